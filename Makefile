@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: setup demo test test-model lint format pins
+
+setup: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("assay needs Python 3.11 or newer; try: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[local,postgres,dev]'
+	touch $@
+
+demo: setup
+	mkdir -p demo
+	cd demo && ../$(BIN)/assay init --samples
+	cd demo && ../$(BIN)/assay versus run essays --model local --orch draft_and_edit --budget 2
+
+test: setup
+	$(BIN)/pytest -m 'not model' --numprocesses auto
+
+test-model: setup
+	$(BIN)/pytest -m model
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+format: setup
+	$(BIN)/ruff check --fix-only --quiet
+	$(BIN)/ruff format
+
+# Needs uv. The pins cover every platform and Python version, and name no registry.
+pins:
+	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file constraints.txt

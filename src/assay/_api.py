@@ -1,0 +1,39 @@
+"""What `import assay` offers."""
+
+from assay.engine.failures import BadReply, Malformed, Refused, StepFailed
+from assay.engine.jobs import Job
+from assay.engine.lab import Lab
+from assay.engine.prompts import Prompt, PromptFile, tagged
+from assay.engine.run import Run
+from assay.engine.session import Observer
+from assay.engine.workflow import Forecast, Workflow
+from assay.errors import AssayError, CostGuardError, UsageError
+from assay.llm.messages import Message, Outcome, Reply, Request, Tool, ToolCall, ToolResult
+from assay.llm.model import Model
+
+__all__ = [
+    "AssayError",
+    "BadReply",
+    "CostGuardError",
+    "Forecast",
+    "Job",
+    "Lab",
+    "Malformed",
+    "Message",
+    "Model",
+    "Observer",
+    "Outcome",
+    "Prompt",
+    "PromptFile",
+    "Refused",
+    "Reply",
+    "Request",
+    "Run",
+    "StepFailed",
+    "Tool",
+    "ToolCall",
+    "ToolResult",
+    "UsageError",
+    "Workflow",
+    "tagged",
+]

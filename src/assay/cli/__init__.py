@@ -1,0 +1,62 @@
+"""The command line: parse, call, render.
+
+Each command imports what it needs inside its body, so that `--help` loads no SDK, database or
+numeric library.
+"""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from assay.errors import AssayError
+
+INTERRUPTED = 130
+
+_GLOBAL_FLAGS = ("--json", "--prod", "--debug")
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        # Whatever the platform's default, text leaves as UTF-8.
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    try:
+        sys.exit(run(sys.argv[1:]))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python complains again on exit.
+        sys.exit(1)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Carry out one command, and return its exit code."""
+    import typer
+
+    from assay.cli.app import app
+    from assay.cli.output import Output
+
+    output = Output(json="--json" in arguments)
+    try:
+        code = typer.main.get_command(app).main(
+            _global_flags_last(arguments), "assay", standalone_mode=False, obj=output
+        )
+    except (KeyboardInterrupt, typer.Abort):
+        return output.fail("Interrupted.", INTERRUPTED)
+    except BrokenPipeError:
+        raise
+    except Exception as error:
+        if usage := getattr(error, "format_message", None):
+            command = getattr(getattr(error, "ctx", None), "command_path", "assay")
+            return output.fail(f"{usage()} See `{command} --help`.", 2) if usage() else 2
+        if "--debug" in arguments:
+            raise
+        if isinstance(error, AssayError):
+            return output.fail(str(error), error.exit_code)
+        return output.fail(f"Unexpected {type(error).__name__}: {error}. Add --debug to see the traceback.", 1)
+    return code or 0
+
+
+def _global_flags_last(arguments: Sequence[str]) -> list[str]:
+    """So that `assay --json runs` works as well as `assay runs --json`."""
+    words = list(arguments)
+    early = [word for word in words[:3] if word in _GLOBAL_FLAGS] if "--" not in words else []
+    return [word for index, word in enumerate(words) if index >= 3 or word not in early] + early

@@ -1,0 +1,40 @@
+"""The tree of commands."""
+
+from typing import Annotated
+
+import typer
+
+from assay.cli import journal, project, versus
+from assay.cli.options import grouped
+
+app = typer.Typer(
+    help="A lab for LLM workflows: run them, compare them blind, and never pay for a call twice.",
+    no_args_is_help=True,
+    add_completion=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
+for command in (project.init, project.doctor, journal.runs, journal.trace, journal.resume):
+    app.command()(grouped(command))
+
+versus_app = typer.Typer(
+    help="Have models continue essays, and judge them blind against the originals.", no_args_is_help=True
+)
+for versus_command in versus.COMMANDS:
+    versus_app.command()(grouped(versus_command))
+app.add_typer(versus_app, name="versus")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"assay {version('assay')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None: ...

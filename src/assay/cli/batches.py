@@ -1,0 +1,148 @@
+"""The one batch runner behind every command that spends: plan, guard, run, account."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+import typer
+
+from assay.cli import INTERRUPTED
+from assay.cli.options import Common, Spending
+from assay.cli.output import Output
+from assay.cli.views.batches import Progress, batch_document, show_plan, show_summary
+from assay.engine.estimates import Estimate
+from assay.engine.jobs import Job
+from assay.engine.lab import Lab
+from assay.engine.planning import Plan
+from assay.engine.session import BatchResult, Session
+from assay.errors import AssayError, CostGuardError
+from assay.money import ZERO, dollars
+from assay.text import counted
+
+ASK_ABOVE = Decimal(10)
+
+_UNATTENDED_GRACE_SECONDS = 8
+
+
+@dataclass(frozen=True)
+class Stage:
+    noun: str
+    jobs: Callable[[], list[Job]]
+    expected: Callable[[Plan], list[Job]] | None = None
+    """For a stage whose jobs depend on the one before: stand-ins to estimate by, given that one's plan."""
+
+
+@dataclass
+class Outcome:
+    results: list[BatchResult] = field(default_factory=list)
+    stopped_by: AssayError | None = None
+    interrupted: bool = False
+
+    @property
+    def exit_code(self) -> int:
+        if self.interrupted:
+            return INTERRUPTED
+        return self.stopped_by.exit_code if self.stopped_by else int(any(result.failed for result in self.results))
+
+    def document(self) -> dict[str, Any]:
+        reason = "Interrupted." if self.interrupted else self.stopped_by and str(self.stopped_by)
+        return batch_document(self.results) | {"stopped_by": reason}
+
+
+def spend(lab: Lab, common: Common, options: Spending, stages: Sequence[Stage]) -> Outcome:
+    output = common.output
+
+    def plan(jobs: list[Job]) -> Plan:
+        return lab.plan(jobs, limit=options.limit, retry_failed=options.retry_failed)
+
+    plans: list[Plan] = []
+    for stage in stages:
+        plans.append(plan(stage.expected(plans[-1]) if stage.expected else stage.jobs()))
+        show_plan(output, stage.noun, plans[-1], itemised=options.dry_run and not stage.expected)
+    not_begun = [
+        BatchResult.not_begun(one, listed=not stage.expected) for stage, one in zip(stages, plans, strict=True)
+    ]
+    if options.dry_run:
+        output.say("Dry run: nothing was sent.")
+        return Outcome(not_begun)
+    try:
+        cap = _guard(output, options, plans)
+    except CostGuardError as refusal:
+        output.warn(str(refusal))
+        return Outcome(not_begun, refusal)
+
+    async def run_stages() -> Outcome:
+        progress = Progress(output, debug=common.debug)
+        async with lab.session(max_cost=cap, concurrency=options.concurrency, observer=progress) as session:
+            session.check(target for one in plans for target in one.targets)
+            results = []
+            with _stopping_on_signals(session, output):
+                for stage, expected in zip(stages, plans, strict=True):
+                    if session.stopping:
+                        break
+                    actual = plan(stage.jobs()) if stage.expected else expected
+                    with progress.following(stage.noun, actual, session):
+                        results.append(await session.run(actual))
+            return Outcome(results, session.stopped_by, session.interrupted)
+
+    outcome = asyncio.run(run_stages())
+    show_summary(output, outcome.results)
+    if outcome.interrupted:
+        output.warn("Interrupted. Run the same command again to carry on.")
+    elif outcome.stopped_by:
+        output.warn(str(outcome.stopped_by), "yellow" if isinstance(outcome.stopped_by, CostGuardError) else "red")
+    return outcome
+
+
+def _guard(output: Output, options: Spending, plans: Sequence[Plan]) -> Decimal | None:
+    """The cap to run under. Raises if the user has not agreed to the likely cost."""
+    cap = None if options.max_cost is None else Decimal(str(options.max_cost))
+    estimate = sum((plan.estimate for plan in plans), Estimate(ZERO))
+    if options.yes:
+        return cap
+    if min(estimate.at_least, estimate.at_least if cap is None else cap) > ASK_ABOVE:
+        cost = dollars(estimate.at_least)
+        if sys.stdin and sys.stdin.isatty():
+            if not typer.confirm(f"This should cost about {cost}. Go ahead?", err=True):
+                raise CostGuardError("Nothing was sent.")
+        elif cap is None:
+            raise CostGuardError(
+                f"This should cost about {cost}, which is over {dollars(ASK_ABOVE)}. Add --yes or --max-cost USD."
+            )
+    elif cap is None and estimate.usd is None and all(target.price for plan in plans for target in plan.targets):
+        output.say(
+            f"[note] With no estimate to go by, this stops at {dollars(ASK_ABOVE)}. --max-cost or --yes changes that."
+        )
+        return ASK_ABOVE
+    return cap
+
+
+@contextmanager
+def _stopping_on_signals(session: Session, output: Output) -> Iterator[None]:
+    """The first signal lets paid requests land, since they cost the same either way. The second does not."""
+    loop = asyncio.get_running_loop()
+
+    def stop() -> None:
+        if session.interrupted:
+            session.abandon()
+        elif in_flight := session.interrupt():
+            output.warn(
+                f"Stopping. Waiting for {counted(in_flight, 'paid request')} in flight; Ctrl-C again abandons them."
+            )
+            if not sys.stderr.isatty():
+                loop.call_later(_UNATTENDED_GRACE_SECONDS, session.abandon)
+
+    previous = {}
+    with suppress(ValueError):  # Only the main thread can take signals.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            previous[number] = signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,114 @@
+"""The options that many commands share, each group declared once as a dataclass."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Option
+
+from assay.cli.output import Output
+
+if TYPE_CHECKING:
+    from assay.engine.lab import Lab
+
+_GENERAL, _SPENDING, _CHOOSING = "General", "Spending", "Choosing essays"
+
+
+@dataclass(frozen=True)
+class Common:
+    context: typer.Context
+    json: Annotated[
+        bool, Option("--json", help="Print one JSON document; progress goes to stderr.", rich_help_panel=_GENERAL)
+    ] = False
+    prod: Annotated[
+        bool, Option("--prod", help="Use the database named prod in assay.toml.", rich_help_panel=_GENERAL)
+    ] = False
+    debug: Annotated[bool, Option("--debug", help="Show tracebacks.", rich_help_panel=_GENERAL)] = False
+
+    @property
+    def output(self) -> Output:
+        output: Output = self.context.obj
+        return output
+
+    def open_lab(self) -> "Lab":
+        """It is closed when the command ends."""
+        from assay.engine.lab import Lab
+
+        return self.context.with_resource(Lab(prod=self.prod))
+
+
+@dataclass(frozen=True)
+class Spending:
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Print the plan and its estimate; send nothing.", rich_help_panel=_SPENDING)
+    ] = False
+    max_cost: Annotated[
+        float | None,
+        Option(min=0, metavar="USD", help="A ceiling on what this command pays.", rich_help_panel=_SPENDING),
+    ] = None
+    yes: Annotated[
+        bool, Option("--yes", "-y", help="Do not ask before spending over $10.", rich_help_panel=_SPENDING)
+    ] = False
+    limit: Annotated[
+        int | None, Option(min=0, metavar="N", help="Do at most this many runs.", rich_help_panel=_SPENDING)
+    ] = None
+    concurrency: Annotated[
+        int | None,
+        Option(
+            min=1, metavar="N", help="Runs at once, and requests at once to each provider.", rich_help_panel=_SPENDING
+        ),
+    ] = None
+    retry_failed: Annotated[
+        bool,
+        Option(
+            "--retry-failed", help="Ask again for refused, truncated and malformed replies.", rich_help_panel=_SPENDING
+        ),
+    ] = False
+
+
+@dataclass(frozen=True)
+class Choosing:
+    essay: Annotated[
+        list[str] | None, Option(metavar="ID", help="Only this essay. Repeatable.", rich_help_panel=_CHOOSING)
+    ] = None
+    prefix_label: Annotated[
+        list[str] | None, Option(metavar="LABEL", help="Where essays are cut. Repeatable.", rich_help_panel=_CHOOSING)
+    ] = None
+    include_stale: Annotated[
+        bool, Option("--include-stale", help="Excluded and dropped essays too.", rich_help_panel=_CHOOSING)
+    ] = False
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {
+            "essay_ids": self.essay or (),
+            "prefix_labels": self.prefix_label or (),
+            "include_stale": self.include_stale,
+        }
+
+
+def grouped(command: Callable[..., int | None]) -> Callable[..., int | None]:
+    """Show Typer the fields of each dataclass parameter as options, and hand the command the dataclass."""
+    own, groups = [], {}
+    for name, parameter in inspect.signature(command).parameters.items():
+        if dataclasses.is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+        else:
+            own.append(parameter)
+    fields = {name: list(inspect.signature(group).parameters.values()) for name, group in groups.items()}  # type: ignore[arg-type]
+    flat = own + [field for name in reversed(fields) for field in fields[name]]
+
+    @functools.wraps(command)
+    def ungrouped(**values: Any) -> int | None:
+        for name, group in groups.items():
+            values[name] = group(**{field.name: values.pop(field.name) for field in fields[name]})  # type: ignore[operator]
+        return command(**values)
+
+    signature = inspect.Signature([parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in flat])
+    ungrouped.__signature__ = signature  # type: ignore[attr-defined]
+    ungrouped.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return ungrouped

@@ -1,0 +1,38 @@
+"""`init` and `doctor`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from assay.cli.options import Common
+from assay.errors import UsageError
+
+
+def init(
+    common: Common,
+    samples: Annotated[
+        bool, Option("--samples", help="Add three short, model-written essays to try things on.")
+    ] = False,
+) -> None:
+    """Make this folder a project. No file is overwritten."""
+    from assay.project.starter import initialise
+
+    if common.prod:
+        raise UsageError("--prod does not apply to init, which opens no database.")
+    written = [str(path) for path in initialise(Path(), samples=samples)]
+    common.output.say(f"Wrote {', '.join(written)}." if written else "This folder is a project already.")
+    if not samples:
+        common.output.say("Next: assay versus run PATH/TO/ESSAYS --model sonnet --dry-run")
+    common.output.document({"root": str(Path.cwd()), "written": written})
+
+
+def doctor(common: Common) -> int:
+    """Check the settings, the database, the keys and the embedded model. Sends nothing."""
+    from assay.project.doctor import examine
+
+    checks = list(examine(prod=common.prod))
+    healthy = all(check.state != "problem" for check in checks)
+    common.output.table(["state", "check", "detail"], [(check.state, check.name, check.detail) for check in checks])
+    common.output.document({"ok": healthy, "checks": checks})
+    return 0 if healthy else 1

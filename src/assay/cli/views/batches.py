@@ -1,0 +1,131 @@
+"""A batch's plan, its progress and its bill."""
+
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from assay.cli.output import Output
+from assay.engine.planning import Plan
+from assay.engine.runs import RunInfo, Status
+from assay.engine.session import BatchResult, Observer, Session
+from assay.engine.wallet import Spend
+from assay.errors import AssayError
+from assay.money import dollars, total
+from assay.text import counted
+
+
+def trace_url(run_id: str) -> str:
+    return f"http://127.0.0.1:8765/runs/{run_id}"
+
+
+def show_plan(output: Output, noun: str, plan: Plan, *, itemised: bool) -> None:
+    parts = [f"{counted(len(plan.todo), noun)} to do"]
+    if plan.skipped:
+        parts.append(f"{len(plan.skipped):,} already done")
+    if plan.held_back:
+        parts.append(f"{plan.held_back:,} more beyond --limit")
+    output.say(f"[plan] {', '.join(parts)}" + (f"; {_estimate(plan)}" if plan.todo else ""), "bold")
+    for planned in plan.todo if itemised else ():
+        output.say(f"  {planned.label}")
+
+
+class Progress(Observer):
+    """A line for each run and, in a terminal, a bar."""
+
+    def __init__(self, output: Output, *, debug: bool) -> None:
+        self._output = output
+        self._debug = debug
+        self._ended = self._total = 0
+
+    @contextmanager
+    def following(self, noun: str, plan: Plan, session: Session) -> Iterator[None]:
+        self._ended, self._total = 0, len(plan.todo)
+        # A download draws a bar of its own.
+        downloads = any(t.provider.weights and not t.provider.weights.path.exists() for t in plan.targets)
+        if not (plan.todo and sys.stderr.isatty()) or downloads:
+            yield
+            return
+        from assay.cli.views.progress_bar import progress_bar
+
+        with progress_bar(f"{noun}s", self._total, lambda: (self._ended, session.door.spend.cost)):
+            yield
+
+    def run_started(self, run_id: str, label: str) -> None:
+        self._output.say(f"[run] {trace_url(run_id)}", "dim")
+
+    def run_ended(self, run: RunInfo, failure: BaseException | None) -> None:
+        self._ended += run.status in {Status.DONE, Status.FAILED}
+        if run.status is Status.DONE:
+            flaws = f" (went on after {counted(run.flaws, 'bad step')})" if run.flaws else ""
+            self._output.say(f"[done {self._ended}/{self._total}] {run.label} trace={trace_url(run.id)}{flaws}")
+        elif run.status is Status.FAILED:
+            self._output.say(f"[err ] {run.label}: {' '.join((run.error or '').split())}", "red")
+            if self._debug and failure and not isinstance(failure, AssayError):
+                self._output.warn("".join(traceback.format_exception(failure)), None)
+
+    def notice(self, message: str) -> None:
+        self._output.say(f"[note] {message}", "yellow")
+
+
+def show_summary(output: Output, results: Sequence[BatchResult]) -> None:
+    runs = [run for result in results for run in result.runs]
+    skipped = [run for result in results for run in result.skipped]
+    if flawed := [run for run in runs + skipped if run.flaws and run.settled]:
+        output.say(f"{counted(len(flawed), 'run')} had a bad reply. Those stand; --retry-failed asks again.")
+    if example := next((run for run in [*flawed, *runs] if run.status is not Status.PLANNED), None):
+        output.say(f"To read a run: assay trace {example.id[:8]}", "dim")
+    done, failed = sum(result.done for result in results), sum(result.failed for result in results)
+    counts = {"failed": failed, "left to do": len(runs) - done - failed, "skipped": len(skipped)}
+    tally = ", ".join([f"{done:,} done", *(f"{n:,} {name}" for name, n in counts.items() if n)])
+    spend = sum((result.spend for result in results), Spend())
+    output.say(f"{tally}. Sent {counted(spend.requests, 'request')}; {paid(spend)}.", "bold")
+
+
+def paid(spend: Spend) -> str:
+    parts = [f"paid {dollars(spend.known)}"] if spend.cost is not None or spend.known else []
+    if spend.unpriced_requests:
+        parts.append(f"{counted(spend.unpriced_requests, 'request')} at an unknown price")
+    if spend.unknown_requests:
+        parts.append(
+            f"up to {dollars(spend.unknown_at_most)} for {counted(spend.unknown_requests, 'request')} "
+            "of unknown outcome or cost"
+        )
+    return ", and ".join(parts)
+
+
+def spend_document(spend: Spend) -> dict[str, Any]:
+    unknown = spend.unknown_requests + spend.unpriced_requests
+    at_most = None if spend.unpriced_requests else spend.unknown_at_most
+    return {
+        "cost_usd": spend.cost,
+        "requests": spend.requests,
+        "unknown_spend": {"requests": unknown, "at_most_usd": at_most},
+    }
+
+
+def batch_document(results: Sequence[BatchResult]) -> dict[str, Any]:
+    def entry(run: RunInfo, skipped: bool) -> dict[str, Any]:
+        fields = ("id", "status", "source_id", "label", "outcome", "error")
+        return {name: getattr(run, name) for name in fields} | {"skipped": skipped}
+
+    return {
+        "planned": sum(len(result.plan.todo) for result in results),
+        "skipped": sum(len(result.skipped) for result in results),
+        "done": sum(result.done for result in results),
+        "failed": sum(result.failed for result in results),
+        **spend_document(sum((result.spend for result in results), Spend())),
+        "estimate_usd": total(result.plan.estimate_usd for result in results),
+        "runs": [entry(run, False) for result in results for run in result.runs]
+        + [entry(run, True) for result in results for run in result.skipped],
+    }
+
+
+def _estimate(plan: Plan) -> str:
+    if unpriced := [target.name for target in plan.targets if target.price is None]:
+        return f"no estimate, as the price of {', '.join(unpriced)} is unknown"
+    if plan.estimate_usd is None:
+        return "no estimate until this workflow has run once"
+    basis = f"from {counted(plan.estimate.past_runs, 'past run')}" if plan.estimate.past_runs else "from list prices"
+    return f"estimate {dollars(plan.estimate_usd)}" + (f", {basis}" if plan.estimate_usd else "")

@@ -1,0 +1,163 @@
+"""The project folder, its `assay.toml` and its keys."""
+
+import io
+import os
+import tomllib
+from dataclasses import dataclass, field
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from dotenv import dotenv_values
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
+
+from assay.errors import UsageError
+from assay.files import read_text
+from assay.validation import Strict, explained
+
+CONFIG_FILE = "assay.toml"
+STATE_FOLDER = ".assay"
+
+WireFormat = Literal["anthropic", "openai"]
+Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
+PerMillionTokens = Annotated[Decimal, Field(ge=0)]
+
+
+class ProviderSettings(Strict):
+    kind: WireFormat | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    max_concurrency: PositiveInt | None = None
+    max_attempts: PositiveInt = 5
+    backoff_seconds: NonNegativeFloat = 1.0
+    timeout_seconds: PositiveFloat = 600.0
+    stream: bool | None = None
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+
+    @field_validator("base_url")
+    @classmethod
+    def _plain_http_url(cls, url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme not in {"http", "https"} or not parts.hostname:
+            raise ValueError("must start with http:// or https://")
+        if parts.username or parts.password or parts.query:
+            raise ValueError("is stored with every request, so it may hold no login or query; use api_key_env")
+        return url.rstrip("/")
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _variable_name(cls, name: str) -> str:
+        if not name.isidentifier():
+            raise ValueError("must be the name of a variable, such as LAB_API_KEY, and not the key itself")
+        return name
+
+
+class PriceSettings(Strict):
+    input: PerMillionTokens
+    output: PerMillionTokens
+    cache_read: PerMillionTokens | None = None
+    cache_write: PerMillionTokens | None = None
+
+
+class Sampling(Strict):
+    """The settings of a model that change its requests."""
+
+    max_tokens: PositiveInt | None = None
+    effort: Effort | None = None
+    thinking: bool | None = None
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+
+
+class ModelSettings(Sampling):
+    price: PriceSettings | None = None
+    context: PositiveInt | None = None
+    extra_body: dict[str, Any] = Field(default_factory=dict)
+
+
+class PrefixSettings(Strict):
+    """Where an essay is cut: after this many paragraphs, with or without its remaining headings."""
+
+    paragraphs: PositiveInt
+    outline: bool = True
+
+
+class VersusSettings(Strict):
+    exclude: tuple[str, ...] = ()
+    prefixes: dict[str, PrefixSettings] = Field(default_factory=dict)
+
+
+class StudyModel(Sampling):
+    model: str
+
+
+class StudySettings(Strict):
+    models: dict[str, StudyModel] = Field(default_factory=dict)
+
+
+class HarnessSettings(Strict):
+    command: tuple[str, ...]
+
+
+class Databases(Strict):
+    default: str | None = None
+    prod: str | None = None
+
+
+class Settings(Strict):
+    providers: dict[str, ProviderSettings] = Field(default_factory=dict)
+    models: dict[str, ModelSettings] = Field(default_factory=dict)
+    aliases: dict[str, str] = Field(default_factory=dict)
+    databases: Databases = Field(default_factory=Databases)
+    versus: VersusSettings = Field(default_factory=VersusSettings)
+    study: StudySettings = Field(default_factory=StudySettings)
+    harnesses: dict[str, HarnessSettings] = Field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    settings: Settings
+    variables: dict[str, str] = field(repr=False)
+
+    @classmethod
+    def find(cls, start: Path | str | None = None) -> Self:
+        """The nearest folder upward with an `assay.toml`, or else `start` itself."""
+        here = Path(start or Path.cwd()).resolve()
+        root = next((folder for folder in (here, *here.parents) if (folder / CONFIG_FILE).is_file()), here)
+        variables = {**os.environ, **_read_env(root / ".env"), **_read_env(here / ".env")}
+        return cls(root, _read_settings(root / CONFIG_FILE), variables)
+
+    def variable(self, name: str) -> str | None:
+        return self.variables.get(name, "").strip() or None
+
+    def database_url(self, *, prod: bool = False) -> str:
+        databases = self.settings.databases
+        if not prod:
+            return databases.default or f"sqlite:///{STATE_FOLDER}/assay.db"
+        if databases.prod is None:
+            raise UsageError(f'--prod needs a database: add prod = "<URL>" under [databases] in {CONFIG_FILE}.')
+        return databases.prod
+
+    def shorten(self, path: Path) -> str:
+        """A path as it is stored: relative to the project if inside it, so that the project can move."""
+        path = path.resolve()
+        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+
+
+def _read_settings(path: Path) -> Settings:
+    if not path.is_file():
+        return Settings()
+    try:
+        data = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}.") from error
+    with explained(str(path)):
+        return Settings.model_validate(data)
+
+
+def _read_env(path: Path) -> dict[str, str]:
+    if not path.is_file():
+        return {}
+    values = dotenv_values(stream=io.StringIO(read_text(path)), interpolate=False)
+    return {name: value for name, value in values.items() if value}

@@ -1,0 +1,73 @@
+"""Markdown, by way of HTML, so that both formats are cleaned by the same rules."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from html import escape
+from typing import Any
+
+from lxml.html.defs import tags as html_tags
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from mdit_py_plugins.dollarmath import dollarmath_plugin
+from mdit_py_plugins.footnote import footnote_plugin
+
+from assay.documents.document import Document
+from assay.documents.html import read_fragment
+from assay.errors import UsageError
+from assay.files import parse_yaml
+
+_FRONT_MATTER = re.compile(
+    r"\A(\s*)---[ \t]*\n(?=\s*(?:#.*\n\s*)*[\w\"' -]+:)(.*?\n)(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL
+)
+_TAG = re.compile(r"</?([A-Za-z][\w-]*)[^<>]*>")
+
+
+def read_markdown(text: str, origin: str) -> Document:
+    front_matter, body = split_front_matter(text, origin)
+    html = _parser().render(body)
+    # The marker of a footnote that was never defined is left behind by the parser.
+    html = re.sub(r"(<code\b.*?</code>)|\[\^[\w-]+\]", lambda match: match[1] or "", html, flags=re.DOTALL)
+    return replace(read_fragment(html, front_matter.get("title") or None), front_matter=front_matter)
+
+
+def split_front_matter(text: str, origin: str) -> tuple[dict[str, Any], str]:
+    match = _FRONT_MATTER.match(text)
+    if match is None:
+        return {}, text
+    fields = parse_yaml(match[2], origin, first_line=match[1].count("\n") + 2)
+    if not isinstance(fields, dict):
+        raise UsageError(f"{origin}: the front matter must be lines of `key: value`.")
+    fields = {str(key).lower(): value for key, value in fields.items()}
+    if not isinstance(fields.get("title", ""), str):
+        raise UsageError(f"{origin}: the title in the front matter must be text. Put it in quotes.")
+    return fields, text[match.end() :]
+
+
+@cache
+def _parser() -> MarkdownIt:
+    parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+    parser.use(footnote_plugin).use(dollarmath_plugin, allow_space=False, allow_digits=False, double_inline=True)
+    for rule in ("math_inline", "math_inline_double", "math_block", "math_block_label"):
+        parser.add_render_rule(rule, _latex)
+    for rule in ("html_inline", "html_block"):
+        parser.add_render_rule(rule, _raw_html)
+    return parser
+
+
+def _latex(_renderer: object, tokens: Sequence[Token], index: int, *_: object) -> str:
+    token = tokens[index]
+    latex = escape(f"{token.markup}{token.content.strip()}{token.markup}")
+    return f"<p>{latex}</p>" if token.block else latex
+
+
+def _raw_html(_renderer: object, tokens: Sequence[Token], index: int, *_: object) -> str:
+    """What only looks like a tag, as in `List<Item>`, is the author's text."""
+    token = tokens[index]
+    html = _TAG.sub(
+        lambda tag: tag[0] if tag[1].lower() in html_tags or "-" in tag[1] else escape(tag[0]), token.content
+    )
+    # Some site generators read Markdown inside raw HTML, so links can be found there too.
+    html = re.sub(r"!?\[([^\[\]]*)\]\([^()\s]*\)", lambda link: "" if link[0][0] == "!" else link[1], html)
+    return f"<p>{html}</p>" if token.block and html.lstrip().startswith("&lt;") else html

@@ -1,0 +1,57 @@
+"""Plain text, whose structure is all in its blank lines and indentation."""
+
+import re
+
+from assay.documents.document import Block, Document
+from assay.documents.markdown import split_front_matter
+
+_GUTENBERG = re.compile(r"^\*{3} ?START OF .*?$(.*?)^\*{3} ?END OF ", re.MULTILINE | re.DOTALL)
+_BYLINE_OR_NOTE = re.compile(r"(?i:by) [A-Z][^\n]{0,60}|\[[^\n]*\]|(\d{1,2} )?[A-Z][a-z]+ (\d{1,2}, )?\d{4}")
+_LIST_ITEM = re.compile(r"\s*([-*•]|\d+[.)]) ")
+_MOST_WORDS_IN_A_TITLE = 16
+_MOST_WORDS_IN_A_HEADING = 8
+
+
+def read_plain(text: str, origin: str) -> Document:
+    front_matter, body = split_front_matter(text, origin)
+    if book := _GUTENBERG.search(body):
+        body = book[1]
+    body = body.strip("\n").rstrip()
+    chunks = [chunk for chunk in re.split(r"\n\s*\n", body) if chunk.strip()]
+    if len(chunks) <= 2 and not _is_wrapped(body):
+        chunks = [line.strip() for line in body.splitlines() if line.strip()]
+
+    title = front_matter.get("title")
+    if chunks and _is_short_line(chunks[0], _MOST_WORDS_IN_A_TITLE) and title in {None, chunks[0].strip()}:
+        title = chunks.pop(0).strip().lstrip("# ")
+    while chunks and _BYLINE_OR_NOTE.fullmatch(chunks[0].strip()) and len(chunks[0].split()) <= _MOST_WORDS_IN_A_TITLE:
+        chunks.pop(0)
+    blocks = (_block(chunk) for chunk in chunks if any(character.isalnum() for character in chunk))
+    return Document(title, tuple(blocks), front_matter)
+
+
+def _block(chunk: str) -> Block:
+    lines = [" ".join(line.split()) for line in chunk.splitlines()]
+    if _is_short_line(chunk, _MOST_WORDS_IN_A_HEADING) and not _LIST_ITEM.match(chunk) and lines[0][-1] != "?":
+        return Block(lines[0].lstrip("# "), 2)
+    if (
+        len(lines) > 1
+        and all(line.startswith(("  ", "\t")) for line in chunk.splitlines())
+        and not _LIST_ITEM.match(chunk)
+    ):
+        return Block("\n".join(f"> {line}" for line in lines))
+    is_list = _LIST_ITEM.match(chunk)
+    return Block("".join(("\n" if is_list and _LIST_ITEM.match(line) else " ") + line for line in lines).strip())
+
+
+def _is_short_line(chunk: str, most_words: int) -> bool:
+    line = chunk.strip()
+    return (
+        "\n" not in line and len(line.split()) <= most_words and line[-1] not in ".,;:!\"”'’]" and not line[0].islower()
+    )
+
+
+def _is_wrapped(text: str) -> bool:
+    """Whether lines end where the margin was, rather than where paragraphs do."""
+    lines = [line.rstrip() for line in text.splitlines() if line.strip()]
+    return sum(line[-1] in '.?!:"”' for line in lines) < len(lines) / 2

@@ -1,0 +1,170 @@
+"""From what a user names, a file, folder, URL or feed, to the documents in it."""
+
+import io
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import httpx2
+
+from assay.documents.document import Document
+from assay.documents.html import read_fragment, read_page
+from assay.documents.markdown import read_markdown
+from assay.documents.plain import read_plain
+from assay.documents.trimming import trim
+from assay.errors import UsageError
+from assay.files import MAX_FILE_BYTES, decode, read_bytes
+
+_KINDS = {
+    **dict.fromkeys((".md", ".markdown", "text/markdown"), "markdown"),
+    **dict.fromkeys((".txt", ".text", "text/plain"), "text"),
+    **dict.fromkeys((".html", ".htm", ".xhtml", "text/html", "application/xhtml+xml"), "html"),
+}
+_FEED = re.compile(rb"<(rss|feed|rdf:RDF)[\s>]")
+_DECLARED_ENCODING = re.compile(rb"""(?:charset|encoding)=["']?([\w-]+)""", re.IGNORECASE)
+_FETCH_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Item:
+    """One document, not yet read, so that one that cannot be does not stop the rest."""
+
+    name: str
+    origin: str
+    read: Callable[[], Document]
+
+
+@dataclass(frozen=True)
+class Source:
+    items: list[Item]
+    feed: str | None = None
+    passed_over: list[str] = field(default_factory=list)
+    """Files in a folder that are of no kind that we read."""
+
+
+@dataclass(frozen=True)
+class _Content:
+    origin: str
+    data: bytes
+    kind: str | None
+    encoding: str | None = None
+
+
+def open_source(location: str | Path) -> Source:
+    if _is_url(str(location)):
+        content, name = _fetch(str(location)), _name_in(str(location))
+    elif (path := Path(location).expanduser()).is_dir():
+        return _folder(path)
+    else:
+        content, name = _file(path), path.stem
+    if content.kind != "markdown" and _is_feed(content.data):
+        return Source(list(_entries(content)), feed=content.origin)
+    return Source([Item(name, content.origin, partial(_read, content))])
+
+
+def _folder(folder: Path) -> Source:
+    visible = (p for p in sorted(folder.rglob("*")) if not any(part[0] in ".~" for part in p.relative_to(folder).parts))
+    files = [path for path in visible if path.is_file()]
+    items = [Item(p.stem, str(p.resolve()), partial(_read_file, p)) for p in files if p.suffix.lower() in _KINDS]
+    if not items:
+        raise UsageError(f"{folder} holds no Markdown, text or HTML files.")
+    return Source(items, passed_over=[str(path) for path in files if path.suffix.lower() not in _KINDS])
+
+
+def _file(path: Path) -> _Content:
+    return _Content(str(path.resolve()), read_bytes(path), _KINDS.get(path.suffix.lower() or ".txt"))
+
+
+def _read_file(path: Path) -> Document:
+    return _read(_file(path))
+
+
+def _read(content: _Content) -> Document:
+    if content.kind is None:
+        raise UsageError(f"{content.origin} is not Markdown, text, HTML or a feed.")
+    declared = _DECLARED_ENCODING.search(content.data[:2048]) if content.kind == "html" else None
+    text = decode(content.data, content.origin, content.encoding or (declared[1].decode() if declared else None))
+    readers = {"markdown": read_markdown, "text": read_plain}
+    try:
+        return _trimmed(read_page(text) if content.kind == "html" else readers[content.kind](text, content.origin))
+    except RecursionError:
+        raise UsageError(f"{content.origin} is nested too deeply to read.") from None
+
+
+def _trimmed(document: Document) -> Document:
+    return replace(document, blocks=trim(document.blocks))
+
+
+def _is_url(location: str) -> bool:
+    return location.lower().startswith(("http://", "https://"))
+
+
+def _is_feed(data: bytes) -> bool:
+    first_element = re.search(rb"<[A-Za-z]", data[:4096].replace(b"\0", b""))
+    return bool(first_element and _FEED.match(first_element.string, first_element.start()))
+
+
+def _name_in(url: str) -> str:
+    address = urlsplit(url)
+    path = PurePosixPath(unquote(address.path))
+    path = path.parent if path.stem == "index" else path
+    name = path.stem if path.suffix.lower() in {*_KINDS, ".php"} else path.name
+    # Some sites tell posts apart only by a query such as `?p=12`.
+    post = re.search(r"(?:^|&)((?:p|id|page_id)=\w+)", address.query)
+    return " ".join(filter(None, [name, post and post[1]])) or address.hostname or url
+
+
+def _fetch(url: str) -> _Content:
+    address = urlsplit(url)
+    shown = address._replace(netloc=address.netloc.rpartition("@")[2], fragment="").geturl()
+    data = bytearray()
+    try:
+        with httpx2.stream(
+            "GET", url, follow_redirects=True, timeout=_FETCH_SECONDS, headers={"User-Agent": "assay"}
+        ) as response:
+            if response.is_error:
+                raise UsageError(f"Cannot fetch {shown}: HTTP {response.status_code}.")
+            for chunk in response.iter_bytes():
+                data += chunk
+                if len(data) > MAX_FILE_BYTES:
+                    raise UsageError(f"{shown} is larger than the limit of {MAX_FILE_BYTES // 10**6} MB.")
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise UsageError(f"Cannot fetch {shown}: {error or type(error).__name__}.") from error
+    by_type = _KINDS.get(response.headers.get("content-type", "text/html").partition(";")[0].strip().lower())
+    by_suffix = _KINDS.get(PurePosixPath(address.path).suffix.lower())
+    kind = by_type if by_type in {"html", "markdown"} else by_suffix or by_type
+    return _Content(shown, bytes(data), kind, response.charset_encoding)
+
+
+def _entries(feed: _Content) -> Iterator[Item]:
+    import feedparser
+
+    headers = {"content-location": feed.origin} if _is_url(feed.origin) else {}
+    parsed = feedparser.parse(io.BytesIO(feed.data), sanitize_html=False, response_headers=headers)
+    # Entries missing from a feed leave the active set, so one that was cut short must not be believed.
+    whole = re.search(rb"</(rss|feed|rdf:RDF)>", feed.data.replace(b"\0", b""))
+    if not (parsed.entries and whole):
+        raise UsageError(f"The feed {feed.origin} {'is cut short' if parsed.entries else 'has no entries'}.")
+    for entry in parsed.entries:
+        link = entry.get("link", "")
+        name = _name_in(link) if _is_url(link) else entry.get("title") or entry.get("id", "")
+        yield Item(name, link or f"{feed.origin}#{name}", partial(_read_entry, entry))
+
+
+def _read_entry(entry: Any) -> Document:
+    """The entry's full text if the feed has it, and otherwise its page: a summary is often only a teaser."""
+    title, link = entry.get("title") or None, entry.get("link", "")
+    if full := entry.get("content"):
+        is_html = "html" in full[0].type
+        return _trimmed(
+            read_fragment(full[0].value, title) if is_html else replace(read_plain(full[0].value, link), title=title)
+        )
+    summary = _trimmed(read_fragment(entry.get("summary", ""), title))
+    if not _is_url(link):
+        return summary
+    page = _read(_fetch(link))
+    return replace(page, title=title or page.title)

@@ -1,0 +1,114 @@
+"""The journal's record of each HTTP request, from before it is sent until it is settled."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, select, update
+
+from assay.engine.tables import calls
+from assay.hashing import digest
+from assay.llm.messages import Usage
+from assay.llm.wire import WireRequest
+from assay.store import blobs
+from assay.store.columns import now
+from assay.store.statements import insert_new
+
+
+class CallState(StrEnum):
+    IN_FLIGHT = "in_flight"
+    ANSWERED = "answered"
+    FAILED = "failed"
+    LOST = "lost"
+    """Its sender died or gave up waiting. It may have been billed."""
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    attempt: int
+    state: CallState
+    owner_id: str
+    response: str | None = None
+    error: str | None = None
+    cost: Decimal | None = None
+
+
+@dataclass(frozen=True)
+class Order:
+    """A request, and on whose behalf it is made."""
+
+    request: WireRequest
+    key: str
+    step: str
+    run_id: str | None
+    root_id: str | None
+
+
+CALL_COLUMNS = [calls.c[name] for name in Call.__annotations__]
+
+_LATEST = (
+    select(*CALL_COLUMNS)
+    .where(calls.c.key == bindparam("key"), calls.c.state.in_([CallState.IN_FLIGHT, CallState.ANSWERED]))
+    .order_by(calls.c.attempt.desc())
+    .limit(1)
+)
+_UPDATE = update(calls).where(calls.c.id == bindparam("call_id"))
+_UPDATE_IN_FLIGHT = _UPDATE.where(calls.c.state == CallState.IN_FLIGHT)
+
+
+def reply_key(step: str, request: WireRequest, sample: object) -> str:
+    """Requests with one key get one reply. `sample` tells apart those that should not, like replicates."""
+    return digest(step, request.target.provider.endpoint, request.api_version, request.essence, sample)
+
+
+def call_from(row: Any) -> Call:
+    return Call(row.id, row.attempt, CallState(row.state), row.owner_id, row.response, row.error, row.cost)
+
+
+def latest(connection: Connection, key: str) -> Call | None:
+    """The newest call with this key that is answered or in flight. Errors are never shared."""
+    row = connection.execute(_LATEST, {"key": key}).first()
+    return call_from(row) if row else None
+
+
+def begin(connection: Connection, order: Order, call: Call) -> bool:
+    """Record the call, unless another has taken its key in the meantime."""
+    request, target = order.request, order.request.target
+    row = vars(call) | {
+        "key": order.key,
+        "run_id": order.run_id,
+        "root_id": order.root_id,
+        "step": order.step,
+        "model": target.name,
+        "wire": target.provider.wire,
+        "endpoint": target.provider.endpoint,
+        "api_version": request.api_version,
+        "request": blobs.put(connection, request.text),
+        "worst_case": request.worst_case,
+        "sent_at": now(),
+    }
+    return insert_new(connection, calls, row)
+
+
+def settle(connection: Connection, call: Call, usage: Usage | None) -> bool:
+    """Record how the call ended. False if it had been given up for lost; its cost is kept all the same."""
+    facts = {
+        "call_id": call.id,
+        "response": call.response,
+        "error": call.error,
+        "cost": call.cost,
+        "input_tokens": usage and usage.input,
+        "cached_tokens": usage and usage.cache_read,
+        "output_tokens": usage and usage.output,
+        "ended_at": now(),
+    }
+    if connection.execute(_UPDATE_IN_FLIGHT, facts | {"state": call.state}).rowcount:
+        return True
+    connection.execute(_UPDATE, facts)
+    return False
+
+
+def give_up_on(connection: Connection, call_id: str) -> None:
+    connection.execute(_UPDATE_IN_FLIGHT, {"call_id": call_id, "state": CallState.LOST})

@@ -1,0 +1,119 @@
+"""A configuration: a workflow with its settings resolved, and the identity computed from them."""
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+from sqlalchemy import Connection, select, update
+
+from assay.config import Project
+from assay.engine import registry
+from assay.engine.fingerprint import file_hash, fingerprint
+from assay.engine.prompts import PromptFile
+from assay.engine.tables import configs
+from assay.engine.workflow import Workflow
+from assay.hashing import digest
+from assay.llm.catalog import Catalog
+from assay.llm.messages import Json
+from assay.llm.model import Model
+from assay.llm.target import Target
+from assay.store.statements import insert_new, rows_with
+
+
+@dataclass(frozen=True)
+class Config:
+    hash: str
+    """Covers the settings, the prompts, the resolved models, the code and the snapshot."""
+    settings_hash: str
+    """Covers only the knobs that were changed from their defaults, so it outlives edits to the code."""
+    workflow: str
+    reference: str
+    settings: Json
+    """The changed knobs, with prompt files' contents: enough to build the workflow again."""
+    snapshot: str | None = None
+    targets: tuple[Target, ...] = field(default=(), compare=False)
+
+    @property
+    def model(self) -> str | None:
+        model = self.settings.get("model")
+        return model if isinstance(model, str) else None
+
+    @property
+    def knobs(self) -> dict[str, str]:
+        """The changed knobs as they would be typed."""
+
+        def typed(value: Any) -> str:
+            if isinstance(value, dict) and value.keys() == {"path", "text"}:
+                return str(value["path"])
+            return value if isinstance(value, str) else json.dumps(value)
+
+        return {name: typed(value) for name, value in self.settings.items()}
+
+    def rebuild(self, project: Project) -> Workflow[Any, Any]:
+        return registry.load_workflow(self.reference, project).configured(self.settings)
+
+
+def identify(workflow: Workflow[Any, Any], project: Project, catalog: Catalog, snapshot: str | None = None) -> Config:
+    targets: dict[str, Target] = {}
+
+    def identity(value: Any) -> Any:
+        if isinstance(value, Model):
+            target = catalog.resolve(value)
+            targets[target.name] = target
+            return [target.name, target.identity()]
+        if isinstance(value, PromptFile):
+            return value.text
+        return None
+
+    def setting_identity(value: Any) -> Any:
+        return file_hash(value) if isinstance(value, Path) and value.is_file() else identity(value)
+
+    def restorable(value: Any) -> Any:
+        if isinstance(value, PromptFile):
+            return {"path": project.shorten(value.path), "text": value.text}
+        return catalog.resolve(value).name if isinstance(value, Model) else None
+
+    cls = type(workflow)
+    name, reference = registry.name_and_reference(cls, project)
+    knobs = dict(workflow)
+    changed = {
+        key: value
+        for key, value in knobs.items()
+        if key == "model" or value != cls.model_fields[key].get_default(call_default_factory=True)
+    }
+    return Config(
+        hash=digest(name, _as_json(knobs, setting_identity), fingerprint(cls, identity), snapshot),
+        settings_hash=digest(name, _as_json(changed, setting_identity)),
+        workflow=name,
+        reference=reference,
+        settings=_as_json(changed, restorable),
+        snapshot=snapshot,
+        targets=tuple(targets.values()),
+    )
+
+
+def save(connection: Connection, config: Config) -> None:
+    row = {column.name: getattr(config, column.name) for column in configs.c}
+    if not insert_new(connection, configs, row):
+        # The same configuration, but its files may have moved.
+        connection.execute(update(configs).where(configs.c.hash == config.hash).values(row))
+
+
+def load(connection: Connection, hashes: Iterable[str]) -> dict[str, Config]:
+    return {row.hash: Config(**row._mapping) for row in rows_with(connection, select(configs), configs.c.hash, hashes)}
+
+
+def _as_json(value: Any, special: Callable[[Any], Any]) -> Any:
+    if (converted := special(value)) is not None:
+        return converted
+    if isinstance(value, BaseModel | dict):
+        return {str(key): _as_json(item, special) for key, item in dict(value).items()}
+    if isinstance(value, list | tuple):
+        return [_as_json(item, special) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted((_as_json(item, special) for item in value), key=digest)
+    return to_jsonable_python(value)

@@ -1,0 +1,85 @@
+"""What a plan should cost.
+
+A workflow's forecast is priced, then scaled by how past runs with the same settings compared with
+their own forecasts. With no forecast, the mean of past runs serves; with neither, there is no
+estimate. Replies that will turn out to be in the journal are not taken off.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+
+from sqlalchemy import Connection, func, select
+
+from assay.engine.jobs import Planned
+from assay.engine.tables import calls, configs, runs
+from assay.engine.workflow import Forecast
+from assay.llm.catalog import Catalog
+from assay.llm.messages import Usage, tokens_in
+from assay.money import ZERO, total
+from assay.store.statements import rows_with
+
+_TYPICAL_THINKING_TOKENS = 2_000
+_RECENT_RUNS = 200
+
+
+@dataclass(frozen=True)
+class Estimate:
+    usd: Decimal | None
+    past_runs: int = 0
+    at_least: Decimal = ZERO
+    """The part that is known, when the whole is not."""
+
+    def __add__(self, other: "Estimate") -> "Estimate":
+        return Estimate(total([self.usd, other.usd]), self.past_runs + other.past_runs, self.at_least + other.at_least)
+
+
+def with_forecast(planned: Planned, catalog: Catalog) -> Planned:
+    forecast = planned.job.workflow.forecast(planned.job.input)
+    if forecast is None:
+        return planned
+    cost = total(_price(request, catalog) for request in forecast)
+    return replace(planned, forecast_calls=len(forecast), forecast_cost=cost)
+
+
+def estimate(connection: Connection, todo: Sequence[Planned]) -> Estimate:
+    pasts = {name: _past(connection, name) for name in {planned.config.settings_hash for planned in todo}}
+    paid_so_far = select(calls.c.root_id, func.sum(calls.c.cost).label("paid")).group_by(calls.c.root_id)
+    paid = {
+        row.root_id: row.paid for row in rows_with(connection, paid_so_far, calls.c.root_id, (p.run_id for p in todo))
+    }
+    costs = []
+    for planned in todo:
+        cost = _expected(planned, pasts[planned.config.settings_hash])
+        costs.append(cost and max(ZERO, cost - (paid.get(planned.run_id) or ZERO)))
+    return Estimate(total(costs), sum(map(len, pasts.values())), sum(filter(None, costs), ZERO))
+
+
+def _price(request: Forecast, catalog: Catalog) -> Decimal | None:
+    target = catalog.resolve(request.model)
+    written = tokens_in(request.words_out) + _TYPICAL_THINKING_TOKENS * target.thinks
+    usage = Usage(uncached=tokens_in(request.words_in), output=min(written, target.settings.max_tokens or written))
+    return target.price.cost(usage) if target.price else None
+
+
+def _past(connection: Connection, settings_hash: str) -> list[tuple[Decimal, Decimal | None]]:
+    query = (
+        select(runs.c.full_cost, runs.c.forecast_cost)
+        .join_from(runs, configs)
+        .where(configs.c.settings_hash == settings_hash, runs.c.status == "done", runs.c.full_cost.is_not(None))
+        .order_by(runs.c.created_at.desc())
+        .limit(_RECENT_RUNS)
+    )
+    return [(row.full_cost, row.forecast_cost) for row in connection.execute(query)]
+
+
+def _expected(planned: Planned, past: list[tuple[Decimal, Decimal | None]]) -> Decimal | None:
+    compared = [(cost, forecast) for cost, forecast in past if forecast]
+    if planned.forecast_cost is not None and compared:
+        return planned.forecast_cost * sum(cost for cost, _ in compared) / sum(forecast for _, forecast in compared)
+    if planned.forecast_cost is not None:
+        return planned.forecast_cost
+    if past:
+        return sum((cost for cost, _ in past), ZERO) / len(past)
+    targets = planned.config.targets
+    return ZERO if targets and all(target.embedded for target in targets) else None

@@ -1,0 +1,85 @@
+"""What to run, and the hooks through which a task gives runs their meaning."""
+
+from dataclasses import KW_ONLY, dataclass, field
+from decimal import Decimal
+from typing import Any, Protocol
+
+from sqlalchemy import Connection
+
+from assay.engine.configs import Config
+from assay.engine.workflow import Workflow
+from assay.llm.messages import Json, Outcome
+
+
+@dataclass(frozen=True)
+class Branch:
+    """Run again, with one exchange's reply replaced by that of another call."""
+
+    exchange_id: str
+    call_id: str
+
+
+@dataclass(frozen=True)
+class Job:
+    """One workflow on one input."""
+
+    workflow: Workflow[Any, Any]
+    input: Any
+    _: KW_ONLY
+    replicate: int = 1
+    label: str = ""
+    task: "Task | None" = None
+    subject: Json = field(default_factory=dict)
+    """What the task knows about the input and the workflow must not, such as whose text is whose."""
+    workspace: str | None = None
+    staged: bool = True
+    snapshot: str | None = None
+    """The state of whatever the workflow reads, pinned once for its batch."""
+    branch: Branch | None = None
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A job with its identity."""
+
+    job: Job
+    config: Config
+    input_json: str
+    key: str
+    """Equal for jobs that are the same work."""
+    source_id: str | None
+    run_id: str = ""
+    attempt: int = 1
+    forecast_calls: int | None = None
+    forecast_cost: Decimal | None = None
+
+    @property
+    def label(self) -> str:
+        return " ".join(filter(None, [self.job.label, self.source_id or self.config.workflow]))
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a run ended, when it ended for good: with an output, or on a reply that stands."""
+
+    outcome: Outcome
+    output: Any
+    text: str = ""
+    """The bad reply, if one ended the run."""
+    detail: str | None = None
+
+
+class Task(Protocol):
+    """Registered under the entry point group `assay.tasks`, so that any run can be resumed by its id."""
+
+    @property
+    def name(self) -> str: ...
+
+    def source_id(self, job: Job, config: Config) -> str:
+        """The name under which the run's result competes."""
+
+    def accept(self, output: Any) -> Any:
+        """The output to keep. May raise `Malformed` or `Refused`."""
+
+    def record(self, connection: Connection, planned: Planned, ending: Ending) -> None:
+        """Store the result, in the transaction that ends the run."""

@@ -1,0 +1,99 @@
+"""Whether the command that holds a run or a request is still alive.
+
+On the same machine we look at its process, which answers at once. From another machine we go by
+its heartbeat, on the database's clock.
+"""
+
+import os
+import socket
+import threading
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+import psutil
+from sqlalchemy import Connection, insert, select, update
+
+from assay.engine.tables import owners
+from assay.errors import StoreError
+from assay.hashing import digest
+from assay.store.database import Database
+from assay.store.statements import database_clock, rows_with
+
+HEARTBEAT_SECONDS = 4
+PRESUMED_DEAD_SECONDS = 20
+
+
+@contextmanager
+def ownership(database: Database) -> Iterator[str]:
+    """An owner id that counts as alive until the block ends."""
+    owner_id = uuid.uuid4().hex
+    process = {"machine": _machine(), "pid": os.getpid(), "process_start": _start_of(psutil.Process())}
+    with database.transaction() as connection:
+        connection.execute(
+            insert(owners).values(id=owner_id, heartbeat=database_clock(connection), ended=False, **process)
+        )
+    ended = threading.Event()
+
+    def beat() -> None:
+        # A missed beat is harmless here: any real write will meet the same fault and report it.
+        with suppress(StoreError), database.transaction() as connection:
+            changes = {"heartbeat": database_clock(connection), "ended": ended.is_set()}
+            connection.execute(update(owners).where(owners.c.id == owner_id).values(changes))
+
+    def keep_beating() -> None:
+        while not ended.wait(HEARTBEAT_SECONDS):
+            beat()
+
+    # A thread, so that a workflow that blocks the event loop is not taken for dead.
+    heart = threading.Thread(target=keep_beating, name="assay-heartbeat", daemon=True)
+    heart.start()
+    try:
+        yield owner_id
+    finally:
+        ended.set()
+        heart.join()
+        beat()
+
+
+def living(connection: Connection, owner_ids: Iterable[str]) -> set[str]:
+    silence = (database_clock(connection) - owners.c.heartbeat).label("silence")
+    query = select(owners, silence).where(~owners.c.ended)
+    return {
+        row.id
+        for row in rows_with(connection, query, owners.c.id, owner_ids)
+        if (
+            _is_running(row.pid, row.process_start)
+            if row.machine == _machine()
+            else row.silence < PRESUMED_DEAD_SECONDS
+        )
+    }
+
+
+@cache
+def _machine() -> str:
+    """Equal for processes that can see each other's ids: containers can share a host name."""
+    facts = [socket.gethostname()]
+    with suppress(OSError):
+        facts += [
+            Path("/proc/sys/kernel/random/boot_id").read_text(encoding="ascii"),
+            str(Path("/proc/self/ns/pid").readlink()),
+        ]
+    return digest(facts)
+
+
+def _start_of(process: psutil.Process) -> float:
+    # Counted from boot on Linux, where both figures move when the clock is set.
+    return process.create_time() - (psutil.boot_time() if psutil.LINUX else 0)
+
+
+def _is_running(pid: int, start: float) -> bool:
+    try:
+        process = psutil.Process(pid)
+        return process.status() != psutil.STATUS_ZOMBIE and abs(_start_of(process) - start) < 2
+    except psutil.NoSuchProcess:
+        return False
+    except psutil.AccessDenied:
+        return True

@@ -1,0 +1,89 @@
+"""From jobs to a plan: which of them are still to do, and what those should cost."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from typing import TYPE_CHECKING
+
+from assay.engine import runs, tables
+from assay.engine.configs import Config
+from assay.engine.estimates import Estimate, estimate, with_forecast
+from assay.engine.jobs import Job, Planned
+from assay.engine.runs import RunInfo, Status
+from assay.engine.workflow import adapters
+from assay.hashing import digest
+from assay.llm.target import Target
+from assay.money import ZERO
+from assay.validation import explained
+
+if TYPE_CHECKING:
+    from assay.engine.lab import Lab
+
+
+@dataclass(frozen=True)
+class Plan:
+    todo: list[Planned] = field(default_factory=list)
+    skipped: list[RunInfo] = field(default_factory=list)
+    """Runs that already have their result."""
+    estimate: Estimate = field(default_factory=lambda: Estimate(ZERO))
+    held_back: int = 0
+    """Runs to do that `limit` left out."""
+    retry_failed: bool = False
+
+    @property
+    def estimate_usd(self) -> Decimal | None:
+        return self.estimate.usd
+
+    @property
+    def targets(self) -> list[Target]:
+        return list({t.name: t for planned in self.todo for t in planned.config.targets}.values())
+
+
+def make_plan(lab: "Lab", jobs: Iterable[Job], *, limit: int | None, retry_failed: bool) -> Plan:
+    known: dict[tuple[int, str | None], Config] = {}
+    wanted: dict[str, Planned] = {}
+    for job in list(jobs):  # The list keeps each workflow alive, and so its id() its own.
+        which = (id(job.workflow), job.snapshot)
+        if which not in known:
+            known[which] = lab.identify(job.workflow, job.snapshot)
+        planned = identify_job(job, known[which])
+        wanted.setdefault(planned.key, planned)
+
+    with lab.database.read() as connection:
+        found = sorted(runs.find(connection, tables.runs.c.key, wanted), key=lambda run: run.attempt)
+        newest = {run.key: run for run in found}
+        started: list[Planned] = []
+        fresh: list[Planned] = []
+        skipped: list[RunInfo] = []
+        for key, planned in wanted.items():
+            run = newest.get(key)
+            if run is None:
+                fresh.append(_as_attempt(planned, 1))
+            elif retry_failed and run.flaws and run.status in {Status.DONE, Status.FAILED}:
+                fresh.append(_as_attempt(planned, run.attempt + 1))
+            elif run.settled:
+                skipped.append(run)
+            else:
+                # A run that keeps failing must not use up a `limit` ahead of work that can be done.
+                (fresh if run.status is Status.FAILED else started).append(_as_attempt(planned, run.attempt))
+        failed_before = {key for key, run in newest.items() if run.status is Status.FAILED}
+        pending = started + sorted(fresh, key=lambda planned: planned.key in failed_before)
+        todo = [with_forecast(planned, lab.catalog) for planned in pending[:limit]]
+        return Plan(todo, skipped, estimate(connection, todo), len(pending) - len(todo), retry_failed)
+
+
+def identify_job(job: Job, config: Config) -> Planned:
+    taken = adapters(type(job.workflow))[0]
+    with explained(f"The input of {config.workflow}"):
+        job = replace(job, input=taken.validate_python(job.input))
+    input_json = json.dumps(taken.dump_python(job.input, mode="json"))
+    branch = job.branch and [job.branch.exchange_id, job.branch.call_id]
+    task = job.task and job.task.name
+    key = digest(config.hash, input_json, job.replicate, task, job.subject, job.staged, branch)
+    return Planned(job, config, input_json, key, job.task.source_id(job, config) if job.task else None)
+
+
+def _as_attempt(planned: Planned, attempt: int) -> Planned:
+    # The id is computed so that two commands that plan the same work reach for the same row.
+    return replace(planned, attempt=attempt, run_id=digest(planned.key, attempt))

@@ -1,0 +1,126 @@
+"""Prompts: a template, the size of answer that it expects, and how to read that answer."""
+
+import re
+import uuid
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, cast
+
+from pydantic import BaseModel, ValidationError, model_validator
+from typing_extensions import TypeVar
+
+from assay.engine.failures import Malformed
+from assay.errors import UsageError
+from assay.files import read_text
+from assay.llm.messages import Json, Message, Request, Text
+from assay.llm.schemas import unfenced
+from assay.validation import Strict, describe
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+
+T = TypeVar("T", default=str)
+U = TypeVar("U")
+M = TypeVar("M", bound=BaseModel)
+
+_CACHE_MARK = f"<cache-{uuid.uuid4()}>"  # Random, so that no essay can contain it.
+
+
+@dataclass(frozen=True)
+class Prompt(Generic[T]):
+    """A Jinja template for the user's turn. Values are put in once, and are never templates themselves.
+
+    `{{ cache }}` marks the end of a part that later requests will repeat.
+    """
+
+    template: str
+    _: KW_ONLY
+    system: str = ""
+    words: int = 1000
+    """The expected length of the answer, which sets the default `max_tokens`."""
+    tag: str | None = None
+    """The tag that the answer is asked to be in. Very small models are held to it."""
+    schema: Json | None = None
+    parse: Callable[[str], T] = cast("Any", str.strip)  # noqa: RUF009
+
+    @property
+    def own_words(self) -> int:
+        """Its length before any value is put in, for forecasts."""
+        return len(f"{self.system} {self.template}".split())
+
+    def but(self, *, system: "str | PromptFile | None" = None, words: int | None = None) -> "Prompt[T]":
+        """A copy with these changes. `None` changes nothing, so an optional knob can be passed as it is."""
+        instructions = system.text if isinstance(system, PromptFile) else system
+        return replace(self, system=instructions or self.system, words=words or self.words)
+
+    def parsed(self, parse: Callable[[str], U]) -> "Prompt[U]":
+        """A copy whose answers go through `parse`, which may raise `Malformed` or `Refused`."""
+        return replace(cast("Prompt[U]", self), parse=parse)
+
+    def returning(self, answer: type[M]) -> "Prompt[M]":
+        """A copy that asks for JSON in the shape of a pydantic model."""
+
+        def parse(text: str) -> M:
+            try:
+                return answer.model_validate_json(unfenced(text))
+            except ValidationError as error:
+                raise Malformed(describe(error)) from error
+
+        return replace(self.parsed(parse), schema=answer.model_json_schema())
+
+    def request(self, values: Mapping[str, Any]) -> Request:
+        text = _compiled(self.template).render({"cache": _CACHE_MARK, **values}).strip()
+        if text.endswith(_CACHE_MARK):  # So that the mark changes nothing about the text.
+            text = text.removesuffix(_CACHE_MARK).rstrip() + _CACHE_MARK
+        *cached, rest = text.split(_CACHE_MARK)
+        parts = [Text(text, cache=True) for text in cached if text] + ([Text(rest)] if rest else [])
+        return Request((Message.user(*parts),), system=self.system, schema=self.schema, words=self.words, tag=self.tag)
+
+
+class PromptFile(Strict):
+    """A knob that names a file of plain instructions. Its contents count, and its path does not."""
+
+    path: Path
+    text: str
+
+    def __init__(self, path: Path | str, text: str | None = None) -> None:
+        super().__init__(**_load(path) if text is None else {"path": path, "text": text})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_path(cls, data: Any) -> Any:
+        return _load(data) if isinstance(data, str | Path) else data
+
+
+def tagged(text: str, tag: str) -> str | None:
+    """What is in the last closed `<tag>` block, in any letter case."""
+    name = re.escape(tag)
+    inside = None
+    start = None
+    for mark in re.finditer(rf"<(/?){name}\s*>", text, re.IGNORECASE):
+        if not mark[1]:
+            start = mark.end()
+        elif start is not None:
+            inside, start = text[start : mark.start()].strip(), None
+    return inside
+
+
+def prompts_beside(module_file: str) -> Callable[[str], str]:
+    """A reader of the Markdown files in the `prompts` folder next to a module."""
+    return lambda name: read_text(Path(module_file).with_name("prompts") / f"{name}.md").strip()
+
+
+def _load(path: Path | str) -> Json:
+    file = Path(path).expanduser()
+    if not (text := read_text(file).strip()):
+        raise UsageError(f"The prompt file {path} is empty.")
+    return {"path": file.resolve(), "text": text}
+
+
+@cache
+def _compiled(template: str) -> "Template":
+    from jinja2 import Environment, StrictUndefined
+
+    return Environment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True).from_string(template)

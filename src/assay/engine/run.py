@@ -1,0 +1,116 @@
+"""The handle through which a workflow reaches models and the world."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from assay.engine.failures import BadReply, raise_together
+from assay.engine.prompts import Prompt
+from assay.engine.workflow import Workflow
+from assay.errors import UsageError
+from assay.hashing import digest
+from assay.llm.messages import Reply, Request
+from assay.llm.model import Model
+from assay.llm.wire import WireRequest
+from assay.text import storable
+
+if TYPE_CHECKING:
+    from assay.engine.execution import Execution
+
+T = TypeVar("T")
+In = TypeVar("In")
+
+
+class Run:
+    """Every step has a name that is unique within its run, and is recorded before its result returns.
+
+    A step raises `BadReply` if the reply is truncated, refused or malformed, and `StepFailed` if
+    there is none.
+    """
+
+    def __init__(self, execution: "Execution", run_id: str, prefix: str) -> None:
+        self.id = run_id
+        self._execution = execution
+        self._prefix = prefix
+
+    @property
+    def replicate(self) -> int:
+        return self._execution.planned.job.replicate
+
+    def scope(self, name: str) -> "Run":
+        """The same run, with `name/` before the name of each step."""
+        return Run(self._execution, self.id, f"{self._path(name)}/")
+
+    async def ask(self, step: str, model: Model, prompt: Prompt[T], /, **values: Any) -> T:
+        """Fill in the prompt, send it, and return the parsed answer."""
+        return await self.send(step, model, prompt.request(values), parse=lambda reply: prompt.parse(reply.text))
+
+    @overload
+    async def send(self, step: str, model: Model, request: Request, *, shared: bool = True) -> Reply: ...
+
+    @overload
+    async def send(
+        self, step: str, model: Model, request: Request, *, parse: Callable[[Reply], T], shared: bool = True
+    ) -> T: ...
+
+    async def send(
+        self,
+        step: str,
+        model: Model,
+        request: Request,
+        *,
+        parse: Callable[[Reply], Any] = lambda reply: reply,
+        shared: bool = True,
+    ) -> Any:
+        """Send a whole request: a conversation, tools or a schema.
+
+        With `shared=False` the reply is recorded but never reused, not even when this run resumes.
+        """
+        sent = WireRequest.of(self._execution.lab.catalog.resolve(model), request)
+        return await self._execution.exchange(self.id, self._path(step), sent, parse, shared=shared)
+
+    async def step(self, step: str, action: Callable[[], Any]) -> Any:
+        """Call `action` once, and return its result as JSON data; a replay gets the same without the call.
+
+        A crash just after `action` repeats it, so an effect should be idempotent: key it by `step_id`.
+        """
+        return await self._execution.observe(self._path(step), action)
+
+    def step_id(self, step: str) -> str:
+        """An id for what a step makes, which is the same on every replay."""
+        return digest(self._execution.planned.key, self._path(step))
+
+    async def child(self, step: str, workflow: Workflow[In, T], input: In) -> T:
+        """Run another workflow as a run of its own, inside this one and under the same cap."""
+        output: T = await self._execution.child(self.id, self._path(step), workflow, input)
+        return output
+
+    @staticmethod
+    async def gather(steps: Iterable[Awaitable[T]]) -> list[T]:
+        """Run steps at once. If one fails the others still finish, as they are being paid for."""
+
+        async def outcome(step: Awaitable[T]) -> tuple[list[T], list[BaseException]]:
+            try:
+                return [await step], []
+            except asyncio.CancelledError:
+                raise
+            except BaseException as error:
+                return [], [error]
+
+        outcomes = await asyncio.gather(*map(outcome, steps))
+        if errors := [error for _, failed in outcomes for error in failed]:
+            raise_together(errors)
+        return [value for values, _ in outcomes for value in values]
+
+    @staticmethod
+    async def optional(step: Awaitable[T]) -> T | None:
+        """The step's result, or None after a bad reply. An outage still fails the run, to be retried."""
+        try:
+            return await step
+        except BadReply:
+            return None
+
+    def _path(self, step: str) -> str:
+        if not isinstance(step, str) or not step.strip():
+            raise UsageError(f"A step needs a name, and was given {step!r}.")
+        return self._prefix + storable(step)

@@ -1,0 +1,205 @@
+"""One command's work: any number of plans, run under one cap, by one owner."""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from functools import partial
+from typing import TYPE_CHECKING
+
+from sqlalchemy import Connection
+
+from assay.engine import configs, runs, tables
+from assay.engine.door import DEFAULT_CONCURRENCY, Door, pauses, unpriced
+from assay.engine.execution import Execution
+from assay.engine.failures import CapReached, Superseded
+from assay.engine.jobs import Planned
+from assay.engine.planning import Plan
+from assay.engine.runs import RunInfo, Status
+from assay.engine.wallet import Spend, Wallet
+from assay.errors import AssayError, CostGuardError, StoreError
+from assay.llm.target import Target
+
+if TYPE_CHECKING:
+    from assay.engine.lab import Lab
+
+
+class Observer:
+    """Subclass this to follow a session."""
+
+    def run_started(self, run_id: str, label: str) -> None: ...
+
+    def run_ended(self, run: RunInfo, failure: BaseException | None) -> None: ...
+
+    def notice(self, message: str) -> None: ...
+
+
+@dataclass
+class BatchResult:
+    plan: Plan
+    runs: list[RunInfo] = field(default_factory=list)
+    """The runs to do, in the plan's order. Those never begun are still `planned`."""
+    done_elsewhere: list[RunInfo] = field(default_factory=list)
+    spend: Spend = field(default_factory=Spend)
+    stopped_by: AssayError | None = None
+    """The cap, or a fault such as a rejected key, if one cut the batch short."""
+
+    @property
+    def cost_usd(self) -> Decimal | None:
+        return self.spend.cost
+
+    @property
+    def done(self) -> int:
+        return sum(run.status is Status.DONE for run in self.runs)
+
+    @property
+    def failed(self) -> int:
+        return sum(run.status is Status.FAILED for run in self.runs)
+
+    @property
+    def skipped(self) -> list[RunInfo]:
+        return self.plan.skipped + self.done_elsewhere
+
+    @classmethod
+    def not_begun(cls, plan: Plan, *, listed: bool = True) -> "BatchResult":
+        return cls(plan, [RunInfo(p.run_id, Status.PLANNED, p.label, p.source_id) for p in plan.todo if listed])
+
+
+class Session:
+    def __init__(
+        self, lab: "Lab", owner_id: str, max_cost: Decimal | None, concurrency: int | None, observer: Observer
+    ) -> None:
+        self.lab = lab
+        self.owner_id = owner_id
+        self.wallet = Wallet(max_cost)
+        self.door = Door(
+            lab.database, lab.catalog, owner_id, self.wallet, concurrency, on_notice=self.notify, on_halt=self.halt
+        )
+        self.fault: AssayError | None = None
+        self.interrupted = False
+        self._cap_reached: CostGuardError | None = None
+        self._concurrency = concurrency
+        self._observer = observer
+        self._notices: set[str] = set()
+        self._executions: set[asyncio.Task[RunInfo]] = set()
+
+    @property
+    def stopped_by(self) -> AssayError | None:
+        return self.fault or self._cap_reached
+
+    @property
+    def stopping(self) -> bool:
+        return self.interrupted or self.stopped_by is not None
+
+    def check(self, targets: Iterable[Target]) -> None:
+        """Refuse, before any spend, a model that has no key or cannot be capped."""
+        for target in targets:
+            self.lab.catalog.api_key(target.provider)
+            if self.wallet.cap is not None and target.price is None:
+                raise unpriced(target)
+
+    async def run(self, plan: Plan) -> BatchResult:
+        """One failed run does not stop the rest. Runs that another command holds are waited for."""
+        self.check(plan.targets)
+        result = BatchResult.not_begun(plan)
+        self.door.spend = result.spend
+        ours: dict[str, RunInfo] = {}
+        theirs: dict[str, RunInfo] = {}
+        if plan.todo:
+            await self.lab.database.write(partial(_save_configs, plan=plan))
+        pending, waits = plan.todo, pauses()
+        try:
+            while pending and not self.stopping:
+                await self._work_through(deque(pending), plan, ours)
+                pending = await self._still_open([p for p in pending if p.run_id not in ours], theirs)
+                if pending and not self.stopping:
+                    self.notify("Waiting for runs that another command holds.")
+                    await asyncio.sleep(next(waits))
+        except StoreError as error:
+            self.halt(error)
+        await self.door.drain()
+        result.runs = [ours.get(run.id, run) for run in result.runs if run.id not in theirs]
+        return replace(result, done_elsewhere=list(theirs.values()), stopped_by=self.stopped_by)
+
+    def interrupt(self) -> int:
+        """Start nothing more. Returns how many paid requests are in flight, which are left to land."""
+        self.interrupted = True
+        self._stop_runs()
+        self.door.abandon(paid_too=False)
+        return self.door.paid_requests_in_flight
+
+    def abandon(self) -> None:
+        """Stop waiting even for paid requests. They will show as spend of unknown outcome."""
+        self.door.abandon(paid_too=True)
+
+    def halt(self, fault: AssayError) -> None:
+        if self.fault is None:
+            self.fault = fault
+            self.door.shut()
+            # A moment's grace lets the run that met the fault record it as its own.
+            asyncio.get_running_loop().call_later(0.5, self._stop_runs)
+
+    def notify(self, message: str) -> None:
+        if message not in self._notices:
+            self._notices.add(message)
+            self._observer.notice(message)
+
+    def _stop_runs(self) -> None:
+        self.door.shut()
+        for execution in self._executions:
+            execution.cancel()
+
+    async def _work_through(self, queue: deque[Planned], plan: Plan, ended: dict[str, RunInfo]) -> None:
+        async def worker() -> None:
+            while queue and not self.stopping:
+                try:
+                    if run := await self._execute(queue.popleft(), plan.retry_failed):
+                        ended[run.id] = run
+                except StoreError as error:
+                    self.halt(error)
+
+        limits = [target.provider.settings.max_concurrency or DEFAULT_CONCURRENCY for target in plan.targets]
+        width = self._concurrency or sum(
+            {t.provider.name: n for t, n in zip(plan.targets, limits, strict=True)}.values()
+        )
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(min(width or DEFAULT_CONCURRENCY, len(queue))):
+                workers.create_task(worker())
+
+    async def _execute(self, planned: Planned, retry_failed: bool) -> RunInfo | None:
+        claim = await self.lab.database.write(partial(runs.claim, planned=planned, owner_id=self.owner_id))
+        if claim is None:
+            return None
+        self._observer.run_started(planned.run_id, planned.label)
+        execution = Execution(self, planned, claim, retry_failed=retry_failed or planned.attempt > 1)
+        task = asyncio.create_task(execution.run())
+        self._executions.add(task)
+        try:
+            run = await task
+        except Superseded:
+            return None
+        except asyncio.CancelledError:
+            if not self.stopping:
+                raise
+            run = RunInfo(planned.run_id, Status.INTERRUPTED, planned.label, planned.source_id)
+        finally:
+            self._executions.discard(task)
+        if isinstance(execution.failure, CapReached):
+            self._cap_reached = self._cap_reached or CostGuardError(str(execution.failure))
+        self._observer.run_ended(run, execution.failure)
+        if (worker := asyncio.current_task()) and worker.cancelling():
+            raise asyncio.CancelledError  # The run absorbed it, so as to record its own end.
+        return run
+
+    async def _still_open(self, held_elsewhere: list[Planned], ended: dict[str, RunInfo]) -> list[Planned]:
+        ids = [planned.run_id for planned in held_elsewhere]
+        for run in await self.lab.database.fetch(partial(runs.find, column=tables.runs.c.id, values=ids)):
+            if run.settled:
+                ended[run.id] = run
+        return [planned for planned in held_elsewhere if planned.run_id not in ended]
+
+
+def _save_configs(connection: Connection, plan: Plan) -> None:
+    for _, config in sorted({planned.config.hash: planned.config for planned in plan.todo}.items()):
+        configs.save(connection, config)

@@ -1,0 +1,225 @@
+"""Reading the journal back: runs, their exchanges, and what each cost."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, select
+
+from assay.config import WireFormat
+from assay.engine import configs, owners, runs, tables
+from assay.engine.calls import CallState
+from assay.engine.configs import Config
+from assay.engine.runs import RunInfo, Status
+from assay.engine.tables import calls, exchanges, observations
+from assay.engine.wallet import Spend
+from assay.errors import UsageError, expand_id
+from assay.llm.messages import Json, Outcome, Reply
+from assay.llm.wire import read_reply
+from assay.money import ZERO, total
+from assay.store import blobs
+from assay.store.statements import rows_with
+
+
+@dataclass(frozen=True)
+class Place:
+    run_id: str
+    exchange_id: str | None = None
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    run: RunInfo
+    spend: Spend
+    """What this run paid, over all the commands that worked on it."""
+
+
+@dataclass(frozen=True)
+class Exchange:
+    id: str
+    run_id: str
+    step: str
+    model: str
+    outcome: Outcome
+    detail: str | None
+    reused: bool
+    full_cost_usd: Decimal | None
+    """What the reply cost whoever paid for it."""
+    input_tokens: int | None
+    cached_tokens: int | None
+    output_tokens: int | None
+    seconds: float | None
+    wire: WireFormat
+    endpoint: str
+    api_version: str | None
+    request_text: str
+    response_text: str | None
+
+    @property
+    def cost_usd(self) -> Decimal | None:
+        return ZERO if self.reused else self.full_cost_usd
+
+    @cached_property
+    def request(self) -> Json:
+        body: Json = json.loads(self.request_text)
+        return body
+
+    @cached_property
+    def reply(self) -> Reply | None:
+        if self.outcome is Outcome.ERROR or self.response_text is None:
+            return None
+        return read_reply(self.wire, self.request, self.response_text)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A request that gave the run no exchange: it failed and was retried, was lost, or is not yet used."""
+
+    step: str
+    model: str
+    state: CallState
+    error: str | None
+    cost_usd: Decimal | None
+    at_most_usd: Decimal | None
+
+
+@dataclass(frozen=True)
+class Trace:
+    run: RunInfo
+    config: Config
+    spend: Spend
+    exchanges: list[Exchange]
+    attempts: list[Attempt]
+    observations: dict[str, Any]
+    children: list[RunInfo]
+    output: Any
+    focus: str | None = None
+    """The exchange that was asked for, if one was."""
+
+    @property
+    def cost_usd(self) -> Decimal | None:
+        return self.spend.cost
+
+    @property
+    def cost_by_step(self) -> dict[str, Decimal | None]:
+        """Summed by the first part of each step's path."""
+        costs = defaultdict(list)
+        for exchange in self.exchanges:
+            costs[exchange.step.partition("/")[0]].append(exchange.cost_usd)
+        return {step: total(parts) for step, parts in costs.items()}
+
+
+def starting_with(connection: Connection, column: ColumnElement[str], prefix: str) -> list[str]:
+    # A range, because LIKE cannot use the index. Ids are hexadecimal, so all that follow sort before "g".
+    return list(connection.execute(select(column).where(column >= prefix, column < f"{prefix}g").limit(5)).scalars())
+
+
+def locate(connection: Connection, given: str) -> Place:
+    """`given` is the id of a run or an exchange, a prefix of one, or a trace URL."""
+    prefix = given.strip().rpartition("/runs/")[2].lower()
+    run_ids = starting_with(connection, tables.runs.c.id, prefix) if prefix.isalnum() else []
+    exchange_ids = starting_with(connection, exchanges.c.id, prefix) if prefix.isalnum() else []
+    if not (run_ids or exchange_ids):
+        raise UsageError(f"No run or exchange has the id '{given}'. `assay runs` lists the runs.")
+    found = expand_id("run or exchange", prefix, run_ids + exchange_ids)
+    if found in run_ids:
+        return Place(found)
+    return Place(connection.execute(select(exchanges.c.run_id).where(exchanges.c.id == found)).scalar_one(), found)
+
+
+def recent(connection: Connection, status: Status | None, limit: int | None) -> list[RunSummary]:
+    table = tables.runs
+    query = select(table.c.id).where(table.c.parent_id.is_(None)).order_by(table.c.created_at.desc())
+    if status in {Status.RUNNING, Status.INTERRUPTED}:  # Which of the two depends on the owner.
+        query = query.where(table.c.status.in_([Status.RUNNING, status]))
+    else:
+        query = (query.where(table.c.status == status) if status else query).limit(limit)
+    ids = list(connection.execute(query).scalars())
+    by_id = {run.id: run for run in runs.find(connection, table.c.id, ids)}
+    chosen = [by_id[run_id] for run_id in ids if status in {None, by_id[run_id].status}][:limit]
+    spends = spend_of(connection, [run.id for run in chosen])
+    return [RunSummary(run, spends[run.id]) for run in chosen]
+
+
+def spend_of(
+    connection: Connection, run_ids: Iterable[str], column: ColumnElement[str] = calls.c.root_id
+) -> dict[str, Spend]:
+    spends: dict[str, Spend] = defaultdict(Spend)
+    for row in rows_with(connection, select(column.label("run"), calls.c.cost, calls.c.worst_case), column, run_ids):
+        spends[row.run].add(row.cost, row.worst_case)
+    return spends
+
+
+def load(connection: Connection, place: Place) -> Trace:
+    row = connection.execute(select(tables.runs).where(tables.runs.c.id == place.run_id)).one()
+    scope = "run_id" if row.parent_id else "root_id"
+    used = exchanges.c.id == place.exchange_id if place.exchange_id else exchanges.c[scope] == row.id
+    seen = select(observations).where(observations.c.root_id == row.id).order_by(observations.c.position)
+    return Trace(
+        run=runs.get(connection, row.id),
+        config=configs.load(connection, [row.config_hash])[row.config_hash],
+        spend=spend_of(connection, [row.id], calls.c[scope])[row.id],
+        exchanges=_exchanges(connection, used),
+        attempts=_attempts(connection, scope, row.id),
+        observations={entry.step: entry.value for entry in connection.execute(seen)},
+        children=runs.find(connection, tables.runs.c.parent_id, [row.id]),
+        output=row.output,
+        focus=place.exchange_id,
+    )
+
+
+def _exchanges(connection: Connection, condition: ColumnElement[bool]) -> list[Exchange]:
+    own = [exchanges.c[name].label(f"own_{name}") for name in ("id", "run_id", "step")]
+    query = (
+        select(*own, exchanges.c.outcome, exchanges.c.detail, calls, blobs.blobs.c.text)
+        .join_from(exchanges, calls)
+        .join(blobs.blobs, blobs.blobs.c.hash == calls.c.request)
+        .where(condition)
+        .order_by(exchanges.c.position)
+    )
+    return [
+        Exchange(
+            id=row.own_id,
+            run_id=row.own_run_id,
+            step=row.own_step,
+            model=row.model,
+            outcome=Outcome(row.outcome),
+            detail=row.detail,
+            reused=row.run_id != row.own_run_id,
+            full_cost_usd=row.cost,
+            input_tokens=row.input_tokens,
+            cached_tokens=row.cached_tokens,
+            output_tokens=row.output_tokens,
+            seconds=row.ended_at and (row.ended_at - row.sent_at).total_seconds(),
+            wire=row.wire,
+            endpoint=row.endpoint,
+            api_version=row.api_version,
+            request_text=row.text,
+            response_text=row.response,
+        )
+        for row in connection.execute(query)
+    ]
+
+
+def _attempts(connection: Connection, scope: str, run_id: str) -> list[Attempt]:
+    used = select(exchanges.c.call_id).where(exchanges.c[scope] == run_id)
+    query = select(calls).where(calls.c[scope] == run_id, calls.c.id.not_in(used)).order_by(calls.c.sent_at)
+    rows = connection.execute(query).all()
+    alive = owners.living(connection, (row.owner_id for row in rows))
+    return [
+        Attempt(
+            step=row.step,
+            model=row.model,
+            state=CallState.LOST
+            if row.state == CallState.IN_FLIGHT and row.owner_id not in alive
+            else CallState(row.state),
+            error=row.error,
+            cost_usd=row.cost,
+            at_most_usd=row.worst_case,
+        )
+        for row in rows
+    ]

@@ -1,0 +1,149 @@
+"""The dollar cap of one command.
+
+A request reserves its worst case before it is sent, and settles at its real cost. So what is spent
+plus what is reserved never passes the cap. A request that does not fit waits for others to settle,
+and is refused only when it could not fit even then.
+
+Runs that have begun to spend go first. A new run is let in only when the cap covers it on top of
+all that those runs are still likely to need, so a tight cap buys finished runs, not first drafts.
+"""
+
+import asyncio
+from dataclasses import dataclass, field
+from decimal import Decimal
+from itertools import count
+
+from assay.engine.failures import CapReached
+from assay.money import ZERO, dollars
+
+_opened = count()
+
+
+@dataclass(eq=False)
+class Account:
+    """What one run, with its children, holds and is still likely to need."""
+
+    calls_left: int
+    seniority: int = field(default_factory=lambda: next(_opened))
+    held: Decimal = ZERO
+    largest_request: Decimal = ZERO
+
+    @property
+    def claim(self) -> Decimal:
+        return max(self.held, self.calls_left * self.largest_request)
+
+
+@dataclass
+class Spend:
+    """What a command paid. Requests of unknown cost are counted apart, with their bound."""
+
+    known: Decimal = ZERO
+    requests: int = 0
+    unpriced_requests: int = 0
+    unknown_requests: int = 0
+    unknown_at_most: Decimal = ZERO
+
+    @property
+    def cost(self) -> Decimal | None:
+        return None if self.unpriced_requests or (self.unknown_requests and not self.known) else self.known
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+
+    def add(self, cost: Decimal | None, worst_case: Decimal | None) -> None:
+        self.requests += 1
+        if cost is not None:
+            self.known += cost
+        elif worst_case is None:
+            self.unpriced_requests += 1
+        elif worst_case:
+            self.unknown_requests += 1
+            self.unknown_at_most += worst_case
+
+
+@dataclass(eq=False)
+class Reservation:
+    account: Account
+    amount: Decimal
+    granted: asyncio.Future[None]
+    cost: Decimal = ZERO
+    """What to count as spent when it is settled."""
+
+
+class Wallet:
+    def __init__(self, cap: Decimal | None) -> None:
+        self.cap = cap
+        self.spent = ZERO
+        self._held = ZERO
+        self._started: set[Account] = set()
+        self._waiting: list[Reservation] = []
+
+    async def reserve(self, account: Account, amount: Decimal) -> Reservation:
+        reservation = Reservation(account, amount, asyncio.get_running_loop().create_future())
+        if self.cap is None or not amount:
+            return reservation
+        self._waiting.append(reservation)
+        self._grant()
+        try:
+            await reservation.granted
+        except asyncio.CancelledError:
+            if not reservation.granted.cancelled() and reservation.granted.exception() is None:
+                self.settle(reservation)
+            self._grant()
+            raise
+        return reservation
+
+    def settle(self, reservation: Reservation) -> None:
+        self.spent += reservation.cost
+        if self.cap is None:
+            return
+        self._held -= reservation.amount
+        reservation.account.held -= reservation.amount
+        reservation.account.calls_left -= bool(reservation.cost)
+        self._grant()
+
+    def close(self, account: Account) -> None:
+        self._started.discard(account)
+        self._grant()
+
+    def _grant(self) -> None:
+        if self.cap is None:
+            return
+        blocked = False
+        for waiter in sorted(self._waiting, key=lambda w: (w.account not in self._started, w.account.seniority)):
+            if waiter.granted.done():
+                continue
+            if self.spent + waiter.amount > self.cap:
+                waiter.granted.set_exception(self._refusal(waiter.amount, self.cap))
+            elif blocked or not self._fits(waiter, self.cap):
+                blocked = True
+            else:
+                self._hold(waiter)
+        self._waiting = [waiter for waiter in self._waiting if not waiter.granted.done()]
+
+    def _fits(self, waiter: Reservation, cap: Decimal) -> bool:
+        if self.spent + self._held + waiter.amount > cap:
+            return False
+        if waiter.account in self._started or not self._started:
+            return True
+        promised = sum(account.claim for account in self._started)
+        return self.spent + promised + waiter.account.calls_left * waiter.amount <= cap
+
+    def _hold(self, waiter: Reservation) -> None:
+        account = waiter.account
+        self._started.add(account)
+        self._held += waiter.amount
+        account.held += waiter.amount
+        account.largest_request = max(account.largest_request, waiter.amount)
+        waiter.granted.set_result(None)
+
+    def _refusal(self, amount: Decimal, cap: Decimal) -> CapReached:
+        if amount > cap:
+            return CapReached(
+                f"The cap of {dollars(cap)} is below one request's worst case, {dollars(amount)}. "
+                "Raise the cap, or lower the model's max_tokens."
+            )
+        return CapReached(
+            f"The cap of {dollars(cap)} has {dollars(max(ZERO, cap - self.spent))} left, and the next request "
+            f"could cost {dollars(amount)}. Run the same command again to carry on."
+        )

@@ -1,0 +1,169 @@
+"""Anthropic's Messages format."""
+
+import json
+
+from assay.llm import claude
+from assay.llm.messages import (
+    Json,
+    Message,
+    Outcome,
+    Part,
+    ProviderBlock,
+    Reply,
+    Request,
+    Text,
+    ToolCall,
+    ToolResult,
+    Usage,
+    given,
+)
+from assay.llm.schemas import portable
+from assay.llm.target import Target
+
+PATH = "/v1/messages"
+STREAMING: Json = {"stream": True}
+
+_SMALLEST_THINKING_BUDGET = 1024
+
+
+def api_version(target: Target) -> str | None:
+    # Servers that only imitate Anthropic implement the older version.
+    newest = target.claude and target.settings.temperature is None
+    return claude.API_VERSION if newest else claude.API_VERSION_WITH_TEMPERATURE
+
+
+def takes_cache_marks(target: Target) -> bool:
+    return True
+
+
+def encode(target: Target, request: Request) -> Json:
+    max_tokens = target.max_tokens(request)
+    answer_format = request.schema and {"type": "json_schema", "schema": portable(request.schema)}
+    return given(
+        model=target.model_id,
+        max_tokens=max_tokens,
+        system=request.system or None,
+        messages=[_encode_message(message) for message in request.messages],
+        tools=[vars(tool) for tool in request.tools] or None,
+        thinking=_thinking(target, max_tokens),
+        output_config=given(effort=target.settings.effort, format=answer_format) or None,
+        temperature=target.settings.temperature,
+    )
+
+
+def decode(body: Json, response: Json) -> Reply:
+    message = Message("assistant", tuple(map(decode_block, response["content"] or ())))
+    outcome, detail = Outcome.COMPLETE, None
+    match response["stop_reason"]:
+        case "max_tokens":
+            outcome, detail = Outcome.TRUNCATED, f"cut off at max_tokens = {body['max_tokens']:,}"
+        case "model_context_window_exceeded":
+            outcome, detail = Outcome.TRUNCATED, "cut off at the end of the model's context"
+        case "refusal":
+            category = (response.get("stop_details") or {}).get("category")
+            outcome, detail = Outcome.REFUSED, "the model refused" + (f" ({category})" if category else "")
+        case "schema_enforcement_failed":
+            outcome, detail = Outcome.MALFORMED, "the model could not keep to the schema"
+        case None:
+            raise ValueError("it has no stop reason")
+    return Reply(message, outcome, detail, _usage(response.get("usage")))
+
+
+def decode_block(block: Json) -> Part:
+    match block["type"]:
+        case "text":
+            return Text(block["text"] or "")
+        case "tool_use":
+            arguments = block["input"]
+            return ToolCall(
+                block["id"], block["name"], arguments if isinstance(arguments, str) else json.dumps(arguments)
+            )
+    return ProviderBlock("anthropic", block, block.get("thinking") or "")
+
+
+class Stream:
+    """Folds a stream's events into the message that would have come whole."""
+
+    def __init__(self) -> None:
+        self.response: Json = {}
+        self.finished = False
+        self._blocks: dict[int, Json] = {}
+
+    def add(self, event: Json) -> None:
+        match event.get("type"):
+            case "message_start":
+                self.response = event["message"] | {"content": []}
+            case "content_block_start":
+                self._blocks[event["index"]] = event["content_block"]
+                self.response["content"].append(event["content_block"])
+            case "content_block_delta":
+                _extend(self._blocks[event["index"]], event["delta"])
+            case "content_block_stop":
+                _close(self._blocks[event["index"]])
+            case "message_delta":
+                usage = (self.response.get("usage") or {}) | given(**event.get("usage") or {})
+                self.response |= event["delta"] | {"usage": usage}
+            case "message_stop":
+                self.finished = True
+            case "error":
+                self.response["error"] = event["error"]
+
+
+def _extend(block: Json, delta: Json) -> None:
+    if delta["type"] == "citations_delta":
+        block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
+    for name in delta.keys() & {"text", "thinking", "signature", "partial_json"}:
+        block[name] = (block.get(name) or "") + delta[name]
+
+
+def _close(block: Json) -> None:
+    if arguments := block.pop("partial_json", ""):
+        try:
+            block["input"] = json.loads(arguments)
+        except ValueError:
+            block["input"] = arguments  # Cut off mid-call; the stop reason will say so.
+
+
+def _thinking(target: Target, max_tokens: int) -> Json | None:
+    model = target.claude
+    if target.settings.thinking is False:
+        return {"type": model.thinking_off if model else "disabled"}
+    if not (target.settings.thinking or (model and target.thinks)):
+        return None
+    if model and not model.adaptive:
+        return {"type": "enabled", "budget_tokens": max(_SMALLEST_THINKING_BUDGET, max_tokens // 2)}
+    return {"type": "adaptive", "display": "summarized"}
+
+
+def _encode_message(message: Message) -> Json:
+    blocks = [block for part in message.parts if (block := _encode_part(part))]
+    plain = len(blocks) == 1 and blocks[0].keys() == {"type", "text"}
+    return {"role": message.role, "content": blocks[0]["text"] if plain else blocks}
+
+
+def _encode_part(part: Part) -> Json | None:
+    match part:
+        case Text(text, cache):
+            return (
+                given(type="text", text=text, cache_control={"type": "ephemeral"} if cache else None) if text else None
+            )
+        case ToolCall():
+            return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments or {}}
+        case ToolResult(call_id, content, is_error):
+            return given(type="tool_result", tool_use_id=call_id, content=content, is_error=is_error or None)
+        case ProviderBlock(wire, data):
+            return data if wire == "anthropic" else None
+
+
+def _usage(usage: Json | None) -> Usage | None:
+    if not usage or usage.get("input_tokens") is None or usage.get("output_tokens") is None:
+        return None
+    long_lived = (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0
+    return Usage(
+        uncached=int(usage["input_tokens"]),
+        cache_read=int(usage.get("cache_read_input_tokens") or 0),
+        cache_write=int(usage.get("cache_creation_input_tokens") or long_lived) - long_lived,
+        cache_write_1h=long_lived,
+        output=int(usage["output_tokens"]),
+        searches=int((usage.get("server_tool_use") or {}).get("web_search_requests") or 0),
+    )

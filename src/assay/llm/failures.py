@@ -1,0 +1,99 @@
+"""Sorting a failed request by what should happen next."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from enum import Enum, auto
+from typing import Any, Self
+
+_STATUS_OF_ERROR_TYPE = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+    "rate_limit_error": 429,
+    "overloaded_error": 529,
+}
+# These come as 400 or 429, and no wait will mend them.
+_NO_MONEY = (
+    "enforced_spend_limit_reached",
+    "insufficient_quota",
+    "credit balance is too low",
+    "specified api usage limits",
+    "specified workspace api usage limits",
+)
+_LONGEST_MESSAGE = 500
+
+
+class Remedy(Enum):
+    RETRY = auto()
+    SLOW_DOWN = auto()
+    GIVE_UP = auto()
+    HALT = auto()
+    """Every other request to this provider would fail too."""
+
+
+class ProviderError(Exception):
+    def __init__(
+        self,
+        message: str,
+        remedy: Remedy = Remedy.RETRY,
+        *,
+        response: str | None = None,
+        retry_after: float | None = None,
+        maybe_billed: bool = False,
+    ) -> None:
+        super().__init__(message)
+        self.remedy = remedy
+        self.response = response
+        self.retry_after = retry_after
+        self.maybe_billed = maybe_billed
+
+    @classmethod
+    def of(cls, status: int, error: Any, response: str, headers: Mapping[str, str]) -> Self:
+        """`error` is the error object in the body. Under status 200 it alone says what went wrong."""
+        fields = error if isinstance(error, dict) else {}
+        began = status < 300
+        if began:
+            code = fields.get("code")
+            status = code if isinstance(code, int) else _STATUS_OF_ERROR_TYPE.get(str(fields.get("type")), 500)
+        said = " ".join(str(fields.get("message") or error or response).split())[:_LONGEST_MESSAGE]
+        if "n_ctx" in fields and "n_prompt_tokens" in fields:
+            status = 400  # Older builds of llama.cpp say 500.
+            said = f"the prompt has {fields['n_prompt_tokens']:,} tokens and the context is {fields['n_ctx']:,}"
+
+        message, remedy = f"HTTP {status}: {said}", Remedy.GIVE_UP
+        if status == 401:
+            message, remedy = f"the API key was rejected ({message})", Remedy.HALT
+        elif status == 402 or any(sign in str(error or response).lower() for sign in _NO_MONEY):
+            message, remedy = (f"the account has no credit left, or has reached its limit ({message})", Remedy.HALT)
+        elif headers.get("x-should-retry") == "false":
+            remedy = Remedy.GIVE_UP
+        elif status in {429, 529}:
+            remedy = Remedy.SLOW_DOWN
+        elif status in {408, 409} or status >= 500 or headers.get("x-should-retry") == "true":
+            remedy = Remedy.RETRY
+        return cls(message, remedy, response=response, retry_after=_retry_after(headers), maybe_billed=began)
+
+
+def error_in(response: Any) -> Any:
+    """The error that a body reports, wherever the provider puts it."""
+    if not isinstance(response, dict):
+        return None
+    choices = response.get("choices")
+    choice = choices[0] if isinstance(choices, list) and choices and isinstance(choices[0], dict) else {}
+    unexplained = "the provider failed mid-reply" if choice.get("finish_reason") == "error" else None
+    return response.get("error") or choice.get("error") or unexplained
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    with suppress(KeyError, ValueError):
+        return max(0, float(headers["retry-after-ms"]) / 1000)
+    with suppress(KeyError, ValueError):
+        return max(0, float(headers["retry-after"]))
+    with suppress(KeyError, ValueError):
+        return max(0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return None

@@ -1,0 +1,160 @@
+"""Requests and replies in a form that belongs to no provider."""
+
+import json
+import math
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Literal, Self
+
+from assay.config import WireFormat
+
+Json = dict[str, Any]
+
+_TOKENS_PER_WORD = 1.35
+
+
+class Outcome(StrEnum):
+    COMPLETE = "complete"
+    TRUNCATED = "truncated"
+    REFUSED = "refused"
+    MALFORMED = "malformed"
+    ERROR = "error"
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    cache: bool = False
+    """Everything up to here will be sent again soon, so it is worth caching."""
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    raw_arguments: str
+    """As the model wrote them, which may not be valid JSON."""
+
+    @property
+    def arguments(self) -> Json | None:
+        try:
+            value = json.loads(self.raw_arguments or "{}")
+        except ValueError:
+            return None
+        return value if isinstance(value, dict) else None
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    call_id: str
+    content: str
+    is_error: bool = False
+
+
+@dataclass(frozen=True)
+class ProviderBlock:
+    """Thinking, or other content that only its own provider can read back, unaltered."""
+
+    wire: WireFormat
+    data: Json
+    thinking: str = ""
+
+
+Part = Text | ToolCall | ToolResult | ProviderBlock
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["user", "assistant"]
+    parts: tuple[Part, ...]
+
+    @classmethod
+    def user(cls, *parts: str | Text | ToolResult) -> Self:
+        return cls("user", tuple(Text(part) if isinstance(part, str) else part for part in parts))
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, Text))
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return [part for part in self.parts if isinstance(part, ToolCall)]
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    input_schema: Json
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: tuple[Message, ...]
+    system: str = field(default="", kw_only=True)
+    tools: tuple[Tool, ...] = field(default=(), kw_only=True)
+    must_call: bool = field(default=False, kw_only=True)
+    """The reply is malformed unless it calls a tool. Few hosted models can be forced to."""
+    schema: Json | None = field(default=None, kw_only=True)
+    words: int = field(default=1000, kw_only=True)
+    """The expected length of the answer, which sets the default `max_tokens`."""
+    tag: str | None = field(default=None, kw_only=True)
+    """The tag that the prompt wants around the answer. Very small models are held to it."""
+    top_logprobs: int = field(default=0, kw_only=True)
+    """Ask for one token only, with this many of its likeliest alternatives."""
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(filter(None, [self.system, *(message.text for message in self.messages)]))
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Tokens billed. The kinds of input do not overlap, whichever provider counted them."""
+
+    uncached: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cache_write_1h: int = 0
+    output: int = 0
+    searches: int = 0
+
+    @property
+    def input(self) -> int:
+        return self.uncached + self.cache_read + self.cache_write + self.cache_write_1h
+
+
+@dataclass(frozen=True)
+class Reply:
+    message: Message
+    outcome: Outcome = Outcome.COMPLETE
+    detail: str | None = None
+    """Why the outcome is not complete."""
+    usage: Usage | None = None
+    billed_usd: float | None = None
+    """What the provider says it charged, where it says."""
+    logprobs: dict[str, float] | None = None
+    """The likeliest first tokens."""
+
+    @property
+    def text(self) -> str:
+        return self.message.text
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return self.message.tool_calls
+
+    @property
+    def thinking(self) -> str:
+        parts = self.message.parts
+        return "\n\n".join(part.thinking for part in parts if isinstance(part, ProviderBlock) and part.thinking)
+
+
+def tokens_in(words: int) -> int:
+    """A typical count for English prose. An estimate, never a bound."""
+    return math.ceil(words * _TOKENS_PER_WORD)
+
+
+def given(**fields: Any) -> Json:
+    """A JSON object of the fields that have a value."""
+    return {name: value for name, value in fields.items() if value is not None}

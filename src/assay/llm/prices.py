@@ -1,0 +1,136 @@
+"""What tokens cost: the user's own price, else genai-prices, else unknown."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
+from functools import cache
+from typing import Any, Self
+
+from assay.config import PriceSettings, WireFormat
+from assay.llm.messages import Usage
+from assay.money import ZERO
+
+_MILLION = 1_000_000
+
+
+@dataclass(frozen=True)
+class Rates:
+    """USD per million tokens; per thousand for searches and requests."""
+
+    input: Decimal
+    output: Decimal
+    cache_read: Decimal
+    cache_write: Decimal
+    cache_write_1h: Decimal
+    searches: Decimal = ZERO
+    requests: Decimal = ZERO
+
+
+@dataclass(frozen=True)
+class Price:
+    tiers: tuple[tuple[int, Rates], ...]
+    """Rates that apply to the whole request once its prompt exceeds so many tokens, lowest first."""
+
+    @classmethod
+    def of(cls, given: PriceSettings, wire: WireFormat) -> Self:
+        """A stated price. No discount is assumed for cache reads; Anthropic's surcharge on writes is."""
+        short, long = (Decimal("1.25"), Decimal(2)) if wire == "anthropic" else (Decimal(1), Decimal(1))
+        rates = Rates(
+            input=given.input,
+            output=given.output,
+            cache_read=given.input if given.cache_read is None else given.cache_read,
+            cache_write=given.input * short if given.cache_write is None else given.cache_write,
+            cache_write_1h=given.input * long,
+            searches=Decimal(10) if wire == "anthropic" else ZERO,
+        )
+        return cls(((0, rates),))
+
+    def cost(self, usage: Usage) -> Decimal:
+        rates = self._rates(usage.input)
+        tokens = (
+            usage.uncached * rates.input
+            + usage.cache_read * rates.cache_read
+            + usage.cache_write * rates.cache_write
+            + usage.cache_write_1h * rates.cache_write_1h
+            + usage.output * rates.output
+        )
+        return tokens / _MILLION + (usage.searches * rates.searches + rates.requests) / 1000
+
+    def worst_case(self, input_tokens: int, output_tokens: int, searches: int = 0) -> Decimal:
+        """The most that a request of this size can cost, whatever the cache does."""
+        return max(
+            self.cost(Usage(uncached=input_tokens, output=output_tokens, searches=searches)),
+            self.cost(Usage(cache_write=input_tokens, output=output_tokens, searches=searches)),
+        )
+
+    def _rates(self, input_tokens: int) -> Rates:
+        return next((rates for start, rates in reversed(self.tiers) if input_tokens > start), self.tiers[0][1])
+
+
+@dataclass(frozen=True)
+class Listing:
+    price: Price | None = None
+    context: int | None = None
+
+
+FREE = Price(((0, Rates(ZERO, ZERO, ZERO, ZERO, ZERO)),))
+
+# Released after the newest genai-prices, which is asked first. Sonnet's cache read is that of 5.5.
+_NOT_YET_LISTED = {
+    "claude-opus-5-6": {"input": 4, "output": 20, "cache_read": "0.20"},
+    "claude-sonnet-5-6": {"input": 2, "output": 10, "cache_read": "0.10"},
+}
+
+
+@cache
+def look_up(model: str, vendor: str) -> Listing:
+    """The published price and context of a model."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    try:
+        _, listed = get_snapshot().find_provider_model(model, None, vendor, None)
+    except LookupError:
+        if vendor == "anthropic" and model in _NOT_YET_LISTED:
+            return Listing(Price.of(PriceSettings.model_validate(_NOT_YET_LISTED[model]), "anthropic"), _MILLION)
+        return Listing()
+    return Listing(_from_listing(listed.get_prices(datetime.now(UTC))), listed.context_window)
+
+
+def vendor_at(base_url: str) -> str | None:
+    """The listed vendor whose API has this address. Anyone else's prices are their own affair."""
+    if not base_url.startswith("https://"):
+        return None
+    from genai_prices.data_snapshot import get_snapshot
+
+    return next((vendor.id for vendor in get_snapshot().providers if re.match(vendor.api_pattern, base_url)), None)
+
+
+def _from_listing(listed: Any) -> Price | None:
+    units = {name: value for name, value in vars(listed).items() if value is not None and name[0] != "_"}
+    if not units:
+        return FREE
+    if "input_mtok" not in units or "output_mtok" not in units:
+        return None
+
+    def rates(start: int) -> Rates:
+        def rate(unit: str, fallback: Decimal) -> Decimal:
+            price = units.get(unit, fallback)
+            if isinstance(price, Decimal):
+                return price
+            return Decimal(next((t.price for t in reversed(price.tiers) if start >= t.start), price.base))
+
+        plain = rate("input_mtok", ZERO)
+        write = rate("cache_write_mtok", plain)
+        return Rates(
+            input=plain,
+            output=rate("output_mtok", ZERO),
+            cache_read=rate("cache_read_mtok", plain),
+            cache_write=write,
+            cache_write_1h=rate("cache_write_1h_mtok", write),
+            searches=rate("web_searches_kcount", ZERO),
+            requests=rate("requests_kcount", ZERO),
+        )
+
+    starts = {0} | {tier.start for price in units.values() for tier in getattr(price, "tiers", ())}
+    return Price(tuple((start, rates(start)) for start in sorted(starts)))

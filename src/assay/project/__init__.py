@@ -1,0 +1,1 @@
+"""Setting a project up, and checking that it is in working order."""

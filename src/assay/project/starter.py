@@ -1,0 +1,28 @@
+"""What `assay init` lays down. It never overwrites a file."""
+
+from pathlib import Path
+
+from assay.config import CONFIG_FILE, STATE_FOLDER
+from assay.files import read_text, write_text
+
+_HERE = Path(__file__).parent
+
+
+def initialise(folder: Path, *, samples: bool = False) -> list[Path]:
+    """Returns the files that it made or added to."""
+    templates = {folder / CONFIG_FILE: _HERE / "starter.toml"}
+    if samples:
+        templates |= {folder / "essays" / path.name: path for path in sorted((_HERE / "samples").glob("*.md"))}
+    written = [path for path in templates if not path.exists()]
+    for path in written:
+        write_text(path, read_text(templates[path]))
+    return written + _ignore_private_files(folder / ".gitignore")
+
+
+def _ignore_private_files(gitignore: Path) -> list[Path]:
+    present = read_text(gitignore) if gitignore.exists() else ""
+    missing = [entry for entry in (".env", f"{STATE_FOLDER}/") if entry not in present.split()]
+    if not missing:
+        return []
+    write_text(gitignore, "\n".join([*present.splitlines(), *missing, ""]))
+    return [gitignore]

@@ -1,0 +1,1 @@
+"""Connections, group commit and migrations. Each package above declares and queries its own tables."""

@@ -1,0 +1,43 @@
+"""Alembic migrations, applied whenever a database is opened.
+
+Each file in `versions/` is named `<revision>_<what it does>.py`, and revisions count up from 0001.
+That lets the usual case, a database that is up to date, be seen without importing Alembic.
+"""
+
+from pathlib import Path
+
+from sqlalchemy import Connection, inspect
+
+from assay.errors import StoreError
+
+_FOLDER = Path(__file__).parent
+_POSTGRES_LOCK = int.from_bytes(b"assay")
+
+
+def revisions() -> list[str]:
+    return sorted(path.name.partition("_")[0] for path in (_FOLDER / "versions").glob("[0-9]*.py"))
+
+
+def is_outdated(connection: Connection, name: str) -> bool:
+    current = None
+    if inspect(connection).has_table("assay_version"):
+        current = connection.exec_driver_sql("SELECT version_num FROM assay_version").scalar()
+    known = revisions()
+    if current is not None and current not in known:
+        raise StoreError(
+            f"{name} was written by a newer assay (format {current}; this one reads up to {known[-1]}). "
+            "Upgrade assay. The database was not changed."
+        )
+    return current != known[-1]
+
+
+def upgrade(connection: Connection) -> None:
+    """Call inside a transaction. Of two commands that start together, the second waits and finds no work."""
+    from alembic import command
+    from alembic.config import Config
+
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_POSTGRES_LOCK})")
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
+    command.upgrade(config, "head")

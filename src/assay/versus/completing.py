@@ -1,0 +1,107 @@
+"""Planning continuations, and storing them as their runs end."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, insert
+
+from assay.engine.configs import Config
+from assay.engine.failures import Malformed
+from assay.engine.jobs import Ending, Job, Planned
+from assay.engine.lab import Lab
+from assay.engine.prompts import tagged
+from assay.errors import UsageError, unknown_name
+from assay.hashing import digest
+from assay.versus import essays, tables
+from assay.versus.openings import DEFAULT_LABEL, Cut, cut, prefix_named
+from assay.versus.workflows import Writer
+from assay.versus.writers.continuation import TAG, checked
+from assay.versus.writers.single_shot import SingleShot
+
+_WORKSPACES = ("default", "versus")
+
+
+def completion_jobs(
+    lab: Lab,
+    writers: Sequence[Writer],
+    *,
+    essay_ids: Iterable[str] = (),
+    prefix_labels: Iterable[str] = (),
+    include_stale: bool = False,
+    replicates: int = 1,
+    workspace: str = "versus",
+    persist: bool = False,
+) -> list[Job]:
+    """A job for each writer on each opening, essay by essay, so that a partial batch can still be compared."""
+    if replicates < 1:
+        raise UsageError(f"There must be at least 1 replicate, not {replicates}.")
+    if workspace not in _WORKSPACES:
+        raise unknown_name("workspace", workspace, _WORKSPACES)
+    cuts = chosen_cuts(lab, essay_ids, prefix_labels, include_stale=include_stale)
+    return [
+        Job(
+            writer,
+            essay.opening,
+            replicate=replicate,
+            label=label_of(essay) + f" #{replicate}" * (replicate > 1),
+            task=COMPLETION,
+            subject=subject_of(essay),
+            workspace=workspace,
+            staged=not persist,
+        )
+        for replicate in range(1, replicates + 1)
+        for essay in cuts
+        for writer in writers
+    ]
+
+
+def chosen_cuts(lab: Lab, essay_ids: Iterable[str], prefix_labels: Iterable[str], *, include_stale: bool) -> list[Cut]:
+    prefixes = {label: prefix_named(lab.project, label) for label in list(prefix_labels) or [DEFAULT_LABEL]}
+    chosen = essays.choose(lab, essay_ids, include_stale=include_stale)
+    cuts = [made for essay in chosen for label, prefix in prefixes.items() if (made := cut(essay, label, prefix))]
+    if chosen and not cuts:
+        lengths = " or ".join(str(prefix.paragraphs) for prefix in prefixes.values())
+        raise UsageError(
+            f"No chosen essay goes on after an opening of {lengths} paragraphs, so nothing can be held out."
+        )
+    return cuts
+
+
+def subject_of(essay: Cut) -> dict[str, Any]:
+    return {"essay_id": essay.essay_id, "prefix_label": essay.label, "prefix_hash": essay.hash}
+
+
+def label_of(essay: Cut) -> str:
+    return essay.essay_id if essay.label == DEFAULT_LABEL else f"{essay.essay_id}/{essay.label}"
+
+
+class _Completion:
+    name = "completion"
+
+    def source_id(self, job: Job, config: Config) -> str:
+        if type(job.workflow) is SingleShot and config.model:
+            return config.model
+        return f"orch:{config.workflow}:{config.model or 'none'}:c{config.hash[:8]}"
+
+    def accept(self, output: Any) -> str:
+        """A user's workflow may hand back a reply as it came, tags and all."""
+        if not isinstance(output, str):
+            raise Malformed(f"the workflow returned {type(output).__name__}, not text")
+        inside = tagged(output, TAG)
+        return checked(output.strip() if inside is None else inside)
+
+    def record(self, connection: Connection, planned: Planned, ending: Ending) -> None:
+        job = planned.job
+        row = {
+            "run_id": planned.run_id,
+            "source_id": planned.source_id,
+            "replicate": job.replicate,
+            "request_hash": digest(planned.config.hash, planned.input_json, job.replicate),
+            "text": ending.output or ending.text,
+            "outcome": ending.outcome,
+            "detail": ending.detail,
+        }
+        connection.execute(insert(tables.texts), job.subject | row)
+
+
+COMPLETION = _Completion()

@@ -1,0 +1,1 @@
+"""Workflows that compare two continuations."""

@@ -1,0 +1,68 @@
+"""What every judge has in common: it is blind, and it sees each pair in both orders."""
+
+from abc import abstractmethod
+
+from pydantic import BaseModel, ConfigDict
+
+from assay.engine.failures import BadReply
+from assay.engine.run import Run
+from assay.engine.workflow import Workflow
+from assay.llm.messages import Outcome
+from assay.llm.model import Model
+from assay.versus.judges.labels import Label
+
+
+class BlindPair(BaseModel):
+    """All that a judge is given. It has no field that could say whose text is whose, or which essay this is."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    rubric: str
+    title: str
+    opening: str
+    a: str
+    b: str
+
+    def swapped(self) -> "BlindPair":
+        return self.model_copy(update={"a": self.b, "b": self.a})
+
+
+class Verdict(BaseModel):
+    """For one order. A and B are as they were shown in that order."""
+
+    label: Label | None
+    reasoning: str = ""
+    margin: float | None = None
+    """log P(A) − log P(B), where the preference was read from log-probabilities."""
+    outcome: Outcome = Outcome.COMPLETE
+
+
+BothOrders = tuple[Verdict, Verdict]
+
+
+class Judge(Workflow[BlindPair, BothOrders]):
+    """Subclass this and write `judge`, which sees one order at a time."""
+
+    model: Model
+
+    @abstractmethod
+    async def judge(self, run: Run, pair: BlindPair) -> Verdict: ...
+
+    def reconcile(self, shown: Verdict, swapped: Verdict) -> BothOrders:
+        """A last word on two complete verdicts."""
+        return shown, swapped
+
+    async def execute(self, run: Run, pair: BlindPair) -> BothOrders:
+        bad_replies: list[BadReply] = []
+
+        async def one_order(name: str, shown: BlindPair) -> Verdict:
+            try:
+                return await self.judge(run.scope(name), shown)
+            except BadReply as bad:
+                bad_replies.append(bad)
+                return Verdict(label=None, reasoning=bad.text, outcome=bad.outcome)
+
+        shown, swapped = await run.gather([one_order("order-1", pair), one_order("order-2", pair.swapped())])
+        if bad_replies:
+            raise min(bad_replies, key=lambda bad: bad.step).keeping((shown, swapped))
+        return self.reconcile(shown, swapped)

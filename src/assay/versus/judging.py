@@ -1,0 +1,125 @@
+"""Planning judgments, and storing them as their runs end."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, insert
+
+from assay.engine.configs import Config
+from assay.engine.failures import Malformed
+from assay.engine.jobs import Ending, Job, Planned
+from assay.engine.lab import Lab
+from assay.errors import UsageError, expand_id
+from assay.versus import tables
+from assay.versus.completing import chosen_cuts, label_of, subject_of
+from assay.versus.dimensions import DEFAULT_DIMENSION, Rubric, rubric_named
+from assay.versus.essays import HUMAN
+from assay.versus.judges.blind import BlindJudge
+from assay.versus.judges.judge import BlindPair, BothOrders, Judge, Verdict
+from assay.versus.standings import Pair, Standings
+
+
+def judgment_jobs(
+    lab: Lab,
+    judges: Sequence[Judge],
+    *,
+    dimensions: Iterable[str] = (),
+    contestants: Iterable[str] = (),
+    vs_human: bool = False,
+    essay_ids: Iterable[str] = (),
+    prefix_labels: Iterable[str] = (),
+    include_stale: bool = False,
+) -> list[Job]:
+    """A job for each judge on each pair. With `contestants`, both sides of a pair must be among them."""
+    rubrics = rubrics_for(lab, judges, dimensions)
+    cuts = chosen_cuts(lab, essay_ids, prefix_labels, include_stale=include_stale)
+    standings = Standings(lab, include_stale=include_stale)
+    pairs = [pair for pair in standings.pairs(cuts) if pair.b.held_out or not vs_human]
+    if named := _resolve(lab, standings, contestants, vs_human=vs_human):
+        listed = [pair for pair in pairs if pair.a.side.source_id in named]
+        pairs = [p for p in listed if p.b.side.source_id in named or (p.b.held_out and HUMAN in named)]
+    return jobs_for(pairs, judges, rubrics)
+
+
+def rubrics_for(lab: Lab, judges: Sequence[Judge], dimensions: Iterable[str]) -> list[Rubric]:
+    """The rubrics, once it is clear that these judges can be asked at all."""
+    for judge in judges:
+        target = lab.catalog.resolve(judge.model)
+        if isinstance(judge, BlindJudge) and judge.logprobs and not target.gives_logprobs:
+            raise UsageError(f"{target.name} gives no log-probabilities: only OpenAI-compatible servers do.")
+    return [rubric_named(lab.project, name) for name in dict.fromkeys(dimensions) or [DEFAULT_DIMENSION]]
+
+
+def jobs_for(pairs: Iterable[Pair], judges: Sequence[Judge], rubrics: Sequence[Rubric]) -> list[Job]:
+    return [_job(pair, judge, rubric) for pair in pairs for rubric in rubrics for judge in judges]
+
+
+def _job(pair: Pair, judge: Judge, rubric: Rubric) -> Job:
+    # By content, so that not even the order of the two calls follows from who wrote what.
+    a, b = sorted([pair.a, pair.b], key=lambda entrant: (entrant.side.text_hash, entrant.side))
+    opening = pair.cut.opening
+    names = " vs ".join(e.side.source_id + f" #{e.side.replicate}" * (e.side.replicate > 1) for e in (pair.a, pair.b))
+    return Job(
+        judge,
+        BlindPair(rubric=rubric.text, title=opening.title, opening=opening.text, a=a.text, b=b.text),
+        replicate=max(a.side.replicate, b.side.replicate),
+        label=f"{label_of(pair.cut)} {names} on {rubric.dimension} by",
+        task=JUDGMENT,
+        subject=subject_of(pair.cut)
+        | {"dimension": rubric.dimension, "rubric_hash": rubric.hash, "sides": [vars(a.side), vars(b.side)]},
+    )
+
+
+def _resolve(lab: Lab, standings: Standings, given: Iterable[str], *, vs_human: bool) -> set[str]:
+    baselines = {HUMAN, *(essay.baseline for essay in standings.essays)}
+    known = standings.contestant_of | {name: name for name in baselines}
+    spelt_out = (name if name in known else lab.catalog.without_alias(name) for name in given)
+    named = {known[expand_id("contestant", name, known)] for name in spelt_out}
+    if named and vs_human:
+        named.add(HUMAN)
+    if len(named) == 1:
+        raise UsageError("A pair takes two contestants. Name another, or add --vs-human.")
+    return named
+
+
+class _Judgment:
+    name = "judgment"
+
+    def source_id(self, job: Job, config: Config) -> str:
+        return f"{config.workflow}:{config.model}:c{config.hash[:8]}"
+
+    def accept(self, output: BothOrders) -> BothOrders:
+        if any(verdict.label is None for verdict in output):
+            raise Malformed("the judge returned a verdict without a label")
+        return output
+
+    def record(self, connection: Connection, planned: Planned, ending: Ending) -> None:
+        subject = dict(planned.job.subject)
+        a, b = subject.pop("sides")
+        verdicts = ending.output or [Verdict(label=None, outcome=ending.outcome)] * 2
+        rows = [
+            {
+                **subject,
+                **_columns("first", first),
+                **_columns("second", second),
+                "run_id": planned.run_id,
+                "judge": planned.source_id,
+                "outcome": verdict.outcome,
+                "preference_label": verdict.label,
+                "margin": verdict.margin,
+                "reasoning": verdict.reasoning,
+            }
+            for verdict, (first, second) in zip(verdicts, [(a, b), (b, a)], strict=True)
+        ]
+        connection.execute(insert(tables.judgments), rows)
+
+
+def _columns(place: str, side: dict[str, Any]) -> dict[str, Any]:
+    return {
+        f"{place}_source": side["source_id"],
+        f"{place}_replicate": side["replicate"],
+        f"{place}_text_hash": side["text_hash"],
+    }
+
+
+JUDGMENT = _Judgment()

@@ -1,0 +1,126 @@
+"""Which results refer to old essay text or an old rubric, and what to run to replace them.
+
+Old rows are never deleted. They stop being stale once the command that made them has been run on
+the current text.
+"""
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from assay.engine.configs import Config
+from assay.engine.lab import Lab
+from assay.versus.essays import all_essays
+from assay.versus.openings import DEFAULT_LABEL
+from assay.versus.records import Completion, Judgment, Record
+from assay.versus.standings import Standings
+
+R = TypeVar("R", bound=Record)
+Command = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Status:
+    stale: bool
+    essays: dict[str, int]
+    """How many are active, excluded and dropped."""
+    texts: dict[str, int]
+    """How many stand, by outcome."""
+    judgments: int
+    stale_essays: list[str]
+    stale_texts: int
+    stale_judgments: int
+    commands: list[str]
+    """Run these in order, in the project's folder, and nothing is stale."""
+
+
+def status(lab: Lab) -> Status:
+    standings = Standings(lab)
+    live = {(essay.essay_id, essay.label) for essay in standings.cuts.values()}
+    texts = _unreplaced(
+        (text, (text.essay_id, text.replicate, _complete(text)), text.cut_key in standings.cuts)
+        for text in standings.all_completions
+        if (text.essay_id, text.prefix_label) in live
+    )
+    # With nothing to pair, and nothing on its way, there is nothing that a judge could do again.
+    pairable = {(pair.cut.essay_id, pair.cut.label) for pair in standings.pairs()}
+    pairable |= {(text.essay_id, text.prefix_label) for text in texts}
+    judgments = _unreplaced(
+        (
+            j,
+            (j.essay_id, _judge(j)),
+            j.cut_key in standings.cuts and j.rubric_hash == standings.rubric_hashes[j.dimension],
+        )
+        for j in standings.all_judgments
+        if (j.essay_id, j.prefix_label) in pairable
+    )
+    return Status(
+        stale=bool(texts or judgments),
+        essays=dict(Counter(essay.state for essay in all_essays(lab))),
+        texts=dict(Counter(str(text.outcome) for text in standings.completions)),
+        judgments=sum(len(orders) for verdicts in standings.verdicts.values() for orders in verdicts.values()),
+        stale_essays=sorted({record.essay_id for record in [*texts, *judgments]}),
+        stale_texts=len(texts),
+        stale_judgments=len(judgments),
+        commands=_completion_commands(texts) + _judging_commands(judgments),
+    )
+
+
+def _unreplaced(records: Iterable[tuple[R, object, bool]]) -> list[R]:
+    """Of (record, the work that it is, whether it is current): the old ones whose work has no current one."""
+    listed = list(records)
+    redone = {work for _, work, current in listed if current}
+    return [record for record, work, _ in listed if work not in redone]
+
+
+def _complete(text: Completion) -> Command:
+    workflow = () if text.config.workflow == "single_shot" else ("--orch", text.config.reference)
+    return ("complete", *_flags(text.config, text.prefix_label), *workflow)
+
+
+def _judge(judgment: Judgment) -> Command:
+    variant = () if judgment.config.workflow == "blind" else ("--variant", judgment.config.reference)
+    # The embedded model reads log-probabilities unless it is told not to.
+    by_label = (judgment.config.model or "").startswith("local") and "logprobs" not in judgment.config.knobs
+    flags = ("--no-logprobs",) if by_label and not variant else ()
+    return (
+        "judge",
+        *_flags(judgment.config, judgment.prefix_label),
+        *variant,
+        *flags,
+        "--dimension",
+        judgment.dimension,
+    )
+
+
+def _flags(config: Config, prefix_label: str) -> Command:
+    flags = [] if prefix_label == DEFAULT_LABEL else ["--prefix-label", prefix_label]
+    for knob, value in config.knobs.items():
+        flags += [f"--{knob}", value] if knob in {"model", "budget"} else ["--workflow-arg", f"{knob}={value}"]
+    return tuple(flags)
+
+
+def _completion_commands(texts: Sequence[Completion]) -> list[str]:
+    replicates: dict[tuple[Command, str], int] = defaultdict(int)
+    for text in texts:
+        replicates[_complete(text), text.essay_id] = max(replicates[_complete(text), text.essay_id], text.replicate)
+    return _commands(
+        (command + ("--replicates", str(n)) * (n > 1), essay) for (command, essay), n in replicates.items()
+    )
+
+
+def _judging_commands(judgments: Sequence[Judgment]) -> list[str]:
+    with_rivals = {_judge(j) for j in judgments if j.first.replicate and j.second.replicate}
+    return _commands((_judge(j) + ("--vs-human",) * (_judge(j) not in with_rivals), j.essay_id) for j in judgments)
+
+
+def _commands(work: Iterable[tuple[Command, str]]) -> list[str]:
+    essays = defaultdict(set)
+    for command, essay_id in work:
+        essays[command].add(essay_id)
+    return [
+        shlex.join(["assay", "versus", *command, *(part for essay in sorted(ids) for part in ("--essay", essay))])
+        for command, ids in essays.items()
+    ]

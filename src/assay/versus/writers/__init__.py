@@ -1,0 +1,1 @@
+"""Workflows that continue an opening."""
