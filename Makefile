@@ -16,6 +16,7 @@ demo: setup
 	mkdir -p demo
 	cd demo && ../$(BIN)/assay init --samples
 	cd demo && ../$(BIN)/assay versus run essays --model local --orch draft_and_edit --budget 2
+	@echo "To get there: source .venv/bin/activate && cd demo"
 
 test: setup
 	$(BIN)/pytest -m 'not model' --numprocesses auto

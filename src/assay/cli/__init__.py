@@ -46,7 +46,7 @@ def run(arguments: Sequence[str]) -> int:
     except Exception as error:
         if usage := getattr(error, "format_message", None):
             command = getattr(getattr(error, "ctx", None), "command_path", "assay")
-            return output.fail(f"{usage()} See `{command} --help`.", 2) if usage() else 2
+            return output.fail(f"{usage().rstrip('.')}\nSee `{command} --help`.", 2) if usage() else 2
         if "--debug" in arguments:
             raise
         if isinstance(error, AssayError):

@@ -11,7 +11,8 @@ app = typer.Typer(
     help="A lab for LLM workflows: run them, compare them blind, and never pay for a call twice.",
     no_args_is_help=True,
     add_completion=False,
-    context_settings={"help_option_names": ["--help", "-h"]},
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )
 for command in (project.init, project.doctor, journal.runs, journal.trace, journal.resume):
     app.command()(grouped(command))

@@ -15,19 +15,13 @@ from assay.cli.output import Output
 if TYPE_CHECKING:
     from assay.engine.lab import Lab
 
-_GENERAL, _SPENDING, _CHOOSING = "General", "Spending", "Choosing essays"
-
 
 @dataclass(frozen=True)
 class Common:
     context: typer.Context
-    json: Annotated[
-        bool, Option("--json", help="Print one JSON document; progress goes to stderr.", rich_help_panel=_GENERAL)
-    ] = False
-    prod: Annotated[
-        bool, Option("--prod", help="Use the database named prod in assay.toml.", rich_help_panel=_GENERAL)
-    ] = False
-    debug: Annotated[bool, Option("--debug", help="Show tracebacks.", rich_help_panel=_GENERAL)] = False
+    json: Annotated[bool, Option("--json", help="Print one JSON document; progress goes to stderr.")] = False
+    prod: Annotated[bool, Option("--prod", help="Use the database named prod in assay.toml.")] = False
+    debug: Annotated[bool, Option("--debug", help="Show tracebacks.")] = False
 
     @property
     def output(self) -> Output:
@@ -43,44 +37,28 @@ class Common:
 
 @dataclass(frozen=True)
 class Spending:
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="Print the plan and its estimate; send nothing.", rich_help_panel=_SPENDING)
-    ] = False
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the plan and its estimate; send nothing.")] = False
     max_cost: Annotated[
         float | None,
-        Option(min=0, metavar="USD", help="A ceiling on what this command pays.", rich_help_panel=_SPENDING),
+        Option(min=0, metavar="USD", help="A ceiling on what this command pays."),
     ] = None
-    yes: Annotated[
-        bool, Option("--yes", "-y", help="Do not ask before spending over $10.", rich_help_panel=_SPENDING)
-    ] = False
-    limit: Annotated[
-        int | None, Option(min=0, metavar="N", help="Do at most this many runs.", rich_help_panel=_SPENDING)
-    ] = None
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask before spending over $10.")] = False
+    limit: Annotated[int | None, Option(min=0, metavar="N", help="Do at most this many runs.")] = None
     concurrency: Annotated[
         int | None,
-        Option(
-            min=1, metavar="N", help="Runs at once, and requests at once to each provider.", rich_help_panel=_SPENDING
-        ),
+        Option(min=1, metavar="N", help="Runs at once, and requests at once to each provider."),
     ] = None
     retry_failed: Annotated[
         bool,
-        Option(
-            "--retry-failed", help="Ask again for refused, truncated and malformed replies.", rich_help_panel=_SPENDING
-        ),
+        Option("--retry-failed", help="Ask again for refused, truncated and malformed replies."),
     ] = False
 
 
 @dataclass(frozen=True)
 class Choosing:
-    essay: Annotated[
-        list[str] | None, Option(metavar="ID", help="Only this essay. Repeatable.", rich_help_panel=_CHOOSING)
-    ] = None
-    prefix_label: Annotated[
-        list[str] | None, Option(metavar="LABEL", help="Where essays are cut. Repeatable.", rich_help_panel=_CHOOSING)
-    ] = None
-    include_stale: Annotated[
-        bool, Option("--include-stale", help="Excluded and dropped essays too.", rich_help_panel=_CHOOSING)
-    ] = False
+    essay: Annotated[list[str] | None, Option(metavar="ID", help="Only this essay. Repeatable.")] = None
+    prefix_label: Annotated[list[str] | None, Option(metavar="LABEL", help="Where essays are cut. Repeatable.")] = None
+    include_stale: Annotated[bool, Option("--include-stale", help="Excluded and dropped essays too.")] = False
 
     @property
     def arguments(self) -> dict[str, Any]:

@@ -17,6 +17,7 @@ _BLOCKS = {
 }
 _EMPHASIS = {"em": "*", "i": "*", "strong": "**", "b": "**", "code": "`"}
 _INVISIBLE = re.compile("[\u00ad\u200a\u200b\u2060\ufeff]")
+_WHOLLY_EMPHASISED = re.compile(r"^(\*+)([^*]+)\1$")
 _LINE_BREAK = "\u2028"
 
 
@@ -42,7 +43,9 @@ def _block(element: HtmlElement) -> Iterator[Block]:
     if tag in HEADINGS:
         # Broken markup can leave a heading open, with the section's paragraphs inside it.
         parts = list(blocks_in(element))
-        yield from (Block(first.text.replace("\n", " ").strip("*"), HEADINGS[tag]) for first in parts[:1])
+        yield from (
+            Block(_WHOLLY_EMPHASISED.sub(r"\2", first.text.replace("\n", " ")), HEADINGS[tag]) for first in parts[:1]
+        )
         yield from parts[1:]
         return
     if tag in {"ul", "ol"}:

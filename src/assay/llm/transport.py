@@ -40,6 +40,7 @@ class Transport:
             http_client=self._sdk.DefaultAioHttpClient(),
         )
         self._base_url = base_url
+        self._network_errors = (self._sdk.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError, OSError)
 
     async def send(self, request: WireRequest, on_first_byte: Callable[[], None]) -> str:
         """The response's body; for a stream, the body that its events add up to."""
@@ -52,7 +53,7 @@ class Transport:
             body = (await response.aread()).decode(errors="replace")
             _check(response.status_code, body, response.headers)
             return body
-        except (httpx2.HTTPError, aiohttp.ClientError, TimeoutError) as error:
+        except self._network_errors as error:
             message = f"the connection broke mid-reply: {error or type(error).__name__}"
             raise ProviderError(message, response=json.dumps(stream.response), maybe_billed=True) from error
         finally:
@@ -73,7 +74,7 @@ class Transport:
             )
         except self._sdk.APIStatusError as error:
             raise _failure(error.status_code, error.response.text, error.response.headers) from None
-        except (self._sdk.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError, TimeoutError) as error:
+        except self._network_errors as error:
             causes = _causes(error)
             unsent = any(isinstance(c, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError) for c in causes)
             reason = next((str(cause) for cause in reversed(causes) if str(cause)), "timed out")

@@ -62,7 +62,7 @@ def _database(prod: bool) -> Finding:
 def _provider(project: Project, catalog: Catalog, name: str) -> Finding:
     provider = catalog.provider(name)
     variable = provider.settings.api_key_env
-    if variable and name not in project.settings.providers and not project.variable(variable):
+    if variable and provider.vendor == name and not project.variable(variable):
         return "note", f"{variable} is not set; put it in .env to use these models"
     return "ok", provider.endpoint + (f", with {variable}" if catalog.api_key(provider) else ", with no key")
 

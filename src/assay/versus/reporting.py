@@ -14,7 +14,7 @@ from assay.money import total
 from assay.stats.intervals import Share, clustered_share
 from assay.text import count_words
 from assay.versus.completing import chosen_cuts
-from assay.versus.openings import prefixes
+from assay.versus.openings import Cut, prefixes
 from assay.versus.records import Completion, Judgment
 from assay.versus.standings import Pair, Panel, Standings, key_of
 
@@ -52,6 +52,8 @@ class Contestant:
     also_known_as: list[str]
     knobs: dict[str, str]
     n_texts: int
+    n_unwritten: int
+    """Essays on which it has no text at all: never run, or failed on an error."""
     n_complete: int
     not_paired: dict[str, int]
     n_flawed: int
@@ -125,7 +127,7 @@ def report(
         n_essays=len({essay.essay_id for essay in cuts}),
         vs_human=vs_human,
         head_to_head=head_to_head,
-        contestants=[_contestant(name, texts, standings) for (_, name), texts in sorted(by_contestant.items())],
+        contestants=[_contestant(name, texts, standings, cuts) for (_, name), texts in sorted(by_contestant.items())],
         judges=[_judge_summary(panel, verdicts) for panel, verdicts in panels.items()],
     )
 
@@ -178,7 +180,7 @@ def _share(pairs: Iterable[Pair], verdicts: Verdicts) -> Share | None:
     return clustered_share(by_essay.values())
 
 
-def _contestant(name: str, texts: list[Completion], standings: Standings) -> Contestant:
+def _contestant(name: str, texts: list[Completion], standings: Standings, cuts: list[Cut]) -> Contestant:
     complete = [text for text in texts if text.outcome is Outcome.COMPLETE]
     words = [count_words(text.text) for text in complete]
     errors = [
@@ -191,6 +193,7 @@ def _contestant(name: str, texts: list[Completion], standings: Standings) -> Con
         also_known_as=[other for other, canonical in standings.contestant_of.items() if canonical == name != other],
         knobs={knob: value for knob, value in texts[-1].config.knobs.items() if knob != "model"},
         n_texts=len(texts),
+        n_unwritten=sum(cut.label == texts[0].prefix_label for cut in cuts) - len({text.essay_id for text in texts}),
         n_complete=len(complete),
         not_paired=dict(Counter(str(text.outcome) for text in texts if text.outcome is not Outcome.COMPLETE)),
         n_flawed=sum(text.flaws > 0 for text in complete),

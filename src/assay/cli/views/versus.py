@@ -133,10 +133,11 @@ def _matchup_row(matchup: Matchup) -> list[object]:
 
 
 def _contestant_row(contestant: Contestant, many_labels: bool) -> list[object]:
+    left_out = contestant.not_paired | {"unwritten": contestant.n_unwritten}
     return [
         contestant.source_id + f" ({contestant.prefix_label})" * many_labels,
-        f"{contestant.n_complete} of {contestant.n_texts}",
-        ", ".join(f"{n} {outcome}" for outcome, n in contestant.not_paired.items()) or "–",
+        f"{contestant.n_complete} of {contestant.n_texts + contestant.n_unwritten}",
+        ", ".join(f"{n} {outcome}" for outcome, n in left_out.items() if n) or "–",
         "–" if contestant.mean_words is None else f"{contestant.mean_words:,.0f}",
         percent(contestant.length_error, signed=True),
         dollars(contestant.cost_per_text_usd),

@@ -4,6 +4,7 @@ Each file in `versions/` is named `<revision>_<what it does>.py`, and revisions 
 That lets the usual case, a database that is up to date, be seen without importing Alembic.
 """
 
+import threading
 from pathlib import Path
 
 from sqlalchemy import Connection, inspect
@@ -12,6 +13,7 @@ from assay.errors import StoreError
 
 _FOLDER = Path(__file__).parent
 _POSTGRES_LOCK = int.from_bytes(b"assay")
+_ALEMBIC_LOCK = threading.Lock()  # It keeps its connection in a global.
 
 
 def revisions() -> list[str]:
@@ -40,4 +42,5 @@ def upgrade(connection: Connection) -> None:
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_POSTGRES_LOCK})")
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
-    command.upgrade(config, "head")
+    with _ALEMBIC_LOCK:
+        command.upgrade(config, "head")

@@ -33,10 +33,13 @@ class Label(StrEnum):
 _BY_TEXT = {label.lower(): label for label in Label}
 _ANY_LABEL = "|".join(_BY_TEXT)
 _LAST = re.compile(rf"\b({_ANY_LABEL})(?:</\w+>|[^\w?])*\Z")
-# What comes before a label that is mentioned and not chosen: a denial, a rival, or prose that quotes it.
-_NOT_A_CHOICE = re.compile(
-    rf"(?:\b(?:not|nor|than)\W*|(?:{_ANY_LABEL})\W*(?:\bor\b|\band\b|[/|,\n])\W*|(?<!\bis)(?<=[a-z]) [\"“'‘])\Z"
+_MENTIONS = (
+    r"\b(not|nor|than)\W*",  # Denied.
+    rf"({_ANY_LABEL})[^\w\n]*(\bor\b|\band\b|[/|,])\W*",  # One of two.
+    rf"(^|\n)\W*({_ANY_LABEL})[^\w\n]*\n\W*",  # The last of a list.
+    r"(?<!\bis)(?<=[a-z]) [\"“'‘]",  # Quoted in passing.
 )
+_BEFORE_A_MENTION = re.compile(rf"({'|'.join(_MENTIONS)})\Z")
 _ENDING_CHARACTERS = 400
 
 
@@ -51,4 +54,4 @@ def final_label(reply: str) -> Label:
 
 def _is_only_mentioned(before: str, label: str) -> bool:
     rivals_only = before.replace(label, "…")  # Saying the same label twice is still choosing it.
-    return bool(_NOT_A_CHOICE.search(rivals_only))
+    return bool(_BEFORE_A_MENTION.search(rivals_only))

@@ -1,0 +1,79 @@
+import ipaddress
+import os
+import socket
+from pathlib import Path
+
+import pytest
+
+from assay import Lab
+
+from support import postgres
+from support.project import ProjectFolder
+from support.server import ScriptedServer
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(autouse=True)
+def no_paid_api(monkeypatch, request):
+    """No real key is in reach, and only the tests that download a model can connect beyond this machine."""
+    for name in list(os.environ):
+        if name.startswith(("ANTHROPIC_", "OPENAI_", "OPENROUTER_")):
+            monkeypatch.delenv(name)
+    if request.node.get_closest_marker("model"):
+        return
+    connect = socket.socket.connect
+
+    def loopback_only(self, address):
+        assert isinstance(address, str) or ipaddress.ip_address(address[0]).is_loopback, f"a test dialled {address}"
+        return connect(self, address)
+
+    monkeypatch.setattr(socket.socket, "connect", loopback_only)
+
+
+@pytest.fixture
+def server():
+    scripted = ScriptedServer()
+    yield scripted
+    scripted.stop()
+
+
+@pytest.fixture
+def project(tmp_path, server, monkeypatch):
+    """A project on SQLite, whose every provider is the scripted server."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+    monkeypatch.setenv("OPENROUTER_BASE_URL", f"{server.url}/v1")
+    return ProjectFolder(tmp_path, server.url)
+
+
+@pytest.fixture(scope="session")
+def new_postgres_database():
+    if (binaries := postgres.find_binaries()) is None:
+        unavailable("PostgreSQL is not installed")
+    with postgres.cluster(binaries) as new_database:
+        yield new_database
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def each_database(request, project):
+    """Runs the test twice, with the project on each database."""
+    if request.param == "postgres":
+        project.configure(f'[databases]\ndefault = "{request.getfixturevalue("new_postgres_database")()}"')
+    return request.param
+
+
+@pytest.fixture
+def lab(project):
+    with Lab() as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        unavailable(f"the public test data is not at {folder}")
+    return folder

@@ -1,0 +1,125 @@
+import pytest
+
+from assay.documents.document import as_markdown
+from assay.documents.sources import open_source
+
+LONG = "This sentence is here so that the page has enough prose to be taken for an article by anyone."
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(name, text):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        document = open_source(tmp_path / name).items[0].read()
+        return document.title, as_markdown(document.blocks)
+
+    return read
+
+
+def test_markdown_loses_its_notes_links_and_images_and_keeps_the_rest(read):
+    source = r"""# The *Title*
+
+A [claim](https://example.org)[^1] with $a_1 * b_2 * c$, $5 and $10,
+a List<Item> and `[^code]`.[^undefined]
+
+![A chart](chart.png)
+
+Setext heading
+--------------
+
+1. One
+   - inner
+2. Two
+
+> Quoted.
+
+```
+x = {{ 2+2 }}
+```
+
+| a | b |
+|---|---|
+| 1 | 2 |
+
+{# {{ 2+2 }} {candidate_b}
+
+*Thanks to A. Reader for comments on a draft.*
+
+[^1]: A footnote.
+
+    Its second paragraph.
+"""
+    assert read("a.md", source) == (
+        "The *Title*",
+        "A claim with $a_1 * b_2 * c$, $5 and $10, a List<Item> and `[^code]`.\n\n## Setext heading\n\n"
+        "1. One\n\n   - inner\n2. Two\n\n> Quoted.\n\n"
+        "```\nx = {{ 2+2 }}\n```\n\n| a | b |\n| --- | --- |\n| 1 | 2 |\n\n"
+        "{# {{ 2+2 }} {candidate_b}",
+    )
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "## Acknowledgements\n\nTo all.\n\n## Appendix\n\nMore.",
+        "### Footnotes:\n\n1. A note.",
+        "**References**\n\nA book.",
+        "Acknowledgments: to all.",
+        "I am very grateful to many people for helpful discussions.",
+    ],
+)
+def test_back_matter_goes(read, ending):
+    assert read("a.md", f"One.\n\nTwo.\n\nThree.\n\nThe end.\n\n{ending}")[1].endswith("The end.")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["One.\n\n## Notes\n\nOn music.\n\n## Chords\n\nThe end.", "One.\n\nThanks to the printing press, it spread."],
+)
+def test_what_only_resembles_back_matter_stays(read, text):
+    assert read("a.md", text)[1] == text
+
+
+def test_opening_thanks_and_contents_go_without_the_essay(read):
+    source = "## Acknowledgements\n\nTo all.\n\n## Contents\n\n- Start\n\n## Start\n\nOne.\n\nTwo."
+    assert read("a.md", source)[1] == "## Start\n\nOne.\n\nTwo."
+
+
+def test_a_blog_page(read):
+    page = f"""<html><head><title>Real title | A blog</title></head><body>
+    <header><h1>A blog</h1><nav><a href="/">Home</a></nav></header>
+    <div class="has-sidebar"><article>
+      <header><h1>Real title</h1><p class="byline">By someone</p></header>
+      <p>{LONG}<sup><a href="#fn1">1</a></sup> See figure <a href="#figure">2</a> and 10<sup>3</sup>.</p>
+      <div class="share-buttons">Share this</div>
+      <section><header><h2>Part <a class="headerlink" href="#part">¶</a></h2></header>
+      <p>Then <math alttext="x^2"><mi>x</mi></math> <em>matters </em>here.
+      <span class="sidenote">Aside.</span></p></section>
+      <div class="footnotes"><ol><li>{LONG * 9}</li></ol></div>
+    </article><div id="comments">First!</div></div><footer>Copyright</footer></body></html>"""
+    assert read("a.html", page) == (
+        "Real title",
+        f"{LONG} See figure 2 and 10^3.\n\n## Part\n\nThen $x^2$ *matters* here.",
+    )
+
+
+def test_a_page_without_semantic_markup(read):
+    links = "".join(f'<div><a href="/{n}">Other post {n}</a></div>' for n in range(6))
+    paragraphs = [f"{word}. {LONG} {LONG}" for word in ("First", "Second", "Third")]
+    page = f"<title>Old</title><div>{links}</div><div>{'<br><br>'.join(paragraphs)}</div><div>{links}</div>"
+    assert read("a.html", page) == ("Old", "\n\n".join(paragraphs))
+
+
+def test_plain_text(read):
+    text = (
+        "A Title\n\nby Some Author\n\nWrapped at the\nmargin [1].\n\nA Heading\n\n"
+        "    Some verse,\n    indented.\n\n- one\n- two\n\nThe end.\n\nNotes\n\n[1] A note.\n"
+    )
+    assert read("a.txt", text) == (
+        "A Title",
+        "Wrapped at the margin.\n\n## A Heading\n\n> Some verse,\n> indented.\n\n- one\n- two\n\nThe end.",
+    )
+
+
+def test_plain_text_with_a_paragraph_on_each_line(read):
+    assert read("a.txt", "A Title\nOne is here.\nTwo is here.\n") == ("A Title", "One is here.\n\nTwo is here.")

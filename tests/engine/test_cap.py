@@ -1,0 +1,148 @@
+"""The dollar cap is a ceiling, and what it allows is well spent."""
+
+import asyncio
+import random
+from decimal import Decimal
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from assay import CostGuardError, Job, Model, UsageError, Workflow
+from assay.engine.failures import CapReached
+from assay.engine.wallet import Account, Wallet
+
+from support.flows import ECHO, Ask, Chain, run_all
+from support.server import Say
+
+
+def bill(server, written):
+    """Answer slowly, and keep the server's own account of what it charged."""
+    charges = []
+
+    async def script(request):
+        await asyncio.sleep(0.3 if request.number <= 100 else 0.01)
+        tokens = (20, written())
+        charges.append(Decimal(tokens[0] + 5 * tokens[1]) / 10**6)
+        return Say(f"reply {request.number}", tokens=tokens)
+
+    server.script = script
+    return charges
+
+
+@pytest.mark.usefixtures("each_database")
+@pytest.mark.parametrize("least_written", [2000, 200])
+async def test_100_concurrent_requests_never_pass_the_cap_and_use_most_of_it(project, server, lab, least_written):
+    class Wide(Workflow[str, list[str]]):
+        model: Model
+
+        async def execute(self, run, _):
+            return await run.gather(run.ask(f"ask-{n}", self.model, ECHO, text="go") for n in range(400))
+
+    chance = random.Random(7)
+    charges = bill(server, lambda: chance.randint(least_written, 2000))
+    everyone_is_in = asyncio.Event()
+    answer = server.script
+
+    async def once_100_are_in_flight(request):
+        if server.active == 100:
+            everyone_is_in.set()
+        await asyncio.wait_for(everyone_is_in.wait(), 30)
+        return await answer(request)
+
+    server.script = once_100_are_in_flight
+    result = await run_all(lab, Wide(model="lab/small"), [""], max_cost="1.20", concurrency=100)
+    assert server.peak == 100
+    assert Decimal("0.96") <= sum(charges) == result.cost_usd <= Decimal("1.20")
+    assert isinstance(result.stopped_by, CostGuardError)
+
+
+def test_the_command_stops_at_the_cap_and_the_same_command_carries_on(project, server):
+    project.add_essays(120)
+    server.script = lambda request: Say(f"<continuation>Reply {request.number}</continuation>", tokens=(400, 2000))
+    command = "versus complete --model lab/small --concurrency 100 --max-cost 0.5"
+    results = [project.json(command, code=code) for code in (3, 3, 0)]
+    assert all(0.4 <= result["cost_usd"] <= 0.5 for result in results[:2])
+    assert sum(result["done"] for result in results) == len(server.requests) == 120
+
+
+async def test_a_tight_cap_buys_finished_runs(lab, server):
+    charges = bill(server, lambda: 2000)
+    result = await run_all(
+        lab, Chain(model="lab/small", length=4), map(str, range(50)), max_cost="0.25", concurrency=50
+    )
+    assert len(charges) == 24
+    assert result.done == 6
+
+
+async def test_a_cap_below_one_request_is_refused_with_both_figures(lab, server):
+    with pytest.raises(CostGuardError, match=r"cap of \$0\.005 is below one request's worst case, \$0\.0102"):
+        await lab.run(Ask(model="lab/small"), "go", max_cost=0.005)
+    assert not server.requests
+    assert lab.runs()[0].run.status == "stopped"
+
+
+async def test_an_unknown_price_is_null_and_cannot_run_under_a_cap(lab, server):
+    with pytest.raises(UsageError, match="price of lab/other is unknown"):
+        await lab.run(Ask(model="lab/other"), "go", max_cost=100)
+    assert not server.requests
+    result = await run_all(lab, Ask(model="lab/other"), ["go"])
+    assert (result.done, result.cost_usd, lab.trace(result.runs[0].id).exchanges[0].cost_usd) == (1, None, None)
+
+
+async def test_a_reply_without_usage_counts_its_worst_case_against_the_cap(lab, server):
+    server.play(Say("reply", tokens=None))
+    result = await run_all(lab, Ask(model="lab/small"), map(str, range(10)), max_cost="0.035")
+    assert (len(server.requests), result.cost_usd, result.spend.unknown_requests) == (3, None, 3)
+
+
+async def test_a_workflow_cannot_finish_by_swallowing_the_cap(lab, server):
+    class Greedy(Workflow[str, str]):
+        model: Model
+
+        async def execute(self, run, text):
+            await asyncio.gather(run.ask("ask", self.model, ECHO, text=text), return_exceptions=True)
+            return "made up"
+
+    result = await run_all(lab, Greedy(model="lab/small"), ["go"], max_cost=0)
+    assert result.runs[0].status == "stopped"
+
+
+async def test_what_is_in_the_journal_needs_no_money(lab, server):
+    await lab.run(Chain(model="lab/small", length=3), "go")
+    assert (await run_all(lab, Chain(model="lab/small", length=2), ["go"], max_cost=0)).done == 1
+
+
+async def test_estimates_come_from_past_runs(lab, server):
+    flow = Chain(model="lab/small")
+    assert lab.plan([Job(flow, "a")]).estimate_usd is None
+    await lab.run(flow, "a")
+    assert lab.plan([Job(flow, text) for text in "abc"]).estimate_usd == 2 * 3 * Decimal("0.00035")
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.integers(0, 60), st.lists(st.lists(st.tuples(st.integers(1, 9), st.integers(0, 9), st.integers(0, 3)))))
+def test_no_order_of_requests_overdraws_or_deadlocks_the_wallet(cap, runs):
+    wallet, exposure = Wallet(Decimal(cap)), []
+
+    async def run(requests):
+        account = Account(len(requests))
+        try:
+            for worst, cost, delay in requests:
+                reservation = await wallet.reserve(account, Decimal(worst))
+                exposure.append(worst)
+                assert wallet.spent + sum(exposure) <= cap
+                for _ in range(delay):
+                    await asyncio.sleep(0)
+                exposure.remove(worst)
+                reservation.cost = Decimal(min(cost, worst))
+                wallet.settle(reservation)
+        except CapReached:
+            assert wallet.spent + worst > cap
+        finally:
+            wallet.close(account)
+
+    async def all_runs():
+        await asyncio.wait_for(asyncio.gather(*map(run, runs)), 10)
+
+    asyncio.run(all_runs())

@@ -1,0 +1,126 @@
+"""Against llama.cpp and a real model, neither of which was written here."""
+
+import asyncio
+
+import psutil
+import pytest
+
+from assay import Lab, Message, Request, Tool, ToolResult
+from assay.llm.local import weights
+from assay.llm.local.server import EmbeddedServer
+
+from support.flows import send
+from support.project import wait_until
+
+pytestmark = pytest.mark.model
+
+REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMALL = f"local/{REPOSITORY}"
+CAPITAL = Request((Message.user("What is the capital of France?"),), system="Answer in one sentence.", words=20)
+CITY = {"type": "object", "properties": {"city": {"type": "string", "maxLength": 20}}, "required": ["city"]}
+WEATHER = Tool("weather", "Get the weather in a city.", CITY)
+
+
+@pytest.fixture(scope="module")
+def llama_server(tmp_path_factory):
+    server = asyncio.run(EmbeddedServer.start(weights.find(REPOSITORY, tmp_path_factory.mktemp("root")), 1024))
+    yield server
+    server.stop()
+
+
+@pytest.fixture(params=["anthropic", "openai", "openai-streamed"])
+def llama_lab(request, project, llama_server):
+    """A lab whose provider `llama` is that server, reached through one SDK."""
+    kind, _, streamed = request.param.partition("-")
+    project.write(".env", f"LLAMA_KEY={llama_server.key}")
+    project.configure(
+        f'[providers.llama]\nkind = "{kind}"\nbase_url = "{llama_server.address}/v1"\napi_key_env = "LLAMA_KEY"\n'
+        + "stream = true" * bool(streamed)
+    )
+    with Lab() as lab:
+        yield lab
+
+
+async def test_each_sdk_gets_text_and_usage(llama_lab):
+    [exchange] = (await send(llama_lab, "llama/m@temperature=0@max_tokens=200", CAPITAL)).exchanges
+    assert (exchange.outcome, "Paris" in exchange.reply.text) == ("complete", True)
+    assert 20 < exchange.input_tokens < 40
+    assert exchange.output_tokens > 2
+
+
+async def test_each_sdk_reports_truncation(llama_lab):
+    [exchange] = (await send(llama_lab, "llama/m@temperature=0@max_tokens=2", CAPITAL)).exchanges
+    assert (exchange.outcome, exchange.output_tokens) == ("truncated", 2)
+
+
+async def test_each_sdk_reports_an_overflow_with_both_sizes(llama_lab):
+    trace = await send(llama_lab, "llama/m", Request((Message.user("word " * 2000),)))
+    assert "the prompt has 2,0" in trace.run.error
+    assert "the context is 1,024" in trace.run.error
+
+
+async def test_each_sdk_carries_tools_and_their_results(llama_lab, lab):
+    question = (Message.user("What is the weather in Oslo?"),)
+    first = (await send(lab, f"{SMALL}@temperature=0", Request(question, tools=(WEATHER,), must_call=True))).exchanges[
+        0
+    ]
+    [call] = first.reply.tool_calls
+    assert (call.name, "Oslo" in call.arguments["city"]) == ("weather", True)
+
+    conversation = (
+        *question,
+        first.reply.message,
+        Message.user(ToolResult(call.id, "Snow, and " + "more snow, " * 30)),
+    )
+    [second] = (await send(llama_lab, "llama/m@max_tokens=5", Request(conversation, tools=(WEATHER,)))).exchanges
+    assert second.outcome in {"complete", "truncated"}
+    assert second.input_tokens > first.input_tokens + 90
+
+
+async def test_the_server_wants_its_key(project, llama_server):
+    project.configure(f'[providers.llama]\nkind = "openai"\nbase_url = "{llama_server.address}/v1"')
+    with Lab() as lab:
+        assert "key was rejected" in (await send(lab, "llama/m", CAPITAL)).run.error
+
+
+async def test_schema_output(lab):
+    [exchange] = (await send(lab, f"{SMALL}@temperature=0", Request(CAPITAL.messages, schema=CITY))).exchanges
+    assert (exchange.outcome, "Paris" in exchange.reply.text, exchange.cost_usd) == ("complete", True, 0)
+
+
+def test_the_whole_job_and_a_rerun_that_starts_no_server(project):
+    project.json("init --samples")
+    command = f"versus run essays/rough-maps.md --model {SMALL} --orch draft_and_edit --budget 2 --max-cost 0"
+    result = project.json(command)
+    assert (result["done"], result["requests"]) == (5, 11)
+    assert [(row["opponent"], row["n_judged"]) for row in result["report"]["vs_human"]] == [("model-written", 1)] * 2
+    assert result["report"]["judges"][0]["reads_logprobs"]
+    assert project.json(command)["requests"] == 0
+
+
+def test_two_real_essays_go_through_and_one_too_long_says_so(project, shared_data):
+    names = ["olah-carter-research-debt.html", "russell-on-induction.xhtml", "thoreau-civil-disobedience.txt"]
+    result = project.json(f"versus run --model {SMALL}", *(shared_data / "essays" / name for name in names), code=1)
+    [too_long] = [run["error"] for run in result["runs"] if run["status"] == "failed"]
+    assert ("needs about 12," in too_long, "is 8,192 tokens" in too_long) == (True, True)
+    assert result["report"]["vs_human"][0]["n_judged"] == 2
+
+
+def test_the_server_does_not_outlive_a_killed_command(project):
+    project.json("init --samples")
+    command = project.spawn(f"versus run essays --model {SMALL}")
+    next(line for line in command.stdout if line.startswith("[done"))
+    [server] = psutil.Process(command.pid).children()
+    command.kill()
+    command.communicate()
+    wait_until(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_first_use_downloads_with_a_progress_bar(project, monkeypatch):
+    cache = project.root / "cache"
+    monkeypatch.setenv("ASSAY_CACHE", str(cache))
+    monkeypatch.setenv("HF_HUB_CACHE", str(cache))  # Files that the hub's client has already are only copied.
+    project.json("init --samples")
+    exit_code, shown = project.in_a_terminal(f"versus run essays --model {SMALL} --limit 1")
+    assert (exit_code, "model.safetensors: 100%" in shown) == (0, True)
+    assert [path.suffix for path in cache.rglob("*") if path.stat().st_size > 10**6] == [".gguf"]

@@ -1,0 +1,221 @@
+"""A loopback server that speaks both wire formats, streamed and not, and misbehaves on request."""
+
+import asyncio
+import inspect
+import json
+import threading
+import time
+from dataclasses import dataclass, field
+
+from aiohttp import web
+
+
+@dataclass
+class Received:
+    number: int
+    wire: str
+    raw: bytes
+    headers: dict
+    at: float = field(default_factory=time.monotonic)
+
+    @property
+    def body(self):
+        return json.loads(self.raw)
+
+    @property
+    def text(self):
+        """All the prompt text, in order."""
+        contents = [self.body.get("system"), *(message["content"] for message in self.body["messages"])]
+        return "\n".join(c if isinstance(c, str) else "".join(b.get("text", "") for b in c) for c in contents if c)
+
+    @property
+    def role(self):
+        marks = {"Continuation B": "judge", "<cuts>": "editor", "<critique>": "critic"}
+        return next((role for mark, role in marks.items() if mark in self.text), "writer")
+
+
+@dataclass
+class Say:
+    text: str | None = ""
+    stop: str = "end"  # Or "length", "refusal", or a provider's own word.
+    thinking: str | None = None
+    calls: tuple = ()  # Of (name, arguments as text).
+    tokens: tuple | None = (100, 50)
+    cached: int = 0
+    logprobs: dict | None = None
+    usage_extra: dict = field(default_factory=dict)
+    stream_fault: str | None = None  # "ends", "drops" or "error"
+
+
+@dataclass
+class Raw:
+    status: int = 200
+    body: object = None
+    headers: dict = field(default_factory=dict)
+
+
+def error(status, message="scripted failure", headers=None, **fields):
+    return Raw(status, {"type": "error", "error": {"type": "api_error", "message": message, **fields}}, headers or {})
+
+
+def prose(marker, words=30):
+    return " ".join([marker, *["word"] * (words - 1)])
+
+
+def essayist(request):
+    """Plays every role, and never says the same thing twice."""
+    if request.role == "judge":
+        return "Both have merit.\n\nA slightly preferred"
+    if request.role == "critic":
+        return f"<critique>Note {request.number}.</critique>"
+    return f"<continuation>{prose(f'{request.role}-{request.number}')}</continuation>"
+
+
+class ScriptedServer:
+    def __init__(self):
+        self.script = essayist
+        self.requests = []
+        self.answered = []
+        self.active = self.peak = 0
+        self.pages = {}
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        self.url = asyncio.run_coroutine_threadsafe(self._start(), self._loop).result()
+
+    def play(self, *replies):
+        """These in turn, and then the last for ever."""
+        first = len(self.requests) + 1
+        self.script = lambda request: replies[min(request.number - first, len(replies) - 1)]
+
+    def stop(self):
+        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    async def _start(self):
+        app = web.Application(client_max_size=2**26)
+        app.add_routes([web.post("/v1/{path:messages|chat/completions}", self._model), web.get("/{p:.*}", self._page)])
+        self._runner = web.AppRunner(app, shutdown_timeout=0.01, access_log=None, handler_cancellation=True)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=512).start()
+        return f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+
+    async def _page(self, http):
+        if http.path not in self.pages:
+            raise web.HTTPNotFound
+        content_type, body = self.pages[http.path]
+        return web.Response(
+            body=body.encode() if isinstance(body, str) else body, headers={"content-type": content_type}
+        )
+
+    async def _model(self, http):
+        wire, raw = "anthropic" if http.path.endswith("messages") else "openai", await http.read()
+        request = Received(len(self.requests) + 1, wire, raw, {k.lower(): v for k, v in http.headers.items()})
+        self.requests.append(request)
+        self.active += 1
+        self.peak = max(self.peak, self.active)
+        try:
+            reply = self.script(request)
+            reply = await reply if inspect.isawaitable(reply) else reply
+        finally:
+            self.active -= 1
+        if isinstance(reply, Raw):
+            text = reply.body if isinstance(reply.body, str) else json.dumps(reply.body)
+            return web.Response(status=reply.status, text=text, content_type="application/json", headers=reply.headers)
+        say = Say(reply) if isinstance(reply, str) else reply
+        self.answered.append(request)
+        whole, events = (_anthropic if wire == "anthropic" else _openai)(say)
+        return await _stream(http, events, say.stream_fault) if request.body.get("stream") else web.json_response(whole)
+
+
+async def _stream(http, events, fault):
+    response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+    await response.prepare(http)
+    await response.write(b": PROCESSING\n\n")
+    if fault:
+        failure = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
+        events = events[:3] + ([failure] if fault == "error" else [])
+    for event in events:
+        name = f"event: {event['type']}\n" if "type" in event else ""
+        await response.write(f"{name}data: {event if event == '[DONE]' else json.dumps(event)}\n\n".encode())
+    if fault == "drops":
+        http.transport.abort()
+    return response
+
+
+def _halves(text):
+    return [text[: len(text) // 2], text[len(text) // 2 :]]
+
+
+def _anthropic(say):
+    blocks, events = [], []
+
+    def add(block, start, deltas):
+        index = len(blocks)
+        blocks.append(block)
+        events.append({"type": "content_block_start", "index": index, "content_block": block | start})
+        events.extend({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
+        events.append({"type": "content_block_stop", "index": index})
+
+    if say.thinking is not None:
+        deltas = [{"type": "thinking_delta", "thinking": half} for half in _halves(say.thinking)]
+        block = {"type": "thinking", "thinking": say.thinking, "signature": "signed"}
+        add(block, {"thinking": "", "signature": ""}, [*deltas, {"type": "signature_delta", "signature": "signed"}])
+    if say.text:
+        add(
+            {"type": "text", "text": say.text},
+            {"text": ""},
+            [{"type": "text_delta", "text": h} for h in _halves(say.text)],
+        )
+    for number, (name, arguments) in enumerate(say.calls):
+        deltas = [{"type": "input_json_delta", "partial_json": half} for half in _halves(arguments)]
+        add(
+            {"type": "tool_use", "id": f"toolu_{number}", "name": name, "input": json.loads(arguments)},
+            {"input": {}},
+            deltas,
+        )
+
+    stop = {"end": "tool_use" if say.calls else "end_turn", "length": "max_tokens"}.get(say.stop, say.stop)
+    read, written = say.tokens or (None, None)
+    usage = {"input_tokens": read and read - say.cached, "cache_read_input_tokens": say.cached, **say.usage_extra}
+    message = {"id": "msg", "type": "message", "role": "assistant", "content": [], "stop_reason": None}
+    return message | {"content": blocks, "stop_reason": stop, "usage": usage | {"output_tokens": written}}, [
+        {"type": "message_start", "message": message | {"usage": usage | {"output_tokens": written and 1}}},
+        *events,
+        {
+            "type": "message_delta",
+            "delta": {"stop_reason": stop},
+            "usage": {"output_tokens": written, "input_tokens": None},
+        },
+        {"type": "message_stop"},
+    ]
+
+
+def _openai(say):
+    finish = {"end": "tool_calls" if say.calls else "stop", "refusal": "content_filter"}.get(say.stop, say.stop)
+    message = {"role": "assistant", "content": say.text}
+    deltas = [{"role": "assistant", "content": None}]
+    if say.thinking is not None:
+        detail = {"type": "reasoning.text", "index": 0}
+        message |= {"reasoning": say.thinking, "reasoning_details": [detail | {"text": say.thinking}]}
+        deltas += [{"reasoning": h, "reasoning_details": [detail | {"text": h}]} for h in _halves(say.thinking)]
+    deltas += [{"content": half} for half in _halves(say.text or "")]
+    for number, (name, arguments) in enumerate(say.calls):
+        call = {"index": number, "id": f"call_{number}", "type": "function"}
+        message.setdefault("tool_calls", []).append(call | {"function": {"name": name, "arguments": arguments}})
+        deltas.append({"tool_calls": [call | {"function": {"name": name, "arguments": ""}}]})
+        deltas += [{"tool_calls": [{"index": number, "function": {"arguments": h}}]} for h in _halves(arguments)]
+
+    top = [{"token": token, "logprob": logprob} for token, logprob in (say.logprobs or {}).items()]
+    ending = {"index": 0, "finish_reason": finish, "logprobs": {"content": [{"top_logprobs": top}]} if top else None}
+    usage = say.tokens and {
+        "prompt_tokens": say.tokens[0],
+        "completion_tokens": say.tokens[1],
+        "prompt_tokens_details": {"cached_tokens": say.cached},
+        **say.usage_extra,
+    }
+    chunks = [{"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas]
+    last = [{"choices": [ending | {"delta": {}}]}, {"choices": [], "usage": usage}, "[DONE]"]
+    return {"choices": [ending | {"message": message}], "usage": usage}, chunks + last
