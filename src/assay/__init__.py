@@ -1,6 +1,6 @@
 """A lab for LLM workflows.
 
-The public API is the names here, in `assay.versus` and in `assay.testing`. Everything else is private.
+The public API is the names here, and in `assay.versus`, `assay.forks` and `assay.testing`. All else is private.
 They load on first use, so that `assay --help` starts at once.
 """
 

@@ -3,7 +3,6 @@
 import codecs
 import unicodedata
 from pathlib import Path
-from typing import Any
 
 from assay.errors import UsageError
 
@@ -51,19 +50,6 @@ def decode(data: bytes, origin: str, declared_encoding: str | None = None) -> st
     if "\0" in text:
         raise UsageError(f"{origin} is a binary file, not text.")
     return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
-
-
-def parse_yaml(text: str, origin: str, first_line: int = 1) -> Any:
-    """YAML whose scalars all stay strings, so that `4.10` and `no` arrive as written."""
-    import yaml
-
-    try:
-        return yaml.load(text, Loader=yaml.BaseLoader)
-    except yaml.MarkedYAMLError as error:
-        line = first_line + (error.problem_mark.line if error.problem_mark else 0)
-        raise UsageError(f"{origin}, line {line}: not valid YAML: {error.problem}.") from error
-    except yaml.YAMLError as error:
-        raise UsageError(f"{origin}: not valid YAML: {error}") from error
 
 
 def _encoding(data: bytes, declared: str | None) -> str:

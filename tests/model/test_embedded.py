@@ -1,16 +1,20 @@
 """Against llama.cpp and a real model, neither of which was written here."""
 
 import asyncio
+import re
+import shlex
+from pathlib import Path
 
 import psutil
 import pytest
 
-from assay import Lab, Message, Request, Tool, ToolResult
+from assay import Lab, Message, Request, Tool, ToolResult, forks
 from assay.llm.local import weights
 from assay.llm.local.server import EmbeddedServer
 
 from support.flows import send
 from support.project import wait_until
+from support.server import Say
 
 pytestmark = pytest.mark.model
 
@@ -18,6 +22,12 @@ REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SMALL = f"local/{REPOSITORY}"
 CAPITAL = Request((Message.user("What is the capital of France?"),), system="Answer in one sentence.", words=20)
 CITY = {"type": "object", "properties": {"city": {"type": "string", "maxLength": 20}}, "required": ["city"]}
+WALK_THROUGH_IDS = {
+    "RUN": r"/runs/(\w+)",
+    "EXCHANGE": r"(\w{8})  round-2/critic-1",
+    "FORK": r"assay fork continue (\w+)",
+    "BRANCH": r"assay trace (\w+) --diff",
+}
 WEATHER = Tool("weather", "Get the weather in a city.", CITY)
 
 
@@ -124,3 +134,38 @@ def test_first_use_downloads_with_a_progress_bar(project, monkeypatch):
     exit_code, shown = project.in_a_terminal(f"versus run essays --model {SMALL} --limit 1")
     assert (exit_code, "model.safetensors: 100%" in shown) == (0, True)
     assert [path.suffix for path in cache.rglob("*") if path.stat().st_size > 10**6] == [".gguf"]
+
+
+def test_the_manuals_walk_through_of_forks(project):
+    project.write("assay.toml", f'[aliases]\nlocal = "{SMALL}"')
+    page = (Path(__file__).parents[2] / "docs/forks.md").read_text(encoding="utf-8")
+    ids, printed = {}, {}
+    for line in page.partition("```sh\n")[2].partition("```")[0].splitlines():
+        words = [ids.get(word, word) for word in shlex.split(line, comments=True)[1:]]
+        result = project.assay("", *words)
+        assert result.code == 0, result.text
+        printed[words[1] if words[0] == "fork" else words[-1]] = result.out
+        for name, pattern in WALK_THROUGH_IDS.items():
+            if found := re.search(pattern, result.out):
+                ids.setdefault(name, found[1])
+    assert "2 samples" in printed["list"]
+    assert "Sent 1 request;" in printed["continue"]
+    assert "part at round-2/critic-1" in printed["--diff"]
+
+
+async def test_a_fork_goes_from_claude_to_the_embedded_model_and_back(project, lab, server):
+    server.play(Say(None, thinking="Look it up.", calls=(("weather", '{"city": "Oslo"}'),)), "Snow.")
+    question = (Message.user("What is the weather in Oslo? And in Lima?"),)
+    first = (await send(lab, "sonnet", Request(question, tools=(WEATHER,)))).exchanges[0].reply
+    conversation = (*question, first.message, Message.user(ToolResult(first.tool_calls[0].id, "Snow.")))
+    request = Request(conversation, tools=(WEATHER,), must_call=True, words=20)
+
+    [claude] = (await send(lab, "sonnet", request)).exchanges
+    there = await forks.fire(lab, forks.plan_firing(lab, claude.id, forks.Overrides(model=SMALL)))
+    assert [call.name for call in there.forks[0].tool_calls] == ["weather"]
+    assert "1 thinking block: another model cannot read it" in there.plan.rewritten.dropped
+
+    [embedded] = (await send(lab, SMALL, request)).exchanges
+    await forks.fire(lab, forks.plan_firing(lab, embedded.id, forks.Overrides(model="sonnet")))
+    assert server.requests[-1].body["tools"] == server.requests[0].body["tools"]
+    assert not server.requests[-1].body.keys() & {"output_config", "repeat_penalty", "response_format"}

@@ -9,7 +9,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import event, func, select
 
-import assay.versus  # noqa: F401  (declares its tables)
+import assay.forks
+import assay.versus  # noqa: F401  (these declare their tables)
 from assay import Lab
 from assay.errors import StoreError
 from assay.store import blobs

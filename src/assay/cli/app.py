@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from assay.cli import journal, project, versus
+from assay.cli import forks, journal, project, versus
 from assay.cli.options import grouped
 
 app = typer.Typer(
@@ -23,6 +23,11 @@ versus_app = typer.Typer(
 for versus_command in versus.COMMANDS:
     versus_app.command()(grouped(versus_command))
 app.add_typer(versus_app, name="versus")
+
+fork_app = typer.Typer(help="Edit a recorded exchange, send it again, and run on from there.", no_args_is_help=True)
+for name, fork_command in forks.COMMANDS.items():
+    fork_app.command(name)(grouped(fork_command))
+app.add_typer(fork_app, name="fork")
 
 
 def _print_version(wanted: bool) -> None:

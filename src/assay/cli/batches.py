@@ -3,11 +3,11 @@
 import asyncio
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 import typer
 
@@ -21,8 +21,11 @@ from assay.engine.lab import Lab
 from assay.engine.planning import Plan
 from assay.engine.session import BatchResult, Session
 from assay.errors import AssayError, CostGuardError
+from assay.llm.target import Target
 from assay.money import ZERO, dollars
 from assay.text import counted
+
+T = TypeVar("T")
 
 ASK_ABOVE = Decimal(10)
 
@@ -49,6 +52,12 @@ class Outcome:
             return INTERRUPTED
         return self.stopped_by.exit_code if self.stopped_by else int(any(result.failed for result in self.results))
 
+    def explain(self, output: Output) -> None:
+        if self.interrupted:
+            output.warn("Interrupted. Run the same command again to carry on.")
+        elif self.stopped_by:
+            output.warn(str(self.stopped_by), "yellow" if isinstance(self.stopped_by, CostGuardError) else "red")
+
     def document(self) -> dict[str, Any]:
         reason = "Interrupted." if self.interrupted else self.stopped_by and str(self.stopped_by)
         return batch_document(self.results) | {"stopped_by": reason}
@@ -70,39 +79,48 @@ def spend(lab: Lab, common: Common, options: Spending, stages: Sequence[Stage]) 
     if options.dry_run:
         output.say("Dry run: nothing was sent.")
         return Outcome(not_begun)
+    targets = [target for one in plans for target in one.targets]
     try:
-        cap = _guard(output, options, plans)
+        cap = guard(output, options, sum((one.estimate for one in plans), Estimate(ZERO)), targets)
     except CostGuardError as refusal:
         output.warn(str(refusal))
         return Outcome(not_begun, refusal)
 
-    async def run_stages() -> Outcome:
-        progress = Progress(output, debug=common.debug)
+    async def run_stages(session: Session, progress: Progress) -> list[BatchResult]:
+        session.check(targets)
+        results = []
+        for stage, expected in zip(stages, plans, strict=True):
+            if session.stopping:
+                break
+            actual = plan(stage.jobs()) if stage.expected else expected
+            with progress.following(stage.noun, actual, session):
+                results.append(await session.run(actual))
+        return results
+
+    results, outcome = in_session(lab, common, options, cap, run_stages)
+    show_summary(output, results)
+    outcome.explain(output)
+    return replace(outcome, results=results)
+
+
+def in_session(
+    lab: Lab, common: Common, options: Spending, cap: Decimal | None, work: Callable[[Session, Progress], Awaitable[T]]
+) -> tuple[T, Outcome]:
+    """Do `work` under the cap, and stop it cleanly on a signal."""
+
+    async def run() -> tuple[T, Outcome]:
+        progress = Progress(common.output, debug=common.debug)
         async with lab.session(max_cost=cap, concurrency=options.concurrency, observer=progress) as session:
-            session.check(target for one in plans for target in one.targets)
-            results = []
-            with _stopping_on_signals(session, output):
-                for stage, expected in zip(stages, plans, strict=True):
-                    if session.stopping:
-                        break
-                    actual = plan(stage.jobs()) if stage.expected else expected
-                    with progress.following(stage.noun, actual, session):
-                        results.append(await session.run(actual))
-            return Outcome(results, session.stopped_by, session.interrupted)
+            with _stopping_on_signals(session, common.output):
+                result = await work(session, progress)
+            return result, Outcome(stopped_by=session.stopped_by, interrupted=session.interrupted)
 
-    outcome = asyncio.run(run_stages())
-    show_summary(output, outcome.results)
-    if outcome.interrupted:
-        output.warn("Interrupted. Run the same command again to carry on.")
-    elif outcome.stopped_by:
-        output.warn(str(outcome.stopped_by), "yellow" if isinstance(outcome.stopped_by, CostGuardError) else "red")
-    return outcome
+    return asyncio.run(run())
 
 
-def _guard(output: Output, options: Spending, plans: Sequence[Plan]) -> Decimal | None:
+def guard(output: Output, options: Spending, estimate: Estimate, targets: Sequence[Target]) -> Decimal | None:
     """The cap to run under. Raises if the user has not agreed to the likely cost."""
     cap = None if options.max_cost is None else Decimal(str(options.max_cost))
-    estimate = sum((plan.estimate for plan in plans), Estimate(ZERO))
     if options.yes:
         return cap
     if min(estimate.at_least, estimate.at_least if cap is None else cap) > ASK_ABOVE:
@@ -114,7 +132,7 @@ def _guard(output: Output, options: Spending, plans: Sequence[Plan]) -> Decimal 
             raise CostGuardError(
                 f"This should cost about {cost}, which is over {dollars(ASK_ABOVE)}. Add --yes or --max-cost USD."
             )
-    elif cap is None and estimate.usd is None and all(target.price for plan in plans for target in plan.targets):
+    elif cap is None and estimate.usd is None and all(target.price for target in targets):
         output.say(
             f"[note] With no estimate to go by, this stops at {dollars(ASK_ABOVE)}. --max-cost or --yes changes that."
         )

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from assay.cli.options import Common, Spending
+from assay.errors import UsageError
 
 
 def runs(
@@ -29,14 +30,29 @@ def trace(
         bool, Option("--brief", help="Only the table of steps, without the text of each exchange.")
     ] = False,
     raw: Annotated[bool, Option("--raw", help="The request and response bodies as JSON, exactly as stored.")] = False,
+    other: Annotated[str | None, Argument(metavar="[OTHER]", help="With --diff: the run to compare with.")] = None,
+    diff: Annotated[
+        bool, Option("--diff", help="Set two runs side by side: a branch and its parent, or this and OTHER.")
+    ] = False,
 ) -> None:
     """Show a run's exchanges verbatim, with the cost of each step."""
+    from assay.cli.views.differences import show_trace_diff
     from assay.cli.views.traces import show_trace
-    from assay.errors import UsageError
 
-    if brief and raw:
-        raise UsageError("--brief leaves out the bodies that --raw asks for. Give one of them.")
-    show_trace(common.output, common.open_lab().trace(run_or_exchange), brief=brief, raw=raw)
+    if raw and (brief or diff):
+        raise UsageError(f"--raw does not apply with {'--brief' if brief else '--diff'}.")
+    if other and not diff:
+        raise UsageError("A second run needs --diff.")
+    lab = common.open_lab()
+    found = lab.trace(run_or_exchange)
+    if not diff:
+        show_trace(common.output, found, brief=brief, raw=raw)
+        return
+    if not (other or found.run.branch_exchange_id):
+        raise UsageError(f"Run {found.run.id[:8]} is not a branch. Name a second run to compare it with.")
+    ids = (found.run.id, other) if other else (found.run.branch_exchange_id or "", found.run.id)
+    left, right = (lab.trace(lab.trace(one).run.id) for one in ids)  # An exchange stands for its whole run.
+    show_trace_diff(common.output, left, right, brief=brief)
 
 
 def resume(

@@ -16,7 +16,7 @@ from mdit_py_plugins.footnote import footnote_plugin
 from assay.documents.document import Document
 from assay.documents.html import read_fragment
 from assay.errors import UsageError
-from assay.files import parse_yaml
+from assay.yaml_files import parse_yaml
 
 _FRONT_MATTER = re.compile(
     r"\A(\s*)---[ \t]*\n(?=\s*(?:#.*\n\s*)*[\w\"' -]+:)(.*?\n)(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL

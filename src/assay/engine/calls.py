@@ -1,5 +1,7 @@
 """The journal's record of each HTTP request, from before it is sent until it is settled."""
 
+import json
+import uuid
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
@@ -7,10 +9,13 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, select, update
 
+from assay.config import WireFormat
 from assay.engine.tables import calls
 from assay.hashing import digest
-from assay.llm.messages import Usage
-from assay.llm.wire import WireRequest
+from assay.llm.messages import Json, Usage
+from assay.llm.recorded import hints_of
+from assay.llm.wire import BY_HAND, WireRequest
+from assay.money import ZERO
 from assay.store import blobs
 from assay.store.columns import now
 from assay.store.statements import insert_new
@@ -33,6 +38,8 @@ class Call:
     response: str | None = None
     error: str | None = None
     cost: Decimal | None = None
+    answers: tuple[WireFormat, Json] | None = None
+    """The request that it really answered, if it stands in for the reply to another."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,7 @@ class Order:
     root_id: str | None
 
 
-CALL_COLUMNS = [calls.c[name] for name in Call.__annotations__]
+CALL_COLUMNS = [calls.c[name] for name in Call.__annotations__ if name in calls.c]
 
 _LATEST = (
     select(*CALL_COLUMNS)
@@ -76,7 +83,7 @@ def latest(connection: Connection, key: str) -> Call | None:
 def begin(connection: Connection, order: Order, call: Call) -> bool:
     """Record the call, unless another has taken its key in the meantime."""
     request, target = order.request, order.request.target
-    row = vars(call) | {
+    row = {column.name: getattr(call, column.name) for column in CALL_COLUMNS} | {
         "key": order.key,
         "run_id": order.run_id,
         "root_id": order.root_id,
@@ -86,6 +93,7 @@ def begin(connection: Connection, order: Order, call: Call) -> bool:
         "endpoint": target.provider.endpoint,
         "api_version": request.api_version,
         "request": blobs.put(connection, request.text),
+        "hints": hints_of(request.request),
         "worst_case": request.worst_case,
         "sent_at": now(),
     }
@@ -108,6 +116,24 @@ def settle(connection: Connection, call: Call, usage: Usage | None) -> bool:
         return True
     connection.execute(_UPDATE, facts)
     return False
+
+
+def write_by_hand(connection: Connection, in_place_of: str, key: str, text: str) -> Call:
+    """A free call that answers the request of another with `text`."""
+    row = dict(connection.execute(select(calls).where(calls.c.id == in_place_of)).one()._mapping)
+    request = {
+        name: row[name] for name in ("owner_id", "step", "model", "wire", "endpoint", "api_version", "request", "hints")
+    }
+    response = json.dumps({BY_HAND: text})
+    answer = {"state": CallState.ANSWERED, "response": response, "cost": ZERO, "worst_case": ZERO, "sent_at": now()}
+    insert_new(
+        connection,
+        calls,
+        {"id": uuid.uuid4().hex, "key": key, "attempt": 1, **request, **answer},
+    )
+    call = latest(connection, key)
+    assert call
+    return call
 
 
 def give_up_on(connection: Connection, call_id: str) -> None:

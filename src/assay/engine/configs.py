@@ -16,6 +16,7 @@ from assay.engine.fingerprint import file_hash, fingerprint
 from assay.engine.prompts import PromptFile
 from assay.engine.tables import configs
 from assay.engine.workflow import Workflow
+from assay.errors import UsageError
 from assay.hashing import digest
 from assay.llm.catalog import Catalog
 from assay.llm.messages import Json
@@ -54,6 +55,8 @@ class Config:
         return {name: typed(value) for name, value in self.settings.items()}
 
     def rebuild(self, project: Project) -> Workflow[Any, Any]:
+        if "<locals>" in self.reference or self.reference.startswith("__main__:"):
+            raise UsageError(f"The workflow {self.workflow} is in no file of its own, so only its program can run it.")
         return registry.load_workflow(self.reference, project).configured(self.settings)
 
 

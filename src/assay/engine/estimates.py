@@ -11,8 +11,8 @@ from decimal import Decimal
 
 from sqlalchemy import Connection, func, select
 
-from assay.engine.jobs import Planned
-from assay.engine.tables import calls, configs, runs
+from assay.engine.jobs import Branch, Planned
+from assay.engine.tables import calls, configs, exchanges, runs
 from assay.engine.workflow import Forecast
 from assay.llm.catalog import Catalog
 from assay.llm.messages import Usage, tokens_in
@@ -29,6 +29,10 @@ class Estimate:
     past_runs: int = 0
     at_least: Decimal = ZERO
     """The part that is known, when the whole is not."""
+
+    @classmethod
+    def of(cls, usd: Decimal | None) -> "Estimate":
+        return cls(usd, at_least=usd or ZERO)
 
     def __add__(self, other: "Estimate") -> "Estimate":
         return Estimate(total([self.usd, other.usd]), self.past_runs + other.past_runs, self.at_least + other.at_least)
@@ -50,9 +54,21 @@ def estimate(connection: Connection, todo: Sequence[Planned]) -> Estimate:
     }
     costs = []
     for planned in todo:
-        cost = _expected(planned, pasts[planned.config.settings_hash])
+        cost = _rest_of_parent(connection, planned.job.branch) if planned.job.branch else None
+        cost = _expected(planned, pasts[planned.config.settings_hash]) if cost is None else cost
         costs.append(cost and max(ZERO, cost - (paid.get(planned.run_id) or ZERO)))
     return Estimate(total(costs), sum(map(len, pasts.values())), sum(filter(None, costs), ZERO))
+
+
+def _rest_of_parent(connection: Connection, branch: Branch) -> Decimal | None:
+    """What the parent's steps after the fork cost, if it ran to its end."""
+    query = select(exchanges.c.root_id, exchanges.c.position, runs.c.status).join(
+        runs, runs.c.id == exchanges.c.root_id
+    )
+    fork = connection.execute(query.where(exchanges.c.id == branch.exchange_id)).one()
+    later = (exchanges.c.root_id == fork.root_id) & (exchanges.c.position > fork.position)
+    costs = connection.execute(select(calls.c.cost).join_from(exchanges, calls).where(later)).scalars()
+    return total(costs) if fork.status == "done" else None
 
 
 def _price(request: Forecast, catalog: Catalog) -> Decimal | None:
@@ -67,6 +83,7 @@ def _past(connection: Connection, settings_hash: str) -> list[tuple[Decimal, Dec
         select(runs.c.full_cost, runs.c.forecast_cost)
         .join_from(runs, configs)
         .where(configs.c.settings_hash == settings_hash, runs.c.status == "done", runs.c.full_cost.is_not(None))
+        .where(runs.c.branch_exchange_id.is_(None))
         .order_by(runs.c.created_at.desc())
         .limit(_RECENT_RUNS)
     )

@@ -61,7 +61,7 @@ class Execution:
         # Failures that the workflow went on from: replay repeats these, so that later requests stay the
         # same. One that nothing has followed yet is only recent, and is tried again.
         self._handled = dict(claim.handled_failures)
-        self._recent_failures: dict[str, str] = {}
+        self._recent_failures: history.Failures = {}
 
     async def run(self) -> RunInfo:
         planned = self.planned
@@ -69,6 +69,7 @@ class Execution:
             if self._claim.executions > 1 or planned.job.branch:
                 load = partial(history.load, root_id=planned.run_id, branch=planned.job.branch)
                 self._history = await self.lab.database.fetch(load)
+                self._handled |= self._history.inherited.failures
             return (await self._conclude(planned, prefix=""))[0]
         finally:
             self._stop = Stopped("the run has ended")  # For any task that the workflow left behind.
@@ -81,7 +82,7 @@ class Execution:
         sample = self.planned.job.replicate if shared else [self.planned.run_id, self._claim.executions]
         order = Order(sent, reply_key(step, sent, sample), step, run_id, self.planned.run_id)
         replayed = self._history.replies.get(order.key)
-        call = replayed or self._history.inherited.get(order.key) or await self._buy(order, parse)
+        call = replayed or self._history.inherited.reply(order) or await self._buy(order, parse)
 
         async def commit(outcome: Outcome, detail: str | None) -> None:
             self._uses.append(_Use(step, call, outcome))
@@ -94,7 +95,7 @@ class Execution:
 
         if call.state is not CallState.ANSWERED:
             await commit(Outcome.ERROR, call.error)
-            raise self._failed(step, call.error or "no reply")
+            raise self._failed(step, position, call.error or "no reply")
         try:
             reading = read(sent, call, parse)
         except Exception as bug:
@@ -111,14 +112,14 @@ class Execution:
         position = await self._begin(step)
         if step in self._history.observations:
             return self._history.observations[step]
-        if step in self._history.inherited_observations:
-            value = self._history.inherited_observations[step]
+        if step in self._history.inherited.observations:
+            value = self._history.inherited.observations[step]
         else:
             try:
                 result = action()
                 result = await result if inspect.isawaitable(result) else result
             except Exception as error:
-                raise self._failed(step, self._explain(error)) from error
+                raise self._failed(step, position, self._explain(error)) from error
             # Through JSON even the first time, so that a replay sees the same value.
             value = json.loads(self._session.door.redact(json.dumps(to_jsonable_python(result))))
         await self._write(
@@ -161,18 +162,18 @@ class Execution:
         if step in self._steps:
             raise UsageError(f"Two steps are named '{step}'. Give each its own name, or they would be one sample.")
         self._steps.add(step)
-        self._history.next_position += 1
-        position = self._history.next_position
+        self._history.last_position += 1
+        position = self._history.last_position
         if self._recent_failures:
             self._handled |= self._recent_failures
             self._recent_failures = {}
             await self._write(partial(self._change, run_id=self.planned.run_id, handled_failures=dict(self._handled)))
         if step in self._handled:
-            raise StepFailed(step, self._handled[step])
+            raise StepFailed(step, self._handled[step][1])
         return position
 
-    def _failed(self, step: str, detail: str) -> StepFailed:
-        self._recent_failures[step] = detail
+    def _failed(self, step: str, position: int, detail: str) -> StepFailed:
+        self._recent_failures[step] = (position, detail)
         return StepFailed(step, detail)
 
     async def _conclude(self, planned: Planned, prefix: str) -> tuple[RunInfo, Any, BaseException | None]:
@@ -196,6 +197,8 @@ class Execution:
     async def _output(self, planned: Planned, prefix: str) -> Any:
         job = planned.job
         output = await job.workflow.execute(Run(self, planned.run_id, prefix), job.input)
+        if not prefix and job.branch and self._history.inherited.fork_step not in self._steps:
+            raise self._history.inherited.missed("no longer reaches that step")
         output = adapters(type(job.workflow))[1].validate_python(output)
         try:
             return job.task.accept(output) if job.task else output

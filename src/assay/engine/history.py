@@ -1,42 +1,63 @@
-"""What one run, with its children, has already seen. Replay hands all of it back unchanged."""
+"""What one run, with its children, has already seen. Replay hands all of it back unchanged.
 
+A branch starts from its parent's history up to the fork, and from there on makes its own.
+"""
+
+import json
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sqlalchemy import Connection, func, insert, select
+from sqlalchemy import ColumnElement, Connection, case, func, insert, select
 
 from assay.engine.calls import CALL_COLUMNS, Call, Order, call_from
 from assay.engine.jobs import Branch
-from assay.engine.tables import calls, exchanges, observations
+from assay.engine.tables import calls, exchanges, observations, runs
+from assay.errors import AssayError
 from assay.llm.messages import Outcome
+from assay.store import blobs
+
+# By step: its position, and why it failed.
+Failures = dict[str, tuple[int, str]]
+
+_CALL = (*CALL_COLUMNS, calls.c.wire)
+
+
+@dataclass
+class Inheritance:
+    replies: dict[str, Call] = field(default_factory=dict)
+    observations: dict[str, Any] = field(default_factory=dict)
+    failures: Failures = field(default_factory=dict)
+    keys_so_far: dict[str, str] = field(default_factory=dict)
+    """By step, up to and including the fork: the key that the parent asked for."""
+    fork_step: str | None = None
+
+    def reply(self, order: Order) -> Call | None:
+        if self.keys_so_far.get(order.step, order.key) != order.key:
+            raise self.missed(f"now makes another request at {order.step}")
+        return self.replies.get(order.key)
+
+    def missed(self, how: str) -> AssayError:
+        return AssayError(f"the workflow {how}, so the fork at {self.fork_step} no longer fits it. Fork a new run.")
 
 
 @dataclass
 class History:
     replies: dict[str, Call] = field(default_factory=dict)
-    """By key: the replies of this run's own exchanges."""
-    inherited: dict[str, Call] = field(default_factory=dict)
-    """By key: the replies that a branch takes from its parent, and the one that it replaces."""
+    """By key."""
     observations: dict[str, Any] = field(default_factory=dict)
-    inherited_observations: dict[str, Any] = field(default_factory=dict)
-    next_position: int = 0
+    last_position: int = 0
+    inherited: Inheritance = field(default_factory=Inheritance)
 
 
 def load(connection: Connection, root_id: str, branch: Branch | None) -> History:
     positions = (select(func.max(t.c.position)).where(t.c.root_id == root_id) for t in (exchanges, observations))
-    history = History(
+    return History(
         replies=_replies(connection, root_id),
         observations=_observations(connection, observations.c.root_id == root_id),
-        next_position=1 + max(connection.execute(query).scalar() or 0 for query in positions),
+        last_position=max(connection.execute(query).scalar() or 0 for query in positions),
+        inherited=_inheritance(connection, branch) if branch else Inheritance(),
     )
-    if branch:
-        fork = connection.execute(select(exchanges).where(exchanges.c.id == branch.exchange_id)).one()
-        replacement = connection.execute(select(*CALL_COLUMNS).where(calls.c.id == branch.call_id)).one()
-        history.inherited = _replies(connection, fork.root_id) | {fork.key: call_from(replacement)}
-        before_the_fork = (observations.c.root_id == fork.root_id) & (observations.c.position < fork.position)
-        history.inherited_observations = _observations(connection, before_the_fork)
-    return history
 
 
 def add_exchange(
@@ -51,14 +72,39 @@ def add_observation(connection: Connection, root_id: str, step: str, position: i
     connection.execute(insert(observations), {"root_id": root_id, "step": step, "position": position, "value": value})
 
 
+def _inheritance(connection: Connection, branch: Branch) -> Inheritance:
+    fork = connection.execute(select(exchanges).where(exchanges.c.id == branch.exchange_id)).one()
+    replacement = select(*_CALL, calls.c.request.label("other_request")).where(calls.c.id == branch.call_id)
+    asked = select(exchanges).where(exchanges.c.root_id == fork.root_id, exchanges.c.position <= fork.position)
+    observed = (observations.c.root_id == fork.root_id) & (observations.c.position < fork.position)
+    failures = connection.execute(select(runs.c.handled_failures).where(runs.c.id == fork.root_id)).scalar() or {}
+    return Inheritance(
+        replies=_replies(connection, fork.root_id)
+        | {fork.key: _call(connection, connection.execute(replacement).one())},
+        observations=_observations(connection, observed),
+        failures={
+            step: failure for step, failure in failures.items() if failure[0] < fork.position and step != fork.step
+        },
+        keys_so_far={row.step: row.key for row in connection.execute(asked)},
+        fork_step=fork.step,
+    )
+
+
 def _replies(connection: Connection, root_id: str) -> dict[str, Call]:
+    other_request = case((calls.c.key != exchanges.c.key, calls.c.request)).label("other_request")
     query = (
-        select(exchanges.c.key, *CALL_COLUMNS)
+        select(exchanges.c.key, *_CALL, other_request)
         .join_from(exchanges, calls)
         .where(exchanges.c.root_id == root_id, exchanges.c.outcome != Outcome.ERROR)
     )
-    return {row.key: call_from(row) for row in connection.execute(query)}
+    return {row.key: _call(connection, row) for row in connection.execute(query).all()}
 
 
-def _observations(connection: Connection, condition: Any) -> dict[str, Any]:
+def _call(connection: Connection, row: Any) -> Call:
+    if row.other_request is None:
+        return call_from(row)
+    return replace(call_from(row), answers=(row.wire, json.loads(blobs.get(connection, row.other_request))))
+
+
+def _observations(connection: Connection, condition: ColumnElement[bool]) -> dict[str, Any]:
     return {row.step: row.value for row in connection.execute(select(observations).where(condition))}

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from assay.engine.configs import Config
 from assay.engine.workflow import Workflow
-from assay.llm.messages import Json, Outcome
+from assay.llm.messages import Json, Outcome, Request
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,9 @@ class Task(Protocol):
 
     def accept(self, output: Any) -> Any:
         """The output to keep. May raise `Malformed` or `Refused`."""
+
+    def check_fork(self, connection: Connection, subject: Json, before: Request, after: Request) -> None:
+        """Raise if an edit to one of the run's requests breaks the task's rules."""
 
     def record(self, connection: Connection, planned: Planned, ending: Ending) -> None:
         """Store the result, in the transaction that ends the run."""

@@ -94,10 +94,13 @@ class Lab:
             finally:
                 await session.door.close()
 
-    def job_of(self, run_id: str) -> Job:
-        """The job behind a recorded run. To resume the run, plan and execute this."""
+    def job_of(self, run_id: str, workflow: Workflow[Any, Any] | None = None) -> Job:
+        """The job behind a recorded run. To resume the run, plan and execute this.
+
+        Give `workflow` if it cannot be loaded from a file, as in a notebook.
+        """
         with self.database.read() as connection:
-            return runs.job_of(connection, traces.locate(connection, run_id).run_id, self.project)
+            return runs.job_of(connection, traces.locate(connection, run_id).run_id, self.project, workflow)
 
     def runs(self, *, status: Status | str | None = None, limit: int | None = None) -> list[RunSummary]:
         """The newest first."""

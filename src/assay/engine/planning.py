@@ -81,7 +81,9 @@ def identify_job(job: Job, config: Config) -> Planned:
     branch = job.branch and [job.branch.exchange_id, job.branch.call_id]
     task = job.task and job.task.name
     key = digest(config.hash, input_json, job.replicate, task, job.subject, job.staged, branch)
-    return Planned(job, config, input_json, key, job.task.source_id(job, config) if job.task else None)
+    suffix = f":branch-{digest(branch)[:8]}" if branch else ""
+    source_id = job.task.source_id(job, config) + suffix if job.task else None
+    return Planned(job, config, input_json, key, source_id)
 
 
 def _as_attempt(planned: Planned, attempt: int) -> Planned:

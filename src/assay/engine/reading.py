@@ -1,16 +1,17 @@
 """Deciding a reply's outcome: the provider's word first, then the request's demands, then the parser's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from assay.engine.calls import Call
 from assay.engine.failures import Malformed
-from assay.llm.messages import Outcome, Reply, Request, tokens_in
+from assay.llm.messages import Outcome, ProviderBlock, Reply, Request, tokens_in
 from assay.llm.schemas import violation
 from assay.llm.wire import WireRequest, read_reply
 
 _SMALLEST_CONTEXT = 2048
+_SIGNED = ("model", "system", "tools", "messages")
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,17 @@ class Reading:
 
 def read(sent: WireRequest, call: Call, parse: Callable[[Reply], Any]) -> Reading:
     assert call.response is not None
-    reply = read_reply(sent.target.provider.wire, sent.body, call.response)
+    wire, body = call.answers or (sent.target.provider.wire, sent.body)
+    reply = read_reply(wire, body, call.response)
+    if any(body.get(name) != sent.body.get(name) for name in _SIGNED):
+        # A fork's thinking is signed for the fork's prompt, and would be rejected in a later turn of this one.
+        parts = tuple(
+            part for part in reply.message.parts if not (isinstance(part, ProviderBlock) and part.is_thinking)
+        )
+        reply = replace(reply, message=replace(reply.message, parts=parts))
     if reply.outcome is not Outcome.COMPLETE:
         return Reading(reply, reply.outcome, reply.detail)
-    warning, certain = _lost_prompt(sent.request, reply)
+    warning, certain = (None, False) if call.answers else _lost_prompt(sent.request, reply)
     if certain:
         return Reading(reply, Outcome.TRUNCATED, warning)
     try:

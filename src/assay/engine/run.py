@@ -72,13 +72,15 @@ class Run:
     async def step(self, step: str, action: Callable[[], Any]) -> Any:
         """Call `action` once, and return its result as JSON data; a replay gets the same without the call.
 
-        A crash just after `action` repeats it, so an effect should be idempotent: key it by `step_id`.
+        A crash just after `action` repeats it, so an effect should be idempotent: key it by the
+        run's `id` and the step's name.
         """
         return await self._execution.observe(self._path(step), action)
 
     def step_id(self, step: str) -> str:
-        """An id for what a step makes, which is the same on every replay."""
-        return digest(self._execution.planned.key, self._path(step))
+        """An id for what a step makes. It is safe in a prompt: replays, branches and variants get the same."""
+        planned = self._execution.planned
+        return digest(planned.input_json, planned.job.replicate, planned.job.snapshot, self._path(step))
 
     async def child(self, step: str, workflow: Workflow[In, T], input: In) -> T:
         """Run another workflow as a run of its own, inside this one and under the same cap."""

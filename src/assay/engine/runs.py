@@ -13,11 +13,11 @@ from sqlalchemy import ColumnElement, Connection, bindparam, select, update
 from assay.config import Project
 from assay.engine import configs, owners, registry
 from assay.engine.failures import Superseded
-from assay.engine.jobs import Branch, Job, Planned
+from assay.engine.history import Failures
+from assay.engine.jobs import Branch, Job, Planned, Task
 from assay.engine.tables import runs
-from assay.engine.workflow import adapters
-from assay.errors import UsageError
-from assay.llm.messages import Outcome
+from assay.engine.workflow import Workflow, adapters
+from assay.llm.messages import Json, Outcome
 from assay.store import blobs
 from assay.store.columns import now
 from assay.store.statements import insert_new, rows_with
@@ -46,6 +46,8 @@ class RunInfo:
     attempt: int = 1
     key: str = field(default="", repr=False)
     parent_id: str | None = None
+    branch_exchange_id: str | None = None
+    """For a branch, the exchange whose reply it replaces."""
     created_at: datetime | None = None
     full_cost: Decimal | None = None
     """What the run would have cost with nothing reused."""
@@ -59,7 +61,7 @@ class RunInfo:
 @dataclass(frozen=True)
 class Claim:
     executions: int
-    handled_failures: dict[str, str]
+    handled_failures: Failures
 
 
 _INFO = select(*(runs.c[name] for name in RunInfo.__annotations__), runs.c.owner_id)
@@ -110,21 +112,26 @@ def output_of(connection: Connection, run_id: str) -> Any:
     return connection.execute(select(runs.c.output).where(runs.c.id == run_id)).scalar_one()
 
 
-def job_of(connection: Connection, run_id: str, project: Project) -> Job:
+def task_of(connection: Connection, run_id: str) -> tuple[Task | None, Json]:
+    """The task that a run serves, with its subject. A child serves its root's."""
+    root_id = select(runs.c.root_id).where(runs.c.id == run_id).scalar_subquery().correlate(None)
+    row = connection.execute(select(runs.c.task, runs.c.subject).where(runs.c.id == root_id)).one()
+    return row.task and registry.load_entry_point(registry.TASKS, "task", row.task), row.subject
+
+
+def job_of(connection: Connection, run_id: str, project: Project, workflow: Workflow[Any, Any] | None) -> Job:
     """The job that made a run, built from today's code and the settings and input that were stored."""
     row = connection.execute(select(runs).where(runs.c.id == run_id)).one()
     if row.parent_id:
-        return job_of(connection, row.root_id, project)
+        return job_of(connection, row.root_id, project, workflow)
     config = configs.load(connection, [row.config_hash])[row.config_hash]
-    if "<locals>" in config.reference or config.reference.startswith("__main__:"):
-        raise UsageError(f"The workflow of run {run_id[:8]} is in no file of its own. Run its program again.")
-    workflow = config.rebuild(project)
+    workflow = workflow or config.rebuild(project)
     return Job(
         workflow,
         adapters(type(workflow))[0].validate_python(json.loads(blobs.get(connection, row.input))),
         replicate=row.replicate,
         label=row.label.removesuffix(row.source_id or config.workflow).strip(),
-        task=row.task and registry.load_entry_point(registry.TASKS, "task", row.task),
+        task=task_of(connection, run_id)[0],
         subject=row.subject,
         workspace=row.workspace,
         staged=row.staged,
@@ -174,6 +181,7 @@ def _info(row: Any, owner_is_alive: bool) -> RunInfo:
         attempt=row.attempt,
         key=row.key,
         parent_id=row.parent_id,
+        branch_exchange_id=row.branch_exchange_id,
         created_at=row.created_at,
         full_cost=row.full_cost,
     )

@@ -2,27 +2,31 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from sqlalchemy import Connection
 
 from assay.engine import configs, runs, tables
+from assay.engine.calls import Call, Order
 from assay.engine.door import DEFAULT_CONCURRENCY, Door, pauses, unpriced
 from assay.engine.execution import Execution
-from assay.engine.failures import CapReached, Superseded
+from assay.engine.failures import CapReached, Stopped, Superseded
 from assay.engine.jobs import Planned
 from assay.engine.planning import Plan
 from assay.engine.runs import RunInfo, Status
-from assay.engine.wallet import Spend, Wallet
+from assay.engine.wallet import Account, Spend, Wallet
 from assay.errors import AssayError, CostGuardError, StoreError
 from assay.llm.target import Target
 
 if TYPE_CHECKING:
     from assay.engine.lab import Lab
+
+
+T = TypeVar("T")
 
 
 class Observer:
@@ -82,7 +86,7 @@ class Session:
         self._concurrency = concurrency
         self._observer = observer
         self._notices: set[str] = set()
-        self._executions: set[asyncio.Task[RunInfo]] = set()
+        self._work: set[asyncio.Task[Any]] = set()
 
     @property
     def stopped_by(self) -> AssayError | None:
@@ -122,6 +126,17 @@ class Session:
         result.runs = [ours.get(run.id, run) for run in result.runs if run.id not in theirs]
         return replace(result, done_elsewhere=list(theirs.values()), stopped_by=self.stopped_by)
 
+    async def call(self, order: Order, ask_again: Callable[[Call], bool] | None) -> Call | None:
+        """One request that belongs to no run. None if the session stopped first."""
+        account = Account(calls_left=1)
+        try:
+            return await self._stoppable(self.door.answer(order, account, ask_again))
+        except Stopped as stop:
+            self._note(stop)
+            return None
+        finally:
+            self.wallet.close(account)
+
     def interrupt(self) -> int:
         """Start nothing more. Returns how many paid requests are in flight, which are left to land."""
         self.interrupted = True
@@ -147,8 +162,8 @@ class Session:
 
     def _stop_runs(self) -> None:
         self.door.shut()
-        for execution in self._executions:
-            execution.cancel()
+        for task in self._work:
+            task.cancel()
 
     async def _work_through(self, queue: deque[Planned], plan: Plan, ended: dict[str, RunInfo]) -> None:
         async def worker() -> None:
@@ -173,24 +188,33 @@ class Session:
             return None
         self._observer.run_started(planned.run_id, planned.label)
         execution = Execution(self, planned, claim, retry_failed=retry_failed or planned.attempt > 1)
-        task = asyncio.create_task(execution.run())
-        self._executions.add(task)
         try:
-            run = await task
+            run = await self._stoppable(execution.run())
         except Superseded:
             return None
-        except asyncio.CancelledError:
-            if not self.stopping:
-                raise
+        except Stopped:  # Before its first step.
             run = RunInfo(planned.run_id, Status.INTERRUPTED, planned.label, planned.source_id)
-        finally:
-            self._executions.discard(task)
-        if isinstance(execution.failure, CapReached):
-            self._cap_reached = self._cap_reached or CostGuardError(str(execution.failure))
+        self._note(execution.failure)
         self._observer.run_ended(run, execution.failure)
-        if (worker := asyncio.current_task()) and worker.cancelling():
-            raise asyncio.CancelledError  # The run absorbed it, so as to record its own end.
         return run
+
+    async def _stoppable(self, work: Coroutine[Any, Any, T]) -> T:
+        """Do `work` in a task of its own, which stopping the session cancels."""
+        task = asyncio.create_task(work)
+        self._work.add(task)
+        try:
+            return await task
+        except asyncio.CancelledError:
+            raise Stopped from None
+        finally:
+            self._work.discard(task)
+            # If it is the caller who was cancelled, a run will have absorbed that to record its own end.
+            if (caller := asyncio.current_task()) and caller.cancelling():
+                raise asyncio.CancelledError
+
+    def _note(self, failure: BaseException | None) -> None:
+        if isinstance(failure, CapReached):
+            self._cap_reached = self._cap_reached or CostGuardError(str(failure))
 
     async def _still_open(self, held_elsewhere: list[Planned], ended: dict[str, RunInfo]) -> list[Planned]:
         ids = [planned.run_id for planned in held_elsewhere]

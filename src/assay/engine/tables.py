@@ -80,6 +80,7 @@ calls = Table(
     Column("endpoint", Text, nullable=False),
     Column("api_version", Text),
     Column("request", Text, nullable=False),
+    Column("hints", JsonText, nullable=False),
     Column("response", Prose),
     Column("error", Prose),
     Column("input_tokens", Integer),

@@ -47,6 +47,10 @@ class Exchange:
     outcome: Outcome
     detail: str | None
     reused: bool
+    replaced: bool
+    """In a branch: this is the fork's reply, and the request shown is the fork's."""
+    call_id: str
+    hints: Json
     full_cost_usd: Decimal | None
     """What the reply cost whoever paid for it."""
     input_tokens: int | None
@@ -62,6 +66,10 @@ class Exchange:
     @property
     def cost_usd(self) -> Decimal | None:
         return ZERO if self.reused else self.full_cost_usd
+
+    @property
+    def author(self) -> str:
+        return "by hand" if self.replaced and self.reply and self.reply.by_hand else self.model
 
     @cached_property
     def request(self) -> Json:
@@ -173,7 +181,7 @@ def load(connection: Connection, place: Place) -> Trace:
 
 
 def _exchanges(connection: Connection, condition: ColumnElement[bool]) -> list[Exchange]:
-    own = [exchanges.c[name].label(f"own_{name}") for name in ("id", "run_id", "step")]
+    own = [exchanges.c[name].label(f"own_{name}") for name in ("id", "run_id", "step", "key")]
     query = (
         select(*own, exchanges.c.outcome, exchanges.c.detail, calls, blobs.blobs.c.text)
         .join_from(exchanges, calls)
@@ -190,6 +198,9 @@ def _exchanges(connection: Connection, condition: ColumnElement[bool]) -> list[E
             outcome=Outcome(row.outcome),
             detail=row.detail,
             reused=row.run_id != row.own_run_id,
+            replaced=row.key != row.own_key,
+            call_id=row.id,
+            hints=row.hints,
             full_cost_usd=row.cost,
             input_tokens=row.input_tokens,
             cached_tokens=row.cached_tokens,

@@ -1,6 +1,7 @@
 """Anthropic's Messages format."""
 
 import json
+import re
 
 from assay.llm import claude
 from assay.llm.messages import (
@@ -12,6 +13,7 @@ from assay.llm.messages import (
     Reply,
     Request,
     Text,
+    Tool,
     ToolCall,
     ToolResult,
     Usage,
@@ -43,8 +45,8 @@ def encode(target: Target, request: Request) -> Json:
         model=target.model_id,
         max_tokens=max_tokens,
         system=request.system or None,
-        messages=[_encode_message(message) for message in request.messages],
-        tools=[vars(tool) for tool in request.tools] or None,
+        messages=[encode_message(message) for message in request.messages],
+        tools=list(map(encode_tool, request.tools)) or None,
         thinking=_thinking(target, max_tokens),
         output_config=given(effort=target.settings.effort, format=answer_format) or None,
         temperature=target.settings.temperature,
@@ -135,10 +137,19 @@ def _thinking(target: Target, max_tokens: int) -> Json | None:
     return {"type": "adaptive", "display": "summarized"}
 
 
-def _encode_message(message: Message) -> Json:
+def encode_message(message: Message) -> Json:
     blocks = [block for part in message.parts if (block := _encode_part(part))]
     plain = len(blocks) == 1 and blocks[0].keys() == {"type", "text"}
     return {"role": message.role, "content": blocks[0]["text"] if plain else blocks}
+
+
+def encode_tool(tool: Tool) -> Json:
+    return tool.hosted or {"name": tool.name, "description": tool.description, "input_schema": tool.input_schema}
+
+
+def _tool_id(given_id: str) -> str:
+    """Other providers' ids can have characters that Anthropic rejects."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", given_id)
 
 
 def _encode_part(part: Part) -> Json | None:
@@ -148,9 +159,9 @@ def _encode_part(part: Part) -> Json | None:
                 given(type="text", text=text, cache_control={"type": "ephemeral"} if cache else None) if text else None
             )
         case ToolCall():
-            return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments or {}}
+            return {"type": "tool_use", "id": _tool_id(part.id), "name": part.name, "input": part.arguments or {}}
         case ToolResult(call_id, content, is_error):
-            return given(type="tool_result", tool_use_id=call_id, content=content, is_error=is_error or None)
+            return given(type="tool_result", tool_use_id=_tool_id(call_id), content=content, is_error=is_error or None)
         case ProviderBlock(wire, data):
             return data if wire == "anthropic" else None
 

@@ -1,7 +1,5 @@
 """From a model's name to its provider, by the rules in docs/models.md."""
 
-from dataclasses import replace
-
 from assay.config import CONFIG_FILE, ModelSettings, Project, ProviderSettings, WireFormat
 from assay.errors import UsageError, unknown_name
 from assay.llm import claude, prices
@@ -30,15 +28,22 @@ class Catalog:
         self._project = project
         self._aliases = {**claude.ALIASES, **project.settings.aliases}
         self._targets: dict[str, Target] = {}
+        self._in_process: dict[str, InProcessModel] = {}
 
     def resolve(self, model: Model) -> Target:
         if isinstance(model, InProcessModel):
-            provider = Provider(model.name, "openai", f"function:{model.name}", ProviderSettings(stream=False))
-            provider = replace(provider, handler=model._handler)
-            return Target(str(model), model.name, provider, model._settings.model_copy(update=model.overrides))
+            self._in_process[model.name] = model  # So that a stored run, which has only its name, can find it.
+        if own := self._in_process.get(model.name):
+            provider = Provider(
+                own.name, "openai", f"function:{own.name}", ProviderSettings(stream=False), handler=own._handler
+            )
+            return Target(str(model), own.name, provider, own._settings.model_copy(update=model.overrides))
         spec = str(model)
         if spec not in self._targets:
-            self._targets[spec] = self._resolve(self._expand_aliases(model))
+            target = self._resolve(self._expand_aliases(model))
+            if objection := target.objection(target.settings):
+                raise UsageError(f"{target.model_id} {objection}.")
+            self._targets[spec] = target
         return self._targets[spec]
 
     def without_alias(self, name: str) -> str:
@@ -105,10 +110,7 @@ class Catalog:
             provider, model_id = self.provider(prefix), rest
         else:
             provider, model_id = self.provider(_OPENROUTER), model.name
-        target = Target(str(model), model_id, provider, settings)
-        if target.claude and (objection := target.claude.objection(settings)):
-            raise UsageError(f"{model_id} {objection}.")
-        return target
+        return Target(str(model), model_id, provider, settings)
 
     def _settings_of(self, name: str) -> ModelSettings:
         """Its section of assay.toml, which may be headed by one of its aliases."""

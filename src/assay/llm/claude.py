@@ -49,8 +49,8 @@ class Claude:
         if settings.temperature is not None:
             if self.version > (4, 6):
                 return "takes no temperature; Claude 4.6 is the last generation that does"
-            if settings.thinking:
-                return "takes a temperature only with thinking off"
+            if settings.thinking and settings.temperature != 1:
+                return "takes a temperature other than 1 only with thinking off"
             if settings.temperature > 1:
                 return "takes a temperature from 0 to 1"
         if settings.effort == "minimal":

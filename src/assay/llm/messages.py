@@ -59,6 +59,10 @@ class ProviderBlock:
     data: Json
     thinking: str = ""
 
+    @property
+    def is_thinking(self) -> bool:
+        return str(self.data.get("type", "thinking")).endswith("thinking")
+
 
 Part = Text | ToolCall | ToolResult | ProviderBlock
 
@@ -86,6 +90,8 @@ class Tool:
     name: str
     description: str
     input_schema: Json
+    hosted: Json | None = field(default=None, kw_only=True)
+    """The whole definition, for a tool that Anthropic runs itself."""
 
 
 @dataclass(frozen=True)
@@ -135,6 +141,8 @@ class Reply:
     """What the provider says it charged, where it says."""
     logprobs: dict[str, float] | None = None
     """The likeliest first tokens."""
+    by_hand: bool = False
+    """A user wrote it, for a fork."""
 
     @property
     def text(self) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from assay.config import ModelSettings, ProviderSettings, WireFormat
+from assay.config import ModelSettings, ProviderSettings, Sampling, WireFormat
 from assay.llm import prices
 from assay.llm.claude import Claude
 from assay.llm.local.weights import Weights
@@ -84,6 +84,14 @@ class Target:
         if self.settings.context and not self.embedded:
             limit = min(limit, max(self.settings.context - len(request.text) // 3, tokens_in(request.words)))
         return limit
+
+    def objection(self, settings: Sampling) -> str | None:
+        """Why the model cannot take these settings, as far as that can be known without asking it."""
+        if self.claude:
+            return self.claude.objection(settings)
+        if self.provider.weights and self.provider.weights.tiny and (settings.effort or settings.thinking):
+            return "does not think, so it takes no effort or thinking setting"
+        return None
 
     def identity(self) -> Json:
         """All that shapes a request. The price is not part of it."""

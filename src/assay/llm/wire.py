@@ -14,6 +14,9 @@ from assay.llm.messages import Json, Message, Outcome, Part, Reply, Request, Tex
 from assay.llm.target import Target
 from assay.text import storable
 
+BY_HAND = "written_by_hand"
+"""The only key of a stored response that no provider sent."""
+
 _TEMPLATE_TOKENS = 64
 _TOOL_PREAMBLE_TOKENS = 1_000
 _TOKENS_PER_SEARCH = 20_000
@@ -63,7 +66,7 @@ class WireRequest:
     def of(cls, target: Target, request: Request) -> Self:
         wire = FORMATS[target.provider.wire]
         extra = target.settings.extra_body
-        plain = _without_cache_marks(request)
+        plain = without_cache_marks(request)
         body = essence = wire.encode(target, plain) | extra
         if wire.takes_cache_marks(target) and _marked_prefix(request):
             body = wire.encode(target, request) | extra
@@ -116,7 +119,10 @@ class WireRequest:
 
 def read_reply(wire: WireFormat, body: Json, response: str) -> Reply:
     """The one way from a response to a reply, so that a replay sees just what the first run saw."""
-    reply = FORMATS[wire].decode(body, parse_response(response))
+    parsed = parse_response(response)
+    if BY_HAND in parsed:
+        return Reply(Message("assistant", (Text(parsed[BY_HAND]),)), by_hand=True)
+    reply = FORMATS[wire].decode(body, parsed)
     if reply.outcome is Outcome.COMPLETE and not (reply.text.strip() or reply.tool_calls or reply.logprobs):
         return replace(reply, outcome=Outcome.MALFORMED, detail="the reply is empty")
     return reply
@@ -146,7 +152,7 @@ def _marked_prefix(request: Request) -> str | None:
     return None
 
 
-def _without_cache_marks(request: Request) -> Request:
+def without_cache_marks(request: Request) -> Request:
     def joined(message: Message) -> Message:
         parts: list[Part] = []
         for is_text, neighbours in groupby(message.parts, lambda part: isinstance(part, Text)):

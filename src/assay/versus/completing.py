@@ -12,6 +12,7 @@ from assay.engine.lab import Lab
 from assay.engine.prompts import tagged
 from assay.errors import UsageError, unknown_name
 from assay.hashing import digest
+from assay.llm.messages import Json, Request
 from assay.versus import essays, tables
 from assay.versus.openings import DEFAULT_LABEL, Cut, cut, prefix_named
 from assay.versus.workflows import Writer
@@ -90,13 +91,16 @@ class _Completion:
         inside = tagged(output, TAG)
         return checked(output.strip() if inside is None else inside)
 
+    def check_fork(self, connection: Connection, subject: Json, before: Request, after: Request) -> None:
+        """A writer's request may be edited freely."""
+
     def record(self, connection: Connection, planned: Planned, ending: Ending) -> None:
         job = planned.job
         row = {
             "run_id": planned.run_id,
             "source_id": planned.source_id,
             "replicate": job.replicate,
-            "request_hash": digest(planned.config.hash, planned.input_json, job.replicate),
+            "request_hash": digest(planned.config.hash, planned.input_json, job.replicate, planned.source_id),
             "text": ending.output or ending.text,
             "outcome": ending.outcome,
             "detail": ending.detail,

@@ -84,6 +84,7 @@ def _held_out_row(essay: Cut) -> Row:
         "words": essay.opening.target_words,
         "detail": None,
         "full_cost_usd": None,
+        "branch": False,
         "counted": True,
     }
 
@@ -104,6 +105,7 @@ def _text_row(text: Completion, standings: Standings, counted: bool) -> Row:
         "words": count_words(text.text),
         "detail": text.detail,
         "full_cost_usd": None if text.full_cost is None else float(text.full_cost),
+        "branch": text.branch_exchange_id is not None,
         "counted": counted,
     }
 

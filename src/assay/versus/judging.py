@@ -3,14 +3,16 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, insert
+from sqlalchemy import Connection, insert, select
 
 from assay.engine.configs import Config
 from assay.engine.failures import Malformed
 from assay.engine.jobs import Ending, Job, Planned
 from assay.engine.lab import Lab
 from assay.errors import UsageError, expand_id
+from assay.llm.messages import Json, Request, ToolResult
 from assay.versus import tables
+from assay.versus.blindness import leak
 from assay.versus.completing import chosen_cuts, label_of, subject_of
 from assay.versus.dimensions import DEFAULT_DIMENSION, Rubric, rubric_named
 from assay.versus.essays import HUMAN
@@ -93,6 +95,12 @@ class _Judgment:
             raise Malformed("the judge returned a verdict without a label")
         return output
 
+    def check_fork(self, connection: Connection, subject: Json, before: Request, after: Request) -> None:
+        sources = connection.execute(select(tables.texts.c.source_id).distinct()).scalars()
+        names = {*sources, *(side["source_id"] for side in subject["sides"]), subject["essay_id"], "orch:"}
+        if problem := leak(_all_text(before), _all_text(after), names):
+            raise UsageError(f"A judge must stay blind, and this edit would end that: {problem}.")
+
     def record(self, connection: Connection, planned: Planned, ending: Ending) -> None:
         subject = dict(planned.job.subject)
         a, b = subject.pop("sides")
@@ -112,6 +120,13 @@ class _Judgment:
             for verdict, (first, second) in zip(verdicts, [(a, b), (b, a)], strict=True)
         ]
         connection.execute(insert(tables.judgments), rows)
+
+
+def _all_text(request: Request) -> str:
+    results = (part.content for message in request.messages for part in message.parts if isinstance(part, ToolResult))
+    calls = (call.raw_arguments for message in request.messages for call in message.tool_calls)
+    tools = (f"{tool.name}\n{tool.description}\n{tool.input_schema}" for tool in request.tools)
+    return "\n".join([request.text, *results, *calls, *tools])
 
 
 def _columns(place: str, side: dict[str, Any]) -> dict[str, Any]:

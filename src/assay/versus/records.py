@@ -36,6 +36,7 @@ class Record:
     trace_hash: str
     full_cost: Decimal | None
     flaws: int
+    branch_exchange_id: str | None
 
     @property
     def cut_key(self) -> tuple[str, str]:
@@ -117,7 +118,7 @@ def judgments(connection: Connection) -> list[Judgment]:
 
 
 def _with_runs(connection: Connection, table: Table) -> list[tuple[Any, dict[str, Any]]]:
-    facts = (runs.c.config_hash, runs.c.trace_hash, runs.c.full_cost, runs.c.flaws)
+    facts = (runs.c.config_hash, runs.c.trace_hash, runs.c.full_cost, runs.c.flaws, runs.c.branch_exchange_id)
     rows = connection.execute(select(table, *facts).join_from(table, runs).order_by(table.c.serial)).all()
     known = configs.load(connection, (row.config_hash for row in rows))
     copied = [name for name in Record.__annotations__ if name not in {"outcome", "config"}]

@@ -50,6 +50,8 @@ class Contestant:
     source_id: str
     prefix_label: str
     also_known_as: list[str]
+    branch_of_exchange: str | None
+    """Set for a branch: one text that went on from a fork, and is no part of its parent's figures."""
     knobs: dict[str, str]
     n_texts: int
     n_unwritten: int
@@ -187,13 +189,15 @@ def _contestant(name: str, texts: list[Completion], standings: Standings, cuts: 
         n / standings.cuts[text.cut_key].opening.target_words - 1 for n, text in zip(words, complete, strict=True)
     ]
     cost = total(text.full_cost for text in texts)
+    unwritten = sum(cut.label == texts[0].prefix_label for cut in cuts) - len({text.essay_id for text in texts})
     return Contestant(
         source_id=name,
         prefix_label=texts[0].prefix_label,
         also_known_as=[other for other, canonical in standings.contestant_of.items() if canonical == name != other],
         knobs={knob: value for knob, value in texts[-1].config.knobs.items() if knob != "model"},
+        branch_of_exchange=texts[0].branch_exchange_id,
         n_texts=len(texts),
-        n_unwritten=sum(cut.label == texts[0].prefix_label for cut in cuts) - len({text.essay_id for text in texts}),
+        n_unwritten=0 if texts[0].branch_exchange_id else unwritten,
         n_complete=len(complete),
         not_paired=dict(Counter(str(text.outcome) for text in texts if text.outcome is not Outcome.COMPLETE)),
         n_flawed=sum(text.flaws > 0 for text in complete),

@@ -1,7 +1,7 @@
 """Which results refer to old essay text or an old rubric, and what to run to replace them.
 
 Old rows are never deleted. They stop being stale once the command that made them has been run on
-the current text.
+the current text. A branch cannot be made again, so it just stops counting.
 """
 
 import shlex
@@ -42,7 +42,7 @@ def status(lab: Lab) -> Status:
     texts = _unreplaced(
         (text, (text.essay_id, text.replicate, _complete(text)), text.cut_key in standings.cuts)
         for text in standings.all_completions
-        if (text.essay_id, text.prefix_label) in live
+        if (text.essay_id, text.prefix_label) in live and not text.branch_exchange_id
     )
     # With nothing to pair, and nothing on its way, there is nothing that a judge could do again.
     pairable = {(pair.cut.essay_id, pair.cut.label) for pair in standings.pairs()}
@@ -54,7 +54,7 @@ def status(lab: Lab) -> Status:
             j.cut_key in standings.cuts and j.rubric_hash == standings.rubric_hashes[j.dimension],
         )
         for j in standings.all_judgments
-        if (j.essay_id, j.prefix_label) in pairable
+        if (j.essay_id, j.prefix_label) in pairable and not j.branch_exchange_id
     )
     return Status(
         stale=bool(texts or judgments),

@@ -13,7 +13,7 @@ from assay.llm.messages import Json
 from assay.llm.wire import parse_response
 from assay.money import dollars
 
-_CONVERSATION = {"model", "system", "messages", "stream", "stream_options"}
+_CONVERSATION = {"model", "system", "messages", "tools", "stream", "stream_options"}
 
 
 def show_runs(output: Output, runs: Sequence[RunSummary]) -> None:
@@ -49,7 +49,7 @@ def show_trace(output: Output, trace: Trace, *, brief: bool, raw: bool) -> None:
     output.say()
     _show_steps(output, trace)
     for exchange in () if brief else trace.exchanges:
-        output.say(f"\n━━ {exchange.step} · {exchange.id[:8]} · {exchange.model} · {exchange.outcome} ━━", "bold")
+        output.say(f"\n━━ {exchange.step} · {exchange.id[:8]} · {exchange.author} · {exchange.outcome} ━━", "bold")
         for heading, text in _bodies(exchange) if raw else _conversation(exchange):
             output.say(f"── {heading}", "dim")
             output.say(text)
@@ -60,11 +60,11 @@ def _show_steps(output: Output, trace: Trace) -> None:
         (
             one.id[:8],
             one.step,
-            one.model,
+            one.author,
             one.outcome,
             *("–" if count is None else f"{count:,}" for count in (one.input_tokens, one.output_tokens)),
             "–" if one.seconds is None else f"{one.seconds:.1f}",
-            "reused" if one.reused else dollars(one.cost_usd),
+            "from the fork" if one.replaced else "reused" if one.reused else dollars(one.cost_usd),
         )
         for one in trace.exchanges
     ]
@@ -100,17 +100,25 @@ def _bodies(exchange: Exchange) -> Iterator[tuple[str, str]]:
     yield "response", exchange.response_text or "(none)"
 
 
-def _conversation(exchange: Exchange) -> Iterator[tuple[str, str]]:
+def request_parts(exchange: Exchange) -> Iterator[tuple[str, str]]:
+    """Each part of a request under a heading, with its text as it was sent."""
     body = exchange.request
-    yield (
-        "settings",
-        json.dumps({key: value for key, value in body.items() if key not in _CONVERSATION}, ensure_ascii=False),
-    )
+    settings = {key: value for key, value in body.items() if key not in _CONVERSATION}
+    yield "settings", json.dumps(settings, ensure_ascii=False)
+    if tools := body.get("tools"):
+        yield "tools", "\n".join(json.dumps(tool, ensure_ascii=False) for tool in tools)
     if "system" in body:
         yield "system", _content(body["system"])
     for message in body["messages"]:
-        calls = "".join(f"\n{json.dumps(call, ensure_ascii=False)}" for call in message.get("tool_calls") or ())
-        yield message["role"], _content(message["content"]) + calls
+        rest = {key: value for key, value in message.items() if key not in {"role", "content"}}
+        yield (
+            message["role"],
+            _content(message["content"]) + (f"\n{json.dumps(rest, ensure_ascii=False)}" if rest else ""),
+        )
+
+
+def _conversation(exchange: Exchange) -> Iterator[tuple[str, str]]:
+    yield from request_parts(exchange)
     if (reply := exchange.reply) is None:
         yield "error", exchange.response_text or exchange.detail or ""
         return
@@ -138,7 +146,10 @@ def _state(run: RunInfo) -> str:
 
 def _run_document(run: RunInfo) -> dict[str, Any]:
     fields = ("id", "status", "outcome", "error", "label", "source_id", "attempt", "parent_id", "created_at")
-    return {name: getattr(run, name) for name in fields} | {"full_cost_usd": run.full_cost}
+    return {name: getattr(run, name) for name in fields} | {
+        "full_cost_usd": run.full_cost,
+        "branch_of_exchange": run.branch_exchange_id,
+    }
 
 
 def _trace_document(trace: Trace, brief: bool) -> dict[str, Any]:
@@ -159,7 +170,7 @@ def _trace_document(trace: Trace, brief: bool) -> dict[str, Any]:
 
 def _exchange_document(exchange: Exchange, brief: bool) -> dict[str, Any]:
     fields = (
-        *("id", "step", "model", "outcome", "detail", "cost_usd", "reused", "full_cost_usd"),
+        *("id", "step", "model", "outcome", "detail", "cost_usd", "reused", "replaced", "full_cost_usd"),
         *("input_tokens", "cached_tokens", "output_tokens", "seconds", "endpoint", "api_version"),
     )
     document = {name: getattr(exchange, name) for name in fields}

@@ -157,6 +157,8 @@ def _notes(report: Report) -> list[str]:
             notes.append(
                 f"{one.source_id} includes {', '.join(one.also_known_as)}: other code, same settings and exchanges."
             )
+        if one.branch_of_exchange:
+            notes.append(f"{one.source_id} is a branch, from a fork of exchange {one.branch_of_exchange[:8]}.")
         if one.n_flawed:
             notes.append(f"{one.source_id} went on after a bad reply in {counted(one.n_flawed, 'run')}.")
         if one.mixed_settings:

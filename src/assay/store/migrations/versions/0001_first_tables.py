@@ -29,6 +29,7 @@ def upgrade() -> None:
         sa.Column("endpoint", sa.Text(), nullable=False),
         sa.Column("api_version", sa.Text(), nullable=True),
         sa.Column("request", sa.Text(), nullable=False),
+        sa.Column("hints", sa.Text(), nullable=False),
         sa.Column("response", sa.Text(), nullable=True),
         sa.Column("error", sa.Text(), nullable=True),
         sa.Column("input_tokens", sa.Integer(), nullable=True),
@@ -195,3 +196,20 @@ def upgrade() -> None:
         sa.UniqueConstraint("run_id"),
     )
     op.create_index("ix_texts_essay_id", "texts", ["essay_id"])
+    op.create_table(
+        "forks",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("exchange_id", sa.Text(), nullable=False),
+        sa.Column("variant", sa.Text(), nullable=False),
+        sa.Column("overrides", sa.Text(), nullable=False),
+        sa.Column("dropped", sa.Text(), nullable=False),
+        sa.Column("sample", sa.Integer(), nullable=False),
+        sa.Column("call_id", sa.Text(), nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=False),
+        sa.Column("detail", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Float(), nullable=False),
+        sa.ForeignKeyConstraint(["call_id"], ["calls.id"]),
+        sa.ForeignKeyConstraint(["exchange_id"], ["exchanges.id"]),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("ix_forks_exchange_id", "forks", ["exchange_id"])

@@ -1,0 +1,117 @@
+"""The edited conversation: overrides applied, and whatever the model could not accept taken out."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import zip_longest
+
+from assay.errors import UsageError
+from assay.forks.overrides import Edit, Overrides, same
+from assay.llm.anthropic_wire import encode_message
+from assay.llm.messages import Message, Part, ProviderBlock, Request, Text, ToolCall, ToolResult
+from assay.llm.recorded import message_from, tool_from
+from assay.llm.target import Target
+from assay.llm.wire import without_cache_marks
+from assay.text import counted
+
+
+def edited(request: Request, overrides: Overrides) -> Request:
+    if overrides.system_prompt is not None:
+        request = replace(request, system=overrides.system_prompt)
+    if overrides.tools is not None:
+        tools = tuple(map(tool_from, overrides.tools))
+        request = replace(request, tools=tools, must_call=request.must_call and bool(tools))
+    if overrides.user_messages is not None:
+        # A message that is restated keeps what its written form leaves out, such as cache marks.
+        written = list(map(encode_message, without_cache_marks(request).messages))
+        messages = (
+            request.messages[index] if index < len(written) and same(entry, written[index]) else message_from(entry)
+            for index, entry in enumerate(overrides.user_messages)
+        )
+        request = replace(request, messages=tuple(messages))
+    for edit in overrides.edits or ():
+        request = _replaced(request, edit)
+    return request
+
+
+def fitted(
+    request: Request, before: Request, target: Target, *, same_model: bool, thinking_stopped: bool
+) -> tuple[Request, list[str]]:
+    """The request as `target` can take it, and what had to go."""
+    # A thinking block's signature covers the model, the system prompt, the tools and all earlier messages.
+    pairs = enumerate(zip_longest(request.messages, before.messages))
+    first_edit = next((index for index, (new, old) in pairs if new != old), len(request.messages))
+    reason = "an edit comes before it, which voids its signature"
+    if not same_model:
+        first_edit, reason = 0, "another model cannot read it"
+    elif thinking_stopped:
+        first_edit, reason = 0, "thinking is off"
+    elif (request.system, request.tools) != (before.system, before.tools):
+        first_edit = 0
+
+    dropped: Counter[tuple[str, str]] = Counter()
+
+    def kept(index: int, message: Message) -> Iterator[Part]:
+        for part in message.parts:
+            if isinstance(part, ProviderBlock) and part.is_thinking and index >= first_edit:
+                dropped["thinking block", reason] += 1
+            elif isinstance(part, ProviderBlock) and part.wire != target.provider.wire:
+                dropped[f"{part.data.get('type')} block", "only its own provider can read it"] += 1
+            else:
+                if isinstance(part, ToolCall) and part.arguments is None and target.provider.wire == "anthropic":
+                    dropped["tool call's input", "it is not valid JSON"] += 1
+                yield part
+
+    messages = (Message(message.role, tuple(kept(i, message))) for i, message in enumerate(request.messages))
+    request = replace(request, messages=tuple(message for message in messages if message.parts))
+    notes = [f"{counted(n, what)}: {why}" for (what, why), n in dropped.items()]
+    if target.provider.wire != "anthropic":
+        notes += [f"the tool {tool.name}: only Anthropic runs it" for tool in request.tools if tool.hosted]
+        request = replace(request, tools=tuple(tool for tool in request.tools if not tool.hosted))
+    return request, notes
+
+
+def objection(request: Request, target: Target) -> str | None:
+    """Why the provider would reject this conversation."""
+    if not all(any(not isinstance(p, Text) or p.text.strip() for p in message.parts) for message in request.messages):
+        return "cannot be sent an empty message"
+    if not request.messages:
+        return "needs at least one message"
+    if request.top_logprobs and not target.gives_logprobs:
+        return "gives no log-probabilities, and this exchange reads its answer from them"
+    if request.messages[-1].role == "assistant" and target.claude and target.claude.adaptive:
+        return "takes no prefill: the last message must be the user's"
+    awaited: set[str] = set()
+    for message in request.messages:
+        answered = {part.call_id for part in message.parts if isinstance(part, ToolResult)}
+        if unmatched := awaited ^ answered:
+            return f"needs each tool call to have its result in the next message, and {min(unmatched)} is unmatched"
+        awaited = {call.id for call in message.tool_calls}
+    return None
+
+
+def _replaced(request: Request, edit: Edit) -> Request:
+    def in_part(part: Part) -> Part:
+        if isinstance(part, Text):
+            return replace(part, text=part.text.replace(edit.find, edit.replace))
+        if isinstance(part, ToolResult):
+            return replace(part, content=part.content.replace(edit.find, edit.replace))
+        return part
+
+    def in_message(message: Message) -> Message:
+        changed = Message(message.role, tuple(map(in_part, message.parts)))
+        if changed.text == message.text.replace(edit.find, edit.replace):
+            return changed
+        # The text to find runs across a cache mark.
+        return Message(message.role, tuple(map(in_part, without_cache_marks(Request((message,))).messages[0].parts)))
+
+    result = request
+    if edit.where != "messages":
+        result = replace(result, system=request.system.replace(edit.find, edit.replace))
+    if edit.where != "system":
+        result = replace(result, messages=tuple(map(in_message, request.messages)))
+    if result == request:
+        place = {"everywhere": "system prompt or messages", "system": "system prompt"}.get(edit.where, edit.where)
+        problem = "is the same as its replacement" if edit.find == edit.replace else f"is not in the {place}"
+        raise UsageError(f"The text to find, '{edit.find[:80]}', {problem}. Letter case and spaces count.")
+    return result

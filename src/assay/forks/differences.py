@@ -1,0 +1,84 @@
+"""How two replies differ, and where two runs part."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import pairwise
+from typing import Literal
+
+from assay.engine.traces import Exchange, Trace
+from assay.llm.messages import Reply
+
+_SHORTEST_MATCH_WORDS = 3
+
+
+@dataclass(frozen=True)
+class Span:
+    kind: Literal["same", "removed", "added"]
+    text: str
+
+
+@dataclass(frozen=True)
+class StepPair:
+    step: str
+    left: Exchange | None
+    right: Exchange | None
+
+    @property
+    def same(self) -> bool:
+        return bool(self.left and self.right and self.left.call_id == self.right.call_id)
+
+
+def word_diff(before: str, after: str) -> list[Span]:
+    old, new = _words(before), _words(after)
+    # Without its junk heuristic the matcher is quadratic, which a long essay would feel.
+    blocks = SequenceMatcher(None, old, new, autojunk=len(new) > 2000).get_matching_blocks()
+    spans = []
+    i = j = 0
+    for a, b, size in blocks:
+        at_an_end = (a, b) == (0, 0) or (a + size, b + size) == (len(old), len(new))
+        if size >= _SHORTEST_MATCH_WORDS or at_an_end:  # A stray "the" in common is not worth showing.
+            spans += [
+                Span("removed", " ".join(old[i:a])),
+                Span("added", " ".join(new[j:b])),
+                Span("same", " ".join(old[a : a + size])),
+            ]
+            i, j = a + size, b + size
+    return [span for span in spans if span.text]
+
+
+def cuts(before: str, after: str) -> list[str]:
+    """The sentences of `before` of which less than half survives anywhere in `after`, neighbours joined."""
+    surviving = set(_phrases(after))
+    passages: list[list[str]] = [[]]
+    for sentence in re.split(r"(?<=[.!?])[\"”’)]*\s+|\n+", re.sub(r"</?\w+>", "\n", before)):
+        if phrases := _phrases(sentence)[1:-1]:
+            if sum(phrase in surviving for phrase in phrases) < len(phrases) / 2:
+                passages[-1].append(sentence.strip())
+            else:
+                passages.append([])
+    return [" ".join(passage) for passage in passages if passage]
+
+
+def distance(one: Reply, other: Reply) -> float:
+    """The share of adjacent word pairs that two replies do not have in common, tool calls included."""
+    first, second = (
+        Counter(_phrases(" ".join([reply.text, *(f"{call.name} {call.raw_arguments}" for call in reply.tool_calls)])))
+        for reply in (one, other)
+    )
+    return 1 - 2 * (first & second).total() / (first.total() + second.total())
+
+
+def align(left: Trace, right: Trace) -> list[StepPair]:
+    """Each step of either run, with its last exchange on each side."""
+    ours, theirs = ({exchange.step: exchange for exchange in trace.exchanges} for trace in (left, right))
+    return [StepPair(step, ours.get(step), theirs.get(step)) for step in ours | theirs]
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"</?\w+>|(?:(?!</?\w+>)\S)+", text)
+
+
+def _phrases(text: str) -> list[tuple[str, str]]:
+    return list(pairwise(["", *re.findall(r"\w+", re.sub(r"</?\w+>", " ", text).lower()), ""]))

@@ -1,0 +1,130 @@
+"""Sampling a fork. This adds calls and forks to the store, and touches no run."""
+
+import asyncio
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import partial
+
+from assay.engine import runs
+from assay.engine.calls import Call, CallState, Order
+from assay.engine.lab import Dollars, Lab
+from assay.engine.reading import read
+from assay.engine.session import Session
+from assay.engine.wallet import Spend
+from assay.errors import AssayError, UsageError
+from assay.forks import original, stored
+from assay.forks.original import Original
+from assay.forks.overrides import Overrides
+from assay.forks.rewriting import Rewritten, rewrite
+from assay.forks.stored import Fork
+from assay.forks.tables import forks
+from assay.hashing import digest
+from assay.llm.messages import Json, Outcome
+from assay.money import ZERO
+
+
+@dataclass(frozen=True)
+class FiringPlan:
+    original: Original
+    rewritten: Rewritten
+    stored: list[Fork]
+    """Samples that need no new request."""
+    todo: list[int]
+    """The numbers of the samples to draw."""
+    retry_failed: bool
+
+    @property
+    def sample_cost_usd(self) -> Decimal | None:
+        return self.original.sample_cost(self.rewritten.sent)
+
+    @property
+    def estimate_usd(self) -> Decimal | None:
+        each = self.sample_cost_usd
+        return ZERO if not self.todo else None if each is None else each * len(self.todo)
+
+
+@dataclass(frozen=True)
+class Firing:
+    plan: FiringPlan
+    fresh: list[Fork] = field(default_factory=list)
+    spend: Spend = field(default_factory=Spend)
+    stopped_by: AssayError | None = None
+
+    @property
+    def forks(self) -> list[Fork]:
+        return sorted(self.plan.stored + self.fresh, key=lambda fork: fork.sample)
+
+    @property
+    def cost_usd(self) -> Decimal | None:
+        return self.spend.cost
+
+
+def plan_firing(
+    lab: Lab,
+    exchange_id: str,
+    overrides: Overrides | None = None,
+    *,
+    samples: int = 1,
+    limit: int | None = None,
+    retry_failed: bool = False,
+) -> FiringPlan:
+    """What it takes to have this many samples of these overrides. This sends nothing."""
+    if samples < 1:
+        raise UsageError(f"There must be at least 1 sample, not {samples}.")
+    base = original.find(lab, exchange_id)
+    rewritten = rewrite(lab, base, overrides or Overrides())
+    with lab.database.read() as connection:
+        task, subject = runs.task_of(connection, base.exchange.run_id)
+        if task:
+            task.check_fork(connection, subject, base.request, rewritten.sent.request)
+        of_variant = (forks.c.exchange_id == base.exchange.id) & (forks.c.variant == rewritten.variant)
+        newest = {fork.sample: fork for fork in stored.load(connection, of_variant) if fork.reply}
+    stands = {n: fork for n, fork in newest.items() if fork.outcome is Outcome.COMPLETE or not retry_failed}
+    numbers = range(1, samples + 1)
+    todo = [number for number in numbers if number not in stands]
+    return FiringPlan(base, rewritten, [stands[n] for n in numbers if n in stands], todo[:limit], retry_failed)
+
+
+async def fire(
+    lab: Lab, plan: FiringPlan, *, max_cost: Dollars | None = None, concurrency: int | None = None
+) -> Firing:
+    async with lab.session(max_cost=max_cost, concurrency=concurrency) as session:
+        return await fire_in(session, plan)
+
+
+async def fire_in(session: Session, plan: FiringPlan) -> Firing:
+    """As `fire`, under the cap of a session that is already open."""
+    session.check([plan.rewritten.sent.target] if plan.todo else [])
+    spend = session.door.spend = Spend()
+    drawn = await asyncio.gather(*(_draw(session, plan, number) for number in plan.todo))
+    await session.door.drain()
+    return Firing(plan, [fork for fork in drawn if fork], spend, session.stopped_by)
+
+
+async def _draw(session: Session, plan: FiringPlan, number: int) -> Fork | None:
+    exchange, rewritten = plan.original.exchange, plan.rewritten
+    # No run can ask for this key, so a sample is never the recorded reply, and never becomes one.
+    key = digest("fork", exchange.id, rewritten.variant, number)
+
+    def assess(call: Call) -> tuple[Outcome, str | None]:
+        if call.state is not CallState.ANSWERED:
+            return Outcome.ERROR, call.error
+        reading = read(rewritten.sent, call, lambda reply: reply)
+        return reading.outcome, reading.detail
+
+    order = Order(rewritten.sent, key, exchange.step, run_id=None, root_id=None)
+    call = await session.call(
+        order, (lambda call: assess(call)[0] is not Outcome.COMPLETE) if plan.retry_failed else None
+    )
+    if call is None:
+        return None
+    outcome, detail = assess(call)
+    variant: Json = {
+        "variant": rewritten.variant,
+        "overrides": rewritten.overrides.values,
+        "dropped": rewritten.dropped,
+    }
+    store = partial(
+        stored.add, call=call, exchange_id=exchange.id, sample=number, outcome=outcome, detail=detail, **variant
+    )
+    return await session.lab.database.write(store)

@@ -1,0 +1,139 @@
+"""What a fork changes, as a user writes it."""
+
+import json
+import unicodedata
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import ConfigDict, Field, PositiveInt, field_validator
+
+from assay.config import Effort
+from assay.errors import UsageError
+from assay.files import read_text
+from assay.forks.original import Original
+from assay.llm.anthropic_wire import encode_message, encode_tool
+from assay.llm.messages import Json, given
+from assay.llm.recorded import message_from, tool_from
+from assay.llm.wire import without_cache_marks
+from assay.validation import Strict, explained
+from assay.yaml_files import dump_yaml, parse_yaml
+
+_FILE_HEADER = """\
+# Change what you like and leave the rest: a value that is missing, null or unchanged is inherited.
+# To change a few words, add:   edits: [{find: old words, replace: new words}]
+"""
+
+
+class Edit(Strict):
+    """Replace every occurrence of some exact text."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    find: str = Field(min_length=1)
+    replace: str
+    where: Literal["everywhere", "system", "messages"] = "everywhere"
+
+
+class _Turn(Strict):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    role: Literal["user", "assistant"]
+    content: str | list[Json]
+
+
+class Overrides(Strict):
+    """Each value that is given replaces the original's whole. Messages and tools are in Anthropic's form."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+    _key_noun: ClassVar[str] = "override"
+
+    model: str | None = None
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    max_tokens: PositiveInt | None = None
+    effort: Effort | None = None
+    thinking_off: bool | None = None
+    system_prompt: str | None = None
+    user_messages: Annotated[list[Json], Field(min_length=1)] | None = None
+    tools: list[Json] | None = None
+    edits: list[Edit] | None = None
+
+    @field_validator("user_messages")
+    @classmethod
+    def _readable_messages(cls, entries: list[Json] | None) -> list[Json] | None:
+        turns = []
+        for number, entry in enumerate(entries or (), 1):
+            with explained(f"Message {number}"):
+                turns.append(_Turn.model_validate(entry).model_dump())
+            try:
+                message_from(turns[-1])
+            except KeyError as missing:
+                raise ValueError(f"a block of message {number} has no {missing}") from None
+        return turns or None
+
+    @field_validator("tools")
+    @classmethod
+    def _readable_tools(cls, entries: list[Json] | None) -> list[Json] | None:
+        for number, entry in enumerate(entries or (), 1):
+            try:
+                if "function" in entry or not isinstance(tool_from(entry).input_schema, dict):
+                    raise KeyError
+            except KeyError:
+                raise ValueError(f"tool {number} needs a name and an input_schema, at its top level") from None
+        return entries
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        text = read_text(path)
+        try:
+            data = json.loads(text)
+        except ValueError as error:
+            if path.suffix.lower() == ".json":
+                raise UsageError(f"{path} is not valid JSON: {error}.") from error
+            data = parse_yaml(text, str(path), typed=True)
+        if not isinstance(data, dict | None):
+            raise UsageError(f"{path} must hold keys and values, such as `temperature: 1`.")
+        with explained(str(path)):
+            return cls.model_validate(data or {})
+
+    @classmethod
+    def restating(cls, original: Original) -> Self:
+        """Overrides that spell the original out, and change nothing."""
+        request, settings = without_cache_marks(original.request), original.settings
+        return cls.model_construct(
+            model=original.model,
+            temperature=settings.temperature,
+            max_tokens=settings.max_tokens,
+            effort=settings.effort,
+            thinking_off=settings.thinking is False,
+            system_prompt=request.system,
+            user_messages=list(map(encode_message, request.messages)),
+            tools=list(map(encode_tool, request.tools)),
+        )
+
+    @property
+    def values(self) -> Json:
+        return self.model_dump(exclude_defaults=True)
+
+    def over(self, base: "Overrides") -> Self:
+        """These on top of `base`. Edits add up."""
+        edits = [*(base.edits or ()), *(self.edits or ())] or None
+        return self.model_copy(update={**given(**dict(base)), **given(**dict(self)), "edits": edits})
+
+    def changes_to(self, original: Original) -> Self:
+        """Without the values that only restate the original's."""
+        before = self.restating(original)
+        return self.model_copy(update={key: None for key, value in self if same(value, getattr(before, key))})
+
+    def as_file(self, suffix: str) -> str:
+        values = self.model_dump(exclude=set() if self.edits else {"edits"})
+        if suffix.lower() == ".json":
+            return json.dumps(values, indent=2, ensure_ascii=False) + "\n"
+        return _FILE_HEADER + dump_yaml(values)
+
+
+def same(one: Any, other: Any) -> bool:
+    """Equal but for how accents are encoded, which a trip through a file does not keep."""
+    if isinstance(one, float | int) or one is None or other is None:
+        return bool(one == other)
+    first, second = (json.dumps(value, ensure_ascii=False, default=str) for value in (one, other))
+    return unicodedata.normalize("NFC", first) == unicodedata.normalize("NFC", second)

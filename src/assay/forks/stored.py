@@ -1,0 +1,135 @@
+"""Stored forks, and their grouping into variants."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import combinations
+from statistics import fmean
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, select
+
+from assay.engine.calls import Call
+from assay.engine.lab import Lab
+from assay.engine.tables import calls
+from assay.engine.traces import starting_with
+from assay.errors import UsageError, expand_id
+from assay.forks import original
+from assay.forks.differences import distance
+from assay.forks.tables import forks
+from assay.hashing import digest
+from assay.llm.messages import Json, Outcome, Reply, ToolCall
+from assay.llm.wire import read_reply
+from assay.money import total
+from assay.store.blobs import blobs
+from assay.store.columns import now
+from assay.store.statements import insert_new
+
+
+@dataclass(frozen=True)
+class Fork:
+    """One sample of one variant."""
+
+    id: str
+    exchange_id: str
+    call_id: str
+    variant: str
+    overrides: Json
+    dropped: list[str]
+    sample: int
+    model: str
+    outcome: Outcome
+    detail: str | None
+    reply: Reply | None
+    cost_usd: Decimal | None
+
+    @property
+    def author(self) -> str:
+        return "by hand" if self.reply and self.reply.by_hand else self.model
+
+    @property
+    def text(self) -> str:
+        return self.reply.text if self.reply else ""
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        """Stored, and never executed."""
+        return self.reply.tool_calls if self.reply else []
+
+
+@dataclass(frozen=True)
+class Variant:
+    id: str
+    overrides: Json
+    forks: list[Fork]
+    """Oldest first, with failed and retried samples."""
+    cost_usd: Decimal | None
+    spread: float | None
+    """How much its complete samples differ from each other, from 0 to 1."""
+    from_original: float | None
+
+
+def variants(lab: Lab, exchange_id: str) -> list[Variant]:
+    base = original.find(lab, exchange_id)
+    grouped = defaultdict(list)
+    with lab.database.read() as connection:
+        for fork in load(connection, forks.c.exchange_id == base.exchange.id):
+            grouped[fork.variant].append(fork)
+    found = []
+    for variant, group in grouped.items():
+        replies = [fork.reply for fork in group if fork.reply and fork.outcome is Outcome.COMPLETE]
+        among = [distance(one, other) for one, other in combinations(replies, 2)]
+        apart = [distance(base.exchange.reply, reply) for reply in replies if base.exchange.reply]
+        cost = total(fork.cost_usd for fork in group)
+        found.append(
+            Variant(
+                variant,
+                group[0].overrides,
+                group,
+                cost,
+                fmean(among) if among else None,
+                fmean(apart) if apart else None,
+            )
+        )
+    return found
+
+
+def find(connection: Connection, fork_id: str) -> Fork:
+    if not (matches := starting_with(connection, forks.c.id, fork_id.lower())):
+        raise UsageError(f"No fork has the id '{fork_id}'. `assay fork list EXCHANGE` lists an exchange's forks.")
+    return load(connection, forks.c.id == expand_id("fork", fork_id.lower(), matches))[0]
+
+
+def add(connection: Connection, call: Call, **columns: Any) -> Fork:
+    """Its id follows from its call's, so two commands that share a call store one fork."""
+    fork_id = digest("fork", call.id)
+    insert_new(connection, forks, {"id": fork_id, "call_id": call.id, "created_at": now(), **columns})
+    return load(connection, forks.c.id == fork_id)[0]
+
+
+def load(connection: Connection, condition: ColumnElement[bool]) -> list[Fork]:
+    query = (
+        select(forks, calls.c.model, calls.c.wire, calls.c.response, calls.c.cost, blobs.c.text.label("request"))
+        .join_from(forks, calls)
+        .join(blobs, blobs.c.hash == calls.c.request)
+        .where(condition)
+        .order_by(forks.c.created_at)
+    )
+    return [
+        Fork(
+            id=row.id,
+            exchange_id=row.exchange_id,
+            call_id=row.call_id,
+            variant=row.variant,
+            overrides=row.overrides,
+            dropped=row.dropped,
+            sample=row.sample,
+            model=row.model,
+            outcome=Outcome(row.outcome),
+            detail=row.detail,
+            reply=None if row.outcome == Outcome.ERROR else read_reply(row.wire, json.loads(row.request), row.response),
+            cost_usd=row.cost,
+        )
+        for row in connection.execute(query)
+    ]

@@ -1,0 +1,161 @@
+import pytest
+
+from assay import Job, forks
+from assay.testing import FunctionModel
+
+from support.flows import Chain
+from support.project import essay
+from support.server import Say, error, essayist
+
+DRAFT_AND_EDIT = "versus complete --model lab/small --orch draft_and_edit --budget 2"
+
+
+def fire(project, exchange, *flags):
+    return project.json("fork fire", exchange, *flags)["forks"][0]["id"]
+
+
+def steps_of(project, result):
+    trace = project.json("trace", result["runs"][0]["id"])
+    return [(one["step"].rpartition("/")[2], one["reused"], one["replaced"]) for one in trace["exchanges"]]
+
+
+@pytest.mark.parametrize("model", ["lab/small", "opus"])
+def test_continuing_from_one_critic_sends_exactly_one_request(each_database, project, server, record, model):
+    parent, steps = record(DRAFT_AND_EDIT)
+    trace = project.json("trace", parent)
+    fork = fire(project, steps["round-2/critic-2"], "--model", model, "--system-prompt", "Be harsh.")
+    assert project.json(f"fork continue {fork[:8]} --dry-run")["estimate_usd"] == 0.00035
+
+    result = project.json(f"fork continue {fork[:8]}")
+    [edit] = server.requests[5:]
+    assert (edit.role, "Note 5." in edit.text, edit.text.count("Note "), "Be harsh" in edit.text) == (
+        "editor",
+        True,
+        2,
+        False,
+    )
+    assert (result["done"], result["cost_usd"]) == (1, 0.00035)
+    assert steps_of(project, result) == [
+        ("draft", True, False),
+        ("critic-1", True, False),
+        ("critic-2", True, True),
+        ("edit", False, False),
+    ]
+    assert project.json("trace", parent) == trace
+    assert (project.json(f"fork continue {fork}")["skipped"], len(server.requests)) == (1, 6)
+
+
+def test_a_branch_is_a_contestant_of_its_own_and_no_part_of_its_parents_figures(project, record):
+    _, steps = record(DRAFT_AND_EDIT)
+    project.json("versus judge --model lab/small")
+    before = project.json("versus report")
+    branch = project.json("fork continue", fire(project, steps["round-1/draft"]))["runs"][0]["source_id"]
+    assert project.json("versus judge --model lab/small")["done"] == 2
+    after = project.json("versus report")
+    assert branch.startswith(before["contestants"][0]["source_id"] + ":branch-")
+    assert (after["contestants"][0], after["vs_human"][0]) == (before["contestants"][0], before["vs_human"][0])
+    assert (after["contestants"][1]["source_id"], after["contestants"][1]["branch_of_exchange"]) == (
+        branch,
+        steps["round-1/draft"],
+    )
+    assert [row["branch"] for row in project.json("versus export texts")] == [False, False, True]
+
+    project.write("essays/essay-1.md", essay(1, "Changed"))
+    project.json("versus run essays --model lab/small --orch draft_and_edit --budget 2")
+    assert project.json("versus status")["stale"] is False
+
+
+def test_a_branch_never_becomes_what_other_runs_reuse(project, server, record):
+    _, steps = record(DRAFT_AND_EDIT)
+    project.json("fork continue", steps["round-1/draft"], "--reply", "<continuation>By hand.</continuation>")
+    server.requests.clear()
+    project.json(DRAFT_AND_EDIT.replace("2", "3"))
+    assert [("By hand" in request.text, "editor-4" in request.text) for request in server.requests] == [
+        (False, True)
+    ] * 3
+
+
+def test_a_users_tool_loop_runs_on_with_its_tools(project, server, record_agent):
+    _, steps = record_agent("sonnet")
+    server.play(Say(None, thinking="Bound to the fork.", calls=(("search", '{"query": "three"}'),)), "Another answer.")
+    result = project.json("fork continue", fire(project, steps["turn-2"], "--system-prompt", "Dig deeper."))
+    assert (project.root / "searches.log").read_text().split() == ["one", "two", "three"]
+    last = server.requests[-1].raw.decode()
+    assert [part in last for part in ("You research.", "Think one.", "Results for three", "Bound to")] == [
+        True,
+        True,
+        True,
+        False,
+    ]
+    assert project.json("trace", result["runs"][0]["id"])["output"] == "Another answer."
+
+
+def test_a_reply_by_hand(project, server, record):
+    _, steps = record(DRAFT_AND_EDIT)
+    project.write("note.md", "\ufeffCut the {{ second }} paragraph.\r\n")
+    for _ in range(2):
+        project.json(f"fork continue {steps['round-2/critic-1']} --reply-file note.md")
+    [edit] = server.requests[4:]
+    assert '<notes critic="1">\nCut the {{ second }} paragraph.\n' in edit.text
+    [variant] = project.json("fork list", steps["round-2/critic-1"])["variants"]
+    assert (variant["cost_usd"], variant["forks"][0]["author"]) == (0, "by hand")
+
+
+def test_a_step_that_failed_can_be_forked_past(project, server, record):
+    server.script = lambda request: error(400) if request.role == "editor" else essayist(request)
+    run = project.json(DRAFT_AND_EDIT, code=1)["runs"][0]["id"]
+    server.script = essayist
+    fork = fire(project, project.json("trace", run)["exchanges"][-1]["id"], "--model", "opus")
+    assert project.json("fork continue", fork)["requests"] == 0
+
+
+def test_a_branch_resumes_and_can_be_forked_in_its_turn(project, server, record):
+    _, steps = record(DRAFT_AND_EDIT)
+    fork = fire(project, steps["round-1/draft"], "--model", "opus")
+    server.script = lambda request: error(400) if request.role == "editor" else essayist(request)
+    branch = project.json("fork continue", fork, code=1)["runs"][0]["id"]
+    server.script = essayist
+    assert project.json("resume", branch)["requests"] == 1
+
+    critic = project.json("trace", branch)["exchanges"][1]["id"]
+    assert project.json("fork continue", critic, "--reply", "Shorter.")["requests"] == 1
+    assert all(part in server.requests[-1].text for part in ("writer-5 ", "Shorter."))
+
+
+def test_a_judges_branch_leaves_that_judges_figures_alone(project, record):
+    record("versus complete --model lab/small")
+    _, steps = record("versus judge --model lab/small")
+    project.json("fork continue", steps["order-1/verdict"], "--reply", "B strongly preferred")
+    rows = project.json("versus report")["vs_human"]
+    assert [(":branch-" in row["judge"], row["order_consistency"]) for row in rows] == [(False, 0), (True, 1)]
+
+
+def test_a_fork_that_no_longer_fits_the_code_is_refused_before_any_spend(project, server, record_agent):
+    _, steps = record_agent("sonnet")
+    project.write("agent.py", (project.root / "agent.py").read_text().replace("You research.", "You browse."))
+    result = project.json("fork continue", steps["turn-2"], "--reply", "Stop.", code=1)
+    assert ("now makes another request at turn-1" in result["runs"][0]["error"], len(server.requests)) == (True, 3)
+
+
+def test_trace_diff_starts_where_the_runs_part(project, record):
+    parent, steps = record(DRAFT_AND_EDIT)
+    branch = project.json("fork continue", steps["round-2/critic-1"], "--reply", "My own note.")["runs"][0]["id"]
+    diff = project.json(f"trace {branch} --diff")
+    assert (diff["left"]["id"], diff["parts_at"]) == (parent, "round-2/critic-1")
+    assert [step["same"] for step in diff["steps"]] == [True, False, True, False]
+    assert project.json(f"trace {parent} --diff {branch}") == diff
+
+    out = project.assay(f"trace {branch} --diff").out
+    assert "round-1/draft" not in out
+    assert any("<critique>Note" in line and "│ My own note." in line for line in out.splitlines())
+    assert "[-editor-4-] {+editor-5+}" in out
+    assert "is not a branch" in project.assay(f"trace {parent} --diff").err
+
+
+async def test_from_python_with_a_workflow_that_belongs_to_no_task(lab):
+    model = FunctionModel(lambda request: f"{request.text}!")
+    [run] = (await lab.execute(lab.plan([Job(Chain(model=model), "go")]))).runs
+    edit = forks.Overrides(edits=[forks.Edit(find="go", replace="stop")])
+    [fork] = (await forks.fire(lab, forks.plan_firing(lab, lab.trace(run.id).exchanges[1].id, edit))).forks
+    [branch] = (await lab.execute(lab.plan([forks.branch_job(lab, fork.id, Chain(model=model))]))).runs
+    assert (lab.trace(branch.id).output, len(model.requests)) == ("stop!!!", 5)
