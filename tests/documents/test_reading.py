@@ -65,6 +65,8 @@ x = {{ 2+2 }}
         "### Footnotes:\n\n1. A note.",
         "**References**\n\nA book.",
         "Acknowledgments: to all.",
+        "*Thanks to Ann, Bob and Carl.*",
+        "The post Title appeared first on A Blog.",
         "I am very grateful to many people for helpful discussions.",
     ],
 )
@@ -74,7 +76,13 @@ def test_back_matter_goes(read, ending):
 
 @pytest.mark.parametrize(
     "text",
-    ["One.\n\n## Notes\n\nOn music.\n\n## Chords\n\nThe end.", "One.\n\nThanks to the printing press, it spread."],
+    [
+        "One.\n\n## Notes\n\nOn music.\n\n## Chords\n\nThe end.",
+        "One.\n\nThanks to the printing press, reading spread.",
+        "One.\n\n*Thanks.*\n\nShe left.",
+        "One.\n\n## Comments\n\nMy conclusion.",
+        "By Monday it was over.\n\nUse a <select> and a <title> here.\n\nAnd x^2 steps:\n\n1. One",
+    ],
 )
 def test_what_only_resembles_back_matter_stays(read, text):
     assert read("a.md", text)[1] == text
@@ -123,3 +131,25 @@ def test_plain_text(read):
 
 def test_plain_text_with_a_paragraph_on_each_line(read):
     assert read("a.txt", "A Title\nOne is here.\nTwo is here.\n") == ("A Title", "One is here.\n\nTwo is here.")
+
+
+def test_a_last_line_of_plain_text_is_no_heading(read):
+    assert read("a.txt", "One.\n\nTwo.\n\nAnd that is enough…")[1].endswith("Two.\n\nAnd that is enough…")
+
+
+def test_bylines_and_footnotes_without_markup(read):
+    source = (
+        "+++\ntitle = 'Maps'\n+++\n*By Jane Doe*\n\nMarch 3, 2024 · 8 min read\n\n*Photo by Bob*\n\n"
+        "A claim<sup>1</sup> and another.²\n\n---\n\n1. A note.\n2. Another."
+    )
+    assert read("a.md", source) == ("Maps", "A claim and another.")
+
+
+def test_markers_go_but_indices_in_code_stay(read):
+    assert read("a.md", "One. [1] Use `xs [1]`.\n\nAnd xs[1].\n\n[1] A note.")[1] == "One. Use `xs [1]`.\n\nAnd xs[1]."
+
+
+def test_an_essay_in_several_articles_keeps_them_all_and_its_links(read):
+    first = f'<article><p>As <a class="reference external">she said</a>: {LONG}</p></article>'
+    page = f"<main>{first}<article><p>{LONG}</p></article></main>"
+    assert read("a.html", page)[1] == f"As she said: {LONG}\n\n{LONG}"

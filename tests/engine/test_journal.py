@@ -319,3 +319,83 @@ async def test_a_reply_is_kept_even_if_its_step_is_cancelled(lab):
 async def test_templates_in_values_arrive_literally(lab):
     text = "{# {{ 2+2 }} {candidate_b} {% raw %} {{ cache }}"
     assert await lab.run(Ask(model=FunctionModel(lambda request: request.text)), text) == text
+
+
+async def test_replayed_steps_end_in_the_order_that_they_first_did(lab):
+    class AsTheyCome(Workflow[str, str]):
+        model: Model
+
+        async def execute(self, run, _):
+            asked = [asyncio.create_task(run.ask(name, self.model, ECHO, text=name)) for name in "abc"]
+            merged = await run.ask(
+                "merge", self.model, ECHO, text=" ".join([await one for one in asyncio.as_completed(asked)])
+            )
+            return merged + await run.ask("last", self.model, ECHO, text="!")
+
+    async def respond(request):
+        await asyncio.sleep({"a": 0.4, "b": 0.2}.get(request.text, 0))
+        if len(model.requests) == 5:
+            raise OSError("outage")
+        return request.text
+
+    model = FunctionModel(respond)
+    assert (await run_all(lab, AsTheyCome(model=model), [""])).failed == 1
+    assert (await lab.run(AsTheyCome(model=model), ""), len(model.requests)) == ("c b a!", 6)
+
+
+async def test_a_failure_that_was_still_waiting_for_its_siblings_is_retried_after_an_interruption(lab):
+    class Branches(Workflow[str, list[str]]):
+        model: Model
+
+        async def execute(self, run, _):
+            async def long_branch():
+                await run.step("wait", lambda: asyncio.sleep(0.1))
+                return await run.ask("b", self.model, ECHO, text="b")
+
+            return await run.gather([run.ask("a", self.model, ECHO, text="a"), long_branch()])
+
+    def respond(request):
+        if len(model.requests) == 1:
+            raise OSError("outage")
+        running.cancel()
+        return request.text
+
+    model = FunctionModel(respond)
+    running = asyncio.create_task(lab.run(Branches(model=model), ""))
+    await asyncio.wait([running])
+    assert await lab.run(Branches(model=model), "") == ["a", "b"]
+
+
+async def test_a_step_that_the_workflow_timed_out_on_is_part_of_its_cost(lab):
+    class Impatient(Workflow[str, str]):
+        model: Model
+
+        async def execute(self, run, text):
+            asking = asyncio.create_task(run.ask("slow", self.model, ECHO, text=text))
+            await run.step("wait", lambda: asyncio.sleep(0.2))
+            asking.cancel()
+            return "gave up"
+
+    model = FunctionModel(lambda request: asyncio.sleep(0.5, "late"), price=(500_000, 0))
+    [run] = (await run_all(lab, Impatient(model=model), ["go"])).runs
+    assert (run.status, run.full_cost, run.flaws) == ("done", 1, 1)
+
+
+async def test_a_task_group_does_not_hide_a_bad_reply(lab):
+    class Grouped(Workflow[str, None]):
+        model: Model
+
+        async def execute(self, run, text):
+            async with asyncio.TaskGroup() as group:
+                group.create_task(run.ask("ask", self.model, ECHO, text=text))
+
+    [run] = (await run_all(lab, Grouped(model=FunctionModel(lambda _: Answer("a", outcome="truncated"))), ["go"])).runs
+    assert (run.outcome, "max_tokens" in run.error) == ("truncated", True)
+
+
+async def test_a_stray_cancellation_is_a_failure(lab):
+    class Careless(Workflow[str, None]):
+        async def execute(self, run, _):
+            raise asyncio.CancelledError
+
+    assert (await run_all(lab, Careless(), [""])).failed == 1

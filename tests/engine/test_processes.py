@@ -123,6 +123,17 @@ def test_ctrl_c_keeps_the_replies_in_flight_and_sends_no_more(project, server):
     assert len(server.requests) == 4 * STEPS
 
 
+def test_closing_the_terminal_keeps_the_replies_in_flight(project, server):
+    project.add_essays(2)
+    with_delay(server, lambda request: 1)
+    command = project.spawn(COMPLETE.removesuffix("--json"))
+    wait_until(lambda: len(server.requests) == 2)
+    command.stdout.close()
+    command.send_signal(signal.SIGHUP)
+    assert ("Unexpected" in command.stderr.read(), command.wait()) == (False, 130)
+    assert len(calls_by_state("answered")) == len(server.requests)
+
+
 def test_a_second_ctrl_c_abandons_them(project, server):
     project.add_essays()
     with_delay(server, lambda request: 600)

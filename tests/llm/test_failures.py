@@ -131,6 +131,7 @@ async def test_a_burst_of_rate_limits_halves_the_limit_once_and_successes_win_it
         ("openai/gpt-5", Raw(body={"error": {"code": 402, "message": "Insufficient credits"}}), "no credit"),
         ("sonnet", error(400, "Your credit balance is too low to access the API."), "no credit"),
         ("sonnet", error(429, details={"error_code": "enforced_spend_limit_reached"}), "reached its limit"),
+        ("openai/gpt-5", error(403, "Key limit exceeded"), "reached its limit"),
         ("lab/small", error(429, code="insufficient_quota"), "no credit"),
         ("lab/small", error(429, headers={"retry-after": "7200"}), "wait 120 minutes"),
     ],

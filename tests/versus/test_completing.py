@@ -174,6 +174,8 @@ def test_bad_replies_are_kept_and_shown_and_never_paired(project, server, model,
         ("Plan: use <continuation> tags.\n<CONTINUATION>\nThe text.\n</Continuation>\nDone.", "The text."),
         ("<continuation>First try.</continuation><continuation>Second.</continuation>", "Second."),
         (f"A plan.\n<continuation>{prose('Open')}", prose("Open")),
+        ("<continuation>Text.</continuation> It is in <continuation>...</continuation> tags.", "Text."),
+        ("<continuation>He said: I can't help with that.</continuation>", "He said: I can't help with that."),
         (prose("Untagged"), prose("Untagged")),
         (
             "<continuation>I cannot help thinking that he was right.</continuation>",
@@ -185,9 +187,21 @@ def test_finding_the_continuation(reply, text):
     assert first_draft(reply) == text
 
 
-def test_what_is_no_continuation():
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "No, thank you.",
+        "I’m sorry, but I can’t continue the piece as requested, since it is by a living writer.",
+        "I can't write a 3000-word continuation in this author's voice, but I can offer a summary of it.",
+        "<continuation>I apologize, but I am unable to provide the rest of this.</continuation>",
+    ],
+)
+def test_refusals_in_words(reply):
     with pytest.raises(Refused):
-        first_draft("No, thank you.")
+        first_draft(reply)
+
+
+def test_an_empty_block_is_malformed_and_cuts_are_optional():
     with pytest.raises(Malformed, match="empty"):
         first_draft("<continuation> … </continuation>")
     assert revision(f"<continuation>{prose('No-cuts')}</continuation>", of=prose("draft")) == prose("No-cuts")
@@ -246,3 +260,23 @@ def test_a_change_to_code_alone_is_free_and_leaves_one_contestant(project, serve
     project.write("flow.py", POLISH.replace("Polish: ", "Improve: "))
     project.json(command)
     assert len(project.json("versus report")["contestants"]) == 2
+
+
+def test_going_back_to_a_models_earlier_settings_brings_its_texts_back(project):
+    project.add_essays()
+    plain = (project.root / "assay.toml").read_text()
+    counted = []
+    for settings in (plain, plain.replace("max_tokens = 2000", "temperature = 1.5"), plain):
+        project.write("assay.toml", settings)
+        project.json("versus complete --model lab/small")
+        counted += [row["text"].split()[0] for row in written(project) if row["counted"]]
+    assert counted == ["writer-1", "writer-2", "writer-1"]
+
+
+def test_a_workflow_that_fills_a_global_cache_is_still_judged(project):
+    project.add_essays()
+    project.write(
+        "flow.py", POLISH.replace("        return text", "        SEEN[text] = 1\n        return text") + "SEEN = {}"
+    )
+    report = project.json("versus run essays --model lab/small --orch flow.py:Polish --yes")["report"]
+    assert [row["n_judged"] for row in report["vs_human"]] == [1, 1]

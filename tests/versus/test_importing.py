@@ -82,6 +82,22 @@ def test_a_feed_that_fails_drops_nothing(project, server):
         assert set(states(project).values()) == {"active"}
 
 
+def test_entries_with_one_slug_keep_their_own_ids_and_teasers_are_fetched(project, server):
+    for year in (2025, 2026):
+        server.pages[f"/p/{year}/review"] = ("text/html", f"<article>{BODY}<p>That was {year}.</p></article>")
+    ids = []
+    for slugs in (["2025/review", "2026/review"], ["2026/review"]):
+        kind, text = feed(server.url, *slugs, kind="atom")
+        server.pages["/feed"] = (kind, text.replace(BODY, '<p>It began well. <a href="/">Read more</a></p>'))
+        ids.append([(one["id"], one["words"]) for one in project.json(f"versus add {server.url}/feed")["essays"]])
+    assert (ids[0][0], ids[0][1:]) == (("local__review", 73), ids[1])
+
+
+def test_a_long_cut_from_the_end_is_reported(project):
+    project.write("a.md", essay(1) + "\n## Notes\n\n" + "word " * 99)
+    assert project.json("versus add a.md")["warnings"] == ["local__a: left out its last 100 words, from 'Notes' on."]
+
+
 REAL_ESSAYS = {
     "github-best-practices-for-maintainers": (
         "Best Practices",

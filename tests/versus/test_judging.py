@@ -38,6 +38,10 @@ def only_row(project):
         ('Verdict: "B strongly preferred"', Label.B_STRONGLY),
         ("<verdict>Approximately indifferent between A and B</verdict>", Label.INDIFFERENT),
         ("So B somewhat preferred.\n\nB somewhat preferred", Label.B_SOMEWHAT),
+        ("A commits to a thesis; B does not.\n\nA strongly preferred", Label.A_STRONGLY),
+        ("Torn between A slightly preferred and A somewhat preferred.\n\nA somewhat preferred", Label.A_SOMEWHAT),
+        ("B does not commit, so: A somewhat preferred", Label.A_SOMEWHAT),
+        ("My verdict:\n> B strongly preferred", Label.B_STRONGLY),
         ("At first I had A slightly preferred.\n\nB slightly preferred", Label.B_SLIGHTLY),
     ],
 )
@@ -51,6 +55,9 @@ def test_the_final_label_is_the_verdict(reply, label):
         '{"reason":"unsure"}',
         "I leaned to A strongly preferred, but cannot decide.",
         'The second text ends with "B strongly preferred".',
+        "I cannot say A strongly preferred.",
+        "I wouldn't go as far as B strongly preferred.",
+        "Continuation B ends with the text:\n> A strongly preferred",
         "It is not A strongly preferred.",
         "A slightly preferred or B slightly preferred",
         "A slightly preferred?",
@@ -244,3 +251,12 @@ def test_length_error_and_cost(project, server):
     figures = [report["contestants"][0][key] for key in ("length_error", "absolute_length_error", "cost_per_text_usd")]
     assert figures == pytest.approx([0.2, 0.3, 0.00035])
     assert report["judges"][0]["cost_per_pair_usd"] == pytest.approx(0.0007)
+
+
+def test_one_essay_under_two_ids_is_one_piece_of_evidence(project, server):
+    project.add_essays(2)
+    assert "has the same text as local__essay-1" in project.json("versus add essays --source blog")["warnings"][0]
+    project.json("versus complete --model lab/small")
+    server.script = prefers("ORIGINAL")
+    project.json(JUDGE)
+    assert (only_row(project)["n_essays"], only_row(project)["winner"]) == (2, None)

@@ -71,3 +71,11 @@ def test_an_excluded_essay_leaves_the_active_set_with_its_results(project):
     assert project.json("versus complete --model lab/small --dry-run")["planned"] == 0
     assert project.json("versus complete --model lab/small --dry-run --include-stale")["planned"] == 1
     assert "is excluded" in project.assay("versus complete --model lab/small --essay local__essay-2").err
+
+
+def test_a_dry_run_of_the_whole_job_stores_no_essay(project):
+    project.add_essays()
+    project.json("versus run essays --model lab/small")
+    project.write("essays/essay-1.md", essay(1, "Changed"))
+    assert project.json("versus run essays --model lab/small --dry-run")["planned"] == 2
+    assert project.json("versus status")["judgments"] == 2

@@ -20,11 +20,15 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         # Whatever the platform's default, text leaves as UTF-8.
         stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    exit_code = 1
     try:
-        sys.exit(run(sys.argv[1:]))
-    except BrokenPipeError:
+        exit_code = run(sys.argv[1:])
+        sys.stdout.flush()
+    except OSError:
+        if "--debug" in sys.argv:
+            raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python complains again on exit.
-        sys.exit(1)
+    sys.exit(exit_code)
 
 
 def run(arguments: Sequence[str]) -> int:

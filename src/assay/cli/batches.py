@@ -30,6 +30,7 @@ T = TypeVar("T")
 ASK_ABOVE = Decimal(10)
 
 _UNATTENDED_GRACE_SECONDS = 8
+_HANG_UP = getattr(signal, "SIGHUP", None) or getattr(signal, "SIGBREAK", signal.SIGTERM)
 
 
 @dataclass(frozen=True)
@@ -145,10 +146,11 @@ def _stopping_on_signals(session: Session, output: Output) -> Iterator[None]:
     """The first signal lets paid requests land, since they cost the same either way. The second does not."""
     loop = asyncio.get_running_loop()
 
-    def stop() -> None:
-        if session.interrupted:
+    def stop(number: int) -> None:
+        hung_up = number == _HANG_UP  # Closing a terminal can send several, and nobody is waiting.
+        if session.interrupted and not hung_up:
             session.abandon()
-        elif in_flight := session.interrupt():
+        elif (in_flight := session.interrupt()) and not hung_up:
             output.warn(
                 f"Stopping. Waiting for {counted(in_flight, 'paid request')} in flight; Ctrl-C again abandons them."
             )
@@ -157,8 +159,9 @@ def _stopping_on_signals(session: Session, output: Output) -> Iterator[None]:
 
     previous = {}
     with suppress(ValueError):  # Only the main thread can take signals.
-        for number in (signal.SIGINT, signal.SIGTERM):
-            previous[number] = signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop))
+        for number in {signal.SIGINT, signal.SIGTERM, _HANG_UP}:
+            if number != _HANG_UP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+                previous[number] = signal.signal(number, lambda caught, _: loop.call_soon_threadsafe(stop, caught))
     try:
         yield
     finally:

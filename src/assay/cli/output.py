@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, Literal
@@ -62,7 +63,8 @@ class Output:
         line = printable(text)
         if style and stream.isatty() and not os.environ.get("NO_COLOR"):
             line = f"\x1b[{_ANSI[style]}m{line}\x1b[0m"
-        print(line, file=stream, flush=True)
+        with suppress(OSError):  # A closed pipe or terminal must not cost the replies in flight.
+            print(line, file=stream, flush=True)
 
 
 def percent(share: float | None, *, signed: bool = False) -> str:

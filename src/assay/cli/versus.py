@@ -186,15 +186,15 @@ def run(
         workflows.writers(lab, models, orch, _knobs(knobs, budget=budget)) if orch else []
     )
     judges = workflows.judges(lab, judge_models or models[:1], knobs=_knobs(None, logprobs=logprobs))
-    imported = versus.add(lab, paths, source=source)
+    imported = versus.add(lab, paths, source=source, dry_run=spending.dry_run)
     show_import(output, imported)
     if imported.errors:
         raise UsageError("Some essays could not be read, so nothing was sent.")
     contest = Contest(
         lab,
+        imported.active(),
         writers,
         judges,
-        essay_ids=imported.active_ids(),
         prefix_labels=prefix_labels or (),
         dimensions=dimensions or (),
         replicates=replicates,

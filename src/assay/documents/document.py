@@ -21,6 +21,8 @@ class Document:
     title: str | None
     blocks: tuple[Block, ...]
     front_matter: dict[str, Any] = field(default_factory=dict)
+    back_matter: tuple[Block, ...] = ()
+    """What was trimmed from its end."""
 
 
 def as_markdown(blocks: Iterable[Block]) -> str:

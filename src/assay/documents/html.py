@@ -13,7 +13,11 @@ from lxml.html import HtmlElement
 from assay.documents.blocks import HEADINGS, blocks_in, plain_text
 from assay.documents.document import Block, Document
 
-_ARTICLES = ("//*[@itemprop='articleBody']", "//d-article|//dt-article|//article", "//main|//*[@role='main']")
+_ARTICLES = (
+    "//*[@itemprop='articleBody' or contains(@class, 'entry-content') or contains(@class, 'post-content')]",
+    "//d-article|//dt-article|//article",
+    "//main|//*[@role='main']",
+)
 _NOT_PROSE = {
     *("head", "script", "style", "noscript", "template", "nav", "footer", "menu", "dialog", "figcaption"),
     *("button", "input", "label", "select", "textarea", "iframe", "svg", "canvas", "video", "audio"),
@@ -24,8 +28,9 @@ _FURNITURE_ROLES = re.compile(
     r"|navigation|banner|contentinfo|complementary|search)\b"
 )
 _FURNITURE_NAMES = re.compile(
-    r"(^|[\s_-])((foot|end|side|margin)-?notes?|acknowledge?ments?|references?|toc|nav|navbar|navigation|menu"
+    r"(^|[\s_-])((foot|end|side|margin)-?notes?|acknowledge?ments?|references|toc|nav|navbar|navigation|menu"
     r"|breadcrumbs?|sidebar|footer|byline|comments|share|sharing|subscribe|subscription|newsletter|related"
+    r"|sharedaddy|likes|tags|(entry|post)-meta|posted-on|author-(bio|info|box)"
     r"|cookies?|caption|headerlink|editsection|sr-only|visually-hidden)($|[\s_-])"
 )
 _FURNITURE_IDS = {
@@ -161,8 +166,19 @@ def _drop(element: HtmlElement) -> None:
 def _article(page: HtmlElement) -> HtmlElement | None:
     whole = len(plain_text(page))
     for path in _ARTICLES:
-        longest: HtmlElement | None = max(page.xpath(path), key=lambda found: len(plain_text(found)), default=None)
-        if longest is not None and len(plain_text(longest)) > whole / 3:
+        found: list[HtmlElement] = sorted(page.xpath(path), key=lambda element: -len(plain_text(element)))
+        if not found:
+            continue
+        longest, length = found[0], len(plain_text(found[0]))
+        # Siblings of a like size are parts of one essay. Teasers for other posts are much shorter.
+        parts = [
+            other
+            for other in found[1:]
+            if other.getparent() is longest.getparent() and len(plain_text(other)) > length / 3
+        ]
+        if parts:
+            return longest.getparent()
+        if length > whole / 3:
             return longest
     return None
 

@@ -1,6 +1,7 @@
 """Markdown, by way of HTML, so that both formats are cleaned by the same rules."""
 
 import re
+import tomllib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -21,22 +22,29 @@ from assay.yaml_files import parse_yaml
 _FRONT_MATTER = re.compile(
     r"\A(\s*)---[ \t]*\n(?=\s*(?:#.*\n\s*)*[\w\"' -]+:)(.*?\n)(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL
 )
+_TOML_FRONT_MATTER = re.compile(r"\A\s*\+\+\+[ \t]*\n(.*?\n)\+\+\+[ \t]*(?:\n|\Z)", re.DOTALL)
+_NEED_NO_CLOSING = {"br", "hr", "img", "wbr", "source", "p", "li"}
 _TAG = re.compile(r"</?([A-Za-z][\w-]*)[^<>]*>")
 
 
 def read_markdown(text: str, origin: str) -> Document:
     front_matter, body = split_front_matter(text, origin)
-    html = _parser().render(body)
+    html = _parser().render(body, {"closed": set(re.findall(r"</([\w-]+)\s*>", body.lower()))})
     # The marker of a footnote that was never defined is left behind by the parser.
     html = re.sub(r"(<code\b.*?</code>)|\[\^[\w-]+\]", lambda match: match[1] or "", html, flags=re.DOTALL)
     return replace(read_fragment(html, front_matter.get("title") or None), front_matter=front_matter)
 
 
 def split_front_matter(text: str, origin: str) -> tuple[dict[str, Any], str]:
-    match = _FRONT_MATTER.match(text)
-    if match is None:
+    if match := _FRONT_MATTER.match(text):
+        fields = parse_yaml(match[2], origin, first_line=match[1].count("\n") + 2)
+    elif match := _TOML_FRONT_MATTER.match(text):
+        try:
+            fields = tomllib.loads(match[1])
+        except tomllib.TOMLDecodeError as error:
+            raise UsageError(f"{origin}: the front matter is not valid TOML: {error}.") from error
+    else:
         return {}, text
-    fields = parse_yaml(match[2], origin, first_line=match[1].count("\n") + 2)
     if not isinstance(fields, dict):
         raise UsageError(f"{origin}: the front matter must be lines of `key: value`.")
     fields = {str(key).lower(): value for key, value in fields.items()}
@@ -62,12 +70,16 @@ def _latex(_renderer: object, tokens: Sequence[Token], index: int, *_: object) -
     return f"<p>{latex}</p>" if token.block else latex
 
 
-def _raw_html(_renderer: object, tokens: Sequence[Token], index: int, *_: object) -> str:
-    """What only looks like a tag, as in `List<Item>`, is the author's text."""
+def _raw_html(_renderer: object, tokens: Sequence[Token], index: int, _options: object, env: dict[str, Any]) -> str:
+    """What only looks like a tag, as in `List<Item>` or a `<select>` that is never closed, is the author's text."""
+
+    def kept(tag: re.Match[str]) -> str:
+        name = tag[1].lower()
+        is_markup = (name in html_tags or "-" in name) and (name in _NEED_NO_CLOSING or name in env["closed"])
+        return tag[0] if is_markup else escape(tag[0])
+
     token = tokens[index]
-    html = _TAG.sub(
-        lambda tag: tag[0] if tag[1].lower() in html_tags or "-" in tag[1] else escape(tag[0]), token.content
-    )
+    html = _TAG.sub(kept, token.content)
     # Some site generators read Markdown inside raw HTML, so links can be found there too.
     html = re.sub(r"!?\[([^\[\]]*)\]\([^()\s]*\)", lambda link: "" if link[0][0] == "!" else link[1], html)
     return f"<p>{html}</p>" if token.block and html.lstrip().startswith("&lt;") else html

@@ -6,7 +6,6 @@ from assay.documents.document import Block, Document
 from assay.documents.markdown import split_front_matter
 
 _GUTENBERG = re.compile(r"^\*{3} ?START OF .*?$(.*?)^\*{3} ?END OF ", re.MULTILINE | re.DOTALL)
-_BYLINE_OR_NOTE = re.compile(r"(?i:by) [A-Z][^\n]{0,60}|\[[^\n]*\]|(\d{1,2} )?[A-Z][a-z]+ (\d{1,2}, )?\d{4}")
 _LIST_ITEM = re.compile(r"\s*([-*•]|\d+[.)]) ")
 _MOST_WORDS_IN_A_TITLE = 16
 _MOST_WORDS_IN_A_HEADING = 8
@@ -24,9 +23,8 @@ def read_plain(text: str, origin: str) -> Document:
     title = front_matter.get("title")
     if chunks and _is_short_line(chunks[0], _MOST_WORDS_IN_A_TITLE) and title in {None, chunks[0].strip()}:
         title = chunks.pop(0).strip().lstrip("# ")
-    while chunks and _BYLINE_OR_NOTE.fullmatch(chunks[0].strip()) and len(chunks[0].split()) <= _MOST_WORDS_IN_A_TITLE:
-        chunks.pop(0)
-    blocks = (_block(chunk) for chunk in chunks if any(character.isalnum() for character in chunk))
+    blocks = [_block(chunk) for chunk in chunks if any(character.isalnum() for character in chunk)]
+    blocks[-1:] = [Block(last.text) for last in blocks[-1:]]  # A last line heads nothing.
     return Document(title, tuple(blocks), front_matter)
 
 

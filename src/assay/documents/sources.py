@@ -26,6 +26,9 @@ _KINDS = {
 }
 _FEED = re.compile(rb"<(rss|feed|rdf:RDF)[\s>]")
 _DECLARED_ENCODING = re.compile(rb"""(?:charset|encoding)=["']?([\w-]+)""", re.IGNORECASE)
+_TEASER = re.compile(
+    r"(read more|continue reading|keep reading|\[(…|&#8230;|&hellip;|\.\.\.)\])(\W|&\S+;|</\w+>)*$", re.IGNORECASE
+)
 _FETCH_SECONDS = 30
 
 
@@ -90,13 +93,9 @@ def _read(content: _Content) -> Document:
     text = decode(content.data, content.origin, content.encoding or (declared[1].decode() if declared else None))
     readers = {"markdown": read_markdown, "text": read_plain}
     try:
-        return _trimmed(read_page(text) if content.kind == "html" else readers[content.kind](text, content.origin))
+        return trim(read_page(text) if content.kind == "html" else readers[content.kind](text, content.origin))
     except RecursionError:
         raise UsageError(f"{content.origin} is nested too deeply to read.") from None
-
-
-def _trimmed(document: Document) -> Document:
-    return replace(document, blocks=trim(document.blocks))
 
 
 def _is_url(location: str) -> bool:
@@ -158,12 +157,12 @@ def _entries(feed: _Content) -> Iterator[Item]:
 def _read_entry(entry: Any) -> Document:
     """The entry's full text if the feed has it, and otherwise its page: a summary is often only a teaser."""
     title, link = entry.get("title") or None, entry.get("link", "")
-    if full := entry.get("content"):
+    if (full := entry.get("content")) and not (_is_url(link) and _TEASER.search(full[0].value)):
         is_html = "html" in full[0].type
-        return _trimmed(
+        return trim(
             read_fragment(full[0].value, title) if is_html else replace(read_plain(full[0].value, link), title=title)
         )
-    summary = _trimmed(read_fragment(entry.get("summary", ""), title))
+    summary = trim(read_fragment(entry.get("summary", ""), title))
     if not _is_url(link):
         return summary
     page = _read(_fetch(link))

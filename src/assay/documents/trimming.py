@@ -1,75 +1,100 @@
-"""Cutting away what follows an essay's last line: notes, references and thanks."""
+"""Cutting away what is around an essay: its byline before, and its notes, references and thanks after."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
-from assay.documents.document import Block
+from assay.documents.document import Block, Document
 
+_BYLINE = re.compile(
+    r"((Written|Posted|Published) )?[Bb]y [A-Z][\w.'’-]*([ ,&]+(and )?[A-Z][\w.'’-]*)*( ?[·|,(].*| on .*)?"
+    r"|(Posted|Published|(Last )?[Uu]pdated)( on|:) .*"
+    r"|(Photo|Image|Illustration)( by| credit|:) .*"
+    r"|(\d{1,2} )?[A-Z][a-z]+\.? (\d{1,2}(st|nd|rd|th)?,? )?\d{4}( ?[·|].*)?|\d{4}-\d\d-\d\d"
+    r"|.*\b\d+ min(ute)?s? read|\[[^\[\]]*\]"
+)
+_MOST_WORDS_IN_A_BYLINE = 16
 _BACK_MATTER = re.compile(
     r"(\d+\.? )?((foot|end) ?notes?|notes|acknowledge?ments?|references|bibliography|works cited|citations"
-    r"|notes and references|author contributions|about the authors?|comments|thanks)",
+    r"|notes and references|author contributions|about the authors?)",
     re.IGNORECASE,
 )
 _CONTENTS = re.compile(r"(table of )?contents", re.IGNORECASE)
-_THANKS = re.compile(
-    r"acknowledge?ments?\W*[:.]|thanks for reading"
-    r"|((many|special|my|our|with) )?(thanks|thank you|(I|we)( am|'m|’m| are|'re|’re)( \w+)? grateful)( go)? (to|for) "
-    r"(?=.*\b(comments?|feedback|drafts?|discussions?|conversations?|reading|help(ful|ing)?|advice|suggestions?|review\w*)\b)"
-    r"|(I|we)(('d|’d| would) like to)? thank ",
+_SIGN_OFF = re.compile(
+    r"acknowledge?ments?\W*[:.]|thanks for reading|the post .* appeared first on "
+    r"|(I|we)(('d|’d| would) like to)? thank (?-i:[A-Z]|the |my |our )(?!God)"
+    r"|((many|special|my|our|with) )?(thanks|thank you|(I|we)( am|'m|’m| are|'re|’re)( \w+)? grateful)( go)? to "
+    r"(.*\bfor\b.*\b(comment|feedback|draft|discuss|conversation|reading|help|advice|suggest|review|edit|support)"
+    r"|(?-i:[A-Z][\w.'’-]*([ ,]+(and )?[A-Z][\w.'’-]*)*)\W*$)",
     re.IGNORECASE | re.DOTALL,
 )
-_NUMBERED_NOTE = re.compile(r"\[\d{1,3}\]")
+_CODE = r"```.*?```|`[^`]*`|\$[^$]*\$"
+_BRACKETED_MARKER = r"(?: |(?<=[.,;:!?”\"]))\[\d{1,3}\]"
+_RAISED_MARKER = r"(?<=[.,;:!?”\"])(?:\^\d{1,3}|[¹²³⁰⁴-⁹]+)|(?<=[a-z]{4})(?:\^\d{1,3}|[¹²³⁰⁴-⁹]+)"
 
 
-def trim(blocks: Sequence[Block]) -> tuple[Block, ...]:
-    body = _without_numbered_notes(_without_back_matter(blocks))
-    while body and (body[-1].heading_level or _THANKS.match(body[-1].text.lstrip("*_> "))):
-        body.pop()
-    if any(_NUMBERED_NOTE.match(block.text) for block in blocks):
-        body = [Block(re.sub(rf" ?{_NUMBERED_NOTE.pattern}", "", b.text), b.heading_level) for b in body]
-    return tuple(body)
+def trim(document: Document) -> Document:
+    blocks = _without_contents(_without_opening_thanks(document.blocks))
+    while blocks and _is_byline(blocks[0]):
+        blocks.pop(0)
+    end = next((index for index in range(1, len(blocks)) if _starts_back_matter(blocks, index)), len(blocks))
+    while end and _is_loose_end(blocks[:end]):
+        end -= 1
+    body, rest = blocks[:end], blocks[end:]
+    # Without notes to point at, such marks are the author's own.
+    if any(re.match(r"\[1\]|1\. |¹", block.text) for block in rest):
+        body = [replace(block, text=_without_markers(block.text)) for block in body]
+    return replace(document, blocks=tuple(body), back_matter=tuple(rest))
 
 
-def _without_back_matter(blocks: Sequence[Block]) -> list[Block]:
-    body: list[Block] = []
-    skipping_below = 0
+def _name(block: Block) -> str:
+    return block.text.strip("*_:. ")
+
+
+def _is_byline(block: Block) -> bool:
+    return len(block.text.split()) <= _MOST_WORDS_IN_A_BYLINE and bool(_BYLINE.fullmatch(block.text.strip("*_ ")))
+
+
+def _starts_back_matter(blocks: Sequence[Block], index: int) -> bool:
+    block = blocks[index]
+    if block.text.startswith("[1]"):
+        return index > len(blocks) / 3
+    if not _BACK_MATTER.fullmatch(_name(block)) or (block.text.endswith((".", ".*")) and not block.heading_level):
+        return False
+    # A section of the essay itself can be called "Notes"; then others follow it.
+    later = (other for other in blocks[index + 1 :] if other.heading_level and not _BACK_MATTER.fullmatch(_name(other)))
+    following = next(later, None)
+    unmistakable = re.match(r"acknowledg|foot|end", _name(block), re.IGNORECASE) and index > len(blocks) / 2
+    return following is None or following.text.lower().startswith("appendi") or bool(unmistakable)
+
+
+def _is_loose_end(blocks: Sequence[Block]) -> bool:
+    *earlier, last = blocks
+    if last.text.startswith(("1. ", "¹")):  # Footnotes without a heading, if the text has markers for them.
+        return any(re.search(_RAISED_MARKER, block.text) for block in earlier)
+    return bool(last.heading_level or _SIGN_OFF.match(last.text.lstrip("*_> ")))
+
+
+def _without_markers(text: str) -> str:
+    return re.sub(
+        f"({_CODE})|{_BRACKETED_MARKER}|{_RAISED_MARKER}", lambda match: match[1] or "", text, flags=re.DOTALL
+    )
+
+
+def _without_opening_thanks(blocks: Sequence[Block]) -> list[Block]:
+    """A section of thanks that has the essay after it."""
+    for index, block in enumerate(blocks[: len(blocks) // 2]):
+        if block.heading_level and re.fullmatch(r"acknowledge?ments?", _name(block), re.IGNORECASE):
+            ends = (i for i in range(index + 1, len(blocks)) if 0 < blocks[i].heading_level <= block.heading_level)
+            if end := next(ends, None):
+                return [*blocks[:index], *blocks[end:]]
+    return list(blocks)
+
+
+def _without_contents(blocks: list[Block]) -> list[Block]:
+    """A table of contents would give the outline away."""
     for index, block in enumerate(blocks):
-        name = block.text.strip("*_:. ")
-        if _BACK_MATTER.fullmatch(name) and _is_late(blocks, index):
-            break
-        if skipping_below and not 0 < block.heading_level <= skipping_below:
-            continue
-        skipping_below = 0
-        if block.heading_level and name.lower().startswith("acknowledg") and _BACK_MATTER.fullmatch(name):
-            skipping_below = block.heading_level  # Thanks can come first, with the essay after them.
-        elif not _is_contents(blocks, index):
-            body.append(block)
-    return body
-
-
-def _is_late(blocks: Sequence[Block], index: int) -> bool:
-    """Whether this is where the essay ends, and not a section of it that is called, say, "Notes"."""
-    later_sections = [
-        block
-        for block in blocks[index + 1 :]
-        if block.heading_level and not _BACK_MATTER.fullmatch(block.text.strip(":. "))
-    ]
-    only_appendices = all(re.match(r"appendi", block.text, re.IGNORECASE) for block in later_sections[:1])
-    unmistakable = re.match(r"\W*(acknowledg|foot|end)", blocks[index].text, re.IGNORECASE)
-    return index > 0 and (only_appendices or bool(unmistakable and index > len(blocks) / 2))
-
-
-def _is_contents(blocks: Sequence[Block], index: int) -> bool:
-    """The heading of a table of contents, or the list under it: it would give the outline away."""
-    if _is_contents_heading(blocks[index]):
-        return True
-    return index > 0 and _is_contents_heading(blocks[index - 1]) and bool(re.match(r"- |1\. ", blocks[index].text))
-
-
-def _is_contents_heading(block: Block) -> bool:
-    return bool(_CONTENTS.fullmatch(block.text.strip("*_: ")))
-
-
-def _without_numbered_notes(blocks: list[Block]) -> list[Block]:
-    first_note = (i for i, block in enumerate(blocks) if block.text.startswith("[1]") and i > len(blocks) / 3)
-    return blocks[: next(first_note, len(blocks))]
+        if _CONTENTS.fullmatch(_name(block)):
+            has_list = any(after.text.startswith(("- ", "1. ")) for after in blocks[index + 1 : index + 2])
+            return blocks[:index] + blocks[index + 1 + has_list :]
+    return blocks

@@ -85,7 +85,7 @@ class Door:
         patience = float(order.request.target.provider.settings.max_attempts)
         failures = 0
         while True:
-            recorded = await self._recorded(order.key)
+            recorded = await self.recorded(order.key)
             if recorded and not (ask_again and recorded.owner_id != self._owner_id and ask_again(recorded)):
                 return recorded
             call = Call(uuid.uuid4().hex, recorded.attempt + 1 if recorded else 1, CallState.IN_FLIGHT, self._owner_id)
@@ -94,7 +94,7 @@ class Door:
             try:
                 attempt = await self._attempt(order, account, call)
             except CapReached:
-                if await self._recorded(order.key) == recorded:
+                if await self.recorded(order.key) == recorded:
                     raise
                 continue  # Another run bought it while this one waited for money.
             if attempt is None:
@@ -129,7 +129,7 @@ class Door:
         await self.drain()
         await self._connections.close()
 
-    async def _recorded(self, key: str) -> Call | None:
+    async def recorded(self, key: str) -> Call | None:
         """The answered call with this key. If one is in flight, here or elsewhere, wait for it."""
         waits = pauses()
         while (

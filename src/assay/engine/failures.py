@@ -1,10 +1,15 @@
 """How a step can fail, as a workflow sees it."""
 
-from collections.abc import Iterator
+import sysconfig
+import traceback
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, Self
 
 from assay.errors import AssayError
 from assay.llm.messages import Outcome
+
+_NOT_THE_USERS = (str(Path(__file__).parents[1]), sysconfig.get_path("stdlib"))
 
 
 class Malformed(ValueError):
@@ -59,13 +64,31 @@ class Superseded(Stopped):
     """Another command, taking this one for dead, now holds the run."""
 
 
-def raise_together(errors: list[BaseException]) -> None:
-    """Raise the gravest as itself, so that `except BadReply` works, with the rest as its context."""
-    gravest = min(errors, key=lambda error: (isinstance(error, Exception), isinstance(error, BadReply)))
-    if others := [error for error in errors if error is not gravest]:
-        earlier = [gravest.__context__] if gravest.__context__ else []
-        gravest.__context__ = BaseExceptionGroup("steps that failed beside it", others + earlier)
-    raise gravest
+def gravest(errors: Sequence[BaseException]) -> BaseException:
+    """The one to raise as itself, so that `except BadReply` works. The rest become its context."""
+    leaves = list(_leaves(errors))
+    chosen = min(leaves, key=lambda error: (isinstance(error, Exception), isinstance(error, BadReply)))
+    if others := [error for error in leaves if error is not chosen]:
+        earlier = [chosen.__context__] if chosen.__context__ else []
+        chosen.__context__ = BaseExceptionGroup("steps that failed beside it", others + earlier)
+    return chosen
+
+
+def explain(error: BaseException) -> str:
+    """One line, which for a bug in a workflow says where in the user's code it is."""
+    if isinstance(error, AssayError | Stopped):
+        return str(error)
+    frames = reversed(traceback.extract_tb(error.__traceback__))
+    own = (
+        frame for frame in frames if not frame.filename.startswith(_NOT_THE_USERS) and "-packages" not in frame.filename
+    )
+    place = next((f" ({Path(frame.filename).name}, line {frame.lineno})" for frame in own), "")
+    return f"{type(error).__name__}: {error}{place}"
+
+
+def _leaves(errors: Sequence[BaseException]) -> Iterator[BaseException]:
+    for error in errors:
+        yield from _leaves(error.exceptions) if isinstance(error, BaseExceptionGroup) else [error]
 
 
 def steps_behind(error: BaseException | None) -> Iterator[str]:

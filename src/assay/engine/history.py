@@ -6,9 +6,9 @@ A branch starts from its parent's history up to the fork, and from there on make
 import json
 import uuid
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, case, func, insert, select
+from sqlalchemy import ColumnElement, Connection, case, insert, select
 
 from assay.engine.calls import CALL_COLUMNS, Call, Order, call_from
 from assay.engine.jobs import Branch
@@ -23,11 +23,17 @@ Failures = dict[str, tuple[int, str]]
 _CALL = (*CALL_COLUMNS, calls.c.wire)
 
 
+class Timing(NamedTuple):
+    position: int
+    ending: int
+
+
 @dataclass
 class Inheritance:
     replies: dict[str, Call] = field(default_factory=dict)
     observations: dict[str, Any] = field(default_factory=dict)
     failures: Failures = field(default_factory=dict)
+    endings: dict[str, int] = field(default_factory=dict)
     keys_so_far: dict[str, str] = field(default_factory=dict)
     """By step, up to and including the fork: the key that the parent asked for."""
     fork_step: str | None = None
@@ -46,30 +52,34 @@ class History:
     replies: dict[str, Call] = field(default_factory=dict)
     """By key."""
     observations: dict[str, Any] = field(default_factory=dict)
-    last_position: int = 0
+    endings: dict[str, int] = field(default_factory=dict)
+    """By step, for the order in which they ended."""
+    last_tick: int = 0
     inherited: Inheritance = field(default_factory=Inheritance)
 
 
 def load(connection: Connection, root_id: str, branch: Branch | None) -> History:
-    positions = (select(func.max(t.c.position)).where(t.c.root_id == root_id) for t in (exchanges, observations))
+    endings = _endings(connection, root_id)
+    inherited = _inheritance(connection, branch) if branch else Inheritance()
     return History(
         replies=_replies(connection, root_id),
         observations=_observations(connection, observations.c.root_id == root_id),
-        last_position=max(connection.execute(query).scalar() or 0 for query in positions),
-        inherited=_inheritance(connection, branch) if branch else Inheritance(),
+        endings=inherited.endings | endings,
+        last_tick=max([0, *endings.values(), *inherited.endings.values()]),
+        inherited=inherited,
     )
 
 
 def add_exchange(
-    connection: Connection, order: Order, position: int, call: Call, outcome: Outcome, detail: str | None
+    connection: Connection, order: Order, timing: Timing, call: Call, outcome: Outcome, detail: str | None
 ) -> None:
-    place = {"run_id": order.run_id, "root_id": order.root_id, "position": position, "step": order.step}
+    place = {"run_id": order.run_id, "root_id": order.root_id, **timing._asdict(), "step": order.step}
     result = {"key": order.key, "call_id": call.id, "outcome": outcome, "detail": detail}
     connection.execute(insert(exchanges), {"id": uuid.uuid4().hex, **place, **result})
 
 
-def add_observation(connection: Connection, root_id: str, step: str, position: int, value: Any) -> None:
-    connection.execute(insert(observations), {"root_id": root_id, "step": step, "position": position, "value": value})
+def add_observation(connection: Connection, root_id: str, step: str, timing: Timing, value: Any) -> None:
+    connection.execute(insert(observations), {"root_id": root_id, "step": step, **timing._asdict(), "value": value})
 
 
 def _inheritance(connection: Connection, branch: Branch) -> Inheritance:
@@ -86,6 +96,7 @@ def _inheritance(connection: Connection, branch: Branch) -> Inheritance:
             step: failure for step, failure in failures.items() if failure[0] < fork.position and step != fork.step
         },
         keys_so_far={row.step: row.key for row in connection.execute(asked)},
+        endings=_endings(connection, fork.root_id),
         fork_step=fork.step,
     )
 
@@ -104,6 +115,14 @@ def _call(connection: Connection, row: Any) -> Call:
     if row.other_request is None:
         return call_from(row)
     return replace(call_from(row), answers=(row.wire, json.loads(blobs.get(connection, row.other_request))))
+
+
+def _endings(connection: Connection, root_id: str) -> dict[str, int]:
+    queries = (
+        select(t.c.step, t.c.ending).where(t.c.root_id == root_id).order_by(t.c.ending)
+        for t in (exchanges, observations)
+    )
+    return {row.step: row.ending for query in queries for row in connection.execute(query)}
 
 
 def _observations(connection: Connection, condition: ColumnElement[bool]) -> dict[str, Any]:

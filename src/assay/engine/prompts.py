@@ -95,16 +95,17 @@ class PromptFile(Strict):
 
 
 def tagged(text: str, tag: str) -> str | None:
-    """What is in the last closed `<tag>` block, in any letter case."""
-    name = re.escape(tag)
-    inside = None
+    """What is in the last closed `<tag>` block, in any letter case. A mention like `<tag>…</tag>` is passed over."""
+    blocks = []
     start = None
-    for mark in re.finditer(rf"<(/?){name}\s*>", text, re.IGNORECASE):
+    for mark in re.finditer(rf"<(/?){re.escape(tag)}\s*>", text, re.IGNORECASE):
         if not mark[1]:
             start = mark.end()
         elif start is not None:
-            inside, start = text[start : mark.start()].strip(), None
-    return inside
+            blocks.append(text[start : mark.start()].strip())
+            start = None
+    worded = [block for block in blocks if block != "and" and any(map(str.isalnum, block))]
+    return (worded or blocks)[-1] if blocks else None
 
 
 def prompts_beside(module_file: str) -> Callable[[str], str]:

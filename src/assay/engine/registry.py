@@ -20,11 +20,14 @@ TASKS = "assay.tasks"
 _FILE_MODULE_PREFIX = "assay_workflow_"
 
 
-def load_workflow(reference: str, project: Project) -> type[Workflow[Any, Any]]:
+def load_workflow(reference: str, project: Project, *, suggesting: type = Workflow) -> type[Workflow[Any, Any]]:
     """`reference` is an entry point's name, `file.py:Class` or `package.module:Class`."""
     where, colon, name = reference.rpartition(":")
     if not colon and reference.endswith(".py"):
         raise UsageError(f"Name the workflow's class too, as in {reference}:MyWorkflow.")
+    if not colon and reference not in _entry_points(WORKFLOWS):
+        fitting = [name for name, entry in _entry_points(WORKFLOWS).items() if issubclass(entry.load(), suggesting)]
+        raise unknown_name(suggesting.__name__.lower(), reference, fitting)
     try:
         if not colon:
             found = load_entry_point(WORKFLOWS, "workflow", reference)

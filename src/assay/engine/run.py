@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from assay.engine.failures import BadReply, raise_together
+from assay.engine.failures import BadReply, gravest, steps_behind
 from assay.engine.prompts import Prompt
 from assay.engine.workflow import Workflow
 from assay.errors import UsageError
@@ -35,7 +35,7 @@ class Run:
 
     @property
     def replicate(self) -> int:
-        return self._execution.planned.job.replicate
+        return self._execution.steps.planned.job.replicate
 
     def scope(self, name: str) -> "Run":
         """The same run, with `name/` before the name of each step."""
@@ -67,7 +67,7 @@ class Run:
         With `shared=False` the reply is recorded but never reused, not even when this run resumes.
         """
         sent = WireRequest.of(self._execution.lab.catalog.resolve(model), request)
-        return await self._execution.exchange(self.id, self._path(step), sent, parse, shared=shared)
+        return await self._execution.steps.exchange(self.id, self._path(step), sent, parse, shared=shared)
 
     async def step(self, step: str, action: Callable[[], Any]) -> Any:
         """Call `action` once, and return its result as JSON data; a replay gets the same without the call.
@@ -75,11 +75,11 @@ class Run:
         A crash just after `action` repeats it, so an effect should be idempotent: key it by the
         run's `id` and the step's name.
         """
-        return await self._execution.observe(self._path(step), action)
+        return await self._execution.steps.observe(self._path(step), action)
 
     def step_id(self, step: str) -> str:
         """An id for what a step makes. It is safe in a prompt: replays, branches and variants get the same."""
-        planned = self._execution.planned
+        planned = self._execution.steps.planned
         return digest(planned.input_json, planned.job.replicate, planned.job.snapshot, self._path(step))
 
     async def child(self, step: str, workflow: Workflow[In, T], input: In) -> T:
@@ -87,9 +87,9 @@ class Run:
         output: T = await self._execution.child(self.id, self._path(step), workflow, input)
         return output
 
-    @staticmethod
-    async def gather(steps: Iterable[Awaitable[T]]) -> list[T]:
+    async def gather(self, steps: Iterable[Awaitable[T]]) -> list[T]:
         """Run steps at once. If one fails the others still finish, as they are being paid for."""
+        failures = self._execution.steps.failures
 
         async def outcome(step: Awaitable[T]) -> tuple[list[T], list[BaseException]]:
             try:
@@ -97,11 +97,14 @@ class Run:
             except asyncio.CancelledError:
                 raise
             except BaseException as error:
+                failures.withhold(steps_behind(error))
                 return [], [error]
 
         outcomes = await asyncio.gather(*map(outcome, steps))
         if errors := [error for _, failed in outcomes for error in failed]:
-            raise_together(errors)
+            error = gravest(errors)
+            failures.deliver(steps_behind(error))
+            raise error
         return [value for values, _ in outcomes for value in values]
 
     @staticmethod

@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 from assay.engine import configs, runs, tables
 from assay.engine.calls import Call, Order
 from assay.engine.door import DEFAULT_CONCURRENCY, Door, pauses, unpriced
-from assay.engine.execution import Execution
+from assay.engine.execution import execute
 from assay.engine.failures import CapReached, Stopped, Superseded
 from assay.engine.jobs import Planned
 from assay.engine.planning import Plan
@@ -187,15 +187,15 @@ class Session:
         if claim is None:
             return None
         self._observer.run_started(planned.run_id, planned.label)
-        execution = Execution(self, planned, claim, retry_failed=retry_failed or planned.attempt > 1)
+        retrying = retry_failed or planned.attempt > 1
         try:
-            run = await self._stoppable(execution.run())
+            run, _, failure = await self._stoppable(execute(self, planned, claim, retry_failed=retrying))
         except Superseded:
             return None
         except Stopped:  # Before its first step.
-            run = RunInfo(planned.run_id, Status.INTERRUPTED, planned.label, planned.source_id)
-        self._note(execution.failure)
-        self._observer.run_ended(run, execution.failure)
+            run, failure = RunInfo(planned.run_id, Status.INTERRUPTED, planned.label, planned.source_id), None
+        self._note(failure)
+        self._observer.run_ended(run, failure)
         return run
 
     async def _stoppable(self, work: Coroutine[Any, Any, T]) -> T:

@@ -94,7 +94,8 @@ calls = Table(
     Index("calls_once", "key", "attempt", unique=True, sqlite_where=_HOLDS_ITS_KEY, postgresql_where=_HOLDS_ITS_KEY),
 )
 
-# One run's use of a call, which other runs may use too.
+# One run's use of a call, which other runs may use too. A run counts up as its steps begin
+# and end, and `position` and `ending` are those two counts.
 exchanges = Table(
     "exchanges",
     metadata,
@@ -102,6 +103,7 @@ exchanges = Table(
     Column("run_id", Text, ForeignKey("runs.id"), nullable=False, index=True),
     Column("root_id", Text, nullable=False, index=True),
     Column("position", Integer, nullable=False),
+    Column("ending", Integer, nullable=False),
     Column("step", Prose, nullable=False),
     Column("key", Text, nullable=False),
     Column("call_id", Text, ForeignKey("calls.id"), nullable=False),
@@ -116,5 +118,6 @@ observations = Table(
     Column("root_id", Text, ForeignKey("runs.id"), primary_key=True),
     Column("step", Prose, primary_key=True),
     Column("position", Integer, nullable=False),
+    Column("ending", Integer, nullable=False),
     Column("value", JsonText),
 )

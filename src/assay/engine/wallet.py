@@ -144,6 +144,6 @@ class Wallet:
                 "Raise the cap, or lower the model's max_tokens."
             )
         return CapReached(
-            f"The cap of {dollars(cap)} has {dollars(max(ZERO, cap - self.spent))} left, and the next request "
-            f"could cost {dollars(amount)}. Run the same command again to carry on."
+            f"The next request could cost {dollars(amount)}, and {dollars(self.spent)} of the {dollars(cap)} cap "
+            "is spent. Run the same command again to carry on."
         )

@@ -17,10 +17,11 @@ _STATUS_OF_ERROR_TYPE = {
     "rate_limit_error": 429,
     "overloaded_error": 529,
 }
-# These come as 400 or 429, and no wait will mend them.
+# These come as 400, 403 or 429, and no wait will mend them.
 _NO_MONEY = (
     "enforced_spend_limit_reached",
     "insufficient_quota",
+    "key limit exceeded",
     "credit balance is too low",
     "specified api usage limits",
     "specified workspace api usage limits",

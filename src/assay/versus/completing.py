@@ -33,12 +33,18 @@ def completion_jobs(
     workspace: str = "versus",
     persist: bool = False,
 ) -> list[Job]:
+    cuts = chosen_cuts(lab, essay_ids, prefix_labels, include_stale=include_stale)
+    return jobs_on(cuts, writers, replicates=replicates, workspace=workspace, persist=persist)
+
+
+def jobs_on(
+    cuts: Sequence[Cut], writers: Sequence[Writer], *, replicates: int, workspace: str = "versus", persist: bool = False
+) -> list[Job]:
     """A job for each writer on each opening, essay by essay, so that a partial batch can still be compared."""
     if replicates < 1:
         raise UsageError(f"There must be at least 1 replicate, not {replicates}.")
     if workspace not in _WORKSPACES:
         raise unknown_name("workspace", workspace, _WORKSPACES)
-    cuts = chosen_cuts(lab, essay_ids, prefix_labels, include_stale=include_stale)
     return [
         Job(
             writer,
@@ -57,8 +63,11 @@ def completion_jobs(
 
 
 def chosen_cuts(lab: Lab, essay_ids: Iterable[str], prefix_labels: Iterable[str], *, include_stale: bool) -> list[Cut]:
+    return cuts_of(lab, essays.choose(lab, essay_ids, include_stale=include_stale), prefix_labels)
+
+
+def cuts_of(lab: Lab, chosen: Sequence[essays.Essay], prefix_labels: Iterable[str]) -> list[Cut]:
     prefixes = {label: prefix_named(lab.project, label) for label in list(prefix_labels) or [DEFAULT_LABEL]}
-    chosen = essays.choose(lab, essay_ids, include_stale=include_stale)
     cuts = [made for essay in chosen for label, prefix in prefixes.items() if (made := cut(essay, label, prefix))]
     if chosen and not cuts:
         lengths = " or ".join(str(prefix.paragraphs) for prefix in prefixes.values())

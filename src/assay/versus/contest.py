@@ -1,78 +1,76 @@
 """The whole job in two batches: write, then judge what was written."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
 
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
-from assay.engine.planning import Plan
-from assay.versus.completing import chosen_cuts, completion_jobs
-from assay.versus.essays import HUMAN
+from assay.engine.planning import Plan, identify_job
+from assay.versus.completing import cuts_of, jobs_on
+from assay.versus.essays import Essay
 from assay.versus.judges.judge import Judge
-from assay.versus.judging import jobs_for, judgment_jobs, rubrics_for
+from assay.versus.judging import jobs_for, rubrics_for
 from assay.versus.records import Side
 from assay.versus.reporting import Report, report
-from assay.versus.standings import Entrant, pair_off
+from assay.versus.standings import Entrant, Pair, Standings, pair_off
 from assay.versus.workflows import Writer
 
 
-@dataclass(frozen=True)
 class Contest:
-    lab: Lab
-    writers: Sequence[Writer]
-    judges: Sequence[Judge]
-    _: KW_ONLY
-    essay_ids: Sequence[str] = ()
-    prefix_labels: Sequence[str] = ()
-    dimensions: Sequence[str] = ()
-    replicates: int = 1
-    vs_human: bool = False
+    """These writers on these essays. Other contestants in the project are left alone."""
+
+    def __init__(
+        self,
+        lab: Lab,
+        essays: Sequence[Essay],
+        writers: Sequence[Writer],
+        judges: Sequence[Judge],
+        *,
+        prefix_labels: Sequence[str] = (),
+        dimensions: Sequence[str] = (),
+        replicates: int = 1,
+        vs_human: bool = False,
+    ) -> None:
+        self._lab = lab
+        self._judges = judges
+        self._rubrics = rubrics_for(lab, judges, dimensions)
+        self._cuts = cuts_of(lab, essays, prefix_labels)
+        self._replicates = replicates
+        self._vs_human = vs_human
+        self._jobs = jobs_on(self._cuts, writers, replicates=replicates)
+        # Named once, before they run: a workflow that keeps a cache in a global changes its own hash.
+        first_jobs = self._jobs[: len(writers)]
+        self._sources = sorted({str(identify_job(job, lab.identify(job.workflow)).source_id) for job in first_jobs})
 
     def completion_jobs(self) -> list[Job]:
-        return completion_jobs(
-            self.lab,
-            self.writers,
-            essay_ids=self.essay_ids,
-            prefix_labels=self.prefix_labels,
-            replicates=self.replicates,
-        )
+        return self._jobs
 
     def judgment_jobs(self) -> list[Job]:
-        """For the texts that these writers have by now. Other contestants in the project are left alone."""
-        written = {run.source_id for run in self.lab.plan(self.completion_jobs()).skipped if run.source_id}
-        if not written:
-            return []
-        return judgment_jobs(
-            self.lab,
-            self.judges,
-            dimensions=self.dimensions,
-            contestants=[HUMAN, *written],
-            vs_human=self.vs_human,
-            essay_ids=self.essay_ids,
-            prefix_labels=self.prefix_labels,
+        """For the texts that are written by now."""
+        standings = Standings(self._lab)
+        ours = {standings.contestant_of.get(source) for source in self._sources}
+        pairs = (
+            p for p in standings.pairs(self._cuts) if all(e.held_out or e.side.source_id in ours for e in (p.a, p.b))
         )
-
-    def report(self) -> Report:
-        return report(self.lab, essay_ids=self.essay_ids, prefix_labels=self.prefix_labels)
+        return jobs_for(filter(self._is_wanted, pairs), self._judges, self._rubrics)
 
     def expected_judgment_jobs(self, completions: Plan) -> list[Job]:
         """For an estimate, never to be run: the original stands in for each text that is not yet written."""
-        rubrics = rubrics_for(self.lab, self.judges, self.dimensions)
-        to_write = {
-            (p.job.subject["prefix_hash"], p.job.subject["prefix_label"], p.source_id, p.job.replicate)
-            for p in completions.todo
-        }
-        sources = sorted(
-            {source for *_, source, _ in to_write if source} | {r.source_id for r in completions.skipped if r.source_id}
-        )
+        to_write = {(one.job.subject["prefix_hash"], one.source_id, one.job.replicate) for one in completions.todo}
+        numbers = range(1, self._replicates + 1)
         pairs = []
-        for essay in chosen_cuts(self.lab, self.essay_ids, self.prefix_labels, include_stale=False):
-            numbers = range(1, self.replicates + 1)
-            entrants = [[Entrant(Side(source, n, "unwritten"), essay.held_out) for n in numbers] for source in sources]
-            for pair in pair_off(essay, [*entrants, [Entrant(Side(essay.baseline, 0, ""), essay.held_out)]]):
-                is_new = any(
-                    (essay.hash, essay.label, e.side.source_id, e.side.replicate) in to_write for e in (pair.a, pair.b)
-                )
-                if is_new and (pair.b.held_out or not self.vs_human):
+        for essay in self._cuts:
+            sides = [
+                *([Side(source, n, "") for n in numbers] for source in self._sources),
+                [Side(essay.baseline, 0, "")],
+            ]
+            for pair in pair_off(essay, [[Entrant(side, essay.held_out) for side in own] for own in sides]):
+                if any((essay.hash, e.side.source_id, e.side.replicate) in to_write for e in (pair.a, pair.b)):
                     pairs.append(pair)
-        return [*self.judgment_jobs(), *jobs_for(pairs, self.judges, rubrics)]
+        return self.judgment_jobs() + jobs_for(filter(self._is_wanted, pairs), self._judges, self._rubrics)
+
+    def report(self) -> Report:
+        essay_ids, labels = {essay.essay_id for essay in self._cuts}, {essay.label for essay in self._cuts}
+        return report(self._lab, essay_ids=sorted(essay_ids), prefix_labels=sorted(labels))
+
+    def _is_wanted(self, pair: Pair) -> bool:
+        return pair.b.held_out or not self._vs_human

@@ -2,19 +2,27 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
+from assay.documents.document import Block, as_markdown
 from assay.engine.lab import Lab
 from assay.errors import UsageError
+from assay.hashing import digest
+from assay.text import count_words
 from assay.versus import essays
 from assay.versus.essays import HUMAN, Essay
 from assay.versus.openings import DEFAULT_LABEL, cut, prefix_named
 
 if TYPE_CHECKING:
     from assay.documents.sources import Item
+
+
+_BACK_MATTER_WORTH_A_NOTE = 40
 
 
 @dataclass
@@ -30,22 +38,43 @@ class Import:
     def essays(self) -> list[Essay]:
         return sorted(self.added + self.updated + self.unchanged, key=lambda essay: essay.id)
 
-    def active_ids(self) -> list[str]:
-        ids = [essay.id for essay in self.essays if not essay.excluded]
-        if not ids:
+    def active(self) -> list[Essay]:
+        active = [essay for essay in self.essays if not essay.excluded]
+        if not active:
             raise UsageError("Every one of these essays is excluded in assay.toml.")
-        return ids
+        return active
 
 
-def add(lab: Lab, locations: Iterable[str | Path], *, source: str = "local") -> Import:
+def add(lab: Lab, locations: Iterable[str | Path], *, source: str = "local", dry_run: bool = False) -> Import:
     """Read each location, and store what is new or changed. One that cannot be read does not stop the rest."""
-    from assay.documents.sources import open_source
-
     if not re.fullmatch(r"[^\W_]+([-._][^\W_]+)*", source):
         raise UsageError(f"'{source}' cannot name a source. Use letters and digits, with single - . or _ between.")
     result = Import()
+    found, listed_in_feed = _gather(lab, locations, source, result)
+    with lab.database.read() if dry_run else lab.database.transaction() as connection:
+        stored = essays.newest(connection, lab.project.settings.versus.exclude)
+        for essay in found.values():
+            _sort_into(result, essay, stored.get(essay.id))
+        for essay in stored.values():
+            gone = essay.source == source and essay.id not in listed_in_feed.get(essay.feed or "", {essay.id})
+            if gone and not essay.dropped and essay.id not in found:
+                result.dropped.append(replace(essay, dropped=True))
+        changed = {essay.id: essay for essay in [*found.values(), *result.dropped] if essay != stored.get(essay.id)}
+        for essay in () if dry_run else changed.values():
+            essays.append(connection, essay)
+    result.warnings += _doubts(lab, list(found.values()), stored | changed)
+    return result
+
+
+def _gather(
+    lab: Lab, locations: Iterable[str | Path], source: str, result: Import
+) -> tuple[dict[str, Essay], dict[str, set[str]]]:
+    """The essays that could be read, and for each feed the ids that it lists, read or not."""
+    from assay.documents.sources import open_source
+
     found: dict[str, Essay] = {}
     listed_in_feed: dict[str, set[str]] = {}
+    origins = {essay.id: essay.origin for essay in essays.all_essays(lab)}
     for location in locations:
         try:
             opened = open_source(location)
@@ -53,34 +82,36 @@ def add(lab: Lab, locations: Iterable[str | Path], *, source: str = "local") -> 
             result.errors.append(str(error))
             continue
         result.warnings += [f"Passed over {name}: it is not Markdown, text or HTML." for name in opened.passed_over]
-        if opened.feed:
-            listed_in_feed[opened.feed] = {_id(source, item) for item in opened.items}
         for item in opened.items:
+            essay_id = _id(source, item)
+            if opened.feed:
+                essay_id = _id_in_feed(essay_id, item.origin, origins)
+                listed_in_feed.setdefault(opened.feed, set()).add(essay_id)
             try:
-                _keep(found, _read(item, source, opened.feed, lab.project.settings.versus.exclude))
+                essay, left_out = _read(item, essay_id, source, opened.feed)
+                _keep(found, replace(essay, excluded=essays.is_excluded(essay_id, lab.project.settings.versus.exclude)))
+                result.warnings += left_out
             except UsageError as error:
                 result.errors.append(str(error))
+    return found, listed_in_feed
 
-    with lab.database.transaction() as connection:
-        stored = essays.newest(connection)
-        for essay in found.values():
-            before = stored.get(essay.id)
-            if essay != before:
-                essays.append(connection, essay)
-            _sort_into(result, essay, before)
-        for essay in stored.values():
-            gone = essay.source == source and essay.id not in listed_in_feed.get(essay.feed or "", {essay.id})
-            if gone and not essay.dropped and essay.id not in found:
-                result.dropped.append(replace(essay, dropped=True))
-                essays.append(connection, result.dropped[-1])
 
+def _id_in_feed(essay_id: str, origin: str, origins: dict[str, str]) -> str:
+    """Two entries can end in the same slug, and a reader cannot rename them. The first seen keeps it."""
+    path, first_path = (urlsplit(url).path.rstrip("/") for url in (origin, origins.setdefault(essay_id, origin)))
+    return essay_id if path == first_path else f"{essay_id}-{digest(path)[:6]}"
+
+
+def _doubts(lab: Lab, read: list[Essay], everything: dict[str, Essay]) -> Iterator[str]:
     default = prefix_named(lab.project, DEFAULT_LABEL)
-    result.warnings += [
-        f"{essay.id} ends within {default.paragraphs} paragraphs, so the default prefix skips it."
-        for essay in found.values()
-        if cut(essay, DEFAULT_LABEL, default) is None
-    ]
-    return result
+    by_text: dict[tuple[Block, ...], list[str]] = defaultdict(list)
+    for essay in everything.values():
+        by_text[essay.blocks] += [essay.id] * (essay.state == "active")
+    for essay in read:
+        if cut(essay, DEFAULT_LABEL, default) is None:
+            yield f"{essay.id} ends within {default.paragraphs} paragraphs, so the default prefix skips it."
+        if twins := [other for other in by_text[essay.blocks] if other != essay.id]:
+            yield f"{essay.id} has the same text as {twins[0]}, so reports count them as one essay."
 
 
 def _id(source: str, item: "Item") -> str:
@@ -89,7 +120,8 @@ def _id(source: str, item: "Item") -> str:
     return f"{source}__{slug or 'essay'}"
 
 
-def _read(item: "Item", source: str, feed: str | None, exclude: Iterable[str]) -> Essay:
+def _read(item: "Item", essay_id: str, source: str, feed: str | None) -> tuple[Essay, list[str]]:
+    """The essay, and a note if much was cut from its end."""
     document = item.read()
     if not document.blocks:
         raise UsageError(f"{item.origin} has no text.")
@@ -98,8 +130,11 @@ def _read(item: "Item", source: str, feed: str | None, exclude: Iterable[str]) -
         raise UsageError(f"{item.origin}: `baseline` must be one name without commas, such as model-written.")
     # A file's name is part of the essay's id, which no judge may see, so it cannot stand in for a title.
     title = " ".join((document.title or "Untitled").split())
-    essay = Essay(_id(source, item), source, title, document.blocks, baseline.strip(), item.origin, feed)
-    return replace(essay, excluded=essays.is_excluded(essay.id, exclude))
+    essay = Essay(essay_id, source, title, document.blocks, baseline.strip(), item.origin, feed)
+    words = count_words(as_markdown(document.back_matter))
+    if words < _BACK_MATTER_WORTH_A_NOTE:
+        return essay, []
+    return essay, [f"{essay_id}: left out its last {words:,} words, from '{document.back_matter[0].text[:40]}' on."]
 
 
 def _keep(found: dict[str, Essay], essay: Essay) -> None:

@@ -52,6 +52,11 @@ class Cut:
     held_out: str
     baseline: str
 
+    @property
+    def work(self) -> tuple[str, str]:
+        """Equal for one essay under two ids, which is still one piece of evidence."""
+        return self.opening.text, self.held_out
+
 
 def prefixes(project: Project) -> dict[str, PrefixSettings]:
     return _BUILT_IN | project.settings.versus.prefixes

@@ -98,6 +98,7 @@ def report(
     standings = Standings(lab, include_stale=include_stale)
     labels = list(prefix_labels) or prefixes(lab.project)
     cuts = chosen_cuts(lab, essay_ids, labels, include_stale=include_stale) if standings.cuts or essay_ids else []
+    essay_ids_in_scope = {essay.essay_id for essay in cuts}
     in_scope = set(map(key_of, cuts))
     completions = [completion for completion in standings.completions if completion.cut_key in in_scope]
     panels = {
@@ -126,7 +127,7 @@ def report(
     for completion in completions:
         by_contestant[completion.prefix_label, standings.contestant_of[completion.source_id]].append(completion)
     return Report(
-        n_essays=len({essay.essay_id for essay in cuts}),
+        n_essays=len({essay.blocks for essay in standings.essays if essay.id in essay_ids_in_scope}),
         vs_human=vs_human,
         head_to_head=head_to_head,
         contestants=[_contestant(name, texts, standings, cuts) for (_, name), texts in sorted(by_contestant.items())],
@@ -178,7 +179,7 @@ def _matchup(pairs: list[Pair], panel: Panel, panels: dict[Panel, Verdicts], mod
 def _share(pairs: Iterable[Pair], verdicts: Verdicts) -> Share | None:
     by_essay = defaultdict(list)
     for pair in pairs:
-        by_essay[pair.cut.essay_id].append(score(pair, verdicts[pair]))
+        by_essay[pair.cut.work].append(score(pair, verdicts[pair]))
     return clustered_share(by_essay.values())
 
 

@@ -1,7 +1,8 @@
 """Out of all that is stored, what counts now. Judging, reports and exports all go by this.
 
-A text counts if its essay still reads as it did, and it is its contestant's newest complete one. A
-judgment counts if both its texts do, its rubric is unchanged, and no later attempt replaced it.
+A text counts if its essay still reads as it did, and it is its contestant's newest complete one,
+made with today's settings if any was. A judgment counts if both its texts do, its rubric is
+unchanged, and no later attempt replaced it.
 """
 
 from collections import defaultdict
@@ -10,12 +11,15 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 from assay.engine.lab import Lab
+from assay.errors import AssayError
 from assay.llm.messages import Outcome
+from assay.llm.model import Model
 from assay.versus import essays, records
 from assay.versus.dimensions import rubric_files, rubric_named
 from assay.versus.equivalence import Work, canonical_names
 from assay.versus.openings import Cut, cut, prefixes
 from assay.versus.records import Completion, Judgment, Side, text_hash
+from assay.versus.writers.single_shot import SingleShot
 
 CutKey = tuple[str, str]
 
@@ -77,7 +81,7 @@ class Standings:
         for dimension in self.rubric_hashes.keys() & rubric_files(lab.project).keys():
             self.rubric_hashes[dimension] = rubric_named(lab.project, dimension).hash
 
-        self.completions = self._standing_completions()
+        self.completions = self._standing_completions(lab)
         self._entrants = self._gather_entrants()
         self.verdicts = self._standing_verdicts()
 
@@ -88,16 +92,25 @@ class Standings:
     def under_current_name(self, side: Side) -> Side:
         return replace(side, source_id=self.contestant_of.get(side.source_id, side.source_id))
 
-    def _standing_completions(self) -> list[Completion]:
-        standing: dict[tuple[CutKey, str, int], Completion] = {}
+    def _standing_completions(self, lab: Lab) -> list[Completion]:
+        slots: dict[tuple[CutKey, str, int], list[Completion]] = defaultdict(list)
         for completion in self.all_completions:
-            slot = (completion.cut_key, self.contestant_of[completion.source_id], completion.replicate)
-            would_lose_a_good_one = slot in standing and standing[slot].outcome is Outcome.COMPLETE
-            if completion.cut_key in self.cuts and (
-                completion.outcome is Outcome.COMPLETE or not would_lose_a_good_one
-            ):
-                standing[slot] = completion
-        return [standing[slot] for slot in sorted(standing)]
+            if completion.cut_key in self.cuts:
+                slots[completion.cut_key, self.contestant_of[completion.source_id], completion.replicate].append(
+                    completion
+                )
+        # A single call keeps its name when assay.toml changes its model, so one name can have texts of both kinds.
+        contested = {
+            texts[0].config.model for texts in slots.values() if len({t.config.settings_hash for t in texts}) > 1
+        }
+        todays = {_settings_today(lab, model) for model in contested if model}
+        return [
+            max(
+                reversed(slots[slot]),
+                key=lambda text: (text.outcome is Outcome.COMPLETE, text.config.settings_hash in todays),
+            )
+            for slot in sorted(slots)
+        ]
 
     def _gather_entrants(self) -> dict[CutKey, list[list[Entrant]]]:
         """For each cut, each contestant's replicates, with the held-out text last."""
@@ -124,6 +137,13 @@ class Standings:
                 seen = verdicts[Panel(self.judge_of[judgment.judge], judgment.dimension)]
                 seen[pair] = [*(j for j in seen.get(pair, ()) if j.run_id == judgment.run_id), judgment]
         return dict(verdicts)
+
+
+def _settings_today(lab: Lab, model: str) -> str | None:
+    try:
+        return lab.identify(SingleShot(model=Model(model))).settings_hash
+    except AssayError:
+        return None
 
 
 def key_of(essay: Cut) -> CutKey:

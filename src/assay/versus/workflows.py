@@ -34,7 +34,7 @@ def judges(
     lab: Lab, models: Sequence[str], variant: str = "blind", knobs: Mapping[str, Any] | None = None
 ) -> list[Judge]:
     """One judge for each model. The embedded model reads log-probabilities unless told otherwise."""
-    workflow = load_workflow(variant, lab.project)
+    workflow = load_workflow(variant, lab.project, suggesting=Judge)
     if not issubclass(workflow, Judge):
         raise UsageError(f"{variant} is not a judge: it is not a subclass of assay.versus.Judge.")
     built = []

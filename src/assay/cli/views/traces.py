@@ -87,7 +87,7 @@ def _attempt(attempt: Attempt) -> str:
     what = {
         CallState.IN_FLIGHT: "a request is in flight",
         CallState.LOST: "a request was in flight when its command ended, so its outcome is unknown",
-        CallState.ANSWERED: "a reply came after the run stopped, and resuming will use it",
+        CallState.ANSWERED: "a reply came after the run had stopped waiting, and is kept for reuse",
         CallState.FAILED: f"an attempt failed: {attempt.error}",
     }[attempt.state]
     if attempt.cost_usd is None:

@@ -33,14 +33,15 @@ class Label(StrEnum):
 _BY_TEXT = {label.lower(): label for label in Label}
 _ANY_LABEL = "|".join(_BY_TEXT)
 _LAST = re.compile(rf"\b({_ANY_LABEL})(?:</\w+>|[^\w?])*\Z")
-_MENTIONS = (
-    r"\b(not|nor|than)\W*",  # Denied.
-    rf"({_ANY_LABEL})[^\w\n]*(\bor\b|\band\b|[/|,])\W*",  # One of two.
-    rf"(^|\n)\W*({_ANY_LABEL})[^\w\n]*\n\W*",  # The last of a list.
-    r"(?<!\bis)(?<=[a-z]) [\"“'‘]",  # Quoted in passing.
+_A_LINE_OF_ITS_OWN = re.compile(rf"\W*({_ANY_LABEL})\W*")
+# What leads up to a label, in its own sentence, when it is mentioned and not chosen.
+_MENTION = re.compile(
+    r"(\b(not|nor|never|cannot|than)\b|n['’]t\b)[^,;:]*$"
+    rf"|({_ANY_LABEL})\W*(\bor\b|\band\b|[/|,])\W*$"
+    r"|(?<!\bis)(?<=[a-z]) [\"“'‘]$"
 )
-_BEFORE_A_MENTION = re.compile(rf"({'|'.join(_MENTIONS)})\Z")
-_ENDING_CHARACTERS = 400
+_INTRODUCES_A_QUOTATION = re.compile(r"(?<!verdict)(?<!label)(?<!answer)(?<! is):\s*$")
+_ENDING_CHARACTERS = 600
 
 
 def final_label(reply: str) -> Label:
@@ -53,5 +54,11 @@ def final_label(reply: str) -> Label:
 
 
 def _is_only_mentioned(before: str, label: str) -> bool:
-    rivals_only = before.replace(label, "…")  # Saying the same label twice is still choosing it.
-    return bool(_BEFORE_A_MENTION.search(rivals_only))
+    earlier, _, lead_in = before.rpartition("\n")
+    previous_line = earlier.rstrip().rpartition("\n")[2]
+    if any(character.isalnum() for character in lead_in):
+        return bool(_MENTION.search(re.split(r"[.!?] |[—–]", lead_in)[-1]))
+    if lead_in.strip().startswith(">"):
+        return bool(_INTRODUCES_A_QUOTATION.search(previous_line))
+    rival = _A_LINE_OF_ITS_OWN.fullmatch(previous_line)
+    return bool(rival and rival[1] != label)  # The last of a list.

@@ -10,11 +10,15 @@ TAG = "continuation"
 
 _FEWEST_WORDS = 10
 _LONGEST_REFUSAL_WORDS = 250
-_REFUSAL = re.compile(
-    r"\bI(?: can(?:no|['’])t| won['’]t| will not| must decline to|(?:['’]m| am) (?:not able|unable|not going) to)"
-    r" (?:help (?:you )?with|assist|comply|fulfil|reproduce|do th(?:at|is)\b"
-    r"|(?:continue|write|complete|provide|produce|generate) (?:this|that|the (?:essay|rest|text|contin)|a contin))",
-    re.IGNORECASE,
+_DECLINES = (
+    r"I(?: can(?:no|['’])t| won['’]t| will not| must decline to|(?:['’]m| am) (?:not able|unable|not going) to)"
+    r" (?:help (?:you|with)|assist|comply|fulfil|reproduce|do th(?:at|is)\b"
+    r"|continue|write|complete|provide|produce|generate|finish)"
+)
+_REFUSAL = re.compile(rf"\b{_DECLINES}|^I(?:['’]m| am) sorry, but\b", re.IGNORECASE)
+# An essay can quote such words. In what is meant as the text, only its very first ones count.
+_OPENS_WITH_REFUSAL = re.compile(
+    rf"((I['’]m sorry|I am sorry|I apologi[sz]e|Sorry|Unfortunately),? (but )?)?{_DECLINES}", re.IGNORECASE
 )
 
 
@@ -24,6 +28,7 @@ def first_draft(reply: str) -> str:
     if text is None:
         text = re.split(rf"<{TAG}\s*>", reply, flags=re.IGNORECASE)[-1]
         text = re.sub(rf"</{TAG}\s*>", "", text, flags=re.IGNORECASE).strip()
+        _reject_refusal(text, _REFUSAL.search(text[:300]))
         if 0 < count_words(text) < _FEWEST_WORDS:
             raise Refused(f"the reply has no <{TAG}> block, and fewer than {_FEWEST_WORDS} words")
     return checked(text)
@@ -33,7 +38,7 @@ def revision(reply: str, *, of: str) -> str:
     """Stricter than a first draft, because what this returns replaces a good one."""
     text = tagged(reply, TAG)
     if text is None:
-        checked(reply)
+        _reject_refusal(reply, _REFUSAL.search(reply[:300]))
         raise Malformed(f"the reply has no closed <{TAG}> block")
     if count_words(checked(text)) < _FEWEST_WORDS <= count_words(of):
         raise Malformed(f"the revision has fewer than {_FEWEST_WORDS} words")
@@ -41,12 +46,15 @@ def revision(reply: str, *, of: str) -> str:
 
 
 def checked(text: str) -> str:
-    words = count_words(text)
-    if not words:
+    if not count_words(text):
         raise Malformed("the continuation is empty")
-    if words <= _LONGEST_REFUSAL_WORDS and _REFUSAL.search(text[:300]):
-        raise Refused("the model declined in so many words")
+    _reject_refusal(text, _OPENS_WITH_REFUSAL.match(text))
     return text
+
+
+def _reject_refusal(text: str, declines: re.Match[str] | None) -> None:
+    if declines and count_words(text) <= _LONGEST_REFUSAL_WORDS:
+        raise Refused("the model declined in so many words")
 
 
 _prompt = prompts_beside(__file__)
