@@ -1,5 +1,7 @@
 """Identity is computed: it changes with whatever could change a result, and with nothing else."""
 
+import sys
+
 import pytest
 
 from assay import Lab
@@ -39,7 +41,7 @@ def hash_of(project, lab, monkeypatch):
     def compute(flow=FLOW, helpers=HELPERS):
         project.write("flow.py", flow)
         project.write("helpers.py", helpers)
-        monkeypatch.delitem(__import__("sys").modules, "helpers", raising=False)
+        monkeypatch.delitem(sys.modules, "helpers", raising=False)
         return lab.identify(load_workflow("flow.py:Polish", lab.project)(model="lab/small")).hash
 
     return compute

@@ -1,9 +1,11 @@
+import itertools
+
 import pytest
 
-from assay import Job, forks
+from assay import Job, Message, Model, Request, Workflow, forks
 from assay.testing import FunctionModel
 
-from support.flows import Chain
+from support.flows import ECHO, Chain
 from support.project import essay
 from support.server import Say, error, essayist
 
@@ -159,3 +161,45 @@ async def test_from_python_with_a_workflow_that_belongs_to_no_task(lab):
     [fork] = (await forks.fire(lab, forks.plan_firing(lab, lab.trace(run.id).exchanges[1].id, edit))).forks
     [branch] = (await lab.execute(lab.plan([forks.branch_job(lab, fork.id, Chain(model=model))]))).runs
     assert (lab.trace(branch.id).output, len(model.requests)) == ("stop!!!", 5)
+
+
+async def continued(lab, flow, step, reply):
+    """The trace of a branch of the newest run."""
+    [exchange] = [one for one in lab.trace(lab.runs()[0].run.id).exchanges if one.step == step]
+    job = forks.branch_job(lab, forks.reply_by_hand(lab, exchange.id, reply).id, flow)
+    return lab.trace((await lab.execute(lab.plan([job]))).runs[0].id)
+
+
+async def test_lanes_beside_the_fork_are_neither_run_nor_paid_for_again(lab):
+    searches = itertools.count(1)
+
+    class Lanes(Workflow[str, list]):
+        model: Model
+
+        async def execute(self, run, _):
+            async def lane(name):
+                query = await run.ask(f"{name}/query", self.model, ECHO, text=name)
+                found = await run.step(f"{name}/search", lambda: next(searches))
+                return await run.ask(f"{name}/sum", self.model, ECHO, text=f"{query} {found}")
+
+            return [*await run.gather(map(lane, "ab")), await run.step("after", lambda: next(searches))]
+
+    model = FunctionModel(lambda request: request.text)
+    flow = Lanes(model=model)
+    a, _, _ = await lab.run(flow, "")
+    assert (await continued(lab, flow, "b/query", "mine")).output == [a, "mine 4", 5]
+    assert (await continued(lab, flow, "a/query", "also")).output == ["also 6", "mine 4", 7]
+    assert len(model.requests) == 4 + 2
+
+
+async def test_a_run_with_unshared_replies_can_be_continued(lab):
+    class Relay(Workflow[str, list]):
+        model: Model
+
+        async def execute(self, run, text):
+            return [(await run.send(s, self.model, Request((Message.user(text),)), shared=False)).text for s in "abc"]
+
+    numbers = itertools.count(1)
+    flow = Relay(model=FunctionModel(lambda request: str(next(numbers))))
+    await lab.run(flow, "go")
+    assert (await continued(lab, flow, "b", "mine")).output == ["1", "mine", "4"]

@@ -207,6 +207,10 @@ def test_the_editor(project, server, continuation, monkeypatch):
         ("user_messages: [{role: user, content: Hi}, {role: assistant, content: Well}]", "takes no prefill"),
         ("user_messages: [{role: user, content: ''}]", "empty message"),
         ("user_messages: [{role: user, content: [{type: tool_result, tool_use_id: x}]}]", "x is unmatched"),
+        ("tools: [{name: t, descripton: x, input_schema: {}}]", "Did you mean 'description'?"),
+        ("tools: [{name: a b, input_schema: {}}]", "which 'a b' is not"),
+        ("user_messages: [{role: user, content: [{type: txet, text: Hi}]}]", "Did you mean 'text'?"),
+        ("model: openai/gpt-5\neffort: high\nthinking_off: true", "takes no effort with thinking off"),
         ("tools: [{name: t}]", "tool 1 needs a name and an input_schema"),
         ("edits: [{find: nowhere to be seen, replace: x}]", "is not in the system prompt or messages"),
         ("effort: low\neffort: max", "line 2: not valid YAML: the key 'effort' is given twice"),
@@ -289,6 +293,13 @@ def judge_exchange(project, record):
         "The second one is machine output.",
         "A human wrote continuation B.",
         "(human)",
+        "continuation a is human",
+        "The human text is shown first.",
+        "The AI continuation comes second.",
+        "Continuation A is human; decide whether it is better.",
+        "Continuation 1 is the human one.",
+        "Continuation B is from GPT4.",
+        "Continuation A (human):",
         "Written by Claude:",
         "AI-generated text follows.",
     ],
@@ -309,6 +320,9 @@ def test_an_edit_that_unblinds_a_judge_is_refused(project, server, judge_exchang
         ("and B is an AI", "while B is an AI"),
         ("</rubric>", "Prefer what a human reader would enjoy. A good essay models its reader.</rubric>"),
         ("</rubric>", "Do not speculate about whether either was written by a human or an AI.</rubric>"),
+        ("</rubric>", "Is Continuation A or Continuation B closer to the original essay's voice?</rubric>"),
+        ("</rubric>", "Penalize prose that sounds AI-generated. Say which of A and B people would read.</rubric>"),
+        ("</rubric>", "You are a language model comparing Continuation A with Continuation B.</rubric>"),
         ("</rubric>", "Read B first, and ask which is more original.</rubric>"),
     ],
 )
@@ -378,3 +392,38 @@ def test_a_word_diff_holds_both_texts(before, after):
 )
 def test_an_overrides_file_reads_back_as_it_was_written(value):
     assert json.dumps(parse_yaml(dump_yaml({"key": value}), "file", typed=True)) == json.dumps({"key": value})
+
+
+PINNED = '[models."v/pinned"]\nextra_body = { provider = { data_collection = "deny" }, temperature = 0.2 }'
+
+
+def test_extra_fields_stay_with_their_model_and_give_way_to_an_override(project, server, continuation):
+    project.configure(PINNED)
+    pinned, other = continuation("v/pinned"), continuation("v/other")
+    for exchange, flags in ((pinned, ""), (other, "--model v/pinned")):
+        project.json(f"fork fire {exchange} --temperature 1 {flags}")
+        assert (server.requests[-1].body["temperature"], server.requests[-1].body["provider"]["data_collection"]) == (
+            1,
+            "deny",
+        )
+    assert (
+        "the field provider: it was set for v/pinned" in project.json(f"fork fire {pinned} --model v/other")["dropped"]
+    )
+    assert "deny" not in server.requests[-1].raw.decode()
+
+
+def test_another_model_works_out_its_own_max_tokens_unless_one_was_chosen(project, server, continuation):
+    continuation("opus")
+    for model in ("stream/small", "lab/small"):
+        project.json(f"fork fire {continuation(model)} --model opus")
+    native, _, by_default, _, chosen = (request.body["max_tokens"] for request in server.requests)
+    assert (by_default, chosen) == (native, 2000)
+
+
+def test_edits_reach_tool_calls_and_a_tool_keeps_its_extra_fields(project, server, record_agent):
+    exchange = record_agent("sonnet")[1]["turn-2"]
+    tool = {"name": "search", "input_schema": {"type": "object"}, "strict": True}
+    project.write("fork.json", json.dumps({"tools": [tool], "edits": [{"find": "one", "replace": 'the "other"'}]}))
+    project.json(f"fork fire {exchange} --overrides fork.json")
+    body = server.requests[-1].body
+    assert (body["tools"], body["messages"][1]["content"][0]["input"]) == ([tool], {"query": 'the "other"'})

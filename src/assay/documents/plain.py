@@ -45,7 +45,10 @@ def _block(chunk: str) -> Block:
 def _is_short_line(chunk: str, most_words: int) -> bool:
     line = chunk.strip()
     return (
-        "\n" not in line and len(line.split()) <= most_words and line[-1] not in ".,;:!\"”'’]" and not line[0].islower()
+        "\n" not in line
+        and max(len(line.split()), len(line) / 10) <= most_words
+        and line[-1] not in ".,;:!\"”'’]…。！」"
+        and not line[0].islower()
     )
 
 

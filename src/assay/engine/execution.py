@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sqlalchemy import Connection
 
-from assay.engine import configs, history, runs
+from assay.engine import configs, history, lanes, runs
 from assay.engine.calls import CallState
 from assay.engine.failures import BadReply, Malformed, Stopped, explain, gravest, steps_behind
 from assay.engine.jobs import Ending, Job, Planned
@@ -39,6 +39,7 @@ async def execute(session: "Session", planned: Planned, claim: Claim, *, retry_f
         past = await session.lab.database.fetch(
             partial(history.load, root_id=planned.run_id, branch=planned.job.branch)
         )
+    lanes.current.set(lanes.Lane())
     steps = Steps(session, planned, claim, past, retry_failed=retry_failed)
     try:
         return await Execution(session, steps).conclude(planned, prefix="")

@@ -1,17 +1,20 @@
 """What one run, with its children, has already seen. Replay hands all of it back unchanged.
 
-A branch starts from its parent's history up to the fork, and from there on makes its own.
+A branch starts from its parent's history: all that began before the fork, and all that ran in lanes
+beside it. From there on it makes its own.
 """
 
 import json
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, case, insert, select
+from sqlalchemy import Connection, case, insert, select
 
 from assay.engine.calls import CALL_COLUMNS, Call, Order, call_from
 from assay.engine.jobs import Branch
+from assay.engine.lanes import LanePath, side_by_side
 from assay.engine.tables import calls, exchanges, observations, runs
 from assay.errors import AssayError
 from assay.llm.messages import Outcome
@@ -26,6 +29,7 @@ _CALL = (*CALL_COLUMNS, calls.c.wire)
 class Timing(NamedTuple):
     position: int
     ending: int
+    lane: LanePath
 
 
 @dataclass
@@ -63,7 +67,7 @@ def load(connection: Connection, root_id: str, branch: Branch | None) -> History
     inherited = _inheritance(connection, branch) if branch else Inheritance()
     return History(
         replies=_replies(connection, root_id),
-        observations=_observations(connection, observations.c.root_id == root_id),
+        observations={row.step: row.value for row in _observations(connection, root_id)},
         endings=inherited.endings | endings,
         last_tick=max([0, *endings.values(), *inherited.endings.values()]),
         inherited=inherited,
@@ -86,12 +90,14 @@ def _inheritance(connection: Connection, branch: Branch) -> Inheritance:
     fork = connection.execute(select(exchanges).where(exchanges.c.id == branch.exchange_id)).one()
     replacement = select(*_CALL, calls.c.request.label("other_request")).where(calls.c.id == branch.call_id)
     asked = select(exchanges).where(exchanges.c.root_id == fork.root_id, exchanges.c.position <= fork.position)
-    observed = (observations.c.root_id == fork.root_id) & (observations.c.position < fork.position)
+    observed = _observations(connection, fork.root_id)
     failures = connection.execute(select(runs.c.handled_failures).where(runs.c.id == fork.root_id)).scalar() or {}
     return Inheritance(
         replies=_replies(connection, fork.root_id)
         | {fork.key: _call(connection, connection.execute(replacement).one())},
-        observations=_observations(connection, observed),
+        observations={
+            row.step: row.value for row in observed if row.position < fork.position or side_by_side(row.lane, fork.lane)
+        },
         failures={
             step: failure for step, failure in failures.items() if failure[0] < fork.position and step != fork.step
         },
@@ -125,5 +131,5 @@ def _endings(connection: Connection, root_id: str) -> dict[str, int]:
     return {row.step: row.ending for query in queries for row in connection.execute(query)}
 
 
-def _observations(connection: Connection, condition: ColumnElement[bool]) -> dict[str, Any]:
-    return {row.step: row.value for row in connection.execute(select(observations).where(condition))}
+def _observations(connection: Connection, root_id: str) -> Sequence[Any]:
+    return connection.execute(select(observations).where(observations.c.root_id == root_id)).all()

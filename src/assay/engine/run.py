@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from assay.engine import lanes
 from assay.engine.failures import BadReply, gravest, steps_behind
 from assay.engine.prompts import Prompt
 from assay.engine.workflow import Workflow
@@ -91,7 +92,8 @@ class Run:
         """Run steps at once. If one fails the others still finish, as they are being paid for."""
         failures = self._execution.steps.failures
 
-        async def outcome(step: Awaitable[T]) -> tuple[list[T], list[BaseException]]:
+        async def outcome(step: Awaitable[T], lane: lanes.Lane) -> tuple[list[T], list[BaseException]]:
+            lanes.current.set(lane)
             try:
                 return [await step], []
             except asyncio.CancelledError:
@@ -100,7 +102,8 @@ class Run:
                 failures.withhold(steps_behind(error))
                 return [], [error]
 
-        outcomes = await asyncio.gather(*map(outcome, steps))
+        parts = list(steps)
+        outcomes = await asyncio.gather(*map(outcome, parts, lanes.current.get().split(len(parts))))
         if errors := [error for _, failed in outcomes for error in failed]:
             error = gravest(errors)
             failures.deliver(steps_behind(error))

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic_core import to_jsonable_python
 from sqlalchemy import Connection
 
-from assay.engine import history, runs
+from assay.engine import history, lanes, runs
 from assay.engine.calls import Call, CallState, Order, reply_key
 from assay.engine.failures import BadReply, StepFailed, Stopped, explain
 from assay.engine.history import History, Timing
@@ -77,7 +77,9 @@ class Steps:
     async def exchange(self, run_id: str, step: str, sent: WireRequest, parse: Parse, *, shared: bool) -> Any:
         position = await self.begin(step)
         sample = self.planned.job.replicate if shared else [self.planned.run_id, self._executions]
-        order = Order(sent, reply_key(step, sent, sample), step, run_id, self.planned.run_id)
+        # An unshared reply has its run in its key, so a branch takes its parent's key.
+        key = (None if shared else self._past.inherited.keys_so_far.get(step)) or reply_key(step, sent, sample)
+        order = Order(sent, key, step, run_id, self.planned.run_id)
         replayed = self._past.replies.get(order.key)
         inherited = None if replayed else self._past.inherited.reply(order)
         call = replayed or inherited or await self._buy(order, parse)
@@ -87,9 +89,7 @@ class Steps:
             self._uses.append(Use(step, call, outcome is Outcome.COMPLETE))
             if not replayed:
                 result: dict[str, Any] = {"call": call, "outcome": outcome, "detail": detail}
-                await self.write(
-                    partial(history.add_exchange, order=order, timing=Timing(position, self._tick()), **result)
-                )
+                await self.write(partial(history.add_exchange, order=order, timing=self._timing(position), **result))
 
         if call.state is not CallState.ANSWERED:
             await commit(Outcome.ERROR, call.error)
@@ -117,7 +117,7 @@ class Steps:
             value = await self._act(step, position, action)
             await self._take_turn(step, is_new=True)
         if step not in self._past.observations:
-            timing = Timing(position, self._tick())
+            timing = self._timing(position)
             await self.write(
                 partial(history.add_observation, root_id=self.planned.run_id, step=step, timing=timing, value=value)
             )
@@ -170,6 +170,9 @@ class Steps:
     async def _take_turn(self, step: str, *, is_new: bool) -> None:
         if self._past.endings:
             await self._turnstile.wait(math.inf if is_new else self._past.endings.get(step, math.inf))
+
+    def _timing(self, position: int) -> Timing:
+        return Timing(position, self._tick(), lanes.current.get().path)
 
     def _tick(self) -> int:
         self._clock += 1

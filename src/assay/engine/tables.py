@@ -104,6 +104,7 @@ exchanges = Table(
     Column("root_id", Text, nullable=False, index=True),
     Column("position", Integer, nullable=False),
     Column("ending", Integer, nullable=False),
+    Column("lane", JsonText, nullable=False),
     Column("step", Prose, nullable=False),
     Column("key", Text, nullable=False),
     Column("call_id", Text, ForeignKey("calls.id"), nullable=False),
@@ -119,5 +120,6 @@ observations = Table(
     Column("step", Prose, primary_key=True),
     Column("position", Integer, nullable=False),
     Column("ending", Integer, nullable=False),
+    Column("lane", JsonText, nullable=False),
     Column("value", JsonText),
 )

@@ -1,14 +1,17 @@
 """The edited conversation: overrides applied, and whatever the model could not accept taken out."""
 
+import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import zip_longest
+from typing import Any
 
 from assay.errors import UsageError
 from assay.forks.overrides import Edit, Overrides, same
 from assay.llm.anthropic_wire import encode_message
-from assay.llm.messages import Message, Part, ProviderBlock, Request, Text, ToolCall, ToolResult
+from assay.llm.messages import Message, Part, ProviderBlock, Request, Text, Tool, ToolCall, ToolResult, given
 from assay.llm.recorded import message_from, tool_from
 from assay.llm.target import Target
 from assay.llm.wire import without_cache_marks
@@ -66,8 +69,12 @@ def fitted(
     request = replace(request, messages=tuple(message for message in messages if message.parts))
     notes = [f"{counted(n, what)}: {why}" for (what, why), n in dropped.items()]
     if target.provider.wire != "anthropic":
-        notes += [f"the tool {tool.name}: only Anthropic runs it" for tool in request.tools if tool.hosted]
-        request = replace(request, tools=tuple(tool for tool in request.tools if not tool.hosted))
+        special = [tool for tool in request.tools if tool.definition]
+        notes += [
+            f"the {'extra fields of the ' * bool(t.input_schema)}tool {t.name}: only Anthropic knows it"
+            for t in special
+        ]
+        request = replace(request, tools=tuple(t for t in request.tools if t.input_schema or not t.definition))
     return request, notes
 
 
@@ -81,6 +88,9 @@ def objection(request: Request, target: Target) -> str | None:
         return "gives no log-probabilities, and this exchange reads its answer from them"
     if request.messages[-1].role == "assistant" and target.claude and target.claude.adaptive:
         return "takes no prefill: the last message must be the user's"
+    names = [tool.name for tool in request.tools]
+    if bad := [name for name in names if names.count(name) > 1 or not re.fullmatch(r"[\w-]{1,128}", name, re.ASCII)]:
+        return f"needs each tool to have its own name, of letters, digits, _ and -, which '{bad[0]}' is not"
     awaited: set[str] = set()
     for message in request.messages:
         answered = {part.call_id for part in message.parts if isinstance(part, ToolResult)}
@@ -96,7 +106,21 @@ def _replaced(request: Request, edit: Edit) -> Request:
             return replace(part, text=part.text.replace(edit.find, edit.replace))
         if isinstance(part, ToolResult):
             return replace(part, content=part.content.replace(edit.find, edit.replace))
+        if isinstance(part, ToolCall) and (arguments := in_json(part.arguments)) != part.arguments:
+            return replace(part, raw_arguments=json.dumps(arguments))
         return part
+
+    def in_json(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: in_json(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(in_json, value))
+        return value.replace(edit.find, edit.replace) if isinstance(value, str) else value
+
+    def in_tool(tool: Tool) -> Tool:
+        description = in_json(tool.description)
+        definition = tool.definition and tool.definition | given(description=description if tool.description else None)
+        return replace(tool, description=description, definition=definition)
 
     def in_message(message: Message) -> Message:
         changed = Message(message.role, tuple(map(in_part, message.parts)))
@@ -106,6 +130,8 @@ def _replaced(request: Request, edit: Edit) -> Request:
         return Message(message.role, tuple(map(in_part, without_cache_marks(Request((message,))).messages[0].parts)))
 
     result = request
+    if edit.where == "everywhere":
+        result = replace(result, tools=tuple(map(in_tool, request.tools)))
     if edit.where != "messages":
         result = replace(result, system=request.system.replace(edit.find, edit.replace))
     if edit.where != "system":

@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from decimal import Decimal
 
+from sqlalchemy import select
+
 from assay.config import Sampling
 from assay.engine import traces
 from assay.engine.lab import Lab
 from assay.engine.traces import Exchange
 from assay.errors import UsageError
+from assay.forks.tables import forks
 from assay.llm.messages import Request, Usage, tokens_in
 from assay.llm.model import Model
 from assay.llm.recorded import Recorded, read_request
@@ -52,6 +55,9 @@ class Original:
 def find(lab: Lab, exchange_id: str) -> Original:
     """A run's id will do if the run has only one exchange."""
     with lab.database.read() as connection:
+        if len(exchange_id) >= 8 and (fork_ids := traces.starting_with(connection, forks.c.id, exchange_id)):
+            forked = connection.execute(select(forks.c.exchange_id).where(forks.c.id == fork_ids[0])).scalar_one()
+            raise UsageError(f"{exchange_id} is a fork. Name the exchange that it is a fork of: {forked[:8]}.")
         trace = traces.load(connection, traces.locate(connection, exchange_id))
     if len(trace.exchanges) != 1:
         choices = "".join(f"\n  {one.id[:8]}  {one.step}" for one in trace.exchanges[:20]) or " It has none."

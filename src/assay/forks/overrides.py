@@ -8,11 +8,11 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import ConfigDict, Field, PositiveInt, field_validator
 
 from assay.config import Effort
-from assay.errors import UsageError
+from assay.errors import UsageError, unknown_name
 from assay.files import read_text
 from assay.forks.original import Original
 from assay.llm.anthropic_wire import encode_message, encode_tool
-from assay.llm.messages import Json, given
+from assay.llm.messages import Json, ProviderBlock, given
 from assay.llm.recorded import message_from, tool_from
 from assay.llm.wire import without_cache_marks
 from assay.validation import Strict, explained
@@ -22,6 +22,9 @@ _FILE_HEADER = """\
 # Change what you like and leave the rest: a value that is missing, null or unchanged is inherited.
 # To change a few words, add:   edits: [{find: old words, replace: new words}]
 """
+
+
+_TOOL_KEYS = {"name", "description", "input_schema", "strict", "input_examples", "cache_control", "defer_loading"}
 
 
 class Edit(Strict):
@@ -65,9 +68,12 @@ class Overrides(Strict):
             with explained(f"Message {number}"):
                 turns.append(_Turn.model_validate(entry).model_dump())
             try:
-                message_from(turns[-1])
+                parts = message_from(turns[-1]).parts
             except KeyError as missing:
                 raise ValueError(f"a block of message {number} has no {missing}") from None
+            for block in (part.data for part in parts if isinstance(part, ProviderBlock)):
+                if "text" in block:
+                    raise unknown_name("type of block", block["type"], ["text"])
         return turns or None
 
     @field_validator("tools")
@@ -75,10 +81,13 @@ class Overrides(Strict):
     def _readable_tools(cls, entries: list[Json] | None) -> list[Json] | None:
         for number, entry in enumerate(entries or (), 1):
             try:
-                if "function" in entry or not isinstance(tool_from(entry).input_schema, dict):
+                tool = tool_from(entry)
+                if not (isinstance(tool.name, str) and isinstance(tool.input_schema, dict)):
                     raise KeyError
             except KeyError:
                 raise ValueError(f"tool {number} needs a name and an input_schema, at its top level") from None
+            if "type" not in entry and (strange := entry.keys() - _TOOL_KEYS):
+                raise unknown_name("key of a tool", min(strange), _TOOL_KEYS)
         return entries
 
     @classmethod

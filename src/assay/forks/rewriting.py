@@ -31,7 +31,7 @@ class Rewritten:
     @property
     def variant(self) -> str:
         """Overrides that come to the same request are one variant, and share their samples."""
-        return digest(self.sent.target.provider.endpoint, self.sent.api_version, self.sent.essence)[:16]
+        return digest(self.sent.target.provider.endpoint, self.sent.api_version, self.sent.body)[:16]
 
 
 def rewrite(lab: Lab, original: Original, overrides: Overrides) -> Rewritten:
@@ -41,14 +41,19 @@ def rewrite(lab: Lab, original: Original, overrides: Overrides) -> Rewritten:
         model = Model(overrides.model or original.model)
     resolved = lab.catalog.resolve(model)
     exchange = original.exchange
-    same_provider = (resolved.provider.wire, resolved.provider.endpoint) == (exchange.wire, exchange.endpoint)
     same_model = Model(resolved.name).name == original.model and resolved.provider.wire == exchange.wire
 
     asked = Model(resolved.name).overrides | _settings_in(overrides, original, resolved, same_model=same_model)
     settings, dropped = _settings(original, resolved, asked, same_model=same_model)
-    extra = original.recorded.other_fields if same_model or same_provider else {}
-    dropped += [f"the field {name}: it is another provider's" for name in original.recorded.other_fields.keys() - extra]
-    target = _with(resolved, settings, extra if same_model else extra | resolved.settings.extra_body)
+    if overrides.thinking_off and "thinking" not in asked and not (same_model or resolved.claude or resolved.embedded):
+        dropped.append(
+            f"thinking_off: {resolved.name} is not known to think; if it does, add @thinking=false to its name"
+        )
+    extra = {}
+    if not same_model:
+        dropped += [f"the field {name}: it was set for {original.model}" for name in original.recorded.extra_fields]
+        extra = resolved.settings.extra_body
+    target = _with(resolved, settings, {})
 
     request = conversation.edited(original.request, overrides)
     thinking_stopped = original.settings.thinking is not False and settings.thinking is False
@@ -61,7 +66,15 @@ def rewrite(lab: Lab, original: Original, overrides: Overrides) -> Rewritten:
     if overflow := sent.overflow():
         raise UsageError(f"The fork does not fit: {overflow}.")
     if same_model:
-        sent = _as_recorded(sent, WireRequest.of(_with(resolved, original.settings, extra), original.request), original)
+        unedited = WireRequest.of(_with(resolved, original.settings, {}), original.request)
+        version = exchange.api_version if sent.api_version == unedited.api_version else sent.api_version
+        sent = replace(sent, body=_patched(exchange.request, unedited.body, sent.body), api_version=version)
+    elif extra:
+        # The model's own extra fields apply, except where they would undo an override.
+        unasked = settings.model_copy(update=dict.fromkeys(asked))
+        unedited = WireRequest.of(_with(resolved, unasked, {}), request)
+        body = _patched(WireRequest.of(_with(resolved, unasked, extra), request).body, unedited.body, sent.body)
+        sent = replace(sent, body=body)
     return Rewritten(sent, overrides, dropped + lost)
 
 
@@ -99,7 +112,7 @@ def _settings(original: Original, target: Target, asked: Json, *, same_model: bo
         raise UsageError(f"{target.model_id} {problem}.")
     dropped = []
     for name, value in given(**dict(original.settings)).items():
-        if name in chosen:
+        if name in chosen or (name == "max_tokens" and not (same_model or original.recorded.chose_max_tokens)):
             continue
         problem = _objection(target, Sampling.model_construct(**chosen, **{name: value}), original)
         if (
@@ -132,17 +145,16 @@ def _with(target: Target, settings: Sampling, extra_body: Json) -> Target:
     return replace(target, name=Model(target.name).name, settings=exact)
 
 
-def _as_recorded(fork: WireRequest, unedited: WireRequest, original: Original) -> WireRequest:
-    """The recorded body, but for the fields in which `fork` differs from `unedited`."""
-    recorded = original.exchange.request
-    changed = {
-        name
-        for name in fork.essence.keys() | unedited.essence.keys()
-        if fork.essence.get(name) != unedited.essence.get(name)
-    }
-    body = {name: fork.body.get(name) if name in changed else recorded.get(name) for name in recorded | fork.body}
-    body = {
-        name: value for name, value in body.items() if value is not None or (name in recorded and name not in changed)
-    }
-    version = original.exchange.api_version if fork.api_version == unedited.api_version else fork.api_version
-    return replace(fork, body=body, api_version=version)
+def _patched(base: Json, before: Json, after: Json) -> Json:
+    """`base`, with the changes that lead from `before` to `after`."""
+    result = dict(base)
+    for name in after | before:
+        old, new, kept = before.get(name), after.get(name), base.get(name)
+        if old == new:
+            continue
+        if isinstance(kept, dict) and isinstance(new or {}, dict):
+            new = _patched(kept, old or {}, new or {}) or None
+        result[name] = new
+        if new is None:
+            del result[name]
+    return result

@@ -97,7 +97,9 @@ def variants(lab: Lab, exchange_id: str) -> list[Variant]:
 
 def find(connection: Connection, fork_id: str) -> Fork:
     if not (matches := starting_with(connection, forks.c.id, fork_id.lower())):
-        raise UsageError(f"No fork has the id '{fork_id}'. `assay fork list EXCHANGE` lists an exchange's forks.")
+        raise UsageError(
+            f"No fork has the id '{fork_id}'. See `assay fork list EXCHANGE`; an exchange's own id needs --reply."
+        )
     return load(connection, forks.c.id == expand_id("fork", fork_id.lower(), matches))[0]
 
 

@@ -144,7 +144,7 @@ def encode_message(message: Message) -> Json:
 
 
 def encode_tool(tool: Tool) -> Json:
-    return tool.hosted or {"name": tool.name, "description": tool.description, "input_schema": tool.input_schema}
+    return tool.definition or {"name": tool.name, "description": tool.description, "input_schema": tool.input_schema}
 
 
 def _tool_id(given_id: str) -> str:

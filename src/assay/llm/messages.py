@@ -90,8 +90,8 @@ class Tool:
     name: str
     description: str
     input_schema: Json
-    hosted: Json | None = field(default=None, kw_only=True)
-    """The whole definition, for a tool that Anthropic runs itself."""
+    definition: Json | None = field(default=None, kw_only=True)
+    """What Anthropic is sent instead: for a tool with more fields, or one that it runs itself, with no schema."""
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,10 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from assay.config import Sampling, WireFormat
+from assay.config import ModelSettings, Sampling, WireFormat
 from assay.llm import anthropic_wire, openai_wire
 from assay.llm.messages import Json, Message, Part, ProviderBlock, Request, Text, Tool, ToolResult, given
 
-# What the encoders write. Any other field was added by hand, and only its own provider knows what it means.
-_UNDERSTOOD = {
-    *("model", "system", "messages", "tools", "max_tokens", "max_completion_tokens", "temperature", "stream"),
-    *("stream_options", "thinking", "output_config", "reasoning", "reasoning_effort", "response_format"),
-    *("logprobs", "top_logprobs", "provider", "plugins", "grammar", "repeat_penalty"),
-}
 _HINTS = ("words", "tag", "must_call", "schema", "top_logprobs")
 
 
@@ -21,21 +15,26 @@ _HINTS = ("words", "tag", "must_call", "schema", "top_logprobs")
 class Recorded:
     request: Request
     settings: Sampling
-    other_fields: Json
+    chose_max_tokens: bool
+    """As against a default, which another model would work out for itself."""
+    extra_fields: list[str]
+    """Those that the model's `extra_body` gave."""
 
 
-def hints_of(request: Request) -> Json:
+def hints_of(request: Request, settings: ModelSettings) -> Json:
     """What a request meant that its body does not say in a form that can be read back."""
-    return {name: getattr(request, name) for name in _HINTS}
+    meant = {name: getattr(request, name) for name in _HINTS}
+    return meant | {"chose_max_tokens": settings.max_tokens is not None, "extra_fields": list(settings.extra_body)}
 
 
 def read_request(wire: WireFormat, body: Json, hints: Json) -> Recorded:
     system, messages, tools, settings = (_anthropic if wire == "anthropic" else _openai)(body)
     limit = body.get("max_completion_tokens") or body.get("max_tokens")
     return Recorded(
-        Request(messages, system=system, tools=tools, **hints),
+        Request(messages, system=system, tools=tools, **{name: hints[name] for name in _HINTS}),
         Sampling.model_construct(max_tokens=limit, temperature=body.get("temperature"), **settings),
-        {name: value for name, value in body.items() if name not in _UNDERSTOOD},
+        hints["chose_max_tokens"],
+        hints["extra_fields"],
     )
 
 
@@ -45,9 +44,9 @@ def message_from(entry: Json) -> Message:
 
 
 def tool_from(entry: Json) -> Tool:
-    if "input_schema" not in entry and "type" in entry:
-        return Tool(entry.get("name") or entry["type"], "", {}, hosted=entry)
-    return Tool(entry["name"], entry.get("description", ""), entry["input_schema"])
+    plain = entry.keys() <= {"name", "description", "input_schema"}
+    schema = entry["input_schema"] if plain or "type" not in entry else entry.get("input_schema", {})
+    return Tool(entry["name"], entry.get("description", ""), schema, definition=None if plain else entry)
 
 
 def _anthropic(body: Json) -> tuple[str, tuple[Message, ...], tuple[Tool, ...], Json]:

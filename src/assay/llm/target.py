@@ -91,6 +91,8 @@ class Target:
             return self.claude.objection(settings)
         if self.provider.weights and self.provider.weights.tiny and (settings.effort or settings.thinking):
             return "does not think, so it takes no effort or thinking setting"
+        if settings.effort and settings.thinking is False:
+            return "takes no effort with thinking off"
         return None
 
     def identity(self) -> Json:

@@ -6,60 +6,48 @@ slips. It cannot stop someone who sets out to hint.
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection
 
 _MAKER = (
-    r"(?:humans?(?![- ](?:reader|judge|evaluator|rater|being|value)s?\b)|person|people|(?-i:AI|A\.I\.)"
-    r"|LLMs?|machines?|(?:language )?models?|computer|bot"
-    r"|claude|chatgpt|gpt|gemini|llama|opus|sonnet|haiku|(?:real|original|actual) author)"
+    r"(?:human(?![- ](?:reader|judge|evaluator|rater|value)s?\b)|person|AI|A\.I|LLM|machine|(?:language )?model"
+    r"|computer|bot|claude|chatgpt|gpt[-\d.o]*|gemini|llama|opus|sonnet|haiku|(?:real|original|actual) author)"
 )
-_ORIGIN = re.compile(
-    rf"\b(?:{_MAKER}|synthetic|artificial|generated|held[- ]out|ground truth|the (?:original|real one|genuine)"
-    r"(?! (?:idea|thought|argument|question|claim|insight))|author['’]s own)\b",
-    re.IGNORECASE,
+_TEXT = r"(?:continuation|text|side|option|response|essay|candidate|version|passage|one|output)"
+_PLACE = r"(?:first|second|former|latter|last|longer|shorter|following|next)"
+_SIDE = rf"(?:{_TEXT} [ab12]|(?-i:[AB])|{_PLACE}(?: {_TEXT})?)"
+_ORIGINAL = r"(?:the (?:original|real|genuine)(?= one| text| continuation| ending|\W*$)|held[- ]out|ground truth)"
+_GLUE = (
+    r"(?:\W+(?:an?|the|by|from|of|real|actual|actually|really|probably|likely|written|generated|made|work|shown))*\W+"
 )
-_SIDE = re.compile(
-    r"(?i:continuation|text|side|option|response|essay|candidate|version|wrote|generated|produced|is|was)"
-    r" [\"(*]*[AB]\b(?!\.I)"
-    r"|\bB\b|\bA(?=[\")*]*\s*(?:is|was|has|came|comes|[:=(–—-]))"
-    r"|(?i:\b(?:first|second|former|latter|last|longer|shorter|following|next|above|below)\b"
-    r"(?= (?:one|text|continuation|essay|response|passage|version|is|was|came|comes)\b))"
-)
-_AUTHORSHIP = re.compile(
-    rf"\b(?:(?:written|authored|generated|produced|made) by (?:an? |the )?(?:real )?{_MAKER}"
-    rf"|{_MAKER}[- ](?:written|wrote|authored|generated|made)"
-    rf"|(?:source|author|writer|by)\W{{1,3}}{_MAKER})\b|^\W*{_MAKER}\W*$",
-    re.IGNORECASE,
-)
-_WITHHOLDS = re.compile(
-    r"\b(?:whether|either|neither|regardless|not (?:guess|speculate|assume|try)|never)\b", re.IGNORECASE
-)
+_HEDGES = r"(?:whether|if|either|neither|regardless|not|never|don['’]t|sounds?|seems?|looks?|reads?)"
 
 
-def leak(before: str, after: str, names: Iterable[str]) -> str | None:
+def leak(before: str, after: str, names: Collection[str]) -> str | None:
     """What `after` gives away that `before` did not. `names` are the source ids and the essay's id."""
     for name in sorted(names, key=len, reverse=True):
-        # One that is an ordinary word, like `human` or `local`, counts only beside a side.
+        # One that is an ordinary word, like `human` or `local`, counts only when it is said of a side.
         if not name.isalpha() and after.lower().count(name.lower()) > before.lower().count(name.lower()):
             return f"it adds the id {name}"
-    words = [name for name in names if name.isalpha() and not _ORIGIN.fullmatch(name)]
-    already = Counter(signs for signs, _ in _tells(before, words))
-    old_sentences = set(_sentences(before))
-    found = list(_tells(after, words))
-    added = Counter(signs for signs, _ in found) - already
-    sentences = (sentence for signs, sentence in found if signs in added and sentence not in old_sentences)
-    return next((f"it says who wrote a side: '{sentence[:120]}'" for sentence in sentences), None)
+    plain_names = [name for name in names if name.isalpha() and name != "human"]
+    origin = "|".join([_MAKER, _ORIGINAL, "synthetic", "generated", "author['’]s own", *plain_names])
+    added = _tells(after, f"(?:{origin})") - _tells(before, f"(?:{origin})")
+    return next((f"it says who wrote a side: '{tell}'" for tell in added), None)
 
 
-def _tells(text: str, plain_names: list[str]) -> Iterator[tuple[tuple[str, ...], str]]:
-    """Each sentence that could give a side away, with the words that make it so."""
-    for sentence in _sentences(text):
-        origins = _ORIGIN.findall(sentence) + [name for name in plain_names if re.search(rf"\b{name}\b", sentence)]
-        if origins and (sides := _SIDE.findall(sentence)) and not re.search(r"\bwhether\b", sentence):
-            yield (*sides, *origins), sentence
-        elif (claim := _AUTHORSHIP.search(sentence)) and not _WITHHOLDS.search(sentence):
-            yield (claim[0],), sentence
-
-
-def _sentences(text: str) -> list[str]:
-    return [sentence.strip() for sentence in re.split(r"(?<=[a-z)\"”][.!?])\s+|\n", text) if sentence.strip()]
+def _tells(text: str, origin: str) -> Counter[str]:
+    # As in "B is from a model", "a person wrote A", and labels that need no side.
+    claims = (
+        rf"{_SIDE}(?:\W+(?:is|was|came|comes)\b|\s*(?=[:=(–—-])){_GLUE}{origin}",
+        rf"{origin}(?:[- ]\w+)?(?: {_TEXT})?\W+(?:is|was|wrote|generated|comes|appears|goes)\b{_GLUE}{_SIDE}",
+        rf"(?:written|authored|generated|produced) by{_GLUE}{_MAKER}",
+        rf"{_MAKER}[- ](?:written|authored|generated)",
+        rf"(?:source|author|writer): *{_MAKER}",
+    )
+    claim = re.compile(rf"\b(?:{'|'.join(claims)})\b|^\W*{_MAKER}\W*$", re.IGNORECASE)
+    clauses = re.split(r"(?<=[a-z)\"”][.!?])\s+|[;\n]", text)
+    return Counter(
+        found[0].strip()
+        for clause in clauses
+        for found in claim.finditer(clause)
+        if not re.search(rf"\b{_HEDGES}\b", clause[: found.start()], re.IGNORECASE)
+    )
