@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: setup demo test test-model lint format pins
+.PHONY: setup demo test test-model bench lint format pins
 
 setup: $(INSTALLED)
 
@@ -23,6 +23,9 @@ test: setup
 
 test-model: setup
 	$(BIN)/pytest -m model
+
+bench: setup
+	$(BIN)/python benchmarks/simulations.py
 
 lint: setup
 	$(BIN)/ruff check

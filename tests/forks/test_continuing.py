@@ -54,6 +54,7 @@ def test_a_branch_is_a_contestant_of_its_own_and_no_part_of_its_parents_figures(
     branch = project.json("fork continue", fire(project, steps["round-1/draft"]))["runs"][0]["source_id"]
     assert project.json("versus judge --model lab/small")["done"] == 2
     after = project.json("versus report")
+    assert after["ratings"] == before["ratings"]
     assert branch.startswith(before["contestants"][0]["source_id"] + ":branch-")
     assert (after["contestants"][0], after["vs_human"][0]) == (before["contestants"][0], before["vs_human"][0])
     assert (after["contestants"][1]["source_id"], after["contestants"][1]["branch_of_exchange"]) == (

@@ -169,3 +169,15 @@ async def test_a_fork_goes_from_claude_to_the_embedded_model_and_back(project, l
     await forks.fire(lab, forks.plan_firing(lab, embedded.id, forks.Overrides(model="sonnet")))
     assert server.requests[-1].body["tools"] == server.requests[0].body["tools"]
     assert not server.requests[-1].body.keys() & {"output_config", "repeat_penalty", "response_format"}
+
+
+def test_every_stage_and_the_reflective_judge(project):
+    project.json("init --samples")
+    project.json("versus add essays/rough-maps.md")
+    knobs = ["with_scout_pass", "with_planner", "with_brief_audit", "with_arbiter"]
+    flags = " ".join(f"--workflow-arg {knob}=true" for knob in knobs)
+    [run] = project.json(f"versus complete --model {SMALL} --orch draft_and_edit --budget 2 {flags}")["runs"]
+    outcomes = {one["step"]: one["outcome"] for one in project.json("trace", run["id"])["exchanges"]}
+    assert (outcomes["plan"], outcomes["round-2/arbiter"], len(outcomes)) == ("complete", "complete", 8)
+    assert project.json(f"versus judge --model {SMALL} --variant reflective")["requests"] == 6
+    assert project.json("versus report")["vs_human"][0]["n_judged"] == 1

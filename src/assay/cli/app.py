@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from assay.cli import forks, journal, project, versus
+from assay.cli import experiments, forks, journal, project, versus
 from assay.cli.options import grouped
 
 app = typer.Typer(
@@ -20,7 +20,10 @@ for command in (project.init, project.doctor, journal.runs, journal.trace, journ
 versus_app = typer.Typer(
     help="Have models continue essays, and judge them blind against the originals.", no_args_is_help=True
 )
-for versus_command in versus.COMMANDS:
+for versus_command in (
+    *(versus.run, versus.add, versus.essays, versus.complete, versus.judge, experiments.fan_out),
+    *(versus.report, experiments.calibrate, versus.status, versus.export),
+):
     versus_app.command()(grouped(versus_command))
 app.add_typer(versus_app, name="versus")
 

@@ -39,6 +39,8 @@ class Stage:
     jobs: Callable[[], list[Job]]
     expected: Callable[[Plan], list[Job]] | None = None
     """For a stage whose jobs depend on the one before: stand-ins to estimate by, given that one's plan."""
+    waves: Callable[[], list[Job]] | None = None
+    """For a stage that may stop early: asked for more until it gives none. `jobs` is then the most that it could do."""
 
 
 @dataclass
@@ -73,7 +75,9 @@ def spend(lab: Lab, common: Common, options: Spending, stages: Sequence[Stage]) 
     plans: list[Plan] = []
     for stage in stages:
         plans.append(plan(stage.expected(plans[-1]) if stage.expected else stage.jobs()))
-        show_plan(output, stage.noun, plans[-1], itemised=options.dry_run and not stage.expected)
+        show_plan(
+            output, stage.noun, plans[-1], itemised=options.dry_run and not stage.expected, at_most=bool(stage.waves)
+        )
     not_begun = [
         BatchResult.not_begun(one, listed=not stage.expected) for stage, one in zip(stages, plans, strict=True)
     ]
@@ -87,15 +91,24 @@ def spend(lab: Lab, common: Common, options: Spending, stages: Sequence[Stage]) 
         output.warn(str(refusal))
         return Outcome(not_begun, refusal)
 
+    def plans_of(stage: Stage, expected: Plan) -> Iterator[Plan]:
+        if stage.waves is None:
+            yield plan(stage.jobs()) if stage.expected else expected
+            return
+        allowance = len(expected.todo)  # This is within --limit.
+        while allowance and (jobs := stage.waves()):
+            yield (wave := lab.plan(jobs, limit=allowance, retry_failed=options.retry_failed))
+            allowance -= len(wave.todo)
+
     async def run_stages(session: Session, progress: Progress) -> list[BatchResult]:
         session.check(targets)
         results = []
         for stage, expected in zip(stages, plans, strict=True):
-            if session.stopping:
-                break
-            actual = plan(stage.jobs()) if stage.expected else expected
-            with progress.following(stage.noun, actual, session):
-                results.append(await session.run(actual))
+            for actual in () if session.stopping else plans_of(stage, expected):
+                with progress.following(stage.noun, actual, session):
+                    results.append(await session.run(actual))
+                if session.stopping:
+                    break
         return results
 
     results, outcome = in_session(lab, common, options, cap, run_stages)

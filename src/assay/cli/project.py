@@ -12,7 +12,7 @@ from assay.errors import UsageError
 def init(
     common: Common,
     samples: Annotated[
-        bool, Option("--samples", help="Add three short, model-written essays to try things on.")
+        bool, Option("--samples", help="Add three short, model-written essays, and variants to edit.")
     ] = False,
 ) -> None:
     """Make this folder a project. No file is overwritten."""
@@ -21,7 +21,11 @@ def init(
     if common.prod:
         raise UsageError("--prod does not apply to init, which opens no database.")
     written = [str(path) for path in initialise(Path(), samples=samples)]
-    common.output.say(f"Wrote {', '.join(written)}." if written else "This folder is a project already.")
+    common.output.say(
+        f"Wrote {', '.join(dict.fromkeys(Path(path).parts[0] for path in written))}."
+        if written
+        else "This folder is a project already."
+    )
     if not samples:
         common.output.say("Next: assay versus run PATH/TO/ESSAYS --model sonnet --dry-run")
     common.output.document({"root": str(Path.cwd()), "written": written})

@@ -1,44 +1,32 @@
 """`assay versus …`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 from assay.cli.options import Choosing, Common, Spending
+from assay.cli.versus_options import (
+    Budget,
+    Contestants,
+    Dimensions,
+    JudgeVariant,
+    Knobs,
+    Logprobs,
+    Models,
+    Orch,
+    Paths,
+    Persist,
+    Replicates,
+    ReportFile,
+    Source,
+    VsHuman,
+    Workspace,
+    knobs_from,
+    listed,
+    refuse,
+)
 from assay.errors import UsageError
-
-Paths = Annotated[list[str], Argument(metavar="PATH...", help="Markdown, text or HTML files, folders, URLs or feeds.")]
-Source = Annotated[str, Option(metavar="NAME", help="The first part of each essay's id.")]
-Models = Annotated[
-    list[str],
-    Option("--model", "-m", metavar="MODEL", help="opus, sonnet, haiku, local or <provider>/<model>. Repeatable."),
-]
-Orch = Annotated[str | None, Option(metavar="WORKFLOW", help="draft_and_edit, or your own as my_flow.py:Class.")]
-Budget = Annotated[
-    int | None, Option(min=1, metavar="N", help="The workflow's budget. For draft_and_edit: rounds, by default 4.")
-]
-Knobs = Annotated[
-    list[str] | None, Option("--workflow-arg", metavar="KEY=VALUE", help="Set a knob of the workflow. Repeatable.")
-]
-Replicates = Annotated[int, Option(min=1, metavar="N", help="Independent samples of each continuation.")]
-Dimensions = Annotated[
-    list[str] | None,
-    Option(
-        "--dimension",
-        metavar="NAME",
-        help="general_quality (the default), grounding, would_recommend, or your rubrics/NAME.md. Repeatable.",
-    ),
-]
-VsHuman = Annotated[bool, Option("--vs-human", help="Only pairs that include the original.")]
-Logprobs = Annotated[
-    bool | None,
-    Option("--logprobs/--no-logprobs", help="Read the preference from log-probabilities. The default for local."),
-]
-Workspace = Annotated[
-    str | None, Option(metavar="NAME", help="The workspace of a workflow's runs: versus, or default.")
-]
-Persist = Annotated[bool, Option("--persist", help="Do not stage a workflow's runs.")]
 
 
 def add(common: Common, paths: Paths, source: Source = "local") -> int:
@@ -84,9 +72,9 @@ def complete(
     from assay.versus import completion_jobs, workflows
 
     if orch is None:
-        _refuse({"--budget": budget, "--workspace": workspace, "--persist": persist}, "needs --orch WORKFLOW")
+        refuse({"--budget": budget, "--workspace": workspace, "--persist": persist}, "needs --orch WORKFLOW")
     lab = common.open_lab()
-    writers = workflows.writers(lab, models, orch, _knobs(knobs, budget=budget))
+    writers = workflows.writers(lab, models, orch, knobs_from(knobs, budget=budget))
     jobs = completion_jobs(
         lab, writers, replicates=replicates, workspace=workspace or "versus", persist=persist, **choosing.arguments
     )
@@ -102,10 +90,17 @@ def judge(
     spending: Spending,
     choosing: Choosing,
     models: Models,
-    variant: Annotated[str, Option(metavar="JUDGE", help="blind, or your own as my_judge.py:Class.")] = "blind",
+    variant: JudgeVariant = None,
     dimensions: Dimensions = None,
-    contestants: Annotated[
-        str | None, Option(metavar="A,B,…", help="Only pairs with both sides among these source ids.")
+    contestants: Contestants = None,
+    until_settled: Annotated[
+        bool, Option("--until-settled", help="Stop judging each comparison as soon as a sequential test settles it.")
+    ] = False,
+    alpha: Annotated[
+        float | None,
+        Option(
+            metavar="RATE", help="With --until-settled: the error rate, shared by all comparisons. By default 0.05."
+        ),
     ] = None,
     vs_human: VsHuman = False,
     logprobs: Logprobs = None,
@@ -116,34 +111,52 @@ def judge(
 ) -> int:
     """Judge every pair blind, in both orders."""
     from assay.cli.batches import Stage, spend
-    from assay.versus import judgment_jobs, workflows
+    from assay.cli.views.experiments import show_standings
+    from assay.versus import completing, judging, workflows
+    from assay.versus.settling import Settling
 
-    _refuse(
-        {"--workspace": workspace, "--persist": persist},
-        f"does not apply to the {variant} judge, which reads no workspace",
-    )
-    lab = common.open_lab()
-    judges = workflows.judges(lab, models, variant, _knobs(knobs, budget=budget, logprobs=logprobs))
-    named = [name.strip() for name in (contestants or "").split(",") if name.strip()]
-    jobs = judgment_jobs(
-        lab, judges, dimensions=dimensions or (), contestants=named, vs_human=vs_human, **choosing.arguments
-    )
-    if not jobs:
-        common.output.say("[note] There is no pair to judge. Only complete continuations of current essays are paired.")
-    outcome = spend(lab, common, spending, [Stage("pair", lambda: jobs)])
+    refuse({"--workspace": workspace, "--persist": persist}, "does not apply to a judge that reads no workspace")
+    refuse({"--alpha": alpha is not None and not until_settled}, "needs --until-settled")
+    lab, output, stale = common.open_lab(), common.output, choosing.include_stale
+    judges = workflows.judges(lab, models, variant or "blind", knobs_from(knobs, budget=budget, logprobs=logprobs))
+    rubrics = judging.rubrics_for(lab, judges, dimensions or ())
+    cuts = completing.chosen_cuts(lab, **choosing.arguments)
+    pairs = judging.chosen_pairs(lab, cuts, listed(contestants), vs_human=vs_human, include_stale=stale)
+    if not pairs:
+        output.say("[note] There is no pair to judge. Only complete continuations of current essays are paired.")
+
+    comparisons = {}
+    if until_settled:
+        settling = Settling(lab, pairs, judges, rubrics, 0.05 if alpha is None else alpha)
+        outcome = spend(lab, common, spending, [Stage("pair", settling.most_jobs, waves=settling.next_wave)])
+        comparisons["comparisons"] = settling.standings()
+        show_standings(output, comparisons["comparisons"])
+    else:
+        outcome = spend(lab, common, spending, [Stage("pair", lambda: judging.jobs_for(pairs, judges, rubrics))])
     if any(result.done for result in outcome.results):
-        common.output.say("Next: assay versus report", "dim")
-    common.output.document(outcome.document())
+        output.say("Next: assay versus report", "dim")
+    output.document(outcome.document() | comparisons)
     return outcome.exit_code
 
 
-def report(common: Common, choosing: Choosing) -> None:
-    """Win rates with their intervals, by contestant and judge."""
+def report(
+    common: Common,
+    choosing: Choosing,
+    baseline: Annotated[
+        str | None,
+        Option(metavar="CONTESTANT", help="Compare the others with this one. By default, the last fan-out's baseline."),
+    ] = None,
+    file: ReportFile = None,
+) -> None:
+    """Win rates, ratings, differences from a baseline, and how far the judges can be believed."""
     from assay import versus
-    from assay.cli.views.versus import show_report
+    from assay.cli.views.pages import show_page
+    from assay.cli.views.report import report_page
 
     lab = common.open_lab()
-    show_report(common.output, versus.report(lab, **choosing.arguments))
+    figures = versus.report(lab, baseline=baseline, **choosing.arguments)
+    show_page(common.output, report_page(figures), file)
+    common.output.document(figures)
     if versus.status(lab).stale:
         common.output.warn("Some results are stale, and were left out. See `assay versus status`.")
 
@@ -175,17 +188,19 @@ def run(
     """Add, complete, judge and report, in one go and under one cap."""
     from assay import versus
     from assay.cli.batches import Stage, spend
-    from assay.cli.views.versus import import_document, show_import, show_next_steps, show_report
+    from assay.cli.views.pages import show_page
+    from assay.cli.views.report import report_page
+    from assay.cli.views.versus import import_document, show_import, show_next_steps
     from assay.versus import workflows
     from assay.versus.contest import Contest
 
     if orch is None:
-        _refuse({"--budget": budget, "--workflow-arg": knobs}, "needs --orch WORKFLOW")
+        refuse({"--budget": budget, "--workflow-arg": knobs}, "needs --orch WORKFLOW")
     lab, output, models = common.open_lab(), common.output, models or ["local"]
     writers = workflows.writers(lab, models) + (
-        workflows.writers(lab, models, orch, _knobs(knobs, budget=budget)) if orch else []
+        workflows.writers(lab, models, orch, knobs_from(knobs, budget=budget)) if orch else []
     )
-    judges = workflows.judges(lab, judge_models or models[:1], knobs=_knobs(None, logprobs=logprobs))
+    judges = workflows.judges(lab, judge_models or models[:1], knobs=knobs_from(None, logprobs=logprobs))
     imported = versus.add(lab, paths, source=source, dry_run=spending.dry_run)
     show_import(output, imported)
     if imported.errors:
@@ -208,7 +223,7 @@ def run(
 
     figures = None if spending.dry_run else contest.report()
     if figures and figures.contestants and not (common.json or outcome.interrupted):
-        show_report(output, figures)
+        show_page(output, report_page(figures))
         show_next_steps(output, lab.project.root)
     output.document(outcome.document() | {"import": import_document(imported), "report": figures})
     return outcome.exit_code
@@ -258,20 +273,3 @@ def export(
     write_text(file, "\ufeff" * (chosen is Format.CSV) + serialise(rows, chosen))
     common.output.say(f"Wrote {len(rows):,} rows to {file}.")
     common.output.document({"path": str(file), "rows": len(rows)})
-
-
-COMMANDS = (run, add, essays, complete, judge, report, status, export)
-
-
-def _knobs(assignments: list[str] | None, **flags: Any) -> dict[str, str]:
-    from assay.engine.workflow import parse_knobs
-
-    return parse_knobs(
-        [*(assignments or ()), *(f"{knob}={value}" for knob, value in flags.items() if value is not None)]
-    )
-
-
-def _refuse(flags: dict[str, Any], reason: str) -> None:
-    for flag, value in flags.items():
-        if value:
-            raise UsageError(f"{flag} {reason}.")

@@ -2,10 +2,11 @@
 
 A workflow's forecast is priced, then scaled by how past runs with the same settings compared with
 their own forecasts. With no forecast, the mean of past runs serves; with neither, there is no
-estimate. Replies that will turn out to be in the journal are not taken off.
+estimate. Steps that variants in one plan will share count once, but replies that will turn out to
+be in the journal already are not taken off.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
@@ -38,12 +39,19 @@ class Estimate:
         return Estimate(total([self.usd, other.usd]), self.past_runs + other.past_runs, self.at_least + other.at_least)
 
 
-def with_forecast(planned: Planned, catalog: Catalog) -> Planned:
-    forecast = planned.job.workflow.forecast(planned.job.input)
-    if forecast is None:
-        return planned
-    cost = total(_price(request, catalog) for request in forecast)
-    return replace(planned, forecast_calls=len(forecast), forecast_cost=cost)
+def with_forecasts(todo: Iterable[Planned], catalog: Catalog) -> Iterator[Planned]:
+    counted: set[tuple[str, int, str | None]] = set()
+    for planned in todo:
+        forecast = planned.job.workflow.forecast(planned.job.input)
+        if forecast is None:
+            yield planned
+            continue
+        costs = [_price(request, catalog) for request in forecast]
+        keys = [(planned.input_json, planned.job.replicate, request.shared_as) for request in forecast]
+        whole, own = total(costs), total(cost for cost, key in zip(costs, keys, strict=True) if key not in counted)
+        counted.update(key for key in keys if key[-1])
+        unshared = own / whole if whole and own is not None else Decimal(1)
+        yield replace(planned, forecast_calls=len(forecast), forecast_cost=whole, unshared=unshared)
 
 
 def estimate(connection: Connection, todo: Sequence[Planned]) -> Estimate:
@@ -56,7 +64,7 @@ def estimate(connection: Connection, todo: Sequence[Planned]) -> Estimate:
     for planned in todo:
         cost = _rest_of_parent(connection, planned.job.branch) if planned.job.branch else None
         cost = _expected(planned, pasts[planned.config.settings_hash]) if cost is None else cost
-        costs.append(cost and max(ZERO, cost - (paid.get(planned.run_id) or ZERO)))
+        costs.append(cost and max(ZERO, cost * planned.unshared - (paid.get(planned.run_id) or ZERO)))
     return Estimate(total(costs), sum(map(len, pasts.values())), sum(filter(None, costs), ZERO))
 
 

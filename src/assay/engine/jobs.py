@@ -52,6 +52,8 @@ class Planned:
     attempt: int = 1
     forecast_calls: int | None = None
     forecast_cost: Decimal | None = None
+    unshared: Decimal = Decimal(1)
+    """The part of that cost which no earlier job in its plan will have paid."""
 
     @property
     def label(self) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from assay.engine import runs, tables
 from assay.engine.configs import Config
-from assay.engine.estimates import Estimate, estimate, with_forecast
+from assay.engine.estimates import Estimate, estimate, with_forecasts
 from assay.engine.jobs import Job, Planned
 from assay.engine.runs import RunInfo, Status
 from assay.engine.workflow import adapters
@@ -69,7 +69,7 @@ def make_plan(lab: "Lab", jobs: Iterable[Job], *, limit: int | None, retry_faile
                 (fresh if run.status is Status.FAILED else started).append(_as_attempt(planned, run.attempt))
         failed_before = {key for key, run in newest.items() if run.status is Status.FAILED}
         pending = started + sorted(fresh, key=lambda planned: planned.key in failed_before)
-        todo = [with_forecast(planned, lab.catalog) for planned in pending[:limit]]
+        todo = list(with_forecasts(pending[:limit], lab.catalog))
         return Plan(todo, skipped, estimate(connection, todo), len(pending) - len(todo), retry_failed)
 
 

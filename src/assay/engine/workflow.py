@@ -27,6 +27,8 @@ class Forecast:
     model: Model
     words_in: int
     words_out: int
+    shared_as: str | None = None
+    """Equal for requests that variants will share on the same input, so that they are counted once."""
 
 
 class Workflow(Strict, Generic[In, Out]):

@@ -177,7 +177,7 @@ def _embedded_format(target: Target, request: Request) -> Json:
     fields: Json = {"repeat_penalty": 1.1} if tiny and not request.top_logprobs else {}
     if schema := guidance.envelope_schema(request) if request.tools else request.schema:
         name = guidance.ENVELOPE if request.tools else "answer"
-        fields |= _schema_format(name, guidance.with_short_strings(schema) if tiny else schema, strict=True)
+        fields |= _schema_format(name, guidance.kept_short(schema) if tiny else schema, strict=True)
     elif tiny and request.tag:
         fields["grammar"] = guidance.prose_grammar(request.tag, request.words)
     return fields

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from assay.config import CONFIG_FILE, STATE_FOLDER
 from assay.files import read_text, write_text
+from assay.versus.fanning import STARTERS
 
 _HERE = Path(__file__).parent
 
@@ -13,6 +14,8 @@ def initialise(folder: Path, *, samples: bool = False) -> list[Path]:
     templates = {folder / CONFIG_FILE: _HERE / "starter.toml"}
     if samples:
         templates |= {folder / "essays" / path.name: path for path in sorted((_HERE / "samples").glob("*.md"))}
+        shipped = (path for path in sorted(STARTERS.rglob("*")) if path.is_file())
+        templates |= {folder / "variants" / path.relative_to(STARTERS): path for path in shipped}
     written = [path for path in templates if not path.exists()]
     for path in written:
         write_text(path, read_text(templates[path]))

@@ -9,7 +9,7 @@ from assay.engine.configs import Config
 from assay.engine.failures import Malformed
 from assay.engine.jobs import Ending, Job, Planned
 from assay.engine.lab import Lab
-from assay.errors import UsageError, expand_id
+from assay.errors import UsageError
 from assay.llm.messages import Json, Request, ToolResult
 from assay.versus import tables
 from assay.versus.blindness import leak
@@ -18,7 +18,9 @@ from assay.versus.dimensions import DEFAULT_DIMENSION, Rubric, rubric_named
 from assay.versus.essays import HUMAN
 from assay.versus.judges.blind import BlindJudge
 from assay.versus.judges.judge import BlindPair, BothOrders, Judge, Verdict
+from assay.versus.openings import Cut
 from assay.versus.standings import Pair, Standings
+from assay.versus.variant_names import Names
 
 
 def judgment_jobs(
@@ -35,18 +37,32 @@ def judgment_jobs(
     """A job for each judge on each pair. With `contestants`, both sides of a pair must be among them."""
     rubrics = rubrics_for(lab, judges, dimensions)
     cuts = chosen_cuts(lab, essay_ids, prefix_labels, include_stale=include_stale)
+    return jobs_for(
+        chosen_pairs(lab, cuts, contestants, vs_human=vs_human, include_stale=include_stale), judges, rubrics
+    )
+
+
+def chosen_pairs(
+    lab: Lab, cuts: Sequence[Cut], contestants: Iterable[str], *, vs_human: bool, include_stale: bool
+) -> list[Pair]:
     standings = Standings(lab, include_stale=include_stale)
     pairs = [pair for pair in standings.pairs(cuts) if pair.b.held_out or not vs_human]
-    if named := _resolve(lab, standings, contestants, vs_human=vs_human):
-        listed = [pair for pair in pairs if pair.a.side.source_id in named]
-        pairs = [p for p in listed if p.b.side.source_id in named or (p.b.held_out and HUMAN in named)]
-    return jobs_for(pairs, judges, rubrics)
+    names, originals = Names(lab, standings), {HUMAN, *(essay.baseline for essay in standings.essays)}
+    named = {names.contestant(given, also=originals) for given in contestants}
+    if not named:
+        return pairs
+    if vs_human:
+        named.add(HUMAN)
+    if len(named) == 1:
+        raise UsageError("A pair takes two contestants. Name another, or add --vs-human.")
+    listed = (pair for pair in pairs if pair.a.side.source_id in named)
+    return [pair for pair in listed if pair.b.side.source_id in named or (pair.b.held_out and HUMAN in named)]
 
 
 def rubrics_for(lab: Lab, judges: Sequence[Judge], dimensions: Iterable[str]) -> list[Rubric]:
     """The rubrics, once it is clear that these judges can be asked at all."""
     for judge in judges:
-        target = lab.catalog.resolve(judge.model)
+        target = lab.catalog.resolve(judge.deciding_model if isinstance(judge, BlindJudge) else judge.model)
         if isinstance(judge, BlindJudge) and judge.logprobs and not target.gives_logprobs:
             raise UsageError(f"{target.name} gives no log-probabilities: only OpenAI-compatible servers do.")
     return [rubric_named(lab.project, name) for name in dict.fromkeys(dimensions) or [DEFAULT_DIMENSION]]
@@ -70,18 +86,6 @@ def _job(pair: Pair, judge: Judge, rubric: Rubric) -> Job:
         subject=subject_of(pair.cut)
         | {"dimension": rubric.dimension, "rubric_hash": rubric.hash, "sides": [vars(a.side), vars(b.side)]},
     )
-
-
-def _resolve(lab: Lab, standings: Standings, given: Iterable[str], *, vs_human: bool) -> set[str]:
-    baselines = {HUMAN, *(essay.baseline for essay in standings.essays)}
-    known = standings.contestant_of | {name: name for name in baselines}
-    spelt_out = (name if name in known else lab.catalog.without_alias(name) for name in given)
-    named = {known[expand_id("contestant", name, known)] for name in spelt_out}
-    if named and vs_human:
-        named.add(HUMAN)
-    if len(named) == 1:
-        raise UsageError("A pair takes two contestants. Name another, or add --vs-human.")
-    return named
 
 
 class _Judgment:

@@ -9,10 +9,11 @@ from sqlalchemy import Connection, Table, select
 
 from assay.engine import configs
 from assay.engine.configs import Config
-from assay.engine.tables import runs
+from assay.engine.tables import calls, runs
 from assay.hashing import digest
 from assay.llm.messages import Outcome
 from assay.versus import tables
+from assay.versus.judges.judge import own_choice
 from assay.versus.judges.labels import Label
 
 
@@ -37,6 +38,8 @@ class Record:
     full_cost: Decimal | None
     flaws: int
     branch_exchange_id: str | None
+    branch_model: str | None
+    """The model that its fork was sent to."""
 
     @property
     def cut_key(self) -> tuple[str, str]:
@@ -75,9 +78,7 @@ class Judgment(Record):
 
     @property
     def own_choice(self) -> int:
-        """What this order alone says: 1 for the first text, -1 for the second, 0 for neither."""
-        leaning = self.margin if self.margin is not None else self.label.strength if self.label else 0
-        return (leaning > 0) - (leaning < 0)
+        return own_choice(self.label, self.margin)
 
 
 def text_hash(text: str) -> str:
@@ -119,7 +120,10 @@ def judgments(connection: Connection) -> list[Judgment]:
 
 def _with_runs(connection: Connection, table: Table) -> list[tuple[Any, dict[str, Any]]]:
     facts = (runs.c.config_hash, runs.c.trace_hash, runs.c.full_cost, runs.c.flaws, runs.c.branch_exchange_id)
-    rows = connection.execute(select(table, *facts).join_from(table, runs).order_by(table.c.serial)).all()
+    branch_model = (
+        select(calls.c.model).where(calls.c.id == runs.c.branch_call_id).scalar_subquery().label("branch_model")
+    )
+    rows = connection.execute(select(table, *facts, branch_model).join_from(table, runs).order_by(table.c.serial)).all()
     known = configs.load(connection, (row.config_hash for row in rows))
     copied = [name for name in Record.__annotations__ if name not in {"outcome", "config"}]
     return [

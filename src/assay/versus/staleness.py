@@ -10,15 +10,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from assay.engine.configs import Config
 from assay.engine.lab import Lab
+from assay.versus.commands import Command, command_for
 from assay.versus.essays import all_essays
 from assay.versus.openings import DEFAULT_LABEL
 from assay.versus.records import Completion, Judgment, Record
 from assay.versus.standings import Standings
 
 R = TypeVar("R", bound=Record)
-Command = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -76,30 +75,15 @@ def _unreplaced(records: Iterable[tuple[R, object, bool]]) -> list[R]:
 
 
 def _complete(text: Completion) -> Command:
-    workflow = () if text.config.workflow == "single_shot" else ("--orch", text.config.reference)
-    return ("complete", *_flags(text.config, text.prefix_label), *workflow)
+    return (*command_for(text.config, judging=False), *_label_flag(text))
 
 
 def _judge(judgment: Judgment) -> Command:
-    variant = () if judgment.config.workflow == "blind" else ("--variant", judgment.config.reference)
-    # The embedded model reads log-probabilities unless it is told not to.
-    by_label = (judgment.config.model or "").startswith("local") and "logprobs" not in judgment.config.knobs
-    flags = ("--no-logprobs",) if by_label and not variant else ()
-    return (
-        "judge",
-        *_flags(judgment.config, judgment.prefix_label),
-        *variant,
-        *flags,
-        "--dimension",
-        judgment.dimension,
-    )
+    return (*command_for(judgment.config, judging=True), *_label_flag(judgment), "--dimension", judgment.dimension)
 
 
-def _flags(config: Config, prefix_label: str) -> Command:
-    flags = [] if prefix_label == DEFAULT_LABEL else ["--prefix-label", prefix_label]
-    for knob, value in config.knobs.items():
-        flags += [f"--{knob}", value] if knob in {"model", "budget"} else ["--workflow-arg", f"{knob}={value}"]
-    return tuple(flags)
+def _label_flag(record: Record) -> Command:
+    return () if record.prefix_label == DEFAULT_LABEL else ("--prefix-label", record.prefix_label)
 
 
 def _completion_commands(texts: Sequence[Completion]) -> list[str]:

@@ -59,3 +59,12 @@ judgments = Table(
     Column("margin", Float),
     Column("reasoning", Prose, nullable=False),
 )
+
+variant_names = Table(
+    "variant_names",
+    metadata,
+    Column("serial", Serial, primary_key=True),
+    Column("source_id", Prose, nullable=False),
+    Column("name", Prose, nullable=False),
+    Column("is_baseline", Boolean, nullable=False),
+)

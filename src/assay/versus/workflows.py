@@ -7,8 +7,6 @@ from assay.engine.lab import Lab
 from assay.engine.registry import load_workflow
 from assay.engine.workflow import Workflow, declared_types
 from assay.errors import UsageError
-from assay.llm.model import Model
-from assay.validation import explained
 from assay.versus.judges.blind import BlindJudge
 from assay.versus.judges.judge import Judge
 from assay.versus.openings import Opening
@@ -34,16 +32,20 @@ def judges(
     lab: Lab, models: Sequence[str], variant: str = "blind", knobs: Mapping[str, Any] | None = None
 ) -> list[Judge]:
     """One judge for each model. The embedded model reads log-probabilities unless told otherwise."""
-    workflow = load_workflow(variant, lab.project, suggesting=Judge)
+    workflow = load_workflow(full_name(variant), lab.project, suggesting=Judge)
     if not issubclass(workflow, Judge):
         raise UsageError(f"{variant} is not a judge: it is not a subclass of assay.versus.Judge.")
     built = []
     for model in _at_least_one(models):
-        with explained(f"Model '{model}'"):
-            embedded = lab.catalog.resolve(Model(model)).embedded
-        defaults = {"logprobs": True} if embedded and issubclass(workflow, BlindJudge) else {}
-        built.append(_configured(workflow, model, {**defaults, **(knobs or {})}))
+        judge = _configured(workflow, model, knobs or {})
+        if isinstance(judge, BlindJudge) and lab.catalog.resolve(judge.deciding_model).embedded:
+            judge = _configured(workflow, model, {"logprobs": True, **(knobs or {})})
+        built.append(judge)
     return built
+
+
+def full_name(workflow: str) -> str:
+    return "reflective_judge" if workflow == "reflective" else workflow
 
 
 def _at_least_one(models: Sequence[str]) -> Sequence[str]:

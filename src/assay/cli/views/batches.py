@@ -20,8 +20,8 @@ def trace_url(run_id: str) -> str:
     return f"http://127.0.0.1:8765/runs/{run_id}"
 
 
-def show_plan(output: Output, noun: str, plan: Plan, *, itemised: bool) -> None:
-    parts = [f"{counted(len(plan.todo), noun)} to do"]
+def show_plan(output: Output, noun: str, plan: Plan, *, itemised: bool, at_most: bool) -> None:
+    parts = [f"{'at most ' * at_most}{counted(len(plan.todo), noun)} to do"]
     if plan.skipped:
         parts.append(f"{len(plan.skipped):,} already done")
     if plan.held_back:

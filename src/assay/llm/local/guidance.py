@@ -12,7 +12,9 @@ from assay.llm.messages import Json, Part, Request, Text, ToolCall
 
 ENVELOPE = "tool_call_or_answer"
 
-_LONGEST_STRING = 600  # Without a limit a small model can fill one string until it is cut off.
+# Without limits a small model can fill one string or list until it is cut off.
+_LONGEST_STRING = 250
+_LONGEST_LIST = 4
 _WORDS_PER_SENTENCE = 20
 _MOST_SENTENCES_PER_PARAGRAPH = 4
 _MOST_PARAGRAPHS = 6
@@ -40,14 +42,21 @@ def open_envelope(text: str) -> Part:
     return Text(answer if isinstance(answer, str) else json.dumps(answer))
 
 
-def with_short_strings(schema: Json) -> Json:
+def kept_short(schema: Json) -> Json:
     def shorten(node: object) -> object:
         if isinstance(node, list):
             return [shorten(item) for item in node]
         if not isinstance(node, dict):
             return node
         free_text = node.get("type") == "string" and not node.keys() & {"enum", "const", "pattern", "format"}
-        return ({"maxLength": _LONGEST_STRING} if free_text else {}) | {k: shorten(v) for k, v in node.items()}
+        limits = (
+            {"maxLength": _LONGEST_STRING}
+            if free_text
+            else {"maxItems": _LONGEST_LIST}
+            if node.get("type") == "array"
+            else {}
+        )
+        return limits | {k: shorten(v) for k, v in node.items()}
 
     return {key: shorten(value) for key, value in schema.items()}
 

@@ -5,10 +5,11 @@ from bisect import bisect
 from dataclasses import replace
 
 from assay.engine.failures import Malformed
-from assay.engine.prompts import Prompt, prompts_beside
+from assay.engine.prompts import Prompt, PromptFile, prompts_beside
 from assay.engine.run import Run
 from assay.engine.workflow import Forecast
 from assay.llm.messages import Reply
+from assay.llm.model import Model
 from assay.versus.judges.judge import BlindPair, BothOrders, Judge, Verdict
 from assay.versus.judges.labels import Label, final_label
 
@@ -22,8 +23,8 @@ def _reasoned(reply: str) -> Verdict:
 
 _prompt = prompts_beside(__file__)
 
-COMPARE = Prompt(f"{_prompt('pair')}\n\n{_prompt('compare')}", system=_prompt("judge"), words=600).parsed(_reasoned)
-PICK = Prompt(f"{_prompt('pair')}\n\n{_prompt('pick')}", system=_prompt("picker"))
+_PAIR, _COMPARE, _PICK = (_prompt(name) for name in ("pair", "compare", "pick"))
+_JUDGE, _PICKER = _prompt("judge"), _prompt("picker")
 
 
 class BlindJudge(Judge):
@@ -31,11 +32,23 @@ class BlindJudge(Judge):
 
     logprobs: bool = False
 
+    @property
+    def deciding_model(self) -> Model:
+        return self.model
+
     async def judge(self, run: Run, pair: BlindPair) -> Verdict:
+        return await self.decide(run, pair, _PICKER if self.logprobs else _JUDGE)
+
+    async def decide(
+        self, run: Run, pair: BlindPair, instructions: str | PromptFile, *notes: str, **values: str
+    ) -> Verdict:
+        """The call that gives the verdict. `notes` are templates for what goes between the pair and the question."""
+        template = "\n\n".join([_PAIR, *notes, _PICK if self.logprobs else _COMPARE])
+        prompt = Prompt(template, words=600).but(system=instructions).parsed(_reasoned)
         if not self.logprobs:
-            return await run.ask("verdict", self.model, COMPARE, pair=pair, labels=list(Label))
-        request = replace(PICK.request({"pair": pair}), top_logprobs=_ALTERNATIVES)
-        return await run.send("pick", self.model, request, parse=_margin)
+            return await run.ask("verdict", self.deciding_model, prompt, pair=pair, labels=list(Label), **values)
+        request = replace(prompt.request({"pair": pair, **values}), top_logprobs=_ALTERNATIVES)
+        return await run.send("pick", self.deciding_model, request, parse=_margin)
 
     def reconcile(self, shown: Verdict, swapped: Verdict) -> BothOrders:
         """A liking for the letter A adds the same to both margins, so their difference is free of it."""
@@ -48,9 +61,9 @@ class BlindJudge(Judge):
         )
 
     def forecast(self, pair: BlindPair) -> list[Forecast]:
-        prompt = PICK if self.logprobs else COMPARE
-        words = prompt.own_words + sum(len(text.split()) for text in (pair.rubric, pair.opening, pair.a, pair.b))
-        return [Forecast(self.model, words, 1 if self.logprobs else 400)] * 2
+        own = (_PICKER, _PICK) if self.logprobs else (_JUDGE, _COMPARE)
+        words = sum(len(text.split()) for text in (*own, pair.rubric, pair.opening, pair.a, pair.b))
+        return [Forecast(self.deciding_model, words, 1 if self.logprobs else 400)] * 2
 
 
 def _margin(reply: Reply) -> Verdict:

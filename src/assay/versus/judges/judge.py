@@ -36,6 +36,16 @@ class Verdict(BaseModel):
     """log P(A) − log P(B), where the preference was read from log-probabilities."""
     outcome: Outcome = Outcome.COMPLETE
 
+    @property
+    def own_choice(self) -> int:
+        return own_choice(self.label, self.margin)
+
+
+def own_choice(label: Label | None, margin: float | None) -> int:
+    """What one order alone says: 1 for the first text, -1 for the second, 0 for neither."""
+    leaning = margin if margin is not None else label.strength if label else 0
+    return (leaning > 0) - (leaning < 0)
+
 
 BothOrders = tuple[Verdict, Verdict]
 

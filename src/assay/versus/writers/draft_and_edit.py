@@ -1,90 +1,102 @@
 """Draft once, then improve the draft in rounds of criticism and editing."""
 
+import re
+from collections.abc import Awaitable
+from dataclasses import replace
 from functools import partial
+from typing import Any, TypeVar
 
-from pydantic import PositiveInt
-
-from assay.engine.prompts import Prompt, PromptFile, prompts_beside, tagged
+from assay.engine.failures import Malformed
+from assay.engine.prompts import Prompt
 from assay.engine.run import Run
 from assay.engine.workflow import Forecast, Workflow
-from assay.llm.model import Model
-from assay.text import count_words
 from assay.versus.openings import Opening
-from assay.versus.writers.continuation import TAG, WRITE, revision
+from assay.versus.writers import stages
+from assay.versus.writers.continuation import WRITE, revision
+from assay.versus.writers.forecasts import forecast, note_words
+from assay.versus.writers.knobs import Knobs
+from assay.versus.writers.stages import Desk
 
-_prompt = prompts_beside(__file__)
+T = TypeVar("T")
 
-CRITIQUE = Prompt(_prompt("critique"), system=_prompt("critic"), tag="critique")
-EDIT = Prompt(_prompt("edit"), system=_prompt("editor"), tag=TAG)
+_NEED = re.compile(r"^\W*NEEDED:\W*(.+)$", re.MULTILINE)
 
 
-class DraftAndEdit(Workflow[Opening, str]):
+class DraftAndEdit(Knobs, Workflow[Opening, str]):
     """The first round drafts. Each later one runs the critics in parallel, and then the editor.
 
-    No prompt mentions the budget, so a longer run shares all its early rounds with a shorter one.
+    No prompt mentions the budget or a later stage, so variants share every step up to the first that
+    differs. After a bad reply from any stage but the draft, the run goes on without it.
     """
 
-    model: Model
-    budget: PositiveInt = 4
-    max_rounds: PositiveInt | None = None
-    n_critics: PositiveInt = 2
-    drafter_model: Model | None = None
-    critic_model: Model | None = None
-    editor_model: Model | None = None
-    drafter_prompt_path: PromptFile | None = None
-    critic_prompt_path: PromptFile | None = None
-    editor_prompt_path: PromptFile | None = None
-
     async def execute(self, run: Run, opening: Opening) -> str:
-        draft = await self._draft(run.scope("round-1"), opening)
-        for number in range(2, self._rounds + 1):
+        desk = Desk(opening)
+        if self.with_scout_pass:
+            desk.research = await self._note(run, "scout", "scout_pass", stages.SCOUT, desk)
+        if self.with_planner:
+            desk.brief = await self._note(run, "plan", "planner", stages.PLAN, desk)
+        desk.draft = await self._draft(run.scope("round-1"), desk)
+
+        for number in range(2, self.rounds + 1):
             this_round = run.scope(f"round-{number}")
-            if critiques := await self._criticise(this_round, opening, draft):
-                draft = await run.optional(self._edit(this_round, opening, draft, critiques)) or draft
-        return draft
+            if self.with_brief_audit and desk.brief and number - 1 == self.brief_audit_after_round:
+                desk.audit = await self._note(this_round, "audit", "audit", stages.AUDIT, desk)
+            desk.critiques = await self._criticise(this_round, desk)
+            if not desk.critiques:
+                continue
+            if self.with_fact_fetch and (needs := _NEED.findall("\n".join(desk.critiques))):
+                desk.facts = await self._note(this_round, "facts", "fact_fetch", stages.FETCH, desk, needs=needs)
+            if self.with_arbiter:
+                desk.ruling = await self._note(this_round, "arbiter", "arbiter", stages.ARBITRATE, desk)
+            desk = desk.after(await self._edit(this_round, desk))
+        return desk.draft
 
     def forecast(self, opening: Opening) -> list[Forecast]:
-        brief, draft, critique = len(str(opening).split()), opening.target_words, _critique_words(opening)
-        drafter = Forecast(self.drafter_model or self.model, WRITE.own_words + brief, draft)
-        critic = Forecast(self.critic_model or self.model, CRITIQUE.own_words + brief + draft, critique)
-        editor_reads = EDIT.own_words + brief + draft + self.n_critics * critique
-        editor = Forecast(self.editor_model or self.model, editor_reads, draft + critique // 2)
-        return [drafter, *([*[critic] * self.n_critics, editor] * (self._rounds - 1))]
+        return forecast(self, opening)
 
-    @property
-    def _rounds(self) -> int:
-        return min(self.budget, self.max_rounds or self.budget)
+    async def _draft(self, run: Run, desk: Desk) -> str:
+        def write(step: str, framing: str | None) -> Awaitable[str]:
+            prompt = WRITE.but(words=desk.opening.target_words)
+            return self._ask(run, step, "drafter", prompt, desk, framing=framing)
 
-    async def _draft(self, run: Run, opening: Opening) -> str:
-        prompt = WRITE.but(system=self.drafter_prompt_path, words=opening.target_words)
-        return await run.ask("draft", self.drafter_model or self.model, prompt, opening=opening)
-
-    async def _criticise(self, run: Run, opening: Opening, draft: str) -> list[str]:
-        prompt = CRITIQUE.but(system=self.critic_prompt_path, words=_critique_words(opening))
-        values = {"opening": opening, "draft": draft, "length": _length_note(opening, draft)}
-        values |= {"most_words": prompt.words, "has_siblings": self.n_critics > 1}
-        replies = await run.gather(
-            run.optional(run.ask(f"critic-{number}", self.critic_model or self.model, prompt, **values))
-            for number in range(1, self.n_critics + 1)
+        others = enumerate(stages.FRAMINGS[: self.n_drafters - 1], 2)
+        drafts: list[str | None] = await run.gather(
+            [write("draft", None), *(run.optional(write(f"draft-{number}", framing)) for number, framing in others)]
         )
-        return [tagged(reply, "critique") or reply for reply in replies if reply]
+        written = [draft for draft in drafts if draft]
+        if len(written) == 1:
+            return written[0]
 
-    async def _edit(self, run: Run, opening: Opening, draft: str, critiques: list[str]) -> str:
-        prompt = EDIT.but(system=self.editor_prompt_path, words=opening.target_words).parsed(
-            partial(revision, of=draft)
+        def chosen(reply: str) -> str:
+            if not 1 <= (best := stages.SELECT.parse(reply).best) <= len(written):
+                raise Malformed(f"there is no draft {best}")
+            return written[best - 1]
+
+        return (
+            await self._note(run, "select", "selector", stages.SELECT.parsed(chosen), desk, drafts=written)
+            or written[0]
         )
-        values = {"opening": opening, "draft": draft, "length": _length_note(opening, draft), "critiques": critiques}
-        return await run.ask("edit", self.editor_model or self.model, prompt, **values)
 
+    async def _criticise(self, run: Run, desk: Desk) -> list[str]:
+        seen = desk if self.audit_feeds_critic else replace(desk, audit=None)
+        shared = {"has_siblings": len(self.critics) > 1, "may_ask_for_facts": self.with_fact_fetch}
+        critiques = await run.gather(
+            self._note(
+                run, f"critic-{n}", "critic", stages.CRITIQUE, seen, speciality=stages.speciality(role), **shared
+            )
+            for n, role in enumerate(self.critics, 1)
+        )
+        return [critique for critique in critiques if critique]
 
-def _critique_words(opening: Opening) -> int:
-    return min(600, max(60, opening.target_words // 4))
+    async def _edit(self, run: Run, desk: Desk) -> str | None:
+        prompt = stages.EDIT.but(words=desk.opening.target_words).parsed(partial(revision, of=desk.draft))
+        return await run.optional(self._ask(run, "edit", "editor", prompt, desk))
 
+    async def _note(self, run: Run, step: str, role: str, prompt: Prompt[T], desk: Desk, **values: Any) -> T | None:
+        """A stage that writes for another stage, and that the run can do without."""
+        words = note_words(desk.opening)
+        return await run.optional(self._ask(run, step, role, prompt.but(words=words), desk, most_words=words, **values))
 
-def _length_note(opening: Opening, draft: str) -> str:
-    """Models count words badly, so they are told."""
-    words = count_words(draft)
-    excess = words - opening.target_words
-    if abs(excess) <= opening.target_words / 10:
-        return f"The draft has {words} words, which is within the target."
-    return f"The draft has {words} words: {abs(excess)} {'over' if excess > 0 else 'under'} the target."
+    async def _ask(self, run: Run, step: str, role: str, prompt: Prompt[T], desk: Desk, **values: Any) -> T:
+        prompt = prompt.but(system=self.instructions_for(role))
+        return await run.ask(step, self.model_for(role), prompt, desk=desk, **values)

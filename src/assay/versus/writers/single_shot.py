@@ -5,6 +5,7 @@ from assay.engine.workflow import Forecast, Workflow
 from assay.llm.model import Model
 from assay.versus.openings import Opening
 from assay.versus.writers.continuation import WRITE
+from assay.versus.writers.stages import Desk
 
 
 class SingleShot(Workflow[Opening, str]):
@@ -13,7 +14,8 @@ class SingleShot(Workflow[Opening, str]):
     model: Model
 
     async def execute(self, run: Run, opening: Opening) -> str:
-        return await run.ask("continuation", self.model, WRITE.but(words=opening.target_words), opening=opening)
+        prompt = WRITE.but(words=opening.target_words)
+        return await run.ask("continuation", self.model, prompt, desk=Desk(opening), framing=None)
 
     def forecast(self, opening: Opening) -> list[Forecast]:
         return [Forecast(self.model, WRITE.own_words + len(str(opening).split()), opening.target_words)]

@@ -1,0 +1,1 @@
+"""From standing verdicts to a report's figures. docs/statistics.md defines each one."""

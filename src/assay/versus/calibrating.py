@@ -1,0 +1,182 @@
+"""Scoring judges against gold labels: from recorded verdicts, or from pairs that they judge here."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from assay.engine import runs
+from assay.engine.jobs import Job
+from assay.engine.lab import Lab
+from assay.engine.planning import identify_job
+from assay.errors import UsageError
+from assay.stats.agreement import cohens_kappa
+from assay.stats.intervals import clustered_share
+from assay.tabular import Row, read_rows
+from assay.versus.dimensions import DEFAULT_DIMENSION
+from assay.versus.judges.judge import BlindPair, Judge, Verdict
+from assay.versus.judging import JUDGMENT, rubrics_for
+
+Choice = Literal["1", "2", "tie"]
+
+_CHOICES: dict[str, Choice] = {"1": "1", "1.0": "1", "a": "1", "2": "2", "2.0": "2", "b": "2", "tie": "tie"}
+_NO_VERDICT = {"", "none", "null", "na", "n/a", "nan"}
+_EITHER_FILE = {"group": (), "item": ("id",)}
+_VERDICTS = {"judge": (), "gold": ("label",), "winner_original": (), "winner_swapped": ()}
+_PAIRS = {
+    "input": ("opening", "prompt", "instruction"),
+    "output_1": ("a", "text_a", "continuation_a"),
+    "output_2": ("b", "text_b", "continuation_b"),
+    "gold": ("label",),
+}
+
+
+@dataclass(frozen=True)
+class Marked:
+    """One judge's verdicts on one pair, as outputs 1 and 2 whichever was shown first."""
+
+    judge: str
+    group: str | None
+    gold: Choice
+    original: Choice | None
+    swapped: Choice | None
+    consistent: bool
+
+
+@dataclass(frozen=True)
+class Score:
+    judge: str
+    group: str | None
+    n: int
+    accuracy: float
+    """Over both orders. A missing verdict is wrong."""
+    accuracy_ci: tuple[float, float]
+    order_consistency: float
+    """The share of pairs with the same verdict in both orders. Two missing verdicts do not agree."""
+    kappa: float | None
+    """Against gold, in the original order."""
+    kappa_swapped: float | None
+    n_no_verdict: int
+
+
+@dataclass(frozen=True)
+class Calibration:
+    judges: list[Score]
+    """For each judge and group."""
+    overall: list[Score]
+    """For each judge over all its pairs, the most accurate first."""
+    n_unjudged: int = 0
+    """Pairs not scored, because their run has not ended: an outage is no wrong answer."""
+
+
+def calibrate_verdicts(file: str | Path) -> Calibration:
+    rows = read_rows(Path(file), _VERDICTS, _EITHER_FILE)
+    _refuse_repeats(rows, "judge")
+    marked = []
+    for row in rows:
+        if not row["judge"]:
+            raise UsageError(f"{row.place} names no judge.")
+        original, swapped = (
+            None if row[c].lower() in _NO_VERDICT else _choice(row, c) for c in ("winner_original", "winner_swapped")
+        )
+        consistent = original is not None and original == swapped
+        marked.append(Marked(row["judge"], row["group"] or None, _choice(row, "gold"), original, swapped, consistent))
+    return _calibration(marked)
+
+
+class GoldPairs:
+    """A file of pairs with gold labels, and the judges to put to it. No judge's job holds a label."""
+
+    def __init__(self, lab: Lab, file: str | Path, judges: Sequence[Judge], dimension: str = DEFAULT_DIMENSION) -> None:
+        self._lab = lab
+        [rubric] = rubrics_for(lab, judges, [dimension])
+        rows = read_rows(Path(file), _PAIRS, {**_EITHER_FILE, "title": ()})
+        _refuse_repeats(rows)
+        self._items: list[tuple[Job, str | None, Choice]] = []
+        for number, row in enumerate(rows, 1):
+            if not (row["output_1"] or row["output_2"]):
+                raise UsageError(f"{row.place} has neither output.")
+            pair = BlindPair(
+                rubric=rubric.text,
+                title=row["title"] or "Untitled",
+                opening=row["input"],
+                a=row["output_1"],
+                b=row["output_2"],
+            )
+            label = " ".join(filter(None, ["gold pair", row["group"], row["item"] or str(number), "by"]))
+            self._items += [
+                (Job(judge, pair, label=label), row["group"] or None, _choice(row, "gold")) for judge in judges
+            ]
+        self._configs = {id(judge): lab.identify(judge) for judge in judges}
+
+    @property
+    def jobs(self) -> list[Job]:
+        return [job for job, *_ in self._items]
+
+    def calibration(self) -> Calibration:
+        """From the pairs that are judged by now."""
+        marked = list(self._marked())
+        return _calibration(marked, len(self._items) - len(marked))
+
+    def _marked(self) -> Iterator[Marked]:
+        settled = {run.key: run.id for run in self._lab.plan(self.jobs).skipped}
+        with self._lab.database.read() as connection:
+            for job, group, gold in self._items:
+                config = self._configs[id(job.workflow)]
+                if run_id := settled.get(identify_job(job, config).key):
+                    shown, swapped = map(
+                        Verdict.model_validate, runs.output_of(connection, run_id) or [{"label": None}] * 2
+                    )
+                    consistent = bool(shown.label and swapped.label) and shown.own_choice == -swapped.own_choice
+                    choices = _chosen(shown, "1", "2"), _chosen(swapped, "2", "1")
+                    yield Marked(JUDGMENT.source_id(job, config), group, gold, *choices, consistent)
+
+
+def _chosen(verdict: Verdict, first: Choice, second: Choice) -> Choice | None:
+    if verdict.label is None:
+        return None
+    return first if verdict.label.verdict == "A" else second if verdict.label.verdict == "B" else "tie"
+
+
+def _choice(row: Row, column: str) -> Choice:
+    if row[column].lower() not in _CHOICES:
+        raise UsageError(f"{row.place}: {column} is '{row[column][:40]}', and must be 1, 2 or tie.")
+    return _CHOICES[row[column].lower()]
+
+
+def _refuse_repeats(rows: Iterable[Row], *columns: str) -> None:
+    seen: dict[tuple[str, ...], str] = {}
+    for row in rows:
+        first = seen.setdefault(tuple(row[column] for column in ("group", "item", *columns)), row.place)
+        if row["item"] and first != row.place:
+            raise UsageError(
+                f"{row.place} repeats item {row['item']} of {first.rpartition(', ')[2]}, so it would count twice."
+            )
+
+
+def _calibration(marked: Sequence[Marked], unjudged: int = 0) -> Calibration:
+    cells: dict[tuple[str, str | None], list[Marked]] = defaultdict(list)
+    judges: dict[str, list[Marked]] = defaultdict(list)
+    for one in marked:
+        cells[one.judge, one.group].append(one)
+        judges[one.judge].append(one)
+    overall = sorted((_score(judge, None, own) for judge, own in judges.items()), key=lambda score: -score.accuracy)
+    return Calibration([_score(judge, group, own) for (judge, group), own in cells.items()], overall, unjudged)
+
+
+def _score(judge: str, group: str | None, marked: Sequence[Marked]) -> Score:
+    accuracy = clustered_share([one.original == one.gold, one.swapped == one.gold] for one in marked)
+    assert accuracy
+    gold = [one.gold for one in marked]
+    return Score(
+        judge=judge,
+        group=group,
+        n=len(marked),
+        accuracy=accuracy.value,
+        accuracy_ci=(accuracy.low, accuracy.high),
+        order_consistency=sum(one.consistent for one in marked) / len(marked),
+        kappa=cohens_kappa(gold, [one.original for one in marked]),
+        kappa_swapped=cohens_kappa(gold, [one.swapped for one in marked]),
+        n_no_verdict=sum([one.original, one.swapped].count(None) for one in marked),
+    )

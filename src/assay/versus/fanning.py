@@ -1,0 +1,217 @@
+"""Running a file of variants side by side, on the same essays and the same pairs."""
+
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from assay.engine.configs import Config
+from assay.engine.jobs import Job
+from assay.engine.lab import Lab
+from assay.engine.planning import identify_job
+from assay.engine.registry import load_workflow
+from assay.engine.workflow import Workflow
+from assay.errors import UsageError, unknown_name
+from assay.files import read_text
+from assay.money import total
+from assay.versus import variant_names, workflows
+from assay.versus.commands import command_for
+from assay.versus.completing import chosen_cuts, jobs_on
+from assay.versus.judges.judge import Judge
+from assay.versus.judging import chosen_pairs, jobs_for, rubrics_for
+from assay.yaml_files import parse_yaml
+
+STARTER = "starter"
+
+STARTERS = Path(__file__).with_name("starters")
+_FILE_KEYS = ("variants", "default_contestants")
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    description: str
+    workflow: Workflow[Any, Any]
+    config: Config
+    changes: list[str]
+    """The knobs in which it differs from the baseline."""
+    is_baseline: bool
+
+
+@dataclass(frozen=True)
+class VariantSet:
+    variants: list[Variant]
+    default_contestants: list[str]
+
+    @property
+    def judges(self) -> list[Judge]:
+        return [variant.workflow for variant in self.variants if isinstance(variant.workflow, Judge)]
+
+    @property
+    def warnings(self) -> list[str]:
+        several = [
+            f"{v.name} changes {len(v.changes)} knobs ({', '.join(v.changes)}), so their effects are confounded."
+            for v in self.variants
+            if len(v.changes) > 1
+        ]
+        first_with = {variant.config.hash: variant.name for variant in reversed(self.variants)}
+        twins = [(v.name, first_with[v.config.hash]) for v in self.variants if first_with[v.config.hash] != v.name]
+        return several + [f"{name} is the same as {twin}, and is run once." for name, twin in twins]
+
+
+@dataclass(frozen=True)
+class Entry:
+    variant: Variant
+    source_id: str
+    jobs: list[Job]
+    command: str
+    """What would run this variant alone."""
+
+
+class FanOut:
+    """`limit` counts essays, or for judges pairs, that have work left, so that the variants stay level."""
+
+    def __init__(
+        self,
+        lab: Lab,
+        chosen: VariantSet,
+        *,
+        essay_ids: Sequence[str] = (),
+        prefix_labels: Sequence[str] = (),
+        include_stale: bool = False,
+        contestants: Sequence[str] = (),
+        dimensions: Sequence[str] = (),
+        replicates: int = 1,
+        limit: int | None = None,
+    ) -> None:
+        self._lab = lab
+        cuts = chosen_cuts(lab, essay_ids, prefix_labels, include_stale=include_stale)
+        flows = [variant.workflow for variant in chosen.variants]
+        flags = [("--prefix-label", label) for label in prefix_labels] + [("--include-stale",)] * include_stale
+        if chosen.judges:
+            if replicates > 1:
+                raise UsageError("--replicates does not apply to a judge.")
+            named = list(contestants) or chosen.default_contestants
+            rubrics = rubrics_for(lab, chosen.judges, dimensions)
+            pairs = chosen_pairs(lab, cuts, named, vs_human=not named, include_stale=include_stale)
+            rows = [jobs_for([pair], chosen.judges, [rubric]) for pair in pairs for rubric in rubrics]
+            flags += [("--contestants", ",".join(named)) if named else ("--vs-human",)]
+            flags += [("--dimension", dimension) for dimension in dimensions]
+        else:
+            if contestants or dimensions:
+                raise UsageError(f"{'--contestants' if contestants else '--dimension'} applies only to a judge.")
+            jobs = jobs_on(cuts, flows, replicates=replicates)
+            rows = [jobs[start : start + len(flows)] for start in range(0, len(jobs), len(flows))]
+            flags += [("--replicates", str(replicates))] * (replicates > 1)
+        if not rows:
+            raise UsageError("There is nothing to fan out over. A judge needs complete continuations to compare.")
+
+        sources = [str(identify_job(job, v.config).source_id) for job, v in zip(rows[0], chosen.variants, strict=True)]
+        rows = rows if limit is None else self._limited(rows, limit)
+        if essay_ids or limit is not None:
+            flags += [("--essay", essay) for essay in sorted({row[0].subject["essay_id"] for row in rows})]
+        self.jobs = [job for row in rows for job in row]
+        self.entries = [
+            Entry(variant, source, [row[index] for row in rows], _command(variant, flags))
+            for index, (variant, source) in enumerate(zip(chosen.variants, sources, strict=True))
+        ]
+
+    def remember_names(self) -> None:
+        variant_names.remember(
+            self._lab, ((e.source_id, e.variant.name, e.variant.is_baseline) for e in reversed(self.entries))
+        )
+
+    def cost_alone(self, entry: Entry) -> Decimal | None:
+        """With nothing shared or reused: what its finished runs came to, and the estimate for the rest."""
+        plan = self._lab.plan(entry.jobs)
+        return total([plan.estimate_usd, *(run.full_cost for run in plan.skipped)])
+
+    def _limited(self, rows: list[list[Job]], limit: int) -> list[list[Job]]:
+        todo = {
+            (id(p.job.workflow), id(p.job.subject)) for p in self._lab.plan(job for row in rows for job in row).todo
+        }
+        return [row for row in rows if any((id(job.workflow), id(job.subject)) in todo for job in row)][:limit]
+
+
+def read_variants(
+    lab: Lab,
+    file: str | Path,
+    workflow: str,
+    model: str,
+    *,
+    only: Iterable[str] = (),
+    defaults: Mapping[str, Any] | None = None,
+) -> VariantSet:
+    """The baseline is the variant called `baseline`, or else the first. `defaults` are knobs for them all."""
+    workflow = workflows.full_name(workflow)
+    path = starter_file(workflow) if str(file) == STARTER else Path(file)
+    entries, default_contestants = _entries(path)
+    is_judge = issubclass(load_workflow(workflow, lab.project), Judge)
+    built: dict[str, Workflow[Any, Any]] = {}
+    for name, entry in entries.items():
+        knobs = {**(defaults or {}), **{k: _located(k, v, path, lab) for k, v in entry.items() if k != "description"}}
+        try:
+            models = [str(knobs.pop("model", model))]
+            [built[name]] = (workflows.judges if is_judge else workflows.writers)(lab, models, workflow, knobs)
+        except UsageError as error:
+            raise UsageError(f"{path}, variant '{name}': {error}") from error
+
+    for name in (wanted := list(only)):
+        if name not in built:
+            raise unknown_name("variant", name, built)
+    baseline = "baseline" if "baseline" in built else next(iter(built))
+    variants = [
+        Variant(
+            name,
+            " ".join(str(entries[name].get("description") or "").split()),
+            flow,
+            lab.identify(flow),
+            changes=[knob for knob, value in flow if value != getattr(built[baseline], knob)],
+            is_baseline=name == baseline,
+        )
+        for name, flow in built.items()
+        if name in wanted or not wanted
+    ]
+    return VariantSet(variants, default_contestants)
+
+
+def starter_file(workflow: str) -> Path:
+    starters = {path.stem: path for path in STARTERS.glob("*.yaml")}
+    if workflow not in starters:
+        raise UsageError(f"There are starter variants only for {' and '.join(sorted(starters))}.")
+    return starters[workflow]
+
+
+def _entries(path: Path) -> tuple[dict[str, dict[str, Any]], list[str]]:
+    data = parse_yaml(read_text(path), str(path))
+    for key in data if isinstance(data, dict) else ():
+        if key not in _FILE_KEYS:
+            raise UsageError(f"{path}: {unknown_name('key', key, _FILE_KEYS)}")
+    listed = data.get("variants") if isinstance(data, dict) else None
+    if not listed or not isinstance(listed, list):
+        raise UsageError(f"{path} must have `variants:`, with a list under it.")
+    entries: dict[str, dict[str, Any]] = {}
+    for number, entry in enumerate(listed, 1):
+        name = entry.get("name") if isinstance(entry, dict) else None
+        if not isinstance(name, str) or not name.strip() or "," in name:
+            raise UsageError(f"{path}: variant {number} needs a `name`, without commas.")
+        if name in entries:
+            raise UsageError(f"{path}: two variants are named '{name}'.")
+        entries[name] = {key: None if value in ("", "~") else value for key, value in entry.items() if key != "name"}
+    contestants = data.get("default_contestants") or []
+    names = contestants.split(",") if isinstance(contestants, str) else map(str, contestants)
+    return entries, [name.strip() for name in names if name.strip() not in {"", "null", "~"}]
+
+
+def _located(knob: str, value: Any, file: Path, lab: Lab) -> Any:
+    """A path is relative to the variants file or, failing that, to the project."""
+    if not (knob.endswith("_path") and isinstance(value, str)):
+        return value
+    return next((str(path) for path in (file.parent / value, lab.project.root / value) if path.is_file()), value)
+
+
+def _command(variant: Variant, flags: Iterable[tuple[str, ...]]) -> str:
+    own = command_for(variant.config, judging=isinstance(variant.workflow, Judge))
+    return shlex.join(["assay", "versus", *own, *(word for flag in flags for word in flag)])

@@ -1,0 +1,58 @@
+"""A judge that reads, argues with its own reading, and only then decides."""
+
+from assay.engine.prompts import Prompt, PromptFile, prompts_beside, tagged
+from assay.engine.run import Run
+from assay.engine.workflow import Forecast
+from assay.llm.model import Model
+from assay.versus.judges.blind import BlindJudge
+from assay.versus.judges.judge import BlindPair, Verdict
+
+_prompt = prompts_beside(__file__)
+
+READ = Prompt(f"{_prompt('pair')}\n\n{_prompt('read')}", system=_prompt("reader"), tag="reading")
+REFLECT = Prompt(f"{_prompt('pair')}\n\n{_prompt('reflect')}", system=_prompt("reflector"), tag="reflection")
+DECIDER = _prompt("decider")
+NOTES = _prompt("notes")
+
+
+class ReflectiveJudge(BlindJudge):
+    """Three calls for each order. Each sees the rubric, the pair and what the earlier ones wrote."""
+
+    reader_model: Model | None = None
+    reflector_model: Model | None = None
+    verdict_model: Model | None = None
+    read_prompt_path: PromptFile | None = None
+    reflect_prompt_path: PromptFile | None = None
+    verdict_prompt_path: PromptFile | None = None
+
+    @property
+    def deciding_model(self) -> Model:
+        return self.verdict_model or self.model
+
+    async def judge(self, run: Run, pair: BlindPair) -> Verdict:
+        words = _note_words(pair)
+        read = READ.but(system=self.read_prompt_path, words=words)
+        reading = await run.ask("read", self.reader_model or self.model, read, pair=pair, most_words=words)
+        reading = tagged(reading, "reading") or reading
+
+        reflect = REFLECT.but(system=self.reflect_prompt_path, words=words)
+        reflection = await run.ask(
+            "reflect", self.reflector_model or self.model, reflect, pair=pair, most_words=words, reading=reading
+        )
+        reflection = tagged(reflection, "reflection") or reflection
+
+        instructions = self.verdict_prompt_path or DECIDER
+        return await self.decide(run, pair, instructions, NOTES, reading=reading, reflection=reflection)
+
+    def forecast(self, pair: BlindPair) -> list[Forecast]:
+        verdict, _ = super().forecast(pair)
+        note = _note_words(pair)
+        return [
+            Forecast(self.reader_model or self.model, verdict.words_in, note),
+            Forecast(self.reflector_model or self.model, verdict.words_in + note, note),
+            Forecast(verdict.model, verdict.words_in + 2 * note, verdict.words_out),
+        ] * 2
+
+
+def _note_words(pair: BlindPair) -> int:
+    return min(600, max(60, len(f"{pair.a} {pair.b}".split()) // 6))

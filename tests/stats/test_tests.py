@@ -1,0 +1,90 @@
+"""Paired differences, the sequential test, kappa and the Pareto front; and the benchmark, in brief."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+import simulations
+from scipy import stats
+from statsmodels.stats.inter_rater import cohens_kappa as reference_kappa
+
+from assay.stats.agreement import cohens_kappa
+from assay.stats.paired import paired_difference
+from assay.stats.pareto import pareto_front
+from assay.stats.sequential import confidence_sequence, decide, fewest_more
+
+
+def test_on_many_pairs_a_difference_agrees_with_the_paired_t_test():
+    differences = np.random.default_rng(0).choice([-1, -0.5, 0, 0.5, 1], 1000, p=[0.18, 0.2, 0.2, 0.2, 0.22]).tolist()
+    ours, theirs = paired_difference(differences, 3), stats.ttest_1samp(differences, 0)
+    assert (ours.low, ours.high) == pytest.approx(theirs.confidence_interval(1 - 0.05 / 3), abs=2e-4)
+    assert ours.p_value == pytest.approx(3 * theirs.pvalue, rel=0.02)
+
+
+def test_more_variants_ask_for_more_evidence():
+    differences = [1] * 9 + [0] * 9 + [-1] * 2
+    assert (paired_difference(differences, 1).settled, paired_difference(differences, 10).settled) == (True, False)
+
+
+def test_equal_differences_are_not_certainty():
+    assert not paired_difference([1, 1, 1]).settled
+    nothing = paired_difference([0] * 10)
+    assert (nothing.high > 0.1, nothing.more_needed, paired_difference([1])) == (True, None, None)
+
+
+def test_the_essays_said_to_be_needed_settle_it_about_four_times_in_five():
+    seen, chance = [1] * 8 + [0] * 8 + [-1] * 4, np.random.default_rng(0)
+    n = len(seen) + paired_difference(seen, 2).more_needed
+    assert 0.75 < np.mean([paired_difference(chance.choice(seen, n).tolist(), 2).settled for _ in range(1000)]) < 0.92
+
+
+def chance_of_being_declared_better(win_rate, essays):
+    """Exactly, by following every path until it is decided."""
+    undecided, declared = {0: 1.0}, 0.0
+    for n in range(1, essays + 1):
+        paths = Counter()
+        for wins, chance in undecided.items():
+            paths[wins + 1] += chance * win_rate
+            paths[wins] += chance * (1 - win_rate)
+        verdicts = {wins: decide([1.0] * wins + [0.0] * (n - wins)) for wins in paths}
+        declared += sum(paths[wins] for wins in paths if verdicts[wins] == "better")
+        undecided = {wins: paths[wins] for wins in paths if verdicts[wins] is None}
+    return declared
+
+
+def test_the_sequential_tests_exact_error_rate_and_power():
+    assert chance_of_being_declared_better(0.5, 400) <= 0.05
+    assert chance_of_being_declared_better(0.75, 60) >= 0.90
+
+
+def test_the_fewest_more_essays():
+    assert (fewest_more([]), decide([1] * 6), decide([1] * 7), decide([0] * 7)) == (7, None, "better", "worse")
+    assert fewest_more([1] * 7) == 0
+
+
+def test_the_confidence_sequence_narrows():
+    (low, high), (later_low, later_high) = (confidence_sequence([1, 1, 1, 0] * n) for n in (3, 30))
+    assert low < 0.5 < later_low < 0.75 < later_high < high
+
+
+@pytest.mark.parametrize("essays", [10, 25, 100])
+def test_intervals_cover_with_correlated_judgments(essays):
+    assert [finding for finding in simulations.coverage(essays, trials=600) if not finding.holds] == []
+
+
+def test_simulated_error_rates_and_power():
+    assert [
+        finding for finding in [*simulations.sequential(600), simulations.many_variants(600)] if not finding.holds
+    ] == []
+
+
+def test_kappa_agrees_with_statsmodels_and_is_undefined_without_variation():
+    table = np.array([[20, 3, 1], [5, 12, 2], [0, 4, 7]])
+    one, other = zip(*(cell for cell, n in np.ndenumerate(table) for _ in range(n)), strict=True)
+    assert cohens_kappa(one, other) == pytest.approx(reference_kappa(table).kappa)
+    assert cohens_kappa("aaa", "aaa") is None
+
+
+def test_the_pareto_front():
+    options = {"cheap": (1, 0), "twin": (1, 0), "best": (9, 2), "dear and no better": (10, 2), "poor": (5, -1)}
+    assert pareto_front(options) == {"cheap", "twin", "best"}
