@@ -34,6 +34,7 @@ def test_all_325_published_llmbar_cells(project, shared_data):
         ("excel.csv", ("\ufeffMy verdicts;;\n\n" + VERDICTS.replace(",", ";") + ";;;;\n").replace("\n", "\r\n")),
         ("tabs.txt", VERDICTS.replace(",", "\t").replace("winner_original", "Winner Original").encode("utf-16")),
         ("pandas.csv", VERDICTS.replace("1,1,1", "1.0, A, a").replace("2,,", "2,NaN")),
+        ("typed.csv", VERDICTS.replace("4,j,", "4,J\u00a0,")),
         ("rows.json", json.dumps(list(csv.DictReader(VERDICTS.splitlines())))),
         ("rows.jsonl", "\n\n".join(map(json.dumps, csv.DictReader(VERDICTS.splitlines())))),
     ],

@@ -50,7 +50,7 @@ def test_variants_go_by_their_names_and_the_baseline_is_remembered(project, four
     assert project.json("versus judge --model lab/small --contestants baseline,terse")["done"] == 2
     [comparison] = project.json("versus report")["vs_baseline"]
     assert (comparison["baseline"], comparison["source_id"]) == (variants[0]["source_id"], variants[1]["source_id"])
-    assert "Against the baseline, terse:" in project.assay("versus report --baseline terse").out
+    assert "Difference from terse:" in project.assay("versus report --baseline terse").out
 
 
 @pytest.mark.parametrize(("flags", "pairs"), [("", 2), ("--contestants human,opus,sonnet", 6), ("--limit 1", 1)])

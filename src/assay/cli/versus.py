@@ -114,6 +114,8 @@ def judge(
     from assay.cli.views.experiments import show_standings
     from assay.versus import completing, judging, workflows
     from assay.versus.settling import Settling
+    from assay.versus.standings import Standings
+    from assay.versus.variant_names import Names
 
     refuse({"--workspace": workspace, "--persist": persist}, "does not apply to a judge that reads no workspace")
     refuse({"--alpha": alpha is not None and not until_settled}, "needs --until-settled")
@@ -130,7 +132,7 @@ def judge(
         settling = Settling(lab, pairs, judges, rubrics, 0.05 if alpha is None else alpha)
         outcome = spend(lab, common, spending, [Stage("pair", settling.most_jobs, waves=settling.next_wave)])
         comparisons["comparisons"] = settling.standings()
-        show_standings(output, comparisons["comparisons"])
+        show_standings(output, comparisons["comparisons"], Names(lab, Standings(lab)).of)
     else:
         outcome = spend(lab, common, spending, [Stage("pair", lambda: judging.jobs_for(pairs, judges, rubrics))])
     if any(result.done for result in outcome.results):

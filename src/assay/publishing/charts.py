@@ -3,6 +3,7 @@
 import io
 import warnings
 from decimal import Decimal
+from itertools import cycle
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -14,6 +15,7 @@ from assay.publishing.page import Chart
 from assay.text import printable
 
 _INK, _MUTED, _FAINT = "#1f5fbf", "#8a94a3", "#e3e7ed"
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Distinct to colour-blind readers too.
 _STYLE = {
     "svg.hashsalt": "assay",
     "text.parse_math": False,  # A name with dollar signs is not a formula.
@@ -56,14 +58,12 @@ def _in_rows(axes: Axes, chart: Chart) -> None:
 
 def _against_cost(axes: Axes, chart: Chart) -> None:
     front = sorted((point.cost, point.value) for point in chart.points if point.highlighted)
-    axes.step(*zip(*front, strict=True), where="post", color=_INK, linewidth=1)
-    for point in chart.points:
-        colour = _INK if point.highlighted else _MUTED
+    axes.step(*zip(*front, strict=True), where="post", color=_MUTED, linewidth=1)
+    # A legend, because contestants of like cost and quality would have their names on top of each other.
+    for point, colour, marker in zip(chart.points, cycle(_COLOURS), cycle("osD^vP*")):
         axes.plot([point.cost] * 2, point.interval or [point.value] * 2, color=colour, alpha=0.35, linewidth=2.5)
-        axes.plot(point.cost, point.value, "o", color=colour, clip_on=False)
-        axes.annotate(
-            printable(point.label), (point.cost, point.value), (6, -10), textcoords="offset points", fontsize=8
-        )
+        axes.plot(point.cost, point.value, marker, color=colour, clip_on=False, label=f" {printable(point.label)}")
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     axes.axhline(chart.reference, color=_MUTED, linestyle="--", linewidth=1, zorder=0)
     axes.set_xlim(0, 1.15 * max(point.cost for point in chart.points))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda cost, _: dollars(round(Decimal(cost), 9))))

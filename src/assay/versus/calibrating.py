@@ -1,5 +1,6 @@
 """Scoring judges against gold labels: from recorded verdicts, or from pairs that they judge here."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -145,10 +146,15 @@ def _choice(row: Row, column: str) -> Choice:
     return _CHOICES[row[column].lower()]
 
 
+def _folded(name: str) -> str:
+    """Equal for one name typed in two ways, which must not split its rows."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
 def _refuse_repeats(rows: Iterable[Row], *columns: str) -> None:
     seen: dict[tuple[str, ...], str] = {}
     for row in rows:
-        first = seen.setdefault(tuple(row[column] for column in ("group", "item", *columns)), row.place)
+        first = seen.setdefault(tuple(_folded(row[column]) for column in ("group", "item", *columns)), row.place)
         if row["item"] and first != row.place:
             raise UsageError(
                 f"{row.place} repeats item {row['item']} of {first.rpartition(', ')[2]}, so it would count twice."
@@ -158,9 +164,11 @@ def _refuse_repeats(rows: Iterable[Row], *columns: str) -> None:
 def _calibration(marked: Sequence[Marked], unjudged: int = 0) -> Calibration:
     cells: dict[tuple[str, str | None], list[Marked]] = defaultdict(list)
     judges: dict[str, list[Marked]] = defaultdict(list)
+    spellings: dict[str, str] = {}
     for one in marked:
-        cells[one.judge, one.group].append(one)
-        judges[one.judge].append(one)
+        judge = spellings.setdefault(_folded(one.judge), one.judge)
+        cells[judge, one.group and spellings.setdefault(_folded(one.group), one.group)].append(one)
+        judges[judge].append(one)
     overall = sorted((_score(judge, None, own) for judge, own in judges.items()), key=lambda score: -score.accuracy)
     return Calibration([_score(judge, group, own) for (judge, group), own in cells.items()], overall, unjudged)
 

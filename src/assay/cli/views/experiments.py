@@ -1,7 +1,7 @@
 """Fan-outs, calibrations, and comparisons judged until settled."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -42,14 +42,24 @@ def show_fan_out(output: Output, fan_out: FanOut, paid: Decimal | None, *, dry_r
     return {"variants": variants, "cost_alone_usd": separately}
 
 
-def show_standings(output: Output, standings: Sequence[Standing]) -> None:
+def show_standings(output: Output, standings: Sequence[Standing], names: Mapping[str, str]) -> None:
+    def name(source_id: str) -> str:
+        return names.get(source_id, source_id)
+
     def verdict(one: Standing) -> str:
         if one.winner:
-            return f"settled: {one.winner}"
+            return f"settled: {name(one.winner)}"
         return "open" if one.n_essays_left else "open, and out of essays"
 
     rows = [
-        (s.source_id, s.opponent, s.judge, s.dimension, percent(s.win_rate), s.n_essays, s.n_essays_left, verdict(s))
+        (
+            *map(name, (s.source_id, s.opponent, s.judge)),
+            s.dimension,
+            percent(s.win_rate),
+            s.n_essays,
+            s.n_essays_left,
+            verdict(s),
+        )
         for s in standings
     ]
     if rows:

@@ -20,6 +20,7 @@ from assay.versus.reporting import Report
 S = TypeVar("S", bound=Scope)
 
 _FEW_ESSAYS = 10
+_MORE_THAN_ANYONE_HAS = 1000
 _BASES = {"original": "against the original", "head_to_head": "head to head"}
 
 
@@ -75,6 +76,8 @@ class _Sections:
             yield f"{question}, judged by {self._name(judge)}", list(group)
 
     def _matchups(self, title: str, matchups: list[Matchup]) -> Section:
+        matchups = sorted(matchups, key=lambda one: (one.win_rate is None, -(one.win_rate or 0)))
+
         def winner(one: Matchup) -> str:
             if one.winner or one.sequential_winner:
                 return self._name(one.sequential_winner or one.winner or "") + "*" * (not one.sequential_winner)
@@ -159,6 +162,8 @@ class _Sections:
         def verdict(one: Comparison) -> str:
             if one.winner:
                 return f"{self._name(one.winner)} is better"
+            if (one.more_essays_needed or 0) > _MORE_THAN_ANYONE_HAS:
+                return f"open; over {_MORE_THAN_ANYONE_HAS:,} more essays"
             return f"open; about {counted(one.more_essays_needed, 'more essay')}" if one.more_essays_needed else "open"
 
         rows = [
@@ -174,7 +179,7 @@ class _Sections:
         ]
         notes = [f"Intervals are corrected for {len(comparisons)} comparisons."] * (len(comparisons) > 1)
         header = ["contestant", "measured", ">difference", ">95% interval", ">essays", "verdict"]
-        return Section(f"Against the baseline, {self._name(comparisons[0].baseline)}: {scope}", header, rows, notes)
+        return Section(f"Difference from {self._name(comparisons[0].baseline)}: {scope}", header, rows, notes)
 
     def _contestant(self, one: Contestant) -> list[object]:
         left_out = one.not_paired | {"unwritten": one.n_unwritten}

@@ -1,6 +1,6 @@
 """Whether a judge deserves belief: its biases, and how far it agrees with other judges."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import combinations
@@ -8,10 +8,9 @@ from statistics import fmean
 
 from assay.money import total
 from assay.stats.agreement import cohens_kappa
-from assay.stats.intervals import Share
 from assay.stats.paired import paired_difference
 from assay.text import count_words
-from assay.versus.analysis.evidence import Evidence, Interval, Scope, by_essay, family, share_of
+from assay.versus.analysis.evidence import Evidence, Interval, Scope, by_essay, family
 from assay.versus.standings import Pair
 
 
@@ -20,10 +19,6 @@ class Figure:
     value: float
     ci: Interval | None
     n_essays: int
-
-    @staticmethod
-    def of(share: Share | None) -> "Figure | None":
-        return Figure(share.value, (share.low, share.high), share.n) if share else None
 
 
 @dataclass(frozen=True)
@@ -68,8 +63,8 @@ def summarise(
         n_judgments=len(judgments),
         n_no_verdict=sum(order.label is None for _, order in judgments),
         cost_per_pair_usd=None if cost is None else cost / len(evidence.verdicts),
-        chose_first=Figure.of(share_of(choices)),
-        chose_longer=Figure.of(share_of(_longer_texts_scores(evidence))),
+        chose_first=_share(choices),
+        chose_longer=_share(_longer_texts_scores(evidence)),
         own_family_excess=_own_family_excess(evidence, evidence.peers(everyone), families),
     )
 
@@ -84,9 +79,18 @@ def agreements(everyone: Sequence[Evidence]) -> Iterator[Agreement]:
                 **vars(one.scope),
                 other_judge=other.scope.judge,
                 n_pairs=len(shared),
-                agreement=Figure.of(share_of(same)),
+                agreement=_share(same),
                 kappa=cohens_kappa(ours, theirs),
             )
+
+
+def _share(values: Iterable[tuple[Pair, float]]) -> Figure | None:
+    """An essay has many of these, and Wilson's interval over essays would take no account of that."""
+    means = list(by_essay(values).values())
+    if not means:
+        return None
+    lead = paired_difference([2 * mean - 1 for mean in means])
+    return Figure(fmean(means), ((lead.low + 1) / 2, (lead.high + 1) / 2) if lead else None, len(means))
 
 
 def _side(score: float) -> int:
