@@ -61,8 +61,16 @@ def _json_rows(path: Path, text: str, names: Mapping[str, str]) -> Iterator[Row]
     for place, record in records:
         if not isinstance(record, dict):
             raise UsageError(f"{path}, {place} must be an object with named fields.")
-        known = {names[_plain(key)]: value for key, value in record.items() if _plain(key) in names}
-        yield Row(f"{path}, {place}", {name: "" if value is None else str(value) for name, value in known.items()})
+        values: dict[str, str] = {}
+        for key, value in record.items():
+            if (name := names.get(_plain(key))) is None:
+                continue
+            if name in values:
+                raise UsageError(f"{path}, {place} has two fields for {name}; '{key}' is the second.")
+            if isinstance(value, list | dict):
+                raise UsageError(f"{path}, {place}: {key} must be text or a number.")
+            values[name] = "" if value is None else str(value)
+        yield Row(f"{path}, {place}", values)
 
 
 def _csv_rows(path: Path, text: str, names: Mapping[str, str], required: Columns) -> Iterator[Row]:

@@ -197,6 +197,15 @@ def test_text_stays_text_in_the_terminal_and_in_exports(project, server):
         assert [row["text"] for row in csv.DictReader(file)][1] == f"'{HOSTILE}"
 
 
+def test_a_lone_surrogate_survives_judging_display_and_export(project, server):
+    project.add_essays()
+    server.play(f"<continuation>{prose('Half')} \ud83d</continuation>", "\udc00\nA slightly preferred")
+    assert project.json("versus run essays --model lab/small")["done"] == 2
+    assert [project.assay("trace", run["id"]).code for run in project.json("runs")] == [0, 0]
+    project.json("versus export texts --output texts.csv")
+    assert "word \ufffd" in (project.root / "texts.csv").read_text(encoding="utf-8")
+
+
 def test_exports_are_utf8_whatever_the_platform_prefers(project, server):
     project.add_essays()
     server.play(f"<continuation>{prose('Łódź 猫')}</continuation>")

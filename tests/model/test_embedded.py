@@ -19,7 +19,7 @@ from support.server import Say
 pytestmark = pytest.mark.model
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
-SMALL = f"local/{REPOSITORY}"
+SMALL = f"local/{REPOSITORY}@temperature=0"  # Greedy, so that a test passes or fails for a reason.
 CAPITAL = Request((Message.user("What is the capital of France?"),), system="Answer in one sentence.", words=20)
 CITY = {"type": "object", "properties": {"city": {"type": "string", "maxLength": 20}}, "required": ["city"]}
 WALK_THROUGH_IDS = {
@@ -71,9 +71,7 @@ async def test_each_sdk_reports_an_overflow_with_both_sizes(llama_lab):
 
 async def test_each_sdk_carries_tools_and_their_results(llama_lab, lab):
     question = (Message.user("What is the weather in Oslo?"),)
-    first = (await send(lab, f"{SMALL}@temperature=0", Request(question, tools=(WEATHER,), must_call=True))).exchanges[
-        0
-    ]
+    first = (await send(lab, SMALL, Request(question, tools=(WEATHER,), must_call=True))).exchanges[0]
     [call] = first.reply.tool_calls
     assert (call.name, "Oslo" in call.arguments["city"]) == ("weather", True)
 
@@ -82,7 +80,9 @@ async def test_each_sdk_carries_tools_and_their_results(llama_lab, lab):
         first.reply.message,
         Message.user(ToolResult(call.id, "Snow, and " + "more snow, " * 30)),
     )
-    [second] = (await send(llama_lab, "llama/m@max_tokens=5", Request(conversation, tools=(WEATHER,)))).exchanges
+    [second] = (
+        await send(llama_lab, "llama/m@temperature=0@max_tokens=5", Request(conversation, tools=(WEATHER,)))
+    ).exchanges
     assert second.outcome in {"complete", "truncated"}
     assert second.input_tokens > first.input_tokens + 90
 
@@ -94,7 +94,7 @@ async def test_the_server_wants_its_key(project, llama_server):
 
 
 async def test_schema_output(lab):
-    [exchange] = (await send(lab, f"{SMALL}@temperature=0", Request(CAPITAL.messages, schema=CITY))).exchanges
+    [exchange] = (await send(lab, SMALL, Request(CAPITAL.messages, schema=CITY))).exchanges
     assert (exchange.outcome, "Paris" in exchange.reply.text, exchange.cost_usd) == ("complete", True, 0)
 
 

@@ -3,6 +3,8 @@ import math
 import numpy as np
 import pytest
 import statsmodels.api as sm
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import stats
 
 from assay.stats.ratings import PRIOR_GAMES, Game, bradley_terry
@@ -41,8 +43,33 @@ def test_ratings_equal_a_statsmodels_fit_that_is_given_the_same_prior():
     reference = glm(games + priors, np.array([1] * len(games) + [PRIOR_GAMES] * 6))
     [scale] = bradley_terry(games, ["anchor"])
     assert values(scale) == pytest.approx(reference.params, abs=1e-7)
-    margins = [scale.ratings[name].interval[1] - scale.ratings[name].value for name in NAMES[1:]]
-    assert margins == pytest.approx(stats.t.ppf(0.975, 11) * reference.bse, rel=1e-4)
+    model = reference.model
+    for end in scale.ratings["b"].interval:
+        held = sm.GLM(
+            model.endog, model.exog[:, 1:], model.family, offset=end * model.exog[:, 0], var_weights=model.var_weights
+        )
+        assert held.fit().deviance - reference.deviance == pytest.approx(stats.t.ppf(0.975, 11) ** 2, rel=1e-4)
+
+
+def test_a_better_record_never_has_a_lower_interval():
+    records = ([Game(n, "a", "b", n < wins) for n in range(15)] for wins in range(16))
+    lows, highs = zip(*(bradley_terry(games, ["b"])[0].ratings["a"].interval for games in records), strict=True)
+    assert (list(lows), list(highs)) == (sorted(lows), sorted(highs))
+    assert lows[15] > 1
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.lists(st.tuples(st.integers(0, 3), st.permutations(NAMES), st.sampled_from([0, 0.5, 1, 1]), st.floats(-5, 5))),
+    st.booleans(),
+)
+def test_any_record_gives_finite_ratings_inside_their_intervals(played, controlled):
+    for scale in bradley_terry(
+        [Game(essay, a, b, score, lead) for essay, (a, b, *_), score, lead in played], controlled=controlled
+    ):
+        for rating in scale.ratings.values():
+            low, high = rating.interval or (-50, 50)
+            assert -100 < low < rating.value < high < 100
 
 
 @pytest.mark.parametrize("controlled", [False, True])
@@ -54,7 +81,7 @@ def test_on_many_essays_ratings_and_intervals_agree_with_a_plain_clustered_fit(c
     [scale] = bradley_terry(games, ["anchor"], controlled=controlled)
     assert values(scale) == pytest.approx(reference.params[:3], abs=0.003)
     assert np.array([scale.ratings[name].interval for name in NAMES[1:]]) == pytest.approx(
-        reference.conf_int()[:3], abs=0.005
+        reference.conf_int()[:3], abs=0.01
     )
     assert all(reference.bse[:3] > 1.1 * glm(games, controlled=controlled).bse[:3])
 

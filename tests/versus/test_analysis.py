@@ -94,11 +94,8 @@ def test_differences_from_a_baseline_are_paired_and_corrected(project, server, t
     )
 
     project.json(f"{JUDGE} --contestants opus,sonnet")
-    assert short(project.json("versus report --baseline opus")["vs_baseline"], "basis", "difference")[1] == (
-        "sonnet",
-        "head_to_head",
-        -1,
-    )
+    both = short(project.json("versus report --baseline opus")["vs_baseline"], "basis", "winner", "n_comparisons")[1:]
+    assert both == [("sonnet", "original", None, 3), ("sonnet", "head_to_head", "claude-opus-5-6", 3)]
 
 
 def test_diagnostics_find_length_bias_self_preference_and_disagreement(project, server, three_writers):

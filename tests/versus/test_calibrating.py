@@ -33,7 +33,7 @@ def test_all_325_published_llmbar_cells(project, shared_data):
         ("plain.csv", VERDICTS),
         ("excel.csv", ("\ufeffMy verdicts;;\n\n" + VERDICTS.replace(",", ";") + ";;;;\n").replace("\n", "\r\n")),
         ("tabs.txt", VERDICTS.replace(",", "\t").replace("winner_original", "Winner Original").encode("utf-16")),
-        ("pandas.csv", VERDICTS.replace("1,1,1", "1.0, A, a").replace("2,,", "2,NaN")),
+        ("pandas.csv", VERDICTS.replace("1,1,1", "A, 1.0, 1").replace("2,,", "2,NaN")),
         ("typed.csv", VERDICTS.replace("4,j,", "4,J\u00a0,")),
         ("rows.json", json.dumps(list(csv.DictReader(VERDICTS.splitlines())))),
         ("rows.jsonl", "\n\n".join(map(json.dumps, csv.DictReader(VERDICTS.splitlines())))),
@@ -53,6 +53,9 @@ def test_verdicts_without_a_group_however_they_were_saved(project, name, content
         (VERDICTS.replace("2,j,2,1,2", "2,j,,1,2"), "line 3: gold is ''"),
         (VERDICTS + "1,j,1,1,1", "line 6 repeats item 1 of line 2"),
         (VERDICTS + "5,j,k,1,1,1", "line 6 has more cells"),
+        (VERDICTS.replace("2,j,2,1,2", "2,j,2,A,B"), "winner_original is 'A'"),
+        ('{"judge": "j", "gold": 1, "label": 2}', "two fields for gold"),
+        ('{"judge": ["j"]}', "judge must be text"),
         (VERDICTS.splitlines()[0], "has no rows"),
         ('{"judge": "j"}\n{"judge": ', "line 2 is not valid JSON"),
     ],
@@ -130,3 +133,10 @@ def test_an_outage_is_left_out_and_a_reply_without_a_label_is_wrong(project, ser
 )
 def test_bad_usage(project, server, gold_pairs, flags):
     assert (project.assay(f"versus calibrate {flags}").code, server.requests) == (2, [])
+
+
+def test_naming_a_judge_or_a_pair_twice_is_no_more_evidence(project, gold_pairs):
+    [once] = project.json(gold_pairs)["overall"]
+    assert project.json(f"{gold_pairs} --model lab/small")["overall"] == [once]
+    project.write("pairs.json", json.dumps(json.loads((project.root / "pairs.json").read_text()) * 2))
+    assert project.json(gold_pairs)["overall"][0]["accuracy_ci"] == once["accuracy_ci"]

@@ -62,10 +62,13 @@ def test_judge_variants_are_locked_to_the_same_pairs_and_share_their_early_stage
         "judges.yaml",
         "default_contestants: opus, sonnet\nvariants:\n- name: a\n- name: b\n  verdict_prompt_path: decide.md",
     )
+    plan = project.json(f"{JUDGES} {flags} --dry-run")
+    assert plan["estimate_usd"] < 0.9 * plan["cost_alone_usd"]
+    assert project.json("", *plan["variants"][1]["cmd"][1:], "--dry-run")["planned"] == pairs
     result = project.json(f"{JUDGES} {flags}")
     assert (result["done"], result["requests"]) == (2 * pairs, 2 * 4 * pairs)
     assert [row["n_pairs"] for row in project.json("versus report")["agreement"]] == [pairs]
-    assert project.json("", *result["variants"][1]["cmd"][1:])["planned"] == 0
+    assert "--limit" in flags or project.json("", *result["variants"][1]["cmd"][1:])["planned"] == 0
 
 
 def test_a_variant_that_changes_several_knobs_or_none_gets_a_warning(project):
@@ -76,7 +79,7 @@ def test_a_variant_that_changes_several_knobs_or_none_gets_a_warning(project):
     )
     warnings = project.assay(f"{FAN_OUT} --dry-run").err
     assert "both changes 2 knobs (budget, n_critics)" in warnings
-    assert "same is the same as baseline" in warnings
+    assert "same makes the same requests as baseline" in warnings
 
 
 @pytest.mark.parametrize("workflow", ["draft_and_edit", "reflective_judge"])
@@ -106,6 +109,8 @@ def test_each_starter_variant_changes_one_knob_and_init_lays_down_the_same(proje
         ("variants:\n- {name: a, model: 4.10}", "", "Unknown model '4.10'"),
         ("variants:\n- name: abc", "--variant abd", "Did you mean 'abc'?"),
         ("variants:\n- name: a", "--contestants x,y", "applies only to a judge"),
+        ("variants:\n- name: human", "", "names the original"),
+        ("variants:\n- name: a", "--model opus", "takes one --model"),
         ("", "", "must have `variants:`"),
     ],
 )
@@ -113,3 +118,12 @@ def test_a_mistake_in_a_variants_file_is_named(project, server, text, flags, rea
     project.add_essays()
     project.write("variants.yaml", text)
     assert (reason in project.json(f"{FAN_OUT} {flags}", code=2)["error"], server.requests) == (True, [])
+
+
+def test_knobs_that_a_budget_leaves_idle_and_a_name_used_again_get_warnings(project):
+    project.add_essays()
+    project.write("variants.yaml", "variants:\n- name: baseline\n- {name: ruled, with_arbiter: true}")
+    assert project.json(f"{FAN_OUT} --budget 1")["warnings"] == [
+        "ruled makes the same requests as baseline, so there is nothing to compare."
+    ]
+    assert "The name baseline will now mean" in project.json(f"{FAN_OUT} --budget 2 --dry-run")["warnings"][0]

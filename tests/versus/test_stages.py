@@ -44,7 +44,7 @@ async def traced(lab, script=respond, **knobs):
 
 
 async def test_every_stage_composes_and_feeds_the_next(lab):
-    output, asked, said, flow = await traced(lab, budget=3, **EVERYTHING)
+    output, asked, said, flow = await traced(lab, budget=3, brief_audit_after_round=0, **EVERYTHING)
     each_round = ["critic-1", "critic-2", "facts", "arbiter", "edit"]
     assert list(asked) == [
         *("scout", "plan", "round-1/draft", "round-1/draft-2", "round-1/draft-3", "round-1/select", "round-2/audit"),
@@ -98,8 +98,8 @@ async def test_facts_are_fetched_only_when_a_critic_asks(lab):
     assert "round-2/facts" not in asked
 
 
-async def test_the_audit_can_come_later_and_be_kept_from_the_critics(lab):
-    knobs = {"with_planner": True, "with_brief_audit": True, "brief_audit_after_round": 2, "audit_feeds_critic": False}
+async def test_the_audit_follows_the_first_edit_and_can_be_kept_from_the_critics(lab):
+    knobs = {"with_planner": True, "with_brief_audit": True, "audit_feeds_critic": False}
     _, asked, said, _ = await traced(lab, budget=4, **knobs)
     assert [step for step in asked if said["round-3/audit"] in asked[step]] == ["round-3/edit"]
 
@@ -131,6 +131,8 @@ async def test_each_stage_takes_its_own_model_and_instructions(lab, project):
     [
         ({"with_brief_audit": True}, "needs with_planner"),
         ({"with_brief_audit": True, "with_planner": True, "budget": 1}, "needs a later round"),
+        ({"audit_feeds_critic": False}, "no effect without with_brief_audit"),
+        ({"critic_roles": "structur"}, "Did you mean 'structure'"),
         ({"arbiter_model": "opus"}, "no effect without with_arbiter"),
         ({"critic_roles": "voice", "n_critics": 3}, "n_critics cannot be 3"),
     ],

@@ -16,6 +16,7 @@ from assay.cli.versus_options import (
     Logprobs,
     Replicates,
     ReportFile,
+    Workspace,
     knobs_from,
     listed,
     refuse,
@@ -36,8 +37,8 @@ def fan_out(
     workflow: Annotated[
         str, Option(metavar="NAME", help="draft_and_edit, reflective_judge, or your own as my_flow.py:Class.")
     ],
-    model: Annotated[
-        str, Option("--model", "-m", metavar="MODEL", help="For every role that a variant gives no other.")
+    models: Annotated[
+        list[str], Option("--model", "-m", metavar="MODEL", help="For every role that a variant gives no other.")
     ],
     only: Annotated[
         list[str] | None, Option("--variant", metavar="NAME", help="Only this variant. Repeatable.")
@@ -47,6 +48,7 @@ def fan_out(
     contestants: Contestants = None,
     dimensions: Dimensions = None,
     replicates: Replicates = 1,
+    workspace: Workspace = None,
     logprobs: Logprobs = None,
 ) -> int:
     """Run variants side by side on the same essays or pairs, paying once for the steps that they share.
@@ -57,12 +59,12 @@ def fan_out(
     from assay.cli.views.experiments import show_fan_out
     from assay.versus import FanOut, read_variants
 
+    if len(models) > 1:
+        raise UsageError("A fan-out takes one --model. To vary it, give `model:` in a variant.")
     lab, output = common.open_lab(), common.output
     chosen = read_variants(
-        lab, file, workflow, model, only=only or (), defaults=knobs_from(knobs, budget=budget, logprobs=logprobs)
+        lab, file, workflow, models[0], only=only or (), defaults=knobs_from(knobs, budget=budget, logprobs=logprobs)
     )
-    for warning in chosen.warnings:
-        output.warn(f"[note] Warning: {warning}")
     work = FanOut(
         lab,
         chosen,
@@ -70,16 +72,25 @@ def fan_out(
         dimensions=dimensions or (),
         replicates=replicates,
         limit=spending.limit,
+        workspace=workspace,
         **choosing.arguments,
     )
+    for warning in work.warnings:
+        output.warn(f"[note] Warning: {warning}")
     if not spending.dry_run:
         work.remember_names()
     outcome = spend(lab, common, replace(spending, limit=None), [Stage("run", lambda: work.jobs)])
     document = outcome.document()
-    variants = show_fan_out(output, work, document["cost_usd"], dry_run=spending.dry_run)
+    variants = show_fan_out(
+        output,
+        work,
+        document["cost_usd"],
+        dry_run=spending.dry_run,
+        finished=bool(work.jobs) and document["done"] == document["planned"],
+    )
     if document["done"]:
         output.say(f"Next: assay versus {'report' if chosen.judges else 'judge --model MODEL --vs-human'}", "dim")
-    output.document(document | variants | {"warnings": chosen.warnings})
+    output.document(document | variants | {"warnings": work.warnings})
     return outcome.exit_code
 
 

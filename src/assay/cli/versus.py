@@ -99,7 +99,8 @@ def judge(
     alpha: Annotated[
         float | None,
         Option(
-            metavar="RATE", help="With --until-settled: the error rate, shared by all comparisons. By default 0.05."
+            metavar="RATE",
+            help="With --until-settled: the one-sided error rate, shared by all comparisons. By default 0.05.",
         ),
     ] = None,
     vs_human: VsHuman = False,

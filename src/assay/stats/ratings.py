@@ -4,9 +4,9 @@ Each two contestants that met are also credited with half a tied game, which kee
 when one always wins, and fades as games add up. Contestants that no chain of games connects get
 separate scales.
 
-An interval uses the larger of two standard errors. One is the jackknife over clusters, which allows
-for any correlation within an essay. The other is the model's own, which does not collapse to zero
-when a few essays happen to agree.
+Intervals are by profile likelihood: a symmetric one would call a clean sweep less certain than a
+worse record. They are widened by as much as a jackknife over clusters finds games within a cluster
+to be correlated, and never narrowed, since a few clusters can agree by chance.
 """
 
 from collections import Counter
@@ -21,6 +21,8 @@ PRIOR_GAMES = 0.5
 COVARIATE_PENALTY = 0.1
 
 _MOST_STEPS = 200
+_TOLERANCE = 1e-4  # Newton's error after a step this small is about its square.
+_FARTHEST = 15.0  # Log odds beyond this mean "unbounded", and would overflow the arithmetic.
 
 Array = NDArray[np.float64]
 
@@ -49,7 +51,6 @@ class Scale:
 
     anchor: str
     ratings: dict[str, Estimate]
-    covariate: Estimate | None
 
 
 def bradley_terry(
@@ -80,57 +81,83 @@ def _scale(games: list[Game], anchor: str, others: list[str], controlled: bool, 
     repeats = Counter((game.cluster, frozenset([game.a, game.b])) for game in games)
     priors = [Game(None, a, b, 0.5) for a, b in sorted({tuple(sorted(met)) for _, met in repeats})]
     rows = games + priors
-    design = np.array(
-        [[(g.a == name) - (g.b == name) for name in others] + [g.covariate] * controlled for g in rows], float
+    model = _Model(
+        design=np.array(
+            [[(g.a == name) - (g.b == name) for name in others] + [g.covariate] * controlled for g in rows], float
+        ),
+        scores=np.array([game.score for game in rows]),
+        weights=np.array([1 / repeats[g.cluster, frozenset([g.a, g.b])] for g in games] + [PRIOR_GAMES] * len(priors)),
+        penalty=np.array([0.0] * len(others) + [COVARIATE_PENALTY] * controlled),
     )
-    scores = np.array([game.score for game in rows])
-    weights = np.array([1 / repeats[g.cluster, frozenset([g.a, g.b])] for g in games] + [PRIOR_GAMES] * len(priors))
-    penalty = np.diag([0.0] * len(others) + [COVARIATE_PENALTY] * controlled)
-    values = _fit(design, scores, weights, penalty)
+    best = model.fit(np.zeros(len(model.penalty)))
 
     clusters: dict[Hashable, list[int]] = {}
     for index, game in enumerate(games):
         clusters.setdefault(game.cluster, []).append(index)
-    estimates = [Estimate(float(value), None) for value in values]
-    if len(clusters) > 1:
-        errors = _standard_errors(design, scores, weights, penalty, values, list(clusters.values()))
-        margins = stdtrit(len(clusters) - 1, (1 + confidence) / 2) * errors
-        estimates = [Estimate(float(v), (float(v - m), float(v + m))) for v, m in zip(values, margins, strict=True)]
-    ratings = {anchor: Estimate(0.0, None)} | dict(zip(others, estimates, strict=False))
-    return Scale(anchor, ratings, estimates[-1] if controlled else None)
+    intervals = _intervals(model, best, list(clusters.values()), confidence) if len(clusters) > 1 else None
+    ratings = {name: Estimate(float(best[i]), intervals[i] if intervals else None) for i, name in enumerate(others)}
+    return Scale(anchor, {anchor: Estimate(0.0, None)} | ratings)
 
 
-def _fit(design: Array, scores: Array, weights: Array, penalty: Array) -> Array:
-    """Newton's method, with steps kept short so that a lopsided record cannot throw it off."""
-    values = np.zeros(design.shape[1])
-    for _ in range(_MOST_STEPS):
-        expected = expit(design @ values)
-        gradient = design.T @ (weights * (scores - expected)) - penalty @ values
-        step = np.linalg.solve(_information(design, weights, expected) + penalty, gradient)
-        values += step / max(1.0, np.abs(step).max())
-        if np.abs(step).max() < 1e-9:
-            break
-    return values
+@dataclass(frozen=True)
+class _Model:
+    """A weighted logistic regression with a ridge penalty."""
+
+    design: Array
+    scores: Array
+    weights: Array
+    penalty: Array
+
+    def part(self, rows: list[int]) -> "_Model":
+        return _Model(self.design[rows], self.scores[rows], self.weights[rows], 0 * self.penalty)
+
+    def deviance(self, values: Array) -> float:
+        leads = self.design @ values
+        return float(2 * self.weights @ (np.logaddexp(0, leads) - self.scores * leads) + self.penalty @ values**2)
+
+    def slopes(self, values: Array) -> tuple[Array, Array]:
+        """The gradient of the log-likelihood, and the information."""
+        expected = expit(self.design @ values)
+        gradient = self.design.T @ (self.weights * (self.scores - expected)) - self.penalty * values
+        information = self.design.T @ (self.design * (self.weights * expected * (1 - expected))[:, None])
+        return gradient, information + np.diag(self.penalty)
+
+    def fit(self, start: Array, fixed: int | None = None) -> Array:
+        """Newton's method, with steps kept short so that a lopsided record cannot throw it off."""
+        values, free = start.copy(), [index for index in range(len(start)) if index != fixed]
+        for _ in range(_MOST_STEPS if free else 0):
+            gradient, information = self.slopes(values)
+            step = np.linalg.solve(information[np.ix_(free, free)], gradient[free])
+            values[free] += step / max(1.0, np.abs(step).max())
+            if np.abs(step).max() < _TOLERANCE:
+                break
+        return values
 
 
-def _information(design: Array, weights: Array, expected: Array) -> Array:
-    information: Array = design.T @ (design * (weights * expected * (1 - expected))[:, None])
-    return information
-
-
-def _standard_errors(
-    design: Array, scores: Array, weights: Array, penalty: Array, values: Array, clusters: list[list[int]]
-) -> Array:
-    expected = expit(design @ values)
-    information = _information(design, weights, expected) + penalty
-    residuals = weights * (scores - expected)
+def _intervals(model: _Model, best: Array, clusters: list[list[int]], confidence: float) -> list[tuple[float, float]]:
+    information = model.slopes(best)[1]
+    variances = np.diag(np.linalg.inv(information))
     # One Newton step stands in for each refit without a cluster.
-    shifts = [
-        np.linalg.solve(
-            information - _information(design[rows], weights[rows], expected[rows]), design[rows].T @ residuals[rows]
-        )
-        for rows in clusters
+    parts = (model.part(rows).slopes(best) for rows in clusters)
+    jackknife = (len(clusters) - 1) * np.var([np.linalg.solve(information - own, pull) for pull, own in parts], axis=0)
+    allowed = stdtrit(len(clusters) - 1, (1 + confidence) / 2) ** 2 * np.maximum(1, jackknife / variances)
+    guesses = np.minimum(np.sqrt(allowed * variances), _FARTHEST)
+    return [
+        (_end(model, best, index, -guess, allowed[index]), _end(model, best, index, guess, allowed[index]))
+        for index, guess in enumerate(guesses)
     ]
-    jackknife = (len(clusters) - 1) * np.var(shifts, axis=0)
-    errors: Array = np.sqrt(np.maximum(jackknife, np.diag(np.linalg.inv(information))))
-    return errors
+
+
+def _end(model: _Model, best: Array, index: int, guess: float, allowed: float) -> float:
+    """Where the deviance, with all else refitted, has risen by `allowed`. It is convex, so Newton's method finds it."""
+    target, values, distance = model.deviance(best) + allowed, best.copy(), guess
+    for _ in range(_MOST_STEPS):
+        values[index] = best[index] + distance
+        values = model.fit(values, fixed=index)
+        further = np.clip(
+            distance + (model.deviance(values) - target) / (2 * model.slopes(values)[0][index]), -_FARTHEST, _FARTHEST
+        )
+        distance, step = further, further - distance
+        if abs(step) < _TOLERANCE:
+            break
+    return float(best[index] + distance)

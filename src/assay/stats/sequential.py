@@ -12,7 +12,8 @@ from collections.abc import Sequence
 from typing import Literal
 
 # (share of the purse, weight). A stake of 0.5 is best against a 75% winner, and 0.2 against a 60% one.
-_STAKES = ((0.2, 0.10), (0.35, 0.20), (0.5, 0.40), (0.65, 0.20), (0.85, 0.10))
+# The smallest sets the floor: a win rate within 0.75 points of even is never confirmed.
+_STAKES = ((0.03, 0.01), (0.1, 0.02), (0.2, 0.08), (0.35, 0.19), (0.5, 0.40), (0.65, 0.20), (0.85, 0.10))
 _BISECTIONS = 20
 
 Decision = Literal["better", "worse"] | None

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -43,6 +43,8 @@ class Marked:
     original: Choice | None
     swapped: Choice | None
     consistent: bool
+    pair: Hashable
+    """Equal for rows that are one pair, which is one piece of evidence however often it is listed."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,9 @@ def calibrate_verdicts(file: str | Path) -> Calibration:
             None if row[c].lower() in _NO_VERDICT else _choice(row, c) for c in ("winner_original", "winner_swapped")
         )
         consistent = original is not None and original == swapped
-        marked.append(Marked(row["judge"], row["group"] or None, _choice(row, "gold"), original, swapped, consistent))
+        marked.append(
+            Marked(row["judge"], row["group"] or None, _choice(row, "gold"), original, swapped, consistent, row.place)
+        )
     return _calibration(marked)
 
 
@@ -91,6 +95,10 @@ class GoldPairs:
 
     def __init__(self, lab: Lab, file: str | Path, judges: Sequence[Judge], dimension: str = DEFAULT_DIMENSION) -> None:
         self._lab = lab
+        configs = {
+            config.hash: (judge, config) for judge, config in zip(judges, map(lab.identify, judges), strict=True)
+        }
+        judges = [judge for judge, _ in configs.values()]
         [rubric] = rubrics_for(lab, judges, [dimension])
         rows = read_rows(Path(file), _PAIRS, {**_EITHER_FILE, "title": ()})
         _refuse_repeats(rows)
@@ -109,7 +117,7 @@ class GoldPairs:
             self._items += [
                 (Job(judge, pair, label=label), row["group"] or None, _choice(row, "gold")) for judge in judges
             ]
-        self._configs = {id(judge): lab.identify(judge) for judge in judges}
+        self._configs = {id(judge): config for judge, config in configs.values()}
 
     @property
     def jobs(self) -> list[Job]:
@@ -131,7 +139,14 @@ class GoldPairs:
                     )
                     consistent = bool(shown.label and swapped.label) and shown.own_choice == -swapped.own_choice
                     choices = _chosen(shown, "1", "2"), _chosen(swapped, "2", "1")
-                    yield Marked(JUDGMENT.source_id(job, config), group, gold, *choices, consistent)
+                    yield Marked(
+                        JUDGMENT.source_id(job, config),
+                        group,
+                        gold,
+                        *choices,
+                        consistent,
+                        (job.input.opening, frozenset([job.input.a, job.input.b])),
+                    )
 
 
 def _chosen(verdict: Verdict, first: Choice, second: Choice) -> Choice | None:
@@ -141,7 +156,8 @@ def _chosen(verdict: Verdict, first: Choice, second: Choice) -> Choice | None:
 
 
 def _choice(row: Row, column: str) -> Choice:
-    if row[column].lower() not in _CHOICES:
+    # A winner called A could be a position as well as an output.
+    if row[column].lower() not in _CHOICES or (column != "gold" and row[column].isalpha() and len(row[column]) == 1):
         raise UsageError(f"{row.place}: {column} is '{row[column][:40]}', and must be 1, 2 or tie.")
     return _CHOICES[row[column].lower()]
 
@@ -174,7 +190,10 @@ def _calibration(marked: Sequence[Marked], unjudged: int = 0) -> Calibration:
 
 
 def _score(judge: str, group: str | None, marked: Sequence[Marked]) -> Score:
-    accuracy = clustered_share([one.original == one.gold, one.swapped == one.gold] for one in marked)
+    right: dict[Hashable, list[bool]] = defaultdict(list)
+    for one in marked:
+        right[one.pair] += [one.original == one.gold, one.swapped == one.gold]
+    accuracy = clustered_share(right.values())
     assert accuracy
     gold = [one.gold for one in marked]
     return Score(

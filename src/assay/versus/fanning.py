@@ -1,7 +1,7 @@
 """Running a file of variants side by side, on the same essays and the same pairs."""
 
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -19,8 +19,10 @@ from assay.money import total
 from assay.versus import variant_names, workflows
 from assay.versus.commands import command_for
 from assay.versus.completing import chosen_cuts, jobs_on
+from assay.versus.essays import HUMAN
 from assay.versus.judges.judge import Judge
 from assay.versus.judging import chosen_pairs, jobs_for, rubrics_for
+from assay.versus.standings import Standings
 from assay.yaml_files import parse_yaml
 
 STARTER = "starter"
@@ -49,17 +51,6 @@ class VariantSet:
     def judges(self) -> list[Judge]:
         return [variant.workflow for variant in self.variants if isinstance(variant.workflow, Judge)]
 
-    @property
-    def warnings(self) -> list[str]:
-        several = [
-            f"{v.name} changes {len(v.changes)} knobs ({', '.join(v.changes)}), so their effects are confounded."
-            for v in self.variants
-            if len(v.changes) > 1
-        ]
-        first_with = {variant.config.hash: variant.name for variant in reversed(self.variants)}
-        twins = [(v.name, first_with[v.config.hash]) for v in self.variants if first_with[v.config.hash] != v.name]
-        return several + [f"{name} is the same as {twin}, and is run once." for name, twin in twins]
-
 
 @dataclass(frozen=True)
 class Entry:
@@ -85,14 +76,15 @@ class FanOut:
         dimensions: Sequence[str] = (),
         replicates: int = 1,
         limit: int | None = None,
+        workspace: str | None = None,
     ) -> None:
         self._lab = lab
         cuts = chosen_cuts(lab, essay_ids, prefix_labels, include_stale=include_stale)
         flows = [variant.workflow for variant in chosen.variants]
         flags = [("--prefix-label", label) for label in prefix_labels] + [("--include-stale",)] * include_stale
         if chosen.judges:
-            if replicates > 1:
-                raise UsageError("--replicates does not apply to a judge.")
+            if replicates > 1 or workspace:
+                raise UsageError(f"{'--workspace' if workspace else '--replicates'} does not apply to this judge.")
             named = list(contestants) or chosen.default_contestants
             rubrics = rubrics_for(lab, chosen.judges, dimensions)
             pairs = chosen_pairs(lab, cuts, named, vs_human=not named, include_stale=include_stale)
@@ -102,16 +94,19 @@ class FanOut:
         else:
             if contestants or dimensions:
                 raise UsageError(f"{'--contestants' if contestants else '--dimension'} applies only to a judge.")
-            jobs = jobs_on(cuts, flows, replicates=replicates)
+            jobs = jobs_on(cuts, flows, replicates=replicates, workspace=workspace or "versus")
             rows = [jobs[start : start + len(flows)] for start in range(0, len(jobs), len(flows))]
             flags += [("--replicates", str(replicates))] * (replicates > 1)
         if not rows:
             raise UsageError("There is nothing to fan out over. A judge needs complete continuations to compare.")
 
         sources = [str(identify_job(job, v.config).source_id) for job, v in zip(rows[0], chosen.variants, strict=True)]
+        self.warnings = list(_doubts(lab, chosen, sources, rows[0][0].input))
         rows = rows if limit is None else self._limited(rows, limit)
         if essay_ids or limit is not None:
             flags += [("--essay", essay) for essay in sorted({row[0].subject["essay_id"] for row in rows})]
+        if chosen.judges and limit is not None:
+            flags.append(("--limit", str(len(rows))))  # An essay can have more pairs than were taken.
         self.jobs = [job for row in rows for job in row]
         self.entries = [
             Entry(variant, source, [row[index] for row in rows], _command(variant, flags))
@@ -133,6 +128,24 @@ class FanOut:
             (id(p.job.workflow), id(p.job.subject)) for p in self._lab.plan(job for row in rows for job in row).todo
         }
         return [row for row in rows if any((id(job.workflow), id(job.subject)) in todo for job in row)][:limit]
+
+
+def _doubts(lab: Lab, chosen: VariantSet, sources: Sequence[str], first_input: Any) -> Iterator[str]:
+    if chosen.default_contestants and not chosen.judges:
+        yield "default_contestants applies only to a judge, so it has no effect here."
+    standings = Standings(lab)
+    earlier = {name: source for source, name in variant_names.Names(lab, standings).of.items()}
+    same_kind = standings.judge_of if chosen.judges else standings.contestant_of
+    first_to_ask: dict[object, str] = {}
+    for variant, source in zip(chosen.variants, sources, strict=True):
+        name, changes = variant.name, variant.changes
+        if len(changes) > 1:
+            yield f"{name} changes {len(changes)} knobs ({', '.join(changes)}), so their effects are confounded."
+        requests = tuple(request.shared_as for request in variant.workflow.forecast(first_input) or ())
+        if (twin := first_to_ask.setdefault(requests if requests and all(requests) else source, name)) != name:
+            yield f"{name} makes the same requests as {twin}, so there is nothing to compare."
+        if earlier.get(name) in same_kind and earlier[name] != same_kind.get(source, source):
+            yield f"The name {name} will now mean {source}, and no longer {earlier[name]}."
 
 
 def read_variants(
@@ -197,6 +210,8 @@ def _entries(path: Path) -> tuple[dict[str, dict[str, Any]], list[str]]:
         name = entry.get("name") if isinstance(entry, dict) else None
         if not isinstance(name, str) or not name.strip() or "," in name:
             raise UsageError(f"{path}: variant {number} needs a `name`, without commas.")
+        if name == HUMAN:
+            raise UsageError(f"{path}: '{HUMAN}' names the original, so it cannot name a variant.")
         if name in entries:
             raise UsageError(f"{path}: two variants are named '{name}'.")
         entries[name] = {key: None if value in ("", "~") else value for key, value in entry.items() if key != "name"}

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from statistics import fmean
 
 from assay.engine.jobs import Job
@@ -70,7 +71,7 @@ class Settling:
     def next_wave(self) -> list[Job]:
         """For each open comparison, the fewest essays that could settle it. Empty when there is no more to do."""
         standings = Standings(self._lab, include_stale=True)
-        jobs = []
+        waves = []
         for question in self._questions:
             scores, unjudged = self._look(question, standings)
             waiting = [pair for pair in unjudged if pair not in question.asked]
@@ -79,8 +80,8 @@ class Settling:
             )
             wave = [pair for pair in waiting if pair.cut.work in essays]
             question.asked.update(wave)
-            jobs += jobs_for(wave, [question.judge], [question.rubric])
-        return jobs
+            waves.append(jobs_for(wave, [question.judge], [question.rubric]))
+        return [job for turn in zip_longest(*waves) for job in turn if job]  # In turn, in case a limit cuts it short.
 
     def standings(self) -> list[Standing]:
         standings = Standings(self._lab, include_stale=True)
@@ -107,6 +108,10 @@ class Settling:
         """The score of each essay so far, and the pairs that have none."""
         scope = question.scope
         panel = Panel(standings.judge_of.get(scope.judge, scope.judge), scope.dimension)
-        scores = Evidence(scope, standings.verdicts.get(panel, {})).scores
-        judged = by_essay((pair, scores[pair]) for pair in question.pairs if pair in scores)
+        verdicts = standings.verdicts.get(panel, {})
+        scores = Evidence(scope, verdicts).scores
+        unfinished = {pair.cut.work for pair in question.pairs if pair not in verdicts}  # Replicates are still to come.
+        judged = by_essay(
+            (pair, scores[pair]) for pair in question.pairs if pair in scores and pair.cut.work not in unfinished
+        )
         return list(judged.values()), [pair for pair in question.pairs if pair not in scores]

@@ -15,7 +15,9 @@ from assay.versus.fanning import FanOut
 from assay.versus.settling import Standing
 
 
-def show_fan_out(output: Output, fan_out: FanOut, paid: Decimal | None, *, dry_run: bool) -> dict[str, Any]:
+def show_fan_out(
+    output: Output, fan_out: FanOut, paid: Decimal | None, *, dry_run: bool, finished: bool
+) -> dict[str, Any]:
     """Returns what it adds to the JSON document."""
     entries = [(entry, fan_out.cost_alone(entry)) for entry in fan_out.entries]
     rows = [(e.variant.name, e.source_id, ", ".join(e.variant.changes) or "–", dollars(alone)) for e, alone in entries]
@@ -25,7 +27,7 @@ def show_fan_out(output: Output, fan_out: FanOut, paid: Decimal | None, *, dry_r
         output.say("Each alone:")
         for entry in fan_out.entries:
             output.say(f"  {entry.command}")
-    else:
+    elif finished:
         output.say(
             f"Run apart, with nothing shared or reused, they cost {dollars(separately)}. This paid {dollars(paid)}."
         )
@@ -67,7 +69,8 @@ def show_standings(output: Output, standings: Sequence[Standing], names: Mapping
             ["contestant", "against", "judge", "dimension", ">win rate", ">essays", ">not judged", "verdict"], rows
         )
         output.say(
-            f"Each verdict's error rate is at most {standings[0].alpha:.2%}. Stopping early exaggerates win rates.",
+            f"Each side has at most a {standings[0].alpha:.2%} chance of being wrongly named the winner. "
+            "Stopping early exaggerates win rates.",
             "dim",
         )
 

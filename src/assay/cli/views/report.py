@@ -256,6 +256,10 @@ class _Sections:
             yield "Log-probability verdicts cancel position bias across the two orders; 'orders agree' is before that."
         if any(one.model == "local" for one in report.judges):
             yield "So small a model as `local` shows the method, not a finding."
+        if any(one.winner for one in report.vs_human + report.head_to_head):
+            yield "Winners of single matchups are not corrected for how many matchups there are."
+        if any(0 < one.n_judged < one.n_pairs for one in report.vs_human + report.head_to_head):
+            yield "Some pairs are not judged. If judging stopped once a result appeared, its intervals flatter it."
         if report.n_essays < _FEW_ESSAYS:
             yield "A winner is named when the whole interval is on one side of 50%, which takes at least 4 essays."
 

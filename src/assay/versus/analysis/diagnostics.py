@@ -58,7 +58,7 @@ def summarise(
     return JudgeSummary(
         **vars(evidence.scope),
         name=name,
-        model=evidence.first.config.model,
+        model=evidence.model,
         reads_logprobs=any(order.margin is not None for _, order in judgments),
         n_judgments=len(judgments),
         n_no_verdict=sum(order.label is None for _, order in judgments),
@@ -106,8 +106,8 @@ def _longer_texts_scores(evidence: Evidence) -> Iterator[tuple[Pair, float]]:
 def _own_family_excess(
     evidence: Evidence, peers: Sequence[Evidence], families: Mapping[str, set[str]]
 ) -> Figure | None:
-    own = family(evidence.first.config.model)
-    outsiders = [peer for peer in peers if family(peer.first.config.model) != own]
+    own = family(evidence.model)
+    outsiders = [peer for peer in peers if family(peer.model) != own]
 
     def excesses() -> Iterator[tuple[Pair, float]]:
         for pair, score in evidence.scores.items():

@@ -42,6 +42,11 @@ class Evidence:
     def first(self) -> Judgment:
         return next(iter(self.verdicts.values()))[0]
 
+    @property
+    def model(self) -> str | None:
+        """The one that gives the verdict."""
+        return self.first.config.knobs.get("verdict_model", self.first.config.model)
+
     def peers(self, everyone: Iterable["Evidence"]) -> list["Evidence"]:
         """The other judges of the same question. A branch is one pair's what-if, and no judge to compare with."""
         question = (self.scope.dimension, self.scope.prefix_label)

@@ -25,6 +25,7 @@ class Matchup(Scope):
     sequential_winner: str | None
     """By the test that stays valid however often one looks, and whenever one stops."""
     sequential_ci: Interval | None
+    """At 90%, which is that test's 5% on each side."""
     n_shared: int
     shared_win_rate: float | None
     """On the pairs that every judge of this matchup judged, for comparing judges."""
@@ -67,8 +68,8 @@ def _matchup(pairs: list[Pair], evidence: Evidence, peers: list[Evidence], famil
         order_consistency=mean_of([one.own_choice == -other.own_choice for one, other in orders]),
         winner=None if share is None else ours if share.low > 0.5 else theirs if share.high < 0.5 else None,
         sequential_winner={"better": ours, "worse": theirs, None: None}[sequential.decide(essay_scores)],
-        sequential_ci=sequential.confidence_sequence(essay_scores) if essay_scores else None,
+        sequential_ci=sequential.confidence_sequence(essay_scores, 0.90) if essay_scores else None,
         n_shared=len(shared),
         shared_win_rate=shared_share.value if shared_share else None,
-        same_family=any(family(evidence.first.config.model) in families.get(side, ()) for side in (ours, theirs)),
+        same_family=any(family(evidence.model) in families.get(side, ()) for side in (ours, theirs)),
     )

@@ -4,7 +4,7 @@ Branches are left out of all three, since each would move its parent's figures.
 """
 
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -85,18 +85,15 @@ def ratings(evidence: Evidence, entered: Mapping[str, Contestant], baseline: str
 def comparisons(evidence: Evidence, entered: Mapping[str, Contestant], baseline: str) -> Iterator[Comparison]:
     scores = _among(evidence, entered)
     theirs = _scores_of(scores, baseline, None)
-    found: dict[str, tuple[str, Sequence[float]]] = {}
+    found = []
     for name in sorted(entered.keys() - {baseline}):
-        direct = [2 * score - 1 for score in _scores_of(scores, name, baseline).values()]
-        by_way_of_original = [
-            score - theirs[essay] for essay, score in _scores_of(scores, name, None).items() if essay in theirs
-        ]
-        # By the number of essays alone. Choosing by the result would be a second look.
-        if len(by_way_of_original) > len(direct):
-            found[name] = ("original", by_way_of_original)
-        elif direct:
-            found[name] = ("head_to_head", direct)
-    for name, (basis, differences) in found.items():
+        ours = _scores_of(scores, name, None)
+        bases = {
+            "original": [score - theirs[essay] for essay, score in ours.items() if essay in theirs],
+            "head_to_head": [2 * score - 1 for score in _scores_of(scores, name, baseline).values()],
+        }
+        found += [(name, basis, differences) for basis, differences in bases.items() if differences]
+    for name, basis, differences in found:
         result = paired_difference(differences, len(found))
         yield Comparison(
             **vars(evidence.scope),

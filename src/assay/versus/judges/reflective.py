@@ -3,6 +3,7 @@
 from assay.engine.prompts import Prompt, PromptFile, prompts_beside, tagged
 from assay.engine.run import Run
 from assay.engine.workflow import Forecast
+from assay.hashing import digest
 from assay.llm.model import Model
 from assay.versus.judges.blind import BlindJudge
 from assay.versus.judges.judge import BlindPair, Verdict
@@ -47,11 +48,19 @@ class ReflectiveJudge(BlindJudge):
     def forecast(self, pair: BlindPair) -> list[Forecast]:
         verdict, _ = super().forecast(pair)
         note = _note_words(pair)
-        return [
-            Forecast(self.reader_model or self.model, verdict.words_in, note),
-            Forecast(self.reflector_model or self.model, verdict.words_in + note, note),
-            Forecast(verdict.model, verdict.words_in + 2 * note, verdict.words_out),
-        ] * 2
+        stages = [
+            (self.reader_model, self.read_prompt_path, note),
+            (self.reflector_model, self.reflect_prompt_path, note),
+            (self.verdict_model, self.verdict_prompt_path, verdict.words_out),
+        ]
+        requests = []
+        for order in (1, 2):
+            key = digest(order)
+            for earlier, (own_model, instructions, words) in enumerate(stages):
+                model = own_model or self.model
+                key = digest(key, str(model), instructions and instructions.text, words)
+                requests.append(Forecast(model, verdict.words_in + earlier * note, words, shared_as=key))
+        return requests
 
 
 def _note_words(pair: BlindPair) -> int:

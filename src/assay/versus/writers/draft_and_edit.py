@@ -39,7 +39,7 @@ class DraftAndEdit(Knobs, Workflow[Opening, str]):
 
         for number in range(2, self.rounds + 1):
             this_round = run.scope(f"round-{number}")
-            if self.with_brief_audit and desk.brief and number - 1 == self.brief_audit_after_round:
+            if number == self.audit_round and desk.brief:
                 desk.audit = await self._note(this_round, "audit", "audit", stages.AUDIT, desk)
             desk.critiques = await self._criticise(this_round, desk)
             if not desk.critiques:

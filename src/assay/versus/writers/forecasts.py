@@ -39,7 +39,7 @@ def forecast(knobs: Knobs, opening: Opening) -> list[Forecast]:
     if knobs.n_drafters > 1:
         stage("selector", stages.SELECT, draft * knobs.n_drafters, note)
     for number in range(2, knobs.rounds + 1):
-        audited = knobs.with_brief_audit and number - 1 == knobs.brief_audit_after_round
+        audited = number == knobs.audit_round
         if audited:
             stage("audit", stages.AUDIT, draft, note)
         asked = (knobs.with_fact_fetch, audited and knobs.audit_feeds_critic)

@@ -1,13 +1,14 @@
 """The knobs of `draft_and_edit`, and the combinations of them that would waste money."""
 
+from difflib import get_close_matches
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from assay.engine.prompts import PromptFile
 from assay.llm.model import Model
 from assay.validation import Strict
-from assay.versus.writers.stages import FRAMINGS
+from assay.versus.writers.stages import CRITIC_ROLES, FRAMINGS
 
 
 def _split(value: Any) -> Any:
@@ -24,7 +25,7 @@ class Knobs(Strict):
     with_scout_pass: bool = False
     with_planner: bool = False
     with_brief_audit: bool = False
-    brief_audit_after_round: PositiveInt = 1
+    brief_audit_after_round: NonNegativeInt | None = None
     audit_feeds_critic: bool = True
     with_fact_fetch: bool = False
     with_arbiter: bool = False
@@ -58,6 +59,12 @@ class Knobs(Strict):
         """Each critic's speciality, if it has one."""
         return self.critic_roles or (None,) * self.n_critics
 
+    @property
+    def audit_round(self) -> int | None:
+        """The round that opens with the audit. Its knob counts edits: after round 0 is after the draft."""
+        edits = min(1, self.rounds - 2) if self.brief_audit_after_round is None else self.brief_audit_after_round
+        return max(0, edits) + 2 if self.with_brief_audit else None
+
     def model_for(self, role: str) -> Model:
         return getattr(self, f"{role}_model") or self.model
 
@@ -66,7 +73,7 @@ class Knobs(Strict):
         return instructions
 
     @model_validator(mode="after")
-    def _every_knob_has_an_effect(self) -> Self:
+    def _fit_together(self) -> Self:
         switches = {
             "scout_pass": ("with_scout_pass=true", self.with_scout_pass),
             "planner": ("with_planner=true", self.with_planner),
@@ -81,8 +88,13 @@ class Knobs(Strict):
                     raise ValueError(f"{knob} has no effect without {switch}")
         if self.with_brief_audit and not self.with_planner:
             raise ValueError("with_brief_audit needs with_planner=true, to have a brief to audit against")
-        if self.with_brief_audit and self.brief_audit_after_round >= self.rounds:
-            raise ValueError(f"an audit after round {self.brief_audit_after_round} needs a later round to act on it")
+        if self.audit_round and self.audit_round > self.rounds:
+            raise ValueError(f"the audit needs a later round to act on it, so a budget of {self.audit_round} or more")
+        if not self.with_brief_audit and (self.brief_audit_after_round is not None or not self.audit_feeds_critic):
+            raise ValueError("the audit's knobs have no effect without with_brief_audit=true")
+        for role in set(self.critic_roles) - CRITIC_ROLES.keys():
+            if nearest := get_close_matches(role.lower(), CRITIC_ROLES, n=1, cutoff=0.85):
+                raise ValueError(f"Unknown critic role '{role}'. Did you mean '{nearest[0]}'?")
         if self.critic_roles and "n_critics" in self.model_fields_set and self.n_critics != len(self.critic_roles):
             raise ValueError(f"there is one critic for each of critic_roles, so n_critics cannot be {self.n_critics}")
         return self
