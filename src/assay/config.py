@@ -87,6 +87,29 @@ class VersusSettings(Strict):
     prefixes: dict[str, PrefixSettings] = Field(default_factory=dict)
 
 
+class Strategy(Strict):
+    """How research is done. Each of these is a knob of every research workflow."""
+
+    prioritizer_variant: Literal["two_phase", "experimental"] = "two_phase"
+    assess_call_variant: Literal["default", "big"] = "default"
+    available_calls: Literal["default", "simple", "multi-subquestion"] = "default"
+    available_moves: Literal["default", "judge-on-assess"] = "default"
+    view_variant: Literal["sectioned", "judgement", "freeform"] = "sectioned"
+    enable_red_team: bool = False
+    enable_global_prio: bool = False
+    subquestion_linker_enabled: bool = True
+    budget_pacing_enabled: bool = True
+    global_prio_budget_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.2
+
+
+class ResearchSettings(Strategy):
+    embeddings: bool = True
+    web_search: bool = True
+    searxng_url: Annotated[str, Field(pattern="^https?://")] | None = None
+    allowed_domains: tuple[str, ...] = ()
+    allow_private_addresses: bool = False
+
+
 class StudyModel(Sampling):
     model: str
 
@@ -110,6 +133,7 @@ class Settings(Strict):
     aliases: dict[str, str] = Field(default_factory=dict)
     databases: Databases = Field(default_factory=Databases)
     versus: VersusSettings = Field(default_factory=VersusSettings)
+    research: ResearchSettings = Field(default_factory=ResearchSettings)
     study: StudySettings = Field(default_factory=StudySettings)
     harnesses: dict[str, HarnessSettings] = Field(default_factory=dict)
 

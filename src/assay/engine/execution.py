@@ -52,7 +52,7 @@ class Execution:
     def __init__(self, session: "Session", steps: Steps) -> None:
         self.lab = session.lab
         self.steps = steps
-        self._session = session
+        self.session = session
 
     async def child(self, parent_id: str, step: str, workflow: Workflow[Any, Any], input: Any) -> Any:
         await self.steps.begin(step)
@@ -70,7 +70,7 @@ class Execution:
 
         def start(connection: Connection) -> None:
             configs.save(connection, planned.config)
-            runs.claim(connection, planned, self._session.owner_id, (parent_id, root.run_id))
+            runs.claim(connection, planned, self.session.owner_id, (parent_id, root.run_id))
 
         await self.steps.write(start)
         conclusion = await self.conclude(planned, prefix=f"{step}/")
@@ -123,7 +123,7 @@ class Execution:
         result: dict[str, Any] = {
             "status": status,
             "outcome": ending.outcome if ending else Outcome.ERROR if status is Status.FAILED else None,
-            "error": self._session.door.redact(explain(error)) if isinstance(error, Exception | Stopped) else None,
+            "error": self.session.door.redact(explain(error)) if isinstance(error, Exception | Stopped) else None,
             "flaws": len(flawed) or int(status is Status.FAILED),
             "full_cost": total(call.cost for call in answered),
         }
@@ -135,7 +135,7 @@ class Execution:
             changes["handled_failures"] = {step: failure for step, failure in handled.items() if step not in to_retry}
 
         def store(connection: Connection) -> None:
-            runs.change(connection, planned.run_id, self._session.owner_id, **changes)
+            runs.change(connection, planned.run_id, self.session.owner_id, **changes)
             if ending and planned.job.task:
                 planned.job.task.record(connection, planned, ending)
 
@@ -146,7 +146,7 @@ class Execution:
 
     def _status(self, error: BaseException | None) -> Status:
         if isinstance(error, asyncio.CancelledError):
-            return Status.STOPPED if self._session.fault else Status.INTERRUPTED
+            return Status.STOPPED if self.session.fault else Status.INTERRUPTED
         return Status.STOPPED if isinstance(error, Stopped) else Status.FAILED if error else Status.DONE
 
 

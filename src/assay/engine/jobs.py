@@ -36,6 +36,8 @@ class Job:
     snapshot: str | None = None
     """The state of whatever the workflow reads, pinned once for its batch."""
     branch: Branch | None = None
+    origin: Json = field(default_factory=dict)
+    """Notes on what started it, kept with the run. They are no part of its identity."""
 
 
 @dataclass(frozen=True)

@@ -122,3 +122,8 @@ class Run:
         if not isinstance(step, str) or not step.strip():
             raise UsageError(f"A step needs a name, and was given {step!r}.")
         return self._prefix + storable(step)
+
+
+def backstage(run: Run) -> "Execution":
+    """The lab, the job and the session behind a run. For assay's own workflows, which keep tables of their own."""
+    return run._execution

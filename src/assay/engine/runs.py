@@ -137,6 +137,7 @@ def job_of(connection: Connection, run_id: str, project: Project, workflow: Work
         staged=row.staged,
         snapshot=config.snapshot,
         branch=row.branch_call_id and Branch(row.branch_exchange_id, row.branch_call_id),
+        origin=row.origin,
     )
 
 
@@ -154,6 +155,7 @@ def _new_row(connection: Connection, planned: Planned, owner_id: str, parent: tu
         "replicate": job.replicate,
         "task": job.task and job.task.name,
         "subject": job.subject,
+        "origin": job.origin,
         "label": planned.label,
         "source_id": planned.source_id,
         "workspace": job.workspace,

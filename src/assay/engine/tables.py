@@ -40,6 +40,7 @@ runs = Table(
     Column("replicate", Integer, nullable=False),
     Column("task", Text),
     Column("subject", JsonText, nullable=False),
+    Column("origin", JsonText, nullable=False),
     Column("label", Prose, nullable=False),
     Column("source_id", Prose),
     Column("workspace", Text),

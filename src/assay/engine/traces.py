@@ -105,6 +105,7 @@ class Trace:
     observations: dict[str, Any]
     children: list[RunInfo]
     output: Any
+    origin: Json
     focus: str | None = None
     """The exchange that was asked for, if one was."""
 
@@ -176,6 +177,7 @@ def load(connection: Connection, place: Place) -> Trace:
         observations={entry.step: entry.value for entry in connection.execute(seen)},
         children=runs.find(connection, tables.runs.c.parent_id, [row.id]),
         output=row.output,
+        origin=row.origin,
         focus=place.exchange_id,
     )
 

@@ -68,7 +68,9 @@ def decode(body: Json, response: Json) -> Reply:
             outcome, detail = Outcome.MALFORMED, "the model could not keep to the schema"
         case None:
             raise ValueError("it has no stop reason")
-    return Reply(message, outcome, detail, _usage(response.get("usage")))
+    return Reply(
+        message, outcome, detail, _usage(response.get("usage")), paused=response["stop_reason"] == "pause_turn"
+    )
 
 
 def decode_block(block: Json) -> Part:

@@ -143,6 +143,8 @@ class Reply:
     """The likeliest first tokens."""
     by_hand: bool = False
     """A user wrote it, for a fork."""
+    paused: bool = False
+    """The provider broke off its own tool's work. Sending the reply back as it is lets it go on."""
 
     @property
     def text(self) -> str:

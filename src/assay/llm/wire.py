@@ -123,7 +123,8 @@ def read_reply(wire: WireFormat, body: Json, response: str) -> Reply:
     if BY_HAND in parsed:
         return Reply(Message("assistant", (Text(parsed[BY_HAND]),)), by_hand=True)
     reply = FORMATS[wire].decode(body, parsed)
-    if reply.outcome is Outcome.COMPLETE and not (reply.text.strip() or reply.tool_calls or reply.logprobs):
+    says_something = reply.text.strip() or reply.tool_calls or reply.logprobs or reply.paused
+    if reply.outcome is Outcome.COMPLETE and not says_something:
         return replace(reply, outcome=Outcome.MALFORMED, detail="the reply is empty")
     return reply
 

@@ -42,6 +42,8 @@ def show_trace(output: Output, trace: Trace, *, brief: bool, raw: bool) -> None:
     run = trace.run
     output.say(f"Run {run.id}: {run.label}", "bold")
     output.say(" ".join([trace.config.workflow, *(f"{knob}={value}" for knob, value in trace.config.knobs.items())]))
+    if trace.origin:
+        output.say(f"origin: {json.dumps(trace.origin, ensure_ascii=False)}", "dim")
     reuse = f" ({dollars(run.full_cost)} with nothing reused)" if any(one.reused for one in trace.exchanges) else ""
     output.say(f"{_state(run)}; {paid(trace.spend)}{reuse}")
     if run.error:
@@ -159,6 +161,7 @@ def _trace_document(trace: Trace, brief: bool) -> dict[str, Any]:
         "workflow": trace.config.workflow,
         "config_hash": trace.config.hash,
         "settings": trace.config.settings,
+        "origin": trace.origin,
         "output": trace.output,
         "cost_by_step": trace.cost_by_step,
         "exchanges": [_exchange_document(exchange, brief) for exchange in trace.exchanges],

@@ -108,6 +108,7 @@ def upgrade() -> None:
         sa.Column("replicate", sa.Integer(), nullable=False),
         sa.Column("task", sa.Text(), nullable=True),
         sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=False),
         sa.Column("label", sa.Text(), nullable=False),
         sa.Column("source_id", sa.Text(), nullable=True),
         sa.Column("workspace", sa.Text(), nullable=True),
