@@ -1,5 +1,7 @@
 """The tree of commands."""
 
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -31,6 +33,16 @@ fork_app = typer.Typer(help="Edit a recorded exchange, send it again, and run on
 for name, fork_command in forks.COMMANDS.items():
     fork_app.command(name)(grouped(fork_command))
 app.add_typer(fork_app, name="fork")
+
+if find_spec("assay.cli.iterate"):
+    for name, iterate_command in import_module("assay.cli.iterate").COMMANDS.items():
+        app.command(name)(grouped(iterate_command))
+
+if find_spec("assay.cli.study"):
+    study_app = typer.Typer(help="From a research question to findings.", no_args_is_help=True)
+    for name, study_command in import_module("assay.cli.study").COMMANDS.items():
+        study_app.command(name)(grouped(study_command))
+    app.add_typer(study_app, name="study")
 
 
 def _print_version(wanted: bool) -> None:
