@@ -32,6 +32,9 @@ backoff_seconds = 0.01
 [providers.anthropic]
 backoff_seconds = 0.01
 
+[research]
+embeddings = false
+
 [models."lab/small"]
 max_tokens = 2000
 price = {{ input = 1.0, output = 5.0 }}
@@ -70,6 +73,9 @@ class ProjectFolder:
 
     def configure(self, toml):
         self.write("assay.toml", (self.root / "assay.toml").read_text() + "\n" + toml)
+
+    def research_settings(self, toml):
+        self.write("assay.toml", (self.root / "assay.toml").read_text().replace("[research]", f"[research]\n{toml}"))
 
     def add_essays(self, count=1):
         for number in range(1, count + 1):

@@ -43,6 +43,7 @@ class Say:
     tokens: tuple | None = (100, 50)
     cached: int = 0
     logprobs: dict | None = None
+    blocks: tuple = ()  # Anthropic's own, such as those of a hosted search.
     usage_extra: dict = field(default_factory=dict)
     stream_fault: str | None = None  # "ends", "drops" or "error"
 
@@ -163,6 +164,8 @@ def _anthropic(say):
         deltas = [{"type": "thinking_delta", "thinking": half} for half in _halves(say.thinking)]
         block = {"type": "thinking", "thinking": say.thinking, "signature": "signed"}
         add(block, {"thinking": "", "signature": ""}, [*deltas, {"type": "signature_delta", "signature": "signed"}])
+    for block in say.blocks:
+        add(block, {}, [])
     if say.text:
         add(
             {"type": "text", "text": say.text},

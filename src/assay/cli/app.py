@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from assay.cli import experiments, forks, journal, project, versus
+from assay.cli import experiments, forks, journal, project, research, versus
 from assay.cli.options import grouped
 
 app = typer.Typer(
@@ -33,6 +33,17 @@ fork_app = typer.Typer(help="Edit a recorded exchange, send it again, and run on
 for name, fork_command in forks.COMMANDS.items():
     fork_app.command(name)(grouped(fork_command))
 app.add_typer(fork_app, name="fork")
+
+research_app = typer.Typer(
+    help="Answer a question within a budget, in a graph that later runs deepen.", no_args_is_help=True
+)
+for name, research_command in research.COMMANDS.items():
+    research_app.command(name)(grouped(research_command))
+workspace_app = typer.Typer(help="List, create and choose workspaces.", no_args_is_help=True)
+for name, workspace_command in research.WORKSPACE_COMMANDS.items():
+    workspace_app.command(name)(grouped(workspace_command))
+research_app.add_typer(workspace_app, name="workspace")
+app.add_typer(research_app, name="research")
 
 if find_spec("assay.cli.iterate"):
     for name, iterate_command in import_module("assay.cli.iterate").COMMANDS.items():

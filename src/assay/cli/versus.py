@@ -69,15 +69,18 @@ def complete(
 ) -> int:
     """Have models continue each opening, in one call or through a workflow."""
     from assay.cli.batches import Stage, spend
-    from assay.versus import completion_jobs, workflows
+    from assay.cli.views.versus import show_grounds
+    from assay.versus import completing, workflows
+    from assay.versus.workspaces import Grounds
 
     if orch is None:
         refuse({"--budget": budget, "--workspace": workspace, "--persist": persist}, "needs --orch WORKFLOW")
     lab = common.open_lab()
     writers = workflows.writers(lab, models, orch, knobs_from(knobs, budget=budget))
-    jobs = completion_jobs(
-        lab, writers, replicates=replicates, workspace=workspace or "versus", persist=persist, **choosing.arguments
-    )
+    grounds = Grounds(lab, workspace, persist=persist)
+    cuts = completing.chosen_cuts(lab, **choosing.arguments)
+    jobs = grounds.place(completing.jobs_on(cuts, writers, replicates=replicates))
+    show_grounds(common.output, grounds)
     outcome = spend(lab, common, spending, [Stage("completion", lambda: jobs)])
     if any(result.done for result in outcome.results):
         common.output.say("Next: assay versus judge --model MODEL", "dim")
@@ -113,20 +116,27 @@ def judge(
     """Judge every pair blind, in both orders."""
     from assay.cli.batches import Stage, spend
     from assay.cli.views.experiments import show_standings
+    from assay.cli.views.versus import show_grounds
+    from assay.research.knobs import Knobs as Researching
     from assay.versus import completing, judging, workflows
     from assay.versus.settling import Settling
     from assay.versus.standings import Standings
     from assay.versus.variant_names import Names
+    from assay.versus.workspaces import Grounds
 
-    refuse({"--workspace": workspace, "--persist": persist}, "does not apply to a judge that reads no workspace")
     refuse({"--alpha": alpha is not None and not until_settled}, "needs --until-settled")
     lab, output, stale = common.open_lab(), common.output, choosing.include_stale
     judges = workflows.judges(lab, models, variant or "blind", knobs_from(knobs, budget=budget, logprobs=logprobs))
+    if not isinstance(judges[0], Researching):
+        refuse({"--workspace": workspace, "--persist": persist}, "does not apply to a judge that reads no workspace")
+    grounds = Grounds(lab, workspace, persist=persist)
     rubrics = judging.rubrics_for(lab, judges, dimensions or ())
     cuts = completing.chosen_cuts(lab, **choosing.arguments)
     pairs = judging.chosen_pairs(lab, cuts, listed(contestants), vs_human=vs_human, include_stale=stale)
     if not pairs:
         output.say("[note] There is no pair to judge. Only complete continuations of current essays are paired.")
+    jobs = grounds.place(judging.jobs_for(pairs, judges, rubrics))
+    show_grounds(output, grounds)
 
     comparisons = {}
     if until_settled:
@@ -135,7 +145,7 @@ def judge(
         comparisons["comparisons"] = settling.standings()
         show_standings(output, comparisons["comparisons"], Names(lab, Standings(lab)).of)
     else:
-        outcome = spend(lab, common, spending, [Stage("pair", lambda: judging.jobs_for(pairs, judges, rubrics))])
+        outcome = spend(lab, common, spending, [Stage("pair", lambda: jobs)])
     if any(result.done for result in outcome.results):
         output.say("Next: assay versus report", "dim")
     output.document(outcome.document() | comparisons)

@@ -7,15 +7,23 @@ from typer import Argument, Option
 
 from assay.errors import UsageError
 
-Paths = Annotated[list[str], Argument(metavar="PATH...", help="Markdown, text or HTML files, folders, URLs or feeds.")]
+Paths = Annotated[
+    list[str], Argument(metavar="PATH...", help="Markdown, text, HTML or PDF files, folders, URLs or feeds.")
+]
 Source = Annotated[str, Option(metavar="NAME", help="The first part of each essay's id.")]
 Models = Annotated[
     list[str],
     Option("--model", "-m", metavar="MODEL", help="opus, sonnet, haiku, local or <provider>/<model>. Repeatable."),
 ]
-Orch = Annotated[str | None, Option(metavar="WORKFLOW", help="draft_and_edit, or your own as my_flow.py:Class.")]
+Orch = Annotated[
+    str | None,
+    Option(
+        metavar="WORKFLOW",
+        help="draft_and_edit, two_phase, experimental, claim_investigation, or your own as my_flow.py:Class.",
+    ),
+]
 Budget = Annotated[
-    int | None, Option(min=1, metavar="N", help="The workflow's budget. For draft_and_edit: rounds, by default 4.")
+    int | None, Option(min=1, metavar="N", help="The workflow's rounds or research calls. By default 4.")
 ]
 Knobs = Annotated[
     list[str] | None, Option("--workflow-arg", metavar="KEY=VALUE", help="Set a knob of the workflow. Repeatable.")
@@ -34,16 +42,16 @@ Logprobs = Annotated[
     bool | None,
     Option("--logprobs/--no-logprobs", help="Read the preference from log-probabilities. The default for local."),
 ]
-Workspace = Annotated[
-    str | None, Option(metavar="NAME", help="The workspace of a workflow's runs: versus, or default.")
-]
-Persist = Annotated[bool, Option("--persist", help="Do not stage a workflow's runs.")]
+Workspace = Annotated[str | None, Option(metavar="NAME", help="The workspace that research reads. By default, versus.")]
+Persist = Annotated[bool, Option("--persist", help="Keep the research in the workspace, and do not stage it.")]
 Contestants = Annotated[
     str | None, Option(metavar="A,B,…", help="Only pairs with both sides among these source ids or variant names.")
 ]
 JudgeVariant = Annotated[
     str | None,
-    Option("--variant", metavar="JUDGE", help="blind (the default), reflective, or your own as my_judge.py:Class."),
+    Option(
+        "--variant", metavar="JUDGE", help="blind (the default), reflective, orch, or your own as my_judge.py:Class."
+    ),
 ]
 ReportFile = Annotated[
     Path | None, Option("--output", "-o", metavar="FILE", help="Write the report here: .md, or .html with charts.")

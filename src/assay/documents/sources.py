@@ -9,27 +9,27 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-import httpx2
-
 from assay.documents.document import Document
+from assay.documents.fetching import fetch
 from assay.documents.html import read_fragment, read_page
 from assay.documents.markdown import read_markdown
+from assay.documents.pdf import read_pdf
 from assay.documents.plain import read_plain
 from assay.documents.trimming import trim
 from assay.errors import UsageError
-from assay.files import MAX_FILE_BYTES, decode, read_bytes
+from assay.files import decode, read_bytes
 
 _KINDS = {
     **dict.fromkeys((".md", ".markdown", "text/markdown"), "markdown"),
     **dict.fromkeys((".txt", ".text", "text/plain"), "text"),
     **dict.fromkeys((".html", ".htm", ".xhtml", "text/html", "application/xhtml+xml"), "html"),
+    **dict.fromkeys((".pdf", "application/pdf"), "pdf"),
 }
 _FEED = re.compile(rb"<(rss|feed|rdf:RDF)[\s>]")
 _DECLARED_ENCODING = re.compile(rb"""(?:charset|encoding)=["']?([\w-]+)""", re.IGNORECASE)
 _TEASER = re.compile(
     r"(read more|continue reading|keep reading|\[(…|&#8230;|&hellip;|\.\.\.)\])(\W|&\S+;|</\w+>)*$", re.IGNORECASE
 )
-_FETCH_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -69,12 +69,17 @@ def open_source(location: str | Path) -> Source:
     return Source([Item(name, content.origin, partial(_read, content))])
 
 
+def read_url(url: str, *, public_only: bool) -> Document:
+    """The one page at `url`. Nothing that it links to is fetched."""
+    return _read(_fetch(url, public_only=public_only))
+
+
 def _folder(folder: Path) -> Source:
     visible = (p for p in sorted(folder.rglob("*")) if not any(part[0] in ".~" for part in p.relative_to(folder).parts))
     files = [path for path in visible if path.is_file()]
     items = [Item(p.stem, str(p.resolve()), partial(_read_file, p)) for p in files if p.suffix.lower() in _KINDS]
     if not items:
-        raise UsageError(f"{folder} holds no Markdown, text or HTML files.")
+        raise UsageError(f"{folder} holds no Markdown, text, HTML or PDF files.")
     return Source(items, passed_over=[str(path) for path in files if path.suffix.lower() not in _KINDS])
 
 
@@ -88,7 +93,9 @@ def _read_file(path: Path) -> Document:
 
 def _read(content: _Content) -> Document:
     if content.kind is None:
-        raise UsageError(f"{content.origin} is not Markdown, text, HTML or a feed.")
+        raise UsageError(f"{content.origin} is not Markdown, text, HTML, PDF or a feed.")
+    if content.kind == "pdf":
+        return trim(read_pdf(content.data, content.origin))
     declared = _DECLARED_ENCODING.search(content.data[:2048]) if content.kind == "html" else None
     text = decode(content.data, content.origin, content.encoding or (declared[1].decode() if declared else None))
     readers = {"markdown": read_markdown, "text": read_plain}
@@ -117,26 +124,12 @@ def _name_in(url: str) -> str:
     return " ".join(filter(None, [name, post and post[1]])) or address.hostname or url
 
 
-def _fetch(url: str) -> _Content:
-    address = urlsplit(url)
-    shown = address._replace(netloc=address.netloc.rpartition("@")[2], fragment="").geturl()
-    data = bytearray()
-    try:
-        with httpx2.stream(
-            "GET", url, follow_redirects=True, timeout=_FETCH_SECONDS, headers={"User-Agent": "assay"}
-        ) as response:
-            if response.is_error:
-                raise UsageError(f"Cannot fetch {shown}: HTTP {response.status_code}.")
-            for chunk in response.iter_bytes():
-                data += chunk
-                if len(data) > MAX_FILE_BYTES:
-                    raise UsageError(f"{shown} is larger than the limit of {MAX_FILE_BYTES // 10**6} MB.")
-    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        raise UsageError(f"Cannot fetch {shown}: {error or type(error).__name__}.") from error
-    by_type = _KINDS.get(response.headers.get("content-type", "text/html").partition(";")[0].strip().lower())
-    by_suffix = _KINDS.get(PurePosixPath(address.path).suffix.lower())
-    kind = by_type if by_type in {"html", "markdown"} else by_suffix or by_type
-    return _Content(shown, bytes(data), kind, response.charset_encoding)
+def _fetch(url: str, *, public_only: bool = False) -> _Content:
+    fetched = fetch(url, public_only=public_only)
+    by_type = _KINDS.get(fetched.media_type)
+    by_suffix = _KINDS.get(PurePosixPath(urlsplit(url).path).suffix.lower())
+    kind = by_type if by_type in {"html", "markdown", "pdf"} else by_suffix or by_type
+    return _Content(fetched.url, fetched.data, kind, fetched.encoding)
 
 
 def _entries(feed: _Content) -> Iterator[Item]:

@@ -10,16 +10,15 @@ from assay.engine.failures import Malformed
 from assay.engine.jobs import Ending, Job, Planned
 from assay.engine.lab import Lab
 from assay.engine.prompts import tagged
-from assay.errors import UsageError, unknown_name
+from assay.errors import UsageError
 from assay.hashing import digest
 from assay.llm.messages import Json, Request
 from assay.versus import essays, tables
 from assay.versus.openings import DEFAULT_LABEL, Cut, cut, prefix_named
 from assay.versus.workflows import Writer
+from assay.versus.workspaces import Grounds
 from assay.versus.writers.continuation import TAG, checked
 from assay.versus.writers.single_shot import SingleShot
-
-_WORKSPACES = ("default", "versus")
 
 
 def completion_jobs(
@@ -34,17 +33,13 @@ def completion_jobs(
     persist: bool = False,
 ) -> list[Job]:
     cuts = chosen_cuts(lab, essay_ids, prefix_labels, include_stale=include_stale)
-    return jobs_on(cuts, writers, replicates=replicates, workspace=workspace, persist=persist)
+    return Grounds(lab, workspace, persist=persist).place(jobs_on(cuts, writers, replicates=replicates))
 
 
-def jobs_on(
-    cuts: Sequence[Cut], writers: Sequence[Writer], *, replicates: int, workspace: str = "versus", persist: bool = False
-) -> list[Job]:
+def jobs_on(cuts: Sequence[Cut], writers: Sequence[Writer], *, replicates: int) -> list[Job]:
     """A job for each writer on each opening, essay by essay, so that a partial batch can still be compared."""
     if replicates < 1:
         raise UsageError(f"There must be at least 1 replicate, not {replicates}.")
-    if workspace not in _WORKSPACES:
-        raise unknown_name("workspace", workspace, _WORKSPACES)
     return [
         Job(
             writer,
@@ -53,8 +48,6 @@ def jobs_on(
             label=label_of(essay) + f" #{replicate}" * (replicate > 1),
             task=COMPLETION,
             subject=subject_of(essay),
-            workspace=workspace,
-            staged=not persist,
         )
         for replicate in range(1, replicates + 1)
         for essay in cuts

@@ -13,6 +13,7 @@ from assay.versus.records import Side
 from assay.versus.reporting import Report, report
 from assay.versus.standings import Entrant, Pair, Standings, pair_off
 from assay.versus.workflows import Writer
+from assay.versus.workspaces import Grounds
 
 
 class Contest:
@@ -36,10 +37,12 @@ class Contest:
         self._cuts = cuts_of(lab, essays, prefix_labels)
         self._replicates = replicates
         self._vs_human = vs_human
-        self._jobs = jobs_on(self._cuts, writers, replicates=replicates)
+        self._jobs = Grounds(lab).place(jobs_on(self._cuts, writers, replicates=replicates))
         # Named once, before they run: a workflow that keeps a cache in a global changes its own hash.
         first_jobs = self._jobs[: len(writers)]
-        self._sources = sorted({str(identify_job(job, lab.identify(job.workflow)).source_id) for job in first_jobs})
+        self._sources = sorted(
+            {str(identify_job(job, lab.identify(job.workflow, job.snapshot)).source_id) for job in first_jobs}
+        )
 
     def completion_jobs(self) -> list[Job]:
         return self._jobs

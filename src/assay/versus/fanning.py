@@ -16,6 +16,7 @@ from assay.engine.workflow import Workflow
 from assay.errors import UsageError, unknown_name
 from assay.files import read_text
 from assay.money import total
+from assay.research.knobs import Knobs
 from assay.versus import variant_names, workflows
 from assay.versus.commands import command_for
 from assay.versus.completing import chosen_cuts, jobs_on
@@ -23,6 +24,7 @@ from assay.versus.essays import HUMAN
 from assay.versus.judges.judge import Judge
 from assay.versus.judging import chosen_pairs, jobs_for, rubrics_for
 from assay.versus.standings import Standings
+from assay.versus.workspaces import Grounds
 from assay.yaml_files import parse_yaml
 
 STARTER = "starter"
@@ -83,24 +85,26 @@ class FanOut:
         flows = [variant.workflow for variant in chosen.variants]
         flags = [("--prefix-label", label) for label in prefix_labels] + [("--include-stale",)] * include_stale
         if chosen.judges:
-            if replicates > 1 or workspace:
-                raise UsageError(f"{'--workspace' if workspace else '--replicates'} does not apply to this judge.")
+            if replicates > 1 or (workspace and not isinstance(flows[0], Knobs)):
+                raise UsageError(f"{'--replicates' if replicates > 1 else '--workspace'} does not apply to this judge.")
             named = list(contestants) or chosen.default_contestants
             rubrics = rubrics_for(lab, chosen.judges, dimensions)
             pairs = chosen_pairs(lab, cuts, named, vs_human=not named, include_stale=include_stale)
-            rows = [jobs_for([pair], chosen.judges, [rubric]) for pair in pairs for rubric in rubrics]
+            jobs = jobs_for(pairs, chosen.judges, rubrics)
             flags += [("--contestants", ",".join(named)) if named else ("--vs-human",)]
             flags += [("--dimension", dimension) for dimension in dimensions]
         else:
             if contestants or dimensions:
                 raise UsageError(f"{'--contestants' if contestants else '--dimension'} applies only to a judge.")
-            jobs = jobs_on(cuts, flows, replicates=replicates, workspace=workspace or "versus")
-            rows = [jobs[start : start + len(flows)] for start in range(0, len(jobs), len(flows))]
+            jobs = jobs_on(cuts, flows, replicates=replicates)
             flags += [("--replicates", str(replicates))] * (replicates > 1)
+        flags += [("--workspace", workspace)] if workspace else []
+        jobs = Grounds(lab, workspace).place(jobs)
+        rows = [jobs[start : start + len(flows)] for start in range(0, len(jobs), len(flows))]
         if not rows:
             raise UsageError("There is nothing to fan out over. A judge needs complete continuations to compare.")
 
-        sources = [str(identify_job(job, v.config).source_id) for job, v in zip(rows[0], chosen.variants, strict=True)]
+        sources = [str(identify_job(job, lab.identify(job.workflow, job.snapshot)).source_id) for job in rows[0]]
         self.warnings = list(_doubts(lab, chosen, sources, rows[0][0].input))
         rows = rows if limit is None else self._limited(rows, limit)
         if essay_ids or limit is not None:

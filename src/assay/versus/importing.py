@@ -81,7 +81,9 @@ def _gather(
         except UsageError as error:
             result.errors.append(str(error))
             continue
-        result.warnings += [f"Passed over {name}: it is not Markdown, text or HTML." for name in opened.passed_over]
+        result.warnings += [
+            f"Passed over {name}: it is not Markdown, text, HTML or PDF." for name in opened.passed_over
+        ]
         for item in opened.items:
             essay_id = _id(source, item)
             if opened.feed:

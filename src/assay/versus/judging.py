@@ -21,6 +21,7 @@ from assay.versus.judges.judge import BlindPair, BothOrders, Judge, Verdict
 from assay.versus.openings import Cut
 from assay.versus.standings import Pair, Standings
 from assay.versus.variant_names import Names
+from assay.versus.workspaces import Grounds
 
 
 def judgment_jobs(
@@ -33,13 +34,14 @@ def judgment_jobs(
     essay_ids: Iterable[str] = (),
     prefix_labels: Iterable[str] = (),
     include_stale: bool = False,
+    workspace: str = "versus",
+    persist: bool = False,
 ) -> list[Job]:
     """A job for each judge on each pair. With `contestants`, both sides of a pair must be among them."""
     rubrics = rubrics_for(lab, judges, dimensions)
     cuts = chosen_cuts(lab, essay_ids, prefix_labels, include_stale=include_stale)
-    return jobs_for(
-        chosen_pairs(lab, cuts, contestants, vs_human=vs_human, include_stale=include_stale), judges, rubrics
-    )
+    pairs = chosen_pairs(lab, cuts, contestants, vs_human=vs_human, include_stale=include_stale)
+    return Grounds(lab, workspace, persist=persist).place(jobs_for(pairs, judges, rubrics))
 
 
 def chosen_pairs(

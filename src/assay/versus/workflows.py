@@ -7,6 +7,7 @@ from assay.engine.lab import Lab
 from assay.engine.registry import load_workflow
 from assay.engine.workflow import Workflow, declared_types
 from assay.errors import UsageError
+from assay.research.knobs import Knobs, inherited
 from assay.versus.judges.blind import BlindJudge
 from assay.versus.judges.judge import Judge
 from assay.versus.openings import Opening
@@ -25,7 +26,7 @@ def writers(
     takes, gives = declared_types(workflow)
     if takes not in {Opening, Any} or gives not in {str, Any}:
         raise UsageError(f"{orch} does not continue essays: it is not a Workflow[Opening, str].")
-    return [_configured(workflow, model, knobs or {}) for model in _at_least_one(models)]
+    return [_configured(lab, workflow, model, knobs or {}) for model in _at_least_one(models)]
 
 
 def judges(
@@ -37,15 +38,15 @@ def judges(
         raise UsageError(f"{variant} is not a judge: it is not a subclass of assay.versus.Judge.")
     built = []
     for model in _at_least_one(models):
-        judge = _configured(workflow, model, knobs or {})
+        judge = _configured(lab, workflow, model, knobs or {})
         if isinstance(judge, BlindJudge) and lab.catalog.resolve(judge.deciding_model).embedded:
-            judge = _configured(workflow, model, {"logprobs": True, **(knobs or {})})
+            judge = _configured(lab, workflow, model, {"logprobs": True, **(knobs or {})})
         built.append(judge)
     return built
 
 
 def full_name(workflow: str) -> str:
-    return "reflective_judge" if workflow == "reflective" else workflow
+    return f"{workflow}_judge" if workflow in {"reflective", "orch"} else workflow
 
 
 def _at_least_one(models: Sequence[str]) -> Sequence[str]:
@@ -54,9 +55,11 @@ def _at_least_one(models: Sequence[str]) -> Sequence[str]:
     return models
 
 
-def _configured(workflow: type[Workflow[Any, Any]], model: str, knobs: Mapping[str, Any]) -> Any:
+def _configured(lab: Lab, workflow: type[Workflow[Any, Any]], model: str, knobs: Mapping[str, Any]) -> Any:
     if "model" in knobs:
         raise UsageError("Give the model with --model, not as a knob.")
     if "model" not in workflow.model_fields:
         raise UsageError(f"{workflow.__name__} needs a field `model: Model`, which --model fills.")
-    return workflow.configured({"model": model, **knobs})
+    standing = inherited(lab.project) if issubclass(workflow, Knobs) else {}
+    standing.pop("prioritizer_variant", None)  # Here the workflow's name chooses it.
+    return workflow.configured({"model": model, **standing, **knobs})

@@ -9,6 +9,7 @@ from assay.text import counted
 from assay.versus.essays import Essay
 from assay.versus.importing import Import
 from assay.versus.staleness import Status
+from assay.versus.workspaces import Grounds
 
 _CHANGES = ("added", "updated", "unchanged", "dropped")
 
@@ -79,3 +80,10 @@ def show_status(output: Output, status: Status) -> None:
     output.say("To replace them, run these in the project's folder:")
     for command in status.commands:
         output.say(f"  {command}")
+
+
+def show_grounds(output: Output, grounds: Grounds) -> None:
+    if grounds.sealed and (hidden := grounds.sealed.pages_hidden):
+        output.say(
+            f"[note] Hiding {counted(hidden, 'page')} of the workspace that could give away an original or a source."
+        )

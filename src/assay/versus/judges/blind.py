@@ -36,8 +36,12 @@ class BlindJudge(Judge):
     def deciding_model(self) -> Model:
         return self.model
 
+    @property
+    def instructions(self) -> str:
+        return _PICKER if self.logprobs else _JUDGE
+
     async def judge(self, run: Run, pair: BlindPair) -> Verdict:
-        return await self.decide(run, pair, _PICKER if self.logprobs else _JUDGE)
+        return await self.decide(run, pair, self.instructions)
 
     async def decide(
         self, run: Run, pair: BlindPair, instructions: str | PromptFile, *notes: str, **values: str

@@ -64,6 +64,12 @@ def upgrade() -> None:
     )
     op.create_index("ix_configs_settings_hash", "configs", ["settings_hash"])
     op.create_table(
+        "embeddings",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("vector", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_table(
         "essays",
         sa.Column("version", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("id", sa.Text(), nullable=False),
@@ -89,6 +95,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
+        "snapshots",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("change_serials", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
         "variant_names",
         sa.Column("serial", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("source_id", sa.Text(), nullable=False),
@@ -96,6 +108,7 @@ def upgrade() -> None:
         sa.Column("is_baseline", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("serial"),
     )
+    op.create_table("workspaces", sa.Column("name", sa.Text(), nullable=False), sa.PrimaryKeyConstraint("name"))
     op.create_table(
         "runs",
         sa.Column("id", sa.Text(), nullable=False),
@@ -128,7 +141,10 @@ def upgrade() -> None:
         sa.Column("forecast_cost", sa.BigInteger(), nullable=True),
         sa.Column("created_at", sa.Float(), nullable=False),
         sa.Column("ended_at", sa.Float(), nullable=True),
-        sa.ForeignKeyConstraint(["config_hash"], ["configs.hash"]),
+        sa.ForeignKeyConstraint(
+            ["config_hash"],
+            ["configs.hash"],
+        ),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("ix_runs_config_hash", "runs", ["config_hash"])
@@ -136,6 +152,34 @@ def upgrade() -> None:
     op.create_index("ix_runs_key", "runs", ["key"])
     op.create_index("ix_runs_parent_id", "runs", ["parent_id"])
     op.create_index("ix_runs_root_id", "runs", ["root_id"])
+    op.create_table(
+        "changes",
+        sa.Column("serial", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("workspace", sa.Text(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=True),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("made_at", sa.Float(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["run_id"],
+            ["runs.id"],
+        ),
+        sa.PrimaryKeyConstraint("serial"),
+        sa.UniqueConstraint("key"),
+    )
+    op.create_index("ix_changes_run_id", "changes", ["run_id"])
+    op.create_table(
+        "decisions",
+        sa.Column("run_id", sa.Text(), nullable=False),
+        sa.Column("decision", sa.Text(), nullable=False),
+        sa.Column("made_at", sa.Float(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["run_id"],
+            ["runs.id"],
+        ),
+        sa.PrimaryKeyConstraint("run_id"),
+    )
     op.create_table(
         "exchanges",
         sa.Column("id", sa.Text(), nullable=False),
@@ -149,8 +193,14 @@ def upgrade() -> None:
         sa.Column("call_id", sa.Text(), nullable=False),
         sa.Column("outcome", sa.Text(), nullable=False),
         sa.Column("detail", sa.Text(), nullable=True),
-        sa.ForeignKeyConstraint(["call_id"], ["calls.id"]),
-        sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
+        sa.ForeignKeyConstraint(
+            ["call_id"],
+            ["calls.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["run_id"],
+            ["runs.id"],
+        ),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("ix_exchanges_root_id", "exchanges", ["root_id"])
@@ -175,7 +225,10 @@ def upgrade() -> None:
         sa.Column("preference_label", sa.Text(), nullable=True),
         sa.Column("margin", sa.Float(), nullable=True),
         sa.Column("reasoning", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
+        sa.ForeignKeyConstraint(
+            ["run_id"],
+            ["runs.id"],
+        ),
         sa.PrimaryKeyConstraint("serial"),
     )
     op.create_index("ix_judgments_essay_id", "judgments", ["essay_id"])
@@ -188,7 +241,10 @@ def upgrade() -> None:
         sa.Column("ending", sa.Integer(), nullable=False),
         sa.Column("lane", sa.Text(), nullable=False),
         sa.Column("value", sa.Text(), nullable=True),
-        sa.ForeignKeyConstraint(["root_id"], ["runs.id"]),
+        sa.ForeignKeyConstraint(
+            ["root_id"],
+            ["runs.id"],
+        ),
         sa.PrimaryKeyConstraint("root_id", "step"),
     )
     op.create_table(
@@ -204,11 +260,27 @@ def upgrade() -> None:
         sa.Column("text", sa.Text(), nullable=False),
         sa.Column("outcome", sa.Text(), nullable=False),
         sa.Column("detail", sa.Text(), nullable=True),
-        sa.ForeignKeyConstraint(["run_id"], ["runs.id"]),
+        sa.ForeignKeyConstraint(
+            ["run_id"],
+            ["runs.id"],
+        ),
         sa.PrimaryKeyConstraint("serial"),
         sa.UniqueConstraint("run_id"),
     )
     op.create_index("ix_texts_essay_id", "texts", ["essay_id"])
+    op.create_table(
+        "baseline",
+        sa.Column("serial", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("workspace", sa.Text(), nullable=False),
+        sa.Column("change_id", sa.Text(), nullable=False),
+        sa.Column("change_key", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["change_key"],
+            ["changes.key"],
+        ),
+        sa.PrimaryKeyConstraint("serial"),
+        sa.UniqueConstraint("workspace", "change_id"),
+    )
     op.create_table(
         "forks",
         sa.Column("id", sa.Text(), nullable=False),
@@ -221,8 +293,14 @@ def upgrade() -> None:
         sa.Column("outcome", sa.Text(), nullable=False),
         sa.Column("detail", sa.Text(), nullable=True),
         sa.Column("created_at", sa.Float(), nullable=False),
-        sa.ForeignKeyConstraint(["call_id"], ["calls.id"]),
-        sa.ForeignKeyConstraint(["exchange_id"], ["exchanges.id"]),
+        sa.ForeignKeyConstraint(
+            ["call_id"],
+            ["calls.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["exchange_id"],
+            ["exchanges.id"],
+        ),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("ix_forks_exchange_id", "forks", ["exchange_id"])

@@ -1,0 +1,113 @@
+"""Moves, which are the tools of a call, and the bounded loop in which a model makes them."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar, get_type_hints
+
+from pydantic import BaseModel, ValidationError
+
+from assay.engine.failures import BadReply
+from assay.errors import unknown_name
+from assay.llm.messages import Json, Message, Reply, Request, Tool, ToolCall, ToolResult
+from assay.research.calls.desk import BadMove, Desk
+from assay.research.passages import size
+from assay.validation import describe
+
+D = TypeVar("D", bound=Desk, contravariant=True)
+
+_MOST_CALLS_PER_TURN = 24
+_TURNS_IN_A_SMOKE_TEST = 2
+
+
+@dataclass(frozen=True)
+class Move(Generic[D]):
+    tool: Tool
+    arguments: type[BaseModel]
+    make: Callable[[D, Any], Awaitable[str]]
+
+
+def move(description: str) -> Callable[[Callable[[D, Any], Awaitable[str]]], Move[D]]:
+    """The function's name is the tool's, and the type of its `given` is the tool's schema."""
+
+    def define(make: Callable[[D, Any], Awaitable[str]]) -> Move[D]:
+        arguments = get_type_hints(make)["given"]
+        return Move(Tool(make.__name__, description, _untitled(arguments.model_json_schema())), arguments, make)
+
+    return define
+
+
+async def converse(
+    desk: D,
+    opening: Request,
+    moves: Sequence[Move[D]],
+    turns: int,
+    *,
+    reminder: Callable[[], str | None] = lambda: None,
+    on_reply: Callable[[D, Reply], None] = lambda desk, reply: None,
+) -> str | None:
+    """The model's last words, or None if its last reply was unusable. What it made before that stands.
+
+    When the model stops, `reminder` may give it one message to go on with.
+    """
+    tiny = desk.reader.tiny
+    offered = {one.tool.name: one for one in (moves[:1] if tiny else moves)}
+    tools = [_required_only(one.tool) if tiny else one.tool for one in offered.values()]
+    request = replace(opening, tools=(*opening.tools, *tools), must_call=tiny)
+    taken = size(request.text) + size(repr(request.tools))
+    last_words, reminded, earlier = "", False, []
+    for turn in range(1, min(turns, _TURNS_IN_A_SMOKE_TEST if desk.inquiry.setting.knobs.smoke_test else turns) + 1):
+        try:
+            reply = await desk.run.send(f"turn-{turn}", desk.reader.model, request)
+        except BadReply:
+            return None
+        on_reply(desk, reply)
+        last_words = reply.text.strip() or last_words
+        asked = [(call.name, call.raw_arguments) for call in reply.tool_calls]
+        if asked and asked in earlier:  # It is going round in circles.
+            break
+        earlier.append(asked)
+        if reply.tool_calls:
+            answer = [Message.user(*[await _result(desk, offered, *one) for one in enumerate(reply.tool_calls)])]
+        elif reply.paused:
+            answer = []
+        elif not reminded and (message := reminder()):
+            answer, reminded = [Message.user(message)], True
+        else:
+            break
+        taken += size(repr([reply.message, *answer]))
+        if desk.finished or (taken > desk.reader.room and not reply.paused):
+            break
+        request = replace(request, messages=(*request.messages, reply.message, *answer))
+    return last_words
+
+
+async def _result(desk: D, offered: dict[str, Move[D]], position: int, call: ToolCall) -> ToolResult:
+    try:
+        if position >= _MOST_CALLS_PER_TURN:
+            raise BadMove(f"a turn may have at most {_MOST_CALLS_PER_TURN} tool calls.")
+        if call.name not in offered:
+            raise BadMove(str(unknown_name("tool", call.name, offered)))
+        if call.arguments is None:
+            raise BadMove("the arguments are not a JSON object.")
+        try:
+            given = offered[call.name].arguments.model_validate(call.arguments)
+        except ValidationError as error:
+            raise BadMove(describe(error)) from error
+        return ToolResult(call.id, await offered[call.name].make(desk, given))
+    except BadMove as problem:
+        return ToolResult(call.id, f"Error: {problem}", is_error=True)
+
+
+def _required_only(tool: Tool) -> Tool:
+    schema = tool.input_schema
+    properties = {name: schema["properties"][name] for name in schema.get("required", ())}
+    needed = {key: value for key, value in schema.items() if key != "$defs" or "$ref" in repr(properties)}
+    return replace(tool, input_schema=needed | {"properties": properties})
+
+
+def _untitled(schema: Any) -> Json:
+    """Pydantic's titles and empty defaults only repeat the names, at a price on every turn."""
+    if not isinstance(schema, dict):
+        return schema  # type: ignore[no-any-return]
+    noise = {"title", "default"} if "type" in schema or "$ref" in schema else set()
+    return {key: _untitled(value) for key, value in schema.items() if key not in noise}

@@ -1,0 +1,130 @@
+"""What a model is shown of the graph, packed into the room that it has."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+from assay.research.graph import Graph, impact_of
+from assay.research.pages import Page
+from assay.research.passages import best_span, size, spans
+
+_PASSAGE = 2_400
+_SHARE_FOR_HEADLINES = 0.6
+
+
+class Item(NamedTuple):
+    heading: str
+    page: Page
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class Packed:
+    text: str
+    shown: list[Page]
+    whole: bool
+    """Nothing had to be shortened or left out."""
+
+
+def surroundings(graph: Graph, scope: Page, *, deep: bool) -> Iterator[Item]:
+    """What is linked to `scope`, the most needed first. `deep` goes on to what that in turn rests on."""
+    for heading, page in (("Current judgement", graph.judgement(scope.id)), ("Current view", graph.view(scope.id))):
+        if page:
+            yield Item(heading, page)
+    for link in graph.subquestions(scope.id):
+        yield Item("Subquestions", graph.pages[link.to_id], f"impact {impact_of(link)}/10")
+        if answer := graph.judgement(link.to_id):
+            yield Item("Subquestions", answer, f"answers [{graph.pages[link.to_id].short_id}]")
+    for link in graph.considerations(scope.id):
+        yield Item("Considerations", graph.pages[link.from_id], f"{link.direction}, strength {link.strength}/5")
+    for link in graph.links_to(scope.id, "variant"):
+        yield Item("Other ways to put it", graph.pages[link.from_id])
+    parents = [link.from_id for link in graph.links_to(scope.id, "child_question")]
+    for parent_id in parents + [link.to_id for link in graph.links_from(scope.id, "consideration")]:
+        yield Item("What it bears on", graph.pages[parent_id])
+    resting = [scope, *graph.below(scope.id)] if deep else [scope]
+    for page in resting[1:]:
+        for link in graph.considerations(page.id):
+            yield Item("Further down", graph.pages[link.from_id], f"{link.direction} [{page.short_id}]")
+    for page in resting:
+        for link in graph.links_from(page.id, "depends_on", "cites"):
+            yield Item("What it rests on", graph.current(link.to_id), f"cited by [{page.short_id}]")
+
+
+def pack(graph: Graph, items: Iterable[Item], room: int, query: str) -> Packed:
+    """Headlines first, so that the model knows what exists; then whole pages, in order, while they fit."""
+    wanted: dict[str, Item] = {}
+    for item in items:
+        wanted.setdefault(item.page.id, item)
+    kept: list[tuple[Item, str]] = []
+    used = 0
+    for item in wanted.values():
+        line = headline(graph, item.page, item.remark)
+        used_then = (
+            used + size(line) + 2 + (0 if kept and kept[-1][0].heading == item.heading else len(item.heading) + 5)
+        )
+        if used_then > room * _SHARE_FOR_HEADLINES:
+            break
+        kept.append((item, line))
+        used = used_then
+    left_out = len(wanted) - len(kept)
+    ending = [f"({left_out} more pages did not fit.)"] if left_out else []
+    used += sum(map(size, ending))
+    whole = not left_out
+    for n, (item, line) in enumerate(kept):
+        rest = body(graph, item.page, query, min(_PASSAGE, max(room - used - 100, _PASSAGE // 4)))
+        if used + size(rest) + 1 <= room:
+            kept[n] = (item, f"{line}\n{rest}".rstrip())
+            used += size(rest) + 1
+        else:
+            whole = False
+    sections = [
+        "\n\n".join([f"## {heading}", *(text for _, text in entries)])
+        for heading, entries in groupby(kept, lambda entry: entry[0].heading)
+    ]
+    return Packed("\n\n".join(sections + ending), [item.page for item, _ in kept], whole)
+
+
+def headline(graph: Graph, page: Page, remark: str = "") -> str:
+    facts = [page.type, *scores(page), *filter(None, [remark])]
+    if not graph.is_current(page.id):
+        facts.append(f"replaced by [{graph.current(page.id).short_id}]")
+    return f"[{page.short_id}] ({'; '.join(facts)}) {page.headline}"
+
+
+def scores(page: Page) -> list[str]:
+    given = (("credence", page.credence, 9), ("robustness", page.robustness, 5))
+    return [f"{name} {score}/{top}" for name, score, top in given if score is not None]
+
+
+def body(graph: Graph, page: Page, query: str, room_for_passage: int) -> str:
+    """All of a page but its headline. Of a long source, the passage that best fits `query`."""
+    if page.type == "source":
+        parts = spans(page.content, room_for_passage)
+        if len(parts) <= 1:
+            return page.content
+        start, end = best_span(page.content, parts, query)
+        return f"(One passage of {len(parts)}.)\n{page.content[start:end].strip()}"
+    lines = [page.content] if page.content != page.headline else []
+    lines += [f"Credence: {page.credence_reason}"] * bool(page.credence_reason)
+    lines += [f"Robustness: {page.robustness_reason}"] * bool(page.robustness_reason)
+    for link in graph.links_from(page.id, "cites"):
+        quoted = f": “{link.quote}”" if link.quote else ""
+        warning = " (these words are NOT in that source)" if link.quote_found is False else ""
+        lines.append(f"Source [{graph.pages[link.to_id].short_id}]{quoted}{warning}")
+    return "\n".join(filter(None, lines))
+
+
+def outline(graph: Graph, root: Page, most: int) -> Sequence[Item]:
+    """The questions under `root`, nearest first, each with its parents and its judgement."""
+    questions = [page for page in graph.subtree(root.id)[1:] if page.type == "question"][:most]
+    inside = {root.id, *(page.id for page in questions)}
+    items = []
+    for page in questions:
+        parents = [link for link in graph.links_to(page.id, "child_question") if link.from_id in inside]
+        places = (f"under [{graph.pages[link.from_id].short_id}] with impact {impact_of(link)}/10" for link in parents)
+        items.append(Item("Map of subquestions", page, ", ".join(places)))
+        if answer := graph.judgement(page.id):
+            items.append(Item("Map of subquestions", answer, f"answers [{page.short_id}]"))
+    return items

@@ -1,0 +1,63 @@
+"""The knobs that every research workflow has, and where their values come from."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import PositiveInt
+
+from assay.config import CONFIG_FILE, Project, Strategy
+from assay.engine.workflow import Forecast
+from assay.llm.messages import Json
+from assay.llm.model import Model
+from assay.validation import explained
+
+Web = Literal["off", "hosted", "searxng"]
+
+_TURNS_PER_UNIT = 3
+_WORDS_READ_PER_TURN = 4_500
+_WORDS_WRITTEN_PER_TURN = 500
+
+
+class Knobs(Strategy):
+    model: Model
+    budget: PositiveInt = 10
+    smoke_test: bool = False
+    """One round for each call, and two turns for each round."""
+
+    @property
+    def researcher(self) -> Model:
+        return self.model
+
+    def research_forecast(self, words_in_scope: int = 0) -> list[Forecast]:
+        """A rough one: each unit's turns and review, and a plan for every few units."""
+        turn = Forecast(self.researcher, _WORDS_READ_PER_TURN + words_in_scope, _WORDS_WRITTEN_PER_TURN)
+        turns = self.budget * (2 if self.smoke_test else _TURNS_PER_UNIT) + self.budget // 3
+        return [turn] * turns + [Forecast(self.researcher, 500, 60)] * self.budget
+
+
+def inherited(project: Project) -> dict[str, Any]:
+    """The strategy that holds where a command says nothing: the environment's, over that of assay.toml."""
+    return {name: value for name, (value, _) in _standing(project).items()}
+
+
+def provenance(project: Project, knobs: Strategy) -> Json:
+    """Each setting's value and where it came from, to keep with the run."""
+    standing = _standing(project)
+    found = {}
+    for name in Strategy.model_fields:
+        value = getattr(knobs, name)
+        expected, place = standing.get(name, (type(knobs).model_fields[name].default, "default"))
+        found[name] = {"value": value, "from": place if value == expected else "argument"}
+    return found
+
+
+def _standing(project: Project) -> Mapping[str, tuple[Any, str]]:
+    configured = project.settings.research
+    found = {}
+    for name in Strategy.model_fields:
+        if given := project.variable(name.upper()):
+            with explained(f"The variable {name.upper()}"):
+                found[name] = getattr(Strategy.model_validate({name: given.lower()}), name), "environment"
+        elif name in configured.model_fields_set:
+            found[name] = getattr(configured, name), CONFIG_FILE
+    return found

@@ -1,0 +1,1 @@
+"""Reading a graph back. None of this calls a model."""

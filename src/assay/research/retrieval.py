@@ -1,0 +1,104 @@
+"""Finding pages by their words and, where embeddings are available, by their meaning."""
+
+import sqlite3
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from assay.engine.lab import Lab
+from assay.research.graph import Graph
+from assay.research.pages import Page
+from assay.research.wording import terms, words
+
+if TYPE_CHECKING:
+    from assay.research.embeddings import Vectors
+
+_MOST_TERMS = 32
+_LEAST_SIMILARITY = 0.3
+_FUSION_OFFSET = 60  # The usual constant of reciprocal rank fusion.
+_EMBEDDED_CHARACTERS = 600  # The model reads 128 tokens.
+
+
+class Hit(NamedTuple):
+    page: Page
+    similarity: float | None
+
+
+class Index:
+    """Built once for a graph, and good for any graph that adds to it.
+
+    The added pages are indexed for one search and then rolled back, so no search is swayed by pages
+    that its graph does not have.
+    """
+
+    def __init__(self, lab: Lab, base: Graph, warn: Callable[[str], None]) -> None:
+        self._database = lab.database
+        self._pages = list(base.pages.values())
+        self._warn = warn
+        self._by_meaning = lab.project.settings.research.embeddings
+        self._lock = threading.Lock()
+        self._full_text: sqlite3.Connection | None = None
+        self._vectors: Vectors | None = None
+
+    def search(self, graph: Graph, query: str, limit: int, wanted: Callable[[Page], bool]) -> list[Hit]:
+        """The best current pages first. It may take a while, so call it from a thread."""
+        pages = list(graph.pages.values())
+        eligible = {n for n, page in enumerate(pages) if graph.is_current(page.id) and wanted(page)}
+        if not eligible:
+            return []
+        with self._lock:
+            similarities = self._similarities(pages, query)
+            by_words = self._matches(pages, query)
+        near = sorted(similarities, key=lambda n: -similarities[n])
+        scores: dict[int, float] = defaultdict(float)
+        for ranking in (by_words, near):
+            for rank, n in enumerate(n for n in ranking if n in eligible):
+                scores[n] += 1 / (_FUSION_OFFSET + rank)
+        return [Hit(pages[n], similarities.get(n)) for n in sorted(scores, key=lambda n: -scores[n])[:limit]]
+
+    def _matches(self, pages: Sequence[Page], query: str) -> list[int]:
+        if not (wanted := (terms(query) or words(query))[:_MOST_TERMS]):
+            return []
+        if self._full_text is None:
+            self._full_text = sqlite3.connect(":memory:", check_same_thread=False)
+            self._full_text.execute(
+                "CREATE VIRTUAL TABLE pages USING fts5(headline, body, content='', tokenize=porter)"
+            )
+            _insert(self._full_text, self._pages, 0)
+            self._full_text.commit()
+        try:
+            _insert(self._full_text, pages, len(self._pages))
+            ranked = "SELECT rowid FROM pages WHERE pages MATCH ? ORDER BY bm25(pages, 3, 1), rowid"
+            return [n for (n,) in self._full_text.execute(ranked, [" OR ".join(f'"{word}"' for word in wanted)])]
+        finally:
+            self._full_text.rollback()
+
+    def _similarities(self, pages: Sequence[Page], query: str) -> dict[int, float]:
+        from assay.research import embeddings
+
+        if not (self._by_meaning and embeddings.is_installed()):
+            return {}
+        try:
+            if self._vectors is None:
+                self._vectors = embeddings.stored(self._database, list(map(gist, self._pages)))
+            added = embeddings.stored(self._database, list(map(gist, pages[len(self._pages) :])))
+            [asked] = embeddings.embed([query])
+        except embeddings.EmbeddingsUnavailable as error:
+            self._by_meaning = False
+            self._warn(f"{error} Searching by words alone.")
+            return {}
+        cosines = (self._vectors @ asked).tolist() + (added @ asked).tolist()
+        return {n: cosine for n, cosine in enumerate(cosines) if cosine >= _LEAST_SIMILARITY}
+
+
+def gist(page: Page) -> str:
+    return f"{page.headline}\n{page.content[:_EMBEDDED_CHARACTERS]}".strip()
+
+
+def _insert(full_text: sqlite3.Connection, pages: Sequence[Page], start: int) -> None:
+    def spaced(text: str) -> str:
+        return text if text.isascii() else " ".join(words(text))
+
+    rows = ((n, spaced(page.headline), spaced(page.content)) for n, page in enumerate(pages[start:], start))
+    full_text.executemany("INSERT INTO pages(rowid, headline, body) VALUES (?, ?, ?)", rows)

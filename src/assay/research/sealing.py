@@ -1,0 +1,103 @@
+"""Pinning a workspace for runs that must not learn certain texts or names from it.
+
+A page that copies a secret is left out, and so is all the work of any run that was shown such a
+page, since that work may paraphrase it.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from assay.engine.lab import Lab
+from assay.engine.tables import configs, runs
+from assay.research.pages import Change
+from assay.research.store import ledger, names
+from assay.research.wording import words
+from assay.store.statements import rows_with
+
+_RUN_OF_WORDS = 8
+_SHORTEST_SECRET = 3
+
+
+class Secret(NamedTuple):
+    text: str
+    known: str
+    """What the runs are told anyway, such as the headings that the text repeats."""
+    title: str
+
+
+@dataclass(frozen=True)
+class Sealed:
+    snapshot: str
+    pages_hidden: int
+
+
+def seal(
+    lab: Lab,
+    workspace: str,
+    *,
+    secrets: Iterable[Secret],
+    secret_names: Collection[str],
+    secret_tasks: Collection[str],
+    own_settings: Collection[str],
+) -> Sealed:
+    """`own_settings` are the batch's own. What it wrote earlier is left out, so that writing does not change it."""
+    workspace = names.existing(lab, workspace)
+    with lab.database.read() as connection:
+        entries = ledger.baseline(connection, workspace)
+        query = select(runs.c.id, runs.c.task, configs.c.settings_hash).join_from(runs, configs)
+        makers = list(rows_with(connection, query, runs.c.id, filter(None, (entry.run_id for entry in entries))))
+    works: dict[str, list[Change]] = defaultdict(list)
+    for entry in entries:
+        works[entry.run_id or entry.id].append(entry.change)
+
+    detector = _Detector(secrets if entries else (), secret_names)
+    hidden = {run.id for run in makers if run.task in secret_tasks}
+    hidden |= {name for name, changes in works.items() if any(map(detector.gives_away, changes))}
+    hidden = _with_all_who_saw(hidden, works)
+    left_out = hidden | {run.id for run in makers if run.settings_hash in own_settings}
+    with lab.database.transaction() as connection:
+        kept = [entry for entry in entries if (entry.run_id or entry.id) not in left_out]
+        return Sealed(ledger.pin(connection, workspace, kept), len(_pages_of(hidden, works)))
+
+
+class _Detector:
+    def __init__(self, secrets: Iterable[Secret], secret_names: Collection[str]) -> None:
+        self._names = [name.lower() for name in secret_names]
+        self._titles = set()
+        self._phrases: dict[int, set[str]] = defaultdict(set)
+        for secret in secrets:
+            self._titles.add(" ".join(words(secret.title)))
+            length = max(_SHORTEST_SECRET, min(_RUN_OF_WORDS, len(words(secret.text))))
+            self._phrases[length] |= set(_phrases(secret.text, length)) - set(_phrases(secret.known, length))
+
+    def gives_away(self, change: Change) -> bool:
+        pages = (*change.pages, *change.rescored)
+        if any(page.type == "source" and " ".join(words(page.headline)) in self._titles for page in pages):
+            return True
+        texts = [text for p in pages for text in (p.headline, p.content, p.credence_reason, p.robustness_reason)]
+        texts += [link.quote or "" for link in change.links] + [change.note.gaps if change.note else ""]
+        whole = "\n".join(texts).lower()
+        copies = (not phrases.isdisjoint(_phrases(whole, length)) for length, phrases in self._phrases.items())
+        return any(name in whole for name in self._names) or any(copies)
+
+
+def _phrases(text: str, length: int) -> Iterator[str]:
+    found = words(text)
+    return (" ".join(found[start : start + length]) for start in range(len(found) - length + 1))
+
+
+def _with_all_who_saw(hidden: set[str], works: dict[str, list[Change]]) -> set[str]:
+    saw = {name: {one for c in changes if c.note for one in c.note.saw} for name, changes in works.items()}
+    newly = hidden
+    while pages := _pages_of(newly, works):
+        newly = {name for name in works.keys() - hidden if not pages.isdisjoint(saw[name])}
+        hidden = hidden | newly
+    return hidden
+
+
+def _pages_of(chosen: Iterable[str], works: dict[str, list[Change]]) -> set[str]:
+    return {page.id for name in chosen for change in works[name] for page in (*change.pages, *change.rescored)}

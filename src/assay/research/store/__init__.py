@@ -1,0 +1,1 @@
+"""Where workspaces are kept, and who sees what."""

@@ -1,0 +1,49 @@
+"""Comparing texts by their words, whatever their case, spacing and punctuation."""
+
+import re
+import unicodedata
+
+_COMMON = frozenset(
+    "a about an and are as at be been but by can could did do does for from had has have how i if in into is it its "  # noqa: SIM905
+    "more most much no not of on or our should so than that the their them there these they this to was we were what "
+    "when where whether which who why will with would you".split()
+)
+# A script without spaces has a word in each character.
+_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
+# Signs and decimal points change what a figure says.
+_WORD_OR_FIGURE = re.compile(rf"(?:(?<!\w)-)?\d+(?:[.,]\d+)*|[<>=≤≥%$£€+#]|{_WORD.pattern}")
+_OMISSION = re.compile(r"\[[^\]]*\]|\.\s?\.\s?\.|…")
+_LONGEST_OMISSION = 1_000
+
+
+def words(text: str) -> list[str]:
+    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
+def terms(text: str) -> list[str]:
+    """The words that say what it is about, once each."""
+    return [word for word in dict.fromkeys(words(text)) if word not in _COMMON]
+
+
+def normalised(text: str) -> str:
+    plain = re.sub(r"^[ >#+-]+ ", "", unicodedata.normalize("NFKC", text), flags=re.MULTILINE)
+    return " ".join(_WORD_OR_FIGURE.findall(plain.casefold().replace("−", "-")))
+
+
+def quotes(quotation: str, text: str) -> bool:
+    """Whether `text` has these words in this order. An ellipsis or square brackets may stand for a short gap."""
+    whole = f" {normalised(text)} "
+    if (exact := normalised(quotation)) and f" {exact} " in whole:
+        return True
+    pieces = [piece for part in _OMISSION.split(quotation) if (piece := normalised(part))]
+    ends: list[int] | None = None
+    for piece in pieces:
+        starts = (found.start() for found in re.finditer(f"(?= {re.escape(piece)} )", whole))
+        near = (at for at in starts if ends is None or any(0 <= at - end <= _LONGEST_OMISSION for end in ends))
+        ends = [at + 1 + len(piece) for at in near]
+    return bool(ends)
+
+
+def one_line(text: str, most: int = 240) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= most else line[: most - 1].rstrip() + "…"

@@ -1,0 +1,58 @@
+"""Giving the jobs that research a workspace, less all that would tell them the answer."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sqlalchemy import select
+
+from assay.engine.jobs import Job
+from assay.engine.lab import Lab
+from assay.research.knobs import Knobs, provenance
+from assay.research.sealing import Sealed, Secret, seal
+from assay.research.store import names
+from assay.versus import essays, tables
+from assay.versus.judges.judge import Judge
+from assay.versus.openings import cut, prefix_named
+
+
+class Grounds:
+    """One snapshot for all the jobs of a batch, pinned when the first of them needs it."""
+
+    def __init__(self, lab: Lab, workspace: str | None = None, *, persist: bool = False) -> None:
+        self._lab = lab
+        self._workspace = names.existing(lab, workspace or names.VERSUS)
+        self._persist = persist
+        self.sealed: Sealed | None = None
+
+    def place(self, jobs: Sequence[Job]) -> list[Job]:
+        if self.sealed is None and (researching := [job for job in jobs if isinstance(job.workflow, Knobs)]):
+            self.sealed = self._seal(researching)
+        return list(map(self._placed, jobs))
+
+    def _placed(self, job: Job) -> Job:
+        if isinstance(job.workflow, Knobs) and self.sealed:
+            origin = {"started_by": "versus", "settings": provenance(self._lab.project, job.workflow)}
+            job = replace(job, snapshot=self.sealed.snapshot, origin=origin)
+        elif isinstance(job.workflow, Judge):
+            return job
+        return replace(job, workspace=self._workspace, staged=not self._persist)
+
+    def _seal(self, jobs: Sequence[Job]) -> Sealed:
+        lab, known = self._lab, essays.all_essays(self._lab)
+        labels = {job.subject["prefix_label"] for job in jobs}
+        cuts = (cut(essay, label, prefix_named(lab.project, label)) for essay in known for label in labels)
+        with lab.database.read() as connection:
+            sources = connection.execute(select(tables.texts.c.source_id).distinct()).scalars().all()
+        ids = {*sources, *(essay.id for essay in known), *(essay.baseline for essay in known)}
+        # A judge's work is about held-out texts, and a writer's would tell a judge which text came of it.
+        judging = any(isinstance(job.workflow, Judge) for job in jobs)
+        return seal(
+            lab,
+            self._workspace,
+            secrets=[Secret(one.held_out, str(one.opening), one.opening.title) for one in cuts if one],
+            secret_names=[name for name in ids if not name.isalpha()],  # `human` and `local` are ordinary words.
+            secret_tasks=["judgment", "completion"] if judging else ["judgment"],
+            own_settings={
+                lab.identify(flow).settings_hash for flow in {id(j.workflow): j.workflow for j in jobs}.values()
+            },
+        )
