@@ -20,6 +20,7 @@ from decimal import Decimal
 from enum import Enum
 from functools import cached_property, lru_cache, partial
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, get_args
@@ -28,7 +29,13 @@ from pydantic import BaseModel
 
 from assay.hashing import digest
 
-_BEYOND_THE_WORKFLOW = ("assay.engine", "assay.llm", "assay.validation")
+_BEYOND_THE_WORKFLOW = (
+    *("assay.engine", "assay.llm", "assay.store", "assay.validation"),
+    *(
+        "assay.documents",
+        "assay.research.embeddings",
+    ),  # What these give a run is journaled, as the world's answers are.
+)
 _LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _WITHOUT_EFFECT = {"annotation", "returns", "type_comment", "type_params", "kind", "ctx"}
 _BOOKKEEPING = {"model_config", "_abc_impl"}
@@ -134,20 +141,30 @@ class _Describer:
             if isinstance(node, ast.Import):
                 names += [alias.name for alias in node.names]
             elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                names.append(node.module)
+                names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
         modules = []
-        for name in names:
+        for name in filter(self._is_own, names):  # A library is not imported just to be passed over.
             with suppress(ImportError):
                 modules.append(import_module(name))
-        return [module for module in modules if self._is_own(module.__name__)]
+        return modules
 
     def _is_own(self, module: str | None) -> bool:
         if module is None or _is_engine(module):
             return False
         if module.partition(".")[0] in {self._package, "assay"}:
             return True
-        file = getattr(sys.modules.get(module), "__file__", None)
+        file = _file_of(module)
         return file is not None and not file.startswith(_LIBRARY_FOLDERS) and "-packages" not in file
+
+
+def _file_of(module: str) -> str | None:
+    """Without importing it. For one not yet imported, that of its top package."""
+    if module in sys.modules:
+        return getattr(sys.modules[module], "__file__", None)
+    with suppress(ImportError, ValueError):
+        if spec := find_spec(module.partition(".")[0]):
+            return spec.origin if spec.has_location else next(iter(spec.submodule_search_locations or ()), None)
+    return None
 
 
 def _is_engine(module: str | None) -> bool:

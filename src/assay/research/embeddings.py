@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from functools import cache
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -27,10 +26,6 @@ _TEXTS_PER_COMMIT = 256
 
 class EmbeddingsUnavailable(AssayError):
     """The model cannot be fetched or loaded."""
-
-
-def is_installed() -> bool:
-    return find_spec("fastembed") is not None
 
 
 def key_of(text: str) -> str:

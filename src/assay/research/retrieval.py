@@ -4,6 +4,7 @@ import sqlite3
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple
 
 from assay.engine.lab import Lab
@@ -36,7 +37,7 @@ class Index:
         self._database = lab.database
         self._pages = list(base.pages.values())
         self._warn = warn
-        self._by_meaning = lab.project.settings.research.embeddings
+        self._by_meaning = lab.project.settings.research.embeddings and find_spec("fastembed") is not None
         self._lock = threading.Lock()
         self._full_text: sqlite3.Connection | None = None
         self._vectors: Vectors | None = None
@@ -75,16 +76,16 @@ class Index:
             self._full_text.rollback()
 
     def _similarities(self, pages: Sequence[Page], query: str) -> dict[int, float]:
-        from assay.research import embeddings
-
-        if not (self._by_meaning and embeddings.is_installed()):
+        if not self._by_meaning:
             return {}
+        from assay.research.embeddings import EmbeddingsUnavailable, embed, stored
+
         try:
             if self._vectors is None:
-                self._vectors = embeddings.stored(self._database, list(map(gist, self._pages)))
-            added = embeddings.stored(self._database, list(map(gist, pages[len(self._pages) :])))
-            [asked] = embeddings.embed([query])
-        except embeddings.EmbeddingsUnavailable as error:
+                self._vectors = stored(self._database, list(map(gist, self._pages)))
+            added = stored(self._database, list(map(gist, pages[len(self._pages) :])))
+            [asked] = embed([query])
+        except EmbeddingsUnavailable as error:
             self._by_meaning = False
             self._warn(f"{error} Searching by words alone.")
             return {}
