@@ -79,6 +79,7 @@ class ScriptedServer:
         self.answered = []
         self.active = self.peak = 0
         self.pages = {}
+        self.fetched = []
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
@@ -104,9 +105,12 @@ class ScriptedServer:
         return f"http://127.0.0.1:{self._runner.addresses[0][1]}"
 
     async def _page(self, http):
+        self.fetched.append(http.path)
         if http.path not in self.pages:
             raise web.HTTPNotFound
-        content_type, body = self.pages[http.path]
+        if isinstance(page := self.pages[http.path], Raw):
+            return web.Response(status=page.status, headers=page.headers)
+        content_type, body = page
         return web.Response(
             body=body.encode() if isinstance(body, str) else body, headers={"content-type": content_type}
         )

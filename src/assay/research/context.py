@@ -10,6 +10,7 @@ from assay.research.pages import Page
 from assay.research.passages import best_span, size, spans
 
 _PASSAGE = 2_400
+_ROOM_TO_SAY_WHAT_IS_LEFT_OUT = 40
 _SHARE_FOR_HEADLINES = 0.6
 
 
@@ -58,7 +59,7 @@ def pack(graph: Graph, items: Iterable[Item], room: int, query: str) -> Packed:
     for item in items:
         wanted.setdefault(item.page.id, item)
     kept: list[tuple[Item, str]] = []
-    used = 0
+    used = _ROOM_TO_SAY_WHAT_IS_LEFT_OUT
     for item in wanted.values():
         line = headline(graph, item.page, item.remark)
         used_then = (
@@ -70,7 +71,6 @@ def pack(graph: Graph, items: Iterable[Item], room: int, query: str) -> Packed:
         used = used_then
     left_out = len(wanted) - len(kept)
     ending = [f"({left_out} more pages did not fit.)"] if left_out else []
-    used += sum(map(size, ending))
     whole = not left_out
     for n, (item, line) in enumerate(kept):
         rest = body(graph, item.page, query, min(_PASSAGE, max(room - used - 100, _PASSAGE // 4)))

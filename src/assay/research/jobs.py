@@ -194,7 +194,7 @@ def _job(
         origin={"started_by": origin, "settings": provenance(lab.project, workflow)},
     )
     earlier = _earlier(lab, job)
-    for run, row in earlier[:1]:
+    for run, row in [(run, row) for run, row in earlier if row.staged == job.staged][:1]:
         if not (run.settled or fresh or row.decision):
             return replace(job, snapshot=row.snapshot, replicate=row.replicate)
     alike = [row for _, row in earlier if row.snapshot == snapshot]
@@ -206,12 +206,12 @@ def _earlier(lab: Lab, job: Job) -> list[tuple[RunInfo, Any]]:
     """The runs with these settings on this page, newest first."""
     table = runs_table
     query = (
-        select(table.c.id, table.c.replicate, configs.c.snapshot, tables.decisions.c.decision)
+        select(table.c.id, table.c.replicate, table.c.staged, configs.c.snapshot, tables.decisions.c.decision)
         .select_from(table.join(configs).join(blobs, blobs.c.hash == table.c.input).outerjoin(tables.decisions))
         .where(
             configs.c.settings_hash == lab.identify(job.workflow).settings_hash, blobs.c.text == json.dumps(job.input)
         )
-        .where(table.c.workspace == job.workspace, table.c.staged == job.staged, table.c.branch_call_id.is_(None))
+        .where(table.c.workspace == job.workspace, table.c.branch_call_id.is_(None))
         .order_by(table.c.created_at.desc())
     )
     with lab.database.read() as connection:

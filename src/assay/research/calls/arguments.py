@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, ConfigDict, Field
 
+from assay.research.citations import CITATION
 from assay.research.wording import one_line
 from assay.text import storable
 from assay.validation import Strict
@@ -13,12 +14,18 @@ class Arguments(Strict):
     model_config = ConfigDict(str_strip_whitespace=True)
 
 
+def _headline(text: str) -> str:
+    if not any(map(str.isalpha, CITATION.sub("", text))):
+        raise ValueError("a headline needs words")
+    return one_line(text, 400)
+
+
 Text = Annotated[str, AfterValidator(storable)]
 Words = Annotated[str, Field(min_length=1), AfterValidator(storable)]
 Headline = Annotated[
     Words,
     Field(description="One sentence that can be understood with no other page at hand."),
-    AfterValidator(lambda text: one_line(text, 400)),
+    AfterValidator(_headline),
 ]
 Credence = Annotated[int, Field(ge=1, le=9)]
 Robustness = Annotated[int, Field(ge=1, le=5)]

@@ -16,7 +16,8 @@ from assay.validation import describe
 D = TypeVar("D", bound=Desk, contravariant=True)
 
 _MOST_CALLS_PER_TURN = 24
-_TURNS_IN_A_SMOKE_TEST = 2
+_FEW_TURNS = 2
+_ONE_SENTENCE = r'^[A-Z][^\[\]"\\\n.?]{15,250}[.?]$'
 
 
 @dataclass(frozen=True)
@@ -51,11 +52,13 @@ async def converse(
     """
     tiny = desk.reader.tiny
     offered = {one.tool.name: one for one in (moves[:1] if tiny else moves)}
-    tools = [_required_only(one.tool) if tiny else one.tool for one in offered.values()]
-    request = replace(opening, tools=(*opening.tools, *tools), must_call=tiny)
+    tools = [_simplified(one.tool) if tiny else one.tool for one in offered.values()]
+    request = replace(opening, tools=(*opening.tools, *tools))
+    if tiny:  # It would copy its instructions into its pages.
+        request = replace(request, system="", must_call=True)
     taken = size(request.text) + size(repr(request.tools))
     last_words, reminded, earlier = "", False, []
-    for turn in range(1, min(turns, _TURNS_IN_A_SMOKE_TEST if desk.inquiry.setting.knobs.smoke_test else turns) + 1):
+    for turn in range(1, (_FEW_TURNS if tiny or desk.inquiry.setting.knobs.smoke_test else turns) + 1):
         try:
             reply = await desk.run.send(f"turn-{turn}", desk.reader.model, request)
         except BadReply:
@@ -95,11 +98,20 @@ async def _result(desk: D, offered: dict[str, Move[D]], position: int, call: Too
             raise BadMove(describe(error)) from error
         return ToolResult(call.id, await offered[call.name].make(desk, given))
     except BadMove as problem:
-        return ToolResult(call.id, f"Error: {problem}", is_error=True)
+        return ToolResult(call.id, str(problem), is_error=True)
 
 
-def _required_only(tool: Tool) -> Tool:
-    schema = tool.input_schema
+def _simplified(tool: Tool) -> Tool:
+    """For a tiny model, which fills an optional field with an invented id and a free one with anything."""
+
+    def in_sentences(node: Any) -> Any:
+        if not isinstance(node, dict):
+            return node
+        if node.get("type") == "string" and "enum" not in node:
+            return {"type": "string", "pattern": _ONE_SENTENCE}
+        return {key: in_sentences(value) for key, value in node.items()}
+
+    schema = in_sentences(tool.input_schema)
     properties = {name: schema["properties"][name] for name in schema.get("required", ())}
     needed = {key: value for key, value in schema.items() if key != "$defs" or "$ref" in repr(properties)}
     return replace(tool, input_schema=needed | {"properties": properties})

@@ -35,8 +35,7 @@ def review(graph: Graph, root: Page) -> list[WeakSpot]:
 
 
 def why_stale(graph: Graph, judgement: Page) -> str | None:
-    [link] = graph.links_from(judgement.id, "answers")[-1:]
-    evidence = graph.evidence(graph.current(link.to_id).id)
+    evidence = [one for link in graph.links_from(judgement.id, "answers") for one in graph.evidence(link.to_id)]
     new = set(evidence) - set(judgement.basis)
     changed = {page.id for page in graph.outdated_premises(judgement.id)}
     changed |= {one for one in evidence if one not in new and graph.changed_after(one, judgement.id)}

@@ -1,0 +1,166 @@
+import json
+
+import pytest
+
+from assay.config import Strategy
+from assay.research.calls.kinds import kinds
+
+from support.researcher import SCORES, claim, in_json, judgement, question, researcher, tools_of
+from support.server import Say
+
+NOTES = "# Field notes\n\nWalkers with sketch maps arrived ten minutes sooner. Nobody was lost.\n"
+
+
+def links(bench, kind):
+    return [link for link in bench.show()["links"] if link["type"] == kind]
+
+
+@pytest.mark.parametrize("call", [*sorted(kinds(Strategy()).keys() - {"web_research"}), "prioritize", "robustify"])
+def test_every_kind_of_call_can_be_dispatched(bench, call):
+    bench.play("find-considerations", [claim("Sketches are quick.")])
+    bench.project.json("research ask", "Do maps help drivers?")
+    on = bench.id_of("Sketches are quick.") if "_c_" in call or call == "robustify" else None
+    result = bench.dispatch(call.replace("_", "-"), f"--source {bench.ingest(NOTES)}" * (call == "ingest"), on)
+    made = bench.project.json(f"research diff {result['runs'][0]['id']}")["pages"]
+    assert bool(made) == bool(result["budget"]["used"]) == (call != "link_subquestions")
+    assert result["budget"]["used"] <= result["budget"]["total"] and bench.steps(result)[-1].endswith("/review")
+
+
+@pytest.mark.parametrize(
+    ("bad", "problem"),
+    [
+        (("create_clam", "{}"), "Did you mean 'create_claim'"),
+        (("create_claim", "{broken"), "not a JSON object"),
+        (claim("Too sure.", credence=10), "credence: Input should be less than or equal to 9"),
+        (claim("Unexplained.", credence_reason=" "), "credence_reason"),
+        (claim("Astray.", bears_on="ffffffff"), "no page has the id 'ffffffff'"),
+        (claim("Invented.", "See [ffffffff]."), "no page has the id 'ffffffff'"),
+        (claim("Sourced.", evidence=[{"source": "https://example.invalid/x"}]), "cannot be cited"),
+        (claim("Extra.", colour="red"), "Unknown key 'colour'"),
+        (question("Do rough maps help walkers?"), "cannot also be under it"),
+        (judgement("Not mine to give."), "Unknown tool"),
+    ],
+)
+def test_a_bad_tool_call_goes_back_as_an_error_that_can_be_fixed(bench, bad, problem):
+    name, arguments = bad
+    first = Say(calls=((name, arguments if isinstance(arguments, str) else json.dumps(arguments)),))
+    [error], [receipt] = bench.play("find-considerations", first, [claim("Sound.")])
+    assert error.startswith("Error:") and problem in error and receipt.startswith("Recorded")
+    assert [page["headline"] for page in bench.show()["pages"][1:]] == ["Sound."]
+
+
+def test_a_model_that_never_stops_is_stopped(bench):
+    bench.play("find-considerations", *([claim(f"Claim {n} {m}.") for m in range(30)] for n in range(9)))
+    assert len(bench.steps(bench.last)) == 4 + 1 and len(bench.pages("claim")) == 4 * 24
+
+
+def test_what_was_made_before_a_bad_reply_stands(bench):
+    bench.play("find-considerations", [claim("Kept.")], Say("Half a", stop="length"))
+    assert [page["headline"] for page in bench.pages("claim")] == ["Kept."]
+
+
+@pytest.mark.parametrize(("fruit", "rounds"), [(4, 1), (5, 3)])
+def test_rounds_go_on_while_the_review_sees_fruit(bench, fruit, rounds):
+    bench.server.script = lambda request: in_json(request, fruit) or researcher(request)
+    assert bench.dispatch("scout-estimates")["budget"] == {"used": rounds, "total": 3}
+
+
+def test_quotations_are_checked_against_the_stored_text(bench):
+    source = bench.ingest(NOTES)
+    [said] = bench.play(
+        "find-considerations",
+        [
+            claim("True.", evidence=[{"source": source, "quote": "arrived ten minutes sooner"}]),
+            claim("False.", evidence=[{"source": source, "quote": "arrived an hour sooner"}]),
+            claim("Inline.", f'It says "everybody was lost. Twice" [{source}]. I call that "a bad day out".'),
+        ],
+    )
+    assert ["Flagged" in result for result in said] == [False, True, True]
+    checked = {link["quote"]: link["quote_found"] for link in links(bench, "cites")}
+    assert checked == {
+        "arrived ten minutes sooner": True,
+        "arrived an hour sooner": False,
+        "everybody was lost. Twice": False,
+    }
+    assert bench.project.assay(f"research report {bench.id}").out.count("**not found** in") == 2
+    assert [item["kind"] for item in bench.project.json(f"research review {bench.id}")["items"][:2]] == [
+        "quotation_not_found"
+    ] * 2
+    bench.dispatch("assess")
+    assert "(these words are NOT in that source)" in bench.server.requests[-2].text
+
+
+def test_citing_a_question_means_its_judgement(bench):
+    bench.play("find-considerations", [question("Judged?"), question("Open?")])
+    judged, still_open = bench.id_of("Judged?"), bench.id_of("Open?")
+    bench.play("assess", [judgement("It is.")], on=judged)
+    bench.play("assess", [judgement("Yes.", f"Given [{judged}, {still_open}].")])
+    assert [link["to_id"][:8] for link in links(bench, "depends_on")] == [bench.id_of("It is.")]
+
+
+def test_a_model_that_cannot_work_the_tool_still_gives_a_judgement_with_no_invented_score(bench):
+    bench.play("assess", "I think so.", "Still prose.")
+    answer = bench.show()["judgement"]
+    assert (answer["headline"], answer["robustness"]) == ("In prose, then.", None)
+
+
+def test_a_question_asked_again_is_linked_and_a_reworded_one_is_merged(bench):
+    other = bench.project.json("research ask", "How fast do hill walkers go?")["id"]
+    [[result]] = bench.play("scout-subquestions", [question("how fast do hill walkers go")])
+    assert "linked instead" in result
+
+    def script(request):
+        if "same question twice" in request.text:
+            pairs = [block for block in request.text.split("\n\n") if block.startswith("Pair")]
+            return json.dumps({"same": [n for n, pair in enumerate(pairs, 1) if "cyclists" not in pair]})
+        asked = [question("How fast do most hill walkers go, roughly?"), question("How fast do hill cyclists go?")]
+        return in_json(request, 0) or Say(calls=tuple((name, json.dumps(given)) for name, given in asked))
+
+    bench.server.script = script
+    bench.dispatch("scout-subquestions", "--no-staged")
+    assert [page["headline"] for page in bench.pages("question")[1:]] == [
+        "How fast do hill walkers go?",
+        "How fast do hill cyclists go?",
+    ]
+    assert bench.pages("question")[1]["id"] == other
+
+
+def test_a_view_keeps_to_its_caps(bench):
+    items = [{"section": "key_evidence", "text": f"Point {n}.", "importance": 5} for n in range(7)]
+    bench.play("update-view", [("write_view", {"headline": "So far", "items": [*items, items[0] | {"importance": 1}]})])
+    [view] = bench.pages("view")
+    assert [view["content"].count(f"(importance {n})") for n in (5, 4, 1)] == [5, 2, 0]
+
+
+def test_a_big_assess_repoints_what_rests_on_a_replaced_claim(bench):
+    bench.play("find-considerations", [claim("Premise.")])
+    bench.play("find-considerations", [claim("Inference.", f"From [{(old := bench.id_of('Premise.'))}].")])
+    bench.play(
+        "find-considerations", [("revise_claim", {"headline": "Better.", "content": "So.", "replaces": old} | SCORES)]
+    )
+
+    def outdated():
+        return "outdated_premise" in {
+            item["kind"] for item in bench.project.json(f"research review {bench.id}")["items"]
+        }
+
+    assert outdated()
+    rescore = ("update_scores", {"claim": bench.id_of("Inference.")} | SCORES | {"credence": 4})
+    bench.play("assess", [rescore, judgement("Less sure.")], flags="--workflow-arg assess_call_variant=big")
+    assert f"rests on [{bench.id_of('Better.')}], which has changed" in bench.server.requests[-2].text
+    assert not outdated()
+
+
+def test_a_long_source_is_read_part_by_part_the_most_relevant_first_and_never_twice(bench):
+    bench.project.configure('[models."lab/narrow"]\ncontext = 6000')
+    filler = [f"Paragraph {n} is about cheese. " * 20 for n in range(12)]
+    path = bench.project.write("long.txt", "\n\n".join([*filler, "Rough maps help walkers greatly."]))
+    command = f"research ingest {path} --question {bench.id} -m lab/narrow --budget 2"
+    while (result := bench.project.assay(command)).code == 0:
+        pass
+    assert "has been read" in result.err
+    first_turns = [one for one in bench.server.requests if tools_of(one) and len(one.body["messages"]) == 2]
+    passages = [one.text.partition("<passage>")[2].partition("</passage>")[0] for one in first_turns]
+    assert len(passages) > 2 and "Rough maps help" in passages[0] and max(len(one.raw) for one in first_turns) < 18_000
+    assert all("".join(passages).count(f"Paragraph {n} is") == 20 for n in range(12))
+    assert all(link["quote_found"] for link in links(bench, "cites"))

@@ -1,0 +1,122 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from assay.research import context, report, review
+from assay.research.context import Item
+from assay.research.graph import Graph
+from assay.research.orchestration.global_prio import paths_from
+from assay.research.pages import Change, Link, Page
+from assay.research.passages import size, spans
+from assay.research.reading.tree import branches
+from assay.research.wording import quotes
+
+
+def page(name, kind="question", **more):
+    return Page(name, kind, f"Headline {name}", **more)
+
+
+def graph(*things):
+    """A change for each."""
+    return Graph(Change(pages=(one,)) if isinstance(one, Page) else Change(links=(one,)) for one in things)
+
+
+def ids(pages):
+    return [one.id for one in pages]
+
+
+def test_adding_to_a_graph_leaves_it_as_it_was():
+    before = graph(page("q"), page("a"), Link("child_question", "q", "a"))
+    after = before.plus(Change((page("b"),), (Link("child_question", "q", "b"), Link("supersedes", "b", "a"))))
+    assert (ids(before.below("q")), ids(after.below("q"))) == (["a"], ["b"])
+    assert before.is_current("a") and not after.is_current("a")
+
+
+def test_the_newest_judgement_stands_and_the_older_stays():
+    judged = graph(page("q"), *(x for j in "12" for x in (page(j, "judgement"), Link("answers", j, "q"))))
+    assert judged.judgement("q").id == judged.current("1").id == "2"
+    assert "1" in judged.pages
+
+
+def test_a_merged_question_hands_over_its_links_even_those_made_later():
+    merged = graph(
+        *map(page, ["root", "a", "twin", "deep"]),
+        *(page(name, "claim") for name in ("early", "late")),
+        page("j", "judgement"),
+        Link("child_question", "root", "twin", impact=9),
+        Link("child_question", "twin", "deep"),
+        Link("consideration", "early", "twin"),
+        Link("answers", "j", "twin"),
+        Link("supersedes", "a", "twin"),
+        Link("consideration", "late", "twin"),
+    )
+    assert ids(merged.subtree("root")) == ["root", "a", "early", "late", "deep"]
+    assert (merged.judgement("a").id, merged.subquestions("root")[0].impact) == ("j", 9)
+
+
+def test_the_path_of_most_impact_is_found_through_a_cycle():
+    edges = [("r", "a", 10), ("r", "b", 2), ("a", "b", 5), ("b", "r", 10)]
+    looped = graph(*map(page, "rab"), *(Link("child_question", *ends, impact=impact) for *ends, impact in edges))
+    assert paths_from(looped, "r")["b"] == (0.5, ("r", "a", "b"))
+
+
+KINDS = {"q": "question", "c": "claim", "j": "judgement"}
+NAMES = [f"{kind}{n}" for kind in KINDS for n in range(3)]
+ENDS = {"child_question": ("qc", "q"), "consideration": ("c", "qc"), "answers": ("j", "qc"), "depends_on": ("cj", "cj")}
+
+
+@st.composite
+def links(draw):
+    kind = draw(st.sampled_from([*ENDS, "supersedes"]))
+    ends = ENDS.get(kind) or [draw(st.sampled_from("qc"))] * 2
+    return Link(kind, *(draw(st.sampled_from([name for name in NAMES if name[0] in end])) for end in ends))
+
+
+@given(st.lists(links(), max_size=25))
+def test_any_tangle_of_links_can_be_read(tangle):
+    tangled = graph(*(page(name, KINDS[name[0]]) for name in NAMES), *tangle)
+    root = tangled.current("q0")
+    below = tangled.subtree(root.id)
+    assert len(set(below)) == len(below) and all(tangled.is_current(one.id) for one in below)
+    assert all(len(tangled.links_to(name, "answers")) <= 1 for name in NAMES)
+    assert {one.page for one in branches(tangled, root)} >= set(below)
+    assert all(one.headline in report(tangled, root) for one in below)
+    assert all(1 <= spot.severity <= 5 for spot in review(tangled, root))
+
+
+@given(st.integers(60, 6_000), st.lists(st.text("ab é語\n.", max_size=3_000), max_size=12))
+def test_packed_pages_never_pass_their_room(room, texts):
+    pages = [page(str(n), "source" if n % 3 else "claim", content=text) for n, text in enumerate(texts)]
+    packed = context.pack(graph(*pages), [Item(f"Part {n // 2}", one) for n, one in enumerate(pages)], room, "ab")
+    assert size(packed.text) <= room
+    assert packed.shown == pages[: len(packed.shown)]
+    assert ("did not fit" in packed.text) == (len(packed.shown) < len(pages))
+
+
+@given(st.text("ab é語\n.", max_size=500), st.integers(4, 200))
+def test_passages_cover_a_text_and_each_fits(text, room):
+    parts = [text[start:end] for start, end in spans(text, room)]
+    assert "".join(parts) == text and all(size(part) <= room for part in parts)
+
+
+SOURCE = "The sun *has* risen—every day, we’re told.\n\n- Output fell by -3.5% in 1930, to 1,200 tons."
+
+
+@pytest.mark.parametrize(
+    ("quotation", "found"),
+    [
+        ("the sun has risen - every  day, we're told", True),
+        ("The sun has risen … we’re told", True),
+        ("[The] sun has risen", True),
+        ("told. Output fell by −3.5%", True),
+        ("The sun has not risen", False),
+        ("un has risen", False),
+        ("we’re told … The sun", False),
+        ("fell by 3.5%", False),
+        ("fell by -3.5 in 1930", False),
+        ("to 1.200 tons", False),
+        ("…", False),
+    ],
+)
+def test_a_quotation_may_differ_in_typography_and_in_nothing_else(quotation, found):
+    assert quotes(quotation, SOURCE) is found

@@ -1,0 +1,78 @@
+import re
+
+import pytest
+from markdown_it import MarkdownIt
+
+from support.researcher import SCORES, claim, judgement, question
+
+MARKUP = "<script>alert(1)</script> ![x](http://127.0.0.1:1/x.png) \x1b[2J\n\n# Heading\n\n[ref]: http://127.0.0.1:1"
+
+
+@pytest.fixture
+def answered(bench):
+    source = bench.ingest("# Field notes\n\nWalkers with sketch maps arrived sooner than the rest.")
+    sourced = claim("Sourced.", evidence=[{"source": source, "quote": "arrived sooner than"}])
+    bench.play(
+        "find-considerations", [sourced, claim("Bare.", MARKUP), claim("Modest.", credence=5), question("Barren?")]
+    )
+    bench.play("assess", [judgement("Yes, somewhat.", f"By [{bench.id_of('Sourced.')}] and [{bench.id_of('Bare.')}].")])
+    return bench
+
+
+def weak_spots(bench):
+    return [(item["kind"], item["headline"]) for item in bench.project.json(f"research review {bench.id}")["items"]]
+
+
+def test_a_report_leads_from_the_answer_to_each_source(answered):
+    text = answered.project.assay(f"research report {answered.id}").out
+    places = [
+        text.index(words)
+        for words in ("Yes, somewhat.", "## Support", "“arrived sooner than” (found in", "Field notes")
+    ]
+    assert places == sorted(places)
+    assert len(targets := set(re.findall(r"\]\(#(\w+)\)", text))) == 5 and targets <= set(
+        re.findall(r'<a id="(\w+)"', text)
+    )
+
+
+def test_a_models_text_is_never_markup(answered):
+    project = answered.project
+    project.json(f"research export {answered.id} -o out")
+    texts = [
+        project.assay(f"research report {answered.id}").out,
+        *(f.read_text() for f in (project.root / "out").iterdir()),
+    ]
+    html = MarkdownIt().render("\n".join(texts))
+    assert "&lt;script&gt;" in html and not re.search(r"<script|<img|<h1>Heading|\x1b", html)
+    assert "\x1b" not in project.assay(f"research show {answered.id_of('Bare.')}").out
+
+
+def test_an_export_has_no_dead_link_and_replaces_only_its_own_files(answered):
+    project, folder = answered.project, answered.project.root / f"research-{answered.id[:8]}"
+    for _ in range(2):
+        project.json(f"research export {answered.id}")
+    linked = {name for file in folder.iterdir() for name in re.findall(r"\]\((\w+\.md)\)", file.read_text())}
+    assert linked == {file.name for file in folder.iterdir()} and len(linked) == 8
+    mine = project.write("notes/index.md", "Mine.")
+    assert "is not an export" in project.json(f"research export {answered.id} -o notes", code=2)["error"]
+    assert list(mine.parent.iterdir()) == [mine] and mine.read_text() == "Mine."
+
+
+def test_a_review_ranks_the_weak_spots_and_its_commands_work(answered):
+    assert weak_spots(answered) == [("unsupported_claim", "Bare."), ("barren_question", "Barren?")]
+    for item in answered.project.json(f"research review {answered.id}")["items"]:
+        answered.project.json(item["command"].removeprefix("assay ") + " -m lab/small --no-staged --budget 1")
+    assert not {"Bare.", "Barren?"} & {headline for _, headline in weak_spots(answered)}
+
+
+@pytest.mark.parametrize("change", ["a new claim", "new scores", "a judged subquestion"])
+def test_a_judgement_goes_stale_until_it_is_given_again(answered, change):
+    if change == "a judged subquestion":
+        answered.play("assess", [judgement("No.")], on=answered.id_of("Barren?"))
+    else:
+        rescore = ("update_scores", {"claim": answered.id_of("Modest.")} | SCORES)
+        answered.play("find-considerations", [claim("Later.") if change == "a new claim" else rescore])
+    assert ("stale_judgement", "Yes, somewhat.") in weak_spots(answered)
+    assert "**Stale:**" in answered.project.assay(f"research report {answered.id}").out
+    answered.dispatch("assess", "--no-staged")
+    assert answered.show()["judgement"]["stale"] is None
