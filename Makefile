@@ -26,6 +26,7 @@ test-model: setup
 
 bench: setup
 	$(BIN)/python benchmarks/simulations.py
+	$(BIN)/python benchmarks/research_context.py
 
 lint: setup
 	$(BIN)/ruff check

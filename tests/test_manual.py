@@ -10,6 +10,8 @@ import pytest
 
 from assay.config import Settings
 
+from support.researcher import researcher
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -29,6 +31,14 @@ def test_the_workflow_and_the_program_that_uses_it(project, server):
     assert len(server.requests) == 5
 
 
+def test_the_research_program(project, server):
+    server.script = researcher
+    [program] = examples(ROOT / "docs/research.md", "python")
+    project.write("notes.md", "# Notes\n\nCongestion fell after the charge began.")
+    printed = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True, text=True).stdout
+    assert "## Answer" in printed and "## Sources" in printed
+
+
 @pytest.mark.parametrize("example", [example for page in PAGES for example in examples(page, "toml")])
 def test_settings_are_valid(example):
     assert Settings.model_validate(tomllib.loads(example)) != Settings()
@@ -36,7 +46,11 @@ def test_settings_are_valid(example):
 
 def test_every_command_and_flag_exists(project):
     lines = [line for page in PAGES for example in examples(page, "sh") for line in example.splitlines()]
-    commands = [found for line in lines if (found := re.match(r"assay ((?:versus |fork )?[a-z-]+)([^#]*)", line))]
+    commands = [
+        found
+        for line in lines
+        if (found := re.match(r"assay ((?:versus |fork |study |research (?:workspace )?)?[a-z-]+)([^#]*)", line))
+    ]
     assert commands
     for command, rest in (found.groups() for found in commands):
         usage = project.assay(command, "--help")

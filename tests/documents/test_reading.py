@@ -1,7 +1,10 @@
 import pytest
+from matplotlib import rc_context
+from matplotlib.figure import Figure
 
 from assay.documents.document import as_markdown
 from assay.documents.sources import open_source
+from assay.errors import UsageError
 
 LONG = "This sentence is here so that the page has enough prose to be taken for an article by anyone."
 
@@ -153,3 +156,30 @@ def test_an_essay_in_several_articles_keeps_them_all_and_its_links(read):
     first = f'<article><p>As <a class="reference external">she said</a>: {LONG}</p></article>'
     page = f"<main>{first}<article><p>{LONG}</p></article></main>"
     assert read("a.html", page)[1] == f"As she said: {LONG}\n\n{LONG}"
+
+
+def write_pdf(path, lines):
+
+    figure = Figure()
+    for number, line in enumerate(lines):
+        figure.text(0.02, 0.9 - number / 20, line, size=8)
+    with rc_context({"pdf.use14corefonts": True}):
+        figure.savefig(path, metadata={"Title": "A paper"})
+    return path
+
+
+def test_a_pdf_has_its_lines_joined_into_paragraphs(tmp_path):
+    lines = ["The first paragraph runs to the margin, where a word is bro-", "ken in two.", "The second is short."]
+    document = open_source(write_pdf(tmp_path / "paper.pdf", lines)).items[0].read()
+    assert (document.title, as_markdown(document.blocks)) == (
+        "A paper",
+        "The first paragraph runs to the margin, where a word is broken in two.\n\nThe second is short.",
+    )
+
+
+@pytest.mark.parametrize(("damaged", "problem"), [(False, "no text layer"), (True, "not a readable PDF")])
+def test_a_pdf_that_cannot_be_read_says_why(tmp_path, damaged, problem):
+    path = write_pdf(tmp_path / "paper.pdf", [])
+    path.write_bytes(path.read_bytes()[: 200 if damaged else None])
+    with pytest.raises(UsageError, match=problem):
+        open_source(path).items[0].read()

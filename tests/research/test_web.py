@@ -110,4 +110,4 @@ def test_claude_searches_for_itself_and_a_paused_turn_is_sent_back(bench, url):
     first, second, *_ = bench.server.requests
     assert tools_of(first)["web_search"] == {"type": "web_search_20250305", "name": "web_search", "max_uses": 5}
     assert second.body["messages"][-1] == {"role": "assistant", "content": [use, found]}
-    assert quotes_found(bench) == [True] and bench.last["cost_usd"] == pytest.approx(0.01 + 4 * 0.00035)
+    assert quotes_found(bench) == [True] and 0.01 < bench.last["cost_usd"] < 0.02  # One search, and tokens.

@@ -35,14 +35,12 @@ def run(arguments: Sequence[str]) -> int:
     """Carry out one command, and return its exit code."""
     import typer
 
-    from assay.cli.app import app
+    from assay.cli.app import root_command
     from assay.cli.output import Output
 
     output = Output(json="--json" in arguments)
     try:
-        code = typer.main.get_command(app).main(
-            _global_flags_last(arguments), "assay", standalone_mode=False, obj=output
-        )
+        code = root_command().main(_global_flags_last(arguments), "assay", standalone_mode=False, obj=output)
     except (KeyboardInterrupt, typer.Abort):
         return output.fail("Interrupted.", INTERRUPTED)
     except BrokenPipeError:

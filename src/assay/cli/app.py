@@ -1,8 +1,9 @@
 """The tree of commands."""
 
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -70,3 +71,8 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None: ...
+
+
+@cache
+def root_command() -> Any:
+    return typer.main.get_command(app)

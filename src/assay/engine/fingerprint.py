@@ -171,7 +171,8 @@ def _unwrapped(value: Any) -> Any:
         return value.fget
     if isinstance(value, cached_property):
         return value.func
-    return inspect.unwrap(value) if "__wrapped__" in dir(value) else value
+    wraps = isinstance(value, staticmethod | classmethod) or "__wrapped__" in getattr(value, "__dict__", ())
+    return inspect.unwrap(value) if wraps else value
 
 
 def _closure(function: FunctionType) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from assay.hashing import digest
 from assay.llm.local.weights import cache_folder
 from assay.research.store import tables
 from assay.store.database import Database
-from assay.store.statements import insert_new, rows_with
+from assay.store.statements import insert_new
 
 Vectors = NDArray[np.float32]
 
@@ -22,6 +22,7 @@ MODEL = "Xenova/all-MiniLM-L6-v2"
 DIMENSIONS = 384
 
 _TEXTS_PER_COMMIT = 256
+_MOST_BY_KEY = 500
 
 
 class EmbeddingsUnavailable(AssayError):
@@ -36,7 +37,9 @@ def stored(database: Database, texts: Sequence[str]) -> Vectors:
     """A row of unit length for each text."""
     keys = list(map(key_of, texts))
     with database.read() as connection:
-        rows = rows_with(connection, select(tables.embeddings), tables.embeddings.c.key, keys)
+        query = select(tables.embeddings)
+        # For a whole workspace, one pass over the table beats asking by key.
+        rows = connection.execute(query if len(keys) > _MOST_BY_KEY else query.where(tables.embeddings.c.key.in_(keys)))
         known: dict[str, bytes] = {row.key: row.vector for row in rows}
     missing = list({key: text for key, text in zip(keys, texts, strict=True) if key not in known}.items())
     for start in range(0, len(missing), _TEXTS_PER_COMMIT):
@@ -68,6 +71,6 @@ def _model() -> Any:
                 hf_hub_download(MODEL, name, local_dir=folder)
         if all(model["model"] != MODEL for model in TextEmbedding.list_supported_models()):
             TextEmbedding.add_custom_model(MODEL, PoolingType.MEAN, True, ModelSource(hf=MODEL), DIMENSIONS)
-        return TextEmbedding(MODEL, str(folder), specific_model_path=str(folder))
+        return TextEmbedding(MODEL, str(folder), threads=1, specific_model_path=str(folder))
     except Exception as error:  # The hub's client, its HTTP library and the runtime each have their own.
         raise EmbeddingsUnavailable(f"Cannot load {MODEL}: {str(error).strip().partition(chr(10))[0]}") from error

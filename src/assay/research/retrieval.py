@@ -5,6 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from assay.engine.lab import Lab
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 _MOST_TERMS = 32
 _LEAST_SIMILARITY = 0.3
 _FUSION_OFFSET = 60  # The usual constant of reciprocal rank fusion.
+_RANKS_BEYOND_LIMIT = 100
 _EMBEDDED_CHARACTERS = 600  # The model reads 128 tokens.
 
 
@@ -45,8 +47,11 @@ class Index:
     def search(self, graph: Graph, query: str, limit: int, wanted: Callable[[Page], bool]) -> list[Hit]:
         """The best current pages first. It may take a while, so call it from a thread."""
         pages = list(graph.pages.values())
-        eligible = {n for n, page in enumerate(pages) if graph.is_current(page.id) and wanted(page)}
-        if not eligible:
+
+        def is_eligible(n: int) -> bool:
+            return wanted(pages[n]) and graph.is_current(pages[n].id)
+
+        if not any(map(is_eligible, range(len(pages)))):
             return []
         with self._lock:
             similarities = self._similarities(pages, query)
@@ -54,7 +59,7 @@ class Index:
         near = sorted(similarities, key=lambda n: -similarities[n])
         scores: dict[int, float] = defaultdict(float)
         for ranking in (by_words, near):
-            for rank, n in enumerate(n for n in ranking if n in eligible):
+            for rank, n in enumerate(islice(filter(is_eligible, ranking), limit + _RANKS_BEYOND_LIMIT)):
                 scores[n] += 1 / (_FUSION_OFFSET + rank)
         return [Hit(pages[n], similarities.get(n)) for n in sorted(scores, key=lambda n: -scores[n])[:limit]]
 

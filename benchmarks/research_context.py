@@ -1,0 +1,108 @@
+"""How long it takes to build one call's context as a workspace grows, and how many queries that makes.
+
+The pages are random words with Zipf's frequencies. Their stored vectors are random too, which costs
+the same to search; the query is embedded by the real model.
+"""
+
+import asyncio
+import statistics
+import sys
+import time
+from itertools import count
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from sqlalchemy import event, insert
+
+from assay import Job, Lab, Model, Run, Workflow
+from assay.hashing import digest
+from assay.research import embeddings
+from assay.research.calls.desk import Desk
+from assay.research.calls.making import gather_context
+from assay.research.inquiry import Inquiry
+from assay.research.knobs import Knobs
+from assay.research.pages import Change, Link, Page
+from assay.research.retrieval import gist
+from assay.research.store import ledger, tables
+from assay.testing import FunctionModel
+
+SIZES = (100, 1_000, 10_000)
+CALLS = 30
+LIMIT_MS = 200
+_PAGES_PER_CALL = 5
+
+STATEMENTS: list[str] = []
+
+
+def fill(lab: Lab, size: int) -> tuple[str, list[str]]:
+    """Calls that each add a question and four claims of 80 words. Returns the snapshot and the questions."""
+    chance, numbers = np.random.default_rng(0), count()
+
+    def page(kind: str, length: int) -> Page:
+        text = [f"w{rank}" for rank in chance.zipf(1.2, 12 + length) % 20_000]
+        return Page(digest(next(numbers)), kind, " ".join(text[:12]), " ".join(text[12:]))
+
+    questions: list[Page] = []
+    with lab.database.transaction() as connection:
+        for _ in range(size // _PAGES_PER_CALL):
+            question, claims = page("question", 20), [page("claim", 80) for _ in range(_PAGES_PER_CALL - 1)]
+            parent = questions[chance.integers(len(questions)) // 2] if questions else question
+            links = [Link("child_question", parent.id, question.id, impact=5)]
+            links += [Link("consideration", claim.id, parent.id, "supports", 3) for claim in claims]
+            links += [Link("depends_on", claim.id, claims[0].id) for claim in claims[1:]]
+            pages = (question, *claims)
+            ledger.append(connection, "default", Change(pages, tuple(links)), run_id=None, staged=False)
+            vectors = chance.normal(size=(len(pages), embeddings.DIMENSIONS)) / embeddings.DIMENSIONS**0.5
+            rows = [
+                {"key": embeddings.key_of(gist(one)), "vector": vector.astype("<f4").tobytes()}
+                for one, vector in zip(pages, vectors, strict=True)
+            ]
+            connection.execute(insert(tables.embeddings), rows)
+            questions.append(question)
+        return ledger.pin(connection, "default", ledger.baseline(connection, "default")), [one.id for one in questions]
+
+
+class Contexts(Workflow[list[str], list[tuple[float, int]]], Knobs):
+    """Milliseconds and queries: to open the workspace and build a first context, then for each later one."""
+
+    async def execute(self, run: Run, scopes: list[str]) -> list[tuple[float, int]]:
+        measured, inquiry = [], None
+        for number, scope in enumerate(scopes):
+            start, before = time.perf_counter(), len(STATEMENTS)
+            inquiry = inquiry or await Inquiry.begin(run, self, scopes[0])
+            desk = Desk(inquiry, f"call-{number}", inquiry.graph.pages[scope], inquiry.setting.reader)
+            assert (await gather_context(desk, "near", desk.room_beside(desk.brief()))).shown
+            queries = sum(
+                statement.startswith("SELECT") and "owners" not in statement for statement in STATEMENTS[before:]
+            )
+            measured.append((1000 * (time.perf_counter() - start), queries))
+        return measured
+
+
+def measure(folder: str, size: int, calls: int) -> list[tuple[float, int]]:
+    with Lab(folder) as lab:
+        snapshot, questions = fill(lab, size)
+        event.listen(lab.database._engine, "before_cursor_execute", lambda *given: STATEMENTS.append(given[2]))
+        model: Model = FunctionModel(lambda request: "")
+        scopes = questions[:: max(1, len(questions) // calls)][: calls + 1]  # The first is the root, with most links.
+        plan = lab.plan([Job(Contexts(model=model), [*scopes, scopes[0]], workspace="default", snapshot=snapshot)])
+        [run] = asyncio.run(lab.execute(plan)).runs
+        assert run.error is None, run.error
+        return [tuple(one) for one in lab.trace(run.id).output]
+
+
+def main() -> int:
+    embeddings.embed(["Load the model first."])
+    print("pages   first call ms (queries)   later calls ms: median, worst (queries)")
+    for size in SIZES:
+        with TemporaryDirectory() as folder:
+            (first, opening), *later = measure(folder, size, CALLS)
+        times, queries = zip(*later, strict=True)
+        print(
+            f"{size:6,}  {first:13.0f} ({opening})  {statistics.median(times):28.0f}, {max(times):.0f} ({max(queries)})"
+        )
+    return int(max(times) >= LIMIT_MS)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
