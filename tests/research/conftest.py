@@ -37,7 +37,7 @@ class Bench:
 
         def script(request):
             if not tools_of(request):
-                return in_json(request, fruit=0) or "In prose, then. Nothing more."
+                return in_json(request, fruit=0) or "# Analysis\n\nIn prose, then. Nothing more."
             said.extend([results_in(request)] if turn_of(request) > 1 else [])
             turn = turns[turn_of(request) - 1] if turn_of(request) <= len(turns) else "Done."
             return calling(*turn) if isinstance(turn, list) else turn

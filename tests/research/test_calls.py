@@ -164,3 +164,35 @@ def test_a_long_source_is_read_part_by_part_the_most_relevant_first_and_never_tw
     assert len(passages) > 2 and "Rough maps help" in passages[0] and max(len(one.raw) for one in first_turns) < 18_000
     assert all("".join(passages).count(f"Paragraph {n} is") == 20 for n in range(12))
     assert all(link["quote_found"] for link in links(bench, "cites"))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        '[{id}] by Smith et al. found "{words}"',
+        "According to [{id}], the U.K. survey found “{words}”",
+        "It's said that ‘{words}’ [{id}]",
+        "It's said that '{words}' (source {id})",
+        '[{id}, p. 3] says:\n"{words}"',
+        "[{id}] says:\n\n> {words}\n\nSo there.",
+        '[{id}] is the only study. It ends with "{words}".',
+    ],
+)
+def test_a_quotation_is_checked_however_it_is_attributed(bench, form):
+    source = bench.ingest(NOTES)
+    real, invented = (
+        form.format(id=source, words=f"Walkers with sketch maps arrived {when}")
+        for when in ("ten minutes sooner", "late")
+    )
+    bench.play(
+        "find-considerations",
+        [claim("Real.", real), claim("Invented.", invented), claim("Why.", credence_reason=invented)],
+    )
+    assert [link["quote_found"] for link in links(bench, "cites")] == [True, False, False]
+
+
+def test_a_dry_run_of_an_ingest_estimates_and_stores_nothing(bench):
+    command = f"research ingest {bench.project.write('a/one.md', NOTES)} --question {bench.id} -m lab/small"
+    assert bench.project.json(f"{command} --dry-run")["estimate_usd"] > 0
+    bench.project.json(f"{command} --workflow-arg enable_red_team=true", code=2)
+    assert bench.project.json("research list --type source") == []

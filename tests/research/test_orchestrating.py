@@ -95,6 +95,9 @@ def test_a_run_whose_model_will_not_judge_fails_and_keeps_its_pages(bench):
     bench.server.script = lambda r: Say("No.", stop="refusal") if "judgement" in r.text[-900:] else researcher(r)
     result = bench.orchestrate("--budget 4", code=1)
     assert (result["runs"][0]["outcome"], result["judgement_id"]) == ("refused", None) and bench.pages("claim")
+    bench.server.script = researcher
+    retried = bench.orchestrate("--budget 4 --retry-failed")
+    assert retried["judgement_id"] and retried["requests"] == 2  # The judgement and its review.
 
 
 def test_a_smoke_test_uses_haiku_and_single_rounds(bench):
@@ -261,7 +264,7 @@ def test_a_run_stopped_by_the_cap_or_an_outage_is_picked_up_with_its_budget(benc
     failed = bench.orchestrate(code=1)
     bench.server.script = researcher
     assert bench.orchestrate("--dry-run --fresh")["runs"][0]["id"] != stopped["runs"][0]["id"]
-    done = bench.orchestrate()
+    done = bench.orchestrate("--retry-failed")
     assert len({one["runs"][0]["id"] for one in (stopped, failed, done)}) == 1 and done["budget"]["used"] == 10
     assert len(bench.server.answered) == len(bench.steps(done)) - sum(
         one["outcome"] == "error" for one in bench.project.json(f"trace {done['runs'][0]['id']}")["exchanges"]

@@ -111,3 +111,16 @@ def test_claude_searches_for_itself_and_a_paused_turn_is_sent_back(bench, url):
     assert tools_of(first)["web_search"] == {"type": "web_search_20250305", "name": "web_search", "max_uses": 5}
     assert second.body["messages"][-1] == {"role": "assistant", "content": [use, found]}
     assert quotes_found(bench) == [True] and 0.01 < bench.last["cost_usd"] < 0.02  # One search, and tokens.
+
+
+def test_a_search_whose_engines_are_down_is_not_taken_for_no_evidence(bench, url):
+    with_searxng(bench)
+    bench.server.pages["/search"] = ("application/json", '{"results": [], "unresponsive_engines": [["a", "CAPTCHA"]]}')
+    [[result]] = bench.play("web-research", [SEARCH])
+    assert "A web search failed" in result and "CAPTCHA" in result
+
+
+def test_a_hosted_search_that_fails_is_reported(bench):
+    failure = {"type": "web_search_tool_result_error", "error_code": "unavailable"}
+    bench.server.play(Say("None.", blocks=({"type": "web_search_tool_result", "content": failure},)))
+    assert "A web search failed (unavailable)" in bench.project.assay(f"research dispatch web-research {bench.id}").out

@@ -59,7 +59,8 @@ def test_a_batch_that_persists_does_not_change_its_own_identity(project):
     second = project.json(f"{COMPLETE} --persist")
     assert (second["done"], second["skipped"]) == (1, 1)
     assert {run["source_id"] for run in second["runs"]} == {first["runs"][0]["source_id"]}
-    assert project.json(f"{COMPLETE} --persist")["requests"] == 0
+    project.json(f"{COMPLETE} --persist --budget 5 --limit 1")
+    assert project.json(f"{COMPLETE} --persist")["skipped"] == 2
 
 
 def test_an_orch_judge_researches_each_order_blind(project, server):
@@ -114,7 +115,20 @@ def test_persisted_runs_teach_no_writer_the_original_and_no_judge_whose_text_is_
     project.json(f"{COMPLETE} --budget 5")
     seen = "".join(one.raw.decode() for one in server.requests[sent:])
     assert not any(secret in seen for secret in (*judged, source, "ORIGINAL ending 1", "ORIGINAL ending 2"))
-    assert any(headline in seen for headline in written)
+
+
+def test_what_was_researched_on_the_web_is_hidden(project, server):
+    asked = project.json("research ask --workspace versus", "How does the piece end?")["id"]
+    server.script = lambda r: in_json(r, 0) or calling(claim("The piece has a SPOILER."))
+    project.json(f"research dispatch web-research {asked} --workspace versus --no-staged")
+    sent, server.script = len(server.requests), prying
+    project.json(f"{COMPLETE} --limit 1")
+    assert not any(b"SPOILER" in one.raw for one in server.requests[sent:])
+
+
+def test_settings_that_belie_a_workflows_name_are_pointed_out(project, monkeypatch):
+    monkeypatch.setenv("ENABLE_GLOBAL_PRIO", "1")
+    assert "the global prioritiser alone" in project.assay(f"{COMPLETE} --dry-run").out
 
 
 def test_a_closer_with_little_room_chooses_what_to_read(project, server):

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from assay.cli.options import Spending
 from assay.cli.versus_options import knobs_from
-from assay.errors import UsageError
+from assay.errors import UsageError, unknown_name
 
 if TYPE_CHECKING:
     from assay.engine.lab import Lab
@@ -48,9 +49,8 @@ class Researching:
         False
     )
 
-    def arguments(self, lab: "Lab", **flags: Any) -> dict[str, Any]:
+    def arguments(self, lab: "Lab", spending: Spending, **flags: Any) -> dict[str, Any]:
         from assay.config import Strategy
-        from assay.errors import unknown_name
 
         for name in knobs_from(self.settings):
             if name in {"model", "budget"}:
@@ -60,4 +60,4 @@ class Researching:
         knobs = knobs_from(self.settings, model=self.model, budget=self.budget, **flags)
         origin = lab.project.variable("ASSAY_ORIGIN") or "cli"
         own = {"workspace": self.workspace, "name": self.name, "fresh": self.fresh, "smoke_test": self.smoke_test}
-        return knobs | own | {"origin": origin}
+        return knobs | own | {"origin": origin, "retry_failed": spending.retry_failed}

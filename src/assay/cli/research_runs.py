@@ -1,5 +1,6 @@
 """The `assay research` commands that spend, and those that settle a staged run."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
@@ -33,7 +34,7 @@ def orchestrate(
     from assay.research import orchestration_job
 
     lab = common.open_lab()
-    arguments = researching.arguments(lab, prioritizer_variant=orchestrator, enable_global_prio=global_prio)
+    arguments = researching.arguments(lab, spending, prioritizer_variant=orchestrator, enable_global_prio=global_prio)
     return _carry_out(lab, common, spending, orchestration_job(lab, page, staged=staged, **arguments))
 
 
@@ -59,7 +60,9 @@ def dispatch(
 
     refuse({"--guidance": guidance and call.lower() == "robustify"}, "does not apply to robustify")
     lab = common.open_lab()
-    job = dispatch_job(lab, call, page, source=source, staged=staged, guidance=guidance, **researching.arguments(lab))
+    job = dispatch_job(
+        lab, call, page, source=source, staged=staged, guidance=guidance, **researching.arguments(lab, spending)
+    )
     return _carry_out(lab, common, spending, job)
 
 
@@ -89,21 +92,24 @@ def ingest(
         )
     lab = common.open_lab()
     workspace = Workspace(lab, researching.workspace)
+    sources = workspace.read(location)
+
+    def reading(page_id: str) -> "Job":
+        arguments = researching.arguments(lab, spending)
+        return dispatch_job(lab, "ingest", page_id, source=sources[0], staged=False, **arguments)
+
+    if question and len(sources) > 1:
+        raise UsageError("--question reads one source. Ingest these without it, then `dispatch ingest` for each.")
     if question:
-        workspace.page(question)
-    # An estimate needs the source in the workspace, and storing it is free.
-    sources = workspace.ingest(location, dry_run=spending.dry_run and not question)
-    show_sources(common.output, sources, workspace.name, stored=bool(question) or not spending.dry_run)
+        reading(question)  # Whatever is wrong with the rest of the command, nothing is stored.
+    if not spending.dry_run:
+        workspace.keep(sources)
+    show_sources(common.output, sources, workspace.name, stored=not spending.dry_run)
     document = {"id": sources[0].id, "sources": [page_document(source, content=False) for source in sources]}
-    if question is None:
-        common.output.document(document)
-        return 0
-    if len(sources) > 1:
-        raise UsageError(
-            "--question reads one source. For each of these: assay research dispatch ingest ID --source ID"
-        )
-    job = dispatch_job(lab, "ingest", question, source=sources[0].id, staged=False, **researching.arguments(lab))
-    return _carry_out(lab, common, spending, job, document)
+    if question:
+        return _carry_out(lab, common, spending, reading(question), document)
+    common.output.document(document)
+    return 0
 
 
 def diff(common: Common, run: RunId) -> None:
@@ -141,7 +147,10 @@ def _carry_out(lab: "Lab", common: Common, spending: Spending, job: "Job", more:
     from assay.cli.views.research_runs import show_ending, show_opening
     from assay.research.jobs import progress
 
-    show_opening(common.output, job, progress(lab, job))
+    before = progress(lab, job)
+    if before.run and not before.run.settled:  # A new attempt would spend the budget over again.
+        spending = replace(spending, retry_failed=False)
+    show_opening(common.output, job, before, retrying=spending.retry_failed)
     outcome = spend(lab, common, spending, [Stage("research run", lambda: [job])])
     reached = progress(lab, job)
     if not spending.dry_run:

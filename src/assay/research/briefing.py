@@ -35,6 +35,12 @@ class Briefed(Orchestrating):
     def researcher(self) -> Model:
         return self.research_model or self.model
 
+    @property
+    def caveat(self) -> str:
+        """Said when its settings make it something other than its name suggests."""
+        renamed = self.prioritizer_variant != type(self).model_fields["prioritizer_variant"].default
+        return f"With these settings, the research is done by {self.description}." * (renamed or self.global_runs_alone)
+
     async def brief(self, run: Run, kind: PageType, headline: str, material: str, *, words_to_write: int) -> str:
         """Research a page made of these, with no web, and return the findings that there is room for."""
         root = Page(digest(kind, headline, material), kind, headline, material)

@@ -1,7 +1,7 @@
 """Pages cite each other by short id in square brackets. A quotation beside a source's id is checked against it."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 
 from assay.research.pages import SHORT_ID, Link, Page
 from assay.research.wording import quotes
@@ -9,22 +9,38 @@ from assay.research.wording import quotes
 _ID = rf"[0-9a-f]{{{SHORT_ID}}}(?:[0-9a-f]{{24}})?"
 CITATION = re.compile(rf"\[({_ID}(?:[,;] *{_ID})*)\]")
 
-_QUOTATION = re.compile(r'"([^"]+)"|“([^”]+)”')
-_SENTENCE_END = re.compile(r"[.!?]\s+(?=[^\s\[(])|\n")
-_FEWEST_QUOTED_WORDS = 3  # Fewer is a term or a scare quote.
+_MENTION = re.compile(rf"\b{_ID}\b")
+_QUOTATION = re.compile(
+    r'"([^"]+)"|“([^”]+)”|«([^»]+)»'
+    r"|(?<!\w)[‘'](?=\w)((?:[^‘’'\n]|(?<=\w)[’'](?=\w))+)[’'](?!\w)"
+    r'|^((?:>[^"“\n]+(?:\n|\Z))+)',
+    re.MULTILINE,
+)
+# Not after an initial or an abbreviation, before a trailing citation, or where a colon leads on.
+_SENTENCE_END = re.compile(r"(?<!\b[A-Za-z])(?<!\bal)[.!?] +(?=[^\sa-z\[(])|(?<![:\n])\n")
+_PARAGRAPH_END = re.compile(r"(?<!:)\n\s*\n(?!>)")
+_SHORTEST_IN_A_SENTENCE = 3  # Fewer words are a term or a scare quote.
+_SHORTEST_IN_A_PARAGRAPH = 6
 
 
 def cited_ids(text: str) -> list[str]:
     return list(dict.fromkeys(one for found in CITATION.finditer(text) for one in re.findall(_ID, found[1])))
 
 
-def citation_links(page: Page, look_up: Callable[[str], Page | None]) -> Iterator[Link]:
-    """`look_up` gives the page that an id stands for as evidence, or None if there is none."""
-    text = f"{page.headline}\n{page.content}"
-    cited = {given: found for given in cited_ids(text) if (found := look_up(given))}
+def mentioned_ids(text: str) -> list[str]:
+    """Also those outside plain square brackets, as in `[1a2b3c4d, p. 3]`, which may not be ids at all."""
+    return list(dict.fromkeys(_MENTION.findall(text)))
+
+
+def all_text(page: Page) -> str:
+    return "\n\n".join([page.headline, page.content, page.credence_reason, page.robustness_reason])
+
+
+def citation_links(page: Page, cited: Mapping[str, Page]) -> Iterator[Link]:
+    """`cited` has the page that each id in its text stands for as evidence."""
     quoted = set()
-    for quotation, beside in _quotations(text):
-        near = [cited[given] for given in cited_ids(beside) if given in cited]
+    for quotation, attributed_to in _quotations(all_text(page)):
+        near = [cited[given] for given in attributed_to if given in cited]
         holders = [one for one in near if quotes(quotation, f"{one.headline}\n{one.content}")]
         for source in (one for one in holders or near if one.type == "source"):
             quoted.add(source.id)
@@ -40,11 +56,17 @@ def quotation_link(page: Page, source: Page, quotation: str) -> Link:
     return Link("cites", page.id, source.id, quote=quotation, quote_found=quotes(quotation, source.content))
 
 
-def _quotations(text: str) -> Iterator[tuple[str, str]]:
-    """Each quotation, with the rest of its sentence."""
-    masked = _QUOTATION.sub(lambda found: "_" * len(found[0]), text)
-    ends = [0, *(end.end() for end in _SENTENCE_END.finditer(masked)), len(text)]
+def _quotations(text: str) -> Iterator[tuple[str, list[str]]]:
+    """Each quotation, with the ids in its sentence or, for a longer one that has none there, in its paragraph."""
+    masked = _QUOTATION.sub(lambda found: found[0][0] + "_" * (len(found[0]) - 1), text)
+
+    def ids_around(found: re.Match[str], boundary: re.Pattern[str]) -> list[str]:
+        ends = [0, *(end.end() for end in boundary.finditer(masked)), len(text)]
+        start, end = max(at for at in ends if at <= found.start()), min(at for at in ends if at >= found.end())
+        return mentioned_ids(text[start:end])
+
     for found in _QUOTATION.finditer(text):
-        if len((quotation := found[1] or found[2]).split()) >= _FEWEST_QUOTED_WORDS:
-            start, end = max(at for at in ends if at <= found.start()), min(at for at in ends if at >= found.end())
-            yield quotation, masked[start:end]
+        quotation = re.sub(r"^> ?", "", CITATION.sub("", found[found.lastindex or 0]), flags=re.MULTILINE).strip()
+        length = len(quotation.split())
+        ids = ids_around(found, _SENTENCE_END) if length >= _SHORTEST_IN_A_SENTENCE else []
+        yield quotation, ids or (ids_around(found, _PARAGRAPH_END) if length >= _SHORTEST_IN_A_PARAGRAPH else [])

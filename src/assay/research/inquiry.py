@@ -62,6 +62,7 @@ class Setting:
     index: Index
     web: Web
     root_id: str
+    notify: Callable[[str], None]
 
 
 class Part(NamedTuple):
@@ -96,7 +97,7 @@ class Inquiry:
         reader = await Reader.of(run, knobs.researcher)
         return cls(
             run,
-            Setting(lab, workspace, knobs, reader, Index(lab, graph, notify), web, root_id),
+            Setting(lab, workspace, knobs, reader, Index(lab, graph, notify), web, root_id, notify),
             graph,
             knobs.budget,
             "research/",

@@ -39,6 +39,13 @@ _ALIASES = {
     "prioritization": PRIORITIZE,
     "prioritise": PRIORITIZE,
 }
+_ONLY_FOR_ORCHESTRATORS = (
+    "enable_global_prio",
+    "global_prio_budget_fraction",
+    "enable_red_team",
+    "subquestion_linker_enabled",
+    "budget_pacing_enabled",
+)
 _DISPATCH_BUDGET = 3
 _SMOKE_TEST_BUDGET = 4
 
@@ -52,14 +59,19 @@ def orchestration_job(
     name: str | None = None,
     origin: str = "python",
     fresh: bool = False,
+    retry_failed: bool = False,
     **knobs: Any,
 ) -> Job:
-    """`knobs` are `model`, `budget`, `smoke_test` and the settings. `fresh` leaves an unfinished run alone."""
+    """`knobs` are `model`, `budget`, `smoke_test` and the settings.
+
+    `fresh` leaves an unfinished run alone. `retry_failed` takes the last run again if it had a bad reply.
+    """
     place = Workspace(lab, workspace)
     scope = _scope(place, page_id, "An orchestrator", ("question", "claim"))
     given = _settled(lab, knobs)
     workflow = Orchestrate.configured({"budget": _SMOKE_TEST_BUDGET} | given if given.get("smoke_test") else given)
-    return _job(lab, place, workflow, scope, staged=staged, name=name, origin=origin, fresh=fresh, repeats=True)
+    job = _job(lab, place, workflow, scope, staged=staged, name=name, origin=origin)
+    return _among_earlier(lab, job, fresh=fresh, retry_failed=retry_failed, repeats=True)
 
 
 def dispatch_job(
@@ -67,12 +79,13 @@ def dispatch_job(
     call: str,
     page_id: str,
     *,
-    source: str | None = None,
+    source: str | Page | None = None,
     workspace: str | None = None,
     staged: bool = True,
     name: str | None = None,
     origin: str = "python",
     fresh: bool = False,
+    retry_failed: bool = False,
     **knobs: Any,
 ) -> Job:
     """Asked again of an unchanged graph, this is the same run, unless `fresh` or that run was discarded."""
@@ -88,6 +101,10 @@ def dispatch_job(
         raise UsageError("--source applies only to an ingest." if source else "An ingest needs --source ID.")
 
     given = _settled(lab, knobs) | {"call": call, "source_id": source and _unread_source(place, source, scope).id}
+    for setting in _ONLY_FOR_ORCHESTRATORS:
+        if knobs.get(setting) is not None:
+            raise UsageError(f"{setting} applies only to an orchestrator.")
+        given.pop(setting, None)
     rounds = table[call].rounds if call in table else None
     if rounds == 1 and "budget" in given:
         raise UsageError(f"{call.replace('_', '-')} is a single call, so a budget does not apply.")
@@ -99,7 +116,8 @@ def dispatch_job(
         raise UsageError(
             f"Web research needs a Claude model or a searxng_url, and web_search on, under [research] in {CONFIG_FILE}."
         )
-    return _job(lab, place, workflow, scope, staged=staged, name=name, origin=origin, fresh=fresh, repeats=fresh)
+    job = _job(lab, place, workflow, scope, staged=staged, name=name, origin=origin)
+    return _among_earlier(lab, job, fresh=fresh, retry_failed=retry_failed, repeats=fresh)
 
 
 @dataclass(frozen=True)
@@ -147,8 +165,8 @@ def _scope(place: Workspace, page_id: str, asker: str, about: tuple[PageType, ..
     return page
 
 
-def _unread_source(place: Workspace, source_id: str, scope: Page) -> Page:
-    source = _scope(place, source_id, "--source", ("source",))
+def _unread_source(place: Workspace, given: str | Page, scope: Page) -> Page:
+    source = given if isinstance(given, Page) else _scope(place, given, "--source", ("source",))
     if not unread(place.graph(), scope.id, source):
         raise UsageError(f"All of {source.short_id} has been read for {scope.short_id} already.")
     return source
@@ -178,13 +196,10 @@ def _job(
     staged: bool,
     name: str | None,
     origin: str,
-    fresh: bool,
-    repeats: bool,
 ) -> Job:
-    """With `repeats`, a finished run on the same graph does not stand in for a new one."""
     with lab.database.transaction() as connection:
         snapshot = ledger.pin(connection, place.name, ledger.baseline(connection, place.name))
-    job = Job(
+    return Job(
         workflow,
         scope.id,
         label=name or one_line(scope.headline, 80),
@@ -193,11 +208,15 @@ def _job(
         snapshot=snapshot,
         origin={"started_by": origin, "settings": provenance(lab.project, workflow)},
     )
+
+
+def _among_earlier(lab: Lab, job: Job, *, fresh: bool, retry_failed: bool, repeats: bool) -> Job:
+    """With `repeats`, a finished run on the same graph does not stand in for a new one."""
     earlier = _earlier(lab, job)
     for run, row in [(run, row) for run, row in earlier if row.staged == job.staged][:1]:
-        if not (run.settled or fresh or row.decision):
+        if (not run.settled or (retry_failed and run.flaws)) and not (fresh or row.decision):
             return replace(job, snapshot=row.snapshot, replicate=row.replicate)
-    alike = [row for _, row in earlier if row.snapshot == snapshot]
+    alike = [row for _, row in earlier if row.snapshot == job.snapshot]
     new_sample = bool(alike) and (repeats or alike[0].decision == "discarded")
     return replace(job, replicate=max((row.replicate for row in alike), default=1) + new_sample)
 

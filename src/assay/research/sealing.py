@@ -12,7 +12,9 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from assay.engine.lab import Lab
-from assay.engine.tables import configs, runs
+from assay.engine.tables import runs
+from assay.research.calls.kinds import WEB_RESEARCH
+from assay.research.citations import all_text
 from assay.research.pages import Change
 from assay.research.store import ledger, names
 from assay.research.wording import words
@@ -42,13 +44,11 @@ def seal(
     secrets: Iterable[Secret],
     secret_names: Collection[str],
     secret_tasks: Collection[str],
-    own_settings: Collection[str],
 ) -> Sealed:
-    """`own_settings` are the batch's own. What it wrote earlier is left out, so that writing does not change it."""
     workspace = names.existing(lab, workspace)
     with lab.database.read() as connection:
         entries = ledger.baseline(connection, workspace)
-        query = select(runs.c.id, runs.c.task, configs.c.settings_hash).join_from(runs, configs)
+        query = select(runs.c.id, runs.c.task)
         makers = list(rows_with(connection, query, runs.c.id, filter(None, (entry.run_id for entry in entries))))
     works: dict[str, list[Change]] = defaultdict(list)
     for entry in entries:
@@ -58,9 +58,8 @@ def seal(
     hidden = {run.id for run in makers if run.task in secret_tasks}
     hidden |= {name for name, changes in works.items() if any(map(detector.gives_away, changes))}
     hidden = _with_all_who_saw(hidden, works)
-    left_out = hidden | {run.id for run in makers if run.settings_hash in own_settings}
     with lab.database.transaction() as connection:
-        kept = [entry for entry in entries if (entry.run_id or entry.id) not in left_out]
+        kept = [entry for entry in entries if (entry.run_id or entry.id) not in hidden]
         return Sealed(ledger.pin(connection, workspace, kept), len(_pages_of(hidden, works)))
 
 
@@ -75,10 +74,12 @@ class _Detector:
             self._phrases[length] |= set(_phrases(secret.text, length)) - set(_phrases(secret.known, length))
 
     def gives_away(self, change: Change) -> bool:
+        if change.note and change.note.call == WEB_RESEARCH.name:  # It may have read anything, and kept only some.
+            return True
         pages = (*change.pages, *change.rescored)
         if any(page.type == "source" and " ".join(words(page.headline)) in self._titles for page in pages):
             return True
-        texts = [text for p in pages for text in (p.headline, p.content, p.credence_reason, p.robustness_reason)]
+        texts = list(map(all_text, pages))
         texts += [link.quote or "" for link in change.links] + [change.note.gaps if change.note else ""]
         whole = "\n".join(texts).lower()
         copies = (not phrases.isdisjoint(_phrases(whole, length)) for length, phrases in self._phrases.items())

@@ -12,8 +12,11 @@ _COMMON = frozenset(
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
 # Signs and decimal points change what a figure says.
 _WORD_OR_FIGURE = re.compile(rf"(?:(?<!\w)-)?\d+(?:[.,]\d+)*|[<>=≤≥%$£€+#]|{_WORD.pattern}")
-_OMISSION = re.compile(r"\[[^\]]*\]|\.\s?\.\s?\.|…")
-_LONGEST_OMISSION = 1_000
+_ELLIPSIS = re.compile(r"\.\s?\.\s?\.|…")
+_LONGEST_GAP = 1_000
+_SHORTEST_PHRASE = 3
+_NEGATIONS = frozenset(["no", "not", "t", "never", "nor", "neither", "hardly", "rarely"])  # "t" is of "isn't".
+_WORDS_AROUND_A_NEGATION = 6
 
 
 def words(text: str) -> list[str]:
@@ -31,17 +34,27 @@ def normalised(text: str) -> str:
 
 
 def quotes(quotation: str, text: str) -> bool:
-    """Whether `text` has these words in this order. An ellipsis or square brackets may stand for a short gap."""
+    """Whether `text` has these words in this order. An ellipsis may stand for a short gap between whole phrases."""
     whole = f" {normalised(text)} "
     if (exact := normalised(quotation)) and f" {exact} " in whole:
         return True
-    pieces = [piece for part in _OMISSION.split(quotation) if (piece := normalised(part))]
+    plain = re.sub(r"\[sic\]|[\[\]]", "", quotation)  # As in "[T]he". Words put in must still be the source's.
+    pieces = [piece for part in _ELLIPSIS.split(plain) if (piece := normalised(part))]
+    if len(pieces) > 1 and any(len(piece.split()) < _SHORTEST_PHRASE for piece in pieces):
+        return False
     ends: list[int] | None = None
     for piece in pieces:
         starts = (found.start() for found in re.finditer(f"(?= {re.escape(piece)} )", whole))
-        near = (at for at in starts if ends is None or any(0 <= at - end <= _LONGEST_OMISSION for end in ends))
-        ends = [at + 1 + len(piece) for at in near]
+        fair = (at for at in starts if ends is None or any(_may_be_left_out(whole, end, at) for end in ends))
+        ends = [at + 1 + len(piece) for at in fair]
     return bool(ends)
+
+
+def _may_be_left_out(text: str, start: int, end: int) -> bool:
+    if not 0 <= end - start <= _LONGEST_GAP:
+        return False
+    gap = text[start:end].split()
+    return len(gap) > _WORDS_AROUND_A_NEGATION or _NEGATIONS.isdisjoint(gap)
 
 
 def one_line(text: str, most: int = 240) -> str:

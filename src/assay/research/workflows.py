@@ -1,5 +1,6 @@
 """The workflows behind `orchestrate` and `dispatch`, and the research that other tasks' workflows do first."""
 
+from dataclasses import replace
 from typing import Self
 
 from pydantic import BaseModel, model_validator
@@ -40,11 +41,22 @@ class Orchestrating(Knobs):
             raise ValueError(f"an orchestrator needs a budget of {MIN_BUDGET} or more, not {self.budget}")
         return self
 
+    @property
+    def global_runs_alone(self) -> bool:
+        return self.enable_global_prio and global_share(self.budget, self.global_prio_budget_fraction) == self.budget
+
+    @property
+    def description(self) -> str:
+        if self.global_runs_alone:
+            return f"the global prioritiser alone ({self.prioritizer_variant} would get under {MIN_BUDGET} units)"
+        return f"the {self.prioritizer_variant} orchestrator" + " and the global prioritiser" * self.enable_global_prio
+
     async def orchestrate(self, inquiry: Inquiry) -> None:
         root_id, companion = inquiry.setting.root_id, None
         if self.enable_global_prio:
             share = global_share(self.budget, self.global_prio_budget_fraction)
-            companion = GlobalPrioritiser(root_id, min(share, self.budget - 1))  # One is for the judgement.
+            closing = 1 + self.enable_red_team
+            companion = GlobalPrioritiser(root_id, min(share, self.budget - closing))
         await Investigation(inquiry, root_id, companion=companion).carry_out()
 
 
@@ -52,13 +64,6 @@ class Orchestrate(Workflow[str, Findings], Orchestrating):
     """Research the question or claim with this id, and end by judging it."""
 
     web: Web = "off"
-
-    @property
-    def description(self) -> str:
-        alone = global_share(self.budget, self.global_prio_budget_fraction) == self.budget
-        if self.enable_global_prio and alone:
-            return f"the global prioritiser alone, as {self.prioritizer_variant} would get under {MIN_BUDGET} units,"
-        return f"{self.prioritizer_variant} orchestrator" + " with the global prioritiser" * self.enable_global_prio
 
     async def execute(self, run: Run, page_id: str) -> Findings:
         inquiry = await Inquiry.begin(run, self, page_id, self.web)
@@ -93,7 +98,8 @@ class OneCall(Workflow[str, Findings], Knobs):
             await run_wave(inquiry, page_id, planner.plan)
         else:
             before = inquiry.graph
-            await make_call(inquiry, kinds(self)[self.call], page_id, guidance=self.guidance, source_id=self.source_id)
+            kind = replace(kinds(self)[self.call], rounds=self.budget)
+            await make_call(inquiry, kind, page_id, guidance=self.guidance, source_id=self.source_id)
             await merge_duplicates(inquiry, page_id, before)
         return Findings.of(inquiry)
 

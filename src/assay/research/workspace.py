@@ -1,7 +1,7 @@
 """A workspace as its users reach it, outside any run."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Self
 
@@ -84,8 +84,13 @@ class Workspace:
         self._add(Change(tuple(pages), tuple(links)))
         return question
 
-    def ingest(self, location: str | Path, *, dry_run: bool = False) -> list[Page]:
+    def ingest(self, location: str | Path) -> list[Page]:
         """Store a file, a URL, or all in a folder or feed, as sources. If one cannot be read, none is stored."""
+        self.keep(sources := self.read(location))
+        return sources
+
+    def read(self, location: str | Path) -> list[Page]:
+        """The sources at `location`, not yet stored."""
         from assay.documents.sources import open_source
 
         sources: dict[str, Page] = {}
@@ -97,10 +102,11 @@ class Workspace:
             source = source_page(self.name, document.title or item.name, text, place)
             sources.setdefault(source.id, source)
         known = self.graph().pages
-        for source in sources.values():
-            if source.id not in known and not dry_run:
-                self._add(Change((source,)))
         return [known.get(source.id, source) for source in sources.values()]
+
+    def keep(self, sources: Iterable[Page]) -> None:
+        for source in sources:
+            self._add(Change((source,)))
 
     def search(
         self, text: str, *, limit: int = 10, type: PageType | None = None, warn: Callable[[str], None] = warnings.warn

@@ -7,9 +7,11 @@ from sqlalchemy import select
 
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
-from assay.research.knobs import Knobs, provenance
+from assay.research.briefing import Briefed
+from assay.research.knobs import provenance
 from assay.research.sealing import Sealed, Secret, seal
 from assay.research.store import names
+from assay.text import counted
 from assay.versus import essays, tables
 from assay.versus.judges.judge import Judge
 from assay.versus.openings import cut, prefix_named
@@ -22,17 +24,21 @@ class Grounds:
         self._lab = lab
         self._workspace = names.existing(lab, workspace or names.VERSUS)
         self._persist = persist
-        self.sealed: Sealed | None = None
+        self._sealed: Sealed | None = None
+        self.notes: list[str] = []
 
     def place(self, jobs: Sequence[Job]) -> list[Job]:
-        if self.sealed is None and (researching := [job for job in jobs if isinstance(job.workflow, Knobs)]):
-            self.sealed = self._seal(researching)
+        if self._sealed is None and (researching := [job for job in jobs if isinstance(job.workflow, Briefed)]):
+            self._sealed = self._seal(researching)
+            self.notes += {job.workflow.caveat for job in jobs if isinstance(job.workflow, Briefed)} - {""}
+            if hidden := self._sealed.pages_hidden:
+                self.notes.append(f"Hiding {counted(hidden, 'page')} that could give away an original or a source.")
         return list(map(self._placed, jobs))
 
     def _placed(self, job: Job) -> Job:
-        if isinstance(job.workflow, Knobs) and self.sealed:
+        if isinstance(job.workflow, Briefed) and self._sealed:
             origin = {"started_by": "versus", "settings": provenance(self._lab.project, job.workflow)}
-            job = replace(job, snapshot=self.sealed.snapshot, origin=origin)
+            job = replace(job, snapshot=self._sealed.snapshot, origin=origin)
         elif isinstance(job.workflow, Judge):
             return job
         return replace(job, workspace=self._workspace, staged=not self._persist)
@@ -44,15 +50,12 @@ class Grounds:
         with lab.database.read() as connection:
             sources = connection.execute(select(tables.texts.c.source_id).distinct()).scalars().all()
         ids = {*sources, *(essay.id for essay in known), *(essay.baseline for essay in known)}
-        # A judge's work is about held-out texts, and a writer's would tell a judge which text came of it.
-        judging = any(isinstance(job.workflow, Judge) for job in jobs)
         return seal(
             lab,
             self._workspace,
             secrets=[Secret(one.held_out, str(one.opening), one.opening.title) for one in cuts if one],
             secret_names=[name for name in ids if not name.isalpha()],  # `human` and `local` are ordinary words.
-            secret_tasks=["judgment", "completion"] if judging else ["judgment"],
-            own_settings={
-                lab.identify(flow).settings_hash for flow in {id(j.workflow): j.workflow for j in jobs}.values()
-            },
+            # A judge's work is about held-out texts. A writer's would tell a judge which text came of it, and
+            # would favour whichever rival ran later.
+            secret_tasks=["judgment", "completion"],
         )

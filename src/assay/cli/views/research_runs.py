@@ -15,11 +15,16 @@ from assay.research.store.staging import Diff
 from assay.text import counted
 
 
-def show_opening(output: Output, job: Job, before: Progress) -> None:
+def show_opening(output: Output, job: Job, before: Progress, *, retrying: bool) -> None:
     output.say(f"workspace {job.workspace}{', staged' * job.staged} · {before.scope.short_id} {before.scope.headline}")
     output.say(f"→ running {before.what} on {before.model} (budget {before.total})")
     if before.run and not before.run.settled:
         output.say(f"[note] Picking up run {before.run.id[:8]}, which has used {before.used}. --fresh starts anew.")
+    elif before.run and retrying and before.run.flaws:
+        kept = "" if job.staged else " The pages of both attempts stay."
+        output.say(
+            f"[note] Run {before.run.id[:8]} is tried again, and all that follows a bad reply is bought anew.{kept}"
+        )
     elif before.run:
         output.say("[note] This was done before, on the graph as it stands. --fresh does it again.")
 

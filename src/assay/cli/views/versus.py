@@ -83,7 +83,5 @@ def show_status(output: Output, status: Status) -> None:
 
 
 def show_grounds(output: Output, grounds: Grounds) -> None:
-    if grounds.sealed and (hidden := grounds.sealed.pages_hidden):
-        output.say(
-            f"[note] Hiding {counted(hidden, 'page')} of the workspace that could give away an original or a source."
-        )
+    for note in grounds.notes:
+        output.say(f"[note] {note}")

@@ -8,7 +8,7 @@ from typing import Any
 from assay.errors import UsageError
 from assay.hashing import digest
 from assay.research import context
-from assay.research.citations import citation_links, cited_ids
+from assay.research.citations import all_text, citation_links, cited_ids, mentioned_ids
 from assay.research.context import Item, Packed
 from assay.research.inquiry import Inquiry, Reader
 from assay.research.pages import SHORT_ID, Change, Link, Note, Page, PageType
@@ -100,16 +100,17 @@ class Desk:
 
     def citations(self, page: Page, *, strict: bool = True) -> list[Link]:
         """The links that its text implies. A question stands for its judgement."""
-        cited: dict[str, Page | None] = {}
-        for given in cited_ids(f"{page.headline}\n{page.content}"):
+        cited, bracketed = {}, cited_ids(all_text(page))
+        for given in mentioned_ids(all_text(page)):
             try:
                 found = self.page(given)
             except BadMove:
-                if strict:
+                if strict and given in bracketed:
                     raise
                 continue
-            cited[given] = self.graph.judgement(found.id) if found.type == "question" else found
-        return list(citation_links(page, cited.get))
+            if evidence := self.graph.judgement(found.id) if found.type == "question" else found:
+                cited[given] = evidence
+        return list(citation_links(page, cited))
 
     def add(self, *things: Page | Link) -> None:
         pages = tuple(one for one in things if isinstance(one, Page))

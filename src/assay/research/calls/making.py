@@ -155,7 +155,9 @@ def _repoint(desk: Desk) -> list[str]:
 async def _judge_in_prose(desk: Desk, values: dict[str, Any]) -> None:
     """For a model that could not work the tool. It gives no robustness, so the page has none."""
     text = await desk.run.ask("in-prose", desk.reader.model, IN_PROSE, **values)
-    conclude(desk, "judgement", one_line(re.split(r"(?<=[.!?])\s|\n", text, maxsplit=1)[0]), text, strict=False)
+    sentences = re.split(r"(?<=[.!?])\s|\n", text)
+    opening = next((one for one in sentences if re.search(r"\w.*[.!?]", one) and not one.startswith("#")), text)
+    conclude(desk, "judgement", one_line(opening.strip("#*_>- ")), text, strict=False)
 
 
 async def _review(desk: Desk, kind: Kind, remarks: str) -> dict[str, Any]:

@@ -114,7 +114,7 @@ def _simplified(tool: Tool) -> Tool:
     schema = in_sentences(tool.input_schema)
     properties = {name: schema["properties"][name] for name in schema.get("required", ())}
     needed = {key: value for key, value in schema.items() if key != "$defs" or "$ref" in repr(properties)}
-    return replace(tool, input_schema=needed | {"properties": properties})
+    return replace(tool, description="", input_schema=needed | {"properties": properties})
 
 
 def _untitled(schema: Any) -> Json:

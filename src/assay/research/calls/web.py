@@ -36,7 +36,9 @@ class Opening(Arguments):
 @move("Search the web. The results are leads: open one before you rely on it.")
 async def web_search(desk: Desk, given: Search) -> str:
     ask = partial(asyncio.to_thread, _ask_searxng, _settings(desk), given.query)
-    results = await desk.run.step(desk.step("web-search"), ask)
+    answer = await desk.run.step(desk.step("web-search"), ask)
+    if not (results := answer["results"]) and answer["engines_down"]:
+        raise BadMove(_failed(desk, f"these engines did not answer: {answer['engines_down']}"))
     desk.found_on_web |= {result["url"]: (result["title"], result["snippet"]) for result in results}
     listed = (f"{result['title']}\n{result['url']}\n{result['snippet']}" for result in results)
     return "\n\n".join(listed) or "No results. That is no evidence either way: try other words, or report none."
@@ -59,7 +61,9 @@ def note_hosted_results(desk: Desk, reply: Reply) -> None:
     for part in reply.message.parts:
         if isinstance(part, ProviderBlock) and part.data.get("type") == "web_search_tool_result":
             results = part.data.get("content")
-            for result in results if isinstance(results, list) else ():  # A failed search gives an object.
+            if isinstance(results, dict) and results.get("error_code") != "max_uses_exceeded":
+                _failed(desk, str(results.get("error_code")))
+            for result in results if isinstance(results, list) else ():
                 desk.found_on_web.setdefault(urldefrag(result["url"]).url, (result.get("title") or "", ""))
 
 
@@ -90,6 +94,12 @@ async def _fetched(desk: Desk, url: str) -> Page:
     return desk.opened[url]
 
 
+def _failed(desk: Desk, why: str) -> str:
+    message = f"A web search failed ({why}), so it is no sign that there is nothing to find."
+    desk.inquiry.setting.notify(message)
+    return message
+
+
 def _settings(desk: Desk) -> ResearchSettings:
     return desk.inquiry.setting.lab.project.settings.research
 
@@ -109,7 +119,7 @@ def _read(settings: ResearchSettings, url: str) -> Json:
     return {"title": document.title or url, "text": text} if text else {"error": f"{url} has no readable text."}
 
 
-def _ask_searxng(settings: ResearchSettings, query: str) -> list[Json]:
+def _ask_searxng(settings: ResearchSettings, query: str) -> Json:
     """A search that fails is an outage, and must never pass for one that found nothing."""
     from assay.documents.fetching import fetch
 
@@ -121,7 +131,7 @@ def _ask_searxng(settings: ResearchSettings, query: str) -> list[Json]:
         results = [one for one in answer["results"] if _is_allowed(str(one.get("url")), settings.allowed_domains)]
     except (UsageError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise AssayError(f"SearXNG did not answer with results. Is its JSON format enabled? {error}") from error
-    return [
+    found = [
         {
             "url": urldefrag(storable(one["url"])).url,
             "title": one_line(storable(str(one.get("title") or ""))),
@@ -129,6 +139,8 @@ def _ask_searxng(settings: ResearchSettings, query: str) -> list[Json]:
         }
         for one in results[:_RESULTS]
     ]
+    down = [] if answer["results"] else answer.get("unresponsive_engines")
+    return {"results": found, "engines_down": one_line(json.dumps(down)) if down else None}
 
 
 def _is_allowed(url: str, domains: Sequence[str]) -> bool:

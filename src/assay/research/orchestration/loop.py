@@ -12,7 +12,7 @@ from assay.research.calls.making import make_call
 from assay.research.inquiry import Inquiry, Part
 from assay.research.orchestration.duplicates import merge_duplicates
 from assay.research.orchestration.planning import Dispatch, prioritize
-from assay.research.orchestration.policies import MIN_BUDGET, POLICIES, TWO_PHASE, allowance
+from assay.research.orchestration.policies import MIN_BUDGET, POLICIES, allowance
 
 _PAGES_BETWEEN_LINKERS = 100
 _FREE_UNITS_TO_AFFORD_A_VIEW = 10
@@ -38,8 +38,7 @@ class Investigation:
     def __post_init__(self) -> None:
         self._knobs = self.inquiry.setting.knobs
         self._kinds = kinds(self._knobs)
-        is_claim = self.inquiry.graph.pages[self.scope_id].type == "claim"
-        self._policy = TWO_PHASE if is_claim else POLICIES[self._knobs.prioritizer_variant]
+        self._policy = POLICIES[self._knobs.prioritizer_variant]
         self._budget = self.inquiry.left - (self.companion.left if self.companion else 0)
         self._closing = self._closing_calls()
         self._linked_at: int | None = None
@@ -87,10 +86,11 @@ class Investigation:
     def _closing_calls(self) -> list[Kind]:
         """A unit is held back for each. The last is the judgement."""
         view, assess = self._kinds["update_view"], self._kinds["assess"]
-        if self.above or self._budget < MIN_BUDGET:
+        if self.above:
             return [assess]
         attacks = self._knobs.enable_red_team
-        sums_up = self._policy.sums_up and (attacks or view.owes == "view")  # Or it would judge twice in a row.
+        differs = attacks or view.owes == "view"  # Or it would judge twice in a row.
+        sums_up = self._policy.sums_up and differs and self._budget >= MIN_BUDGET
         return [view] * sums_up + [RED_TEAM] * attacks + [assess]
 
     def _allowance(self, *, first: bool) -> int:
