@@ -16,11 +16,22 @@ def runs(
     limit: Annotated[
         int | None, Option(min=1, metavar="N", help="How many. By default 30, or all with --json.")
     ] = None,
+    diagnose: Annotated[
+        bool, Option("--diagnose", help="Put the detectors to the newest 30, or --limit, and list the worst first.")
+    ] = False,
 ) -> None:
     """List runs, newest first."""
     from assay.cli.views.traces import show_runs
 
-    show_runs(common.output, common.open_lab().runs(status=status, limit=limit or (None if common.json else 30)))
+    lab = common.open_lab()
+    recent = lab.runs(status=status, limit=limit or (None if common.json and not diagnose else 30))
+    if not (diagnose and recent):
+        show_runs(common.output, recent)
+        return
+    from assay.cli.views.diagnoses import show_diagnoses
+    from assay.iterate.diagnosis import worst_first
+
+    show_diagnoses(common.output, worst_first(lab, (one.run.id for one in recent)))
 
 
 def trace(
@@ -34,6 +45,7 @@ def trace(
     diff: Annotated[
         bool, Option("--diff", help="Set two runs side by side: a branch and its parent, or this and OTHER.")
     ] = False,
+    diagnose: Annotated[bool, Option("--diagnose", help="Only what the detectors find wrong. It is free.")] = False,
 ) -> None:
     """Show a run's exchanges verbatim, with the cost of each step."""
     from assay.cli.views.differences import show_trace_diff
@@ -43,7 +55,15 @@ def trace(
         raise UsageError(f"--raw does not apply with {'--brief' if brief else '--diff'}.")
     if other and not diff:
         raise UsageError("A second run needs --diff.")
+    if diagnose and (raw or brief or diff):
+        raise UsageError(f"--diagnose does not apply with {'--raw' if raw else '--brief' if brief else '--diff'}.")
     lab = common.open_lab()
+    if diagnose:
+        from assay.cli.views.diagnoses import show_diagnosis
+        from assay.iterate import diagnosis
+
+        show_diagnosis(common.output, diagnosis.diagnose(lab, run_or_exchange))
+        return
     found = lab.trace(run_or_exchange)
     if not diff:
         show_trace(common.output, found, brief=brief, raw=raw)
@@ -60,6 +80,8 @@ def resume(
 ) -> int:
     """Carry a run on from where it stopped. What it has paid for is not paid for again."""
     from assay.cli.batches import Stage, spend
+    from assay.cli.iterate import carry_out
+    from assay.iterate import Iterate
 
     lab = common.open_lab()
     before = lab.trace(run)
@@ -68,6 +90,8 @@ def resume(
         common.output.say(
             "[note] Its code or model settings have changed, so this is a new run. Unchanged steps are reused."
         )
+    if isinstance(job.workflow, Iterate):
+        return carry_out(lab, common, spending, job)
     outcome = spend(lab, common, spending, [Stage("run", lambda: [job])])
     common.output.document(outcome.document())
     return outcome.exit_code

@@ -119,7 +119,7 @@ class Execution:
         uses = await self.steps.uses(prefix, await_abandoned=ending is not None)
         answered = [use.call for use in uses if use.call.state is CallState.ANSWERED]
         flawed = {use.step for use in uses if not use.complete}
-        flawed |= {step for step in self.steps.failures.steps if step.startswith(prefix)}
+        flawed |= {step for step in self.steps.failures.steps | self.steps.flawed_errands if step.startswith(prefix)}
         result: dict[str, Any] = {
             "status": status,
             "outcome": ending.outcome if ending else Outcome.ERROR if status is Status.FAILED else None,

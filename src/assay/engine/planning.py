@@ -30,6 +30,8 @@ class Plan:
     held_back: int = 0
     """Runs to do that `limit` left out."""
     retry_failed: bool = False
+    keys: list[str] = field(default_factory=list, repr=False)
+    """The key of each job, in the order that they were given."""
 
     @property
     def estimate_usd(self) -> Decimal | None:
@@ -43,12 +45,14 @@ class Plan:
 def make_plan(lab: "Lab", jobs: Iterable[Job], *, limit: int | None, retry_failed: bool) -> Plan:
     known: dict[tuple[int, str | None], Config] = {}
     wanted: dict[str, Planned] = {}
+    keys = []
     for job in list(jobs):  # The list keeps each workflow alive, and so its id() its own.
         which = (id(job.workflow), job.snapshot)
         if which not in known:
             known[which] = lab.identify(job.workflow, job.snapshot)
         planned = identify_job(job, known[which])
         wanted.setdefault(planned.key, planned)
+        keys.append(planned.key)
 
     with lab.database.read() as connection:
         found = sorted(runs.find(connection, tables.runs.c.key, wanted), key=lambda run: run.attempt)
@@ -70,7 +74,7 @@ def make_plan(lab: "Lab", jobs: Iterable[Job], *, limit: int | None, retry_faile
         failed_before = {key for key, run in newest.items() if run.status is Status.FAILED}
         pending = started + sorted(fresh, key=lambda planned: planned.key in failed_before)
         todo = list(with_forecasts(pending[:limit], lab.catalog))
-        return Plan(todo, skipped, estimate(connection, todo), len(pending) - len(todo), retry_failed)
+        return Plan(todo, skipped, estimate(connection, todo), len(pending) - len(todo), retry_failed, keys)
 
 
 def identify_job(job: Job, config: Config) -> Planned:

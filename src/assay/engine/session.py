@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import partial
@@ -37,6 +38,10 @@ class Observer:
     def run_ended(self, run: RunInfo, failure: BaseException | None) -> None: ...
 
     def notice(self, message: str) -> None: ...
+
+    def errand(self, name: str, plan: Plan, session: "Session") -> AbstractContextManager[None]:
+        """Open for as long as a run waits on a plan of its own."""
+        return nullcontext()
 
 
 @dataclass
@@ -82,6 +87,8 @@ class Session:
         )
         self.fault: AssayError | None = None
         self.interrupted = False
+        self.retry_failed = False
+        """Whether the plan being run asks again for bad replies, as its runs' errands then should."""
         self._cap_reached: CostGuardError | None = None
         self._concurrency = concurrency
         self._observer = observer
@@ -105,9 +112,20 @@ class Session:
 
     async def run(self, plan: Plan) -> BatchResult:
         """One failed run does not stop the rest. Runs that another command holds are waited for."""
+        spend = self.door.spend = Spend()
+        self.retry_failed = plan.retry_failed
+        result = await self._run(plan)
+        await self.door.drain()
+        return replace(result, spend=spend, stopped_by=self.stopped_by)
+
+    async def run_errand(self, name: str, plan: Plan) -> BatchResult:
+        """A plan that one of this session's runs waits on. What it pays goes on the bill of that run's batch."""
+        with self._observer.errand(name, plan, self):
+            return await self._run(plan)
+
+    async def _run(self, plan: Plan) -> BatchResult:
         self.check(plan.targets)
         result = BatchResult.not_begun(plan)
-        self.door.spend = result.spend
         ours: dict[str, RunInfo] = {}
         theirs: dict[str, RunInfo] = {}
         if plan.todo:
@@ -122,7 +140,6 @@ class Session:
                     await asyncio.sleep(next(waits))
         except StoreError as error:
             self.halt(error)
-        await self.door.drain()
         result.runs = [ours.get(run.id, run) for run in result.runs if run.id not in theirs]
         return replace(result, done_elsewhere=list(theirs.values()), stopped_by=self.stopped_by)
 

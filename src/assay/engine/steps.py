@@ -49,6 +49,7 @@ class Steps:
         self.account = Account(planned.forecast_calls or _CALLS_IF_UNFORECAST)
         self.failures = FailureMemory(claim.handled_failures | past.inherited.failures)
         self.stop: Stopped | None = None
+        self.flawed_errands: set[str] = set()
         self._session = session
         self._executions = claim.executions
         self._past = past

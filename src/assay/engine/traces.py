@@ -106,6 +106,9 @@ class Trace:
     children: list[RunInfo]
     output: Any
     origin: Json
+    input: Any
+    subject: Json
+    workspace: str | None
     focus: str | None = None
     """The exchange that was asked for, if one was."""
 
@@ -178,6 +181,9 @@ def load(connection: Connection, place: Place) -> Trace:
         children=runs.find(connection, tables.runs.c.parent_id, [row.id]),
         output=row.output,
         origin=row.origin,
+        input=json.loads(blobs.get(connection, row.input)),
+        subject=row.subject,
+        workspace=row.workspace,
         focus=place.exchange_id,
     )
 

@@ -94,11 +94,17 @@ async def fire(
 
 async def fire_in(session: Session, plan: FiringPlan) -> Firing:
     """As `fire`, under the cap of a session that is already open."""
-    session.check([plan.rewritten.sent.target] if plan.todo else [])
     spend = session.door.spend = Spend()
-    drawn = await asyncio.gather(*(_draw(session, plan, number) for number in plan.todo))
+    drawn = await draw(session, plan)
     await session.door.drain()
-    return Firing(plan, [fork for fork in drawn if fork], spend, session.stopped_by)
+    return Firing(plan, drawn, spend, session.stopped_by)
+
+
+async def draw(session: Session, plan: FiringPlan) -> list[Fork]:
+    """The samples still to do, on whatever bill the session is keeping. If it stops, some are missing."""
+    session.check([plan.rewritten.sent.target] if plan.todo else [])
+    drawn = await asyncio.gather(*(_draw(session, plan, number) for number in plan.todo))
+    return [fork for fork in drawn if fork]
 
 
 async def _draw(session: Session, plan: FiringPlan, number: int) -> Fork | None:

@@ -33,6 +33,11 @@ def decide(scores: Sequence[float], alpha: float = 0.05) -> Decision:
     return "worse" if e_value([1 - score for score in scores]) >= 1 / alpha else None
 
 
+def rules_out(scores: Sequence[float], mean: float, alpha: float = 0.05) -> bool:
+    """Whether the scores show their mean to be below `mean`. It is wrong with probability at most `alpha`."""
+    return e_value([1 - score for score in scores], 1 - mean) >= 1 / alpha
+
+
 def fewest_more(scores: Sequence[float], alpha: float = 0.05) -> int:
     """How many more scores it takes at the very least. So many can be bought at once, with none wasted."""
     more = 0

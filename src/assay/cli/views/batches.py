@@ -20,13 +20,13 @@ def trace_url(run_id: str) -> str:
     return f"http://127.0.0.1:8765/runs/{run_id}"
 
 
-def show_plan(output: Output, noun: str, plan: Plan, *, itemised: bool, at_most: bool) -> None:
+def show_plan(output: Output, noun: str, plan: Plan, *, itemised: bool, at_most: bool, heading: str = "") -> None:
     parts = [f"{'at most ' * at_most}{counted(len(plan.todo), noun)} to do"]
     if plan.skipped:
         parts.append(f"{len(plan.skipped):,} already done")
     if plan.held_back:
         parts.append(f"{plan.held_back:,} more beyond --limit")
-    output.say(f"[plan] {', '.join(parts)}" + (f"; {_estimate(plan)}" if plan.todo else ""), "bold")
+    output.say(f"[plan] {heading}{', '.join(parts)}" + (f"; {_estimate(plan)}" if plan.todo else ""), "bold")
     for planned in plan.todo if itemised else ():
         output.say(f"  {planned.label}")
 
@@ -40,11 +40,22 @@ class Progress(Observer):
         self._ended = self._total = 0
 
     @contextmanager
-    def following(self, noun: str, plan: Plan, session: Session) -> Iterator[None]:
+    def errand(self, name: str, plan: Plan, session: Session) -> Iterator[None]:
+        outer = self._ended, self._total
+        if plan.todo:
+            show_plan(self._output, "run", plan, itemised=False, at_most=False, heading=f"{name}: ")
+        try:
+            with self.following("run", plan, session):
+                yield
+        finally:
+            self._ended, self._total = outer
+
+    @contextmanager
+    def following(self, noun: str, plan: Plan, session: Session, *, bar: bool = True) -> Iterator[None]:
         self._ended, self._total = 0, len(plan.todo)
         # A download draws a bar of its own.
         downloads = any(t.provider.weights and not t.provider.weights.path.exists() for t in plan.targets)
-        if not (plan.todo and sys.stderr.isatty()) or downloads:
+        if not (bar and plan.todo and sys.stderr.isatty()) or downloads:
             yield
             return
         from assay.cli.views.progress_bar import progress_bar
@@ -79,8 +90,12 @@ def show_summary(output: Output, results: Sequence[BatchResult]) -> None:
     done, failed = sum(result.done for result in results), sum(result.failed for result in results)
     counts = {"failed": failed, "left to do": len(runs) - done - failed, "skipped": len(skipped)}
     tally = ", ".join([f"{done:,} done", *(f"{n:,} {name}" for name, n in counts.items() if n)])
+    show_bill(output, results, f"{tally}. ")
+
+
+def show_bill(output: Output, results: Sequence[BatchResult], tally: str = "") -> None:
     spend = sum((result.spend for result in results), Spend())
-    output.say(f"{tally}. Sent {counted(spend.requests, 'request')}; {paid(spend)}.", "bold")
+    output.say(f"{tally}Sent {counted(spend.requests, 'request')}; {paid(spend)}.", "bold")
 
 
 def paid(spend: Spend) -> str:

@@ -18,7 +18,7 @@ _CONVERSATION = {"model", "system", "messages", "tools", "stream", "stream_optio
 
 def show_runs(output: Output, runs: Sequence[RunSummary]) -> None:
     if output.json:
-        output.document([_run_document(one.run) | spend_document(one.spend) for one in runs])
+        output.document([run_document(one.run) | spend_document(one.spend) for one in runs])
     elif not runs:
         output.say("No runs. `assay versus run PATH --model M` makes some.")
     else:
@@ -146,7 +146,7 @@ def _state(run: RunInfo) -> str:
     return f"{run.status} ({run.outcome})" if run.outcome not in {None, "complete"} else str(run.status)
 
 
-def _run_document(run: RunInfo) -> dict[str, Any]:
+def run_document(run: RunInfo) -> dict[str, Any]:
     fields = ("id", "status", "outcome", "error", "label", "source_id", "attempt", "parent_id", "created_at")
     return {name: getattr(run, name) for name in fields} | {
         "full_cost_usd": run.full_cost,
@@ -156,7 +156,7 @@ def _run_document(run: RunInfo) -> dict[str, Any]:
 
 def _trace_document(trace: Trace, brief: bool) -> dict[str, Any]:
     return {
-        **_run_document(trace.run),
+        **run_document(trace.run),
         **spend_document(trace.spend),
         "workflow": trace.config.workflow,
         "config_hash": trace.config.hash,

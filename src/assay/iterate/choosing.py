@@ -1,0 +1,196 @@
+"""Choosing the essays, variants and runs of an iterate, and what it holds back for the sweep."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Literal
+
+from sqlalchemy import exists, select
+
+from assay.engine.jobs import Job
+from assay.engine.lab import Lab
+from assay.engine.runs import Status
+from assay.engine.tables import configs, exchanges, runs
+from assay.engine.traces import Trace
+from assay.errors import UsageError, unknown_name
+from assay.hashing import digest
+from assay.iterate.assignment import Assignment, GoldItem
+from assay.iterate.changes import Setup
+from assay.iterate.collecting import FRESH
+from assay.iterate.results import WORKFLOW
+from assay.iterate.scoring import Choice
+from assay.iterate.specimens import Specimen
+from assay.iterate.workflow import Iterate
+from assay.llm.messages import tokens_in
+from assay.versus import GoldPairs, completion_jobs, essays, read_variants, workflows
+from assay.versus.completing import cuts_of
+from assay.versus.dimensions import DEFAULT_DIMENSION, rubric_named
+from assay.versus.fanning import starter_file
+from assay.versus.openings import Cut
+
+Scope = Literal["completion", "judge", "both"]
+
+WRITER, JUDGE = "draft_and_edit", "reflective_judge"
+
+_DEFAULT_BUDGET = 4
+_PREFERRED_SOURCE = "forethought"
+_TASKS: dict[Scope, set[str]] = {
+    "completion": {"completion"},
+    "judge": {"judgment"},
+    "both": {"completion", "judgment"},
+}
+_CHOICES: dict[str, Choice] = {"1": "A", "2": "B", "tie": "tie"}
+_WORDS_BESIDE_TWO_TEXTS = 2000  # Instructions, a rubric, notes and an answer.
+
+
+def iterate_job(
+    lab: Lab,
+    settings: Iterate,
+    *,
+    reuse: bool = False,
+    run_ids: Sequence[str] = (),
+    essay_ids: Sequence[str] = (),
+    scope: Scope = "both",
+    budget: int | None = None,
+    variants: Sequence[str] = (),
+    other_models: Sequence[str] = (),
+    dimension: str = DEFAULT_DIMENSION,
+    gold: str | Path | None = None,
+    most_swept: int | None = None,
+    workspace: str | None = None,
+) -> Job:
+    """Plan and execute this like any other job, and then read its `punch_list`."""
+    if gold and scope == "completion":
+        raise UsageError("--gold is a yardstick for judges, so it does not apply with --scope completion.")
+    rubric = rubric_named(lab.project, dimension)
+    work = Assignment(dimension=dimension, rubric_hash=rubric.hash, workspace=workspace or "versus")
+    pool = _fitting(lab, settings, _all_cuts(lab))
+    if reuse or run_ids:
+        fresh_only = {"--budget": budget, "--variant": variants, "--also-model": other_models}
+        for flag, given in (fresh_only | {"--essay": run_ids and essay_ids}).items():
+            if given:
+                raise UsageError(
+                    f"{flag} shapes fresh runs, so it does not apply with {'--run' if run_ids else '--reuse'}."
+                )
+        traces = _named(lab, run_ids, scope) if run_ids else _newest(lab, scope, essay_ids, workspace)
+        work.runs = {trace.run.id: trace.run.status for trace in traces}
+        seen_ids = {trace.subject.get("essay_id") for trace in traces}
+        seen = {
+            text
+            for one in map(Specimen, traces)
+            if (text := one.opening.text if one.opening else one.pair and one.pair.opening)
+        }
+    else:
+        chosen = cuts_of(lab, essays.choose(lab, essay_ids), ())
+        chosen = chosen if essay_ids else [_first_essay(pool or chosen)]
+        work.essays = {cut.essay_id: cut.hash for cut in chosen}
+        _add_variants(lab, work, str(settings.model), scope, budget, variants, other_models)
+        seen_ids, seen = set(work.essays), set()
+    if pool:
+        completion_jobs(lab, [], essay_ids=[pool[0].essay_id], workspace=work.workspace)  # Which checks its name.
+    seen |= {cut.opening.text for cut in _all_cuts(lab) if cut.essay_id in seen_ids}
+    # In an order that owes nothing to the essays' names, dates or sources. One essay under two ids is taken once.
+    unseen = {cut.work: cut for cut in reversed(pool) if cut.opening.text not in seen}
+    work.held_out = {unseen[key].essay_id: unseen[key].hash for key in sorted(unseen, key=digest)[:most_swept]}
+    if gold:
+        work.gold = dict(sorted(_gold(lab, settings, gold, seen).items())[:most_swept])
+    return Job(settings, work, label=" ".join(work.essays or (run_id[:8] for run_id in work.runs)))
+
+
+def variants_file(lab: Lab, workflow: str) -> Path:
+    """Where the project keeps its variants of a workflow, and adopted fixes go."""
+    return lab.project.root / "variants" / f"{workflow}.yaml"
+
+
+def _add_variants(
+    lab: Lab, work: Assignment, model: str, scope: Scope, budget: int | None, only: Sequence[str], others: Sequence[str]
+) -> None:
+    def of(workflow: str, **defaults: int) -> list[Setup]:
+        file = own if (own := variants_file(lab, workflow)).is_file() else starter_file(workflow)
+        listed = read_variants(lab, file, workflow, model, defaults=defaults).variants
+        return [Setup.of(one.config, one.name) for one in sorted(listed, key=lambda one: not one.is_baseline)]
+
+    if budget and scope == "judge":
+        raise UsageError("--budget is the writers', so it does not apply with --scope judge.")
+    writers = of(WRITER, budget=budget or _DEFAULT_BUDGET) if scope != "judge" else []
+    judges = of(JUDGE) if scope != "completion" else []
+    for name in only:
+        if name not in (names := {setup.name for setup in writers + judges}):
+            raise unknown_name("variant", name, names)
+    work.writers, work.judges = (
+        [setup for n, setup in enumerate(setups) if not (n and only) or setup.name in only]
+        for setups in (writers, judges)
+    )
+    single_shots = map(lab.identify, workflows.writers(lab, [model, *others]))
+    work.single_shots = list({config.hash: Setup.of(config) for config in single_shots}.values())
+
+
+def _all_cuts(lab: Lab) -> list[Cut]:
+    active = [essay for essay in essays.all_essays(lab) if essay.state == "active"]
+    try:
+        return cuts_of(lab, active, ())
+    except UsageError:
+        return []
+
+
+def _fitting(lab: Lab, settings: Iterate, cuts: Iterable[Cut]) -> list[Cut]:
+    """An essay that a judge has no room to read twice over could only fail."""
+    contexts = [
+        lab.catalog.resolve(model).context for model in (settings.model, settings.judge_model or settings.model)
+    ]
+
+    def needs(cut: Cut) -> int:
+        return tokens_in(len(cut.opening.text.split()) + 2 * cut.opening.target_words + _WORDS_BESIDE_TWO_TEXTS)
+
+    return [cut for cut in cuts if all(needs(cut) <= context for context in contexts if context)]
+
+
+def _first_essay(cuts: Sequence[Cut]) -> Cut:
+    return max(cuts, key=lambda cut: (cut.essay_id.startswith(f"{_PREFERRED_SOURCE}__"), cut.opening.target_words))
+
+
+def _named(lab: Lab, run_ids: Sequence[str], scope: Scope) -> list[Trace]:
+    traces = {}
+    for given in run_ids:
+        trace = lab.trace(lab.trace(given).run.id)
+        while trace.run.parent_id:
+            trace = lab.trace(trace.run.parent_id)
+        specimen = Specimen(trace)
+        if not (trace.exchanges or trace.run.error):
+            raise UsageError(f"Run {trace.run.id[:8]} made no request, so there is nothing to examine.")
+        if not {"completion": specimen.opening, "judge": specimen.pair, "both": True}[scope]:
+            raise UsageError(f"Run {trace.run.id[:8]} is outside --scope {scope}.")
+        traces[trace.run.id] = trace
+    return list(traces.values())
+
+
+def _newest(lab: Lab, scope: Scope, essay_ids: Sequence[str], workspace: str | None) -> list[Trace]:
+    """One for each workflow and dimension. An iterate's own trials are passed over, or resuming would find new runs."""
+    wanted = {essay.id for essay in essays.choose(lab, essay_ids, include_stale=True)}
+    query = (
+        select(runs.c.id, runs.c.subject, runs.c.origin, runs.c.workspace, configs.c.workflow)
+        .join_from(runs, configs)
+        .where(runs.c.task.in_(_TASKS[scope]), runs.c.branch_call_id.is_(None))
+        .where(runs.c.status.in_([Status.DONE, Status.FAILED]))
+        .where(exists().where(exchanges.c.root_id == runs.c.id, exchanges.c.outcome != "error"))
+        .order_by(runs.c.created_at)
+    )
+    with lab.database.read() as connection:
+        newest = {
+            (row.workflow, row.subject.get("dimension")): row.id
+            for row in connection.execute(query)
+            if row.subject["essay_id"] in wanted
+            and (not workspace or row.workspace in {None, workspace})
+            and (WORKFLOW not in row.origin or row.origin["step"].startswith(FRESH))
+        }
+    if not newest:
+        raise UsageError("There are no runs in that scope to reuse. Leave out --reuse, and fresh ones are made.")
+    return [lab.trace(run_id) for run_id in newest.values()]
+
+
+def _gold(lab: Lab, settings: Iterate, file: str | Path, seen: set[str]) -> dict[str, list[GoldItem]]:
+    items: dict[str, dict[frozenset[str], GoldItem]] = {}
+    for job, _, gold in GoldPairs(lab, file, [settings.judge(lab)])._items:
+        if (pair := job.input).opening not in seen:
+            item = GoldItem(label=job.label, pair=pair, right=_CHOICES[gold])
+            items.setdefault(digest(pair.opening)[:16], {}).setdefault(frozenset([pair.a, pair.b]), item)
+    return {unit: list(own.values()) for unit, own in items.items()}

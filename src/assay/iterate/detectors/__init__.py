@@ -1,0 +1,1 @@
+"""Checks that cost nothing, and say the same of a run every time."""

@@ -1,0 +1,80 @@
+"""What earlier iterates learned, so that this one does not pay to learn it again."""
+
+from itertools import takewhile
+
+from pydantic import BaseModel
+
+from assay.engine.lab import Lab
+from assay.iterate.changes import Change
+from assay.iterate.ideas import Idea
+from assay.iterate.results import all_punch_lists
+from assay.iterate.specimens import Specimen
+
+_MOST_TOLD = 20
+
+_Setting = tuple[str, str | None, str | None]
+"""A workflow, a model and a dimension. What failed with one model may work with another."""
+
+
+class _Tested(BaseModel):
+    id: str
+    setting: _Setting
+    change: Change
+    fix: str
+    refuted: str
+    """Why, if it was."""
+    swept: list[str]
+
+
+class _Iterate(BaseModel):
+    run_id: str
+    investigated: list[str]
+    tested: list[_Tested]
+
+
+class Memory(BaseModel):
+    iterates: list[_Iterate]
+    """Oldest first."""
+
+    @classmethod
+    def recall(cls, lab: Lab, own_id: str) -> "Memory":
+        with lab.database.read() as connection:
+            lists = all_punch_lists(connection)
+        iterates = []
+        for run_id, found in lists.items():
+            tested = [
+                _Tested(
+                    id=item.id,
+                    setting=(item.workflow, item.model, item.dimension),
+                    change=item.change,
+                    fix=item.fix,
+                    refuted=item.reason if item.status == "refuted" else "",
+                    swept=item.evidence.swept,
+                )
+                for item in found.items
+                if item.change and item.evidence.n_pairs
+            ]
+            investigated = [run.id for run in found.examined if run.investigated]
+            iterates.append(_Iterate(run_id=run_id, investigated=investigated, tested=tested))
+        return cls(iterates=[one for one in iterates if one.run_id != own_id])
+
+    def refutation(self, idea: Idea) -> str:
+        """What the last test of this idea, or of one much like it, found against it."""
+        for past in reversed(self.iterates):
+            for one in past.tested:
+                if idea.change and one.setting == setting_of(idea.base) and one.change.resembles(idea.change):
+                    return one.refuted and f"Iterate {past.run_id[:8]} tested this already. {one.refuted}"
+        return ""
+
+    def to_tell(self, specimen: Specimen) -> list[str]:
+        """Only what was known when the run was first investigated, so that investigating it again is free."""
+        earlier = takewhile(lambda past: specimen.id not in past.investigated, self.iterates)
+        tested = (one for past in earlier for one in past.tested if one.setting == setting_of(specimen))
+        return [fix for fix, refuted in {one.fix: one.refuted for one in tested}.items() if refuted][-_MOST_TOLD:]
+
+    def swept(self, idea: Idea) -> list[str]:
+        return [unit for past in self.iterates for one in past.tested if one.id == idea.id for unit in one.swept]
+
+
+def setting_of(specimen: Specimen) -> _Setting:
+    return specimen.trace.config.workflow, specimen.trace.config.model, specimen.dimension
