@@ -20,6 +20,8 @@ _PHRASE_WORDS = 4
 _PHRASES_IN_A_PASSAGE = 8
 _FEWEST_OWN_TERMS = 3
 _SHARE_OF_TERMS_IF_USED = 0.4
+_TERMS_THAT_ARE_PLENTY = 8
+_PASSAGE_WORDS = 60
 _STEM_LETTERS = 6
 _PAGE = re.compile(r"^\W*?\[([0-9a-f]{8})\]", re.MULTILINE)
 
@@ -77,12 +79,12 @@ def ignored_research(specimen: Specimen) -> Iterator[Flag]:
         research = tagged("\n".join(message.text for message in request.messages), "research")
         if not research or request.top_logprobs or exchange.outcome is not Outcome.COMPLETE:
             continue
-        known, written = _terms(request.text.replace(research, "")), _terms(reply)
+        known = _terms(request.text.replace(research, ""))
         _, *ids_and_texts = _PAGE.split(research)
         pages = dict(zip(ids_and_texts[::2], ids_and_texts[1::2], strict=True))
         new = {page: terms for page, text in pages.items() if len(terms := _terms(text) - known) >= _FEWEST_OWN_TERMS}
         cited = any(page in reply for page in pages)
-        if new and not cited and all(len(own & written) < _SHARE_OF_TERMS_IF_USED * len(own) for own in new.values()):
+        if new and not cited and not any(_takes_up(reply, terms) for terms in new.values()):
             problem = f"The closer was given {counted(len(pages), 'page')} of research, and used none."
             yield Flag.on(exchange, Kind.IGNORED_RESEARCH, problem, start_of(pages[next(iter(new))]))
 
@@ -101,6 +103,14 @@ def _undoing(earlier: _Edit, later: _Edit) -> Flag | None:
         problem = f"This edit takes out what {earlier.exchange.step} added."
         return Flag.on(later.exchange, Kind.UNDONE_EDIT, problem, _sentence_with(withdrawn, later.before))
     return None
+
+
+def _takes_up(reply: str, terms: set[str]) -> bool:
+    """Within one passage, since a whole essay on the same subject has most words somewhere."""
+    written = reply.split()
+    passages = (" ".join(written[at : at + _PASSAGE_WORDS]) for at in range(0, len(written), _PASSAGE_WORDS // 4))
+    enough = min(max(2, _SHARE_OF_TERMS_IF_USED * len(terms)), _TERMS_THAT_ARE_PLENTY)
+    return any(len(terms & _terms(passage)) >= enough for passage in passages)
 
 
 def _sentence_with(wanted: Phrases, text: str) -> str:
