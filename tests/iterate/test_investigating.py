@@ -40,7 +40,9 @@ def test_it_reads_selectively_and_its_mistakes_come_back_as_errors(server, cast,
     read, found, *errors = (message["content"] for message in last.body["messages"] if message["role"] == "tool")
     assert ("The notes are advice" in read, "The notes are advice" in first.text) == (True, False)
     assert "round-2/critic-1, instructions, page 1" in found
-    assert [text.split()[:3] for text in errors] == [["Error:", *words] for words in (["Unknown", "step"], ["part:", "Field"], ["Unknown", "tool"])]
+    assert [text.split()[:3] for text in errors] == [
+        ["Error:", *words] for words in (["Unknown", "step"], ["part:", "Field"], ["Unknown", "tool"])
+    ]
     assert (item["status"], item["evidence"]["citations"][0]["step"]) == ("observation", "round-2/edit")
 
 
@@ -87,7 +89,12 @@ def test_no_word_of_an_investigators_makes_a_p0_or_a_runaway(cast, iterate):
     result = iterate(WRITERS)
     assert [(item["priority"], item["variant"]) for item in result["items"]] == [("P3", None)] * 4
     reasons = " ".join(item["reason"] for item in result["items"] + result["discarded"])
-    for expected in ("52 requests a run in place of 4", "Did you mean 'with_planner'", "words to be removed", "a model"):
+    for expected in (
+        "52 requests a run in place of 4",
+        "Did you mean 'with_planner'",
+        "words to be removed",
+        "a model",
+    ):
         assert expected in reasons
     assert cast.asked["editor"] == 1
 

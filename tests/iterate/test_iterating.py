@@ -20,7 +20,9 @@ def always(label):
 
 
 def dislikes_the_mark(text):
-    return f"{'B' if MARK in text.partition('Continuation B:')[0] else 'A'} strongly preferred"
+    return (
+        f"{'B' if MARK in text.partition('Continuation B:')[0] else 'A'} strongly preferred" if MARK in text else None
+    )
 
 
 def test_a_real_fix_is_confirmed_on_other_essays_and_can_be_adopted(project, server, cast, essays, iterate):
@@ -40,7 +42,9 @@ def test_a_real_fix_is_confirmed_on_other_essays_and_can_be_adopted(project, ser
     sent = len(server.requests)
     assert iterate(WRITERS)["items"] == project.json("resume", result["id"])["items"] == [item]
     name = project.json("adopt", item["id"][:8])["name"]
-    fan_out = f"versus fan-out variants/draft_and_edit.yaml --workflow draft_and_edit --model lab/small --variant {name}"
+    fan_out = (
+        f"versus fan-out variants/draft_and_edit.yaml --workflow draft_and_edit --model lab/small --variant {name}"
+    )
     assert project.json(fan_out, "--essay", evidence["swept"][0])["skipped"] == 1  # It is what was swept.
     assert len(server.requests) == sent
 
@@ -66,7 +70,7 @@ def test_too_few_essays_buy_no_sweep_and_more_let_it_finish(server, cast, essays
     cast.proposals = [REAL]
     [item] = iterate(WRITERS)["items"]
     assert (item["priority"], item["status"], item["essays_needed"]) == ("P1", "needs_sweep", 4)
-    assert cast.asked["writer"] == 1
+    assert cast.asked["writer"] == 2  # The single call, and the draft.
     essays(8)
     assert iterate(f"{WRITERS} --essay local__essay-0")["items"][0]["status"] == "confirmed"
     assert cast.asked["investigator"] == 1
@@ -92,7 +96,11 @@ def test_a_refuted_idea_is_not_paid_for_again_even_reworded(project, server, cas
 
     cast.proposals = [editing("editor", f"{REAL_FIX} Do.")]
     [again] = iterate(f"{WRITERS} --essay local__essay-1")["items"]
-    assert (again["status"], again["evidence"]["n_forks"], "tested this already" in again["reason"]) == ("refuted", 0, True)
+    assert (again["status"], again["evidence"]["n_forks"], "tested this already" in again["reason"]) == (
+        "refuted",
+        0,
+        True,
+    )
     assert REAL_FIX in server.requests[-1].text.partition("did not help")[2]
     assert iterate(f"{WRITERS} --essay local__essay-1 --retry-refuted")["items"][0]["evidence"]["n_forks"] == 2
 
@@ -167,7 +175,9 @@ def test_a_judge_is_swept_against_the_original(cast, essays, iterate):
 def test_a_gold_file_overrules_the_original(project, cast, essays, iterate):
     essays(1)
     chance = random.Random(0)
-    rows = [{"input": prose(chance, 9), "output_1": ORIGINAL, "output_2": prose(chance, 9), "gold": 2} for _ in range(9)]
+    rows = [
+        {"input": prose(chance, 9), "output_1": ORIGINAL, "output_2": prose(chance, 9), "gold": 2} for _ in range(9)
+    ]
     project.write("gold.json", json.dumps([*rows, *rows]))
     cast.proposals, cast.overrides = [editing("verdict", REAL_FIX)], {"judge": picks_the_original_only_if_fixed}
     [item] = (item for item in iterate("--scope judge --gold gold.json")["items"] if item["change"])

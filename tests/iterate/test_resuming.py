@@ -11,8 +11,8 @@ from cast import REAL_FIX, editing, role_of
 from support.project import wait_until
 
 COMMAND = "iterate --model lab/small --variant baseline --budget 2 --scope completion"
-# The single call is the baseline's draft. Then the two critics and the editor; each again on 7 essays, with the variant's.
-IN_ALL = {"writer": 1 + 7, "critic": 2 + 14, "editor": 1 + 2 + 14, "judge": 4 + 4 + 14, "investigator": 1}
+# Fresh runs, then forks, then a sweep of 7 essays in which the variant shares all but its edit.
+IN_ALL = {"writer": 2 + 7, "critic": 2 + 14, "editor": 1 + 2 + 14, "judge": 4 + 4 + 14, "investigator": 1}
 PHASES = {
     "fresh runs": lambda role, text: role == "editor",
     "their judgments": lambda role, text: role == "judge",
@@ -72,7 +72,8 @@ def test_the_cap_holds_in_every_phase_and_each_stop_shows_what_is_known(project,
     if each_database == "postgres":
         project.json("versus add essays")
     statuses = []
-    for cap in (0.014, 0.016, 0.018, 0.018, 0.018, 0.018, 0.018, 1):
+    # The first leaves room for a critic's worst case, the second for a judge's, and the third for the investigator's.
+    for cap in (0.0135, 0.0155, 0.021, 1):
         before = len(server.requests)
         result = project.assay(f"{COMMAND} --max-cost {cap} --json")
         assert result.json["cost_usd"] == pytest.approx(0.00035 * (len(server.requests) - before))

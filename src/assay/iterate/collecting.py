@@ -116,6 +116,7 @@ def _against_the_original(
         vs_human=True,
         essay_ids=assignment.essays,
         include_stale=True,
+        workspace=assignment.workspace,
     )
     found: dict[tuple[tuple[str, str], int], Job] = {}
     for job in jobs:

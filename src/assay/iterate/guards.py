@@ -14,7 +14,7 @@ from assay.versus.blindness import leak
 
 _COPIED_WORDS = 8
 _THE_JUDGES_MATERIAL = {"rubric", "essay_opening", "text"}
-_THE_CLOSERS_INPUTS = (CLOSER, "question")
+_AROUND_THE_RESEARCH = (CLOSER, "budget")
 
 _MACHINE = r"(?:(?-i:AI)|A\.I\.|LLMs?|language models?|machines?|chatbots?|models?|ChatGPT|GPT|Claude)"
 _WRITING = r"(?:prose|writing|writers?|authors?|authorship|text|style|voice|phrasing|output|origin)"
@@ -76,4 +76,4 @@ def reaches_into_research(specimen: Specimen, step: str, change: Change | None, 
     if change is None:
         return is_research(step)
     targets = [change.stage, *change.knobs, stage_of(simulation.step) if simulation else ""]
-    return not all(target.startswith(_THE_CLOSERS_INPUTS) for target in targets if target)
+    return not all(target.startswith(_AROUND_THE_RESEARCH) for target in targets if target)

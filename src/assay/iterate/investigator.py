@@ -13,7 +13,7 @@ from assay.engine.workflow import Forecast, Workflow
 from assay.iterate.changes import rebuilt
 from assay.iterate.detectors.flags import Flag
 from assay.iterate.findings import Report
-from assay.iterate.reading import TOOLS, Reader
+from assay.iterate.reading import Reader
 from assay.iterate.specimens import Specimen, is_research, reply_text, stage_of
 from assay.iterate.wording import start_of
 from assay.llm.messages import Message, Reply, Request, Text, ToolResult
@@ -55,7 +55,7 @@ class Investigator(Workflow[Dossier, Report]):
         page = room // _PAGES_IN_THE_ROOM
         overview = _overview(lab, specimen, dossier, 2 * page)
         reader, readings = Reader(specimen, page), list[str]()
-        request = replace(REPORT.request(overview | {"readings": [], "may_read": True}), tools=TOOLS)
+        request = replace(REPORT.request(overview | {"readings": [], "may_read": True}), tools=reader.tools)
 
         for turn in range(1, _MOST_TURNS + 1):
             reply = await run.optional(run.send(f"turn-{turn}", self.model, request, parse=_calls_or_report))

@@ -1,5 +1,6 @@
 """From an investigator's findings to ideas. A finding that its run does not bear out is dropped."""
 
+import re
 from collections.abc import Iterator
 
 from sqlalchemy import select
@@ -12,7 +13,7 @@ from assay.iterate.findings import Finding, Report
 from assay.iterate.ideas import Idea
 from assay.iterate.results import Citation, Classification, Discarded
 from assay.iterate.specimens import Specimen
-from assay.iterate.wording import quotes, words
+from assay.research.wording import quotes, words
 from assay.versus import essays, tables
 from assay.versus.essays import HUMAN
 
@@ -51,7 +52,7 @@ def ideas_in(lab: Lab, specimen: Specimen, report: Report) -> Iterator[Idea | Di
 def _unfounded(specimen: Specimen, exchange: Exchange | None, finding: Finding) -> str | None:
     if exchange is None:
         return f"the run has no step '{finding.step}'"
-    if len(words(finding.quotation)) < _FEWEST_QUOTED_WORDS:
+    if len(words(re.sub(r"\[.*?\]", "", finding.quotation))) < _FEWEST_QUOTED_WORDS:
         return f"its quotation has fewer than {_FEWEST_QUOTED_WORDS} words"
     if not any(quotes(finding.quotation, text) for text in specimen.parts(exchange).values()):
         return f"its quotation is not in {exchange.step}"

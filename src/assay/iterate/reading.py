@@ -9,6 +9,7 @@ from assay.iterate.specimens import Specimen
 from assay.llm.messages import Tool, ToolCall, ToolResult
 from assay.validation import describe
 
+_MOST_STEPS_NAMED = 40
 _MOST_HITS = 8
 _AROUND_A_HIT = 120
 
@@ -23,18 +24,22 @@ class _Search(BaseModel):
     text: str = Field(min_length=1)
 
 
-TOOLS = (
-    Tool("read", "One page of a step's instructions, input or reply.", _Read.model_json_schema()),
-    Tool("search", "The steps in which some exact text occurs, in any letter case.", _Search.model_json_schema()),
-)
-
-
 class Reader:
     """Its answers follow from the trace alone, so they need no record beyond the requests that carry them."""
 
     def __init__(self, specimen: Specimen, page_size: int) -> None:
         self._specimen = specimen
         self._page_size = page_size
+
+    @property
+    def tools(self) -> tuple[Tool, ...]:
+        read, search = (arguments.model_json_schema() for arguments in (_Read, _Search))
+        if len(steps := list(self._specimen.steps)) <= _MOST_STEPS_NAMED:
+            read["properties"]["step"]["enum"] = steps
+        return (
+            Tool("read", "One page of a step's instructions, input or reply.", read),
+            Tool("search", "The steps in which some exact text occurs, in any letter case.", search),
+        )
 
     def answer(self, call: ToolCall) -> ToolResult:
         try:
@@ -43,7 +48,7 @@ class Reader:
                     return ToolResult(call.id, self._read(_Read.model_validate_json(call.raw_arguments)))
                 case "search":
                     return ToolResult(call.id, self._search(_Search.model_validate_json(call.raw_arguments).text))
-            raise unknown_name("tool", call.name, (tool.name for tool in TOOLS))
+            raise unknown_name("tool", call.name, (tool.name for tool in self.tools))
         except ValidationError as error:
             return ToolResult(call.id, describe(error), is_error=True)
         except UsageError as error:

@@ -73,9 +73,10 @@ def _cure(lab: Lab, specimen: Specimen, kind: Kind, step: str) -> Change | None:
         return Change(stage=stage, add=_INSTRUCTIONS[kind])
     knobs = dict(rebuilt(lab, specimen) or {})
     if kind is Kind.TRUNCATION:
-        own = [f"{stage}_model", f"{stage}er_model", f"{stage}or_model", *["model"] * (not specimen.researches)]
+        own = (f"{stage}_model", f"{stage}er_model", f"{stage}or_model", "model")  # As in reader and reflector.
         model = Model(specimen.steps[step].model, max_tokens=roomier(specimen, step))
-        return next((Change(knobs={knob: str(model)}) for knob in own if knob in knobs), None)
+        as_it_was = {"research_model": str(knobs["model"])} if knobs.get("research_model", "") is None else {}
+        return next((Change(knobs={knob: str(model), **as_it_was}) for knob in own if knob in knobs), None)
     if kind is Kind.UNDONE_EDIT and knobs.get("with_arbiter") is False:
         return Change(knobs={"with_arbiter": "true"})
     if kind is Kind.DUPLICATE_CRITIQUES and knobs.get("critic_roles") == ():

@@ -94,7 +94,9 @@ class Specimen:
         return any(map(is_research, self.steps))
 
     def at(self, stage: str) -> list[Exchange]:
-        return [one for step, one in self.steps.items() if stage_of(step) == stage and not is_research(step)]
+        """A closer may first look around, under other instructions than those that its knob sets."""
+        found = [one for step, one in self.steps.items() if stage_of(step) == stage and not is_research(step)]
+        return [one for one in found if self.request(one).system == self.request(found[-1]).system]
 
     def recorded(self, exchange: Exchange) -> Recorded:
         if exchange.id not in self._read:

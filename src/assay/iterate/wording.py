@@ -1,16 +1,13 @@
-"""Comparing texts by their words, whatever their case, spacing and punctuation."""
+"""How alike two texts are, and short excerpts of them."""
 
 import re
-import unicodedata
 from collections.abc import Set
+
+from assay.research.wording import words
 
 _EXCERPT_CHARACTERS = 160
 
 Phrases = set[tuple[str, ...]]
-
-
-def words(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text).casefold())
 
 
 def phrases(text: str, length: int) -> Phrases:
@@ -26,12 +23,6 @@ def overlap(one: Set[object], other: Set[object]) -> float:
 
 def likeness(one: str, other: str) -> float:
     return overlap(phrases(one, 2), phrases(other, 2))
-
-
-def quotes(quotation: str, text: str) -> bool:
-    """Whether these very words stand together in the text."""
-    quoted = words(quotation)
-    return bool(quoted) and f" {' '.join(quoted)} " in f" {' '.join(words(text))} "
 
 
 def sentences(text: str) -> list[str]:

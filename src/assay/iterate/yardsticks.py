@@ -51,6 +51,7 @@ class _OnEssays:
             vs_human=len(texts) == 1,
             essay_ids=essay_ids,
             include_stale=True,
+            workspace=self.assignment.workspace,
         )
         found: dict[str, dict[int, Job]] = {}
         for job in jobs:  # A contestant may have other replicates.
