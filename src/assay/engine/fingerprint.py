@@ -120,7 +120,7 @@ class _Describer:
         code = function.__code__
         linecache.checkcache(code.co_filename)
         nodes = _definitions("".join(linecache.getlines(code.co_filename))).get(code.co_firstlineno)
-        body = [_definition(node) for node in nodes] if nodes else _bytecode(code)
+        body = [_syntax(node) for node in nodes] if nodes else _bytecode(code)
         names = sorted(set(_names_in(code)))
         scope = {**function.__globals__, **_closure(function)}
         used = {name: scope[name] for name in [*names, *code.co_freevars] if name in scope and name[:2] != "__"}
@@ -136,7 +136,12 @@ class _Describer:
 
     def _imported(self, nodes: list[ast.AST]) -> list[ModuleType]:
         """The user's modules that a function imports for itself."""
-        names = (name for node in nodes for name in _imports(node))
+        names = []
+        for node in (inner for outer in nodes for inner in ast.walk(outer)):
+            if isinstance(node, ast.Import):
+                names += [alias.name for alias in node.names]
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
         modules = []
         for name in filter(self._is_own, names):  # A library is not imported just to be passed over.
             with suppress(ImportError):
@@ -189,7 +194,7 @@ def _names_in(code: CodeType) -> Iterator[str]:
             yield from _names_in(constant)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=64)
 def _definitions(source: str) -> dict[int, list[ast.AST]]:
     """The functions in a file, by the line that their code objects give."""
     found: dict[int, list[ast.AST]] = {}
@@ -199,22 +204,6 @@ def _definitions(source: str) -> dict[int, list[ast.AST]]:
                 first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
                 found.setdefault(first, []).append(node)
     return found
-
-
-@lru_cache(maxsize=4096)
-def _definition(function: ast.AST) -> Any:
-    return _syntax(function)
-
-
-@lru_cache(maxsize=4096)
-def _imports(function: ast.AST) -> list[str]:
-    names = []
-    for node in ast.walk(function):
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
-    return names
 
 
 def _syntax(node: Any) -> Any:
