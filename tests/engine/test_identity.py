@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from assay import Lab
+from assay import Lab, Workflow
 from assay.engine.registry import load_workflow
 from assay.versus import DraftAndEdit
 
@@ -128,3 +128,17 @@ def test_code_with_no_source_file_is_still_told_apart(lab):
         return lab.identify(scope["Flow"]()).hash
 
     assert typed_at_a_prompt(1) == typed_at_a_prompt(1) != typed_at_a_prompt(2)
+
+
+def test_the_hash_does_not_depend_on_which_annotations_typing_has_cached(lab):
+    def hash_with(first, second):
+        class Flow(Workflow[str, str]):
+            a: first
+            b: second
+
+            async def execute(self, run, text): ...
+
+        return lab.identify(Flow(a=[], b=[])).hash
+
+    shared = list[int]
+    assert hash_with(shared, shared) == hash_with(list[int], list[int]) != hash_with(list[int], list[str])

@@ -128,7 +128,7 @@ def test_a_truncation_is_a_p0_at_once_with_a_fix_that_was_tried(project, server,
     [item] = iterate(WRITERS)["items"]
     assert (item["priority"], item["classification"], item["status"]) == ("P0", "bug_fix", "confirmed")
     assert item["variant"]["entry"]["editor_model"] == "lab/small@max_tokens=4000"
-    assert ("2 of 2 forks came back whole" in item["reason"], item["impact"]["wasted_usd"]) == (True, 0.00035)
+    assert ("cured it in 2 of 2 forks" in item["reason"], item["impact"]["wasted_usd"]) == (True, 0.00035)
 
 
 def test_a_proposed_stage_is_simulated_in_the_next_ones_input(server, cast, essays, iterate):
@@ -217,7 +217,8 @@ def test_an_investigators_outage_keeps_what_the_detectors_found(server, cast, es
 def test_retry_failed_reaches_the_runs_that_an_iterate_had_made(cast, essays, iterate):
     essays(1)
     cast.overrides = {"editor": always("Nothing to add.")}
-    assert [item["found_by"] for item in iterate(WRITERS)["items"]] == ["unparsed_output"]
+    [item] = iterate(WRITERS)["items"]
+    assert (item["found_by"], "cured it in 0 of 2 forks" in item["reason"]) == ("unparsed_output", True)
     cast.overrides = {}
     assert iterate(WRITERS)["requests"] == 0
     assert iterate(f"{WRITERS} --retry-failed")["items"] == []

@@ -23,7 +23,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel
 
@@ -74,6 +74,8 @@ class _Describer:
             return [self.describe(item) for item in value]
         if isinstance(value, set | frozenset):
             return sorted(digest(self.describe(item)) for item in value)
+        if _is_a_value(value):
+            return self._compound(value)
         if id(value) in self._seen:
             return "as above"
         self._seen[id(value)] = value
@@ -150,6 +152,11 @@ class _Describer:
             return True
         file = _file_of(module)
         return file is not None and not file.startswith(_LIBRARY_FOLDERS) and "-packages" not in file
+
+
+def _is_a_value(value: Any) -> bool:
+    """Whether two equal annotations, or limits in them, are one object depends on what `typing` has cached."""
+    return get_origin(value) is not None or type(value).__module__ == "annotated_types"
 
 
 def _file_of(module: str) -> str | None:

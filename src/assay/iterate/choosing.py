@@ -10,7 +10,6 @@ from assay.engine.jobs import Job
 from assay.engine.lab import Lab
 from assay.engine.runs import Status
 from assay.engine.tables import configs, exchanges, runs
-from assay.engine.traces import Trace
 from assay.errors import UsageError, unknown_name
 from assay.hashing import digest
 from assay.iterate.assignment import Assignment, GoldItem
@@ -21,7 +20,8 @@ from assay.iterate.scoring import Choice
 from assay.iterate.specimens import Specimen
 from assay.iterate.workflow import Iterate
 from assay.llm.messages import tokens_in
-from assay.versus import GoldPairs, completion_jobs, essays, read_variants, workflows
+from assay.research.store import names
+from assay.versus import GoldPairs, essays, read_variants, workflows
 from assay.versus.completing import cuts_of
 from assay.versus.dimensions import DEFAULT_DIMENSION, rubric_named
 from assay.versus.fanning import starter_file
@@ -61,36 +61,30 @@ def iterate_job(
     """Plan and execute this like any other job, and then read its `punch_list`."""
     if gold and scope == "completion":
         raise UsageError("--gold is a yardstick for judges, so it does not apply with --scope completion.")
-    rubric = rubric_named(lab.project, dimension)
-    work = Assignment(dimension=dimension, rubric_hash=rubric.hash, workspace=workspace or "versus")
-    pool = _fitting(lab, settings, _all_cuts(lab))
+    work = Assignment(
+        dimension=dimension,
+        rubric_hash=rubric_named(lab.project, dimension).hash,
+        workspace=names.existing(lab, workspace or names.VERSUS),
+    )
+    cuts = _all_cuts(lab)
+    pool = _fitting(lab, settings, cuts)
     if reuse or run_ids:
         fresh_only = {"--budget": budget, "--variant": variants, "--also-model": other_models}
-        for flag, given in (fresh_only | {"--essay": run_ids and essay_ids}).items():
-            if given:
-                raise UsageError(
-                    f"{flag} shapes fresh runs, so it does not apply with {'--run' if run_ids else '--reuse'}."
-                )
-        traces = _named(lab, run_ids, scope) if run_ids else _newest(lab, scope, essay_ids, workspace)
-        work.runs = {trace.run.id: trace.run.status for trace in traces}
-        seen_ids = {trace.subject.get("essay_id") for trace in traces}
-        seen = {
-            text
-            for one in map(Specimen, traces)
-            if (text := one.opening.text if one.opening else one.pair and one.pair.opening)
-        }
+        if flag := next((flag for flag, given in fresh_only.items() if given), "--essay" * bool(run_ids and essay_ids)):
+            raise UsageError(f"{flag} shapes fresh runs, so it does not apply with --{'run' if run_ids else 'reuse'}.")
+        found = _named(lab, run_ids, scope) if run_ids else _newest(lab, scope, essay_ids, workspace)
+        work.runs = {one.id: one.trace.run.status for one in found}
+        work.workspace = workspace or next(filter(None, (one.trace.workspace for one in found)), work.workspace)
+        seen_ids = {one.trace.subject.get("essay_id") for one in found}
+        seen = {one.opening.text for one in found if one.opening} | {one.pair.opening for one in found if one.pair}
     else:
         chosen = cuts_of(lab, essays.choose(lab, essay_ids), ())
-        chosen = chosen if essay_ids else [_first_essay(pool or chosen)]
-        work.essays = {cut.essay_id: cut.hash for cut in chosen}
+        work.essays = {cut.essay_id: cut.hash for cut in (chosen if essay_ids else [_first_essay(pool or chosen)])}
         _add_variants(lab, work, str(settings.model), scope, budget, variants, other_models)
         seen_ids, seen = set(work.essays), set()
-    if pool:
-        completion_jobs(lab, [], essay_ids=[pool[0].essay_id], workspace=work.workspace)  # Which checks its name.
-    seen |= {cut.opening.text for cut in _all_cuts(lab) if cut.essay_id in seen_ids}
-    # In an order that owes nothing to the essays' names, dates or sources. One essay under two ids is taken once.
-    unseen = {cut.work: cut for cut in reversed(pool) if cut.opening.text not in seen}
-    work.held_out = {unseen[key].essay_id: unseen[key].hash for key in sorted(unseen, key=digest)[:most_swept]}
+    # By their openings, so that a copy under another id is held to have been seen too.
+    seen |= {cut.opening.text for cut in cuts if cut.essay_id in seen_ids}
+    work.held_out = {cut.essay_id: cut.hash for cut in _shuffled(pool, seen)[:most_swept]}
     if gold:
         work.gold = dict(sorted(_gold(lab, settings, gold, seen).items())[:most_swept])
     return Job(settings, work, label=" ".join(work.essays or (run_id[:8] for run_id in work.runs)))
@@ -114,8 +108,8 @@ def _add_variants(
     writers = of(WRITER, budget=budget or _DEFAULT_BUDGET) if scope != "judge" else []
     judges = of(JUDGE) if scope != "completion" else []
     for name in only:
-        if name not in (names := {setup.name for setup in writers + judges}):
-            raise unknown_name("variant", name, names)
+        if name not in (known := {setup.name for setup in writers + judges}):
+            raise unknown_name("variant", name, known)
     work.writers, work.judges = (
         [setup for n, setup in enumerate(setups) if not (n and only) or setup.name in only]
         for setups in (writers, judges)
@@ -148,8 +142,14 @@ def _first_essay(cuts: Sequence[Cut]) -> Cut:
     return max(cuts, key=lambda cut: (cut.essay_id.startswith(f"{_PREFERRED_SOURCE}__"), cut.opening.target_words))
 
 
-def _named(lab: Lab, run_ids: Sequence[str], scope: Scope) -> list[Trace]:
-    traces = {}
+def _shuffled(cuts: Sequence[Cut], seen: set[str]) -> list[Cut]:
+    """Each unseen essay once, in an order that owes nothing to names, dates or sources, and is the same every time."""
+    unseen = {cut.work: cut for cut in reversed(cuts) if cut.opening.text not in seen}
+    return [unseen[work] for work in sorted(unseen, key=digest)]
+
+
+def _named(lab: Lab, run_ids: Sequence[str], scope: Scope) -> list[Specimen]:
+    found = {}
     for given in run_ids:
         trace = lab.trace(lab.trace(given).run.id)
         while trace.run.parent_id:
@@ -159,11 +159,11 @@ def _named(lab: Lab, run_ids: Sequence[str], scope: Scope) -> list[Trace]:
             raise UsageError(f"Run {trace.run.id[:8]} made no request, so there is nothing to examine.")
         if not {"completion": specimen.opening, "judge": specimen.pair, "both": True}[scope]:
             raise UsageError(f"Run {trace.run.id[:8]} is outside --scope {scope}.")
-        traces[trace.run.id] = trace
-    return list(traces.values())
+        found[specimen.id] = specimen
+    return list(found.values())
 
 
-def _newest(lab: Lab, scope: Scope, essay_ids: Sequence[str], workspace: str | None) -> list[Trace]:
+def _newest(lab: Lab, scope: Scope, essay_ids: Sequence[str], workspace: str | None) -> list[Specimen]:
     """One for each workflow and dimension. An iterate's own trials are passed over, or resuming would find new runs."""
     wanted = {essay.id for essay in essays.choose(lab, essay_ids, include_stale=True)}
     query = (
@@ -184,7 +184,7 @@ def _newest(lab: Lab, scope: Scope, essay_ids: Sequence[str], workspace: str | N
         }
     if not newest:
         raise UsageError("There are no runs in that scope to reuse. Leave out --reuse, and fresh ones are made.")
-    return [lab.trace(run_id) for run_id in newest.values()]
+    return [Specimen.load(lab, run_id) for run_id in newest.values()]
 
 
 def _gold(lab: Lab, settings: Iterate, file: str | Path, seen: set[str]) -> dict[str, list[GoldItem]]:

@@ -10,7 +10,6 @@ from assay.iterate.memory import setting_of
 from assay.iterate.results import Evidence, Impact, Item, Priority, Standing, Variant
 from assay.iterate.scoring import EVEN, Measure
 from assay.iterate.sweeping import Sweep
-from assay.llm.messages import Outcome
 from assay.stats.sequential import confidence_sequence
 from assay.text import counted
 
@@ -53,8 +52,7 @@ def _standing(idea: Idea) -> tuple[Standing, str]:
     escalation = " Escalated: it is inside an orchestrator that research questions share, so nothing was tried."
     trial, sweep = idea.trial, idea.sweep
     if idea.is_failure:
-        mended = sum(fork.outcome is Outcome.COMPLETE for fork in trial.forks) if trial else 0
-        tried = f" With the fix, {mended} of {counted(len(trial.forks), 'fork')} came back whole." if trial else ""
+        tried = f" The fix cured it in {trial.mended} of {counted(len(trial.forks), 'fork')}." if trial else ""
         return "confirmed", f"One case proves a failure of this kind.{tried}{escalation * idea.escalated}"
     if idea.escalated:
         return "observation", escalation.strip()

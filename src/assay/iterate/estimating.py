@@ -31,13 +31,13 @@ class Outlook:
     n_investigated: int
     before_the_sweep: Estimate
     """With every fork used, and each run on from its first step."""
-    sweep_at_most: Estimate
+    full_sweep: Estimate
     """If every fork survives, and no sweep is ever settled."""
     targets: list[Target]
 
     @property
     def in_all(self) -> Estimate:
-        return self.before_the_sweep + self.sweep_at_most
+        return self.before_the_sweep + self.full_sweep
 
 
 def outlook(lab: Lab, job: Job) -> Outlook:

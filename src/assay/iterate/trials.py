@@ -38,6 +38,8 @@ class Trial:
     forks: list[Fork] = field(default_factory=list)
     measures: list[Measure] = field(default_factory=list)
     cut: list[str] = field(default_factory=list)
+    mended: int = 0
+    """For a failure: the forks whose reply the step could use."""
 
     @property
     def against(self) -> Specimen:
@@ -95,6 +97,8 @@ async def carry_out(errands: Errands, name: str, trials: Sequence[Trial], judge:
     for trial, changed, base in pairs:
         if trial.idea.is_failure:
             trial.measures.append(Measure.of(None, changed, base))
+            exchanges = errands.lab.trace(changed.run.id).exchanges
+            trial.mended += any(one.replaced and one.outcome is Outcome.COMPLETE for one in exchanges)
         elif trial.against.pair:
             right = scoring.original_in(trial.against.trace.subject)
             trial.measures.append(scoring.gain_in_accuracy(changed, base, right))
@@ -121,7 +125,8 @@ async def _fire(errands: Errands, name: str, trials: Sequence[Trial]) -> None:
 
 def _runs_on(lab: Lab, trial: Trial) -> list[Job]:
     if trial.firing is None and trial.idea.variant:
-        return [replace(lab.job_of(trial.against.id), workflow=trial.idea.variant.build(lab), staged=True, origin={})]
+        variant = trial.idea.variant.build(lab)
+        return [replace(lab.job_of(trial.against.id), workflow=variant, staged=True, branch=None, origin={})]
     # With no task a branch is no contestant, which every later `versus judge` would pay to pair with all the rest.
     branches = (branch_job(lab, fork.id) for fork in trial.forks if fork.reply)
     return [replace(job, task=None, origin={}, label=f"{job.label} fork of") for job in branches]

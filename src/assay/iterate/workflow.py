@@ -112,7 +112,8 @@ class _Bench:
     async def fork(self) -> None:
         possible = {}
         for idea in in_turn(self._ideas):
-            if idea.change and not idea.refuted_before and (trial := self._plan_trial(idea)):
+            worth_a_fork = not idea.refuted_before and (idea.variant or idea.specimen in self._found.targets)
+            if idea.change and worth_a_fork and (trial := self._plan_trial(idea)):
                 possible[idea.id] = trial
         chosen = await self._run.step("hypotheses", lambda: list(possible)[: self._settings.max_forks])
         for trial in (trial for key, trial in possible.items() if key not in chosen):

@@ -34,14 +34,14 @@ def show_scope(output: Output, job: Job, expected: Outlook, *, done: bool) -> No
         f"{counted(len(work.held_out), 'essay')} held out"
         + ("" if work.gold is None else f" and {counted(len(work.gold), 'gold item')}"),
     ]
-    before, sweep = expected.before_the_sweep.usd, expected.sweep_at_most.usd
+    before, sweep = expected.before_the_sweep.usd, expected.full_sweep.usd
     unpriced = sorted({target.name for target in expected.targets if target.price is None})
     if done:
         cost = "already done"
     elif before is None or sweep is None:
         cost = f"no estimate, as the price of {', '.join(unpriced)} is unknown" if unpriced else "no estimate"
     else:
-        cost = f"estimate {dollars(before)}" + (f", and up to {dollars(sweep)} more to sweep" if sweep else "")
+        cost = f"estimate {dollars(before)}" + (f", and {dollars(sweep)} more for a full sweep" if sweep else "")
     output.say(f"[plan] {', '.join(scope)}; {cost}", "bold")
 
 

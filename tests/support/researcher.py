@@ -1,0 +1,116 @@
+"""A scripted model that can play every part in research. What it says depends only on what it is asked."""
+
+import hashlib
+import json
+import re
+
+from support.server import Say, essayist
+
+SCORES = {"credence": 7, "credence_reason": "Likely.", "robustness": 3, "robustness_reason": "Some evidence."}
+ID = r"\[([0-9a-f]{8})\]"
+
+
+def tools_of(request):
+    return {tool.get("function", tool)["name"]: tool.get("function", tool) for tool in request.body.get("tools", ())}
+
+
+def turn_of(request):
+    return 1 + sum(message["role"] == "assistant" for message in request.body["messages"])
+
+
+def results_in(request):
+    """What the tools said in the last turn."""
+    messages = request.body["messages"]
+    last = max((n for n, message in enumerate(messages) if message["role"] == "assistant"), default=len(messages))
+    if request.wire == "openai":
+        return [message["content"] for message in messages[last:] if message["role"] == "tool"]
+    blocks = (block for message in messages[last + 1 :] for block in message["content"] if isinstance(block, dict))
+    return [block["content"] for block in blocks if block["type"] == "tool_result"]
+
+
+def calling(*calls, text=""):
+    return Say(text, calls=tuple((name, json.dumps(arguments)) for name, arguments in calls))
+
+
+def claim(headline, content="Because.", **more):
+    return "create_claim", {
+        "headline": headline,
+        "content": content,
+        "direction": "supports",
+        "strength": 3,
+    } | SCORES | more
+
+
+def question(headline, **more):
+    return "create_question", {"headline": headline, "impact": 7} | more
+
+
+def judgement(headline, content="On balance."):
+    return "create_judgement", {"headline": headline, "content": content, "robustness": 3, "robustness_reason": "Fair."}
+
+
+def dispatch(call, units=1, **more):
+    return "dispatch", {"call": call, "units": units} | more
+
+
+def menu_of(request):
+    tool = tools_of(request)["dispatch"]
+    return (tool.get("parameters") or tool["input_schema"])["properties"]["call"]["enum"]
+
+
+def ids_of(kind, request):
+    """Those that are listed after the scope."""
+    return re.findall(rf"{ID} \({kind}", request.text.partition("## Your scope")[2])[kind in scope_line(request) :]
+
+
+def scope_line(request):
+    return request.text.partition("## Your scope\n\n")[2].partition(")")[0]
+
+
+def in_json(request, fruit=6):
+    if "Review it for the planner" in request.text:
+        return json.dumps({"gaps": "Some.", "context_was_adequate": True, "confidence": 3, "fruit": fruit})
+    if "These lie under it" in request.text:
+        rating = (
+            {"curve": "Steep at first."} if "payoff" in request.text else {"impact": 8, "broader_impact": 2, "fruit": 7}
+        )
+        return json.dumps({"scores": [{"item": int(n)} | rating for n in re.findall(r"^(\d+)\. ", request.text, re.M)]})
+    if "asked the same question twice" in request.text:
+        return json.dumps({"same": []})
+    return None
+
+
+def researcher(request):
+    tools, mark = tools_of(request), hashlib.sha256(request.text.encode()).hexdigest()[:6]
+    if not tools:
+        return in_json(request) or essayist(request)
+    if turn_of(request) > 1:
+        return "Nothing more."
+    if "dispatch" in tools:
+        return calling(*_plan(request, mark))
+    cited = " ".join(f"[{one}]" for one in ids_of("claim", request)[:3])
+    if "create_judgement" in tools:
+        return calling(judgement(f"Probably so, {mark}.", f"It follows from {cited}."))
+    if "write_view" in tools:
+        item = {"section": "key_evidence", "text": f"See {cited}.", "importance": 4}
+        return calling(("write_view", {"headline": f"View {mark}", "items": [item]}))
+    if "write_prose_view" in tools:
+        parts = ("headline", "framing", "conclusions", "research_direction", "returns_to_further_work")
+        return calling(("write_prose_view", dict.fromkeys(parts, f"Prose {mark}")))
+    if "create_variant" in tools:
+        return calling(("create_variant", {"headline": f"Variant {mark}", "content": "Narrower."} | SCORES))
+    if "extract_claim" in tools:
+        quote = " ".join(request.text.partition("<passage>")[2].split()[:6])
+        return calling(("extract_claim", claim(f"Extract {mark}", quote=quote)[1]))
+    moves = [claim(f"Claim {mark} holds."), question(f"Is x{mark} like y{mark}?")]
+    return calling(*(one for one in moves if one[0] in tools), text="Looking.")
+
+
+def _plan(request, mark):
+    menu, questions = menu_of(request), ids_of("question", request)
+    if "create_shared_question" in tools_of(request):
+        return [dispatch("find_considerations", target=questions[-1] if questions else "")]
+    deeper = [dispatch("investigate", 4, target=questions[0])] if "investigate" in menu and questions else []
+    allowance = int(re.search(r"You have (\d+) units", request.text)[1]) - 4 * len(deeper)
+    wide = [name for name in menu if name not in {"investigate", "assess"}][:allowance]
+    return deeper + [dispatch(name, allowance // len(wide)) for name in wide]
