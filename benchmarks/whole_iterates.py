@@ -51,23 +51,26 @@ def report(what: str, outcomes: list[bool]) -> float:
     return share.value
 
 
-async def main(trials: int = 100, held_out: int = 30) -> int:
-    confirmed, swept, found = [], [], []
-    for seed in range(trials):
-        items = (await one_iterate(Cast(USELESS, seed), held_out)).items
-        confirmed.append(any(item.status == "confirmed" for item in items))
-        swept.append(any(item.evidence.swept for item in items))
-    report("iterates with a coin-flip judge reach a sweep", swept)
-    false_rate = report("iterates with a coin-flip judge confirm any change", confirmed)
-    for seed in range(trials // 4):
-        items = (await one_iterate(Cast([editing("editor", REAL_FIX), *USELESS[1:]], seed, EDGE), held_out)).items
-        found.append(any(item.status == "confirmed" and item.fix == REAL_FIX for item in items))
-    power = report(f"iterates confirm a fix that wins {EDGE:.0%} of the time, beside three useless ones", found)
+async def false_confirmations(trials: int) -> float:
+    lists = [(await one_iterate(Cast(USELESS, seed), 30)).items for seed in range(trials)]
+    report("iterates with a coin-flip judge reach a sweep", [any(i.evidence.swept for i in items) for items in lists])
+    return report("of them confirm any change", [any(i.status == "confirmed" for i in items) for items in lists])
+
+
+async def power(trials: int, held_out: int) -> float:
+    proposals = [editing("editor", REAL_FIX), *USELESS[1:]]
+    lists = [(await one_iterate(Cast(proposals, seed, EDGE), held_out)).items for seed in range(trials)]
+    found = [any(item.status == "confirmed" and item.fix == REAL_FIX for item in items) for items in lists]
+    return report(f"iterates with {held_out} held-out essays confirm a fix that wins {EDGE:.0%} of the time", found)
+
+
+async def main() -> int:
     chance = random.Random(0)
-    alone = [any_sweep_confirms(chance, 4, 200) for _ in range(10 * trials)]
-    sweeps_rate = report("sweeps alone, of four useless changes on up to 200 essays, confirm any", alone)
-    return max(false_rate, sweeps_rate) > 0.05 or power < 0.8
+    alone = [any_sweep_confirms(chance, 4, 200) for _ in range(1000)]
+    false_rates = [report("sweeps alone, of 4 useless changes, confirm any", alone), await false_confirmations(100)]
+    await power(25, 30)
+    return await power(25, 50) < 0.9 or max(false_rates) > 0.05
 
 
 if __name__ == "__main__":
-    sys.exit(asyncio.run(main(*map(int, sys.argv[1:]))))
+    sys.exit(asyncio.run(main()))

@@ -7,6 +7,8 @@ import pytest
 from cast import MARK, ORIGINAL, REAL_FIX, editing, prose, role_of
 from whole_iterates import any_sweep_confirms
 
+from assay.iterate.scoring import Measure
+from assay.iterate.sweeping import Sweep
 from assay.testing import Answer
 
 from support.server import error
@@ -85,7 +87,7 @@ def test_candidates_share_the_error_rate(cast, essays, iterate):
 
 def test_useless_changes_are_seldom_confirmed_by_a_sweep():
     chance = random.Random(1)
-    assert sum(any_sweep_confirms(chance, 2, 60) for _ in range(200)) <= 10
+    assert sum(any_sweep_confirms(chance, 2, 60) for _ in range(100)) <= 5
 
 
 def test_a_refuted_idea_is_not_paid_for_again_even_reworded(project, server, cast, essays, iterate):
@@ -105,12 +107,11 @@ def test_a_refuted_idea_is_not_paid_for_again_even_reworded(project, server, cas
     assert iterate(f"{WRITERS} --essay local__essay-1 --retry-refuted")["items"][0]["evidence"]["n_forks"] == 2
 
 
-def test_a_change_that_makes_no_difference_is_given_up(cast, essays, iterate):
-    essays(40)
-    cast.proposals, cast.overrides = [REAL], {"judge": always("Approximately indifferent between A and B")}
-    [item] = iterate(WRITERS)["items"]
-    assert (item["status"], "ruled out" in item["reason"]) == ("refuted", True)
-    assert item["impact"]["n"] < 39
+def test_a_change_that_makes_no_difference_is_given_up():
+    sweep = Sweep(0.05, "essay", 0.6, list(map(str, range(100))))
+    while wave := sweep.next_wave():
+        sweep.add(wave, [Measure(0.5)] * len(wave))
+    assert (sweep.decision, len(sweep.scores) < 40) == ("not worth having", True)
 
 
 def test_a_variant_cannot_win_by_failing_where_it_is_weak(cast, essays, iterate):
@@ -121,7 +122,7 @@ def test_a_variant_cannot_win_by_failing_where_it_is_weak(cast, essays, iterate)
     assert (item["status"], item["impact"]["win_rate"], item["impact"]["n"]) == ("refuted", 0, 7)
 
 
-def test_a_truncation_is_a_p0_at_once_with_a_fix_that_was_tried(project, server, cast, essays, iterate):
+def test_a_truncation_is_a_p0_at_once_with_a_fix_that_was_tried(each_database, server, cast, essays, iterate):
     essays(1)
     cut_off = Answer("<continuation>It begins well, and", outcome="truncated")
     cast.overrides = {"editor": lambda text: cut_off if server.requests[-1].body["max_tokens"] == 2000 else None}

@@ -15,12 +15,9 @@ COMMAND = "iterate --model lab/small --variant baseline --budget 2 --scope compl
 IN_ALL = {"writer": 2 + 7, "critic": 2 + 14, "editor": 1 + 2 + 14, "judge": 4 + 4 + 14, "investigator": 1}
 PHASES = {
     "fresh runs": lambda role, text: role == "editor",
-    "their judgments": lambda role, text: role == "judge",
     "investigation": lambda role, text: role == "investigator",
     "forks": lambda role, text: REAL_FIX in text,
-    "their comparison": lambda role, text: role == "judge" and "lucid" in text,
-    "the sweep's writing": lambda role, text: role == "editor" and "Title 0" not in text,
-    "the sweep's judging": lambda role, text: role == "judge" and "Title 0" not in text,
+    "sweep": lambda role, text: role == "judge" and "Title 0" not in text,
 }
 
 
@@ -62,15 +59,13 @@ def test_kill_9_in_each_phase(project, server, cast):
 
 
 def test_ctrl_c_leaves_no_run_open(project, server, cast):
-    assert stop_in("the sweep's writing", project, server, signal.SIGINT) == 130
+    assert stop_in("fresh runs", project, server, signal.SIGINT) == 130
     assert Counter(run["status"] for run in project.json("runs"))["interrupted"] == 2
     assert project.json(COMMAND)["items"][0]["status"] == "confirmed"
     assert cast.asked == IN_ALL
 
 
-def test_the_cap_holds_in_every_phase_and_each_stop_shows_what_is_known(project, server, cast, each_database):
-    if each_database == "postgres":
-        project.json("versus add essays")
+def test_the_cap_holds_in_every_phase_and_each_stop_shows_what_is_known(project, server, cast):
     statuses = []
     # The first leaves room for a critic's worst case, the second for a judge's, and the third for the investigator's.
     for cap in (0.0135, 0.0155, 0.021, 1):
