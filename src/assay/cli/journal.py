@@ -91,6 +91,8 @@ def resume(
             "[note] Its code or model settings have changed, so this is a new run. Unchanged steps are reused."
         )
     if isinstance(job.workflow, Iterate):
+        if spending.limit is not None:
+            raise UsageError("--limit does not apply: an iterate's essays were chosen when it began.")
         return carry_out(lab, common, spending, job)
     outcome = spend(lab, common, spending, [Stage("run", lambda: [job])])
     common.output.document(outcome.document())

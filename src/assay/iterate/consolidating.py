@@ -65,7 +65,7 @@ def _standing(idea: Idea) -> tuple[Standing, str]:
     if trial.lost:
         return "refuted", "It did worse on the run that suggested it."
     if idea.variant is None:
-        return "needs_sweep", f"It did no worse where it was found, but {idea.obstacle} before it can be swept."
+        return "needs_sweep", f"Its forks did not refute it, but {idea.obstacle} before it can be swept."
     return _swept(idea, sweep) if sweep else ("needs_sweep", "The sweep has not begun.")
 
 

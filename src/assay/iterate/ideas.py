@@ -15,6 +15,7 @@ from assay.iterate.findings import Simulation
 from assay.iterate.results import Citation, Classification
 from assay.iterate.specimens import Specimen, is_research, stage_of
 from assay.iterate.wording import likeness
+from assay.money import total
 
 if TYPE_CHECKING:
     from assay.iterate.sweeping import Sweep
@@ -43,6 +44,8 @@ class Idea:
 
     base: Specimen = field(init=False)
     """A run of the configuration that the change is made to, and has to beat."""
+    replies: set[str] = field(init=False)
+    """The calls behind its citations."""
     variant: Setup | None = None
     obstacle: str = ""
     """Why it cannot be tested, or cannot be swept."""
@@ -51,7 +54,8 @@ class Idea:
     sweep: "Sweep | None" = None
 
     def __post_init__(self) -> None:
-        self.base = self.specimen
+        self.base, steps = self.specimen, self.specimen.steps
+        self.replies = {steps[one.step].call_id if one.step else one.run_id for one in self.citations}
 
     @property
     def id(self) -> str:
@@ -87,6 +91,16 @@ class Idea:
             return ours.settings_hash == theirs.settings_hash and self.change.resembles(other.change)
         return not (self.change or other.change) and likeness(self.problem, other.problem) >= _SAME_PROBLEM
 
+    def absorb(self, other: "Idea") -> None:
+        """Variants share steps, and one reply is one piece of evidence, paid for once."""
+        if not other.replies <= self.replies:
+            self.replies |= other.replies
+            self.citations += other.citations
+            self.wasted_usd = total([self.wasted_usd, other.wasted_usd]) if other.kind else self.wasted_usd
+        self.severity = max(self.severity, other.severity)
+        if other.specimen is self.specimen:  # A simulation is written for one run.
+            self.simulation = self.simulation or other.simulation
+
     def _name(self, change: Change) -> str:
         return f"{change.stage or min(change.knobs, default='fix').removeprefix('with_')}_{self.id[:6]}"
 
@@ -97,15 +111,8 @@ def merged(ideas: Iterable[Idea]) -> list[Idea]:
     for idea in ideas:
         if (first := next((one for one in kept if one.repeats(idea)), None)) is None:
             kept.append(idea)
-            continue
-        # Variants share steps, and one reply is one piece of evidence, paid for once.
-        if new := [c for c in idea.citations if _key(c) not in map(_key, first.citations)]:
-            first.citations += new
-            if first.wasted_usd is not None and idea.wasted_usd is not None:
-                first.wasted_usd += idea.wasted_usd
-        first.severity = max(first.severity, idea.severity)
-        if first.change and idea.change and first.change.resembles(idea.change) and not first.simulation:
-            first.simulation = idea.simulation if idea.specimen is first.specimen else None
+        else:
+            first.absorb(idea)
     return sorted(kept, key=lambda idea: (idea.is_about_a_judge, -idea.severity, -len(idea.citations)))
 
 
@@ -118,7 +125,3 @@ def in_turn(ideas: Sequence[Idea]) -> list[Idea]:
 def _place(idea: Idea) -> tuple[bool, str]:
     step = idea.citations[0].step or ""
     return is_research(step), stage_of(step)
-
-
-def _key(citation: Citation) -> tuple[str, str]:
-    return citation.step or citation.run_id, citation.quotation

@@ -117,7 +117,7 @@ class _Bench:
                 possible[idea.id] = trial
         chosen = await self._run.step("hypotheses", lambda: list(possible)[: self._settings.max_forks])
         for trial in (trial for key, trial in possible.items() if key not in chosen):
-            trial.idea.obstacle = f"--max-forks {self._settings.max_forks} went to others"
+            trial.idea.obstacle = f"it is beyond --max-forks {self._settings.max_forks}"
         judge, rubric = self._settings.judge(self._lab), rubric_named(self._lab.project, self._assignment.dimension)
         for side, judging in _SIDES.items():
             own = [trial for key, trial in possible.items() if key in chosen and trial.idea.is_about_a_judge == judging]
