@@ -67,6 +67,15 @@ def test_the_default_is_every_starter_variant_with_completions_first(project, se
     assert not [r for r in server.requests if role_of(r.text) == "investigator" and "forethought" in r.text]
 
 
+def test_an_essay_too_long_for_the_model_is_left_out_and_said_to_be(project, essays):
+    essays(2)
+    project.write("long.md", (project.root / "essays/essay-1.md").read_text() + " word" * 2000)
+    project.json("versus add long.md")
+    project.configure('[models."lab/tiny"]\ncontext = 4000')
+    shown = project.assay("iterate --model lab/tiny --dry-run").out
+    assert ("on local__essay-0" in shown, "model's context: 1 essay." in shown) == (True, True)
+
+
 def test_too_few_essays_buy_no_sweep_and_more_let_it_finish(server, cast, essays, iterate):
     essays(4)
     cast.proposals = [REAL]

@@ -30,6 +30,7 @@ from assay.versus.openings import Cut
 Scope = Literal["completion", "judge", "both"]
 
 WRITER, JUDGE = "draft_and_edit", "reflective_judge"
+TOO_LONG = "essays_too_long"
 
 _DEFAULT_BUDGET = 4
 _PREFERRED_SOURCE = "forethought"
@@ -87,7 +88,9 @@ def iterate_job(
     work.held_out = {cut.essay_id: cut.hash for cut in _shuffled(pool, seen)[:most_swept]}
     if gold:
         work.gold = dict(sorted(_gold(lab, settings, gold, seen).items())[:most_swept])
-    return Job(settings, work, label=" ".join(work.essays or (run_id[:8] for run_id in work.runs)))
+    label = " ".join(work.essays or (run_id[:8] for run_id in work.runs))
+    too_long = sorted({cut.essay_id for cut in cuts} - {cut.essay_id for cut in pool} - seen_ids)
+    return Job(settings, work, label=label, origin={TOO_LONG: too_long} if too_long else {})
 
 
 def variants_file(lab: Lab, workflow: str) -> Path:

@@ -10,6 +10,7 @@ from assay.cli.output import Output, percent
 from assay.cli.views.pages import share_range, show_page
 from assay.engine.jobs import Job
 from assay.iterate.adopting import Adoption
+from assay.iterate.choosing import TOO_LONG
 from assay.iterate.estimating import Outlook
 from assay.iterate.results import Impact, Item, PunchList
 from assay.iterate.wording import start_of
@@ -43,6 +44,8 @@ def show_scope(output: Output, job: Job, expected: Outlook, *, done: bool) -> No
     else:
         cost = f"estimate {dollars(before)}" + (f", and {dollars(sweep)} more for a full sweep" if sweep else "")
     output.say(f"[plan] {', '.join(scope)}; {cost}", "bold")
+    if too_long := job.origin.get(TOO_LONG):
+        output.say(f"[note] Left out as too long for the model's context: {counted(len(too_long), 'essay')}.", "yellow")
 
 
 def show_punch_list(output: Output, found: PunchList, job: Job, run_id: str, file: Path | None) -> None:
