@@ -2,15 +2,16 @@
 
 import io
 import os
+import re
 import tomllib
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 from urllib.parse import urlsplit
 
 from dotenv import dotenv_values
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
 from assay.errors import UsageError
 from assay.files import read_text
@@ -19,9 +20,12 @@ from assay.validation import Strict, explained
 CONFIG_FILE = "assay.toml"
 STATE_FOLDER = ".assay"
 
+Form = TypeVar("Form", bound=Strict)
+
 WireFormat = Literal["anthropic", "openai"]
 Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
 PerMillionTokens = Annotated[Decimal, Field(ge=0)]
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 
 
 class ProviderSettings(Strict):
@@ -112,10 +116,45 @@ class ResearchSettings(Strategy):
 
 class StudyModel(Sampling):
     model: str
+    harnesses: Names = ()
+    """The harnesses that know it by this name. By default, all."""
+
+
+class StudyRule(Strict):
+    """A cell that fits every pattern of `when` must fit every pattern of `require`."""
+
+    when: dict[str, Names] = Field(default_factory=dict)
+    require: dict[str, Names]
+    reason: str = ""
+
+
+class StudyRoute(Strict):
+    """A gateway, and the credentials that its models need."""
+
+    models: Names
+    folder: str | None = None
+    variable: str | None = None
+    help: str = ""
+
+
+class StudyOutcome(Strict):
+    """An outcome of the user's own, or changes to a built-in one."""
+
+    kind: Literal["number", "fraction", "share"] = "number"
+    better: Literal["higher", "lower", "neither"] = "neither"
+    term: str | None = None
+    gated: bool = False
+    across_tasks: bool = False
+    across_test_lists: bool = True
+    source: str | None = None
+    pattern: re.Pattern[str] | None = None
 
 
 class StudySettings(Strict):
     models: dict[str, StudyModel] = Field(default_factory=dict)
+    rules: tuple[StudyRule, ...] = ()
+    routes: dict[str, StudyRoute] = Field(default_factory=dict)
+    outcomes: dict[str, StudyOutcome] = Field(default_factory=dict)
 
 
 class HarnessSettings(Strict):
@@ -150,7 +189,7 @@ class Project:
         here = Path(start or Path.cwd()).resolve()
         root = next((folder for folder in (here, *here.parents) if (folder / CONFIG_FILE).is_file()), here)
         variables = {**os.environ, **_read_env(root / ".env"), **_read_env(here / ".env")}
-        return cls(root, _read_settings(root / CONFIG_FILE), variables)
+        return cls(root, read_toml(root / CONFIG_FILE, Settings), variables)
 
     def variable(self, name: str) -> str | None:
         return self.variables.get(name, "").strip() or None
@@ -169,15 +208,16 @@ class Project:
         return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
 
 
-def _read_settings(path: Path) -> Settings:
+def read_toml(path: Path, form: type[Form]) -> Form:
+    """A file that is not there gives the defaults."""
     if not path.is_file():
-        return Settings()
+        return form()
     try:
         data = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"{path} is not valid TOML: {error}.") from error
     with explained(str(path)):
-        return Settings.model_validate(data)
+        return form.model_validate(data)
 
 
 def _read_env(path: Path) -> dict[str, str]:

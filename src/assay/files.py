@@ -1,7 +1,9 @@
 """The one place where users' files become text, however they were saved."""
 
 import codecs
+import os
 import unicodedata
+from contextlib import suppress
 from pathlib import Path
 
 from assay.errors import UsageError
@@ -39,6 +41,30 @@ def write_text(path: Path, text: str) -> None:
         path.write_text(text, encoding="utf-8", newline="")
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def replace_text(path: Path, text: str) -> None:
+    """For a file that holds someone's own words: if the write fails, the file is as it was."""
+    target = path.resolve()
+    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_text(text, encoding="utf-8", newline="")
+        draft.replace(target)
+    except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        raise UsageError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def read_end(path: Path, size: int) -> str:
+    """The last bytes of a program's log, which can be huge and need not be clean text. Empty if there is none."""
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+            return file.read().decode(errors="replace")
+    except OSError:
+        return ""
 
 
 def decode(data: bytes, origin: str, declared_encoding: str | None = None) -> str:

@@ -4,18 +4,20 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from assay.errors import UsageError
 from assay.files import MAX_FILE_BYTES, read_text
+from assay.text import storable
 
 Columns = Mapping[str, Sequence[str]]
 """Each column's name, with the other headings that it may go by."""
 
 _DELIMITERS = ",;\t|"
+_FORMULA = re.compile(r"\s*[=+\-@]")
 _MOST_LINES_ABOVE_THE_HEADER = 20
 
 
@@ -41,6 +43,17 @@ def read_rows(path: Path, required: Columns, optional: Columns) -> list[Row]:
         if missing := [name for name in required if name not in row.values]:
             raise UsageError(f"{row.place} has no {missing[0]}.")
     return rows
+
+
+def as_csv(header: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
+    """Text that a spreadsheet would take for a formula gets an apostrophe before it."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(header)
+    for row in rows:
+        cells = map(row.get, header)
+        writer.writerow(f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells)
+    return storable(text.getvalue())
 
 
 def _plain(heading: str) -> str:

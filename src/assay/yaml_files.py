@@ -7,6 +7,8 @@ import yaml
 
 from assay.errors import UsageError
 
+KeyPath = tuple[str | int, ...]
+
 
 class _TextLoader(yaml.BaseLoader):
     """Every scalar is a string, and a key may not be given twice."""
@@ -58,6 +60,25 @@ def parse_yaml(text: str, origin: str, *, first_line: int = 1, typed: bool = Fal
         raise UsageError(f"{origin}, line {line}: not valid YAML: {error.problem}.") from error
     except yaml.YAMLError as error:
         raise UsageError(f"{origin}: not valid YAML: {error}") from error
+
+
+def lines_in(text: str, *, first_line: int = 1) -> dict[KeyPath, int]:
+    """The line of each key and list item, in YAML that is known to parse."""
+    lines: dict[KeyPath, int] = {}
+    seen: set[int] = set()  # Aliases can make a small file a huge tree.
+
+    def visit(node: yaml.Node | None, path: KeyPath) -> None:
+        if not isinstance(node, yaml.CollectionNode) or id(node) in seen:
+            return
+        seen.add(id(node))
+        for index, item in enumerate(node.value):
+            start, value = item if isinstance(item, tuple) else (item, item)
+            key = str(start.value) if isinstance(item, tuple) else index
+            lines[*path, key] = first_line + start.start_mark.line
+            visit(value, (*path, key))
+
+    visit(yaml.compose(text, Loader=_TextLoader), ())
+    return lines
 
 
 def dump_yaml(value: Any) -> str:

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from assay.errors import UsageError
@@ -19,15 +19,13 @@ def renderer_for(path: Path) -> Callable[[Page], str]:
 
 
 def as_markdown(page: Page) -> str:
-    blocks = [f"# {_escaped(page.title)}"]
+    blocks = [f"# {escaped(page.title)}"]
     for section in page.sections:
-        blocks.append(f"## {_escaped(section.title)}")
+        blocks.append(f"## {escaped(section.title)}")
         if section.rows:
-            rule = "|" + "".join("--:|" if name.startswith(">") else "---|" for name in section.header)
-            blocks.append(
-                "\n".join([_row(name.lstrip(">") for name in section.header), rule, *map(_row, section.rows)])
-            )
-        blocks += map(_escaped, section.notes)
+            header = [">" * name.startswith(">") + escaped(name.lstrip(">")) for name in section.header]
+            blocks.append(markdown_table(header, (map(escaped, row) for row in section.rows)))
+        blocks += map(escaped, section.notes)
     return "\n\n".join(blocks) + "\n"
 
 
@@ -44,11 +42,14 @@ def as_html(page: Page) -> str:
     return environment.from_string(read_text(Path(__file__).with_name("page.html"))).render(page=page, image=image)
 
 
-def _row(cells: Iterable[object]) -> str:
-    return f"| {' | '.join(map(_escaped, cells))} |"
+def markdown_table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
+    """The cells are Markdown already. A heading that starts with `>` aligns right."""
+    rule = "|" + "".join("--:|" if name.startswith(">") else "---|" for name in header)
+    first, *rest = (f"| {' | '.join(map(str, row))} |" for row in [[name.lstrip(">") for name in header], *rows])
+    return "\n".join([first, rule, *rest])
 
 
-def _escaped(value: object) -> str:
+def escaped(value: object) -> str:
     # An underscore inside a word is not markup, and ids are full of them.
     return re.sub(
         r"[\\`*\[\]<>|&~$]|(?<!\w)_+|_+(?!\w)",

@@ -1,0 +1,170 @@
+"""`assay study …`."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from assay.cli.options import Common, Spending
+
+if TYPE_CHECKING:
+    from assay.cli.study_phases import Phases
+
+Rq = Annotated[str, Argument(metavar="RQ", help="A study's id, or its folder.")]
+Shards = Annotated[int | None, Option(min=1, metavar="N", help="Runs at once. By default 5.")]
+Detach = Annotated[bool, Option("--detach", help="Run in the background, and return once work has begun.")]
+Rule = Annotated[
+    Literal["corrected", "one-sigma"] | None,
+    Option(help="What a finding needs: 1σ and a corrected test (the default), or 1σ alone. The file remembers it."),
+]
+
+
+@dataclass(frozen=True)
+class Counting:
+    count_all: Annotated[
+        bool | None,
+        Option("--count-all/--no-count-all", help="Count every matched run, broken ones too, with its stored values."),
+    ] = None
+    ignore_faults: Annotated[
+        bool, Option("--ignore-faults", help="Go on in spite of suspected faults in the measuring pipeline.")
+    ] = False
+
+
+def validate(common: Common, rq: Rq) -> int:
+    """Check a study's frontmatter, names and rules, and say how far along it is."""
+    phases = _phases(common, rq)
+    document = phases.validate()
+    common.output.document(document)
+    return 0 if document["valid"] else 2
+
+
+def status(common: Common) -> None:
+    """List every study, with its state as its runs and findings show it."""
+    from assay.cli.study_phases import shelf_of
+    from assay.cli.views.study import show_standings
+    from assay.study.standing import survey
+
+    standings, broken = survey(shelf_of(common))
+    show_standings(common.output, standings, broken)
+    common.output.document({"studies": [*standings, *broken]})
+
+
+def plan(
+    common: Common,
+    rq: Rq,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the plan, and write no file.")] = False,
+) -> None:
+    """Work out the missing replicates, with their likely time and cost."""
+    common.output.document(_phases(common, rq).plan(write=not dry_run))
+
+
+def run(common: Common, spending: Spending, rq: Rq, shards: Shards = None, detach: Detach = False) -> int:
+    """Run the missing replicates. To resume, run it again."""
+    from assay.cli.study_running import run_batch
+
+    exit_code, document = run_batch(common, _phases(common, rq).task, spending, shards, detach=detach)
+    common.output.document(document)
+    return exit_code
+
+
+def watch(
+    common: Common,
+    rq: Rq,
+    follow: Annotated[
+        bool | None, Option("--follow/--once", help="Go on until the batch ends. The default in a terminal.")
+    ] = None,
+) -> None:
+    """Show a batch's progress, and what its finished runs say so far."""
+    follow = sys.stdout.isatty() and not common.json if follow is None else follow
+    common.output.document(_phases(common, rq).watch(follow=follow))
+
+
+def stop(common: Common, rq: Rq) -> None:
+    """Stop a study's batch. Nothing that is paid for is lost."""
+    from assay.study.batch import Batch
+
+    task = _phases(common, rq).task
+    pid = Batch(task).stop()
+    resume = f"Stopped process {pid}. To carry on: assay study run {task.study.id}"
+    common.output.say(resume if pid else f"{task.study.id} has no batch running.")
+    common.output.document({"id": task.study.id, "stopped": pid is not None, "pid": pid})
+
+
+def aggregate(common: Common, counting: Counting, rq: Rq) -> None:
+    """Check the pipeline, then write runs.csv, summary.md and charts."""
+    common.output.document(_phases(common, rq).aggregate(**vars(counting)))
+
+
+def findings(
+    common: Common,
+    counting: Counting,
+    rq: Rq,
+    rule: Rule = None,
+    check: Annotated[bool, Option("--check", help="Write nothing, and exit with 2 if a table is stale.")] = False,
+    remove: Annotated[
+        list[str] | None, Option(metavar="F-x.y", help="Remove this contradicted finding. Repeatable.")
+    ] = None,
+) -> int:
+    """Bring findings.md up to date. Your own prose in it is kept."""
+    from assay.cli.versus_options import refuse
+
+    phases = _phases(common, rq)
+    if not check:
+        common.output.document(phases.findings(rule, remove or (), **vars(counting)))
+        return 0
+    refuse({"--remove": remove, "--ignore-faults": counting.ignore_faults}, "does not apply to --check")
+    document = phases.check(rule, count_all=counting.count_all)
+    common.output.document(document)
+    return 2 if document["stale"] else 0
+
+
+def advance(
+    common: Common,
+    spending: Spending,
+    counting: Counting,
+    rq: Rq,
+    shards: Shards = None,
+    detach: Detach = False,
+    rule: Rule = None,
+) -> int:
+    """Validate, plan, run, watch, aggregate and write findings, stopping at any error or open question."""
+    from assay.cli.study_running import run_batch
+    from assay.study.batch import Batch
+
+    phases, output = _phases(common, rq), common.output
+    done: dict[str, object] = {}
+
+    def ended(exit_code: int) -> int:
+        output.document(done)
+        return exit_code
+
+    done["validate"] = validated = phases.validate()
+    if not validated["valid"]:
+        return ended(2)
+    if Batch(phases.task).running:
+        done["watch"] = phases.watch(follow=True)
+    if not phases.task.study.closed:
+        done["plan"] = planned = phases.plan(write=False, warn=False)
+        if planned["missing"] or spending.retry_failed:
+            exit_code, done["run"] = run_batch(common, phases.task, spending, shards, detach=detach)
+            if exit_code or detach or spending.dry_run:
+                return ended(exit_code)
+    if spending.dry_run:
+        output.say("Dry run: nothing was written.")
+        return ended(0)
+    done["aggregate"] = phases.aggregate(**vars(counting), warn=False)
+    done["findings"] = phases.findings(rule, (), **vars(counting), warn=False)
+    return ended(0)
+
+
+def _phases(common: Common, rq: str) -> "Phases":
+    from assay.cli.study_phases import Phases
+
+    return Phases(common, rq)
+
+
+COMMANDS: dict[str, Callable[..., int | None]] = {
+    command.__name__: command for command in (validate, status, plan, run, watch, stop, aggregate, findings, advance)
+}

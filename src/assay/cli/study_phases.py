@@ -1,0 +1,145 @@
+"""The phases of a study that spend nothing. Each prints for people, and returns its JSON document."""
+
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from assay.cli.options import Common
+from assay.cli.views import study as views
+from assay.config import Project
+from assay.errors import AssayError, UsageError
+from assay.study import checks, planning
+from assay.study.batch import Batch
+from assay.study.results import Results
+from assay.study.shelf import Shelf
+from assay.study.standing import standing_of
+from assay.study.summary import write_summary
+from assay.text import counted
+
+if TYPE_CHECKING:
+    from assay.study.findings.effects import Rule
+
+Document = dict[str, Any]
+
+_WATCH_SECONDS = 5
+
+
+def shelf_of(common: Common) -> Shelf:
+    return Shelf(Project.find(), common.open_lab)
+
+
+def is_interactive() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty())
+
+
+class Phases:
+    def __init__(self, common: Common, rq: str) -> None:
+        self._output = common.output
+        shelf = shelf_of(common)
+        folder, *others = shelf.find(rq)
+        self.task = shelf.open(folder)
+        self._shorten = self.task.project.shorten
+        if others:
+            also = ", ".join(map(self._shorten, others))
+            self._output.warn(f"[note] Using {self._shorten(folder)}. The same id is also in {also}.")
+
+    def validate(self) -> Document:
+        problems = [*checks.problems_of(self.task), *checks.missing_credentials(self.task)]
+        views.show_problems(self._output, self.task, problems, as_warnings=False)
+        standing, routes = standing_of(Results(self.task)), checks.routes_of(self.task)
+        errors = sum(problem.fatal for problem in problems)
+        if errors:
+            self._output.warn(f"{standing.id} is not valid: {counted(errors, 'error')}.", "red")
+        else:
+            views.show_validated(self._output, standing, routes)
+        listed = [{"line": one.line, "message": one.message, "fatal": one.fatal} for one in problems]
+        return {"valid": not errors, **vars(standing), "routes": list(routes), "problems": listed}
+
+    def plan(self, *, write: bool, warn: bool = True) -> Document:
+        problems = checks.problems_of(self.task)
+        checks.refuse_to_plan(self.task, problems)
+        views.show_problems(self._output, self.task, problems if warn else [])
+        fill = planning.fill_of(self.task)
+        written = write and planning.write_plan(self.task, fill)
+        path = self._shorten(planning.plan_path(self.task))
+        views.show_fill(self._output, self.task, fill, path, written=written)
+        return views.fill_document(self.task, fill) | {"path": path, "written": written}
+
+    def watch(self, *, follow: bool) -> Document:
+        batch, shown = Batch(self.task), None
+        while follow and batch.running:
+            if shown != (progress := (results := Results(self.task)).progress):
+                views.show_progress(self._output, results, batch)
+            shown = progress
+            batch.ends_within(_WATCH_SECONDS)
+        results = Results(self.task)
+        views.show_progress(self._output, results, batch)
+        views.show_so_far(self._output, results)
+        progress_document = {"running": batch.running, "done": results.progress, "total": results.study.target}
+        return progress_document | views.results_document(results)
+
+    def aggregate(self, *, count_all: bool | None, ignore_faults: bool, warn: bool = True) -> Document:
+        results = Results(self.task, count_all=bool(count_all))
+        warnings = self._vet(results, ignore_faults=ignore_faults, warn=warn)
+        written = write_summary(results)
+        views.show_results(self._output, results)
+        self._output.say(f"\nWrote runs.csv, summary.md and charts in {self._shorten(results.study.folder)}.")
+        return views.results_document(results) | {
+            "warnings": warnings + results.cautions(),
+            "faults": [fault for own in results.faults.values() for fault in own],
+            "written": [self._shorten(path) for path in written],
+        }
+
+    def findings(
+        self,
+        rule: "Rule | None",
+        remove: Iterable[str],
+        *,
+        count_all: bool | None,
+        ignore_faults: bool,
+        warn: bool = True,
+    ) -> Document:
+        from assay.cli.views.study_findings import revision_document, show_revision, show_surprises
+        from assay.study.findings.revision import Revision
+
+        revision = Revision(self.task, rule=rule, count_all=count_all)
+        if warn:
+            self._vet(revision.results, ignore_faults=ignore_faults, warn=True)
+        show_surprises(self._output, revision)
+        if any(surprise.faults for surprise in revision.surprises) and not ignore_faults:
+            raise AssayError("The spot-check failed, so nothing was written. Fix those runs, or add --ignore-faults.")
+        revision.remove(dict.fromkeys(remove))
+        for name in list(revision.contradicted) if is_interactive() else ():
+            if typer.confirm(f"The data no longer support {name}, {revision.findings[name]}. Remove it?", err=True):
+                revision.remove([name])
+        show_revision(self._output, revision, copy=revision.save())
+        return revision_document(revision)
+
+    def check(self, rule: "Rule | None", *, count_all: bool | None) -> Document:
+        from assay.cli.views.study_findings import show_check
+        from assay.study.findings.revision import Revision
+
+        if not (path := self.task.study.findings_file).exists():
+            raise UsageError(f"There is no {self._shorten(path)} to check.")
+        revision = Revision(self.task, rule=rule, count_all=count_all)
+        show_check(self._output, revision)
+        own = revision.own_tables
+        return {
+            "stale": revision.stale,
+            "checked": own.checked,
+            "unplaced": own.unplaced,
+            "notes": revision.style_notes,
+        }
+
+    def _vet(self, results: Results, *, ignore_faults: bool, warn: bool) -> list[str]:
+        """What comes before any figure is written. Returns the warnings."""
+        problems = checks.problems_of(self.task)
+        views.show_problems(self._output, self.task, problems if warn else [])
+        faults = [fault for own in results.faults.values() for fault in own]
+        for fault in faults:
+            self._output.warn(f"[warn] Suspected pipeline fault in {fault.place}: {fault.message}.")
+        if any(fault.ours for fault in faults) and not ignore_faults:
+            raise AssayError("The measuring may be at fault, so nothing was written. To go on, add --ignore-faults.")
+        return [problem.message for problem in problems]

@@ -1,0 +1,85 @@
+"""Running a study's missing replicates, here or in the background."""
+
+from dataclasses import replace
+
+import typer
+
+from assay.cli.batches import Outcome, Stage, guard, spend
+from assay.cli.options import Common, Spending
+from assay.cli.study_phases import Document, is_interactive
+from assay.cli.versus_options import refuse
+from assay.cli.views.study import show_runs_to_do
+from assay.engine.estimates import Estimate
+from assay.engine.planning import Plan
+from assay.errors import CostGuardError, UsageError
+from assay.money import ZERO, dollars
+from assay.study import checks, planning
+from assay.study.batch import Batch
+from assay.study.task import Fill, Task, plans_for
+from assay.study.wording import duration
+from assay.text import counted
+
+
+def run_batch(
+    common: Common, task: Task, spending: Spending, shards: int | None, *, detach: bool
+) -> tuple[int, Document]:
+    """The exit code, and the JSON document."""
+    refuse({"--concurrency": shards and spending.concurrency}, "and --shards are the same setting, so give only one")
+    refuse({"--detach": detach and spending.dry_run}, "does not apply to a dry run")
+    spending = replace(spending, concurrency=shards or spending.concurrency or planning.DEFAULT_SHARDS)
+    output, study, batch = common.output, task.study, Batch(task)
+    if study.closed:
+        raise UsageError(f"{study.id} is closed ({study.closed}). To run it, take `closed:` out of its README.")
+    checks.refuse_to_plan(task, checks.problems_of(task))
+    fill = planning.fill_of(task)
+    if not task.can_run and (spending.dry_run or not fill.runs):
+        show_runs_to_do(output, fill)
+        return 0, Outcome().document() | {"planned": len(fill.runs), "estimate_usd": fill.cost_usd}
+    steps = task.steps()
+    lab, stages = common.open_lab(), [Stage(step.noun, step.jobs, step.expected) for step in steps]
+    if spending.dry_run:
+        return 0, spend(lab, common, spending, stages).document()
+
+    batch.refuse_if_running()
+    plans = plans_for(lab, steps, limit=spending.limit, retry_failed=spending.retry_failed)
+    if has_work := any(plan.todo for plan in plans):
+        for problem in checks.missing_credentials(task):
+            raise UsageError(problem.message)
+        spending = _agreed(common, spending, fill, plans)
+        planning.write_plan(task, fill)
+    if detach and has_work:
+        pid, log = batch.detach(["study", "run", str(study.folder), *_as_flags(common, spending)])
+        output.say(f"Process {pid} has begun, and its log is {task.project.shorten(log)}.")
+        output.say(f"Next: assay study watch {study.id}", "dim")
+        started = {"planned": sum(len(plan.todo) for plan in plans), "skipped": sum(len(p.skipped) for p in plans)}
+        return 0, Outcome().document() | started | {"estimate_usd": _estimate(plans).usd, "pid": pid, "log": log}
+    with batch.held():
+        outcome = spend(lab, common, spending, stages)
+    return outcome.exit_code, outcome.document()
+
+
+def _agreed(common: Common, spending: Spending, fill: Fill, plans: list[Plan]) -> Spending:
+    """The options to run with, once the user has said yes. Nothing asks again after this."""
+    estimate = _estimate(plans)
+    if not spending.yes:
+        runs = counted(sum(len(plan.todo) for plan in plans), "run")
+        took = duration(None if spending.limit else planning.wall_clock(fill, spending.concurrency))
+        offer = f"{runs} in {took}, for {'an unknown cost' if estimate.usd is None else dollars(estimate.usd)}"
+        if is_interactive():
+            if not typer.confirm(f"Start {offer}?", err=True):
+                raise CostGuardError("Nothing was sent.")
+            spending = replace(spending, yes=estimate.usd is not None)
+        elif spending.max_cost is None:
+            raise CostGuardError(f"This would start {offer}. Add --yes or --max-cost USD.")
+    cap = guard(common.output, spending, estimate, [target for plan in plans for target in plan.targets])
+    return replace(spending, yes=True, max_cost=None if cap is None else float(cap))
+
+
+def _estimate(plans: list[Plan]) -> Estimate:
+    return sum((plan.estimate for plan in plans), Estimate(ZERO))
+
+
+def _as_flags(common: Common, spending: Spending) -> list[str]:
+    options = {**vars(spending), "prod": common.prod, "debug": common.debug}
+    given = {f"--{name.replace('_', '-')}": value for name, value in options.items() if value is not None}
+    return [flag if value is True else f"{flag}={value}" for flag, value in given.items() if value is not False]

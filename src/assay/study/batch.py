@@ -1,0 +1,121 @@
+"""A study's one batch: holding it, starting it in the background, and stopping it.
+
+The lock is an open transaction on an empty SQLite file. The system lets go of that however its
+holder ends, on every platform, and looking at it disturbs nobody.
+"""
+
+import os
+import sqlite3
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from signal import SIGTERM
+
+from assay.config import STATE_FOLDER
+from assay.errors import AssayError, UsageError
+from assay.files import read_end, read_text, replace_text
+from assay.study.task import Task
+
+_POLL_SECONDS = 0.05
+_STOP_SECONDS = 60
+_LOG_BYTES = 1_000_000
+
+
+def state_folder(task: Task) -> Path:
+    return task.project.root / STATE_FOLDER / "studies" / task.study.id
+
+
+def stamp() -> str:
+    return f"{datetime.now(UTC):%Y-%m-%d_%H-%M-%S.%f}"
+
+
+class Batch:
+    def __init__(self, task: Task) -> None:
+        self._id = task.study.id
+        self._folder = state_folder(task)
+        self._lock, self._pid = self._folder / "lock", self._folder / "pid"
+
+    @property
+    def running(self) -> bool:
+        if not self._lock.exists():
+            return False
+        with closing(sqlite3.connect(self._lock, timeout=0)) as lock:
+            try:
+                lock.execute("PRAGMA schema_version")
+            except sqlite3.OperationalError:
+                return True
+        return False
+
+    @property
+    def pid(self) -> int | None:
+        with suppress(UsageError, ValueError):
+            return int(read_text(self._pid)) if self.running else None
+        return None
+
+    @property
+    def log(self) -> Path | None:
+        """That of the last batch in the background. Each has its own, so none is overwritten."""
+        return max(self._folder.glob("batch-*.log"), default=None)
+
+    def refuse_if_running(self) -> None:
+        if self.running:
+            raise self._taken()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(self._lock, timeout=0.5)) as lock:
+            try:
+                lock.execute("BEGIN EXCLUSIVE")
+            except sqlite3.OperationalError as error:
+                raise self._taken() from error
+            replace_text(self._pid, str(os.getpid()))
+            try:
+                yield
+            finally:
+                self._pid.unlink(missing_ok=True)
+
+    def detach(self, arguments: Sequence[str]) -> tuple[int, Path]:
+        """Run `assay` out of the terminal's reach. Returns its process and log, once its first run has begun."""
+        log = self._folder / f"batch-{stamp()}.log"
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("xb") as file:
+            command = [sys.executable, "-m", "assay", *arguments]
+            child = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True
+            )
+        while True:
+            exit_code, printed = child.poll(), read_end(log, _LOG_BYTES)
+            if exit_code == 0 or (exit_code is None and "\n[run] " in printed):
+                return child.pid, log
+            if exit_code is not None:
+                error = AssayError(f"The batch ended at once. From {log}:\n" + "\n".join(printed.splitlines()[-5:]))
+                error.exit_code = max(exit_code, 1)
+                raise error
+            time.sleep(_POLL_SECONDS)
+
+    def stop(self) -> int | None:
+        """Returns the process that it stopped. Paid requests in flight get a few seconds to land."""
+        if (pid := self.pid) is None:
+            return None
+        with suppress(ProcessLookupError):
+            os.kill(pid, SIGTERM)
+        if not self.ends_within(_STOP_SECONDS):
+            raise AssayError(f"Process {pid} is still waiting for paid requests. Stop it again to abandon them.")
+        return pid
+
+    def ends_within(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while self.running and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+        return not self.running
+
+    def _taken(self) -> UsageError:
+        return UsageError(
+            f"{self._id} has a batch running already. "
+            f"Follow it with `assay study watch {self._id}`, or end it with `assay study stop {self._id}`."
+        )

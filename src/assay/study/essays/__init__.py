@@ -1,0 +1,1 @@
+"""Studies of essay completion and of judging, whose runs are in the journal."""

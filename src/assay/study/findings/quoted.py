@@ -1,0 +1,115 @@
+"""The figures that the tables of a Markdown file quote, whoever wrote them.
+
+A figure is placed by the names in its row and column, and then by the headings above. One that these
+do not tie to a single cell and outcome is counted as unplaced, and never guessed at.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from markdown_it import MarkdownIt
+
+from assay.study.design import Cell
+from assay.study.findings.overview import UNRANKED
+from assay.study.outcomes import Outcome
+from assay.study.results import Results
+from assay.study.wording import SUFFIXES
+
+_NUMBER = re.compile(
+    r"[\s*_(\\$~≈🏆]*(?P<whole>-?[1-9]\d{0,2}(?:[, \u202f]\d{3})+|-?\d+)(?:[.,](?P<part>\d+))?(?:e(?P<power>[+-]\d\d))?"
+    r"(?:\s*/\s*(?P<of>[1-9]\d*))?\s*(?P<unit>%|[kM]\b|min\b|s\b)?(?![\w-])"
+)
+_WORD = re.compile(r"[\w@/=.-]*\w")
+_UNITS = {**SUFFIXES, "min": 60}
+_SPREAD = {"σ", "std", "sd"}
+_NOT_A_MEAN = {"Δ", "delta", "min", "max", "median", "range", "ratio", "interval", "vs", "per"}
+
+
+@dataclass(frozen=True)
+class Quote:
+    line: int
+    text: str
+    cell: Cell
+    outcome: Outcome
+    is_spread: bool
+    value: float
+    rounding: float
+
+    @property
+    def is_stable(self) -> bool:
+        """It was given as the mean of a full cell."""
+        return not self.is_spread and UNRANKED not in self.text
+
+
+def quotes_in(markdown: str, results: Results) -> Iterator[Quote | None]:
+    """None for each figure that cannot be placed."""
+    for line, headings, header, row in _table_rows(markdown):
+        labels = " ".join(text for text in row if not _NUMBER.match(text))
+        for column, text in zip(header, row, strict=True):
+            if number := _NUMBER.match(text):
+                place = _place(f"{labels} {column}", column, headings, results)
+                yield place and Quote(line, text, *place, *_value(number, place[1]))
+
+
+def _table_rows(markdown: str) -> Iterator[tuple[int, list[str], list[str], list[str]]]:
+    """Each with its line, the headings above it from the nearest outward, and its header."""
+    headings: dict[str, str] = {}
+    header: list[str] = []
+    tokens = MarkdownIt().enable("table").parse(markdown)
+    for at, token in enumerate(tokens):
+        if token.type == "heading_open":
+            headings = {tag: text for tag, text in headings.items() if tag < token.tag}
+            headings[token.tag] = tokens[at + 1].content
+        elif token.type == "tr_open" and token.map:
+            end = next(index for index in range(at, len(tokens)) if tokens[index].type == "tr_close")
+            row = [cell.content for cell in tokens[at:end] if cell.type == "inline"]
+            if tokens[at - 1].type == "thead_open":
+                header = row
+            else:
+                yield token.map[0] + 1, [*reversed(headings.values())], header, row
+
+
+def _place(label: str, column: str, headings: Sequence[str], results: Results) -> tuple[Cell, Outcome, bool] | None:
+    words = set(_WORD.findall(label))
+    cells = _narrowed(results.study.cells, label)
+    outcomes = _outcomes_in(label, results)
+    # In a pivot of one outcome the columns are levels, and a heading names the outcome.
+    if not outcomes and (column.lower() == "mean" or _narrowed(results.study.cells, column) != results.study.cells):
+        outcomes = next(filter(None, (_outcomes_in(heading, results) for heading in headings)), [])
+    for heading in headings:
+        cells = _narrowed(cells, heading) or cells
+    if len(cells) != 1 or len(outcomes) != 1 or words & _NOT_A_MEAN:
+        return None
+    return cells[0], outcomes[0], bool(words & _SPREAD) and "mean" not in label.lower() and "±" not in label
+
+
+def _outcomes_in(text: str, results: Results) -> list[Outcome]:
+    words = _WORD.findall(text)
+    return [
+        one for one in results.task.outcomes if one.name in words or (one.term and one.term.lower() in text.lower())
+    ]
+
+
+def _narrowed(cells: list[Cell], text: str) -> list[Cell]:
+    """Those that fit each level which the text names: in full, or by a start such as v6.1 that fits no other."""
+    words = _WORD.findall(text)
+    for dimension in dict.fromkeys(key for cell in cells for key in cell.factors):
+        names = {cell.name(dimension) for cell in cells}
+        named = {n for n in names if f"{dimension}={n}" in words or (n in words and not n.isdigit())}
+        named = named or {n for n in names for word in words if n.startswith(f"{word}-") and re.search(r"\d", word)}
+        if len(named) == 1:
+            cells = [cell for cell in cells if cell.name(dimension) in named]
+    return cells
+
+
+def _value(number: re.Match[str], outcome: Outcome) -> tuple[float, float]:
+    """The value, and how far from it the truth may be."""
+    part = number["part"] or ""
+    value = float(re.sub(r"[^\d-]", "", number["whole"]) + f".{part}")
+    if number["of"]:
+        return (value / int(number["of"]), 1e-9) if outcome.kind != "number" else (value, 0.5 * 10 ** -len(part))
+    in_percent = outcome.kind != "number" and (number["unit"] == "%" or value > 1)
+    scale = 0.01 if in_percent else _UNITS.get(number["unit"], 1) * 10.0 ** int(number["power"] or 0)
+    # A figure copied from summary.md has been rounded twice.
+    return value * scale, 0.55 * scale * 10 ** -len(part)

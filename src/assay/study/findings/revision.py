@@ -1,0 +1,155 @@
+"""findings.md as the data now have it, and the leads for the to-do file."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from assay.errors import UsageError, unknown_name
+from assay.files import read_text, replace_text
+from assay.publishing.writing import escaped
+from assay.study.batch import stamp, state_folder
+from assay.study.findings import review, statements
+from assay.study.findings.document import Document, Section, fenced, regions_in, rewritten
+from assay.study.findings.effects import Analysis, Effect, Rule
+from assay.study.findings.overview import Overview
+from assay.study.results import Results
+from assay.study.task import Task
+
+TODO_FILE = "todos_and_ideas/1-IN/index.md"
+
+
+class Revision:
+    """Nothing is written until `save`."""
+
+    def __init__(self, task: Task, *, rule: Rule | None = None, count_all: bool | None = None) -> None:
+        """The rule and the counting are by default those that the file was last written with."""
+        self.path = task.study.findings_file
+        self._document = Document.read(self.path)
+        self._before = self._document.text
+        last = self._document.overview.facts if self._document.overview else {}
+        self.rule: Rule = rule or ("one-sigma" if last.get("rule") == "one-sigma" else "corrected")
+        self.results = Results(task, count_all=bool(last.get("count_all")) if count_all is None else count_all)
+        self.analysis = Analysis(self.results, self.rule)
+        self.leads = list(self.analysis.leads())
+        self.surprises = review.surprises(self._document, self.results)
+        self.own_tables = review.own_tables(self._document, self.results)
+        self.style_notes = list(review.style_notes(self._document))
+        self.had_overview = bool(last)
+        self.updated: list[str] = []
+        self.contradicted: list[str] = []
+        self.added: list[str] = []
+        self.removed: list[str] = []
+        self._revise_overview()
+        self._add_findings(self._revise_findings())
+
+    @property
+    def findings(self) -> dict[str, str]:
+        """The title of each, by its id."""
+        return {
+            name: section.heading.split(name, 1)[1].lstrip(" —–-") for name, section in self._document.findings.items()
+        }
+
+    @property
+    def stale(self) -> list[str]:
+        """Where the file as it stands differs from the data."""
+        return [
+            *(f"{name} is out of date." for name in self.updated),
+            *(f"{name} is no longer supported." for name in self.contradicted),
+            *(f"A finding is missing: {self.findings[name]}." for name in self.added if self.had_overview),
+            *self.own_tables.stale,
+        ]
+
+    def remove(self, names: Iterable[str]) -> None:
+        for name in names:
+            if name not in self._document.findings:
+                raise unknown_name("finding", name, self._document.findings)
+            if name not in self.contradicted:
+                raise UsageError(f"The data do not contradict {name}, so assay will not remove it.")
+            self._document.remove(self._document.findings[name])
+            self.contradicted.remove(name)
+            self.removed.append(name)
+
+    def save(self) -> Path | None:
+        """Returns the copy that it kept of the old file, if a finding was removed."""
+        copy = state_folder(self.results.task) / f"findings-{stamp()}.md" if self.removed else None
+        todo = self._revised_todo()
+        if copy:
+            replace_text(copy, self._before)
+        if self._document.text != self._before:
+            replace_text(self.path, self._document.text)
+        if todo is not None:
+            replace_text(self.todo_path, todo)
+        self.own_tables = review.own_tables(self._document, self.results)  # Their lines have moved.
+        return copy
+
+    @property
+    def todo_path(self) -> Path:
+        return self.results.task.root / TODO_FILE
+
+    def _revise_overview(self) -> None:
+        document, text = self._document, Overview(self.results).markdown()
+        newest = max(filter(None, (row.ended for row in self.results.rows)), default=None)
+        facts = {"rule": self.rule, "count_all": self.results.count_all, "until": newest and newest.isoformat()}
+        if any(self._rewrite(section, "overview", "The Overview", facts, text) for section in document.sections):
+            return
+        if own := next((one for one in document.sections if re.match(r"## (Overview|Übersicht)", one.heading)), None):
+            heading, _, rest = own.text.partition("\n")
+            own.text = f"{heading}\n\n{fenced('overview', facts, text)}\n\n" + rest.lstrip("\n")
+            return
+        if not document.sections:
+            document.insert(0, f"# {escaped(self.results.study.id)} — Findings")
+        place = next((at for at, one in enumerate(document.sections) if one.text.startswith("##")), None)
+        document.insert(
+            len(document.sections) if place is None else place, f"## Overview\n\n{fenced('overview', facts, text)}"
+        )
+
+    def _revise_findings(self) -> set[object]:
+        """Returns the questions that they answer."""
+        holding = [effect for effects in self.analysis.effects for effect in effects if effect.holds]
+        answered: set[object] = set()
+        for name, section in self._document.findings.items():
+            if region := section.region("finding"):
+                effect = next((one for one in holding if one.claim.items() <= region.facts.items()), None)
+                if effect is None:
+                    self.contradicted.append(name)
+                else:
+                    answered.add(effect.question.key)
+                    self._rewrite(section, "finding", name, effect.claim, self._body(effect))
+        return answered
+
+    def _add_findings(self, answered: set[object]) -> None:
+        document = self._document
+        ids = [found for section in document.sections if (found := section.finding)]
+        chapter = re.match(r"\d+(\.\d+)*(?=-)", self.results.study.folder.name)
+        namespace = ids[-1][2] if ids else chapter[0] if chapter else "1"
+        number = max((int(found[3]) for found in ids), default=0)
+        for effect in self.analysis.strongest:
+            if effect.holds and effect.question.key not in answered:
+                number += 1
+                self.added.append(name := f"F-{namespace}.{number}")
+                after = [at for at, section in enumerate(document.sections, 1) if section.finding]
+                block = fenced("finding", effect.claim, self._body(effect))
+                document.insert(
+                    max(after, default=len(document.sections)), f"## {name} — {statements.title(effect)}\n\n{block}"
+                )
+
+    def _body(self, effect: Effect) -> str:
+        return statements.body(effect, self.results, self.analysis.comparisons)
+
+    def _rewrite(self, section: Section, kind: str, name: str, facts: dict[str, Any], text: str) -> bool:
+        if region := section.region(kind):
+            self.updated += [name] * (not region.says(text))
+            section.text = rewritten(section.text, region, facts, text)
+        return region is not None
+
+    def _revised_todo(self) -> str | None:
+        """None if it needs no change."""
+        study = self.results.study
+        before = read_text(self.todo_path) if self.todo_path.exists() else ""
+        bullets = "\n".join(statements.bullet(lead, self.results) for lead in self.leads)
+        text = f"## Leads from {escaped(study.id)}\n\n{bullets or 'None is open.'}"
+        facts = {"study": study.id}
+        if region := next((r for r in regions_in(before, self.todo_path) if r.facts.get("study") == study.id), None):
+            return None if region.says(text) else rewritten(before, region, facts, text)
+        return f"{before.rstrip()}\n\n{fenced('leads', facts, text)}\n".lstrip("\n") if bullets else None

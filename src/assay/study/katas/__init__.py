@@ -1,0 +1,1 @@
+"""Coding agents on katas: one folder for each run, under experiments/runs."""

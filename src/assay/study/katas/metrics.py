@@ -1,0 +1,104 @@
+"""One run's metrics.json: how the run ended, and what was really measured."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from assay.study.katas.glossary import RENAMED
+from assay.study.task import UNFINISHED
+
+_TOP = ("kata", "workflow", "model", "cli_model", "thinking", "duration_seconds", "analyze_status")
+_PREFIXES = {
+    "run_status": "",
+    "tdd": "",
+    "summary_metrics": "",
+    "final_metrics": "",
+    "coverage": "coverage_",
+    "clean_code": "cc_",
+    "code_smells": "smell_",
+}
+
+_IN_TIME = ("ok", "completed")
+_TIMED_OUT = ("timeout", "timeout-killed")
+_CUT_OFF = ("rate-limited", "transient-api-error", "quota-exhausted", "pi-retries-exhausted")
+
+_LINTED = ("mccabe_", "cognitive_", "smell_")
+_FUNCTION_LENGTHS = ("cc_longest_function", "cc_avg_loc_per_function", "cc_median_loc_per_function")
+# Older runs hold 0 where nothing was measured. A 0 in the key shows that all of these were not.
+_UNMEASURED_IF_ZERO = {
+    "code_mass": ("code_mass", "lines_of_code", "cc_", *_LINTED),
+    "mccabe_max": _LINTED,
+    "cc_functions": _FUNCTION_LENGTHS,
+    "verification_total": ("verification_",),
+    "coverage_statements_pct": ("coverage_",),
+    "context_utilization_pct": ("context_utilization_pct", "tests_passed_immediately"),
+    **{name: (name,) for name in ("total_tokens", "cost_usd")},
+    **{f"avg_{phase}_seconds": (f"avg_{phase}_seconds",) for phase in ("cycle", "red", "green", "refactor")},
+}
+
+
+@dataclass(frozen=True)
+class Metrics:
+    folder: Path
+    document: Mapping[str, Any]
+
+    @property
+    def identity(self) -> tuple[str, str, str]:
+        kata, workflow, model = (str(self.document.get(key)) for key in ("kata", "workflow", "model"))
+        return kata, workflow, model
+
+    @property
+    def ours(self) -> bool:
+        return "assay" in self.document
+
+    @property
+    def exit_reason(self) -> str:
+        return str(self.at("run_status.exit_reason") or "")
+
+    @property
+    def left_out(self) -> str | None:
+        """A timeout is the agent's own result, and so is a crash once it has begun to work."""
+        if self.exit_reason in {"", "unknown"}:
+            return UNFINISHED
+        crashed_at_work = self.exit_reason.startswith("error-") and any(
+            self.stored.get(name) for name in ("total_tokens", "code_mass")
+        )
+        return None if crashed_at_work or self.exit_reason in _IN_TIME + _TIMED_OUT else self.exit_reason
+
+    @property
+    def ended(self) -> datetime | None:
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(str(self.document.get("ended_at") or self.document.get("started_at")))
+            return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return None
+
+    @cached_property
+    def stored(self) -> dict[str, Any]:
+        """By outcome name, just as they are in the file."""
+        values = {key: self.document.get(key) for key in _TOP} | dict(self._in_sections())
+        for new, old in RENAMED.items():
+            values[new] = values[old] = next((values[key] for key in (old, new, f"cc_{new}") if key in values), None)
+        return values | {"completed_within_budget": self.exit_reason not in _TIMED_OUT + _CUT_OFF}
+
+    @cached_property
+    def measured(self) -> dict[str, Any]:
+        """Without the zeros that stand for no measurement. Runs that assay made hold none."""
+        zeros = () if self.ours else (names for key, names in _UNMEASURED_IF_ZERO.items() if self.stored.get(key) == 0)
+        blank = tuple(name for names in zeros for name in names)
+        values = {key: None if RENAMED.get(key, key).startswith(blank) else value for key, value in self.stored.items()}
+        return values | {"completed_within_budget": self.exit_reason in _IN_TIME}
+
+    def at(self, path: str) -> Any:
+        value: Any = self.document
+        for key in path.split("."):
+            value = value.get(key) if isinstance(value, dict) else None
+        return value
+
+    def _in_sections(self) -> Iterator[tuple[str, Any]]:
+        for section, prefix in _PREFIXES.items():
+            if isinstance(values := self.document.get(section), dict):
+                yield from ((prefix + key, value) for key, value in values.items())

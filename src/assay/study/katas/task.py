@@ -1,0 +1,147 @@
+"""A study of katas: matching the pool to its cells, and planning what is missing."""
+
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from functools import cached_property
+from itertools import product
+from statistics import fmean
+
+from assay.config import Project
+from assay.errors import UsageError
+from assay.money import total
+from assay.study.design import Cell, Problem, Study
+from assay.study.katas import glossary
+from assay.study.katas.costs import cost_of
+from assay.study.katas.folders import Experiments
+from assay.study.katas.metrics import Metrics
+from assay.study.katas.names import DIMENSIONS, katas_of, name_problems
+from assay.study.katas.sanity import suspicions
+from assay.study.outcomes import Outcome, is_number
+from assay.study.task import Fault, Fill, Row, Rows, Step, Task
+
+_COLUMNS = [
+    *("kata", "workflow", "cell_workflow", "model", "cell_model", "cli_model", "thinking", "run_id"),
+    *("exit_code", "exit_reason", "rate_limited", "completed_within_budget", "analyze_status"),
+    *(outcome.name for outcome in glossary.MEASURED),
+]
+# Which of kata, workflow and model a similar run shares, best first. Another model's price says nothing.
+_SIMILAR_IN_COST = ((0, 1, 2), (0, 2), (2,))
+_SIMILAR_IN_TIME = ((0, 1, 2), (0, 1), (0, 2), (0,), (2,), ())
+_MOST_UNREADABLE_NAMED = 10
+
+
+class Katas(Task):
+    built_in = glossary.OUTCOMES
+    correctness = "verification_pct"
+    size = "kata_base"
+    paired = False
+    can_run = False
+
+    def __init__(self, study: Study, project: Project, experiments: Experiments) -> None:
+        super().__init__(study, project, experiments.folder.parent)
+        self._experiments = experiments
+        for cell, dimension in product(study.cells, DIMENSIONS):
+            if dimension not in cell.settings:
+                strays = "".join(f" '{name}' is no dimension of a kata." for name in cell.settings.keys() - DIMENSIONS)
+                raise UsageError(f"{study.readme}: no factor or control gives the {dimension}.{strays}")
+
+    def problems(self) -> Iterator[Problem]:
+        yield from name_problems(self.study, self.project, self._experiments)
+        unreadable = self._experiments.pool.unreadable
+        for message in unreadable[:_MOST_UNREADABLE_NAMED]:
+            yield Problem(f"A run was passed over. {message}", fatal=False)
+        if more := unreadable[_MOST_UNREADABLE_NAMED:]:
+            yield Problem(f"So were {len(more):,} more.", fatal=False)
+
+    def rows(self, *, count_all: bool = False) -> Rows:
+        return {cell: [self._row(cell, run, count_all) for run in runs] for cell, runs in self._matched.items()}
+
+    def fill(self) -> Fill:
+        numbered, not_planned = [], {}
+        for cell, runs in self._matched.items():
+            missing = range(sum(not run.left_out for run in runs), self.study.min_replicates)
+            if missing and cell.name("workflow") in self._experiments.archived:
+                not_planned[cell] = f"{cell.name('workflow')} is archived"
+            else:
+                numbered += [(replicate, cell) for replicate in missing]
+        cells = [cell for _, cell in sorted(numbered, key=lambda entry: entry[0])]  # The emptiest first.
+        entries = {cell: self.describe(cell) | {"model": self._model_to_run(cell)} for cell in set(cells)}
+        costs = {cell: self._typical("cost_usd", cell, _SIMILAR_IN_COST) for cell in entries}
+        times = {cell: self._typical("duration_seconds", cell, _SIMILAR_IN_TIME) for cell in entries}
+        return Fill(
+            [(cell, entries[cell]) for cell in cells],
+            total(None if costs[cell] is None else Decimal(f"{costs[cell]:.6f}") for cell in cells),
+            None if None in times.values() else sum(times[cell] or 0 for cell in cells),
+            not_planned,
+        )
+
+    def steps(self) -> list[Step]:
+        raise UsageError(
+            f"assay cannot run katas yet. `assay study plan {self.study.id}` writes the missing runs as a plan "
+            "for your own batch runner, and every other study command works on the runs that it makes."
+        )
+
+    def describe(self, cell: Cell) -> dict[str, str]:
+        return {"kata": katas_of(cell)[0], "workflow": cell.name("workflow"), "model": cell.name("model")}
+
+    @property
+    def columns(self) -> list[str]:
+        return _COLUMNS
+
+    def faults(self, row: Row) -> Iterator[Fault]:
+        run = self._by_id[row.id]
+        for message in suspicions(run, dict(row.values), self.outcomes):
+            yield Fault(self.project.shorten(run.folder), message, run.ours)
+
+    def writes_test_list(self, cell: Cell) -> bool | None:
+        declared = super().writes_test_list(cell)
+        return self._experiments.workflow(cell.name("workflow")).test_list if declared is None else declared
+
+    def skipped_work(self, cell: Cell, outcome: Outcome) -> str | None:
+        own = self._experiments.workflow(cell.name("workflow")).skipped_work if outcome.gated else None
+        return super().skipped_work(cell, outcome) or own
+
+    @cached_property
+    def _matched(self) -> dict[Cell, list[Metrics]]:
+        """Where cells overlap, the first takes the run."""
+        unclaimed = dict(self._experiments.pool.runs)
+        return {
+            cell: [run for identity in product(*_names(cell)) for run in unclaimed.pop(identity, ())]
+            for cell in self.study.cells
+        }
+
+    @cached_property
+    def _by_id(self) -> dict[str, Metrics]:
+        return {run.folder.name: run for runs in self._matched.values() for run in runs}
+
+    def _row(self, cell: Cell, run: Metrics, count_all: bool) -> Row:
+        name = run.folder.name
+        values = run.stored if count_all else run.measured | {"cost_usd": cost_of(run, self.project)}
+        own = {outcome.name: run.at(outcome.source) for outcome in self.glossary.values() if outcome.source}
+        place = {"run_id": name, "cell_workflow": cell.name("workflow"), "cell_model": cell.name("model")}
+        left_out = None if count_all else run.left_out
+        return Row(name, name, values | own | place, bool(values["completed_within_budget"]), left_out, run.ended)
+
+    def _model_to_run(self, cell: Cell) -> str:
+        """The first of its names that its harness knows: by [study.models] or, failing that, from past runs."""
+        harness, table = self._experiments.workflow(cell.name("workflow")).harness, self.project.settings.study.models
+        known = [m for m in cell.names("model") if m in table and harness in (table[m].harnesses or [harness])]
+        if not known and harness not in {"claude", None}:
+            pool = self._experiments.pool.runs
+            seen = {model for _, workflow, model in pool if self._experiments.workflow(workflow).harness == harness}
+            known = [model for model in cell.names("model") if model in seen]
+        return next(iter(known), cell.name("model"))
+
+    def _typical(self, outcome: str, cell: Cell, likenesses: Sequence[Sequence[int]]) -> float | None:
+        names = _names(cell)
+        for shared in likenesses:
+            pool = self._experiments.pool.runs.items()
+            similar = (run for identity, runs in pool if all(identity[i] in names[i] for i in shared) for run in runs)
+            values = [run.measured.get(outcome) for run in similar if not run.left_out]
+            if numbers := [value for value in values if is_number(value)]:
+                return fmean(numbers)
+        return None
+
+
+def _names(cell: Cell) -> tuple[Sequence[str], Sequence[str], Sequence[str]]:
+    return katas_of(cell), cell.names("workflow"), cell.names("model")

@@ -1,0 +1,28 @@
+"""A lab's own names for models, from [study.models]."""
+
+from typing import TYPE_CHECKING
+
+from assay.config import Project, Sampling
+from assay.validation import explained
+
+if TYPE_CHECKING:
+    from assay.llm.model import Model
+
+
+def model_named(project: Project, name: str) -> "Model":
+    """By the lab's name, or by any that other commands take."""
+    from assay.llm.model import Model
+
+    own = project.settings.study.models.get(name)
+    with explained(f"The model {name}"):
+        if own is None:
+            return Model(name)
+        return Model(own.model, **own.model_dump(include=set(Sampling.model_fields), exclude_none=True))
+
+
+def is_model(project: Project, name: str) -> bool:
+    """Whether the name has one of the forms that other commands take."""
+    from assay.llm.claude import ALIASES
+
+    bare = name.partition("@")[0]
+    return "/" in bare or bare.startswith("claude-") or bare in {"local", *ALIASES, *project.settings.aliases}

@@ -1,0 +1,136 @@
+"""A study's runs, sorted into its cells."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from assay.study.design import Cell
+from assay.study.figures import Figure, figure_of
+from assay.study.outcomes import CORRECTNESS_GATE, Outcome, is_number
+from assay.study.task import Fault, Row, Task
+from assay.text import counted
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Cells that can fairly be compared on an outcome."""
+
+    size: str
+    """Their kata or essay, if the study has several."""
+    group: str
+    """Their side of the test-list boundary, if the outcome has one."""
+    cells: Sequence[Cell]
+
+    @property
+    def label(self) -> str:
+        return ", ".join(filter(None, [self.size, self.group]))
+
+
+class Results:
+    def __init__(self, task: Task, *, count_all: bool = False) -> None:
+        self.task = task
+        self.study = task.study
+        self.count_all = count_all
+        self.matched = task.rows(count_all=count_all)
+        self.counted = {cell: [row for row in rows if not row.left_out] for cell, rows in self.matched.items()}
+        self._figures: dict[str, dict[Cell, Figure]] = {}
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for rows in self.counted.values() for row in rows]
+
+    @property
+    def left_out(self) -> Counter[str]:
+        return Counter(row.left_out for rows in self.matched.values() for row in rows if row.left_out)
+
+    @property
+    def full(self) -> list[Cell]:
+        return [cell for cell, rows in self.counted.items() if len(rows) >= self.study.min_replicates]
+
+    @property
+    def progress(self) -> int:
+        """Runs towards the study's target."""
+        return sum(min(len(rows), self.study.min_replicates) for rows in self.counted.values())
+
+    @cached_property
+    def faults(self) -> dict[Cell, list[Fault]]:
+        return {cell: [f for row in rows for f in self.task.faults(row)] for cell, rows in self.counted.items()}
+
+    def n_ok(self, cell: Cell) -> int:
+        return sum(row.ok for row in self.counted[cell])
+
+    def coverage(self, cell: Cell) -> str:
+        n, n_ok, least = len(self.counted[cell]), self.n_ok(cell), self.study.min_replicates
+        if n < least:
+            return f"below min_replicates ({n}/{least})" if n else "no runs"
+        if n_ok < least:
+            return f"only {n_ok}/{least} completed" if n_ok else "none completed"
+        return "ok"
+
+    def figures(self, outcome: Outcome) -> dict[Cell, Figure]:
+        """For the cells that have a value."""
+        if outcome.name not in self._figures:
+            as_share = self.count_all and self._only_zeros_and_ones(outcome)
+            made = {cell: figure_of(outcome, rows, nulls_miss=as_share) for cell, rows in self.counted.items()}
+            self._figures[outcome.name] = {cell: figure for cell, figure in made.items() if figure}
+        return self._figures[outcome.name]
+
+    def can_be_ranked(self, figure: Figure) -> bool:
+        return figure.runs >= self.study.min_replicates and figure.n > 1
+
+    @property
+    def correctness(self) -> dict[Cell, Figure]:
+        return self.figures(self.task.glossary[self.task.correctness])
+
+    def fails_gate(self, cell: Cell) -> bool:
+        """Only a study that asks about correctness is gated, and only where it was measured."""
+        figure = self.correctness.get(cell) if self.task.correctness in self.study.outcomes else None
+        return figure is not None and figure.mean < CORRECTNESS_GATE - 1e-9
+
+    def contests(self, outcome: Outcome, *, by_size: bool = True) -> list[Contest]:
+        cells = self.study.cells
+        sizes = {cell: cell.name(self.task.size) if by_size else "" for cell in cells}
+        groups = {cell: "" if outcome.across_test_lists else self._test_list_group(cell) for cell in cells}
+        for split in (sizes, groups):
+            if len(set(split.values())) == 1:
+                split.update(dict.fromkeys(cells, ""))
+        together = defaultdict(list)
+        for cell in cells:
+            together[sizes[cell], groups[cell]].append(cell)
+        return [Contest(size, group, own) for (size, group), own in together.items()]
+
+    def cautions(self) -> list[str]:
+        """What a reader of the figures must know."""
+        cautions = []
+        if left_out := self.left_out:
+            reasons = ", ".join(f"{n} {reason}" for reason, n in left_out.most_common())
+            cautions.append(f"Left out of every figure: {counted(left_out.total(), 'run')} ({reasons}).")
+        if "cost_usd" in self.study.outcomes:
+            costs = Counter(repr(r.values.get("cost_usd")) for r in self.rows if r.values.get("total_tokens"))
+            if costs["None"]:
+                cautions.append(f"cost_usd is unknown for {counted(costs['None'], 'run')} that used tokens.")
+            if self.count_all and (free := costs["0"] + costs["0.0"]):
+                cautions.append(
+                    f"cost_usd is stored as 0 for {counted(free, 'run')} that used tokens, and counts as 0."
+                )
+        return cautions + self.test_list_cautions()
+
+    def test_list_cautions(self) -> list[str]:
+        bound = [outcome for outcome in self.task.outcomes if not outcome.across_test_lists]
+        contests = self.contests(bound[0], by_size=False) if bound else []
+        if len(contests) < 2:
+            return []
+        workflows = {c.group: ", ".join(dict.fromkeys(cell.name("workflow") for cell in c.cells)) for c in contests}
+        groups = "; ".join(group if names in group else f"{group}: {names}" for group, names in workflows.items())
+        names = ", ".join(outcome.name for outcome in bound)
+        return [f"{names}: compared only within each side of the test-list boundary ({groups})."]
+
+    def _test_list_group(self, cell: Cell) -> str:
+        unknown = f"test_list not declared for {cell.name('workflow')}"
+        return {True: "with a test list", False: "without a test list", None: unknown}[self.task.writes_test_list(cell)]
+
+    def _only_zeros_and_ones(self, outcome: Outcome) -> bool:
+        """Tables published without assay take any such outcome for a share."""
+        values = {value for row in self.rows if is_number(value := row.values.get(outcome.name))}
+        return bool(values) and values <= {0, 1}
