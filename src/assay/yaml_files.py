@@ -58,6 +58,8 @@ def parse_yaml(text: str, origin: str, *, first_line: int = 1, typed: bool = Fal
     except yaml.MarkedYAMLError as error:
         line = first_line + (error.problem_mark.line if error.problem_mark else 0)
         raise UsageError(f"{origin}, line {line}: not valid YAML: {error.problem}.") from error
+    except RecursionError as error:
+        raise UsageError(f"{origin}: the YAML is nested too deeply.") from error
     except yaml.YAMLError as error:
         raise UsageError(f"{origin}: not valid YAML: {error}") from error
 

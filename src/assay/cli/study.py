@@ -2,34 +2,15 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from assay.cli.options import Common, Spending
+from assay.cli.study_options import Counting, Detach, Rq, Rule, Shards
 
 if TYPE_CHECKING:
     from assay.cli.study_phases import Phases
-
-Rq = Annotated[str, Argument(metavar="RQ", help="A study's id, or its folder.")]
-Shards = Annotated[int | None, Option(min=1, metavar="N", help="Runs at once. By default 5.")]
-Detach = Annotated[bool, Option("--detach", help="Run in the background, and return once work has begun.")]
-Rule = Annotated[
-    Literal["corrected", "one-sigma"] | None,
-    Option(help="What a finding needs: 1σ and a corrected test (the default), or 1σ alone. The file remembers it."),
-]
-
-
-@dataclass(frozen=True)
-class Counting:
-    count_all: Annotated[
-        bool | None,
-        Option("--count-all/--no-count-all", help="Count every matched run, broken ones too, with its stored values."),
-    ] = None
-    ignore_faults: Annotated[
-        bool, Option("--ignore-faults", help="Go on in spite of suspected faults in the measuring pipeline.")
-    ] = False
 
 
 def validate(common: Common, rq: Rq) -> int:
@@ -94,7 +75,7 @@ def stop(common: Common, rq: Rq) -> None:
 
 def aggregate(common: Common, counting: Counting, rq: Rq) -> None:
     """Check the pipeline, then write runs.csv, summary.md and charts."""
-    common.output.document(_phases(common, rq).aggregate(**vars(counting)))
+    common.output.document(_phases(common, rq).aggregate(counting))
 
 
 def findings(
@@ -106,15 +87,16 @@ def findings(
     remove: Annotated[
         list[str] | None, Option(metavar="F-x.y", help="Remove this contradicted finding. Repeatable.")
     ] = None,
+    yes: Annotated[bool, Option("--yes", "-y", help="Remove every contradicted finding.")] = False,
 ) -> int:
     """Bring findings.md up to date. Your own prose in it is kept."""
     from assay.cli.versus_options import refuse
 
     phases = _phases(common, rq)
     if not check:
-        common.output.document(phases.findings(rule, remove or (), **vars(counting)))
+        common.output.document(phases.findings(rule, counting, remove=remove or (), remove_all=yes))
         return 0
-    refuse({"--remove": remove, "--ignore-faults": counting.ignore_faults}, "does not apply to --check")
+    refuse({"--remove": remove, "--yes": yes, "--ignore-faults": counting.ignore_faults}, "does not apply to --check")
     document = phases.check(rule, count_all=counting.count_all)
     common.output.document(document)
     return 2 if document["stale"] else 0
@@ -146,7 +128,7 @@ def advance(
     if Batch(phases.task).running:
         done["watch"] = phases.watch(follow=True)
     if not phases.task.study.closed:
-        done["plan"] = planned = phases.plan(write=False, warn=False)
+        done["plan"] = planned = phases.plan(write=False)
         if planned["missing"] or spending.retry_failed:
             exit_code, done["run"] = run_batch(common, phases.task, spending, shards, detach=detach)
             if exit_code or detach or spending.dry_run:
@@ -154,8 +136,8 @@ def advance(
     if spending.dry_run:
         output.say("Dry run: nothing was written.")
         return ended(0)
-    done["aggregate"] = phases.aggregate(**vars(counting), warn=False)
-    done["findings"] = phases.findings(rule, (), **vars(counting), warn=False)
+    done["aggregate"] = phases.aggregate(counting)
+    done["findings"] = phases.findings(rule, counting)
     return ended(0)
 
 

@@ -2,16 +2,19 @@
 
 import sys
 from collections.abc import Iterable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import typer
 
 from assay.cli.options import Common
+from assay.cli.study_options import Counting
 from assay.cli.views import study as views
 from assay.config import Project
 from assay.errors import AssayError, UsageError
 from assay.study import checks, planning
 from assay.study.batch import Batch
+from assay.study.design import Problem
 from assay.study.results import Results
 from assay.study.shelf import Shelf
 from assay.study.standing import standing_of
@@ -37,6 +40,7 @@ def is_interactive() -> bool:
 class Phases:
     def __init__(self, common: Common, rq: str) -> None:
         self._output = common.output
+        self._warned: set[str] = set()
         shelf = shelf_of(common)
         folder, *others = shelf.find(rq)
         self.task = shelf.open(folder)
@@ -46,8 +50,10 @@ class Phases:
             self._output.warn(f"[note] Using {self._shorten(folder)}. The same id is also in {also}.")
 
     def validate(self) -> Document:
-        problems = [*checks.problems_of(self.task), *checks.missing_credentials(self.task)]
-        views.show_problems(self._output, self.task, problems, as_warnings=False)
+        problems = [*self._problems, *checks.missing_credentials(self.task)]
+        self._warn(checks.located(self.task, problem) for problem in problems if not problem.fatal)
+        for problem in (problem for problem in problems if problem.fatal):
+            self._output.warn(f"[err ] {checks.located(self.task, problem)}", "red")
         standing, routes = standing_of(Results(self.task)), checks.routes_of(self.task)
         errors = sum(problem.fatal for problem in problems)
         if errors:
@@ -57,15 +63,15 @@ class Phases:
         listed = [{"line": one.line, "message": one.message, "fatal": one.fatal} for one in problems]
         return {"valid": not errors, **vars(standing), "routes": list(routes), "problems": listed}
 
-    def plan(self, *, write: bool, warn: bool = True) -> Document:
-        problems = checks.problems_of(self.task)
-        checks.refuse_to_plan(self.task, problems)
-        views.show_problems(self._output, self.task, problems if warn else [])
+    def plan(self, *, write: bool) -> Document:
+        checks.refuse_to_plan(self.task, self._problems)
+        self._warn(checks.located(self.task, problem) for problem in self._problems)
         fill = planning.fill_of(self.task)
         written = write and planning.write_plan(self.task, fill)
         path = self._shorten(planning.plan_path(self.task))
-        views.show_fill(self._output, self.task, fill, path, written=written)
-        return views.fill_document(self.task, fill) | {"path": path, "written": written}
+        cost = self.task.cost_of(fill)
+        views.show_fill(self._output, self.task, fill, cost, path, written=written)
+        return views.fill_document(self.task, fill, cost) | {"path": path, "written": written}
 
     def watch(self, *, follow: bool) -> Document:
         batch, shown = Batch(self.task), None
@@ -77,40 +83,33 @@ class Phases:
         results = Results(self.task)
         views.show_progress(self._output, results, batch)
         views.show_so_far(self._output, results)
-        progress_document = {"running": batch.running, "done": results.progress, "total": results.study.target}
-        return progress_document | views.results_document(results)
+        state = {"running": batch.running, "pid": batch.pid, "done": results.progress, "total": results.study.target}
+        return state | views.results_document(results, self.task.correctness)
 
-    def aggregate(self, *, count_all: bool | None, ignore_faults: bool, warn: bool = True) -> Document:
-        results = Results(self.task, count_all=bool(count_all))
-        warnings = self._vet(results, ignore_faults=ignore_faults, warn=warn)
+    def aggregate(self, counting: Counting) -> Document:
+        results = Results(self.task, count_all=bool(counting.count_all))
+        warnings = self._vet(results, counting)
         written = write_summary(results)
         views.show_results(self._output, results)
         self._output.say(f"\nWrote runs.csv, summary.md and charts in {self._shorten(results.study.folder)}.")
         return views.results_document(results) | {
             "warnings": warnings + results.cautions(),
-            "faults": [fault for own in results.faults.values() for fault in own],
+            "faults": results.all_faults,
             "written": [self._shorten(path) for path in written],
         }
 
     def findings(
-        self,
-        rule: "Rule | None",
-        remove: Iterable[str],
-        *,
-        count_all: bool | None,
-        ignore_faults: bool,
-        warn: bool = True,
+        self, rule: "Rule | None", counting: Counting, *, remove: Iterable[str] = (), remove_all: bool = False
     ) -> Document:
         from assay.cli.views.study_findings import revision_document, show_revision, show_surprises
         from assay.study.findings.revision import Revision
 
-        revision = Revision(self.task, rule=rule, count_all=count_all)
-        if warn:
-            self._vet(revision.results, ignore_faults=ignore_faults, warn=True)
+        revision = Revision(self.task, rule=rule, count_all=counting.count_all)
+        self._vet(revision.results, counting)
         show_surprises(self._output, revision)
-        if any(surprise.faults for surprise in revision.surprises) and not ignore_faults:
+        if any(surprise.faults for surprise in revision.surprises) and not counting.ignore_faults:
             raise AssayError("The spot-check failed, so nothing was written. Fix those runs, or add --ignore-faults.")
-        revision.remove(dict.fromkeys(remove))
+        revision.remove(dict.fromkeys([*remove, *revision.contradicted * remove_all]))
         for name in list(revision.contradicted) if is_interactive() else ():
             if typer.confirm(f"The data no longer support {name}, {revision.findings[name]}. Remove it?", err=True):
                 revision.remove([name])
@@ -133,13 +132,20 @@ class Phases:
             "notes": revision.style_notes,
         }
 
-    def _vet(self, results: Results, *, ignore_faults: bool, warn: bool) -> list[str]:
+    def _vet(self, results: Results, counting: Counting) -> list[str]:
         """What comes before any figure is written. Returns the warnings."""
-        problems = checks.problems_of(self.task)
-        views.show_problems(self._output, self.task, problems if warn else [])
-        faults = [fault for own in results.faults.values() for fault in own]
-        for fault in faults:
-            self._output.warn(f"[warn] Suspected pipeline fault in {fault.place}: {fault.message}.")
-        if any(fault.ours for fault in faults) and not ignore_faults:
+        self._warn(checks.located(self.task, problem) for problem in self._problems)
+        self._warn(f"Suspected pipeline fault in {fault.place}: {fault.message}." for fault in results.all_faults)
+        if any(fault.ours for fault in results.all_faults) and not counting.ignore_faults:
             raise AssayError("The measuring may be at fault, so nothing was written. To go on, add --ignore-faults.")
-        return [problem.message for problem in problems]
+        return [problem.message for problem in self._problems]
+
+    @cached_property
+    def _problems(self) -> list[Problem]:
+        return checks.problems_of(self.task)
+
+    def _warn(self, messages: Iterable[str]) -> None:
+        """Each once, however many phases meet it."""
+        for message in (message for message in messages if message not in self._warned):
+            self._warned.add(message)
+            self._output.warn(f"[warn] {message}")

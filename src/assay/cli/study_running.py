@@ -33,8 +33,8 @@ def run_batch(
     checks.refuse_to_plan(task, checks.problems_of(task))
     fill = planning.fill_of(task)
     if not task.can_run and (spending.dry_run or not fill.runs):
-        show_runs_to_do(output, fill)
-        return 0, Outcome().document() | {"planned": len(fill.runs), "estimate_usd": fill.cost_usd}
+        show_runs_to_do(output, fill, cost := task.cost_of(fill))
+        return 0, Outcome().document() | {"planned": len(fill.runs), "estimate_usd": cost}
     steps = task.steps()
     lab, stages = common.open_lab(), [Stage(step.noun, step.jobs, step.expected) for step in steps]
     if spending.dry_run:
@@ -64,7 +64,7 @@ def _agreed(common: Common, spending: Spending, fill: Fill, plans: list[Plan]) -
     if not spending.yes:
         runs = counted(sum(len(plan.todo) for plan in plans), "run")
         took = duration(None if spending.limit else planning.wall_clock(fill, spending.concurrency))
-        offer = f"{runs} in {took}, for {'an unknown cost' if estimate.usd is None else dollars(estimate.usd)}"
+        offer = f"{runs} (estimated cost {dollars(estimate.usd)}, time {took})"
         if is_interactive():
             if not typer.confirm(f"Start {offer}?", err=True):
                 raise CostGuardError("Nothing was sent.")

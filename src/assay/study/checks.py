@@ -42,7 +42,7 @@ def routes_of(task: Task) -> dict[str, StudyRoute]:
 
 
 def missing_credentials(task: Task) -> Iterator[Problem]:
-    for name, route in routes_of(task).items():
+    for name, route in () if task.study.closed else routes_of(task).items():
         lacks = []
         if route.folder and not (task.project.root / Path(route.folder).expanduser()).is_dir():
             lacks.append(f"the folder {route.folder}")

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean, stdev
 
 from assay.stats.intervals import clustered_share
@@ -24,11 +25,11 @@ class Figure:
     def n(self) -> int:
         return len(self.samples)
 
-    @property
+    @cached_property
     def std(self) -> float | None:
         return stdev(self.samples.values()) if self.n > 1 else None
 
-    @property
+    @cached_property
     def interval(self) -> tuple[float, float] | None:
         """Wilson's for a share, and for a score without spread. Otherwise Student's, cut off at what is possible."""
         from assay.stats.means import mean_interval

@@ -5,7 +5,6 @@ import math
 from pathlib import Path
 
 from assay.files import replace_text
-from assay.money import ZERO
 from assay.study.task import Fill, Task
 from assay.text import counted
 
@@ -15,7 +14,7 @@ DEFAULT_SHARDS = 5
 def fill_of(task: Task) -> Fill:
     """A closed study lacks nothing."""
     fill = task.fill()
-    return Fill([], ZERO, 0, {cell: "the study is closed" for cell, _ in fill.runs}) if task.study.closed else fill
+    return Fill([], 0, {cell: "the study is closed" for cell, _ in fill.runs}) if task.study.closed else fill
 
 
 def wall_clock(fill: Fill, shards: int | None = None) -> float | None:

@@ -57,6 +57,10 @@ class Results:
     def faults(self) -> dict[Cell, list[Fault]]:
         return {cell: [f for row in rows for f in self.task.faults(row)] for cell, rows in self.counted.items()}
 
+    @property
+    def all_faults(self) -> list[Fault]:
+        return [fault for own in self.faults.values() for fault in own]
+
     def n_ok(self, cell: Cell) -> int:
         return sum(row.ok for row in self.counted[cell])
 
@@ -81,11 +85,11 @@ class Results:
 
     @property
     def correctness(self) -> dict[Cell, Figure]:
-        return self.figures(self.task.glossary[self.task.correctness])
+        return self.figures(self.task.correctness)
 
     def fails_gate(self, cell: Cell) -> bool:
         """Only a study that asks about correctness is gated, and only where it was measured."""
-        figure = self.correctness.get(cell) if self.task.correctness in self.study.outcomes else None
+        figure = self.correctness.get(cell) if self.task.gate in self.study.outcomes else None
         return figure is not None and figure.mean < CORRECTNESS_GATE - 1e-9
 
     def contests(self, outcome: Outcome, *, by_size: bool = True) -> list[Contest]:

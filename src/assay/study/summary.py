@@ -44,7 +44,7 @@ def _summary(results: Results) -> Iterator[str]:
     if results.count_all:
         yield "Every matched run is counted, broken ones too, with its values as they are stored."
     yield from map(escaped, results.cautions())
-    if faults := [fault for own in results.faults.values() for fault in own]:
+    if faults := results.all_faults:
         yield "Suspected pipeline faults, whose runs are in the figures:"
         yield "\n".join(f"- {escaped(fault.place)}: {escaped(fault.message)}" for fault in faults)
 

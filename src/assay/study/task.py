@@ -56,7 +56,6 @@ class Fill:
 
     runs: Sequence[tuple[Cell, Mapping[str, str]]]
     """In the order to run them, each with its entry in the plan's file."""
-    cost_usd: Decimal | None
     seconds: float | None
     """One after another."""
     not_planned: Mapping[Cell, str]
@@ -83,7 +82,7 @@ def plans_for(
 
 class Task(ABC):
     built_in: ClassVar[Sequence[Outcome]]
-    correctness: ClassVar[str]
+    gate: ClassVar[str]
     """The outcome that gates the others."""
     size: ClassVar[str]
     """The dimension that sets how much there is to do."""
@@ -106,6 +105,10 @@ class Task(ABC):
         """Those of the study's that exist."""
         return [self.glossary[name] for name in self.study.outcomes if name in self.glossary]
 
+    @property
+    def correctness(self) -> Outcome:
+        return self.glossary[self.gate]
+
     @abstractmethod
     def problems(self) -> Iterator[Problem]:
         """What is wrong with the names that the study uses."""
@@ -116,6 +119,10 @@ class Task(ABC):
 
     @abstractmethod
     def fill(self) -> Fill: ...
+
+    @abstractmethod
+    def cost_of(self, fill: Fill) -> Decimal | None:
+        """An estimate."""
 
     @abstractmethod
     def steps(self) -> list[Step]:

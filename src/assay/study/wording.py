@@ -20,7 +20,7 @@ def readable(value: float, outcome: Outcome, like: float | None = None) -> str:
     if outcome.kind in {"share", "rate"}:
         return f"{value:z.1%}".replace(".0%", "%")
     if outcome.kind == "fraction":
-        return f"{value:z.3f}".removesuffix("0")
+        return f"{value:z.3f}"
     if size >= 1e4:
         suffix = "M" if size >= 999_950 else "k"
         return f"{value / SUFFIXES[suffix]:z.{1 if size / SUFFIXES[suffix] >= 10 else 2}f} {suffix}"
@@ -50,7 +50,7 @@ def difference(value: float, interval: tuple[float, float] | None, outcome: Outc
 
 def duration(seconds: float | None) -> str:
     if seconds is None:
-        return "an unknown time"
+        return "unknown"
     return (
         f"{seconds:.0f} s"
         if seconds < 90

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 from assay.cli.output import Output
@@ -9,8 +10,7 @@ from assay.config import StudyRoute
 from assay.money import dollars
 from assay.study import planning
 from assay.study.batch import Batch
-from assay.study.checks import located
-from assay.study.design import Cell, Problem
+from assay.study.design import Cell
 from assay.study.figures import Figure
 from assay.study.outcomes import Outcome
 from assay.study.results import Results
@@ -20,12 +20,6 @@ from assay.study.wording import duration, span, with_spread
 from assay.text import counted
 
 _OUTCOMES_SIDE_BY_SIDE = 4
-
-
-def show_problems(output: Output, task: Task, problems: Sequence[Problem], *, as_warnings: bool = True) -> None:
-    for problem in problems:
-        is_error = problem.fatal and not as_warnings
-        output.warn(f"[{'err ' if is_error else 'warn'}] {located(task, problem)}", "red" if is_error else "yellow")
 
 
 def show_validated(output: Output, standing: Standing, routes: Mapping[str, StudyRoute]) -> None:
@@ -68,28 +62,30 @@ def show_standings(output: Output, standings: Sequence[Standing], broken: Sequen
         output.warn(f"[err ] {one.id}: {one.error}", "red")
 
 
-def show_fill(output: Output, task: Task, fill: Fill, path: str, *, written: bool) -> None:
+def show_fill(output: Output, task: Task, fill: Fill, cost: Decimal | None, path: str, *, written: bool) -> None:
     writing = f" → {'wrote' if written else 'would write'} {path}" if fill.runs or written else ""
     output.say(f"Cells: {len(task.study.cells)}, missing runs: {len(fill.runs)}{writing}", "bold")
     if fill.runs:
         counts = Counter((cell, entry["model"]) for cell, entry in fill.runs)
         rows = [task.describe(cell) | {"model": model, ">runs": str(n)} for (cell, model), n in counts.items()]
         output.table(list(rows[0]), ([*row.values()] for row in rows), "  ")
-        output.say(_estimate(fill))
+        output.say(_estimate(fill, cost))
     for reason, cells in Counter(fill.not_planned.values()).items():
         output.say(f"[note] Not planned: {counted(cells, 'cell')}, as {reason}.", "yellow")
 
 
-def show_runs_to_do(output: Output, fill: Fill) -> None:
-    output.say(f"[plan] {counted(len(fill.runs), 'run')} to do." + f" {_estimate(fill)}" * bool(fill.runs), "bold")
+def show_runs_to_do(output: Output, fill: Fill, cost: Decimal | None) -> None:
+    output.say(
+        f"[plan] {counted(len(fill.runs), 'run')} to do." + f" {_estimate(fill, cost)}" * bool(fill.runs), "bold"
+    )
 
 
-def fill_document(task: Task, fill: Fill) -> dict[str, Any]:
+def fill_document(task: Task, fill: Fill, cost: Decimal | None) -> dict[str, Any]:
     return {
         "id": task.study.id,
         "cells": len(task.study.cells),
         "missing": len(fill.runs),
-        "estimate_usd": fill.cost_usd,
+        "estimate_usd": cost,
         "estimate_seconds": fill.seconds,
         "runs": [entry for _, entry in fill.runs],
         "not_planned": [{"factors": cell.factors, "reason": reason} for cell, reason in fill.not_planned.items()],
@@ -106,7 +102,7 @@ def show_progress(output: Output, results: Results, batch: Batch) -> None:
 def show_so_far(output: Output, results: Results) -> None:
     """Correctness stands beside every other figure, and cells stay in their declared order."""
     task = results.task
-    correctness = task.glossary[task.correctness]
+    correctness = task.correctness
     others = [outcome for outcome in task.outcomes if outcome != correctness and results.figures(outcome)]
 
     def row(cell: Cell, outcomes: Sequence[Outcome]) -> list[object]:
@@ -141,9 +137,9 @@ def show_results(output: Output, results: Results) -> None:
         output.warn(f"[warn] Below min_replicates: {counted(short, 'cell')}. See `assay study plan {study.id}`.")
 
 
-def results_document(results: Results) -> dict[str, Any]:
+def results_document(results: Results, *also: Outcome) -> dict[str, Any]:
     def cell_document(cell: Cell) -> dict[str, Any]:
-        outcomes = [*results.task.outcomes, results.task.glossary[results.task.correctness]]
+        outcomes = [*results.task.outcomes, *also]
         return {
             "factors": cell.factors,
             "n": len(results.counted[cell]),
@@ -164,6 +160,6 @@ def _figure_document(figure: Figure | None) -> dict[str, Any]:
     return {"n": figure.n, "mean": figure.mean, "std": figure.std, "ci": figure.interval, **hits}
 
 
-def _estimate(fill: Fill) -> str:
-    cost = "an unknown cost" if fill.cost_usd is None else dollars(fill.cost_usd)
-    return f"Estimate: {cost}, and {duration(planning.wall_clock(fill))} on {planning.DEFAULT_SHARDS} shards."
+def _estimate(fill: Fill, cost: Decimal | None) -> str:
+    time = duration(planning.wall_clock(fill))
+    return f"Estimate: cost {dollars(cost)}; time {time}, on {planning.DEFAULT_SHARDS} shards."

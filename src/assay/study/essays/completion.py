@@ -9,7 +9,7 @@ from assay.engine.planning import Plan
 from assay.errors import UsageError
 from assay.llm.messages import Outcome as Ending
 from assay.study.design import Cell
-from assay.study.essays.journal import USAGE, entries_for, highest_replicate
+from assay.study.essays.journal import USAGE
 from assay.study.essays.task import EssayTask, Slot, Trial
 from assay.study.essays.verdicts import against_original, verdicts_by_run, win_rate
 from assay.study.outcomes import Outcome
@@ -41,16 +41,16 @@ class Completing(EssayTask):
         orch, knobs = cell.name("workflow", "single_shot"), self.knobs_of(cell)
         return workflows.writers(self.lab, [self.model_of(cell, "model")], orch, knobs)[0]
 
-    def jobs_of(self, cell: Cell) -> dict[Slot, tuple[Cut, Job]]:
+    def jobs_of(self, cell: Cell, workflow: Writer) -> dict[Slot, tuple[Cut, Job]]:
         cuts = {cut.essay_id: cut for cut in self.cuts_of(cell)}
-        rounds = max(math.ceil(self.study.min_replicates / max(1, len(cuts))), highest_replicate(self.lab))
-        jobs = jobs_on([*cuts.values()], [self.workflow_of(cell)], replicates=rounds)
+        rounds = max(math.ceil(self.study.min_replicates / max(1, len(cuts))), self.journal.highest_replicate())
+        jobs = jobs_on([*cuts.values()], [workflow], replicates=rounds)
         return {Slot(job.replicate, job.subject["essay_id"]): (cuts[job.subject["essay_id"]], job) for job in jobs}
 
     def rows_of(self, trials: list[Trial]) -> list[Row]:
         texts, verdicts = self._texts(), verdicts_by_run(self.lab)
         judging = self._judging(trials)
-        judged = dict(zip(judging, entries_for(self.lab, [*judging.values()]), strict=True))
+        judged = dict(zip(judging, self.journal.entries_for([*judging.values()]), strict=True))
         rows = []
         for number, trial in enumerate(trials):
             assert trial.entry
@@ -90,12 +90,12 @@ class Completing(EssayTask):
         """For an estimate, never to be run: the original stands in for each text that is not yet written."""
         trials = [trial for trial in self.trials() if "judge" in trial.cell.settings]
         to_write = {(p.config.hash, p.job.replicate, p.job.subject["prefix_hash"]): p.source_id for p in writing.todo}
-        hashes = {cell: self.lab.identify(job.workflow).hash for cell, job in {t.cell: t.job for t in trials}.items()}
-        return [*self._judging(trials).values()] + [
-            self._judgment(trial, source_id, trial.cut.held_out)
-            for trial in trials
-            if (source_id := to_write.get((hashes[trial.cell], trial.job.replicate, trial.cut.hash)))
-        ]
+        jobs = list(self._judging(trials).values())
+        for trial in trials:
+            config = self.journal.config_of(trial.job.workflow)
+            if source_id := to_write.get((config.hash, trial.job.replicate, trial.cut.hash)):
+                jobs.append(self._judgment(trial, source_id, trial.cut.held_out))
+        return jobs
 
     def _judgment(self, trial: Trial, source_id: str, text: str) -> Job:
         judge, rubric = self._panel(trial.cell)

@@ -9,10 +9,13 @@ from typing import Any
 from sqlalchemy import func, select
 
 from assay.engine import runs, tables
+from assay.engine.calls import CallState
+from assay.engine.configs import Config
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
 from assay.engine.planning import identify_job
 from assay.engine.runs import RunInfo, Status
+from assay.engine.workflow import Workflow
 from assay.store.statements import rows_with
 from assay.study.outcomes import Outcome
 from assay.study.task import UNFINISHED
@@ -38,29 +41,37 @@ class Entry:
         return None if self.run.settled else "error" if self.run.status is Status.FAILED else UNFINISHED
 
 
-def entries_for(lab: Lab, jobs: Sequence[Job]) -> list[Entry | None]:
-    workflows = {id(job.workflow): job.workflow for job in jobs}
-    configs = {which: lab.identify(workflow) for which, workflow in workflows.items()}
-    keys = [identify_job(job, configs[id(job.workflow)]).key for job in jobs]
-    exchanges, calls = tables.exchanges.c, tables.calls.c
-    usage = select(exchanges.root_id, calls.input_tokens, calls.output_tokens, calls.sent_at, calls.ended_at)
-    answered = usage.join_from(tables.exchanges, tables.calls).where(calls.state == "answered")
-    with lab.database.read() as connection:
-        found = sorted(runs.find(connection, tables.runs.c.key, keys), key=lambda run: run.attempt)
-        newest = {run.key: run for run in found}
-        ids = [run.id for run in newest.values()]
-        endings = rows_with(connection, select(tables.runs.c.id, tables.runs.c.ended_at), tables.runs.c.id, ids)
-        ended = {row.id: row.ended_at for row in endings}
-        made = defaultdict(list)
-        for call in rows_with(connection, answered, exchanges.root_id, ids):
-            made[call.root_id].append(call)
-    entries = {key: Entry(run, ended[run.id], _values(run, made[run.id])) for key, run in newest.items()}
-    return [entries.get(key) for key in keys]
+class Journal:
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        self._configs: dict[int, tuple[Workflow[Any, Any], Config]] = {}
 
+    def config_of(self, workflow: Workflow[Any, Any]) -> Config:
+        """Worked out once, since it takes reading all the workflow's code."""
+        if id(workflow) not in self._configs:
+            self._configs[id(workflow)] = workflow, self._lab.identify(workflow)
+        return self._configs[id(workflow)][1]
 
-def highest_replicate(lab: Lab) -> int:
-    with lab.database.read() as connection:
-        return connection.execute(select(func.max(tables.runs.c.replicate))).scalar() or 1
+    def entries_for(self, jobs: Sequence[Job]) -> list[Entry | None]:
+        keys = [identify_job(job, self.config_of(job.workflow)).key for job in jobs]
+        exchanges, calls, stored = tables.exchanges.c, tables.calls.c, tables.runs.c
+        usage = select(exchanges.root_id, calls.input_tokens, calls.output_tokens, calls.sent_at, calls.ended_at)
+        answered = usage.join_from(tables.exchanges, tables.calls).where(calls.state == CallState.ANSWERED)
+        with self._lab.database.read() as connection:
+            newest = {run.key: run for run in sorted(runs.find(connection, stored.key, keys), key=lambda r: r.attempt)}
+            ids = [run.id for run in newest.values()]
+            ended = {
+                r.id: r.ended_at for r in rows_with(connection, select(stored.id, stored.ended_at), stored.id, ids)
+            }
+            made = defaultdict(list)
+            for call in rows_with(connection, answered, exchanges.root_id, ids):
+                made[call.root_id].append(call)
+        entries = {key: Entry(run, ended[run.id], _values(run, made[run.id])) for key, run in newest.items()}
+        return [entries.get(key) for key in keys]
+
+    def highest_replicate(self) -> int:
+        with self._lab.database.read() as connection:
+            return connection.execute(select(func.max(tables.runs.c.replicate))).scalar() or 1
 
 
 def _values(run: RunInfo, calls: Sequence[Any]) -> dict[str, object]:

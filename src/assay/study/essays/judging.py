@@ -31,8 +31,8 @@ class Judging(EssayTask):
         variant = cell.name("workflow", "blind")
         return workflows.judges(self.lab, [self.model_of(cell, "model")], variant, self.knobs_of(cell))[0]
 
-    def jobs_of(self, cell: Cell) -> dict[Slot, tuple[Cut, Job]]:
-        judges, pairs = [self.workflow_of(cell)], self._pairs_of(cell)
+    def jobs_of(self, cell: Cell, workflow: Judge) -> dict[Slot, tuple[Cut, Job]]:
+        judges, pairs = [workflow], self._pairs_of(cell)
         rubrics = rubrics_for(self.lab, judges, cell.names("dimension"))
         rounds, jobs = Counter[str](), {}
         for pair, job in zip(pairs, jobs_for(pairs, judges, rubrics), strict=True):

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
@@ -13,9 +14,9 @@ from assay.engine.jobs import Job
 from assay.engine.lab import Lab
 from assay.engine.workflow import Workflow
 from assay.errors import UsageError
-from assay.money import total
+from assay.money import ZERO, total
 from assay.study.design import Cell, Problem, Study
-from assay.study.essays.journal import Entry, entries_for
+from assay.study.essays.journal import Entry, Journal
 from assay.study.models import model_named
 from assay.study.outcomes import is_number
 from assay.study.task import Fill, Row, Rows, Task, plans_for
@@ -43,7 +44,7 @@ class Trial:
 
 class EssayTask(Task):
     size = "essay"
-    correctness = "completed"
+    gate = "completed"
     paired = True
 
     dimensions: ClassVar[tuple[str, ...]]
@@ -52,6 +53,7 @@ class EssayTask(Task):
     def __init__(self, study: Study, lab: Lab, root: Path) -> None:
         super().__init__(study, lab.project, root)
         self.lab = lab
+        self.journal = Journal(lab)
         self._cuts: dict[object, list[Cut]] = {}
 
     @abstractmethod
@@ -59,7 +61,7 @@ class EssayTask(Task):
         """Raises if anything that the cell names is wrong."""
 
     @abstractmethod
-    def jobs_of(self, cell: Cell) -> Mapping[Slot, tuple[Cut, Job]]:
+    def jobs_of(self, cell: Cell, workflow: Any) -> Mapping[Slot, tuple[Cut, Job]]:
         """All that could be one of its replicates."""
 
     @abstractmethod
@@ -84,10 +86,12 @@ class EssayTask(Task):
         any_cell = [time for own in times.values() for time in own]
         return Fill(
             [(t.cell, {"essay": t.cut.essay_id, **self.describe(t.cell)}) for t in missing],
-            total(plan.estimate_usd for plan in plans_for(self.lab, self.steps())),
             sum(fmean(times[t.cell] or any_cell) for t in missing) if any_cell else None,
             {},
         )
+
+    def cost_of(self, fill: Fill) -> Decimal | None:
+        return total(plan.estimate_usd for plan in plans_for(self.lab, self.steps())) if fill.runs else ZERO
 
     def describe(self, cell: Cell) -> dict[str, str]:
         dimensions = dict.fromkeys(["model", *(key for one in self.study.cells for key in one.factors)])
@@ -138,11 +142,12 @@ class EssayTask(Task):
                 for dimension, setting in cell.settings.items():
                     if len(setting.names) > 1 and dimension != "essay":
                         raise UsageError(f"Only katas can pool several names as one {dimension}.")
-                config = self.lab.identify(self.workflow_of(cell))
+                workflow = self.workflow_of(cell)
+                config = self.journal.config_of(workflow)
                 rest = [cell.names(key) for key in self.dimensions if key not in {"model", "workflow"}]
                 if (twin := seen.setdefault((config.hash, *rest), cell)) is not cell:
                     raise UsageError(f"Cells overlap: {cell.label} is the same configuration as {twin.label}.")
-                jobs[cell] = self.jobs_of(cell)
+                jobs[cell] = self.jobs_of(cell, workflow)
                 if len(jobs[cell]) < self.study.min_replicates:
                     raise UsageError(f"A cell has only {len(jobs[cell])} of the texts that min_replicates needs.")
             except UsageError as error:
@@ -153,7 +158,7 @@ class EssayTask(Task):
         """The trials of cells that have the same essays. Of equally early slots, those begun are the ones wanted."""
         offered = [(cell, slot, *work) for cell, jobs in self._built[0].items() for slot, work in jobs.items()]
         rivals = defaultdict(list)
-        for one, entry in zip(offered, entries_for(self.lab, [job for *_, job in offered]), strict=True):
+        for one, entry in zip(offered, self.journal.entries_for([job for *_, job in offered]), strict=True):
             rivals[one[0].names("essay")].append(Trial(*one, entry))
         for trials in rivals.values():
             cells, begun = Counter(t.slot for t in trials), Counter(t.slot for t in trials if t.entry)

@@ -77,6 +77,12 @@ class Analysis:
     def strongest(self) -> list[Effect]:
         return [_strongest(effects) for effects in self.effects]
 
+    def other_end(self, effect: Effect) -> Effect | None:
+        """Of three or more levels, one that stands out the other way."""
+        [rivals] = (effects for effects in self.effects if effects[0].question is effect.question)
+        opposed = [one for one in rivals if one.holds and one.claim["is"] != effect.claim["is"]]
+        return _strongest(opposed) if opposed and len(rivals) > 2 and len(effect.question.factors) == 1 else None
+
     def leads(self) -> Iterator[Lead]:
         """Differences of 1σ that failed the test, and those that rest on a cell with too few runs."""
         least = self._results.study.min_replicates

@@ -81,7 +81,7 @@ class Overview:
         return text
 
     def _gate(self) -> Iterator[str]:
-        correctness = self._task.glossary[self._task.correctness]
+        correctness = self._task.correctness
         if correctness in self._measured and any(outcome.gated for outcome in self._measured):
             below = "; ".join(
                 escaped(cell.label) for cell in self._results.study.cells if self._results.fails_gate(cell)

@@ -85,10 +85,11 @@ def _place(label: str, column: str, headings: Sequence[str], results: Results) -
 
 
 def _outcomes_in(text: str, results: Results) -> list[Outcome]:
-    words = _WORD.findall(text)
-    return [
-        one for one in results.task.outcomes if one.name in words or (one.term and one.term.lower() in text.lower())
-    ]
+    """By id or else by term. An id that is also a plain word counts only if the study lists it."""
+    words, glossary = _WORD.findall(text), results.task.glossary
+    by_id = [one for name, one in glossary.items() if name in words and ("_" in name or name in results.study.outcomes)]
+    by_term = {one.term: one for one in glossary.values() if one.term and one.term.lower() in text.lower()}
+    return by_id or list(by_term.values())
 
 
 def _narrowed(cells: list[Cell], text: str) -> list[Cell]:

@@ -2,11 +2,12 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from assay.study.design import Cell
 from assay.study.findings.document import Document, regions_in
+from assay.study.findings.effects import Effect
 from assay.study.findings.quoted import Quote, quotes_in
 from assay.study.results import Results
 from assay.study.task import Fault
@@ -59,6 +60,13 @@ def own_tables(document: Document, results: Results) -> OwnTables:
     placed = list(filter(None, quotes))
     stale = [complaint for quote in placed if (complaint := _complaint(quote, results))]
     return OwnTables(stale, len(placed), len(quotes) - len(placed))
+
+
+def questions_tabled(markdown: str, results: Results, effects: Iterable[Effect]) -> set[object]:
+    """A finding of the user's own covers a question if its tables give the outcome for all the cells."""
+    tabled = {(quote.outcome, quote.cell) for quote in quotes_in(markdown, results) if quote}
+    questions = (effect.question for effect in effects)
+    return {one.key for one in questions if all((one.outcome, cell) in tabled for cell in one.cells)}
 
 
 def style_notes(document: Document) -> Iterator[str]:

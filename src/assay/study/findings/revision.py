@@ -116,6 +116,8 @@ class Revision:
                 else:
                     answered.add(effect.question.key)
                     self._rewrite(section, "finding", name, effect.claim, self._body(effect))
+            else:
+                answered |= review.questions_tabled(section.text, self.results, holding)
         return answered
 
     def _add_findings(self, answered: set[object]) -> None:
@@ -135,7 +137,7 @@ class Revision:
                 )
 
     def _body(self, effect: Effect) -> str:
-        return statements.body(effect, self.results, self.analysis.comparisons)
+        return statements.body(effect, self.results, self.analysis)
 
     def _rewrite(self, section: Section, kind: str, name: str, facts: dict[str, Any], text: str) -> bool:
         if region := section.region(kind):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from assay.publishing.writing import escaped, markdown_table
-from assay.study.findings.effects import Effect, Lead
+from assay.study.findings.effects import Analysis, Effect, Lead
 from assay.study.outcomes import CORRECTNESS_GATE
 from assay.study.results import Results
 from assay.study.wording import difference, named, readable, span, with_spread
@@ -18,8 +18,9 @@ def title(effect: Effect) -> str:
     return f"{named(question.outcome)} is {claim['is']} with {escaped(effect.contrast.levels[0])}{_scope(effect)}"
 
 
-def body(effect: Effect, results: Results, comparisons: int) -> str:
-    return "\n\n".join([statement(effect), _table(effect, results), " ".join(_rationale(effect, results, comparisons))])
+def body(effect: Effect, results: Results, analysis: Analysis) -> str:
+    claims = " ".join(map(statement, filter(None, [effect, analysis.other_end(effect)])))
+    return "\n\n".join([claims, _table(effect, results), " ".join(_rationale(effect, results, analysis.comparisons))])
 
 
 def statement(effect: Effect) -> str:
@@ -45,8 +46,7 @@ def bullet(lead: Lead, results: Results) -> str:
 
 def _scope(effect: Effect) -> str:
     contest = effect.question.contest
-    group = f" among workflows {contest.group}" if contest.group.startswith("with") else f" ({contest.group})"
-    return f" on {escaped(contest.size)}" * bool(contest.size) + f" {escaped(group)}" * bool(contest.group)
+    return f" on {escaped(contest.size)}" * bool(contest.size) + f" ({escaped(contest.group)})" * bool(contest.group)
 
 
 def _others(effect: Effect, side: int) -> str:
@@ -56,22 +56,23 @@ def _others(effect: Effect, side: int) -> str:
 
 def _table(effect: Effect, results: Results) -> str:
     outcome, task = effect.question.outcome, results.task
-    correctness = results.correctness if outcome.name != task.correctness else {}
+    correctness = results.correctness if outcome != task.correctness else {}
     header = ["Cell", ">n", f">{named(outcome)}", ">95% interval"]
     rows = []
     for cell in effect.question.cells:
         figure, correct = results.figures(outcome)[cell], correctness.get(cell)
         row = [escaped(cell.label), figure.n, with_spread(figure), span(figure.interval, outcome, figure.mean)]
         rows.append(row + [readable(correct.mean, correct.outcome) if correct else "–"] * bool(correctness))
-    return markdown_table(header + [f">{named(task.glossary[task.correctness])}"] * bool(correctness), rows)
+    return markdown_table(header + [f">{named(task.correctness)}"] * bool(correctness), rows)
 
 
 def _rationale(effect: Effect, results: Results, comparisons: int) -> Iterator[str]:
     outcome, contrast, term = effect.question.outcome, effect.contrast, effect.question.term
     if contrast.sigma:
-        yield f"The difference is {abs(contrast.difference) / contrast.sigma:.1f} times σ within cells."
+        sigmas = abs(contrast.difference) / contrast.sigma
+        yield f"The difference for {escaped(' with '.join(contrast.levels))} is {sigmas:.1f} times σ within cells."
     if term.paired:
-        yield f"Cells are compared in pairs, on the {term.sizes[0]} that they share of their essays or replicates."
+        yield f"Cells are compared in pairs, on the essays or replicates that they share (n = {term.sizes[0]})."
     if effect.p_value is None:
         yield "By the one-sigma rule that is enough. It was not tested, and may be chance."
     else:

@@ -7,7 +7,7 @@ from assay.study.models import is_model, model_named
 _KINDS = {"input": "uncached", "output": "output", "cache_read": "cache_read", "cache_write": "cache_write"}
 
 
-def cost_of(run: Metrics, project: Project) -> object:
+def run_cost(run: Metrics, project: Project) -> object:
     """The recorded cost, or else its `tokens` at the model's price. A bare total cannot be priced."""
     if recorded := run.measured.get("cost_usd"):
         return recorded

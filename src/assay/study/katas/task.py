@@ -1,5 +1,6 @@
 """A study of katas: matching the pool to its cells, and planning what is missing."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import cached_property
@@ -11,7 +12,7 @@ from assay.errors import UsageError
 from assay.money import total
 from assay.study.design import Cell, Problem, Study
 from assay.study.katas import glossary
-from assay.study.katas.costs import cost_of
+from assay.study.katas.costs import run_cost
 from assay.study.katas.folders import Experiments
 from assay.study.katas.metrics import Metrics
 from assay.study.katas.names import DIMENSIONS, katas_of, name_problems
@@ -32,7 +33,7 @@ _MOST_UNREADABLE_NAMED = 10
 
 class Katas(Task):
     built_in = glossary.OUTCOMES
-    correctness = "verification_pct"
+    gate = "verification_pct"
     size = "kata_base"
     paired = False
     can_run = False
@@ -66,14 +67,17 @@ class Katas(Task):
                 numbered += [(replicate, cell) for replicate in missing]
         cells = [cell for _, cell in sorted(numbered, key=lambda entry: entry[0])]  # The emptiest first.
         entries = {cell: self.describe(cell) | {"model": self._model_to_run(cell)} for cell in set(cells)}
-        costs = {cell: self._typical("cost_usd", cell, _SIMILAR_IN_COST) for cell in entries}
         times = {cell: self._typical("duration_seconds", cell, _SIMILAR_IN_TIME) for cell in entries}
         return Fill(
             [(cell, entries[cell]) for cell in cells],
-            total(None if costs[cell] is None else Decimal(f"{costs[cell]:.6f}") for cell in cells),
             None if None in times.values() else sum(times[cell] or 0 for cell in cells),
             not_planned,
         )
+
+    def cost_of(self, fill: Fill) -> Decimal | None:
+        counts = Counter(cell for cell, _ in fill.runs)
+        costs = ((self._typical("cost_usd", cell, _SIMILAR_IN_COST), n) for cell, n in counts.items())
+        return total(None if cost is None else Decimal(f"{cost * n:.6f}") for cost, n in costs)
 
     def steps(self) -> list[Step]:
         raise UsageError(
@@ -116,7 +120,7 @@ class Katas(Task):
 
     def _row(self, cell: Cell, run: Metrics, count_all: bool) -> Row:
         name = run.folder.name
-        values = run.stored if count_all else run.measured | {"cost_usd": cost_of(run, self.project)}
+        values = run.stored if count_all else run.measured | {"cost_usd": run_cost(run, self.project)}
         own = {outcome.name: run.at(outcome.source) for outcome in self.glossary.values() if outcome.source}
         place = {"run_id": name, "cell_workflow": cell.name("workflow"), "cell_model": cell.name("model")}
         left_out = None if count_all else run.left_out

@@ -1,0 +1,126 @@
+import csv
+from xml.etree import ElementTree
+
+import pytest
+from scipy import stats
+
+
+def test_broken_runs_fill_no_cell_and_the_agents_own_failures_do(katas):
+    katas.study(outcomes="[code_mass, completed_within_budget]")
+    for mass, reason in [(10, "ok"), (20, "timeout"), (30, "error-1"), (1000, "rate-limited"), (2000, None)]:
+        katas.run(code_mass=mass, reason=reason)
+    katas.run(code_mass=0, total_tokens=0, reason="error-1")
+
+    cell = katas.json("aggregate")["cells"][0]
+    assert (cell["n"], cell["n_ok"], cell["outcomes"]["code_mass"]["mean"]) == (3, 1, 20)
+    assert "3 runs (1 rate-limited, 1 unfinished, 1 error-1)" in katas.read("summary.md")
+    rows = list(csv.DictReader(katas.read("runs.csv").splitlines()))
+    assert [row["left_out"] for row in rows] == ["", "", "", "rate-limited", "unfinished", "error-1"]
+
+    cell = katas.json("aggregate --count-all")["cells"][0]
+    assert (cell["n"], cell["n_ok"], cell["outcomes"]["code_mass"]["mean"]) == (6, 4, 510)
+
+
+def test_a_zero_that_stands_for_no_measurement_is_no_score(katas):
+    katas.study(outcomes="[code_mass, smell_total, production_loc]")
+    katas.run(code_mass=80, mccabe_max=4, smell_total=6, cc_loc=40)
+    katas.run(code_mass=60, mccabe_max=3, smell_total=0, production_loc=20)
+    katas.run(code_mass=70, mccabe_max=0, smell_total=0, cc_loc=30)  # The linter never ran.
+    katas.run(code_mass=0, mccabe_max=0, smell_total=0, cc_loc=0)  # No code was written.
+    outcomes = katas.json("aggregate")["cells"][0]["outcomes"]
+    assert [(one["n"], one["mean"]) for one in outcomes.values()][:3] == [(3, 70), (2, 3), (3, 30)]
+    assert katas.figures("smell_total", "--count-all")[0]["mean"] == 1.5
+
+
+def test_types_are_declared_unless_counting_as_the_lab_does(katas):
+    katas.study(outcomes="[smell_total, tests_passing, predictions_correct_rate]")
+    katas.run(smell_total=1, tests_passing=True, predictions_correct=1, predictions_total=1)
+    katas.run(smell_total=0, tests_passing=None, predictions_correct=1, predictions_total=9)
+    katas.run(smell_total=None, tests_passing=False, predictions_correct=0, predictions_total=0)
+
+    def counted(*flags):
+        outcomes = katas.json("aggregate", *flags)["cells"][0]["outcomes"]
+        return [(one["n"], one["mean"]) for one in outcomes.values()][:3]
+
+    assert counted() == [(2, 0.5), (2, 0.5), (2, 0.2)]
+    assert "### smell_total\n\n| kata | workflow | model | n | mean | min | max | std | 95%" in katas.read("summary.md")
+    assert counted("--count-all") == [(3, 1 / 3), (3, 1 / 3), (2, 0.2)]
+
+
+def test_used_tokens_are_priced_or_unknown_but_never_free(katas):
+    katas.study(outcomes="[cost_usd]")
+    katas.run("plain", cost_usd=0, top={"tokens": {"input": 1000, "output": 100}})
+    katas.run("tdd", cost_usd=0)
+    result = katas.json("aggregate")
+    assert [cell["outcomes"]["cost_usd"]["mean"] for cell in result["cells"]] == [0.0015, None]
+    assert "cost_usd is unknown for 1 run that used tokens." in result["warnings"]
+    assert "| 1 | 0.0015 | 0.0015 | 0.0015 | nan |" in katas.read("summary.md")
+
+
+def test_intervals_agree_with_scipy(katas):
+    katas.study(outcomes="[code_mass, tests_passing]")
+    katas.runs("plain", 100, tests_passing=True)
+    outcomes = katas.json("aggregate")["cells"][0]["outcomes"]
+    assert outcomes["code_mass"]["ci"] == pytest.approx(stats.ttest_1samp(range(98, 103), 0).confidence_interval())
+    assert outcomes["tests_passing"]["ci"] == pytest.approx(stats.binomtest(5, 5).proportion_ci(method="wilson"))
+
+
+def test_an_outcome_of_the_users_own(katas):
+    katas.project.configure('[study.outcomes.bundle_kb]\nbetter = "lower"\nsource = "build.size"')
+    katas.study(outcomes="[bundle_kb]")
+    katas.run(top={"build": {"size": 12}})
+    assert katas.figures("bundle_kb")[0]["mean"] == 12
+    assert katas.read("runs.csv").splitlines()[0].endswith(",bundle_kb")
+    assert "bundle_kb (lower = better)" in katas.read("charts/bundle_kb.svg")
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "values", "message"),
+    [
+        ("run.log", "Done. All 12 tests pass.", {"tests_passing": False}, "'All 12 tests pass', but tests_passing"),
+        ("analysis-report.md", "ERR_PNPM_IGNORED_BUILDS", {}, "has 'IGNORED_BUILDS'"),
+        ("src/cli.ts", "main()", {"cli_built": False}, "cli_built is false, but src/cli.ts exists"),
+        ("run.log", "", {"verification_pct": 93}, "verification_pct is 93, which is not from 0 to 1"),
+        ("run.log", "", {"code_mass": "n/a"}, "code_mass is not a number"),
+    ],
+)
+def test_a_pipeline_fault_is_reported_and_in_our_own_runs_it_stops_everything(katas, file, text, values, message):
+    def broken_run(**top):
+        katas.project.write(katas.run(top=top, **values) / file, text)
+
+    broken_run()
+    [fault] = katas.json("aggregate")["faults"]
+    assert (fault["place"], message in fault["message"]) == ("experiments/runs/run-001", True)
+
+    broken_run(assay={})
+    before = katas.read("runs.csv")
+    for command in ("aggregate", "findings"):
+        result = katas.assay(command)
+        assert (result.code, "experiments/runs/run-002" in result.err) == (1, True)
+    assert katas.read("runs.csv") == before
+    assert katas.json("aggregate --ignore-faults")["cells"][0]["n"] == 2
+
+
+def test_an_honest_report_of_failure_is_no_fault(katas):
+    katas.project.write(katas.run(tests_passing=False) / "run.log", "Sadly not all tests pass.")
+    assert katas.json("aggregate")["faults"] == []
+
+
+def test_an_unreadable_run_is_named_and_those_put_away_are_not_read(katas):
+    metrics = (katas.run() / "metrics.json").read_text()
+    katas.project.write("experiments/runs/_invalid/metrics.json", metrics)
+    katas.project.write("experiments/runs/torn/metrics.json", metrics[:40])
+    katas.project.write("experiments/runs/windows/metrics.json", metrics.encode("utf-16"))
+    result = katas.json("aggregate")
+    [warning] = result["warnings"]
+    assert (result["cells"][0]["n"], "torn/metrics.json is not valid JSON" in warning) == (2, True)
+
+
+def test_names_stay_text_in_tables_charts_and_spreadsheets(katas):
+    name = "=<b>|x"
+    katas.study(factors=f'{{workflow: [plain, "{name}"]}}')
+    katas.run(name)
+    katas.json("aggregate")
+    assert next(csv.DictReader(katas.read("runs.csv").splitlines()))["workflow"] == f"'{name}"
+    assert r"| =\<b\>\|x |" in katas.read("summary.md")
+    assert name in [element.text for element in ElementTree.fromstring(katas.read("charts/code_mass.svg"))]

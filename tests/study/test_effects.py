@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from scipy import stats
+from study_simulations import Design, false_rates, power
+
+from assay.stats.factorial import term_of
+from assay.stats.permutation import corrected_p_values
+
+A, B = [3.1, 4.7, 2.2, 5.9, 4.0, 3.3], [5.2, 6.8, 4.1, 7.7, 4.9, 6.0]
+
+
+def cells(*, shared=False, **values):
+    return {
+        tuple(name.split("_")): {f"{'' if shared else name}{n}": value for n, value in enumerate(own)}
+        for name, own in values.items()
+    }
+
+
+@pytest.mark.parametrize(("paired", "test"), [(False, stats.ttest_ind), (True, stats.ttest_rel)])
+def test_two_cells_agree_with_scipy(paired, test):
+    term = term_of(cells(a=A, b=B, shared=paired), [0], paired=paired)
+    expected = test(A, B) if paired else test(A, B, equal_var=False)
+    assert term.contrasts[0].interval == pytest.approx(expected.confidence_interval())
+    exact = stats.permutation_test(
+        (A, B), lambda a, b: np.mean(a) - np.mean(b), permutation_type="samples" if paired else "independent"
+    )
+    assert corrected_p_values([term])[0] == pytest.approx([exact.pvalue] * 2, abs=0.005)
+
+
+def test_an_outcome_listed_twice_is_corrected_for_once():
+    term = term_of(cells(a=A, b=B), [0])
+    noise = term_of(cells(a=[1, 9, 2, 8, 3, 7], b=[9, 2, 7, 1, 4, 8]), [0])
+    alone, doubled, with_noise = (corrected_p_values([term, *more])[0][0] for more in ([], [term], [noise]))
+    assert alone == doubled < with_noise
+
+
+def test_a_missing_cell_does_not_lend_one_factor_the_effect_of_another():
+    design = cells(a_x=A, b_x=A, b_y=[value + 100 for value in A])
+    assert [contrast.difference for contrast in term_of(design, [0]).contrasts] == pytest.approx([0, 0])
+    assert term_of(design, [0, 1]) is None
+
+
+def test_an_essay_is_one_piece_of_evidence_however_many_cells_it_is_in():
+    once = term_of(cells(a=A, b=B, shared=True), [0], paired=True)
+    twice = term_of(cells(a_x=A, b_x=B, a_y=A, b_y=B, shared=True), [0], paired=True)
+    assert twice.contrasts[0].interval == pytest.approx(once.contrasts[0].interval)
+
+
+def test_nothing_varies_and_nothing_is_tested():
+    assert term_of(cells(a=[0.1] * 3, b=[0.1] * 7), [0]) is None
+
+
+def test_noise_rarely_gives_a_finding_and_a_large_effect_mostly_does():
+    corrected, one_sigma = false_rates(Design("mixed"), 100)
+    assert corrected <= 0.08 < 0.8 <= one_sigma  # So few trials cannot pin it closer; the benchmark does.
+    assert power(3, 5, 30) >= 0.8

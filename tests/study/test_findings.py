@@ -1,0 +1,179 @@
+import shutil
+
+import pytest
+
+TODO = "todos_and_ideas/1-IN/index.md"
+BY_HAND = """\
+# Findings
+
+## Overview
+
+| Outcome | plain | tdd |
+|---|---|---|
+| Code Mass (APP), lower = better | 100.0 | **50** 🏆 |
+| `total_tokens` | 1.0 k | 1,000 |
+| Happiness | 3 | 4 |
+
+---
+
+## F-1.12.5 — Tests make us calm
+
+We checked.
+
+```
+## F-9.9 — not a heading
+```
+
+### verification_pct
+
+| workflow | mean |
+|---|---|
+| tdd | 100 % |
+"""
+
+
+@pytest.fixture
+def clear(katas):
+    """A study with one plain effect. Returns the runs of the better cell."""
+    katas.runs("plain", 100)
+    return katas.runs("tdd", 50)
+
+
+def test_a_finding_states_the_effect_with_its_figures(katas, clear):
+    result = katas.json("findings")
+    [effect] = result["effects"]
+    assert (result["added"], effect["difference"]) == (["F-2.6.1"], -50)
+    assert effect["p_value"] == pytest.approx(2 / 252, abs=0.003)  # Two of the ways to split ten runs are as extreme.
+    text = katas.read("findings.md")
+    assert text.index("## Overview") < text.index("\n---\n\n## F-2.6.1 — Code Mass (APP) is lower with tdd\n")
+    assert "With tdd, Code Mass (APP) is 50.0 lower than with plain (95% interval 47.7 to 52.3)." in text
+    assert "| tdd | 5 | 50.0 ± 1.6 | 48.0 to 52.0 | 1.000 |" in text
+    assert (katas.json("findings")["updated"], katas.read("findings.md")) == ([], text)
+
+
+def test_updating_keeps_every_word_of_the_users(katas, clear):
+    katas.json("findings")
+    text = katas.read("findings.md").replace("is lower with tdd", "shrinks under TDD")
+    text = text.replace("\n| Cell |", "\nTyped inside.\n\n| mine | too |\n|---|---|\n\n| Cell |")
+    katas.write("findings.md", text + "\nTyped after.\n")
+    assert katas.json("findings --check")["stale"] == []
+
+    katas.run("tdd", code_mass=56)
+    assert katas.json("findings --check", code=2)["stale"] == [
+        "The Overview is out of date.",
+        "F-2.6.1 is out of date.",
+    ]
+    assert katas.json("findings")["updated"] == ["The Overview", "F-2.6.1"]
+    text = katas.read("findings.md")
+    assert text.endswith("<!-- /assay -->\n\nTyped inside.\n\n| mine | too |\n|---|---|\n\nTyped after.\n")
+    assert ("shrinks under TDD" in text, "49.0 lower" in text, "50.0" in text) == (True, True, False)
+
+
+def test_an_edited_figure_is_stale(katas, clear):
+    katas.json("findings")
+    good = katas.read("findings.md")
+    katas.write("findings.md", good.replace("| tdd | 5 | 50.0", "| tdd | 5 | 15.0"))
+    assert katas.json("findings --check", code=2)["stale"] == ["F-2.6.1 is out of date."]
+    katas.json("findings")
+    assert katas.read("findings.md") == good
+
+
+def test_a_file_written_by_hand_is_checked_kept_and_continued(katas, clear):
+    katas.write("findings.md", BY_HAND)
+    assert katas.json("findings --check") == {"stale": [], "checked": 5, "unplaced": 2, "notes": []}
+    assert katas.json("findings")["added"] == ["F-1.12.6"]
+    assert BY_HAND.partition("## Overview\n\n")[2] in katas.read("findings.md")
+
+    katas.write("findings.md", BY_HAND.replace("100.0", "100.3").replace("—", "-") + "\nThe Complexity Peak fell.")
+    result = katas.json("findings --check", code=2)
+    assert result["stale"] == ["Line 7 gives 100.3 for code_mass in plain, and the data give 100.0."]
+    assert ["em dash" in result["notes"][0], "'Complexity Peak'" in result["notes"][1]] == [True, True]
+
+
+def test_an_effect_that_the_user_has_tabled_is_not_written_again(katas, clear):
+    katas.write("findings.md", "## F-1.1 — Smaller\n\n| | code_mass |\n|-|-|\n| plain | 100 |\n| tdd | 50,0 |\n")
+    assert katas.json("findings")["added"] == []
+
+
+@pytest.mark.parametrize("confirmed", ["--remove F-2.6.1", "--yes", "in a terminal"])
+def test_a_contradicted_finding_is_removed_only_once_confirmed(katas, clear, confirmed):
+    katas.json("findings")
+    assert "do not contradict F-2.6.1" in katas.json("findings --remove F-2.6.1", code=2)["error"]
+    katas.write("findings.md", katas.read("findings.md") + "\nMy thoughts.\n")
+    katas.runs("tdd", 150)
+    assert katas.json("advance --yes")["findings"]["contradicted"] == ["F-2.6.1"]
+    assert "My thoughts." in katas.read("findings.md")
+    assert katas.json("findings --check", code=2)["stale"] == ["F-2.6.1 is no longer supported."]
+
+    if confirmed.startswith("--"):
+        katas.json(f"findings {confirmed}")
+    else:
+        assert katas.project.in_a_terminal("study findings RQ-demo", "y\n")[0] == 0
+    assert katas.read("findings.md").endswith("<!-- /assay -->\n")
+    assert "F-2.6.1" not in katas.read("findings.md")
+    [copy] = katas.project.root.glob(".assay/studies/RQ-demo/findings-*.md")
+    assert "My thoughts." in copy.read_text()
+
+
+def test_a_stable_figure_that_collapses_is_spot_checked_first(katas, clear):
+    katas.json("findings")
+    before = katas.read("findings.md")
+    broken = katas.runs("tdd", 50, verification_pct=0)
+    katas.project.write(broken[0] / "analysis-report.md", "Cannot find module 'tsx'")
+    result = katas.assay("findings")
+    assert (result.code, katas.read("findings.md")) == (1, before)
+    assert "went from 1.000 to 0.500. A spot-check of its 10 runs suspects experiments/runs/run-011." in result.err
+
+    shutil.rmtree(broken[0])
+    result = katas.assay("findings")
+    assert (result.code, "A spot-check of its 9 runs found no fault" in result.err) == (0, True)
+
+
+def test_one_sigma_alone_is_a_lead_with_the_replicates_that_would_settle_it(katas):
+    katas.project.write(TODO, "# Inbox\n\n- Buy milk\n")
+    katas.runs("plain", 100)
+    katas.runs("tdd", 98)
+    result = katas.json("findings")
+    # For a difference of 1.26σ, a two-sample t-test at 4% has 80% power from 12 in each group.
+    assert (result["findings"], [lead["replicates"] for lead in result["leads"]]) == ([], [12])
+    todo = (katas.project.root / TODO).read_text()
+    assert todo.startswith("# Inbox\n\n- Buy milk\n") and "Check again at 12 replicates a cell." in todo
+
+    assert katas.json("findings --rule one-sigma")["added"] == ["F-2.6.1"]
+    assert katas.json("findings --check")["stale"] == []
+    todo = (katas.project.root / TODO).read_text()
+    assert ("Buy milk" in todo, "Check again" in todo) == (True, False)
+
+
+@pytest.mark.parametrize("rule", ["corrected", "one-sigma"])
+def test_a_cell_below_min_replicates_makes_no_finding(katas, rule):
+    katas.runs("plain", 100)
+    katas.runs("tdd", 50, n=4)
+    result = katas.json("findings", "--rule", rule)
+    assert (result["findings"], [lead["replicates"] for lead in result["leads"]]) == ([], [5])
+
+
+def test_main_effects_and_their_interaction(katas):
+    katas.study(factors="{workflow: [plain, tdd], model: [small, large]}", controls="{kata_base: life, prompt: prose}")
+    for workflow, model, mass in [
+        ("plain", "small", 100),
+        ("plain", "large", 100),
+        ("tdd", "small", 100),
+        ("tdd", "large", 60),
+    ]:
+        katas.runs(workflow, mass, model=model)
+    result = katas.json("findings")
+    assert [(list(e["levels"].values()), e["difference"], e["holds"]) for e in result["effects"]] == [
+        (["tdd"], -20, True),
+        (["large"], -20, True),
+        (["tdd", "large"], -40, True),
+    ]
+    assert result["findings"][2]["title"] == "What `workflow` does to Code Mass (APP) depends on `model`"
+
+
+def test_damaged_markers_stop_the_rewrite(katas, clear):
+    katas.json("findings")
+    damaged = katas.read("findings.md").replace("<!-- /assay -->", "", 1)
+    katas.write("findings.md", damaged)
+    assert "line 5: assay's comments are damaged" in katas.json("findings", code=2)["error"]
+    assert katas.read("findings.md") == damaged

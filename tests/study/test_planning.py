@@ -1,0 +1,64 @@
+import json
+
+import pytest
+
+PLAN = "experiments/batch-plans/rq-demo-fill.json"
+
+
+def test_only_what_is_missing_is_planned_with_the_emptiest_cells_first(katas):
+    katas.study(factors="{workflow: [plain, {any: [tdd, strict]}, old]}", min_replicates=3)
+    katas.run("plain", cost_usd=2, duration_seconds=100)
+    katas.run("plain", reason="timeout", cost_usd=4, duration_seconds=300)
+    katas.run("strict", reason="rate-limited", cost_usd=50)
+    katas.run("tdd", reason=None)
+    plan = katas.json("plan --dry-run")
+    assert (plan["cells"], plan["missing"], plan["estimate_usd"], plan["estimate_seconds"]) == (3, 4, 12, 800)
+    assert plan["not_planned"] == [{"factors": {"workflow": "old"}, "reason": "old is archived"}]
+    assert not (katas.project.root / PLAN).exists()
+
+    katas.json("plan")
+    first = (katas.project.root / PLAN).read_text()
+    assert json.loads(first)["runs"] == [
+        {"kata": "life-prose", "workflow": workflow, "model": "small"} for workflow in ("tdd", "tdd", "plain", "tdd")
+    ]
+    katas.json("plan")
+    assert (katas.project.root / PLAN).read_text() == first
+
+    katas.runs("plain", 100, n=1)
+    katas.runs("strict", 100, n=3)
+    assert katas.json("plan")["missing"] == 0
+    assert json.loads((katas.project.root / PLAN).read_text())["runs"] == []
+
+
+def test_another_models_cost_is_no_estimate(katas):
+    katas.run("plain", model="large", cost_usd=9, duration_seconds=30)
+    plan = katas.json("plan --dry-run")
+    assert (plan["estimate_usd"], plan["estimate_seconds"]) == (None, 300)
+
+
+def test_a_pooled_model_is_planned_under_a_name_that_the_harness_knows(katas):
+    katas.project.configure('[study.models.small-cc]\nmodel = "haiku"\nharnesses = ["claude"]')
+    katas.project.write("experiments/workflows/tdd/.pi/AGENTS.md", "")
+    katas.study(controls="{kata_base: life, prompt: prose, model: {any: [small-cc, small]}}", min_replicates=1)
+    assert [run["model"] for run in katas.json("plan")["runs"]] == ["small-cc", "small"]
+
+
+@pytest.mark.parametrize("command", ["run", "advance"])
+def test_katas_cannot_be_run_yet(katas, command):
+    assert "cannot run katas yet" in katas.json(f"{command} --yes", code=2)["error"]
+    assert not (katas.project.root / katas.folder / "summary.md").exists()
+    assert katas.json("run --dry-run")["planned"] == 10
+
+
+def test_watching_shows_finished_runs_beside_their_correctness_and_ranks_nothing(katas):
+    katas.study(outcomes="[code_mass, cognitive_max, mccabe_max, smell_total, cost_usd]")
+    katas.runs("plain", 100, cognitive_max=9, mccabe_max=5, smell_total=2, cost_usd=1)
+    katas.run("tdd", code_mass=7, verification_pct=0)
+    katas.run("tdd", code_mass=9999, reason=None)
+    shown = katas.assay("watch").out
+    assert shown.startswith("[6/10] RQ-demo: not running")
+    headers = [line for line in shown.splitlines() if "finished  " in line]
+    assert len(headers) == 2 and all("verification_pct" in header for header in headers)
+    assert next(line for line in shown.splitlines() if "tdd" in line).split()[:4] == ["tdd", "1", "0.000", "7.00"]
+    assert shown.count("too few runs to rank") == 2
+    assert "1 unfinished" in shown
