@@ -1,7 +1,7 @@
 """How often a study reports a finding: where there is none, and where there is one.
 
 Nothing here involves a model. Outcomes are drawn from known distributions, and go through the same
-terms, test and thresholds as `assay study findings`, with fewer deals to save time.
+terms, test and thresholds as `assay study findings`, with fewer draws to save time.
 """
 
 import sys
@@ -20,7 +20,7 @@ Chance = np.random.Generator
 Shape = Callable[[Chance, int], Array]
 
 OUTCOMES = 12
-DEALS = 499
+DRAWS = 499
 NULL_TRIALS = 2000
 POWER_TRIALS = 400
 MOST_FALSE = 0.05
@@ -56,7 +56,7 @@ class Design:
 
     def _outcome(self, chance: Chance, number: int) -> dict[tuple[str, ...], dict[str, float]]:
         shape = SHAPES[self.shapes[number % len(self.shapes)]]
-        essays = 2 * chance.normal(size=self.replicates[0]) if self.paired else 0
+        essays = 0.3 * chance.normal(size=self.replicates[0]) if self.paired else 0
         cells = {}
         for index, cell in enumerate(product(*map(range, self.levels))):
             values = shape(chance, self.replicates[index % len(self.replicates)])
@@ -72,12 +72,12 @@ NULL_DESIGNS = [
     Design("5 cells × 3 to 10, mixed", replicates=(3, 10, 5, 4, 7)),
     Design("3 × 2 cells × 5, mixed, with interactions", levels=(3, 2)),
     Design("2 × 2 cells on 8 shared essays, mixed", levels=(2, 2), replicates=(8,), paired=True),
-    Design("5 cells × 5, normal, one cell twice as spread", shapes=("normal",), first_cell_spread=2),
+    *(Design(f"5 cells × 5, normal, one {n} times as spread", shapes=("normal",), first_cell_spread=n) for n in (2, 4)),
 ]
 
 
 def findings(terms: list[Term]) -> Iterator[bool]:
-    for term, p_values in zip(terms, corrected_p_values(terms, DEALS), strict=True):
+    for term, p_values in zip(terms, corrected_p_values(terms, DRAWS), strict=True):
         yield any(one.reaches_one_sigma and p <= ALPHA for one, p in zip(term.contrasts, p_values, strict=True))
 
 

@@ -46,6 +46,11 @@ def test_an_essay_is_one_piece_of_evidence_however_many_cells_it_is_in():
     assert twice.contrasts[0].interval == pytest.approx(once.contrasts[0].interval)
 
 
+def test_a_noisy_cell_is_not_taken_for_a_different_one():
+    steady = {name: [-0.1, 0.1, 0, -0.05, 0.05] for name in "bcde"}
+    assert min(corrected_p_values([term_of(cells(a=[9, 4, 12, 0.2, 1], **steady), [0])])[0]) > 0.04
+
+
 def test_nothing_varies_and_nothing_is_tested():
     assert term_of(cells(a=[0.1] * 3, b=[0.1] * 7), [0]) is None
 

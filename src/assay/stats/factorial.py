@@ -22,6 +22,8 @@ Array = NDArray[np.float64]
 Levels = tuple[str, ...]
 Samples = Mapping[Levels, Mapping[str, float]]
 """For each cell, named by its level of every factor, the value of each unit."""
+Exchangeable = tuple[tuple[str, int], ...]
+"""For each value, its unit, and the group within which it could be any cell's if the term had no effect."""
 
 _NO_SPREAD = 1e-9  # As a share of the whole variance. It keeps a perfect separation finite.
 
@@ -50,8 +52,7 @@ class Term:
     values: Array
     """Cell after cell, less all that is not this term's to explain."""
     sizes: NDArray[np.int_]
-    exchangeable: tuple[tuple[str, int], ...]
-    """For each value, its unit, and the group within which it could be any cell's if the term had no effect."""
+    exchangeable: Exchangeable
     sigma: float
     paired: bool
 
@@ -66,23 +67,33 @@ class Term:
             contrasts.append(Contrast(levels, centre, interval, self.sigma, abs(centre) / float(error)))
         return contrasts
 
+    @property
+    def residuals(self) -> Array:
+        """Each value less its cell's mean."""
+        return self.values - np.repeat(self._sums(self.values[None])[0] / self.sizes, self.sizes)
+
     def strengths(self, arrangements: Array) -> Array:
         """For each arrangement of the values, the strength of each contrast."""
         differences, errors, _ = self._measure(arrangements)
         return np.abs(differences) / errors
 
     def _measure(self, arrangements: Array) -> tuple[Array, Array, Array]:
-        starts = np.cumsum(self.sizes) - self.sizes
-        means = np.add.reduceat(arrangements, starts, axis=1) / self.sizes
-        squares = np.maximum(np.add.reduceat(arrangements**2, starts, axis=1) - self.sizes * means**2, 0)
-        if self.paired:  # Taking off each unit's own mean took this much of the variance with it.
-            squares *= len(self.sizes) / (len(self.sizes) - 1)
+        means = self._sums(arrangements) / self.sizes
+        squares = np.maximum(self._sums(arrangements**2) - self.sizes * means**2, 0)
         pooled = squares.sum(axis=1, keepdims=True) / (self.sizes - 1).sum()
         spreads = np.where(self.sizes > 1, squares / np.maximum(self.sizes - 1, 1), pooled)
         shares = (self.weights**2 / self.sizes).T
+        own = spreads @ shares
+        if self.paired:
+            cells, units = len(self.sizes), self.sizes[0]
+            own = (self.weights @ arrangements.reshape(-1, cells, units)).var(axis=2, ddof=1) / units
+            pooled = pooled * cells / (cells - 1)  # Taking off each unit's mean took this much variance with it.
         # Pooled variance flatters a noisy cell, and a cell's own flatters one that is steady by luck.
-        variances = np.maximum(spreads @ shares, pooled * shares.sum(axis=0))
+        variances = np.maximum(own, pooled * shares.sum(axis=0))
         return means @ self.weights.T, np.sqrt(variances + _NO_SPREAD * self.values.var()), spreads
+
+    def _sums(self, arrangements: Array) -> Array:
+        return np.add.reduceat(arrangements, np.cumsum(self.sizes) - self.sizes, axis=1)
 
     def _freedom(self, parts: Array) -> float:
         """Satterthwaite's, from each cell's part of the variance."""

@@ -1,13 +1,17 @@
-"""One test for all the terms of a study, which assumes nothing about the shape of its outcomes.
+"""One test for all the terms of a study, whatever the shape of its outcomes.
 
-This is Westfall and Young's step-down. Runs are dealt to cells again at random, each with all its
-outcomes, and a contrast is held against the strongest that each deal gives anywhere. So outcomes that
+This is Westfall and Young's step-down: the data are drawn again at random, each run with all its
+outcomes, and a contrast is held against the strongest that each draw gives anywhere. So outcomes that
 measure the same thing are corrected for once.
+
+A contrast must stand out from two kinds of draw. Dealing the runs to cells again is exact if the cells
+are alike, but takes a noisy cell for a different one. Flipping each run about its cell's mean, the
+wild bootstrap, keeps every cell's own spread.
 """
 
 import math
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from statistics import NormalDist
 
 import numpy as np
@@ -15,31 +19,22 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from assay.hashing import digest
-from assay.stats.factorial import Contrast, Term
+from assay.stats.factorial import Array, Contrast, Exchangeable, Term
 
 ALPHA = 0.04
 """Below the 5% that is promised, since the test is only approximate for interactions and unequal spreads."""
-DEALS = 9_999
+DRAWS = 9_999
 
 _POWER = 0.8
 _MOST_REPLICATES = 1_000
 
 
-def corrected_p_values(terms: Sequence[Term], deals: int = DEALS) -> list[list[float]]:
+def corrected_p_values(terms: Sequence[Term], draws: int = DRAWS) -> list[list[float]]:
     """For each contrast of each term. The same data always give the same values."""
-    dealt = cache(lambda exchangeable: _deal(exchangeable, deals))
-    weakest_first = sorted(range(len(terms)), key=lambda index: max(c.strength for c in terms[index].contrasts))
-    by_chance, own = np.zeros(deals), {}
-    for index in weakest_first:
-        term = terms[index]
-        by_chance = np.maximum(by_chance, term.strengths(term.values[dealt(term.exchangeable)]).max(axis=1))
-        matched = (np.count_nonzero(by_chance >= c.strength * (1 - 1e-5)) for c in term.contrasts)
-        own[index] = [(1 + int(count)) / (1 + deals) for count in matched]
-    floor = 0.0
-    for index in reversed(weakest_first):
-        own[index] = [max(floor, p) for p in own[index]]
-        floor = min(own[index])
-    return [own[index] for index in range(len(terms))]
+    deals, flips = cache(partial(_deals, draws)), cache(partial(_flips, draws))
+    dealt = _step_down(terms, draws, lambda term: term.values[deals(term.exchangeable)])
+    flipped = _step_down(terms, draws, lambda term: term.residuals * flips(term.exchangeable))
+    return [list(map(max, *both)) for both in zip(dealt, flipped, strict=True)]
 
 
 def units_to_settle(term: Term, contrast: Contrast, comparisons: int) -> int | None:
@@ -54,11 +49,35 @@ def units_to_settle(term: Term, contrast: Contrast, comparisons: int) -> int | N
     return None
 
 
-def _deal(exchangeable: tuple[tuple[str, int], ...], deals: int) -> NDArray[np.int32]:
+def _step_down(terms: Sequence[Term], draws: int, redrawn: Callable[[Term], Array]) -> list[list[float]]:
+    weakest_first = sorted(range(len(terms)), key=lambda index: max(c.strength for c in terms[index].contrasts))
+    by_chance, p_values = np.zeros(draws), {}
+    for index in weakest_first:
+        term = terms[index]
+        by_chance = np.maximum(by_chance, term.strengths(redrawn(term)).max(axis=1))
+        matched = (np.count_nonzero(by_chance >= c.strength * (1 - 1e-5)) for c in term.contrasts)
+        p_values[index] = [(1 + int(count)) / (1 + draws) for count in matched]
+    floor = 0.0
+    for index in reversed(weakest_first):
+        p_values[index] = [max(floor, p) for p in p_values[index]]
+        floor = min(p_values[index])
+    return [p_values[index] for index in range(len(terms))]
+
+
+def _deals(draws: int, exchangeable: Exchangeable) -> NDArray[np.int32]:
     """Rows of positions, each shuffled within its groups."""
-    chance = np.random.default_rng(int(digest(exchangeable), 16))
-    groups = np.array([group for _, group in exchangeable])
-    positions = np.tile(np.arange(len(groups), dtype=np.int32), (deals, 1))
+    chance, groups = _seeded(exchangeable), np.array([group for _, group in exchangeable])
+    positions = np.tile(np.arange(len(groups), dtype=np.int32), (draws, 1))
     for group in np.unique(groups):
         positions[:, groups == group] = chance.permuted(positions[:, groups == group], axis=1)
     return positions
+
+
+def _flips(draws: int, exchangeable: Exchangeable) -> NDArray[np.int8]:
+    """Rows of signs. A unit has one sign in all its cells."""
+    units, own = np.unique([unit for unit, _ in exchangeable], return_inverse=True)
+    return _seeded(exchangeable).choice(np.array([-1, 1], dtype=np.int8), (draws, len(units)))[:, own]
+
+
+def _seeded(exchangeable: Exchangeable) -> np.random.Generator:
+    return np.random.default_rng(int(digest(exchangeable), 16))
