@@ -114,6 +114,7 @@ def test_an_unreadable_run_is_named_and_those_put_away_are_not_read(katas):
     result = katas.json("aggregate")
     [warning] = result["warnings"]
     assert (result["cells"][0]["n"], "torn/metrics.json is not valid JSON" in warning) == (2, True)
+    assert warning in katas.assay("watch").err
 
 
 def test_names_stay_text_in_tables_charts_and_spreadsheets(katas):

@@ -123,6 +123,11 @@ def test_an_id_is_found_in_any_subtree_and_must_match_whole(katas):
     assert "Did you mean 'RQ-demo'?" in katas.project.json("study validate RQ-dmo", code=2)["error"]
 
 
+def test_a_readme_that_is_not_text_is_named_when_its_study_is_not_found(katas):
+    katas.write("README.md", katas.read("README.md") + "\0")
+    assert "2.6-demo/README.md is a binary file" in katas.json("validate", code=2)["error"]
+
+
 def test_the_state_is_read_off_the_data(katas):
     def state():
         [study] = katas.project.json("study status")["studies"]

@@ -81,6 +81,7 @@ class Phases:
             shown = progress
             batch.ends_within(_WATCH_SECONDS)
         results = Results(self.task)
+        self._warn_about(results)
         views.show_progress(self._output, results, batch)
         views.show_so_far(self._output, results)
         state = {"running": batch.running, "pid": batch.pid, "done": results.progress, "total": results.study.target}
@@ -134,11 +135,14 @@ class Phases:
 
     def _vet(self, results: Results, counting: Counting) -> list[str]:
         """What comes before any figure is written. Returns the warnings."""
-        self._warn(checks.located(self.task, problem) for problem in self._problems)
-        self._warn(f"Suspected pipeline fault in {fault.place}: {fault.message}." for fault in results.all_faults)
+        self._warn_about(results)
         if any(fault.ours for fault in results.all_faults) and not counting.ignore_faults:
             raise AssayError("The measuring may be at fault, so nothing was written. To go on, add --ignore-faults.")
         return [problem.message for problem in self._problems]
+
+    def _warn_about(self, results: Results) -> None:
+        self._warn(checks.located(self.task, problem) for problem in self._problems)
+        self._warn(f"Suspected pipeline fault in {fault.place}: {fault.message}." for fault in results.all_faults)
 
     @cached_property
     def _problems(self) -> list[Problem]:

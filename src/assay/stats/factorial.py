@@ -70,7 +70,8 @@ class Term:
     @property
     def residuals(self) -> Array:
         """Each value less its cell's mean."""
-        return self.values - np.repeat(self._sums(self.values[None])[0] / self.sizes, self.sizes)
+        means: Array = self._sums(self.values[None])[0] / self.sizes
+        return self.values - np.repeat(means, self.sizes)
 
     def strengths(self, arrangements: Array) -> Array:
         """For each arrangement of the values, the strength of each contrast."""

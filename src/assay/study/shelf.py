@@ -1,7 +1,6 @@
 """Finding a project's studies, and opening each with its task."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -26,6 +25,7 @@ class Shelf:
         self._project = project
         self._open_lab = cache(open_lab)
         self._experiments = cache(Experiments)
+        self._unreadable: list[str] = []
 
     @cached_property
     def folders(self) -> dict[Path, str]:
@@ -33,8 +33,10 @@ class Shelf:
         research = self._root_above(self._project.root) / _RESEARCH
         ids = {}
         for readme in sorted(research.rglob("README.md"), key=lambda path: (self.is_put_away(path), path)):
-            with suppress(UsageError):  # What is not text is not a study.
+            try:
                 ids[readme.parent] = declared_id(readme)
+            except UsageError as error:
+                self._unreadable.append(str(error))
         return {folder: found for folder, found in ids.items() if found}
 
     def is_put_away(self, path: Path) -> bool:
@@ -48,9 +50,12 @@ class Shelf:
             return [folder.resolve()]
         if "/" in rq:
             raise UsageError(f"There is no {folder / 'README.md'}.")
-        if not self.folders:
-            raise UsageError(f"There is no study: no README.md under {_RESEARCH}/ has frontmatter with an id.")
-        wanted = expand_id("study", rq, self.folders.values())
+        try:
+            if not self.folders:
+                raise UsageError(f"There is no study: no README.md under {_RESEARCH}/ has frontmatter with an id.")
+            wanted = expand_id("study", rq, self.folders.values())
+        except UsageError as error:
+            raise UsageError(" ".join([str(error), *self._unreadable])) from error
         return [folder for folder, found in self.folders.items() if found == wanted]
 
     def open(self, folder: Path) -> Task:

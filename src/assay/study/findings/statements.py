@@ -76,7 +76,7 @@ def _rationale(effect: Effect, results: Results, comparisons: int) -> Iterator[s
     if effect.p_value is None:
         yield "By the one-sigma rule that is enough. It was not tested, and may be chance."
     else:
-        yield f"It passes a permutation test corrected for {counted(comparisons, 'comparison')} ({_p(effect)})."
+        yield f"It passes a resampling test corrected for {counted(comparisons, 'comparison')} ({_p(effect)})."
     if outcome.gated and (failing := [cell for cell in effect.question.cells if results.fails_gate(cell)]):
         cells = "; ".join(escaped(cell.label) for cell in failing)
         yield f"Correctness is below {CORRECTNESS_GATE:.2f} in {cells}, where a good value may mean unfinished work."

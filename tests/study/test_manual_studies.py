@@ -1,0 +1,25 @@
+"""The manual's studies are valid as printed."""
+
+import re
+from pathlib import Path
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def test_the_studies_in_the_manual(project):
+    def examples(page, language):
+        return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+
+    essays, katas = examples("studies.md", "yaml")
+    [declarations] = examples("findings.md", "yaml")
+    project.configure(*examples("studies.md", "toml"))
+    project.add_essays()
+    project.write("research/1-critics/README.md", essays)
+    project.write("research/2-tdd/README.md", katas.replace("min_replicates", f"{declarations}min_replicates"))
+    for folder in ("workflows/oneshot", "workflows/tdd"):
+        project.write(f"experiments/{folder}/workflow.toml", "")
+    for kata in ("game-of-life", "claim-office"):
+        for prompt in ("prose", "user-story"):
+            project.write(f"experiments/katas/{kata}-{prompt}/prompt.md", "")
+    checked = [project.json("study validate", rq) for rq in ("RQ-critics", "RQ-tdd")]
+    assert [(study["target_runs"], study["problems"]) for study in checked] == [(40, []), (20, [])]
