@@ -24,14 +24,20 @@ def test_two_cells_agree_with_scipy(paired, test):
     exact = stats.permutation_test(
         (A, B), lambda a, b: np.mean(a) - np.mean(b), permutation_type="samples" if paired else "independent"
     )
-    assert corrected_p_values([term])[0] == pytest.approx([exact.pvalue] * 2, abs=0.005)
+    assert corrected_p_values([term])[0] == pytest.approx([max(exact.pvalue, expected.pvalue)] * 2, abs=0.005)
 
 
-def test_an_outcome_listed_twice_is_corrected_for_once():
+def test_every_further_outcome_raises_the_bar():
     term = term_of(cells(a=A, b=B), [0])
-    noise = term_of(cells(a=[1, 9, 2, 8, 3, 7], b=[9, 2, 7, 1, 4, 8]), [0])
-    alone, doubled, with_noise = (corrected_p_values([term, *more])[0][0] for more in ([], [term], [noise]))
-    assert alone == doubled < with_noise
+    noise = term_of(cells(a=[5.1, 3.2, 6.6, 4.4, 5.6, 2.3], b=[4.8, 7.5, 3.9, 5.3, 6.1, 4.1]), [0])
+    alone, one_of_two = (corrected_p_values([term, *more])[0][0] for more in ([], [noise]))
+    assert one_of_two == pytest.approx(2 * alone, rel=0.25)
+
+
+def test_a_rare_failure_in_one_outcome_does_not_hide_an_effect_in_another():
+    rare = term_of(cells(a=[1, 1, 0, 0, 0], **{name: [1] * 5 for name in "bcde"}), [0])
+    plain = term_of(cells(a=[value + 6 for value in A[:5]], **dict.fromkeys("bcde", A[:5])), [0])
+    assert corrected_p_values([plain, rare])[0][0] < 0.01
 
 
 def test_a_missing_cell_does_not_lend_one_factor_the_effect_of_another():

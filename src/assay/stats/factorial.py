@@ -67,11 +67,15 @@ class Term:
             contrasts.append(Contrast(levels, centre, interval, self.sigma, abs(centre) / float(error)))
         return contrasts
 
-    @property
-    def residuals(self) -> Array:
-        """Each value less its cell's mean."""
-        means: Array = self._sums(self.values[None])[0] / self.sizes
-        return self.values - np.repeat(means, self.sizes)
+    def like_noise(self, noise: Array) -> Array:
+        """Rows of standard noise, given the spread that each cell has."""
+        _, _, [spreads] = self._measure(self.values[None])
+        scaled: Array = noise * np.repeat(np.sqrt(spreads), self.sizes)
+        if not self.paired:
+            return scaled
+        by_cell = scaled.reshape(len(noise), len(self.sizes), -1)
+        centred: Array = by_cell - by_cell.mean(axis=1, keepdims=True)
+        return centred.reshape(noise.shape)
 
     def strengths(self, arrangements: Array) -> Array:
         """For each arrangement of the values, the strength of each contrast."""

@@ -1,12 +1,11 @@
 """One test for all the terms of a study, whatever the shape of its outcomes.
 
-This is Westfall and Young's step-down: the data are drawn again at random, each run with all its
-outcomes, and a contrast is held against the strongest that each draw gives anywhere. So outcomes that
-measure the same thing are corrected for once.
+This is Westfall and Young's step-down: the data are drawn again at random with no effect in them, and
+a contrast is held against the strongest that each draw gives anywhere in the study.
 
-A contrast must stand out from two kinds of draw. Dealing the runs to cells again is exact if the cells
-are alike, but takes a noisy cell for a different one. Flipping each run about its cell's mean, the
-wild bootstrap, keeps every cell's own spread.
+It must stand out from two kinds of draw. Dealing the runs to cells again, each with all its outcomes,
+is exact if the cells are alike, but takes a noisy cell for a different one. Normal values with each
+cell's own spread do not.
 """
 
 import math
@@ -31,10 +30,10 @@ _MOST_REPLICATES = 1_000
 
 def corrected_p_values(terms: Sequence[Term], draws: int = DRAWS) -> list[list[float]]:
     """For each contrast of each term. The same data always give the same values."""
-    deals, flips = cache(partial(_deals, draws)), cache(partial(_flips, draws))
+    deals, chance = cache(partial(_deals, draws)), np.random.default_rng(0)
     dealt = _step_down(terms, draws, lambda term: term.values[deals(term.exchangeable)])
-    flipped = _step_down(terms, draws, lambda term: term.residuals * flips(term.exchangeable))
-    return [list(map(max, *both)) for both in zip(dealt, flipped, strict=True)]
+    normal = _step_down(terms, draws, lambda term: term.like_noise(chance.normal(size=(draws, len(term.values)))))
+    return [list(map(max, *both)) for both in zip(dealt, normal, strict=True)]
 
 
 def units_to_settle(term: Term, contrast: Contrast, comparisons: int) -> int | None:
@@ -66,18 +65,9 @@ def _step_down(terms: Sequence[Term], draws: int, redrawn: Callable[[Term], Arra
 
 def _deals(draws: int, exchangeable: Exchangeable) -> NDArray[np.int32]:
     """Rows of positions, each shuffled within its groups."""
-    chance, groups = _seeded(exchangeable), np.array([group for _, group in exchangeable])
+    chance = np.random.default_rng(int(digest(exchangeable), 16))
+    groups = np.array([group for _, group in exchangeable])
     positions = np.tile(np.arange(len(groups), dtype=np.int32), (draws, 1))
     for group in np.unique(groups):
         positions[:, groups == group] = chance.permuted(positions[:, groups == group], axis=1)
     return positions
-
-
-def _flips(draws: int, exchangeable: Exchangeable) -> NDArray[np.int8]:
-    """Rows of signs. A unit has one sign in all its cells."""
-    units, own = np.unique([unit for unit, _ in exchangeable], return_inverse=True)
-    return _seeded(exchangeable).choice(np.array([-1, 1], dtype=np.int8), (draws, len(units)))[:, own]
-
-
-def _seeded(exchangeable: Exchangeable) -> np.random.Generator:
-    return np.random.default_rng(int(digest(exchangeable), 16))
