@@ -32,10 +32,11 @@ def counts(essays, command="watch"):
     return [cell["n"] for cell in essays.json(command)["cells"]]
 
 
-def test_knobs_as_factors_from_plan_to_findings(essays, server, each_database):
+def test_knobs_as_factors_from_plan_to_findings(essays, server):
     essays.project.add_essays(6)
     essays.study(**WRITERS | {"min_replicates": 6})
     plan = essays.json("plan")
+    assert plan["estimate_seconds"] is None
     assert (plan["cells"], plan["missing"], plan["estimate_usd"] > 0, server.requests) == (4, 24, True, [])
 
     result = essays.json("advance --yes")
@@ -59,7 +60,7 @@ def test_nothing_starts_unconfirmed(essays, server):
     assert "Add --yes or --max-cost" in essays.json("advance", code=3)["error"]
     assert essays.json("run --dry-run")["planned"] == 24
     code, shown = essays.project.in_a_terminal("study run RQ-demo", "n\n")
-    assert (code, "Start 24 runs" in shown, server.requests) == (3, True, [])
+    assert (code, "Start 12 completions and 12 pairs (estimated cost $" in shown, server.requests) == (3, True, [])
 
 
 def test_a_partial_batch_is_balanced_and_running_again_resumes(essays):
@@ -84,7 +85,8 @@ def test_runs_from_other_commands_count_and_every_cell_meets_the_same_essays(ess
     assert essays.json("run --yes")["done"] == 2
 
 
-def test_replicates_are_averaged_within_their_essay(essays):
+def test_replicates_are_averaged_within_their_essay(essays, each_database):
+    essays.project.add_essays(3)
     essays.study(**ONE_CALL | {"min_replicates": 7})
     essays.json("run --yes")
     [cell, _] = essays.json("aggregate")["cells"]

@@ -177,3 +177,8 @@ def test_damaged_markers_stop_the_rewrite(katas, clear):
     katas.write("findings.md", damaged)
     assert "line 5: assay's comments are damaged" in katas.json("findings", code=2)["error"]
     assert katas.read("findings.md") == damaged
+
+
+def test_a_finding_that_a_merge_left_twice_is_not_passed_over(katas, clear):
+    katas.write("findings.md", "## F-1.1 — One\n\n## F-1.1 — Two\n")
+    assert "more than one F-1.1" in katas.json("findings --check", code=2)["error"]

@@ -142,6 +142,8 @@ def test_the_state_is_read_off_the_data(katas):
     assert state() == ("answered", 0)
     katas.run("tdd")
     assert state() == ("needs findings", 1)
+    katas.run("tdd", top={"ended_at": "2020-01-01T00:00:00Z"})  # An old run, copied in from elsewhere.
+    assert state() == ("needs findings", 2)
     katas.study(min_replicates=9, closed='"The route was shut down"')
     assert (state()[0], katas.json("plan")["missing"]) == ("closed", 0)
     assert "is closed (The route was shut down)" in katas.json("run --yes", code=2)["error"]

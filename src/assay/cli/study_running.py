@@ -15,7 +15,7 @@ from assay.errors import CostGuardError, UsageError
 from assay.money import ZERO, dollars
 from assay.study import checks, planning
 from assay.study.batch import Batch
-from assay.study.task import Fill, Task, plans_for
+from assay.study.task import Fill, Step, Task, plans_for
 from assay.study.wording import duration
 from assay.text import counted
 
@@ -45,7 +45,7 @@ def run_batch(
     if has_work := any(plan.todo for plan in plans):
         for problem in checks.missing_credentials(task):
             raise UsageError(problem.message)
-        spending = _agreed(common, spending, fill, plans)
+        spending = _agreed(common, spending, fill, steps, plans)
         planning.write_plan(task, fill)
     if detach and has_work:
         pid, log = batch.detach(["study", "run", str(study.folder), *_as_flags(common, spending)])
@@ -58,11 +58,11 @@ def run_batch(
     return outcome.exit_code, outcome.document()
 
 
-def _agreed(common: Common, spending: Spending, fill: Fill, plans: list[Plan]) -> Spending:
+def _agreed(common: Common, spending: Spending, fill: Fill, steps: list[Step], plans: list[Plan]) -> Spending:
     """The options to run with, once the user has said yes. Nothing asks again after this."""
     estimate = _estimate(plans)
     if not spending.yes:
-        runs = counted(sum(len(plan.todo) for plan in plans), "run")
+        runs = " and ".join(counted(len(plan.todo), step.noun) for step, plan in zip(steps, plans, strict=True))
         took = duration(None if spending.limit else planning.wall_clock(fill, spending.concurrency))
         offer = f"{runs} (estimated cost {dollars(estimate.usd)}, time {took})"
         if is_interactive():

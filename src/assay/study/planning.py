@@ -17,8 +17,12 @@ def fill_of(task: Task) -> Fill:
     return Fill([], 0, {cell: "the study is closed" for cell, _ in fill.runs}) if task.study.closed else fill
 
 
+def at_once(fill: Fill, shards: int | None = None) -> int:
+    return min(filter(None, [shards or DEFAULT_SHARDS, fill.most_at_once]))
+
+
 def wall_clock(fill: Fill, shards: int | None = None) -> float | None:
-    rounds = math.ceil(len(fill.runs) / (shards or DEFAULT_SHARDS))
+    rounds = math.ceil(len(fill.runs) / at_once(fill, shards))
     return fill.seconds and fill.seconds / len(fill.runs) * rounds
 
 

@@ -50,8 +50,7 @@ def survey(shelf: Shelf) -> tuple[list[Standing], list[Broken]]:
 def standing_of(results: Results) -> Standing:
     study = results.study
     document = Document.read(study.findings_file)
-    written = _last_run_covered(document, results)
-    newer = sum(written is None or (row.ended is not None and row.ended > written) for row in results.rows)
+    newer = _runs_not_covered(document, results)
     missing = study.target - results.progress
     conditions: dict[State, object] = {
         "running": Batch(results.task).running,
@@ -74,11 +73,14 @@ def standing_of(results: Results) -> Standing:
     )
 
 
-def _last_run_covered(document: Document, results: Results) -> datetime | None:
-    """A checkout resets a file's time, so that serves only for findings that assay has not written."""
-    if document.overview:
-        with suppress(ValueError):
-            return datetime.fromisoformat(str(document.overview.facts.get("until"))).astimezone(UTC)
-    elif document.sections:
-        return datetime.fromtimestamp(results.study.findings_file.stat().st_mtime, UTC)
-    return None
+def _runs_not_covered(document: Document, results: Results) -> int:
+    """Runs that ended after the findings, or else as many as have joined the study since."""
+    rows, facts = results.rows, document.overview.facts if document.overview else {}
+    if not document.sections:
+        return len(rows)
+    # A checkout resets the file's time, so that serves only for findings that assay has not written.
+    until = datetime.fromtimestamp(results.study.findings_file.stat().st_mtime, UTC)
+    with suppress(ValueError):
+        until = datetime.fromisoformat(str(facts.get("until"))).astimezone(UTC)
+    joined = len(rows) - facts["runs"] if isinstance(facts.get("runs"), int) else 0
+    return max(joined, sum(row.ended is not None and row.ended > until for row in rows))

@@ -59,6 +59,8 @@ class Fill:
     seconds: float | None
     """One after another."""
     not_planned: Mapping[Cell, str]
+    most_at_once: int | None = None
+    """If a provider has a limit."""
 
 
 @dataclass(frozen=True)

@@ -162,4 +162,4 @@ def _figure_document(figure: Figure | None) -> dict[str, Any]:
 
 def _estimate(fill: Fill, cost: Decimal | None) -> str:
     time = duration(planning.wall_clock(fill))
-    return f"Estimate: cost {dollars(cost)}; time {time}, on {planning.DEFAULT_SHARDS} shards."
+    return f"Estimate: cost {dollars(cost)}; time {time}, running {planning.at_once(fill)} at once."

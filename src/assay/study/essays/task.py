@@ -84,10 +84,12 @@ class EssayTask(Task):
         for (cell, _), row in done.items():
             times[cell] += filter(is_number, [row.values["duration_seconds"]])
         any_cell = [time for own in times.values() for time in own]
+        targets = (target for trial in missing for target in self.journal.config_of(trial.job.workflow).targets)
         return Fill(
             [(t.cell, {"essay": t.cut.essay_id, **self.describe(t.cell)}) for t in missing],
             sum(fmean(times[t.cell] or any_cell) for t in missing) if any_cell else None,
             {},
+            min(filter(None, (target.provider.settings.max_concurrency for target in targets)), default=None),
         )
 
     def cost_of(self, fill: Fill) -> Decimal | None:

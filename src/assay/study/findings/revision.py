@@ -1,6 +1,7 @@
 """findings.md as the data now have it, and the leads for the to-do file."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,9 @@ class Revision:
         self.path = task.study.findings_file
         self._document = Document.read(self.path)
         self._before = self._document.text
+        ids = Counter(found[1] for section in self._document.sections if (found := section.finding))
+        if twice := [name for name, count in ids.items() if count > 1]:
+            raise UsageError(f"{self.path} has more than one {twice[0]}. Renumber or delete one.")
         last = self._document.overview.facts if self._document.overview else {}
         self.rule: Rule = rule or ("one-sigma" if last.get("rule") == "one-sigma" else "corrected")
         self.results = Results(task, count_all=bool(last.get("count_all")) if count_all is None else count_all)
@@ -90,7 +94,12 @@ class Revision:
     def _revise_overview(self) -> None:
         document, text = self._document, Overview(self.results).markdown()
         newest = max(filter(None, (row.ended for row in self.results.rows)), default=None)
-        facts = {"rule": self.rule, "count_all": self.results.count_all, "until": newest and newest.isoformat()}
+        facts = {
+            "rule": self.rule,
+            "count_all": self.results.count_all,
+            "runs": len(self.results.rows),
+            "until": newest and newest.isoformat(),
+        }
         if any(self._rewrite(section, "overview", "The Overview", facts, text) for section in document.sections):
             return
         if own := next((one for one in document.sections if re.match(r"## (Overview|Übersicht)", one.heading)), None):
