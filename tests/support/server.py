@@ -43,6 +43,7 @@ class Say:
     tokens: tuple | None = (100, 50)
     cached: int = 0
     logprobs: dict | None = None
+    blocks: tuple = ()  # Anthropic's own, such as those of a hosted search.
     usage_extra: dict = field(default_factory=dict)
     stream_fault: str | None = None  # "ends", "drops" or "error"
 
@@ -78,6 +79,7 @@ class ScriptedServer:
         self.answered = []
         self.active = self.peak = 0
         self.pages = {}
+        self.fetched = []
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
@@ -103,9 +105,12 @@ class ScriptedServer:
         return f"http://127.0.0.1:{self._runner.addresses[0][1]}"
 
     async def _page(self, http):
+        self.fetched.append(http.path)
         if http.path not in self.pages:
             raise web.HTTPNotFound
-        content_type, body = self.pages[http.path]
+        if isinstance(page := self.pages[http.path], Raw):
+            return web.Response(status=page.status, headers=page.headers)
+        content_type, body = page
         return web.Response(
             body=body.encode() if isinstance(body, str) else body, headers={"content-type": content_type}
         )
@@ -163,6 +168,8 @@ def _anthropic(say):
         deltas = [{"type": "thinking_delta", "thinking": half} for half in _halves(say.thinking)]
         block = {"type": "thinking", "thinking": say.thinking, "signature": "signed"}
         add(block, {"thinking": "", "signature": ""}, [*deltas, {"type": "signature_delta", "signature": "signed"}])
+    for block in say.blocks:
+        add(block, {}, [])
     if say.text:
         add(
             {"type": "text", "text": say.text},

@@ -1,12 +1,13 @@
 """The tree of commands."""
 
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from assay.cli import experiments, forks, journal, project, versus
+from assay.cli import experiments, forks, journal, project, research, versus
 from assay.cli.options import grouped
 
 app = typer.Typer(
@@ -34,6 +35,17 @@ for name, fork_command in forks.COMMANDS.items():
     fork_app.command(name)(grouped(fork_command))
 app.add_typer(fork_app, name="fork")
 
+research_app = typer.Typer(
+    help="Answer a question within a budget, in a graph that later runs deepen.", no_args_is_help=True
+)
+for name, research_command in research.COMMANDS.items():
+    research_app.command(name)(grouped(research_command))
+workspace_app = typer.Typer(help="List, create and choose workspaces.", no_args_is_help=True)
+for name, workspace_command in research.WORKSPACE_COMMANDS.items():
+    workspace_app.command(name)(grouped(workspace_command))
+research_app.add_typer(workspace_app, name="workspace")
+app.add_typer(research_app, name="research")
+
 if find_spec("assay.cli.iterate"):
     for name, iterate_command in import_module("assay.cli.iterate").COMMANDS.items():
         app.command(name)(grouped(iterate_command))
@@ -59,3 +71,8 @@ def _root(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None: ...
+
+
+@cache
+def root_command() -> Any:
+    return typer.main.get_command(app)

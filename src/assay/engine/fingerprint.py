@@ -20,6 +20,7 @@ from decimal import Decimal
 from enum import Enum
 from functools import cached_property, lru_cache, partial
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, get_args
@@ -28,7 +29,13 @@ from pydantic import BaseModel
 
 from assay.hashing import digest
 
-_BEYOND_THE_WORKFLOW = ("assay.engine", "assay.llm", "assay.validation")
+_BEYOND_THE_WORKFLOW = (
+    *("assay.engine", "assay.llm", "assay.store", "assay.validation"),
+    *(
+        "assay.documents",
+        "assay.research.embeddings",
+    ),  # What these give a run is journaled, as the world's answers are.
+)
 _LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _WITHOUT_EFFECT = {"annotation", "returns", "type_comment", "type_params", "kind", "ctx"}
 _BOOKKEEPING = {"model_config", "_abc_impl"}
@@ -112,12 +119,12 @@ class _Describer:
     def _function(self, function: FunctionType) -> Any:
         code = function.__code__
         linecache.checkcache(code.co_filename)
-        nodes = _definitions("".join(linecache.getlines(code.co_filename))).get(code.co_firstlineno)
-        body = [_syntax(node) for node in nodes] if nodes else _bytecode(code)
+        nodes = _definitions("".join(linecache.getlines(code.co_filename))).get(code.co_firstlineno, [])
+        body = [_syntax_hash(node) for node in nodes] or _bytecode(code)
         names = sorted(set(_names_in(code)))
         scope = {**function.__globals__, **_closure(function)}
         used = {name: scope[name] for name in [*names, *code.co_freevars] if name in scope and name[:2] != "__"}
-        modules = [value for value in used.values() if isinstance(value, ModuleType)] + self._imported(nodes or [])
+        modules = [value for value in used.values() if isinstance(value, ModuleType)] + self._imported(nodes)
         for module in modules:  # Grows as it goes, for `package.module.name`.
             if self._is_own(module.__name__):
                 members = {
@@ -129,25 +136,30 @@ class _Describer:
 
     def _imported(self, nodes: list[ast.AST]) -> list[ModuleType]:
         """The user's modules that a function imports for itself."""
-        names = []
-        for node in (inner for outer in nodes for inner in ast.walk(outer)):
-            if isinstance(node, ast.Import):
-                names += [alias.name for alias in node.names]
-            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-                names.append(node.module)
+        names = (name for node in nodes for name in _imports_in(node))
         modules = []
-        for name in names:
+        for name in filter(self._is_own, names):  # A library is not imported just to be passed over.
             with suppress(ImportError):
                 modules.append(import_module(name))
-        return [module for module in modules if self._is_own(module.__name__)]
+        return modules
 
     def _is_own(self, module: str | None) -> bool:
         if module is None or _is_engine(module):
             return False
         if module.partition(".")[0] in {self._package, "assay"}:
             return True
-        file = getattr(sys.modules.get(module), "__file__", None)
+        file = _file_of(module)
         return file is not None and not file.startswith(_LIBRARY_FOLDERS) and "-packages" not in file
+
+
+def _file_of(module: str) -> str | None:
+    """Without importing it. For one not yet imported, that of its top package."""
+    if module in sys.modules:
+        return getattr(sys.modules[module], "__file__", None)
+    with suppress(ImportError, ValueError):
+        if spec := find_spec(module.partition(".")[0]):
+            return spec.origin if spec.has_location else next(iter(spec.submodule_search_locations or ()), None)
+    return None
 
 
 def _is_engine(module: str | None) -> bool:
@@ -159,7 +171,8 @@ def _unwrapped(value: Any) -> Any:
         return value.fget
     if isinstance(value, cached_property):
         return value.func
-    return inspect.unwrap(value) if "__wrapped__" in dir(value) else value
+    wraps = isinstance(value, staticmethod | classmethod) or "__wrapped__" in getattr(value, "__dict__", ())
+    return inspect.unwrap(value) if wraps else value
 
 
 def _closure(function: FunctionType) -> dict[str, Any]:
@@ -177,7 +190,7 @@ def _names_in(code: CodeType) -> Iterator[str]:
             yield from _names_in(constant)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=256)
 def _definitions(source: str) -> dict[int, list[ast.AST]]:
     """The functions in a file, by the line that their code objects give."""
     found: dict[int, list[ast.AST]] = {}
@@ -187,6 +200,22 @@ def _definitions(source: str) -> dict[int, list[ast.AST]]:
                 first = min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
                 found.setdefault(first, []).append(node)
     return found
+
+
+@lru_cache(maxsize=4096)
+def _imports_in(function: ast.AST) -> list[str]:
+    names = []
+    for node in ast.walk(function):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+    return names
+
+
+@lru_cache(maxsize=4096)
+def _syntax_hash(node: ast.AST) -> str:
+    return digest(_syntax(node))
 
 
 def _syntax(node: Any) -> Any:

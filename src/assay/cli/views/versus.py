@@ -9,6 +9,7 @@ from assay.text import counted
 from assay.versus.essays import Essay
 from assay.versus.importing import Import
 from assay.versus.staleness import Status
+from assay.versus.workspaces import Grounds
 
 _CHANGES = ("added", "updated", "unchanged", "dropped")
 
@@ -79,3 +80,8 @@ def show_status(output: Output, status: Status) -> None:
     output.say("To replace them, run these in the project's folder:")
     for command in status.commands:
         output.say(f"  {command}")
+
+
+def show_grounds(output: Output, grounds: Grounds) -> None:
+    for note in grounds.notes:
+        output.say(f"[note] {note}")
