@@ -1,0 +1,73 @@
+"""One test for all the terms of a study, whatever the shape of its outcomes.
+
+This is Westfall and Young's step-down: the data are drawn again at random with no effect in them, and
+a contrast is held against the strongest that each draw gives anywhere in the study.
+
+It must stand out from two kinds of draw. Dealing the runs to cells again, each with all its outcomes,
+is exact if the cells are alike, but takes a noisy cell for a different one. Normal values with each
+cell's own spread do not.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+from assay.hashing import digest
+from assay.stats.factorial import Array, Contrast, Exchangeable, Term
+
+ALPHA = 0.04
+"""Below the 5% that is promised, since the test is only approximate for interactions and unequal spreads."""
+DRAWS = 9_999
+
+_POWER = 0.8
+_MOST_REPLICATES = 1_000
+
+
+def corrected_p_values(terms: Sequence[Term], draws: int = DRAWS) -> list[list[float]]:
+    """For each contrast of each term. The same data always give the same values."""
+    deals, chance = cache(partial(_deals, draws)), np.random.default_rng(0)
+    dealt = _step_down(terms, draws, lambda term: term.values[deals(term.exchangeable)])
+    normal = _step_down(terms, draws, lambda term: term.like_noise(chance.normal(size=(draws, len(term.values)))))
+    return [list(map(max, *both)) for both in zip(dealt, normal, strict=True)]
+
+
+def units_to_settle(term: Term, contrast: Contrast, comparisons: int) -> int | None:
+    """Units in each cell for an 80% chance to pass, if the difference is as large as it looks."""
+    cells, now = len(term.sizes), int(term.sizes.min())
+    for n in range(now + 1, _MOST_REPLICATES + 1):
+        # However large the difference, a few units have too few arrangements for any to be rare.
+        rarest = cells * (cells**-n if term.paired else 1 / math.comb(cells * n, n))
+        needed = stdtrit((n - 1) * (cells - term.paired), 1 - ALPHA / 2 / comparisons) + NormalDist().inv_cdf(_POWER)
+        if rarest < ALPHA and contrast.strength * math.sqrt(n / now) >= needed:
+            return n
+    return None
+
+
+def _step_down(terms: Sequence[Term], draws: int, redrawn: Callable[[Term], Array]) -> list[list[float]]:
+    weakest_first = sorted(range(len(terms)), key=lambda index: max(c.strength for c in terms[index].contrasts))
+    by_chance, p_values = np.zeros(draws), {}
+    for index in weakest_first:
+        term = terms[index]
+        by_chance = np.maximum(by_chance, term.strengths(redrawn(term)).max(axis=1))
+        matched = (np.count_nonzero(by_chance >= c.strength * (1 - 1e-5)) for c in term.contrasts)
+        p_values[index] = [(1 + int(count)) / (1 + draws) for count in matched]
+    floor = 0.0
+    for index in reversed(weakest_first):
+        p_values[index] = [max(floor, p) for p in p_values[index]]
+        floor = min(p_values[index])
+    return [p_values[index] for index in range(len(terms))]
+
+
+def _deals(draws: int, exchangeable: Exchangeable) -> NDArray[np.int32]:
+    """Rows of positions, each shuffled within its groups."""
+    chance = np.random.default_rng(int(digest(exchangeable), 16))
+    groups = np.array([group for _, group in exchangeable])
+    positions = np.tile(np.arange(len(groups), dtype=np.int32), (draws, 1))
+    for group in np.unique(groups):
+        positions[:, groups == group] = chance.permuted(positions[:, groups == group], axis=1)
+    return positions

@@ -1,0 +1,89 @@
+"""What the journal holds on a study's jobs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import func, select
+
+from assay.engine import runs, tables
+from assay.engine.calls import CallState
+from assay.engine.configs import Config
+from assay.engine.jobs import Job
+from assay.engine.lab import Lab
+from assay.engine.planning import identify_job
+from assay.engine.runs import RunInfo, Status
+from assay.engine.workflow import Workflow
+from assay.store.statements import rows_with
+from assay.study.outcomes import Outcome
+from assay.study.task import UNFINISHED
+
+USAGE = [
+    Outcome("completed", "higher", "share", across_tasks=True),
+    Outcome("bad_steps", "lower"),
+    *(Outcome(name, "lower", gated=True) for name in ("cost_usd", "total_tokens", "requests", "duration_seconds")),
+]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A job's newest run. Its figures are what they would be with nothing reused."""
+
+    run: RunInfo
+    ended: datetime | None
+    values: dict[str, object]
+
+    @property
+    def left_out(self) -> str | None:
+        """A refusal or a malformed reply is the model's own result. An error is not."""
+        return None if self.run.settled else "error" if self.run.status is Status.FAILED else UNFINISHED
+
+
+class Journal:
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+        self._configs: dict[int, tuple[Workflow[Any, Any], Config]] = {}
+
+    def config_of(self, workflow: Workflow[Any, Any]) -> Config:
+        """Worked out once, since it takes reading all the workflow's code."""
+        if id(workflow) not in self._configs:
+            self._configs[id(workflow)] = workflow, self._lab.identify(workflow)
+        return self._configs[id(workflow)][1]
+
+    def entries_for(self, jobs: Sequence[Job]) -> list[Entry | None]:
+        keys = [identify_job(job, self.config_of(job.workflow)).key for job in jobs]
+        exchanges, calls, stored = tables.exchanges.c, tables.calls.c, tables.runs.c
+        usage = select(exchanges.root_id, calls.input_tokens, calls.output_tokens, calls.sent_at, calls.ended_at)
+        answered = usage.join_from(tables.exchanges, tables.calls).where(calls.state == CallState.ANSWERED)
+        with self._lab.database.read() as connection:
+            newest = {run.key: run for run in sorted(runs.find(connection, stored.key, keys), key=lambda r: r.attempt)}
+            ids = [run.id for run in newest.values()]
+            ended = {
+                r.id: r.ended_at for r in rows_with(connection, select(stored.id, stored.ended_at), stored.id, ids)
+            }
+            made = defaultdict(list)
+            for call in rows_with(connection, answered, exchanges.root_id, ids):
+                made[call.root_id].append(call)
+        entries = {key: Entry(run, ended[run.id], _values(run, made[run.id])) for key, run in newest.items()}
+        return [entries.get(key) for key in keys]
+
+    def highest_replicate(self) -> int:
+        with self._lab.database.read() as connection:
+            return connection.execute(select(func.max(tables.runs.c.replicate))).scalar() or 1
+
+
+def _values(run: RunInfo, calls: Sequence[Any]) -> dict[str, object]:
+    tokens = [count for call in calls for count in (call.input_tokens, call.output_tokens)]
+    return {
+        "run_id": run.id,
+        "source_id": run.source_id,
+        "status": run.outcome or run.status,
+        "completed": run.status is Status.DONE,
+        "bad_steps": run.flaws,
+        "cost_usd": None if run.full_cost is None else float(run.full_cost),
+        "total_tokens": None if None in tokens else sum(tokens),
+        "requests": len(calls),
+        "duration_seconds": round(sum((call.ended_at - call.sent_at).total_seconds() for call in calls), 3),
+    }
