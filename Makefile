@@ -27,6 +27,10 @@ test-model: setup
 bench: setup
 	$(BIN)/python benchmarks/simulations.py
 	$(BIN)/python benchmarks/research_context.py
+	$(BIN)/python benchmarks/planted_defects.py ../shared/data/essays
+	$(BIN)/python benchmarks/whole_iterates.py
+	$(BIN)/python benchmarks/study_simulations.py
+	$(BIN)/python benchmarks/study_speed.py
 
 lint: setup
 	$(BIN)/ruff check

@@ -36,7 +36,7 @@ def run(arguments: Sequence[str]) -> int:
     import typer
 
     from assay.cli.app import root_command
-    from assay.cli.output import Output
+    from assay.views.output import Output
 
     output = Output(json="--json" in arguments)
     try:

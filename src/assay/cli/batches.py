@@ -13,8 +13,6 @@ import typer
 
 from assay.cli import INTERRUPTED
 from assay.cli.options import Common, Spending
-from assay.cli.output import Output
-from assay.cli.views.batches import Progress, batch_document, show_plan, show_summary
 from assay.engine.estimates import Estimate
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
@@ -24,6 +22,8 @@ from assay.errors import AssayError, CostGuardError
 from assay.llm.target import Target
 from assay.money import ZERO, dollars
 from assay.text import counted
+from assay.views.batches import Progress, batch_document, show_plan, show_summary
+from assay.views.output import Output
 
 T = TypeVar("T")
 

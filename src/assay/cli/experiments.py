@@ -56,8 +56,8 @@ def fan_out(
     Knobs given here apply to each variant that does not set them. --limit counts essays or pairs.
     """
     from assay.cli.batches import Stage, spend
-    from assay.cli.views.experiments import show_fan_out
     from assay.versus import FanOut, read_variants
+    from assay.views.experiments import show_fan_out
 
     if len(models) > 1:
         raise UsageError("A fan-out takes one --model. To vary it, give `model:` in a variant.")
@@ -114,11 +114,11 @@ def calibrate(
 ) -> int:
     """Score judges against gold labels, from a CSV, JSON or JSON Lines file."""
     from assay.cli.batches import Outcome, Stage, spend
-    from assay.cli.views.experiments import calibration_page
-    from assay.cli.views.pages import show_page
     from assay.publishing.writing import renderer_for
     from assay.versus import GoldPairs, calibrate_verdicts, workflows
     from assay.versus.dimensions import DEFAULT_DIMENSION
+    from assay.views.experiments import calibration_page
+    from assay.views.pages import show_page
 
     if file:
         renderer_for(file)  # So that a wrong suffix is refused before any spend.

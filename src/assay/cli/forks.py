@@ -26,10 +26,10 @@ def show(
     ] = None,
 ) -> None:
     """Show an exchange's request exactly as it was sent, with the cost of one more sample."""
-    from assay.cli.views.forks import show_original
     from assay.files import write_text
     from assay.forks import Overrides, original
     from assay.forks.rewriting import cost_of_one_sample
+    from assay.views.forks import show_original
 
     lab = common.open_lab()
     base = original.find(lab, exchange)
@@ -61,11 +61,11 @@ def fire(
 ) -> int:
     """Send an exchange again, edited. Tool calls are stored and not executed, and no run changes."""
     from assay.cli.batches import Outcome, guard, in_session
-    from assay.cli.views.forks import show_firing, show_firing_plan
     from assay.engine.estimates import Estimate
     from assay.forks import Firing, Overrides, plan_firing
     from assay.forks.firing import fire_in
     from assay.validation import explained
+    from assay.views.forks import show_firing, show_firing_plan
 
     if len(find or ()) != len(replace or ()):
         raise UsageError("Give one --replace for each --find. To delete the text, give --replace ''.")
@@ -100,8 +100,8 @@ def fire(
 
 def list_forks(common: Common, exchange: ExchangeId) -> None:
     """List an exchange's variants, with their samples, their cost and how much they differ."""
-    from assay.cli.views.forks import show_variants
     from assay.forks import variants
+    from assay.views.forks import show_variants
 
     show_variants(common.output, variants(common.open_lab(), exchange))
 

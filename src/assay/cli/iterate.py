@@ -88,14 +88,14 @@ def carry_out(lab: "Lab", common: Common, spending: Spending, job: "Job", file: 
     from dataclasses import replace
 
     from assay.cli.batches import Outcome, guard, in_session
-    from assay.cli.views.batches import Progress, show_bill
-    from assay.cli.views.iterate import show_punch_list, show_scope
     from assay.engine.estimates import Estimate
     from assay.engine.session import BatchResult, Session
     from assay.errors import CostGuardError
     from assay.iterate.estimating import outlook
     from assay.iterate.results import so_far
     from assay.money import ZERO
+    from assay.views.batches import Progress, show_bill
+    from assay.views.iterate import show_punch_list, show_scope
 
     output = common.output
     plan = lab.plan([job], retry_failed=spending.retry_failed)
@@ -139,8 +139,8 @@ def adopt(
     dry_run: Annotated[bool, Option("--dry-run", help="Print what would be written.")] = False,
 ) -> None:
     """Add a fix from a punch list to the project's variants, with its prompt file."""
-    from assay.cli.views.iterate import show_adoption
     from assay.iterate.adopting import plan_adoption
+    from assay.views.iterate import show_adoption
 
     lab = common.open_lab()
     adoption = plan_adoption(lab, item, file)

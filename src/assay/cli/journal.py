@@ -21,15 +21,15 @@ def runs(
     ] = False,
 ) -> None:
     """List runs, newest first."""
-    from assay.cli.views.traces import show_runs
+    from assay.views.traces import show_runs
 
     lab = common.open_lab()
     recent = lab.runs(status=status, limit=limit or (None if common.json and not diagnose else 30))
     if not (diagnose and recent):
         show_runs(common.output, recent)
         return
-    from assay.cli.views.diagnoses import show_diagnoses
     from assay.iterate.diagnosis import worst_first
+    from assay.views.diagnoses import show_diagnoses
 
     show_diagnoses(common.output, worst_first(lab, (one.run.id for one in recent)))
 
@@ -48,8 +48,8 @@ def trace(
     diagnose: Annotated[bool, Option("--diagnose", help="Only what the detectors find wrong. It is free.")] = False,
 ) -> None:
     """Show a run's exchanges verbatim, with the cost of each step."""
-    from assay.cli.views.differences import show_trace_diff
-    from assay.cli.views.traces import show_trace
+    from assay.views.differences import show_trace_diff
+    from assay.views.traces import show_trace
 
     if raw and (brief or diff):
         raise UsageError(f"--raw does not apply with {'--brief' if brief else '--diff'}.")
@@ -59,8 +59,8 @@ def trace(
         raise UsageError(f"--diagnose does not apply with {'--raw' if raw else '--brief' if brief else '--diff'}.")
     lab = common.open_lab()
     if diagnose:
-        from assay.cli.views.diagnoses import show_diagnosis
         from assay.iterate import diagnosis
+        from assay.views.diagnoses import show_diagnosis
 
         show_diagnosis(common.output, diagnosis.diagnose(lab, run_or_exchange))
         return

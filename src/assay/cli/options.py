@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from assay.cli.output import Output
+from assay.views.output import Output
 
 if TYPE_CHECKING:
     from assay.engine.lab import Lab

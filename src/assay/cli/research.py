@@ -22,8 +22,8 @@ def ask(
     workspace: WorkspaceName = None,
 ) -> None:
     """Add a question, or find the one that already asks it."""
-    from assay.cli.views.research import elsewhere
     from assay.research import Workspace
+    from assay.views.research import elsewhere
 
     place = Workspace(common.open_lab(), workspace)
     question = place.ask(text, details=details, parent=parent)
@@ -38,7 +38,7 @@ def list_pages(
     type: Annotated[PageType | None, Option(help="List all the current pages of this type instead.")] = None,
 ) -> None:
     """List the top questions, with their judgements."""
-    from assay.cli.views.research import show_list
+    from assay.views.research import show_list
 
     place = viewing.open(common.open_lab())
     show_list(common.output, place.name, place.graph(), type)
@@ -51,7 +51,7 @@ def show(
     depth: Annotated[int | None, Option(min=0, metavar="N", help="How many levels of the tree to print.")] = None,
 ) -> None:
     """Show a page, and the tree of what lies under it."""
-    from assay.cli.views.research import show_tree
+    from assay.views.research import show_tree
 
     place = viewing.open(common.open_lab())
     graph = place.graph()
@@ -66,7 +66,7 @@ def search(
     limit: Annotated[int, Option(min=1, metavar="N")] = 10,
 ) -> None:
     """Find pages by their words and their meaning."""
-    from assay.cli.views.research import show_pages
+    from assay.views.research import show_pages
 
     found = viewing.open(common.open_lab()).search(text, limit=limit, type=type, warn=common.output.warn)
     show_pages(common.output, found, "Nothing matches.")
@@ -75,7 +75,7 @@ def search(
 def review(common: Common, viewing: Viewing, page: PageId) -> None:
     """Rank the weak spots under a question, each with the call that would help."""
     from assay import research
-    from assay.cli.views.research import elsewhere, show_review
+    from assay.views.research import elsewhere, show_review
 
     place = viewing.open(common.open_lab())
     graph = place.graph()
@@ -127,9 +127,9 @@ def export(
 
 def list_workspaces(common: Common) -> None:
     """List the workspaces."""
-    from assay.cli.views.research import show_workspaces
     from assay.research import Workspace
     from assay.research.store import names
+    from assay.views.research import show_workspaces
 
     lab = common.open_lab()
     sizes = {name: len(Workspace(lab, name).graph().pages) for name in names.workspaces(lab)}

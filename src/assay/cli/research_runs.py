@@ -76,9 +76,9 @@ def ingest(
     ] = None,
 ) -> int:
     """Store a document as a source, which research can then find, quote and cite."""
-    from assay.cli.views.research import page_document, show_sources
     from assay.errors import UsageError
     from assay.research import Workspace, dispatch_job
+    from assay.views.research import page_document, show_sources
 
     if question is None:
         paying = vars(researching) | vars(spending)
@@ -115,7 +115,7 @@ def ingest(
 def diff(common: Common, run: RunId) -> None:
     """Show what a run added to its workspace, or would add if committed."""
     from assay import research
-    from assay.cli.views.research_runs import show_diff
+    from assay.views.research_runs import show_diff
 
     show_diff(common.output, research.diff(common.open_lab(), run))
 
@@ -123,7 +123,7 @@ def diff(common: Common, run: RunId) -> None:
 def commit(common: Common, run: RunId) -> None:
     """Make a staged run's work part of the workspace that everyone sees."""
     from assay import research
-    from assay.cli.views.research_runs import show_decision
+    from assay.views.research_runs import show_decision
 
     lab = common.open_lab()
     before = research.diff(lab, run)
@@ -134,7 +134,7 @@ def commit(common: Common, run: RunId) -> None:
 def discard(common: Common, run: RunId) -> None:
     """Close a staged run without keeping its work. Its trace stays."""
     from assay import research
-    from assay.cli.views.research_runs import show_decision
+    from assay.views.research_runs import show_decision
 
     lab = common.open_lab()
     before = research.diff(lab, run)
@@ -144,8 +144,8 @@ def discard(common: Common, run: RunId) -> None:
 
 def _carry_out(lab: "Lab", common: Common, spending: Spending, job: "Job", more: dict[str, Any] | None = None) -> int:
     from assay.cli.batches import Stage, spend
-    from assay.cli.views.research_runs import show_ending, show_opening
     from assay.research.jobs import progress
+    from assay.views.research_runs import show_ending, show_opening
 
     before = progress(lab, job)
     if before.run and not before.run.settled:  # A new attempt would spend the budget over again.

@@ -24,8 +24,8 @@ def validate(common: Common, rq: Rq) -> int:
 def status(common: Common) -> None:
     """List every study, with its state as its runs and findings show it."""
     from assay.cli.study_phases import shelf_of
-    from assay.cli.views.study import show_standings
     from assay.study.standing import survey
+    from assay.views.study import show_standings
 
     standings, broken = survey(shelf_of(common))
     show_standings(common.output, standings, broken)

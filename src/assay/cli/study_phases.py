@@ -9,7 +9,6 @@ import typer
 
 from assay.cli.options import Common
 from assay.cli.study_options import Counting
-from assay.cli.views import study as views
 from assay.config import Project
 from assay.errors import AssayError, UsageError
 from assay.study import checks, planning
@@ -20,6 +19,7 @@ from assay.study.shelf import Shelf
 from assay.study.standing import standing_of
 from assay.study.summary import write_summary
 from assay.text import counted
+from assay.views import study as views
 
 if TYPE_CHECKING:
     from assay.study.findings.effects import Rule
@@ -102,8 +102,8 @@ class Phases:
     def findings(
         self, rule: "Rule | None", counting: Counting, *, remove: Iterable[str] = (), remove_all: bool = False
     ) -> Document:
-        from assay.cli.views.study_findings import revision_document, show_revision, show_surprises
         from assay.study.findings.revision import Revision
+        from assay.views.study_findings import revision_document, show_revision, show_surprises
 
         revision = Revision(self.task, rule=rule, count_all=counting.count_all)
         self._vet(revision.results, counting)
@@ -118,8 +118,8 @@ class Phases:
         return revision_document(revision)
 
     def check(self, rule: "Rule | None", *, count_all: bool | None) -> Document:
-        from assay.cli.views.study_findings import show_check
         from assay.study.findings.revision import Revision
+        from assay.views.study_findings import show_check
 
         if not (path := self.task.study.findings_file).exists():
             raise UsageError(f"There is no {self._shorten(path)} to check.")

@@ -8,7 +8,6 @@ from assay.cli.batches import Outcome, Stage, guard, spend
 from assay.cli.options import Common, Spending
 from assay.cli.study_phases import Document, is_interactive
 from assay.cli.versus_options import refuse
-from assay.cli.views.study import show_runs_to_do
 from assay.engine.estimates import Estimate
 from assay.engine.planning import Plan
 from assay.errors import CostGuardError, UsageError
@@ -18,6 +17,7 @@ from assay.study.batch import Batch
 from assay.study.task import Fill, Step, Task, plans_for
 from assay.study.wording import duration
 from assay.text import counted
+from assay.views.study import show_runs_to_do
 
 
 def run_batch(

@@ -32,7 +32,7 @@ from assay.errors import UsageError
 def add(common: Common, paths: Paths, source: Source = "local") -> int:
     """Import essays, without their footnotes, navigation or acknowledgements."""
     from assay import versus
-    from assay.cli.views.versus import import_document, show_import
+    from assay.views.versus import import_document, show_import
 
     result = versus.add(common.open_lab(), paths, source=source)
     show_import(common.output, result)
@@ -45,8 +45,8 @@ def essays(
     essay: Annotated[str | None, Argument(metavar="[ID]", help="Print this essay as it was imported.")] = None,
 ) -> None:
     """List the essays, or print one."""
-    from assay.cli.views.versus import show_essay, show_essays
     from assay.versus.essays import all_essays, choose
+    from assay.views.versus import show_essay, show_essays
 
     lab = common.open_lab()
     if essay is None:
@@ -69,9 +69,9 @@ def complete(
 ) -> int:
     """Have models continue each opening, in one call or through a workflow."""
     from assay.cli.batches import Stage, spend
-    from assay.cli.views.versus import show_grounds
     from assay.versus import completing, workflows
     from assay.versus.workspaces import Grounds
+    from assay.views.versus import show_grounds
 
     if orch is None:
         refuse({"--budget": budget, "--workspace": workspace, "--persist": persist}, "needs --orch WORKFLOW")
@@ -115,14 +115,14 @@ def judge(
 ) -> int:
     """Judge every pair blind, in both orders."""
     from assay.cli.batches import Stage, spend
-    from assay.cli.views.experiments import show_standings
-    from assay.cli.views.versus import show_grounds
     from assay.research.knobs import Knobs as Researching
     from assay.versus import completing, judging, workflows
     from assay.versus.settling import Settling
     from assay.versus.standings import Standings
     from assay.versus.variant_names import Names
     from assay.versus.workspaces import Grounds
+    from assay.views.experiments import show_standings
+    from assay.views.versus import show_grounds
 
     refuse({"--alpha": alpha is not None and not until_settled}, "needs --until-settled")
     lab, output, stale = common.open_lab(), common.output, choosing.include_stale
@@ -140,7 +140,7 @@ def judge(
 
     comparisons = {}
     if until_settled:
-        settling = Settling(lab, pairs, judges, rubrics, 0.05 if alpha is None else alpha)
+        settling = Settling(lab, pairs, judges, rubrics, 0.05 if alpha is None else alpha, grounds)
         outcome = spend(lab, common, spending, [Stage("pair", settling.most_jobs, waves=settling.next_wave)])
         comparisons["comparisons"] = settling.standings()
         show_standings(output, comparisons["comparisons"], Names(lab, Standings(lab)).of)
@@ -163,8 +163,8 @@ def report(
 ) -> None:
     """Win rates, ratings, differences from a baseline, and how far the judges can be believed."""
     from assay import versus
-    from assay.cli.views.pages import show_page
-    from assay.cli.views.report import report_page
+    from assay.views.pages import show_page
+    from assay.views.report import report_page
 
     lab = common.open_lab()
     figures = versus.report(lab, baseline=baseline, **choosing.arguments)
@@ -201,11 +201,11 @@ def run(
     """Add, complete, judge and report, in one go and under one cap."""
     from assay import versus
     from assay.cli.batches import Stage, spend
-    from assay.cli.views.pages import show_page
-    from assay.cli.views.report import report_page
-    from assay.cli.views.versus import import_document, show_import, show_next_steps
     from assay.versus import workflows
     from assay.versus.contest import Contest
+    from assay.views.pages import show_page
+    from assay.views.report import report_page
+    from assay.views.versus import import_document, show_import, show_next_steps
 
     if orch is None:
         refuse({"--budget": budget, "--workflow-arg": knobs}, "needs --orch WORKFLOW")
@@ -245,7 +245,7 @@ def run(
 def status(common: Common) -> int:
     """Say whether any results refer to old essay text. Exits with 2 if they do."""
     from assay import versus
-    from assay.cli.views.versus import show_status
+    from assay.views.versus import show_status
 
     found = versus.status(common.open_lab())
     show_status(common.output, found)

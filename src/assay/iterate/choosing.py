@@ -192,7 +192,7 @@ def _newest(lab: Lab, scope: Scope, essay_ids: Sequence[str], workspace: str | N
 
 def _gold(lab: Lab, settings: Iterate, file: str | Path, seen: set[str]) -> dict[str, list[GoldItem]]:
     items: dict[str, dict[frozenset[str], GoldItem]] = {}
-    for job, _, gold in GoldPairs(lab, file, [settings.judge(lab)])._items:
+    for job, _, gold in GoldPairs(lab, file, [settings.judge(lab)]).items:
         if (pair := job.input).opening not in seen:
             item = GoldItem(label=job.label, pair=pair, right=_CHOICES[gold])
             items.setdefault(digest(pair.opening)[:16], {}).setdefault(frozenset([pair.a, pair.b]), item)

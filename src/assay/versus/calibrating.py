@@ -102,7 +102,7 @@ class GoldPairs:
         [rubric] = rubrics_for(lab, judges, [dimension])
         rows = read_rows(Path(file), _PAIRS, {**_EITHER_FILE, "title": ()})
         _refuse_repeats(rows)
-        self._items: list[tuple[Job, str | None, Choice]] = []
+        self.items: list[tuple[Job, str | None, Choice]] = []
         for number, row in enumerate(rows, 1):
             if not (row["output_1"] or row["output_2"]):
                 raise UsageError(f"{row.place} has neither output.")
@@ -114,24 +114,24 @@ class GoldPairs:
                 b=row["output_2"],
             )
             label = " ".join(filter(None, ["gold pair", row["group"], row["item"] or str(number), "by"]))
-            self._items += [
+            self.items += [
                 (Job(judge, pair, label=label), row["group"] or None, _choice(row, "gold")) for judge in judges
             ]
         self._configs = {id(judge): config for judge, config in configs.values()}
 
     @property
     def jobs(self) -> list[Job]:
-        return [job for job, *_ in self._items]
+        return [job for job, *_ in self.items]
 
     def calibration(self) -> Calibration:
         """From the pairs that are judged by now."""
         marked = list(self._marked())
-        return _calibration(marked, len(self._items) - len(marked))
+        return _calibration(marked, len(self.items) - len(marked))
 
     def _marked(self) -> Iterator[Marked]:
         settled = {run.key: run.id for run in self._lab.plan(self.jobs).skipped}
         with self._lab.database.read() as connection:
-            for job, group, gold in self._items:
+            for job, group, gold in self.items:
                 config = self._configs[id(job.workflow)]
                 if run_id := settled.get(identify_job(job, config).key):
                     shown, swapped = map(

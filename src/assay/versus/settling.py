@@ -17,6 +17,7 @@ from assay.versus.dimensions import Rubric
 from assay.versus.judges.judge import Judge
 from assay.versus.judging import jobs_for
 from assay.versus.standings import Pair, Panel, Standings
+from assay.versus.workspaces import Grounds
 
 
 @dataclass(frozen=True)
@@ -43,18 +44,26 @@ class Settling:
     """Hands out jobs in waves. The error rate `alpha`, for each direction, is shared among the comparisons."""
 
     def __init__(
-        self, lab: Lab, pairs: Sequence[Pair], judges: Sequence[Judge], rubrics: Sequence[Rubric], alpha: float = 0.05
+        self,
+        lab: Lab,
+        pairs: Sequence[Pair],
+        judges: Sequence[Judge],
+        rubrics: Sequence[Rubric],
+        alpha: float,
+        grounds: Grounds,
     ) -> None:
         if not 0 < alpha < 0.5:
             raise UsageError(f"alpha is an error rate between 0 and 0.5, not {alpha}.")
         self._lab = lab
+        self._grounds = grounds
         meetings: dict[tuple[str, str, str], list[Pair]] = defaultdict(list)
         # In an order that owes nothing to the essays' names, dates or sources, and is the same every time.
         for pair in sorted(pairs, key=lambda pair: digest(pair.cut.work)):
             meetings[pair.cut.label, pair.a.side.source_id, pair.b.side.source_id].append(pair)
         self._questions = []
         for judge in judges if pairs else ():
-            name = str(identify_job(jobs_for(pairs[:1], [judge], rubrics)[0], lab.identify(judge)).source_id)
+            job, *_ = grounds.place(jobs_for(pairs[:1], [judge], rubrics))
+            name = str(identify_job(job, lab.identify(judge, job.snapshot)).source_id)
             self._questions += [
                 _Question(judge, rubric, Scope(name, rubric.dimension, label), own, set())
                 for rubric in rubrics
@@ -66,7 +75,7 @@ class Settling:
         """All that it could come to, if nothing that is open ever settles."""
         standings = Standings(self._lab, include_stale=True)
         still_open = (q for q in self._questions if not sequential.decide(self._look(q, standings)[0], self._alpha))
-        return [job for q in still_open for job in jobs_for(q.pairs, [q.judge], [q.rubric])]
+        return self._grounds.place([job for q in still_open for job in jobs_for(q.pairs, [q.judge], [q.rubric])])
 
     def next_wave(self) -> list[Job]:
         """For each open comparison, the fewest essays that could settle it. Empty when there is no more to do."""
@@ -80,7 +89,7 @@ class Settling:
             )
             wave = [pair for pair in waiting if pair.cut.work in essays]
             question.asked.update(wave)
-            waves.append(jobs_for(wave, [question.judge], [question.rubric]))
+            waves.append(self._grounds.place(jobs_for(wave, [question.judge], [question.rubric])))
         return [job for turn in zip_longest(*waves) for job in turn if job]  # In turn, in case a limit cuts it short.
 
     def standings(self) -> list[Standing]:

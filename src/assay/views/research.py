@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from assay.cli.output import Output
 from assay.research.context import scores
 from assay.research.graph import Graph
 from assay.research.pages import Link, Page
@@ -12,6 +11,7 @@ from assay.research.reading.review import WeakSpot, why_stale
 from assay.research.reading.tree import branches, reachable, relation
 from assay.research.wording import one_line
 from assay.text import count_words, counted
+from assay.views.output import Output
 
 _HEADLINE = 110
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from textwrap import wrap
 
-from assay.cli.output import Output
 from assay.engine.traces import Exchange, Trace
 from assay.forks.differences import Span, StepPair, align, word_diff
 from assay.money import dollars
 from assay.text import counted, printable
+from assay.views.output import Output
 
 _MARKS = {"same": "{}", "removed": "[-{}-]", "added": "{{+{}+}}"}
 _WORDS_AT_EACH_END = {"same": 8, "removed": 20, "added": 20}

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from assay.cli.output import Output
 from assay.text import counted
 from assay.versus.essays import Essay
 from assay.versus.importing import Import
 from assay.versus.staleness import Status
 from assay.versus.workspaces import Grounds
+from assay.views.output import Output
 
 _CHANGES = ("added", "updated", "unchanged", "dropped")
 

@@ -5,14 +5,14 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from assay.cli.output import Output, percent
-from assay.cli.views.pages import number, share_range
 from assay.money import dollars, total
 from assay.publishing.page import Chart, Page, Point, Section
 from assay.text import counted
 from assay.versus.calibrating import Calibration, Score
 from assay.versus.fanning import FanOut
 from assay.versus.settling import Standing
+from assay.views.output import Output, percent
+from assay.views.pages import number, share_range
 
 
 def show_fan_out(

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-from assay.cli.output import Output
 from assay.config import StudyRoute
 from assay.money import dollars
 from assay.study import planning
@@ -18,6 +17,7 @@ from assay.study.standing import Broken, Standing
 from assay.study.task import Fill, Task
 from assay.study.wording import duration, span, with_spread
 from assay.text import counted
+from assay.views.output import Output
 
 _OUTCOMES_SIDE_BY_SIDE = 4
 

@@ -6,10 +6,6 @@ from decimal import Decimal
 from textwrap import shorten
 from typing import Any
 
-from assay.cli.output import Output, percent
-from assay.cli.views.batches import paid, spend_document
-from assay.cli.views.differences import inline_diff
-from assay.cli.views.traces import request_parts
 from assay.forks import Firing, Fork, Overrides, Variant
 from assay.forks.differences import cuts, word_diff
 from assay.forks.firing import FiringPlan
@@ -17,6 +13,10 @@ from assay.forks.original import Original
 from assay.llm.messages import Json, Outcome
 from assay.money import dollars, total
 from assay.text import count_words, counted
+from assay.views.batches import paid, spend_document
+from assay.views.differences import inline_diff
+from assay.views.output import Output, percent
+from assay.views.traces import request_parts
 
 
 def show_original(output: Output, original: Original, sample_cost: Decimal | None) -> None:

@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from assay.cli.output import Output
-from assay.cli.views.research import elsewhere, link_document, page_document, page_line
 from assay.engine.jobs import Job
 from assay.engine.runs import Status
 from assay.research.context import scores
@@ -13,6 +11,8 @@ from assay.research.pages import Page
 from assay.research.store.names import DEFAULT
 from assay.research.store.staging import Diff
 from assay.text import counted
+from assay.views.output import Output
+from assay.views.research import elsewhere, link_document, page_document, page_line
 
 
 def show_opening(output: Output, job: Job, before: Progress, *, retrying: bool) -> None:

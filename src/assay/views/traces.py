@@ -4,14 +4,14 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from assay.cli.output import Output
-from assay.cli.views.batches import paid, spend_document
 from assay.engine.calls import CallState
 from assay.engine.runs import RunInfo
 from assay.engine.traces import Attempt, Exchange, RunSummary, Trace
 from assay.llm.messages import Json
 from assay.llm.wire import parse_response
 from assay.money import dollars
+from assay.views.batches import paid, spend_document
+from assay.views.output import Output
 
 _CONVERSATION = {"model", "system", "messages", "tools", "stream", "stream_options"}
 

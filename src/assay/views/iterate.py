@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
 
-from assay.cli.output import Output, percent
-from assay.cli.views.pages import share_range, show_page
 from assay.engine.jobs import Job
 from assay.iterate.adopting import Adoption
 from assay.iterate.choosing import TOO_LONG
@@ -17,6 +15,8 @@ from assay.iterate.wording import start_of
 from assay.money import dollars
 from assay.publishing.page import Page, Section
 from assay.text import counted
+from assay.views.output import Output, percent
+from assay.views.pages import share_range, show_page
 
 _MOST_CITATIONS = 3
 _MOST_CUTS = 3

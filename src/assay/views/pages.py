@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from assay.cli.output import Output, percent
 from assay.files import write_text
 from assay.publishing.page import Page
 from assay.publishing.writing import renderer_for
+from assay.views.output import Output, percent
 
 
 def show_page(output: Output, page: Page, file: Path | None = None) -> None:

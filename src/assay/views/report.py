@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TypeVar
 
-from assay.cli.output import percent
-from assay.cli.views.pages import number, share_range
 from assay.money import dollars
 from assay.publishing.page import Chart, Page, Point, Section
 from assay.text import counted
@@ -16,6 +14,8 @@ from assay.versus.analysis.matchups import Matchup
 from assay.versus.analysis.rankings import Comparison, Rating
 from assay.versus.essays import HUMAN
 from assay.versus.reporting import Report
+from assay.views.output import percent
+from assay.views.pages import number, share_range
 
 S = TypeVar("S", bound=Scope)
 

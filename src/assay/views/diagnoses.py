@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from assay.cli.output import Output
-from assay.cli.views.traces import run_document
 from assay.iterate.diagnosis import Diagnosis
+from assay.views.output import Output
+from assay.views.traces import run_document
 
 
 def show_diagnosis(output: Output, diagnosis: Diagnosis) -> None:

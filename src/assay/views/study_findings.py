@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from assay.cli.output import Output
 from assay.study.findings.effects import Effect
 from assay.study.findings.revision import Revision
 from assay.text import counted
+from assay.views.output import Output
 
 
 def show_surprises(output: Output, revision: Revision) -> None:

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from assay.cli.output import Output
 from assay.engine.planning import Plan
 from assay.engine.runs import RunInfo, Status
 from assay.engine.session import BatchResult, Observer, Session
@@ -14,6 +13,7 @@ from assay.engine.wallet import Spend
 from assay.errors import AssayError
 from assay.money import dollars, total
 from assay.text import counted
+from assay.views.output import Output
 
 
 def trace_url(run_id: str) -> str:
@@ -58,7 +58,7 @@ class Progress(Observer):
         if not (bar and plan.todo and sys.stderr.isatty()) or downloads:
             yield
             return
-        from assay.cli.views.progress_bar import progress_bar
+        from assay.views.progress_bar import progress_bar
 
         with progress_bar(f"{noun}s", self._total, lambda: (self._ended, session.door.spend.cost)):
             yield

@@ -1,1 +1,0 @@
-"""How results look: in the terminal, and as JSON."""
