@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: setup demo test test-model bench lint format pins
+.PHONY: setup demo test test-model test-browser bench lint format pins
 
 setup: $(INSTALLED)
 
@@ -19,10 +19,13 @@ demo: setup
 	@echo "To get there: source .venv/bin/activate && cd demo"
 
 test: setup
-	$(BIN)/pytest -m 'not model' --numprocesses auto
+	$(BIN)/pytest -m 'not model and not browser' --numprocesses auto
 
 test-model: setup
 	$(BIN)/pytest -m model
+
+test-browser: setup
+	$(BIN)/pytest -m browser
 
 bench: setup
 	$(BIN)/python benchmarks/simulations.py
@@ -31,6 +34,7 @@ bench: setup
 	$(BIN)/python benchmarks/whole_iterates.py
 	$(BIN)/python benchmarks/study_simulations.py
 	$(BIN)/python benchmarks/study_speed.py
+	$(BIN)/python benchmarks/page_speed.py
 
 lint: setup
 	$(BIN)/ruff check

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from assay.cli import experiments, forks, iterate, journal, project, research, study, versus
+from assay.cli import experiments, forks, iterate, journal, project, research, serving, study, versus
 from assay.cli.options import grouped
 
 Commands = Mapping[str, Callable[..., int | None]]
@@ -36,7 +36,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )
 _with(app, _named(project.init, project.doctor, journal.runs, journal.trace, journal.resume))
-_with(app, iterate.COMMANDS)
+_with(app, _named(iterate.iterate, iterate.adopt, serving.ui, serving.mcp))
 _versus = _named(
     *(versus.run, versus.add, versus.essays, versus.complete, versus.judge, experiments.fan_out),
     *(versus.report, experiments.calibrate, versus.status, versus.export),
@@ -48,6 +48,7 @@ _research = _group(
 )
 _group(_research, "workspace", research.WORKSPACE_COMMANDS, "List, create and choose workspaces.")
 _group(app, "study", study.COMMANDS, "From a research question to findings.")
+_group(app, "skills", {"install": serving.install_skills}, "Skills for coding assistants.")
 
 
 def _print_version(wanted: bool) -> None:

@@ -22,6 +22,7 @@ from assay.errors import AssayError, CostGuardError
 from assay.llm.target import Target
 from assay.money import ZERO, dollars
 from assay.text import counted
+from assay.views import addresses
 from assay.views.batches import Progress, batch_document, show_plan, show_summary
 from assay.views.output import Output
 
@@ -123,12 +124,14 @@ def in_session(
     """Do `work` under the cap, and stop it cleanly on a signal."""
 
     async def run() -> tuple[T, Outcome]:
-        progress = Progress(common.output, debug=common.debug)
+        progress = Progress(common.output, addresses.served_at(lab), debug=common.debug)
         async with lab.session(max_cost=cap, concurrency=options.concurrency, observer=progress) as session:
             with _stopping_on_signals(session, common.output):
                 result = await work(session, progress)
             return result, Outcome(stopped_by=session.stopped_by, interrupted=session.interrupted)
 
+    if options.ui and not addresses.served_at(lab):
+        common.context.with_resource(_pages_served(lab, common))
     return asyncio.run(run())
 
 
@@ -152,6 +155,19 @@ def guard(output: Output, options: Spending, estimate: Estimate, targets: Sequen
         )
         return ASK_ABOVE
     return cap
+
+
+@contextmanager
+def _pages_served(lab: Lab, common: Common) -> Iterator[None]:
+    """For the rest of the command and, if someone is at the terminal, until they have finished looking."""
+    from assay.web.serving import serving
+
+    with serving(lab, prod=common.prod) as served:
+        common.output.say(f"[note] Serving {served.sign_in_url}")
+        yield
+        if sys.stdin and sys.stdin.isatty() and not common.json:
+            common.output.say(f"Still serving {served.url}. Ctrl-C ends it.", "dim")
+            served.wait()
 
 
 @contextmanager

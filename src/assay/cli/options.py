@@ -52,6 +52,7 @@ class Spending:
         bool,
         Option("--retry-failed", help="Ask again for refused, truncated and malformed replies."),
     ] = False
+    ui: Annotated[bool, Option("--ui", help="Serve the web pages meanwhile, so that trace addresses open.")] = False
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -56,6 +57,7 @@ class Exchange:
     input_tokens: int | None
     cached_tokens: int | None
     output_tokens: int | None
+    sent_at: datetime
     seconds: float | None
     wire: WireFormat
     endpoint: str
@@ -213,6 +215,7 @@ def _exchanges(connection: Connection, condition: ColumnElement[bool]) -> list[E
             input_tokens=row.input_tokens,
             cached_tokens=row.cached_tokens,
             output_tokens=row.output_tokens,
+            sent_at=row.sent_at,
             seconds=row.ended_at and (row.ended_at - row.sent_at).total_seconds(),
             wire=row.wire,
             endpoint=row.endpoint,

@@ -13,11 +13,8 @@ from assay.engine.wallet import Spend
 from assay.errors import AssayError
 from assay.money import dollars, total
 from assay.text import counted
+from assay.views import addresses
 from assay.views.output import Output
-
-
-def trace_url(run_id: str) -> str:
-    return f"http://127.0.0.1:8765/runs/{run_id}"
 
 
 def show_plan(output: Output, noun: str, plan: Plan, *, itemised: bool, at_most: bool, heading: str = "") -> None:
@@ -34,7 +31,9 @@ def show_plan(output: Output, noun: str, plan: Plan, *, itemised: bool, at_most:
 class Progress(Observer):
     """A line for each run and, in a terminal, a bar."""
 
-    def __init__(self, output: Output, *, debug: bool) -> None:
+    def __init__(self, output: Output, served_at: str | None, *, debug: bool) -> None:
+        self._pages = served_at or addresses.USUAL
+        self._knows_how_to_open = served_at is not None
         self._output = output
         self._debug = debug
         self._ended = self._total = 0
@@ -64,13 +63,16 @@ class Progress(Observer):
             yield
 
     def run_started(self, run_id: str, label: str) -> None:
-        self._output.say(f"[run] {trace_url(run_id)}", "dim")
+        self._output.say(f"[run] {self._pages}/runs/{run_id}", "dim")
+        if not self._knows_how_to_open:
+            self._knows_how_to_open = True
+            self._output.say("      To open that, start `assay ui`, or add --ui next time.", "dim")
 
     def run_ended(self, run: RunInfo, failure: BaseException | None) -> None:
         self._ended += run.status in {Status.DONE, Status.FAILED}
         if run.status is Status.DONE:
             flaws = f" (went on after {counted(run.flaws, 'bad step')})" if run.flaws else ""
-            self._output.say(f"[done {self._ended}/{self._total}] {run.label} trace={trace_url(run.id)}{flaws}")
+            self._output.say(f"[done {self._ended}/{self._total}] {run.label} trace={self._pages}/runs/{run.id}{flaws}")
         elif run.status is Status.FAILED:
             self._output.say(f"[err ] {run.label}: {' '.join((run.error or '').split())}", "red")
             if self._debug and failure and not isinstance(failure, AssayError):

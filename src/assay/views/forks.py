@@ -47,7 +47,7 @@ def show_firing_plan(output: Output, plan: FiringPlan, *, dry_run: bool) -> None
     estimate = f"; estimate {dollars(plan.estimate_usd)}" if plan.todo else ""
     model = plan.rewritten.sent.target.name
     output.say(f"[plan] {counted(len(plan.todo), 'sample')} to draw from {model}{already}{estimate}", "bold")
-    output.say(f"Changed: {_summary(plan.rewritten.overrides.values)}")
+    output.say(f"Changed: {summary_of(plan.rewritten.overrides.values)}")
     for loss in plan.rewritten.dropped:
         output.say(f"Dropped {loss}.", "yellow")
     if dry_run:
@@ -92,7 +92,7 @@ def show_variants(output: Output, variants: Sequence[Variant]) -> None:
         output.say("This exchange has no forks. `assay fork fire EXCHANGE` makes one.")
         return
     for variant in variants:
-        output.say(f"Variant {variant.id[:8]}: {_summary(variant.overrides)}", "bold")
+        output.say(f"Variant {variant.id[:8]}: {summary_of(variant.overrides)}", "bold")
         differences = {"from each other": variant.spread, "from the original": variant.from_original}
         differ = "".join(
             f"; {percent(share)} different {what}" for what, share in differences.items() if share is not None
@@ -151,7 +151,7 @@ def _gist(fork: Fork) -> str:
     return _brief(said)
 
 
-def _summary(overrides: Json) -> str:
+def summary_of(overrides: Json) -> str:
     def describe(name: str, value: Any) -> str:
         if name == "edits":
             return ", ".join(f"'{_brief(edit['find'])}' → '{_brief(edit['replace'])}'" for edit in value)

@@ -46,7 +46,7 @@ class Output:
     def document(self, value: Any) -> None:
         if self.json:
             self._documented = True
-            print(json.dumps(value, indent=2, default=_as_json))
+            print(json.dumps(value, indent=2, default=as_json))
 
     def data(self, text: str) -> None:
         """An export. A pipe gets it exactly, and a terminal gets it made safe."""
@@ -71,7 +71,7 @@ def percent(share: float | None, *, signed: bool = False) -> str:
     return "–" if share is None else f"{share:+.0%}" if signed else f"{share:.0%}"
 
 
-def _as_json(value: Any) -> Any:
+def as_json(value: Any) -> Any:
     if isinstance(value, Decimal):
         return float(value)
     if isinstance(value, datetime):

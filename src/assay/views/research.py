@@ -8,7 +8,7 @@ from assay.research.context import scores
 from assay.research.graph import Graph
 from assay.research.pages import Link, Page
 from assay.research.reading.review import WeakSpot, why_stale
-from assay.research.reading.tree import branches, reachable, relation
+from assay.research.reading.tree import branches, reachable, relation, top_questions
 from assay.research.wording import one_line
 from assay.text import count_words, counted
 from assay.views.output import Output
@@ -46,11 +46,11 @@ def show_pages(output: Output, pages: Sequence[Page], if_none: str) -> None:
 
 
 def show_list(output: Output, workspace: str, graph: Graph, type: str | None) -> None:
-    pages = [page for page in graph.pages.values() if graph.is_current(page.id) and page.type == (type or "question")]
     if type:
+        pages = [page for page in graph.pages.values() if graph.is_current(page.id) and page.type == type]
         show_pages(output, pages, f"The workspace {workspace} has no {type}.")
         return
-    tops = _tops(graph, pages)
+    tops = top_questions(graph)
     if output.json:
         output.document([page_document(page) | {"judgement": _judgement(graph, page)} for page in tops])
         return
@@ -113,17 +113,6 @@ def show_workspaces(output: Output, sizes: Mapping[str, int], in_use: str) -> No
     if not output.json:
         rows = [(name, f"{pages:,}", "in use" * (name == in_use)) for name, pages in sizes.items()]
         output.table(["workspace", ">pages", ""], rows)
-
-
-def _tops(graph: Graph, questions: Sequence[Page]) -> list[Page]:
-    """Those under nothing and, for a cycle that hangs from nothing, its oldest."""
-    tops: list[Page] = []
-    covered: set[str] = set()
-    for page in sorted(questions, key=lambda page: bool(graph.links_to(page.id, "child_question"))):
-        if page.id not in covered:
-            tops.append(page)
-            covered.update(one.id for one in graph.subtree(page.id))
-    return tops
 
 
 def _judgement(graph: Graph, page: Page) -> dict[str, Any] | None:

@@ -10,9 +10,11 @@ from assay.engine.traces import Attempt, Exchange, RunSummary, Trace
 from assay.llm.messages import Json
 from assay.llm.wire import parse_response
 from assay.money import dollars
+from assay.text import counted
 from assay.views.batches import paid, spend_document
 from assay.views.output import Output
 
+_MOST_OBSERVATIONS = 12
 _CONVERSATION = {"model", "system", "messages", "tools", "stream", "stream_options"}
 
 
@@ -43,7 +45,7 @@ def show_trace(output: Output, trace: Trace, *, brief: bool, raw: bool) -> None:
     output.say(f"Run {run.id}: {run.label}", "bold")
     output.say(" ".join([trace.config.workflow, *(f"{knob}={value}" for knob, value in trace.config.knobs.items())]))
     if trace.origin:
-        output.say(f"origin: {json.dumps(trace.origin, ensure_ascii=False)}", "dim")
+        output.say(_origin(trace.origin), "dim")
     reuse = f" ({dollars(run.full_cost)} with nothing reused)" if any(one.reused for one in trace.exchanges) else ""
     output.say(f"{_state(run)}; {paid(trace.spend)}{reuse}")
     if run.error:
@@ -52,7 +54,7 @@ def show_trace(output: Output, trace: Trace, *, brief: bool, raw: bool) -> None:
     _show_steps(output, trace)
     for exchange in () if brief else trace.exchanges:
         output.say(f"\n━━ {exchange.step} · {exchange.id[:8]} · {exchange.author} · {exchange.outcome} ━━", "bold")
-        for heading, text in _bodies(exchange) if raw else _conversation(exchange):
+        for heading, text in _bodies(exchange) if raw else conversation(exchange):
             output.say(f"── {heading}", "dim")
             output.say(text)
 
@@ -79,10 +81,20 @@ def _show_steps(output: Output, trace: Trace) -> None:
             output.say(f"{exchange.step}: {exchange.detail}", "yellow")
     for attempt in trace.attempts:
         output.say(f"{attempt.step}: {_attempt(attempt)}", "yellow")
-    for step, value in trace.observations.items():
+    if (unlisted := len(trace.observations) - _MOST_OBSERVATIONS) > 0:
+        output.say(f"{counted(len(trace.observations), 'step')} recorded what they read; --json has them.", "dim")
+    for step, value in () if unlisted > 0 else trace.observations.items():
         output.say(f"{step}: recorded {json.dumps(value, ensure_ascii=False)[:200]}")
     for child in trace.children:
         output.say(f"Child run {child.id[:8]}: {child.label}, {_state(child)}")
+
+
+def _origin(origin: Json) -> str:
+    facts = [f"{name.replace('_', ' ')} {value}" for name, value in origin.items() if name != "settings"]
+    for name, setting in origin.get("settings", {}).items():
+        place = f" ({setting['from']})" * (setting["from"] != "default")
+        facts.append(f"{name}={str(setting['value']).lower()}{place}")
+    return ", ".join(facts)
 
 
 def _attempt(attempt: Attempt) -> str:
@@ -119,7 +131,7 @@ def request_parts(exchange: Exchange) -> Iterator[tuple[str, str]]:
         )
 
 
-def _conversation(exchange: Exchange) -> Iterator[tuple[str, str]]:
+def conversation(exchange: Exchange) -> Iterator[tuple[str, str]]:
     yield from request_parts(exchange)
     if (reply := exchange.reply) is None:
         yield "error", exchange.response_text or exchange.detail or ""

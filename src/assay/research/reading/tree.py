@@ -39,6 +39,18 @@ def reachable(graph: Graph, root: Page) -> list[Page]:
     return found
 
 
+def top_questions(graph: Graph) -> list[Page]:
+    """Those under nothing and, for a cycle that hangs from nothing, its oldest."""
+    questions = (page for page in graph.pages.values() if page.type == "question" and graph.is_current(page.id))
+    tops: list[Page] = []
+    covered: set[str] = set()
+    for page in sorted(questions, key=lambda page: bool(graph.links_to(page.id, "child_question"))):
+        if page.id not in covered:
+            tops.append(page)
+            covered.update(one.id for one in graph.subtree(page.id))
+    return tops
+
+
 def relation(link: Link) -> str:
     if link.type == "consideration":
         return f"{link.direction}, strength {link.strength}/5"

@@ -1,0 +1,98 @@
+"""Running an `assay` command in a process of its own, which outlives the server that asked for it."""
+
+import json
+import re
+import subprocess
+import sys
+import time
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import psutil
+
+from assay.config import STATE_FOLDER, Project
+from assay.errors import UsageError
+from assay.files import read_end
+
+_POLL_SECONDS = 0.05
+_LOG_BYTES = 200_000
+_LINES_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class Command:
+    """Its folder holds what it prints: the JSON document, and the log."""
+
+    folder: Path
+
+    @classmethod
+    def start(cls, project: Project, arguments: Sequence[str], environment: dict[str, str] | None = None) -> Self:
+        """`arguments` must ask for `--json`."""
+        folder = _home(project) / uuid.uuid4().hex[:12]
+        folder.mkdir(parents=True)
+        with (folder / "document.json").open("wb") as document, (folder / "log").open("wb") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-m", "assay", *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=document,
+                stderr=log,
+                env=environment,
+                start_new_session=True,
+            )
+        (folder / "process.json").write_text(json.dumps([process.pid, psutil.Process(process.pid).create_time()]))
+        return cls(folder)
+
+    @classmethod
+    def find(cls, project: Project, command_id: str) -> Self:
+        if not (command_id.isalnum() and (_home(project) / command_id).is_dir()):
+            raise UsageError(f"No command that was started here has the id '{command_id}'.")
+        return cls(_home(project) / command_id)
+
+    def wait(self, seconds: float, *, for_a_run: bool = False) -> None:
+        """Until it ends or, with `for_a_run`, begins one."""
+        deadline = time.monotonic() + seconds
+        while self._process() and time.monotonic() < deadline and not (for_a_run and self._run_ids()):
+            time.sleep(_POLL_SECONDS)
+
+    def stop(self) -> None:
+        """As Ctrl-C would: paid requests in flight are given a moment to land."""
+        with suppress(psutil.Error):
+            if process := self._process():
+                process.terminate()
+
+    def state(self) -> dict[str, Any]:
+        running, result = self._process() is not None, None
+        with suppress(ValueError):  # It has printed nothing yet, or was killed first.
+            result = None if running else json.loads((self.folder / "document.json").read_bytes())
+        listed = [run["id"] for run in result.get("runs", ())] if isinstance(result, dict) else []
+        run_ids = list(dict.fromkeys(self._run_ids() + listed))
+        return {
+            "command_id": self.folder.name,
+            "running": running,
+            "run_id": next(iter(run_ids), None),
+            "run_ids": run_ids,
+            "log": self._log().splitlines()[-_LINES_SHOWN:],
+            "result": result,
+        }
+
+    def _process(self) -> psutil.Process | None:
+        pid, started = json.loads((self.folder / "process.json").read_bytes())
+        with suppress(psutil.Error):
+            process = psutil.Process(pid)
+            if abs(process.create_time() - started) < 1 and process.status() != psutil.STATUS_ZOMBIE:
+                return process
+        return None
+
+    def _log(self) -> str:
+        return read_end(self.folder / "log", _LOG_BYTES)
+
+    def _run_ids(self) -> list[str]:
+        return re.findall(r"^\[run\] \S+/runs/(\w{32})$", self._log(), re.MULTILINE)
+
+
+def _home(project: Project) -> Path:
+    return project.root / STATE_FOLDER / "commands"

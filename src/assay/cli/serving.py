@@ -1,0 +1,56 @@
+"""`ui`, `mcp` and `skills`: the ways in that are not the terminal."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from assay.cli.options import Common
+
+
+def ui(
+    common: Common,
+    port: Annotated[
+        int | None, Option(min=0, max=65535, metavar="N", help="By default 8765, or the next that is free.")
+    ] = None,
+    host: Annotated[str, Option(metavar="ADDRESS", help="Beyond loopback, reading needs the token too.")] = "127.0.0.1",
+) -> None:
+    """Serve the web pages and the JSON API, until interrupted."""
+    from assay.web.serving import serving
+
+    with serving(common.open_lab(), host, port, prod=common.prod) as served:
+        common.output.say(f"Open {served.sign_in_url}", "bold")
+        common.output.say("The token in that address lets a browser spend. Ctrl-C stops the server.", "dim")
+        common.output.document({"url": served.url, "token": served.token})
+        served.wait()
+
+
+def mcp(common: Common) -> None:
+    """Serve the commands as tools for a coding assistant, over stdio."""
+    import asyncio
+
+    from assay.cli.versus_options import refuse
+    from assay.config import Project
+    from assay.mcp.server import Toolbox, serve
+
+    refuse({"--json": common.json}, "does not apply: stdout carries the protocol")
+    project = Project.find()
+    project.database_url(prod=common.prod)  # So that a missing one is refused now.
+    asyncio.run(serve(Toolbox(common.context.find_root().command, project, prod=common.prod)))
+
+
+def install_skills(
+    common: Common,
+    folder: Annotated[
+        Path | None, Option("--to", metavar="FOLDER", help="By default .claude/skills in the project.")
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Replace skills that differ, such as ones you have edited.")] = False,
+) -> None:
+    """Write five short skills that teach a coding assistant to use assay."""
+    from assay.config import Project
+    from assay.project.skills import install
+
+    states = install(folder or Project.find().root / ".claude" / "skills", force=force)
+    for path, state in states.items():
+        common.output.say(f"{state:<9} {path}" + " (it differs; --force replaces it)" * (state == "kept"))
+    common.output.document({"skills": [{"path": path, "state": state} for path, state in states.items()]})

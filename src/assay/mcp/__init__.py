@@ -1,0 +1,1 @@
+"""The commands as tools for a coding assistant, over the Model Context Protocol."""

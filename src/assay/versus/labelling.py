@@ -1,0 +1,85 @@
+"""A user's own blind verdicts, kept as a file of gold pairs that `calibrate` and `iterate` can read."""
+
+import json
+import threading
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from assay.engine.lab import Lab
+from assay.errors import UsageError
+from assay.files import read_text, replace_text
+from assay.hashing import digest
+from assay.llm.messages import Json
+from assay.stats.intervals import Share
+from assay.versus.analysis import evidence
+from assay.versus.calibrating import Choice
+from assay.versus.dimensions import rubric_named
+from assay.versus.judges.judge import BlindPair
+from assay.versus.standings import Entrant, Pair, Standings
+
+_SCORE_OF_THE_FIRST: dict[str, float] = {"1": 1, "tie": 0.5, "2": 0}
+_ONE_WRITER = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Agreement:
+    judge: str
+    n_pairs: int
+    share: Share | None
+    """How often it chose the user's side: over both orders, a tie against a choice counting half."""
+
+
+class Labelling:
+    def __init__(self, lab: Lab, dimension: str) -> None:
+        self.rubric = rubric_named(lab.project, dimension)
+        self.file: Path = lab.project.root / "labels" / f"{self.rubric.dimension}.jsonl"
+        self._standings = Standings(lab)
+
+    @cached_property
+    def pairs(self) -> dict[str, Pair]:
+        """By an id made of the texts alone, and in its order, which owes nothing to who wrote them."""
+        distinct = (pair for pair in self._standings.pairs() if pair.a.text != pair.b.text)
+        by_id = {digest(pair.cut.opening.text, sorted([pair.a.text, pair.b.text]))[:16]: pair for pair in distinct}
+        return dict(sorted(by_id.items()))
+
+    def labels(self) -> dict[str, Json]:
+        lines = read_text(self.file).split("\n") if self.file.exists() else []
+        try:
+            return {row["id"]: row for row in map(json.loads, filter(str.strip, lines))}
+        except (ValueError, KeyError, TypeError) as error:
+            raise UsageError(f"{self.file} must have one JSON object with an id on each line: {error}.") from error
+
+    def blind(self, pair_id: str) -> BlindPair:
+        first, second = self._in_order(pair_id)
+        opening = self.pairs[pair_id].cut.opening
+        return BlindPair(rubric=self.rubric.text, title=opening.title, opening=opening.text, a=first.text, b=second.text)
+
+    def label(self, pair_id: str, choice: Choice) -> None:
+        """A second verdict on a pair replaces the first."""
+        pair = self.blind(pair_id)
+        row = {"id": pair_id, "title": pair.title, "input": pair.opening, "output_1": pair.a, "output_2": pair.b}
+        with _ONE_WRITER:
+            rows = self.labels() | {pair_id: row | {"gold": choice}}
+            replace_text(self.file, "".join(f"{json.dumps(one)}\n" for one in rows.values()))
+
+    def agreements(self) -> list[Agreement]:
+        """From the verdicts that judges have already given, so this costs nothing."""
+        ours = {}
+        for pair_id, row in self.labels().items():
+            if pair_id in self.pairs and (score := _SCORE_OF_THE_FIRST.get(str(row.get("gold")))) is not None:
+                pair = self.pairs[pair_id]
+                ours[pair] = score if self._in_order(pair_id)[0] == pair.a else 1 - score
+        alike: dict[str, list[tuple[Pair, float]]] = defaultdict(list)
+        for one in evidence.gather(self._standings, self._standings.cuts.values()):
+            if one.scope.dimension == self.rubric.dimension and not one.first.branch_exchange_id:
+                alike[one.scope.judge] += [(p, 1 - abs(score - ours[p])) for p, score in one.scores.items() if p in ours]
+        return [Agreement(judge, len(own), evidence.share_of(own)) for judge, own in alike.items() if own]
+
+    def _in_order(self, pair_id: str) -> tuple[Entrant, Entrant]:
+        if pair_id not in self.pairs:
+            raise UsageError(f"No current pair has the id '{pair_id}'.")
+        pair = self.pairs[pair_id]
+        first, second = sorted([pair.a, pair.b], key=lambda entrant: digest(pair_id, entrant.text))
+        return first, second

@@ -1,0 +1,39 @@
+"""Where a project's web pages are being served, so that any command can print a link that works."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from assay.config import STATE_FOLDER
+from assay.engine.lab import Lab
+from assay.files import replace_text
+from assay.hashing import digest
+
+PORT = 8765
+USUAL = f"http://127.0.0.1:{PORT}"
+
+
+def served_at(lab: Lab) -> str | None:
+    with suppress(OSError, ValueError, psutil.Error):
+        url, pid, started = json.loads(_file(lab).read_bytes())
+        if abs(psutil.Process(pid).create_time() - started) < 1:
+            return str(url)
+    return None
+
+
+@contextmanager
+def announced(lab: Lab, url: str) -> Iterator[None]:
+    replace_text(_file(lab), json.dumps([url, os.getpid(), psutil.Process().create_time()]))
+    try:
+        yield
+    finally:
+        if served_at(lab) == url:
+            _file(lab).unlink()
+
+
+def _file(lab: Lab) -> Path:
+    return lab.project.root / STATE_FOLDER / f"ui-{digest(lab.database.name)[:8]}.json"

@@ -1,0 +1,122 @@
+"""The JSON API's reads. Each gives the document that the command of the same name prints under `--json`."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from assay import forks, iterate, research, versus
+from assay.engine import listing
+from assay.engine.runs import Status
+from assay.forks import original
+from assay.forks.rewriting import cost_of_one_sample
+from assay.research.store import names
+from assay.study.results import Results
+from assay.study.shelf import Shelf
+from assay.study.standing import survey
+from assay.views import diagnoses, differences, research_runs, traces
+from assay.views import forks as fork_views
+from assay.views import research as research_views
+from assay.views.batches import spend_document
+from assay.views.study import results_document
+from assay.web.pages.studies import open_study
+from assay.web.rendering import OpenLab, as_response, documented
+
+router = APIRouter()
+
+
+@router.get("/runs")
+def runs(
+    lab: OpenLab,
+    q: str = "",
+    status: Status | None = None,
+    workflow: str | None = None,
+    offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> Response:
+    """Newest first."""
+    with lab.database.read() as connection:
+        found = listing.search(connection, q, status, workflow, offset=offset, limit=limit)
+    rows = [traces.run_document(one.run) | spend_document(one.spend) | {"workflow": one.workflow} for one in found.runs]
+    return as_response({"total": found.total, "runs": rows})
+
+
+@router.get("/runs/{run_id}")
+def trace(lab: OpenLab, run_id: str, brief: bool = False) -> Response:
+    """A run's trace or, given an exchange's id, that exchange."""
+    return documented(traces.show_trace, lab.trace(run_id), brief=brief, raw=False)
+
+
+@router.get("/runs/{run_id}/diagnosis")
+def diagnosis(lab: OpenLab, run_id: str) -> Response:
+    return documented(diagnoses.show_diagnosis, iterate.diagnose(lab, run_id))
+
+
+@router.get("/runs/{run_id}/compare/{other_id}")
+def compare(lab: OpenLab, run_id: str, other_id: str) -> Response:
+    return documented(differences.show_trace_diff, lab.trace(run_id), lab.trace(other_id), brief=False)
+
+
+@router.get("/exchanges/{exchange_id}")
+def exchange(lab: OpenLab, exchange_id: str) -> Response:
+    """The request as it was sent, in the form that overrides take."""
+    base = original.find(lab, exchange_id)
+    return documented(fork_views.show_original, base, cost_of_one_sample(lab, base))
+
+
+@router.get("/exchanges/{exchange_id}/forks")
+def fork_list(lab: OpenLab, exchange_id: str) -> Response:
+    return documented(fork_views.show_variants, forks.variants(lab, exchange_id))
+
+
+@router.get("/versus/report")
+def report(lab: OpenLab, baseline: str | None = None) -> Response:
+    return as_response(versus.report(lab, baseline=baseline))
+
+
+@router.get("/versus/texts")
+def texts(lab: OpenLab) -> Response:
+    return as_response(versus.export_texts(lab))
+
+
+@router.get("/versus/judgments")
+def judgments(lab: OpenLab) -> Response:
+    return as_response(versus.export_judgments(lab))
+
+
+@router.get("/research")
+def workspaces(lab: OpenLab) -> Response:
+    return as_response(names.workspaces(lab))
+
+
+@router.get("/research/{workspace}")
+def questions(lab: OpenLab, workspace: str, run: str | None = None) -> Response:
+    return documented(research_views.show_list, workspace, research.Workspace(lab, workspace, run=run).graph(), None)
+
+
+@router.get("/research/{workspace}/{page_id}")
+def page(lab: OpenLab, workspace: str, page_id: str, run: str | None = None) -> Response:
+    graph = (place := research.Workspace(lab, workspace, run=run)).graph()
+    return documented(research_views.show_tree, graph, place.page(page_id, graph), None)
+
+
+@router.get("/runs/{run_id}/changes")
+def changes(lab: OpenLab, run_id: str) -> Response:
+    """What a run added to its workspace."""
+    return documented(research_runs.show_diff, research.diff(lab, run_id))
+
+
+@router.get("/studies")
+def studies(lab: OpenLab) -> Response:
+    standings, broken = survey(Shelf(lab.project, lambda: lab))
+    return as_response({"studies": [*standings, *broken]})
+
+
+@router.get("/studies/{study_id}")
+def study(lab: OpenLab, study_id: str) -> Response:
+    """The cells, as `study aggregate` gives them. No file is written."""
+    return as_response(results_document(Results(open_study(lab, study_id))))
+
+
+@router.get("/iterate/{run_id}")
+def punch_list(lab: OpenLab, run_id: str) -> Response:
+    return as_response(iterate.punch_list(lab, run_id).model_dump())

@@ -1,0 +1,26 @@
+"""Iterates, and each one's punch list with its evidence."""
+
+from fastapi import APIRouter, Request, Response
+
+from assay import iterate
+from assay.engine import listing
+from assay.iterate.results import WORKFLOW
+from assay.views.iterate import impact_of
+from assay.web.rendering import OpenLab, render
+
+router = APIRouter(prefix="/iterate")
+
+_MOST_LISTED = 100
+
+
+@router.get("")
+def iterates(request: Request, lab: OpenLab) -> Response:
+    with lab.database.read() as connection:
+        found = listing.search(connection, "", None, WORKFLOW, offset=0, limit=_MOST_LISTED)
+    return render(request, "iterates", found=found)
+
+
+@router.get("/{run_id}")
+def punch_list(request: Request, lab: OpenLab, run_id: str) -> Response:
+    found = iterate.punch_list(lab, run_id)
+    return render(request, "punch_list", run=lab.trace(run_id).run, found=found, impact_of=impact_of)

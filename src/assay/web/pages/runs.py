@@ -1,0 +1,136 @@
+"""Runs, their traces, one exchange with its forks, and two runs side by side."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Annotated, NamedTuple
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import RedirectResponse
+
+from assay import forks, iterate
+from assay.engine import listing
+from assay.engine.prompts import tagged
+from assay.engine.runs import Status
+from assay.engine.traces import Exchange
+from assay.errors import unknown_name
+from assay.forks import Overrides, original, stored
+from assay.forks.differences import Span, align, cuts, word_diff
+from assay.forks.rewriting import cost_of_one_sample
+from assay.versus.writers.continuation import TAG
+from assay.views.forks import summary_of
+from assay.views.traces import conversation
+from assay.web.rendering import OpenLab, render
+
+router = APIRouter()
+
+_PER_PAGE = 100
+_NARROWEST_BAR = 0.6
+
+
+class Bar(NamedTuple):
+    """In percent of the run's length."""
+
+    start: float
+    width: float
+
+
+@router.get("/")
+def home() -> Response:
+    return RedirectResponse("/runs")
+
+
+@router.get("/runs")
+def run_list(
+    request: Request,
+    lab: OpenLab,
+    q: str = "",
+    status: str = "",
+    workflow: str = "",
+    page: Annotated[int, Query(ge=1, le=10**7)] = 1,
+) -> Response:
+    states = [one for one in Status if one is not Status.PLANNED]
+    if status and status not in states:
+        raise unknown_name("status", status, states)
+    with lab.database.read() as connection:
+        chosen = Status(status) if status else None
+        found = listing.search(connection, q, chosen, workflow, offset=(page - 1) * _PER_PAGE, limit=_PER_PAGE)
+    filters = {"q": q, "status": status, "workflow": workflow}
+    return render(request, "runs", found=found, filters=filters, states=states, page=page, more=page * _PER_PAGE < found.total)
+
+
+@router.get("/runs/{run_id}")
+def run_page(request: Request, lab: OpenLab, run_id: str) -> Response:
+    trace = lab.trace(run_id)
+    if trace.focus:
+        return RedirectResponse(f"/exchanges/{trace.focus}")
+    output = trace.output if isinstance(trace.output, str | None) else json.dumps(trace.output, indent=2, ensure_ascii=False)
+    return render(request, "run", trace=trace, rows=zip(trace.exchanges, _bars(trace.exchanges), strict=True), output=output)
+
+
+@router.get("/runs/{run_id}/insights")
+def insights(request: Request, lab: OpenLab, run_id: str) -> Response:
+    """The slower parts of a run's page, which it loads afterwards."""
+    flags = iterate.diagnose(lab, run_id).flags
+    return render(request, "insights", flags=flags, revisions=list(_revisions(lab.trace(run_id).exchanges)))
+
+
+@router.get("/runs/{run_id}/compare")
+def compare(request: Request, lab: OpenLab, run_id: str, other: str = "") -> Response:
+    """With no other run, a branch is set beside its parent."""
+    right = lab.trace(run_id)
+    left = lab.trace(lab.trace(other or right.run.branch_exchange_id or run_id).run.id)
+    outputs = (one.output if isinstance(one.output, str) else json.dumps(one.output) for one in (left, right))
+    finished = left.output is not None and right.output is not None
+    spans = word_diff(*outputs) if finished else None
+    return render(request, "compare", left=left, right=right, steps=align(left, right), spans=spans)
+
+
+@router.get("/exchanges/{exchange_id}")
+def exchange_page(request: Request, lab: OpenLab, exchange_id: str) -> Response:
+    base = original.find(lab, exchange_id)
+    variants = [
+        (variant, summary_of(variant.overrides), [(f, word_diff(base.text, f.text), cuts(base.text, f.text)) for f in variant.forks])
+        for variant in forks.variants(lab, exchange_id)
+    ]
+    return render(
+        request,
+        "exchange",
+        exchange=base.exchange,
+        parts=list(conversation(base.exchange)),
+        original=Overrides.restating(base),
+        sample_cost=cost_of_one_sample(lab, base),
+        variants=variants,
+    )
+
+
+@router.get("/forks/{fork_id}")
+def fork_page(lab: OpenLab, fork_id: str) -> Response:
+    with lab.database.read() as connection:
+        fork = stored.find(connection, fork_id)
+    return RedirectResponse(f"/exchanges/{fork.exchange_id}#fork-{fork.id[:8]}")
+
+
+@router.get("/exchanges/{exchange_id}/text")
+def exchange_text(request: Request, lab: OpenLab, exchange_id: str) -> Response:
+    exchange = original.find(lab, exchange_id).exchange
+    return render(request, "exchange_text", exchange=exchange, parts=list(conversation(exchange)))
+
+
+def _bars(exchanges: Sequence[Exchange]) -> list[Bar | None]:
+    """A reused reply took no time in this run, so it has no bar."""
+    spans = [None if one.reused else (one.sent_at.timestamp(), one.seconds or 0) for one in exchanges]
+    first = min((start for start, _ in filter(None, spans)), default=0)
+    length = max((start + seconds - first for start, seconds in filter(None, spans)), default=0) or 1
+    scale = (100 - _NARROWEST_BAR) / length
+    return [span and Bar(round((span[0] - first) * scale, 2), round(span[1] * scale + _NARROWEST_BAR, 2)) for span in spans]
+
+
+def _revisions(exchanges: Sequence[Exchange]) -> Iterator[tuple[Exchange, Exchange, list[Span]]]:
+    """Each draft beside the earlier one that its request holds."""
+    drafts: list[tuple[Exchange, str]] = []
+    for exchange in exchanges:
+        if exchange.outcome == "complete" and exchange.reply and (text := tagged(exchange.reply.text, TAG)):
+            held = ((one, draft) for one, draft in reversed(drafts) if json.dumps(draft, ensure_ascii=False)[1:-1] in exchange.request_text)
+            if earlier := next(held, None):
+                yield earlier[0], exchange, word_diff(earlier[1], text)
+            drafts.append((exchange, text))

@@ -1,0 +1,83 @@
+"""The JSON API's writes. All need the token, and those that spend need a cap."""
+
+import asyncio
+from typing import Annotated, Self
+
+from fastapi import APIRouter, Request, Response
+from pydantic import Field, model_validator
+
+from assay import forks
+from assay.background import Command
+from assay.engine.session import BatchResult
+from assay.errors import AssayError, UsageError
+from assay.forks import Firing, Overrides
+from assay.validation import Strict, explained
+from assay.versus.calibrating import Choice
+from assay.versus.dimensions import DEFAULT_DIMENSION
+from assay.versus.labelling import Labelling
+from assay.views.batches import batch_document
+from assay.views.forks import show_firing
+from assay.web.rendering import OpenLab, as_response, documented
+
+router = APIRouter()
+
+_MOST_SAMPLES = 100
+_SECONDS_TO_BEGIN = 60
+
+
+class Capped(Strict):
+    max_cost: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    dry_run: bool = False
+
+    @model_validator(mode="after")
+    def _needs_a_cap(self) -> Self:
+        if self.max_cost is None and not self.dry_run:
+            raise ValueError("max_cost, in dollars, is needed unless this is a dry_run")
+        return self
+
+
+class Fire(Capped):
+    overrides: dict[str, object] = Field(default_factory=dict)
+    samples: Annotated[int, Field(ge=1, le=_MOST_SAMPLES)] = 1
+
+
+class Label(Strict):
+    choice: Choice
+    dimension: str = DEFAULT_DIMENSION
+
+
+@router.post("/exchanges/{exchange_id}/forks")
+def fire(lab: OpenLab, exchange_id: str, order: Fire) -> Response:
+    """Top these overrides up to `samples`, and answer when they are in."""
+    with explained("The overrides"):
+        overrides = Overrides.model_validate(order.overrides)
+    plan = forks.plan_firing(lab, exchange_id, overrides, samples=order.samples)
+    firing = Firing(plan) if order.dry_run else asyncio.run(forks.fire(lab, plan, max_cost=order.max_cost))
+    if firing.stopped_by:  # Any samples that were drawn are kept.
+        raise firing.stopped_by
+    return documented(show_firing, firing, dry_run=order.dry_run)
+
+
+@router.post("/forks/{fork_id}/continue")
+def continue_from(request: Request, lab: OpenLab, fork_id: str, order: Capped) -> Response:
+    """Start the branch in a process of its own, and answer with its run's id."""
+    plan = lab.plan([forks.branch_job(lab, fork_id)])
+    if order.dry_run or not plan.todo:
+        document = batch_document([BatchResult.not_begun(plan)])
+        return as_response(document | {"run_id": document["runs"][0]["id"]})
+    flags = ["--json", f"--max-cost={order.max_cost}", *["--prod"] * request.app.state.prod]
+    command = Command.start(lab.project, ["fork", "continue", *flags, "--", fork_id])
+    command.wait(_SECONDS_TO_BEGIN, for_a_run=True)
+    state = command.state()
+    if state["result"] and "error" in state["result"]:
+        raise UsageError(state["result"]["error"])
+    if state["run_id"] is None:
+        raise AssayError(f"The run did not begin. Its log is in {lab.project.shorten(command.folder)}.")
+    return as_response({"run_id": state["run_id"], "estimate_usd": plan.estimate_usd})
+
+
+@router.post("/versus/labels/{pair_id}")
+def label(lab: OpenLab, pair_id: str, given: Label) -> Response:
+    """Record your own verdict on a pair of the blind page."""
+    Labelling(lab, given.dimension).label(pair_id, given.choice)
+    return as_response({"id": pair_id, "gold": given.choice})

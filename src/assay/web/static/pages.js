@@ -1,0 +1,61 @@
+// What every page does: keys, parts that load when opened, and parts that follow a run live.
+// All HTML that is put in here comes from the server's templates, which escape it.
+import "./forms.js";
+import { fetchPage } from "./requests.js";
+
+const LIVE_MILLISECONDS = 1500;
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+
+async function loadOpenParts() {
+  for (const part of all("[data-load]").filter((one) => !one.closest("details:not([open])"))) {
+    const address = part.dataset.load;
+    delete part.dataset.load;
+    const page = await fetchPage(address);
+    if (page) part.replaceChildren(...page.body.childNodes);
+    else part.dataset.load = address;
+  }
+}
+
+let shown = document.querySelector("[data-live]")?.outerHTML;
+
+async function follow() {
+  const region = document.querySelector("[data-live]");
+  if (!region) return;
+  const place = [...region.parentElement.children].indexOf(region);
+  const fresh = document.hidden ? null : (await fetchPage(location.href))?.querySelector("main").children[place];
+  if (fresh && fresh.outerHTML !== shown && !getSelection().toString()) {
+    shown = fresh.outerHTML;
+    const focused = document.activeElement.closest("[id]")?.id;
+    for (const open of all("details[id][open]", region)) fresh.querySelector(`#${open.id}`)?.replaceWith(open);
+    region.replaceWith(fresh);
+    const target = focused && document.getElementById(focused);
+    (target?.querySelector?.("[data-row]") ?? target)?.focus?.({ preventScroll: true });
+    loadOpenParts();
+  }
+  setTimeout(follow, LIVE_MILLISECONDS);
+}
+
+function onKey(event) {
+  if (event.key === "Escape") document.activeElement.blur();
+  if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, textarea, select")) return;
+  const rows = all("[data-row]");
+  const step = { j: 1, k: -1 }[event.key];
+  const target = all("[data-key]").find((one) => one.dataset.key === event.key);
+  if (step) rows[Math.max(0, rows.indexOf(document.activeElement) + step)]?.focus();
+  else if (!target || event.repeat) return; // A held key must not judge pairs unseen.
+  else if (target.matches("input")) target.focus();
+  else target.click();
+  event.preventDefault();
+}
+
+document.addEventListener("keydown", onKey);
+document.addEventListener("toggle", loadOpenParts, true);
+document.querySelector("#keys").onclick = () => document.querySelector("dialog").showModal();
+document.querySelector("#theme").onclick = () => {
+  const settings = document.documentElement.dataset;
+  localStorage.theme = settings.theme = settings.theme === "dark" ? "light" : "dark";
+};
+for (const choice of all("[data-submit-on-change] select")) choice.onchange = () => choice.form.submit();
+document.getElementById(location.hash.slice(1))?.setAttribute("open", "");
+loadOpenParts();
+setTimeout(follow, LIVE_MILLISECONDS);

@@ -1,0 +1,14 @@
+/** Null if the server is away, as it may be for a moment. */
+export async function fetchPage(address) {
+  const response = await fetch(address).catch(() => null);
+  return response?.ok ? new DOMParser().parseFromString(await response.text(), "text/html") : null;
+}
+
+/** Throws with the server's own explanation. */
+export async function post(path, body) {
+  const headers = { "Content-Type": "application/json" };
+  const response = await fetch(`/api${path}`, { method: "POST", headers, body: JSON.stringify(body) });
+  const answer = await response.json();
+  if (!response.ok) throw new Error(answer.error);
+  return answer;
+}
