@@ -105,7 +105,7 @@ def _about(item: Item) -> Iterator[str]:
         passages = [f"“{start_of(passage)}”" for passage in evidence.cut[:_MOST_CUTS]]
         more = len(evidence.cut) - _MOST_CUTS
         yield "Cut to make room: " + ("; ".join(passages) or "nothing") + f"; and {more} more" * (more > 0)
-    if impact := "; ".join(_impact(item.impact)):
+    if impact := "; ".join(impact_of(item.impact)):
         yield f"Impact: {impact}"
     if item.risk:
         yield f"Risk: {item.risk}"
@@ -113,7 +113,7 @@ def _about(item: Item) -> Iterator[str]:
         yield f"Adopt it with: assay adopt {item.id[:8]}"
 
 
-def _impact(impact: Impact) -> Iterator[str]:
+def impact_of(impact: Impact) -> Iterator[str]:
     if impact.basis:
         judging = impact.accuracy_gain is not None
         figure = (
