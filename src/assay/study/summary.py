@@ -19,12 +19,18 @@ from assay.text import counted
 def write_summary(results: Results) -> list[Path]:
     files = {"runs.csv": _runs(results), "summary.md": "\n\n".join(_summary(results)) + "\n"}
     for outcome in results.task.outcomes:
-        figures = results.figures(outcome).items()
-        if rows := [DotRow(cell.label, [*f.samples.values()], f.mean, f.interval) for cell, f in figures]:
-            files[_chart(outcome)] = dot_plot(_title(outcome), rows, tick)
+        if plot := plot_of(results, outcome):
+            files[_chart(outcome)] = plot
     for name, text in files.items():
         replace_text(results.study.folder / name, text)
     return [results.study.folder / name for name in files]
+
+
+def plot_of(results: Results, outcome: Outcome) -> str | None:
+    """An SVG of each cell's runs, mean and interval. None if no cell has a figure."""
+    figures = results.figures(outcome).items()
+    rows = [DotRow(cell.label, [*f.samples.values()], f.mean, f.interval) for cell, f in figures]
+    return dot_plot(_title(outcome), rows, tick) if rows else None
 
 
 def _runs(results: Results) -> str:
