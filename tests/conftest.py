@@ -12,8 +12,10 @@ from support.project import ProjectFolder
 from support.server import ScriptedServer
 
 
-def unavailable(reason):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+@pytest.fixture(scope="session")
+def unavailable():
+    """Call this with the reason that a test cannot run. CI has everything, so there it fails."""
+    return pytest.fail if os.environ.get("CI") else pytest.skip
 
 
 @pytest.fixture(autouse=True)
@@ -50,7 +52,7 @@ def project(tmp_path, server, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def new_postgres_database():
+def new_postgres_database(unavailable):
     if (binaries := postgres.find_binaries()) is None:
         unavailable("PostgreSQL is not installed")
     with postgres.cluster(binaries) as new_database:
@@ -72,7 +74,7 @@ def lab(project):
 
 
 @pytest.fixture(scope="session")
-def shared_data():
+def shared_data(unavailable):
     folder = Path(__file__).parents[2] / "shared" / "data"
     if not folder.is_dir():
         unavailable(f"the public test data is not at {folder}")

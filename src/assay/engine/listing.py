@@ -44,7 +44,9 @@ def search(
         query = query.where(configs.c.workflow == workflow)
     if status in {Status.RUNNING, Status.INTERRUPTED}:  # Which of the two depends on whether the owner lives.
         held = [run.id for run in runs.find(connection, table.c.status, [Status.RUNNING]) if run.status is status]
-        query = query.where(table.c.id.in_(held) | (table.c.status == Status.INTERRUPTED) & (status is not Status.RUNNING))
+        query = query.where(
+            table.c.id.in_(held) | (table.c.status == Status.INTERRUPTED) & (status is not Status.RUNNING)
+        )
     elif status:
         query = query.where(table.c.status == status)
     rows = connection.execute(query.order_by(table.c.created_at.desc()).offset(offset).limit(limit)).all()

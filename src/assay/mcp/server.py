@@ -26,7 +26,10 @@ _LONGEST_WAIT_SECONDS = 50  # Clients commonly give up at 60.
 _COMMAND_ID = {"command_id": {"type": "string", "description": "From the tool that started it."}}
 _WAIT = {"wait_seconds": {"type": "number", "minimum": 0, "maximum": _LONGEST_WAIT_SECONDS}}
 _FOLLOWING = {
-    "command_status": ("How a command that was started is going and, once it has ended, its result.", _COMMAND_ID | _WAIT),
+    "command_status": (
+        "How a command that was started is going and, once it has ended, its result.",
+        _COMMAND_ID | _WAIT,
+    ),
     "command_stop": ("Stop a command that was started. Nothing that is paid for is lost.", _COMMAND_ID),
 }
 
@@ -41,7 +44,12 @@ class Toolbox:
             for name, tool in self._commands.items()
         }
         for name, (description, properties) in _FOLLOWING.items():
-            schema = {"type": "object", "properties": properties, "required": ["command_id"], "additionalProperties": False}
+            schema = {
+                "type": "object",
+                "properties": properties,
+                "required": ["command_id"],
+                "additionalProperties": False,
+            }
             self.tools[name] = types.Tool(name=name, description=description, input_schema=schema)
 
     def call(self, name: str, given: Json) -> Json:

@@ -54,7 +54,9 @@ class Labelling:
     def blind(self, pair_id: str) -> BlindPair:
         first, second = self._in_order(pair_id)
         opening = self.pairs[pair_id].cut.opening
-        return BlindPair(rubric=self.rubric.text, title=opening.title, opening=opening.text, a=first.text, b=second.text)
+        return BlindPair(
+            rubric=self.rubric.text, title=opening.title, opening=opening.text, a=first.text, b=second.text
+        )
 
     def label(self, pair_id: str, choice: Choice) -> None:
         """A second verdict on a pair replaces the first."""
@@ -74,7 +76,9 @@ class Labelling:
         alike: dict[str, list[tuple[Pair, float]]] = defaultdict(list)
         for one in evidence.gather(self._standings, self._standings.cuts.values()):
             if one.scope.dimension == self.rubric.dimension and not one.first.branch_exchange_id:
-                alike[one.scope.judge] += [(p, 1 - abs(score - ours[p])) for p, score in one.scores.items() if p in ours]
+                alike[one.scope.judge] += [
+                    (p, 1 - abs(score - ours[p])) for p, score in one.scores.items() if p in ours
+                ]
         return [Agreement(judge, len(own), evidence.share_of(own)) for judge, own in alike.items() if own]
 
     def _in_order(self, pair_id: str) -> tuple[Entrant, Entrant]:

@@ -14,8 +14,8 @@ from fastapi import Depends, Request, Response
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from assay.engine.lab import Lab
 from assay.config import Project
+from assay.engine.lab import Lab
 from assay.llm.catalog import Catalog
 from assay.money import dollars
 from assay.publishing.page import Chart

@@ -47,7 +47,9 @@ def serving(lab: Lab, host: str = "127.0.0.1", port: int | None = None, *, prod:
         name = socket.gethostname() if host in {"0.0.0.0", "::"} else f"[{host}]" if ":" in host else host
         url = f"http://{name}:{listener.getsockname()[1]}"
         app = make_app(lab, Guard(token, exposed=not is_loopback(host)), prod=prod)
-        settings = uvicorn.Config(app, log_level="warning", proxy_headers=False, timeout_graceful_shutdown=_GRACE_SECONDS)
+        settings = uvicorn.Config(
+            app, log_level="warning", proxy_headers=False, timeout_graceful_shutdown=_GRACE_SECONDS
+        )
         server = uvicorn.Server(settings)
         ended = threading.Event()
 

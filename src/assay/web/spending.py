@@ -4,7 +4,7 @@ import asyncio
 from typing import Annotated, Self
 
 from fastapi import APIRouter, Request, Response
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from assay import forks
 from assay.background import Command
@@ -25,7 +25,11 @@ _MOST_SAMPLES = 100
 _SECONDS_TO_BEGIN = 60
 
 
-class Capped(Strict):
+class Body(Strict):
+    model_config = ConfigDict(defer_build=False)  # FastAPI needs its fields at once.
+
+
+class Capped(Body):
     max_cost: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     dry_run: bool = False
 
@@ -41,7 +45,7 @@ class Fire(Capped):
     samples: Annotated[int, Field(ge=1, le=_MOST_SAMPLES)] = 1
 
 
-class Label(Strict):
+class Label(Body):
     choice: Choice
     dimension: str = DEFAULT_DIMENSION
 

@@ -101,7 +101,10 @@ def _addresses(workspace: str, run: str | None) -> Callable[[str], str]:
 def _laid_out(graph: Graph, root: Page) -> tuple[list[Node], int]:
     """As many levels as fit, and how many pages of them still do not."""
     for levels in range(_LEVELS, 0, -1):
-        if len(tree := [one for one in branches(graph, root, levels) if one.page.type != "view" or not one.depth]) <= _MOST_NODES:
+        if (
+            len(tree := [one for one in branches(graph, root, levels) if one.page.type != "view" or not one.depth])
+            <= _MOST_NODES
+        ):
             break
     nodes: list[Node] = []
     for depth, page, link, _ in tree[:_MOST_NODES]:

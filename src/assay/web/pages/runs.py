@@ -55,7 +55,9 @@ def run_list(
         chosen = Status(status) if status else None
         found = listing.search(connection, q, chosen, workflow, offset=(page - 1) * _PER_PAGE, limit=_PER_PAGE)
     filters = {"q": q, "status": status, "workflow": workflow}
-    return render(request, "runs", found=found, filters=filters, states=states, page=page, more=page * _PER_PAGE < found.total)
+    return render(
+        request, "runs", found=found, filters=filters, states=states, page=page, more=page * _PER_PAGE < found.total
+    )
 
 
 @router.get("/runs/{run_id}")
@@ -63,8 +65,12 @@ def run_page(request: Request, lab: OpenLab, run_id: str) -> Response:
     trace = lab.trace(run_id)
     if trace.focus:
         return RedirectResponse(f"/exchanges/{trace.focus}")
-    output = trace.output if isinstance(trace.output, str | None) else json.dumps(trace.output, indent=2, ensure_ascii=False)
-    return render(request, "run", trace=trace, rows=zip(trace.exchanges, _bars(trace.exchanges), strict=True), output=output)
+    output = (
+        trace.output if isinstance(trace.output, str | None) else json.dumps(trace.output, indent=2, ensure_ascii=False)
+    )
+    return render(
+        request, "run", trace=trace, rows=zip(trace.exchanges, _bars(trace.exchanges), strict=True), output=output
+    )
 
 
 @router.get("/runs/{run_id}/insights")
@@ -89,7 +95,11 @@ def compare(request: Request, lab: OpenLab, run_id: str, other: str = "") -> Res
 def exchange_page(request: Request, lab: OpenLab, exchange_id: str) -> Response:
     base = original.find(lab, exchange_id)
     variants = [
-        (variant, summary_of(variant.overrides), [(f, word_diff(base.text, f.text), cuts(base.text, f.text)) for f in variant.forks])
+        (
+            variant,
+            summary_of(variant.overrides),
+            [(f, word_diff(base.text, f.text), cuts(base.text, f.text)) for f in variant.forks],
+        )
         for variant in forks.variants(lab, exchange_id)
     ]
     return render(
@@ -122,7 +132,9 @@ def _bars(exchanges: Sequence[Exchange]) -> list[Bar | None]:
     first = min((start for start, _ in filter(None, spans)), default=0)
     length = max((start + seconds - first for start, seconds in filter(None, spans)), default=0) or 1
     scale = (100 - _NARROWEST_BAR) / length
-    return [span and Bar(round((span[0] - first) * scale, 2), round(span[1] * scale + _NARROWEST_BAR, 2)) for span in spans]
+    return [
+        span and Bar(round((span[0] - first) * scale, 2), round(span[1] * scale + _NARROWEST_BAR, 2)) for span in spans
+    ]
 
 
 def _revisions(exchanges: Sequence[Exchange]) -> Iterator[tuple[Exchange, Exchange, list[Span]]]:
@@ -130,7 +142,11 @@ def _revisions(exchanges: Sequence[Exchange]) -> Iterator[tuple[Exchange, Exchan
     drafts: list[tuple[Exchange, str]] = []
     for exchange in exchanges:
         if exchange.outcome == "complete" and exchange.reply and (text := tagged(exchange.reply.text, TAG)):
-            held = ((one, draft) for one, draft in reversed(drafts) if json.dumps(draft, ensure_ascii=False)[1:-1] in exchange.request_text)
+            held = (
+                (one, draft)
+                for one, draft in reversed(drafts)
+                if json.dumps(draft, ensure_ascii=False)[1:-1] in exchange.request_text
+            )
             if earlier := next(held, None):
                 yield earlier[0], exchange, word_diff(earlier[1], text)
             drafts.append((exchange, text))

@@ -33,7 +33,9 @@ def matrix(request: Request, lab: OpenLab) -> Response:
         request,
         "versus",
         report=report,
-        matrices=[(*key, rows, sorted({judge for row in rows.values() for judge in row})) for key, rows in matrices.items()],
+        matrices=[
+            (*key, rows, sorted({judge for row in rows.values() for judge in row})) for key, rows in matrices.items()
+        ],
         name=lambda source_id: names.get(source_id) or source_id,
         sections=[one for one in report_page(report).sections if not one.title.startswith(in_the_matrix)],
         stale=versus.status(lab).stale,
@@ -52,7 +54,11 @@ def pairs(
     n: Annotated[int, Query(ge=1)] = 1,
 ) -> Response:
     standings = Standings(lab)
-    met = [p for p in standings.pairs() if (p.a.side.source_id, p.b.side.source_id, p.cut.label) == (source, opponent, prefix)]
+    met = [
+        p
+        for p in standings.pairs()
+        if (p.a.side.source_id, p.b.side.source_id, p.cut.label) == (source, opponent, prefix)
+    ]
     if n > len(met):
         raise UsageError(f"{source} and {opponent} have no pair number {n}.")
     scope = Scope(judge, dimension, prefix)
@@ -65,7 +71,9 @@ def pairs(
 
 
 @router.get("/judge")
-def judge_blind(request: Request, lab: OpenLab, dimension: str = DEFAULT_DIMENSION, pair: str | None = None) -> Response:
+def judge_blind(
+    request: Request, lab: OpenLab, dimension: str = DEFAULT_DIMENSION, pair: str | None = None
+) -> Response:
     labelling = Labelling(lab, dimension)
     done = [one for one in labelling.labels() if one in labelling.pairs]
     waiting = [one for one in labelling.pairs if one not in done]

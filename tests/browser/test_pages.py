@@ -1,0 +1,123 @@
+"""Chromium against `assay ui`, with runs made by other processes."""
+
+import asyncio
+import json
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from support.server import essayist, prose
+from support.site import in_its_own_process
+
+pytestmark = pytest.mark.browser
+
+DRAFTING = "versus complete --model lab/small --orch draft_and_edit --budget 2 --workflow-arg n_critics=1"
+QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture
+def page(project, unavailable):
+    """Signed in, and failing the test on any script error or breach of the content security policy."""
+    if not (chromium := shutil.which("chromium")):
+        unavailable("Chromium is not installed")
+    project.add_essays(2)
+    with in_its_own_process(project) as site, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        page, problems = browser.new_page(base_url=site.url), []
+        page.on("pageerror", lambda error: problems.append(error.message))
+        page.on("console", lambda message: "Content Security" in message.text and problems.append(message.text))
+        page.goto(f"/?token={site.token}")
+        yield page
+        browser.close()
+    assert problems == []
+
+
+def run(project, command):
+    process = project.spawn(f"{command} --json")
+    return json.loads(process.communicate()[0])
+
+
+def test_watching_a_live_run(project, server, page):
+    allowed = []
+
+    async def step_by_step(request):
+        while request.number > len(allowed):
+            await asyncio.sleep(0.02)
+        return essayist(request)
+
+    server.script = step_by_step
+    expect(page.get_by_text("No runs yet")).to_be_visible()
+    process = project.spawn(f"{DRAFTING} --limit 1")
+    expect(page.locator(".tag.running")).to_be_visible()
+    page.keyboard.press("j")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("in flight")).to_be_visible()
+
+    allowed.append("the draft")
+    page.locator("summary", has_text="writer-1").click()
+    expect(page.get_by_text("You finish essays.")).to_be_visible()
+    allowed += ["the critique", "the edit"]
+    expect(page.locator(".tag.done")).to_be_visible()
+    expect(page.locator(".timeline details")).to_have_count(3)
+    expect(page.get_by_text("You finish essays.")).to_be_visible()  # What was opened stays open.
+    expect(page.locator("ins")).to_have_text("editor-3")
+    assert page.url in process.communicate()[0]
+
+
+def test_forking_and_continuing(project, server, page):
+    page.goto(f"/runs/{run(project, f'{DRAFTING} --limit 1')['runs'][0]['id']}")
+    page.locator(".timeline summary").first.click()
+    page.get_by_role("link", name="Fork this").click()
+    page.get_by_label("System prompt").fill("Be terse.")
+    expect(page.locator("#fork output")).to_contain_text("2 to draw, for about $")
+    assert len(server.requests) == 3
+
+    server.script = lambda r: f"<continuation>{prose('terse')}</continuation>" if "Be terse" in r.text else essayist(r)
+    page.get_by_role("button", name="Fire").click()
+    expect(page.locator("#variants ins")).to_have_text(["terse", "terse"])
+    assert server.requests[-1].body["messages"][1:] == server.requests[0].body["messages"][1:]
+
+    page.get_by_role("button", name="Continue the run").first.click()
+    expect(page.locator(".sample output").first).to_contain_text("capped at $2.00")
+    assert len(server.requests) == 5
+    page.get_by_role("button", name="Continue", exact=True).click()
+    expect(page.locator(".tag.done")).to_have_count(2)
+    expect(page.locator("ins")).to_have_text("editor-7")
+
+
+def test_opening_a_cell_of_the_matrix(project, page):
+    run(project, "versus run essays --model lab/small")
+    page.keyboard.press("2")
+    expect(page.locator(".cell")).to_contain_text("2 of 2 pairs")
+    page.locator(".cell").click()
+    expect(page.get_by_text("Both have merit.")).to_have_count(2)
+    expect(page.get_by_text("ORIGINAL ending 1")).to_be_visible()
+    page.keyboard.press("n")
+    expect(page.get_by_text("ORIGINAL ending 2")).to_be_visible()
+
+
+def test_judging_pairs_by_keyboard(project, page):
+    run(project, "versus complete --model lab/small")
+    page.goto("/versus/judge")
+    shown = page.locator("article .prose").all_inner_texts()
+    page.keyboard.press("b")
+    expect(page.get_by_text("1 of 2 pairs judged")).to_be_visible()
+    page.wait_for_load_state()
+    page.keyboard.press("t")
+    expect(page.get_by_text(re.compile("assay versus calibrate --pairs labels/"))).to_be_visible()
+    first, second = map(json.loads, (project.root / "labels/general_quality.jsonl").read_text().splitlines())
+    assert ([first["output_1"], first["output_2"]], first["gold"], second["gold"]) == (shown, "2", "tie")
+
+
+def test_the_theme_is_remembered(page):
+    def background():
+        return page.evaluate("getComputedStyle(document.body).backgroundColor")
+
+    light = background()
+    page.locator("#theme").click()
+    page.reload()
+    assert background() != light

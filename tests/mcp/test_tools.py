@@ -1,0 +1,100 @@
+import asyncio
+import os
+import re
+import sys
+from contextlib import asynccontextmanager
+
+import yaml
+from mcp import Client, StdioServerParameters
+
+from assay.cli.app import root_command
+from assay.mcp.tools import tools_of
+
+from support.researcher import researcher
+
+TOOLS = {tool.name: tool for tool in tools_of(root_command())}
+
+
+@asynccontextmanager
+async def assistant(project):
+    command = StdioServerParameters(
+        command=sys.executable, args=["-m", "assay", "mcp"], cwd=project.root, env=dict(os.environ)
+    )
+    async with Client(command) as client:
+
+        async def call(tool, /, **arguments):
+            answer = await client.call_tool(tool, arguments)
+            return answer.content[0].text if answer.is_error else answer.structured_content
+
+        call.names = {tool.name for tool in (await client.list_tools()).tools}
+        yield call
+
+
+async def test_the_sdks_client_runs_a_fork_end_to_end(project, server):
+    project.add_essays()
+    drafted = await asyncio.to_thread(
+        project.json, "versus complete -m lab/small --orch draft_and_edit --budget 2 --workflow-arg n_critics=1"
+    )
+    async with assistant(project) as call:
+        assert call.names >= {"fork_fire", "research_orchestrate", "iterate", "study_run"} and "ui" not in call.names
+        exchange = (await call("trace", run_or_exchange=drafted["runs"][0]["id"], brief=True))["result"]["exchanges"][0]
+        edit = {"exchange": exchange["id"], "find": ["Write the rest"], "replace": ["--yes, write"], "samples": 2}
+        assert "needs max_cost" in await call("fork_fire", **edit)
+        assert "'yes' was unexpected" in await call("fork_fire", **edit, yes=True)
+        assert "No run or exchange" in await call("fork_show", exchange="--help") and len(server.requests) == 3
+
+        forks = (await call("fork_fire", **edit, max_cost=1))["result"]["forks"]
+        assert len(forks) == 2 and "--yes, write of the essay" in server.requests[-1].text
+        begun = await call("fork_continue", fork=forks[0]["id"], max_cost=1)
+        if begun["running"]:
+            await call("command_status", command_id=begun["command_id"], wait_seconds=50)
+        compared = (await call("trace", run_or_exchange=begun["run_id"], diff=True))["result"]
+    assert (compared["parts_at"], compared["right"]["status"]) == (exchange["step"], "done")
+
+
+async def test_a_long_tool_gives_its_run_at_once_and_outlives_the_server(project, server):
+    held = [True]
+
+    async def waiting(request):
+        while held:
+            await asyncio.sleep(0.02)
+        return researcher(request)
+
+    server.script = waiting
+    asked = project.json("research ask Why?")["id"]
+    async with assistant(project) as call:
+        begun = await call(
+            "research_orchestrate", page=asked, model="lab/small", budget=4, global_prio=False, max_cost=1
+        )
+    assert begun["running"] and project.json(f"trace {begun['run_id']}")["origin"]["started_by"] == "mcp"
+    held.clear()
+    async with assistant(project) as call:
+        ended = await call("command_status", command_id=begun["command_id"], wait_seconds=50)
+    assert (ended["running"], ended["result"]["budget"]) == (False, {"used": 4, "total": 4})
+
+
+def test_arguments_become_flags():
+    given = {"page": "-x", "global_prio": False, "staged": False, "workflow_arg": ["a=1", "b=2"], "max_cost": 0}
+    expected = "research orchestrate --json --no-global-prio --workflow-arg=a=1 --workflow-arg=b=2 --max-cost=0 -- -x"
+    assert TOOLS["research_orchestrate"].command_line(given) == expected.split()
+
+
+def test_every_command_and_flag_that_a_skill_names_exists(project):
+    paths = [project.root / one["path"] for one in project.json("skills install")["skills"]]
+    assert len(paths) == 5
+    for path in paths:
+        _, frontmatter, body = path.read_text().split("---\n", 2)
+        assert yaml.safe_load(frontmatter)["name"] == path.parent.name and yaml.safe_load(frontmatter)["description"]
+        usage = ""
+        for code in re.findall(r"`([^`]+)`", body):
+            if command := re.match(r"assay((?: [a-z][a-z-]*)+)", code):
+                assert "_".join(command[1].split()).replace("-", "_") in TOOLS, code
+                usage += (own := project.assay(command[1], "--help").out)
+            assert all(flag in (own if command else usage) for flag in re.findall(r"--[a-z-]+", code)), code
+
+
+def test_an_edited_skill_is_kept_unless_forced(project):
+    edited = project.write(project.json("skills install --to mine")["skills"][0]["path"], "Mine.")
+    assert [one["state"] for one in project.json("skills install --to mine")["skills"]] == ["kept"] + ["unchanged"] * 4
+    assert edited.read_text() == "Mine."
+    assert project.json("skills install --to mine --force")["skills"][0]["state"] == "written"
