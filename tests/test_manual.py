@@ -49,7 +49,9 @@ def test_every_command_and_flag_exists(project):
     commands = [
         found
         for line in lines
-        if (found := re.match(r"assay ((?:versus |fork |study |research (?:workspace )?)?[a-z-]+)([^#]*)", line))
+        if (
+            found := re.match(r"assay ((?:versus |fork |study |skills |research (?:workspace )?)?[a-z-]+)([^#]*)", line)
+        )
     ]
     assert commands
     for command, rest in (found.groups() for found in commands):

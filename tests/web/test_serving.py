@@ -60,7 +60,8 @@ def test_every_link_leads_somewhere_and_no_text_is_markup(project, server, site)
     asked = project.json("research ask", f"Is {MARKUP} safe?")["id"]
     project.json(f"research dispatch assess {asked} -m lab/small")
     project.json(f"research dispatch scout-estimates {asked} -m lab/small --no-staged --budget 1")
-    frontmatter = "id: RQ-1\nquestion: Q?\ntask: completion\nfactors: {model: [lab/small, lab/big]}\ncontrols: {essay: any}\noutcomes: [cost_usd]"
+    frontmatter = "id: RQ-1\nquestion: Q?\ntask: completion\nfactors: {model: [lab/small, lab/big]}\n"
+    frontmatter += "controls: {essay: any}\noutcomes: [cost_usd]"
     project.write("research/one/README.md", f"---\n{frontmatter}\nmin_replicates: 2\n---\n")
     project.write("research/one/findings.md", f"# Found\n\n{MARKUP}\n\n[x](javascript:alert(3))")
 
@@ -80,8 +81,9 @@ def test_a_punch_list_links_to_its_evidence(project, server, site):
     found = project.json("iterate -m lab/small --variant baseline --budget 2 --scope completion")
     evidence = found["items"][0]["evidence"]
     page = site.get(f"/iterate/{found['id']}").text
-    assert f"/runs/{evidence['citations'][0]['exchange_id']}" in page and f"/forks/{evidence['forks'][0]}" in page
-    assert "Changed:" in site.get(f"/forks/{evidence['forks'][0]}", follow_redirects=True).text
+    assert f"/runs/{evidence['citations'][0]['exchange_id']}" in page and f"/runs/{evidence['forks'][0]}" in page
+    assert "Changed:" in site.get(f"/runs/{evidence['forks'][0]}", follow_redirects=True).text
+    assert f"/iterate/{found['id']}" in crawl(site)
     assert site.get(f"/api/iterate/{found['id']}").json()["items"] == found["items"]
 
 

@@ -4,6 +4,7 @@ import sqlite3
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.util import find_spec
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from assay.research.embeddings import Vectors
 
 _MOST_TERMS = 32
+_MANY_PAGES = 1_000
 _LEAST_SIMILARITY = 0.3
 _FUSION_OFFSET = 60  # The usual constant of reciprocal rank fusion.
 _RANKS_BEYOND_LIMIT = 100
@@ -75,8 +77,12 @@ class Index:
             self._full_text.commit()
         try:
             _insert(self._full_text, pages, len(self._pages))
+            phrases = [f'"{word}"' for word in wanted]
+            if len(pages) >= _MANY_PAGES:  # BM25 gives a word in half the pages no weight, and is slow to say so.
+                count = partial(self._full_text.execute, "SELECT count(*) FROM pages WHERE pages MATCH ?")
+                phrases = [one for one in phrases if count([one]).fetchone()[0] < len(pages) / 2] or phrases
             ranked = "SELECT rowid FROM pages WHERE pages MATCH ? ORDER BY bm25(pages, 3, 1), rowid"
-            return [n for (n,) in self._full_text.execute(ranked, [" OR ".join(f'"{word}"' for word in wanted)])]
+            return [n for (n,) in self._full_text.execute(ranked, [" OR ".join(phrases)])]
         finally:
             self._full_text.rollback()
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Query, Request, Response
@@ -12,7 +13,7 @@ from assay.engine import listing
 from assay.engine.prompts import tagged
 from assay.engine.runs import Status
 from assay.engine.traces import Exchange
-from assay.errors import unknown_name
+from assay.errors import UsageError, unknown_name
 from assay.forks import Overrides, original, stored
 from assay.forks.differences import Span, align, cuts, word_diff
 from assay.forks.rewriting import cost_of_one_sample
@@ -62,6 +63,10 @@ def run_list(
 
 @router.get("/runs/{run_id}")
 def run_page(request: Request, lab: OpenLab, run_id: str) -> Response:
+    """The id of an exchange or a fork leads to its own page."""
+    with lab.database.read() as connection, suppress(UsageError):
+        fork = stored.find(connection, run_id)
+        return RedirectResponse(f"/exchanges/{fork.exchange_id}#fork-{fork.id[:8]}")
     trace = lab.trace(run_id)
     if trace.focus:
         return RedirectResponse(f"/exchanges/{trace.focus}")
@@ -111,13 +116,6 @@ def exchange_page(request: Request, lab: OpenLab, exchange_id: str) -> Response:
         sample_cost=cost_of_one_sample(lab, base),
         variants=variants,
     )
-
-
-@router.get("/forks/{fork_id}")
-def fork_page(lab: OpenLab, fork_id: str) -> Response:
-    with lab.database.read() as connection:
-        fork = stored.find(connection, fork_id)
-    return RedirectResponse(f"/exchanges/{fork.exchange_id}#fork-{fork.id[:8]}")
 
 
 @router.get("/exchanges/{exchange_id}/text")
