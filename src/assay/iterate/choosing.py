@@ -21,6 +21,7 @@ from assay.iterate.specimens import Specimen
 from assay.iterate.workflow import Iterate
 from assay.llm.messages import tokens_in
 from assay.research.store import names
+from assay.research.wording import words
 from assay.versus import GoldPairs, essays, read_variants, workflows
 from assay.versus.completing import cuts_of
 from assay.versus.dimensions import DEFAULT_DIMENSION, rubric_named
@@ -77,14 +78,13 @@ def iterate_job(
         work.runs = {one.id: one.trace.run.status for one in found}
         work.workspace = workspace or next(filter(None, (one.trace.workspace for one in found)), work.workspace)
         seen_ids = {one.trace.subject.get("essay_id") for one in found}
-        seen = {one.opening.text for one in found if one.opening} | {one.pair.opening for one in found if one.pair}
+        openings = [one.opening.text for one in found if one.opening] + [one.pair.opening for one in found if one.pair]
     else:
         chosen = cuts_of(lab, essays.choose(lab, essay_ids), ())
         work.essays = {cut.essay_id: cut.hash for cut in (chosen if essay_ids else [_first_essay(pool or chosen)])}
         _add_variants(lab, work, str(settings.model), scope, budget, variants, other_models)
-        seen_ids, seen = set(work.essays), set()
-    # By their openings, so that a copy under another id is held to have been seen too.
-    seen |= {cut.opening.text for cut in cuts if cut.essay_id in seen_ids}
+        seen_ids, openings = set(work.essays), []
+    seen = {*map(_mark, openings), *(_mark(cut.opening.text) for cut in cuts if cut.essay_id in seen_ids)}
     work.held_out = {cut.essay_id: cut.hash for cut in _shuffled(pool, seen)[:most_swept]}
     if gold:
         work.gold = dict(sorted(_gold(lab, settings, gold, seen).items())[:most_swept])
@@ -145,10 +145,15 @@ def _first_essay(cuts: Sequence[Cut]) -> Cut:
     return max(cuts, key=lambda cut: (cut.essay_id.startswith(f"{_PREFERRED_SOURCE}__"), cut.opening.target_words))
 
 
+def _mark(opening: str) -> str:
+    """The same for every copy or revision of an essay. Writers cannot tell those apart, so they are one input."""
+    return digest(words(opening) or opening)[:16]
+
+
 def _shuffled(cuts: Sequence[Cut], seen: set[str]) -> list[Cut]:
     """Each unseen essay once, in an order that owes nothing to names, dates or sources, and is the same every time."""
-    unseen = {cut.work: cut for cut in reversed(cuts) if cut.opening.text not in seen}
-    return [unseen[work] for work in sorted(unseen, key=digest)]
+    firsts = {_mark(cut.opening.text): cut for cut in reversed(cuts)}
+    return sorted((cut for mark, cut in firsts.items() if mark not in seen), key=lambda cut: digest(cut.work))
 
 
 def _named(lab: Lab, run_ids: Sequence[str], scope: Scope) -> list[Specimen]:
@@ -193,7 +198,8 @@ def _newest(lab: Lab, scope: Scope, essay_ids: Sequence[str], workspace: str | N
 def _gold(lab: Lab, settings: Iterate, file: str | Path, seen: set[str]) -> dict[str, list[GoldItem]]:
     items: dict[str, dict[frozenset[str], GoldItem]] = {}
     for job, _, gold in GoldPairs(lab, file, [settings.judge(lab)]).items:
-        if (pair := job.input).opening not in seen:
+        pair = job.input
+        if (mark := _mark(pair.opening)) not in seen:
             item = GoldItem(label=job.label, pair=pair, right=_CHOICES[gold])
-            items.setdefault(digest(pair.opening)[:16], {}).setdefault(frozenset([pair.a, pair.b]), item)
+            items.setdefault(mark, {}).setdefault(frozenset([pair.a, pair.b]), item)
     return {unit: list(own.values()) for unit, own in items.items()}
