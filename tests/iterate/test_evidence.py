@@ -26,3 +26,48 @@ def test_revisions_of_an_essay_are_one_piece_of_evidence(project, essays, iterat
     project.json("versus add more")
     item = fix_in(iterate(f"{WRITERS} --essay local__essay-0"))
     assert (item["status"], item["essays_needed"]) == ("needs_sweep", 6)
+
+
+def test_a_judge_that_gives_no_verdict_buys_no_sweep(cast, essays, iterate):
+    essays(8)
+    cast.overrides = {"judge": lambda text: "Both have their merits."}
+    result = iterate(WRITERS)
+    assert (fix_in(result)["status"], cast.asked["writer"]) == ("observation", 2)
+    assert {run["score"] for run in result["examined"]} == {None}
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"), [("A strongly preferred", "went by position"), ("No idea.", "none could be scored")]
+)
+def test_a_sweep_that_learns_nothing_stops_and_refutes_nothing(cast, essays, iterate, reply, reason):
+    essays(30)
+    cast.overrides = {"judge": lambda text: None if "Title 0" in text else reply}
+    item = fix_in(iterate(WRITERS))
+    assert (item["status"], len(item["evidence"]["swept"]), item["essays_needed"]) == ("needs_sweep", 7, None)
+    assert reason in item["reason"]
+
+
+@pytest.mark.parametrize(
+    "is_down", [lambda text: role_of(text) == "editor", lambda text: REAL_FIX in text], ids=["fresh run", "forks"]
+)
+def test_an_idea_that_an_outage_held_up_is_tested_by_the_next_command(server, cast, essays, iterate, is_down):
+    essays(8)
+    script = server.script
+    server.script = lambda request: error(400, "down") if is_down(request.text) else script(request)
+    iterate(WRITERS, code=1)
+    assert cast.asked["writer"] == 2  # No sweep has begun.
+    server.script = script
+    assert fix_in(iterate(WRITERS))["status"] == "confirmed"
+
+
+def test_no_fork_is_paid_for_on_a_pair_without_the_original(project, cast, essays, iterate):
+    essays(1)
+    cast.proposals = [editing("verdict", REAL_FIX)]
+    project.json("versus complete --model lab/small --model stream/small")
+    judge = "versus judge --model lab/small --variant reflective"
+    against_the_original = project.json(f"{judge} --vs-human --limit 1")["runs"][0]["id"]
+    between_models = project.json(f"{judge} --contestants lab/small,stream/small")["runs"][0]["id"]
+    result = iterate(f"--run {between_models}")
+    item = fix_in(result)
+    assert (item["status"], item["evidence"]["cut"], result["requests"]) == ("needs_sweep", None, 1)
+    assert [run["id"] for run in iterate("--reuse --scope judge")["examined"]] == [against_the_original]

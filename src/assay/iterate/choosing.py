@@ -16,7 +16,7 @@ from assay.iterate.assignment import Assignment, GoldItem
 from assay.iterate.changes import Setup
 from assay.iterate.collecting import FRESH
 from assay.iterate.results import WORKFLOW
-from assay.iterate.scoring import Choice
+from assay.iterate.scoring import Choice, original_in
 from assay.iterate.specimens import Specimen
 from assay.iterate.workflow import Iterate
 from assay.llm.messages import tokens_in
@@ -183,9 +183,11 @@ def _newest(lab: Lab, scope: Scope, essay_ids: Sequence[str], workspace: str | N
         .order_by(runs.c.created_at)
     )
     with lab.database.read() as connection:
+        # A judgment against the original wins over any other, as only there can a fork be scored.
+        rows = sorted(connection.execute(query), key=lambda row: bool(original_in(row.subject)))
         newest = {
             (row.workflow, row.subject.get("dimension")): row.id
-            for row in connection.execute(query)
+            for row in rows
             if row.subject["essay_id"] in wanted
             and (not workspace or row.workspace in {None, workspace})
             and (WORKFLOW not in row.origin or row.origin["step"].startswith(FRESH))

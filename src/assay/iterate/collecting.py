@@ -7,7 +7,7 @@ from typing import cast
 from assay.engine.errands import Errands
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
-from assay.engine.runs import RunInfo
+from assay.engine.runs import RunInfo, Status
 from assay.errors import AssayError
 from assay.iterate import scoring
 from assay.iterate.assignment import Assignment
@@ -39,7 +39,7 @@ class Collection:
             self.specimens.append(specimen)
             self.targets += [specimen] * (target and bool(specimen.steps))
             self.baselines += [specimen] * baseline
-        if specimen.pair:
+        if specimen.pair and specimen.trace.run.status is Status.DONE:
             result = Result(specimen.trace.run, specimen.trace.output)
             self.scores[specimen.id] = scoring.accuracy(result, scoring.original_in(specimen.trace.subject))
 

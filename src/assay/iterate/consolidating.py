@@ -43,7 +43,7 @@ def _item(idea: Idea) -> Item:
         dimension=dimension,
         change=idea.change,
         variant=_variant(idea, idea.variant) if idea.variant else None,
-        essays_needed=sweep.shortfall if sweep else None,
+        essays_needed=sweep.shortfall if sweep and not sweep.stalled else None,
         escalated=idea.escalated,
     )
 
@@ -64,9 +64,12 @@ def _standing(idea: Idea) -> tuple[Standing, str]:
         return "observation", f"It was not tried: {idea.obstacle or 'the iterate has not come that far'}."
     if trial.lost:
         return "refuted", "It did worse on the run that suggested it."
+    if not trial.survived:
+        return "observation", "None of its trials could be scored, so it was not swept."
     if idea.variant is None:
         return "needs_sweep", f"Its forks did not refute it, but {idea.obstacle} before it can be swept."
-    return _swept(idea, sweep) if sweep else ("needs_sweep", "The sweep has not begun.")
+    status, reason = _swept(idea, sweep) if sweep else ("needs_sweep", "The sweep has not begun.")
+    return status, reason + " It was not forked, as its pair has no original to score a fork by." * trial.waived
 
 
 def _swept(idea: Idea, sweep: Sweep) -> tuple[Standing, str]:
@@ -79,6 +82,9 @@ def _swept(idea: Idea, sweep: Sweep) -> tuple[Standing, str]:
             return "refuted", f"It did worse than {rival} on {seen}."
         case "not worth having":
             return "refuted", f"A gain of 10 points over {rival} is ruled out, on {seen}."
+    if sweep.stalled:
+        why = "the judge went by position. Try another --judge-model" if sweep.scores else "none could be scored"
+        return "needs_sweep", f"The sweep was stopped after {counted(len(sweep.measures), sweep.unit)}, as {why}."
     if sweep.shortfall:
         return "needs_sweep", f"To confirm it takes at least {counted(sweep.shortfall, f'more {sweep.unit}')}."
     return "needs_sweep", f"The sweep stopped after {seen}, with {len(sweep.waiting)} left."
@@ -91,9 +97,9 @@ def _evidence(idea: Idea) -> Evidence:
         citations=idea.citations,
         forks=[fork.id for fork in trial.forks] if trial else [],
         runs=list(dict.fromkeys(run_id for measure in measures for run_id in measure.run_ids)),
-        n_forks=sum(fork.reply is not None for fork in trial.forks) if trial else 0,
+        n_forks=trial.answered if trial else 0,
         n_pairs=sum(measure.score is not None for measure in measures),
-        cut=trial.cut if trial else None,
+        cut=trial.cut if trial and trial.measures else None,
         swept=list(swept),
     )
 

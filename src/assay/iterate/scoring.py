@@ -1,7 +1,7 @@
 """Scoring a change against its baseline on one input: 1 if it wins, 0 if it loses, and ½ for no difference."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from statistics import fmean
 from typing import Any, Literal
@@ -43,6 +43,8 @@ class Measure:
     """None where there is nothing to go by. An outage is no loss."""
     extra_usd: Decimal | None = None
     run_ids: list[str] = field(default_factory=list)
+    by_position: bool = False
+    """The judge chose the same place in both orders, which scores ½ whatever the texts are."""
 
     @classmethod
     def of(cls, score: float | None, changed: Result, base: Result, *others: Result) -> "Measure":
@@ -70,7 +72,8 @@ def unjudged(changed: Result, base: Result) -> Measure:
 
 
 def judged(changed: Result, base: Result, job: Job, judgment: Result) -> Measure:
-    return Measure.of(preference(judgment, "A" if job.input.a == changed.text else "B"), changed, base, judgment)
+    measure = Measure.of(preference(judgment, "A" if job.input.a == changed.text else "B"), changed, base, judgment)
+    return replace(measure, by_position=set(judgment.choices) == {"A", "B"})
 
 
 def preference(judgment: Result, side: Choice) -> float | None:

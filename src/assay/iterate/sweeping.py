@@ -11,6 +11,8 @@ from assay.stats import sequential
 
 Wave = Sequence[tuple[Idea, Sequence[str]]]
 
+_FAIR_TRY = 5
+
 
 class Yardstick(Protocol):
     @property
@@ -52,6 +54,12 @@ class Sweep:
         return sequential.decide(self.scores, self.alpha) or ("not worth having" if futile else None)
 
     @property
+    def stalled(self) -> bool:
+        """Nothing so far has told the two apart or shown them alike, so more of the same would not either."""
+        measures = self.measures.values()
+        return len(measures) >= _FAIR_TRY and all(one.score is None or one.by_position for one in measures)
+
+    @property
     def shortfall(self) -> int:
         """How many units it would still lack to confirm the change, if the change won on every one."""
         wins = next(n for n in count() if sequential.decide([*self.scores, *[1.0] * n], self.alpha) == "better")
@@ -59,7 +67,7 @@ class Sweep:
 
     def next_wave(self) -> list[str]:
         """Nothing if the units that are left could not confirm it: they would be paid for and settle nothing."""
-        if self.decision or self.shortfall:
+        if self.decision or self.stalled or self.shortfall:
             return []
         return self.waiting[: sequential.fewest_more(self.scores, self.alpha)]
 

@@ -40,6 +40,8 @@ class Trial:
     cut: list[str] = field(default_factory=list)
     mended: int = 0
     """For a failure: the forks whose reply the step could use."""
+    waived: bool = False
+    """For a judge whose pair has no original. Nothing could score a fork, so the sweep alone tests it."""
 
     @property
     def against(self) -> Specimen:
@@ -53,12 +55,24 @@ class Trial:
     def lost(self) -> bool:
         return not self.idea.is_failure and bool(self.scores) and fmean(self.scores) < EVEN
 
+    @property
+    def survived(self) -> bool:
+        return not (self.idea.is_failure or self.lost) and (self.waived or bool(self.scores))
+
+    @property
+    def answered(self) -> int:
+        return sum(fork.reply is not None for fork in self.forks)
+
 
 def plan_trial(lab: Lab, idea: Idea, change: Change, samples: int, *, retry_failed: bool) -> Trial:
     """Raises, with the reason, if the idea cannot be tried. This sends nothing."""
     specimen, cited = idea.specimen, idea.citations[0].step or ""
     if not (specimen.opening or specimen.pair) or rebuilt(lab, specimen) is None:
         raise UsageError("only a writer or a judge whose code is at hand can be run on and compared")
+    if specimen.pair and not (idea.is_failure or scoring.original_in(specimen.trace.subject)):
+        if not idea.variant:
+            raise UsageError(f"its pair has no original to score a fork by, and {idea.obstacle}")
+        return Trial(idea, None, waived=True)
     if idea.kind is Kind.TRUNCATION:
         exchange, overrides = specimen.steps[cited], Overrides(max_tokens=roomier(specimen, cited))
     elif change.stage:
@@ -124,6 +138,8 @@ async def _fire(errands: Errands, name: str, trials: Sequence[Trial]) -> None:
 
 
 def _runs_on(lab: Lab, trial: Trial) -> list[Job]:
+    if trial.waived:
+        return []
     if trial.firing is None and trial.idea.variant:
         variant = trial.idea.variant.build(lab)
         return [replace(lab.job_of(trial.against.id), workflow=variant, staged=True, branch=None, origin={})]

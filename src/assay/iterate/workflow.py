@@ -1,10 +1,11 @@
 """The iterate itself: collect runs, investigate them, fork what was found, sweep what survives, and rank it all.
 
 Whatever costs money is a run, a fork or a reply of its own in the journal, so resuming is running this again.
-What timing or later iterates could change is recorded as a step: the memory, the flags, and the two choices
-of which ideas go on.
+What timing or later iterates could change is recorded as a step: the memory, the flags, and the choice
+of which ideas are forked.
 """
 
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter
@@ -115,7 +116,7 @@ class _Bench:
             worth_a_fork = not idea.refuted_before and (idea.variant or idea.specimen in self._found.targets)
             if idea.change and worth_a_fork and (trial := self._plan_trial(idea)):
                 possible[idea.id] = trial
-        chosen = await self._run.step("hypotheses", lambda: list(possible)[: self._settings.max_forks])
+        chosen = await self._choose(list(possible))
         for trial in (trial for key, trial in possible.items() if key not in chosen):
             trial.idea.obstacle = f"it is beyond --max-forks {self._settings.max_forks}"
         judge, rubric = self._settings.judge(self._lab), rubric_named(self._lab.project, self._assignment.dimension)
@@ -127,12 +128,12 @@ class _Bench:
             await self.keep()
 
     async def sweep(self) -> None:
-        survivors = [i for i in self._ideas if i.variant and i.trial and not (i.is_failure or i.trial.lost)]
-        chosen = await self._run.step("candidates", lambda: [idea.id for idea in survivors])
-        if not chosen:
+        # One whose forks met an outage keeps its share of the error rate, as the next command may sweep it.
+        candidates = [i for i in self._ideas if i.variant and i.trial and not (i.is_failure or i.trial.lost)]
+        if not (survivors := [idea for idea in candidates if idea.trial and idea.trial.survived]):
             return
-        self._alpha = self._settings.alpha / len(chosen)
-        for idea in (idea for idea in survivors if idea.id in chosen):
+        self._alpha = self._settings.alpha / len(candidates)
+        for idea in survivors:
             idea.sweep = Sweep.of(self._yardstick(idea.is_about_a_judge), self._alpha, self._memory.swept(idea))
         await self.keep()
         for side, judging in _SIDES.items():
@@ -162,6 +163,14 @@ class _Bench:
             refuted=[] if self._settings.retry_refuted else self._memory.to_tell(specimen),
         )
         return await self._run.child(f"investigate/{specimen.id[:8]}", self._settings.investigator, dossier)
+
+    async def _choose(self, idea_ids: list[str]) -> list[str]:
+        """A step for each fork, so that one left unused can go to an idea that an outage had hidden."""
+        chosen: list[str] = []
+        for number in range(1, self._settings.max_forks + 1):
+            if others := [key for key in idea_ids if key not in chosen]:
+                chosen.append(await self._run.step(f"hypothesis-{number}", partial(str, others[0])))
+        return chosen
 
     def _plan_trial(self, idea: Idea) -> trials.Trial | None:
         assert idea.change
