@@ -71,3 +71,15 @@ def test_no_fork_is_paid_for_on_a_pair_without_the_original(project, cast, essay
     item = fix_in(result)
     assert (item["status"], item["evidence"]["cut"], result["requests"]) == ("needs_sweep", None, 1)
     assert [run["id"] for run in iterate("--reuse --scope judge")["examined"]] == [against_the_original]
+
+
+def test_a_refutation_holds_only_for_its_dimension(cast, essays, iterate):
+    def dislikes_the_mark(text):
+        return f"{'B' if MARK in text.partition('Continuation B:')[0] else 'A'} strongly preferred"
+
+    essays(1)
+    cast.overrides = {"judge": dislikes_the_mark}
+    assert fix_in(iterate(WRITERS))["status"] == "refuted"
+    cast.overrides = {}
+    item = fix_in(iterate(f"{WRITERS} --dimension grounding"))
+    assert (item["status"], item["dimension"]) == ("needs_sweep", "grounding")

@@ -16,14 +16,14 @@ from assay.text import counted
 _PRIORITIES: dict[Standing, Priority] = {"confirmed": "P0", "needs_sweep": "P1", "refuted": "P2", "observation": "P3"}
 
 
-def items_of(ideas: Iterable[Idea]) -> list[Item]:
+def items_of(ideas: Iterable[Idea], dimension: str) -> list[Item]:
     """By priority. Within one they stay as they come, which is completions first."""
-    return sorted(map(_item, ideas), key=lambda item: item.priority)
+    return sorted((_item(idea, dimension) for idea in ideas), key=lambda item: item.priority)
 
 
-def _item(idea: Idea) -> Item:
+def _item(idea: Idea, judged_on: str) -> Item:
     status, reason = _standing(idea)
-    workflow, model, dimension = setting_of(idea.base)
+    workflow, model, dimension = setting_of(idea.base, judged_on)
     sweep = idea.sweep if status == "needs_sweep" else None
     return Item(
         id=idea.id,

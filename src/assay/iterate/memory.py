@@ -58,23 +58,26 @@ class Memory(BaseModel):
             iterates.append(_Iterate(run_id=run_id, investigated=investigated, tested=tested))
         return cls(iterates=[one for one in iterates if one.run_id != own_id])
 
-    def refutation(self, idea: Idea) -> str:
+    def refutation(self, idea: Idea, dimension: str) -> str:
         """What the last test of this idea, or of one much like it, found against it."""
+        setting = setting_of(idea.base, dimension)
         for past in reversed(self.iterates):
             for one in past.tested:
-                if idea.change and one.setting == setting_of(idea.base) and one.change.resembles(idea.change):
+                if idea.change and one.setting == setting and one.change.resembles(idea.change):
                     return one.refuted and f"Iterate {past.run_id[:8]} tested this already. {one.refuted}"
         return ""
 
-    def to_tell(self, specimen: Specimen) -> list[str]:
+    def to_tell(self, specimen: Specimen, dimension: str) -> list[str]:
         """Only what was known when the run was first investigated, so that investigating it again is free."""
         earlier = takewhile(lambda past: specimen.id not in past.investigated, self.iterates)
-        tested = (one for past in earlier for one in past.tested if one.setting == setting_of(specimen))
+        tested = (one for past in earlier for one in past.tested if one.setting == setting_of(specimen, dimension))
         return [fix for fix, refuted in {one.fix: one.refuted for one in tested}.items() if refuted][-_MOST_TOLD:]
 
     def swept(self, idea: Idea) -> list[str]:
         return [unit for past in self.iterates for one in past.tested if one.id == idea.id for unit in one.swept]
 
 
-def setting_of(specimen: Specimen) -> _Setting:
-    return specimen.trace.config.workflow, specimen.trace.config.model, specimen.dimension
+def setting_of(specimen: Specimen, dimension: str) -> _Setting:
+    """A writer has no dimension of its own, and is judged on the iterate's."""
+    config = specimen.trace.config
+    return config.workflow, config.model, dimension if specimen.opening else specimen.dimension

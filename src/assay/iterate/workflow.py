@@ -145,13 +145,14 @@ class _Bench:
 
     def punch_list(self) -> PunchList:
         examined = [self._examined(specimen) for specimen in self._found.specimens]
-        return PunchList(items=items_of(self._ideas), examined=examined, discarded=self._discarded, alpha=self._alpha)
+        items = items_of(self._ideas, self._assignment.dimension)
+        return PunchList(items=items, examined=examined, discarded=self._discarded, alpha=self._alpha)
 
     def _add(self, ideas: list[Idea]) -> None:
         for idea in ideas:
             idea.settle_on(self._lab, self._found.baselines)
             if not (self._settings.retry_refuted or idea.is_failure):
-                idea.refuted_before = self._memory.refutation(idea)
+                idea.refuted_before = self._memory.refutation(idea, self._assignment.dimension)
         self._ideas = merged([*self._ideas, *ideas])
 
     async def _investigation(self, specimen: Specimen) -> Report:
@@ -160,7 +161,7 @@ class _Bench:
             run_id=specimen.id,
             flags=self._flags[specimen],
             result="" if score is None else f"Against the essay's real ending, a blind judge scored it {score:g} of 1.",
-            refuted=[] if self._settings.retry_refuted else self._memory.to_tell(specimen),
+            refuted=[] if self._settings.retry_refuted else self._memory.to_tell(specimen, self._assignment.dimension),
         )
         return await self._run.child(f"investigate/{specimen.id[:8]}", self._settings.investigator, dossier)
 
