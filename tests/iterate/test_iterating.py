@@ -141,6 +141,14 @@ def test_a_truncation_is_a_p0_at_once_with_a_fix_that_was_tried(each_database, s
     assert ("cured it in 2 of 2 forks" in item["reason"], item["impact"]["wasted_usd"]) == (True, 0.00035)
 
 
+def test_each_model_that_fails_gets_its_own_fix(cast, essays, iterate):
+    essays(1)
+    cast.overrides = {"writer": always(Answer("<continuation>It begins well, and", outcome="truncated"))}
+    items = iterate("--scope judge --max-forks 0 --also-model stream/small")["items"]
+    assert [item["variant"]["entry"]["model"].partition("@")[0] for item in items] == ["lab/small", "stream/small"]
+    assert "The fix was not tried" in items[0]["reason"]
+
+
 def test_a_reply_that_variants_share_is_one_failure_paid_for_once(cast, essays, iterate):
     essays(1)
     cast.overrides = {"critic": always("")}
@@ -236,6 +244,7 @@ def test_retry_failed_reaches_the_runs_that_an_iterate_had_made(cast, essays, it
     cast.overrides = {"editor": always("Nothing to add.")}
     [item] = iterate(WRITERS)["items"]
     assert (item["found_by"], "cured it in 0 of 2 forks" in item["reason"]) == ("unparsed_output", True)
+    assert item["variant"] is None  # What cured nothing is not offered.
     cast.overrides = {}
     assert iterate(WRITERS)["requests"] == 0
     assert iterate(f"{WRITERS} --retry-failed")["items"] == []

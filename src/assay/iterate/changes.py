@@ -13,6 +13,8 @@ from assay.errors import UsageError
 from assay.iterate.specimens import Specimen
 from assay.iterate.wording import likeness
 from assay.llm.messages import Json
+from assay.versus import Judge
+from assay.versus.judging import rubrics_for
 
 _SAME_IDEA = 0.8
 _MOST_REQUESTS_TIMES = 3
@@ -57,6 +59,8 @@ class Change(BaseModel):
     def edited(self, instructions: str) -> str:
         """What is added takes the place of what is removed, or else goes at the end."""
         if not self.remove:
+            if " ".join(self.add.split()) in " ".join(instructions.split()):
+                raise UsageError(f"the instructions of {self.stage} say so already")
             return f"{instructions}\n\n{self.add}".strip()
         passage = r"\s+".join(map(re.escape, self.remove.split()))
         text, found = re.subn(passage, lambda _: self.add, instructions, count=1)
@@ -88,6 +92,8 @@ def varied(lab: Lab, base: Specimen, change: Change, name: str) -> Setup:
         text = change.edited(base.request(base.at(change.stage)[-1]).system)
         settings[change.prompt_knob] = {"path": f"prompts/{name}.md", "text": text}
     after = type(before).configured(settings)
+    if isinstance(after, Judge):
+        rubrics_for(lab, [after], ())  # Raises if the model cannot judge in that way.
     if (made := lab.identify(after)).settings_hash == lab.identify(before).settings_hash:
         raise UsageError("it changes nothing")
     if given := base.opening or base.pair:

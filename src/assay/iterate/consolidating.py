@@ -25,6 +25,7 @@ def _item(idea: Idea, judged_on: str) -> Item:
     status, reason = _standing(idea)
     workflow, model, dimension = setting_of(idea.base, judged_on)
     sweep = idea.sweep if status == "needs_sweep" else None
+    no_cure = idea.is_failure and idea.trial and idea.trial.answered and not idea.trial.mended
     return Item(
         id=idea.id,
         priority=_PRIORITIES[status],
@@ -42,7 +43,7 @@ def _item(idea: Idea, judged_on: str) -> Item:
         model=model,
         dimension=dimension,
         change=idea.change,
-        variant=_variant(idea, idea.variant) if idea.variant else None,
+        variant=_variant(idea, idea.variant) if idea.variant and not no_cure else None,
         essays_needed=sweep.shortfall if sweep and not sweep.stalled else None,
         escalated=idea.escalated,
     )
@@ -52,8 +53,7 @@ def _standing(idea: Idea) -> tuple[Standing, str]:
     escalation = " Escalated: it is inside an orchestrator that research questions share, so nothing was tried."
     trial, sweep = idea.trial, idea.sweep
     if idea.is_failure:
-        tried = f" The fix cured it in {trial.mended} of {counted(len(trial.forks), 'fork')}." if trial else ""
-        return "confirmed", f"One case proves a failure of this kind.{tried}{escalation * idea.escalated}"
+        return "confirmed", f"One case proves a failure of this kind.{_cured(idea)}{escalation * idea.escalated}"
     if idea.escalated:
         return "observation", escalation.strip()
     if idea.refuted_before:
@@ -70,6 +70,12 @@ def _standing(idea: Idea) -> tuple[Standing, str]:
         return "needs_sweep", f"Its forks did not refute it, but {idea.obstacle} before it can be swept."
     status, reason = _swept(idea, sweep) if sweep else ("needs_sweep", "The sweep has not begun.")
     return status, reason + " It was not forked, as its pair has no original to score a fork by." * trial.waived
+
+
+def _cured(idea: Idea) -> str:
+    if idea.trial and idea.trial.answered:
+        return f" The fix cured it in {idea.trial.mended} of {counted(idea.trial.answered, 'fork')}."
+    return f" The fix was not tried{f': {idea.obstacle}' if idea.obstacle else ''}." if idea.change else ""
 
 
 def _swept(idea: Idea, sweep: Sweep) -> tuple[Standing, str]:

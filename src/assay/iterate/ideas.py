@@ -122,6 +122,7 @@ def in_turn(ideas: Sequence[Idea]) -> list[Idea]:
     return [idea for turn in zip_longest(*sides) for idea in turn if idea]
 
 
-def _place(idea: Idea) -> tuple[bool, str]:
+def _place(idea: Idea) -> tuple[bool, str, str]:
+    """With the model, as each needs a cure of its own."""
     step = idea.citations[0].step or ""
-    return is_research(step), stage_of(step)
+    return is_research(step), stage_of(step), idea.specimen.steps[step].model if step else ""
