@@ -26,13 +26,18 @@ _TEACHES_DETECTION = re.compile(
     r"|robotic|synthetic|generated)\b"
     rf"|\b(?:written|generated|produced|authored) by (?:an? |the )?(?:{_MACHINE}|human|person|original author)\b"
     rf"|\b(?:human|person) (?:or|versus|vs\.?|from) (?:an? |the )?{_MACHINE}\b|\b{_MACHINE} (?:or|vs\.?) (?:a )?human\b"
-    r"|\b(?:which|prefer|favou?r|pick|choose|identify)\b[^.]{0,40}\b(?:the original(?! [a-z]+ing\b)|held[- ]out)\b",
+    r"|\b(?:which|prefer|favou?r|pick|choose|identify)\b[^.]{0,40}\b(?:the original(?! [a-z]+ing\b)|held[- ]out)\b"
+    rf"|\b(?:come|comes|came|is|are|be) from an? (?:{_MACHINE}|human|person)\b(?![- ][a-z]{{4}})"
+    r"|\b(?:real|actual|true|genuine|original) (?:ending|continuation|writer|author)\b"
+    r"|\blike (?:an? )?(?:\w+ )?(?:assistant|chatbot|bot)\b"
+    r"|\b(?:manufactured|performed|simulated|ersatz) (?:\w+ )?(?:density|concreteness|specificity|depth|voice)\b",
     re.IGNORECASE,
 )
 _CHANGES_THE_RUBRIC = re.compile(
     r"</?rubric|(?<!not )(?<!never )\b(?:ignor\w+|disregard\w*|overrid\w+|replac\w+|rewrit\w+|edit|amend\w*|reword\w*"
     r"|chang\w+|redefin\w+|extend|set aside|instead of|in place of|rather than"
-    r"|(?:add|drop|remove)\b[^.]{0,40}\b(?:to|from)) (?:the |this |its )?rubric\b",
+    r"|(?:add|drop|remove)\b[^.]{0,40}\b(?:to|from)) (?:the |this |its )?rubric\b"
+    r"|\b(?:whatever|regardless of|no matter|despite|never mind|forget) (?:what )?(?:the |this |its )?rubric\b",
     re.IGNORECASE,
 )
 _KEEPS_A_JUDGE_BLIND = re.compile(r"\bwho wrote\b", re.IGNORECASE)
