@@ -87,6 +87,24 @@ def test_too_few_essays_buy_no_sweep_and_more_let_it_finish(server, cast, essays
     assert cast.asked["investigator"] == 1
 
 
+def test_a_sweep_that_the_limit_cut_short_asks_for_no_new_essays(project, cast, essays):
+    essays(8)
+    cast.proposals = [REAL]
+    shown = project.assay(f"iterate --model lab/small --variant baseline --budget 2 {WRITERS} --limit 3").out
+    assert ("--limit left out 4" in shown, "versus add" in shown) == (True, False)
+
+
+def test_a_list_that_was_cut_short_says_so(project, server, cast, essays, iterate):
+    essays(1)
+    script = server.script
+    server.script = lambda request: error(400, "down") if role_of(request.text) == "investigator" else script(request)
+    assert iterate(f"{WRITERS} -o list.md", code=1)["finished"] is False
+    written = (project.root / "list.md").read_text()
+    assert ("not finished" in written, "Nothing to fix" in written) == (True, False)
+    server.script = script
+    assert iterate(WRITERS)["finished"] is True
+
+
 def test_candidates_share_the_error_rate(cast, essays, iterate):
     essays(8)
     cast.proposals = [REAL, editing("drafter", REAL_FIX)]
@@ -219,6 +237,9 @@ def test_reuse_takes_the_newest_run_of_each_workflow_and_makes_none(project, cas
     assert [run["id"] for run in iterate(f"--reuse {WRITERS} --essay local__essay-1")["examined"]] == [first]
     assert [run["id"] for run in iterate(f"--run {first[:8]}")["examined"]] == [first]
     assert (cast.asked["writer"], cast.asked["investigator"]) == (2, 3)
+    assert [run["id"] for run in iterate("--reuse --dimension grounding")["examined"]] == [second]
+    for run, flag in ((first, "--gold"), (judgment["id"], "--judge-model"), (judgment["id"], "--dimension")):
+        assert iterate(f"--run {run} {flag} grounding", code=2)["error"].startswith(flag)
 
 
 def test_an_outage_in_the_sweep_is_no_loss_and_is_tried_again(server, cast, essays, iterate):

@@ -40,7 +40,7 @@ def iterate(
     ] = None,
     judge_model: Annotated[str | None, Option(metavar="MODEL", help="The blind judge of the writers.")] = None,
     investigator_model: Annotated[str | None, Option(metavar="MODEL", help="The reader of the traces.")] = None,
-    dimension: Annotated[str, Option(metavar="NAME", help="The rubric.")] = "general_quality",
+    dimension: Annotated[str | None, Option(metavar="NAME", help="The rubric. By default, general_quality.")] = None,
     gold: Annotated[
         Path | None, Option(metavar="FILE", help="Sweep judges on these labelled pairs, as `calibrate --pairs` takes.")
     ] = None,

@@ -31,7 +31,7 @@ from assay.versus.openings import Cut
 Scope = Literal["completion", "judge", "both"]
 
 WRITER, JUDGE = "draft_and_edit", "reflective_judge"
-TOO_LONG = "essays_too_long"
+TOO_LONG, OVER_THE_LIMIT = "essays_too_long", "over_the_limit"
 
 _DEFAULT_BUDGET = 4
 _PREFERRED_SOURCE = "forethought"
@@ -55,7 +55,7 @@ def iterate_job(
     budget: int | None = None,
     variants: Sequence[str] = (),
     other_models: Sequence[str] = (),
-    dimension: str = DEFAULT_DIMENSION,
+    dimension: str | None = None,
     gold: str | Path | None = None,
     most_swept: int | None = None,
     workspace: str | None = None,
@@ -64,8 +64,8 @@ def iterate_job(
     if gold and scope == "completion":
         raise UsageError("--gold is a yardstick for judges, so it does not apply with --scope completion.")
     work = Assignment(
-        dimension=dimension,
-        rubric_hash=rubric_named(lab.project, dimension).hash,
+        dimension=dimension or DEFAULT_DIMENSION,
+        rubric_hash=rubric_named(lab.project, dimension or DEFAULT_DIMENSION).hash,
         workspace=names.existing(lab, workspace or names.VERSUS),
     )
     cuts = _all_cuts(lab)
@@ -74,7 +74,8 @@ def iterate_job(
         fresh_only = {"--budget": budget, "--variant": variants, "--also-model": other_models}
         if flag := next((flag for flag, given in fresh_only.items() if given), "--essay" * bool(run_ids and essay_ids)):
             raise UsageError(f"{flag} shapes fresh runs, so it does not apply with --{'run' if run_ids else 'reuse'}.")
-        found = _named(lab, run_ids, scope) if run_ids else _newest(lab, scope, essay_ids, workspace)
+        found = _named(lab, run_ids, scope) if run_ids else _newest(lab, scope, essay_ids, workspace, dimension)
+        _check_flags(found, settings, dimension, gold)
         work.runs = {one.id: one.trace.run.status for one in found}
         work.workspace = workspace or next(filter(None, (one.trace.workspace for one in found)), work.workspace)
         seen_ids = {one.trace.subject.get("essay_id") for one in found}
@@ -85,12 +86,14 @@ def iterate_job(
         _add_variants(lab, work, str(settings.model), scope, budget, variants, other_models)
         seen_ids, openings = set(work.essays), []
     seen = {*map(_mark, openings), *(_mark(cut.opening.text) for cut in cuts if cut.essay_id in seen_ids)}
-    work.held_out = {cut.essay_id: cut.hash for cut in _shuffled(pool, seen)[:most_swept]}
-    if gold:
-        work.gold = dict(sorted(_gold(lab, settings, gold, seen).items())[:most_swept])
+    unseen, labelled = _shuffled(pool, seen), sorted(_gold(lab, settings, gold, seen).items()) if gold else []
+    work.held_out = {cut.essay_id: cut.hash for cut in unseen[:most_swept]}
+    work.gold = dict(labelled[:most_swept]) if gold else None
     label = " ".join(work.essays or (run_id[:8] for run_id in work.runs))
     too_long = sorted({cut.essay_id for cut in cuts} - {cut.essay_id for cut in pool} - seen_ids)
-    return Job(settings, work, label=label, origin={TOO_LONG: too_long} if too_long else {})
+    over = max(len(unseen) - len(work.held_out), len(labelled) - len(work.gold or ()))
+    left_out = {TOO_LONG: too_long, OVER_THE_LIMIT: over}
+    return Job(settings, work, label=label, origin={why: which for why, which in left_out.items() if which})
 
 
 def variants_file(lab: Lab, workflow: str) -> Path:
@@ -171,7 +174,20 @@ def _named(lab: Lab, run_ids: Sequence[str], scope: Scope) -> list[Specimen]:
     return list(found.values())
 
 
-def _newest(lab: Lab, scope: Scope, essay_ids: Sequence[str], workspace: str | None) -> list[Specimen]:
+def _check_flags(found: Sequence[Specimen], settings: Iterate, dimension: str | None, gold: str | Path | None) -> None:
+    if gold and not any(one.pair for one in found):
+        raise UsageError("--gold is a yardstick for judges, and none of these runs is a judge's.")
+    if any(one.opening for one in found):
+        return
+    if settings.judge_model:
+        raise UsageError("--judge-model judges the writers, and none of these runs is a writer's.")
+    if dimension and not any(one.pair and one.dimension in {None, dimension} for one in found):
+        raise UsageError(f"--dimension does not apply: none of these runs is a writer's, or judges {dimension}.")
+
+
+def _newest(
+    lab: Lab, scope: Scope, essay_ids: Sequence[str], workspace: str | None, dimension: str | None
+) -> list[Specimen]:
     """One for each workflow and dimension. An iterate's own trials are passed over, or resuming would find new runs."""
     wanted = {essay.id for essay in essays.choose(lab, essay_ids, include_stale=True)}
     query = (
@@ -189,6 +205,7 @@ def _newest(lab: Lab, scope: Scope, essay_ids: Sequence[str], workspace: str | N
             (row.workflow, row.subject.get("dimension")): row.id
             for row in rows
             if row.subject["essay_id"] in wanted
+            and (not dimension or row.subject.get("dimension") in {None, dimension})
             and (not workspace or row.workspace in {None, workspace})
             and (WORKFLOW not in row.origin or row.origin["step"].startswith(FRESH))
         }

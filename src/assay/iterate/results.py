@@ -115,6 +115,8 @@ class PunchList(BaseModel):
     discarded: list[Discarded] = []
     alpha: float | None = None
     """The error rate of each candidate's sweep."""
+    finished: bool = False
+    """False if it was stopped, or errors left gaps in it."""
 
 
 def punch_list(lab: Lab, run_id: str) -> PunchList:

@@ -69,7 +69,7 @@ class Iterate(Workflow[Assignment, PunchList]):
             await bench.keep()
         if errors := errands.errors:
             raise AssayError(f"{counted(len(errors), 'error')} left gaps in the punch list. The first: {errors[0]}")
-        return bench.punch_list()
+        return bench.punch_list().model_copy(update={"finished": True})
 
 
 class _Bench:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from assay.engine.jobs import Job
 from assay.iterate.adopting import Adoption
-from assay.iterate.choosing import TOO_LONG
+from assay.iterate.choosing import OVER_THE_LIMIT, TOO_LONG
 from assay.iterate.estimating import Outlook
 from assay.iterate.results import Impact, Item, PunchList
 from assay.iterate.wording import start_of
@@ -50,12 +50,11 @@ def show_scope(output: Output, job: Job, expected: Outlook, *, done: bool) -> No
 
 def show_punch_list(output: Output, found: PunchList, job: Job, run_id: str, file: Path | None) -> None:
     items = [Section(_heading(item), notes=list(_about(item))) for item in found.items]
-    sections = [
-        _examined(found),
-        *(items or [Section("Nothing to fix", notes=["No detector or investigator found anything."])]),
-        *_discarded(found),
-        *_next(found, job),
-    ]
+    if found.finished and not items:
+        items = [
+            Section("Nothing to fix", notes=["No detector raised a flag, and no investigator's finding was kept."])
+        ]
+    sections = [_examined(found), *items, *_discarded(found), *_next(found, job, run_id)]
     page = Page(f"Punch list of iterate {run_id[:8]}", sections)
     show_page(output, page)
     output.say()
@@ -150,11 +149,15 @@ def _discarded(found: PunchList) -> Iterator[Section]:
         yield Section(f"{counted(len(notes), 'finding')} dropped", notes=notes)
 
 
-def _next(found: PunchList, job: Job) -> Iterator[Section]:
-    if needed := [item.essays_needed for item in found.items if item.essays_needed]:
+def _next(found: PunchList, job: Job, run_id: str) -> Iterator[Section]:
+    if not found.finished:
+        yield Section("This list is not finished", notes=[f"To carry on: assay resume {run_id[:8]}"])
+    elif needed := [item.essays_needed for item in found.items if item.essays_needed]:
         # Without these flags, new essays or runs could change what is examined, and so what is found.
         same = [f"--essay {essay}" for essay in job.input.essays] + [f"--run {run[:8]}" for run in job.input.runs]
-        advice = (
-            f"Add at least {min(needed)} more with `assay versus add`, or to the gold file, and run this again with"
-        )
-        yield Section("To finish the sweep", notes=[f"{advice} {' '.join(same)}. What is done is not paid for again."])
+        where = "with `assay versus add`" + ", or to the gold file" * (job.input.gold is not None)
+        advice = f"Add at least {min(needed)} more {where}"
+        if left_out := job.origin.get(OVER_THE_LIMIT):
+            advice = f"It takes at least {min(needed)} more, and --limit left out {left_out}. Raise that"
+        again = f"and run this again with {' '.join(same)}. What is done is not paid for again."
+        yield Section("To finish the sweep", notes=[f"{advice}, {again}"])
