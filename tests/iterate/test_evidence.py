@@ -1,7 +1,9 @@
 """What counts as evidence for or against a change, and what is not paid for when there is none to be had."""
 
 import pytest
-from cast import REAL_FIX, editing
+from cast import MARK, REAL_FIX, editing, role_of
+
+from support.server import error
 
 REAL = editing("editor", REAL_FIX)
 WRITERS = "--scope completion"

@@ -159,7 +159,7 @@ def test_the_guards_on_a_judges_instructions(project, lab, cast):
 
 def test_no_fork_goes_to_what_is_said_already_or_cannot_be_asked(project, cast):
     cast.proposals = [
-        editing("verdict", "You are not told who wrote either"),
+        editing("verdict", "Make no guess about who wrote either."),
         {"on": "verdict", "fix": "Read the odds.", "knobs": [{"name": "logprobs", "value": "true"}]},
     ]
     said, odds = project.json("iterate --model sonnet --scope judge --variant baseline")["items"]

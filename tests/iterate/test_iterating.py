@@ -238,8 +238,12 @@ def test_reuse_takes_the_newest_run_of_each_workflow_and_makes_none(project, cas
     assert [run["id"] for run in iterate(f"--run {first[:8]}")["examined"]] == [first]
     assert (cast.asked["writer"], cast.asked["investigator"]) == (2, 3)
     assert [run["id"] for run in iterate("--reuse --dimension grounding")["examined"]] == [second]
-    for run, flag in ((first, "--gold"), (judgment["id"], "--judge-model"), (judgment["id"], "--dimension")):
-        assert iterate(f"--run {run} {flag} grounding", code=2)["error"].startswith(flag)
+    for run, flag, value in (
+        (first, "--gold", "gold.csv"),
+        (judgment["id"], "--judge-model", "opus"),
+        (judgment["id"], "--dimension", "grounding"),
+    ):
+        assert iterate(f"--run {run} {flag}", value, code=2)["error"].startswith(flag)
 
 
 def test_an_outage_in_the_sweep_is_no_loss_and_is_tried_again(server, cast, essays, iterate):

@@ -1,5 +1,6 @@
 """`assay iterate` and `assay adopt`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -149,4 +150,4 @@ def adopt(
     show_adoption(common.output, adoption, dry_run=dry_run)
 
 
-COMMANDS = {"iterate": iterate, "adopt": adopt}
+COMMANDS: dict[str, Callable[..., int | None]] = {"iterate": iterate, "adopt": adopt}
