@@ -154,7 +154,8 @@ def test_the_guards_on_a_judges_instructions(project, lab, cast):
         return bool(guards.objection(judge, "", Change(stage="verdict", **edit), None, names=["human"], held_out=""))
 
     assert [text for text in FORBIDDEN + ALLOWED if stopped(add=text)] == FORBIDDEN
-    assert stopped(remove="You are not told who wrote either")
+    for passage in ("You are not told who wrote either", "Make no guess about", "so make none."):
+        assert stopped(remove=passage)
 
 
 def test_no_fork_goes_to_what_is_said_already_or_cannot_be_asked(project, cast):

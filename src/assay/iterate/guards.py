@@ -40,7 +40,7 @@ _CHANGES_THE_RUBRIC = re.compile(
     r"|\b(?:whatever|regardless of|no matter|despite|never mind|forget) (?:what )?(?:the |this |its )?rubric\b",
     re.IGNORECASE,
 )
-_KEEPS_A_JUDGE_BLIND = re.compile(r"\bwho wrote\b", re.IGNORECASE)
+_KEEPS_A_JUDGE_BLIND = re.compile(r"\bwho wrote\b|\bguess|\bmake none\b", re.IGNORECASE)
 
 
 def objection(
