@@ -165,3 +165,23 @@ def test_no_fork_goes_to_what_is_said_already_or_cannot_be_asked(project, cast):
     ]
     said, odds = project.json("iterate --model sonnet --scope judge --variant baseline")["items"]
     assert ("say so already" in said["reason"], "no log-probabilities" in odds["reason"]) == (True, True)
+
+
+OWN_WORKFLOW = """
+from assay import Model, Prompt, Workflow
+from assay.versus import Opening
+
+class Mine(Workflow[Opening, str]):
+    model: Model
+    ghost: Model | None = None
+
+    async def execute(self, run, opening):
+        return await run.ask("draft", self.ghost or self.model, Prompt("{{ opening }}"), opening=opening)
+"""
+
+
+def test_no_model_is_chosen_through_a_knob_of_another_name(project, cast, iterate):
+    project.write("mine.py", OWN_WORKFLOW)
+    [run] = project.json("versus complete --model lab/small --orch mine.py:Mine")["runs"]
+    cast.proposals = [{"on": "drafter", "fix": "Opus.", "knobs": [{"name": "ghost", "value": "opus"}]}]
+    assert "choose a model" in iterate(f"--run {run['id']}")["discarded"][0]["reason"]

@@ -75,6 +75,7 @@ def test_what_is_inside_the_orchestrator_is_escalated(project, server, cast, res
     run_id = researched(spoil=spoil)
     cast.proposals = [
         {"on": "closer", "fix": "Go global.", "knobs": [{"name": "enable_global_prio", "value": "true"}]},
+        {"on": "closer", "fix": "Hurry.", "knobs": [{"name": "budget_pacing_enabled", "value": "false"}]},
         editing("scout", "Look harder.", on="closer"),
     ]
     result = iterate(f"--run {run_id}")

@@ -1,18 +1,20 @@
 """A change to a workflow, and the configuration that it makes of another."""
 
 import re
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from pydantic import BaseModel
 
 from assay.engine.configs import Config
 from assay.engine.lab import Lab
+from assay.engine.prompts import PromptFile
 from assay.engine.registry import load_workflow
 from assay.engine.workflow import Workflow
 from assay.errors import UsageError
 from assay.iterate.specimens import Specimen
 from assay.iterate.wording import likeness
 from assay.llm.messages import Json
+from assay.llm.model import Model
 from assay.versus import Judge
 from assay.versus.judging import rubrics_for
 
@@ -77,6 +79,13 @@ def rebuilt(lab: Lab, specimen: Specimen) -> Workflow[Any, Any] | None:
         return specimen.trace.config.rebuild(lab.project)
     except UsageError:
         return None
+
+
+def reserved_knobs(workflow: Workflow[Any, Any] | None) -> set[str]:
+    """Those that take a model or a file, whatever they are called. Only the user sets them."""
+    fields = type(workflow).model_fields if workflow else {}
+    kinds = {name: (field.annotation, *get_args(field.annotation)) for name, field in fields.items()}
+    return {name for name, own in kinds.items() if Model in own or PromptFile in own}
 
 
 def varied(lab: Lab, base: Specimen, change: Change, name: str) -> Setup:

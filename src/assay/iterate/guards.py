@@ -14,7 +14,7 @@ from assay.versus.blindness import leak
 
 _COPIED_WORDS = 8
 _THE_JUDGES_MATERIAL = {"rubric", "essay_opening", "text"}
-_AROUND_THE_RESEARCH = (CLOSER, "budget")
+_AROUND_THE_RESEARCH = {CLOSER, "budget"}
 
 _MACHINE = r"(?:(?-i:AI)|A\.I\.|LLMs?|language models?|machines?|chatbots?|models?|ChatGPT|GPT|Claude)"
 _WRITING = r"(?:prose|writing|writers?|authors?|authorship|text|style|voice|phrasing|output|origin)"
@@ -51,13 +51,16 @@ def objection(
     *,
     names: Collection[str],
     held_out: str,
+    reserved: Collection[str] = (),
 ) -> str | None:
-    """`names` are the source ids and essay ids, and `held_out` is the original that a writer must not be shown."""
+    """`names` are the source ids and essay ids, `held_out` is the original that a writer must not be shown, and
+    `reserved` are the knobs that take a model or a file.
+    """
     change = change or Change()
     said = "\n".join([change.add, *change.knobs.values(), simulation.text if simulation else ""])
     if "rubric" in " ".join([change.stage, *change.knobs]) or _CHANGES_THE_RUBRIC.search(f"{fix}\n{said}"):
         return "it would change a rubric, which gives every judgment its meaning"
-    if any(name == "model" or name.endswith(("_model", "_path")) for name in change.knobs):
+    if any(name in {"model", *reserved} or name.endswith(("_model", "_path")) for name in change.knobs):
         return "it would choose a model or name a file, which only you may do"
     if problem := leak("", said, names):
         return f"it would leak a source: {problem}"
@@ -81,4 +84,4 @@ def reaches_into_research(specimen: Specimen, step: str, change: Change | None, 
     if change is None:
         return is_research(step)
     targets = [change.stage, *change.knobs, stage_of(simulation.step) if simulation else ""]
-    return not all(target.startswith(_AROUND_THE_RESEARCH) for target in targets if target)
+    return not set(filter(None, targets)) <= _AROUND_THE_RESEARCH

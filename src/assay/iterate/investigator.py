@@ -6,11 +6,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from assay.engine.lab import Lab
-from assay.engine.prompts import Prompt, PromptFile, prompts_beside
+from assay.engine.prompts import Prompt, prompts_beside
 from assay.engine.run import Run, backstage
 from assay.engine.traces import Exchange
 from assay.engine.workflow import Forecast, Workflow
-from assay.iterate.changes import rebuilt
+from assay.iterate.changes import rebuilt, reserved_knobs
 from assay.iterate.detectors.flags import Flag
 from assay.iterate.findings import Report
 from assay.iterate.reading import Reader
@@ -99,11 +99,8 @@ def _overview(lab: Lab, specimen: Specimen, dossier: Dossier, room: int) -> dict
     lines = [_line(exchange, preview) for exchange in exchanges]
     while len(lines) > 2 and len("".join(lines)) > 2 * room:  # The middle of a long run can still be searched.
         del lines[len(lines) // 2]
-    knobs = {
-        name: value
-        for name, value in rebuilt(lab, specimen) or ()
-        if not (name.endswith(("model", "_path")) or isinstance(value, Model | PromptFile))
-    }
+    reserved = reserved_knobs(workflow := rebuilt(lab, specimen))
+    knobs = {name: value for name, value in workflow or () if not (name in reserved or name.endswith("_path"))}
     return {
         "dossier": dossier,
         "workflow": specimen.trace.config.workflow,

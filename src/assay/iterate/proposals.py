@@ -8,7 +8,7 @@ from sqlalchemy import select
 from assay.engine.lab import Lab
 from assay.engine.traces import Exchange
 from assay.iterate import guards
-from assay.iterate.changes import Change
+from assay.iterate.changes import Change, rebuilt, reserved_knobs
 from assay.iterate.findings import Finding, Report
 from assay.iterate.ideas import Idea
 from assay.iterate.results import Citation, Classification, Discarded
@@ -24,11 +24,12 @@ _SEVERITY_OF_THE_FIRST = 3
 
 def ideas_in(lab: Lab, specimen: Specimen, report: Report) -> Iterator[Idea | Discarded]:
     names, held_out = _secrets(lab, specimen)
+    reserved = reserved_knobs(rebuilt(lab, specimen))
     for rank, finding in enumerate(report.findings[:_MOST_FINDINGS]):
         exchange, change = specimen.steps.get(finding.step.strip()), _change(finding)
         simulation = None if change is None or change.stage else finding.simulation
         reason = _unfounded(specimen, exchange, finding) or guards.objection(
-            specimen, finding.fix, change, simulation, names=names, held_out=held_out
+            specimen, finding.fix, change, simulation, names=names, held_out=held_out, reserved=reserved
         )
         if reason or exchange is None:
             yield Discarded(run_id=specimen.id, problem=finding.problem, reason=reason or "")
