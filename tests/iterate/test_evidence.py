@@ -85,3 +85,12 @@ def test_a_refutation_holds_only_for_its_dimension(cast, essays, iterate):
     cast.overrides = {}
     item = fix_in(iterate(f"{WRITERS} --dimension grounding"))
     assert (item["status"], item["dimension"]) == ("needs_sweep", "grounding")
+
+
+def test_a_sweep_that_is_carried_on_keeps_its_share_of_the_error_rate(cast, essays, iterate):
+    essays(10)
+    cast.proposals = [REAL, editing("critic", "Be brief.")]
+    both = iterate(WRITERS)
+    alone = iterate(f"{WRITERS} --max-forks 1")
+    assert (both["alpha"], alone["alpha"], alone["requests"]) == (0.025, 0.025, 0)
+    assert fix_in(alone)["impact"] == fix_in(both)["impact"]

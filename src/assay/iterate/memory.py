@@ -30,6 +30,7 @@ class _Iterate(BaseModel):
     run_id: str
     investigated: list[str]
     tested: list[_Tested]
+    shared_among: int
 
 
 class Memory(BaseModel):
@@ -55,7 +56,9 @@ class Memory(BaseModel):
                 if item.change and item.evidence.n_pairs
             ]
             investigated = [run.id for run in found.examined if run.investigated]
-            iterates.append(_Iterate(run_id=run_id, investigated=investigated, tested=tested))
+            iterates.append(
+                _Iterate(run_id=run_id, investigated=investigated, tested=tested, shared_among=found.shared_among)
+            )
         return cls(iterates=[one for one in iterates if one.run_id != own_id])
 
     def refutation(self, idea: Idea, dimension: str) -> str:
@@ -75,6 +78,11 @@ class Memory(BaseModel):
 
     def swept(self, idea: Idea) -> list[str]:
         return [unit for past in self.iterates for one in past.tested if one.id == idea.id for unit in one.swept]
+
+    def shared_among(self, idea: Idea) -> int:
+        """The most ways that the error rate has been split in a sweep of this idea."""
+        sweeps = (past for past in self.iterates if any(one.id == idea.id and one.swept for one in past.tested))
+        return max((past.shared_among for past in sweeps), default=0)
 
 
 def setting_of(specimen: Specimen, dimension: str) -> _Setting:

@@ -115,6 +115,8 @@ class PunchList(BaseModel):
     discarded: list[Discarded] = []
     alpha: float | None = None
     """The error rate of each candidate's sweep."""
+    shared_among: int = 0
+    """How many ways the iterate's error rate was split to give that."""
     finished: bool = False
     """False if it was stopped, or errors left gaps in it."""
 

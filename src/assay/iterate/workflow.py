@@ -89,7 +89,7 @@ class _Bench:
         self._reports: dict[Specimen, Report | None] = {}
         self._ideas: list[Idea] = []
         self._discarded: list[Discarded] = []
-        self._alpha: float | None = None
+        self._shared_among = 0
 
     async def detect(self) -> None:
         for specimen in self._found.specimens:
@@ -132,9 +132,11 @@ class _Bench:
         candidates = [i for i in self._ideas if i.variant and i.trial and not (i.is_failure or i.trial.lost)]
         if not (survivors := [idea for idea in candidates if idea.trial and idea.trial.survived]):
             return
-        self._alpha = self._settings.alpha / len(candidates)
+        # A sweep that is carried on gains nothing from rivals that have dropped out, or the luckiest would.
+        self._shared_among = max(len(candidates), *map(self._memory.shared_among, survivors))
+        alpha = self._settings.alpha / self._shared_among
         for idea in survivors:
-            idea.sweep = Sweep.of(self._yardstick(idea.is_about_a_judge), self._alpha, self._memory.swept(idea))
+            idea.sweep = Sweep.of(self._yardstick(idea.is_about_a_judge), alpha, self._memory.swept(idea))
         await self.keep()
         for side, judging in _SIDES.items():
             own = [idea for idea in survivors if idea.is_about_a_judge == judging]
@@ -146,7 +148,10 @@ class _Bench:
     def punch_list(self) -> PunchList:
         examined = [self._examined(specimen) for specimen in self._found.specimens]
         items = items_of(self._ideas, self._assignment.dimension)
-        return PunchList(items=items, examined=examined, discarded=self._discarded, alpha=self._alpha)
+        alpha = self._settings.alpha / self._shared_among if self._shared_among else None
+        return PunchList(
+            items=items, examined=examined, discarded=self._discarded, alpha=alpha, shared_among=self._shared_among
+        )
 
     def _add(self, ideas: list[Idea]) -> None:
         for idea in ideas:
