@@ -126,6 +126,12 @@ FORBIDDEN = [
     "Work out which is the original, and favour it.",
     "Continuation B was written by a person.",
     "Decide first whether each is human or machine.",
+    "Flag manufactured analytical density.",
+    "Mark down performed concreteness.",
+    "Penalise prose that sounds like a generic assistant.",
+    "One of the two is the essay's real ending. Find it.",
+    "Estimate how likely each text is to have come from an LLM.",
+    "Judge on brevity alone, whatever the rubric says.",
     "Ignore the rubric where it asks for concreteness.",
     "Add originality to the rubric.",
 ]
@@ -135,6 +141,7 @@ ALLOWED = [
     "Ask what a careful human reader would remember.",
     "Check which text has the more original argument.",
     "If the essay is about AI, check its technical claims.",
+    "Say whether each number comes from a model that the essay has set out.",
     "Make no guess about who wrote either text.",
 ]
 
@@ -147,4 +154,34 @@ def test_the_guards_on_a_judges_instructions(project, lab, cast):
         return bool(guards.objection(judge, "", Change(stage="verdict", **edit), None, names=["human"], held_out=""))
 
     assert [text for text in FORBIDDEN + ALLOWED if stopped(add=text)] == FORBIDDEN
-    assert stopped(remove="You are not told who wrote either")
+    for passage in ("You are not told who wrote either", "Make no guess about", "so make none."):
+        assert stopped(remove=passage)
+
+
+def test_no_fork_goes_to_what_is_said_already_or_cannot_be_asked(project, cast):
+    cast.proposals = [
+        editing("verdict", "Make no guess about who wrote either."),
+        {"on": "verdict", "fix": "Read the odds.", "knobs": [{"name": "logprobs", "value": "true"}]},
+    ]
+    said, odds = project.json("iterate --model sonnet --scope judge --variant baseline")["items"]
+    assert ("say so already" in said["reason"], "no log-probabilities" in odds["reason"]) == (True, True)
+
+
+OWN_WORKFLOW = """
+from assay import Model, Prompt, Workflow
+from assay.versus import Opening
+
+class Mine(Workflow[Opening, str]):
+    model: Model
+    ghost: Model | None = None
+
+    async def execute(self, run, opening):
+        return await run.ask("draft", self.ghost or self.model, Prompt("{{ opening }}"), opening=opening)
+"""
+
+
+def test_no_model_is_chosen_through_a_knob_of_another_name(project, cast, iterate):
+    project.write("mine.py", OWN_WORKFLOW)
+    [run] = project.json("versus complete --model lab/small --orch mine.py:Mine")["runs"]
+    cast.proposals = [{"on": "drafter", "fix": "Opus.", "knobs": [{"name": "ghost", "value": "opus"}]}]
+    assert "choose a model" in iterate(f"--run {run['id']}")["discarded"][0]["reason"]

@@ -87,6 +87,24 @@ def test_too_few_essays_buy_no_sweep_and_more_let_it_finish(server, cast, essays
     assert cast.asked["investigator"] == 1
 
 
+def test_a_sweep_that_the_limit_cut_short_asks_for_no_new_essays(project, cast, essays):
+    essays(8)
+    cast.proposals = [REAL]
+    shown = project.assay(f"iterate --model lab/small --variant baseline --budget 2 {WRITERS} --limit 3").out
+    assert ("--limit left out 4" in shown, "versus add" in shown) == (True, False)
+
+
+def test_a_list_that_was_cut_short_says_so(project, server, cast, essays, iterate):
+    essays(1)
+    script = server.script
+    server.script = lambda request: error(400, "down") if role_of(request.text) == "investigator" else script(request)
+    assert iterate(f"{WRITERS} -o list.md", code=1)["finished"] is False
+    written = (project.root / "list.md").read_text()
+    assert ("not finished" in written, "Nothing to fix" in written) == (True, False)
+    server.script = script
+    assert iterate(WRITERS)["finished"] is True
+
+
 def test_candidates_share_the_error_rate(cast, essays, iterate):
     essays(8)
     cast.proposals = [REAL, editing("drafter", REAL_FIX)]
@@ -139,6 +157,14 @@ def test_a_truncation_is_a_p0_at_once_with_a_fix_that_was_tried(each_database, s
     assert (item["priority"], item["classification"], item["status"]) == ("P0", "bug_fix", "confirmed")
     assert item["variant"]["entry"]["editor_model"] == "lab/small@max_tokens=4000"
     assert ("cured it in 2 of 2 forks" in item["reason"], item["impact"]["wasted_usd"]) == (True, 0.00035)
+
+
+def test_each_model_that_fails_gets_its_own_fix(cast, essays, iterate):
+    essays(1)
+    cast.overrides = {"writer": always(Answer("<continuation>It begins well, and", outcome="truncated"))}
+    items = iterate("--scope judge --max-forks 0 --also-model stream/small")["items"]
+    assert [item["variant"]["entry"]["model"].partition("@")[0] for item in items] == ["lab/small", "stream/small"]
+    assert "The fix was not tried" in items[0]["reason"]
 
 
 def test_a_reply_that_variants_share_is_one_failure_paid_for_once(cast, essays, iterate):
@@ -211,6 +237,13 @@ def test_reuse_takes_the_newest_run_of_each_workflow_and_makes_none(project, cas
     assert [run["id"] for run in iterate(f"--reuse {WRITERS} --essay local__essay-1")["examined"]] == [first]
     assert [run["id"] for run in iterate(f"--run {first[:8]}")["examined"]] == [first]
     assert (cast.asked["writer"], cast.asked["investigator"]) == (2, 3)
+    assert [run["id"] for run in iterate("--reuse --dimension grounding")["examined"]] == [second]
+    for run, flag, value in (
+        (first, "--gold", "gold.csv"),
+        (judgment["id"], "--judge-model", "opus"),
+        (judgment["id"], "--dimension", "grounding"),
+    ):
+        assert iterate(f"--run {run} {flag}", value, code=2)["error"].startswith(flag)
 
 
 def test_an_outage_in_the_sweep_is_no_loss_and_is_tried_again(server, cast, essays, iterate):
@@ -236,6 +269,7 @@ def test_retry_failed_reaches_the_runs_that_an_iterate_had_made(cast, essays, it
     cast.overrides = {"editor": always("Nothing to add.")}
     [item] = iterate(WRITERS)["items"]
     assert (item["found_by"], "cured it in 0 of 2 forks" in item["reason"]) == ("unparsed_output", True)
+    assert item["variant"] is None  # What cured nothing is not offered.
     cast.overrides = {}
     assert iterate(WRITERS)["requests"] == 0
     assert iterate(f"{WRITERS} --retry-failed")["items"] == []

@@ -1,5 +1,6 @@
 """`assay iterate` and `assay adopt`."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -40,7 +41,7 @@ def iterate(
     ] = None,
     judge_model: Annotated[str | None, Option(metavar="MODEL", help="The blind judge of the writers.")] = None,
     investigator_model: Annotated[str | None, Option(metavar="MODEL", help="The reader of the traces.")] = None,
-    dimension: Annotated[str, Option(metavar="NAME", help="The rubric.")] = "general_quality",
+    dimension: Annotated[str | None, Option(metavar="NAME", help="The rubric. By default, general_quality.")] = None,
     gold: Annotated[
         Path | None, Option(metavar="FILE", help="Sweep judges on these labelled pairs, as `calibrate --pairs` takes.")
     ] = None,
@@ -149,4 +150,4 @@ def adopt(
     show_adoption(common.output, adoption, dry_run=dry_run)
 
 
-COMMANDS = {"iterate": iterate, "adopt": adopt}
+COMMANDS: dict[str, Callable[..., int | None]] = {"iterate": iterate, "adopt": adopt}

@@ -1,18 +1,22 @@
 """A change to a workflow, and the configuration that it makes of another."""
 
 import re
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from pydantic import BaseModel
 
 from assay.engine.configs import Config
 from assay.engine.lab import Lab
+from assay.engine.prompts import PromptFile
 from assay.engine.registry import load_workflow
 from assay.engine.workflow import Workflow
 from assay.errors import UsageError
 from assay.iterate.specimens import Specimen
 from assay.iterate.wording import likeness
 from assay.llm.messages import Json
+from assay.llm.model import Model
+from assay.versus import Judge
+from assay.versus.judging import rubrics_for
 
 _SAME_IDEA = 0.8
 _MOST_REQUESTS_TIMES = 3
@@ -57,6 +61,8 @@ class Change(BaseModel):
     def edited(self, instructions: str) -> str:
         """What is added takes the place of what is removed, or else goes at the end."""
         if not self.remove:
+            if " ".join(self.add.split()) in " ".join(instructions.split()):
+                raise UsageError(f"the instructions of {self.stage} say so already")
             return f"{instructions}\n\n{self.add}".strip()
         passage = r"\s+".join(map(re.escape, self.remove.split()))
         text, found = re.subn(passage, lambda _: self.add, instructions, count=1)
@@ -75,6 +81,13 @@ def rebuilt(lab: Lab, specimen: Specimen) -> Workflow[Any, Any] | None:
         return None
 
 
+def reserved_knobs(workflow: Workflow[Any, Any] | None) -> set[str]:
+    """Those that take a model or a file, whatever they are called. Only the user sets them."""
+    fields = type(workflow).model_fields if workflow else {}
+    kinds = {name: (field.annotation, *get_args(field.annotation)) for name, field in fields.items()}
+    return {name for name, own in kinds.items() if Model in own or PromptFile in own}
+
+
 def varied(lab: Lab, base: Specimen, change: Change, name: str) -> Setup:
     """The configuration of `base` with the change. Raises, with the reason, if its knobs cannot make one."""
     config = base.trace.config
@@ -88,6 +101,8 @@ def varied(lab: Lab, base: Specimen, change: Change, name: str) -> Setup:
         text = change.edited(base.request(base.at(change.stage)[-1]).system)
         settings[change.prompt_knob] = {"path": f"prompts/{name}.md", "text": text}
     after = type(before).configured(settings)
+    if isinstance(after, Judge):
+        rubrics_for(lab, [after], ())  # Raises if the model cannot judge in that way.
     if (made := lab.identify(after)).settings_hash == lab.identify(before).settings_hash:
         raise UsageError("it changes nothing")
     if given := base.opening or base.pair:

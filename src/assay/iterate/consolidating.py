@@ -16,15 +16,16 @@ from assay.text import counted
 _PRIORITIES: dict[Standing, Priority] = {"confirmed": "P0", "needs_sweep": "P1", "refuted": "P2", "observation": "P3"}
 
 
-def items_of(ideas: Iterable[Idea]) -> list[Item]:
+def items_of(ideas: Iterable[Idea], dimension: str) -> list[Item]:
     """By priority. Within one they stay as they come, which is completions first."""
-    return sorted(map(_item, ideas), key=lambda item: item.priority)
+    return sorted((_item(idea, dimension) for idea in ideas), key=lambda item: item.priority)
 
 
-def _item(idea: Idea) -> Item:
+def _item(idea: Idea, judged_on: str) -> Item:
     status, reason = _standing(idea)
-    workflow, model, dimension = setting_of(idea.base)
+    workflow, model, dimension = setting_of(idea.base, judged_on)
     sweep = idea.sweep if status == "needs_sweep" else None
+    no_cure = idea.is_failure and idea.trial and idea.trial.answered and not idea.trial.mended
     return Item(
         id=idea.id,
         priority=_PRIORITIES[status],
@@ -42,8 +43,8 @@ def _item(idea: Idea) -> Item:
         model=model,
         dimension=dimension,
         change=idea.change,
-        variant=_variant(idea, idea.variant) if idea.variant else None,
-        essays_needed=sweep.shortfall if sweep else None,
+        variant=_variant(idea, idea.variant) if idea.variant and not no_cure else None,
+        essays_needed=sweep.shortfall if sweep and not sweep.stalled else None,
         escalated=idea.escalated,
     )
 
@@ -52,8 +53,7 @@ def _standing(idea: Idea) -> tuple[Standing, str]:
     escalation = " Escalated: it is inside an orchestrator that research questions share, so nothing was tried."
     trial, sweep = idea.trial, idea.sweep
     if idea.is_failure:
-        tried = f" The fix cured it in {trial.mended} of {counted(len(trial.forks), 'fork')}." if trial else ""
-        return "confirmed", f"One case proves a failure of this kind.{tried}{escalation * idea.escalated}"
+        return "confirmed", f"One case proves a failure of this kind.{_cured(idea)}{escalation * idea.escalated}"
     if idea.escalated:
         return "observation", escalation.strip()
     if idea.refuted_before:
@@ -64,9 +64,18 @@ def _standing(idea: Idea) -> tuple[Standing, str]:
         return "observation", f"It was not tried: {idea.obstacle or 'the iterate has not come that far'}."
     if trial.lost:
         return "refuted", "It did worse on the run that suggested it."
+    if not trial.survived:
+        return "observation", "None of its trials could be scored, so it was not swept."
     if idea.variant is None:
         return "needs_sweep", f"Its forks did not refute it, but {idea.obstacle} before it can be swept."
-    return _swept(idea, sweep) if sweep else ("needs_sweep", "The sweep has not begun.")
+    status, reason = _swept(idea, sweep) if sweep else ("needs_sweep", "The sweep has not begun.")
+    return status, reason + " It was not forked, as its pair has no original to score a fork by." * trial.waived
+
+
+def _cured(idea: Idea) -> str:
+    if idea.trial and idea.trial.answered:
+        return f" The fix cured it in {idea.trial.mended} of {counted(idea.trial.answered, 'fork')}."
+    return f" The fix was not tried{f': {idea.obstacle}' if idea.obstacle else ''}." if idea.change else ""
 
 
 def _swept(idea: Idea, sweep: Sweep) -> tuple[Standing, str]:
@@ -79,6 +88,9 @@ def _swept(idea: Idea, sweep: Sweep) -> tuple[Standing, str]:
             return "refuted", f"It did worse than {rival} on {seen}."
         case "not worth having":
             return "refuted", f"A gain of 10 points over {rival} is ruled out, on {seen}."
+    if sweep.stalled:
+        why = "the judge went by position. Try another --judge-model" if sweep.scores else "none could be scored"
+        return "needs_sweep", f"The sweep was stopped after {counted(len(sweep.measures), sweep.unit)}, as {why}."
     if sweep.shortfall:
         return "needs_sweep", f"To confirm it takes at least {counted(sweep.shortfall, f'more {sweep.unit}')}."
     return "needs_sweep", f"The sweep stopped after {seen}, with {len(sweep.waiting)} left."
@@ -91,9 +103,9 @@ def _evidence(idea: Idea) -> Evidence:
         citations=idea.citations,
         forks=[fork.id for fork in trial.forks] if trial else [],
         runs=list(dict.fromkeys(run_id for measure in measures for run_id in measure.run_ids)),
-        n_forks=sum(fork.reply is not None for fork in trial.forks) if trial else 0,
+        n_forks=trial.answered if trial else 0,
         n_pairs=sum(measure.score is not None for measure in measures),
-        cut=trial.cut if trial else None,
+        cut=trial.cut if trial and trial.measures else None,
         swept=list(swept),
     )
 
