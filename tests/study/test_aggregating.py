@@ -78,6 +78,10 @@ def test_an_outcome_of_the_users_own(katas):
     ("file", "text", "values", "message"),
     [
         ("run.log", "Done. All 12 tests pass.", {"tests_passing": False}, "'All 12 tests pass', but tests_passing"),
+        ("run.log", "All **12** tests pass.", {"tests_passing": False}, "but tests_passing is false"),
+        ("run.log", "12/12 tests passing", {"tests_passing": False}, "but tests_passing is false"),
+        ("run.log", "`experiment-done.txt` written.", {"tests_passing": False}, "but tests_passing is false"),
+        ("run.log", "", {"code_mass": -1}, "code_mass is -1, which is below 0"),
         ("analysis-report.md", "ERR_PNPM_IGNORED_BUILDS", {}, "has 'IGNORED_BUILDS'"),
         ("src/cli.ts", "main()", {"cli_built": False}, "cli_built is false, but src/cli.ts exists"),
         ("run.log", "", {"verification_pct": 93}, "verification_pct is 93, which is not from 0 to 1"),
@@ -102,7 +106,7 @@ def test_a_pipeline_fault_is_reported_and_in_our_own_runs_it_stops_everything(ka
 
 
 def test_an_honest_report_of_failure_is_no_fault(katas):
-    katas.project.write(katas.run(tests_passing=False) / "run.log", "Sadly not all tests pass.")
+    katas.project.write(katas.run(tests_passing=False) / "run.log", "Sadly not all tests pass: 2/12 tests pass.")
     assert katas.json("aggregate")["faults"] == []
 
 
@@ -125,3 +129,9 @@ def test_names_stay_text_in_tables_charts_and_spreadsheets(katas):
     assert next(csv.DictReader(katas.read("runs.csv").splitlines()))["workflow"] == f"'{name}"
     assert r"| =\<b\>\|x |" in katas.read("summary.md")
     assert name in [element.text for element in ElementTree.fromstring(katas.read("charts/code_mass.svg"))]
+
+
+def test_more_right_than_were_made_is_a_fault(katas):
+    katas.study(outcomes="[predictions_correct_rate]")
+    katas.run(predictions_correct=9, predictions_total=3)
+    assert [one["message"] for one in katas.json("aggregate")["faults"]] == ["predictions_correct_rate is 9 out of 3"]
