@@ -62,3 +62,8 @@ def test_watching_shows_finished_runs_beside_their_correctness_and_ranks_nothing
     assert next(line for line in shown.splitlines() if "tdd" in line).split()[:4] == ["tdd", "1", "0.000", "7.00"]
     assert shown.count("too few runs to rank") == 2
     assert "1 unfinished" in shown
+
+
+def test_a_pooled_workflow_is_planned_under_a_name_that_exists(katas):
+    katas.study(factors="{workflow: [{any: [gone, old, tdd]}]}", min_replicates=1)
+    assert [run["workflow"] for run in katas.json("plan")["runs"]] == ["tdd"]

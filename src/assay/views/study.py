@@ -66,8 +66,10 @@ def show_fill(output: Output, task: Task, fill: Fill, cost: Decimal | None, path
     writing = f" → {'wrote' if written else 'would write'} {path}" if fill.runs or written else ""
     output.say(f"Cells: {len(task.study.cells)}, missing runs: {len(fill.runs)}{writing}", "bold")
     if fill.runs:
-        counts = Counter((cell, entry["model"]) for cell, entry in fill.runs)
-        rows = [task.describe(cell) | {"model": model, ">runs": str(n)} for (cell, model), n in counts.items()]
+        counts, entries = Counter(cell for cell, _ in fill.runs), dict(fill.runs)
+        rows = [
+            {key: entries[cell][key] for key in task.describe(cell)} | {">runs": str(n)} for cell, n in counts.items()
+        ]
         output.table(list(rows[0]), ([*row.values()] for row in rows), "  ")
         output.say(_estimate(fill, cost))
     for reason, cells in Counter(fill.not_planned.values()).items():

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import product
 
 from assay.config import CONFIG_FILE, Project
-from assay.errors import unknown_name
+from assay.errors import UsageError, unknown_name
 from assay.study.design import Cell, Problem, Setting, Study
 from assay.study.katas.folders import Experiments
 from assay.study.models import is_model
@@ -27,6 +27,10 @@ def name_problems(study: Study, project: Project, experiments: Experiments) -> I
         kata = Setting(tuple(katas_of(cell)), cell.settings["prompt" if base_exists else "kata_base"].line)
         yield from _checked("kata", kata, "experiments/katas", experiments.katas, katas)
     for workflow in study.settings_of("workflow"):
+        try:
+            experiments.workflow(workflow.name)
+        except UsageError as error:
+            yield Problem(str(error), workflow.line)
         if workflow.name in experiments.archived:
             yield Problem(f"{workflow.name} is archived, so no new run of it is planned.", workflow.line, fatal=False)
         else:

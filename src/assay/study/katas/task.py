@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 from itertools import product
@@ -66,7 +67,7 @@ class Katas(Task):
             else:
                 numbered += [(replicate, cell) for replicate in missing]
         cells = [cell for _, cell in sorted(numbered, key=lambda entry: entry[0])]  # The emptiest first.
-        entries = {cell: self.describe(cell) | {"model": self._model_to_run(cell)} for cell in set(cells)}
+        entries = {cell: self._entry(cell) for cell in set(cells)}
         times = {cell: self._typical("duration_seconds", cell, _SIMILAR_IN_TIME) for cell in entries}
         return Fill(
             [(cell, entries[cell]) for cell in cells],
@@ -99,7 +100,9 @@ class Katas(Task):
 
     def writes_test_list(self, cell: Cell) -> bool | None:
         declared = super().writes_test_list(cell)
-        return self._experiments.workflow(cell.name("workflow")).test_list if declared is None else declared
+        with suppress(UsageError):  # It is among the study's problems, and must not stop aggregation.
+            return self._experiments.workflow(cell.name("workflow")).test_list if declared is None else declared
+        return None
 
     def skipped_work(self, cell: Cell, outcome: Outcome) -> str | None:
         own = self._experiments.workflow(cell.name("workflow")).skipped_work if outcome.gated else None
@@ -126,13 +129,23 @@ class Katas(Task):
         left_out = None if count_all else run.left_out
         return Row(name, name, values | own | place, bool(values["completed_within_budget"]), left_out, run.ended)
 
-    def _model_to_run(self, cell: Cell) -> str:
+    def _entry(self, cell: Cell) -> dict[str, str]:
+        """A pool may begin with a name that only old runs have, and no runner could start that."""
+        kata, workflow = (
+            next((name for name in names if name in existing), names[0])
+            for names, existing in zip(
+                _names(cell), (self._experiments.katas, self._experiments.workflows), strict=False
+            )
+        )
+        return {"kata": kata, "workflow": workflow, "model": self._model_to_run(cell, workflow)}
+
+    def _model_to_run(self, cell: Cell, workflow: str) -> str:
         """The first of its names that its harness knows: by [study.models] or, failing that, from past runs."""
-        harness, table = self._experiments.workflow(cell.name("workflow")).harness, self.project.settings.study.models
+        harness, table = self._experiments.workflow(workflow).harness, self.project.settings.study.models
         known = [m for m in cell.names("model") if m in table and harness in (table[m].harnesses or [harness])]
         if not known and harness not in {"claude", None}:
             pool = self._experiments.pool.runs
-            seen = {model for _, workflow, model in pool if self._experiments.workflow(workflow).harness == harness}
+            seen = {model for _, other, model in pool if self._experiments.workflow(other).harness == harness}
             known = [model for model in cell.names("model") if model in seen]
         return next(iter(known), cell.name("model"))
 
