@@ -103,3 +103,16 @@ def test_large_counts_take_a_suffix_that_their_deviation_shares(katas):
     for workflow, tokens in [("plain", 44_000_000), ("plain", 44_800_000), ("tdd", 52_000), ("tdd", 53_000)]:
         katas.run(workflow, total_tokens=tokens)
     assert "| 44.4 M ± 0.6 M | **52.5 k ± 0.7 k** 🏆 |" in overview(katas)
+
+
+def test_a_cell_that_was_never_verified_does_not_pass_a_gate_that_its_rivals_face(katas, three):
+    assert three(90, (50, {"verification_pct": None}), 70) == ["90.0", "50.0", "70.0"]
+    assert "Not measured, and so barred: tdd." in overview(katas)
+
+
+def test_a_kata_without_a_suite_is_not_gated(katas):
+    katas.study(factors="{kata_base: [life, claims], workflow: [plain, tdd]}", controls="{prompt: prose, model: small}")
+    for kata, correct in [("life-prose", None), ("claims-prose", 1)]:
+        katas.runs("plain", 90, kata=kata, verification_pct=correct)
+        katas.runs("tdd", 50, kata=kata, verification_pct=correct)
+    assert rows(katas) == [["90.0", "**50.0** 🏆"]] * 2

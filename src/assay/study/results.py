@@ -46,12 +46,12 @@ class Results:
 
     @property
     def full(self) -> list[Cell]:
-        return [cell for cell, rows in self.counted.items() if len(rows) >= self.study.min_replicates]
+        return [cell for cell in self.counted if self._replicates(cell) >= self.study.min_replicates]
 
     @property
     def progress(self) -> int:
         """Runs towards the study's target."""
-        return sum(min(len(rows), self.study.min_replicates) for rows in self.counted.values())
+        return sum(min(self._replicates(cell), self.study.min_replicates) for cell in self.counted)
 
     @cached_property
     def faults(self) -> dict[Cell, list[Fault]]:
@@ -65,9 +65,9 @@ class Results:
         return sum(row.ok for row in self.counted[cell])
 
     def coverage(self, cell: Cell) -> str:
-        n, n_ok, least = len(self.counted[cell]), self.n_ok(cell), self.study.min_replicates
+        n, n_ok, least = self._replicates(cell), self.n_ok(cell), self.study.min_replicates
         if n < least:
-            return f"below min_replicates ({n}/{least})" if n else "no runs"
+            return f"below min_replicates ({n}/{least})" if self.counted[cell] else "no runs"
         if n_ok < least:
             return f"only {n_ok}/{least} completed" if n_ok else "none completed"
         return "ok"
@@ -88,9 +88,15 @@ class Results:
         return self.figures(self.task.correctness)
 
     def fails_gate(self, cell: Cell) -> bool:
-        """Only a study that asks about correctness is gated, and only where it was measured."""
+        """Only a study that asks about correctness is gated."""
         figure = self.correctness.get(cell) if self.task.gate in self.study.outcomes else None
         return figure is not None and figure.mean < CORRECTNESS_GATE - 1e-9
+
+    def is_unverified(self, cell: Cell) -> bool:
+        """It has runs but no correctness, where others on its task do. A task without any check gates nobody."""
+        if self.task.gate not in self.study.outcomes or cell in self.correctness or not self.counted[cell]:
+            return False
+        return any(other.name(self.task.size) == cell.name(self.task.size) for other in self.correctness)
 
     def contests(self, outcome: Outcome, *, by_size: bool = True) -> list[Contest]:
         cells = self.study.cells
@@ -129,6 +135,9 @@ class Results:
         groups = "; ".join(group if names in group else f"{group}: {names}" for group, names in workflows.items())
         names = ", ".join(outcome.name for outcome in bound)
         return [f"{names}: compared only within each side of the test-list boundary ({groups})."]
+
+    def _replicates(self, cell: Cell) -> int:
+        return sum(not row.spare for row in self.counted[cell])
 
     def _test_list_group(self, cell: Cell) -> str:
         unknown = f"test_list not declared for {cell.name('workflow')}"

@@ -35,6 +35,8 @@ class Row:
     left_out: str | None = None
     """Why it says nothing about its cell: it is unfinished, or the infrastructure failed."""
     ended: datetime | None = None
+    spare: bool = False
+    """It enters the figures, but stands in for none of the replicates that the study wants."""
 
 
 Rows = Mapping[Cell, Sequence[Row]]

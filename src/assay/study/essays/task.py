@@ -74,7 +74,7 @@ class EssayTask(Task):
     def rows(self, *, count_all: bool = False) -> Rows:
         rows: dict[Cell, list[Row]] = {cell: [] for cell in self.study.cells}
         for trial, row in self._with_rows():
-            rows[trial.cell].append(replace(row, left_out=None) if count_all else row)
+            rows[trial.cell].append(replace(row, left_out=None if count_all else row.left_out, spare=not trial.wanted))
         return rows
 
     def fill(self) -> Fill:

@@ -12,6 +12,8 @@ from assay.study.wording import named, with_spread
 
 UNRANKED = "†"
 
+_LEGEND = "Values are the mean ± σ. 🏆 marks the best of a row, and the next until one is 1σ behind. It is not a test."
+
 
 class Overview:
     def __init__(self, results: Results) -> None:
@@ -27,8 +29,7 @@ class Overview:
         tables = list(self._tables())
         caveats = [f"{text} {', '.join(rows)}." if rows else text for text, rows in self._caveats.items()]
         caveats += [*self._gate(), *map(escaped, self._results.cautions())]
-        legend = "Values are the mean ± σ. 🏆 marks the best of a row, and any within 1σ of it. It is not a test."
-        return "\n\n".join([*tables, "\n".join(["> **Caveats**", ">", *(f"> - {one}" for one in [legend, *caveats])])])
+        return "\n\n".join([*tables, "\n".join(["> **Caveats**", ">", *(f"> - {one}" for one in [_LEGEND, *caveats])])])
 
     def _tables(self) -> Iterator[str]:
         results, size = self._results, self._task.size
@@ -83,10 +84,13 @@ class Overview:
     def _gate(self) -> Iterator[str]:
         correctness = self._task.correctness
         if correctness in self._measured and any(outcome.gated for outcome in self._measured):
-            below = "; ".join(
-                escaped(cell.label) for cell in self._results.study.cells if self._results.fails_gate(cell)
+            below, unverified = (
+                "; ".join(escaped(cell.label) for cell in filter(test, self._results.study.cells))
+                for test in (self._results.fails_gate, self._results.is_unverified)
             )
             yield (
                 f"Trophies for quality and efficiency go only to cells whose mean {named(correctness)} is at least "
-                f"{CORRECTNESS_GATE:.2f}. " + (f"Below that: {below}." if below else "No cell is below that.")
+                f"{CORRECTNESS_GATE:.2f}. "
+                + (f"Below that: {below}." if below else "No cell is below that.")
+                + f" Not measured, and so barred: {unverified}." * bool(unverified)
             )

@@ -37,7 +37,8 @@ def award(results: Results, outcome: Outcome, cells: Sequence[Cell]) -> Award:
         return Award((), skipped, "too few cells can be ranked")
 
     best = figures[honest[0]]
-    eligible = [cell for cell in honest if cell in entrants and not (outcome.gated and results.fails_gate(cell))]
+    barred = [cell for cell in honest if outcome.gated and (results.fails_gate(cell) or results.is_unverified(cell))]
+    eligible = [cell for cell in honest if cell in entrants and cell not in barred]
     # No rule moves a trophy onto a worse value.
     if not (eligible and isclose(figures[eligible[0]].mean, best.mean)):
         cause = "fails the correctness gate" if honest[0] in entrants else "has too few runs"
