@@ -39,11 +39,13 @@ def corrected_p_values(terms: Sequence[Term], draws: int = DRAWS) -> list[list[f
 def units_to_settle(term: Term, contrast: Contrast, comparisons: int) -> int | None:
     """Units in each cell for an 80% chance to pass, if the difference is as large as it looks."""
     cells, now = len(term.sizes), int(term.sizes.min())
+    shares = term.weights[term.levels.index(contrast.levels)] ** 2
+    as_if = shares.sum() / (shares / term.sizes).sum()  # Even cells of this size would be as precise as these.
     for n in range(now + 1, _MOST_REPLICATES + 1):
         # However large the difference, a few units have too few arrangements for any to be rare.
         rarest = cells * (cells**-n if term.paired else 1 / math.comb(cells * n, n))
         needed = stdtrit((n - 1) * (cells - term.paired), 1 - ALPHA / 2 / comparisons) + NormalDist().inv_cdf(_POWER)
-        if rarest < ALPHA and contrast.strength * math.sqrt(n / now) >= needed:
+        if rarest < ALPHA and contrast.strength * math.sqrt(n / as_if) >= needed:
             return n
     return None
 

@@ -77,11 +77,13 @@ class Analysis:
     def strongest(self) -> list[Effect]:
         return [_strongest(effects) for effects in self.effects]
 
-    def other_end(self, effect: Effect) -> Effect | None:
-        """Of three or more levels, one that stands out the other way."""
+    def beside(self, effect: Effect) -> list[Effect]:
+        """Of three or more levels, the others that stand out too, the furthest first."""
         [rivals] = (effects for effects in self.effects if effects[0].question is effect.question)
-        opposed = [one for one in rivals if one.holds and one.claim["is"] != effect.claim["is"]]
-        return _strongest(opposed) if opposed and len(rivals) > 2 and len(effect.question.factors) == 1 else None
+        if len(rivals) < 3 or len(effect.question.factors) > 1:
+            return []
+        others = (one for one in rivals if one.holds and one is not effect)
+        return sorted(others, key=lambda one: -abs(one.contrast.difference))
 
     def leads(self) -> Iterator[Lead]:
         """Differences of 1σ that failed the test, and those that rest on a cell with too few runs."""
@@ -113,8 +115,14 @@ class Analysis:
 
 
 def _strongest(effects: Sequence[Effect]) -> Effect:
-    """Of two levels that mirror each other, the later: people list their baseline first."""
-    return max(reversed(effects), key=lambda e: (e.holds, e.contrast.reaches_one_sigma, round(e.contrast.strength, 6)))
+    """The largest difference that holds, or else the nearest to holding."""
+
+    def rank(effect: Effect) -> tuple[bool, bool, float]:
+        size = abs(effect.contrast.difference) if effect.holds else effect.contrast.strength
+        return effect.holds, effect.contrast.reaches_one_sigma, float(f"{size:.7g}")
+
+    # Of two levels that mirror each other, the later: people list their baseline first.
+    return max(reversed(effects), key=rank)
 
 
 def _distinct_contrasts(question: Question) -> int:

@@ -19,8 +19,9 @@ def title(effect: Effect) -> str:
 
 
 def body(effect: Effect, results: Results, analysis: Analysis) -> str:
-    claims = " ".join(map(statement, filter(None, [effect, analysis.other_end(effect)])))
-    return "\n\n".join([claims, _table(effect, results), " ".join(_rationale(effect, results, analysis.comparisons))])
+    others = "\n".join(f"- {statement(other)}" for other in analysis.beside(effect))
+    rationale = " ".join(_rationale(effect, results, analysis.comparisons))
+    return "\n\n".join(filter(None, [statement(effect), others, _table(effect, results), rationale]))
 
 
 def statement(effect: Effect) -> str:
