@@ -7,6 +7,7 @@ do not tie to a single cell and outcome is counted as unplaced, and never guesse
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from markdown_it import MarkdownIt
 
@@ -16,13 +17,17 @@ from assay.study.outcomes import Outcome
 from assay.study.results import Results
 from assay.study.wording import SUFFIXES
 
+Statistic = Literal["mean", "std", "n"]
+
 _NUMBER = re.compile(
     r"[\s*_(\\$~≈🏆]*(?P<whole>-?[1-9]\d{0,2}(?:[, \u202f]\d{3})+|-?\d+)(?:[.,](?P<part>\d+))?(?:e(?P<power>[+-]\d\d))?"
     r"(?:\s*/\s*(?P<of>[1-9]\d*))?\s*(?P<unit>%|[kM]\b|min\b|s\b)?(?![\w-])"
 )
+_THEN_SPREAD = re.compile(r"[\s*_()🏆,]*(?:±|σ\s*[=≈]?)")
 _WORD = re.compile(r"[\w@/=.-]*\w")
 _UNITS = {**SUFFIXES, "min": 60}
 _SPREAD = {"σ", "std", "sd"}
+_STATISTICS = {"mean", "n", *_SPREAD}
 _NOT_A_MEAN = {"Δ", "delta", "min", "max", "median", "range", "ratio", "interval", "vs", "per"}
 
 
@@ -32,14 +37,14 @@ class Quote:
     text: str
     cell: Cell
     outcome: Outcome
-    is_spread: bool
+    statistic: Statistic
     value: float
     rounding: float
 
     @property
     def is_stable(self) -> bool:
         """It was given as the mean of a full cell."""
-        return not self.is_spread and UNRANKED not in self.text
+        return self.statistic == "mean" and UNRANKED not in self.text
 
 
 def quotes_in(markdown: str, results: Results) -> Iterator[Quote | None]:
@@ -47,9 +52,17 @@ def quotes_in(markdown: str, results: Results) -> Iterator[Quote | None]:
     for line, headings, header, row in _table_rows(markdown):
         labels = " ".join(text for text in row if not _NUMBER.match(text))
         for column, text in zip(header, row, strict=True):
-            if number := _NUMBER.match(text):
-                place = _place(f"{labels} {column}", column, headings, results)
-                yield place and Quote(line, text, *place, *_value(number, place[1]))
+            if not (number := _NUMBER.match(text)):
+                continue
+            if not (place := _place(labels, column, headings, results)):
+                yield None
+                continue
+            cell, outcome, statistic = place
+            sign = _THEN_SPREAD.match(text, number.end()) if statistic == "mean" else None
+            spread = sign and _NUMBER.match(text, sign.end())
+            yield Quote(line, text, *place, *_value(number, Outcome("n") if statistic == "n" else outcome, like=spread))
+            if spread:
+                yield Quote(line, text, cell, outcome, "std", *_value(spread, outcome, like=number))
 
 
 def _table_rows(markdown: str) -> Iterator[tuple[int, list[str], list[str], list[str]]]:
@@ -70,18 +83,23 @@ def _table_rows(markdown: str) -> Iterator[tuple[int, list[str], list[str], list
                 yield token.map[0] + 1, [*reversed(headings.values())], header, row
 
 
-def _place(label: str, column: str, headings: Sequence[str], results: Results) -> tuple[Cell, Outcome, bool] | None:
+def _place(row: str, column: str, headings: Sequence[str], results: Results) -> tuple[Cell, Outcome, Statistic] | None:
+    label, every = f"{row} {column}", results.study.cells
     words = set(_WORD.findall(label))
-    cells = _narrowed(results.study.cells, label)
+    cells = _narrowed(every, label)
     outcomes = _outcomes_in(label, results)
-    # In a pivot of one outcome the columns are levels, and a heading names the outcome.
-    if not outcomes and (column.lower() == "mean" or _narrowed(results.study.cells, column) != results.study.cells):
+    # In a pivot of one outcome a heading names it, and both sides hold only levels or statistics.
+    sides = ((set(_WORD.findall(side.lower())), _narrowed(every, side)) for side in (row, column))
+    if not outcomes and all(own <= _STATISTICS or narrowed != every for own, narrowed in sides):
         outcomes = next(filter(None, (_outcomes_in(heading, results) for heading in headings)), [])
     for heading in headings:
         cells = _narrowed(cells, heading) or cells
     if len(cells) != 1 or len(outcomes) != 1 or words & _NOT_A_MEAN:
         return None
-    return cells[0], outcomes[0], bool(words & _SPREAD) and "mean" not in label.lower() and "±" not in label
+    if any(_WORD.findall(side.lower()) == ["n"] for side in (row, column)):
+        return cells[0], outcomes[0], "n"
+    is_spread = words & _SPREAD and "mean" not in label.lower() and "±" not in label
+    return cells[0], outcomes[0], "std" if is_spread else "mean"
 
 
 def _outcomes_in(text: str, results: Results) -> list[Outcome]:
@@ -104,13 +122,13 @@ def _narrowed(cells: list[Cell], text: str) -> list[Cell]:
     return cells
 
 
-def _value(number: re.Match[str], outcome: Outcome) -> tuple[float, float]:
-    """The value, and how far from it the truth may be."""
-    part = number["part"] or ""
+def _value(number: re.Match[str], outcome: Outcome, like: re.Match[str] | None = None) -> tuple[float, float]:
+    """The value, and how far from it the truth may be. In `44.4 ± 0.6 M`, the two share their unit."""
+    part, unit = number["part"] or "", number["unit"] or (like and like["unit"]) or ""
     value = float(re.sub(r"[^\d-]", "", number["whole"]) + f".{part}")
     if number["of"]:
         return (value / int(number["of"]), 1e-9) if outcome.kind != "number" else (value, 0.5 * 10 ** -len(part))
-    in_percent = outcome.kind != "number" and (number["unit"] == "%" or value > 1)
-    scale = 0.01 if in_percent else _UNITS.get(number["unit"], 1) * 10.0 ** int(number["power"] or 0)
+    in_percent = outcome.kind != "number" and (unit == "%" or value > 1)
+    scale = 0.01 if in_percent else _UNITS.get(unit, 1) * 10.0 ** int(number["power"] or 0)
     # A figure copied from summary.md has been rounded twice.
     return value * scale, 0.55 * scale * 10 ** -len(part)

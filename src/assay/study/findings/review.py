@@ -64,7 +64,9 @@ def own_tables(document: Document, results: Results) -> OwnTables:
 
 def questions_tabled(markdown: str, results: Results, effects: Iterable[Effect]) -> set[object]:
     """A finding of the user's own covers a question if its tables give the outcome for all the cells."""
-    tabled = {(quote.outcome, quote.cell) for quote in quotes_in(markdown, results) if quote}
+    tabled = {
+        (quote.outcome, quote.cell) for quote in quotes_in(markdown, results) if quote and quote.statistic == "mean"
+    }
     questions = (effect.question for effect in effects)
     return {one.key for one in questions if all((one.outcome, cell) in tabled for cell in one.cells)}
 
@@ -79,9 +81,9 @@ def style_notes(document: Document) -> Iterator[str]:
 
 def _complaint(quote: Quote, results: Results) -> str | None:
     figure = results.figures(quote.outcome).get(quote.cell)
-    truth = None if figure is None else figure.std if quote.is_spread else figure.mean
+    truth: float | None = getattr(figure, quote.statistic, None)
     if truth is not None and abs(truth - quote.value) <= quote.rounding:
         return None
-    what = f"{'σ of ' * quote.is_spread}{quote.outcome.name} in {quote.cell.label}"
-    actual = "no value" if truth is None else readable(truth, quote.outcome)
+    what = {"mean": "", "std": "σ of ", "n": "n of "}[quote.statistic] + f"{quote.outcome.name} in {quote.cell.label}"
+    actual = "no value" if truth is None else truth if quote.statistic == "n" else readable(truth, quote.outcome)
     return f"Line {quote.line} gives {quote.text} for {what}, and the data give {actual}."
