@@ -57,7 +57,10 @@ def test_knobs_as_factors_from_plan_to_findings(essays, server):
 
 
 def test_nothing_starts_unconfirmed(essays, server):
-    assert "Add --yes or --max-cost" in essays.json("advance", code=3)["error"]
+    assert "Add --yes or --max-cost" in essays.json("advance", code=3)["run"]["stopped_by"]
+    refused = essays.json("run --detach", code=3)
+    assert (refused["planned"], refused["done"], refused["cost_usd"], refused["estimate_usd"] > 0) == (24, 0, 0, True)
+    assert not (essays.project.root / "experiments/batch-plans").exists()
     assert essays.json("run --dry-run")["planned"] == 24
     code, shown = essays.project.in_a_terminal("study run RQ-demo", "n\n")
     assert (code, "Start 12 completions and 12 pairs (estimated cost $" in shown, server.requests) == (3, True, [])
@@ -192,3 +195,24 @@ def test_a_killed_batch_holds_no_lock(essays, server):
 def test_a_batch_that_cannot_begin_says_so_and_does_not_detach(essays):
     essays.project.write(".env", "")
     assert "LAB_API_KEY is not set" in essays.json("run --yes --detach", code=2)["error"]
+
+
+def test_a_batch_can_be_stopped_while_its_readme_is_broken(essays, server):
+    essays.study(**ONE_CALL)
+    server.script = lambda request: asyncio.sleep(2, essayist(request))
+    pid = essays.json("run --yes --detach --shards 1")["pid"]
+    try:
+        assert list(essays.json("advance --dry-run")) == ["validate", "watch"]  # It does not wait.
+    finally:
+        essays.study(**ONE_CALL | {"factors": "[oops"})
+        stopped = essays.json("stop")
+    assert (stopped["pid"], len(server.requests) < 6) == (pid, True)
+
+
+def test_status_and_plan_agree_once_there_are_more_essays(essays):
+    essays.study(**ONE_CALL | {"min_replicates": 6})
+    essays.json("run --yes")
+    essays.project.add_essays(6)
+    [study] = essays.project.json("study status")["studies"]
+    assert (study["state"], study["cells_full"]) == ("needs runs", 0)
+    assert study["missing"] == essays.json("plan")["missing"] == 6

@@ -182,3 +182,59 @@ def test_damaged_markers_stop_the_rewrite(katas, clear):
 def test_a_finding_that_a_merge_left_twice_is_not_passed_over(katas, clear):
     katas.write("findings.md", "## F-1.1 — One\n\n## F-1.1 — Two\n")
     assert "more than one F-1.1" in katas.json("findings --check", code=2)["error"]
+
+
+def test_a_finding_is_titled_by_the_largest_difference_and_states_every_level_that_stands_out(katas):
+    katas.study(factors="{workflow: [a, b, c, d, e, f]}", min_replicates=10)
+    for workflow, mass in [("a", 100), ("b", 100), ("c", 100), ("d", 100), ("e", 200)]:
+        katas.runs(workflow, mass, n=10)
+    for mass in (190, 220) * 5:  # Further out than e, but less steady.
+        katas.run("f", code_mass=mass)
+    assert [one["title"] for one in katas.json("findings")["findings"]] == ["Code Mass (APP) is higher with f"]
+    text = katas.read("findings.md")
+    assert "With e, Code Mass (APP) is 79.0 higher" in text
+    assert "With a, Code Mass (APP) is 41.0 lower" in text
+
+
+def test_the_replicates_that_would_settle_a_lead_allow_for_uneven_cells(katas):
+    katas.runs("plain", 100, n=40)
+    katas.runs("tdd", 98.55)
+    [lead] = katas.json("findings")["leads"] or [None]
+    # For a difference of 1.0σ, a two-sample t-test at 4% has 80% power from 18 in each group.
+    assert 18 <= lead["replicates"] <= 22
+
+
+def test_words_typed_into_one_of_assays_tables_are_kept_in_a_copy(katas, clear):
+    katas.json("findings")
+    katas.run("tdd", code_mass=56)
+    katas.json("findings")
+    assert not (katas.project.root / ".assay").exists()
+
+    katas.write("findings.md", katas.read("findings.md").replace("| runs |", "| My row | a | b |\n| runs |"))
+    shown = katas.assay("findings").text
+    [copy] = katas.project.root.glob(".assay/studies/RQ-demo/findings-*.md")
+    assert ("My row" in copy.read_text(), copy.name in shown) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("row", "checked", "stale"),
+    [
+        ("mean ± σ | 100.0 ± 1.6 | 50 (σ 1.58)", 4, None),
+        ("mean ± σ | 100.0 ± 9.9 | 50", 3, "σ of code_mass in plain, and the data give 1.58"),
+        ("`total_tokens` | 1.0 k ± 0.5 k | –", 2, "σ of total_tokens in plain"),
+        ("n | 5 | 5", 2, None),
+        ("n | 5 | 4", 2, "n of code_mass in tdd, and the data give 5."),
+        ("Cups of tea | 3 | 4", 0, None),
+    ],
+)
+def test_each_figure_of_the_users_is_held_against_the_statistic_that_it_quotes(katas, clear, row, checked, stale):
+    katas.write("findings.md", f"## F-1.1 — Code Mass (APP) falls\n\n| | plain | tdd |\n|-|-|-|\n| {row} |\n")
+    result = katas.json("findings --check", code=2 if stale else 0)
+    assert (result["checked"], [stale in one for one in result["stale"]]) == (checked, [True] * bool(stale))
+
+
+def test_advance_counts_the_same_runs_in_the_summary_as_in_the_findings(katas, clear):
+    katas.run("tdd", reason="rate-limited")
+    katas.json("findings --count-all")
+    assert katas.json("advance")["aggregate"]["cells"][1]["n"] == 6
+    assert "| runs | 5 | 6 |" in katas.read("findings.md")

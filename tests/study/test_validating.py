@@ -147,3 +147,17 @@ def test_the_state_is_read_off_the_data(katas):
     katas.study(min_replicates=9, closed='"The route was shut down"')
     assert (state()[0], katas.json("plan")["missing"]) == ("closed", 0)
     assert "is closed (The route was shut down)" in katas.json("run --yes", code=2)["error"]
+
+
+def test_a_mistake_in_a_workflows_settings_fails_validation_but_not_aggregation(katas):
+    katas.study(outcomes="[skip_events]")
+    katas.project.write("experiments/workflows/tdd/workflow.toml", "test_lst = true")
+    [(line, message)] = errors(katas)
+    assert (line, "Did you mean 'test_list'?" in message) == (4, True)
+    assert message in katas.json("aggregate")["warnings"]
+
+
+def test_a_lab_without_settings_is_told_that_no_rule_was_checked(katas):
+    assert "assay init" not in katas.assay("validate").err
+    (katas.project.root / "assay.toml").unlink()
+    assert "no methodology rule or gateway route was checked" in katas.assay("validate").err

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -64,13 +65,18 @@ def watch(
 
 def stop(common: Common, rq: Rq) -> None:
     """Stop a study's batch. Nothing that is paid for is lost."""
+    from assay.cli.study_phases import shelf_of
+    from assay.config import Project
     from assay.study.batch import Batch
+    from assay.study.frontmatter import declared_id, read_study
 
-    task = _phases(common, rq).task
-    pid = Batch(task).stop()
-    resume = f"Stopped process {pid}. To carry on: assay study run {task.study.id}"
-    common.output.say(resume if pid else f"{task.study.id} has no batch running.")
-    common.output.document({"id": task.study.id, "stopped": pid is not None, "pid": pid})
+    # Only its id is read, so that a slip in the README cannot keep a batch spending.
+    folder = shelf_of(common).find(rq)[0]
+    study_id = declared_id(folder / "README.md") or read_study(folder).id
+    pid = Batch(Project.find(), study_id).stop()
+    resume = f"Stopped process {pid}. To carry on: assay study run {study_id}"
+    common.output.say(resume if pid else f"{study_id} has no batch running.")
+    common.output.document({"id": study_id, "stopped": pid is not None, "pid": pid})
 
 
 def aggregate(common: Common, counting: Counting, rq: Rq) -> None:
@@ -114,8 +120,10 @@ def advance(
     """Validate, plan, run, watch, aggregate and write findings, stopping at any error or open question."""
     from assay.cli.study_running import run_batch
     from assay.study.batch import Batch
+    from assay.study.findings.document import Document
 
     phases, output = _phases(common, rq), common.output
+    study = phases.task.study
     done: dict[str, object] = {}
 
     def ended(exit_code: int) -> int:
@@ -125,9 +133,11 @@ def advance(
     done["validate"] = validated = phases.validate()
     if not validated["valid"]:
         return ended(2)
-    if Batch(phases.task).running:
-        done["watch"] = phases.watch(follow=True)
-    if not phases.task.study.closed:
+    if Batch(phases.task.project, study.id).running:
+        done["watch"] = phases.watch(follow=not (detach or spending.dry_run))
+        if detach or spending.dry_run:
+            return ended(0)
+    if not study.closed:
         done["plan"] = planned = phases.plan(write=False)
         if planned["missing"] or spending.retry_failed:
             exit_code, done["run"] = run_batch(common, phases.task, spending, shards, detach=detach)
@@ -136,6 +146,8 @@ def advance(
     if spending.dry_run:
         output.say("Dry run: nothing was written.")
         return ended(0)
+    if counting.count_all is None:  # The summary must count the same runs as the findings.
+        counting = replace(counting, count_all=Document.read(study.findings_file).counts_all)
     done["aggregate"] = phases.aggregate(counting)
     done["findings"] = phases.findings(rule, counting)
     return ended(0)

@@ -50,7 +50,7 @@ class Phases:
             self._output.warn(f"[note] Using {self._shorten(folder)}. The same id is also in {also}.")
 
     def validate(self) -> Document:
-        problems = [*self._problems, *checks.missing_credentials(self.task)]
+        problems = [*self._problems, *checks.missing_credentials(self.task), *checks.missing_settings(self.task)]
         self._warn(checks.located(self.task, problem) for problem in problems if not problem.fatal)
         for problem in (problem for problem in problems if problem.fatal):
             self._output.warn(f"[err ] {checks.located(self.task, problem)}", "red")
@@ -74,7 +74,7 @@ class Phases:
         return views.fill_document(self.task, fill, cost) | {"path": path, "written": written}
 
     def watch(self, *, follow: bool) -> Document:
-        batch, shown = Batch(self.task), None
+        batch, shown = Batch(self.task.project, self.task.study.id), None
         while follow and batch.running:
             if shown != (progress := (results := Results(self.task)).progress):
                 views.show_progress(self._output, results, batch)

@@ -10,6 +10,7 @@ from assay.cli.study_phases import Document, is_interactive
 from assay.cli.versus_options import refuse
 from assay.engine.estimates import Estimate
 from assay.engine.planning import Plan
+from assay.engine.session import BatchResult
 from assay.errors import CostGuardError, UsageError
 from assay.money import ZERO, dollars
 from assay.study import checks, planning
@@ -17,6 +18,7 @@ from assay.study.batch import Batch
 from assay.study.task import Fill, Step, Task, plans_for
 from assay.study.wording import duration
 from assay.text import counted
+from assay.views.batches import show_plan
 from assay.views.study import show_runs_to_do
 
 
@@ -27,7 +29,7 @@ def run_batch(
     refuse({"--concurrency": shards and spending.concurrency}, "and --shards are the same setting, so give only one")
     refuse({"--detach": detach and spending.dry_run}, "does not apply to a dry run")
     spending = replace(spending, concurrency=shards or spending.concurrency or planning.DEFAULT_SHARDS)
-    output, study, batch = common.output, task.study, Batch(task)
+    output, study, batch = common.output, task.study, Batch(task.project, task.study.id)
     if study.closed:
         raise UsageError(f"{study.id} is closed ({study.closed}). To run it, take `closed:` out of its README.")
     checks.refuse_to_plan(task, checks.problems_of(task))
@@ -45,14 +47,20 @@ def run_batch(
     if has_work := any(plan.todo for plan in plans):
         for problem in checks.missing_credentials(task):
             raise UsageError(problem.message)
-        spending = _agreed(common, spending, fill, steps, plans)
+        try:
+            spending = _agreed(common, spending, fill, steps, plans)
+        except CostGuardError as refusal:
+            _show_plans(common, steps, plans)
+            outcome = Outcome(_not_begun(steps, plans), refusal)
+            outcome.explain(output)
+            return outcome.exit_code, outcome.document()
         planning.write_plan(task, fill)
     if detach and has_work:
+        _show_plans(common, steps, plans)
         pid, log = batch.detach(["study", "run", str(study.folder), *_as_flags(common, spending)])
         output.say(f"Process {pid} has begun, and its log is {task.project.shorten(log)}.")
         output.say(f"Next: assay study watch {study.id}", "dim")
-        started = {"planned": sum(len(plan.todo) for plan in plans), "skipped": sum(len(p.skipped) for p in plans)}
-        return 0, Outcome().document() | started | {"estimate_usd": _estimate(plans).usd, "pid": pid, "log": log}
+        return 0, Outcome(_not_begun(steps, plans)).document() | {"pid": pid, "log": log}
     with batch.held():
         outcome = spend(lab, common, spending, stages)
     return outcome.exit_code, outcome.document()
@@ -73,6 +81,15 @@ def _agreed(common: Common, spending: Spending, fill: Fill, steps: list[Step], p
             raise CostGuardError(f"This would start {offer}. Add --yes or --max-cost USD.")
     cap = guard(common.output, spending, estimate, [target for plan in plans for target in plan.targets])
     return replace(spending, yes=True, max_cost=None if cap is None else float(cap))
+
+
+def _show_plans(common: Common, steps: list[Step], plans: list[Plan]) -> None:
+    for step, plan in zip(steps, plans, strict=True):
+        show_plan(common.output, step.noun, plan, itemised=False, at_most=False)
+
+
+def _not_begun(steps: list[Step], plans: list[Plan]) -> list[BatchResult]:
+    return [BatchResult.not_begun(plan, listed=not step.expected) for step, plan in zip(steps, plans, strict=True)]
 
 
 def _estimate(plans: list[Plan]) -> Estimate:

@@ -15,18 +15,17 @@ from datetime import UTC, datetime
 from pathlib import Path
 from signal import SIGTERM
 
-from assay.config import STATE_FOLDER
+from assay.config import STATE_FOLDER, Project
 from assay.errors import AssayError, UsageError
 from assay.files import read_end, read_text, replace_text
-from assay.study.task import Task
 
 _POLL_SECONDS = 0.05
 _STOP_SECONDS = 60
 _LOG_BYTES = 1_000_000
 
 
-def state_folder(task: Task) -> Path:
-    return task.project.root / STATE_FOLDER / "studies" / task.study.id
+def state_folder(project: Project, study_id: str) -> Path:
+    return project.root / STATE_FOLDER / "studies" / study_id
 
 
 def stamp() -> str:
@@ -34,9 +33,9 @@ def stamp() -> str:
 
 
 class Batch:
-    def __init__(self, task: Task) -> None:
-        self._id = task.study.id
-        self._folder = state_folder(task)
+    def __init__(self, project: Project, study_id: str) -> None:
+        self._id = study_id
+        self._folder = state_folder(project, study_id)
         self._lock, self._pid = self._folder / "lock", self._folder / "pid"
 
     @property

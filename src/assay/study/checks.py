@@ -53,6 +53,12 @@ def missing_credentials(task: Task) -> Iterator[Problem]:
             yield Problem(message.strip(), spoils_runs=False)
 
 
+def missing_settings(task: Task) -> Iterator[Problem]:
+    if task.study.task == "katas" and not (task.project.root / CONFIG_FILE).is_file():
+        message = f"There is no {CONFIG_FILE}, so no methodology rule or gateway route was checked. Run `assay init`."
+        yield Problem(message, fatal=False)
+
+
 def _set_twice(study: Study) -> Iterator[Problem]:
     places = {f"factors.{name}": levels for name, levels in study.factors.items()} | {"controls": [study.controls]}
     for (first, earlier), (second, later) in combinations(places.items(), 2):

@@ -53,7 +53,7 @@ def standing_of(results: Results) -> Standing:
     newer = _runs_not_covered(document, results)
     missing = study.target - results.progress
     conditions: dict[State, object] = {
-        "running": Batch(results.task).running,
+        "running": Batch(results.task.project, study.id).running,
         "closed": study.closed,
         "needs runs": missing,
         "needs findings": newer or not document.sections,

@@ -23,8 +23,12 @@ def show_revision(output: Output, revision: Revision, *, copy: Path | None) -> N
         output.say(f"[new ] {name} — {revision.findings[name]}")
     if revision.updated:
         output.say(f"[edit] {', '.join(revision.updated)}")
+    if revision.removed:
+        output.say(f"[gone] {', '.join(revision.removed)}")
+    if revision.overwritten:
+        output.warn(f"[warn] Edits to assay's tables were replaced: {', '.join(revision.overwritten)}.")
     if copy:
-        output.say(f"[gone] {', '.join(revision.removed)}. The file as it was is in {shorten(copy)}.")
+        output.say(f"The file as it was is in {shorten(copy)}.")
     for name in revision.contradicted:
         output.warn(f"[warn] The data no longer support {name}. It stands until you confirm with --remove {name}.")
     for note in (*revision.own_tables.stale, *revision.style_notes):
@@ -45,6 +49,8 @@ def show_check(output: Output, revision: Revision) -> None:
     if own.checked or own.unplaced:
         unplaced = f" {own.unplaced:,} more name no single cell and outcome, and were not checked." * bool(own.unplaced)
         output.say(f"Checked {counted(own.checked, 'figure')} in your own tables.{unplaced}")
+    if own.stale and not revision.results.count_all:
+        output.say("[note] Tables that count broken runs and unmeasured zeros are checked with --count-all.")
     if not revision.stale:
         output.say("No stale figure was found.", "bold")
 

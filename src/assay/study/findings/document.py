@@ -6,6 +6,7 @@ table that it wrote, so that words which someone types there are moved out inste
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -39,13 +40,20 @@ class Region:
         rest = _PIECE.sub(lambda piece: "" if self._is_ours(piece[0]) else piece[0], self.text)
         return re.sub(r"\n{3,}", "\n\n", rest).strip("\n")
 
+    @property
+    def has_edited_tables(self) -> bool:
+        """Words typed into one of assay's tables cannot be moved out of it."""
+        written = self.facts.get("tables")
+        return written is not None and written != _tables_hash(filter(self._is_ours, _PIECE.findall(self.text)))
+
     def _is_ours(self, piece: str) -> bool:
         return _fingerprint(piece) in str(self.facts.get("wrote")).split()
 
 
 def fenced(kind: str, facts: dict[str, Any], text: str) -> str:
-    wrote = " ".join(dict.fromkeys(map(_fingerprint, _PIECE.findall(text))))
-    data = json.dumps(facts | {"wrote": wrote}).replace(">", "\\u003e")
+    pieces = _PIECE.findall(text)
+    hashes = {"wrote": " ".join(dict.fromkeys(map(_fingerprint, pieces))), "tables": _tables_hash(pieces)}
+    data = json.dumps(facts | hashes).replace(">", "\\u003e")
     return f"<!-- assay:{kind} {data} -->\n\n{text}\n\n{_END}"
 
 
@@ -111,6 +119,11 @@ class Document:
     def overview(self) -> Region | None:
         return next(filter(None, (section.region("overview") for section in self.sections)), None)
 
+    @property
+    def counts_all(self) -> bool:
+        """As it was last written."""
+        return bool(self.overview and self.overview.facts.get("count_all"))
+
     def insert(self, index: int, text: str) -> None:
         """With a rule between it and a finding on either side."""
         new = Section(text.rstrip() + "\n")
@@ -130,6 +143,10 @@ class Document:
 def _fingerprint(piece: str) -> str:
     """A table goes by its header, so that one with an edited figure is still known as assay's."""
     return digest(_squeezed(piece.partition("\n")[0]))[:6]
+
+
+def _tables_hash(pieces: Iterable[str]) -> str:
+    return digest([_squeezed(piece) for piece in pieces if piece.startswith("|")])[:6]
 
 
 def _squeezed(text: str) -> str:

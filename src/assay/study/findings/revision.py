@@ -33,7 +33,7 @@ class Revision:
             raise UsageError(f"{self.path} has more than one {twice[0]}. Renumber or delete one.")
         last = self._document.overview.facts if self._document.overview else {}
         self.rule: Rule = rule or ("one-sigma" if last.get("rule") == "one-sigma" else "corrected")
-        self.results = Results(task, count_all=bool(last.get("count_all")) if count_all is None else count_all)
+        self.results = Results(task, count_all=self._document.counts_all if count_all is None else count_all)
         self.analysis = Analysis(self.results, self.rule)
         self.leads = list(self.analysis.leads())
         self.surprises = review.surprises(self._document, self.results)
@@ -44,6 +44,8 @@ class Revision:
         self.contradicted: list[str] = []
         self.added: list[str] = []
         self.removed: list[str] = []
+        self.overwritten: list[str] = []
+        """The parts in whose tables someone had typed."""
         self._revise_overview()
         self._add_findings(self._revise_findings())
 
@@ -68,6 +70,8 @@ class Revision:
         for name in names:
             if name not in self._document.findings:
                 raise unknown_name("finding", name, self._document.findings)
+            if not self._document.findings[name].region("finding"):
+                raise UsageError(f"{name} is in your own words, so assay cannot judge it. Delete it by hand.")
             if name not in self.contradicted:
                 raise UsageError(f"The data do not contradict {name}, so assay will not remove it.")
             self._document.remove(self._document.findings[name])
@@ -75,8 +79,9 @@ class Revision:
             self.removed.append(name)
 
     def save(self) -> Path | None:
-        """Returns the copy that it kept of the old file, if a finding was removed."""
-        copy = state_folder(self.results.task) / f"findings-{stamp()}.md" if self.removed else None
+        """Returns the copy that it kept of the old file, if any of the user's words may be gone from it."""
+        folder = state_folder(self.results.task.project, self.results.study.id)
+        copy = folder / f"findings-{stamp()}.md" if self.removed or self.overwritten else None
         todo = self._revised_todo()
         if copy:
             replace_text(copy, self._before)
@@ -151,6 +156,7 @@ class Revision:
     def _rewrite(self, section: Section, kind: str, name: str, facts: dict[str, Any], text: str) -> bool:
         if region := section.region(kind):
             self.updated += [name] * (not region.says(text))
+            self.overwritten += [name] * region.has_edited_tables
             section.text = rewritten(section.text, region, facts, text)
         return region is not None
 
