@@ -1,6 +1,5 @@
 """`assay iterate` and `assay adopt`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -148,6 +147,3 @@ def adopt(
     if not dry_run:
         adoption.apply()
     show_adoption(common.output, adoption, dry_run=dry_run)
-
-
-COMMANDS: dict[str, Callable[..., int | None]] = {"iterate": iterate, "adopt": adopt}
