@@ -68,8 +68,8 @@ class Command:
         running, result = self._process() is not None, None
         with suppress(ValueError):  # It has printed nothing yet, or was killed first.
             result = None if running else json.loads((self.folder / "document.json").read_bytes())
-        listed = [run["id"] for run in result.get("runs", ())] if isinstance(result, dict) else []
-        run_ids = list(dict.fromkeys(self._run_ids() + listed))
+        listed = result["runs"] if isinstance(result, dict) and "done" in result and "runs" in result else []
+        run_ids = list(dict.fromkeys(self._run_ids() + [run["id"] for run in listed if run["status"] != "planned"]))
         return {
             "command_id": self.folder.name,
             "running": running,

@@ -60,10 +60,12 @@ def test_watching_a_live_run(project, server, page):
     allowed.append("the draft")
     page.locator("summary", has_text="writer-1").click()
     expect(page.get_by_text("You finish essays.")).to_be_visible()
+    page.get_by_role("link", name="Fork this").focus()
     allowed += ["the critique", "the edit"]
     expect(page.locator(".tag.done")).to_be_visible()
     expect(page.locator(".timeline details")).to_have_count(3)
     expect(page.get_by_text("You finish essays.")).to_be_visible()  # What was opened stays open.
+    expect(page.get_by_role("link", name="Fork this")).to_be_focused()
     expect(page.locator("ins")).to_have_text("editor-3")
     assert page.url in process.communicate()[0]
 
@@ -72,6 +74,10 @@ def test_forking_and_continuing(project, server, page):
     page.goto(f"/runs/{run(project, f'{DRAFTING} --limit 1')['runs'][0]['id']}")
     page.locator(".timeline summary").first.click()
     page.get_by_role("link", name="Fork this").click()
+    page.wait_for_url("**/exchanges/*")
+    page.get_by_label("Max tokens").fill("")
+    expect(page.locator("#fork output")).to_contain_text("not leave it out")
+    page.get_by_label("Max tokens").fill("2000")
     page.get_by_label("System prompt").fill("Be terse.")
     expect(page.locator("#fork output")).to_contain_text("2 to draw, for about $")
     assert len(server.requests) == 3
@@ -81,10 +87,10 @@ def test_forking_and_continuing(project, server, page):
     expect(page.locator("#variants ins")).to_have_text(["terse", "terse"])
     assert server.requests[-1].body["messages"][1:] == server.requests[0].body["messages"][1:]
 
-    page.get_by_role("button", name="Continue the run").first.click()
-    expect(page.locator(".sample output").first).to_contain_text("capped at $2.00")
+    page.get_by_role("button", name="Continue the run").first.dblclick(delay=150)
+    expect(page.locator(".sample output").first).to_contain_text("should cost about $")
     assert len(server.requests) == 5
-    page.get_by_role("button", name="Continue", exact=True).click()
+    page.get_by_role("button", name="Start").click()
     expect(page.locator(".tag.done")).to_have_count(2)
     expect(page.locator("ins")).to_have_text("editor-7")
 
@@ -96,6 +102,7 @@ def test_opening_a_cell_of_the_matrix(project, page):
     page.locator(".cell").click()
     expect(page.get_by_text("Both have merit.")).to_have_count(2)
     expect(page.get_by_text("ORIGINAL ending 1")).to_be_visible()
+    page.wait_for_load_state()
     page.keyboard.press("n")
     expect(page.get_by_text("ORIGINAL ending 2")).to_be_visible()
 
@@ -110,7 +117,7 @@ def test_judging_pairs_by_keyboard(project, page):
     page.keyboard.press("t")
     expect(page.get_by_text(re.compile("assay versus calibrate --pairs labels/"))).to_be_visible()
     first, second = map(json.loads, (project.root / "labels/general_quality.jsonl").read_text().splitlines())
-    assert ([first["output_1"], first["output_2"]], first["gold"], second["gold"]) == (shown, "2", "tie")
+    assert (first[f"output_{first['gold']}"], second["gold"]) == (shown[1], "tie")
 
 
 def test_the_theme_is_remembered(page):

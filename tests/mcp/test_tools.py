@@ -3,6 +3,7 @@ import os
 import re
 import sys
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import yaml
 from mcp import Client, StdioServerParameters
@@ -70,6 +71,8 @@ async def test_a_long_tool_gives_its_run_at_once_and_outlives_the_server(project
     held.clear()
     async with assistant(project) as call:
         ended = await call("command_status", command_id=begun["command_id"], wait_seconds=50)
+        whole = await call("trace", run_or_exchange=begun["run_id"])
+    assert whole["result"] is None and begun["run_id"] in Path(whole["result_file"]).read_text()
     assert (ended["running"], ended["result"]["budget"]) == (False, {"used": 4, "total": 4})
 
 

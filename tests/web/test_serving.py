@@ -1,11 +1,15 @@
+import asyncio
 import json
 import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
 from cast import Cast, editing, write_essays
 
 from assay import Lab
+from assay.versus.labelling import Labelling
 from assay.web.app import make_app
 from assay.web.guard import Guard
 from assay.web.serving import serving
@@ -13,6 +17,7 @@ from assay.web.serving import serving
 from support.project import wait_until
 from support.researcher import researcher
 from support.server import error, essayist, prose
+from support.site import in_its_own_process
 
 MARKUP = '<script>alert(1)</script><img src=x onerror="alert(2)">{{ 7 * 7 }}'
 DRAFTING = "versus complete -m lab/small --orch draft_and_edit --budget 2"
@@ -84,7 +89,8 @@ def test_a_punch_list_links_to_its_evidence(project, server, site):
     assert f"/runs/{evidence['citations'][0]['exchange_id']}" in page and f"/runs/{evidence['forks'][0]}" in page
     assert "Changed:" in site.get(f"/runs/{evidence['forks'][0]}", follow_redirects=True).text
     assert f"/iterate/{found['id']}" in crawl(site)
-    assert site.get(f"/api/iterate/{found['id']}").json()["items"] == found["items"]
+    served = site.get(f"/api/iterate/{found['id']}").json()
+    assert (served["items"], served["total_cost_usd"]) == (found["items"], found["cost_usd"])
 
 
 def test_runs_are_filtered_searched_and_paged(each_database, project, server, site):
@@ -141,15 +147,42 @@ def test_spending_needs_the_token_our_own_origin_and_a_cap(project, server, site
         site.post(path, json=order, headers=site.token | {"Origin": "null"}),
         site.post(path, json={}, headers=site.token),
         site.post(path, json=order | {"overrides": {"temprature": 1}}, headers=site.token),
+        *(
+            site.post(
+                path,
+                json=order | {"overrides": {"user_messages": [{"role": "user", "content": [block]}]}},
+                headers=site.token,
+            )
+            for block in ({"type": "text", "text": 5}, {"type": "tool_result", "tool_use_id": "1", "content": 5})
+        ),
         site.post(path, json={"max_cost": 0.000001}, headers=site.token),
     ]
-    assert [one.status_code for one in refused] == [401, 401, 403, 403, 400, 400, 402] and len(server.requests) == sent
+    assert [one.status_code for one in refused] == [401, 401, 403, 403, 400, 400, 400, 400, 402] and len(
+        server.requests
+    ) == sent
     assert site.post(path, json={"dry_run": True}, headers=site.token).json()["estimate_usd"] > 0
     [fork] = site.post(path, json=order, headers=site.token).json()["forks"]
 
     branch = site.post(f"/api/forks/{fork['id']}/continue", json=order, headers=site.token).json()["run_id"]
     wait_until(lambda: site.get(f"/api/runs/{branch}?brief=1").json()["status"] == "done")
     assert site.post(f"/api/forks/{fork['id']}/continue", json=order, headers=site.token).json()["planned"] == 0
+
+
+def test_stopping_the_server_lets_a_fork_in_flight_land(project, server):
+    exchange, stopping = first_exchange(project), threading.Event()
+
+    async def late(request):
+        await asyncio.to_thread(stopping.wait)
+        await asyncio.sleep(3)
+        return essayist(request)
+
+    server.script, sent = late, len(server.requests)
+    with ThreadPoolExecutor() as pool, in_its_own_process(project) as site:
+        path, token = f"{site.url}/api/exchanges/{exchange}/forks", {"Authorization": f"Bearer {site.token}"}
+        pool.submit(httpx2.post, path, json={"max_cost": 1}, headers=token, timeout=60)
+        wait_until(lambda: len(server.requests) > sent)
+        stopping.set()
+    assert project.json(f"fork list {exchange}")["variants"][0]["samples"] == 1
 
 
 def test_another_host_name_is_refused_and_the_policy_is_strict(site):
@@ -181,8 +214,21 @@ def test_a_users_verdicts_are_blind_and_feed_calibration(project, server, site):
         for one in ("tie", choice):
             site.post(f"/api/versus/labels/{pair}", json={"choice": one}, headers=site.token).raise_for_status()
     assert '<td class="right">50%</td>' in site.get("/versus/judge").text
-    [score] = project.json("versus calibrate --pairs labels/general_quality.jsonl -m lab/small")["judges"]
-    assert (score["n"], score["accuracy"]) == (2, 0.5)
+    calibrated = project.json("versus calibrate --pairs labels/general_quality.jsonl -m lab/small")
+    assert (calibrated["judges"][0]["n"], calibrated["judges"][0]["accuracy"], calibrated["requests"]) == (2, 0.5, 0)
+
+
+def test_many_labels_on_one_essay_are_one_essays_evidence_and_cost_nothing_again(project, lab):
+    project.add_essays()
+    project.json("versus complete -m lab/a -m lab/b -m lab/c -m lab/d --yes")
+    project.json("versus judge -m lab/small")
+    labelling = Labelling(lab, "general_quality")
+    for pair in labelling.pairs:
+        labelling.label(pair, "1")
+    calibrated = project.json("versus calibrate --pairs labels/general_quality.jsonl -m lab/small")
+    [agreement], [score] = labelling.agreements(), calibrated["judges"]
+    assert (score["n"], calibrated["requests"]) == (10, 0)
+    assert score["accuracy_ci"] == pytest.approx([agreement.share.low, agreement.share.high])
 
 
 def test_a_printed_trace_address_leads_somewhere(project, server):
@@ -190,15 +236,17 @@ def test_a_printed_trace_address_leads_somewhere(project, server):
     command = "versus complete -m lab/small --limit 1"
     assert "start `assay ui`" in project.assay(command).out
     with Lab() as lab, serving(lab, port=0) as served:
+        with serving(lab, port=0):
+            pass
         printed = project.assay(command).out
         assert f"[run] {served.url}/runs/" in printed and "start `assay ui`" not in printed
         assert "is in use" in project.assay(f"ui --port {served.url.rpartition(':')[2]}").err
 
     def looking(request):
-        [announcement] = (project.root / ".assay").glob("ui-*.json")
+        [announcement] = (project.root / ".assay").glob("ui/*/*.json")
         seen.append(httpx2.get(f"{json.loads(announcement.read_text())[0]}/api/runs?status=running").json()["total"])
         return essayist(request)
 
     seen, server.script = [], looking
     assert "Serving http://127.0.0.1:" in project.assay(f"{command} --ui").out and seen == [1]
-    assert not list((project.root / ".assay").glob("ui-*.json"))
+    assert not list((project.root / ".assay").glob("ui/*/*.json"))

@@ -23,6 +23,7 @@ def ui(
         common.output.say("The token in that address lets a browser spend. Ctrl-C stops the server.", "dim")
         common.output.document({"url": served.url, "token": served.token})
         served.wait()
+        common.output.say("Stopping, once any fork in flight has landed. Ctrl-C again abandons it.", "dim")
 
 
 def mcp(common: Common) -> None:

@@ -16,10 +16,27 @@ from assay.engine.failures import Stopped
 from assay.engine.jobs import Job
 from assay.engine.run import Run, backstage
 from assay.engine.runs import RunInfo, Status
-from assay.engine.traces import spend_of
+from assay.engine.traces import Trace, spend_of
 from assay.engine.wallet import Spend
 from assay.engine.workflow import adapters
 from assay.hashing import digest
+from assay.llm.messages import Json
+from assay.money import total
+
+
+def errands_of(trace: Trace) -> dict[str, Json]:
+    """By step: the `ids` of the runs or forks that were done for this run, and their `paid_usd`."""
+    return {
+        step: value
+        for step, value in trace.observations.items()
+        if isinstance(value, dict) and value.keys() == {"paid_usd", "ids"}
+    }
+
+
+def cost_with_errands(trace: Trace) -> Decimal | None:
+    """What is recorded so far. A run that it found already done counts at what that run paid."""
+    paid = (errand["paid_usd"] for errand in errands_of(trace).values())
+    return total([trace.cost_usd, *(None if usd is None else Decimal(usd) for usd in paid)])
 
 
 class Errands:

@@ -12,7 +12,7 @@ from assay.errors import UsageError, unknown_name
 from assay.files import read_text
 from assay.forks.original import Original
 from assay.llm.anthropic_wire import encode_message, encode_tool
-from assay.llm.messages import Json, ProviderBlock, given
+from assay.llm.messages import Json, ProviderBlock, Text, given
 from assay.llm.recorded import message_from, tool_from
 from assay.llm.wire import without_cache_marks
 from assay.validation import Strict, explained
@@ -71,6 +71,10 @@ class Overrides(Strict):
                 parts = message_from(turns[-1]).parts
             except KeyError as missing:
                 raise ValueError(f"a block of message {number} has no {missing}") from None
+            except (TypeError, AttributeError):
+                raise ValueError(f"a block of message {number} holds something other than text or blocks") from None
+            if not all(isinstance(part.text, str) for part in parts if isinstance(part, Text)):
+                raise ValueError(f"the text of a block of message {number} must be a string")
             for block in (part.data for part in parts if isinstance(part, ProviderBlock)):
                 if "text" in block:
                     raise unknown_name("type of block", block["type"], ["text"])

@@ -1,10 +1,11 @@
 """Scoring judges against gold labels: from recorded verdicts, or from pairs that they judge here."""
 
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Literal
 
 from assay.engine import runs
@@ -45,6 +46,8 @@ class Marked:
     consistent: bool
     pair: Hashable
     """Equal for rows that are one pair, which is one piece of evidence however often it is listed."""
+    input: Hashable
+    """Equal for pairs that continue one essay, and so are not independent."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,16 @@ def calibrate_verdicts(file: str | Path) -> Calibration:
         )
         consistent = original is not None and original == swapped
         marked.append(
-            Marked(row["judge"], row["group"] or None, _choice(row, "gold"), original, swapped, consistent, row.place)
+            Marked(
+                row["judge"],
+                row["group"] or None,
+                _choice(row, "gold"),
+                original,
+                swapped,
+                consistent,
+                row.place,
+                row.place,
+            )
         )
     return _calibration(marked)
 
@@ -146,6 +158,7 @@ class GoldPairs:
                         *choices,
                         consistent,
                         (job.input.opening, frozenset([job.input.a, job.input.b])),
+                        job.input.opening,
                     )
 
 
@@ -193,14 +206,17 @@ def _score(judge: str, group: str | None, marked: Sequence[Marked]) -> Score:
     right: dict[Hashable, list[bool]] = defaultdict(list)
     for one in marked:
         right[one.pair] += [one.original == one.gold, one.swapped == one.gold]
-    accuracy = clustered_share(right.values())
+    share = fmean(map(fmean, right.values()))
+    sizes = Counter({one.pair: one.input for one in marked}.values()).values()
+    # Kish's effective number, were all the pairs of one input judged alike.
+    accuracy = clustered_share([[share]] * (sum(sizes) ** 2 // sum(size**2 for size in sizes)))
     assert accuracy
     gold = [one.gold for one in marked]
     return Score(
         judge=judge,
         group=group,
         n=len(marked),
-        accuracy=accuracy.value,
+        accuracy=share,
         accuracy_ci=(accuracy.low, accuracy.high),
         order_consistency=sum(one.consistent for one in marked) / len(marked),
         kappa=cohens_kappa(gold, [one.original for one in marked]),

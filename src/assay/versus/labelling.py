@@ -17,9 +17,11 @@ from assay.versus.analysis import evidence
 from assay.versus.calibrating import Choice
 from assay.versus.dimensions import rubric_named
 from assay.versus.judges.judge import BlindPair
+from assay.versus.records import text_hash
 from assay.versus.standings import Entrant, Pair, Standings
 
 _SCORE_OF_THE_FIRST: dict[str, float] = {"1": 1, "tie": 0.5, "2": 0}
+_FLIPPED: dict[Choice, Choice] = {"1": "2", "tie": "tie", "2": "1"}
 _ONE_WRITER = threading.Lock()
 
 
@@ -61,6 +63,8 @@ class Labelling:
     def label(self, pair_id: str, choice: Choice) -> None:
         """A second verdict on a pair replaces the first."""
         pair = self.blind(pair_id)
+        if text_hash(pair.a) > text_hash(pair.b):  # Stored as judges are given it, so that their replies are reused.
+            pair, choice = pair.swapped(), _FLIPPED[choice]
         row = {"id": pair_id, "title": pair.title, "input": pair.opening, "output_1": pair.a, "output_2": pair.b}
         with _ONE_WRITER:
             rows = self.labels() | {pair_id: row | {"gold": choice}}
@@ -72,7 +76,7 @@ class Labelling:
         for pair_id, row in self.labels().items():
             if pair_id in self.pairs and (score := _SCORE_OF_THE_FIRST.get(str(row.get("gold")))) is not None:
                 pair = self.pairs[pair_id]
-                ours[pair] = score if self._in_order(pair_id)[0] == pair.a else 1 - score
+                ours[pair] = score if row.get("output_1") == pair.a.text else 1 - score
         alike: dict[str, list[tuple[Pair, float]]] = defaultdict(list)
         for one in evidence.gather(self._standings, self._standings.cuts.values()):
             if one.scope.dimension == self.rubric.dimension and not one.first.branch_exchange_id:

@@ -18,22 +18,24 @@ USUAL = f"http://127.0.0.1:{PORT}"
 
 
 def served_at(lab: Lab) -> str | None:
-    with suppress(OSError, ValueError, psutil.Error):
-        url, pid, started = json.loads(_file(lab).read_bytes())
-        if abs(psutil.Process(pid).create_time() - started) < 1:
-            return str(url)
+    for path in sorted(_folder(lab).glob("*.json")):
+        with suppress(OSError, ValueError, psutil.Error):
+            url, pid, started = json.loads(path.read_bytes())
+            if abs(psutil.Process(pid).create_time() - started) < 1:
+                return str(url)
     return None
 
 
 @contextmanager
 def announced(lab: Lab, url: str) -> Iterator[None]:
-    replace_text(_file(lab), json.dumps([url, os.getpid(), psutil.Process().create_time()]))
+    path = _folder(lab) / f"{digest(url)[:8]}.json"
+    replace_text(path, json.dumps([url, os.getpid(), psutil.Process().create_time()]))
     try:
         yield
     finally:
-        if served_at(lab) == url:
-            _file(lab).unlink()
+        path.unlink(missing_ok=True)
 
 
-def _file(lab: Lab) -> Path:
-    return lab.project.root / STATE_FOLDER / f"ui-{digest(lab.database.name)[:8]}.json"
+def _folder(lab: Lab) -> Path:
+    """One for each database, as a server shows only its own."""
+    return lab.project.root / STATE_FOLDER / "ui" / digest(lab.database.name)[:8]

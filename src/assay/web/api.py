@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Response
 
 from assay import forks, iterate, research, versus
 from assay.engine import listing
+from assay.engine.errands import cost_with_errands
 from assay.engine.runs import Status
 from assay.forks import original
 from assay.forks.rewriting import cost_of_one_sample
@@ -119,4 +120,6 @@ def study(lab: OpenLab, study_id: str) -> Response:
 
 @router.get("/iterate/{run_id}")
 def punch_list(lab: OpenLab, run_id: str) -> Response:
-    return as_response(iterate.punch_list(lab, run_id).model_dump())
+    """`total_cost_usd` includes the runs and forks that it used."""
+    found = iterate.punch_list(lab, run_id).model_dump()
+    return as_response(found | {"total_cost_usd": cost_with_errands(lab.trace(run_id))})

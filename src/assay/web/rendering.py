@@ -15,6 +15,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from assay.config import Project
+from assay.engine.errands import cost_with_errands, errands_of
 from assay.engine.lab import Lab
 from assay.llm.catalog import Catalog
 from assay.money import dollars
@@ -105,6 +106,8 @@ def _environment() -> Environment:
     environment.filters |= {
         "as_text": partial(json.dumps, indent=1, ensure_ascii=False),
         "editable": _Editable,
+        "errands": errands_of,
+        "whole_cost": cost_with_errands,
         "chart": _chart,
         "counted": counted,
         "dollars": dollars,

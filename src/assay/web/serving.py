@@ -19,7 +19,6 @@ from assay.web.app import make_app
 from assay.web.guard import Guard, is_loopback
 
 _PORTS_TRIED = 20
-_GRACE_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -47,9 +46,7 @@ def serving(lab: Lab, host: str = "127.0.0.1", port: int | None = None, *, prod:
         name = socket.gethostname() if host in {"0.0.0.0", "::"} else f"[{host}]" if ":" in host else host
         url = f"http://{name}:{listener.getsockname()[1]}"
         app = make_app(lab, Guard(token, exposed=not is_loopback(host)), prod=prod)
-        settings = uvicorn.Config(
-            app, log_level="warning", proxy_headers=False, timeout_graceful_shutdown=_GRACE_SECONDS
-        )
+        settings = uvicorn.Config(app, log_level="warning", proxy_headers=False)
         server = uvicorn.Server(settings)
         ended = threading.Event()
 
@@ -65,7 +62,7 @@ def serving(lab: Lab, host: str = "127.0.0.1", port: int | None = None, *, prod:
             with addresses.announced(lab, url):
                 yield Served(url, token, ended)
         finally:
-            server.should_exit = True
+            server.should_exit = True  # It waits for a fork that is being fired, since that is paid for.
             thread.join()
 
 

@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from assay import forks
 from assay.background import Command
+from assay.engine.door import unpriced
 from assay.engine.session import BatchResult
 from assay.errors import AssayError, UsageError
 from assay.forks import Firing, Overrides
@@ -56,6 +57,8 @@ def fire(lab: OpenLab, exchange_id: str, order: Fire) -> Response:
     with explained("The overrides"):
         overrides = Overrides.model_validate(order.overrides)
     plan = forks.plan_firing(lab, exchange_id, overrides, samples=order.samples)
+    if plan.todo and order.max_cost is not None and (target := plan.rewritten.sent.target).price is None:
+        raise unpriced(target)
     firing = Firing(plan) if order.dry_run else asyncio.run(forks.fire(lab, plan, max_cost=order.max_cost))
     if firing.stopped_by:  # Any samples that were drawn are kept.
         raise firing.stopped_by

@@ -10,17 +10,17 @@ from assay.web.rendering import OpenLab, render
 
 router = APIRouter(prefix="/iterate")
 
-_MOST_LISTED = 100
+_MOST_LISTED = 50
 
 
 @router.get("")
 def iterates(request: Request, lab: OpenLab) -> Response:
     with lab.database.read() as connection:
         found = listing.search(connection, "", None, WORKFLOW, offset=0, limit=_MOST_LISTED)
-    return render(request, "iterates", found=found)
+    return render(request, "iterates", traces=[lab.trace(one.run.id) for one in found.runs])
 
 
 @router.get("/{run_id}")
 def punch_list(request: Request, lab: OpenLab, run_id: str) -> Response:
     found = iterate.punch_list(lab, run_id)
-    return render(request, "punch_list", run=lab.trace(run_id).run, found=found, impact_of=impact_of)
+    return render(request, "punch_list", trace=lab.trace(run_id), found=found, impact_of=impact_of)

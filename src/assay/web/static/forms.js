@@ -19,16 +19,16 @@ async function report(form, work) {
   }
 }
 
-// Browsers change line ends in a textarea, so "changed" is against how the field first read.
-const initial = new Map([...(fork?.elements ?? [])].map((field) => [field, field.value]));
-const changed = (field) => field.value !== initial.get(field);
+const changed = (field) => field.value !== (field.defaultValue ?? "");
 
 function forkOrder() {
   const fields = fork.elements;
   const readers = { model: String, temperature: Number, max_tokens: Number, effort: String, tools: JSON.parse };
   const overrides = { thinking_off: fields.thinking_off.checked };
   for (const [name, read] of Object.entries(readers)) {
-    if (changed(fields[name]) && fields[name].value) overrides[name] = read(fields[name].value);
+    if (!changed(fields[name])) continue;
+    if (!fields[name].value) throw new Error(`A fork can change ${name}, but not leave it out. Give it a value.`);
+    overrides[name] = read(fields[name].value);
   }
   if (changed(fields.system_prompt)) overrides.system_prompt = fields.system_prompt.value;
   const messages = [...fork.querySelectorAll("[data-role]")];
@@ -55,7 +55,10 @@ async function fire() {
   asked++;
   fork.querySelector("output").textContent = "Waiting for the model…";
   try {
-    return `Paid ${dollars((await post(`/exchanges/${fork.dataset.exchange}/forks`, forkOrder())).cost_usd)}.`;
+    const firing = await post(`/exchanges/${fork.dataset.exchange}/forks`, forkOrder());
+    const bad = firing.forks.find((one) => one.outcome !== "complete");
+    if (bad) throw new Error(`Paid ${dollars(firing.cost_usd)}. Sample ${bad.sample}, ${bad.outcome}: ${bad.detail}`);
+    return `Paid ${dollars(firing.cost_usd)}.`;
   } finally {
     const variants = (await fetchPage(location.href))?.querySelector("#variants");
     if (variants) document.querySelector("#variants").replaceWith(variants);
@@ -63,14 +66,13 @@ async function fire() {
   }
 }
 
-/** The first press gives the estimate, and the second spends. */
-async function continueFrom(form) {
-  const cap = Number(fork.elements.max_cost.value);
-  const answer = await post(`/forks/${form.dataset.continue}/continue`, { max_cost: cap, dry_run: !form.dataset.sure });
-  if (form.dataset.sure || !answer.planned) return location.assign(`/runs/${answer.run_id}/compare`);
-  form.dataset.sure = "yes";
-  form.querySelector("button").textContent = "Continue";
-  return `About ${dollars(answer.estimate_usd)}, capped at ${dollars(cap)}.`;
+/** One button gives the estimate, and another, which it reveals, spends. */
+async function continueFrom(form, button) {
+  const order = { max_cost: Number(form.elements.cap.value), dry_run: button.value !== "start" };
+  const answer = await post(`/forks/${form.dataset.continue}/continue`, order);
+  if (!order.dry_run || !answer.planned) return location.assign(`/runs/${answer.run_id}/compare`);
+  form.querySelector("[hidden]")?.removeAttribute("hidden");
+  return `It should cost about ${dollars(answer.estimate_usd)}.`;
 }
 
 async function judge(form, button) {
@@ -95,4 +97,6 @@ fork?.addEventListener("input", () => {
   typing = setTimeout(() => report(fork, estimate), TYPING_MILLISECONDS);
 });
 // Enter in a field would otherwise spend.
-fork?.addEventListener("keydown", (event) => event.key === "Enter" && event.target.matches("input") && event.preventDefault());
+fork?.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && event.target.matches("input")) event.preventDefault();
+});

@@ -16,6 +16,17 @@ async function loadOpenParts() {
   }
 }
 
+/** What is open stays open, where it was scrolled to and with its focus. */
+function swap(region, fresh) {
+  const focused = document.activeElement;
+  const scrolled = all("details[open] pre", region).map((one) => [one, one.scrollTop]);
+  for (const open of all("details[id][open]", region)) fresh.querySelector(`#${open.id}`)?.replaceWith(open);
+  region.replaceWith(fresh);
+  for (const [one, top] of scrolled) one.scrollTop = top;
+  const again = focused.isConnected ? focused : document.getElementById(focused.closest("[id]")?.id);
+  (again?.matches("details") ? again.querySelector("summary") : again)?.focus({ preventScroll: true });
+}
+
 let shown = document.querySelector("[data-live]")?.outerHTML;
 
 async function follow() {
@@ -25,11 +36,7 @@ async function follow() {
   const fresh = document.hidden ? null : (await fetchPage(location.href))?.querySelector("main").children[place];
   if (fresh && fresh.outerHTML !== shown && !getSelection().toString()) {
     shown = fresh.outerHTML;
-    const focused = document.activeElement.closest("[id]")?.id;
-    for (const open of all("details[id][open]", region)) fresh.querySelector(`#${open.id}`)?.replaceWith(open);
-    region.replaceWith(fresh);
-    const target = focused && document.getElementById(focused);
-    (target?.querySelector?.("[data-row]") ?? target)?.focus?.({ preventScroll: true });
+    swap(region, fresh);
     loadOpenParts();
   }
   setTimeout(follow, LIVE_MILLISECONDS);

@@ -8,7 +8,7 @@ export async function fetchPage(address) {
 export async function post(path, body) {
   const headers = { "Content-Type": "application/json" };
   const response = await fetch(`/api${path}`, { method: "POST", headers, body: JSON.stringify(body) });
-  const answer = await response.json();
+  const answer = await response.json().catch(() => ({ error: `The server failed with status ${response.status}.` }));
   if (!response.ok) throw new Error(answer.error);
   return answer;
 }
