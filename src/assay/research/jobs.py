@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import select
@@ -11,7 +11,6 @@ from assay.config import CONFIG_FILE
 from assay.engine import runs
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
-from assay.engine.planning import identify_job
 from assay.engine.runs import RunInfo
 from assay.engine.tables import configs
 from assay.engine.tables import runs as runs_table
@@ -118,43 +117,6 @@ def dispatch_job(
         )
     job = _job(lab, place, workflow, scope, staged=staged, name=name, origin=origin)
     return _among_earlier(lab, job, fresh=fresh, retry_failed=retry_failed, repeats=fresh)
-
-
-@dataclass(frozen=True)
-class Progress:
-    """How far a job has got, over all the commands that have worked on it."""
-
-    scope: Page
-    what: str
-    model: str
-    run: RunInfo | None
-    used: int
-    total: int
-    pages: list[Page]
-    judgement: Page | None
-    """Of its scope, if it gave one."""
-
-
-def progress(lab: Lab, job: Job) -> Progress:
-    workflow, planned = job.workflow, identify_job(job, lab.identify(job.workflow, job.snapshot))
-    assert isinstance(workflow, Orchestrate | OneCall) and job.workspace
-    with lab.database.read() as connection:
-        run = max(runs.find(connection, runs_table.c.key, [planned.key]), key=lambda one: one.attempt, default=None)
-        before = ledger.graph_of(ledger.pinned(connection, job.workspace, job.snapshot))
-        changes = [entry.change for entry in ledger.of_run(connection, run.id)] if run else []
-    after = before.plus(*changes)
-    made = [page for page in after.pages.values() if page.id not in before.pages]
-    judgement = after.judgement(after.current(job.input).id)
-    return Progress(
-        scope=before.pages[job.input],
-        what=workflow.description,
-        model=lab.catalog.resolve(workflow.model).name,
-        run=run,
-        used=sum(change.note.units for change in changes if change.note),
-        total=workflow.budget,
-        pages=made,
-        judgement=judgement if judgement in made else None,
-    )
 
 
 def _scope(place: Workspace, page_id: str, asker: str, about: tuple[PageType, ...]) -> Page:

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from assay.engine.jobs import Job
 from assay.engine.runs import Status
 from assay.research.context import scores
-from assay.research.jobs import Progress
 from assay.research.pages import Page
+from assay.research.progress import Progress
 from assay.research.store.names import DEFAULT
 from assay.research.store.staging import Diff
 from assay.text import counted
