@@ -14,6 +14,7 @@ from typing import Any, Self
 
 import psutil
 
+from assay import processes
 from assay.config import STATE_FOLDER, Project
 from assay.errors import UsageError
 from assay.files import read_end
@@ -43,7 +44,7 @@ class Command:
                 env=environment,
                 start_new_session=True,
             )
-        (folder / "process.json").write_text(json.dumps([process.pid, psutil.Process(process.pid).create_time()]))
+        (folder / "process.json").write_text(json.dumps(processes.identity_of(process.pid)))
         return cls(folder)
 
     @classmethod
@@ -80,10 +81,9 @@ class Command:
         }
 
     def _process(self) -> psutil.Process | None:
-        pid, started = json.loads((self.folder / "process.json").read_bytes())
+        process = processes.find(*json.loads((self.folder / "process.json").read_bytes()))
         with suppress(psutil.Error):
-            process = psutil.Process(pid)
-            if abs(process.create_time() - started) < 1 and process.status() != psutil.STATUS_ZOMBIE:
+            if process and process.status() != psutil.STATUS_ZOMBIE:
                 return process
         return None
 

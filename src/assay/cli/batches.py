@@ -7,17 +7,18 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import partial
 from typing import Any, TypeVar
 
 import typer
 
 from assay.cli import INTERRUPTED
-from assay.cli.options import Common, Spending
+from assay.cli.options import Common, Spending, is_interactive
 from assay.engine.estimates import Estimate
-from assay.engine.jobs import Job
 from assay.engine.lab import Lab
 from assay.engine.planning import Plan
 from assay.engine.session import BatchResult, Session
+from assay.engine.stages import Stage, plans_for
 from assay.errors import AssayError, CostGuardError
 from assay.llm.target import Target
 from assay.money import ZERO, dollars
@@ -32,16 +33,6 @@ ASK_ABOVE = Decimal(10)
 
 _UNATTENDED_GRACE_SECONDS = 8
 _HANG_UP = getattr(signal, "SIGHUP", None) or getattr(signal, "SIGBREAK", signal.SIGTERM)
-
-
-@dataclass(frozen=True)
-class Stage:
-    noun: str
-    jobs: Callable[[], list[Job]]
-    expected: Callable[[Plan], list[Job]] | None = None
-    """For a stage whose jobs depend on the one before: stand-ins to estimate by, given that one's plan."""
-    waves: Callable[[], list[Job]] | None = None
-    """For a stage that may stop early: asked for more until it gives none. `jobs` is then the most that it could do."""
 
 
 @dataclass
@@ -69,36 +60,30 @@ class Outcome:
 
 def spend(lab: Lab, common: Common, options: Spending, stages: Sequence[Stage]) -> Outcome:
     output = common.output
-
-    def plan(jobs: list[Job]) -> Plan:
-        return lab.plan(jobs, limit=options.limit, retry_failed=options.retry_failed)
-
     plans: list[Plan] = []
-    for stage in stages:
-        plans.append(plan(stage.expected(plans[-1]) if stage.expected else stage.jobs()))
-        show_plan(
-            output, stage.noun, plans[-1], itemised=options.dry_run and not stage.expected, at_most=bool(stage.waves)
-        )
-    not_begun = [
-        BatchResult.not_begun(one, listed=not stage.expected) for stage, one in zip(stages, plans, strict=True)
-    ]
+    planning = plans_for(lab, stages, limit=options.limit, retry_failed=options.retry_failed)
+    for stage, plan in zip(stages, planning, strict=True):
+        plans.append(plan)
+        show_plan(output, stage.noun, plan, itemised=options.dry_run and not stage.expected, at_most=bool(stage.waves))
     if options.dry_run:
         output.say("Dry run: nothing was sent.")
-        return Outcome(not_begun)
+        return Outcome(not_begun(stages, plans))
     targets = [target for one in plans for target in one.targets]
     try:
         cap = guard(output, options, sum((one.estimate for one in plans), Estimate(ZERO)), targets)
     except CostGuardError as refusal:
         output.warn(str(refusal))
-        return Outcome(not_begun, refusal)
+        return Outcome(not_begun(stages, plans), refusal)
+
+    replan = partial(lab.plan, retry_failed=options.retry_failed)
 
     def plans_of(stage: Stage, expected: Plan) -> Iterator[Plan]:
         if stage.waves is None:
-            yield plan(stage.jobs()) if stage.expected else expected
+            yield replan(stage.jobs(), limit=options.limit) if stage.expected else expected
             return
         allowance = len(expected.todo)  # This is within --limit.
         while allowance and (jobs := stage.waves()):
-            yield (wave := lab.plan(jobs, limit=allowance, retry_failed=options.retry_failed))
+            yield (wave := replan(jobs, limit=allowance))
             allowance -= len(wave.todo)
 
     async def run_stages(session: Session, progress: Progress) -> list[BatchResult]:
@@ -116,6 +101,10 @@ def spend(lab: Lab, common: Common, options: Spending, stages: Sequence[Stage]) 
     show_summary(output, results)
     outcome.explain(output)
     return replace(outcome, results=results)
+
+
+def not_begun(stages: Sequence[Stage], plans: Sequence[Plan]) -> list[BatchResult]:
+    return [BatchResult.not_begun(plan, listed=not stage.expected) for stage, plan in zip(stages, plans, strict=True)]
 
 
 def in_session(
@@ -142,7 +131,7 @@ def guard(output: Output, options: Spending, estimate: Estimate, targets: Sequen
         return cap
     if min(estimate.at_least, estimate.at_least if cap is None else cap) > ASK_ABOVE:
         cost = dollars(estimate.at_least)
-        if sys.stdin and sys.stdin.isatty():
+        if is_interactive():
             if not typer.confirm(f"This should cost about {cost}. Go ahead?", err=True):
                 raise CostGuardError("Nothing was sent.")
         elif cap is None:
@@ -165,7 +154,7 @@ def _pages_served(lab: Lab, common: Common) -> Iterator[None]:
     with serving(lab, prod=common.prod) as served:
         common.output.say(f"[note] Serving {served.sign_in_url}")
         yield
-        if sys.stdin and sys.stdin.isatty() and not common.json:
+        if is_interactive() and not common.json:
             common.output.say(f"Still serving {served.url}. Ctrl-C ends it.", "dim")
             served.wait()
 

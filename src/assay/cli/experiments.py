@@ -55,7 +55,8 @@ def fan_out(
 
     Knobs given here apply to each variant that does not set them. --limit counts essays or pairs.
     """
-    from assay.cli.batches import Stage, spend
+    from assay.cli.batches import spend
+    from assay.engine.stages import Stage
     from assay.versus import FanOut, read_variants
     from assay.views.experiments import show_fan_out
 
@@ -113,7 +114,8 @@ def calibrate(
     file: ReportFile = None,
 ) -> int:
     """Score judges against gold labels, from a CSV, JSON or JSON Lines file."""
-    from assay.cli.batches import Outcome, Stage, spend
+    from assay.cli.batches import Outcome, spend
+    from assay.engine.stages import Stage
     from assay.publishing.writing import renderer_for
     from assay.versus import GoldPairs, calibrate_verdicts, workflows
     from assay.versus.dimensions import DEFAULT_DIMENSION

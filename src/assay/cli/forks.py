@@ -114,7 +114,8 @@ def continue_from(
     reply_file: Annotated[Path | None, Option(metavar="FILE", help="As --reply, from a file.")] = None,
 ) -> int:
     """Run on to the end from a fork's reply, as a new run. Only steps whose requests change are paid for."""
-    from assay.cli.batches import Stage, spend
+    from assay.cli.batches import spend
+    from assay.engine.stages import Stage
     from assay.files import read_text
     from assay.forks import branch_job, reply_by_hand
 

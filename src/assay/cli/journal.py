@@ -79,8 +79,9 @@ def resume(
     common: Common, spending: Spending, run: Annotated[str, Argument(help="An id, or its first 8 characters.")]
 ) -> int:
     """Carry a run on from where it stopped. What it has paid for is not paid for again."""
-    from assay.cli.batches import Stage, spend
+    from assay.cli.batches import spend
     from assay.cli.iterate import carry_out
+    from assay.engine.stages import Stage
     from assay.iterate import Iterate
 
     lab = common.open_lab()

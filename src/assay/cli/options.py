@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
@@ -91,3 +92,7 @@ def grouped(command: Callable[..., int | None]) -> Callable[..., int | None]:
     ungrouped.__signature__ = signature  # type: ignore[attr-defined]
     ungrouped.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return ungrouped
+
+
+def is_interactive() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty())

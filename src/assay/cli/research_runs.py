@@ -143,7 +143,8 @@ def discard(common: Common, run: RunId) -> None:
 
 
 def _carry_out(lab: "Lab", common: Common, spending: Spending, job: "Job", more: dict[str, Any] | None = None) -> int:
-    from assay.cli.batches import Stage, spend
+    from assay.cli.batches import spend
+    from assay.engine.stages import Stage
     from assay.research.progress import progress
     from assay.views.research_runs import show_ending, show_opening
 

@@ -1,13 +1,12 @@
 """The phases of a study that spend nothing. Each prints for people, and returns its JSON document."""
 
-import sys
 from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import typer
 
-from assay.cli.options import Common
+from assay.cli.options import Common, is_interactive
 from assay.cli.study_options import Counting
 from assay.config import Project
 from assay.errors import AssayError, UsageError
@@ -31,10 +30,6 @@ _WATCH_SECONDS = 5
 
 def shelf_of(common: Common) -> Shelf:
     return Shelf(Project.find(), common.open_lab)
-
-
-def is_interactive() -> bool:
-    return bool(sys.stdin and sys.stdin.isatty())
 
 
 class Phases:

@@ -4,18 +4,18 @@ from dataclasses import replace
 
 import typer
 
-from assay.cli.batches import Outcome, Stage, guard, spend
-from assay.cli.options import Common, Spending
-from assay.cli.study_phases import Document, is_interactive
+from assay.cli.batches import Outcome, guard, not_begun, spend
+from assay.cli.options import Common, Spending, is_interactive
+from assay.cli.study_phases import Document
 from assay.cli.versus_options import refuse
 from assay.engine.estimates import Estimate
 from assay.engine.planning import Plan
-from assay.engine.session import BatchResult
+from assay.engine.stages import Stage, plans_for
 from assay.errors import CostGuardError, UsageError
 from assay.money import ZERO, dollars
 from assay.study import checks, planning
 from assay.study.batch import Batch
-from assay.study.task import Fill, Step, Task, plans_for
+from assay.study.task import Fill, Task
 from assay.study.wording import duration
 from assay.text import counted
 from assay.views.batches import show_plan
@@ -37,40 +37,39 @@ def run_batch(
     if not task.can_run and (spending.dry_run or not fill.runs):
         show_runs_to_do(output, fill, cost := task.cost_of(fill))
         return 0, Outcome().document() | {"planned": len(fill.runs), "estimate_usd": cost}
-    steps = task.steps()
-    lab, stages = common.open_lab(), [Stage(step.noun, step.jobs, step.expected) for step in steps]
+    stages, lab = task.stages(), common.open_lab()
     if spending.dry_run:
         return 0, spend(lab, common, spending, stages).document()
 
     batch.refuse_if_running()
-    plans = plans_for(lab, steps, limit=spending.limit, retry_failed=spending.retry_failed)
+    plans = list(plans_for(lab, stages, limit=spending.limit, retry_failed=spending.retry_failed))
     if has_work := any(plan.todo for plan in plans):
         for problem in checks.missing_credentials(task):
             raise UsageError(problem.message)
         try:
-            spending = _agreed(common, spending, fill, steps, plans)
+            spending = _agreed(common, spending, fill, stages, plans)
         except CostGuardError as refusal:
-            _show_plans(common, steps, plans)
-            outcome = Outcome(_not_begun(steps, plans), refusal)
+            _show_plans(common, stages, plans)
+            outcome = Outcome(not_begun(stages, plans), refusal)
             outcome.explain(output)
             return outcome.exit_code, outcome.document()
         planning.write_plan(task, fill)
     if detach and has_work:
-        _show_plans(common, steps, plans)
+        _show_plans(common, stages, plans)
         pid, log = batch.detach(["study", "run", str(study.folder), *_as_flags(common, spending)])
         output.say(f"Process {pid} has begun, and its log is {task.project.shorten(log)}.")
         output.say(f"Next: assay study watch {study.id}", "dim")
-        return 0, Outcome(_not_begun(steps, plans)).document() | {"pid": pid, "log": log}
+        return 0, Outcome(not_begun(stages, plans)).document() | {"pid": pid, "log": log}
     with batch.held():
         outcome = spend(lab, common, spending, stages)
     return outcome.exit_code, outcome.document()
 
 
-def _agreed(common: Common, spending: Spending, fill: Fill, steps: list[Step], plans: list[Plan]) -> Spending:
+def _agreed(common: Common, spending: Spending, fill: Fill, stages: list[Stage], plans: list[Plan]) -> Spending:
     """The options to run with, once the user has said yes. Nothing asks again after this."""
     estimate = _estimate(plans)
     if not spending.yes:
-        runs = " and ".join(counted(len(plan.todo), step.noun) for step, plan in zip(steps, plans, strict=True))
+        runs = " and ".join(counted(len(plan.todo), stage.noun) for stage, plan in zip(stages, plans, strict=True))
         took = duration(None if spending.limit else planning.wall_clock(fill, spending.concurrency))
         offer = f"{runs} (estimated cost {dollars(estimate.usd)}, time {took})"
         if is_interactive():
@@ -83,13 +82,9 @@ def _agreed(common: Common, spending: Spending, fill: Fill, steps: list[Step], p
     return replace(spending, yes=True, max_cost=None if cap is None else float(cap))
 
 
-def _show_plans(common: Common, steps: list[Step], plans: list[Plan]) -> None:
-    for step, plan in zip(steps, plans, strict=True):
-        show_plan(common.output, step.noun, plan, itemised=False, at_most=False)
-
-
-def _not_begun(steps: list[Step], plans: list[Plan]) -> list[BatchResult]:
-    return [BatchResult.not_begun(plan, listed=not step.expected) for step, plan in zip(steps, plans, strict=True)]
+def _show_plans(common: Common, stages: list[Stage], plans: list[Plan]) -> None:
+    for stage, plan in zip(stages, plans, strict=True):
+        show_plan(common.output, stage.noun, plan, itemised=False, at_most=False)
 
 
 def _estimate(plans: list[Plan]) -> Estimate:

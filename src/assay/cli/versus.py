@@ -68,7 +68,8 @@ def complete(
     persist: Persist = False,
 ) -> int:
     """Have models continue each opening, in one call or through a workflow."""
-    from assay.cli.batches import Stage, spend
+    from assay.cli.batches import spend
+    from assay.engine.stages import Stage
     from assay.versus import completing, workflows
     from assay.versus.workspaces import Grounds
     from assay.views.versus import show_grounds
@@ -114,7 +115,8 @@ def judge(
     persist: Persist = False,
 ) -> int:
     """Judge every pair blind, in both orders."""
-    from assay.cli.batches import Stage, spend
+    from assay.cli.batches import spend
+    from assay.engine.stages import Stage
     from assay.research.knobs import Knobs as Researching
     from assay.versus import completing, judging, workflows
     from assay.versus.settling import Settling
@@ -200,7 +202,8 @@ def run(
 ) -> int:
     """Add, complete, judge and report, in one go and under one cap."""
     from assay import versus
-    from assay.cli.batches import Stage, spend
+    from assay.cli.batches import spend
+    from assay.engine.stages import Stage
     from assay.versus import workflows
     from assay.versus.contest import Contest
     from assay.views.pages import show_page

@@ -30,11 +30,13 @@ from pydantic import BaseModel
 from assay.hashing import digest
 
 _BEYOND_THE_WORKFLOW = (
-    *("assay.engine", "assay.llm", "assay.store", "assay.validation"),
-    *(
-        "assay.documents",
-        "assay.research.embeddings",
-    ),  # What these give a run is journaled, as the world's answers are.
+    "assay.engine",
+    "assay.llm",
+    "assay.store",
+    "assay.validation",
+    # What these give a run is journaled, as the world's answers are.
+    "assay.documents",
+    "assay.research.embeddings",
 )
 _LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _WITHOUT_EFFECT = {"annotation", "returns", "type_comment", "type_params", "kind", "ctx"}

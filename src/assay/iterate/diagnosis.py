@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from assay.engine.lab import Lab
 from assay.engine.runs import RunInfo
+from assay.engine.traces import Trace
 from assay.iterate.detectors import costs, drafts, failures, verdicts
 from assay.iterate.detectors.flags import Flag
 from assay.iterate.specimens import Specimen
@@ -38,7 +39,10 @@ class Diagnosis:
 
 def diagnose(lab: Lab, run_or_exchange_id: str) -> Diagnosis:
     """What the detectors make of a run of any kind or, given an exchange's id, of that exchange. This sends nothing."""
-    asked = lab.trace(run_or_exchange_id)
+    return diagnosis_of(lab, lab.trace(run_or_exchange_id))
+
+
+def diagnosis_of(lab: Lab, asked: Trace) -> Diagnosis:
     whole = Specimen.load(lab, asked.run.id) if asked.focus else Specimen(asked)
     return Diagnosis(asked.run, [flag for flag in flags_of(lab, whole) if asked.focus in {None, flag.exchange_id}])
 

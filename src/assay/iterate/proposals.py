@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterator
 
-from sqlalchemy import select
-
 from assay.engine.lab import Lab
 from assay.engine.traces import Exchange
 from assay.iterate import guards
@@ -14,7 +12,7 @@ from assay.iterate.ideas import Idea
 from assay.iterate.results import Citation, Classification, Discarded
 from assay.iterate.specimens import Specimen
 from assay.research.wording import quotes, words
-from assay.versus import essays, tables
+from assay.versus import essays, records
 from assay.versus.essays import HUMAN
 
 _MOST_FINDINGS = 5
@@ -80,7 +78,7 @@ def _classification(finding: Finding, change: Change | None) -> Classification:
 def _secrets(lab: Lab, specimen: Specimen) -> tuple[set[str], str]:
     everything = essays.all_essays(lab)
     with lab.database.read() as connection:
-        sources = set(connection.execute(select(tables.texts.c.source_id).distinct()).scalars())
+        sources = records.source_ids(connection)
     own = next((essay.text for essay in everything if essay.id == specimen.trace.subject.get("essay_id")), "")
     held_out = own.replace(specimen.opening.text, "") if specimen.opening else ""
     return {HUMAN, "orch:", *sources, *(essay.id for essay in everything)}, held_out

@@ -141,10 +141,6 @@ class Inquiry:
 
         return [Hit(graph.pages[page_id], similarity) for page_id, similarity in await self.run.step(step, look)]
 
-    @property
-    def made_something(self) -> bool:
-        return any(change.adds_something for change in self.changes)
-
     def _absorb(self, changes: Sequence[Change]) -> None:
         self.changes += changes
         self.graph = self.graph.plus(*changes)

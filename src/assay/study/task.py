@@ -1,22 +1,18 @@
 """All that a study needs of a task: its runs as rows, and the jobs that would make more."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from assay.config import Project
+from assay.engine.stages import Stage
 from assay.study.design import Cell, Problem, Study
 from assay.study.outcomes import Outcome, glossary
-
-if TYPE_CHECKING:
-    from assay.engine.jobs import Job
-    from assay.engine.lab import Lab
-    from assay.engine.planning import Plan
 
 UNFINISHED = "unfinished"
 
@@ -65,25 +61,6 @@ class Fill:
     """If a provider has a limit."""
 
 
-@dataclass(frozen=True)
-class Step:
-    """One batch of jobs. `expected` stands in for those that depend on the batch before."""
-
-    noun: str
-    jobs: Callable[[], list["Job"]]
-    expected: Callable[["Plan"], list["Job"]] | None = None
-
-
-def plans_for(
-    lab: "Lab", steps: Sequence[Step], *, limit: int | None = None, retry_failed: bool = False
-) -> list["Plan"]:
-    plans: list[Plan] = []
-    for step in steps:
-        jobs = step.expected(plans[-1]) if step.expected else step.jobs()
-        plans.append(lab.plan(jobs, limit=limit, retry_failed=retry_failed))
-    return plans
-
-
 class Task(ABC):
     built_in: ClassVar[Sequence[Outcome]]
     gate: ClassVar[str]
@@ -129,7 +106,7 @@ class Task(ABC):
         """An estimate."""
 
     @abstractmethod
-    def steps(self) -> list[Step]:
+    def stages(self) -> list[Stage]:
         """The work that fills the study."""
 
     @abstractmethod

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, insert
 
 from assay.engine.configs import Config
 from assay.engine.failures import Malformed
@@ -11,7 +11,7 @@ from assay.engine.jobs import Ending, Job, Planned
 from assay.engine.lab import Lab
 from assay.errors import UsageError
 from assay.llm.messages import Json, Request, ToolResult
-from assay.versus import tables
+from assay.versus import records, tables
 from assay.versus.blindness import leak
 from assay.versus.completing import chosen_cuts, label_of, subject_of
 from assay.versus.dimensions import DEFAULT_DIMENSION, Rubric, rubric_named
@@ -102,7 +102,7 @@ class _Judgment:
         return output
 
     def check_fork(self, connection: Connection, subject: Json, before: Request, after: Request) -> None:
-        sources = connection.execute(select(tables.texts.c.source_id).distinct()).scalars()
+        sources = records.source_ids(connection)
         names = {*sources, *(side["source_id"] for side in subject["sides"]), subject["essay_id"], "orch:"}
         if problem := leak(_all_text(before), _all_text(after), names):
             raise UsageError(f"A judge must stay blind, and this edit would end that: {problem}.")

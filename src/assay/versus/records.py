@@ -85,6 +85,10 @@ def text_hash(text: str) -> str:
     return digest(text)[:16]
 
 
+def source_ids(connection: Connection) -> set[str]:
+    return set(connection.execute(select(tables.texts.c.source_id).distinct()).scalars())
+
+
 def completions(connection: Connection) -> list[Completion]:
     """All of them, oldest first."""
     return [

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from sqlalchemy import select
-
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
 from assay.research.briefing import Briefed
@@ -12,7 +10,7 @@ from assay.research.knobs import provenance
 from assay.research.sealing import Sealed, Secret, seal
 from assay.research.store import names
 from assay.text import counted
-from assay.versus import essays, tables
+from assay.versus import essays, records
 from assay.versus.judges.judge import Judge
 from assay.versus.openings import cut, prefix_named
 
@@ -48,7 +46,7 @@ class Grounds:
         labels = {job.subject["prefix_label"] for job in jobs}
         cuts = (cut(essay, label, prefix_named(lab.project, label)) for essay in known for label in labels)
         with lab.database.read() as connection:
-            sources = connection.execute(select(tables.texts.c.source_id).distinct()).scalars().all()
+            sources = records.source_ids(connection)
         ids = {*sources, *(essay.id for essay in known), *(essay.baseline for essay in known)}
         return seal(
             lab,

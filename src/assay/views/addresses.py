@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import psutil
-
+from assay import processes
 from assay.config import STATE_FOLDER
 from assay.engine.lab import Lab
 from assay.files import replace_text
@@ -19,9 +18,9 @@ USUAL = f"http://127.0.0.1:{PORT}"
 
 def served_at(lab: Lab) -> str | None:
     for path in sorted(_folder(lab).glob("*.json")):
-        with suppress(OSError, ValueError, psutil.Error):
+        with suppress(OSError, ValueError):
             url, pid, started = json.loads(path.read_bytes())
-            if abs(psutil.Process(pid).create_time() - started) < 1:
+            if processes.find(pid, started):
                 return str(url)
     return None
 
@@ -29,7 +28,7 @@ def served_at(lab: Lab) -> str | None:
 @contextmanager
 def announced(lab: Lab, url: str) -> Iterator[None]:
     path = _folder(lab) / f"{digest(url)[:8]}.json"
-    replace_text(path, json.dumps([url, os.getpid(), psutil.Process().create_time()]))
+    replace_text(path, json.dumps([url, *processes.identity_of(os.getpid())]))
     try:
         yield
     finally:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from assay.engine.jobs import Job
 from assay.engine.planning import Plan
+from assay.engine.stages import Stage
 from assay.errors import UsageError
 from assay.llm.messages import Outcome as Ending
 from assay.study.design import Cell
@@ -13,7 +14,7 @@ from assay.study.essays.journal import USAGE
 from assay.study.essays.task import EssayTask, Slot, Trial
 from assay.study.essays.verdicts import against_original, verdicts_by_run, win_rate
 from assay.study.outcomes import Outcome
-from assay.study.task import UNFINISHED, Row, Step
+from assay.study.task import UNFINISHED, Row
 from assay.text import count_words
 from assay.versus import records, workflows
 from assay.versus.completing import jobs_on
@@ -71,11 +72,11 @@ class Completing(EssayTask):
             rows.append(row)
         return rows
 
-    def steps(self) -> list[Step]:
-        writing = Step("completion", lambda: [trial.job for trial in self.trials()])
+    def stages(self) -> list[Stage]:
+        writing = Stage("completion", lambda: [trial.job for trial in self.trials()])
         if not self.study.settings_of("judge"):
             return [writing]
-        return [writing, Step("pair", lambda: [*self._judging(self.trials()).values()], self._expected)]
+        return [writing, Stage("pair", lambda: [*self._judging(self.trials()).values()], self._expected)]
 
     def _judging(self, trials: list[Trial]) -> dict[int, Job]:
         """For each trial that has a text and a judge, by its place in the list."""

@@ -5,12 +5,13 @@ from functools import cached_property
 from statistics import fmean
 
 from assay.engine.jobs import Job
+from assay.engine.stages import Stage
 from assay.study.design import Cell
 from assay.study.essays.journal import USAGE
 from assay.study.essays.task import EssayTask, Slot, Trial
 from assay.study.essays.verdicts import verdicts_by_run, win_rate
 from assay.study.outcomes import Outcome
-from assay.study.task import Row, Step
+from assay.study.task import Row
 from assay.versus import records, workflows
 from assay.versus.judges.judge import Judge
 from assay.versus.judging import chosen_pairs, jobs_for, rubrics_for
@@ -55,8 +56,8 @@ class Judging(EssayTask):
             rows.append(self.row_of(trial, trial.entry, reasoning, values))
         return rows
 
-    def steps(self) -> list[Step]:
-        return [Step("pair", lambda: [trial.job for trial in self.trials()])]
+    def stages(self) -> list[Stage]:
+        return [Stage("pair", lambda: [trial.job for trial in self.trials()])]
 
     def _pairs_of(self, cell: Cell) -> list[Pair]:
         key = cell.names("essay"), cell.names("prefix_label"), cell.names("contestant")

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
+from assay.engine.stages import plans_for
 from assay.engine.workflow import Workflow
 from assay.errors import UsageError
 from assay.money import ZERO, total
@@ -19,7 +20,7 @@ from assay.study.design import Cell, Problem, Study
 from assay.study.essays.journal import Entry, Journal
 from assay.study.models import model_named
 from assay.study.outcomes import is_number
-from assay.study.task import Fill, Row, Rows, Task, plans_for
+from assay.study.task import Fill, Row, Rows, Task
 from assay.versus.completing import chosen_cuts
 from assay.versus.openings import Cut
 
@@ -93,7 +94,7 @@ class EssayTask(Task):
         )
 
     def cost_of(self, fill: Fill) -> Decimal | None:
-        return total(plan.estimate_usd for plan in plans_for(self.lab, self.steps())) if fill.runs else ZERO
+        return total(plan.estimate_usd for plan in plans_for(self.lab, self.stages())) if fill.runs else ZERO
 
     def describe(self, cell: Cell) -> dict[str, str]:
         dimensions = dict.fromkeys(["model", *(key for one in self.study.cells for key in one.factors)])

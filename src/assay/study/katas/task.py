@@ -9,6 +9,7 @@ from itertools import product
 from statistics import fmean
 
 from assay.config import Project
+from assay.engine.stages import Stage
 from assay.errors import UsageError
 from assay.money import total
 from assay.study.design import Cell, Problem, Study
@@ -19,7 +20,7 @@ from assay.study.katas.metrics import Metrics
 from assay.study.katas.names import DIMENSIONS, katas_of, name_problems
 from assay.study.katas.sanity import suspicions
 from assay.study.outcomes import Outcome, is_number
-from assay.study.task import Fault, Fill, Row, Rows, Step, Task
+from assay.study.task import Fault, Fill, Row, Rows, Task
 
 _COLUMNS = [
     *("kata", "workflow", "cell_workflow", "model", "cell_model", "cli_model", "thinking", "run_id"),
@@ -80,7 +81,7 @@ class Katas(Task):
         costs = ((self._typical("cost_usd", cell, _SIMILAR_IN_COST), n) for cell, n in counts.items())
         return total(None if cost is None else Decimal(f"{cost * n:.6f}") for cost, n in costs)
 
-    def steps(self) -> list[Step]:
+    def stages(self) -> list[Stage]:
         raise UsageError(
             f"assay cannot run katas yet. `assay study plan {self.study.id}` writes the missing runs as a plan "
             "for your own batch runner, and every other study command works on the runs that it makes."

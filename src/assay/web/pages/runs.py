@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
-from assay import forks, iterate
+from assay import forks
 from assay.engine import listing
 from assay.engine.prompts import tagged
 from assay.engine.runs import Status
@@ -17,6 +17,7 @@ from assay.errors import UsageError, unknown_name
 from assay.forks import Overrides, original, stored
 from assay.forks.differences import Span, align, cuts, word_diff
 from assay.forks.rewriting import cost_of_one_sample
+from assay.iterate.diagnosis import diagnosis_of
 from assay.versus.writers.continuation import TAG
 from assay.views.forks import summary_of
 from assay.views.traces import conversation
@@ -81,8 +82,9 @@ def run_page(request: Request, lab: OpenLab, run_id: str) -> Response:
 @router.get("/runs/{run_id}/insights")
 def insights(request: Request, lab: OpenLab, run_id: str) -> Response:
     """The slower parts of a run's page, which it loads afterwards."""
-    flags = iterate.diagnose(lab, run_id).flags
-    return render(request, "insights", flags=flags, revisions=list(_revisions(lab.trace(run_id).exchanges)))
+    trace = lab.trace(run_id)
+    flags = diagnosis_of(lab, trace).flags
+    return render(request, "insights", flags=flags, revisions=list(_revisions(trace.exchanges)))
 
 
 @router.get("/runs/{run_id}/compare")

@@ -1,0 +1,30 @@
+"""Batches that follow one another, and their plans. Studies of katas import this, so it loads no engine."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from assay.engine.jobs import Job
+    from assay.engine.lab import Lab
+    from assay.engine.planning import Plan
+
+
+@dataclass(frozen=True)
+class Stage:
+    noun: str
+    jobs: Callable[[], list["Job"]]
+    expected: Callable[["Plan"], list["Job"]] | None = None
+    """For a stage whose jobs depend on the one before: stand-ins to estimate by, given that one's plan."""
+    waves: Callable[[], list["Job"]] | None = None
+    """For a stage that may stop early: asked for more until it gives none. `jobs` is then the most that it could do."""
+
+
+def plans_for(
+    lab: "Lab", stages: Iterable[Stage], *, limit: int | None = None, retry_failed: bool = False
+) -> Iterator["Plan"]:
+    plans: list[Plan] = []
+    for stage in stages:
+        jobs = stage.expected(plans[-1]) if stage.expected else stage.jobs()
+        plans.append(lab.plan(jobs, limit=limit, retry_failed=retry_failed))
+        yield plans[-1]
