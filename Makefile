@@ -2,14 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: setup demo test test-model test-browser bench lint format pins
+.PHONY: setup demo test test-model test-browser test-agents test-ray bench lint format pins
 
 setup: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("assay needs Python 3.11 or newer; try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[local,postgres,dev]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[local,ray,dev]'
 	touch $@
 
 demo: setup
@@ -19,13 +19,19 @@ demo: setup
 	@echo "To get there: source .venv/bin/activate && cd demo"
 
 test: setup
-	$(BIN)/pytest -m 'not model and not browser' --numprocesses auto
+	$(BIN)/pytest -m 'not (model or browser or agents or ray)' --numprocesses auto
 
 test-model: setup
 	$(BIN)/pytest -m model
 
 test-browser: setup
 	$(BIN)/pytest -m browser
+
+test-agents: setup
+	$(BIN)/pytest -m agents
+
+test-ray: setup
+	$(BIN)/pytest -m ray
 
 bench: setup
 	$(BIN)/python benchmarks/simulations.py

@@ -33,6 +33,8 @@ class ProviderSettings(Strict):
     base_url: str | None = None
     api_key_env: str | None = None
     max_concurrency: PositiveInt | None = None
+    requests_per_minute: PositiveInt | None = None
+    tokens_per_minute: PositiveInt | None = None
     max_attempts: PositiveInt = 5
     backoff_seconds: NonNegativeFloat = 1.0
     timeout_seconds: PositiveFloat = 600.0

@@ -114,7 +114,9 @@ def in_session(
 
     async def run() -> tuple[T, Outcome]:
         progress = Progress(common.output, addresses.served_at(lab), debug=common.debug)
-        async with lab.session(max_cost=cap, concurrency=options.concurrency, observer=progress) as session:
+        async with lab.session(
+            max_cost=cap, concurrency=options.concurrency, observer=progress, batch=options.batch
+        ) as session:
             with _stopping_on_signals(session, common.output):
                 result = await work(session, progress)
             return result, Outcome(stopped_by=session.stopped_by, interrupted=session.interrupted)

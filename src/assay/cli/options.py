@@ -53,6 +53,7 @@ class Spending:
         bool,
         Option("--retry-failed", help="Ask again for refused, truncated and malformed replies."),
     ] = False
+    batch: Annotated[bool, Option("--batch", help="Use the providers' batch APIs: half price, within a day.")] = False
     ui: Annotated[bool, Option("--ui", help="Serve the web pages meanwhile, so that trace addresses open.")] = False
 
 

@@ -18,8 +18,9 @@ from functools import partial
 from assay.engine import calls, owners
 from assay.engine.calls import Call, CallState, Order
 from assay.engine.failures import CapReached, Stopped
-from assay.engine.throttle import Throttle
-from assay.engine.wallet import Account, Reservation, Spend, Wallet
+from assay.engine.spend import Spend
+from assay.engine.throttle import Throttles
+from assay.engine.wallet import Account, Reservation, Wallet
 from assay.errors import AssayError, UsageError
 from assay.llm.catalog import Catalog
 from assay.llm.connections import Connections
@@ -28,8 +29,6 @@ from assay.llm.messages import Reply, Usage
 from assay.llm.target import Provider, Target
 from assay.money import ZERO
 from assay.store.database import Database
-
-DEFAULT_CONCURRENCY = 16
 
 _LONGEST_BACKOFF_SECONDS = 60
 _LONGEST_RETRY_AFTER_SECONDS = 600
@@ -61,8 +60,9 @@ class Door:
         catalog: Catalog,
         owner_id: str,
         wallet: Wallet,
-        concurrency: int | None,
+        throttles: Throttles,
         *,
+        batched: bool,
         on_notice: Callable[[str], None],
         on_halt: Callable[[AssayError], None],
     ) -> None:
@@ -70,11 +70,11 @@ class Door:
         self._database = database
         self._owner_id = owner_id
         self._wallet = wallet
-        self._concurrency = concurrency
+        self._batched = batched
         self._notify = on_notice
         self._halt = on_halt
         self._connections = Connections(catalog, on_notice)
-        self._throttles: dict[str, Throttle] = {}
+        self._throttles = throttles
         self._warming: dict[str, tuple[asyncio.Event, float]] = {}
         self._in_flight: dict[asyncio.Task[_Attempt | None], Order] = {}
         self._shut = False
@@ -161,8 +161,8 @@ class Door:
                 await self._connections.connect(target)
             except ProviderError as error:
                 self._halt(AssayError(str(error)))
-            throttle = self._throttle(target.provider)
-            ticket = await throttle.acquire()
+            throttle = self._throttles.of(target.provider)
+            ticket = await throttle.acquire(order.request)
             held.callback(throttle.release)
             self._check_open()
 
@@ -185,7 +185,7 @@ class Door:
             response, reply = await self._connections.send(request, on_first_byte)
             call = replace(call, state=CallState.ANSWERED, response=response, error=None, cost=_cost(target, reply))
             usage = reply.usage
-            self._throttle(target.provider).speed_up()
+            self._throttles.of(target.provider).speed_up()
         except ProviderError as error:
             failure = error
             cost = None if error.maybe_billed and request.worst_case != ZERO else ZERO
@@ -205,7 +205,7 @@ class Door:
             key = f" Its key is {provider.settings.api_key_env}." if provider.settings.api_key_env else ""
             self._halt(AssayError(f"Stopped, because at {provider.name} {error}.{key}"))
         elif error.remedy is Remedy.SLOW_DOWN:
-            self._throttle(provider).slow_down(ticket, error.retry_after or 0)
+            self._throttles.of(provider).slow_down(ticket, error.retry_after or 0)
             self._notify(f"{provider.name} is limiting requests, so fewer go at once.")
 
     async def _let_one_warm_the_cache(self, order: Order) -> Callable[[], None]:
@@ -220,12 +220,6 @@ class Door:
             warm = asyncio.Event()
         self._warming[prefix] = (warm, time.monotonic())
         return warm.set
-
-    def _throttle(self, provider: Provider) -> Throttle:
-        if provider.name not in self._throttles:
-            limits = filter(None, [provider.settings.max_concurrency, self._concurrency])
-            self._throttles[provider.name] = Throttle(min(limits, default=DEFAULT_CONCURRENCY))
-        return self._throttles[provider.name]
 
     def _check_open(self) -> None:
         if self._shut:

@@ -16,8 +16,8 @@ from assay.engine.failures import Stopped
 from assay.engine.jobs import Job
 from assay.engine.run import Run, backstage
 from assay.engine.runs import RunInfo, Status
+from assay.engine.spend import Spend
 from assay.engine.traces import Trace, spend_of
-from assay.engine.wallet import Spend
 from assay.engine.workflow import adapters
 from assay.hashing import digest
 from assay.llm.messages import Json

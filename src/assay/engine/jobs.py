@@ -38,6 +38,10 @@ class Job:
     branch: Branch | None = None
     origin: Json = field(default_factory=dict)
     """Notes on what started it, kept with the run. They are no part of its identity."""
+    cpus: float = 0
+    """The cores that it keeps busy, if it does more than wait for models. A cluster schedules by this."""
+    folders: tuple[str, ...] = ()
+    """Folders of the project that it reads, which a cluster must ship."""
 
 
 @dataclass(frozen=True)

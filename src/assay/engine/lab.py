@@ -73,13 +73,19 @@ class Lab:
         max_cost: Dollars | None = None,
         concurrency: int | None = None,
         observer: Observer | None = None,
+        batch: bool = False,
     ) -> BatchResult:
-        async with self.session(max_cost=max_cost, concurrency=concurrency, observer=observer) as session:
+        async with self.session(max_cost=max_cost, concurrency=concurrency, observer=observer, batch=batch) as session:
             return await session.run(plan)
 
     @asynccontextmanager
     async def session(
-        self, *, max_cost: Dollars | None = None, concurrency: int | None = None, observer: Observer | None = None
+        self,
+        *,
+        max_cost: Dollars | None = None,
+        concurrency: int | None = None,
+        observer: Observer | None = None,
+        batch: bool = False,
     ) -> AsyncIterator[Session]:
         """For running several plans, one after another, under one cap."""
         cap = None if max_cost is None else Decimal(str(max_cost))
@@ -88,7 +94,7 @@ class Lab:
         if concurrency is not None and concurrency < 1:
             raise UsageError(f"Concurrency is at least 1, not {concurrency}.")
         with owners.ownership(self.database) as owner_id:
-            session = Session(self, owner_id, cap, concurrency, observer or Observer())
+            session = Session(self, owner_id, cap, concurrency, observer or Observer(), batched=batch)
             try:
                 yield session
             finally:

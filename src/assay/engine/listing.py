@@ -7,10 +7,10 @@ from sqlalchemy import Connection, func, select
 
 from assay.engine import runs
 from assay.engine.runs import RunInfo, Status
+from assay.engine.spend import Spend
 from assay.engine.tables import configs
 from assay.engine.tables import runs as table
 from assay.engine.traces import spend_of
-from assay.engine.wallet import Spend
 
 
 @dataclass(frozen=True)

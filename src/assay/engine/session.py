@@ -7,19 +7,22 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sqlalchemy import Connection
 
 from assay.engine import configs, runs, tables
 from assay.engine.calls import Call, Order
-from assay.engine.door import DEFAULT_CONCURRENCY, Door, pauses, unpriced
+from assay.engine.door import Door, pauses, unpriced
 from assay.engine.execution import execute
 from assay.engine.failures import CapReached, Stopped, Superseded
 from assay.engine.jobs import Planned
 from assay.engine.planning import Plan
 from assay.engine.runs import RunInfo, Status
-from assay.engine.wallet import Account, Spend, Wallet
+from assay.engine.spend import Spend
+from assay.engine.throttle import DEFAULT_CONCURRENCY, Throttles
+from assay.engine.wallet import Account, Wallet
 from assay.errors import AssayError, CostGuardError, StoreError
 from assay.llm.target import Target
 
@@ -77,13 +80,27 @@ class BatchResult:
 
 class Session:
     def __init__(
-        self, lab: "Lab", owner_id: str, max_cost: Decimal | None, concurrency: int | None, observer: Observer
+        self,
+        lab: "Lab",
+        owner_id: str,
+        max_cost: Decimal | None,
+        concurrency: int | None,
+        observer: Observer,
+        *,
+        batched: bool = False,
     ) -> None:
         self.lab = lab
         self.owner_id = owner_id
         self.wallet = Wallet(max_cost)
         self.door = Door(
-            lab.database, lab.catalog, owner_id, self.wallet, concurrency, on_notice=self.notify, on_halt=self.halt
+            lab.database,
+            lab.catalog,
+            owner_id,
+            self.wallet,
+            Throttles(concurrency),
+            batched=batched,
+            on_notice=self.notify,
+            on_halt=self.halt,
         )
         self.fault: AssayError | None = None
         self.interrupted = False
@@ -91,6 +108,7 @@ class Session:
         """Whether the plan being run asks again for bad replies, as its runs' errands then should."""
         self._cap_reached: CostGuardError | None = None
         self._concurrency = concurrency
+        self._batched = batched
         self._observer = observer
         self._notices: set[str] = set()
         self._work: set[asyncio.Task[Any]] = set()
@@ -154,6 +172,9 @@ class Session:
         finally:
             self.wallet.close(account)
 
+    async def deliver(self, folder: Path) -> None:
+        """Get a folder that a run made, inside the project, to the user's machine. Here it is there already."""
+
     def interrupt(self) -> int:
         """Start nothing more. Returns how many paid requests are in flight, which are left to land."""
         self.interrupted = True
@@ -196,7 +217,7 @@ class Session:
             {t.provider.name: n for t, n in zip(plan.targets, limits, strict=True)}.values()
         )
         async with asyncio.TaskGroup() as workers:
-            for _ in range(min(width or DEFAULT_CONCURRENCY, len(queue))):
+            for _ in range(len(queue) if self._batched else min(width or DEFAULT_CONCURRENCY, len(queue))):
                 workers.create_task(worker())
 
     async def _execute(self, planned: Planned, retry_failed: bool) -> RunInfo | None:

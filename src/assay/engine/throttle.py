@@ -3,6 +3,11 @@
 import asyncio
 from collections import deque
 
+from assay.llm.target import Provider
+from assay.llm.wire import WireRequest
+
+DEFAULT_CONCURRENCY = 16
+
 
 class Throttle:
     def __init__(self, ceiling: int) -> None:
@@ -17,7 +22,7 @@ class Throttle:
     def limit(self) -> int:
         return int(self._limit)
 
-    async def acquire(self) -> int:
+    async def acquire(self, request: WireRequest | None = None) -> int:
         """Wait for a slot. The ticket that comes back is for `slow_down`."""
         ticket: asyncio.Future[int] = asyncio.get_running_loop().create_future()
         self._waiting.append(ticket)
@@ -58,3 +63,15 @@ class Throttle:
             if not (ticket := self._waiting.popleft()).cancelled():
                 self._active += 1
                 ticket.set_result(self._generation)
+
+
+class Throttles:
+    def __init__(self, concurrency: int | None) -> None:
+        self._concurrency = concurrency
+        self._by_provider: dict[str, Throttle] = {}
+
+    def of(self, provider: Provider) -> Throttle:
+        if provider.name not in self._by_provider:
+            limits = filter(None, [provider.settings.max_concurrency, self._concurrency])
+            self._by_provider[provider.name] = Throttle(min(limits, default=DEFAULT_CONCURRENCY))
+        return self._by_provider[provider.name]

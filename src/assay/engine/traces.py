@@ -16,8 +16,8 @@ from assay.engine import configs, owners, runs, tables
 from assay.engine.calls import CallState
 from assay.engine.configs import Config
 from assay.engine.runs import RunInfo, Status
+from assay.engine.spend import Spend
 from assay.engine.tables import calls, exchanges, observations
-from assay.engine.wallet import Spend
 from assay.errors import UsageError, expand_id
 from assay.llm.messages import Json, Outcome, Reply
 from assay.llm.wire import read_reply

@@ -10,7 +10,7 @@ from assay.engine.calls import Call, CallState, Order
 from assay.engine.lab import Dollars, Lab
 from assay.engine.reading import read
 from assay.engine.session import Session
-from assay.engine.wallet import Spend
+from assay.engine.spend import Spend
 from assay.errors import AssayError, UsageError
 from assay.forks import original, stored
 from assay.forks.original import Original

@@ -9,7 +9,7 @@ from typing import Any
 from assay.engine.planning import Plan
 from assay.engine.runs import RunInfo, Status
 from assay.engine.session import BatchResult, Observer, Session
-from assay.engine.wallet import Spend
+from assay.engine.spend import Spend
 from assay.errors import AssayError
 from assay.money import dollars, total
 from assay.text import counted

@@ -1,0 +1,1 @@
+"""A loopback server through which outside programs reach models, on the record."""

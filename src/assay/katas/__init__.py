@@ -1,0 +1,1 @@
+"""Coding agents on katas: run in a sandbox, then verified and measured."""

@@ -1,0 +1,7 @@
+"""Provider batches."""
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None: ...

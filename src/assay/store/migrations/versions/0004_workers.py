@@ -1,0 +1,7 @@
+"""Workers."""
+
+revision = "0004"
+down_revision = "0003"
+
+
+def upgrade() -> None: ...
