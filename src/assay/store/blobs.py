@@ -10,8 +10,12 @@ from assay.store.statements import insert_new
 blobs = Table("blobs", metadata, Column("hash", Text, primary_key=True), Column("text", Text, nullable=False))
 
 
+def name_of(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
 def put(connection: Connection, text: str) -> str:
-    name = hashlib.sha256(text.encode()).hexdigest()[:32]
+    name = name_of(text)
     insert_new(connection, blobs, {"hash": name, "text": text})
     return name
 
