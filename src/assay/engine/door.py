@@ -82,6 +82,13 @@ class Door:
 
     async def answer(self, order: Order, account: Account, ask_again: Callable[[Call], bool] | None = None) -> Call:
         """The journal's reply to `order`, bought if need be; or else the last attempt, which failed."""
+        began = time.monotonic()
+        try:
+            return await self._answer(order, account, ask_again)
+        finally:
+            order.request.attempts.seconds = time.monotonic() - began
+
+    async def _answer(self, order: Order, account: Account, ask_again: Callable[[Call], bool] | None) -> Call:
         patience = float(order.request.target.provider.settings.max_attempts)
         failures = 0
         while True:
@@ -142,6 +149,7 @@ class Door:
         return call
 
     async def _refuse(self, order: Order, call: Call, reason: str) -> Call:
+        order.request.attempts.last_error = ProviderError(reason, Remedy.GIVE_UP, status=400)
         call = replace(call, state=CallState.FAILED, error=reason, cost=ZERO)
         await self._database.write(partial(calls.begin, order=order, call=call))
         return call
@@ -160,6 +168,7 @@ class Door:
             try:
                 await self._connections.connect(target)
             except ProviderError as error:
+                order.request.attempts.last_error = error
                 self._halt(AssayError(str(error)))
             throttle = self._throttles.of(target.provider)
             ticket = await throttle.acquire(order.request)
@@ -182,12 +191,14 @@ class Door:
             return None
         call = replace(call, state=CallState.LOST, error="abandoned in flight")
         try:
+            sent_at = time.monotonic()
             response, reply = await self._connections.send(request, on_first_byte)
+            request.attempts.seconds_answering = time.monotonic() - sent_at
             call = replace(call, state=CallState.ANSWERED, response=response, error=None, cost=_cost(target, reply))
             usage = reply.usage
             self._throttles.of(target.provider).speed_up()
         except ProviderError as error:
-            failure = error
+            failure = request.attempts.last_error = error
             cost = None if error.maybe_billed and request.worst_case != ZERO else ZERO
             call = replace(call, state=CallState.FAILED, response=error.response, error=str(error), cost=cost)
             self._react(target.provider, error, ticket)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any, Self
@@ -43,12 +44,15 @@ class ProviderError(Exception):
         message: str,
         remedy: Remedy = Remedy.RETRY,
         *,
+        status: int | None = None,
         response: str | None = None,
         retry_after: float | None = None,
         maybe_billed: bool = False,
     ) -> None:
         super().__init__(message)
         self.remedy = remedy
+        self.status = status
+        """The HTTP status, or the one that an error inside a 200 stands for. None if there was no such error."""
         self.response = response
         self.retry_after = retry_after
         self.maybe_billed = maybe_billed
@@ -77,7 +81,23 @@ class ProviderError(Exception):
             remedy = Remedy.SLOW_DOWN
         elif status in {408, 409} or status >= 500 or headers.get("x-should-retry") == "true":
             remedy = Remedy.RETRY
-        return cls(message, remedy, response=response, retry_after=_retry_after(headers), maybe_billed=began)
+        wait = _retry_after(headers)
+        return cls(message, remedy, status=status, response=response, retry_after=wait, maybe_billed=began)
+
+
+@dataclass
+class Attempts:
+    """How the sending of one request went, for a caller who must account for it."""
+
+    last_error: ProviderError | None = None
+    """It stays when a later attempt succeeds."""
+    seconds: float = 0
+    seconds_answering: float = 0
+
+    @property
+    def seconds_lost(self) -> float:
+        """All but the attempt that succeeded: waiting for money, a slot or a warm cache, failed tries and backoff."""
+        return max(0, self.seconds - self.seconds_answering)
 
 
 def error_in(response: Any) -> Any:

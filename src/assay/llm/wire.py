@@ -1,7 +1,8 @@
 """A request as it goes on the wire, and a response as it is read back."""
 
 import json
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from itertools import groupby
@@ -10,7 +11,8 @@ from typing import Any, Protocol, Self
 from assay.config import WireFormat
 from assay.hashing import digest
 from assay.llm import anthropic_wire, openai_wire
-from assay.llm.messages import Json, Message, Outcome, Part, Reply, Request, Text, tokens_in
+from assay.llm.failures import Attempts
+from assay.llm.messages import Json, Message, Outcome, Part, Reply, Request, Text, Usage, tokens_in
 from assay.llm.target import Target
 from assay.text import storable
 
@@ -21,6 +23,7 @@ _TEMPLATE_TOKENS = 64
 _TOOL_PREAMBLE_TOKENS = 1_000
 _TOKENS_PER_SEARCH = 20_000
 _SEARCHES_IF_UNSTATED = 10
+_OUTPUT_IF_UNSTATED = 128_000
 _SHORTEST_CACHED_CHARACTERS = 2_000  # About 512 tokens, the least that any model caches.
 _LONGEST_UNSTREAMED_TOKENS = 8_192
 
@@ -61,6 +64,9 @@ class WireRequest:
     body: Json
     essence: Json
     """The body without streaming and cache marks, which cannot change the reply."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    attempts: Attempts = field(default_factory=Attempts, compare=False)
+    """Filled in as it is sent."""
 
     @classmethod
     def of(cls, target: Target, request: Request) -> Self:
@@ -76,6 +82,13 @@ class WireRequest:
         if stream is None:
             stream = target.provider.wire == "anthropic" or target.max_tokens(request) > _LONGEST_UNSTREAMED_TOKENS
         return cls(target, request, wire.api_version(target), body | wire.STREAMING if stream else body, essence)
+
+    @classmethod
+    def verbatim(
+        cls, target: Target, request: Request, body: Json, api_version: str | None, headers: Mapping[str, str]
+    ) -> Self:
+        """An outside program's `body`, sent as it is. `request` is only our reading of it."""
+        return cls(target, without_cache_marks(request), api_version, body, body, headers)
 
     @cached_property
     def text(self) -> str:
@@ -100,7 +113,11 @@ class WireRequest:
         # The model reads everything again after each search, with the results so far.
         read = sum(read + done * _TOKENS_PER_SEARCH for done in range(searches + 1))
         written = max(self.body.get("max_tokens") or 0, self.body.get("max_completion_tokens") or 0)
-        return self.target.price.worst_case(read, written * self.body.get("n", 1), searches)
+        written = (written or self.target.context or _OUTPUT_IF_UNSTATED) * (self.body.get("n") or 1)
+        worst = self.target.price.worst_case(read, written, searches)
+        if '"ttl": "1h"' in self.text:
+            return max(worst, self.target.price.cost(Usage(cache_write_1h=read, output=written, searches=searches)))
+        return worst
 
     def overflow(self) -> str | None:
         """Why the model has no room for this, if that is plain before sending."""
