@@ -25,7 +25,7 @@ from assay.research.store import ledger, tables
 from assay.research.wording import one_line
 from assay.research.workflows import PRIORITIZE, ROBUSTIFY, OneCall, Orchestrate
 from assay.research.workspace import Workspace
-from assay.store.blobs import blobs
+from assay.store import blobs
 from assay.validation import explained
 
 _ALIASES = {
@@ -188,10 +188,9 @@ def _earlier(lab: Lab, job: Job) -> list[tuple[RunInfo, Any]]:
     table = runs_table
     query = (
         select(table.c.id, table.c.replicate, table.c.staged, configs.c.snapshot, tables.decisions.c.decision)
-        .select_from(table.join(configs).join(blobs, blobs.c.hash == table.c.input).outerjoin(tables.decisions))
-        .where(
-            configs.c.settings_hash == lab.identify(job.workflow).settings_hash, blobs.c.text == json.dumps(job.input)
-        )
+        .select_from(table.join(configs).outerjoin(tables.decisions))
+        .where(configs.c.settings_hash == lab.identify(job.workflow).settings_hash)
+        .where(table.c.input == blobs.name_of(json.dumps(job.input)))
         .where(table.c.workspace == job.workspace, table.c.branch_call_id.is_(None))
         .order_by(table.c.created_at.desc())
     )
