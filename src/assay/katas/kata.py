@@ -1,0 +1,147 @@
+"""A kata: the prompt that an agent is given, and the hidden suite that judges what it writes."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from assay.config import read_toml
+from assay.errors import UsageError, unknown_name
+from assay.files import read_text
+from assay.hashing import digest
+from assay.validation import Strict, explained
+
+Language = Literal["typescript", "python"]
+
+_ADAPTER = ".verification-adapter"
+_INPUT, _EXPECTED = ".input.json", ".expected.json"
+_SCRIPT = re.compile(r"[\w./-]+\.(?:[cm]?[jt]sx?|py)(?![\w.])")
+_PYTHON = re.compile(r"(?<![\w.-])python[\d.]*(?!\S)|\.py\b")
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    input: str
+    """JSON, as written."""
+    expected: Any = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """A script of the kata's own that calls the agent's code, for katas that ask for no command line."""
+
+    name: str
+    """What it is called once it is copied beside that code."""
+    source: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Suite:
+    command: str
+    """For a shell. It reads one scenario on stdin and prints JSON."""
+    timeout_seconds: float
+    adapter: Adapter | None
+    scenarios: tuple[Scenario, ...]
+
+    @property
+    def script(self) -> PurePosixPath | None:
+        """The file that the command runs, if it names one."""
+        return PurePosixPath(found[0]) if (found := _SCRIPT.search(self.command)) else None
+
+
+@dataclass(frozen=True)
+class Kata:
+    name: str
+    prompt: str
+    language: Language
+    hash: str
+    folders: tuple[Path, ...]
+    suite: Suite | None
+
+
+class _Settings(Strict):
+    """The kata.toml beside a prompt."""
+
+    language: Language | None = None
+
+
+class _Runner(BaseModel, defer_build=True):
+    """runner.json. Other runners keep keys of their own in it, so unknown ones are let be."""
+
+    command: str = Field(pattern=r"\S")
+    timeout_seconds: float = Field(default=30, gt=0, allow_inf_nan=False)
+    adapter: str | None = None
+    language: Language | None = None
+
+
+def read_kata(katas_folder: Path, base: str, prompt_style: str) -> Kata:
+    name = f"{base}-{prompt_style}"
+    folder, hidden = katas_folder / name, katas_folder / f"{base}-verification"
+    known = [path.parent.name for path in katas_folder.glob("*/prompt.md")]
+    if folder == hidden or folder.parent != katas_folder or not folder.is_dir():
+        raise UsageError(f"{unknown_name('kata', name, known)} It is not in {katas_folder}.")
+    prompt = read_text(folder / "prompt.md")
+    if not prompt.strip():
+        raise UsageError(f"{folder / 'prompt.md'} is empty.")
+
+    runner = _read_runner(hidden / "runner.json") if hidden.is_dir() else None
+    suite = _read_suite(hidden, runner) if runner else None
+    language = read_toml(folder / "kata.toml", _Settings).language or _language_of(runner)
+    folders = (folder, hidden) if suite else (folder,)
+    return Kata(name, prompt, language, digest(prompt, language, _contents(suite)), folders, suite)
+
+
+def _language_of(runner: _Runner | None) -> Language:
+    if runner and runner.language:
+        return runner.language
+    return "python" if runner and _PYTHON.search(runner.command) else "typescript"
+
+
+def _read_runner(path: Path) -> _Runner:
+    with explained(str(path)):
+        return _Runner.model_validate(_parse(path, read_text(path)))
+
+
+def _read_suite(folder: Path, runner: _Runner) -> Suite:
+    command, adapter = runner.command, None
+    if runner.adapter:
+        adapter = Adapter(_ADAPTER + Path(runner.adapter).suffix, read_text(folder / runner.adapter))
+        if adapter.name not in command:
+            command = _SCRIPT.sub(adapter.name, command, count=1)
+        if adapter.name not in command:
+            raise UsageError(f"{folder / 'runner.json'}: the command must run the adapter, as {adapter.name}.")
+    elif _ADAPTER in command:
+        raise UsageError(f"{folder / 'runner.json'}: the command runs an adapter, but 'adapter' names none.")
+    return Suite(command, runner.timeout_seconds, adapter, _read_scenarios(folder / "scenarios"))
+
+
+def _read_scenarios(folder: Path) -> tuple[Scenario, ...]:
+    names = {path.name.removesuffix(end) for end in (_INPUT, _EXPECTED) for path in folder.glob(f"[!.]*{end}")}
+    if not names:
+        raise UsageError(f"{folder} holds no scenario. Each is a <name>{_INPUT} with a <name>{_EXPECTED}.")
+    scenarios = []
+    for name in sorted(names):
+        given, expected = folder / (name + _INPUT), folder / (name + _EXPECTED)
+        # An input need not be valid JSON: a scenario may test how a program refuses it.
+        scenarios.append(Scenario(name, read_text(given), _parse(expected, read_text(expected))))
+    return tuple(scenarios)
+
+
+def _parse(path: Path, text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid JSON: {error}.") from error
+
+
+def _contents(suite: Suite | None) -> object:
+    return suite and [
+        suite.command,
+        float(suite.timeout_seconds),
+        suite.adapter and suite.adapter.source,
+        [(scenario.name, scenario.input, scenario.expected) for scenario in suite.scenarios],
+    ]
