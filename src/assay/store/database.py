@@ -6,9 +6,7 @@ connection. It may be run twice, and must touch nothing but the database.
 """
 
 import asyncio
-import sqlite3
 import threading
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -16,17 +14,18 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Engine, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from assay.errors import StoreError, UsageError
-from assay.store import migrations
+from assay.store import faults, migrations, sqlite
 
 T = TypeVar("T")
 _Write = tuple[Callable[[Connection], Any], Future[Any]]
 
-_BUSY_SECONDS = 60
 _LARGEST_GROUP = 500
+# Without these, a server that falls silent is waited on for as long as TCP cares to, which can be hours.
+_POSTGRES_PATIENCE = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
 
 
 class Database:
@@ -35,24 +34,28 @@ class Database:
         address = _parse(url, root)
         self.is_sqlite = address.get_backend_name() == "sqlite"
         self.name = str(address.database) if self.is_sqlite else address.set(query={}).render_as_string()
-        self._engine = _sqlite(address) if self.is_sqlite else _postgres(address)
+        self.root = root
+        self._engine = sqlite.open_engine(address) if self.is_sqlite else _postgres(address)
         self._queue: SimpleQueue[_Write | None] = SimpleQueue()
-        with self.read() as connection:
-            outdated = migrations.is_outdated(connection, self.name)
-        if outdated:
-            with self.transaction() as connection:
-                migrations.upgrade(connection)
+        self._watch: sqlite.Watch | None = None
+        try:
+            self._migrate()
+        except StoreError:
+            self._engine.dispose()
+            raise
+        if self.is_sqlite:
+            self._watch = sqlite.Watch(Path(self.name))
         self._writer = threading.Thread(target=self._commit_groups, name="assay-writer", daemon=True)
         self._writer.start()
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
+        self._check_file()
         try:
             with self._engine.connect() as connection:
                 yield connection
         except DBAPIError as error:
-            reason = str(error.orig).strip().partition("\n")[0]
-            raise StoreError(f"The database {self.name} failed: {reason}") from error
+            raise faults.explain(error, self.name) from error
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
@@ -62,6 +65,7 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             yield connection
             connection.commit()
+        self._check_file()
 
     async def fetch(self, query: Callable[[Connection], T]) -> T:
         def run() -> T:
@@ -82,6 +86,19 @@ class Database:
         self._queue.put(None)
         self._writer.join()
         self._engine.dispose()
+        if self._watch:
+            self._watch.close()
+
+    def _migrate(self) -> None:
+        with self.read() as connection:
+            outdated = migrations.is_outdated(connection, self.name)
+        if outdated:
+            with self.transaction() as connection:
+                migrations.upgrade(connection)
+
+    def _check_file(self) -> None:
+        if self._watch:
+            self._watch.check()
 
     def _commit_groups(self) -> None:
         while True:
@@ -98,8 +115,10 @@ class Database:
             with self.transaction() as connection:
                 results = [change(connection) for change, _ in group]
         except BaseException as error:
-            if len(group) == 1:
-                group[0][1].set_exception(error)
+            # In an outage each retry would wait and fail, and the commit may even have gone through.
+            if len(group) == 1 or isinstance(error, faults.Outage):
+                for _, committed in group:
+                    committed.set_exception(error)
                 return
             # One bad write, or a deadlock with another command's group, must not sink the rest.
             for write in group:
@@ -107,6 +126,12 @@ class Database:
         else:
             for (_, committed), result in zip(group, results, strict=True):
                 committed.set_result(result)
+
+
+def sqlite_file(url: str, root: Path) -> Path | None:
+    """The file that `url` names. None for PostgreSQL."""
+    address = _parse(url, root)
+    return Path(address.database or "") if address.get_backend_name() == "sqlite" else None
 
 
 def _parse(url: str, root: Path) -> URL:
@@ -122,35 +147,9 @@ def _parse(url: str, root: Path) -> URL:
     return address.set(database=str(root / Path(address.database or "").expanduser()))
 
 
-def _sqlite(address: URL) -> Engine:
-    folder = Path(address.database or "").parent
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise StoreError(f"Cannot create {folder}: {error.strerror}.") from error
-    engine = create_engine(address, connect_args={"timeout": _BUSY_SECONDS, "isolation_level": None})
-    event.listen(engine, "connect", _configure_sqlite)
-    return engine
-
-
-def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
-    deadline = time.monotonic() + _BUSY_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            break
-        except sqlite3.OperationalError as error:
-            # Switching a new file to WAL is the one step that does not wait for a lock by itself.
-            if "locked" not in str(error) or time.monotonic() > deadline:
-                raise
-            time.sleep(0.05)
-    connection.execute("PRAGMA synchronous = FULL")
-    connection.execute("PRAGMA foreign_keys = ON")
-
-
 def _postgres(address: URL) -> Engine:
     try:
-        return create_engine(address, pool_pre_ping=True, connect_args={"connect_timeout": 10})
+        return create_engine(address, pool_pre_ping=True, connect_args=_POSTGRES_PATIENCE)
     except ImportError as error:
         raise UsageError(
             "PostgreSQL needs the `postgres` extra. In assay's folder: pip install '.[postgres]'"
