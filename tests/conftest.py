@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 
 from assay import Lab
+from assay.config import Project
+from assay.errors import UsageError
+from assay.katas.sandbox import find_sandbox
 
 from support import postgres
 from support.project import ProjectFolder
@@ -79,3 +82,11 @@ def shared_data(unavailable):
     if not folder.is_dir():
         unavailable(f"the public test data is not at {folder}")
     return folder
+
+
+@pytest.fixture
+def sandbox(project, unavailable):
+    try:
+        return find_sandbox(Project.find())
+    except UsageError as error:
+        unavailable(str(error))

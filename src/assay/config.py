@@ -120,6 +120,8 @@ class StudyModel(Sampling):
     model: str
     harnesses: Names = ()
     """The harnesses that know it by this name. By default, all."""
+    login: str | None = None
+    """The folder with a harness's subscription login. With it, the agent goes straight to its provider."""
 
 
 class StudyRule(Strict):
@@ -160,7 +162,28 @@ class StudySettings(Strict):
 
 
 class HarnessSettings(Strict):
-    command: tuple[str, ...]
+    """A harness of the user's own, or changes to one that assay knows."""
+
+    command: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    package: str | None = None
+    """From npm, with its version. Its programs are put on the path."""
+    readable: Names = ()
+    """Other files and folders that it needs, which it sees read-only."""
+    environment: dict[str, str] = Field(default_factory=dict)
+
+
+class KataSettings(Strict):
+    sandbox: Literal["bubblewrap", "docker", "podman"] | None = None
+    image: str | None = None
+    network: bool = False
+    timeout_seconds: PositiveFloat = 7200
+    memory_mb: PositiveInt = 4096
+    output_mb: PositiveInt = 500
+    disk_mb: PositiveInt = 2000
+    cpus: PositiveFloat = 1
+    max_turns: PositiveInt = 100
+    wait_seconds: tuple[NonNegativeFloat, ...] = (60, 300, 1800)
+    """The pauses between tries, once a provider has stayed busy or down through its own `max_attempts`."""
 
 
 class Databases(Strict):
@@ -176,6 +199,7 @@ class Settings(Strict):
     versus: VersusSettings = Field(default_factory=VersusSettings)
     research: ResearchSettings = Field(default_factory=ResearchSettings)
     study: StudySettings = Field(default_factory=StudySettings)
+    katas: KataSettings = Field(default_factory=KataSettings)
     harnesses: dict[str, HarnessSettings] = Field(default_factory=dict)
 
 

@@ -22,7 +22,7 @@ from assay.hashing import digest
 from assay.llm.messages import Json, Outcome, Reply, ToolCall
 from assay.llm.wire import read_reply
 from assay.money import total
-from assay.store.blobs import blobs
+from assay.store import blobs
 from assay.store.columns import now
 from assay.store.statements import insert_new
 
@@ -112,9 +112,8 @@ def add(connection: Connection, call: Call, **columns: Any) -> Fork:
 
 def load(connection: Connection, condition: ColumnElement[bool]) -> list[Fork]:
     query = (
-        select(forks, calls.c.model, calls.c.wire, calls.c.response, calls.c.cost, blobs.c.text.label("request"))
+        select(forks, calls.c.model, calls.c.wire, calls.c.response, calls.c.cost, calls.c.request)
         .join_from(forks, calls)
-        .join(blobs, blobs.c.hash == calls.c.request)
         .where(condition)
         .order_by(forks.c.created_at)
     )
@@ -130,8 +129,10 @@ def load(connection: Connection, condition: ColumnElement[bool]) -> list[Fork]:
             model=row.model,
             outcome=Outcome(row.outcome),
             detail=row.detail,
-            reply=None if row.outcome == Outcome.ERROR else read_reply(row.wire, json.loads(row.request), row.response),
+            reply=None
+            if row.outcome == Outcome.ERROR
+            else read_reply(row.wire, json.loads(blobs.get(connection, row.request)), row.response),
             cost_usd=row.cost,
         )
-        for row in connection.execute(query)
+        for row in connection.execute(query).all()
     ]

@@ -1,0 +1,23 @@
+"""Where agents, and the code that they write, are run.
+
+A box holds one writable folder, the system's programs and whatever is mounted on purpose. It has
+none of the user's files or variables, and no network but a tunnel to the gateway.
+"""
+
+from assay.katas.sandbox.box import HOME, WORK, Box, Ended, Limits
+from assay.katas.sandbox.choosing import find_sandbox
+from assay.katas.sandbox.supervising import Sandbox
+from assay.katas.sandbox.trees import copy_tree, remove_tree, scratch_folder
+
+__all__ = [
+    "HOME",
+    "WORK",
+    "Box",
+    "Ended",
+    "Limits",
+    "Sandbox",
+    "copy_tree",
+    "find_sandbox",
+    "remove_tree",
+    "scratch_folder",
+]

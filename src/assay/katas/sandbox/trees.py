@@ -1,0 +1,75 @@
+"""Folders that untrusted code has written, which may hold anything: links, pipes, no permissions."""
+
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+_DEEPEST = 40
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    folder = Path(tempfile.mkdtemp(prefix="assay-")).resolve()
+    try:
+        yield folder
+    finally:
+        remove_tree(folder)
+
+
+def copy_tree(source: Path, destination: Path, skip: Collection[str] = ()) -> None:
+    """Files and folders, and links that stay inside. Names in `skip` are left out at any depth.
+
+    Nothing may be writing to `source`.
+    """
+    root = source.resolve()
+    destination.mkdir(parents=True, exist_ok=True)
+    for path, mode in _walk(root, skip):
+        copy = destination / path.relative_to(root)
+        if stat.S_ISDIR(mode):
+            copy.mkdir(exist_ok=True)
+        elif stat.S_ISREG(mode):
+            _allow(path, mode, stat.S_IRUSR)
+            copy.unlink(missing_ok=True)
+            shutil.copyfile(path, copy)
+            copy.chmod(0o755 if mode & stat.S_IXUSR else 0o644)
+        elif stat.S_ISLNK(mode) and (end := Path(os.path.realpath(path))).is_relative_to(root):
+            copy.unlink(missing_ok=True)
+            copy.symlink_to(os.path.relpath(end, path.parent))
+
+
+def remove_tree(folder: Path) -> None:
+    with suppress(OSError, RecursionError):
+        for _ in _walk(folder):  # Walking gives back the permissions that removing needs.
+            pass
+        shutil.rmtree(folder)
+
+
+def bytes_in(folders: Iterable[Path]) -> int:
+    """While they are being written to, so this changes nothing and passes over what it cannot read."""
+    size, pending = 0, [str(folder) for folder in folders]
+    while pending:
+        with suppress(OSError), os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                size += entry.stat(follow_symlinks=False).st_size
+                pending += [entry.path] * entry.is_dir(follow_symlinks=False)
+    return size
+
+
+def _walk(folder: Path, skip: Collection[str] = (), depth: int = 0) -> Iterator[tuple[Path, int]]:
+    _allow(folder, folder.lstat().st_mode, stat.S_IRWXU)
+    for path in sorted(folder.iterdir()):
+        if path.name not in skip:
+            mode = path.lstat().st_mode
+            yield path, mode
+            if stat.S_ISDIR(mode) and depth < _DEEPEST:
+                yield from _walk(path, skip, depth + 1)
+
+
+def _allow(path: Path, mode: int, needed: int) -> None:
+    if mode & needed != needed:
+        with suppress(OSError):
+            path.chmod(mode | needed)

@@ -1,0 +1,119 @@
+import asyncio
+import os
+import shutil
+import uuid
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+import pytest
+
+from assay.config import Project
+from assay.errors import UsageError
+from assay.katas.sandbox import Box, Limits, copy_tree, find_sandbox
+
+LIMITS = Limits(seconds=60)
+FETCH = "import sys, urllib.request as u; print(len(u.urlopen(sys.argv[1], timeout=5).read()))"
+
+
+@pytest.fixture
+def box(tmp_path):
+    (tmp_path / "box").mkdir()
+    return Box(tmp_path / "box")
+
+
+def alive(mark):
+    return [one for one in psutil.process_iter(["cmdline"]) if mark in " ".join(one.info["cmdline"] or ())]
+
+
+async def test_a_command_gets_its_folder_and_its_input(sandbox, box):
+    ended = await sandbox.run(box, ["sh", "-c", "cat > kept; pwd; echo oops >&2; exit 3"], LIMITS, b"given")
+    assert (ended.exit_code, ended.stdout, ended.stderr, ended.exceeded) == (3, b"/work\n", b"oops\n", None)
+    assert (box.folder / "kept").read_text() == "given"
+
+
+async def test_the_project_the_home_and_the_variables_are_out_of_sight(sandbox, box, project, monkeypatch):
+    monkeypatch.setenv("SOME_KEY", "CANARY-env")
+    look = f"cat {project.root}/.env; env; cat /proc/*/environ /proc/*/cmdline; ls -A ~ /tmp; echo END"
+    seen = (await sandbox.run(box, ["sh", "-c", look], LIMITS)).stdout
+    assert b"CANARY" not in seen
+    assert seen.endswith(b"/home/agent:\n\n/tmp:\nEND\n")
+
+
+async def test_a_project_among_the_systems_folders_is_hidden_too(sandbox, box, project):
+    inside = replace(Project.find(), root=Path("/usr/share/doc"))
+    assert (await sandbox.run(box, ["ls", inside.root], LIMITS)).stdout
+    assert not (await find_sandbox(inside).run(box, ["ls", inside.root], LIMITS)).stdout
+
+
+async def test_only_its_own_folders_can_be_written(sandbox, box, project):
+    mounted = replace(box, mounts={"/tools": project.write("tools/one", "1").parent})
+    trying = "for d in / /usr /etc /dev /tools /work /tmp ~; do touch $d/made 2>/dev/null && echo $d; done"
+    assert (await sandbox.run(mounted, ["sh", "-c", trying], LIMITS)).stdout == b"/work\n/tmp\n/home/agent\n"
+
+
+async def test_the_gateways_port_is_the_whole_network(sandbox, box, server):
+    server.pages["/big"] = ("text/plain", "x" * 3_000_000)
+    port = int(server.url.rpartition(":")[2])
+
+    async def fetched(**changes):
+        command = ["python3", "-c", FETCH, f"{server.url}/big"]
+        return (await sandbox.run(replace(box, **changes), command, LIMITS)).stdout
+
+    assert await fetched() == await fetched(gateway_port=port + 1) == b""
+    assert server.fetched == []
+    assert await fetched(gateway_port=port) == await fetched(gateway_port=port, network=True) == b"3000000\n"
+
+
+@pytest.mark.parametrize("gateway_port", [None, 50_000])
+@pytest.mark.parametrize(
+    ("script", "limits", "exceeded"),
+    [
+        ("true", LIMITS, None),
+        ("trap '' TERM; sleep 600", Limits(seconds=0.5), "time"),
+        ("python3 -c 'import time; x = b\"x\" * 300_000_000; time.sleep(600)'", Limits(60, memory_mb=100), "memory"),
+        ("yes", Limits(60, output_mb=1), "output"),
+        ("yes > flood", Limits(60, disk_mb=1), "output"),
+    ],
+)
+async def test_everything_ends_with_the_command(sandbox, box, script, limits, exceeded, gateway_port):
+    mark = uuid.uuid4().hex
+    command = ["sh", "-c", f"setsid sh -c 'sleep 600; : {mark}' & {script}"]
+    ended = await sandbox.run(replace(box, gateway_port=gateway_port), command, limits)
+    assert ended.exceeded == exceeded
+    assert len(ended.stdout) <= 1_000_000
+    assert alive(mark) == []
+
+
+async def test_many_small_files_count_against_the_disk_limit(sandbox, box):
+    script = "for n in $(seq 30); do head -c 100000 /dev/zero > /tmp/$n; done; sleep 600"
+    assert (await sandbox.run(box, ["sh", "-c", script], Limits(60, disk_mb=1))).exceeded == "output"
+
+
+async def test_cancelling_ends_it(sandbox, box):
+    mark = uuid.uuid4().hex
+    running = asyncio.create_task(sandbox.run(box, ["sh", "-c", f"touch up; sleep 600; : {mark}"], LIMITS))
+    while not (box.folder / "up").exists():
+        await asyncio.sleep(0.01)
+    running.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await running
+    assert alive(mark) == []
+
+
+def test_a_copy_keeps_no_way_out(box, project, tmp_path):
+    project.write("box/src/a.py", "a")
+    project.write("box/src/node_modules/big.js", "b")
+    (box.folder / "near").symlink_to("src/a.py")
+    (box.folder / "key").symlink_to(project.root / ".env")
+    (box.folder / "up").symlink_to("src/../..")
+    os.mkfifo(box.folder / "pipe")
+    copy_tree(box.folder, tmp_path / "copy", skip={"node_modules"})
+    assert {path.name for path in (tmp_path / "copy").rglob("*")} == {"src", "a.py", "near"}
+    assert (tmp_path / "copy/near").resolve() == tmp_path / "copy/src/a.py"
+
+
+def test_with_no_sandbox_it_says_what_to_install(project, monkeypatch):
+    monkeypatch.setattr(shutil, "which", lambda name: None)
+    with pytest.raises(UsageError, match=r"podman is not installed.*apt install bubblewrap.*Docker or Podman"):
+        find_sandbox(Project.find())
