@@ -63,7 +63,7 @@ class Transport:
         await self._client.close()
 
     async def _open(self, request: WireRequest) -> httpx2.Response:
-        headers = {"anthropic-version": request.api_version} if request.api_version else {}
+        headers = {**request.headers, **({"anthropic-version": request.api_version} if request.api_version else {})}
         try:
             response: httpx2.Response = await self._client.post(
                 self._format.PATH,
