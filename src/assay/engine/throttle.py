@@ -1,68 +1,146 @@
-"""How many requests one provider gets at once: halved by a rate limit, and won back slowly."""
+"""What one provider gets: so many requests at once, and so many requests and tokens in any minute.
+
+The number at once is halved by a rate limit, and won back slowly. Tokens are counted as dollars are:
+a generous figure before a request is sent, and the provider's own once it is answered.
+"""
 
 import asyncio
+import math
 from collections import deque
+from dataclasses import dataclass
+from typing import Any
 
+from assay.llm.messages import Usage
 from assay.llm.target import Provider
 from assay.llm.wire import WireRequest
 
 DEFAULT_CONCURRENCY = 16
+MINUTE = 61.0  # A request reaches the provider a moment after it is let go, and not always the same moment.
+
+_BYTES_PER_TOKEN = 3  # Prose takes about four.
+
+
+@dataclass(eq=False)
+class Ticket:
+    """One request's place. What is noted on it counts once it is released."""
+
+    tokens: int = 0
+    sent: bool = True
+    generation: int = 0
+
+    @classmethod
+    def of(cls, request: WireRequest | None) -> "Ticket":
+        if request is None or request.target.provider.settings.tokens_per_minute is None:
+            return cls()
+        body = request.body
+        written = max(body.get("max_tokens") or 0, body.get("max_completion_tokens") or 0) * body.get("n", 1)
+        return cls(math.ceil(len(request.text.encode()) / _BYTES_PER_TOKEN) + written)
+
+    def used(self, usage: Usage | None) -> None:
+        if usage:
+            self.tokens = usage.input + usage.output
+
+
+class _LastMinute:
+    def __init__(self, most_requests: int | None, most_tokens: int | None) -> None:
+        self._most_requests = most_requests or math.inf
+        self._most_tokens = most_tokens or math.inf
+        self._is_limited = bool(most_requests or most_tokens)
+        self._expiries: deque[tuple[float, Ticket]] = deque()
+        self._counted: dict[Ticket, int] = {}
+        self._tokens = 0
+
+    def full_until(self, ticket: Ticket, now: float) -> float | None:
+        """When to look again, or None if there is room. One that is too large for any minute gets its own."""
+        while self._expiries and self._expiries[0][0] <= now:
+            self._tokens -= self._counted.pop(self._expiries.popleft()[1], 0)
+        fits = len(self._counted) < self._most_requests and self._tokens + ticket.tokens <= self._most_tokens
+        return None if fits or not self._counted else self._expiries[0][0]
+
+    def add(self, ticket: Ticket, now: float) -> None:
+        if self._is_limited:
+            self._expiries.append((now + MINUTE, ticket))
+            self._count(ticket)
+
+    def correct(self, ticket: Ticket) -> None:
+        if ticket in self._counted:
+            self._tokens -= self._counted.pop(ticket)
+            if ticket.sent:
+                self._count(ticket)
+
+    def _count(self, ticket: Ticket) -> None:
+        self._counted[ticket] = ticket.tokens
+        self._tokens += ticket.tokens
 
 
 class Throttle:
-    def __init__(self, ceiling: int) -> None:
+    def __init__(
+        self, ceiling: int, requests_per_minute: int | None = None, tokens_per_minute: int | None = None
+    ) -> None:
         self._ceiling = ceiling
         self._limit = float(ceiling)
         self._active = 0
         self._generation = 0
-        self._pause: asyncio.TimerHandle | None = None
-        self._waiting: deque[asyncio.Future[int]] = deque()
+        self._paused_until = -math.inf
+        self._last_minute = _LastMinute(requests_per_minute, tokens_per_minute)
+        self._alarm: asyncio.TimerHandle | None = None
+        self._waiting: deque[tuple[Ticket, asyncio.Future[None]]] = deque()
 
     @property
     def limit(self) -> int:
         return int(self._limit)
 
-    async def acquire(self, request: WireRequest | None = None) -> int:
-        """Wait for a slot. The ticket that comes back is for `slow_down`."""
-        ticket: asyncio.Future[int] = asyncio.get_running_loop().create_future()
-        self._waiting.append(ticket)
-        self._admit()
-        try:
-            return await ticket
-        except asyncio.CancelledError:
-            if not ticket.cancelled():
-                self.release()
-            raise
+    async def acquire(self, request: WireRequest | None = None) -> Any:
+        """Wait for a slot. The ticket that comes back is for `slow_down` and `release`."""
+        return await self.admit(Ticket.of(request))
 
-    def release(self) -> None:
+    async def admit(self, ticket: Ticket) -> Ticket:
+        admitted: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._waiting.append((ticket, admitted))
+        self._let_in()
+        try:
+            await admitted
+        except asyncio.CancelledError:
+            if not admitted.cancelled():
+                ticket.sent = False
+                self.release(ticket)
+            self._let_in()
+            raise
+        return ticket
+
+    def release(self, ticket: Ticket | None = None) -> None:
         self._active -= 1
-        self._admit()
+        if ticket:
+            self._last_minute.correct(ticket)
+        self._let_in()
 
     def speed_up(self) -> None:
         """One more slot for each full round of successes."""
         self._limit = min(self._ceiling, self._limit + 1 / self._limit)
 
-    def slow_down(self, ticket: int, pause_seconds: float) -> None:
+    def slow_down(self, ticket: Any, pause_seconds: float) -> None:
         # A burst of refusals is one signal: only a request sent since the last cut can cut again.
-        if ticket == self._generation:
+        if ticket.generation == self._generation:
             self._generation += 1
             self._limit = max(1, min(self._limit, self._active) / 2)
+        self._paused_until = max(self._paused_until, asyncio.get_running_loop().time() + pause_seconds)
+
+    def _let_in(self) -> None:
         loop = asyncio.get_running_loop()
-        until = loop.time() + pause_seconds
-        if self._pause is None or self._pause.when() < until:
-            if self._pause:
-                self._pause.cancel()
-            self._pause = loop.call_at(until, self._resume)
-
-    def _resume(self) -> None:
-        self._pause = None
-        self._admit()
-
-    def _admit(self) -> None:
-        while self._waiting and self._active < self.limit and self._pause is None:
-            if not (ticket := self._waiting.popleft()).cancelled():
+        if self._alarm:
+            self._alarm.cancel()
+        while self._waiting and self._active < self.limit:
+            (ticket, admitted), now = self._waiting[0], loop.time()
+            if not admitted.cancelled():
+                later = self._paused_until if now < self._paused_until else self._last_minute.full_until(ticket, now)
+                if later is not None:
+                    self._alarm = loop.call_at(later, self._let_in)
+                    return
                 self._active += 1
-                ticket.set_result(self._generation)
+                self._last_minute.add(ticket, now)
+                ticket.generation = self._generation
+                admitted.set_result(None)
+            self._waiting.popleft()
 
 
 class Throttles:
@@ -72,6 +150,10 @@ class Throttles:
 
     def of(self, provider: Provider) -> Throttle:
         if provider.name not in self._by_provider:
-            limits = filter(None, [provider.settings.max_concurrency, self._concurrency])
-            self._by_provider[provider.name] = Throttle(min(limits, default=DEFAULT_CONCURRENCY))
+            self._by_provider[provider.name] = self._new(provider)
         return self._by_provider[provider.name]
+
+    def _new(self, provider: Provider) -> Throttle:
+        settings = provider.settings
+        ceiling = min(filter(None, [settings.max_concurrency, self._concurrency]), default=DEFAULT_CONCURRENCY)
+        return Throttle(ceiling, settings.requests_per_minute, settings.tokens_per_minute)

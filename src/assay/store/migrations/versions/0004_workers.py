@@ -1,7 +1,0 @@
-"""Workers."""
-
-revision = "0004"
-down_revision = "0003"
-
-
-def upgrade() -> None: ...

@@ -1,0 +1,89 @@
+"""A provider's requests and tokens per minute, with a minute made short."""
+
+import asyncio
+import time
+
+import pytest
+
+from assay import Lab
+from assay.engine import throttle
+from assay.engine.throttle import Throttle, Ticket
+from assay.llm.messages import Usage
+
+from support.flows import Ask, run_all
+
+MINUTE = 0.6
+
+
+@pytest.fixture(autouse=True)
+def short_minute(monkeypatch):
+    monkeypatch.setattr(throttle, "MINUTE", MINUTE)
+
+
+def limit(project, setting):
+    settings = (project.root / "assay.toml").read_text()
+    project.write("assay.toml", settings.replace("[providers.lab]", f"[providers.lab]\n{setting}"))
+
+
+async def admitted_at_once(limits, *tickets):
+    waits = [asyncio.create_task(limits.admit(ticket)) for ticket in tickets]
+    await asyncio.sleep(0)
+    admitted = sum(wait.done() for wait in waits)
+    for wait in waits:
+        wait.cancel()
+    await asyncio.gather(*waits, return_exceptions=True)
+    return admitted
+
+
+async def test_requests_beyond_the_limit_wait_for_the_next_minute(project, server):
+    limit(project, "requests_per_minute = 3")
+    with Lab() as lab:
+        await run_all(lab, Ask(model="lab/small"), ["The first opens the connection."])
+        began = time.monotonic()
+        assert (await run_all(lab, Ask(model="lab/small"), map(str, range(7)))).done == 7
+    assert server.requests[-1].at - began >= 2 * MINUTE
+
+
+async def test_no_minute_holds_more_than_the_limit():
+    limits, clock, moments = Throttle(100, requests_per_minute=4), asyncio.get_running_loop().time, []
+
+    async def send():
+        limits.release(await limits.admit(Ticket()))
+        moments.append(clock())
+
+    began = clock()
+    await asyncio.gather(*(send() for _ in range(9)))
+    assert (moments[4] - began >= MINUTE, moments[8] - began >= 2 * MINUTE) == (True, True)
+
+
+async def test_tokens_are_held_at_their_most_and_then_counted_as_used():
+    limits = Throttle(100, tokens_per_minute=1000)
+    tickets = [Ticket(400) for _ in range(3)]
+    assert await admitted_at_once(limits, *tickets) == 2
+    for ticket in tickets[:2]:
+        ticket.used(Usage(uncached=30, cache_read=20, output=50))
+        limits.release(ticket)
+    assert await admitted_at_once(limits, Ticket(800), Ticket(1)) == 1
+
+
+async def test_a_request_that_was_not_sent_gives_its_place_back():
+    limits = Throttle(100, requests_per_minute=1)
+    ticket = await limits.admit(Ticket())
+    ticket.sent = False
+    limits.release(ticket)
+    assert await admitted_at_once(limits, Ticket(), Ticket()) == 1
+
+
+async def test_a_request_larger_than_the_limit_gets_a_minute_to_itself():
+    assert await admitted_at_once(Throttle(100, tokens_per_minute=1000), Ticket(5000), Ticket(1)) == 1
+
+
+async def test_a_large_request_that_gives_up_lets_the_next_one_in():
+    limits = Throttle(100, tokens_per_minute=1000)
+    await limits.admit(Ticket(500))
+    large, small = (asyncio.create_task(limits.admit(Ticket(size))) for size in (900, 100))
+    await asyncio.sleep(0)
+    assert not small.done()
+    large.cancel()
+    await asyncio.sleep(0.01)
+    assert small.done()
