@@ -1,0 +1,89 @@
+"""JSON that another program wrote, in which any field may be missing or of the wrong type."""
+
+import json
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from assay.katas.measures.sources import open_regular
+
+MAX_RECORD_BYTES = 200_000_000
+
+
+@dataclass(frozen=True)
+class Record:
+    value: Any = None
+
+    def __getitem__(self, names: str | tuple[str, ...]) -> "Record":
+        """The field with that name, or with the first of several that is there."""
+        fields = self.value if isinstance(self.value, dict) else {}
+        found = (fields.get(name) for name in ((names,) if isinstance(names, str) else names))
+        return Record(next((value for value in found if value is not None), None))
+
+    def __iter__(self) -> Iterator["Record"]:
+        return map(Record, self.value if isinstance(self.value, list) else ())
+
+    def __bool__(self) -> bool:
+        return self.value is not None and self.value is not False
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.value) if isinstance(self.value, dict) else []
+
+    @property
+    def text(self) -> str:
+        # JSON can hold half a surrogate pair, which UTF-8 cannot.
+        return self.value.encode(errors="replace").decode() if isinstance(self.value, str) else ""
+
+    @property
+    def prose(self) -> str:
+        """A string, or the text in a list of content blocks."""
+        return self.text or "\n".join(block["text"].text for block in self if block["type"].text == "text")
+
+    @property
+    def number(self) -> float | None:
+        with suppress(OverflowError):
+            if type(self.value) in {int, float} and math.isfinite(self.value):
+                return float(self.value)
+        return None
+
+    @property
+    def count(self) -> int:
+        return max(0, int(self.number or 0))
+
+    @property
+    def moment(self) -> float | None:
+        """Seconds since 1970, from an ISO date or from milliseconds."""
+        with suppress(ValueError):
+            parsed = datetime.fromisoformat(self.text)
+            return parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()
+        return None if self.number is None else self.number / 1000
+
+
+def decode(text: str) -> Record:
+    try:
+        return Record(json.loads(text))
+    except (ValueError, RecursionError):
+        return Record()
+
+
+def json_lines(path: Path) -> Iterator[Record]:
+    """Lines that are not JSON objects, such as a last one that was cut off, are passed over."""
+    with suppress(OSError):
+        if file := open_regular(path):
+            with file:
+                while line := file.readline(MAX_RECORD_BYTES):
+                    if (record := decode(line.decode("utf-8-sig", errors="replace"))).names:
+                        yield record
+
+
+def whole_text(path: Path) -> str:
+    with suppress(OSError):
+        if file := open_regular(path):
+            with file:
+                return file.read(MAX_RECORD_BYTES).decode(errors="replace")
+    return ""

@@ -1,0 +1,76 @@
+"""A folder's code as sections of metrics.json."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from statistics import fmean, median
+from typing import Any
+
+from assay.katas.measures.mass import code_mass
+from assay.katas.measures.mccabe import mccabe
+from assay.katas.measures.sources import Language, Unreadable, read_sources, role_of
+from assay.katas.measures.suites import count_tests
+from assay.katas.measures.syntax import code_lines, functions, is_import
+from assay.katas.measures.trees import Node, parse
+
+HIGH_COMPLEXITY = 10
+
+
+def measure_code(folder: Path, language: Language) -> dict[str, dict[str, Any]]:
+    """The sections `final_metrics`, `clean_code` and `code_smells`. What cannot be measured is None."""
+    try:
+        sources = read_sources(folder, language)
+    except Unreadable:
+        sources = {}
+    production = {path: text for path, text in sources.items() if role_of(path, language) == "production"}
+    tests = {path: text for path, text in sources.items() if path not in production}
+    roots = [root for root in _parse_all(production) or () if code_lines(root)]
+    units = [function for root in roots for function in functions(root)]
+    lengths = [function.last_line - function.first_line + 1 for function in units]
+    return {
+        "final_metrics": {
+            "lines_of_code": sum(map(_lines, production.values())) or None,
+            **(_tests(tests) if sources else dict.fromkeys(_tests({}))),
+            "code_mass": _of(sum, [code_mass(root) for root in roots]),
+            **_complexity("mccabe", [mccabe(function) for function in units]),
+        },
+        "clean_code": {
+            "loc": _of(sum, [code_lines(root) for root in roots]),
+            "functions": len(units) if roots else None,
+            "longest_function": _of(max, lengths),
+            "avg_loc_per_function": _of(fmean, lengths),
+            "median_loc_per_function": _of(median, lengths),
+            "imports": _of(sum, [sum(map(is_import, root.walk())) for root in roots]),
+        },
+    }
+
+
+def _parse_all(sources: dict[str, str]) -> list[Node] | None:
+    """None if any file is unsound: a figure for the others would pass for the whole."""
+    trees = [parse(path, text) for path, text in sources.items()]
+    return [tree.root for tree in trees] if all(tree.sound for tree in trees) else None
+
+
+def _tests(sources: dict[str, str]) -> dict[str, int | None]:
+    roots = _parse_all(sources)
+    suites = [count_tests(root) for root in roots or ()]
+    return {
+        "test_lines": sum(map(_lines, sources.values())),
+        "tests_total": None if roots is None else sum(suite.active for suite in suites),
+        "todos_remaining": None if roots is None else sum(suite.todo for suite in suites),
+    }
+
+
+def _complexity(name: str, scores: list[int]) -> dict[str, float | None]:
+    return {
+        f"{name}_max": _of(max, scores),
+        f"{name}_avg": _of(fmean, scores),
+        f"{name}_high_count": _of(sum, [int(score > HIGH_COMPLEXITY) for score in scores]),
+    }
+
+
+def _of(statistic: Callable[[Sequence[int]], float], values: Sequence[int]) -> float | None:
+    return round(statistic(values), 2) if values else None
+
+
+def _lines(text: str) -> int:
+    return text.count("\n") + (text[-1:] not in {"", "\n"})
