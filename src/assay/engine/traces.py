@@ -193,12 +193,13 @@ def load(connection: Connection, place: Place) -> Trace:
 def _exchanges(connection: Connection, condition: ColumnElement[bool]) -> list[Exchange]:
     own = [exchanges.c[name].label(f"own_{name}") for name in ("id", "run_id", "step", "key")]
     query = (
-        select(*own, exchanges.c.outcome, exchanges.c.detail, calls, blobs.blobs.c.text)
+        select(*own, exchanges.c.outcome, exchanges.c.detail, calls)
         .join_from(exchanges, calls)
-        .join(blobs.blobs, blobs.blobs.c.hash == calls.c.request)
         .where(condition)
         .order_by(exchanges.c.position)
     )
+    rows = connection.execute(query).all()
+    requests = blobs.get_many(connection, (row.request for row in rows))
     return [
         Exchange(
             id=row.own_id,
@@ -220,10 +221,10 @@ def _exchanges(connection: Connection, condition: ColumnElement[bool]) -> list[E
             wire=row.wire,
             endpoint=row.endpoint,
             api_version=row.api_version,
-            request_text=row.text,
+            request_text=requests[row.request],
             response_text=row.response,
         )
-        for row in connection.execute(query)
+        for row in rows
     ]
 
 

@@ -1,25 +1,119 @@
-"""Large texts, stored once each under their hash."""
+"""Texts, each under its hash, with every long passage stored once.
+
+Each request of a conversation repeats all the turns before it. So a long text is stored as a tree:
+its leaves are passages, and every other node only names its parts. A node is named by the text that it
+stands for, so what two texts share, they share as whole subtrees, and one more turn adds a few rows.
+"""
 
 import hashlib
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from sqlalchemy import Column, Connection, Table, Text, select
+from sqlalchemy import Column, Connection, Table, Text, bindparam, select
 
 from assay.store.columns import metadata
-from assay.store.statements import insert_new
+from assay.store.passages import passages
+from assay.store.statements import insert_all_new, rows_with
 
-blobs = Table("blobs", metadata, Column("hash", Text, primary_key=True), Column("text", Text, nullable=False))
+blobs = Table(
+    "blobs",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    Column("text", Text, nullable=False),
+    # The names of its parts, between spaces. Then `text` is empty.
+    Column("parts", Text),
+)
+
+_LONGEST_KEPT_WHOLE = 4_096
+_USUAL_PARTS = 4
+_MOST_PARTS = 16
+
+_IS_STORED = select(blobs.c.hash).where(blobs.c.hash == bindparam("name"))
+
+
+class _Node(NamedTuple):
+    name: str
+    text: bytes
+    parts: tuple["_Node", ...] = ()
 
 
 def name_of(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    return _name(text.encode())
 
 
 def put(connection: Connection, text: str) -> str:
     name = name_of(text)
-    insert_new(connection, blobs, {"hash": name, "text": text})
+    if connection.execute(_IS_STORED, {"name": name}).first() is None:
+        root = _tree(text) if len(text) > _LONGEST_KEPT_WHOLE else _Node(name, text.encode())
+        # In order, so that two transactions cannot each wait for a row of the other's.
+        insert_all_new(connection, blobs, [_row(node) for node in sorted(_unstored(connection, root))])
     return name
 
 
 def get(connection: Connection, name: str) -> str:
-    text: str = connection.execute(select(blobs.c.text).where(blobs.c.hash == name)).scalar_one()
-    return text
+    return get_many(connection, [name])[name]
+
+
+def get_many(connection: Connection, names: Iterable[str]) -> dict[str, str]:
+    """What the texts share is read once."""
+    wanted = level = set(names)
+    nodes: dict[str, tuple[str, list[str]]] = {}
+    while level:
+        rows = rows_with(connection, select(blobs), blobs.c.hash, level)
+        found = {row.hash: (row.text, (row.parts or "").split()) for row in rows}
+        nodes |= found
+        level = {part for _, parts in found.values() for part in parts} - nodes.keys()
+
+    def leaves(name: str) -> Iterator[str]:
+        text, parts = nodes[name]
+        yield text
+        for part in parts:
+            yield from leaves(part)
+
+    return {name: "".join(leaves(name)) for name in wanted}
+
+
+def _name(text: bytes) -> str:
+    return hashlib.sha256(text).hexdigest()[:32]
+
+
+def _tree(text: str) -> _Node:
+    level = [_Node(_name(passage), passage) for passage in passages(text.encode())]
+    while len(level) > 1:
+        level = list(map(_joined, _groups(level)))
+    return level[0]
+
+
+def _groups(nodes: list[_Node]) -> Iterator[list[_Node]]:
+    """A node's own name says whether it ends a group, so a change in one place regroups nothing far from it."""
+    group: list[_Node] = []
+    for node in nodes:
+        group.append(node)
+        if len(group) == _MOST_PARTS or (len(group) > 1 and int(node.name, 16) % _USUAL_PARTS == 0):
+            yield group
+            group = []
+    if group:
+        yield group
+
+
+def _joined(parts: list[_Node]) -> _Node:
+    if len(parts) == 1:
+        return parts[0]
+    text = b"".join(part.text for part in parts)
+    return _Node(_name(text), text, tuple(parts))
+
+
+def _unstored(connection: Connection, root: _Node) -> Iterable[_Node]:
+    """A node is committed with all that is under it, so the search stops at any that is stored."""
+    new, level = {root.name: root}, [root]
+    while parts := {part.name: part for node in level for part in node.parts if part.name not in new}:
+        stored = {row.hash for row in rows_with(connection, select(blobs.c.hash), blobs.c.hash, parts)}
+        level = [part for name, part in parts.items() if name not in stored]
+        new |= {node.name: node for node in level}
+    return new.values()
+
+
+def _row(node: _Node) -> dict[str, str | None]:
+    if node.parts:
+        return {"hash": node.name, "text": "", "parts": " ".join(part.name for part in node.parts)}
+    return {"hash": node.name, "text": node.text.decode(), "parts": None}

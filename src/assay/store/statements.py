@@ -1,6 +1,6 @@
 """The few statements that differ between the two databases, and reads by many keys."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -11,7 +11,12 @@ _KEYS_PER_QUERY = 500
 
 def insert_new(connection: Connection, table: Table, row: Mapping[str, Any]) -> bool:
     """Insert unless a unique key is taken, and say whether it went in."""
-    return connection.execute(_insert_new(connection.dialect.name, table), row).first() is not None
+    return connection.execute(_insert_new(connection.dialect.name, table), row).rowcount > 0
+
+
+def insert_all_new(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Insert those whose unique keys are not taken."""
+    connection.execute(_insert_new(connection.dialect.name, table), rows)
 
 
 def database_clock(connection: Connection) -> ColumnElement[float]:
@@ -35,7 +40,7 @@ def _insert_new(dialect: str, table: Table) -> Insert:
     if dialect == "sqlite":
         from sqlalchemy.dialects import sqlite
 
-        return sqlite.insert(table).on_conflict_do_nothing().returning(*table.primary_key)
+        return sqlite.insert(table).on_conflict_do_nothing().execution_options(preserve_rowcount=True)
     from sqlalchemy.dialects import postgresql
 
-    return postgresql.insert(table).on_conflict_do_nothing().returning(*table.primary_key)
+    return postgresql.insert(table).on_conflict_do_nothing().execution_options(preserve_rowcount=True)
