@@ -5,7 +5,7 @@ from decimal import Decimal
 import genai_prices
 import pytest
 
-from assay import Model, UsageError
+from assay import Lab, Model, UsageError
 from assay.config import Project
 from assay.llm.catalog import Catalog
 from assay.llm.messages import Message, Request, Usage
@@ -95,3 +95,12 @@ def test_hosted_search_reserves_its_allowance(project):
     request = Request((Message.user("Look it up."),))
     worst = WireRequest.of(resolve("opus@max_tokens=1"), request).worst_case
     assert worst > resolve("opus").price.cost(Usage(cache_write=60_000, searches=2)) == Decimal("0.32")
+
+
+def test_openai_has_a_provider_of_its_own_beside_its_names_at_openrouter(project):
+    project.write(".env", "OPENAI_API_KEY=sk-of-the-test")
+    with Lab() as lab:
+        direct, routed = (lab.catalog.resolve(Model(name)) for name in ("openai-api/gpt-5", "openai/gpt-5"))
+        assert (direct.model_id, direct.provider.endpoint) == ("gpt-5", "https://api.openai.com/v1")
+        assert (direct.price is not None, routed.provider.name) == (True, "openrouter")
+        assert [lab.catalog.api_key(direct.provider)] == lab.catalog.secrets() == ["sk-of-the-test"]

@@ -50,8 +50,8 @@ class Steps:
         self.failures = FailureMemory(claim.handled_failures | past.inherited.failures)
         self.stop: Stopped | None = None
         self.flawed_errands: set[str] = set()
+        self.executions = claim.executions
         self._session = session
-        self._executions = claim.executions
         self._past = past
         self._retry_failed = retry_failed
         self._clock = past.last_tick
@@ -77,7 +77,7 @@ class Steps:
 
     async def exchange(self, run_id: str, step: str, sent: WireRequest, parse: Parse, *, shared: bool) -> Any:
         position = await self.begin(step)
-        sample = self.planned.job.replicate if shared else [self.planned.run_id, self._executions]
+        sample = self.planned.job.replicate if shared else [self.planned.run_id, self.executions]
         # An unshared reply has its run in its key, so a branch takes its parent's key.
         key = (None if shared else self._past.inherited.keys_so_far.get(step)) or reply_key(step, sent, sample)
         order = Order(sent, key, step, run_id, self.planned.run_id)

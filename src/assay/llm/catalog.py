@@ -8,11 +8,13 @@ from assay.llm.model import Model
 from assay.llm.target import Handler, Provider, Target
 from assay.validation import explained
 
-_ANTHROPIC, _OPENROUTER, _LOCAL = "anthropic", "openrouter", "local"
+_ANTHROPIC, _OPENROUTER, _OPENAI, _LOCAL = "anthropic", "openrouter", "openai-api", "local"
 
-_BUILT_IN: dict[str, tuple[WireFormat, str]] = {
-    _ANTHROPIC: ("anthropic", "https://api.anthropic.com"),
-    _OPENROUTER: ("openai", "https://openrouter.ai/api/v1"),
+# By name: the wire format, the vendor, which also names its variables, and the address.
+_BUILT_IN: dict[str, tuple[WireFormat, str, str]] = {
+    _ANTHROPIC: ("anthropic", "anthropic", "https://api.anthropic.com"),
+    _OPENROUTER: ("openai", "openrouter", "https://openrouter.ai/api/v1"),
+    _OPENAI: ("openai", "openai", "https://api.openai.com/v1"),  # `openai/…` is a name at OpenRouter.
 }
 
 
@@ -53,17 +55,19 @@ class Catalog:
         settings = self._project.settings.providers.get(name, ProviderSettings())
         wire, url, vendor = settings.kind, settings.base_url, None
         if name in _BUILT_IN:
-            wire, vendor = wire or _BUILT_IN[name][0], name
-            url = url or self._project.variable(f"{name.upper()}_BASE_URL") or _BUILT_IN[name][1]
-            with explained(f"{name.upper()}_BASE_URL"):
-                defaults = ProviderSettings(base_url=url, api_key_env=f"{name.upper()}_API_KEY")
+            usual_wire, vendor, usual_url = _BUILT_IN[name]
+            wire, url = wire or usual_wire, url or self._project.variable(f"{vendor.upper()}_BASE_URL") or usual_url
+            with explained(f"{vendor.upper()}_BASE_URL"):
+                defaults = ProviderSettings(base_url=url, api_key_env=f"{vendor.upper()}_API_KEY")
             settings = defaults.model_copy(update=settings.model_dump(exclude_unset=True))
         if wire is None or settings.base_url is None:
             raise UsageError(f'[providers.{name}] needs a base_url and a kind, "openai" or "anthropic".')
         return Provider(name, wire, settings.base_url, settings, vendor or prices.vendor_at(settings.base_url))
 
     def provider_names(self) -> list[str]:
-        return [name for name in {**_BUILT_IN, **self._project.settings.providers} if name != _LOCAL]
+        """Those worth checking. OpenAI is one only once it has a key, as no model goes there by default."""
+        usual = [name for name in _BUILT_IN if name != _OPENAI or self._project.variable("OPENAI_API_KEY")]
+        return [name for name in dict.fromkeys([*usual, *self._project.settings.providers]) if name != _LOCAL]
 
     def api_key(self, provider: Provider) -> str | None:
         variable = provider.settings.api_key_env
@@ -78,7 +82,7 @@ class Catalog:
 
     def secrets(self) -> list[str]:
         """The value of every key that the project knows."""
-        variables = {f"{name.upper()}_API_KEY" for name in _BUILT_IN}
+        variables = {f"{vendor.upper()}_API_KEY" for _, vendor, _ in _BUILT_IN.values()}
         variables |= {p.api_key_env for p in self._project.settings.providers.values() if p.api_key_env}
         return list(filter(None, map(self._project.variable, variables)))
 
@@ -106,7 +110,7 @@ class Catalog:
         elif not (prefix and rest):
             error = unknown_name("model", model.name, [*self._aliases, _LOCAL, *self._project.settings.models])
             raise UsageError(f"{error} Other models are named claude-…, <provider>/<model> or <vendor>/<model>.")
-        elif prefix in self._project.settings.providers and prefix not in _BUILT_IN:
+        elif prefix == _OPENAI or (prefix in self._project.settings.providers and prefix not in _BUILT_IN):
             provider, model_id = self.provider(prefix), rest
         else:
             provider, model_id = self.provider(_OPENROUTER), model.name
