@@ -31,7 +31,7 @@ test-agents: setup
 	$(BIN)/pytest -m agents
 
 test-ray: setup
-	$(BIN)/pytest -m ray
+	tests/support/isolated.sh $(BIN)/pytest -m ray
 
 bench: setup
 	$(BIN)/python benchmarks/simulations.py

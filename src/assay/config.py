@@ -121,7 +121,7 @@ class StudyModel(Sampling):
     harnesses: Names = ()
     """The harnesses that know it by this name. By default, all."""
     login: str | None = None
-    """The folder with a harness's subscription login. With it, the agent goes straight to its provider."""
+    """A subscription's login, as a file or a `$VARIABLE`. With it, the agent goes straight to its provider."""
 
 
 class StudyRule(Strict):
@@ -182,8 +182,13 @@ class KataSettings(Strict):
     disk_mb: PositiveInt = 2000
     cpus: PositiveFloat = 1
     max_turns: PositiveInt = 100
-    wait_seconds: tuple[NonNegativeFloat, ...] = (60, 300, 1800)
-    """The pauses between tries, once a provider has stayed busy or down through its own `max_attempts`."""
+    retry_after_seconds: tuple[NonNegativeFloat, ...] = ()
+    """A run that a busy or broken provider cut short starts again after each of these pauses."""
+
+
+class ClusterSettings(Strict):
+    ship: Names = ()
+    """Patterns of files that workers need, besides code and prompts."""
 
 
 class Databases(Strict):
@@ -199,6 +204,7 @@ class Settings(Strict):
     versus: VersusSettings = Field(default_factory=VersusSettings)
     research: ResearchSettings = Field(default_factory=ResearchSettings)
     study: StudySettings = Field(default_factory=StudySettings)
+    cluster: ClusterSettings = Field(default_factory=ClusterSettings)
     katas: KataSettings = Field(default_factory=KataSettings)
     harnesses: dict[str, HarnessSettings] = Field(default_factory=dict)
 

@@ -21,7 +21,10 @@ def branch_job(lab: Lab, fork_id: str, workflow: Workflow[Any, Any] | None = Non
         fork = stored.find(connection, fork_id)
     if fork.reply is None:
         raise UsageError(f"Fork {fork.id[:8]} has no reply to continue from: {fork.detail}")
-    return replace(lab.job_of(fork.exchange_id, workflow), staged=True, branch=Branch(fork.exchange_id, fork.call_id))
+    job = lab.job_of(fork.exchange_id, workflow)
+    if not job.workflow._can_branch:
+        raise UsageError(f"Fork {fork.id[:8]} is of an outside program's call, which can be fired but not continued.")
+    return replace(job, staged=True, branch=Branch(fork.exchange_id, fork.call_id))
 
 
 def reply_by_hand(lab: Lab, exchange_id: str, text: str) -> Fork:

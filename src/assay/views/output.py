@@ -20,11 +20,13 @@ _ANSI: dict[Style, int] = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow"
 class Output:
     def __init__(self, *, json: bool) -> None:
         self.json = json
+        self.shared = False
+        """Another program has stdout, and the terminal."""
         self._documented = False
 
     def say(self, text: str = "", style: Style | None = None) -> None:
         """For people. With `--json` it goes to stderr, and stdout holds the document alone."""
-        self._print(text, style, to_stderr=self.json)
+        self._print(text, style, to_stderr=self.json or self.shared)
 
     def warn(self, text: str, style: Style | None = "yellow") -> None:
         self._print(text, style, to_stderr=True)

@@ -1,0 +1,134 @@
+"""One outside program's calls, made as steps of its run: what they used, and whether the provider cut it off."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+
+from assay.engine.calls import Call, CallState
+from assay.engine.failures import BadReply, CapReached, StepFailed, Stopped
+from assay.engine.run import Run, backstage
+from assay.llm.failures import ProviderError, Remedy
+from assay.llm.messages import Json, Reply, Usage
+from assay.llm.wire import WireRequest, parse_response, read_reply
+
+COST_CAP = "cost-cap"
+INTERRUPTED = "interrupted"
+RATE_LIMITED = "rate-limited"
+OUTAGE = "transient-api-error"
+
+_REASONS = {Remedy.SLOW_DOWN: RATE_LIMITED, Remedy.RETRY: OUTAGE, Remedy.HALT: "quota-exhausted"}
+_BAD_GATEWAY = 502
+
+Span = tuple[float, float]
+
+
+class Unanswered(Exception):
+    """What the program is told in place of a reply."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class CutOff:
+    """The program lost its model, through no fault of its own."""
+
+    reason: str
+    error: BaseException
+
+
+@dataclass(frozen=True)
+class Charge:
+    usage: Usage | None
+    cost: Decimal | None
+
+
+class Line:
+    def __init__(self, run: Run, *, scope: str = "") -> None:
+        self.charges: list[Charge] = []
+        self.rejection: StepFailed | None = None
+        """The last request that the provider would not take."""
+        self.cut_off: asyncio.Future[CutOff] = asyncio.get_running_loop().create_future()
+        self._run_id = run.id
+        self._steps = backstage(run).steps
+        self._names = (f"{scope}call-{number}" for number in itertools.count(1))
+        self._unsettled: dict[str, WireRequest] = {}
+        self._open_since: list[float] = []
+        self._asking: list[Span] = []
+        self._answering: list[Span] = []
+
+    async def send(self, sent: WireRequest) -> tuple[Reply, Json]:
+        """The reply, however it ended, and the provider's own form of it."""
+        self._open_since.append(began := time.monotonic())
+        try:
+            call = await self._answer(sent)
+        finally:
+            self._open_since.remove(began)
+            self._asking.append((began, ended := time.monotonic()))
+        self._answering.append((ended - sent.attempts.seconds_answering, ended))
+        return self._charge(sent, call), parse_response(call.response or "")
+
+    def waited(self) -> float:
+        """Seconds in which the program wanted a model and none was at work. A call in progress counts so far."""
+        now = time.monotonic()
+        return _length([*self._asking, *((began, now) for began in self._open_since)]) - _length(self._answering)
+
+    async def settle(self) -> None:
+        """Charge the calls that the program did not wait for, once they have landed."""
+        for step, sent in self._unsettled.items():
+            if call := await self._answer_to(step, await_abandoned=True):
+                self._charge(sent, call)
+        self._unsettled.clear()
+
+    async def _answer(self, sent: WireRequest) -> Call:
+        try:
+            return await self._exchange(sent)
+        except Stopped as stop:
+            self._cut(COST_CAP if isinstance(stop, CapReached) else INTERRUPTED, stop)
+            raise Unanswered(402, f"assay stopped this run. {stop}") from None
+        except StepFailed as failure:
+            error = sent.attempts.last_error or ProviderError(failure.detail)
+            if error.remedy is Remedy.GIVE_UP:
+                self.rejection = failure
+            else:
+                self._cut(_REASONS[error.remedy], failure)
+            raise Unanswered(error.status or _BAD_GATEWAY, failure.detail) from None
+
+    async def _exchange(self, sent: WireRequest) -> Call:
+        step = next(self._names)
+        # An agent's calls cannot be counted beforehand, so its claim on the cap lasts until it ends.
+        self._steps.account.calls_left = 2
+        self._unsettled[step] = sent
+        with suppress(BadReply):  # It is on the record as such. What to make of it is the program's affair.
+            await self._steps.exchange(self._run_id, step, sent, lambda reply: reply, shared=False)
+        call = await self._answer_to(step, await_abandoned=False)
+        assert call
+        del self._unsettled[step]
+        return call
+
+    async def _answer_to(self, step: str, *, await_abandoned: bool) -> Call | None:
+        uses = await self._steps.uses(step, await_abandoned=await_abandoned)
+        return next((use.call for use in uses if use.step == step and use.call.state is CallState.ANSWERED), None)
+
+    def _charge(self, sent: WireRequest, call: Call) -> Reply:
+        reply = read_reply(sent.target.provider.wire, sent.body, call.response or "")
+        self.charges.append(Charge(reply.usage, call.cost))
+        return reply
+
+    def _cut(self, reason: str, error: BaseException) -> None:
+        if not self.cut_off.done():
+            self.cut_off.set_result(CutOff(reason, error))
+
+
+def _length(spans: Iterable[Span]) -> float:
+    """Of their union."""
+    length, reached = 0.0, float("-inf")
+    for start, end in sorted(spans):
+        length += max(0, end - max(start, reached))
+        reached = max(reached, end)
+    return length

@@ -1,0 +1,123 @@
+"""Any program as a run: it is started with the gateway's address in the usual variables."""
+
+import asyncio
+import os
+import shlex
+import shutil
+import sys
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+from assay.config import CONFIG_FILE, WireFormat
+from assay.engine.jobs import Job
+from assay.engine.run import Run, backstage
+from assay.engine.workflow import Workflow
+from assay.errors import AssayError, UsageError
+from assay.gateway.line import Line
+from assay.gateway.server import Address, gateway
+from assay.llm.model import Model
+from assay.llm.target import Target
+from assay.validation import explained
+
+if TYPE_CHECKING:
+    from assay.engine.lab import Lab
+
+_OPENAI = "openai-api"
+_SECONDS_TO_QUIT = 5
+
+
+class Record(Workflow[str, None]):
+    """Its input only tells one recording from the next."""
+
+    command: str
+    """As it is shown, with no key in it."""
+    model: Model | None = None
+    """Answers every request, whichever model that names."""
+
+    _arguments: Sequence[str] = ()
+    _stdout_is_taken: bool = False
+    _exit_code: int | None = None
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._exit_code
+
+    @classmethod
+    def job(cls, lab: "Lab", arguments: Sequence[str], model: Model | None, *, stdout_is_taken: bool) -> Job:
+        if shutil.which(arguments[0]) is None:
+            raise UsageError(f"There is no program {arguments[0]} to run.")
+        shown = shlex.join(arguments)
+        for secret in lab.catalog.secrets():
+            shown = shown.replace(secret, "[key]")
+        record = cls(command=shown, model=model)
+        record._arguments, record._stdout_is_taken = arguments, stdout_is_taken
+        return Job(record, uuid.uuid4().hex, label=" ".join(shown.split())[:60])
+
+    @classmethod
+    def configured(cls, knobs: Mapping[str, Any]) -> Self:
+        raise UsageError(
+            "A recorded program cannot be resumed or continued from a fork. "
+            f"To run it again: assay record -- {knobs.get('command')}"
+        )
+
+    async def execute(self, run: Run, _: str) -> None:
+        lab, line = backstage(run).lab, Line(run)
+        # A program that loads .env over its variables will offer a real key.
+        async with gateway(line, partial(self._route, run), also_accept=lab.catalog.secrets()) as address:
+            process = await asyncio.create_subprocess_exec(
+                *self._arguments, env=_environment(address), stdout=sys.__stderr__ if self._stdout_is_taken else None
+            )
+            try:
+                self._exit_code = await process.wait()
+            finally:
+                await _end(process)
+        await line.settle()
+        if not (line.charges or line.rejection or line.cut_off.done()):
+            backstage(run).session.notify("No call was recorded. Does it honour OPENAI_BASE_URL or ANTHROPIC_BASE_URL?")
+        if self._exit_code:
+            raise AssayError(f"the program exited with {self._exit_code}")
+
+    def _route(self, run: Run, name: str, wire: WireFormat) -> Target:
+        lab, session = backstage(run).lab, backstage(run).session
+        try:
+            with explained(f"The model '{name}'"):
+                target = lab.catalog.resolve(self.model or Model(_full_name(lab, name, wire)))
+            lab.catalog.api_key(target.provider)
+        except UsageError as error:
+            session.notify(str(error))
+            raise
+        return target
+
+
+def _full_name(lab: "Lab", name: str, wire: WireFormat) -> str:
+    """Programs give a provider's own name for a model, such as gpt-5, and leave the provider to their base URL."""
+    with suppress(UsageError):
+        lab.catalog.resolve(Model(name))
+        return name
+    settings = lab.project.settings
+    speaking = [provider for provider, its in settings.providers.items() if its.kind == wire]
+    listing = [provider for provider in settings.providers if f"{provider}/{name}" in settings.models]
+    hosted = ["openai" if "openai" in speaking else _OPENAI] * (wire == "openai")
+    for providers in (listing, hosted if lab.project.variable("OPENAI_API_KEY") else [], speaking):
+        if len(providers) == 1:
+            return f"{providers[0]}/{name}"
+    raise UsageError(
+        f"The program asked for '{name}', and it is not clear which provider has that. Set OPENAI_API_KEY if it is "
+        f'OpenAI\'s, add "{name}" = "<provider>/{name}" under [aliases] in {CONFIG_FILE}, or give --model.'
+    )
+
+
+def _environment(address: Address) -> dict[str, str]:
+    kept = {name: value for name, value in os.environ.items() if name != "ANTHROPIC_AUTH_TOKEN"}
+    direct = {name: ",".join(filter(None, [kept.get(name), "127.0.0.1"])) for name in ("NO_PROXY", "no_proxy")}
+    return kept | direct | address.variables
+
+
+async def _end(process: asyncio.subprocess.Process) -> None:
+    for stop in (process.terminate, process.kill):
+        with suppress(ProcessLookupError, TimeoutError):
+            stop()
+            await asyncio.wait_for(process.wait(), _SECONDS_TO_QUIT)

@@ -1,0 +1,92 @@
+"""From a program's request to the one that is sent.
+
+In its provider's own format it goes as it came, with only the model and its settings put in. For
+the other format, and for the embedded model, it is read and written anew.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from assay.config import Sampling, WireFormat
+from assay.gateway.line import Unanswered
+from assay.llm.messages import Json, ProviderBlock, Request
+from assay.llm.recorded import Recorded, hints_of, read_request
+from assay.llm.target import Target
+from assay.llm.wire import FORMATS, WireRequest
+
+_LIMITS = ("max_tokens", "max_completion_tokens")
+_WRITTEN_BY = {
+    "thinking": ("thinking", "reasoning", "reasoning_effort"),
+    "effort": ("reasoning", "reasoning_effort"),
+    "temperature": ("temperature",),
+}
+
+
+def outgoing(target: Target, wire: WireFormat, body: Json, headers: Mapping[str, str]) -> WireRequest:
+    try:
+        # Of a stranger's request we know only that it wants an answer.
+        recorded = read_request(wire, body, hints_of(Request((), words=1), target.settings))
+        if not all(isinstance(body.get(name) or 1, int) and (body.get(name) or 1) > 0 for name in (*_LIMITS, "n")):
+            raise ValueError("max_tokens and n are counts")
+        if wire == target.provider.wire and not target.embedded:
+            return _as_it_came(target, body, recorded.request, headers)
+        return _translated(target, body, recorded)
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
+        raise Unanswered(400, f"The request is not in the {wire} format: {error!r}.") from error
+
+
+def _as_it_came(target: Target, body: Json, request: Request, headers: Mapping[str, str]) -> WireRequest:
+    wire = FORMATS[target.provider.wire]
+    body = _with_settings(target, body) | {"model": target.model_id} | target.settings.extra_body
+    if (body.get("n") or 1) > 1:  # The journal folds a stream into one choice.
+        body = {name: value for name, value in body.items() if name not in wire.STREAMING}
+    elif body.get("stream"):
+        body |= wire.STREAMING
+    version = wire.api_version(target) and headers.get("anthropic-version", wire.api_version(target))
+    betas = {name: headers[name] for name in ["anthropic-beta"] if name in headers}
+    return WireRequest.verbatim(target, request, body, version, betas)
+
+
+def _with_settings(target: Target, body: Json) -> Json:
+    """What the user set for a model holds whichever program calls it."""
+    settings, body = target.settings, dict(body)
+    limits = [name for name in _LIMITS if body.get(name)]
+    if settings.max_tokens:
+        body |= {name: min(body[name], settings.max_tokens) for name in limits}
+    sized = settings.model_copy(update={"max_tokens": body[limits[0]]}) if limits else settings
+    ours = FORMATS[target.provider.wire].encode(replace(target, settings=sized), Request(()))
+    written = [name for key, names in _WRITTEN_BY.items() if getattr(settings, key) is not None for name in names]
+    written += _LIMITS if settings.max_tokens and not limits else ()
+    body = {name: value for name, value in body.items() if name not in written}
+    body |= {name: ours[name] for name in written if name in ours}
+    if "output_config" in ours:
+        body["output_config"] = (body.get("output_config") or {}) | ours["output_config"]
+    if settings.thinking is False:
+        body.pop("context_management", None)  # Its edits to thinking are rejected when there is none.
+    return body
+
+
+def _translated(target: Target, body: Json, recorded: Recorded) -> WireRequest:
+    request = recorded.request
+    parts = (part for message in request.messages for part in message.parts)
+    foreign = [str(part.data.get("type")) for part in parts if isinstance(part, ProviderBlock) and not part.is_thinking]
+    foreign += [tool.name for tool in request.tools if not tool.input_schema and tool.definition]
+    if foreign or (body.get("n") or 1) > 1:
+        what = foreign[0] if foreign else "n"
+        raise Unanswered(400, f"{target.name} is reached by translating the request, and '{what}' has no translation.")
+
+    answer_format = (body.get("response_format") or {}).get("json_schema") or {}
+    schema = (answer_format or (body.get("output_config") or {}).get("format") or {}).get("schema")
+    choice = body.get("tool_choice") or "auto"
+    must_call = (choice["type"] if isinstance(choice, dict) else choice) not in {"auto", "none"}
+    request = replace(request, schema=schema, must_call=must_call, words=Request(()).words)
+    return WireRequest.of(_tuned(target, recorded.settings), request)
+
+
+def _tuned(target: Target, asked: Sampling) -> Target:
+    """The program's limit, and its temperature if the model takes one."""
+    own = target.settings
+    limits = [asked.max_tokens, own.max_tokens, target.claude.max_output if target.claude and asked.max_tokens else 0]
+    settings = own.model_copy(update={"max_tokens": min(filter(None, limits), default=None)})
+    warm = settings.model_copy(update={"temperature": asked.temperature})
+    return replace(target, settings=warm if own.temperature is None and not target.objection(warm) else settings)

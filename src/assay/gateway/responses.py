@@ -1,0 +1,132 @@
+"""A committed reply, in the format that the program asked in: whole, or as a stream's events."""
+
+import json
+import time
+import uuid
+from collections.abc import Iterator
+from typing import Protocol
+
+from assay.config import WireFormat
+from assay.llm import anthropic_wire
+from assay.llm.messages import Json, Message, Outcome, ProviderBlock, Reply, given
+
+_ERROR_TYPES = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    402: "billing_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    529: "overloaded_error",
+}
+
+
+class Dialect(Protocol):
+    keep_alive: bytes
+
+    def whole(self, reply: Reply, model: str) -> Json: ...
+
+    def stream(self, response: Json, asked: Json) -> Iterator[bytes]: ...
+
+    def frame(self, event: Json) -> bytes: ...
+
+
+def error(status: int, message: str) -> Json:
+    """One shape that both SDKs read."""
+    return {"type": "error", "error": {"type": _ERROR_TYPES.get(status, "api_error"), "message": message}}
+
+
+class _Anthropic:
+    keep_alive = b'event: ping\ndata: {"type": "ping"}\n\n'
+
+    def whole(self, reply: Reply, model: str) -> Json:
+        parts = tuple(part for part in reply.message.parts if not isinstance(part, ProviderBlock))
+        content = anthropic_wire.encode_message(Message("assistant", parts))["content"]
+        stops = {Outcome.TRUNCATED: "max_tokens", Outcome.REFUSED: "refusal"}
+        usage = reply.usage
+        return {
+            "id": f"msg_{uuid.uuid4().hex}",
+            "type": "message",
+            "role": "assistant",
+            "model": model,
+            "content": [{"type": "text", "text": content}] if isinstance(content, str) else content,
+            "stop_reason": stops.get(reply.outcome, "tool_use" if reply.tool_calls else "end_turn"),
+            "stop_sequence": None,
+            # The format has no way to say that these are unknown, and clients fail without them.
+            "usage": {
+                "input_tokens": usage.uncached if usage else 0,
+                "cache_read_input_tokens": usage and usage.cache_read,
+                "cache_creation_input_tokens": usage and usage.cache_write + usage.cache_write_1h,
+                "output_tokens": usage.output if usage else 0,
+            },
+        }
+
+    def stream(self, response: Json, asked: Json) -> Iterator[bytes]:
+        ending = {name: value for name, value in response.items() if name.startswith("stop_")}
+        yield self.frame({"type": "message_start", "message": response | dict.fromkeys(ending) | {"content": []}})
+        for index, block in enumerate(response["content"] or ()):
+            empty, deltas = self._taken_apart(block)
+            yield self.frame({"type": "content_block_start", "index": index, "content_block": block | empty})
+            yield from (self.frame({"type": "content_block_delta", "index": index, "delta": one}) for one in deltas)
+            yield self.frame({"type": "content_block_stop", "index": index})
+        yield self.frame({"type": "message_delta", "delta": ending, "usage": response.get("usage")})
+        yield self.frame({"type": "message_stop"})
+
+    def frame(self, event: Json) -> bytes:
+        return f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
+
+    @staticmethod
+    def _taken_apart(block: Json) -> tuple[Json, list[Json]]:
+        """How a block starts, and the deltas that fill it."""
+        if "input" in block:
+            arguments = block["input"] if isinstance(block["input"], str) else json.dumps(block["input"])
+            return {"input": {}}, [{"type": "input_json_delta", "partial_json": arguments}]
+        names = [name for name in ("text", "thinking", "signature") if name in block]
+        return dict.fromkeys(names, ""), [{"type": f"{name}_delta", name: block[name]} for name in names]
+
+
+class _OpenAI:
+    keep_alive = b": waiting\n\n"
+
+    def whole(self, reply: Reply, model: str) -> Json:
+        calls = [
+            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.raw_arguments}}
+            for call in reply.tool_calls
+        ]
+        message = {"role": "assistant", "content": reply.text or None, **given(tool_calls=calls or None)}
+        stops = {Outcome.TRUNCATED: "length", Outcome.REFUSED: "content_filter"}
+        stop = stops.get(reply.outcome, "tool_calls" if calls else "stop")
+        usage = reply.usage and {
+            "prompt_tokens": reply.usage.input,
+            "completion_tokens": reply.usage.output,
+            "total_tokens": reply.usage.input + reply.usage.output,
+            "prompt_tokens_details": {"cached_tokens": reply.usage.cache_read},
+        }
+        return {
+            "id": f"chatcmpl-{uuid.uuid4().hex}",
+            "object": "chat.completion",
+            "created": int(time.time()),
+            "model": model,
+            "choices": [{"index": 0, "message": message, "finish_reason": stop}],
+            "usage": usage,
+        }
+
+    def stream(self, response: Json, asked: Json) -> Iterator[bytes]:
+        chunk = response | {"object": "chat.completion.chunk", "usage": None}
+        for index, choice in enumerate(response["choices"]):
+            delta = dict(choice.get("message") or {})
+            if delta.get("tool_calls"):
+                delta["tool_calls"] = [call | {"index": number} for number, call in enumerate(delta["tool_calls"])]
+            said = {"index": index, "delta": delta, "logprobs": choice.get("logprobs"), "finish_reason": None}
+            ended = {"index": index, "delta": {}, "finish_reason": choice.get("finish_reason")}
+            yield from (self.frame(chunk | {"choices": [one]}) for one in (said, ended))
+        if (asked.get("stream_options") or {}).get("include_usage"):  # Others may not expect a chunk with no choice.
+            yield self.frame(chunk | {"choices": [], "usage": response.get("usage")})
+        yield b"data: [DONE]\n\n"
+
+    def frame(self, event: Json) -> bytes:
+        return f"data: {json.dumps(event)}\n\n".encode()
+
+
+DIALECTS: dict[WireFormat, Dialect] = {"anthropic": _Anthropic(), "openai": _OpenAI()}

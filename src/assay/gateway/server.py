@@ -1,0 +1,139 @@
+"""The HTTP side of one run's gateway."""
+
+import asyncio
+import json
+import secrets
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from assay.config import WireFormat
+from assay.errors import UsageError
+from assay.gateway import responses
+from assay.gateway.line import Line, Unanswered
+from assay.gateway.requests import outgoing
+from assay.gateway.responses import DIALECTS
+from assay.llm.messages import Json, Reply, Request
+from assay.llm.target import Target
+
+Route = Callable[[str, WireFormat], Target]
+"""From the model that a program names, and the format that it asks in."""
+Watcher = Callable[[Request, Reply], None]
+"""Sees each exchange before the program does."""
+
+KEEP_ALIVE_SECONDS = 10.0
+LARGEST_REQUEST_MB = 64
+
+_BYTES_PER_TOKEN = 4
+_PATHS: dict[str, WireFormat] = {"/v1/messages": "anthropic", "/v1/chat/completions": "openai"}
+_COUNTING = "/v1/messages/count_tokens"
+
+
+@dataclass(frozen=True)
+class Address:
+    port: int
+    token: str
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Those that the official SDKs, and most other clients, look for."""
+        openai = dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{self.url}/v1")
+        keys = dict.fromkeys(("ANTHROPIC_API_KEY", "OPENAI_API_KEY"), self.token)
+        return {"ANTHROPIC_BASE_URL": self.url, **openai, **keys}
+
+
+@asynccontextmanager
+async def gateway(
+    line: Line, route: Route, *, watcher: Watcher | None = None, also_accept: Collection[str] = ()
+) -> AsyncIterator[Address]:
+    token = f"assay-{secrets.token_hex(24)}"
+    handler = _Handler(line, route, watcher, [token, *also_accept])
+    app = web.Application(client_max_size=LARGEST_REQUEST_MB * 10**6)
+    app.router.add_route("*", "/{path:.*}", handler.handle)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        yield Address(runner.addresses[0][1], token)
+    finally:
+        await runner.cleanup()
+        for task in handler.answering:
+            task.cancel()
+        await asyncio.gather(*handler.answering, return_exceptions=True)
+
+
+class _Handler:
+    def __init__(self, line: Line, route: Route, watcher: Watcher | None, keys: Collection[str]) -> None:
+        self.answering: set[asyncio.Task[Json]] = set()
+        self._line = line
+        self._route = route
+        self._watcher = watcher
+        self._keys = keys
+
+    async def handle(self, http: web.Request) -> web.StreamResponse:
+        try:
+            body = await self._admitted(http)
+            if http.path == _COUNTING:
+                return web.json_response({"input_tokens": len(await http.read()) // _BYTES_PER_TOKEN})
+            # A task of its own, so that a client that hangs up does not keep its call off the record.
+            self.answering.add(answer := asyncio.create_task(self._answer(http, body)))
+            answer.add_done_callback(self.answering.discard)
+            if not body.get("stream"):
+                return web.json_response(await asyncio.shield(answer))
+            # Headers are held back for a while, so that a quick failure still has its own status.
+            if (await asyncio.wait([answer], timeout=KEEP_ALIVE_SECONDS))[0]:
+                answer.result()
+            return await _stream(http, body, answer)
+        except Unanswered as refusal:
+            failure = responses.error(refusal.status, str(refusal))
+            return web.json_response(failure, status=refusal.status, headers={"x-should-retry": "false"})
+
+    async def _admitted(self, http: web.Request) -> Json:
+        offered = [http.headers.get("x-api-key", ""), http.headers.get("authorization", "").removeprefix("Bearer ")]
+        if not any(one.isascii() and secrets.compare_digest(one, key) for one in offered for key in self._keys):
+            raise Unanswered(401, "assay's gateway takes only the key in ANTHROPIC_API_KEY and OPENAI_API_KEY.")
+        if http.method != "POST" or http.path not in {*_PATHS, _COUNTING}:
+            raise Unanswered(404, f"assay's gateway serves POST to {' and '.join(_PATHS)}, and not {http.path}.")
+        try:
+            body = json.loads(await http.read())
+        except web.HTTPRequestEntityTooLarge as error:
+            raise Unanswered(413, f"The request is larger than the limit of {LARGEST_REQUEST_MB} MB.") from error
+        except (ValueError, RecursionError) as error:
+            raise Unanswered(400, f"The request is not valid JSON: {error}.") from error
+        if not (isinstance(body, dict) and isinstance(body.get("model"), str)):
+            raise Unanswered(400, "The request names no model.")
+        return body
+
+    async def _answer(self, http: web.Request, body: Json) -> Json:
+        wire = _PATHS[http.path]
+        try:
+            target = self._route(body["model"], wire)
+        except UsageError as error:
+            raise Unanswered(404, str(error)) from error
+        sent = outgoing(target, wire, body, http.headers)
+        reply, response = await self._line.send(sent)
+        if self._watcher:
+            self._watcher(sent.request, reply)
+        translated = wire != target.provider.wire or target.embedded
+        return DIALECTS[wire].whole(reply, body["model"]) if translated else response
+
+
+async def _stream(http: web.Request, body: Json, answer: "asyncio.Task[Json]") -> web.StreamResponse:
+    dialect = DIALECTS[_PATHS[http.path]]
+    stream = web.StreamResponse(headers={"content-type": "text/event-stream", "cache-control": "no-cache"})
+    with suppress(ConnectionError):
+        await stream.prepare(http)
+        while not answer.done():
+            await stream.write(dialect.keep_alive)
+            await asyncio.wait([answer], timeout=KEEP_ALIVE_SECONDS)
+        try:
+            await stream.write(b"".join(dialect.stream(answer.result(), body)))
+        except Unanswered as refusal:
+            await stream.write(dialect.frame(responses.error(refusal.status, str(refusal))))
+    return stream

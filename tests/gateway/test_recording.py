@@ -1,0 +1,169 @@
+"""`assay record`, with programs that use the official SDKs or plain HTTP."""
+
+import asyncio
+import json
+import sys
+
+import pytest
+
+from assay.gateway import server as gateway_server
+
+from support.project import KEY
+from support.server import Say, error
+
+SDKS = """
+import json, anthropic, openai
+claude, gpt = anthropic.Anthropic(), openai.OpenAI()
+asked = [{"role": "user", "content": "Hello"}]
+schema = {"type": "object", "properties": {"city": {"type": "string"}}}
+seen = []
+for model in ("claude-sonnet-5-6", "lab/small"):
+    request = dict(model=model, max_tokens=500, messages=asked, tools=[{"name": "look", "input_schema": schema}])
+    with claude.messages.stream(**request) as stream:
+        replies = [stream.get_final_message(), claude.messages.create(**request)]
+    seen += [[r.content[-2].text, r.content[-1].input, r.stop_reason, r.usage.output_tokens] for r in replies]
+
+    request["tools"] = [{"type": "function", "function": {"name": "look", "parameters": schema}}]
+    with gpt.chat.completions.stream(**request, stream_options={"include_usage": True}) as stream:
+        replies = [stream.get_final_completion(), gpt.chat.completions.create(**request)]
+    for reply in replies:
+        [choice] = reply.choices
+        arguments = json.loads(choice.message.tool_calls[0].function.arguments)
+        seen.append([choice.message.content, arguments, choice.finish_reason, reply.usage.completion_tokens])
+json.dump(seen, open("seen.json", "w"))
+"""
+
+POSTS = """
+import json, os, urllib.error, urllib.request
+seen = []
+for path, body, headers in json.load(open("posts.json")):
+    headers = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"], **headers}
+    data = (body if isinstance(body, str) else json.dumps(body)).encode()
+    try:
+        reply = urllib.request.urlopen(urllib.request.Request(os.environ["OPENAI_BASE_URL"] + path, data, headers))
+    except urllib.error.HTTPError as error:
+        reply = error
+    seen.append([reply.status, reply.read().decode()])
+json.dump(seen, open("seen.json", "w"))
+"""
+
+HELLO = {"model": "lab/small", "max_tokens": 100, "messages": [{"role": "user", "content": "Hello"}]}
+
+
+def chat(headers=None, **changes):
+    return ["/chat/completions", HELLO | changes, headers or {}]
+
+
+def record(project, program, *flags):
+    project.write("program.py", program)
+    return project.assay("record --json", *flags, "--", sys.executable, "program.py")
+
+
+def post(project, *posts, flags=()):
+    project.write("posts.json", json.dumps(posts))
+    return record(project, POSTS, *flags), json.loads((project.root / "seen.json").read_text())
+
+
+def exchanges(project, result):
+    return project.json("trace", result.json["runs"][0]["id"])["exchanges"]
+
+
+def test_both_sdks_reach_both_kinds_of_provider_and_a_call_is_forked(project, server):
+    server.play(Say("Looking.", thinking="Hm.", calls=[("look", '{"city": "Łódź"}')]))
+    result = record(project, SDKS)
+    assert result.code == 0, result.text
+    stops = ["tool_use", "tool_use", "tool_calls", "tool_calls"] * 2
+    assert json.loads((project.root / "seen.json").read_text()) == [
+        ["Looking.", {"city": "Łódź"}, s, 50] for s in stops
+    ]
+    assert [request.wire for request in server.requests] == ["anthropic"] * 4 + ["openai"] * 4
+    assert result.json["cost_usd"] == pytest.approx(4 * 0.0007 + 4 * 0.00035)
+
+    recorded = exchanges(project, result)
+    assert [(one["step"], one["outcome"]) for one in recorded] == [(f"call-{n}", "complete") for n in range(1, 9)]
+    server.play("Another answer.")
+    [fork] = project.json("fork fire", recorded[0]["id"])["forks"]
+    assert fork["text"] == "Another answer."
+    assert server.requests[-1].body == server.requests[0].body
+    for refused in (project.assay("fork continue", fork["id"]), project.assay("resume", result.json["runs"][0]["id"])):
+        assert (refused.code, "assay record -- " in refused.err) == (2, True)
+
+
+def test_a_request_goes_as_it_came_with_the_real_key_and_is_never_reused(project, server):
+    body = HELLO | {"model": "sonnet", "novel": {"field": 1}}
+    same = ["/messages?beta=true", body, {"anthropic-beta": "one,two", "anthropic-version": "2023-06-01"}]
+    post(project, same, same)
+    post(project, same)
+    assert [request.body for request in server.requests] == [body | {"model": "claude-sonnet-5-6"}] * 3
+    headers = server.requests[0].headers
+    assert (headers["anthropic-beta"], headers["anthropic-version"]) == ("one,two", "2023-06-01")
+    assert KEY in str(headers) and "assay-" not in str(headers)
+
+
+def test_a_models_own_settings_hold(project, server):
+    post(project, chat(model="any", max_tokens=9000, temperature=1), flags=["--model", "lab/small@temperature=0.2"])
+    assert server.requests[0].body == HELLO | {"model": "small", "max_tokens": 2000, "temperature": 0.2}
+
+
+def test_a_providers_own_name_for_a_model_finds_it(project, server, monkeypatch):
+    _, [(status, said)] = post(project, chat(model="gpt-5"))
+    assert (status, "OPENAI_API_KEY" in said) == (404, True)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+    result, _ = post(project, chat(model="gpt-5"))
+    assert [one["model"] for one in exchanges(project, result)] == ["openai-api/gpt-5"]
+    assert server.requests[0].body["model"] == "gpt-5"
+
+
+def test_what_it_refuses_reaches_no_provider(project, server):
+    picture = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}]
+    _, seen = post(
+        project,
+        chat({"authorization": "Bearer guess"}),
+        ["/embeddings", HELLO, {}],
+        ["/messages", "{", {}],
+        ["/messages", [], {}],
+        chat(messages=7),
+        chat(max_tokens=-5),
+        chat(model="sonnet", messages=picture),
+    )
+    assert [status for status, _ in seen] == [401, 404, 400, 400, 400, 400, 400]
+    assert server.requests == []
+
+
+def test_bad_replies_and_errors_reach_the_program_and_the_trace(project, server):
+    server.play(Say("Cut", stop="length"), error(400, "too odd"), error(429, headers={"retry-after": "0"}))
+    result, seen = post(project, chat(), chat(), chat(stream=True))
+    assert [status for status, _ in seen] == [200, 400, 429]
+    assert '"length"' in seen[0][1] and "too odd" in seen[1][1]
+    assert [one["outcome"] for one in exchanges(project, result)] == ["truncated", "error", "error"]
+
+
+def test_the_cap_holds(project, server):
+    server.play(Say("Yes.", tokens=(100, 100)))
+    result, seen = post(project, *[chat()] * 4, flags=["--max-cost", "0.0015"])
+    assert [status for status, _ in seen] == [200, 200, 402, 402]
+    assert (result.code, result.json["cost_usd"], len(server.requests)) == (3, 0.0012, 2)
+
+
+@pytest.mark.parametrize(("path", "sign"), [("/messages", "event: ping"), ("/chat/completions", ": waiting")])
+def test_a_waiting_stream_is_kept_alive(project, server, monkeypatch, path, sign):
+    monkeypatch.setattr(gateway_server, "KEEP_ALIVE_SECONDS", 0.02)
+
+    async def slowly(request):
+        await asyncio.sleep(0.3)
+        return "At last." if request.number == 1 else error(400, "too late")
+
+    server.script = slowly
+    _, seen = post(project, *[[path, HELLO | {"stream": True}, {}]] * 2)
+    assert [(status, said.startswith(sign)) for status, said in seen] == [(200, True)] * 2
+    assert "At last." in seen[0][1] and "too late" in seen[1][1]
+
+
+def test_a_failing_program_fails_its_run_and_keeps_stdout(project):
+    process = project.spawn(f"record -- {sys.executable} -c print('mine');exit(7) {KEY}")
+    out, err = process.communicate()
+    assert (process.returncode, out) == (1, "mine\n")
+    assert "exited with 7" in err and "No call was recorded" in err
+    assert KEY.encode() not in b"".join(path.read_bytes() for path in (project.root / ".assay").glob("assay.db*"))
+    assert project.assay("record -- no-such-program").code == 2
