@@ -5,14 +5,15 @@ from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
+from assay.katas.measures.cognitive import cognitive_scores
 from assay.katas.measures.mass import code_mass
 from assay.katas.measures.mccabe import mccabe
+from assay.katas.measures.smells import count_smells
+from assay.katas.measures.smells.complexity import HIGH_COMPLEXITY
 from assay.katas.measures.sources import Language, Unreadable, read_sources, role_of
 from assay.katas.measures.suites import count_tests
 from assay.katas.measures.syntax import code_lines, functions, is_import
 from assay.katas.measures.trees import Node, parse
-
-HIGH_COMPLEXITY = 10
 
 
 def measure_code(folder: Path, language: Language) -> dict[str, dict[str, Any]]:
@@ -32,6 +33,7 @@ def measure_code(folder: Path, language: Language) -> dict[str, dict[str, Any]]:
             **(_tests(tests) if sources else dict.fromkeys(_tests({}))),
             "code_mass": _of(sum, [code_mass(root) for root in roots]),
             **_complexity("mccabe", [mccabe(function) for function in units]),
+            **_complexity("cognitive", [score for root in roots for score in cognitive_scores(root).values()]),
         },
         "clean_code": {
             "loc": _of(sum, [code_lines(root) for root in roots]),
@@ -41,6 +43,7 @@ def measure_code(folder: Path, language: Language) -> dict[str, dict[str, Any]]:
             "median_loc_per_function": _of(median, lengths),
             "imports": _of(sum, [sum(map(is_import, root.walk())) for root in roots]),
         },
+        "code_smells": count_smells(roots) if roots else dict.fromkeys(count_smells([])),
     }
 
 

@@ -61,6 +61,10 @@ def logical_operator(node: Node) -> str | None:
     return operator if operator in {"&&", "||", "??", "and", "or"} else None
 
 
+def is_negation(node: Node) -> bool:
+    return node.type == "not_operator" or (node.type == "unary_expression" and node.has("!"))
+
+
 def statements(body: Node) -> list[Node]:
     """Of a block, or of the single statement that stands in for one."""
     if body.type in BLOCKS:

@@ -26,7 +26,6 @@ class Node:
     last_line: int
     token: str = ""
     """The text, if it has no children."""
-    bracketed: bool = False
     children: list["Node"] = field(default_factory=list, repr=False)
     shape: int = 0
     """Within one process, equal for nodes of equal code, however it is laid out."""
@@ -96,7 +95,6 @@ def parse(path: str, text: str) -> Tree:
         written, role, parent, depth = stack.pop()
         source = _without_brackets(written)
         node = Node(source.type, source.is_named, role, parent, source.start_point[0], source.end_point[0])
-        node.bracketed = source is not written
         nodes.append(node)
         if parent:
             parent.children.append(node)
