@@ -1,4 +1,4 @@
-"""Both wire formats, streamed and not, through the real SDKs."""
+"""Both wire formats, streamed and not, over HTTP."""
 
 import asyncio
 import json

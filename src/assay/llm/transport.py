@@ -1,7 +1,7 @@
-"""One HTTP request through an official SDK, with no retries of its own.
+"""One HTTP request, with no retries of its own.
 
-The SDKs send the bytes that we give them and hand back the raw response. Their parsed objects
-would hide a stream that ends early and an error under status 200, and the journal needs both.
+No SDK stands between: the journal needs the bytes as sent, and parsed objects would hide a stream that
+ends early and an error under status 200. That left an SDK only headers to add, for a third of a run's CPU.
 """
 
 import json
@@ -9,89 +9,82 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import aiohttp
-import httpx2
+from yarl import URL
 
+from assay.llm.client import open_client
+from assay.llm.events import event_data
 from assay.llm.failures import ProviderError, error_in
 from assay.llm.target import Provider
 from assay.llm.wire import FORMATS, Stream, WireRequest
 
-_CONNECT_SECONDS = 20
-_NO_KEY = "none"  # Given nothing, an SDK would send the vendor's key from the environment.
+NETWORK_ERRORS = (aiohttp.ClientError, OSError)
+
+_NO_KEY = "none"  # Some servers that check no key still want the header.
+_BEFORE_SENDING = (
+    aiohttp.ClientConnectorError,
+    aiohttp.ConnectionTimeoutError,
+    aiohttp.ClientHttpProxyError,
+    aiohttp.InvalidURL,
+)
 
 
 class Transport:
     def __init__(self, provider: Provider, base_url: str, api_key: str | None) -> None:
         self._format = FORMATS[provider.wire]
-        self._sdk: Any
-        if provider.wire == "anthropic":
-            import anthropic
-
-            self._sdk, client = anthropic, anthropic.AsyncAnthropic
-            base_url = base_url.removesuffix("/v1")
-        else:
-            import openai
-
-            self._sdk, client = openai, openai.AsyncOpenAI  # type: ignore[assignment]
-        self._client: Any = client(
-            api_key=api_key or _NO_KEY,
-            base_url=base_url,
-            max_retries=0,
-            timeout=httpx2.Timeout(provider.settings.timeout_seconds, connect=_CONNECT_SECONDS),
-            http_client=self._sdk.DefaultAioHttpClient(),
-        )
-        self._base_url = base_url
-        self._network_errors = (self._sdk.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError, OSError)
+        self._base_url = base_url.removesuffix("/v1") if provider.wire == "anthropic" else base_url
+        self._client = open_client(URL(base_url), provider.settings.timeout_seconds)
+        self._key = {"authorization": f"Bearer {api_key or _NO_KEY}"}
 
     async def send(self, request: WireRequest, on_first_byte: Callable[[], None]) -> str:
         """The response's body; for a stream, the body that its events add up to."""
-        response = await self._open(request)
+        headers = {name.lower(): value for name, value in request.headers.items()}
+        headers["content-type"] = "application/json"
+        if request.api_version:
+            headers["anthropic-version"] = request.api_version
         stream = self._format.Stream()
+        async with await self.open("POST", self._format.PATH, request.text.encode(), headers) as response:
+            try:
+                on_first_byte()
+                if "text/event-stream" in response.headers.get("content-type", ""):
+                    return await _fold(response, stream)
+                body = (await response.read()).decode(errors="replace")
+            except NETWORK_ERRORS as error:
+                message = f"the connection broke mid-reply: {_reason(error)}"
+                raise ProviderError(message, response=json.dumps(stream.response), maybe_billed=True) from error
+        _check(response.status, body, response.headers)
+        return body
+
+    async def open(
+        self, method: str, path: str, data: bytes | aiohttp.FormData | None, headers: Mapping[str, str]
+    ) -> aiohttp.ClientResponse:
+        """A successful response whose body is still to be read, or else a `ProviderError`."""
         try:
-            on_first_byte()
-            if "text/event-stream" in response.headers.get("content-type", ""):
-                return await _fold(response, stream)
-            body = (await response.aread()).decode(errors="replace")
-            _check(response.status_code, body, response.headers)
-            return body
-        except self._network_errors as error:
-            message = f"the connection broke mid-reply: {error or type(error).__name__}"
-            raise ProviderError(message, response=json.dumps(stream.response), maybe_billed=True) from error
-        finally:
-            await response.aclose()
+            response = await self._client.request(
+                method, self._base_url + path, data=data, headers={**headers, **self._key}
+            )
+            if response.status < 300:
+                return response
+            async with response:
+                body = (await response.read()).decode(errors="replace")
+        except NETWORK_ERRORS as error:
+            message = f"no reply from {self._base_url}: {_reason(error)}"
+            raise ProviderError(message, maybe_billed=not isinstance(error, _BEFORE_SENDING)) from error
+        raise _failure(response.status, body, response.headers)
 
     async def close(self) -> None:
         await self._client.close()
 
-    async def _open(self, request: WireRequest) -> httpx2.Response:
-        headers = {**request.headers, **({"anthropic-version": request.api_version} if request.api_version else {})}
-        try:
-            response: httpx2.Response = await self._client.post(
-                self._format.PATH,
-                cast_to=httpx2.Response,
-                content=request.text.encode(),
-                options={"headers": headers},
-                stream=True,
-            )
-        except self._sdk.APIStatusError as error:
-            raise _failure(error.status_code, error.response.text, error.response.headers) from None
-        except self._network_errors as error:
-            causes = _causes(error)
-            unsent = any(isinstance(c, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError) for c in causes)
-            reason = next((str(cause) for cause in reversed(causes) if str(cause)), "timed out")
-            raise ProviderError(f"no reply from {self._base_url}: {reason}", maybe_billed=not unsent) from error
-        return response
 
-
-async def _fold(response: httpx2.Response, stream: Stream) -> str:
+async def _fold(response: aiohttp.ClientResponse, stream: Stream) -> str:
     try:
-        async for event in httpx2.EventSource(response):
-            if event.data and event.data != "[DONE]":
-                stream.add(json.loads(event.data))
+        async for data in event_data(response.content.iter_any()):
+            if data and data != "[DONE]":
+                stream.add(json.loads(data))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         message = f"the stream is garbled: {error!r}"
         raise ProviderError(message, response=json.dumps(stream.response), maybe_billed=True) from error
     body = json.dumps(stream.response)
-    _check(response.status_code, body, response.headers)
+    _check(response.status, body, response.headers)
     if not stream.finished:
         raise ProviderError("the stream ended before the reply did", response=body, maybe_billed=True)
     return body
@@ -113,5 +106,10 @@ def _reported_error(body: str) -> Any:
         return None
 
 
-def _causes(error: BaseException) -> list[BaseException]:
-    return [error, *(_causes(error.__cause__) if error.__cause__ else ())]
+def _reason(error: Exception) -> str:
+    # These two would spell out a proxy's address, password and all.
+    if isinstance(error, aiohttp.InvalidURL):
+        return "its address, or its proxy's, is not valid"
+    if isinstance(error, aiohttp.ClientResponseError):
+        return error.message or type(error).__name__
+    return "timed out" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
