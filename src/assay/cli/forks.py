@@ -65,7 +65,7 @@ def fire(
     from assay.forks import Firing, Overrides, plan_firing
     from assay.forks.firing import fire_in
     from assay.validation import explained
-    from assay.views.forks import show_firing, show_firing_plan
+    from assay.views.forks import show_firing, show_firing_bill, show_firing_plan
 
     if len(find or ()) != len(replace or ()):
         raise UsageError("Give one --replace for each --find. To delete the text, give --replace ''.")
@@ -95,6 +95,8 @@ def fire(
         firing, outcome = in_session(lab, common, spending, cap, lambda session, _: fire_in(session, plan))
     show_firing(common.output, firing, dry_run=spending.dry_run)
     outcome.explain(common.output)
+    if not spending.dry_run:
+        show_firing_bill(common.output, firing)
     return outcome.exit_code or int(any(fork.outcome != "complete" for fork in firing.fresh))
 
 

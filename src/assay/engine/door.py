@@ -9,23 +9,27 @@ import asyncio
 import random
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from decimal import Decimal
 from functools import partial
 
-from assay.engine import calls, owners
+from assay.engine import calls, charges, owners
 from assay.engine.calls import Call, CallState, Order
 from assay.engine.failures import CapReached, Stopped
+from assay.engine.jobs import Planned
+from assay.engine.prompt_cache import PromptCache, foreseen
+from assay.engine.rescue import Rescue
+from assay.engine.runs import RunInfo
 from assay.engine.spend import Spend
-from assay.engine.throttle import Throttles
+from assay.engine.throttle import Throttles, Ticket
 from assay.engine.wallet import Account, Reservation, Wallet
 from assay.errors import AssayError, UsageError
+from assay.llm.batches.terms import check_takes_batches
 from assay.llm.catalog import Catalog
 from assay.llm.connections import Connections
 from assay.llm.failures import ProviderError, Remedy
-from assay.llm.messages import Reply, Usage
+from assay.llm.messages import Usage
 from assay.llm.target import Provider, Target
 from assay.money import ZERO
 from assay.store.database import Database
@@ -33,7 +37,6 @@ from assay.store.database import Database
 _LONGEST_BACKOFF_SECONDS = 60
 _LONGEST_RETRY_AFTER_SECONDS = 600
 _RATE_LIMITS_PER_ATTEMPT = 3  # A rate limit costs nothing and usually passes, so it gets more patience.
-_PROMPT_CACHE_SECONDS = 240
 
 _Attempt = tuple[Call, ProviderError | None]
 
@@ -67,7 +70,11 @@ class Door:
         on_halt: Callable[[AssayError], None],
     ) -> None:
         self.spend = Spend()
+        self.prompt_cache = PromptCache()
+        self.own_ids = {owner_id}
+        """Of this command, which on a cluster has one for each worker."""
         self._database = database
+        self._catalog = catalog
         self._owner_id = owner_id
         self._wallet = wallet
         self._batched = batched
@@ -75,14 +82,35 @@ class Door:
         self._halt = on_halt
         self._connections = Connections(catalog, on_notice)
         self._throttles = throttles
-        self._warming: dict[str, tuple[asyncio.Event, float]] = {}
+        self._rescue = Rescue(database)
         self._in_flight: dict[asyncio.Task[_Attempt | None], Order] = {}
+        self._counted_runs: set[str] = set()
         self._shut = False
         self.redact = self._connections.redact
+
+    def check(self, target: Target) -> None:
+        """Refuse a model that cannot be reached in the way that this command sends."""
+        if self._batched:
+            check_takes_batches(target)
+
+    def expect(self, todo: Iterable[Planned]) -> None:
+        """These runs are coming, so what their requests share is worth caching."""
+        if not self._batched and (prefixes := foreseen(todo, self._catalog)):
+            self.prompt_cache.expect(prefixes)
+
+    def count_reuse(self, done: Iterable[RunInfo], skipped: Iterable[RunInfo]) -> None:
+        """Of runs done on another's behalf. One counts once, and only if an earlier command paid for it."""
+        self._counted_runs.update(run.id for run in done)
+        for run in skipped:
+            if run.id not in self._counted_runs:
+                self._counted_runs.add(run.id)
+                self.spend.add_saving("reuse", run.full_cost)
 
     async def answer(self, order: Order, account: Account, ask_again: Callable[[Call], bool] | None = None) -> Call:
         """The journal's reply to `order`, bought if need be; or else the last attempt, which failed."""
         began = time.monotonic()
+        if points := order.request.breakpoints:
+            self.prompt_cache.arrived([point.prefix for point in points])
         try:
             return await self._answer(order, account, ask_again)
         finally:
@@ -93,7 +121,8 @@ class Door:
         failures = 0
         while True:
             recorded = await self.recorded(order.key)
-            if recorded and not (ask_again and recorded.owner_id != self._owner_id and ask_again(recorded)):
+            if recorded and not (ask_again and recorded.owner_id not in self.own_ids and ask_again(recorded)):
+                self.spend.add_saving("reuse", recorded.cost)
                 return recorded
             call = Call(uuid.uuid4().hex, recorded.attempt + 1 if recorded else 1, CallState.IN_FLIGHT, self._owner_id)
             if overflow := order.request.overflow():
@@ -134,6 +163,7 @@ class Door:
 
     async def close(self) -> None:
         await self.drain()
+        self._rescue.close()
         await self._connections.close()
 
     async def recorded(self, key: str) -> Call | None:
@@ -156,25 +186,29 @@ class Door:
 
     async def _attempt(self, order: Order, account: Account, call: Call) -> _Attempt | None:
         """One try at sending. None means that another call took the key first."""
-        target = order.request.target
+        target, points = order.request.target, order.request.breakpoints
         if order.request.worst_case is None and self._wallet.cap is not None:
             self._halt(unpriced(target))
         self._check_open()
         with ExitStack() as held:
+            if points:
+                self.prompt_cache.join(call.id, order.key, points)
+                held.callback(self.prompt_cache.leave, call.id)
             reservation = await self._wallet.reserve(account, order.request.worst_case or ZERO)
             held.callback(self._wallet.settle, reservation)
-            on_first_byte = await self._let_one_warm_the_cache(order)
-            held.callback(on_first_byte)
             try:
                 await self._connections.connect(target)
             except ProviderError as error:
                 order.request.attempts.last_error = error
                 self._halt(AssayError(str(error)))
+            if points:
+                order = replace(order, request=order.request.marked_at(await self.prompt_cache.marks(call.id)))
             throttle = self._throttles.of(target.provider)
             ticket = await throttle.acquire(order.request)
-            held.callback(throttle.release)
+            held.callback(throttle.release, ticket)
             self._check_open()
 
+            on_first_byte = partial(self.prompt_cache.reply_began, call.id) if points else lambda: None
             sending = asyncio.create_task(self._send(order, call, ticket, on_first_byte, reservation))
             self._in_flight[sending] = order
             release = held.pop_all().close
@@ -182,33 +216,33 @@ class Door:
         return await asyncio.shield(sending)
 
     async def _send(
-        self, order: Order, call: Call, ticket: int, on_first_byte: Callable[[], None], reservation: Reservation
+        self, order: Order, call: Call, ticket: Ticket, on_first_byte: Callable[[], None], reservation: Reservation
     ) -> _Attempt | None:
-        request, target = order.request, order.request.target
+        request, provider = order.request, order.request.target.provider
         usage: Usage | None = None
         failure = None
         if not await self._database.write(partial(calls.begin, order=order, call=call)):
+            ticket.sent = False
             return None
         call = replace(call, state=CallState.LOST, error="abandoned in flight")
         try:
             sent_at = time.monotonic()
             response, reply = await self._connections.send(request, on_first_byte)
             request.attempts.seconds_answering = time.monotonic() - sent_at
-            call = replace(call, state=CallState.ANSWERED, response=response, error=None, cost=_cost(target, reply))
-            usage = reply.usage
-            self._throttles.of(target.provider).speed_up()
+            call, usage = charges.answered(call, request, response, reply, self.spend), reply.usage
+            ticket.used(usage)
+            self._throttles.of(provider).speed_up()
         except ProviderError as error:
             failure = request.attempts.last_error = error
-            cost = None if error.maybe_billed and request.worst_case != ZERO else ZERO
-            call = replace(call, state=CallState.FAILED, response=error.response, error=str(error), cost=cost)
-            self._react(target.provider, error, ticket)
+            call = charges.failed(call, request, error)
+            self._react(provider, error, ticket)
         finally:
             reservation.cost = reservation.amount if call.cost is None else call.cost
             self.spend.add(call.cost, request.worst_case)
-            still_ours = await self._database.write(partial(calls.settle, call=call, usage=usage))
+            still_ours = await self._rescue.settle(call, usage)
         return (call, failure) if still_ours else None
 
-    def _react(self, provider: Provider, error: ProviderError, ticket: int) -> None:
+    def _react(self, provider: Provider, error: ProviderError, ticket: Ticket) -> None:
         if (error.retry_after or 0) > _LONGEST_RETRY_AFTER_SECONDS and error.remedy is not Remedy.GIVE_UP:
             error.remedy = Remedy.HALT
             error.args = (f"asked to wait {(error.retry_after or 0) / 60:,.0f} minutes ({error})",)
@@ -219,32 +253,9 @@ class Door:
             self._throttles.of(provider).slow_down(ticket, error.retry_after or 0)
             self._notify(f"{provider.name} is limiting requests, so fewer go at once.")
 
-    async def _let_one_warm_the_cache(self, order: Order) -> Callable[[], None]:
-        """Requests that share a prefix all miss the cache if sent together, and all pay to write it."""
-        prefix = order.request.cached_prefix
-        if prefix is None:
-            return lambda: None
-        warm, since = self._warming.get(prefix, (None, 0.0))
-        if warm and time.monotonic() - since < _PROMPT_CACHE_SECONDS:
-            await warm.wait()
-        else:
-            warm = asyncio.Event()
-        self._warming[prefix] = (warm, time.monotonic())
-        return warm.set
-
     def _check_open(self) -> None:
         if self._shut:
             raise Stopped
-
-
-def _cost(target: Target, reply: Reply) -> Decimal | None:
-    if reply.billed_usd is not None and (target.provider.vendor == "openrouter" or not target.settings.price):
-        return round(Decimal(str(reply.billed_usd)), 12)
-    if target.price is None:
-        return None
-    if reply.usage is None:
-        return None if target.price.worst_case(1, 1) else ZERO
-    return target.price.cost(reply.usage)
 
 
 def _backoff(provider: Provider, failures: int, error: ProviderError) -> float:

@@ -25,14 +25,18 @@ T = TypeVar("T", default=str)
 U = TypeVar("U")
 M = TypeVar("M", bound=BaseModel)
 
-_CACHE_MARK = f"<cache-{uuid.uuid4()}>"  # Random, so that no essay can contain it.
+_NONCE = uuid.uuid4().hex  # Random, so that no essay can contain a mark.
+_MARKS = {name: f"<{name}-{_NONCE}>" for name in ("cache", "shared", "role")}
+_RUN_OF_MARKS = re.compile(rf"((?:<\w+-{_NONCE}>)+)")
 
 
 @dataclass(frozen=True)
 class Prompt(Generic[T]):
     """A Jinja template for the user's turn. Values are put in once, and are never templates themselves.
 
-    `{{ cache }}` marks the end of a part that later requests will repeat.
+    Three marks serve the prompt cache. `{{ cache }}` ends a part that a later request will repeat.
+    `{{ shared }}` ends one that others may, and is cached only if they do. `{{ role }}` ends material
+    that other roles read too: `system` is sent there, and not first, so that they all start alike.
     """
 
     template: str
@@ -71,11 +75,7 @@ class Prompt(Generic[T]):
         return replace(self.parsed(parse), schema=answer.model_json_schema())
 
     def request(self, values: Mapping[str, Any]) -> Request:
-        text = _compiled(self.template).render({"cache": _CACHE_MARK, **values}).strip()
-        if text.endswith(_CACHE_MARK):  # So that the mark changes nothing about the text.
-            text = text.removesuffix(_CACHE_MARK).rstrip() + _CACHE_MARK
-        *cached, rest = text.split(_CACHE_MARK)
-        parts = [Text(text, cache=True) for text in cached if text] + ([Text(rest)] if rest else [])
+        parts = _divided(_compiled(self.template).render({**_MARKS, **values}))
         return Request((Message.user(*parts),), system=self.system, schema=self.schema, words=self.words, tag=self.tag)
 
 
@@ -111,6 +111,18 @@ def tagged(text: str, tag: str) -> str | None:
 def prompts_beside(module_file: str) -> Callable[[str], str]:
     """A reader of the Markdown files in the `prompts` folder next to a module."""
     return lambda name: read_text(Path(module_file).with_name("prompts") / f"{name}.md").strip()
+
+
+def _divided(rendered: str) -> list[Text]:
+    pieces = _RUN_OF_MARKS.split(rendered.strip())
+    parts = [
+        Text(text, cache=_MARKS["cache"] in marks, before_role=_MARKS["role"] in marks)
+        for text, marks in zip(pieces[::2], [*pieces[1::2], ""], strict=True)
+        if text
+    ]
+    if parts:  # So that a mark at the end changes nothing about the text.
+        parts[-1] = replace(parts[-1], text=parts[-1].text.rstrip())
+    return parts
 
 
 def _load(path: Path | str) -> Json:

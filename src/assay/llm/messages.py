@@ -26,6 +26,8 @@ class Text:
     text: str
     cache: bool = False
     """Everything up to here will be sent again soon, so it is worth caching."""
+    before_role: bool = False
+    """It ends material that other roles read too, so the system prompt is sent after it."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +110,8 @@ class Request:
     """The tag that the prompt wants around the answer. Very small models are held to it."""
     top_logprobs: int = field(default=0, kw_only=True)
     """Ask for one token only, with this many of its likeliest alternatives."""
+    cache: bool = field(default=False, kw_only=True)
+    """The conversation will go on from here, so all of it is worth caching."""
 
     @property
     def text(self) -> str:

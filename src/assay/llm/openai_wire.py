@@ -156,7 +156,7 @@ def _encode_message(message: Message) -> list[Json]:
         for part in message.parts
         if isinstance(part, ToolResult)
     ]
-    if any(part.cache for part in texts):
+    if len(texts) > 1 or any(part.cache for part in texts):
         blocks = [
             given(type="text", text=p.text, cache_control={"type": "ephemeral"} if p.cache else None) for p in texts
         ]

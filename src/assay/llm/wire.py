@@ -1,7 +1,7 @@
 """A request as it goes on the wire, and a response as it is read back."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
@@ -9,10 +9,13 @@ from itertools import groupby
 from typing import Any, Protocol, Self
 
 from assay.config import WireFormat
-from assay.hashing import digest
-from assay.llm import anthropic_wire, openai_wire
+from assay.llm import anthropic_wire, cache_marks, openai_wire
+from assay.llm.batches.terms import at_batch_rates
+from assay.llm.cache_marks import SHORTEST_CACHED_CHARACTERS
 from assay.llm.failures import Attempts
+from assay.llm.layout import laid_out
 from assay.llm.messages import Json, Message, Outcome, Part, Reply, Request, Text, Usage, tokens_in
+from assay.llm.prices import Price
 from assay.llm.target import Target
 from assay.text import storable
 
@@ -24,7 +27,6 @@ _TOOL_PREAMBLE_TOKENS = 1_000
 _TOKENS_PER_SEARCH = 20_000
 _SEARCHES_IF_UNSTATED = 10
 _OUTPUT_IF_UNSTATED = 128_000
-_SHORTEST_CACHED_CHARACTERS = 2_000  # About 512 tokens, the least that any model caches.
 _LONGEST_UNSTREAMED_TOKENS = 8_192
 
 
@@ -67,17 +69,20 @@ class WireRequest:
     headers: Mapping[str, str] = field(default_factory=dict)
     attempts: Attempts = field(default_factory=Attempts, compare=False)
     """Filled in as it is sent."""
+    as_given: bool = False
+    """An outside program wrote the body, so not even a cache mark may change."""
+    batched: bool = False
 
     @classmethod
     def of(cls, target: Target, request: Request) -> Self:
         wire = FORMATS[target.provider.wire]
         extra = target.settings.extra_body
-        plain = without_cache_marks(request)
-        body = essence = wire.encode(target, plain) | extra
-        if wire.takes_cache_marks(target) and _marked_prefix(request):
-            body = wire.encode(target, request) | extra
-        else:
-            request = plain
+        prompt = laid_out(request)
+        body = essence = wire.encode(target, without_cache_marks(prompt)) | extra
+        if wire.takes_cache_marks(target):
+            body = wire.encode(target, _in_blocks(prompt)) | extra
+            if request.cache and (points := cache_marks.breakpoints(body, target.provider.endpoint)):
+                body = cache_marks.with_marks(body, {one.place for one in points if one.marked or one is points[-1]})
         stream = target.provider.settings.stream
         if stream is None:
             stream = target.provider.wire == "anthropic" or target.max_tokens(request) > _LONGEST_UNSTREAMED_TOKENS
@@ -88,23 +93,43 @@ class WireRequest:
         cls, target: Target, request: Request, body: Json, api_version: str | None, headers: Mapping[str, str]
     ) -> Self:
         """An outside program's `body`, sent as it is. `request` is only our reading of it."""
-        return cls(target, without_cache_marks(request), api_version, body, body, headers)
+        return cls(target, request, api_version, body, body, headers, as_given=True)
 
     @cached_property
     def text(self) -> str:
         """Exactly what is sent and stored."""
         return storable(json.dumps(self.body, ensure_ascii=False))
 
-    @property
-    def cached_prefix(self) -> str | None:
-        """Equal for requests that can read each other's prompt cache."""
-        prefix = _marked_prefix(self.request)
-        return prefix and digest(self.target.identity(), self.body.get("tools"), prefix)
+    @cached_property
+    def breakpoints(self) -> list[cache_marks.Breakpoint]:
+        """Where it may be marked for the prompt cache."""
+        provider = self.target.provider
+        if self.as_given or not FORMATS[provider.wire].takes_cache_marks(self.target):
+            return []
+        return cache_marks.breakpoints(self.body, provider.endpoint)
+
+    def marked_at(self, places: Collection[cache_marks.Place]) -> Self:
+        if set(places) == {point.place for point in self.breakpoints if point.marked}:
+            return self
+        marked = replace(self, body=cache_marks.with_marks(self.body, places))
+        vars(marked)["worst_case"] = self.worst_case  # What was reserved. Marks are bytes, but not tokens.
+        return marked
+
+    def for_batch(self) -> Self:
+        """Unstreamed, and unmarked: a batch's requests run in any order, and its waves outlast the cache."""
+        body = self.marked_at(()).body
+        streaming = FORMATS[self.target.provider.wire].STREAMING
+        return replace(self, body={name: body[name] for name in body if name not in streaming}, batched=True)
+
+    @cached_property
+    def price(self) -> Price | None:
+        listed = self.target.price
+        return at_batch_rates(listed) if listed and self.batched else listed
 
     @cached_property
     def worst_case(self) -> Decimal | None:
         """A true ceiling, as no tokenizer makes more tokens than there are bytes."""
-        if self.target.price is None:
+        if self.price is None:
             return None
         tools = self.body.get("tools") or ()
         hosted_search = [tool for tool in tools if str(tool.get("type")).startswith("web_search")]
@@ -114,9 +139,9 @@ class WireRequest:
         read = sum(read + done * _TOKENS_PER_SEARCH for done in range(searches + 1))
         written = max(self.body.get("max_tokens") or 0, self.body.get("max_completion_tokens") or 0)
         written = (written or self.target.context or _OUTPUT_IF_UNSTATED) * (self.body.get("n") or 1)
-        worst = self.target.price.worst_case(read, written, searches)
+        worst = self.price.worst_case(read, written, searches)
         if '"ttl": "1h"' in self.text:
-            return max(worst, self.target.price.cost(Usage(cache_write_1h=read, output=written, searches=searches)))
+            return max(worst, self.price.cost(Usage(cache_write_1h=read, output=written, searches=searches)))
         return worst
 
     def overflow(self) -> str | None:
@@ -159,15 +184,30 @@ def _cleaned(value: Any) -> Any:
     return {key: _cleaned(item) for key, item in value.items()} if isinstance(value, dict) else value
 
 
-def _marked_prefix(request: Request) -> str | None:
-    """The text up to the first cache mark, unless it is too short for any model to cache."""
-    prefix = request.system
+def _in_blocks(request: Request) -> Request:
+    """Its text divided only where a cached prefix could end.
+
+    That follows from what comes before alone, so every turn of a conversation divides its start
+    alike, as both the cache and the signatures on thinking need.
+    """
+    length = len(request.system) + len(repr(request.tools))
+    messages = []
     for message in request.messages:
+        parts: list[Part] = []
         for part in message.parts:
-            prefix += part.text if isinstance(part, Text) else repr(part)
-            if isinstance(part, Text) and part.cache and len(prefix) >= _SHORTEST_CACHED_CHARACTERS:
-                return prefix
-    return None
+            before, length = length, length + len(part.text if isinstance(part, Text) else repr(part))
+            if not isinstance(part, Text):
+                parts.append(part)
+                continue
+            text, cache = part.text, part.cache and length >= SHORTEST_CACHED_CHARACTERS
+            if parts and isinstance(last := parts[-1], Text):
+                blank = not (last.text.strip() and text.strip())  # Anthropic rejects a block of white space.
+                if blank or before < SHORTEST_CACHED_CHARACTERS or (message.role == "assistant" and not last.cache):
+                    text, cache = last.text + text, cache or last.cache
+                    parts.pop()
+            parts.append(Text(text, cache))
+        messages.append(Message(message.role, tuple(parts)))
+    return replace(request, messages=tuple(messages))
 
 
 def without_cache_marks(request: Request) -> Request:

@@ -14,6 +14,9 @@ from assay.errors import AssayError
 from assay.money import dollars, total
 from assay.text import counted
 from assay.views import addresses
+from assay.views.bills import bill, bill_document
+from assay.views.bills import paid as paid
+from assay.views.bills import spend_document as spend_document
 from assay.views.output import Output
 
 
@@ -54,7 +57,7 @@ class Progress(Observer):
         self._ended, self._total = 0, len(plan.todo)
         # A download draws a bar of its own.
         downloads = any(t.provider.weights and not t.provider.weights.path.exists() for t in plan.targets)
-        if not (bar and plan.todo and sys.stderr.isatty()) or downloads:
+        if not (bar and plan.todo and sys.stderr.isatty()) or downloads or self._output.shared:
             yield
             return
         from assay.views.progress_bar import progress_bar
@@ -96,30 +99,16 @@ def show_summary(output: Output, results: Sequence[BatchResult]) -> None:
 
 
 def show_bill(output: Output, results: Sequence[BatchResult], tally: str = "") -> None:
+    output.say(tally + bill(spend_of(results)), "bold")
+
+
+def spend_of(results: Sequence[BatchResult]) -> Spend:
+    """With the runs that earlier commands did as reuse, each once, however many plans skipped it."""
     spend = sum((result.spend for result in results), Spend())
-    output.say(f"{tally}Sent {counted(spend.requests, 'request')}; {paid(spend)}.", "bold")
-
-
-def paid(spend: Spend) -> str:
-    parts = [f"paid {dollars(spend.known)}"] if spend.cost is not None or spend.known else []
-    if spend.unpriced_requests:
-        parts.append(f"{counted(spend.unpriced_requests, 'request')} at an unknown price")
-    if spend.unknown_requests:
-        parts.append(
-            f"up to {dollars(spend.unknown_at_most)} for {counted(spend.unknown_requests, 'request')} "
-            "of unknown outcome or cost"
-        )
-    return ", and ".join(parts)
-
-
-def spend_document(spend: Spend) -> dict[str, Any]:
-    unknown = spend.unknown_requests + spend.unpriced_requests
-    at_most = None if spend.unpriced_requests else spend.unknown_at_most
-    return {
-        "cost_usd": spend.cost,
-        "requests": spend.requests,
-        "unknown_spend": {"requests": unknown, "at_most_usd": at_most},
-    }
+    done_here = {run.id for result in results for run in result.runs}
+    for run in {run.id: run for result in results for run in result.skipped if run.id not in done_here}.values():
+        spend.add_saving("reuse", run.full_cost)
+    return spend
 
 
 def batch_document(results: Sequence[BatchResult]) -> dict[str, Any]:
@@ -132,7 +121,7 @@ def batch_document(results: Sequence[BatchResult]) -> dict[str, Any]:
         "skipped": sum(len(result.skipped) for result in results),
         "done": sum(result.done for result in results),
         "failed": sum(result.failed for result in results),
-        **spend_document(sum((result.spend for result in results), Spend())),
+        **bill_document(spend_of(results)),
         "estimate_usd": total(result.plan.estimate_usd for result in results),
         "runs": [entry(run, False) for result in results for run in result.runs]
         + [entry(run, True) for result in results for run in result.skipped],

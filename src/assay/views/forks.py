@@ -6,6 +6,7 @@ from decimal import Decimal
 from textwrap import shorten
 from typing import Any
 
+from assay.engine.spend import Spend
 from assay.forks import Firing, Fork, Overrides, Variant
 from assay.forks.differences import cuts, word_diff
 from assay.forks.firing import FiringPlan
@@ -13,7 +14,7 @@ from assay.forks.original import Original
 from assay.llm.messages import Json, Outcome
 from assay.money import dollars, total
 from assay.text import count_words, counted
-from assay.views.batches import paid, spend_document
+from assay.views.bills import bill, bill_document
 from assay.views.differences import inline_diff
 from assay.views.output import Output, percent
 from assay.views.traces import request_parts
@@ -59,7 +60,7 @@ def show_firing(output: Output, firing: Firing, *, dry_run: bool) -> None:
     if output.json:
         output.document(
             {
-                **spend_document(firing.spend),
+                **bill_document(_spend_of(firing)),
                 "planned": len(plan.todo),
                 "estimate_usd": plan.estimate_usd,
                 "variant": plan.rewritten.variant,
@@ -77,7 +78,17 @@ def show_firing(output: Output, firing: Firing, *, dry_run: bool) -> None:
             )
         if usable := next((fork for fork in firing.forks if fork.outcome is Outcome.COMPLETE), None):
             output.say(f"\nTo see where one leads: assay fork continue {usable.id[:8]}", "dim")
-        output.say(f"Sent {counted(firing.spend.requests, 'request')}; {paid(firing.spend)}.", "bold")
+
+
+def show_firing_bill(output: Output, firing: Firing) -> None:
+    output.say(bill(_spend_of(firing)), "bold")
+
+
+def _spend_of(firing: Firing) -> Spend:
+    earlier = Spend()
+    for fork in firing.plan.stored:
+        earlier.add_saving("reuse", fork.cost_usd)
+    return firing.spend + earlier
 
 
 def show_variants(output: Output, variants: Sequence[Variant]) -> None:

@@ -11,7 +11,7 @@ from assay.llm.messages import Json
 from assay.llm.wire import parse_response
 from assay.money import dollars
 from assay.text import counted
-from assay.views.batches import paid, spend_document
+from assay.views.bills import paid, spend_document
 from assay.views.output import Output
 
 _MOST_OBSERVATIONS = 12

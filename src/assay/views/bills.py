@@ -1,0 +1,51 @@
+"""What was paid and what was saved, in words and as JSON."""
+
+from typing import Any, get_args
+
+from assay.engine.spend import Means, Spend
+from assay.money import ZERO, dollars
+from assay.text import counted
+
+
+def bill(spend: Spend) -> str:
+    savings = ", ".join(_saving(spend, means) for means in get_args(Means))
+    return f"Sent {counted(spend.requests, 'request')}; {paid(spend)}. Saved {savings}."
+
+
+def paid(spend: Spend) -> str:
+    parts = [f"paid {dollars(spend.known)}"] if spend.cost is not None or spend.known else []
+    if spend.unpriced_requests:
+        parts.append(f"{counted(spend.unpriced_requests, 'request')} at an unknown price")
+    if spend.unknown_requests:
+        parts.append(
+            f"up to {dollars(spend.unknown_at_most)} for {counted(spend.unknown_requests, 'request')} "
+            "of unknown outcome or cost"
+        )
+    if spend.uncollected_requests:
+        owed = "an unknown amount" if spend.uncollected_unpriced else f"up to {dollars(spend.uncollected_at_most)}"
+        parts.append(f"{owed} is to come for {counted(spend.uncollected_requests, 'request')} left in a batch")
+    return ", and ".join(parts)
+
+
+def spend_document(spend: Spend) -> dict[str, Any]:
+    unknown = spend.unknown_requests + spend.unpriced_requests
+    at_most = None if spend.unpriced_requests else spend.unknown_at_most
+    return {
+        "cost_usd": spend.cost,
+        "requests": spend.requests,
+        "unknown_spend": {"requests": unknown, "at_most_usd": at_most},
+    }
+
+
+def bill_document(spend: Spend) -> dict[str, Any]:
+    owed = None if spend.uncollected_unpriced else spend.uncollected_at_most
+    return spend_document(spend) | {
+        "saved_usd": {means: spend.saved_by(means) for means in get_args(Means)},
+        "left_in_batches": {"requests": spend.uncollected_requests, "at_most_usd": owed},
+    }
+
+
+def _saving(spend: Spend, means: Means) -> str:
+    if (amount := spend.saved_by(means)) is None:
+        return f"an unknown amount by {means}"
+    return f"{'-' * (amount < ZERO)}{dollars(abs(amount))} by {means}"
