@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, select, update
 
 from assay.config import WireFormat
-from assay.engine.tables import calls
+from assay.engine.tables import HOLDS_ITS_KEY, calls
 from assay.hashing import digest
 from assay.llm.messages import Json, Usage
 from assay.llm.recorded import hints_of
@@ -40,6 +40,12 @@ class Call:
     cost: Decimal | None = None
     answers: tuple[WireFormat, Json] | None = None
     """The request that it really answered, if it stands in for the reply to another."""
+    batch_discount: Decimal | None = None
+
+    @property
+    def live_cost(self) -> Decimal | None:
+        """What it would have cost outside a batch, so that runs compare however they were sent."""
+        return None if self.cost is None else self.cost + (self.batch_discount or ZERO)
 
 
 @dataclass(frozen=True)
@@ -57,7 +63,7 @@ CALL_COLUMNS = [calls.c[name] for name in Call.__annotations__ if name in calls.
 
 _LATEST = (
     select(*CALL_COLUMNS)
-    .where(calls.c.key == bindparam("key"), calls.c.state.in_([CallState.IN_FLIGHT, CallState.ANSWERED]))
+    .where(calls.c.key == bindparam("key"), HOLDS_ITS_KEY)
     .order_by(calls.c.attempt.desc())
     .limit(1)
 )
@@ -71,7 +77,8 @@ def reply_key(step: str, request: WireRequest, sample: object) -> str:
 
 
 def call_from(row: Any) -> Call:
-    return Call(row.id, row.attempt, CallState(row.state), row.owner_id, row.response, row.error, row.cost)
+    facts = (row.id, row.attempt, CallState(row.state), row.owner_id, row.response, row.error, row.cost)
+    return Call(*facts, batch_discount=row.batch_discount)
 
 
 def latest(connection: Connection, key: str) -> Call | None:
@@ -107,6 +114,7 @@ def settle(connection: Connection, call: Call, usage: Usage | None) -> bool:
         "response": call.response,
         "error": call.error,
         "cost": call.cost,
+        "batch_discount": call.batch_discount,
         "input_tokens": usage and usage.input,
         "cached_tokens": usage and usage.cache_read,
         "output_tokens": usage and usage.output,

@@ -12,6 +12,7 @@ from decimal import Decimal
 
 from sqlalchemy import Connection, func, select
 
+from assay.engine.calls import CALL_COLUMNS, call_from
 from assay.engine.jobs import Branch, Planned
 from assay.engine.tables import calls, configs, exchanges, runs
 from assay.engine.workflow import Forecast
@@ -75,8 +76,8 @@ def _rest_of_parent(connection: Connection, branch: Branch) -> Decimal | None:
     )
     fork = connection.execute(query.where(exchanges.c.id == branch.exchange_id)).one()
     later = (exchanges.c.root_id == fork.root_id) & (exchanges.c.position > fork.position)
-    costs = connection.execute(select(calls.c.cost).join_from(exchanges, calls).where(later)).scalars()
-    return total(costs) if fork.status == "done" else None
+    rows = connection.execute(select(*CALL_COLUMNS).join_from(exchanges, calls).where(later)).all()
+    return total(call_from(row).live_cost for row in rows) if fork.status == "done" else None
 
 
 def _price(request: Forecast, catalog: Catalog) -> Decimal | None:

@@ -125,7 +125,7 @@ class Execution:
             "outcome": ending.outcome if ending else Outcome.ERROR if status is Status.FAILED else None,
             "error": self.session.door.redact(explain(error)) if isinstance(error, Exception | Stopped) else None,
             "flaws": len(flawed) or int(status is Status.FAILED),
-            "full_cost": total(call.cost for call in answered),
+            "full_cost": total(call.live_cost for call in answered),
         }
         changes = result | {"trace_hash": digest([call.id for call in answered]), "ended_at": now()}
         if ending and ending.output is not None:

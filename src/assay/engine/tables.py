@@ -62,7 +62,7 @@ runs = Table(
     Column("ended_at", Moment),
 )
 
-_HOLDS_ITS_KEY = text("state IN ('in_flight', 'answered')")
+HOLDS_ITS_KEY = text("state IN ('in_flight', 'answered')")
 
 # One HTTP request. It is committed before it is sent, so that no spend can go unrecorded.
 calls = Table(
@@ -89,10 +89,11 @@ calls = Table(
     Column("output_tokens", Integer),
     Column("worst_case", Usd),
     Column("cost", Usd),
+    Column("batch_discount", Usd),
     Column("sent_at", Moment, nullable=False),
     Column("ended_at", Moment),
     # This index is what makes a request be paid for once, across tasks, processes and machines.
-    Index("calls_once", "key", "attempt", unique=True, sqlite_where=_HOLDS_ITS_KEY, postgresql_where=_HOLDS_ITS_KEY),
+    Index("calls_once", "key", "attempt", unique=True, sqlite_where=HOLDS_ITS_KEY, postgresql_where=HOLDS_ITS_KEY),
 )
 
 # One run's use of a call, which other runs may use too. A run counts up as its steps begin
