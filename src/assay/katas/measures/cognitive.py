@@ -2,6 +2,7 @@
 
 from itertools import groupby
 
+from assay.katas.measures.recursion import recursive_functions
 from assay.katas.measures.syntax import (
     HANDLERS,
     LOOPS,
@@ -24,7 +25,8 @@ def cognitive_scores(root: Node) -> dict[Node, int]:
     if root.type != "module":
         return {function: _score(function) for function in functions(root)}
     outermost = filter(is_function, root.walk(skip=lambda node: is_function(node.up)))
-    return {function: _score(function["body"]) + _recursions(function) for function in outermost}
+    recursive = recursive_functions(root)
+    return {function: _score(function["body"]) + len(recursive.intersection(function.walk())) for function in outermost}
 
 
 def _score(start: Node) -> int:
@@ -48,7 +50,7 @@ def _nests(node: Node) -> bool:
         case "ternary_expression":
             return node.role != "condition"
         case "else_clause":
-            return node.type != "if_statement" and parent.up.type != "try_statement"
+            return node.type != "if_statement"
         case "if_statement" | "elif_clause":
             return node.role == "consequence"
         case "except_clause":
@@ -60,9 +62,8 @@ def _nests(node: Node) -> bool:
 
 def _is_turn(node: Node) -> bool:
     """A break in the flow that costs the same at any depth."""
-    if node.type == "else_clause":
-        return node.up.type != "try_statement"
-    return node.type == "elif_clause" or (node.type in {"break_statement", "continue_statement"} and bool(node.parts))
+    jumps_to_label = node.type in {"break_statement", "continue_statement"} and bool(node.parts)
+    return jumps_to_label or node.type in {"elif_clause", "else_clause"}
 
 
 def _operator_runs(node: Node) -> int:
@@ -91,8 +92,3 @@ def _is_wrapper(function: Node) -> bool:
 
 def _returns(statement: Node, function: Node) -> bool:
     return statement.type == "return_statement" and statement.first.token == function["name"].token
-
-
-def _recursions(function: Node) -> int:
-    name = function["name"].token
-    return any(node.type == "call" and node["function"].token == name for node in function["body"].walk())

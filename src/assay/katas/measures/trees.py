@@ -86,14 +86,33 @@ class Tree:
 def parse(path: str, text: str) -> Tree:
     import tree_sitter
 
-    data = text.encode(errors="replace")
-    parsed = tree_sitter.Parser(_grammar(path.rpartition(".")[2])).parse(data).root_node
+    parser = tree_sitter.Parser(_grammar(path.rpartition(".")[2]))
+    data = bytearray(text.encode(errors="replace"))
+    parsed = parser.parse(bytes(data)).root_node
+    # The grammar reads `a && b!.c` as `(a && b)!.c`. The mark is only for the type checker, so it can go.
+    if marks := list(_non_null_marks(parsed)):
+        for offset in marks:
+            data[offset] = ord(" ")
+        parsed = parser.parse(bytes(data)).root_node
+    return _convert(parsed, bytes(data))
+
+
+def _non_null_marks(root: "tree_sitter.Node") -> Iterator[int]:
+    stack = [root] if root.type != "module" and not root.has_error else []
+    while stack:
+        node = stack.pop()
+        stack += node.named_children
+        if node.type == "non_null_expression":
+            yield node.end_byte - 1
+
+
+def _convert(parsed: "tree_sitter.Node", data: bytes) -> Tree:
     sound = not parsed.has_error
     nodes: list[Node] = []
     stack: list[tuple[tree_sitter.Node, str | None, Node | None, int]] = [(parsed, None, None, 0)]
     while stack:
-        written, role, parent, depth = stack.pop()
-        source = _without_brackets(written)
+        source, role, parent, depth = stack.pop()
+        source = _without_brackets(source)
         node = Node(source.type, source.is_named, role, parent, source.start_point[0], source.end_point[0])
         nodes.append(node)
         if parent:

@@ -34,7 +34,7 @@ def _is_named(number: Node) -> bool:
 
 
 def _is_index(number: Node) -> bool:
-    return number.role in {"index", "subscript"}
+    return number.role in {"index", "subscript", "name"}
 
 
 def _is_radix(number: Node) -> bool:
