@@ -14,10 +14,11 @@ import typer
 
 from assay.cli import INTERRUPTED
 from assay.cli.options import Common, Spending, is_interactive
+from assay.engine.batches.estimates import in_batches
 from assay.engine.estimates import Estimate
 from assay.engine.lab import Lab
 from assay.engine.planning import Plan
-from assay.engine.session import BatchResult, Session
+from assay.engine.session import BatchResult, Executor, Session
 from assay.engine.stages import Stage, plans_for
 from assay.errors import AssayError, CostGuardError
 from assay.llm.target import Target
@@ -60,9 +61,14 @@ class Outcome:
 
 def spend(lab: Lab, common: Common, options: Spending, stages: Sequence[Stage]) -> Outcome:
     output = common.output
+    executor_for(lab, options)
+
+    def priced(plan: Plan) -> Plan:
+        return in_batches(plan) if options.batch else plan
+
     plans: list[Plan] = []
     planning = plans_for(lab, stages, limit=options.limit, retry_failed=options.retry_failed)
-    for stage, plan in zip(stages, planning, strict=True):
+    for stage, plan in zip(stages, map(priced, planning), strict=True):
         plans.append(plan)
         show_plan(output, stage.noun, plan, itemised=options.dry_run and not stage.expected, at_most=bool(stage.waves))
     if options.dry_run:
@@ -79,16 +85,18 @@ def spend(lab: Lab, common: Common, options: Spending, stages: Sequence[Stage]) 
 
     def plans_of(stage: Stage, expected: Plan) -> Iterator[Plan]:
         if stage.waves is None:
-            yield replan(stage.jobs(), limit=options.limit) if stage.expected else expected
+            yield priced(replan(stage.jobs(), limit=options.limit)) if stage.expected else expected
             return
         allowance = len(expected.todo)  # This is within --limit.
         while allowance and (jobs := stage.waves()):
-            yield (wave := replan(jobs, limit=allowance))
+            yield (wave := priced(replan(jobs, limit=allowance)))
             allowance -= len(wave.todo)
 
     async def run_stages(session: Session, progress: Progress) -> list[BatchResult]:
         session.check(targets)
-        results = []
+        results: list[BatchResult] = []
+        # The bill is the last line, after any report, and even if a later stage raises.
+        common.context.call_on_close(partial(show_summary, output, results))
         for stage, expected in zip(stages, plans, strict=True):
             for actual in () if session.stopping else plans_of(stage, expected):
                 with progress.following(stage.noun, actual, session):
@@ -98,7 +106,6 @@ def spend(lab: Lab, common: Common, options: Spending, stages: Sequence[Stage]) 
         return results
 
     results, outcome = in_session(lab, common, options, cap, run_stages)
-    show_summary(output, results)
     outcome.explain(output)
     return replace(outcome, results=results)
 
@@ -115,15 +122,27 @@ def in_session(
     async def run() -> tuple[T, Outcome]:
         progress = Progress(common.output, addresses.served_at(lab), debug=common.debug)
         async with lab.session(
-            max_cost=cap, concurrency=options.concurrency, observer=progress, batch=options.batch
+            max_cost=cap, concurrency=options.concurrency, observer=progress, batch=options.batch, executor=executor
         ) as session:
             with _stopping_on_signals(session, common.output):
                 result = await work(session, progress)
             return result, Outcome(stopped_by=session.stopped_by, interrupted=session.interrupted)
 
+    executor = executor_for(lab, options)
     if options.ui and not addresses.served_at(lab):
         common.context.with_resource(_pages_served(lab, common))
     return asyncio.run(run())
+
+
+def executor_for(lab: Lab, options: Spending) -> Executor | None:
+    """None for this process. Raises if the project or the other flags rule the choice out."""
+    if options.executor == "local":
+        return None
+    from assay.cluster import Ray
+
+    executor = Ray()
+    executor.check(lab, batch=options.batch)
+    return executor
 
 
 def guard(output: Output, options: Spending, estimate: Estimate, targets: Sequence[Target]) -> Decimal | None:

@@ -6,7 +6,7 @@ import inspect
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Option
@@ -54,6 +54,9 @@ class Spending:
         Option("--retry-failed", help="Ask again for refused, truncated and malformed replies."),
     ] = False
     batch: Annotated[bool, Option("--batch", help="Use the providers' batch APIs: half price, within a day.")] = False
+    executor: Annotated[
+        Literal["local", "ray"], Option(help="Where runs are done: here, or on the Ray cluster at RAY_ADDRESS.")
+    ] = "local"
     ui: Annotated[bool, Option("--ui", help="Serve the web pages meanwhile, so that trace addresses open.")] = False
 
 

@@ -39,6 +39,10 @@ def cost_with_errands(trace: Trace) -> Decimal | None:
     return total([trace.cost_usd, *(None if usd is None else Decimal(usd) for usd in paid)])
 
 
+class RunsErrands:
+    """Marks a workflow that stays with its command, and its project's files, while its errands go to a cluster."""
+
+
 class Errands:
     def __init__(self, run: Run) -> None:
         execution = backstage(run)
@@ -59,6 +63,7 @@ class Errands:
         )
         self.stand_aside()
         result = await self.session.run_errand(name, plan)
+        self.session.door.count_reuse(result.runs, result.skipped)
         key_of = {planned.run_id: planned.key for planned in plan.todo}
         ended = {run.key or key_of[run.id]: run for run in result.runs + result.skipped}
         if any(run.status not in {Status.DONE, Status.FAILED} for run in ended.values()):

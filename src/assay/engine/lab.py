@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -12,8 +13,10 @@ from assay.engine.configs import Config
 from assay.engine.jobs import Job
 from assay.engine.planning import Plan, make_plan
 from assay.engine.runs import RunInfo, Status
-from assay.engine.session import BatchResult, Observer, Session
+from assay.engine.session import BatchResult, Executor, Observer, Session
+from assay.engine.throttle import Throttles
 from assay.engine.traces import RunSummary, Trace
+from assay.engine.wallet import Wallet
 from assay.engine.workflow import Workflow, adapters
 from assay.errors import AssayError, UsageError
 from assay.llm.catalog import Catalog
@@ -31,7 +34,8 @@ class Lab:
     def __init__(self, folder: Path | str | None = None, *, prod: bool = False) -> None:
         self.project = Project.find(folder)
         self.catalog = Catalog(self.project)
-        self.database = Database(self.project.database_url(prod=prod), self.project.root)
+        self.database_url = self.project.database_url(prod=prod)
+        self.database = Database(self.database_url, self.project.root)
 
     def __enter__(self) -> Self:
         return self
@@ -50,11 +54,12 @@ class Lab:
         replicate: int = 1,
         max_cost: Dollars | None = None,
         retry_failed: bool = False,
+        executor: Executor | None = None,
     ) -> Out:
         """The output of one run, from the journal if it is there. Raises what the run failed on."""
         plan = self.plan([Job(workflow, input, replicate=replicate)], retry_failed=retry_failed)
         observer = _FailureKeeper()
-        result = await self.execute(plan, max_cost=max_cost, observer=observer)
+        result = await self.execute(plan, max_cost=max_cost, observer=observer, executor=executor)
         [run] = result.runs + result.skipped
         if run.status is not Status.DONE:
             raise result.stopped_by or observer.failure or AssayError(run.error)
@@ -74,8 +79,11 @@ class Lab:
         concurrency: int | None = None,
         observer: Observer | None = None,
         batch: bool = False,
+        executor: Executor | None = None,
     ) -> BatchResult:
-        async with self.session(max_cost=max_cost, concurrency=concurrency, observer=observer, batch=batch) as session:
+        async with self.session(
+            max_cost=max_cost, concurrency=concurrency, observer=observer, batch=batch, executor=executor
+        ) as session:
             return await session.run(plan)
 
     @asynccontextmanager
@@ -86,6 +94,7 @@ class Lab:
         concurrency: int | None = None,
         observer: Observer | None = None,
         batch: bool = False,
+        executor: Executor | None = None,
     ) -> AsyncIterator[Session]:
         """For running several plans, one after another, under one cap."""
         cap = None if max_cost is None else Decimal(str(max_cost))
@@ -93,12 +102,16 @@ class Lab:
             raise UsageError(f"A cost cap is a number of dollars from 0 up, not {max_cost}.")
         if concurrency is not None and concurrency < 1:
             raise UsageError(f"Concurrency is at least 1, not {concurrency}.")
+        if executor:
+            executor.check(self, batch=batch)
+        begin = executor.session if executor else partial(Session, batched=batch)
         with owners.ownership(self.database) as owner_id:
-            session = Session(self, owner_id, cap, concurrency, observer or Observer(), batched=batch)
+            session = begin(self, owner_id, Wallet(cap), Throttles(concurrency), observer or Observer())
             try:
+                await session.open()
                 yield session
             finally:
-                await session.door.close()
+                await session.close()
 
     def job_of(self, run_id: str, workflow: Workflow[Any, Any] | None = None) -> Job:
         """The job behind a recorded run. To resume the run, plan and execute this.

@@ -1,12 +1,13 @@
 """Whether the command that holds a run or a request is still alive.
 
 On the same machine we look at its process, which answers at once. From another machine we go by
-its heartbeat, on the database's clock.
+its heartbeat, on the database's clock. An owner that has ended, or been dismissed, never comes back.
 """
 
 import os
 import socket
 import threading
+import time
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -27,9 +28,9 @@ PRESUMED_DEAD_SECONDS = 20
 
 
 @contextmanager
-def ownership(database: Database) -> Iterator[str]:
+def ownership(database: Database, owner_id: str | None = None) -> Iterator[str]:
     """An owner id that counts as alive until the block ends."""
-    owner_id = uuid.uuid4().hex
+    owner_id = owner_id or uuid.uuid4().hex
     process = {"machine": _machine(), "pid": os.getpid(), "process_start": _start_of(psutil.Process())}
     with database.transaction() as connection:
         connection.execute(
@@ -37,15 +38,23 @@ def ownership(database: Database) -> Iterator[str]:
         )
     ended = threading.Event()
 
-    def beat() -> None:
-        # A missed beat is harmless here: any real write will meet the same fault and report it.
-        with suppress(StoreError), database.transaction() as connection:
-            changes = {"heartbeat": database_clock(connection), "ended": ended.is_set()}
-            connection.execute(update(owners).where(owners.c.id == owner_id).values(changes))
+    def beat() -> bool:
+        try:
+            with database.transaction() as connection:
+                changes = {"heartbeat": database_clock(connection), "ended": ended.is_set()}
+                connection.execute(update(owners).where(owners.c.id == owner_id, ~owners.c.ended).values(changes))
+        except StoreError:
+            return False  # Any real write will meet the same fault and report it.
+        return True
 
     def keep_beating() -> None:
         while not ended.wait(HEARTBEAT_SECONDS):
             beat()
+
+    def keep_trying_to_end() -> None:
+        """Or a process that lives on after an outage, such as a notebook, would hold its runs for ever."""
+        while not beat():
+            time.sleep(HEARTBEAT_SECONDS)
 
     # A thread, so that a workflow that blocks the event loop is not taken for dead.
     heart = threading.Thread(target=keep_beating, name="assay-heartbeat", daemon=True)
@@ -55,7 +64,13 @@ def ownership(database: Database) -> Iterator[str]:
     finally:
         ended.set()
         heart.join()
-        beat()
+        if not beat():
+            threading.Thread(target=keep_trying_to_end, name="assay-heartbeat", daemon=True).start()
+
+
+def dismiss(connection: Connection, owner_id: str) -> None:
+    """End an owner from outside, so that its runs can be taken at once."""
+    connection.execute(update(owners).where(owners.c.id == owner_id).values(ended=True))
 
 
 def living(connection: Connection, owner_ids: Iterable[str]) -> set[str]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from sqlalchemy import Connection
 
@@ -78,26 +78,44 @@ class BatchResult:
         return cls(plan, [RunInfo(p.run_id, Status.PLANNED, p.label, p.source_id) for p in plan.todo if listed])
 
 
+class Ended(NamedTuple):
+    run: RunInfo
+    failure: BaseException | None = None
+
+
+class Executor(Protocol):
+    """Somewhere other than this process for runs to be done."""
+
+    def check(self, lab: "Lab", *, batch: bool = False) -> None:
+        """Refuse what can be seen not to work without connecting."""
+
+    def session(
+        self, lab: "Lab", owner_id: str, wallet: Wallet, throttles: Throttles, observer: Observer
+    ) -> "Session": ...
+
+
 class Session:
     def __init__(
         self,
         lab: "Lab",
         owner_id: str,
-        max_cost: Decimal | None,
-        concurrency: int | None,
+        wallet: Wallet,
+        throttles: Throttles,
         observer: Observer,
         *,
         batched: bool = False,
     ) -> None:
         self.lab = lab
         self.owner_id = owner_id
-        self.wallet = Wallet(max_cost)
+        self.wallet = wallet
+        self.throttles = throttles
+        self.observer = observer
         self.door = Door(
             lab.database,
             lab.catalog,
             owner_id,
             self.wallet,
-            Throttles(concurrency),
+            throttles,
             batched=batched,
             on_notice=self.notify,
             on_halt=self.halt,
@@ -107,9 +125,7 @@ class Session:
         self.retry_failed = False
         """Whether the plan being run asks again for bad replies, as its runs' errands then should."""
         self._cap_reached: CostGuardError | None = None
-        self._concurrency = concurrency
         self._batched = batched
-        self._observer = observer
         self._notices: set[str] = set()
         self._work: set[asyncio.Task[Any]] = set()
 
@@ -121,9 +137,19 @@ class Session:
     def stopping(self) -> bool:
         return self.interrupted or self.stopped_by is not None
 
+    async def open(self) -> None: ...
+
+    async def drain(self) -> None:
+        """Wait for the requests in flight, so that the bill is whole."""
+        await self.door.drain()
+
+    async def close(self) -> None:
+        await self.door.close()
+
     def check(self, targets: Iterable[Target]) -> None:
         """Refuse, before any spend, a model that has no key or cannot be capped."""
         for target in targets:
+            self.door.check(target)
             self.lab.catalog.api_key(target.provider)
             if self.wallet.cap is not None and target.price is None:
                 raise unpriced(target)
@@ -133,16 +159,17 @@ class Session:
         spend = self.door.spend = Spend()
         self.retry_failed = plan.retry_failed
         result = await self._run(plan)
-        await self.door.drain()
+        await self.drain()
         return replace(result, spend=spend, stopped_by=self.stopped_by)
 
     async def run_errand(self, name: str, plan: Plan) -> BatchResult:
         """A plan that one of this session's runs waits on. What it pays goes on the bill of that run's batch."""
-        with self._observer.errand(name, plan, self):
+        with self.observer.errand(name, plan, self):
             return await self._run(plan)
 
     async def _run(self, plan: Plan) -> BatchResult:
         self.check(plan.targets)
+        self.door.expect(plan.todo)
         result = BatchResult.not_begun(plan)
         ours: dict[str, RunInfo] = {}
         theirs: dict[str, RunInfo] = {}
@@ -163,12 +190,17 @@ class Session:
 
     async def call(self, order: Order, ask_again: Callable[[Call], bool] | None) -> Call | None:
         """One request that belongs to no run. None if the session stopped first."""
-        account = Account(calls_left=1)
         try:
-            return await self._stoppable(self.door.answer(order, account, ask_again))
+            return await self.answer(order, ask_again)
         except Stopped as stop:
             self._note(stop)
             return None
+
+    async def answer(self, order: Order, ask_again: Callable[[Call], bool] | None) -> Call:
+        """As `call`, but it raises `Stopped`."""
+        account = Account(calls_left=1)
+        try:
+            return await self.stoppable(self.door.answer(order, account, ask_again))
         finally:
             self.wallet.close(account)
 
@@ -196,7 +228,7 @@ class Session:
     def notify(self, message: str) -> None:
         if message not in self._notices:
             self._notices.add(message)
-            self._observer.notice(message)
+            self.observer.notice(message)
 
     def _stop_runs(self) -> None:
         self.door.shut()
@@ -213,7 +245,7 @@ class Session:
                     self.halt(error)
 
         limits = [target.provider.settings.max_concurrency or DEFAULT_CONCURRENCY for target in plan.targets]
-        width = self._concurrency or sum(
+        width = self.throttles.concurrency or sum(
             {t.provider.name: n for t, n in zip(plan.targets, limits, strict=True)}.values()
         )
         async with asyncio.TaskGroup() as workers:
@@ -221,22 +253,28 @@ class Session:
                 workers.create_task(worker())
 
     async def _execute(self, planned: Planned, retry_failed: bool) -> RunInfo | None:
+        if (ended := await self.carry_out(planned, retry_failed)) is None:
+            return None
+        self._note(ended.failure)
+        self.observer.run_ended(*ended)
+        return ended.run
+
+    async def carry_out(self, planned: Planned, retry_failed: bool) -> Ended | None:
+        """One run, from its claim to its end. None if it is not this command's to do."""
         claim = await self.lab.database.write(partial(runs.claim, planned=planned, owner_id=self.owner_id))
         if claim is None:
             return None
-        self._observer.run_started(planned.run_id, planned.label)
+        self.observer.run_started(planned.run_id, planned.label)
         retrying = retry_failed or planned.attempt > 1
         try:
-            run, _, failure = await self._stoppable(execute(self, planned, claim, retry_failed=retrying))
+            run, _, failure = await self.stoppable(execute(self, planned, claim, retry_failed=retrying))
         except Superseded:
             return None
         except Stopped:  # Before its first step.
-            run, failure = RunInfo(planned.run_id, Status.INTERRUPTED, planned.label, planned.source_id), None
-        self._note(failure)
-        self._observer.run_ended(run, failure)
-        return run
+            return Ended(RunInfo(planned.run_id, Status.INTERRUPTED, planned.label, planned.source_id))
+        return Ended(run, failure)
 
-    async def _stoppable(self, work: Coroutine[Any, Any, T]) -> T:
+    async def stoppable(self, work: Coroutine[Any, Any, T]) -> T:
         """Do `work` in a task of its own, which stopping the session cancels."""
         task = asyncio.create_task(work)
         self._work.add(task)

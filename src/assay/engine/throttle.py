@@ -8,7 +8,6 @@ import asyncio
 import math
 from collections import deque
 from dataclasses import dataclass
-from typing import Any
 
 from assay.llm.messages import Usage
 from assay.llm.target import Provider
@@ -90,7 +89,7 @@ class Throttle:
     def limit(self) -> int:
         return int(self._limit)
 
-    async def acquire(self, request: WireRequest | None = None) -> Any:
+    async def acquire(self, request: WireRequest | None = None) -> Ticket:
         """Wait for a slot. The ticket that comes back is for `slow_down` and `release`."""
         return await self.admit(Ticket.of(request))
 
@@ -108,17 +107,16 @@ class Throttle:
             raise
         return ticket
 
-    def release(self, ticket: Ticket | None = None) -> None:
+    def release(self, ticket: Ticket) -> None:
         self._active -= 1
-        if ticket:
-            self._last_minute.correct(ticket)
+        self._last_minute.correct(ticket)
         self._let_in()
 
     def speed_up(self) -> None:
         """One more slot for each full round of successes."""
         self._limit = min(self._ceiling, self._limit + 1 / self._limit)
 
-    def slow_down(self, ticket: Any, pause_seconds: float) -> None:
+    def slow_down(self, ticket: Ticket, pause_seconds: float) -> None:
         # A burst of refusals is one signal: only a request sent since the last cut can cut again.
         if ticket.generation == self._generation:
             self._generation += 1
@@ -145,7 +143,7 @@ class Throttle:
 
 class Throttles:
     def __init__(self, concurrency: int | None) -> None:
-        self._concurrency = concurrency
+        self.concurrency = concurrency
         self._by_provider: dict[str, Throttle] = {}
 
     def of(self, provider: Provider) -> Throttle:
@@ -155,5 +153,5 @@ class Throttles:
 
     def _new(self, provider: Provider) -> Throttle:
         settings = provider.settings
-        ceiling = min(filter(None, [settings.max_concurrency, self._concurrency]), default=DEFAULT_CONCURRENCY)
+        ceiling = min(filter(None, [settings.max_concurrency, self.concurrency]), default=DEFAULT_CONCURRENCY)
         return Throttle(ceiling, settings.requests_per_minute, settings.tokens_per_minute)

@@ -1,0 +1,149 @@
+"""A Ray cluster. Ray places and kills the workers and carries their messages; it retries nothing."""
+
+import asyncio
+import logging
+import os
+import socket
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cache
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from assay.cluster.machines import Greeting, Lost, Message, Node
+from assay.errors import AssayError, UsageError
+
+# Ray reads these as it is imported. Under `uv run` it would upload the whole folder, .env and all.
+os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
+os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+
+import ray
+from ray.exceptions import AuthenticationError, RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+T = TypeVar("T")
+
+_DIAL_SECONDS = 5
+_PATIENCE_SECONDS = 45
+_HOW_TO_JOIN = "Start one with `ray start --head`, or join one with `ray start --address=HOST:PORT --num-cpus=0`."
+
+
+class RayMachines:
+    def __init__(self, address: str | None) -> None:
+        self._address = address or "auto"
+        self._connected_here = False
+
+    async def connect(self) -> None:
+        if ray.is_initialized():
+            return
+        try:
+            await _patiently(self._join)
+        except AuthenticationError as error:
+            raise UsageError(
+                "Ray's token here is missing, or is not the cluster's. Copy ~/.ray/auth_token from the head node."
+            ) from error
+        except (OSError, RuntimeError, ValueError, RayError) as error:
+            where = "on this machine" if self._address == "auto" else f"at {self._address}"
+            reason = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+            raise UsageError(f"No Ray cluster can be used {where} ({reason}). {_HOW_TO_JOIN}") from error
+        self._connected_here = True
+
+    async def nodes(self) -> list[Node]:
+        try:
+            listed: list[dict[str, Any]] = await _patiently(ray.nodes)
+        except (OSError, RayError) as error:
+            raise AssayError(
+                "Ray's head node is not answering. Once it is back, run the same command again."
+            ) from error
+        return [
+            Node(node["NodeID"], node["NodeManagerAddress"], node["Resources"].get("CPU", 0))
+            for node in listed
+            if node["Alive"]
+        ]
+
+    def start(self, node: Node | None, cpus: float) -> "_Actor":
+        place = NodeAffinitySchedulingStrategy(node.id, soft=False) if node else "SPREAD"
+        # One thread waits for messages to take, so another is needed to put them.
+        return _Actor(_actor_class().options(num_cpus=cpus, scheduling_strategy=place, max_concurrency=2).remote())
+
+    def disconnect(self) -> None:
+        if self._connected_here:
+            ray.shutdown()
+            _actor_class.cache_clear()
+
+    def _join(self) -> None:
+        if self._address != "auto":
+            head = urlsplit(f"//{self._address}")
+            if "/" in self._address or not (head.hostname and head.port):
+                raise ValueError("the address must be the head node's HOST:PORT")
+            socket.create_connection((head.hostname, head.port), _DIAL_SECONDS).close()  # Ray would try for minutes.
+        ray.init(self._address, log_to_driver=False, logging_level=logging.CRITICAL)
+
+
+class _Actor:
+    def __init__(self, handle: Any) -> None:
+        self._handle = handle
+
+    async def started(self) -> Greeting:
+        return Greeting(*await _result(self._handle.start.remote()))
+
+    async def put(self, messages: list[Message]) -> None:
+        await _result(self._handle.put.remote(messages))
+
+    async def take(self) -> list[Message]:
+        messages: list[Message] = await _result(self._handle.take.remote())
+        return messages
+
+    def kill(self) -> None:
+        with suppress(RayError, ValueError):
+            ray.kill(self._handle)
+
+
+@cache
+def _actor_class() -> Any:
+    """Defined in a function, it travels whole, and so can answer from a node that has another assay or none."""
+
+    class AssayWorker:
+        def start(self) -> tuple[str, str | None]:
+            try:
+                from assay.cluster.mailroom import Mailroom
+                from assay.cluster.release import release
+            except ImportError:
+                return socket.gethostname(), None
+            self._mailroom = Mailroom()
+            return socket.gethostname(), release()
+
+        def put(self, messages: list[Message]) -> None:
+            self._mailroom.put(messages)
+
+        def take(self) -> list[Message]:
+            return self._mailroom.take()
+
+    return ray.remote(AssayWorker)
+
+
+async def _result(reference: Any) -> Any:
+    try:
+        return await reference
+    except RayError as error:
+        raise Lost("it died") from error
+
+
+async def _patiently(action: Callable[[], T]) -> T:
+    """On a daemon thread, as a call to a head node that is gone can outlast the command."""
+    result: Future[T] = Future()
+    result.set_running_or_notify_cancel()
+
+    def act() -> None:
+        try:
+            result.set_result(action())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=act, name="assay-ray", daemon=True).start()
+    try:
+        return await asyncio.wait_for(asyncio.wrap_future(result), _PATIENCE_SECONDS)
+    except TimeoutError:
+        raise TimeoutError("it does not answer") from None

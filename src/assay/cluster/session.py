@@ -1,0 +1,136 @@
+"""A session whose runs are done by workers, and done again by others if those are lost."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, suppress
+from functools import partial
+
+from sqlalchemy import Connection
+
+from assay.cluster import fence
+from assay.cluster.crew import Crew
+from assay.cluster.hand import Hand
+from assay.cluster.machines import Lost, Machines
+from assay.engine import runs, tables
+from assay.engine.calls import Call, Order
+from assay.engine.errands import RunsErrands
+from assay.engine.failures import Stopped
+from assay.engine.jobs import Planned
+from assay.engine.lab import Lab
+from assay.engine.planning import Plan
+from assay.engine.runs import RunInfo, Status
+from assay.engine.session import BatchResult, Ended, Observer, Session
+from assay.engine.throttle import Throttles
+from assay.engine.wallet import Wallet
+from assay.errors import AssayError
+from assay.llm.messages import Outcome
+from assay.store.columns import now
+
+_MOST_WORKERS_PER_RUN = 3
+
+
+class ClusterSession(Session):
+    def __init__(
+        self, lab: Lab, owner_id: str, wallet: Wallet, throttles: Throttles, observer: Observer, machines: Machines
+    ) -> None:
+        super().__init__(lab, owner_id, wallet, throttles, observer)
+        self._crew = Crew(self, machines)
+
+    async def open(self) -> None:
+        await self._crew.open()
+
+    async def drain(self) -> None:
+        await super().drain()
+        await asyncio.gather(*(hand.link.call("drain") for hand in self._crew.ready), return_exceptions=True)
+
+    async def close(self) -> None:
+        try:
+            await self._crew.close()
+        finally:
+            await super().close()
+
+    async def run(self, plan: Plan) -> BatchResult:
+        jobs = [planned.job for planned in plan.todo]
+        self._crew.check(max((job.cpus for job in jobs), default=0), {name for job in jobs for name in job.folders})
+        return await super().run(plan)
+
+    async def carry_out(self, planned: Planned, retry_failed: bool) -> Ended | None:
+        if isinstance(planned.job.workflow, RunsErrands):
+            return await super().carry_out(planned, retry_failed)
+        cpus = planned.job.cpus
+        if cpus and (run := await self._stored(planned)) and (run.settled or run.status is Status.RUNNING):
+            return None  # No worker is started only to learn this.
+        for attempt in range(1, _MOST_WORKERS_PER_RUN + 1):
+            # The last try is alone, so that a run which kills its workers takes no other down with it.
+            hired = partial(self._crew.private, cpus) if cpus or attempt == _MOST_WORKERS_PER_RUN else self._crew.shared
+            try:
+                return await self._try(hired(), planned, retry_failed)
+            except Stopped:
+                return await self._as_left(planned)
+            except AssayError as fault:
+                self.halt(fault)
+                return await self._as_left(planned)
+            except Lost:
+                if self.stopping:
+                    return await self._as_left(planned)
+        return await self.lab.database.write(partial(self._give_up, planned=planned))
+
+    async def answer(self, order: Order, ask_again: Callable[[Call], bool] | None) -> Call:
+        for _ in range(_MOST_WORKERS_PER_RUN):
+            with suppress(Lost):
+                async with self._crew.shared() as hand:
+                    if self.stopping:
+                        raise Stopped
+                    call: Call = await hand.link.call("answer", order, ask_again)
+                    return call
+        self.halt(AssayError(f"Stopped, because {_MOST_WORKERS_PER_RUN} workers in turn were lost on one request."))
+        raise Stopped
+
+    def interrupt(self) -> int:
+        self._tell_all("interrupt")
+        return super().interrupt() + self._crew.paid_requests_in_flight
+
+    def abandon(self) -> None:
+        self._tell_all("abandon")
+        super().abandon()
+
+    def halt(self, fault: AssayError) -> None:
+        if self.fault is None:
+            self._tell_all("halt", AssayError(str(fault)))
+        super().halt(fault)
+
+    def _tell_all(self, name: str, *arguments: object) -> None:
+        for hand in self._crew.ready:
+            hand.link.tell(name, *arguments)
+
+    async def _try(
+        self, hired: AbstractAsyncContextManager[Hand], planned: Planned, retry_failed: bool
+    ) -> Ended | None:
+        async with hired as hand:
+            if self.stopping:
+                raise Stopped
+            try:
+                return await hand.carry_out(planned, retry_failed)
+            except Lost:
+                finished = partial(fence.finished_by, run_id=planned.run_id, owner_id=hand.owner_id)
+                if run := await self.lab.database.fetch(finished):
+                    return Ended(run)
+                raise
+
+    async def _stored(self, planned: Planned) -> RunInfo | None:
+        found = await self.lab.database.fetch(partial(runs.find, column=tables.runs.c.id, values=[planned.run_id]))
+        return next(iter(found), None)
+
+    async def _as_left(self, planned: Planned) -> Ended | None:
+        run = await self._stored(planned)
+        return Ended(run) if run and run.status is Status.INTERRUPTED else None
+
+    def _give_up(self, connection: Connection, planned: Planned) -> Ended | None:
+        if runs.claim(connection, planned, self.owner_id) is None:
+            return None
+        error = (
+            f"{_MOST_WORKERS_PER_RUN} workers in turn were lost while they ran it. Does it crash, or fill the memory?"
+        )
+        ending = {"status": Status.FAILED, "outcome": Outcome.ERROR, "error": error, "flaws": 1, "ended_at": now()}
+        runs.change(connection, planned.run_id, self.owner_id, **ending)
+        return Ended(runs.get(connection, planned.run_id), AssayError(error))

@@ -1,0 +1,164 @@
+"""A worker: a session in a copy of the project, which does what its command asks."""
+
+import asyncio
+import linecache
+import shutil
+import socket
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from assay.cluster.briefing import Briefing, WorkersLab
+from assay.cluster.link import Link
+from assay.cluster.machines import Message
+from assay.cluster.parcels import Piece, parcels, pieces_of, unpack, walk
+from assay.cluster.pickling import Codec
+from assay.cluster.stand_ins import RemotePromptCache, RemoteThrottles, RemoteWallet
+from assay.config import CONFIG_FILE, STATE_FOLDER
+from assay.engine import owners
+from assay.engine.calls import Call, Order
+from assay.engine.configs import Config
+from assay.engine.failures import explain
+from assay.engine.jobs import Planned
+from assay.engine.lab import Lab
+from assay.engine.session import Ended, Observer, Session
+from assay.engine.spend import Spend
+from assay.engine.workflow import Workflow
+from assay.errors import AssayError, StoreError, UsageError
+
+_HOW_TO_SHIP = f"If it reads other files than code and prompts, name them as `ship` under [cluster] in {CONFIG_FILE}."
+
+
+class Worker:
+    """Its public methods are those that the command can name in a message."""
+
+    _session: "_WorkerSession"
+
+    def __init__(self, send: Callable[[Message], None]) -> None:
+        self._root = Path(tempfile.mkdtemp(prefix="assay-worker-")).resolve()
+        self._codec = Codec(self._root)
+        self._workflows: dict[str, Workflow[Any, Any]] = {}
+        self._held = ExitStack()
+        self._held.callback(shutil.rmtree, self._root, ignore_errors=True)
+        self.link = Link(send, self._codec, self, self._cannot_go_on)
+
+    async def open(self, briefing: Briefing, owner_id: str) -> None:
+        try:
+            lab = self._held.enter_context(WorkersLab(briefing, self._root, owner_id))
+            self._held.enter_context(owners.ownership(lab.database, owner_id))
+            self._session = _WorkerSession(lab, owner_id, briefing, self.link)
+        except AssayError as error:
+            self._held.close()
+            raise StoreError(f"The worker on {socket.gethostname()} cannot start. {error}") from error
+        briefing.move_into(self._root)
+
+    def unpack(self, parcel: list[Piece]) -> None:
+        unpack(parcel, self._root)
+
+    def remember(self, file: str, lines: list[str]) -> None:
+        """The source of code that has no file here, as a workflow's identity is computed from it."""
+        linecache.cache[file] = (len(lines), None, lines, file)
+
+    def learn(self, workflow: Workflow[Any, Any], config: Config) -> None:
+        if self._session.lab.identify(workflow, config.snapshot).hash != config.hash:
+            raise UsageError(f"{config.workflow} has other code, prompts or files than it has here. {_HOW_TO_SHIP}")
+        self._workflows[config.hash] = workflow
+
+    def meet(self, owner_ids: set[str]) -> None:
+        self._session.door.own_ids |= owner_ids
+
+    async def carry_out(self, planned: Planned, retry_failed: bool) -> Ended | None:
+        if self._session.stopping:
+            return None
+        job = replace(planned.job, workflow=self._workflows[planned.config.hash])
+        self._session.retry_failed = retry_failed
+        ended = await self._session.carry_out(replace(planned, job=job), retry_failed)
+        return ended and Ended(ended.run, ended.failure and self._codec.portable(ended.failure))
+
+    async def answer(self, order: Order, ask_again: Callable[[Call], bool] | None) -> Call:
+        return await self._session.answer(order, ask_again)
+
+    def interrupt(self) -> None:
+        self._session.interrupt()
+
+    def abandon(self) -> None:
+        self._session.abandon()
+
+    def halt(self, fault: AssayError) -> None:
+        self._session.halt(fault)
+
+    async def drain(self) -> None:
+        await self._session.drain()
+
+    async def close(self) -> list[Piece]:
+        """Returns any paid replies that the database would not take."""
+        with self._held:
+            await self._session.close()
+            unsaved = (self._root / STATE_FOLDER / "unsaved").glob("*.json")
+            return [piece for path in unsaved for piece in pieces_of(path, path.relative_to(self._root).as_posix())]
+
+    def _cannot_go_on(self, error: Exception) -> None:
+        hint = "" if isinstance(error, AssayError) else f". {_HOW_TO_SHIP}"
+        message = f"On the worker on {socket.gethostname()}: {explain(error)}{hint}"
+        self._session.halt(UsageError(self._session.door.redact(message)))
+
+
+class _WorkerSession(Session):
+    def __init__(self, lab: Lab, owner_id: str, briefing: Briefing, link: Link) -> None:
+        wallet = RemoteWallet(briefing.cap, link, self._pass_on_the_bill)
+        super().__init__(lab, owner_id, wallet, RemoteThrottles(briefing.concurrency, link), _Relay(link))
+        self._link = link
+        self._passed_on = Spend()
+        self.door.prompt_cache = RemotePromptCache(link)
+
+    async def carry_out(self, planned: Planned, retry_failed: bool) -> Ended | None:
+        try:
+            return await super().carry_out(planned, retry_failed)
+        finally:
+            self._pass_on_the_bill()  # What reuse saved comes with no settlement.
+
+    async def drain(self) -> None:
+        await super().drain()
+        self._pass_on_the_bill()
+
+    def halt(self, fault: AssayError) -> None:
+        if self.fault is None:
+            self._link.tell("halt", fault)
+        super().halt(fault)
+
+    async def deliver(self, folder: Path) -> None:
+        root = self.lab.project.root
+        place = (root / folder).parent.resolve() / folder.name
+        if root not in place.parents or folder.name == ".." or place.is_symlink() or not place.is_dir():
+            raise UsageError(f"Only a folder inside the project can be delivered, and {folder} is not one.")
+        name = place.relative_to(root).as_posix()
+        packed = parcels(p for path in walk(place) for p in pieces_of(path, path.relative_to(place).as_posix()))
+        try:
+            while parcel := await asyncio.to_thread(next, packed, None):
+                await self._link.call("receive", name, parcel)
+            await self._link.call("received", name)
+        except OSError as error:
+            raise AssayError(f"Cannot bring {name} back from its worker: {error}.") from error
+        finally:
+            self._link.tell("discard", name)
+
+    def _pass_on_the_bill(self) -> None:
+        if (now := replace(self.door.spend)) != self._passed_on:
+            self._link.tell(
+                "bill", Spend(**{name: n - getattr(self._passed_on, name) for name, n in vars(now).items()})
+            )
+            self._passed_on = now
+
+
+class _Relay(Observer):
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def run_started(self, run_id: str, label: str) -> None:
+        self._link.tell("run_started", run_id, label)
+
+    def notice(self, message: str) -> None:
+        self._link.tell("notice", message)
