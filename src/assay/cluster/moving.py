@@ -1,0 +1,96 @@
+"""A project's move from SQLite to PostgreSQL. The SQLite file stays as it is."""
+
+import json
+import re
+import sqlite3
+import tempfile
+import tomllib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy import make_url, select
+
+from assay.config import CONFIG_FILE, Project
+from assay.engine import owners, tables
+from assay.errors import UsageError
+from assay.files import read_text, replace_text
+from assay.store import backups
+from assay.store.copying import Destination, copy_all
+from assay.store.database import Database, sqlite_file
+
+
+@dataclass(frozen=True)
+class Move:
+    source: Path
+    target: str
+    """Without its password."""
+    rows: dict[str, int]
+    configured: bool
+    """Whether assay.toml now names the target."""
+    has_password: bool
+
+
+def move(project: Project, url: str, *, prod: bool = False) -> Move:
+    store = sqlite_file(project.database_url(prod=prod), project.root)
+    if store is None:
+        raise UsageError("This project's database is PostgreSQL already. To copy that, use pg_dump.")
+    if sqlite_file(url, project.root):
+        raise UsageError("Give a PostgreSQL database to move to, as in postgresql://user@host/name.")
+    with (
+        closing(Destination(url, project.root)) as target,
+        _snapshot(store) as (snapshot, check_unchanged),
+        snapshot.read() as source,
+    ):
+        if owners.living(source, source.scalars(select(tables.owners.c.id).where(~tables.owners.c.ended)).all()):
+            raise UsageError(f"A command is at work on {store}. Let it end, or stop it, and then move.")
+        with target.transaction() as connection:
+            rows = copy_all(source, connection, target.name)
+            check_unchanged()
+    configured = _point_at(url, project.root / CONFIG_FILE, "prod" if prod else "default")
+    address = make_url(url)
+    return Move(store, target.name, rows, configured, bool(address.password or "password" in address.query))
+
+
+@contextmanager
+def _snapshot(store: Path) -> Iterator[tuple[Database, Callable[[], None]]]:
+    """A copy, as opening the store itself would bring an old one up to date. And a check that it still is a copy."""
+    with ExitStack() as held:
+        copy = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="assay-move-"))) / "store.db"
+        if not store.is_file():
+            yield held.enter_context(closing(Database(f"sqlite:///{copy.name}", copy.parent))), lambda: None
+            return
+        watcher = held.enter_context(closing(sqlite3.connect(store, timeout=60)))
+
+        def commits_seen() -> object:
+            with suppress(sqlite3.Error):  # The backup says what is wrong with it.
+                return watcher.execute("PRAGMA data_version").fetchall()
+            return None
+
+        def check_unchanged() -> None:
+            if commits_seen() != before:
+                raise UsageError(f"A command wrote to {store} during the move, so nothing was moved. Try again.")
+
+        before = commits_seen()
+        backups.back_up(store, copy)
+        yield held.enter_context(closing(Database(f"sqlite:///{copy.name}", copy.parent))), check_unchanged
+
+
+def _point_at(url: str, file: Path, key: str) -> bool:
+    """Change that one setting, and keep the comments. False if the file's layout or permissions defeat this."""
+    text = read_text(file) if file.exists() else ""
+    wanted = tomllib.loads(text)
+    wanted.setdefault("databases", {})[key] = url
+    setting = f"{key} = {json.dumps(url, ensure_ascii=False)}"
+    edits = [f"{text.rstrip()}\n\n[databases]\n{setting}\n".lstrip()]
+    for old in re.finditer(rf"""\b{key}\s*=\s*(["']).*?\1""", text):
+        edits.append(text[: old.start()] + setting + text[old.end() :])
+    for heading in re.finditer(r"^\s*\[\s*databases\s*\].*", text, re.MULTILINE):
+        edits.append(f"{text[: heading.end()]}\n{setting}{text[heading.end() :]}")
+    for edited in edits:
+        with suppress(tomllib.TOMLDecodeError, UsageError):
+            if tomllib.loads(edited) == wanted:
+                replace_text(file, edited)
+                return True
+    return False
