@@ -4,6 +4,7 @@ Each command imports what it needs inside its body, so that `--help` loads no SD
 numeric library.
 """
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -14,12 +15,14 @@ from assay.errors import AssayError
 INTERRUPTED = 130
 
 _GLOBAL_FLAGS = ("--json", "--prod", "--debug")
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # At Python's 700, a tenth of the time goes on seeking cycles among live objects.
 
 
 def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         # Whatever the platform's default, text leaves as UTF-8.
         stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     exit_code = 1
     try:
         exit_code = run(sys.argv[1:])

@@ -85,7 +85,8 @@ def complete(
     outcome = spend(lab, common, spending, [Stage("completion", lambda: jobs)])
     if any(result.done for result in outcome.results):
         common.output.say("Next: assay versus judge --model MODEL", "dim")
-    common.output.document(outcome.document())
+    if common.json:
+        common.output.document(outcome.document())
     return outcome.exit_code
 
 

@@ -9,11 +9,12 @@ be in the journal already are not taken off.
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
 from assay.engine.calls import CALL_COLUMNS, call_from
-from assay.engine.jobs import Branch, Planned
+from assay.engine.jobs import Branch, Job, Planned
 from assay.engine.tables import calls, configs, exchanges, runs
 from assay.engine.workflow import Forecast
 from assay.llm.catalog import Catalog
@@ -40,19 +41,37 @@ class Estimate:
         return Estimate(total([self.usd, other.usd]), self.past_runs + other.past_runs, self.at_least + other.at_least)
 
 
+class _Past(NamedTuple):
+    runs: int
+    cost: Decimal
+    forecast: Decimal
+    cost_of_forecast: Decimal
+    """What those runs cost that had a forecast."""
+
+
+class _Priced(NamedTuple):
+    costs: list[Decimal | None]
+    shared_as: list[str | None]
+    whole: Decimal | None
+
+
 def with_forecasts(todo: Iterable[Planned], catalog: Catalog) -> Iterator[Planned]:
     counted: set[tuple[str, int, str | None]] = set()
+    priced: dict[tuple[str, str], _Priced | None] = {}  # Replicates have one forecast.
     for planned in todo:
-        forecast = planned.job.workflow.forecast(planned.job.input)
-        if forecast is None:
+        work = (planned.config.hash, planned.input_json)
+        if work not in priced:
+            priced[work] = _priced(planned.job, catalog)
+        if (forecast := priced[work]) is None:
             yield planned
             continue
-        costs = [_price(request, catalog) for request in forecast]
-        keys = [(planned.input_json, planned.job.replicate, request.shared_as) for request in forecast]
-        whole, own = total(costs), total(cost for cost, key in zip(costs, keys, strict=True) if key not in counted)
+        keys = [(planned.input_json, planned.job.replicate, name) for name in forecast.shared_as]
+        unshared = planned.unshared
+        if forecast.whole and not counted.isdisjoint(keys):
+            own = (cost for cost, key in zip(forecast.costs, keys, strict=True) if cost and key not in counted)
+            unshared = sum(own, ZERO) / forecast.whole
         counted.update(key for key in keys if key[-1])
-        unshared = own / whole if whole and own is not None else Decimal(1)
-        yield replace(planned, forecast_calls=len(forecast), forecast_cost=whole, unshared=unshared)
+        yield replace(planned, forecast_calls=len(keys), forecast_cost=forecast.whole, unshared=unshared)
 
 
 def estimate(connection: Connection, todo: Sequence[Planned]) -> Estimate:
@@ -66,7 +85,7 @@ def estimate(connection: Connection, todo: Sequence[Planned]) -> Estimate:
         cost = _rest_of_parent(connection, planned.job.branch) if planned.job.branch else None
         cost = _expected(planned, pasts[planned.config.settings_hash]) if cost is None else cost
         costs.append(cost and max(ZERO, cost * planned.unshared - (paid.get(planned.run_id) or ZERO)))
-    return Estimate(total(costs), sum(map(len, pasts.values())), sum(filter(None, costs), ZERO))
+    return Estimate(total(costs), sum(past.runs for past in pasts.values()), sum(filter(None, costs), ZERO))
 
 
 def _rest_of_parent(connection: Connection, branch: Branch) -> Decimal | None:
@@ -80,6 +99,13 @@ def _rest_of_parent(connection: Connection, branch: Branch) -> Decimal | None:
     return total(call_from(row).live_cost for row in rows) if fork.status == "done" else None
 
 
+def _priced(job: Job, catalog: Catalog) -> _Priced | None:
+    if (forecast := job.workflow.forecast(job.input)) is None:
+        return None
+    costs = [_price(request, catalog) for request in forecast]
+    return _Priced(costs, [request.shared_as for request in forecast], total(costs))
+
+
 def _price(request: Forecast, catalog: Catalog) -> Decimal | None:
     target = catalog.resolve(request.model)
     written = tokens_in(request.words_out) + _TYPICAL_THINKING_TOKENS * target.thinks
@@ -87,7 +113,7 @@ def _price(request: Forecast, catalog: Catalog) -> Decimal | None:
     return target.price.cost(usage) if target.price else None
 
 
-def _past(connection: Connection, settings_hash: str) -> list[tuple[Decimal, Decimal | None]]:
+def _past(connection: Connection, settings_hash: str) -> _Past:
     query = (
         select(runs.c.full_cost, runs.c.forecast_cost)
         .join_from(runs, configs)
@@ -96,16 +122,22 @@ def _past(connection: Connection, settings_hash: str) -> list[tuple[Decimal, Dec
         .order_by(runs.c.created_at.desc())
         .limit(_RECENT_RUNS)
     )
-    return [(row.full_cost, row.forecast_cost) for row in connection.execute(query)]
+    rows = connection.execute(query).all()
+    compared = [row for row in rows if row.forecast_cost]
+    return _Past(
+        runs=len(rows),
+        cost=sum((row.full_cost for row in rows), ZERO),
+        forecast=sum((row.forecast_cost for row in compared), ZERO),
+        cost_of_forecast=sum((row.full_cost for row in compared), ZERO),
+    )
 
 
-def _expected(planned: Planned, past: list[tuple[Decimal, Decimal | None]]) -> Decimal | None:
-    compared = [(cost, forecast) for cost, forecast in past if forecast]
-    if planned.forecast_cost is not None and compared:
-        return planned.forecast_cost * sum(cost for cost, _ in compared) / sum(forecast for _, forecast in compared)
+def _expected(planned: Planned, past: _Past) -> Decimal | None:
+    if planned.forecast_cost is not None and past.forecast:
+        return planned.forecast_cost * past.cost_of_forecast / past.forecast
     if planned.forecast_cost is not None:
         return planned.forecast_cost
-    if past:
-        return sum((cost for cost, _ in past), ZERO) / len(past)
+    if past.runs:
+        return past.cost / past.runs
     targets = planned.config.targets
     return ZERO if targets and all(target.embedded for target in targets) else None

@@ -24,6 +24,7 @@ from assay.store import blobs
 Failures = dict[str, tuple[int, str]]
 
 _CALL = (*CALL_COLUMNS, calls.c.wire)
+_ADD_EXCHANGE, _ADD_OBSERVATION = insert(exchanges), insert(observations)
 
 
 class Timing(NamedTuple):
@@ -79,11 +80,11 @@ def add_exchange(
 ) -> None:
     place = {"run_id": order.run_id, "root_id": order.root_id, **timing._asdict(), "step": order.step}
     result = {"key": order.key, "call_id": call.id, "outcome": outcome, "detail": detail}
-    connection.execute(insert(exchanges), {"id": uuid.uuid4().hex, **place, **result})
+    connection.execute(_ADD_EXCHANGE, {"id": uuid.uuid4().hex, **place, **result})
 
 
 def add_observation(connection: Connection, root_id: str, step: str, timing: Timing, value: Any) -> None:
-    connection.execute(insert(observations), {"root_id": root_id, "step": step, **timing._asdict(), "value": value})
+    connection.execute(_ADD_OBSERVATION, {"root_id": root_id, "step": step, **timing._asdict(), "value": value})
 
 
 def _inheritance(connection: Connection, branch: Branch) -> Inheritance:

@@ -23,8 +23,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Plan:
-    todo: list[Planned] = field(default_factory=list)
-    skipped: list[RunInfo] = field(default_factory=list)
+    # On leaving `asyncio.run`, Python 3.11 takes the `repr` of its result, which would spell out every input.
+    todo: list[Planned] = field(default_factory=list, repr=False)
+    skipped: list[RunInfo] = field(default_factory=list, repr=False)
     """Runs that already have their result."""
     estimate: Estimate = field(default_factory=lambda: Estimate(ZERO))
     held_back: int = 0
@@ -45,13 +46,16 @@ class Plan:
 def make_plan(lab: "Lab", jobs: Iterable[Job], *, limit: int | None, retry_failed: bool) -> Plan:
     known: dict[tuple[int, str | None], Config] = {}
     wanted: dict[str, Planned] = {}
+    inputs: dict[str, str] = {}  # Replicates and rivals share one copy.
     keys = []
     for job in list(jobs):  # The list keeps each workflow alive, and so its id() its own.
         which = (id(job.workflow), job.snapshot)
         if which not in known:
             known[which] = lab.identify(job.workflow, job.snapshot)
         planned = identify_job(job, known[which])
-        wanted.setdefault(planned.key, planned)
+        wanted.setdefault(
+            planned.key, replace(planned, input_json=inputs.setdefault(planned.input_json, planned.input_json))
+        )
         keys.append(planned.key)
 
     with lab.database.read() as connection:
@@ -80,7 +84,8 @@ def make_plan(lab: "Lab", jobs: Iterable[Job], *, limit: int | None, retry_faile
 def identify_job(job: Job, config: Config) -> Planned:
     taken = adapters(type(job.workflow))[0]
     with explained(f"The input of {config.workflow}"):
-        job = replace(job, input=taken.validate_python(job.input))
+        valid = taken.validate_python(job.input)
+    job = job if valid is job.input else replace(job, input=valid)
     input_json = json.dumps(taken.dump_python(job.input, mode="json"))
     branch = job.branch and [job.branch.exchange_id, job.branch.call_id]
     task = job.task and job.task.name

@@ -56,8 +56,10 @@ def _check_demands(request: Request, reply: Reply) -> None:
 
 def _lost_prompt(request: Request, reply: Reply) -> tuple[str | None, bool]:
     """Ollama cuts a long prompt without a word. The only sign is that it counts too few tokens."""
-    words = len(request.text.split())
-    counted = reply.usage.input if reply.usage else 0
+    text, counted = request.text, reply.usage.input if reply.usage else 0
+    if counted > text.count(" ") + text.count("\n"):  # The usual case, seen without splitting a long text.
+        return None, False
+    words = len(text.split())
     if words < _SMALLEST_CONTEXT or not 0 < counted < 0.8 * words:
         return None, False
     at_a_context_size = counted > _SMALLEST_CONTEXT - 16 and min(counted % 1024, -counted % 1024) < 16

@@ -8,8 +8,8 @@ connection. It may be run twice, and must touch nothing but the database.
 import asyncio
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -21,11 +21,18 @@ from assay.errors import StoreError, UsageError
 from assay.store import faults, migrations, sqlite
 
 T = TypeVar("T")
-_Write = tuple[Callable[[Connection], Any], Future[Any]]
 
 _LARGEST_GROUP = 500
 # Without these, a server that falls silent is waited on for as long as TCP cares to, which can be hours.
 _POSTGRES_PATIENCE = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
+
+
+@dataclass(slots=True)
+class _Write:
+    change: Callable[[Connection], Any]
+    committed: asyncio.Future[Any]
+    result: Any = None
+    error: BaseException | None = None
 
 
 class Database:
@@ -77,10 +84,9 @@ class Database:
 
     async def write(self, change: Callable[[Connection], T]) -> T:
         """Returns once committed. Writes land in the order asked, even if the caller is cancelled."""
-        committed: Future[T] = Future()
-        committed.set_running_or_notify_cancel()
-        self._queue.put((change, committed))
-        return await asyncio.wrap_future(committed)
+        committed: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+        self._queue.put(_Write(change, committed))
+        return await committed
 
     def close(self) -> None:
         self._queue.put(None)
@@ -107,25 +113,43 @@ class Database:
                 waiting.append(self._queue.get())
             if group := [write for write in waiting if write]:
                 self._commit(group)
+                _wake_callers(group)
             if None in waiting:
                 return
 
     def _commit(self, group: list[_Write]) -> None:
         try:
             with self.transaction() as connection:
-                results = [change(connection) for change, _ in group]
+                for write in group:
+                    write.result = write.change(connection)
         except BaseException as error:
             # In an outage each retry would wait and fail, and the commit may even have gone through.
             if len(group) == 1 or isinstance(error, faults.Outage):
-                for _, committed in group:
-                    committed.set_exception(error)
+                for write in group:
+                    write.error = error
                 return
             # One bad write, or a deadlock with another command's group, must not sink the rest.
             for write in group:
                 self._commit([write])
+
+
+def _wake_callers(group: list[_Write]) -> None:
+    """Once for each event loop, as every wake-up is a system call."""
+    for loop in {write.committed.get_loop() for write in group}:
+        with suppress(RuntimeError):  # It has closed.
+            loop.call_soon_threadsafe(_answer, [write for write in group if write.committed.get_loop() is loop])
+
+
+def _answer(writes: list[_Write]) -> None:
+    for write in writes:
+        if write.committed.cancelled():
+            continue
+        if write.error is None:
+            write.committed.set_result(write.result)
         else:
-            for (_, committed), result in zip(group, results, strict=True):
-                committed.set_result(result)
+            # A future refuses a `StopIteration`, and all who wait behind it would wait for ever.
+            stray = isinstance(write.error, StopIteration)
+            write.committed.set_exception(RuntimeError(write.error) if stray else write.error)
 
 
 def sqlite_file(url: str, root: Path) -> Path | None:

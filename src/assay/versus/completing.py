@@ -20,6 +20,8 @@ from assay.versus.workspaces import Grounds
 from assay.versus.writers.continuation import TAG, checked
 from assay.versus.writers.single_shot import SingleShot
 
+_ADD_TEXT = insert(tables.texts)
+
 
 def completion_jobs(
     lab: Lab,
@@ -40,6 +42,7 @@ def jobs_on(cuts: Sequence[Cut], writers: Sequence[Writer], *, replicates: int) 
     """A job for each writer on each opening, essay by essay, so that a partial batch can still be compared."""
     if replicates < 1:
         raise UsageError(f"There must be at least 1 replicate, not {replicates}.")
+    subjects = list(map(subject_of, cuts))
     return [
         Job(
             writer,
@@ -47,10 +50,10 @@ def jobs_on(cuts: Sequence[Cut], writers: Sequence[Writer], *, replicates: int) 
             replicate=replicate,
             label=label_of(essay) + f" #{replicate}" * (replicate > 1),
             task=COMPLETION,
-            subject=subject_of(essay),
+            subject=subject,
         )
         for replicate in range(1, replicates + 1)
-        for essay in cuts
+        for essay, subject in zip(cuts, subjects, strict=True)
         for writer in writers
     ]
 
@@ -107,7 +110,7 @@ class _Completion:
             "outcome": ending.outcome,
             "detail": ending.detail,
         }
-        connection.execute(insert(tables.texts), job.subject | row)
+        connection.execute(_ADD_TEXT, job.subject | row)
 
 
 COMPLETION = _Completion()
