@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# Without bytecode, each command that a test starts would compile assay again.
+unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
@@ -41,6 +43,8 @@ bench: setup
 	$(BIN)/python benchmarks/study_simulations.py
 	$(BIN)/python benchmarks/study_speed.py
 	$(BIN)/python benchmarks/page_speed.py
+	$(BIN)/python benchmarks/dollars.py
+	$(BIN)/python benchmarks/overhead.py
 
 lint: setup
 	$(BIN)/ruff check

@@ -11,6 +11,7 @@ from assay.errors import UsageError
 from assay.katas.sandbox import find_sandbox
 
 from support import postgres
+from support.katas import Dojo
 from support.project import ProjectFolder
 from support.server import ScriptedServer
 
@@ -90,3 +91,8 @@ def sandbox(project, unavailable):
         return find_sandbox(Project.find())
     except UsageError as error:
         unavailable(str(error))
+
+
+@pytest.fixture
+def dojo(project, sandbox):
+    return Dojo(project)

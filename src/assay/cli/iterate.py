@@ -94,6 +94,7 @@ def carry_out(lab: "Lab", common: Common, spending: Spending, job: "Job", file: 
     from assay.iterate.estimating import outlook
     from assay.iterate.results import so_far
     from assay.money import ZERO
+    from assay.engine.batches.estimates import in_batches
     from assay.views.batches import Progress, show_bill
     from assay.views.iterate import show_punch_list, show_scope
 
@@ -102,6 +103,7 @@ def carry_out(lab: "Lab", common: Common, spending: Spending, job: "Job", file: 
     [run_id] = [one.run_id for one in plan.todo] + [one.id for one in plan.skipped]
     expected = outlook(lab, job)
     plan = replace(plan, estimate=expected.in_all if plan.todo else Estimate(ZERO))
+    plan = in_batches(plan) if spending.batch else plan
     show_scope(output, job, expected, done=not plan.todo)
 
     async def run(session: Session, progress: Progress) -> BatchResult:
@@ -123,9 +125,9 @@ def carry_out(lab: "Lab", common: Common, spending: Spending, job: "Job", file: 
     found = so_far(lab, run_id)
     if found.examined:
         show_punch_list(output, found, job, run_id, None if spending.dry_run else file)
+    outcome.explain(output)
     if not spending.dry_run:
         show_bill(output, outcome.results)
-    outcome.explain(output)
     output.document({"id": run_id} | outcome.document() | found.model_dump())
     return outcome.exit_code
 

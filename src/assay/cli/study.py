@@ -79,6 +79,17 @@ def stop(common: Common, rq: Rq) -> None:
     common.output.document({"id": study_id, "stopped": pid is not None, "pid": pid})
 
 
+def reanalyze(
+    common: Common,
+    rq: Rq,
+    force: Annotated[bool, Option("--force", help="Also the runs that today's analyser has measured.")] = False,
+) -> int:
+    """Measure a study's kata folders again, and keep the earlier values. It calls no model."""
+    document = _phases(common, rq).reanalyze(force=force)
+    common.output.document(document)
+    return int(bool(document["failed"]))
+
+
 def aggregate(common: Common, counting: Counting, rq: Rq) -> None:
     """Check the pipeline, then write runs.csv, summary.md and charts."""
     common.output.document(_phases(common, rq).aggregate(counting))
@@ -160,5 +171,6 @@ def _phases(common: Common, rq: str) -> "Phases":
 
 
 COMMANDS: dict[str, Callable[..., int | None]] = {
-    command.__name__: command for command in (validate, status, plan, run, watch, stop, aggregate, findings, advance)
+    command.__name__: command
+    for command in (validate, status, plan, run, watch, stop, reanalyze, aggregate, findings, advance)
 }

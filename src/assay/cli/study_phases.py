@@ -75,12 +75,33 @@ class Phases:
                 views.show_progress(self._output, results, batch)
             shown = progress
             batch.ends_within(_WATCH_SECONDS)
+            self.task.refresh()
         results = Results(self.task)
         self._warn_about(results)
         views.show_progress(self._output, results, batch)
         views.show_so_far(self._output, results)
         state = {"running": batch.running, "pid": batch.pid, "done": results.progress, "total": results.study.target}
         return state | views.results_document(results, self.task.correctness)
+
+    def reanalyze(self, *, force: bool) -> Document:
+        import asyncio
+
+        from assay.study.katas.reanalysis import Reanalysed, reanalyse
+
+        async def each() -> list[Reanalysed]:
+            done = []
+            async for one in reanalyse(self.task, force=force):
+                done.append(one)
+                views.show_reanalysed(self._output, one.run, one.state, one.detail)
+            return done
+
+        with Batch(self.task.project, self.task.study.id).held():
+            runs = asyncio.run(each())
+        counts = {
+            state: sum(one.state == state for one in runs) for state in ("measured", "current", "skipped", "failed")
+        }
+        views.show_reanalysis(self._output, self.task.study.id, counts)
+        return counts | {"runs": runs}
 
     def aggregate(self, counting: Counting) -> Document:
         results = Results(self.task, count_all=bool(counting.count_all))

@@ -8,6 +8,7 @@ from assay.cli.batches import Outcome, guard, not_begun, spend
 from assay.cli.options import Common, Spending, is_interactive
 from assay.cli.study_phases import Document
 from assay.cli.versus_options import refuse
+from assay.engine.batches.estimates import in_batches
 from assay.engine.estimates import Estimate
 from assay.engine.planning import Plan
 from assay.engine.stages import Stage, plans_for
@@ -19,7 +20,6 @@ from assay.study.task import Fill, Task
 from assay.study.wording import duration
 from assay.text import counted
 from assay.views.batches import show_plan
-from assay.views.study import show_runs_to_do
 
 
 def run_batch(
@@ -28,22 +28,25 @@ def run_batch(
     """The exit code, and the JSON document."""
     refuse({"--concurrency": shards and spending.concurrency}, "and --shards are the same setting, so give only one")
     refuse({"--detach": detach and spending.dry_run}, "does not apply to a dry run")
-    spending = replace(spending, concurrency=shards or spending.concurrency or planning.DEFAULT_SHARDS)
+    refuse(
+        {"--batch": spending.batch and task.study.task == "katas"},
+        "does not apply to agents, which wait for each reply",
+    )
     output, study, batch = common.output, task.study, Batch(task.project, task.study.id)
     if study.closed:
         raise UsageError(f"{study.id} is closed ({study.closed}). To run it, take `closed:` out of its README.")
     checks.refuse_to_plan(task, checks.problems_of(task))
     fill = planning.fill_of(task)
-    if not task.can_run and (spending.dry_run or not fill.runs):
-        show_runs_to_do(output, fill, cost := task.cost_of(fill))
-        return 0, Outcome().document() | {"planned": len(fill.runs), "estimate_usd": cost}
+    spending = replace(spending, concurrency=planning.at_once(fill, shards or spending.concurrency))
     stages, lab = task.stages(), common.open_lab()
     if spending.dry_run:
         return 0, spend(lab, common, spending, stages).document()
 
     batch.refuse_if_running()
     plans = list(plans_for(lab, stages, limit=spending.limit, retry_failed=spending.retry_failed))
+    plans = list(map(in_batches, plans)) if spending.batch else plans
     if has_work := any(plan.todo for plan in plans):
+        task.check_ready()
         for problem in checks.missing_credentials(task):
             raise UsageError(problem.message)
         try:
@@ -62,6 +65,7 @@ def run_batch(
         return 0, Outcome(not_begun(stages, plans)).document() | {"pid": pid, "log": log}
     with batch.held():
         outcome = spend(lab, common, spending, stages)
+    task.refresh()
     return outcome.exit_code, outcome.document()
 
 

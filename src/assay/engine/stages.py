@@ -1,10 +1,11 @@
 """Batches that follow one another, and their plans. Studies of katas import this, so it loads no engine."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from assay.engine.estimates import Estimate
     from assay.engine.jobs import Job
     from assay.engine.lab import Lab
     from assay.engine.planning import Plan
@@ -18,6 +19,8 @@ class Stage:
     """For a stage whose jobs depend on the one before: stand-ins to estimate by, given that one's plan."""
     waves: Callable[[], list["Job"]] | None = None
     """For a stage that may stop early: asked for more until it gives none. `jobs` is then the most that it could do."""
+    estimate: Callable[["Plan"], "Estimate"] | None = None
+    """For a stage with better evidence than the journal's."""
 
 
 def plans_for(
@@ -26,5 +29,6 @@ def plans_for(
     plans: list[Plan] = []
     for stage in stages:
         jobs = stage.expected(plans[-1]) if stage.expected else stage.jobs()
-        plans.append(lab.plan(jobs, limit=limit, retry_failed=retry_failed))
+        plan = lab.plan(jobs, limit=limit, retry_failed=retry_failed)
+        plans.append(replace(plan, estimate=stage.estimate(plan)) if stage.estimate else plan)
         yield plans[-1]

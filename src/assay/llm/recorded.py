@@ -6,6 +6,7 @@ from typing import Any
 
 from assay.config import ModelSettings, Sampling, WireFormat
 from assay.llm import anthropic_wire, openai_wire
+from assay.llm.layout import as_made, role_span
 from assay.llm.messages import Json, Message, Part, ProviderBlock, Request, Text, Tool, ToolResult, given
 
 _HINTS = ("words", "tag", "must_call", "schema", "top_logprobs")
@@ -24,14 +25,21 @@ class Recorded:
 def hints_of(request: Request, settings: ModelSettings) -> Json:
     """What a request meant that its body does not say in a form that can be read back."""
     meant = {name: getattr(request, name) for name in _HINTS}
-    return meant | {"chose_max_tokens": settings.max_tokens is not None, "extra_fields": list(settings.extra_body)}
+    return meant | {
+        "role_span": role_span(request),
+        "chose_max_tokens": settings.max_tokens is not None,
+        "extra_fields": list(settings.extra_body),
+    }
 
 
 def read_request(wire: WireFormat, body: Json, hints: Json) -> Recorded:
     system, messages, tools, settings = (_anthropic if wire == "anthropic" else _openai)(body)
     limit = body.get("max_completion_tokens") or body.get("max_tokens")
     return Recorded(
-        Request(messages, system=system, tools=tools, **{name: hints[name] for name in _HINTS}),
+        as_made(
+            Request(messages, system=system, tools=tools, **{name: hints[name] for name in _HINTS}),
+            hints.get("role_span"),
+        ),
         Sampling.model_construct(max_tokens=limit, temperature=body.get("temperature"), **settings),
         hints["chose_max_tokens"],
         hints["extra_fields"],

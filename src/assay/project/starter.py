@@ -9,17 +9,23 @@ from assay.versus.fanning import STARTERS
 _HERE = Path(__file__).parent
 
 
-def initialise(folder: Path, *, samples: bool = False) -> list[Path]:
+def initialise(folder: Path, *, samples: bool = False, katas: bool = False) -> list[Path]:
     """Returns the files that it made or added to."""
     templates = {folder / CONFIG_FILE: _HERE / "starter.toml"}
     if samples:
         templates |= {folder / "essays" / path.name: path for path in sorted((_HERE / "samples").glob("*.md"))}
-        shipped = (path for path in sorted(STARTERS.rglob("*")) if path.is_file())
-        templates |= {folder / "variants" / path.relative_to(STARTERS): path for path in shipped}
+        templates |= _tree(STARTERS, folder / "variants")
+    if katas:
+        templates |= _tree(_HERE / "examples" / "katas", folder)
     written = [path for path in templates if not path.exists()]
     for path in written:
         write_text(path, read_text(templates[path]))
     return written + _ignore_private_files(folder / ".gitignore")
+
+
+def _tree(source: Path, destination: Path) -> dict[Path, Path]:
+    files = (path.relative_to(source) for path in sorted(source.rglob("*")) if path.is_file())
+    return {destination / name: source / name for name in files if "__pycache__" not in name.parts}
 
 
 def _ignore_private_files(gitignore: Path) -> list[Path]:

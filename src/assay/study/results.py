@@ -124,7 +124,7 @@ class Results:
                 cautions.append(
                     f"cost_usd is stored as 0 for {counted(free, 'run')} that used tokens, and counts as 0."
                 )
-        return cautions + self.test_list_cautions()
+        return [*cautions, *self.task.cautions(), *self.test_list_cautions()]
 
     def test_list_cautions(self) -> list[str]:
         bound = [outcome for outcome in self.task.outcomes if not outcome.across_test_lists]

@@ -61,7 +61,7 @@ class Shelf:
     def open(self, folder: Path) -> Task:
         study, root = read_study(folder), self._root_above(folder)
         if study.task == "katas":
-            return Katas(study, self._project, self._experiments(root))
+            return Katas(study, self._project, self._experiments(root), self._open_lab)
         from assay.study.essays.completion import Completing
         from assay.study.essays.judging import Judging
 

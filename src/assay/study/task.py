@@ -69,7 +69,6 @@ class Task(ABC):
     """The dimension that sets how much there is to do."""
     paired: ClassVar[bool]
     """Every cell meets the same units."""
-    can_run: ClassVar[bool] = True
 
     def __init__(self, study: Study, project: Project, root: Path) -> None:
         self.study = study
@@ -117,6 +116,16 @@ class Task(ABC):
     @abstractmethod
     def columns(self) -> list[str]:
         """Those of runs.csv."""
+
+    def check_ready(self) -> None:  # noqa: B027
+        """Raises if this machine cannot do the study's runs."""
+
+    def refresh(self) -> None:  # noqa: B027
+        """Forget the runs that were read, as a batch has added to them."""
+
+    def cautions(self) -> Iterable[str]:
+        """What a reader of the figures must know about how the runs were made."""
+        return ()
 
     def faults(self, row: Row) -> Iterable[Fault]:
         return ()

@@ -76,10 +76,18 @@ def show_fill(output: Output, task: Task, fill: Fill, cost: Decimal | None, path
         output.say(f"[note] Not planned: {counted(cells, 'cell')}, as {reason}.", "yellow")
 
 
-def show_runs_to_do(output: Output, fill: Fill, cost: Decimal | None) -> None:
-    output.say(
-        f"[plan] {counted(len(fill.runs), 'run')} to do." + f" {_estimate(fill, cost)}" * bool(fill.runs), "bold"
-    )
+def show_reanalysed(output: Output, run: str, state: str, detail: str) -> None:
+    if state == "failed":
+        output.say(f"[err ] {run}: {detail}", "red")
+    elif state == "measured":
+        output.say(f"[done] {run}")
+
+
+def show_reanalysis(output: Output, study_id: str, counts: Mapping[str, int]) -> None:
+    meanings = {"current": "up to date", "skipped": "with nothing to measure"}
+    output.say(", ".join(f"{n:,} {meanings.get(state, state)}" for state, n in counts.items()) + ".", "bold")
+    if counts["measured"]:
+        output.say(f"The earlier values are in each folder's earlier-metrics/. Next: assay study aggregate {study_id}")
 
 
 def fill_document(task: Task, fill: Fill, cost: Decimal | None) -> dict[str, Any]:

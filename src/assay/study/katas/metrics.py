@@ -8,11 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from assay.katas.records import PENDING
 from assay.study.katas.glossary import RENAMED
 from assay.study.task import UNFINISHED
 
 _TOP = ("kata", "workflow", "model", "cli_model", "thinking", "duration_seconds", "analyze_status")
-_PREFIXES = {
+SECTION_PREFIXES = {
     "run_status": "",
     "tdd": "",
     "summary_metrics": "",
@@ -23,7 +24,7 @@ _PREFIXES = {
 }
 
 _IN_TIME = ("ok", "completed")
-_TIMED_OUT = ("timeout", "timeout-killed")
+_OVER_BUDGET = ("timeout", "timeout-killed", "memory-limit", "output-limit", "turn-limit")
 _CUT_OFF = ("rate-limited", "transient-api-error", "quota-exhausted", "pi-retries-exhausted")
 
 _LINTED = ("mccabe_", "cognitive_", "smell_")
@@ -60,14 +61,18 @@ class Metrics:
         return str(self.at("run_status.exit_reason") or "")
 
     @property
+    def awaits_analysis(self) -> bool:
+        return self.document.get("analyze_status") == PENDING and isinstance(self.at("assay.replicate"), int)
+
+    @property
     def left_out(self) -> str | None:
-        """A timeout is the agent's own result, and so is a crash once it has begun to work."""
-        if self.exit_reason in {"", "unknown"}:
+        """Meeting a limit is the agent's own result, and so is a crash once it has begun to work."""
+        if self.exit_reason in {"", "unknown"} or self.awaits_analysis:
             return UNFINISHED
         crashed_at_work = self.exit_reason.startswith("error-") and any(
             self.stored.get(name) for name in ("total_tokens", "code_mass")
         )
-        return None if crashed_at_work or self.exit_reason in _IN_TIME + _TIMED_OUT else self.exit_reason
+        return None if crashed_at_work or self.exit_reason in _IN_TIME + _OVER_BUDGET else self.exit_reason
 
     @property
     def ended(self) -> datetime | None:
@@ -82,7 +87,7 @@ class Metrics:
         values = {key: self.document.get(key) for key in _TOP} | dict(self._in_sections())
         for new, old in RENAMED.items():
             values[new] = values[old] = next((values[key] for key in (old, new, f"cc_{new}") if key in values), None)
-        return values | {"completed_within_budget": self.exit_reason not in _TIMED_OUT + _CUT_OFF}
+        return values | {"completed_within_budget": self.exit_reason not in _OVER_BUDGET + _CUT_OFF}
 
     @cached_property
     def measured(self) -> dict[str, Any]:
@@ -99,6 +104,6 @@ class Metrics:
         return value
 
     def _in_sections(self) -> Iterator[tuple[str, Any]]:
-        for section, prefix in _PREFIXES.items():
+        for section, prefix in SECTION_PREFIXES.items():
             if isinstance(values := self.document.get(section), dict):
                 yield from ((prefix + key, value) for key, value in values.items())

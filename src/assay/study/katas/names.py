@@ -13,7 +13,14 @@ DIMENSIONS = ("kata_base", "prompt", "workflow", "model")
 
 
 def katas_of(cell: Cell) -> list[str]:
-    return [f"{base}-{prompt}" for base, prompt in product(cell.names("kata_base"), cell.names("prompt"))]
+    return list(kata_parts(cell))
+
+
+def kata_parts(cell: Cell) -> dict[str, tuple[str, str]]:
+    """The base and the prompt style of each of its katas."""
+    return {
+        f"{base}-{prompt}": (base, prompt) for base, prompt in product(cell.names("kata_base"), cell.names("prompt"))
+    }
 
 
 def name_problems(study: Study, project: Project, experiments: Experiments) -> Iterator[Problem]:

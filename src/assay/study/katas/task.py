@@ -1,26 +1,32 @@
 """A study of katas: matching the pool to its cells, and planning what is missing."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 from itertools import product
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 from assay.config import Project
 from assay.engine.stages import Stage
 from assay.errors import UsageError
+from assay.katas.sandbox import find_sandbox
 from assay.money import total
 from assay.study.design import Cell, Problem, Study
-from assay.study.katas import glossary
+from assay.study.katas import glossary, versions
 from assay.study.katas.costs import run_cost
 from assay.study.katas.folders import Experiments
 from assay.study.katas.metrics import Metrics
-from assay.study.katas.names import DIMENSIONS, katas_of, name_problems
+from assay.study.katas.names import DIMENSIONS, kata_parts, katas_of, name_problems
 from assay.study.katas.sanity import suspicions
 from assay.study.outcomes import Outcome, is_number
 from assay.study.task import Fault, Fill, Row, Rows, Task
+
+if TYPE_CHECKING:
+    from assay.engine.lab import Lab
+    from assay.engine.planning import Plan
 
 _COLUMNS = [
     *("kata", "workflow", "cell_workflow", "model", "cell_model", "cli_model", "thinking", "run_id"),
@@ -38,54 +44,95 @@ class Katas(Task):
     gate = "verification_pct"
     size = "kata_base"
     paired = False
-    can_run = False
 
-    def __init__(self, study: Study, project: Project, experiments: Experiments) -> None:
+    def __init__(self, study: Study, project: Project, experiments: Experiments, open_lab: Callable[[], "Lab"]) -> None:
         super().__init__(study, project, experiments.folder.parent)
-        self._experiments = experiments
+        self.experiments = experiments
+        self._open_lab = open_lab
         for cell, dimension in product(study.cells, DIMENSIONS):
             if dimension not in cell.settings:
                 strays = "".join(f" '{name}' is no dimension of a kata." for name in cell.settings.keys() - DIMENSIONS)
                 raise UsageError(f"{study.readme}: no factor or control gives the {dimension}.{strays}")
 
     def problems(self) -> Iterator[Problem]:
-        yield from name_problems(self.study, self.project, self._experiments)
-        unreadable = self._experiments.pool.unreadable
+        yield from name_problems(self.study, self.project, self.experiments)
+        unreadable = self.experiments.pool.unreadable
         for message in unreadable[:_MOST_UNREADABLE_NAMED]:
             yield Problem(f"A run was passed over. {message}", fatal=False)
         if more := unreadable[_MOST_UNREADABLE_NAMED:]:
             yield Problem(f"So were {len(more):,} more.", fatal=False)
 
     def rows(self, *, count_all: bool = False) -> Rows:
-        return {cell: [self._row(cell, run, count_all) for run in runs] for cell, runs in self._matched.items()}
+        return {cell: [self._row(cell, run, count_all) for run in runs] for cell, runs in self.matched.items()}
 
     def fill(self) -> Fill:
         numbered, not_planned = [], {}
-        for cell, runs in self._matched.items():
+        for cell, runs in self.matched.items():
             missing = range(sum(not run.left_out for run in runs), self.study.min_replicates)
-            if missing and cell.name("workflow") in self._experiments.archived:
+            if missing and cell.name("workflow") in self.experiments.archived:
                 not_planned[cell] = f"{cell.name('workflow')} is archived"
             else:
                 numbered += [(replicate, cell) for replicate in missing]
         cells = [cell for _, cell in sorted(numbered, key=lambda entry: entry[0])]  # The emptiest first.
         entries = {cell: self._entry(cell) for cell in set(cells)}
-        times = {cell: self._typical("duration_seconds", cell, _SIMILAR_IN_TIME) for cell in entries}
+        times = {cell: _mean(self._similar("duration_seconds", cell, _SIMILAR_IN_TIME)) for cell in entries}
         return Fill(
             [(cell, entries[cell]) for cell in cells],
             None if None in times.values() else sum(times[cell] or 0 for cell in cells),
             not_planned,
+            1 if entries and all(self._is_embedded(entry["model"]) for entry in entries.values()) else None,
         )
 
     def cost_of(self, fill: Fill) -> Decimal | None:
-        counts = Counter(cell for cell, _ in fill.runs)
-        costs = ((self._typical("cost_usd", cell, _SIMILAR_IN_COST), n) for cell, n in counts.items())
-        return total(None if cost is None else Decimal(f"{cost * n:.6f}") for cost, n in costs)
+        costs = {
+            cell: 0 if self._is_embedded(entry["model"]) else _mean(self._similar("cost_usd", cell, _SIMILAR_IN_COST))
+            for cell, entry in dict(fill.runs).items()
+        }
+        return total(_dollars(costs[cell]) for cell, _ in fill.runs)
 
     def stages(self) -> list[Stage]:
-        raise UsageError(
-            f"assay cannot run katas yet. `assay study plan {self.study.id}` writes the missing runs as a plan "
-            "for your own batch runner, and every other study command works on the runs that it makes."
-        )
+        from assay.engine.estimates import Estimate
+        from assay.study.katas.jobs import Wanted, jobs_for
+
+        fill = self.fill()
+        costs = {cell: self._similar("cost_usd", cell, _SIMILAR_IN_COST) for cell in dict(fill.runs)}
+        wanted = [
+            Wanted(*kata_parts(cell)[entry["kata"]], entry["workflow"], entry["model"], _mean(costs[cell]))
+            for cell, entry in fill.runs
+        ]
+        jobs = jobs_for(self._open_lab(), self.experiments, wanted, mutation=self.wants_mutation)
+
+        def estimate(plan: "Plan") -> Estimate:
+            usd = total(_dollars(planned.job.origin["expected_usd"]) for planned in plan.todo)
+            similar = {name for runs in costs.values() for name in runs}
+            return plan.estimate if usd is None else Estimate(usd, len(similar), usd)
+
+        return [Stage("run", lambda: jobs, estimate=estimate)]
+
+    def check_ready(self) -> None:
+        find_sandbox(self.project)
+
+    def refresh(self) -> None:
+        self.experiments.forget_pool()
+        for name in ("matched", "_by_id"):
+            vars(self).pop(name, None)
+
+    def cautions(self) -> Iterator[str]:
+        counted = {cell: [run for run in runs if not run.left_out] for cell, runs in self.matched.items()}
+        remedy = f"Their measures differ; `assay study reanalyze {self.study.id}` measures all runs alike."
+        mixed = False
+        for cell, runs in counted.items():
+            name = " / ".join(self.describe(cell).values())
+            yield from (f"The cell {name} mixes {mixture}." for mixture in versions.mixtures(runs))
+            if tally := versions.analysers(runs):
+                mixed = True
+                yield f"The cell {name} mixes analysers ({tally}). {remedy}"
+        if not mixed and (tally := versions.analysers([run for runs in counted.values() for run in runs])):
+            yield f"Its cells were measured by different analysers ({tally}). {remedy}"
+
+    @property
+    def wants_mutation(self) -> bool:
+        return "mutation_score" in self.study.outcomes
 
     def describe(self, cell: Cell) -> dict[str, str]:
         return {"kata": katas_of(cell)[0], "workflow": cell.name("workflow"), "model": cell.name("model")}
@@ -102,17 +149,17 @@ class Katas(Task):
     def writes_test_list(self, cell: Cell) -> bool | None:
         declared = super().writes_test_list(cell)
         with suppress(UsageError):  # It is among the study's problems, and must not stop aggregation.
-            return self._experiments.workflow(cell.name("workflow")).test_list if declared is None else declared
+            return self.experiments.workflow(cell.name("workflow")).test_list if declared is None else declared
         return None
 
     def skipped_work(self, cell: Cell, outcome: Outcome) -> str | None:
-        own = self._experiments.workflow(cell.name("workflow")).skipped_work if outcome.gated else None
+        own = self.experiments.workflow(cell.name("workflow")).skipped_work if outcome.gated else None
         return super().skipped_work(cell, outcome) or own
 
     @cached_property
-    def _matched(self) -> dict[Cell, list[Metrics]]:
+    def matched(self) -> dict[Cell, list[Metrics]]:
         """Where cells overlap, the first takes the run."""
-        unclaimed = dict(self._experiments.pool.runs)
+        unclaimed = dict(self.experiments.pool.runs)
         return {
             cell: [run for identity in product(*_names(cell)) for run in unclaimed.pop(identity, ())]
             for cell in self.study.cells
@@ -120,7 +167,7 @@ class Katas(Task):
 
     @cached_property
     def _by_id(self) -> dict[str, Metrics]:
-        return {run.folder.name: run for runs in self._matched.values() for run in runs}
+        return {run.folder.name: run for runs in self.matched.values() for run in runs}
 
     def _row(self, cell: Cell, run: Metrics, count_all: bool) -> Row:
         name = run.folder.name
@@ -134,31 +181,42 @@ class Katas(Task):
         """A pool may begin with a name that only old runs have, and no runner could start that."""
         kata, workflow = (
             next((name for name in names if name in existing), names[0])
-            for names, existing in zip(
-                _names(cell), (self._experiments.katas, self._experiments.workflows), strict=False
-            )
+            for names, existing in zip(_names(cell), (self.experiments.katas, self.experiments.workflows), strict=False)
         )
         return {"kata": kata, "workflow": workflow, "model": self._model_to_run(cell, workflow)}
 
     def _model_to_run(self, cell: Cell, workflow: str) -> str:
         """The first of its names that its harness knows: by [study.models] or, failing that, from past runs."""
-        harness, table = self._experiments.workflow(workflow).harness, self.project.settings.study.models
+        harness, table = self.experiments.workflow(workflow).harness, self.project.settings.study.models
         known = [m for m in cell.names("model") if m in table and harness in (table[m].harnesses or [harness])]
         if not known and harness not in {"claude", None}:
-            pool = self._experiments.pool.runs
-            seen = {model for _, other, model in pool if self._experiments.workflow(other).harness == harness}
+            pool = self.experiments.pool.runs
+            seen = {model for _, other, model in pool if self.experiments.workflow(other).harness == harness}
             known = [model for model in cell.names("model") if model in seen]
         return next(iter(known), cell.name("model"))
 
-    def _typical(self, outcome: str, cell: Cell, likenesses: Sequence[Sequence[int]]) -> float | None:
+    def _similar(self, outcome: str, cell: Cell, likenesses: Sequence[Sequence[int]]) -> dict[str, float]:
+        """The values of the runs that are most like the cell's, by folder."""
         names = _names(cell)
         for shared in likenesses:
-            pool = self._experiments.pool.runs.items()
+            pool = self.experiments.pool.runs.items()
             similar = (run for identity, runs in pool if all(identity[i] in names[i] for i in shared) for run in runs)
-            values = [run.measured.get(outcome) for run in similar if not run.left_out]
-            if numbers := [value for value in values if is_number(value)]:
-                return fmean(numbers)
-        return None
+            values = {run.folder.name: run.measured.get(outcome) for run in similar if not run.left_out}
+            if numbers := {name: value for name, value in values.items() if is_number(value)}:
+                return numbers
+        return {}
+
+    def _is_embedded(self, name: str) -> bool:
+        own = self.project.settings.study.models.get(name)
+        return re.match(r"local\b(?![-.])", own.model if own else name) is not None
+
+
+def _mean(values: Mapping[str, float]) -> float | None:
+    return fmean(values.values()) if values else None
+
+
+def _dollars(amount: float | None) -> Decimal | None:
+    return None if amount is None else Decimal(f"{amount:.9f}")
 
 
 def _names(cell: Cell) -> tuple[Sequence[str], Sequence[str], Sequence[str]]:

@@ -1,0 +1,84 @@
+"""A run's folder in the pool, and its metrics.json."""
+
+import itertools
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+from assay.errors import UsageError
+from assay.files import read_text, replace_text
+from assay.katas.sandbox import copy_tree, remove_tree, scratch_folder
+
+PENDING = "pending"
+"""The `analyze_status` of a run whose agent has ended, until its work is measured."""
+
+Document = dict[str, Any]
+
+_METRICS = "metrics.json"
+_EARLIER = "earlier-metrics"
+_OURS = re.compile(rf"{_METRICS}|{_EARLIER}|run\.log|activity\.jsonl|analysis-report\.md|transcript.*", re.IGNORECASE)
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def create(cls, pool: Path, document: Document, run_id: str) -> Self:
+        """The run's id is in its name, so that two machines cannot pick the same."""
+        parts = [f"{datetime.now(UTC):%Y-%m-%d_%H-%M-%S}", *(document[key] for key in ("kata", "workflow", "model"))]
+        name = re.sub(r"[^\w.-]+", "-", "_".join(parts))[:200] + f"_{run_id[:8]}"
+        free = (pool / (name + f"-{n}" * (n > 1)) for n in itertools.count(1))
+        folder = cls(next(path for path in free if not path.exists()))
+        folder.write(document)
+        return folder
+
+    @property
+    def log(self) -> Path:
+        return self.path / "run.log"
+
+    def read(self) -> Document:
+        path = self.path / _METRICS
+        try:
+            document = json.loads(read_text(path))
+        except (ValueError, RecursionError) as error:
+            raise UsageError(f"{path} is not valid JSON: {error}.") from error
+        if not isinstance(document, dict):
+            raise UsageError(f"{path} does not hold a JSON object.")
+        return document
+
+    def write(self, document: Document) -> None:
+        replace_text(self.path / _METRICS, json.dumps(document, indent=2) + "\n")
+
+    def update(self, changes: Mapping[str, Any]) -> None:
+        self.write(merged(self.read(), changes))
+
+    def keep_earlier_metrics(self) -> None:
+        earlier = self.path / _EARLIER
+        free = (earlier / f"{number}.json" for number in itertools.count(1))
+        replace_text(next(path for path in free if not path.exists()), read_text(self.path / _METRICS))
+
+    def take_work(self, work: Path, skip: tuple[str, ...]) -> None:
+        """What an agent wrote under the name of one of our records is dropped, so it cannot write its own."""
+        with scratch_folder() as copy:
+            copy_tree(work, copy, skip)
+            for path in (path for path in copy.iterdir() if _OURS.fullmatch(path.name)):
+                remove_tree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+            copy_tree(copy, self.path)
+
+
+def merged(document: Mapping[str, Any], *changes: Mapping[str, Any]) -> Document:
+    """Sections are merged key by key."""
+    result = dict(document)
+    for key, value in (item for change in changes for item in change.items()):
+        both_sections = isinstance(value, dict) and isinstance(result.get(key), dict)
+        result[key] = merged(result[key], value) if both_sections else value
+    return result

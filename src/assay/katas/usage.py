@@ -1,0 +1,63 @@
+"""A run's tokens and cost, as sections of metrics.json: from the gateway, or else from its transcript."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from assay.errors import UsageError
+from assay.gateway.line import Charge
+from assay.katas.activity import read_usage
+from assay.katas.records import Document
+from assay.llm.catalog import Catalog
+from assay.llm.messages import Usage
+from assay.llm.model import Model
+from assay.llm.target import Target
+from assay.money import total
+
+
+def from_gateway(charges: Sequence[Charge], context: int | None) -> Document:
+    usages = [charge.usage for charge in charges if charge.usage]
+    counted = len(usages) == len(charges)
+    peak = max((usage.input for usage in usages), default=None)
+    cost = total(charge.cost for charge in charges)
+    return _sections(usages if counted else None, None if cost is None else float(cost), peak, context)
+
+
+def from_transcript(folder: Path, catalog: Catalog, model: str) -> Document | None:
+    """The cost is at list prices, or failing those the harness's own figure. `model` is for tokens that name none."""
+    if (used := read_usage(folder)) is None:
+        return None
+    targets = {name: _target(catalog, name or model) for name in used.by_model}
+    prices = {name: target and target.price for name, target in targets.items()}
+    cost = total(price.cost(used.by_model[name]) if price else None for name, price in prices.items())
+    context = max((target.context or 0 for target in targets.values() if target), default=0)
+    dollars = used.reported_cost if cost is None else float(cost)
+    return _sections(list(used.by_model.values()), dollars, used.peak_prompt_tokens, context)
+
+
+def _sections(usages: Sequence[Usage] | None, cost: float | None, peak: int | None, context: int | None) -> Document:
+    tokens = None
+    if usages is not None:
+        tokens = {
+            "input": sum(usage.uncached for usage in usages),
+            "output": sum(usage.output for usage in usages),
+            "cache_read": sum(usage.cache_read for usage in usages),
+            "cache_write": sum(usage.cache_write + usage.cache_write_1h for usage in usages),
+        }
+    return {
+        "tokens": tokens,
+        "summary_metrics": {
+            "total_tokens": tokens and sum(tokens.values()),
+            "context_utilization_pct": round(100 * peak / context, 1) if peak and context else None,
+        },
+        "final_metrics": {"cost_usd": cost},
+    }
+
+
+def _target(catalog: Catalog, name: str) -> Target | None:
+    with suppress(UsageError, ValueError):
+        return catalog.resolve(Model(name))
+    return None
+
+
+UNKNOWN = _sections(None, None, None, None)

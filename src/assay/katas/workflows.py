@@ -1,0 +1,66 @@
+"""A workflow for agents: a folder of instructions, which also says which harness follows them."""
+
+import hashlib
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from assay.config import read_toml
+from assay.errors import UsageError
+from assay.files import read_bytes
+from assay.hashing import digest
+from assay.validation import Strict
+
+_SETTINGS = "workflow.toml"
+_HARNESSES_WITH_A_FOLDER = ("pi", "opencode", "cursor", "claude")
+_READ_FROM_THE_TOP = ("AGENTS.md", "opencode.json")
+_NO_PART_OF_IT = {_SETTINGS, ".git", ".DS_Store", ".env"}
+
+
+class WorkflowSettings(Strict):
+    """The workflow.toml in a workflow's folder."""
+
+    harness: str | None = None
+    test_list: bool | None = None
+    skipped_work: str | None = None
+
+
+@dataclass(frozen=True)
+class AgentWorkflow:
+    folder: Path
+
+    @property
+    def settings(self) -> WorkflowSettings:
+        settings = read_toml(self.folder / _SETTINGS, WorkflowSettings)
+        shown = next((name for name in _HARNESSES_WITH_A_FOLDER if (self.folder / f".{name}").is_dir()), None)
+        return settings.model_copy(update={"harness": settings.harness or shown})
+
+    @property
+    def harness(self) -> str:
+        if not self.folder.is_dir():
+            raise UsageError(f"There is no workflow at {self.folder}.")
+        if (name := self.settings.harness) is None:
+            raise UsageError(
+                f"{self.folder} names no harness. Give it a .claude, .opencode or .pi folder, "
+                f'or a {_SETTINGS} with harness = "builtin".'
+            )
+        return name
+
+    @property
+    def hash(self) -> str:
+        """The same on every platform, whatever git did to its line ends."""
+        contents = {name: read_bytes(path).replace(b"\r\n", b"\n") for name, path in self._files().items()}
+        return digest(self.harness, {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()})
+
+    def lay_down(self, work: Path) -> None:
+        files = self._files()
+        own = {name: files.get(f".{self.harness}/{name}") for name in _READ_FROM_THE_TOP}
+        for name, path in (own | files).items():
+            if path:
+                (work / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, work / name)
+                (work / name).chmod(path.stat().st_mode | 0o600)
+
+    def _files(self) -> dict[str, Path]:
+        names = (path.relative_to(self.folder) for path in sorted(self.folder.rglob("*")) if path.is_file())
+        return {name.as_posix(): self.folder / name for name in names if not _NO_PART_OF_IT & set(name.parts)}

@@ -1,0 +1,97 @@
+"""The real coding agents, from their makers' packages, and the built-in one, against the scripted server."""
+
+import json
+
+import pytest
+
+from support.katas import WRITE_SOLUTION, shell
+from support.server import Say, error
+
+pytestmark = pytest.mark.agents
+
+LIFE = "experiments/katas/game-of-life-verification/reference/src"
+TRANSCRIPTS = {"claude": "transcript.jsonl", "opencode": "transcript-opencode.json", "pi": "transcript-pi.jsonl"}
+
+
+def one_cycle(project):
+    def writing(name):
+        return f"cat > src/{name} <<'END'\n{(project.root / LIFE / name).read_text()}END\n"
+
+    return [writing("game-of-life.spec.ts"), "pnpm test", writing("game-of-life.ts"), "pnpm test"]
+
+
+def through_its_shell(commands):
+    """Plays the model for any agent, by whatever name that gives its shell tool."""
+
+    def script(request):
+        tools = [tool.get("function", tool)["name"] for tool in request.body.get("tools") or ()]
+        done = sum(message["role"] == "assistant" for message in request.body["messages"])
+        name = next((name for name in tools if name.lower() in {"bash", "shell"}), None)
+        if name is None or done >= len(commands):
+            return "Finished."
+        arguments = {"command": commands[done]} | ({} if "shell" in tools else {"description": "A step"})
+        return Say("Next.", calls=[(name, json.dumps(arguments))])
+
+    return script
+
+
+@pytest.mark.parametrize("model", ["sonnet", "lab/small"])
+@pytest.mark.parametrize("harness", ["claude", "opencode", "pi", "builtin"])
+def test_each_harness_finishes_a_kata(project, server, sandbox, harness, model):
+    project.json("init --katas")
+    if harness == "builtin":
+        project.write("experiments/workflows/flow/workflow.toml", 'harness = "builtin"')
+    place = {"claude": ".claude/rules/way.md", "builtin": "AGENTS.md"}.get(harness, f".{harness}/AGENTS.md")
+    project.write(f"experiments/workflows/flow/{place}", "OUR-WAY-OF-WORKING")
+    project.write(
+        "research/questions/2-life/README.md",
+        "---\nid: RQ-life\nquestion: Can it?\nfactors: {workflow: [flow]}\noutcomes: [verification_pct]\n"
+        f"controls: {{kata_base: game-of-life, prompt: prose, model: {model}}}\nmin_replicates: 1\n---\n",
+    )
+    server.script = through_its_shell(one_cycle(project))
+    result = project.json("study run RQ-life --yes")
+
+    [folder] = (project.root / "experiments/runs").iterdir()
+    metrics = json.loads((folder / "metrics.json").read_text())
+    final = metrics["final_metrics"]
+    assert metrics["run_status"]["exit_reason"] == "ok", (folder / "run.log").read_text()
+    assert (final["verification_pct"], final["tests_passing"]) == (1, True)
+    assert (metrics["tdd"]["cycles_total"], metrics["tdd"]["test_first_rate"]) == (1, 1)
+    assert metrics["summary_metrics"]["total_tokens"] == 150 * len(server.requests)
+    assert final["cost_usd"] == result["cost_usd"] > 0
+    assert len(project.json("trace", result["runs"][0]["id"])["exchanges"]) == len(server.requests)
+    assert b"OUR-WAY-OF-WORKING" in server.requests[-1].raw
+    if harness in TRANSCRIPTS:
+        assert b"pnpm test" in (folder / TRANSCRIPTS[harness]).read_bytes()
+
+
+def test_claude_code_on_a_login_is_costed_from_its_transcript(dojo, project, server, monkeypatch):
+    monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", "CANARY-login")
+    project.configure('[study.models.plan]\nmodel = "sonnet"\nlogin = "$CLAUDE_CODE_OAUTH_TOKEN"')
+    project.configure(f'[harnesses.claude]\nenvironment = {{ ANTHROPIC_BASE_URL = "{server.url}" }}')
+    dojo.harness("claude")
+    dojo.study("plan")
+    server.script = through_its_shell([WRITE_SOLUTION])
+    assert dojo.run()["requests"] == 0
+    [metrics] = dojo.metrics
+    assert server.requests[0].headers["authorization"] == "Bearer CANARY-login"
+    assert (metrics["summary_metrics"]["total_tokens"], metrics["final_metrics"]["cost_usd"]) == (300, 0.0014)
+
+
+def test_the_built_in_agent_works_with_a_model_that_has_no_tools(dojo, server):
+    dojo.harness("builtin")
+    server.play(
+        error(400, "this model does not support tools"), f"Here:\n```sh\n{WRITE_SOLUTION}echo $((6*7))\n```", "Done."
+    )
+    dojo.run()
+    assert dojo.metrics[0]["final_metrics"]["verification_pct"] == 0.75
+    assert "tools" not in server.requests[-1].body and "42\nExit code 0" in server.requests[-1].text
+
+
+def test_the_built_in_agent_runs_nothing_that_was_cut_off_and_stops_when_stuck(dojo, server):
+    dojo.harness("builtin")
+    server.play(shell("touch src/half", stop="length"), Say("", calls=[("edit", "{}")]), shell("seq 100000"))
+    dojo.run()
+    assert (dojo.reasons, len(server.requests)) == (["turn-limit"], 5)
+    assert not (dojo.folders[0] / "src/half").exists()
+    assert "The only tool is shell" in server.requests[2].text and "characters left out" in server.requests[3].text

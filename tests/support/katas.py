@@ -1,0 +1,71 @@
+"""A lab with one small Python kata, for runs in the real sandbox."""
+
+import json
+
+from support.server import Say
+
+HIDDEN = "HIDDEN-ANSWER"
+SOLUTION = "import json, sys\nprint(json.dumps(json.load(sys.stdin) * 2))\n"
+WRITE_SOLUTION = f"cat > src/cli.py <<'END'\n{SOLUTION}END\n"
+ASK = """
+import json, os, urllib.request
+def ask(model=os.environ["ASSAY_MODEL"]):
+    body = json.dumps({"model": model, "max_tokens": 100, "messages": [{"role": "user", "content": "Hi"}]})
+    url, key = os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", os.environ["ANTHROPIC_API_KEY"]
+    try:
+        urllib.request.urlopen(urllib.request.Request(url, body.encode(), {"x-api-key": key}))
+    except OSError as error:
+        print(error)
+"""
+
+
+def shell(command, **more):
+    return Say("", calls=[("shell", json.dumps({"command": command}))], **more)
+
+
+class Dojo:
+    def __init__(self, project):
+        self.project = project
+        self.pool = project.root / "experiments/runs"
+        project.write("experiments/katas/double-prose/prompt.md", "src/cli.py doubles the JSON value on stdin.")
+        suite = "experiments/katas/double-verification"
+        project.write(f"{suite}/runner.json", '{"command": "python3 src/cli.py"}')
+        for name, given, expected in [("one", 1, 2), ("two", 21, 42), ("text", "ab", "abab"), ("odd", 0, HIDDEN)]:
+            project.write(f"{suite}/scenarios/{name}.input.json", json.dumps(given))
+            project.write(f"{suite}/scenarios/{name}.expected.json", json.dumps(expected))
+        project.configure('[harnesses.mine]\ncommand = ["sh", "agent.sh"]')
+        self.agent(WRITE_SOLUTION)
+        self.study()
+
+    def agent(self, script):
+        self.harness("mine", {"agent.sh": script, "ask.py": ASK})
+
+    def harness(self, name, files=None):
+        for path, text in ({"workflow.toml": f'harness = "{name}"'} | (files or {})).items():
+            self.project.write(f"experiments/workflows/flow/{path}", text)
+
+    def study(self, model="lab/small", replicates=1, outcomes="verification_pct, cost_usd"):
+        self.project.write(
+            "research/questions/1-double/README.md",
+            f"---\nid: RQ-double\nquestion: Can it?\nfactors: {{workflow: [flow]}}\n"
+            f"controls: {{kata_base: double, prompt: prose, model: {model}}}\n"
+            f"outcomes: [{outcomes}]\nmin_replicates: {replicates}\n---\n",
+        )
+
+    def run(self, *flags, code=0):
+        return self.project.json("study run RQ-double --yes", *flags, code=code)
+
+    @property
+    def folders(self):
+        return sorted(path.parent for path in self.pool.glob("*/metrics.json"))
+
+    @property
+    def metrics(self):
+        return [json.loads((folder / "metrics.json").read_text()) for folder in self.folders]
+
+    @property
+    def reasons(self):
+        return sorted(one.get("run_status", {}).get("exit_reason", "unfinished") for one in self.metrics)
+
+    def log(self):
+        return (self.folders[-1] / "run.log").read_text()
