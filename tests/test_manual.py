@@ -50,7 +50,9 @@ def test_every_command_and_flag_exists(project):
         found
         for line in lines
         if (
-            found := re.match(r"assay ((?:versus |fork |study |skills |research (?:workspace )?)?[a-z-]+)([^#]*)", line)
+            found := re.match(
+                r"assay ((?:versus |fork |study |skills |db |research (?:workspace )?)?[a-z-]+)([^#]*)", line
+            )
         )
     ]
     assert commands

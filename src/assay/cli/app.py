@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from assay.cli import experiments, forks, iterate, journal, project, record, research, serving, study, versus
+from assay.cli import database, experiments, forks, iterate, journal, project, record, research, serving, study, versus
 from assay.cli.options import grouped
 
 Commands = Mapping[str, Callable[..., int | None]]
@@ -48,6 +48,7 @@ _research = _group(
 )
 _group(_research, "workspace", research.WORKSPACE_COMMANDS, "List, create and choose workspaces.")
 _group(app, "study", study.COMMANDS, "From a research question to findings.")
+_group(app, "db", database.COMMANDS, "Back up the store, restore it, or move it to PostgreSQL.")
 _group(app, "skills", {"install": serving.install_skills}, "Skills for coding assistants.")
 
 

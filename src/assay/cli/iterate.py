@@ -88,13 +88,13 @@ def carry_out(lab: "Lab", common: Common, spending: Spending, job: "Job", file: 
     from dataclasses import replace
 
     from assay.cli.batches import Outcome, guard, in_session
+    from assay.engine.batches.estimates import in_batches
     from assay.engine.estimates import Estimate
     from assay.engine.session import BatchResult, Session
     from assay.errors import CostGuardError
     from assay.iterate.estimating import outlook
     from assay.iterate.results import so_far
     from assay.money import ZERO
-    from assay.engine.batches.estimates import in_batches
     from assay.views.batches import Progress, show_bill
     from assay.views.iterate import show_punch_list, show_scope
 

@@ -23,7 +23,8 @@ def record(
     from assay.validation import explained
 
     given = {"--limit": spending.limit is not None, "--retry-failed": spending.retry_failed, "--batch": spending.batch}
-    refuse(given, "does not apply to a program, which runs once and waits for each reply")
+    given["--executor"] = spending.executor == "ray"
+    refuse(given, "does not apply to a program, which runs once, here, and waits for each reply")
     lab = common.open_lab()
     with explained("--model"):
         job = Record.job(lab, command, Model(model) if model else None, stdout_is_taken=common.json)

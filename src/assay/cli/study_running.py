@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import typer
 
-from assay.cli.batches import Outcome, guard, not_begun, spend
+from assay.cli.batches import Outcome, executor_for, guard, not_begun, spend
 from assay.cli.options import Common, Spending, is_interactive
 from assay.cli.study_phases import Document
 from assay.cli.versus_options import refuse
@@ -37,8 +37,10 @@ def run_batch(
         raise UsageError(f"{study.id} is closed ({study.closed}). To run it, take `closed:` out of its README.")
     checks.refuse_to_plan(task, checks.problems_of(task))
     fill = planning.fill_of(task)
-    spending = replace(spending, concurrency=planning.at_once(fill, shards or spending.concurrency))
+    if (shards := shards or spending.concurrency) or spending.executor != "ray":  # A cluster goes by its cores.
+        spending = replace(spending, concurrency=planning.at_once(fill, shards))
     stages, lab = task.stages(), common.open_lab()
+    executor_for(lab, spending)
     if spending.dry_run:
         return 0, spend(lab, common, spending, stages).document()
 

@@ -10,7 +10,7 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter
 
-from assay.engine.errands import Errands
+from assay.engine.errands import Errands, RunsErrands
 from assay.engine.lab import Lab
 from assay.engine.run import Run
 from assay.engine.workflow import Workflow
@@ -40,7 +40,7 @@ _FLAGS = TypeAdapter(list[Flag])
 _SIDES = {"writers": False, "judges": True}
 
 
-class Iterate(Workflow[Assignment, PunchList]):
+class Iterate(Workflow[Assignment, PunchList], RunsErrands):
     model: Model
     judge_model: Model | None = None
     investigator_model: Model | None = None
