@@ -61,6 +61,7 @@ def fire(
 ) -> int:
     """Send an exchange again, edited. Tool calls are stored and not executed, and no run changes."""
     from assay.cli.batches import Outcome, guard, in_session
+    from assay.engine.batches.estimates import estimate_in_batches
     from assay.engine.estimates import Estimate
     from assay.forks import Firing, Overrides, plan_firing
     from assay.forks.firing import fire_in
@@ -88,12 +89,15 @@ def fire(
     plan = plan_firing(
         lab, exchange, overrides, samples=samples, limit=spending.limit, retry_failed=spending.retry_failed
     )
-    show_firing_plan(common.output, plan, dry_run=spending.dry_run)
+    estimate = Estimate.of(plan.estimate_usd)
+    if spending.batch:
+        estimate = estimate_in_batches(estimate, [plan.rewritten.sent.target])
+    show_firing_plan(common.output, plan, estimate.usd, dry_run=spending.dry_run)
     firing, outcome = Firing(plan), Outcome()
     if plan.todo and not spending.dry_run:
-        cap = guard(common.output, spending, Estimate.of(plan.estimate_usd), [plan.rewritten.sent.target])
+        cap = guard(common.output, spending, estimate, [plan.rewritten.sent.target])
         firing, outcome = in_session(lab, common, spending, cap, lambda session, _: fire_in(session, plan))
-    show_firing(common.output, firing, dry_run=spending.dry_run)
+    show_firing(common.output, firing, dry_run=spending.dry_run, estimate=estimate)
     outcome.explain(common.output)
     if not spending.dry_run:
         show_firing_bill(common.output, firing)

@@ -25,9 +25,8 @@ def answered(call: Call, request: WireRequest, response: str, reply: Reply, spen
     spend.add_saving("caching", by_caching)
     spend.add_saving("batching", by_batching)
     billed = _billed(request, reply)
-    return replace(
-        call, state=CallState.ANSWERED, response=response, error=None, cost=own if billed is None else billed
-    )
+    cost, discount = own if billed is None else billed, by_batching or None
+    return replace(call, state=CallState.ANSWERED, response=response, error=None, cost=cost, batch_discount=discount)
 
 
 def failed(call: Call, request: WireRequest, error: ProviderError) -> Call:

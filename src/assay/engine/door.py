@@ -3,6 +3,8 @@
 Every request passes here in the same order: look in the journal, reserve its worst case, wait for a
 slot, commit that it is being sent, send it, and commit the answer. From the first commit on, the
 work belongs to the door and not to the caller. So cancelling a run never throws away a paid reply.
+
+With `batched`, a request takes no slot, and goes with the next wave to the provider's batch API.
 """
 
 import asyncio
@@ -15,6 +17,9 @@ from dataclasses import replace
 from functools import partial
 
 from assay.engine import calls, charges, owners
+from assay.engine.batches import records as batches
+from assay.engine.batches.collecting import collect
+from assay.engine.batches.depot import Depot
 from assay.engine.calls import Call, CallState, Order
 from assay.engine.failures import CapReached, Stopped
 from assay.engine.jobs import Planned
@@ -37,6 +42,10 @@ from assay.store.database import Database
 _LONGEST_BACKOFF_SECONDS = 60
 _LONGEST_RETRY_AFTER_SECONDS = 600
 _RATE_LIMITS_PER_ATTEMPT = 3  # A rate limit costs nothing and usually passes, so it gets more patience.
+_NOTICEABLE_SECONDS = 2
+_HELD_BACK = (
+    "The cap covers the worst case of only some runs, so the rest wait for later batches. A higher one is quicker."
+)
 
 _Attempt = tuple[Call, ProviderError | None]
 
@@ -84,6 +93,8 @@ class Door:
         self._throttles = throttles
         self._rescue = Rescue(database)
         self._in_flight: dict[asyncio.Task[_Attempt | None], Order] = {}
+        self._depot = Depot(database, self._connections.batch_api, on_notice, on_halt)
+        self._collecting: dict[str, asyncio.Task[_Attempt | None]] = {}
         self._counted_runs: set[str] = set()
         self._shut = False
         self.redact = self._connections.redact
@@ -120,17 +131,22 @@ class Door:
         patience = float(order.request.target.provider.settings.max_attempts)
         failures = 0
         while True:
-            recorded = await self.recorded(order.key)
-            if recorded and not (ask_again and recorded.owner_id not in self.own_ids and ask_again(recorded)):
-                self.spend.add_saving("reuse", recorded.cost)
+            recorded = await self._look_up(order.key)
+            orphan = recorded if recorded and recorded.state is CallState.IN_FLIGHT else None
+            may_ask_again = recorded and recorded.owner_id not in self.own_ids
+            if recorded and not orphan and not (may_ask_again and ask_again and ask_again(recorded)):
+                self.spend.add_saving("reuse", recorded.live_cost)
                 return recorded
             call = Call(uuid.uuid4().hex, recorded.attempt + 1 if recorded else 1, CallState.IN_FLIGHT, self._owner_id)
-            if overflow := order.request.overflow():
+            if not orphan and (overflow := order.request.overflow()):
                 return await self._refuse(order, call, overflow)
             try:
-                attempt = await self._attempt(order, account, call)
+                if orphan or self._batched:
+                    attempt = await self._attempt_in_batch(order, account, call, orphan, retrying=bool(ask_again))
+                else:
+                    attempt = await self._attempt(order, account, call)
             except CapReached:
-                if await self.recorded(order.key) == recorded:
+                if await self._look_up(order.key) == recorded:
                     raise
                 continue  # Another run bought it while this one waited for money.
             if attempt is None:
@@ -146,37 +162,55 @@ class Door:
 
     @property
     def paid_requests_in_flight(self) -> int:
-        return sum(order.request.worst_case != ZERO for order in self._in_flight.values())
+        live = sum(order.request.worst_case != ZERO for order in self._in_flight.values())
+        return live + self._depot.requests_being_submitted
 
     def shut(self) -> None:
-        """Send nothing more. What is in flight still lands."""
+        """Send nothing more. What is in flight still lands, and what is in a batch stays there."""
         self._shut = True
+        self._depot.stop()
 
     def abandon(self, *, paid_too: bool) -> None:
+        self._depot.stop(even_mid_submission=paid_too)
         for sending, order in self._in_flight.items():
             if paid_too or order.request.worst_case == ZERO:
                 sending.cancel()
 
     async def drain(self) -> None:
-        while self._in_flight:
-            await asyncio.wait(list(self._in_flight))
+        while self._in_flight or self._collecting:
+            await asyncio.wait([*self._in_flight, *self._collecting.values()])
 
     async def close(self) -> None:
+        await self._depot.close()
         await self.drain()
         self._rescue.close()
         await self._connections.close()
 
     async def recorded(self, key: str) -> Call | None:
         """The answered call with this key. If one is in flight, here or elsewhere, wait for it."""
+        call = await self._look_up(key)
+        return call if call and call.state is CallState.ANSWERED else None
+
+    async def _look_up(self, key: str) -> Call | None:
+        """As `recorded`, or else a call that waits in a provider's batch with nobody to collect it."""
         waits = pauses()
-        while (
-            call := await self._database.fetch(partial(calls.latest, key=key))
-        ) and call.state is CallState.IN_FLIGHT:
-            if await self._database.fetch(partial(owners.living, owner_ids=[call.owner_id])):
-                await asyncio.sleep(next(waits))
-            else:
+        while True:
+            while collecting := self._collecting.get(key):
+                await asyncio.wait([collecting])
+            call = await self._database.fetch(partial(calls.latest, key=key))
+            if call is None or call.state is not CallState.IN_FLIGHT:
+                return call
+            alive = await self._database.fetch(partial(owners.living, owner_ids=[call.owner_id]))
+            if await self._database.fetch(partial(batches.place_of, call_id=call.id)):
+                if key in self._collecting:
+                    continue
+                if not alive or call.owner_id == self._owner_id or self._shut:
+                    return call
+                self._notify("Waiting for requests that another command has in a provider's batch.")
+            elif not alive:
                 await self._database.write(partial(calls.give_up_on, call_id=call.id))
-        return call
+                continue
+            await asyncio.sleep(next(waits))
 
     async def _refuse(self, order: Order, call: Call, reason: str) -> Call:
         order.request.attempts.last_error = ProviderError(reason, Remedy.GIVE_UP, status=400)
@@ -187,9 +221,7 @@ class Door:
     async def _attempt(self, order: Order, account: Account, call: Call) -> _Attempt | None:
         """One try at sending. None means that another call took the key first."""
         target, points = order.request.target, order.request.breakpoints
-        if order.request.worst_case is None and self._wallet.cap is not None:
-            self._halt(unpriced(target))
-        self._check_open()
+        self._check_may_send(order)
         with ExitStack() as held:
             if points:
                 self.prompt_cache.join(call.id, order.key, points)
@@ -242,16 +274,56 @@ class Door:
             still_ours = await self._rescue.settle(call, usage)
         return (call, failure) if still_ours else None
 
-    def _react(self, provider: Provider, error: ProviderError, ticket: Ticket) -> None:
+    async def _attempt_in_batch(
+        self, order: Order, account: Account, call: Call, orphan: Call | None, *, retrying: bool
+    ) -> _Attempt | None:
+        """One try through a batch: the next wave or, for an `orphan`, the one that an earlier command submitted."""
+        if not orphan:
+            self.check(order.request.target)
+        order = replace(order, request=order.request.for_batch())
+        self._check_may_send(order)
+        delay = asyncio.get_running_loop().call_later(_NOTICEABLE_SECONDS, self._notify, _HELD_BACK)
+        try:
+            reservation = await self._wallet.reserve(account, order.request.worst_case or ZERO)
+        finally:
+            delay.cancel()
+        if self._shut or order.key in self._collecting:
+            self._wallet.settle(reservation)
+            return None
+        collecting = asyncio.create_task(self._collect(order, call, orphan, reservation, retrying))
+        self._collecting[order.key] = collecting
+        return await asyncio.shield(collecting)
+
+    async def _collect(
+        self, order: Order, call: Call, orphan: Call | None, reservation: Reservation, retrying: bool
+    ) -> _Attempt | None:
+        try:
+            got = await collect(self._depot, self._database, order, call, orphan, retrying=retrying)
+            reservation.cost = got.spend.at_most
+            self.spend.include(got.spend)
+        finally:
+            del self._collecting[order.key]
+            self._wallet.settle(reservation)
+        if got.failure:
+            order.request.attempts.last_error = got.failure
+            self._react(order.request.target.provider, got.failure, None)
+        return (got.call, got.failure) if got.call else None
+
+    def _react(self, provider: Provider, error: ProviderError, ticket: Ticket | None) -> None:
         if (error.retry_after or 0) > _LONGEST_RETRY_AFTER_SECONDS and error.remedy is not Remedy.GIVE_UP:
             error.remedy = Remedy.HALT
             error.args = (f"asked to wait {(error.retry_after or 0) / 60:,.0f} minutes ({error})",)
         if error.remedy is Remedy.HALT:
             key = f" Its key is {provider.settings.api_key_env}." if provider.settings.api_key_env else ""
             self._halt(AssayError(f"Stopped, because at {provider.name} {error}.{key}"))
-        elif error.remedy is Remedy.SLOW_DOWN:
+        elif error.remedy is Remedy.SLOW_DOWN and ticket:
             self._throttles.of(provider).slow_down(ticket, error.retry_after or 0)
             self._notify(f"{provider.name} is limiting requests, so fewer go at once.")
+
+    def _check_may_send(self, order: Order) -> None:
+        if order.request.worst_case is None and self._wallet.cap is not None:
+            self._halt(unpriced(order.request.target))
+        self._check_open()
 
     def _check_open(self) -> None:
         if self._shut:

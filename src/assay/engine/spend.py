@@ -40,11 +40,19 @@ class Spend:
     def cost(self) -> Decimal | None:
         return None if self.unpriced_requests or (self.unknown_requests and not self.known) else self.known
 
+    @property
+    def at_most(self) -> Decimal:
+        """Of the requests that have a price."""
+        return self.known + self.unknown_at_most + self.uncollected_at_most
+
     def saved_by(self, means: Means) -> Decimal | None:
         return None if getattr(self, f"{means}_unknown") else getattr(self, f"{means}_saved")
 
     def __add__(self, other: "Spend") -> "Spend":
         return Spend(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+
+    def include(self, other: "Spend") -> None:
+        vars(self).update(vars(self + other))
 
     def add(self, cost: Decimal | None, worst_case: Decimal | None) -> None:
         self.requests += 1

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import TYPE_CHECKING
 
 from assay.errors import AssayError
@@ -13,9 +14,10 @@ from assay.llm.local.server import EmbeddedServer
 from assay.llm.local.weights import DEFAULT_CONTEXT
 from assay.llm.messages import Reply
 from assay.llm.target import Target
-from assay.llm.wire import WireRequest, read_reply
+from assay.llm.wire import WireRequest
 
 if TYPE_CHECKING:
+    from assay.llm.batches.api import BatchApi
     from assay.llm.transport import Transport
 
 _SHORTEST_SECRET = 8  # Shorter ones are placeholders such as "EMPTY", and occur in ordinary text.
@@ -50,15 +52,18 @@ class Connections:
                 assert provider.handler
                 response = json.dumps(await provider.handler(request.request))
         except ProviderError as error:
-            error.args = (self.redact(str(error)),)
-            error.response = error.response and self.redact(error.response)
+            self._redact_error(error)
             raise
         response = self.redact(response)
-        try:
-            return response, read_reply(provider.wire, request.body, response)
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            message = f"the response is not in the {provider.wire} format: {response[:200]}"
-            raise ProviderError(message, response=response, maybe_billed=True) from error
+        return response, request.read(response)
+
+    def batch_api(self, request: WireRequest) -> "BatchApi":
+        """For batches of requests like this one."""
+        from assay.llm.batches.anthropic_batches import AnthropicBatches
+        from assay.llm.batches.openai_batches import OpenAiBatches
+
+        api = AnthropicBatches if request.target.provider.wire == "anthropic" else OpenAiBatches
+        return api(partial(self._fetch, request.target, request.api_version))
 
     def redact(self, text: str) -> str:
         for secret in self._secrets:
@@ -70,6 +75,42 @@ class Connections:
             opening.cancel()
         await asyncio.gather(*self._transports.values(), return_exceptions=True)
         await self._cleanup.aclose()
+
+    async def _fetch(
+        self,
+        target: Target,
+        api_version: str | None,
+        method: str,
+        path: str,
+        body: bytes | None = None,
+        *,
+        as_file: bool = False,
+    ) -> str:
+        from aiohttp import FormData
+
+        from assay.llm.transport import NETWORK_ERRORS
+
+        headers = {"anthropic-version": api_version} if api_version else {}
+        data: bytes | FormData | None = body
+        if as_file:
+            data = FormData({"purpose": "batch"})
+            data.add_field("file", body, filename="requests.jsonl", content_type="application/jsonl")
+        elif body:
+            headers["content-type"] = "application/json"
+        try:
+            transport = await self.connect(target)
+            assert transport
+            async with await transport.open(method, path, data, headers) as response:
+                return self.redact((await response.read()).decode(errors="replace"))
+        except NETWORK_ERRORS as error:
+            raise ProviderError(f"the connection broke mid-reply: {type(error).__name__}", maybe_billed=True) from error
+        except ProviderError as error:
+            self._redact_error(error)
+            raise
+
+    def _redact_error(self, error: ProviderError) -> None:
+        error.args = (self.redact(str(error)),)
+        error.response = error.response and self.redact(error.response)
 
     async def _open(self, target: Target) -> "Transport":
         from assay.llm.transport import Transport

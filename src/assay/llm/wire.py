@@ -12,7 +12,7 @@ from assay.config import WireFormat
 from assay.llm import anthropic_wire, cache_marks, openai_wire
 from assay.llm.batches.terms import at_batch_rates
 from assay.llm.cache_marks import SHORTEST_CACHED_CHARACTERS
-from assay.llm.failures import Attempts
+from assay.llm.failures import Attempts, ProviderError
 from assay.llm.layout import laid_out
 from assay.llm.messages import Json, Message, Outcome, Part, Reply, Request, Text, Usage, tokens_in
 from assay.llm.prices import Price
@@ -144,14 +144,25 @@ class WireRequest:
             return max(worst, self.price.cost(Usage(cache_write_1h=read, output=written, searches=searches)))
         return worst
 
+    def read(self, response: str) -> Reply:
+        """A response that has just arrived."""
+        wire = self.target.provider.wire
+        try:
+            return read_reply(wire, self.body, response)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            message = f"the response is not in the {wire} format: {response[:200]}"
+            raise ProviderError(message, response=response, maybe_billed=True) from error
+
     def overflow(self) -> str | None:
         """Why the model has no room for this, if that is plain before sending."""
         context = self.target.context
+        if context is None or tokens_in(len(self.text) // 2 + 1) + self.target.max_tokens(self.request) <= context:
+            return None  # It would fit even if every word were one letter.
         prompt = tokens_in(len(self.request.text.split()))
         answer = (
             1 if self.request.top_logprobs else min(tokens_in(self.request.words), self.target.max_tokens(self.request))
         )
-        if context is None or prompt + answer <= context:
+        if prompt + answer <= context:
             return None
         return (
             f"this needs about {prompt + answer:,} tokens ({prompt:,} to read and {answer:,} to write), "

@@ -6,6 +6,7 @@ from decimal import Decimal
 from textwrap import shorten
 from typing import Any
 
+from assay.engine.estimates import Estimate
 from assay.engine.spend import Spend
 from assay.forks import Firing, Fork, Overrides, Variant
 from assay.forks.differences import cuts, word_diff
@@ -43,9 +44,9 @@ def show_original(output: Output, original: Original, sample_cost: Decimal | Non
     )
 
 
-def show_firing_plan(output: Output, plan: FiringPlan, *, dry_run: bool) -> None:
+def show_firing_plan(output: Output, plan: FiringPlan, estimate_usd: Decimal | None, *, dry_run: bool) -> None:
     already = f", {len(plan.stored)} already drawn" if plan.stored else ""
-    estimate = f"; estimate {dollars(plan.estimate_usd)}" if plan.todo else ""
+    estimate = f"; estimate {dollars(estimate_usd)}" if plan.todo else ""
     model = plan.rewritten.sent.target.name
     output.say(f"[plan] {counted(len(plan.todo), 'sample')} to draw from {model}{already}{estimate}", "bold")
     output.say(f"Changed: {summary_of(plan.rewritten.overrides.values)}")
@@ -55,14 +56,14 @@ def show_firing_plan(output: Output, plan: FiringPlan, *, dry_run: bool) -> None
         output.say("Dry run: nothing was sent.")
 
 
-def show_firing(output: Output, firing: Firing, *, dry_run: bool) -> None:
+def show_firing(output: Output, firing: Firing, *, dry_run: bool, estimate: Estimate | None = None) -> None:
     plan = firing.plan
     if output.json:
         output.document(
             {
                 **bill_document(_spend_of(firing)),
                 "planned": len(plan.todo),
-                "estimate_usd": plan.estimate_usd,
+                "estimate_usd": estimate.usd if estimate else plan.estimate_usd,
                 "variant": plan.rewritten.variant,
                 "dropped": plan.rewritten.dropped,
                 "forks": [

@@ -1,15 +1,20 @@
-"""A plan as `--batch` would carry it out."""
+"""What work should cost with `--batch`."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
+from assay.engine.estimates import Estimate
 from assay.engine.planning import Plan
 from assay.llm.batches.terms import SHARE_OF_LIST_PRICE, check_takes_batches
+from assay.llm.target import Target
 
 
 def in_batches(plan: Plan) -> Plan:
-    """The plan with its estimate at batch prices. Raises if one of its models cannot be sent a batch."""
-    for target in plan.targets:
+    return replace(plan, estimate=estimate_in_batches(plan.estimate, plan.targets))
+
+
+def estimate_in_batches(live: Estimate, targets: Iterable[Target]) -> Estimate:
+    """Raises if one of the models cannot be sent a batch."""
+    for target in targets:
         check_takes_batches(target)
-    live = plan.estimate
-    usd = live.usd and live.usd * SHARE_OF_LIST_PRICE
-    return replace(plan, estimate=replace(live, usd=usd, at_least=live.at_least * SHARE_OF_LIST_PRICE))
+    return replace(live, usd=live.usd and live.usd * SHARE_OF_LIST_PRICE, at_least=live.at_least * SHARE_OF_LIST_PRICE)
