@@ -78,3 +78,12 @@ def test_a_damaged_store_gives_no_backup(project, tmp_path):
     with pytest.raises(StoreError, match=r"damaged|malformed"):
         backups.back_up(store, tmp_path / "copies" / "copy.db")
     assert list((tmp_path / "copies").iterdir()) == []
+
+
+def test_the_command_names_the_backup_if_it_is_given_a_folder_or_nothing(project, store):
+    (project.root / "safe").mkdir()
+    paths = [Path(project.json(f"db backup {to}")["path"]) for to in ("", "", "safe")]
+    assert ([path.parent.name for path in paths], len(set(paths))) == ([".assay", ".assay", "safe"], 3)
+    assert [rows(path) for path in paths] == [[], [], []]
+    project.configure(f'[databases]\nprod = "postgresql://lab@/assay?host={project.root}"')
+    assert "Use pg_dump" in project.assay("db backup --prod").err
