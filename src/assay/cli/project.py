@@ -14,19 +14,24 @@ def init(
     samples: Annotated[
         bool, Option("--samples", help="Add three short, model-written essays, and variants to edit.")
     ] = False,
+    katas: Annotated[
+        bool, Option("--katas", help="Add three katas, workflows for coding agents, and a study of them.")
+    ] = False,
 ) -> None:
     """Make this folder a project. No file is overwritten."""
     from assay.project.starter import initialise
 
     if common.prod:
         raise UsageError("--prod does not apply to init, which opens no database.")
-    written = [str(path) for path in initialise(Path(), samples=samples)]
+    written = [str(path) for path in initialise(Path(), samples=samples, katas=katas)]
     common.output.say(
         f"Wrote {', '.join(dict.fromkeys(Path(path).parts[0] for path in written))}."
         if written
         else "This folder is a project already."
     )
-    if not samples:
+    if katas:
+        common.output.say("Next: assay study advance RQ-tdd-or-oneshot")
+    elif not samples:
         common.output.say("Next: assay versus run PATH/TO/ESSAYS --model sonnet --dry-run")
     common.output.document({"root": str(Path.cwd()), "written": written})
 
