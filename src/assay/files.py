@@ -1,14 +1,16 @@
 """The one place where users' files become text, however they were saved."""
 
 import codecs
+import errno
 import os
+import shutil
+import threading
 import unicodedata
 from contextlib import suppress
 from pathlib import Path
 
+from assay import limits
 from assay.errors import UsageError
-
-MAX_FILE_BYTES = 20_000_000
 
 # UTF-32 comes first because its little-endian mark starts with UTF-16's.
 _BYTE_ORDER_MARKS = (
@@ -18,16 +20,17 @@ _BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
+_OFFICE_FILES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+            data = file.read(limits.FILE_BYTES + 1)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
-    if len(data) > MAX_FILE_BYTES:
-        raise UsageError(f"{path} is larger than the limit of {MAX_FILE_BYTES // 10**6} MB.")
+    if len(data) > limits.FILE_BYTES:
+        raise UsageError(f"{path} is larger than the limit of {limits.FILE_BYTES // 10**6} MB.")
     return data
 
 
@@ -36,25 +39,17 @@ def read_text(path: Path) -> str:
 
 
 def write_text(path: Path, text: str) -> None:
+    """If the write fails, as on a full disk, the file is as it was."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8", newline="")
+        if path.exists() and not path.is_file():  # Such as /dev/stdout.
+            path.write_text(text, encoding="utf-8", newline="")
+        else:
+            _replace(path.resolve(), text)
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def replace_text(path: Path, text: str) -> None:
-    """For a file that holds someone's own words: if the write fails, the file is as it was."""
-    target = path.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(text, encoding="utf-8", newline="")
-        draft.replace(target)
-    except OSError as error:
-        with suppress(OSError):
-            draft.unlink()
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from error
+replace_text = write_text
 
 
 def read_end(path: Path, size: int) -> str:
@@ -69,13 +64,36 @@ def read_end(path: Path, size: int) -> str:
 
 def decode(data: bytes, origin: str, declared_encoding: str | None = None) -> str:
     """Text with composed accents and `\\n` line ends."""
+    if data.startswith(_OFFICE_FILES):
+        raise UsageError(f"{origin} is a workbook, a Word file or an archive, not text. Save it as CSV or plain text.")
+    encoding = _encoding(data, declared_encoding)
     try:
-        text = data.decode(_encoding(data, declared_encoding))
-    except UnicodeError as error:
-        raise UsageError(f"{origin} is not readable text ({error}). Save it as UTF-8.") from error
+        # A page that says it is UTF-8 is taken at its word, as browsers do.
+        text = data.decode(encoding, "replace" if declared_encoding and encoding == "utf-8" else "strict")
+    except UnicodeDecodeError as error:
+        line = data[: error.start].decode(encoding, "ignore").count("\n") + 1
+        raise UsageError(
+            f"{origin}, line {line} is not readable text: it is not {encoding} like the rest. Save it as UTF-8."
+        ) from error
     if "\0" in text:
         raise UsageError(f"{origin} is a binary file, not text.")
-    return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
+    # Files that were joined end to end keep their marks.
+    text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n").lstrip("\ufeff")
+    return unicodedata.normalize("NFC", text)
+
+
+def _replace(target: Path, text: str) -> None:
+    draft = target.with_name(f".{os.getpid()}-{threading.get_ident()}.part")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if target.exists() and not os.access(target, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    try:
+        draft.write_text(text, encoding="utf-8", newline="")
+        with suppress(OSError):
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _encoding(data: bytes, declared: str | None) -> str:
@@ -92,7 +110,14 @@ def _encoding(data: bytes, declared: str | None) -> str:
         except (UnicodeError, LookupError):
             continue
         return candidate
-    return _legacy_encoding(data)
+    return "utf-8" if _is_mostly_utf8(data) else _legacy_encoding(data)
+
+
+def _is_mostly_utf8(data: bytes) -> bool:
+    """Reading it as a code page because of one stray byte would garble every other accent."""
+    text = data.decode("utf-8", "replace")
+    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
+    return text.count("\ufffd") <= beyond_ascii / 2
 
 
 def _unmarked_utf16(data: bytes) -> str | None:

@@ -1,14 +1,21 @@
 """Keeping text as text, wherever it is stored or shown."""
 
 import re
+import unicodedata
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_WORD = re.compile(r"[^\W_]\S*")
+_TYPING_SLIPS = {
+    "```": "Delete the lines of backticks around it.",
+    "[\u00a0\u202f]": "There is a no-break space there, which looks like a space. Type it again.",
+    "[“”‘’]": "If those curly quotes are meant as quotes, make them straight.",
+}
 
 
 def storable(text: str) -> str:
     """Replace what UTF-8 or PostgreSQL cannot hold: lone surrogates and NUL."""
-    if not _UNSTORABLE.search(text):
+    if (text.isascii() and "\0" not in text) or not _UNSTORABLE.search(text):
         return text
     # A stream can split a surrogate pair across two chunks; this joins the halves again.
     rejoined = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
@@ -22,8 +29,18 @@ def printable(text: str) -> str:
 
 def count_words(text: str) -> int:
     """Words between spaces. Markdown's bullets, hashes and rules are not words."""
-    return sum(any(character.isalnum() for character in word) for word in text.split())
+    return len(_WORD.findall(text))
 
 
 def counted(n: int, noun: str, plural: str | None = None) -> str:
     return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
+
+
+def folded(name: str) -> str:
+    """Equal for one name typed in two ways: in another letter case, at full width, or with stray spaces."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def typing_hint(lines: str) -> str:
+    """For a syntax error: a likely cause in these lines that is hard to see."""
+    return next((f" {hint}" for pattern, hint in _TYPING_SLIPS.items() if re.search(pattern, lines)), "")

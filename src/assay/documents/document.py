@@ -4,6 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+FORMATS = "Markdown, text, HTML, Word (.docx) or PDF"
+
+
+class OverLimit(Exception):
+    """Its message goes on from the document's name, which the code that raises it does not know."""
+
 
 @dataclass(frozen=True)
 class Block:

@@ -3,16 +3,16 @@
 import ipaddress
 import socket
 import time
+from contextlib import closing
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 import httpx2
 
+from assay import limits
 from assay.errors import UsageError
-from assay.files import MAX_FILE_BYTES
 
 _PATIENCE_SECONDS = 30
-_LONGEST_SECONDS = 120
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
@@ -27,29 +27,42 @@ class Fetched:
 
 def fetch(url: str, *, public_only: bool = False) -> Fetched:
     shown, data = url, bytearray()
-    deadline = time.monotonic() + _LONGEST_SECONDS
+    deadline = time.monotonic() + limits.FETCH_SECONDS
     try:
         address = urlsplit(url)
         shown = address._replace(netloc=address.netloc.rpartition("@")[2], fragment="").geturl()
         client = httpx2.Client(
             transport=_PublicOnly() if public_only else None,
-            follow_redirects=True,
             timeout=_PATIENCE_SECONDS,
             headers={"User-Agent": "assay"},
         )
-        with client, client.stream("GET", url) as response:
+        with client, closing(_final_response(client, url, shown)) as response:
             if response.is_error:
                 raise UsageError(f"Cannot fetch {shown}: HTTP {response.status_code}.")
             for chunk in response.iter_bytes():
                 data += chunk
-                if len(data) > MAX_FILE_BYTES:
-                    raise UsageError(f"{shown} is larger than the limit of {MAX_FILE_BYTES // 10**6} MB.")
+                if len(data) > limits.FILE_BYTES:
+                    raise UsageError(f"{shown} is larger than the limit of {limits.FILE_BYTES // 10**6} MB.")
                 if time.monotonic() > deadline:
-                    raise UsageError(f"{shown} took over {_LONGEST_SECONDS} seconds to arrive.")
+                    raise UsageError(f"{shown} took over {limits.FETCH_SECONDS} seconds to arrive.")
     except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
         raise UsageError(f"Cannot fetch {shown}: {str(error).rstrip('.') or type(error).__name__}.") from error
     media_type = response.headers.get("content-type", "text/html").partition(";")[0].strip().lower()
     return Fetched(shown, bytes(data), media_type, response.charset_encoding)
+
+
+def _final_response(client: httpx2.Client, url: str, shown: str) -> httpx2.Response:
+    """The client would follow redirects itself, but only after reading each one's body, however long."""
+    request = client.build_request("GET", url)
+    for _ in range(limits.REDIRECTS + 1):
+        response = client.send(request, stream=True)
+        if not response.has_redirect_location:
+            return response
+        response.close()
+        if response.next_request is None:
+            raise UsageError(f"Cannot fetch {shown}: it redirects to a malformed address.")
+        request = response.next_request
+    raise UsageError(f"{shown} redirects more often than the limit of {limits.REDIRECTS} times.")
 
 
 def is_public(address: str) -> bool:

@@ -6,12 +6,14 @@ endnotes. Only a page that marks no article is left to trafilatura, and only to 
 
 import re
 import warnings
+from collections.abc import Iterator
 
 import lxml.html
 from lxml.html import HtmlElement
 
+from assay import limits
 from assay.documents.blocks import HEADINGS, blocks_in, plain_text
-from assay.documents.document import Block, Document
+from assay.documents.document import Block, Document, OverLimit
 
 _ARTICLES = (
     "//*[@itemprop='articleBody' or contains(@class, 'entry-content') or contains(@class, 'post-content')]",
@@ -45,6 +47,7 @@ _FURNITURE_IDS = {
     "footer",
     "header",
 }
+_LONGEST_TEXT_JOINED = 5_000
 _NOTE_MARKER = re.compile(r"[\[(]?(\d{1,3}|[*†‡§¶#]|↩\W?)[\])]?")
 
 
@@ -55,7 +58,7 @@ def read_page(html: str) -> Document:
     _drop_furniture(page, asides=True)
     article = _article(page)
     body = page if article is None else article
-    for masthead in [element for element in body.iter("header", "hgroup") if _is_masthead(element, body)]:
+    for masthead in list(_mastheads(body)):
         masthead.drop_tree()
     blocks = list(blocks_in(body))
     if article is None:
@@ -77,10 +80,15 @@ def read_fragment(html: str, title: str | None) -> Document:
 
 
 def _parse(html: str) -> HtmlElement:
+    if html.count("<") - html.count("</") > limits.DOCUMENT_ELEMENTS:
+        raise OverLimit(f"has more elements than the limit of {limits.DOCUMENT_ELEMENTS:,}")
     # XHTML may close any tag with `/>`, which an HTML parser takes for an opening tag.
     closed = re.sub(r"<(title|script|style|textarea|iframe)\b([^<>]*)/>", r"<\1\2></\1>", html)
     parser = lxml.html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
-    return lxml.html.document_fromstring(closed.encode() + b"<p></p>", parser=parser)
+    page = lxml.html.document_fromstring(closed.encode() + b"<p></p>", parser=parser)
+    if page.xpath("/*" * (limits.DOCUMENT_NESTING + 1)):
+        raise OverLimit(f"is nested deeper than the limit of {limits.DOCUMENT_NESTING} levels")
+    return page
 
 
 def _title(page: HtmlElement) -> str | None:
@@ -156,6 +164,10 @@ def _drop(element: HtmlElement) -> None:
         before, after = before[:-1], after[1:]
     if after.lstrip(" \t")[:1] in tuple(".,;:"):  # Or "a claim [1]." would become "a claim ."
         before, after = before.rstrip(), after.lstrip()
+    if len(before) > _LONGEST_TEXT_JOINED:  # Or a page of many such elements would copy its text once for each.
+        element.clear(keep_tail=True)
+        element.tag = "span"
+        return
     if previous is None:
         parent.text = before + after
     else:
@@ -183,10 +195,15 @@ def _article(page: HtmlElement) -> HtmlElement | None:
     return None
 
 
-def _is_masthead(header: HtmlElement, body: HtmlElement) -> bool:
+def _mastheads(body: HtmlElement) -> Iterator[HtmlElement]:
     """A header before all prose holds the title and byline. A later one holds a section's heading."""
-    earlier = [p for p in header.xpath("preceding::p[not(ancestor::header)]") if body in p.iterancestors()]
-    return not any(map(plain_text, earlier)) and len(plain_text(header)) < len(plain_text(body)) / 2
+    length = len(plain_text(body))
+    for element in body.iter("header", "hgroup", "p"):
+        if element.tag != "p":
+            if len(plain_text(element)) < length / 2:
+                yield element
+        elif plain_text(element) and not element.xpath("ancestor::header|ancestor::hgroup"):
+            return
 
 
 def _main_stretch(blocks: list[Block], html: str) -> list[Block]:

@@ -1,7 +1,6 @@
 """Markdown, by way of HTML, so that both formats are cleaned by the same rules."""
 
 import re
-import tomllib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -14,13 +13,18 @@ from markdown_it.token import Token
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 from mdit_py_plugins.footnote import footnote_plugin
 
-from assay.documents.document import Document
+from assay import limits
+from assay.documents.document import Document, OverLimit
 from assay.documents.html import read_fragment
 from assay.errors import UsageError
+from assay.toml_files import parse_toml
 from assay.yaml_files import parse_yaml
 
-_FRONT_MATTER = re.compile(
-    r"\A(\s*)---[ \t]*\n(?=\s*(?:#.*\n\s*)*[\w\"' -]+:)(.*?\n)(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL
+_FENCED = r"---[ \t]*\n(?=(?:\s*+#[^\n]*+)*+\s*+{key}:)(.*?\n)(?:---|\.\.\.)[ \t]*(?:\n|\Z)"
+_FRONT_MATTER = re.compile(r"(\s*+)" + _FENCED.format(key=r"[\w\"' -]+"), re.DOTALL)
+# Below a title it could as well be a rule and some prose, so there it must open with a key that front matter has.
+_FRONT_MATTER_BELOW_A_TITLE = re.compile(
+    r"(\s*+# [^\n]*+\s*+)" + _FENCED.format(key="(?i:title|baseline|author|date)"), re.DOTALL
 )
 _TOML_FRONT_MATTER = re.compile(r"\A\s*\+\+\+[ \t]*\n(.*?\n)\+\+\+[ \t]*(?:\n|\Z)", re.DOTALL)
 _NEED_NO_CLOSING = {"br", "hr", "img", "wbr", "source", "p", "li"}
@@ -29,20 +33,25 @@ _TAG = re.compile(r"</?([A-Za-z][\w-]*)[^<>]*>")
 
 def read_markdown(text: str, origin: str) -> Document:
     front_matter, body = split_front_matter(text, origin)
-    html = _parser().render(body, {"closed": set(re.findall(r"</([\w-]+)\s*>", body.lower()))})
+    env = {"closed": set(re.findall(r"</([\w-]+)\s*>", body.lower()))}
+    tokens = _parser().parse(body, env)
+    if any(token.level >= limits.MARKDOWN_NESTING for token in tokens):  # The parser drops what lies deeper.
+        raise OverLimit(f"is nested deeper than the limit of {limits.MARKDOWN_NESTING} levels")
+    html = _parser().renderer.render(tokens, _parser().options, env)
     # The marker of a footnote that was never defined is left behind by the parser.
     html = re.sub(r"(<code\b.*?</code>)|\[\^[\w-]+\]", lambda match: match[1] or "", html, flags=re.DOTALL)
     return replace(read_fragment(html, front_matter.get("title") or None), front_matter=front_matter)
 
 
 def split_front_matter(text: str, origin: str) -> tuple[dict[str, Any], str]:
-    if match := _FRONT_MATTER.match(text):
+    above = ""
+    if match := _FRONT_MATTER.match(text) or _FRONT_MATTER_BELOW_A_TITLE.match(text):
+        above = match[1] if match[1].strip() else ""
         fields = parse_yaml(match[2], origin, first_line=match[1].count("\n") + 2)
     elif match := _TOML_FRONT_MATTER.match(text):
-        try:
-            fields = tomllib.loads(match[1])
-        except tomllib.TOMLDecodeError as error:
-            raise UsageError(f"{origin}: the front matter is not valid TOML: {error}.") from error
+        fields = parse_toml(
+            match[1], f"The front matter of {origin}", first_line=text.count("\n", 0, match.start(1)) + 1
+        )
     else:
         return {}, text
     if not isinstance(fields, dict):
@@ -50,18 +59,25 @@ def split_front_matter(text: str, origin: str) -> tuple[dict[str, Any], str]:
     fields = {str(key).lower(): value for key, value in fields.items()}
     if not isinstance(fields.get("title", ""), str):
         raise UsageError(f"{origin}: the title in the front matter must be text. Put it in quotes.")
-    return fields, text[match.end() :]
+    return fields, above + text[match.end() :]
 
 
 @cache
 def _parser() -> MarkdownIt:
-    parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+    parser = MarkdownIt("commonmark", {"maxNesting": limits.MARKDOWN_NESTING + 1}).enable(["table", "strikethrough"])
     parser.use(footnote_plugin).use(dollarmath_plugin, allow_space=False, allow_digits=False, double_inline=True)
     for rule in ("math_inline", "math_inline_double", "math_block", "math_block_label"):
         parser.add_render_rule(rule, _latex)
     for rule in ("html_inline", "html_block"):
         parser.add_render_rule(rule, _raw_html)
+    # One long definition can be used by any number of links, and only the fragment of an address matters.
+    parser.add_render_rule("link_open", _link)
+    parser.add_render_rule("image", lambda *_: "<img>")
     return parser
+
+
+def _link(_renderer: object, tokens: Sequence[Token], index: int, *_: object) -> str:
+    return f'<a href="{escape(str(tokens[index].attrs["href"])[-100:])}">'
 
 
 def _latex(_renderer: object, tokens: Sequence[Token], index: int, *_: object) -> str:

@@ -5,7 +5,7 @@ import re
 from assay.documents.document import Block, Document
 from assay.documents.markdown import split_front_matter
 
-_GUTENBERG = re.compile(r"^\*{3} ?START OF .*?$(.*?)^\*{3} ?END OF ", re.MULTILINE | re.DOTALL)
+_GUTENBERG = re.compile(r"(?>.*?^\*{3} ?START OF [^\n]*)(.*?)^\*{3} ?END OF ", re.MULTILINE | re.DOTALL)
 _LIST_ITEM = re.compile(r"\s*([-*•]|\d+[.)]) ")
 _MOST_WORDS_IN_A_TITLE = 16
 _MOST_WORDS_IN_A_HEADING = 8
@@ -13,7 +13,7 @@ _MOST_WORDS_IN_A_HEADING = 8
 
 def read_plain(text: str, origin: str) -> Document:
     front_matter, body = split_front_matter(text, origin)
-    if book := _GUTENBERG.search(body):
+    if book := _GUTENBERG.match(body):
         body = book[1]
     body = body.strip("\n").rstrip()
     chunks = [chunk for chunk in re.split(r"\n\s*\n", body) if chunk.strip()]

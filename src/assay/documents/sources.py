@@ -1,21 +1,26 @@
 """From what a user names, a file, folder, URL or feed, to the documents in it."""
 
 import io
+import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from assay.documents.document import Document
+from assay import limits
+from assay.documents.document import FORMATS, Document, OverLimit
 from assay.documents.fetching import fetch
 from assay.documents.html import read_fragment, read_page
 from assay.documents.markdown import read_markdown
 from assay.documents.pdf import read_pdf
 from assay.documents.plain import read_plain
 from assay.documents.trimming import trim
+from assay.documents.word import read_word
 from assay.errors import UsageError
 from assay.files import decode, read_bytes
 
@@ -24,6 +29,7 @@ _KINDS = {
     **dict.fromkeys((".txt", ".text", "text/plain"), "text"),
     **dict.fromkeys((".html", ".htm", ".xhtml", "text/html", "application/xhtml+xml"), "html"),
     **dict.fromkeys((".pdf", "application/pdf"), "pdf"),
+    **dict.fromkeys((".docx", "application/vnd.openxmlformats-officedocument.wordprocessingml.document"), "word"),
 }
 _FEED = re.compile(rb"<(rss|feed|rdf:RDF)[\s>]")
 _DECLARED_ENCODING = re.compile(rb"""(?:charset|encoding)=["']?([\w-]+)""", re.IGNORECASE)
@@ -75,12 +81,20 @@ def read_url(url: str, *, public_only: bool) -> Document:
 
 
 def _folder(folder: Path) -> Source:
-    visible = (p for p in sorted(folder.rglob("*")) if not any(part[0] in ".~" for part in p.relative_to(folder).parts))
-    files = [path for path in visible if path.is_file()]
+    files = sorted(islice(_visible_files(folder), limits.FILES_IN_A_FOLDER + 1))
+    if len(files) > limits.FILES_IN_A_FOLDER:
+        raise UsageError(f"{folder} holds more files than the limit of {limits.FILES_IN_A_FOLDER:,}.")
     items = [Item(p.stem, str(p.resolve()), partial(_read_file, p)) for p in files if p.suffix.lower() in _KINDS]
     if not items:
-        raise UsageError(f"{folder} holds no Markdown, text, HTML or PDF files.")
+        raise UsageError(f"{folder} holds no {FORMATS} files.")
     return Source(items, passed_over=[str(path) for path in files if path.suffix.lower() not in _KINDS])
+
+
+def _visible_files(folder: Path) -> Iterator[Path]:
+    """Names that start with `~` are Word's lock files."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if name[0] not in ".~"]
+        yield from filter(Path.is_file, (Path(parent, name) for name in names if name[0] not in ".~"))
 
 
 def _file(path: Path) -> _Content:
@@ -93,16 +107,33 @@ def _read_file(path: Path) -> Document:
 
 def _read(content: _Content) -> Document:
     if content.kind is None:
-        raise UsageError(f"{content.origin} is not Markdown, text, HTML, PDF or a feed.")
-    if content.kind == "pdf":
-        return trim(read_pdf(content.data, content.origin))
-    declared = _DECLARED_ENCODING.search(content.data[:2048]) if content.kind == "html" else None
-    text = decode(content.data, content.origin, content.encoding or (declared[1].decode() if declared else None))
-    readers = {"markdown": read_markdown, "text": read_plain}
+        raise UsageError(f"{content.origin} is not {FORMATS}, nor a feed.")
+    with _within_limits(content.origin):
+        if content.kind in {"pdf", "word"}:
+            return trim((read_pdf if content.kind == "pdf" else read_word)(content.data, content.origin))
+        declared = _DECLARED_ENCODING.search(content.data[:2048]) if content.kind == "html" else None
+        text = decode(content.data, content.origin, content.encoding or (declared[1].decode() if declared else None))
+        if content.kind == "html":
+            return trim(read_page(text))
+        _check_length(text)
+        return trim((read_markdown if content.kind == "markdown" else read_plain)(text, content.origin))
+
+
+def _check_length(text: str) -> None:
+    if len(text) > limits.DOCUMENT_CHARACTERS:
+        raise OverLimit(f"is longer than the limit of {limits.DOCUMENT_CHARACTERS:,} characters")
+    if text.count("\n") > limits.DOCUMENT_LINES:
+        raise OverLimit(f"has more lines than the limit of {limits.DOCUMENT_LINES:,}")
+
+
+@contextmanager
+def _within_limits(origin: str) -> Iterator[None]:
     try:
-        return trim(read_page(text) if content.kind == "html" else readers[content.kind](text, content.origin))
+        yield
+    except OverLimit as excess:
+        raise UsageError(f"{origin} {excess}.") from None
     except RecursionError:
-        raise UsageError(f"{content.origin} is nested too deeply to read.") from None
+        raise UsageError(f"{origin} is nested too deeply to read.") from None
 
 
 def _is_url(location: str) -> bool:
@@ -128,13 +159,15 @@ def _fetch(url: str, *, public_only: bool = False) -> _Content:
     fetched = fetch(url, public_only=public_only)
     by_type = _KINDS.get(fetched.media_type)
     by_suffix = _KINDS.get(PurePosixPath(urlsplit(url).path).suffix.lower())
-    kind = by_type if by_type in {"html", "markdown", "pdf"} else by_suffix or by_type
+    kind = by_type if by_type in {"html", "markdown", "pdf", "word"} else by_suffix or by_type
     return _Content(fetched.url, fetched.data, kind, fetched.encoding)
 
 
 def _entries(feed: _Content) -> Iterator[Item]:
     import feedparser
 
+    if len(re.findall(rb"<(?:item|entry)[\s/>]", feed.data.replace(b"\0", b""))) > limits.FEED_ENTRIES:
+        raise UsageError(f"The feed {feed.origin} has more entries than the limit of {limits.FEED_ENTRIES:,}.")
     headers = {"content-location": feed.origin} if _is_url(feed.origin) else {}
     parsed = feedparser.parse(io.BytesIO(feed.data), sanitize_html=False, response_headers=headers)
     # Entries missing from a feed leave the active set, so one that was cut short must not be believed.
@@ -144,7 +177,8 @@ def _entries(feed: _Content) -> Iterator[Item]:
     for entry in parsed.entries:
         link = entry.get("link", "")
         name = _name_in(link) if _is_url(link) else entry.get("title") or entry.get("id", "")
-        yield Item(name, link or f"{feed.origin}#{name}", partial(_read_entry, entry))
+        origin = link or f"{feed.origin}#{name}"
+        yield Item(name, origin, _within_limits(origin)(partial(_read_entry, entry)))
 
 
 def _read_entry(entry: Any) -> Document:

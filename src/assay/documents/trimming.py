@@ -1,8 +1,10 @@
 """Cutting away what is around an essay: its byline before, and its notes, references and thanks after."""
 
 import re
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import dropwhile
 
 from assay.documents.document import Block, Document
 
@@ -28,6 +30,7 @@ _SIGN_OFF = re.compile(
     r"|(?-i:[A-Z][\w.'’-]*([ ,]+(and )?[A-Z][\w.'’-]*)*)\W*$)",
     re.IGNORECASE | re.DOTALL,
 )
+_LONGEST_SIGN_OFF = 2_000
 _CODE = r"```.*?```|`[^`]*`|\$[^$]*\$"
 _BRACKETED_MARKER = r"(?: |(?<=[.,;:!?”\"]))\[\d{1,3}\]"
 _RAISED_MARKER = r"(?<=[.,;:!?”\"])(?:\^\d{1,3}|[¹²³⁰⁴-⁹]+)|(?<=[a-z]{4})(?:\^\d{1,3}|[¹²³⁰⁴-⁹]+)"
@@ -35,12 +38,13 @@ _RAISED_MARKER = r"(?<=[.,;:!?”\"])(?:\^\d{1,3}|[¹²³⁰⁴-⁹]+)|(?<=[a-z]
 
 def trim(document: Document) -> Document:
     blocks = _without_contents(_without_opening_thanks(document.blocks))
-    while blocks and _is_byline(blocks[0]):
-        blocks.pop(0)
-    end = next((index for index in range(1, len(blocks)) if _starts_back_matter(blocks, index)), len(blocks))
-    while end and _is_loose_end(blocks[:end]):
+    blocks = list(dropwhile(_is_byline, blocks))
+    sections = [i for i, block in enumerate(blocks) if block.heading_level and not _BACK_MATTER.fullmatch(_name(block))]
+    end = next((i for i in range(1, len(blocks)) if _starts_back_matter(blocks, i, sections)), len(blocks))
+    marked = next((index for index, block in enumerate(blocks) if re.search(_RAISED_MARKER, block.text)), end)
+    while end and _is_loose_end(blocks[end - 1], after_a_marker=marked < end - 1):
         end -= 1
-    body, rest = blocks[:end], blocks[end:]
+    body, rest = blocks[:end], [*blocks[end:], *document.back_matter]
     # Without notes to point at, such marks are the author's own.
     if any(re.match(r"\[1\]|1\. |¹", block.text) for block in rest):
         body = [replace(block, text=_without_markers(block.text)) for block in body]
@@ -55,24 +59,23 @@ def _is_byline(block: Block) -> bool:
     return len(block.text.split()) <= _MOST_WORDS_IN_A_BYLINE and bool(_BYLINE.fullmatch(block.text.strip("*_ ")))
 
 
-def _starts_back_matter(blocks: Sequence[Block], index: int) -> bool:
+def _starts_back_matter(blocks: Sequence[Block], index: int, sections: Sequence[int]) -> bool:
     block = blocks[index]
     if block.text.startswith("[1]"):
         return index > len(blocks) / 3
     if not _BACK_MATTER.fullmatch(_name(block)) or (block.text.endswith((".", ".*")) and not block.heading_level):
         return False
     # A section of the essay itself can be called "Notes"; then others follow it.
-    later = (other for other in blocks[index + 1 :] if other.heading_level and not _BACK_MATTER.fullmatch(_name(other)))
-    following = next(later, None)
+    later = bisect(sections, index)
+    following = blocks[sections[later]] if later < len(sections) else None
     unmistakable = re.match(r"acknowledg|foot|end", _name(block), re.IGNORECASE) and index > len(blocks) / 2
     return following is None or following.text.lower().startswith("appendi") or bool(unmistakable)
 
 
-def _is_loose_end(blocks: Sequence[Block]) -> bool:
-    *earlier, last = blocks
+def _is_loose_end(last: Block, *, after_a_marker: bool) -> bool:
     if last.text.startswith(("1. ", "¹")):  # Footnotes without a heading, if the text has markers for them.
-        return any(re.search(_RAISED_MARKER, block.text) for block in earlier)
-    return bool(last.heading_level or _SIGN_OFF.match(last.text.lstrip("*_> ")))
+        return after_a_marker
+    return bool(last.heading_level or _SIGN_OFF.match(last.text[:_LONGEST_SIGN_OFF].lstrip("*_> ")))
 
 
 def _without_markers(text: str) -> str:

@@ -2,6 +2,8 @@
 
 import json
 import unicodedata
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -11,12 +13,13 @@ from assay.config import Effort
 from assay.errors import UsageError, unknown_name
 from assay.files import read_text
 from assay.forks.original import Original
+from assay.json_files import parse_json
 from assay.llm.anthropic_wire import encode_message, encode_tool
 from assay.llm.messages import Json, ProviderBlock, Text, given
 from assay.llm.recorded import message_from, tool_from
 from assay.llm.wire import without_cache_marks
-from assay.validation import Strict, explained
-from assay.yaml_files import dump_yaml, parse_yaml
+from assay.validation import KeyPath, Strict, explained, spelling
+from assay.yaml_files import dump_yaml, line_finder, parse_yaml
 
 _FILE_HEADER = """\
 # Change what you like and leave the rest: a value that is missing, null or unchanged is inherited.
@@ -97,15 +100,10 @@ class Overrides(Strict):
     @classmethod
     def read(cls, path: Path) -> Self:
         text = read_text(path)
-        try:
-            data = json.loads(text)
-        except ValueError as error:
-            if path.suffix.lower() == ".json":
-                raise UsageError(f"{path} is not valid JSON: {error}.") from error
-            data = parse_yaml(text, str(path), typed=True)
+        data = parse_json(text, str(path)) if path.suffix.lower() == ".json" else _from_yaml(text, str(path))
         if not isinstance(data, dict | None):
             raise UsageError(f"{path} must hold keys and values, such as `temperature: 1`.")
-        with explained(str(path)):
+        with explained(str(path), partial(_line_of, text)):
             return cls.model_validate(data or {})
 
     @classmethod
@@ -142,6 +140,33 @@ class Overrides(Strict):
         if suffix.lower() == ".json":
             return json.dumps(values, indent=2, ensure_ascii=False) + "\n"
         return _FILE_HEADER + dump_yaml(values)
+
+
+def _from_yaml(text: str, origin: str) -> Any:
+    with suppress(UsageError):
+        return parse_json(text, origin)  # YAML is not quite a superset: it refuses tabs, and splits surrogate pairs.
+    typed, written = parse_yaml(text, origin, typed=True), parse_yaml(text, origin)
+    if not isinstance(typed, dict):
+        return typed
+    return {key: _as_written(key, value, written.get(key, value)) for key, value in typed.items()}
+
+
+def _as_written(key: str, typed: Any, written: Any) -> Any:
+    """Only tools and blocks of content are JSON. Elsewhere, as in `replace: true`, what is written is meant."""
+    key = spelling(key, ("tools", "user_messages", "content"))
+    if typed is None or key == "tools" or (key == "content" and isinstance(typed, list)):
+        return typed
+    if key == "user_messages" and isinstance(typed, list) and all(isinstance(turn, dict) for turn in typed):
+        turns = zip(typed, written, strict=True)
+        return [{name: _as_written(name, turn[name], plain.get(name)) for name in turn} for turn, plain in turns]
+    return written
+
+
+def _line_of(text: str, path: KeyPath) -> int | None:
+    with suppress(UsageError):
+        parse_yaml(text, "")
+        return line_finder(text)(path)
+    return None
 
 
 def same(one: Any, other: Any) -> bool:

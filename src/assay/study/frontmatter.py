@@ -6,19 +6,23 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from assay import limits
 from assay.errors import UsageError, unknown_name
 from assay.files import read_text
 from assay.study.design import Level, Problem, Setting, SkippedWork, Study
-from assay.yaml_files import KeyPath, lines_in, parse_yaml
+from assay.validation import KeyPath, respelled, spelling
+from assay.yaml_files import line_finder, parse_yaml
 
 TASKS = ("katas", "completion", "judging")
-MOST_CELLS = 2_000
-MOST_REPLICATES = 1_000
 
 _REQUIRED = ("id", "question", "factors", "controls", "outcomes", "min_replicates")
 _OPTIONAL = ("task", "closed", "test_list", "skipped_work", "status")  # The state is read off the data, not `status`.
-_BLOCK = re.compile(r"\s*^---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
-_ID = re.compile(r"""^id[ \t]*:[ \t]*["']?([^\s"']+)""", re.MULTILINE)
+_INNER = (
+    *("any", "cells", "reason", "kata_base", "prompt", "workflow", "model"),
+    *("essay", "prefix_label", "judge", "contestant", "dimension"),
+)
+_BLOCK = re.compile(r"\s*+(?:#[^\n]*\s*+)?---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
+_ID = re.compile(r"""^id[ \t]*:[ \t]*["']?([^\s"']+)""", re.MULTILINE | re.IGNORECASE)
 _NOTHING = ("", "~", "null", None)
 
 
@@ -41,8 +45,9 @@ class _Reader:
             raise UsageError(f"{readme} does not start with frontmatter: YAML between two lines of ---.")
         first_line = 1 + text.count("\n", 0, block.start(1))
         self._readme = readme
-        self._data = parse_yaml(block[1], str(readme), first_line=first_line)
-        self._lines = lines_in(block[1], first_line=first_line)
+        data = parse_yaml(block[1], str(readme), first_line=first_line)
+        self._line_of = line_finder(block[1], first_line=first_line)
+        self._data = self._respelled(data)
 
     def study(self) -> Study:
         keys = self._mapping()
@@ -56,12 +61,10 @@ class _Reader:
             raise UsageError(f"{self._readme}: the frontmatter has no {', '.join(missing)}.{hints}")
         if not re.fullmatch(r"\w[\w.-]{0,99}", self._text("id")):
             raise self._error(("id",), "names files, so it takes only letters, digits, dots and dashes")
-        task = self._text("task") if "task" in keys else TASKS[0]
+        task = spelling(self._text("task"), TASKS) if "task" in keys else TASKS[0]
         if task not in TASKS:
             raise UsageError(f"{self._readme}, line {self._line('task')}: {unknown_name('task', task, TASKS)}")
-        factors = {name: self._levels("factors", name) for name in self._mapping("factors")}
-        if (cells := math.prod(map(len, factors.values()))) > MOST_CELLS:
-            raise self._error(("factors",), f"make {cells:,} cells, and the limit is {MOST_CELLS:,}")
+        factors = self._factors()
         outcomes = {self._text(*path): self._line(*path) for path in self._items("outcomes")}
         if not outcomes:
             raise self._error(("outcomes",), "must name at least one outcome")
@@ -80,10 +83,34 @@ class _Reader:
             problems=strays,
         )
 
+    def _respelled(self, value: Any, *path: str | int) -> Any:
+        if isinstance(value, list):
+            return [self._respelled(item, *path, index) for index, item in enumerate(value)]
+        if not isinstance(value, dict):
+            return value
+        try:
+            fields = respelled(value, (*_INNER, "outcomes") if path else _REQUIRED + _OPTIONAL)
+        except UsageError as error:
+            raise UsageError(f"{self._readme}, line {self._line(*path)}: {error}") from error
+        return {key: self._respelled(inner, *path, key) for key, inner in fields.items()}
+
+    def _factors(self) -> dict[str, list[Level]]:
+        names = self._mapping("factors")
+        self._limit(("factors",), "are {}", len(names), limits.STUDY_FACTORS)
+        self._limit(("controls",), "are {}", len(self._mapping("controls")), limits.STUDY_FACTORS)
+        cells = math.prod(sum(1 for _ in self._items("factors", name)) for name in names)
+        self._limit(("factors",), "make {} cells", cells, limits.STUDY_CELLS)
+        self._limit(("min_replicates",), "makes {} runs in all", cells * self._replicates(), limits.STUDY_RUNS)
+        return {name: self._levels("factors", name) for name in names}
+
+    def _limit(self, path: KeyPath, complaint: str, count: int, limit: int) -> None:
+        if count > limit:
+            raise self._error(path, f"{complaint.format(f'{count:,}')}, and the limit is {limit:,}")
+
     def _replicates(self) -> int:
         given = self._text("min_replicates")
-        if not re.fullmatch(r"[0-9]{1,9}", given) or not 1 <= int(given) <= MOST_REPLICATES:
-            raise self._error(("min_replicates",), f"must be a whole number from 1 to {MOST_REPLICATES:,}")
+        if not re.fullmatch(r"[0-9]{1,9}", given) or not 1 <= int(given) <= limits.STUDY_REPLICATES:
+            raise self._error(("min_replicates",), f"must be a whole number from 1 to {limits.STUDY_REPLICATES:,}")
         return int(given)
 
     def _closed(self) -> str | None:
@@ -148,7 +175,7 @@ class _Reader:
         return value
 
     def _line(self, *path: str | int) -> int:
-        return self._lines.get(path) or self._line(*path[:-1]) if path else 1
+        return self._line_of(path) or 1
 
     def _error(self, path: KeyPath, complaint: str) -> UsageError:
         name = ".".join(key for key in path if isinstance(key, str)) or "the frontmatter"

@@ -1,6 +1,6 @@
 """Scoring judges against gold labels: from recorded verdicts, or from pairs that they judge here."""
 
-import unicodedata
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,14 +16,15 @@ from assay.errors import UsageError
 from assay.stats.agreement import cohens_kappa
 from assay.stats.intervals import clustered_share
 from assay.tabular import Row, read_rows
+from assay.text import folded
 from assay.versus.dimensions import DEFAULT_DIMENSION
 from assay.versus.judges.judge import BlindPair, Judge, Verdict
 from assay.versus.judging import JUDGMENT, rubrics_for
 
 Choice = Literal["1", "2", "tie"]
 
-_CHOICES: dict[str, Choice] = {"1": "1", "1.0": "1", "a": "1", "2": "2", "2.0": "2", "b": "2", "tie": "tie"}
-_NO_VERDICT = {"", "none", "null", "na", "n/a", "nan"}
+_CHOICES: dict[str, Choice] = {"1": "1", "a": "1", "2": "2", "b": "2", "tie": "tie"}
+_NO_VERDICT = {"", "none", "null", "na", "n/a", "#n/a", "nan"}
 _EITHER_FILE = {"group": (), "item": ("id",)}
 _VERDICTS = {"judge": (), "gold": ("label",), "winner_original": (), "winner_swapped": ()}
 _PAIRS = {
@@ -84,14 +85,14 @@ def calibrate_verdicts(file: str | Path) -> Calibration:
         if not row["judge"]:
             raise UsageError(f"{row.place} names no judge.")
         original, swapped = (
-            None if row[c].lower() in _NO_VERDICT else _choice(row, c) for c in ("winner_original", "winner_swapped")
+            None if folded(row[c]) in _NO_VERDICT else choice_in(row, c) for c in ("winner_original", "winner_swapped")
         )
         consistent = original is not None and original == swapped
         marked.append(
             Marked(
                 row["judge"],
                 row["group"] or None,
-                _choice(row, "gold"),
+                choice_in(row, "gold"),
                 original,
                 swapped,
                 consistent,
@@ -127,7 +128,7 @@ class GoldPairs:
             )
             label = " ".join(filter(None, ["gold pair", row["group"], row["item"] or str(number), "by"]))
             self.items += [
-                (Job(judge, pair, label=label), row["group"] or None, _choice(row, "gold")) for judge in judges
+                (Job(judge, pair, label=label), row["group"] or None, choice_in(row, "gold")) for judge in judges
             ]
         self._configs = {id(judge): config for judge, config in configs.values()}
 
@@ -168,22 +169,18 @@ def _chosen(verdict: Verdict, first: Choice, second: Choice) -> Choice | None:
     return first if verdict.label.verdict == "A" else second if verdict.label.verdict == "B" else "tie"
 
 
-def _choice(row: Row, column: str) -> Choice:
+def choice_in(row: Row, column: str) -> Choice:
+    word = re.sub(r"[.,]0*$", "", folded(row[column]))  # A spreadsheet may write 1 as 1.0 or 1,00.
     # A winner called A could be a position as well as an output.
-    if row[column].lower() not in _CHOICES or (column != "gold" and row[column].isalpha() and len(row[column]) == 1):
+    if word not in _CHOICES or (column != "gold" and word in {"a", "b"}):
         raise UsageError(f"{row.place}: {column} is '{row[column][:40]}', and must be 1, 2 or tie.")
-    return _CHOICES[row[column].lower()]
-
-
-def _folded(name: str) -> str:
-    """Equal for one name typed in two ways, which must not split its rows."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return _CHOICES[word]
 
 
 def _refuse_repeats(rows: Iterable[Row], *columns: str) -> None:
     seen: dict[tuple[str, ...], str] = {}
     for row in rows:
-        first = seen.setdefault(tuple(_folded(row[column]) for column in ("group", "item", *columns)), row.place)
+        first = seen.setdefault(tuple(folded(row[column]) for column in ("group", "item", *columns)), row.place)
         if row["item"] and first != row.place:
             raise UsageError(
                 f"{row.place} repeats item {row['item']} of {first.rpartition(', ')[2]}, so it would count twice."
@@ -195,8 +192,8 @@ def _calibration(marked: Sequence[Marked], unjudged: int = 0) -> Calibration:
     judges: dict[str, list[Marked]] = defaultdict(list)
     spellings: dict[str, str] = {}
     for one in marked:
-        judge = spellings.setdefault(_folded(one.judge), one.judge)
-        cells[judge, one.group and spellings.setdefault(_folded(one.group), one.group)].append(one)
+        judge = spellings.setdefault(folded(one.judge), one.judge)
+        cells[judge, one.group and spellings.setdefault(folded(one.group), one.group)].append(one)
         judges[judge].append(one)
     overall = sorted((_score(judge, None, own) for judge, own in judges.items()), key=lambda score: -score.accuracy)
     return Calibration([_score(judge, group, own) for (judge, group), own in cells.items()], overall, unjudged)

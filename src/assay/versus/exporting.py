@@ -1,7 +1,5 @@
 """Texts and judgments as flat rows, and rows as JSON, JSON Lines or CSV."""
 
-import csv
-import io
 import json
 from collections.abc import Sequence
 from enum import StrEnum
@@ -9,14 +7,13 @@ from typing import Any
 
 from assay.engine.lab import Lab
 from assay.llm.messages import Outcome
+from assay.tabular import as_csv
 from assay.text import count_words
 from assay.versus.openings import DEFAULT_LABEL, Cut
 from assay.versus.records import Completion, Judgment
 from assay.versus.standings import Standings
 
 Row = dict[str, Any]
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 class Format(StrEnum):
@@ -55,17 +52,7 @@ def serialise(rows: Sequence[Row], form: Format) -> str:
         # Some readers take these three for line ends.
         separators = {ord(character): f"\\u{ord(character):04x}" for character in "\x85\u2028\u2029"}
         return "".join(json.dumps(row, ensure_ascii=False).translate(separators) + "\n" for row in rows)
-    table = io.StringIO()
-    writer = csv.writer(table)
-    writer.writerows([list(row) for row in rows[:1]])
-    writer.writerows([_as_cell(value) for value in row.values()] for row in rows)
-    return table.getvalue()
-
-
-def _as_cell(value: Any) -> Any:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    is_formula = isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS)
-    return f"'{value}" if is_formula else value
+    return as_csv(list(rows[0]), rows, line_end="\r\n") if rows else ""
 
 
 def _held_out_row(essay: Cut) -> Row:

@@ -14,23 +14,20 @@ from assay.engine.planning import identify_job
 from assay.engine.registry import load_workflow
 from assay.engine.workflow import Workflow
 from assay.errors import UsageError, unknown_name
-from assay.files import read_text
 from assay.money import total
 from assay.research.knobs import Knobs
 from assay.versus import variant_names, workflows
 from assay.versus.commands import command_for
 from assay.versus.completing import chosen_cuts, jobs_on
-from assay.versus.essays import HUMAN
 from assay.versus.judges.judge import Judge
 from assay.versus.judging import chosen_pairs, jobs_for, rubrics_for
 from assay.versus.standings import Standings
+from assay.versus.variant_files import read_listed
 from assay.versus.workspaces import Grounds
-from assay.yaml_files import parse_yaml
 
 STARTER = "starter"
 
 STARTERS = Path(__file__).with_name("starters")
-_FILE_KEYS = ("variants", "default_contestants")
 
 
 @dataclass(frozen=True)
@@ -164,16 +161,17 @@ def read_variants(
     """The baseline is the variant called `baseline`, or else the first. `defaults` are knobs for them all."""
     workflow = workflows.full_name(workflow)
     path = starter_file(workflow) if str(file) == STARTER else Path(file)
-    entries, default_contestants = _entries(path)
-    is_judge = issubclass(load_workflow(workflow, lab.project), Judge)
+    kind = load_workflow(workflow, lab.project)
+    is_judge = issubclass(kind, Judge)
+    entries, default_contestants = read_listed(path, kind.model_fields)
     built: dict[str, Workflow[Any, Any]] = {}
     for name, entry in entries.items():
-        knobs = {**(defaults or {}), **{k: _located(k, v, path, lab) for k, v in entry.items() if k != "description"}}
+        knobs = {**(defaults or {}), **{knob: _located(knob, value, path, lab) for knob, value in entry.knobs.items()}}
         try:
             models = [str(knobs.pop("model", model))]
             [built[name]] = (workflows.judges if is_judge else workflows.writers)(lab, models, workflow, knobs)
         except UsageError as error:
-            raise UsageError(f"{path}, variant '{name}': {error}") from error
+            raise UsageError(f"{path}, line {entry.line}, variant '{name}': {error}") from error
 
     for name in (wanted := list(only)):
         if name not in built:
@@ -182,7 +180,7 @@ def read_variants(
     variants = [
         Variant(
             name,
-            " ".join(str(entries[name].get("description") or "").split()),
+            entries[name].description,
             flow,
             lab.identify(flow),
             changes=[knob for knob, value in flow if value != getattr(built[baseline], knob)],
@@ -199,29 +197,6 @@ def starter_file(workflow: str) -> Path:
     if workflow not in starters:
         raise UsageError(f"There are starter variants only for {' and '.join(sorted(starters))}.")
     return starters[workflow]
-
-
-def _entries(path: Path) -> tuple[dict[str, dict[str, Any]], list[str]]:
-    data = parse_yaml(read_text(path), str(path))
-    for key in data if isinstance(data, dict) else ():
-        if key not in _FILE_KEYS:
-            raise UsageError(f"{path}: {unknown_name('key', key, _FILE_KEYS)}")
-    listed = data.get("variants") if isinstance(data, dict) else None
-    if not listed or not isinstance(listed, list):
-        raise UsageError(f"{path} must have `variants:`, with a list under it.")
-    entries: dict[str, dict[str, Any]] = {}
-    for number, entry in enumerate(listed, 1):
-        name = entry.get("name") if isinstance(entry, dict) else None
-        if not isinstance(name, str) or not name.strip() or "," in name:
-            raise UsageError(f"{path}: variant {number} needs a `name`, without commas.")
-        if name == HUMAN:
-            raise UsageError(f"{path}: '{HUMAN}' names the original, so it cannot name a variant.")
-        if name in entries:
-            raise UsageError(f"{path}: two variants are named '{name}'.")
-        entries[name] = {key: None if value in ("", "~") else value for key, value in entry.items() if key != "name"}
-    contestants = data.get("default_contestants") or []
-    names = contestants.split(",") if isinstance(contestants, str) else map(str, contestants)
-    return entries, [name.strip() for name in names if name.strip() not in {"", "null", "~"}]
 
 
 def _located(knob: str, value: Any, file: Path, lab: Lab) -> Any:

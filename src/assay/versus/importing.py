@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from assay.documents.document import Block, as_markdown
+from assay.documents.document import FORMATS, Block, as_markdown
 from assay.engine.lab import Lab
 from assay.errors import UsageError
 from assay.hashing import digest
@@ -81,9 +81,7 @@ def _gather(
         except UsageError as error:
             result.errors.append(str(error))
             continue
-        result.warnings += [
-            f"Passed over {name}: it is not Markdown, text, HTML or PDF." for name in opened.passed_over
-        ]
+        result.warnings += [f"Passed over {name}: it is not {FORMATS}." for name in opened.passed_over]
         for item in opened.items:
             essay_id = _id(source, item)
             if opened.feed:

@@ -9,12 +9,14 @@ from pathlib import Path
 
 from assay.engine.lab import Lab
 from assay.errors import UsageError
-from assay.files import read_text, replace_text
+from assay.files import read_text, write_text
 from assay.hashing import digest
+from assay.json_files import parse_json
 from assay.llm.messages import Json
 from assay.stats.intervals import Share
+from assay.tabular import Row
 from assay.versus.analysis import evidence
-from assay.versus.calibrating import Choice
+from assay.versus.calibrating import Choice, choice_in
 from assay.versus.dimensions import rubric_named
 from assay.versus.judges.judge import BlindPair
 from assay.versus.records import text_hash
@@ -48,10 +50,15 @@ class Labelling:
 
     def labels(self) -> dict[str, Json]:
         lines = read_text(self.file).split("\n") if self.file.exists() else []
-        try:
-            return {row["id"]: row for row in map(json.loads, filter(str.strip, lines))}
-        except (ValueError, KeyError, TypeError) as error:
-            raise UsageError(f"{self.file} must have one JSON object with an id on each line: {error}.") from error
+        rows = {}
+        for number, line in enumerate(lines, 1):
+            if not line.strip():
+                continue
+            row, place = parse_json(line, str(self.file), line=number), f"{self.file}, line {number}"
+            if not (isinstance(row, dict) and isinstance(row.get("id"), str)):
+                raise UsageError(f"{place} must be one JSON object with an id.")
+            rows[row["id"]] = row | {"gold": choice_in(Row(place, {"gold": str(row.get("gold", ""))}), "gold")}
+        return rows
 
     def blind(self, pair_id: str) -> BlindPair:
         first, second = self._in_order(pair_id)
@@ -68,14 +75,14 @@ class Labelling:
         row = {"id": pair_id, "title": pair.title, "input": pair.opening, "output_1": pair.a, "output_2": pair.b}
         with _ONE_WRITER:
             rows = self.labels() | {pair_id: row | {"gold": choice}}
-            replace_text(self.file, "".join(f"{json.dumps(one)}\n" for one in rows.values()))
+            write_text(self.file, "".join(f"{json.dumps(one)}\n" for one in rows.values()))
 
     def agreements(self) -> list[Agreement]:
         """From the verdicts that judges have already given, so this costs nothing."""
         ours = {}
         for pair_id, row in self.labels().items():
-            if pair_id in self.pairs and (score := _SCORE_OF_THE_FIRST.get(str(row.get("gold")))) is not None:
-                pair = self.pairs[pair_id]
+            if pair_id in self.pairs:
+                pair, score = self.pairs[pair_id], _SCORE_OF_THE_FIRST[row["gold"]]
                 ours[pair] = score if row.get("output_1") == pair.a.text else 1 - score
         alike: dict[str, list[tuple[Pair, float]]] = defaultdict(list)
         for one in evidence.gather(self._standings, self._standings.cuts.values()):

@@ -13,6 +13,8 @@ from urllib.parse import urlsplit
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 
+from assay import limits
+
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
@@ -21,7 +23,6 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-_LARGEST_BODY = 20_000_000
 _HOW = "Open the address that `assay ui` printed, which has the token, or send it as `Authorization: Bearer …`."
 
 
@@ -60,8 +61,8 @@ class Guard:
         if (writes or self.exposed) and not request.state.has_token:
             return _refused(401, f"This needs the token. {_HOW}")
         length = request.headers.get("content-length", "")
-        if writes and not (length.isdigit() and int(length) <= _LARGEST_BODY):
-            return _refused(413, f"A request needs a Content-Length of at most {_LARGEST_BODY // 10**6} MB.")
+        if writes and not (length.isdigit() and int(length) <= limits.REQUEST_BYTES):
+            return _refused(413, f"A request needs a Content-Length of at most {limits.REQUEST_BYTES // 10**6} MB.")
         return None
 
     def _sign_in(self, request: Request) -> Response | None:

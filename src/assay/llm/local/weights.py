@@ -18,6 +18,7 @@ from tempfile import TemporaryDirectory
 from platformdirs import user_cache_path
 
 from assay.errors import AssayError, UsageError
+from assay.files import write_text
 from assay.hashing import digest
 
 DEFAULT_REPOSITORY = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -101,7 +102,7 @@ def _pin(repository: str) -> tuple[str, list[str]]:
 
         with _hub_errors(repository):
             info = model_info(repository)
-        _write_whole(pin, json.dumps([info.sha, [file.rfilename for file in info.siblings or []]]))
+        write_text(pin, json.dumps([info.sha, [file.rfilename for file in info.siblings or []]]))
     revision, files = json.loads(pin.read_bytes())
     return revision, files
 
@@ -129,15 +130,8 @@ def _file_hash(path: Path) -> str:
         with path.open("rb") as file:
             if file.read(4) != b"GGUF":
                 raise UsageError(f"{path} is not a GGUF file.")
-            _write_whole(note, hashlib.file_digest(file, "sha256").hexdigest()[:32])
+            write_text(note, hashlib.file_digest(file, "sha256").hexdigest()[:32])
     return note.read_text(encoding="utf-8")
-
-
-def _write_whole(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_suffix(f".{os.getpid()}")
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(path)
 
 
 @contextmanager

@@ -1,0 +1,31 @@
+"""How large, deep and many the things that assay reads may be. docs/limits.md states each one."""
+
+FILE_BYTES = 20_000_000
+NESTING = 100
+ROWS = 200_000
+
+SETTINGS_CHARACTERS = 5_000_000
+"""Of YAML or TOML, whose parsers are slow. Each alias counts as all that it stands for."""
+YAML_VALUES = 50_000
+
+FILES_IN_A_FOLDER = 50_000
+FEED_ENTRIES = 5_000
+DOCUMENT_CHARACTERS = 5_000_000
+DOCUMENT_LINES = 100_000
+DOCUMENT_ELEMENTS = 200_000
+DOCUMENT_NESTING = 200
+MARKDOWN_NESTING = 40
+UNPACKED_BYTES = 50_000_000
+"""What the text of a Word file or the pages of a PDF may inflate to."""
+WORD_TAGS = 1_000_000
+PDF_PAGES = 2_000
+PDF_PAGE_BYTES = 5_000_000
+
+FETCH_SECONDS = 120
+REDIRECTS = 10
+REQUEST_BYTES = 20_000_000
+
+STUDY_FACTORS = 100
+STUDY_CELLS = 2_000
+STUDY_REPLICATES = 1_000
+STUDY_RUNS = 100_000

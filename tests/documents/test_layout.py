@@ -1,0 +1,79 @@
+"""PDFs of several pages, whose furniture is no part of the essay."""
+
+import io
+
+from pypdf import PdfWriter
+from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
+
+from assay.documents.document import as_markdown
+from assay.documents.pdf import read_pdf
+from assay.documents.trimming import trim
+
+FULL = "Here is a line of ordinary text that runs to the margin"
+
+
+def line(y, text, size=10, x=72, font="Times-Roman"):
+    return f"BT /{font} {size} Tf {x} {y} Td ({text}) Tj ET\n"
+
+
+def column(*texts, top=700):
+    return "".join(line(top - 12 * number, text) for number, text in enumerate(texts))
+
+
+def read(*pages):
+    def named(**entries):
+        values = {key: NameObject(f"/{value}") if isinstance(value, str) else value for key, value in entries.items()}
+        return DictionaryObject({NameObject(f"/{key}"): value for key, value in values.items()})
+
+    writer = PdfWriter()
+    fonts = {font: named(Type="Font", Subtype="Type1", BaseFont=font) for font in ("Times-Roman", "Times-Bold")}
+    for content in pages:
+        page, stream = writer.add_blank_page(612, 792), DecodedStreamObject()
+        stream.set_data(content.encode())
+        page.replace_contents(stream)
+        page[NameObject("/Resources")] = named(Font=named(**fonts))
+    writer.write(file := io.BytesIO())
+    return trim(read_pdf(file.getvalue(), "essay.pdf"))
+
+
+def test_running_heads_and_page_numbers_go_and_a_paragraph_crosses_pages():
+    heads = ["A. Writer", "Rough maps", "A. Writer", "Rough maps", "A head seen once"]
+    texts = [f"word{n} begins a line of text that runs to the margin" for n in range(5)]
+    document = read(
+        *(
+            column(text, FULL.lower(), FULL.lower()) + line(760, head, 8) + line(40, f"Page {number} of 5", 8)
+            for number, (head, text) in enumerate(zip(heads, texts, strict=True), 1)
+        )
+    )
+    assert as_markdown(document.blocks) == " ".join(f"{text} {FULL.lower()} {FULL.lower()}" for text in texts)
+
+
+def test_a_lone_page_loses_its_number_but_not_a_number_in_its_text():
+    assert as_markdown(read(column(FULL, f"{FULL},", "12") + line(40, "- 1 -")).blocks) == f"{FULL} {FULL}, 12"
+
+
+def test_headings_go_by_size_and_weight_and_paragraphs_by_gaps_and_indents():
+    document = read(
+        line(740, "Rough maps", 20)
+        + line(715, "A section . . . . . . . . 1")
+        + line(690, "A section", 14)
+        + column(FULL, f"{FULL}.", top=670)
+        + line(646, FULL, x=90)
+        + column(f"{FULL}.", top=634)
+        + line(610, "A part of it", font="Times-Bold")
+        + column(FULL, f"{FULL}.", top=590)
+    )
+    paragraph = f"{FULL} {FULL}."
+    assert (document.title, list(map(str, document.blocks))) == (
+        "Rough maps",
+        ["## A section", paragraph, paragraph, "### A part of it", paragraph],
+    )
+
+
+def test_a_footnote_does_not_land_in_the_middle_of_a_sentence():
+    marked = line(700, "It opens on a claim that runs all the way to the margin,") + line(703, "1", 7, x=310)
+    document = read(marked + column(FULL, top=688) + line(80, "1 The source.", 8), column("and it ends."))
+    assert as_markdown(document.blocks) == (
+        f"It opens on a claim that runs all the way to the margin, {FULL} and it ends."
+    )
+    assert as_markdown(document.back_matter) == "1. The source."

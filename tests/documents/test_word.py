@@ -1,0 +1,109 @@
+import docx
+import pytest
+from docx.opc.packuri import PackURI
+from docx.opc.part import Part
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls
+
+from assay.documents.document import as_markdown
+from assay.documents.sources import open_source
+from assay.errors import UsageError
+
+NAMESPACES = nsdecls("w", "m")
+OFFICE = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+
+
+@pytest.fixture
+def word():
+    return docx.Document()
+
+
+@pytest.fixture
+def read(word, tmp_path):
+    def read():
+        word.save(tmp_path / "essay.docx")
+        return open_source(tmp_path / "essay.docx").items[0].read()
+
+    return read
+
+
+def add_xml(word, xml):
+    for element in list(parse_xml(f"<w:body {NAMESPACES}>{xml}</w:body>")):
+        word.element.body.sectPr.addprevious(element)
+
+
+def run(text, properties=""):
+    return f'<w:r><w:rPr>{properties}</w:rPr><w:t xml:space="preserve">{text}</w:t></w:r>'
+
+
+def test_styles_become_the_same_essay_as_markdown_would(word, read):
+    word.sections[0].header.paragraphs[0].text = "Running head"
+    word.styles.add_style("Mine", 1).base_style = word.styles["Heading 2"]
+    for style, text in [
+        ("Title", "Maps & <legends>"),
+        ("Subtitle", "A subtitle"),
+        ("Normal", "First, cafe\u0301."),
+        ("Normal", ""),
+        ("Heading 1", "A section"),
+        ("List Number", "One"),
+        ("List Bullet 2", "Inner"),
+        ("List Number", "Two"),
+        ("Mine", "Below it"),
+        ("List Number", "Three"),
+        ("List Bullet", "A point"),
+        ("Quote", "Quoted."),
+        ("Caption", "Figure 1"),
+    ]:
+        word.add_paragraph(text, style)
+    for cell, text in zip(word.add_table(2, 2)._cells, "ab12", strict=True):
+        cell.text = text
+    document = read()
+    assert (document.title, as_markdown(document.blocks)) == (
+        "Maps & <legends>",
+        "First, café.\n\n## A section\n\n1. One\n\n   - Inner\n2. Two\n\n### Below it\n\n3. Three\n\n- A point\n\n"
+        "> Quoted.\n\n| a | b |\n| --- | --- |\n| 1 | 2 |",
+    )
+
+
+def test_the_text_is_what_word_shows_with_changes_accepted(word, read):
+    add_xml(
+        word,
+        f"""<w:sdt><w:sdtPr><w:docPartObj><w:docPartGallery w:val="Table of Contents"/></w:docPartObj></w:sdtPr>
+        <w:sdtContent><w:p>{run("The outline")}</w:p></w:sdtContent></w:sdt>
+        <w:p>{run("Sp", "<w:i/>")}{run("lit ", "<w:i/>")}{run("plain ", '<w:b w:val="0"/>')}
+        <w:del><w:r><w:delText>old </w:delText></w:r></w:del><w:ins>{run("new ")}</w:ins>
+        <w:moveFrom>{run("moved ")}</w:moveFrom>{run("hidden ", "<w:vanish/>")}
+        <w:r><w:instrText>HYPERLINK</w:instrText></w:r><w:hyperlink>{run("link ")}</w:hyperlink>
+        <m:oMath><m:r><m:t>x=1</m:t></m:r></m:oMath>{run(".")}</w:p>
+        <w:p>{run("Made bold by hand", "<w:b/>")}</w:p><w:p>{run("A bold sentence.", "<w:b/>")}</w:p>""",
+    )
+    assert as_markdown(read().blocks) == "*Split* plain new link $x=1$.\n\n## Made bold by hand\n\n**A bold sentence.**"
+
+
+def test_footnotes_leave_the_essay_and_stay_for_research(word, read):
+    notes = f"""<w:footnotes {NAMESPACES}><w:footnote w:id="0"><w:p><w:r><w:separator/></w:r></w:p></w:footnote>
+        <w:footnote w:id="1"><w:p><w:r><w:footnoteRef/></w:r>{run(" The source.")}</w:p></w:footnote></w:footnotes>"""
+    part = Part(PackURI("/word/footnotes.xml"), "application/xml", notes.encode(), word.part.package)
+    word.part.relate_to(part, f"{OFFICE}/footnotes")
+    add_xml(word, f'<w:p>{run("A claim")}<w:r><w:footnoteReference w:id="1"/></w:r>{run(", and more.")}</w:p>')
+    document = read()
+    assert as_markdown(document.blocks) == "A claim, and more."
+    assert as_markdown(document.back_matter) == "## Footnotes\n\n(1) The source."
+
+
+def test_word_files_are_added_from_a_folder_without_their_lock_files(project, word):
+    word.core_properties.title = "From its properties"
+    word.add_paragraph("Some text.")
+    word.save(project.write("essays/~$Essay.docx", "lock").with_name("My Essay.DOCX"))
+    project.json("versus add essays")
+    [essay] = project.json("versus essays")
+    assert (essay["id"], essay["title"]) == ("local__my-essay", "From its properties")
+
+
+@pytest.mark.parametrize(
+    ("content", "problem"),
+    [(b"", "not a readable Word"), (b"PK\x03\x04 cut", "not a readable Word"), (b"\xd0\xcf\x11\xe0", "password")],
+)
+def test_a_word_file_that_cannot_be_read_says_why(project, content, problem):
+    with pytest.raises(UsageError, match=problem):
+        open_source(project.write("essay.docx", content)).items[0].read()
