@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from assay.katas.activity.actions import Action, Delegate, Opaque, RunTests, UseSkill
+from assay.katas.activity.actions import Action, Delegate, Opaque, RunTests, UseSkill, Write
 from assay.katas.activity.events import Edit, Event, Skill, Subagent, SuiteRun
 from assay.katas.activity.records import Record
 from assay.katas.activity.tools import tool_actions
@@ -27,11 +27,18 @@ class Call:
         self.failed = False
         self.ended: float | None = None
         self.subagents_seen = True
+        """Whether the calls of the subagents that it starts are on record."""
         self.subagents_billed = False
+        """Whether their tokens are."""
 
     @property
     def delegations(self) -> list[Delegate]:
         return [step.action for step in self.steps if isinstance(step.action, Delegate)]
+
+    @property
+    def refused(self) -> bool:
+        """An edit that was not made. A command line can write a file and only then fail."""
+        return self.failed and all(isinstance(step.action, Write) for step in self.steps)
 
     def answer(self, output: str, failed: bool, at: float | None) -> None:
         self.answered, self.failed, self.ended = True, failed, at
@@ -54,15 +61,15 @@ class Call:
                     events.append(Skill(name=name))
                 case Delegate(name) if self.subagents_seen or not self.failed:
                     events.append(Subagent(name=name, seen=self.subagents_seen, ended=self.ended))
-        return [event.model_copy(update={"at": self.at}) for event in events]
+        return [event.timed(self.at) for event in events]
 
 
 def edit_between(path: str, role: Role, before: str | None, after: str | None) -> list[Edit]:
     """The edit that turns one text into the other, if their code differs. None is a text that is not known."""
     if before is None or after is None or max(len(before), len(after)) > MAX_FILE_BYTES:
-        return [Edit(path=path, role=role, tests_added=None if role == "test" else 0)]
+        return [Edit(path=path, role=role, created=before == "", tests_added=None if role == "test" else 0)]
     old, new = parse(path, before).root, parse(path, after).root
     if old.shape == new.shape:
         return []
     added = count_tests(new).active - count_tests(old).active if role == "test" else 0
-    return [Edit(path=path, role=role, tests_added=added)]
+    return [Edit(path=path, role=role, created=before == "", tests_added=added)]

@@ -63,7 +63,9 @@ class _Reader:
     def __init__(self) -> None:
         self.edits: list[Edit] = []
         self._chain = Chain()
-        self._last = SuiteRun(verdict="empty", passed=0, failed=0)
+        self._last = SuiteRun(verdict="empty")
+        self._size = 0
+        """The number of tests when the suite last loaded."""
         self._since: float | None = None
         """When the move under way began."""
         self._repairing = False
@@ -72,6 +74,7 @@ class _Reader:
         if self.edits or (self._chain.cycles and run.verdict != self._last.verdict):
             self._move(run)
         self._last, self.edits = run, []
+        self._size = _size(run) or self._size
 
     def refactored(self, at: float | None) -> None:
         self._chain.refactorings.append(seconds(self._since, at))
@@ -79,7 +82,7 @@ class _Reader:
 
     def finish(self) -> Chain:
         added = self._added(SuiteRun(verdict="unknown"))
-        if added or (self._coded and not self._chain.cycles):
+        if added or self._is_new_code:
             self._chain.cycles.append(Cycle("code_first", added, None, None, None, self._coded))
         else:
             self._chain.untested_end = self._coded and self._last.verdict == "pass"
@@ -89,12 +92,20 @@ class _Reader:
     def _coded(self) -> bool:
         return any(edit.role == "production" for edit in self.edits)
 
+    @property
+    def _is_new_code(self) -> bool:
+        """No failing test asked for it, and it is no refactoring: it leaves all existing code as it was."""
+        if not self._coded or not self._chain.cycles:
+            return self._coded
+        created = {edit.path for edit in self.edits if edit.created}
+        return self._last.verdict == "pass" and all(e.path in created for e in self.edits if e.role == "production")
+
     def _move(self, run: SuiteRun) -> None:
         was_green, is_green = self._last.verdict == "pass", run.verdict == "pass"
         added = self._added(run)
         # A stricter assertion in an old test starts a cycle as well as a new test does.
         tightened = bool(self.edits) and not self._coded and was_green and not is_green
-        if added or tightened or (self._coded and not self._chain.cycles and not was_green):
+        if added or tightened or self._is_new_code:
             self._open(added or int(tightened), run)
         elif was_green and self._coded:
             if is_green:
@@ -133,12 +144,14 @@ class _Reader:
             self._chain.cycles[-1].ended = at
 
     def _added(self, run: SuiteRun) -> int:
+        """By the test files' text where it is known, and otherwise by the runner's count."""
         counts = [edit.tests_added for edit in self.edits]
         if None not in counts:
             return max(0, sum(filter(None, counts)))
-        before, after = _size(self._last), _size(run)
-        return 0 if before is None or after is None else max(0, after - before)
+        if size := _size(run):
+            return max(0, size - self._size)
+        return int(run.verdict == "fail" and self._last.verdict != "fail")
 
 
-def _size(run: SuiteRun) -> int | None:
-    return None if run.passed is None or run.failed is None else run.passed + run.failed
+def _size(run: SuiteRun) -> int:
+    return (run.passed or 0) + (run.failed or 0)

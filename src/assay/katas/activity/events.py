@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
@@ -20,6 +20,9 @@ class _Event(BaseModel, frozen=True, allow_inf_nan=False):
     at: float | None = None
     """When the model asked for it, in seconds from any fixed moment."""
 
+    def timed(self, at: float | None) -> Self:
+        return self.model_copy(update={"at": at})
+
 
 class Edit(_Event, frozen=True):
     """A change to more than comments and layout."""
@@ -27,6 +30,7 @@ class Edit(_Event, frozen=True):
     kind: Literal["edit"] = "edit"
     path: str
     role: Role
+    created: bool = False
     tests_added: int | None = 0
     """The change in the file's number of active tests. None if its text is not known."""
 
@@ -70,10 +74,12 @@ Event = Edit | SuiteRun | Skill | Subagent | Prediction | End
 
 
 def write_log(log: Path, events: Iterable[Event]) -> None:
-    """Replaces whatever has that name, which may be a link that the agent left."""
+    """Replaces whatever has that name, which may be a link or a folder that the agent left."""
     with tempfile.TemporaryDirectory(dir=log.parent) as scratch:
         draft = Path(scratch) / log.name
         draft.write_text("".join(event.model_dump_json() + "\n" for event in events), encoding="utf-8")
+        if log.is_dir():
+            log.rename(draft.with_name("in the way"))
         draft.replace(log)
 
 

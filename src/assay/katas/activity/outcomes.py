@@ -39,12 +39,12 @@ def measure_events(events: list[Event]) -> dict[str, dict[str, Any]]:
 
 
 def _observed(events: list[Event]) -> bool:
-    verdicts = {event.verdict for event in events if isinstance(event, SuiteRun)}
+    verdicts = [event.verdict for event in events if isinstance(event, SuiteRun)]
     unseen = (event for event in events if isinstance(event, Subagent) and not event.seen)
     return (
         any(isinstance(event, End) and event.complete for event in events)
         and any(isinstance(event, Edit) for event in events)
-        and verdicts != {"unknown"}
+        and verdicts.count("unknown") <= len(verdicts) / 2
         and all(is_refactoring(subagent) or subagent.name.lower() in _BYSTANDERS for subagent in unseen)
     )
 

@@ -5,17 +5,21 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import dropwhile
 
 from assay.katas.activity.actions import Action, Opaque, RunTests, Write, overwrite
 
 _MAX_CHARACTERS = 200_000
+_MAX_START = 1000
 _MAX_NESTING = 3
 
 _HEREDOC = re.compile(r"""(?<!<)<<(?!<)-?\s*\\?['"]?([A-Za-z_][\w-]*)""")
 _OPERATOR = re.compile(r"&>>?|[<>]&|<<<?|>>|>\||[<>]|&&|\|\||[;|&()\n]")
 _PREFIX = re.compile(
-    r"(\w+=\S*|-\S*|\d+[smh]?|[{!]|if|then|else|do|time|timeout|env|exec|run|npx|bunx|uvx?|poetry|coverage) "
+    r"\w+=.*|-.*|\d+[smh]?|[{!]|if|then|else|do|time|timeout|env|exec|run|npx|bunx|uvx?|poetry|coverage"
 )
+_DESCRIPTOR = re.compile(r"(?<=\s)\d(?=>)")
+_QUOTED_SOURCE = re.compile(r"""['"]([\w./-]{1,300}\.(?:py|ts))['"]""")
 _TEST_COMMAND = re.compile(
     r"(npm|pnpm|yarn|bun|deno|make)( \S+){0,3}? (t|test\S*|coverage|vitest|jest)( |$)"
     r"|(vitest|jest|mocha|pytest|py\.test|unittest|tox)( |$)"
@@ -23,9 +27,11 @@ _TEST_COMMAND = re.compile(
     r"|(node|tsx)( \S+){0,4}? (--test|\S+\.(spec|test)\.[cm]?[tj]s)( |$)"
 )
 _NOT_A_RUN = {"--version", "--help", "--collect-only", "--co", "install", "add", "i", "list"}
-_HARMLESS = frozenset(
+_SHELLS = {"sh", "bash", "zsh"}
+# They change nothing but the files that they name, and run no tests.
+_PLAIN = frozenset(
     {"cat", "cd", "diff", "echo", "export", "find", "grep", "head", "ls", "mkdir", "printf", "pwd", "rg", "sed"}
-    | {"set", "sleep", "sort", "tail", "tee", "true", "wc", "which", "fi", "done", "}", ""}
+    | {"rm", "set", "sleep", "sort", "tail", "tee", "true", "wc", "which", "fi", "done", "}", ""}
 )
 
 
@@ -45,31 +51,38 @@ def shell_actions(line: str, nesting: int = 0) -> Iterator[Action]:
         return
     folder = ""
     for command in commands:
-        words = command.words
-        while len(words) > 1 and _PREFIX.fullmatch(words[0].replace(" ", "") + " "):
-            words = words[1:]
-        program, arguments = posixpath.basename(words[0]) if words else "", words[1:]
+        path, *arguments = list(dropwhile(_PREFIX.fullmatch, command.words)) or [""]
+        program = posixpath.basename(path)
         if program == "cd" and arguments:
-            folder = posixpath.join(folder, arguments[-1])
-        for write in (writes := list(_writes(program, arguments, command))):
+            folder = posixpath.join(folder, arguments[-1])[-_MAX_START:]
+        for write in [*_redirections(program, arguments, command), *_edits(program, arguments, command)]:
             yield Write(posixpath.normpath(posixpath.join(folder, write.path)), write.rewrite)
-        if program in {"sh", "bash", "zsh"} and nesting < _MAX_NESTING and re.match(r"-\w*c ", " ".join(arguments)):
-            yield from shell_actions(arguments[1], nesting + 1)
-        elif _TEST_COMMAND.match(" ".join([program, *arguments])) and not _NOT_A_RUN.intersection(arguments):
-            yield RunTests()
-        elif program not in _HARMLESS and len(writes) == len(command.outputs):
-            yield Opaque(" ".join([*words, command.heredoc or ""]))
+        match arguments:
+            case [flags, script, *_] if program in _SHELLS and re.fullmatch(r"-\w*c", flags) and nesting < _MAX_NESTING:
+                yield from shell_actions(script, nesting + 1)
+            case _ if _runs_tests(program, arguments):
+                yield RunTests()
+            case _ if program not in _PLAIN:
+                yield Opaque(" ".join([*command.words, command.heredoc or ""]))
 
 
-def _writes(program: str, arguments: list[str], command: _Command) -> Iterator[Write]:
-    files = [word for word in arguments if not word.startswith("-")]
-    outputs = command.outputs + ([(path, "-a" in arguments) for path in files] if program == "tee" else [])
+def _runs_tests(program: str, arguments: list[str]) -> bool:
+    start = " ".join([program, *arguments])[:_MAX_START]
+    return bool(_TEST_COMMAND.match(start)) and _NOT_A_RUN.isdisjoint(arguments)
+
+
+def _redirections(program: str, arguments: list[str], command: _Command) -> Iterator[Write]:
+    teed = [(word, "-a" in arguments) for word in arguments if not word.startswith("-")] if program == "tee" else []
     text = command.heredoc if program in {"cat", "tee"} else None
-    for path, appends in outputs:
+    for path, appends in command.outputs + teed:
         if text is None:
             yield Write(path)
         else:
             yield _append(path, text) if appends else overwrite(path, text)
+
+
+def _edits(program: str, arguments: list[str], command: _Command) -> Iterator[Write]:
+    files = [word for word in arguments if not word.startswith("-")]
     if program in {"sed", "perl"} and any(re.match(r"-\w*i|--in-place", word) for word in arguments):
         yield from map(Write, files[1:] or files)
     elif program == "rm":
@@ -78,6 +91,10 @@ def _writes(program: str, arguments: list[str], command: _Command) -> Iterator[W
         yield Write(files[1])
         if program == "mv":
             yield overwrite(files[0], "")
+    elif program.startswith(("python", "node")):
+        script = command.heredoc or " ".join(arguments)
+        if re.search(r"\bwrite(_text|FileSync)?\(", script):
+            yield from map(Write, dict.fromkeys(_QUOTED_SOURCE.findall(script)))
 
 
 def _append(path: str, text: str) -> Write:
@@ -88,7 +105,8 @@ def _commands(line: str) -> list[_Command]:
     script, heredocs = _take_heredocs(line)
     if len(script) > _MAX_CHARACTERS:
         raise ValueError("too long to split")
-    lexer = shlex.shlex(script.replace("\\\n", " "), posix=True, punctuation_chars=";|&()<>\n")
+    script = _DESCRIPTOR.sub("", script.replace("\\\n", " "))
+    lexer = shlex.shlex(script, posix=True, punctuation_chars=";|&()<>\n")
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     commands, redirect = [_Command()], ""
     for token in lexer:

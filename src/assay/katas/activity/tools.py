@@ -1,12 +1,12 @@
 """The actions in a tool call. Tools are known by their arguments where they can be, since their names vary."""
 
-import json
 import re
 import shlex
 
 from assay.katas.activity.actions import Action, Delegate, Opaque, RunTests, UseSkill, Write, overwrite
 from assay.katas.activity.records import Record
 from assay.katas.activity.shell import shell_actions
+from assay.katas.measures.sources import MAX_FILE_BYTES
 
 _PATH = ("file_path", "filePath", "path", "filename", "file")
 _OLD = ("old_string", "oldString", "oldText", "old_str")
@@ -37,7 +37,7 @@ def tool_actions(name: str, arguments: Record) -> list[Action]:
         return [RunTests()]
     if path and re.search("edit|write|delete", name):
         return [Write(path)]
-    return [Opaque(json.dumps(arguments.value))]
+    return [Opaque(" ".join(arguments[field].text for field in arguments.names))]
 
 
 def _replace(text: str | None, edits: list[Record]) -> str | None:
@@ -45,7 +45,8 @@ def _replace(text: str | None, edits: list[Record]) -> str | None:
         old = edit[_OLD].text
         if text is None or old not in text:
             return None
-        text = text.replace(old, edit[_NEW].text, -1 if old and edit["replace_all", "replaceAll"] else 1)
+        new, times = edit[_NEW].text, text.count(old) if edit["replace_all", "replaceAll"] else 1
+        text = text.replace(old, new, times) if len(text) + times * len(new) <= MAX_FILE_BYTES else None
     return text
 
 

@@ -28,7 +28,8 @@ _SUMMARY = re.compile(
     ),
     re.MULTILINE,
 )
-_FAILURE = re.compile(r"^ {0,8}(FAIL(ED)?[ :]|not ok \d|E {3}|[×✖] |❯ .*\d failed)|AssertionError", re.MULTILINE)
+_FAILURE = re.compile(r"(?m)^ {0,8}(FAIL(ED)?[ :]|not ok \d|E {3}|[×✖] |❯ .*\d failed)|AssertionError|ELIFECYCLE")
+_NO_RUNNER = re.compile(r"(?m): (command )?not found$|No module named pytest|Missing script")
 _PREDICTION = re.compile(r"(?i:prediction)[^:\n]{0,40}:(.*)")
 _JUDGED = re.compile(r"\b(Correct|Incorrect|Wrong|(?:IN)?CORRECT)\b(?!ly)|(?:^|[-–—✅❌✓✗])[ *]{0,4}((?:in)?correct)\b")
 
@@ -40,7 +41,9 @@ def summaries(output: str) -> list[SuiteRun]:
 
 def unsummarised(output: str) -> SuiteRun:
     """A run whose summary was cut off, or that never started."""
-    return SuiteRun(verdict="fail" if _FAILURE.search(_ESCAPES.sub("", output)) else "unknown")
+    if _NO_RUNNER.search(output := _ESCAPES.sub("", output)):
+        return SuiteRun(verdict="empty")
+    return SuiteRun(verdict="fail" if _FAILURE.search(output) else "unknown")
 
 
 def predictions(text: str, at: float | None) -> list[Prediction]:

@@ -16,7 +16,7 @@ from assay.katas.activity.calls import Call, Step, edit_between
 from assay.katas.activity.events import End, Event, write_log
 from assay.katas.activity.records import Record, decode
 from assay.katas.activity.verdicts import predictions
-from assay.katas.measures.sources import Language, Unreadable, read_sources, role_of
+from assay.katas.measures.sources import Language, Role, Unreadable, read_sources, role_of
 from assay.llm.messages import Reply, Request, ToolResult
 
 _PROMPT_START = 200
@@ -91,28 +91,21 @@ class Watcher:
                     self._start(follower)
 
     def _take_changes(self, now: float) -> None:
-        if (files := self._read()) is not None:
-            # A call that was just answered is a likelier author than one that may never have been run.
-            calls = [call for call in self._under_way if call.answered] + [c for c in self._under_way if not c.answered]
-            for path in sorted(files.keys() | self._files.keys()):
-                self._place(path, self._files.get(path, ""), files.get(path, ""), calls, now)
-            self._files = files
+        done = [step for call in self._under_way if call.answered and not call.refused for step in call.steps]
         self._under_way = [call for call in self._under_way if not call.answered]
-
-    def _place(self, path: str, before: str, after: str, calls: list[Call], now: float) -> None:
-        role = role_of(path, self._language)
-        if before == after or role is None:
+        unfinished = [step for call in self._under_way for step in call.steps]
+        if (files := self._read()) is None:
             return
-        authors = _authors(path, calls)
-        for step in authors[:-1]:
-            if isinstance(step.action, Write) and (between := step.action.rewrite(before)) is not None:
-                step.edits += edit_between(path, role, before, between)
-                before = between
-        edits = edit_between(path, role, before, after)
-        if authors:
-            authors[-1].edits += edits
-        else:
-            self._timeline += [edit.model_copy(update={"at": now}) for edit in edits]
+        for path in sorted(files.keys() | self._files.keys()):
+            before, after = self._files.get(path, ""), files.get(path, "")
+            if before == after or not (role := role_of(path, self._language)):
+                continue
+            # A call with no result yet may never have been run.
+            if authors := _authors(path, done) or _authors(path, unfinished)[-1:]:
+                _share_out(authors, path, role, before, after)
+            else:
+                self._timeline += [edit.timed(now) for edit in edit_between(path, role, before, after)]
+        self._files = files
 
     def _read(self) -> dict[str, str] | None:
         # A second look gets past a folder that vanished during the first.
@@ -125,12 +118,19 @@ class Watcher:
         return None
 
 
-def _authors(path: str, calls: list[Call]) -> list[Step]:
+def _share_out(authors: list[Step], path: str, role: Role, before: str | None, after: str) -> None:
+    """The texts between two looks at the folder are those that the calls themselves spell out."""
+    for step in authors[:-1]:
+        between = step.action.rewrite(before) if isinstance(step.action, Write) else None
+        step.edits += edit_between(path, role, before, between)
+        before = between
+    authors[-1].edits += edit_between(path, role, before, after)
+
+
+def _authors(path: str, steps: list[Step]) -> list[Step]:
     """The steps that wrote the file, or failing that the one most likely to have."""
-    writes = [(call, step) for call in calls for step in call.steps if _writes_to(step, path)]
-    if named := [step for call, step in writes if call.answered] or [step for _, step in writes][-1:]:
+    if named := [step for step in steps if _writes_to(step, path)]:
         return named
-    steps = [step for call in calls for step in call.steps]
     opaque = [(step, step.action.text) for step in steps if isinstance(step.action, Opaque)]
     naming = [step for step, text in opaque if posixpath.basename(path) in text]
     writing = [step for step in steps if isinstance(step.action, Opaque | Write)]

@@ -62,13 +62,13 @@ class _Conversation:
 
 def _add_subagents(transcript: Transcript, call: Call | None, results: Record) -> None:
     for result in results:
-        if result["usage"]:
-            transcript.bills.append(_bill(result, by_subagent=True))
+        replies = [message for message in result["messages"] if message["usage"]]
+        transcript.bills += [_bill(billed, by_subagent=True) for billed in replies or [result]]
         conversation = _Conversation(transcript)
         for message in result["messages"]:
             conversation.add(message)
         if call:
-            call.subagents_billed |= bool(result["usage"])
+            call.subagents_billed |= bool(replies or result["usage"])
             call.subagents_seen |= bool(list(result["messages"]))
 
 

@@ -77,8 +77,7 @@ class Transcript:
         return [entry for entry in self.entries if isinstance(entry, Call)]
 
     def _replay(self, call: Call, files: dict[str, str | None], language: Language) -> None:
-        # A command line that writes a file and then runs the tests fails when they do.
-        if not call.answered or (call.failed and all(isinstance(step.action, Write) for step in call.steps)):
+        if not call.answered or call.refused:
             return
         for step in call.steps:
             if isinstance(step.action, Write) and (role := role_of(path := self._inside(step.action.path), language)):
