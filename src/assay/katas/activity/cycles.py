@@ -135,7 +135,7 @@ class _Reader:
         if self._coded:
             # Code that leaves every new test failing is a stub.
             return "red" if run.verdict == "fail" and 0 < tests <= (run.failed or 1) else "code_first"
-        no_new_failure = bool(run.failed) and run.failed == self._last.failed
+        no_new_failure = bool(run.failed) and run.failed == self._last.failed and _size(run) > self._size
         return "skip" if run.verdict == "pass" or no_new_failure else "red"
 
     def _advance(self, at: float | None) -> None:

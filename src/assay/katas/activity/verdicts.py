@@ -28,7 +28,10 @@ _SUMMARY = re.compile(
     ),
     re.MULTILINE,
 )
-_FAILURE = re.compile(r"(?m)^ {0,8}(FAIL(ED)?[ :]|not ok \d|E {3}|[×✖] |❯ .*\d failed)|AssertionError|ELIFECYCLE")
+_FAILURE = re.compile(
+    r"(?m)^ {0,8}(FAIL(ED)?[ :]|not ok \d|E {3}|[×✖] |❯ .*\d failed)"
+    r"|AssertionError|MODULE_NOT_FOUND|ModuleNotFoundError|ELIFECYCLE"
+)
 _NO_RUNNER = re.compile(r"(?m): (command )?not found$|No module named pytest|Missing script")
 _PREDICTION = re.compile(r"(?i:prediction)[^:\n]{0,40}:(.*)")
 _JUDGED = re.compile(r"\b(Correct|Incorrect|Wrong|(?:IN)?CORRECT)\b(?!ly)|(?:^|[-–—✅❌✓✗])[ *]{0,4}((?:in)?correct)\b")
@@ -63,7 +66,8 @@ def _run(match: re.Match[str]) -> SuiteRun:
     else:
         tally = match["tests"] or match["pytest"] or match["mocha"] or ""
         passed, failed = _count(tally, "pass"), _count(tally, "fail")
-        broken = bool(_count(tally, "error") or _count(match["files"] or "", "fail"))
+        # Vitest says "no tests" when it found files and could load none.
+        broken = tally == "no tests" or bool(_count(tally, "error") or _count(match["files"] or "", "fail"))
     verdict: Verdict = "fail" if failed or broken else "pass" if passed else "empty"
     return SuiteRun(verdict=verdict, passed=passed, failed=failed)
 

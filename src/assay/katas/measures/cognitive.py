@@ -86,8 +86,10 @@ def _gives_default(node: Node) -> bool:
 def _is_wrapper(function: Node) -> bool:
     """The inner function of a decorator, which does nothing but define and return it."""
     definition = function.up if function.up.type == "decorated_definition" else function
+    if not is_function(definition.up.up) or definition not in definition.up.children[:2]:
+        return False
     body = statements(definition.up)
-    return is_function(definition.up.up) and len(body) == 2 and body[0] is definition and _returns(body[1], function)
+    return len(body) == 2 and _returns(body[1], function)
 
 
 def _returns(statement: Node, function: Node) -> bool:

@@ -52,7 +52,8 @@ def _declaration(node: Node) -> set[str]:
 def _pytest_tests(root: Node) -> Iterator[bool]:
     for node in root.walk(skip=lambda node: is_function(node.up)):
         if is_function(node) and node["name"].token.startswith("test"):
-            marks = [part.text for outer in node.ancestors() for part in outer.parts if part.type == "decorator"]
+            decorated = (outer for outer in node.ancestors() if outer.type == "decorated_definition")
+            marks = [part.text for outer in decorated for part in outer.parts if part.type == "decorator"]
             if not any("fixture" in mark.partition("(")[0] for mark in marks):
                 yield not any(map(_SKIP_MARK.match, marks)) and not _is_placeholder(node)
 

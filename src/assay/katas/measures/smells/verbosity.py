@@ -1,6 +1,8 @@
 """Code that says a simple thing the long way."""
 
+from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 from itertools import pairwise
 
 from assay.katas.measures.syntax import (
@@ -39,7 +41,8 @@ def redundant_booleans(root: Node) -> Iterator[Node]:
         if node.type in BOOLEANS:
             holder, operator = node.up, logical_operator(node.up)
             gives_default = operator in {"||", "or", "??"} and node.role == "right" and holder.role != "condition"
-            if is_negation(holder) or holder.has("==") or holder.has("!=") or (operator and not gives_default):
+            compared = any(part.type in {"==", "!="} for part in holder.children[1:2])
+            if is_negation(holder) or compared or (operator and not gives_default):
                 yield node
 
 
@@ -56,6 +59,7 @@ def useless_catches(root: Node) -> Iterator[Node]:
 
 def returned_variables(root: Node) -> Iterator[Node]:
     """A variable that is declared only to be returned or thrown by the next statement."""
+    mentions = cache(_mentions)
     for block in root.walk():
         if block.type in {*BLOCKS, "switch_case"} and len(body := block.parts) > 1:
             declaration, ending = body[-2].first, body[-1]
@@ -63,7 +67,7 @@ def returned_variables(root: Node) -> Iterator[Node]:
             declares = declaration.type in {"variable_declarator", "assignment"} and len(body[-2].parts) == 1
             if declares and not declaration["type"] and ending.type in {*_THROWS, "return_statement"}:
                 scope = next(filter(is_function, block.ancestors()), block) if root.type == "module" else block
-                if name.token and ending.first.token == name.token and _mentions(scope, name) == 2:
+                if name.token and ending.first.token == name.token and mentions(scope)[name.token] == 2:
                     yield declaration
 
 
@@ -91,5 +95,5 @@ def _returns_boolean(body: Node) -> bool:
     return statement.type == "return_statement" and statement.first.type in BOOLEANS
 
 
-def _mentions(scope: Node, name: Node) -> int:
-    return sum(node.token == name.token and node.type != "property_identifier" for node in scope.walk())
+def _mentions(scope: Node) -> Counter[str]:
+    return Counter(node.token for node in scope.walk() if node.type != "property_identifier")
