@@ -1,10 +1,13 @@
 """From jobs to a plan: which of them are still to do, and what those should cost."""
 
 import json
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import TYPE_CHECKING
+
+from sqlalchemy import Connection
 
 from assay.engine import runs, tables
 from assay.engine.configs import Config
@@ -44,41 +47,13 @@ class Plan:
 
 
 def make_plan(lab: "Lab", jobs: Iterable[Job], *, limit: int | None, retry_failed: bool) -> Plan:
-    known: dict[tuple[int, str | None], Config] = {}
-    wanted: dict[str, Planned] = {}
-    inputs: dict[str, str] = {}  # Replicates and rivals share one copy.
-    keys = []
-    for job in list(jobs):  # The list keeps each workflow alive, and so its id() its own.
-        which = (id(job.workflow), job.snapshot)
-        if which not in known:
-            known[which] = lab.identify(job.workflow, job.snapshot)
-        planned = identify_job(job, known[which])
-        wanted.setdefault(
-            planned.key, replace(planned, input_json=inputs.setdefault(planned.input_json, planned.input_json))
-        )
-        keys.append(planned.key)
-
+    """Each stage lets go of what the one before made, so that a large plan is in memory once."""
+    keys, wanted = _identified(lab, jobs)
     with lab.database.read() as connection:
-        found = sorted(runs.find(connection, tables.runs.c.key, wanted), key=lambda run: run.attempt)
-        newest = {run.key: run for run in found}
-        started: list[Planned] = []
-        fresh: list[Planned] = []
-        skipped: list[RunInfo] = []
-        for key, planned in wanted.items():
-            run = newest.get(key)
-            if run is None:
-                fresh.append(_as_attempt(planned, 1))
-            elif retry_failed and run.flaws and run.status in {Status.DONE, Status.FAILED}:
-                fresh.append(_as_attempt(planned, run.attempt + 1))
-            elif run.settled:
-                skipped.append(run)
-            else:
-                # A run that keeps failing must not use up a `limit` ahead of work that can be done.
-                (fresh if run.status is Status.FAILED else started).append(_as_attempt(planned, run.attempt))
-        failed_before = {key for key, run in newest.items() if run.status is Status.FAILED}
-        pending = started + sorted(fresh, key=lambda planned: planned.key in failed_before)
-        todo = list(with_forecasts(pending[:limit], lab.catalog))
-        return Plan(todo, skipped, estimate(connection, todo), len(pending) - len(todo), retry_failed, keys)
+        pending, skipped = _sorted_out(connection, wanted, retry_failed=retry_failed)
+        taken = (pending.popleft() for _ in range(len(pending))[:limit])
+        todo = list(with_forecasts(taken, lab.catalog))
+        return Plan(todo, skipped, estimate(connection, todo), len(pending), retry_failed, keys)
 
 
 def identify_job(job: Job, config: Config) -> Planned:
@@ -93,6 +68,46 @@ def identify_job(job: Job, config: Config) -> Planned:
     suffix = f":branch-{digest(branch)[:8]}" if branch else ""
     source_id = job.task.source_id(job, config) + suffix if job.task else None
     return Planned(job, config, input_json, key, source_id)
+
+
+def _identified(lab: "Lab", jobs: Iterable[Job]) -> tuple[list[str], dict[str, Planned]]:
+    """The key of each job, and the first job with each key."""
+    known: dict[tuple[int, str | None], Config] = {}
+    inputs: dict[str, str] = {}  # Replicates and rivals share one copy.
+    wanted: dict[str, Planned] = {}
+    keys = []
+    for job in list(jobs):  # The list keeps each workflow alive, and so its id() its own.
+        which = (id(job.workflow), job.snapshot)
+        if which not in known:
+            known[which] = lab.identify(job.workflow, job.snapshot)
+        planned = identify_job(job, known[which])
+        input_json = inputs.setdefault(planned.input_json, planned.input_json)
+        wanted.setdefault(planned.key, replace(planned, input_json=input_json))
+        keys.append(planned.key)
+    return keys, wanted
+
+
+def _sorted_out(
+    connection: Connection, wanted: dict[str, Planned], *, retry_failed: bool
+) -> tuple[deque[Planned], list[RunInfo]]:
+    """Empties `wanted` into the runs to do, in the order to do them, and those that have their result."""
+    found = sorted(runs.find(connection, tables.runs.c.key, wanted), key=lambda run: run.attempt)
+    newest = {run.key: run for run in found}
+    started: list[Planned] = []
+    fresh: list[Planned] = []
+    failed: list[Planned] = []  # A run that keeps failing must not use up a `limit` ahead of work that can be done.
+    skipped: list[RunInfo] = []
+    for key in list(wanted):
+        planned, run = wanted.pop(key), newest.get(key)
+        if run is None:
+            fresh.append(_as_attempt(planned, 1))
+        elif retry_failed and run.flaws and run.status in {Status.DONE, Status.FAILED}:
+            (failed if run.status is Status.FAILED else fresh).append(_as_attempt(planned, run.attempt + 1))
+        elif run.settled:
+            skipped.append(run)
+        else:
+            (failed if run.status is Status.FAILED else started).append(_as_attempt(planned, run.attempt))
+    return deque(started + fresh + failed), skipped
 
 
 def _as_attempt(planned: Planned, attempt: int) -> Planned:

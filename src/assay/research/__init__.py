@@ -1,22 +1,19 @@
-"""Budgeted research over a graph of questions, claims and judgements. These names are public; see docs/research.md."""
+"""Budgeted research over a graph of questions, claims and judgements. See docs/research.md for the public names.
 
-from assay.research.jobs import dispatch_job, orchestration_job
-from assay.research.pages import Link, Page
-from assay.research.reading.markdown import export, report
-from assay.research.reading.review import review
-from assay.research.store.staging import commit, diff, discard
-from assay.research.workspace import Workspace
+They load on first use, so that a command that needs only a workspace's name does not load the orchestrators.
+"""
 
-__all__ = [
-    "Link",
-    "Page",
-    "Workspace",
-    "commit",
-    "diff",
-    "discard",
-    "dispatch_job",
-    "export",
-    "orchestration_job",
-    "report",
-    "review",
-]
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from assay.research._api import *  # noqa: F403
+
+
+def __getattr__(name: str) -> Any:
+    if name.isidentifier() and find_spec(f"{__name__}.{name}") is None:
+        api = import_module(f"{__name__}._api")
+        if name == "__all__" or name in api.__all__:
+            return getattr(api, name)
+    raise AttributeError(f"module '{__name__}' has no attribute '{name}'")

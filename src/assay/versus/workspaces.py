@@ -2,17 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
-from assay.research.briefing import Briefed
-from assay.research.knobs import provenance
-from assay.research.sealing import Sealed, Secret, seal
+from assay.engine.workflow import Workflow
+from assay.research.knobs import Knobs, provenance
 from assay.research.store import names
 from assay.text import counted
 from assay.versus import essays, records
 from assay.versus.judges.judge import Judge
 from assay.versus.openings import cut, prefix_named
+
+if TYPE_CHECKING:
+    from assay.research.briefing import Briefed
+    from assay.research.sealing import Sealed
 
 
 class Grounds:
@@ -26,22 +30,24 @@ class Grounds:
         self.notes: list[str] = []
 
     def place(self, jobs: Sequence[Job]) -> list[Job]:
-        if self._sealed is None and (researching := [job for job in jobs if isinstance(job.workflow, Briefed)]):
+        if self._sealed is None and (researching := [job for job in jobs if _researches(job.workflow)]):
             self._sealed = self._seal(researching)
-            self.notes += {job.workflow.caveat for job in jobs if isinstance(job.workflow, Briefed)} - {""}
+            self.notes += {job.workflow.caveat for job in jobs if _researches(job.workflow)} - {""}
             if hidden := self._sealed.pages_hidden:
                 self.notes.append(f"Hiding {counted(hidden, 'page')} that could give away an original or a source.")
         return list(map(self._placed, jobs))
 
     def _placed(self, job: Job) -> Job:
-        if isinstance(job.workflow, Briefed) and self._sealed:
+        if _researches(job.workflow) and self._sealed:
             origin = {"started_by": "versus", "settings": provenance(self._lab.project, job.workflow)}
             job = replace(job, snapshot=self._sealed.snapshot, origin=origin)
         elif isinstance(job.workflow, Judge):
             return job
         return replace(job, workspace=self._workspace, staged=not self._persist)
 
-    def _seal(self, jobs: Sequence[Job]) -> Sealed:
+    def _seal(self, jobs: Sequence[Job]) -> "Sealed":
+        from assay.research.sealing import Secret, seal
+
         lab, known = self._lab, essays.all_essays(self._lab)
         labels = {job.subject["prefix_label"] for job in jobs}
         cuts = (cut(essay, label, prefix_named(lab.project, label)) for essay in known for label in labels)
@@ -57,3 +63,11 @@ class Grounds:
             # would favour whichever rival ran later.
             secret_tasks=["judgment", "completion"],
         )
+
+
+def _researches(workflow: Workflow[Any, Any]) -> TypeGuard["Briefed"]:
+    if not isinstance(workflow, Knobs):  # Most do not, and are spared the loading of all that research needs.
+        return False
+    from assay.research.briefing import Briefed
+
+    return isinstance(workflow, Briefed)
