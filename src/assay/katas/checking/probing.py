@@ -12,14 +12,18 @@ from pydantic import BaseModel, NonNegativeInt, ValidationError
 from assay.files import write_text
 from assay.katas.checking.bench import Bench, ToolingError, cleared, how_it_ended, last_words
 from assay.katas.kata import Language
+from assay.katas.measures.sources import MAX_FILE_BYTES, role_of
 from assay.katas.sandbox import Ended, scratch_folder
 
 TEST_SECONDS = 300
 MUTATION_SECONDS = 3600
 
+_Form = TypeVar("_Form", bound=BaseModel)
+
 _PROBES = Path(__file__).parent / "probes"
 # Vitest obeys these even when it is given a configuration.
 _WORKSPACES = ("vitest.workspace.*", "vitest.projects.*")
+# Comments that would keep lines from being counted or mutated.
 _EXEMPTION = re.compile(
     rb"pragma[:\s]?\s*no\s*(?:cover|branch)|(?:[cv]8|istanbul|node:coverage)\s+(?:ignore|disable)|stryker\s+disable",
     re.IGNORECASE,
@@ -123,19 +127,11 @@ def _prepare(copy: Path, language: Language) -> list[str]:
     shutil.copytree(_PROBES / language, cleared(copy / ".checking"))
     for path in [path for pattern in _WORKSPACES for path in copy.glob(pattern)]:
         cleared(path)
-    files = _production_files(copy, language)
-    for path in files:
+    files = {path.relative_to(copy).as_posix(): path for path in copy.rglob("*") if not path.is_symlink()}
+    production = sorted(name for name in files if role_of(name, language) == "production" and files[name].is_file())
+    for path in (files[name] for name in production if files[name].stat().st_size <= MAX_FILE_BYTES):
         path.write_bytes(_EXEMPTION.sub(b"", path.read_bytes()))
-    return [path.relative_to(copy).as_posix() for path in files]
-
-
-def _production_files(copy: Path, language: Language) -> list[Path]:
-    tests = re.compile(r"\.(spec|test|d)\.ts$|(^|/)(test_[^/]*|[^/]*_test|conftest)\.py$|(^|/)(tests?|__tests__)/")
-    files = sorted((copy / "src").rglob("*.py" if language == "python" else "*.ts"))
-    return [f for f in files if f.is_file() and not f.is_symlink() and not tests.search(f.relative_to(copy).as_posix())]
-
-
-_Form = TypeVar("_Form", bound=BaseModel)
+    return production
 
 
 def _printed(ended: Ended, form: type[_Form]) -> _Form | None:

@@ -25,7 +25,10 @@ _NPM_PACKAGES = {
 }
 _STRYKER = {"@stryker-mutator/core": "9.6.1", "@stryker-mutator/vitest-runner": "9.6.1"}
 # The date holds their own dependencies still, as a lock file would, without naming a registry.
-_NPM_INSTALL = ("npm", "install", "--before=2026-12-24", "--ignore-scripts", "--no-audit", "--no-fund")
+# The link is for Vite, which writes among the packages, and they will be read-only.
+_NPM_INSTALL = (
+    "npm install --before=2026-12-24 --ignore-scripts --no-audit --no-fund && ln -s /tmp node_modules/.vite-temp"
+)
 
 _PIP_PACKAGES = (
     *("pytest==9.2.0", "coverage==7.18.0"),
@@ -51,9 +54,8 @@ class Toolchain:
         """Write the project that an agent starts from. What is there already stays."""
         folder.mkdir(parents=True, exist_ok=True)
         present = {path.name for path in folder.iterdir()}
-        # Vite writes to the nearest node_modules, and the real one is read-only.
-        for name in {"src", *["node_modules"] * (self.language == "typescript")} - present:
-            (folder / name).mkdir()
+        if "src" not in present:
+            (folder / "src").mkdir()
         for file in (_SCAFFOLDS / self.language).iterdir():
             if file.name not in present:
                 shutil.copyfile(file, folder / file.name)
@@ -69,7 +71,8 @@ async def toolchain_for(sandbox: Sandbox, language: Language, *, mutation: bool 
 
 async def _typescript(sandbox: Sandbox, mutation: bool) -> Toolchain:
     name, packages = ("stryker", _NPM_PACKAGES | _STRYKER) if mutation else ("typescript", _NPM_PACKAGES)
-    folder = await installed(sandbox, name, {"package.json": json.dumps({"dependencies": packages})}, _NPM_INSTALL)
+    files = {"package.json": json.dumps({"dependencies": packages})}
+    folder = await installed(sandbox, name, files, ["sh", "-c", _NPM_INSTALL])
     return Toolchain(
         "typescript",
         test_command="pnpm test",

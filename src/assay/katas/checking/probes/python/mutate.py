@@ -152,6 +152,8 @@ def main(files: list[str]) -> Iterator[dict[str, object]]:
                 path.write_text(module, encoding="utf-8")
                 yield {"file": str(path), "line": line, "replacement": replacement, "caught": not tests_pass(seconds)}
         path.write_bytes(source)
+    if not tests_pass(None):
+        sys.exit("The tests no longer pass on the unchanged code, so their failures say nothing of the mutants.")
 
 
 if __name__ == "__main__":
