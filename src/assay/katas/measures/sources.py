@@ -16,8 +16,8 @@ from typing import BinaryIO, Literal
 Language = Literal["typescript", "python"]
 Role = Literal["production", "test"]
 
-MAX_FILE_BYTES = 500_000
-MAX_TOTAL_BYTES = 4_000_000
+MAX_FILE_BYTES = 200_000
+MAX_TOTAL_BYTES = 1_000_000
 MAX_ENTRIES = 10_000
 MAX_FOLDER_DEPTH = 30
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import filterfalse
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -64,7 +65,8 @@ class Node:
         while stack:
             node = stack.pop()
             yield node
-            stack.extend(child for child in reversed(node.children) if not (skip and skip(child)))
+            if node.children:
+                stack += filterfalse(skip, reversed(node.children)) if skip else reversed(node.children)
 
     def ancestors(self) -> Iterator["Node"]:
         node = self.up
