@@ -18,13 +18,13 @@ CONSTANT, BINDING, INVOCATION, CONDITIONAL, LOOP, ASSIGNMENT = 1, 1, 2, 4, 5, 6
 _LITERALS = {*NUMBERS, *BOOLEANS, "string", "template_string", "regex", "null", "undefined", "none"}
 _CONDITIONALS = {*TERNARIES, *HANDLERS, "if_statement", "elif_clause", "if_clause", "switch_case", "case_clause"}
 _MUTATIONS = {"assignment_expression", "augmented_assignment_expression", "update_expression", "augmented_assignment"}
-_WEIGHTS = {
-    **dict.fromkeys(_LITERALS, CONSTANT),
-    **dict.fromkeys({*CALLS, "new_expression"}, INVOCATION),
-    **dict.fromkeys(_CONDITIONALS, CONDITIONAL),
-    **dict.fromkeys({*LOOPS, "for_in_clause"}, LOOP),
-    **dict.fromkeys(_MUTATIONS, ASSIGNMENT),
-}
+_WEIGHTS = (
+    (_LITERALS, CONSTANT),
+    ({*CALLS, "new_expression"}, INVOCATION),
+    (_CONDITIONALS, CONDITIONAL),
+    ({*LOOPS, "for_in_clause"}, LOOP),
+    (_MUTATIONS, ASSIGNMENT),
+)
 # A loop weighs the same however it is spelled.
 _LOOPING_METHODS = {"map", "flatMap", "filter", "forEach", "reduce", "reduceRight", "some", "every"}
 _LOOPING_FUNCTIONS = {"map", "filter", "reduce"}
@@ -76,7 +76,7 @@ def _weight(node: Node) -> int:
         return LOOP
     if node.type == "case_clause" and node.first.text == "_":
         return 0
-    return _WEIGHTS.get(node.type, 0) if node.named else 0
+    return sum(weight for kinds, weight in _WEIGHTS if node.named and node.type in kinds)
 
 
 def _declares(node: Node) -> bool:
