@@ -61,6 +61,20 @@ async def test_writes_share_commits_and_one_bad_write_sinks_no_other(each_databa
     assert blob_count(lab) == 202
 
 
+def test_a_write_lands_though_its_caller_and_its_loop_are_gone(lab):
+    gone = threading.Event()
+
+    def late(connection):
+        assert gone.wait(30)
+        blobs.put(connection, "late")
+
+    with pytest.raises(TimeoutError):
+        asyncio.run(asyncio.wait_for(lab.database.write(late), 0.01))
+    gone.set()
+    asyncio.run(lab.database.write(partial(blobs.put, text="next")))
+    assert blob_count(lab) == 2
+
+
 async def test_a_write_waits_for_another_process_to_let_go(lab):
     other = sqlite3.connect(lab.database.name, isolation_level=None, check_same_thread=False)
     other.execute("BEGIN IMMEDIATE")

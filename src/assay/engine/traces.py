@@ -2,11 +2,11 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, select
@@ -62,8 +62,13 @@ class Exchange:
     wire: WireFormat
     endpoint: str
     api_version: str | None
-    request_text: str
     response_text: str | None
+    _request_text: Callable[[], str] = field(repr=False, compare=False)
+
+    @property
+    def request_text(self) -> str:
+        """As it was sent. It is not kept, as a long conversation's requests add up to the square of its length."""
+        return self._request_text()
 
     @property
     def cost_usd(self) -> Decimal | None:
@@ -73,7 +78,7 @@ class Exchange:
     def author(self) -> str:
         return "by hand" if self.replaced and self.reply and self.reply.by_hand else self.model
 
-    @cached_property
+    @property
     def request(self) -> Json:
         body: Json = json.loads(self.request_text)
         return body
@@ -199,7 +204,7 @@ def _exchanges(connection: Connection, condition: ColumnElement[bool]) -> list[E
         .order_by(exchanges.c.position)
     )
     rows = connection.execute(query).all()
-    requests = blobs.get_many(connection, (row.request for row in rows))
+    requests = blobs.Texts(connection, (row.request for row in rows))
     return [
         Exchange(
             id=row.own_id,
@@ -221,8 +226,8 @@ def _exchanges(connection: Connection, condition: ColumnElement[bool]) -> list[E
             wire=row.wire,
             endpoint=row.endpoint,
             api_version=row.api_version,
-            request_text=requests[row.request],
             response_text=row.response,
+            _request_text=partial(requests.whole, row.request),
         )
         for row in rows
     ]

@@ -51,26 +51,24 @@ def put(connection: Connection, text: str) -> str:
 
 
 def get(connection: Connection, name: str) -> str:
-    return get_many(connection, [name])[name]
+    return Texts(connection, [name]).whole(name)
 
 
-def get_many(connection: Connection, names: Iterable[str]) -> dict[str, str]:
-    """What the texts share is read once."""
-    wanted = level = set(names)
-    nodes: dict[str, tuple[str, list[str]]] = {}
-    while level:
-        rows = rows_with(connection, select(blobs), blobs.c.hash, level)
-        found = {row.hash: (row.text, (row.parts or "").split()) for row in rows}
-        nodes |= found
-        level = {part for _, parts in found.values() for part in parts} - nodes.keys()
+class Texts:
+    """Many texts in the memory that they take in the store. Each is put together when asked for."""
 
-    def leaves(name: str) -> Iterator[str]:
-        text, parts = nodes[name]
-        yield text
-        for part in parts:
-            yield from leaves(part)
+    def __init__(self, connection: Connection, names: Iterable[str]) -> None:
+        self._nodes: dict[str, tuple[str, list[str]]] = {}
+        level = set(names)
+        while level:
+            rows = rows_with(connection, select(blobs), blobs.c.hash, level)
+            found = {row.hash: (row.text, (row.parts or "").split()) for row in rows}
+            self._nodes |= found
+            level = {part for _, parts in found.values() for part in parts} - self._nodes.keys()
 
-    return {name: "".join(leaves(name)) for name in wanted}
+    def whole(self, name: str) -> str:
+        text, parts = self._nodes[name]
+        return text or "".join(map(self.whole, parts))
 
 
 def _name(text: bytes) -> str:
