@@ -5,11 +5,14 @@ import difflib
 import fnmatch
 import graphlib
 import inspect
+import json
 import shutil
 import textwrap
 
 import pytest
 from measures_agreement import ESLINT_RULES, LINTERS, compare_python, compare_typescript, install
+
+from assay.katas.measures import measure_code
 
 from support.smelly import TYPESCRIPT
 
@@ -71,6 +74,19 @@ def test_modules_of_the_standard_library_agree_with_radon_and_complexipy():
     agreement = compare_python({f"{module.__name__}.py": inspect.getsource(module) for module in modules})
     assert (agreement.differences, agreement.unparsed) == ([], [])
     assert agreement.both["cognitive"] > 50
+
+
+def test_a_real_runs_code_gets_the_figures_that_eslint_gave_it(shared_data, tmp_path):
+    run = shared_data / "transcripts/claude"
+    results = [json.loads(line).get("toolUseResult") for line in (run / "transcript.jsonl").read_bytes().splitlines()]
+    writes = [result for result in results if isinstance(result, dict) and "content" in result]
+    *_, last = (write["content"] for write in writes if write.get("filePath", "").endswith("life.ts"))
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/life.ts").write_text(last, encoding="utf-8")
+    ours, theirs = measure_code(tmp_path, "typescript"), json.loads((run / "metrics.json").read_bytes())
+    assert ours["code_smells"] == theirs["code_smells"]
+    for name in ("lines_of_code", "mccabe_max", "mccabe_avg", "cognitive_max", "cognitive_high_count"):
+        assert ours["final_metrics"][name] == theirs["final_metrics"][name]
 
 
 @pytest.mark.agents

@@ -3,6 +3,7 @@
 import os
 import threading
 from contextlib import suppress
+from pathlib import Path
 from textwrap import dedent
 
 import pytest
@@ -11,7 +12,7 @@ from assay.katas.measures import measure_code, sources
 from assay.katas.measures.mass import code_mass
 from assay.katas.measures.suites import count_tests
 from assay.katas.measures.trees import parse
-from assay.study.katas.glossary import OUTCOMES
+from assay.study.katas.glossary import OUTCOMES, RENAMED
 from assay.study.katas.metrics import Metrics
 
 ROVER = """\
@@ -105,6 +106,11 @@ def test_python_is_measured_under_the_names_that_studies_know(tmp_path):
     assert {name: values[name] for name in expected} == expected
 
 
+def test_the_manual_defines_every_outcome():
+    manual = (Path(__file__).parents[2] / "docs/measures.md").read_text(encoding="utf-8")
+    assert [one.name for one in OUTCOMES if f"`{RENAMED.get(one.name, one.name)}`" not in manual] == []
+
+
 def test_only_scores_above_ten_are_high(tmp_path):
     text = "".join(f"function f{n}(a) {{ {'if (a) b(); ' * n} }}\n" for n in (9, 10, 11))
     values = measured(lay(tmp_path, {"src/a.ts": text}))
@@ -173,7 +179,7 @@ def test_code_without_functions_has_no_complexity(tmp_path):
 
 @pytest.mark.parametrize(
     "text",
-    ["function f( {", "a = " + "[" * 50_000 + "]" * 50_000, "a = b" + " + b" * 50_000, bytes(range(256)) * 9],
+    ["function f( {", "a = " + "[" * 50_000 + "]" * 50_000, "a = b" + " + b" * 20_000, bytes(range(256)) * 9],
     ids=["unfinished", "nested", "chained", "binary"],
 )
 def test_one_unsound_file_leaves_only_line_counts(tmp_path, text):

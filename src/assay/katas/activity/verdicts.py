@@ -22,8 +22,8 @@ _SUMMARY = re.compile(
             r"Ran (?P<ran>\d{1,9}) tests? in .*\n+(?P<ending>(?:OK|FAILED|NO TESTS RAN).*)",
             # node:test
             r"[#ℹ] pass (?P<node_passed>\d{1,9})\n[#ℹ] fail (?P<node_failed>\d{1,9})",
-            # Mocha and Bun
-            r"(?P<mocha>\d{1,9} pass(?:ing \(.*|$)(?:\n +\d{1,9} (?:pending|skip|todo|fail).*)*)",
+            # Mocha
+            r"(?P<mocha>\d{1,9} passing \(.*(?:\n +\d{1,9} (?:pending|failing))*)",
         )
     ),
     re.MULTILINE,
