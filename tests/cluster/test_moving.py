@@ -39,7 +39,7 @@ def test_a_moved_project_has_every_row_pays_for_nothing_again_and_goes_on(projec
     run_id = project.json(RUN)["runs"][0]["id"]
     project.json("fork fire", project.json("trace", run_id)["exchanges"][0]["id"])
     essayist, server.script = server.script, researcher
-    project.json("research orchestrate --model lab/small --budget 3", project.json("research ask", "Why?")["id"])
+    project.json("research orchestrate --model lab/small --budget 4", project.json("research ask", "Why?")["id"])
     server.script = essayist
     before, report, sent = everything(project), project.json("versus report"), len(server.requests)
     store = (project.root / ".assay/assay.db").read_bytes()

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -16,6 +17,7 @@ import pytest
 import assay
 from assay.engine import tables
 
+from support.katas import SOLUTION, WRITE_SOLUTION
 from support.project import KEY, wait_until
 from support.ray_cluster import RayCluster, free_port, is_isolated
 from support.server import Say, essayist
@@ -155,7 +157,7 @@ class Build(Workflow[str, str]):
 with Lab() as lab:
     jobs = [Job(Build(model="lab/small"), name, cpus=2, folders=("experiments/katas",)) for name in "abcd"]
     result = asyncio.run(lab.execute(lab.plan(jobs), executor=Ray()))
-    print(json.dumps([run.error or run.status for run in result.runs] + [str(result.stopped_by)]))
+    print(json.dumps([str(result.stopped_by)] + [run.error or run.status for run in result.runs]))
 """
 
 
@@ -175,7 +177,7 @@ def test_a_program_s_own_workflow_is_scheduled_by_cores_and_its_folders_come_bac
         [sys.executable, "program.py"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     )
 
-    assert finish(program)[0] == ["done"] * 4 + ["None"]
+    assert finish(program)[0] == ["None"] + ["done"] * 4
     assert sorted(request.text for request in server.requests) == [f"Build {name}" for name in "abcd"]
     facts = sorted(json.loads(path.read_text()) for path in project.root.glob("experiments/runs/*/facts.json"))
     assert [(host, suite) for host, _, _, suite in facts] == [(large.name, "[1]")] * 4
@@ -199,3 +201,41 @@ def test_without_a_cluster_the_command_says_how_to_start_one(project, monkeypatc
         monkeypatch.setenv("RAY_ADDRESS", address)
         _, log = finish(project.spawn(COMPLETE), code=2)
         assert ("No Ray cluster" in log, where in log, "ray start --head" in log) == (True, True, True), log
+
+
+def test_the_manual_s_program(project, server, cluster):
+    [program] = re.findall(
+        r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/clusters.md").read_text(), re.DOTALL
+    )
+    printed = subprocess.run(
+        [sys.executable, project.write("program.py", program)], capture_output=True, text=True, check=False
+    )
+    assert (printed.stdout, len(server.requests)) == ("2\n", 2), printed.stderr
+
+
+def test_a_kata_study_survives_the_loss_of_a_node_and_its_folders_come_back(project, server, cluster, dojo, rows):
+    nodes = [cluster.add_node(), cluster.add_node()]
+    project.configure("[katas]\ncpus = 1")
+    dojo.agent(f"python3 -c 'import ask; ask.ask()'\n{WRITE_SOLUTION}")
+    dojo.study(model="sonnet", replicates=3)
+    released = []
+
+    async def held(request):
+        while not released:
+            await asyncio.sleep(0.02)
+        return "Go on."
+
+    server.script = held
+    command = project.spawn("study run RQ-double --max-cost 5 --executor ray --json")
+    wait_until(lambda: len(server.requests) == 2 or command.poll() is not None, 300)
+    assert len(rows(tables.runs)) == 2, command.communicate()  # The third has no core yet.
+    nodes[1].kill()
+    released.append(True)
+
+    result, _ = finish(command)
+    assert (result["done"], result["requests"], result["unknown_spend"]["requests"]) == (3, 4, 1)
+    assert sorted(dojo.pool.iterdir()) == dojo.folders
+    assert [(folder / "src/cli.py").read_text() for folder in dojo.folders] == [SOLUTION] * 3
+    assert not (project.root / ".assay/replaced").exists()
+    [cell] = project.json("study aggregate RQ-double")["cells"]
+    assert (cell["n"], cell["outcomes"]["verification_pct"]["mean"]) == (3, 0.75)

@@ -1,5 +1,6 @@
 """Folders that one worker sends back. Each is put together out of sight, and then appears whole."""
 
+import os
 import shutil
 import tempfile
 import uuid
@@ -21,18 +22,24 @@ class Arrivals:
         with self._or_discard(name):
             unpack(parcel, self._staged(name))
 
-    def complete(self, name: str) -> Path | None:
-        """If a folder had that name already, returns where it now is."""
-        place, former = self._root / name, None
+    def complete(self, name: str, *, is_update: bool) -> Path | None:
+        """An unrelated folder that had the name is kept. Returns where it now is."""
+        place, kept = self._root / name, None
         with self._or_discard(name):
             staged = self._staged(name)
-            if place.exists() or place.is_symlink():
-                former = self._root / STATE_FOLDER / "replaced" / f"{place.name}-{uuid.uuid4().hex[:6]}"
-                former.parent.mkdir(parents=True, exist_ok=True)
-                shutil.move(place, former)
-            staged.rename(place)
+            if os.path.lexists(place) and not is_update:
+                kept = self._root / STATE_FOLDER / "replaced" / f"{place.name}-{uuid.uuid4().hex[:6]}"
+                kept.parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(place, kept)
+            earlier = place.rename(staged.with_name("earlier")) if os.path.lexists(place) else None
+            try:
+                staged.rename(place)
+            except OSError:
+                if earlier:
+                    earlier.rename(place)
+                raise
         self.discard(name)
-        return former
+        return kept
 
     def discard(self, name: str) -> None:
         if staging := self._staging.pop(name, None):

@@ -35,10 +35,7 @@ class Briefing:
             with suppress(UsageError):  # It is an error only if it is used.
                 providers[name] = catalog.provider(name).settings  # With any address that the environment gave.
         settings = project.settings.model_copy(update={"providers": providers})
-        names = [
-            *(provider.api_key_env for provider in settings.providers.values()),
-            *(route.variable for route in settings.study.routes.values()),
-        ]
+        names = [provider.api_key_env for provider in providers.values()]
         return cls(
             session.wallet.cap,
             session.throttles.concurrency,

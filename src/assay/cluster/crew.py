@@ -10,6 +10,7 @@ from assay.cluster.cargo import Cargo
 from assay.cluster.desk import Desk
 from assay.cluster.hand import Hand
 from assay.cluster.machines import Lost, Machines, Node
+from assay.cluster.parcels import Piece
 from assay.engine.session import Session
 from assay.errors import AssayError, UsageError
 
@@ -23,7 +24,7 @@ class Crew:
         self._machines = machines
         self._cargo = Cargo(session.lab.project)
         self._briefing = Briefing.of(session)
-        self._files: list[str] = []
+        self._files: list[Piece] = []
         self._nodes: list[Node] = []
         self._hands: list[Hand] = []
         self._shared: dict[Node, Hand] = {}
@@ -64,7 +65,7 @@ class Crew:
         if 0 < (most := max((node.cpus for node in self._nodes), default=0)) < cpus:
             raise UsageError(f"A run needs {cpus:g} cores, and the cluster's largest node has {most:g}.")
         for folder in folders:
-            self._cargo.folder(folder)
+            self._cargo.check(folder)
 
     @asynccontextmanager
     async def shared(self) -> AsyncIterator[Hand]:
@@ -98,7 +99,7 @@ class Crew:
             reminder.cancel()
 
     def _hire(self, node: Node | None, cpus: float) -> Hand:
-        desk = Desk(self._session, self._announced)
+        desk = Desk(self._session, self._cargo, self._announced)
         hand = Hand(self._session, self._machines.start(node, cpus), self._cargo, desk)
         self._session.door.own_ids.add(hand.owner_id)
         for colleague in self.ready:

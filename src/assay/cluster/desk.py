@@ -4,7 +4,9 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from assay.cluster.arrivals import Arrivals
+from assay.cluster.cargo import Cargo
 from assay.cluster.parcels import Piece
+from assay.engine.failures import CapReached
 from assay.engine.session import Session
 from assay.engine.spend import Spend
 from assay.engine.throttle import Throttle, Ticket
@@ -24,8 +26,9 @@ class _Slot(NamedTuple):
 
 
 class Desk:
-    def __init__(self, session: Session, announced: set[str]) -> None:
+    def __init__(self, session: Session, cargo: Cargo, announced: set[str]) -> None:
         self._session = session
+        self._cargo = cargo
         self._announced = announced
         self._accounts: dict[int, Account] = {}
         self._reservations: dict[int, Reservation] = {}
@@ -43,9 +46,17 @@ class Desk:
     def paid_requests_in_flight(self) -> int:
         return sum(slot.paid for slot in self._slots.values())
 
-    async def reserve(self, number: int, account_number: int, calls_left: int, amount: Decimal) -> None:
-        account = self._accounts.setdefault(account_number, Account(calls_left))
-        self._reservations[number] = await self._session.wallet.reserve(account, amount)
+    async def reserve(
+        self, number: int, account_number: int, calls_left: int, amount: Decimal
+    ) -> tuple[Decimal, str | None]:
+        """What is spent, and the reason if this is refused."""
+        wallet, account = self._session.wallet, self._accounts.setdefault(account_number, Account(calls_left))
+        account.calls_left = calls_left
+        try:
+            self._reservations[number] = await wallet.reserve(account, amount)
+        except CapReached as refusal:
+            return wallet.spent, str(refusal)
+        return wallet.spent, None
 
     def settle(self, number: int, cost: Decimal) -> None:
         if reservation := self._reservations.pop(number, None):
@@ -103,8 +114,10 @@ class Desk:
     async def receive(self, folder: str, parcel: list[Piece]) -> None:
         self._arrivals.add(folder, parcel)
 
-    async def received(self, folder: str) -> None:
-        if former := self._arrivals.complete(folder):
+    async def received(self, folder: str, run_id: str) -> None:
+        former = self._arrivals.complete(folder, is_update=folder in self._cargo.travelled)
+        self._cargo.note_delivery(run_id, folder)
+        if former:
             self.notice(f"{folder} was there already. The earlier one is {self._session.lab.project.shorten(former)}.")
 
     def discard(self, folder: str) -> None:

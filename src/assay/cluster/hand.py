@@ -15,7 +15,7 @@ from assay.cluster.cargo import Cargo
 from assay.cluster.desk import Desk
 from assay.cluster.link import Link
 from assay.cluster.machines import Lost, Message, Process
-from assay.cluster.parcels import parcels, unpack
+from assay.cluster.parcels import Piece, parcels, unpack
 from assay.cluster.pickling import Codec
 from assay.cluster.release import release
 from assay.engine import owners
@@ -48,7 +48,7 @@ class Hand:
     def ended(self) -> bool:
         return self._ending is not None and self._ending.done()
 
-    async def start(self, briefing: Briefing, files: Iterable[str]) -> None:
+    async def start(self, briefing: Briefing, files: list[Piece]) -> None:
         greeting = await self._process.started()
         self.host = greeting.host
         if greeting.release != release():
@@ -65,7 +65,8 @@ class Hand:
 
     async def carry_out(self, planned: Planned, retry_failed: bool) -> Ended | None:
         job, config = planned.job, replace(planned.config, targets=())
-        for folder in job.folders:
+        # With what it delivered from a worker that was then lost.
+        for folder in [*job.folders, *self._cargo.delivered_by(planned.run_id)]:
             self._ship(self._cargo.folder(folder))
         if config.hash not in self._has_workflows:
             self.link.tell("learn", job.workflow, config)
@@ -138,10 +139,10 @@ class Hand:
             self.desk.clear(journaled)
             self.link.break_off(lost)
 
-    def _ship(self, names: Iterable[str]) -> None:
-        new = [name for name in dict.fromkeys(names) if name not in self._has_files]
-        self._has_files.update(new)
-        for parcel in parcels(self._cargo.pieces(new)):
+    def _ship(self, pieces: Iterable[Piece]) -> None:
+        new = [piece for piece in pieces if piece.name not in self._has_files]
+        self._has_files.update(piece.name for piece in new)
+        for parcel in parcels(new):
             self.link.tell("unpack", parcel)
 
     def _ship_file(self, path: Path) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,16 +17,16 @@ class Piece(NamedTuple):
     modified_ns: int
     data: bytes = b""
     """Part of a file, or where a link points."""
-    first: bool = True
+    offset: int = 0
     last: bool = True
 
 
-def walk(folder: Path, wanted: Callable[[Path], bool] = lambda _: True) -> Iterator[Path]:
-    """Everything in the folder, parents first. A link is listed and not entered."""
-    for path in filter(wanted, sorted(folder.iterdir())):
-        yield path
+def contents(folder: Path, under: str = "") -> Iterator[Piece]:
+    """Everything in the folder as it is, with `under` before each name. Links are not followed."""
+    for path in sorted(folder.iterdir()):
+        yield from pieces_of(path, under + path.name)
         if path.is_dir() and not path.is_symlink():
-            yield from walk(path, wanted)
+            yield from contents(path, f"{under}{path.name}/")
 
 
 def pieces_of(path: Path, name: str, *, follow: bool = False) -> Iterator[Piece]:
@@ -39,12 +39,11 @@ def pieces_of(path: Path, name: str, *, follow: bool = False) -> Iterator[Piece]
         yield piece
     elif stat.S_ISREG(facts.st_mode):
         with path.open("rb") as file:
-            first, last = True, False
+            last = False
             while not last:
-                data = file.read(PARCEL_BYTES)
+                offset, data = file.tell(), file.read(PARCEL_BYTES)
                 last = len(data) < PARCEL_BYTES
-                yield piece._replace(data=data, first=first, last=last)
-                first = False
+                yield piece._replace(data=data, offset=offset, last=last)
 
 
 def parcels(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:
@@ -72,7 +71,7 @@ def unpack(parcel: Iterable[Piece], folder: Path) -> None:
         elif stat.S_ISDIR(piece.mode):
             path.mkdir(exist_ok=True)
         else:
-            with path.open("xb" if piece.first else "ab") as file:
+            with path.open("ab" if piece.offset else "xb") as file:
                 file.write(piece.data)
             if piece.last:
                 path.chmod(piece.mode & 0o777)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from decimal import Decimal
 
 from assay.cluster.link import Link
+from assay.engine.failures import CapReached
 from assay.engine.prompt_cache import PromptCache
 from assay.engine.throttle import Throttle, Throttles, Ticket
 from assay.engine.wallet import Account, Reservation, Wallet
@@ -16,6 +17,8 @@ from assay.money import ZERO
 
 
 class RemoteWallet(Wallet):
+    """Its `spent` is the command's, as of the last request for money."""
+
     def __init__(self, cap: Decimal | None, link: Link, on_settling: Callable[[], None]) -> None:
         super().__init__(cap)
         self._link = link
@@ -25,15 +28,20 @@ class RemoteWallet(Wallet):
         reservation = Reservation(account, amount, asyncio.get_running_loop().create_future())
         if self.cap is not None and amount:
             try:
-                await self._link.call("reserve", id(reservation), account.seniority, account.calls_left, amount)
+                self.spent, refusal = await self._link.call(
+                    "reserve", id(reservation), account.seniority, account.calls_left, amount
+                )
             except asyncio.CancelledError:
                 self.settle(reservation)  # The grant may be on its way.
                 raise
+            if refusal:
+                raise CapReached(refusal)
         return reservation
 
     def settle(self, reservation: Reservation) -> None:
         self._on_settling()
         if self.cap is not None:
+            reservation.account.calls_left -= bool(reservation.cost)
             self._link.tell("settle", id(reservation), reservation.cost)
 
     def close(self, account: Account) -> None:

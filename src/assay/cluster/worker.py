@@ -7,6 +7,7 @@ import socket
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
+from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from typing import Any
 from assay.cluster.briefing import Briefing, WorkersLab
 from assay.cluster.link import Link
 from assay.cluster.machines import Message
-from assay.cluster.parcels import Piece, parcels, pieces_of, unpack, walk
+from assay.cluster.parcels import Piece, contents, parcels, pieces_of, unpack
 from assay.cluster.pickling import Codec
 from assay.cluster.stand_ins import RemotePromptCache, RemoteThrottles, RemoteWallet
 from assay.config import CONFIG_FILE, STATE_FOLDER
@@ -30,6 +31,8 @@ from assay.engine.workflow import Workflow
 from assay.errors import AssayError, StoreError, UsageError
 
 _HOW_TO_SHIP = f"If it reads other files than code and prompts, name them as `ship` under [cluster] in {CONFIG_FILE}."
+
+_current_run: ContextVar[str] = ContextVar("current_run")
 
 
 class Worker:
@@ -115,6 +118,7 @@ class _WorkerSession(Session):
         self.door.prompt_cache = RemotePromptCache(link)
 
     async def carry_out(self, planned: Planned, retry_failed: bool) -> Ended | None:
+        _current_run.set(planned.run_id)
         try:
             return await super().carry_out(planned, retry_failed)
         finally:
@@ -135,11 +139,11 @@ class _WorkerSession(Session):
         if root not in place.parents or folder.name == ".." or place.is_symlink() or not place.is_dir():
             raise UsageError(f"Only a folder inside the project can be delivered, and {folder} is not one.")
         name = place.relative_to(root).as_posix()
-        packed = parcels(p for path in walk(place) for p in pieces_of(path, path.relative_to(place).as_posix()))
+        packed = parcels(contents(place))
         try:
             while parcel := await asyncio.to_thread(next, packed, None):
                 await self._link.call("receive", name, parcel)
-            await self._link.call("received", name)
+            await self._link.call("received", name, _current_run.get())
         except OSError as error:
             raise AssayError(f"Cannot bring {name} back from its worker: {error}.") from error
         finally:
