@@ -1,6 +1,7 @@
 """What is shipped, what comes back, the fence, and the refusals that need no cluster."""
 
 import os
+import subprocess
 import sys
 import threading
 from contextlib import closing
@@ -149,3 +150,21 @@ def test_what_cannot_work_is_refused_before_connecting(shared_store, project, mo
     for flags, reason in refusals.items():
         result = project.assay(f"versus complete --model sonnet --executor {flags}")
         assert (result.code, reason in result.err) == (2, True), result.err
+
+
+IDENTITIES = """
+from importlib.metadata import entry_points
+from assay.engine.fingerprint import fingerprint
+for entry in sorted(entry_points(group="assay.workflows"), key=lambda entry: entry.name):
+    print(entry.name, fingerprint(entry.load(), lambda value: None))
+from assay.katas.running import KataRun
+print("kata", fingerprint(KataRun, lambda value: None))
+"""
+
+
+def test_each_built_in_workflow_has_one_identity_in_every_process():
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", IDENTITIES], env=os.environ | {"PYTHONHASHSEED": seed})
+        for seed in "12"
+    )
+    assert first.splitlines() == second.splitlines()

@@ -30,6 +30,12 @@ from assay.engine.run import backstage
 
 ECHO = Prompt("{{ text }}", words=10)
 
+class Read(Workflow[str, str]):
+    model: Model
+
+    async def execute(self, run, question):
+        return await run.ask("read", self.model, Prompt("word " * 6000 + "{{ cache }}" + question, words=10))
+
 class TwoParts(Workflow[str, str]):
     async def execute(self, run, name):
         stage = backstage(run)
@@ -282,3 +288,34 @@ def test_a_workflow_that_lacks_a_file_on_its_worker_says_how_to_ship_it(project,
     assert (result.code, "style.json" in result.err, "[cluster]" in result.err, server.requests) == (2, True, True, [])
     project.configure('[cluster]\nship = ["data/*.json"]')
     assert project.json(command)["done"] == 1
+
+    project.write(
+        "mine.py",
+        "import os\nfrom assay.versus.writers.single_shot import SingleShot\nHERE = os.getcwd()\n"
+        "class Mine(SingleShot):\n    def where(self): return HERE",
+    )
+    result = project.assay(command)
+    assert (result.code, "another identity" in result.err, len(server.requests)) == (2, True, 1)
+
+
+def test_an_iterate_stays_with_its_command_and_its_errands_go_to_workers(project, server, machines, rows):
+    project.add_essays(2)
+    project.json("iterate --model lab/small --scope completion --max-forks 0 --max-cost 5 --executor ray")
+    pids = {owner.id: owner.pid for owner in rows(tables.owners)}
+    workflows = {config.hash: config.workflow for config in rows(tables.configs)}
+    places = {(workflows[run.config_hash], pids[run.owner_id] == os.getpid()) for run in rows(tables.runs)}
+    assert {("iterate", True), ("draft_and_edit", False), ("blind", False)} <= places
+    assert not {("draft_and_edit", True), ("blind", True)} & places
+
+
+async def test_one_request_writes_a_prefix_to_the_cache_for_readers_on_every_worker(lab, server, rows):
+    async def slowly(request):
+        await asyncio.sleep(1)
+        return "read"
+
+    server.script = slowly
+    reader = flow(lab, "Read", model="sonnet")
+    await lab.execute(lab.plan(Job(reader, question) for question in "abcd"), executor=Ray())
+    first, *rest = server.requests
+    assert len({call.owner_id for call in rows(tables.calls)}) == 2
+    assert [(b"cache_control" in one.raw, one.at - first.at >= 1) for one in rest] == [(True, True)] * 3

@@ -66,8 +66,15 @@ class Worker:
         linecache.cache[file] = (len(lines), None, lines, file)
 
     def learn(self, workflow: Workflow[Any, Any], config: Config) -> None:
-        if self._session.lab.identify(workflow, config.snapshot).hash != config.hash:
-            raise UsageError(f"{config.workflow} has other code, prompts or files than it has here. {_HOW_TO_SHIP}")
+        """A class that came from files is checked once, before a run can have changed anything in its module."""
+        kind = type(workflow)
+        came_whole = kind.__module__ == "__main__" or "<locals>" in kind.__qualname__
+        is_known = came_whole or kind in map(type, self._workflows.values())
+        if not is_known and self._session.lab.identify(workflow, config.snapshot).hash != config.hash:
+            raise UsageError(
+                f"{config.workflow} has another identity than on the command's machine. {_HOW_TO_SHIP} "
+                "Its constants must not depend on the machine, the clock or the order of a set."
+            )
         self._workflows[config.hash] = workflow
 
     def meet(self, owner_ids: set[str]) -> None:
