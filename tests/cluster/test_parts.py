@@ -157,8 +157,6 @@ from importlib.metadata import entry_points
 from assay.engine.fingerprint import fingerprint
 for entry in sorted(entry_points(group="assay.workflows"), key=lambda entry: entry.name):
     print(entry.name, fingerprint(entry.load(), lambda value: None))
-from assay.katas.running import KataRun
-print("kata", fingerprint(KataRun, lambda value: None))
 """
 
 

@@ -136,7 +136,7 @@ def in_session(
 
 def executor_for(lab: Lab, options: Spending) -> Executor | None:
     """None for this process. Raises if the project or the other flags rule the choice out."""
-    if options.executor == "local":
+    if options.executor != "ray":
         return None
     from assay.cluster import Ray
 

@@ -55,8 +55,8 @@ class Spending:
     ] = False
     batch: Annotated[bool, Option("--batch", help="Use the providers' batch APIs: half price, within a day.")] = False
     executor: Annotated[
-        Literal["local", "ray"], Option(help="Where runs are done: here, or on the Ray cluster at RAY_ADDRESS.")
-    ] = "local"
+        Literal["local", "ray"] | None, Option(help="Where runs are done: here, as by default, or on a Ray cluster.")
+    ] = None
     ui: Annotated[bool, Option("--ui", help="Serve the web pages meanwhile, so that trace addresses open.")] = False
 
 

@@ -19,7 +19,7 @@ class Branch:
     call_id: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Job:
     """One workflow on one input."""
 
@@ -44,7 +44,7 @@ class Job:
     """Folders of the project that it reads, which a cluster must ship."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Planned:
     """A job with its identity."""
 

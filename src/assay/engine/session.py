@@ -50,9 +50,9 @@ class Observer:
 @dataclass
 class BatchResult:
     plan: Plan
-    runs: list[RunInfo] = field(default_factory=list)
+    runs: list[RunInfo] = field(default_factory=list, repr=False)
     """The runs to do, in the plan's order. Those never begun are still `planned`."""
-    done_elsewhere: list[RunInfo] = field(default_factory=list)
+    done_elsewhere: list[RunInfo] = field(default_factory=list, repr=False)
     spend: Spend = field(default_factory=Spend)
     stopped_by: AssayError | None = None
     """The cap, or a fault such as a rejected key, if one cut the batch short."""
@@ -75,7 +75,7 @@ class BatchResult:
 
     @classmethod
     def not_begun(cls, plan: Plan, *, listed: bool = True) -> "BatchResult":
-        return cls(plan, [RunInfo(p.run_id, Status.PLANNED, p.label, p.source_id) for p in plan.todo if listed])
+        return cls(plan, [_unfinished(planned, Status.PLANNED) for planned in plan.todo if listed])
 
 
 class Ended(NamedTuple):
@@ -170,7 +170,6 @@ class Session:
     async def _run(self, plan: Plan) -> BatchResult:
         self.check(plan.targets)
         self.door.expect(plan.todo)
-        result = BatchResult.not_begun(plan)
         ours: dict[str, RunInfo] = {}
         theirs: dict[str, RunInfo] = {}
         if plan.todo:
@@ -185,8 +184,8 @@ class Session:
                     await asyncio.sleep(next(waits))
         except StoreError as error:
             self.halt(error)
-        result.runs = [ours.get(run.id, run) for run in result.runs if run.id not in theirs]
-        return replace(result, done_elsewhere=list(theirs.values()), stopped_by=self.stopped_by)
+        mine = [ours.get(p.run_id) or _unfinished(p, Status.PLANNED) for p in plan.todo if p.run_id not in theirs]
+        return BatchResult(plan, mine, list(theirs.values()), stopped_by=self.stopped_by)
 
     async def call(self, order: Order, ask_again: Callable[[Call], bool] | None) -> Call | None:
         """One request that belongs to no run. None if the session stopped first."""
@@ -271,7 +270,7 @@ class Session:
         except Superseded:
             return None
         except Stopped:  # Before its first step.
-            return Ended(RunInfo(planned.run_id, Status.INTERRUPTED, planned.label, planned.source_id))
+            return Ended(_unfinished(planned, Status.INTERRUPTED))
         return Ended(run, failure)
 
     async def stoppable(self, work: Coroutine[Any, Any, T]) -> T:
@@ -298,6 +297,10 @@ class Session:
             if run.settled:
                 ended[run.id] = run
         return [planned for planned in held_elsewhere if planned.run_id not in ended]
+
+
+def _unfinished(planned: Planned, status: Status) -> RunInfo:
+    return RunInfo(planned.run_id, status, planned.label, planned.source_id)
 
 
 def _save_configs(connection: Connection, plan: Plan) -> None:
