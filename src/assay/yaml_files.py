@@ -59,7 +59,8 @@ class _TextLoader(_BoundedLoader):
                 raise yaml.MarkedYAMLError(problem=f"the key '{key.value}' is given twice", problem_mark=key.start_mark)
             seen.add(str(key.value))
         own = super().construct_mapping(node, deep=True)
-        merged = own.pop(_MERGE, [])
+        merges = any(key.value == _MERGE and key.style is None for key, _ in node.value)
+        merged = own.pop(_MERGE) if merges else []
         bases = merged if isinstance(merged, list) else [merged]
         if not all(isinstance(base, dict) for base in bases):
             raise yaml.MarkedYAMLError(problem=f"{_MERGE} takes keys and values", problem_mark=node.start_mark)
@@ -90,8 +91,15 @@ class _Dumper(yaml.SafeDumper):
             style = "'"
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
+    def represent_float(self, data: float) -> yaml.ScalarNode:
+        """As JSON spells it, unquoted. YAML's own `1.0e-12` would be read back as text."""
+        text = json.dumps(data)
+        tag = self.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
+        return self.represent_scalar(tag, text)
+
 
 _Dumper.add_representer(str, _Dumper.represent_str)
+_Dumper.add_representer(float, _Dumper.represent_float)
 
 
 def parse_yaml(text: str, origin: str, *, first_line: int = 1, typed: bool = False) -> Any:

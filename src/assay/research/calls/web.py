@@ -129,7 +129,7 @@ def _ask_searxng(settings: ResearchSettings, query: str) -> Json:
     try:
         answer = json.loads(fetch(f"{address}/search?{urlencode({'q': query, 'format': 'json'})}").data)
         results = [one for one in answer["results"] if _is_allowed(str(one.get("url")), settings.allowed_domains)]
-    except (UsageError, ValueError, KeyError, TypeError, AttributeError) as error:
+    except (UsageError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise AssayError(f"SearXNG did not answer with results. Is its JSON format enabled? {error}") from error
     found = [
         {
