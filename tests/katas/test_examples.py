@@ -1,9 +1,14 @@
+import json
+import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 import assay.project
+from assay.files import write_text
 from assay.katas.checking import check
 from assay.katas.kata import read_kata
 from assay.study.katas.folders import Experiments
@@ -42,3 +47,30 @@ async def test_the_reference_solution_passes(sandbox, base):
     checked = await check(sandbox, read_kata(KATAS, base, "prose"), reference, mutation=False)
     metrics = checked.sections["final_metrics"]
     assert (checked.status, metrics["tests_passing"], metrics["verification_pct"]) == ("ok", True, 1), checked.report
+
+
+@pytest.mark.agents
+def test_the_manuals_program_tries_a_suite(sandbox, tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/writing-katas.md").read_text(encoding="utf-8")
+    [program] = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    shutil.copytree(EXAMPLES, tmp_path, dirs_exist_ok=True)
+    assert "16 of 16 scenarios passed" in subprocess.check_output([sys.executable, "-c", program], text=True)
+
+
+@pytest.mark.agents
+async def test_a_real_agents_code_gets_the_figures_that_its_lab_recorded(sandbox, shared_data, tmp_path):
+    """The code is rebuilt from the transcript's edits. The lab had another Life suite, also of 15 scenarios."""
+    run, files = shared_data / "transcripts" / "claude", {}
+    events = map(json.loads, (run / "transcript.jsonl").read_bytes().splitlines())
+    for block in (block for event in events if event["type"] == "assistant" for block in event["message"]["content"]):
+        if block.get("name") in {"Write", "Edit"}:
+            edit = block["input"]
+            name = Path(edit["file_path"]).name
+            files[name] = edit.get("content") or files[name].replace(edit["old_string"], edit["new_string"], 1)
+    for name, text in files.items():
+        write_text(tmp_path / "run" / "src" / name, text)
+
+    checked = await check(sandbox, read_kata(KATAS, "game-of-life", "prose"), tmp_path / "run", mutation=True)
+    recorded = json.loads((run / "metrics.json").read_bytes())
+    for section, values in checked.sections.items():
+        assert values == pytest.approx({key: recorded[section][key] for key in values}, abs=1e-4)

@@ -1,6 +1,5 @@
 """A kata: the prompt that an agent is given, and the hidden suite that judges what it writes."""
 
-import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -8,10 +7,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from assay.config import read_toml
 from assay.errors import UsageError, unknown_name
 from assay.files import read_text
 from assay.hashing import digest
+from assay.json_files import parse_json
+from assay.toml_files import read_toml
 from assay.validation import Strict, explained
 
 Language = Literal["typescript", "python"]
@@ -103,7 +103,7 @@ def _language_of(runner: _Runner | None) -> Language:
 
 def _read_runner(path: Path) -> _Runner:
     with explained(str(path)):
-        return _Runner.model_validate(_parse(path, read_text(path)))
+        return _Runner.model_validate(_read_json(path))
 
 
 def _read_suite(folder: Path, runner: _Runner) -> Suite:
@@ -127,15 +127,12 @@ def _read_scenarios(folder: Path) -> tuple[Scenario, ...]:
     for name in sorted(names):
         given, expected = folder / (name + _INPUT), folder / (name + _EXPECTED)
         # An input need not be valid JSON: a scenario may test how a program refuses it.
-        scenarios.append(Scenario(name, read_text(given), _parse(expected, read_text(expected))))
+        scenarios.append(Scenario(name, read_text(given), _read_json(expected)))
     return tuple(scenarios)
 
 
-def _parse(path: Path, text: str) -> Any:
-    try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid JSON: {error}.") from error
+def _read_json(path: Path) -> Any:
+    return parse_json(read_text(path), str(path))
 
 
 def _contents(suite: Suite | None) -> object:
