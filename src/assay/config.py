@@ -1,26 +1,22 @@
 """The project folder, its `assay.toml` and its keys."""
 
-import io
 import os
 import re
-import tomllib
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from dotenv import dotenv_values
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
 from assay.errors import UsageError
-from assay.files import read_text
-from assay.validation import Strict, explained
+from assay.toml_files import read_env
+from assay.toml_files import read_toml as read_toml
+from assay.validation import Strict
 
 CONFIG_FILE = "assay.toml"
 STATE_FOLDER = ".assay"
-
-Form = TypeVar("Form", bound=Strict)
 
 WireFormat = Literal["anthropic", "openai"]
 Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
@@ -220,7 +216,7 @@ class Project:
         """The nearest folder upward with an `assay.toml`, or else `start` itself."""
         here = Path(start or Path.cwd()).resolve()
         root = next((folder for folder in (here, *here.parents) if (folder / CONFIG_FILE).is_file()), here)
-        variables = {**os.environ, **_read_env(root / ".env"), **_read_env(here / ".env")}
+        variables = {**os.environ, **read_env(root / ".env"), **read_env(here / ".env")}
         return cls(root, read_toml(root / CONFIG_FILE, Settings), variables)
 
     def variable(self, name: str) -> str | None:
@@ -238,22 +234,3 @@ class Project:
         """A path as it is stored: relative to the project if inside it, so that the project can move."""
         path = path.resolve()
         return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
-
-
-def read_toml(path: Path, form: type[Form]) -> Form:
-    """A file that is not there gives the defaults."""
-    if not path.is_file():
-        return form()
-    try:
-        data = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}.") from error
-    with explained(str(path)):
-        return form.model_validate(data)
-
-
-def _read_env(path: Path) -> dict[str, str]:
-    if not path.is_file():
-        return {}
-    values = dotenv_values(stream=io.StringIO(read_text(path)), interpolate=False)
-    return {name: value for name, value in values.items() if value}

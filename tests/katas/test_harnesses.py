@@ -28,9 +28,9 @@ def through_its_shell(commands):
         done = sum(message["role"] == "assistant" for message in request.body["messages"])
         name = next((name for name in tools if name.lower() in {"bash", "shell"}), None)
         if name is None or done >= len(commands):
-            return "Finished."
+            return Say("Finished.", serial=str(request.number))
         arguments = {"command": commands[done]} | ({} if "shell" in tools else {"description": "A step"})
-        return Say("Next.", calls=[(name, json.dumps(arguments))])
+        return Say("Next.", calls=[(name, json.dumps(arguments))], serial=str(request.number))
 
     return script
 
@@ -48,6 +48,7 @@ def test_each_harness_finishes_a_kata(project, server, sandbox, harness, model):
         "---\nid: RQ-life\nquestion: Can it?\nfactors: {workflow: [flow]}\noutcomes: [verification_pct]\n"
         f"controls: {{kata_base: game-of-life, prompt: prose, model: {model}}}\nmin_replicates: 1\n---\n",
     )
+    project.configure("[katas]\ntimeout_seconds = 150")
     server.script = through_its_shell(one_cycle(project))
     result = project.json("study run RQ-life --yes")
 

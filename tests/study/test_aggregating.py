@@ -117,7 +117,7 @@ def test_an_unreadable_run_is_named_and_those_put_away_are_not_read(katas):
     katas.project.write("experiments/runs/windows/metrics.json", metrics.encode("utf-16"))
     result = katas.json("aggregate")
     [warning] = result["warnings"]
-    assert (result["cells"][0]["n"], "torn/metrics.json is not valid JSON" in warning) == (2, True)
+    assert (result["cells"][0]["n"], "torn/metrics.json, line 1 is not valid JSON" in warning) == (2, True)
     assert warning in katas.assay("watch").err
 
 

@@ -45,6 +45,7 @@ class Say:
     logprobs: dict | None = None
     blocks: tuple = ()  # Anthropic's own, such as those of a hosted search.
     usage_extra: dict = field(default_factory=dict)
+    serial: str = ""  # Ends the ids of the message and its calls, for a client that needs them to differ.
     stream_fault: str | None = None  # "ends", "drops" or "error"
 
 
@@ -179,7 +180,7 @@ def _anthropic(say):
     for number, (name, arguments) in enumerate(say.calls):
         deltas = [{"type": "input_json_delta", "partial_json": half} for half in _halves(arguments)]
         add(
-            {"type": "tool_use", "id": f"toolu_{number}", "name": name, "input": json.loads(arguments)},
+            {"type": "tool_use", "id": f"toolu_{number}{say.serial}", "name": name, "input": json.loads(arguments)},
             {"input": {}},
             deltas,
         )
@@ -187,7 +188,7 @@ def _anthropic(say):
     stop = {"end": "tool_use" if say.calls else "end_turn", "length": "max_tokens"}.get(say.stop, say.stop)
     read, written = say.tokens or (None, None)
     usage = {"input_tokens": read and read - say.cached, "cache_read_input_tokens": say.cached, **say.usage_extra}
-    message = {"id": "msg", "type": "message", "role": "assistant", "content": [], "stop_reason": None}
+    message = {"id": f"msg{say.serial}", "type": "message", "role": "assistant", "content": [], "stop_reason": None}
     return message | {"content": blocks, "stop_reason": stop, "usage": usage | {"output_tokens": written}}, [
         {"type": "message_start", "message": message | {"usage": usage | {"output_tokens": written and 1}}},
         *events,

@@ -70,7 +70,9 @@ def ingest(
     common: Common,
     spending: Spending,
     researching: Researching,
-    location: Annotated[str, Argument(metavar="PATH|URL", help="Text, Markdown, HTML or PDF; or a folder or feed.")],
+    location: Annotated[
+        str, Argument(metavar="PATH|URL", help="Text, Markdown, HTML, Word or PDF; or a folder or feed.")
+    ],
     question: Annotated[
         str | None, Option(metavar="ID", help="Also have a model extract the claims that bear on this question.")
     ] = None,

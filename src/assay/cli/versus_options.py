@@ -8,7 +8,7 @@ from typer import Argument, Option
 from assay.errors import UsageError
 
 Paths = Annotated[
-    list[str], Argument(metavar="PATH...", help="Markdown, text, HTML or PDF files, folders, URLs or feeds.")
+    list[str], Argument(metavar="PATH...", help="Markdown, text, HTML, Word or PDF files, folders, URLs or feeds.")
 ]
 Source = Annotated[str, Option(metavar="NAME", help="The first part of each essay's id.")]
 Models = Annotated[

@@ -4,11 +4,12 @@ import json
 import time
 import uuid
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Protocol
 
 from assay.config import WireFormat
 from assay.llm import anthropic_wire
-from assay.llm.messages import Json, Message, Outcome, ProviderBlock, Reply, given
+from assay.llm.messages import Json, Message, Outcome, ProviderBlock, Reply, Request, ToolCall, given
 
 _ERROR_TYPES = {
     400: "invalid_request_error",
@@ -35,6 +36,16 @@ class Dialect(Protocol):
 def error(status: int, message: str) -> Json:
     """One shape that both SDKs read."""
     return {"type": "error", "error": {"type": _ERROR_TYPES.get(status, "api_error"), "message": message}}
+
+
+def with_fresh_ids(reply: Reply, request: Request) -> Reply:
+    """Some servers number their tool calls from 0 in every turn, and Claude Code drops a call whose id it has seen."""
+    used = {call.id for message in request.messages for call in message.tool_calls}
+    parts = (
+        replace(part, id=f"call_{uuid.uuid4().hex[:16]}") if isinstance(part, ToolCall) and part.id in used else part
+        for part in reply.message.parts
+    )
+    return replace(reply, message=Message("assistant", tuple(parts)))
 
 
 class _Anthropic:

@@ -118,10 +118,12 @@ class _Handler:
             raise Unanswered(404, str(error)) from error
         sent = outgoing(target, wire, body, http.headers)
         reply, response = await self._line.send(sent)
+        if wire != target.provider.wire or target.embedded:
+            reply = responses.with_fresh_ids(reply, sent.request)
+            response = DIALECTS[wire].whole(reply, body["model"])
         if self._watcher:
-            self._watcher(sent.request, reply)
-        translated = wire != target.provider.wire or target.embedded
-        return DIALECTS[wire].whole(reply, body["model"]) if translated else response
+            await asyncio.to_thread(self._watcher, sent.request, reply)
+        return response
 
 
 async def _stream(http: web.Request, body: Json, answer: "asyncio.Task[Json]") -> web.StreamResponse:

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from assay.errors import UsageError
 from assay.files import read_text, replace_text
+from assay.json_files import parse_json
 from assay.katas.sandbox import copy_tree, remove_tree, scratch_folder
 
 PENDING = "pending"
@@ -47,10 +48,7 @@ class RunFolder:
 
     def read(self) -> Document:
         path = self.path / _METRICS
-        try:
-            document = json.loads(read_text(path))
-        except (ValueError, RecursionError) as error:
-            raise UsageError(f"{path} is not valid JSON: {error}.") from error
+        document = parse_json(read_text(path), str(path))
         if not isinstance(document, dict):
             raise UsageError(f"{path} does not hold a JSON object.")
         return document

@@ -5,10 +5,10 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from assay.config import read_toml
 from assay.errors import UsageError
 from assay.files import read_bytes
 from assay.hashing import digest
+from assay.toml_files import read_toml
 from assay.validation import Strict
 
 _SETTINGS = "workflow.toml"

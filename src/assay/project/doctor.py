@@ -9,6 +9,7 @@ from assay.config import CONFIG_FILE, Project
 from assay.engine.lab import Lab
 from assay.engine.runs import Status
 from assay.errors import AssayError
+from assay.katas.sandbox import find_sandbox
 from assay.llm.catalog import Catalog
 from assay.llm.local import weights
 from assay.llm.model import Model
@@ -42,6 +43,7 @@ def examine(*, prod: bool = False) -> Iterator[Check]:
         if not name.startswith("local"):
             yield _check(f"model {name}", partial(_model, catalog, name))
     yield _check("embedded model", _embedded)
+    yield _check("sandbox", partial(_sandbox, project))
 
 
 def _check(name: str, look: Callable[[], Finding]) -> Check:
@@ -72,6 +74,13 @@ def _model(catalog: Catalog, name: str) -> Finding:
         target = catalog.resolve(Model(name))
     route = f"{target.model_id} at {target.provider.name}"
     return ("ok", route) if target.price else ("note", f"{route}; its price is unknown, so it cannot run under a cap")
+
+
+def _sandbox(project: Project) -> Finding:
+    try:
+        return "ok", find_sandbox(project).name
+    except AssayError as error:
+        return "note", f"only katas need one. {error}"
 
 
 def _embedded() -> Finding:

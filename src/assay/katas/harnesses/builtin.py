@@ -130,7 +130,7 @@ class _Agent:
         script = ["sh", "-c", 'cat > /tmp/.command; exec "$(command -v bash || echo sh)" /tmp/.command 2>&1']
         ended = await shift.sandbox.run(shift.box, script, limits, command.encode(errors="replace"))
         ending = f"Stopped at the limit on {ended.exceeded}." if ended.exceeded else f"Exit code {ended.exit_code}"
-        said = f"{self._shortened(ended.stdout.decode(errors='replace'))}\n{ending}".lstrip()
+        said = f"{self._shortened(ended.stdout.decode(errors='replace')).rstrip()}\n{ending}".lstrip()
         self._log(f"$ {command}\n{said}")
         return said, bool(ended.exit_code)
 

@@ -24,6 +24,9 @@ class ClaudeCode(Program):
             environment |= dict.fromkeys(
                 ("API_TIMEOUT_MS", "CLAUDE_STREAM_IDLE_TIMEOUT_MS"), str(PATIENCE_MILLISECONDS)
             )
+            if not model.target.claude:  # It knows only its own makers' models.
+                environment["CLAUDE_CODE_MAX_CONTEXT_TOKENS"] = str(model.context)
+                environment["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(model.output)
         if thinking is False:
             environment["MAX_THINKING_TOKENS"] = "0"
         flags = ["--dangerously-skip-permissions", "--strict-mcp-config", "--model", name]

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from assay.errors import AssayError
 from assay.hashing import digest
-from assay.katas.sandbox.box import WORK
+from assay.katas.sandbox.box import WORK, Box, Limits, Resource
 from assay.katas.sandbox.supervising import Launch, Sandbox
+from assay.katas.sandbox.trees import scratch_folder
 
 _RECIPE = """\
 FROM node:22-bookworm-slim
@@ -17,13 +18,16 @@ RUN apt-get update && apt-get install --yes --no-install-recommends \\
     ca-certificates git procps python3 python3-pip python3-venv ripgrep && rm -rf /var/lib/apt/lists/*
 """
 _MOST_PROCESSES = 1024
+_KILLED = 128 + 9
 _SPARE_SECONDS = 30
+_FIRST_START_SECONDS = 600  # It may have to fetch the image.
 
 
 class Container(Sandbox):
     def __init__(self, program: str, image: str | None) -> None:
         self._program = program
-        self._recipe = None if image else _RECIPE
+        self._is_ours = image is None
+        self._tried = False
         self._image = image or f"assay-sandbox:{digest(_RECIPE)[:12]}"
 
     @property
@@ -35,11 +39,19 @@ class Container(Sandbox):
         return digest("container", self._image)
 
     async def prepare(self) -> None:
-        if self._recipe and (await self._engine("image", "inspect", self._image))[0]:
-            failed, said = await self._engine("build", "--tag", self._image, "-", stdin=self._recipe)
+        """With a trial, or an engine that cannot start a container would pass for code that fails its tests."""
+        if self._tried:
+            return
+        if self._is_ours and (await self._engine("image", "inspect", self._image))[0]:
+            failed, said = await self._engine("build", "--tag", self._image, "-", stdin=_RECIPE)
             if failed:
                 raise AssayError(f"{self.name} could not build the sandbox's image: {said[-1000:]}")
-        self._recipe = None
+        with scratch_folder() as folder:
+            trial = await self._run(Box(folder), ["python3", "--version"], Limits(_FIRST_START_SECONDS))
+        if trial.exit_code:
+            said = trial.stderr.decode(errors="replace").strip()
+            raise AssayError(f"{self.name} cannot run python3 in the image {self._image}: {said[-1000:]}")
+        self._tried = True
 
     def _wrapper(self, launch: Launch) -> list[str]:
         box, limits = launch.box, launch.limits
@@ -60,6 +72,9 @@ class Container(Sandbox):
         await self._engine("kill", launch.name)
         with suppress(ProcessLookupError):
             process.kill()
+
+    def _limit_behind(self, exit_code: int) -> Resource | None:
+        return "memory" if exit_code == _KILLED else super()._limit_behind(exit_code)
 
     def _as_the_user(self) -> list[str]:
         """So that the files it writes are the user's."""

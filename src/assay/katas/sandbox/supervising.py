@@ -73,6 +73,9 @@ class Sandbox(ABC):
         """0 where the system itself holds the limit."""
         return 0
 
+    def _limit_behind(self, exit_code: int) -> Resource | None:
+        return "output" if exit_code == _TOO_LARGE_A_FILE else None
+
     async def run(
         self,
         box: Box,
@@ -85,6 +88,17 @@ class Sandbox(ABC):
     ) -> Ended:
         """With `sinks`, stdout and stderr go there and are not kept. Seconds `waited` are off the clock."""
         await self.prepare()
+        return await self._run(box, command, limits, stdin, sinks, waited)
+
+    async def _run(
+        self,
+        box: Box,
+        command: Sequence[str],
+        limits: Limits,
+        stdin: bytes = b"",
+        sinks: tuple[Sink, Sink] | None = None,
+        waited: Callable[[], float] = lambda: 0,
+    ) -> Ended:
         port = box.gateway_port if self._needs_tunnel(box) else None
         if port:
             box, command = replace(box, mounts={**box.mounts, **tunnel.MOUNT}), tunnel.around(command, port)
@@ -108,7 +122,7 @@ class Sandbox(ABC):
                     await self._kill(launch, process)
                 await asyncio.shield(streams)
         code = process.returncode or 0
-        exceeded = exceeded or ("output" if meter.flooded or code == _TOO_LARGE_A_FILE else None)
+        exceeded = exceeded or ("output" if meter.flooded else self._limit_behind(code))
         return Ended(code if code >= 0 else 128 - code, bytes(kept[0]), bytes(kept[1]), meter.seconds, exceeded)
 
     async def _watch(
