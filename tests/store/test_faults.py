@@ -1,7 +1,9 @@
 """The store fails while paid requests are in flight: the command says why, and nothing is bought twice."""
 
 import asyncio
+import errno
 import json
+import os
 import resource
 import shlex
 import shutil
@@ -173,3 +175,28 @@ async def test_a_kept_reply_that_cannot_be_read_stops_spending(project, server):
     with Lab() as lab, pytest.raises(StoreError, match=r"torn\.json should hold a paid reply"):
         await run_all(lab, Ask(model="lab/small"), ["text"])
     assert server.requests == []
+
+
+@linux_only
+def test_nothing_is_sent_without_room_to_keep_the_replies(project, server, monkeypatch):
+    def no_room(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    project.add_essays()
+    monkeypatch.setattr(os, "posix_fallocate", no_room)
+    result = project.assay(COMPLETE)
+    assert_stopped_clearly(result.code, result.text, "full or nearly so")
+    assert server.requests == []
+
+
+def test_a_reply_that_can_be_kept_nowhere_is_reported_as_lost(project, server, store):
+    def break_both(request):
+        project.write(".assay/unsaved", "A file, where a folder should be.")
+        with closing(sqlite3.connect(store)) as connection:
+            connection.execute("CREATE TRIGGER f BEFORE UPDATE ON calls BEGIN SELECT RAISE(ABORT, 'broken'); END")
+        return essayist(request)
+
+    project.add_essays()
+    server.script = break_both
+    result = project.assay(COMPLETE)
+    assert_stopped_clearly(result.code, result.text, "failed: broken", "A reply that was paid for is lost")
