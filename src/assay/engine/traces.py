@@ -13,6 +13,7 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from assay.config import WireFormat
 from assay.engine import configs, owners, runs, tables
+from assay.engine.batches.records import place_of
 from assay.engine.calls import CallState
 from assay.engine.configs import Config
 from assay.engine.runs import RunInfo, Status
@@ -243,7 +244,7 @@ def _attempts(connection: Connection, scope: str, run_id: str) -> list[Attempt]:
             step=row.step,
             model=row.model,
             state=CallState.LOST
-            if row.state == CallState.IN_FLIGHT and row.owner_id not in alive
+            if row.state == CallState.IN_FLIGHT and row.owner_id not in alive and not place_of(connection, row.id)
             else CallState(row.state),
             error=row.error,
             cost_usd=row.cost,
