@@ -4,7 +4,7 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: setup demo test test-model test-browser test-agents test-ray bench lint format pins
+.PHONY: setup demo test test-model test-browser test-agents test-ray test-wheel bench lint format pins
 
 setup: $(INSTALLED)
 
@@ -21,7 +21,7 @@ demo: setup
 	@echo "To get there: source .venv/bin/activate && cd demo"
 
 test: setup
-	$(BIN)/pytest -m 'not (model or browser or agents or ray)' --numprocesses auto
+	$(BIN)/pytest -m 'not (model or browser or agents or ray or wheel)' --numprocesses auto
 
 test-model: setup
 	$(BIN)/pytest -m model
@@ -33,7 +33,11 @@ test-agents: setup
 	$(BIN)/pytest -m agents
 
 test-ray: setup
+	$(BIN)/python tests/support/install_toolchain.py
 	tests/support/isolated.sh $(BIN)/pytest -m ray
+
+test-wheel: setup
+	$(BIN)/pytest -m wheel
 
 bench: setup
 	$(BIN)/python benchmarks/simulations.py
@@ -43,6 +47,7 @@ bench: setup
 	$(BIN)/python benchmarks/study_simulations.py
 	$(BIN)/python benchmarks/study_speed.py
 	$(BIN)/python benchmarks/page_speed.py
+	$(BIN)/python benchmarks/measures_agreement.py
 	$(BIN)/python benchmarks/dollars.py
 	$(BIN)/python benchmarks/overhead.py
 

@@ -106,7 +106,7 @@ class Cast:
         a, b = re.findall(r"<text>\n(.*?)\n</text>", text, re.DOTALL)
         sign = ORIGINAL if REAL_FIX in text else MARK
         # Seeded by the judge and the pair, so that both orders agree.
-        coin = random.Random(f"{self.seed} {text.partition('<rubric>')[0]} {sorted([a, b])}")
+        coin = random.Random(f"{self.seed} {re.split('<rubric>|<essay_opening>', text)[0]} {sorted([a, b])}")
         if (sign in a) != (sign in b):
             picks_a = (sign in a) == (coin.random() < self.edge)
         else:

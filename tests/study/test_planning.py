@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -44,10 +45,41 @@ def test_a_pooled_model_is_planned_under_a_name_that_the_harness_knows(katas):
 
 
 @pytest.mark.parametrize("command", ["run", "advance"])
-def test_katas_cannot_be_run_yet(katas, command):
-    assert "cannot run katas yet" in katas.json(f"{command} --yes", code=2)["error"]
-    assert not (katas.project.root / katas.folder / "summary.md").exists()
+def test_without_a_sandbox_katas_are_planned_but_not_run(katas, monkeypatch, command):
+    monkeypatch.setenv("PATH", "")
+    assert "install bubblewrap" in katas.json(f"{command} --yes", code=2)["error"]
+    assert not (katas.project.root / "experiments/runs").exists()
     assert katas.json("run --dry-run")["planned"] == 10
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "said"),
+    [
+        ("workflows/tdd/workflow.toml", 'harness = "cloude"', "Did you mean 'claude'?"),
+        ("workflows/tdd/workflow.toml", 'harness = "cursor"', "give its command under [harnesses.cursor]"),
+        ("katas/life-prose/prompt.md", "", "prompt.md is empty"),
+    ],
+)
+def test_what_would_keep_a_run_from_starting_is_found_before_any_does(katas, file, text, said):
+    katas.project.write(f"experiments/{file}", text)
+    assert said in katas.json("run --dry-run", code=2)["error"]
+
+
+def test_an_old_transcript_is_counted_again_by_message(katas, shared_data):
+    folder = katas.run(total_tokens=5_335_286, cost_usd=0)
+    shutil.copy(shared_data / "transcripts/claude/transcript.jsonl", folder)
+    assert katas.json("reanalyze")["measured"] == 1
+    katas.study(outcomes="[total_tokens, code_mass]")
+    assert [katas.figures(name)[0]["mean"] for name in ("total_tokens", "code_mass")] == [3_105_238, 100]
+    assert "5335286" in (folder / "earlier-metrics/1.json").read_text()
+    assert katas.json("reanalyze")["measured"] == 0
+
+
+def test_tokens_that_leave_out_subagents_are_flagged(katas, shared_data):
+    shutil.copy(shared_data / "transcripts/cursor/transcript-cursor.jsonl", katas.run())
+    katas.study(outcomes="[total_tokens]")
+    katas.json("reanalyze")
+    assert "too low for 1 run" in katas.json("aggregate")["warnings"][0]
 
 
 def test_watching_shows_finished_runs_beside_their_correctness_and_ranks_nothing(katas):

@@ -32,7 +32,8 @@ def from_transcript(folder: Path, catalog: Catalog, model: str) -> Document | No
     cost = total(price.cost(used.by_model[name]) if price else None for name, price in prices.items())
     context = max((target.context or 0 for target in targets.values() if target), default=0)
     dollars = used.reported_cost if cost is None else float(cost)
-    return _sections(list(used.by_model.values()), dollars, used.peak_prompt_tokens, context)
+    sections = _sections(list(used.by_model.values()), dollars, used.peak_prompt_tokens, context)
+    return sections | {"assay": {"subagents_uncounted": used.subagent_tokens is None}}
 
 
 def _sections(usages: Sequence[Usage] | None, cost: float | None, peak: int | None, context: int | None) -> Document:

@@ -23,6 +23,7 @@ from assay.study.katas.names import DIMENSIONS, kata_parts, katas_of, name_probl
 from assay.study.katas.sanity import suspicions
 from assay.study.outcomes import Outcome, is_number
 from assay.study.task import Fault, Fill, Row, Rows, Task
+from assay.text import counted
 
 if TYPE_CHECKING:
     from assay.engine.lab import Lab
@@ -118,16 +119,19 @@ class Katas(Task):
             vars(self).pop(name, None)
 
     def cautions(self) -> Iterator[str]:
-        counted = {cell: [run for run in runs if not run.left_out] for cell, runs in self.matched.items()}
+        kept = {cell: [run for run in runs if not run.left_out] for cell, runs in self.matched.items()}
+        short = sum(bool(run.at("assay.subagents_uncounted")) for runs in kept.values() for run in runs)
+        if short and {"total_tokens", "cost_usd"} & self.study.outcomes.keys():
+            yield f"Tokens and cost are too low for {counted(short, 'run')}: the transcript leaves subagents out."
         remedy = f"Their measures differ; `assay study reanalyze {self.study.id}` measures all runs alike."
         mixed = False
-        for cell, runs in counted.items():
+        for cell, runs in kept.items():
             name = " / ".join(self.describe(cell).values())
             yield from (f"The cell {name} mixes {mixture}." for mixture in versions.mixtures(runs))
             if tally := versions.analysers(runs):
                 mixed = True
                 yield f"The cell {name} mixes analysers ({tally}). {remedy}"
-        if not mixed and (tally := versions.analysers([run for runs in counted.values() for run in runs])):
+        if not mixed and (tally := versions.analysers([run for runs in kept.values() for run in runs])):
             yield f"Its cells were measured by different analysers ({tally}). {remedy}"
 
     @property
