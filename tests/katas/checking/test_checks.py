@@ -144,7 +144,7 @@ async def test_an_empty_folder_fails_and_the_rest_is_unmeasured(checked, folder,
 )  # fmt: skip
 async def test_tests_that_are_not_green_are_the_agents_result(checked, folder, monkeypatch, language, test, told):
     if "loops" in test:
-        monkeypatch.setattr(probing, "TEST_SECONDS", 10)
+        monkeypatch.setattr(probing, "TEST_SECONDS", 3)
     result, values = await checked(kata(language), {TEST[language]: test}, mutation=True)
     assert result.status == "ok" and told in result.report, result.report
     assert {name: value for name, value in values.items() if value is not None} == {"tests_passing": False}

@@ -17,6 +17,7 @@ from assay.katas.sandbox import Ended, scratch_folder
 
 TEST_SECONDS = 300
 MUTATION_SECONDS = 3600
+CANARY_SECONDS = 120
 
 _Form = TypeVar("_Form", bound=BaseModel)
 
@@ -112,7 +113,7 @@ async def _prove_the_tools(bench: Bench, probes: _Probes) -> None:
     name, text = probes.canary
     with scratch_folder() as folder:
         write_text(folder / name, text)
-        ended = await _probe(replace(bench, folder=folder), probes.tests, TEST_SECONDS)
+        ended = await _probe(replace(bench, folder=folder), probes.tests, CANARY_SECONDS)
     if not ((tests := _printed(ended, OwnTests)) and tests.green):
         raise ToolingError(f"the test runner does not work: it {how_it_ended(ended)}", last_words(ended))
 
