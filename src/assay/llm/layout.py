@@ -2,11 +2,13 @@
 
 A prompt cache matches from the very start, so requests with different system prompts share nothing,
 however long the draft that they all read. Where a request says so, its system prompt goes into the
-user's turn, after that material. Only the wire knows: a recorded request reads back as it was made.
+user's turn, after that material, if there is enough of it to cache. Only the wire knows: a recorded
+request reads back as it was made.
 """
 
 from dataclasses import replace
 
+from assay.llm.cache_marks import SHORTEST_CACHED_CHARACTERS
 from assay.llm.messages import Message, Part, Request, Text
 from assay.text import storable
 
@@ -63,4 +65,5 @@ def as_made(request: Request, span: Span | None) -> Request:
 
 def _end_of_material(request: Request) -> int | None:
     parts = request.messages[0].parts if request.system and request.messages else ()
-    return next((n for n, part in enumerate(parts, 1) if isinstance(part, Text) and part.before_role), None)
+    end = next((n for n, part in enumerate(parts, 1) if isinstance(part, Text) and part.before_role), 0)
+    return end if end and len(Message("user", parts[:end]).text) >= SHORTEST_CACHED_CHARACTERS else None

@@ -58,6 +58,7 @@ class Briefed(Orchestrating):
             return packed.text
         # Not all of it fits, so the closer chooses what else to read.
         glance = desk.pack(items, room // 2).text
-        await converse(desk, LOOK.request({"brief": desk.brief(), "pages": glance}), [*LOOKING, explore], _TURNS)
+        opening = LOOK.request({"brief": desk.brief(), "pages": glance})
+        await converse(desk, opening, [*LOOKING, explore], _TURNS, goes_on=lambda: not desk.loaded)
         chosen = [Item("What you chose to read", page) for page in desk.loaded]
         return desk.pack([*items[:1], *chosen, *items[1:]], room).text

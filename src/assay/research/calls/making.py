@@ -115,9 +115,15 @@ async def _round(desk: Desk, kind: Kind, guidance: str) -> Note | None:
     def reminder() -> str | None:
         return f"You have not recorded the {kind.owes}. Call {moves[0].tool.name} now." if kind.owes else None
 
+    def goes_on() -> bool:
+        # What is owed ends the call at once, and comes in the first turn unless the task is to look around.
+        return not desk.made.adds_something and (not kind.owes or kind.context == "deep")
+
     desk.inquiry.spend(kind.units_per_round)
     opening = replace(CALL.request(values), tools=tuple(hosted))
-    remarks = await converse(desk, opening, moves, kind.turns, reminder=reminder, on_reply=web.note_hosted_results)
+    remarks = await converse(
+        desk, opening, moves, kind.turns, goes_on=goes_on, reminder=reminder, on_reply=web.note_hosted_results
+    )
     if kind.owes == "judgement" and not desk.finished:
         try:
             await _judge_in_prose(desk, values)

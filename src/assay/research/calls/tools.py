@@ -43,12 +43,14 @@ async def converse(
     moves: Sequence[Move[D]],
     turns: int,
     *,
+    goes_on: Callable[[], bool] = lambda: False,
     reminder: Callable[[], str | None] = lambda: None,
     on_reply: Callable[[D, Reply], None] = lambda desk, reply: None,
 ) -> str | None:
     """The model's last words, or None if its last reply was unusable. What it made before that stands.
 
-    When the model stops, `reminder` may give it one message to go on with.
+    When the model stops, `reminder` may give it one message to go on with. `goes_on` says whether the
+    turn about to be sent should lead to another, and so whether the conversation is worth caching.
     """
     tiny = desk.reader.tiny
     offered = {one.tool.name: one for one in (moves[:1] if tiny else moves)}
@@ -58,7 +60,9 @@ async def converse(
         request = replace(request, system="", must_call=True)
     taken = size(request.text) + size(repr(request.tools))
     last_words, reminded, earlier = "", False, []
-    for turn in range(1, (_FEW_TURNS if tiny or desk.inquiry.setting.knobs.smoke_test else turns) + 1):
+    last_turn = _FEW_TURNS if tiny or desk.inquiry.setting.knobs.smoke_test else turns
+    for turn in range(1, last_turn + 1):
+        request = replace(request, cache=turn < last_turn and goes_on())
         try:
             reply = await desk.run.send(f"turn-{turn}", desk.reader.model, request)
         except BadReply:

@@ -2,13 +2,14 @@
 
 import math
 from bisect import bisect
+from collections.abc import Iterator
 from dataclasses import replace
 
 from assay.engine.failures import Malformed
 from assay.engine.prompts import Prompt, PromptFile, prompts_beside
 from assay.engine.run import Run
 from assay.engine.workflow import Forecast
-from assay.llm.messages import Reply
+from assay.llm.messages import Reply, Request
 from assay.llm.model import Model
 from assay.versus.judges.judge import BlindPair, BothOrders, Judge, Verdict
 from assay.versus.judges.labels import Label, final_label
@@ -17,8 +18,8 @@ _ALTERNATIVES = 20
 _SLIGHTLY_SOMEWHAT_STRONGLY = (0.01, 0.5, 1.5)  # In log odds: about 50%, 62% and 82%.
 
 
-def _reasoned(reply: str) -> Verdict:
-    return Verdict(label=final_label(reply), reasoning=reply.strip())
+def _reasoned(reply: Reply) -> Verdict:
+    return Verdict(label=final_label(reply.text), reasoning=reply.text.strip())
 
 
 _prompt = prompts_beside(__file__)
@@ -47,12 +48,22 @@ class BlindJudge(Judge):
         self, run: Run, pair: BlindPair, instructions: str | PromptFile, *notes: str, **values: str
     ) -> Verdict:
         """The call that gives the verdict. `notes` are templates for what goes between the pair and the question."""
+        request = self._question(pair, instructions, *notes, **values)
+        if self.logprobs:
+            return await run.send("pick", self.deciding_model, request, parse=_margin)
+        return await run.send("verdict", self.deciding_model, request, parse=_reasoned)
+
+    def first_requests(self, pair: BlindPair) -> Iterator[tuple[Model, Request]]:
+        """So that a text is cached when other pairs or rubrics will show it in the same place."""
+        if type(self).judge is BlindJudge.judge:  # A subclass that judges in its own way may never send these.
+            for shown in (pair, pair.swapped()):
+                yield self.deciding_model, self._question(shown, self.instructions)
+
+    def _question(self, pair: BlindPair, instructions: str | PromptFile, *notes: str, **values: str) -> Request:
         template = "\n\n".join([_PAIR, *notes, _PICK if self.logprobs else _COMPARE])
-        prompt = Prompt(template, words=600).but(system=instructions).parsed(_reasoned)
-        if not self.logprobs:
-            return await run.ask("verdict", self.deciding_model, prompt, pair=pair, labels=list(Label), **values)
-        request = replace(prompt.request({"pair": pair, **values}), top_logprobs=_ALTERNATIVES)
-        return await run.send("pick", self.deciding_model, request, parse=_margin)
+        prompt = Prompt(template, words=600).but(system=instructions)
+        request = prompt.request({"pair": pair, "labels": list(Label), **values})
+        return replace(request, top_logprobs=_ALTERNATIVES if self.logprobs else 0)
 
     def reconcile(self, shown: Verdict, swapped: Verdict) -> BothOrders:
         """A liking for the letter A adds the same to both margins, so their difference is free of it."""

@@ -10,10 +10,14 @@ from assay.versus.judges.judge import BlindPair, Verdict
 
 _prompt = prompts_beside(__file__)
 
-READ = Prompt(f"{_prompt('pair')}\n\n{_prompt('read')}", system=_prompt("reader"), tag="reading")
-REFLECT = Prompt(f"{_prompt('pair')}\n\n{_prompt('reflect')}", system=_prompt("reflector"), tag="reflection")
+# All three read the same pair, so each is told its role after it.
+_ROLE = "{{ cache if read_again }}{{ role }}"
+_ON_THE_PAIR = f"{_prompt('pair')}\n\n{_ROLE}\n"
+
+READ = Prompt(_ON_THE_PAIR + _prompt("read"), system=_prompt("reader"), tag="reading")
+REFLECT = Prompt(_ON_THE_PAIR + _prompt("reflect"), system=_prompt("reflector"), tag="reflection")
 DECIDER = _prompt("decider")
-NOTES = _prompt("notes")
+NOTES = "{{ role }}\n" + _prompt("notes")
 
 
 class ReflectiveJudge(BlindJudge):
@@ -32,13 +36,16 @@ class ReflectiveJudge(BlindJudge):
 
     async def judge(self, run: Run, pair: BlindPair) -> Verdict:
         words = _note_words(pair)
+        reader, reflector = self.reader_model or self.model, self.reflector_model or self.model
         read = READ.but(system=self.read_prompt_path, words=words)
-        reading = await run.ask("read", self.reader_model or self.model, read, pair=pair, most_words=words)
+        again = reader in (reflector, self.deciding_model)
+        reading = await run.ask("read", reader, read, pair=pair, most_words=words, read_again=again)
         reading = tagged(reading, "reading") or reading
 
         reflect = REFLECT.but(system=self.reflect_prompt_path, words=words)
+        again = reflector == self.deciding_model
         reflection = await run.ask(
-            "reflect", self.reflector_model or self.model, reflect, pair=pair, most_words=words, reading=reading
+            "reflect", reflector, reflect, pair=pair, most_words=words, reading=reading, read_again=again
         )
         reflection = tagged(reflection, "reflection") or reflection
 

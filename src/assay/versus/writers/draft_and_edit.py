@@ -79,11 +79,9 @@ class DraftAndEdit(Knobs, Workflow[Opening, str]):
 
     async def _criticise(self, run: Run, desk: Desk) -> list[str]:
         seen = desk if self.audit_feeds_critic else replace(desk, audit=None)
-        shared = {"has_siblings": len(self.critics) > 1, "may_ask_for_facts": self.with_fact_fetch}
+        asked = {"may_ask_for_facts": self.with_fact_fetch}
         critiques = await run.gather(
-            self._note(
-                run, f"critic-{n}", "critic", stages.CRITIQUE, seen, speciality=stages.speciality(role), **shared
-            )
+            self._note(run, f"critic-{n}", "critic", stages.CRITIQUE, seen, speciality=stages.speciality(role), **asked)
             for n, role in enumerate(self.critics, 1)
         )
         return [critique for critique in critiques if critique]
@@ -99,4 +97,10 @@ class DraftAndEdit(Knobs, Workflow[Opening, str]):
 
     async def _ask(self, run: Run, step: str, role: str, prompt: Prompt[T], desk: Desk, **values: Any) -> T:
         prompt = prompt.but(system=self.instructions_for(role))
-        return await run.ask(step, self.model_for(role), prompt, desk=desk, **values)
+        return await run.ask(step, self.model_for(role), prompt, desk=desk, read_again=self._read_again(role), **values)
+
+    def _read_again(self, role: str) -> bool:
+        """Whether a later stage is sure to send this role's model the same draft, which is then worth caching."""
+        # Not the arbiter: a request with a schema has a cache of its own.
+        later = {"audit": ("critic", "editor"), "critic": ("editor",), "fact_fetch": ("editor",)}.get(role, ())
+        return self.model_for(role) in map(self.model_for, later)
