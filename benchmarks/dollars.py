@@ -31,7 +31,7 @@ SECONDS_TO_BEGIN = 2
 
 WRITE = "versus complete --model sonnet"
 EDIT = f"{WRITE} --orch draft_and_edit"
-RESEARCH = f"{WRITE} --orch two_phase --budget 8"
+RESEARCH = f"{WRITE} --orch two_phase"
 JUDGE = "versus judge --model sonnet"
 THREE_WRITERS = "versus complete --model sonnet --model opus --model fable"
 THREE_RUBRICS = "--dimension general_quality --dimension grounding --dimension would_recommend"
@@ -45,6 +45,7 @@ CASES = [  # What it is, what comes before, the command, and whether research ca
     ("reflective judge, 1 pair", WRITE, f"{JUDGE} --variant reflective", False),
     ("research writer, calls record at once", None, RESEARCH, False),
     ("research writer, calls search first", None, RESEARCH, True),
+    ("research writer, record at once, budget 8", None, f"{RESEARCH} --budget 8", False),
     ("research judge, calls record at once", WRITE, f"{JUDGE} --variant orch", False),
     ("research judge, calls search first", WRITE, f"{JUDGE} --variant orch", True),
     ("draft_and_edit, 2 critics, --batch", None, f"{EDIT} --batch", False),

@@ -46,7 +46,11 @@ def show_trace(output: Output, trace: Trace, *, brief: bool, raw: bool) -> None:
     output.say(" ".join([trace.config.workflow, *(f"{knob}={value}" for knob, value in trace.config.knobs.items())]))
     if trace.origin:
         output.say(_origin(trace.origin), "dim")
-    reuse = f" ({dollars(run.full_cost)} with nothing reused)" if any(one.reused for one in trace.exchanges) else ""
+    reuse = (
+        f" ({dollars(run.full_cost)} with nothing reused or batched)"
+        if any(one.reused for one in trace.exchanges)
+        else ""
+    )
     output.say(f"{_state(run)}; {paid(trace.spend)}{reuse}")
     if run.error:
         output.say(run.error, "red")
@@ -99,7 +103,7 @@ def _origin(origin: Json) -> str:
 
 def _attempt(attempt: Attempt) -> str:
     what = {
-        CallState.IN_FLIGHT: "a request is in flight",
+        CallState.IN_FLIGHT: "a request is in flight, or in a provider's batch",
         CallState.LOST: "a request was in flight when its command ended, so its outcome is unknown",
         CallState.ANSWERED: "a reply came after the run had stopped waiting, and is kept for reuse",
         CallState.FAILED: f"an attempt failed: {attempt.error}",
