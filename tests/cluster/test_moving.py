@@ -122,8 +122,9 @@ def test_one_setting_changes_and_comments_stay(project, url, settings, flags, ke
     assert (tomllib.loads(after), after.count("#")) == (expected, settings.count("#"))
 
 
-def test_settings_that_cannot_be_edited_get_the_line_to_add(project, url):
-    project.write("assay.toml", 'databases = { prod = "sqlite:///p.db" }')
+@pytest.mark.parametrize("settings", ['databases = { prod = "sqlite:///p.db" }', "[Databases]"])
+def test_settings_that_cannot_be_edited_get_the_line_to_add(project, url, settings):
+    project.write("assay.toml", settings)
     result = project.assay("db move", url)
     assert (result.code, 'put default = "<the URL>"' in result.err) == (1, True)
 

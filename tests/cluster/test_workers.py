@@ -319,3 +319,12 @@ async def test_one_request_writes_a_prefix_to_the_cache_for_readers_on_every_wor
     first, *rest = server.requests
     assert len({call.owner_id for call in rows(tables.calls)}) == 2
     assert [(b"cache_control" in one.raw, one.at - first.at >= 1) for one in rest] == [(True, True)] * 3
+
+
+@pytest.mark.model
+async def test_a_worker_runs_the_embedded_model_itself(lab, machines):
+    machines.listed.pop()
+    tiny = flow(lab, model="local/HuggingFaceTB/SmolLM2-135M-Instruct@max_tokens=4", length=1)
+    [run] = (await lab.execute(lab.plan([Job(tiny, "Count from one to fifty.")]), executor=Ray())).runs
+    [exchange] = lab.trace(run.id).exchanges
+    assert exchange.reply.text.strip()

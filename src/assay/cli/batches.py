@@ -4,7 +4,7 @@ import asyncio
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import partial
@@ -131,7 +131,9 @@ def in_session(
     executor = executor_for(lab, options)
     if options.ui and not addresses.served_at(lab):
         common.context.with_resource(_pages_served(lab, common))
-    return asyncio.run(run())
+    # Ray prints its news, such as a node's death, and so may a workflow. Neither may get into the JSON.
+    with redirect_stdout(sys.stderr if common.json else sys.stdout):
+        return asyncio.run(run())
 
 
 def executor_for(lab: Lab, options: Spending) -> Executor | None:

@@ -8,12 +8,14 @@ committed before it is sent, the journal then holds all that the worker can ever
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
-from sqlalchemy import Connection, select, text
+from sqlalchemy import Connection, func, select, text
 
 from assay.engine import owners, runs, tables
+from assay.engine.calls import CallState
 from assay.engine.runs import RunInfo, Status
 from assay.engine.spend import Spend
 from assay.engine.traces import spend_of
@@ -50,10 +52,16 @@ class FencedDatabase(Database):
 
 def dismiss(database: Database, owner_id: str) -> Spend:
     """Returns all that it spent. This can wait, and so keeps off the thread that commits everyone's writes."""
+    call = tables.calls.c
     with database.transaction() as connection:
         owners.dismiss(connection, owner_id)
     with database.read() as connection:
-        return spend_of(connection, [owner_id], tables.calls.c.owner_id)[owner_id]
+        spend = spend_of(connection, [owner_id], call.owner_id)[owner_id]
+        # A request that is too long for its model has a row, but was never sent.
+        unsent = select(func.count()).where(
+            call.owner_id == owner_id, call.state == CallState.FAILED, call.ended_at.is_(None)
+        )
+        return replace(spend, requests=spend.requests - connection.execute(unsent).scalar_one())
 
 
 def finished_by(connection: Connection, run_id: str, owner_id: str) -> RunInfo | None:

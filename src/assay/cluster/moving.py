@@ -81,6 +81,8 @@ def _point_at(url: str, file: Path, key: str) -> bool:
     """Change that one setting, and keep the comments. False if the file's layout or permissions defeat this."""
     text = read_text(file) if file.exists() else ""
     wanted = tomllib.loads(text)
+    if any(name != name.lower() for name in [*wanted, *wanted.get("databases", ())]):
+        return False  # Keys match in any case, so an edit could give one twice.
     wanted.setdefault("databases", {})[key] = url
     setting = f"{key} = {json.dumps(url, ensure_ascii=False)}"
     edits = [f"{text.rstrip()}\n\n[databases]\n{setting}\n".lstrip()]

@@ -26,7 +26,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 T = TypeVar("T")
 
 _DIAL_SECONDS = 5
-_PATIENCE_SECONDS = 45
+_JOIN_SECONDS = 45
+_LIST_SECONDS = 20  # Ray ends this process a minute after its head is lost. The rest is for paid requests to land.
 _HOW_TO_JOIN = "Start one with `ray start --head`, or join one with `ray start --address=HOST:PORT --num-cpus=0`."
 
 
@@ -39,7 +40,7 @@ class RayMachines:
         if ray.is_initialized():
             return
         try:
-            await _patiently(self._join)
+            await _within(_JOIN_SECONDS, self._join)
         except AuthenticationError as error:
             raise UsageError(
                 "Ray's token here is missing, or is not the cluster's. Copy ~/.ray/auth_token from the head node."
@@ -52,7 +53,7 @@ class RayMachines:
 
     async def nodes(self) -> list[Node]:
         try:
-            listed: list[dict[str, Any]] = await _patiently(ray.nodes)
+            listed: list[dict[str, Any]] = await _within(_LIST_SECONDS, ray.nodes)
         except (OSError, RayError) as error:
             raise AssayError(
                 "Ray's head node is not answering. Once it is back, run the same command again."
@@ -131,7 +132,7 @@ async def _result(reference: Any) -> Any:
         raise Lost("it died") from error
 
 
-async def _patiently(action: Callable[[], T]) -> T:
+async def _within(seconds: float, action: Callable[[], T]) -> T:
     """On a daemon thread, as a call to a head node that is gone can outlast the command."""
     result: Future[T] = Future()
     result.set_running_or_notify_cancel()
@@ -144,6 +145,6 @@ async def _patiently(action: Callable[[], T]) -> T:
 
     threading.Thread(target=act, name="assay-ray", daemon=True).start()
     try:
-        return await asyncio.wait_for(asyncio.wrap_future(result), _PATIENCE_SECONDS)
+        return await asyncio.wait_for(asyncio.wrap_future(result), seconds)
     except TimeoutError:
         raise TimeoutError("it does not answer") from None

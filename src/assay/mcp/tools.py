@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from assay.llm.messages import Json
 
-_NOT_TOOLS = {"ui", "mcp", "skills", "init", "record"}
+_NOT_TOOLS = {"ui", "mcp", "skills", "init", "record", "db"}
 # These need a person at a terminal, or are the server's to set.
 _NOT_ARGUMENTS = {"json", "prod", "debug", "yes", "edit", "follow", "detach", "ui"}
 _QUICK = {"fork_fire"}
