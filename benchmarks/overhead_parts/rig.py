@@ -55,8 +55,8 @@ class Rig:
             streams = {"stdin": subprocess.DEVNULL, "stdout": printed, "stderr": printed}
             start = time.perf_counter()
             process = subprocess.Popen(list(map(str, command)), cwd=self.folder, env=environment, **streams)
-            _, process.returncode, usage = os.wait4(process.pid, 0)
-            wall = time.perf_counter() - start
+            _, status, usage = os.wait4(process.pid, 0)
+            wall, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
         counts, ending = self._counts(), log.read_text(encoding="utf-8")[-2_000:]
         if process.returncode or counts != {"answered": before + requests, "strays": 0}:
             sent = f"sent {counts['answered'] - before} requests of {requests}, and {counts['strays']} strays"
