@@ -4,7 +4,7 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: setup demo test test-model test-browser test-agents test-ray test-wheel bench lint format pins
+.PHONY: setup demo test test-model test-browser test-agents test-ray test-wheel bench lint format docs pins
 
 setup: $(INSTALLED)
 
@@ -60,6 +60,9 @@ lint: setup
 format: setup
 	$(BIN)/ruff check --fix-only --quiet
 	$(BIN)/ruff format
+
+docs: setup
+	$(BIN)/python tests/support/reference.py > docs/commands.md
 
 # Needs uv. The pins cover every platform and Python version, and name no registry.
 pins:

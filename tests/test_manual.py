@@ -4,20 +4,17 @@ import re
 import subprocess
 import sys
 import tomllib
-from pathlib import Path
+from itertools import takewhile
 
 import pytest
 
 from assay.config import Settings
 
+from support.reader import ROOT, Reader, commands_in, examples
+from support.reference import reference
 from support.researcher import researcher
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def examples(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
 
 
 def test_the_workflow_and_the_program_that_uses_it(project, server):
@@ -44,18 +41,52 @@ def test_settings_are_valid(example):
     assert Settings.model_validate(tomllib.loads(example)) != Settings()
 
 
-def test_every_command_and_flag_exists(project):
-    lines = [line for page in PAGES for example in examples(page, "sh") for line in example.splitlines()]
-    commands = [
-        found
-        for line in lines
-        if (
-            found := re.match(
-                r"assay ((?:versus |fork |study |skills |db |research (?:workspace )?)?[a-z-]+)([^#]*)", line
-            )
-        )
+def test_the_command_reference_is_current():
+    assert (ROOT / "docs/commands.md").read_text(encoding="utf-8") == reference(), "Run `make docs`."
+
+
+def test_every_link_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    links = [
+        (page, page.parent / file if file else page, anchor)
+        for page in PAGES
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
     ]
-    assert commands
-    for command, rest in (found.groups() for found in commands):
-        usage = project.assay(command, "--help")
-        assert (usage.code, [flag for flag in re.findall(r"--[a-z-]+", rest) if flag not in usage.out]) == (0, [])
+    assert [one for one in links if not one[1].exists() or (one[2] and one[2] not in anchors(one[1]))] == []
+    assert {target for page, target, _ in links if page == PAGES[0]} >= set(PAGES[1:])
+
+
+def test_every_command_and_flag_exists(project):
+    lines = [line for page in PAGES for line in commands_in(page)]
+    assert lines
+    for words in lines:
+        usage = project.assay("", *takewhile(lambda word: re.fullmatch("[a-z][a-z-]*", word), words), "--help")
+        flags = [word for word in takewhile(lambda word: word != "--", words) if word.startswith("--")]
+        assert (usage.code, [flag for flag in flags if flag not in usage.out]) == (0, []), words
+
+
+def test_the_extensions(project, server):
+    page = ROOT / "docs/extending.md"
+    provider, *others = examples(page, "toml")
+    project.configure("\n".join([provider.replace("http://127.0.0.1:8000", server.url), *others]))
+    project.write("headline.py", *examples(page, "python"))
+    project.write("research/1-hedges/README.md", *examples(page, "yaml"))
+    project.add_essays(2)
+    server.play(f"<continuation>Perhaps {'word ' * 25}perhaps.</continuation>")
+    _, _, study = (project.json("", *words) for words in commands_in(page) if words[0] != "live-check")
+    assert [cell["outcomes"]["hedges"]["mean"] for cell in study["aggregate"]["cells"]] == [2, 2]
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["assistants", "files", "forks", "iterate", "recording", "research", "runs", "studies", "variants", "versus"],
+)
+def test_a_pages_commands_run_in_order(project, server, name):
+    reader = Reader(project, server, name)
+    lines = commands_in(ROOT / f"docs/{name}.md")
+    assert lines
+    for words in lines:
+        reader.type(words)

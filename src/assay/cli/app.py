@@ -6,7 +6,20 @@ from typing import Annotated, Any
 
 import typer
 
-from assay.cli import database, experiments, forks, iterate, journal, project, record, research, serving, study, versus
+from assay.cli import (
+    database,
+    experiments,
+    forks,
+    iterate,
+    journal,
+    live,
+    project,
+    record,
+    research,
+    serving,
+    study,
+    versus,
+)
 from assay.cli.options import grouped
 
 Commands = Mapping[str, Callable[..., int | None]]
@@ -35,7 +48,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )
-_with(app, _named(project.init, project.doctor, journal.runs, journal.trace, journal.resume))
+_with(app, _named(project.init, project.doctor, live.live_check, journal.runs, journal.trace, journal.resume))
 _with(app, _named(iterate.iterate, iterate.adopt, record.record, serving.ui, serving.mcp))
 _versus = _named(
     *(versus.run, versus.add, versus.essays, versus.complete, versus.judge, experiments.fan_out),

@@ -83,7 +83,7 @@ def ingest(
     from assay.views.research import page_document, show_sources
 
     if question is None:
-        paying = vars(researching) | vars(spending) | {"executor": spending.executor != "local"}
+        paying = vars(researching) | vars(spending)
         flags = {
             f"--{name.replace('_', '-')}": value
             for name, value in paying.items()

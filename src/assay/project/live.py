@@ -1,0 +1,117 @@
+"""A few small requests that show whether a real provider behaves as assay expects."""
+
+import json
+import uuid
+from collections.abc import Awaitable
+from dataclasses import replace
+
+from pydantic import BaseModel
+
+from assay.engine import runs
+from assay.engine.failures import BadReply, StepFailed
+from assay.engine.jobs import Job
+from assay.engine.lab import Lab
+from assay.engine.prompts import Prompt
+from assay.engine.run import Run, backstage
+from assay.engine.workflow import Forecast, Workflow
+from assay.llm.messages import Message, Outcome, Request, Text, Tool, ToolResult
+from assay.llm.model import Model
+from assay.project.doctor import Finding, State
+
+_MAX_TOKENS = 2_000
+_TOO_FEW_TOKENS = 16
+_CACHED_LINES = 450  # Over 4,096 tokens, the least that some models cache.
+_LOOK_UP = Tool(
+    "look_up",
+    "Get the number of a room.",
+    {"type": "object", "properties": {"room": {"type": "string"}}, "required": ["room"]},
+)
+
+
+class Result(BaseModel):
+    name: str
+    state: State
+    detail: str
+
+
+class _Sum(BaseModel):
+    total: int
+
+
+class LiveCheck(Workflow[str, list[Result]]):
+    """Its input is new each time and is in each request, so that neither the journal nor a cache can answer."""
+
+    model: Model
+
+    def forecast(self, _: str) -> list[Forecast]:
+        return [Forecast(self.model, words, 20) for words in (20, 100, 120, 50, 20, *[8 * _CACHED_LINES] * 2)]
+
+    async def execute(self, run: Run, mark: str) -> list[Result]:
+        first = await _tried("reply", self._reply(run, mark))
+        if first.state == "problem":
+            return [first]
+        checks = {"tools": self._tools, "schema": self._schema, "truncation": self._truncation, "cache": self._cache}
+        return [first, *await run.gather(_tried(name, check(run, mark)) for name, check in checks.items())]
+
+    async def _reply(self, run: Run, mark: str) -> Finding:
+        reply = await run.send("reply", self.model, _asking(mark, "Say hello."))
+        if reply.usage is None:
+            return "problem", "it counts no tokens, so nothing can be priced"
+        counts = f"{reply.usage.input} tokens in, {reply.usage.output} out"
+        priced = backstage(run).lab.catalog.resolve(self.model).price
+        return ("ok", counts) if priced else ("note", f"{counts}; its price is unknown")
+
+    async def _tools(self, run: Run, mark: str) -> Finding:
+        request = replace(_asking(mark, "Look up the library's number, and tell me it."), tools=(_LOOK_UP,))
+        asked = await run.send("tools/call", self.model, request)
+        if not asked.tool_calls:
+            return "problem", "it called no tool"
+        results = Message.user(*(ToolResult(call.id, "Room 731") for call in asked.tool_calls))
+        after = replace(request, messages=(*request.messages, asked.message, results))
+        told = await run.send("tools/result", self.model, after)
+        return ("ok", "it called one and used the result") if "731" in told.text else ("note", "it ignored the result")
+
+    async def _schema(self, run: Run, mark: str) -> Finding:
+        prompt = Prompt("({{ mark }}) Give the total of 20 and 22, in JSON.", words=20).returning(_Sum)
+        return "ok", json.dumps((await run.ask("schema", self.model, prompt, mark=mark)).model_dump())
+
+    async def _truncation(self, run: Run, mark: str) -> Finding:
+        short = self.model.model_copy(update={"max_tokens": _TOO_FEW_TOKENS})
+        try:
+            await run.send("truncation", short, _asking(mark, "Count from 1 to 200."))
+        except BadReply as bad:
+            if bad.outcome is Outcome.TRUNCATED:
+                return "ok", "one reply was cut off on purpose, and says so"
+            raise
+        return "problem", f"a reply held to {_TOO_FEW_TOKENS} tokens was reported as complete"
+
+    async def _cache(self, run: Run, mark: str) -> Finding:
+        shared = Text(mark + "".join(f"\nShelf {n} holds {n * 7} books on rivers." for n in range(_CACHED_LINES)), True)
+        for shelf in (3, 4):
+            request = Request((Message.user(shared, f"\nHow many books are on shelf {shelf}?"),), words=20)
+            usage = (await run.send(f"cache/{shelf}", self.model, request)).usage
+        if usage and usage.cache_read:
+            return "ok", f"{usage.cache_read:,} of {usage.input:,} tokens were read from it"
+        return "note", "a repeated prompt was not read from a cache"
+
+
+def check_job(lab: Lab, model: Model) -> Job:
+    limit = min(lab.catalog.resolve(model).settings.max_tokens or _MAX_TOKENS, _MAX_TOKENS)
+    return Job(LiveCheck(model=model.model_copy(update={"max_tokens": limit})), uuid.uuid4().hex[:8], label=model.name)
+
+
+def results_of(lab: Lab, run_id: str) -> list[Result]:
+    with lab.database.read() as connection:
+        return [Result(**one) for one in runs.output_of(connection, run_id) or ()]
+
+
+def _asking(mark: str, text: str) -> Request:
+    return Request((Message.user(f"({mark}) {text}"),), words=20)
+
+
+async def _tried(name: str, check: Awaitable[Finding]) -> Result:
+    try:
+        state, detail = await check
+    except (BadReply, StepFailed) as failure:
+        state, detail = "problem", failure.detail
+    return Result(name=name, state=state, detail=detail)
