@@ -204,6 +204,13 @@ class Settings(Strict):
     harnesses: dict[str, HarnessSettings] = Field(default_factory=dict)
 
 
+def cache_folder() -> Path:
+    """For what all of a user's projects share."""
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("ASSAY_CACHE") or user_cache_path("assay"))
+
+
 @dataclass(frozen=True)
 class Project:
     root: Path

@@ -167,3 +167,9 @@ def test_a_failing_program_fails_its_run_and_keeps_stdout(project):
     assert "exited with 7" in err and "No call was recorded" in err
     assert KEY.encode() not in b"".join(path.read_bytes() for path in (project.root / ".assay").glob("assay.db*"))
     assert project.assay("record -- no-such-program").code == 2
+
+
+def test_a_request_past_the_limit_is_refused(project, server, monkeypatch):
+    monkeypatch.setattr(gateway_server, "LARGEST_REQUEST_MB", 1)
+    _, [(status, said)] = post(project, chat(padding="x" * 1_000_000))
+    assert (status, "limit of 1 MB" in said, server.requests) == (413, True, [])

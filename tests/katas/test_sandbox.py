@@ -113,11 +113,13 @@ async def test_many_small_files_count_against_the_disk_limit(sandbox, box):
     assert (await sandbox.run(box, ["sh", "-c", script], Limits(60, disk_mb=1))).exceeded == "output"
 
 
-async def test_cancelling_ends_it(sandbox, box):
+async def test_its_variables_are_on_no_command_line_and_cancelling_ends_it(sandbox, box):
     mark = uuid.uuid4().hex
+    box = replace(box, environment={"LOGIN": f"secret-{mark}"})
     running = asyncio.create_task(sandbox.run(box, ["sh", "-c", f"touch up; sleep 600; : {mark}"], LIMITS))
     while not ((box.folder / "up").exists() or running.done()):
         await asyncio.sleep(0.01)
+    assert alive(mark) and not alive(f"secret-{mark}")
     running.cancel()
     with pytest.raises(asyncio.CancelledError):
         await running

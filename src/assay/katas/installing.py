@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from filelock import AsyncFileLock
-from platformdirs import user_cache_path
 
+from assay.config import cache_folder
 from assay.errors import AssayError
 from assay.files import write_text
 from assay.hashing import digest
@@ -20,13 +20,9 @@ _NOT_FOUND = 127
 _LAST_WORDS = 1500
 
 
-def programs_folder() -> Path:
-    return user_cache_path("assay") / "programs"
-
-
 async def installed(sandbox: Sandbox, name: str, files: Mapping[str, str], command: Sequence[str]) -> Path:
     """The folder that `command` leaves, given `files` and the network. It is there whole or not at all."""
-    folder = programs_folder() / f"{name}-{digest(sandbox.identity, dict(files), list(command))[:12]}"
+    folder = cache_folder() / "programs" / f"{name}-{digest(sandbox.identity, dict(files), list(command))[:12]}"
     if folder.is_dir():
         return folder
     draft = folder.with_name(f".{folder.name}")

@@ -58,9 +58,10 @@ class Bubblewrap(Sandbox):
             words += ["--ro-bind", str(source), inside]
         # What is left writable would be memory that nothing counts.
         words += [word for folder in (*masked, "/dev", "/") for word in ("--remount-ro", folder)]
-        programs = list(dict.fromkeys(str(path.parent) for path in _interpreters()))
-        variables = (word for pair in launch.environment(programs).items() for word in ("--setenv", *pair))
-        return [*words, "--chdir", WORK, "--clearenv", *variables, "--"]
+        return [*words, "--chdir", WORK, "--clearenv", "--"]
+
+    def _programs(self) -> list[str]:
+        return list(dict.fromkeys(str(path.parent) for path in _interpreters()))
 
     def _needs_tunnel(self, box: Box) -> bool:
         return super()._needs_tunnel(box) and not box.network  # With the network comes this machine's loopback.

@@ -63,15 +63,17 @@ class Container(Sandbox):
             words += ["--volume", f"{folder}:{inside}:z"]
         for inside, source in box.mounts.items():
             words += ["--volume", f"{source}:{inside}:ro,z"]
-        words += [f"--env={name}={value}" for name, value in launch.environment().items()]
         # A container outlives a client that is killed. The tunnel ends by itself then; other commands need a clock.
         clock = "0" if box.gateway_port else f"{limits.seconds + _SPARE_SECONDS:.0f}"
         return [*words, "--entrypoint=timeout", self._image, "--signal=KILL", clock]
 
     async def _kill(self, launch: Launch, process: Process) -> None:
         await self._engine("kill", launch.name)
+        with suppress(TimeoutError):  # The client removes the container, if it is given the time.
+            await asyncio.wait_for(process.wait(), _SPARE_SECONDS)
         with suppress(ProcessLookupError):
             process.kill()
+            await self._engine("rm", "--force", launch.name)
 
     def _limit_behind(self, exit_code: int) -> Resource | None:
         return "memory" if exit_code == _KILLED else super()._limit_behind(exit_code)

@@ -1,6 +1,7 @@
 """Running one command in a box, and ending it with all that it started when it passes a limit."""
 
 import asyncio
+import shlex
 import signal
 import time
 import uuid
@@ -24,8 +25,9 @@ _MB = 1_000_000
 _SECONDS_BETWEEN_LOOKS = 0.25
 _LOOKS_BETWEEN_DISK_CHECKS = 12
 _TOO_LARGE_A_FILE = 128 + getattr(signal, "SIGXFSZ", 25)
+_VARIABLES = "/opt/assay/variables"  # A file, since anyone on the machine can read a command line.
 # The shell stays as process 1: it reaps orphans, and when it ends the kernel ends the rest.
-_FIRST_PROCESS = 'ulimit -c 0; ulimit -f "$0"; "$@"; exit $?'
+_FIRST_PROCESS = f'. {_VARIABLES}; ulimit -c 0; ulimit -f "$0"; "$@"; exit $?'
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,6 @@ class Launch:
     def writable(self) -> dict[str, Path]:
         temporary = self.scratch / "tmp"
         return {"/tmp": temporary, "/dev/shm": temporary, HOME: self.box.home or self.scratch / "home"}
-
-    def environment(self, programs: Sequence[str] = ()) -> dict[str, str]:
-        path = ":".join([*self.box.path, *programs, *_SYSTEM_PATH])
-        return {"PATH": path, "HOME": HOME, "USER": "agent", "LANG": "C.UTF-8", "CI": "1", **self.box.environment}
 
 
 class Sandbox(ABC):
@@ -65,6 +63,15 @@ class Sandbox(ABC):
 
     @abstractmethod
     async def _kill(self, launch: Launch, process: Process) -> None: ...
+
+    def _programs(self) -> list[str]:
+        """Folders to search before the system's."""
+        return []
+
+    def _exports(self, box: Box) -> str:
+        path = ":".join([*box.path, *self._programs(), *_SYSTEM_PATH])
+        variables = {"PATH": path, "HOME": HOME, "USER": "agent", "LANG": "C.UTF-8", "CI": "1", **box.environment}
+        return "".join(f"export {shlex.quote(f'{name}={value}')}\n" for name, value in variables.items())
 
     def _needs_tunnel(self, box: Box) -> bool:
         return box.gateway_port is not None
@@ -108,6 +115,8 @@ class Sandbox(ABC):
         with scratch_folder() as scratch:
             (scratch / "tmp").mkdir()
             (scratch / "home").mkdir()
+            (scratch / "variables").write_bytes(self._exports(box).encode())
+            box = replace(box, mounts={**box.mounts, _VARIABLES: scratch / "variables"})
             launch = Launch(f"assay-{uuid.uuid4().hex[:12]}", box, limits, scratch)
             first = ["/bin/sh", "-c", _FIRST_PROCESS, str(limits.disk_mb * _MB // 512)]
             process = await asyncio.create_subprocess_exec(
