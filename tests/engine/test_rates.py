@@ -87,3 +87,16 @@ async def test_a_large_request_that_gives_up_lets_the_next_one_in():
     large.cancel()
     await asyncio.sleep(0.01)
     assert small.done()
+
+
+async def test_a_reply_s_own_count_of_tokens_makes_room_for_the_next(project, server, monkeypatch):
+    async def slowly(request):
+        await asyncio.sleep(0.05)
+        return "reply"
+
+    monkeypatch.setattr(throttle, "MINUTE", 3600)
+    limit(project, "tokens_per_minute = 3000")  # One request may take 2,000 and more, and does take 150.
+    server.script = slowly
+    with Lab() as lab:
+        result = await asyncio.wait_for(run_all(lab, Ask(model="lab/small"), "abcde"), 60)
+    assert (result.done, server.peak) == (5, 1)
