@@ -60,6 +60,14 @@ async def test_a_run_far_dearer_than_those_before_it_stands_out(lab):
     assert [kinds(lab, run) for run in runs] == [[], [], [], ["cost_outlier"]]
 
 
+async def test_a_run_that_was_only_replayed_is_no_second_case_to_compare_with(lab, monkeypatch):
+    model = FunctionModel(lambda request: Answer("word " * int(request.text)), price=(1, 5))
+    await run_all(lab, Ask(model=model), ["10"])
+    monkeypatch.setattr("assay.engine.configs.fingerprint", lambda *_: "other code")
+    runs = [(await run_all(lab, Ask(model=model), [size])).runs[0] for size in ("10", "100")]
+    assert [kinds(lab, run) for run in runs] == [[], []]
+
+
 def test_the_commands_rank_runs_and_send_nothing(project, server):
     project.add_essays(3)
     project.json("versus complete --model lab/small --essay local__essay-1")

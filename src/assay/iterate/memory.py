@@ -9,6 +9,7 @@ from assay.iterate.changes import Change
 from assay.iterate.ideas import Idea
 from assay.iterate.results import all_punch_lists
 from assay.iterate.specimens import Specimen
+from assay.iterate.twins import contents_of
 
 _MOST_TOLD = 20
 
@@ -29,6 +30,7 @@ class _Tested(BaseModel):
 class _Iterate(BaseModel):
     run_id: str
     investigated: list[str]
+    """What each of those runs holds, as its id may be another by now."""
     tested: list[_Tested]
     shared_among: int
 
@@ -41,6 +43,7 @@ class Memory(BaseModel):
     def recall(cls, lab: Lab, own_id: str) -> "Memory":
         with lab.database.read() as connection:
             lists = all_punch_lists(connection)
+            contents = contents_of(connection, (run.id for found in lists.values() for run in found.examined))
         iterates = []
         for run_id, found in lists.items():
             tested = [
@@ -55,7 +58,7 @@ class Memory(BaseModel):
                 for item in found.items
                 if item.change and item.evidence.n_pairs
             ]
-            investigated = [run.id for run in found.examined if run.investigated]
+            investigated = [contents[run.id] for run in found.examined if run.investigated]
             iterates.append(
                 _Iterate(run_id=run_id, investigated=investigated, tested=tested, shared_among=found.shared_among)
             )
@@ -70,9 +73,9 @@ class Memory(BaseModel):
                     return one.refuted and f"Iterate {past.run_id[:8]} tested this already. {one.refuted}"
         return ""
 
-    def to_tell(self, specimen: Specimen, dimension: str) -> list[str]:
+    def to_tell(self, specimen: Specimen, contents: str, dimension: str) -> list[str]:
         """Only what was known when the run was first investigated, so that investigating it again is free."""
-        earlier = takewhile(lambda past: specimen.id not in past.investigated, self.iterates)
+        earlier = takewhile(lambda past: contents not in past.investigated, self.iterates)
         tested = (one for past in earlier for one in past.tested if one.setting == setting_of(specimen, dimension))
         return [fix for fix, refuted in {one.fix: one.refuted for one in tested}.items() if refuted][-_MOST_TOLD:]
 

@@ -22,6 +22,7 @@ from assay.iterate.ideas import Idea
 from assay.iterate.remedies import roomier
 from assay.iterate.scoring import EVEN, Measure, Result, results_of
 from assay.iterate.specimens import Specimen
+from assay.iterate.twins import eldest_twin
 from assay.llm.messages import Outcome
 from assay.money import total
 from assay.versus.completing import COMPLETION
@@ -89,6 +90,8 @@ def plan_trial(lab: Lab, idea: Idea, change: Change, samples: int, *, retry_fail
         return Trial(idea, None)
     else:
         raise UsageError(idea.obstacle)
+    # Samples belong to an exchange, so a twin's own would be paid for again.
+    exchange = eldest_twin(lab, specimen)[1].steps.get(exchange.step, exchange)
     return Trial(idea, plan_firing(lab, exchange.id, overrides, samples=samples, retry_failed=retry_failed))
 
 

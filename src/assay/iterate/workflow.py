@@ -30,6 +30,7 @@ from assay.iterate.remedies import idea_from
 from assay.iterate.results import Discarded, Examined, PunchList
 from assay.iterate.specimens import Specimen
 from assay.iterate.sweeping import Sweep, Yardstick, sweep
+from assay.iterate.twins import eldest_twin
 from assay.iterate.yardsticks import AgreesWithGold, HeadToHead, PicksTheOriginal
 from assay.llm.model import Model
 from assay.text import counted
@@ -85,7 +86,7 @@ class _Bench:
         self._assignment = assignment
         self._memory = memory
         self._found = found
-        self._flags: dict[Specimen, list[Flag]] = {}
+        self._flags: dict[str, list[Flag]] = {}
         self._reports: dict[Specimen, Report | None] = {}
         self._ideas: list[Idea] = []
         self._discarded: list[Discarded] = []
@@ -93,18 +94,20 @@ class _Bench:
 
     async def detect(self) -> None:
         for specimen in self._found.specimens:
-            flags = flags_of(self._lab, specimen)
-            if specimen.trace.run.settled:
-                flags = _FLAGS.validate_python(await self._run.step(f"detect/{specimen.id[:8]}", flags.copy))
-            self._flags[specimen] = flags
-            self._add([idea_from(self._lab, specimen, flag) for flag in flags])
+            self._add([idea_from(self._lab, specimen, flag) for flag in await self._flags_of(specimen)])
 
     async def investigate(self) -> None:
         # A run that met an error is not yet what it will be, unless it is one that the user named.
         targets = [one for one in self._found.targets if one.trace.run.settled or self._assignment.runs]
-        self._errands.session.notify(f"Investigating {counted(len(targets), 'run')}.")
-        reports = await self._run.gather(self._run.optional(self._investigation(one)) for one in targets)
-        self._reports = dict(zip(targets, reports, strict=True))
+        briefs = {one: await self._brief(one) for one in targets}
+        dossiers = dict(briefs.values())
+        self._errands.session.notify(f"Investigating {counted(len(dossiers), 'run')}.")
+        reports = await self._run.gather(
+            self._run.optional(self._run.child(step, self._settings.investigator, dossier))
+            for step, dossier in dossiers.items()
+        )
+        by_step = dict(zip(dossiers, reports, strict=True))
+        self._reports = {one: by_step[step] for one, (step, _) in briefs.items()}
         for specimen, report in self._reports.items():
             proposed = list(ideas_in(self._lab, specimen, report)) if report else []
             self._add([one for one in proposed if isinstance(one, Idea)])
@@ -160,15 +163,25 @@ class _Bench:
                 idea.refuted_before = self._memory.refutation(idea, self._assignment.dimension)
         self._ideas = merged([*self._ideas, *ideas])
 
-    async def _investigation(self, specimen: Specimen) -> Report:
+    async def _flags_of(self, specimen: Specimen) -> list[Flag]:
+        if specimen.id not in self._flags:
+            flags = flags_of(self._lab, specimen)
+            if specimen.trace.run.settled:
+                flags = _FLAGS.validate_python(await self._run.step(f"detect/{specimen.id[:8]}", flags.copy))
+            self._flags[specimen.id] = flags
+        return self._flags[specimen.id]
+
+    async def _brief(self, specimen: Specimen) -> tuple[str, Dossier]:
+        """An investigation's step and input. Twins get the same, so it is paid for once."""
+        contents, eldest = eldest_twin(self._lab, specimen)
         score = self._found.scores.get(specimen.id) if specimen.opening else None
-        dossier = Dossier(
-            run_id=specimen.id,
-            flags=self._flags[specimen],
+        refuted = self._memory.to_tell(specimen, contents, self._assignment.dimension)
+        return f"investigate/{contents[:12]}", Dossier(
+            run_id=eldest.id,
+            flags=await self._flags_of(eldest),
             result="" if score is None else f"Against the essay's real ending, a blind judge scored it {score:g} of 1.",
-            refuted=[] if self._settings.retry_refuted else self._memory.to_tell(specimen, self._assignment.dimension),
+            refuted=[] if self._settings.retry_refuted else refuted,
         )
-        return await self._run.child(f"investigate/{specimen.id[:8]}", self._settings.investigator, dossier)
 
     async def _choose(self, idea_ids: list[str]) -> list[str]:
         """A step for each fork, so that one left unused can go to an idea that an outage had hidden."""
@@ -203,7 +216,7 @@ class _Bench:
             variant=specimen.name,
             full_cost_usd=run.full_cost,
             score=self._found.scores.get(run.id),
-            flags=len(self._flags[specimen]),
+            flags=len(self._flags[run.id]),
             investigated=specimen in self._reports,
             remarks=[remark for remark in (report.downstream_use, report.cost) if remark] if report else unreadable,
         )

@@ -42,7 +42,7 @@ def costly_run(connection: Connection, specimen: Specimen) -> Iterator[Flag]:
     run = specimen.trace.run
     if not (run.full_cost and specimen.steps):
         return
-    costs = select(runs.c.full_cost, runs.c.forecast_cost)
+    costs = select(runs.c.full_cost, runs.c.forecast_cost, runs.c.trace_hash)
     earlier = (
         costs.join_from(runs, configs)
         .where(configs.c.settings_hash == specimen.trace.config.settings_hash, runs.c.status == Status.DONE)
@@ -50,8 +50,10 @@ def costly_run(connection: Connection, specimen: Specimen) -> Iterator[Flag]:
         .order_by(runs.c.created_at.desc())
         .limit(_MOST_PEERS)
     )
-    forecast = connection.execute(costs.where(runs.c.id == run.id)).one().forecast_cost
-    peers = [cost / (own or 1) for cost, own in connection.execute(earlier) if bool(own) == bool(forecast)]
+    _, forecast, replies = connection.execute(costs.where(runs.c.id == run.id)).one()
+    # A run that reused all of another's replies is no second case.
+    others = {row.trace_hash: row for row in connection.execute(earlier) if row.trace_hash != replies}
+    peers = [cost / (own or 1) for cost, own, _ in others.values() if bool(own) == bool(forecast)]
     if len(peers) >= _FEWEST_PEERS and (times := _times(run.full_cost / (forecast or 1), peers)) > _TIMES_THE_MEDIAN:
         dearest = max(specimen.steps.values(), key=lambda exchange: exchange.full_cost_usd or ZERO)
         problem = f"The run cost {dollars(run.full_cost)}, {times:.0f} times what {len(peers)} earlier ones suggest."
