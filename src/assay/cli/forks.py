@@ -53,9 +53,11 @@ def fire(
     system_prompt: Annotated[str | None, Option(metavar="TEXT", help="Replace the system prompt.")] = None,
     find: Annotated[list[str] | None, Option(metavar="TEXT", help="Exact text to replace. Repeatable.")] = None,
     replace: Annotated[list[str] | None, Option(metavar="TEXT", help="What replaces it: one for each --find.")] = None,
-    temperature: Annotated[float | None, Option(metavar="T")] = None,
-    max_tokens: Annotated[int | None, Option(metavar="N")] = None,
-    effort: Annotated[Literal["minimal", "low", "medium", "high", "xhigh", "max"] | None, Option()] = None,
+    temperature: Annotated[float | None, Option(metavar="T", help="From 0 to 2, if the model takes one.")] = None,
+    max_tokens: Annotated[int | None, Option(metavar="N", help="The most tokens to write, thinking included.")] = None,
+    effort: Annotated[
+        Literal["minimal", "low", "medium", "high", "xhigh", "max"] | None, Option(help="How much the model thinks.")
+    ] = None,
     thinking_off: Annotated[bool, Option("--thinking-off", help="No effect on a model that does not think.")] = False,
     edit: Annotated[bool, Option("--edit", help="Open the whole request in $EDITOR first.")] = False,
 ) -> int:

@@ -11,7 +11,7 @@ from assay.cli.options import Common
 from assay.cli.research_options import PageId, Viewing, WorkspaceName
 
 PageType = Literal["question", "claim", "judgement", "source", "view"]
-Name = Annotated[str, Argument(metavar="NAME")]
+Name = Annotated[str, Argument(metavar="NAME", help="The workspace's name.")]
 
 
 def ask(
@@ -61,9 +61,9 @@ def show(
 def search(
     common: Common,
     viewing: Viewing,
-    text: Annotated[str, Argument(metavar="TEXT")],
+    text: Annotated[str, Argument(metavar="TEXT", help="Words, or a sentence, to look for.")],
     type: Annotated[PageType | None, Option(help="Only pages of this type.")] = None,
-    limit: Annotated[int, Option(min=1, metavar="N")] = 10,
+    limit: Annotated[int, Option(min=1, metavar="N", help="How many pages.")] = 10,
 ) -> None:
     """Find pages by their words and their meaning."""
     from assay.views.research import show_pages
