@@ -36,6 +36,11 @@ def counted(n: int, noun: str, plural: str | None = None) -> str:
     return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
 
 
+def one_line(text: str, most: int = 240) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= most else line[: most - 1].rstrip() + "…"
+
+
 def folded(name: str) -> str:
     """Equal for one name typed in two ways: in another letter case, at full width, or with stray spaces."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())

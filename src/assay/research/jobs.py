@@ -22,10 +22,10 @@ from assay.research.knobs import Web, inherited, provenance
 from assay.research.orchestration.robustify import UNITS_PER_TEST
 from assay.research.pages import Page, PageType
 from assay.research.store import ledger, tables
-from assay.research.wording import one_line
 from assay.research.workflows import PRIORITIZE, ROBUSTIFY, OneCall, Orchestrate
 from assay.research.workspace import Workspace
 from assay.store import blobs
+from assay.text import one_line
 from assay.validation import explained
 
 _ALIASES = {

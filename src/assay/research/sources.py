@@ -3,8 +3,7 @@
 from assay.documents.document import Document, as_markdown
 from assay.hashing import digest
 from assay.research.pages import Page
-from assay.research.wording import one_line
-from assay.text import storable
+from assay.text import one_line, storable
 
 
 def source_page(workspace: str, title: str, text: str, location: str) -> Page:

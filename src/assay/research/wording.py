@@ -55,8 +55,3 @@ def _may_be_left_out(text: str, start: int, end: int) -> bool:
         return False
     gap = text[start:end].split()
     return len(gap) > _WORDS_AROUND_A_NEGATION or _NEGATIONS.isdisjoint(gap)
-
-
-def one_line(text: str, most: int = 240) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= most else line[: most - 1].rstrip() + "…"

@@ -13,8 +13,8 @@ from assay.research.pages import SHORT_ID, Change, Link, Page, PageType
 from assay.research.retrieval import Index
 from assay.research.sources import source_page, text_of
 from assay.research.store import ledger, names, staging
-from assay.research.wording import normalised, one_line
-from assay.text import storable
+from assay.research.wording import normalised
+from assay.text import one_line, storable
 
 _LONGEST_HEADLINE = 400
 

@@ -14,11 +14,13 @@ from assay.forks.firing import FiringPlan
 from assay.forks.original import Original
 from assay.llm.messages import Json, Outcome
 from assay.money import dollars, total
-from assay.text import count_words, counted
+from assay.text import count_words, counted, one_line
 from assay.views.bills import bill, bill_document
 from assay.views.differences import inline_diff
 from assay.views.output import Output, percent
 from assay.views.traces import request_parts
+
+_BRIEF = 60
 
 
 def show_original(output: Output, original: Original, sample_cost: Decimal | None) -> None:
@@ -160,24 +162,19 @@ def _drawn(variant: Variant) -> int:
 
 def _gist(fork: Fork) -> str:
     said = fork.text or " ".join(f"calls {call.name}" for call in fork.tool_calls) or fork.detail or ""
-    return _brief(said)
+    return one_line(said, _BRIEF)
 
 
 def summary_of(overrides: Json) -> str:
-    def describe(name: str, value: Any) -> str:
-        if name == "edits":
-            return ", ".join(f"'{_brief(edit['find'])}' → '{_brief(edit['replace'])}'" for edit in value)
-        if name == "tools":
+    return "; ".join(_override(name, value) for name, value in overrides.items()) or "nothing"
+
+
+def _override(name: str, value: Any) -> str:
+    match name:
+        case "edits":
+            return ", ".join(f"'{one_line(e['find'], _BRIEF)}' → '{one_line(e['replace'], _BRIEF)}'" for e in value)
+        case "tools":
             return f"tools = {', '.join(tool.get('name', '?') for tool in value) or 'none'}"
-        return (
-            name
-            if name == "user_messages"
-            else f"{name} = {_brief(value if isinstance(value, str) else json.dumps(value))}"
-        )
-
-    return "; ".join(describe(name, value) for name, value in overrides.items()) or "nothing"
-
-
-def _brief(text: str) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= 60 else f"{line[:59]}…"
+        case "user_messages":
+            return name
+    return f"{name} = {one_line(value if isinstance(value, str) else json.dumps(value), _BRIEF)}"

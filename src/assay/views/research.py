@@ -9,8 +9,7 @@ from assay.research.graph import Graph
 from assay.research.pages import Link, Page
 from assay.research.reading.review import WeakSpot, why_stale
 from assay.research.reading.tree import branches, reachable, relation, top_questions
-from assay.research.wording import one_line
-from assay.text import count_words, counted
+from assay.text import count_words, counted, one_line
 from assay.views.output import Output
 
 _HEADLINE = 110

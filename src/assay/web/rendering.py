@@ -20,7 +20,7 @@ from assay.engine.lab import Lab
 from assay.llm.catalog import Catalog
 from assay.money import dollars
 from assay.publishing.page import Chart
-from assay.text import counted, printable
+from assay.text import counted, one_line, printable
 from assay.views.batches import paid
 from assay.views.output import Output, as_json, percent
 from assay.views.pages import share_range
@@ -74,11 +74,6 @@ def _chart(chart: Chart) -> str:
         return svg_address(as_svg(chart))
 
 
-def _start(text: str, most: int) -> str:
-    line = " ".join(text[: 4 * most].split())
-    return line if len(line) <= most else f"{line[: most - 1]}…"
-
-
 def _when(moment: datetime | None) -> str:
     return f"{moment.astimezone():%d %b %H:%M}" if moment else ""
 
@@ -114,7 +109,7 @@ def _environment() -> Environment:
         "paid": paid,
         "percent": percent,
         "range": share_range,
-        "start": _start,
+        "start": one_line,
         "when": _when,
     }
     return environment

@@ -5,8 +5,7 @@ from typing import Annotated
 from pydantic import AfterValidator, ConfigDict, Field
 
 from assay.research.citations import CITATION
-from assay.research.wording import one_line
-from assay.text import storable
+from assay.text import one_line, storable
 from assay.validation import Strict
 
 

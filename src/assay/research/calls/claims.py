@@ -22,7 +22,7 @@ from assay.research.calls.tools import move
 from assay.research.calls.web import source_at
 from assay.research.citations import quotation_link
 from assay.research.pages import Direction, Link, Page
-from assay.research.wording import one_line
+from assay.text import one_line
 
 _BEARING = "Whether it counts for or against a yes to the question, or the truth of the claim, that it bears on."
 

@@ -10,7 +10,7 @@ from assay.research.calls.claims import receipt
 from assay.research.calls.desk import Desk
 from assay.research.calls.tools import move
 from assay.research.pages import Link, Page, PageType
-from assay.research.wording import one_line
+from assay.text import one_line
 
 Section = Literal[
     "broader_context", "confident_views", "live_hypotheses", "key_evidence", "assessments", "key_uncertainties", "other"

@@ -20,7 +20,7 @@ from assay.research.graph import Graph
 from assay.research.inquiry import Inquiry
 from assay.research.pages import Link, Note, Page
 from assay.research.passages import Span, best_span, spans
-from assay.research.wording import one_line
+from assay.text import one_line
 
 _RELATED_PAGES = 12
 _MAPPED_QUESTIONS = 80

@@ -20,8 +20,7 @@ from assay.research.calls.tools import move
 from assay.research.context import body
 from assay.research.pages import Page
 from assay.research.sources import source_page, text_of
-from assay.research.wording import one_line
-from assay.text import storable
+from assay.text import one_line, storable
 
 _SEARCHES_PER_REQUEST = 5
 _RESULTS = 8

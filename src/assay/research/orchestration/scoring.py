@@ -10,7 +10,7 @@ from assay.research.calls.arguments import OutOfTen
 from assay.research.calls.desk import Desk
 from assay.research.orchestration.policies import Policy, priority
 from assay.research.pages import Page
-from assay.research.wording import one_line
+from assay.text import one_line
 
 _BATCH = 10
 _MOST_OF_EACH_TYPE = 20
