@@ -10,6 +10,9 @@ from assay.files import read_text
 from assay.publishing.page import Chart, Page
 from assay.text import printable
 
+# An underscore inside a word is not markup, and ids are full of them.
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<!\w)_+|_+(?!\w)")
+
 
 def renderer_for(path: Path) -> Callable[[Page], str]:
     renderers = {".md": as_markdown, ".markdown": as_markdown, ".html": as_html, ".htm": as_html}
@@ -50,9 +53,10 @@ def markdown_table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> s
 
 
 def escaped(value: object) -> str:
-    # An underscore inside a word is not markup, and ids are full of them.
-    return re.sub(
-        r"[\\`*\[\]<>|&~$]|(?<!\w)_+|_+(?!\w)",
-        lambda m: "".join(f"\\{c}" for c in m[0]),
-        " ".join(printable(str(value)).split()),
-    )
+    """As Markdown on one line, with nothing in it taken for markup."""
+    return without_markup(" ".join(printable(str(value)).split()))
+
+
+def without_markup(text: str) -> str:
+    """As `escaped`, with its spaces as they are."""
+    return _MARKUP.sub(lambda found: "".join(f"\\{mark}" for mark in found[0]), printable(text))

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from assay.errors import UsageError
 from assay.files import read_text, write_text
+from assay.publishing.writing import escaped, without_markup
 from assay.research.citations import CITATION, cited_ids
 from assay.research.context import scores
 from assay.research.graph import Graph
 from assay.research.pages import SHORT_ID, Page
 from assay.research.reading.review import why_stale
 from assay.research.reading.tree import branches, reachable, relation
-from assay.text import printable
 
 _EXPORTED = "<!-- Exported by assay. -->"
 
@@ -22,7 +22,7 @@ def report(graph: Graph, root: Page) -> str:
     pages = [page for page in reachable(graph, root)[1:] if page.type != "view"]
     writer = _Writer(graph, pages, lambda page: f"#{page.short_id}")
     judgement = graph.judgement(root.id)
-    blocks = [f"# {_line(root.headline)}", *writer.prose(root.content if root.type != "source" else "")]
+    blocks = [f"# {escaped(root.headline)}", *writer.prose(root.content if root.type != "source" else "")]
     if judgement:
         blocks += [f"## Answer\n\n{_anchor(judgement)}**{writer.line(judgement.headline)}**", *writer.body(judgement)]
     else:
@@ -45,7 +45,7 @@ def export(graph: Graph, root: Page, folder: Path) -> list[Path]:
         f"{'  ' * one.depth}- {writer.entry(one.page, relation(one.link) if one.link else '')}"
         for one in branches(graph, root)
     )
-    files = {"index.md": [f"# {_line(root.headline)}", "\n".join(tree)]}
+    files = {"index.md": [f"# {escaped(root.headline)}", "\n".join(tree)]}
     for page in pages:
         text = writer.prose(page.content) if page.type == "source" else []
         files[f"{page.short_id}.md"] = [
@@ -74,14 +74,15 @@ class _Writer:
 
     def entry(self, page: Page, remark: str = "") -> str:
         facts = "; ".join(filter(None, [page.type, remark, *scores(page)]))
-        return f"{self.ref(page.id)} ({facts}) {_line(page.headline)}"
+        return f"{self.ref(page.id)} ({facts}) {escaped(page.headline)}"
 
     def line(self, text: str) -> str:
         """Citations become links, and nothing else in it is markup."""
         parts = CITATION.split(" ".join(text.split()))
         refs = (", ".join(map(self.ref, cited_ids(f"[{part}]"))) for part in parts)
         return "".join(
-            rf"\[{ids}\]" if n % 2 else _escaped(part) for n, (part, ids) in enumerate(zip(parts, refs, strict=True))
+            rf"\[{ids}\]" if n % 2 else without_markup(part)
+            for n, (part, ids) in enumerate(zip(parts, refs, strict=True))
         )
 
     def prose(self, text: str) -> list[str]:
@@ -108,7 +109,7 @@ class _Writer:
         sources = graph.links_from(page.id, "cites")
         for link in (link for link in sources if link.quote):
             check = "found in" if link.quote_found else "**not found** in"
-            yield f"> “{_line(link.quote or '')}” ({check} {self.ref(link.to_id)})"
+            yield f"> “{escaped(link.quote or '')}” ({check} {self.ref(link.to_id)})"
         premises = [link.to_id for link in [*graph.links_from(page.id, "depends_on"), *sources] if not link.quote]
         if premises:
             yield f"Rests on {', '.join(map(self.ref, premises))}."
@@ -143,12 +144,4 @@ def _anchor(page: Page) -> str:
 
 
 def _location(place: str) -> str:
-    return f"<{place}>" if re.fullmatch(r"https?://[^\s<>]+", place) and place.isprintable() else _line(place)
-
-
-def _line(text: str) -> str:
-    return _escaped(" ".join(text.split()))
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"[\\`*\[\]<>|&~$]|(?<!\w)_|_(?!\w)", r"\\\g<0>", printable(text))
+    return f"<{place}>" if re.fullmatch(r"https?://[^\s<>]+", place) and place.isprintable() else escaped(place)
