@@ -12,8 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-import psutil
-
 from assay import processes
 from assay.config import STATE_FOLDER, Project
 from assay.errors import UsageError
@@ -56,17 +54,15 @@ class Command:
     def wait(self, seconds: float, *, for_a_run: bool = False) -> None:
         """Until it ends or, with `for_a_run`, begins one."""
         deadline = time.monotonic() + seconds
-        while self._process() and time.monotonic() < deadline and not (for_a_run and self._run_ids()):
+        while self._is_running() and time.monotonic() < deadline and not (for_a_run and self._run_ids()):
             time.sleep(_POLL_SECONDS)
 
     def stop(self) -> None:
         """As Ctrl-C would: paid requests in flight are given a moment to land."""
-        with suppress(psutil.Error):
-            if process := self._process():
-                process.terminate()
+        processes.terminate(*self._identity())
 
     def state(self) -> dict[str, Any]:
-        running, result = self._process() is not None, None
+        running, result = self._is_running(), None
         with suppress(ValueError):  # It has printed nothing yet, or was killed first.
             result = None if running else json.loads((self.folder / "document.json").read_bytes())
         listed = result["runs"] if isinstance(result, dict) and "done" in result and "runs" in result else []
@@ -80,12 +76,12 @@ class Command:
             "result": result,
         }
 
-    def _process(self) -> psutil.Process | None:
-        process = processes.find(*json.loads((self.folder / "process.json").read_bytes()))
-        with suppress(psutil.Error):
-            if process and process.status() != psutil.STATUS_ZOMBIE:
-                return process
-        return None
+    def _identity(self) -> tuple[int, float]:
+        pid, started = json.loads((self.folder / "process.json").read_bytes())
+        return pid, started
+
+    def _is_running(self) -> bool:
+        return processes.is_running(*self._identity())
 
     def _log(self) -> str:
         return read_end(self.folder / "log", _LOG_BYTES)

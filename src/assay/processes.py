@@ -4,14 +4,29 @@ from contextlib import suppress
 
 import psutil
 
+_SECONDS_OF_DRIFT = 2
+
 
 def identity_of(pid: int) -> tuple[int, float]:
-    return pid, psutil.Process(pid).create_time()
+    # Counted from boot on Linux, where both figures move when the clock is set.
+    return pid, psutil.Process(pid).create_time() - (psutil.boot_time() if psutil.LINUX else 0)
 
 
-def find(pid: int, started: float) -> psutil.Process | None:
+def is_running(pid: int, started: float) -> bool:
+    try:
+        return _is_the_same(pid, started) and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+    except psutil.AccessDenied:
+        return True
+
+
+def terminate(pid: int, started: float) -> None:
+    """Never another process that has its id by now."""
     with suppress(psutil.Error):
-        process = psutil.Process(pid)
-        if abs(process.create_time() - started) < 1:
-            return process
-    return None
+        if _is_the_same(pid, started):
+            psutil.Process(pid).terminate()
+
+
+def _is_the_same(pid: int, started: float) -> bool:
+    return abs(identity_of(pid)[1] - started) < _SECONDS_OF_DRIFT

@@ -20,7 +20,7 @@ def served_at(lab: Lab) -> str | None:
     for path in sorted(_folder(lab).glob("*.json")):
         with suppress(OSError, ValueError):
             url, pid, started = json.loads(path.read_bytes())
-            if processes.find(pid, started):
+            if processes.is_running(pid, started):
                 return str(url)
     return None
 
