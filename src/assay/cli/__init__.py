@@ -8,6 +8,7 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NoReturn
 
 from assay.errors import AssayError
@@ -28,7 +29,7 @@ def main() -> NoReturn:
         exit_code = run(sys.argv[1:])
         sys.stdout.flush()
     except OSError:
-        if "--debug" in sys.argv:
+        if "--debug" in _own_words(sys.argv):
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python complains again on exit.
     sys.exit(exit_code)
@@ -41,7 +42,7 @@ def run(arguments: Sequence[str]) -> int:
     from assay.cli.app import root_command
     from assay.views.output import Output
 
-    output = Output(json="--json" in arguments)
+    output = Output(json="--json" in _own_words(arguments))
     try:
         code = root_command().main(_global_flags_last(arguments), "assay", standalone_mode=False, obj=output)
     except (KeyboardInterrupt, typer.Abort):
@@ -52,7 +53,7 @@ def run(arguments: Sequence[str]) -> int:
         if usage := getattr(error, "format_message", None):
             command = getattr(getattr(error, "ctx", None), "command_path", "assay")
             return output.fail(f"{usage().rstrip('.')}\nSee `{command} --help`.", 2) if usage() else 2
-        if "--debug" in arguments:
+        if "--debug" in _own_words(arguments):
             raise
         if isinstance(error, AssayError):
             return output.fail(str(error), error.exit_code)
@@ -60,8 +61,13 @@ def run(arguments: Sequence[str]) -> int:
     return code or 0
 
 
+def _own_words(arguments: Sequence[str]) -> list[str]:
+    """What follows `--` is a value, or another program's."""
+    return list(takewhile(lambda word: word != "--", arguments))
+
+
 def _global_flags_last(arguments: Sequence[str]) -> list[str]:
     """So that `assay --json runs` works as well as `assay runs --json`."""
-    words = list(arguments)
-    early = [word for word in words[:3] if word in _GLOBAL_FLAGS] if "--" not in words else []
-    return [word for index, word in enumerate(words) if index >= 3 or word not in early] + early
+    own = _own_words(arguments)
+    early = [word for word in own[:3] if word in _GLOBAL_FLAGS]
+    return [word for word in own[:3] if word not in early] + own[3:] + early + list(arguments[len(own) :])
