@@ -88,7 +88,6 @@ def carry_out(lab: "Lab", common: Common, spending: Spending, job: "Job", file: 
     from dataclasses import replace
 
     from assay.cli.batches import Outcome, guard, in_session
-    from assay.engine.batches.estimates import in_batches
     from assay.engine.estimates import Estimate
     from assay.engine.session import BatchResult, Session
     from assay.errors import CostGuardError
@@ -101,9 +100,8 @@ def carry_out(lab: "Lab", common: Common, spending: Spending, job: "Job", file: 
     output = common.output
     plan = lab.plan([job], retry_failed=spending.retry_failed)
     [run_id] = [one.run_id for one in plan.todo] + [one.id for one in plan.skipped]
-    expected = outlook(lab, job)
+    expected = outlook(lab, job).in_batches() if spending.batch else outlook(lab, job)
     plan = replace(plan, estimate=expected.in_all if plan.todo else Estimate(ZERO))
-    plan = in_batches(plan) if spending.batch else plan
     show_scope(output, job, expected, done=not plan.todo)
 
     async def run(session: Session, progress: Progress) -> BatchResult:

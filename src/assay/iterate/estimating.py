@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any
+from typing import Any, Self
 
+from assay.engine.batches.estimates import estimate_in_batches
 from assay.engine.estimates import Estimate
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
@@ -38,6 +39,11 @@ class Outlook:
     @property
     def in_all(self) -> Estimate:
         return self.before_the_sweep + self.full_sweep
+
+    def in_batches(self) -> Self:
+        """Raises if one of the models cannot be sent a batch."""
+        before, sweep = (estimate_in_batches(live, self.targets) for live in (self.before_the_sweep, self.full_sweep))
+        return replace(self, before_the_sweep=before, full_sweep=sweep)
 
 
 def outlook(lab: Lab, job: Job) -> Outlook:
