@@ -12,14 +12,13 @@ from assay.versus.analysis.diagnostics import Figure
 from assay.versus.analysis.evidence import Scope
 from assay.versus.analysis.matchups import Matchup
 from assay.versus.analysis.rankings import Comparison, Rating
-from assay.versus.essays import HUMAN
 from assay.versus.reporting import Report
 from assay.views.output import percent
 from assay.views.pages import number, share_range
+from assay.views.report_notes import notes_on
 
 S = TypeVar("S", bound=Scope)
 
-_FEW_ESSAYS = 10
 _MORE_THAN_ANYONE_HAS = 1000
 _BASES = {"original": "against the original", "head_to_head": "head to head"}
 
@@ -62,7 +61,7 @@ class _Sections:
             yield self._judges()
         if report.agreement:
             yield self._agreement()
-        if notes := [*self._about_contestants(), *self._about_judging()]:
+        if notes := notes_on(report, self._name):
             yield Section("Notes", notes=notes)
 
     def _name(self, source_id: str) -> str:
@@ -230,38 +229,6 @@ class _Sections:
         return Section(
             "Agreement between judges", ["judge", "with", "dimension", ">pairs", "same winner", ">kappa"], rows
         )
-
-    def _about_contestants(self) -> Iterator[str]:
-        for one in self._report.contestants:
-            name = self._name(one.source_id)
-            if one.also_known_as:
-                yield f"{name} includes {', '.join(one.also_known_as)}: other code, same settings and exchanges."
-            if one.branch_of_exchange:
-                yield f"{name} is a branch: exchange {one.branch_of_exchange[:8]}, forked for {one.branch_model}."
-            if one.n_flawed:
-                yield f"{name} went on after a bad reply in {counted(one.n_flawed, 'run')}."
-            if one.mixed_settings:
-                yield f"{name} mixes texts from different model settings. Run `complete` on every essay."
-
-    def _about_judging(self) -> Iterator[str]:
-        report = self._report
-        if not report.judges:
-            yield "Nothing is judged yet. Run `assay versus judge --model M`."
-            return
-        if originals := sorted({one.opponent for one in report.vs_human} - {HUMAN}):
-            yield f"Originals shown as {' or '.join(originals)} are not human: their front matter names them so."
-        if kin := sorted({self._name(one.judge) for one in report.vs_human + report.head_to_head if one.same_family}):
-            yield f"{', '.join(kin)} judged its own family of models, which judges tend to favour."
-        if any(one.reads_logprobs for one in report.judges):
-            yield "Log-probability verdicts cancel position bias across the two orders; 'orders agree' is before that."
-        if any(one.model == "local" for one in report.judges):
-            yield "So small a model as `local` shows the method, not a finding."
-        if any(one.winner for one in report.vs_human + report.head_to_head):
-            yield "Winners of single matchups are not corrected for how many matchups there are."
-        if any(0 < one.n_judged < one.n_pairs for one in report.vs_human + report.head_to_head):
-            yield "Some pairs are not judged. If judging stopped once a result appeared, its intervals flatter it."
-        if report.n_essays < _FEW_ESSAYS:
-            yield "A winner is named when the whole interval is on one side of 50%, which takes at least 4 essays."
 
 
 def _figure(figure: Figure | None, *, signed: bool = False) -> str:
