@@ -19,7 +19,7 @@ from assay.config import STATE_FOLDER
 from assay.engine import calls, tables
 from assay.engine.calls import Call
 from assay.errors import StoreError, UsageError
-from assay.files import replace_text
+from assay.files import write_text
 from assay.llm.messages import Usage
 from assay.store.database import Database
 from assay.text import storable
@@ -48,7 +48,7 @@ class Rescue:
             self.close()
             kept = replace(call, response=_storable(call.response), error=_storable(call.error))
             try:
-                replace_text(self._folder / f"{call.id}.json", _Unsaved(call=kept, usage=usage).model_dump_json())
+                write_text(self._folder / f"{call.id}.json", _Unsaved(call=kept, usage=usage).model_dump_json())
             except UsageError as error:
                 raise StoreError(f"{fault} A reply that was paid for is lost. {error}") from fault
             raise

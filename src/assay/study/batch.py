@@ -17,7 +17,7 @@ from signal import SIGTERM
 
 from assay.config import STATE_FOLDER, Project
 from assay.errors import AssayError, UsageError
-from assay.files import read_end, read_text, replace_text
+from assay.files import read_end, read_text, write_text
 
 _POLL_SECONDS = 0.05
 _STOP_SECONDS = 60
@@ -72,7 +72,7 @@ class Batch:
                 lock.execute("BEGIN EXCLUSIVE")
             except sqlite3.OperationalError as error:
                 raise self._taken() from error
-            replace_text(self._pid, str(os.getpid()))
+            write_text(self._pid, str(os.getpid()))
             try:
                 yield
             finally:

@@ -4,7 +4,7 @@ import json
 import math
 from pathlib import Path
 
-from assay.files import replace_text
+from assay.files import write_text
 from assay.study.task import Fill, Task
 from assay.text import counted
 
@@ -40,5 +40,5 @@ def write_plan(task: Task, fill: Fill) -> bool:
         "description": f"{counted(len(fill.runs), 'run')} to bring {study.id} to min_replicates={study.min_replicates}",
         "runs": [entry for _, entry in fill.runs],
     }
-    replace_text(path, json.dumps(plan, indent=2) + "\n")
+    write_text(path, json.dumps(plan, indent=2) + "\n")
     return True

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from assay.files import replace_text
+from assay.files import write_text
 from assay.publishing.dot_plots import DotRow, dot_plot
 from assay.publishing.writing import escaped, markdown_table
 from assay.study.figures import Figure
@@ -22,7 +22,7 @@ def write_summary(results: Results) -> list[Path]:
         if plot := plot_of(results, outcome):
             files[_chart(outcome)] = plot
     for name, text in files.items():
-        replace_text(results.study.folder / name, text)
+        write_text(results.study.folder / name, text)
     return [results.study.folder / name for name in files]
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from assay import processes
 from assay.config import STATE_FOLDER
 from assay.engine.lab import Lab
-from assay.files import replace_text
+from assay.files import write_text
 from assay.hashing import digest
 
 PORT = 8765
@@ -28,7 +28,7 @@ def served_at(lab: Lab) -> str | None:
 @contextmanager
 def announced(lab: Lab, url: str) -> Iterator[None]:
     path = _folder(lab) / f"{digest(url)[:8]}.json"
-    replace_text(path, json.dumps([url, *processes.identity_of(os.getpid())]))
+    write_text(path, json.dumps([url, *processes.identity_of(os.getpid())]))
     try:
         yield
     finally:

@@ -6,7 +6,6 @@ then known without a download, and cannot drift between two commands.
 
 import hashlib
 import json
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,8 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from platformdirs import user_cache_path
-
+from assay import config
 from assay.errors import AssayError, UsageError
 from assay.files import write_text
 from assay.hashing import digest
@@ -47,7 +45,7 @@ def is_installed() -> bool:
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("ASSAY_CACHE") or user_cache_path("assay")) / "models"
+    return config.cache_folder() / "models"
 
 
 def find(source: str, project_root: Path) -> Weights:

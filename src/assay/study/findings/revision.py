@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from assay.errors import UsageError, unknown_name
-from assay.files import read_text, replace_text
+from assay.files import read_text, write_text
 from assay.publishing.writing import escaped
 from assay.study.batch import stamp, state_folder
 from assay.study.findings import review, statements
@@ -84,11 +84,11 @@ class Revision:
         copy = folder / f"findings-{stamp()}.md" if self.removed or self.overwritten else None
         todo = self._revised_todo()
         if copy:
-            replace_text(copy, self._before)
+            write_text(copy, self._before)
         if self._document.text != self._before:
-            replace_text(self.path, self._document.text)
+            write_text(self.path, self._document.text)
         if todo is not None:
-            replace_text(self.todo_path, todo)
+            write_text(self.todo_path, todo)
         self.own_tables = review.own_tables(self._document, self.results)  # Their lines have moved.
         return copy
 
