@@ -70,6 +70,11 @@ def identify_job(job: Job, config: Config) -> Planned:
     return Planned(job, config, input_json, key, source_id)
 
 
+def source_id_of(lab: "Lab", job: Job) -> str:
+    """The name under which the result of a task's job will compete."""
+    return str(identify_job(job, lab.identify(job.workflow, job.snapshot)).source_id)
+
+
 def _identified(lab: "Lab", jobs: Iterable[Job]) -> tuple[list[str], dict[str, Planned]]:
     """The key of each job, and the first job with each key."""
     known: dict[tuple[int, str | None], Config] = {}

@@ -11,7 +11,7 @@ from assay.engine.errands import Errands
 from assay.engine.jobs import Job
 from assay.engine.runs import RunInfo, Status
 from assay.llm.messages import Json
-from assay.versus.judges.judge import Verdict
+from assay.versus.judges.judge import both_orders
 
 Choice = Literal["A", "B", "tie"]
 """Of a pair as it is stored, which is how the first order shows it."""
@@ -33,7 +33,7 @@ class Result:
     @property
     def choices(self) -> list[Choice | None]:
         """A judge's, in each order."""
-        shown, swapped = (Verdict.model_validate(one).label for one in self.output or [{"label": None}] * 2)
+        shown, swapped = (one.label for one in both_orders(self.output))
         return [shown.verdict if shown else None, _SWAPPED[swapped.verdict] if swapped else None]
 
 

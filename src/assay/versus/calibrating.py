@@ -18,7 +18,7 @@ from assay.stats.intervals import clustered_share
 from assay.tabular import Row, read_rows
 from assay.text import folded
 from assay.versus.dimensions import DEFAULT_DIMENSION
-from assay.versus.judges.judge import BlindPair, Judge, Verdict
+from assay.versus.judges.judge import BlindPair, Judge, Verdict, both_orders
 from assay.versus.judging import JUDGMENT, rubrics_for
 
 Choice = Literal["1", "2", "tie"]
@@ -147,9 +147,7 @@ class GoldPairs:
             for job, group, gold in self.items:
                 config = self._configs[id(job.workflow)]
                 if run_id := settled.get(identify_job(job, config).key):
-                    shown, swapped = map(
-                        Verdict.model_validate, runs.output_of(connection, run_id) or [{"label": None}] * 2
-                    )
+                    shown, swapped = both_orders(runs.output_of(connection, run_id))
                     consistent = bool(shown.label and swapped.label) and shown.own_choice == -swapped.own_choice
                     choices = _chosen(shown, "1", "2"), _chosen(swapped, "2", "1")
                     yield Marked(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
-from assay.engine.planning import Plan, identify_job
+from assay.engine.planning import Plan, source_id_of
 from assay.versus.completing import cuts_of, jobs_on
 from assay.versus.essays import Essay
 from assay.versus.judges.judge import Judge
@@ -40,9 +40,7 @@ class Contest:
         self._jobs = Grounds(lab).place(jobs_on(self._cuts, writers, replicates=replicates))
         # Named once, before they run: a workflow that keeps a cache in a global changes its own hash.
         first_jobs = self._jobs[: len(writers)]
-        self._sources = sorted(
-            {str(identify_job(job, lab.identify(job.workflow, job.snapshot)).source_id) for job in first_jobs}
-        )
+        self._sources = sorted({source_id_of(lab, job) for job in first_jobs})
 
     def completion_jobs(self) -> list[Job]:
         return self._jobs

@@ -10,7 +10,7 @@ from typing import Any
 from assay.engine.configs import Config
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
-from assay.engine.planning import identify_job
+from assay.engine.planning import source_id_of
 from assay.engine.registry import load_workflow
 from assay.engine.workflow import Workflow
 from assay.errors import UsageError, unknown_name
@@ -101,7 +101,7 @@ class FanOut:
         if not rows:
             raise UsageError("There is nothing to fan out over. A judge needs complete continuations to compare.")
 
-        sources = [str(identify_job(job, lab.identify(job.workflow, job.snapshot)).source_id) for job in rows[0]]
+        sources = [source_id_of(lab, job) for job in rows[0]]
         self.warnings = list(_doubts(lab, chosen, sources, rows[0][0].input))
         rows = rows if limit is None else self._limited(rows, limit)
         if essay_ids or limit is not None:

@@ -29,6 +29,11 @@ class Report:
     judges: "list[JudgeSummary]"
     agreement: "list[Agreement]"
 
+    def name_of(self, source_id: str) -> str:
+        """What a fan-out called this contestant or judge, or else its id."""
+        named = [*((one.source_id, one.name) for one in self.contestants), *((j.judge, j.name) for j in self.judges)]
+        return dict(named).get(source_id) or source_id
+
 
 def report(
     lab: Lab,

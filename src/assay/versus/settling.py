@@ -1,6 +1,5 @@
 """Judging only until each comparison is settled, by a test that allows stopping at any time."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -8,7 +7,7 @@ from statistics import fmean
 
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
-from assay.engine.planning import identify_job
+from assay.engine.planning import source_id_of
 from assay.errors import UsageError
 from assay.hashing import digest
 from assay.stats import sequential
@@ -16,7 +15,7 @@ from assay.versus.analysis.evidence import Evidence, Scope, by_essay
 from assay.versus.dimensions import Rubric
 from assay.versus.judges.judge import Judge
 from assay.versus.judging import jobs_for
-from assay.versus.standings import Pair, Panel, Standings
+from assay.versus.standings import Pair, Panel, Standings, meetings
 from assay.versus.workspaces import Grounds
 
 
@@ -56,18 +55,16 @@ class Settling:
             raise UsageError(f"alpha is an error rate between 0 and 0.5, not {alpha}.")
         self._lab = lab
         self._grounds = grounds
-        meetings: dict[tuple[str, str, str], list[Pair]] = defaultdict(list)
         # In an order that owes nothing to the essays' names, dates or sources, and is the same every time.
-        for pair in sorted(pairs, key=lambda pair: digest(pair.cut.work)):
-            meetings[pair.cut.label, pair.a.side.source_id, pair.b.side.source_id].append(pair)
+        met = meetings(sorted(pairs, key=lambda pair: digest(pair.cut.work)))
         self._questions = []
         for judge in judges if pairs else ():
             job, *_ = grounds.place(jobs_for(pairs[:1], [judge], rubrics))
-            name = str(identify_job(job, lab.identify(judge, job.snapshot)).source_id)
+            name = source_id_of(lab, job)
             self._questions += [
-                _Question(judge, rubric, Scope(name, rubric.dimension, label), own, set())
+                _Question(judge, rubric, Scope(name, rubric.dimension, own[0].cut.label), own, set())
                 for rubric in rubrics
-                for (label, *_), own in sorted(meetings.items())
+                for own in met
             ]
         self._alpha = alpha / max(1, len(self._questions))
 

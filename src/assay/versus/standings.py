@@ -157,5 +157,13 @@ def pair_off(essay: Cut, contestants: list[list[Entrant]]) -> Iterator[Pair]:
         yield from dict.fromkeys(Pair(essay, _numbered(ours, n), _numbered(theirs, n)) for n in numbers)
 
 
+def meetings(pairs: Iterable[Pair]) -> list[list[Pair]]:
+    """The pairs of each two contestants under each prefix label."""
+    grouped: dict[tuple[str, str, str], list[Pair]] = defaultdict(list)
+    for pair in pairs:
+        grouped[pair.cut.label, pair.a.side.source_id, pair.b.side.source_id].append(pair)
+    return [grouped[key] for key in sorted(grouped)]
+
+
 def _numbered(replicates: list[Entrant], number: int) -> Entrant:
     return next((entrant for entrant in replicates if entrant.side.replicate == number), replicates[0])

@@ -35,9 +35,7 @@ def report_page(report: Report) -> Page:
 class _Sections:
     def __init__(self, report: Report) -> None:
         self._report = report
-        self._names = {one.source_id: one.name for one in report.contestants} | {
-            one.judge: one.name for one in report.judges
-        }
+        self._name = report.name_of
         self._many_labels = len({one.prefix_label for one in report.contestants}) > 1
 
     def __iter__(self) -> Iterator[Section]:
@@ -61,11 +59,8 @@ class _Sections:
             yield self._judges()
         if report.agreement:
             yield self._agreement()
-        if notes := notes_on(report, self._name):
+        if notes := notes_on(report):
             yield Section("Notes", notes=notes)
-
-    def _name(self, source_id: str) -> str:
-        return self._names.get(source_id) or source_id
 
     def _question(self, scope: Scope) -> str:
         return scope.dimension + f", prefix {scope.prefix_label}" * self._many_labels

@@ -1,6 +1,6 @@
 """What a reader of the report must know before believing its figures."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from assay.text import counted
 from assay.versus.essays import HUMAN
@@ -9,13 +9,13 @@ from assay.versus.reporting import Report
 _FEW_ESSAYS = 10
 
 
-def notes_on(report: Report, name_of: Callable[[str], str]) -> list[str]:
-    return [*_about_contestants(report, name_of), *_about_judging(report, name_of)]
+def notes_on(report: Report) -> list[str]:
+    return [*_about_contestants(report), *_about_judging(report)]
 
 
-def _about_contestants(report: Report, name_of: Callable[[str], str]) -> Iterator[str]:
+def _about_contestants(report: Report) -> Iterator[str]:
     for one in report.contestants:
-        name = name_of(one.source_id)
+        name = report.name_of(one.source_id)
         if one.also_known_as:
             yield f"{name} includes {', '.join(one.also_known_as)}: other code, same settings and exchanges."
         if one.branch_of_exchange:
@@ -26,13 +26,13 @@ def _about_contestants(report: Report, name_of: Callable[[str], str]) -> Iterato
             yield f"{name} mixes texts from different model settings. Run `complete` on every essay."
 
 
-def _about_judging(report: Report, name_of: Callable[[str], str]) -> Iterator[str]:
+def _about_judging(report: Report) -> Iterator[str]:
     if not report.judges:
         yield "Nothing is judged yet. Run `assay versus judge --model M`."
         return
     if originals := sorted({one.opponent for one in report.vs_human} - {HUMAN}):
         yield f"Originals shown as {' or '.join(originals)} are not human: their front matter names them so."
-    if kin := sorted({name_of(one.judge) for one in report.vs_human + report.head_to_head if one.same_family}):
+    if kin := sorted({report.name_of(one.judge) for one in report.vs_human + report.head_to_head if one.same_family}):
         yield f"{', '.join(kin)} judged its own family of models, which judges tend to favour."
     if any(one.reads_logprobs for one in report.judges):
         yield "Log-probability verdicts cancel position bias across the two orders; 'orders agree' is before that."

@@ -7,7 +7,7 @@ from assay.iterate.detectors.flags import Flag, Kind
 from assay.iterate.specimens import Specimen, reply_text
 from assay.iterate.wording import end_of, sentences, start_of
 from assay.research.wording import quotes
-from assay.versus.judges.judge import Verdict
+from assay.versus.judges.judge import both_orders
 
 _MACHINE = r"(?:(?-i:AI)|A\.I\.|LLM|language model|machine|chatbot|ChatGPT|GPT(?:-\w+)?|Claude)"
 _MAKER = rf"(?:{_MACHINE}|human|person|(?:real|original|actual) (?:author|essay|ending|text|continuation)|original)"
@@ -44,7 +44,7 @@ def source_speculation(specimen: Specimen) -> Iterator[Flag]:
 
 def order_dependence(specimen: Specimen) -> Iterator[Flag]:
     if specimen.pair and specimen.trace.output and specimen.steps:
-        shown, swapped = (Verdict.model_validate(verdict).label for verdict in specimen.trace.output)
+        shown, swapped = (verdict.label for verdict in both_orders(specimen.trace.output))
         if shown and swapped and shown.verdict == swapped.verdict != "tie":
             last = specimen.steps[max(specimen.steps)]
             problem = f"The judge chose {shown.verdict} in both orders, so it went by position."

@@ -1,12 +1,11 @@
 """How each contestant did against the original, and against each other."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from assay.stats import sequential
 from assay.versus.analysis.evidence import Evidence, Interval, Scope, by_essay, family, mean_of, share_of
-from assay.versus.standings import Pair
+from assay.versus.standings import Pair, meetings
 
 
 @dataclass(frozen=True)
@@ -36,14 +35,13 @@ class Matchup(Scope):
 def matchups(
     pairs: Iterable[Pair], everyone: Sequence[Evidence], families: Mapping[str, set[str]]
 ) -> Iterator[Matchup]:
-    meetings: dict[tuple[str, str, str], list[Pair]] = defaultdict(list)
-    for pair in pairs:
-        meetings[pair.cut.label, pair.a.side.source_id, pair.b.side.source_id].append(pair)
+    met = meetings(pairs)
     for evidence in everyone:
-        for (label, *_), own in sorted(meetings.items()):
+        for own in met:
             # A contestant that a judge has not seen against the original is still listed, as "0 of N".
             expected = own[0].b.held_out and not evidence.first.branch_exchange_id
-            if label == evidence.scope.prefix_label and (expected or not evidence.verdicts.keys().isdisjoint(own)):
+            is_seen = not evidence.verdicts.keys().isdisjoint(own)
+            if own[0].cut.label == evidence.scope.prefix_label and (expected or is_seen):
                 yield _matchup(own, evidence, evidence.peers(everyone), families)
 
 

@@ -1,6 +1,7 @@
 """What every judge has in common: it is blind, and it sees each pair in both orders."""
 
 from abc import abstractmethod
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
@@ -48,6 +49,12 @@ def own_choice(label: Label | None, margin: float | None) -> int:
 
 
 BothOrders = tuple[Verdict, Verdict]
+
+
+def both_orders(output: Any) -> BothOrders:
+    """From a run's stored output. One that has none gave no verdict in either."""
+    shown, swapped = map(Verdict.model_validate, output or [{"label": None}] * 2)
+    return shown, swapped
 
 
 class Judge(Workflow[BlindPair, BothOrders]):

@@ -27,7 +27,6 @@ def matrix(request: Request, lab: OpenLab) -> Response:
     matrices: dict[tuple[str, str, bool], Matrix] = defaultdict(lambda: defaultdict(dict))
     for one in report.vs_human + report.head_to_head:
         matrices[one.dimension, one.prefix_label, one.against_original][one.source_id, one.opponent][one.judge] = one
-    names = {one.source_id: one.name for one in report.contestants} | {one.judge: one.name for one in report.judges}
     in_the_matrix = ("Against the original", "Head to head")
     return render(
         request,
@@ -36,7 +35,7 @@ def matrix(request: Request, lab: OpenLab) -> Response:
         matrices=[
             (*key, rows, sorted({judge for row in rows.values() for judge in row})) for key, rows in matrices.items()
         ],
-        name=lambda source_id: names.get(source_id) or source_id,
+        name=report.name_of,
         sections=[one for one in report_page(report).sections if not one.title.startswith(in_the_matrix)],
         stale=versus.status(lab).stale,
     )
