@@ -1,27 +1,20 @@
 """Scoring judges against gold labels: from recorded verdicts, or from pairs that they judge here."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from statistics import fmean
-from typing import Literal
 
 from assay.engine import runs
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
 from assay.engine.planning import identify_job
 from assay.errors import UsageError
-from assay.stats.agreement import cohens_kappa
-from assay.stats.intervals import clustered_share
 from assay.tabular import Row, read_rows
 from assay.text import folded
+from assay.versus.analysis.calibration import Calibration, Choice, Marked, calibration_of
 from assay.versus.dimensions import DEFAULT_DIMENSION
 from assay.versus.judges.judge import BlindPair, Judge, Verdict, both_orders
 from assay.versus.judging import JUDGMENT, rubrics_for
-
-Choice = Literal["1", "2", "tie"]
 
 _CHOICES: dict[str, Choice] = {"1": "1", "a": "1", "2": "2", "b": "2", "tie": "tie"}
 _NO_VERDICT = {"", "none", "null", "na", "n/a", "#n/a", "nan"}
@@ -33,48 +26,6 @@ _PAIRS = {
     "output_2": ("b", "text_b", "continuation_b"),
     "gold": ("label",),
 }
-
-
-@dataclass(frozen=True)
-class Marked:
-    """One judge's verdicts on one pair, as outputs 1 and 2 whichever was shown first."""
-
-    judge: str
-    group: str | None
-    gold: Choice
-    original: Choice | None
-    swapped: Choice | None
-    consistent: bool
-    pair: Hashable
-    """Equal for rows that are one pair, which is one piece of evidence however often it is listed."""
-    input: Hashable
-    """Equal for pairs that continue one essay, and so are not independent."""
-
-
-@dataclass(frozen=True)
-class Score:
-    judge: str
-    group: str | None
-    n: int
-    accuracy: float
-    """Over both orders. A missing verdict is wrong."""
-    accuracy_ci: tuple[float, float]
-    order_consistency: float
-    """The share of pairs with the same verdict in both orders. Two missing verdicts do not agree."""
-    kappa: float | None
-    """Against gold, in the original order."""
-    kappa_swapped: float | None
-    n_no_verdict: int
-
-
-@dataclass(frozen=True)
-class Calibration:
-    judges: list[Score]
-    """For each judge and group."""
-    overall: list[Score]
-    """For each judge over all its pairs, the most accurate first."""
-    n_unjudged: int = 0
-    """Pairs not scored, because their run has not ended: an outage is no wrong answer."""
 
 
 def calibrate_verdicts(file: str | Path) -> Calibration:
@@ -100,7 +51,7 @@ def calibrate_verdicts(file: str | Path) -> Calibration:
                 row.place,
             )
         )
-    return _calibration(marked)
+    return calibration_of(marked)
 
 
 class GoldPairs:
@@ -139,7 +90,7 @@ class GoldPairs:
     def calibration(self) -> Calibration:
         """From the pairs that are judged by now."""
         marked = list(self._marked())
-        return _calibration(marked, len(self.items) - len(marked))
+        return calibration_of(marked, len(self.items) - len(marked))
 
     def _marked(self) -> Iterator[Marked]:
         settled = {run.key: run.id for run in self._lab.plan(self.jobs).skipped}
@@ -183,38 +134,3 @@ def _refuse_repeats(rows: Iterable[Row], *columns: str) -> None:
             raise UsageError(
                 f"{row.place} repeats item {row['item']} of {first.rpartition(', ')[2]}, so it would count twice."
             )
-
-
-def _calibration(marked: Sequence[Marked], unjudged: int = 0) -> Calibration:
-    cells: dict[tuple[str, str | None], list[Marked]] = defaultdict(list)
-    judges: dict[str, list[Marked]] = defaultdict(list)
-    spellings: dict[str, str] = {}
-    for one in marked:
-        judge = spellings.setdefault(folded(one.judge), one.judge)
-        cells[judge, one.group and spellings.setdefault(folded(one.group), one.group)].append(one)
-        judges[judge].append(one)
-    overall = sorted((_score(judge, None, own) for judge, own in judges.items()), key=lambda score: -score.accuracy)
-    return Calibration([_score(judge, group, own) for (judge, group), own in cells.items()], overall, unjudged)
-
-
-def _score(judge: str, group: str | None, marked: Sequence[Marked]) -> Score:
-    right: dict[Hashable, list[bool]] = defaultdict(list)
-    for one in marked:
-        right[one.pair] += [one.original == one.gold, one.swapped == one.gold]
-    share = fmean(map(fmean, right.values()))
-    sizes = Counter({one.pair: one.input for one in marked}.values()).values()
-    # Kish's effective number, were all the pairs of one input judged alike.
-    accuracy = clustered_share([[share]] * (sum(sizes) ** 2 // sum(size**2 for size in sizes)))
-    assert accuracy
-    gold = [one.gold for one in marked]
-    return Score(
-        judge=judge,
-        group=group,
-        n=len(marked),
-        accuracy=share,
-        accuracy_ci=(accuracy.low, accuracy.high),
-        order_consistency=sum(one.consistent for one in marked) / len(marked),
-        kappa=cohens_kappa(gold, [one.original for one in marked]),
-        kappa_swapped=cohens_kappa(gold, [one.swapped for one in marked]),
-        n_no_verdict=sum([one.original, one.swapped].count(None) for one in marked),
-    )

@@ -16,7 +16,8 @@ from assay.llm.messages import Json
 from assay.stats.intervals import Share
 from assay.tabular import Row
 from assay.versus.analysis import evidence
-from assay.versus.calibrating import Choice, choice_in
+from assay.versus.analysis.calibration import Choice
+from assay.versus.calibrating import choice_in
 from assay.versus.dimensions import rubric_named
 from assay.versus.judges.judge import BlindPair
 from assay.versus.records import text_hash

@@ -8,7 +8,7 @@ from typing import Any
 from assay.money import dollars, total
 from assay.publishing.page import Chart, Page, Point, Section
 from assay.text import counted
-from assay.versus.calibrating import Calibration, Score
+from assay.versus.analysis.calibration import Calibration, Score
 from assay.versus.fanning import FanOut
 from assay.versus.settling import Standing
 from assay.views.output import Output, percent

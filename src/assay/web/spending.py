@@ -13,7 +13,7 @@ from assay.engine.session import BatchResult
 from assay.errors import AssayError, UsageError
 from assay.forks import Firing, Overrides
 from assay.validation import Strict, explained
-from assay.versus.calibrating import Choice
+from assay.versus.analysis.calibration import Choice
 from assay.versus.dimensions import DEFAULT_DIMENSION
 from assay.versus.labelling import Labelling
 from assay.views.batches import batch_document
