@@ -2,22 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Literal
-
-from sqlalchemy import exists, select
 
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
-from assay.engine.runs import Status
-from assay.engine.tables import configs, exchanges, runs
 from assay.errors import UsageError, unknown_name
 from assay.hashing import digest
 from assay.iterate.assignment import Assignment, GoldItem
 from assay.iterate.changes import Setup
-from assay.iterate.collecting import FRESH
-from assay.iterate.results import WORKFLOW
-from assay.iterate.scoring import Choice, original_in
-from assay.iterate.specimens import Specimen
+from assay.iterate.recorded import Scope, check_flags, newest_runs, runs_named
+from assay.iterate.scoring import Choice
 from assay.iterate.workflow import Iterate
 from assay.llm.messages import tokens_in
 from assay.research.store import names
@@ -28,18 +21,11 @@ from assay.versus.dimensions import DEFAULT_DIMENSION, rubric_named
 from assay.versus.fanning import starter_file
 from assay.versus.openings import Cut
 
-Scope = Literal["completion", "judge", "both"]
-
 WRITER, JUDGE = "draft_and_edit", "reflective_judge"
 TOO_LONG, OVER_THE_LIMIT = "essays_too_long", "over_the_limit"
 
 _DEFAULT_BUDGET = 4
 _PREFERRED_SOURCE = "forethought"
-_TASKS: dict[Scope, set[str]] = {
-    "completion": {"completion"},
-    "judge": {"judgment"},
-    "both": {"completion", "judgment"},
-}
 _CHOICES: dict[str, Choice] = {"1": "A", "2": "B", "tie": "tie"}
 _WORDS_BESIDE_TWO_TEXTS = 2000  # Instructions, a rubric, notes and an answer.
 
@@ -74,8 +60,8 @@ def iterate_job(
         fresh_only = {"--budget": budget, "--variant": variants, "--also-model": other_models}
         if flag := next((flag for flag, given in fresh_only.items() if given), "--essay" * bool(run_ids and essay_ids)):
             raise UsageError(f"{flag} shapes fresh runs, so it does not apply with --{'run' if run_ids else 'reuse'}.")
-        found = _named(lab, run_ids, scope) if run_ids else _newest(lab, scope, essay_ids, workspace, dimension)
-        _check_flags(found, settings, dimension, gold)
+        found = runs_named(lab, run_ids, scope) if run_ids else newest_runs(lab, scope, essay_ids, workspace, dimension)
+        check_flags(found, settings, dimension, gold)
         work.runs = {one.id: one.trace.run.status for one in found}
         work.workspace = workspace or next(filter(None, (one.trace.workspace for one in found)), work.workspace)
         seen_ids = {one.trace.subject.get("essay_id") for one in found}
@@ -157,61 +143,6 @@ def _shuffled(cuts: Sequence[Cut], seen: set[str]) -> list[Cut]:
     """Each unseen essay once, in an order that owes nothing to names, dates or sources, and is the same every time."""
     firsts = {_mark(cut.opening.text): cut for cut in reversed(cuts)}
     return sorted((cut for mark, cut in firsts.items() if mark not in seen), key=lambda cut: digest(cut.work))
-
-
-def _named(lab: Lab, run_ids: Sequence[str], scope: Scope) -> list[Specimen]:
-    found = {}
-    for given in run_ids:
-        trace = lab.trace(lab.trace(given).run.id)
-        while trace.run.parent_id:
-            trace = lab.trace(trace.run.parent_id)
-        specimen = Specimen(trace)
-        if not (trace.exchanges or trace.run.error):
-            raise UsageError(f"Run {trace.run.id[:8]} made no request, so there is nothing to examine.")
-        if not {"completion": specimen.opening, "judge": specimen.pair, "both": True}[scope]:
-            raise UsageError(f"Run {trace.run.id[:8]} is outside --scope {scope}.")
-        found[specimen.id] = specimen
-    return list(found.values())
-
-
-def _check_flags(found: Sequence[Specimen], settings: Iterate, dimension: str | None, gold: str | Path | None) -> None:
-    if gold and not any(one.pair for one in found):
-        raise UsageError("--gold is a yardstick for judges, and none of these runs is a judge's.")
-    if any(one.opening for one in found):
-        return
-    if settings.judge_model:
-        raise UsageError("--judge-model judges the writers, and none of these runs is a writer's.")
-    if dimension and not any(one.pair and one.dimension in {None, dimension} for one in found):
-        raise UsageError(f"--dimension does not apply: none of these runs is a writer's, or judges {dimension}.")
-
-
-def _newest(
-    lab: Lab, scope: Scope, essay_ids: Sequence[str], workspace: str | None, dimension: str | None
-) -> list[Specimen]:
-    """One for each workflow and dimension. An iterate's own trials are passed over, or resuming would find new runs."""
-    wanted = {essay.id for essay in essays.choose(lab, essay_ids, include_stale=True)}
-    query = (
-        select(runs.c.id, runs.c.subject, runs.c.origin, runs.c.workspace, configs.c.workflow)
-        .join_from(runs, configs)
-        .where(runs.c.task.in_(_TASKS[scope]), runs.c.branch_call_id.is_(None))
-        .where(runs.c.status.in_([Status.DONE, Status.FAILED]))
-        .where(exists().where(exchanges.c.root_id == runs.c.id, exchanges.c.outcome != "error"))
-        .order_by(runs.c.created_at)
-    )
-    with lab.database.read() as connection:
-        # A judgment against the original wins over any other, as only there can a fork be scored.
-        rows = sorted(connection.execute(query), key=lambda row: bool(original_in(row.subject)))
-        newest = {
-            (row.workflow, row.subject.get("dimension")): row.id
-            for row in rows
-            if row.subject["essay_id"] in wanted
-            and (not dimension or row.subject.get("dimension") in {None, dimension})
-            and (not workspace or row.workspace in {None, workspace})
-            and (WORKFLOW not in row.origin or row.origin["step"].startswith(FRESH))
-        }
-    if not newest:
-        raise UsageError("There are no runs in that scope to reuse. Leave out --reuse, and fresh ones are made.")
-    return [Specimen.load(lab, run_id) for run_id in newest.values()]
 
 
 def _gold(lab: Lab, settings: Iterate, file: str | Path, seen: set[str]) -> dict[str, list[GoldItem]]:
