@@ -11,7 +11,7 @@ from assay.files import read_text, write_text
 from assay.iterate.choosing import variants_file
 from assay.iterate.results import Item, all_punch_lists
 from assay.llm.messages import Json
-from assay.versus.fanning import STARTERS
+from assay.versus.variants import STARTERS
 from assay.yaml_files import dump_yaml, parse_yaml
 
 

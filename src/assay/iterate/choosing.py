@@ -18,8 +18,8 @@ from assay.research.wording import words
 from assay.versus import GoldPairs, essays, read_variants, workflows
 from assay.versus.completing import cuts_of
 from assay.versus.dimensions import DEFAULT_DIMENSION, rubric_named
-from assay.versus.fanning import starter_file
 from assay.versus.openings import Cut
+from assay.versus.variants import starter_file
 
 WRITER, JUDGE = "draft_and_edit", "reflective_judge"
 TOO_LONG, OVER_THE_LIMIT = "essays_too_long", "over_the_limit"

@@ -4,7 +4,7 @@ from assay.versus.calibrating import GoldPairs, calibrate_verdicts
 from assay.versus.completing import completion_jobs
 from assay.versus.essays import Essay, all_essays
 from assay.versus.exporting import export_judgments, export_texts
-from assay.versus.fanning import FanOut, read_variants
+from assay.versus.fanning import FanOut
 from assay.versus.importing import add
 from assay.versus.judges.blind import BlindJudge
 from assay.versus.judges.judge import BlindPair, Judge, Verdict
@@ -14,6 +14,7 @@ from assay.versus.judging import judgment_jobs
 from assay.versus.openings import Opening
 from assay.versus.reporting import Report, report
 from assay.versus.staleness import status
+from assay.versus.variants import read_variants
 from assay.versus.writers.draft_and_edit import DraftAndEdit
 from assay.versus.writers.single_shot import SingleShot
 

@@ -1,54 +1,26 @@
 """Running a file of variants side by side, on the same essays and the same pairs."""
 
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from pathlib import Path
 from typing import Any
 
-from assay.engine.configs import Config
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
 from assay.engine.planning import source_id_of
-from assay.engine.registry import load_workflow
-from assay.engine.workflow import Workflow
-from assay.errors import UsageError, unknown_name
+from assay.errors import UsageError
 from assay.money import total
 from assay.research.knobs import Knobs
-from assay.versus import variant_names, workflows
+from assay.versus import variant_names
 from assay.versus.commands import command_for
 from assay.versus.completing import chosen_cuts, jobs_on
 from assay.versus.judges.judge import Judge
 from assay.versus.judging import chosen_pairs, jobs_for, rubrics_for
 from assay.versus.standings import Standings
-from assay.versus.variant_files import read_listed
+from assay.versus.variants import STARTERS as STARTERS
+from assay.versus.variants import Variant, VariantSet
 from assay.versus.workspaces import Grounds
-
-STARTER = "starter"
-
-STARTERS = Path(__file__).with_name("starters")
-
-
-@dataclass(frozen=True)
-class Variant:
-    name: str
-    description: str
-    workflow: Workflow[Any, Any]
-    config: Config
-    changes: list[str]
-    """The knobs in which it differs from the baseline."""
-    is_baseline: bool
-
-
-@dataclass(frozen=True)
-class VariantSet:
-    variants: list[Variant]
-    default_contestants: list[str]
-
-    @property
-    def judges(self) -> list[Judge]:
-        return [variant.workflow for variant in self.variants if isinstance(variant.workflow, Judge)]
 
 
 @dataclass(frozen=True)
@@ -147,63 +119,6 @@ def _doubts(lab: Lab, chosen: VariantSet, sources: Sequence[str], first_input: A
             yield f"{name} makes the same requests as {twin}, so there is nothing to compare."
         if earlier.get(name) in same_kind and earlier[name] != same_kind.get(source, source):
             yield f"The name {name} will now mean {source}, and no longer {earlier[name]}."
-
-
-def read_variants(
-    lab: Lab,
-    file: str | Path,
-    workflow: str,
-    model: str,
-    *,
-    only: Iterable[str] = (),
-    defaults: Mapping[str, Any] | None = None,
-) -> VariantSet:
-    """The baseline is the variant called `baseline`, or else the first. `defaults` are knobs for them all."""
-    workflow = workflows.full_name(workflow)
-    path = starter_file(workflow) if str(file) == STARTER else Path(file)
-    kind = load_workflow(workflow, lab.project)
-    is_judge = issubclass(kind, Judge)
-    entries, default_contestants = read_listed(path, kind.model_fields)
-    built: dict[str, Workflow[Any, Any]] = {}
-    for name, entry in entries.items():
-        knobs = {**(defaults or {}), **{knob: _located(knob, value, path, lab) for knob, value in entry.knobs.items()}}
-        try:
-            models = [str(knobs.pop("model", model))]
-            [built[name]] = (workflows.judges if is_judge else workflows.writers)(lab, models, workflow, knobs)
-        except UsageError as error:
-            raise UsageError(f"{path}, line {entry.line}, variant '{name}': {error}") from error
-
-    for name in (wanted := list(only)):
-        if name not in built:
-            raise unknown_name("variant", name, built)
-    baseline = "baseline" if "baseline" in built else next(iter(built))
-    variants = [
-        Variant(
-            name,
-            entries[name].description,
-            flow,
-            lab.identify(flow),
-            changes=[knob for knob, value in flow if value != getattr(built[baseline], knob)],
-            is_baseline=name == baseline,
-        )
-        for name, flow in built.items()
-        if name in wanted or not wanted
-    ]
-    return VariantSet(variants, default_contestants)
-
-
-def starter_file(workflow: str) -> Path:
-    starters = {path.stem: path for path in STARTERS.glob("*.yaml")}
-    if workflow not in starters:
-        raise UsageError(f"There are starter variants only for {' and '.join(sorted(starters))}.")
-    return starters[workflow]
-
-
-def _located(knob: str, value: Any, file: Path, lab: Lab) -> Any:
-    """A path is relative to the variants file or, failing that, to the project."""
-    if not (knob.endswith("_path") and isinstance(value, str)):
-        return value
-    return next((str(path) for path in (file.parent / value, lab.project.root / value) if path.is_file()), value)
 
 
 def _command(variant: Variant, flags: Iterable[tuple[str, ...]]) -> str:
