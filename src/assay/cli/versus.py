@@ -1,10 +1,11 @@
 """`assay versus …`."""
 
-from pathlib import Path
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
+from assay.cli import experiments, versus_reading
 from assay.cli.options import Choosing, Common, Spending
 from assay.cli.versus_options import (
     Budget,
@@ -18,7 +19,6 @@ from assay.cli.versus_options import (
     Paths,
     Persist,
     Replicates,
-    ReportFile,
     Source,
     VsHuman,
     Workspace,
@@ -26,6 +26,10 @@ from assay.cli.versus_options import (
     listed,
     refuse,
 )
+from assay.cli.versus_reading import essays as essays
+from assay.cli.versus_reading import export as export
+from assay.cli.versus_reading import report as report
+from assay.cli.versus_reading import status as status
 from assay.errors import UsageError
 
 
@@ -38,21 +42,6 @@ def add(common: Common, paths: Paths, source: Source = "local") -> int:
     show_import(common.output, result)
     common.output.document(import_document(result))
     return 2 if result.errors else 0
-
-
-def essays(
-    common: Common,
-    essay: Annotated[str | None, Argument(metavar="[ID]", help="Print this essay as it was imported.")] = None,
-) -> None:
-    """List the essays, or print one."""
-    from assay.versus.essays import all_essays, choose
-    from assay.views.versus import show_essay, show_essays
-
-    lab = common.open_lab()
-    if essay is None:
-        show_essays(common.output, all_essays(lab))
-    else:
-        show_essay(common.output, *choose(lab, [essay], include_stale=True))
 
 
 def complete(
@@ -155,28 +144,6 @@ def judge(
     return outcome.exit_code
 
 
-def report(
-    common: Common,
-    choosing: Choosing,
-    baseline: Annotated[
-        str | None,
-        Option(metavar="CONTESTANT", help="Compare the others with this one. By default, the last fan-out's baseline."),
-    ] = None,
-    file: ReportFile = None,
-) -> None:
-    """Win rates, ratings, differences from a baseline, and how far the judges can be believed."""
-    from assay import versus
-    from assay.views.pages import show_page
-    from assay.views.report import report_page
-
-    lab = common.open_lab()
-    figures = versus.report(lab, baseline=baseline, **choosing.arguments)
-    show_page(common.output, report_page(figures), file)
-    common.output.document(figures)
-    if versus.status(lab).stale:
-        common.output.warn("Some results are stale, and were left out. See `assay versus status`.")
-
-
 def run(
     common: Common,
     spending: Spending,
@@ -246,47 +213,15 @@ def run(
     return outcome.exit_code
 
 
-def status(common: Common) -> int:
-    """Say whether any results refer to old essay text. Exits with 2 if they do."""
-    from assay import versus
-    from assay.views.versus import show_status
-
-    found = versus.status(common.open_lab())
-    show_status(common.output, found)
-    common.output.document(found)
-    return 2 if found.stale else 0
-
-
-def export(
-    common: Common,
-    what: Annotated[
-        Literal["texts", "judgments"],
-        Argument(help="Continuations with their originals, or one row for each order judged."),
-    ],
-    form: Annotated[
-        Literal["json", "jsonl", "csv"] | None,
-        Option("--format", help="By default the output file's suffix, or else json."),
-    ] = None,
-    file: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Write here, and not to stdout.")
-    ] = None,
-    include_stale: Annotated[
-        bool, Option("--include-stale", help="Every stored row, also those that no longer count.")
-    ] = False,
-) -> None:
-    """Write texts or judgments as JSON, JSON Lines or CSV."""
-    from assay.files import write_text
-    from assay.versus.exporting import Format, export_judgments, export_texts, serialise
-
-    by_suffix = file.suffix[1:].lower() if file else None
-    chosen = Format(form or next((one for one in Format if one == by_suffix), Format.JSON))
-    if common.json and file is None and chosen is not Format.JSON:
-        raise UsageError(f"--json prints JSON, so --format {chosen} needs --output FILE.")
-    rows = {"texts": export_texts, "judgments": export_judgments}[what](common.open_lab(), include_stale=include_stale)
-    if file is None:
-        common.output.data(serialise(rows, chosen))
-        return
-    # Without the mark, Excel reads UTF-8 as the local code page.
-    write_text(file, "\ufeff" * (chosen is Format.CSV) + serialise(rows, chosen))
-    common.output.say(f"Wrote {len(rows):,} rows to {file}.")
-    common.output.document({"path": str(file), "rows": len(rows)})
+COMMANDS: dict[str, Callable[..., int | None]] = {
+    "run": run,
+    "add": add,
+    "essays": versus_reading.essays,
+    "complete": complete,
+    "judge": judge,
+    "fan-out": experiments.fan_out,
+    "report": versus_reading.report,
+    "calibrate": experiments.calibrate,
+    "status": versus_reading.status,
+    "export": versus_reading.export,
+}
