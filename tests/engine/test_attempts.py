@@ -1,6 +1,7 @@
 """What the door does for a request that an outside program wrote."""
 
 import asyncio
+import time
 from decimal import Decimal
 
 from assay import Message, Model, Request
@@ -21,7 +22,7 @@ async def answer(lab, request):
         return await session.call(Order(request, "key", "step", None, None), None)
 
 
-async def test_the_body_goes_as_it_is_and_only_the_failed_try_counts_as_lost(lab, server):
+async def test_the_body_goes_as_it_is_and_only_the_last_try_counts_as_answering(lab, server):
     async def script(request):
         if request.number == 1:
             return error(429, headers={"retry-after": "0.1"})
@@ -30,10 +31,11 @@ async def test_the_body_goes_as_it_is_and_only_the_failed_try_counts_as_lost(lab
 
     server.script = script
     request = verbatim(lab, "lab/small", BODY)
+    began = time.monotonic()
     assert (await answer(lab, request)).state == "answered"
     assert [received.body for received in server.requests] == [BODY, BODY]
     assert request.attempts.last_error.status == 429
-    assert 0.1 <= request.attempts.seconds_lost <= request.attempts.seconds - 0.1
+    assert 0.1 <= request.attempts.seconds_answering <= time.monotonic() - began - 0.1
 
 
 def test_the_worst_case_covers_a_missing_limit_and_long_lived_cache_writes(lab):

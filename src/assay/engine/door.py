@@ -8,10 +8,9 @@ With `batched`, a request takes no slot, and goes with the next wave to the prov
 """
 
 import asyncio
-import random
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -25,11 +24,12 @@ from assay.engine.failures import CapReached, Stopped
 from assay.engine.jobs import Planned
 from assay.engine.prompt_cache import PromptCache, foreseen
 from assay.engine.rescue import Rescue
+from assay.engine.retrying import Patience, halt_if_wait_is_too_long, halted_by, pauses
 from assay.engine.runs import RunInfo
 from assay.engine.spend import Spend
 from assay.engine.throttle import Throttles, Ticket
-from assay.engine.wallet import Account, Reservation, Wallet
-from assay.errors import AssayError, UsageError
+from assay.engine.wallet import Account, Reservation, Wallet, unpriced
+from assay.errors import AssayError
 from assay.llm.batches.terms import check_takes_batches
 from assay.llm.catalog import Catalog
 from assay.llm.connections import Connections
@@ -39,30 +39,12 @@ from assay.llm.target import Provider, Target
 from assay.money import ZERO
 from assay.store.database import Database
 
-_LONGEST_BACKOFF_SECONDS = 60
-_LONGEST_RETRY_AFTER_SECONDS = 600
-_RATE_LIMITS_PER_ATTEMPT = 3  # A rate limit costs nothing and usually passes, so it gets more patience.
 _NOTICEABLE_SECONDS = 2
 _HELD_BACK = (
     "The cap covers the worst case of only some runs, so the rest wait for later batches. A higher one is quicker."
 )
 
 _Attempt = tuple[Call, ProviderError | None]
-
-
-def unpriced(target: Target) -> UsageError:
-    return UsageError(
-        f"The price of {target.name} is unknown, so it cannot run under a cost cap. Give it in assay.toml: "
-        f'[models."{target.name.partition("@")[0]}"] price = {{ input = …, output = … }}, in USD per million tokens.'
-    )
-
-
-def pauses() -> Iterator[float]:
-    """Seconds between looks at what another command is doing."""
-    pause = 0.01
-    while True:
-        yield pause
-        pause = min(pause * 1.5, 1)
 
 
 class Door:
@@ -119,17 +101,9 @@ class Door:
 
     async def answer(self, order: Order, account: Account, ask_again: Callable[[Call], bool] | None = None) -> Call:
         """The journal's reply to `order`, bought if need be; or else the last attempt, which failed."""
-        began = time.monotonic()
         if points := order.request.breakpoints:
             self.prompt_cache.arrived([point.prefix for point in points])
-        try:
-            return await self._answer(order, account, ask_again)
-        finally:
-            order.request.attempts.seconds = time.monotonic() - began
-
-    async def _answer(self, order: Order, account: Account, ask_again: Callable[[Call], bool] | None) -> Call:
-        patience = float(order.request.target.provider.settings.max_attempts)
-        failures = 0
+        patience = Patience(order.request.target.provider)
         while True:
             recorded = await self._look_up(order.key)
             orphan = recorded if recorded and recorded.state is CallState.IN_FLIGHT else None
@@ -154,11 +128,10 @@ class Door:
             call, error = attempt
             if error is None:
                 return call
-            failures += 1
-            patience -= 1 / _RATE_LIMITS_PER_ATTEMPT if error.remedy is Remedy.SLOW_DOWN else 1
-            if error.remedy in {Remedy.GIVE_UP, Remedy.HALT} or patience < 0.01:
-                return call if failures == 1 else replace(call, error=f"{call.error} ({failures} attempts)")
-            await asyncio.sleep(_backoff(order.request.target.provider, failures, error))
+            if (seconds := patience.seconds_to_wait(error)) is None:
+                tries = patience.failures
+                return call if tries == 1 else replace(call, error=f"{call.error} ({tries} attempts)")
+            await asyncio.sleep(seconds)
 
     @property
     def paid_requests_in_flight(self) -> int:
@@ -310,12 +283,9 @@ class Door:
         return (got.call, got.failure) if got.call else None
 
     def _react(self, provider: Provider, error: ProviderError, ticket: Ticket | None) -> None:
-        if (error.retry_after or 0) > _LONGEST_RETRY_AFTER_SECONDS and error.remedy is not Remedy.GIVE_UP:
-            error.remedy = Remedy.HALT
-            error.args = (f"asked to wait {(error.retry_after or 0) / 60:,.0f} minutes ({error})",)
+        halt_if_wait_is_too_long(error)
         if error.remedy is Remedy.HALT:
-            key = f" Its key is {provider.settings.api_key_env}." if provider.settings.api_key_env else ""
-            self._halt(AssayError(f"Stopped, because at {provider.name} {error}.{key}"))
+            self._halt(halted_by(provider, error))
         elif error.remedy is Remedy.SLOW_DOWN and ticket:
             self._throttles.of(provider).slow_down(ticket, error.retry_after or 0)
             self._notify(f"{provider.name} is limiting requests, so fewer go at once.")
@@ -328,10 +298,3 @@ class Door:
     def _check_open(self) -> None:
         if self._shut:
             raise Stopped
-
-
-def _backoff(provider: Provider, failures: int, error: ProviderError) -> float:
-    if error.retry_after is not None:
-        return error.retry_after
-    ceiling = min(provider.settings.backoff_seconds * 2.0 ** (failures - 1), _LONGEST_BACKOFF_SECONDS)
-    return random.uniform(ceiling / 2, ceiling)

@@ -14,15 +14,16 @@ from sqlalchemy import Connection
 
 from assay.engine import configs, runs, tables
 from assay.engine.calls import Call, Order
-from assay.engine.door import Door, pauses, unpriced
+from assay.engine.door import Door
 from assay.engine.execution import execute
 from assay.engine.failures import CapReached, Stopped, Superseded
 from assay.engine.jobs import Planned
 from assay.engine.planning import Plan
+from assay.engine.retrying import pauses
 from assay.engine.runs import RunInfo, Status
 from assay.engine.spend import Spend
 from assay.engine.throttle import DEFAULT_CONCURRENCY, Throttles
-from assay.engine.wallet import Account, Wallet
+from assay.engine.wallet import Account, Wallet, unpriced
 from assay.errors import AssayError, CostGuardError, StoreError
 from assay.llm.target import Target
 

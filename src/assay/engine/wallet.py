@@ -14,9 +14,18 @@ from decimal import Decimal
 from itertools import count
 
 from assay.engine.failures import CapReached
+from assay.errors import UsageError
+from assay.llm.target import Target
 from assay.money import ZERO, dollars
 
 _opened = count()
+
+
+def unpriced(target: Target) -> UsageError:
+    return UsageError(
+        f"The price of {target.name} is unknown, so it cannot run under a cost cap. Give it in assay.toml: "
+        f'[models."{target.name.partition("@")[0]}"] price = {{ input = …, output = … }}, in USD per million tokens.'
+    )
 
 
 @dataclass(eq=False)

@@ -91,13 +91,8 @@ class Attempts:
 
     last_error: ProviderError | None = None
     """It stays when a later attempt succeeds."""
-    seconds: float = 0
     seconds_answering: float = 0
-
-    @property
-    def seconds_lost(self) -> float:
-        """All but the attempt that succeeded: waiting for money, a slot or a warm cache, failed tries and backoff."""
-        return max(0, self.seconds - self.seconds_answering)
+    """Of the attempt that succeeded, with no wait for money, a slot or a warm cache."""
 
 
 def error_in(response: Any) -> Any:
