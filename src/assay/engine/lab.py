@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from assay.config import Project
-from assay.engine import configs, owners, runs, traces
+from assay.engine import configs, listing, owners, runs, traces
 from assay.engine.configs import Config
 from assay.engine.jobs import Job
+from assay.engine.listing import RunSummary
 from assay.engine.planning import Plan, make_plan
 from assay.engine.runs import RunInfo, Status
 from assay.engine.session import BatchResult, Executor, Observer, Session
 from assay.engine.throttle import Throttles
-from assay.engine.traces import RunSummary, Trace
+from assay.engine.traces import Trace
 from assay.engine.wallet import Wallet
 from assay.engine.workflow import Workflow, adapters
 from assay.errors import AssayError, UsageError
@@ -124,7 +125,7 @@ class Lab:
     def runs(self, *, status: Status | str | None = None, limit: int | None = None) -> list[RunSummary]:
         """The newest first."""
         with self.database.read() as connection:
-            return traces.recent(connection, Status(status) if status else None, limit)
+            return listing.recent(connection, Status(status) if status else None, limit)
 
     def trace(self, run_or_exchange_id: str) -> Trace:
         """A run with all its exchanges or, given an exchange's id, with that one alone."""

@@ -16,7 +16,7 @@ from assay.engine import configs, owners, runs, tables
 from assay.engine.batches.records import place_of
 from assay.engine.calls import CallState
 from assay.engine.configs import Config
-from assay.engine.runs import RunInfo, Status
+from assay.engine.runs import RunInfo
 from assay.engine.spend import Spend
 from assay.engine.tables import calls, exchanges, observations
 from assay.errors import UsageError, expand_id
@@ -31,13 +31,6 @@ from assay.store.statements import rows_with
 class Place:
     run_id: str
     exchange_id: str | None = None
-
-
-@dataclass(frozen=True)
-class RunSummary:
-    run: RunInfo
-    spend: Spend
-    """What this run paid, over all the commands that worked on it."""
 
 
 @dataclass(frozen=True)
@@ -149,20 +142,6 @@ def locate(connection: Connection, given: str) -> Place:
     if found in run_ids:
         return Place(found)
     return Place(connection.execute(select(exchanges.c.run_id).where(exchanges.c.id == found)).scalar_one(), found)
-
-
-def recent(connection: Connection, status: Status | None, limit: int | None) -> list[RunSummary]:
-    table = tables.runs
-    query = select(table.c.id).where(table.c.parent_id.is_(None)).order_by(table.c.created_at.desc())
-    if status in {Status.RUNNING, Status.INTERRUPTED}:  # Which of the two depends on the owner.
-        query = query.where(table.c.status.in_([Status.RUNNING, status]))
-    else:
-        query = (query.where(table.c.status == status) if status else query).limit(limit)
-    ids = list(connection.execute(query).scalars())
-    by_id = {run.id: run for run in runs.find(connection, table.c.id, ids)}
-    chosen = [by_id[run_id] for run_id in ids if status in {None, by_id[run_id].status}][:limit]
-    spends = spend_of(connection, [run.id for run in chosen])
-    return [RunSummary(run, spends[run.id]) for run in chosen]
 
 
 def spend_of(

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from assay.engine.calls import CallState
+from assay.engine.listing import RunSummary
 from assay.engine.runs import RunInfo
-from assay.engine.traces import Attempt, Exchange, RunSummary, Trace
+from assay.engine.traces import Attempt, Exchange, Trace
 from assay.llm.messages import Json
 from assay.llm.wire import parse_response
 from assay.money import dollars
