@@ -1,10 +1,9 @@
 """The one batch runner behind every command that spends: plan, guard, run, account."""
 
 import asyncio
-import signal
 import sys
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import partial
@@ -14,6 +13,7 @@ import typer
 
 from assay.cli import INTERRUPTED
 from assay.cli.options import Common, Spending, is_interactive
+from assay.cli.signals import stopping_on_signals
 from assay.engine.batches.estimates import in_batches
 from assay.engine.estimates import Estimate
 from assay.engine.lab import Lab
@@ -23,7 +23,6 @@ from assay.engine.stages import Stage, plans_for
 from assay.errors import AssayError, CostGuardError
 from assay.llm.target import Target
 from assay.money import ZERO, dollars
-from assay.text import counted
 from assay.views import addresses
 from assay.views.batches import Progress, batch_document, show_plan, show_summary
 from assay.views.output import Output
@@ -31,9 +30,6 @@ from assay.views.output import Output
 T = TypeVar("T")
 
 ASK_ABOVE = Decimal(10)
-
-_UNATTENDED_GRACE_SECONDS = 8
-_HANG_UP = getattr(signal, "SIGHUP", None) or getattr(signal, "SIGBREAK", signal.SIGTERM)
 
 
 @dataclass
@@ -124,7 +120,7 @@ def in_session(
         async with lab.session(
             max_cost=cap, concurrency=options.concurrency, observer=progress, batch=options.batch, executor=executor
         ) as session:
-            with _stopping_on_signals(session, common.output):
+            with stopping_on_signals(session, common.output):
                 result = await work(session, progress)
             return result, Outcome(stopped_by=session.stopped_by, interrupted=session.interrupted)
 
@@ -180,31 +176,3 @@ def _pages_served(lab: Lab, common: Common) -> Iterator[None]:
         if is_interactive() and not common.json:
             common.output.say(f"Still serving {served.url}. Ctrl-C ends it.", "dim")
             served.wait()
-
-
-@contextmanager
-def _stopping_on_signals(session: Session, output: Output) -> Iterator[None]:
-    """The first signal lets paid requests land, since they cost the same either way. The second does not."""
-    loop = asyncio.get_running_loop()
-
-    def stop(number: int) -> None:
-        hung_up = number == _HANG_UP  # Closing a terminal can send several, and nobody is waiting.
-        if session.interrupted and not hung_up:
-            session.abandon()
-        elif (in_flight := session.interrupt()) and not hung_up:
-            output.warn(
-                f"Stopping. Waiting for {counted(in_flight, 'paid request')} in flight; Ctrl-C again abandons them."
-            )
-            if not sys.stderr.isatty():
-                loop.call_later(_UNATTENDED_GRACE_SECONDS, session.abandon)
-
-    previous = {}
-    with suppress(ValueError):  # Only the main thread can take signals.
-        for number in {signal.SIGINT, signal.SIGTERM, _HANG_UP}:
-            if number != _HANG_UP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
-                previous[number] = signal.signal(number, lambda caught, _: loop.call_soon_threadsafe(stop, caught))
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
