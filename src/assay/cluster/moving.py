@@ -15,7 +15,7 @@ from sqlalchemy import make_url, select
 from assay.config import CONFIG_FILE, Project
 from assay.engine import owners, tables
 from assay.errors import UsageError
-from assay.files import read_text, replace_text
+from assay.files import read_text, write_text
 from assay.store import backups
 from assay.store.copying import Destination, copy_all
 from assay.store.database import Database, sqlite_file
@@ -93,6 +93,6 @@ def _point_at(url: str, file: Path, key: str) -> bool:
     for edited in edits:
         with suppress(tomllib.TOMLDecodeError, UsageError):
             if tomllib.loads(edited) == wanted:
-                replace_text(file, edited)
+                write_text(file, edited)
                 return True
     return False

@@ -14,9 +14,9 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-import psutil
 from sqlalchemy import Connection, insert, select, update
 
+from assay import processes
 from assay.engine.tables import owners
 from assay.errors import StoreError
 from assay.hashing import digest
@@ -31,7 +31,8 @@ PRESUMED_DEAD_SECONDS = 20
 def ownership(database: Database, owner_id: str | None = None) -> Iterator[str]:
     """An owner id that counts as alive until the block ends."""
     owner_id = owner_id or uuid.uuid4().hex
-    process = {"machine": _machine(), "pid": os.getpid(), "process_start": _start_of(psutil.Process())}
+    pid, started = processes.identity_of(os.getpid())
+    process = {"machine": _machine(), "pid": pid, "process_start": started}
     with database.transaction() as connection:
         connection.execute(
             insert(owners).values(id=owner_id, heartbeat=database_clock(connection), ended=False, **process)
@@ -80,7 +81,7 @@ def living(connection: Connection, owner_ids: Iterable[str]) -> set[str]:
         row.id
         for row in rows_with(connection, query, owners.c.id, owner_ids)
         if (
-            _is_running(row.pid, row.process_start)
+            processes.is_running(row.pid, row.process_start)
             if row.machine == _machine()
             else row.silence < PRESUMED_DEAD_SECONDS
         )
@@ -97,18 +98,3 @@ def _machine() -> str:
             str(Path("/proc/self/ns/pid").readlink()),
         ]
     return digest(facts)
-
-
-def _start_of(process: psutil.Process) -> float:
-    # Counted from boot on Linux, where both figures move when the clock is set.
-    return process.create_time() - (psutil.boot_time() if psutil.LINUX else 0)
-
-
-def _is_running(pid: int, start: float) -> bool:
-    try:
-        process = psutil.Process(pid)
-        return process.status() != psutil.STATUS_ZOMBIE and abs(_start_of(process) - start) < 2
-    except psutil.NoSuchProcess:
-        return False
-    except psutil.AccessDenied:
-        return True

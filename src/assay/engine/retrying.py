@@ -43,9 +43,9 @@ def halted_by(provider: Provider, error: ProviderError) -> AssayError:
     return AssayError(f"Stopped, because at {provider.name} {error}.{key}")
 
 
-def pauses() -> Iterator[float]:
-    """Seconds between looks at what another command is doing."""
-    pause = 0.01
+def pauses(first: float = 0.01, longest: float = 1) -> Iterator[float]:
+    """Seconds between looks at what another command, or a provider, is doing."""
+    pause = first
     while True:
         yield pause
-        pause = min(pause * 1.5, 1)
+        pause = min(pause * 1.5, longest)

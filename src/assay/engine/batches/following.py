@@ -14,6 +14,7 @@ from typing import TypeVar
 
 from assay.engine.batches import records
 from assay.engine.batches.records import Batch
+from assay.engine.retrying import pauses
 from assay.errors import UsageError
 from assay.llm.batches.api import BatchApi, Fate, Result
 from assay.llm.failures import ProviderError, Remedy
@@ -106,7 +107,7 @@ class Follower:
 
     async def _results_of_any(self, provider_ids: list[str]) -> dict[str, Result]:
         """From the one that turns out to hold our calls. Empty if none does."""
-        pauses = self._pauses()
+        waits = self._waits()
         while provider_ids:
             for provider_id in list(provider_ids):
                 standing = await self._patiently(partial(self._api.look, provider_id))
@@ -119,7 +120,7 @@ class Follower:
                     self._notify(f"Batch {provider_id}: {standing.finished:,} of {standing.size:,} done.")
                 elif not self.batch.provider_id:
                     self._notify(f"Waiting for batch {provider_id}, which may be the one, to end.")
-            await asyncio.sleep(next(pauses) if provider_ids else 0)
+            await asyncio.sleep(next(waits) if provider_ids else 0)
         return {}
 
     async def _note_accepted(self, provider_id: str) -> None:
@@ -129,7 +130,7 @@ class Follower:
 
     async def _patiently(self, ask: Callable[[], Awaitable[T]]) -> T:
         """The work is paid for, so no outage is long enough to give it up."""
-        pauses = self._pauses()
+        waits = self._waits()
         while True:
             try:
                 return await ask()
@@ -140,10 +141,7 @@ class Follower:
                     raise
                 problem, least = str(error), min(error.retry_after or 0, _LONGEST_PAUSE * self._unit)
             self._notify(f"Cannot ask {self._provider.name} about a batch just now ({problem}). Still trying.")
-            await asyncio.sleep(max(least, next(pauses)))
+            await asyncio.sleep(max(least, next(waits)))
 
-    def _pauses(self) -> Iterator[float]:
-        pause = 1.0
-        while True:
-            yield pause * self._unit
-            pause = min(pause * 1.5, _LONGEST_PAUSE)
+    def _waits(self) -> Iterator[float]:
+        return pauses(self._unit, _LONGEST_PAUSE * self._unit)
