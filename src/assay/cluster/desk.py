@@ -70,8 +70,7 @@ class Desk:
 
     def bill(self, more: Spend) -> None:
         self._billed += more
-        spend = self._session.door.spend
-        vars(spend).update(vars(spend + more))  # In place: the batch holds it.
+        self._session.door.spend.include(more)
 
     def introduce(self, provider: Provider) -> None:
         self._throttles[provider.name] = self._session.throttles.of(provider)
@@ -128,7 +127,8 @@ class Desk:
         owed = sum((reservation.amount for reservation in self._reservations.values()), ZERO)
         if journaled is not None:
             owed = max(ZERO, journaled.known + journaled.unknown_at_most - self._settled)
-            self.bill(Spend(**{name: getattr(journaled, name) - getattr(self._billed, name) for name in _PAID}))
+            unbilled = journaled - self._billed
+            self.bill(Spend(**{name: getattr(unbilled, name) for name in _PAID}))
         # All of it goes on the first, before the release of the others lets anyone else spend.
         for number in list(self._reservations):
             self.settle(number, owed)

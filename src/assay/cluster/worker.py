@@ -18,13 +18,14 @@ from assay.cluster.machines import Message
 from assay.cluster.parcels import Piece, contents, parcels, pieces_of, unpack
 from assay.cluster.pickling import Codec
 from assay.cluster.stand_ins import RemotePromptCache, RemoteThrottles, RemoteWallet
-from assay.config import CONFIG_FILE, STATE_FOLDER
+from assay.config import CONFIG_FILE
 from assay.engine import owners
 from assay.engine.calls import Call, Order
 from assay.engine.configs import Config
 from assay.engine.failures import explain
 from assay.engine.jobs import Planned
 from assay.engine.lab import Lab
+from assay.engine.rescue import UNSAVED
 from assay.engine.session import Ended, Observer, Session
 from assay.engine.spend import Spend
 from assay.engine.workflow import Workflow
@@ -107,7 +108,7 @@ class Worker:
         """Returns any paid replies that the database would not take."""
         with self._held:
             await self._session.close()
-            unsaved = (self._root / STATE_FOLDER / "unsaved").glob("*.json")
+            unsaved = (self._root / UNSAVED).glob("*.json")
             return [piece for path in unsaved for piece in pieces_of(path, path.relative_to(self._root).as_posix())]
 
     def _cannot_go_on(self, error: Exception) -> None:
@@ -158,9 +159,7 @@ class _WorkerSession(Session):
 
     def _pass_on_the_bill(self) -> None:
         if (now := replace(self.door.spend)) != self._passed_on:
-            self._link.tell(
-                "bill", Spend(**{name: n - getattr(self._passed_on, name) for name, n in vars(now).items()})
-            )
+            self._link.tell("bill", now - self._passed_on)
             self._passed_on = now
 
 

@@ -25,6 +25,7 @@ from assay.store.database import Database
 from assay.text import storable
 
 RESERVE_BYTES = 8_000_000
+UNSAVED = Path(STATE_FOLDER, "unsaved")
 
 
 class _Unsaved(BaseModel, defer_build=True):
@@ -35,7 +36,7 @@ class _Unsaved(BaseModel, defer_build=True):
 class Rescue:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._folder = database.root / STATE_FOLDER / "unsaved"
+        self._folder = database.root / UNSAVED
         for path in self._folder.glob("*.json"):
             self._recover(path)
         self._reserve = _set_room_aside(self._folder.parent)

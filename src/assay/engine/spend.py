@@ -51,6 +51,9 @@ class Spend:
     def __add__(self, other: "Spend") -> "Spend":
         return Spend(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
+    def __sub__(self, other: "Spend") -> "Spend":
+        return Spend(**{name: value - getattr(other, name) for name, value in vars(self).items()})
+
     def include(self, other: "Spend") -> None:
         vars(self).update(vars(self + other))
 
