@@ -4,8 +4,8 @@ from assay.engine.failures import BadReply, Malformed, Refused, StepFailed
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
 from assay.engine.prompts import Prompt, PromptFile, tagged
+from assay.engine.results import Observer
 from assay.engine.run import Run
-from assay.engine.session import Observer
 from assay.engine.workflow import Forecast, Workflow
 from assay.errors import AssayError, CostGuardError, UsageError
 from assay.llm.messages import Message, Outcome, Reply, Request, Tool, ToolCall, ToolResult

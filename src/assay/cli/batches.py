@@ -18,7 +18,8 @@ from assay.engine.batches.estimates import in_batches
 from assay.engine.estimates import Estimate
 from assay.engine.lab import Lab
 from assay.engine.planning import Plan
-from assay.engine.session import BatchResult, Executor, Session
+from assay.engine.results import BatchResult
+from assay.engine.session import Executor, Session
 from assay.engine.stages import Stage, plans_for
 from assay.errors import AssayError, CostGuardError
 from assay.llm.target import Target

@@ -89,7 +89,8 @@ def carry_out(lab: "Lab", common: Common, spending: Spending, job: "Job", file: 
 
     from assay.cli.batches import Outcome, guard, in_session
     from assay.engine.estimates import Estimate
-    from assay.engine.session import BatchResult, Session
+    from assay.engine.results import BatchResult
+    from assay.engine.session import Session
     from assay.errors import CostGuardError
     from assay.iterate.estimating import outlook
     from assay.iterate.results import so_far

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 
 from assay.engine.lab import Lab
-from assay.engine.session import Observer, Session
+from assay.engine.results import Observer
+from assay.engine.session import Session
 from assay.engine.throttle import Throttles
 from assay.engine.wallet import Wallet
 from assay.errors import UsageError

@@ -18,8 +18,9 @@ from assay.engine.failures import Stopped
 from assay.engine.jobs import Planned
 from assay.engine.lab import Lab
 from assay.engine.planning import Plan
+from assay.engine.results import BatchResult, Observer
 from assay.engine.runs import RunInfo, Status
-from assay.engine.session import BatchResult, Ended, Observer, Session
+from assay.engine.session import Ended, Session
 from assay.engine.throttle import Throttles
 from assay.engine.wallet import Wallet
 from assay.errors import AssayError

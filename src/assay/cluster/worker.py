@@ -26,7 +26,8 @@ from assay.engine.failures import explain
 from assay.engine.jobs import Planned
 from assay.engine.lab import Lab
 from assay.engine.rescue import UNSAVED
-from assay.engine.session import Ended, Observer, Session
+from assay.engine.results import Observer
+from assay.engine.session import Ended, Session
 from assay.engine.spend import Spend
 from assay.engine.workflow import Workflow
 from assay.errors import AssayError, StoreError, UsageError

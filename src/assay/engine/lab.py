@@ -13,8 +13,9 @@ from assay.engine.configs import Config
 from assay.engine.jobs import Job
 from assay.engine.listing import RunSummary
 from assay.engine.planning import Plan, make_plan
+from assay.engine.results import BatchResult, Observer
 from assay.engine.runs import RunInfo, Status
-from assay.engine.session import BatchResult, Executor, Observer, Session
+from assay.engine.session import Executor, Session
 from assay.engine.throttle import Throttles
 from assay.engine.traces import Trace
 from assay.engine.wallet import Wallet

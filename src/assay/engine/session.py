@@ -3,9 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Coroutine, Iterable
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
-from decimal import Decimal
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
@@ -19,6 +17,7 @@ from assay.engine.execution import execute
 from assay.engine.failures import CapReached, Stopped, Superseded
 from assay.engine.jobs import Planned
 from assay.engine.planning import Plan
+from assay.engine.results import BatchResult, Observer, unfinished
 from assay.engine.retrying import pauses
 from assay.engine.runs import RunInfo, Status
 from assay.engine.spend import Spend
@@ -32,51 +31,6 @@ if TYPE_CHECKING:
 
 
 T = TypeVar("T")
-
-
-class Observer:
-    """Subclass this to follow a session."""
-
-    def run_started(self, run_id: str, label: str) -> None: ...
-
-    def run_ended(self, run: RunInfo, failure: BaseException | None) -> None: ...
-
-    def notice(self, message: str) -> None: ...
-
-    def errand(self, name: str, plan: Plan, session: "Session") -> AbstractContextManager[None]:
-        """Open for as long as a run waits on a plan of its own."""
-        return nullcontext()
-
-
-@dataclass
-class BatchResult:
-    plan: Plan
-    runs: list[RunInfo] = field(default_factory=list, repr=False)
-    """The runs to do, in the plan's order. Those never begun are still `planned`."""
-    done_elsewhere: list[RunInfo] = field(default_factory=list, repr=False)
-    spend: Spend = field(default_factory=Spend)
-    stopped_by: AssayError | None = None
-    """The cap, or a fault such as a rejected key, if one cut the batch short."""
-
-    @property
-    def cost_usd(self) -> Decimal | None:
-        return self.spend.cost
-
-    @property
-    def done(self) -> int:
-        return sum(run.status is Status.DONE for run in self.runs)
-
-    @property
-    def failed(self) -> int:
-        return sum(run.status is Status.FAILED for run in self.runs)
-
-    @property
-    def skipped(self) -> list[RunInfo]:
-        return self.plan.skipped + self.done_elsewhere
-
-    @classmethod
-    def not_begun(cls, plan: Plan, *, listed: bool = True) -> "BatchResult":
-        return cls(plan, [_unfinished(planned, Status.PLANNED) for planned in plan.todo if listed])
 
 
 class Ended(NamedTuple):
@@ -185,7 +139,7 @@ class Session:
                     await asyncio.sleep(next(waits))
         except StoreError as error:
             self.halt(error)
-        mine = [ours.get(p.run_id) or _unfinished(p, Status.PLANNED) for p in plan.todo if p.run_id not in theirs]
+        mine = [ours.get(p.run_id) or unfinished(p, Status.PLANNED) for p in plan.todo if p.run_id not in theirs]
         return BatchResult(plan, mine, list(theirs.values()), stopped_by=self.stopped_by)
 
     async def call(self, order: Order, ask_again: Callable[[Call], bool] | None) -> Call | None:
@@ -271,7 +225,7 @@ class Session:
         except Superseded:
             return None
         except Stopped:  # Before its first step.
-            return Ended(_unfinished(planned, Status.INTERRUPTED))
+            return Ended(unfinished(planned, Status.INTERRUPTED))
         return Ended(run, failure)
 
     async def stoppable(self, work: Coroutine[Any, Any, T]) -> T:
@@ -298,10 +252,6 @@ class Session:
             if run.settled:
                 ended[run.id] = run
         return [planned for planned in held_elsewhere if planned.run_id not in ended]
-
-
-def _unfinished(planned: Planned, status: Status) -> RunInfo:
-    return RunInfo(planned.run_id, status, planned.label, planned.source_id)
 
 
 def _save_configs(connection: Connection, plan: Plan) -> None:

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from assay.engine.planning import Plan
+from assay.engine.results import BatchResult, Observer
 from assay.engine.runs import RunInfo, Status
-from assay.engine.session import BatchResult, Observer, Session
+from assay.engine.session import Session
 from assay.engine.spend import Spend
 from assay.errors import AssayError
 from assay.money import dollars, total

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from assay import forks
 from assay.background import Command
-from assay.engine.session import BatchResult
+from assay.engine.results import BatchResult
 from assay.engine.wallet import unpriced
 from assay.errors import AssayError, UsageError
 from assay.forks import Firing, Overrides
