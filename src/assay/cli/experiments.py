@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from assay.cli.options import Choosing, Common, Spending
+from assay.cli.options import Choosing, Common, Spending, refuse
 from assay.cli.versus_options import (
     Budget,
     Contestants,
@@ -19,7 +19,6 @@ from assay.cli.versus_options import (
     Workspace,
     knobs_from,
     listed,
-    refuse,
 )
 from assay.errors import UsageError
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Option
 
+from assay.errors import UsageError
 from assay.views.output import Output
 
 if TYPE_CHECKING:
@@ -100,3 +101,9 @@ def grouped(command: Callable[..., int | None]) -> Callable[..., int | None]:
 
 def is_interactive() -> bool:
     return bool(sys.stdin and sys.stdin.isatty())
+
+
+def refuse(flags: dict[str, Any], reason: str) -> None:
+    for flag, value in flags.items():
+        if value:
+            raise UsageError(f"{flag} {reason}.")

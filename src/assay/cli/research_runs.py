@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from assay.cli.options import Common, Spending
+from assay.cli.options import Common, Spending, refuse
 from assay.cli.research_options import PageId, Researching, RunId
-from assay.cli.versus_options import refuse
 
 if TYPE_CHECKING:
     from assay.engine.jobs import Job

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from assay.cli.options import Common
+from assay.cli.options import Common, refuse
 
 
 def ui(
@@ -30,7 +30,6 @@ def mcp(common: Common) -> None:
     """Serve the commands as tools for a coding assistant, over stdio."""
     import asyncio
 
-    from assay.cli.versus_options import refuse
     from assay.config import Project
     from assay.mcp.server import Toolbox, serve
 

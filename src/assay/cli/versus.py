@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from assay.cli import experiments, versus_reading
-from assay.cli.options import Choosing, Common, Spending
+from assay.cli.options import Choosing, Common, Spending, refuse
 from assay.cli.versus_options import (
     Budget,
     Contestants,
@@ -24,7 +24,6 @@ from assay.cli.versus_options import (
     Workspace,
     knobs_from,
     listed,
-    refuse,
 )
 from assay.cli.versus_reading import essays as essays
 from assay.cli.versus_reading import export as export

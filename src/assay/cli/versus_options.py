@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from assay.errors import UsageError
+from assay.cli.options import refuse as refuse
 
 Paths = Annotated[
     list[str], Argument(metavar="PATH...", help="Markdown, text, HTML, Word or PDF files, folders, URLs or feeds.")
@@ -68,9 +68,3 @@ def knobs_from(assignments: list[str] | None, **flags: Any) -> dict[str, str]:
     return parse_knobs(
         [*(assignments or ()), *(f"{knob}={value}" for knob, value in flags.items() if value is not None)]
     )
-
-
-def refuse(flags: dict[str, Any], reason: str) -> None:
-    for flag, value in flags.items():
-        if value:
-            raise UsageError(f"{flag} {reason}.")
