@@ -173,3 +173,17 @@ def test_a_request_past_the_limit_is_refused(project, server, monkeypatch):
     monkeypatch.setattr(gateway_server, "LARGEST_REQUEST_MB", 1)
     _, [(status, said)] = post(project, chat(padding="x" * 1_000_000))
     assert (status, "limit of 1 MB" in said, server.requests) == (413, True, [])
+
+
+def test_a_forced_tool_and_stop_sequences_are_translated(project, server):
+    theirs = {"tools": [{"name": "look", "input_schema": {}}], "tool_choice": {"type": "tool", "name": "look"}}
+    ours = {"tools": [{"type": "function", "function": {"name": "look"}}], "tool_choice": "none", "stop": "END"}
+    post(project, ["/messages", HELLO | theirs | {"stop_sequences": ["END"]}, {}], chat(model="sonnet", **ours))
+    to_openai, to_anthropic = (request.body for request in server.requests)
+    assert (to_openai["tool_choice"]["function"], to_openai["stop"]) == ({"name": "look"}, ["END"])
+    assert (to_anthropic["tool_choice"], to_anthropic["stop_sequences"]) == ({"type": "none"}, ["END"])
+
+
+def test_a_route_that_is_not_served_is_named(project):
+    result, _ = post(project, ["/responses", HELLO, {}])
+    assert "and not /v1/responses" in result.err and "Does it honour" not in result.err

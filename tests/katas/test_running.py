@@ -137,11 +137,70 @@ def test_the_cap_cuts_a_run_short_and_starts_none_that_it_cannot_cover(dojo, ser
     server.play(Say("Yes.", tokens=(100, 100)))
     assert dojo.run("--max-cost", 0.0015, "--shards", 1, code=3)["cost_usd"] == 0.0012
     assert dojo.reasons == ["cost-cap"]
+    again = dojo.run("--max-cost", 0.0015, code=3)
+    assert (again["requests"], dojo.reasons, "Raise the cap." in again["stopped_by"]) == (0, ["cost-cap"], True)
     assert dojo.run("--limit", 1)["cost_usd"] == 0.0024
     assert dojo.run("--dry-run")["estimate_usd"] == 0.0048
     stopped = dojo.run("--max-cost", 0.004, code=3)
     assert (stopped["cost_usd"], dojo.reasons) == (0.0024, ["cost-cap", "ok", "ok"])
-    assert "A run like the next has cost $0.0024" in stopped["stopped_by"]
+    assert "Run the same command again" in stopped["stopped_by"]
+
+
+def test_a_tight_cap_buys_whole_runs_whatever_a_cheaper_cell_suggests(dojo, project, server):
+    cheap = {"kata": "double-prose", "workflow": "other", "model": "lab/small", "run_status": {"exit_reason": "ok"}}
+    project.write("experiments/runs/0/metrics.json", json.dumps(cheap | {"final_metrics": {"cost_usd": 0.0001}}))
+    dojo.agent(ASK("[ask() for _ in range(4)]") + WRITE_SOLUTION)
+    dojo.study(replicates=4)
+    server.play(Say("Yes.", tokens=(100, 100)))
+    assert dojo.run("--max-cost", 0.006, code=3)["cost_usd"] == 0.0048
+    assert dojo.reasons == ["ok"] * 3
+
+
+@pytest.mark.parametrize(
+    ("failure", "reason"),
+    [(error(404, "No endpoints"), "api-error"), (error(400, "prompt is too long: 9 tokens"), "error-1")],
+)
+def test_of_requests_that_are_not_taken_only_an_overflow_is_the_agents_doing(dojo, server, failure, reason):
+    dojo.agent(ASK("ask(); ask()") + "exit 1")
+    server.play("Yes.", failure)
+    dojo.run(code=int(reason == "api-error"))
+    assert dojo.reasons == [reason]
+
+
+def test_a_models_own_time_counts_towards_the_limit(dojo, project, server):
+    async def slowly(request):
+        await asyncio.sleep(3.5)
+        return "Yes."
+
+    server.script = slowly
+    project.configure("[katas]\ntimeout_seconds = 3")
+    dojo.agent(WRITE_SOLUTION + "exec " + ASK("ask()"))
+    dojo.run()
+    assert dojo.reasons == ["timeout"]
+
+
+def test_what_would_mislead_a_reader_is_pointed_out(dojo, project):
+    project.configure('[study.models.mine]\nmodel = "lab/small"')
+    dojo.study("mine")
+    dojo.agent(WRITE_SOLUTION + "mkdir .git; touch .git/HEAD transcript_parser.py")
+    dojo.run()
+    assert {"agent.git", "transcript_parser.py"} <= {path.name for path in dojo.folders[0].iterdir()}
+    project.configure("temperature = 0.5")
+    dojo.study("mine", replicates=2)
+    dojo.run()
+    model, idle, outside = project.json("study aggregate RQ-double")["warnings"]
+    assert "versions of its model" in model and "temperature=0.5" in model
+    assert idle.startswith("2 runs made no call") and outside.startswith("2 runs wrote code outside src/")
+
+
+def test_a_mutation_score_is_asked_for_by_the_study_and_is_no_part_of_the_run(dojo):
+    [plain] = dojo.run("--dry-run")["runs"]
+    dojo.study(outcomes="mutation_score")
+    code = "def double(n):\n    return n * 2\n"
+    test = "from double import double\ndef test_it():\n    assert double(21) == 42\n"
+    dojo.agent(f"echo '{code}' > src/double.py; echo '{test}' > src/test_double.py")
+    assert dojo.run()["runs"][0]["id"] == plain["id"]
+    assert dojo.metrics[0]["final_metrics"]["mutation_score"] == 1
 
 
 @pytest.mark.parametrize(
@@ -191,8 +250,9 @@ def test_a_login_goes_direct_and_is_kept_out_of_the_folder(dojo, project, server
 
 
 def test_mixed_versions_are_warned_of_and_reanalysis_keeps_what_it_replaces(dojo, project):
+    dojo.agent(ASK("ask()") + WRITE_SOLUTION)
     dojo.run()
-    dojo.agent(WRITE_SOLUTION + "echo edited")
+    dojo.agent(ASK("ask()") + WRITE_SOLUTION + "echo edited")
     dojo.study(replicates=3)
     theirs = {"kata": "double-prose", "workflow": "flow", "model": "lab/small", "run_status": {"exit_reason": "ok"}}
     theirs["final_metrics"] = {"code_mass": 999, "verification_pct": 1, "cost_usd": 0}

@@ -73,6 +73,9 @@ def test_an_old_transcript_is_counted_again_by_message(katas, shared_data):
     assert [katas.figures(name)[0]["mean"] for name in ("total_tokens", "code_mass")] == [3_105_238, 100]
     assert "5335286" in (folder / "earlier-metrics/1.json").read_text()
     assert katas.json("reanalyze")["measured"] == 0
+    katas.run()
+    analysers, tokens = katas.json("aggregate")["warnings"]
+    assert "mixes analysers" in analysers and "did not count the tokens and cost of 1 run" in tokens
 
 
 def test_tokens_that_leave_out_subagents_are_flagged(katas, shared_data):

@@ -39,7 +39,7 @@ class Workflow(Strict, Generic[In, Out]):
     """
 
     _key_noun: ClassVar[str] = "knob"
-    _can_branch: ClassVar[bool] = True
+    _replayable: ClassVar[bool] = True
     """False if it runs an outside program, which no journal can take back to the middle of its work."""
 
     @abstractmethod

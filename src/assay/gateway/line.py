@@ -14,6 +14,7 @@ from assay.engine.run import Run, backstage
 from assay.llm.failures import ProviderError, Remedy
 from assay.llm.messages import Json, Reply, Usage
 from assay.llm.wire import WireRequest, parse_response, read_reply
+from assay.money import ZERO
 
 COST_CAP = "cost-cap"
 INTERRUPTED = "interrupted"
@@ -51,10 +52,15 @@ class Charge:
 class Line:
     def __init__(self, run: Run, *, scope: str = "") -> None:
         self.charges: list[Charge] = []
-        self.rejection: StepFailed | None = None
-        """The last request that the provider would not take."""
+        self.rejection: Unanswered | None = None
+        """Why its latest request was not taken, if it was not."""
+        self.misdirected: str | None = None
+        """What it was told when it posted to a route that the gateway lacks."""
+        self.cap_needed = ZERO
+        """The smallest cap that would have let it make all its requests, one after another."""
         self.cut_off: asyncio.Future[CutOff] = asyncio.get_running_loop().create_future()
         self._run_id = run.id
+        self._session = backstage(run).session
         self._steps = backstage(run).steps
         self._names = (f"{scope}call-{number}" for number in itertools.count(1))
         self._unsettled: dict[str, WireRequest] = {}
@@ -64,12 +70,15 @@ class Line:
 
     async def send(self, sent: WireRequest) -> tuple[Reply, Json]:
         """The reply, however it ended, and the provider's own form of it."""
+        spent = sum((charge.cost or ZERO for charge in self.charges), ZERO)
+        self.cap_needed = max(self.cap_needed, spent + (sent.worst_case or ZERO))
         self._open_since.append(began := time.monotonic())
         try:
             call = await self._answer(sent)
         finally:
             self._open_since.remove(began)
             self._asking.append((began, ended := time.monotonic()))
+        self.rejection = None
         self._answering.append((ended - sent.attempts.seconds_answering, ended))
         return self._charge(sent, call), parse_response(call.response or "")
 
@@ -90,14 +99,17 @@ class Line:
             return await self._exchange(sent)
         except Stopped as stop:
             self._cut(COST_CAP if isinstance(stop, CapReached) else INTERRUPTED, stop)
-            raise Unanswered(402, f"assay stopped this run. {stop}") from None
+            raise Unanswered(
+                402, f"assay stopped this run. {str(stop) or self._session.stopped_by or ''}".strip()
+            ) from None
         except StepFailed as failure:
             error = sent.attempts.last_error or ProviderError(failure.detail)
+            refusal = Unanswered(error.status or _BAD_GATEWAY, failure.detail)
             if error.remedy is Remedy.GIVE_UP:
-                self.rejection = failure
+                self.rejection = refusal
             else:
                 self._cut(_REASONS[error.remedy], failure)
-            raise Unanswered(error.status or _BAD_GATEWAY, failure.detail) from None
+            raise refusal from None
 
     async def _exchange(self, sent: WireRequest) -> Call:
         step = next(self._names)

@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from assay.config import CONFIG_FILE, WireFormat
 from assay.engine.jobs import Job
@@ -37,6 +37,7 @@ class Record(Workflow[str, None]):
     model: Model | None = None
     """Answers every request, whichever model that names."""
 
+    _replayable: ClassVar[bool] = False
     _arguments: Sequence[str] = ()
     _stdout_is_taken: bool = False
     _exit_code: int | None = None
@@ -75,7 +76,9 @@ class Record(Workflow[str, None]):
             finally:
                 await _end(process)
         await line.settle()
-        if not (line.charges or line.rejection or line.cut_off.done()):
+        if line.misdirected:
+            backstage(run).session.notify(line.misdirected)
+        elif not (line.charges or line.rejection or line.cut_off.done()):
             backstage(run).session.notify("No call was recorded. Does it honour OPENAI_BASE_URL or ANTHROPIC_BASE_URL?")
         if self._exit_code:
             raise AssayError(f"the program exited with {self._exit_code}")

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from assay.config import Sampling, WireFormat
 from assay.gateway.line import Unanswered
-from assay.llm.messages import Json, ProviderBlock, Request
+from assay.llm.messages import Json, ProviderBlock, Request, given
 from assay.llm.recorded import Recorded, hints_of, read_request
 from assay.llm.target import Target
 from assay.llm.wire import FORMATS, WireRequest
@@ -71,16 +71,37 @@ def _translated(target: Target, body: Json, recorded: Recorded) -> WireRequest:
     parts = (part for message in request.messages for part in message.parts)
     foreign = [str(part.data.get("type")) for part in parts if isinstance(part, ProviderBlock) and not part.is_thinking]
     foreign += [tool.name for tool in request.tools if not tool.input_schema and tool.definition]
-    if foreign or (body.get("n") or 1) > 1:
-        what = foreign[0] if foreign else "n"
-        raise Unanswered(400, f"{target.name} is reached by translating the request, and '{what}' has no translation.")
+    answer_format = body.get("response_format") or {}
+    foreign += ["n"] * ((body.get("n") or 1) > 1) + ["json_object"] * (answer_format.get("type") == "json_object")
+    if foreign:
+        raise Unanswered(400, f"{target.name} is reached by translation, and '{foreign[0]}' has none.")
 
-    answer_format = (body.get("response_format") or {}).get("json_schema") or {}
-    schema = (answer_format or (body.get("output_config") or {}).get("format") or {}).get("schema")
+    schema = (answer_format.get("json_schema") or (body.get("output_config") or {}).get("format") or {}).get("schema")
+    mode, name = _tool_choice(body)
+    request = replace(request, schema=schema, must_call=mode == "required", words=Request(()).words)
+    if target.embedded:  # It is held to whichever tools it is shown.
+        offered = tuple(tool for tool in request.tools if mode != "none" and name in {None, tool.name})
+        request, mode = replace(request, tools=offered), "auto"
+    sent = WireRequest.of(_tuned(target, recorded.settings), request)
+    stops = body.get("stop") or body.get("stop_sequences") or None
+    fields = _demands(target.provider.wire, mode, name, [stops] if isinstance(stops, str) else stops)
+    return replace(sent, body=sent.body | fields, essence=sent.essence | fields)
+
+
+def _tool_choice(body: Json) -> tuple[str, str | None]:
+    """From either format: auto, none or required, and the tool if one is named."""
     choice = body.get("tool_choice") or "auto"
-    must_call = (choice["type"] if isinstance(choice, dict) else choice) not in {"auto", "none"}
-    request = replace(request, schema=schema, must_call=must_call, words=Request(()).words)
-    return WireRequest.of(_tuned(target, recorded.settings), request)
+    choice = choice if isinstance(choice, dict) else {"type": choice}
+    mode = choice["type"] if choice["type"] in {"auto", "none"} else "required"
+    return mode, choice.get("function", choice).get("name")
+
+
+def _demands(wire: WireFormat, mode: str, name: str | None, stops: list[str] | None) -> Json:
+    if wire == "anthropic":
+        choice = {"type": "tool", "name": name} if name else {"type": "any" if mode == "required" else mode}
+        return given(tool_choice=None if mode == "auto" else choice, stop_sequences=stops)
+    named = {"type": "function", "function": {"name": name}}
+    return given(tool_choice=None if mode == "auto" else named if name else mode, stop=stops)
 
 
 def _tuned(target: Target, asked: Sampling) -> Target:

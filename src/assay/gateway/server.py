@@ -99,7 +99,10 @@ class _Handler:
         if not any(one.isascii() and secrets.compare_digest(one, key) for one in offered for key in self._keys):
             raise Unanswered(401, "assay's gateway takes only the key in ANTHROPIC_API_KEY and OPENAI_API_KEY.")
         if http.method != "POST" or http.path not in {*_PATHS, _COUNTING}:
-            raise Unanswered(404, f"assay's gateway serves POST to {' and '.join(_PATHS)}, and not {http.path}.")
+            message = f"assay's gateway serves POST to {' and '.join(_PATHS)}, and not {http.path}."
+            if http.method == "POST" and http.path.startswith("/v1/"):
+                self._line.misdirected = message
+            raise Unanswered(404, message)
         try:
             body = json.loads(await http.read())
         except web.HTTPRequestEntityTooLarge as error:
@@ -114,9 +117,10 @@ class _Handler:
         wire = _PATHS[http.path]
         try:
             target = self._route(body["model"], wire)
-        except UsageError as error:
-            raise Unanswered(404, str(error)) from error
-        sent = outgoing(target, wire, body, http.headers)
+            sent = outgoing(target, wire, body, http.headers)
+        except (UsageError, Unanswered) as error:
+            self._line.rejection = error if isinstance(error, Unanswered) else Unanswered(404, str(error))
+            raise self._line.rejection from None
         reply, response = await self._line.send(sent)
         if wire != target.provider.wire or target.embedded:
             reply = responses.with_fresh_ids(reply, sent.request)

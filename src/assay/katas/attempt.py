@@ -12,22 +12,24 @@ from assay.engine.prompts import Prompt, prompts_beside
 from assay.engine.run import Run, backstage
 from assay.errors import AssayError
 from assay.files import read_end, write_text
-from assay.gateway.line import INTERRUPTED, RATE_LIMITED, CutOff, Line
+from assay.gateway.line import INTERRUPTED, RATE_LIMITED, CutOff, Line, Unanswered
 from assay.katas import usage
 from assay.katas.activity import Watcher, cut_off
 from assay.katas.checking import Toolchain
 from assay.katas.harnesses.harness import Finish, Harness, Shift
 from assay.katas.kata import Kata
 from assay.katas.logins import Login
-from assay.katas.measures import measure_code
 from assay.katas.records import PENDING, Document, RunFolder, merged, timestamp
-from assay.katas.sandbox import Box, Limits, Sandbox, remove_tree
+from assay.katas.sandbox import Box, Limits, Sandbox, files_in, remove_tree
 from assay.katas.workflows import AgentWorkflow
 from assay.llm.model import Model
 from assay.llm.target import Target
 
 _TASK = Prompt(prompts_beside(__file__)("task"))
 _LANGUAGES = {"typescript": "TypeScript", "python": "Python"}
+_SUFFIXES = {"typescript": {".ts", ".js", ".mts", ".mjs"}, "python": {".py"}}
+_EXPECTED_PLACE = re.compile(r"^(src/|tests?/|\.|conftest\.py$)|\.(config|spec|test)\.\w+$|^test_")
+_TOO_LONG = re.compile(r"context|too long|too large|too many tokens|maximum.{0,40}(length|tokens)", re.IGNORECASE)
 _CLAUDE = re.compile(r"claude-[a-z0-9.-]+")
 _LAST_WORDS_BYTES = 400
 
@@ -51,12 +53,13 @@ class Attempt:
         self._line = Line(run, scope=f"attempt-{number}/")
         self._scratch = self._lab.project.root / STATE_FOLDER / "katas" / run.id
         self._work = self._scratch / "work"
+        self._given: dict[str, int] = {}
 
     async def make(self) -> CutOff | None:
         """Whatever ends it, the folder says so. Returns what cut it short, if the infrastructure did."""
         remove_tree(self._scratch)
         box = await self._lay_out()
-        line = self._line
+        line, self._given = self._line, self._code()
         watcher = Watcher(self._work, self._setup.kata.language, clock=lambda: time.monotonic() - line.waited())
         finish, cut = Finish(None, INTERRUPTED, None), None
         try:
@@ -129,17 +132,26 @@ class Attempt:
         if isinstance(self._setup.model, Login):
             if reason := cut_off(self._folder.path):
                 return CutOff(reason, AssayError(f"the provider ended it: {reason}"))
-        elif line.rejection and not line.charges:
-            return CutOff("api-error", AssayError(f"the provider took none of its requests: {line.rejection.detail}"))
-        has_worked = self._usage()["summary_metrics"]["total_tokens"] or line.charges or self._has_code()
-        if finish.reason.startswith("error-") and not has_worked:
+        elif line.rejection and not (line.charges and _outgrew_its_context(line.rejection)):
+            return CutOff("api-error", AssayError(f"its last request was not taken: {line.rejection}"))
+        if line.charges or self._usage()["summary_metrics"]["total_tokens"] or self._new_code():
+            return None
+        if line.misdirected:
+            return CutOff("api-error", AssayError(line.misdirected))
+        if finish.reason.startswith("error-"):
             said = " ".join(read_end(self._folder.log, _LAST_WORDS_BYTES).split())
             failure = f"{self._setup.harness.name} exited with {finish.exit_code} before it began: {said or 'silently'}"
             return CutOff("failed-to-start", AssayError(failure))
         return None
 
-    def _has_code(self) -> bool:
-        return bool(measure_code(self._work, self._setup.kata.language)["final_metrics"]["lines_of_code"])
+    def _code(self) -> dict[str, int]:
+        """When each file of code was written."""
+        files = files_in(self._work, self._setup.toolchain.scratch)
+        ours = (path for path in files if path.suffix in _SUFFIXES[self._setup.kata.language])
+        return {path.relative_to(self._work).as_posix(): path.lstat().st_mtime_ns for path in ours}
+
+    def _new_code(self) -> list[str]:
+        return [name for name, written in self._code().items() if written != self._given.get(name)]
 
     def _usage(self) -> Document:
         model = self._setup.model
@@ -163,6 +175,15 @@ class Attempt:
                 "exit_reason": finish.reason,
                 "rate_limited": finish.reason == RATE_LIMITED,
             },
-            "assay": {"waited_seconds": round(self._line.waited(), 1), "requests": len(self._line.charges)},
+            "assay": {
+                "waited_seconds": round(self._line.waited(), 1),
+                "cap_needed_usd": float(self._line.cap_needed),
+                "code_outside_src": [name for name in self._new_code() if not _EXPECTED_PLACE.search(name)],
+            },
         }
         folder.update(merged(ending, self._usage()))
+
+
+def _outgrew_its_context(rejection: Unanswered) -> bool:
+    """The one refusal that is the agent's own doing."""
+    return rejection.status == 413 or (rejection.status == 400 and bool(_TOO_LONG.search(str(rejection))))

@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -21,7 +22,8 @@ Document = dict[str, Any]
 
 _METRICS = "metrics.json"
 _EARLIER = "earlier-metrics"
-_OURS = re.compile(rf"{_METRICS}|{_EARLIER}|run\.log|activity\.jsonl|analysis-report\.md|transcript.*", re.IGNORECASE)
+_TRANSCRIPTS = r"transcript(-\w+)?\.jsonl?|transcript-subagents"
+_OURS = re.compile(rf"{_METRICS}|{_EARLIER}|run\.log|activity\.jsonl|analysis-report\.md|{_TRANSCRIPTS}", re.IGNORECASE)
 
 
 def timestamp() -> str:
@@ -35,8 +37,7 @@ class RunFolder:
     @classmethod
     def create(cls, pool: Path, document: Document, run_id: str) -> Self:
         """The run's id is in its name, so that two machines cannot pick the same."""
-        parts = [f"{datetime.now(UTC):%Y-%m-%d_%H-%M-%S}", *(document[key] for key in ("kata", "workflow", "model"))]
-        name = re.sub(r"[^\w.-]+", "-", "_".join(parts))[:200] + f"_{run_id[:8]}"
+        name = f"{datetime.now(UTC):%Y-%m-%d_%H-%M-%S}_{_stem(document)}_{run_id[:8]}"
         free = (pool / (name + f"-{n}" * (n > 1)) for n in itertools.count(1))
         folder = cls(next(path for path in free if not path.exists()))
         folder.write(document)
@@ -70,7 +71,25 @@ class RunFolder:
             copy_tree(work, copy, skip)
             for path in (path for path in copy.iterdir() if _OURS.fullmatch(path.name)):
                 remove_tree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+            # Under their own names these would keep the run out of the lab's repository.
+            for path in sorted([*copy.rglob(".git"), *copy.rglob(".gitignore")], reverse=True):
+                with suppress(OSError):
+                    path.rename(path.with_name(f"agent{path.name}"))
             copy_tree(copy, self.path)
+
+
+def our_runs(pool: Path, identity: Mapping[str, str]) -> dict[RunFolder, Document]:
+    """Those that assay made of one kata, workflow and model, found by name and not by reading the whole pool."""
+    found = {}
+    for folder in map(RunFolder, sorted(pool.glob(f"[!_.]*_{_stem(identity)}_*"))):
+        with suppress(UsageError):
+            if identity.items() <= (document := folder.read()).items() and "assay" in document:
+                found[folder] = document
+    return found
+
+
+def _stem(identity: Mapping[str, str]) -> str:
+    return re.sub(r"[^\w.-]+", "-", "_".join(identity[key] for key in ("kata", "workflow", "model")))[:180]
 
 
 def merged(document: Mapping[str, Any], *changes: Mapping[str, Any]) -> Document:

@@ -3,30 +3,26 @@
 import asyncio
 import itertools
 from collections.abc import Callable
-from contextlib import suppress
-from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from assay.engine.failures import CapReached
+from assay.config import Sampling
 from assay.engine.run import Run, backstage
 from assay.engine.workflow import Workflow
-from assay.errors import UsageError
 from assay.gateway.line import OUTAGE, RATE_LIMITED
 from assay.hashing import digest
+from assay.katas.admission import wait_for_money
 from assay.katas.analysis import analyse
 from assay.katas.attempt import Attempt, Setup
 from assay.katas.checking import toolchain_for
 from assay.katas.harnesses import harness_named
 from assay.katas.kata import read_kata
 from assay.katas.logins import Login
-from assay.katas.records import PENDING, Document, RunFolder, timestamp
+from assay.katas.records import PENDING, Document, RunFolder, our_runs, timestamp
 from assay.katas.sandbox import Box, find_sandbox
 from assay.katas.workflows import AgentWorkflow
-from assay.llm.messages import Usage
 from assay.llm.model import Model
 from assay.llm.target import Target
-from assay.money import dollars
 from assay.validation import Strict
 
 if TYPE_CHECKING:
@@ -34,8 +30,6 @@ if TYPE_CHECKING:
 
 _SLOW_SECONDS = 3
 _WORTH_WAITING_FOR = {RATE_LIMITED, OUTAGE, "pi-retries-exhausted"}
-# What an agent is taken to use, until there is a run to go by.
-_TYPICAL = Usage(uncached=50_000, cache_read=2_000_000, cache_write=100_000, output=40_000)
 
 
 class Assignment(Strict):
@@ -46,7 +40,6 @@ class Assignment(Strict):
     workflow: str
     model: str
     """By the study's name for it."""
-    mutation: bool = False
 
     @property
     def identity(self) -> dict[str, str]:
@@ -59,22 +52,23 @@ class KataRun(Workflow[Assignment, str]):
     model: Model | None
     """None with a subscription's login."""
 
-    _can_branch: ClassVar[bool] = False
+    _replayable: ClassVar[bool] = False
 
     async def execute(self, run: Run, assignment: Assignment) -> str:
         lab, session = backstage(run).lab, backstage(run).session
         pool = lab.project.root / assignment.experiments / "runs"
-        setup = await self._set_up(lab, assignment, session.notify)
+        mutation = bool(backstage(run).steps.planned.job.origin.get("mutation"))
+        setup = await self._set_up(lab, assignment, mutation, session.notify)
         folder = _unmeasured(pool, assignment, run.replicate) or await _work(run, assignment, setup, pool)
         memory_mb = lab.project.settings.katas.memory_mb
-        changes = await analyse(setup.sandbox, setup.kata, folder, mutation=assignment.mutation, memory_mb=memory_mb)
+        changes = await analyse(setup.sandbox, setup.kata, folder, mutation=mutation, memory_mb=memory_mb)
         folder.update(changes)
         await session.deliver(folder.path)
         if (status := changes["analyze_status"]) != "ok":
             session.notify(f"{folder.path.name} could not be measured in full ({status}). See `assay study reanalyze`.")
         return folder.path.name
 
-    async def _set_up(self, lab: "Lab", assignment: Assignment, notify: Callable[[str], None]) -> Setup:
+    async def _set_up(self, lab: "Lab", assignment: Assignment, mutation: bool, notify: Callable[[str], None]) -> Setup:
         project = lab.project
         experiments = project.root / assignment.experiments
         kata = read_kata(experiments / "katas", assignment.kata_base, assignment.prompt)
@@ -90,7 +84,7 @@ class KataRun(Workflow[Assignment, str]):
         )
         try:
             toolchain = await toolchain_for(sandbox, kata.language)
-            if assignment.mutation:
+            if mutation:
                 await toolchain_for(sandbox, kata.language, mutation=True)
             await harness.equip(sandbox, Box(Path()))
         finally:
@@ -103,7 +97,8 @@ async def _work(run: Run, assignment: Assignment, setup: Setup, pool: Path) -> R
     pauses = stage.lab.project.settings.katas.retry_after_seconds
     first = (stage.steps.executions - 1) * (len(pauses) + 1) + 1
     for number, pause in zip(itertools.count(first), [*pauses, None], strict=False):
-        await _wait_for_money(run, setup.model)
+        price = setup.model.price if isinstance(setup.model, Target) else None
+        await wait_for_money(run, price, lambda: our_runs(pool, assignment.identity).values())
         folder = RunFolder.create(pool, _opening(run, assignment, setup), run.id)
         cut = await Attempt(run, setup, folder, number).make()
         await stage.session.deliver(folder.path)
@@ -116,35 +111,11 @@ async def _work(run: Run, assignment: Assignment, setup: Setup, pool: Path) -> R
     return folder
 
 
-async def _wait_for_money(run: Run, model: Target | Login) -> None:
-    """An agent that the cap stops halfway has spent for nothing. So none starts until its likely cost is covered."""
-    stage = backstage(run)
-    wallet, account = stage.session.wallet, stage.steps.account
-    if wallet.cap is None or isinstance(model, Login) or model.price is None:
-        return None
-    known = stage.steps.planned.job.origin.get("expected_usd")
-    account.calls_left = 1
-    while True:
-        left = wallet.cap - wallet.spent
-        likely = min(model.price.cost(_TYPICAL), left) if known is None else Decimal(str(known))
-        try:
-            return wallet.settle(await wallet.reserve(account, likely))
-        except CapReached:
-            if known is not None or wallet.cap - wallet.spent == left:
-                raise CapReached(
-                    f"A run like the next has cost {dollars(likely)}, and {dollars(wallet.cap - wallet.spent)} "
-                    f"of the {dollars(wallet.cap)} cap is left. Run the same command again, or raise the cap."
-                ) from None
-
-
 def _unmeasured(pool: Path, assignment: Assignment, replicate: int) -> RunFolder | None:
     """A folder whose agent had ended when its batch was stopped. Its work is paid for."""
-    for folder in map(RunFolder, sorted(pool.glob("[!_.]*"))):
-        with suppress(UsageError):
-            document = folder.read()
-            same = assignment.identity.items() <= document.items()
-            if same and document.get("analyze_status") == PENDING and document["assay"]["replicate"] == replicate:
-                return folder
+    for folder, document in our_runs(pool, assignment.identity).items():
+        if document.get("analyze_status") == PENDING and document["assay"]["replicate"] == replicate:
+            return folder
     return None
 
 
@@ -161,6 +132,7 @@ def _opening(run: Run, assignment: Assignment, setup: Setup) -> Document:
         "assay": {
             "run_id": run.id,
             "replicate": run.replicate,
+            "model": name if isinstance(model, Login) else _described(model),
             "harness": setup.harness.name,
             "package": setup.harness.package,
             "language": setup.kata.language,
@@ -168,3 +140,8 @@ def _opening(run: Run, assignment: Assignment, setup: Setup) -> Document:
             "hashes": {"workflow": setup.workflow.hash, "kata": setup.kata.hash, "prompt": digest(setup.kata.prompt)},
         },
     }
+
+
+def _described(target: Target) -> str:
+    settings = target.settings.model_dump(include=set(Sampling.model_fields), exclude_none=True)
+    return str(Model(Model(target.name).name, **settings))

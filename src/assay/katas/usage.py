@@ -20,7 +20,8 @@ def from_gateway(charges: Sequence[Charge], context: int | None) -> Document:
     counted = len(usages) == len(charges)
     peak = max((usage.input for usage in usages), default=None)
     cost = total(charge.cost for charge in charges)
-    return _sections(usages if counted else None, None if cost is None else float(cost), peak, context)
+    sections = _sections(usages if counted else None, None if cost is None else float(cost), peak, context)
+    return sections | {"assay": {"tokens_from": "gateway", "requests": len(charges)}}
 
 
 def from_transcript(folder: Path, catalog: Catalog, model: str) -> Document | None:
@@ -33,7 +34,7 @@ def from_transcript(folder: Path, catalog: Catalog, model: str) -> Document | No
     context = max((target.context or 0 for target in targets.values() if target), default=0)
     dollars = used.reported_cost if cost is None else float(cost)
     sections = _sections(list(used.by_model.values()), dollars, used.peak_prompt_tokens, context)
-    return sections | {"assay": {"subagents_uncounted": used.subagent_tokens is None}}
+    return sections | {"assay": {"tokens_from": "transcript", "subagents_uncounted": used.subagent_tokens is None}}
 
 
 def _sections(usages: Sequence[Usage] | None, cost: float | None, peak: int | None, context: int | None) -> Document:

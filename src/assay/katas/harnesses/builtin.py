@@ -10,6 +10,7 @@ from assay.engine.prompts import Prompt, prompts_beside
 from assay.errors import UsageError
 from assay.gateway.line import Unanswered
 from assay.katas.harnesses.harness import TIMED_OUT, Finish, Harness, Shift
+from assay.katas.sandbox.trees import bytes_in
 from assay.llm.messages import Message, Outcome, Reply, Request, Text, Tool, ToolCall, ToolResult
 from assay.llm.target import Target
 from assay.llm.wire import WireRequest
@@ -66,6 +67,8 @@ class _Agent:
                 self._log(str(refusal))
                 return 1, "error-1"
             self._log(reply.text)
+            if self.seconds >= self._shift.limits.seconds:
+                return TIMED_OUT, "timeout"
             if reply.outcome is Outcome.TRUNCATED:
                 cut = Message("assistant", (Text(reply.text or "…"),))
                 self._turns.append((cut, Message.user("That was cut off, and nothing was run. Take a smaller step.")))
@@ -76,6 +79,8 @@ class _Agent:
             self._turns.append((reply.message, Message.user(*results)))
             if self.seconds >= self._shift.limits.seconds:
                 return TIMED_OUT, "timeout"
+            if await asyncio.to_thread(bytes_in, [self._shift.box.folder]) >= self._shift.limits.disk_mb * 10**6:
+                return 1, "output-limit"
             if self._is_stuck():
                 break
         return 1, "turn-limit"

@@ -7,7 +7,7 @@ none of the user's files or variables, and no network but a tunnel to the gatewa
 from assay.katas.sandbox.box import HOME, WORK, Box, Ended, Limits
 from assay.katas.sandbox.choosing import find_sandbox
 from assay.katas.sandbox.supervising import Sandbox
-from assay.katas.sandbox.trees import copy_tree, remove_tree, scratch_folder
+from assay.katas.sandbox.trees import copy_tree, files_in, remove_tree, scratch_folder
 
 __all__ = [
     "HOME",
@@ -17,6 +17,7 @@ __all__ = [
     "Limits",
     "Sandbox",
     "copy_tree",
+    "files_in",
     "find_sandbox",
     "remove_tree",
     "scratch_folder",

@@ -126,13 +126,16 @@ class Sandbox(ABC):
             streams = asyncio.gather(talk, _drain(process.stderr, stderr), process.wait())
             try:
                 exceeded = await self._watch(launch, process, meter, streams)
+                seconds = meter.seconds
             finally:
                 if process.returncode is None:
                     await self._kill(launch, process)
                 await asyncio.shield(streams)
         code = process.returncode or 0
+        # Time that was taken for waiting can turn out to have been a model's work.
+        exceeded = exceeded or ("time" if seconds > limits.seconds else None)
         exceeded = exceeded or ("output" if meter.flooded else self._limit_behind(code))
-        return Ended(code if code >= 0 else 128 - code, bytes(kept[0]), bytes(kept[1]), meter.seconds, exceeded)
+        return Ended(code if code >= 0 else 128 - code, bytes(kept[0]), bytes(kept[1]), seconds, exceeded)
 
     async def _watch(
         self, launch: Launch, process: Process, meter: "_Meter", streams: asyncio.Future[Any]

@@ -41,6 +41,10 @@ def copy_tree(source: Path, destination: Path, skip: Collection[str] = ()) -> No
             copy.symlink_to(os.path.relpath(end, path.parent))
 
 
+def files_in(folder: Path, skip: Collection[str] = ()) -> list[Path]:
+    return [path for path, mode in _walk(folder, skip) if stat.S_ISREG(mode)]
+
+
 def remove_tree(folder: Path) -> None:
     with suppress(OSError, RecursionError):
         for _ in _walk(folder):  # Walking gives back the permissions that removing needs.

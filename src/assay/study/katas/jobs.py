@@ -9,11 +9,13 @@ from pathlib import Path
 
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
+from assay.katas.admission import evidence_in
 from assay.katas.harnesses import harness_named
 from assay.katas.kata import read_kata
 from assay.katas.logins import Login
 from assay.katas.running import Assignment, KataRun
 from assay.katas.workflows import AgentWorkflow
+from assay.llm.messages import given
 from assay.study.katas.folders import Experiments
 from assay.study.models import model_named
 
@@ -61,13 +63,16 @@ def _job(lab: Lab, experiments: Experiments, wanted: Wanted, workflow: KataRun, 
     instructions = AgentWorkflow(experiments.folder / "workflows" / wanted.workflow)
     harness_named(project, instructions.harness)
     names = {name: getattr(wanted, name) for name in ("kata_base", "prompt", "workflow", "model")}
-    assignment = Assignment(experiments=from_root(experiments.folder), mutation=mutation, **names)
-    unmeasured = [run.folder for run in experiments.runs_of(assignment.identity) if run.awaits_analysis]
+    assignment = Assignment(experiments=from_root(experiments.folder), **names)
+    earlier = experiments.runs_of(assignment.identity)
+    unmeasured = [run.folder for run in earlier if run.awaits_analysis]
+    # No part of its identity, or two studies of one cell would each pay for it.
+    notes = given(expected_usd=wanted.expected_usd, mutation=mutation or None)
     return Job(
         workflow,
         assignment,
         label=" ".join(assignment.identity.values()),
-        origin={"expected_usd": wanted.expected_usd},
+        origin=notes | evidence_in(run.document for run in earlier),
         cpus=project.settings.katas.cpus,
         folders=tuple(map(from_root, [*kata.folders, instructions.folder, *unmeasured])),
     )

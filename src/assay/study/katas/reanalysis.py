@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from assay.errors import AssayError, UsageError
+from assay.hashing import digest
 from assay.katas import usage
 from assay.katas.activity import measure_process
 from assay.katas.analysis import analyse, analyser_hash
@@ -52,7 +53,9 @@ async def _one(task: Katas, run: Metrics, names: tuple[str, str], force: bool) -
         memory_mb = project.settings.katas.memory_mb
         changes = await analyse(find_sandbox(project), kata, folder, mutation=mutation, memory_mb=memory_mb)
     elif any(run.folder.glob("transcript*")):
-        changes = measure_process(run.folder, "typescript")
+        # Its code measures stay another analyser's, so it is like neither an untouched run nor a whole new one.
+        partly = {"hashes": {"analyser": digest("transcript alone", analyser_hash())}}
+        changes = merged(measure_process(run.folder, "typescript"), {"assay": partly})
     else:
         return Reanalysed(name, "skipped", "it has neither code nor a transcript")
 

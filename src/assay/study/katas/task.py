@@ -15,7 +15,8 @@ from assay.errors import UsageError
 from assay.katas.sandbox import find_sandbox
 from assay.money import total
 from assay.study.design import Cell, Problem, Study
-from assay.study.katas import glossary, versions
+from assay.study.katas import glossary
+from assay.study.katas.cautions import cautions_for
 from assay.study.katas.costs import run_cost
 from assay.study.katas.folders import Experiments
 from assay.study.katas.metrics import Metrics
@@ -23,7 +24,6 @@ from assay.study.katas.names import DIMENSIONS, kata_parts, katas_of, name_probl
 from assay.study.katas.sanity import suspicions
 from assay.study.outcomes import Outcome, is_number
 from assay.study.task import Fault, Fill, Row, Rows, Task
-from assay.text import counted
 
 if TYPE_CHECKING:
     from assay.engine.lab import Lab
@@ -104,7 +104,7 @@ class Katas(Task):
         jobs = jobs_for(self._open_lab(), self.experiments, wanted, mutation=self.wants_mutation)
 
         def estimate(plan: "Plan") -> Estimate:
-            usd = total(_dollars(planned.job.origin["expected_usd"]) for planned in plan.todo)
+            usd = total(_dollars(planned.job.origin.get("expected_usd")) for planned in plan.todo)
             similar = {name for runs in costs.values() for name in runs}
             return plan.estimate if usd is None else Estimate(usd, len(similar), usd)
 
@@ -119,20 +119,8 @@ class Katas(Task):
             vars(self).pop(name, None)
 
     def cautions(self) -> Iterator[str]:
-        kept = {cell: [run for run in runs if not run.left_out] for cell, runs in self.matched.items()}
-        short = sum(bool(run.at("assay.subagents_uncounted")) for runs in kept.values() for run in runs)
-        if short and {"total_tokens", "cost_usd"} & self.study.outcomes.keys():
-            yield f"Tokens and cost are too low for {counted(short, 'run')}: the transcript leaves subagents out."
-        remedy = f"Their measures differ; `assay study reanalyze {self.study.id}` measures all runs alike."
-        mixed = False
-        for cell, runs in kept.items():
-            name = " / ".join(self.describe(cell).values())
-            yield from (f"The cell {name} mixes {mixture}." for mixture in versions.mixtures(runs))
-            if tally := versions.analysers(runs):
-                mixed = True
-                yield f"The cell {name} mixes analysers ({tally}). {remedy}"
-        if not mixed and (tally := versions.analysers([run for runs in kept.values() for run in runs])):
-            yield f"Its cells were measured by different analysers ({tally}). {remedy}"
+        cells = {" / ".join(self.describe(cell).values()): runs for cell, runs in self.matched.items()}
+        return cautions_for(self.study, {name: [r for r in runs if not r.left_out] for name, runs in cells.items()})
 
     @property
     def wants_mutation(self) -> bool:
