@@ -54,6 +54,11 @@ class Config:
 
         return {name: typed(value) for name, value in self.settings.items()}
 
+    @property
+    def replayable(self) -> bool:
+        """Whether its runs can be carried on from where they stopped, or from a fork."""
+        return registry.is_replayable(self.reference)
+
     def rebuild(self, project: Project) -> Workflow[Any, Any]:
         if "<locals>" in self.reference or self.reference.startswith("__main__:"):
             raise UsageError(f"The workflow {self.workflow} is in no file of its own, so only its program can run it.")

@@ -120,6 +120,8 @@ class Execution:
         answered = [use.call for use in uses if use.call.state is CallState.ANSWERED]
         flawed = {use.step for use in uses if not use.complete}
         flawed |= {step for step in self.steps.failures.steps | self.steps.flawed_errands if step.startswith(prefix)}
+        if not planned.job.workflow._replayable:
+            flawed.clear()  # No reply of its stands, so there is none for `--retry-failed` to ask again.
         result: dict[str, Any] = {
             "status": status,
             "outcome": ending.outcome if ending else Outcome.ERROR if status is Status.FAILED else None,

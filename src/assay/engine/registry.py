@@ -54,6 +54,12 @@ def load_entry_point(group: str, kind: str, name: str) -> Any:
     return _entry_points(group)[name].load()
 
 
+def is_replayable(reference: str) -> bool:
+    """Runs no file of the user's: only assay's own workflows start outside programs."""
+    entry = _entry_points(WORKFLOWS).get(reference)
+    return entry is None or bool(entry.load()._replayable)
+
+
 def name_and_reference(workflow: type, project: Project) -> tuple[str, str]:
     """What reports call the workflow, and what `load_workflow` needs to find it."""
     dotted = f"{workflow.__module__}:{workflow.__qualname__}"

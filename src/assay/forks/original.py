@@ -7,6 +7,7 @@ from sqlalchemy import select
 
 from assay.config import Sampling
 from assay.engine import traces
+from assay.engine.configs import Config
 from assay.engine.lab import Lab
 from assay.engine.traces import Exchange
 from assay.errors import UsageError
@@ -23,6 +24,8 @@ _CHARACTERS_PER_TOKEN = 4
 class Original:
     exchange: Exchange
     recorded: Recorded
+    config: Config
+    """Of its run."""
 
     @property
     def request(self) -> Request:
@@ -63,4 +66,4 @@ def find(lab: Lab, exchange_id: str) -> Original:
         choices = "".join(f"\n  {one.id[:8]}  {one.step}" for one in trace.exchanges[:20]) or " It has none."
         raise UsageError(f"{exchange_id} is a run. Name one of its exchanges.{choices}")
     [exchange] = trace.exchanges
-    return Original(exchange, read_request(exchange.wire, exchange.request, exchange.hints))
+    return Original(exchange, read_request(exchange.wire, exchange.request, exchange.hints), trace.config)

@@ -79,7 +79,8 @@ def show_firing(output: Output, firing: Firing, *, dry_run: bool, estimate: Esti
             _show_sample(
                 output, plan.original, fork, "drawn earlier" if fork in plan.stored else dollars(fork.cost_usd)
             )
-        if usable := next((fork for fork in firing.forks if fork.outcome is Outcome.COMPLETE), None):
+        usable = next((fork for fork in firing.forks if fork.outcome is Outcome.COMPLETE), None)
+        if usable and plan.original.config.replayable:
             output.say(f"\nTo see where one leads: assay fork continue {usable.id[:8]}", "dim")
 
 

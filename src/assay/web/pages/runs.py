@@ -117,6 +117,7 @@ def exchange_page(request: Request, lab: OpenLab, exchange_id: str) -> Response:
         original=Overrides.restating(base),
         sample_cost=cost_of_one_sample(lab, base),
         variants=variants,
+        replayable=base.config.replayable,
     )
 
 
