@@ -1,3 +1,4 @@
+import shutil
 import sqlite3
 import threading
 from contextlib import closing
@@ -51,10 +52,21 @@ def test_restoring_keeps_the_store_that_was_there_with_its_log(lab, store, tmp_p
     backups.back_up(store, tmp_path / "empty.db")
     with lab.database.transaction() as connection:
         connection.exec_driver_sql("INSERT INTO counts VALUES (1)")
-    former = backups.restore(tmp_path / "empty.db", store)
-    assert (rows(store), rows(former)) == ([], [1])
-    with pytest.raises(StoreError, match="replaced while in use"):
-        lab.runs()
+    killed = tmp_path / "killed.db"
+    for suffix in ("", "-wal"):
+        shutil.copy(f"{store}{suffix}", f"{killed}{suffix}")
+    former = backups.restore(tmp_path / "empty.db", killed)
+    assert (rows(killed), rows(former)) == ([], [1])
+
+
+def test_a_store_in_use_is_not_replaced_and_a_damaged_one_is(lab, store, tmp_path):
+    backups.back_up(store, tmp_path / "empty.db")
+    with pytest.raises(UsageError, match="Another command has"):
+        backups.restore(tmp_path / "empty.db", store)
+    assert lab.runs() == []
+    (damaged := tmp_path / "damaged.db").write_bytes(b"ruin" * 2000)
+    former = backups.restore(tmp_path / "empty.db", damaged)
+    assert (rows(damaged), former.read_bytes()) == ([], b"ruin" * 2000)
 
 
 def test_no_file_is_overwritten_and_only_a_store_is_restored(project, store):
@@ -82,8 +94,8 @@ def test_a_damaged_store_gives_no_backup(project, tmp_path):
 
 def test_the_command_names_the_backup_if_it_is_given_a_folder_or_nothing(project, store):
     (project.root / "safe").mkdir()
-    paths = [Path(project.json(f"db backup {to}")["path"]) for to in ("", "", "safe")]
-    assert ([path.parent.name for path in paths], len(set(paths))) == ([".assay", ".assay", "safe"], 3)
-    assert [rows(path) for path in paths] == [[], [], []]
+    paths = [Path(project.json(f"db backup {to}")["path"]) for to in ("", "", "safe", "new/")]
+    assert ([path.parent.name for path in paths], len(set(paths))) == ([".assay", ".assay", "safe", "new"], 4)
+    assert [rows(path) for path in paths] == [[]] * 4
     project.configure(f'[databases]\nprod = "postgresql://lab@/assay?host={project.root}"')
     assert "Use pg_dump" in project.assay("db backup --prod").err

@@ -1,5 +1,6 @@
 """`db backup` and `db restore`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -11,14 +12,15 @@ from assay.errors import UsageError
 
 def backup(
     common: Common,
-    to: Annotated[Path | None, Argument(help="A new file, or a folder. By default, the store's folder.")] = None,
+    to: Annotated[str | None, Argument(help="A new file, or a folder. By default, the store's folder.")] = None,
 ) -> None:
     """Copy the SQLite store to one file. Commands may go on using it meanwhile."""
     from assay.store import backups
 
     store = _store(common, instead="pg_dump")
-    dated = backups.unused_name(to / store.name if to and to.is_dir() else store, "backup")
-    target = to if to and not to.is_dir() else dated
+    target = Path(to or store.parent)
+    if not to or to.endswith(("/", os.sep)) or target.is_dir():
+        target = backups.unused_name(target / store.name, "backup")
     backups.back_up(store, target)
     size = target.stat().st_size
     common.output.say(f"Wrote {target} ({size / 10**6:,.1f} MB).")

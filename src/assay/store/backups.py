@@ -23,6 +23,9 @@ def restore(backup: Path, store: Path) -> Path | None:
     """Put a copy of `backup` in the store's place. Returns where the file that was there went."""
     if store.exists() and backup.exists() and backup.samefile(store):
         raise UsageError(f"{backup} is the store itself.")
+    _open(backup).close()
+    if _is_in_use(store):
+        raise UsageError(f"Another command has {store} open. Stop it, and any `assay ui`, before you restore.")
     incoming = unused_name(store, "restoring")
     back_up(backup, incoming)
     former = unused_name(store, "replaced") if store.exists() else None
@@ -65,6 +68,19 @@ def unused_name(store: Path, kind: str) -> Path:
         number += 1
         path = store.with_name(f"{stem}-{number}.db")
     return path
+
+
+def _is_in_use(store: Path) -> bool:
+    """Every open connection shares a lock on the file, so nobody else can have it alone."""
+    if not store.is_file():
+        return False
+    try:
+        with closing(sqlite3.connect(store, timeout=0)) as connection:
+            connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+            connection.execute("BEGIN EXCLUSIVE")
+    except sqlite3.Error as error:
+        return error.sqlite_errorcode == sqlite3.SQLITE_BUSY  # A damaged store is what restoring is for.
+    return False
 
 
 def _open(store: Path) -> sqlite3.Connection:
