@@ -119,6 +119,21 @@ def test_a_file_past_a_limit_is_refused_by_name(project, capped, command, name, 
     assert (code, refusal in printed, name in printed) == (2, True, True), printed
 
 
+@pytest.mark.parametrize(
+    ("flags", "limit"),
+    [
+        ("--replicates", "1,000"),
+        ("--orch draft_and_edit --budget", "1000"),
+        ("--orch draft_and_edit --workflow-arg n_critics=", "100"),
+        ("--orch two_phase --budget", "100000"),
+    ],
+)
+def test_an_absurd_amount_of_work_is_refused(project, capped, flags, limit):
+    project.add_essays()
+    code, printed = capped(f"versus complete --model lab/small --dry-run {flags}{' ' * ('=' not in flags)}{10**10}")
+    assert (code, f"to {limit}" in printed) == (2, True), printed
+
+
 SLOW_TO_READ_NAIVELY = {
     "comments.md": "---\n" + "# a\n" * 200 + "Text.",
     "thanks.md": "One.\n\nThanks to " + "for " * 100_000,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import partial
 
+from assay import limits
 from assay.engine import runs
 from assay.engine.calls import Call, CallState, Order
 from assay.engine.lab import Dollars, Lab
@@ -69,8 +70,8 @@ def plan_firing(
     retry_failed: bool = False,
 ) -> FiringPlan:
     """What it takes to have this many samples of these overrides. This sends nothing."""
-    if samples < 1:
-        raise UsageError(f"There must be at least 1 sample, not {samples}.")
+    if not 1 <= samples <= limits.REPLICATES:
+        raise UsageError(f"There must be from 1 to {limits.REPLICATES:,} samples, not {samples:,}.")
     base = original.find(lab, exchange_id)
     rewritten = rewrite(lab, base, overrides or Overrides())
     with lab.database.read() as connection:

@@ -8,8 +8,9 @@ of which ideas are forked.
 from functools import partial
 from typing import Annotated
 
-from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter
+from pydantic import Field, NonNegativeInt, TypeAdapter
 
+from assay import limits
 from assay.engine.errands import Errands, RunsErrands
 from assay.engine.lab import Lab
 from assay.engine.run import Run
@@ -46,7 +47,7 @@ class Iterate(Workflow[Assignment, PunchList], RunsErrands):
     judge_model: Model | None = None
     investigator_model: Model | None = None
     max_forks: NonNegativeInt = 4
-    samples: PositiveInt = 2
+    samples: Annotated[int, Field(ge=1, le=limits.REPLICATES)] = 2
     alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
     """The chance that a whole iterate confirms any change that is no improvement."""
     retry_refuted: bool = False

@@ -14,6 +14,7 @@ from assay.research.calls.looking import LOOKING, explore
 from assay.research.calls.tools import converse
 from assay.research.context import Item
 from assay.research.inquiry import Inquiry, Reader
+from assay.research.knobs import Budget
 from assay.research.pages import Change, Page, PageType
 from assay.research.passages import size
 from assay.research.workflows import Orchestrating
@@ -27,7 +28,7 @@ LOOK = Prompt(prompts_beside(__file__)("look"), words=200)
 class Briefed(Orchestrating):
     """`model` is the closer's, and the researchers' too unless they are given their own."""
 
-    budget: int = 4
+    budget: Budget = 4
     research_model: Model | None = None
     closer_prompt_path: PromptFile | None = None
 

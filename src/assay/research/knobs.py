@@ -1,10 +1,11 @@
 """The knobs that every research workflow has, and where their values come from."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
+from assay import limits
 from assay.config import CONFIG_FILE, Project, Strategy
 from assay.engine.workflow import Forecast
 from assay.llm.messages import Json
@@ -17,10 +18,12 @@ _TURNS_PER_UNIT = 3
 _WORDS_READ_PER_TURN = 4_500
 _WORDS_WRITTEN_PER_TURN = 500
 
+Budget = Annotated[PositiveInt, Field(le=limits.RESEARCH_BUDGET)]
+
 
 class Knobs(Strategy):
     model: Model
-    budget: PositiveInt = 10
+    budget: Budget = 10
     smoke_test: bool = False
     """One round for each call, and two turns for each round."""
 

@@ -109,8 +109,8 @@ class _Reader:
 
     def _replicates(self) -> int:
         given = self._text("min_replicates")
-        if not re.fullmatch(r"[0-9]{1,9}", given) or not 1 <= int(given) <= limits.STUDY_REPLICATES:
-            raise self._error(("min_replicates",), f"must be a whole number from 1 to {limits.STUDY_REPLICATES:,}")
+        if not re.fullmatch(r"[0-9]{1,9}", given) or not 1 <= int(given) <= limits.REPLICATES:
+            raise self._error(("min_replicates",), f"must be a whole number from 1 to {limits.REPLICATES:,}")
         return int(given)
 
     def _closed(self) -> str | None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, insert
 
+from assay import limits
 from assay.engine.configs import Config
 from assay.engine.failures import Malformed
 from assay.engine.jobs import Ending, Job, Planned
@@ -40,8 +41,8 @@ def completion_jobs(
 
 def jobs_on(cuts: Sequence[Cut], writers: Sequence[Writer], *, replicates: int) -> list[Job]:
     """A job for each writer on each opening, essay by essay, so that a partial batch can still be compared."""
-    if replicates < 1:
-        raise UsageError(f"There must be at least 1 replicate, not {replicates}.")
+    if not 1 <= replicates <= limits.REPLICATES:
+        raise UsageError(f"There must be from 1 to {limits.REPLICATES:,} replicates, not {replicates:,}.")
     subjects = list(map(subject_of, cuts))
     return [
         Job(

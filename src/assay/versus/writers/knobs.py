@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
+from assay import limits
 from assay.engine.prompts import PromptFile
 from assay.llm.model import Model
 from assay.validation import Strict
@@ -17,9 +18,9 @@ def _split(value: Any) -> Any:
 
 class Knobs(Strict):
     model: Model
-    budget: PositiveInt = 4
-    max_rounds: PositiveInt | None = None
-    n_critics: PositiveInt = 2
+    budget: Annotated[PositiveInt, Field(le=limits.ROUNDS)] = 4
+    max_rounds: Annotated[PositiveInt, Field(le=limits.ROUNDS)] | None = None
+    n_critics: Annotated[PositiveInt, Field(le=limits.CRITICS)] = 2
     critic_roles: Annotated[tuple[str, ...], BeforeValidator(_split)] = ()
     n_drafters: Annotated[int, Field(ge=1, le=len(FRAMINGS) + 1)] = 1
     with_scout_pass: bool = False
