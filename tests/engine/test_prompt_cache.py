@@ -83,6 +83,22 @@ def test_the_saving_is_what_the_provider_did_not_bill(project, server, essay):
     assert said["saved_usd"]["caching"] == float(sum(c.input_usd_uncached - c.input_usd for c in server.charges)) > 0
 
 
+def test_a_runs_full_cost_does_not_depend_on_who_warmed_the_cache(project, server, essay):
+    said = project.json(f"{EDIT} --replicates 3")
+    traces = [project.json(f"trace {run['id']}") for run in said["runs"]]
+    listed = server.bill + sum(charge.input_usd_uncached - charge.input_usd for charge in server.charges)
+    assert sum(trace["full_cost_usd"] for trace in traces) == pytest.approx(float(listed))
+    assert project.json(f"{EDIT} --replicates 3")["saved_usd"]["reuse"] == float(listed)
+
+
+async def test_the_writer_and_the_readers_of_one_entry_have_one_full_cost(lab, server):
+    jobs = [Job(Readers(roles=("one",)), LONG, replicate=n) for n in (1, 2, 3)]
+    traces = [lab.trace(run.id) for run in (await lab.execute(lab.plan(jobs))).runs]
+    assert sorted(uses(server)) == ["read", "read", "write"]
+    assert len({trace.cost_usd for trace in traces}) == 2
+    assert len({cost for trace in traces for cost in (trace.run.full_cost, trace.exchanges[0].full_cost_usd)}) == 1
+
+
 def test_an_editor_whose_critics_were_reused_writes_nothing(project, server, essay, monkeypatch):
     project.json("versus complete --model sonnet --orch draft_and_edit --budget 2")
     project.write("editor.md", "Edit boldly.")

@@ -40,12 +40,12 @@ class Call:
     cost: Decimal | None = None
     answers: tuple[WireFormat, Json] | None = None
     """The request that it really answered, if it stands in for the reply to another."""
-    batch_discount: Decimal | None = None
+    discount: Decimal | None = None
+    """What the prompt cache and a batch took off. Below zero for a call that wrote the cache."""
 
     @property
-    def live_cost(self) -> Decimal | None:
-        """What it would have cost outside a batch, so that runs compare however they were sent."""
-        return None if self.cost is None else self.cost + (self.batch_discount or ZERO)
+    def full_cost(self) -> Decimal | None:
+        return at_list_price(self.cost, self.discount)
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,11 @@ _UPDATE = update(calls).where(calls.c.id == bindparam("call_id"))
 _UPDATE_IN_FLIGHT = _UPDATE.where(calls.c.state == CallState.IN_FLIGHT)
 
 
+def at_list_price(cost: Decimal | None, discount: Decimal | None) -> Decimal | None:
+    """Runs are compared at this, as what each paid depends on which of them warmed the cache."""
+    return None if cost is None else cost + (discount or ZERO)
+
+
 def reply_key(step: str, request: WireRequest, sample: object) -> str:
     """Requests with one key get one reply. `sample` tells apart those that should not, like replicates."""
     return digest(step, request.target.provider.endpoint, request.api_version, request.essence, sample)
@@ -78,7 +83,7 @@ def reply_key(step: str, request: WireRequest, sample: object) -> str:
 
 def call_from(row: Any) -> Call:
     facts = (row.id, row.attempt, CallState(row.state), row.owner_id, row.response, row.error, row.cost)
-    return Call(*facts, batch_discount=row.batch_discount)
+    return Call(*facts, discount=row.discount)
 
 
 def latest(connection: Connection, key: str) -> Call | None:
@@ -114,7 +119,7 @@ def settle(connection: Connection, call: Call, usage: Usage | None) -> bool:
         "response": call.response,
         "error": call.error,
         "cost": call.cost,
-        "batch_discount": call.batch_discount,
+        "discount": call.discount,
         "input_tokens": usage and usage.input,
         "cached_tokens": usage and usage.cache_read,
         "output_tokens": usage and usage.output,

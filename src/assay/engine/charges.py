@@ -9,7 +9,7 @@ from assay.llm.failures import ProviderError
 from assay.llm.messages import Reply, Usage
 from assay.llm.prices import Price
 from assay.llm.wire import WireRequest
-from assay.money import ZERO
+from assay.money import ZERO, total
 
 
 def answered(call: Call, request: WireRequest, response: str, reply: Reply, spend: Spend) -> Call:
@@ -25,8 +25,8 @@ def answered(call: Call, request: WireRequest, response: str, reply: Reply, spen
     spend.add_saving("caching", by_caching)
     spend.add_saving("batching", by_batching)
     billed = _billed(request, reply)
-    cost, discount = own if billed is None else billed, by_batching or None
-    return replace(call, state=CallState.ANSWERED, response=response, error=None, cost=cost, batch_discount=discount)
+    cost, discount = own if billed is None else billed, total([by_caching, by_batching]) or None
+    return replace(call, state=CallState.ANSWERED, response=response, error=None, cost=cost, discount=discount)
 
 
 def failed(call: Call, request: WireRequest, error: ProviderError) -> Call:

@@ -109,7 +109,7 @@ class Door:
             orphan = recorded if recorded and recorded.state is CallState.IN_FLIGHT else None
             may_ask_again = recorded and recorded.owner_id not in self.own_ids
             if recorded and not orphan and not (may_ask_again and ask_again and ask_again(recorded)):
-                self.spend.add_saving("reuse", recorded.live_cost)
+                self.spend.add_saving("reuse", recorded.full_cost)
                 return recorded
             call = Call(uuid.uuid4().hex, recorded.attempt + 1 if recorded else 1, CallState.IN_FLIGHT, self._owner_id)
             if not orphan and (overflow := order.request.overflow()):
@@ -218,7 +218,18 @@ class Door:
             self._in_flight[sending] = order
             release = held.pop_all().close
             sending.add_done_callback(lambda task: (self._in_flight.pop(task), release()))
-        return await asyncio.shield(sending)
+        return await self._outliving_its_run(sending)
+
+    async def _outliving_its_run(self, work: asyncio.Task[_Attempt | None]) -> _Attempt | None:
+        try:
+            return await asyncio.shield(work)
+        except asyncio.CancelledError:
+            work.add_done_callback(self._report_for_the_absent)
+            raise
+
+    def _report_for_the_absent(self, work: asyncio.Task[_Attempt | None]) -> None:
+        if not work.cancelled() and (error := work.exception()):
+            self._halt(error if isinstance(error, AssayError) else AssayError(f"A request failed: {error!r}"))
 
     async def _send(
         self, order: Order, call: Call, ticket: Ticket, on_first_byte: Callable[[], None], reservation: Reservation
@@ -265,7 +276,7 @@ class Door:
             return None
         collecting = asyncio.create_task(self._collect(order, call, orphan, reservation, retrying))
         self._collecting[order.key] = collecting
-        return await asyncio.shield(collecting)
+        return await self._outliving_its_run(collecting)
 
     async def _collect(
         self, order: Order, call: Call, orphan: Call | None, reservation: Reservation, retrying: bool

@@ -3,7 +3,7 @@
 A workflow's forecast is priced, then scaled by how past runs with the same settings compared with
 their own forecasts. With no forecast, the mean of past runs serves; with neither, there is no
 estimate. Steps that variants in one plan will share count once, but replies that will turn out to
-be in the journal already are not taken off.
+be in the journal already are not taken off. Nor is what the prompt cache will save.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -96,7 +96,7 @@ def _rest_of_parent(connection: Connection, branch: Branch) -> Decimal | None:
     fork = connection.execute(query.where(exchanges.c.id == branch.exchange_id)).one()
     later = (exchanges.c.root_id == fork.root_id) & (exchanges.c.position > fork.position)
     rows = connection.execute(select(*CALL_COLUMNS).join_from(exchanges, calls).where(later)).all()
-    return total(call_from(row).live_cost for row in rows) if fork.status == "done" else None
+    return total(call_from(row).full_cost for row in rows) if fork.status == "done" else None
 
 
 def _priced(job: Job, catalog: Catalog) -> _Priced | None:

@@ -120,14 +120,16 @@ class Execution:
         answered = [use.call for use in uses if use.call.state is CallState.ANSWERED]
         flawed = {use.step for use in uses if not use.complete}
         flawed |= {step for step in self.steps.failures.steps | self.steps.flawed_errands if step.startswith(prefix)}
+        costs = [call.full_cost for call in answered]
         if not planned.job.workflow._replayable:
             flawed.clear()  # No reply of its stands, so there is none for `--retry-failed` to ask again.
+            costs = [call.cost for call in answered]  # How well an outside program caches is part of its cost.
         result: dict[str, Any] = {
             "status": status,
             "outcome": ending.outcome if ending else Outcome.ERROR if status is Status.FAILED else None,
             "error": self.session.door.redact(explain(error)) if isinstance(error, Exception | Stopped) else None,
             "flaws": len(flawed) or int(status is Status.FAILED),
-            "full_cost": total(call.live_cost for call in answered),
+            "full_cost": total(costs),
         }
         changes = result | {"trace_hash": digest([call.id for call in answered]), "ended_at": now()}
         if ending and ending.output is not None:

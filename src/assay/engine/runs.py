@@ -50,7 +50,7 @@ class RunInfo:
     """For a branch, the exchange whose reply it replaces."""
     created_at: datetime | None = None
     full_cost: Decimal | None = None
-    """What the run would have cost with nothing reused."""
+    """What the run would have cost with nothing reused, cached or batched."""
 
     @property
     def settled(self) -> bool:

@@ -85,7 +85,7 @@ class Steps:
         inherited = None if replayed else self._past.inherited.reply(order)
         call = replayed or inherited or await self._buy(order, parse)
         if (replayed or inherited) and call.state is CallState.ANSWERED:
-            self._session.door.spend.add_saving("reuse", call.live_cost)
+            self._session.door.spend.add_saving("reuse", call.full_cost)
         await self._take_turn(step, is_new=not (replayed or inherited))
 
         async def commit(outcome: Outcome, detail: str | None) -> None:

@@ -89,7 +89,7 @@ calls = Table(
     Column("output_tokens", Integer),
     Column("worst_case", Usd),
     Column("cost", Usd),
-    Column("batch_discount", Usd),
+    Column("discount", Usd),
     Column("sent_at", Moment, nullable=False),
     Column("ended_at", Moment),
     # This index is what makes a request be paid for once, across tasks, processes and machines.

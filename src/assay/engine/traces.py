@@ -14,7 +14,7 @@ from sqlalchemy import ColumnElement, Connection, select
 from assay.config import WireFormat
 from assay.engine import configs, owners, runs, tables
 from assay.engine.batches.records import place_of
-from assay.engine.calls import CallState
+from assay.engine.calls import CallState, at_list_price
 from assay.engine.configs import Config
 from assay.engine.runs import RunInfo
 from assay.engine.spend import Spend
@@ -46,8 +46,10 @@ class Exchange:
     """In a branch: this is the fork's reply, and the request shown is the fork's."""
     call_id: str
     hints: Json
-    full_cost_usd: Decimal | None
+    bought_for_usd: Decimal | None
     """What the reply cost whoever paid for it."""
+    full_cost_usd: Decimal | None
+    """At list price: with no prompt cache and no batch."""
     input_tokens: int | None
     cached_tokens: int | None
     output_tokens: int | None
@@ -66,7 +68,7 @@ class Exchange:
 
     @property
     def cost_usd(self) -> Decimal | None:
-        return ZERO if self.reused else self.full_cost_usd
+        return ZERO if self.reused else self.bought_for_usd
 
     @property
     def author(self) -> str:
@@ -197,7 +199,8 @@ def _exchanges(connection: Connection, condition: ColumnElement[bool]) -> list[E
             replaced=row.key != row.own_key,
             call_id=row.id,
             hints=row.hints,
-            full_cost_usd=row.cost,
+            bought_for_usd=row.cost,
+            full_cost_usd=at_list_price(row.cost, row.discount),
             input_tokens=row.input_tokens,
             cached_tokens=row.cached_tokens,
             output_tokens=row.output_tokens,

@@ -47,12 +47,9 @@ def show_trace(output: Output, trace: Trace, *, brief: bool, raw: bool) -> None:
     output.say(" ".join([trace.config.workflow, *(f"{knob}={value}" for knob, value in trace.config.knobs.items())]))
     if trace.origin:
         output.say(_origin(trace.origin), "dim")
-    reuse = (
-        f" ({dollars(run.full_cost)} with nothing reused or batched)"
-        if any(one.reused for one in trace.exchanges)
-        else ""
-    )
-    output.say(f"{_state(run)}; {paid(trace.spend)}{reuse}")
+    saved = run.full_cost is not None and run.full_cost != trace.cost_usd
+    in_full = f" ({dollars(run.full_cost)} with nothing reused, cached or batched)" * saved
+    output.say(f"{_state(run)}; {paid(trace.spend)}{in_full}")
     if run.error:
         output.say(run.error, "red")
     output.say()

@@ -28,11 +28,8 @@ def costly_exchanges(specimen: Specimen) -> Iterator[Flag]:
             alike[re.sub(r"\d+", "", step), exchange.model].append(exchange)
     for group in alike.values():
         costs = [one.full_cost_usd or ZERO for one in group]
-        written = [Decimal(one.output_tokens or 0) for one in group]
         for index, exchange in enumerate(group if len(group) > _FEWEST_PEERS else ()):
-            # Its length too, or whichever request wrote the prompt cache would stand out.
-            times, longer = (_times(own[index], own[:index] + own[index + 1 :]) for own in (costs, written))
-            if min(times, longer) > _TIMES_THE_MEDIAN:
+            if (times := _times(costs[index], costs[:index] + costs[index + 1 :])) > _TIMES_THE_MEDIAN:
                 problem = f"It cost {dollars(costs[index])}, {times:.0f} times the median of {len(group) - 1} like it."
                 yield Flag.on(exchange, Kind.COST_OUTLIER, problem, start_of(reply_text(exchange)))
 

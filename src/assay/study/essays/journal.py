@@ -29,7 +29,7 @@ USAGE = [
 
 @dataclass(frozen=True)
 class Entry:
-    """A job's newest run. Its figures are what they would be with nothing reused."""
+    """A job's newest run. Its figures are what they would be with nothing reused, cached or batched."""
 
     run: RunInfo
     ended: datetime | None

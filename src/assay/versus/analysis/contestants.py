@@ -37,7 +37,7 @@ class Contestant:
     """The mean of words ÷ target − 1."""
     absolute_length_error: float | None
     cost_per_text_usd: Decimal | None
-    """With nothing reused, so that it does not depend on what ran first."""
+    """With nothing reused or cached, so that it does not depend on what ran first."""
     mixed_settings: bool
 
 

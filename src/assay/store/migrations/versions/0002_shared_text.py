@@ -1,4 +1,4 @@
-"""A text may be stored as the names of its parts, and a call says what a batch took off its cost."""
+"""A text may be stored as the names of its parts, and a call says what caching and batching took off its cost."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -9,4 +9,4 @@ down_revision = "0001"
 
 def upgrade() -> None:
     op.add_column("blobs", sa.Column("parts", sa.Text()))
-    op.add_column("calls", sa.Column("batch_discount", sa.BigInteger()))
+    op.add_column("calls", sa.Column("discount", sa.BigInteger()))
