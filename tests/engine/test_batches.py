@@ -253,8 +253,9 @@ async def test_a_server_with_no_batch_api_stops_the_command(lab, server, model):
     assert (await run_all(lab, Ask(model=model), "ab")).done == 2
 
 
-@pytest.mark.parametrize("model", ["local", "anthropic/claude-opus-5.5"])
-async def test_a_model_with_no_batch_api_is_refused_before_any_spend(lab, server, model):
+@pytest.mark.parametrize("model", ["local/own.gguf", "anthropic/claude-opus-5.5"])
+async def test_a_model_with_no_batch_api_is_refused_before_any_spend(project, lab, server, model):
+    project.write("own.gguf", b"GGUF")
     with pytest.raises(UsageError, match="no batch API"):
         await lab.execute(lab.plan([Job(Ask(model=one), "a") for one in ("sonnet", model)]), batch=True)
     assert not server.batches

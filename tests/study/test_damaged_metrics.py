@@ -27,6 +27,7 @@ def test_one_that_cannot_be_read_is_named_and_left_as_it_is(katas, damage):
     assert [warning for warning in result["warnings"] if "run-002/metrics.json" in warning]
     assert (result["cells"][0]["n"], result["cells"][0]["outcomes"]["code_mass"]["mean"]) == (1, 100)
     assert "run-002/metrics.json" in katas.assay("plan", "--dry-run").text
+    assert "Not counted: 1 damaged run" in katas.project.assay("study status").text
     assert path.read_bytes() == damaged
 
 

@@ -100,7 +100,7 @@ def test_each_starter_variant_changes_one_knob_and_init_lays_down_the_same(proje
         (
             "variants:\n- {name: a, n_critic: 3}",
             "",
-            "variant 'a': DraftAndEdit: Unknown knob 'n_critic'. Did you mean 'n_critics'?",
+            "variant 'a': draft_and_edit: Unknown knob 'n_critic'. Did you mean 'n_critics'?",
         ),
         ("variant:\n- name: a", "", "Did you mean 'variants'?"),
         ("variants:\n- name: a\n- name: a", "", "two variants are named 'a'"),

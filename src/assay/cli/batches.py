@@ -68,12 +68,15 @@ def spend(lab: Lab, common: Common, options: Spending, stages: Sequence[Stage]) 
     for stage, plan in zip(stages, map(priced, planning), strict=True):
         plans.append(plan)
         show_plan(output, stage.noun, plan, itemised=options.dry_run and not stage.expected, at_most=bool(stage.waves))
+    estimate = sum((one.estimate for one in plans), Estimate(ZERO))
+    if sum(bool(plan.todo) for plan in plans) > 1 and estimate.usd:
+        output.say(f"[plan] estimate {dollars(estimate.usd)} in all", "bold")
     if options.dry_run:
         output.say("Dry run: nothing was sent.")
         return Outcome(not_begun(stages, plans))
     targets = [target for one in plans for target in one.targets]
     try:
-        cap = guard(output, options, sum((one.estimate for one in plans), Estimate(ZERO)), targets)
+        cap = guard(output, options, estimate, targets)
     except CostGuardError as refusal:
         output.warn(str(refusal))
         return Outcome(not_begun(stages, plans), refusal)

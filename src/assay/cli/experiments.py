@@ -76,7 +76,7 @@ def fan_out(
         **choosing.arguments,
     )
     for warning in work.warnings:
-        output.warn(f"[note] Warning: {warning}")
+        output.warn(f"[note] {warning}")
     if not spending.dry_run:
         work.remember_names()
     outcome = spend(lab, common, replace(spending, limit=None), [Stage("run", lambda: work.jobs)])

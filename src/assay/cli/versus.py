@@ -185,7 +185,7 @@ def run(
     )
     judges = workflows.judges(lab, judge_models or models[:1], knobs=knobs_from(None, logprobs=logprobs))
     imported = versus.add(lab, paths, source=source, dry_run=spending.dry_run)
-    show_import(output, imported)
+    show_import(output, imported, dry_run=spending.dry_run)
     if imported.errors:
         raise UsageError("Some essays could not be read, so nothing was sent.")
     contest = Contest(

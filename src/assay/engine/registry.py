@@ -2,7 +2,6 @@
 
 import importlib
 import inspect
-import re
 import sys
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -11,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from assay.config import Project
-from assay.engine.workflow import Workflow
+from assay.engine.workflow import Workflow, plain_name
 from assay.errors import UsageError, unknown_name
 
 WORKFLOWS = "assay.workflows"
@@ -66,7 +65,7 @@ def name_and_reference(workflow: type, project: Project) -> tuple[str, str]:
     for name, entry in _entry_points(WORKFLOWS).items():
         if entry.value == dotted:
             return name, name
-    name = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", workflow.__name__).lower()
+    name = plain_name(workflow)
     module = sys.modules.get(workflow.__module__)
     file = getattr(module, "__file__", None)
     if file and not getattr(module, "__package__", None):

@@ -22,9 +22,12 @@ _opened = count()
 
 
 def unpriced(target: Target) -> UsageError:
+    name = target.name.partition("@")[0]
+    direct = name.removeprefix("anthropic/")
+    detour = f" That name goes to OpenRouter, and {direct} goes to Anthropic." * (direct != name)
     return UsageError(
-        f"The price of {target.name} is unknown, so it cannot run under a cost cap. Give it in assay.toml: "
-        f'[models."{target.name.partition("@")[0]}"] price = {{ input = …, output = … }}, in USD per million tokens.'
+        f"The price of {target.name} is unknown, so it cannot run under a cost cap.{detour} "
+        f'Give it in assay.toml, in USD per million tokens:\n[models."{name}"]\nprice = {{ input = …, output = … }}'
     )
 
 

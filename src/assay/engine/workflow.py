@@ -1,6 +1,7 @@
 """A workflow is typed settings and one async function."""
 
 import json
+import re
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -52,8 +53,13 @@ class Workflow(Strict, Generic[In, Out]):
     @classmethod
     def configured(cls, knobs: Mapping[str, Any]) -> Self:
         """An instance from knobs as people type them: `none` clears one, and lists are JSON."""
-        with explained(cls.__name__):
+        with explained(plain_name(cls)):
             return cls.model_validate({name: _typed(cls, name, value) for name, value in knobs.items()})
+
+
+def plain_name(workflow: type) -> str:
+    """`DraftAndEdit` is draft_and_edit."""
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", workflow.__name__).lower()
 
 
 def parse_knobs(assignments: Iterable[str]) -> dict[str, str]:

@@ -48,7 +48,7 @@ class Claude:
     def objection(self, settings: Sampling) -> str | None:
         if settings.temperature is not None:
             if self.version > (4, 6):
-                return "takes no temperature; Claude 4.6 is the last generation that does"
+                return "takes no temperature; Claude 4.6, as in claude-sonnet-4-6, is the last generation that does"
             if settings.thinking and settings.temperature != 1:
                 return "takes a temperature other than 1 only with thinking off"
             if settings.temperature > 1:
@@ -59,7 +59,9 @@ class Claude:
             return "takes no effort setting"
         if settings.thinking is False:
             if self.thinking_off is None:
-                return "cannot turn thinking off; a lower effort makes it think less"
+                return (
+                    "cannot turn thinking off; a lower effort makes it think less, and claude-sonnet-4-6 need not think"
+                )
             if self.version >= (5, 5) and settings.effort in {"xhigh", "max"}:
                 return "turns thinking off only at an effort of high or less"
         if settings.max_tokens and settings.max_tokens > self.max_output:

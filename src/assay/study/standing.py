@@ -27,6 +27,8 @@ class Standing:
     missing: int
     findings: int
     runs_newer_than_findings: int
+    unreadable_runs: int
+    """In its pool. Which study a damaged run belongs to cannot be told."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ def standing_of(results: Results) -> Standing:
         missing=missing,
         findings=len(document.findings),
         runs_newer_than_findings=newer,
+        unreadable_runs=len(results.task.unreadable),
     )
 
 

@@ -89,6 +89,11 @@ class Task(ABC):
     def correctness(self) -> Outcome:
         return self.glossary[self.gate]
 
+    @property
+    def unreadable(self) -> Sequence[str]:
+        """Why each damaged run is not counted."""
+        return ()
+
     @abstractmethod
     def problems(self) -> Iterator[Problem]:
         """What is wrong with the names that the study uses."""

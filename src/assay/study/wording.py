@@ -24,9 +24,7 @@ def readable(value: float, outcome: Outcome, like: float | None = None) -> str:
     if size >= 1e4:
         suffix = "M" if size >= 999_950 else "k"
         return f"{value / SUFFIXES[suffix]:z.{1 if size / SUFFIXES[suffix] >= 10 else 2}f} {suffix}"
-    places = (
-        0 if size >= 1e3 else 1 if size >= 10 else 2 if size >= 0.1 or not size else 2 - math.floor(math.log10(size))
-    )
+    places = 0 if size >= 1e3 else 1 if size >= 10 else 2 if size >= 1 or not size else 2 - math.floor(math.log10(size))
     return f"{value:z.{places}f}"
 
 

@@ -87,6 +87,8 @@ class _Sections:
         notes = [
             f"{self._name(one.source_id)}: {percent(one.shared_win_rate)} "
             f"on the {counted(one.n_shared, 'pair')} that all judges share."
+            if one.n_shared
+            else f"{self._name(one.source_id)}: no pair was seen by every judge, so their rates do not compare."
             for one in matchups
             if one.n_shared < one.n_judged
         ]
@@ -157,8 +159,9 @@ class _Sections:
             if one.winner:
                 return f"{self._name(one.winner)} is better"
             if (one.more_essays_needed or 0) > _MORE_THAN_ANYONE_HAS:
-                return f"open; over {_MORE_THAN_ANYONE_HAS:,} more essays"
-            return f"open; about {counted(one.more_essays_needed, 'more essay')}" if one.more_essays_needed else "open"
+                return f"not settled; over {_MORE_THAN_ANYONE_HAS:,} more essays"
+            more = one.more_essays_needed
+            return f"not settled; about {counted(more, 'more essay')}" if more else "not settled"
 
         rows = [
             [

@@ -58,6 +58,9 @@ def show_standings(output: Output, standings: Sequence[Standing], broken: Sequen
                 for s in standings
             ),
         )
+    if worst := max((one for one in standings if one.unreadable_runs), key=lambda s: s.unreadable_runs, default=None):
+        damaged = counted(worst.unreadable_runs, "damaged run")
+        output.warn(f"[warn] Not counted: {damaged}. See `assay study validate {worst.id}`.")
     for one in broken:
         output.warn(f"[err ] {one.id}: {one.error}", "red")
 

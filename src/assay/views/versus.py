@@ -28,9 +28,11 @@ def import_document(result: Import) -> dict[str, Any]:
     }
 
 
-def show_import(output: Output, result: Import) -> None:
+def show_import(output: Output, result: Import, *, dry_run: bool = False) -> None:
     rows = [
-        (change, essay.id, f"{essay.words:,}", essay.title) for change in _CHANGES for essay in getattr(result, change)
+        (f"would be {change}" if dry_run else change, essay.id, f"{essay.words:,}", essay.title)
+        for change in _CHANGES
+        for essay in getattr(result, change)
     ]
     if rows:
         output.table(["", "essay", ">words", "title"], rows)
@@ -62,7 +64,7 @@ def show_next_steps(output: Output, project: Path) -> None:
     suggestions = {
         "assay runs": "list the runs; `assay trace ID` shows every call of one",
         "assay versus export judgments --format csv": "take the verdicts elsewhere",
-        "assay versus run YOUR/ESSAYS --model sonnet --orch draft_and_edit --dry-run": "price a real study",
+        "assay versus run PATH --model MODEL --orch draft_and_edit --dry-run": "price another study",
     }
     for command, purpose in suggestions.items():
         output.say(f"  {command}   # {purpose}")

@@ -55,12 +55,15 @@ class Katas(Task):
                 strays = "".join(f" '{name}' is no dimension of a kata." for name in cell.settings.keys() - DIMENSIONS)
                 raise UsageError(f"{study.readme}: no factor or control gives the {dimension}.{strays}")
 
+    @property
+    def unreadable(self) -> list[str]:
+        return self.experiments.pool.unreadable
+
     def problems(self) -> Iterator[Problem]:
         yield from name_problems(self.study, self.project, self.experiments)
-        unreadable = self.experiments.pool.unreadable
-        for message in unreadable[:_MOST_UNREADABLE_NAMED]:
+        for message in self.unreadable[:_MOST_UNREADABLE_NAMED]:
             yield Problem(f"A run was passed over. {message}", fatal=False)
-        if more := unreadable[_MOST_UNREADABLE_NAMED:]:
+        if more := self.unreadable[_MOST_UNREADABLE_NAMED:]:
             yield Problem(f"So were {len(more):,} more.", fatal=False)
 
     def rows(self, *, count_all: bool = False) -> Rows:
