@@ -20,7 +20,7 @@ def states(result):
 @pytest.mark.parametrize("model", ["opus", "lab/small"])
 def test_a_sound_provider_passes_and_is_asked_afresh_each_time(project, server, model):
     server.script = sound
-    assert project.json("live-check --dry-run --model", model)["estimate_usd"] < 0.5 and server.requests == []
+    assert project.json("live-check --dry-run --model", model)["estimate_usd"] < 0.1 and server.requests == []
     for sent in (7, 14):
         result = project.json("live-check --model", model)
         assert states(result) == dict.fromkeys(["reply", "tools", "schema", "truncation", "cache"], "ok")
@@ -38,3 +38,8 @@ def test_nothing_more_is_sent_after_a_first_failure(project, server):
     server.play(error(404, "no such model"))
     result = project.assay("live-check --model lab/small")
     assert (result.code, "no such model" in result.out, len(server.requests)) == (1, True, 1)
+
+
+def test_the_reply_cut_off_on_purpose_is_not_called_bad(project, server):
+    server.script = sound
+    assert "--retry-failed" not in project.assay("live-check --model opus").text

@@ -54,7 +54,7 @@ def load_entry_point(group: str, kind: str, name: str) -> Any:
 
 
 def is_replayable(reference: str) -> bool:
-    """Runs no file of the user's: only assay's own workflows start outside programs."""
+    """Runs no file of the user's: only assay's own workflows can be otherwise."""
     entry = _entry_points(WORKFLOWS).get(reference)
     return entry is None or bool(entry.load()._replayable)
 

@@ -41,7 +41,7 @@ class Workflow(Strict, Generic[In, Out]):
 
     _key_noun: ClassVar[str] = "knob"
     _replayable: ClassVar[bool] = True
-    """False if it runs an outside program, which no journal can take back to the middle of its work."""
+    """False if no journal can take it back to the middle of its work, as with an outside program."""
 
     @abstractmethod
     async def execute(self, run: "Run", input: In, /) -> Out: ...

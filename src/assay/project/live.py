@@ -4,6 +4,7 @@ import json
 import uuid
 from collections.abc import Awaitable
 from dataclasses import replace
+from typing import ClassVar
 
 from pydantic import BaseModel
 
@@ -19,6 +20,7 @@ from assay.llm.model import Model
 from assay.project.doctor import Finding, State
 
 _MAX_TOKENS = 2_000
+_LIKELY_TOKENS = 150  # Thinking included: the questions are easy.
 _TOO_FEW_TOKENS = 16
 _CACHED_LINES = 450  # Over 4,096 tokens, the least that some models cache.
 _LOOK_UP = Tool(
@@ -41,10 +43,13 @@ class _Sum(BaseModel):
 class LiveCheck(Workflow[str, list[Result]]):
     """Its input is new each time and is in each request, so that neither the journal nor a cache can answer."""
 
+    _replayable: ClassVar[bool] = False
+
     model: Model
 
     def forecast(self, _: str) -> list[Forecast]:
-        return [Forecast(self.model, words, 20) for words in (20, 100, 120, 50, 20, *[8 * _CACHED_LINES] * 2)]
+        brief = self.model.model_copy(update={"max_tokens": _LIKELY_TOKENS})
+        return [Forecast(brief, words, 20) for words in (20, 100, 120, 50, 20, *[8 * _CACHED_LINES] * 2)]
 
     async def execute(self, run: Run, mark: str) -> list[Result]:
         first = await _tried("reply", self._reply(run, mark))
