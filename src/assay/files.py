@@ -49,9 +49,6 @@ def write_text(path: Path, text: str) -> None:
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-replace_text = write_text
-
-
 def read_end(path: Path, size: int) -> str:
     """The last bytes of a program's log, which can be huge and need not be clean text. Empty if there is none."""
     try:

@@ -8,7 +8,6 @@ import typer
 
 from assay.cli import (
     database,
-    experiments,
     forks,
     iterate,
     journal,
@@ -50,11 +49,7 @@ app = typer.Typer(
 )
 _with(app, _named(project.init, project.doctor, live.live_check, journal.runs, journal.trace, journal.resume))
 _with(app, _named(iterate.iterate, iterate.adopt, record.record, serving.ui, serving.mcp))
-_versus = _named(
-    *(versus.run, versus.add, versus.essays, versus.complete, versus.judge, experiments.fan_out),
-    *(versus.report, experiments.calibrate, versus.status, versus.export),
-)
-_group(app, "versus", _versus, "Have models continue essays, and judge them blind against the originals.")
+_group(app, "versus", versus.COMMANDS, "Have models continue essays, and judge them blind against the originals.")
 _group(app, "fork", forks.COMMANDS, "Edit a recorded exchange, send it again, and run on from there.")
 _research = _group(
     app, "research", research.COMMANDS, "Answer a question within a budget, in a graph that runs deepen."

@@ -27,7 +27,7 @@ M = TypeVar("M", bound=BaseModel)
 
 _NONCE = uuid.uuid4().hex  # Random, so that no essay can contain a mark.
 _MARKS = {name: f"<{name}-{_NONCE}>" for name in ("cache", "shared", "role")}
-_RUN_OF_MARKS = re.compile(rf"((?:<\w+-{_NONCE}>)+)")
+_RUN_OF_MARKS = re.compile(rf"(<\w+-{_NONCE}>(?:<\w+-{_NONCE}>)*)")  # A fixed first character is found fast.
 
 
 @dataclass(frozen=True)

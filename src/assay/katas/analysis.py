@@ -6,7 +6,7 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
-from assay.files import replace_text
+from assay.files import write_text
 from assay.hashing import digest
 from assay.katas.activity import measure_process
 from assay.katas.checking import check
@@ -22,7 +22,7 @@ _GRAMMARS = ("tree-sitter-python", "tree-sitter-typescript")
 async def analyse(sandbox: Sandbox, kata: Kata, folder: RunFolder, *, mutation: bool, memory_mb: int) -> Document:
     """The changes to its metrics.json. The report is written beside that."""
     checked = await check(sandbox, kata, folder.path, mutation=mutation, memory_mb=memory_mb)
-    replace_text(folder.path / "analysis-report.md", checked.report)
+    write_text(folder.path / "analysis-report.md", checked.report)
     code = await asyncio.to_thread(measure_code, folder.path, kata.language)
     process = await asyncio.to_thread(measure_process, folder.path, kata.language)
     ours = {"mutation": mutation, "hashes": {"analyser": analyser_hash(), "kata": kata.hash}}

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from assay.errors import UsageError
-from assay.files import read_text, replace_text
+from assay.files import read_text, write_text
 from assay.json_files import parse_json
 from assay.katas.sandbox import copy_tree, remove_tree, scratch_folder
 
@@ -55,7 +55,7 @@ class RunFolder:
         return document
 
     def write(self, document: Document) -> None:
-        replace_text(self.path / _METRICS, json.dumps(document, indent=2) + "\n")
+        write_text(self.path / _METRICS, json.dumps(document, indent=2) + "\n")
 
     def update(self, changes: Mapping[str, Any]) -> None:
         self.write(merged(self.read(), changes))
@@ -63,7 +63,7 @@ class RunFolder:
     def keep_earlier_metrics(self) -> None:
         earlier = self.path / _EARLIER
         free = (earlier / f"{number}.json" for number in itertools.count(1))
-        replace_text(next(path for path in free if not path.exists()), read_text(self.path / _METRICS))
+        write_text(next(path for path in free if not path.exists()), read_text(self.path / _METRICS))
 
     def take_work(self, work: Path, skip: tuple[str, ...]) -> None:
         """What an agent wrote under the name of one of our records is dropped, so it cannot write its own."""

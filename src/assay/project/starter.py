@@ -4,7 +4,7 @@ from pathlib import Path
 
 from assay.config import CONFIG_FILE, STATE_FOLDER
 from assay.files import read_text, write_text
-from assay.versus.fanning import STARTERS
+from assay.versus.variants import STARTERS
 
 _HERE = Path(__file__).parent
 

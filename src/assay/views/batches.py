@@ -16,8 +16,6 @@ from assay.money import dollars, total
 from assay.text import counted
 from assay.views import addresses
 from assay.views.bills import bill, bill_document
-from assay.views.bills import paid as paid
-from assay.views.bills import spend_document as spend_document
 from assay.views.output import Output
 
 

@@ -17,7 +17,7 @@ from assay.study.standing import survey
 from assay.views import diagnoses, differences, research_runs, traces
 from assay.views import forks as fork_views
 from assay.views import research as research_views
-from assay.views.batches import spend_document
+from assay.views.bills import spend_document
 from assay.views.study import results_document
 from assay.web.pages.studies import open_study
 from assay.web.rendering import OpenLab, as_response, documented

@@ -21,7 +21,7 @@ from assay.llm.catalog import Catalog
 from assay.money import dollars
 from assay.publishing.page import Chart
 from assay.text import counted, one_line, printable
-from assay.views.batches import paid
+from assay.views.bills import paid
 from assay.views.output import Output, as_json, percent
 from assay.views.pages import share_range
 
