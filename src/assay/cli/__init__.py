@@ -32,6 +32,7 @@ def main() -> NoReturn:
         if "--debug" in _own_words(sys.argv):
             raise
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python complains again on exit.
+    gc.freeze()  # Or Python seeks cycles among everything on its way out.
     sys.exit(exit_code)
 
 
