@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import astuple
 
 import pytest
 
@@ -25,6 +26,13 @@ def save(path, *records):
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
 
 
+def by_model(usage):
+    counts = {
+        bill.model: [astuple(one.usage) for one in usage.bills if one.model == bill.model] for bill in usage.bills
+    }
+    return {model: Usage(*map(sum, zip(*rows, strict=True))) for model, rows in counts.items()}
+
+
 def story(folder):
     return story_of(read_events(folder, "typescript"))
 
@@ -35,13 +43,14 @@ def story(folder):
 )
 def test_real_usage(real, harness, tokens, subagents, peak):
     usage = read_usage(real / harness)
-    assert (usage.total_tokens, usage.subagent_tokens, usage.peak_prompt_tokens) == (tokens, subagents, peak)
+    total = sum(bill.usage.input + bill.usage.output for bill in usage.bills)
+    assert (total, usage.subagent_tokens, usage.peak_prompt_tokens) == (tokens, subagents, peak)
     assert (usage.reported_cost, cut_off(real / harness)) == (None, None)
 
 
 def test_real_cache_writes_are_told_apart_by_their_lifetime(real):
     expected = Usage(uncached=106, cache_read=3_033_661, cache_write_1h=57_419, output=14_052)
-    assert read_usage(real / "claude").by_model == {"claude-opus-4-7": expected}
+    assert by_model(read_usage(real / "claude")) == {"claude-opus-4-7": expected}
 
 
 @pytest.mark.parametrize(
@@ -115,7 +124,7 @@ def test_claudes_subagents_are_counted_and_followed(tmp_path):
     helper = claude_call(6, "Write", {"file_path": "/run/src/a.ts", "content": "a"}, "", model="small")
     save(tmp_path / "transcript-subagents/agent-1.jsonl", *helper)
     usage = read_usage(tmp_path)
-    assert (usage.by_model, usage.subagent_tokens) == (
+    assert (by_model(usage), usage.subagent_tokens) == (
         {"big": Usage(600, output=42), "small": Usage(100, output=7)},
         107,
     )
@@ -144,7 +153,7 @@ def test_pi_counts_each_request_once_with_its_subagents(tmp_path):
     lines.insert(3, {"type": "tool_execution_end", "toolCallId": "subagent", "result": results})
     save(tmp_path / "transcript-pi.jsonl", *lines, {"type": "agent_end", "messages": main})
     usage = read_usage(tmp_path)
-    assert usage.by_model == {"m": Usage(uncached=1500, cache_read=40, cache_write=8, output=4)}
+    assert by_model(usage) == {"m": Usage(uncached=1500, cache_read=40, cache_write=8, output=4)}
     assert (usage.subagent_tokens, usage.peak_prompt_tokens, usage.reported_cost) == (913, 312, 1)
     assert story(tmp_path) == "T1 0/1 green P 1/0"
 

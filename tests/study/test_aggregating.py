@@ -1,4 +1,5 @@
 import csv
+import json
 from xml.etree import ElementTree
 
 import pytest
@@ -135,3 +136,31 @@ def test_more_right_than_were_made_is_a_fault(katas):
     katas.study(outcomes="[predictions_correct_rate]")
     katas.run(predictions_correct=9, predictions_total=3)
     assert [one["message"] for one in katas.json("aggregate")["faults"]] == ["predictions_correct_rate is 9 out of 3"]
+
+
+def test_only_a_long_request_is_priced_as_one(katas):
+    """This model costs $0.10 a million tokens, and $0.50 once a prompt is over 100,000."""
+    haiku = "claude-haiku-5-5"
+    katas.study(
+        factors="{workflow: [plain, tdd, strict]}",
+        controls=f"{{kata_base: life, prompt: prose, model: {haiku}}}",
+        outcomes="[cost_usd]",
+    )
+    replies = [
+        {"type": "assistant", "message": {"id": f"m{number}", "model": haiku, "usage": {"input_tokens": tokens}}}
+        for number, tokens in enumerate([80_000] * 10 + [200_000])
+    ]
+    summed = {"type": "result", "usage": {"inputTokens": 1_000_000}}
+    (katas.run("plain", model=haiku) / "transcript.jsonl").write_text("\n".join(map(json.dumps, replies)))
+    (katas.run("tdd", model=haiku) / "transcript-cursor.jsonl").write_text(json.dumps(summed))
+    katas.run("strict", model=haiku, top={"tokens": {"input": 1_000_000}})
+    katas.json("reanalyze")
+    assert [figure["mean"] for figure in katas.figures("cost_usd")] == pytest.approx([0.08 + 0.1, 0.1, 0.1])
+
+
+def test_runs_of_a_model_that_is_gone_are_still_aggregated(katas):
+    gone, tokens = "local/gone.gguf", {"tokens": {"input": 1000}}
+    katas.study(controls=f"{{kata_base: life, prompt: prose, model: {gone}}}", outcomes="[cost_usd]")
+    katas.run("plain", model=gone, cost_usd=0, top=tokens | {"assay": {}})
+    katas.run("tdd", model=gone, top=tokens)
+    assert [figure["mean"] for figure in katas.figures("cost_usd")] == [0, None]

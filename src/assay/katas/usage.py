@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 
 from assay.errors import UsageError
 from assay.gateway.line import Charge
-from assay.katas.activity import read_usage
+from assay.katas.activity import Bill, read_usage
 from assay.katas.records import Document
 from assay.llm.catalog import Catalog
 from assay.llm.messages import Usage
 from assay.llm.model import Model
+from assay.llm.prices import Price
 from assay.llm.target import Target
 from assay.money import total
 
@@ -28,13 +30,23 @@ def from_transcript(folder: Path, catalog: Catalog, model: str) -> Document | No
     """The cost is at list prices, or failing those the harness's own figure. `model` is for tokens that name none."""
     if (used := read_usage(folder)) is None:
         return None
-    targets = {name: _target(catalog, name or model) for name in used.by_model}
-    prices = {name: target and target.price for name, target in targets.items()}
-    cost = total(price.cost(used.by_model[name]) if price else None for name, price in prices.items())
+    targets = {name: _target(catalog, name or model) for name in {bill.model for bill in used.bills}}
+    cost = total(_cost(bill, targets[bill.model]) for bill in used.bills)
     context = max((target.context or 0 for target in targets.values() if target), default=0)
     dollars = used.reported_cost if cost is None else float(cost)
-    sections = _sections(list(used.by_model.values()), dollars, used.peak_prompt_tokens, context)
+    sections = _sections([bill.usage for bill in used.bills], dollars, used.peak_prompt_tokens, context)
     return sections | {"assay": {"tokens_from": "transcript", "subagents_uncounted": used.subagent_tokens is None}}
+
+
+def cost_of_many(price: Price, summed: Usage) -> Decimal:
+    """At the rates for short prompts: a sum of many requests is no sign that one of them was long."""
+    return Price(price.tiers[:1]).cost(summed)
+
+
+def _cost(bill: Bill, target: Target | None) -> Decimal | None:
+    if target is None or target.price is None:
+        return None
+    return target.price.cost(bill.usage) if bill.one_request else cost_of_many(target.price, bill.usage)
 
 
 def _sections(usages: Sequence[Usage] | None, cost: float | None, peak: int | None, context: int | None) -> Document:

@@ -1,6 +1,7 @@
 """What a kata run cost. Tokens that were used are never free for want of a price."""
 
 from assay.config import Project
+from assay.errors import UsageError
 from assay.study.katas.metrics import Metrics
 from assay.study.models import is_model, model_named
 
@@ -9,14 +10,18 @@ _KINDS = {"input": "uncached", "output": "output", "cache_read": "cache_read", "
 
 def run_cost(run: Metrics, project: Project) -> object:
     """The recorded cost, or else its `tokens` at the model's price. A bare total cannot be priced."""
-    if recorded := run.measured.get("cost_usd"):
+    if (recorded := run.measured.get("cost_usd")) is not None:
         return recorded
     tokens = {field: count for kind, field in _KINDS.items() if isinstance(count := run.at(f"tokens.{kind}"), int)}
     name = run.identity[2]
     if not (any(tokens.values()) and (name in project.settings.study.models or is_model(project, name))):
         return None
+    from assay.katas.usage import cost_of_many
     from assay.llm.catalog import Catalog
     from assay.llm.messages import Usage
 
-    price = Catalog(project).resolve(model_named(project, name)).price
-    return float(price.cost(Usage(**tokens))) if price else None
+    try:
+        price = Catalog(project).resolve(model_named(project, name)).price
+    except UsageError:  # A run outlives its model's file and settings.
+        return None
+    return float(cost_of_many(price, Usage(**tokens))) if price else None

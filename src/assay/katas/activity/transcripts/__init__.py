@@ -4,10 +4,10 @@ from pathlib import Path
 
 from assay.katas.activity.events import Event
 from assay.katas.activity.transcripts import claude, cursor, opencode, pi
-from assay.katas.activity.transcripts.transcript import Transcript, TranscriptUsage
+from assay.katas.activity.transcripts.transcript import Bill, Transcript, TranscriptUsage
 from assay.katas.measures.sources import Language
 
-__all__ = ["TranscriptUsage", "cut_off", "read_events", "read_usage"]
+__all__ = ["Bill", "cut_off", "read_events", "read_usage"]
 
 _READERS = {
     "transcript-pi.jsonl": pi.read,

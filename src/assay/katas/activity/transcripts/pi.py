@@ -1,6 +1,7 @@
 """The output of `pi --mode json`."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from assay.katas.activity.calls import Call
@@ -63,7 +64,8 @@ class _Conversation:
 def _add_subagents(transcript: Transcript, call: Call | None, results: Record) -> None:
     for result in results:
         replies = [message for message in result["messages"] if message["usage"]]
-        transcript.bills += [_bill(billed, by_subagent=True) for billed in replies or [result]]
+        bills = [_bill(reply) for reply in replies] or [replace(_bill(result), one_request=False)]
+        transcript.bills += [replace(bill, by_subagent=True) for bill in bills]
         conversation = _Conversation(transcript)
         for message in result["messages"]:
             conversation.add(message)
@@ -72,7 +74,7 @@ def _add_subagents(transcript: Transcript, call: Call | None, results: Record) -
             call.subagents_seen |= bool(list(result["messages"]))
 
 
-def _bill(message: Record, by_subagent: bool = False) -> Bill:
+def _bill(message: Record) -> Bill:
     usage = message["usage"]
     tokens = Usage(
         uncached=usage["input"].count,
@@ -80,7 +82,7 @@ def _bill(message: Record, by_subagent: bool = False) -> Bill:
         cache_write=usage["cacheWrite"].count,
         output=usage["output"].count,
     )
-    return Bill(message["model"].text, tokens, usage["cost"]["total"].number or usage["cost"].number, by_subagent)
+    return Bill(message["model"].text, tokens, usage["cost"]["total"].number or usage["cost"].number)
 
 
 def _cut_off(message: Record) -> str | None:

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 
 from assay.katas.activity.actions import Write
 from assay.katas.activity.calls import Call, edit_between
@@ -15,28 +15,26 @@ _OUT_OF_CREDIT = frozenset({"billing_error", "insufficient_quota"})
 
 
 @dataclass(frozen=True)
-class TranscriptUsage:
-    by_model: dict[str, Usage]
-    """With the subagents' tokens. The key is empty where no model is named."""
-    subagent_tokens: int | None
-    """None if a subagent's tokens are not in the transcript, and so are missing from `by_model` too."""
-    peak_prompt_tokens: int | None
-    """Of the main conversation."""
-    reported_cost: float | None
-    """In dollars. Harnesses write 0 where they know no price, which is None here."""
-
-    @property
-    def total_tokens(self) -> int:
-        return sum(usage.input + usage.output for usage in self.by_model.values())
-
-
-@dataclass(frozen=True)
 class Bill:
     model: str
+    """Empty where none is named."""
     usage: Usage
     cost: float | None = None
     by_subagent: bool = False
     one_request: bool = True
+    """Or else it is the sum of several."""
+
+
+@dataclass(frozen=True)
+class TranscriptUsage:
+    bills: list[Bill]
+    """With the subagents'."""
+    subagent_tokens: int | None
+    """None if a subagent's tokens are not in the transcript, and so are missing from `bills` too."""
+    peak_prompt_tokens: int | None
+    """Of the main conversation."""
+    reported_cost: float | None
+    """In dollars. Harnesses write 0 where they know no price, which is None here."""
 
 
 @dataclass
@@ -51,16 +49,12 @@ class Transcript:
         bills = [bill for bill in self.bills if bill.usage.input or bill.usage.output]
         if not bills:
             return None
-        by_model: dict[str, Usage] = {}
-        for bill in bills:
-            pairs = zip(astuple(by_model.get(bill.model, Usage())), astuple(bill.usage), strict=True)
-            by_model[bill.model] = Usage(*map(sum, pairs))
         unseen = any(call.delegations and not call.subagents_billed and not call.failed for call in self._calls())
         delegated = sum(bill.usage.input + bill.usage.output for bill in bills if bill.by_subagent)
         prompts = [bill.usage.input for bill in bills if bill.one_request and not bill.by_subagent]
         priced = all(bill.cost for bill in bills)
         cost = sum(bill.cost or 0 for bill in bills) if priced else None
-        return TranscriptUsage(by_model, None if unseen else delegated, max(prompts, default=None), cost)
+        return TranscriptUsage(bills, None if unseen else delegated, max(prompts, default=None), cost)
 
     def events(self, language: Language) -> list[Event]:
         """Edits are replayed on a folder that starts empty, to learn which tests each one added."""
