@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 from xml.etree import ElementTree
 
 import pytest
@@ -164,3 +165,16 @@ def test_runs_of_a_model_that_is_gone_are_still_aggregated(katas):
     katas.run("plain", model=gone, cost_usd=0, top=tokens | {"assay": {}})
     katas.run("tdd", model=gone, top=tokens)
     assert [figure["mean"] for figure in katas.figures("cost_usd")] == [0, None]
+
+
+def test_a_crash_counts_even_if_its_tokens_and_code_could_not_be_measured(katas):
+    katas.run(verification_pct=1)
+    katas.run(reason="error-1", total_tokens=None, code_mass=None, verification_pct=0, top={"assay": {"run_id": "a"}})
+    assert (katas.figures("verification_pct")[0]["mean"], katas.json("plan --dry-run")["missing"]) == (0.5, 8)
+
+
+def test_what_is_measured_again_replaces_the_value_in_another_section(katas, shared_data):
+    katas.study(outcomes="[red_batch_max]")
+    shutil.copy(shared_data / "transcripts/claude/transcript.jsonl", katas.run(red_batch_max=9))
+    katas.json("reanalyze")
+    assert katas.figures("red_batch_max")[0]["mean"] == 1

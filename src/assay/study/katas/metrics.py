@@ -15,9 +15,9 @@ from assay.study.task import UNFINISHED
 _TOP = ("kata", "workflow", "model", "cli_model", "thinking", "duration_seconds", "analyze_status")
 SECTION_PREFIXES = {
     "run_status": "",
-    "tdd": "",
     "summary_metrics": "",
     "final_metrics": "",
+    "tdd": "",  # After those, so that what is measured again wins over an older value of the same name.
     "coverage": "coverage_",
     "clean_code": "cc_",
     "code_smells": "smell_",
@@ -69,9 +69,9 @@ class Metrics:
         """Meeting a limit is the agent's own result, and so is a crash once it has begun to work."""
         if self.exit_reason in {"", "unknown"} or self.awaits_analysis:
             return UNFINISHED
-        crashed_at_work = self.exit_reason.startswith("error-") and any(
-            self.stored.get(name) for name in ("total_tokens", "code_mass")
-        )
+        # A run that assay made has another reason if it never began.
+        began = self.at("assay.run_id") or self.stored.get("total_tokens") or self.stored.get("code_mass")
+        crashed_at_work = began and self.exit_reason.startswith("error-")
         return None if crashed_at_work or self.exit_reason in _IN_TIME + _OVER_BUDGET else self.exit_reason
 
     @property
