@@ -85,6 +85,7 @@ def test_a_command_that_cannot_be_split_may_do_anything():
         ("Test Suites: 1 failed, 1 total\nTests:       1 failed, 1 skipped, 1 passed, 3 total", ("fail", 1, 1)),
         ("====== 2 failed, 5 passed, 1 warning in 0.12s ======", ("fail", 5, 2)),
         ("3 passed, 1 xfailed in 61.02s (0:01:01)", ("pass", 3, 0)),
+        ("1 passed, 1 deselected, 3 subtests passed in 0.01s", ("pass", 1, 0)),
         ("1 error in 0.05s", ("fail", 0, 0)),
         ("no tests ran in 0.01s", ("empty", 0, 0)),
         ("Ran 5 tests in 0.001s\n\nFAILED (failures=1, errors=1, skipped=1)", ("fail", 2, 2)),

@@ -8,7 +8,7 @@ import re
 from assay.katas.activity.events import Prediction, SuiteRun, Verdict
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\r")
-_TALLY = r"\d{1,9} [a-z]+"
+_TALLY = r"\d{1,9} (?:subtests )?[a-z]+"
 _SUMMARY = re.compile(
     "|".join(
         f"^[ \t]{{0,12}}(?:{pattern})"
