@@ -187,3 +187,11 @@ def test_a_forced_tool_and_stop_sequences_are_translated(project, server):
 def test_a_route_that_is_not_served_is_named(project):
     result, _ = post(project, ["/responses", HELLO, {}])
     assert "and not /v1/responses" in result.err and "Does it honour" not in result.err
+
+
+@pytest.mark.parametrize(("hosts", "seen"), [("wiki.test", "wiki.test,127.0.0.1"), ("*", "*"), ("", "127.0.0.1")])
+def test_a_program_keeps_the_hosts_that_go_round_the_proxy(project, monkeypatch, hosts, seen):
+    monkeypatch.delenv("no_proxy", raising=False)
+    monkeypatch.setenv("NO_PROXY", hosts)
+    record(project, "import urllib.request as u; open('seen', 'w').write(u.getproxies_environment()['no'])")
+    assert (project.root / "seen").read_text() == seen

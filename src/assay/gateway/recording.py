@@ -115,8 +115,16 @@ def _full_name(lab: "Lab", name: str, wire: WireFormat) -> str:
 
 def _environment(address: Address) -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if name != "ANTHROPIC_AUTH_TOKEN"}
-    direct = {name: ",".join(filter(None, [kept.get(name), "127.0.0.1"])) for name in ("NO_PROXY", "no_proxy")}
+    # Programs read one spelling or the other, so each must keep the hosts that the user gave in either.
+    hosts = kept.get("no_proxy") or kept.get("NO_PROXY")
+    direct = {name: _with_loopback(kept.get(name) or hosts) for name in ("NO_PROXY", "no_proxy")}
     return kept | direct | address.variables
+
+
+def _with_loopback(hosts: str | None) -> str:
+    if hosts == "*":  # It stands for every host only when it is alone.
+        return hosts
+    return f"{hosts},127.0.0.1" if hosts else "127.0.0.1"
 
 
 async def _end(process: asyncio.subprocess.Process) -> None:
