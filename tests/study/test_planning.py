@@ -102,3 +102,9 @@ def test_watching_shows_finished_runs_beside_their_correctness_and_ranks_nothing
 def test_a_pooled_workflow_is_planned_under_a_name_that_exists(katas):
     katas.study(factors="{workflow: [{any: [gone, old, tdd]}]}", min_replicates=1)
     assert [run["workflow"] for run in katas.json("plan")["runs"]] == ["tdd"]
+
+
+def test_a_run_is_estimated_as_its_plan_is_when_one_model_is_embedded(katas):
+    katas.study(factors="{model: [small, local]}", controls="{kata_base: life, prompt: prose, workflow: plain}")
+    katas.run(cost_usd=2)
+    assert [katas.json(f"{command} --dry-run")["estimate_usd"] for command in ("plan", "run")] == [8, 8]

@@ -6,6 +6,7 @@ from typing import Any
 
 from assay.engine.failures import CapReached
 from assay.engine.run import Run, backstage
+from assay.katas.records import value_at
 from assay.llm.messages import Usage
 from assay.llm.prices import Price
 from assay.money import dollars
@@ -13,21 +14,19 @@ from assay.money import dollars
 # What an agent is taken to use, until a run of its own cell has finished.
 _TYPICAL = Usage(uncached=50_000, cache_read=2_000_000, cache_write=100_000, output=40_000)
 
-Document = Mapping[str, Any]
 
-
-def evidence_in(runs: Iterable[Document]) -> dict[str, float]:
+def evidence_in(runs: Iterable[Mapping[str, Any]]) -> dict[str, float]:
     """The most that one of a cell's runs has needed, if any has; and whether one has got to its end."""
     evidence: dict[str, float] = {}
     for run in runs:
-        need = _at(run, "assay", "cap_needed_usd") or _at(run, "final_metrics", "cost_usd")
+        need = value_at(run, "assay.cap_needed_usd") or value_at(run, "final_metrics.cost_usd")
         if isinstance(need, int | float) and need > 0:
             evidence["most_needed_usd"] = max(need, evidence.get("most_needed_usd", 0))
-            evidence["finished"] = evidence.get("finished", 0) + (_at(run, "run_status", "exit_reason") == "ok")
+            evidence["finished"] = evidence.get("finished", 0) + (value_at(run, "run_status.exit_reason") == "ok")
     return evidence
 
 
-async def wait_for_money(run: Run, price: Price | None, runs_so_far: Callable[[], Iterable[Document]]) -> None:
+async def wait_for_money(run: Run, price: Price | None, runs_so_far: Callable[[], Iterable[Mapping[str, Any]]]) -> None:
     """Until the cap covers this run on top of those under way. Raises `CapReached` if it never will."""
     stage = backstage(run)
     wallet, account, planned = stage.session.wallet, stage.steps.account, stage.steps.planned.job.origin
@@ -53,7 +52,3 @@ async def wait_for_money(run: Run, price: Price | None, runs_so_far: Callable[[]
         except CapReached:
             if wallet.cap - wallet.spent == left:
                 raise
-
-
-def _at(run: Document, section: str, key: str) -> object:
-    return values.get(key) if isinstance(values := run.get(section), dict) else None

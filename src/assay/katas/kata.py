@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, Field
 
@@ -11,10 +11,9 @@ from assay.errors import UsageError, unknown_name
 from assay.files import read_text
 from assay.hashing import digest
 from assay.json_files import parse_json
+from assay.katas.measures.sources import Language
 from assay.toml_files import read_toml
 from assay.validation import Strict, explained
-
-Language = Literal["typescript", "python"]
 
 _ADAPTER = ".verification-adapter"
 _INPUT, _EXPECTED = ".input.json", ".expected.json"

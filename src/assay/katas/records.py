@@ -13,7 +13,7 @@ from typing import Any, Self
 from assay.errors import UsageError
 from assay.files import read_text, write_text
 from assay.json_files import parse_json
-from assay.katas.sandbox import copy_tree, remove_tree, scratch_folder
+from assay.katas.sandbox import cleared, copy_tree, scratch_folder
 
 PENDING = "pending"
 """The `analyze_status` of a run whose agent has ended, until its work is measured."""
@@ -70,7 +70,7 @@ class RunFolder:
         with scratch_folder() as copy:
             copy_tree(work, copy, skip)
             for path in (path for path in copy.iterdir() if _OURS.fullmatch(path.name)):
-                remove_tree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+                cleared(path)
             # Under their own names these would keep the run out of the lab's repository.
             for path in sorted([*copy.rglob(".git"), *copy.rglob(".gitignore")], reverse=True):
                 with suppress(OSError):
@@ -90,6 +90,14 @@ def our_runs(pool: Path, identity: Mapping[str, str]) -> dict[RunFolder, Documen
 
 def _stem(identity: Mapping[str, str]) -> str:
     return re.sub(r"[^\w.-]+", "-", "_".join(identity[key] for key in ("kata", "workflow", "model")))[:180]
+
+
+def value_at(document: Mapping[str, Any], path: str) -> Any:
+    """By a path such as `run_status.exit_reason`. None if any part of it is missing."""
+    value: Any = document
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
 
 
 def merged(document: Mapping[str, Any], *changes: Mapping[str, Any]) -> Document:

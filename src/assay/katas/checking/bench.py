@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from assay.katas.checking.toolchains import Toolchain
-from assay.katas.sandbox import Ended, Limits, Sandbox, copy_tree, remove_tree, scratch_folder
+from assay.katas.sandbox import Ended, Limits, Sandbox, copy_tree, scratch_folder
 
 # An earlier analysis may quote the hidden suite. The rest is only large.
 _RECORDS = ("analysis-report.md", "verification.log", "run.log", "transcript.jsonl", "transcript-subagents", ".git")
@@ -36,14 +36,6 @@ class Bench:
     async def run(self, copy: Path, command: Sequence[str], seconds: float, stdin: str = "") -> Ended:
         limits = Limits(seconds, memory_mb=self.memory_mb, output_mb=_OUTPUT_MB)
         return await self.sandbox.run(self.toolchain.box(copy), command, limits, stdin.encode())
-
-
-def cleared(path: Path) -> Path:
-    """A place for a file of ours, whatever the agent put there."""
-    if path.is_dir() and not path.is_symlink():
-        remove_tree(path)
-    path.unlink(missing_ok=True)
-    return path
 
 
 def how_it_ended(ended: Ended) -> str:

@@ -10,10 +10,9 @@ from typing import TypeVar
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
 from assay.files import write_text
-from assay.katas.checking.bench import Bench, ToolingError, cleared, how_it_ended, last_words
-from assay.katas.kata import Language
-from assay.katas.measures.sources import MAX_FILE_BYTES, role_of
-from assay.katas.sandbox import Ended, scratch_folder
+from assay.katas.checking.bench import Bench, ToolingError, how_it_ended, last_words
+from assay.katas.measures.sources import MAX_FILE_BYTES, Language, role_of
+from assay.katas.sandbox import Ended, cleared, scratch_folder
 
 TEST_SECONDS = 300
 MUTATION_SECONDS = 3600

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from assay.katas.installing import installed
-from assay.katas.kata import Language
+from assay.katas.measures.sources import Language
 from assay.katas.sandbox import Box, Sandbox
 
 _SCAFFOLDS = Path(__file__).parent / "scaffolds"

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from assay.files import write_text
-from assay.katas.checking.bench import Bench, ToolingError, cleared, how_it_ended, last_words
+from assay.katas.checking.bench import Bench, ToolingError, how_it_ended, last_words
 from assay.katas.checking.probing import Failure
 from assay.katas.kata import Scenario, Suite
-from assay.katas.sandbox import Ended
+from assay.katas.sandbox import Ended, cleared
 
 _NOT_FOUND = 127
 _FIRST_WORDS = 1500

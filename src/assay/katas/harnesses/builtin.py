@@ -10,7 +10,7 @@ from assay.engine.prompts import Prompt, prompts_beside
 from assay.errors import UsageError
 from assay.gateway.line import Unanswered
 from assay.katas.harnesses.harness import TIMED_OUT, Finish, Harness, Shift
-from assay.katas.sandbox.trees import bytes_in
+from assay.katas.sandbox import bytes_in
 from assay.llm.messages import Message, Outcome, Reply, Request, Text, Tool, ToolCall, ToolResult
 from assay.llm.target import Target
 from assay.llm.wire import WireRequest
@@ -51,7 +51,7 @@ class _Agent:
         """For a model that has no tools: its commands come in fenced blocks."""
         self._has_called = False
         given = ((name, shift.box.folder / name) for name in _READ_FIRST)
-        files = [f"{name}:\n\n{path.read_text(errors='replace')}" for name, path in given if path.is_file()]
+        files = [f"{name}:\n\n{path.read_text('utf-8', 'replace')}" for name, path in given if path.is_file()]
         self._opening = Message.user("\n\n".join([shift.task, *files]))
         self._room = target.context and target.context * _CHARACTERS_PER_TOKEN * 2 // 3
 

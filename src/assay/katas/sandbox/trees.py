@@ -52,6 +52,14 @@ def remove_tree(folder: Path) -> None:
         shutil.rmtree(folder)
 
 
+def cleared(path: Path) -> Path:
+    """A place for a file of ours, whatever the agent put there."""
+    if path.is_dir() and not path.is_symlink():
+        remove_tree(path)
+    path.unlink(missing_ok=True)
+    return path
+
+
 def bytes_in(folders: Iterable[Path]) -> int:
     """While they are being written to, so this changes nothing and passes over what it cannot read."""
     size, pending = 0, [str(folder) for folder in folders]
@@ -59,7 +67,8 @@ def bytes_in(folders: Iterable[Path]) -> int:
         with suppress(OSError), os.scandir(pending.pop()) as entries:
             for entry in entries:
                 size += entry.stat(follow_symlinks=False).st_size
-                pending += [entry.path] * entry.is_dir(follow_symlinks=False)
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
     return size
 
 

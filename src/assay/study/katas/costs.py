@@ -13,7 +13,7 @@ def run_cost(run: Metrics, project: Project) -> object:
     if (recorded := run.measured.get("cost_usd")) is not None:
         return recorded
     tokens = {field: count for kind, field in _KINDS.items() if isinstance(count := run.at(f"tokens.{kind}"), int)}
-    name = run.identity[2]
+    name = run.identity.model
     if not (any(tokens.values()) and (name in project.settings.study.models or is_model(project, name))):
         return None
     from assay.katas.usage import cost_of_many

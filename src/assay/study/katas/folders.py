@@ -10,15 +10,14 @@ from pathlib import Path
 from assay.errors import UsageError
 from assay.katas.records import RunFolder
 from assay.katas.workflows import AgentWorkflow, WorkflowSettings
-from assay.study.katas.metrics import Metrics
+from assay.study.katas.metrics import Identity, Metrics
 
 _ARCHIVE = "_archive"
 
 
 @dataclass(frozen=True)
 class Pool:
-    runs: dict[tuple[str, str, str], list[Metrics]] = field(default_factory=lambda: defaultdict(list))
-    """By kata, workflow and model."""
+    runs: dict[Identity, list[Metrics]] = field(default_factory=lambda: defaultdict(list))
     unreadable: list[str] = field(default_factory=list)
 
 
@@ -56,7 +55,7 @@ class Experiments:
         vars(self).pop("pool", None)
 
     def runs_of(self, identity: Mapping[str, str]) -> list[Metrics]:
-        return self.pool.runs.get((identity["kata"], identity["workflow"], identity["model"]), [])
+        return self.pool.runs.get(Identity(**identity), [])
 
     def workflow(self, name: str) -> WorkflowSettings:
         if name not in self._settings:

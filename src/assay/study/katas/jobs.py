@@ -41,7 +41,8 @@ def jobs_for(lab: Lab, experiments: Experiments, wanted: Sequence[Wanted], *, mu
         plan = lab.plan(offers)
         done = {run.key for run in plan.skipped}
         for one, job, key in zip(lacking, offers, plan.keys, strict=True):
-            chosen[one] += [job] * (key not in done)
+            if key not in done:
+                chosen[one].append(job)
     return [chosen[one].pop(0) for one in wanted]
 
 

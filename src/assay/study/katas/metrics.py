@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from assay.katas.records import PENDING
+from assay.katas.records import PENDING, value_at
 from assay.study.katas.glossary import RENAMED
 from assay.study.task import UNFINISHED
 
@@ -42,15 +42,22 @@ _UNMEASURED_IF_ZERO = {
 }
 
 
+class Identity(NamedTuple):
+    """What matches a run to a cell."""
+
+    kata: str
+    workflow: str
+    model: str
+
+
 @dataclass(frozen=True)
 class Metrics:
     folder: Path
     document: Mapping[str, Any]
 
     @property
-    def identity(self) -> tuple[str, str, str]:
-        kata, workflow, model = (str(self.document.get(key)) for key in ("kata", "workflow", "model"))
-        return kata, workflow, model
+    def identity(self) -> Identity:
+        return Identity(*(str(self.document.get(key)) for key in Identity._fields))
 
     @property
     def ours(self) -> bool:
@@ -98,10 +105,7 @@ class Metrics:
         return values | {"completed_within_budget": self.exit_reason in _IN_TIME}
 
     def at(self, path: str) -> Any:
-        value: Any = self.document
-        for key in path.split("."):
-            value = value.get(key) if isinstance(value, dict) else None
-        return value
+        return value_at(self.document, path)
 
     def _in_sections(self) -> Iterator[tuple[str, Any]]:
         for section, prefix in SECTION_PREFIXES.items():

@@ -1,4 +1,4 @@
-"""Checking a study's katas, workflows and models against what the lab has."""
+"""A study's katas, workflows and models, and checking them against what the lab has."""
 
 from collections.abc import Callable, Collection, Iterator
 from itertools import product
@@ -7,13 +7,19 @@ from assay.config import CONFIG_FILE, Project
 from assay.errors import UsageError, unknown_name
 from assay.study.design import Cell, Problem, Setting, Study
 from assay.study.katas.folders import Experiments
+from assay.study.katas.metrics import Identity
 from assay.study.models import is_model
 
 DIMENSIONS = ("kata_base", "prompt", "workflow", "model")
 
 
-def katas_of(cell: Cell) -> list[str]:
-    return list(kata_parts(cell))
+def names_of(cell: Cell) -> dict[str, tuple[str, ...]]:
+    """For each part of a run's identity, the names that the cell pools."""
+    return {"kata": tuple(kata_parts(cell)), "workflow": cell.names("workflow"), "model": cell.names("model")}
+
+
+def identities_of(cell: Cell) -> list[Identity]:
+    return [Identity(*names) for names in product(*names_of(cell).values())]
 
 
 def kata_parts(cell: Cell) -> dict[str, tuple[str, str]]:
@@ -31,7 +37,7 @@ def name_problems(study: Study, project: Project, experiments: Experiments) -> I
 
     for cell in study.cells:
         base_exists = any(kata.startswith(f"{cell.name('kata_base')}-") for kata in experiments.katas or katas)
-        kata = Setting(tuple(katas_of(cell)), cell.settings["prompt" if base_exists else "kata_base"].line)
+        kata = Setting(tuple(kata_parts(cell)), cell.settings["prompt" if base_exists else "kata_base"].line)
         yield from _checked("kata", kata, "experiments/katas", experiments.katas, katas)
     for workflow in study.settings_of("workflow"):
         try:

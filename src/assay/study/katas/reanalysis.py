@@ -36,7 +36,7 @@ async def reanalyse(task: Task, *, force: bool) -> AsyncIterator[Reanalysed]:
                 yield Reanalysed(run.folder.name, "skipped", run.left_out)
                 continue
             try:
-                yield await _one(task, run, kata_parts(cell)[run.identity[0]], force)
+                yield await _one(task, run, kata_parts(cell)[run.identity.kata], force)
             except AssayError as error:
                 yield Reanalysed(run.folder.name, "failed", str(error))
 
@@ -60,7 +60,7 @@ async def _one(task: Katas, run: Metrics, names: tuple[str, str], force: bool) -
         return Reanalysed(name, "skipped", "it has neither code nor a transcript")
 
     if not run.at("assay.run_id"):  # Our own runs' tokens were counted as they were spent.
-        model = str(run.document.get("cli_model") or run.identity[2])
+        model = str(run.document.get("cli_model") or run.identity.model)
         changes = merged(changes, _known(usage.from_transcript(run.folder, Catalog(project), model) or {}))
     document = merged(run.document, dict(_blanked_zeros(run)), {"assay": {}}, changes)
     if document == run.document:
