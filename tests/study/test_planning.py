@@ -105,6 +105,9 @@ def test_a_pooled_workflow_is_planned_under_a_name_that_exists(katas):
 
 
 def test_a_run_is_estimated_as_its_plan_is_when_one_model_is_embedded(katas):
-    katas.study(factors="{model: [small, local]}", controls="{kata_base: life, prompt: prose, workflow: plain}")
+    katas.project.write("own.gguf", b"GGUF")
+    katas.study(
+        factors="{model: [small, local/own.gguf]}", controls="{kata_base: life, prompt: prose, workflow: plain}"
+    )
     katas.run(cost_usd=2)
     assert [katas.json(f"{command} --dry-run")["estimate_usd"] for command in ("plan", "run")] == [8, 8]

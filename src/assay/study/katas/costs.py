@@ -1,7 +1,7 @@
 """What a kata run cost. Tokens that were used are never free for want of a price."""
 
 from assay.config import Project
-from assay.errors import UsageError
+from assay.errors import AssayError
 from assay.study.katas.metrics import Metrics
 from assay.study.models import is_model, model_named
 
@@ -22,6 +22,6 @@ def run_cost(run: Metrics, project: Project) -> object:
 
     try:
         price = Catalog(project).resolve(model_named(project, name)).price
-    except UsageError:  # A run outlives its model's file and settings.
+    except AssayError:  # A run outlives its model's file and settings.
         return None
     return float(cost_of_many(price, Usage(**tokens))) if price else None
