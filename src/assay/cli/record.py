@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from assay.cli.options import Common, Spending
-from assay.cli.versus_options import refuse
+from assay.cli.options import Common, Spending, refuse
 
 
 def record(

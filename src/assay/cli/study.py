@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from assay.cli.options import Common, Spending
+from assay.cli.options import Common, Spending, refuse
 from assay.cli.study_options import Counting, Detach, Rq, Rule, Shards
 
 if TYPE_CHECKING:
@@ -107,8 +107,6 @@ def findings(
     yes: Annotated[bool, Option("--yes", "-y", help="Remove every contradicted finding.")] = False,
 ) -> int:
     """Bring findings.md up to date. Your own prose in it is kept."""
-    from assay.cli.versus_options import refuse
-
     phases = _phases(common, rq)
     if not check:
         common.output.document(phases.findings(rule, counting, remove=remove or (), remove_all=yes))

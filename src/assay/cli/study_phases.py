@@ -126,7 +126,7 @@ class Phases:
         show_surprises(self._output, revision)
         if any(surprise.faults for surprise in revision.surprises) and not counting.ignore_faults:
             raise AssayError("The spot-check failed, so nothing was written. Fix those runs, or add --ignore-faults.")
-        revision.remove(dict.fromkeys([*remove, *revision.contradicted * remove_all]))
+        revision.remove(dict.fromkeys([*remove, *revision.contradicted] if remove_all else remove))
         for name in list(revision.contradicted) if is_interactive() else ():
             if typer.confirm(f"The data no longer support {name}, {revision.findings[name]}. Remove it?", err=True):
                 revision.remove([name])

@@ -5,9 +5,8 @@ from dataclasses import replace
 import typer
 
 from assay.cli.batches import Outcome, executor_for, guard, not_begun, spend
-from assay.cli.options import Common, Spending, is_interactive
+from assay.cli.options import Common, Spending, is_interactive, refuse
 from assay.cli.study_phases import Document
-from assay.cli.versus_options import refuse
 from assay.engine.batches.estimates import in_batches
 from assay.engine.estimates import Estimate
 from assay.engine.planning import Plan

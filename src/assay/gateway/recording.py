@@ -103,8 +103,10 @@ def _full_name(lab: "Lab", name: str, wire: WireFormat) -> str:
     settings = lab.project.settings
     speaking = [provider for provider, its in settings.providers.items() if its.kind == wire]
     listing = [provider for provider in settings.providers if f"{provider}/{name}" in settings.models]
-    hosted = ["openai" if "openai" in speaking else _OPENAI] * (wire == "openai")
-    for providers in (listing, hosted if lab.project.variable("OPENAI_API_KEY") else [], speaking):
+    hosted = []
+    if wire == "openai" and lab.project.variable("OPENAI_API_KEY"):
+        hosted = ["openai" if "openai" in speaking else _OPENAI]
+    for providers in (listing, hosted, speaking):
         if len(providers) == 1:
             return f"{providers[0]}/{name}"
     raise UsageError(

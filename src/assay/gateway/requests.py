@@ -4,7 +4,7 @@ In its provider's own format it goes as it came, with only the model and its set
 the other format, and for the embedded model, it is read and written anew.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from assay.config import Sampling, WireFormat
@@ -22,15 +22,20 @@ _WRITTEN_BY = {
 }
 
 
+def needs_translating(target: Target, wire: WireFormat) -> bool:
+    return wire != target.provider.wire or target.embedded
+
+
 def outgoing(target: Target, wire: WireFormat, body: Json, headers: Mapping[str, str]) -> WireRequest:
     try:
         # Of a stranger's request we know only that it wants an answer.
         recorded = read_request(wire, body, hints_of(Request((), words=1), target.settings))
-        if not all(isinstance(body.get(name) or 1, int) and (body.get(name) or 1) > 0 for name in (*_LIMITS, "n")):
+        counts = [body[name] for name in (*_LIMITS, "n") if body.get(name)]
+        if not all(isinstance(count, int) and count > 0 for count in counts):
             raise ValueError("max_tokens and n are counts")
-        if wire == target.provider.wire and not target.embedded:
-            return _as_it_came(target, body, recorded.request, headers)
-        return _translated(target, body, recorded)
+        if needs_translating(target, wire):
+            return _translated(target, body, recorded)
+        return _as_it_came(target, body, recorded.request, headers)
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise Unanswered(400, f"The request is not in the {wire} format: {error!r}.") from error
 
@@ -68,17 +73,10 @@ def _with_settings(target: Target, body: Json) -> Json:
 
 def _translated(target: Target, body: Json, recorded: Recorded) -> WireRequest:
     request = recorded.request
-    parts = (part for message in request.messages for part in message.parts)
-    foreign = [str(part.data.get("type")) for part in parts if isinstance(part, ProviderBlock) and not part.is_thinking]
-    foreign += [tool.name for tool in request.tools if not tool.input_schema and tool.definition]
-    answer_format = body.get("response_format") or {}
-    foreign += ["n"] * ((body.get("n") or 1) > 1) + ["json_object"] * (answer_format.get("type") == "json_object")
-    if foreign:
-        raise Unanswered(400, f"{target.name} is reached by translation, and '{foreign[0]}' has none.")
-
-    schema = (answer_format.get("json_schema") or (body.get("output_config") or {}).get("format") or {}).get("schema")
+    if foreign := next(_untranslatable(request, body), None):
+        raise Unanswered(400, f"{target.name} is reached by translation, and '{foreign}' has none.")
     mode, name = _tool_choice(body)
-    request = replace(request, schema=schema, must_call=mode == "required", words=Request(()).words)
+    request = replace(request, schema=_schema(body), must_call=mode == "required", words=Request(()).words)
     if target.embedded:  # It is held to whichever tools it is shown.
         offered = tuple(tool for tool in request.tools if mode != "none" and name in {None, tool.name})
         request, mode = replace(request, tools=offered), "auto"
@@ -86,6 +84,24 @@ def _translated(target: Target, body: Json, recorded: Recorded) -> WireRequest:
     stops = body.get("stop") or body.get("stop_sequences") or None
     fields = _demands(target.provider.wire, mode, name, [stops] if isinstance(stops, str) else stops)
     return replace(sent, body=sent.body | fields, essence=sent.essence | fields)
+
+
+def _untranslatable(request: Request, body: Json) -> Iterator[str]:
+    for part in (part for message in request.messages for part in message.parts):
+        if isinstance(part, ProviderBlock) and not part.is_thinking:
+            yield str(part.data.get("type"))
+    yield from (tool.name for tool in request.tools if not tool.input_schema and tool.definition)
+    if (body.get("n") or 1) > 1:
+        yield "n"
+    if (body.get("response_format") or {}).get("type") == "json_object":
+        yield "json_object"
+
+
+def _schema(body: Json) -> Json | None:
+    """From either format."""
+    openai = (body.get("response_format") or {}).get("json_schema")
+    anthropic = (body.get("output_config") or {}).get("format")
+    return (openai or anthropic or {}).get("schema")
 
 
 def _tool_choice(body: Json) -> tuple[str, str | None]:
@@ -100,14 +116,16 @@ def _demands(wire: WireFormat, mode: str, name: str | None, stops: list[str] | N
     if wire == "anthropic":
         choice = {"type": "tool", "name": name} if name else {"type": "any" if mode == "required" else mode}
         return given(tool_choice=None if mode == "auto" else choice, stop_sequences=stops)
-    named = {"type": "function", "function": {"name": name}}
-    return given(tool_choice=None if mode == "auto" else named if name else mode, stop=stops)
+    named_or_mode = {"type": "function", "function": {"name": name}} if name else mode
+    return given(tool_choice=None if mode == "auto" else named_or_mode, stop=stops)
 
 
 def _tuned(target: Target, asked: Sampling) -> Target:
     """The program's limit, and its temperature if the model takes one."""
     own = target.settings
-    limits = [asked.max_tokens, own.max_tokens, target.claude.max_output if target.claude and asked.max_tokens else 0]
+    limits = [asked.max_tokens, own.max_tokens]
+    if target.claude and asked.max_tokens:
+        limits.append(target.claude.max_output)
     settings = own.model_copy(update={"max_tokens": min(filter(None, limits), default=None)})
     warm = settings.model_copy(update={"temperature": asked.temperature})
     return replace(target, settings=warm if own.temperature is None and not target.objection(warm) else settings)

@@ -13,7 +13,7 @@ from assay.config import WireFormat
 from assay.errors import UsageError
 from assay.gateway import responses
 from assay.gateway.line import Line, Unanswered
-from assay.gateway.requests import outgoing
+from assay.gateway.requests import needs_translating, outgoing
 from assay.gateway.responses import DIALECTS
 from assay.llm.messages import Json, Reply, Request
 from assay.llm.target import Target
@@ -122,7 +122,7 @@ class _Handler:
             self._line.rejection = error if isinstance(error, Unanswered) else Unanswered(404, str(error))
             raise self._line.rejection from None
         reply, response = await self._line.send(sent)
-        if wire != target.provider.wire or target.embedded:
+        if needs_translating(target, wire):
             reply = responses.with_fresh_ids(reply, sent.request)
             response = DIALECTS[wire].whole(reply, body["model"])
         if self._watcher:

@@ -65,4 +65,6 @@ def _fraction(outcome: Outcome, row: Row, nulls_miss: bool) -> tuple[float, floa
         correct, total = (row.values.get(name) for name in outcome.counts)
         return (correct, total) if is_number(correct) and is_number(total) and total > 0 else None
     value = row.values.get(outcome.name)
-    return (value, 1) if is_number(value) else (0, 1) if nulls_miss else None
+    if is_number(value):
+        return value, 1
+    return (0, 1) if nulls_miss else None

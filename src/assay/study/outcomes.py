@@ -42,6 +42,10 @@ class Outcome:
     def direction(self) -> str:
         return "" if self.better == "neither" else f"{self.better} = better"
 
+    @property
+    def heading(self) -> str:
+        return f"{self.name} ({self.direction})" if self.direction else self.name
+
 
 def is_number(value: object) -> TypeGuard[float]:
     return isinstance(value, int | float) and abs(value) < 1e100  # Not NaN, and safe to square.

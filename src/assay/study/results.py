@@ -1,7 +1,7 @@
 """A study's runs, sorted into its cells."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -117,16 +117,17 @@ class Results:
             reasons = ", ".join(f"{n} {reason}" for reason, n in left_out.most_common())
             cautions.append(f"Left out of every figure: {counted(left_out.total(), 'run')} ({reasons}).")
         if "cost_usd" in self.study.outcomes:
-            costs = Counter(repr(r.values.get("cost_usd")) for r in self.rows if r.values.get("total_tokens"))
-            if costs["None"]:
-                cautions.append(f"cost_usd is unknown for {counted(costs['None'], 'run')} that used tokens.")
-            if self.count_all and (free := costs["0"] + costs["0.0"]):
-                cautions.append(
-                    f"cost_usd is stored as 0 for {counted(free, 'run')} that used tokens, and counts as 0."
-                )
-        return [*cautions, *self.task.cautions(), *self.test_list_cautions()]
+            cautions += self._cost_cautions()
+        return [*cautions, *self.task.cautions(), *self._test_list_cautions()]
 
-    def test_list_cautions(self) -> list[str]:
+    def _cost_cautions(self) -> Iterator[str]:
+        costs = [row.values.get("cost_usd") for row in self.rows if row.values.get("total_tokens")]
+        if unknown := costs.count(None):
+            yield f"cost_usd is unknown for {counted(unknown, 'run')} that used tokens."
+        if self.count_all and (free := costs.count(0)):
+            yield f"cost_usd is stored as 0 for {counted(free, 'run')} that used tokens, and counts as 0."
+
+    def _test_list_cautions(self) -> list[str]:
         bound = [outcome for outcome in self.task.outcomes if not outcome.across_test_lists]
         contests = self.contests(bound[0], by_size=False) if bound else []
         if len(contests) < 2:

@@ -53,9 +53,12 @@ class Shelf:
         try:
             if not self.folders:
                 raise UsageError(f"There is no study: no README.md under {_RESEARCH}/ has frontmatter with an id.")
-            wanted = expand_id("study", rq, self.folders.values())
+            return self.with_id(rq)
         except UsageError as error:
             raise UsageError(" ".join([str(error), *self._unreadable])) from error
+
+    def with_id(self, study_id: str) -> list[Path]:
+        wanted = expand_id("study", study_id, self.folders.values())
         return [folder for folder, found in self.folders.items() if found == wanted]
 
     def open(self, folder: Path) -> Task:

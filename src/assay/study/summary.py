@@ -30,7 +30,7 @@ def plot_of(results: Results, outcome: Outcome) -> str | None:
     """An SVG of each cell's runs, mean and interval. None if no cell has a figure."""
     figures = results.figures(outcome).items()
     rows = [DotRow(cell.label, [*f.samples.values()], f.mean, f.interval) for cell, f in figures]
-    return dot_plot(_title(outcome), rows, tick) if rows else None
+    return dot_plot(outcome.heading, rows, tick) if rows else None
 
 
 def _runs(results: Results) -> str:
@@ -73,14 +73,15 @@ def _summary(results: Results) -> Iterator[str]:
         yield markdown_table(
             [*header, *(f">{column}" for column in rows[0][1])], ([*cell, *own.values()] for cell, own in rows)
         )
-        yield f"![{escaped(_title(outcome))}]({_chart(outcome)})"
+        yield f"![{escaped(outcome.heading)}]({_chart(outcome)})"
 
 
 def _columns(figure: Figure, count_all: bool) -> dict[str, object]:
     def number(value: float | None) -> str:
+        if value is None:
+            return "nan"
         # Two decimals would make a small cost look like none.
-        small = value is not None and abs(value) < 0.1 and not count_all
-        return "nan" if value is None else f"{value:.3g}" if small else f"{round(value, 2):g}"
+        return f"{value:.3g}" if abs(value) < 0.1 and not count_all else f"{round(value, 2):g}"
 
     kind, values, interval = figure.outcome.kind, figure.samples.values(), figure.interval
     columns: dict[str, object] = {"n": figure.n}
@@ -94,10 +95,6 @@ def _columns(figure: Figure, count_all: bool) -> dict[str, object]:
         columns |= {"match": f"{round(sum(values), 2):g}", "rate_%": round(100 * figure.mean)}
     ends = (f"{end:.0%}" if kind in {"share", "rate"} else number(end) for end in interval or ())
     return columns | {"95% interval": " to ".join(ends) or "–"}
-
-
-def _title(outcome: Outcome) -> str:
-    return outcome.name + f" ({outcome.direction})" * bool(outcome.direction)
 
 
 def _chart(outcome: Outcome) -> str:

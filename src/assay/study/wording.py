@@ -24,8 +24,16 @@ def readable(value: float, outcome: Outcome, like: float | None = None) -> str:
     if size >= 1e4:
         suffix = "M" if size >= 999_950 else "k"
         return f"{value / SUFFIXES[suffix]:z.{1 if size / SUFFIXES[suffix] >= 10 else 2}f} {suffix}"
-    places = 0 if size >= 1e3 else 1 if size >= 10 else 2 if size >= 1 or not size else 2 - math.floor(math.log10(size))
-    return f"{value:z.{places}f}"
+    return f"{value:z.{_places(size)}f}"
+
+
+def _places(size: float) -> int:
+    """Enough for three significant digits."""
+    if size >= 1e3:
+        return 0
+    if size >= 10:
+        return 1
+    return 2 - math.floor(math.log10(size)) if 0 < size < 1 else 2
 
 
 def with_spread(figure: Figure) -> str:
@@ -49,13 +57,9 @@ def difference(value: float, interval: tuple[float, float] | None, outcome: Outc
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return "unknown"
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 90
-        else f"{seconds / 60:.0f} min"
-        if seconds < 7200
-        else f"{seconds / 3600:.1f} h"
-    )
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
 def tick(value: float) -> str:

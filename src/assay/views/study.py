@@ -34,7 +34,8 @@ def show_validated(output: Output, standing: Standing, routes: Mapping[str, Stud
     )
     for name, route in routes.items():
         credentials = f"{route.folder} profile" if route.folder else route.variable
-        output.say(f"[{name.capitalize()} routing required{f' — using {credentials}' * bool(credentials)}]")
+        using = f" — using {credentials}" if credentials else ""
+        output.say(f"[{name.capitalize()} routing required{using}]")
     if standing.closed:
         output.say(f"Closed: {standing.closed}")
 
@@ -43,21 +44,11 @@ def show_standings(output: Output, standings: Sequence[Standing], broken: Sequen
     if not (standings or broken):
         output.say("There is no study yet. Each is a README.md with frontmatter, in a folder under research/.")
     if standings:
-        output.table(
-            ["study", "state", ">full cells", ">missing", ">findings", ">newer runs", "folder"],
-            (
-                [
-                    s.id,
-                    s.state,
-                    f"{s.cells_full}/{s.cells}",
-                    s.missing,
-                    s.findings,
-                    s.runs_newer_than_findings,
-                    s.folder,
-                ]
-                for s in standings
-            ),
+        rows = (
+            [s.id, s.state, f"{s.cells_full}/{s.cells}", s.missing, s.findings, s.runs_newer_than_findings, s.folder]
+            for s in standings
         )
+        output.table(["study", "state", ">full cells", ">missing", ">findings", ">newer runs", "folder"], rows)
     if worst := max((one for one in standings if one.unreadable_runs), key=lambda s: s.unreadable_runs, default=None):
         damaged = counted(worst.unreadable_runs, "damaged run")
         output.warn(f"[warn] Not counted: {damaged}. See `assay study validate {worst.id}`.")
@@ -136,7 +127,7 @@ def show_results(output: Output, results: Results) -> None:
     study = results.study
     for outcome in () if output.json else results.task.outcomes:
         if figures := results.figures(outcome):
-            output.say(f"\n{outcome.name}" + f" ({outcome.direction})" * bool(outcome.direction), "bold")
+            output.say(f"\n{outcome.heading}", "bold")
             rows = ([c.label, f.n, with_spread(f), span(f.interval, outcome, f.mean)] for c, f in figures.items())
             output.table(["cell", ">n", ">mean ± σ", ">95% interval"], rows, "  ")
     output.say("\nCoverage", "bold")

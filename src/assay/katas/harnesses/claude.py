@@ -35,10 +35,8 @@ class ClaudeCode(Program):
     async def keep_transcript(self, shift: Shift) -> None:
         with scratch_folder() as home:
             copy_tree(shift.home, home, skip={".cache", ".npm", "node_modules"})
-            sessions = home.glob(".claude/projects/*/*.jsonl")
-            if session := max(
-                filter(lambda path: path.is_file(), sessions), key=lambda p: p.stat().st_size, default=None
-            ):
+            sessions = (path for path in home.glob(".claude/projects/*/*.jsonl") if path.is_file())
+            if session := max(sessions, key=lambda path: path.stat().st_size, default=None):
                 shutil.copyfile(session, shift.records / "transcript.jsonl")
                 if (subagents := session.with_suffix("") / "subagents").is_dir():
                     copy_tree(subagents, shift.records / "transcript-subagents")

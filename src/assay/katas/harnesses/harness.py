@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
-from assay.config import CONFIG_FILE, HarnessSettings, Project
+from assay.config import CONFIG_FILE, STATE_FOLDER, HarnessSettings, Project
 from assay.errors import UsageError
 from assay.gateway.line import Line
 from assay.gateway.server import Route, Watcher
@@ -48,9 +48,9 @@ class Finish:
     @classmethod
     def of(cls, ended: Ended) -> "Finish":
         code = TIMED_OUT if ended.exceeded == "time" else ended.exit_code
-        return cls(
-            code, _REASONS[ended.exceeded] if ended.exceeded else f"error-{code}" if code else "ok", ended.seconds
-        )
+        if ended.exceeded:
+            return cls(code, _REASONS[ended.exceeded], ended.seconds)
+        return cls(code, f"error-{code}" if code else "ok", ended.seconds)
 
 
 class Harness(ABC):
@@ -82,7 +82,8 @@ class Harness(ABC):
         place = f"[harnesses.{self.name}] in {CONFIG_FILE}: '{name}'"
         if not path.exists():
             raise UsageError(f"{place} does not exist.")
-        private = [Path.home(), *(root / one for one in ("experiments", "research", ".assay", ".env"))]
-        if any(one.is_relative_to(path) for one in private) or any(path.is_relative_to(one) for one in private[1:]):
+        private = [root / one for one in ("experiments", "research", STATE_FOLDER, ".env")]
+        holds_private = any(one.is_relative_to(path) for one in (Path.home(), *private))
+        if holds_private or any(path.is_relative_to(one) for one in private):
             raise UsageError(f"{place} would show an agent your home, your keys, the hidden suites or other runs.")
         return path

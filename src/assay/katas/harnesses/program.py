@@ -68,11 +68,9 @@ class Program(Harness):
                 write_text(shift.home / path, text)
             environment = {"ASSAY_TASK": shift.task, "ASSAY_MODEL": name, **access, **start.environment}
             box = replace(box, environment=environment | dict(box.environment))
-            stdout = (
-                opened.enter_context((shift.records / self.stdout_file).open("wb")).write
-                if self.stdout_file
-                else shift.log
-            )
+            stdout = shift.log
+            if self.stdout_file:
+                stdout = opened.enter_context((shift.records / self.stdout_file).open("wb")).write
             command = self.settings.command or start.command
             ended = await shift.sandbox.run(
                 box, command, shift.limits, sinks=(stdout, shift.log), waited=shift.line.waited

@@ -45,4 +45,6 @@ def _failure_of(*command: str) -> str | None:
         done = subprocess.run(command, capture_output=True, errors="replace", timeout=_TRIAL_SECONDS, check=False)
     except (OSError, subprocess.TimeoutExpired) as error:
         return str(error)
-    return done.stderr.strip().partition("\n")[0] or f"exit code {done.returncode}" if done.returncode else None
+    if done.returncode == 0:
+        return None
+    return done.stderr.strip().partition("\n")[0] or f"exit code {done.returncode}"

@@ -131,11 +131,10 @@ class EssayTask(Task):
         return str(model_named(self.project, cell.name(dimension)))
 
     def knobs_of(self, cell: Cell) -> dict[str, str]:
-        named = (key for key in cell.settings if key not in self.dimensions)
-        own = self.project.settings.study.models
-        return {
-            k: self.model_of(cell, k) if k.endswith("_model") and cell.name(k) in own else cell.name(k) for k in named
-        }
+        knobs = {key: cell.name(key) for key in cell.settings if key not in self.dimensions}
+        own_names = self.project.settings.study.models
+        models = (key for key, value in knobs.items() if key.endswith("_model") and value in own_names)
+        return knobs | {key: self.model_of(cell, key) for key in models}
 
     @cached_property
     def _built(self) -> tuple[dict[Cell, Mapping[Slot, tuple[Cut, Job]]], list[Problem]]:

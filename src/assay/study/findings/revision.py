@@ -155,8 +155,10 @@ class Revision:
 
     def _rewrite(self, section: Section, kind: str, name: str, facts: dict[str, Any], text: str) -> bool:
         if region := section.region(kind):
-            self.updated += [name] * (not region.says(text))
-            self.overwritten += [name] * region.has_edited_tables
+            if not region.says(text):
+                self.updated.append(name)
+            if region.has_edited_tables:
+                self.overwritten.append(name)
             section.text = rewritten(section.text, region, facts, text)
         return region is not None
 

@@ -1,6 +1,6 @@
 """Workspaces, a page in its graph, and what a run changed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -61,14 +61,13 @@ def page_in_graph(request: Request, lab: OpenLab, workspace: str, page_id: str, 
     nodes, left_out = _laid_out(graph, page)
     by_short_id = {one.short_id: one for one in graph.pages.values()}
 
-    def pieces(text: str) -> list[str | Page]:
+    def pieces(text: str) -> Iterator[str | Page]:
         """The text, with a page in the place of each citation."""
-        parts = enumerate(CITATION.split(text))
-        return [
-            piece
-            for n, part in parts
-            for piece in ([by_short_id.get(one[:8], f"[{one}]") for one in cited_ids(f"[{part}]")] if n % 2 else [part])
-        ]
+        for number, part in enumerate(CITATION.split(text)):
+            if number % 2:
+                yield from (by_short_id.get(one[:8], f"[{one}]") for one in cited_ids(f"[{part}]"))
+            else:
+                yield part
 
     return render(
         request,
@@ -101,10 +100,8 @@ def _addresses(workspace: str, run: str | None) -> Callable[[str], str]:
 def _laid_out(graph: Graph, root: Page) -> tuple[list[Node], int]:
     """As many levels as fit, and how many pages of them still do not."""
     for levels in range(_LEVELS, 0, -1):
-        if (
-            len(tree := [one for one in branches(graph, root, levels) if one.page.type != "view" or not one.depth])
-            <= _MOST_NODES
-        ):
+        tree = [one for one in branches(graph, root, levels) if one.page.type != "view" or not one.depth]
+        if len(tree) <= _MOST_NODES:
             break
     nodes: list[Node] = []
     for depth, page, link, _ in tree[:_MOST_NODES]:

@@ -12,7 +12,7 @@ from assay import forks
 from assay.engine import listing
 from assay.engine.prompts import tagged
 from assay.engine.runs import Status
-from assay.engine.traces import Exchange
+from assay.engine.traces import Exchange, Trace
 from assay.errors import UsageError, unknown_name
 from assay.forks import Overrides, original, stored
 from assay.forks.differences import Span, align, cuts, word_diff
@@ -71,12 +71,8 @@ def run_page(request: Request, lab: OpenLab, run_id: str) -> Response:
     trace = lab.trace(run_id)
     if trace.focus:
         return RedirectResponse(f"/exchanges/{trace.focus}")
-    output = (
-        trace.output if isinstance(trace.output, str | None) else json.dumps(trace.output, indent=2, ensure_ascii=False)
-    )
-    return render(
-        request, "run", trace=trace, rows=zip(trace.exchanges, _bars(trace.exchanges), strict=True), output=output
-    )
+    rows = zip(trace.exchanges, _bars(trace.exchanges), strict=True)
+    return render(request, "run", trace=trace, rows=rows, output=_output_of(trace))
 
 
 @router.get("/runs/{run_id}/insights")
@@ -92,9 +88,8 @@ def compare(request: Request, lab: OpenLab, run_id: str, other: str = "") -> Res
     """With no other run, a branch is set beside its parent."""
     right = lab.trace(run_id)
     left = lab.trace(lab.trace(other or right.run.branch_exchange_id or run_id).run.id)
-    outputs = (one.output if isinstance(one.output, str) else json.dumps(one.output) for one in (left, right))
-    finished = left.output is not None and right.output is not None
-    spans = word_diff(*outputs) if finished else None
+    before, after = _output_of(left), _output_of(right)
+    spans = None if before is None or after is None else word_diff(before, after)
     return render(request, "compare", left=left, right=right, steps=align(left, right), spans=spans)
 
 
@@ -125,6 +120,11 @@ def exchange_page(request: Request, lab: OpenLab, exchange_id: str) -> Response:
 def exchange_text(request: Request, lab: OpenLab, exchange_id: str) -> Response:
     exchange = original.find(lab, exchange_id).exchange
     return render(request, "exchange_text", exchange=exchange, parts=list(conversation(exchange)))
+
+
+def _output_of(trace: Trace) -> str | None:
+    output = trace.output
+    return output if isinstance(output, str | None) else json.dumps(output, indent=2, ensure_ascii=False)
 
 
 def _bars(exchanges: Sequence[Exchange]) -> list[Bar | None]:

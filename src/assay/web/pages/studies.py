@@ -5,7 +5,6 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from assay.engine.lab import Lab
-from assay.errors import expand_id
 from assay.files import read_text
 from assay.study.results import Results
 from assay.study.shelf import Shelf
@@ -24,8 +23,7 @@ _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("i
 def open_study(lab: Lab, study_id: str) -> Task:
     """By id alone: a path would let a request name any folder."""
     shelf = Shelf(lab.project, lambda: lab)
-    wanted = expand_id("study", study_id, shelf.folders.values())
-    return shelf.open(next(folder for folder, found in shelf.folders.items() if found == wanted))
+    return shelf.open(shelf.with_id(study_id)[0])
 
 
 @router.get("")
