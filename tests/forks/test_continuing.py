@@ -7,9 +7,25 @@ from assay.testing import FunctionModel
 
 from support.flows import ECHO, Chain
 from support.project import essay
+from support.researcher import researcher
 from support.server import Say, error, essayist
 
 DRAFT_AND_EDIT = "versus complete --model lab/small --orch draft_and_edit --budget 2"
+WAITING_LANE = """
+import asyncio
+from assay import Message, Model, Request, Workflow
+
+class Relay(Workflow):
+    model: Model
+
+    async def execute(self, run, opening):
+        texts = asyncio.Queue()
+
+        async def write():
+            texts.put_nowait((await run.send("write", self.model, Request((Message.user("Go."),)))).text)
+
+        return (await run.gather([write(), texts.get()]))[1]
+"""
 
 
 def fire(project, exchange, *flags):
@@ -204,3 +220,37 @@ async def test_a_run_with_unshared_replies_can_be_continued(lab):
     flow = Relay(model=FunctionModel(lambda request: str(next(numbers))))
     await lab.run(flow, "go")
     assert (await continued(lab, flow, "b", "mine")).output == ["1", "mine", "4"]
+
+
+@pytest.mark.parametrize("flags", ["", "--dry-run"])
+def test_a_reply_that_its_step_cannot_read_is_refused_before_any_spend(project, server, record, flags):
+    _, steps = record(DRAFT_AND_EDIT.replace("2", "3"))
+    result = project.json(f"fork continue {steps['round-2/edit']} {flags} --reply", "My edit, untagged.", code=2)
+    assert "round-2/edit cannot use this reply: the reply has no closed <continuation> block" in result["error"]
+    assert (len(server.requests), len(project.json("versus report")["contestants"])) == (7, 1)
+
+
+def test_a_sample_that_its_step_cannot_read_is_continued_after_a_warning(project, server, record):
+    _, steps = record(DRAFT_AND_EDIT)
+    server.play("An edit, untagged.")
+    result = project.assay("fork continue", fire(project, steps["round-2/edit"]))
+    assert (result.code, "round-2/edit cannot use this reply" in result.err) == (0, True)
+
+
+def test_a_reply_is_tried_on_its_step_without_running_a_tool_again(project, record_agent):
+    _, steps = record_agent("sonnet")
+    assert project.json("fork continue", steps["turn-3"], "--reply", "Mine.")["done"] == 1
+    assert (project.root / "searches.log").read_text().split() == ["one", "two"]
+
+
+def test_a_reply_is_tried_on_its_step_though_another_lane_waits_for_it(project, record):
+    project.write("relay.py", WAITING_LANE)
+    _, steps = record("versus complete --model lab/small --orch relay.py:Relay")
+    assert project.json("fork continue", steps["write"], "--reply", "Mine.")["done"] == 1
+
+
+def test_a_reply_is_tried_on_its_step_after_research_too(project, server, record):
+    server.script = researcher
+    _, steps = record("versus complete --model lab/small --orch two_phase")
+    result = project.json("fork continue", steps["closer/continuation"], "--reply", "Too short.", code=2)
+    assert "fewer than 10 words" in result["error"]

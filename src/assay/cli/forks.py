@@ -126,6 +126,7 @@ def continue_from(
     from assay.engine.stages import Stage
     from assay.files import read_text
     from assay.forks import branch_job, reply_by_hand
+    from assay.forks.rehearsing import rehearse
 
     if reply is not None and reply_file:
         raise UsageError("Give --reply or --reply-file, and not both.")
@@ -133,6 +134,8 @@ def continue_from(
     if (text := read_text(reply_file) if reply_file else reply) is not None:
         fork = reply_by_hand(lab, fork, text).id
     job = branch_job(lab, fork)
+    if warning := rehearse(lab, job):
+        common.output.warn(f"[note] {warning}")
     outcome = spend(lab, common, spending, [Stage("run", lambda: [job])])
     for run in (run for result in outcome.results for run in result.runs + result.skipped if run.status != "planned"):
         common.output.say(f"To set it beside its parent: assay trace {run.id[:8]} --diff", "dim")

@@ -1,0 +1,95 @@
+"""Trying a fork's reply on its step, before its branch is paid for.
+
+Only the workflow knows a step's parser, so it is run as far as that step on what its parent recorded.
+A rehearsal has no session and no door, so it can neither send nor store anything.
+"""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, cast
+
+from assay.engine import history, lanes
+from assay.engine.calls import CallState
+from assay.engine.execution import Execution
+from assay.engine.failures import BadReply, StepFailed, Stopped
+from assay.engine.jobs import Job
+from assay.engine.lab import Lab
+from assay.engine.planning import identify_job
+from assay.engine.reading import read
+from assay.engine.replay import FailureMemory
+from assay.engine.run import Run
+from assay.engine.steps import Parse
+from assay.engine.workflow import Workflow
+from assay.errors import UsageError
+from assay.llm.messages import Outcome
+from assay.llm.wire import WireRequest
+
+_SECONDS_TO_UNWIND = 0.5  # A lane that waits for the forked step's result would wait for ever.
+
+
+def rehearse(lab: Lab, job: Job) -> str | None:
+    """A warning if a branch's step cannot use its sample. A reply by hand can be mended, so that raises."""
+    return asyncio.run(_Rehearsal(lab, job).warning())
+
+
+class _Rehearsal:
+    """All that a `Run` reaches for behind it: its execution, that one's steps, and its session."""
+
+    def __init__(self, lab: Lab, job: Job) -> None:
+        self.lab = lab
+        self.steps = self.session = self
+        self.planned = identify_job(job, lab.identify(job.workflow, job.snapshot))
+        self.failures = FailureMemory({})
+        with lab.database.read() as connection:
+            self._past = history.load(connection, self.planned.run_id, job.branch).inherited
+        self._problem = ""
+        self._by_hand = False
+
+    async def warning(self) -> str | None:
+        lanes.current.set(lanes.Lane())
+        job = self.planned.job
+        # Whatever keeps it from reaching the step, the branch itself will meet and report.
+        with suppress(Exception, Stopped, BaseExceptionGroup):
+            async with asyncio.timeout(None) as self._deadline:
+                await job.workflow.execute(self._run(""), job.input)
+        if self._problem and self._by_hand:
+            raise UsageError(f"{self._problem} Nothing was sent.")
+        return self._problem or None
+
+    async def exchange(self, run_id: str, step: str, sent: WireRequest, parse: Parse, *, shared: bool) -> Any:
+        call = self._past.replies.get(self._past.keys_so_far.get(step, ""))
+        if call is None or call.state is not CallState.ANSWERED:
+            raise self._missing(step)
+        reading = read(sent, call, parse)
+        is_complete = reading.outcome is Outcome.COMPLETE
+        if step == self._past.fork_step:
+            self._by_hand = reading.reply.by_hand
+            self._problem = "" if is_complete else f"The step {step} cannot use this reply: {reading.detail}."
+            self._deadline.reschedule(asyncio.get_running_loop().time() + _SECONDS_TO_UNWIND)
+            raise Stopped("the rehearsal is over")
+        if not is_complete:
+            raise BadReply(step, reading.outcome, reading.detail or "", reading.reply.text)
+        return reading.value
+
+    async def observe(self, step: str, action: Callable[[], Any]) -> Any:
+        if step not in self._past.observations:
+            raise self._missing(step)
+        return self._past.observations[step]
+
+    async def child(self, parent_id: str, step: str, workflow: Workflow[Any, Any], input: Any) -> Any:
+        return await workflow.execute(self._run(f"{step}/"), input)
+
+    async def write(self, change: object) -> None:
+        """The branch will store it."""
+
+    def notify(self, message: str) -> None:
+        """The branch will say it."""
+
+    def _run(self, prefix: str) -> Run:
+        return Run(cast("Execution", self), self.planned.run_id, prefix)
+
+    def _missing(self, step: str) -> BaseException:
+        if step in self._past.failures:
+            return StepFailed(step, self._past.failures[step][1])
+        return Stopped(f"{step} comes after the fork")
