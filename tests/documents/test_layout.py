@@ -20,7 +20,7 @@ def column(*texts, top=700):
     return "".join(line(top - 12 * number, text) for number, text in enumerate(texts))
 
 
-def read(*pages):
+def read(*pages, title=None):
     def named(**entries):
         values = {key: NameObject(f"/{value}") if isinstance(value, str) else value for key, value in entries.items()}
         return DictionaryObject({NameObject(f"/{key}"): value for key, value in values.items()})
@@ -32,6 +32,8 @@ def read(*pages):
         stream.set_data(content.encode())
         page.replace_contents(stream)
         page[NameObject("/Resources")] = named(Font=named(**fonts))
+    if title:
+        writer.add_metadata({"/Title": title})
     writer.write(file := io.BytesIO())
     return trim(read_pdf(file.getvalue(), "essay.pdf"))
 
@@ -77,3 +79,10 @@ def test_a_footnote_does_not_land_in_the_middle_of_a_sentence():
         f"It opens on a claim that runs all the way to the margin, {FULL} and it ends."
     )
     assert as_markdown(document.back_matter) == "1. The source."
+
+
+def test_a_title_set_like_the_text_leaves_a_heading_of_that_size_alone():
+    heading = line(640, "A heading", font="Times-Bold")
+    page = line(740, "Rough maps") + column(FULL, FULL, "the end.") + heading + column(FULL, FULL, "the end.", top=610)
+    document = read(page, title="Rough maps")
+    assert (document.title, [block.heading_level for block in document.blocks]) == ("Rough maps", [0, 2, 0])

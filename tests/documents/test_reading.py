@@ -183,3 +183,8 @@ def test_a_pdf_that_cannot_be_read_says_why(tmp_path, damaged, problem):
     path.write_bytes(path.read_bytes()[: 200 if damaged else None])
     with pytest.raises(UsageError, match=problem):
         open_source(path).items[0].read()
+
+
+def test_text_with_page_breaks(read):
+    text = f"A title\n\n{LONG}\n\n\fPart two\n\n{LONG}\n\n\f{LONG}\n"
+    assert read("a.txt", text) == ("A title", f"{LONG}\n\n## Part two\n\n{LONG}\n\n{LONG}")

@@ -64,16 +64,12 @@ def document_from(pages: Sequence[Page], title: str | None) -> Document:
     parts = [_split_off_notes(page, body) for page in _without_margins(pages, body)]
     prose = [line for text, _ in parts for line in text if not _CONTENTS_ENTRY.search(line.text[-40:])]
     paragraphs = [lines for lines in _paragraphs(prose, body) if any(map(str.isalnum, _text(lines)))]
-    sizes = Counter(lines[0].size for lines in paragraphs if _is_heading(lines, body))
     if paragraphs:
-        first = paragraphs[0]
-        stands_out = (
-            _is_heading(first, body) and sizes[first[0].size] == 1 and first[0].size >= sizes.most_common(1)[0][0]
-        )
-        if stands_out and title is None:
-            title = _text(first)
-        if title and _text(first).casefold() == title.casefold():
-            sizes -= Counter([paragraphs.pop(0)[0].size])
+        if title is None and _stands_out(paragraphs, body):
+            title = _text(paragraphs[0])
+        if title and _text(paragraphs[0]).casefold() == title.casefold():
+            del paragraphs[0]
+    sizes = _heading_sizes(paragraphs, body)
     levels = {size: min(level, 6) for level, size in enumerate(sorted(sizes, reverse=True), 2)}
     blocks = (Block(_text(lines), levels[lines[0].size] if _is_heading(lines, body) else 0) for lines in paragraphs)
     notes = _notes(line for _, small_print in parts for line in small_print)
@@ -152,9 +148,18 @@ def _begins_a_paragraph(above: Line, line: Line, body: _Body) -> bool:
 
 def _is_heading(lines: Sequence[Line], body: _Body) -> bool:
     bold_line = len(lines) == 1 and lines[0].bold > body.bold and not lines[0].text.endswith((".", ":"))
-    return (body.is_larger(lines[0]) or bold_line) and 0 < len(
-        re.findall(r"\w{2,}", _text(lines))
-    ) <= _MOST_WORDS_IN_A_HEADING
+    is_set_apart = body.is_larger(lines[0]) or bold_line
+    return is_set_apart and 0 < len(re.findall(r"\w{2,}", _text(lines))) <= _MOST_WORDS_IN_A_HEADING
+
+
+def _heading_sizes(paragraphs: Iterable[Sequence[Line]], body: _Body) -> Counter[float]:
+    return Counter(lines[0].size for lines in paragraphs if _is_heading(lines, body))
+
+
+def _stands_out(paragraphs: Sequence[Sequence[Line]], body: _Body) -> bool:
+    """Whether the first is a heading in a size of its own, and no smaller than headings usually are."""
+    sizes, size = _heading_sizes(paragraphs, body), paragraphs[0][0].size
+    return _is_heading(paragraphs[0], body) and sizes[size] == 1 and size >= sizes.most_common(1)[0][0]
 
 
 def _text(lines: Iterable[Line]) -> str:

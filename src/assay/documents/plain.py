@@ -15,7 +15,7 @@ def read_plain(text: str, origin: str) -> Document:
     front_matter, body = split_front_matter(text, origin)
     if book := _GUTENBERG.match(body):
         body = book[1]
-    body = body.strip("\n").rstrip()
+    body = re.sub(r"(?m)^\f+", "", body).strip("\n").rstrip()  # A page can break anywhere, so it means nothing.
     chunks = [chunk for chunk in re.split(r"\n\s*\n", body) if chunk.strip()]
     if len(chunks) <= 2 and not _is_wrapped(body):
         chunks = [line.strip() for line in body.splitlines() if line.strip()]
@@ -30,15 +30,12 @@ def read_plain(text: str, origin: str) -> Document:
 
 def _block(chunk: str) -> Block:
     lines = [" ".join(line.split()) for line in chunk.splitlines()]
-    if _is_short_line(chunk, _MOST_WORDS_IN_A_HEADING) and not _LIST_ITEM.match(chunk) and lines[0][-1] != "?":
-        return Block(lines[0].lstrip("# "), 2)
-    if (
-        len(lines) > 1
-        and all(line.startswith(("  ", "\t")) for line in chunk.splitlines())
-        and not _LIST_ITEM.match(chunk)
-    ):
-        return Block("\n".join(f"> {line}" for line in lines))
     is_list = _LIST_ITEM.match(chunk)
+    is_indented = all(line.startswith(("  ", "\t")) for line in chunk.splitlines())
+    if not is_list and _is_short_line(chunk, _MOST_WORDS_IN_A_HEADING) and not chunk.rstrip().endswith("?"):
+        return Block(" ".join(chunk.split()).lstrip("# "), 2)
+    if not is_list and is_indented and len(lines) > 1:
+        return Block("\n".join(f"> {line}" for line in lines))
     return Block("".join(("\n" if is_list and _LIST_ITEM.match(line) else " ") + line for line in lines).strip())
 
 
