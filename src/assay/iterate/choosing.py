@@ -67,7 +67,8 @@ def iterate_job(
         seen_ids = {one.trace.subject.get("essay_id") for one in found}
         openings = [one.opening.text for one in found if one.opening] + [one.pair.opening for one in found if one.pair]
     else:
-        chosen = cuts_of(lab, essays.choose(lab, essay_ids), ())
+        if not (chosen := cuts_of(lab, essays.choose(lab, essay_ids), ())):
+            raise UsageError("Every essay is excluded or dropped, so there is none to make fresh runs on.")
         work.essays = {cut.essay_id: cut.hash for cut in (chosen if essay_ids else [_first_essay(pool or chosen)])}
         _add_variants(lab, work, str(settings.model), scope, budget, variants, other_models)
         seen_ids, openings = set(work.essays), []
