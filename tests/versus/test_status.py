@@ -1,5 +1,10 @@
 import shlex
 
+import pytest
+
+from assay.engine.configs import Config
+from assay.versus.commands import command_for
+
 from support.project import essay
 
 
@@ -79,3 +84,15 @@ def test_a_dry_run_of_the_whole_job_stores_no_essay(project):
     project.write("essays/essay-1.md", essay(1, "Changed"))
     assert project.json("versus run essays --model lab/small --dry-run")["planned"] == 2
     assert project.json("versus status")["judgments"] == 2
+
+
+@pytest.mark.parametrize(
+    ("workflow", "settings"),
+    [
+        ("blind", {"model": "local"}),
+        ("orch_judge", {"model": "local"}),
+        ("reflective_judge", {"model": "lab/small", "verdict_model": "local"}),
+    ],
+)
+def test_the_command_for_an_embedded_judge_that_reasons_in_prose_says_so(workflow, settings):
+    assert command_for(Config("", "", workflow, workflow, settings), judging=True)[-1] == "--no-logprobs"

@@ -5,6 +5,7 @@ from assay.engine.configs import Config
 Command = tuple[str, ...]
 
 _NEED_NO_FLAG = {"single_shot", "blind"}
+_TAKE_LOGPROBS = {"blind", "reflective_judge", "orch_judge"}
 
 
 def command_for(config: Config, *, judging: bool) -> Command:
@@ -15,5 +16,7 @@ def command_for(config: Config, *, judging: bool) -> Command:
     for knob, value in config.knobs.items():
         words += [f"--{knob}", value] if knob in {"model", "budget"} else ["--workflow-arg", f"{knob}={value}"]
     # The embedded model reads log-probabilities unless it is told not to.
-    by_default = (config.model or "").startswith("local") and config.workflow in {"blind", "reflective_judge"}
-    return (*words, *["--no-logprobs"] * (by_default and "logprobs" not in config.knobs))
+    deciding_model = config.knobs.get("verdict_model", config.model or "")
+    if config.workflow in _TAKE_LOGPROBS and deciding_model.startswith("local") and "logprobs" not in config.knobs:
+        words.append("--no-logprobs")
+    return tuple(words)
