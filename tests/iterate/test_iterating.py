@@ -303,3 +303,17 @@ def test_a_dear_iterate_needs_leave(project, server, essays):
     project.configure('[models."lab/dear"]\nprice = { input = 500, output = 2500 }')
     result = project.assay("iterate --model lab/dear")
     assert (result.code, "Add --yes or --max-cost" in result.err, server.requests) == (3, True, [])
+
+
+def test_with_every_essay_excluded_there_is_nothing_to_iterate_on(project, essays):
+    essays(1)
+    project.configure('[versus]\nexclude = ["*"]')
+    assert "Every essay is excluded" in project.json("iterate --model lab/small", code=2)["error"]
+
+
+def test_the_report_says_where_a_contestants_new_name_came_from(project, essays, iterate):
+    essays(1)
+    [run] = project.json("versus complete --model lab/small --orch draft_and_edit --budget 2")["runs"]
+    assert "iterate" not in project.assay("versus report").text
+    iterate(f"{WRITERS} --max-forks 0")
+    assert f"a fan-out or an iterate: baseline is {run['source_id']}." in project.assay("versus report").out

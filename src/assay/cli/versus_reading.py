@@ -32,7 +32,7 @@ def report(
     choosing: Choosing,
     baseline: Annotated[
         str | None,
-        Option(metavar="CONTESTANT", help="Compare the others with this one. By default, the last fan-out's baseline."),
+        Option(metavar="CONTESTANT", help="Compare the others with this one. By default, the last baseline variant."),
     ] = None,
     file: ReportFile = None,
 ) -> None:
@@ -44,6 +44,8 @@ def report(
     lab = common.open_lab()
     figures = versus.report(lab, baseline=baseline, **choosing.arguments)
     show_page(common.output, report_page(figures), file)
+    if named := sorted({f"{one.name} is {one.source_id}" for one in figures.contestants if one.name}):
+        common.output.say(f"[note] Named after their variants, by a fan-out or an iterate: {'; '.join(named)}.", "dim")
     common.output.document(figures)
     if versus.status(lab).stale:
         common.output.warn("Some results are stale, and were left out. See `assay versus status`.")

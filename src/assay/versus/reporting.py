@@ -30,7 +30,7 @@ class Report:
     agreement: "list[Agreement]"
 
     def name_of(self, source_id: str) -> str:
-        """What a fan-out called this contestant or judge, or else its id."""
+        """What a fan-out or an iterate called this contestant or judge, or else its id."""
         named = [*((one.source_id, one.name) for one in self.contestants), *((j.judge, j.name) for j in self.judges)]
         return dict(named).get(source_id) or source_id
 
@@ -43,7 +43,7 @@ def report(
     include_stale: bool = False,
     baseline: str | None = None,
 ) -> Report:
-    """`baseline` is by default that of the last fan-out, or else the only single-shot contestant."""
+    """`baseline` is by default that of the last fan-out or iterate, or else the only single-shot contestant."""
     from assay.versus.analysis import diagnostics, rankings  # These load NumPy and SciPy.
 
     standings = Standings(lab, include_stale=include_stale)

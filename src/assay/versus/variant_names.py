@@ -1,4 +1,4 @@
-"""The names that fan-outs gave to source ids, so that people can use them too."""
+"""The names that fan-outs and iterates gave to source ids, so that people can use them too."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
