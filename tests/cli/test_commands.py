@@ -118,7 +118,7 @@ def test_with_no_estimate_an_unattended_command_stops_at_ten_dollars(project, se
         (f"{COMPLETE} --orch draft_and_edit --workflow-arg n_critics", "KEY=VALUE"),
         (f"{COMPLETE} --orch draft_and_edit --workflow-arg critic_prompt_path=no.md", "Cannot read no.md"),
         (f"{COMPLETE} --orch draft_and_edit --budget 2 --workflow-arg budget=3", "given twice"),
-        (f"{COMPLETE} --orch draft_and_edit --workspace verses", "Did you mean 'versus'"),
+        (f"{COMPLETE} --orch two_phase --workspace verses", "Did you mean 'versus'"),
         (f"{COMPLETE} --orch blind", "does not continue essays"),
         (f"{COMPLETE} --orch missing.py:Flow", "no file missing.py"),
         (f"{COMPLETE} --budget 2", "--budget needs --orch"),

@@ -3,6 +3,8 @@ import pytest
 from assay import Lab
 from assay.versus import read_variants
 
+from support.server import Say, essayist
+
 FAN_OUT = "versus fan-out variants.yaml --workflow draft_and_edit --model lab/small"
 JUDGES = "versus fan-out judges.yaml --workflow reflective_judge --model lab/small"
 
@@ -127,3 +129,24 @@ def test_knobs_that_a_budget_leaves_idle_and_a_name_used_again_get_warnings(proj
         "ruled makes the same requests as baseline, so there is nothing to compare."
     ]
     assert "The name baseline will now mean" in project.json(f"{FAN_OUT} --budget 2 --dry-run")["warnings"][0]
+
+
+def test_a_limit_takes_every_replicate_of_the_next_essay_with_work_left(project, four_editors):
+    project.add_essays(2)
+    project.json(f"{FAN_OUT} --variant terse --essay local__essay-1")
+    for done, skipped in [(1, 1), (2, 0), (0, 0)]:
+        result = project.json(f"{FAN_OUT} --variant terse --replicates 2 --limit 1")
+        assert (result["done"], result["skipped"]) == (done, skipped)
+
+
+def test_a_limit_counts_a_bad_reply_as_work_left_when_retrying(project, server, four_editors):
+    project.add_essays()
+    server.play(Say("Cut off", "length"))
+    project.json(f"{FAN_OUT} --variant terse", code=1)
+    server.script = essayist
+    assert project.json(f"{FAN_OUT} --variant terse --limit 1 --retry-failed")["done"] == 1
+
+
+def test_a_variant_whose_model_is_left_blank_gets_the_commands(project, lab):
+    file = project.write("variants.yaml", "variants:\n- name: plain\n  model:\n")
+    assert read_variants(lab, file, "draft_and_edit", "lab/small").variants[0].config.model == "lab/small"

@@ -1,5 +1,7 @@
 import pytest
 
+from assay.versus import SingleShot, completion_jobs
+
 from support.researcher import calling, claim, in_json, researcher, tools_of, turn_of
 
 COMPLETE = "versus complete --model lab/small --orch two_phase"
@@ -157,3 +159,31 @@ def test_variants_of_a_research_workflow_fan_out(project):
     assert {one["source_id"] for one in result["variants"]} == {run["source_id"] for run in result["runs"]}
     shared = [sum(e["reused"] for e in project.json(f"trace {run['id']}")["exchanges"]) for run in result["runs"]]
     assert sum(shared) == 7  # The plan, and three requests for each of two scouts.
+
+
+@pytest.mark.parametrize(
+    ("command", "workflow"),
+    [
+        ("complete --persist", "single_shot"),
+        ("complete --orch draft_and_edit --persist", "draft_and_edit"),
+        ("complete --orch draft_and_edit --workspace versus", "draft_and_edit"),
+        ("judge --workspace versus", "blind"),
+        ("fan-out starter --workflow draft_and_edit --workspace versus", "draft_and_edit"),
+        ("fan-out starter --workflow reflective_judge --workspace versus", "reflective_judge"),
+    ],
+)
+def test_a_workflow_that_reads_no_workspace_takes_no_flag_for_one(project, server, command, workflow):
+    error = project.json(f"versus {command} --model lab/small", code=2)["error"]
+    assert (f"does not apply to {workflow}, which reads no workspace" in error, server.requests) == (True, [])
+
+
+def test_persisting_from_python_does_not_make_new_runs_of_a_workflow_that_has_nothing_to_keep(project, lab):
+    project.json("versus complete --model lab/small")
+    assert lab.plan(completion_jobs(lab, [SingleShot(model="lab/small")], persist=True)).todo == []
+
+
+@pytest.mark.parametrize("command", ["fan-out v.yaml --workflow two_phase", "run essays --orch two_phase"])
+def test_every_command_says_what_it_hides(project, command):
+    project.write("v.yaml", "variants:\n- name: plain")
+    project.json("research ask --workspace versus", "How does local__essay-1 end?")
+    assert "Hiding 1 page" in project.assay(f"versus {command} --model lab/small --dry-run").text

@@ -58,6 +58,7 @@ def fan_out(
     from assay.engine.stages import Stage
     from assay.versus import FanOut, read_variants
     from assay.views.experiments import show_fan_out
+    from assay.views.versus import show_grounds
 
     if len(models) > 1:
         raise UsageError("A fan-out takes one --model. To vary it, give `model:` in a variant.")
@@ -72,9 +73,11 @@ def fan_out(
         dimensions=dimensions or (),
         replicates=replicates,
         limit=spending.limit,
+        retry_failed=spending.retry_failed,
         workspace=workspace,
         **choosing.arguments,
     )
+    show_grounds(output, work.grounds)
     for warning in work.warnings:
         output.warn(f"[note] {warning}")
     if not spending.dry_run:

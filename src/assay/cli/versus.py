@@ -63,10 +63,10 @@ def complete(
     from assay.views.versus import show_grounds
 
     if orch is None:
-        refuse({"--budget": budget, "--workspace": workspace, "--persist": persist}, "needs --orch WORKFLOW")
+        refuse({"--budget": budget}, "needs --orch WORKFLOW")
     lab = common.open_lab()
     writers = workflows.writers(lab, models, orch, knobs_from(knobs, budget=budget))
-    grounds = Grounds(lab, workspace, persist=persist)
+    grounds = Grounds.asked_for(lab, writers[0], workspace, persist=persist)
     cuts = completing.chosen_cuts(lab, **choosing.arguments)
     jobs = grounds.place(completing.jobs_on(cuts, writers, replicates=replicates))
     show_grounds(common.output, grounds)
@@ -106,7 +106,6 @@ def judge(
     """Judge every pair blind, in both orders."""
     from assay.cli.batches import spend
     from assay.engine.stages import Stage
-    from assay.research.knobs import Knobs as Researching
     from assay.versus import completing, judging, workflows
     from assay.versus.settling import Settling
     from assay.versus.standings import Standings
@@ -118,9 +117,7 @@ def judge(
     refuse({"--alpha": alpha is not None and not until_settled}, "needs --until-settled")
     lab, output, stale = common.open_lab(), common.output, choosing.include_stale
     judges = workflows.judges(lab, models, variant or "blind", knobs_from(knobs, budget=budget, logprobs=logprobs))
-    if not isinstance(judges[0], Researching):
-        refuse({"--workspace": workspace, "--persist": persist}, "does not apply to a judge that reads no workspace")
-    grounds = Grounds(lab, workspace, persist=persist)
+    grounds = Grounds.asked_for(lab, judges[0], workspace, persist=persist)
     rubrics = judging.rubrics_for(lab, judges, dimensions or ())
     cuts = completing.chosen_cuts(lab, **choosing.arguments)
     pairs = judging.chosen_pairs(lab, cuts, listed(contestants), vs_human=vs_human, include_stale=stale)
@@ -175,7 +172,7 @@ def run(
     from assay.versus.contest import Contest
     from assay.views.pages import show_page
     from assay.views.report import report_page
-    from assay.views.versus import import_document, show_import, show_next_steps
+    from assay.views.versus import import_document, show_grounds, show_import, show_next_steps
 
     if orch is None:
         refuse({"--budget": budget, "--workflow-arg": knobs}, "needs --orch WORKFLOW")
@@ -198,6 +195,7 @@ def run(
         replicates=replicates,
         vs_human=vs_human,
     )
+    show_grounds(output, contest.grounds)
     stages = [
         Stage("completion", contest.completion_jobs),
         Stage("pair", contest.judgment_jobs, contest.expected_judgment_jobs),

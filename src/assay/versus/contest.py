@@ -37,7 +37,8 @@ class Contest:
         self._cuts = cuts_of(lab, essays, prefix_labels)
         self._replicates = replicates
         self._vs_human = vs_human
-        self._jobs = Grounds(lab).place(jobs_on(self._cuts, writers, replicates=replicates))
+        self.grounds = Grounds(lab)
+        self._jobs = self.grounds.place(jobs_on(self._cuts, writers, replicates=replicates))
         # Named once, before they run: a workflow that keeps a cache in a global changes its own hash.
         first_jobs = self._jobs[: len(writers)]
         self._sources = sorted({source_id_of(lab, job) for job in first_jobs})

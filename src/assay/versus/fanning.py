@@ -10,8 +10,8 @@ from assay.engine.jobs import Job
 from assay.engine.lab import Lab
 from assay.engine.planning import source_id_of
 from assay.errors import UsageError
+from assay.hashing import digest
 from assay.money import total
-from assay.research.knobs import Knobs
 from assay.versus import variant_names
 from assay.versus.commands import command_for
 from assay.versus.completing import chosen_cuts, jobs_on
@@ -47,15 +47,17 @@ class FanOut:
         dimensions: Sequence[str] = (),
         replicates: int = 1,
         limit: int | None = None,
+        retry_failed: bool = False,
         workspace: str | None = None,
     ) -> None:
         self._lab = lab
         cuts = chosen_cuts(lab, essay_ids, prefix_labels, include_stale=include_stale)
         flows = [variant.workflow for variant in chosen.variants]
+        self.grounds = Grounds.asked_for(lab, flows[0], workspace)
         flags = [("--prefix-label", label) for label in prefix_labels] + [("--include-stale",)] * include_stale
         if chosen.judges:
-            if replicates > 1 or (workspace and not isinstance(flows[0], Knobs)):
-                raise UsageError(f"{'--replicates' if replicates > 1 else '--workspace'} does not apply to this judge.")
+            if replicates > 1:
+                raise UsageError("--replicates does not apply to this judge.")
             named = list(contestants) or chosen.default_contestants
             rubrics = rubrics_for(lab, chosen.judges, dimensions)
             pairs = chosen_pairs(lab, cuts, named, vs_human=not named, include_stale=include_stale)
@@ -68,14 +70,14 @@ class FanOut:
             jobs = jobs_on(cuts, flows, replicates=replicates)
             flags += [("--replicates", str(replicates))] * (replicates > 1)
         flags += [("--workspace", workspace)] if workspace else []
-        jobs = Grounds(lab, workspace).place(jobs)
+        jobs = self.grounds.place(jobs)
         rows = [jobs[start : start + len(flows)] for start in range(0, len(jobs), len(flows))]
         if not rows:
             raise UsageError("There is nothing to fan out over. A judge needs complete continuations to compare.")
 
         sources = [source_id_of(lab, job) for job in rows[0]]
         self.warnings = list(_doubts(lab, chosen, sources, rows[0][0].input))
-        rows = rows if limit is None else self._limited(rows, limit)
+        rows = rows if limit is None else self._limited(rows, limit, retry_failed=retry_failed)
         if essay_ids or limit is not None:
             flags += [("--essay", essay) for essay in sorted({row[0].subject["essay_id"] for row in rows})]
         if chosen.judges and limit is not None:
@@ -96,11 +98,13 @@ class FanOut:
         plan = self._lab.plan(entry.jobs)
         return total([plan.estimate_usd, *(run.full_cost for run in plan.skipped)])
 
-    def _limited(self, rows: list[list[Job]], limit: int) -> list[list[Job]]:
-        todo = {
-            (id(p.job.workflow), id(p.job.subject)) for p in self._lab.plan(job for row in rows for job in row).todo
-        }
-        return [row for row in rows if any((id(job.workflow), id(job.subject)) in todo for job in row)][:limit]
+    def _limited(self, rows: list[list[Job]], limit: int, *, retry_failed: bool) -> list[list[Job]]:
+        """A job's subject is its essay or its pair, so the replicates of one count once."""
+        plan = self._lab.plan((job for row in rows for job in row), retry_failed=retry_failed)
+        unfinished = {digest(planned.job.subject) for planned in plan.todo}
+        subjects = [digest(row[0].subject) for row in rows]
+        taken = set([subject for subject in dict.fromkeys(subjects) if subject in unfinished][:limit])
+        return [row for row, subject in zip(rows, subjects, strict=True) if subject in taken]
 
 
 def _doubts(lab: Lab, chosen: VariantSet, sources: Sequence[str], first_input: Any) -> Iterator[str]:

@@ -58,7 +58,7 @@ def read_variants(
     for name, entry in entries.items():
         knobs = {**(defaults or {}), **{knob: _located(knob, value, path, lab) for knob, value in entry.knobs.items()}}
         try:
-            models = [str(knobs.pop("model", model))]
+            models = [str(knobs.pop("model", None) or model)]
             [built[name]] = (workflows.judges if is_judge else workflows.writers)(lab, models, workflow, knobs)
         except UsageError as error:
             raise UsageError(f"{path}, line {entry.line}, variant '{name}': {error}") from error

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import TYPE_CHECKING, Any, Self, TypeGuard
 
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
 from assay.engine.workflow import Workflow
+from assay.errors import UsageError
 from assay.research.knobs import Knobs, provenance
 from assay.research.store import names
 from assay.text import counted
@@ -29,6 +30,14 @@ class Grounds:
         self._sealed: Sealed | None = None
         self.notes: list[str] = []
 
+    @classmethod
+    def asked_for(cls, lab: Lab, workflow: Workflow[Any, Any], workspace: str | None, *, persist: bool = False) -> Self:
+        """As a command's flags give them. Only a workflow that researches takes either."""
+        if (workspace or persist) and not _researches(workflow):
+            flag, name = "--workspace" if workspace else "--persist", lab.identify(workflow).workflow
+            raise UsageError(f"{flag} does not apply to {name}, which reads no workspace.")
+        return cls(lab, workspace, persist=persist)
+
     def place(self, jobs: Sequence[Job]) -> list[Job]:
         if self._sealed is None and (researching := [job for job in jobs if _researches(job.workflow)]):
             self._sealed = self._seal(researching)
@@ -40,10 +49,10 @@ class Grounds:
     def _placed(self, job: Job) -> Job:
         if _researches(job.workflow) and self._sealed:
             origin = {"started_by": "versus", "settings": provenance(self._lab.project, job.workflow)}
-            job = replace(job, snapshot=self._sealed.snapshot, origin=origin)
+            job = replace(job, snapshot=self._sealed.snapshot, origin=origin, staged=not self._persist)
         elif isinstance(job.workflow, Judge):
             return job
-        return replace(job, workspace=self._workspace, staged=not self._persist)
+        return replace(job, workspace=self._workspace)
 
     def _seal(self, jobs: Sequence[Job]) -> "Sealed":
         from assay.research.sealing import Secret, seal
