@@ -29,7 +29,7 @@ def show_fan_out(
             output.say(f"  {entry.command}")
     elif finished:
         output.say(
-            f"Run apart, with nothing shared or reused, they cost {dollars(separately)}. This paid {dollars(paid)}."
+            f"Run apart, with nothing shared or cached, they cost {dollars(separately)}. This paid {dollars(paid)}."
         )
     variants = [
         {
@@ -51,7 +51,7 @@ def show_standings(output: Output, standings: Sequence[Standing], names: Mapping
     def verdict(one: Standing) -> str:
         if one.winner:
             return f"settled: {name(one.winner)}"
-        return "open" if one.n_essays_left else "open, and out of essays"
+        return "not settled" if one.n_essays_left else "not settled, and out of essays"
 
     rows = [
         (
