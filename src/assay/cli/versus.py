@@ -25,10 +25,6 @@ from assay.cli.versus_options import (
     knobs_from,
     listed,
 )
-from assay.cli.versus_reading import essays as essays
-from assay.cli.versus_reading import export as export
-from assay.cli.versus_reading import report as report
-from assay.cli.versus_reading import status as status
 from assay.errors import UsageError
 
 

@@ -5,8 +5,6 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from assay.cli.options import refuse as refuse
-
 Paths = Annotated[
     list[str], Argument(metavar="PATH...", help="Markdown, text, HTML, Word or PDF files, folders, URLs or feeds.")
 ]

@@ -6,9 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from assay.cli.options import Choosing, Common
-from assay.cli.versus_options import (
-    ReportFile,
-)
+from assay.cli.versus_options import ReportFile
 from assay.errors import UsageError
 
 

@@ -18,7 +18,6 @@ from assay.versus.completing import chosen_cuts, jobs_on
 from assay.versus.judges.judge import Judge
 from assay.versus.judging import chosen_pairs, jobs_for, rubrics_for
 from assay.versus.standings import Standings
-from assay.versus.variants import STARTERS as STARTERS
 from assay.versus.variants import Variant, VariantSet
 from assay.versus.workspaces import Grounds
 
