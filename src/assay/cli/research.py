@@ -77,9 +77,7 @@ def review(common: Common, viewing: Viewing, page: PageId) -> None:
     from assay import research
     from assay.views.research import elsewhere, show_review
 
-    place = viewing.open(common.open_lab())
-    graph = place.graph()
-    root = graph.current(place.page(page, graph).id)
+    graph, root = viewing.current(common.open_lab(), page)
     show_review(common.output, root, research.review(graph, root), elsewhere(viewing.workspace))
 
 
@@ -95,9 +93,7 @@ def report(
     from assay import research
     from assay.files import write_text
 
-    place = viewing.open(common.open_lab())
-    graph = place.graph()
-    root = graph.current(place.page(page, graph).id)
+    graph, root = viewing.current(common.open_lab(), page)
     text = research.report(graph, root)
     if file:
         write_text(file, text)
@@ -116,9 +112,7 @@ def export(
     """Write a question's pages as Markdown files that link to each other."""
     from assay import research
 
-    place = viewing.open(common.open_lab())
-    graph = place.graph()
-    root = graph.current(place.page(page, graph).id)
+    graph, root = viewing.current(common.open_lab(), page)
     folder = folder or Path(f"research-{root.short_id}")
     files = research.export(graph, root, folder)
     common.output.say(f"Wrote {len(files):,} files. Start at {files[0]}.")

@@ -11,7 +11,8 @@ from assay.errors import UsageError, unknown_name
 
 if TYPE_CHECKING:
     from assay.engine.lab import Lab
-    from assay.research import Workspace
+    from assay.research import Page, Workspace
+    from assay.research.graph import Graph
 
 PageId = Annotated[str, Argument(metavar="ID", help="A page's id, or its first 8 characters.")]
 RunId = Annotated[str, Argument(metavar="RUN", help="A run's id, or its first 8 characters.")]
@@ -29,6 +30,12 @@ class Viewing:
         from assay.research import Workspace
 
         return Workspace(lab, self.workspace, run=self.run)
+
+    def current(self, lab: "Lab", page_id: str) -> tuple["Graph", "Page"]:
+        """The graph, and the page that now stands for this one."""
+        place = self.open(lab)
+        graph = place.graph()
+        return graph, graph.current(place.page(page_id, graph).id)
 
 
 @dataclass(frozen=True)

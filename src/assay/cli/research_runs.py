@@ -82,15 +82,7 @@ def ingest(
     from assay.views.research import page_document, show_sources
 
     if question is None:
-        paying = vars(researching) | vars(spending)
-        flags = {
-            f"--{name.replace('_', '-')}": value
-            for name, value in paying.items()
-            if name not in {"workspace", "dry_run"}
-        }
-        refuse(
-            {flag.replace("settings", "workflow-arg"): value for flag, value in flags.items()}, "needs --question ID"
-        )
+        _refuse_flags_that_spend(researching, spending)
     lab = common.open_lab()
     workspace = Workspace(lab, researching.workspace)
     sources = workspace.read(location)
@@ -141,6 +133,13 @@ def discard(common: Common, run: RunId) -> None:
     before = research.diff(lab, run)
     research.discard(lab, run)
     show_decision(common.output, before, "discarded")
+
+
+def _refuse_flags_that_spend(researching: Researching, spending: Spending) -> None:
+    for name, value in (vars(researching) | vars(spending)).items():
+        if name not in {"workspace", "dry_run"}:
+            flag = "workflow-arg" if name == "settings" else name.replace("_", "-")
+            refuse({f"--{flag}": value}, "needs --question ID")
 
 
 def _carry_out(lab: "Lab", common: Common, spending: Spending, job: "Job", more: dict[str, Any] | None = None) -> int:
