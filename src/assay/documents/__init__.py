@@ -1,1 +1,1 @@
-"""Markdown, text, HTML and feeds, from disk or the web, read down to a title and the body's blocks."""
+"""Markdown, text, HTML, Word, PDF and feeds, from disk or the web, read down to a title and the body's blocks."""

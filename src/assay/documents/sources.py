@@ -189,8 +189,7 @@ def _read_entry(entry: Any) -> Document:
         return trim(
             read_fragment(full[0].value, title) if is_html else replace(read_plain(full[0].value, link), title=title)
         )
-    summary = trim(read_fragment(entry.get("summary", ""), title))
     if not _is_url(link):
-        return summary
+        return trim(read_fragment(entry.get("summary", ""), title))
     page = _read(_fetch(link))
     return replace(page, title=title or page.title)

@@ -146,7 +146,7 @@ def _html(paragraphs: list[Paragraph], *, under_a_title: bool) -> Iterator[str]:
 def _list(items: Iterable[Paragraph]) -> Iterator[str]:
     opened: list[Paragraph] = []
     for item in items:
-        while opened and (opened[-1].level, opened[-1].numbered != item.numbered) > (item.level, False):
+        while opened and _ends_the_list_of(opened[-1], item):
             yield "</li></ol>" if opened.pop().numbered else "</li></ul>"
         if opened and opened[-1].level == item.level:
             yield "</li>"
@@ -155,6 +155,10 @@ def _list(items: Iterable[Paragraph]) -> Iterator[str]:
             yield f'<ol start="{item.number}">' if item.numbered else "<ul>"
         yield f"<li>{item.html}"
     yield from ("</li></ol>" if item.numbered else "</li></ul>" for item in reversed(opened))
+
+
+def _ends_the_list_of(first: Paragraph, item: Paragraph) -> bool:
+    return item.level < first.level or (item.level == first.level and item.numbered != first.numbered)
 
 
 def _notes(part: Iterable[Any], kind: str, styles: Styles) -> Iterator[Block]:

@@ -82,16 +82,8 @@ def variants(lab: Lab, exchange_id: str) -> list[Variant]:
         among = [distance(one, other) for one, other in combinations(replies, 2)]
         apart = [distance(base.exchange.reply, reply) for reply in replies if base.exchange.reply]
         cost = total(fork.cost_usd for fork in group)
-        found.append(
-            Variant(
-                variant,
-                group[0].overrides,
-                group,
-                cost,
-                fmean(among) if among else None,
-                fmean(apart) if apart else None,
-            )
-        )
+        spread, from_original = (fmean(distances) if distances else None for distances in (among, apart))
+        found.append(Variant(variant, group[0].overrides, group, cost, spread, from_original))
     return found
 
 
@@ -129,10 +121,14 @@ def load(connection: Connection, condition: ColumnElement[bool]) -> list[Fork]:
             model=row.model,
             outcome=Outcome(row.outcome),
             detail=row.detail,
-            reply=None
-            if row.outcome == Outcome.ERROR
-            else read_reply(row.wire, json.loads(blobs.get(connection, row.request)), row.response),
+            reply=_reply_in(connection, row),
             cost_usd=row.cost,
         )
         for row in connection.execute(query).all()
     ]
+
+
+def _reply_in(connection: Connection, row: Any) -> Reply | None:
+    if row.outcome == Outcome.ERROR:
+        return None
+    return read_reply(row.wire, json.loads(blobs.get(connection, row.request)), row.response)

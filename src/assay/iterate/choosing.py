@@ -58,7 +58,8 @@ def iterate_job(
     pool = _fitting(lab, settings, cuts)
     if reuse or run_ids:
         fresh_only = {"--budget": budget, "--variant": variants, "--also-model": other_models}
-        if flag := next((flag for flag, given in fresh_only.items() if given), "--essay" * bool(run_ids and essay_ids)):
+        fresh_only["--essay"] = essay_ids if run_ids else ()  # With --reuse, it says whose runs to take.
+        if flag := next((flag for flag, given in fresh_only.items() if given), None):
             raise UsageError(f"{flag} shapes fresh runs, so it does not apply with --{'run' if run_ids else 'reuse'}.")
         found = runs_named(lab, run_ids, scope) if run_ids else newest_runs(lab, scope, essay_ids, workspace, dimension)
         check_flags(found, settings, dimension, gold)
@@ -73,7 +74,8 @@ def iterate_job(
         _add_variants(lab, work, str(settings.model), scope, budget, variants, other_models)
         seen_ids, openings = set(work.essays), []
     seen = {*map(_mark, openings), *(_mark(cut.opening.text) for cut in cuts if cut.essay_id in seen_ids)}
-    unseen, labelled = _shuffled(pool, seen), sorted(_gold(lab, settings, gold, seen).items()) if gold else []
+    unseen = _shuffled(pool, seen)
+    labelled = sorted(_gold(lab, settings, gold, seen).items()) if gold else []
     work.held_out = {cut.essay_id: cut.hash for cut in unseen[:most_swept]}
     work.gold = dict(labelled[:most_swept]) if gold else None
     label = " ".join(work.essays or (run_id[:8] for run_id in work.runs))
@@ -104,7 +106,7 @@ def _add_variants(
         if name not in (known := {setup.name for setup in writers + judges}):
             raise unknown_name("variant", name, known)
     work.writers, work.judges = (
-        [setup for n, setup in enumerate(setups) if not (n and only) or setup.name in only]
+        setups[:1] + [setup for setup in setups[1:] if setup.name in only or not only]  # The baseline always runs.
         for setups in (writers, judges)
     )
     single_shots = map(lab.identify, workflows.writers(lab, [model, *others]))

@@ -62,9 +62,8 @@ def pack(graph: Graph, items: Iterable[Item], room: int, query: str) -> Packed:
     used = _ROOM_TO_SAY_WHAT_IS_LEFT_OUT
     for item in wanted.values():
         line = headline(graph, item.page, item.remark)
-        used_then = (
-            used + size(line) + 2 + (0 if kept and kept[-1][0].heading == item.heading else len(item.heading) + 5)
-        )
+        opens_a_section = not kept or kept[-1][0].heading != item.heading
+        used_then = used + size(line) + 2 + (len(item.heading) + 5 if opens_a_section else 0)
         if used_then > room * _SHARE_FOR_HEADLINES:
             break
         kept.append((item, line))

@@ -175,8 +175,10 @@ def _job(
 def _among_earlier(lab: Lab, job: Job, *, fresh: bool, retry_failed: bool, repeats: bool) -> Job:
     """With `repeats`, a finished run on the same graph does not stand in for a new one."""
     earlier = _earlier(lab, job)
-    for run, row in [(run, row) for run, row in earlier if row.staged == job.staged][:1]:
-        if (not run.settled or (retry_failed and run.flaws)) and not (fresh or row.decision):
+    if staged_alike := [(run, row) for run, row in earlier if row.staged == job.staged]:
+        run, row = staged_alike[0]
+        has_work_left = not run.settled or (retry_failed and run.flaws)
+        if has_work_left and not (fresh or row.decision):
             return replace(job, snapshot=row.snapshot, replicate=row.replicate)
     alike = [row for _, row in earlier if row.snapshot == job.snapshot]
     new_sample = bool(alike) and (repeats or alike[0].decision == "discarded")

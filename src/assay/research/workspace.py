@@ -54,9 +54,10 @@ class Workspace:
             homes = ledger.homes_of(connection, prefix) if len(prefix) >= SHORT_ID else []
         hint = "`assay research list` shows what it has."
         for workspace, run_id in homes[:1]:
-            hint = f"It is in the workspace {workspace}."
-            if workspace == self.name:
-                hint = f"Run {run_id[:8]} made it, and its work is not in sight here." if run_id else hint
+            if run_id and workspace == self.name:
+                hint = f"Run {run_id[:8]} made it, and its work is not in sight here."
+            else:
+                hint = f"It is in the workspace {workspace}."
         raise UsageError(f"The workspace {self.name} has no page '{page_id}'. {hint}")
 
     def ask(self, text: str, *, details: str = "", parent: str | None = None) -> Page:

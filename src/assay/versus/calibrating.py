@@ -31,27 +31,26 @@ _PAIRS = {
 def calibrate_verdicts(file: str | Path) -> Calibration:
     rows = read_rows(Path(file), _VERDICTS, _EITHER_FILE)
     _refuse_repeats(rows, "judge")
-    marked = []
-    for row in rows:
-        if not row["judge"]:
-            raise UsageError(f"{row.place} names no judge.")
-        original, swapped = (
-            None if folded(row[c]) in _NO_VERDICT else choice_in(row, c) for c in ("winner_original", "winner_swapped")
-        )
-        consistent = original is not None and original == swapped
-        marked.append(
-            Marked(
-                row["judge"],
-                row["group"] or None,
-                choice_in(row, "gold"),
-                original,
-                swapped,
-                consistent,
-                row.place,
-                row.place,
-            )
-        )
-    return calibration_of(marked)
+    return calibration_of(list(map(_marked_in, rows)))
+
+
+def _marked_in(row: Row) -> Marked:
+    if not row["judge"]:
+        raise UsageError(f"{row.place} names no judge.")
+    original, swapped = (
+        None if folded(row[column]) in _NO_VERDICT else choice_in(row, column)
+        for column in ("winner_original", "winner_swapped")
+    )
+    return Marked(
+        judge=row["judge"],
+        group=row["group"] or None,
+        gold=choice_in(row, "gold"),
+        original=original,
+        swapped=swapped,
+        consistent=original is not None and original == swapped,
+        pair=row.place,
+        input=row.place,
+    )
 
 
 class GoldPairs:
@@ -100,15 +99,15 @@ class GoldPairs:
                 if run_id := settled.get(identify_job(job, config).key):
                     shown, swapped = both_orders(runs.output_of(connection, run_id))
                     consistent = bool(shown.label and swapped.label) and shown.own_choice == -swapped.own_choice
-                    choices = _chosen(shown, "1", "2"), _chosen(swapped, "2", "1")
                     yield Marked(
-                        JUDGMENT.source_id(job, config),
-                        group,
-                        gold,
-                        *choices,
-                        consistent,
-                        (job.input.opening, frozenset([job.input.a, job.input.b])),
-                        job.input.opening,
+                        judge=JUDGMENT.source_id(job, config),
+                        group=group,
+                        gold=gold,
+                        original=_chosen(shown, "1", "2"),
+                        swapped=_chosen(swapped, "2", "1"),
+                        consistent=consistent,
+                        pair=(job.input.opening, frozenset([job.input.a, job.input.b])),
+                        input=job.input.opening,
                     )
 
 

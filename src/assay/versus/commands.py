@@ -1,5 +1,7 @@
 """The command line that runs a configuration."""
 
+from collections.abc import Iterable
+
 from assay.engine.configs import Config
 
 Command = tuple[str, ...]
@@ -20,3 +22,7 @@ def command_for(config: Config, *, judging: bool) -> Command:
     if config.workflow in _TAKE_LOGPROBS and deciding_model.startswith("local") and "logprobs" not in config.knobs:
         words.append("--no-logprobs")
     return tuple(words)
+
+
+def repeated(flag: str, values: Iterable[str]) -> list[str]:
+    return [word for value in values for word in (flag, value)]

@@ -13,7 +13,7 @@ from assay.errors import UsageError
 from assay.hashing import digest
 from assay.money import total
 from assay.versus import variant_names
-from assay.versus.commands import command_for
+from assay.versus.commands import command_for, repeated
 from assay.versus.completing import chosen_cuts, jobs_on
 from assay.versus.judges.judge import Judge
 from assay.versus.judging import chosen_pairs, jobs_for, rubrics_for
@@ -53,7 +53,7 @@ class FanOut:
         cuts = chosen_cuts(lab, essay_ids, prefix_labels, include_stale=include_stale)
         flows = [variant.workflow for variant in chosen.variants]
         self.grounds = Grounds.asked_for(lab, flows[0], workspace)
-        flags = [("--prefix-label", label) for label in prefix_labels] + [("--include-stale",)] * include_stale
+        flags = repeated("--prefix-label", prefix_labels) + ["--include-stale"] * include_stale
         if chosen.judges:
             if replicates > 1:
                 raise UsageError("--replicates does not apply to this judge.")
@@ -61,14 +61,14 @@ class FanOut:
             rubrics = rubrics_for(lab, chosen.judges, dimensions)
             pairs = chosen_pairs(lab, cuts, named, vs_human=not named, include_stale=include_stale)
             jobs = jobs_for(pairs, chosen.judges, rubrics)
-            flags += [("--contestants", ",".join(named)) if named else ("--vs-human",)]
-            flags += [("--dimension", dimension) for dimension in dimensions]
+            flags += ["--contestants", ",".join(named)] if named else ["--vs-human"]
+            flags += repeated("--dimension", dimensions)
         else:
             if contestants or dimensions:
                 raise UsageError(f"{'--contestants' if contestants else '--dimension'} applies only to a judge.")
             jobs = jobs_on(cuts, flows, replicates=replicates)
-            flags += [("--replicates", str(replicates))] * (replicates > 1)
-        flags += [("--workspace", workspace)] if workspace else []
+            flags += ["--replicates", str(replicates)] if replicates > 1 else []
+        flags += ["--workspace", workspace] if workspace else []
         jobs = self.grounds.place(jobs)
         rows = [jobs[start : start + len(flows)] for start in range(0, len(jobs), len(flows))]
         if not rows:
@@ -78,9 +78,9 @@ class FanOut:
         self.warnings = list(_doubts(lab, chosen, sources, rows[0][0].input))
         rows = rows if limit is None else self._limited(rows, limit, retry_failed=retry_failed)
         if essay_ids or limit is not None:
-            flags += [("--essay", essay) for essay in sorted({row[0].subject["essay_id"] for row in rows})]
+            flags += repeated("--essay", sorted({row[0].subject["essay_id"] for row in rows}))
         if chosen.judges and limit is not None:
-            flags.append(("--limit", str(len(rows))))  # An essay can have more pairs than were taken.
+            flags += ["--limit", str(len(rows))]  # An essay can have more pairs than were taken.
         self.jobs = [job for row in rows for job in row]
         self.entries = [
             Entry(variant, source, [row[index] for row in rows], _command(variant, flags))
@@ -118,12 +118,13 @@ def _doubts(lab: Lab, chosen: VariantSet, sources: Sequence[str], first_input: A
         if len(changes) > 1:
             yield f"{name} changes {len(changes)} knobs ({', '.join(changes)}), so their effects are confounded."
         requests = tuple(request.shared_as for request in variant.workflow.forecast(first_input) or ())
-        if (twin := first_to_ask.setdefault(requests if requests and all(requests) else source, name)) != name:
+        asks = requests if requests and all(requests) else source  # Without a forecast, only its id can tell.
+        if (twin := first_to_ask.setdefault(asks, name)) != name:
             yield f"{name} makes the same requests as {twin}, so there is nothing to compare."
         if earlier.get(name) in same_kind and earlier[name] != same_kind.get(source, source):
             yield f"The name {name} will now mean {source}, and no longer {earlier[name]}."
 
 
-def _command(variant: Variant, flags: Iterable[tuple[str, ...]]) -> str:
+def _command(variant: Variant, flags: Iterable[str]) -> str:
     own = command_for(variant.config, judging=isinstance(variant.workflow, Judge))
-    return shlex.join(["assay", "versus", *own, *(word for flag in flags for word in flag)])
+    return shlex.join(["assay", "versus", *own, *flags])

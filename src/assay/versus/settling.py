@@ -81,9 +81,8 @@ class Settling:
         for question in self._questions:
             scores, unjudged = self._look(question, standings)
             waiting = [pair for pair in unjudged if pair not in question.asked]
-            essays = set(
-                list(dict.fromkeys(pair.cut.work for pair in waiting))[: sequential.fewest_more(scores, self._alpha)]
-            )
+            in_order = list(dict.fromkeys(pair.cut.work for pair in waiting))
+            essays = set(in_order[: sequential.fewest_more(scores, self._alpha)])
             wave = [pair for pair in waiting if pair.cut.work in essays]
             question.asked.update(wave)
             waves.append(self._grounds.place(jobs_for(wave, [question.judge], [question.rubric])))

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from assay.engine.lab import Lab
-from assay.versus.commands import Command, command_for
+from assay.versus.commands import Command, command_for, repeated
 from assay.versus.essays import all_essays
 from assay.versus.openings import DEFAULT_LABEL
 from assay.versus.records import Completion, Judgment, Record
@@ -46,14 +46,15 @@ def status(lab: Lab) -> Status:
     # With nothing to pair, and nothing on its way, there is nothing that a judge could do again.
     pairable = {(pair.cut.essay_id, pair.cut.label) for pair in standings.pairs()}
     pairable |= {(text.essay_id, text.prefix_label) for text in texts}
+
+    def is_current(judgment: Judgment) -> bool:
+        same_rubric = judgment.rubric_hash == standings.rubric_hashes[judgment.dimension]
+        return same_rubric and judgment.cut_key in standings.cuts
+
     judgments = _unreplaced(
-        (
-            j,
-            (j.essay_id, _judge(j)),
-            j.cut_key in standings.cuts and j.rubric_hash == standings.rubric_hashes[j.dimension],
-        )
-        for j in standings.all_judgments
-        if (j.essay_id, j.prefix_label) in pairable and not j.branch_exchange_id
+        (judgment, (judgment.essay_id, _judge(judgment)), is_current(judgment))
+        for judgment in standings.all_judgments
+        if (judgment.essay_id, judgment.prefix_label) in pairable and not judgment.branch_exchange_id
     )
     return Status(
         stale=bool(texts or judgments),
@@ -105,6 +106,5 @@ def _commands(work: Iterable[tuple[Command, str]]) -> list[str]:
     for command, essay_id in work:
         essays[command].add(essay_id)
     return [
-        shlex.join(["assay", "versus", *command, *(part for essay in sorted(ids) for part in ("--essay", essay))])
-        for command, ids in essays.items()
+        shlex.join(["assay", "versus", *command, *repeated("--essay", sorted(ids))]) for command, ids in essays.items()
     ]

@@ -96,9 +96,8 @@ class Standings:
         slots: dict[tuple[CutKey, str, int], list[Completion]] = defaultdict(list)
         for completion in self.all_completions:
             if completion.cut_key in self.cuts:
-                slots[completion.cut_key, self.contestant_of[completion.source_id], completion.replicate].append(
-                    completion
-                )
+                contestant = self.contestant_of[completion.source_id]
+                slots[completion.cut_key, contestant, completion.replicate].append(completion)
         # A single call keeps its name when assay.toml changes its model, so one name can have texts of both kinds.
         contested = {
             texts[0].config.model for texts in slots.values() if len({t.config.settings_hash for t in texts}) > 1

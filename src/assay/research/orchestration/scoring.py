@@ -58,9 +58,8 @@ async def _rate(desk: Desk, policy: Policy, step: str, pages: Sequence[Page]) ->
     values = {"scope": desk.scope, "items": [_described(desk, page) for page in pages]}
     answer = await desk.run.optional(desk.run.ask(step, desk.reader.model, prompt, **values))
     rated = []
-    for item, given in {
-        one.item: one for one in (answer.scores if answer else ()) if 0 < one.item <= len(pages)
-    }.items():
+    by_item = {one.item: one for one in (answer.scores if answer else ()) if 0 < one.item <= len(pages)}
+    for item, given in by_item.items():
         if isinstance(given, Score):
             rank = priority(given.impact, given.broader_impact, given.fruit)
             rated.append((rank, pages[item - 1], f"priority {rank} (impact {given.impact}, fruit {given.fruit})"))

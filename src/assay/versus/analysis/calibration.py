@@ -72,9 +72,11 @@ def _score(judge: str, group: str | None, marked: Sequence[Marked]) -> Score:
     for one in marked:
         right[one.pair] += [one.original == one.gold, one.swapped == one.gold]
     share = fmean(map(fmean, right.values()))
-    sizes = Counter({one.pair: one.input for one in marked}.values()).values()
+    input_of = {one.pair: one.input for one in marked}
+    sizes = Counter(input_of.values()).values()
     # Kish's effective number, were all the pairs of one input judged alike.
-    accuracy = clustered_share([[share]] * (sum(sizes) ** 2 // sum(size**2 for size in sizes)))
+    effective_n = sum(sizes) ** 2 // sum(size**2 for size in sizes)
+    accuracy = clustered_share([[share]] * effective_n)
     assert accuracy
     gold = [one.gold for one in marked]
     return Score(
