@@ -244,6 +244,27 @@ async def test_a_batch_that_is_gone_is_given_up_only_when_asked(lab, server):
     assert (result.done, result.spend.unknown_requests) == (2, 2)
 
 
+@pytest.mark.parametrize("answer", [error(500, "no file store"), Raw(200, "<html>")])
+async def test_a_failed_upload_leaves_no_batch_in_doubt(lab, server, answer):
+    server.intercept = lambda http: answer
+    result = await asyncio.wait_for(run_all(lab, Ask(model="lab/large"), "ab", batch=True), 30)
+    assert (result.failed, result.cost_usd, result.spend.at_most) == (2, 0, 0)
+    assert (await run_all(lab, Ask(model="lab/large"), "ab")).done == 2
+
+
+@pytest.mark.parametrize("listing", [error(403), error(500), Raw(200, "<html>")])
+async def test_a_batch_in_doubt_that_cannot_be_looked_for_is_given_up_when_asked(lab, server, listing):
+    asked = []
+    server.intercept = lambda http: error(502) if http.method == "POST" else asked.append(http) or listing
+    async with lab.session(batch=True) as session:
+        running = asyncio.create_task(session.run(lab.plan([Job(Ask(model="sonnet"), "a")])))
+        await asyncio.to_thread(wait_until, lambda: asked)
+        session.interrupt()
+        assert (await running).spend.uncollected_requests == 1
+    result = await asyncio.wait_for(run_all(lab, Ask(model="sonnet"), "a", retry_failed=True), 30)
+    assert (result.done, result.spend.unknown_requests, len(server.requests)) == (1, 1, 1)
+
+
 @either_api
 async def test_a_server_with_no_batch_api_stops_the_command(lab, server, model):
     server.intercept = lambda http: error(404)

@@ -8,13 +8,12 @@ from functools import partial
 from typing import Any
 
 from assay.engine.batches import records, waves
-from assay.engine.batches.following import NO_SUCH_THING, Follower
+from assay.engine.batches.following import Follower
 from assay.engine.batches.records import Batch
 from assay.engine.batches.waves import Entry, Line
 from assay.engine.calls import Call, Order
 from assay.errors import AssayError
-from assay.llm.batches.api import BatchApi, Fate, Result
-from assay.llm.failures import ProviderError
+from assay.llm.batches.api import BatchApi, Result
 from assay.llm.wire import WireRequest
 from assay.store.database import Database
 from assay.text import counted
@@ -108,7 +107,7 @@ class Depot:
             finally:
                 del self._submitting[task]
             if follower and not (self._stopped or follower.has_ended):
-                await self._collect(follower, give_up_if_gone=False)
+                await follower.collect(give_up_if_gone=False)
             if follower and follower.crowded_out:
                 self._room[line] = max(1, min(self._room.get(line, len(entries)), len(entries) // 2))
 
@@ -141,25 +140,7 @@ class Depot:
                 f"{counted(batch.size, 'request')} that an earlier command submitted. To have them sent "
                 "afresh instead, cancel it there."
             )
-        await self._collect(self._follower(batch, request), give_up_if_gone=give_up_if_gone)
-
-    async def _collect(self, follower: Follower, *, give_up_if_gone: bool) -> None:
-        try:
-            await follower.collect()
-        except ProviderError as error:
-            gone = error.status in NO_SUCH_THING
-            if gone and give_up_if_gone:
-                lost = Result(Fate.MISSING, f"its batch could not be found ({error})")
-                await follower.end(dict.fromkeys(follower.batch.call_ids, lost))
-                return
-            cure = (
-                "Check that the key is for the account that submitted it. If it is gone for good, "
-                "--retry-failed sends its requests again."
-                if gone
-                else "It stays there, and the same command collects it."
-            )
-            name = f"batch {follower.batch.provider_id}" if follower.batch.provider_id else "a batch"
-            raise AssayError(f"Stopped, because {name} cannot be collected: {error}. {cure}") from error
+        await self._follower(batch, request).collect(give_up_if_gone=give_up_if_gone)
 
     def _follower(self, batch: Batch, request: WireRequest) -> Follower:
         return Follower(batch, request.target.provider, self._api_for(request), self._database, self._notify)

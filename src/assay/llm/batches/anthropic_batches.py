@@ -18,9 +18,12 @@ class AnthropicBatches:
     def __init__(self, http: Http) -> None:
         self._http = http
 
-    async def submit(self, name: str, bodies: Mapping[str, str]) -> str:
+    async def prepare(self, name: str, bodies: Mapping[str, str]) -> bytes:
         requests = ", ".join(f'{{"custom_id": "{call_id}", "params": {body}}}' for call_id, body in bodies.items())
-        return str(json.loads(await self._http("POST", _PATH, f'{{"requests": [{requests}]}}'.encode()))["id"])
+        return f'{{"requests": [{requests}]}}'.encode()
+
+    async def submit(self, prepared: bytes) -> str:
+        return str(json.loads(await self._http("POST", _PATH, prepared))["id"])
 
     async def look(self, batch_id: str) -> Standing:
         batch = json.loads(await self._http("GET", f"{_PATH}/{batch_id}"))

@@ -74,8 +74,11 @@ class BatchApi(Protocol):
 
     def __init__(self, http: Http) -> None: ...
 
-    async def submit(self, name: str, bodies: Mapping[str, str]) -> str:
-        """The provider's id for a batch of these bodies, each under its call's id."""
+    async def prepare(self, name: str, bodies: Mapping[str, str]) -> bytes:
+        """What to submit for these bodies, each under its call's id. However this ends, no batch exists yet."""
+
+    async def submit(self, prepared: bytes) -> str:
+        """The provider's id for the batch."""
 
     async def look(self, batch_id: str) -> Standing: ...
 

@@ -22,14 +22,17 @@ class OpenAiBatches:
     def __init__(self, http: Http) -> None:
         self._http = http
 
-    async def submit(self, name: str, bodies: Mapping[str, str]) -> str:
+    async def prepare(self, name: str, bodies: Mapping[str, str]) -> bytes:
         lines = "".join(
             f'{{"custom_id": "{call_id}", "method": "POST", "url": "{_ENDPOINT}", "body": {body}}}\n'
             for call_id, body in bodies.items()
         )
         file_id = json.loads(await self._http("POST", "/files", lines.encode(), as_file=True))["id"]
         batch = {"input_file_id": file_id, "endpoint": _ENDPOINT, "completion_window": "24h", "metadata": {_NAME: name}}
-        return str(json.loads(await self._http("POST", "/batches", json.dumps(batch).encode()))["id"])
+        return json.dumps(batch).encode()
+
+    async def submit(self, prepared: bytes) -> str:
+        return str(json.loads(await self._http("POST", "/batches", prepared))["id"])
 
     async def look(self, batch_id: str) -> Standing:
         batch = json.loads(await self._http("GET", f"/batches/{batch_id}"))
