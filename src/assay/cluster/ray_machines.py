@@ -18,6 +18,7 @@ from assay.errors import AssayError, UsageError
 # Ray reads these as it is imported. Under `uv run` it would upload the whole folder, .env and all.
 os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+os.environ.setdefault("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", "1")  # It would answer SIGTERM with a native stack dump.
 
 import ray
 from ray.exceptions import AuthenticationError, RayError
