@@ -148,7 +148,8 @@ async def test_the_cap_and_a_provider_s_limits_hold_across_workers(project, serv
     project.write("flows.py", FLOWS)
     server.script = costly
     with Lab() as lab:
-        result = await lab.execute(chains(lab, "abcdefgh"), max_cost="0.125", concurrency=8, executor=Ray())
+        # Three runs to a worker, so that the quicker cannot take all four that the cap covers.
+        result = await lab.execute(chains(lab, "abcdefgh"), max_cost="0.125", concurrency=6, executor=Ray())
     assert (result.done, len(server.requests), result.cost_usd) == (4, 12, Decimal("0.1212"))
     assert ("cap is spent" in str(result.stopped_by), server.peak <= 2) == (True, True)
     assert len({call.owner_id for call in rows(tables.calls)}) == 2
@@ -296,6 +297,60 @@ def test_a_workflow_that_lacks_a_file_on_its_worker_says_how_to_ship_it(project,
     )
     result = project.assay(command)
     assert (result.code, "another identity" in result.err, len(server.requests)) == (2, True, 1)
+
+
+SAYS = """
+from assay import Workflow
+
+class Says(Workflow[str, str]):
+    async def execute(self, run, _):
+        return "{}"
+"""
+
+SAYS_WITH_NO_FUNCTION = """
+from typing import ClassVar
+from speaker import Speaker
+
+class Says(Speaker):
+    word: ClassVar[str] = "{}"
+"""
+
+
+async def new_and_old(lab, project, source):
+    """Runs two workflows from files of one name."""
+    files = [project.write(f"{word}/flow.py", source.format(word)) for word in ("old", "new")]
+    old, new = (load_workflow(f"{file}:Says", lab.project)() for file in files)
+    result = await lab.execute(lab.plan([Job(new, ""), Job(old, "")]), concurrency=1, executor=Ray())
+    return [lab.trace(run.id).output for run in result.runs if run.status == "done"], str(result.stopped_by)
+
+
+async def test_workflows_in_files_of_one_name_each_run_their_own_code(lab, project, machines):
+    machines.listed.pop()
+    assert await new_and_old(lab, project, SAYS) == (["new", "old"], "None")
+
+
+async def test_a_class_that_cannot_be_traced_to_its_file_is_not_run_as_its_namesake(lab, project, machines):
+    machines.listed.pop()
+    project.write("old/speaker.py", SAYS.replace("Says", "Speaker").replace('"{}"', "self.word"))
+    outputs, stopped_by = await new_and_old(lab, project, SAYS_WITH_NO_FUNCTION)
+    assert (outputs, "another identity" in stopped_by) == (["new"], True)
+
+
+def test_a_run_that_misses_a_file_says_how_to_ship_it(project, machines):
+    machines.listed.pop()
+    project.add_essays()
+    project.write("style.json", "{}")
+    project.write(
+        "mine.py",
+        "from assay.versus.writers.single_shot import SingleShot\nclass Mine(SingleShot):\n"
+        "    async def execute(self, run, opening): return open('style.json').read()",
+    )
+    result = project.assay("versus complete --model lab/small --orch mine.py:Mine --executor ray")
+    assert (result.code, "style.json is not on the workers" in result.text, "[cluster]" in result.text) == (
+        1,
+        True,
+        True,
+    )
 
 
 def test_an_iterate_stays_with_its_command_and_its_errands_go_to_workers(project, server, machines, rows):

@@ -20,6 +20,7 @@ from assay.cluster.pickling import Codec
 from assay.cluster.release import release
 from assay.engine import owners
 from assay.engine.failures import explain, gravest
+from assay.engine.fingerprint import fingerprint
 from assay.engine.jobs import Planned
 from assay.engine.session import Ended, Session
 from assay.errors import AssayError, StoreError, UsageError
@@ -69,7 +70,7 @@ class Hand:
         for folder in [*job.folders, *self._cargo.delivered_by(planned.run_id)]:
             self._ship(self._cargo.folder(folder))
         if config.hash not in self._has_workflows:
-            self.link.tell("learn", job.workflow, config)
+            self.link.tell("learn", job.workflow, config, fingerprint(type(job.workflow), lambda _: None))
             self._has_workflows.add(config.hash)
         bare = replace(planned, job=replace(job, workflow=None), config=config)  # type: ignore[arg-type]
         ended: Ended | None = await self.link.call("carry_out", bare, retry_failed)

@@ -46,6 +46,7 @@ class Worker:
         self._root = Path(tempfile.mkdtemp(prefix="assay-worker-")).resolve()
         self._codec = Codec(self._root)
         self._workflows: dict[str, Workflow[Any, Any]] = {}
+        self._checked: set[tuple[type, str]] = set()
         self._held = ExitStack()
         self._held.callback(shutil.rmtree, self._root, ignore_errors=True)
         self.link = Link(send, self._codec, self, self._cannot_go_on)
@@ -67,16 +68,20 @@ class Worker:
         """The source of code that has no file here, as a workflow's identity is computed from it."""
         linecache.cache[file] = (len(lines), None, lines, file)
 
-    def learn(self, workflow: Workflow[Any, Any], config: Config) -> None:
-        """A class that came from files is checked once, before a run can have changed anything in its module."""
+    def learn(self, workflow: Workflow[Any, Any], config: Config, code: str) -> None:
+        """A class that came from files is checked once, before a run can have changed anything in its module.
+
+        `code` tells apart two of the command's classes that arrive as one, as those from files of one name can.
+        """
         kind = type(workflow)
         came_whole = kind.__module__ == "__main__" or "<locals>" in kind.__qualname__
-        is_known = came_whole or kind in map(type, self._workflows.values())
+        is_known = came_whole or (kind, code) in self._checked
         if not is_known and self._session.lab.identify(workflow, config.snapshot).hash != config.hash:
             raise UsageError(
                 f"{config.workflow} has another identity than on the command's machine. {_HOW_TO_SHIP} "
                 "Its constants must not depend on the machine, the clock or the order of a set."
             )
+        self._checked.add((kind, code))
         self._workflows[config.hash] = workflow
 
     def meet(self, owner_ids: set[str]) -> None:
@@ -88,6 +93,8 @@ class Worker:
         job = replace(planned.job, workflow=self._workflows[planned.config.hash])
         self._session.retry_failed = retry_failed
         ended = await self._session.carry_out(replace(planned, job=job), retry_failed)
+        if ended and isinstance(ended.failure, FileNotFoundError) and isinstance(ended.failure.filename, str):
+            self._note_missing(Path(ended.failure.filename).absolute())
         return ended and Ended(ended.run, ended.failure and self._codec.portable(ended.failure))
 
     async def answer(self, order: Order, ask_again: Callable[[Call], bool] | None) -> Call:
@@ -111,6 +118,13 @@ class Worker:
             await self._session.close()
             unsaved = (self._root / UNSAVED).glob("*.json")
             return [piece for path in unsaved for piece in pieces_of(path, path.relative_to(self._root).as_posix())]
+
+    def _note_missing(self, file: Path) -> None:
+        if file.is_relative_to(self._root):
+            self._session.notify(
+                f"{file.relative_to(self._root)} is not on the workers. "
+                f"If the project has it, name it as `ship` under [cluster] in {CONFIG_FILE}."
+            )
 
     def _cannot_go_on(self, error: Exception) -> None:
         hint = "" if isinstance(error, AssayError) else f". {_HOW_TO_SHIP}"
