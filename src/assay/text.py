@@ -32,6 +32,10 @@ def count_words(text: str) -> int:
     return len(_WORD.findall(text))
 
 
+def has_words(text: str) -> bool:
+    return bool(_WORD.search(text))
+
+
 def counted(n: int, noun: str, plural: str | None = None) -> str:
     return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
 

@@ -316,4 +316,5 @@ def test_the_report_says_where_a_contestants_new_name_came_from(project, essays,
     [run] = project.json("versus complete --model lab/small --orch draft_and_edit --budget 2")["runs"]
     assert "iterate" not in project.assay("versus report").text
     iterate(f"{WRITERS} --max-forks 0")
-    assert f"a fan-out or an iterate: baseline is {run['source_id']}." in project.assay("versus report").out
+    report = project.assay("versus report").out
+    assert f"baseline = {run['source_id']}" in report and "an iterate named contestants" in report

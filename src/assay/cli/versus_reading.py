@@ -42,8 +42,6 @@ def report(
     lab = common.open_lab()
     figures = versus.report(lab, baseline=baseline, **choosing.arguments)
     show_page(common.output, report_page(figures), file)
-    if named := sorted({f"{one.name} is {one.source_id}" for one in figures.contestants if one.name}):
-        common.output.say(f"[note] Named after their variants, by a fan-out or an iterate: {'; '.join(named)}.", "dim")
     common.output.document(figures)
     if versus.status(lab).stale:
         common.output.warn("Some results are stale, and were left out. See `assay versus status`.")

@@ -14,6 +14,8 @@ def notes_on(report: Report) -> list[str]:
 
 
 def _about_contestants(report: Report) -> Iterator[str]:
+    if any(one.name for one in report.contestants):
+        yield "A fan-out or an iterate named contestants after its variants. Their table gives each one's source id."
     for one in report.contestants:
         name = report.name_of(one.source_id)
         if one.also_known_as:

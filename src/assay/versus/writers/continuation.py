@@ -4,7 +4,7 @@ import re
 
 from assay.engine.failures import Malformed, Refused
 from assay.engine.prompts import Prompt, prompts_beside, tagged
-from assay.text import count_words
+from assay.text import count_words, has_words
 
 TAG = "continuation"
 
@@ -46,7 +46,7 @@ def revision(reply: str, *, of: str) -> str:
 
 
 def checked(text: str) -> str:
-    if not count_words(text):
+    if not has_words(text):
         raise Malformed("the continuation is empty")
     _reject_refusal(text, _OPENS_WITH_REFUSAL.match(text))
     return text
