@@ -174,6 +174,7 @@ async def test_a_worker_that_was_only_frozen_writes_and_sends_nothing_more(lab, 
     frozen.set()
     result = await batch
     assert (result.done, result.spend.requests, result.spend.unknown_requests) == (1, 4, 1)
+    assert result.spend.reuse_saved == 0  # Reply 1 is replayed, but this command paid for it.
 
     journal = [rows(table) for table in (tables.runs, tables.calls, tables.exchanges, tables.owners)]
     sleeper.thaw()
@@ -329,11 +330,10 @@ async def test_workflows_in_files_of_one_name_each_run_their_own_code(lab, proje
     assert await new_and_old(lab, project, SAYS) == (["new", "old"], "None")
 
 
-async def test_a_class_that_cannot_be_traced_to_its_file_is_not_run_as_its_namesake(lab, project, machines):
+async def test_a_class_with_no_function_of_its_own_is_not_run_as_its_namesake(lab, project, machines):
     machines.listed.pop()
     project.write("old/speaker.py", SAYS.replace("Says", "Speaker").replace('"{}"', "self.word"))
-    outputs, stopped_by = await new_and_old(lab, project, SAYS_WITH_NO_FUNCTION)
-    assert (outputs, "another identity" in stopped_by) == (["new"], True)
+    assert await new_and_old(lab, project, SAYS_WITH_NO_FUNCTION) == (["new", "old"], "None")
 
 
 def test_a_run_that_misses_a_file_says_how_to_ship_it(project, machines):

@@ -142,3 +142,20 @@ def test_the_hash_does_not_depend_on_which_annotations_typing_has_cached(lab):
 
     shared = list[int]
     assert hash_with(shared, shared) == hash_with(list[int], list[int]) != hash_with(list[int], list[str])
+
+
+def test_code_that_was_loaded_before_an_edit_does_not_pass_for_the_new_code(project, lab):
+    loaded = []
+    for word in ("old", "newer"):
+        project.write("says.py", FLOW.replace("import helpers", "").replace('"other"', repr(word)))
+        loaded.append(load_workflow("says.py:Other", lab.project)())
+    hashes = [lab.identify(workflow).hash for workflow in loaded]
+    assert hashes[0] != hashes[1]
+
+
+def test_files_of_one_name_keep_their_own_references(project, lab):
+    names = [f"{folder}/says.py:Other" for folder in "ab"]
+    for name in names:
+        project.write(name.partition(":")[0], FLOW.replace("import helpers", ""))
+    loaded = [load_workflow(name, lab.project)() for name in names]
+    assert [lab.identify(workflow).reference for workflow in loaded] == names

@@ -121,12 +121,8 @@ def _workflow_file(value: type | FunctionType) -> Path | None:
     module = sys.modules.get(value.__module__)
     if module is None or module.__name__ == "__main__" or getattr(module, "__spec__", None):
         return None
-    # Files of one name share a module's name, and the last one run has it. A function knows its own.
-    members = [one for base in value.__mro__ for one in vars(base).values()] if isinstance(value, type) else [value]
-    scopes = (one.__globals__ for one in members if isinstance(one, FunctionType))
-    scope = next((one for one in scopes if one.get("__name__") == value.__module__), vars(module))
-    file = scope.get("__file__")
-    return Path(file) if file and file.endswith(".py") and value.__qualname__ in scope else None
+    file = getattr(module, "__file__", None)
+    return Path(file) if file and file.endswith(".py") and hasattr(module, value.__qualname__) else None
 
 
 def _bare_error(kind: type[BaseException], args: tuple[Any, ...]) -> BaseException:

@@ -71,7 +71,7 @@ class Worker:
     def learn(self, workflow: Workflow[Any, Any], config: Config, code: str) -> None:
         """A class that came from files is checked once, before a run can have changed anything in its module.
 
-        `code` tells apart two of the command's classes that arrive as one, as those from files of one name can.
+        `code` tells apart two of the command's classes that arrive as one, as those from before and after an edit can.
         """
         kind = type(workflow)
         came_whole = kind.__module__ == "__main__" or "<locals>" in kind.__qualname__

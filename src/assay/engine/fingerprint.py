@@ -13,6 +13,7 @@ import linecache
 import re
 import sys
 import sysconfig
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import date, timedelta
@@ -123,7 +124,9 @@ class _Describer:
     def _function(self, function: FunctionType) -> Any:
         code = function.__code__
         linecache.checkcache(code.co_filename)
-        nodes = _definitions("".join(linecache.getlines(code.co_filename))).get(code.co_firstlineno, [])
+        source = "".join(linecache.getlines(code.co_filename))
+        is_as_loaded = function.__module__.startswith("assay.") or digest(_bytecode(code)) in _compiled(source)
+        nodes = _definitions(source).get(code.co_firstlineno, []) if is_as_loaded else []
         body = [_syntax_hash(node) for node in nodes] or _bytecode(code)
         names = sorted(set(_names_in(code)))
         scope = {**function.__globals__, **_closure(function)}
@@ -244,6 +247,22 @@ def _is_docstring(node: Any) -> bool:
 
 
 def _bytecode(code: CodeType) -> Any:
-    """For code typed at a prompt, which has no file."""
-    constants = [_bytecode(item) if isinstance(item, CodeType) else repr(item) for item in code.co_consts]
-    return [code.co_code.hex(), code.co_names, constants]
+    """For code that was typed at a prompt, or whose file has been edited since it was loaded."""
+
+    def constant(item: object) -> Any:
+        if isinstance(item, frozenset):
+            return sorted(map(repr, item))
+        return _bytecode(item) if isinstance(item, CodeType) else repr(item)
+
+    return [code.co_code.hex(), code.co_names, list(map(constant, code.co_consts))]
+
+
+@lru_cache(maxsize=256)
+def _compiled(source: str) -> set[str]:
+    """A hash for each function that a file would define if it were loaded now."""
+    codes: list[CodeType] = []
+    with suppress(SyntaxError), warnings.catch_warnings(action="ignore"):
+        codes.append(compile(source, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True))
+    for code in codes:  # Grows as it goes.
+        codes += [item for item in code.co_consts if isinstance(item, CodeType)]
+    return {digest(_bytecode(code)) for code in codes}

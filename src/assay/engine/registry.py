@@ -12,6 +12,7 @@ from typing import Any
 from assay.config import Project
 from assay.engine.workflow import Workflow, plain_name
 from assay.errors import UsageError, unknown_name
+from assay.hashing import digest
 
 WORKFLOWS = "assay.workflows"
 TASKS = "assay.tasks"
@@ -88,7 +89,7 @@ def _run_file(name: str, root: Path) -> ModuleType:
         raise UsageError(f"There is no file {name}.")
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))  # So that it can import its neighbours.
-    module = ModuleType(_FILE_MODULE_PREFIX + path.stem)
+    module = ModuleType(_FILE_MODULE_PREFIX + digest(str(path))[:8])
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     # Not through the import system, whose bytecode cache can miss a quick edit.
