@@ -105,6 +105,12 @@ def test_a_models_own_settings_hold(project, server):
     assert server.requests[0].body == HELLO | {"model": "small", "max_tokens": 2000, "temperature": 0.2}
 
 
+def test_a_lower_limit_lowers_the_programs_thinking_budget_too(project, server):
+    body = HELLO | {"max_tokens": 9000, "thinking": {"type": "enabled", "budget_tokens": 8000}}
+    post(project, ["/messages", body, {}], flags=["--model", "claude-haiku-4-5@max_tokens=4000"])
+    assert (server.requests[0].body["max_tokens"], server.requests[0].body["thinking"]["budget_tokens"]) == (4000, 2000)
+
+
 def test_a_providers_own_name_for_a_model_finds_it(project, server, monkeypatch):
     _, [(status, said)] = post(project, chat(model="gpt-5"))
     assert (status, "OPENAI_API_KEY" in said) == (404, True)

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from assay.config import Sampling, WireFormat
 from assay.gateway.line import Unanswered
+from assay.llm.anthropic_wire import thinking_budget
 from assay.llm.messages import Json, ProviderBlock, Request, given
 from assay.llm.recorded import Recorded, hints_of, read_request
 from assay.llm.target import Target
@@ -58,6 +59,8 @@ def _with_settings(target: Target, body: Json) -> Json:
     limits = [name for name in _LIMITS if body.get(name)]
     if settings.max_tokens:
         body |= {name: min(body[name], settings.max_tokens) for name in limits}
+        if "budget_tokens" in (body.get("thinking") or ()) and body["thinking"]["budget_tokens"] >= settings.max_tokens:
+            body["thinking"] = body["thinking"] | {"budget_tokens": thinking_budget(settings.max_tokens)}
     sized = settings.model_copy(update={"max_tokens": body[limits[0]]}) if limits else settings
     ours = FORMATS[target.provider.wire].encode(replace(target, settings=sized), Request(()))
     written = [name for key, names in _WRITTEN_BY.items() if getattr(settings, key) is not None for name in names]

@@ -128,6 +128,10 @@ def _close(block: Json) -> None:
             block["input"] = arguments  # Cut off mid-call; the stop reason will say so.
 
 
+def thinking_budget(max_tokens: int) -> int:
+    return max(_SMALLEST_THINKING_BUDGET, max_tokens // 2)
+
+
 def _thinking(target: Target, max_tokens: int) -> Json | None:
     model = target.claude
     if target.settings.thinking is False:
@@ -135,7 +139,7 @@ def _thinking(target: Target, max_tokens: int) -> Json | None:
     if not (target.settings.thinking or (model and target.thinks)):
         return None
     if model and not model.adaptive:
-        return {"type": "enabled", "budget_tokens": max(_SMALLEST_THINKING_BUDGET, max_tokens // 2)}
+        return {"type": "enabled", "budget_tokens": thinking_budget(max_tokens)}
     return {"type": "adaptive", "display": "summarized"}
 
 
