@@ -12,7 +12,6 @@ from assay.katas.records import Document
 from assay.llm.catalog import Catalog
 from assay.llm.messages import Usage
 from assay.llm.model import Model
-from assay.llm.prices import Price
 from assay.llm.target import Target
 from assay.money import total
 
@@ -38,15 +37,10 @@ def from_transcript(folder: Path, catalog: Catalog, model: str) -> Document | No
     return sections | {"assay": {"tokens_from": "transcript", "subagents_uncounted": used.subagent_tokens is None}}
 
 
-def cost_of_many(price: Price, summed: Usage) -> Decimal:
-    """At the rates for short prompts: a sum of many requests is no sign that one of them was long."""
-    return Price(price.tiers[:1]).cost(summed)
-
-
 def _cost(bill: Bill, target: Target | None) -> Decimal | None:
     if target is None or target.price is None:
         return None
-    return target.price.cost(bill.usage) if bill.one_request else cost_of_many(target.price, bill.usage)
+    return target.price.cost(bill.usage) if bill.one_request else target.price.cost_of_many(bill.usage)
 
 
 def _sections(usages: Sequence[Usage] | None, cost: float | None, peak: int | None, context: int | None) -> Document:

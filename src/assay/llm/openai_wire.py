@@ -44,8 +44,7 @@ def encode(target: Target, request: Request) -> Json:
         {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.input_schema}}
         for t in request.tools
     ]
-    hosted = target.provider.vendor in {"openai", "openrouter"}
-    limit = target.provider.settings.max_tokens_field or ("max_completion_tokens" if hosted else "max_tokens")
+    limit = target.provider.max_tokens_field
     body = given(
         model=target.model_id,
         messages=system + [entry for message in request.messages for entry in _encode_message(message)],

@@ -57,6 +57,10 @@ class Price:
         )
         return tokens / _MILLION + (usage.searches * rates.searches + rates.requests) / 1000
 
+    def cost_of_many(self, summed: Usage) -> Decimal:
+        """At the rates for short prompts: a sum of many requests is no sign that one of them was long."""
+        return Price(self.tiers[:1]).cost(summed)
+
     def worst_case(self, input_tokens: int, output_tokens: int, searches: int = 0) -> Decimal:
         """The most that a request of this size can cost, whatever the cache does."""
         return max(

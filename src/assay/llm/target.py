@@ -29,6 +29,12 @@ class Provider:
     handler: Handler | None = field(default=None, compare=False)
     """Answers in this process, in place of a server."""
 
+    @property
+    def max_tokens_field(self) -> str:
+        """In OpenAI's format."""
+        hosted = self.vendor in {"openai", "openrouter"}
+        return self.settings.max_tokens_field or ("max_completion_tokens" if hosted else "max_tokens")
+
 
 @dataclass(frozen=True)
 class Target:

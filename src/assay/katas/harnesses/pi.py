@@ -32,8 +32,7 @@ def _provider(model: Served) -> Json:
         route: Json = {"baseUrl": url, "api": "anthropic-messages"}
     else:
         # It goes by a server's address to tell what that takes, and the gateway's says nothing.
-        hosted = target.provider.vendor in {"openai", "openrouter"}
-        limit = target.provider.settings.max_tokens_field or ("max_completion_tokens" if hosted else "max_tokens")
+        limit = target.provider.max_tokens_field
         plain = {"supportsStore": False, "supportsDeveloperRole": False, "maxTokensField": limit}
         route = {"baseUrl": f"{url}/v1", "api": "openai-completions", "compat": plain}
     entry = {"id": target.model_id, "contextWindow": model.context, "maxTokens": model.output}

@@ -16,7 +16,6 @@ def run_cost(run: Metrics, project: Project) -> object:
     name = run.identity.model
     if not (any(tokens.values()) and (name in project.settings.study.models or is_model(project, name))):
         return None
-    from assay.katas.usage import cost_of_many
     from assay.llm.catalog import Catalog
     from assay.llm.messages import Usage
 
@@ -24,4 +23,4 @@ def run_cost(run: Metrics, project: Project) -> object:
         price = Catalog(project).resolve(model_named(project, name)).price
     except AssayError:  # A run outlives its model's file and settings.
         return None
-    return float(cost_of_many(price, Usage(**tokens))) if price else None
+    return float(price.cost_of_many(Usage(**tokens))) if price else None
