@@ -59,13 +59,16 @@ class Wallet:
         self.cap = cap
         self.spent = ZERO
         self._held = ZERO
-        self._started: set[Account] = set()
+        self._started: dict[Account, Decimal] = {}
+        """Each one's claim, as it is counted in `_promised`."""
+        self._promised = ZERO
         self._waiting: list[Reservation] = []
 
     async def reserve(self, account: Account, amount: Decimal) -> Reservation:
         reservation = Reservation(account, amount, asyncio.get_running_loop().create_future())
         if self.cap is None or not amount:
             return reservation
+        self._recount(account)
         self._waiting.append(reservation)
         self._grant()
         try:
@@ -84,10 +87,11 @@ class Wallet:
         self._held -= reservation.amount
         reservation.account.held -= reservation.amount
         reservation.account.calls_left -= bool(reservation.cost)
+        self._recount(reservation.account)
         self._grant()
 
     def close(self, account: Account) -> None:
-        self._started.discard(account)
+        self._promised -= self._started.pop(account, ZERO)
         self._grant()
 
     def _grant(self) -> None:
@@ -110,24 +114,30 @@ class Wallet:
             return False
         if waiter.account in self._started or not self._started:
             return True
-        promised = sum(account.claim for account in self._started)
-        return self.spent + promised + waiter.account.calls_left * waiter.amount <= cap
+        return self.spent + self._promised + waiter.account.calls_left * waiter.amount <= cap
 
     def _hold(self, waiter: Reservation) -> None:
         account = waiter.account
-        self._started.add(account)
+        self._started.setdefault(account, ZERO)
         self._held += waiter.amount
         account.held += waiter.amount
         account.largest_request = max(account.largest_request, waiter.amount)
+        self._recount(account)
         waiter.granted.set_result(None)
+
+    def _recount(self, account: Account) -> None:
+        if account in self._started:
+            self._promised += account.claim - self._started[account]
+            self._started[account] = account.claim
 
     def _refusal(self, amount: Decimal, cap: Decimal) -> CapReached:
         if amount > cap:
+            worst = f"${amount.normalize():f}" if dollars(amount) == dollars(cap) else dollars(amount)
             return CapReached(
-                f"The cap of {dollars(cap)} is below one request's worst case, {dollars(amount)}. "
+                f"The cap of {dollars(cap)} is below one request's worst case, {worst}. "
                 "Raise the cap, or lower the model's max_tokens."
             )
         return CapReached(
-            f"The next request could cost {dollars(amount)}, and {dollars(self.spent)} of the {dollars(cap)} cap "
-            "is spent. Run the same command again to carry on."
+            f"The next request could cost {dollars(amount)}, and too much of the {dollars(cap)} cap is spent. "
+            "Run the same command again to carry on."
         )
