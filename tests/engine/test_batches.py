@@ -14,7 +14,7 @@ from assay.llm.batches.anthropic_batches import AnthropicBatches
 from support.billing import CANCELLED, EXPIRED, OMITTED, BillingServer
 from support.flows import Ask, Chain, run_all
 from support.project import KEY, wait_until
-from support.server import Raw, error
+from support.server import Raw, Say, error
 
 either_api = pytest.mark.parametrize("model", ["sonnet", "lab/large"])
 
@@ -242,6 +242,41 @@ async def test_a_batch_that_is_gone_is_given_up_only_when_asked(lab, server):
     assert "--retry-failed" in str((await run_all(lab, Ask(model="sonnet"), "ab")).stopped_by)
     result = await run_all(lab, Ask(model="sonnet"), "ab", retry_failed=True)
     assert (result.done, result.spend.unknown_requests) == (2, 2)
+
+
+async def test_an_earlier_retry_is_no_leave_to_give_a_batch_up(lab, server):
+    server.play(Say("Cut", stop="length"))
+    await run_all(lab, Ask(model="sonnet"), "a")
+    server.holding = True
+    async with lab.session(batch=True) as session:
+        running = asyncio.create_task(session.run(lab.plan([Job(Ask(model="sonnet"), "a")], retry_failed=True)))
+        await asyncio.to_thread(wait_until, lambda: server.batches)
+        session.interrupt()
+        await running
+    server.batches.clear()
+    sent = len(server.requests)
+    assert "--retry-failed" in str((await run_all(lab, Ask(model="sonnet"), "a")).stopped_by)
+    assert len(server.requests) == sent
+
+
+async def test_a_batch_that_the_cap_cannot_collect_is_still_owed(lab, server):
+    await leave_in_a_batch(lab, server, "sonnet", "a")
+    result = await lab.execute(lab.plan([Job(Ask(model="sonnet"), "a")]), max_cost="0.0001")
+    assert (result.done, result.spend.uncollected_requests) == (0, 1)
+
+
+def test_concurrency_does_not_apply_to_a_batch(project):
+    result = project.assay("versus complete --model sonnet --batch --concurrency 3")
+    assert (result.code, "--concurrency does not apply" in result.err) == (2, True)
+
+
+def test_a_study_knows_no_duration_for_a_batched_run(project, server):
+    project.add_essays(1)
+    fields = "task: completion\nfactors: {model: [sonnet]}\ncontrols: {}\noutcomes: [duration_seconds, requests]"
+    project.write("research/rq/README.md", f"---\nid: q\nquestion: Q\n{fields}\nmin_replicates: 1\n---\n")
+    assert project.json("study run q --batch --yes")["done"] == 1
+    [cell] = project.json("study aggregate q")["cells"]
+    assert [cell["outcomes"][name]["n"] for name in ("duration_seconds", "requests")] == [0, 1]
 
 
 @pytest.mark.parametrize("answer", [error(500, "no file store"), Raw(200, "<html>")])

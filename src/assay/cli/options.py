@@ -60,6 +60,9 @@ class Spending:
     ] = None
     ui: Annotated[bool, Option("--ui", help="Serve the web pages meanwhile, so that trace addresses open.")] = False
 
+    def __post_init__(self) -> None:
+        refuse({"--concurrency": self.batch and self.concurrency}, "does not apply with --batch, which sends in waves")
+
 
 @dataclass(frozen=True)
 class Choosing:

@@ -31,12 +31,14 @@ def run_batch(
         {"--batch": spending.batch and task.study.task == "katas"},
         "does not apply to agents, which wait for each reply",
     )
+    refuse({"--shards": spending.batch and shards}, "does not apply with --batch, which sends in waves")
     output, study, batch = common.output, task.study, Batch(task.project, task.study.id)
     if study.closed:
         raise UsageError(f"{study.id} is closed ({study.closed}). To run it, take `closed:` out of its README.")
     checks.refuse_to_plan(task, checks.problems_of(task))
     fill = planning.fill_of(task)
-    if (shards := shards or spending.concurrency) or spending.executor != "ray":  # A cluster goes by its cores.
+    sizes_itself = spending.batch or spending.executor == "ray"
+    if (shards := shards or spending.concurrency) or not sizes_itself:
         spending = replace(spending, concurrency=planning.at_once(fill, shards))
     stages, lab = task.stages(), common.open_lab()
     executor_for(lab, spending)
@@ -75,7 +77,7 @@ def _agreed(common: Common, spending: Spending, fill: Fill, stages: list[Stage],
     estimate = _estimate(plans)
     if not spending.yes:
         runs = " and ".join(counted(len(plan.todo), stage.noun) for stage, plan in zip(stages, plans, strict=True))
-        took = duration(None if spending.limit else planning.wall_clock(fill, spending.concurrency))
+        took = duration(None if spending.limit or spending.batch else planning.wall_clock(fill, spending.concurrency))
         offer = f"{runs} (estimated cost {dollars(estimate.usd)}, time {took})"
         if is_interactive():
             if not typer.confirm(f"Start {offer}?", err=True):

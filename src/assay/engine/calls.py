@@ -105,7 +105,7 @@ def begin(connection: Connection, order: Order, call: Call) -> bool:
         "endpoint": target.provider.endpoint,
         "api_version": request.api_version,
         "request": blobs.put(connection, request.text),
-        "hints": hints_of(request.request, target.settings),
+        "hints": hints_of(request.request, target.settings) | {"batched": request.batched},
         "worst_case": request.worst_case,
         "sent_at": now(),
     }

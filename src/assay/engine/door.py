@@ -99,8 +99,13 @@ class Door:
                 self._counted_runs.add(run.id)
                 self.spend.add_saving("reuse", run.full_cost)
 
-    async def answer(self, order: Order, account: Account, ask_again: Callable[[Call], bool] | None = None) -> Call:
-        """The journal's reply to `order`, bought if need be; or else the last attempt, which failed."""
+    async def answer(
+        self, order: Order, account: Account, ask_again: Callable[[Call], bool] | None, *, retrying: bool
+    ) -> Call:
+        """The journal's reply to `order`, bought if need be; or else the last attempt, which failed.
+
+        `retrying` is the user's word that a batch which cannot be found may be given up.
+        """
         if points := order.request.breakpoints:
             self.prompt_cache.arrived([point.prefix for point in points])
         patience = Patience(order.request.target.provider)
@@ -116,13 +121,15 @@ class Door:
                 return await self._refuse(order, call, overflow)
             try:
                 if orphan or self._batched:
-                    attempt = await self._attempt_in_batch(order, account, call, orphan, retrying=bool(ask_again))
+                    attempt = await self._attempt_in_batch(order, account, call, orphan, retrying=retrying)
                 else:
                     attempt = await self._attempt(order, account, call)
             except CapReached:
-                if await self._look_up(order.key) == recorded:
-                    raise
-                continue  # Another run bought it while this one waited for money.
+                if await self._look_up(order.key) != recorded:
+                    continue  # Another run bought it while this one waited for money.
+                if orphan:
+                    self.spend.add_uncollected(order.request.for_batch().worst_case)
+                raise
             if attempt is None:
                 continue
             call, error = attempt

@@ -154,7 +154,7 @@ class Session:
         """As `call`, but it raises `Stopped`."""
         account = Account(calls_left=1)
         try:
-            return await self.stoppable(self.door.answer(order, account, ask_again))
+            return await self.stoppable(self.door.answer(order, account, ask_again, retrying=bool(ask_again)))
         finally:
             self.wallet.close(account)
 

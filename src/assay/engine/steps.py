@@ -84,7 +84,9 @@ class Steps:
         replayed = self._past.replies.get(order.key)
         inherited = None if replayed else self._past.inherited.reply(order)
         call = replayed or inherited or await self._buy(order, parse)
-        if (replayed or inherited) and call.state is CallState.ANSWERED:
+        # After a worker is lost, its successor replays what this very command paid for.
+        is_saving = inherited or (replayed and call.owner_id not in self._session.door.own_ids)
+        if is_saving and call.state is CallState.ANSWERED:
             self._session.door.spend.add_saving("reuse", call.full_cost)
         await self._take_turn(step, is_new=not (replayed or inherited))
 
@@ -153,9 +155,10 @@ class Steps:
         def is_bad(call: Call) -> bool:
             return read(order.request, call, parse).outcome is not Outcome.COMPLETE
 
+        session, ask_again = self._session, is_bad if self._retry_failed else None
         try:
             with self._noting_stops():
-                return await self._session.door.answer(order, self.account, is_bad if self._retry_failed else None)
+                return await session.door.answer(order, self.account, ask_again, retrying=session.retry_failed)
         except asyncio.CancelledError:
             self._abandoned.append(order)
             raise

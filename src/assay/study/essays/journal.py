@@ -55,7 +55,8 @@ class Journal:
     def entries_for(self, jobs: Sequence[Job]) -> list[Entry | None]:
         keys = [identify_job(job, self.config_of(job.workflow)).key for job in jobs]
         exchanges, calls, stored = tables.exchanges.c, tables.calls.c, tables.runs.c
-        usage = select(exchanges.root_id, calls.input_tokens, calls.output_tokens, calls.sent_at, calls.ended_at)
+        times = (calls.sent_at, calls.ended_at, calls.hints)
+        usage = select(exchanges.root_id, calls.input_tokens, calls.output_tokens, *times)
         answered = usage.join_from(tables.exchanges, tables.calls).where(calls.state == CallState.ANSWERED)
         with self._lab.database.read() as connection:
             newest = {run.key: run for run in sorted(runs.find(connection, stored.key, keys), key=lambda r: r.attempt)}
@@ -85,5 +86,11 @@ def _values(run: RunInfo, calls: Sequence[Any]) -> dict[str, object]:
         "cost_usd": None if run.full_cost is None else float(run.full_cost),
         "total_tokens": None if None in tokens else sum(tokens),
         "requests": len(calls),
-        "duration_seconds": round(sum((call.ended_at - call.sent_at).total_seconds() for call in calls), 3),
+        "duration_seconds": _seconds_answering(calls),
     }
+
+
+def _seconds_answering(calls: Sequence[Any]) -> float | None:
+    if any(call.hints.get("batched") for call in calls):
+        return None  # Its time is the provider's queue.
+    return round(sum(((call.ended_at - call.sent_at).total_seconds() for call in calls), 0.0), 3)
