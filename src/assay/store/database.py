@@ -7,6 +7,7 @@ connection. It may be run twice, and must touch nothing but the database.
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -23,6 +24,9 @@ from assay.store import faults, migrations, sqlite
 T = TypeVar("T")
 
 _LARGEST_GROUP = 500
+# When writes come thick and fast, a short rest makes the groups larger, which saves CPU.
+_BUSY_GROUP = 4
+_SECONDS_TO_GATHER = 0.005
 # Without these, a server that falls silent is waited on for as long as TCP cares to, which can be hours.
 _POSTGRES_PATIENCE = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
 
@@ -116,6 +120,8 @@ class Database:
                 _wake_callers(group)
             if None in waiting:
                 return
+            if len(group) >= _BUSY_GROUP:
+                time.sleep(_SECONDS_TO_GATHER)
 
     def _commit(self, group: list[_Write]) -> None:
         try:
