@@ -4,7 +4,7 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: setup demo test test-model test-browser test-agents test-ray test-wheel bench lint format docs pins
+.PHONY: setup demo test test-slow test-model test-browser test-agents test-ray test-wheel bench lint format docs pins
 
 setup: $(INSTALLED)
 
@@ -21,7 +21,10 @@ demo: setup
 	@echo "To get there: source .venv/bin/activate && cd demo"
 
 test: setup
-	$(BIN)/pytest -m 'not (model or browser or agents or ray or wheel)' --numprocesses auto
+	$(BIN)/pytest -m 'not (slow or model or browser or agents or ray or wheel)' --numprocesses auto
+
+test-slow: setup
+	$(BIN)/pytest -m slow --numprocesses auto
 
 test-model: setup
 	$(BIN)/pytest -m model

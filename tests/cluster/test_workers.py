@@ -20,6 +20,8 @@ from support.project import wait_until
 from support.researcher import researcher
 from support.server import Say, error, essayist
 
+pytestmark = pytest.mark.slow
+
 COMPLETE = "versus complete --model lab/small --orch draft_and_edit --budget 2"
 
 FLOWS = """

@@ -18,7 +18,7 @@ from support.flows import Ask, Chain, run_all
 from support.project import wait_until
 from support.server import essayist
 
-pytestmark = pytest.mark.usefixtures("each_database")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("each_database")]
 
 COMPLETE = "versus complete --model lab/small --orch draft_and_edit --budget 3 --json"
 STEPS = 7

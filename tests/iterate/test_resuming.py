@@ -10,6 +10,8 @@ from cast import REAL_FIX, editing, role_of
 
 from support.project import wait_until
 
+pytestmark = pytest.mark.slow
+
 COMMAND = "iterate --model lab/small --variant baseline --budget 2 --scope completion"
 # Fresh runs, then forks, then a sweep of 7 essays in which the variant shares all but its edit.
 IN_ALL = {"writer": 2 + 7, "critic": 2 + 14, "editor": 1 + 2 + 14, "judge": 4 + 4 + 14, "investigator": 1}

@@ -67,11 +67,13 @@ def test_the_confidence_sequence_narrows():
     assert low < 0.5 < later_low < 0.75 < later_high < high
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("essays", [10, 25, 100])
 def test_intervals_cover_with_correlated_judgments(essays):
     assert [finding for finding in simulations.coverage(essays, trials=600) if not finding.holds] == []
 
 
+@pytest.mark.slow
 def test_simulated_error_rates_and_power():
     assert [
         finding for finding in [*simulations.sequential(600), simulations.many_variants(600)] if not finding.holds

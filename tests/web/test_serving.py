@@ -19,6 +19,8 @@ from support.researcher import researcher
 from support.server import error, essayist, prose
 from support.site import in_its_own_process
 
+pytestmark = pytest.mark.slow
+
 MARKUP = '<script>alert(1)</script><img src=x onerror="alert(2)">{{ 7 * 7 }}'
 DRAFTING = "versus complete -m lab/small --orch draft_and_edit --budget 2"
 
