@@ -24,7 +24,7 @@ test: setup
 	$(BIN)/pytest -m 'not (slow or model or browser or agents or ray or wheel)' --numprocesses auto
 
 test-slow: setup
-	$(BIN)/pytest -m slow --numprocesses auto
+	$(BIN)/pytest -m 'slow and not model' --numprocesses auto
 
 test-model: setup
 	$(BIN)/pytest -m model
