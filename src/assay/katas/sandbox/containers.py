@@ -4,6 +4,7 @@ import asyncio
 import os
 from asyncio.subprocess import PIPE, STDOUT, Process
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
 
 from assay.errors import AssayError
@@ -46,8 +47,10 @@ class Container(Sandbox):
             failed, said = await self._engine("build", "--tag", self._image, "-", stdin=_RECIPE)
             if failed:
                 raise AssayError(f"{self.name} could not build the sandbox's image: {said[-1000:]}")
+        on_trial = copy(self)  # Other commands must go on waiting for a trial, and this one must not.
+        on_trial._tried = True
         with scratch_folder() as folder:
-            trial = await self._run(Box(folder), ["python3", "--version"], Limits(_FIRST_START_SECONDS))
+            trial = await on_trial.run(Box(folder), ["python3", "--version"], Limits(_FIRST_START_SECONDS))
         if trial.exit_code:
             said = trial.stderr.decode(errors="replace").strip()
             raise AssayError(f"{self.name} cannot run python3 in the image {self._image}: {said[-1000:]}")

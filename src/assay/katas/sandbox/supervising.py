@@ -95,17 +95,6 @@ class Sandbox(ABC):
     ) -> Ended:
         """With `sinks`, stdout and stderr go there and are not kept. Seconds `waited` are off the clock."""
         await self.prepare()
-        return await self._run(box, command, limits, stdin, sinks, waited)
-
-    async def _run(
-        self,
-        box: Box,
-        command: Sequence[str],
-        limits: Limits,
-        stdin: bytes = b"",
-        sinks: tuple[Sink, Sink] | None = None,
-        waited: Callable[[], float] = lambda: 0,
-    ) -> Ended:
         port = box.gateway_port if self._needs_tunnel(box) else None
         if port:
             box, command = replace(box, mounts={**box.mounts, **tunnel.MOUNT}), tunnel.around(command, port)
