@@ -41,7 +41,7 @@ def counted(n: int, noun: str, plural: str | None = None) -> str:
 
 
 def one_line(text: str, most: int = 240) -> str:
-    line = " ".join(text.split())
+    line = " ".join(text.split(maxsplit=most + 1)[: most + 1])  # More words than that cannot fit.
     return line if len(line) <= most else line[: most - 1].rstrip() + "…"
 
 
