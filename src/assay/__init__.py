@@ -1,7 +1,7 @@
 """A lab for LLM workflows.
 
-The public API is the names here, and in `assay.versus`, `assay.forks` and `assay.testing`. All else is private.
-They load on first use, so that `assay --help` starts at once.
+The public API is the names here, and those that `assay.versus`, `forks`, `research`, `iterate`, `cluster`
+and `testing` export. All else is private. The names here load on first use, so that `--help` starts at once.
 """
 
 from importlib import import_module
