@@ -35,6 +35,7 @@ class ProviderSettings(Strict):
     timeout_seconds: PositiveFloat = 600.0
     stream: bool | None = None
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    responses: bool | None = None
 
     @field_validator("base_url")
     @classmethod

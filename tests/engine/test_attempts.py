@@ -14,7 +14,7 @@ BODY = {"model": "small", "messages": [{"role": "user", "content": "go"}], "seed
 
 
 def verbatim(lab, model, body):
-    return WireRequest.verbatim(lab.catalog.resolve(Model(model)), Request((Message.user("go"),)), body, None, {})
+    return WireRequest.verbatim(lab.catalog.resolve(Model(model)), Request((Message.user("go"),)), "openai", body, None)
 
 
 async def answer(lab, request):

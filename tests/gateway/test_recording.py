@@ -9,6 +9,7 @@ import pytest
 from assay.gateway import server as gateway_server
 
 from support.project import KEY
+from support.recording import HELLO, chat, exchanges, post, record
 from support.server import Say, error
 
 SDKS = """
@@ -32,40 +33,6 @@ for model in ("claude-sonnet-5-6", "lab/small"):
         seen.append([choice.message.content, arguments, choice.finish_reason, reply.usage.completion_tokens])
 json.dump(seen, open("seen.json", "w"))
 """
-
-POSTS = """
-import json, os, urllib.error, urllib.request
-seen = []
-for path, body, headers in json.load(open("posts.json")):
-    headers = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"], **headers}
-    data = (body if isinstance(body, str) else json.dumps(body)).encode()
-    try:
-        reply = urllib.request.urlopen(urllib.request.Request(os.environ["OPENAI_BASE_URL"] + path, data, headers))
-    except urllib.error.HTTPError as error:
-        reply = error
-    seen.append([reply.status, reply.read().decode()])
-json.dump(seen, open("seen.json", "w"))
-"""
-
-HELLO = {"model": "lab/small", "max_tokens": 100, "messages": [{"role": "user", "content": "Hello"}]}
-
-
-def chat(headers=None, **changes):
-    return ["/chat/completions", HELLO | changes, headers or {}]
-
-
-def record(project, program, *flags):
-    project.write("program.py", program)
-    return project.assay("record --json", *flags, "--", sys.executable, "program.py")
-
-
-def post(project, *posts, flags=()):
-    project.write("posts.json", json.dumps(posts))
-    return record(project, POSTS, *flags), json.loads((project.root / "seen.json").read_text())
-
-
-def exchanges(project, result):
-    return project.json("trace", result.json["runs"][0]["id"])["exchanges"]
 
 
 def test_both_sdks_reach_both_kinds_of_provider_and_a_call_is_forked(project, server):
@@ -126,7 +93,7 @@ def test_what_it_refuses_reaches_no_provider(project, server):
     _, seen = post(
         project,
         chat({"authorization": "Bearer guess"}),
-        ["/embeddings", HELLO, {}],
+        ["/images/generations", HELLO, {}],
         ["/messages", "{", {}],
         ["/messages", [], {}],
         chat(messages=7),
@@ -191,8 +158,8 @@ def test_a_forced_tool_and_stop_sequences_are_translated(project, server):
 
 
 def test_a_route_that_is_not_served_is_named(project):
-    result, _ = post(project, ["/responses", HELLO, {}])
-    assert "and not /v1/responses" in result.err and "Does it honour" not in result.err
+    result, _ = post(project, ["/moderations", HELLO, {}])
+    assert "and not /v1/moderations" in result.err and "Does it honour" not in result.err
 
 
 @pytest.mark.parametrize(("hosts", "seen"), [("wiki.test", "wiki.test,127.0.0.1"), ("*", "*"), ("", "127.0.0.1")])
@@ -201,3 +168,32 @@ def test_a_program_keeps_the_hosts_that_go_round_the_proxy(project, monkeypatch,
     monkeypatch.setenv("NO_PROXY", hosts)
     record(project, "import urllib.request as u; open('seen', 'w').write(u.getproxies_environment()['no'])")
     assert (project.root / "seen").read_text() == seen
+
+
+PICTURE = {"type": "image_url", "image_url": {"url": "https://pictures.test/river.png"}}
+LOOK = [{"role": "user", "content": [{"type": "text", "text": "Which river?"}, PICTURE]}]
+
+
+@pytest.mark.parametrize(("block", "worst"), [(PICTURE, "$0.05"), ({"type": "file", "file": {}}, "$0.12")])
+def test_what_is_not_text_is_reserved_at_more_than_its_bytes(project, server, block, worst):
+    asked = chat(messages=[{"role": "user", "content": [block]}])
+    _, [(status, said)] = post(project, asked, flags=["--max-cost", "0.01"])
+    assert (status, f"worst case, {worst}" in said, server.requests) == (402, True, [])
+
+
+def test_a_fork_keeps_a_picture_or_says_that_it_did_not(project, server):
+    [exchange] = exchanges(project, post(project, chat(messages=LOOK))[0])
+    project.json("fork fire --find river --replace lake", exchange["id"])
+    assert server.requests[-1].body["messages"][0]["content"] == [{"type": "text", "text": "Which lake?"}, PICTURE]
+    overrides = project.write("anew.json", json.dumps({"user_messages": [{"role": "user", "content": "Which sea?"}]}))
+    assert "Dropped 1 image_url block" in project.assay("fork fire --overrides", overrides, exchange["id"]).text
+
+
+@pytest.mark.parametrize("model", ["lab/small", "sonnet"])
+@pytest.mark.parametrize("schema", [{"pattern": r"\p{L}"}, {"$ref": "#/nowhere"}, {"type": "word"}])
+def test_a_schema_that_cannot_be_checked_does_not_keep_a_paid_reply_from_the_program(project, server, model, schema):
+    server.play('"Yes."')
+    demand = {"type": "json_schema", "json_schema": {"name": "any", "schema": schema}}
+    result, [(status, said)] = post(project, chat(model=model, response_format=demand))
+    assert (status, "Yes." in said) == (200, True)
+    assert "cannot be checked" in exchanges(project, result)[0]["detail"]

@@ -1,4 +1,4 @@
-"""A loopback server that speaks both wire formats, streamed and not, and misbehaves on request."""
+"""A loopback server that speaks every wire format, streamed and not, and misbehaves on request."""
 
 import asyncio
 import inspect
@@ -8,6 +8,8 @@ import time
 from dataclasses import dataclass, field
 
 from aiohttp import web
+
+_WIRES = {"messages": "anthropic", "chat/completions": "openai", "responses": "responses", "embeddings": "embeddings"}
 
 
 @dataclass
@@ -43,7 +45,7 @@ class Say:
     tokens: tuple | None = (100, 50)
     cached: int = 0
     logprobs: dict | None = None
-    blocks: tuple = ()  # Anthropic's own, such as those of a hosted search.
+    blocks: tuple = ()  # A provider's own, such as those of a hosted search.
     usage_extra: dict = field(default_factory=dict)
     serial: str = ""  # Ends the ids of the message and its calls, for a client that needs them to differ.
     stream_fault: str | None = None  # "ends", "drops" or "error"
@@ -99,7 +101,7 @@ class ScriptedServer:
 
     async def _start(self):
         app = web.Application(client_max_size=2**26)
-        app.add_routes([web.post("/v1/{path:messages|chat/completions}", self._model), web.get("/{p:.*}", self._page)])
+        app.add_routes([web.post(f"/v1/{{path:{'|'.join(_WIRES)}}}", self._model), web.get("/{p:.*}", self._page)])
         self._runner = web.AppRunner(app, shutdown_timeout=0.01, access_log=None, handler_cancellation=True)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=512).start()
@@ -117,7 +119,7 @@ class ScriptedServer:
         )
 
     async def _model(self, http):
-        wire, raw = "anthropic" if http.path.endswith("messages") else "openai", await http.read()
+        wire, raw = _WIRES[http.match_info["path"]], await http.read()
         request = Received(len(self.requests) + 1, wire, raw, {k.lower(): v for k, v in http.headers.items()})
         self.requests.append(request)
         self.active += 1
@@ -132,7 +134,9 @@ class ScriptedServer:
             return web.Response(status=reply.status, text=text, content_type="application/json", headers=reply.headers)
         say = Say(reply) if isinstance(reply, str) else reply
         self.answered.append(request)
-        whole, events = (_anthropic if wire == "anthropic" else _openai)(say)
+        if wire == "embeddings":
+            return web.json_response(_embeddings(say, request.body["input"]))
+        whole, events = {"anthropic": _anthropic, "openai": _openai, "responses": _responses}[wire](say)
         return await _stream(http, events, say.stream_fault) if request.body.get("stream") else web.json_response(whole)
 
 
@@ -227,3 +231,37 @@ def _openai(say):
     chunks = [{"choices": [{"index": 0, "delta": delta, "finish_reason": None}]} for delta in deltas]
     last = [{"choices": [ending | {"delta": {}}]}, {"choices": [], "usage": usage}, "[DONE]"]
     return {"choices": [ending | {"message": message}], "usage": usage}, chunks + last
+
+
+def _responses(say):
+    items = list(say.blocks)
+    if say.thinking is not None:
+        items.append({"id": "rs_0", "type": "reasoning", "summary": [{"type": "summary_text", "text": say.thinking}]})
+    if say.text:
+        said = {"type": "output_text", "text": say.text, "annotations": []}
+        content = {"type": "refusal", "refusal": say.text} if say.stop == "refusal" else said
+        items.append({"id": "msg_0", "type": "message", "role": "assistant", "content": [content]})
+    for number, (name, arguments) in enumerate(say.calls):
+        ids = {"id": f"fc_{number}", "call_id": f"call_{number}{say.serial}"}
+        items.append({"type": "function_call", "name": name, "arguments": arguments, **ids})
+    usage = say.tokens and {
+        "input_tokens": say.tokens[0],
+        "output_tokens": say.tokens[1],
+        "input_tokens_details": {"cached_tokens": say.cached},
+        **say.usage_extra,
+    }
+    status, details = ("incomplete", {"reason": "max_output_tokens"}) if say.stop == "length" else ("completed", None)
+    begun = {"id": "resp_0", "object": "response", "status": "in_progress", "error": None, "output": []}
+    whole = begun | {"status": status, "incomplete_details": details, "output": items, "usage": usage}
+    return whole, [
+        {"type": "response.created", "response": begun},
+        {"type": "response.in_progress", "response": begun},
+        *({"type": "response.output_item.done", "item": item} for item in items),
+        {"type": f"response.{status}", "response": whole},
+    ]
+
+
+def _embeddings(say, texts):
+    texts = [texts] if isinstance(texts, str) else texts
+    data = [{"object": "embedding", "index": n, "embedding": [len(text), 0.5]} for n, text in enumerate(texts)]
+    return {"object": "list", "data": data, "usage": {"prompt_tokens": say.tokens[0], "total_tokens": say.tokens[0]}}

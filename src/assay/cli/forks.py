@@ -33,6 +33,7 @@ def show(
 
     lab = common.open_lab()
     base = original.find(lab, exchange)
+    base.check_is_a_conversation()
     if write and write.exists():
         raise UsageError(f"{write} exists already, and may hold your edits. Name another file, or delete it.")
     show_original(common.output, base, cost_of_one_sample(lab, base))

@@ -9,10 +9,9 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, select, update
 
-from assay.config import WireFormat
 from assay.engine.tables import HOLDS_ITS_KEY, calls
 from assay.hashing import digest
-from assay.llm.messages import Json, Usage
+from assay.llm.messages import Json, Usage, Wire
 from assay.llm.recorded import hints_of
 from assay.llm.wire import BY_HAND, WireRequest
 from assay.money import ZERO
@@ -38,7 +37,7 @@ class Call:
     response: str | None = None
     error: str | None = None
     cost: Decimal | None = None
-    answers: tuple[WireFormat, Json] | None = None
+    answers: tuple[Wire, Json] | None = None
     """The request that it really answered, if it stands in for the reply to another."""
     discount: Decimal | None = None
     """What the prompt cache and a batch took off. Below zero for a call that wrote the cache."""
@@ -101,7 +100,7 @@ def begin(connection: Connection, order: Order, call: Call) -> bool:
         "root_id": order.root_id,
         "step": order.step,
         "model": target.name,
-        "wire": target.provider.wire,
+        "wire": request.wire,
         "endpoint": target.provider.endpoint,
         "api_version": request.api_version,
         "request": blobs.put(connection, request.text),

@@ -25,7 +25,7 @@ class Reading:
 
 def read(sent: WireRequest, call: Call, parse: Callable[[Reply], Any]) -> Reading:
     assert call.response is not None
-    wire, body = call.answers or (sent.target.provider.wire, sent.body)
+    wire, body = call.answers or (sent.wire, sent.body)
     reply = read_reply(wire, body, call.response)
     if any(body.get(name) != sent.body.get(name) for name in _SIGNED):
         # A fork's thinking is signed for the fork's prompt, and would be rejected in a later turn of this one.

@@ -9,6 +9,7 @@ import math
 from collections import deque
 from dataclasses import dataclass
 
+from assay.llm.ceilings import stated_output
 from assay.llm.messages import Usage
 from assay.llm.target import Provider
 from assay.llm.wire import WireRequest
@@ -31,9 +32,7 @@ class Ticket:
     def of(cls, request: WireRequest | None) -> "Ticket":
         if request is None or request.target.provider.settings.tokens_per_minute is None:
             return cls()
-        body = request.body
-        written = max(body.get("max_tokens") or 0, body.get("max_completion_tokens") or 0) * body.get("n", 1)
-        return cls(math.ceil(len(request.text.encode()) / _BYTES_PER_TOKEN) + written)
+        return cls(math.ceil(len(request.text.encode()) / _BYTES_PER_TOKEN) + stated_output(request.body))
 
     def used(self, usage: Usage | None) -> None:
         if usage:

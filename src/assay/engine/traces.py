@@ -11,7 +11,6 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from assay.config import WireFormat
 from assay.engine import configs, owners, runs, tables
 from assay.engine.batches.records import place_of
 from assay.engine.calls import CallState, at_list_price
@@ -20,7 +19,7 @@ from assay.engine.runs import RunInfo
 from assay.engine.spend import Spend
 from assay.engine.tables import calls, exchanges, observations
 from assay.errors import UsageError, expand_id
-from assay.llm.messages import Json, Outcome, Reply
+from assay.llm.messages import Json, Outcome, Reply, Wire
 from assay.llm.wire import read_reply
 from assay.money import ZERO, total
 from assay.store import blobs
@@ -55,7 +54,7 @@ class Exchange:
     output_tokens: int | None
     sent_at: datetime
     seconds: float | None
-    wire: WireFormat
+    wire: Wire
     endpoint: str
     api_version: str | None
     response_text: str | None

@@ -11,7 +11,7 @@ from typing import Any
 from assay.errors import UsageError
 from assay.forks.overrides import Edit, Overrides, same
 from assay.llm.anthropic_wire import encode_message
-from assay.llm.messages import Message, Part, ProviderBlock, Request, Text, Tool, ToolCall, ToolResult, given
+from assay.llm.messages import Message, Part, ProviderBlock, Request, Text, Tool, ToolCall, ToolResult, Wire, given
 from assay.llm.recorded import message_from, tool_from
 from assay.llm.target import Target
 from assay.llm.wire import without_cache_marks
@@ -38,9 +38,9 @@ def edited(request: Request, overrides: Overrides) -> Request:
 
 
 def fitted(
-    request: Request, before: Request, target: Target, *, same_model: bool, thinking_stopped: bool
+    request: Request, before: Request, wire: Wire, *, same_model: bool, thinking_stopped: bool
 ) -> tuple[Request, list[str]]:
-    """The request as `target` can take it, and what had to go."""
+    """The request as it can be sent in this format, and what had to go."""
     # A thinking block's signature covers the model, the system prompt, the tools and all earlier messages.
     pairs = enumerate(zip_longest(request.messages, before.messages))
     first_edit = next((index for index, (new, old) in pairs if new != old), len(request.messages))
@@ -51,24 +51,27 @@ def fitted(
         first_edit, reason = 0, "thinking is off"
     elif (request.system, request.tools) != (before.system, before.tools):
         first_edit = 0
+    elif wire == "responses" and request != before:
+        first_edit, reason = 0, "it is tied to the ids of items that an edit writes anew"
 
-    dropped: Counter[tuple[str, str]] = Counter()
+    rewritten = _unwritable(before) - _unwritable(request)
+    dropped = Counter({(f"{kind} block", "its message was written anew"): n for kind, n in rewritten.items()})
 
     def kept(index: int, message: Message) -> Iterator[Part]:
         for part in message.parts:
             if isinstance(part, ProviderBlock) and part.is_thinking and index >= first_edit:
                 dropped["thinking block", reason] += 1
-            elif isinstance(part, ProviderBlock) and part.wire != target.provider.wire:
+            elif isinstance(part, ProviderBlock) and part.wire != wire:
                 dropped[f"{part.data.get('type')} block", "only its own provider can read it"] += 1
             else:
-                if isinstance(part, ToolCall) and part.arguments is None and target.provider.wire == "anthropic":
+                if isinstance(part, ToolCall) and part.arguments is None and wire == "anthropic":
                     dropped["tool call's input", "it is not valid JSON"] += 1
                 yield part
 
     messages = (Message(message.role, tuple(kept(i, message))) for i, message in enumerate(request.messages))
     request = replace(request, messages=tuple(message for message in messages if message.parts))
     notes = [f"{counted(n, what)}: {why}" for (what, why), n in dropped.items()]
-    if target.provider.wire != "anthropic":
+    if wire != "anthropic":
         special = [tool for tool in request.tools if tool.definition]
         notes += [
             f"the {'extra fields of the ' * bool(t.input_schema)}tool {t.name}: only Anthropic knows it"
@@ -78,26 +81,32 @@ def fitted(
     return request, notes
 
 
-def objection(request: Request, target: Target) -> str | None:
-    """Why the provider would reject this conversation."""
+def objection(request: Request, target: Target, *, continues: bool) -> str | None:
+    """Why the provider would reject this conversation. One that `continues` follows turns that the provider keeps."""
     if not all(any(not isinstance(p, Text) or p.text.strip() for p in message.parts) for message in request.messages):
         return "cannot be sent an empty message"
-    if not request.messages:
+    if not (request.messages or continues):
         return "needs at least one message"
     if request.top_logprobs and not target.gives_logprobs:
         return "gives no log-probabilities, and this exchange reads its answer from them"
-    if request.messages[-1].role == "assistant" and target.claude and target.claude.adaptive:
+    if target.claude and target.claude.adaptive and request.messages[-1].role == "assistant":
         return "takes no prefill: the last message must be the user's"
     names = [tool.name for tool in request.tools]
     if bad := [name for name in names if names.count(name) > 1 or not re.fullmatch(r"[\w-]{1,128}", name, re.ASCII)]:
         return f"needs each tool to have its own name, of letters, digits, _ and -, which '{bad[0]}' is not"
     awaited: set[str] = set()
-    for message in request.messages:
+    for index, message in enumerate(request.messages):
         answered = {part.call_id for part in message.parts if isinstance(part, ToolResult)}
-        if unmatched := awaited ^ answered:
+        if (unmatched := awaited ^ answered) and not (continues and index == 0):
             return f"needs each tool call to have its result in the next message, and {min(unmatched)} is unmatched"
         awaited = {call.id for call in message.tool_calls}
     return None
+
+
+def _unwritable(request: Request) -> Counter[str]:
+    """Blocks, such as OpenAI's pictures, that the written form of a message leaves out."""
+    blocks = (part for message in request.messages for part in message.parts if isinstance(part, ProviderBlock))
+    return Counter(block.data["type"] for block in blocks if block.wire != "anthropic" and not block.is_thinking)
 
 
 def _replaced(request: Request, edit: Edit) -> Request:

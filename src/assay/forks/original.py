@@ -12,6 +12,7 @@ from assay.engine.lab import Lab
 from assay.engine.traces import Exchange
 from assay.errors import UsageError
 from assay.forks.tables import forks
+from assay.llm import ceilings
 from assay.llm.messages import Request, Usage, tokens_in
 from assay.llm.model import Model
 from assay.llm.recorded import Recorded, read_request
@@ -43,6 +44,14 @@ class Original:
     @property
     def text(self) -> str:
         return self.exchange.reply.text if self.exchange.reply else ""
+
+    @property
+    def kept_by_the_provider(self) -> str | None:
+        return ceilings.kept_by_the_provider(self.exchange.request)
+
+    def check_is_a_conversation(self) -> None:
+        if self.exchange.wire == "embeddings":
+            raise UsageError(f"{self.exchange.id[:8]} asked for embeddings, which cannot be forked.")
 
     def sample_cost(self, sent: WireRequest) -> Decimal | None:
         """Going by the original's token counts, with nothing read from a cache."""

@@ -16,9 +16,12 @@ from assay.forks.overrides import Overrides
 from assay.hashing import digest
 from assay.llm.messages import Json
 from assay.llm.model import Model
+from assay.llm.recorded import unread_tools
 from assay.llm.target import Target
 from assay.llm.wire import WireRequest
 from assay.validation import explained
+
+_PROMPT = ("instructions", "input")
 
 
 @dataclass(frozen=True)
@@ -36,20 +39,26 @@ class Rewritten:
 
 def rewrite(lab: Lab, original: Original, overrides: Overrides) -> Rewritten:
     """Raises, with the reason, if the model cannot honour an override."""
+    original.check_is_a_conversation()
     overrides = overrides.changes_to(original)
     with explained("model"):
         target = lab.catalog.resolve(Model(overrides.model or original.model))
-    same_model = Model(target.name).name == original.model and target.provider.wire == original.exchange.wire
+    same_model = Model(target.name).name == original.model and target.provider.speaks(original.exchange.wire)
+    wire = original.exchange.wire if same_model else target.provider.wire
+    _check_can_be_sent_again(original, same_model=same_model)
     choice = settings.choose(original, overrides, target, same_model=same_model)
     request, lost = conversation.fitted(
         conversation.edited(original.request, overrides),
         original.request,
-        target,
+        wire,
         same_model=same_model,
         thinking_stopped=original.settings.thinking is not False and choice.settings.thinking is False,
     )
-    sent = WireRequest.of(_with(target, choice.settings), request)
-    if problem := conversation.objection(request, target):
+    if not same_model or request.tools != original.request.tools:
+        unread = unread_tools(original.exchange.wire, original.exchange.request)
+        lost += [f"the tool {kind}: it is not a function, so it cannot be written anew" for kind in unread]
+    sent = WireRequest.of(_with(target, choice.settings), request, wire)
+    if problem := conversation.objection(request, target, continues=bool(original.kept_by_the_provider)):
         raise UsageError(f"{sent.target.name} {problem}.")
     if overflow := sent.overflow():
         raise UsageError(f"The fork does not fit: {overflow}.")
@@ -67,10 +76,24 @@ def cost_of_one_sample(lab: Lab, original: Original) -> Decimal | None:
         return None
 
 
+def _check_can_be_sent_again(original: Original, *, same_model: bool) -> None:
+    name, kept = original.exchange.id[:8], original.kept_by_the_provider
+    if original.exchange.request.get("conversation"):
+        raise UsageError(f"A fork of {name} would add to a conversation that its provider keeps.")
+    if kept and not same_model:
+        raise UsageError(
+            f"Part of the prompt of {name} is with its provider ({kept}), so no other model can be sent it."
+        )
+
+
 def _as_recorded(sent: WireRequest, original: Original) -> WireRequest:
-    unedited = WireRequest.of(_with(sent.target, original.settings), original.request)
+    unedited = WireRequest.of(_with(sent.target, original.settings), original.request, sent.wire)
+    recorded = original.exchange.request
+    if sent.wire == "responses" and any(sent.body.get(name) != unedited.body.get(name) for name in _PROMPT):
+        # The system prompt may have been in either field, so the two are written anew together.
+        recorded = recorded | {name: unedited.body.get(name) for name in _PROMPT}
     version = original.exchange.api_version if sent.api_version == unedited.api_version else sent.api_version
-    return replace(sent, body=_patched(original.exchange.request, unedited.body, sent.body), api_version=version)
+    return replace(sent, body=_patched(recorded, unedited.body, sent.body), api_version=version)
 
 
 def _with_extra_body(sent: WireRequest, target: Target, choice: settings.Choice) -> WireRequest:

@@ -70,8 +70,9 @@ def _thought(original: Original) -> bool:
     exchange, settings = original.exchange, original.settings
     if settings.thinking is not None or exchange.reply is None or exchange.response_text is None:
         return bool(settings.thinking)
-    details = (parse_response(exchange.response_text).get("usage") or {}).get("completion_tokens_details") or {}
-    asked_for_effort = settings.effort and exchange.wire == "openai"
+    usage = parse_response(exchange.response_text).get("usage") or {}
+    details = usage.get("completion_tokens_details") or usage.get("output_tokens_details") or {}
+    asked_for_effort = settings.effort and exchange.wire != "anthropic"
     return bool(exchange.reply.thinking or details.get("reasoning_tokens") or asked_for_effort)
 
 

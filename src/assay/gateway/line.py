@@ -128,7 +128,7 @@ class Line:
         return next((use.call for use in uses if use.step == step and use.call.state is CallState.ANSWERED), None)
 
     def _charge(self, sent: WireRequest, call: Call) -> Reply:
-        reply = read_reply(sent.target.provider.wire, sent.body, call.response or "")
+        reply = read_reply(sent.wire, sent.body, call.response or "")
         self.charges.append(Charge(reply.usage, call.cost))
         return reply
 

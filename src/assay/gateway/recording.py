@@ -11,13 +11,14 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from assay.config import CONFIG_FILE, WireFormat
+from assay.config import CONFIG_FILE
 from assay.engine.jobs import Job
 from assay.engine.run import Run, backstage
 from assay.engine.workflow import Workflow
 from assay.errors import AssayError, UsageError
 from assay.gateway.line import Line
 from assay.gateway.server import Address, gateway
+from assay.llm.messages import Wire
 from assay.llm.model import Model
 from assay.llm.target import Target
 from assay.validation import explained
@@ -35,7 +36,7 @@ class Record(Workflow[str, None]):
     command: str
     """As it is shown, with no key in it."""
     model: Model | None = None
-    """Answers every request, whichever model that names."""
+    """Answers every request but those for embeddings, whichever model that names."""
 
     _replayable: ClassVar[bool] = False
     _arguments: Sequence[str] = ()
@@ -83,11 +84,12 @@ class Record(Workflow[str, None]):
         if self._exit_code:
             raise AssayError(f"the program exited with {self._exit_code}")
 
-    def _route(self, run: Run, name: str, wire: WireFormat) -> Target:
+    def _route(self, run: Run, name: str, wire: Wire) -> Target:
         lab, session = backstage(run).lab, backstage(run).session
+        chosen = None if wire == "embeddings" else self.model
         try:
             with explained(f"The model '{name}'"):
-                target = lab.catalog.resolve(self.model or Model(_full_name(lab, name, wire)))
+                target = lab.catalog.resolve(chosen or Model(_full_name(lab, name, wire)))
             lab.catalog.api_key(target.provider)
         except UsageError as error:
             session.notify(str(error))
@@ -95,23 +97,25 @@ class Record(Workflow[str, None]):
         return target
 
 
-def _full_name(lab: "Lab", name: str, wire: WireFormat) -> str:
+def _full_name(lab: "Lab", name: str, wire: Wire) -> str:
     """Programs give a provider's own name for a model, such as gpt-5, and leave the provider to their base URL."""
     with suppress(UsageError):
         lab.catalog.resolve(Model(name))
         return name
     settings = lab.project.settings
-    speaking = [provider for provider, its in settings.providers.items() if its.kind == wire]
+    kind = "anthropic" if wire == "anthropic" else "openai"
+    speaking = [provider for provider, its in settings.providers.items() if its.kind == kind]
     listing = [provider for provider in settings.providers if f"{provider}/{name}" in settings.models]
     hosted = []
-    if wire == "openai" and lab.project.variable("OPENAI_API_KEY"):
+    if kind == "openai" and lab.project.variable("OPENAI_API_KEY"):
         hosted = ["openai" if "openai" in speaking else _OPENAI]
     for providers in (listing, hosted, speaking):
         if len(providers) == 1:
             return f"{providers[0]}/{name}"
+    last_resort = "" if wire == "embeddings" else " Or give --model."
     raise UsageError(
         f"The program asked for '{name}', and it is not clear which provider has that. Set OPENAI_API_KEY if it is "
-        f'OpenAI\'s, add "{name}" = "<provider>/{name}" under [aliases] in {CONFIG_FILE}, or give --model.'
+        f'OpenAI\'s, or add "{name}" = "<provider>/{name}" under [aliases] in {CONFIG_FILE}.{last_resort}'
     )
 
 

@@ -1,21 +1,24 @@
 """From a program's request to the one that is sent.
 
-In its provider's own format it goes as it came, with only the model and its settings put in. For
-the other format, and for the embedded model, it is read and written anew.
+In a format that its provider speaks it goes as it came, with only the model and its settings put in. For
+any other format, and for the embedded model, it is read and written anew.
 """
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from assay.config import Sampling, WireFormat
+from assay.config import Sampling
 from assay.gateway.line import Unanswered
+from assay.gateway.threads import Threads
 from assay.llm.anthropic_wire import thinking_budget
-from assay.llm.messages import Json, ProviderBlock, Request, given
-from assay.llm.recorded import Recorded, hints_of, read_request
+from assay.llm.ceilings import LIMITS, kept_by_the_provider
+from assay.llm.embeddings_wire import inputs_of
+from assay.llm.messages import Json, ProviderBlock, Request, Wire, given
+from assay.llm.recorded import Recorded, hints_of, read_request, unread_tools
 from assay.llm.target import Target
 from assay.llm.wire import FORMATS, WireRequest
 
-_LIMITS = ("max_tokens", "max_completion_tokens")
+_BILLED_APART = {"file_search", "code_interpreter", "image_generation", "mcp"}
 _WRITTEN_BY = {
     "thinking": ("thinking", "reasoning", "reasoning_effort"),
     "effort": ("reasoning", "reasoning_effort"),
@@ -23,48 +26,74 @@ _WRITTEN_BY = {
 }
 
 
-def needs_translating(target: Target, wire: WireFormat) -> bool:
-    return wire != target.provider.wire or target.embedded
+def needs_translating(target: Target, wire: Wire) -> bool:
+    return not target.provider.speaks(wire) or target.embedded
 
 
-def outgoing(target: Target, wire: WireFormat, body: Json, headers: Mapping[str, str]) -> WireRequest:
+def outgoing(target: Target, wire: Wire, body: Json, headers: Mapping[str, str], threads: Threads) -> WireRequest:
     try:
-        # Of a stranger's request we know only that it wants an answer.
-        recorded = read_request(wire, body, hints_of(Request((), words=1), target.settings))
-        counts = [body[name] for name in (*_LIMITS, "n") if body.get(name)]
+        counts = [body[name] for name in (*LIMITS, "n", "max_tool_calls") if body.get(name)]
         if not all(isinstance(count, int) and count > 0 for count in counts):
-            raise ValueError("max_tokens and n are counts")
-        if needs_translating(target, wire):
-            return _translated(target, body, recorded)
-        return _as_it_came(target, body, recorded.request, headers)
+            raise ValueError("limits and n are counts")
+        if wire == "embeddings":
+            return _embeddings(target, body)
+        if not needs_translating(target, wire):
+            return _as_it_came(target, wire, body, headers)
+        return _translated(target, wire, threads.spelled_out(body) if wire == "responses" else body)
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise Unanswered(400, f"The request is not in the {wire} format: {error!r}.") from error
 
 
-def _as_it_came(target: Target, body: Json, request: Request, headers: Mapping[str, str]) -> WireRequest:
-    wire = FORMATS[target.provider.wire]
-    body = _with_settings(target, body) | {"model": target.model_id} | target.settings.extra_body
+def _read(target: Target, wire: Wire, body: Json) -> Recorded:
+    """Of a stranger's request we know only that it wants an answer, and what form it demands of that."""
+    meant = Request((), words=1, schema=_schema(body), must_call=_tool_choice(body)[0] == "required")
+    return read_request(wire, body, hints_of(meant, target.settings))
+
+
+def _embeddings(target: Target, body: Json) -> WireRequest:
+    if not target.provider.speaks("embeddings"):
+        raise Unanswered(400, f"{target.name} makes no embeddings.")
+    if not inputs_of(body) or body.get("stream"):
+        raise ValueError("it takes some input, and is not streamed")
+    body = body | {"model": target.model_id} | target.settings.extra_body
+    return WireRequest.verbatim(target, Request(()), "embeddings", body, None)
+
+
+def _as_it_came(target: Target, wire: Wire, body: Json, headers: Mapping[str, str]) -> WireRequest:
+    form, request = FORMATS[wire], _read(target, wire, body).request
+    if wire == "responses" and (unpriced := next(_beyond_the_bill(body), None)):
+        raise Unanswered(400, f"assay cannot tell what '{unpriced}' costs, so it does not send it.")
+    body = _with_settings(target, wire, body) | {"model": target.model_id} | target.settings.extra_body
     if (body.get("n") or 1) > 1:  # The journal folds a stream into one choice.
-        body = {name: value for name, value in body.items() if name not in wire.STREAMING}
+        body = {name: value for name, value in body.items() if name not in form.STREAMING}
     elif body.get("stream"):
-        body |= wire.STREAMING
-    version = wire.api_version(target) and headers.get("anthropic-version", wire.api_version(target))
+        body |= form.STREAMING
+    version = form.api_version(target) and headers.get("anthropic-version", form.api_version(target))
     betas = {name: headers[name] for name in ["anthropic-beta"] if name in headers}
-    return WireRequest.verbatim(target, request, body, version, betas)
+    return replace(WireRequest.verbatim(target, request, wire, body, version), headers=betas)
 
 
-def _with_settings(target: Target, body: Json) -> Json:
+def _beyond_the_bill(body: Json) -> Iterator[str]:
+    """Work that is billed outside a reply's usage, or has no ceiling."""
+    if body.get("background"):
+        yield "background"
+    for tool in body.get("tools") or ():
+        if tool["type"] in _BILLED_APART or (tool.get("environment") or {}).get("type", "").startswith("container"):
+            yield tool["type"]
+
+
+def _with_settings(target: Target, wire: Wire, body: Json) -> Json:
     """What the user set for a model holds whichever program calls it."""
     settings, body = target.settings, dict(body)
-    limits = [name for name in _LIMITS if body.get(name)]
+    limits = [name for name in LIMITS if body.get(name)]
     if settings.max_tokens:
         body |= {name: min(body[name], settings.max_tokens) for name in limits}
         if "budget_tokens" in (body.get("thinking") or ()) and body["thinking"]["budget_tokens"] >= settings.max_tokens:
             body["thinking"] = body["thinking"] | {"budget_tokens": thinking_budget(settings.max_tokens)}
     sized = settings.model_copy(update={"max_tokens": body[limits[0]]}) if limits else settings
-    ours = FORMATS[target.provider.wire].encode(replace(target, settings=sized), Request(()))
+    ours = FORMATS[wire].encode(replace(target, settings=sized), Request(()))
     written = [name for key, names in _WRITTEN_BY.items() if getattr(settings, key) is not None for name in names]
-    written += _LIMITS if settings.max_tokens and not limits else ()
+    written += LIMITS if settings.max_tokens and not limits else ()
     body = {name: value for name, value in body.items() if name not in written}
     body |= {name: ours[name] for name in written if name in ours}
     if "output_config" in ours:
@@ -74,12 +103,12 @@ def _with_settings(target: Target, body: Json) -> Json:
     return body
 
 
-def _translated(target: Target, body: Json, recorded: Recorded) -> WireRequest:
-    request = recorded.request
-    if foreign := next(_untranslatable(request, body), None):
+def _translated(target: Target, wire: Wire, body: Json) -> WireRequest:
+    recorded = _read(target, wire, body)
+    if foreign := next(_untranslatable(recorded.request, wire, body), None):
         raise Unanswered(400, f"{target.name} is reached by translation, and '{foreign}' has none.")
     mode, name = _tool_choice(body)
-    request = replace(request, schema=_schema(body), must_call=mode == "required", words=Request(()).words)
+    request = replace(recorded.request, words=Request(()).words)
     if target.embedded:  # It is held to whichever tools it is shown.
         offered = tuple(tool for tool in request.tools if mode != "none" and name in {None, tool.name})
         request, mode = replace(request, tools=offered), "auto"
@@ -89,33 +118,41 @@ def _translated(target: Target, body: Json, recorded: Recorded) -> WireRequest:
     return replace(sent, body=sent.body | fields, essence=sent.essence | fields)
 
 
-def _untranslatable(request: Request, body: Json) -> Iterator[str]:
+def _untranslatable(request: Request, wire: Wire, body: Json) -> Iterator[str]:
     for part in (part for message in request.messages for part in message.parts):
         if isinstance(part, ProviderBlock) and not part.is_thinking:
             yield str(part.data.get("type"))
     yield from (tool.name for tool in request.tools if not tool.input_schema and tool.definition)
+    yield from unread_tools(wire, body)
+    yield from filter(None, [kept_by_the_provider(body), body.get("background") and "background"])
     if (body.get("n") or 1) > 1:
         yield "n"
-    if (body.get("response_format") or {}).get("type") == "json_object":
+    if _answer_format(body).get("type") == "json_object":
         yield "json_object"
 
 
+def _answer_format(body: Json) -> Json:
+    """From any format."""
+    within = body.get("output_config") or body.get("text") or {}
+    return body.get("response_format") or within.get("format") or {}
+
+
 def _schema(body: Json) -> Json | None:
-    """From either format."""
-    openai = (body.get("response_format") or {}).get("json_schema")
-    anthropic = (body.get("output_config") or {}).get("format")
-    return (openai or anthropic or {}).get("schema")
+    demanded = _answer_format(body)
+    schema: Json | None = demanded.get("json_schema", demanded).get("schema")
+    return schema
 
 
 def _tool_choice(body: Json) -> tuple[str, str | None]:
-    """From either format: auto, none or required, and the tool if one is named."""
+    """From any format: auto, none or required, and the tool if one is named."""
     choice = body.get("tool_choice") or "auto"
     choice = choice if isinstance(choice, dict) else {"type": choice}
-    mode = choice["type"] if choice["type"] in {"auto", "none"} else "required"
+    mode = choice.get("allowed_tools", choice).get("mode") or choice["type"]
+    mode = mode if mode in {"auto", "none"} else "required"
     return mode, choice.get("function", choice).get("name")
 
 
-def _demands(wire: WireFormat, mode: str, name: str | None, stops: list[str] | None) -> Json:
+def _demands(wire: Wire, mode: str, name: str | None, stops: list[str] | None) -> Json:
     if wire == "anthropic":
         choice = {"type": "tool", "name": name} if name else {"type": "any" if mode == "required" else mode}
         return given(tool_choice=None if mode == "auto" else choice, stop_sequences=stops)

@@ -9,16 +9,15 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from assay.config import WireFormat
 from assay.errors import UsageError
-from assay.gateway import responses
+from assay.gateway.dialects import DIALECTS, error_body, with_fresh_ids
 from assay.gateway.line import Line, Unanswered
 from assay.gateway.requests import needs_translating, outgoing
-from assay.gateway.responses import DIALECTS
-from assay.llm.messages import Json, Reply, Request
+from assay.gateway.threads import Threads
+from assay.llm.messages import Json, Reply, Request, Wire
 from assay.llm.target import Target
 
-Route = Callable[[str, WireFormat], Target]
+Route = Callable[[str, Wire], Target]
 """From the model that a program names, and the format that it asks in."""
 Watcher = Callable[[Request, Reply], None]
 """Sees each exchange before the program does."""
@@ -27,7 +26,12 @@ KEEP_ALIVE_SECONDS = 10.0
 LARGEST_REQUEST_MB = 64
 
 _BYTES_PER_TOKEN = 4
-_PATHS: dict[str, WireFormat] = {"/v1/messages": "anthropic", "/v1/chat/completions": "openai"}
+_PATHS: dict[str, Wire] = {
+    "/v1/messages": "anthropic",
+    "/v1/chat/completions": "openai",
+    "/v1/responses": "responses",
+    "/v1/embeddings": "embeddings",
+}
 _COUNTING = "/v1/messages/count_tokens"
 
 
@@ -75,6 +79,7 @@ class _Handler:
         self._route = route
         self._watcher = watcher
         self._keys = keys
+        self._threads = Threads()
 
     async def handle(self, http: web.Request) -> web.StreamResponse:
         try:
@@ -91,7 +96,7 @@ class _Handler:
                 answer.result()
             return await _stream(http, body, answer)
         except Unanswered as refusal:
-            failure = responses.error(refusal.status, str(refusal))
+            failure = error_body(refusal.status, str(refusal))
             return web.json_response(failure, status=refusal.status, headers={"x-should-retry": "false"})
 
     async def _admitted(self, http: web.Request) -> Json:
@@ -99,7 +104,7 @@ class _Handler:
         if not any(one.isascii() and secrets.compare_digest(one, key) for one in offered for key in self._keys):
             raise Unanswered(401, "assay's gateway takes only the key in ANTHROPIC_API_KEY and OPENAI_API_KEY.")
         if http.method != "POST" or http.path not in {*_PATHS, _COUNTING}:
-            message = f"assay's gateway serves POST to {' and '.join(_PATHS)}, and not {http.path}."
+            message = f"assay's gateway serves POST to {', '.join(_PATHS)}, and not {http.path}."
             if http.method == "POST" and http.path.startswith("/v1/"):
                 self._line.misdirected = message
             raise Unanswered(404, message)
@@ -117,14 +122,16 @@ class _Handler:
         wire = _PATHS[http.path]
         try:
             target = self._route(body["model"], wire)
-            sent = outgoing(target, wire, body, http.headers)
+            sent = outgoing(target, wire, body, http.headers, self._threads)
         except (UsageError, Unanswered) as error:
             self._line.rejection = error if isinstance(error, Unanswered) else Unanswered(404, str(error))
             raise self._line.rejection from None
         reply, response = await self._line.send(sent)
         if needs_translating(target, wire):
-            reply = responses.with_fresh_ids(reply, sent.request)
-            response = DIALECTS[wire].whole(reply, body["model"])
+            reply = with_fresh_ids(reply, sent.request)
+            response = DIALECTS[wire].whole(reply, body)
+            if wire == "responses":
+                self._threads.remember(body, response)
         if self._watcher:
             await asyncio.to_thread(self._watcher, sent.request, reply)
         return response
@@ -141,5 +148,5 @@ async def _stream(http: web.Request, body: Json, answer: "asyncio.Task[Json]") -
         try:
             await stream.write(b"".join(dialect.stream(answer.result(), body)))
         except Unanswered as refusal:
-            await stream.write(dialect.frame(responses.error(refusal.status, str(refusal))))
+            await stream.write(dialect.frame(error_body(refusal.status, str(refusal))))
     return stream

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from assay.config import STATE_FOLDER, WireFormat
+from assay.config import STATE_FOLDER
 from assay.engine.prompts import Prompt, prompts_beside
 from assay.engine.run import Run, backstage
-from assay.errors import AssayError
+from assay.errors import AssayError, UsageError
 from assay.files import read_end, write_text
 from assay.gateway.line import INTERRUPTED, RATE_LIMITED, CutOff, Line, Unanswered
 from assay.katas import usage
@@ -22,6 +22,7 @@ from assay.katas.logins import Login
 from assay.katas.records import PENDING, Document, RunFolder, merged, timestamp
 from assay.katas.sandbox import Box, Limits, Sandbox, files_in, remove_tree
 from assay.katas.workflows import AgentWorkflow
+from assay.llm.messages import Wire
 from assay.llm.model import Model
 from assay.llm.target import Target
 
@@ -117,10 +118,12 @@ class Attempt:
             await asyncio.wait([working])
         return None if working.cancelled() else working.result()
 
-    def _route(self, name: str, wire: WireFormat) -> Target:
+    def _route(self, name: str, wire: Wire) -> Target:
         """The study's model answers, except that Claude's subagents may be other Claudes."""
         target = self._setup.model
         assert isinstance(target, Target)
+        if wire == "embeddings":
+            raise UsageError("An agent has the study's model alone, and no embeddings.")
         if target.claude and name != target.model_id and _CLAUDE.fullmatch(name):
             prefix = Model(target.name).name.removesuffix(target.model_id)
             return self._lab.catalog.resolve(Model(prefix + name))

@@ -17,6 +17,10 @@ _STATUS_OF_ERROR_TYPE = {
     "request_too_large": 413,
     "rate_limit_error": 429,
     "overloaded_error": 529,
+    # The Responses format has these as codes.
+    "context_length_exceeded": 400,
+    "invalid_prompt": 400,
+    "rate_limit_exceeded": 429,
 }
 # These come as 400, 403 or 429, and no wait will mend them.
 _NO_MONEY = (
@@ -64,7 +68,8 @@ class ProviderError(Exception):
         began = status < 300
         if began:
             code = fields.get("code")
-            status = code if isinstance(code, int) else _STATUS_OF_ERROR_TYPE.get(str(fields.get("type")), 500)
+            named = _STATUS_OF_ERROR_TYPE.get(str(fields.get("type"))) or _STATUS_OF_ERROR_TYPE.get(str(code), 500)
+            status = code if isinstance(code, int) else named
         said = " ".join(str(fields.get("message") or error or response).split())[:_LONGEST_MESSAGE]
         if "n_ctx" in fields and "n_prompt_tokens" in fields:
             status = 400  # Older builds of llama.cpp say 500.

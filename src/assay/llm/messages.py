@@ -9,6 +9,8 @@ from typing import Any, Literal, Self
 from assay.config import WireFormat
 
 Json = dict[str, Any]
+Wire = WireFormat | Literal["responses", "embeddings"]
+"""The format of one call: its provider's usual one, or another of OpenAI's that an outside program chose."""
 
 _TOKENS_PER_WORD = 1.35
 
@@ -57,13 +59,13 @@ class ToolResult:
 class ProviderBlock:
     """Thinking, or other content that only its own provider can read back, unaltered."""
 
-    wire: WireFormat
+    wire: Wire
     data: Json
     thinking: str = ""
 
     @property
     def is_thinking(self) -> bool:
-        return str(self.data.get("type", "thinking")).endswith("thinking")
+        return str(self.data.get("type", "thinking")).endswith(("thinking", "reasoning"))
 
 
 Part = Text | ToolCall | ToolResult | ProviderBlock

@@ -68,7 +68,10 @@ def decode(body: Json, response: Json) -> Reply:
         parts = (guidance.open_envelope(p.text) if isinstance(p, Text) else p for p in message.parts)
         message = Message("assistant", tuple(parts))
 
-    usage = _usage(response.get("usage"))
+    counts = response.get("usage") or {}
+    usage = usage_from(
+        counts.get("prompt_tokens"), counts.get("prompt_tokens_details"), counts.get("completion_tokens")
+    )
     reasons = {str(choice.get(key)).lower() for key in ("finish_reason", "native_finish_reason")}
     limit = body.get("max_tokens") or body.get("max_completion_tokens")
     outcome, detail = Outcome.COMPLETE, None
@@ -78,7 +81,7 @@ def decode(body: Json, response: Json) -> Reply:
         outcome, detail = Outcome.TRUNCATED, f"cut off at max_tokens = {limit:,}" if limit else "cut off"
         if usage and limit and usage.output < limit:
             detail += f", or by the context: {usage.input:,} tokens were read and {usage.output:,} written"
-    return Reply(message, outcome, detail, usage, _billed(response.get("usage")), _logprobs(choice))
+    return Reply(message, outcome, detail, usage, billed(counts), _logprobs(choice))
 
 
 def decode_message(raw: Json) -> Message:
@@ -96,6 +99,23 @@ def decode_message(raw: Json) -> Message:
         arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
         parts.append(ToolCall(call.get("id") or f"call_{index}", call["function"]["name"], arguments))
     return Message("assistant", tuple(parts))
+
+
+def usage_from(prompt: int | None, details: Json | None, output: int | None) -> Usage | None:
+    """In all of OpenAI's formats, the count of the prompt includes what was cached."""
+    if prompt is None or output is None:
+        return None
+    read, written = (int((details or {}).get(name) or 0) for name in ("cached_tokens", "cache_write_tokens"))
+    uncached = max(0, int(prompt) - read - written)
+    return Usage(uncached=uncached, cache_read=read, cache_write=written, output=int(output))
+
+
+def billed(usage: Json | None) -> float | None:
+    if not usage or not isinstance(usage.get("cost"), int | float):
+        return None
+    # With the user's own provider key, OpenRouter's cost is only its fee.
+    upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost") or 0
+    return float(usage["cost"] + (upstream if usage.get("is_byok", True) else 0))
 
 
 class Stream:
@@ -140,7 +160,6 @@ def _continues(entry: Any, piece: Any) -> bool:
 
 
 def _encode_message(message: Message) -> list[Json]:
-    texts = [part for part in message.parts if isinstance(part, Text)]
     if message.role == "assistant":
         calls = [
             {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.raw_arguments}}
@@ -155,14 +174,16 @@ def _encode_message(message: Message) -> list[Json]:
         for part in message.parts
         if isinstance(part, ToolResult)
     ]
-    if len(texts) > 1 or any(part.cache for part in texts):
-        blocks = [
-            given(type="text", text=p.text, cache_control={"type": "ephemeral"} if p.cache else None) for p in texts
-        ]
-        entries.append({"role": "user", "content": blocks})
-    elif texts:
-        entries.append({"role": "user", "content": message.text})
+    if blocks := list(filter(None, map(_user_block, message.parts))):
+        is_plain = blocks == [{"type": "text", "text": message.text}]
+        entries.append({"role": "user", "content": message.text if is_plain else blocks})
     return entries
+
+
+def _user_block(part: Part) -> Json | None:
+    if isinstance(part, Text):
+        return given(type="text", text=part.text, cache_control={"type": "ephemeral"} if part.cache else None)
+    return part.data if isinstance(part, ProviderBlock) and part.wire == "openai" else None
 
 
 def _answer_format(request: Request) -> Json:
@@ -206,23 +227,6 @@ def _text_of(content: Any) -> str:
     if isinstance(content, list):
         return "".join(block.get("text") or "" for block in content)
     return str(content or "")
-
-
-def _usage(usage: Json | None) -> Usage | None:
-    if not usage or usage.get("prompt_tokens") is None or usage.get("completion_tokens") is None:
-        return None
-    details = usage.get("prompt_tokens_details") or {}
-    read, written = int(details.get("cached_tokens") or 0), int(details.get("cache_write_tokens") or 0)
-    uncached = max(0, int(usage["prompt_tokens"]) - read - written)
-    return Usage(uncached=uncached, cache_read=read, cache_write=written, output=int(usage["completion_tokens"]))
-
-
-def _billed(usage: Json | None) -> float | None:
-    if not usage or not isinstance(usage.get("cost"), int | float):
-        return None
-    # With the user's own provider key, OpenRouter's cost is only its fee.
-    upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost") or 0
-    return float(usage["cost"] + (upstream if usage.get("is_byok", True) else 0))
 
 
 def _logprobs(choice: Json) -> dict[str, float] | None:

@@ -98,7 +98,8 @@ def look_up(model: str, vendor: str) -> Listing:
         if vendor == "anthropic" and model in _NOT_YET_LISTED:
             return Listing(Price.of(PriceSettings.model_validate(_NOT_YET_LISTED[model]), "anthropic"), _MILLION)
         return Listing()
-    return Listing(_from_listing(listed.get_prices(datetime.now(UTC))), listed.context_window)
+    prices = listed.get_prices(datetime.now(UTC))
+    return Listing(_from_listing(prices, writes="embed" not in listed.id), listed.context_window)
 
 
 def vendor_at(base_url: str) -> str | None:
@@ -110,11 +111,11 @@ def vendor_at(base_url: str) -> str | None:
     return next((vendor.id for vendor in get_snapshot().providers if re.match(vendor.api_pattern, base_url)), None)
 
 
-def _from_listing(listed: Any) -> Price | None:
+def _from_listing(listed: Any, *, writes: bool) -> Price | None:
     units = {name: value for name, value in vars(listed).items() if value is not None and name[0] != "_"}
     if not units:
         return FREE
-    if "input_mtok" not in units or "output_mtok" not in units:
+    if "input_mtok" not in units or (writes and "output_mtok" not in units):
         return None
 
     def rates(start: int) -> Rates:

@@ -4,12 +4,17 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from assay.config import ModelSettings, Sampling, WireFormat
-from assay.llm import anthropic_wire, openai_wire
+from assay.config import ModelSettings, Sampling
+from assay.llm import anthropic_wire, openai_wire, responses_wire
+from assay.llm.ceilings import LIMITS
 from assay.llm.layout import as_made, role_span
-from assay.llm.messages import Json, Message, Part, ProviderBlock, Request, Text, Tool, ToolResult, given
+from assay.llm.messages import Json, Message, Part, ProviderBlock, Request, Text, Tool, ToolResult, Wire, given
 
 _HINTS = ("words", "tag", "must_call", "schema", "top_logprobs")
+_INSTRUCTING = {"system", "developer"}
+
+_Read = tuple[str, tuple[Message, ...], tuple[Tool, ...], Json]
+"""The system prompt, the messages, the tools and the settings."""
 
 
 @dataclass(frozen=True)
@@ -32,9 +37,10 @@ def hints_of(request: Request, settings: ModelSettings) -> Json:
     }
 
 
-def read_request(wire: WireFormat, body: Json, hints: Json) -> Recorded:
-    system, messages, tools, settings = (_anthropic if wire == "anthropic" else _openai)(body)
-    limit = body.get("max_completion_tokens") or body.get("max_tokens")
+def read_request(wire: Wire, body: Json, hints: Json) -> Recorded:
+    readers = {"anthropic": _anthropic, "openai": _openai, "responses": _responses, "embeddings": _embeddings}
+    system, messages, tools, settings = readers[wire](body)
+    limit = next(filter(None, map(body.get, reversed(LIMITS))), None)
     return Recorded(
         as_made(
             Request(messages, system=system, tools=tools, **{name: hints[name] for name in _HINTS}),
@@ -44,6 +50,12 @@ def read_request(wire: WireFormat, body: Json, hints: Json) -> Recorded:
         hints["chose_max_tokens"],
         hints["extra_fields"],
     )
+
+
+def unread_tools(wire: Wire, body: Json) -> list[str]:
+    """Those of OpenAI's that are not functions, and so have no form that another provider can be sent."""
+    kinds = () if wire == "anthropic" else (tool.get("type", "function") for tool in body.get("tools") or ())
+    return [kind for kind in kinds if kind != "function"]
 
 
 def message_from(entry: Json) -> Message:
@@ -57,7 +69,7 @@ def tool_from(entry: Json) -> Tool:
     return Tool(entry["name"], entry.get("description", ""), schema, definition=None if plain else entry)
 
 
-def _anthropic(body: Json) -> tuple[str, tuple[Message, ...], tuple[Tool, ...], Json]:
+def _anthropic(body: Json) -> _Read:
     thinking = (body.get("thinking") or {}).get("type")
     settings = {
         "thinking": thinking and thinking in {"adaptive", "enabled"},
@@ -67,8 +79,8 @@ def _anthropic(body: Json) -> tuple[str, tuple[Message, ...], tuple[Tool, ...], 
     return _text(body.get("system")), tuple(map(message_from, body["messages"])), tools, settings
 
 
-def _openai(body: Json) -> tuple[str, tuple[Message, ...], tuple[Tool, ...], Json]:
-    instructions = [entry for entry in body["messages"] if entry["role"] in {"system", "developer"}]
+def _openai(body: Json) -> _Read:
+    instructions = [entry for entry in body["messages"] if entry["role"] in _INSTRUCTING]
     turns = [entry for entry in body["messages"] if entry not in instructions]
     messages: list[Message] = []
     for from_model, entries in groupby(turns, lambda entry: entry["role"] == "assistant"):
@@ -77,12 +89,41 @@ def _openai(body: Json) -> tuple[str, tuple[Message, ...], tuple[Tool, ...], Jso
         else:
             messages.append(Message("user", tuple(part for entry in entries for part in _user_parts(entry))))
 
-    functions = (entry.get("function", {}) for entry in body.get("tools") or ())
-    tools = tuple(Tool(f["name"], f.get("description", ""), f.get("parameters", {})) for f in functions if f)
+    tools = tuple(_function(entry["function"]) for entry in body.get("tools") or () if entry.get("function"))
+    return "\n\n".join(_text(entry["content"]) for entry in instructions), tuple(messages), tools, _reasoning(body)
+
+
+def _responses(body: Json) -> _Read:
+    items = responses_wire.items_in(body)
+    instructions = [body.get("instructions"), *(_text(i["content"]) for i in items if i.get("role") in _INSTRUCTING)]
+    turns = groupby((item for item in items if item.get("role") not in _INSTRUCTING), _is_from_the_model)
+    messages = tuple(
+        Message("assistant" if from_model else "user", tuple(p for i in turn for p in responses_wire.decode_item(i)))
+        for from_model, turn in turns
+    )
+    tools = tuple(_function(entry) for entry in body.get("tools") or () if entry["type"] == "function")
+    return "\n\n".join(filter(None, instructions)), messages, tools, _reasoning(body)
+
+
+def _embeddings(body: Json) -> _Read:
+    """Its texts are no conversation."""
+    return "", (), (), {}
+
+
+def _is_from_the_model(item: Json) -> bool:
+    if "role" in item:
+        return bool(item["role"] == "assistant")
+    return not item["type"].endswith(("_output", "_response"))
+
+
+def _function(entry: Json) -> Tool:
+    return Tool(entry["name"], entry.get("description") or "", entry.get("parameters") or {})
+
+
+def _reasoning(body: Json) -> Json:
     reasoning = body.get("reasoning") or {}
     effort = body.get("reasoning_effort") or reasoning.get("effort")
-    settings = {"thinking": False} if effort == "none" else given(thinking=reasoning.get("enabled"), effort=effort)
-    return "\n\n".join(_text(entry["content"]) for entry in instructions), tuple(messages), tools, settings
+    return {"thinking": False} if effort == "none" else given(thinking=reasoning.get("enabled"), effort=effort)
 
 
 def _user_parts(entry: Json) -> list[Part]:
@@ -91,7 +132,7 @@ def _user_parts(entry: Json) -> list[Part]:
     return [_part(block, "openai") for block in _blocks(entry["content"])]
 
 
-def _part(block: Json, wire: WireFormat) -> Part:
+def _part(block: Json, wire: Wire) -> Part:
     if block["type"] == "text":
         return Text(block["text"], cache="cache_control" in block)
     if block["type"] == "tool_result":

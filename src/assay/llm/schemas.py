@@ -1,6 +1,7 @@
 """JSON schemas for answers: what providers will accept, and whether a reply keeps to one."""
 
 import json
+import re
 from typing import Any
 
 from assay.llm.messages import Json
@@ -40,15 +41,19 @@ def all_required(schema: Any) -> bool:
 def violation(text: str, schema: Json) -> str | None:
     """Why `text` is not JSON of this schema. Nothing is repaired: a repair can change what was said."""
     from jsonschema import Draft202012Validator
-    from jsonschema.exceptions import best_match
+    from jsonschema.exceptions import UnknownType, best_match
     from referencing import Registry
+    from referencing.exceptions import Unresolvable
 
     try:
         value = json.loads(unfenced(text))
     except ValueError as error:
         return f"the reply is not JSON: {error}"
-    # An empty registry, or a `$ref` to a URL would be fetched.
-    problem = best_match(Draft202012Validator(schema, registry=Registry()).iter_errors(value))
+    try:
+        # An empty registry, or a `$ref` to a URL would be fetched.
+        problem = best_match(Draft202012Validator(schema, registry=Registry()).iter_errors(value))
+    except (Unresolvable, UnknownType, re.error) as error:
+        return f"the reply cannot be checked against its schema: {str(error).splitlines()[0]}"
     return f"the reply breaks the schema at {problem.json_path}: {problem.message}" if problem else None
 
 

@@ -8,7 +8,7 @@ from assay.config import ModelSettings, ProviderSettings, Sampling, WireFormat
 from assay.llm import prices
 from assay.llm.claude import Claude
 from assay.llm.local.weights import Weights
-from assay.llm.messages import Json, Request, tokens_in
+from assay.llm.messages import Json, Request, Wire, tokens_in
 
 Handler = Callable[[Request], Awaitable[Json]]
 
@@ -34,6 +34,12 @@ class Provider:
         """In OpenAI's format."""
         hosted = self.vendor in {"openai", "openrouter"}
         return self.settings.max_tokens_field or ("max_completion_tokens" if hosted else "max_tokens")
+
+    def speaks(self, wire: Wire) -> bool:
+        if wire in {"anthropic", "openai"} or self.wire == "anthropic" or self.weights or self.handler:
+            return wire == self.wire
+        stated = self.settings.responses
+        return wire == "embeddings" or (self.vendor in {"openai", "openrouter"} if stated is None else stated)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from assay.llm.client import open_client
 from assay.llm.events import event_data
 from assay.llm.failures import ProviderError, error_in
 from assay.llm.target import Provider
-from assay.llm.wire import FORMATS, Stream, WireRequest
+from assay.llm.wire import FORMATS, ROUTES, Stream, WireRequest
 
 NETWORK_ERRORS = (aiohttp.ClientError, OSError)
 
@@ -30,7 +30,6 @@ _BEFORE_SENDING = (
 
 class Transport:
     def __init__(self, provider: Provider, base_url: str, api_key: str | None) -> None:
-        self._format = FORMATS[provider.wire]
         self._base_url = base_url.removesuffix("/v1") if provider.wire == "anthropic" else base_url
         self._client = open_client(URL(base_url), provider.settings.timeout_seconds)
         self._key = {"authorization": f"Bearer {api_key or _NO_KEY}"}
@@ -41,16 +40,17 @@ class Transport:
         headers["content-type"] = "application/json"
         if request.api_version:
             headers["anthropic-version"] = request.api_version
-        stream = self._format.Stream()
-        async with await self.open("POST", self._format.PATH, request.text.encode(), headers) as response:
+        stream = FORMATS[request.wire].Stream() if request.wire in FORMATS else None
+        async with await self.open("POST", ROUTES[request.wire].PATH, request.text.encode(), headers) as response:
             try:
                 on_first_byte()
-                if "text/event-stream" in response.headers.get("content-type", ""):
+                if stream and "text/event-stream" in response.headers.get("content-type", ""):
                     return await _fold(response, stream)
                 body = (await response.read()).decode(errors="replace")
             except NETWORK_ERRORS as error:
                 message = f"the connection broke mid-reply: {_reason(error)}"
-                raise ProviderError(message, response=json.dumps(stream.response), maybe_billed=True) from error
+                so_far = json.dumps(stream.response) if stream else None
+                raise ProviderError(message, response=so_far, maybe_billed=True) from error
         _check(response.status, body, response.headers)
         return body
 

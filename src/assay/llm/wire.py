@@ -8,13 +8,13 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any, Protocol, Self
 
-from assay.config import WireFormat
-from assay.llm import anthropic_wire, cache_marks, openai_wire
+from assay.errors import UsageError
+from assay.llm import anthropic_wire, cache_marks, ceilings, embeddings_wire, openai_wire, responses_wire
 from assay.llm.batches.terms import at_batch_rates
 from assay.llm.cache_marks import SHORTEST_CACHED_CHARACTERS
 from assay.llm.failures import Attempts, ProviderError
 from assay.llm.layout import laid_out
-from assay.llm.messages import Json, Message, Outcome, Part, Reply, Request, Text, Usage, tokens_in
+from assay.llm.messages import Json, Message, Outcome, Part, Reply, Request, Text, Usage, Wire, tokens_in
 from assay.llm.prices import Price
 from assay.llm.target import Target
 from assay.text import storable
@@ -22,11 +22,6 @@ from assay.text import storable
 BY_HAND = "written_by_hand"
 """The only key of a stored response that no provider sent."""
 
-_TEMPLATE_TOKENS = 64
-_TOOL_PREAMBLE_TOKENS = 1_000
-_TOKENS_PER_SEARCH = 20_000
-_SEARCHES_IF_UNSTATED = 10
-_OUTPUT_IF_UNSTATED = 128_000
 _LONGEST_UNSTREAMED_TOKENS = 8_192
 
 
@@ -39,8 +34,15 @@ class Stream(Protocol):
     def add(self, event: Json) -> None: ...
 
 
-class Format(Protocol):
+class Route(Protocol):
     PATH: str
+
+    def decode(self, body: Json, response: Json) -> Reply: ...
+
+
+class Format(Route, Protocol):
+    """A route for conversations, whose requests assay can also write."""
+
     STREAMING: Json
 
     @property
@@ -52,16 +54,16 @@ class Format(Protocol):
 
     def encode(self, target: Target, request: Request) -> Json: ...
 
-    def decode(self, body: Json, response: Json) -> Reply: ...
 
-
-FORMATS: dict[WireFormat, Format] = {"anthropic": anthropic_wire, "openai": openai_wire}
+FORMATS: dict[Wire, Format] = {"anthropic": anthropic_wire, "openai": openai_wire, "responses": responses_wire}
+ROUTES: dict[Wire, Route] = {**FORMATS, "embeddings": embeddings_wire}
 
 
 @dataclass(frozen=True)
 class WireRequest:
     target: Target
     request: Request
+    wire: Wire
     api_version: str | None
     body: Json
     essence: Json
@@ -74,26 +76,24 @@ class WireRequest:
     batched: bool = False
 
     @classmethod
-    def of(cls, target: Target, request: Request) -> Self:
-        wire = FORMATS[target.provider.wire]
-        extra = target.settings.extra_body
+    def of(cls, target: Target, request: Request, wire: Wire | None = None) -> Self:
+        wire = wire or target.provider.wire
+        form, extra = FORMATS[wire], target.settings.extra_body
         prompt = laid_out(request)
-        body = essence = wire.encode(target, without_cache_marks(prompt)) | extra
-        if wire.takes_cache_marks(target):
-            body = wire.encode(target, _in_blocks(prompt)) | extra
+        body = essence = form.encode(target, without_cache_marks(prompt)) | extra
+        if form.takes_cache_marks(target):
+            body = form.encode(target, _in_blocks(prompt)) | extra
             if request.cache and (points := cache_marks.breakpoints(body, target.provider.endpoint)):
                 body = cache_marks.with_marks(body, {one.place for one in points if one.marked or one is points[-1]})
         stream = target.provider.settings.stream
         if stream is None:
             stream = target.provider.wire == "anthropic" or target.max_tokens(request) > _LONGEST_UNSTREAMED_TOKENS
-        return cls(target, request, wire.api_version(target), body | wire.STREAMING if stream else body, essence)
+        return cls(target, request, wire, form.api_version(target), body | form.STREAMING if stream else body, essence)
 
     @classmethod
-    def verbatim(
-        cls, target: Target, request: Request, body: Json, api_version: str | None, headers: Mapping[str, str]
-    ) -> Self:
+    def verbatim(cls, target: Target, request: Request, wire: Wire, body: Json, api_version: str | None) -> Self:
         """An outside program's `body`, sent as it is. `request` is only our reading of it."""
-        return cls(target, request, api_version, body, body, headers, as_given=True)
+        return cls(target, request, wire, api_version, body, body, as_given=True)
 
     @cached_property
     def text(self) -> str:
@@ -103,10 +103,9 @@ class WireRequest:
     @cached_property
     def breakpoints(self) -> list[cache_marks.Breakpoint]:
         """Where it may be marked for the prompt cache."""
-        provider = self.target.provider
-        if self.as_given or not FORMATS[provider.wire].takes_cache_marks(self.target):
+        if self.as_given or not FORMATS[self.wire].takes_cache_marks(self.target):
             return []
-        return cache_marks.breakpoints(self.body, provider.endpoint)
+        return cache_marks.breakpoints(self.body, self.target.provider.endpoint)
 
     def marked_at(self, places: Collection[cache_marks.Place]) -> Self:
         if set(places) == {point.place for point in self.breakpoints if point.marked}:
@@ -117,8 +116,10 @@ class WireRequest:
 
     def for_batch(self) -> Self:
         """Unstreamed, and unmarked: a batch's requests run in any order, and its waves outlast the cache."""
+        if self.wire != self.target.provider.wire:
+            raise UsageError(f"A request in the {self.wire} format cannot go in a batch. Drop --batch.")
         body = self.marked_at(()).body
-        streaming = FORMATS[self.target.provider.wire].STREAMING
+        streaming = FORMATS[self.wire].STREAMING
         return replace(self, body={name: body[name] for name in body if name not in streaming}, batched=True)
 
     @cached_property
@@ -128,17 +129,11 @@ class WireRequest:
 
     @cached_property
     def worst_case(self) -> Decimal | None:
-        """A true ceiling, as no tokenizer makes more tokens than there are bytes."""
         if self.price is None:
             return None
-        tools = self.body.get("tools") or ()
-        hosted_search = [tool for tool in tools if str(tool.get("type")).startswith("web_search")]
-        searches = sum(tool.get("max_uses") or _SEARCHES_IF_UNSTATED for tool in hosted_search)
-        read = len(self.text.encode()) + _TEMPLATE_TOKENS + _TOOL_PREAMBLE_TOKENS * bool(tools or self.request.schema)
-        # The model reads everything again after each search, with the results so far.
-        read = sum(read + done * _TOKENS_PER_SEARCH for done in range(searches + 1))
-        written = max(self.body.get("max_tokens") or 0, self.body.get("max_completion_tokens") or 0)
-        written = (written or self.target.context or _OUTPUT_IF_UNSTATED) * (self.body.get("n") or 1)
+        context, searches = self.target.context, ceilings.most_searches(self.body)
+        read = ceilings.most_read(self.body, self.text, context, has_schema=bool(self.request.schema))
+        written = 0 if self.wire == "embeddings" else ceilings.most_written(self.body, context)
         worst = self.price.worst_case(read, written, searches)
         if '"ttl": "1h"' in self.text:
             return max(worst, self.price.cost(Usage(cache_write_1h=read, output=written, searches=searches)))
@@ -146,11 +141,10 @@ class WireRequest:
 
     def read(self, response: str) -> Reply:
         """A response that has just arrived."""
-        wire = self.target.provider.wire
         try:
-            return read_reply(wire, self.body, response)
+            return read_reply(self.wire, self.body, response)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
-            message = f"the response is not in the {wire} format: {response[:200]}"
+            message = f"the response is not in the {self.wire} format: {response[:200]}"
             raise ProviderError(message, response=response, maybe_billed=True) from error
 
     def overflow(self) -> str | None:
@@ -170,12 +164,12 @@ class WireRequest:
         )
 
 
-def read_reply(wire: WireFormat, body: Json, response: str) -> Reply:
+def read_reply(wire: Wire, body: Json, response: str) -> Reply:
     """The one way from a response to a reply, so that a replay sees just what the first run saw."""
     parsed = parse_response(response)
     if BY_HAND in parsed:
         return Reply(Message("assistant", (Text(parsed[BY_HAND]),)), by_hand=True)
-    reply = FORMATS[wire].decode(body, parsed)
+    reply = ROUTES[wire].decode(body, parsed)
     says_something = reply.text.strip() or reply.tool_calls or reply.logprobs or reply.paused
     if reply.outcome is Outcome.COMPLETE and not says_something:
         return replace(reply, outcome=Outcome.MALFORMED, detail="the reply is empty")

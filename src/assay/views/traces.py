@@ -8,7 +8,9 @@ from assay.engine.calls import CallState
 from assay.engine.listing import RunSummary
 from assay.engine.runs import RunInfo
 from assay.engine.traces import Attempt, Exchange, Trace
+from assay.llm.embeddings_wire import inputs_of
 from assay.llm.messages import Json
+from assay.llm.responses_wire import items_in
 from assay.llm.wire import parse_response
 from assay.money import dollars
 from assay.text import counted
@@ -16,7 +18,7 @@ from assay.views.bills import paid, spend_document
 from assay.views.output import Output
 
 _MOST_OBSERVATIONS = 12
-_CONVERSATION = {"model", "system", "messages", "tools", "stream", "stream_options"}
+_CONVERSATION = {"model", "system", "instructions", "messages", "input", "tools", "stream", "stream_options"}
 
 
 def show_runs(output: Output, runs: Sequence[RunSummary]) -> None:
@@ -123,14 +125,15 @@ def request_parts(exchange: Exchange) -> Iterator[tuple[str, str]]:
     yield "settings", json.dumps(settings, ensure_ascii=False)
     if tools := body.get("tools"):
         yield "tools", "\n".join(json.dumps(tool, ensure_ascii=False) for tool in tools)
-    if "system" in body:
-        yield "system", _content(body["system"])
-    for message in body["messages"]:
-        rest = {key: value for key, value in message.items() if key not in {"role", "content"}}
-        yield (
-            message["role"],
-            _content(message["content"]) + (f"\n{json.dumps(rest, ensure_ascii=False)}" if rest else ""),
-        )
+    if exchange.wire == "embeddings":
+        yield from (("input", text) for text in inputs_of(body))
+        return
+    if system := body.get("system") or body.get("instructions"):
+        yield "system", _content(system)
+    for message in items_in(body) if exchange.wire == "responses" else body["messages"]:
+        rest = {key: value for key, value in message.items() if key not in {"role", "content", "type"}}
+        lines = [_content(message.get("content")), rest and json.dumps(rest, ensure_ascii=False)]
+        yield message.get("role") or message["type"], "\n".join(line for line in lines if line)
 
 
 def conversation(exchange: Exchange) -> Iterator[tuple[str, str]]:

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Protocol
 
-from assay.config import WireFormat
 from assay.llm import anthropic_wire
-from assay.llm.messages import Json, Message, Outcome, ProviderBlock, Reply, Request, ToolCall, given
+from assay.llm.messages import Json, Message, Outcome, ProviderBlock, Reply, Request, ToolCall, Wire, given
 
 _ERROR_TYPES = {
     400: "invalid_request_error",
@@ -26,14 +25,14 @@ _ERROR_TYPES = {
 class Dialect(Protocol):
     keep_alive: bytes
 
-    def whole(self, reply: Reply, model: str) -> Json: ...
+    def whole(self, reply: Reply, asked: Json) -> Json: ...
 
     def stream(self, response: Json, asked: Json) -> Iterator[bytes]: ...
 
     def frame(self, event: Json) -> bytes: ...
 
 
-def error(status: int, message: str) -> Json:
+def error_body(status: int, message: str) -> Json:
     """One shape that both SDKs read."""
     return {"type": "error", "error": {"type": _ERROR_TYPES.get(status, "api_error"), "message": message}}
 
@@ -51,7 +50,7 @@ def with_fresh_ids(reply: Reply, request: Request) -> Reply:
 class _Anthropic:
     keep_alive = b'event: ping\ndata: {"type": "ping"}\n\n'
 
-    def whole(self, reply: Reply, model: str) -> Json:
+    def whole(self, reply: Reply, asked: Json) -> Json:
         parts = tuple(part for part in reply.message.parts if not isinstance(part, ProviderBlock))
         content = anthropic_wire.encode_message(Message("assistant", parts))["content"]
         stops = {Outcome.TRUNCATED: "max_tokens", Outcome.REFUSED: "refusal"}
@@ -60,7 +59,7 @@ class _Anthropic:
             "id": f"msg_{uuid.uuid4().hex}",
             "type": "message",
             "role": "assistant",
-            "model": model,
+            "model": asked["model"],
             "content": [{"type": "text", "text": content}] if isinstance(content, str) else content,
             "stop_reason": stops.get(reply.outcome, "tool_use" if reply.tool_calls else "end_turn"),
             "stop_sequence": None,
@@ -85,7 +84,7 @@ class _Anthropic:
         yield self.frame({"type": "message_stop"})
 
     def frame(self, event: Json) -> bytes:
-        return f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
+        return _named_event(event)
 
     @staticmethod
     def _taken_apart(block: Json) -> tuple[Json, list[Json]]:
@@ -100,7 +99,7 @@ class _Anthropic:
 class _OpenAI:
     keep_alive = b": waiting\n\n"
 
-    def whole(self, reply: Reply, model: str) -> Json:
+    def whole(self, reply: Reply, asked: Json) -> Json:
         calls = [
             {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.raw_arguments}}
             for call in reply.tool_calls
@@ -118,7 +117,7 @@ class _OpenAI:
             "id": f"chatcmpl-{uuid.uuid4().hex}",
             "object": "chat.completion",
             "created": int(time.time()),
-            "model": model,
+            "model": asked["model"],
             "choices": [{"index": 0, "message": message, "finish_reason": stop}],
             "usage": usage,
         }
@@ -140,4 +139,81 @@ class _OpenAI:
         return f"data: {json.dumps(event)}\n\n".encode()
 
 
-DIALECTS: dict[WireFormat, Dialect] = {"anthropic": _Anthropic(), "openai": _OpenAI()}
+class _Responses:
+    keep_alive = b": waiting\n\n"
+
+    def whole(self, reply: Reply, asked: Json) -> Json:
+        reason = {Outcome.TRUNCATED: "max_output_tokens", Outcome.REFUSED: "content_filter"}.get(reply.outcome)
+        status = "incomplete" if reason else "completed"
+        text = {"type": "output_text", "text": reply.text, "annotations": [], "logprobs": []}
+        items: list[tuple[str, Json]] = [("msg", {"type": "message", "role": "assistant", "content": [text]})] * bool(
+            reply.text
+        )
+        items += [
+            ("fc", {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.raw_arguments})
+            for call in reply.tool_calls
+        ]
+        usage = reply.usage
+        return {
+            "id": f"resp_{uuid.uuid4().hex}",
+            "object": "response",
+            "created_at": int(time.time()),
+            "model": asked["model"],
+            "status": status,
+            "error": None,
+            "incomplete_details": reason and {"reason": reason},
+            "output": [{"id": f"{kind}_{uuid.uuid4().hex}", "status": status, **item} for kind, item in items],
+            "tools": asked.get("tools") or [],
+            "tool_choice": asked.get("tool_choice") or "auto",
+            "parallel_tool_calls": True,
+            "usage": usage
+            and {
+                "input_tokens": usage.input,
+                "input_tokens_details": {
+                    "cached_tokens": usage.cache_read,
+                    "cache_write_tokens": usage.cache_write + usage.cache_write_1h,
+                },
+                "output_tokens": usage.output,
+                "output_tokens_details": {"reasoning_tokens": 0},  # The format has no way to say that it is unknown.
+                "total_tokens": usage.input + usage.output,
+            },
+        }
+
+    def stream(self, response: Json, asked: Json) -> Iterator[bytes]:
+        for number, (kind, fields) in enumerate(self._events(response)):
+            yield self.frame({"type": f"response.{kind}", "sequence_number": number, **fields})
+
+    def frame(self, event: Json) -> bytes:
+        return _named_event(event)
+
+    def _events(self, response: Json) -> Iterator[tuple[str, Json]]:
+        begun: Json = response | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+        yield from (("created", {"response": begun}), ("in_progress", {"response": begun}))
+        for index, item in enumerate(response["output"]):
+            empty = {"message": {"content": []}, "function_call": {"arguments": ""}}.get(item["type"], {})
+            yield "output_item.added", {"output_index": index, "item": item | empty}
+            place = {"output_index": index, "item_id": item.get("id")}
+            yield from ((kind, place | fields) for kind, fields in self._filling(item))
+            yield "output_item.done", {"output_index": index, "item": item}
+        yield "incomplete" if response.get("status") == "incomplete" else "completed", {"response": response}
+
+    @staticmethod
+    def _filling(item: Json) -> Iterator[tuple[str, Json]]:
+        """Any other kind of item arrives whole."""
+        if item["type"] == "function_call":
+            yield "function_call_arguments.delta", {"delta": item["arguments"]}
+            yield "function_call_arguments.done", {"arguments": item["arguments"], "name": item["name"]}
+        for index, part in enumerate(item["content"] if item["type"] == "message" else ()):
+            place, kind = {"content_index": index}, part["type"]
+            name = "refusal" if kind == "refusal" else "text"
+            yield "content_part.added", place | {"part": part | {name: ""}}
+            yield f"{kind}.delta", place | {"delta": part[name], "logprobs": []}
+            yield f"{kind}.done", place | {name: part[name], "logprobs": []}
+            yield "content_part.done", place | {"part": part}
+
+
+def _named_event(event: Json) -> bytes:
+    return f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
+
+
+DIALECTS: dict[Wire, Dialect] = {"anthropic": _Anthropic(), "openai": _OpenAI(), "responses": _Responses()}

@@ -1,0 +1,180 @@
+"""OpenAI's Responses format. Only outside programs ask in it, and the forks of their calls."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import groupby
+
+from assay.llm.messages import (
+    Json,
+    Message,
+    Outcome,
+    Part,
+    ProviderBlock,
+    Reply,
+    Request,
+    Text,
+    ToolCall,
+    ToolResult,
+    Usage,
+    given,
+)
+from assay.llm.openai_wire import billed, usage_from
+from assay.llm.schemas import all_required, portable
+from assay.llm.target import Target
+
+PATH = "/responses"
+STREAMING: Json = {"stream": True}
+
+_ENDINGS = {"completed", "incomplete", "failed"}
+_TEXTS = {"input_text", "output_text", "text"}
+
+
+def api_version(target: Target) -> str | None:
+    return None
+
+
+def takes_cache_marks(target: Target) -> bool:
+    return False
+
+
+def encode(target: Target, request: Request) -> Json:
+    settings, schema = target.settings, request.schema
+    effort = "none" if settings.thinking is False else settings.effort
+    tools = [
+        {"type": "function", "name": t.name, "description": t.description, "parameters": t.input_schema}
+        for t in request.tools
+    ]
+    answer = schema and {"name": "answer", "schema": portable(schema), "strict": all_required(schema)}
+    return given(
+        model=target.model_id,
+        instructions=request.system or None,
+        input=[item for message in request.messages for item in _items(message)],
+        max_output_tokens=target.max_tokens(request),
+        tools=[tool | {"strict": False} for tool in tools] or None,  # Here a tool is strict unless it says not.
+        temperature=settings.temperature,
+        reasoning={"effort": effort} if effort else None,
+        text={"format": {"type": "json_schema", **answer}} if answer else None,
+    )
+
+
+def decode(body: Json, response: Json) -> Reply:
+    items = response["output"]
+    parts = (part for item in items for part in ([_call(item)] if _is_a_call(item) else decode_item(item)))
+    refusals = [block["refusal"] for item in items for block in _blocks(item) if block["type"] == "refusal"]
+    reason = (response.get("incomplete_details") or {}).get("reason")
+    outcome, detail = Outcome.COMPLETE, None
+    if refusals or reason == "content_filter":
+        outcome, detail = Outcome.REFUSED, f"the model refused ({refusals[0] if refusals else reason})"
+    elif response.get("status") == "incomplete":
+        limit = body.get("max_output_tokens")
+        outcome, detail = Outcome.TRUNCATED, f"cut off at max_tokens = {limit:,}" if limit else "cut off"
+    return Reply(Message("assistant", tuple(parts)), outcome, detail, _usage(response), billed(response.get("usage")))
+
+
+def items_in(body: Json) -> list[Json]:
+    """A request's input, however briefly it was written."""
+    said = body.get("input") or []
+    return [{"role": "user", "content": said}] if isinstance(said, str) else said
+
+
+def decode_item(item: Json) -> list[Part]:
+    match item.get("type", "message"):
+        case "message":
+            return [
+                Text(block["text"]) if block["type"] in _TEXTS else ProviderBlock("responses", block)
+                for block in _blocks(item)
+                if block["type"] != "refusal"
+            ]
+        case "function_call":
+            return [_call(item)]
+        case "function_call_output":
+            return [ToolResult(item["call_id"], _text(item["output"]))]
+        case "reasoning":
+            thoughts = item.get("summary") or item.get("content") or ()
+            return [ProviderBlock("responses", item, "\n\n".join(thought["text"] for thought in thoughts))]
+    return [ProviderBlock("responses", item)]
+
+
+class Stream:
+    """The last event of a stream holds the whole response."""
+
+    def __init__(self) -> None:
+        self.response: Json = {"output": []}
+
+    @property
+    def finished(self) -> bool:
+        return self.response.get("status") in _ENDINGS
+
+    def add(self, event: Json) -> None:
+        if response := event.get("response"):
+            # Some servers leave out of it the items that they have already sent.
+            self.response = response | {"output": response.get("output") or self.response["output"]}
+            if (ending := event["type"].removeprefix("response.")) in _ENDINGS:
+                self.response["status"] = ending
+        elif event.get("type") == "response.output_item.done":
+            self.response["output"].append(event["item"])
+        elif event.get("type") == "error" or event.get("error"):
+            self.response["error"] = event.get("error") or event
+
+
+def _items(message: Message) -> Iterator[Json]:
+    for in_message, parts in groupby(message.parts, _is_content):
+        if not in_message:
+            yield from map(_item, parts)
+        elif message.role == "assistant":
+            yield {"role": "assistant", "content": Message("assistant", tuple(parts)).text}
+        else:
+            yield {"role": "user", "content": list(map(_item, parts))}
+
+
+def _is_content(part: Part) -> bool:
+    """As against an item of its own."""
+    return isinstance(part, Text) or (isinstance(part, ProviderBlock) and part.data["type"].startswith("input_"))
+
+
+def _item(part: Part) -> Json:
+    match part:
+        case Text(text):
+            return {"type": "input_text", "text": text}
+        case ToolCall(call_id, name, arguments):
+            return {"type": "function_call", "call_id": call_id, "name": name, "arguments": arguments}
+        case ToolResult(call_id, content, is_error):
+            return {"type": "function_call_output", "call_id": call_id, "output": "Error: " * is_error + content}
+        case ProviderBlock(_, data):
+            return data
+
+
+def _is_a_call(item: Json) -> bool:
+    """One that the program is to carry out. Those of hosted tools have no id for a result to name."""
+    return item["type"].endswith("_call") and bool(item.get("call_id"))
+
+
+def _call(item: Json) -> ToolCall:
+    """Each kind of tool has its own word for its arguments."""
+    arguments = next(filter(None, map(item.get, ("arguments", "input", "action", "operation"))), "{}")
+    name = item.get("name") or item["type"].removesuffix("_call")
+    return ToolCall(item["call_id"], name, arguments if isinstance(arguments, str) else json.dumps(arguments))
+
+
+def _blocks(item: Json) -> list[Json]:
+    content = item.get("content") or []
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _text(output: str | Iterable[Json]) -> str:
+    return output if isinstance(output, str) else "".join(block.get("text", "") for block in output)
+
+
+def _usage(response: Json) -> Usage | None:
+    counts = response.get("usage") or {}
+    usage = usage_from(counts.get("input_tokens"), counts.get("input_tokens_details"), counts.get("output_tokens"))
+    return usage and replace(usage, searches=_searches(response))
+
+
+def _searches(response: Json) -> int:
+    """Opening a page, or finding words in one, is not billed."""
+    if stated := (response.get("tool_usage") or {}).get("web_search"):
+        return int(stated["num_requests"])
+    actions = (item.get("action") or {} for item in response["output"] if item["type"] == "web_search_call")
+    return sum(action.get("type", "search") == "search" for action in actions)
