@@ -1,5 +1,6 @@
 import ipaddress
 import os
+import signal
 import socket
 from pathlib import Path
 
@@ -20,6 +21,14 @@ from support.server import ScriptedServer
 def unavailable():
     """Call this with the reason that a test cannot run. CI has everything, so there it fails."""
     return pytest.fail if os.environ.get("CI") else pytest.skip
+
+
+@pytest.fixture(scope="session", autouse=True)
+def signals_reach_children():
+    """Under nohup or `&` these are ignored, which a child would inherit. It does not inherit a handler."""
+    for number in (signal.SIGHUP, signal.SIGINT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
