@@ -146,3 +146,29 @@ def test_no_order_of_requests_overdraws_or_deadlocks_the_wallet(cap, runs):
         await asyncio.wait_for(asyncio.gather(*map(run, runs)), 10)
 
     asyncio.run(all_runs())
+
+
+async def test_a_run_that_has_begun_is_not_kept_behind_an_older_one_that_waits_for_it():
+    wallet, older, first, begun = Wallet(Decimal(10)), Account(9), Account(1), Account(2)
+    held = await wallet.reserve(first, Decimal(6))
+    one, two = (asyncio.create_task(wallet.reserve(begun, Decimal(6))) for _ in range(2))
+    await asyncio.sleep(0)
+    wallet.settle(held)
+    wallet.close(first)
+    waiting = asyncio.create_task(wallet.reserve(older, Decimal(1)))
+    await asyncio.sleep(0)
+    wallet.settle(await one)
+    wallet.settle(await asyncio.wait_for(two, 10))
+    assert not waiting.done()
+    wallet.close(begun)
+    assert (await asyncio.wait_for(waiting, 10)).account is older
+
+
+async def test_a_request_that_gives_up_waiting_lets_the_next_one_in():
+    wallet = Wallet(Decimal(10))
+    await wallet.reserve(Account(1), Decimal(6))
+    large, small = (asyncio.create_task(wallet.reserve(Account(1), Decimal(amount))) for amount in (6, 1))
+    await asyncio.sleep(0)
+    assert not small.done()
+    large.cancel()
+    assert (await asyncio.wait_for(small, 10)).amount == 1

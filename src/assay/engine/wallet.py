@@ -9,6 +9,8 @@ all that those runs are still likely to need, so a tight cap buys finished runs,
 """
 
 import asyncio
+import heapq
+from collections import deque
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import count
@@ -62,14 +64,17 @@ class Wallet:
         self._started: dict[Account, Decimal] = {}
         """Each one's claim, as it is counted in `_promised`."""
         self._promised = ZERO
-        self._waiting: list[Reservation] = []
+        self._waiting: dict[Account, deque[Reservation]] = {}
+        self._turns: list[tuple[bool, int, int, Account]] = []
+        """A heap, as all the runs of a provider's batch may wait at once. Places that no longer hold stay in it."""
 
     async def reserve(self, account: Account, amount: Decimal) -> Reservation:
         reservation = Reservation(account, amount, asyncio.get_running_loop().create_future())
         if self.cap is None or not amount:
             return reservation
         self._recount(account)
-        self._waiting.append(reservation)
+        self._waiting.setdefault(account, deque()).append(reservation)
+        self._queue(account)
         self._grant()
         try:
             await reservation.granted
@@ -92,22 +97,34 @@ class Wallet:
 
     def close(self, account: Account) -> None:
         self._promised -= self._started.pop(account, ZERO)
+        self._queue(account)
         self._grant()
 
     def _grant(self) -> None:
-        if self.cap is None:
-            return
-        blocked = False
-        for waiter in sorted(self._waiting, key=lambda w: (w.account not in self._started, w.account.seniority)):
-            if waiter.granted.done():
-                continue
+        while self.cap is not None and (waiter := self._next()):
             if self.spent + waiter.amount > self.cap:
                 waiter.granted.set_exception(self._refusal(waiter.amount, self.cap))
-            elif blocked or not self._fits(waiter, self.cap):
-                blocked = True
-            else:
+            elif self._fits(waiter, self.cap):
                 self._hold(waiter)
-        self._waiting = [waiter for waiter in self._waiting if not waiter.granted.done()]
+            else:
+                return
+
+    def _queue(self, account: Account) -> None:
+        if account in self._waiting:
+            heapq.heappush(self._turns, (account not in self._started, account.seniority, id(account), account))
+
+    def _next(self) -> Reservation | None:
+        while self._turns:
+            was_new, _, _, account = self._turns[0]
+            waiters = self._waiting.get(account)
+            while waiters and waiters[0].granted.done():
+                waiters.popleft()
+            if not waiters:
+                self._waiting.pop(account, None)
+            elif was_new == (account not in self._started):
+                return waiters[0]
+            heapq.heappop(self._turns)
+        return None
 
     def _fits(self, waiter: Reservation, cap: Decimal) -> bool:
         if self.spent + self._held + waiter.amount > cap:
@@ -118,7 +135,9 @@ class Wallet:
 
     def _hold(self, waiter: Reservation) -> None:
         account = waiter.account
-        self._started.setdefault(account, ZERO)
+        if account not in self._started:
+            self._started[account] = ZERO
+            self._queue(account)
         self._held += waiter.amount
         account.held += waiter.amount
         account.largest_request = max(account.largest_request, waiter.amount)
