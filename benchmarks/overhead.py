@@ -60,6 +60,15 @@ def scale(runs: int) -> Rows:
     return assay(10 * runs, "assay, 10× the runs")
 
 
+def distinct(runs: int) -> Rows:
+    """An essay for each run, and no replicates."""
+    command = [ASSAY, "versus", "complete", "--model", "loop/small", "--max-cost", 1_000]
+    for name, essays in {"distinct": runs, "distinct, 10× the runs": 10 * runs}.items():
+        with rig(LATENCY, essays) as at:
+            at.measure(ASSAY, "versus", "add", "essays", requests=0)
+            yield name, at.measure(*command, requests=essays)
+
+
 def help(runs: int) -> Rows:
     with rig(LATENCY) as at:
         for name, program in {"Inspect": installed_inspect(), "assay": ASSAY}.items():
@@ -105,12 +114,20 @@ TARGETS: list[tuple[str, tuple[str, ...], Callable[..., float], float, float]] =
     ("assay's peak MB", ("assay",), lambda a: a.megabytes, 0, 200),
     ("time per run at 10×", ("assay, 10× the runs", "assay"), lambda a, b: a.wall / 10 / b.wall, 0, 1.3),
     ("peak memory at 10×", ("assay, 10× the runs", "assay"), lambda a, b: a.megabytes / b.megabytes, 0, 1.3),
+    (
+        "time per run at 10×, distinct",
+        ("distinct, 10× the runs", "distinct"),
+        lambda a, b: a.wall / 10 / b.wall,
+        0,
+        1.3,
+    ),
+    ("peak MB at 10×, distinct", ("distinct, 10× the runs",), lambda a: a.megabytes, 0, 200),
     ("disk for 4× the turns", ("400 turns", "100 turns"), lambda a, b: sizes(a)["stored"] / sizes(b)["stored"], 0, 5),
 ]
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (sdk, inspect, assay, scale, help, storage)}
+    parts = {part.__name__: part for part in (sdk, inspect, assay, scale, distinct, help, storage)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--runs", type=int, default=2_000, help=f"a multiple of {ESSAYS}; 2,000 by default")

@@ -70,24 +70,24 @@ class Rig:
 
 
 @contextmanager
-def rig(latency: float) -> Iterator[Rig]:
+def rig(latency: float, essays: int = ESSAYS) -> Iterator[Rig]:
     serve = [sys.executable, PARTS / "server.py", str(latency)]
     with TemporaryDirectory() as folder, subprocess.Popen(serve, stdout=subprocess.PIPE) as server:
         try:
             made = Rig(Path(folder), f"http://127.0.0.1:{int(server.stdout.readline())}")
-            _fill(made)
+            _fill(made, essays)
             yield made
         finally:
             server.terminate()
 
 
-def _fill(made: Rig) -> None:
+def _fill(made: Rig, essays: int) -> None:
     """Essays for assay, and their openings of 300 words as prompts for the others."""
     pick = random.Random(0)
     words = ["the", "of", "a", "river", "argument", "slowly", "became", "what", "nobody", "expected", "and", "in"]
     (made.folder / "essays").mkdir()
     openings = []
-    for number in range(ESSAYS):
+    for number in range(essays):
         paragraphs = [" ".join(pick.choices(words, k=100)).capitalize() + "." for _ in range(6)]
         essay = [f"# Essay {number}", *paragraphs]
         (made.folder / "essays" / f"{number}.md").write_text("\n\n".join(essay), encoding="utf-8")

@@ -53,6 +53,7 @@ def complete(
 ) -> int:
     """Have models continue each opening, in one call or through a workflow."""
     from assay.cli.batches import spend
+    from assay.engine.shelf import open_shelf
     from assay.engine.stages import Stage
     from assay.versus import completing, workflows
     from assay.versus.workspaces import Grounds
@@ -63,10 +64,11 @@ def complete(
     lab = common.open_lab()
     writers = workflows.writers(lab, models, orch, knobs_from(knobs, budget=budget))
     grounds = Grounds.asked_for(lab, writers[0], workspace, persist=persist)
-    cuts = completing.chosen_cuts(lab, **choosing.arguments)
-    jobs = grounds.place(completing.jobs_on(cuts, writers, replicates=replicates))
-    show_grounds(common.output, grounds)
-    outcome = spend(lab, common, spending, [Stage("completion", lambda: jobs)])
+    cuts = completing.each_chosen_cut(lab, **choosing.arguments)
+    with open_shelf() as shelf:
+        jobs = grounds.place(completing.jobs_on(cuts, writers, replicates=replicates, shelf=shelf))
+        show_grounds(common.output, grounds)
+        outcome = spend(lab, common, spending, [Stage("completion", lambda: jobs)])
     if any(result.done for result in outcome.results):
         common.output.say("Next: assay versus judge --model MODEL", "dim")
     if common.json:

@@ -65,6 +65,7 @@ class Hand:
         self.ready = self._ending is None
 
     async def carry_out(self, planned: Planned, retry_failed: bool) -> Ended | None:
+        planned = planned.opened()
         job, config = planned.job, replace(planned.config, targets=())
         # With what it delivered from a worker that was then lost.
         for folder in [*job.folders, *self._cargo.delivered_by(planned.run_id)]:

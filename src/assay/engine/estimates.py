@@ -14,9 +14,10 @@ from typing import NamedTuple
 from sqlalchemy import Connection, func, select
 
 from assay.engine.calls import CALL_COLUMNS, call_from
-from assay.engine.jobs import Branch, Job, Planned
+from assay.engine.jobs import Branch, Job, Planned, input_of
 from assay.engine.tables import calls, configs, exchanges, runs
 from assay.engine.workflow import Forecast
+from assay.hashing import digest
 from assay.llm.catalog import Catalog
 from assay.llm.messages import Usage, tokens_in
 from assay.money import ZERO, total
@@ -24,6 +25,7 @@ from assay.store.statements import rows_with
 
 _TYPICAL_THINKING_TOKENS = 2_000
 _RECENT_RUNS = 200
+_FORECASTS_KEPT = 1_000
 
 
 @dataclass(frozen=True)
@@ -59,13 +61,15 @@ def with_forecasts(todo: Iterable[Planned], catalog: Catalog) -> Iterator[Planne
     counted: set[tuple[str, int, str | None]] = set()
     priced: dict[tuple[str, str], _Priced | None] = {}  # Replicates have one forecast.
     for planned in todo:
-        work = (planned.config.hash, planned.input_json)
-        if work not in priced:
+        given = digest(planned.input_json)
+        if (work := (planned.config.hash, given)) not in priced:
+            if len(priced) == _FORECASTS_KEPT:
+                priced.clear()
             priced[work] = _priced(planned.job, catalog)
         if (forecast := priced[work]) is None:
             yield planned
             continue
-        keys = [(planned.input_json, planned.job.replicate, name) for name in forecast.shared_as]
+        keys = [(given, planned.job.replicate, name) for name in forecast.shared_as]
         unshared = planned.unshared
         if forecast.whole and not counted.isdisjoint(keys):
             own = (cost for cost, key in zip(forecast.costs, keys, strict=True) if cost and key not in counted)
@@ -100,7 +104,7 @@ def _rest_of_parent(connection: Connection, branch: Branch) -> Decimal | None:
 
 
 def _priced(job: Job, catalog: Catalog) -> _Priced | None:
-    if (forecast := job.workflow.forecast(job.input)) is None:
+    if (forecast := job.workflow.forecast(input_of(job))) is None:
         return None
     costs = [_price(request, catalog) for request in forecast]
     return _Priced(costs, [request.shared_as for request in forecast], total(costs))

@@ -66,7 +66,7 @@ class Execution:
             staged=root.job.staged,
         )
         run_id = digest(parent_id, step)
-        planned = replace(identify_job(job, self.lab.identify(workflow)), key=run_id, run_id=run_id)
+        planned = replace(identify_job(job, self.lab.identify(workflow)).opened(), key=run_id, run_id=run_id)
 
         def start(connection: Connection) -> None:
             configs.save(connection, planned.config)

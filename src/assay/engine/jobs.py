@@ -1,13 +1,16 @@
 """What to run, and the hooks through which a task gives runs their meaning."""
 
-from dataclasses import KW_ONLY, dataclass, field
+import json
+from copy import deepcopy
+from dataclasses import KW_ONLY, dataclass, field, replace
 from decimal import Decimal
 from typing import Any, Protocol
 
 from sqlalchemy import Connection
 
 from assay.engine.configs import Config
-from assay.engine.workflow import Workflow
+from assay.engine.shelf import Shelved
+from assay.engine.workflow import Workflow, adapters
 from assay.llm.messages import Json, Outcome, Request
 
 
@@ -44,13 +47,20 @@ class Job:
     """Folders of the project that it reads, which a cluster must ship."""
 
 
+def input_of(job: Job) -> Any:
+    return job.input.copy() if isinstance(job.input, Shelved) else job.input
+
+
+def input_as_json(job: Job) -> str:
+    return json.dumps(adapters(type(job.workflow))[0].dump_python(input_of(job), mode="json"))
+
+
 @dataclass(frozen=True, slots=True)
 class Planned:
     """A job with its identity."""
 
     job: Job
     config: Config
-    input_json: str
     key: str
     """Equal for jobs that are the same work."""
     source_id: str | None
@@ -60,6 +70,19 @@ class Planned:
     forecast_cost: Decimal | None = None
     unshared: Decimal = Decimal(1)
     """The part of that cost which no earlier job in its plan will have paid."""
+    _input_json: str | None = None
+    """Kept only once it is opened: every pair's would hold its own copy of two whole essays."""
+
+    @property
+    def input_json(self) -> str:
+        return self._input_json or input_as_json(self.job)
+
+    def opened(self) -> "Planned":
+        """Ready to run, with an input of its own: a workflow that changes it must not change its replicates'."""
+        if self._input_json:
+            return self
+        job = replace(self.job, input=deepcopy(input_of(self.job)))
+        return replace(self, job=job, _input_json=input_as_json(job))
 
     @property
     def label(self) -> str:

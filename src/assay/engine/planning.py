@@ -1,6 +1,5 @@
 """From jobs to a plan: which of them are still to do, and what those should cost."""
 
-import json
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -12,8 +11,9 @@ from sqlalchemy import Connection
 from assay.engine import runs, tables
 from assay.engine.configs import Config
 from assay.engine.estimates import Estimate, estimate, with_forecasts
-from assay.engine.jobs import Job, Planned
+from assay.engine.jobs import Job, Planned, input_as_json
 from assay.engine.runs import RunInfo, Status
+from assay.engine.shelf import Shelved
 from assay.engine.workflow import adapters
 from assay.hashing import digest
 from assay.llm.target import Target
@@ -57,17 +57,16 @@ def make_plan(lab: "Lab", jobs: Iterable[Job], *, limit: int | None, retry_faile
 
 
 def identify_job(job: Job, config: Config) -> Planned:
-    taken = adapters(type(job.workflow))[0]
-    with explained(f"The input of {config.workflow}"):
-        valid = taken.validate_python(job.input)
-    job = job if valid is job.input else replace(job, input=valid)
-    input_json = json.dumps(taken.dump_python(job.input, mode="json"))
+    if not isinstance(job.input, Shelved):  # Only assay's own tasks shelve their inputs.
+        with explained(f"The input of {config.workflow}"):
+            valid = adapters(type(job.workflow))[0].validate_python(job.input)
+        job = job if valid is job.input else replace(job, input=valid)
     branch = job.branch and [job.branch.exchange_id, job.branch.call_id]
     task = job.task and job.task.name
-    key = digest(config.hash, input_json, job.replicate, task, job.subject, job.staged, branch)
+    key = digest(config.hash, input_as_json(job), job.replicate, task, job.subject, job.staged, branch)
     suffix = f":branch-{digest(branch)[:8]}" if branch else ""
     source_id = job.task.source_id(job, config) + suffix if job.task else None
-    return Planned(job, config, input_json, key, source_id)
+    return Planned(job, config, key, source_id)
 
 
 def source_id_of(lab: "Lab", job: Job) -> str:
@@ -78,7 +77,6 @@ def source_id_of(lab: "Lab", job: Job) -> str:
 def _identified(lab: "Lab", jobs: Iterable[Job]) -> tuple[list[str], dict[str, Planned]]:
     """The key of each job, and the first job with each key."""
     known: dict[tuple[int, str | None], Config] = {}
-    inputs: dict[str, str] = {}  # Replicates and rivals share one copy.
     wanted: dict[str, Planned] = {}
     keys = []
     for job in list(jobs):  # The list keeps each workflow alive, and so its id() its own.
@@ -86,8 +84,7 @@ def _identified(lab: "Lab", jobs: Iterable[Job]) -> tuple[list[str], dict[str, P
         if which not in known:
             known[which] = lab.identify(job.workflow, job.snapshot)
         planned = identify_job(job, known[which])
-        input_json = inputs.setdefault(planned.input_json, planned.input_json)
-        wanted.setdefault(planned.key, replace(planned, input_json=input_json))
+        wanted.setdefault(planned.key, planned)
         keys.append(planned.key)
     return keys, wanted
 

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
-from assay.engine.jobs import Planned
+from assay.engine.jobs import Planned, input_of
 from assay.llm.cache_marks import MOST_MARKS, Breakpoint, Place
 from assay.llm.catalog import Catalog
 from assay.llm.messages import Request
@@ -37,7 +37,7 @@ def foreseen(todo: Iterable[Planned], catalog: Catalog) -> list[str]:
     requests: set[tuple[int, tuple[str, ...]]] = set()
     for job in (planned.job for planned in todo if hasattr(planned.job.workflow, "first_requests")):
         assert isinstance(job.workflow, Foreseeable)
-        for model, request in job.workflow.first_requests(job.input):
+        for model, request in job.workflow.first_requests(input_of(job)):
             target = catalog.resolve(model)
             if FORMATS[target.provider.wire].takes_cache_marks(target):
                 requests.add((job.replicate, tuple(one.prefix for one in WireRequest.of(target, request).breakpoints)))

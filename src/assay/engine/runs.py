@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 from enum import StrEnum
+from functools import cache
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, select, update
@@ -33,7 +34,7 @@ class Status(StrEnum):
     INTERRUPTED = "interrupted"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class RunInfo:
     id: str
     status: Status
@@ -72,9 +73,9 @@ _SELECT_MINE = select(runs.c.id).where(_MINE).with_for_update(key_share=True)
 
 def find(connection: Connection, column: ColumnElement[Any], values: Iterable[str]) -> list[RunInfo]:
     """The runs whose `column` is among `values`. One whose owner is gone shows as interrupted."""
-    rows = list(rows_with(connection, _INFO, column, values))
-    alive = owners.living(connection, (row.owner_id for row in rows if row.status == Status.RUNNING))
-    return [_info(row, row.owner_id in alive) for row in rows]
+    is_alive = cache(lambda owner_id: bool(owners.living(connection, [owner_id])))
+    rows = rows_with(connection, _INFO, column, values)
+    return [_info(row, row.status == Status.RUNNING and is_alive(row.owner_id)) for row in rows]
 
 
 def get(connection: Connection, run_id: str) -> RunInfo:

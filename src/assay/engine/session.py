@@ -215,6 +215,7 @@ class Session:
 
     async def carry_out(self, planned: Planned, retry_failed: bool) -> Ended | None:
         """One run, from its claim to its end. None if it is not this command's to do."""
+        planned = planned.opened()
         claim = await self.lab.database.write(partial(runs.claim, planned=planned, owner_id=self.owner_id))
         if claim is None:
             return None

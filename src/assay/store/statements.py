@@ -32,7 +32,7 @@ def rows_with(
     """The rows of `query` whose `column` is among `keys`, however many those are."""
     wanted = list(dict.fromkeys(keys))
     for start in range(0, len(wanted), _KEYS_PER_QUERY):
-        yield from connection.execute(query.where(column.in_(wanted[start : start + _KEYS_PER_QUERY])))
+        yield from connection.execute(query.where(column.in_(wanted[start : start + _KEYS_PER_QUERY]))).all()
 
 
 @cache

@@ -1,6 +1,6 @@
 """Planning continuations, and storing them as their runs end."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, insert
@@ -11,6 +11,7 @@ from assay.engine.failures import Malformed
 from assay.engine.jobs import Ending, Job, Planned
 from assay.engine.lab import Lab
 from assay.engine.prompts import tagged
+from assay.engine.shelf import Shelf
 from assay.errors import UsageError
 from assay.hashing import digest
 from assay.llm.messages import Json, Request
@@ -39,39 +40,54 @@ def completion_jobs(
     return Grounds(lab, workspace, persist=persist).place(jobs_on(cuts, writers, replicates=replicates))
 
 
-def jobs_on(cuts: Sequence[Cut], writers: Sequence[Writer], *, replicates: int) -> list[Job]:
+def jobs_on(
+    cuts: Iterable[Cut], writers: Sequence[Writer], *, replicates: int, shelf: Shelf | None = None
+) -> list[Job]:
     """A job for each writer on each opening, essay by essay, so that a partial batch can still be compared."""
     if not 1 <= replicates <= limits.REPLICATES:
         raise UsageError(f"There must be from 1 to {limits.REPLICATES:,} replicates, not {replicates:,}.")
-    subjects = list(map(subject_of, cuts))
+    tasks = [(shelf.put(one.opening) if shelf else one.opening, label_of(one), subject_of(one)) for one in cuts]
     return [
         Job(
             writer,
-            essay.opening,
+            opening,
             replicate=replicate,
-            label=label_of(essay) + f" #{replicate}" * (replicate > 1),
+            label=label + f" #{replicate}" * (replicate > 1),
             task=COMPLETION,
             subject=subject,
         )
         for replicate in range(1, replicates + 1)
-        for essay, subject in zip(cuts, subjects, strict=True)
+        for opening, label, subject in tasks
         for writer in writers
     ]
 
 
 def chosen_cuts(lab: Lab, essay_ids: Iterable[str], prefix_labels: Iterable[str], *, include_stale: bool) -> list[Cut]:
-    return cuts_of(lab, essays.choose(lab, essay_ids, include_stale=include_stale), prefix_labels)
+    return list(each_chosen_cut(lab, essay_ids, prefix_labels, include_stale=include_stale))
+
+
+def each_chosen_cut(
+    lab: Lab, essay_ids: Iterable[str], prefix_labels: Iterable[str], *, include_stale: bool
+) -> Iterator[Cut]:
+    return _cut_all(lab, essays.each_chosen(lab, essay_ids, include_stale=include_stale), prefix_labels)
 
 
 def cuts_of(lab: Lab, chosen: Sequence[essays.Essay], prefix_labels: Iterable[str]) -> list[Cut]:
+    return list(_cut_all(lab, chosen, prefix_labels))
+
+
+def _cut_all(lab: Lab, chosen: Iterable[essays.Essay], prefix_labels: Iterable[str]) -> Iterator[Cut]:
     prefixes = {label: prefix_named(lab.project, label) for label in list(prefix_labels) or [DEFAULT_LABEL]}
-    cuts = [made for essay in chosen for label, prefix in prefixes.items() if (made := cut(essay, label, prefix))]
-    if chosen and not cuts:
+    long_enough: set[bool] = set()
+    for made in (cut(essay, label, prefix) for essay in chosen for label, prefix in prefixes.items()):
+        long_enough.add(made is not None)
+        if made:
+            yield made
+    if long_enough == {False}:
         lengths = " or ".join(str(prefix.paragraphs) for prefix in prefixes.values())
         raise UsageError(
             f"No chosen essay goes on after an opening of {lengths} paragraphs, so nothing can be held out."
         )
-    return cuts
 
 
 def subject_of(essay: Cut) -> dict[str, Any]:

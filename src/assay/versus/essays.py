@@ -1,6 +1,6 @@
 """The essays of a project, and which of them are active."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
@@ -12,10 +12,13 @@ from assay.documents.document import Block, as_markdown
 from assay.engine.lab import Lab
 from assay.errors import UsageError, expand_id, unknown_name
 from assay.store.columns import now
+from assay.store.statements import rows_with
 from assay.text import count_words
 from assay.versus import tables
 
 HUMAN = "human"
+
+_READ_AT_ONCE = 100
 
 
 @dataclass(frozen=True)
@@ -53,24 +56,33 @@ def all_essays(lab: Lab) -> list[Essay]:
 
 def choose(lab: Lab, ids: Iterable[str] = (), *, include_stale: bool = False) -> list[Essay]:
     """The essays named, or else all the active ones. `include_stale` admits excluded and dropped ones."""
-    essays = {essay.id: essay for essay in all_essays(lab)}
-    if not essays:
+    return list(each_chosen(lab, ids, include_stale=include_stale))
+
+
+def each_chosen(lab: Lab, ids: Iterable[str], *, include_stale: bool) -> Iterator[Essay]:
+    """As `choose`, with few of them in memory at a time."""
+    exclude = lab.project.settings.versus.exclude
+    with lab.database.read() as connection:
+        versions = _newest_versions(connection)
+    if not versions:
         raise UsageError("There are no essays yet. Add some with `assay versus add PATH`.")
-    for pattern in lab.project.settings.versus.exclude:
-        if not any(fnmatchcase(essay_id, pattern) for essay_id in essays):
-            raise UsageError(f"[versus] exclude in {CONFIG_FILE}: {unknown_name('essay', pattern, essays)}")
-    named = [essays[essay_id] for essay_id in dict.fromkeys(expand_id("essay", given, essays) for given in ids)]
-    for essay in named:
-        if essay.state != "active" and not include_stale:
-            raise UsageError(f"{essay.id} is {essay.state}. Add --include-stale to use it all the same.")
-    return named or [essay for essay in essays.values() if include_stale or essay.state == "active"]
+    for pattern in exclude:
+        if not any(fnmatchcase(essay_id, pattern) for essay_id in versions):
+            raise UsageError(f"[versus] exclude in {CONFIG_FILE}: {unknown_name('essay', pattern, versions)}")
+    named = [versions[essay_id] for essay_id in dict.fromkeys(expand_id("essay", given, versions) for given in ids)]
+    wanted = named or list(versions.values())
+    for start in range(0, len(wanted), _READ_AT_ONCE):
+        with lab.database.read() as connection:
+            some = _load(connection, wanted[start : start + _READ_AT_ONCE], exclude)
+        for essay in some:
+            if include_stale or essay.state == "active":
+                yield essay
+            elif named:
+                raise UsageError(f"{essay.id} is {essay.state}. Add --include-stale to use it all the same.")
 
 
 def newest(connection: Connection, exclude: Iterable[str] = ()) -> dict[str, Essay]:
-    table = tables.essays
-    versions = select(func.max(table.c.version)).group_by(table.c.id)
-    rows = sorted(connection.execute(select(table).where(table.c.version.in_(versions))), key=lambda row: row.id)
-    return {row.id: _essay(row, is_excluded(row.id, exclude)) for row in rows}
+    return {essay.id: essay for essay in _load(connection, list(_newest_versions(connection).values()), exclude)}
 
 
 def is_excluded(essay_id: str, patterns: Iterable[str]) -> bool:
@@ -81,6 +93,19 @@ def append(connection: Connection, essay: Essay) -> None:
     row = {name: value for name, value in vars(essay).items() if name in tables.essays.c}
     blocks = [[block.text, block.heading_level] for block in essay.blocks]
     connection.execute(insert(tables.essays), row | {"blocks": blocks, "added_at": now()})
+
+
+def _newest_versions(connection: Connection) -> dict[str, int]:
+    """In the order of their ids, whatever the database's collation."""
+    table = tables.essays
+    rows = connection.execute(select(table.c.id, func.max(table.c.version)).group_by(table.c.id))
+    return dict(sorted((essay_id, version) for essay_id, version in rows))
+
+
+def _load(connection: Connection, versions: list[int], exclude: Iterable[str]) -> list[Essay]:
+    rows = rows_with(connection, select(tables.essays), tables.essays.c.version, versions)
+    found = {row.version: _essay(row, is_excluded(row.id, exclude)) for row in rows}
+    return [found[version] for version in versions]
 
 
 def _essay(row: Any, excluded: bool) -> Essay:

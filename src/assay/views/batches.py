@@ -104,8 +104,10 @@ def show_bill(output: Output, results: Sequence[BatchResult], tally: str = "") -
 def spend_of(results: Sequence[BatchResult]) -> Spend:
     """With the runs that earlier commands did as reuse, each once, however many plans skipped it."""
     spend = sum((result.spend for result in results), Spend())
-    done_here = {run.id for result in results for run in result.runs}
-    for run in {run.id: run for result in results for run in result.skipped if run.id not in done_here}.values():
+    skipped = {run.id: run for result in results for run in result.skipped}
+    for run in (run for result in results for run in result.runs):
+        skipped.pop(run.id, None)
+    for run in skipped.values():
         spend.add_saving("reuse", run.full_cost)
     return spend
 
