@@ -43,3 +43,8 @@ def test_nothing_more_is_sent_after_a_first_failure(project, server):
 def test_the_reply_cut_off_on_purpose_is_not_called_bad(project, server):
     server.script = sound
     assert "--retry-failed" not in project.assay("live-check --model opus").text
+
+
+def test_a_model_that_stops_before_the_limit_is_not_a_providers_problem(project, server):
+    server.script = lambda request: Say("1, 200", tokens=(20, 5)) if "Count" in request.text else sound(request)
+    assert states(project.json("live-check --model lab/small"))["truncation"] == "note"

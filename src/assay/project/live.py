@@ -83,11 +83,13 @@ class LiveCheck(Workflow[str, list[Result]]):
     async def _truncation(self, run: Run, mark: str) -> Finding:
         short = self.model.model_copy(update={"max_tokens": _TOO_FEW_TOKENS})
         try:
-            await run.send("truncation", short, _asking(mark, "Count from 1 to 200."))
+            reply = await run.send("truncation", short, _asking(mark, "Count from 1 to 200."))
         except BadReply as bad:
             if bad.outcome is Outcome.TRUNCATED:
                 return "ok", "one reply was cut off on purpose, and says so"
             raise
+        if reply.usage and reply.usage.output < _TOO_FEW_TOKENS:
+            return "note", f"the model stopped by itself after {reply.usage.output} tokens, so nothing was cut off"
         return "problem", f"a reply held to {_TOO_FEW_TOKENS} tokens was reported as complete"
 
     async def _cache(self, run: Run, mark: str) -> Finding:
