@@ -43,7 +43,7 @@ TURNS = [
     {"role": "developer", "content": "Be brief."},
     {"role": "user", "content": [{"type": "input_text", "text": "Where is this?"}, PICTURE]},
     {"id": "rs_0", "type": "reasoning", "summary": []},
-    {"id": "fc_0", "type": "function_call", "call_id": "one", "name": "look", "arguments": "{}"},
+    {"id": "fc_0", "type": "function_call", "call_id": "one", "namespace": "maps", "name": "look", "arguments": "{}"},
     {"type": "function_call_output", "call_id": "one", "output": "A river."},
 ]
 
@@ -108,6 +108,25 @@ def test_a_translated_conversation_goes_on_from_a_previous_response(project, ser
         ("tool", "On the Łódka."),
     ]
     assert sent["response_format"]["json_schema"]["schema"]["required"] == ["name"]
+
+
+def test_a_function_in_a_namespace_is_translated_there_and_back(project, server):
+    look = {"type": "function", "name": "look", "description": "Looks.", "parameters": {"type": "object"}}
+    tools = [look, {"type": "namespace", "name": "maps", "description": "Of Poland.", "tools": [look]}]
+    server.play(Say(None, calls=[("maps__look", "{}"), ("look", "{}")]))
+    _, [(_, said)] = post(
+        project, ask(model="sonnet", tools=tools, input=[{"role": "user", "content": "Go"}, *TURNS[3:]])
+    )
+    sent = server.requests[0].body
+    assert [(one["name"], one["description"]) for one in sent["tools"]] == [
+        ("look", "Looks."),
+        ("maps__look", "Of Poland.\n\nLooks."),
+    ]
+    assert sent["messages"][1]["content"][0]["name"] == "maps__look"
+    assert [(one.get("namespace"), one["name"]) for one in json.loads(said)["output"]] == [
+        ("maps", "look"),
+        (None, "look"),
+    ]
 
 
 @pytest.mark.parametrize("stream", [False, True])

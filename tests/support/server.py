@@ -247,6 +247,7 @@ def _responses(say):
     usage = say.tokens and {
         "input_tokens": say.tokens[0],
         "output_tokens": say.tokens[1],
+        "total_tokens": sum(say.tokens),
         "input_tokens_details": {"cached_tokens": say.cached},
         **say.usage_extra,
     }

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Protocol
 
+from assay.gateway.namespaces import as_asked
 from assay.llm import anthropic_wire
-from assay.llm.messages import Json, Message, Outcome, ProviderBlock, Reply, Request, ToolCall, Wire, given
+from assay.llm.messages import Json, Message, Outcome, ProviderBlock, Reply, Request, ToolCall, Usage, Wire, given
 
 _ERROR_TYPES = {
     400: "invalid_request_error",
@@ -145,15 +146,6 @@ class _Responses:
     def whole(self, reply: Reply, asked: Json) -> Json:
         reason = {Outcome.TRUNCATED: "max_output_tokens", Outcome.REFUSED: "content_filter"}.get(reply.outcome)
         status = "incomplete" if reason else "completed"
-        text = {"type": "output_text", "text": reply.text, "annotations": [], "logprobs": []}
-        items: list[tuple[str, Json]] = [("msg", {"type": "message", "role": "assistant", "content": [text]})] * bool(
-            reply.text
-        )
-        items += [
-            ("fc", {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.raw_arguments})
-            for call in reply.tool_calls
-        ]
-        usage = reply.usage
         return {
             "id": f"resp_{uuid.uuid4().hex}",
             "object": "response",
@@ -162,21 +154,11 @@ class _Responses:
             "status": status,
             "error": None,
             "incomplete_details": reason and {"reason": reason},
-            "output": [{"id": f"{kind}_{uuid.uuid4().hex}", "status": status, **item} for kind, item in items],
+            "output": [item | {"status": status} for item in self._items(reply, asked)],
             "tools": asked.get("tools") or [],
             "tool_choice": asked.get("tool_choice") or "auto",
             "parallel_tool_calls": True,
-            "usage": usage
-            and {
-                "input_tokens": usage.input,
-                "input_tokens_details": {
-                    "cached_tokens": usage.cache_read,
-                    "cache_write_tokens": usage.cache_write + usage.cache_write_1h,
-                },
-                "output_tokens": usage.output,
-                "output_tokens_details": {"reasoning_tokens": 0},  # The format has no way to say that it is unknown.
-                "total_tokens": usage.input + usage.output,
-            },
+            "usage": reply.usage and self._counts(reply.usage),
         }
 
     def stream(self, response: Json, asked: Json) -> Iterator[bytes]:
@@ -185,6 +167,26 @@ class _Responses:
 
     def frame(self, event: Json) -> bytes:
         return _named_event(event)
+
+    @staticmethod
+    def _items(reply: Reply, asked: Json) -> Iterator[Json]:
+        if reply.text:
+            text = {"type": "output_text", "text": reply.text, "annotations": [], "logprobs": []}
+            yield {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant", "content": [text]}
+        for call in reply.tool_calls:
+            fields = {"call_id": call.id, **as_asked(call.name, asked), "arguments": call.raw_arguments}
+            yield {"id": f"fc_{uuid.uuid4().hex}", "type": "function_call", **fields}
+
+    @staticmethod
+    def _counts(usage: Usage) -> Json:
+        written = usage.cache_write + usage.cache_write_1h
+        return {
+            "input_tokens": usage.input,
+            "input_tokens_details": {"cached_tokens": usage.cache_read, "cache_write_tokens": written},
+            "output_tokens": usage.output,
+            "output_tokens_details": {"reasoning_tokens": 0},  # The format has no way to say that it is unknown.
+            "total_tokens": usage.input + usage.output,
+        }
 
     def _events(self, response: Json) -> Iterator[tuple[str, Json]]:
         begun: Json = response | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}

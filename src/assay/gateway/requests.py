@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from assay.config import Sampling
 from assay.gateway.line import Unanswered
+from assay.gateway.namespaces import flattened
 from assay.gateway.threads import Threads
 from assay.llm.anthropic_wire import thinking_budget
 from assay.llm.ceilings import LIMITS, kept_by_the_provider
@@ -39,7 +40,7 @@ def outgoing(target: Target, wire: Wire, body: Json, headers: Mapping[str, str],
             return _embeddings(target, body)
         if not needs_translating(target, wire):
             return _as_it_came(target, wire, body, headers)
-        return _translated(target, wire, threads.spelled_out(body) if wire == "responses" else body)
+        return _translated(target, wire, flattened(threads.spelled_out(body)) if wire == "responses" else body)
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise Unanswered(400, f"The request is not in the {wire} format: {error!r}.") from error
 

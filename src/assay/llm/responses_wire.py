@@ -138,7 +138,10 @@ def _item(part: Part) -> Json:
         case Text(text):
             return {"type": "input_text", "text": text}
         case ToolCall(call_id, name, arguments):
-            return {"type": "function_call", "call_id": call_id, "name": name, "arguments": arguments}
+            namespace, _, name = name.rpartition(".")
+            return given(
+                type="function_call", call_id=call_id, namespace=namespace or None, name=name, arguments=arguments
+            )
         case ToolResult(call_id, content, is_error):
             return {"type": "function_call_output", "call_id": call_id, "output": "Error: " * is_error + content}
         case ProviderBlock(_, data):
@@ -153,7 +156,7 @@ def _is_a_call(item: Json) -> bool:
 def _call(item: Json) -> ToolCall:
     """Each kind of tool has its own word for its arguments."""
     arguments = next(filter(None, map(item.get, ("arguments", "input", "action", "operation"))), "{}")
-    name = item.get("name") or item["type"].removesuffix("_call")
+    name = ".".join(filter(None, [item.get("namespace"), item.get("name") or item["type"].removesuffix("_call")]))
     return ToolCall(item["call_id"], name, arguments if isinstance(arguments, str) else json.dumps(arguments))
 
 
