@@ -1,3 +1,6 @@
+import re
+import zipfile
+
 import docx
 import pytest
 from docx.opc.packuri import PackURI
@@ -107,3 +110,14 @@ def test_word_files_are_added_from_a_folder_without_their_lock_files(project, wo
 def test_a_word_file_that_cannot_be_read_says_why(project, content, problem):
     with pytest.raises(UsageError, match=problem):
         open_source(project.write("essay.docx", content)).items[0].read()
+
+
+def test_strict_open_xml_is_the_same_essay(word, read, tmp_path):
+    word.add_heading("A section")
+    word.add_paragraph("One", "List Number").add_run(" and only", "Emphasis")
+    usual, strict = read(), tmp_path / "strict.docx"
+    address = re.compile(rb"schemas\.openxmlformats\.org/(wordprocessingml|officeDocument)/2006")
+    with zipfile.ZipFile(tmp_path / "essay.docx") as old, zipfile.ZipFile(strict, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, address.sub(rb"purl.oclc.org/ooxml/\1", old.read(name)))
+    assert open_source(strict).items[0].read().blocks == usual.blocks != ()

@@ -23,6 +23,11 @@ _OLD_OR_LOCKED = b"\xd0\xcf\x11\xe0"
 _NOT_TEXT = {"del", "moveFrom", "drawing", "pict", "object", "AlternateContent", "pPr", "sdtPr"}
 _CHARACTERS = {"tab": " ", "br": "<br>", "cr": "<br>", "noBreakHyphen": "-"}
 _GENERATED = {"Table of Contents", "Cover Pages"}
+# Word's "Strict Open XML" has the same elements as its usual format, under other addresses.
+_STRICT, _USUAL = (
+    re.compile(rb'="http://purl\.oclc\.org/ooxml/(\w+)/'),
+    rb'="http://schemas.openxmlformats.org/\1/2006/',
+)
 
 
 def read_word(data: bytes, origin: str) -> Document:
@@ -68,7 +73,7 @@ def _text_parts(data: bytes, origin: str) -> io.BytesIO:
                 raise UsageError(f"{origin} unpacks to more than the limit of {limits.UNPACKED_BYTES // 10**6} MB.")
             if tags > limits.WORD_TAGS:
                 raise UsageError(f"{origin} has more XML tags than the limit of {limits.WORD_TAGS:,}.")
-            copy.writestr(member.filename, content)
+            copy.writestr(member.filename, _STRICT.sub(_USUAL, content))
     return repacked
 
 
