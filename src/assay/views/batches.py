@@ -15,7 +15,7 @@ from assay.errors import AssayError
 from assay.money import dollars, total
 from assay.text import counted
 from assay.views import addresses
-from assay.views.bills import bill, bill_document
+from assay.views.bills import bill, bill_document, tally
 from assay.views.output import Output
 
 
@@ -92,13 +92,11 @@ def show_summary(output: Output, results: Sequence[BatchResult]) -> None:
     if example := next((run for run in [*flawed, *runs] if run.status is not Status.PLANNED), None):
         output.say(f"To read a run: assay trace {example.id[:8]}", "dim")
     done, failed = sum(result.done for result in results), sum(result.failed for result in results)
-    counts = {"failed": failed, "left to do": len(runs) - done - failed, "skipped": len(skipped)}
-    tally = ", ".join([f"{done:,} done", *(f"{n:,} {name}" for name, n in counts.items() if n)])
-    show_bill(output, results, f"{tally}. ")
+    show_bill(output, results, tally(done=done, failed=failed, left=len(runs) - done - failed, skipped=len(skipped)))
 
 
-def show_bill(output: Output, results: Sequence[BatchResult], tally: str = "") -> None:
-    output.say(tally + bill(spend_of(results)), "bold")
+def show_bill(output: Output, results: Sequence[BatchResult], counts: str = "") -> None:
+    output.say(counts + bill(spend_of(results)), "bold")
 
 
 def spend_of(results: Sequence[BatchResult]) -> Spend:

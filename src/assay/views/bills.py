@@ -7,6 +7,12 @@ from assay.money import ZERO, dollars
 from assay.text import counted
 
 
+def tally(*, done: int, failed: int, left: int, skipped: int) -> str:
+    """What goes before the bill."""
+    others = {"failed": failed, "left to do": left, "skipped": skipped}
+    return ", ".join([f"{done:,} done", *(f"{n:,} {name}" for name, n in others.items() if n)]) + ". "
+
+
 def bill(spend: Spend) -> str:
     savings = ", ".join(_saving(spend, means) for means in get_args(Means))
     return f"Sent {counted(spend.requests, 'request')}; {paid(spend)}. Saved {savings}."

@@ -15,7 +15,7 @@ from assay.forks.original import Original
 from assay.llm.messages import Json, Outcome
 from assay.money import dollars, total
 from assay.text import count_words, counted, one_line
-from assay.views.bills import bill, bill_document
+from assay.views.bills import bill, bill_document, tally
 from assay.views.differences import inline_diff
 from assay.views.output import Output, percent
 from assay.views.traces import request_parts
@@ -85,7 +85,12 @@ def show_firing(output: Output, firing: Firing, *, dry_run: bool, estimate: Esti
 
 
 def show_firing_bill(output: Output, firing: Firing) -> None:
-    output.say(bill(_spend_of(firing)), "bold")
+    done, left = (
+        sum(fork.outcome is Outcome.COMPLETE for fork in firing.fresh),
+        len(firing.plan.todo) - len(firing.fresh),
+    )
+    counts = tally(done=done, failed=len(firing.fresh) - done, left=left, skipped=len(firing.plan.stored))
+    output.say(counts + bill(_spend_of(firing)), "bold")
 
 
 def _spend_of(firing: Firing) -> Spend:
