@@ -2,11 +2,14 @@
 
 import errno
 import io
+import threading
 import tracemalloc
+from collections.abc import Iterable
 
 import pytest
+from pydantic import BaseModel, PrivateAttr
 
-from assay import AssayError, Job, Workflow
+from assay import AssayError, Job, UsageError, Workflow
 from assay.engine import shelf
 from assay.engine.shelf import Shelf, open_shelf
 
@@ -58,3 +61,24 @@ def test_a_full_temporary_folder_is_named():
 
     with pytest.raises(AssayError, match=r"No space left on device\. TMPDIR"):
         Shelf(Full()).put("text")
+
+
+async def test_an_input_that_cannot_be_copied_still_runs(lab):
+    class Guarded(BaseModel):
+        text: str
+        _lock = PrivateAttr(default_factory=threading.Lock)
+
+    class Read(Workflow[Guarded, str]):
+        async def execute(self, run, guarded):
+            return guarded.text
+
+    assert await outputs(lab, [Job(Read(), Guarded(text="kept"))]) == ["kept"]
+
+
+def test_an_input_that_can_be_read_only_once_is_refused(lab):
+    class Join(Workflow[Iterable[str], str]):
+        async def execute(self, run, texts):
+            return "".join(texts)
+
+    with pytest.raises(UsageError, match="Declare it as a list"):
+        lab.plan([Job(Join(), ["a", "b"])])

@@ -1,6 +1,7 @@
 """What to run, and the hooks through which a task gives runs their meaning."""
 
 import json
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass, field, replace
 from decimal import Decimal
@@ -81,7 +82,10 @@ class Planned:
         """Ready to run, with an input of its own: a workflow that changes it must not change its replicates'."""
         if self._input_json:
             return self
-        job = replace(self.job, input=deepcopy(input_of(self.job)))
+        given = input_of(self.job)
+        with suppress(Exception):  # One that holds a lock or a connection is shared.
+            given = deepcopy(given)
+        job = replace(self.job, input=given)
         return replace(self, job=job, _input_json=input_as_json(job))
 
     @property

@@ -1,7 +1,7 @@
 """From jobs to a plan: which of them are still to do, and what those should cost."""
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import TYPE_CHECKING
@@ -15,6 +15,7 @@ from assay.engine.jobs import Job, Planned, input_as_json
 from assay.engine.runs import RunInfo, Status
 from assay.engine.shelf import Shelved
 from assay.engine.workflow import adapters
+from assay.errors import UsageError
 from assay.hashing import digest
 from assay.llm.target import Target
 from assay.money import ZERO
@@ -60,6 +61,10 @@ def identify_job(job: Job, config: Config) -> Planned:
     if not isinstance(job.input, Shelved):  # Only assay's own tasks shelve their inputs.
         with explained(f"The input of {config.workflow}"):
             valid = adapters(type(job.workflow))[0].validate_python(job.input)
+        if isinstance(valid, Iterator):
+            raise UsageError(
+                f"The input of {config.workflow} can be read only once. Declare it as a list, and give one."
+            )
         job = job if valid is job.input else replace(job, input=valid)
     branch = job.branch and [job.branch.exchange_id, job.branch.call_id]
     task = job.task and job.task.name
