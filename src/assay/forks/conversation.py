@@ -11,7 +11,19 @@ from typing import Any
 from assay.errors import UsageError
 from assay.forks.overrides import Edit, Overrides, same
 from assay.llm.anthropic_wire import encode_message
-from assay.llm.messages import Message, Part, ProviderBlock, Request, Text, Tool, ToolCall, ToolResult, Wire, given
+from assay.llm.messages import (
+    Message,
+    Part,
+    ProviderBlock,
+    Request,
+    Text,
+    Tool,
+    ToolCall,
+    ToolResult,
+    Wire,
+    blocks_in,
+    given,
+)
 from assay.llm.recorded import message_from, tool_from
 from assay.llm.target import Target
 from assay.llm.wire import without_cache_marks
@@ -63,6 +75,12 @@ def fitted(
                 dropped["thinking block", reason] += 1
             elif isinstance(part, ProviderBlock) and part.wire != wire:
                 dropped[f"{part.data.get('type')} block", "only its own provider can read it"] += 1
+            elif isinstance(part, ProviderBlock) and _was_hosted(part) and index >= first_edit:
+                dropped[f"{part.data['type']} block", "it cannot go without the thinking before it"] += 1
+            elif isinstance(part, ToolResult):
+                foreign = [block.data["type"] for block in part.attachments if block.wire != wire]
+                dropped.update((f"{kind} block", "only its own provider can read it") for kind in foreign)
+                yield replace(part, attachments=tuple(block for block in part.attachments if block.wire == wire))
             else:
                 if isinstance(part, ToolCall) and part.arguments is None and wire == "anthropic":
                     dropped["tool call's input", "it is not valid JSON"] += 1
@@ -103,10 +121,15 @@ def objection(request: Request, target: Target, *, continues: bool) -> str | Non
     return None
 
 
+def _was_hosted(block: ProviderBlock) -> bool:
+    return block.wire == "responses" and block.data["type"].endswith("_call") and "call_id" not in block.data
+
+
 def _unwritable(request: Request) -> Counter[str]:
     """Blocks, such as OpenAI's pictures, that the written form of a message leaves out."""
-    blocks = (part for message in request.messages for part in message.parts if isinstance(part, ProviderBlock))
-    return Counter(block.data["type"] for block in blocks if block.wire != "anthropic" and not block.is_thinking)
+    return Counter(
+        block.data["type"] for block in blocks_in(request) if block.wire != "anthropic" and not block.is_thinking
+    )
 
 
 def _replaced(request: Request, edit: Edit) -> Request:
@@ -117,6 +140,11 @@ def _replaced(request: Request, edit: Edit) -> Request:
             return replace(part, content=part.content.replace(edit.find, edit.replace))
         if isinstance(part, ToolCall) and (arguments := in_json(part.arguments)) != part.arguments:
             return replace(part, raw_arguments=json.dumps(arguments))
+        if isinstance(part, ProviderBlock) and "call_id" in part.data:  # Of an OpenAI tool that is not a function.
+            texts = {
+                name: in_json(text) for name in ("input", "output") if isinstance(text := part.data.get(name), str)
+            }
+            return replace(part, data=part.data | texts)
         return part
 
     def in_json(value: Any) -> Any:

@@ -13,15 +13,20 @@ from assay.errors import UsageError
 from assay.forks import conversation, settings
 from assay.forks.original import Original
 from assay.forks.overrides import Overrides
+from assay.forks.patching import as_recorded, patched
 from assay.hashing import digest
-from assay.llm.messages import Json
+from assay.llm.ceilings import LIMITS
+from assay.llm.messages import Request, words_in
 from assay.llm.model import Model
 from assay.llm.recorded import unread_tools
 from assay.llm.target import Target
 from assay.llm.wire import WireRequest
 from assay.validation import explained
 
-_PROMPT = ("instructions", "input")
+_CARRIED = {
+    *("model", "system", "instructions", "messages", "input", "tools", "stream", "stream_options", *LIMITS),
+    *("temperature", "thinking", "reasoning", "reasoning_effort", "output_config"),
+}
 
 
 @dataclass(frozen=True)
@@ -54,18 +59,20 @@ def rewrite(lab: Lab, original: Original, overrides: Overrides) -> Rewritten:
         same_model=same_model,
         thinking_stopped=original.settings.thinking is not False and choice.settings.thinking is False,
     )
-    if not same_model or request.tools != original.request.tools:
+    if not same_model or overrides.tools is not None:
         unread = unread_tools(original.exchange.wire, original.exchange.request)
         lost += [f"the tool {kind}: it is not a function, so it cannot be written anew" for kind in unread]
+    if not (same_model or original.config.replayable):  # A program does not say how long an answer it expects.
+        request = replace(request, words=max(Request(()).words, words_in(original.exchange.output_tokens or 0)))
     sent = WireRequest.of(_with(target, choice.settings), request, wire)
     if problem := conversation.objection(request, target, continues=bool(original.kept_by_the_provider)):
         raise UsageError(f"{sent.target.name} {problem}.")
     if overflow := sent.overflow():
         raise UsageError(f"The fork does not fit: {overflow}.")
     if same_model:
-        return Rewritten(_as_recorded(sent, original), overrides, choice.dropped + lost)
-    left_behind = [f"the field {name}: it was set for {original.model}" for name in original.recorded.extra_fields]
-    return Rewritten(_with_extra_body(sent, target, choice), overrides, choice.dropped + left_behind + lost)
+        sent, unkept = _as_recorded(sent, original, overrides)
+        return Rewritten(sent, overrides, choice.dropped + lost + unkept)
+    return Rewritten(_with_extra_body(sent, target, choice), overrides, choice.dropped + _left_behind(original) + lost)
 
 
 def cost_of_one_sample(lab: Lab, original: Original) -> Decimal | None:
@@ -86,14 +93,20 @@ def _check_can_be_sent_again(original: Original, *, same_model: bool) -> None:
         )
 
 
-def _as_recorded(sent: WireRequest, original: Original) -> WireRequest:
+def _as_recorded(sent: WireRequest, original: Original, overrides: Overrides) -> tuple[WireRequest, list[str]]:
     unedited = WireRequest.of(_with(sent.target, original.settings), original.request, sent.wire)
-    recorded = original.exchange.request
-    if sent.wire == "responses" and any(sent.body.get(name) != unedited.body.get(name) for name in _PROMPT):
-        # The system prompt may have been in either field, so the two are written anew together.
-        recorded = recorded | {name: unedited.body.get(name) for name in _PROMPT}
+    body, lost = as_recorded(original.exchange.request, unedited, sent, keep_other_tools=overrides.tools is None)
     version = original.exchange.api_version if sent.api_version == unedited.api_version else sent.api_version
-    return replace(sent, body=_patched(recorded, unedited.body, sent.body), api_version=version)
+    return replace(sent, body=body, api_version=version), lost
+
+
+def _left_behind(original: Original) -> list[str]:
+    """The fields that another model is not sent."""
+    if original.config.replayable:
+        return [f"the field {name}: it was set for {original.model}" for name in original.recorded.extra_fields]
+    carried = _CARRIED | ({"response_format", "text"} if original.request.schema else set())
+    fields = (name for name, value in original.exchange.request.items() if name not in carried and value != "auto")
+    return [f"the field {name}: its program set it for {original.model}" for name in fields]
 
 
 def _with_extra_body(sent: WireRequest, target: Target, choice: settings.Choice) -> WireRequest:
@@ -103,7 +116,7 @@ def _with_extra_body(sent: WireRequest, target: Target, choice: settings.Choice)
     unasked = WireRequest.of(
         _with(target, choice.settings.model_copy(update=dict.fromkeys(choice.asked))), sent.request
     )
-    return replace(sent, body=_patched(unasked.body | target.settings.extra_body, unasked.body, sent.body))
+    return replace(sent, body=patched(unasked.body | target.settings.extra_body, unasked.body, sent.body))
 
 
 def _with(target: Target, sampling: Sampling) -> Target:
@@ -111,18 +124,3 @@ def _with(target: Target, sampling: Sampling) -> Target:
     values = {name: getattr(sampling, name) for name in Sampling.model_fields}
     exact = ModelSettings.model_construct(**values, price=target.settings.price, context=target.settings.context)
     return replace(target, name=Model(target.name).name, settings=exact)
-
-
-def _patched(base: Json, before: Json, after: Json) -> Json:
-    """`base`, with the changes that lead from `before` to `after`."""
-    result = dict(base)
-    for name in after | before:
-        old, new, kept = before.get(name), after.get(name), base.get(name)
-        if old == new:
-            continue
-        if isinstance(kept, dict) and isinstance(new or {}, dict):
-            new = _patched(kept, old or {}, new or {}) or None
-        result[name] = new
-        if new is None:
-            del result[name]
-    return result

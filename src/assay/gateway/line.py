@@ -68,6 +68,10 @@ class Line:
         self._asking: list[Span] = []
         self._answering: list[Span] = []
 
+    @property
+    def capped(self) -> bool:
+        return self._session.wallet.cap is not None
+
     async def send(self, sent: WireRequest) -> tuple[Reply, Json]:
         """The reply, however it ended, and the provider's own form of it."""
         spent = sum((charge.cost or ZERO for charge in self.charges), ZERO)

@@ -12,9 +12,9 @@ from assay.gateway.line import Unanswered
 from assay.gateway.namespaces import flattened
 from assay.gateway.threads import Threads
 from assay.llm.anthropic_wire import thinking_budget
-from assay.llm.ceilings import LIMITS, kept_by_the_provider
+from assay.llm.ceilings import LIMITS, kept_by_the_provider, with_searches_limited
 from assay.llm.embeddings_wire import inputs_of
-from assay.llm.messages import Json, ProviderBlock, Request, Wire, given
+from assay.llm.messages import Json, Request, Wire, blocks_in, given
 from assay.llm.recorded import Recorded, hints_of, read_request, unread_tools
 from assay.llm.target import Target
 from assay.llm.wire import FORMATS, WireRequest
@@ -31,7 +31,9 @@ def needs_translating(target: Target, wire: Wire) -> bool:
     return not target.provider.speaks(wire) or target.embedded
 
 
-def outgoing(target: Target, wire: Wire, body: Json, headers: Mapping[str, str], threads: Threads) -> WireRequest:
+def outgoing(
+    target: Target, wire: Wire, body: Json, headers: Mapping[str, str], threads: Threads, *, capped: bool
+) -> WireRequest:
     try:
         counts = [body[name] for name in (*LIMITS, "n", "max_tool_calls") if body.get(name)]
         if not all(isinstance(count, int) and count > 0 for count in counts):
@@ -39,7 +41,7 @@ def outgoing(target: Target, wire: Wire, body: Json, headers: Mapping[str, str],
         if wire == "embeddings":
             return _embeddings(target, body)
         if not needs_translating(target, wire):
-            return _as_it_came(target, wire, body, headers)
+            return _as_it_came(target, wire, with_searches_limited(body) if capped else body, headers)
         return _translated(target, wire, flattened(threads.spelled_out(body)) if wire == "responses" else body)
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise Unanswered(400, f"The request is not in the {wire} format: {error!r}.") from error
@@ -95,6 +97,8 @@ def _with_settings(target: Target, wire: Wire, body: Json) -> Json:
     ours = FORMATS[wire].encode(replace(target, settings=sized), Request(()))
     written = [name for key, names in _WRITTEN_BY.items() if getattr(settings, key) is not None for name in names]
     written += LIMITS if settings.max_tokens and not limits else ()
+    if wire == "responses" and "reasoning" in ours:
+        ours["reasoning"] = (body.get("reasoning") or {}) | ours["reasoning"]
     body = {name: value for name, value in body.items() if name not in written}
     body |= {name: ours[name] for name in written if name in ours}
     if "output_config" in ours:
@@ -120,12 +124,12 @@ def _translated(target: Target, wire: Wire, body: Json) -> WireRequest:
 
 
 def _untranslatable(request: Request, wire: Wire, body: Json) -> Iterator[str]:
-    for part in (part for message in request.messages for part in message.parts):
-        if isinstance(part, ProviderBlock) and not part.is_thinking:
-            yield str(part.data.get("type"))
+    yield from (str(block.data.get("type")) for block in blocks_in(request) if not block.is_thinking)
     yield from (tool.name for tool in request.tools if not tool.input_schema and tool.definition)
     yield from unread_tools(wire, body)
     yield from filter(None, [kept_by_the_provider(body), body.get("background") and "background"])
+    if isinstance(choice := body.get("tool_choice"), dict) and choice["type"] == "allowed_tools":
+        yield "allowed_tools"
     if (body.get("n") or 1) > 1:
         yield "n"
     if _answer_format(body).get("type") == "json_object":

@@ -122,7 +122,7 @@ class _Handler:
         wire = _PATHS[http.path]
         try:
             target = self._route(body["model"], wire)
-            sent = outgoing(target, wire, body, http.headers, self._threads)
+            sent = outgoing(target, wire, body, http.headers, self._threads, capped=self._line.capped)
         except (UsageError, Unanswered) as error:
             self._line.rejection = error if isinstance(error, Unanswered) else Unanswered(404, str(error))
             raise self._line.rejection from None

@@ -167,7 +167,9 @@ def _encode_part(part: Part) -> Json | None:
         case ToolCall():
             return {"type": "tool_use", "id": _tool_id(part.id), "name": part.name, "input": part.arguments or {}}
         case ToolResult(call_id, content, is_error):
-            return given(type="tool_result", tool_use_id=_tool_id(call_id), content=content, is_error=is_error or None)
+            attached = [block.data for block in part.attachments if block.wire == "anthropic"]
+            said = [{"type": "text", "text": content}] * bool(content) + attached if attached else content
+            return given(type="tool_result", tool_use_id=_tool_id(call_id), content=said, is_error=is_error or None)
         case ProviderBlock(wire, data):
             return data if wire == "anthropic" else None
 

@@ -1,8 +1,9 @@
 """The most that a request can use, which is what it reserves under a cap."""
 
-import re
+from collections.abc import Iterator
+from typing import Any
 
-from assay.llm.messages import Json
+from assay.llm.messages import DOCUMENTS, PICTURES, Json
 
 LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 """Each format's name for the most tokens to write."""
@@ -14,9 +15,6 @@ _TOKENS_PER_PICTURE = 50_000  # The dearest known is 48,169, for the largest pic
 _SEARCHES_IF_UNSTATED = 10
 _CONTEXT_IF_UNKNOWN = 128_000
 _KEPT_BY_THE_PROVIDER = ("previous_response_id", "conversation", "prompt")
-# Inside a JSON string the quotes would be escaped, so these match no one's prose.
-_PICTURE = re.compile(r'"type": "(?:image|image_url|input_image)"')
-_DOCUMENT = re.compile(r'"type": "(?:document|file|input_file|item_reference)"')
 
 
 def stated_output(body: Json) -> int:
@@ -29,22 +27,52 @@ def most_written(body: Json, context: int | None) -> int:
 
 
 def most_searches(body: Json) -> int:
-    hosted = [tool for tool in body.get("tools") or () if str(tool.get("type")).startswith("web_search")]
-    return sum(tool.get("max_uses") or body.get("max_tool_calls") or _SEARCHES_IF_UNSTATED for tool in hosted)
+    allowed = body.get("max_tool_calls") or _SEARCHES_IF_UNSTATED
+    return sum(tool.get("max_uses") or allowed for tool in body.get("tools") or () if _searches(tool))
 
 
-def most_read(body: Json, text: str, context: int | None, *, has_schema: bool) -> int:
-    """No tokenizer makes more tokens than a text has bytes. For what is not text, the bytes say nothing."""
-    read = len(text.encode()) + _TEMPLATE_TOKENS + _TOOL_PREAMBLE_TOKENS * bool(body.get("tools") or has_schema)
-    whole = max(read, context or _CONTEXT_IF_UNKNOWN)
-    if _DOCUMENT.search(text) or kept_by_the_provider(body):
+def with_searches_limited(body: Json) -> Json:
+    """Held to as many as it reserves."""
+    if not most_searches(body):
+        return body
+    if "messages" not in body:
+        return body | {"max_tool_calls": body.get("max_tool_calls") or _SEARCHES_IF_UNSTATED}
+    tools = [t | {"max_uses": t.get("max_uses") or _SEARCHES_IF_UNSTATED} if _searches(t) else t for t in body["tools"]]
+    return body | {"tools": tools}
+
+
+def most_read(body: Json, size: int, context: int | None, *, has_schema: bool) -> int:
+    """No tokenizer makes more tokens than a text has bytes. For what is not text, the `size` says nothing."""
+    read = size + _TEMPLATE_TOKENS + _TOOL_PREAMBLE_TOKENS * bool(body.get("tools") or has_schema)
+    whole, blocks = max(read, context or _CONTEXT_IF_UNKNOWN), list(_blocks(body.get("messages") or body.get("input")))
+    if kept_by_the_provider(body) or any(map(_has_no_size, blocks)):
         read = whole
-    elif pictures := len(_PICTURE.findall(text)):
-        read = min(whole, read + pictures * _TOKENS_PER_PICTURE)
+    else:
+        read = min(whole, read + _TOKENS_PER_PICTURE * sum(block.get("type") in PICTURES for block in blocks))
     # The model reads everything again after each search, with the results so far.
     return sum(read + done * _TOKENS_PER_SEARCH for done in range(most_searches(body) + 1))
 
 
 def kept_by_the_provider(body: Json) -> str | None:
-    """The field that stands for a part of the prompt which the request does not hold."""
+    """What stands for a part of the prompt that the request does not hold."""
+    items = body["input"] if isinstance(body.get("input"), list) else ()
+    if any(isinstance(item, dict) and item.keys() <= {"id", "type"} and "id" in item for item in items):
+        return "item_reference"
     return next((name for name in _KEPT_BY_THE_PROVIDER if body.get(name)), None)
+
+
+def _searches(tool: Json) -> bool:
+    return str(tool.get("type")).startswith("web_search")
+
+
+def _has_no_size(block: Json) -> bool:
+    """Reasoning that is not sent back whole is looked up by its id."""
+    return block.get("type") in DOCUMENTS or (block.get("type") == "reasoning" and not block.get("encrypted_content"))
+
+
+def _blocks(content: Any) -> Iterator[Json]:
+    """Messages, their content and that of tools' results, but not a tool call's arguments."""
+    for block in content if isinstance(content, list) else [content]:
+        if isinstance(block, dict) and isinstance(block.get("type", ""), str):
+            yield block
+            yield from _blocks(block.get("content") or block.get("output"))

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, Self
@@ -11,6 +12,10 @@ from assay.config import WireFormat
 Json = dict[str, Any]
 Wire = WireFormat | Literal["responses", "embeddings"]
 """The format of one call: its provider's usual one, or another of OpenAI's that an outside program chose."""
+
+PICTURES = {"image", "image_url", "input_image", "computer_screenshot"}
+DOCUMENTS = {"document", "file", "input_file"}
+"""The types of such blocks, in every format."""
 
 _TOKENS_PER_WORD = 1.35
 
@@ -53,6 +58,8 @@ class ToolResult:
     call_id: str
     content: str
     is_error: bool = False
+    attachments: tuple["ProviderBlock", ...] = field(default=(), kw_only=True, repr=False)
+    """Pictures and documents, in a recorded program's request."""
 
 
 @dataclass(frozen=True)
@@ -169,6 +176,26 @@ class Reply:
 def tokens_in(words: int) -> int:
     """A typical count for English prose. An estimate, never a bound."""
     return math.ceil(words * _TOKENS_PER_WORD)
+
+
+def words_in(tokens: int) -> int:
+    return math.ceil(tokens / _TOKENS_PER_WORD)
+
+
+def tool_result(call_id: str, content: str | list[Json] | None, wire: Wire, is_error: bool = False) -> ToolResult:
+    """From any format's content."""
+    if not isinstance(content, list):
+        return ToolResult(call_id, content or "", is_error)
+    attachments = tuple(ProviderBlock(wire, block) for block in content if block.get("type") in PICTURES | DOCUMENTS)
+    return ToolResult(call_id, "".join(block.get("text", "") for block in content), is_error, attachments=attachments)
+
+
+def blocks_in(request: Request) -> Iterator[ProviderBlock]:
+    for part in (part for message in request.messages for part in message.parts):
+        if isinstance(part, ProviderBlock):
+            yield part
+        elif isinstance(part, ToolResult):
+            yield from part.attachments
 
 
 def given(**fields: Any) -> Json:

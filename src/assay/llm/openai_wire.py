@@ -101,6 +101,13 @@ def decode_message(raw: Json) -> Message:
     return Message("assistant", tuple(parts))
 
 
+def result_of(result: ToolResult, *, text_type: str) -> str | list[Json]:
+    text = "Error: " * result.is_error + result.content
+    if not result.attachments:
+        return text
+    return [{"type": text_type, "text": text}] * bool(text) + [block.data for block in result.attachments]
+
+
 def usage_from(prompt: int | None, details: Json | None, output: int | None) -> Usage | None:
     """In all of OpenAI's formats, the count of the prompt includes what was cached."""
     if prompt is None or output is None:
@@ -170,7 +177,7 @@ def _encode_message(message: Message) -> list[Json]:
         return [entry | next(own, {})]
 
     entries: list[Json] = [
-        {"role": "tool", "tool_call_id": part.call_id, "content": "Error: " * part.is_error + part.content}
+        {"role": "tool", "tool_call_id": part.call_id, "content": result_of(part, text_type="text")}
         for part in message.parts
         if isinstance(part, ToolResult)
     ]

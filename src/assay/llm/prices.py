@@ -42,7 +42,7 @@ class Price:
             cache_read=given.input if given.cache_read is None else given.cache_read,
             cache_write=given.input * short if given.cache_write is None else given.cache_write,
             cache_write_1h=given.input * long,
-            searches=Decimal(10) if wire == "anthropic" else ZERO,
+            searches=Decimal(10),  # As both Anthropic and OpenAI charge.
         )
         return cls(((0, rates),))
 

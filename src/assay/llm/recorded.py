@@ -8,7 +8,18 @@ from assay.config import ModelSettings, Sampling
 from assay.llm import anthropic_wire, openai_wire, responses_wire
 from assay.llm.ceilings import LIMITS
 from assay.llm.layout import as_made, role_span
-from assay.llm.messages import Json, Message, Part, ProviderBlock, Request, Text, Tool, ToolResult, Wire, given
+from assay.llm.messages import (
+    Json,
+    Message,
+    Part,
+    ProviderBlock,
+    Request,
+    Text,
+    Tool,
+    Wire,
+    given,
+    tool_result,
+)
 
 _HINTS = ("words", "tag", "must_call", "schema", "top_logprobs")
 _INSTRUCTING = {"system", "developer"}
@@ -113,11 +124,13 @@ def _embeddings(body: Json) -> _Read:
 def _is_from_the_model(item: Json) -> bool:
     if "role" in item:
         return bool(item["role"] == "assistant")
-    return not item["type"].endswith(("_output", "_response"))
+    return not item.get("type", "").endswith(("_output", "_response"))
 
 
 def _function(entry: Json) -> Tool:
-    return Tool(entry["name"], entry.get("description") or "", entry.get("parameters") or {})
+    return Tool(
+        entry["name"], entry.get("description") or "", entry.get("parameters") or {"type": "object", "properties": {}}
+    )
 
 
 def _reasoning(body: Json) -> Json:
@@ -128,7 +141,7 @@ def _reasoning(body: Json) -> Json:
 
 def _user_parts(entry: Json) -> list[Part]:
     if entry["role"] == "tool":
-        return [ToolResult(entry["tool_call_id"], _text(entry["content"]))]
+        return [tool_result(entry["tool_call_id"], entry["content"], "openai")]
     return [_part(block, "openai") for block in _blocks(entry["content"])]
 
 
@@ -136,7 +149,7 @@ def _part(block: Json, wire: Wire) -> Part:
     if block["type"] == "text":
         return Text(block["text"], cache="cache_control" in block)
     if block["type"] == "tool_result":
-        return ToolResult(block["tool_use_id"], _text(block.get("content")), bool(block.get("is_error")))
+        return tool_result(block["tool_use_id"], block.get("content"), wire, bool(block.get("is_error")))
     return anthropic_wire.decode_block(block) if wire == "anthropic" else ProviderBlock(wire, block)
 
 

@@ -1,7 +1,7 @@
 """OpenAI's Responses format. Only outside programs ask in it, and the forks of their calls."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 
@@ -18,8 +18,9 @@ from assay.llm.messages import (
     ToolResult,
     Usage,
     given,
+    tool_result,
 )
-from assay.llm.openai_wire import billed, usage_from
+from assay.llm.openai_wire import billed, result_of, usage_from
 from assay.llm.schemas import all_required, portable
 from assay.llm.target import Target
 
@@ -79,7 +80,8 @@ def items_in(body: Json) -> list[Json]:
 
 
 def decode_item(item: Json) -> list[Part]:
-    match item.get("type", "message"):
+    item = {"type": "message" if "role" in item else "item_reference"} | item
+    match item["type"]:
         case "message":
             return [
                 Text(block["text"]) if block["type"] in _TEXTS else ProviderBlock("responses", block)
@@ -89,7 +91,7 @@ def decode_item(item: Json) -> list[Part]:
         case "function_call":
             return [_call(item)]
         case "function_call_output":
-            return [ToolResult(item["call_id"], _text(item["output"]))]
+            return [tool_result(item["call_id"], item["output"], "responses")]
         case "reasoning":
             thoughts = item.get("summary") or item.get("content") or ()
             return [ProviderBlock("responses", item, "\n\n".join(thought["text"] for thought in thoughts))]
@@ -142,10 +144,12 @@ def _item(part: Part) -> Json:
             return given(
                 type="function_call", call_id=call_id, namespace=namespace or None, name=name, arguments=arguments
             )
-        case ToolResult(call_id, content, is_error):
-            return {"type": "function_call_output", "call_id": call_id, "output": "Error: " * is_error + content}
+        case ToolResult(call_id):
+            output = result_of(part, text_type="input_text")
+            return {"type": "function_call_output", "call_id": call_id, "output": output}
         case ProviderBlock(_, data):
-            return data
+            # With its id, a call is rejected unless the reasoning before it is there too.
+            return {name: value for name, value in data.items() if name != "id" or "call_id" not in data}
 
 
 def _is_a_call(item: Json) -> bool:
@@ -163,10 +167,6 @@ def _call(item: Json) -> ToolCall:
 def _blocks(item: Json) -> list[Json]:
     content = item.get("content") or []
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
-
-
-def _text(output: str | Iterable[Json]) -> str:
-    return output if isinstance(output, str) else "".join(block.get("text", "") for block in output)
 
 
 def _usage(response: Json) -> Usage | None:

@@ -132,7 +132,7 @@ class WireRequest:
         if self.price is None:
             return None
         context, searches = self.target.context, ceilings.most_searches(self.body)
-        read = ceilings.most_read(self.body, self.text, context, has_schema=bool(self.request.schema))
+        read = ceilings.most_read(self.body, len(self.text.encode()), context, has_schema=bool(self.request.schema))
         written = 0 if self.wire == "embeddings" else ceilings.most_written(self.body, context)
         worst = self.price.worst_case(read, written, searches)
         if '"ttl": "1h"' in self.text:

@@ -133,7 +133,7 @@ def request_parts(exchange: Exchange) -> Iterator[tuple[str, str]]:
     for message in items_in(body) if exchange.wire == "responses" else body["messages"]:
         rest = {key: value for key, value in message.items() if key not in {"role", "content", "type"}}
         lines = [_content(message.get("content")), rest and json.dumps(rest, ensure_ascii=False)]
-        yield message.get("role") or message["type"], "\n".join(line for line in lines if line)
+        yield message.get("role") or message.get("type", "item_reference"), "\n".join(line for line in lines if line)
 
 
 def conversation(exchange: Exchange) -> Iterator[tuple[str, str]]:

@@ -42,7 +42,8 @@ def failed_run(specimen: Specimen) -> Iterator[Flag]:
 def tool_errors(specimen: Specimen) -> Iterator[Flag]:
     for exchange in specimen.steps.values():
         # Earlier messages were the last of an earlier request.
-        results = (part for part in specimen.request(exchange).messages[-1].parts if isinstance(part, ToolResult))
+        last_turn = specimen.request(exchange).messages[-1:]
+        results = (part for turn in last_turn for part in turn.parts if isinstance(part, ToolResult))
         if errors := [result.content for result in results if result.is_error or result.content.startswith("Error:")]:
             yield Flag.on(exchange, Kind.TOOL_ERROR, "A tool call came back as an error.", start_of(errors[0]))
 
