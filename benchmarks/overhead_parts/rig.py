@@ -5,7 +5,6 @@ import os
 import random
 import subprocess
 import sys
-import time
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -51,18 +50,16 @@ class Rig:
         if watched:
             environment |= {"http_proxy": self.url, "https_proxy": self.url, "no_proxy": "127.0.0.1"}
         log, before = self.folder / "printed.txt", self._counts()["answered"]
+        figures = self.folder / "figures.txt"
+        metered = [sys.executable, "-S", PARTS / "meter.py", figures, *map(str, command)]
         with log.open("w") as printed:
             streams = {"stdin": subprocess.DEVNULL, "stdout": printed, "stderr": printed}
-            start = time.perf_counter()
-            process = subprocess.Popen(list(map(str, command)), cwd=self.folder, env=environment, **streams)
-            _, status, usage = os.wait4(process.pid, 0)
-            wall, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
+            process = subprocess.run(metered, cwd=self.folder, env=environment, check=False, **streams)
         counts, ending = self._counts(), log.read_text(encoding="utf-8")[-2_000:]
         if process.returncode or counts != {"answered": before + requests, "strays": 0}:
             sent = f"sent {counts['answered'] - before} requests of {requests}, and {counts['strays']} strays"
             sys.exit(f"{command} ended with status {process.returncode}, having {sent}:\n{ending}")
-        megabytes = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-        return Cost(wall, usage.ru_utime + usage.ru_stime, megabytes, ending)
+        return Cost(*map(float, figures.read_text(encoding="utf-8").split()), ending)
 
     def _counts(self) -> dict[str, int]:
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{self.url}/count") as response:
