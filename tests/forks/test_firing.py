@@ -210,6 +210,17 @@ def test_the_editor(project, server, continuation, monkeypatch):
         ("tools: [{name: t, descripton: x, input_schema: {}}]", "Did you mean 'description'?"),
         ("tools: [{name: a b, input_schema: {}}]", "which 'a b' is not"),
         ("user_messages: [{role: user, content: [{type: txet, text: Hi}]}]", "Did you mean 'text'?"),
+        *(
+            (f"user_messages: [{{role: user, content: [{block}]}}]", message)
+            for block, message in [
+                ("{type: 5}", "block 1 of message 1 needs a type"),
+                ("{type: tool_use, id: x, input: {}}", "block 1 of message 1 has no name"),
+                ("{type: tool_result, tool_use_id: [x]}", "the tool_use_id of block 1 of message 1 must be text"),
+                ("{type: tool_result, tool_use_id: x, content: 5}", "must be text or a list of blocks"),
+                ("{type: tool_result, tool_use_id: x, content: [Hi]}", "block 1 of block 1 of message 1 needs a type"),
+            ]
+        ),
+        ("tools: [{name: f, description: [a], input_schema: {}}]", "the description of tool 1 must be text"),
         ("model: openai/gpt-5\neffort: high\nthinking_off: true", "takes no effort with thinking off"),
         ("tools: [{name: t}]", "tool 1 needs a name and an input_schema"),
         ("edits: [{find: nowhere to be seen, replace: x}]", "is not in the system prompt or messages"),

@@ -12,11 +12,12 @@ from pydantic import ConfigDict, Field, PositiveInt, field_validator
 from assay.config import Effort
 from assay.errors import UsageError, unknown_name
 from assay.files import read_text
+from assay.forks.blocks import check_blocks
 from assay.forks.original import Original
 from assay.json_files import parse_json
 from assay.llm.anthropic_wire import encode_message, encode_tool
-from assay.llm.messages import Json, ProviderBlock, Text, given
-from assay.llm.recorded import message_from, tool_from
+from assay.llm.messages import Json, given
+from assay.llm.recorded import tool_from
 from assay.llm.wire import without_cache_marks
 from assay.validation import KeyPath, Strict, explained, spelling
 from assay.yaml_files import dump_yaml, line_finder, parse_yaml
@@ -70,17 +71,8 @@ class Overrides(Strict):
         for number, entry in enumerate(entries or (), 1):
             with explained(f"Message {number}"):
                 turns.append(_Turn.model_validate(entry).model_dump())
-            try:
-                parts = message_from(turns[-1]).parts
-            except KeyError as missing:
-                raise ValueError(f"a block of message {number} has no {missing}") from None
-            except (TypeError, AttributeError):
-                raise ValueError(f"a block of message {number} holds something other than text or blocks") from None
-            if not all(isinstance(part.text, str) for part in parts if isinstance(part, Text)):
-                raise ValueError(f"the text of a block of message {number} must be a string")
-            for block in (part.data for part in parts if isinstance(part, ProviderBlock)):
-                if "text" in block:
-                    raise unknown_name("type of block", block["type"], ["text"])
+            if isinstance(content := turns[-1]["content"], list):
+                check_blocks(content, f"message {number}")
         return turns or None
 
     @field_validator("tools")
@@ -93,6 +85,8 @@ class Overrides(Strict):
                     raise KeyError
             except KeyError:
                 raise ValueError(f"tool {number} needs a name and an input_schema, at its top level") from None
+            if not isinstance(tool.description, str | None):
+                raise ValueError(f"the description of tool {number} must be text")
             if "type" not in entry and (strange := entry.keys() - _TOOL_KEYS):
                 raise unknown_name("key of a tool", min(strange), _TOOL_KEYS)
         return entries
