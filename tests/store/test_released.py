@@ -1,13 +1,14 @@
-"""A store that any release wrote opens whole, and what it paid for is not paid for again."""
+"""What any release wrote opens whole, what it paid for is not paid for again, and what it offered is still offered."""
 
 import json
 import lzma
-from contextlib import chdir
+
+import pytest
 
 from assay.engine import configs
 
-from support.project import ProjectFolder
-from support.releases import RELEASED, server_of_releases
+from support import interface
+from support.releases import RELEASED, project_of_releases
 
 
 def as_far_as(expected, found):
@@ -19,29 +20,57 @@ def as_far_as(expected, found):
     return found
 
 
-def check(store, project, server, monkeypatch):
-    notes = json.loads(lzma.decompress(store.with_name(store.name.replace(".db.", ".json.")).read_bytes()))
-    project.write("assay.toml", notes["settings"])
-    project.write(".assay/assay.db", lzma.decompress(store.read_bytes()))
-    for command, expected in notes["shown"].items():
-        assert as_far_as(expected, project.json(command)) == expected, f"{store.name}: {command}"
+@pytest.fixture(params=["0.1.0", "0.1.0-cfd2cdc"])
+def release(request, tmp_path):
+    notes = json.loads(lzma.decompress((RELEASED / f"{request.param}.json.xz").read_bytes()))
+    with project_of_releases(tmp_path) as (project, server):
+        project.write(".assay/assay.db", lzma.decompress((RELEASED / f"{request.param}.db.xz").read_bytes()))
+        for name, text in {"assay.toml": notes["settings"], **notes.get("files", {})}.items():
+            project.write(name, text)
+        yield project, server, notes
 
-    # As after any change to the code, every workflow now has a new identity, and so really runs again.
-    fingerprint = configs.fingerprint
-    monkeypatch.setattr(configs, "fingerprint", lambda *given, **named: f"later {fingerprint(*given, **named)}")
+
+def test_a_released_store_and_its_folders_open_whole(release):
+    project, _, notes = release
+    for command, expected in notes["shown"].items():
+        assert as_far_as(expected, project.json(command)) == expected, command
+    for name in (name for name in notes.get("files", ()) if name.endswith("/findings.md")):
+        project.json("study findings", name.removesuffix("/findings.md"))
+
+
+@pytest.mark.parametrize("code", ["as it is", "changed"])
+def test_a_releases_commands_send_nothing_when_run_again(release, monkeypatch, code):
+    project, server, notes = release
+    if code == "changed":  # Every workflow then has a new identity, and so really runs again.
+        fingerprint = configs.fingerprint
+        monkeypatch.setattr(configs, "fingerprint", lambda *given, **named: f"later {fingerprint(*given, **named)}")
     before = len(project.json("runs"))
     for command in notes["spending"]:
-        project.json(command)
-        assert server.requests == [], f"{store.name}: `{command}` paid again"
-    assert len(project.json("runs")) > before
+        result = project.assay(command)
+        assert [request.body for request in server.requests] == [], f"`{command}` paid again"
+        assert result.code == 0, result.text
+    assert code == "as it is" or len(project.json("runs")) > before
 
 
-def test_every_released_store(tmp_path, monkeypatch):
-    """In one test, since they share a port."""
-    stores = sorted(RELEASED.glob("*.db.xz"))
-    assert stores
-    with server_of_releases() as server:
-        for store in stores:
-            project = ProjectFolder(tmp_path / store.name, server.url)
-            with chdir(project.root), monkeypatch.context() as patches:
-                check(store, project, server, patches)
+def test_all_that_a_release_offered_is_still_offered():
+    released, today = sorted(RELEASED.glob("*.interface.json")), interface.offered()
+    assert released
+    for path in released:
+        assert list(interface.breaks(json.loads(path.read_text()), today)) == [], path.name
+
+
+@pytest.mark.parametrize(
+    ("now", "expected"),
+    [
+        ({"f": {"positions": ["a", "b", "c"], "names": ["a", "b", "c"]}, "g": {}}, []),
+        ({}, ["f is gone"]),
+        ({"f": {"positions": ["a", "b"], "names": ["a"]}}, ["f has lost b"]),
+        ({"f": {"positions": ["a", "b"], "names": ["a", "b", "c"], "required": ["c"]}}, ["f now needs c"]),
+        (
+            {"f": {"positions": ["b", "a"], "names": ["a", "b"]}},
+            ["f took ['a', 'b'] in order, and now takes ['b', 'a']"],
+        ),
+    ],
+)
+def test_additions_are_no_break_and_other_changes_are(now, expected):
+    assert list(interface.breaks({"f": {"positions": ["a", "b"], "names": ["a", "b"]}}, now)) == expected
