@@ -11,7 +11,7 @@ setup: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("assay needs Python 3.11 or newer; try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[local,ray,dev]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[bedrock,datasets,local,parquet,ray,vertex,dev]'
 	touch $@
 
 demo: setup
