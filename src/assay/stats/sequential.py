@@ -8,8 +8,10 @@ the scores and needs no guess at the effect.
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
+
+from assay.stats.bisection import last_where
 
 # (share of the purse, weight). A stake of 0.5 is best against a 75% winner, and 0.2 against a 60% one.
 # The smallest sets the floor: a win rate within 0.75 points of even is never confirmed.
@@ -19,18 +21,45 @@ _BISECTIONS = 20
 Decision = Literal["better", "worse"] | None
 
 
-def e_value(scores: Sequence[float], mean: float = 0.5) -> float:
-    """Evidence that independent scores from 0 to 1 average more than `mean`."""
-    counts = Counter(scores).items()
-    logs = (sum(n * math.log1p(stake * (score / mean - 1)) for score, n in counts) for stake, _ in _STAKES)
-    return sum(weight * math.exp(min(log, 700)) for log, (_, weight) in zip(logs, _STAKES, strict=True))
+class SequentialTest:
+    """The test against a mean of ½, which takes the same time for each score however many came before."""
+
+    def __init__(self, scores: Iterable[float] = (), alpha: float = 0.05) -> None:
+        self._alpha = alpha
+        counts = Counter(scores).items()
+        self._above = _log_winnings([(2 * score - 1, n) for score, n in counts])
+        self._below = _log_winnings([(1 - 2 * score, n) for score, n in counts])
+
+    def add(self, score: float) -> None:
+        self._above = _after(self._above, 2 * score - 1)
+        self._below = _after(self._below, 1 - 2 * score)
+
+    @property
+    def decision(self) -> Decision:
+        """Each of the two wrong answers has probability at most `alpha`, over all looks."""
+        if _e_value(self._above) >= 1 / self._alpha:
+            return "better"
+        return "worse" if _e_value(self._below) >= 1 / self._alpha else None
+
+    def fewest_more(self) -> int:
+        """How many more scores it takes at the very least. So many can be bought at once, with none wasted."""
+        more, above, below = 0, self._above, self._below
+        while max(_e_value(above), _e_value(below)) < 1 / self._alpha:
+            more, above, below = more + 1, _after(above, 1), _after(below, 1)
+        return more
 
 
 def decide(scores: Sequence[float], alpha: float = 0.05) -> Decision:
-    """Against a mean of ½. Each of the two wrong answers has probability at most `alpha`, over all looks."""
-    if e_value(scores) >= 1 / alpha:
-        return "better"
-    return "worse" if e_value([1 - score for score in scores]) >= 1 / alpha else None
+    return SequentialTest(scores, alpha).decision
+
+
+def fewest_more(scores: Sequence[float], alpha: float = 0.05) -> int:
+    return SequentialTest(scores, alpha).fewest_more()
+
+
+def e_value(scores: Sequence[float], mean: float = 0.5) -> float:
+    """Evidence that independent scores from 0 to 1 average more than `mean`."""
+    return _e_value(_log_winnings([(score / mean - 1, n) for score, n in Counter(scores).items()]))
 
 
 def rules_out(scores: Sequence[float], mean: float, alpha: float = 0.05) -> bool:
@@ -38,23 +67,36 @@ def rules_out(scores: Sequence[float], mean: float, alpha: float = 0.05) -> bool
     return e_value([1 - score for score in scores], 1 - mean) >= 1 / alpha
 
 
-def fewest_more(scores: Sequence[float], alpha: float = 0.05) -> int:
-    """How many more scores it takes at the very least. So many can be bought at once, with none wasted."""
-    more = 0
-    while not (decide([*scores, *[1.0] * more], alpha) or decide([*scores, *[0.0] * more], alpha)):
-        more += 1
-    return more
+def confidence_sequence(
+    scores: Sequence[float], confidence: float = 0.95, weights: Sequence[float] | None = None
+) -> tuple[float, float]:
+    """An interval that holds the mean at every look at once: the means that the scores do not rule out.
 
-
-def confidence_sequence(scores: Sequence[float], confidence: float = 0.95) -> tuple[float, float]:
-    """An interval that holds the mean at every look at once: the means that the scores do not rule out."""
+    With `weights`, each from 0 to 1, it is for the weighted mean: a score's weight scales what is staked on it.
+    """
     threshold = 2 / (1 - confidence)
-    return _lower_end(scores, threshold), 1 - _lower_end([1 - score for score in scores], threshold)
+    counts = Counter(zip(scores, weights or [1.0] * len(scores), strict=True)).items()
+
+    def lower_end(seen: list[tuple[float, float, int]]) -> float:
+        def is_ruled_out(mean: float) -> bool:
+            return _e_value(_log_winnings([(weight * (score / mean - 1), n) for score, weight, n in seen])) >= threshold
+
+        return last_where(is_ruled_out, 0.0, 1.0, _BISECTIONS)
+
+    return (
+        lower_end([(score, weight, n) for (score, weight), n in counts]),
+        1 - lower_end([(1 - score, weight, n) for (score, weight), n in counts]),
+    )
 
 
-def _lower_end(scores: Sequence[float], threshold: float) -> float:
-    ruled_out, possible = 0.0, 1.0
-    for _ in range(_BISECTIONS):
-        middle = (ruled_out + possible) / 2
-        ruled_out, possible = (middle, possible) if e_value(scores, middle) >= threshold else (ruled_out, middle)
-    return ruled_out
+def _log_winnings(gains: Sequence[tuple[float, int]]) -> list[float]:
+    """The log of each purse, given each gain for a stake of 1 and how often it came."""
+    return [sum(n * math.log1p(stake * gain) for gain, n in gains) for stake, _ in _STAKES]
+
+
+def _after(logs: list[float], gain: float) -> list[float]:
+    return [log + won for log, won in zip(logs, _log_winnings([(gain, 1)]), strict=True)]
+
+
+def _e_value(logs: list[float]) -> float:
+    return sum(weight * math.exp(min(log, 700)) for log, (_, weight) in zip(logs, _STAKES, strict=True))

@@ -1,0 +1,126 @@
+"""Paired comparisons of two candidates: the verdict, the regression gate, and the test for stopping early.
+
+Each takes groups of differences, one for each sample that both candidates were scored on, and the bounds
+of the scores themselves.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Literal
+
+from assay.stats.estimates import FEWEST_UNBOUNDED_ANYTIME, UNIT, Bounds, Estimate, check_within, estimate
+from assay.stats.sequential import SequentialTest
+
+Verdict = Literal["better", "worse", "undecided"]
+
+_ALPHA = 0.05
+_Z_POWER = NormalDist().inv_cdf(0.8)
+
+
+@dataclass(frozen=True)
+class Comparison(Estimate):
+    more_rows: int | None
+    """Further rows for an 80% chance to decide a difference of `more_rows_for`. None if decided, or unknown."""
+    more_rows_for: float | None
+    """The size of the difference seen, or a quarter of the interval's width where that is more."""
+
+    @property
+    def verdict(self) -> Verdict:
+        return "better" if self.low > 0 else "worse" if self.high < 0 else "undecided"
+
+
+@dataclass(frozen=True)
+class Gate(Comparison):
+    failed: bool
+    detectable: float | None
+    """The smallest drop that fails the gate 80% of the time. None if no drop would."""
+
+
+def compare(
+    groups: Iterable[Sequence[float]],
+    bounds: Bounds = UNIT,
+    *,
+    comparisons: float = 1,
+    anytime: bool = False,
+    largest_group: int = 1,
+) -> Comparison | None:
+    """The mean difference. The 5% chance that any interval misses is shared among the `comparisons`."""
+    span, alpha = bounds[1] - bounds[0], _ALPHA / comparisons
+    found = estimate(groups, (-span, span), alpha=alpha, anytime=anytime, largest_group=largest_group)
+    if found is None:
+        return None
+    if found.low > 0 or found.high < 0 or found.ci is None:
+        return Comparison(**vars(found), more_rows=None, more_rows_for=None)
+
+    # A difference near zero is mostly noise, and would ask for any number of rows.
+    size = max(abs(found.mean), (found.high - found.low) / 4)
+    margin = found.mean - found.low if found.mean > 0 else found.high - found.mean
+    error = found.error or 0.0
+    normal = min(margin, (NormalDist().inv_cdf(1 - alpha / 2) + anytime) * error)
+    # With k times the rows, `noise` shrinks by √k and the allowance for unseen rows by k.
+    noise, unseen = normal + _Z_POWER * error, margin - normal
+    times = ((noise + math.sqrt(noise**2 + 4 * unseen * size)) / (2 * size)) ** 2
+    return Comparison(**vars(found), more_rows=max(1, math.ceil(found.n * (times - 1))), more_rows_for=size)
+
+
+def gate(
+    groups: Iterable[Sequence[float]],
+    bounds: Bounds = UNIT,
+    *,
+    margin: float = 0.0,
+    comparisons: int = 1,
+    anytime: bool = False,
+    largest_group: int = 1,
+) -> Gate | None:
+    """Fails if the whole interval of new less old is below −`margin`.
+
+    Only the upper ends can raise a false alarm, so they share the 5%, but no interval is less than a 95% one.
+    """
+    shared = max(1, comparisons / 2)
+    found = compare(groups, bounds, comparisons=shared, anytime=anytime, largest_group=largest_group)
+    if found is None:
+        return None
+    span = bounds[1] - bounds[0]
+    z = NormalDist().inv_cdf(1 - _ALPHA / shared / 2) + anytime + _Z_POWER
+    step = (span if math.isfinite(span) else 0) / found.n_groups
+    drop = margin + (z**2 * step + math.sqrt((z**2 * step) ** 2 + 4 * z**2 * (found.error or 0) ** 2)) / 2
+    return Gate(**vars(found), failed=found.high < -margin, detectable=drop if found.ci and drop <= span else None)
+
+
+class RunningComparison:
+    """The verdict of `compare(..., anytime=True)`, kept up to date as whole groups come in random order."""
+
+    def __init__(self, bounds: Bounds = UNIT, *, comparisons: int = 1, largest_group: int = 1) -> None:
+        self._span = bounds[1] - bounds[0]
+        self._alpha = _ALPHA / comparisons / 2
+        self._largest_group = largest_group
+        bounded = math.isfinite(self._span)
+        self._reach = self._span if bounded else 0.0
+        self._fewest = 0 if bounded else FEWEST_UNBOUNDED_ANYTIME
+        self._totals: list[float] = []
+        self._test = SequentialTest(alpha=self._alpha)
+
+    def add(self, differences: Sequence[float]) -> None:
+        if not differences:
+            return
+        check_within(differences, (-self._span, self._span))
+        if len(differences) > self._largest_group:
+            raise ValueError(f"A group has {len(differences)} rows, but the largest was to have {self._largest_group}.")
+        if (reach := max(map(abs, differences))) > self._reach:  # Unbounded scores are scaled by the largest so far.
+            self._reach = reach
+            self._test = SequentialTest(map(self._score, self._totals), self._alpha)
+        self._totals.append(math.fsum(differences))
+        self._test.add(self._score(self._totals[-1]))
+
+    @property
+    def verdict(self) -> Verdict:
+        return (len(self._totals) >= self._fewest and self._test.decision) or "undecided"
+
+    def fewest_more(self) -> int:
+        """How many more groups it takes at the very least."""
+        return max(self._fewest - len(self._totals), self._test.fewest_more())
+
+    def _score(self, total: float) -> float:
+        return (1 + total / (self._reach * self._largest_group)) / 2 if total else 0.5
