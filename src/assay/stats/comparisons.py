@@ -47,8 +47,8 @@ def compare(
     largest_group: int = 1,
 ) -> Comparison | None:
     """The mean difference. The 5% chance that any interval misses is shared among the `comparisons`."""
-    span, alpha = bounds[1] - bounds[0], _ALPHA / comparisons
-    found = estimate(groups, (-span, span), alpha=alpha, anytime=anytime, largest_group=largest_group)
+    span = bounds[1] - bounds[0]
+    found = estimate(groups, (-span, span), alpha=_ALPHA / comparisons, anytime=anytime, largest_group=largest_group)
     if found is None:
         return None
     if found.low > 0 or found.high < 0 or found.ci is None:
@@ -58,10 +58,10 @@ def compare(
     size = max(abs(found.mean), (found.high - found.low) / 4)
     margin = found.mean - found.low if found.mean > 0 else found.high - found.mean
     error = found.error or 0.0
-    normal = min(margin, (NormalDist().inv_cdf(1 - alpha / 2) + anytime) * error)
+    normal = min(margin, _errors_to_decide(comparisons, anytime) * error)
     # With k times the rows, `noise` shrinks by √k and the allowance for unseen rows by k.
     noise, unseen = normal + _Z_POWER * error, margin - normal
-    times = ((noise + math.sqrt(noise**2 + 4 * unseen * size)) / (2 * size)) ** 2
+    times = _root(noise / size, unseen / size) ** 2
     return Comparison(**vars(found), more_rows=max(1, math.ceil(found.n * (times - 1))), more_rows_for=size)
 
 
@@ -78,15 +78,18 @@ def gate(
 
     Only the upper ends can raise a false alarm, so they share the 5%, but no interval is less than a 95% one.
     """
-    shared = max(1, comparisons / 2)
-    found = compare(groups, bounds, comparisons=shared, anytime=anytime, largest_group=largest_group)
+    filled, shared = [group for group in groups if group], max(1, comparisons / 2)
+    found = compare(filled, bounds, comparisons=shared, anytime=anytime, largest_group=largest_group)
     if found is None:
         return None
-    span = bounds[1] - bounds[0]
-    z = NormalDist().inv_cdf(1 - _ALPHA / shared / 2) + anytime + _Z_POWER
-    step = (span if math.isfinite(span) else 0) / found.n_groups
-    drop = margin + (z**2 * step + math.sqrt((z**2 * step) ** 2 + 4 * z**2 * (found.error or 0) ** 2)) / 2
-    return Gate(**vars(found), failed=found.high < -margin, detectable=drop if found.ci and drop <= span else None)
+    span, error = bounds[1] - bounds[0], found.error or 0.0
+    drop = margin + found.high - found.mean + _Z_POWER * error
+    if math.isfinite(span):
+        # A drop brings variance of its own: at worst, that of whole groups going from the best score to the worst.
+        step = span * sum(len(group) ** 2 for group in filled) / found.n**2
+        z = _errors_to_decide(shared, anytime) + _Z_POWER
+        drop = max(drop, margin + _root(z**2 * step, z**2 * (error**2 + margin * step)))
+    return Gate(**vars(found), failed=found.high < -margin, detectable=drop if drop < span else None)
 
 
 class RunningComparison:
@@ -124,3 +127,13 @@ class RunningComparison:
 
     def _score(self, total: float) -> float:
         return (1 + total / (self._reach * self._largest_group)) / 2 if total else 0.5
+
+
+def _errors_to_decide(comparisons: float, anytime: bool) -> float:
+    """In standard errors. Being free to stop at any time costs about one more."""
+    return NormalDist().inv_cdf(1 - _ALPHA / comparisons / 2) + (1 if anytime else 0)
+
+
+def _root(b: float, c: float) -> float:
+    """The positive x for which x² = bx + c."""
+    return (b + math.sqrt(b**2 + 4 * c)) / 2

@@ -10,10 +10,10 @@ Only the standard library is used, since importing NumPy and SciPy takes longer 
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
+from statistics import NormalDist, fmean
 
 from assay.stats.bisection import last_where
 from assay.stats.sequential import confidence_sequence
@@ -27,7 +27,11 @@ UNBOUNDED: Bounds = (-math.inf, math.inf)
 # Where a bound is infinite, the scores seen have to stand in for it, which takes this many groups.
 FEWEST_UNBOUNDED = 5
 FEWEST_UNBOUNDED_ANYTIME = 30
-_REACH = 1.0
+# How far past the furthest score a stand-in goes, over the number of groups. Both were set by simulation.
+_BEYOND = 3
+_BEYOND_LONGER_TAIL = 30
+_BISECTIONS = 36
+_MOST_DISTINCT = 1000
 
 
 @dataclass(frozen=True)
@@ -80,11 +84,12 @@ def estimate(
         low, high = bounds
     elif anytime:
         largest_group = max(largest_group, *map(len, filled))
+        weights = [len(group) / largest_group for group in filled]
         shares = [(math.fsum(group) / len(group) - least) / (most - least) for group in filled]
-        ends = confidence_sequence(shares, 1 - alpha, [len(group) / largest_group for group in filled])
+        ends = confidence_sequence(_coarsened(shares, weights), 1 - alpha, weights, _BISECTIONS)
         low, high = (least + end * (most - least) for end in ends)
     else:
-        low, high = (mean + shift for shift in margins(residuals, (least - mean, most - mean), alpha))
+        low, high = (mean + _margin(residuals, extreme - mean, alpha) for extreme in (least, most))
     return Estimate(mean, max(bounds[0], min(low, mean)), min(bounds[1], max(high, mean)), error, n, n_groups)
 
 
@@ -96,43 +101,57 @@ def check_within(scores: Iterable[float], bounds: Bounds) -> None:
 
 def _extremes(scores: Sequence[float], mean: float, n_groups: int, bounds: Bounds, anytime: bool) -> Bounds:
     """The bounds, with an infinite one replaced by what the scores suggest, if they are enough to suggest any."""
-    if anytime:
-        centre, reach, fewest = 0.0, max(map(abs, scores)), FEWEST_UNBOUNDED_ANYTIME
-    else:
-        # Equal scores have no spread to go by, so the unseen one may be as far on the other side of zero.
-        reach = _REACH * max(max(scores) - mean, mean - min(scores)) or 2 * abs(mean)
-        centre, fewest = mean, FEWEST_UNBOUNDED
-    if math.isfinite(bounds[1] - bounds[0]) or n_groups < fewest or not reach:
+    fewest = FEWEST_UNBOUNDED_ANYTIME if anytime else FEWEST_UNBOUNDED
+    if math.isfinite(bounds[1] - bounds[0]) or n_groups < fewest or not any(scores):
         return bounds
-    return max(bounds[0], centre - reach), min(bounds[1], centre + reach)
+    least, most = min(scores), max(scores)
+    if anytime:
+        most = max(most, -least)
+        least = -most
+    elif math.isclose(least, most):  # There is no spread to go by, so allow for a score of the opposite sign.
+        least, most = mean - 2 * abs(mean), mean + 2 * abs(mean)
+    else:
+        below, above = mean - least, most - mean
+        reach, lean = max(below, above) * (1 + _BEYOND / n_groups), (above - below) * _BEYOND_LONGER_TAIL / n_groups
+        least, most = mean - reach + min(lean, 0), mean + reach + max(lean, 0)
+    return max(bounds[0], least), min(bounds[1], most)
 
 
-def margins(residuals: Counter[tuple[float, int]], extremes: Bounds, alpha: float) -> tuple[float, float]:
-    """The interval's ends, given a count of groups by their total and size, all measured from the mean."""
-    sums = {
-        (i, j): sum(count * total**i * size**j for (total, size), count in residuals.items())
-        for i in range(4)
-        for j in range(4 - i)
-    }
-    unseen_size = sums[0, 2] / sums[0, 1]  # That of the group of a random row.
-    z = NormalDist().inv_cdf(1 - alpha / 2)
+def _coarsened(shares: list[float], weights: list[float]) -> list[float]:
+    """A confidence sequence takes time for each distinct share, so where there are many, neighbours are averaged."""
+    if len(set(shares)) <= _MOST_DISTINCT:
+        return shares
+    bins = [
+        (round(50 * math.log(share / (1 - share))) if 0 < share < 1 else str(share), weight)
+        for share, weight in zip(shares, weights, strict=True)
+    ]
+    members = defaultdict(list)
+    for key, share in zip(bins, shares, strict=True):
+        members[key].append(share)
+    means = {key: fmean(own) for key, own in members.items()}
+    return [means[key] for key in bins]
 
-    def end(extreme: float) -> float:
-        def is_ruled_out(shift: float) -> bool:
-            # Sums of the powers of each group's distance from `shift`, counted away from the extreme.
-            first, second, third = (
-                math.copysign(1, -extreme) ** k
-                * (
-                    sum(math.comb(k, j) * sums[k - j, j] * (-shift) ** j for j in range(k + 1))
-                    + (unseen_size * (extreme - shift)) ** k
-                )
-                for k in (1, 2, 3)
-            )
-            return second <= 0 or first / math.sqrt(second) > -_quantile(-z, 2 * third / second**1.5)
 
-        return last_where(is_ruled_out, extreme, 0.0) if extreme else 0.0
+def _margin(residuals: Counter[tuple[float, int]], extreme: float, alpha: float) -> float:
+    """How far the interval reaches towards `extreme`. That and each group's total are measured from the mean."""
+    sign, z = math.copysign(1, extreme), NormalDist().inv_cdf(1 - alpha / 2)
+    groups: list[tuple[float, float, int]] = [(sign * total, size, count) for (total, size), count in residuals.items()]
+    unseen = sum(count * size**2 for _, size, count in groups) / sum(count * size for _, size, count in groups)
+    groups.append((abs(extreme) * unseen, unseen, 1))
+    # The sums of (shift × size − total)^k over the groups, for k of 1, 2 and 3, as polynomials in the shift.
+    powers = [
+        [
+            math.comb(k, j) * sum(count * size**j * (-total) ** (k - j) for total, size, count in groups)
+            for j in range(k + 1)
+        ]
+        for k in (1, 2, 3)
+    ]
 
-    return end(extremes[0]), end(extremes[1])
+    def is_plausible(shift: float) -> bool:
+        first, second, third = (sum(term * shift**j for j, term in enumerate(terms)) for terms in powers)
+        return second > 0 and first / math.sqrt(second) <= -_quantile(-z, 2 * third / second**1.5)
+
+    return sign * last_where(is_plausible, 0.0, abs(extreme), _BISECTIONS)
 
 
 def _quantile(z: float, skewness: float) -> float:

@@ -16,7 +16,6 @@ from assay.stats.bisection import last_where
 # (share of the purse, weight). A stake of 0.5 is best against a 75% winner, and 0.2 against a 60% one.
 # The smallest sets the floor: a win rate within 0.75 points of even is never confirmed.
 _STAKES = ((0.03, 0.01), (0.1, 0.02), (0.2, 0.08), (0.35, 0.19), (0.5, 0.40), (0.65, 0.20), (0.85, 0.10))
-_BISECTIONS = 20
 
 Decision = Literal["better", "worse"] | None
 
@@ -68,11 +67,12 @@ def rules_out(scores: Sequence[float], mean: float, alpha: float = 0.05) -> bool
 
 
 def confidence_sequence(
-    scores: Sequence[float], confidence: float = 0.95, weights: Sequence[float] | None = None
+    scores: Sequence[float], confidence: float = 0.95, weights: Sequence[float] | None = None, steps: int = 20
 ) -> tuple[float, float]:
     """An interval that holds the mean at every look at once: the means that the scores do not rule out.
 
     With `weights`, each from 0 to 1, it is for the weighted mean: a score's weight scales what is staked on it.
+    The ends are found in so many `steps` of bisection.
     """
     threshold = 2 / (1 - confidence)
     counts = Counter(zip(scores, weights or [1.0] * len(scores), strict=True)).items()
@@ -81,7 +81,7 @@ def confidence_sequence(
         def is_ruled_out(mean: float) -> bool:
             return _e_value(_log_winnings([(weight * (score / mean - 1), n) for score, weight, n in seen])) >= threshold
 
-        return last_where(is_ruled_out, 0.0, 1.0, _BISECTIONS)
+        return last_where(is_ruled_out, 0.0, 1.0, steps)
 
     return (
         lower_end([(score, weight, n) for (score, weight), n in counts]),
