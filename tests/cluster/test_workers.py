@@ -180,7 +180,8 @@ async def test_a_worker_that_was_only_frozen_writes_and_sends_nothing_more(lab, 
 
     journal = [rows(table) for table in (tables.runs, tables.calls, tables.exchanges, tables.owners)]
     sleeper.thaw()
-    await until(lambda: list(machines.folder.glob("*/.assay/unsaved/*.json")))  # It has tried to store reply 2.
+    spools = "*/.assay/unsaved/*"
+    await until(lambda: any(path.read_bytes()[:1] == b"{" for path in machines.folder.glob(spools)))  # Reply 2.
     await asyncio.sleep(0.5)
     assert [rows(table) for table in (tables.runs, tables.calls, tables.exchanges, tables.owners)] == journal
     replies = [exchange.reply.text for exchange in lab.trace(result.runs[0].id).exchanges]

@@ -3,13 +3,17 @@
 import asyncio
 import errno
 import json
+import lzma
 import os
 import resource
 import shlex
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
+import threading
+import time
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -21,10 +25,15 @@ from assay.errors import StoreError
 
 from support import postgres
 from support.flows import Ask, run_all
+from support.project import ProjectFolder, wait_until
+from support.proxy import FreezingProxy
+from support.releases import RELEASED
 from support.server import essayist
 
 COMPLETE = "versus complete --model lab/small --concurrency 3 --json"
 ESSAYS = 6
+HUNDRED = "versus complete --model lab/small --concurrency 100 --replicates 100 --json"
+ASSAY = f"{shlex.quote(sys.executable)} -m assay"
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 
@@ -33,18 +42,43 @@ def store(project):
     return project.root / ".assay" / "assay.db"
 
 
-def strike_mid_batch(server, fault):
-    """Once three requests are in flight. They are answered afterwards."""
+@pytest.fixture
+def small_disk(project):
+    """Starts a script that has .assay on a disk of its own. What it holds at the end is copied back."""
+    namespace = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-ec"]
+    mount = "mount -t tmpfs -o size=24m small .assay"
+    project.add_essays()
+    if not shutil.which("unshare") or subprocess.run([*namespace, mount], capture_output=True, check=False).returncode:
+        pytest.skip("this machine gives no mount namespace")
+    before, after = (
+        f"cp -r .assay before; {mount}; cp -r before/. .assay",
+        "rm -f .assay/filler || true; cp -r .assay after; umount .assay; rm -r .assay; mv after .assay",
+    )
+    return lambda script: subprocess.Popen([*namespace, f"{before}\n{script}\n{after}"], stdout=subprocess.DEVNULL)
+
+
+@pytest.fixture
+def proxy(new_postgres_database):
+    with closing(FreezingProxy(new_postgres_database())) as started:
+        yield started
+
+
+def large_reply(request):
+    return f"<continuation>writer-{request.number} {os.urandom(30_000).hex(' ', 60)}</continuation>"
+
+
+def strike_mid_batch(server, fault, in_flight=3, reply=essayist):
+    """Once so many requests are in flight. They are answered afterwards."""
     struck = asyncio.Event()
 
     async def script(request):
-        if request.number == 3:
+        if request.number == in_flight:
             try:
                 fault()
             finally:
                 struck.set()
         await struck.wait()
-        return essayist(request)
+        return reply(request)
 
     server.script = script
 
@@ -65,6 +99,13 @@ def assert_finishes_with_nothing_bought_twice(project, server):
     assert not list(project.root.glob(".assay/unsaved/*"))
 
 
+def assert_the_hundred_are_not_bought_again(project, server):
+    assert len(server.requests) == 100
+    assert project.json(HUNDRED)["requests"] == 0
+    assert len({row["text"] for row in project.json("versus export texts") if row["kind"] == "completion"}) == 100
+    assert not list(project.root.glob(".assay/unsaved/*"))
+
+
 @linux_only
 def test_a_store_that_may_not_grow(project, server):
     project.add_essays(ESSAYS)
@@ -76,33 +117,130 @@ def test_a_store_that_may_not_grow(project, server):
 
 
 @linux_only
-def test_a_disk_that_fills_up(project, server, store):
-    namespace = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-ec"]
-    mount = "mount -t tmpfs -o size=12m small .assay"
-    project.add_essays(ESSAYS)
-    if not shutil.which("unshare") or subprocess.run([*namespace, mount], capture_output=True, check=False).returncode:
-        pytest.skip("this machine gives no mount namespace")
+@pytest.mark.slow
+def test_a_disk_that_fills_up_with_a_hundred_large_replies_in_flight(project, server, store, small_disk):
+    def fill_up():
+        with suppress(OSError), Path(f"/proc/{shell.pid}/root{store.parent}/filler").open("ab", buffering=0) as file:
+            while True:
+                file.write(bytes(65536))
 
-    def fill():
-        with suppress(OSError):
-            Path(f"/proc/{shell.pid}/root{store.parent}/filler").write_bytes(bytes(13 * 2**20))
+    def keep_full():
+        """Like another program, which takes any room that comes free."""
+        while not (project.root / "second").exists() and shell.poll() is None:
+            fill_up()
+            time.sleep(0.005)
 
-    strike_mid_batch(server, fill)
-    assay = f"{shlex.quote(sys.executable)} -m assay {COMPLETE}"
-    script = f"""
-        cp -r .assay before; {mount}; cp -r before/. .assay
-        {assay} 2>first || echo $? >code
-        {assay} 2>second || true
-        rm .assay/filler; cp -r .assay after
-    """
-    shell = subprocess.Popen([*namespace, script], stdout=subprocess.DEVNULL)
+    strike_mid_batch(server, lambda: (fill_up(), threading.Thread(target=keep_full).start()), 100, large_reply)
+    shell = small_disk(f"{ASSAY} {HUNDRED} 2>first || echo $? >code; {ASSAY} {HUNDRED} 2>second || true")
     assert shell.wait() == 0
     code, first, second = ((project.root / name).read_text() for name in ("code", "first", "second"))
     assert_stopped_clearly(int(code), first, "disk is full", "Free some space")
     assert "Free some space" in second
-    shutil.rmtree(store.parent)
-    (project.root / "after").rename(store.parent)
+    assert_the_hundred_are_not_bought_again(project, server)
+
+
+@linux_only
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["mount -o remount,ro .assay", "cat /dev/zero >.assay/filler || true"])
+def test_a_store_is_read_on_a_read_only_or_full_disk(project, server, small_disk, fault):
+    project.json(COMPLETE)
+    project.json("versus judge --model lab/small --vs-human")
+    commands = ["runs", "versus report", "versus export texts"]
+    expected, sent = [project.json(command) for command in commands], len(server.requests)
+    reads = [f"{ASSAY} {command} --json >read-{number}" for number, command in enumerate(commands)]
+    assert small_disk("\n".join([fault, *reads, f"{ASSAY} {COMPLETE} --replicates 2 2>said || true"])).wait() == 0
+    assert [json.loads((project.root / f"read-{number}").read_text()) for number in range(3)] == expected
+    assert "assay.db failed" in (project.root / "said").read_text()
+    assert len(server.requests) == sent
+
+
+@linux_only
+@pytest.mark.slow
+@pytest.mark.parametrize("state", ["with its log", "with its log and no index", "from an older release"])
+def test_a_read_only_store_is_read_whole(project, store, small_disk, state):
+    if state == "from an older release":
+        store.write_bytes(lzma.decompress((RELEASED / "0.1.0.db.xz").read_bytes()))
+    with closing(sqlite3.connect(store)) as connection:
+        connection.execute("PRAGMA journal_mode = WAL")
+        if state == "from an older release":
+            connection.executescript(
+                "DROP TABLE batched_calls; DROP TABLE provider_batches; UPDATE assay_version SET version_num = '0002'"
+            )
+        else:  # While this is open, commits stay in the log, as they do after a crash.
+            connection.execute("SELECT * FROM runs").fetchall()
+            project.json(COMPLETE)
+        [count] = connection.execute("SELECT count(*) FROM runs WHERE id = root_id").fetchone()
+        remove = "rm .assay/assay.db-shm" * (state == "with its log and no index")
+        assert small_disk(f"{remove}\nmount -o remount,ro .assay; {ASSAY} runs --json >read").wait() == 0
+    assert len(json.loads((project.root / "read").read_text())) == count > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", ["the time limit", "Ctrl-C", "a kill"])
+def test_postgres_hanging_with_a_hundred_large_replies_in_flight(project, server, proxy, ending):
+    project.configure(f'[databases]\ndefault = "{proxy.url}{"?timeout=4" * (ending == "the time limit")}"')
+    project.add_essays()
+    strike_mid_batch(server, proxy.freeze, 100, large_reply)
+    with project.spawn(HUNDRED, stdout=subprocess.DEVNULL, stderr=(project.root / "said").open("w")) as command:
+        try:
+            wait_until(lambda: len(server.answered) == 100)
+            if ending == "Ctrl-C":
+                command.send_signal(signal.SIGINT)
+            elif ending == "a kill":
+                spools = project.root / ".assay/unsaved"
+                wait_until(lambda: sum(path.read_bytes().count(b"\n") for path in spools.glob("*")) == 100, 30)
+                command.kill()
+            command.wait(30)  # Less than the usual limit.
+        finally:
+            command.kill()
+    if ending == "the time limit":
+        said = (project.root / "said").read_text()
+        assert_stopped_clearly(command.returncode, said, "did not answer within the limit of 4 seconds", "same command")
+    proxy.restart()
+    assert_the_hundred_are_not_bought_again(project, server)
+
+
+@pytest.mark.slow
+def test_ctrl_c_ends_a_command_whose_sqlite_store_is_locked(project, server, store):
+    project.add_essays(ESSAYS)
+    with closing(sqlite3.connect(store, check_same_thread=False)) as other_program:
+        strike_mid_batch(server, lambda: other_program.execute("BEGIN IMMEDIATE"))
+        with project.spawn(COMPLETE) as command:
+            try:
+                wait_until(lambda: len(server.answered) == 3)
+                command.send_signal(signal.SIGINT)
+                command.communicate(timeout=30)
+            finally:
+                command.kill()
     assert_finishes_with_nothing_bought_twice(project, server)
+
+
+def test_a_project_renamed_mid_batch_keeps_its_replies(tmp_path, server, monkeypatch):
+    before, after = tmp_path / "before", tmp_path / "after"
+    project = ProjectFolder(before, server.url)
+    monkeypatch.chdir(before)
+    project.add_essays(ESSAYS)
+    strike_mid_batch(server, lambda: before.rename(after))
+    command = project.spawn(COMPLETE)
+    _, said = command.communicate()
+    assert not before.exists()
+    assert_stopped_clearly(command.returncode, said, "moved or renamed", "in its new place")
+    project.root = after
+    assert_finishes_with_nothing_bought_twice(project, server)
+
+
+async def test_a_reply_that_the_release_kept_is_put_in_the_journal(project, server, store):
+    with Lab() as lab:
+        await run_all(lab, Ask(model="lab/small"), ["text"])
+    with closing(sqlite3.connect(store)) as connection, connection:
+        call_id, owner_id, response = connection.execute("SELECT id, owner_id, response FROM calls").fetchone()
+        connection.execute("UPDATE calls SET state = 'in_flight', response = NULL")
+    call = {"id": call_id, "attempt": 1, "state": "answered", "owner_id": owner_id, "response": response}
+    project.write(f".assay/unsaved/{call_id}.json", json.dumps({"call": call, "usage": None}))
+    with Lab() as lab:
+        await run_all(lab, Ask(model="lab/small"), ["another text"])
+    with closing(sqlite3.connect(store)) as connection:
+        assert connection.execute("SELECT response FROM calls WHERE id = ?", [call_id]).fetchone() == (response,)
 
 
 def test_postgres_stopping_mid_batch(project, server, unavailable):
@@ -191,6 +329,7 @@ def test_nothing_is_sent_without_room_to_keep_the_replies(project, server, monke
 
 def test_a_reply_that_can_be_kept_nowhere_is_reported_as_lost(project, server, store):
     def break_both(request):
+        shutil.rmtree(project.root / ".assay/unsaved")
         project.write(".assay/unsaved", "A file, where a folder should be.")
         with closing(sqlite3.connect(store)) as connection:
             connection.execute("CREATE TRIGGER f BEFORE UPDATE ON calls BEGIN SELECT RAISE(ABORT, 'broken'); END")

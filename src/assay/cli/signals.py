@@ -30,11 +30,15 @@ def stopping_on_signals(session: Session, output: Output) -> Iterator[None]:
             if not sys.stderr.isatty():
                 loop.call_later(_UNATTENDED_GRACE_SECONDS, session.abandon)
 
+    def on_signal(number: int, _frame: object) -> None:
+        session.lab.database.time_limit.shorten()  # Here, as the loop itself may be waiting for the database.
+        loop.call_soon_threadsafe(stop, number)
+
     previous = {}
     with suppress(ValueError):  # Only the main thread can take signals.
         for number in {signal.SIGINT, signal.SIGTERM, _HANG_UP}:
             if number != _HANG_UP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
-                previous[number] = signal.signal(number, lambda caught, _: loop.call_soon_threadsafe(stop, caught))
+                previous[number] = signal.signal(number, on_signal)
     try:
         yield
     finally:

@@ -116,7 +116,7 @@ class Worker:
         """Returns any paid replies that the database would not take."""
         with self._held:
             await self._session.close()
-            unsaved = (self._root / UNSAVED).glob("*.json")
+            unsaved = (self._root / UNSAVED).glob("*.jsonl")
             return [piece for path in unsaved for piece in pieces_of(path, path.relative_to(self._root).as_posix())]
 
     def _note_missing(self, file: Path) -> None:

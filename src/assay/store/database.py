@@ -6,6 +6,7 @@ connection. It may be run twice, and must touch nothing but the database.
 """
 
 import asyncio
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -15,11 +16,12 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, create_engine, make_url
+from sqlalchemy import URL, Connection, Engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from assay.errors import StoreError, UsageError
 from assay.store import faults, migrations, sqlite
+from assay.store.time_limit import TimeLimit
 
 T = TypeVar("T")
 
@@ -27,8 +29,8 @@ _LARGEST_GROUP = 500
 # When writes come thick and fast, a short rest makes the groups larger, which saves CPU.
 _BUSY_GROUP = 4
 _SECONDS_TO_GATHER = 0.005
-# Without these, a server that falls silent is waited on for as long as TCP cares to, which can be hours.
-_POSTGRES_PATIENCE = {"connect_timeout": 10, "keepalives_idle": 30, "tcp_user_timeout": 60_000}
+# Longer than a frozen worker of a cluster can hold its locks.
+_POSTGRES_SECONDS = 40
 
 
 @dataclass(slots=True)
@@ -46,15 +48,20 @@ class Database:
         self.is_sqlite = address.get_backend_name() == "sqlite"
         self.name = str(address.database) if self.is_sqlite else address.set(query={}).render_as_string()
         self.root = root
-        self._engine = sqlite.open_engine(address) if self.is_sqlite else _postgres(address)
+        self.time_limit = TimeLimit(_timeout(address, sqlite.BUSY_SECONDS if self.is_sqlite else _POSTGRES_SECONDS))
+        address = address.difference_update_query(["timeout"])
+        self._engine = sqlite.open_engine(address) if self.is_sqlite else _postgres(address, self.time_limit)
         self._queue: SimpleQueue[_Write | None] = SimpleQueue()
         self._watch: sqlite.Watch | None = None
+        self._unwritable: str | None = None
         try:
             self._migrate()
+        except faults.Unwritable as fault:
+            self._open_for_reading(fault)
         except StoreError:
             self._engine.dispose()
             raise
-        if self.is_sqlite:
+        if self.is_sqlite and not self._unwritable:
             self._watch = sqlite.Watch(Path(self.name))
         self._writer = threading.Thread(target=self._commit_groups, name="assay-writer", daemon=True)
         self._writer.start()
@@ -70,10 +77,11 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
+        if self._unwritable:
+            raise faults.Outage(self._unwritable)
         with self.read() as connection:
             if self.is_sqlite:
-                # Taking the lock late would fail at once on a conflict, where this waits.
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                sqlite.begin(connection, self.time_limit)
             yield connection
             connection.commit()
         self._check_file()
@@ -105,6 +113,18 @@ class Database:
         if outdated:
             with self.transaction() as connection:
                 migrations.upgrade(connection)
+
+    def _open_for_reading(self, fault: faults.Unwritable) -> None:
+        self._engine.dispose()
+        self._engine = sqlite.open_read_only(Path(self.name))
+        try:
+            with self.read() as connection:
+                if migrations.is_outdated(connection, self.name):
+                    self._engine = sqlite.copy_in_memory(connection)
+            self._migrate()
+        except faults.Unwritable:
+            raise fault from None
+        self._unwritable = str(fault)
 
     def _check_file(self) -> None:
         if self._watch:
@@ -177,10 +197,18 @@ def _parse(url: str, root: Path) -> URL:
     return address.set(database=str(root / Path(address.database or "").expanduser()))
 
 
-def _postgres(address: URL) -> Engine:
+def _timeout(address: URL, default: float) -> float:
+    with suppress(TypeError, ValueError):
+        if 0 < (seconds := float(address.query.get("timeout", default))) < math.inf:  # type: ignore[arg-type]
+            return seconds
+    raise UsageError("The timeout in a database URL is a number of seconds above 0, as in ?timeout=120.")
+
+
+def _postgres(address: URL, limit: TimeLimit) -> Engine:
     try:
-        return create_engine(address, pool_pre_ping=True, connect_args=_POSTGRES_PATIENCE)
+        from assay.store import postgres
     except ImportError as error:
         raise UsageError(
             "PostgreSQL needs the `postgres` extra. In assay's folder: pip install '.[postgres]'"
         ) from error
+    return postgres.open_engine(address, limit)

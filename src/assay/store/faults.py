@@ -19,6 +19,7 @@ _SQLITE_ADVICE = {
     sqlite3.SQLITE_CANTOPEN: _FORBIDDEN,
     sqlite3.SQLITE_BUSY: f"Close the program that keeps it locked, {_CARRY_ON}",
 }
+_SQLITE_UNWRITABLE = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN}
 _POSTGRES_DISK_FULL = "53100"
 
 
@@ -26,16 +27,25 @@ class Outage(StoreError):
     """The database as a whole is at fault, so any other write would fail too."""
 
 
+class Unwritable(Outage):
+    """A SQLite file's disk is full or read-only, so it may still be possible to read it."""
+
+
 def explain(error: DBAPIError, database: str) -> StoreError:
     reason = str(error.orig).strip().partition("\n")[0].rstrip(".")
     message = f"The database {database} failed: {reason}."
     advice = _advice(error)
-    return Outage(f"{message} {advice}") if advice else StoreError(message)
+    kind = Unwritable if sqlite_code(error.orig) in _SQLITE_UNWRITABLE else Outage
+    return kind(f"{message} {advice}") if advice else StoreError(message)
+
+
+def sqlite_code(error: BaseException | None) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def _advice(error: DBAPIError) -> str | None:
     if isinstance(error.orig, sqlite3.Error):
-        return _SQLITE_ADVICE.get(getattr(error.orig, "sqlite_errorcode", 0) & 0xFF)
+        return _SQLITE_ADVICE.get(sqlite_code(error.orig))
     state = getattr(error.orig, "sqlstate", None)
     if state == _POSTGRES_DISK_FULL:
         return _NO_ROOM
