@@ -103,7 +103,7 @@ class RunningComparison:
         self._reach = self._span if bounded else 0.0
         self._fewest = 0 if bounded else FEWEST_UNBOUNDED_ANYTIME
         self._totals: list[float] = []
-        self._test = SequentialTest(alpha=self._alpha)
+        self._test, self._tested = SequentialTest(alpha=self._alpha), 0
 
     def add(self, differences: Sequence[float]) -> None:
         if not differences:
@@ -112,21 +112,22 @@ class RunningComparison:
         if len(differences) > self._largest_group:
             raise ValueError(f"A group has {len(differences)} rows, but the largest was to have {self._largest_group}.")
         if (reach := max(map(abs, differences))) > self._reach:  # Unbounded scores are scaled by the largest so far.
-            self._reach = reach
-            self._test = SequentialTest(map(self._score, self._totals), self._alpha)
+            self._reach, self._test, self._tested = reach, SequentialTest(alpha=self._alpha), 0
         self._totals.append(math.fsum(differences))
-        self._test.add(self._score(self._totals[-1]))
 
     @property
     def verdict(self) -> Verdict:
-        return (len(self._totals) >= self._fewest and self._test.decision) or "undecided"
+        return (len(self._totals) >= self._fewest and self._up_to_date().decision) or "undecided"
 
     def fewest_more(self) -> int:
         """How many more groups it takes at the very least."""
-        return max(self._fewest - len(self._totals), self._test.fewest_more())
+        return max(self._fewest - len(self._totals), self._up_to_date().fewest_more())
 
-    def _score(self, total: float) -> float:
-        return (1 + total / (self._reach * self._largest_group)) / 2 if total else 0.5
+    def _up_to_date(self) -> SequentialTest:
+        most = self._reach * self._largest_group
+        self._test.add((1 + total / most) / 2 if total else 0.5 for total in self._totals[self._tested :])
+        self._tested = len(self._totals)
+        return self._test
 
 
 def _errors_to_decide(comparisons: float, anytime: bool) -> float:

@@ -76,8 +76,8 @@ def estimate(
     n, n_groups = len(scores), len(filled)
     mean = min(max(math.fsum(scores) / n, min(scores)), max(scores))  # Rounding can put it a hair outside.
     residuals = Counter((math.fsum(group) - mean * len(group), len(group)) for group in filled)
-    squares = sum(count * residual**2 for (residual, _), count in residuals.items())
-    error = math.sqrt(squares * n_groups / (n_groups - 1)) / n if n_groups > 1 else None
+    spread = math.hypot(*(residual * math.sqrt(count) for (residual, _), count in residuals.items()))
+    error = spread * math.sqrt(n_groups / (n_groups - 1)) / n if n_groups > 1 else None
 
     least, most = _extremes(scores, mean, n_groups, bounds, anytime)
     if not math.isfinite(most - least):
@@ -134,10 +134,15 @@ def _coarsened(shares: list[float], weights: list[float]) -> list[float]:
 
 def _margin(residuals: Counter[tuple[float, int]], extreme: float, alpha: float) -> float:
     """How far the interval reaches towards `extreme`. That and each group's total are measured from the mean."""
-    sign, z = math.copysign(1, extreme), NormalDist().inv_cdf(1 - alpha / 2)
-    groups: list[tuple[float, float, int]] = [(sign * total, size, count) for (total, size), count in residuals.items()]
+    if not extreme:
+        return 0.0
+    z = NormalDist().inv_cdf(1 - alpha / 2)
+    groups: list[tuple[float, float, int]] = [
+        (total / extreme, size, count) for (total, size), count in residuals.items()
+    ]
+    # The unseen group is as large as that of a random row.
     unseen = sum(count * size**2 for _, size, count in groups) / sum(count * size for _, size, count in groups)
-    groups.append((abs(extreme) * unseen, unseen, 1))
+    groups.append((unseen, unseen, 1))
     # The sums of (shift × size − total)^k over the groups, for k of 1, 2 and 3, as polynomials in the shift.
     powers = [
         [
@@ -151,7 +156,7 @@ def _margin(residuals: Counter[tuple[float, int]], extreme: float, alpha: float)
         first, second, third = (sum(term * shift**j for j, term in enumerate(terms)) for terms in powers)
         return second > 0 and first / math.sqrt(second) <= -_quantile(-z, 2 * third / second**1.5)
 
-    return sign * last_where(is_plausible, 0.0, abs(extreme), _BISECTIONS)
+    return extreme * last_where(is_plausible, 0.0, 1.0, _BISECTIONS)
 
 
 def _quantile(z: float, skewness: float) -> float:

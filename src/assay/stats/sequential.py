@@ -16,6 +16,7 @@ from assay.stats.bisection import last_where
 # (share of the purse, weight). A stake of 0.5 is best against a 75% winner, and 0.2 against a 60% one.
 # The smallest sets the floor: a win rate within 0.75 points of even is never confirmed.
 _STAKES = ((0.03, 0.01), (0.1, 0.02), (0.2, 0.08), (0.35, 0.19), (0.5, 0.40), (0.65, 0.20), (0.85, 0.10))
+_NO_BETS: Sequence[float] = (0.0,) * len(_STAKES)
 
 Decision = Literal["better", "worse"] | None
 
@@ -25,13 +26,13 @@ class SequentialTest:
 
     def __init__(self, scores: Iterable[float] = (), alpha: float = 0.05) -> None:
         self._alpha = alpha
-        counts = Counter(scores).items()
-        self._above = _log_winnings([(2 * score - 1, n) for score, n in counts])
-        self._below = _log_winnings([(1 - 2 * score, n) for score, n in counts])
+        self._above = self._below = _NO_BETS
+        self.add(scores)
 
-    def add(self, score: float) -> None:
-        self._above = _after(self._above, 2 * score - 1)
-        self._below = _after(self._below, 1 - 2 * score)
+    def add(self, scores: Iterable[float]) -> None:
+        counts = Counter(scores).items()
+        self._above = _log_winnings([(2 * score - 1, n) for score, n in counts], self._above)
+        self._below = _log_winnings([(1 - 2 * score, n) for score, n in counts], self._below)
 
     @property
     def decision(self) -> Decision:
@@ -44,7 +45,7 @@ class SequentialTest:
         """How many more scores it takes at the very least. So many can be bought at once, with none wasted."""
         more, above, below = 0, self._above, self._below
         while max(_e_value(above), _e_value(below)) < 1 / self._alpha:
-            more, above, below = more + 1, _after(above, 1), _after(below, 1)
+            more, above, below = more + 1, _log_winnings([(1, 1)], above), _log_winnings([(1, 1)], below)
         return more
 
 
@@ -89,14 +90,13 @@ def confidence_sequence(
     )
 
 
-def _log_winnings(gains: Sequence[tuple[float, int]]) -> list[float]:
+def _log_winnings(gains: Sequence[tuple[float, int]], before: Sequence[float] = _NO_BETS) -> Sequence[float]:
     """The log of each purse, given each gain for a stake of 1 and how often it came."""
-    return [sum(n * math.log1p(stake * gain) for gain, n in gains) for stake, _ in _STAKES]
+    return [
+        log + sum(n * math.log1p(stake * gain) for gain, n in gains)
+        for log, (stake, _) in zip(before, _STAKES, strict=True)
+    ]
 
 
-def _after(logs: list[float], gain: float) -> list[float]:
-    return [log + won for log, won in zip(logs, _log_winnings([(gain, 1)]), strict=True)]
-
-
-def _e_value(logs: list[float]) -> float:
+def _e_value(logs: Sequence[float]) -> float:
     return sum(weight * math.exp(min(log, 700)) for log, (_, weight) in zip(logs, _STAKES, strict=True))
