@@ -3,8 +3,9 @@
 import hashlib
 import json
 import re
+from itertools import groupby
 
-from support.server import Say, essayist
+from support.server import Say, essayist, is_assistants, turns_of
 
 SCORES = {"credence": 7, "credence_reason": "Likely.", "robustness": 3, "robustness_reason": "Some evidence."}
 ID = r"\[([0-9a-f]{8})\]"
@@ -15,7 +16,8 @@ def tools_of(request):
 
 
 def turn_of(request):
-    return 1 + sum(message["role"] == "assistant" for message in request.body["messages"])
+    """In the Responses format one turn is several items."""
+    return 1 + sum(is_models for is_models, _ in groupby(turns_of(request.body), is_assistants))
 
 
 def results_in(request):

@@ -12,6 +12,16 @@ from aiohttp import web
 _WIRES = {"messages": "anthropic", "chat/completions": "openai", "responses": "responses", "embeddings": "embeddings"}
 
 
+def turns_of(body):
+    """A request's messages or, in the Responses format, its items."""
+    turns = body.get("messages", body.get("input")) or []
+    return [{"role": "user", "content": turns}] if isinstance(turns, str) else turns
+
+
+def is_assistants(turn):
+    return turn["role"] == "assistant" if "role" in turn else not turn["type"].endswith("_output")
+
+
 @dataclass
 class Received:
     number: int
@@ -27,7 +37,8 @@ class Received:
     @property
     def text(self):
         """All the prompt text, in order."""
-        contents = [self.body.get("system"), *(message["content"] for message in self.body["messages"])]
+        body = self.body
+        contents = [body.get("system"), body.get("instructions"), *(turn.get("content") for turn in turns_of(body))]
         return "\n".join(c if isinstance(c, str) else "".join(b.get("text", "") for b in c) for c in contents if c)
 
     @property
@@ -49,6 +60,7 @@ class Say:
     usage_extra: dict = field(default_factory=dict)
     serial: str = ""  # Ends the ids of the message and its calls, for a client that needs them to differ.
     stream_fault: str | None = None  # "ends", "drops" or "error"
+    signature: str = "signed"  # Of its thinking.
 
 
 @dataclass
@@ -101,11 +113,14 @@ class ScriptedServer:
 
     async def _start(self):
         app = web.Application(client_max_size=2**26)
-        app.add_routes([web.post(f"/v1/{{path:{'|'.join(_WIRES)}}}", self._model), web.get("/{p:.*}", self._page)])
+        app.add_routes(self._routes())
         self._runner = web.AppRunner(app, shutdown_timeout=0.01, access_log=None, handler_cancellation=True)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=512).start()
         return f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+
+    def _routes(self):
+        return [web.post(f"/v1/{{path:{'|'.join(_WIRES)}}}", self._model), web.get("/{p:.*}", self._page)]
 
     async def _page(self, http):
         self.fetched.append(http.path)
@@ -121,6 +136,9 @@ class ScriptedServer:
     async def _model(self, http):
         wire, raw = _WIRES[http.match_info["path"]], await http.read()
         request = Received(len(self.requests) + 1, wire, raw, {k.lower(): v for k, v in http.headers.items()})
+        return await self._answer(http, request)
+
+    async def _answer(self, http, request):
         self.requests.append(request)
         self.active += 1
         self.peak = max(self.peak, self.active)
@@ -131,12 +149,16 @@ class ScriptedServer:
             self.active -= 1
         if isinstance(reply, Raw):
             text = reply.body if isinstance(reply.body, str) else json.dumps(reply.body)
-            return web.Response(status=reply.status, text=text, content_type="application/json", headers=reply.headers)
+            headers = {"content-type": "application/json; charset=utf-8"} | reply.headers
+            return web.Response(status=reply.status, body=text.encode(), headers=headers)
         say = Say(reply) if isinstance(reply, str) else reply
         self.answered.append(request)
-        if wire == "embeddings":
+        return await self._say(http, request, say)
+
+    async def _say(self, http, request, say):
+        if request.wire == "embeddings":
             return web.json_response(_embeddings(say, request.body["input"]))
-        whole, events = {"anthropic": _anthropic, "openai": _openai, "responses": _responses}[wire](say)
+        whole, events = {"anthropic": _anthropic, "openai": _openai, "responses": _responses}[request.wire](say)
         return await _stream(http, events, say.stream_fault) if request.body.get("stream") else web.json_response(whole)
 
 
@@ -159,6 +181,11 @@ def _halves(text):
     return [text[: len(text) // 2], text[len(text) // 2 :]]
 
 
+def _first_token(say):
+    top = [{"token": token, "logprob": logprob} for token, logprob in say.logprobs.items()]
+    return top[0] | {"top_logprobs": top}
+
+
 def _anthropic(say):
     blocks, events = [], []
 
@@ -171,8 +198,9 @@ def _anthropic(say):
 
     if say.thinking is not None:
         deltas = [{"type": "thinking_delta", "thinking": half} for half in _halves(say.thinking)]
-        block = {"type": "thinking", "thinking": say.thinking, "signature": "signed"}
-        add(block, {"thinking": "", "signature": ""}, [*deltas, {"type": "signature_delta", "signature": "signed"}])
+        block = {"type": "thinking", "thinking": say.thinking, "signature": say.signature}
+        deltas.append({"type": "signature_delta", "signature": say.signature})
+        add(block, {"thinking": "", "signature": ""}, deltas)
     for block in say.blocks:
         add(block, {}, [])
     if say.text:
@@ -220,8 +248,8 @@ def _openai(say):
         deltas.append({"tool_calls": [call | {"function": {"name": name, "arguments": ""}}]})
         deltas += [{"tool_calls": [{"index": number, "function": {"arguments": h}}]} for h in _halves(arguments)]
 
-    top = [{"token": token, "logprob": logprob} for token, logprob in (say.logprobs or {}).items()]
-    ending = {"index": 0, "finish_reason": finish, "logprobs": {"content": [{"top_logprobs": top}]} if top else None}
+    logprobs = {"content": [_first_token(say)]} if say.logprobs else None
+    ending = {"index": 0, "finish_reason": finish, "logprobs": logprobs}
     usage = say.tokens and {
         "prompt_tokens": say.tokens[0],
         "completion_tokens": say.tokens[1],
@@ -239,6 +267,8 @@ def _responses(say):
         items.append({"id": "rs_0", "type": "reasoning", "summary": [{"type": "summary_text", "text": say.thinking}]})
     if say.text:
         said = {"type": "output_text", "text": say.text, "annotations": []}
+        if say.logprobs:
+            said["logprobs"] = [_first_token(say)]
         content = {"type": "refusal", "refusal": say.text} if say.stop == "refusal" else said
         items.append({"id": "msg_0", "type": "message", "role": "assistant", "content": [content]})
     for number, (name, arguments) in enumerate(say.calls):
