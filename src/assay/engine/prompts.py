@@ -14,7 +14,7 @@ from typing_extensions import TypeVar
 from assay.engine.failures import Malformed
 from assay.errors import UsageError
 from assay.files import read_text
-from assay.llm.messages import Json, Message, Request, Text
+from assay.llm.messages import Image, Json, Message, Request, Text
 from assay.llm.schemas import unfenced
 from assay.validation import Strict, describe
 
@@ -27,12 +27,16 @@ M = TypeVar("M", bound=BaseModel)
 
 _NONCE = uuid.uuid4().hex  # Random, so that no essay can contain a mark.
 _MARKS = {name: f"<{name}-{_NONCE}>" for name in ("cache", "shared", "role")}
+_IMAGE = re.compile(rf"<image-{_NONCE}:(\d+)>")
+_IMAGES = f"images_{_NONCE}"
 _RUN_OF_MARKS = re.compile(rf"(<\w+-{_NONCE}>(?:<\w+-{_NONCE}>)*)")  # A fixed first character is found fast.
 
 
 @dataclass(frozen=True)
 class Prompt(Generic[T]):
     """A Jinja template for the user's turn. Values are put in once, and are never templates themselves.
+
+    A value that is an `Image` is sent as a picture, at its place in the text.
 
     Three marks serve the prompt cache. `{{ cache }}` ends a part that a later request will repeat.
     `{{ shared }}` ends one that others may, and is cached only if they do. `{{ role }}` ends material
@@ -75,7 +79,9 @@ class Prompt(Generic[T]):
         return replace(self.parsed(parse), schema=answer.model_json_schema())
 
     def request(self, values: Mapping[str, Any]) -> Request:
-        parts = _divided(_compiled(self.template).render({**_MARKS, **values}))
+        images: list[Image] = []
+        rendered = _compiled(self.template).render({**_MARKS, **values, _IMAGES: images})
+        parts = [piece for part in _divided(rendered) for piece in _with_images(part, images)]
         return Request((Message.user(*parts),), system=self.system, schema=self.schema, words=self.words, tag=self.tag)
 
 
@@ -125,6 +131,26 @@ def _divided(rendered: str) -> list[Text]:
     return parts
 
 
+def _with_images(part: Text, images: list[Image]) -> list[Text | Image]:
+    """The part, divided where the template put a picture. Its cache marks stay at its end."""
+    if not images:
+        return [part]
+    *pieces, last = _IMAGE.split(part.text)
+    parts = [images[int(piece)] if index % 2 else Text(piece) for index, piece in enumerate(pieces)]
+    # Anthropic rejects a block of white space, such as the line break between two pictures.
+    return [one for one in [*parts, replace(part, text=last)] if isinstance(one, Image) or one.text.strip()]
+
+
+def _placed(context: Mapping[str, Any], value: Any) -> Any:
+    """What a template prints for a value: for pictures, marks that `_with_images` replaces."""
+    pictures = value if isinstance(value, list | tuple) else [value]
+    if not (pictures and all(isinstance(one, Image) for one in pictures)):
+        return value
+    first = len(context[_IMAGES])
+    context[_IMAGES].extend(pictures)
+    return "".join(f"<image-{_NONCE}:{first + number}>" for number in range(len(pictures)))
+
+
 def _load(path: Path | str) -> Json:
     file = Path(path).expanduser()
     if not (text := read_text(file).strip()):
@@ -134,6 +160,7 @@ def _load(path: Path | str) -> Json:
 
 @cache
 def _compiled(template: str) -> "Template":
-    from jinja2 import Environment, StrictUndefined
+    from jinja2 import Environment, StrictUndefined, pass_context
 
-    return Environment(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True).from_string(template)
+    settings: Json = {"trim_blocks": True, "lstrip_blocks": True, "finalize": pass_context(_placed)}
+    return Environment(undefined=StrictUndefined, **settings).from_string(template)

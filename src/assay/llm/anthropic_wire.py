@@ -5,6 +5,7 @@ import re
 
 from assay.llm import claude
 from assay.llm.messages import (
+    Image,
     Json,
     Message,
     Outcome,
@@ -164,6 +165,8 @@ def _encode_part(part: Part) -> Json | None:
             return (
                 given(type="text", text=text, cache_control={"type": "ephemeral"} if cache else None) if text else None
             )
+        case Image(data, media_type):
+            return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
         case ToolCall():
             return {"type": "tool_use", "id": _tool_id(part.id), "name": part.name, "input": part.arguments or {}}
         case ToolResult(call_id, content, is_error):

@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import Any, Literal, Self
 
 from assay.config import WireFormat
+from assay.llm.images import Image as Image
 
 Json = dict[str, Any]
 Wire = WireFormat | Literal["responses", "embeddings"]
@@ -75,7 +76,7 @@ class ProviderBlock:
         return str(self.data.get("type", "thinking")).endswith(("thinking", "reasoning"))
 
 
-Part = Text | ToolCall | ToolResult | ProviderBlock
+Part = Text | ToolCall | ToolResult | ProviderBlock | Image
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class Message:
     parts: tuple[Part, ...]
 
     @classmethod
-    def user(cls, *parts: str | Text | ToolResult) -> Self:
+    def user(cls, *parts: str | Text | Image | ToolResult) -> Self:
         return cls("user", tuple(Text(part) if isinstance(part, str) else part for part in parts))
 
     @property

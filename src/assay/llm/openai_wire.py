@@ -6,6 +6,7 @@ from typing import Any
 
 from assay.llm.local import guidance
 from assay.llm.messages import (
+    Image,
     Json,
     Message,
     Outcome,
@@ -190,6 +191,8 @@ def _encode_message(message: Message) -> list[Json]:
 def _user_block(part: Part) -> Json | None:
     if isinstance(part, Text):
         return given(type="text", text=part.text, cache_control={"type": "ephemeral"} if part.cache else None)
+    if isinstance(part, Image):
+        return {"type": "image_url", "image_url": {"url": part.url}}
     return part.data if isinstance(part, ProviderBlock) and part.wire == "openai" else None
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from assay.llm.messages import (
+    Image,
     Json,
     Message,
     Outcome,
@@ -132,13 +133,17 @@ def _items(message: Message) -> Iterator[Json]:
 
 def _is_content(part: Part) -> bool:
     """As against an item of its own."""
-    return isinstance(part, Text) or (isinstance(part, ProviderBlock) and part.data["type"].startswith("input_"))
+    return isinstance(part, Text | Image) or (
+        isinstance(part, ProviderBlock) and part.data["type"].startswith("input_")
+    )
 
 
 def _item(part: Part) -> Json:
     match part:
         case Text(text):
             return {"type": "input_text", "text": text}
+        case Image():
+            return {"type": "input_image", "image_url": part.url, "detail": "auto"}
         case ToolCall(call_id, name, arguments):
             namespace, _, name = name.rpartition(".")
             return given(
