@@ -16,6 +16,11 @@ from support.katas import Dojo
 from support.project import ProjectFolder
 from support.server import ScriptedServer
 
+PROVIDER_VARIABLES = (
+    *("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "GEMINI_", "GOOGLE_", "DEEPSEEK_", "XAI_", "MISTRAL_", "GROQ_"),
+    *("OLLAMA_", "AZURE_OPENAI_", "AWS_", "CLOUD_ML_"),
+)
+
 
 @pytest.fixture(scope="session")
 def unavailable():
@@ -35,8 +40,10 @@ def signals_reach_children():
 def no_paid_api(monkeypatch, request):
     """No real key is in reach, and only the tests that download a model can connect beyond this machine."""
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "OPENAI_", "OPENROUTER_")):
+        if name.startswith(PROVIDER_VARIABLES):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
     if request.node.get_closest_marker("model"):
         return
     connect = socket.socket.connect

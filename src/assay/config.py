@@ -18,14 +18,22 @@ CONFIG_FILE = "assay.toml"
 STATE_FOLDER = ".assay"
 
 WireFormat = Literal["anthropic", "openai"]
+ProviderKind = Literal[
+    "anthropic", "openai", "openrouter", "openai-api", "gemini-api", "deepseek-api", "xai-api",
+    "mistral-api", "groq-api", "ollama-api", "azure-api", "bedrock-api", "vertex-api",
+]  # fmt: skip
+MaxTokensField = Literal["max_tokens", "max_completion_tokens"]
 Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
 PerMillionTokens = Annotated[Decimal, Field(ge=0)]
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
 
 
 class ProviderSettings(Strict):
-    kind: WireFormat | None = None
+    kind: ProviderKind | None = None
+    """A wire format, or a built-in provider whose rules this one follows."""
     base_url: str | None = None
+    same_as: str | None = None
+    """The address that it had before it moved. The journal goes on knowing it by that."""
     api_key_env: str | None = None
     max_concurrency: PositiveInt | None = None
     requests_per_minute: PositiveInt | None = None
@@ -34,10 +42,16 @@ class ProviderSettings(Strict):
     backoff_seconds: NonNegativeFloat = 1.0
     timeout_seconds: PositiveFloat = 600.0
     stream: bool | None = None
-    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
+    max_tokens_field: MaxTokensField | None = None
     responses: bool | None = None
+    headers: dict[str, str] = Field(default_factory=dict)
+    """A value that starts with `$` names a variable."""
+    extra_body: dict[str, Any] = Field(default_factory=dict)
+    api_version: str | None = None
+    region: str | None = None
+    project: str | None = None
 
-    @field_validator("base_url")
+    @field_validator("base_url", "same_as")
     @classmethod
     def _plain_http_url(cls, url: str) -> str:
         parts = urlsplit(url)
@@ -71,10 +85,33 @@ class Sampling(Strict):
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
 
 
+class Accepts(Strict):
+    """Corrections to what assay knows of a model."""
+
+    max_output: PositiveInt | None = None
+    max_tokens_field: MaxTokensField | None = None
+    obeys_max_tokens: bool | None = None
+    thinking: bool | None = None
+    thinks_by_default: bool | None = None
+    thinking_off: bool | None = None
+    efforts: tuple[Effort, ...] | None = None
+    sampling_while_thinking: bool | None = None
+    temperature: bool | None = None
+    logprobs: bool | None = None
+    tools: bool | None = None
+    forced_tools: bool | None = None
+    schemas: bool | None = None
+    images: bool | None = None
+    responses: bool | None = None
+
+
 class ModelSettings(Sampling):
     price: PriceSettings | None = None
     context: PositiveInt | None = None
     extra_body: dict[str, Any] = Field(default_factory=dict)
+    accepts: Accepts = Field(default_factory=Accepts)
+    base_model: str | None = None
+    """The model behind a deployment's name, which gives its price and capabilities."""
 
 
 class PrefixSettings(Strict):

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from assay import CostGuardError, Job, Model, UsageError, Workflow
+from assay.engine import overruns
 from assay.engine.failures import CapReached
 from assay.engine.wallet import Account, Wallet
 
@@ -32,7 +33,9 @@ def bill(server, written):
 
 @pytest.mark.usefixtures("each_database")
 @pytest.mark.parametrize("least_written", [2000, 200])
-async def test_100_concurrent_requests_never_pass_the_cap_and_use_most_of_it(project, server, lab, least_written):
+async def test_100_concurrent_requests_never_pass_the_cap_and_use_most_of_it(server, lab, monkeypatch, least_written):
+    monkeypatch.setattr(overruns, "SECONDS_OF_SILENCE", 0.2)  # This server answers nothing until all are in.
+
     class Wide(Workflow[str, list[str]]):
         model: Model
 

@@ -356,7 +356,7 @@ def test_the_spending_flags(project, server, continuation):
     fire = f"fork fire {continuation()} --samples 4"
     assert (project.json(f"{fire} --dry-run")["estimate_usd"], len(server.requests)) == (0.0014, 1)
     assert len(project.json(f"{fire} --limit 1")["forks"]) == 1
-    server.play(Say("Long.", tokens=(0, 2000)))
+    server.play(Say("Long.", tokens=(5, 1999)))
     assert project.json(f"{fire} --max-cost 0.025", code=3)["cost_usd"] == 0.02
 
 

@@ -13,7 +13,7 @@ LOOK = {"type": "function", "name": "look", "description": "Looks up.", "paramet
 CALL = {"type": "function_call", "call_id": "one", "name": "look", "arguments": "{}"}
 SHOT = {"type": "input_image", "image_url": "data:,"}
 SEEN = [{"role": "user", "content": "Go"}, CALL, {"type": "function_call_output", "call_id": "one", "output": [SHOT]}]
-CLAUDES_SHOT = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AA=="}}
+CLAUDES_SHOT = {"type": "image", "source": {"type": "file", "file_id": "file_1"}}
 
 
 @pytest.fixture(autouse=True)
@@ -62,7 +62,7 @@ def test_a_new_limit_replaces_the_programs_under_either_name(project, server):
     }
 
 
-def test_a_picture_in_a_tools_result_is_refused_in_translation(project, server):
+def test_a_picture_that_the_request_does_not_hold_is_refused_in_translation(project, server):
     _, seen = post(project, ask(model="sonnet", input=SEEN), claude("lab/small", {}, [CLAUDES_SHOT]))
     assert ([(status, "image' has none" in said) for status, said in seen], server.requests) == ([(400, True)] * 2, [])
 

@@ -147,7 +147,7 @@ async def test_openrouter_is_told_not_to_cut_the_prompt(lab, server):
     body = server.requests[0].body
     assert (body["model"], body["reasoning"]) == ("vendor/model", {"effort": "low"})
     assert body["plugins"] == [{"id": "context-compression", "enabled": False}]
-    assert "max_completion_tokens" in body
+    assert "max_tokens" in body and "max_completion_tokens" not in body
 
 
 async def test_every_setting_is_part_of_the_key_but_transport_details_are_not(lab, server):

@@ -13,14 +13,16 @@ def live_check(common: Common, spending: Spending, models: Models) -> int:
     from assay.cli.batches import spend
     from assay.engine.stages import Stage
     from assay.llm.model import Model
-    from assay.project.live import check_job, results_of
+    from assay.money import total
+    from assay.project.live import check_job, results_of, worst_request
     from assay.validation import explained
 
     lab, output = common.open_lab(), common.output
     with explained("--model"):
-        jobs = [check_job(lab, Model(name)) for name in dict.fromkeys(models)]
-    if spending.max_cost is None and all(target.price for target in lab.plan(jobs).targets):
-        spending = replace(spending, max_cost=_CAP_FOR_EACH_MODEL * len(jobs))
+        jobs = [check_job(Model(name)) for name in dict.fromkeys(models)]
+    room = total(map(worst_request, lab.plan(jobs).targets))
+    if spending.max_cost is None and room is not None:
+        spending = replace(spending, max_cost=round(_CAP_FOR_EACH_MODEL * len(jobs) + float(room), 2))
     outcome = spend(lab, common, spending, [Stage("check", lambda: jobs)])
     done = [run for result in outcome.results for run in result.runs if run.settled]
     checks = [

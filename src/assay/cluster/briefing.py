@@ -2,7 +2,6 @@
 
 import os
 import sys
-from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
@@ -12,8 +11,8 @@ from assay.cluster.fence import FencedDatabase
 from assay.config import Project, Settings
 from assay.engine.lab import Lab
 from assay.engine.session import Session
-from assay.errors import UsageError
 from assay.llm.catalog import Catalog
+from assay.llm.providers import variables_for_workers
 
 
 @dataclass(frozen=True)
@@ -29,21 +28,15 @@ class Briefing:
 
     @classmethod
     def of(cls, session: Session) -> Self:
-        project, catalog = session.lab.project, session.lab.catalog
-        providers = dict(project.settings.providers)
-        for name in catalog.provider_names():
-            with suppress(UsageError):  # It is an error only if it is used.
-                providers[name] = catalog.provider(name).settings  # With any address that the environment gave.
-        settings = project.settings.model_copy(update={"providers": providers})
-        names = [provider.api_key_env for provider in providers.values()]
+        project = session.lab.project
         return cls(
             session.wallet.cap,
             session.throttles.concurrency,
             next(iter(_within(project.root, ["."])), "."),
             _within(project.root, sys.path),
-            settings,
+            project.settings,
             session.lab.database_url,
-            {name: project.variable(name) for name in names if name},
+            variables_for_workers(project),
         )
 
     def move_into(self, root: Path) -> None:

@@ -11,7 +11,8 @@ from sqlalchemy import Connection, bindparam, select, update
 
 from assay.engine.tables import HOLDS_ITS_KEY, calls
 from assay.hashing import digest
-from assay.llm.messages import Json, Usage, Wire
+from assay.llm.keys import property_order
+from assay.llm.messages import Json, Usage, Wire, given
 from assay.llm.recorded import hints_of
 from assay.llm.wire import BY_HAND, WireRequest
 from assay.money import ZERO
@@ -41,6 +42,9 @@ class Call:
     """The request that it really answered, if it stands in for the reply to another."""
     discount: Decimal | None = None
     """What the prompt cache and a batch took off. Below zero for a call that wrote the cache."""
+    wire: Wire | None = None
+    """The format of a stored call. An earlier release may have asked the same thing in another."""
+    worst_case: Decimal | None = None
 
     @property
     def full_cost(self) -> Decimal | None:
@@ -80,9 +84,21 @@ def reply_key(step: str, request: WireRequest, sample: object) -> str:
     return digest(step, request.target.provider.endpoint, request.api_version, request.essence, sample)
 
 
+def ordered_key(key: str, request: WireRequest) -> str:
+    """The key of a request whose schemas list several properties: `reply_key` does not see their order."""
+    order = property_order(request.essence)
+    return digest(key, order) if order else key
+
+
+def has_same_order(connection: Connection, key: str, request: WireRequest) -> bool:
+    """Whether the first release, which had no `ordered_key`, recorded this very request under `key`."""
+    stored = connection.scalar(select(calls.c.request).where(calls.c.key == key, HOLDS_ITS_KEY).limit(1))
+    return bool(stored) and property_order(json.loads(blobs.get(connection, stored))) == property_order(request.essence)
+
+
 def call_from(row: Any) -> Call:
     facts = (row.id, row.attempt, CallState(row.state), row.owner_id, row.response, row.error, row.cost)
-    return Call(*facts, discount=row.discount)
+    return Call(*facts, discount=row.discount, wire=row.wire, worst_case=row.worst_case)
 
 
 def latest(connection: Connection, key: str) -> Call | None:
@@ -104,7 +120,7 @@ def begin(connection: Connection, order: Order, call: Call) -> bool:
         "endpoint": target.provider.endpoint,
         "api_version": request.api_version,
         "request": blobs.put(connection, request.text),
-        "hints": hints_of(request.request, target.settings) | {"batched": request.batched},
+        "hints": hints_of(request.request, target) | {"batched": request.batched},
         "worst_case": request.worst_case,
         "sent_at": now(),
     }
@@ -123,6 +139,7 @@ def settle(connection: Connection, call: Call, usage: Usage | None) -> bool:
         "cached_tokens": usage and usage.cache_read,
         "output_tokens": usage and usage.output,
         "ended_at": now(),
+        **given(worst_case=call.worst_case),
     }
     if connection.execute(_UPDATE_IN_FLIGHT, facts | {"state": call.state}).rowcount:
         return True

@@ -7,7 +7,7 @@ from assay.engine.calls import Call, CallState
 from assay.engine.spend import Spend
 from assay.llm.failures import ProviderError
 from assay.llm.messages import Reply, Usage
-from assay.llm.prices import Price
+from assay.llm.prices import Price, look_up
 from assay.llm.wire import WireRequest
 from assay.money import ZERO, total
 
@@ -25,6 +25,8 @@ def answered(call: Call, request: WireRequest, response: str, reply: Reply, spen
     spend.add_saving("caching", by_caching)
     spend.add_saving("batching", by_batching)
     billed = _billed(request, reply)
+    if own is not None and reply.usage_by_model:
+        own = total(_cost(_price_of(model, request), used) for model, used in reply.usage_by_model)
     cost, discount = own if billed is None else billed, total([by_caching, by_batching]) or None
     return replace(call, state=CallState.ANSWERED, response=response, error=None, cost=cost, discount=discount)
 
@@ -32,6 +34,14 @@ def answered(call: Call, request: WireRequest, response: str, reply: Reply, spen
 def failed(call: Call, request: WireRequest, error: ProviderError) -> Call:
     cost = None if error.maybe_billed and request.worst_case != ZERO else ZERO
     return replace(call, state=CallState.FAILED, response=error.response, error=str(error), cost=cost)
+
+
+def _price_of(model: str | None, request: WireRequest) -> Price | None:
+    """Of the model that was asked, or of another that it consulted."""
+    vendor = request.target.provider.vendor
+    if model in {None, request.target.model_id}:
+        return request.price
+    return look_up(str(model), vendor).price if vendor else None
 
 
 def _cost(price: Price | None, usage: Usage | None) -> Decimal | None:

@@ -22,13 +22,14 @@ from assay.engine.batches.depot import Depot
 from assay.engine.calls import Call, CallState, Order
 from assay.engine.failures import CapReached, Stopped
 from assay.engine.jobs import Planned
+from assay.engine.overruns import Overruns
 from assay.engine.prompt_cache import PromptCache, foreseen
 from assay.engine.rescue import Rescue
 from assay.engine.retrying import Patience, halt_if_wait_is_too_long, halted_by, pauses
 from assay.engine.runs import RunInfo
 from assay.engine.spend import Spend
 from assay.engine.throttle import Throttles, Ticket
-from assay.engine.wallet import Account, Reservation, Wallet, unpriced
+from assay.engine.wallet import Account, Reservation, Wallet, overspent, unpriced
 from assay.errors import AssayError
 from assay.llm.batches.terms import check_takes_batches
 from assay.llm.catalog import Catalog
@@ -68,6 +69,7 @@ class Door:
         self._catalog = catalog
         self._owner_id = owner_id
         self._wallet = wallet
+        self._overruns = Overruns(wallet, on_notice)
         self._batched = batched
         self._notify = on_notice
         self._halt = on_halt
@@ -117,8 +119,8 @@ class Door:
                 self.spend.add_saving("reuse", recorded.full_cost)
                 return recorded
             call = Call(uuid.uuid4().hex, recorded.attempt + 1 if recorded else 1, CallState.IN_FLIGHT, self._owner_id)
-            if not orphan and (overflow := order.request.overflow()):
-                return await self._refuse(order, call, overflow)
+            if not orphan and (obstacle := order.request.obstacle()):
+                return await self._refuse(order, call, obstacle)
             try:
                 if orphan or self._batched:
                     attempt = await self._attempt_in_batch(order, account, call, orphan, retrying=retrying)
@@ -159,6 +161,8 @@ class Door:
     async def drain(self) -> None:
         while self._in_flight or self._collecting:
             await asyncio.wait([*self._in_flight, *self._collecting.values()])
+        if (cap := self._wallet.cap) is not None and self._wallet.spent > cap:
+            self._notify(overspent(self._wallet.spent, cap))
 
     async def close(self) -> None:
         await self._depot.close()
@@ -206,8 +210,7 @@ class Door:
             if points:
                 self.prompt_cache.join(call.id, order.key, points)
                 held.callback(self.prompt_cache.leave, call.id)
-            reservation = await self._wallet.reserve(account, order.request.worst_case or ZERO)
-            held.callback(self._wallet.settle, reservation)
+            reservation = await self._overruns.reserve(account, order.request, held)
             try:
                 await self._connections.connect(target)
             except ProviderError as error:
@@ -220,8 +223,7 @@ class Door:
             held.callback(throttle.release, ticket)
             self._check_open()
 
-            on_first_byte = partial(self.prompt_cache.reply_began, call.id) if points else lambda: None
-            sending = asyncio.create_task(self._send(order, call, ticket, on_first_byte, reservation))
+            sending = asyncio.create_task(self._send(order, call, ticket, reservation))
             self._in_flight[sending] = order
             release = held.pop_all().close
             sending.add_done_callback(lambda task: (self._in_flight.pop(task), release()))
@@ -238,9 +240,12 @@ class Door:
         if not work.cancelled() and (error := work.exception()):
             self._halt(error if isinstance(error, AssayError) else AssayError(f"A request failed: {error!r}"))
 
-    async def _send(
-        self, order: Order, call: Call, ticket: Ticket, on_first_byte: Callable[[], None], reservation: Reservation
-    ) -> _Attempt | None:
+    def _reply_began(self, request: WireRequest, call_id: str) -> None:
+        self._overruns.reply_began(request)
+        if request.breakpoints:
+            self.prompt_cache.reply_began(call_id)
+
+    async def _send(self, order: Order, call: Call, ticket: Ticket, reservation: Reservation) -> _Attempt | None:
         request, provider = order.request, order.request.target.provider
         usage: Usage | None = None
         failure = None
@@ -250,9 +255,10 @@ class Door:
         call = replace(call, state=CallState.LOST, error="abandoned in flight")
         try:
             sent_at = time.monotonic()
-            response, reply = await self._connections.send(request, on_first_byte)
+            response, reply = await self._connections.send(request, partial(self._reply_began, request, call.id))
             request.attempts.seconds_answering = time.monotonic() - sent_at
             call, usage = charges.answered(call, request, response, reply, self.spend), reply.usage
+            call = replace(call, worst_case=self._overruns.note(request, reply, call.cost))
             ticket.used(usage)
             self._throttles.of(provider).speed_up()
         except ProviderError as error:
@@ -260,8 +266,9 @@ class Door:
             call = charges.failed(call, request, error)
             self._react(provider, error, ticket)
         finally:
-            reservation.cost = reservation.amount if call.cost is None else call.cost
-            self.spend.add(call.cost, request.worst_case)
+            at_most = call.worst_case or request.worst_case
+            reservation.cost = (at_most or ZERO) if call.cost is None else call.cost
+            self.spend.add(call.cost, at_most)
             still_ours = await self._rescue.settle(call, usage)
         return (call, failure) if still_ours else None
 

@@ -23,7 +23,6 @@ from assay.store import blobs
 # By step: its position, and why it failed.
 Failures = dict[str, tuple[int, str]]
 
-_CALL = (*CALL_COLUMNS, calls.c.wire)
 _ADD_EXCHANGE, _ADD_OBSERVATION = insert(exchanges), insert(observations)
 
 
@@ -89,7 +88,7 @@ def add_observation(connection: Connection, root_id: str, step: str, timing: Tim
 
 def _inheritance(connection: Connection, branch: Branch) -> Inheritance:
     fork = connection.execute(select(exchanges).where(exchanges.c.id == branch.exchange_id)).one()
-    replacement = select(*_CALL, calls.c.request.label("other_request")).where(calls.c.id == branch.call_id)
+    replacement = select(*CALL_COLUMNS, calls.c.request.label("other_request")).where(calls.c.id == branch.call_id)
     asked = select(exchanges).where(exchanges.c.root_id == fork.root_id, exchanges.c.position <= fork.position)
     observed = _observations(connection, fork.root_id)
     failures = connection.execute(select(runs.c.handled_failures).where(runs.c.id == fork.root_id)).scalar() or {}
@@ -111,7 +110,7 @@ def _inheritance(connection: Connection, branch: Branch) -> Inheritance:
 def _replies(connection: Connection, root_id: str) -> dict[str, Call]:
     other_request = case((calls.c.key != exchanges.c.key, calls.c.request)).label("other_request")
     query = (
-        select(exchanges.c.key, *_CALL, other_request)
+        select(exchanges.c.key, *CALL_COLUMNS, other_request)
         .join_from(exchanges, calls)
         .where(exchanges.c.root_id == root_id, exchanges.c.outcome != Outcome.ERROR)
     )

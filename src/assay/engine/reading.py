@@ -6,7 +6,7 @@ from typing import Any
 
 from assay.engine.calls import Call
 from assay.engine.failures import Malformed
-from assay.llm.messages import Outcome, ProviderBlock, Reply, Request, tokens_in
+from assay.llm.messages import Outcome, Reply, Request, tokens_in
 from assay.llm.schemas import violation
 from assay.llm.wire import WireRequest, read_reply
 
@@ -25,14 +25,14 @@ class Reading:
 
 def read(sent: WireRequest, call: Call, parse: Callable[[Reply], Any]) -> Reading:
     assert call.response is not None
-    wire, body = call.answers or (sent.wire, sent.body)
+    wire, body = call.answers or (call.wire or sent.wire, sent.body)
     reply = read_reply(wire, body, call.response)
     if any(body.get(name) != sent.body.get(name) for name in _SIGNED):
         # A fork's thinking is signed for the fork's prompt, and would be rejected in a later turn of this one.
-        parts = tuple(
-            part for part in reply.message.parts if not (isinstance(part, ProviderBlock) and part.is_thinking)
-        )
-        reply = replace(reply, message=replace(reply.message, parts=parts))
+        reply = replace(reply, message=replace(reply.message.without_thinking(), source=None))
+    elif source := reply.message.source:
+        source = replace(source, endpoint=sent.target.provider.endpoint, conversation=sent.conversation)
+        reply = replace(reply, message=replace(reply.message, source=source))
     if reply.outcome is not Outcome.COMPLETE:
         return Reading(reply, reply.outcome, reply.detail)
     warning, certain = (None, False) if call.answers else _lost_prompt(sent.request, reply)

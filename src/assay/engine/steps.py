@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 from sqlalchemy import Connection
 
 from assay.engine import history, lanes, runs
-from assay.engine.calls import Call, CallState, Order, reply_key
+from assay.engine.calls import Call, CallState, Order, has_same_order, ordered_key, reply_key
 from assay.engine.failures import BadReply, StepFailed, Stopped, explain
 from assay.engine.history import History, Timing
 from assay.engine.jobs import Planned
@@ -77,10 +77,7 @@ class Steps:
 
     async def exchange(self, run_id: str, step: str, sent: WireRequest, parse: Parse, *, shared: bool) -> Any:
         position = await self.begin(step)
-        sample = self.planned.job.replicate if shared else [self.planned.run_id, self.executions]
-        # An unshared reply has its run in its key, so a branch takes its parent's key.
-        key = (None if shared else self._past.inherited.keys_so_far.get(step)) or reply_key(step, sent, sample)
-        order = Order(sent, key, step, run_id, self.planned.run_id)
+        order = Order(sent, await self._key(step, sent, shared=shared), step, run_id, self.planned.run_id)
         replayed = self._past.replies.get(order.key)
         inherited = None if replayed else self._past.inherited.reply(order)
         call = replayed or inherited or await self._buy(order, parse)
@@ -150,6 +147,18 @@ class Steps:
 
         with self._noting_stops():
             await self._session.lab.database.write(while_held)
+
+    async def _key(self, step: str, sent: WireRequest, *, shared: bool) -> str:
+        parents = self._past.inherited.keys_so_far.get(step)
+        if not shared:  # Such a reply has its run in its key, so a branch takes its parent's key.
+            return parents or reply_key(step, sent, [self.planned.run_id, self.executions])
+        plain = reply_key(step, sent, self.planned.job.replicate)
+        ordered = ordered_key(plain, sent)
+        if plain in (ordered, parents) or plain in self._past.replies:
+            return plain
+        with self._noting_stops():
+            was_bought = await self._session.lab.database.fetch(partial(has_same_order, key=plain, request=sent))
+        return plain if was_bought else ordered
 
     async def _buy(self, order: Order, parse: Parse) -> Call:
         def is_bad(call: Call) -> bool:

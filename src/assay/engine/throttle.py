@@ -32,7 +32,7 @@ class Ticket:
     def of(cls, request: WireRequest | None) -> "Ticket":
         if request is None or request.target.provider.settings.tokens_per_minute is None:
             return cls()
-        return cls(math.ceil(len(request.text.encode()) / _BYTES_PER_TOKEN) + stated_output(request.body))
+        return cls(math.ceil(request.text_bytes / _BYTES_PER_TOKEN) + stated_output(request.body))
 
     def used(self, usage: Usage | None) -> None:
         if usage:

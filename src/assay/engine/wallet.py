@@ -17,6 +17,7 @@ from itertools import count
 
 from assay.engine.failures import CapReached
 from assay.errors import UsageError
+from assay.llm.catalog import direct_route
 from assay.llm.target import Target
 from assay.money import ZERO, dollars
 
@@ -24,12 +25,16 @@ _opened = count()
 
 
 def unpriced(target: Target) -> UsageError:
-    name = target.name.partition("@")[0]
-    direct = name.removeprefix("anthropic/")
-    detour = f" That name goes to OpenRouter, and {direct} goes to Anthropic." * (direct != name)
     return UsageError(
-        f"The price of {target.name} is unknown, so it cannot run under a cost cap.{detour} "
-        f'Give it in assay.toml, in USD per million tokens:\n[models."{name}"]\nprice = {{ input = …, output = … }}'
+        f"The price of {target.name} is unknown, so it cannot run under a cost cap.{direct_route(target)} "
+        f"Give it in assay.toml, in USD per million tokens:\n{target.section}\nprice = {{ input = …, output = … }}"
+    )
+
+
+def overspent(spent: Decimal, cap: Decimal) -> str:
+    return (
+        f"The cap of {dollars(cap)} was passed: {dollars(spent)} is spent, because a server billed more than its "
+        "requests allowed. Running again could pass it again."
     )
 
 
@@ -67,6 +72,10 @@ class Wallet:
         self._waiting: dict[Account, deque[Reservation]] = {}
         self._turns: list[tuple[bool, int, int, Account]] = []
         """A heap, as all the runs of a provider's batch may wait at once. Places that no longer hold stay in it."""
+
+    @property
+    def committed(self) -> Decimal:
+        return self.spent + self._held
 
     async def reserve(self, account: Account, amount: Decimal) -> Reservation:
         reservation = Reservation(account, amount, asyncio.get_running_loop().create_future())
@@ -127,7 +136,7 @@ class Wallet:
         return None
 
     def _fits(self, waiter: Reservation, cap: Decimal) -> bool:
-        if self.spent + self._held + waiter.amount > cap:
+        if self.committed + waiter.amount > cap:
             return False
         if waiter.account in self._started or not self._started:
             return True
@@ -150,6 +159,8 @@ class Wallet:
             self._started[account] = account.claim
 
     def _refusal(self, amount: Decimal, cap: Decimal) -> CapReached:
+        if self.spent > cap:
+            return CapReached(overspent(self.spent, cap))
         if amount > cap:
             worst = f"${amount.normalize():f}" if dollars(amount) == dollars(cap) else dollars(amount)
             return CapReached(

@@ -21,12 +21,12 @@ from assay.llm.messages import (
     ToolCall,
     ToolResult,
     Wire,
-    blocks_in,
     given,
+    parts_in,
 )
 from assay.llm.recorded import message_from, tool_from
 from assay.llm.target import Target
-from assay.llm.wire import without_cache_marks
+from assay.llm.turns import joined, without_cache_marks
 from assay.text import counted
 
 
@@ -78,15 +78,18 @@ def fitted(
             elif isinstance(part, ProviderBlock) and _was_hosted(part) and index >= first_edit:
                 dropped[f"{part.data['type']} block", "it cannot go without the thinking before it"] += 1
             elif isinstance(part, ToolResult):
-                foreign = [block.data["type"] for block in part.attachments if block.wire != wire]
-                dropped.update((f"{kind} block", "only its own provider can read it") for kind in foreign)
-                yield replace(part, attachments=tuple(block for block in part.attachments if block.wire == wire))
+                foreign = [one for one in part.attachments if isinstance(one, ProviderBlock) and one.wire != wire]
+                dropped.update((f"{one.data['type']} block", "only its own provider can read it") for one in foreign)
+                yield replace(part, attachments=tuple(one for one in part.attachments if one not in foreign))
             else:
                 if isinstance(part, ToolCall) and part.arguments is None and wire == "anthropic":
                     dropped["tool call's input", "it is not valid JSON"] += 1
                 yield part
 
-    messages = (Message(message.role, tuple(kept(i, message))) for i, message in enumerate(request.messages))
+    messages = (
+        Message(message.role, tuple(kept(i, message)), source=message.source if same_model else None)
+        for i, message in enumerate(request.messages)
+    )
     request = replace(request, messages=tuple(message for message in messages if message.parts))
     notes = [f"{counted(n, what)}: {why}" for (what, why), n in dropped.items()]
     if wire != "anthropic":
@@ -107,6 +110,8 @@ def objection(request: Request, target: Target, *, continues: bool) -> str | Non
         return "needs at least one message"
     if request.top_logprobs and not target.gives_logprobs:
         return "gives no log-probabilities, and this exchange reads its answer from them"
+    if lack := target.lacks(request):
+        return lack
     if target.claude and target.claude.adaptive and request.messages[-1].role == "assistant":
         return "takes no prefill: the last message must be the user's"
     names = [tool.name for tool in request.tools]
@@ -126,9 +131,11 @@ def _was_hosted(block: ProviderBlock) -> bool:
 
 
 def _unwritable(request: Request) -> Counter[str]:
-    """Blocks, such as OpenAI's pictures, that the written form of a message leaves out."""
+    """Blocks, such as OpenAI's files, that the written form of a message leaves out."""
     return Counter(
-        block.data["type"] for block in blocks_in(request) if block.wire != "anthropic" and not block.is_thinking
+        block.data["type"]
+        for block in parts_in(request, ProviderBlock)
+        if block.wire != "anthropic" and not block.is_thinking
     )
 
 
@@ -160,11 +167,11 @@ def _replaced(request: Request, edit: Edit) -> Request:
         return replace(tool, description=description, definition=definition)
 
     def in_message(message: Message) -> Message:
-        changed = Message(message.role, tuple(map(in_part, message.parts)))
+        changed = replace(message, parts=tuple(map(in_part, message.parts)))
         if changed.text == message.text.replace(edit.find, edit.replace):
             return changed
         # The text to find runs across a cache mark.
-        return Message(message.role, tuple(map(in_part, without_cache_marks(Request((message,))).messages[0].parts)))
+        return Message(message.role, tuple(map(in_part, joined(message).parts)))
 
     result = request
     if edit.where == "everywhere":

@@ -78,6 +78,7 @@ def plan_firing(
         task, subject = runs.task_of(connection, base.exchange.run_id)
         if task:
             task.check_fork(connection, subject, base.request, rewritten.sent.request)
+        rewritten = stored.as_fired_before(connection, base.exchange.id, rewritten)
         of_variant = (forks.c.exchange_id == base.exchange.id) & (forks.c.variant == rewritten.variant)
         newest = {fork.sample: fork for fork in stored.load(connection, of_variant) if fork.reply}
     stands = {n: fork for n, fork in newest.items() if fork.outcome is Outcome.COMPLETE or not retry_failed}

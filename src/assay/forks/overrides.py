@@ -18,7 +18,7 @@ from assay.json_files import parse_json
 from assay.llm.anthropic_wire import encode_message, encode_tool
 from assay.llm.messages import Json, given
 from assay.llm.recorded import tool_from
-from assay.llm.wire import without_cache_marks
+from assay.llm.turns import without_cache_marks
 from assay.validation import KeyPath, Strict, explained, spelling
 from assay.yaml_files import dump_yaml, line_finder, parse_yaml
 

@@ -7,7 +7,7 @@ written anew. So a fork without overrides is identical to its original, unknown 
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-from assay.config import ModelSettings, Sampling
+from assay.config import Sampling
 from assay.engine.lab import Lab
 from assay.errors import UsageError
 from assay.forks import conversation, settings
@@ -16,6 +16,7 @@ from assay.forks.overrides import Overrides
 from assay.forks.patching import as_recorded, patched
 from assay.hashing import digest
 from assay.llm.ceilings import LIMITS
+from assay.llm.keys import property_order
 from assay.llm.messages import Request, words_in
 from assay.llm.model import Model
 from assay.llm.recorded import unread_tools
@@ -35,11 +36,8 @@ class Rewritten:
     overrides: Overrides
     """Only those that change something."""
     dropped: list[str]
-
-    @property
-    def variant(self) -> str:
-        """Overrides that come to the same request are one variant, and share their samples."""
-        return digest(self.sent.target.provider.endpoint, self.sent.api_version, self.sent.body)[:16]
+    variant: str
+    """Overrides that come to the same request are one variant, and share their samples."""
 
 
 def rewrite(lab: Lab, original: Original, overrides: Overrides) -> Rewritten:
@@ -49,7 +47,7 @@ def rewrite(lab: Lab, original: Original, overrides: Overrides) -> Rewritten:
     with explained("model"):
         target = lab.catalog.resolve(Model(overrides.model or original.model))
     same_model = Model(target.name).name == original.model and target.provider.speaks(original.exchange.wire)
-    wire = original.exchange.wire if same_model else target.provider.wire
+    wire = original.exchange.wire if same_model else target.wire_for(original.request)
     _check_can_be_sent_again(original, same_model=same_model)
     choice = settings.choose(original, overrides, target, same_model=same_model)
     request, lost = conversation.fitted(
@@ -71,8 +69,12 @@ def rewrite(lab: Lab, original: Original, overrides: Overrides) -> Rewritten:
         raise UsageError(f"The fork does not fit: {overflow}.")
     if same_model:
         sent, unkept = _as_recorded(sent, original, overrides)
-        return Rewritten(sent, overrides, choice.dropped + lost + unkept)
-    return Rewritten(_with_extra_body(sent, target, choice), overrides, choice.dropped + _left_behind(original) + lost)
+        dropped = choice.dropped + lost + unkept
+    else:
+        sent, dropped = _with_extra_body(sent, target, choice), choice.dropped + _left_behind(original) + lost
+    order = filter(None, [property_order(sent.body)])
+    variant = digest(sent.target.provider.endpoint, sent.api_version, sent.body, *order)[:16]
+    return Rewritten(sent, overrides, dropped, variant)
 
 
 def cost_of_one_sample(lab: Lab, original: Original) -> Decimal | None:
@@ -95,7 +97,11 @@ def _check_can_be_sent_again(original: Original, *, same_model: bool) -> None:
 
 def _as_recorded(sent: WireRequest, original: Original, overrides: Overrides) -> tuple[WireRequest, list[str]]:
     unedited = WireRequest.of(_with(sent.target, original.settings), original.request, sent.wire)
-    body, lost = as_recorded(original.exchange.request, unedited, sent, keep_other_tools=overrides.tools is None)
+    recorded = original.exchange.request
+    if original.config.replayable and sent.wire == "openai":  # The first release named OpenRouter's limit wrongly.
+        limit = sent.target.accepts.max_tokens_field
+        recorded = {limit if name in LIMITS else name: value for name, value in recorded.items()}
+    body, lost = as_recorded(recorded, unedited, sent, keep_other_tools=overrides.tools is None)
     version = original.exchange.api_version if sent.api_version == unedited.api_version else sent.api_version
     return replace(sent, body=body, api_version=version), lost
 
@@ -111,16 +117,17 @@ def _left_behind(original: Original) -> list[str]:
 
 def _with_extra_body(sent: WireRequest, target: Target, choice: settings.Choice) -> WireRequest:
     """The new model's own extra fields apply, except where they would undo an override."""
-    if not target.settings.extra_body:
+    if not target.extra_body:
         return sent
     unasked = WireRequest.of(
-        _with(target, choice.settings.model_copy(update=dict.fromkeys(choice.asked))), sent.request
+        _with(target, choice.settings.model_copy(update=dict.fromkeys(choice.asked))), sent.request, sent.wire
     )
-    return replace(sent, body=patched(unasked.body | target.settings.extra_body, unasked.body, sent.body))
+    return replace(sent, body=patched(unasked.body | target.extra_body, unasked.body, sent.body))
 
 
 def _with(target: Target, sampling: Sampling) -> Target:
     """The target with exactly these settings, whatever assay.toml says today."""
     values = {name: getattr(sampling, name) for name in Sampling.model_fields}
-    exact = ModelSettings.model_construct(**values, price=target.settings.price, context=target.settings.context)
-    return replace(target, name=Model(target.name).name, settings=exact)
+    exact = target.settings.model_copy(update=values | {"extra_body": {}})
+    provider = replace(target.provider, settings=target.provider.settings.model_copy(update={"extra_body": {}}))
+    return replace(target, name=Model(target.name).name, provider=provider, settings=exact)

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import combinations
 from statistics import fmean
@@ -17,9 +17,11 @@ from assay.engine.traces import starting_with
 from assay.errors import UsageError, expand_id
 from assay.forks import original
 from assay.forks.differences import distance
+from assay.forks.rewriting import Rewritten
 from assay.forks.tables import forks
 from assay.hashing import digest
-from assay.llm.messages import Json, Outcome, Reply, ToolCall
+from assay.llm.messages import Json, Outcome, Reply, ToolCall, Wire
+from assay.llm.recorded import WRITTEN_BY_ASSAY, hints_of, read_request
 from assay.llm.wire import read_reply
 from assay.money import total
 from assay.store import blobs
@@ -85,6 +87,29 @@ def variants(lab: Lab, exchange_id: str) -> list[Variant]:
         spread, from_original = (fmean(distances) if distances else None for distances in (among, apart))
         found.append(Variant(variant, group[0].overrides, group, cost, spread, from_original))
     return found
+
+
+def as_fired_before(connection: Connection, exchange_id: str, rewritten: Rewritten) -> Rewritten:
+    """With the id of a stored variant that asked the same thing, though an upgrade has changed how that is written."""
+    sent, overrides = rewritten.sent, json.dumps(rewritten.overrides.values)
+    columns = (forks.c.variant, forks.c.overrides, calls.c.wire, calls.c.request, calls.c.hints)
+    alike = (forks.c.exchange_id == exchange_id) & (calls.c.endpoint == sent.target.provider.endpoint)
+    query = select(*columns).join_from(forks, calls).where(alike, forks.c.outcome != Outcome.ERROR)
+    rows = {row.variant: row for row in connection.execute(query)}
+    if rewritten.variant in rows:
+        return rewritten
+    meant = _meaning(sent.wire, sent.body, hints_of(sent.request, sent.target))
+    for row in (row for row in rows.values() if json.dumps(row.overrides) == overrides):
+        if _meaning(row.wire, json.loads(blobs.get(connection, row.request)), row.hints) == meant:
+            return replace(rewritten, variant=row.variant)
+    return rewritten
+
+
+def _meaning(wire: Wire, body: Json, hints: Json) -> tuple[object, ...]:
+    """All that equal overrides leave to assay.toml."""
+    recorded = read_request(wire, body, hints)
+    settings = dict(recorded.settings) | ({} if recorded.chose_max_tokens else {"max_tokens": None})
+    return body["model"], settings, {name: body[name] for name in body.keys() - WRITTEN_BY_ASSAY}
 
 
 def find(connection: Connection, fork_id: str) -> Fork:

@@ -81,7 +81,8 @@ class _Anthropic:
             yield self.frame({"type": "content_block_start", "index": index, "content_block": block | empty})
             yield from (self.frame({"type": "content_block_delta", "index": index, "delta": one}) for one in deltas)
             yield self.frame({"type": "content_block_stop", "index": index})
-        yield self.frame({"type": "message_delta", "delta": ending, "usage": response.get("usage")})
+        closing: Json = {name: response[name] for name in ("usage", "context_management") if name in response}
+        yield self.frame({"type": "message_delta", "delta": ending, **closing})
         yield self.frame({"type": "message_stop"})
 
     def frame(self, event: Json) -> bytes:
@@ -94,6 +95,9 @@ class _Anthropic:
             arguments = block["input"] if isinstance(block["input"], str) else json.dumps(block["input"])
             return {"input": {}}, [{"type": "input_json_delta", "partial_json": arguments}]
         names = [name for name in ("text", "thinking", "signature") if name in block]
+        if block["type"] == "compaction":
+            summary = {name: value for name, value in block.items() if name != "type"}
+            return dict.fromkeys(summary), [{"type": "compaction_delta", **summary}]
         return dict.fromkeys(names, ""), [{"type": f"{name}_delta", name: block[name]} for name in names]
 
 

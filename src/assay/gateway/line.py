@@ -10,10 +10,11 @@ from decimal import Decimal
 
 from assay.engine.calls import Call, CallState
 from assay.engine.failures import BadReply, CapReached, StepFailed, Stopped
+from assay.engine.reading import read
 from assay.engine.run import Run, backstage
 from assay.llm.failures import ProviderError, Remedy
 from assay.llm.messages import Json, Reply, Usage
-from assay.llm.wire import WireRequest, parse_response, read_reply
+from assay.llm.wire import WireRequest, parse_response
 from assay.money import ZERO
 
 COST_CAP = "cost-cap"
@@ -71,6 +72,9 @@ class Line:
     @property
     def capped(self) -> bool:
         return self._session.wallet.cap is not None
+
+    def notify(self, message: str) -> None:
+        self._session.notify(message)
 
     async def send(self, sent: WireRequest) -> tuple[Reply, Json]:
         """The reply, however it ended, and the provider's own form of it."""
@@ -132,7 +136,7 @@ class Line:
         return next((use.call for use in uses if use.step == step and use.call.state is CallState.ANSWERED), None)
 
     def _charge(self, sent: WireRequest, call: Call) -> Reply:
-        reply = read_reply(sent.wire, sent.body, call.response or "")
+        reply = read(sent, call, lambda reply: reply).reply
         self.charges.append(Charge(reply.usage, call.cost))
         return reply
 

@@ -99,8 +99,7 @@ class Record(Workflow[str, None]):
 
 def _full_name(lab: "Lab", name: str, wire: Wire) -> str:
     """Programs give a provider's own name for a model, such as gpt-5, and leave the provider to their base URL."""
-    with suppress(UsageError):
-        lab.catalog.resolve(Model(name))
+    if lab.catalog.names_its_provider(name):
         return name
     settings = lab.project.settings
     kind = "anthropic" if wire == "anthropic" else "openai"
@@ -112,6 +111,9 @@ def _full_name(lab: "Lab", name: str, wire: Wire) -> str:
     for providers in (listing, hosted, speaking):
         if len(providers) == 1:
             return f"{providers[0]}/{name}"
+    with suppress(UsageError):
+        lab.catalog.api_key(lab.catalog.resolve(Model(name)).provider)
+        return name
     last_resort = "" if wire == "embeddings" else " Or give --model."
     raise UsageError(
         f"The program asked for '{name}', and it is not clear which provider has that. Set OPENAI_API_KEY if it is "

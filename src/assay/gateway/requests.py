@@ -14,10 +14,10 @@ from assay.gateway.threads import Threads
 from assay.llm.anthropic_wire import thinking_budget
 from assay.llm.ceilings import LIMITS, kept_by_the_provider, with_searches_limited
 from assay.llm.embeddings_wire import inputs_of
-from assay.llm.messages import Json, Request, Wire, blocks_in, given
+from assay.llm.messages import Json, ProviderBlock, Request, Wire, given, parts_in
 from assay.llm.recorded import Recorded, hints_of, read_request, unread_tools
 from assay.llm.target import Target
-from assay.llm.wire import FORMATS, WireRequest
+from assay.llm.wire import FORMATS, WireRequest, streaming
 
 _BILLED_APART = {"file_search", "code_interpreter", "image_generation", "mcp"}
 _WRITTEN_BY = {
@@ -27,7 +27,9 @@ _WRITTEN_BY = {
 }
 
 
-def needs_translating(target: Target, wire: Wire) -> bool:
+def needs_translating(target: Target, wire: Wire, body: Json) -> bool:
+    if wire == "openai" and body.get("tools") and not target.accepts.tools_in_chat:
+        return target.provider.speaks("responses")
     return not target.provider.speaks(wire) or target.embedded
 
 
@@ -40,7 +42,7 @@ def outgoing(
             raise ValueError("limits and n are counts")
         if wire == "embeddings":
             return _embeddings(target, body)
-        if not needs_translating(target, wire):
+        if not needs_translating(target, wire, body):
             return _as_it_came(target, wire, with_searches_limited(body) if capped else body, headers)
         return _translated(target, wire, flattened(threads.spelled_out(body)) if wire == "responses" else body)
     except (LookupError, TypeError, AttributeError, ValueError) as error:
@@ -50,7 +52,7 @@ def outgoing(
 def _read(target: Target, wire: Wire, body: Json) -> Recorded:
     """Of a stranger's request we know only that it wants an answer, and what form it demands of that."""
     meant = Request((), words=1, schema=_schema(body), must_call=_tool_choice(body)[0] == "required")
-    return read_request(wire, body, hints_of(meant, target.settings))
+    return read_request(wire, body, hints_of(meant, target))
 
 
 def _embeddings(target: Target, body: Json) -> WireRequest:
@@ -58,7 +60,7 @@ def _embeddings(target: Target, body: Json) -> WireRequest:
         raise Unanswered(400, f"{target.name} makes no embeddings.")
     if not inputs_of(body) or body.get("stream"):
         raise ValueError("it takes some input, and is not streamed")
-    body = body | {"model": target.model_id} | target.settings.extra_body
+    body = body | {"model": target.model_id} | target.extra_body
     return WireRequest.verbatim(target, Request(()), "embeddings", body, None)
 
 
@@ -66,11 +68,11 @@ def _as_it_came(target: Target, wire: Wire, body: Json, headers: Mapping[str, st
     form, request = FORMATS[wire], _read(target, wire, body).request
     if wire == "responses" and (unpriced := next(_beyond_the_bill(body), None)):
         raise Unanswered(400, f"assay cannot tell what '{unpriced}' costs, so it does not send it.")
-    body = _with_settings(target, wire, body) | {"model": target.model_id} | target.settings.extra_body
+    body = _with_settings(target, wire, body) | {"model": target.model_id} | target.extra_body
     if (body.get("n") or 1) > 1:  # The journal folds a stream into one choice.
         body = {name: value for name, value in body.items() if name not in form.STREAMING}
     elif body.get("stream"):
-        body |= form.STREAMING
+        body |= streaming(target, wire)
     version = form.api_version(target) and headers.get("anthropic-version", form.api_version(target))
     betas = {name: headers[name] for name in ["anthropic-beta"] if name in headers}
     return replace(WireRequest.verbatim(target, request, wire, body, version), headers=betas)
@@ -88,7 +90,11 @@ def _beyond_the_bill(body: Json) -> Iterator[str]:
 def _with_settings(target: Target, wire: Wire, body: Json) -> Json:
     """What the user set for a model holds whichever program calls it."""
     settings, body = target.settings, dict(body)
+    if wire == "openai" and target.accepts.listed:  # Its service rejects, or ignores, the limit's other name.
+        body = {target.accepts.max_tokens_field if name in LIMITS else name: value for name, value in body.items()}
     limits = [name for name in LIMITS if body.get(name)]
+    if most := target.accepts.max_output:  # A program may have been written for a larger model.
+        body |= {name: min(body[name], most) for name in limits}
     if settings.max_tokens:
         body |= {name: min(body[name], settings.max_tokens) for name in limits}
         if "budget_tokens" in (body.get("thinking") or ()) and body["thinking"]["budget_tokens"] >= settings.max_tokens:
@@ -117,14 +123,23 @@ def _translated(target: Target, wire: Wire, body: Json) -> WireRequest:
     if target.embedded:  # It is held to whichever tools it is shown.
         offered = tuple(tool for tool in request.tools if mode != "none" and name in {None, tool.name})
         request, mode = replace(request, tools=offered), "auto"
-    sent = WireRequest.of(_tuned(target, recorded.settings), request)
+    elif mode == "required" and not _can_be_forced(target):
+        demand = f"Answer by calling {f'the tool {name}' if name else 'one of your tools'}."
+        request, mode, name = replace(request, system=f"{request.system}\n\n{demand}".lstrip()), "auto", None
     stops = body.get("stop") or body.get("stop_sequences") or None
-    fields = _demands(target.provider.wire, mode, name, [stops] if isinstance(stops, str) else stops)
+    # The Responses API has no stop sequences.
+    sent = WireRequest.of(_tuned(target, recorded.settings), request, target.provider.wire if stops else None)
+    fields = _demands(sent.wire, mode, name, [stops] if isinstance(stops, str) else stops)
     return replace(sent, body=sent.body | fields, essence=sent.essence | fields)
 
 
+def _can_be_forced(target: Target) -> bool:
+    thinks_on_a_budget = target.claude and target.thinks and not target.claude.adaptive
+    return target.accepts.forced_tools and not thinks_on_a_budget
+
+
 def _untranslatable(request: Request, wire: Wire, body: Json) -> Iterator[str]:
-    yield from (str(block.data.get("type")) for block in blocks_in(request) if not block.is_thinking)
+    yield from (str(block.data.get("type")) for block in parts_in(request, ProviderBlock) if not block.is_thinking)
     yield from (tool.name for tool in request.tools if not tool.input_schema and tool.definition)
     yield from unread_tools(wire, body)
     yield from filter(None, [kept_by_the_provider(body), body.get("background") and "background"])
@@ -161,7 +176,8 @@ def _demands(wire: Wire, mode: str, name: str | None, stops: list[str] | None) -
     if wire == "anthropic":
         choice = {"type": "tool", "name": name} if name else {"type": "any" if mode == "required" else mode}
         return given(tool_choice=None if mode == "auto" else choice, stop_sequences=stops)
-    named_or_mode = {"type": "function", "function": {"name": name}} if name else mode
+    function = {"name": name} if wire == "responses" else {"function": {"name": name}}
+    named_or_mode = {"type": "function", **function} if name else mode
     return given(tool_choice=None if mode == "auto" else named_or_mode, stop=stops)
 
 
@@ -169,8 +185,8 @@ def _tuned(target: Target, asked: Sampling) -> Target:
     """The program's limit, and its temperature if the model takes one."""
     own = target.settings
     limits = [asked.max_tokens, own.max_tokens]
-    if target.claude and asked.max_tokens:
-        limits.append(target.claude.max_output)
+    if asked.max_tokens:
+        limits.append(target.accepts.max_output)
     settings = own.model_copy(update={"max_tokens": min(filter(None, limits), default=None)})
     warm = settings.model_copy(update={"temperature": asked.temperature})
     return replace(target, settings=warm if own.temperature is None and not target.objection(warm) else settings)

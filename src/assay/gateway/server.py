@@ -127,7 +127,7 @@ class _Handler:
             self._line.rejection = error if isinstance(error, Unanswered) else Unanswered(404, str(error))
             raise self._line.rejection from None
         reply, response = await self._line.send(sent)
-        if needs_translating(target, wire):
+        if needs_translating(target, wire, body):
             reply = with_fresh_ids(reply, sent.request)
             response = DIALECTS[wire].whole(reply, body)
             if wire == "responses":

@@ -179,6 +179,7 @@ class Attempt:
                 "rate_limited": finish.reason == RATE_LIMITED,
             },
             "assay": {
+                "tool_mode": finish.tool_mode,
                 "waited_seconds": round(self._line.waited(), 1),
                 "cap_needed_usd": float(self._line.cap_needed),
                 "code_outside_src": [name for name in self._new_code() if not _EXPECTED_PLACE.search(name)],

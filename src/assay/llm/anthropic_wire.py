@@ -4,6 +4,7 @@ import json
 import re
 
 from assay.llm import claude
+from assay.llm.cache_marks import ANTHROPIC_MARK
 from assay.llm.messages import (
     Image,
     Json,
@@ -18,15 +19,19 @@ from assay.llm.messages import (
     ToolCall,
     ToolResult,
     Usage,
+    attachment,
     given,
 )
-from assay.llm.schemas import portable
+from assay.llm.schemas import is_closed, is_recursive, portable
 from assay.llm.target import Target
 
 PATH = "/v1/messages"
 STREAMING: Json = {"stream": True}
 
 _SMALLEST_THINKING_BUDGET = 1024
+_NORMAL_ENDINGS = {"end_turn", "stop_sequence", "tool_use"}
+_PAUSES = {"pause_turn", "compaction"}
+_PIECES = {"text", "thinking", "signature", "partial_json"}
 
 
 def api_version(target: Target) -> str | None:
@@ -39,6 +44,10 @@ def takes_cache_marks(target: Target) -> bool:
     return True
 
 
+def enforces(target: Target, schema: Json) -> bool:
+    return is_closed(schema) and not is_recursive(schema)
+
+
 def encode(target: Target, request: Request) -> Json:
     max_tokens = target.max_tokens(request)
     answer_format = request.schema and {"type": "json_schema", "schema": portable(request.schema)}
@@ -48,14 +57,14 @@ def encode(target: Target, request: Request) -> Json:
         system=request.system or None,
         messages=[encode_message(message) for message in request.messages],
         tools=list(map(encode_tool, request.tools)) or None,
-        thinking=_thinking(target, max_tokens),
+        thinking=thinking(target, max_tokens),
         output_config=given(effort=target.settings.effort, format=answer_format) or None,
         temperature=target.settings.temperature,
     )
 
 
 def decode(body: Json, response: Json) -> Reply:
-    message = Message("assistant", tuple(map(decode_block, response["content"] or ())))
+    message = decode_message(response["content"] or [])
     outcome, detail = Outcome.COMPLETE, None
     match response["stop_reason"]:
         case "max_tokens":
@@ -69,9 +78,14 @@ def decode(body: Json, response: Json) -> Reply:
             outcome, detail = Outcome.MALFORMED, "the model could not keep to the schema"
         case None:
             raise ValueError("it has no stop reason")
-    return Reply(
-        message, outcome, detail, _usage(response.get("usage")), paused=response["stop_reason"] == "pause_turn"
-    )
+        case reason if reason not in _NORMAL_ENDINGS | _PAUSES:
+            outcome, detail = Outcome.TRUNCATED, f"the provider ended it early ({reason})"
+    usage, by_model = _all_usage(response.get("usage") or {})
+    return Reply(message, outcome, detail, usage, paused=response["stop_reason"] in _PAUSES, usage_by_model=by_model)
+
+
+def decode_message(blocks: list[Json]) -> Message:
+    return Message.read_from("anthropic", blocks, map(decode_block, blocks))
 
 
 def decode_block(block: Json) -> Part:
@@ -83,6 +97,8 @@ def decode_block(block: Json) -> Part:
             return ToolCall(
                 block["id"], block["name"], arguments if isinstance(arguments, str) else json.dumps(arguments)
             )
+        case "image":
+            return attachment(block, "anthropic")
     return ProviderBlock("anthropic", block, block.get("thinking") or "")
 
 
@@ -106,8 +122,10 @@ class Stream:
             case "content_block_stop":
                 _close(self._blocks[event["index"]])
             case "message_delta":
-                usage = (self.response.get("usage") or {}) | given(**event.get("usage") or {})
-                self.response |= event["delta"] | {"usage": usage}
+                # The first event's count of output is only a start, so it does not stand in for a missing last one.
+                usage = (self.response.get("usage") or {}) | {"output_tokens": None} | given(**event.get("usage") or {})
+                beside = {name: value for name, value in event.items() if name not in {"type", "delta"}}
+                self.response |= beside | event["delta"] | {"usage": usage}
             case "message_stop":
                 self.finished = True
             case "error":
@@ -117,8 +135,12 @@ class Stream:
 def _extend(block: Json, delta: Json) -> None:
     if delta["type"] == "citations_delta":
         block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
-    for name in delta.keys() & {"text", "thinking", "signature", "partial_json"}:
-        block[name] = (block.get(name) or "") + delta[name]
+        return
+    for name, value in delta.items():
+        if name in _PIECES:
+            block[name] = (block.get(name) or "") + value
+        elif name != "type":
+            block[name] = value  # Such as the summary of a compaction, which comes whole.
 
 
 def _close(block: Json) -> None:
@@ -133,7 +155,7 @@ def thinking_budget(max_tokens: int) -> int:
     return max(_SMALLEST_THINKING_BUDGET, max_tokens // 2)
 
 
-def _thinking(target: Target, max_tokens: int) -> Json | None:
+def thinking(target: Target, max_tokens: int) -> Json | None:
     model = target.claude
     if target.settings.thinking is False:
         return {"type": model.thinking_off if model else "disabled"}
@@ -145,7 +167,10 @@ def _thinking(target: Target, max_tokens: int) -> Json | None:
 
 
 def encode_message(message: Message) -> Json:
-    blocks = [block for part in message.parts if (block := _encode_part(part))]
+    if own := message.as_it_came("anthropic"):
+        blocks = [block for one in own if (block := _sent_back(one))]
+    else:
+        blocks = [block for part in message.parts if (block := _encode_part(part))]
     plain = len(blocks) == 1 and blocks[0].keys() == {"type", "text"}
     return {"role": message.role, "content": blocks[0]["text"] if plain else blocks}
 
@@ -159,26 +184,43 @@ def _tool_id(given_id: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", given_id)
 
 
+def _sent_back(block: Json) -> Json | None:
+    """As it came, but for what Anthropic writes and does not take: empty text, and the input of a cut-off call."""
+    if block["type"] == "tool_use" and not isinstance(block["input"], dict):
+        return _encode_part(decode_block(block))
+    if block["type"] == "text":
+        return given(**block) if block["text"] else None
+    return block
+
+
 def _encode_part(part: Part) -> Json | None:
     match part:
         case Text(text, cache):
-            return (
-                given(type="text", text=text, cache_control={"type": "ephemeral"} if cache else None) if text else None
-            )
+            return {"type": "text", "text": text, **(ANTHROPIC_MARK if cache else {})} if text else None
         case Image(data, media_type):
             return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": data}}
         case ToolCall():
             return {"type": "tool_use", "id": _tool_id(part.id), "name": part.name, "input": part.arguments or {}}
         case ToolResult(call_id, content, is_error):
-            attached = [block.data for block in part.attachments if block.wire == "anthropic"]
+            attached = list(filter(None, map(_encode_part, part.attachments)))
             said = [{"type": "text", "text": content}] * bool(content) + attached if attached else content
             return given(type="tool_result", tool_use_id=_tool_id(call_id), content=said, is_error=is_error or None)
         case ProviderBlock(wire, data):
             return data if wire == "anthropic" else None
 
 
-def _usage(usage: Json | None) -> Usage | None:
-    if not usage or usage.get("input_tokens") is None or usage.get("output_tokens") is None:
+def _all_usage(counts: Json) -> tuple[Usage | None, tuple[tuple[str | None, Usage], ...]]:
+    """The counts at the top leave out what a compaction, or another model that was consulted, used."""
+    whole, iterations = _usage(counts), counts.get("iterations") or ()
+    if whole is None or all(one["type"] == "message" for one in iterations):
+        return whole, ()
+    parts = [(one.get("model") if one["type"] != "message" else None, _usage(one) or Usage()) for one in iterations]
+    parts += [(None, Usage(searches=whole.searches))] * bool(whole.searches)
+    return sum((usage for _, usage in parts), Usage()), tuple(parts)
+
+
+def _usage(usage: Json) -> Usage | None:
+    if usage.get("input_tokens") is None or usage.get("output_tokens") is None:
         return None
     long_lived = (usage.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0
     return Usage(

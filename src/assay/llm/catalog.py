@@ -1,21 +1,19 @@
 """From a model's name to its provider, by the rules in docs/models.md."""
 
-from assay.config import CONFIG_FILE, ModelSettings, Project, ProviderSettings, WireFormat
+import re
+
+from assay.config import CONFIG_FILE, ModelSettings, Project, ProviderSettings
 from assay.errors import UsageError, unknown_name
-from assay.llm import claude, prices
+from assay.llm import claude
 from assay.llm.local import weights as local
 from assay.llm.model import Model
+from assay.llm.providers import key_variables, provider_named
+from assay.llm.services import ANTHROPIC, COMPATIBLE, OPENROUTER, SERVICES
 from assay.llm.target import Handler, Provider, Target
 from assay.validation import explained
 
-_ANTHROPIC, _OPENROUTER, _OPENAI, _LOCAL = "anthropic", "openrouter", "openai-api", "local"
-
-# By name: the wire format, the vendor, which also names its variables, and the address.
-_BUILT_IN: dict[str, tuple[WireFormat, str, str]] = {
-    _ANTHROPIC: ("anthropic", "anthropic", "https://api.anthropic.com"),
-    _OPENROUTER: ("openai", "openrouter", "https://openrouter.ai/api/v1"),
-    _OPENAI: ("openai", "openai", "https://api.openai.com/v1"),  # `openai/…` is a name at OpenRouter.
-}
+_LOCAL = "local"
+_ALWAYS_THERE = (ANTHROPIC, OPENROUTER)
 
 
 class InProcessModel(Model):
@@ -36,9 +34,8 @@ class Catalog:
         if isinstance(model, InProcessModel):
             self._in_process[model.name] = model  # So that a stored run, which has only its name, can find it.
         if own := self._in_process.get(model.name):
-            provider = Provider(
-                own.name, "openai", f"function:{own.name}", ProviderSettings(stream=False), handler=own._handler
-            )
+            serving = ProviderSettings(stream=False)
+            provider = Provider(own.name, COMPATIBLE["openai"], f"function:{own.name}", serving, handler=own._handler)
             return Target(str(model), own.name, provider, own._settings.model_copy(update=model.overrides))
         spec = str(model)
         if spec not in self._targets:
@@ -51,40 +48,46 @@ class Catalog:
     def without_alias(self, name: str) -> str:
         return str(self._expand_aliases(Model(name))) if name.partition("@")[0] in self._aliases else name
 
+    def names_its_provider(self, name: str) -> bool:
+        """As against a name like gpt-5, which another provider than its maker may serve."""
+        return "/" in name or name.partition("@")[0] in {*self._aliases, _LOCAL} or name.startswith("claude-")
+
     def provider(self, name: str) -> Provider:
-        settings = self._project.settings.providers.get(name, ProviderSettings())
-        wire, url, vendor = settings.kind, settings.base_url, None
-        if name in _BUILT_IN:
-            usual_wire, vendor, usual_url = _BUILT_IN[name]
-            wire, url = wire or usual_wire, url or self._project.variable(f"{vendor.upper()}_BASE_URL") or usual_url
-            with explained(f"{vendor.upper()}_BASE_URL"):
-                defaults = ProviderSettings(base_url=url, api_key_env=f"{vendor.upper()}_API_KEY")
-            settings = defaults.model_copy(update=settings.model_dump(exclude_unset=True))
-        if wire is None or settings.base_url is None:
-            raise UsageError(f'[providers.{name}] needs a base_url and a kind, "openai" or "anthropic".')
-        return Provider(name, wire, settings.base_url, settings, vendor or prices.vendor_at(settings.base_url))
+        return provider_named(name, self._project)
 
     def provider_names(self) -> list[str]:
-        """Those worth checking. OpenAI is one only once it has a key, as no model goes there by default."""
-        usual = [name for name in _BUILT_IN if name != _OPENAI or self._project.variable("OPENAI_API_KEY")]
-        return [name for name in dict.fromkeys([*usual, *self._project.settings.providers]) if name != _LOCAL]
+        """Those worth checking. Most built-in ones are so only once they have a key."""
+        keyed = [name for name, one in SERVICES.items() if any(map(self._project.variable, one.key_variables))]
+        names = dict.fromkeys([*_ALWAYS_THERE, *keyed, *self._project.settings.providers])
+        return [name for name in names if name != _LOCAL]
 
     def api_key(self, provider: Provider) -> str | None:
         variable = provider.settings.api_key_env
-        if variable is None:
-            return None
-        key = self._project.variable(variable)
-        if key is None:
-            raise UsageError(f"{variable} is not set, and {provider.name} needs it. Put {variable}=… in .env.")
-        if not (key.isascii() and key.isprintable()):
-            raise UsageError(f"{variable} holds characters that no key has. Paste it again.")
-        return key
+        return variable and self._credential(variable, provider)
 
-    def secrets(self) -> list[str]:
-        """The value of every key that the project knows."""
-        variables = {f"{vendor.upper()}_API_KEY" for _, vendor, _ in _BUILT_IN.values()}
-        variables |= {p.api_key_env for p in self._project.settings.providers.values() if p.api_key_env}
-        return list(filter(None, map(self._project.variable, variables)))
+    def headers(self, provider: Provider) -> dict[str, str]:
+        stated = provider.settings.headers.items()
+        return {
+            name.lower(): self._credential(value[1:], provider) if value.startswith("$") else value
+            for name, value in stated
+        }
+
+    def variable(self, name: str) -> str | None:
+        return self._project.variable(name)
+
+    def secrets(self, provider: Provider | None = None) -> list[str]:
+        """The credentials of one provider, or every key that the project knows."""
+        return list(filter(None, map(self._project.variable, key_variables(self._project, provider))))
+
+    def _credential(self, variable: str, provider: Provider) -> str:
+        value = self._project.variable(variable)
+        if value is None:
+            message = f"{variable} is not set, and {provider.name} needs it. Put {variable}=… in .env."
+            routed = (target for target in self._targets.values() if target.provider == provider)
+            raise UsageError(message + next(filter(None, map(direct_route, routed)), ""))
+        if not (value.isascii() and value.isprintable()):
+            raise UsageError(f"{variable} holds characters that no key has. Paste it again.")
+        return value
 
     def _expand_aliases(self, model: Model) -> Model:
         seen: list[str] = []
@@ -98,7 +101,9 @@ class Catalog:
                 bare = meaning.over(Model(claude.ALIASES.get(model.name, model.name)))
                 return model.over(bare)
             model = model.over(meaning)
-        return model
+        makers = (name for name, one in SERVICES.items() if one.models and re.match(one.models, model.name))
+        maker = None if "/" in model.name else next(makers, None)
+        return model.model_copy(update={"name": f"{maker}/{model.name}"}) if maker else model
 
     def _resolve(self, model: Model) -> Target:
         settings = self._settings_of(model.name).model_copy(update=model.overrides)
@@ -106,14 +111,14 @@ class Catalog:
         if prefix == _LOCAL:
             return self._embedded(model, rest, settings)
         if model.name.startswith("claude-") and not rest:
-            provider, model_id = self.provider(_ANTHROPIC), model.name
+            provider, model_id = self.provider(ANTHROPIC), model.name
         elif not (prefix and rest):
             error = unknown_name("model", model.name, [*self._aliases, _LOCAL, *self._project.settings.models])
             raise UsageError(f"{error} Other models are named claude-…, <provider>/<model> or <vendor>/<model>.")
-        elif prefix == _OPENAI or (prefix in self._project.settings.providers and prefix not in _BUILT_IN):
+        elif prefix in {*SERVICES, *self._project.settings.providers} and prefix not in _ALWAYS_THERE:
             provider, model_id = self.provider(prefix), rest
         else:
-            provider, model_id = self.provider(_OPENROUTER), model.name
+            provider, model_id = self.provider(OPENROUTER), model.name
         return Target(str(model), model_id, provider, settings)
 
     def _settings_of(self, name: str) -> ModelSettings:
@@ -127,5 +132,18 @@ class Catalog:
         settings = settings.model_copy(update={"context": settings.context or local.DEFAULT_CONTEXT})
         # One request at a time, and a long prompt on a slow processor is silent for many minutes.
         serving = ProviderSettings(max_concurrency=1, timeout_seconds=3600, stream=False, max_attempts=2)
-        provider = Provider(model.name, "openai", f"local:{weights.identity}", serving, weights=weights)
+        provider = Provider(model.name, COMPATIBLE["openai"], f"local:{weights.identity}", serving, weights=weights)
         return Target(str(model), _LOCAL, provider, settings)
+
+
+def direct_route(target: Target) -> str:
+    """A sentence for a user who may not have meant OpenRouter. It is empty if there is no other way."""
+    vendor, _, model = target.model_id.partition("/")
+    if target.provider.name != OPENROUTER:
+        return ""
+    makers = {"google": "gemini", "x-ai": "xai", "mistralai": "mistral"}
+    name = ANTHROPIC if vendor == ANTHROPIC else f"{makers.get(vendor, vendor)}-api"
+    if name not in SERVICES:
+        return ""
+    direct = model if name == ANTHROPIC else f"{name}/{model}"
+    return f" The name {target.model_id} goes to OpenRouter, and {direct} goes to {SERVICES[name].title}."

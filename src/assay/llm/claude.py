@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from assay.config import Sampling
+from assay.llm.messages import TOKENS_PER_WORD, Json
 
 API_VERSION = "2026-10-21"
 API_VERSION_WITH_TEMPERATURE = "2023-06-01"
@@ -33,8 +34,26 @@ class Claude:
         return self.version >= (4, 6)
 
     @property
-    def max_output(self) -> int:
-        return 128_000 if self.adaptive else 64_000
+    def signs_conversation(self) -> bool:
+        """Whether its thinking is rejected once anything before it has changed."""
+        return self.version >= ((5, 1) if self.family in {"fable", "mythos"} else (5, 5))
+
+    @property
+    def capabilities(self) -> Json:
+        efforts = ["low", "medium", "high"] if self.adaptive or (self.family, self.version) == ("opus", (4, 5)) else []
+        is_early_opus = self.family == "opus" and self.version < (4, 5)
+        return {
+            "max_output": 128_000 if self.adaptive else 32_000 if is_early_opus else 64_000,
+            "thinks_by_default": self.adaptive,
+            "thinking_off": self.thinking_off is not None,
+            "efforts": efforts + ["xhigh"] * (self.version > (4, 6)) + ["max"] * self.adaptive,
+            "sampling_while_thinking": False,
+            "temperature": self.version <= (4, 6),
+            "forced_tools": not self.signs_conversation or self.family == "haiku",
+            "schemas": self.version > (4, 0),
+            # Claude 4.7 brought a new tokenizer. The figure is the mean of recorded replies of Opus 4.8.
+            "tokens_per_word": 2.1 if self.version > (4, 6) else TOKENS_PER_WORD,
+        }
 
     @property
     def thinking_off(self) -> str | None:
@@ -46,26 +65,11 @@ class Claude:
         return "disabled" if self.version < (5, 5) or self.family == "haiku" else None
 
     def objection(self, settings: Sampling) -> str | None:
-        if settings.temperature is not None:
-            if self.version > (4, 6):
-                return "takes no temperature; Claude 4.6, as in claude-sonnet-4-6, is the last generation that does"
-            if settings.thinking and settings.temperature != 1:
-                return "takes a temperature other than 1 only with thinking off"
-            if settings.temperature > 1:
-                return "takes a temperature from 0 to 1"
-        if settings.effort == "minimal":
-            return "takes an effort of low, medium, high, xhigh or max"
-        if settings.effort and not self.adaptive and self.family != "opus":
-            return "takes no effort setting"
-        if settings.thinking is False:
-            if self.thinking_off is None:
-                return (
-                    "cannot turn thinking off; a lower effort makes it think less, and claude-sonnet-4-6 need not think"
-                )
-            if self.version >= (5, 5) and settings.effort in {"xhigh", "max"}:
-                return "turns thinking off only at an effort of high or less"
-        if settings.max_tokens and settings.max_tokens > self.max_output:
-            return f"writes at most {self.max_output:,} tokens, not {settings.max_tokens:,}"
-        if settings.thinking and not self.adaptive and (settings.max_tokens or self.max_output) <= 1024:
+        """The rules that only Claude has."""
+        if settings.temperature is not None and settings.temperature > 1:
+            return "takes a temperature from 0 to 1"
+        if settings.thinking is False and self.version >= (5, 5) and settings.effort in {"xhigh", "max"}:
+            return "turns thinking off only at an effort of high or less"
+        if settings.thinking and not self.adaptive and settings.max_tokens and settings.max_tokens <= 1024:
             return "needs max_tokens above 1,024 to think"
         return None

@@ -2,32 +2,36 @@
 
 import asyncio
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
 from assay.errors import AssayError
+from assay.llm.access import access_to
 from assay.llm.catalog import Catalog
 from assay.llm.failures import ProviderError, Remedy
 from assay.llm.local.server import EmbeddedServer
 from assay.llm.local.weights import DEFAULT_CONTEXT
 from assay.llm.messages import Reply
-from assay.llm.target import Target
-from assay.llm.wire import WireRequest
+from assay.llm.target import Provider, Target
+from assay.llm.wire import ROUTES, WireRequest
 
 if TYPE_CHECKING:
     from assay.llm.batches.api import BatchApi
     from assay.llm.transport import Transport
 
-_SHORTEST_SECRET = 8  # Shorter ones are placeholders such as "EMPTY", and occur in ordinary text.
+_SHORTEST_SECRET = 8
+_LONGEST_PLACEHOLDER = 20
 
 
 class Connections:
     def __init__(self, catalog: Catalog, notify: Callable[[str], None]) -> None:
         self._catalog = catalog
         self._notify = notify
-        self._secrets = [secret for secret in catalog.secrets() if len(secret) >= _SHORTEST_SECRET]
+        self._keys = [key for key in catalog.secrets() if len(key) >= _SHORTEST_SECRET]
+        self._secrets = list(filter(is_secret, self._keys))
+        self._secrets_sent: dict[str, list[str]] = {}
         self._transports: dict[tuple[str, int | None], asyncio.Task[Transport]] = {}
         self._cleanup = AsyncExitStack()
 
@@ -54,7 +58,7 @@ class Connections:
         except ProviderError as error:
             self._redact_error(error)
             raise
-        response = self.redact(response)
+        response = self._redact_reply(response, provider)
         return response, request.read(response)
 
     def batch_api(self, request: WireRequest) -> "BatchApi":
@@ -63,12 +67,10 @@ class Connections:
         from assay.llm.batches.openai_batches import OpenAiBatches
 
         api = AnthropicBatches if request.target.provider.wire == "anthropic" else OpenAiBatches
-        return api(partial(self._fetch, request.target, request.api_version))
+        return api(partial(self._fetch, request.target, request.api_version), ROUTES[request.wire].PATH)
 
     def redact(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "[key]")
-        return text
+        return _without(self._secrets, text)
 
     async def close(self) -> None:
         for opening in self._transports.values():
@@ -101,28 +103,46 @@ class Connections:
             transport = await self.connect(target)
             assert transport
             async with await transport.open(method, path, data, headers) as response:
-                return self.redact((await response.read()).decode(errors="replace"))
+                return self._redact_reply((await response.read()).decode(errors="replace"), target.provider)
         except NETWORK_ERRORS as error:
             raise ProviderError(f"the connection broke mid-reply: {type(error).__name__}", maybe_billed=True) from error
         except ProviderError as error:
             self._redact_error(error)
             raise
 
+    def _redact_reply(self, response: str, provider: Provider) -> str:
+        """A model's words are changed only for a real key, and only one that its own server was sent."""
+        return _without(self._secrets_sent.get(provider.name, ()), response)
+
     def _redact_error(self, error: ProviderError) -> None:
-        error.args = (self.redact(str(error)),)
-        error.response = error.response and self.redact(error.response)
+        error.args = (_without(self._keys, str(error)),)
+        error.response = error.response and _without(self._keys, error.response)
 
     async def _open(self, target: Target) -> "Transport":
         from assay.llm.transport import Transport
 
         provider = target.provider
-        url, key = provider.endpoint, self._catalog.api_key(provider)
+        url, key = provider.settings.base_url or "", self._catalog.api_key(provider)
         if provider.weights:
             if not provider.weights.path.exists():
                 self._notify(f"Downloading {provider.weights.repository}, this once, to {provider.weights.path.parent}")
             server = await EmbeddedServer.start(provider.weights, target.context or DEFAULT_CONTEXT)
             self._cleanup.callback(server.stop)
             url, key = f"{server.address}/v1", server.key
-        transport = Transport(provider, url, key)
+        self._secrets_sent[provider.name] = list(filter(is_secret, self._catalog.secrets(provider)))
+        access = await asyncio.to_thread(access_to, provider, url, key, self._catalog.variable)
+        transport = Transport(access, self._catalog.headers(provider), provider.settings.timeout_seconds)
         self._cleanup.push_async_callback(transport.close)
         return transport
+
+
+def is_secret(key: str) -> bool:
+    """As against a placeholder such as "anything" or "not-needed", which occurs in ordinary text."""
+    is_mixed = any(map(str.isdigit, key)) and any(map(str.isalpha, key))
+    return len(key) > _LONGEST_PLACEHOLDER or (len(key) >= _SHORTEST_SECRET and is_mixed)
+
+
+def _without(secrets: Iterable[str], text: str) -> str:
+    for secret in secrets:
+        text = text.replace(secret, "[key]")
+    return text

@@ -11,7 +11,7 @@ def decode(body: Json, response: Json) -> Reply:
     """The vectors stay in the stored response."""
     counts = response.get("usage") or {}
     said = Message("assistant", (Text(f"({counted(len(response['data']), 'embedding')})"),))
-    return Reply(said, usage=usage_from(counts.get("prompt_tokens"), None, 0), billed_usd=billed(counts))
+    return Reply(said, usage=usage_from(counts | {"completion_tokens": 0}), billed_usd=billed(counts))
 
 
 def inputs_of(body: Json) -> list[str]:

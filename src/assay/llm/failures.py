@@ -21,16 +21,23 @@ _STATUS_OF_ERROR_TYPE = {
     "context_length_exceeded": 400,
     "invalid_prompt": 400,
     "rate_limit_exceeded": 429,
+    # And Bedrock's streams have these.
+    "validationException": 400,
+    "throttlingException": 429,
 }
 # These come as 400, 403 or 429, and no wait will mend them.
 _NO_MONEY = (
     "enforced_spend_limit_reached",
     "insufficient_quota",
+    "billing_not_active",
+    "billing_hard_limit_reached",
     "key limit exceeded",
     "credit balance is too low",
     "specified api usage limits",
     "specified workspace api usage limits",
 )
+# Gemini and xAI answer a bad key with 400, and AWS with 403.
+_BAD_KEY = ("api key not valid", "incorrect api key", "invalid api key", "security token included in the request")
 _LONGEST_MESSAGE = 500
 
 
@@ -70,16 +77,20 @@ class ProviderError(Exception):
             code = fields.get("code")
             named = _STATUS_OF_ERROR_TYPE.get(str(fields.get("type"))) or _STATUS_OF_ERROR_TYPE.get(str(code), 500)
             status = code if isinstance(code, int) else named
-        said = " ".join(str(fields.get("message") or error or response).split())[:_LONGEST_MESSAGE]
+        upstream = fields["metadata"].get("raw") if isinstance(fields.get("metadata"), dict) else None
+        said = ": ".join(map(str, filter(None, [fields.get("message") or error or response, upstream])))
+        said = " ".join(said.split())[:_LONGEST_MESSAGE]
         if "n_ctx" in fields and "n_prompt_tokens" in fields:
             status = 400  # Older builds of llama.cpp say 500.
             said = f"the prompt has {fields['n_prompt_tokens']:,} tokens and the context is {fields['n_ctx']:,}"
 
         message, remedy = f"HTTP {status}: {said}", Remedy.GIVE_UP
-        if status == 401:
+        if status == 401 or (status in {400, 403} and not upstream and any(sign in said.lower() for sign in _BAD_KEY)):
             message, remedy = f"the API key was rejected ({message})", Remedy.HALT
         elif status == 402 or any(sign in str(error or response).lower() for sign in _NO_MONEY):
             message, remedy = (f"the account has no credit left, or has reached its limit ({message})", Remedy.HALT)
+        elif fields.get("code") == "tool_use_failed":  # Groq's way to say that the model wrote a bad call.
+            remedy, began = Remedy.RETRY, True
         elif headers.get("x-should-retry") == "false":
             remedy = Remedy.GIVE_UP
         elif status in {429, 529}:
@@ -102,6 +113,8 @@ class Attempts:
 
 def error_in(response: Any) -> Any:
     """The error that a body reports, wherever the provider puts it."""
+    if isinstance(response, list) and response:  # As Gemini sends its errors.
+        return error_in(response[0])
     if not isinstance(response, dict):
         return None
     choices = response.get("choices")

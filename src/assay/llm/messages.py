@@ -2,10 +2,12 @@
 
 import json
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import Field
 
 from assay.config import WireFormat
 from assay.llm.images import Image as Image
@@ -18,7 +20,8 @@ PICTURES = {"image", "image_url", "input_image", "computer_screenshot"}
 DOCUMENTS = {"document", "file", "input_file"}
 """The types of such blocks, in every format."""
 
-_TOKENS_PER_WORD = 1.35
+TOKENS_PER_WORD = 1.35
+"""Of English prose, with most tokenizers."""
 
 
 class Outcome(StrEnum):
@@ -59,8 +62,8 @@ class ToolResult:
     call_id: str
     content: str
     is_error: bool = False
-    attachments: tuple["ProviderBlock", ...] = field(default=(), kw_only=True, repr=False)
-    """Pictures and documents, in a recorded program's request."""
+    attachments: tuple["Image | ProviderBlock", ...] = field(default=(), kw_only=True, repr=False)
+    """Pictures, and in a recorded program's request, documents."""
 
 
 @dataclass(frozen=True)
@@ -77,12 +80,41 @@ class ProviderBlock:
 
 
 Part = Text | ToolCall | ToolResult | ProviderBlock | Image
+P = TypeVar("P", bound=Part)
+
+
+@dataclass(frozen=True)
+class Source:
+    """An assistant's turn as its provider wrote it, with the signatures and citations that its parts leave out."""
+
+    wire: Wire
+    data: Any
+    parts: tuple[Part, ...]
+    """What it was read as. A message whose parts have been changed since is written anew."""
+    endpoint: str | None = None
+    conversation: str | None = None
+    """A hash of all that came before it, for a model whose thinking is signed for that."""
 
 
 @dataclass(frozen=True)
 class Message:
     role: Literal["user", "assistant"]
     parts: tuple[Part, ...]
+    source: Annotated[Source | None, Field(exclude=True)] = field(default=None, kw_only=True, repr=False, compare=False)
+
+    @classmethod
+    def read_from(cls, wire: Wire, data: Any, parts: Iterable[Part]) -> Self:
+        source = Source(wire, data, tuple(parts))
+        return cls("assistant", source.parts, source=source)
+
+    def as_it_came(self, wire: Wire) -> Any:
+        """The provider's own form of it, or None if it has been changed or came in another format."""
+        source = self.source
+        return source.data if source and source.wire == wire and source.parts == self.parts else None
+
+    def without_thinking(self) -> "Message":
+        kept = (part for part in self.parts if not (isinstance(part, ProviderBlock) and part.is_thinking))
+        return replace(self, parts=tuple(kept))
 
     @classmethod
     def user(cls, *parts: str | Text | Image | ToolResult) -> Self:
@@ -143,6 +175,14 @@ class Usage:
     def input(self) -> int:
         return self.uncached + self.cache_read + self.cache_write + self.cache_write_1h
 
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: count + getattr(other, name) for name, count in vars(self).items()})
+
+    @property
+    def is_possible(self) -> bool:
+        """Some servers send zeros, or -1, in place of counts that they do not have."""
+        return self.input > 0 and min(vars(self).values()) >= 0
+
 
 @dataclass(frozen=True)
 class Reply:
@@ -159,6 +199,8 @@ class Reply:
     """A user wrote it, for a fork."""
     paused: bool = False
     """The provider broke off its own tool's work. Sending the reply back as it is lets it go on."""
+    usage_by_model: tuple[tuple[str | None, Usage], ...] = ()
+    """`usage` in its parts, if the provider sampled more than once. None is the model that was asked."""
 
     @property
     def text(self) -> str:
@@ -176,27 +218,36 @@ class Reply:
 
 def tokens_in(words: int) -> int:
     """A typical count for English prose. An estimate, never a bound."""
-    return math.ceil(words * _TOKENS_PER_WORD)
+    return math.ceil(words * TOKENS_PER_WORD)
 
 
 def words_in(tokens: int) -> int:
-    return math.ceil(tokens / _TOKENS_PER_WORD)
+    return math.ceil(tokens / TOKENS_PER_WORD)
 
 
 def tool_result(call_id: str, content: str | list[Json] | None, wire: Wire, is_error: bool = False) -> ToolResult:
     """From any format's content."""
     if not isinstance(content, list):
         return ToolResult(call_id, content or "", is_error)
-    attachments = tuple(ProviderBlock(wire, block) for block in content if block.get("type") in PICTURES | DOCUMENTS)
+    attachments = tuple(attachment(block, wire) for block in content if block.get("type") in PICTURES | DOCUMENTS)
     return ToolResult(call_id, "".join(block.get("text", "") for block in content), is_error, attachments=attachments)
 
 
-def blocks_in(request: Request) -> Iterator[ProviderBlock]:
+def attachment(block: Json, wire: Wire) -> Image | ProviderBlock:
+    """An `Image`, which any provider can be sent, if the block holds a picture and asks for nothing special."""
+    kind, source = block.get("type"), block.get("source") or {}
+    if kind == "image" and source.get("type") == "base64":
+        return Image(source["data"], source["media_type"])
+    link = block.get("image_url")
+    picture = link if isinstance(link, dict) else block | {"url": link}
+    is_plain = kind in {"image_url", "input_image"} and picture.get("detail") in {None, "auto"}
+    return (is_plain and Image.from_url(picture["url"] or "")) or ProviderBlock(wire, block)
+
+
+def parts_in(request: Request, kind: type[P]) -> Iterator[P]:
+    """Those attached to tools' results too."""
     for part in (part for message in request.messages for part in message.parts):
-        if isinstance(part, ProviderBlock):
-            yield part
-        elif isinstance(part, ToolResult):
-            yield from part.attachments
+        yield from (one for one in (part, *getattr(part, "attachments", ())) if isinstance(one, kind))
 
 
 def given(**fields: Any) -> Json:

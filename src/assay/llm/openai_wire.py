@@ -1,9 +1,14 @@
-"""OpenAI's Chat Completions format, as OpenRouter, vLLM, Ollama and llama.cpp also speak it."""
+"""OpenAI's Chat Completions format, which most other services and local servers also speak."""
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
+from assay.hashing import digest
+from assay.llm import anthropic_wire
+from assay.llm.cache_marks import ANTHROPIC_MARK
+from assay.llm.chat_stream import Stream as Stream
 from assay.llm.local import guidance
 from assay.llm.messages import (
     Image,
@@ -15,19 +20,38 @@ from assay.llm.messages import (
     Reply,
     Request,
     Text,
+    Tool,
     ToolCall,
     ToolResult,
     Usage,
     given,
 )
-from assay.llm.schemas import all_required, portable
-from assay.llm.target import Target
+from assay.llm.schemas import is_strict, portable
+from assay.llm.services import Service
+from assay.llm.target import FEWEST_TOKENS, Target
 
 PATH = "/chat/completions"
 STREAMING: Json = {"stream": True, "stream_options": {"include_usage": True}}
 
-_REFUSALS = {"content_filter", "refusal", "safety", "blocked", "prohibited_content"}
-_INLINE_THINKING = re.compile(r"\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
+_NORMAL_ENDINGS = {
+    "stop",
+    "tool_calls",
+    "tool_call",
+    "function_call",
+    "eos",
+    "eos_token",
+    "stop_sequence",
+    "end_turn",
+    "",
+}
+_REFUSALS = {"content_filter", "refusal", "safety", "blocked", "prohibited_content", "recitation", "sensitive"}
+_CUT_OFF = {"length", "model_length", "max_tokens", "max_output_tokens"}
+_THINKING_FIELDS = ("reasoning", "reasoning_content", "reasoning_details")
+_SENT_BACK = ("content", "annotations", "extra_content", "thought_signature")
+_OPENED_THINKING = re.compile(r"\s*<(think|thought)>(.*?)(?:</\1>\s*|\Z)", re.DOTALL)
+# Where the chat template opened the tag. A mention of it stands inside a sentence, and this ends one or a line.
+_END_OF_THINKING = re.compile(r"(?:(?:^|(?<=[.!?。！？\n]))</think>|(?<![`'\"])</think>(?=[ \t]*\n))\s*")
+_NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # Gemini's word for none.
 
 
 def api_version(target: Target) -> str | None:
@@ -39,26 +63,44 @@ def takes_cache_marks(target: Target) -> bool:
     return target.provider.vendor == "openrouter" and "anthropic/" in target.model_id
 
 
+def enforces(target: Target, schema: Json) -> bool:
+    if takes_cache_marks(target):  # OpenRouter hands it to Anthropic.
+        return anthropic_wire.enforces(target, schema)
+    return schema.get("type") == "object" or target.provider.vendor is None
+
+
 def encode(target: Target, request: Request) -> Json:
-    system = [{"role": "system", "content": request.system}] if request.system else []
-    tools = [
-        {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.input_schema}}
-        for t in request.tools
-    ]
-    limit = target.provider.max_tokens_field
+    service = target.provider.service
     body = given(
         model=target.model_id,
-        messages=system + [entry for message in request.messages for entry in _encode_message(message)],
-        **{limit: target.max_tokens(request)},
-        tools=tools or None,
+        messages=list(_as_demanded(encode_messages(request), service, has_tools=bool(request.tools))),
+        **{str(target.accepts.max_tokens_field): target.max_tokens(request)},
+        tools=list(map(encode_tool, request.tools)) or None,
         temperature=target.settings.temperature,
         logprobs=True if request.top_logprobs else None,
-        top_logprobs=request.top_logprobs or None,
+        top_logprobs=min(request.top_logprobs, target.accepts.most_logprobs) or None,
     )
-    body |= _embedded_format(target, request) if target.embedded else _answer_format(request)
-    if target.provider.vendor == "openrouter":
-        return body | _openrouter_fields(target, request)
-    return body | given(reasoning_effort="none" if target.settings.thinking is False else target.settings.effort)
+    if target.embedded:
+        body |= embedded_format(target, request)
+    elif request.schema is not None:
+        body |= schema_format("answer", portable(request.schema), strict=is_strict(request.schema))
+    if service.thinking_field == "reasoning":
+        return body | openrouter_fields(target, request)
+    if service.thinking_field == "thinking":
+        switch = {None: None, True: {"type": "enabled"}, False: {"type": "disabled"}}[target.settings.thinking]
+        return body | given(thinking=switch, reasoning_effort=target.settings.effort)
+    return body | given(reasoning_effort=effort(target))
+
+
+def effort(target: Target) -> str | None:
+    """The effort that says what the settings ask, for APIs where thinking has no switch of its own."""
+    settings, accepts = target.settings, target.accepts
+    if settings.thinking is False:
+        return "none" if accepts.thinking else None
+    is_off_unless_asked = accepts.listed and not accepts.thinks_by_default
+    if settings.thinking and not settings.effort and is_off_unless_asked:
+        return next((level for level in ("medium", "high") if level in accepts.efforts), None)
+    return settings.effort
 
 
 def decode(body: Json, response: Json) -> Reply:
@@ -69,157 +111,101 @@ def decode(body: Json, response: Json) -> Reply:
         parts = (guidance.open_envelope(p.text) if isinstance(p, Text) else p for p in message.parts)
         message = Message("assistant", tuple(parts))
 
-    counts = response.get("usage") or {}
-    usage = usage_from(
-        counts.get("prompt_tokens"), counts.get("prompt_tokens_details"), counts.get("completion_tokens")
-    )
-    reasons = {str(choice.get(key)).lower() for key in ("finish_reason", "native_finish_reason")}
-    limit = body.get("max_tokens") or body.get("max_completion_tokens")
+    counts = response.get("usage") or (response.get("x_groq") or {}).get("usage") or {}
+    usage = usage_from(counts)
+    reason = str(choice.get("finish_reason") or "").lower()
+    reasons = {reason, str(choice.get("native_finish_reason")).lower()}
+    limit = body.get("max_tokens") or body.get("max_completion_tokens") or body.get("max_output_tokens")
     outcome, detail = Outcome.COMPLETE, None
     if raw.get("refusal") or reasons & _REFUSALS:
         outcome, detail = (Outcome.REFUSED, f"the model refused ({raw.get('refusal') or min(reasons & _REFUSALS)})")
-    elif "length" in reasons and not (limit == 1 and body.get("logprobs")):
-        outcome, detail = Outcome.TRUNCATED, f"cut off at max_tokens = {limit:,}" if limit else "cut off"
-        if usage and limit and usage.output < limit:
-            detail += f", or by the context: {usage.input:,} tokens were read and {usage.output:,} written"
+    elif reasons & _CUT_OFF or (not reason and usage and usage.output == limit):
+        if not (limit in {1, FEWEST_TOKENS} and body.get("logprobs")):  # Then only the first token is wanted.
+            outcome, detail = Outcome.TRUNCATED, f"cut off at max_tokens = {limit:,}" if limit else "cut off"
+            if usage and limit and usage.output < limit:
+                detail += f", or by the context: {usage.input:,} tokens were read and {usage.output:,} written"
+    elif reason not in _NORMAL_ENDINGS:
+        outcome, detail = Outcome.TRUNCATED, f"the provider ended it early ({reason})"
     return Reply(message, outcome, detail, usage, billed(counts), _logprobs(choice))
 
 
 def decode_message(raw: Json) -> Message:
     parts: list[Part] = []
-    text = _text_of(raw.get("content"))
-    thinking = raw.get("reasoning") or raw.get("reasoning_content") or ""
-    if inline := _INLINE_THINKING.match(text):
-        thinking, text = inline[1].strip(), text[inline.end() :]
-    if thinking or raw.get("reasoning_details"):
-        parts.append(ProviderBlock("openai", given(reasoning_details=raw.get("reasoning_details")), thinking))
+    content = raw.get("content")
+    chunks = content if isinstance(content, list) else []
+    apart = raw.get("reasoning") or raw.get("reasoning_content") or "".join(_text_of(c.get("thinking")) for c in chunks)
+    inline, text = _thinking_and_answer(_text_of(content), thought_apart=bool(apart))
+    if inline or apart or raw.get("reasoning_details"):
+        parts.append(ProviderBlock("openai", given(reasoning_details=raw.get("reasoning_details")), inline or apart))
     if text:
         parts.append(Text(text))
     for index, call in enumerate(raw.get("tool_calls") or ()):
         arguments = call["function"].get("arguments") or "{}"
         arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
         parts.append(ToolCall(call.get("id") or f"call_{index}", call["function"]["name"], arguments))
-    return Message("assistant", tuple(parts))
+    return Message.read_from("openai", raw, parts)
 
 
-def result_of(result: ToolResult, *, text_type: str) -> str | list[Json]:
-    text = "Error: " * result.is_error + result.content
-    if not result.attachments:
-        return text
-    return [{"type": text_type, "text": text}] * bool(text) + [block.data for block in result.attachments]
-
-
-def usage_from(prompt: int | None, details: Json | None, output: int | None) -> Usage | None:
-    """In all of OpenAI's formats, the count of the prompt includes what was cached."""
-    if prompt is None or output is None:
+def usage_from(counts: Json, input: str = "prompt_tokens", output: str = "completion_tokens") -> Usage | None:
+    """From any of OpenAI's formats, in which the count of the prompt includes what was cached."""
+    if counts.get(input) is None or counts.get(output) is None:
         return None
-    read, written = (int((details or {}).get(name) or 0) for name in ("cached_tokens", "cache_write_tokens"))
-    uncached = max(0, int(prompt) - read - written)
-    return Usage(uncached=uncached, cache_read=read, cache_write=written, output=int(output))
+    prompt, written, details = int(counts[input]), int(counts[output]), counts.get(f"{input}_details") or {}
+    reasoning = (counts.get(f"{output}_details") or counts).get("reasoning_tokens") or 0
+    if written >= 0:
+        # Gemini and xAI bill reasoning as output, but leave it out of that count. It shows in the total.
+        apart = reasoning if reasoning > written else 0
+        written = max(written + apart, int(counts.get("total_tokens") or 0) - prompt)
+    cached = details.get("cached_tokens") or counts.get("prompt_cache_hit_tokens") or counts.get("num_cached_tokens")
+    read = min(int(cached or 0), prompt)
+    # OpenRouter counts tokens that Gemini both wrote to its cache and read from it under both names.
+    stored = min(int(details.get("cache_write_tokens") or 0), prompt)
+    stored = stored if read + stored <= prompt else max(0, stored - read)
+    return Usage(uncached=prompt - read - stored, cache_read=read, cache_write=stored, output=written)
 
 
 def billed(usage: Json | None) -> float | None:
-    if not usage or not isinstance(usage.get("cost"), int | float):
+    if not usage or not isinstance(usage.get("cost"), int | float) or usage["cost"] < 0:
         return None
     # With the user's own provider key, OpenRouter's cost is only its fee.
     upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost") or 0
     return float(usage["cost"] + (upstream if usage.get("is_byok", True) else 0))
 
 
-class Stream:
-    """Folds a stream's chunks into the completion that would have come whole."""
-
-    def __init__(self) -> None:
-        self._choice: Json = {"index": 0, "message": {}, "finish_reason": None}
-        self.response: Json = {"choices": [self._choice]}
-
-    @property
-    def finished(self) -> bool:
-        return self._choice["finish_reason"] is not None
-
-    def add(self, event: Json) -> None:
-        self.response |= given(**{key: value for key, value in event.items() if key not in {"choices", "object"}})
-        for choice in event.get("choices") or ():
-            _merge(self._choice["message"], choice.pop("delta", None) or {})
-            _merge(self._choice, {"logprobs": choice.pop("logprobs", None)})
-            self._choice |= given(**choice)
-
-
-def _merge(whole: Json, delta: Json) -> None:
-    """Text grows, labels are replaced, and list entries with the same index are pieces of one."""
-    for key, value in given(**delta).items():
-        if isinstance(value, dict):
-            _merge(whole.setdefault(key, {}), value)
-        elif isinstance(value, list):
-            entries = whole.setdefault(key, [])
-            for piece in value:
-                same = [entry for entry in entries if _continues(entry, piece)]
-                _merge(same[-1], piece) if same else entries.append(piece)
-        elif isinstance(value, str) and key not in {"role", "id", "type", "name", "format"}:
-            whole[key] = (whole.get(key) or "") + value
-        elif value != "":
-            whole[key] = value
-
-
-def _continues(entry: Any, piece: Any) -> bool:
-    if not isinstance(piece, dict) or "index" not in piece:
-        return False
-    return all(piece.get(key) in (None, "", entry.get(key)) for key in ("index", "type"))
-
-
-def _encode_message(message: Message) -> list[Json]:
-    if message.role == "assistant":
-        calls = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.raw_arguments}}
-            for call in message.tool_calls
-        ]
-        entry = {"role": "assistant", "content": message.text or None, **given(tool_calls=calls or None)}
-        own = (part.data for part in message.parts if isinstance(part, ProviderBlock) and part.wire == "openai")
-        return [entry | next(own, {})]
-
-    entries: list[Json] = [
-        {"role": "tool", "tool_call_id": part.call_id, "content": result_of(part, text_type="text")}
-        for part in message.parts
-        if isinstance(part, ToolResult)
-    ]
-    if blocks := list(filter(None, map(_user_block, message.parts))):
-        is_plain = blocks == [{"type": "text", "text": message.text}]
-        entries.append({"role": "user", "content": message.text if is_plain else blocks})
+def encode_messages(request: Request) -> list[Json]:
+    entries: list[Json] = [{"role": "system", "content": request.system}] if request.system else []
+    for message in request.messages:
+        entries += [_assistant_entry(message)] if message.role == "assistant" else _user_entries(message)
     return entries
 
 
-def _user_block(part: Part) -> Json | None:
-    if isinstance(part, Text):
-        return given(type="text", text=part.text, cache_control={"type": "ephemeral"} if part.cache else None)
-    if isinstance(part, Image):
-        return {"type": "image_url", "image_url": {"url": part.url}}
-    return part.data if isinstance(part, ProviderBlock) and part.wire == "openai" else None
+def encode_tool(tool: Tool) -> Json:
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.input_schema}
+    return {"type": "function", "function": function}
 
 
-def _answer_format(request: Request) -> Json:
-    if request.schema is None:
-        return {}
-    return _schema_format("answer", portable(request.schema), strict=all_required(request.schema))
+def text_of_result(result: ToolResult) -> str:
+    return "Error: " * result.is_error + result.content
 
 
-def _embedded_format(target: Target, request: Request) -> Json:
+def embedded_format(target: Target, request: Request) -> Json:
     tiny = target.provider.weights is not None and target.provider.weights.tiny
     fields: Json = {"repeat_penalty": 1.1} if tiny and not request.top_logprobs else {}
     if schema := guidance.envelope_schema(request) if request.tools else request.schema:
         name = guidance.ENVELOPE if request.tools else "answer"
-        fields |= _schema_format(name, guidance.kept_short(schema) if tiny else schema, strict=True)
+        fields |= schema_format(name, guidance.kept_short(schema) if tiny else schema, strict=True)
     elif tiny and request.tag:
         fields["grammar"] = guidance.prose_grammar(request.tag, request.words)
     return fields
 
 
-def _schema_format(name: str, schema: Json, *, strict: bool) -> Json:
+def schema_format(name: str, schema: Json, *, strict: bool) -> Json:
     return {
         "response_format": {"type": "json_schema", "json_schema": {"name": name, "schema": schema, "strict": strict}}
     }
 
 
-def _openrouter_fields(target: Target, request: Request) -> Json:
+def openrouter_fields(target: Target, request: Request) -> Json:
     settings = target.settings
     reasoning = (
         {"enabled": False} if settings.thinking is False else given(enabled=settings.thinking, effort=settings.effort)
@@ -231,6 +217,78 @@ def _openrouter_fields(target: Target, request: Request) -> Json:
         provider={"require_parameters": True} if demanding else None,
         plugins=[{"id": "context-compression", "enabled": False}],
     )
+
+
+def _assistant_entry(message: Message) -> Json:
+    calls = [
+        {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.raw_arguments}}
+        for call in message.tool_calls
+    ]
+    if raw := message.as_it_came("openai"):
+        own = {name: raw[name] for name in (*_SENT_BACK, *_THINKING_FIELDS) if raw.get(name)}
+        signatures = (given(extra_content=call.get("extra_content")) for call in raw.get("tool_calls") or ())
+        calls = [call | signature for call, signature in zip(calls, signatures, strict=True)]
+    else:
+        own = next((p.data for p in message.parts if isinstance(p, ProviderBlock) and p.wire == "openai"), {})
+    return {"role": "assistant", "content": message.text or None, **given(tool_calls=calls or None), **own}
+
+
+def _user_entries(message: Message) -> list[Json]:
+    results = [part for part in message.parts if isinstance(part, ToolResult)]
+    entries: list[Json] = [
+        {"role": "tool", "tool_call_id": one.call_id, "content": text_of_result(one)} for one in results
+    ]
+    # A tool's message can hold only text, so its pictures follow it.
+    parts = [*(attached for one in results for attached in one.attachments), *message.parts]
+    if blocks := list(filter(None, map(_user_block, parts))):
+        is_plain = blocks == [{"type": "text", "text": message.text}]
+        entries.append({"role": "user", "content": message.text if is_plain else blocks})
+    return entries
+
+
+def _user_block(part: Part) -> Json | None:
+    if isinstance(part, Text):
+        return {"type": "text", "text": part.text, **(ANTHROPIC_MARK if part.cache else {})}
+    if isinstance(part, Image):
+        return {"type": "image_url", "image_url": {"url": part.url}}
+    return part.data if isinstance(part, ProviderBlock) and part.wire == "openai" else None
+
+
+def _as_demanded(entries: list[Json], service: Service, *, has_tools: bool) -> Iterator[Json]:
+    """The conversation, with what this service demands of earlier turns, also of those that another model wrote."""
+    previous = None
+    for given_entry in entries:
+        entry, role = dict(given_entry), given_entry["role"]
+        calls = entry.get("tool_calls") or []
+        if not service.takes_thinking_back:
+            entry = {name: value for name, value in entry.items() if name not in _THINKING_FIELDS}
+        if service.tool_turns == "reasoning_content" and role == "assistant" and has_tools:
+            entry.setdefault("reasoning_content", "")
+        elif service.tool_turns == "thought_signature" and calls:
+            entry["tool_calls"] = [{"extra_content": _NO_SIGNATURE} | calls[0], *calls[1:]]
+        elif service.tool_turns == "short_ids":
+            if calls:
+                entry["tool_calls"] = [call | {"id": _short_id(call["id"])} for call in calls]
+            elif role == "tool":
+                entry["tool_call_id"] = _short_id(entry["tool_call_id"])
+            elif (previous, role) == ("tool", "user"):
+                yield {"role": "assistant", "content": "OK"}  # Mistral takes no user's turn straight after a tool's.
+        previous = role
+        yield entry
+
+
+def _short_id(call_id: str) -> str:
+    return call_id if re.fullmatch("[A-Za-z0-9]{9}", call_id) else digest(call_id)[:9]
+
+
+def _thinking_and_answer(text: str, *, thought_apart: bool) -> tuple[str, str]:
+    if opened := _OPENED_THINKING.match(text):
+        return opened[2].strip(), text[opened.end() :]
+    if thought_apart or "</think>" not in text or not (end := _END_OF_THINKING.search(text)):
+        return "", text
+    before = text[: end.start()]
+    is_quoted = "<think>" in before or before.count("```") % 2 or before.lstrip().startswith('{"')
+    return ("", text) if is_quoted else (before.strip(), text[end.end() :])
 
 
 def _text_of(content: Any) -> str:

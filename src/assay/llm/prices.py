@@ -1,10 +1,11 @@
 """What tokens cost: the user's own price, else genai-prices, else unknown."""
 
 import re
+import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
-from functools import cache
+from functools import lru_cache
 from typing import Any, Self
 
 from assay.config import PriceSettings, WireFormat
@@ -12,6 +13,7 @@ from assay.llm.messages import Usage
 from assay.money import ZERO
 
 _MILLION = 1_000_000
+_SECONDS_A_PRICE_HOLDS = 900
 
 
 @dataclass(frozen=True)
@@ -87,9 +89,13 @@ _NOT_YET_LISTED = {
 }
 
 
-@cache
 def look_up(model: str, vendor: str) -> Listing:
-    """The published price and context of a model."""
+    """The published price and context of a model now. Some prices double at certain hours of the day."""
+    return _listing(model, vendor, int(time.time()) // _SECONDS_A_PRICE_HOLDS * _SECONDS_A_PRICE_HOLDS)
+
+
+@lru_cache(maxsize=1024)
+def _listing(model: str, vendor: str, moment: int) -> Listing:
     from genai_prices.data_snapshot import get_snapshot
 
     try:
@@ -98,7 +104,7 @@ def look_up(model: str, vendor: str) -> Listing:
         if vendor == "anthropic" and model in _NOT_YET_LISTED:
             return Listing(Price.of(PriceSettings.model_validate(_NOT_YET_LISTED[model]), "anthropic"), _MILLION)
         return Listing()
-    prices = listed.get_prices(datetime.now(UTC))
+    prices = listed.get_prices(datetime.fromtimestamp(moment, UTC))
     return Listing(_from_listing(prices, writes="embed" not in listed.id), listed.context_window)
 
 

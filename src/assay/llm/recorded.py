@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from assay.config import ModelSettings, Sampling
+from assay.config import Sampling
 from assay.llm import anthropic_wire, openai_wire, responses_wire
 from assay.llm.ceilings import LIMITS
 from assay.llm.layout import as_made, role_span
@@ -12,14 +12,23 @@ from assay.llm.messages import (
     Json,
     Message,
     Part,
-    ProviderBlock,
     Request,
     Text,
     Tool,
     Wire,
+    attachment,
     given,
     tool_result,
 )
+from assay.llm.schemas import instruction
+from assay.llm.target import Target
+
+WRITTEN_BY_ASSAY = {
+    *("model", "system", "instructions", "messages", "input", "tools", "stream", "stream_options", *LIMITS),
+    *("temperature", "thinking", "reasoning", "reasoning_effort", "output_config", "response_format", "text"),
+    *("logprobs", "top_logprobs", "store", "include", "prompt_cache_options", "provider", "plugins"),
+}
+"""The fields that a request and its model's settings become, in every format."""
 
 _HINTS = ("words", "tag", "must_call", "schema", "top_logprobs")
 _INSTRUCTING = {"system", "developer"}
@@ -38,13 +47,13 @@ class Recorded:
     """Those that the model's `extra_body` gave."""
 
 
-def hints_of(request: Request, settings: ModelSettings) -> Json:
+def hints_of(request: Request, target: Target) -> Json:
     """What a request meant that its body does not say in a form that can be read back."""
     meant = {name: getattr(request, name) for name in _HINTS}
     return meant | {
         "role_span": role_span(request),
-        "chose_max_tokens": settings.max_tokens is not None,
-        "extra_fields": list(settings.extra_body),
+        "chose_max_tokens": target.settings.max_tokens is not None,
+        "extra_fields": list(target.extra_body),
     }
 
 
@@ -52,6 +61,8 @@ def read_request(wire: Wire, body: Json, hints: Json) -> Recorded:
     readers = {"anthropic": _anthropic, "openai": _openai, "responses": _responses, "embeddings": _embeddings}
     system, messages, tools, settings = readers[wire](body)
     limit = next(filter(None, map(body.get, reversed(LIMITS))), None)
+    if hints["schema"] and system.endswith(added := instruction(hints["schema"])):
+        system = system.removesuffix(added).removesuffix("\n\n")
     return Recorded(
         as_made(
             Request(messages, system=system, tools=tools, **{name: hints[name] for name in _HINTS}),
@@ -87,7 +98,17 @@ def _anthropic(body: Json) -> _Read:
         "effort": body.get("output_config", {}).get("effort"),
     }
     tools = tuple(map(tool_from, body.get("tools") or ()))
-    return _text(body.get("system")), tuple(map(message_from, body["messages"])), tools, settings
+    messages = (
+        anthropic_wire.decode_message(entry["content"]) if _is_a_reply(entry) else message_from(entry)
+        for entry in body["messages"]
+    )
+    return _text(body.get("system")), tuple(messages), tools, settings
+
+
+def _is_a_reply(entry: Json) -> bool:
+    """Whether its blocks must go back as they are. Plain text may be joined and marked for the cache."""
+    blocks = _blocks(entry["content"]) if entry["role"] == "assistant" else []
+    return any(block["type"] != "text" or block.get("citations") for block in blocks)
 
 
 def _openai(body: Json) -> _Read:
@@ -135,6 +156,8 @@ def _function(entry: Json) -> Tool:
 
 def _reasoning(body: Json) -> Json:
     reasoning = body.get("reasoning") or {}
+    if switch := (body.get("thinking") or {}).get("type"):  # As DeepSeek has it.
+        reasoning = {"enabled": switch != "disabled"}
     effort = body.get("reasoning_effort") or reasoning.get("effort")
     return {"thinking": False} if effort == "none" else given(thinking=reasoning.get("enabled"), effort=effort)
 
@@ -150,7 +173,7 @@ def _part(block: Json, wire: Wire) -> Part:
         return Text(block["text"], cache="cache_control" in block)
     if block["type"] == "tool_result":
         return tool_result(block["tool_use_id"], block.get("content"), wire, bool(block.get("is_error")))
-    return anthropic_wire.decode_block(block) if wire == "anthropic" else ProviderBlock(wire, block)
+    return anthropic_wire.decode_block(block) if wire == "anthropic" else attachment(block, wire)
 
 
 def _blocks(content: Any) -> list[Json]:

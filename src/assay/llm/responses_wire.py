@@ -1,10 +1,12 @@
-"""OpenAI's Responses format. Only outside programs ask in it, and the forks of their calls."""
+"""OpenAI's Responses format. OpenAI's models are asked in it, and so are recorded programs that choose it."""
 
 import json
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 
+from assay.llm import openai_wire
+from assay.llm.cache_marks import OPENAI_MARK
 from assay.llm.messages import (
     Image,
     Json,
@@ -18,12 +20,13 @@ from assay.llm.messages import (
     ToolCall,
     ToolResult,
     Usage,
+    attachment,
     given,
     tool_result,
 )
-from assay.llm.openai_wire import billed, result_of, usage_from
-from assay.llm.schemas import all_required, portable
-from assay.llm.target import Target
+from assay.llm.openai_wire import billed, effort, text_of_result, usage_from
+from assay.llm.schemas import is_strict, portable
+from assay.llm.target import FEWEST_TOKENS, Target
 
 PATH = "/responses"
 STREAMING: Json = {"stream": True}
@@ -37,26 +40,33 @@ def api_version(target: Target) -> str | None:
 
 
 def takes_cache_marks(target: Target) -> bool:
-    return False
+    return target.accepts.explicit_cache
+
+
+enforces = openai_wire.enforces
 
 
 def encode(target: Target, request: Request) -> Json:
-    settings, schema = target.settings, request.schema
-    effort = "none" if settings.thinking is False else settings.effort
+    schema, level, accepts = request.schema, effort(target), target.accepts
     tools = [
         {"type": "function", "name": t.name, "description": t.description, "parameters": t.input_schema}
         for t in request.tools
     ]
-    answer = schema and {"name": "answer", "schema": portable(schema), "strict": all_required(schema)}
+    answer = schema and {"name": "answer", "schema": portable(schema), "strict": is_strict(schema)}
     return given(
         model=target.model_id,
         instructions=request.system or None,
         input=[item for message in request.messages for item in _items(message)],
-        max_output_tokens=target.max_tokens(request),
+        max_output_tokens=max(target.max_tokens(request), FEWEST_TOKENS),
         tools=[tool | {"strict": False} for tool in tools] or None,  # Here a tool is strict unless it says not.
-        temperature=settings.temperature,
-        reasoning={"effort": effort} if effort else None,
+        temperature=target.settings.temperature,
+        reasoning={"effort": level} if level else None,
         text={"format": {"type": "json_schema", **answer}} if answer else None,
+        # The journal keeps the conversation, so the provider need not. Its reasoning then travels encrypted.
+        store=False,
+        include=["reasoning.encrypted_content"] if accepts.thinking else None,
+        # Left to itself it charges for caching every whole prompt, which only a conversation reads again.
+        prompt_cache_options={"mode": "explicit"} if accepts.explicit_cache and not request.cache else None,
     )
 
 
@@ -71,7 +81,13 @@ def decode(body: Json, response: Json) -> Reply:
     elif response.get("status") == "incomplete":
         limit = body.get("max_output_tokens")
         outcome, detail = Outcome.TRUNCATED, f"cut off at max_tokens = {limit:,}" if limit else "cut off"
-    return Reply(Message("assistant", tuple(parts)), outcome, detail, _usage(response), billed(response.get("usage")))
+        if reason not in {None, "max_output_tokens"}:
+            detail = f"the provider ended it early ({reason})"
+    elif response.get("status") not in {"completed", "complete", None}:
+        outcome, detail = Outcome.TRUNCATED, f"the provider ended it early ({response['status']})"
+    return Reply(
+        Message.read_from("responses", items, parts), outcome, detail, _usage(response), billed(response.get("usage"))
+    )
 
 
 def items_in(body: Json) -> list[Json]:
@@ -85,7 +101,7 @@ def decode_item(item: Json) -> list[Part]:
     match item["type"]:
         case "message":
             return [
-                Text(block["text"]) if block["type"] in _TEXTS else ProviderBlock("responses", block)
+                Text(block["text"]) if block["type"] in _TEXTS else attachment(block, "responses")
                 for block in _blocks(item)
                 if block["type"] != "refusal"
             ]
@@ -122,7 +138,11 @@ class Stream:
 
 
 def _items(message: Message) -> Iterator[Json]:
-    for in_message, parts in groupby(message.parts, _is_content):
+    if own := message.as_it_came("responses"):
+        yield from map(_sent_back, own)
+        return
+    readable = (part for part in message.parts if not isinstance(part, ProviderBlock) or part.wire == "responses")
+    for in_message, parts in groupby(readable, _is_content):
         if not in_message:
             yield from map(_item, parts)
         elif message.role == "assistant":
@@ -131,17 +151,20 @@ def _items(message: Message) -> Iterator[Json]:
             yield {"role": "user", "content": list(map(_item, parts))}
 
 
+def _sent_back(item: Json) -> Json:
+    """As it came, but for empty fields and a reasoning item's status, which are not taken back."""
+    return given(**item | ({"status": None} if item["type"] == "reasoning" else {}))
+
+
 def _is_content(part: Part) -> bool:
     """As against an item of its own."""
-    return isinstance(part, Text | Image) or (
-        isinstance(part, ProviderBlock) and part.data["type"].startswith("input_")
-    )
+    return part.data["type"].startswith("input_") if isinstance(part, ProviderBlock) else isinstance(part, Text | Image)
 
 
 def _item(part: Part) -> Json:
     match part:
-        case Text(text):
-            return {"type": "input_text", "text": text}
+        case Text(text, cache):
+            return {"type": "input_text", "text": text, **(OPENAI_MARK if cache else {})}
         case Image():
             return {"type": "input_image", "image_url": part.url, "detail": "auto"}
         case ToolCall(call_id, name, arguments):
@@ -150,7 +173,8 @@ def _item(part: Part) -> Json:
                 type="function_call", call_id=call_id, namespace=namespace or None, name=name, arguments=arguments
             )
         case ToolResult(call_id):
-            output = result_of(part, text_type="input_text")
+            text = text_of_result(part)
+            output = [*[_item(Text(text))] * bool(text), *map(_item, part.attachments)] if part.attachments else text
             return {"type": "function_call_output", "call_id": call_id, "output": output}
         case ProviderBlock(_, data):
             # With its id, a call is rejected unless the reasoning before it is there too.
@@ -175,8 +199,7 @@ def _blocks(item: Json) -> list[Json]:
 
 
 def _usage(response: Json) -> Usage | None:
-    counts = response.get("usage") or {}
-    usage = usage_from(counts.get("input_tokens"), counts.get("input_tokens_details"), counts.get("output_tokens"))
+    usage = usage_from(response.get("usage") or {}, "input_tokens", "output_tokens")
     return usage and replace(usage, searches=_searches(response))
 
 

@@ -1,41 +1,84 @@
-"""JSON schemas for answers: what providers will accept, and whether a reply keeps to one."""
+"""JSON schemas for answers: what providers will accept, and whether a reply keeps to one.
+
+A schema is sent in the narrower form that providers can enforce. One that has no such form is put in the
+system prompt instead. Either way, the reply is checked against the schema as it was given.
+"""
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from assay.llm.messages import Json
 
-_LIMITS = {
-    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
-    *("minLength", "maxLength", "minItems", "maxItems", "uniqueItems"),
+_ENFORCED = {
+    *("type", "properties", "required", "additionalProperties", "items", "enum", "const"),
+    *("anyOf", "allOf", "$ref", "$defs", "definitions", "description", "title"),
 }
-_NAMED_SCHEMAS = {"properties", "$defs"}
-_NESTED_SCHEMAS = {"items", "prefixItems", "anyOf", "oneOf", "allOf"}
+_FORMATS = {"date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"}
+_NO_HELP_TO_A_MODEL = {"discriminator", "$schema", "$id"}
+_NAMED_SCHEMAS = ("properties", "$defs", "definitions")
+_NESTED_SCHEMAS = ("items", "prefixItems", "anyOf", "oneOf", "allOf")
+_VALUES = ("enum", "const", "$ref")
+_START_OF_JSON = re.compile(r"(?:^|```(?:json)?|[:：])[ \t]*(?=\{|\[\s*[\[\]{\"\d-])", re.MULTILINE | re.IGNORECASE)
+_END_OF_JSON = re.compile(r"[ \t\r]*(?:$|```)", re.MULTILINE)
 
 
 def portable(schema: Json) -> Json:
-    """Hosted APIs want closed objects, and reject limits; those move into the description.
-
-    Replies are still checked against the schema as it was given.
-    """
-    result = {key: _portable_value(key, value) for key, value in schema.items() if key not in _LIMITS}
-    if limits := [f"{key}: {value}" for key, value in schema.items() if key in _LIMITS]:
-        result["description"] = f"{schema.get('description', '')} ({', '.join(limits)})".strip()
+    """With closed objects and `anyOf` for `oneOf`. What providers reject, such as limits, goes in the description."""
+    kept: Json = {}
+    notes = []
+    for key, value in schema.items():
+        if key in _NAMED_SCHEMAS:
+            kept[key] = {name: _portable(entry) for name, entry in value.items()}
+        elif key in _NESTED_SCHEMAS:
+            kept["anyOf" if key == "oneOf" else key] = _portable(value)
+        elif key in _ENFORCED or (key == "format" and value in _FORMATS) or (key == "pattern" and _is_plain(value)):
+            kept[key] = value
+        elif key not in _NO_HELP_TO_A_MODEL:
+            notes.append(f"{key}: {value}")
+    if notes:
+        kept["description"] = f"{schema.get('description', '')} ({', '.join(notes)})".strip()
     if "properties" in schema:
-        result["additionalProperties"] = False
-    return result
+        kept["additionalProperties"] = False
+    if "$ref" in kept and kept.keys() - {"$ref", *_NAMED_SCHEMAS}:  # OpenAI allows nothing beside a reference.
+        kept["anyOf"] = [{"$ref": kept.pop("$ref")}]
+    return kept
 
 
-def all_required(schema: Any) -> bool:
-    """Whether OpenAI's strict mode can take the schema: it allows no optional or free-form property."""
-    if isinstance(schema, list):
-        return all(map(all_required, schema))
-    if not isinstance(schema, dict):
-        return True
-    if schema.get("type") == "object" and set(schema.get("properties", ["any"])) != set(schema.get("required", ())):
-        return False
-    return all(map(all_required, schema.values()))
+def is_closed(schema: Json) -> bool:
+    """Whether it spells out every value, with no open dictionary, tuple or value of any type."""
+
+    def spelled_out(one: Any) -> bool:
+        if not isinstance(one, dict) or "prefixItems" in one or not one.keys() & {"type", *_NESTED_SCHEMAS, *_VALUES}:
+            return False
+        types = one["type"] if isinstance(one.get("type"), list) else [one.get("type")]
+        is_open = "object" in types and ("properties" not in one or isinstance(one.get("additionalProperties"), dict))
+        return not (is_open or ("array" in types and "items" not in one))
+
+    return all(map(spelled_out, _schemas_in(schema)))
+
+
+def is_recursive(schema: Json) -> bool:
+    definitions = {f"#/{key}/{name}": one for key in _NAMED_SCHEMAS[1:] for name, one in schema.get(key, {}).items()}
+
+    def returns(one: Any, path: tuple[str, ...]) -> bool:
+        references = (part["$ref"] for part in _schemas_in(one) if isinstance(part, dict) and "$ref" in part)
+        return any(to in path or returns(definitions.get(to, {}), (*path, to)) for to in references)
+
+    return returns(schema, ("#",))
+
+
+def is_strict(schema: Json) -> bool:
+    """Whether OpenAI's strict mode can take it: that also allows no optional property and no `allOf`."""
+    return is_closed(schema) and not any(
+        "allOf" in one or set(one.get("properties", ())) != set(one.get("required", ())) for one in _schemas_in(schema)
+    )
+
+
+def instruction(schema: Json) -> str:
+    """What ends the system prompt of a model that cannot be held to the schema."""
+    return f"Give your answer as one JSON value that fits this JSON Schema, and nothing else:\n{json.dumps(schema)}"
 
 
 def violation(text: str, schema: Json) -> str | None:
@@ -47,7 +90,7 @@ def violation(text: str, schema: Json) -> str | None:
 
     try:
         value = json.loads(unfenced(text))
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         return f"the reply is not JSON: {error}"
     try:
         # An empty registry, or a `$ref` to a URL would be fetched.
@@ -58,15 +101,38 @@ def violation(text: str, schema: Json) -> str | None:
 
 
 def unfenced(text: str) -> str:
+    """The JSON in a reply, without a code fence or prose around it. With broken JSON or two answers, all of it."""
     text = text.strip()
-    if text.startswith("```") and text.endswith("```"):
-        return text[3:-3].removeprefix("json")
-    return text
+    found: set[str] = set()
+    position = 0
+    while start := _START_OF_JSON.search(text, position):
+        try:
+            _, position = json.JSONDecoder().raw_decode(text, start.end())
+        except (ValueError, RecursionError):
+            found.clear()  # Or a sound part of a broken answer would be taken for the answer.
+            break
+        if _END_OF_JSON.match(text, position):
+            found.add(text[start.end() : position])
+    if len(found) == 1:
+        return found.pop()
+    return text[3:-3].removeprefix("json") if text.startswith("```") and text.endswith("```") else text
 
 
-def _portable_value(key: str, value: Any) -> Any:
-    if key in _NAMED_SCHEMAS:
-        return {name: _portable_value("items", entry) for name, entry in value.items()}
-    if key in _NESTED_SCHEMAS and isinstance(value, list):
-        return [_portable_value("items", entry) for entry in value]
-    return portable(value) if key in _NESTED_SCHEMAS and isinstance(value, dict) else value
+def _is_plain(pattern: str) -> bool:
+    """Providers reject lookarounds, references to groups and word boundaries."""
+    return not re.search(r"\(\?<?[=!]|\\[1-9bB]", pattern)
+
+
+def _portable(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_portable, value))
+    return portable(value) if isinstance(value, dict) else value
+
+
+def _schemas_in(schema: Any) -> Iterator[Any]:
+    yield schema
+    if isinstance(schema, dict):
+        named = [entry for key in _NAMED_SCHEMAS for entry in schema.get(key, {}).values()]
+        nested = [schema[key] for key in _NESTED_SCHEMAS if key in schema]
+        for entry in named + [one for value in nested for one in (value if isinstance(value, list) else [value])]:
+            yield from _schemas_in(entry)

@@ -5,21 +5,21 @@ ends early and an error under status 200. That left an SDK only headers to add, 
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any
 
 import aiohttp
 from yarl import URL
 
+from assay.errors import UsageError
+from assay.llm.access import Access
 from assay.llm.client import open_client
-from assay.llm.events import event_data
-from assay.llm.failures import ProviderError, error_in
-from assay.llm.target import Provider
-from assay.llm.wire import FORMATS, ROUTES, Stream, WireRequest
+from assay.llm.failures import ProviderError, Remedy, error_in
+from assay.llm.wire import FORMATS, Stream, WireRequest
 
 NETWORK_ERRORS = (aiohttp.ClientError, OSError)
 
-_NO_KEY = "none"  # Some servers that check no key still want the header.
+_JSON = {"content-type": "application/json"}
 _BEFORE_SENDING = (
     aiohttp.ClientConnectorError,
     aiohttp.ConnectionTimeoutError,
@@ -29,23 +29,21 @@ _BEFORE_SENDING = (
 
 
 class Transport:
-    def __init__(self, provider: Provider, base_url: str, api_key: str | None) -> None:
-        self._base_url = base_url.removesuffix("/v1") if provider.wire == "anthropic" else base_url
-        self._client = open_client(URL(base_url), provider.settings.timeout_seconds)
-        self._key = {"authorization": f"Bearer {api_key or _NO_KEY}"}
+    def __init__(self, access: Access, headers: Mapping[str, str], silence_seconds: float) -> None:
+        self._access = access
+        self._headers = headers
+        self._client = open_client(URL(access.base_url), silence_seconds)
 
     async def send(self, request: WireRequest, on_first_byte: Callable[[], None]) -> str:
         """The response's body; for a stream, the body that its events add up to."""
-        headers = {name.lower(): value for name, value in request.headers.items()}
-        headers["content-type"] = "application/json"
-        if request.api_version:
-            headers["anthropic-version"] = request.api_version
+        path, text, headers = self._access.route(request)
         stream = FORMATS[request.wire].Stream() if request.wire in FORMATS else None
-        async with await self.open("POST", ROUTES[request.wire].PATH, request.text.encode(), headers) as response:
+        async with await self.open("POST", path, text.encode(), headers | _JSON) as response:
             try:
                 on_first_byte()
-                if stream and "text/event-stream" in response.headers.get("content-type", ""):
-                    return await _fold(response, stream)
+                events = self._access.events(response.headers.get("content-type", ""), response.content.iter_any())
+                if stream and events:
+                    return await _fold(response, events, stream)
                 body = (await response.read()).decode(errors="replace")
             except NETWORK_ERRORS as error:
                 message = f"the connection broke mid-reply: {_reason(error)}"
@@ -58,16 +56,23 @@ class Transport:
         self, method: str, path: str, data: bytes | aiohttp.FormData | None, headers: Mapping[str, str]
     ) -> aiohttp.ClientResponse:
         """A successful response whose body is still to be read, or else a `ProviderError`."""
+        url = self._access.base_url + path
         try:
+            credentials = await self._access.credentials(method, url, data)
+        except UsageError as error:
+            raise ProviderError(str(error), Remedy.HALT) from error
+        try:
+            # A signature covers the path exactly as it is written.
+            address = URL(url, encoded="Authorization" in credentials)
             response = await self._client.request(
-                method, self._base_url + path, data=data, headers={**headers, **self._key}
+                method, address, data=data, headers={**headers, **credentials, **self._headers}
             )
             if response.status < 300:
                 return response
             async with response:
                 body = (await response.read()).decode(errors="replace")
         except NETWORK_ERRORS as error:
-            message = f"no reply from {self._base_url}: {_reason(error)}"
+            message = f"no reply from {self._access.base_url}: {_reason(error)}"
             raise ProviderError(message, maybe_billed=not isinstance(error, _BEFORE_SENDING)) from error
         raise _failure(response.status, body, response.headers)
 
@@ -75,9 +80,11 @@ class Transport:
         await self._client.close()
 
 
-async def _fold(response: aiohttp.ClientResponse, stream: Stream) -> str:
+async def _fold(response: aiohttp.ClientResponse, events: AsyncIterator[str], stream: Stream) -> str:
+    done = False  # Some servers give no finish reason, and end on this alone.
     try:
-        async for data in event_data(response.content.iter_any()):
+        async for data in events:
+            done |= data == "[DONE]"
             if data and data != "[DONE]":
                 stream.add(json.loads(data))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
@@ -85,7 +92,7 @@ async def _fold(response: aiohttp.ClientResponse, stream: Stream) -> str:
         raise ProviderError(message, response=json.dumps(stream.response), maybe_billed=True) from error
     body = json.dumps(stream.response)
     _check(response.status, body, response.headers)
-    if not stream.finished:
+    if not (stream.finished or (done and "choices" in stream.response)):
         raise ProviderError("the stream ended before the reply did", response=body, maybe_billed=True)
     return body
 

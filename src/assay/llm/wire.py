@@ -5,18 +5,19 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
-from itertools import groupby
 from typing import Any, Protocol, Self
 
 from assay.errors import UsageError
 from assay.llm import anthropic_wire, cache_marks, ceilings, embeddings_wire, openai_wire, responses_wire
 from assay.llm.batches.terms import at_batch_rates
-from assay.llm.cache_marks import SHORTEST_CACHED_CHARACTERS
 from assay.llm.failures import Attempts, ProviderError
+from assay.llm.keys import key_form
 from assay.llm.layout import laid_out
-from assay.llm.messages import Json, Message, Outcome, Part, Reply, Request, Text, Usage, Wire, tokens_in
+from assay.llm.messages import Image, Json, Message, Outcome, Reply, Request, Text, Usage, Wire, parts_in, tokens_in
 from assay.llm.prices import Price
-from assay.llm.target import Target
+from assay.llm.schemas import instruction
+from assay.llm.target import THINKING_ALLOWANCE, Target
+from assay.llm.turns import fitted_to, in_blocks, without_cache_marks
 from assay.text import storable
 
 BY_HAND = "written_by_hand"
@@ -52,6 +53,8 @@ class Format(Route, Protocol):
 
     def takes_cache_marks(self, target: Target) -> bool: ...
 
+    def enforces(self, target: Target, schema: Json) -> bool: ...
+
     def encode(self, target: Target, request: Request) -> Json: ...
 
 
@@ -67,28 +70,32 @@ class WireRequest:
     api_version: str | None
     body: Json
     essence: Json
-    """The body without streaming and cache marks, which cannot change the reply."""
+    """What the journal knows it by: see `keys`."""
     headers: Mapping[str, str] = field(default_factory=dict)
     attempts: Attempts = field(default_factory=Attempts, compare=False)
     """Filled in as it is sent."""
     as_given: bool = False
     """An outside program wrote the body, so not even a cache mark may change."""
     batched: bool = False
+    conversation: str | None = None
+    """What the thinking in its reply will be signed for."""
 
     @classmethod
     def of(cls, target: Target, request: Request, wire: Wire | None = None) -> Self:
-        wire = wire or target.provider.wire
-        form, extra = FORMATS[wire], target.settings.extra_body
-        prompt = laid_out(request)
-        body = essence = form.encode(target, without_cache_marks(prompt)) | extra
-        if form.takes_cache_marks(target):
-            body = form.encode(target, _in_blocks(prompt)) | extra
-            if request.cache and (points := cache_marks.breakpoints(body, target.provider.endpoint)):
-                body = cache_marks.with_marks(body, {one.place for one in points if one.marked or one is points[-1]})
+        wire, prompt = wire or target.wire_for(request), laid_out(request)
+        form, essence = FORMATS[wire], key_form(target, prompt)
+        prompt, fields = _with_schema_in_prompt(target, prompt, wire)
+        prompt, conversation = fitted_to(target, prompt)
+        is_marked = form.takes_cache_marks(target)
+        body = form.encode(target, in_blocks(prompt) if is_marked else without_cache_marks(prompt))
+        body |= fields | target.extra_body
+        if is_marked and request.cache and (points := cache_marks.breakpoints(body, target.provider.endpoint)):
+            body = cache_marks.with_marks(body, {one.place for one in points if one.marked or one is points[-1]})
         stream = target.provider.settings.stream
         if stream is None:
             stream = target.provider.wire == "anthropic" or target.max_tokens(request) > _LONGEST_UNSTREAMED_TOKENS
-        return cls(target, request, wire, form.api_version(target), body | form.STREAMING if stream else body, essence)
+        body |= streaming(target, wire) if stream else {}
+        return cls(target, request, wire, form.api_version(target), body, essence, conversation=conversation)
 
     @classmethod
     def verbatim(cls, target: Target, request: Request, wire: Wire, body: Json, api_version: str | None) -> Self:
@@ -111,12 +118,14 @@ class WireRequest:
         if set(places) == {point.place for point in self.breakpoints if point.marked}:
             return self
         marked = replace(self, body=cache_marks.with_marks(self.body, places))
-        vars(marked)["worst_case"] = self.worst_case  # What was reserved. Marks are bytes, but not tokens.
+        # What was reserved stays, since marks are bytes but not tokens.
+        points = [replace(point, marked=point.place in places) for point in self.breakpoints]
+        vars(marked).update(price=self.price, worst_case=self.worst_case, breakpoints=points)
         return marked
 
     def for_batch(self) -> Self:
         """Unstreamed, and unmarked: a batch's requests run in any order, and its waves outlast the cache."""
-        if self.wire != self.target.provider.wire:
+        if self.wire not in {self.target.provider.wire, self.target.wire_for(self.request)}:
             raise UsageError(f"A request in the {self.wire} format cannot go in a batch. Drop --batch.")
         body = self.marked_at(()).body
         streaming = FORMATS[self.wire].STREAMING
@@ -132,25 +141,44 @@ class WireRequest:
         if self.price is None:
             return None
         context, searches = self.target.context, ceilings.most_searches(self.body)
-        read = ceilings.most_read(self.body, len(self.text.encode()), context, has_schema=bool(self.request.schema))
-        written = 0 if self.wire == "embeddings" else ceilings.most_written(self.body, context)
-        worst = self.price.worst_case(read, written, searches)
+        read = ceilings.most_read(self.body, self.text_bytes, context, has_schema=bool(self.request.schema))
+        worst = self.price.worst_case(read, self.most_written, searches)
         if '"ttl": "1h"' in self.text:
-            return max(worst, self.price.cost(Usage(cache_write_1h=read, output=written, searches=searches)))
+            return max(worst, self.price.cost(Usage(cache_write_1h=read, output=self.most_written, searches=searches)))
         return worst
 
-    def read(self, response: str) -> Reply:
-        """A response that has just arrived."""
+    @cached_property
+    def most_written(self) -> int:
+        if self.wire == "embeddings":
+            return 0
+        target, accepts = self.target, self.target.accepts
+        limit = ceilings.most_written(self.body, accepts.max_output or target.context)
+        if accepts.obeys_max_tokens is False:
+            return max(limit, ceilings.most_written({}, accepts.max_output or target.context))
+        return limit + THINKING_ALLOWANCE * (accepts.unlimited_thinking and target.thinks)
+
+    @cached_property
+    def text_bytes(self) -> int:
+        """The size of the body without its pictures, whose bytes say nothing about their tokens."""
+        return len(self.text.encode()) - sum(len(image.data) for image in parts_in(self.request, Image))
+
+    def read(self, response: str, wire: Wire | None = None) -> Reply:
+        """A response that has just arrived. One from an earlier release's batch may be in another format."""
         try:
-            return read_reply(self.wire, self.body, response)
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            return read_reply(wire or self.wire, self.body, response)
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
             message = f"the response is not in the {self.wire} format: {response[:200]}"
             raise ProviderError(message, response=response, maybe_billed=True) from error
+
+    def obstacle(self) -> str | None:
+        """Why it cannot be answered, if that is plain before sending. A program's own is left to its provider."""
+        lack = None if self.as_given else self.target.lacks(self.request)
+        return f"{self.target.name} {lack}" if lack else self.overflow()
 
     def overflow(self) -> str | None:
         """Why the model has no room for this, if that is plain before sending."""
         context = self.target.context
-        if context is None or tokens_in(len(self.text) // 2 + 1) + self.target.max_tokens(self.request) <= context:
+        if context is None or tokens_in(self.text_bytes // 2 + 1) + self.target.max_tokens(self.request) <= context:
             return None  # It would fit even if every word were one letter.
         prompt = tokens_in(len(self.request.text.split()))
         answer = (
@@ -164,6 +192,10 @@ class WireRequest:
         )
 
 
+def streaming(target: Target, wire: Wire) -> Json:
+    return FORMATS[wire].STREAMING if target.provider.service.stream_options else {"stream": True}
+
+
 def read_reply(wire: Wire, body: Json, response: str) -> Reply:
     """The one way from a response to a reply, so that a replay sees just what the first run saw."""
     parsed = parse_response(response)
@@ -171,6 +203,12 @@ def read_reply(wire: Wire, body: Json, response: str) -> Reply:
         return Reply(Message("assistant", (Text(parsed[BY_HAND]),)), by_hand=True)
     reply = ROUTES[wire].decode(body, parsed)
     says_something = reply.text.strip() or reply.tool_calls or reply.logprobs or reply.paused
+    if (usage := reply.usage) and not (
+        usage.is_possible and (usage.output or wire == "embeddings" or not says_something)
+    ):
+        reply = replace(reply, usage=None, usage_by_model=())
+    if reply.usage is None and not reply.billed_usd:
+        reply = replace(reply, billed_usd=None)  # A cost of 0 that comes with no counts is no better than they are.
     if reply.outcome is Outcome.COMPLETE and not says_something:
         return replace(reply, outcome=Outcome.MALFORMED, detail="the reply is empty")
     return reply
@@ -189,38 +227,13 @@ def _cleaned(value: Any) -> Any:
     return {key: _cleaned(item) for key, item in value.items()} if isinstance(value, dict) else value
 
 
-def _in_blocks(request: Request) -> Request:
-    """Its text divided only where a cached prefix could end.
-
-    That follows from what comes before alone, so every turn of a conversation divides its start
-    alike, as both the cache and the signatures on thinking need.
-    """
-    length = len(request.system) + len(repr(request.tools))
-    messages = []
-    for message in request.messages:
-        parts: list[Part] = []
-        for part in message.parts:
-            before, length = length, length + len(part.text if isinstance(part, Text) else repr(part))
-            if not isinstance(part, Text):
-                parts.append(part)
-                continue
-            text, cache = part.text, part.cache and length >= SHORTEST_CACHED_CHARACTERS
-            if parts and isinstance(last := parts[-1], Text):
-                blank = not (last.text.strip() and text.strip())  # Anthropic rejects a block of white space.
-                if blank or before < SHORTEST_CACHED_CHARACTERS or (message.role == "assistant" and not last.cache):
-                    text, cache = last.text + text, cache or last.cache
-                    parts.pop()
-            parts.append(Text(text, cache))
-        messages.append(Message(message.role, tuple(parts)))
-    return replace(request, messages=tuple(messages))
-
-
-def without_cache_marks(request: Request) -> Request:
-    def joined(message: Message) -> Message:
-        parts: list[Part] = []
-        for is_text, neighbours in groupby(message.parts, lambda part: isinstance(part, Text)):
-            run = tuple(neighbours)
-            parts += [Text(Message(message.role, run).text)] if is_text else run
-        return Message(message.role, tuple(parts))
-
-    return replace(request, messages=tuple(map(joined, request.messages)))
+def _with_schema_in_prompt(target: Target, request: Request, wire: Wire) -> tuple[Request, Json]:
+    """The request and any more fields for it, if the model cannot be held to its schema."""
+    accepts, schema = target.accepts, request.schema
+    if schema is None or (
+        accepts.schemas and (accepts.schemas_with_tools or not request.tools) and FORMATS[wire].enforces(target, schema)
+    ):
+        return request, {}
+    system = "\n\n".join(filter(None, [request.system, instruction(schema)]))
+    as_json = target.provider.service.json_mode and schema.get("type") == "object" and not request.tools
+    return replace(request, system=system, schema=None), {"response_format": {"type": "json_object"}} if as_json else {}

@@ -4,6 +4,7 @@ import json
 import uuid
 from collections.abc import Awaitable
 from dataclasses import replace
+from decimal import Decimal
 from typing import ClassVar
 
 from pydantic import BaseModel
@@ -17,9 +18,11 @@ from assay.engine.run import Run, backstage
 from assay.engine.workflow import Forecast, Workflow
 from assay.llm.messages import Message, Outcome, Request, Text, Tool, ToolResult
 from assay.llm.model import Model
+from assay.llm.target import Target
+from assay.llm.wire import WireRequest
 from assay.project.doctor import Finding, State
 
-_MAX_TOKENS = 2_000
+_WORDS = 3_000  # As long an answer as real commands allow for, so that the limit that they send is tried.
 _LIKELY_TOKENS = 150  # Thinking included: the questions are easy.
 _TOO_FEW_TOKENS = 16
 _CACHED_LINES = 450  # Over 4,096 tokens, the least that some models cache.
@@ -67,7 +70,7 @@ class LiveCheck(Workflow[str, list[Result]]):
         return ("ok", counts) if priced else ("note", f"{counts}; its price is unknown")
 
     async def _tools(self, run: Run, mark: str) -> Finding:
-        request = replace(_asking(mark, "Look up the library's number, and tell me it."), tools=(_LOOK_UP,))
+        request = replace(_asking(mark, "Look up the library's number, and tell me it."), tools=(_LOOK_UP,), cache=True)
         asked = await run.send("tools/call", self.model, request)
         if not asked.tool_calls:
             return "problem", "it called no tool"
@@ -77,7 +80,7 @@ class LiveCheck(Workflow[str, list[Result]]):
         return ("ok", "it called one and used the result") if "731" in told.text else ("note", "it ignored the result")
 
     async def _schema(self, run: Run, mark: str) -> Finding:
-        prompt = Prompt("({{ mark }}) Give the total of 20 and 22, in JSON.", words=20).returning(_Sum)
+        prompt = Prompt("({{ mark }}) Give the total of 20 and 22, in JSON.", words=_WORDS).returning(_Sum)
         return "ok", json.dumps((await run.ask("schema", self.model, prompt, mark=mark)).model_dump())
 
     async def _truncation(self, run: Run, mark: str) -> Finding:
@@ -95,16 +98,20 @@ class LiveCheck(Workflow[str, list[Result]]):
     async def _cache(self, run: Run, mark: str) -> Finding:
         shared = Text(mark + "".join(f"\nShelf {n} holds {n * 7} books on rivers." for n in range(_CACHED_LINES)), True)
         for shelf in (3, 4):
-            request = Request((Message.user(shared, f"\nHow many books are on shelf {shelf}?"),), words=20)
+            request = Request((Message.user(shared, f"\nHow many books are on shelf {shelf}?"),), words=_WORDS)
             usage = (await run.send(f"cache/{shelf}", self.model, request)).usage
         if usage and usage.cache_read:
             return "ok", f"{usage.cache_read:,} of {usage.input:,} tokens were read from it"
         return "note", "a repeated prompt was not read from a cache"
 
 
-def check_job(lab: Lab, model: Model) -> Job:
-    limit = min(lab.catalog.resolve(model).settings.max_tokens or _MAX_TOKENS, _MAX_TOKENS)
-    return Job(LiveCheck(model=model.model_copy(update={"max_tokens": limit})), uuid.uuid4().hex[:8], label=model.name)
+def check_job(model: Model) -> Job:
+    return Job(LiveCheck(model=model), uuid.uuid4().hex[:8], label=model.name)
+
+
+def worst_request(target: Target) -> Decimal | None:
+    """What the cap must have room for, though the answers are short."""
+    return WireRequest.of(target, _asking("", "word " * 8 * _CACHED_LINES)).worst_case
 
 
 def results_of(lab: Lab, run_id: str) -> list[Result]:
@@ -113,7 +120,7 @@ def results_of(lab: Lab, run_id: str) -> list[Result]:
 
 
 def _asking(mark: str, text: str) -> Request:
-    return Request((Message.user(f"({mark}) {text}"),), words=20)
+    return Request((Message.user(f"({mark}) {text}"),), system="Answer briefly.", words=_WORDS)
 
 
 async def _tried(name: str, check: Awaitable[Finding]) -> Result:

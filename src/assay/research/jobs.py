@@ -146,7 +146,7 @@ def _web(lab: Lab, model: Model) -> Web:
     settings, target = lab.project.settings.research, lab.catalog.resolve(model)
     if not settings.web_search or (target.provider.weights and target.provider.weights.tiny):
         return "off"
-    return "searxng" if settings.searxng_url else "hosted" if target.claude else "off"
+    return "searxng" if settings.searxng_url else "hosted" if target.searches else "off"
 
 
 def _job(

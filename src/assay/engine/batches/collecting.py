@@ -41,7 +41,7 @@ async def collect(
     try:
         if result.fate is not Fate.ANSWERED:
             raise result.error()
-        reply = request.read(result.text)
+        reply = request.read(result.text, call.wire)
         call, usage = charges.answered(call, request, result.text, reply, spend), reply.usage
     except ProviderError as error:
         if orphan and error.remedy is not Remedy.SLOW_DOWN:

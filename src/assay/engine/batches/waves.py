@@ -16,8 +16,8 @@ QUIET_SECONDS = 0.25
 
 _BYTES_AROUND_A_BODY = 200
 
-Line = tuple[str, str, str | None]
-"""What the requests of one batch must have in common: provider, model and API version."""
+Line = tuple[str, str, str, str | None]
+"""What the requests of one batch must have in common: provider, model, format and API version."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Entry:
     @property
     def line(self) -> Line:
         request = self.order.request
-        return request.target.provider.name, request.target.model_id, request.api_version
+        return request.target.provider.name, request.target.model_id, request.wire, request.api_version
 
 
 async def quiet(entries: Sequence[Entry], database: Database) -> None:

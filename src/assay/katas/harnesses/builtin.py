@@ -22,6 +22,12 @@ _SHELL = Tool(
     {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]},
 )
 _FENCED = re.compile(r"^```(?:sh|bash|shell)\n(.*)\n```\s*\Z", re.DOTALL | re.MULTILINE)
+# As Ollama, OpenRouter, vLLM, llama.cpp and assay itself say it. Any other error about tools is a fault to mend.
+_NO_TOOLS = re.compile(
+    r"not support (tools|function)|support tool use|tool calling.{0,12} not supported|enable-auto-tool-choice"
+    r"|--jinja|takes no tools",
+    re.IGNORECASE,
+)
 _READ_FIRST = ("prompt.md", "AGENTS.md")
 
 _COMMAND_SECONDS = 300
@@ -39,7 +45,7 @@ class ShellAgent(Harness):
             raise UsageError("The built-in agent takes no subscription login.")
         agent = _Agent(shift, shift.model)
         code, reason = await agent.work(self.project.settings.katas.max_turns)
-        return Finish(code, reason, agent.seconds)
+        return Finish(code, reason, agent.seconds, "prose" if agent.in_prose else "tools")
 
 
 class _Agent:
@@ -47,7 +53,7 @@ class _Agent:
         self._shift, self._target = shift, target
         self._began = time.monotonic()
         self._turns: list[Turn] = []
-        self._in_prose = False
+        self.in_prose = False
         """For a model that has no tools: its commands come in fenced blocks."""
         self._has_called = False
         given = ((name, shift.box.folder / name) for name in _READ_FIRST)
@@ -90,17 +96,24 @@ class _Agent:
         try:
             reply, _ = await self._shift.line.send(WireRequest.of(self._target, self._as_sent(request)))
         except Unanswered as refusal:
-            if self._turns or self._in_prose or refusal.status not in {400, 404} or "tool" not in str(refusal).lower():
+            if self._turns or self.in_prose or refusal.status not in {400, 404} or not _NO_TOOLS.search(str(refusal)):
                 raise
-            self._in_prose = True
+            self._go_on_in_prose("takes no tools")
             return await self._think()
         self._has_called |= bool(reply.tool_calls)
         if not self._has_called and (block := _FENCED.search(reply.text)):
-            self._in_prose = True
+            self._go_on_in_prose("wrote a command in place of calling its tool")
             call = ToolCall(f"block-{len(self._turns)}", _SHELL.name, json.dumps({"command": block[1]}))
             reply = replace(reply, message=Message("assistant", (*reply.message.parts, call)))
         await asyncio.to_thread(self._shift.watch, request, reply)
         return reply
+
+    def _go_on_in_prose(self, why: str) -> None:
+        if not self.in_prose:
+            self.in_prose = True
+            said = f"{self._target.name} {why}, so the built-in agent reads its commands from fenced blocks."
+            self._shift.line.notify(said)
+            self._log(said)
 
     def _request(self) -> Request:
         """The task, and the newest turns that fit. Half go at once, so that a cached prompt stays good for long."""
@@ -108,7 +121,7 @@ class _Agent:
             self._turns = self._turns[len(self._turns) // 2 :]
         return Request(
             (self._opening, *(message for turn in self._turns for message in turn)),
-            system=_SYSTEM.request({"in_prose": self._in_prose}).text,
+            system=_SYSTEM.request({"in_prose": self.in_prose}).text,
             tools=(_SHELL,),
             cache=True,
             must_call=self._target.embedded and not self._turns,  # Left to choose, a tiny model only talks.
@@ -116,7 +129,7 @@ class _Agent:
         )
 
     def _as_sent(self, request: Request) -> Request:
-        if not self._in_prose:
+        if not self.in_prose:
             return request
         said = (
             (one.role, one.text + "".join(part.content for part in one.parts if isinstance(part, ToolResult)))

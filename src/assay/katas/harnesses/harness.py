@@ -44,6 +44,8 @@ class Finish:
     exit_code: int | None
     reason: str
     seconds: float | None
+    tool_mode: str | None = None
+    """How the built-in agent's model gave its commands: by `tools`, or in `prose`."""
 
     @classmethod
     def of(cls, ended: Ended) -> "Finish":

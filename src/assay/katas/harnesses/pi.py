@@ -32,7 +32,7 @@ def _provider(model: Served) -> Json:
         route: Json = {"baseUrl": url, "api": "anthropic-messages"}
     else:
         # It goes by a server's address to tell what that takes, and the gateway's says nothing.
-        limit = target.provider.max_tokens_field
+        limit = target.accepts.max_tokens_field
         plain = {"supportsStore": False, "supportsDeveloperRole": False, "maxTokensField": limit}
         route = {"baseUrl": f"{url}/v1", "api": "openai-completions", "compat": plain}
     entry = {"id": target.model_id, "contextWindow": model.context, "maxTokens": model.output}

@@ -15,7 +15,7 @@ class AnthropicBatches:
     MOST_REQUESTS: ClassVar[int] = 100_000
     MOST_BYTES: ClassVar[int] = 256_000_000
 
-    def __init__(self, http: Http) -> None:
+    def __init__(self, http: Http, route: str) -> None:
         self._http = http
 
     async def prepare(self, name: str, bodies: Mapping[str, str]) -> bytes:

@@ -72,7 +72,8 @@ class BatchApi(Protocol):
     MOST_REQUESTS: ClassVar[int]
     MOST_BYTES: ClassVar[int]
 
-    def __init__(self, http: Http) -> None: ...
+    def __init__(self, http: Http, route: str) -> None:
+        """`route` is the path that the requests would be sent to one by one."""
 
     async def prepare(self, name: str, bodies: Mapping[str, str]) -> bytes:
         """What to submit for these bodies, each under its call's id. However this ends, no batch exists yet."""

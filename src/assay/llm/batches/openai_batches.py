@@ -8,7 +8,6 @@ from assay.llm.batches.api import Fate, Http, Result, Standing, json_lines, newe
 from assay.llm.failures import error_in
 from assay.llm.messages import Json
 
-_ENDPOINT = "/v1/chat/completions"
 _NAME = "assay_batch"
 _FATE_OF_THE_REST = {"completed": Fate.MISSING, "expired": Fate.EXPIRED, "cancelled": Fate.CANCELLED}
 _FATE_OF_CODE = {"batch_expired": Fate.EXPIRED, "batch_cancelled": Fate.CANCELLED}
@@ -19,16 +18,17 @@ class OpenAiBatches:
     MOST_REQUESTS: ClassVar[int] = 50_000
     MOST_BYTES: ClassVar[int] = 200_000_000
 
-    def __init__(self, http: Http) -> None:
+    def __init__(self, http: Http, route: str) -> None:
         self._http = http
+        self._url = f"/v1{route}"
 
     async def prepare(self, name: str, bodies: Mapping[str, str]) -> bytes:
         lines = "".join(
-            f'{{"custom_id": "{call_id}", "method": "POST", "url": "{_ENDPOINT}", "body": {body}}}\n'
+            f'{{"custom_id": "{call_id}", "method": "POST", "url": "{self._url}", "body": {body}}}\n'
             for call_id, body in bodies.items()
         )
         file_id = json.loads(await self._http("POST", "/files", lines.encode(), as_file=True))["id"]
-        batch = {"input_file_id": file_id, "endpoint": _ENDPOINT, "completion_window": "24h", "metadata": {_NAME: name}}
+        batch = {"input_file_id": file_id, "endpoint": self._url, "completion_window": "24h", "metadata": {_NAME: name}}
         return json.dumps(batch).encode()
 
     async def submit(self, prepared: bytes) -> str:

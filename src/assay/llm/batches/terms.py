@@ -23,9 +23,13 @@ def at_batch_rates(price: Price) -> Price:
 
 
 def check_takes_batches(target: Target) -> None:
-    """Any other server is taken at its word, and found out when the first batch is offered."""
-    if target.embedded or target.provider.handler or target.provider.vendor == "openrouter":
-        where = "goes through OpenRouter" if target.provider.vendor == "openrouter" else "runs on this machine"
-        raise UsageError(
-            f"{target.name} {where}, which has no batch API. Drop --batch, or use a model at Anthropic or OpenAI."
-        )
+    provider = target.provider
+    if target.embedded or provider.handler:
+        reason = "runs on this machine, which has no batch API"
+    elif provider.vendor == "openrouter":
+        reason = "goes through OpenRouter, whose batch API prices only a whole batch, and not each reply"
+    elif not provider.service.batches:
+        reason = f"is at {provider.service.title}, where assay sends no batches"
+    else:
+        return
+    raise UsageError(f"{target.name} {reason}. Drop --batch, or use a model at Anthropic or OpenAI.")

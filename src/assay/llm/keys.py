@@ -1,0 +1,117 @@
+"""The form of a request that the journal knows it by.
+
+What goes on the wire follows the providers: fields are renamed, limits are corrected, and OpenAI has a newer API.
+None of that changes what was asked, so a paid reply must still answer. Keys are therefore made from the form
+here, which is what the first release sent. It can never change, nor depend on a table that does.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from assay.llm import anthropic_wire, openai_wire
+from assay.llm.messages import Json, Message, Request, given
+from assay.llm.target import Target, default_limit, within_context
+from assay.llm.turns import without_cache_marks
+
+_LIMITS = {
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+    *("minLength", "maxLength", "minItems", "maxItems", "uniqueItems"),
+}
+_HOSTED = {"openai", "openrouter"}
+
+
+def key_form(target: Target, request: Request) -> Json:
+    plain = replace(request, messages=tuple(Message(one.role, one.parts) for one in request.messages))
+    form = _anthropic if target.provider.wire == "anthropic" else _chat
+    return form(target, without_cache_marks(plain)) | target.extra_body
+
+
+def property_order(body: Json) -> list[list[str]]:
+    """The order of the properties in each schema. A model writes them in that order, but a digest sorts them."""
+    return list(_orders([body.get(name) for name in ("tools", "response_format", "output_config", "text")]))
+
+
+def _orders(value: Any) -> Iterator[list[str]]:
+    if isinstance(value, list):
+        yield from (order for item in value for order in _orders(item))
+    elif isinstance(value, dict):
+        if isinstance(properties := value.get("properties"), dict) and len(properties) > 1:
+            yield list(properties)
+        yield from _orders([value[name] for name in sorted(value)])
+
+
+def _anthropic(target: Target, request: Request) -> Json:
+    limit = _limit(target, request)
+    answer = request.schema and {"type": "json_schema", "schema": _closed(request.schema)}
+    return given(
+        model=target.model_id,
+        max_tokens=limit,
+        system=request.system or None,
+        messages=list(map(anthropic_wire.encode_message, request.messages)),
+        tools=list(map(anthropic_wire.encode_tool, request.tools)) or None,
+        thinking=anthropic_wire.thinking(target, limit),
+        output_config=given(effort=target.settings.effort, format=answer) or None,
+        temperature=target.settings.temperature,
+    )
+
+
+def _chat(target: Target, request: Request) -> Json:
+    settings, vendor = target.settings, target.provider.vendor
+    limit = target.provider.settings.max_tokens_field or (
+        "max_completion_tokens" if vendor in _HOSTED else "max_tokens"
+    )
+    body = given(
+        model=target.model_id,
+        messages=openai_wire.encode_messages(request),
+        **{limit: _limit(target, request)},
+        tools=list(map(openai_wire.encode_tool, request.tools)) or None,
+        temperature=settings.temperature,
+        logprobs=True if request.top_logprobs else None,
+        top_logprobs=request.top_logprobs or None,
+    )
+    if target.embedded:
+        body |= openai_wire.embedded_format(target, request)
+    elif request.schema is not None:
+        body |= openai_wire.schema_format("answer", _closed(request.schema), strict=_all_required(request.schema))
+    if vendor == "openrouter":
+        return body | openai_wire.openrouter_fields(target, request)
+    if settings.thinking and not settings.effort and openai_wire.effort(target):
+        return body | {"thinking": True}  # The first release sent nothing for this, so its replies did not think.
+    return body | given(reasoning_effort="none" if settings.thinking is False else settings.effort)
+
+
+def _limit(target: Target, request: Request) -> int:
+    settings, claude = target.settings, target.claude
+    if request.top_logprobs or settings.max_tokens:
+        return 1 if request.top_logprobs else settings.max_tokens or 1
+    thinks = target.thinks if claude else settings.effort is not None or target.provider.vendor in _HOSTED
+    limit = default_limit(request, thinks if settings.thinking is None else settings.thinking)
+    if claude:
+        limit = min(limit, 128_000 if claude.adaptive else 64_000)
+    return limit if target.embedded else within_context(limit, request, settings.context)
+
+
+def _closed(schema: Json) -> Json:
+    def within(key: str, value: Any) -> Any:
+        if key in {"properties", "$defs"}:
+            return {name: within("items", entry) for name, entry in value.items()}
+        if not re.fullmatch("items|prefixItems|anyOf|oneOf|allOf", key):
+            return value
+        if isinstance(value, list):
+            return [within("items", entry) for entry in value]
+        return _closed(value) if isinstance(value, dict) else value
+
+    result = {key: within(key, value) for key, value in schema.items() if key not in _LIMITS}
+    if limits := [f"{key}: {value}" for key, value in schema.items() if key in _LIMITS]:
+        result["description"] = f"{schema.get('description', '')} ({', '.join(limits)})".strip()
+    return result | ({"additionalProperties": False} if "properties" in schema else {})
+
+
+def _all_required(schema: Any) -> bool:
+    if not isinstance(schema, dict):
+        return not isinstance(schema, list) or all(map(_all_required, schema))
+    if schema.get("type") == "object" and set(schema.get("properties", ["any"])) != set(schema.get("required", ())):
+        return False
+    return all(map(_all_required, schema.values()))

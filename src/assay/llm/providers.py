@@ -1,0 +1,109 @@
+"""A provider's settings: its section of assay.toml, over the variables and defaults of its service."""
+
+import re
+from urllib.parse import urlsplit
+
+from assay.config import Project, ProviderSettings
+from assay.errors import UsageError
+from assay.llm import prices
+from assay.llm.messages import Json, given
+from assay.llm.services import ANTHROPIC, COMPATIBLE, OPENAI, OPENROUTER, SERVICES, Service, of_vendor
+from assay.llm.target import Provider
+from assay.validation import explained
+
+_OLLAMA_PORT = 11434
+_AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+_CLOUD_SETTINGS = (
+    *("OPENAI_API_VERSION", "AWS_REGION", "AWS_DEFAULT_REGION"),
+    *("CLOUD_ML_REGION", "ANTHROPIC_VERTEX_PROJECT_ID", "GOOGLE_CLOUD_PROJECT"),
+)
+
+
+def provider_named(name: str, project: Project) -> Provider:
+    own = project.settings.providers.get(name, ProviderSettings())
+    # A project may have used one of the newer built-in names for a server of its own.
+    is_built_in = name in {ANTHROPIC, OPENROUTER, OPENAI} or (name in SERVICES and not (own.kind and own.base_url))
+    if is_built_in or (own.kind and own.kind not in COMPATIBLE):
+        service = SERVICES[name if is_built_in else str(own.kind)]
+        settings = _with_defaults(own, service, project, from_variables=is_built_in)
+        vendor = service.vendor
+        if own.kind in COMPATIBLE and own.kind != service.wire:
+            service = COMPATIBLE[own.kind]
+    elif own.kind and own.base_url:
+        settings, vendor = own, prices.vendor_at(own.base_url) or prices.vendor_at(own.same_as or "")
+        service = of_vendor(vendor, "anthropic" if own.kind == "anthropic" else "openai")
+    else:
+        raise UsageError(f'[providers.{name}] needs a base_url and a kind, "openai" or "anthropic".')
+    return Provider(name, service, str(settings.same_as or settings.base_url), settings, vendor)
+
+
+def key_variables(project: Project, provider: Provider | None = None) -> set[str]:
+    """The variables that hold the credentials of one provider, or of any."""
+    sections = [provider.settings] if provider else project.settings.providers.values()
+    names = {value[1:] for one in sections for value in one.headers.values() if value.startswith("$")}
+    names |= {one.api_key_env for one in sections if one.api_key_env}
+    if provider is None:
+        names |= {name for service in SERVICES.values() for name in service.key_variables}
+    if provider is None or provider.service.cloud == "bedrock":
+        names |= set(filter(project.variable, _AWS_KEYS))
+    return names
+
+
+def variables_for_workers(project: Project) -> dict[str, str | None]:
+    """What another machine needs to reach the same providers. It finds a cloud's files of credentials by itself."""
+    addresses = {service.url_variable for service in SERVICES.values() if service.url_variable}
+    names = key_variables(project) | addresses | set(filter(project.variable, _CLOUD_SETTINGS))
+    return {name: project.variable(name) for name in names}
+
+
+def _with_defaults(
+    own: ProviderSettings, service: Service, project: Project, *, from_variables: bool
+) -> ProviderSettings:
+    """A second provider of a kind, with an address of its own, is never sent the first one's key."""
+    variable = project.variable
+    stated: Json = own.model_dump(exclude_unset=True)
+    defaults: Json = {}
+    url = own.base_url or (variable(service.url_variable or "") if from_variables else None)
+    if from_variables or not own.base_url:
+        needed = service.key_variables[:1] if service.needs_key else ()
+        defaults["api_key_env"] = next(iter([*filter(variable, service.key_variables), *needed]), None)
+    match service.cloud:
+        case "azure":
+            defaults["api_version"] = variable("OPENAI_API_VERSION") if from_variables else None
+            url = url and re.sub(r"/openai(/v1)?/?$", "", url)
+        case "bedrock":
+            defaults["region"] = region = own.region or _aws_region(project)
+            url = url or f"https://bedrock-runtime.{region}.amazonaws.com"
+        case "vertex":
+            defaults["region"] = region = own.region or variable("CLOUD_ML_REGION") or "global"
+            defaults["project"] = variable("ANTHROPIC_VERTEX_PROJECT_ID") or variable("GOOGLE_CLOUD_PROJECT")
+            url = url or f"https://{_vertex_host(region)}.googleapis.com/v1"
+    if (url := url or service.url) is None:
+        raise UsageError(f"{service.title} needs its address. Put {service.url_variable}=https://… in .env.")
+    with explained(service.url_variable or "base_url"):
+        url = _ollama_url(url) if service.runs_locally else url
+        return ProviderSettings.model_validate(given(**defaults) | stated | {"base_url": url})
+
+
+def _aws_region(project: Project) -> str:
+    from assay.llm.access import aws_region
+
+    region = project.variable("AWS_REGION") or project.variable("AWS_DEFAULT_REGION") or aws_region(project.variable)
+    if region is None:
+        raise UsageError("Amazon Bedrock needs a region. Put AWS_REGION=… in .env.")
+    return region
+
+
+def _vertex_host(region: str) -> str:
+    if region == "global":
+        return "aiplatform"
+    return f"aiplatform.{region}.rep" if region in {"us", "eu"} else f"{region}-aiplatform"
+
+
+def _ollama_url(host: str) -> str:
+    """OLLAMA_HOST may leave out the scheme and the port."""
+    if "://" not in host:
+        host = (
+            f"http://{host}" if re.search(r":\d+$", urlsplit(f"//{host}").netloc) else f"http://{host}:{_OLLAMA_PORT}"
+        )
+    return host.rstrip("/").removesuffix("/v1") + "/v1"
