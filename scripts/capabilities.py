@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, get_args
 
 from assay.config import Effort
+from assay.llm.capabilities import FEWEST_TOKENS
 
 TABLE = Path(__file__).parents[1] / "src" / "assay" / "llm" / "capabilities.json"
 VENDORS = {
@@ -67,11 +68,13 @@ def facts(vendor: str, name: str, listed: dict[str, Any]) -> dict[str, Any]:
     if thinks:
         refused = {effort for effort in get_args(Effort) if listed.get(f"supports_{effort}_reasoning_effort") is False}
         refused |= {"max"} if "xhigh" in refused else set()
+        if vendor == "google":
+            refused |= {"max"} if listed.get("supports_xhigh_reasoning_effort") else {"xhigh", "max"}
         row["efforts"] = [one for one in get_args(Effort) if one not in refused and one in (levels or [one])]
         row["thinking_off"] = bool(listed.get("supports_none_reasoning_effort")) or "none" in (levels or ())
     if vendor == "openai":
         row["responses"] = not re.search("audio|search-(preview|api)|gpt-3|gpt-oss", name)
-        row |= {"sampling_while_thinking": False, "most_logprobs": 5} if thinks else {}
+        row |= {"sampling_while_thinking": False, "most_logprobs": 5, "fewest_tokens": FEWEST_TOKENS} if thinks else {}
     for its_vendor, pattern, more in ADDITIONS:
         row |= more if its_vendor == vendor and re.match(pattern, name) else {}
     return {key: value for key, value in row.items() if value is not None}

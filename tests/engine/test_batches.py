@@ -312,7 +312,7 @@ async def test_a_server_with_no_batch_api_stops_the_command(lab, server, model):
 @pytest.mark.parametrize("model", ["local/own.gguf", "anthropic/claude-opus-5.5"])
 async def test_a_model_with_no_batch_api_is_refused_before_any_spend(project, lab, server, model):
     project.write("own.gguf", b"GGUF")
-    with pytest.raises(UsageError, match="batch API.*Drop --batch"):
+    with pytest.raises(UsageError, match=r"batch API.*Drop --batch"):
         await lab.execute(lab.plan([Job(Ask(model=one), "a") for one in ("sonnet", model)]), batch=True)
     assert not server.batches
 

@@ -37,6 +37,7 @@ from assay.llm.connections import Connections
 from assay.llm.failures import ProviderError, Remedy
 from assay.llm.messages import Usage
 from assay.llm.target import Provider, Target
+from assay.llm.wire import WireRequest
 from assay.money import ZERO
 from assay.store.database import Database
 

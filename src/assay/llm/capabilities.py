@@ -16,6 +16,9 @@ from typing import get_args
 from assay.config import Effort, MaxTokensField
 from assay.llm.messages import TOKENS_PER_WORD, Json
 
+FEWEST_TOKENS = 16
+"""The lowest limit that the Responses API and OpenAI's thinking models take."""
+
 _FINE_TUNED = re.compile(r"ft:([^:]+):.*")
 _DATED = re.compile(r"-(\d{4}-\d\d-\d\d|\d{4})$")
 _VENDORS = ("openai", "google", "deepseek", "x-ai", "mistral")
@@ -27,6 +30,7 @@ class Capabilities:
     max_output: int | None = None
     safe_output: int | None = None
     """Where `max_output` is not known: the highest `max_tokens` that is sent unless the user asks for more."""
+    fewest_tokens: int = 1
     max_tokens_field: MaxTokensField = "max_tokens"
     obeys_max_tokens: bool | None = None
     """None if that is to be found out from its replies."""
@@ -65,10 +69,13 @@ def listed(vendor: str | None, model: str) -> Json | None:
 
 
 def by_name_alone(model: str) -> Json:
-    """For a model behind a router or a proxy, which may lift its maker's limits: only what sizes `max_tokens`."""
+    """For a model behind a router or a proxy, which may lift its maker's limits: only what sizes a request."""
     name = model.rpartition("/")[2].partition(":")[0]
     row = next(filter(None, (listed(vendor, name) for vendor in _VENDORS)), None)
-    return {"safe_output": row["max_output"], "thinks_by_default": row["thinking"]} if row else {}
+    if row is None:
+        return {}
+    makers: Json = {name: row[name] for name in ("fewest_tokens", "most_logprobs") if name in row}
+    return {"safe_output": row["max_output"], "thinks_by_default": row["thinking"], **makers}
 
 
 @cache

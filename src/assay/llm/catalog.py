@@ -1,14 +1,12 @@
 """From a model's name to its provider, by the rules in docs/models.md."""
 
-import re
-
 from assay.config import CONFIG_FILE, ModelSettings, Project, ProviderSettings
 from assay.errors import UsageError, unknown_name
 from assay.llm import claude
 from assay.llm.local import weights as local
 from assay.llm.model import Model
 from assay.llm.providers import key_variables, provider_named
-from assay.llm.services import ANTHROPIC, COMPATIBLE, OPENROUTER, SERVICES
+from assay.llm.services import ANTHROPIC, COMPATIBLE, OPENROUTER, SERVICES, maker_of
 from assay.llm.target import Handler, Provider, Target
 from assay.validation import explained
 
@@ -101,8 +99,7 @@ class Catalog:
                 bare = meaning.over(Model(claude.ALIASES.get(model.name, model.name)))
                 return model.over(bare)
             model = model.over(meaning)
-        makers = (name for name, one in SERVICES.items() if one.models and re.match(one.models, model.name))
-        maker = None if "/" in model.name else next(makers, None)
+        maker = maker_of(model.name)
         return model.model_copy(update={"name": f"{maker}/{model.name}"}) if maker else model
 
     def _resolve(self, model: Model) -> Target:

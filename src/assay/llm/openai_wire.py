@@ -8,6 +8,7 @@ from typing import Any
 from assay.hashing import digest
 from assay.llm import anthropic_wire
 from assay.llm.cache_marks import ANTHROPIC_MARK
+from assay.llm.capabilities import FEWEST_TOKENS
 from assay.llm.chat_stream import Stream as Stream
 from assay.llm.local import guidance
 from assay.llm.messages import (
@@ -28,7 +29,7 @@ from assay.llm.messages import (
 )
 from assay.llm.schemas import is_strict, portable
 from assay.llm.services import Service
-from assay.llm.target import FEWEST_TOKENS, Target
+from assay.llm.target import Target
 
 PATH = "/chat/completions"
 STREAMING: Json = {"stream": True, "stream_options": {"include_usage": True}}

@@ -7,6 +7,7 @@ from itertools import groupby
 
 from assay.llm import openai_wire
 from assay.llm.cache_marks import OPENAI_MARK
+from assay.llm.capabilities import FEWEST_TOKENS
 from assay.llm.messages import (
     Image,
     Json,
@@ -26,7 +27,7 @@ from assay.llm.messages import (
 )
 from assay.llm.openai_wire import billed, effort, text_of_result, usage_from
 from assay.llm.schemas import is_strict, portable
-from assay.llm.target import FEWEST_TOKENS, Target
+from assay.llm.target import Target
 
 PATH = "/responses"
 STREAMING: Json = {"stream": True}

@@ -3,10 +3,12 @@
 To add one that speaks a known format, add a row to `SERVICES`.
 """
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 
 from assay.config import WireFormat
+from assay.llm.capabilities import FEWEST_TOKENS
 from assay.llm.messages import Json
 
 ANTHROPIC, OPENROUTER, OPENAI = "anthropic", "openrouter", "openai-api"
@@ -160,7 +162,7 @@ SERVICES = {
         vendor="azure",
         url_variable="AZURE_OPENAI_ENDPOINT",
         key_variables=("AZURE_OPENAI_API_KEY",),
-        accepts=_OPENAI_MODEL | {"most_logprobs": 5},
+        accepts=_OPENAI_MODEL | {"most_logprobs": 5, "fewest_tokens": FEWEST_TOKENS},
         cloud="azure",
         obeys_max_tokens=True,
         responses=True,
@@ -193,6 +195,12 @@ COMPATIBLE: dict[str, Service] = {
     "openai": Service("an OpenAI-compatible server", batches=True),
     "anthropic": Service("an Anthropic-compatible server", wire="anthropic", batches=True),
 }
+
+
+def maker_of(model: str) -> str | None:
+    """The provider that a name like gemini-2.5-flash goes to."""
+    makers = (name for name, one in SERVICES.items() if one.models and re.match(one.models, model))
+    return None if "/" in model else next(makers, None)
 
 
 def of_vendor(vendor: str | None, wire: WireFormat) -> Service:

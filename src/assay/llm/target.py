@@ -12,13 +12,11 @@ from assay.llm.capabilities import Capabilities
 from assay.llm.claude import Claude
 from assay.llm.local.weights import Weights
 from assay.llm.messages import Image, Json, Request, Wire, parts_in, tokens_in
-from assay.llm.services import COMPATIBLE, OPENAI, SERVICES, Service
+from assay.llm.services import COMPATIBLE, OPENAI, Service, maker_of
 
 Handler = Callable[[Request], Awaitable[Json]]
 
 THINKING_ALLOWANCE = 16_000
-FEWEST_TOKENS = 16
-"""The lowest limit that the Responses API and OpenAI's thinking models take."""
 
 _PREAMBLE_ALLOWANCE = 1_500
 _ONLY_IN_CHAT = {
@@ -132,7 +130,7 @@ class Target:
         """The user's limit, or else one generous enough that a paid answer is rarely cut off."""
         accepts = self.accepts
         if request.top_logprobs:
-            return FEWEST_TOKENS if accepts.thinking and accepts.max_tokens_field == "max_completion_tokens" else 1
+            return accepts.fewest_tokens
         if self.settings.max_tokens:
             return self.settings.max_tokens
         limit = default_limit(request, self.thinks)
@@ -206,7 +204,7 @@ class Target:
         if row := capabilities.listed(vendor, model):
             return row | {"listed": True}
         if vendor == "openai":  # Any other name here is a deployment's, or a model's at a compatible server.
-            return {"responses": bool(re.match(SERVICES[OPENAI].models or "", model))}
+            return {"responses": maker_of(model) == OPENAI}
         is_a_route = service in COMPATIBLE.values() or vendor == "openrouter"
         return capabilities.by_name_alone(model) if is_a_route and not self.provider.handler else {}
 

@@ -23,6 +23,8 @@ def model_named(project: Project, name: str) -> "Model":
 def is_model(project: Project, name: str) -> bool:
     """Whether the name has one of the forms that other commands take."""
     from assay.llm.claude import ALIASES
+    from assay.llm.services import maker_of
 
     bare = name.partition("@")[0]
-    return "/" in bare or bare.startswith("claude-") or bare in {"local", *ALIASES, *project.settings.aliases}
+    has_a_provider = "/" in bare or bare.startswith("claude-") or maker_of(bare) is not None
+    return has_a_provider or bare in {"local", *ALIASES, *project.settings.aliases}
