@@ -8,6 +8,7 @@ import threading
 import unicodedata
 from contextlib import suppress
 from pathlib import Path
+from typing import TextIO
 
 from assay import limits
 from assay.errors import UsageError
@@ -23,19 +24,41 @@ _BYTE_ORDER_MARKS = (
 _OFFICE_FILES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limit: int | None = None) -> bytes:
+    limit = limit or limits.FILE_BYTES
     try:
         with path.open("rb") as file:
-            data = file.read(limits.FILE_BYTES + 1)
+            size = os.fstat(file.fileno()).st_size  # 0 for a pipe.
+            data = file.read(limit + 1) if size <= limit else b""
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
-    if len(data) > limits.FILE_BYTES:
-        raise UsageError(f"{path} is larger than the limit of {limits.FILE_BYTES // 10**6} MB.")
+    if max(size, len(data)) > limit:
+        raise UsageError(f"{path} is larger than the limit of {limit // 10**6} MB.")
     return data
 
 
 def read_text(path: Path) -> str:
     return decode(read_bytes(path), str(path))
+
+
+def open_text(path: Path, limit: int | None = None) -> TextIO:
+    """For data, whose accents and line ends must stay as they were saved, and which may be too large to read whole."""
+    data = read_bytes(path, limit)
+    encoding = _encoding(data, None)
+    if data.startswith(_OFFICE_FILES) or not _is_text(data, encoding):
+        decode(data, str(path))  # Raises the error that says what is wrong, and on which line.
+    return path.open(encoding=encoding, newline="")
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """The files in a folder and those below it, in order. Hidden files and Office's lock files are left out."""
+    files: list[Path] = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if name[0] not in ".~"]
+        files += filter(Path.is_file, (Path(parent, name) for name in names if name[0] not in ".~"))
+        if len(files) > limits.FILES_IN_A_FOLDER:
+            raise UsageError(f"{folder} holds more files than the limit of {limits.FILES_IN_A_FOLDER:,}.")
+    return sorted(files)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -79,6 +102,15 @@ def decode(data: bytes, origin: str, declared_encoding: str | None = None) -> st
     return unicodedata.normalize("NFC", text)
 
 
+def _is_text(data: bytes, encoding: str) -> bool:
+    """Decodes in pieces, since the whole text can take four times the memory of its bytes."""
+    pieces = (data[start : start + 2**20] for start in range(0, len(data), 2**20))
+    try:
+        return not any("\0" in text for text in codecs.iterdecode(pieces, encoding))
+    except UnicodeError:
+        return False
+
+
 def _replace(target: Path, text: str) -> None:
     draft = target.with_name(f".{os.getpid()}-{threading.get_ident()}.part")
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -99,14 +131,14 @@ def _encoding(data: bytes, declared: str | None) -> str:
             return encoding
     if b"\0" in data:
         return _unmarked_utf16(data) or "latin-1"
+    if _is_text(data, "utf-8"):
+        return "utf-8"
     # Browsers read "latin-1" as Windows-1252, and pages rely on it.
     declared = "cp1252" if declared and declared.lower() in {"iso-8859-1", "latin-1", "latin1"} else declared
-    for candidate in filter(None, ("utf-8", declared)):
-        try:
-            data.decode(candidate)
-        except (UnicodeError, LookupError):
-            continue
-        return candidate
+    if declared:
+        with suppress(UnicodeError, LookupError):
+            data.decode(declared)
+            return declared
     return "utf-8" if _is_mostly_utf8(data) else _legacy_encoding(data)
 
 

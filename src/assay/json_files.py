@@ -1,7 +1,9 @@
 """JSON that someone may have edited: an error has its line, and a key given twice does not quietly win."""
 
 import json
+import sys
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from assay import limits
@@ -9,29 +11,69 @@ from assay.errors import UsageError
 from assay.text import typing_hint
 
 
-def parse_json(text: str, origin: str, *, line: int | None = None) -> Any:
-    """`line` is where in its file a record of JSON Lines stands."""
+class WrittenNumber(float):
+    """A number that prints as its file spells it, such as `1.10`."""
+
+    __slots__ = ("_spelling",)
+
+    def __init__(self, spelling: str) -> None:
+        self._spelling = spelling
+
+    def __repr__(self) -> str:
+        return self._spelling
+
+
+def parse_json(text: str, origin: str, *, line: int | None = None, as_written: bool = False) -> Any:
+    """`line` is where in its file a record of JSON Lines stands.
+
+    With `as_written`, a number keeps its spelling, and `NaN`, which pandas writes for an empty cell, is None.
+    """
     place = f"{origin}, line {line}" if line else origin
-    too_deep = UsageError(f"{place} is nested deeper than the limit of {limits.NESTING} levels.")
     try:
-        value = json.loads(text, object_pairs_hook=_object)
+        value = (_AS_WRITTEN if as_written else _USUAL).decode(text)
+        if text.count("[") + text.count("{") > limits.NESTING and _is_too_deep(value):
+            raise RecursionError
     except json.JSONDecodeError as error:
-        hint = typing_hint(text[error.pos : error.pos + 3])
+        hint = _hint(text, error.pos)
         raise UsageError(f"{origin}, line {line or error.lineno} is not valid JSON: {error.msg}.{hint}") from error
     except ValueError as error:
         raise UsageError(f"{place} is not valid JSON: {str(error).partition(';')[0]}.") from error
     except RecursionError:
-        raise too_deep from None
-    if _is_too_deep(value):
-        raise too_deep
+        raise UsageError(f"{place} is nested deeper than the limit of {limits.NESTING} levels.") from None
     return value
 
 
+def json_lines(lines: Iterable[str], origin: str, *, as_written: bool = False) -> Iterator[tuple[str, Any]]:
+    """Each record of JSON Lines, after its place in the file."""
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            yield f"{origin}, line {number}", parse_json(line, origin, line=number, as_written=as_written)
+
+
+def _hint(text: str, at: int) -> str:
+    if text.startswith(("//", "/*", "#"), at):
+        return " JSON has no comments."
+    if text.startswith(("]", "}"), at) and text[:at].rstrip().endswith(","):
+        return " Delete the comma after the last item."
+    return typing_hint(text[at : at + 3])
+
+
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(fields := dict(pairs)) < len(pairs):
+    # Interned, so that the many records of one file share their keys.
+    if len(fields := {sys.intern(key): value for key, value in pairs}) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
         raise ValueError(f"the key '{key}' is given twice")
     return fields
+
+
+def _number(spelling: str) -> float:
+    return number if repr(number := float(spelling)) == spelling else WrittenNumber(spelling)
+
+
+_USUAL = json.JSONDecoder(object_pairs_hook=_object)
+_AS_WRITTEN = json.JSONDecoder(
+    object_pairs_hook=_object, parse_float=_number, parse_constant=lambda name: None if name == "NaN" else name
+)
 
 
 def _is_too_deep(value: Any) -> bool:

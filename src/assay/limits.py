@@ -3,6 +3,8 @@
 FILE_BYTES = 20_000_000
 NESTING = 100
 ROWS = 200_000
+DATA_BYTES = 200_000_000
+"""Of an eval's data: a text file, or what a workbook or Parquet file unpacks to."""
 
 SETTINGS_CHARACTERS = 5_000_000
 """Of YAML or TOML, whose parsers are slow. Each alias counts as all that it stands for."""

@@ -5,24 +5,32 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
+from statistics import median_low
 from typing import Any
 
 from assay import limits
 from assay.errors import UsageError
 from assay.files import read_text
-from assay.json_files import parse_json
+from assay.json_files import json_lines, parse_json
 from assay.text import folded, storable
 
 Columns = Mapping[str, Sequence[str]]
 """Each column's name, with the other headings that it may go by."""
+Table = Iterator[tuple[str, list[str]]]
+"""The header and then each row that is not empty, with its place in the file."""
+
+TOP_ROWS = 20
+"""How many rows, empty ones aside, are searched for the header."""
 
 _DELIMITERS = ",;\t|"
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@]")
 _JSON = re.compile(r"""\s*(\[\s*[\[{\]]|\{\s*["'}])""")  # A title above a CSV's header can open with a bracket too.
-_MOST_LINES_ABOVE_THE_HEADER = 20
-_LONGEST_HEADER = 20_000
+_CHARACTERS_SEARCHED = 100_000
+_LONGEST_HEADING = 200
+_QUOTING = 'A text that starts with " must be in quotes as a whole, with each " in it doubled.'
 
 
 @dataclass(frozen=True)
@@ -37,7 +45,8 @@ class Row:
 
 def read_rows(path: Path, required: Columns, optional: Columns) -> list[Row]:
     """Headings match in any letter case, and other columns are passed over."""
-    names = {_plain(heading): name for name, others in {**required, **optional}.items() for heading in (name, *others)}
+    columns = {**required, **optional}
+    names = {plain_heading(heading): name for name, others in columns.items() for heading in (name, *others)}
     text = read_text(path)
     is_json = path.suffix.lower() in {".json", ".jsonl", ".ndjson"} or _JSON.match(text)
     found = _json_rows(path, text, names) if is_json else _csv_rows(path, text, names, required)
@@ -60,64 +69,115 @@ def as_csv(header: Sequence[str], rows: Iterable[Mapping[str, object]], *, line_
     return storable(text.getvalue())
 
 
-def _plain(heading: str) -> str:
-    return re.sub(r"[\W_]+", "", folded(heading))
+@lru_cache(maxsize=4096)
+def plain_heading(heading: str) -> str:
+    """Equal for `sample_id` and `Sample ID`."""
+    return re.sub(r"[\W_]+", "", folded(heading)) or heading.strip()
+
+
+def csv_table(lines: Iterator[str], origin: str, wanted: Columns, *, trim: bool = False) -> Table:
+    """The separator is found from the first lines, and a title above the header is passed over.
+
+    Spaces after a separator are dropped with `trim`, or if the header has them too.
+    """
+    csv.field_size_limit(limits.FILE_BYTES)
+    first = _first_lines(lines)
+    tops = {delimiter: _top_rows(first, delimiter) for delimiter in _DELIMITERS}
+
+    def fit(delimiter: str) -> tuple[int, int, int]:
+        rows = [cells for _, cells in tops[delimiter]]
+        header = rows[find_header(rows, wanted)]
+        alike = sum(len(cells) == len(header) > 1 for cells in rows)
+        return count_wanted(header, wanted), alike, len(header)
+
+    delimiter = max(_DELIMITERS, key=fit)
+    start, header = tops[delimiter][find_header([cells for _, cells in tops[delimiter]], wanted)]
+    trim = trim or (len(header) > 1 and all(heading.startswith(" ") for heading in header[1:]))
+    reader = csv.reader(chain(first[start:], lines), delimiter=delimiter, strict=True, skipinitialspace=trim)
+    line, width = start + 1, 0  # Where a row begins, which is where to look for a quote that is never closed.
+    try:
+        for cells in reader:
+            place, line, width = f"{origin}, line {line}", start + 1 + reader.line_num, width or len(cells)
+            if len(cells) > width and any(map(str.strip, cells[width:])):
+                separator = "a tab" if delimiter == "\t" else f"'{delimiter}'"
+                raise UsageError(f"{place} has more cells than the header. Put a text with {separator} in quotes.")
+            if any(map(str.strip, cells)):
+                yield place, cells + [""] * (width - len(cells))  # Spreadsheets leave empty cells off the end.
+    except csv.Error as error:
+        raise UsageError(f"{origin}, line {line} is not valid CSV: {error}. {_QUOTING}") from error
+
+
+def find_header(rows: Sequence[Sequence[str]], wanted: Columns) -> int:
+    """Which of a table's first rows is its header: one with wanted headings, or else the first of the usual width."""
+    found = [count_wanted(cells, wanted) for cells in rows]
+    filled = [sum(1 for cell in cells if cell.strip()) for cells in rows]
+    best = found.index(max(found))
+    # One match may be a mere cell that says "input", unless what stands above it is as short as a title.
+    if found[best] > 1 or (found[best] and all(above < max(2, filled[best]) for above in filled[:best])):
+        return best
+    widths = [max((at for at, cell in enumerate(cells, 1) if cell.strip()), default=0) for cells in rows]
+    usual = median_low(widths)
+    return next(at for at, width in enumerate(widths) if filled[at] > 1 or width >= usual)
+
+
+def count_wanted(cells: Sequence[str], wanted: Columns) -> int:
+    headings = {plain_heading(cell.strip(' "')) for cell in cells if len(cell) <= _LONGEST_HEADING}
+    return sum(any(plain_heading(one) in headings for one in (name, *others)) for name, others in wanted.items())
+
+
+def _first_lines(lines: Iterator[str]) -> list[str]:
+    first, room = [], _CHARACTERS_SEARCHED
+    for line in lines:
+        first.append(line)
+        if (room := room - len(line)) < 0:
+            break
+    return first
+
+
+def _top_rows(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
+    """The first rows that are not empty, each after the number of lines above it."""
+    reader = csv.reader((line[:_CHARACTERS_SEARCHED] for line in lines), delimiter=delimiter)
+    rows, start = [], 0
+    for cells in reader:
+        if "".join(cells).strip(f"{_DELIMITERS} "):
+            rows.append((start, cells))
+        if len(rows) == TOP_ROWS:
+            break
+        start = reader.line_num
+    return rows or [(0, [])]
 
 
 def _records(text: str, origin: str) -> Iterator[tuple[str, Any]]:
     if text.lstrip().startswith("["):
-        return ((f"record {number}", record) for number, record in enumerate(parse_json(text, origin), 1))
+        return ((f"{origin}, record {number}", record) for number, record in enumerate(parse_json(text, origin), 1))
     if text.lstrip().partition("\n")[0].strip() == "{":
         raise UsageError(f"{origin} must hold a list of records, or one record on each line.")
-    lines = enumerate(io.StringIO(text), 1)
-    return ((f"line {number}", parse_json(line, origin, line=number)) for number, line in lines if line.strip())
+    return json_lines(io.StringIO(text), origin)
 
 
 def _json_rows(path: Path, text: str, names: Mapping[str, str]) -> Iterator[Row]:
     for place, record in _records(text, str(path)):
         if not isinstance(record, dict):
-            raise UsageError(f"{path}, {place} must be an object with named fields.")
+            raise UsageError(f"{place} must be an object with named fields.")
         values: dict[str, str] = {}
         for key, value in record.items():
-            if (name := names.get(_plain(key))) is None:
+            if (name := names.get(plain_heading(key))) is None:
                 continue
             if name in values:
-                raise UsageError(f"{path}, {place} has two fields for {name}; '{key}' is the second.")
+                raise UsageError(f"{place} has two fields for {name}; '{key}' is the second.")
             if isinstance(value, list | dict):
-                raise UsageError(f"{path}, {place}: {key} must be text or a number.")
+                raise UsageError(f"{place}: {key} must be text or a number.")
             values[name] = "" if value is None else str(value)
-        yield Row(f"{path}, {place}", values)
+        yield Row(place, values)
 
 
 def _csv_rows(path: Path, text: str, names: Mapping[str, str], required: Columns) -> Iterator[Row]:
-    csv.field_size_limit(limits.FILE_BYTES)
-    lines = io.StringIO(text)
-    filled = ((number, line) for number, line in enumerate(lines) if line.strip(f"{_DELIMITERS} \n"))
-    candidates = [
-        (number, delimiter, [names.get(_plain(cell)) for cell in _headings(line, delimiter)])
-        for number, line in islice(filled, _MOST_LINES_ABOVE_THE_HEADER)
-        for delimiter in _DELIMITERS
-    ] or [(0, ",", [])]
-    start, delimiter, header = max(candidates, key=lambda candidate: len(required.keys() & candidate[2]))
+    table = csv_table(io.StringIO(text), str(path), required, trim=True)
+    place, headings = next(table, ("", []))
+    header = [names.get(plain_heading(heading)) for heading in headings]
     if missing := [name for name in required if name not in header]:
         raise UsageError(f"{path} has no column called {missing[0]}. It needs {', '.join(required)}.")
     if twice := [name for name in header if name and header.count(name) > 1]:
-        raise UsageError(f"{path}, line {start + 1} has two columns for {twice[0]}.")
-
-    lines.seek(0)
-    reader = csv.reader(islice(lines, start + 1, None), delimiter=delimiter, strict=True, skipinitialspace=True)
-    line = start + 2  # Where a row begins, which is where to look for a quote that is never closed.
-    try:
-        for cells in reader:
-            place, line = f"{path}, line {line}", start + 2 + reader.line_num
-            if any(map(str.strip, cells[len(header) :])):
-                raise UsageError(f"{place} has more cells than the header. Put a text with '{delimiter}' in quotes.")
-            if any(map(str.strip, cells)):
-                padded = cells + [""] * len(header)  # Spreadsheets leave empty cells off the end.
-                yield Row(place, {name: cell for name, cell in zip(header, padded, strict=False) if name})
-    except csv.Error as error:
-        raise UsageError(f"{path}, line {line} is not valid CSV: {error}.") from error
-
-
-def _headings(line: str, delimiter: str) -> list[str]:
-    return next(csv.reader([line[:_LONGEST_HEADER]], delimiter=delimiter, skipinitialspace=True))
+        raise UsageError(f"{place} has two columns for {twice[0]}.")
+    for place, cells in table:
+        yield Row(place, {name: cell for name, cell in zip(header, cells, strict=False) if name})

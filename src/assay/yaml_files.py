@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import yaml
@@ -71,16 +71,24 @@ class _TextLoader(_BoundedLoader):
 class _TypedLoader(_TextLoader):
     """An unquoted scalar is also null, a boolean or a number, if that is just how JSON would write one."""
 
+    spellings: Mapping[str, str] = {"": "null", "~": "null", "True": "true", "False": "false"}
+
     def construct_scalar(self, node: Any) -> Any:
         text = super().construct_scalar(node)
         if node.style is not None:
             return text
-        spelling = {"": "null", "~": "null", "True": "true", "False": "false"}.get(str(text), str(text))
+        spelling = self.spellings.get(str(text), str(text))
         try:
             value = json.loads(spelling, parse_constant=str)
         except ValueError:
             return text
         return value if json.dumps(value) == spelling else text
+
+
+class _DataLoader(_TypedLoader):
+    """Only a value that would be written again in the same way has a type, so `True` and `~` are text."""
+
+    spellings: Mapping[str, str] = {"": "null"}
 
 
 class _Dumper(yaml.SafeDumper):
@@ -102,11 +110,11 @@ _Dumper.add_representer(str, _Dumper.represent_str)
 _Dumper.add_representer(float, _Dumper.represent_float)
 
 
-def parse_yaml(text: str, origin: str, *, first_line: int = 1, typed: bool = False) -> Any:
+def parse_yaml(text: str, origin: str, *, first_line: int = 1, typed: bool = False, as_written: bool = False) -> Any:
     if len(text) > limits.SETTINGS_CHARACTERS:
         raise UsageError(f"{origin} is longer than the limit of {limits.SETTINGS_CHARACTERS:,} characters.")
     try:
-        return yaml.load(text, Loader=_TypedLoader if typed else _TextLoader)
+        return yaml.load(text, Loader=_DataLoader if as_written else _TypedLoader if typed else _TextLoader)
     except yaml.MarkedYAMLError as error:
         index = error.problem_mark.line if error.problem_mark else 0
         problem = f"{error.problem}."

@@ -1,13 +1,11 @@
 """From what a user names, a file, folder, URL or feed, to the documents in it."""
 
 import io
-import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -22,7 +20,7 @@ from assay.documents.plain import read_plain
 from assay.documents.trimming import trim
 from assay.documents.word import read_word
 from assay.errors import UsageError
-from assay.files import decode, read_bytes
+from assay.files import decode, read_bytes, visible_files
 
 _KINDS = {
     **dict.fromkeys((".md", ".markdown", "text/markdown"), "markdown"),
@@ -81,20 +79,11 @@ def read_url(url: str, *, public_only: bool) -> Document:
 
 
 def _folder(folder: Path) -> Source:
-    files = sorted(islice(_visible_files(folder), limits.FILES_IN_A_FOLDER + 1))
-    if len(files) > limits.FILES_IN_A_FOLDER:
-        raise UsageError(f"{folder} holds more files than the limit of {limits.FILES_IN_A_FOLDER:,}.")
+    files = visible_files(folder)
     items = [Item(p.stem, str(p.resolve()), partial(_read_file, p)) for p in files if p.suffix.lower() in _KINDS]
     if not items:
         raise UsageError(f"{folder} holds no {FORMATS} files.")
     return Source(items, passed_over=[str(path) for path in files if path.suffix.lower() not in _KINDS])
-
-
-def _visible_files(folder: Path) -> Iterator[Path]:
-    """Names that start with `~` are Word's lock files."""
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if name[0] not in ".~"]
-        yield from filter(Path.is_file, (Path(parent, name) for name in names if name[0] not in ".~"))
 
 
 def _file(path: Path) -> _Content:

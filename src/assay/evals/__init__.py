@@ -1,0 +1,1 @@
+"""Evals: samples, candidates, scorers and comparisons."""

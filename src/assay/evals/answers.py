@@ -1,0 +1,268 @@
+"""The scorers that compare a reply's text with a target. They call no model, and docs/scorers.md gives their rules."""
+
+import json
+import re
+import string
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+
+from assay.errors import UsageError, unknown_name
+from assay.evals.choices import Labels, option_key
+from assay.evals.data.fields import as_text, lookup
+from assay.evals.numerals import Number, last_number
+from assay.json_files import parse_json
+from assay.llm.schemas import unfenced
+from assay.text import folded, one_line
+
+NAMES = ("exact", "contains", "number", "choice", "f1", "json", "regex")
+
+# Thai, Lao, Myanmar, Khmer, Japanese and Chinese put no spaces between words.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+_TOKEN = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
+_ARTICLES = {"a", "an", "the"}
+_LETTER = "[a-zß-ɏͰ-ԯ]"
+
+
+@dataclass(frozen=True)
+class Grade:
+    value: float
+    reason: str
+    readable: bool = True
+    """False if the reply holds no answer of the kind that was asked for. Its value is then 0."""
+
+
+@dataclass(frozen=True)
+class TextScorer:
+    name: str
+    _expected: Callable[[Any, Mapping[str, Any]], Any]
+    """Reads a row's target, or raises UsageError."""
+    _compare: Callable[[str, Any], Grade]
+
+    def check(self, target: Any, row: Mapping[str, Any] | None = None) -> None:
+        """Raises UsageError if no reply could be graded against this target."""
+        self._expected(target, row or {})
+
+    def grade(self, output: str, target: Any, row: Mapping[str, Any] | None = None) -> Grade:
+        expected = self._expected(target, row or {})
+        return self._compare(output, expected) if output.strip() else _unreadable("The output is empty.")
+
+
+def text_scorer(spec: str) -> TextScorer:
+    """`spec` is one of NAMES, `regex:PATTERN`, or `choice:LABEL,LABEL`."""
+    name, colon, argument = spec.partition(":")
+    if name == "regex":
+        return TextScorer(name, _texts, partial(_regex, _pattern(argument)))
+    if name == "choice":
+        labels = tuple(label.strip() for label in argument.split(",") if label.strip())
+        if colon and len(labels) < 2:
+            raise UsageError("Give choice two or more labels, as in choice:yes,no.")
+        return TextScorer(name, partial(_target_choice, labels), _choice)
+    if name not in _PLAIN_SCORERS:
+        raise unknown_name("scorer", name, NAMES)
+    if colon:
+        raise UsageError(f"The scorer {name} takes nothing after a colon.")
+    return _PLAIN_SCORERS[name]
+
+
+def _unreadable(reason: str) -> Grade:
+    return Grade(0.0, reason, readable=False)
+
+
+def _graded(is_right: bool, answer: str, expected: str) -> Grade:
+    return Grade(float(is_right), f"Answered {answer}." if is_right else f"Answered {answer}, not {expected}.")
+
+
+def _quoted(*texts: str) -> str:
+    return " or ".join(f"'{one_line(text, 60)}'" for text in texts[:3])
+
+
+def _texts(target: Any, row: Mapping[str, Any]) -> list[str]:
+    """The answers that count as right: the target, or each item of a list."""
+    targets = target if isinstance(target, list) else [target]
+    if any(isinstance(one, dict | list) for one in targets):
+        raise UsageError("The target has fields of its own. Name one, as in --target answer.text, or use --score json.")
+    texts = [as_text(one).strip() for one in targets]
+    if not texts or not all(texts):
+        raise UsageError("The target is empty.")
+    return texts + [str(one) for one in targets if isinstance(one, bool)]
+
+
+def _exact(output: str, targets: list[str]) -> Grade:
+    return _graded(output.strip() in targets, _quoted(output), _quoted(*targets))
+
+
+def _contains(output: str, targets: list[str]) -> Grade:
+    text = _comparable(output)
+    if found := [target for target in targets if re.search(_whole(_comparable(target)), text)]:
+        return Grade(1.0, f"The output contains {_quoted(found[0])}.")
+    return Grade(0.0, f"The output does not contain {_quoted(*targets)}.")
+
+
+def _comparable(text: str) -> str:
+    return folded(text).replace("’", "'").replace("−", "-")
+
+
+def _whole(target: str) -> str:
+    """A pattern for the target where it is not part of a longer word or number."""
+    before = r"(?<!\d)(?<!\d[.,])(?<!(?<!\w)[-.])" if target[0].isdigit() else ""
+    after = r"(?![.,]?\d)" if target[-1].isdigit() else ""
+    if re.match(_LETTER, target[0]):
+        before = f"(?<!{_LETTER})"
+    if re.match(_LETTER, target[-1]):
+        after = f"(?!{_LETTER})"
+    return before + re.escape(target) + after
+
+
+def _pattern(source: str) -> re.Pattern[str]:
+    try:
+        pattern = re.compile(source)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise UsageError(f"The pattern of regex:{source} is not valid: {error}.") from error
+    if not pattern.groups:
+        raise UsageError(r"The scorer regex needs a pattern with a group for the answer, as in 'regex:Answer: (\w+)'.")
+    return pattern
+
+
+def _regex(pattern: re.Pattern[str], output: str, targets: list[str]) -> Grade:
+    answers = [match[1] for match in pattern.finditer(output)]
+    if not answers or answers[-1] is None:
+        return _unreadable("The pattern finds no answer in the output.")
+    return _exact(answers[-1], targets)
+
+
+def _target_number(target: Any, row: Mapping[str, Any]) -> list[Number]:
+    numbers = []
+    for text in _texts(target, row):
+        if (number := last_number(text)) is None:
+            raise UsageError(f"The target {_quoted(text)} does not end on a number that can be read.")
+        numbers.append(number)
+    return numbers
+
+
+def _number(output: str, targets: list[Number]) -> Grade:
+    if (answer := last_number(output)) is None:
+        return _unreadable("The output has no number that can be read.")
+    is_right = any(_same_number(answer, target) for target in targets)
+    return _graded(is_right, one_line(answer.written, 60), one_line(" or ".join(one.written for one in targets), 60))
+
+
+def _same_number(one: Number, other: Number) -> bool:
+    """If only one has a percent sign, 20% equals both 20 and 0.2."""
+    if one.is_percent == other.is_percent:
+        return one.value == other.value
+    percent, bare = (one, other) if one.is_percent else (other, one)
+    return bare.value in (percent.value, percent.value / 100)
+
+
+@dataclass(frozen=True)
+class _Question:
+    labels: Labels
+    options: dict[str, str]
+    """The label of each option, by its text."""
+    right: frozenset[str]
+
+
+_labels = lru_cache(maxsize=64)(Labels)
+
+
+def _target_choice(given: tuple[str, ...], target: Any, row: Mapping[str, Any]) -> _Question:
+    listed = lookup(row, "choices", lookup(row, "options"))
+    texts = [as_text(one) for one in listed] if isinstance(listed, list) else []
+    offered = given or tuple(string.ascii_uppercase[: len(texts) or 10])
+    labels = _labels(offered)
+    options = {option_key(text): label for text, label in zip(texts, offered, strict=False)}
+    right: set[str] = set()
+    for text in _texts(target, row):
+        # A number beside a list of options could be an option's text or its position, so it is taken for neither.
+        by_text = [options[key]] if (key := option_key(text)) in options and not text.isdigit() else []
+        if not (found := labels.alone(text) or by_text):
+            raise UsageError(
+                f"The target {_quoted(text)} is none of the labels {', '.join(offered)}. "
+                "Name the labels that the prompt offers, as in choice:yes,no or choice:0,1,2,3."
+            )
+        right.update(found)
+    return _Question(labels, options, frozenset(right))
+
+
+def _choice(output: str, question: _Question) -> Grade:
+    if not (chosen := question.labels.chosen(output, question.options)):
+        return _unreadable("The output makes no clear choice among the labels.")
+    return _graded(chosen == question.right, ", ".join(sorted(chosen)), ", ".join(sorted(question.right)))
+
+
+def _target_tokens(target: Any, row: Mapping[str, Any]) -> list[Counter[str]]:
+    if not all(tokens := [_tokens(text) for text in _texts(target, row)]):
+        raise UsageError(f"The target {_quoted(as_text(target))} has no words.")
+    return tokens
+
+
+def _tokens(text: str) -> Counter[str]:
+    """Words without case, punctuation or English articles. A number keeps its sign and decimal point."""
+    text = re.sub(r"(?<=\d),(?=\d{3})|(?<=[^\W\d])[.'](?=\w)", "", _comparable(text))
+    kept = {match.start() for match in re.finditer(r"(?:(?<!\w)-|(?<=\d)\.)(?=\d)", text)}
+    spaced = (" " if _is_punctuation(one) and at not in kept else one for at, one in enumerate(text))
+    words = _TOKEN.findall("".join(spaced))
+    return Counter([word for word in words if word not in _ARTICLES] or words)
+
+
+def _is_punctuation(character: str) -> bool:
+    return character in string.punctuation or unicodedata.category(character).startswith("P")
+
+
+def _f1(output: str, targets: list[Counter[str]]) -> Grade:
+    answer = _tokens(output)
+    grades = []
+    for target in targets:
+        shared, given, wanted = (answer & target).total(), answer.total(), target.total()
+        reason = f"Words in common: {shared}, of the output's {given} and the target's {wanted}."
+        grades.append(Grade(2 * shared / (given + wanted), reason))
+    return max(grades, key=lambda grade: grade.value)
+
+
+def _target_json(target: Any, row: Mapping[str, Any]) -> Any:
+    if not as_text(target).strip():
+        raise UsageError("The target is empty.")
+    return parse_json(target, "The target") if isinstance(target, str) else target
+
+
+def _json(output: str, target: Any) -> Grade:
+    try:
+        answer = parse_json(unfenced(output), "The output")
+    except UsageError as error:
+        return _unreadable(one_line(str(error)))
+    difference = _difference(answer, target, "$")
+    return Grade(0.0, one_line(difference)) if difference else Grade(1.0, "The JSON equals the target.")
+
+
+def _difference(answer: Any, target: Any, path: str) -> str | None:
+    """The first place where two JSON values differ. 1 equals 1.0, but not true."""
+    if isinstance(answer, dict) and isinstance(target, dict):
+        if odd := sorted(answer.keys() ^ target.keys()):
+            return f"{path}.{odd[0]} is {'missing' if odd[0] in target else 'not in the target'}."
+        inner = (_difference(answer[key], value, f"{path}.{key}") for key, value in target.items())
+    elif isinstance(answer, list) and isinstance(target, list):
+        if len(answer) != len(target):
+            return f"{path} has length {len(answer)}, not {len(target)}."
+        inner = (_difference(answer[at], value, f"{path}[{at}]") for at, value in enumerate(target))
+    elif answer == target and isinstance(answer, bool) == isinstance(target, bool):
+        return None
+    else:
+        given, right = (one_line(json.dumps(one, ensure_ascii=False), 60) for one in (answer, target))
+        return f"{path} is {given}, not {right}."
+    return next(filter(None, inner), None)
+
+
+_PLAIN_SCORERS = {
+    scorer.name: scorer
+    for scorer in (
+        TextScorer("exact", _texts, _exact),
+        TextScorer("contains", _texts, _contains),
+        TextScorer("number", _target_number, _number),
+        TextScorer("f1", _target_tokens, _f1),
+        TextScorer("json", _target_json, _json),
+    )
+}

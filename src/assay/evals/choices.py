@@ -1,0 +1,162 @@
+"""Finds which of the offered labels a reply chooses."""
+
+import re
+import unicodedata
+from collections import deque
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
+
+from assay.text import folded
+
+Choice = frozenset[str]
+"""The labels that were chosen. Empty if there is no clear choice."""
+
+_NONE: Choice = frozenset()
+_NEAR = 2_000
+"""How many characters after a marker, or of a line, are read."""
+_MOST_MARKERS = 20
+
+_BOLD_LETTER = re.compile(r"\*\*([A-Za-z])\*\*")
+_MARKUP = re.compile(r"\\(?:text[a-z]*|math[a-z]+|mbox)\b|\\[()\[\]]|[*`$}]|(?<![^\W_])_+|(?<!_)_+(?![^\W_])")
+_MARKER = re.compile(
+    r"""\\boxed | <answer>
+    | (?<!other\s)(?<!wrong\s)(?<!incorrect\s)
+      (?<![a-z])(?: answer | (?:^|(?<=correct\s)|(?<=final\s)|(?=answers\sare))answers | choice(?=["']?:)
+          | (?:correct|best|right|final|my)\s(?:choices?|options?) )
+      (?: ["']?\s?[:=→] | (?=\s(?-i:[A-Z])\.?$)
+        | \s(?:is|are|would\sbe|should\sbe|must\sbe)\b | (?=[ ]*\n) | \s[-–—]\s )
+    | \bI(?:['’](?:d|ll)|\swould|\swill)?\s(?:choose|pick|select|go\swith)\b
+    | (?:答案|答え|正解|정답)\s?[是为為は은:] | 选择?(?=\s?[A-Z])
+    | \b(?:respuesta|réponse|antwort|resposta|ответ)(?:\scorrec?t[ae])?(?:\s?:|\s(?:es|est|ist|é)\b)
+    """,
+    re.IGNORECASE | re.VERBOSE | re.MULTILINE,
+)
+_NO_ANSWER = re.compile(r"[\s:]*(?:none|neither|unknown|unclear|(?:i )?(?:don|do not|can ?not|can['’]t))\b", re.I)
+_CLAIM = re.compile(r"\s(?:is|are)\s(?:the\s)?(?:correct|right|best|answer)\b", re.I)
+_STATEMENT = re.compile(r"(?:\bis|\bit['’]s|\bbe)\b|:|\s(?=\(\w\)\W*$)", re.I)
+_DOUBT = re.compile(r"\b(?:not|or|nor|if|incorrect|wrong)\b|n['’]t\b|\?", re.I)
+
+_FILLERS = "options?|choices?|letter|both|so|therefore|clearly|definitely|probably|most|likely"
+_BEFORE_A_LABEL = rf"""[\s"'“‘「(\[<>#:✅✔\ufe0f👉]|-\s|\\boxed|\b(?:{_FILLERS}),?\s"""
+_CLOSE = r"""["'”’)\]]*"""
+_AND = re.compile(rf"{_CLOSE}(?: *(?:[,;&+、和]|\band\b))+(?! *\n)", re.I)
+_OR = re.compile(rf"{_CLOSE},? *(?:/|\bor\b|或)", re.I)
+_END_OF_HEADING = re.compile(r"[.):,!\]、。]|\s[-–—(]| *$")
+_VERB = re.compile(r"\)? (?:is|was|would|does)\b")
+_NEXT_WORD = re.compile(r" +(?!(?:and|or|because|since|as|is|[b-z])\b)\w", re.I)
+_ALSO_WORDS = {"a", "i", "no"}
+
+
+class Labels:
+    def __init__(self, labels: Sequence[str]) -> None:
+        self._labels = {folded(_unwrapped(label)): label for label in labels}
+        self._first = frozenset(labels[:1])
+        names = "|".join(map(re.escape, sorted(self._labels, key=len, reverse=True)))
+        self._label = re.compile(rf"(?:{_BEFORE_A_LABEL})*({names})(?![a-zß-ÿа-я0-9]|['’.-][a-z0-9])", re.I)
+
+    def alone(self, text: str) -> Choice:
+        """The labels of a text that holds nothing else, such as `B`, `(b).`, `A, B and C` or `AC`."""
+        text = _unwrapped(text).strip()
+        chosen, end = self._listed(text)
+        if chosen and not re.search(r"\w", text[end:]):
+            return chosen
+        letters = list(text.strip(":. ").replace(" ", ""))
+        if letters == sorted(set(letters)) and all(one.isupper() and one.lower() in self._labels for one in letters):
+            return frozenset(self._labels[letter.lower()] for letter in letters)
+        return _NONE
+
+    def chosen(self, reply: str, options: Mapping[str, str]) -> Choice:
+        """What the last marker, such as "Answer:", names. `options` gives a label for each `option_key`."""
+        text = _unwrapped(reply.rpartition("</think>")[2]).strip()
+        for marker in reversed(deque(_MARKER.finditer(text), maxlen=_MOST_MARKERS)):
+            rest = text[marker.end() : marker.end() + _NEAR].lstrip(": \n")
+            line = rest.partition("\n")[0]
+            if len(listed := list(takewhile(bool, map(self._heading, rest.split("\n"))))) > 1:
+                if re.search(r"(answer|option|choice)s", marker[0], re.I):
+                    return _NONE.union(*listed)
+                if marker[0].endswith(":") and text.startswith("\n", marker.end()):
+                    continue  # As in "Let us check each answer:".
+            if chosen := self.alone(line.partition("<")[0]) or self._stated(rest) or _by_text(line, options):
+                return chosen
+            if _NO_ANSWER.match(rest) or self._label_at(rest, 0):  # The second is a hedge: "A or B".
+                return _NONE
+        lines = [line.strip()[:_NEAR] for line in text.splitlines() if line.strip()] or [""]
+        return self.alone(lines[-1]) or self.alone(lines[0]) or _by_text(text, options) or self._in_prose(lines)
+
+    def _in_prose(self, lines: list[str]) -> Choice:
+        """For a reply with no marker: "B. Paris", "B is correct", or "The capital is B" on its last or first line."""
+        first, *later = map(self._heading, lines)
+        others = [at for at, heading in enumerate(later, 1) if heading and heading != first]
+        # A review of the options starts at the first, and goes on with no "Explanation:" to set the others apart.
+        if first and not (others and first == self._first and not any(one[-1] == ":" for one in lines[: others[0]])):
+            return first
+        claims = {self._ending(line[: claim.start()]) for line in lines for claim in _CLAIM.finditer(line)}
+        if claims := claims - {_NONE}:
+            return _only(claims)
+        if later and later[-1]:
+            return _only({first, *later} - {_NONE})
+        return self._statement(lines[-1]) or self._statement(lines[0])
+
+    def _statement(self, line: str) -> Choice:
+        sure = [sentence for sentence in re.split(r"(?<=[.!?]) ", line) if not _DOUBT.search(sentence)]
+        return _only({self._heading(one[verb.end() :]) for one in sure for verb in _STATEMENT.finditer(one)} - {_NONE})
+
+    def _stated(self, text: str) -> Choice:
+        """The labels that start a text, and any more as in "A) Two and C) Three"."""
+        chosen, end = self._listed(text)
+        if chosen and text[end : end + 1] == ")" and not self._label_at(text, end + 1):  # Not "C) Both A) and B)".
+            line = text[end:].partition("\n")[0].partition(". ")[0]
+            for joint in re.finditer(r"(?:,|;|\band) (?=\(?\w\))", line):
+                if (label := self._label.match(line, joint.end())) and not _VERB.match(line, label.end()):
+                    chosen |= self.alone(label[1])
+        return chosen
+
+    def _heading(self, line: str) -> Choice:
+        chosen, end = self._listed(line)
+        return chosen if _END_OF_HEADING.match(line, end) else _NONE
+
+    def _ending(self, words: str) -> Choice:
+        clause = re.split(r"[.;:!] ", words[-100:])[-1]
+        endings = (self.alone(clause[start.start() :]) for start in re.finditer(r"(?<![\w'’])\w", clause))
+        return _NONE if _DOUBT.search(clause) else next(filter(None, endings), _NONE)
+
+    def _listed(self, text: str) -> tuple[Choice, int]:
+        """The labels that are listed at the start of a text, and where they end. "A or B" lists none."""
+        chosen: set[str] = set()
+        at = end = 0
+        while label := self._label_at(text, at):
+            if chosen and "," in text[end : label.end()] and _VERB.match(text, label.end()):
+                break  # As in "B, and C is wrong".
+            chosen.add(self._labels.get(folded(label[1]), label[1]))
+            end = label.end()
+            if (other := _OR.match(text, end)) and self._label_at(text, other.end()):
+                return _NONE, end
+            if not (separator := _AND.match(text, end)):
+                break
+            at = separator.end()
+        return frozenset(chosen), end
+
+    def _label_at(self, text: str, at: int) -> re.Match[str] | None:
+        """None for an English word that only looks like a label, as in "a prime", "I think" or "no idea"."""
+        label = self._label.match(text, at)
+        return None if label and label[1].lower() in _ALSO_WORDS and _NEXT_WORD.match(text, label.end()) else label
+
+
+def option_key(text: str) -> str:
+    """Equal for an option's text and a reply that repeats it."""
+    return folded(_unwrapped(text)).strip(". ")
+
+
+def _by_text(text: str, options: Mapping[str, str]) -> Choice:
+    label = options.get(option_key(text)) if options else None
+    return frozenset([label]) if label else _NONE
+
+
+def _only(choices: set[Choice]) -> Choice:
+    return next(iter(choices)) if len(choices) == 1 else _NONE
+
+
+def _unwrapped(text: str) -> str:
+    """The text without Markdown and LaTeX. A bold letter gets brackets, which tell it from a word."""
+    text = _BOLD_LETTER.sub(r"(\1)", unicodedata.normalize("NFKC", text).replace("\r\n", "\n"))
+    return re.sub(r"[ {]+", " ", _MARKUP.sub("", text))

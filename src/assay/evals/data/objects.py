@@ -1,0 +1,173 @@
+"""Rows from Python objects, data frames, Parquet files and Hugging Face data sets, as plain JSON values."""
+
+import dataclasses
+import datetime
+import io
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
+from enum import Enum
+from itertools import chain
+from pathlib import Path, PurePath
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from assay import limits
+from assay.errors import UsageError, unknown_name
+from assay.evals.data.fields import Row
+from assay.evals.data.images import image_of_base64, image_of_bytes, image_of_file
+from assay.llm.messages import Image, Message, Text
+from assay.text import one_line
+
+HUGGING_FACE = "hf:"
+
+_DATA_SET = re.compile(r"(?P<name>[^:@]+)(?::(?P<config>[^@]+))?(?:@(?P<split>.+))?")
+_BATCH_ROWS = 100  # Few, since each may hold a picture.
+
+
+def object_rows(items: Any, origin: str = "The data", folder: Path = Path()) -> Iterator[Row]:
+    for number, item in enumerate(_records(items), 1):
+        place = f"{origin}, row {number}"
+        fields = {"input": item} if isinstance(item, str) else _fields(item)
+        if fields is None:
+            raise UsageError(f"{place} is a {type(item).__name__}. Give a dict, a dataclass or a pydantic model.")
+        values = {}
+        for name, value in fields.items():
+            try:
+                values[str(name)] = _as_json(value, folder, limits.NESTING)
+            except UsageError as error:
+                raise UsageError(f"{place}, field '{name}': {error}") from error
+        yield Row(place, values, folder, item)
+
+
+def parquet_rows(path: Path) -> Iterator[Row]:
+    try:
+        import pyarrow.parquet
+    except ImportError:
+        raise _needs_extra("A Parquet file", "parquet") from None
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            check_count(file.metadata.num_rows, str(path))
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            check_unpacked(sum(group.total_byte_size for group in groups), path)
+            yield from object_rows(_unbatched(file.iter_batches(_BATCH_ROWS)), str(path), path.parent)
+    except (OSError, pyarrow.ArrowException) as error:
+        raise UsageError(f"{path} is not a readable Parquet file: {one_line(str(error))}") from error
+
+
+def data_set_rows(source: str) -> Iterator[Row]:
+    """`source` is `hf:NAME[:CONFIG][@SPLIT]`. With no split, it is the only one, or else `test`."""
+    if not (given := _DATA_SET.fullmatch(source.removeprefix(HUGGING_FACE))):
+        raise UsageError(f"Write '{source}' as hf:owner/name, or hf:owner/name:config@split.")
+    try:
+        import datasets
+    except ImportError:
+        raise _needs_extra("A Hugging Face data set", "datasets") from None
+    try:
+        splits = datasets.load_dataset(given["name"], given["config"])
+    except Exception as error:  # The library has no one class for a missing name, a bad file and a lost connection.
+        raise UsageError(f"Cannot load {source}: {one_line(str(error), 500)}") from error
+    split = given["split"] or (next(iter(splits)) if len(splits) == 1 else "test")
+    if split not in splits:
+        raise UsageError(f"{source}: {unknown_name('split', split, map(str, splits))} Name it after an @.")
+    check_count(len(splits[split]), source)
+    return object_rows(splits[split], source)
+
+
+def check_count(rows: int, origin: str) -> None:
+    if rows > limits.ROWS:
+        raise UsageError(f"{origin} has more rows than the limit of {limits.ROWS:,}.")
+
+
+def check_unpacked(size: int, path: Path) -> None:
+    if size > limits.DATA_BYTES:
+        raise UsageError(f"{path} unpacks to more than the limit of {limits.DATA_BYTES // 10**6} MB.")
+
+
+def _needs_extra(subject: str, extra: str) -> UsageError:
+    return UsageError(f"{subject} needs the `{extra}` extra. In assay's folder: pip install '.[{extra}]'")
+
+
+def _records(items: Any) -> Iterable[Any]:
+    """Iterating a data frame would give its columns, so each library's own way to its rows is used."""
+    if isinstance(items, Mapping | bytes) or (not hasattr(items, "__len__") and not isinstance(items, Iterable)):
+        raise UsageError(f"The data must be a path or a list of rows, not a {type(items).__name__}.")
+    if hasattr(items, "itertuples"):  # pandas. An index with a name is a field.
+        if not items.columns.is_unique:
+            raise UsageError(f"The data has two columns called '{items.columns[items.columns.duplicated()][0]}'.")
+        named = [name for name in items.index.names if name is not None and name not in items.columns]
+        items = (items.reset_index(named) if named else items).to_dict("records")
+    elif hasattr(items, "iter_rows"):  # Polars
+        items = items.iter_rows(named=True)
+    elif hasattr(items, "to_batches"):  # Arrow
+        items = _unbatched(items.to_batches(_BATCH_ROWS))
+    elif hasattr(items, "with_format") and hasattr(items, "iter"):  # Hugging Face. Arrow leaves pictures encoded.
+        items = _unbatched(items.with_format("arrow").iter(_BATCH_ROWS))
+    records: Iterable[Any] = items
+    return records
+
+
+def _unbatched(batches: Iterable[Any]) -> Iterator[Any]:
+    return chain.from_iterable(batch.to_pylist() for batch in batches)
+
+
+def _fields(item: Any) -> Mapping[Any, Any] | None:
+    if isinstance(item, Mapping):
+        return item
+    if hasattr(item, "_asdict"):
+        return dict(item._asdict())
+    if isinstance(item, Message):
+        return {"role": item.role, "content": [part.text if isinstance(part, Text) else part for part in item.parts]}
+    if isinstance(item, BaseModel):
+        return dict(item)
+    if dataclasses.is_dataclass(item) and not isinstance(item, type):
+        return {field.name: getattr(item, field.name) for field in dataclasses.fields(item)}
+    return None
+
+
+def _as_json(value: Any, folder: Path, room: int) -> Any:
+    if value is None or type(value) in (str, int, bool):
+        return value
+    if not room:
+        raise UsageError(f"It is nested deeper than the limit of {limits.NESTING} levels.")
+    if isinstance(value, Enum):
+        return _as_json(value.value, folder, room - 1)
+    if hasattr(value, "tolist"):  # NumPy
+        return _as_json(value.tolist(), folder, room - 1)
+    if image := _image(value, folder):
+        return image
+    if (fields := _fields(value)) is not None:
+        return {str(key): _as_json(inner, folder, room - 1) for key, inner in fields.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        ordered = value if isinstance(value, list | tuple) else sorted(value, key=repr)
+        return [_as_json(inner, folder, room - 1) for inner in ordered]
+    return _scalar(value)
+
+
+def _image(value: Any, folder: Path) -> dict[str, str] | None:
+    if isinstance(value, Image):
+        return image_of_base64(value.data)
+    if isinstance(value, dict) and value.keys() == {"bytes", "path"}:  # How Hugging Face stores a picture.
+        return image_of_bytes(value["bytes"]) if value["bytes"] else image_of_file(folder / str(value["path"]))
+    if hasattr(value, "getbands"):  # Pillow
+        (value.convert("RGB") if value.mode == "CMYK" else value).save(file := io.BytesIO(), "PNG")
+        return image_of_bytes(file.getvalue())
+    return None
+
+
+def _scalar(value: Any) -> Any:
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None if math.isnan(value) else str(value)
+    if isinstance(value, bytes):
+        try:
+            return value.decode()
+        except UnicodeDecodeError:
+            return image_of_bytes(value)
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat() if value == value else None  # pandas' missing time is not equal to itself.
+    if isinstance(value, str | Decimal | PurePath | UUID | datetime.timedelta):
+        return str(value)
+    raise UsageError(f"A {type(value).__name__} cannot be stored. Give text, numbers, lists, dicts or pictures.")

@@ -1,0 +1,87 @@
+"""The table in an Excel workbook, with each cell as text."""
+
+import warnings
+import zipfile
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing
+from functools import cache
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from assay.errors import UsageError, unknown_name
+from assay.evals.data.cell_formats import shown
+from assay.evals.data.objects import check_unpacked
+from assay.tabular import TOP_ROWS, Columns, Table, count_wanted, find_header
+from assay.text import folded, one_line
+
+
+def workbook_table(path: Path, sheet: str | None, wanted: Columns) -> Table:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            check_unpacked(sum(part.file_size for part in archive.infolist() if part.filename.endswith(".xml")), path)
+        with _opened(path, values=True) as book, ExitStack() as tables:
+            sheets = [one for one in book.worksheets if sheet or one.sheet_state == "visible"]
+            yield from _chosen(
+                path, sheet, wanted, {one.title: tables.enter_context(closing(_rows(path, one))) for one in sheets}
+            )
+    except UsageError:
+        raise
+    except Exception as error:  # A damaged file can raise nearly anything.
+        cause = one_line(str(error)).rstrip(".")
+        raise UsageError(f"{path} is not a readable workbook: {cause}. Save it as .xlsx, with no password.") from error
+
+
+def _opened(path: Path, *, values: bool) -> closing[Any]:
+    import openpyxl
+
+    with warnings.catch_warnings(action="ignore"):  # About styles and other features that it does not keep.
+        return closing(openpyxl.load_workbook(path, read_only=True, data_only=values))
+
+
+def _chosen(path: Path, sheet: str | None, wanted: Columns, tables: dict[str, Table]) -> Table:
+    """The sheet that was named, or else the one whose header has the most wanted headings."""
+    if sheet and not (named := {title: rows for title, rows in tables.items() if folded(title) == folded(sheet)}):
+        raise UsageError(f"{path}: {unknown_name('sheet', sheet, tables)}")
+    found = {}
+    for title, rows in (named if sheet else tables).items():
+        if top := list(islice(rows, TOP_ROWS)):
+            start = find_header([cells for _, cells in top], wanted)
+            found[title] = (count_wanted(top[start][1], wanted), len(top) > start + 1), chain(top[start:], rows)
+    best = max((fit for fit, _ in found.values()), default=None)
+    titles = [title for title, (fit, _) in found.items() if fit == best]
+    if len(titles) > 1:
+        raise UsageError(f"{path} has data on several sheets: {', '.join(titles)}. Name one, as in {path}#{titles[0]}.")
+    return found[titles[0]][1] if titles else iter(())
+
+
+def _rows(path: Path, sheet: Any) -> Generator[tuple[str, list[str]]]:
+    @cache
+    def formulas() -> set[str]:
+        with _opened(path, values=False) as book:
+            return {cell.coordinate for row in _cells(book[sheet.title]) for cell in row if cell.data_type == "f"}
+
+    for number, row in enumerate(_cells(sheet), 1):
+        place = f"{path}, sheet {sheet.title}, row {number}"
+        cells = [_text(cell, place, formulas) for cell in row]
+        if any(map(str.strip, cells)):
+            yield place, cells
+
+
+def _cells(sheet: Any) -> Iterator[tuple[Any, ...]]:
+    sheet.reset_dimensions()  # Some programs write a wrong size, which would cut the table short.
+    yield from sheet.iter_rows()
+
+
+def _text(cell: Any, place: str, formulas: Callable[[], set[str]]) -> str:
+    from openpyxl.utils.escape import unescape
+
+    if isinstance(cell.value, str):
+        return unescape(cell.value)
+    if cell.value is not None:
+        return shown(cell.value, cell.number_format)
+    if cell.data_type == "n" and hasattr(cell, "coordinate") and cell.coordinate in formulas():
+        raise UsageError(
+            f"{place}: the formula in {cell.coordinate} has no saved result. Open the workbook and save it again."
+        )
+    return ""

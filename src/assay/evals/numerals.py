@@ -1,0 +1,93 @@
+"""Finds the last number in a text, as people and models write numbers."""
+
+import re
+import unicodedata
+from fractions import Fraction
+from typing import NamedTuple
+
+_LONGEST = 1_000
+"""Characters in a number. Python refuses to convert much longer ones."""
+
+_SIGNS = str.maketrans({"−": "-", "–": "-", "‑": "-", "⁄": "/", "٫": ".", "٬": ",", "٪": "%", "’": "'"})
+_PLAIN = r"-?\d[\d,.]*"
+_REWRITES = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in [
+        (r"\{([,.])\}", r"\1"),
+        (r"\\[,;:]|[\u00a0\u2009\u202f]", "\u2009"),
+        (r"\\[! ]|\\(?=[%$])|\\left|\\right|\*\*|`", ""),
+        (r"(?<=[{=]) ?- (?=\d)|\bnegative (?=\d)", " -"),
+        (r"(?<=\d)(?=[¼-¾⅐-⅞])", " "),
+        (r"(?<=\d)\s?(?=\\[dtc]?frac\{\d+\}\{\d+\})", " "),
+        (rf"\\[dtc]?frac\s*\{{\s*({_PLAIN})\s*\}}\s*\{{\s*({_PLAIN})\s*\}}", r"\1/\2"),
+        (r"\\[dtc]?frac\s*(\d)\s*(\d)", r"\1/\2"),
+        (r"\\(?:text[a-z]*|math[a-z]+|mbox|boxed)\s*\{([^{}]*)\}", r"\1"),
+        (r"(\\[a-z]+|USD|EUR|GBP|Rs\.?|(?<![a-zA-Z])x)(?=-?\d)", r"\1 "),
+        (r"[⁻⁰¹²³⁴-⁹]+", r"^\g<0>"),
+        (r"[₀-₉]+", ""),
+    ]
+]
+_POWER = r"\^[{(]?[-+]?\d+[})]?"
+_NUMBER = re.compile(
+    rf"""
+    [a-zA-Z)}}](?:{_POWER}|_\{{?\d+) | [a-zA-Z]\d+(?![\d.,]\d)   # The 2 of cm^2, x_2 or CO2 is not a number.
+    | (?P<minus>(?<![\da-zA-Z)\]%-])-)? [$€£¥₹]?
+      (?: (?P<whole>\d+)[ ](?=\d{{1,3}}/\d) )?
+      (?P<digits>
+          [1-9]\d{{0,2}} (?: (?:,\d{{3}})+ | (?:,\d\d)+,\d{{3}} | (?:['\u2009 ]\d{{3}})+ ) (?!\d) (?:\.\d+)?
+        | \d+(?:\.\d+)?
+        | (?<![a-zA-Z.)])\.\d+ )
+      (?: /(?P<below>-?\d+(?:,\d{{3}})*(?:\.\d+)?) )?
+      (?: (?:[eE]|\s?(?:[x×*·]|\\times|\\cdot)\s?10\^[{{(]?) (?P<tens>[-+]?\d+) | (?P<power>{_POWER}) )?
+      (?P<percent>\s?(?:%|per\s?cent\b))?
+    """,
+    re.VERBOSE | re.ASCII,
+)
+_DECIMAL_COMMA = re.compile(
+    r"(?<![\d,.(\[{])(\d{1,3}(?:[.\u2009 ]\d{3}){1,9}|\d+),(\d{1,2}|\d{4,}|(?<=\b0,)\d{3})(?!\d|[,.]\d)"
+)
+"""As in 3,5 or 1.234,56; but not in 1,234, in the list 1,2,3 or in the point (3,5)."""
+_INSIDE_A_FORMULA = re.compile(r"(?:(?:sqrt|√)[ {(\[]*|\}\{|(?:[π})]|\\pi) ?/ ?)$")
+_FORMULA_GOES_ON = re.compile(r"\s?(?:\\pi\b|π|\\sqrt|√|\}\{)")
+
+
+class Number(NamedTuple):
+    value: Fraction
+    written: str
+    is_percent: bool
+
+
+def last_number(text: str) -> Number | None:
+    """None if there is no number, or the last is 1/0 or part of a formula such as √2. An earlier one is never used."""
+    text = _plain(text)
+    found = [match for match in _NUMBER.finditer(text) if match["digits"]]
+    if not found or len((last := found[-1])[0]) > _LONGEST:
+        return None
+    if _INSIDE_A_FORMULA.search(text[: last.start()][-20:]) or _FORMULA_GOES_ON.match(text, last.end()):
+        return None
+    try:
+        return Number(_value(last), last[0].strip(), bool(last["percent"]))
+    except (ZeroDivisionError, OverflowError, ValueError):
+        return None
+
+
+def _plain(text: str) -> str:
+    """The text without markup, and with ASCII digits and signs."""
+    for pattern, replacement in _REWRITES:
+        text = pattern.sub(replacement, text)
+    if not text.isascii():
+        text = "\u2009".join(unicodedata.normalize("NFKC", part) for part in text.split("\u2009")).translate(_SIGNS)
+        text = re.sub(r"(?![0-9])\d", lambda digit: str(int(digit[0])), text)
+    return _DECIMAL_COMMA.sub(lambda match: f"{match[1].replace('.', '')}.{match[2]}", text)
+
+
+def _value(match: re.Match[str]) -> Fraction:
+    value = _fraction(match["digits"]) / _fraction(match["below"] or "1") + int(match["whole"] or 0)
+    tens, power = int(match["tens"] or 0), int((match["power"] or "1").strip("^{}()"))
+    if max(abs(tens), abs(power) * len(match["digits"])) > _LONGEST:
+        raise OverflowError
+    return (-1 if match["minus"] else 1) * value**power * Fraction(10) ** tens
+
+
+def _fraction(digits: str) -> Fraction:
+    return Fraction(re.sub(r"[^\d.-]", "", digits))

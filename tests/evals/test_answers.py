@@ -1,0 +1,406 @@
+"""The text scorers, on replies as models write them. The replies here are model-written."""
+
+import json
+
+import pytest
+
+from assay import UsageError
+from assay.evals.answers import NAMES, text_scorer
+
+RIGHT, WRONG, UNREADABLE = "right", "wrong", "unreadable"
+
+
+def verdict(scorer, output, target, row=None):
+    grade = text_scorer(scorer).grade(output, target, row)
+    assert "\n" not in grade.reason
+    assert grade.readable or grade.value == 0
+    return {1: RIGHT, 0: WRONG}[grade.value] if grade.readable else UNREADABLE
+
+
+def test_number_gives_every_grade_that_the_authors_of_gsm8k_gave(shared_data):
+    scorer, agreed = text_scorer("number"), []
+    for line in (shared_data / "gsm8k/example_model_solutions.jsonl").read_text(encoding="utf-8").splitlines():
+        row = json.loads(line)
+        for column in ("6b_finetuning", "6b_verification", "175b_finetuning", "175b_verification"):
+            grade = scorer.grade(row[column]["solution"], row["ground_truth"])
+            agreed.append(grade.value == row[column]["is_correct"])
+    assert (len(agreed), sum(agreed)) == (5276, 5276)
+
+
+@pytest.mark.parametrize(
+    ("output", "target"),
+    [
+        ("It is 42!", "42"),
+        ("She pays $16.00.", 16),
+        ("First 3 + 4 = 7, so\n\n**Answer: 1,234,567**", "1234567"),
+        ("1234567", "The sum is 12 + 5.\n#### 1,234,567"),
+        (r"\[ \boxed{1{,}250} \]", 1250),
+        (r"$\boxed{\$1,\!250.50}$", 1250.5),
+        (r"\boxed{12\,500 \text{ km}}", 12500),
+        ("12 500 €", 12500),
+        ("12\u202f500", 12500),
+        ("CHF 12'500", 12500),
+        ("₹12,34,567", 1234567),
+        ("Es sind 3,5 Liter.", 3.5),
+        ("1.234,56 €", 1234.56),
+        ("0,125", "1/8"),
+        (r"$3{,}14$", 3.14),
+        ("The roots are 1,2,3", 3),
+        ("The point is (3,5)", 5),
+        ("Of 5, 100 remain", 100),
+        ("It falls to −7 °C.", -7),
+        ("A loss: -$40", -40),
+        ("A loss: $-40$", -40),
+        ("x = -**3**", -3),
+        (r"\boxed{- 3}", -3),
+        ("It is negative 3.", -3),
+        ("答案是-3。", -3),
+        ("That leaves 10-3", 3),
+        ("pages 10–12", 12),
+        ("- 8 apples", 8),
+        ("COVID-19", 19),
+        ("The answer—42", 42),
+        (r"\boxed{\dfrac{3}{4}}", 0.75),
+        (r"$-\frac{1}{2}$", "-0.5"),
+        (r"\frac{-1}{2}", "-1/2"),
+        (r"\frac12", 0.5),
+        (r"2\frac{1}{2} hours", 2.5),
+        ("2 1/2 cups", 2.5),
+        ("2½", 2.5),
+        ("6/8", "3/4"),
+        ("about .5", 0.5),
+        ("Well...5", 5),
+        ("$5/hour", 5),
+        ("24 cm²", 24),
+        (r"24\text{ cm}^2", 24),
+        (r"\boxed{24\,\mathrm{m}^{2}}", 24),
+        ("9.8 m/s^2", 9.8),
+        (r"$90^\circ$", 90),
+        ("44 g of CO₂", 44),
+        ("44 g of CO2", 44),
+        ("1.5e3", 1500),
+        (r"3 \times 10^{-2}", 0.03),
+        ("3 × 10⁸ m/s", 300000000),
+        ("2^10", 1024),
+        ("٤٢", 42),
+        ("٣٫٥", 3.5),
+        ("उत्तर ४२ है", 42),
+        ("答えは１，２００円です", 1200),
+        ("the 3rd", 3),
+        ("007", 7),
+        ("20%", 20),
+        ("20%", 0.2),
+        (r"20\%", "20 percent"),
+        ("0.2", "20%"),
+        ("20", "20%"),
+        ("7", ["6", "7"]),
+        ("0.00001", 1e-5),
+        (r"\boxed{18}" "\n\nCheck: 18 - 2 = 16, and 16 + 2 = 18", 18),
+        ('{"answer": 12}', 12),
+        ("12345678901234567890", "12345678901234567890"),
+        ("3 x4", 4),
+        ("USD12", 12),
+    ],
+)
+def test_a_right_number(output, target):
+    assert verdict("number", output, target) == RIGHT
+
+
+@pytest.mark.parametrize(
+    ("output", "target"),
+    [
+        ("25", 5),
+        ("5", 25),
+        ("-5", 5),
+        ("5", -5),
+        ("0.5", 5),
+        ("3,5", 5),
+        ("1,005", 5),
+        ("3/5", 5),
+        ("It is 5, or rather 20%", 5),
+        ("It is 5. No, 42!", 5),
+        ("0.2%", "20%"),
+        ("0.333", "1/3"),
+        ("12345678901234567891", "12345678901234567890"),
+    ],
+)
+def test_a_wrong_number(output, target):
+    assert verdict("number", output, target) == WRONG
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "I cannot tell.",
+        "2, or 1/0",
+        "2, or 1e999999999",
+        "2, or 9^999999999",
+        pytest.param("2 " + "9" * 5000, id="long"),
+        r"\boxed{\sqrt{2}}",
+        r"\boxed{3\sqrt{2}}",
+        r"\frac{\pi}{2}",
+        r"$2\pi$",
+        "√2",
+    ],
+)
+def test_a_number_that_cannot_be_read_is_not_replaced_by_another(output):
+    assert verdict("number", output, 2) == UNREADABLE
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "B",
+        "b",
+        "(B)",
+        "B.",
+        "**B**",
+        "Ｂ",
+        "[[B]]",
+        "Option B",
+        "ANSWER: $B$",
+        "answer: b",
+        "**Answer:** B",
+        "**Final Answer**: **(B) Paris**",
+        "__Answer__: _B_",
+        "## Answer\n\nB",
+        "The correct answer is:\n\n**B. Paris**",
+        "The answer is B because A is too small.",
+        "The answer is B, and C is a distractor.",
+        "The answer is B, a prime.",
+        "The answer is option B.",
+        "The correct option is **B**: Paris.",
+        "Answer: A\n\nWait, that is wrong.\n\nAnswer: B",
+        "Answer: B\n\nThis answer is a consequence of the first law.",
+        "Answer: B\n\nWhy the other answers are wrong:\nA. Too small\nC. Too large",
+        "Answer: B\nA is too small.",
+        "Answer: B\n\nOther choices:\nA) too small\nC) too large",
+        "Answer: B. I hope that helps!",
+        "Answer: B) Paris or its suburbs",
+        "Answer: B - Paris",
+        r"So we get $\boxed{B}$.",
+        r"\[ \boxed{\text{(B)}} \]",
+        r"\boxed{\textbf{(B) } 12}",
+        r"The final answer is $\boxed{\text{B}}$",
+        "<answer>B</answer>",
+        '{"reasoning": "A is too small", "answer": "B"}',
+        '```json\n{"answer": "b"}\n```',
+        "B) Paris",
+        "B. Paris\n\nIt has been the capital for centuries.",
+        "B\n\nA is too small.",
+        "A is too small, and C too large.\n\n**B**",
+        "A. Too small.\nB. Fits.\nC. Too large.\n\nSo option B is correct.",
+        "Option B is the best answer.",
+        "I would choose B.",
+        "I'd go with (B), since it fits.",
+        "I think it's B.",
+        "The capital of France is **B) Paris**.",
+        "The capital is Paris, which is option B.",
+        "The capital is Paris (B).",
+        "Therefore, B.",
+        "答案：B",
+        "答案是B。",
+        "正解は「B」です。",
+        "La respuesta correcta es B.",
+        "Antwort: B",
+        "我选择B。",
+        "Correct answer: ✅ B",
+        "**Answer** B",
+        '{"final_answer": "B"}',
+        "Answer: B) C cells",
+        "Answer: B) Both (A) and (C)",
+        "B. A and C are correct",
+        "<think>The answer is A. No, wait.</think>\n\nB",
+        "**B) Paris**\n\nExplanation:\n- A) Rome is in Italy\n- C) Oslo is in Norway",
+        "The likeliest city is **B. Paris**. It is on the Seine, not the Tiber.",
+        "Let us check each answer:\nA) No\nB) Yes\n\nSo it is B.",
+    ],
+)
+def test_a_choice_as_models_write_it(output):
+    assert verdict("choice", output, "B") == RIGHT
+    assert verdict("choice", output, "A") == WRONG
+
+
+@pytest.mark.parametrize(
+    ("output", "target"),
+    [
+        ("Answer: A, B, and C", "A,B,C"),
+        ("Answer: c and a", ["A", "C"]),
+        ("The answers are (A) & (C).", "AC"),
+        ("ANSWER: AC", "A C"),
+        ("**A**, **C**", "a, c"),
+        ("Both A and C are correct.", "AC"),
+        ("Answers:\n- A) Two\n- C) Three\n\nFour is not prime.", "AC"),
+        ("The answer is A) Two and C) Three.", "AC"),
+        ("The answer is A because it fits.", "A"),
+        ("The answer is **A** Paris", "A"),
+        ("Answer: I", "I"),
+        ("Answer: A C", "AC"),
+        ("A) Rome\n\nWhy not the others:\nB) Paris is in France", "A"),
+    ],
+)
+def test_several_choices_and_letters_that_are_words(output, target):
+    assert verdict("choice", output, target) == RIGHT
+
+
+def test_a_choice_must_have_all_the_right_labels_and_no_other():
+    assert [verdict("choice", "Answer: A, B", target) for target in ("A", "ABC")] == [WRONG, WRONG]
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "Don't know",
+        "ANSWER: Don't know",
+        "Answer: I don't know",
+        "I don't know.",
+        "A good question!",
+        "The answer is a matter of taste.",
+        "Answer: A or D",
+        "Answer: A/D",
+        "It is either A or D.",
+        "It is not D.",
+        "The answer is not D.",
+        "Answer: D\nOn reflection, the answer is none of these.",
+        "Answer: Z",
+        "A. Too small.\nB. Too large.\nD. Perhaps.",
+        "Vitamin D.",
+        "D.C. is the capital.",
+        "E.g. a dog",
+        "BAD",
+    ],
+)
+def test_no_clear_choice(output):
+    assert verdict("choice", output, "D") == UNREADABLE
+
+
+def test_a_rows_options_say_which_labels_are_offered_and_stand_for_them():
+    row = {"choices": ["Rome", "Paris", "Oslo"]}
+    outputs = ["B", "paris.", "The answer is **Paris**.", "Oslo", "D"]
+    assert [verdict("choice", output, "B", row) for output in outputs] == [RIGHT, RIGHT, RIGHT, WRONG, UNREADABLE]
+    assert verdict("choice", "B", "Paris", row) == RIGHT
+    with pytest.raises(UsageError, match="none of the labels A, B, C"):
+        text_scorer("choice").check("1", {"choices": ["1", "2", "3"]})
+
+
+@pytest.mark.parametrize(
+    ("labels", "output", "target", "expected"),
+    [
+        ("yes,no", "Yes, it is.", "yes", RIGHT),
+        ("yes,no", "No one knows.", "no", UNREADABLE),
+        ("yes,no", "Not sure", "no", UNREADABLE),
+        ("yes,no", "Answer: no idea", "no", UNREADABLE),
+        ("spam,not spam", "Answer: **Not spam**", "spam", WRONG),
+        ("positive,negative", "Sentiment: Positive", "positive", RIGHT),
+        ("positive,negative", "The review is **negative**.", "negative", RIGHT),
+        ("positive,negative", "The review is not negative.", "negative", UNREADABLE),
+        ("true,false", "True.", True, RIGHT),
+        ("0,1,2,3", "Answer: 2", 2, RIGHT),
+        ("0,1,2,3", "Answer: 2.5", 2, UNREADABLE),
+        ("0,1,2,3", "Answer: 21", 2, UNREADABLE),
+        ("c,c++,c#", "C++", "c", WRONG),
+        ("是,否", "答案：是", "是", RIGHT),
+    ],
+)
+def test_labels_of_ones_own(labels, output, target, expected):
+    assert verdict(f"choice:{labels}", output, target) == expected
+
+
+@pytest.mark.parametrize(
+    ("scorer", "output", "target", "expected"),
+    [
+        ("exact", " Paris\n", "Paris ", RIGHT),
+        ("exact", "paris", "Paris", WRONG),
+        ("exact", "Paris.", "Paris", WRONG),
+        ("exact", "dog bites man", "man bites dog", WRONG),
+        ("exact", "7", "007", WRONG),
+        ("exact", "e\u0301", "é", WRONG),
+        ("exact", "0", 0, RIGHT),
+        ("exact", "True", True, RIGHT),
+        ("exact", "NYC", ["New York", "NYC"], RIGHT),
+        ("contains", "It is **PARIS**.", "Paris", RIGHT),
+        ("contains", "New\nYork’s", "new york's", RIGHT),
+        ("contains", "首都是北京市", "北京", RIGHT),
+        ("contains", "I do not know", "no", WRONG),
+        ("contains", "It is 5.", 5, RIGHT),
+        ("contains", "25, -5, 5.5, 0.5, .5 or 5,000", 5, WRONG),
+        ("contains", "a+b (c)", "a+b (c", RIGHT),
+        (r"regex:Answer: (\w+)", "Answer: no\nAnswer: yes", "yes", RIGHT),
+        (r"regex:Answer: (\w+)", "Answer: yes\nAnswer: no", "yes", WRONG),
+        (r"regex:Answer: (\w+)", "yes", "yes", UNREADABLE),
+        (r"regex:Answer:(\d)?", "Answer:1 Answer:", "1", UNREADABLE),
+        ("json", '```json\n{"b": [1.0, null], "a": "x"}\n```', {"a": "x", "b": [1, None]}, RIGHT),
+        ("json", '{"a": 1}', '{ "a" : 1 }', RIGHT),
+        ("json", '{"a": true}', {"a": 1}, WRONG),
+        ("json", '{"a": "1"}', {"a": 1}, WRONG),
+        ("json", "[2, 1]", [1, 2], WRONG),
+        ("json", '{"a": 1, "b": 2}', {"a": 1}, WRONG),
+        ("json", '{"a": 2, "a": 1}', {"a": 1}, UNREADABLE),
+        ("json", "{'a': 1}", {"a": 1}, UNREADABLE),
+    ],
+)
+def test_the_other_scorers(scorer, output, target, expected):
+    assert verdict(scorer, output, target) == expected
+
+
+@pytest.mark.parametrize(
+    ("output", "target", "value"),
+    [
+        ("**The Eiffel Tower.**", "eiffel tower", 1),
+        ("tower of London", "the Eiffel Tower", 0.4),
+        ("cat cat cat", "cat", 0.5),
+        ("U.S.", "US", 1),
+        ("1,000", "1000", 1),
+        ("-5", "5", 0),
+        ("3.5", "35", 0),
+        ("A", "a", 1),
+        ("北京市。", "北京", 0.8),
+        ("東京タワー", "タワー", 0.75),
+        ("กรุงเทพ", "กรุง", 8 / 11),
+        ("नई दिल्ली।", "दिल्ली", 2 / 3),
+        ("NYC", ["New York", "NYC"], 1),
+    ],
+)
+def test_f1(output, target, value):
+    assert text_scorer("f1").grade(output, target).value == pytest.approx(value)
+
+
+@pytest.mark.parametrize(
+    ("scorer", "output", "target", "reason"),
+    [
+        ("number", "So 1,200.", "12", "Answered 1,200, not 12."),
+        ("choice", "Answer: c, a", "B", "Answered A, C, not B."),
+        ("json", '{"a": [{"b": 2}]}', {"a": [{"b": 1}]}, "$.a[0].b is 2, not 1."),
+    ],
+)
+def test_the_reason_says_what_was_read(scorer, output, target, reason):
+    assert text_scorer(scorer).grade(output, target).reason == reason
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_an_empty_output_is_unreadable_and_an_empty_target_is_refused(name):
+    spec = "regex:(.*)" if name == "regex" else name
+    assert verdict(spec, " \n", "B" if name == "choice" else "1") == UNREADABLE
+    for target in (None, " "):
+        with pytest.raises(UsageError, match="target is empty"):
+            text_scorer(spec).check(target)
+
+
+@pytest.mark.parametrize(
+    ("scorer", "target", "message"),
+    [
+        ("number", "many", "'many' does not end on a number"),
+        ("choice", "yes", "choice:yes,no"),
+        ("f1", "?!", "has no words"),
+        ("json", "{a: 1}", "not valid JSON"),
+        ("exact", {"text": "x"}, "fields of its own"),
+        ("regex:(", "x", "not valid"),
+        ("regex:x", "x", "group"),
+        ("exact:x", "x", "nothing after a colon"),
+        ("choice:x", "x", "two or more"),
+        ("numbr", "1", "Did you mean 'number'"),
+    ],
+)
+def test_a_bad_scorer_or_target_is_refused(scorer, target, message):
+    with pytest.raises(UsageError, match=message):
+        text_scorer(scorer).check(target)

@@ -1,0 +1,263 @@
+"""A data file gives the same samples in every format and however it was saved, or an error that names the cause."""
+
+import csv
+import datetime
+import io
+import json
+import subprocess
+import sys
+
+import openpyxl
+import pytest
+
+from assay import UsageError, limits
+from assay.evals.data.cell_formats import shown
+from assay.evals.data.fields import as_text
+from assay.evals.data.sources import read_rows
+from assay.evals.samples import load_samples
+from assay.yaml_files import dump_yaml
+
+ROWS = [
+    {"input": 'Say "no", twice;\nthen\tstop', "target": "no"},
+    {"input": " Cafe\u0301 ", "target": "007"},
+    {"input": "{{ 7 * 7 }}", "target": "1.10"},
+]
+TABLE = [list(ROWS[0]), *(list(row.values()) for row in ROWS)]
+
+
+def delimited(table=TABLE, **dialect):
+    csv.writer(text := io.StringIO(), **dialect).writerows(table)
+    return text.getvalue()
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+LINES = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
+SAVED = {
+    "plain.csv": delimited(),
+    "marked.CSV": delimited().encode("utf-8-sig"),
+    "semicolons.csv": "sep=;\r\n" + delimited(delimiter=";"),
+    "unicode.txt": delimited(delimiter="\t").encode("utf-16"),
+    "tabs.tsv": delimited(delimiter="\t"),
+    "titled.csv": delimited([["My questions", ""], [], ["Saved", "today"], *TABLE, ["", ""]]),
+    "headings.csv": delimited([["Input ", "TARGET"], *TABLE[1:]]),
+    "indexed.csv": delimited([[at or "", *row, ""] for at, row in enumerate(TABLE)]),
+    "joined.csv": "\ufeff" + delimited(TABLE[:2]) + "\ufeff" + delimited([TABLE[0], *TABLE[2:]]),
+    "list.json": json.dumps(ROWS, indent=2),
+    "wrapped.json": json.dumps({"version": 1, "cases": ROWS}),
+    "lines.json": LINES,
+    "list.jsonl": json.dumps(ROWS, indent=2),
+    "windows.jsonl": ("\n" + LINES.replace("\n", "\r\n\r\n")).encode("utf-16"),
+    "list.yaml": dump_yaml(ROWS).replace("\n", "\r\n"),
+    "plain.xlsx": workbook(Data=TABLE),
+    "titled.xlsx": workbook(Notes=[["Read me"], ["first"]], Data=[["Title"], [], *([None, *row] for row in TABLE)]),
+}
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(name, content):
+        (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return save
+
+
+def essentials(source, **fields):
+    return [(sample.id, sample.input, sample.target) for sample in load_samples(source, **fields)]
+
+
+def values(source):
+    return [sample.row for sample in load_samples(source)]
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_the_samples_are_the_same(save, name):
+    assert essentials(save(name, SAVED[name])) == essentials(ROWS)
+
+
+def test_parquet(tmp_path):
+    parquet = pytest.importorskip("pyarrow.parquet")
+    table = pytest.importorskip("pyarrow").Table.from_pylist(ROWS)
+    parquet.write_table(table, tmp_path / "d.parquet")
+    assert essentials(tmp_path / "d.parquet") == essentials(table) == essentials(ROWS)
+
+
+@pytest.mark.slow
+def test_a_hugging_face_data_set(save, tmp_path):
+    pytest.importorskip("datasets")
+    save("set/test.jsonl", LINES)
+    save("set/train.jsonl", LINES.partition("\n")[0])
+    program = """if True:
+        from assay.evals.samples import load_samples
+        for source in ("hf:./set", "hf:./set:default@train", "hf:./set@tests"):
+            print([sample.target for sample in load_samples(source)])"""
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "cache")}
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=tmp_path, env=offline, capture_output=True, text=True, check=False
+    )
+    assert done.stdout.splitlines() == ["['no', '007', '1.10']", "['no']"]
+    assert "Unknown split 'tests'. Did you mean 'test'?" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "targets"),
+    [
+        ("d.yaml", "- target: no\n- target: 1.10\n- target: 007\n- target: 1:30\n", ["no", "1.10", "007", "1:30"]),
+        ("d.yaml", "- target: True\n- target: true\n- target: 2026-01-02\n", ["True", "true", "2026-01-02"]),
+        ("d.jsonl", '{"target": 1.10}\n{"target": 1e3}\n{"target": NaN, "input": 1}', ["1.10", "1e3", ""]),
+        ("d.csv", "input,target\na,NA\nb,null\nc, 7\nd\n", ["NA", "null", " 7", ""]),
+        ("d.csv", 'input,target\r\na,"1\r\n2"\r\nb,"1\n2"\r\n', ["1\r\n2", "1\n2"]),
+        ("d.csv", 'input, target\na, "1, 2"\n', ["1, 2"]),
+        ("d.csv", "input,target\na,café\n".encode("cp1252"), ["café"]),
+        ("d.json", '{"input": [{"a": 1}], "target": "one record"}', ["one record"]),
+    ],
+)
+def test_values_are_as_they_were_written(save, name, text, targets):
+    assert [as_text(sample.target) for sample in load_samples(save(name, text))] == targets
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "word,kind\ninput,noun\n",
+        "Words\n\nword;kind\ninput;noun\n",
+        "Words, by kind\nword\tkind\ninput\tnoun\n",
+        "Words,\n,\nword,kind\ninput,noun\n",
+    ],
+)
+def test_a_header_is_found_when_none_of_its_names_is_expected(save, text):
+    assert values(save("d.csv", text)) == [{"word": "input", "kind": "noun"}]
+
+
+def test_plain_rows_for_labels(save):
+    [row] = read_rows(save("l.csv", "Labels\nSample ID;Label\nr1;1\n"), ["sample_id", "label"])
+    assert (row.field("sample_id"), row.field("label"), row.place[-13:]) == ("r1", "1", "l.csv, line 3")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("d.csv", "input,target\n1,000,2\n", "d.csv, line 2 has more cells than the header"),
+        ("d.csv", "input,target,\n1,000,2\n", "line 2 has a cell to the right of the last heading"),
+        ("d.csv", 'input,target\n"a\nb",1\n"c,2\nd,3\n', "line 4 is not valid CSV"),
+        ("d.csv", "input,target,target\n1,2,3\n", "line 1 has two columns called 'target'"),
+        ("d.csv", "input,target\n", "has no rows"),
+        ("d.csv", "```csv\ninput,target\na,1\n```\n", "line 4 looks like a footer"),
+        ("d.csv", "input,target\na,1\nb,2\nTotal,3\n", "line 4 looks like a footer"),
+        ("d.json", '[{"input": 1},\n]', "comma"),
+        ("d.jsonl", '// Mine\n{"input": 1}', "line 1 .* no comments"),
+        ("d.csv", "", "has no rows"),
+        ("d.csv", b"input\n\xc3\xa9\xc3\xa9\n\xe9\n", "line 3 is not readable text"),
+        ("d.csv", workbook(), "is a workbook"),
+        ("d.jsonl", '{"input": 1}\n\n{"input": }\n', "line 3 is not valid JSON"),
+        ("d.jsonl", '{"input": 1, "input": 2}\n', "'input' is given twice"),
+        ("d.json", '[{"input": 1}, 2]', "record 2 must be a record"),
+        ("d.json", '{"train": [{"a": 1}], "test": [{"a": 2}]}', "several lists of records: train, test"),
+        ("d.json", '{"input": {"0": "a", "1": "b"}, "target": {"0": 1, "1": 2}}', "by column"),
+        ("d.json", '{"input": ["a", "b"], "target": [1, 2]}', "by column"),
+        ("d.yaml", "- input: a: b\n", "line 1: not valid YAML"),
+        ("d.xlsx", "input,target", "not a readable workbook"),
+        ("d.xlsx", workbook(A=TABLE, B=TABLE), r"several sheets: A, B. Name one, as in .*d.xlsx#A"),
+        ("d.xlsx", workbook(A=[["input"], ["=1+1"]]), "row 2: the formula in A2 has no saved result"),
+        ("d.xls", "", "must end in .csv"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "bytes",
+)
+def test_a_bad_file_is_refused(save, name, content, message):
+    with pytest.raises(UsageError, match=message):
+        load_samples(save(name, content))
+
+
+@pytest.mark.parametrize("name", ["plain.csv", "list.json", "windows.jsonl", "plain.xlsx"])
+@pytest.mark.parametrize("limit", ["ROWS", "DATA_BYTES"])
+def test_a_file_past_a_limit_is_refused(save, monkeypatch, name, limit):
+    monkeypatch.setattr(limits, limit, 2)
+    with pytest.raises(UsageError, match="the limit of"):
+        load_samples(save(name, SAVED[name]))
+
+
+def test_a_sheet_can_be_named(save):
+    path = save("d.xlsx", workbook(First=TABLE, Second=[["input", "target"], [7, True]]))
+    assert values(f"{path}#second") == [{"input": "7", "target": "TRUE"}]
+    with pytest.raises(UsageError, match="Did you mean 'Second'"):
+        load_samples(f"{path}#Secnd")
+
+
+MOMENT = datetime.datetime.fromisoformat("2026-03-04 15:06:07")
+
+
+@pytest.mark.parametrize(
+    ("value", "cell_format", "text"),
+    [
+        (7.0, "General", "7"),
+        (1200, "General", "1200"),
+        (0.1 + 0.2, "General", "0.3"),
+        (-0.5, "@", "-0.5"),
+        (7, "000", "007"),
+        (1.1, "0.00", "1.10"),
+        (2.675, "0.00", "2.68"),
+        (0, "0", "0"),
+        (1.5, "0.0#", "1.5"),
+        (0.125, "0.0%", "12.5%"),
+        (-1234.5, "#,##0.00", "-1,234.50"),
+        (1234.5, '"$"#,##0.00_);[Red]\\("$"#,##0.00\\)', "$1,234.50"),
+        (-1234.5, '"$"#,##0.00_);[Red]\\("$"#,##0.00\\)', "($1,234.50)"),
+        (3, "#,##0.00\\ [$€-407]", "3.00 €"),
+        (1500000, '0.0,,"M"', "1.5M"),
+        (12345, "0.00E+00", "1.23E+04"),
+        (2.5, "# ?/?", "2 1/2"),
+        (123456, "000-0000", "012-3456"),
+        (MOMENT, "mm-dd-yy", "2026-03-04"),
+        (MOMENT, "dd/mm/yyyy", "04/03/2026"),
+        (MOMENT, "d-mmm-yy", "4-Mar-26"),
+        (MOMENT, "[$-409]dddd\\, mmmm d;@", "Wednesday, March 4"),
+        (MOMENT, "yyyy-mm-dd h:mm:ss", "2026-03-04 15:06:07"),
+        (MOMENT.time(), "h:mm AM/PM", "3:06 PM"),
+        (datetime.timedelta(hours=26, minutes=5), "[h]:mm", "26:05"),
+    ],
+)
+def test_a_cell_reads_as_it_shows(value, cell_format, text):
+    assert shown(value, cell_format) == text
+
+
+def test_a_workbooks_cells_are_read_with_their_formats(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["input", "target"], [datetime.date(2026, 3, 4), 7]):
+        book.active.append(row)
+    book.active["B2"].number_format = "000"
+    book.save(tmp_path / "d.xlsx")
+    assert values(tmp_path / "d.xlsx") == [{"input": "2026-03-04", "target": "007"}]
+
+
+def test_a_folder_of_texts(save, tmp_path):
+    for name in ("spam/1.txt", "ham/2.md", "README.md", ".DS_Store"):
+        save(name, "Hello\r\n")
+    assert values(tmp_path) == [
+        {"name": "2", "folder": "ham", "input": "Hello\n"},
+        {"name": "1", "folder": "spam", "input": "Hello\n"},
+    ]
+
+
+def test_a_folder_with_a_folder_for_each_row(save, tmp_path):
+    save("one/input.txt", "Q")
+    save("one/target.json", '{"a": 1}')
+    assert values(tmp_path) == [{"name": "one", "input": "Q", "target": {"a": 1}}]
+
+
+def test_a_folder_of_data_files(save, tmp_path):
+    save("a.json", json.dumps(ROWS[0]))
+    save("b.csv", delimited([TABLE[0], *TABLE[2:]]))
+    assert essentials(tmp_path) == essentials(ROWS)
+    save("c.md", "Text")
+    with pytest.raises(UsageError, match="both data files"):
+        load_samples(tmp_path)
