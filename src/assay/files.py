@@ -3,6 +3,7 @@
 import codecs
 import errno
 import os
+import re
 import shutil
 import threading
 import unicodedata
@@ -47,6 +48,9 @@ def open_text(path: Path, limit: int | None = None) -> TextIO:
     encoding = _encoding(data, None)
     if data.startswith(_OFFICE_FILES) or not _is_text(data, encoding):
         decode(data, str(path))  # Raises the error that says what is wrong, and on which line.
+    # A wrong guess at a code page would garble every prompt. Western text has no long runs of accented letters.
+    if not encoding.startswith("utf-") and (encoding != "cp1252" or re.search(rb"[\x80-\xff]{4}", data)):
+        raise UsageError(f"{path} is in an encoding that cannot be told for certain. Save it as UTF-8.")
     return path.open(encoding=encoding, newline="")
 
 

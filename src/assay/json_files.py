@@ -1,6 +1,7 @@
 """JSON that someone may have edited: an error has its line, and a key given twice does not quietly win."""
 
 import json
+import math
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -66,8 +67,10 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _number(spelling: str) -> float:
-    return number if repr(number := float(spelling)) == spelling else WrittenNumber(spelling)
+def _number(spelling: str) -> float | str:
+    if repr(number := float(spelling)) == spelling:
+        return number
+    return WrittenNumber(spelling) if math.isfinite(number) else spelling
 
 
 _USUAL = json.JSONDecoder(object_pairs_hook=_object)

@@ -117,7 +117,7 @@ def parse_yaml(text: str, origin: str, *, first_line: int = 1, typed: bool = Fal
         return yaml.load(text, Loader=_DataLoader if as_written else _TypedLoader if typed else _TextLoader)
     except yaml.MarkedYAMLError as error:
         index = error.problem_mark.line if error.problem_mark else 0
-        problem = f"{error.problem}."
+        problem = f"{error.context}, {error.problem}." if str(error.problem).startswith("but ") else f"{error.problem}."
         if not isinstance(error, _OverLimit):
             problem = f"not valid YAML: {problem}{_hint(text, index)}"
         raise UsageError(f"{origin}, line {first_line + index}: {problem}") from error

@@ -158,6 +158,9 @@ def test_plain_rows_for_labels(save):
         ("d.jsonl", '// Mine\n{"input": 1}', "line 1 .* no comments"),
         ("d.csv", "", "has no rows"),
         ("d.csv", b"input\n\xc3\xa9\xc3\xa9\n\xe9\n", "line 3 is not readable text"),
+        ("d.csv", "input,target\n首都是哪里,北京\n".encode("gbk"), "Save it as UTF-8"),
+        ("d.csv", "input,target\nWhat is the capital of Russia?,Москва\n".encode("cp1251"), "Save it as UTF-8"),
+        ("d.yaml", "input: a\n---\ninput: b\n", "line 2: .*expected a single document"),
         ("d.csv", workbook(), "is a workbook"),
         ("d.jsonl", '{"input": 1}\n\n{"input": }\n', "line 3 is not valid JSON"),
         ("d.jsonl", '{"input": 1, "input": 2}\n', "'input' is given twice"),
@@ -184,6 +187,15 @@ def test_a_file_past_a_limit_is_refused(save, monkeypatch, name, limit):
     monkeypatch.setattr(limits, limit, 2)
     with pytest.raises(UsageError, match="the limit of"):
         load_samples(save(name, SAVED[name]))
+
+
+def test_rows_are_counted_not_lines(save, monkeypatch):
+    path = save("d.csv", delimited([["input"], ["a\nb\nc\nd"], ["e"]]))
+    monkeypatch.setattr(limits, "ROWS", 2)
+    assert len(load_samples(path)) == 2
+    monkeypatch.setattr(limits, "ROWS", 1)
+    with pytest.raises(UsageError, match="more rows"):
+        load_samples(save("d.csv", delimited([["input"], *["a"] * 5])))
 
 
 def test_a_sheet_can_be_named(save):

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 _LONGEST = 1_000
@@ -47,6 +48,7 @@ _DECIMAL_COMMA = re.compile(
     r"(?<![\d,.(\[{])(\d{1,3}(?:[.\u2009 ]\d{3}){1,9}|\d+),(\d{1,2}|\d{4,}|(?<=\b0,)\d{3})(?!\d|[,.]\d)"
 )
 """As in 3,5 or 1.234,56; but not in 1,234, in the list 1,2,3 or in the point (3,5)."""
+_MAY_HAVE_A_DIGIT = re.compile(r"[0-9]|[^\0-\x7f]")
 _INSIDE_A_FORMULA = re.compile(r"(?:(?:sqrt|√)[ {(\[]*|\}\{|(?:[π})]|\\pi) ?/ ?)$")
 _FORMULA_GOES_ON = re.compile(r"\s?(?:\\pi\b|π|\\sqrt|√|\}\{)")
 
@@ -57,11 +59,20 @@ class Number(NamedTuple):
     is_percent: bool
 
 
+@lru_cache(maxsize=16)  # A row's target is read once for each candidate.
 def last_number(text: str) -> Number | None:
     """None if there is no number, or the last is 1/0 or part of a formula such as √2. An earlier one is never used."""
-    text = _plain(text)
-    found = [match for match in _NUMBER.finditer(text) if match["digits"]]
-    if not found or len((last := found[-1])[0]) > _LONGEST:
+    for line in reversed(text.splitlines()):
+        if _MAY_HAVE_A_DIGIT.search(line) and (
+            found := [one for one in _NUMBER.finditer(_plain(line)) if one["digits"]]
+        ):
+            return _number(found[-1])
+    return None
+
+
+def _number(last: re.Match[str]) -> Number | None:
+    text = last.string
+    if len(last[0]) > _LONGEST:
         return None
     if _INSIDE_A_FORMULA.search(text[: last.start()][-20:]) or _FORMULA_GOES_ON.match(text, last.end()):
         return None

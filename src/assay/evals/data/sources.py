@@ -38,7 +38,9 @@ def read_rows(source: Source, expected: Sequence[str] = ()) -> Iterator[Row]:
     wanted = {name: [name.partition(".")[0]] for name in expected}
     if not isinstance(source, str | os.PathLike):
         origin, rows = "The data", object_rows(source)
-    elif (origin := os.fspath(source)).startswith(HUGGING_FACE):
+    elif not (origin := os.fspath(source)):
+        raise UsageError("The data's path is empty.")
+    elif origin.startswith(HUGGING_FACE):
         rows = data_set_rows(origin)
     elif sheet := _SHEET.fullmatch(origin):
         rows = _file_rows(Path(sheet[1]).expanduser(), wanted, sheet[2])
@@ -68,8 +70,15 @@ def _file_rows(path: Path, wanted: Columns, sheet: str | None = None) -> Iterato
     if suffix == ".json" or suffix in _JSON_LINES:
         return _record_rows(_json_records(path, wanted), path.parent)
     if suffix in _DELIMITED or suffix == ".txt":
+        if _is_too_long(_lines(path)) and _is_too_long(csv_table(_lines(path), str(path), wanted)):
+            check_count(limits.ROWS + 1, str(path))
         return _table_rows(csv_table(_lines(path), str(path), wanted), path.parent)
     raise UsageError(f"{path} must end in .csv, .tsv, .json, .jsonl, .yaml, .xlsx or .parquet. Save it as one of them.")
+
+
+def _is_too_long(rows: Iterator[object]) -> bool:
+    """Counting a file's rows first is much quicker than making samples of them up to the limit."""
+    return any(islice(rows, limits.ROWS + 1, None))
 
 
 def _lines(path: Path) -> Generator[str]:
@@ -105,9 +114,10 @@ def _json_records(path: Path, wanted: Columns) -> Iterator[tuple[str, Any]]:
     """One document, or a record on each line. Files are often named for the other, so their first lines decide."""
     with closing(_lines(path)) as lines:
         first, second = islice(chain(filter(None, map(str.strip, lines)), ["", ""]), 2)
-    is_named_lines = path.suffix.lower() in _JSON_LINES
-    is_lines = (first[-1:] == "}" and second[:1] == "{") or (is_named_lines and first != "{" and first[:1] != "[")
-    if is_lines and first[:1] != "[":
+    is_named_lines = path.suffix.lower() in _JSON_LINES and first != "{"
+    if not first.startswith("[") and (is_named_lines or (first.endswith("}") and second.startswith("{"))):
+        if _is_too_long(filter(str.strip, _lines(path))):
+            check_count(limits.ROWS + 1, str(path))
         return json_lines(_lines(path), str(path), as_written=True)
     return _listed(_document(path) if first else [], path, wanted)
 
@@ -130,6 +140,7 @@ def _listed(document: Any, path: Path, wanted: Columns) -> Iterator[tuple[str, A
         raise UsageError(f"{path} seems to hold its data by column or by key. Save it as a list of records.")
     if not isinstance(document, list):
         return iter([(str(path), document)])
+    check_count(len(document), str(path))
     return ((f"{path}, record {number}", record) for number, record in enumerate(document, 1))
 
 
