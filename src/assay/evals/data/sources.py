@@ -116,7 +116,7 @@ def _json_records(path: Path, wanted: Columns) -> Iterator[tuple[str, Any]]:
         first, second = islice(chain(filter(None, map(str.strip, lines)), ["", ""]), 2)
     is_named_lines = path.suffix.lower() in _JSON_LINES and first != "{"
     if not first.startswith("[") and (is_named_lines or (first.endswith("}") and second.startswith("{"))):
-        if _is_too_long(filter(str.strip, _lines(path))):
+        if _is_too_long(line for line in _lines(path) if line.strip()):
             check_count(limits.ROWS + 1, str(path))
         return json_lines(_lines(path), str(path), as_written=True)
     return _listed(_document(path) if first else [], path, wanted)
