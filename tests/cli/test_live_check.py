@@ -28,6 +28,12 @@ def test_a_sound_provider_passes_and_is_asked_afresh_each_time(project, server, 
     assert (b"cache_control" in server.requests[-1].raw) == (model == "opus")
 
 
+def test_it_asks_for_as_many_tokens_as_real_commands_do(project, server):
+    server.script = sound
+    project.json("live-check --model opus")
+    assert server.requests[0].body["max_tokens"] > 20_000
+
+
 def test_what_a_provider_gets_wrong_is_named(project, server):
     server.play("Hello.")
     expected = {"reply": "ok", "tools": "problem", "schema": "problem", "truncation": "problem", "cache": "note"}

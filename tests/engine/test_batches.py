@@ -355,3 +355,33 @@ def test_estimates_are_halved_for_a_batch_and_not_by_one(project, server):
     assert project.json(command, "--batch", "--limit", 1)["done"] == 1
     live, batched = (project.json(command, "--dry-run", *flag)["estimate_usd"] for flag in ([], ["--batch"]))
     assert live == pytest.approx(2 * float(server.bill)) == pytest.approx(2 * batched)
+
+
+@pytest.fixture
+def openai(project, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+    project.configure('[models."openai-api/gpt-5"]\nprice = { input = 2, output = 10 }')
+    project.configure("[providers.openai-api]\nbackoff_seconds = 0.01")
+    server.script = echo
+
+
+@pytest.mark.usefixtures("openai")
+async def test_openais_batches_go_through_the_responses_api(server):
+    with Lab() as lab:
+        result = await run_all(lab, Chain(model="gpt-5", length=2), "ab", batch=True)
+        assert outputs(lab, result) == [one + "\u2028+" * 2 for one in "ab"]
+    assert (sizes(server), {request.wire for request in server.requests}) == ([2, 2], {"responses"})
+    assert result.cost_usd == server.bill
+
+
+@pytest.mark.usefixtures("openai")
+async def test_a_batch_that_was_submitted_in_chat_is_collected_after_the_move_to_responses(project, server):
+    settings = (project.root / "assay.toml").read_text()
+    project.configure("responses = false")
+    with Lab() as lab:
+        await leave_in_a_batch(lab, server, "gpt-5")
+    project.write("assay.toml", settings)
+    with Lab() as lab:
+        assert outputs(lab, await run_all(lab, Ask(model="gpt-5"), "ab")) == ["a\u2028+", "b\u2028+"]
+    assert [request.wire for request in server.requests] == ["openai", "openai"]

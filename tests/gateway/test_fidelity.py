@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from assay.gateway.dialects import DIALECTS
+from assay.llm import anthropic_wire
+
 from support.project import KEY
 from support.recording import HELLO, chat, exchanges, post
 from support.server import Say
@@ -152,3 +155,39 @@ def test_calls_with_no_message_can_be_traced_and_diagnosed_but_not_sent_elsewher
     for exchange in exchanges(project, result)[1:]:
         assert project.assay("trace", exchange["id"]).code == 0
         assert "is with its provider" in project.assay("fork fire --model sonnet", exchange["id"]).err
+
+
+def test_a_picture_is_translated(project, server):
+    shot = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AA=="}}
+    post(project, claude("lab/small", {}, [shot]))
+    *_, result, picture = server.requests[0].body["messages"]
+    assert (result["role"], picture["content"][0]["image_url"]) == ("tool", {"url": "data:image/png;base64,AA=="})
+
+
+def test_a_model_that_cannot_be_forced_to_call_a_tool_is_told_to(project, server):
+    tools = [{"type": "function", "function": {"name": "look", "parameters": {"type": "object"}}}]
+    for model in ("sonnet", "claude-sonnet-4-6"):
+        post(project, chat(model=model, tools=tools, tool_choice="required"))
+    told, forced = (request.body for request in server.requests)
+    assert ("tool_choice" in told, "calling one of your tools" in told["system"]) == (False, True)
+    assert forced["tool_choice"] == {"type": "any"}
+
+
+def test_tools_asked_for_in_chat_reach_openais_newest_models_through_responses(project, server):
+    tools = [{"type": "function", "function": {"name": "look", "parameters": {"type": "object"}}}]
+    _, seen = post(project, chat(model="gpt-6-sol", tools=tools), chat(model="gpt-6-sol"))
+    assert ([status for status, _ in seen], [one.wire for one in server.requests]) == (
+        [200] * 2,
+        ["responses", "openai"],
+    )
+
+
+def test_a_program_gets_the_summary_of_a_compaction():
+    summary = {"type": "compaction", "content": "So far…", "encrypted_content": "sealed"}
+    response = {"content": [summary], "stop_reason": "compaction", "usage": {"input_tokens": 5, "output_tokens": 1}}
+    stream = anthropic_wire.Stream()
+    for frame in DIALECTS["anthropic"].stream(response, {}):
+        event = json.loads(frame.partition(b"data: ")[2])
+        assert event.get("content_block", {}).get("content") is None  # The SDK takes it from the delta.
+        stream.add(event)
+    assert stream.response == response

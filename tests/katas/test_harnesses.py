@@ -87,6 +87,15 @@ def test_the_built_in_agent_works_with_a_model_that_has_no_tools(dojo, server):
     dojo.run()
     assert dojo.metrics[0]["final_metrics"]["verification_pct"] == 0.75
     assert "tools" not in server.requests[-1].body and "42\nExit code 0" in server.requests[-1].text
+    assert dojo.metrics[0]["assay"]["tool_mode"] == "prose"
+    assert "takes no tools, so the built-in agent reads its commands from" in (dojo.folders[0] / "run.log").read_text()
+
+
+def test_the_built_in_agent_fails_on_any_other_error_about_tools(dojo, server):
+    dojo.harness("builtin")
+    server.play(error(400, "Function tools with reasoning_effort are not supported for this model"), "Done.")
+    dojo.run(code=1)
+    assert (dojo.reasons, len(server.requests)) == (["api-error"], 1)
 
 
 def test_the_built_in_agent_runs_nothing_that_was_cut_off_and_stops_when_stuck(dojo, server):

@@ -17,7 +17,7 @@ from decimal import Decimal
 
 from aiohttp import web
 
-from support.server import Raw, Received, Say, ScriptedServer, _anthropic, _openai
+from support.server import Raw, Received, Say, ScriptedServer, _anthropic, _openai, _responses
 
 # Sonnet's, in USD per million tokens.
 RATES = {"uncached": 2, "read": Decimal("0.1"), "written": Decimal("2.5"), "written_1h": 4, "output": 10}
@@ -75,7 +75,11 @@ def prefixes(body):
         return content if isinstance(content, list) else [{"type": "text", "text": content}] if content else []
 
     head = [("tools", tool) for tool in body.get("tools", ())] + [("system", b) for b in blocks(body.get("system"))]
-    turns = [((n, m["role"]), b) for n, m in enumerate(body["messages"]) for b in blocks(m.get("content"))]
+    turns = [
+        ((n, m["role"]), b)
+        for n, m in enumerate(body.get("input") or body["messages"])
+        for b in blocks(m.get("content"))
+    ]
     name, count = hashlib.sha256(json.dumps([body["model"], body.get("output_config")]).encode()), 0
     for number, (place, block) in enumerate(head + turns):
         if number == len(head):
@@ -141,7 +145,7 @@ class BillingServer(ScriptedServer):
     def _receive(self, wire, body, headers):
         request = Received(len(self.requests) + 1, wire, json.dumps(body).encode(), headers)
         self.requests.append(request)
-        contents = [m.get("content") for m in body["messages"]]
+        contents = [m.get("content") for m in body.get("messages", ())]
         if any(b.get("text", "x").isspace() for c in contents if isinstance(c, list) for b in c):
             return request, Raw(400, {"error": {"message": "text blocks must contain non-whitespace text"}})
         if sum(bool(mark) for *_, mark in prefixes(body)) > MOST_MARKS:
@@ -159,7 +163,7 @@ class BillingServer(ScriptedServer):
             extra["cache_creation"] = {"ephemeral_1h_input_tokens": charge.written_1h}
         counted = charge.uncached + charge.read + written * (not anthropic)
         say = replace(say, tokens=(counted, charge.output), cached=charge.read, usage_extra=extra)
-        return (_anthropic if anthropic else _openai)(say)
+        return {"anthropic": _anthropic, "openai": _openai, "responses": _responses}[charge.request.wire](say)
 
     async def _model(self, http):
         wire = "anthropic" if http.path.endswith("messages") else "openai"
@@ -227,6 +231,7 @@ class BillingServer(ScriptedServer):
         else:
             lines = [json.loads(line) for line in self._files[given["input_file_id"]].split("\n") if line]
             assert {(one["method"], one["url"]) for one in lines} == {("POST", given["endpoint"])}
+            assert {"input" in one["body"] for one in lines} == {given["endpoint"] == "/v1/responses"}
             assert len({one["body"]["model"] for one in lines}) == 1
             batch = self.add_batch("openai", {one["custom_id"]: one["body"] for one in lines}, given.get("metadata"))
         assert not any("stream" in body or "stream_options" in body for body in batch.requests.values())
@@ -261,7 +266,7 @@ class BillingServer(ScriptedServer):
 
     def _result(self, batch, custom_id, body):
         """A script may also answer `EXPIRED`, `CANCELLED` or `OMITTED`."""
-        request, reply = self._receive(batch.wire, body, {"batch": batch.id})
+        request, reply = self._receive("responses" if "input" in body else batch.wire, body, {"batch": batch.id})
         if reply is OMITTED:
             return None
         if reply in (EXPIRED, CANCELLED):

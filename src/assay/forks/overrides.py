@@ -12,7 +12,7 @@ from pydantic import ConfigDict, Field, PositiveInt, field_validator
 from assay.config import Effort
 from assay.errors import UsageError, unknown_name
 from assay.files import read_text
-from assay.forks.blocks import check_blocks
+from assay.forks.blocks import check_blocks, with_pictures_read
 from assay.forks.original import Original
 from assay.json_files import parse_json
 from assay.llm.anthropic_wire import encode_message, encode_tool
@@ -98,7 +98,7 @@ class Overrides(Strict):
         if not isinstance(data, dict | None):
             raise UsageError(f"{path} must hold keys and values, such as `temperature: 1`.")
         with explained(str(path), partial(_line_of, text)):
-            return cls.model_validate(data or {})
+            return cls.model_validate(with_pictures_read(data or {}, path.parent))
 
     @classmethod
     def restating(cls, original: Original) -> Self:

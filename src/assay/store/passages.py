@@ -7,8 +7,8 @@ from collections.abc import Iterator
 _USUAL_BYTES = 512
 _MOST_BYTES = 2_048
 
-# In JSON, the end of an object in a list, such as a message or a tool, and the end of a paragraph.
-_SEAM = re.compile(rb"\}, \{|\\n\\n")
+# In JSON: the end of an object in a list, such as a message, the end of a paragraph, and the start of a picture.
+_SEAM = re.compile(rb'\}, \{|\\n\\n|;base64,|"data": "')
 
 
 def passages(text: bytes) -> Iterator[bytes]:

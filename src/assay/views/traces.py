@@ -1,6 +1,7 @@
 """The list of runs, and one run's trace."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -19,6 +20,8 @@ from assay.views.output import Output
 
 _MOST_OBSERVATIONS = 12
 _CONVERSATION = {"model", "system", "instructions", "messages", "input", "tools", "stream", "stream_options"}
+
+_PICTURE = re.compile(r'(?:(?<=;base64,)|(?<="data": "))[A-Za-z0-9+/]{200,}=*')
 
 
 def show_runs(output: Output, runs: Sequence[RunSummary]) -> None:
@@ -132,7 +135,7 @@ def request_parts(exchange: Exchange) -> Iterator[tuple[str, str]]:
         yield "system", _content(system)
     for message in items_in(body) if exchange.wire == "responses" else body["messages"]:
         rest = {key: value for key, value in message.items() if key not in {"role", "content", "type"}}
-        lines = [_content(message.get("content")), rest and json.dumps(rest, ensure_ascii=False)]
+        lines = [_content(message.get("content")), rest and _as_json(rest)]
         yield message.get("role") or message.get("type", "item_reference"), "\n".join(line for line in lines if line)
 
 
@@ -154,9 +157,12 @@ def conversation(exchange: Exchange) -> Iterator[tuple[str, str]]:
 def _content(content: str | list[Json] | None) -> str:
     if not isinstance(content, list):
         return content or ""
-    return "".join(
-        block["text"] if "text" in block else f"\n{json.dumps(block, ensure_ascii=False)}\n" for block in content
-    )
+    return "".join(block["text"] if "text" in block else f"\n{_as_json(block)}\n" for block in content)
+
+
+def _as_json(value: Json) -> str:
+    """With the size of a picture in place of its bytes."""
+    return _PICTURE.sub(lambda data: f"({len(data[0]) * 3 // 4:,} bytes)", json.dumps(value, ensure_ascii=False))
 
 
 def _state(run: RunInfo) -> str:
