@@ -1,4 +1,4 @@
-"""The one batch runner behind every command that spends: plan, guard, run, account."""
+"""A batch as a command runs it: its plan and bill are printed, the user is asked, and signals stop it."""
 
 import asyncio
 import sys
@@ -14,23 +14,21 @@ import typer
 from assay.cli import INTERRUPTED
 from assay.cli.options import Common, Spending, is_interactive
 from assay.cli.signals import stopping_on_signals
-from assay.engine.batches.estimates import in_batches
 from assay.engine.estimates import Estimate
 from assay.engine.lab import Lab
 from assay.engine.planning import Plan
 from assay.engine.results import BatchResult
 from assay.engine.session import Executor, Session
-from assay.engine.stages import Stage, plans_for
+from assay.engine.stages import Stage
 from assay.errors import AssayError, CostGuardError
+from assay.evals.batches import Batch, Stages, Work, agreed_cap
 from assay.llm.target import Target
-from assay.money import ZERO, dollars
+from assay.money import dollars
 from assay.views import addresses
 from assay.views.batches import Progress, batch_document, show_plan, show_summary
 from assay.views.output import Output
 
 T = TypeVar("T")
-
-ASK_ABOVE = Decimal(10)
 
 
 @dataclass
@@ -38,6 +36,10 @@ class Outcome:
     results: list[BatchResult] = field(default_factory=list)
     stopped_by: AssayError | None = None
     interrupted: bool = False
+    batch: Batch | None = None
+
+    def of(self, batch: Batch) -> "Outcome":
+        return replace(self, results=batch.results(), batch=batch)
 
     @property
     def exit_code(self) -> int:
@@ -53,61 +55,36 @@ class Outcome:
 
     def document(self) -> dict[str, Any]:
         reason = "Interrupted." if self.interrupted else self.stopped_by and str(self.stopped_by)
-        return batch_document(self.results) | {"stopped_by": reason}
+        planned = {"planned": self.batch.planned()} if self.batch else {}
+        return batch_document(self.results) | planned | {"stopped_by": reason}
 
 
-def spend(lab: Lab, common: Common, options: Spending, stages: Sequence[Stage]) -> Outcome:
+def spend(lab: Lab, common: Common, options: Spending, work: Sequence[Stage] | Work) -> Outcome:
     output = common.output
     executor_for(lab, options)
-
-    def priced(plan: Plan) -> Plan:
-        return in_batches(plan) if options.batch else plan
-
-    plans: list[Plan] = []
-    planning = plans_for(lab, stages, limit=options.limit, retry_failed=options.retry_failed)
-    for stage, plan in zip(stages, map(priced, planning), strict=True):
-        plans.append(plan)
-        show_plan(output, stage.noun, plan, itemised=options.dry_run and not stage.expected, at_most=bool(stage.waves))
-    estimate = sum((one.estimate for one in plans), Estimate(ZERO))
-    if sum(bool(plan.todo) for plan in plans) > 1 and estimate.usd:
-        output.say(f"[plan] estimate {dollars(estimate.usd)} in all", "bold")
+    work = Stages(work) if isinstance(work, Sequence) else work
+    batch = Batch(lab, work, limit=options.limit, retry_failed=options.retry_failed, batched=options.batch)
+    for one in batch.outlines:
+        show_plan(output, one.noun, one, itemised=options.dry_run and not one.provisional, at_most=one.at_most)
+    if sum(bool(one.todo) for one in batch.outlines) > 1 and batch.estimate.usd:
+        output.say(f"[plan] estimate {dollars(batch.estimate.usd)} in all", "bold")
     if options.dry_run:
         output.say("Dry run: nothing was sent.")
-        return Outcome(not_begun(stages, plans))
-    targets = [target for one in plans for target in one.targets]
+        return Outcome().of(batch)
     try:
-        cap = guard(output, options, estimate, targets)
+        cap = guard(output, options, batch.estimate, batch.targets)
     except CostGuardError as refusal:
         output.warn(str(refusal))
-        return Outcome(not_begun(stages, plans), refusal)
+        return Outcome(stopped_by=refusal).of(batch)
 
-    replan = partial(lab.plan, retry_failed=options.retry_failed)
+    async def run(session: Session, progress: Progress) -> None:
+        # The bill is the last line, after any report, and even if a later plan raises.
+        common.context.call_on_close(lambda: show_summary(output, batch.results()) if batch.started else None)
+        await batch.execute(session, partial(progress.following, session=session))
 
-    def plans_of(stage: Stage, expected: Plan) -> Iterator[Plan]:
-        if stage.waves is None:
-            yield priced(replan(stage.jobs(), limit=options.limit)) if stage.expected else expected
-            return
-        allowance = len(expected.todo)  # This is within --limit.
-        while allowance and (jobs := stage.waves()):
-            yield (wave := priced(replan(jobs, limit=allowance)))
-            allowance -= len(wave.todo)
-
-    async def run_stages(session: Session, progress: Progress) -> list[BatchResult]:
-        session.check(targets)
-        results: list[BatchResult] = []
-        # The bill is the last line, after any report, and even if a later stage raises.
-        common.context.call_on_close(partial(show_summary, output, results))
-        for stage, expected in zip(stages, plans, strict=True):
-            for actual in () if session.stopping else plans_of(stage, expected):
-                with progress.following(stage.noun, actual, session):
-                    results.append(await session.run(actual))
-                if session.stopping:
-                    break
-        return results
-
-    results, outcome = in_session(lab, common, options, cap, run_stages)
+    _, outcome = in_session(lab, common, options, cap, run)
     outcome.explain(output)
-    return replace(outcome, results=results)
+    return outcome.of(batch)
 
 
 def not_begun(stages: Sequence[Stage], plans: Sequence[Plan]) -> list[BatchResult]:
@@ -152,21 +129,13 @@ def guard(output: Output, options: Spending, estimate: Estimate, targets: Sequen
     cap = None if options.max_cost is None else Decimal(str(options.max_cost))
     if options.yes:
         return cap
-    if min(estimate.at_least, estimate.at_least if cap is None else cap) > ASK_ABOVE:
-        cost = dollars(estimate.at_least)
-        if is_interactive():
-            if not typer.confirm(f"This should cost about {cost}. Go ahead?", err=True):
-                raise CostGuardError("Nothing was sent.")
-        elif cap is None:
-            raise CostGuardError(
-                f"This should cost about {cost}, which is over {dollars(ASK_ABOVE)}. Add --yes or --max-cost USD."
-            )
-    elif cap is None and estimate.usd is None and all(target.price for target in targets):
+    confirm = partial(typer.confirm, err=True) if is_interactive() else None
+    agreed = agreed_cap(estimate, targets, cap, confirm=confirm, advice="Add --yes or --max-cost USD.")
+    if agreed != cap:
         output.say(
-            f"[note] With no estimate to go by, this stops at {dollars(ASK_ABOVE)}. --max-cost or --yes changes that."
+            f"[note] With no estimate to go by, this stops at {dollars(agreed)}. --max-cost or --yes changes that."
         )
-        return ASK_ABOVE
-    return cap
+    return agreed
 
 
 @contextmanager

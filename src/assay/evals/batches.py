@@ -1,0 +1,192 @@
+"""The one batch runner: plan, agree on the cost, run under one cap, and account for every run.
+
+A `Batch` is given some `Work`, which first outlines all that it could do, for the estimate, and then
+hands over its jobs a plan at a time. Only the plan in hand holds inputs, so a batch can be far larger
+than memory. `Stages` is the work of commands whose jobs come in a few fixed lists.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from typing import Any, Protocol
+
+from assay.engine.batches.estimates import in_batches
+from assay.engine.configs import Config
+from assay.engine.estimates import Estimate
+from assay.engine.jobs import Job
+from assay.engine.lab import Lab
+from assay.engine.planning import Plan, make_plan
+from assay.engine.results import BatchResult, unfinished
+from assay.engine.runs import RunInfo, Status
+from assay.engine.session import Session
+from assay.engine.stages import Stage, plans_for
+from assay.engine.workflow import Workflow
+from assay.errors import CostGuardError
+from assay.llm.target import Target
+from assay.money import ZERO, dollars
+
+ASK_ABOVE = Decimal(10)
+
+
+@dataclass
+class Outline:
+    """One kind of a batch's runs, without their inputs: what is to do, and what it should cost."""
+
+    noun: str = "run"
+    at_most: bool = False
+    """The work may stop before it has done them all."""
+    provisional: bool = False
+    """Its jobs stand in for ones that cannot be made until earlier runs have ended."""
+    todo: list[RunInfo] = field(default_factory=list, repr=False)
+    skipped: list[RunInfo] = field(default_factory=list, repr=False)
+    held_back: int = 0
+    estimate: Estimate = field(default_factory=lambda: Estimate(ZERO))
+    targets: list[Target] = field(default_factory=list, repr=False)
+
+    @property
+    def estimate_usd(self) -> Decimal | None:
+        return self.estimate.usd
+
+    def add(self, plan: Plan) -> "Outline":
+        self.todo += [unfinished(planned, Status.PLANNED) for planned in plan.todo]
+        self.skipped += plan.skipped
+        self.held_back += plan.held_back
+        past_runs = max(self.estimate.past_runs, plan.estimate.past_runs)  # Every plan draws on the same ones.
+        self.estimate = replace(self.estimate + plan.estimate, past_runs=past_runs)
+        self.targets = list({target.name: target for target in self.targets + plan.targets}.values())
+        return self
+
+
+Follow = Callable[[str, Plan | Outline], AbstractContextManager[Any]]
+"""Shows the progress of some runs, given what to call them, for as long as it is open."""
+
+
+class Work(Protocol):
+    def outline(self, batch: "Batch") -> Iterable[Outline]:
+        """All that it could come to. This sends nothing."""
+
+    async def run(self, batch: "Batch", session: Session, follow: Follow) -> None:
+        """Hands plans to `batch.run` until it has no more, or the session is stopping."""
+
+
+class Batch:
+    def __init__(
+        self, lab: Lab, work: Work, *, limit: int | None = None, retry_failed: bool = False, batched: bool = False
+    ) -> None:
+        self.lab = lab
+        self.limit = limit
+        self.retry_failed = retry_failed
+        self.batched = batched
+        self._work = work
+        self._configs: dict[tuple[int, str | None], Config] = {}
+        self._identified: list[Workflow[Any, Any]] = []
+        self._ran: list[BatchResult] = []
+        self.started = False
+        self.outlines = list(work.outline(self))
+
+    @property
+    def estimate(self) -> Estimate:
+        return sum((outline.estimate for outline in self.outlines), Estimate(ZERO))
+
+    @property
+    def targets(self) -> list[Target]:
+        return [target for outline in self.outlines for target in outline.targets]
+
+    def pin(self, workflow: Workflow[Any, Any], config: Config) -> None:
+        """Plan this workflow under one identity throughout, even if its files or globals change meanwhile."""
+        self._identified.append(workflow)  # So that no other object takes its id.
+        self._configs[id(workflow), None] = config
+
+    def plan(self, jobs: Iterable[Job], *, limit: int | None) -> Plan:
+        known = dict(self._configs)
+        return self.priced(make_plan(self.lab, jobs, limit=limit, retry_failed=self.retry_failed, known=known))
+
+    def priced(self, plan: Plan) -> Plan:
+        return in_batches(plan) if self.batched else plan
+
+    async def execute(self, session: Session, follow: Follow = lambda *_: nullcontext()) -> None:
+        session.check(self.targets)
+        self.started = True
+        await self._work.run(self, session, follow)
+
+    async def run(self, session: Session, plan: Plan) -> BatchResult:
+        result = await session.run(plan)
+        self._ran.append(replace(result, plan=replace(plan, todo=[], keys=[])))
+        return result
+
+    def results(self) -> list[BatchResult]:
+        """The runs of every plan so far, and then those that were outlined and never reached."""
+        reached = {run.id for result in self._ran for run in result.runs + result.skipped}
+        return self._ran + [
+            BatchResult(
+                Plan(
+                    skipped=[run for run in outline.skipped if run.id not in reached],
+                    estimate=Estimate(ZERO) if self._ran else outline.estimate,
+                ),
+                [] if outline.provisional else [run for run in outline.todo if run.id not in reached],
+            )
+            for outline in self.outlines
+            if not (self.started and (outline.at_most or outline.provisional))
+        ]
+
+    def planned(self) -> int:
+        """How many runs there were to do."""
+        if not self.started:
+            return sum(len(outline.todo) for outline in self.outlines)
+        return sum(len(result.runs) + len(result.done_elsewhere) for result in self.results())
+
+
+class Stages:
+    """Lists of jobs that follow one another."""
+
+    def __init__(self, stages: Sequence[Stage]) -> None:
+        self._stages = stages
+        self._plans: list[Plan] = []
+
+    def outline(self, batch: Batch) -> Iterator[Outline]:
+        plans = plans_for(batch.lab, self._stages, limit=batch.limit, retry_failed=batch.retry_failed)
+        for stage, plan in zip(self._stages, map(batch.priced, plans), strict=True):
+            self._plans.append(plan)
+            yield Outline(stage.noun, at_most=bool(stage.waves), provisional=bool(stage.expected)).add(plan)
+
+    async def run(self, batch: Batch, session: Session, follow: Follow) -> None:
+        for stage, expected in zip(self._stages, self._plans, strict=True):
+            for plan in () if session.stopping else self._plans_of(batch, stage, expected):
+                with follow(stage.noun, plan):
+                    await batch.run(session, plan)
+                if session.stopping:
+                    return
+
+    @staticmethod
+    def _plans_of(batch: Batch, stage: Stage, expected: Plan) -> Iterator[Plan]:
+        if stage.waves is None:
+            yield batch.plan(stage.jobs(), limit=batch.limit) if stage.expected else expected
+            return
+        allowance = len(expected.todo)  # This is within the limit.
+        while allowance and (jobs := stage.waves()):
+            yield (wave := batch.plan(jobs, limit=allowance))
+            allowance -= len(wave.todo)
+
+
+def agreed_cap(
+    estimate: Estimate,
+    targets: Sequence[Target],
+    cap: Decimal | None,
+    *,
+    confirm: Callable[[str], bool] | None,
+    advice: str,
+) -> Decimal | None:
+    """The cap to run under. Raises if the likely cost is high and nobody has agreed to it.
+
+    `confirm` asks the user, if there is one to ask. Work with no estimate and no cap gets a cap.
+    """
+    if min(estimate.at_least, estimate.at_least if cap is None else cap) <= ASK_ABOVE:
+        unknown = cap is None and estimate.usd is None and all(target.price for target in targets)
+        return ASK_ABOVE if unknown else cap
+    cost = f"This should cost about {dollars(estimate.at_least)}"
+    if confirm and not confirm(f"{cost}. Go ahead?"):
+        raise CostGuardError("Nothing was sent.")
+    if confirm is None and cap is None:
+        raise CostGuardError(f"{cost}, which is over {dollars(ASK_ABOVE)}. {advice}")
+    return cap
