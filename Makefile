@@ -18,6 +18,8 @@ demo: setup
 	mkdir -p demo
 	cd demo && ../$(BIN)/assay init --samples
 	cd demo && ../$(BIN)/assay versus run essays --model local --orch draft_and_edit --budget 2
+	cd demo && ../$(BIN)/assay eval run tickets/tickets.csv --model local --prompt tickets/plain.md \
+		--prompt tickets/examples.md --score choice:billing,shipping,account
 	@echo "To get there: source .venv/bin/activate && cd demo"
 
 test: setup
@@ -44,6 +46,7 @@ test-wheel: setup
 
 bench: setup
 	$(BIN)/python benchmarks/simulations.py
+	$(BIN)/python benchmarks/eval_simulations.py
 	$(BIN)/python benchmarks/research_context.py
 	$(BIN)/python benchmarks/planted_defects.py ../shared/data/essays
 	$(BIN)/python benchmarks/whole_iterates.py

@@ -1,6 +1,6 @@
 """A lab for LLM workflows.
 
-The public API is the names here, and those that `assay.versus`, `forks`, `research`, `iterate`, `cluster`
+The public API is the names here, and those that `assay.evals`, `versus`, `forks`, `research`, `iterate`, `cluster`
 and `testing` export. All else is private. The names here load on first use, so that `--help` starts at once.
 """
 

@@ -8,14 +8,17 @@ from assay.engine.results import Observer
 from assay.engine.run import Run
 from assay.engine.workflow import Forecast, Workflow
 from assay.errors import AssayError, CostGuardError, UsageError
-from assay.llm.messages import Message, Outcome, Reply, Request, Tool, ToolCall, ToolResult
+from assay.evals import Ask, Outputs, Sample, Score, evaluate
+from assay.llm.messages import Image, Message, Outcome, Reply, Request, Tool, ToolCall, ToolResult
 from assay.llm.model import Model
 
 __all__ = [
+    "Ask",
     "AssayError",
     "BadReply",
     "CostGuardError",
     "Forecast",
+    "Image",
     "Job",
     "Lab",
     "Malformed",
@@ -23,17 +26,21 @@ __all__ = [
     "Model",
     "Observer",
     "Outcome",
+    "Outputs",
     "Prompt",
     "PromptFile",
     "Refused",
     "Reply",
     "Request",
     "Run",
+    "Sample",
+    "Score",
     "StepFailed",
     "Tool",
     "ToolCall",
     "ToolResult",
     "UsageError",
     "Workflow",
+    "evaluate",
     "tagged",
 ]

@@ -27,6 +27,8 @@ FETCH_SECONDS = 120
 REDIRECTS = 10
 REQUEST_BYTES = 20_000_000
 
+EVAL_RESULTS = 2_000_000
+"""Rows × candidates × replicates."""
 REPLICATES = 1_000
 """And likewise a fork's samples."""
 ROUNDS = 1_000

@@ -98,6 +98,6 @@ def test_every_command_and_flag_that_a_skill_names_exists(project):
 
 def test_an_edited_skill_is_kept_unless_forced(project):
     edited = project.write(project.json("skills install --to mine")["skills"][0]["path"], "Mine.")
-    assert [one["state"] for one in project.json("skills install --to mine")["skills"]] == ["kept"] + ["unchanged"] * 4
+    assert [one["state"] for one in project.json("skills install --to mine")["skills"]] == ["kept"] + ["unchanged"] * 5
     assert edited.read_text() == "Mine."
     assert project.json("skills install --to mine --force")["skills"][0]["state"] == "written"

@@ -8,6 +8,7 @@ import typer
 
 from assay.cli import (
     database,
+    evals,
     forks,
     iterate,
     journal,
@@ -19,14 +20,14 @@ from assay.cli import (
     study,
     versus,
 )
-from assay.cli.options import grouped
+from assay.cli.options import OrderedCommand, grouped
 
 Commands = Mapping[str, Callable[..., int | None]]
 
 
 def _with(group: typer.Typer, commands: Commands) -> typer.Typer:
     for name, command in commands.items():
-        group.command(name)(grouped(command))
+        group.command(name, cls=OrderedCommand)(grouped(command))
     return group
 
 
@@ -49,6 +50,7 @@ app = typer.Typer(
 )
 _with(app, _named(project.init, project.doctor, live.live_check, journal.runs, journal.trace, journal.resume))
 _with(app, _named(iterate.iterate, iterate.adopt, record.record, serving.ui, serving.mcp))
+_group(app, "eval", evals.COMMANDS, "Run any workflow on any data, score it, and say which candidate is better.")
 _group(app, "versus", versus.COMMANDS, "Have models continue essays, and judge them blind against the originals.")
 _group(app, "fork", forks.COMMANDS, "Edit a recorded exchange, send it again, and run on from there.")
 _research = _group(

@@ -59,7 +59,14 @@ class Outcome:
         return batch_document(self.results) | planned | {"stopped_by": reason}
 
 
-def spend(lab: Lab, common: Common, options: Spending, work: Sequence[Stage] | Work) -> Outcome:
+def spend(
+    lab: Lab,
+    common: Common,
+    options: Spending,
+    work: Sequence[Stage] | Work,
+    on_start: Callable[[], None] = lambda: None,
+) -> Outcome:
+    """`on_start` is called once the user has agreed to the cost, so never in a dry run."""
     output = common.output
     executor_for(lab, options)
     work = Stages(work) if isinstance(work, Sequence) else work
@@ -82,6 +89,7 @@ def spend(lab: Lab, common: Common, options: Spending, work: Sequence[Stage] | W
         common.context.call_on_close(lambda: show_summary(output, batch.results()) if batch.started else None)
         await batch.execute(session, partial(progress.following, session=session))
 
+    on_start()
     _, outcome = in_session(lab, common, options, cap, run)
     outcome.explain(output)
     return outcome.of(batch)

@@ -10,12 +10,24 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Option
+from typer.core import TyperCommand
 
 from assay.errors import UsageError
 from assay.views.output import Output
 
 if TYPE_CHECKING:
     from assay.engine.lab import Lab
+
+
+FLAG_ORDER = "assay.flag_order"
+
+
+class OrderedCommand(TyperCommand):
+    """Notes the order in which its flags were given, which their values alone do not tell."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta[FLAG_ORDER] = [parameter.name for parameter in self.make_parser(ctx).parse_args(list(args))[2]]
+        return super().parse_args(ctx, args)
 
 
 @dataclass(frozen=True)

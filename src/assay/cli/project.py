@@ -12,7 +12,7 @@ from assay.errors import UsageError
 def init(
     common: Common,
     samples: Annotated[
-        bool, Option("--samples", help="Add three short, model-written essays, and variants to edit.")
+        bool, Option("--samples", help="Add a model-written eval and essays, and variants to edit.")
     ] = False,
     katas: Annotated[
         bool, Option("--katas", help="Add three katas, workflows for coding agents, and a study of them.")
@@ -32,7 +32,8 @@ def init(
     if katas:
         common.output.say("Next: assay study advance RQ-tdd-or-oneshot")
     elif not samples:
-        common.output.say("Next: assay versus run PATH/TO/ESSAYS --model sonnet --dry-run")
+        common.output.say("Next: assay eval run QUESTIONS.csv --model sonnet --score exact --dry-run")
+        common.output.say("  or: assay versus run PATH/TO/ESSAYS --model sonnet --dry-run")
     common.output.document({"root": str(Path.cwd()), "written": written})
 
 

@@ -1,13 +1,12 @@
 """The `assay versus` commands that only read."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from assay.cli.exports import ExportFile, ExportFormat, write_export
 from assay.cli.options import Choosing, Common
 from assay.cli.versus_options import ReportFile
-from assay.errors import UsageError
 
 
 def essays(
@@ -64,30 +63,14 @@ def export(
         Literal["texts", "judgments"],
         Argument(help="Continuations with their originals, or one row for each order judged."),
     ],
-    form: Annotated[
-        Literal["json", "jsonl", "csv"] | None,
-        Option("--format", help="By default the output file's suffix, or else json."),
-    ] = None,
-    file: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Write here, and not to stdout.")
-    ] = None,
+    form: ExportFormat = None,
+    file: ExportFile = None,
     include_stale: Annotated[
         bool, Option("--include-stale", help="Every stored row, also those that no longer count.")
     ] = False,
 ) -> None:
     """Write texts or judgments as JSON, JSON Lines or CSV."""
-    from assay.files import write_text
-    from assay.versus.exporting import Format, export_judgments, export_texts, serialise
+    from assay.versus.exporting import export_judgments, export_texts
 
-    by_suffix = file.suffix[1:].lower() if file else None
-    chosen = Format(form or next((one for one in Format if one == by_suffix), Format.JSON))
-    if common.json and file is None and chosen is not Format.JSON:
-        raise UsageError(f"--json prints JSON, so --format {chosen} needs --output FILE.")
-    rows = {"texts": export_texts, "judgments": export_judgments}[what](common.open_lab(), include_stale=include_stale)
-    if file is None:
-        common.output.data(serialise(rows, chosen))
-        return
-    # Without the mark, Excel reads UTF-8 as the local code page.
-    write_text(file, "\ufeff" * (chosen is Format.CSV) + serialise(rows, chosen))
-    common.output.say(f"Wrote {len(rows):,} rows to {file}.")
-    common.output.document({"path": str(file), "rows": len(rows)})
+    rows_of = {"texts": export_texts, "judgments": export_judgments}[what]
+    write_export(common, form, file, lambda _: rows_of(common.open_lab(), include_stale=include_stale))

@@ -47,9 +47,15 @@ class Plan:
         return list({t.name: t for planned in self.todo for t in planned.config.targets}.values())
 
 
-def make_plan(lab: "Lab", jobs: Iterable[Job], *, limit: int | None, retry_failed: bool) -> Plan:
+Known = dict[tuple[int, str | None], Config]
+"""Workflows that are identified already, by their `id()` and snapshot."""
+
+
+def make_plan(
+    lab: "Lab", jobs: Iterable[Job], *, limit: int | None, retry_failed: bool, known: Known | None = None
+) -> Plan:
     """Each stage lets go of what the one before made, so that a large plan is in memory once."""
-    keys, wanted = _identified(lab, jobs)
+    keys, wanted = _identified(lab, jobs, dict(known or {}))
     with lab.database.read() as connection:
         pending, skipped = _sorted_out(connection, wanted, retry_failed=retry_failed)
         taken = (pending.popleft() for _ in range(len(pending))[:limit])
@@ -79,9 +85,8 @@ def source_id_of(lab: "Lab", job: Job) -> str:
     return str(identify_job(job, lab.identify(job.workflow, job.snapshot)).source_id)
 
 
-def _identified(lab: "Lab", jobs: Iterable[Job]) -> tuple[list[str], dict[str, Planned]]:
+def _identified(lab: "Lab", jobs: Iterable[Job], known: Known) -> tuple[list[str], dict[str, Planned]]:
     """The key of each job, and the first job with each key."""
-    known: dict[tuple[int, str | None], Config] = {}
     wanted: dict[str, Planned] = {}
     keys = []
     for job in list(jobs):  # The list keeps each workflow alive, and so its id() its own.

@@ -32,7 +32,7 @@ def load_workflow(reference: str, project: Project, *, suggesting: type = Workfl
         if not colon:
             found = load_entry_point(WORKFLOWS, "workflow", reference)
         else:
-            module = _run_file(where, project.root) if where.endswith(".py") else importlib.import_module(where)
+            module = run_file(where, project.root) if where.endswith(".py") else importlib.import_module(where)
             if not hasattr(module, name):
                 raise unknown_name(
                     "workflow", name, [key for key, value in vars(module).items() if _is_workflow(value)]
@@ -83,7 +83,7 @@ def _is_workflow(value: object) -> bool:
     return isinstance(value, type) and issubclass(value, Workflow) and not inspect.isabstract(value)
 
 
-def _run_file(name: str, root: Path) -> ModuleType:
+def run_file(name: str, root: Path) -> ModuleType:
     path = next((path.resolve() for path in (Path(name).expanduser(), root / name) if path.is_file()), None)
     if path is None:
         raise UsageError(f"There is no file {name}.")

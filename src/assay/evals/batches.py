@@ -12,16 +12,14 @@ from decimal import Decimal
 from typing import Any, Protocol
 
 from assay.engine.batches.estimates import in_batches
-from assay.engine.configs import Config
 from assay.engine.estimates import Estimate
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
-from assay.engine.planning import Plan, make_plan
+from assay.engine.planning import Known, Plan, make_plan
 from assay.engine.results import BatchResult, unfinished
 from assay.engine.runs import RunInfo, Status
 from assay.engine.session import Session
 from assay.engine.stages import Stage, plans_for
-from assay.engine.workflow import Workflow
 from assay.errors import CostGuardError
 from assay.llm.target import Target
 from assay.money import ZERO, dollars
@@ -79,8 +77,8 @@ class Batch:
         self.retry_failed = retry_failed
         self.batched = batched
         self._work = work
-        self._configs: dict[tuple[int, str | None], Config] = {}
-        self._identified: list[Workflow[Any, Any]] = []
+        self.known: Known = {}
+        """Work may put its workflows here, so that each keeps one identity even if its files or globals change."""
         self._ran: list[BatchResult] = []
         self.started = False
         self.outlines = list(work.outline(self))
@@ -93,14 +91,8 @@ class Batch:
     def targets(self) -> list[Target]:
         return [target for outline in self.outlines for target in outline.targets]
 
-    def pin(self, workflow: Workflow[Any, Any], config: Config) -> None:
-        """Plan this workflow under one identity throughout, even if its files or globals change meanwhile."""
-        self._identified.append(workflow)  # So that no other object takes its id.
-        self._configs[id(workflow), None] = config
-
     def plan(self, jobs: Iterable[Job], *, limit: int | None) -> Plan:
-        known = dict(self._configs)
-        return self.priced(make_plan(self.lab, jobs, limit=limit, retry_failed=self.retry_failed, known=known))
+        return self.priced(make_plan(self.lab, jobs, limit=limit, retry_failed=self.retry_failed, known=self.known))
 
     def priced(self, plan: Plan) -> Plan:
         return in_batches(plan) if self.batched else plan

@@ -6,8 +6,8 @@ import shlex
 import shutil
 import sys
 import uuid
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -66,35 +66,43 @@ class Record(Workflow[str, None]):
         )
 
     async def execute(self, run: Run, _: str) -> None:
-        lab, line = backstage(run).lab, Line(run)
-        # A program that loads .env over its variables will offer a real key.
-        async with gateway(line, partial(self._route, run), also_accept=lab.catalog.secrets()) as address:
-            process = await asyncio.create_subprocess_exec(
-                *self._arguments, env=_environment(address), stdout=sys.__stderr__ if self._stdout_is_taken else None
-            )
-            try:
-                self._exit_code = await process.wait()
-            finally:
-                await _end(process)
-        await line.settle()
-        if line.misdirected:
-            backstage(run).session.notify(line.misdirected)
-        elif not (line.charges or line.rejection or line.cut_off.done()):
+        line, stdout = Line(run), sys.__stderr__ if self._stdout_is_taken else None
+        async with recorded_program(run, line, self._arguments, self.model, stdout=stdout) as process:
+            self._exit_code = await process.wait()
+        if not (line.misdirected or line.charges or line.rejection or line.cut_off.done()):
             backstage(run).session.notify("No call was recorded. Does it honour OPENAI_BASE_URL or ANTHROPIC_BASE_URL?")
         if self._exit_code:
             raise AssayError(f"the program exited with {self._exit_code}")
 
-    def _route(self, run: Run, name: str, wire: Wire) -> Target:
-        lab, session = backstage(run).lab, backstage(run).session
-        chosen = None if wire == "embeddings" else self.model
+
+@asynccontextmanager
+async def recorded_program(
+    run: Run, line: Line, arguments: Sequence[str], model: Model | None = None, **options: Any
+) -> AsyncIterator[asyncio.subprocess.Process]:
+    """Starts a program whose model calls become steps of `run`, and ends it on leaving. `options` are Popen's."""
+    # A program that loads .env over its variables will offer a real key.
+    async with gateway(line, partial(_route, run, model), also_accept=backstage(run).lab.catalog.secrets()) as address:
+        process = await asyncio.create_subprocess_exec(*arguments, env=_environment(address), **options)
         try:
-            with explained(f"The model '{name}'"):
-                target = lab.catalog.resolve(chosen or Model(_full_name(lab, name, wire)))
-            lab.catalog.api_key(target.provider)
-        except UsageError as error:
-            session.notify(str(error))
-            raise
-        return target
+            yield process
+        finally:
+            await _end(process)
+    await line.settle()
+    if line.misdirected:
+        backstage(run).session.notify(line.misdirected)
+
+
+def _route(run: Run, model: Model | None, name: str, wire: Wire) -> Target:
+    lab, session = backstage(run).lab, backstage(run).session
+    chosen = None if wire == "embeddings" else model
+    try:
+        with explained(f"The model '{name}'"):
+            target = lab.catalog.resolve(chosen or Model(_full_name(lab, name, wire)))
+        lab.catalog.api_key(target.provider)
+    except UsageError as error:
+        session.notify(str(error))
+        raise
+    return target
 
 
 def _full_name(lab: "Lab", name: str, wire: Wire) -> str:

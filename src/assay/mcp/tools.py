@@ -64,7 +64,9 @@ class CommandTool:
     def command_line(self, given: Json) -> list[str]:
         """Values go after `=` or `--`, so that none can be taken for a flag."""
         options, positions = ["--json"], []
-        for name, argument in self.arguments.items():
+        # Flags keep the order that they were given in, since the first candidate of an eval is its baseline.
+        flagged = {name: self.arguments[name] for name in given if self.arguments[name].flags}
+        for name, argument in {**flagged, **self.arguments}.items():
             values = given.get(name) if isinstance(given.get(name), list) else [given.get(name)]
             for value in (value for value in values or () if value is not None):
                 if argument.flags is None:

@@ -14,7 +14,7 @@ def initialise(folder: Path, *, samples: bool = False, katas: bool = False) -> l
     templates = {folder / CONFIG_FILE: _HERE / "starter.toml"}
     if samples:
         templates |= {folder / "essays" / path.name: path for path in sorted((_HERE / "samples").glob("*.md"))}
-        templates |= _tree(STARTERS, folder / "variants")
+        templates |= _tree(STARTERS, folder / "variants") | _tree(_HERE / "examples" / "evals", folder)
     if katas:
         templates |= _tree(_HERE / "examples" / "katas", folder)
     written = [path for path in templates if not path.exists()]

@@ -1,25 +1,12 @@
-"""Texts and judgments as flat rows, and rows as JSON, JSON Lines or CSV."""
-
-import json
-from collections.abc import Sequence
-from enum import StrEnum
-from typing import Any
+"""Texts and judgments as flat rows."""
 
 from assay.engine.lab import Lab
+from assay.evals.exports import Row
 from assay.llm.messages import Outcome
-from assay.tabular import as_csv
 from assay.text import count_words
 from assay.versus.openings import DEFAULT_LABEL, Cut
 from assay.versus.records import Completion, Judgment
 from assay.versus.standings import Standings
-
-Row = dict[str, Any]
-
-
-class Format(StrEnum):
-    JSON = "json"
-    JSONL = "jsonl"
-    CSV = "csv"
 
 
 def export_texts(lab: Lab, *, include_stale: bool = False) -> list[Row]:
@@ -43,16 +30,6 @@ def export_judgments(lab: Lab, *, include_stale: bool = False) -> list[Row]:
     return [
         _judgment_row(j, j.run_id in counted) for j in standings.all_judgments if include_stale or j.run_id in counted
     ]
-
-
-def serialise(rows: Sequence[Row], form: Format) -> str:
-    if form is Format.JSON:
-        return json.dumps(rows, ensure_ascii=False, indent=2) + "\n"
-    if form is Format.JSONL:
-        # Some readers take these three for line ends.
-        separators = {ord(character): f"\\u{ord(character):04x}" for character in "\x85\u2028\u2029"}
-        return "".join(json.dumps(row, ensure_ascii=False).translate(separators) + "\n" for row in rows)
-    return as_csv(list(rows[0]), rows, line_end="\r\n") if rows else ""
 
 
 def _held_out_row(essay: Cut) -> Row:

@@ -9,7 +9,7 @@ from assay.engine.jobs import Job
 from assay.engine.lab import Lab
 from assay.engine.planning import source_id_of
 from assay.errors import UsageError
-from assay.hashing import digest
+from assay.evals.early_stopping import in_random_order
 from assay.stats import sequential
 from assay.versus.analysis.evidence import Evidence, Scope, by_essay
 from assay.versus.dimensions import Rubric
@@ -55,8 +55,7 @@ class Settling:
             raise UsageError(f"alpha is an error rate between 0 and 0.5, not {alpha}.")
         self._lab = lab
         self._grounds = grounds
-        # In an order that owes nothing to the essays' names, dates or sources, and is the same every time.
-        met = meetings(sorted(pairs, key=lambda pair: digest(pair.cut.work)))
+        met = meetings(in_random_order(pairs, lambda pair: pair.cut.work))
         self._questions = []
         for judge in judges if pairs else ():
             job, *_ = grounds.place(jobs_for(pairs[:1], [judge], rubrics))

@@ -10,9 +10,10 @@ from assay.engine.lab import Lab
 from assay.engine.registry import load_workflow
 from assay.engine.workflow import Workflow
 from assay.errors import UsageError, unknown_name
+from assay.evals.variant_files import located, read_listed
 from assay.versus import workflows
+from assay.versus.essays import HUMAN
 from assay.versus.judges.judge import Judge
-from assay.versus.variant_files import read_listed
 
 STARTER = "starter"
 STARTERS = Path(__file__).with_name("starters")
@@ -53,10 +54,11 @@ def read_variants(
     path = starter_file(workflow) if str(file) == STARTER else Path(file)
     kind = load_workflow(workflow, lab.project)
     is_judge = issubclass(kind, Judge)
-    entries, default_contestants = read_listed(path, kind.model_fields)
+    entries, default_contestants = read_listed(path, kind.model_fields, original=HUMAN)
     built: dict[str, Workflow[Any, Any]] = {}
     for name, entry in entries.items():
-        knobs = {**(defaults or {}), **{knob: _located(knob, value, path, lab) for knob, value in entry.knobs.items()}}
+        own = {knob: located(knob, value, path.parent, lab.project.root) for knob, value in entry.knobs.items()}
+        knobs = {**(defaults or {}), **own}
         try:
             models = [str(knobs.pop("model", None) or model)]
             [built[name]] = (workflows.judges if is_judge else workflows.writers)(lab, models, workflow, knobs)
@@ -87,10 +89,3 @@ def starter_file(workflow: str) -> Path:
     if workflow not in starters:
         raise UsageError(f"There are starter variants only for {' and '.join(sorted(starters))}.")
     return starters[workflow]
-
-
-def _located(knob: str, value: Any, file: Path, lab: Lab) -> Any:
-    """A path is relative to the variants file or, failing that, to the project."""
-    if not (knob.endswith("_path") and isinstance(value, str)):
-        return value
-    return next((str(path) for path in (file.parent / value, lab.project.root / value) if path.is_file()), value)

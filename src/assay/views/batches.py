@@ -12,6 +12,7 @@ from assay.engine.runs import RunInfo, Status
 from assay.engine.session import Session
 from assay.engine.spend import Spend
 from assay.errors import AssayError
+from assay.evals.batches import Outline
 from assay.money import dollars, total
 from assay.text import counted
 from assay.views import addresses
@@ -19,7 +20,9 @@ from assay.views.bills import bill, bill_document, tally
 from assay.views.output import Output
 
 
-def show_plan(output: Output, noun: str, plan: Plan, *, itemised: bool, at_most: bool, heading: str = "") -> None:
+def show_plan(
+    output: Output, noun: str, plan: Plan | Outline, *, itemised: bool, at_most: bool, heading: str = ""
+) -> None:
     parts = [f"{'at most ' * at_most}{counted(len(plan.todo), noun)} to do"]
     if plan.skipped:
         parts.append(f"{len(plan.skipped):,} already done")
@@ -52,7 +55,7 @@ class Progress(Observer):
             self._ended, self._total = outer
 
     @contextmanager
-    def following(self, noun: str, plan: Plan, session: Session, *, bar: bool = True) -> Iterator[None]:
+    def following(self, noun: str, plan: Plan | Outline, session: Session, *, bar: bool = True) -> Iterator[None]:
         self._ended, self._total = 0, len(plan.todo)
         # A download draws a bar of its own.
         downloads = any(t.provider.weights and not t.provider.weights.path.exists() for t in plan.targets)
@@ -127,7 +130,7 @@ def batch_document(results: Sequence[BatchResult]) -> dict[str, Any]:
     }
 
 
-def _estimate(plan: Plan) -> str:
+def _estimate(plan: Plan | Outline) -> str:
     if unpriced := [target.name for target in plan.targets if target.price is None]:
         return f"no estimate, as the price of {', '.join(unpriced)} is unknown"
     if plan.estimate_usd is None:

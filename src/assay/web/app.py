@@ -12,7 +12,7 @@ from assay.engine.lab import Lab
 from assay.errors import AssayError, CostGuardError, UsageError
 from assay.web import api, spending
 from assay.web.guard import Guard
-from assay.web.pages import iterates, research, runs, studies, versus
+from assay.web.pages import evals, iterates, research, runs, studies, versus
 from assay.web.rendering import render
 
 
@@ -24,7 +24,7 @@ def make_app(lab: Lab, guard: Guard, *, prod: bool) -> FastAPI:
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     for module in (api, spending):
         app.include_router(module.router, prefix="/api")
-    for module in (runs, versus, research, studies, iterates):
+    for module in (evals, runs, versus, research, studies, iterates):
         app.include_router(module.router, include_in_schema=False)
     for kind in (AssayError, HTTPException, RequestValidationError):
         app.exception_handler(kind)(_explain)

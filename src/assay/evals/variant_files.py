@@ -8,7 +8,6 @@ from typing import Any
 from assay.errors import UsageError, unknown_name
 from assay.files import read_text
 from assay.validation import respelled
-from assay.versus.essays import HUMAN
 from assay.yaml_files import line_finder, parse_yaml
 
 _FILE_KEYS = ("variants", "default_contestants")
@@ -21,8 +20,10 @@ class Listed:
     knobs: dict[str, Any]
 
 
-def read_listed(path: Path, knobs: Collection[str]) -> tuple[dict[str, Listed], list[str]]:
-    """The variants by name, and the default contestants. `knobs` are the workflow's own."""
+def read_listed(
+    path: Path, knobs: Collection[str], *, original: str | None = None
+) -> tuple[dict[str, Listed], list[str]]:
+    """The variants by name, and the default contestants. `knobs` are the workflow's; `original` is taken."""
     text = read_text(path)
     data = parse_yaml(text, str(path))
     line_of = line_finder(text)
@@ -45,13 +46,20 @@ def read_listed(path: Path, knobs: Collection[str]) -> tuple[dict[str, Listed], 
         name, description = entry.pop("name", None), " ".join(str(entry.pop("description", "")).split())
         if not isinstance(name, str) or not name.strip() or "," in name:
             raise UsageError(f"{path}, line {line}: variant {index + 1} needs a `name`, without commas.")
-        if name == HUMAN:
-            raise UsageError(f"{path}, line {line}: '{HUMAN}' names the original, so it cannot name a variant.")
+        if name == original:
+            raise UsageError(f"{path}, line {line}: '{original}' names the original, so it cannot name a variant.")
         if name in listed:
             raise UsageError(f"{path}, line {line}: two variants are named '{name}'.")
         settings = {knob: None if value in ("", "~") else value for knob, value in entry.items()}
         listed[name] = Listed(line, "" if description == "~" else description, settings)
     return listed, _names(data.get("default_contestants") or [])
+
+
+def located(knob: str, value: Any, *folders: Path) -> Any:
+    """A knob that names a file has it in the first of these folders that has such a file."""
+    if not (knob.endswith("_path") and isinstance(value, str)):
+        return value
+    return next((str(folder / value) for folder in folders if (folder / value).is_file()), value)
 
 
 def _names(given: Any) -> list[str]:

@@ -1,0 +1,166 @@
+"""What an eval compares: a prompt on a model, any other workflow, or a column of stored outputs."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, get_origin
+
+from pydantic import BaseModel
+from typing_extensions import is_typeddict
+
+from assay.engine.failures import BadReply
+from assay.engine.prompts import Prompt, PromptFile
+from assay.engine.run import Run
+from assay.engine.workflow import Forecast, Workflow, adapters, declared_types, plain_name
+from assay.errors import UsageError
+from assay.evals.data.conversations import as_request
+from assay.evals.data.fields import as_text, lookup
+from assay.evals.data.images import with_images
+from assay.evals.samples import Sample
+from assay.evals.templates import filled, values_for, variables_in
+from assay.llm.messages import Json, Request, Tool
+from assay.llm.model import Model
+from assay.validation import explained
+
+TYPICAL_ANSWER_WORDS = 200
+"""For the first estimate. Later ones go by what past runs cost."""
+
+
+class Ask(Workflow[Any, str]):
+    """One call to a model. The prompt is a Jinja template over the row; without one, the input is sent as it is."""
+
+    model: Model
+    prompt: str | PromptFile | None = None
+    system: str | PromptFile | None = None
+    tools: tuple[Tool, ...] = ()
+    """Offered to the model, for `ToolCalls` to score. They are not run."""
+
+    @property
+    def template(self) -> str | None:
+        return self.prompt.text if isinstance(self.prompt, PromptFile) else self.prompt
+
+    def select(self, input: Any, fields: Json) -> Any:
+        return input if self.template is None else values_for(self.template, fields, input=input)
+
+    def request(self, given: Any, fields: Json | None = None) -> Request:
+        given = with_images(given)
+        request = as_request(given) if self.template is None else filled(Prompt(self.template), given, fields or {})
+        system = "\n\n".join(filter(None, [Prompt("").but(system=self.system).system, request.system]))
+        return dataclasses.replace(request, system=system, tools=self.tools)
+
+    async def execute(self, run: Run, given: Any) -> str:
+        try:
+            return (await run.send("answer", self.model, self.request(given))).text.strip()
+        except BadReply as bad:
+            raise bad.keeping(bad.text) from None
+
+    def forecast(self, given: Any) -> list[Forecast]:
+        words = len(f"{self.template or ''} {self.system or ''} {as_text(given)}".split())
+        return [Forecast(self.model, words, TYPICAL_ANSWER_WORDS)]
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """A field of the data that holds outputs made elsewhere. It needs no model."""
+
+    field: str
+
+
+Source = Workflow[Any, Any] | Outputs
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    source: Source
+
+    @classmethod
+    def of(cls, given: Source | Model | str | Callable[[Any], Any], name: str | None = None) -> "Candidate":
+        """A model, or a model's name, is sent the input as it is. A function is called with the input."""
+        if isinstance(given, Outputs):
+            return cls(name or given.field, given)
+        if isinstance(given, Model | str):
+            with explained("A candidate"):
+                return cls(name or str(given), Ask.model_validate({"model": given}))
+        if isinstance(given, Workflow):
+            return cls(name or _name_of(given), given)
+        if isinstance(given, type) or not callable(given):
+            raise UsageError(f"A candidate is a model, a configured workflow, a function or Outputs, not {given!r}.")
+        return cls(name or getattr(given, "__name__", "function"), _calling(given))
+
+    def input_for(self, sample: Sample) -> Any:
+        """A run's input. It is made from the input and the visible fields alone, so it cannot hold the target.
+
+        A workflow chooses for itself with a method `select(input, fields)`. One whose input is a record gets the
+        fields of those names, and any other gets the input.
+        """
+        if select := getattr(self.source, "select", None):
+            return select(sample.input, sample.visible)
+        if self._record is None or isinstance(sample.input, Mapping):
+            return with_images(sample.input)
+        fields = sample.visible
+        found = {name: lookup(fields, name) for name in self._record}
+        return with_images({name: value for name, value in found.items() if value is not None} if found else fields)
+
+    def check(self, sample: Sample, input_field: str) -> None:
+        """Raises if the sample could not be run."""
+        source = self.source
+        if isinstance(source, Outputs):
+            sample.field(source.field)
+            return
+        takes_the_input = source.template is None if isinstance(source, Ask) else self._record is None
+        if takes_the_input and sample.input in (None, ""):
+            sample.field(input_field)
+            raise UsageError(f"{sample.place}: the input, '{input_field}', is empty.")
+        try:
+            given = self.input_for(sample)
+            if isinstance(source, Ask):
+                self._check_prompt(source, given, sample)
+            with explained("Its input"):
+                adapters(type(source))[0].validate_python(given)
+        except UsageError as error:
+            raise UsageError(f"{sample.place}, for {self.name}: {error}") from error
+
+    @staticmethod
+    def _check_prompt(ask: Ask, given: Any, sample: Sample) -> None:
+        if ask.template is not None and not variables_in(ask.template):
+            example = next(iter(sample.visible), "input")
+            raise UsageError(f"The prompt uses no field of the row. Put one in it, as in {{{{ {example} }}}}.")
+        try:
+            ask.request(given, sample.visible)
+        except UsageError as error:
+            for name in sorted(variables_in(ask.template) - given.keys()) if ask.template else ():
+                if name == "target" or lookup(sample.row, name) is not None:
+                    raise UsageError(
+                        f"The prompt uses '{name}', but a candidate never sees the target or a stored output."
+                    ) from error
+            raise
+
+    @cached_property
+    def _record(self) -> list[str] | None:
+        """The fields of the workflow's input: none for a plain dict, and None if it is not a record at all."""
+        taken = declared_types(type(self.source))[0]  # type: ignore[arg-type]
+        if isinstance(taken, type) and issubclass(taken, BaseModel):
+            return [field.alias or name for name, field in taken.model_fields.items()]
+        if dataclasses.is_dataclass(taken) and taken.__name__ != "Image":  # type: ignore[union-attr]
+            return [field.name for field in dataclasses.fields(taken)]
+        return [] if is_typeddict(taken) or (get_origin(taken) or taken) in (dict, Mapping) else None
+
+
+def _name_of(workflow: Workflow[Any, Any]) -> str:
+    if command := getattr(workflow, "command", None):
+        return str(command)
+    if not isinstance(workflow, Ask):
+        return ":".join(map(str, filter(None, [getattr(workflow, "model", None), plain_name(type(workflow))])))
+    return str(workflow.model) + (f":{workflow.prompt.path.stem}" if isinstance(workflow.prompt, PromptFile) else "")
+
+
+def _calling(function: Callable[[Any], Any]) -> Workflow[Any, Any]:
+    class Function(Workflow[Any, Any]):
+        """Its identity covers the function's code. Calls that the function makes are not recorded or capped."""
+
+        async def execute(self, run: Run, input: Any) -> Any:
+            return await run.step("call", lambda: function(input))
+
+    return Function()

@@ -1,0 +1,168 @@
+"""An eval's scores as numbers: each candidate's mean, and its difference from the baseline.
+
+Replicates are averaged within their sample, samples are paired by id, and the group is the unit of evidence.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+from assay.evals.samples import Sample
+from assay.evals.scorers import Scorer
+from assay.evals.scores import Result, State
+from assay.stats import comparisons
+from assay.stats.comparisons import RunningComparison
+from assay.stats.estimates import UNIT, Bounds, Estimate, bounds_of, estimate
+
+T = TypeVar("T")
+
+Verdict = Literal["better", "worse", "undecided"]
+Interval = tuple[float, float] | None
+
+_OPPOSITE: dict[Verdict, Verdict] = {"better": "worse", "worse": "better", "undecided": "undecided"}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The candidate less the baseline, on the rows that both have a score for."""
+
+    candidate: str
+    baseline: str
+    scorer: str
+    n: int = 0
+    difference: float | None = None
+    ci: Interval = None
+    verdict: Verdict = "undecided"
+    standard_error: float | None = None
+    n_groups: int = 0
+    more_rows: int | None = None
+    """About how many more would decide a difference of `more_rows_for`."""
+    more_rows_for: float | None = None
+    gained: list[str] = field(default_factory=list, repr=False)
+    """The samples on which the candidate did better, and in `lost` those on which it did worse."""
+    lost: list[str] = field(default_factory=list, repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        names: tuple[str, str],
+        scorer: Scorer,
+        differences: Mapping[str, float],
+        found: comparisons.Comparison | None,
+    ) -> "Comparison":
+        if found is None:
+            return cls(*names, scorer.name)
+        sign = -1 if scorer.lower_is_better else 1
+        return cls(
+            *names,
+            scorer.name,
+            n=found.n,
+            difference=found.mean,
+            ci=found.ci,
+            verdict=_OPPOSITE[found.verdict] if scorer.lower_is_better else found.verdict,
+            standard_error=found.error,
+            n_groups=found.n_groups,
+            more_rows=found.more_rows,
+            more_rows_for=found.more_rows_for,
+            gained=[sample for sample, change in differences.items() if sign * change > 0],
+            lost=[sample for sample, change in differences.items() if sign * change < 0],
+        )
+
+
+class ScoreTable:
+    """Every result so far. The first candidate is the baseline, and the first scorer the primary one."""
+
+    def __init__(
+        self, samples: Sequence[Sample], candidates: Sequence[str], scorers: Sequence[Scorer], *, anytime: bool = False
+    ) -> None:
+        """`anytime` is for an eval that may stop early. Its intervals hold wherever it stops, and are wider."""
+        self.results: dict[str, list[Result]] = {name: [] for name in candidates}
+        self.baseline, *self.rivals = candidates
+        self.scorers = scorers
+        self.anytime = anytime
+        self._group_of = {sample.id: sample.group for sample in samples}
+        self.largest_group = max(Counter(self._group_of.values()).values())
+        self._extremes = {scorer.name: (0.0, 0.0) for scorer in scorers}
+
+    def add(self, results: Iterable[Result]) -> None:
+        for result in results:
+            self.results[result.candidate].append(result)
+            for name, score in result.scores.items():
+                low, high = self._extremes[name]
+                if score.value is not None and not low <= score.value <= high:
+                    self._extremes[name] = min(low, score.value), max(high, score.value)
+
+    def bounds(self, scorer: Scorer) -> Bounds:
+        return (0, float("inf")) if scorer.unit else bounds_of(self._extremes[scorer.name])
+
+    def is_share(self, scorer: Scorer) -> bool:
+        return self.bounds(scorer) == UNIT
+
+    def value(self, result: Result, scorer: Scorer) -> float | None:
+        """An unreadable answer counts as 0 or, on a scale where that would flatter it, as the worst score seen."""
+        score = result.scores[scorer.name]
+        if score.state is State.UNREADABLE and not scorer.pairwise:
+            return self._extremes[scorer.name][scorer.lower_is_better]
+        return score.value
+
+    def replicates(self, candidate: str, scorer: Scorer) -> dict[str, list[float]]:
+        """By sample, the values that were measured."""
+        found = defaultdict(list)
+        for result in self.results[candidate]:
+            if (value := self.value(result, scorer)) is not None:
+                found[result.sample.id].append(value)
+        return found
+
+    def values(self, candidate: str, scorer: Scorer) -> dict[str, float]:
+        return {sample: average(values) for sample, values in self.replicates(candidate, scorer).items()}
+
+    def differences(self, candidate: str, scorer: Scorer) -> dict[str, float]:
+        ours = self.values(candidate, scorer)
+        if scorer.pairwise:
+            return {sample: 2 * won - 1 for sample, won in ours.items()}
+        return paired(ours, self.values(self.baseline, scorer))
+
+    def grouped(self, values: Mapping[str, T]) -> list[list[T]]:
+        groups = defaultdict(list)
+        for sample, value in values.items():
+            groups[self._group_of[sample]].append(value)
+        return list(groups.values())
+
+    def mean(self, values: Mapping[str, float], scorer: Scorer) -> Estimate | None:
+        return estimate(self.grouped(values), self.bounds(scorer), **self.stopping)
+
+    def compare(
+        self, candidate: str, scorer: Scorer, differences: Mapping[str, float] | None = None, *, looks: int = 1
+    ) -> Comparison:
+        """The primary scorer's comparisons share one error rate, and those of all the other scorers another.
+
+        For a part of the rows, give its `differences`, and in `looks` the number of such parts.
+        """
+        differences = self.differences(candidate, scorer) if differences is None else differences
+        shared_by = looks * len(self.rivals) * (1 if scorer is self.scorers[0] else len(self.scorers) - 1)
+        found = comparisons.compare(
+            self.grouped(differences), self.bounds(scorer), comparisons=shared_by, **self.stopping
+        )
+        return Comparison.of((candidate, self.baseline), scorer, differences, found)
+
+    def running(self, candidate: str) -> RunningComparison:
+        """The sequential test on the primary scorer. Its verdict is the one that `compare` gives."""
+        primary = self.scorers[0]
+        test = RunningComparison(self.bounds(primary), comparisons=len(self.rivals), largest_group=self.largest_group)
+        for group in self.grouped(self.differences(candidate, primary)):
+            test.add(group)
+        return test
+
+    @property
+    def stopping(self) -> dict[str, Any]:
+        return {"anytime": True, "largest_group": self.largest_group} if self.anytime else {}
+
+
+def average(values: Sequence[float]) -> float:
+    return math.fsum(values) / len(values)
+
+
+def paired(ours: Mapping[str, float], theirs: Mapping[str, float]) -> dict[str, float]:
+    return {sample: value - theirs[sample] for sample, value in ours.items() if sample in theirs}

@@ -1,0 +1,232 @@
+"""evals/NAME.yaml: an eval as its user wrote it, and building the eval from that.
+
+Paths in it start at the project's root.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from assay.config import Project
+from assay.engine.failures import explain
+from assay.engine.lab import Lab
+from assay.engine.prompts import PromptFile
+from assay.engine.registry import load_workflow, run_file
+from assay.engine.workflow import Workflow, plain_name
+from assay.errors import UsageError, unknown_name
+from assay.evals.answers import NAMES
+from assay.evals.candidates import Ask, Candidate, Outputs
+from assay.evals.commands import Command
+from assay.evals.evaluation import Eval
+from assay.evals.judges import Pairwise, Rubric
+from assay.evals.samples import load_samples
+from assay.evals.scorers import Cost, FunctionScorer, Latency, Scorer, TextScorer, ToolCalls
+from assay.evals.variant_files import located, read_listed
+from assay.files import read_text, write_text
+from assay.llm.model import Model
+from assay.validation import Strict, explained, spelling
+from assay.yaml_files import dump_yaml, line_finder, parse_yaml
+
+FOLDER = "evals"
+
+_NAME = re.compile(r"\w[\w.+ -]{0,99}")
+_JUDGES = {"rubric": Rubric, "pairwise": Pairwise}
+_OF_RUNS: dict[str, Callable[[], Scorer]] = {"cost": Cost, "latency": Latency, "tool_calls": ToolCalls}
+
+
+class CandidateEntry(Strict):
+    """A model with or without a prompt, a workflow, a command, or stored outputs."""
+
+    name: str | None = None
+    model: str | None = None
+    prompt: str | None = None
+    workflow: str | None = None
+    variants: str | None = None
+    command: str | None = None
+    folder: str | None = None
+    outputs: str | None = None
+    knobs: dict[str, Any] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        kinds = [self.model or self.workflow or self.variants, self.command, self.outputs]
+        if sum(map(bool, kinds)) != 1 or (self.prompt and (self.workflow or self.command or self.outputs)):
+            raise ValueError("give `model` (with a `prompt` or a `workflow` if you like), or `command`, or `outputs`")
+        return self
+
+    @property
+    def summary(self) -> str:
+        parts = [self.model, self.prompt, self.workflow, self.variants, self.command, self.outputs]
+        return self.name or " ".join(filter(None, parts))
+
+    def build(self, project: Project) -> Iterator[Candidate]:
+        if self.outputs:
+            yield Candidate.of(Outputs(self.outputs), self.name)
+            return
+        if self.command:
+            yield Candidate.of(Command.typed(self.command, project.root, self.folder or ".", **self.knobs), self.name)
+            return
+        kind = load_workflow(self.workflow, project) if self.workflow else Ask
+        knobs = {knob: located(knob, value, project.root) for knob, value in self.knobs.items()}
+        knobs |= {"prompt": PromptFile(project.root / self.prompt)} if self.prompt else {}
+        knobs |= {"model": self.model} if self.model else {}
+        if not self.variants:
+            yield Candidate.of(_configured(kind, knobs), self.name)
+            return
+        file = project.root / self.variants
+        for name, listed in read_listed(file, kind.model_fields)[0].items():
+            own = {knob: located(knob, value, file.parent, project.root) for knob, value in listed.knobs.items()}
+            try:
+                workflow = _configured(kind, knobs | own)
+            except UsageError as error:
+                raise UsageError(f"{self.variants}, line {listed.line}, variant '{name}': {error}") from error
+            yield Candidate(f"{self.name}:{name}" if self.name else name, workflow)
+
+
+class Definition(Strict):
+    data: str
+    input: str = "input"
+    target: str = "target"
+    id: str | None = None
+    group: str | None = None
+    images: list[str] = Field(default_factory=list)
+    candidates: list[CandidateEntry] = Field(min_length=1)
+    scorers: list[str] = Field(min_length=1)
+    judge: str | None = None
+    replicates: int = 1
+    until_settled: bool = False
+    seed: int = 0
+    draw: int = Field(default=0, ge=0)
+    """Set by `--fresh`, so that later commands use the replies that it drew."""
+    draw_unfinished: bool = False
+    """That command was cut short, so the next `--fresh` carries on with its draw."""
+
+    def build(self, lab: Lab, name: str) -> Eval:
+        root = lab.project.root
+        candidates = [candidate for entry in self.candidates for candidate in entry.build(lab.project)]
+        scorers = build_scorers(self.scorers, candidates, self.judge, lab.project)
+        fields = self.model_dump(include={"input", "target", "id", "group", "images"})
+        hidden = [entry.outputs for entry in self.candidates if entry.outputs]
+        data = self.data if self.data.startswith("hf:") else nearby(root / self.data)
+        settings = self.model_dump(include={"replicates", "until_settled", "seed", "draw"})
+        samples = load_samples(data, **fields, hide=hidden)
+        return Eval(
+            lab, name, samples, candidates, scorers, input_field=self.input, target_field=self.target, **settings
+        )
+
+
+def file_of(project: Project, name: str) -> Path:
+    if not _NAME.fullmatch(name):
+        raise UsageError(
+            f"'{name}' cannot name an eval. Choose a name of letters, digits, dots and dashes with --name."
+        )
+    return project.root / FOLDER / f"{name}.yaml"
+
+
+def names(project: Project) -> list[str]:
+    """Data and variants may be kept in the same folder."""
+    return [path.stem for path in sorted((project.root / FOLDER).glob("*.yaml")) if _is_a_definition(path)]
+
+
+def load(project: Project, name: str) -> Definition:
+    if name not in (known := names(project)):
+        hint = "" if known else " There is none yet: `assay eval run DATA --score SCORER` makes one."
+        raise UsageError(f"{unknown_name('eval', name, known)}{hint}")
+    path = file_of(project, name)
+    data = parse_yaml(text := read_text(path), shown := project.shorten(path))
+    with explained(shown, line_finder(text)):
+        return Definition.model_validate(data)
+
+
+def check_may_save(project: Project, name: str) -> None:
+    if (path := file_of(project, name)).exists() and not _is_a_definition(path):
+        raise UsageError(f"{project.shorten(path)} is not an eval, and would be overwritten. Give another --name.")
+
+
+def save(project: Project, name: str, definition: Definition) -> bool:
+    """Whether it was written. A file that says the same already is left as it is, with its comments."""
+    check_may_save(project, name)
+    with suppress(UsageError):
+        if load(project, name) == definition:
+            return False
+    write_text(file_of(project, name), dump_yaml(definition.model_dump(exclude_defaults=True)))
+    return True
+
+
+def build_scorers(
+    given: Sequence[str | Scorer | Callable[..., Any]],
+    candidates: Sequence[Candidate],
+    judge: Model | str | None,
+    project: Project,
+) -> list[Scorer]:
+    """The judge is by default the first candidate's model. A second `regex` is named regex_2, and so on."""
+    models = (getattr(candidate.source, "model", None) for candidate in candidates)
+    model = judge or next(filter(None, models), None)
+    scorers: list[Scorer] = []
+    for one in given:
+        if isinstance(one, Scorer):
+            scorers.append(one)
+            continue
+        scorer = _scorer(one, model, project) if isinstance(one, str) else FunctionScorer(one)
+        if earlier := sum(re.fullmatch(rf"{re.escape(scorer.name)}(_\d+)?", s.name) is not None for s in scorers):
+            scorer.name += f"_{earlier + 1}"
+        scorers.append(scorer)
+    if judge and not any(isinstance(scorer, Rubric | Pairwise) for scorer in scorers):
+        raise UsageError("A judge applies only with the scorer rubric:FILE or pairwise:FILE.")
+    return scorers
+
+
+def nearby(path: Path) -> Path:
+    """The same file, as short as it can be written for messages."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def _scorer(spec: str, judge: Model | str | None, project: Project) -> Scorer:
+    kind, _, argument = spec.partition(":")
+    kind = spelling(kind, known := [*NAMES, *_JUDGES, *_OF_RUNS])
+    if kind in NAMES:
+        return TextScorer(spec)
+    if kind in _OF_RUNS and not argument:
+        return _OF_RUNS[kind]()
+    if kind in _JUDGES:
+        if not argument:
+            raise UsageError(f"Name the rubric's file, as in {kind}:rubric.md.")
+        if judge is None:
+            raise UsageError(f"The scorer {kind} needs a model: name one with --judge.")
+        return _JUDGES[kind](PromptFile(project.root / argument), judge)
+    file, _, name = spec.rpartition(":")
+    if spec.endswith(".py"):
+        raise UsageError(f"Name the scorer's function too, as in {spec}:my_scorer.")
+    if not file.endswith(".py"):
+        raise unknown_name("scorer", spec, known)
+    try:
+        defined = vars(run_file(str(project.root / file), project.root))
+    except UsageError:
+        raise
+    except Exception as error:
+        raise UsageError(f"Cannot load {file}: {explain(error)}") from error
+    if isinstance(found := defined.get(name), Scorer):
+        return found
+    if not callable(found):
+        raise unknown_name(f"function of {file}", name, [key for key, value in defined.items() if callable(value)])
+    return FunctionScorer(found, name)
+
+
+def _configured(kind: type[Workflow[Any, Any]], knobs: dict[str, Any]) -> Workflow[Any, Any]:
+    field = kind.model_fields.get("model")
+    if field and field.is_required() and not knobs.get("model"):
+        raise UsageError(f"{plain_name(kind)} needs a model: name one with --model.")
+    return kind.configured(knobs)
+
+
+def _is_a_definition(path: Path) -> bool:
+    return (
+        re.search(
+            r"(?mi)^(scorers|candidates)\s*:", path.read_bytes()[:1_000_000].decode(errors="ignore").replace("\0", "")
+        )
+        is not None
+    )

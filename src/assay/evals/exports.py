@@ -1,0 +1,38 @@
+"""Rows as JSON, JSON Lines or CSV."""
+
+import json
+from collections.abc import Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from assay.files import write_text
+from assay.tabular import as_csv
+
+Row = dict[str, Any]
+
+
+class Format(StrEnum):
+    JSON = "json"
+    JSONL = "jsonl"
+    CSV = "csv"
+
+    @classmethod
+    def of(cls, file: Path | None) -> "Format":
+        """By its suffix, or else JSON."""
+        return next((one for one in cls if file and one == file.suffix[1:].lower()), cls.JSON)
+
+
+def serialise(rows: Sequence[Row], form: Format) -> str:
+    if form is Format.JSON:
+        return json.dumps(rows, ensure_ascii=False, indent=2) + "\n"
+    if form is Format.JSONL:
+        # Some readers take these three for line ends.
+        separators = {ord(character): f"\\u{ord(character):04x}" for character in "\x85\u2028\u2029"}
+        return "".join(json.dumps(row, ensure_ascii=False).translate(separators) + "\n" for row in rows)
+    return as_csv(list(rows[0]), rows, line_end="\r\n") if rows else ""
+
+
+def write_rows(file: Path, rows: Sequence[Row], form: Format) -> None:
+    # Without the mark, Excel reads UTF-8 as the local code page.
+    write_text(file, "\ufeff" * (form is Format.CSV) + serialise(rows, form))

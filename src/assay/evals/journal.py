@@ -1,0 +1,89 @@
+"""An eval's runs in the journal, which is the only place where its results are kept."""
+
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, func, select
+
+from assay import limits
+from assay.engine.configs import Config
+from assay.engine.jobs import Ending, Job, Planned
+from assay.engine.lab import Lab
+from assay.engine.runs import Status
+from assay.engine.tables import runs
+from assay.evals.data.fields import lookup
+from assay.evals.scores import NOT_RUN, Result, Score
+from assay.llm.messages import Json, Outcome, Request
+from assay.store.statements import rows_with
+
+
+class _EvalTask:
+    """Names a run after its candidate or scorer. The name is no part of the run's identity."""
+
+    name = "eval"
+
+    def source_id(self, job: Job, config: Config) -> str:
+        return str(job.origin["name"])
+
+    def accept(self, output: Any) -> Any:
+        return output
+
+    def check_fork(self, connection: Connection, subject: Json, before: Request, after: Request) -> None:
+        """A fork is a run of its own, which no eval counts, so any edit is allowed."""
+
+    def record(self, connection: Connection, planned: Planned, ending: Ending) -> None:
+        """The run's own row holds its output."""
+
+
+EVAL = _EvalTask()
+
+
+class Ended(NamedTuple):
+    run_id: str | None = None
+    output: Any = None
+    failure: Score | None = NOT_RUN
+    cost_usd: Decimal | None = None
+
+
+def find(lab: Lab, keys: Sequence[str]) -> list[Ended]:
+    """How the newest attempt at each job ended."""
+    names = ("key", "attempt", "id", "status", "outcome", "error", "output", "full_cost")
+    with lab.database.read() as connection:
+        rows = list(rows_with(connection, select(*(runs.c[name] for name in names)), runs.c.key, keys))
+    newest = {row.key: row for row in sorted(rows, key=lambda row: row.attempt)}
+    return [_ended(newest[key]) if key in newest else Ended() for key in keys]
+
+
+def load_outputs(lab: Lab, results: Iterable[Result], columns: dict[str, str]) -> None:
+    """Outputs are let go once they are scored. `columns` gives the field of each candidate that is stored."""
+    results = list(results)
+    with lab.database.read() as connection:
+        ids = filter(None, (result.run_id for result in results))
+        outputs = {
+            row.id: row.output for row in rows_with(connection, select(runs.c.id, runs.c.output), runs.c.id, ids)
+        }
+    for result in results:
+        column = columns.get(result.candidate)
+        result.output = lookup(result.sample.row, column) if column else outputs.get(result.run_id)
+
+
+def replicate_number(draw: int, replicate: int) -> int:
+    """Replies are shared only within a replicate, so each `--fresh` takes a range of numbers of its own."""
+    return draw * limits.REPLICATES + replicate
+
+
+def unused_draw(lab: Lab) -> int:
+    with lab.database.read() as connection:
+        highest: int = connection.execute(select(func.max(runs.c.replicate))).scalar() or 1
+    return (highest - 1) // limits.REPLICATES + 1
+
+
+def _ended(row: Any) -> Ended:
+    if row.status == Status.DONE:
+        return Ended(row.id, row.output, None, row.full_cost)
+    if row.status != Status.FAILED:
+        return Ended(row.id)
+    if row.outcome == Outcome.ERROR:
+        return Ended(row.id, failure=Score.unmeasured(row.error))
+    return Ended(row.id, row.output, Score.unreadable(row.error), row.full_cost)

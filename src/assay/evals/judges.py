@@ -1,0 +1,175 @@
+"""Scorers that ask a model. Each is a workflow, so its calls are journaled, capped and forkable."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from statistics import fmean
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from assay.engine.prompts import Prompt, PromptFile, prompts_beside
+from assay.engine.run import Run
+from assay.engine.workflow import Forecast, Workflow
+from assay.evals.data.conversations import as_request
+from assay.evals.data.fields import as_text
+from assay.evals.data.images import with_images
+from assay.evals.samples import Sample
+from assay.evals.scorers import Question, Scorer
+from assay.evals.scores import Result, Score, State, has_a_reply
+from assay.evals.templates import filled, values_for
+from assay.llm.messages import Image
+from assay.llm.model import Model
+from assay.validation import explained
+
+_REASONING_WORDS = 120
+
+
+class _Shown(BaseModel):
+    """What a judge is given. No field could say which candidate wrote a response."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    rubric: str
+    task: str
+    images: list[Image]
+    reference: str | None
+
+    def words(self) -> int:
+        return sum(len(value.split()) for value in vars(self).values() if isinstance(value, str))
+
+
+class Response(_Shown):
+    response: str
+
+
+class ResponsePair(_Shown):
+    a: str
+    b: str
+
+
+class Grade(BaseModel):
+    reasoning: str
+    score: float = Field(ge=0, le=1)
+
+
+class Preference(BaseModel):
+    reasoning: str
+    winner: Literal["A", "B", "tie"]
+
+
+_GRADE = Prompt(prompts_beside(__file__)("rubric"), words=400).returning(Grade)
+_COMPARE = Prompt(prompts_beside(__file__)("pairwise"), words=400).returning(Preference)
+
+
+class RubricJudge(Workflow[Response, Grade]):
+    model: Model
+
+    async def execute(self, run: Run, shown: Response) -> Grade:
+        return await run.ask("grade", self.model, _GRADE, **vars(shown))
+
+    def forecast(self, shown: Response) -> list[Forecast]:
+        return [Forecast(self.model, _GRADE.own_words + shown.words(), _REASONING_WORDS)]
+
+
+class PairwiseJudge(Workflow[ResponsePair, list[Preference]]):
+    """Sees the pair as it is given, and then with A and B swapped."""
+
+    model: Model
+
+    async def execute(self, run: Run, pair: ResponsePair) -> list[Preference]:
+        orders = {"order-1": vars(pair), "order-2": vars(pair) | {"a": pair.b, "b": pair.a}}
+        return await run.gather(run.ask(step, self.model, _COMPARE, **shown) for step, shown in orders.items())
+
+    def forecast(self, pair: ResponsePair) -> list[Forecast]:
+        return [Forecast(self.model, _COMPARE.own_words + pair.words(), _REASONING_WORDS)] * 2
+
+
+class Judge(Scorer):
+    """A scorer whose `score` may return a `Question`, which its `workflow` is then run on."""
+
+    workflow: Workflow[Any, Any]
+
+
+class _ByRubric(Judge):
+    kind: type[RubricJudge | PairwiseJudge]
+
+    def __init__(self, rubric: str | PromptFile, model: Model | str, *, name: str | None = None) -> None:
+        """`rubric` is a Jinja template over the whole row."""
+        self.name = name or self.name
+        self._rubric = rubric.text if isinstance(rubric, PromptFile) else rubric
+        with explained("The judge"):
+            self.workflow = self.kind.model_validate({"model": model})
+
+    def _shown(self, sample: Sample, **more: str) -> dict[str, Any]:
+        values = values_for(self._rubric, sample.row, input=sample.input, target=sample.target, **more)
+        task, images = task_of(sample)
+        rubric = filled(Prompt(self._rubric), values, sample.row).text
+        return {"rubric": rubric, "task": task, "images": images, "reference": as_text(sample.target) or None}
+
+
+class Rubric(_ByRubric):
+    """A model grades each output from 0 to 1. It sees the target, if there is one, as a reference."""
+
+    name, kind = "rubric", RubricJudge
+
+    def check(self, sample: Sample) -> None:
+        self._shown(sample, output="")
+
+    def score(self, result: Result) -> Score | Question:
+        if not (response := as_text(result.output).strip()):
+            return Score.unreadable("the output is empty")
+        shown = Response(**self._shown(result.sample, output=response), response=response)
+        return Question(shown, lambda grade: Score(grade["score"], grade["reasoning"]))
+
+
+class Pairwise(_ByRubric):
+    """A model compares each output with the baseline's, blind and in both orders. A win is 1, and a tie a half."""
+
+    name, kind, pairwise, needs_output = "pairwise", PairwiseJudge, True, False
+
+    def check(self, sample: Sample) -> None:
+        self._shown(sample)
+
+    def score(self, result: Result) -> Score | Question:
+        assert result.baseline
+        if (failure := result.baseline.failure) and not has_a_reply(failure):
+            return replace(failure, reason=f"the baseline has no output: {failure.reason}")
+        ours, theirs = ("" if one.failure else as_text(one.output).strip() for one in (result, result.baseline))
+        if not ours:
+            reason = result.failure.reason if result.failure else "the output is empty"
+            return Score(0 if theirs else 0.5, reason, State.UNREADABLE)
+        if not theirs:
+            return Score(1, "the baseline gave no answer")
+        if ours == theirs:
+            return Score(0.5, "the two outputs are the same")
+        a, b = sorted([ours, theirs])  # So that the order in which candidates are listed changes no request.
+        return Question(ResponsePair(**self._shown(result.sample), a=a, b=b), partial(_share_won, first=ours == a))
+
+
+def baseline_score(baseline: Result, rivals: Sequence[Score]) -> Score:
+    """Under a pairwise scorer: the share that its rivals did not win."""
+    if not (lost := [score.value for score in rivals if score.value is not None]):
+        return rivals[0]
+    state = State.UNREADABLE if baseline.failure or not as_text(baseline.output).strip() else State.SCORED
+    return Score(1 - fmean(lost), "what the other candidates did not win", state)
+
+
+def _share_won(orders: list[dict[str, str]], *, first: bool) -> Score:
+    seen = list(zip("AB" if first else "BA", orders, strict=True))
+    won = fmean(0.5 if order["winner"] == "tie" else order["winner"] == letter for letter, order in seen)
+    return Score(won, "\n".join(f"Shown as {letter}: {order['reasoning']}" for letter, order in seen))
+
+
+def task_of(sample: Sample) -> tuple[str, list[Image]]:
+    """The input or, where there is none, every field that candidates can see."""
+    fields = with_images({"": sample.input} if sample.input is not None else sample.visible)
+    lines, images = [], []
+    for name, value in fields.items():
+        if isinstance(value, Image) or (isinstance(value, list) and not name):
+            request = as_request(value)
+            images += [part for turn in request.messages for part in turn.parts if isinstance(part, Image)]
+            turns = [("system", request.system), *((turn.role, turn.text) for turn in request.messages)]
+            value = "\n\n".join(f"{role}: {text}" for role, text in turns if text)  # noqa: PLW2901
+        lines.append(f"{name}: {as_text(value)}" if name else as_text(value))
+    return "\n".join(lines), images

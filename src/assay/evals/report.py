@@ -1,0 +1,116 @@
+"""All that an eval found, which the terminal, the page, the JSON and Python each show a part of."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from functools import cached_property
+from pathlib import Path
+
+from assay.evals import gate, journal, summaries, wording
+from assay.evals.data.fields import as_text
+from assay.evals.data.sources import Source
+from assay.evals.evaluation import Eval
+from assay.evals.exports import Format, Row, write_rows
+from assay.evals.labels import correct
+from assay.evals.scorers import RAISED
+from assay.evals.scores import Result, State
+from assay.money import ZERO
+from assay.text import counted
+
+_BY_SCORER = ("scores", "states", "reasons")
+
+
+class Report:
+    """Reads the journal and scores what is there. It sends nothing."""
+
+    cost_usd: Decimal | None = ZERO
+    """What the call that made this report paid, and in `estimate_usd` what it expected to."""
+    estimate_usd: Decimal | None = None
+
+    def __init__(self, evaluation: Eval, *, labels: Source | None = None, by: Sequence[str] = ()) -> None:
+        self.eval = evaluation
+        self.table = table = evaluation.read()
+        self.candidates = summaries.summarise(evaluation, table)
+        self.comparisons = [table.compare(name, scorer) for scorer in table.scorers for name in table.rivals]
+        self.slices = [one for field in by for one in summaries.slices(evaluation, table, field)]
+        self.correction = None if labels is None else correct(evaluation, table, labels)
+        self.judging_cost_usd = summaries.judging_cost(table)
+        self.verdict = wording.verdict(table, self.candidates, self.comparisons)
+        self.caveats = list(wording.caveats(evaluation, table))
+        if self.correction and self.correction.unused:
+            unused = counted(self.correction.unused, "label")
+            self.caveats.append(f"Left out: {unused} of outputs that have changed since, or that have no score.")
+
+    def __repr__(self) -> str:
+        return "\n".join([self.verdict, *self.caveats])
+
+    @property
+    def a_scorer_raised(self) -> bool:
+        return any(score.reason.startswith(RAISED) for result in self.results() for score in result.scores.values())
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """One flat row for each output, with a column for each scorer: `pandas.DataFrame(report.rows)`."""
+        results = self.results()
+        return [
+            {"input": result.sample.input}
+            | {key: value for key, value in row.items() if key not in _BY_SCORER}
+            | {f"{name}_score" if name in row else name: value for name, value in row["scores"].items()}
+            | {f"{name}_reason": reason for name, reason in row["reasons"].items()}
+            for result, row in zip(results, self.exported(results), strict=True)
+        ]
+
+    def export(self, file: Path | str, form: Format | None = None) -> int:
+        """As `assay eval export`. Returns the number of rows."""
+        form = form or Format.of(Path(file))
+        write_rows(Path(file), rows := self.rows_for(form), form)
+        return len(rows)
+
+    def check(self, against: Source, *, margin: float = 0) -> gate.Check:
+        """For a test: raises `AssertionError` on evidence of a regression from an earlier export."""
+        __tracebackhide__ = True
+        found = gate.check(self.eval.samples, self.table, against, margin=margin, name=self.eval.name)
+        if found.failed or found.incomplete:
+            raise AssertionError(found.verdict)
+        return found
+
+    def rows_for(self, form: Format) -> list[Row]:
+        rows = self.exported(self.results())
+        if form is not Format.CSV:
+            return rows
+        return [
+            {
+                key: as_text(value) if isinstance(value, dict | list) else value
+                for key, value in row.items()
+                if key not in _BY_SCORER
+            }
+            | {f"{key}.{name}": value for key in _BY_SCORER for name, value in row[key].items()}
+            for row in rows
+        ]
+
+    def exported(self, results: Sequence[Result]) -> list[Row]:
+        journal.load_outputs(self.eval.lab, results, self.eval.columns)
+        return [
+            {
+                "sample_id": result.sample.id,
+                "candidate": result.candidate,
+                "replicate": result.replicate,
+                "output": result.output,
+                "target": result.sample.target,
+                "scores": {scorer.name: self.table.value(result, scorer) for scorer in self.table.scorers},
+                "status": result.scores[self.table.scorers[0].name].state.value,
+                "run_id": result.run_id,
+                "states": {name: score.state.value for name, score in result.scores.items()},
+                "reasons": {name: score.reason for name, score in result.scores.items()},
+                "cost_usd": None if result.cost_usd is None else float(result.cost_usd),
+                "group": result.sample.group,
+                "sample_hash": gate.sample_hash(result.sample),
+            }
+            for result in results
+        ]
+
+    def results(self) -> list[Result]:
+        """Those that have been run, in the data's order."""
+        place = {sample.id: number for number, sample in enumerate(self.eval.samples)}
+        results = (result for own in self.table.results.values() for result in own)
+        ended = (result for result in results if not (result.failure and result.failure.state is State.NOT_RUN))
+        return sorted(ended, key=lambda result: place[result.sample.id])

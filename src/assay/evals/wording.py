@@ -1,0 +1,144 @@
+"""An eval's answer in one sentence, and its caveats. Every front end shows these same words."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import islice
+
+from assay.evals.comparisons import Comparison, Interval, ScoreTable, average
+from assay.evals.evaluation import Eval
+from assay.evals.judges import Judge
+from assay.evals.scorers import Scorer
+from assay.evals.scores import State
+from assay.evals.summaries import CandidateSummary
+from assay.money import dollars
+from assay.text import counted, one_line
+
+_RANKS = {"worse": 0, "undecided": 1, "better": 2}
+_MEANINGS = {
+    State.UNREADABLE: "gave {scorer} no answer to read, which counts against it.",
+    State.UNMEASURED: "could not be measured on {scorer}, and those are left out.",
+    State.NOT_RUN: "have no score on {scorer} yet. Running the eval does the rest.",
+}
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How a scorer's values are written: shares as percentages, and their differences as points."""
+
+    is_share: bool
+    unit: str | None = None
+
+    @classmethod
+    def of(cls, table: ScoreTable, scorer: Scorer) -> "Scale":
+        return cls(table.is_share(scorer), scorer.unit)
+
+    def value(self, value: float | None) -> str:
+        if value is None:
+            return "–"
+        if self.is_share:
+            return f"{value:.1%}"
+        if self.unit == "$":
+            return "-" * (value < 0) + dollars(abs(Decimal(value)))
+        return (f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}") + (f" {self.unit}" if self.unit else "")
+
+    def change(self, value: float | None) -> str:
+        if value is None:
+            return "–"
+        return f"{100 * value:+.1f}" if self.is_share else "+" * (value >= 0) + self.value(value)
+
+    def gap(self, value: float | None, *, signed: bool = False) -> str:
+        written = self.change(value if signed or value is None else abs(value))
+        return (written if signed else written.removeprefix("+")) + " points" * self.is_share
+
+    def span(self, ci: Interval, *, of_change: bool = False) -> str:
+        return " to ".join(map(self.change if of_change else self.value, ci)) if ci else "–"
+
+    def evidence(self, comparison: Comparison) -> str:
+        interval = f"95% interval {self.span(comparison.ci, of_change=True)}" if comparison.ci else "no interval yet"
+        groups = f" in {counted(comparison.n_groups, 'group')}" * (comparison.n_groups != comparison.n)
+        return f"{interval}, on {counted(comparison.n, 'row')}{groups}"
+
+
+def named(names: Collection[str], most: int = 10) -> str:
+    more = len(names) - most
+    return ", ".join(islice(names, most)) + f" and {more:,} more" * (more > 0)
+
+
+def verdict(table: ScoreTable, candidates: Sequence[CandidateSummary], comparisons: Sequence[Comparison]) -> str:
+    """On the primary scorer. With several rivals, it is about the one that did best against the baseline."""
+    scorer = table.scorers[0]
+    scale, by_name = Scale.of(table, scorer), {one.name: one for one in candidates}
+    measured = [one for one in comparisons if one.scorer == scorer.name and one.difference is not None]
+    if not measured:
+        return _alone(candidates, scorer, scale)
+    sign = -1 if scorer.lower_is_better else 1
+    lead = max(measured, key=lambda one: (_RANKS[one.verdict], sign * (one.difference or 0)))
+    rival, baseline, gap = lead.candidate, lead.baseline, lead.difference or 0
+    ours = table.values(rival, scorer)
+    mean = average([ours[sample] for sample in table.differences(rival, scorer)])
+    if scorer.pairwise:
+        means = f"it wins {scale.value(mean)} and loses {scale.value(1 - mean)}, with ties split"
+    else:
+        means = f"{scale.value(mean)} against {scale.value(mean - gap)}"
+    if lead.verdict == "undecided":
+        answer = f"Undecided: {rival} differs from {baseline} on {scorer.name} by {scale.gap(gap, signed=True)}"
+    else:
+        answer = f"{rival} is {lead.verdict} than {baseline} on {scorer.name} by {scale.gap(gap)}"
+    clauses = [f"{answer} ({means}; {scale.evidence(lead)}){_at_what_cost(by_name[rival], by_name[baseline])}"]
+    if lead.more_rows:
+        more = counted(lead.more_rows, "more row")
+        clauses.append(f"about {more} would decide a difference of {scale.gap(lead.more_rows_for)}")
+    if others := Counter(one.verdict for one in measured if one is not lead):
+        tally = (f"{count} {'is' if count == 1 else 'are'} {word}" for word, count in others.items())
+        clauses.append(f"of the other candidates, {' and '.join(tally)}")
+    return "; ".join(clauses) + "."
+
+
+def caveats(evaluation: Eval, table: ScoreTable) -> Iterator[str]:
+    for name, results in table.results.items():
+        told = set()
+        for scorer in table.scorers:
+            for state, meaning in _MEANINGS.items():
+                reasons = Counter(score.reason for one in results if (score := one.scores[scorer.name]).state is state)
+                if reasons and (state, frozenset(reasons.items())) not in told:  # A failed run fails every scorer.
+                    told.add((state, frozenset(reasons.items())))
+                    count = f"{reasons.total():,} of {counted(len(results), 'output')}"
+                    reason = one_line(reasons.most_common(1)[0][0], 160).rstrip(".")
+                    example = f" {'For example' if len(reasons) > 1 else 'The reason'}: {reason}." * bool(reason)
+                    yield f"{name}: {count} {meaning.format(scorer=scorer.name)}{example}"
+    if evaluation.until_settled:
+        rows = len(evaluation.samples)
+        for name in table.rivals:
+            if (used := len(table.results[name]) // evaluation.replicates) < rows:
+                yield f"{name} was decided within {used:,} of the {rows:,} rows, drawn at random."
+        yield "These intervals hold wherever the eval stops, so they are wider than those of a full run."
+    if len(table.rivals) > 1:
+        yield f"The {len(table.rivals)} comparisons share one 5% error rate, which widens their intervals."
+    models = {str(getattr(one.source, "model", "")) for one in evaluation.candidates}
+    for judge in (scorer for scorer in table.scorers if isinstance(scorer, Judge)):
+        if (model := str(getattr(judge.workflow, "model", None))) in models and len(models) > 1:
+            yield f"The {judge.name} judge, {model}, is also a candidate's model, and may favour its own outputs."
+
+
+def _alone(candidates: Sequence[CandidateSummary], scorer: Scorer, scale: Scale) -> str:
+    if (only := next((one for one in candidates if one.scores[scorer.name].n), None)) is None:
+        return f"No row has a score on {scorer.name} yet."
+    summary = only.scores[scorer.name]
+    interval = f"95% interval {scale.span(summary.ci)}, " if summary.ci else ""
+    cost = f", at {per_thousand(only.cost_per_run_usd)} per 1,000 runs" if only.cost_per_run_usd else ""
+    unpaired = "; no row has a score for two candidates yet" * (len(candidates) > 1)
+    figures = f"{scale.value(summary.mean)} on {scorer.name} ({interval}on {counted(summary.n, 'row')})"
+    return f"{only.name} scores {figures}{cost}{unpaired}."
+
+
+def _at_what_cost(rival: CandidateSummary, baseline: CandidateSummary) -> str:
+    ours, theirs = rival.cost_per_run_usd, baseline.cost_per_run_usd
+    if not (ours or theirs):
+        return ""
+    return f", and costs {per_thousand(ours)} against {per_thousand(theirs)} per 1,000 runs"
+
+
+def per_thousand(cost: Decimal | None) -> str:
+    return dollars(None if cost is None else cost * 1000)

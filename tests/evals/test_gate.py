@@ -1,0 +1,95 @@
+"""`eval export` and `eval check`."""
+
+from xml.etree import ElementTree
+
+import pytest
+
+from assay import evaluate
+
+from support.quiz import PLAIN, write_quiz, write_rows
+from support.server import error
+
+CHECK = "eval check quiz --against before.json"
+
+
+def answers(project, wrong, *, count=200, column="said", **more):
+    records = [
+        {"n": n, "input": f"Q{n}", "target": "1", column: "0" if n in wrong else "1"} | more for n in range(count)
+    ]
+    write_rows(project, records)
+    project.json(f"eval run quiz.jsonl --id n --outputs {column} --score exact")
+
+
+@pytest.fixture
+def before(project):
+    answers(project, range(40))
+    project.json("eval export quiz --output before.json")
+
+
+def test_a_real_drop_fails_and_is_written_for_ci(project, before):
+    answers(project, range(70))
+    found = project.json(CHECK, "--markdown", "check.md", "--junit", "check.xml", code=4)
+    assert sorted(map(int, found["flipped"])) == list(range(40, 70))
+    assert [found["comparisons"][0][key] for key in ("difference", "verdict", "n")] == [-0.15, "worse", 200]
+    assert "from 80.0% to 65.0%" in (project.root / "check.md").read_text()
+    suite = ElementTree.parse(project.root / "check.xml").find("testsuite")
+    assert (suite.get("tests"), suite.get("failures")) == ("1", "1")
+    assert "Regression" in suite.find("testcase/failure").get("message")
+    assert project.json(CHECK, "--margin", "0.2")["failed"] is False
+    with pytest.raises(AssertionError, match=r"Regression: said on exact went from 80\.0% to 65\.0%"):
+        evaluate("quiz").check("before.json")
+
+
+def test_noise_passes_and_says_what_could_have_been_missed(project, before):
+    answers(project, range(10, 53))
+    found = project.json(CHECK)
+    assert len(found["flipped"]) == 23 and 0.03 < found["comparisons"][0]["detectable"] < 0.15
+    assert "could have gone unseen" in found["verdict"]
+    assert not evaluate("quiz").check("before.json").failed
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_any_export_serves(project, suffix):
+    answers(project, range(40))
+    project.json(f"eval export quiz --output before.{suffix}")
+    answers(project, range(70))
+    assert project.json(f"eval check quiz --against before.{suffix}", code=4)["comparisons"][0]["difference"] == -0.15
+
+
+def test_the_one_candidate_may_change_its_name_and_rows_may_gain_a_column(project, before):
+    answers(project, range(70), column="newer", topic="sums")
+    assert project.json(CHECK, code=4)["comparisons"][0]["baseline"] == "said"
+
+
+def test_edited_rows_are_left_out(project, before):
+    answers(project, range(40), target="2")
+    assert "No row of said is in the export" in project.json(CHECK, code=2)["error"]
+
+
+def test_an_outage_or_a_run_not_made_does_not_pass(project, server):
+    write_quiz(project, server, count=8)
+    project.json(PLAIN, "--prompt", "careful.md")
+    project.json("eval export quiz --output before.json")
+    project.write("careful.md", "Be quick. {{ input }}")
+    assert "Cannot check" in project.json(CHECK, code=1)["verdict"]
+    server.play(error(400))
+    project.json("eval run quiz", code=1)
+    assert project.json(CHECK, code=1)["comparisons"][0]["missing"] == 8
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        ("--against quiz.jsonl", "quiz.jsonl, line 1: Unknown field 'sample_id'"),
+        ("--against none.json", "none.json"),
+        ("--against before.json --margin 5", "2 points is 0.02"),
+    ],
+)
+def test_bad_input(project, before, flags, said):
+    assert said in project.json(f"eval check quiz {flags}", code=2)["error"]
+
+
+def test_a_csv_export_keeps_formulas_as_text(project):
+    write_rows(project, [{"input": "Q", "target": "1", "said": "=HYPERLINK(1)"}])
+    project.json("eval run quiz.jsonl --outputs said --score exact")
+    assert ",'=HYPERLINK(1)," in project.assay("eval export quiz --format csv").out

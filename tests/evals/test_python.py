@@ -1,0 +1,125 @@
+"""`evaluate`, and the scorers that are written in Python."""
+
+import asyncio
+import json
+
+import pytest
+
+from assay import Ask, CostGuardError, Outputs, Sample, Score, Tool, ToolCall, UsageError, evaluate
+from assay.evals import Cost, Latency, ToolCalls
+from assay.testing import Answer, FunctionModel
+
+from support.quiz import pupil, rows, scores, write_rows
+
+pytestmark = pytest.mark.usefixtures("project")
+
+
+def two_prompts(price=(1, 5)):
+    model = FunctionModel(lambda request: pupil(request.text), price=price)
+    prompts = {"terse": "{{ input }}", "careful": "Think carefully. {{ input }}"}
+    return model, {name: Ask(model=model, prompt=prompt) for name, prompt in prompts.items()}
+
+
+def test_a_verdict_and_flat_rows_from_any_iterable():
+    model, candidates = two_prompts()
+    report = evaluate(iter(rows(40)), candidates, "number")
+    assert report.verdict.startswith("careful is better than terse on number by 50.0 points") and report.cost_usd > 0
+    assert [(row["candidate"], row["output"], row["number"]) for row in report.rows[2:4]] == [
+        ("terse", "It is 1002.", 0),
+        ("careful", "It is 1001.", 1),
+    ]
+    assert not [value for row in report.rows for value in row.values() if isinstance(value, dict | list)]
+    assert (evaluate(rows(40), candidates, "number").cost_usd, len(model.requests)) == (0, 80)
+
+
+async def test_it_works_inside_a_running_loop():
+    assert evaluate([Sample("What is 2 + 1000?", "1002")], two_prompts()[0], "number").rows[0]["number"] == 1
+
+
+def test_it_does_not_spend_much_unasked():
+    model, candidates = two_prompts(price=(1000, 5000))
+    assert evaluate(rows(20), candidates, "number", dry_run=True).estimate_usd > 10
+    with pytest.raises(CostGuardError, match="Pass max_cost"):
+        evaluate(rows(20), candidates, "number")
+    assert model.requests == []
+    with pytest.raises(UsageError, match="Did you mean 'max_cost'"):
+        evaluate(rows(20), candidates, "number", maxcost=1)
+
+
+def test_a_cap_gives_a_partial_report_that_says_so():
+    with pytest.warns(UserWarning, match="stopped early"):
+        report = evaluate(rows(200), two_prompts()[1], "number", max_cost=0.025, concurrency=1)
+    assert 0 < len(report.rows) < 400 and report.cost_usd <= 0.025 and "no score on number yet" in repr(report)
+
+
+def test_a_function_is_a_candidate():
+    def shout(text):
+        return text.upper()
+
+    report = evaluate([{"input": "a", "target": "A", "old": "a"}], [Outputs("old"), shout], "exact")
+    assert [(row["candidate"], row["exact"]) for row in report.rows] == [("old", 0), ("shout", 1)]
+
+
+def test_what_a_scorer_may_return_and_what_happens_when_it_raises():
+    returned = [True, 0.25, Score(0.5, "half"), Score.unreadable("no answer"), float("nan"), None, "1"]
+
+    def mine(output, target, row):
+        return returned[int(output)]
+
+    report = evaluate([{"input": str(n), "said": str(n)} for n in range(8)], Outputs("said"), mine)
+    assert [(row["status"], row["mine"]) for row in report.rows] == [
+        *[("scored", value) for value in (1, 0.25, 0.5)],
+        ("unreadable", 0),
+        *[("unmeasured", None)] * 4,
+    ]
+    assert report.rows[7]["output"] == "7" and "IndexError" in report.rows[7]["mine_reason"]
+
+
+def test_an_unreadable_answer_is_never_the_best_on_a_negative_scale():
+    def closeness(output, target, row):
+        return -abs(int(output)) if output else Score.unreadable("empty")
+
+    report = evaluate([{"input": said or "?", "said": said} for said in ("1", "5", "")], Outputs("said"), closeness)
+    assert [row["closeness"] for row in report.rows] == [-1, -5, -5]
+
+
+def test_a_scorer_in_a_file_may_print_and_raise(project):
+    write_rows(project, [{"input": f"Q{n}", "said": "x" * n} for n in range(3)])
+    project.write("mine.py", "def brief(output, target, row):\n    print('noise')\n    return 1 / len(output)\n")
+    found = project.json("eval run quiz.jsonl --outputs said --score mine.py:brief", code=1)
+    assert [scores(found, "brief")[0][key] for key in ("n", "mean", "unmeasured")] == [2, 0.75, 1]
+    assert "ZeroDivisionError: division by zero (mine.py, line 3)" in found["caveats"][0]
+    assert len(json.loads(project.assay("eval export quiz").out)) == 3
+    assert "Did you mean 'brief'?" in project.json("eval run quiz --score mine.py:breif", code=2)["error"]
+
+
+def test_less_cost_and_latency_are_better():
+    async def slowly(request):
+        await asyncio.sleep(0.5)
+        return "word " * 100
+
+    models = [FunctionModel(slowly, "slow", price=(1, 5)), FunctionModel(lambda request: "word", "quick", price=(1, 5))]
+    report = evaluate(rows(40), models, [Cost(), Latency()], concurrency=80)
+    assert [(one.difference < 0, one.verdict, len(one.gained)) for one in report.comparisons[:1]] == [
+        (True, "better", 40)
+    ]
+    assert report.rows[0]["cost"] == report.rows[0]["cost_usd"] and report.rows[0]["latency"] >= 0.5
+
+
+@pytest.mark.parametrize(
+    ("target", "in_order", "value"),
+    [
+        (["find", "book"], True, 1),
+        (["book", "find"], True, 0),
+        (["book", "find"], False, 1),
+        (["find"], True, 0),
+        ([], True, 0),
+        ('[{"name": "find", "arguments": {"city": "Oslo"}}, "book"]', True, 1),
+        ([{"name": "find", "arguments": {"city": "Rome"}}, "book"], True, 0),
+    ],
+)
+def test_tool_calls(target, in_order, value):
+    calls = [ToolCall("1", "find", '{"city": "Oslo", "days": [1]}'), ToolCall("2", "book", "{}")]
+    tools = [Tool(name, name, {"type": "object"}) for name in ("find", "book")]
+    agent = Ask(model=FunctionModel(lambda request: Answer(tool_calls=calls)), tools=tools)
+    assert evaluate([Sample("Go", target)], agent, ToolCalls(in_order=in_order)).rows[0]["tool_calls"] == value
