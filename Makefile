@@ -4,7 +4,7 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: setup demo test test-slow test-model test-browser test-agents test-ray test-wheel bench lint format docs pins
+.PHONY: setup demo test test-slow test-model test-browser test-agents test-ray test-wheel bench lint format docs capabilities pins
 
 setup: $(INSTALLED)
 
@@ -46,7 +46,7 @@ test-wheel: setup
 
 bench: setup
 	$(BIN)/python benchmarks/simulations.py
-	$(BIN)/python benchmarks/eval_simulations.py
+	$(BIN)/python benchmarks/eval_simulations.py ../shared/data/gsm8k
 	$(BIN)/python benchmarks/research_context.py
 	$(BIN)/python benchmarks/planted_defects.py ../shared/data/essays
 	$(BIN)/python benchmarks/whole_iterates.py
@@ -69,6 +69,9 @@ format: setup
 
 docs: setup
 	$(BIN)/python tests/support/reference.py > docs/commands.md
+
+capabilities: setup
+	$(BIN)/python scripts/capabilities.py
 
 # Needs uv. The pins cover every platform and Python version, and name no registry.
 pins:

@@ -36,6 +36,21 @@ def test_the_research_program(project, server):
     assert "## Answer" in printed and "## Sources" in printed
 
 
+@pytest.mark.slow
+def test_the_evals_page(project, server):
+    page = ROOT / "docs/evals.md"
+    reader = Reader(project, server, "evals")
+    project.json("init --samples")
+    server.play("billing")
+    for words in commands_in(page):
+        reader.type(words)
+    project.write("evals/tickets.yaml", *examples(page, "yaml"))
+    assert len(project.json("eval run tickets")["candidates"]) == 3
+    program = "\n".join([*examples(page, "python"), "print(evaluate('tickets/tickets.csv', plain, Calls()))"])
+    printed = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True, text=True).stdout
+    assert "Undecided: strict differs from plain" in printed and "on calls" in printed
+
+
 @pytest.mark.parametrize("example", [example for page in PAGES for example in examples(page, "toml")])
 def test_settings_are_valid(example):
     assert Settings.model_validate(tomllib.loads(example)) != Settings()

@@ -156,6 +156,20 @@ def test_labels_correct_a_lenient_scorer(project):
     assert scores(found, "exact")[0]["corrected"]["n_labelled"] == 249
     assert "1 label of outputs that have changed" in found["caveats"][-1]
 
+    write_rows(project, [row | {"said": row["said"].replace("no", "never")} for row in records])
+    found = project.json("eval report quiz --labels evals/quiz-labels.csv")
+    assert scores(found, "exact")[0]["corrected"] is None and "Label new rows" in found["caveats"][-1]
+
+
+def test_the_verdict_says_when_labels_do_not_bear_it_out(project):
+    write_rows(project, [{"input": f"Q{n}", "target": "yes", "a": "no", "b": "yes"} for n in range(100)])
+    project.json("eval run quiz.jsonl --outputs a --outputs b --score exact")
+    project.json("eval label quiz --rows 50 --output labels.csv")
+    label(project, "labels.csv", lambda row: 1)
+    found = project.json("eval report quiz --labels labels.csv")
+    assert found["comparisons"][0]["corrected"]["mean"] == 0
+    assert re.search(r"b is better than a .* corrected by labels, it is \+0.0 points .* undecided", found["verdict"])
+
 
 @pytest.mark.parametrize(
     ("lines", "said"),

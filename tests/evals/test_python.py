@@ -83,6 +83,21 @@ def test_an_unreadable_answer_is_never_the_best_on_a_negative_scale():
     assert [row["closeness"] for row in report.rows] == [-1, -5, -5]
 
 
+def test_rows_that_a_scorer_raises_on_qualify_the_verdict_and_fail_the_check():
+    def parsed(output, target, row):
+        return json.loads(output)
+
+    def run(**candidates):
+        data = [{"input": f"Q{n}"} | {name: say(n) for name, say in candidates.items()} for n in range(200)]
+        return evaluate(data, [Outputs(name) for name in candidates], parsed)
+
+    report = run(old=lambda n: str(int(n >= 40)), new=lambda n: "{" if n >= 150 else "1")
+    assert "new is better" in report.verdict and "50 rows that could not be measured could reverse" in report.verdict
+    run(new=lambda n: "1").export("before.json")
+    with pytest.raises(AssertionError, match="The scorer raised"):
+        run(new=lambda n: "1" if n else "{").check("before.json")
+
+
 def test_a_scorer_in_a_file_may_print_and_raise(project):
     write_rows(project, [{"input": f"Q{n}", "said": "x" * n} for n in range(3)])
     project.write("mine.py", "def brief(output, target, row):\n    print('noise')\n    return 1 / len(output)\n")

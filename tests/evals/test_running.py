@@ -244,7 +244,8 @@ import json, os, sys, urllib.request
 row = json.load(sys.stdin)
 body = {"model": "lab/small", "messages": [{"role": "user", "content": row["input"]}]}
 headers = {"authorization": "Bearer " + os.environ["OPENAI_API_KEY"], "content-type": "application/json"}
-request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", json.dumps(body).encode(), headers)
+url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+request = urllib.request.Request(url, json.dumps(body).encode(), headers)
 try:
     print(json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"])
 except OSError:

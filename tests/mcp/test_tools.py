@@ -11,6 +11,7 @@ from mcp import Client, StdioServerParameters
 from assay.cli.app import root_command
 from assay.mcp.tools import tools_of
 
+from support.quiz import rows, write_quiz, write_rows
 from support.researcher import researcher
 
 TOOLS = {tool.name: tool for tool in tools_of(root_command())}
@@ -51,6 +52,18 @@ async def test_the_sdks_client_runs_a_fork_end_to_end(project, server):
             await call("command_status", command_id=begun["command_id"], wait_seconds=50)
         compared = (await call("trace", run_or_exchange=begun["run_id"], diff=True))["result"]
     assert (compared["parts_at"], compared["right"]["status"]) == (exchange["step"], "done")
+
+
+async def test_an_eval_keeps_its_candidates_in_the_order_given(project, server):
+    write_quiz(project, server)
+    write_rows(project, [row | {"old": "0"} for row in rows(4)])
+    async with assistant(project) as call:
+        arguments = {"data": "quiz.jsonl", "outputs": ["old"], "model": ["lab/small"], "score": ["number"]}
+        assert "needs max_cost" in await call("eval_run", **arguments)
+        if (begun := await call("eval_run", **arguments, max_cost=1))["running"]:
+            await call("command_status", command_id=begun["command_id"], wait_seconds=50)
+        [comparison] = (await call("eval_report", name="quiz"))["result"]["comparisons"]
+    assert (comparison["baseline"], comparison["difference"]) == ("old", 0.5)
 
 
 async def test_a_long_tool_gives_its_run_at_once_and_outlives_the_server(project, server):

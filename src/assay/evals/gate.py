@@ -11,8 +11,10 @@ from assay.evals.comparisons import Comparison, ScoreTable, average, paired
 from assay.evals.data.fields import Row, as_text, lookup
 from assay.evals.data.sources import Source, read_rows
 from assay.evals.samples import Sample
+from assay.evals.scorers import scorer_raised
 from assay.evals.wording import Scale, named
 from assay.hashing import digest
+from assay.llm.messages import Json
 from assay.stats.comparisons import gate
 from assay.stats.estimates import bounds_of
 from assay.text import counted
@@ -31,11 +33,13 @@ class Change(Comparison):
     earlier_mean: float | None = None
     missing: int = 0
     """Rows that had a score then, and are unmeasured or not run now."""
+    scorer_raised: int = 0
+    """Those among them on which the scorer raised, perhaps because the output has got worse."""
 
     @property
     def incomplete(self) -> bool:
         """An outage must not pass for a clean result."""
-        return self.missing > _MOST_MISSING * (self.n + self.missing)
+        return self.scorer_raised > 0 or self.missing > _MOST_MISSING * (self.n + self.missing)
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,8 @@ class Check:
         scale, who = self.scale, f"{change.candidate} on {change.scorer}"
         if change.incomplete and not change.failed:
             lacking = f"there is no score now for {counted(change.missing, 'row')} that had one"
-            return f"Cannot check {who}: {lacking}. Run the eval, and check again."
+            advice = "The scorer raised; see `assay eval report`" if change.scorer_raised else "Run the eval again"
+            return f"Cannot check {who}: {lacking}. {advice}."
         figures = (
             f"from {scale.value(change.earlier_mean)} to {scale.value(change.mean)} "
             f"({scale.gap(change.difference, signed=True)}; {scale.evidence(change)})"
@@ -92,7 +97,7 @@ def check(
     scorer = table.scorers[0]
     if not 0 <= margin < (1 if table.is_share(scorer) else math.inf):
         raise UsageError(f"The margin is in the scorer's own units, so 2 points is 0.02. It cannot be {margin:g}.")
-    earlier, edited = _read(against, samples, scorer.name)
+    earlier, edited, stopped_early = _read(against, samples, scorer.name)
     names = table.rivals if scorer.pairwise else list(table.results)  # The baseline's loss is a rival's gain.
     matched = {name: name for name in names if name in earlier}
     if not matched and len(names) == len(earlier) == 1:  # The one candidate has a new model or prompt.
@@ -103,20 +108,20 @@ def check(
     everything = [value for own in earlier.values() for value in own.values()]
     bounds = bounds_of(everything) if table.is_share(scorer) else table.bounds(scorer)
     sign = -1 if scorer.lower_is_better else 1
+    # Where either side stopped early, the stop chose its rows.
+    stopping: Json = {"anytime": table.anytime or stopped_early, "largest_group": table.largest_group}
     changes = []
     for candidate, then_name in matched.items():
         now, then = table.values(candidate, scorer), earlier[then_name]
         differences = paired(now, then)
-        missing = len({one.sample.id for one in table.results[candidate]} & then.keys() - now.keys())
+        missing = [one for one in table.results[candidate] if one.sample.id in then and one.sample.id not in now]
         if not (differences or missing):
             raise UsageError(
                 f"No row of {candidate} is in the export. Its ids or its rows have changed, so export again."
             )
         gains = table.grouped({sample: sign * change for sample, change in differences.items()})
-        tested = gate(gains, bounds, margin=margin, comparisons=len(matched), **table.stopping)
-        shown = (
-            gate(table.grouped(differences), bounds, comparisons=len(matched), **table.stopping) if sign < 0 else tested
-        )
+        tested = gate(gains, bounds, margin=margin, comparisons=len(matched), **stopping)
+        shown = gate(table.grouped(differences), bounds, comparisons=len(matched), **stopping) if sign < 0 else tested
         changes.append(
             Change(
                 **vars(Comparison.of((candidate, then_name), scorer, differences, shown)),
@@ -124,7 +129,8 @@ def check(
                 detectable=tested.detectable if tested else None,
                 mean=average([now[sample] for sample in differences]) if differences else None,
                 earlier_mean=average([then[sample] for sample in differences]) if differences else None,
-                missing=missing,
+                missing=len({one.sample.id for one in missing}),
+                scorer_raised=len({one.sample.id for one in missing if scorer_raised(one.scores[scorer.name])}),
             )
         )
     caveats = [f"{name} is not in the export, so it was not checked." for name in names if name not in matched]
@@ -145,21 +151,23 @@ def sample_hash(sample: Sample) -> str:
     return "h" + digest(as_text(sample.input), as_text(sample.target))[:11]
 
 
-def _read(source: Source, samples: Sequence[Sample], scorer: str) -> tuple[dict[str, dict[str, float]], set[str]]:
-    """The scores by candidate and today's sample id, and the samples that are no longer as they were."""
+def _read(source: Source, samples: Sequence[Sample], scorer: str) -> tuple[dict[str, dict[str, float]], set[str], bool]:
+    """The scores by candidate and today's sample id, the samples that have changed, and whether it stopped early."""
     hashes = {sample.id: sample_hash(sample) for sample in samples}
     counts = Counter(hashes.values())
     by_hash = {content: sample for sample, content in hashes.items() if counts[content] == 1}
     values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    edited = set()
+    edited, stopped_early = set(), False
     for row in read_rows(source, ("sample_id", "candidate")):
         then, own = as_text(row.field("sample_id")), values[as_text(row.field("candidate"))]
+        stopped_early |= as_text(lookup(row.values, "until_settled")).lower() == "true"
         content = as_text(lookup(row.values, "sample_hash")) or hashes.get(then, "")
         if (sample := then if then in hashes and hashes[then] == content else by_hash.get(content)) is None:
             edited.add(then)
         elif (value := _value(row, scorer)) is not None:
             own[sample].append(value)
-    return {name: {sample: average(each) for sample, each in own.items()} for name, own in values.items()}, edited
+    means = {name: {sample: average(each) for sample, each in own.items()} for name, own in values.items()}
+    return means, edited, stopped_early
 
 
 def _value(row: Row, scorer: str) -> float | None:

@@ -1,9 +1,10 @@
 """Labels for some of an eval's outputs: picking the outputs, and correcting the primary scorer by them."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from assay.errors import UsageError, unknown_name
@@ -23,9 +24,13 @@ from assay.validation import spelling
 
 _WORDS = dict.fromkeys(("true", "yes", "y", "pass", "correct", "right", "win"), 1.0) | {"tie": 0.5}
 _WORDS |= dict.fromkeys(("false", "no", "n", "fail", "incorrect", "wrong", "loss"), 0.0)
+_MOST_STALE = 0.1
 
-_Key = tuple[str, str, int]
+Key = tuple[str, str, int]
 """The candidate, the sample's id and the replicate."""
+_Pair = tuple[float, float | None]
+"""A score, and its label if it has one."""
+_Pairs = dict[tuple[str, int], _Pair]
 
 
 @dataclass(frozen=True)
@@ -46,8 +51,10 @@ class Correction:
     candidates: dict[str, Corrected]
     differences: dict[str, Mean]
     """From the baseline, for each candidate that was labelled on some of the same rows."""
-    unused: int
+    unused: int = 0
     """Labels of outputs that have changed since, or that have no score."""
+    outdated: Sequence[str] = ()
+    """Candidates with so many changed outputs that none of their labels is used."""
 
 
 def rows_to_label(evaluation: Eval, table: ScoreTable, count: int) -> list[dict[str, Any]]:
@@ -78,19 +85,33 @@ def rows_to_label(evaluation: Eval, table: ScoreTable, count: int) -> list[dict[
 
 
 def correct(evaluation: Eval, table: ScoreTable, source: Source) -> Correction:
+    """With the labels in a file, less those that were given to outputs which have changed since."""
+    given = _read(source, evaluation, table)
+    labelled = [one for own in table.results.values() for one in own if _key(one) in given]
+    journal.load_outputs(evaluation.lab, labelled, evaluation.columns)
+    changed = {_key(one) for one in labelled if given[_key(one)][1] not in ("", _output_id(one))}
+    # The outputs that stay the same are the easy ones, so what is left after many have changed is no fair sample.
+    stale, counts = (Counter(key[0] for key in keys) for keys in (changed, given))
+    outdated = [name for name, count in stale.items() if count > _MOST_STALE * counts[name]]
+    current = {key: label for key, (label, _) in given.items() if key not in changed and key[0] not in outdated}
+    found = corrections(table, current)
+    unused = sum(key[0] not in outdated for key in given) - sum(one.n_labelled for one in found.candidates.values())
+    return replace(found, unused=unused, outdated=outdated)
+
+
+def corrections(table: ScoreTable, labels: Mapping[Key, float]) -> Correction:
     """By prediction-powered inference. It holds only if the labelled rows were chosen at random."""
     primary = table.scorers[0]
-    given = _read(source, evaluation, table)
-    results = {(one.candidate, one.sample.id, one.replicate): one for own in table.results.values() for one in own}
-    journal.load_outputs(evaluation.lab, (results[key] for key in given.keys() & results.keys()), evaluation.columns)
-    pairs: dict[str, dict[tuple[str, int], tuple[float, float | None]]] = defaultdict(dict)
-    for key, result in results.items():
-        if (value := table.value(result, primary)) is not None:
-            label, output_id = given.get(key, (None, ""))
-            is_current = not output_id or output_id == _output_id(result)
-            pairs[result.candidate][key[1:]] = value, label if is_current else None
+    pairs: dict[str, _Pairs] = {
+        name: {
+            (one.sample.id, one.replicate): (value, labels.get(_key(one)))
+            for one in results
+            if (value := table.value(one, primary)) is not None
+        }
+        for name, results in table.results.items()
+    }
 
-    def grouped(own: dict[tuple[str, int], tuple[float, float | None]]) -> list[list[tuple[float, float | None]]]:
+    def grouped(own: _Pairs) -> list[list[_Pair]]:
         by_sample = defaultdict(list)
         for (sample, _), pair in own.items():
             by_sample[sample].append(pair)
@@ -99,18 +120,29 @@ def correct(evaluation: Eval, table: ScoreTable, source: Source) -> Correction:
     low, high = bounds = table.bounds(primary)
     candidates, differences = {}, {}
     for name, own in pairs.items():
-        if found := corrected(grouped(own), bounds):
+        if found := corrected(grouped(own), bounds, **table.stopping):
             agreement, alone = Mean.of(found.agreement), Mean.of(found.labels_alone)
             candidates[name] = Corrected(found.mean, found.ci, found.n_labelled, agreement, found.kappa, alone)
-    for name in () if primary.pairwise else table.rivals:
-        own, theirs = pairs.get(name, {}), pairs.get(table.baseline, {})
-        gaps = {key: _less(pair, theirs[key]) for key, pair in own.items() if key in theirs}
-        if found := corrected(grouped(gaps), (low - high, high - low)):
+    theirs = pairs[table.baseline]
+    for name in table.rivals:
+        if primary.pairwise:
+            gaps = {
+                key: _less(pair, (1 - pair[0], None if pair[1] is None else 1 - pair[1]))
+                for key, pair in pairs[name].items()
+            }
+        else:
+            gaps = {key: _less(pair, theirs[key]) for key, pair in pairs[name].items() if key in theirs}
+        alpha = 0.05 / len(table.rivals)
+        if found := corrected(grouped(gaps), (low - high, high - low), alpha=alpha, **table.stopping):
             differences[name] = Mean(found.n_labelled, found.mean, found.ci)
-    return Correction(candidates, differences, len(given) - sum(one.n_labelled for one in candidates.values()))
+    return Correction(candidates, differences)
 
 
-def _less(ours: tuple[float, float | None], theirs: tuple[float, float | None]) -> tuple[float, float | None]:
+def _key(result: Result) -> Key:
+    return result.candidate, result.sample.id, result.replicate
+
+
+def _less(ours: _Pair, theirs: _Pair) -> _Pair:
     return ours[0] - theirs[0], None if ours[1] is None or theirs[1] is None else ours[1] - theirs[1]
 
 
@@ -118,11 +150,11 @@ def _output_id(result: Result) -> str:
     return "o" + digest(as_text(result.output))[:11]  # With a letter first, a spreadsheet leaves it as it is.
 
 
-def _read(source: Source, evaluation: Eval, table: ScoreTable) -> dict[_Key, tuple[float, str]]:
+def _read(source: Source, evaluation: Eval, table: ScoreTable) -> dict[Key, tuple[float, str]]:
     """Each label, with the id of the output that it was given to, if the file says."""
     samples = {sample.id for sample in evaluation.samples}
     low, high = table.bounds(table.scorers[0])
-    labels: dict[_Key, tuple[float, str]] = {}
+    labels: dict[Key, tuple[float, str]] = {}
     for row in read_rows(source, ("sample_id", "candidate", "label")):
         sample, candidate = (as_text(row.field(name)).strip() for name in ("sample_id", "candidate"))
         if (label := _label(row)) is None:

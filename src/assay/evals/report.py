@@ -11,10 +11,9 @@ from assay.evals.data.sources import Source
 from assay.evals.evaluation import Eval
 from assay.evals.exports import Format, Row, write_rows
 from assay.evals.labels import correct
-from assay.evals.scorers import RAISED
+from assay.evals.scorers import scorer_raised
 from assay.evals.scores import Result, State
 from assay.money import ZERO
-from assay.text import counted
 
 _BY_SCORER = ("scores", "states", "reasons")
 
@@ -34,18 +33,15 @@ class Report:
         self.slices = [one for field in by for one in summaries.slices(evaluation, table, field)]
         self.correction = None if labels is None else correct(evaluation, table, labels)
         self.judging_cost_usd = summaries.judging_cost(table)
-        self.verdict = wording.verdict(table, self.candidates, self.comparisons)
-        self.caveats = list(wording.caveats(evaluation, table))
-        if self.correction and self.correction.unused:
-            unused = counted(self.correction.unused, "label")
-            self.caveats.append(f"Left out: {unused} of outputs that have changed since, or that have no score.")
+        self.verdict = wording.verdict(table, self.candidates, self.comparisons, self.correction)
+        self.caveats = [*wording.caveats(evaluation, table), *wording.label_caveats(self.correction)]
 
     def __repr__(self) -> str:
         return "\n".join([self.verdict, *self.caveats])
 
     @property
     def a_scorer_raised(self) -> bool:
-        return any(score.reason.startswith(RAISED) for result in self.results() for score in result.scores.values())
+        return any(scorer_raised(score) for result in self.results() for score in result.scores.values())
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -103,6 +99,7 @@ class Report:
                 "reasons": {name: score.reason for name, score in result.scores.items()},
                 "cost_usd": None if result.cost_usd is None else float(result.cost_usd),
                 "group": result.sample.group,
+                "until_settled": self.eval.until_settled,
                 "sample_hash": gate.sample_hash(result.sample),
             }
             for result in results

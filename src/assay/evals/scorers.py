@@ -11,8 +11,10 @@ from assay.errors import UsageError
 from assay.evals.answers import text_scorer
 from assay.evals.data.fields import as_text
 from assay.evals.samples import Sample
-from assay.evals.scores import Result, Score, has_a_reply
+from assay.evals.scores import Result, Score, State, has_a_reply
 from assay.json_files import parse_json
+
+_RAISED = "the scorer raised"
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,11 @@ class Scorer(ABC):
             given = self.score(result)
             return given if isinstance(given, Score | Question) else Score(given)
         except Exception as error:
-            return Score.unmeasured(f"{RAISED} {explain(error)}")
+            return Score.unmeasured(f"{_RAISED} {explain(error)}")
 
 
-RAISED = "the scorer raised"
+def scorer_raised(score: Score) -> bool:
+    return score.state is State.UNMEASURED and score.reason.startswith(_RAISED)
 
 
 class TextScorer(Scorer):

@@ -9,6 +9,7 @@ from itertools import islice
 from assay.evals.comparisons import Comparison, Interval, ScoreTable, average
 from assay.evals.evaluation import Eval
 from assay.evals.judges import Judge
+from assay.evals.labels import Correction
 from assay.evals.scorers import Scorer
 from assay.evals.scores import State
 from assay.evals.summaries import CandidateSummary
@@ -66,7 +67,12 @@ def named(names: Collection[str], most: int = 10) -> str:
     return ", ".join(islice(names, most)) + f" and {more:,} more" * (more > 0)
 
 
-def verdict(table: ScoreTable, candidates: Sequence[CandidateSummary], comparisons: Sequence[Comparison]) -> str:
+def verdict(
+    table: ScoreTable,
+    candidates: Sequence[CandidateSummary],
+    comparisons: Sequence[Comparison],
+    correction: Correction | None = None,
+) -> str:
     """On the primary scorer. With several rivals, it is about the one that did best against the baseline."""
     scorer = table.scorers[0]
     scale, by_name = Scale.of(table, scorer), {one.name: one for one in candidates}
@@ -87,6 +93,12 @@ def verdict(table: ScoreTable, candidates: Sequence[CandidateSummary], compariso
     else:
         answer = f"{rival} is {lead.verdict} than {baseline} on {scorer.name} by {scale.gap(gap)}"
     clauses = [f"{answer} ({means}; {scale.evidence(lead)}){_at_what_cost(by_name[rival], by_name[baseline])}"]
+    if lead.verdict != "undecided" and (lost := _could_reverse(table, lead)):
+        clauses.append(f"but the {counted(lost, 'row')} that could not be measured could reverse this")
+    if correction and (truer := correction.differences.get(rival)):
+        interval = scale.span(truer.ci, of_change=True)
+        settled = "" if truer.ci and truer.ci[0] * truer.ci[1] > 0 else ", which is undecided"
+        clauses.append(f"corrected by labels, it is {scale.gap(truer.mean, signed=True)} ({interval}){settled}")
     if lead.more_rows:
         more = counted(lead.more_rows, "more row")
         clauses.append(f"about {more} would decide a difference of {scale.gap(lead.more_rows_for)}")
@@ -114,12 +126,34 @@ def caveats(evaluation: Eval, table: ScoreTable) -> Iterator[str]:
             if (used := len(table.results[name]) // evaluation.replicates) < rows:
                 yield f"{name} was decided within {used:,} of the {rows:,} rows, drawn at random."
         yield "These intervals hold wherever the eval stops, so they are wider than those of a full run."
+        yield "A difference tends to look larger at an early stop than it is, so go by its interval."
     if len(table.rivals) > 1:
         yield f"The {len(table.rivals)} comparisons share one 5% error rate, which widens their intervals."
     models = {str(getattr(one.source, "model", "")) for one in evaluation.candidates}
     for judge in (scorer for scorer in table.scorers if isinstance(scorer, Judge)):
         if (model := str(getattr(judge.workflow, "model", None))) in models and len(models) > 1:
             yield f"The {judge.name} judge, {model}, is also a candidate's model, and may favour its own outputs."
+
+
+def label_caveats(correction: Correction | None) -> Iterator[str]:
+    for name in correction.outdated if correction else ():
+        yield f"Many outputs of {name} have changed since they were labelled, so it is not corrected. Label new rows."
+    if correction and correction.unused:
+        yield f"Left out: {counted(correction.unused, 'label')} of outputs that have changed, or that have no score."
+
+
+def _could_reverse(table: ScoreTable, comparison: Comparison) -> int:
+    """How many rows are unmeasured, if there are enough to undo the verdict. They are seldom a random few."""
+    scorer = table.scorers[0]
+    results = table.results[comparison.candidate]
+    ours, both = {one.sample.id for one in results}, table.differences(comparison.candidate, scorer)
+    failed = {
+        one.sample.id
+        for one in results + table.results[comparison.baseline]
+        if one.scores[scorer.name].state is State.UNMEASURED
+    }
+    lost = len((failed & ours) - both.keys())
+    return lost if table.is_share(scorer) and lost >= comparison.n * min(map(abs, comparison.ci or (0,))) else 0
 
 
 def _alone(candidates: Sequence[CandidateSummary], scorer: Scorer, scale: Scale) -> str:

@@ -159,7 +159,7 @@ def _passes(report: Report) -> Section:
 
 
 def _corrected(report: Report) -> Iterator[Section]:
-    if not (correction := report.correction):
+    if not ((correction := report.correction) and correction.candidates):
         return
     (scorer, scale), share = _primary(report), Scale(is_share=True)
     header = ["candidate", ">labels", ">corrected", _INTERVAL, ">labels alone", ">agreement", _INTERVAL, ">kappa"]
@@ -174,8 +174,8 @@ def _corrected(report: Report) -> Iterator[Section]:
         for name, one in correction.candidates.items()
     ]
     notes = [
-        f"Corrected, {name} is {scale.gap(gap.mean, signed=True)} from {report.table.baseline} (95% interval "
-        f"{scale.span(gap.ci, of_change=True)}, with {counted(gap.n, 'row')} labelled for both)."
+        f"Corrected, {name} differs from {report.table.baseline} by {scale.gap(gap.mean, signed=True)} (95% interval "
+        f"{scale.span(gap.ci, of_change=True)}, with {counted(gap.n, 'row')} labelled)."
         for name, gap in correction.differences.items()
     ]
     notes.append("These hold only if the labelled rows were chosen at random, as `assay eval label` chooses them.")
