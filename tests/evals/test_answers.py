@@ -100,6 +100,9 @@ def test_number_gives_every_grade_that_the_authors_of_gsm8k_gave(shared_data):
         ("12345678901234567890", "12345678901234567890"),
         ("3 x4", 4),
         ("USD12", 12),
+        (r"Of 3, \text{it is}\ 12", 12),
+        (r"Of 3, it is\boxed{12}", 12),
+        (r"3\rightarrow12", 12),
     ],
 )
 def test_a_right_number(output, target):
@@ -203,6 +206,7 @@ def test_a_number_that_cannot_be_read_is_not_replaced_by_another(output):
         "正解は「B」です。",
         "La respuesta correcta es B.",
         "Antwort: B",
+        "Answer: B\n\nIf we meant Norway, the answer would be C.",
         "我选择B。",
         "Correct answer: ✅ B",
         "**Answer** B",

@@ -20,11 +20,13 @@ _BOLD_LETTER = re.compile(r"\*\*([A-Za-z])\*\*")
 _MARKUP = re.compile(r"\\(?:text[a-z]*|math[a-z]+|mbox)\b|\\[()\[\]]|[*`$}]|(?<![^\W_])_+|(?<!_)_+(?![^\W_])")
 _MARKER = re.compile(
     r"""\\boxed | <answer>
-    | (?<!other\s)(?<!wrong\s)(?<!incorrect\s)
-      (?<![a-z])(?: answer | (?:^|(?<=correct\s)|(?<=final\s)|(?=answers\sare))answers | choice(?=["']?:)
-          | (?:correct|best|right|final|my)\s(?:choices?|options?) )
-      (?: ["']?\s?[:=→] | (?=\s(?-i:[A-Z])\.?$)
-        | \s(?:is|are|would\sbe|should\sbe|must\sbe)\b | (?=[ ]*\n) | \s[-–—]\s )
+    | (?<!other\s)(?<!wrong\s)(?<!incorrect\s)(?<![a-z])
+      # "Answer" or "the correct option". A plural needs more, since "the answers:" may list every option.
+      (?: answer | (?:^|(?<=correct\s)|(?<=final\s)|(?=answers\sare))answers | choice(?=["']?:)
+        | (?:correct|best|right|final|my)\s(?:choices?|options?) )
+      # What joins it to the label.
+      (?: ["']?\s?[:=→] | \s[-–—]\s | \s(?:is|are|would\sbe|should\sbe|must\sbe)\b
+        | (?=[ ]*\n) | (?=\s(?-i:[A-Z])\.?$) )
     | \bI(?:['’](?:d|ll)|\swould|\swill)?\s(?:choose|pick|select|go\swith)\b
     | (?:答案|答え|正解|정답)\s?[是为為は은:] | 选择?(?=\s?[A-Z])
     | \b(?:respuesta|réponse|antwort|resposta|ответ)(?:\scorrec?t[ae])?(?:\s?:|\s(?:es|est|ist|é)\b)
@@ -48,6 +50,8 @@ _ALSO_WORDS = {"a", "i", "no"}
 
 
 class Labels:
+    """The labels that a question offers, such as A to D, or yes and no."""
+
     def __init__(self, labels: Sequence[str]) -> None:
         self._labels = {folded(_unwrapped(label)): label for label in labels}
         self._first = frozenset(labels[:1])
@@ -69,19 +73,27 @@ class Labels:
         """What the last marker, such as "Answer:", names. `options` gives a label for each `option_key`."""
         text = _unwrapped(reply.rpartition("</think>")[2]).strip()
         for marker in reversed(deque(_MARKER.finditer(text), maxlen=_MOST_MARKERS)):
-            rest = text[marker.end() : marker.end() + _NEAR].lstrip(": \n")
-            line = rest.partition("\n")[0]
-            if len(listed := list(takewhile(bool, map(self._heading, rest.split("\n"))))) > 1:
-                if re.search(r"(answer|option|choice)s", marker[0], re.I):
-                    return _NONE.union(*listed)
-                if marker[0].endswith(":") and text.startswith("\n", marker.end()):
-                    continue  # As in "Let us check each answer:".
-            if chosen := self.alone(line.partition("<")[0]) or self._stated(rest) or _by_text(line, options):
+            if (chosen := self._after(marker, options)) is not None:
                 return chosen
-            if _NO_ANSWER.match(rest) or self._label_at(rest, 0):  # The second is a hedge: "A or B".
-                return _NONE
         lines = [line.strip()[:_NEAR] for line in text.splitlines() if line.strip()] or [""]
         return self.alone(lines[-1]) or self.alone(lines[0]) or _by_text(text, options) or self._in_prose(lines)
+
+    def _after(self, marker: re.Match[str], options: Mapping[str, str]) -> Choice | None:
+        """None if these words turn out to give no answer, so that an earlier one stands."""
+        text = marker.string
+        rest = text[marker.end() : marker.end() + _NEAR].lstrip(": \n")
+        line = rest.partition("\n")[0]
+        sentence = re.split(r"[.\n]", text[: marker.start()])[-1] + line.partition(".")[0]
+        if marker[0].endswith("would be") and re.search(r"\bif\b", sentence, re.I):
+            return None
+        if len(listed := list(takewhile(bool, map(self._heading, rest.split("\n"))))) > 1:
+            if re.search(r"(answer|option|choice)s", marker[0], re.I):
+                return _NONE.union(*listed)
+            if marker[0].endswith(":") and text.startswith("\n", marker.end()):
+                return None  # As in "Let us check each answer:".
+        if chosen := self.alone(line.partition("<")[0]) or self._stated(rest) or _by_text(line, options):
+            return chosen
+        return _NONE if _NO_ANSWER.match(rest) or self._label_at(rest, 0) else None  # The second is "A or B".
 
     def _in_prose(self, lines: list[str]) -> Choice:
         """For a reply with no marker: "B. Paris", "B is correct", or "The capital is B" on its last or first line."""

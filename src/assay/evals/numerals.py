@@ -14,17 +14,17 @@ _PLAIN = r"-?\d[\d,.]*"
 _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
-        (r"\{([,.])\}", r"\1"),
-        (r"\\[,;:]|[\u00a0\u2009\u202f]", "\u2009"),
-        (r"\\[! ]|\\(?=[%$])|\\left|\\right|\*\*|`", ""),
+        (r"\{([,.])\}", r"\1"),  # 1{,}000
+        (r"\\[,;: ]|[\u00a0\u2009\u202f]", "\u2009"),  # Every narrow space may separate thousands.
+        (r"(?<=[a-zA-Z])(?=\\|\*\*)", " "),  # Keeps a word apart from the number that markup wraps.
+        (r"\\!|\\(?=[%$])|\\(?:left|right)\b|\*\*|`", ""),
         (r"(?<=[{=]) ?- (?=\d)|\bnegative (?=\d)", " -"),
-        (r"(?<=\d)(?=[¼-¾⅐-⅞])", " "),
-        (r"(?<=\d)\s?(?=\\[dtc]?frac\{\d+\}\{\d+\})", " "),
+        (r"(?<=\d)(?=[¼-¾⅐-⅞])|(?<=\d)\s?(?=\\[dtc]?frac\{\d+\}\{\d+\})", " "),  # 2½ is 2 1/2, not 21/2.
         (rf"\\[dtc]?frac\s*\{{\s*({_PLAIN})\s*\}}\s*\{{\s*({_PLAIN})\s*\}}", r"\1/\2"),
         (r"\\[dtc]?frac\s*(\d)\s*(\d)", r"\1/\2"),
         (r"\\(?:text[a-z]*|math[a-z]+|mbox|boxed)\s*\{([^{}]*)\}", r"\1"),
-        (r"(\\[a-z]+|USD|EUR|GBP|Rs\.?|(?<![a-zA-Z])x)(?=-?\d)", r"\1 "),
-        (r"[⁻⁰¹²³⁴-⁹]+", r"^\g<0>"),
+        (r"(\\[a-z]+|USD|EUR|GBP|Rs\.?|(?<![a-zA-Z])x)(?=-?\d)", r"\1 "),  # Unlike CO2, USD2 holds a number.
+        (r"[⁻⁰¹²³⁴-⁹]+", r"^\g<0>"),  # Or normalising would turn 10² into 102.
         (r"[₀-₉]+", ""),
     ]
 ]
@@ -63,9 +63,8 @@ class Number(NamedTuple):
 def last_number(text: str) -> Number | None:
     """None if there is no number, or the last is 1/0 or part of a formula such as √2. An earlier one is never used."""
     for line in reversed(text.splitlines()):
-        if _MAY_HAVE_A_DIGIT.search(line) and (
-            found := [one for one in _NUMBER.finditer(_plain(line)) if one["digits"]]
-        ):
+        matches = _NUMBER.finditer(_plain(line)) if _MAY_HAVE_A_DIGIT.search(line) else ()
+        if found := [match for match in matches if match["digits"]]:
             return _number(found[-1])
     return None
 
