@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from assay import Request
-from assay.engine.prompts import tagged
+from assay.engine.tags import tagged
 from assay.testing import Answer, FunctionModel
 
 REAL_FIX = "Work one case through to its end."
@@ -23,6 +23,7 @@ MARK, ORIGINAL = "lucid", "verily"
 _SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstv" for vowel in "aeiou"]
 _ROLES = {
     "You examine one recorded run": "investigator",
+    "<assessment>": "restater",
     "Give your reading,": "reader",
     "Give your reflection on": "reflector",
     "Continuation B:": "judge",
@@ -86,6 +87,8 @@ class Cast:
         self.asked[role] += 1
         if role in self.overrides and (reply := self.overrides[role](text)) is not None:
             return reply
+        if role == "restater":
+            return "No verdict"
         if role in _JSON:
             return json.dumps(_JSON[role])
         if role in {"writer", "editor"}:

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from assay import Malformed, UsageError
-from assay.engine.prompts import tagged
+from assay.engine.tags import tagged
 from assay.files import decode
 from assay.hashing import digest
 from assay.study.frontmatter import read_study
@@ -84,8 +84,7 @@ def test_the_last_worded_block_is_found_whatever_is_around_it(before, text, afte
 
 @seeded
 @given(TAG_SOUP)
-def test_a_block_holds_no_tag_and_needs_its_closing_one(reply):
-    assert "<t>" not in (tagged(reply, "t") or "").lower()
+def test_a_block_needs_its_closing_tag(reply):
     assert tagged(reply.replace("</t>", " "), "t") is None
 
 

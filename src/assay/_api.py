@@ -3,9 +3,10 @@
 from assay.engine.failures import BadReply, Malformed, Refused, StepFailed
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
-from assay.engine.prompts import Prompt, PromptFile, tagged
-from assay.engine.results import Observer
+from assay.engine.prompts import Prompt, PromptFile
+from assay.engine.results import JobResult, Observer
 from assay.engine.run import Run
+from assay.engine.tags import tagged
 from assay.engine.workflow import Forecast, Workflow
 from assay.errors import AssayError, CostGuardError, UsageError
 from assay.evals import Ask, Outputs, Sample, Score, evaluate
@@ -20,6 +21,7 @@ __all__ = [
     "Forecast",
     "Image",
     "Job",
+    "JobResult",
     "Lab",
     "Malformed",
     "Message",

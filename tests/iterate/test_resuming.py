@@ -8,6 +8,8 @@ from collections import Counter
 import pytest
 from cast import REAL_FIX, editing, role_of
 
+from assay.engine.errands import cost_with_errands
+
 from support.project import wait_until
 
 pytestmark = pytest.mark.slow
@@ -78,3 +80,12 @@ def test_the_cap_holds_in_every_phase_and_each_stop_shows_what_is_known(project,
         statuses += [(result.code, *(item["status"] for item in result.json["items"]))]
     assert ((3, "needs_sweep") in statuses, statuses[0][0], statuses[-1]) == (True, 3, (0, "confirmed"))
     assert cast.asked == IN_ALL
+
+
+def test_the_total_of_a_stopped_iterate_is_all_that_it_has_paid(project, server, cast, lab):
+    stops = 0
+    while (result := project.assay(f"{COMMAND} --max-cost {0.0135 + 0.0005 * stops} --concurrency 1 --json")).code:
+        stops += 1
+        assert float(cost_with_errands(lab.trace(result.json["id"]))) == pytest.approx(0.00035 * len(server.requests))
+    assert stops > 2
+    assert float(cost_with_errands(lab.trace(result.json["id"]))) == pytest.approx(0.00035 * len(server.requests))

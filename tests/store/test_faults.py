@@ -32,7 +32,7 @@ from support.server import essayist
 
 COMPLETE = "versus complete --model lab/small --concurrency 3 --json"
 ESSAYS = 6
-HUNDRED = "versus complete --model lab/small --concurrency 100 --replicates 100 --json"
+HUNDRED = "versus complete --model lab/small@max_tokens=16000 --concurrency 100 --replicates 100 --json"
 ASSAY = f"{shlex.quote(sys.executable)} -m assay"
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
@@ -46,7 +46,7 @@ def store(project):
 def small_disk(project):
     """Starts a script that has .assay on a disk of its own. What it holds at the end is copied back."""
     namespace = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-ec"]
-    mount = "mount -t tmpfs -o size=24m small .assay"
+    mount = "mount -t tmpfs -o size=48m small .assay"
     project.add_essays()
     if not shutil.which("unshare") or subprocess.run([*namespace, mount], capture_output=True, check=False).returncode:
         pytest.skip("this machine gives no mount namespace")
@@ -64,7 +64,7 @@ def proxy(new_postgres_database):
 
 
 def large_reply(request):
-    return f"<continuation>writer-{request.number} {os.urandom(30_000).hex(' ', 60)}</continuation>"
+    return f"<continuation>writer-{request.number} {os.urandom(60_000).hex(' ', 60)}</continuation>"
 
 
 def strike_mid_batch(server, fault, in_flight=3, reply=essayist):

@@ -31,6 +31,14 @@ def test_only_what_is_missing_is_planned_with_the_emptiest_cells_first(katas):
     assert json.loads((katas.project.root / PLAN).read_text())["runs"] == []
 
 
+def test_a_run_that_only_awaits_measuring_costs_nothing_more(katas):
+    katas.study(factors="{workflow: [plain]}", min_replicates=3)
+    katas.run("plain", cost_usd=2)
+    katas.run("plain", cost_usd=2, top={"analyze_status": "pending", "assay": {"replicate": 2}})
+    plan = katas.json("plan --dry-run")
+    assert (plan["missing"], plan["estimate_usd"], katas.json("run --dry-run")["estimate_usd"]) == (2, 2, 2)
+
+
 def test_another_models_cost_is_no_estimate(katas):
     katas.run("plain", model="large", cost_usd=9, duration_seconds=30)
     plan = katas.json("plan --dry-run")

@@ -111,13 +111,9 @@ def test_pairs_are_judged_in_both_orders_without_their_labels_and_only_once(proj
 
 def test_an_outage_is_left_out_and_a_reply_without_a_label_is_wrong(project, server, gold_pairs):
     def script(request):
-        return (
-            error(400)
-            if "Question 0" in request.text
-            else "Hmm."
-            if "Question 1" in request.text
-            else easily_impressed(request)
-        )
+        if "Question 0" in request.text:
+            return error(400)
+        return "Hmm." if "Question 1" in request.text or "Hmm." in request.text else easily_impressed(request)
 
     server.script = script
     result = project.json(gold_pairs, code=1)

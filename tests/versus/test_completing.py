@@ -24,6 +24,16 @@ class Polish(Workflow[Opening, str]):
         return text
 """
 
+MENTIONS = [
+    f"It opens, and then mentions {mention} in passing. {prose('Rest')}"
+    for mention in (
+        "the closing </continuation> tag",
+        "the <continuation> tag",
+        "`<continuation>words</continuation>`",
+        "</continuation> before <continuation> too",
+    )
+]
+
 
 def written(project):
     return [row for row in project.json("versus export texts") if row["kind"] == "completion"]
@@ -177,6 +187,8 @@ def test_bad_replies_are_kept_and_shown_and_never_paired(project, server, model,
         ("<continuation>Text.</continuation> It is in <continuation>...</continuation> tags.", "Text."),
         ("<continuation>He said: I can't help with that.</continuation>", "He said: I can't help with that."),
         (prose("Untagged"), prose("Untagged")),
+        *((f"<continuation>\n{text}\n</continuation>\nIt ends at </continuation>.", text) for text in MENTIONS),
+        *((f"<continuation>{text}</continuation>", text) for text in MENTIONS),
         (
             "<continuation>I cannot help thinking that he was right.</continuation>",
             "I cannot help thinking that he was right.",

@@ -15,7 +15,7 @@ from assay.engine import registry
 from assay.engine.fingerprint import file_hash, fingerprint
 from assay.engine.prompts import PromptFile
 from assay.engine.tables import configs
-from assay.engine.workflow import Workflow
+from assay.engine.workflow import Workflow, restored
 from assay.errors import UsageError
 from assay.hashing import digest
 from assay.llm.catalog import Catalog
@@ -62,7 +62,7 @@ class Config:
     def rebuild(self, project: Project) -> Workflow[Any, Any]:
         if "<locals>" in self.reference or self.reference.startswith("__main__:"):
             raise UsageError(f"The workflow {self.workflow} is in no file of its own, so only its program can run it.")
-        return registry.load_workflow(self.reference, project).configured(self.settings)
+        return restored(registry.load_workflow(self.reference, project), self.settings)
 
 
 def identify(workflow: Workflow[Any, Any], project: Project, catalog: Catalog, snapshot: str | None = None) -> Config:

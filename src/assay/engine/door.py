@@ -250,6 +250,7 @@ class Door:
         request, provider = order.request, order.request.target.provider
         usage: Usage | None = None
         failure = None
+        self._rescue.make_room(request, len(self._in_flight))
         if not await self._database.write(partial(calls.begin, order=order, call=call)):
             ticket.sent = False
             return None

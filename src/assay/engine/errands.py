@@ -17,26 +17,35 @@ from assay.engine.jobs import Job
 from assay.engine.run import Run, backstage
 from assay.engine.runs import RunInfo, Status
 from assay.engine.spend import Spend
-from assay.engine.traces import Trace, spend_of
+from assay.engine.traces import Trace, is_errand, spend_of
 from assay.engine.workflow import adapters
 from assay.hashing import digest
 from assay.llm.messages import Json
 from assay.money import total
 
+_SO_FAR = "/so-far"
+
 
 def errands_of(trace: Trace) -> dict[str, Json]:
     """By step: the `ids` of the runs or forks that were done for this run, and their `paid_usd`."""
-    return {
-        step: value
-        for step, value in trace.observations.items()
-        if isinstance(value, dict) and value.keys() == {"paid_usd", "ids"}
-    }
+    current: dict[str, Json] = {}
+    so_far: dict[str, str] = {}
+    for step, value in trace.observations.items():
+        if is_errand(value):
+            name = step.rpartition("/")[0]
+            current.pop(so_far.pop(name.removesuffix(_SO_FAR), ""), None)
+            current[step] = value
+            if name.endswith(_SO_FAR):
+                so_far[name.removesuffix(_SO_FAR)] = step
+    return current
 
 
 def cost_with_errands(trace: Trace) -> Decimal | None:
-    """What is recorded so far. A run that it found already done counts at what that run paid."""
-    paid = (errand["paid_usd"] for errand in errands_of(trace).values())
-    return total([trace.cost_usd, *(None if usd is None else Decimal(usd) for usd in paid)])
+    """What it has paid so far. A run that it found already done counts at what that run paid."""
+    spends = trace.errand_spends
+    forks = (errand["paid_usd"] for errand in errands_of(trace).values() if spends.keys().isdisjoint(errand["ids"]))
+    paid_by_runs = (spend.cost for spend in spends.values())
+    return total([trace.cost_usd, *paid_by_runs, *(None if usd is None else Decimal(usd) for usd in forks)])
 
 
 class RunsErrands:
@@ -90,7 +99,10 @@ class Errands:
             partial(runs.change, run_id=planned.run_id, owner_id=self.session.owner_id, output=so_far)
         )
 
-    async def record(self, name: str, ids: list[str], paid: Decimal | None) -> None:
-        """Put runs or forks in the trace, with what they paid, which is on no exchange of this run's."""
+    async def record(self, name: str, ids: list[str], paid: Decimal | None, *, so_far: bool = False) -> None:
+        """Put runs or forks in the trace, with what they paid, which is on no exchange of this run's.
+
+        A record made `so_far` stands until the next one of its name.
+        """
         # Named for them, because after an error a resumed run may have others done under the same name.
-        await self._run.step(f"{name}/{digest(ids)[:8]}", lambda: {"paid_usd": paid, "ids": ids})
+        await self._run.step(f"{name}{_SO_FAR * so_far}/{digest(ids)[:8]}", lambda: {"paid_usd": paid, "ids": ids})

@@ -19,7 +19,7 @@ from assay.engine.tables import calls, configs, exchanges, runs
 from assay.engine.workflow import Forecast
 from assay.hashing import digest
 from assay.llm.catalog import Catalog
-from assay.llm.messages import Usage, tokens_in
+from assay.llm.messages import Usage
 from assay.money import ZERO, total
 from assay.store.statements import rows_with
 
@@ -112,8 +112,10 @@ def _priced(job: Job, catalog: Catalog) -> _Priced | None:
 
 def _price(request: Forecast, catalog: Catalog) -> Decimal | None:
     target = catalog.resolve(request.model)
-    written = tokens_in(request.words_out) + _TYPICAL_THINKING_TOKENS * target.thinks
-    usage = Usage(uncached=tokens_in(request.words_in), output=min(written, target.settings.max_tokens or written))
+    written = target.tokens_in(request.words_out) + _TYPICAL_THINKING_TOKENS * target.thinks
+    usage = Usage(
+        uncached=target.tokens_in(request.words_in), output=min(written, target.settings.max_tokens or written)
+    )
     return target.price.cost(usage) if target.price else None
 
 

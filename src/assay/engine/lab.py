@@ -13,13 +13,13 @@ from assay.engine.configs import Config
 from assay.engine.jobs import Job
 from assay.engine.listing import RunSummary
 from assay.engine.planning import Plan, make_plan
-from assay.engine.results import BatchResult, Observer
+from assay.engine.results import BatchResult, JobResult, Observer, results_of
 from assay.engine.runs import RunInfo, Status
 from assay.engine.session import Executor, Session
 from assay.engine.throttle import Throttles
 from assay.engine.traces import Trace
 from assay.engine.wallet import Wallet
-from assay.engine.workflow import Workflow, adapters
+from assay.engine.workflow import Workflow
 from assay.errors import AssayError, UsageError
 from assay.llm.catalog import Catalog
 from assay.store.database import Database
@@ -65,8 +65,7 @@ class Lab:
         [run] = result.runs + result.skipped
         if run.status is not Status.DONE:
             raise result.stopped_by or observer.failure or AssayError(run.error)
-        with self.database.read() as connection:
-            output: Out = adapters(type(workflow))[1].validate_python(runs.output_of(connection, run.id))
+        output: Out = self.results(plan)[0].output
         return output
 
     def plan(self, jobs: Iterable[Job], *, limit: int | None = None, retry_failed: bool = False) -> Plan:
@@ -87,6 +86,11 @@ class Lab:
             max_cost=max_cost, concurrency=concurrency, observer=observer, batch=batch, executor=executor
         ) as session:
             return await session.run(plan)
+
+    def results(self, plan: Plan) -> list[JobResult]:
+        """One for each job that was planned, in the jobs' order, whether it was done now, earlier or not at all."""
+        with self.database.read() as connection:
+            return results_of(connection, plan)
 
     @asynccontextmanager
     async def session(

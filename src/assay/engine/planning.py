@@ -1,10 +1,10 @@
 """From jobs to a plan: which of them are still to do, and what those should cost."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Connection
 
@@ -12,9 +12,10 @@ from assay.engine import runs, tables
 from assay.engine.configs import Config
 from assay.engine.estimates import Estimate, estimate, with_forecasts
 from assay.engine.jobs import Job, Planned, input_as_json
+from assay.engine.reruns import reasons_to_rerun
 from assay.engine.runs import RunInfo, Status
 from assay.engine.shelf import Shelved
-from assay.engine.workflow import adapters
+from assay.engine.workflow import Workflow, adapters
 from assay.errors import UsageError
 from assay.hashing import digest
 from assay.llm.target import Target
@@ -37,6 +38,10 @@ class Plan:
     retry_failed: bool = False
     keys: list[str] = field(default_factory=list, repr=False)
     """The key of each job, in the order that they were given."""
+    workflows: list[type[Workflow[Any, Any]]] = field(default_factory=list, repr=False)
+    """The class of each job's workflow, in that order too."""
+    reasons: Counter[str] = field(default_factory=Counter)
+    """Why runs are to do that were done before with the same knobs and input, and how many for each reason."""
 
     @property
     def estimate_usd(self) -> Decimal | None:
@@ -55,12 +60,16 @@ def make_plan(
     lab: "Lab", jobs: Iterable[Job], *, limit: int | None, retry_failed: bool, known: Known | None = None
 ) -> Plan:
     """Each stage lets go of what the one before made, so that a large plan is in memory once."""
+    jobs = list(jobs)
+    workflows = [type(job.workflow) for job in jobs]
     keys, wanted = _identified(lab, jobs, dict(known or {}))
+    del jobs
     with lab.database.read() as connection:
         pending, skipped = _sorted_out(connection, wanted, retry_failed=retry_failed)
         taken = (pending.popleft() for _ in range(len(pending))[:limit])
         todo = list(with_forecasts(taken, lab.catalog))
-        return Plan(todo, skipped, estimate(connection, todo), len(pending), retry_failed, keys)
+        reasons = reasons_to_rerun(connection, todo)
+        return Plan(todo, skipped, estimate(connection, todo), len(pending), retry_failed, keys, workflows, reasons)
 
 
 def identify_job(job: Job, config: Config) -> Planned:

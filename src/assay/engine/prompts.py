@@ -100,20 +100,6 @@ class PromptFile(Strict):
         return _load(data) if isinstance(data, str | Path) else data
 
 
-def tagged(text: str, tag: str) -> str | None:
-    """What is in the last closed `<tag>` block, in any letter case. A mention like `<tag>…</tag>` is passed over."""
-    blocks = []
-    start = None
-    for mark in re.finditer(rf"<(/?){re.escape(tag)}\s*>", text, re.IGNORECASE):
-        if not mark[1]:
-            start = mark.end()
-        elif start is not None:
-            blocks.append(text[start : mark.start()].strip())
-            start = None
-    worded = [block for block in blocks if block != "and" and any(map(str.isalnum, block))]
-    return (worded or blocks)[-1] if blocks else None
-
-
 def prompts_beside(module_file: str) -> Callable[[str], str]:
     """A reader of the Markdown files in the `prompts` folder next to a module."""
     return lambda name: read_text(Path(module_file).with_name("prompts") / f"{name}.md").strip()

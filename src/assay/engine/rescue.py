@@ -35,6 +35,7 @@ UNSAVED = Path(STATE_FOLDER, "unsaved")
 
 _SPARE_BYTES = 8_000_000
 _BYTES_PER_TOKEN = 16  # Generous, as JSON escapes text and some providers send their reasoning twice.
+_MOST_BYTES_PER_REPLY = 1_000_000
 _SLOW_SECONDS = 1
 
 
@@ -62,7 +63,7 @@ class Rescue:
     def make_room(self, request: WireRequest, in_flight: int) -> None:
         """Call this before sending. It raises if the disk could not hold the replies of all that is in flight."""
         tokens = ceilings.most_written(request.body, request.target.context)
-        self._largest_reply = max(self._largest_reply, tokens * _BYTES_PER_TOKEN)
+        self._largest_reply = max(self._largest_reply, min(tokens * _BYTES_PER_TOKEN, _MOST_BYTES_PER_REPLY))
         try:
             if self._spool:
                 self._spool.set_aside(_SPARE_BYTES + in_flight * self._largest_reply)

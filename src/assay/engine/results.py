@@ -3,13 +3,18 @@
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from sqlalchemy import Connection, select
+
+from assay.engine import runs, tables
 from assay.engine.jobs import Planned
 from assay.engine.planning import Plan
 from assay.engine.runs import RunInfo, Status
 from assay.engine.spend import Spend
+from assay.engine.workflow import adapters
 from assay.errors import AssayError
+from assay.store.statements import rows_with
 
 if TYPE_CHECKING:
     from assay.engine.session import Session
@@ -33,7 +38,7 @@ class Observer:
 class BatchResult:
     plan: Plan
     runs: list[RunInfo] = field(default_factory=list, repr=False)
-    """The runs to do, in the plan's order. Those never begun are still `planned`."""
+    """The runs to do, in the plan's order. Those never begun are still `planned`. See also `Lab.results`."""
     done_elsewhere: list[RunInfo] = field(default_factory=list, repr=False)
     spend: Spend = field(default_factory=Spend)
     stopped_by: AssayError | None = None
@@ -58,6 +63,35 @@ class BatchResult:
     @classmethod
     def not_begun(cls, plan: Plan, *, listed: bool = True) -> "BatchResult":
         return cls(plan, [unfinished(planned, Status.PLANNED) for planned in plan.todo if listed])
+
+
+@dataclass(frozen=True)
+class JobResult:
+    run: RunInfo | None
+    """None if it has not been begun."""
+    output: Any = None
+    """As the workflow's own type. None unless the run is done."""
+    reused: bool = False
+    """It had its result before it was planned."""
+
+    @property
+    def status(self) -> Status:
+        return self.run.status if self.run else Status.PLANNED
+
+
+def results_of(connection: Connection, plan: Plan) -> list[JobResult]:
+    found = sorted(runs.find(connection, tables.runs.c.key, set(plan.keys)), key=lambda run: run.attempt)
+    newest = {run.key: run for run in found}
+    done = [run.id for run in newest.values() if run.status is Status.DONE]
+    outputs = select(tables.runs.c.id, tables.runs.c.output)
+    stored = {row.id: row.output for row in rows_with(connection, outputs, tables.runs.c.id, done)}
+    skipped = {run.id for run in plan.skipped}
+    results = []
+    for key, workflow in zip(plan.keys, plan.workflows, strict=True):
+        run = newest.get(key)
+        output = adapters(workflow)[1].validate_python(stored[run.id]) if run and run.id in stored else None
+        results.append(JobResult(run, output, reused=bool(run and run.id in skipped)))
+    return results
 
 
 def unfinished(planned: Planned, status: Status) -> RunInfo:

@@ -9,7 +9,7 @@ from decimal import Decimal
 from functools import cached_property, partial
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, Text, select, type_coerce
 
 from assay.engine import configs, owners, runs, tables
 from assay.engine.batches.records import place_of
@@ -113,6 +113,8 @@ class Trace:
     workspace: str | None
     focus: str | None = None
     """The exchange that was asked for, if one was."""
+    errand_spends: dict[str, Spend] = field(default_factory=dict)
+    """What each of the runs that were done on its behalf has paid so far."""
 
     @property
     def cost_usd(self) -> Decimal | None:
@@ -159,13 +161,14 @@ def load(connection: Connection, place: Place) -> Trace:
     scope = "run_id" if row.parent_id else "root_id"
     used = exchanges.c.id == place.exchange_id if place.exchange_id else exchanges.c[scope] == row.id
     seen = select(observations).where(observations.c.root_id == row.id).order_by(observations.c.position)
+    observed = {entry.step: entry.value for entry in connection.execute(seen)}
     return Trace(
         run=runs.get(connection, row.id),
         config=configs.load(connection, [row.config_hash])[row.config_hash],
         spend=spend_of(connection, [row.id], calls.c[scope])[row.id],
         exchanges=_exchanges(connection, used),
         attempts=_attempts(connection, scope, row.id),
-        observations={entry.step: entry.value for entry in connection.execute(seen)},
+        observations=observed,
         children=runs.find(connection, tables.runs.c.parent_id, [row.id]),
         output=row.output,
         origin=row.origin,
@@ -173,7 +176,20 @@ def load(connection: Connection, place: Place) -> Trace:
         subject=row.subject,
         workspace=row.workspace,
         focus=place.exchange_id,
+        errand_spends=_errand_spends(connection, row, observed),
     )
+
+
+def is_errand(observation: Any) -> bool:
+    return isinstance(observation, dict) and observation.keys() == {"paid_usd", "ids"}
+
+
+def _errand_spends(connection: Connection, run: Any, observed: Json) -> dict[str, Spend]:
+    ids = {one for value in observed.values() if is_errand(value) for one in value["ids"]}
+    if run.status != "done":  # Runs are recorded once they have all ended, but each names what started it.
+        later = select(tables.runs.c.id).where(tables.runs.c.created_at >= run.created_at)
+        ids.update(connection.scalars(later.where(type_coerce(tables.runs.c.origin, Text).contains(run.id))))
+    return dict(spend_of(connection, ids))
 
 
 def _exchanges(connection: Connection, condition: ColumnElement[bool]) -> list[Exchange]:

@@ -4,11 +4,12 @@ import json
 import re
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast
 
-from pydantic import TypeAdapter
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from assay.errors import UsageError
 from assay.llm.model import Model
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 In = TypeVar("In")
 Out = TypeVar("Out")
+W = TypeVar("W", bound="Workflow[Any, Any]")
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,23 @@ class Workflow(Strict, Generic[In, Out]):
     @classmethod
     def configured(cls, knobs: Mapping[str, Any]) -> Self:
         """An instance from knobs as people type them: `none` clears one, and lists are JSON."""
-        with explained(plain_name(cls)):
-            return cls.model_validate({name: _typed(cls, name, value) for name, value in knobs.items()})
+        return restored(cls, {}, knobs)
+
+
+def restored(workflow: type[W], settings: Mapping[str, Any], typed: Mapping[str, Any] | None = None) -> W:
+    """An instance from stored `settings`, which are taken as they are, and any `typed` knobs on top of them."""
+    typed = typed or {}
+    values = {**settings, **{name: _parsed(workflow, name, text) for name, text in typed.items()}}
+    with explained(plain_name(workflow)):
+        try:
+            return workflow.model_validate(values)
+        except ValidationError as error:
+            # A knob that cannot be cleared, or takes no JSON, may want the text itself.
+            refused = {problem["loc"][0] for problem in error.errors() if problem["loc"]}
+            as_text = {name: text for name, text in typed.items() if name in refused and text is not values[name]}
+            with suppress(ValidationError, UsageError):
+                return workflow.model_validate(values | as_text)
+            raise
 
 
 def plain_name(workflow: type) -> str:
@@ -74,13 +91,35 @@ def parse_knobs(assignments: Iterable[str]) -> dict[str, str]:
 
 
 def declared_types(workflow: type[Workflow[Any, Any]]) -> tuple[Any, Any]:
-    """The `In` and `Out` that it subclasses `Workflow` with."""
-    for base in workflow.__mro__:
-        generic = getattr(base, "__pydantic_generic_metadata__", {})
-        if generic.get("origin") is Workflow:
-            taken, given = (Any if isinstance(arg, TypeVar) else arg for arg in generic["args"])
-            return taken, given
-    return Any, Any
+    """The `In` and `Out` that it subclasses `Workflow` with, through any generic classes in between."""
+    taken, given = (Any if isinstance(arg, TypeVar) else arg for arg in _type_arguments(workflow))
+    return taken, given
+
+
+def _type_arguments(workflow: type[Workflow[Any, Any]]) -> list[Any]:
+    if workflow is Workflow:
+        return [In, Out]
+    generic = workflow.__pydantic_generic_metadata__
+    if origin := generic["origin"]:
+        values = dict(zip(_type_variables(origin), generic["args"], strict=True))
+        return [_substituted(arg, values) for arg in _type_arguments(cast("type[Workflow[Any, Any]]", origin))]
+    inherited = (_type_arguments(base) for base in workflow.__bases__ if issubclass(base, Workflow))
+    return min(inherited, key=lambda args: sum(isinstance(arg, TypeVar) for arg in args))
+
+
+def _substituted(annotation: Any, values: Mapping[Any, Any]) -> Any:
+    if isinstance(annotation, TypeVar):
+        return values.get(annotation, annotation)
+    variables = _type_variables(annotation)
+    if values.keys().isdisjoint(variables):
+        return annotation
+    return annotation[tuple(values.get(one, one) for one in variables)]
+
+
+def _type_variables(annotation: Any) -> tuple[Any, ...]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation.__pydantic_generic_metadata__["parameters"]
+    return getattr(annotation, "__parameters__", ())
 
 
 @cache
@@ -90,7 +129,7 @@ def adapters(workflow: type[Workflow[Any, Any]]) -> tuple[TypeAdapter[Any], Type
     return TypeAdapter(taken), TypeAdapter(given)
 
 
-def _typed(workflow: type[Workflow[Any, Any]], name: str, value: Any) -> Any:
+def _parsed(workflow: type[Workflow[Any, Any]], name: str, value: Any) -> Any:
     field = workflow.model_fields.get(name)
     if not isinstance(value, str) or field is None or field.annotation is str:
         return value

@@ -5,6 +5,7 @@ hands over its jobs a plan at a time. Only the plan in hand holds inputs, so a b
 than memory. `Stages` is the work of commands whose jobs come in a few fixed lists.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -45,11 +46,13 @@ class Outline:
     @property
     def estimate_usd(self) -> Decimal | None:
         return self.estimate.usd
+    reasons: Counter[str] = field(default_factory=Counter)
 
     def add(self, plan: Plan) -> "Outline":
         self.todo += [unfinished(planned, Status.PLANNED) for planned in plan.todo]
         self.skipped += plan.skipped
         self.held_back += plan.held_back
+        self.reasons += plan.reasons
         past_runs = max(self.estimate.past_runs, plan.estimate.past_runs)  # Every plan draws on the same ones.
         self.estimate = replace(self.estimate + plan.estimate, past_runs=past_runs)
         self.targets = list({target.name: target for target in self.targets + plan.targets}.values())
@@ -104,7 +107,7 @@ class Batch:
 
     async def run(self, session: Session, plan: Plan) -> BatchResult:
         result = await session.run(plan)
-        self._ran.append(replace(result, plan=replace(plan, todo=[], keys=[])))
+        self._ran.append(replace(result, plan=replace(plan, todo=[], keys=[], workflows=[])))
         return result
 
     def results(self) -> list[BatchResult]:

@@ -9,7 +9,7 @@ from assay.engine.configs import Config
 from assay.engine.lab import Lab
 from assay.engine.prompts import PromptFile
 from assay.engine.registry import load_workflow
-from assay.engine.workflow import Workflow
+from assay.engine.workflow import Workflow, restored
 from assay.errors import UsageError
 from assay.iterate.specimens import Specimen
 from assay.iterate.wording import likeness
@@ -36,7 +36,7 @@ class Setup(BaseModel):
         return cls(name=name, reference=config.reference, settings=config.settings, hash=config.hash)
 
     def build(self, lab: Lab) -> Workflow[Any, Any]:
-        return load_workflow(self.reference, lab.project).configured(self.settings)
+        return restored(load_workflow(self.reference, lab.project), self.settings)
 
 
 class Change(BaseModel):
@@ -92,7 +92,7 @@ def varied(lab: Lab, base: Specimen, change: Change, name: str) -> Setup:
     """The configuration of `base` with the change. Raises, with the reason, if its knobs cannot make one."""
     config = base.trace.config
     before = config.rebuild(lab.project)
-    settings = config.settings | change.knobs
+    settings = dict(config.settings)
     if change.design:
         raise UsageError(f"no knob of {config.workflow} does this, so it needs code")
     if change.stage:
@@ -100,7 +100,7 @@ def varied(lab: Lab, base: Specimen, change: Change, name: str) -> Setup:
             raise UsageError(f"{config.workflow} has no knob {change.prompt_knob}, so the edit needs code")
         text = change.edited(base.request(base.at(change.stage)[-1]).system)
         settings[change.prompt_knob] = {"path": f"prompts/{name}.md", "text": text}
-    after = type(before).configured(settings)
+    after = restored(type(before), settings, change.knobs)
     if isinstance(after, Judge):
         rubrics_for(lab, [after], ())  # Raises if the model cannot judge in that way.
     if (made := lab.identify(after)).settings_hash == lab.identify(before).settings_hash:

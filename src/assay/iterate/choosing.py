@@ -12,7 +12,6 @@ from assay.iterate.changes import Setup
 from assay.iterate.recorded import Scope, check_flags, newest_runs, runs_named
 from assay.iterate.scoring import Choice
 from assay.iterate.workflow import Iterate
-from assay.llm.messages import tokens_in
 from assay.research.store import names
 from assay.research.wording import words
 from assay.versus import GoldPairs, essays, read_variants, workflows
@@ -123,14 +122,13 @@ def _all_cuts(lab: Lab) -> list[Cut]:
 
 def _fitting(lab: Lab, settings: Iterate, cuts: Iterable[Cut]) -> list[Cut]:
     """An essay that a judge has no room to read twice over could only fail."""
-    contexts = [
-        lab.catalog.resolve(model).context for model in (settings.model, settings.judge_model or settings.model)
-    ]
+    targets = [lab.catalog.resolve(model) for model in (settings.model, settings.judge_model or settings.model)]
 
-    def needs(cut: Cut) -> int:
-        return tokens_in(len(cut.opening.text.split()) + 2 * cut.opening.target_words + _WORDS_BESIDE_TWO_TEXTS)
+    def fits(cut: Cut) -> bool:
+        words = len(cut.opening.text.split()) + 2 * cut.opening.target_words + _WORDS_BESIDE_TWO_TEXTS
+        return all(target.tokens_in(words) <= target.context for target in targets if target.context)
 
-    return [cut for cut in cuts if all(needs(cut) <= context for context in contexts if context)]
+    return list(filter(fits, cuts))
 
 
 def _first_essay(cuts: Sequence[Cut]) -> Cut:

@@ -134,10 +134,12 @@ async def _fire(errands: Errands, name: str, trials: Sequence[Trial]) -> None:
 
     errands.stand_aside()
     await asyncio.gather(*(fire(trial, trial.firing) for trial in trials if trial.firing))
-    if errands.session.stopping:
-        raise errands.stopped()
+    stopping = errands.session.stopping
     if forks := [fork for trial in trials for fork in trial.forks]:
-        await errands.record(name, [fork.id for fork in forks], total(fork.cost_usd for fork in forks))
+        paid = total(fork.cost_usd for fork in forks)
+        await errands.record(name, [fork.id for fork in forks], paid, so_far=stopping)
+    if stopping:
+        raise errands.stopped()
 
 
 def _runs_on(lab: Lab, trial: Trial) -> list[Job]:

@@ -10,8 +10,8 @@ from assay.engine.configs import Config
 from assay.engine.failures import Malformed
 from assay.engine.jobs import Ending, Job, Planned
 from assay.engine.lab import Lab
-from assay.engine.prompts import tagged
 from assay.engine.shelf import Shelf
+from assay.engine.tags import untagged
 from assay.errors import UsageError
 from assay.hashing import digest
 from assay.llm.messages import Json, Request
@@ -110,8 +110,7 @@ class _Completion:
         """A user's workflow may hand back a reply as it came, tags and all."""
         if not isinstance(output, str):
             raise Malformed(f"the workflow returned {type(output).__name__}, not text")
-        inside = tagged(output, TAG)
-        return checked(output.strip() if inside is None else inside)
+        return checked(untagged(output, TAG))
 
     def check_fork(self, connection: Connection, subject: Json, before: Request, after: Request) -> None:
         """A writer's request may be edited freely."""

@@ -29,6 +29,8 @@ def show_plan(
     if plan.held_back:
         parts.append(f"{plan.held_back:,} more beyond --limit")
     output.say(f"[plan] {heading}{', '.join(parts)}" + (f"; {_estimate(plan)}" if plan.todo else ""), "bold")
+    for reason, count in plan.reasons.items():
+        output.say(f"[plan] {counted(count, 'run was', 'runs were')} done before, but {reason}", "yellow")
     for planned in plan.todo if itemised else ():
         output.say(f"  {planned.label}")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
 
-from assay.engine.prompts import tagged
+from assay.engine.tags import tagged
 from assay.engine.traces import Exchange
 from assay.iterate.detectors.flags import Flag, Kind
 from assay.iterate.specimens import CLOSER, Specimen, reply_text

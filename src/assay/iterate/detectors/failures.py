@@ -5,8 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from assay.engine.prompts import tagged
 from assay.engine.runs import Status
+from assay.engine.tags import tagged
 from assay.engine.traces import Exchange
 from assay.iterate.detectors.flags import Flag, Kind
 from assay.iterate.specimens import Specimen, reply_text

@@ -1,12 +1,13 @@
 """What the journal holds on a study's jobs."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import Connection, func, select
 
 from assay.engine import runs, tables
 from assay.engine.calls import CallState
@@ -60,6 +61,9 @@ class Journal:
         answered = usage.join_from(tables.exchanges, tables.calls).where(calls.state == CallState.ANSWERED)
         with self._lab.database.read() as connection:
             newest = {run.key: run for run in sorted(runs.find(connection, stored.key, keys), key=lambda r: r.attempt)}
+            newest |= self._before_upgrade(
+                connection, {k: job for k, job in zip(keys, jobs, strict=True) if k not in newest}
+            )
             ids = [run.id for run in newest.values()]
             ended = {
                 r.id: r.ended_at for r in rows_with(connection, select(stored.id, stored.ended_at), stored.id, ids)
@@ -69,6 +73,22 @@ class Journal:
                 made[call.root_id].append(call)
         entries = {key: Entry(run, ended[run.id], _values(run, made[run.id])) for key, run in newest.items()}
         return [entries.get(key) for key in keys]
+
+    def _before_upgrade(self, connection: Connection, jobs: Mapping[str, Job]) -> dict[str, RunInfo]:
+        """By each job's key, its result under other code of assay's, as an upgrade must not empty a study."""
+        stored = [Config(**row._mapping) for row in connection.execute(select(tables.configs))] if jobs else []
+        versions = defaultdict(list)
+        for config in stored:
+            versions[config.settings_hash, config.snapshot].append(config)
+        key_today: dict[str, str] = {}
+        for key, job in jobs.items():
+            if type(job.workflow).__module__.startswith("assay."):
+                config = self.config_of(job.workflow)
+                key_today |= {
+                    identify_job(job, one).key: key for one in versions[config.settings_hash, config.snapshot]
+                }
+        found = sorted(runs.find(connection, tables.runs.c.key, key_today), key=attrgetter("created_at"))
+        return {key_today[run.key]: run for run in found if run.settled}
 
     def highest_replicate(self) -> int:
         with self._lab.database.read() as connection:

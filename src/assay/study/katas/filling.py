@@ -1,6 +1,7 @@
 """The runs that a study of katas lacks, and what they are likely to take, going by similar runs."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -52,7 +53,9 @@ class Filler:
 
     def cost_of(self, fill: Fill) -> Decimal | None:
         expected, _ = self._expected_costs(fill)
-        return total(_dollars(expected[cell]) for cell, _ in fill.runs)
+        entries, missing = dict(fill.runs), Counter(cell for cell, _ in fill.runs)
+        to_buy = missing - Counter({cell: len(self.experiments.unmeasured(entries[cell])) for cell in missing})
+        return total(_dollars(expected[cell]) for cell in to_buy.elements())
 
     def stage(self, lab: "Lab", fill: Fill, *, mutation: bool) -> Stage:
         from assay.engine.estimates import Estimate

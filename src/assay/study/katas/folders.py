@@ -57,6 +57,10 @@ class Experiments:
     def runs_of(self, identity: Mapping[str, str]) -> list[Metrics]:
         return self.pool.runs.get(Identity(**identity), [])
 
+    def unmeasured(self, identity: Mapping[str, str]) -> list[int]:
+        """The replicates whose agent has ended, and which need only be measured."""
+        return sorted({run.at("assay.replicate") for run in self.runs_of(identity) if run.awaits_analysis})
+
     def workflow(self, name: str) -> WorkflowSettings:
         if name not in self._settings:
             folder = self.folder / "workflows" / (_ARCHIVE if name in self.archived else "") / name

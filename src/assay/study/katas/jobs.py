@@ -42,7 +42,8 @@ def jobs_for(lab: Lab, experiments: Experiments, wanted: Sequence[Wanted], *, mu
         done = {run.key for run in plan.skipped}
         for one, job, key in zip(lacking, offers, plan.keys, strict=True):
             if key not in done:
-                chosen[one].append(job)
+                is_paid_for = job.replicate in experiments.unmeasured(job.input.identity)
+                chosen[one].append(replace(job, origin=job.origin | {"expected_usd": 0}) if is_paid_for else job)
     return [chosen[one].pop(0) for one in wanted]
 
 
@@ -82,7 +83,7 @@ def _job(lab: Lab, experiments: Experiments, wanted: Wanted, workflow: KataRun, 
 def _unused_numbers(experiments: Experiments, assignment: Assignment) -> Iterator[int]:
     """First those whose agent has ended already, as they need only be measured."""
     runs = experiments.runs_of(assignment.identity)
-    first = sorted({run.at("assay.replicate") for run in runs if run.awaits_analysis})
+    first = experiments.unmeasured(assignment.identity)
     taken = {*first, *(run.at("assay.replicate") for run in runs if not run.left_out)}
     yield from first
     yield from (number for number in count(1) if number not in taken)

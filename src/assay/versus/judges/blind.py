@@ -5,11 +5,12 @@ from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import replace
 
-from assay.engine.failures import Malformed
+from assay.engine.failures import BadReply, Malformed
 from assay.engine.prompts import Prompt, PromptFile, prompts_beside
 from assay.engine.run import Run
+from assay.engine.tags import escaped
 from assay.engine.workflow import Forecast
-from assay.llm.messages import Reply, Request
+from assay.llm.messages import Outcome, Reply, Request
 from assay.llm.model import Model
 from assay.versus.judges.judge import BlindPair, BothOrders, Judge, Verdict
 from assay.versus.judges.labels import Label, final_label
@@ -26,6 +27,21 @@ _prompt = prompts_beside(__file__)
 
 _PAIR, _COMPARE, _PICK = (_prompt(name) for name in ("pair", "compare", "pick"))
 _JUDGE, _PICKER = _prompt("judge"), _prompt("picker")
+_RESTATE = Prompt(_prompt("restate"), words=10).parsed(final_label)
+
+_TAGS = ("essay_opening", "text", "rubric", "reading", "reflection", "research")
+_HEADINGS = ("Continuation A:", "Continuation B:")
+
+
+def for_prompt(pair: BlindPair) -> BlindPair:
+    """With nothing in its texts that could pass for the frame around them. The rubric is the user's own."""
+    texts = {name: escaped(getattr(pair, name), _TAGS, _HEADINGS) for name in ("title", "opening", "a", "b")}
+    return pair.model_copy(update=texts)
+
+
+def note_for_prompt(note: str) -> str:
+    """A model's note can quote a text's tags. It may well use the headings itself."""
+    return escaped(note, _TAGS)
 
 
 class BlindJudge(Judge):
@@ -51,7 +67,20 @@ class BlindJudge(Judge):
         request = self._question(pair, instructions, *notes, **values)
         if self.logprobs:
             return await run.send("pick", self.deciding_model, request, parse=_margin)
-        return await run.send("verdict", self.deciding_model, request, parse=_reasoned)
+        try:
+            return await run.send("verdict", self.deciding_model, request, parse=_reasoned)
+        except BadReply as bad:
+            if bad.outcome is Outcome.MALFORMED and (label := await self._restated(run, bad.text.strip())):
+                return Verdict(label=label, reasoning=bad.text.strip())
+            raise
+
+    async def _restated(self, run: Run, reasoning: str) -> Label | None:
+        """One short request, without the texts, for the label of a reply that does not clearly end on one."""
+        if not reasoning:
+            return None
+        assessment = escaped(reasoning, ["assessment"])
+        asking = run.ask("label", self.deciding_model, _RESTATE, assessment=assessment, labels=list(Label))
+        return await run.optional(asking)
 
     def first_requests(self, pair: BlindPair) -> Iterator[tuple[Model, Request]]:
         """So that a text is cached when other pairs or rubrics will show it in the same place."""
@@ -62,7 +91,8 @@ class BlindJudge(Judge):
     def _question(self, pair: BlindPair, instructions: str | PromptFile, *notes: str, **values: str) -> Request:
         template = "\n\n".join([_PAIR, *notes, _PICK if self.logprobs else _COMPARE])
         prompt = Prompt(template, words=600).but(system=instructions)
-        request = prompt.request({"pair": pair, "labels": list(Label), **values})
+        safe = {name: note_for_prompt(value) if isinstance(value, str) else value for name, value in values.items()}
+        request = prompt.request({"pair": for_prompt(pair), "labels": list(Label), **safe})
         return replace(request, top_logprobs=_ALTERNATIVES if self.logprobs else 0)
 
     def reconcile(self, shown: Verdict, swapped: Verdict) -> BothOrders:

@@ -1,11 +1,12 @@
 """A judge that reads, argues with its own reading, and only then decides."""
 
-from assay.engine.prompts import Prompt, PromptFile, prompts_beside, tagged
+from assay.engine.prompts import Prompt, PromptFile, prompts_beside
 from assay.engine.run import Run
+from assay.engine.tags import tagged
 from assay.engine.workflow import Forecast
 from assay.hashing import digest
 from assay.llm.model import Model
-from assay.versus.judges.blind import BlindJudge
+from assay.versus.judges.blind import BlindJudge, for_prompt, note_for_prompt
 from assay.versus.judges.judge import BlindPair, Verdict
 
 _prompt = prompts_beside(__file__)
@@ -35,12 +36,12 @@ class ReflectiveJudge(BlindJudge):
         return self.verdict_model or self.model
 
     async def judge(self, run: Run, pair: BlindPair) -> Verdict:
-        words = _note_words(pair)
+        words, pair = _note_words(pair), for_prompt(pair)
         reader, reflector = self.reader_model or self.model, self.reflector_model or self.model
         read = READ.but(system=self.read_prompt_path, words=words)
         again = reader in (reflector, self.deciding_model)
         reading = await run.ask("read", reader, read, pair=pair, most_words=words, read_again=again)
-        reading = tagged(reading, "reading") or reading
+        reading = note_for_prompt(tagged(reading, "reading") or reading)
 
         reflect = REFLECT.but(system=self.reflect_prompt_path, words=words)
         again = reflector == self.deciding_model

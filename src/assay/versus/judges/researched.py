@@ -6,7 +6,7 @@ from assay.engine.prompts import Prompt, prompts_beside
 from assay.engine.run import Run
 from assay.engine.workflow import Forecast
 from assay.research.briefing import Briefed
-from assay.versus.judges.blind import BlindJudge
+from assay.versus.judges.blind import BlindJudge, for_prompt
 from assay.versus.judges.judge import BlindPair, Verdict
 
 _prompt = prompts_beside(__file__)
@@ -22,6 +22,7 @@ class OrchJudge(BlindJudge, Briefed):
     """Each order is researched apart, with the whole budget, so that the two verdicts are independent."""
 
     async def judge(self, run: Run, pair: BlindPair) -> Verdict:
+        pair = for_prompt(pair)
         headline, material = QUESTION.format(title=pair.title), PAIR.request({"pair": pair}).text
         findings = await self.brief(run, "question", headline, material, words_to_write=_VERDICT_WORDS)
         instructions = self.closer_prompt_path or self.instructions

@@ -10,8 +10,8 @@ from fastapi.responses import RedirectResponse
 
 from assay import forks
 from assay.engine import listing
-from assay.engine.prompts import tagged
 from assay.engine.runs import Status
+from assay.engine.tags import tagged
 from assay.engine.traces import Exchange, Trace
 from assay.errors import UsageError, unknown_name
 from assay.forks import Overrides, original, stored
