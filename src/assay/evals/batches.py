@@ -46,6 +46,7 @@ class Outline:
     @property
     def estimate_usd(self) -> Decimal | None:
         return self.estimate.usd
+
     reasons: Counter[str] = field(default_factory=Counter)
 
     def add(self, plan: Plan) -> "Outline":

@@ -44,6 +44,8 @@ def sqlite_code(error: BaseException | None) -> int:
 
 
 def _advice(error: DBAPIError) -> str | None:
+    if getattr(error.orig, "sqlite_errorcode", None) == sqlite3.SQLITE_IOERR_SHMSIZE:
+        return _NO_ROOM  # The log's index could not grow, which is how a full disk shows on opening.
     if isinstance(error.orig, sqlite3.Error):
         return _SQLITE_ADVICE.get(sqlite_code(error.orig))
     state = getattr(error.orig, "sqlstate", None)
