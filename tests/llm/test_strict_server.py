@@ -1,5 +1,6 @@
 """The strict server is held to real traffic and to the official SDKs, as assay is then held to it."""
 
+import aiohttp
 import pytest
 
 from support.server import Say
@@ -180,18 +181,18 @@ def test_openais_clients_hold_a_conversation_with_it_in_both_formats(strict_serv
 
 
 @pytest.mark.parametrize(
-    ("path", "key", "rule"),
+    ("path", "authorization", "status"),
     [
-        ("gemini/v1/chat/completions", "gemini", "path"),
-        ("azure/openai/deployments/d/chat/completions", "azure", "path"),
-        ("xai/v1/chat/completions", "openai", "key"),
-        (f"azure/openai/deployments/d/chat/completions?api-version={AZURE_VERSION}", "azure", "key"),
+        ("gemini/v1/chat/completions", f"Bearer {key_for('gemini')}", 404),
+        ("azure/openai/deployments/d/chat/completions", f"Bearer {key_for('azure')}", 404),
+        ("xai/v1/chat/completions", f"Bearer {key_for('openai')}", 401),
+        ("azure/openai/deployments/d/chat/completions?api-version=1", f"Bearer {key_for('azure')}", 401),
+        ("bedrock/model/m/invoke", "AWS4-HMAC-SHA256 SignedHeaders=host;x-amz-date, Signature=0", 401),
     ],
 )
-async def test_a_wrong_path_or_key_is_rejected(strict_server, path, key, rule):
-    import aiohttp
-
-    async with aiohttp.ClientSession(headers={"authorization": f"Bearer {key_for(key)}"}) as client:
-        response = await client.post(f"{strict_server.url}/{path}", json={"model": "m", "messages": [HI]})
-    assert response.status == {"path": 404, "key": 401}[rule]
-    assert [rule for _, rule, _ in strict_server.rejected] == [rule]
+async def test_a_wrong_path_or_key_is_rejected(strict_server, path, authorization, status):
+    async with aiohttp.ClientSession(
+        headers={"authorization": authorization, "x-amz-date": "20260101T000000Z"}
+    ) as http:
+        response = await http.post(f"{strict_server.url}/{path}", json={"model": "m", "messages": [HI]})
+    assert (response.status, len(strict_server.rejected)) == (status, 1)

@@ -4,66 +4,22 @@ No rule comes from assay's code. `owner/repo#n` is on GitHub, and "logged" means
 own error message was found in several public repositories.
 """
 
-import importlib
 import json
-import re
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from itertools import pairwise
-from typing import get_args
 
-from typing_extensions import get_type_hints, is_typeddict
-
-from support.strict_requests import CLAUDE, OPENAI, SEAL, Asked, blocks_of, sealed
+from support import strict_checks as checks
+from support.strict_checks import BEFORE_4_6, UP_TO_4_6
+from support.strict_requests import CLAUDE, OPENAI, Asked, blocks_of
 
 ALL = f"{CLAUDE} {OPENAI} openrouter gemini deepseek xai mistral groq ollama"
 REASONING = r"^(o\d|gpt-[5-9])"
-BEFORE_4_6, UP_TO_4_6 = r"claude-(3|\w+-4(-[0-5]|@|-20|$))", r"claude-(3|\w+-4(-[0-6]|@|-20|$))"
 FROM_5_5 = r"(opus|sonnet)-5-[5-9]"
-
-# In both tables the first row that matches counts.
-MOST_OUTPUT = [
-    (CLAUDE, BEFORE_4_6, 64_000),  # Anthropic's overview of models.
-    (CLAUDE, "", 128_000),
-    (OPENAI, r"^gpt-4o", 16_384),  # OpenAI's page for each model.
-    (OPENAI, r"^gpt-4\.1", 32_768),
-    (OPENAI, r"^o\d", 100_000),
-    (OPENAI, r"^gpt-[56]", 128_000),
-    ("deepseek", "", 393_216),  # Logged.
-]
-EFFORTS = [
-    (CLAUDE, r"opus-4-5", "low medium high"),  # Anthropic's guide to effort.
-    (CLAUDE, BEFORE_4_6, ""),
-    (CLAUDE, UP_TO_4_6, "low medium high max"),  # A recorded 400.
-    (CLAUDE, "", "low medium high xhigh max"),
-    (OPENAI, r"^gpt-4", ""),  # OpenAI's page for each model, and "Using GPT-6".
-    (OPENAI, r"^o\d", "low medium high"),
-    (OPENAI, r"^gpt-5(-|$)", "minimal low medium high"),
-    (OPENAI, r"^gpt-5\.1", "none low medium high"),
-    (OPENAI, r"^gpt-5\.[2-5]", "none low medium high xhigh"),
-    (OPENAI, r"^gpt-(6-astra|6\.1-sol)", "low medium high xhigh max"),
-    (OPENAI, r"^gpt-[56]", "none low medium high xhigh max"),
-    ("gemini", r"2\.5-flash", "none minimal low medium high"),  # Gemini's page on OpenAI compatibility.
-    ("gemini", r"3\.[78]-flash", "low medium high"),
-    ("gemini", r"gemini-4", "low medium high xhigh"),
-    ("gemini", "", "minimal low medium high"),
-    ("deepseek", "", "minimal low medium high xhigh max ultra"),  # DeepSeek's guide to thinking mode.
-    ("xai", r"grok-4\.3", "none low medium high"),  # xAI's guide to reasoning.
-    ("xai", r"grok-4\.5", "low medium high"),
-    ("xai", r"grok-4(-|$|\.20(?!-multi))", ""),
-    ("mistral", r"mistral-(small|medium)-latest", "none high"),  # Recorded; the refusals are logged.
-    ("mistral", r"mistral-large|ministral|codestral", ""),
-    ("groq", r"gpt-oss", "low medium high"),  # groq-python's parameters, and recorded.
-    ("groq", r"qwen3-32b", "none default"),
-    ("groq", r"llama", ""),
-    ("ollama", r"^llama|^qwen2", "none"),  # Logged: "does not support thinking".
-]
 # mistralai/client-python's ChatCompletionRequest, and recorded.
 MISTRAL_FIELDS = """model messages temperature top_p max_tokens stream stop random_seed metadata response_format tools
 tool_choice presence_penalty frequency_penalty n prediction parallel_tool_calls prompt_mode reasoning_effort
-safe_prompt"""
+safe_prompt guardrails prompt_cache_key"""
 # The anthropic SDK's transform_schema takes these out.
 NOT_IN_CLAUDE_SCHEMAS = """oneOf minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength maxLength
 maxItems uniqueItems discriminator"""
@@ -88,152 +44,23 @@ def broken_rules(asked):
     return {name: found for name, rule in RULES.items() if rule.applies_to(asked) and (found := rule.broken(asked))}
 
 
-def _row(table, asked):
-    return next((row[2] for row in table if asked.provider in row[0].split() and asked.is_model(row[1])), None)
-
-
-def _too_long(asked):
-    most = _row(MOST_OUTPUT, asked)
-    return most and (asked.limit or 0) > most and f"at most {most}"
-
-
-def _wrong_effort(asked):
-    allowed = _row(EFFORTS, asked)
-    return allowed is not None and asked.effort not in {None, *allowed.split()} and asked.effort
-
-
-@cache
-def _sdk_fields(module, name):
-    """The fields of an official SDK's parameter type, by the value of `type` if it is a union."""
-    fields, pending = defaultdict(set), [getattr(importlib.import_module(module), name)]
-    for kind in pending:
-        if not is_typeddict(kind):
-            pending += get_args(kind)
-            continue
-        hints = get_type_hints(kind)
-        for tag in (*get_args(hints.get("type")), None):
-            for value in get_args(tag) or [tag]:
-                fields[value] |= hints.keys()
-    return dict(fields)
-
-
-def _unknown_fields(asked):
-    body, part, parts = {
-        "anthropic": (
-            ("anthropic.types.beta.message_create_params", "MessageCreateParams"),
-            ("anthropic.types.beta", "BetaContentBlockParam"),
-            asked.blocks,
-        ),
-        "openai": (("openai.types.chat.completion_create_params", "CompletionCreateParams"), None, []),
-        "responses": (
-            ("openai.types.responses.response_create_params", "ResponseCreateParams"),
-            ("openai.types.responses", "ResponseInputItemParam"),
-            asked.turns,
-        ),
-    }[asked.wire]
-    known = _sdk_fields(*body)[None] | {"anthropic_version", "anthropic_beta", "temperature", "top_p", "top_k"}
-    unknown = asked.body.keys() - known
-    for one in parts:
-        unknown |= one.keys() - _sdk_fields(*part).get(one.get("type", "message"), set())
-    return sorted(unknown)
-
-
-def _signatures_that_fail(asked):
-    failing = []
-    for number, turn in enumerate(asked.turns):
-        for block in (*blocks_of(turn), *turn.get("reasoning_details", ())):
-            if block["type"] in {"thinking", "reasoning.text"}:
-                signature, expected = (
-                    block.get("signature"),
-                    asked.seal(block.get("thinking", block.get("text")), number),
-                )
-                if not signature or (signature.startswith(SEAL) and signature != expected):
-                    failing.append(f"messages.{number}")
-    return failing
-
-
-def _is_prefilled(asked):
-    """A turn that the provider paused, in its own tool's work, may come last."""
-    last = asked.turns[-1]
-    return last["role"] == "assistant" and all(block["type"] == "text" for block in blocks_of(last))
-
-
-def _open_objects(asked):
-    objects = (one for one in asked.strict_schemas if one.get("type") == "object")
-    return [one for one in objects if one.get("additionalProperties") is not False]
-
-
-def _keywords(asked, names):
-    return sorted({name for schema in asked.strict_schemas for name in schema.keys() & names.split()})
-
-
-def _items(asked, kind):
-    return [item for item in asked.turns if item.get("type") == kind]
-
-
-def _without_their_reasoning(asked):
-    """The strict server ends the ids of one response's items alike, if it reasoned."""
-    ids = [item.get("id") or "" for item in asked.turns]
-    return [one for one in ids if SEAL in one and f"rs_{one[one.index(SEAL) :]}" not in ids]
-
-
-def _reasoning_left_hanging(asked):
-    pairs = pairwise([*asked.turns, {"role": "user"}])
-    return [one.get("id") for one, after in pairs if one.get("type") == "reasoning" and after.get("role") == "user"]
-
-
-def _foreign_reasoning(asked):
-    contents = (item.get("encrypted_content") or "" for item in _items(asked, "reasoning"))
-    return [one for one in contents if one.startswith(SEAL) and one != sealed(asked.provider)]
-
-
-def _wrong_text_types(asked):
-    allowed = {True: {"output_text", "refusal"}, False: {"input_text", "input_image", "input_file"}}
-    lists = (turn for turn in asked.turns if "role" in turn and isinstance(turn.get("content"), list))
-    return [
-        b["type"] for turn in lists for b in turn["content"] if b["type"] not in allowed[turn["role"] == "assistant"]
-    ]
-
-
-def _unsigned_calls(asked):
-    """Only the first call of each step since the user last spoke is checked."""
-    last = max(number for number, turn in enumerate(asked.turns) if turn["role"] == "user")
-    firsts = [turn["tool_calls"][0] for turn in asked.turns[last:] if turn.get("tool_calls")]
-    accepted = {sealed("gemini"), "skip_thought_signature_validator"}
-    signatures = [call.get("extra_content", {}).get("google", {}).get("thought_signature") for call in firsts]
-    return [call["function"]["name"] for call, one in zip(firsts, signatures, strict=True) if one not in accepted]
-
-
-def _message_fields(asked, allowed):
-    return sorted({name for turn in asked.turns for name in turn.keys() - allowed.split()})
-
-
-def _ids_unlike(pattern):
-    return lambda asked: [one for one in asked.call_ids if not re.fullmatch(pattern, one)]
-
-
-def _has_image(turns):
-    return any(block["type"] == "image_url" for turn in turns for block in blocks_of(turn))
-
-
-def _asks_logprobs(asked):
-    return asked.given("logprobs top_logprobs")
-
-
 RULES = {
-    "limit too high": Rule(ALL, _too_long, "max_tokens is too large"),
-    "effort": Rule(ALL, _wrong_effort, "This model does not support effort level"),
-    # Each provider's guide to tools. A stored conversation holds the calls itself.
+    "limit too high": Rule(ALL, checks.too_long, "max_tokens is too large"),
+    "effort": Rule(ALL, checks.wrong_effort, "This model does not support effort level"),
+    # Logged for OpenAI and Anthropic, and recorded for DeepSeek. A stored conversation has its own calls.
     "unpaired call": Rule(
-        f"{CLAUDE} {OPENAI} deepseek mistral",
+        f"{CLAUDE} {OPENAI} deepseek",
         lambda a: not a.given("previous_response_id conversation") and a.unpaired_calls,
         "No tool output found for tool call",
     ),
-    "unknown field": Rule(f"{CLAUDE} {OPENAI}", _unknown_fields, "Unknown parameter"),
-    # OpenAI's guide to structured outputs, and the anthropic SDK's transform_schema.
-    "open object": Rule(f"{CLAUDE} {OPENAI}", _open_objects, "'additionalProperties' must be false"),
+    # The parameter types of the two official SDKs.
+    "unknown field": Rule(f"{CLAUDE} {OPENAI}", checks.unknown_fields, "Unknown parameter"),
+    # Both SDKs close every object before they send a schema.
+    "open object": Rule(f"{CLAUDE} {OPENAI}", checks.open_objects, "'additionalProperties' must be false"),
     # Anthropic: its guides to versions, thinking, preserved thinking and caching, and its migration guides.
-    "claude schema": Rule(CLAUDE, lambda a: _keywords(a, NOT_IN_CLAUDE_SCHEMAS), "Schema keyword is not supported"),
+    "claude schema": Rule(
+        CLAUDE, lambda a: checks.keywords(a, NOT_IN_CLAUDE_SCHEMAS), "Schema keyword is not supported"
+    ),
     "claude sampling": Rule(
         CLAUDE,
         lambda a: (a.version == "2026-10-21" or not a.is_model(UP_TO_4_6)) and a.given("temperature top_p top_k"),
@@ -253,12 +80,12 @@ RULES = {
     "forced tool": Rule(CLAUDE, lambda a: a.forces_a_tool, "tool_choice cannot force a tool", models=FROM_5_5),
     "prefill": Rule(
         CLAUDE,
-        lambda a: not a.is_model(BEFORE_4_6) and _is_prefilled(a),
+        lambda a: not a.is_model(BEFORE_4_6) and checks.is_prefilled(a),
         "This model does not support assistant message prefill",
     ),
     "signature": Rule(
         f"{CLAUDE} openrouter",
-        _signatures_that_fail,
+        checks.signatures_that_fail,
         "Invalid `signature` in `thinking` block: it is bound to a different conversation",
         models="claude",
     ),
@@ -273,7 +100,7 @@ RULES = {
         lambda a: not all(map(blocks_of, a.by("user"))) or any(not b.get("text", "x").strip() for b in a.blocks),
         "text content blocks must contain non-whitespace text",
     ),
-    "claude call id": Rule(CLAUDE, _ids_unlike(r"[a-zA-Z0-9_-]+"), "tool_use.id: String should match pattern"),
+    "claude call id": Rule(CLAUDE, checks.ids_unlike(r"[a-zA-Z0-9_-]+"), "tool_use.id: String should match pattern"),
     # The anthropic SDK's clients for the two clouds, and Anthropic's pages on them.
     "cloud body": Rule(
         "bedrock vertex",
@@ -298,8 +125,8 @@ RULES = {
     "bedrock schema": Rule(
         "bedrock", lambda a: a.given("output_config.format"), "Extra inputs are not permitted", models=r"opus-4-[78]"
     ),
-    # OpenAI: its guides to structured outputs and reasoning, "Using GPT-6", and logged.
-    "strict schema": Rule(OPENAI, lambda a: _keywords(a, "oneOf"), "Invalid schema: not permitted"),
+    # OpenAI: its SDK, "Using GPT-6", and logged.
+    "strict schema": Rule(OPENAI, lambda a: checks.keywords(a, "oneOf"), "Invalid schema: not permitted"),
     "optional property": Rule(
         OPENAI,
         lambda a: [
@@ -322,7 +149,7 @@ RULES = {
     ),
     "sampling while reasoning": Rule(
         OPENAI,
-        lambda a: a.thinks and (_asks_logprobs(a) or a.at("temperature") not in {None, 1}),
+        lambda a: a.thinks and (checks.asks_logprobs(a) or a.at("temperature") not in {None, 1}),
         "temperature and logprobs are not supported with this model",
         models=REASONING,
     ),
@@ -349,15 +176,15 @@ RULES = {
         wire="openai",
         models=r"^gpt-(5\.6|6)",
     ),
-    "long call id": Rule(OPENAI, _ids_unlike(r".{1,40}"), "Expected a string with maximum length 40", "openai"),
+    "long call id": Rule(OPENAI, checks.ids_unlike(r".{1,40}"), "Expected a string with maximum length 40", "openai"),
     "image from a tool": Rule(
         OPENAI,
-        lambda a: _has_image(a.by("tool")),
+        lambda a: checks.has_image(a.by("tool")),
         "Image URLs are only allowed for messages with role 'user'",
         "openai",
     ),
     "under sixteen": Rule(OPENAI, lambda a: (a.limit or 16) < 16, "Expected a value >= 16", "responses"),
-    "text type": Rule(OPENAI, _wrong_text_types, "Invalid value for a content's type", "responses"),
+    "text type": Rule(OPENAI, checks.wrong_text_types, "Invalid value for a content's type", "responses"),
     # pydantic/pydantic-ai#2865.
     "nothing to encrypt": Rule(
         OPENAI,
@@ -368,14 +195,14 @@ RULES = {
     "reasoning not stored": Rule(
         OPENAI,
         lambda a: (
-            a.at("store") is False and [one for one in _items(a, "reasoning") if not one.get("encrypted_content")]
+            a.at("store") is False and [one for one in checks.items(a, "reasoning") if not one.get("encrypted_content")]
         ),
         "Items are not persisted when `store` is set to false",
         status=404,
     ),
-    "reasoning dropped": Rule(OPENAI, _without_their_reasoning, "provided without its required 'reasoning' item"),
-    "reasoning alone": Rule(OPENAI, _reasoning_left_hanging, "provided without its required following item"),
-    "foreign reasoning": Rule(OPENAI, _foreign_reasoning, "The encrypted content could not be verified"),
+    "reasoning dropped": Rule(OPENAI, checks.without_their_reasoning, "provided without its required 'reasoning' item"),
+    "reasoning alone": Rule(OPENAI, checks.reasoning_left_hanging, "provided without its required following item"),
+    "foreign reasoning": Rule(OPENAI, checks.foreign_reasoning, "The encrypted content could not be verified"),
     # openstory-so/openstory#1318. Few models but OpenAI's list this parameter.
     "no endpoints": Rule(
         "openrouter",
@@ -390,9 +217,9 @@ RULES = {
     ),
     # Gemini: its page on thought signatures, openai/openai-agents-python#2155, and logged.
     "thought signature": Rule(
-        "gemini", _unsigned_calls, "Function call is missing a thought_signature", models=r"gemini-[3-9]"
+        "gemini", checks.unsigned_calls, "Function call is missing a thought_signature", models=r"gemini-[3-9]"
     ),
-    "gemini field": Rule("gemini", _asks_logprobs, "Invalid JSON payload received. Unknown name"),
+    "gemini field": Rule("gemini", checks.asks_logprobs, "Invalid JSON payload received. Unknown name"),
     "gemini tools and schema": Rule(
         "gemini",
         lambda a: a.at("tools") and a.answer_format,
@@ -422,7 +249,9 @@ RULES = {
     "deepseek forced tool": Rule(
         "deepseek", lambda a: a.thinks and a.forces_a_tool, "Thinking mode does not support this tool_choice", "openai"
     ),
-    "deepseek image": Rule("deepseek", lambda a: _has_image(a.turns), "unknown variant `image_url`", models=r"v4-pro"),
+    "deepseek image": Rule(
+        "deepseek", lambda a: checks.has_image(a.turns), "unknown variant `image_url`", models=r"v4-pro"
+    ),
     # xAI's reference for chat completions.
     "xai stop": Rule(
         "xai",
@@ -434,14 +263,14 @@ RULES = {
         "mistral",
         lambda a: (
             sorted(a.body.keys() - MISTRAL_FIELDS.split())
-            + _message_fields(a, "role content tool_calls tool_call_id name prefix")
+            + checks.message_fields(a, "role content tool_calls tool_call_id name prefix")
         ),
         "Extra inputs are not permitted",
         status=422,
     ),
     # pydantic/pydantic-ai#3733.
     "mistral call id": Rule(
-        "mistral", _ids_unlike(r"[a-zA-Z0-9]{9}"), "Tool call id must be a-z, A-Z, 0-9, with a length of 9"
+        "mistral", checks.ids_unlike(r"[a-zA-Z0-9]{9}"), "Tool call id must be a-z, A-Z, 0-9, with a length of 9"
     ),
     # mistralai/mistral-common#169.
     "user after tool": Rule(
@@ -458,7 +287,7 @@ RULES = {
     # Groq's page on OpenAI compatibility, janhq/jan#8136, and logged.
     "groq field": Rule(
         "groq",
-        lambda a: _asks_logprobs(a) + _message_fields(a, "role content tool_calls tool_call_id reasoning"),
+        lambda a: checks.asks_logprobs(a) + checks.message_fields(a, "role content tool_calls tool_call_id reasoning"),
         "property is unsupported",
     ),
     "groq schema": Rule(
