@@ -25,6 +25,8 @@ def test_a_new_address_is_named_with_the_way_to_keep_the_replies(project, server
     said = plan_after(project, "assay.toml", server.url, "http://127.0.0.1:9")
     assert f"2 runs were done before, but the address of lab has changed from {server.url}/v1 to" in said
     assert f'same_as = "{server.url}/v1" under [providers.lab]' in said
+    said = plan_after(project, "assay.toml", "[providers.lab]", f'[providers.lab]\nsame_as = "{server.url}/v1"')
+    assert "1 completion to do, 2 already done" in said and "done before" not in said
 
 
 def test_a_changed_setting_of_the_model(project):

@@ -18,6 +18,7 @@ class Knobbed(Workflow[str, str]):
     style: Literal["none", "short"] = "short"
     example: str | None = "unset"
     sizes: list[int] | None = None
+    shape: dict | None = None
 
     async def execute(self, run, text):
         return text
@@ -55,6 +56,13 @@ class InABox(Boxed[Question]): ...
 async def test_stored_settings_are_not_read_as_typed_text(lab, knobs):
     [run] = (await run_all(lab, Knobbed(**knobs), ["text"])).runs
     assert lab.job_of(run.id).workflow == Knobbed(**knobs)
+
+
+async def test_knobs_that_differ_only_in_the_order_of_their_keys_are_two_configurations(lab):
+    for fields in (["answer", "reasoning"], ["reasoning", "answer"]):
+        result = await run_all(lab, Knobbed(shape={"properties": dict.fromkeys(fields)}), ["text"])
+        assert (result.done, result.plan.reasons) == (1, {})
+        assert list(lab.job_of(result.runs[0].id).workflow.shape["properties"]) == fields
 
 
 def test_a_typed_knob_is_text_where_it_can_be_nothing_else():

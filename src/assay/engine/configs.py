@@ -1,7 +1,7 @@
 """A configuration: a workflow with its settings resolved, and the identity computed from them."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -93,8 +93,10 @@ def identify(workflow: Workflow[Any, Any], project: Project, catalog: Catalog, s
         for key, value in knobs.items()
         if key == "model" or value != cls.model_fields[key].get_default(call_default_factory=True)
     }
+    # A digest sorts keys, but their order shows in a prompt or a schema.
+    orders = [] if cls.__module__.startswith("assay.") else list(_unsorted_keys(list(knobs.values())))
     return Config(
-        hash=digest(name, _as_json(knobs, setting_identity), fingerprint(cls, identity), snapshot),
+        hash=digest(name, _as_json(knobs, setting_identity), fingerprint(cls, identity), snapshot, *orders),
         settings_hash=digest(name, _as_json(changed, setting_identity)),
         workflow=name,
         reference=reference,
@@ -113,6 +115,15 @@ def save(connection: Connection, config: Config) -> None:
 
 def load(connection: Connection, hashes: Iterable[str]) -> dict[str, Config]:
     return {row.hash: Config(**row._mapping) for row in rows_with(connection, select(configs), configs.c.hash, hashes)}
+
+
+def _unsorted_keys(value: Any, place: str = "") -> Iterator[list[str]]:
+    """Each dictionary in `value` whose keys are not in alphabetical order: its place, and then its keys."""
+    if isinstance(value, dict) and (keys := list(map(str, value))) != sorted(keys):
+        yield [place, *keys]
+    if isinstance(value, BaseModel | dict | list | tuple):
+        for name, item in enumerate(value) if isinstance(value, list | tuple) else dict(value).items():
+            yield from _unsorted_keys(item, f"{place}/{name}")
 
 
 def _as_json(value: Any, special: Callable[[Any], Any]) -> Any:

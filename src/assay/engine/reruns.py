@@ -83,9 +83,9 @@ def _other_change(now: Config, before: Config) -> str:
 
 
 def _as_typed(value: Any) -> Any:
-    """Stored settings, with each prompt file as its path alone."""
+    """Stored settings with their keys in order, and each prompt file as its path alone."""
     if isinstance(value, list):
         return [_as_typed(item) for item in value]
     if not isinstance(value, dict):
         return value
-    return value["path"] if value.keys() == {"path", "text"} else {key: _as_typed(item) for key, item in value.items()}
+    return value["path"] if value.keys() == {"path", "text"} else [(key, _as_typed(one)) for key, one in value.items()]
