@@ -65,8 +65,8 @@ def rubrics_for(lab: Lab, judges: Sequence[Judge], dimensions: Iterable[str]) ->
     """The rubrics, once it is clear that these judges can be asked at all."""
     for judge in judges:
         target = lab.catalog.resolve(judge.deciding_model if isinstance(judge, BlindJudge) else judge.model)
-        if isinstance(judge, BlindJudge) and judge.logprobs and not target.gives_logprobs:
-            raise UsageError(f"{target.name} gives no log-probabilities: only OpenAI-compatible servers do.")
+        if isinstance(judge, BlindJudge) and judge.logprobs and (lack := target.lacks(Request((), top_logprobs=1))):
+            raise UsageError(f"{target.name} {lack}.")
     return [rubric_named(lab.project, name) for name in dict.fromkeys(dimensions) or [DEFAULT_DIMENSION]]
 
 
