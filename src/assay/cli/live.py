@@ -22,7 +22,7 @@ def live_check(common: Common, spending: Spending, models: Models) -> int:
         jobs = [check_job(Model(name)) for name in dict.fromkeys(models)]
     room = total(map(worst_request, lab.plan(jobs).targets))
     if spending.max_cost is None and room is not None:
-        spending = replace(spending, max_cost=round(_CAP_FOR_EACH_MODEL * len(jobs) + float(room), 2))
+        spending = replace(spending, max_cost=round(_CAP_FOR_EACH_MODEL * len(jobs) + 2 * float(room), 2))
     outcome = spend(lab, common, spending, [Stage("check", lambda: jobs)])
     done = [run for result in outcome.results for run in result.runs if run.settled]
     checks = [

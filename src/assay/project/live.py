@@ -110,7 +110,7 @@ def check_job(model: Model) -> Job:
 
 
 def worst_request(target: Target) -> Decimal | None:
-    """What the cap must have room for, though the answers are short."""
+    """The cap needs room for this, though the answers are short, and the model may think first."""
     return WireRequest.of(target, _asking("", "word " * 8 * _CACHED_LINES)).worst_case
 
 
