@@ -68,6 +68,19 @@ def test_a_grade_that_cannot_be_read_is_unmeasured_and_not_wrong(project, server
     assert scores(found, "rubric")[1]["mean"] == 1 and scores(found)[1]["n"] == 4
 
 
+def test_the_judge_sees_pictures_and_conversations(project, server):
+    import PIL.Image
+
+    PIL.Image.new("RGB", (2, 2)).save(project.root / "dot.png")
+    talk = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]
+    write_rows(project, [{"photo": "dot.png", "ask": "Dots?", "said": "1"}, {"input": talk, "photo": "", "said": "2"}])
+    project.write("right.md", "It is right.")
+    server.play('{"reasoning": "Yes.", "score": 1}')
+    project.json("eval run quiz.jsonl --image photo --outputs said --judge lab/small --score rubric:right.md")
+    shown = {inside("task", one.text).strip(): b"data:image/png" in one.raw for one in server.requests}
+    assert shown == {"photo: [picture 1]\nask: Dots?": True, "system: Be brief.\n\nuser: Hi": False}
+
+
 def test_a_fenced_grade_is_read(project, server):
     write_rows(project, rows(1))
     judged_by(server, lambda text: '```json\n{"reasoning": "Nearly.", "score": 0.75}\n```\n')

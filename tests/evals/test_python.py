@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from assay import Ask, CostGuardError, Outputs, Sample, Score, Tool, ToolCall, UsageError, evaluate
-from assay.evals import Cost, Latency, ToolCalls
+from assay import Ask, CostGuardError, Lab, Outputs, Sample, Score, Tool, ToolCall, UsageError, evaluate
+from assay.evals import Cost, Judge, Latency, Question, ToolCalls
 from assay.testing import Answer, FunctionModel
 
 from support.quiz import pupil, rows, scores, write_rows
@@ -106,6 +106,27 @@ def test_a_scorer_in_a_file_may_print_and_raise(project):
     assert "ZeroDivisionError: division by zero (mine.py, line 3)" in found["caveats"][0]
     assert len(json.loads(project.assay("eval export quiz").out)) == 3
     assert "Did you mean 'brief'?" in project.json("eval run quiz --score mine.py:breif", code=2)["error"]
+
+
+def test_a_judge_of_ones_own_is_a_workflow():
+    model = FunctionModel(lambda request: request.text)
+
+    class Echoed(Judge):
+        name, workflow = "echoed", Ask(model=model)
+
+        def score(self, result):
+            return Question(result.output, int)
+
+    data = [{"input": said, "said": said} for said in ("1", "0", "perhaps")]
+    for _ in range(2):
+        assert [row["echoed"] for row in evaluate(data, Outputs("said"), Echoed()).rows] == [1, 0, None]
+    assert len(model.requests) == 3
+
+
+def test_rows_can_be_read_after_the_lab_has_closed():
+    with Lab() as lab:
+        report = evaluate(rows(1), two_prompts()[0], "number", lab=lab)
+    assert report.rows[0]["output"] == "It is 1000."
 
 
 def test_less_cost_and_latency_are_better():

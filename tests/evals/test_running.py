@@ -307,6 +307,7 @@ def test_paths_hold_from_any_folder(project, monkeypatch):
         ("--model lab/small --score exact --replicates 0", "from 1 to 1,000 replicates"),
         ("--model lab/small --score exact --name ../up", "cannot name an eval"),
         ("--model lab/small --score exact --name rows", "evals/rows.yaml is not an eval, and would be overwritten"),
+        ("--outputs topic --score exact --replicates 2", "do not apply to stored outputs"),
         ("--prompt terse.md --score exact", "--prompt needs --model"),
         ("--model lab/small", "Name a scorer"),
         ("--score exact", "Name something to run"),

@@ -97,7 +97,7 @@ def test_arguments_become_flags():
 
 def test_every_command_and_flag_that_a_skill_names_exists(project):
     paths = [project.root / one["path"] for one in project.json("skills install")["skills"]]
-    assert len(paths) == 5
+    assert len(paths) == 6
     for path in paths:
         _, frontmatter, body = path.read_text().split("---\n", 2)
         assert yaml.safe_load(frontmatter)["name"] == path.parent.name and yaml.safe_load(frontmatter)["description"]

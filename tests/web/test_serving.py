@@ -3,6 +3,7 @@ import json
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from html import unescape
 
 import httpx2
 import pytest
@@ -15,6 +16,7 @@ from assay.web.guard import Guard
 from assay.web.serving import serving
 
 from support.project import wait_until
+from support.quiz import BOTH, pupil, rows, write_quiz, write_rows
 from support.researcher import researcher
 from support.server import error, essayist, prose
 from support.site import in_its_own_process
@@ -52,7 +54,9 @@ def crawl(site):
 
 def test_with_nothing_stored_each_page_says_what_to_run(site):
     pages = crawl(site)
-    assert all("<pre>assay " in pages[path] for path in ("/runs", "/versus", "/research", "/studies", "/iterate"))
+    assert all(
+        "<pre>assay " in pages[path] for path in ("/evals", "/runs", "/versus", "/research", "/studies", "/iterate")
+    )
 
 
 def test_every_link_leads_somewhere_and_no_text_is_markup(project, server, site):
@@ -78,6 +82,19 @@ def test_every_link_leads_somewhere_and_no_text_is_markup(project, server, site)
     assert not [address for address, html in pages.items() if re.search(r'<script>|<img src=x|href="javascript', html)]
     assert "writer-1 &lt;script&gt;" in pages[f"/runs/{run}"] and "{{ 7 * 7 }}" in pages[f"/runs/{run}"]
     assert "<del>writer-1</del>" in pages[f"/runs/{run}/insights"]
+
+
+def test_an_evals_page_holds_its_verdict_and_leads_to_its_runs(project, server, site):
+    write_quiz(project, server, count=2)
+    write_rows(project, [row | {"input": f"{row['input']} {MARKUP}"} for row in rows(2)])
+    server.script = lambda request: f"{MARKUP} {pupil(request.text)}"
+    found = project.json(BOTH)
+    pages = crawl(site)
+    page = unescape(pages["/evals/quiz"])
+    assert found["verdict"] in page and f"{MARKUP} It is 1002." in page
+    assert all(f"/runs/{run['id']}" in pages["/evals/quiz"] for run in found["runs"])
+    assert not [address for address, text in pages.items() if re.search("<script>|<img src=x", text)]
+    assert site.get("/evals/quizz").status_code == 404
 
 
 def test_a_punch_list_links_to_its_evidence(project, server, site):

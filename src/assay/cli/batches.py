@@ -72,7 +72,7 @@ def spend(
     work = Stages(work) if isinstance(work, Sequence) else work
     batch = Batch(lab, work, limit=options.limit, retry_failed=options.retry_failed, batched=options.batch)
     for one in batch.outlines:
-        show_plan(output, one.noun, one, itemised=options.dry_run and not one.provisional, at_most=one.at_most)
+        show_plan(output, one.noun, one, itemised=options.dry_run and one.itemised, at_most=one.at_most)
     if sum(bool(one.todo) for one in batch.outlines) > 1 and batch.estimate.usd:
         output.say(f"[plan] estimate {dollars(batch.estimate.usd)} in all", "bold")
     if options.dry_run:

@@ -14,7 +14,7 @@ from pydantic import ConfigDict, Field
 
 from assay.engine.lab import Lab
 from assay.engine.results import Observer
-from assay.errors import AssayError, CostGuardError
+from assay.errors import AssayError, CostGuardError, UsageError
 from assay.evals import definitions
 from assay.evals.batches import Batch, agreed_cap
 from assay.evals.candidates import Candidate, Outputs
@@ -61,6 +61,9 @@ def evaluate(
         lab = Lab()
         weakref.finalize(lab, lab.database.close)  # The report reads outputs only when they are asked for.
     if candidates is None and not scorers and isinstance(data, str):
+        defining = (input, target, id, group, images, judge, replicates, until_settled, seed, options.draw)
+        if defining != ("input", "target", None, None, (), None, 1, False, 0, 0):
+            raise UsageError(f"The eval '{data}' takes its fields and settings from its file. Change them there.")
         evaluation = definitions.load(lab.project, data).build(lab, data)
     else:
         chosen = _candidates(candidates)

@@ -37,6 +37,8 @@ class Outline:
     """The work may stop before it has done them all."""
     provisional: bool = False
     """Its jobs stand in for ones that cannot be made until earlier runs have ended."""
+    itemised: bool = True
+    """Whether a dry run lists them."""
     todo: list[RunInfo] = field(default_factory=list, repr=False)
     skipped: list[RunInfo] = field(default_factory=list, repr=False)
     held_back: int = 0
@@ -144,7 +146,9 @@ class Stages:
         plans = plans_for(batch.lab, self._stages, limit=batch.limit, retry_failed=batch.retry_failed)
         for stage, plan in zip(self._stages, map(batch.priced, plans), strict=True):
             self._plans.append(plan)
-            yield Outline(stage.noun, at_most=bool(stage.waves), provisional=bool(stage.expected)).add(plan)
+            yield Outline(
+                stage.noun, at_most=bool(stage.waves), provisional=bool(stage.expected), itemised=not stage.expected
+            ).add(plan)
 
     async def run(self, batch: Batch, session: Session, follow: Follow) -> None:
         for stage, expected in zip(self._stages, self._plans, strict=True):

@@ -29,7 +29,7 @@ from assay.evals.comparisons import ScoreTable
 from assay.evals.data.fields import lookup
 from assay.evals.judges import Judge, baseline_score
 from assay.evals.samples import Sample
-from assay.evals.scorers import Question, Scorer
+from assay.evals.scorers import Question, Scorer, guarded
 from assay.evals.scores import NOT_RUN, Result, Score, State, has_a_reply
 from assay.llm.messages import Outcome
 
@@ -74,11 +74,12 @@ class Eval:
         if len(self.candidates) == 1 and (self.until_settled or any(scorer.pairwise for scorer in self.scorers)):
             what = "--until-settled" if self.until_settled else "A pairwise scorer"
             raise UsageError(f"{what} needs at least two candidates to compare.")
+        if self.replicates > 1 and len(self.columns) == len(self.candidates):
+            raise UsageError("Replicates do not apply to stored outputs, which are the same every time.")
         self._judges = [scorer for scorer in self.scorers if isinstance(scorer, Judge)]
         workflows = [one.source for one in self.candidates if not isinstance(one.source, Outputs)]
         workflows += [judge.workflow for judge in self._judges]
         self._configs: Known = {(id(workflow), None): self.lab.identify(workflow) for workflow in workflows}
-        self._check_samples()
 
     @cached_property
     def columns(self) -> dict[str, str]:
@@ -93,8 +94,9 @@ class Eval:
         return table
 
     def outline(self, batch: Batch) -> list[Outline]:
+        self._check_samples()
         batch.known |= self._configs
-        runs, judgments = Outline("run"), Outline("judgment")
+        runs, judgments = Outline("run", itemised=False), Outline("judgment", itemised=False)
         table = self._table(self.scorers[:1])
         for wave in self._waves(table):
             runs.add(batch.plan(self._jobs(wave), limit=_left(batch, len(runs.todo))))
@@ -256,7 +258,7 @@ class Eval:
                 ((judged.run_id, judged.cost_usd),) if judged.run_id and has_a_reply(judged.failure) else ()
             )
             if judged.failure is None:
-                result.scores[name] = question.read(judged.output)
+                result.scores[name] = guarded(question.read, judged.output)
             elif judged.failure.state is not State.NOT_RUN:
                 result.scores[name] = Score.unmeasured(f"the judge failed: {judged.failure.reason}")
         for scorer in (scorer for scorer in scorers if scorer.pairwise):

@@ -1,5 +1,6 @@
 """Scorers that ask a model. Each is a workflow, so its calls are journaled, capped and forkable."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,7 +19,7 @@ from assay.evals.samples import Sample
 from assay.evals.scorers import Question, Scorer
 from assay.evals.scores import Result, Score, State, has_a_reply
 from assay.evals.templates import filled, values_for
-from assay.llm.messages import Image
+from assay.llm.messages import Image, Text
 from assay.llm.model import Model
 from assay.validation import explained
 
@@ -162,14 +163,24 @@ def _share_won(orders: list[dict[str, str]], *, first: bool) -> Score:
 
 
 def task_of(sample: Sample) -> tuple[str, list[Image]]:
-    """The input or, where there is none, every field that candidates can see."""
-    fields = with_images({"": sample.input} if sample.input is not None else sample.visible)
-    lines, images = [], []
-    for name, value in fields.items():
-        if isinstance(value, Image) or (isinstance(value, list) and not name):
-            request = as_request(value)
-            images += [part for turn in request.messages for part in turn.parts if isinstance(part, Image)]
-            turns = [("system", request.system), *((turn.role, turn.text) for turn in request.messages)]
-            value = "\n\n".join(f"{role}: {text}" for role, text in turns if text)  # noqa: PLW2901
-        lines.append(f"{name}: {as_text(value)}" if name else as_text(value))
-    return "\n".join(lines), images
+    """The input or, where there is none, every field that candidates can see. Its pictures are given apart."""
+    images: list[Image] = []
+
+    def written(value: Any) -> str:
+        if isinstance(value, Image):
+            images.append(value)
+            return f"[picture {len(images)}]"
+        if isinstance(value, Text):
+            return value.text
+        return (
+            json.dumps(value, ensure_ascii=False, default=written) if isinstance(value, dict | list) else as_text(value)
+        )
+
+    task = with_images(sample.visible if sample.input is None else sample.input)
+    if isinstance(task, dict):
+        return "\n".join(f"{name}: {written(value)}" for name, value in task.items()), images
+    if not isinstance(task, list):
+        return written(task), images
+    request = as_request(task)
+    turns = [f"{turn.role}: {' '.join(map(written, turn.parts))}" for turn in request.messages]
+    return "\n\n".join([f"system: {request.system}"] * bool(request.system) + turns), images

@@ -48,11 +48,17 @@ class Scorer(ABC):
         """As `score`, for any result. If the scorer raises, the row is unmeasured."""
         if result.failure and (self.needs_output or not has_a_reply(result.failure)):
             return result.failure
-        try:
-            given = self.score(result)
-            return given if isinstance(given, Score | Question) else Score(given)
-        except Exception as error:
-            return Score.unmeasured(f"{_RAISED} {explain(error)}")
+        given: Score | Question = guarded(self.score, result)
+        return given
+
+
+def guarded(score: Callable[[Any], Any], scored: Any) -> Any:
+    """Calls a user's code. A number becomes a `Score`, and an exception an unmeasured one."""
+    try:
+        given = score(scored)
+        return given if isinstance(given, Score | Question) else Score(given)
+    except Exception as error:
+        return Score.unmeasured(f"{_RAISED} {explain(error)}")
 
 
 def scorer_raised(score: Score) -> bool:

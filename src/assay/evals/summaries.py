@@ -69,7 +69,8 @@ def summarise(evaluation: Eval, table: ScoreTable) -> list[CandidateSummary]:
     for name, results in table.results.items():
         costs = {one.run_id: one.cost_usd for one in results if one.run_id and has_a_reply(one.failure)}
         cost = total(costs.values())
-        scores = {scorer.name: _summary(table, name, scorer, evaluation.replicates) for scorer in table.scorers}
+        replicates = 1 if name in evaluation.columns else evaluation.replicates
+        scores = {scorer.name: _summary(table, name, scorer, replicates) for scorer in table.scorers}
         summaries.append(
             CandidateSummary(name, cost, cost / len(costs) if costs and cost is not None else None, scores)
         )
