@@ -49,7 +49,7 @@ def test_it_does_not_spend_much_unasked():
 def test_a_cap_gives_a_partial_report_that_says_so():
     with pytest.warns(UserWarning, match="stopped early"):
         report = evaluate(rows(200), two_prompts()[1], "number", max_cost=0.025, concurrency=1)
-    assert 0 < len(report.rows) < 400 and report.cost_usd <= 0.025 and "no score on number yet" in repr(report)
+    assert 0 < len(report.rows) < 400 and report.cost_usd <= 0.025 and "no score yet for" in repr(report)
 
 
 def test_a_function_is_a_candidate():

@@ -284,7 +284,7 @@ def test_paths_hold_from_any_folder(project, monkeypatch):
     monkeypatch.chdir(project.root / "sub")
     project.json("eval run ../quiz.jsonl --model lab/small --prompt ../terse.md --score number")
     monkeypatch.chdir(project.root)
-    assert project.json("eval run quiz")["skipped"] == 40
+    assert project.json("eval run quiz")["skipped"] == project.json("eval run evals/quiz.yaml")["skipped"] == 40
 
 
 @pytest.mark.parametrize(

@@ -65,15 +65,17 @@ class Defining:
         from assay.evals import definitions
         from assay.validation import explained
 
+        saved = {definitions.file_of(project, name).resolve(): name for name in definitions.names(project)}
+        data = saved.get(Path(data).resolve(), data)
         candidates = self._candidates(project, context.meta[FLAG_ORDER])
         is_whole = self.score and candidates
         is_data = data.startswith("hf:") or Path(data).expanduser().exists()
-        if data in definitions.names(project) and not (is_data and is_whole):
+        if data in saved.values() and not (is_data and is_whole):
             name, base = self.name or data, definitions.load(project, data).model_dump()
             if self.score and not any(spec.startswith(("rubric:", "pairwise:")) for spec in self.score):
                 base["judge"] = None
         elif not (is_data or is_whole or Path(data).suffix):
-            raise UsageError(f"There is no file {data}. {unknown_name('eval', data, definitions.names(project))}")
+            raise UsageError(f"There is no file {data}. {unknown_name('eval', data, saved.values())}")
         elif not is_whole:
             lacking = (
                 "something to run, with --model, --workflow, --command or --outputs"

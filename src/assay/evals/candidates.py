@@ -111,7 +111,7 @@ class Candidate:
             return
         takes_the_input = source.template is None if isinstance(source, Ask) else self._record is None
         if takes_the_input and sample.input in (None, ""):
-            sample.field(input_field)
+            require(sample, input_field, "input")
             raise UsageError(f"{sample.place}: the input, '{input_field}', is empty.")
         try:
             given = self.input_for(sample)
@@ -146,6 +146,14 @@ class Candidate:
         if dataclasses.is_dataclass(taken) and taken.__name__ != "Image":  # type: ignore[union-attr]
             return [field.name for field in dataclasses.fields(taken)]
         return [] if is_typeddict(taken) or (get_origin(taken) or taken) in (dict, Mapping) else None
+
+
+def require(sample: Sample, field: str, role: str) -> None:
+    """Raises if the row lacks the field that is to be its input or its target."""
+    try:
+        sample.field(field)
+    except UsageError as error:
+        raise UsageError(f"{error} Name the field that holds the {role} with --{role}.") from error
 
 
 def _name_of(workflow: Workflow[Any, Any]) -> str:

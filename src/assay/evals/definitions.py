@@ -34,6 +34,7 @@ from assay.yaml_files import dump_yaml, line_finder, parse_yaml
 FOLDER = "evals"
 
 _NAME = re.compile(r"\w[\w.+ -]{0,99}")
+_OWN_KEY = re.compile(r"^(scorers|candidates)\s*:", re.MULTILINE | re.IGNORECASE)
 _JUDGES = {"rubric": Rubric, "pairwise": Pairwise}
 _OF_RUNS: dict[str, Callable[[], Scorer]] = {"cost": Cost, "latency": Latency, "tool_calls": ToolCalls}
 
@@ -129,7 +130,8 @@ def file_of(project: Project, name: str) -> Path:
 
 def names(project: Project) -> list[str]:
     """Data and variants may be kept in the same folder."""
-    return [path.stem for path in sorted((project.root / FOLDER).glob("*.yaml")) if _is_a_definition(path)]
+    paths = sorted((project.root / FOLDER).glob("*.yaml"))
+    return [path.stem for path in paths if _NAME.fullmatch(path.stem) and _is_a_definition(path)]
 
 
 def load(project: Project, name: str) -> Definition:
@@ -224,9 +226,7 @@ def _configured(kind: type[Workflow[Any, Any]], knobs: dict[str, Any]) -> Workfl
 
 
 def _is_a_definition(path: Path) -> bool:
-    return (
-        re.search(
-            r"(?mi)^(scorers|candidates)\s*:", path.read_bytes()[:1_000_000].decode(errors="ignore").replace("\0", "")
-        )
-        is not None
-    )
+    try:
+        return bool(_OWN_KEY.search(read_text(path)))
+    except UsageError:
+        return False

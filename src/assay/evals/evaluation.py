@@ -24,7 +24,7 @@ from assay.engine.workflow import Workflow
 from assay.errors import AssayError, UsageError
 from assay.evals import early_stopping, journal
 from assay.evals.batches import Batch, Follow, Outline
-from assay.evals.candidates import TYPICAL_ANSWER_WORDS, Candidate, Outputs
+from assay.evals.candidates import TYPICAL_ANSWER_WORDS, Candidate, Outputs, require
 from assay.evals.comparisons import ScoreTable
 from assay.evals.data.fields import lookup
 from assay.evals.judges import Judge, baseline_score
@@ -151,7 +151,7 @@ class Eval:
                 candidate.check(sample, self.input_field)
             for scorer in self.scorers:
                 if scorer.needs_target and sample.target is None:
-                    sample.field(self.target_field)
+                    require(sample, self.target_field, "target")
                 try:
                     scorer.check(sample)
                 except UsageError as error:

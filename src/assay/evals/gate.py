@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from assay.errors import UsageError
 from assay.evals.comparisons import Comparison, ScoreTable, average, paired
@@ -49,6 +49,7 @@ class Check:
     margin: float
     scale: Scale
     caveats: list[str]
+    samples: Sequence[Sample] = field(repr=False)
 
     @property
     def failed(self) -> bool:
@@ -143,7 +144,7 @@ def check(
         for one in changes
         if one.missing and not one.incomplete
     ]
-    return Check(name, changes, margin, Scale.of(table, scorer), caveats)
+    return Check(name, changes, margin, Scale.of(table, scorer), caveats, samples)
 
 
 def sample_hash(sample: Sample) -> str:

@@ -1,6 +1,6 @@
 """An eval's answer in one sentence, and its caveats. Every front end shows these same words."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -18,9 +18,9 @@ from assay.text import counted, one_line
 
 _RANKS = {"worse": 0, "undecided": 1, "better": 2}
 _MEANINGS = {
-    State.UNREADABLE: "gave {scorer} no answer to read, which counts against it.",
-    State.UNMEASURED: "could not be measured on {scorer}, and those are left out.",
-    State.NOT_RUN: "have no score on {scorer} yet. Running the eval does the rest.",
+    State.UNREADABLE: "no answer could be read in {}, which counts against it.",
+    State.UNMEASURED: "{} could not be measured, so the figures leave that out.",
+    State.NOT_RUN: "there is no score yet for {}. Running the eval does the rest.",
 }
 
 
@@ -110,16 +110,16 @@ def verdict(
 
 def caveats(evaluation: Eval, table: ScoreTable) -> Iterator[str]:
     for name, results in table.results.items():
-        told = set()
-        for scorer in table.scorers:
-            for state, meaning in _MEANINGS.items():
-                reasons = Counter(score.reason for one in results if (score := one.scores[scorer.name]).state is state)
-                if reasons and (state, frozenset(reasons.items())) not in told:  # A failed run fails every scorer.
-                    told.add((state, frozenset(reasons.items())))
-                    count = f"{reasons.total():,} of {counted(len(results), 'output')}"
-                    reason = one_line(reasons.most_common(1)[0][0], 160).rstrip(".")
-                    example = f" {'For example' if len(reasons) > 1 else 'The reason'}: {reason}." * bool(reason)
-                    yield f"{name}: {count} {meaning.format(scorer=scorer.name)}{example}"
+        for state, meaning in _MEANINGS.items():
+            scorers = defaultdict(list)  # A run that fails has the same reason under every scorer.
+            for scorer in table.scorers:
+                scores = (one.scores[scorer.name] for one in results)
+                if reasons := Counter(score.reason for score in scores if score.state is state):
+                    scorers[reasons.total(), reasons.most_common(1)[0][0]].append(scorer.name)
+            for (count, reason), names in scorers.items():
+                example = f" {'Why' if count == 1 else 'For example'}: {one_line(reason, 160).rstrip('.')}."
+                outputs = f"{count:,} of {counted(len(results), 'output')}"
+                yield f"{name}, on {' and '.join(names)}: {meaning.format(outputs)}{example if reason else ''}"
     if evaluation.until_settled:
         rows = len(evaluation.samples)
         for name in table.rivals:

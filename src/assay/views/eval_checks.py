@@ -4,15 +4,15 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from assay.evals.gate import Check
-from assay.evals.wording import named
 from assay.files import write_text
 from assay.publishing.page import Page, Section
 from assay.publishing.writing import as_markdown
 from assay.text import printable
+from assay.views.evals import flipped_rows
 from assay.views.output import Output
 from assay.views.pages import show_page
 
-_MOST_ROWS_NAMED = 50
+_MOST_ROWS_NAMED = 25
 
 
 def show_check(output: Output, check: Check, *, markdown: Path | None, junit: Path | None) -> None:
@@ -27,16 +27,9 @@ def show_check(output: Output, check: Check, *, markdown: Path | None, junit: Pa
 
 def check_page(check: Check) -> Page:
     outcome = "Failed" if check.failed else "Incomplete" if check.incomplete else "Passed"
-    sections = [Section(outcome, notes=[*check.verdict.splitlines(), *check.caveats])]
-    flipped = [
-        [change.candidate, word, f"{len(samples):,}", named(samples, _MOST_ROWS_NAMED)]
-        for change in check.comparisons
-        for word, samples in (("worse", change.lost), ("better", change.gained))
-        if samples
-    ]
-    if flipped:
-        sections.append(Section("Rows that flipped", ["candidate", "did", ">rows", "which"], flipped))
-    return Page(f"Check of {check.name}", sections)
+    verdict = Section(outcome, notes=[*check.verdict.splitlines(), *check.caveats])
+    flipped = flipped_rows(check.comparisons, check.samples, _MOST_ROWS_NAMED)
+    return Page(f"Check of {check.name}", [verdict, flipped] if flipped.rows else [verdict])
 
 
 def as_junit(check: Check) -> str:

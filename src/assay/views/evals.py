@@ -1,6 +1,6 @@
 """An eval's report, described once: as a page for the terminal, a file or the browser, and as JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from shlex import quote
 from typing import Any
@@ -9,12 +9,14 @@ from assay.config import Project
 from assay.errors import UsageError
 from assay.evals import definitions
 from assay.evals.comparisons import Comparison
+from assay.evals.judges import task_of
 from assay.evals.report import Report
+from assay.evals.samples import Sample
 from assay.evals.summaries import Mean, best_for_their_cost
 from assay.evals.wording import Scale, named, per_thousand
 from assay.money import dollars
 from assay.publishing.page import Page, Section
-from assay.text import counted
+from assay.text import counted, one_line
 from assay.views.output import Output
 from assay.views.pages import number, show_page
 
@@ -30,7 +32,7 @@ def report_page(report: Report) -> Page:
         _passes(report),
         *_corrected(report),
         *_slices(report),
-        _flipped(report),
+        flipped_rows(report.comparisons[: len(report.table.rivals)], report.eval.samples, 2),
         _costs(report),
     ]
     return Page(report.eval.name, [section for section in sections if section.rows or section.notes])
@@ -203,14 +205,21 @@ def _slices(report: Report) -> Iterator[Section]:
         )
 
 
-def _flipped(report: Report) -> Section:
+def flipped_rows(comparisons: Sequence[Comparison], samples: Sequence[Sample], most: int) -> Section:
+    """Up to `most` that got worse and as many that got better, for each comparison."""
+    by_id = {sample.id: sample for sample in samples}
     rows = [
-        [one.candidate, word, f"{len(samples):,}", named(samples, 4)]
-        for one in report.comparisons[: len(report.table.rivals)]
-        for word, samples in (("better", one.gained), ("worse", one.lost))
-        if samples
+        [one.candidate, word, sample, one_line(task_of(by_id[sample])[0], 60)]
+        for one in comparisons
+        for word, flipped in (("worse", one.lost), ("better", one.gained))
+        for sample in flipped[:most]
     ]
-    return Section(f"Rows that flipped from {report.table.baseline}", ["candidate", "did", ">rows", "which"], rows)
+    notes = [
+        f"{one.candidate} did worse on {counted(len(one.lost), 'row')}, and better on {len(one.gained):,}."
+        for one in comparisons
+        if one.lost or one.gained
+    ]
+    return Section("Rows that flipped", ["candidate", "did", "row", "input"], rows, notes)
 
 
 def _costs(report: Report) -> Section:
