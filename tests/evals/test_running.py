@@ -172,6 +172,13 @@ def test_groups_are_the_unit_of_evidence(project):
     assert (by_row["verdict"], by_topic["verdict"], by_topic["n_groups"]) == ("better", "undecided", 2)
 
 
+def test_quality_against_cost_marks_a_candidate_that_another_outdoes(project):
+    project.assay(BOTH)
+    project.assay("eval report quiz --output report.md")
+    costs = (project.root / "report.md").read_text().partition("## Quality against cost")[2]
+    assert [line.split("|")[1].strip() for line in costs.splitlines() if "as well" in line] == ["lab/small:terse"]
+
+
 def test_slices(project):
     project.json(BOTH)
     slices = project.json("eval report quiz --by topic")["slices"]

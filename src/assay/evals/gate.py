@@ -77,7 +77,7 @@ class Check:
         )
         beyond = f" of more than {scale.gap(self.margin)}" if self.margin else ""
         if change.failed:
-            return f"Regression{beyond}: {who} went {figures}. Rows that got worse: {named(change.lost)}."
+            return f"Regression{beyond}: {who} went {figures}. Rows that got worse: {named(change.lost, 5)}."
         unseen = (
             "With so few rows it could not have seen any drop."
             if change.detectable is None

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from assay.engine.prompts import Prompt, PromptFile, prompts_beside
 from assay.engine.run import Run
+from assay.engine.tags import escaped
 from assay.engine.workflow import Forecast, Workflow
 from assay.evals.data.conversations import as_request
 from assay.evals.data.fields import as_text
@@ -24,6 +25,7 @@ from assay.llm.model import Model
 from assay.validation import explained
 
 _REASONING_WORDS = 120
+_TAGS = ("task", "reference_answer", "response", "response_a", "response_b")
 
 
 class _Shown(BaseModel):
@@ -35,6 +37,11 @@ class _Shown(BaseModel):
     task: str
     images: list[Image]
     reference: str | None
+
+    def values(self) -> dict[str, Any]:
+        """For the prompt. A text cannot close its own tags and pass for another part."""
+        texts = {name: value for name, value in self if isinstance(value, str) and name != "rubric"}
+        return dict(self) | {name: escaped(text, _TAGS) for name, text in texts.items()}
 
     def words(self) -> int:
         return sum(len(value.split()) for value in vars(self).values() if isinstance(value, str))
@@ -67,7 +74,7 @@ class RubricJudge(Workflow[Response, Grade]):
     model: Model
 
     async def execute(self, run: Run, shown: Response) -> Grade:
-        return await run.ask("grade", self.model, _GRADE, **vars(shown))
+        return await run.ask("grade", self.model, _GRADE, **shown.values())
 
     def forecast(self, shown: Response) -> list[Forecast]:
         return [Forecast(self.model, _GRADE.own_words + shown.words(), _REASONING_WORDS)]
@@ -79,7 +86,8 @@ class PairwiseJudge(Workflow[ResponsePair, list[Preference]]):
     model: Model
 
     async def execute(self, run: Run, pair: ResponsePair) -> list[Preference]:
-        orders = {"order-1": vars(pair), "order-2": vars(pair) | {"a": pair.b, "b": pair.a}}
+        given = pair.values()
+        orders = {"order-1": given, "order-2": given | {"a": given["b"], "b": given["a"]}}
         return await run.gather(run.ask(step, self.model, _COMPARE, **shown) for step, shown in orders.items())
 
     def forecast(self, pair: ResponsePair) -> list[Forecast]:
@@ -120,7 +128,7 @@ class Rubric(_ByRubric):
     def score(self, result: Result) -> Score | Question:
         if not (response := as_text(result.output).strip()):
             return Score.unreadable("the output is empty")
-        shown = Response(**self._shown(result.sample, output=response), response=response)
+        shown = Response(**self._shown(result.sample, output=escaped(response, _TAGS)), response=response)
         return Question(shown, lambda grade: Score(grade["score"], grade["reasoning"]))
 
 

@@ -82,16 +82,15 @@ def judging_cost(table: ScoreTable) -> Decimal | None:
     return total(costs.values())
 
 
-def best_for_their_cost(candidates: Iterable[CandidateSummary], scorer: Scorer) -> set[str]:
-    """Those that no other is both cheaper and better than, going by the means alone."""
+def outdone(candidates: Iterable[CandidateSummary], scorer: Scorer) -> set[str]:
+    """Those off the Pareto front of quality against cost, going by the means alone."""
     sign = -1 if scorer.lower_is_better else 1
-    return pareto_front(
-        {
-            one.name: (float(one.cost_per_run_usd), sign * mean)
-            for one in candidates
-            if one.cost_per_run_usd is not None and (mean := one.scores[scorer.name].mean) is not None
-        }
-    )
+    options = {
+        one.name: (float(one.cost_per_run_usd), sign * mean)
+        for one in candidates
+        if one.cost_per_run_usd is not None and (mean := one.scores[scorer.name].mean) is not None
+    }
+    return options.keys() - pareto_front(options)
 
 
 def slices(evaluation: Eval, table: ScoreTable, by: str) -> list[Slice]:

@@ -117,7 +117,8 @@ def caveats(evaluation: Eval, table: ScoreTable) -> Iterator[str]:
                 if reasons := Counter(score.reason for score in scores if score.state is state):
                     scorers[reasons.total(), reasons.most_common(1)[0][0]].append(scorer.name)
             for (count, reason), names in scorers.items():
-                example = f" {'Why' if count == 1 else 'For example'}: {one_line(reason, 160).rstrip('.')}."
+                why = one_line(reason.removeprefix("answer: "), 160).rstrip(".")
+                example = f" {'Why' if count == 1 else 'For example'}: {why}."
                 outputs = f"{count:,} of {counted(len(results), 'output')}"
                 yield f"{name}, on {' and '.join(names)}: {meaning.format(outputs)}{example if reason else ''}"
     if evaluation.until_settled:

@@ -12,7 +12,7 @@ from assay.evals.comparisons import Comparison
 from assay.evals.judges import task_of
 from assay.evals.report import Report
 from assay.evals.samples import Sample
-from assay.evals.summaries import Mean, best_for_their_cost
+from assay.evals.summaries import Mean, outdone
 from assay.evals.wording import Scale, named, per_thousand
 from assay.money import dollars
 from assay.publishing.page import Page, Section
@@ -224,14 +224,15 @@ def flipped_rows(comparisons: Sequence[Comparison], samples: Sequence[Sample], m
 
 def _costs(report: Report) -> Section:
     scorer, scale = _primary(report)
-    front = best_for_their_cost(report.candidates, report.table.scorers[0])
+    is_whole = not (report.eval.until_settled or any(one.scores[scorer].not_run for one in report.candidates))
+    beaten = outdone(report.candidates, report.table.scorers[0]) if is_whole else set()  # Else their rows differ.
     rows = [
         [
             one.name,
-            scale.value(mean := one.scores[scorer].mean),
+            scale.value(one.scores[scorer].mean),
             "stored" if one.name in report.eval.columns else per_thousand(one.cost_per_run_usd),
             dollars(one.cost_usd),
-            "another scored higher for no more" * (None not in (mean, one.cost_per_run_usd) and one.name not in front),
+            "another did as well for no more" * (one.name in beaten),
         ]
         for one in report.candidates
     ]
