@@ -394,6 +394,7 @@ def test_an_empty_output_is_unreadable_and_an_empty_target_is_refused(name):
     ("scorer", "target", "message"),
     [
         ("number", "many", "'many' does not end on a number"),
+        ("number", "#DIV/0!", "does not end on a number"),
         ("choice", "yes", "choice:yes,no"),
         ("f1", "?!", "has no words"),
         ("json", "{a: 1}", "not valid JSON"),

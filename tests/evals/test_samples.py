@@ -72,7 +72,7 @@ def test_rows_of_stored_outputs_with_no_input_are_not_taken_for_repeats():
 
 def test_groups_come_from_a_field():
     assert [sample.group for sample in load_samples(ROWS, group="topic")] == list("abab")
-    typed = [{"topic": topic} for topic in ("Café", " CAFE\u0301")]
+    typed = [{"topic": topic} for topic in ("Café", " CAFE\u0301.")]
     assert [sample.group for sample in load_samples(typed, group="topic")] == ["Café", "Café"]
 
 

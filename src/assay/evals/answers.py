@@ -137,7 +137,7 @@ def _regex(pattern: re.Pattern[str], output: str, targets: list[str]) -> Grade:
 def _target_number(target: Any, row: Mapping[str, Any]) -> list[Number]:
     numbers = []
     for text in _texts(target, row):
-        if (number := last_number(text)) is None:
+        if (number := last_number(text)) is None or text == "#DIV/0!":  # A spreadsheet's error, not the number 0.
             raise UsageError(f"The target {_quoted(text)} does not end on a number that can be read.")
         numbers.append(number)
     return numbers

@@ -91,7 +91,7 @@ def _sample(row: Row, fields: _Fields, spellings: dict[str, str]) -> Sample:
     outputs = tuple(filter(None, map(row.locate, fields.hide)))
     id = _name(row, fields.id) if fields.id else ""
     group = _name(row, fields.group) if fields.group else ""
-    group = group and spellings.setdefault(folded(group), group)  # "Law" and "law" are one group.
+    group = group and spellings.setdefault(folded(group).rstrip("."), group)  # "Law" and "law." are one group.
     if isinstance(given := row.item, Sample):
         id, group = id or str(given.id), group or str(given.group)
         if given.place:  # It was loaded before, perhaps with other names for its fields.
