@@ -1,5 +1,6 @@
 """`eval export` and `eval check`."""
 
+import json
 from xml.etree import ElementTree
 
 import pytest
@@ -87,6 +88,15 @@ def test_an_outage_or_a_run_not_made_does_not_pass(project, server):
 )
 def test_bad_input(project, before, flags, said):
     assert said in project.json(f"eval check quiz {flags}", code=2)["error"]
+
+
+def test_an_export_holds_any_text_and_is_what_its_name_says(project):
+    said = "a\ud800\0\u2028\x1b[31m"
+    write_rows(project, [{"input": "Q", "target": "1", "said": said}], "sums (1).jsonl")
+    project.json("eval run --outputs said --score exact", "sums (1).jsonl")
+    project.json("eval export --output rows.jsonl", "sums (1)")
+    assert json.loads((project.root / "rows.jsonl").read_text())["output"] == said
+    assert "should end in .json" in project.json("eval export --output rows.xlsx", "sums (1)", code=2)["error"]
 
 
 def test_a_csv_export_keeps_formulas_as_text(project):

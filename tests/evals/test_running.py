@@ -234,6 +234,14 @@ def test_conversations_and_pictures_are_sent_as_they_are(project, server):
     assert "data:image/png;base64," in json.dumps(look)
 
 
+def test_a_null_in_a_prompt_is_empty_and_a_rows_text_is_no_template(project, server):
+    write_rows(project, [{"input": "{{ 7 * 7 }}", "hint": None, "target": "1"}])
+    project.write("hint.md", "[{{ hint }}] {{ input }}")
+    server.play("1")
+    project.json(PLAIN, "--prompt", "hint.md")
+    assert server.requests[0].text == "[] {{ 7 * 7 }}"
+
+
 def test_a_run_can_be_forked_and_the_branch_does_not_count(project, server):
     run = project.json(PLAIN)["runs"][0]
     assert run["source_id"] == "lab/small"

@@ -102,12 +102,14 @@ def export(
     file: ExportFile = None,
 ) -> None:
     """Write each output with its scores, as JSON, JSON Lines or CSV."""
+    from assay.evals.exports import check_suffix
     from assay.evals.report import Report
 
     def rows(chosen: Any) -> list[dict[str, Any]]:
         with _own_printing(common, data_follows=True):
             return Report(_open(common, name)).rows_for(chosen)
 
+    check_suffix(None if form else file)
     write_export(common, form, file, rows)
 
 
@@ -142,9 +144,10 @@ def label(
 ) -> None:
     """Pick rows at random for you to label, so that a judge's scores can be corrected."""
     from assay.evals import definitions
-    from assay.evals.exports import Format, write_rows
+    from assay.evals.exports import Format, check_suffix, write_rows
     from assay.evals.labels import rows_to_label
 
+    check_suffix(file)
     with _own_printing(common):
         evaluation = _open(common, name)
         file = file or definitions.nearby(evaluation.lab.project.root / definitions.FOLDER / f"{name}-labels.csv")

@@ -33,7 +33,7 @@ from assay.yaml_files import dump_yaml, line_finder, parse_yaml
 
 FOLDER = "evals"
 
-_NAME = re.compile(r"\w[\w.+ -]{0,99}")
+_NAME = re.compile(r"(?!\.)[^/\\\0-\x1f]{1,100}")
 _OWN_KEY = re.compile(r"^(scorers|candidates)\s*:", re.MULTILINE | re.IGNORECASE)
 _JUDGES = {"rubric": Rubric, "pairwise": Pairwise}
 _OF_RUNS: dict[str, Callable[[], Scorer]] = {"cost": Cost, "latency": Latency, "tool_calls": ToolCalls}

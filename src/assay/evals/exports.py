@@ -6,6 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
+from assay.errors import UsageError
 from assay.files import write_text
 from assay.tabular import as_csv
 
@@ -23,14 +24,21 @@ class Format(StrEnum):
         return next((one for one in cls if file and one == file.suffix[1:].lower()), cls.JSON)
 
 
+def check_suffix(file: Path | None) -> None:
+    if file and file.suffix.lower() in {".xlsx", ".xls", ".tsv", ".parquet", ".yaml", ".yml"}:
+        raise UsageError(f"Rows are written as JSON, JSON Lines or CSV, so {file} should end in .json, .jsonl or .csv.")
+
+
 def serialise(rows: Sequence[Row], form: Format) -> str:
+    if form is Format.CSV:
+        return as_csv(list(rows[0]), rows, line_end="\r\n") if rows else ""
     if form is Format.JSON:
-        return json.dumps(rows, ensure_ascii=False, indent=2) + "\n"
-    if form is Format.JSONL:
+        text = json.dumps(rows, ensure_ascii=False, indent=2) + "\n"
+    else:
         # Some readers take these three for line ends.
         separators = {ord(character): f"\\u{ord(character):04x}" for character in "\x85\u2028\u2029"}
-        return "".join(json.dumps(row, ensure_ascii=False).translate(separators) + "\n" for row in rows)
-    return as_csv(list(rows[0]), rows, line_end="\r\n") if rows else ""
+        text = "".join(json.dumps(row, ensure_ascii=False).translate(separators) + "\n" for row in rows)
+    return text.encode(errors="backslashreplace").decode()  # Half of a surrogate pair can only be an escape.
 
 
 def write_rows(file: Path, rows: Sequence[Row], form: Format) -> None:

@@ -9,7 +9,7 @@ from assay.evals import gate, journal, summaries, wording
 from assay.evals.data.fields import as_text
 from assay.evals.data.sources import Source
 from assay.evals.evaluation import Eval
-from assay.evals.exports import Format, Row, write_rows
+from assay.evals.exports import Format, Row, check_suffix, write_rows
 from assay.evals.labels import correct
 from assay.evals.scorers import scorer_raised
 from assay.evals.scores import Result, State
@@ -55,10 +55,10 @@ class Report:
             for result, row in zip(results, self.exported(results), strict=True)
         ]
 
-    def export(self, file: Path | str, form: Format | None = None) -> int:
+    def export(self, file: Path | str) -> int:
         """As `assay eval export`. Returns the number of rows."""
-        form = form or Format.of(Path(file))
-        write_rows(Path(file), rows := self.rows_for(form), form)
+        check_suffix(file := Path(file))
+        write_rows(file, rows := self.rows_for(Format.of(file)), Format.of(file))
         return len(rows)
 
     def check(self, against: Source, *, margin: float = 0) -> gate.Check:

@@ -26,7 +26,8 @@ def values_for(template: str, fields: Json, **others: Any) -> Json:
     """Only those that the template uses. `others` serve where the row has no field of that name."""
     others = {"row": fields} | {name: value for name, value in others.items() if value is not None}
     found = {name: lookup(fields, name, others.get(name, _MISSING)) for name in sorted(variables_in(template))}
-    return {name: value for name, value in found.items() if value is not _MISSING}
+    # A null is empty, as a blank cell is, and never the word "None".
+    return {name: "" if value is None else value for name, value in found.items() if value is not _MISSING}
 
 
 def filled(prompt: Prompt[Any], values: Json, fields: Json) -> Request:

@@ -170,7 +170,7 @@ def _alone(candidates: Sequence[CandidateSummary], scorer: Scorer, scale: Scale)
 
 def _at_what_cost(rival: CandidateSummary, baseline: CandidateSummary) -> str:
     ours, theirs = rival.cost_per_run_usd, baseline.cost_per_run_usd
-    if not (ours or theirs):
+    if ours is None or theirs is None or not (ours or theirs):
         return ""
     return f", and costs {per_thousand(ours)} against {per_thousand(theirs)} per 1,000 runs"
 
