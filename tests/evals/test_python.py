@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import sys
+from types import ModuleType
 
 import pytest
 
@@ -58,6 +60,13 @@ def test_a_function_is_a_candidate():
 
     report = evaluate([{"input": "a", "target": "A", "old": "a"}], [Outputs("old"), shout], "exact")
     assert [(row["candidate"], row["exact"]) for row in report.rows] == [("old", 0), ("shout", 1)]
+
+
+def test_functions_typed_in_a_notebook_are_told_apart_by_their_code(monkeypatch):
+    monkeypatch.setitem(sys.modules, "notebook", ModuleType("notebook"))
+    for method, output in (("upper", "AB"), ("title", "Ab")):
+        function = eval(f"lambda text: text.{method}()", {"__name__": "notebook"})
+        assert evaluate([Sample("ab", "AB")], function, "exact").rows[0]["output"] == output
 
 
 def test_what_a_scorer_may_return_and_what_happens_when_it_raises():

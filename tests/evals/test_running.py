@@ -285,7 +285,7 @@ def test_a_command_is_recorded_and_is_run_again_only_when_its_script_changes(pro
 def test_a_command_that_fails_or_hangs_is_unmeasured(project):
     write_rows(project, rows(1))
     commands = "- command: echo broken >&2; exit 7\n- command: sleep 60 | cat\n  knobs: {seconds: 0.2}\n"
-    project.write("evals/quiz.yaml", f"data: quiz.jsonl\nscorers: [exact]\ncandidates:\n{commands}")
+    project.write("evals/quiz.yaml", f"data: quiz.jsonl\nscorers: exact\ncandidates:\n{commands}")
     found = project.json("eval run quiz", code=1)
     assert [run["error"] for run in found["runs"]] == [
         "the command exited with 7: broken",
@@ -335,6 +335,16 @@ def test_bad_input_is_named_before_any_spend(project, server, flags, said):
     project.write("evals/rows.yaml", "- input: a\n  target: b\n")
     assert said in project.json(f"eval run quiz.jsonl {flags}", code=2)["error"]
     assert server.requests == []
+
+
+def test_a_run_that_cannot_start_leaves_the_saved_eval_as_it_was(project):
+    project.write("evals/quiz.yaml", saved := "# Mine\ndata: quiz.jsonl\ncandidates: [lab/small]\nscorers: [number]\n")
+    project.json("eval run quiz --limit 1")
+    assert (
+        "price of lab/smal is unknown" in project.json("eval run quiz --model lab/smal --max-cost 1", code=2)["error"]
+    )
+    assert "assay eval run quiz" in project.json("eval run quiz.jsonl", code=2)["error"]
+    assert (project.root / "evals/quiz.yaml").read_text() == saved
 
 
 def test_a_misspelt_eval_or_key_gets_a_suggestion(project):

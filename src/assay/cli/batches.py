@@ -66,7 +66,7 @@ def spend(
     work: Sequence[Stage] | Work,
     on_start: Callable[[], None] = lambda: None,
 ) -> Outcome:
-    """`on_start` is called once the user has agreed to the cost, so never in a dry run."""
+    """`on_start` is called once nothing stands in the way of running, so never in a dry run."""
     output = common.output
     executor_for(lab, options)
     work = Stages(work) if isinstance(work, Sequence) else work
@@ -85,11 +85,12 @@ def spend(
         return Outcome(stopped_by=refusal).of(batch)
 
     async def run(session: Session, progress: Progress) -> None:
+        session.check(batch.targets)
+        on_start()
         # The bill is the last line, after any report, and even if a later plan raises.
-        common.context.call_on_close(lambda: show_summary(output, batch.results()) if batch.started else None)
+        common.context.call_on_close(lambda: show_summary(output, batch.results()))
         await batch.execute(session, partial(progress.following, session=session))
 
-    on_start()
     _, outcome = in_session(lab, common, options, cap, run)
     outcome.explain(output)
     return outcome.of(batch)

@@ -4,6 +4,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -82,7 +83,8 @@ class Defining:
                 if self.score
                 else "a scorer, as in --score exact"
             )
-            raise UsageError(f"Name {lacking}.")
+            again = f" To run the saved eval: assay eval run {quote(_stem(data))}" * (_stem(data) in saved.values())
+            raise UsageError(f"Name {lacking}.{again}")
         else:
             name = self.name or _stem(data)
             base = {"data": data if data.startswith("hf:") else _from_root(project, data)}

@@ -38,6 +38,10 @@ _BEYOND_THE_WORKFLOW = (
     # What these give a run is journaled, as the world's answers are.
     "assay.documents",
     "assay.research.embeddings",
+    # These only pass a row to the user's prompt or command. An upgrade must not make an eval's results stale.
+    "assay.evals.candidates",
+    "assay.evals.commands",
+    "assay.evals.data",
 )
 _LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _WITHOUT_EFFECT = {"annotation", "returns", "type_comment", "type_params", "kind", "ctx"}

@@ -14,6 +14,8 @@ from pydantic import ConfigDict, Field
 
 from assay.engine.lab import Lab
 from assay.engine.results import Observer
+from assay.engine.run import Run
+from assay.engine.workflow import Workflow
 from assay.errors import AssayError, CostGuardError, UsageError
 from assay.evals import definitions
 from assay.evals.batches import Batch, agreed_cap
@@ -113,9 +115,29 @@ class Spending(Strict):
 
 
 def _candidates(given: Any) -> list[Candidate]:
-    if isinstance(given, Mapping):
-        return [Candidate.of(one, str(name)) for name, one in given.items()]
-    return [Candidate.of(one) for one in _listed(given)]
+    named: list[tuple[str | None, Any]] = (
+        [(str(name), one) for name, one in given.items()]
+        if isinstance(given, Mapping)
+        else [(None, one) for one in _listed(given)]
+    )
+    return [
+        Candidate(name or getattr(one, "__name__", "function"), _calling(one))
+        if callable(one) and not isinstance(one, type | Workflow)
+        else Candidate.of(one, name)
+        for name, one in named
+    ]
+
+
+def _calling(function: Callable[[Any], Any]) -> Workflow[Any, Any]:
+    class Function(Workflow[Any, Any]):
+        """Model calls that the function makes are not recorded or capped."""
+
+        async def execute(self, run: Run, input: Any) -> Any:
+            return await run.step("call", lambda: function(input))
+
+    # A workflow's identity covers the code of its own package, which must be the function's, in a notebook too.
+    Function.__module__ = getattr(getattr(function, "func", function), "__module__", None) or __name__
+    return Function()
 
 
 def _listed(given: Any) -> list[Any]:

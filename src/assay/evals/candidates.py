@@ -1,7 +1,7 @@
 """What an eval compares: a prompt on a model, any other workflow, or a column of stored outputs."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, get_origin
@@ -76,8 +76,8 @@ class Candidate:
     source: Source
 
     @classmethod
-    def of(cls, given: Source | Model | str | Callable[[Any], Any], name: str | None = None) -> "Candidate":
-        """A model, or a model's name, is sent the input as it is. A function is called with the input."""
+    def of(cls, given: Source | Model | str, name: str | None = None) -> "Candidate":
+        """A model, or a model's name, is sent the input as it is."""
         if isinstance(given, Outputs):
             return cls(name or given.field, given)
         if isinstance(given, Model | str):
@@ -85,9 +85,7 @@ class Candidate:
                 return cls(name or str(given), Ask.model_validate({"model": given}))
         if isinstance(given, Workflow):
             return cls(name or _name_of(given), given)
-        if isinstance(given, type) or not callable(given):
-            raise UsageError(f"A candidate is a model, a configured workflow, a function or Outputs, not {given!r}.")
-        return cls(name or getattr(given, "__name__", "function"), _calling(given))
+        raise UsageError(f"A candidate is a model, a configured workflow, a function or Outputs, not {given!r}.")
 
     def input_for(self, sample: Sample) -> Any:
         """A run's input. It is made from the input and the visible fields alone, so it cannot hold the target.
@@ -162,13 +160,3 @@ def _name_of(workflow: Workflow[Any, Any]) -> str:
     if not isinstance(workflow, Ask):
         return ":".join(map(str, filter(None, [getattr(workflow, "model", None), plain_name(type(workflow))])))
     return str(workflow.model) + (f":{workflow.prompt.path.stem}" if isinstance(workflow.prompt, PromptFile) else "")
-
-
-def _calling(function: Callable[[Any], Any]) -> Workflow[Any, Any]:
-    class Function(Workflow[Any, Any]):
-        """Its identity covers the function's code. Calls that the function makes are not recorded or capped."""
-
-        async def execute(self, run: Run, input: Any) -> Any:
-            return await run.step("call", lambda: function(input))
-
-    return Function()

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from assay.config import Project
 from assay.engine.failures import explain
@@ -51,6 +51,11 @@ class CandidateEntry(Strict):
     folder: str | None = None
     outputs: str | None = None
     knobs: dict[str, Any] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_models_name(cls, data: Any) -> Any:
+        return {"model": data} if isinstance(data, str) else data
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
@@ -105,6 +110,11 @@ class Definition(Strict):
     """Set by `--fresh`, so that later commands use the replies that it drew."""
     draw_unfinished: bool = False
     """That command was cut short, so the next `--fresh` carries on with its draw."""
+
+    @field_validator("images", "candidates", "scorers", mode="before")
+    @classmethod
+    def _as_a_list(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str | dict) else given
 
     def build(self, lab: Lab, name: str) -> Eval:
         root = lab.project.root
