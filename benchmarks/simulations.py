@@ -36,6 +36,9 @@ class Finding:
     def holds(self) -> bool:
         return self.least <= self.rate <= self.most
 
+    def __str__(self) -> str:
+        return f"{self.rate:6.1%}  {'ok  ' if self.holds else 'FAIL'}  {self.what}"
+
 
 def study(chance: np.random.Generator, essays: int) -> tuple[Array, Array]:
     """Scores and log length ratios, by essay, meeting and replicate.
@@ -136,8 +139,7 @@ def many_variants(trials: int) -> Finding:
 def main() -> int:
     findings = [finding for essays in (10, 25, 100) for finding in coverage(essays, FULL_TRIALS)]
     findings += [*sequential(FULL_TRIALS), many_variants(FULL_TRIALS)]
-    for finding in findings:
-        print(f"{finding.rate:6.1%}  {'ok  ' if finding.holds else 'FAIL'}  {finding.what}")
+    print(*findings, sep="\n")
     return not all(finding.holds for finding in findings)
 
 

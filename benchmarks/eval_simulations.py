@@ -1,0 +1,323 @@
+"""Seeded simulations of the promises that an eval's statistics make.
+
+Scores are drawn from known truths and given to the code that reports, gates, stops and corrects real evals.
+No model is involved. Usage: eval_simulations.py GSM8K_FOLDER [SECTION...]
+"""
+
+import json
+import math
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import groupby, product
+from operator import attrgetter
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+from simulations import Array, Finding
+
+from assay.evals import gate, labels
+from assay.evals.comparisons import ScoreTable
+from assay.evals.early_stopping import in_random_order, until_settled
+from assay.evals.samples import Sample
+from assay.evals.scorers import Cost, FunctionScorer, Scorer
+from assay.evals.scores import Result, Score
+from assay.hashing import digest
+
+FULL_TRIALS = 2000
+SCORER = FunctionScorer(lambda output, target, row: output, "score")
+
+Groups = NDArray[np.int_]
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Each candidate's scores, by row and perhaps replicate, the baseline's first. NaN is unmeasured."""
+
+    scores: Sequence[Array]
+    groups: Groups | None = None
+    scorer: Scorer = SCORER
+
+    def samples(self) -> list[Sample]:
+        groups = range(len(self.scores[0])) if self.groups is None else self.groups.tolist()
+        return [sample(row, group) for row, group in enumerate(groups)]
+
+    def names(self) -> list[str]:
+        return [str(number) for number in range(len(self.scores))]
+
+    def results(self, samples: Sequence[Sample], names: Sequence[str]) -> Iterator[Result]:
+        for name in names:
+            rows = self.scores[int(name)][[one.input for one in samples]].reshape(len(samples), -1).tolist()
+            for one, values in zip(samples, rows, strict=True):
+                for replicate, value in enumerate(values, 1):
+                    score = Score.unmeasured("an outage") if math.isnan(value) else Score(value)
+                    yield Result(one, name, replicate, None, scores={self.scorer.name: score})
+
+    def table(self) -> ScoreTable:
+        table = ScoreTable(samples := self.samples(), self.names(), [self.scorer])
+        table.add(self.results(samples, self.names()))
+        return table
+
+    def stopped(self, seed: int = 0) -> ScoreTable:
+        """As `--until-settled` leaves it."""
+        table = ScoreTable(samples := self.samples(), self.names(), [self.scorer], anytime=True)
+        group = attrgetter("group")
+        groups = [list(own) for _, own in groupby(in_random_order(samples, group, seed), group)]
+        for wave, undecided in until_settled(groups, table.rivals, table.running):
+            table.add(self.results([one for own in wave for one in own], [table.baseline, *undecided]))
+        return table
+
+
+World = Callable[[Generator], Draw]
+
+
+@cache
+def sample(row: int, group: int) -> Sample:
+    return Sample(row, id=str(row), group=str(group))
+
+
+def passing(chance: Generator, rate: float | Array, shape: int | tuple[int, ...] | None = None) -> Array:
+    return (chance.random(np.shape(rate) if shape is None else shape) < rate).astype(float)
+
+
+def unequal_groups(chance: Generator, count: int) -> Groups:
+    """The group of each row. The median group has 4 rows, and one in twenty has about 20 or more."""
+    return np.repeat(np.arange(count), np.ceil(chance.lognormal(1.3, 1, count)).astype(int))
+
+
+def rates(chance: Generator, groups: Groups, mean: float, correlation: float) -> Array:
+    """Each row's chance to pass, which it shares with its group."""
+    strength = 1 / correlation - 1
+    return chance.beta(mean * strength, (1 - mean) * strength, groups.max() + 1)[groups]
+
+
+def independent(chance: Generator, rows: int, means: Sequence[float]) -> Draw:
+    return Draw([passing(chance, mean, rows) for mean in means])
+
+
+def grouped(chance: Generator, count: int, means: Sequence[float], correlation: float) -> Draw:
+    groups = unequal_groups(chance, count)
+    return Draw([passing(chance, rates(chance, groups, mean, correlation)) for mean in means], groups)
+
+
+def large_groups_fail(chance: Generator, count: int) -> Draw:
+    """One group in ten has ten rows and passes 20% of the time. The others have one row and pass 90%."""
+    large = chance.random(count) < 0.1
+    groups = np.repeat(np.arange(count), np.where(large, 10, 1))
+    return Draw([passing(chance, np.where(large, 0.2, 0.9))[groups]], groups)
+
+
+def replicated(chance: Generator, rows: int, means: Sequence[float]) -> Draw:
+    """Three replicates, of which 30% are unmeasured."""
+    scores = [passing(chance, rates(chance, np.arange(rows), mean, 0.5)[:, None], (rows, 3)) for mean in means]
+    return Draw([np.where(chance.random(own.shape) < 0.3, np.nan, own) for own in scores])
+
+
+def fractions(chance: Generator, rows: int, means: Sequence[float]) -> Draw:
+    return Draw([chance.beta(2 * mean, 2 * (1 - mean), rows) for mean in means])
+
+
+def costs(chance: Generator, rows: int, means: Sequence[float], spread: float = 1) -> Draw:
+    return Draw([mean * chance.lognormal(-(spread**2) / 2, spread, rows) for mean in means], scorer=Cost())
+
+
+def normal(chance: Generator, rows: int, means: Sequence[float]) -> Draw:
+    return Draw([chance.normal(mean, 3, rows) for mean in means])
+
+
+def only_gains(chance: Generator, rows: int, gain: float) -> Draw:
+    luck = chance.random(rows)
+    return Draw([(luck < 0.8).astype(float), (luck < 0.8 + gain).astype(float)])
+
+
+def draws(what: str, world: World, trials: int) -> Iterator[Draw]:
+    chance = np.random.default_rng(list(digest(what).encode()))
+    return (world(chance) for _ in range(trials))
+
+
+def coverage(what: str, world: World, truth: float, trials: int, least: float = 0.94) -> Finding:
+    """Of a lone candidate's mean, or of the difference of two. The textbook's is Student's, clustered by group."""
+    seen = []
+    for draw in draws(what, world, trials):
+        table = draw.table()
+        if table.rivals:
+            found = table.compare("1", draw.scorer)
+            centre, error = found.difference, found.standard_error
+        else:
+            found = table.mean(table.values("0", draw.scorer), draw.scorer)
+            centre, error = found.mean, found.error
+        (low, high), margin = found.ci, stdtrit(found.n_groups - 1, 0.975) * error
+        seen.append((low <= truth <= high, abs(centre - truth) <= margin, high - low, 2 * margin))
+    ours, textbook, width, its_width = np.mean(seen, axis=0)
+    return Finding(f"{what}: covered (textbook {textbook:.1%}), at {width / its_width:.2f} times its width", ours, least)
+
+
+def means(trials: int, full: bool = True) -> Iterator[Finding]:
+    for rows, mean in product((10, 30, 100, 500) if full else (30,), (0.02, 0.5, 0.9)):
+        yield coverage(f"passes, {rows} rows at {mean}", partial(independent, rows=rows, means=[mean]), mean, trials)
+    for rows, mean in product((10, 30, 100, 500) if full else (10,), (0.5, 0.95)):
+        yield coverage(f"fractions, {rows} rows at {mean}", partial(fractions, rows=rows, means=[mean]), mean, trials)
+    for count, mean, correlation in product((5, 10, 30, 100) if full else (10,), (0.5, 0.95), (0.05, 0.9)):
+        world = partial(grouped, count=count, means=[mean], correlation=correlation)
+        yield coverage(f"{count} unequal groups at {mean}, correlation {correlation}", world, mean, trials)
+    for count in (10, 30, 100) if full else (30,):
+        world = partial(large_groups_fail, count=count)
+        yield coverage(f"{count} groups, of which the large fail", world, (0.2 + 0.81) / 1.9, trials)
+    yield coverage("30 rows with unequal replicates", partial(replicated, rows=30, means=[0.9]), 0.9, trials)
+    for rows in (5, 10, 30, 100) if full else (30,):
+        yield coverage(f"normal, {rows} rows", partial(normal, rows=rows, means=[7]), 7, trials)
+        # No method can promise this from a handful of rows with a long tail, and the manual says so.
+        least = 0.94 if rows > 5 else 0.88
+        yield coverage(f"lognormal costs, {rows} rows", partial(costs, rows=rows, means=[0.01]), 0.01, trials, least)
+
+
+def differences(trials: int, full: bool = True) -> Iterator[Finding]:
+    for size in (10, 30, 100, 500) if full else (30,):
+        worlds = {
+            "rows, 0.7 to 0.8": (partial(independent, rows=size, means=[0.7, 0.8]), 0.1),
+            "rows, 0.98 to 0.95": (partial(independent, rows=size, means=[0.98, 0.95]), -0.03),
+            "rows, with gains and no losses": (partial(only_gains, rows=size, gain=0.08), 0.08),
+            "rows of fractions": (partial(fractions, rows=size, means=[0.7, 0.8]), 0.1),
+            "rows with unequal replicates": (partial(replicated, rows=size, means=[0.7, 0.8]), 0.1),
+            "rows of lognormal costs": (partial(costs, rows=size, means=[0.01, 0.02]), 0.01),
+        }
+        for what, (world, truth) in worlds.items():
+            yield coverage(f"difference, {size} {what}", world, truth, trials)
+    for count, correlation in product((5, 10, 30, 100) if full else (10,), (0.05, 0.9)):
+        world = partial(grouped, count=count, means=[0.7, 0.9], correlation=correlation)
+        yield coverage(f"difference, {count} unequal groups, correlation {correlation}", world, 0.2, trials)
+
+
+def check(draw: Draw, earlier: ScoreTable) -> gate.Check:
+    exported = [
+        {"sample_id": one.sample.id, "candidate": name, "scores": {draw.scorer.name: earlier.value(one, draw.scorer)}}
+        for name, results in earlier.results.items()
+        for one in results
+    ]
+    return gate.check(draw.samples(), draw.table(), exported)
+
+
+def checks(what: str, world: World, trials: int) -> Iterator[gate.Check]:
+    """The first half of the world's candidates are the export's, and the second half today's."""
+    for draw in draws(what, world, trials):
+        half = len(draw.scores) // 2
+        earlier, now = (Draw(own, draw.groups, draw.scorer) for own in (draw.scores[:half], draw.scores[half:]))
+        yield check(now, earlier.table())
+
+
+def gates(trials: int, full: bool = True) -> Iterator[Finding]:
+    unchanged = {
+        "30 rows": partial(independent, rows=30, means=[0.8] * 2),
+        "100 rows and 4 candidates": partial(independent, rows=100, means=[0.8] * 8),
+        "20 unequal groups": partial(grouped, count=20, means=[0.8] * 2, correlation=0.5),
+        "500 rows": partial(independent, rows=500, means=[0.8] * 2),
+        "500 rows and 2 candidates": partial(independent, rows=500, means=[0.8] * 4),
+        "500 rows and 4 candidates": partial(independent, rows=500, means=[0.8] * 8),
+        "100 rows of costs": partial(costs, rows=100, means=[0.01] * 2),
+    }
+    for what, world in list(unchanged.items())[: None if full else 3]:
+        rate = np.mean([one.failed for one in checks(what, world, trials)])
+        yield Finding(f"an unchanged model fails the gate, with {what}", rate, most=0.05)
+    for others in (0, 3) if full else (0,):
+        what = f"a fall from 80% to 70% on 500 rows fails the gate, beside {others} unchanged candidates"
+        world = partial(independent, rows=500, means=[0.8] * (2 * others + 1) + [0.7])
+        yield Finding(what, np.mean([one.comparisons[-1].failed for one in checks(what, world, trials)]), least=0.9)
+    if full:
+        said = median(one.comparisons[0].detectable for one in checks("said", unchanged["500 rows"], 100))
+        what = f"the drop that it says it can see on 500 rows, {said:.3f}, fails the gate"
+        world = partial(independent, rows=500, means=[0.8, 0.8 - said])
+        yield Finding(what, np.mean([one.failed for one in checks(what, world, trials)]), least=0.78)
+
+
+def stopping(trials: int, full: bool = True) -> Iterator[Finding]:
+    rows = 500 if full else 100
+    worlds = {
+        "equal candidates": (partial(independent, rows=rows, means=[0.5] * 2), 0),
+        "a gain of 20 points": (partial(independent, rows=rows, means=[0.6, 0.8]), 0.2),
+        "doubled costs": (partial(costs, rows=rows, means=[0.01, 0.02]), 0.01),
+        "equal costs, one with a longer tail": (partial(one_long_tail, rows=rows), 0),
+        "4 rivals equal to the baseline": (partial(independent, rows=rows, means=[0.5] * 5), 0),
+        "a gain of 30 points in unequal groups": (partial(grouped, count=200, means=[0.5, 0.8], correlation=0.5), 0.3),
+    }
+    for what, (world, truth) in list(worlds.items())[: None if full else 3]:
+        seen = []
+        for draw in draws(what, world, trials):
+            table = draw.stopped()
+            found = [table.compare(name, draw.scorer) for name in table.rivals]
+            seen.append((all(one.ci[0] <= truth <= one.ci[1] for one in found), found[0].difference, found[0].n))
+        covered, difference, used = np.mean(seen, axis=0)
+        yield Finding(f"covered after stopping, with {what} (on average {difference:.3f} on {used:.0f} rows)", covered, 0.95)
+
+
+def one_long_tail(chance: Generator, rows: int) -> Draw:
+    return Draw([costs(chance, rows, [0.01], spread).scores[0] for spread in (0.2, 1)], scorer=Cost())
+
+
+def gsm8k(folder: Path, seeds: int) -> Iterator[Finding]:
+    rows = [json.loads(line) for line in (folder / "example_model_solutions.jsonl").read_bytes().splitlines()]
+    columns = ("175b_finetuning", "175b_verification", "6b_verification", "6b_finetuning")
+    scores = [np.array([float(row[column]["is_correct"]) for row in rows]) for column in columns]
+    for count in (2, 4):
+        found = [Draw(scores[:count]).stopped(seed).compare("1", SCORER) for seed in range(seeds)]
+        figures = f"median {median(one.n for one in found):.0f} rows, mean difference {np.mean([one.difference for one in found]):.3f}"
+        rate = np.mean([one.verdict == "better" and one.n <= 100 for one in found])
+        yield Finding(f"GSM8K with {count} candidates is decided within 100 rows ({figures})", rate, least=0.5)
+
+
+def correction(
+    what: str, world: World, truth: float, judge: tuple[float, float], count: int, trials: int, narrower: float = 0
+) -> Iterator[Finding]:
+    """The `judge` passes these shares of the right outputs and of the wrong ones. `count` rows are labelled."""
+    what = f"{what}, {count} labels, a judge that passes {judge[0]:.0%} of right and {judge[1]:.0%} of wrong"
+    chance, seen = np.random.default_rng(count), []
+    for draw in draws(what, world, trials):
+        [right] = draw.scores
+        table = Draw([passing(chance, np.where(right, *judge))], draw.groups).table()
+        given = {("0", str(row), 1): float(right[row]) for row in chance.permutation(len(right))[:count]}
+        found = labels.corrections(table, given).candidates["0"]
+        (low, high), (alone_low, alone_high) = found.ci, found.labels_alone.ci
+        seen.append((low <= truth <= high, high - low, alone_high - alone_low))
+    covered, width, alone = np.mean(seen, axis=0)
+    yield Finding(f"{what}: covered", covered, least=0.94)
+    yield Finding(f"{what}: narrower than the labels alone by", 1 - width / alone, least=narrower)
+
+
+def corrections(trials: int, full: bool = True) -> Iterator[Finding]:
+    fair = (0.85, 0.15)
+    for rows, mean, judge, count, narrower in [
+        (1000, 0.5, fair, 150, 0.15),
+        (300, 0.5, (1, 0.1), 50, 0),
+        (2000, 0.7, fair, 300, 0.15),
+        (2000, 0.8, fair, 200, 0.15),
+        (1000, 0.95, fair, 100, 0),
+        (1000, 0.7, (0.98, 0.45), 200, 0),
+        (500, 0.7, (0.5, 0.5), 100, 0),
+        (500, 0.5, fair, 20, 0),
+    ][: None if full else 2]:
+        world = partial(independent, rows=rows, means=[mean])
+        yield from correction(f"{rows} rows at {mean}", world, mean, judge, count, trials, narrower)
+    for count in (10, 100) if full else (30,):
+        world = partial(grouped, count=count, means=[0.7], correlation=0.5)
+        yield from correction(f"{count} unequal groups", world, 0.7, fair, 2 * count, trials)
+
+
+SECTIONS = {section.__name__: section for section in (means, differences, gates, stopping, corrections)}
+
+
+def main(folder: str, *chosen: str) -> int:
+    sections = SECTIONS | {"gsm8k": lambda trials: gsm8k(Path(folder), trials // 10)}
+    held = []
+    for name in chosen or sections:
+        for finding in sections[name](FULL_TRIALS):
+            print(finding, flush=True)
+            held.append(finding.holds)
+    return not all(held)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
