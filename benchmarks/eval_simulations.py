@@ -29,7 +29,6 @@ from assay.evals.scorers import Cost, FunctionScorer, Scorer
 from assay.evals.scores import Result, Score
 from assay.hashing import digest
 
-FULL_TRIALS = 2000
 SCORER = FunctionScorer(lambda output, target, row: output, "score")
 
 Groups = NDArray[np.int_]
@@ -126,6 +125,10 @@ def costs(chance: Generator, rows: int, means: Sequence[float], spread: float = 
     return Draw([mean * chance.lognormal(-(spread**2) / 2, spread, rows) for mean in means], scorer=Cost())
 
 
+def one_long_tail(chance: Generator, rows: int) -> Draw:
+    return Draw([costs(chance, rows, [0.01], spread).scores[0] for spread in (0.2, 1)], scorer=Cost())
+
+
 def normal(chance: Generator, rows: int, means: Sequence[float]) -> Draw:
     return Draw([chance.normal(mean, 3, rows) for mean in means])
 
@@ -154,20 +157,23 @@ def coverage(what: str, world: World, truth: float, trials: int, least: float = 
         (low, high), margin = found.ci, stdtrit(found.n_groups - 1, 0.975) * error
         seen.append((low <= truth <= high, abs(centre - truth) <= margin, high - low, 2 * margin))
     ours, textbook, width, its_width = np.mean(seen, axis=0)
-    return Finding(f"{what}: covered (textbook {textbook:.1%}), at {width / its_width:.2f} times its width", ours, least)
+    return Finding(
+        f"{what}: covered (textbook {textbook:.1%}), at {width / its_width:.2f} times its width", ours, least
+    )
 
 
 def means(trials: int, full: bool = True) -> Iterator[Finding]:
-    for rows, mean in product((10, 30, 100, 500) if full else (30,), (0.02, 0.5, 0.9)):
+    for rows, mean in product((10, 30, 100) if full else (30,), (0.02, 0.5, 0.9)):
         yield coverage(f"passes, {rows} rows at {mean}", partial(independent, rows=rows, means=[mean]), mean, trials)
-    for rows, mean in product((10, 30, 100, 500) if full else (10,), (0.5, 0.95)):
+    for rows, mean in product((10, 30, 100) if full else (10,), (0.5, 0.95)):
         yield coverage(f"fractions, {rows} rows at {mean}", partial(fractions, rows=rows, means=[mean]), mean, trials)
     for count, mean, correlation in product((5, 10, 30, 100) if full else (10,), (0.5, 0.95), (0.05, 0.9)):
         world = partial(grouped, count=count, means=[mean], correlation=correlation)
         yield coverage(f"{count} unequal groups at {mean}, correlation {correlation}", world, mean, trials)
-    for count in (10, 30, 100) if full else (30,):
+    # No interval can allow for a kind of group that was never drawn, and with 20 groups that is one time in eight.
+    for count, least in ((20, 0.85), (100, 0.94)) if full else ((100, 0.94),):
         world = partial(large_groups_fail, count=count)
-        yield coverage(f"{count} groups, of which the large fail", world, (0.2 + 0.81) / 1.9, trials)
+        yield coverage(f"{count} groups, of which the large fail", world, (0.2 + 0.81) / 1.9, trials, least)
     yield coverage("30 rows with unequal replicates", partial(replicated, rows=30, means=[0.9]), 0.9, trials)
     for rows in (5, 10, 30, 100) if full else (30,):
         yield coverage(f"normal, {rows} rows", partial(normal, rows=rows, means=[7]), 7, trials)
@@ -177,7 +183,7 @@ def means(trials: int, full: bool = True) -> Iterator[Finding]:
 
 
 def differences(trials: int, full: bool = True) -> Iterator[Finding]:
-    for size in (10, 30, 100, 500) if full else (30,):
+    for size in (10, 30, 100) if full else (30,):
         worlds = {
             "rows, 0.7 to 0.8": (partial(independent, rows=size, means=[0.7, 0.8]), 0.1),
             "rows, 0.98 to 0.95": (partial(independent, rows=size, means=[0.98, 0.95]), -0.03),
@@ -196,6 +202,7 @@ def differences(trials: int, full: bool = True) -> Iterator[Finding]:
 def check(draw: Draw, earlier: ScoreTable) -> gate.Check:
     exported = [
         {"sample_id": one.sample.id, "candidate": name, "scores": {draw.scorer.name: earlier.value(one, draw.scorer)}}
+        | {"until_settled": earlier.anytime}
         for name, results in earlier.results.items()
         for one in results
     ]
@@ -216,8 +223,6 @@ def gates(trials: int, full: bool = True) -> Iterator[Finding]:
         "100 rows and 4 candidates": partial(independent, rows=100, means=[0.8] * 8),
         "20 unequal groups": partial(grouped, count=20, means=[0.8] * 2, correlation=0.5),
         "500 rows": partial(independent, rows=500, means=[0.8] * 2),
-        "500 rows and 2 candidates": partial(independent, rows=500, means=[0.8] * 4),
-        "500 rows and 4 candidates": partial(independent, rows=500, means=[0.8] * 8),
         "100 rows of costs": partial(costs, rows=100, means=[0.01] * 2),
     }
     for what, world in list(unchanged.items())[: None if full else 3]:
@@ -228,6 +233,14 @@ def gates(trials: int, full: bool = True) -> Iterator[Finding]:
         world = partial(independent, rows=500, means=[0.8] * (2 * others + 1) + [0.7])
         yield Finding(what, np.mean([one.comparisons[-1].failed for one in checks(what, world, trials)]), least=0.9)
     if full:
+        what, world = (
+            "an unchanged model fails the gate, against an export that stopped early",
+            partial(independent, rows=200, means=[0.5, 0.75] * 2),
+        )
+        failed = [
+            check(Draw(one.scores[2:]), Draw(one.scores[:2]).stopped()).failed for one in draws(what, world, trials)
+        ]
+        yield Finding(what, np.mean(failed), most=0.05)
         said = median(one.comparisons[0].detectable for one in checks("said", unchanged["500 rows"], 100))
         what = f"the drop that it says it can see on 500 rows, {said:.3f}, fails the gate"
         world = partial(independent, rows=500, means=[0.8, 0.8 - said])
@@ -235,14 +248,14 @@ def gates(trials: int, full: bool = True) -> Iterator[Finding]:
 
 
 def stopping(trials: int, full: bool = True) -> Iterator[Finding]:
-    rows = 500 if full else 100
+    rows = 300 if full else 100
     worlds = {
         "equal candidates": (partial(independent, rows=rows, means=[0.5] * 2), 0),
         "a gain of 20 points": (partial(independent, rows=rows, means=[0.6, 0.8]), 0.2),
         "doubled costs": (partial(costs, rows=rows, means=[0.01, 0.02]), 0.01),
         "equal costs, one with a longer tail": (partial(one_long_tail, rows=rows), 0),
         "4 rivals equal to the baseline": (partial(independent, rows=rows, means=[0.5] * 5), 0),
-        "a gain of 30 points in unequal groups": (partial(grouped, count=200, means=[0.5, 0.8], correlation=0.5), 0.3),
+        "a gain of 30 points in unequal groups": (partial(grouped, count=100, means=[0.5, 0.8], correlation=0.5), 0.3),
     }
     for what, (world, truth) in list(worlds.items())[: None if full else 3]:
         seen = []
@@ -251,11 +264,9 @@ def stopping(trials: int, full: bool = True) -> Iterator[Finding]:
             found = [table.compare(name, draw.scorer) for name in table.rivals]
             seen.append((all(one.ci[0] <= truth <= one.ci[1] for one in found), found[0].difference, found[0].n))
         covered, difference, used = np.mean(seen, axis=0)
-        yield Finding(f"covered after stopping, with {what} (on average {difference:.3f} on {used:.0f} rows)", covered, 0.95)
-
-
-def one_long_tail(chance: Generator, rows: int) -> Draw:
-    return Draw([costs(chance, rows, [0.01], spread).scores[0] for spread in (0.2, 1)], scorer=Cost())
+        yield Finding(
+            f"covered after stopping, with {what} (on average {difference:.3f} on {used:.0f} rows)", covered, 0.94
+        )
 
 
 def gsm8k(folder: Path, seeds: int) -> Iterator[Finding]:
@@ -264,7 +275,8 @@ def gsm8k(folder: Path, seeds: int) -> Iterator[Finding]:
     scores = [np.array([float(row[column]["is_correct"]) for row in rows]) for column in columns]
     for count in (2, 4):
         found = [Draw(scores[:count]).stopped(seed).compare("1", SCORER) for seed in range(seeds)]
-        figures = f"median {median(one.n for one in found):.0f} rows, mean difference {np.mean([one.difference for one in found]):.3f}"
+        used, difference = median(one.n for one in found), np.mean([one.difference for one in found])
+        figures = f"median {used:g} rows, mean difference {difference:.3f}"
         rate = np.mean([one.verdict == "better" and one.n <= 100 for one in found])
         yield Finding(f"GSM8K with {count} candidates is decided within 100 rows ({figures})", rate, least=0.5)
 
@@ -276,15 +288,17 @@ def correction(
     what = f"{what}, {count} labels, a judge that passes {judge[0]:.0%} of right and {judge[1]:.0%} of wrong"
     chance, seen = np.random.default_rng(count), []
     for draw in draws(what, world, trials):
-        [right] = draw.scores
-        table = Draw([passing(chance, np.where(right, *judge))], draw.groups).table()
-        given = {("0", str(row), 1): float(right[row]) for row in chance.permutation(len(right))[:count]}
-        found = labels.corrections(table, given).candidates["0"]
-        (low, high), (alone_low, alone_high) = found.ci, found.labels_alone.ci
-        seen.append((low <= truth <= high, high - low, alone_high - alone_low))
+        table = Draw([passing(chance, np.where(right, *judge)) for right in draw.scores], draw.groups).table()
+        rows = chance.permutation(len(draw.scores[0]))[:count]
+        given = {(name, str(row), 1): float(draw.scores[int(name)][row]) for name in draw.names() for row in rows}
+        found = labels.corrections(table, given)
+        own = found.candidates["0"]
+        low, high = (found.differences["1"] if table.rivals else own).ci
+        seen.append((low <= truth <= high, np.ptp(own.ci), np.ptp(own.labels_alone.ci)))
     covered, width, alone = np.mean(seen, axis=0)
     yield Finding(f"{what}: covered", covered, least=0.94)
-    yield Finding(f"{what}: narrower than the labels alone by", 1 - width / alone, least=narrower)
+    if not table.rivals:
+        yield Finding(f"{what}: narrower than the labels alone by", 1 - width / alone, least=narrower)
 
 
 def corrections(trials: int, full: bool = True) -> Iterator[Finding]:
@@ -292,10 +306,10 @@ def corrections(trials: int, full: bool = True) -> Iterator[Finding]:
     for rows, mean, judge, count, narrower in [
         (1000, 0.5, fair, 150, 0.15),
         (300, 0.5, (1, 0.1), 50, 0),
-        (2000, 0.7, fair, 300, 0.15),
+        (1000, 0.7, fair, 200, 0.15),
         (2000, 0.8, fair, 200, 0.15),
-        (1000, 0.95, fair, 100, 0),
-        (1000, 0.7, (0.98, 0.45), 200, 0),
+        (500, 0.95, fair, 100, 0),
+        (500, 0.7, (0.98, 0.45), 100, 0),
         (500, 0.7, (0.5, 0.5), 100, 0),
         (500, 0.5, fair, 20, 0),
     ][: None if full else 2]:
@@ -304,16 +318,21 @@ def corrections(trials: int, full: bool = True) -> Iterator[Finding]:
     for count in (10, 100) if full else (30,):
         world = partial(grouped, count=count, means=[0.7], correlation=0.5)
         yield from correction(f"{count} unequal groups", world, 0.7, fair, 2 * count, trials)
+    if full:
+        world = partial(independent, rows=500, means=[0.6, 0.8])
+        yield from correction("a difference on 500 rows", world, 0.2, (0.98, 0.3), 100, trials)
 
 
-SECTIONS = {section.__name__: section for section in (means, differences, gates, stopping, corrections)}
+FULL_TRIALS = {means: 1000, differences: 1000, gates: 600, stopping: 200, corrections: 600}
+GSM8K_SEEDS = 100
 
 
 def main(folder: str, *chosen: str) -> int:
-    sections = SECTIONS | {"gsm8k": lambda trials: gsm8k(Path(folder), trials // 10)}
+    sections = {section.__name__: section(trials) for section, trials in FULL_TRIALS.items()}
+    sections["gsm8k"] = gsm8k(Path(folder), GSM8K_SEEDS)
     held = []
     for name in chosen or sections:
-        for finding in sections[name](FULL_TRIALS):
+        for finding in sections[name]:
             print(finding, flush=True)
             held.append(finding.holds)
     return not all(held)

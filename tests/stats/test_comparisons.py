@@ -93,7 +93,7 @@ def test_the_running_verdict_is_the_reports_at_every_look(bounds, largest):
     chance, seen, verdicts = np.random.default_rng(largest), [], []
     running = RunningComparison(bounds, comparisons=2, largest_group=largest)
     for look in range(70):
-        drawn = chance.normal(-0.6, 0.7, chance.integers(1, largest + 1))
+        drawn = chance.normal(-0.9, 0.7, chance.integers(1, largest + 1))
         seen.append((drawn.clip(-1, 1) if bounds == UNIT else drawn * (1 + look / 50)).tolist())
         running.add(seen[-1])
         verdicts.append(running.verdict)

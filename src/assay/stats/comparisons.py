@@ -10,7 +10,15 @@ from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Literal
 
-from assay.stats.estimates import FEWEST_UNBOUNDED_ANYTIME, UNIT, Bounds, Estimate, check_within, estimate
+from assay.stats.estimates import (
+    ANYTIME_REACH,
+    FEWEST_UNBOUNDED_ANYTIME,
+    UNIT,
+    Bounds,
+    Estimate,
+    check_within,
+    estimate,
+)
 from assay.stats.sequential import SequentialTest
 
 Verdict = Literal["better", "worse", "undecided"]
@@ -111,7 +119,8 @@ class RunningComparison:
         check_within(differences, (-self._span, self._span))
         if len(differences) > self._largest_group:
             raise ValueError(f"A group has {len(differences)} rows, but the largest was to have {self._largest_group}.")
-        if (reach := max(map(abs, differences))) > self._reach:  # Unbounded scores are scaled by the largest so far.
+        reach = ANYTIME_REACH * max(map(abs, differences))
+        if math.isinf(self._span) and reach > self._reach:  # Unbounded scores are scaled by the largest so far.
             self._reach, self._test, self._tested = reach, SequentialTest(alpha=self._alpha), 0
         self._totals.append(math.fsum(differences))
 

@@ -25,9 +25,11 @@ UNIT: Bounds = (0.0, 1.0)
 UNBOUNDED: Bounds = (-math.inf, math.inf)
 
 # Where a bound is infinite, the scores seen have to stand in for it, which takes this many groups.
-FEWEST_UNBOUNDED = 5
+_FEWEST_UNBOUNDED = 5
 FEWEST_UNBOUNDED_ANYTIME = 30
-# How far past the furthest score a stand-in goes, over the number of groups. Both were set by simulation.
+# How far past the furthest score a stand-in goes: a multiple of it for an interval that holds at any time, and
+# otherwise a share of its distance from the mean, over the number of groups. All were set by simulation.
+ANYTIME_REACH = 1.5
 _BEYOND = 3
 _BEYOND_LONGER_TAIL = 30
 _BISECTIONS = 36
@@ -101,12 +103,12 @@ def check_within(scores: Iterable[float], bounds: Bounds) -> None:
 
 def _extremes(scores: Sequence[float], mean: float, n_groups: int, bounds: Bounds, anytime: bool) -> Bounds:
     """The bounds, with an infinite one replaced by what the scores suggest, if they are enough to suggest any."""
-    fewest = FEWEST_UNBOUNDED_ANYTIME if anytime else FEWEST_UNBOUNDED
+    fewest = FEWEST_UNBOUNDED_ANYTIME if anytime else _FEWEST_UNBOUNDED
     if math.isfinite(bounds[1] - bounds[0]) or n_groups < fewest or not any(scores):
         return bounds
     least, most = min(scores), max(scores)
     if anytime:
-        most = max(most, -least)
+        most = ANYTIME_REACH * max(most, -least)
         least = -most
     elif math.isclose(least, most):  # There is no spread to go by, so allow for a score of the opposite sign.
         least, most = mean - 2 * abs(mean), mean + 2 * abs(mean)
