@@ -41,7 +41,7 @@ def test_the_evals_page(project, server):
     page = ROOT / "docs/evals.md"
     reader = Reader(project, server, "evals")
     project.json("init --samples")
-    server.play("billing")
+    server.play("Paris")
     for words in commands_in(page):
         reader.type(words)
     project.write("evals/tickets.yaml", *examples(page, "yaml"))

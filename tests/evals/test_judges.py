@@ -89,6 +89,14 @@ def test_an_output_cannot_pass_for_another_part_of_the_prompt(project, server):
     assert (shown.count("</response>"), shown.count("<reference_answer>"), "{{ target }}" in shown) == (1, 1, True)
 
 
+def test_the_judge_is_the_first_model_and_stays_when_the_candidates_change(project, server):
+    write_rows(project, rows(2))
+    project.json("eval run quiz.jsonl --model stream/small --score rubric:right.md")
+    project.json("eval run quiz --model lab/small --prompt careful.md")
+    assert [one.body.get("stream") for one in server.requests if "<task>" in one.text] == [True] * 3
+    assert project.json("eval run quiz --score number")["planned"] == 0
+
+
 def test_a_fenced_grade_is_read(project, server):
     write_rows(project, rows(1))
     judged_by(server, lambda text: '```json\n{"reasoning": "Nearly.", "score": 0.75}\n```\n')

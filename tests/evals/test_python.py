@@ -58,8 +58,11 @@ def test_a_function_is_a_candidate():
     def shout(text):
         return text.upper()
 
-    report = evaluate([{"input": "a", "target": "A", "old": "a"}], [Outputs("old"), shout], "exact")
-    assert [(row["candidate"], row["exact"]) for row in report.rows] == [("old", 0), ("shout", 1)]
+    async def later(text):
+        return "A"
+
+    report = evaluate([{"input": "a", "target": "A", "old": "a"}], [Outputs("old"), shout, later], "exact")
+    assert [(row["candidate"], row["exact"]) for row in report.rows] == [("old", 0), ("shout", 1), ("later", 1)]
 
 
 def test_functions_typed_in_a_notebook_are_told_apart_by_their_code(monkeypatch):

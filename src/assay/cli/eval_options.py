@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from assay.config import Project
     from assay.evals.definitions import Definition
 
+_JUDGED = ("rubric:", "pairwise:")
+
 
 def _field(meaning: str) -> Any:
     return Option(metavar="FIELD", help=meaning)
@@ -73,8 +75,6 @@ class Defining:
         is_data = data.startswith("hf:") or Path(data).expanduser().exists()
         if data in saved.values() and not (is_data and is_whole):
             name, base = self.name or data, definitions.load(project, data).model_dump()
-            if self.score and not any(spec.startswith(("rubric:", "pairwise:")) for spec in self.score):
-                base["judge"] = None
         elif not (is_data or is_whole or Path(data).suffix):
             raise UsageError(f"There is no file {data}. {unknown_name('eval', data, saved.values())}")
         elif not is_whole:
@@ -95,6 +95,11 @@ class Defining:
         given |= {"candidates": candidates or None, "scorers": [_scorer(project, s) for s in self.score or ()] or None}
         with explained("The flags"):
             changed = base | {key: value for key, value in given.items() if value is not None}
+            if any(spec.lower().startswith(_JUDGED) for spec in changed["scorers"]):
+                # It is written down, so that a change of candidates does not change the judge too.
+                changed["judge"] = changed.get("judge") or next(iter(self.model or ()), None)
+            elif not self.judge:
+                changed["judge"] = None
             return name, definitions.Definition.model_validate(changed)
 
     def _candidates(self, project: "Project", order: list[str]) -> list[dict[str, Any]]:
@@ -155,6 +160,6 @@ def _code(project: "Project", reference: str) -> str:
 
 def _scorer(project: "Project", spec: str) -> str:
     kind, _, file = spec.partition(":")
-    if kind in ("rubric", "pairwise") and file:
+    if spec.lower().startswith(_JUDGED) and file:
         return f"{kind}:{_from_root(project, file)}"
     return spec if kind == "regex" else _code(project, spec)

@@ -1,6 +1,7 @@
 """Evals from Python, in one blocking call."""
 
 import asyncio
+import inspect
 import threading
 import warnings
 import weakref
@@ -115,17 +116,15 @@ class Spending(Strict):
 
 
 def _candidates(given: Any) -> list[Candidate]:
-    named: list[tuple[str | None, Any]] = (
-        [(str(name), one) for name, one in given.items()]
-        if isinstance(given, Mapping)
-        else [(None, one) for one in _listed(given)]
-    )
-    return [
-        Candidate(name or getattr(one, "__name__", "function"), _calling(one))
-        if callable(one) and not isinstance(one, type | Workflow)
-        else Candidate.of(one, name)
-        for name, one in named
-    ]
+    if isinstance(given, Mapping):
+        return [_candidate(one, str(name)) for name, one in given.items()]
+    return [_candidate(one, None) for one in _listed(given)]
+
+
+def _candidate(given: Any, name: str | None) -> Candidate:
+    if callable(given) and not isinstance(given, type | Workflow):
+        return Candidate(name or str(getattr(given, "__name__", "function")), _calling(given))
+    return Candidate.of(given, name)
 
 
 def _calling(function: Callable[[Any], Any]) -> Workflow[Any, Any]:
@@ -133,7 +132,11 @@ def _calling(function: Callable[[Any], Any]) -> Workflow[Any, Any]:
         """Model calls that the function makes are not recorded or capped."""
 
         async def execute(self, run: Run, input: Any) -> Any:
-            return await run.step("call", lambda: function(input))
+            async def call() -> Any:
+                output = await asyncio.to_thread(function, input)  # So that rows overlap while it waits.
+                return await output if inspect.isawaitable(output) else output
+
+            return await run.step("call", call)
 
     # A workflow's identity covers the code of its own package, which must be the function's, in a notebook too.
     Function.__module__ = getattr(getattr(function, "func", function), "__module__", None) or __name__
@@ -148,12 +151,9 @@ def _execute(batch: Batch, options: Spending) -> CostGuardError | None:
     """In a thread of its own, since a notebook's has a loop already. Returns the cap's error, if it was hit."""
     if not any(outline.todo for outline in batch.outlines):
         return None
-    advice = "Pass max_cost, or yes=True."
-    cap = (
-        options.max_cost
-        if options.yes
-        else agreed_cap(batch.estimate, batch.targets, options.max_cost, confirm=None, advice=advice)
-    )
+    cap = options.max_cost
+    if not options.yes:
+        cap = agreed_cap(batch.estimate, batch.targets, cap, confirm=None, advice="Pass max_cost, or yes=True.")
     interrupted = threading.Event()
 
     async def run() -> AssayError | None:

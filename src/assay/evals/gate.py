@@ -136,6 +136,11 @@ def check(
         )
     caveats = [f"{name} is not in the export, so it was not checked." for name in names if name not in matched]
     caveats += [
+        f"{then} is in the export, but not in the eval."
+        for then in earlier
+        if then not in (*table.results, *matched.values())
+    ]
+    caveats += [
         f"{name} is set against {then}, the export's one candidate." for name, then in matched.items() if name != then
     ]
     caveats += [f"Left out: {counted(len(edited), 'row')} edited or removed since the export."] * bool(edited)
