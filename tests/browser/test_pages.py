@@ -8,6 +8,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from support.quiz import BOTH, write_quiz
 from support.server import essayist, prose
 from support.site import in_its_own_process
 
@@ -128,3 +129,13 @@ def test_the_theme_is_remembered(page):
     page.locator("#theme").click()
     page.reload()
     assert background() != light
+
+
+def test_an_evals_page_leads_from_its_verdict_to_a_run(project, server, page):
+    write_quiz(project, server, count=2)
+    verdict = run(project, BOTH)["verdict"]
+    page.keyboard.press("0")
+    page.get_by_role("link", name="quiz", exact=True).click()
+    expect(page.locator(".verdict")).to_have_text(verdict)
+    page.locator(".outputs td", has_text="It is 1002.").get_by_role("link").click()
+    expect(page.locator("h1")).to_contain_text("lab/small:terse")
