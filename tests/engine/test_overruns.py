@@ -74,7 +74,20 @@ async def test_a_server_that_ignores_max_tokens_stays_within_the_cap(lab, server
     assert "was passed" not in said
 
 
-async def test_so_does_one_that_counts_no_tokens_either(lab, server):
+async def test_requests_that_left_before_an_overrun_was_seen_are_waited_for(lab, server):
+    charges = []
+
+    async def script(request):
+        await asyncio.sleep(1.5 if 1 < request.number <= 6 else 0.3 if request.number == 1 else 0)
+        charges.append(Decimal(20 + 5 * 30_000) / 10**6)
+        return Say("Long.", tokens=(20, 30_000))
+
+    server.script = script
+    await spend(lab, Decimal("2.1"))
+    assert 1.5 < sum(charges) <= Decimal("2.1")
+
+
+async def test_a_server_that_ignores_max_tokens_and_counts_nothing_stays_within_the_cap(lab, server):
     charges = bill(server, lambda: (Say(prose("Long", 4000), tokens=(0, 0)), 5400))
     result, said = await spend(lab)
     assert 0 < sum(charges) <= result.spend.at_most <= CAP

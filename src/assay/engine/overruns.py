@@ -2,7 +2,7 @@
 
 That shows only in a reply, by when a hundred more may be on their way. So a model that is not known to obey
 its limit starts slowly whenever the cap could not absorb long replies: one request, then four more for each
-reply that kept to its limit. Once a reply has overrun, every request reserves twice that excess as well.
+reply that has come. Once a reply has overrun, every request reserves twice that excess as well.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ from assay.money import ZERO, dollars
 SECONDS_OF_SILENCE = 20
 """How long the rest wait for a server that has not begun any reply. It may be queueing the first."""
 
-_MORE_FOR_EACH_GOOD_REPLY = 4
+_MORE_FOR_EACH_REPLY = 4
 _MARGIN = 2  # Replies vary in length, so the next may be longer than the longest so far.
 _LONG_REPLY_TOKENS = 32_000
 
@@ -32,7 +32,8 @@ class _Record:
     replies: int = 0
     largest_excess: Decimal = ZERO
     has_spoken: bool = False
-    in_flight: int = 0
+    margins_in_flight: list[Decimal] = field(default_factory=list)
+    """What each request that is on its way reserved beyond its worst case."""
     landed: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -46,16 +47,25 @@ class Overruns:
     async def reserve(self, account: Account, request: WireRequest, held: ExitStack) -> Reservation:
         """Waits for money and for its turn. Closing `held` settles it."""
         wallet, record, worst = self._wallet, self._record_of(request), request.worst_case or ZERO
-        if wallet.cap is not None and request.target.accepts.unlimited_thinking and request.target.thinks:
+        if wallet.cap is None or not worst:
+            reservation = await wallet.reserve(account, worst)
+            held.callback(wallet.settle, reservation)
+            return reservation
+        if request.target.accepts.unlimited_thinking and request.target.thinks:
             self._notify(f"{request.target.provider.name} sets no limit on thinking, so a long reply can pass the cap.")
         while True:
+            # Requests that went out before an overrun was seen will spend money that nothing holds for them.
+            while record.largest_excess and any(margin < record.largest_excess for margin in record.margins_in_flight):
+                await record.landed.wait()
             excess = record.largest_excess
             with ExitStack() as trying:
                 reservation = await wallet.reserve(account, worst + _MARGIN * excess)
                 trying.callback(wallet.settle, reservation)
-                if wallet.cap is not None and worst and request.target.accepts.obeys_max_tokens is None:
-                    await self._take_turn(record, request, wallet.cap, trying)
+                long_reply = await self._turn(record, request, wallet.cap)
                 if record.largest_excess == excess:  # Or else a reply overran while this one waited.
+                    record.margins_in_flight.append(_MARGIN * excess)
+                    self._long_replies_in_flight += long_reply
+                    held.callback(self._land, record, _MARGIN * excess, long_reply)
                     held.push(trying.pop_all())
                     return reservation
 
@@ -76,10 +86,12 @@ class Overruns:
         record.largest_excess = max(record.largest_excess, excess)
         return worst + beyond_limit
 
-    async def _take_turn(self, record: _Record, request: WireRequest, cap: Decimal, held: ExitStack) -> None:
-        assert request.price
+    async def _turn(self, record: _Record, request: WireRequest, cap: Decimal) -> Decimal:
+        """Waits out a slow start. Returns what a long reply would cost, if the model may write one."""
+        if request.price is None or request.target.accepts.obeys_max_tokens is not None:
+            return ZERO
         long_reply = request.price.cost(Usage(output=max(_LONG_REPLY_TOKENS, request.most_written)))
-        while record.in_flight > _MORE_FOR_EACH_GOOD_REPLY * record.replies:
+        while len(record.margins_in_flight) > _MORE_FOR_EACH_REPLY * record.replies:
             if self._wallet.committed + self._long_replies_in_flight + long_reply <= cap:
                 break
             try:
@@ -87,15 +99,13 @@ class Overruns:
             except TimeoutError:
                 if not record.has_spoken:
                     break
-        record.in_flight += 1
-        self._long_replies_in_flight += long_reply
-        held.callback(self._land, record, long_reply)
+        return long_reply
 
-    def _land(self, record: _Record, long_reply: Decimal) -> None:
-        record.in_flight -= 1
+    def _land(self, record: _Record, margin: Decimal, long_reply: Decimal) -> None:
+        record.margins_in_flight.remove(margin)
         self._long_replies_in_flight -= long_reply
         record.landed.set()
-        record.landed.clear()
+        record.landed = asyncio.Event()
 
     def _record_of(self, request: WireRequest) -> _Record:
         return self._records[request.target.provider.endpoint, request.target.model_id]
