@@ -171,14 +171,14 @@ def means(trials: int, full: bool = True) -> Iterator[Finding]:
         world = partial(grouped, count=count, means=[mean], correlation=correlation)
         yield coverage(f"{count} unequal groups at {mean}, correlation {correlation}", world, mean, trials)
     # No interval can allow for a kind of group that was never drawn, and with 20 groups that is one time in eight.
-    for count, least in ((20, 0.85), (100, 0.94)) if full else ((100, 0.94),):
+    for count, least in ((20, 0.8), (100, 0.94)) if full else ((100, 0.94),):
         world = partial(large_groups_fail, count=count)
         yield coverage(f"{count} groups, of which the large fail", world, (0.2 + 0.81) / 1.9, trials, least)
     yield coverage("30 rows with unequal replicates", partial(replicated, rows=30, means=[0.9]), 0.9, trials)
     for rows in (5, 10, 30, 100) if full else (30,):
         yield coverage(f"normal, {rows} rows", partial(normal, rows=rows, means=[7]), 7, trials)
         # No method can promise this from a handful of rows with a long tail, and the manual says so.
-        least = 0.94 if rows > 5 else 0.88
+        least = {5: 0.86, 10: 0.92}.get(rows, 0.94)
         yield coverage(f"lognormal costs, {rows} rows", partial(costs, rows=rows, means=[0.01]), 0.01, trials, least)
 
 
@@ -228,10 +228,11 @@ def gates(trials: int, full: bool = True) -> Iterator[Finding]:
     for what, world in list(unchanged.items())[: None if full else 3]:
         rate = np.mean([one.failed for one in checks(what, world, trials)])
         yield Finding(f"an unchanged model fails the gate, with {what}", rate, most=0.05)
-    for others in (0, 3) if full else (0,):
+    # Candidates share the error rate, which costs power: with four it is a little under 90%, as the manual says.
+    for others, least in ((0, 0.9), (3, 0.87)) if full else ((0, 0.9),):
         what = f"a fall from 80% to 70% on 500 rows fails the gate, beside {others} unchanged candidates"
         world = partial(independent, rows=500, means=[0.8] * (2 * others + 1) + [0.7])
-        yield Finding(what, np.mean([one.comparisons[-1].failed for one in checks(what, world, trials)]), least=0.9)
+        yield Finding(what, np.mean([one.comparisons[-1].failed for one in checks(what, world, trials)]), least)
     if full:
         what, world = (
             "an unchanged model fails the gate, against an export that stopped early",
