@@ -219,7 +219,7 @@ def test_exports_are_utf8_whatever_the_platform_prefers(project, server):
 def test_init_overwrites_nothing_and_its_samples_say_who_wrote_them(project):
     (project.root / "assay.toml").unlink()
     project.write(".gitignore", "mine")
-    assert len(project.json("init --samples")["written"]) == 11
+    assert len(project.json("init --samples")["written"]) == 15
     assert project.json("init --samples")["written"] == []
     assert (project.root / ".gitignore").read_text() == "mine\n.env\n.assay/\n"
     assert {one["baseline"] for one in project.json("versus add essays")["essays"]} == {"model-written"}

@@ -9,7 +9,9 @@ import uuid
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+
+from pydantic import model_validator
 
 from assay.config import CONFIG_FILE
 from assay.engine.jobs import Job
@@ -54,12 +56,14 @@ class Record(Workflow[str, None]):
         shown = shlex.join(arguments)
         for secret in lab.catalog.secrets():
             shown = shown.replace(secret, "[key]")
-        record = cls(command=shown, model=model)
+        record = cls.model_construct(command=shown, model=model)
         record._arguments, record._stdout_is_taken = arguments, stdout_is_taken
         return Job(record, uuid.uuid4().hex, label=" ".join(shown.split())[:60])
 
+    @model_validator(mode="before")
     @classmethod
-    def configured(cls, knobs: Mapping[str, Any]) -> Self:
+    def _refuse_stored_settings(cls, knobs: Mapping[str, Any]) -> NoReturn:
+        """Only `job` can make one, since the settings do not hold the program's arguments."""
         raise UsageError(
             "A recorded program cannot be resumed or continued from a fork. "
             f"To run it again: assay record -- {knobs.get('command')}"
