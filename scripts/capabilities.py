@@ -39,6 +39,7 @@ ADDITIONS: list[tuple[str, str, dict[str, Any]]] = [
     ("openai", r"o\d", {"efforts": ["low", "medium", "high"]}),
     ("openai", r"gpt-5\.[2-5](?!.*-pro)", {"efforts": ["low", "medium", "high", "xhigh"]}),
     ("openai", r"gpt-(5\.[6-9]|[6-9])", {"tools_in_chat": False}),
+    ("openai", r"gpt-5-chat", {"thinking": False, "thinks_by_default": False, "sampling_while_thinking": True}),
     ("groq", r"qwen/", {"thinking_off": True}),
     ("groq", r"openai/gpt-oss", {"efforts": ["low", "medium", "high"]}),
 ]

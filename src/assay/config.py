@@ -45,7 +45,7 @@ class ProviderSettings(Strict):
     max_tokens_field: MaxTokensField | None = None
     responses: bool | None = None
     headers: dict[str, str] = Field(default_factory=dict)
-    """A value that starts with `$` names a variable."""
+    """In a value, `$NAME` stands for that variable."""
     extra_body: dict[str, Any] = Field(default_factory=dict)
     api_version: str | None = None
     region: str | None = None

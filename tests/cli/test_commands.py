@@ -55,7 +55,7 @@ def test_the_whole_job_and_its_free_rerun(each_database, project, server):
 
 def test_one_cap_covers_writing_and_judging(project, server):
     project.add_essays(3)
-    server.script = lambda request: Say(essayist(request), tokens=(0, 2000))
+    server.script = lambda request: Say(essayist(request), tokens=(5, 1999))
     assert project.json("versus run essays --model lab/small --max-cost 0.06", code=3)["cost_usd"] == pytest.approx(
         0.05
     )
@@ -98,7 +98,7 @@ def test_with_no_estimate_an_unattended_command_stops_at_ten_dollars(project, se
         "from assay import *\nclass Flow(Workflow):\n model: Model\n async def execute(self, run, opening):\n"
         "  return await run.ask('ask', self.model, Prompt('{{ o }}'), o=opening)",
     )
-    server.play(Say(prose("text"), tokens=(0, 100)))
+    server.play(Say(prose("text"), tokens=(1, 100)))
     assert project.json("versus complete --model lab/dear --orch flow.py:Flow", code=3)["cost_usd"] == 8
 
 
@@ -170,7 +170,7 @@ def test_a_key_reaches_no_file_log_or_export(project, server):
     outputs = [project.assay("versus run essays --model sonnet --debug").text]
     outputs += [project.assay(command).text for command in ("doctor", "versus export texts", "versus export judgments")]
     outputs += [project.assay("trace --json", run["id"]).text for run in project.json("runs")]
-    stored = b"".join(path.read_bytes() for path in (project.root / ".assay").iterdir())
+    stored = b"".join(path.read_bytes() for path in (project.root / ".assay").rglob("*") if path.is_file())
     assert b"bad header: Bearer [key]" in stored
     assert KEY.encode() not in stored + "".join(outputs).encode()
 

@@ -139,6 +139,17 @@ def test_research_and_forks_go_to_workers_too(project, server, machines, rows):
     assert senders == set(machines.started)
 
 
+async def test_the_cap_holds_across_workers_when_a_server_ignores_max_tokens(project, server, lab, machines):
+    async def long(request):
+        await asyncio.sleep(0.5)
+        return Say(f"reply {request.number}", tokens=(20, 25_000))
+
+    project.write("flows.py", FLOWS)
+    server.script = long
+    result = await lab.execute(chains(lab, map(str, range(60))), max_cost=2, concurrency=60, executor=Ray())
+    assert 1.5 < result.cost_usd == len(server.requests) * Decimal("0.12502") <= 2
+
+
 async def test_the_cap_and_a_provider_s_limits_hold_across_workers(project, server, machines, monkeypatch, rows):
     async def costly(request):
         await asyncio.sleep(0.05)

@@ -8,8 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from assay import CostGuardError, Job, Model, UsageError, Workflow
-from assay.engine import overruns
+from assay import CostGuardError, Job, Lab, Model, UsageError, Workflow
 from assay.engine.failures import CapReached
 from assay.engine.wallet import Account, Wallet
 
@@ -33,8 +32,8 @@ def bill(server, written):
 
 @pytest.mark.usefixtures("each_database")
 @pytest.mark.parametrize("least_written", [2000, 200])
-async def test_100_concurrent_requests_never_pass_the_cap_and_use_most_of_it(server, lab, monkeypatch, least_written):
-    monkeypatch.setattr(overruns, "SECONDS_OF_SILENCE", 0.2)  # This server answers nothing until all are in.
+async def test_100_concurrent_requests_never_pass_the_cap_and_use_most_of_it(project, server, least_written):
+    project.configure('[models."lab/small".accepts]\nobeys_max_tokens = true')  # It answers none until all are in.
 
     class Wide(Workflow[str, list[str]]):
         model: Model
@@ -54,7 +53,8 @@ async def test_100_concurrent_requests_never_pass_the_cap_and_use_most_of_it(ser
         return await answer(request)
 
     server.script = once_100_are_in_flight
-    result = await run_all(lab, Wide(model="lab/small"), [""], max_cost="1.20", concurrency=100)
+    with Lab() as lab:
+        result = await run_all(lab, Wide(model="lab/small"), [""], max_cost="1.20", concurrency=100)
     assert server.peak == 100
     assert Decimal("0.96") <= sum(charges) == result.cost_usd <= Decimal("1.20")
     assert isinstance(result.stopped_by, CostGuardError)

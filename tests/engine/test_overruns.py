@@ -51,9 +51,9 @@ async def test_reasoning_that_is_counted_apart_is_billed(lab, server, details):
     assert CAP * Decimal("0.9") < sum(charges) == result.cost_usd <= CAP
 
 
-@pytest.mark.parametrize("tokens", [(0, 0), (-1, -1), (20, 0), (0, 80)])
+@pytest.mark.parametrize("tokens", [(0, 0), (-1, -1), (20, 0), (0, 80), (1, 1)])
 async def test_usage_that_cannot_be_true_is_charged_at_its_worst_case(lab, server, tokens):
-    charges = bill(server, lambda: (Say("A whole reply.", tokens=tokens, usage_extra={"cost": 0}), 2000))
+    charges = bill(server, lambda: (Say(prose("Whole", 100), tokens=tokens, usage_extra={"cost": 0}), 2000))
     result, _ = await spend(lab)
     assert CAP * Decimal("0.9") < sum(charges) <= result.spend.at_most <= CAP
     assert (result.cost_usd, result.spend.unknown_requests) == (None, len(charges))
@@ -70,8 +70,20 @@ async def test_a_server_that_ignores_max_tokens_stays_within_the_cap(lab, server
     charges = bill(server, reply)
     result, said = await spend(lab, cap)
     assert cap * Decimal("0.8") < sum(charges) == result.cost_usd <= cap
-    assert "where 2,000 were allowed, so its server does not obey max_tokens" in said
-    assert "was passed" not in said
+    assert "more tokens than it was allowed, so its server does not obey max_tokens" in said
+    assert "was passed" not in said and "billed more than its requests allowed" in str(result.stopped_by)
+
+
+async def test_the_rest_wait_however_long_the_first_reply_takes_and_are_told_why(lab, server, monkeypatch):
+    monkeypatch.setattr("assay.engine.door._NOTICEABLE_SECONDS", 0.1)
+
+    async def script(request):
+        await asyncio.sleep(1)
+        return Say("Long.", tokens=(20, 90_000))
+
+    server.script = script
+    _, said = await spend(lab, "0.3")
+    assert (len(server.requests), "starts slowly" in said) == (1, True)
 
 
 async def test_requests_that_left_before_an_overrun_was_seen_are_waited_for(lab, server):

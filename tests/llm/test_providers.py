@@ -4,7 +4,7 @@ from typing import get_args
 
 import pytest
 
-from assay import AssayError, Lab, Message, Model, Request, UsageError
+from assay import AssayError, Lab, Message, Model, Request, Tool, UsageError
 from assay.config import Project, ProviderKind
 from assay.llm.catalog import Catalog
 from assay.llm.messages import Image, Text
@@ -13,6 +13,7 @@ from assay.llm.wire import WireRequest
 
 from support.flows import Ask, send
 from support.project import KEY
+from support.server import Raw
 
 HELLO = Request((Message.user("Hello"),))
 
@@ -115,6 +116,8 @@ def test_the_default_limit_has_room_for_thinking_and_is_one_that_the_model_takes
     [
         ("gpt-5.4@thinking=true", {"reasoning": {"effort": "medium"}}),
         ("gpt-5.4@thinking=false", {"reasoning": {"effort": "none"}}),
+        ("gpt-5-chat-latest@temperature=0.5", {"temperature": 0.5, "include": None}),
+        ("deepseek-v4-pro@temperature=0", {"temperature": 0}),
         ("gpt-4o@thinking=false", {"reasoning": None, "include": None}),
         ("deepseek-v4-pro@thinking=false", {"thinking": {"type": "disabled"}, "reasoning_effort": None}),
         ("mistral-small-latest@thinking=true", {"reasoning_effort": "high"}),
@@ -185,13 +188,13 @@ async def test_a_provider_has_its_own_headers_and_fields(project, server):
     project.write(".env", "TEAM_TOKEN=team-token-99")
     project.configure(
         f'[providers.proxy]\nkind = "openai"\nbase_url = "{server.url}/v1"\nextra_body = {{ top_k = 1, user = "us" }}\n'
-        'headers = { X-Team = "$TEAM_TOKEN", X-Title = "lab" }\n[models."proxy/m"]\nextra_body = { top_k = 2 }'
+        'headers = { X-Team = "Token $TEAM_TOKEN", X-Title = "lab" }\n[models."proxy/m"]\nextra_body = { top_k = 2 }'
     )
     server.play("I was sent team-token-99.")
     with Lab() as lab:
         assert await lab.run(Ask(model="proxy/m"), "go") == "I was sent [key]."
     [sent] = server.requests
-    assert (sent.headers["x-team"], sent.headers["x-title"]) == ("team-token-99", "lab")
+    assert (sent.headers["x-team"], sent.headers["x-title"]) == ("Token team-token-99", "lab")
     assert (sent.body["top_k"], sent.body["user"]) == (2, "us")
 
 
@@ -225,3 +228,39 @@ async def test_a_socks_proxy_is_refused_by_name(project, monkeypatch):
     project.configure('[providers.far]\nkind = "openai"\nbase_url = "https://models.invalid/v1"')
     with Lab() as lab, pytest.raises(AssayError, match="SOCKS proxy"):
         await lab.run(Ask(model="far/small"), "go")
+
+
+def test_extra_fields_leave_the_schema_and_the_effort_in_a_response(project):
+    project.configure(
+        '[models."gpt-5"]\nextra_body = { text = { verbosity = "low" }, reasoning = { summary = "auto" } }'
+    )
+    sent = body("gpt-5@effort=low", Request(HELLO.messages, schema={"type": "object", "properties": {}}))
+    assert (list(sent["text"]), sent["reasoning"]) == (["format", "verbosity"], {"effort": "low", "summary": "auto"})
+
+
+def test_tools_that_chat_would_reject_are_refused_with_the_way_out(project):
+    project.configure('[models."gpt-6-sol"]\nextra_body = { seed = 1 }')
+    request = Request(HELLO.messages, tools=(Tool("look", "Looks.", {"type": "object"}),))
+    assert "only with @thinking=false" in WireRequest.of(resolve("gpt-6-sol"), request).obstacle()
+
+
+def test_an_alias_can_give_settings_to_a_makers_name(project):
+    project.configure('[aliases]\n"gpt-5" = "gpt-5@effort=low"')
+    assert resolve("gpt-5").name == "openai-api/gpt-5@effort=low"
+
+
+async def test_a_server_without_responses_behind_openais_name_is_told_the_setting(project, server):
+    project.write(".env", f"OPENAI_API_KEY={KEY}\nOPENAI_BASE_URL={server.url}/v1")
+    server.play(Raw(404, {"detail": "Not Found"}))
+    with Lab() as lab, pytest.raises(AssayError, match=r"responses = false under \[providers.openai-api\]"):
+        await lab.run(Ask(model="gpt-4o"), "go")
+
+
+async def test_a_key_in_a_header_of_its_own_follows_no_redirect(project, server):
+    project.configure(
+        f'[providers.proxy]\nkind = "openai"\nbase_url = "{server.url}/v1"\nheaders = {{ api-key = "$LAB_API_KEY" }}'
+    )
+    server.play(Raw(307, "", {"location": server.url.replace("127.0.0.1", "localhost") + "/v1/chat/completions"}), "Hi")
+    with Lab() as lab, pytest.raises(AssayError, match="HTTP 307"):
+        await lab.run(Ask(model="proxy/m"), "go")
+    assert len(server.requests) == 1

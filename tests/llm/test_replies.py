@@ -51,7 +51,8 @@ def test_other_servers_words_for_an_ending(finish, written, outcome):
         ("Let me plan.\n</think>\n\nThe essay.", "Let me plan.", "The essay."),
         ('I will say 4.</think>{"answer": 4}', "I will say 4.", '{"answer": 4}'),
         ("</think>\n\nNo thought.", "", "No thought."),
-        ("<thought>Hm.</thought>Yes.", "Hm.", "Yes."),
+        ('I will open with "Rain fell."</think>\n\nRain fell.', 'I will open with "Rain fell."', "Rain fell."),
+        ("Plan (no ``` here)</think>Rain fell.", "Plan (no ``` here)", "Rain fell."),
     ],
 )
 def test_thinking_whose_tag_the_template_opened_is_no_part_of_the_answer(content, thinking, answer):
@@ -63,6 +64,8 @@ def test_thinking_whose_tag_the_template_opened_is_no_part_of_the_answer(content
     "content",
     [
         "Models end their reasoning with </think> and then answer.",
+        "It ends its reasoning with the tag </think>\nand then answers.",
+        "<thought>Cats are better.</thought>",
         "It closes with `</think>`\nand goes on.",
         "Like so:\n```\nplan\n</think>\n```\nThat is all.",
         "The form is <think>\nplan.\n</think>\nand then the answer.",
@@ -71,6 +74,18 @@ def test_thinking_whose_tag_the_template_opened_is_no_part_of_the_answer(content
 )
 def test_an_answer_that_only_mentions_the_tag_is_whole(content):
     assert completion(content).text == content
+
+
+def test_geminis_thoughts_and_a_responses_commentary_are_no_part_of_the_answer():
+    assert completion("<thought>Hm.</thought>Yes.", extra_content={"google": {"thought": True}}).text == "Yes."
+    said = [("commentary", "I will check."), ("final_answer", "Yes.")]
+    items = [{"type": "message", "role": "assistant", "phase": phase, "content": text} for phase, text in said]
+    reply = read_reply("responses", {}, json.dumps({"output": items}))
+    assert (reply.text, reply.message.as_it_came("responses")) == ("Yes.", items)
+
+
+def test_a_count_of_no_output_is_unknown_even_if_the_model_only_thought():
+    assert completion(None, "length", {"prompt_tokens": 9, "completion_tokens": 0}, reasoning="Hm.").usage is None
 
 
 def piece(arguments, name=None, **labels):
@@ -170,6 +185,8 @@ REPORT = '{\n  "note": "use ``` and {braces}",\n  "items": [\n    {"n": 1}\n  ]\
         f"Here is my report:\n\n```json\n{REPORT}\n```",
         f"See [1].\n[1] A source.\n```JSON\n{REPORT}\n```\nTell me if you need more.",
         f"My report: {REPORT}",
+        f"<answer>{REPORT}</answer>",
+        f"Sure! {REPORT}\n[2020 report](http://example.org)",
         f"报告如下：\r\n{REPORT}\r\n",
     ],
 )
@@ -183,6 +200,7 @@ def test_json_is_read_from_among_prose(text):
         'Here:\n```json\n{"items": [\n{"n": 1}\n],}\n```',
         'Either\n{"n": 1}\nor\n{"n": 2}',
         'I would not say {"n": 1} here.',
+        'Draft: {"n": 2}\nOn reflection my final answer is {"n": 9}',
     ],
 )
 def test_broken_or_ambiguous_json_is_not_repaired(text):

@@ -187,6 +187,8 @@ def test_bad_replies_are_kept_and_shown_and_never_paired(project, server, model,
         ("<continuation>Text.</continuation> It is in <continuation>...</continuation> tags.", "Text."),
         ("<continuation>He said: I can't help with that.</continuation>", "He said: I can't help with that."),
         (prose("Untagged"), prose("Untagged")),
+        ("<continuation>One.</continuation>\nWait, it is <continuation>Two.</continuation> after all.", "Two."),
+        ("<continuation>Essay.</continuation> I closed it with </continuation>.", "Essay."),
         *((f"<continuation>\n{text}\n</continuation>\nIt ends at </continuation>.", text) for text in MENTIONS),
         *((f"<continuation>{text}</continuation>", text) for text in MENTIONS),
         (

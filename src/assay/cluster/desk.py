@@ -10,7 +10,7 @@ from assay.engine.failures import CapReached
 from assay.engine.session import Session
 from assay.engine.spend import Spend
 from assay.engine.throttle import Throttle, Ticket
-from assay.engine.wallet import Account, Reservation
+from assay.engine.wallet import Account, Reservation, Risk
 from assay.errors import AssayError
 from assay.llm.cache_marks import Breakpoint
 from assay.llm.target import Provider
@@ -47,20 +47,20 @@ class Desk:
         return sum(slot.paid for slot in self._slots.values())
 
     async def reserve(
-        self, number: int, account_number: int, calls_left: int, amount: Decimal
+        self, number: int, account_number: int, calls_left: int, amount: Decimal, risk: Risk | None = None
     ) -> tuple[Decimal, str | None]:
         """What is spent, and the reason if this is refused."""
         wallet, account = self._session.wallet, self._accounts.setdefault(account_number, Account(calls_left))
         account.calls_left = calls_left
         try:
-            self._reservations[number] = await wallet.reserve(account, amount)
+            self._reservations[number] = await wallet.reserve(account, amount, risk)
         except CapReached as refusal:
             return wallet.spent, str(refusal)
         return wallet.spent, None
 
-    def settle(self, number: int, cost: Decimal) -> None:
+    def settle(self, number: int, cost: Decimal, excess: Decimal | None = None) -> None:
         if reservation := self._reservations.pop(number, None):
-            reservation.cost = cost
+            reservation.cost, reservation.excess = cost, excess
             self._settled += cost
             self._session.wallet.settle(reservation)
 

@@ -9,7 +9,7 @@ from assay.cluster.link import Link
 from assay.engine.failures import CapReached
 from assay.engine.prompt_cache import PromptCache
 from assay.engine.throttle import Throttle, Throttles, Ticket
-from assay.engine.wallet import Account, Reservation, Wallet
+from assay.engine.wallet import Account, Reservation, Risk, Wallet
 from assay.llm.cache_marks import Breakpoint, Place
 from assay.llm.target import Provider
 from assay.llm.wire import WireRequest
@@ -24,12 +24,12 @@ class RemoteWallet(Wallet):
         self._link = link
         self._on_settling = on_settling
 
-    async def reserve(self, account: Account, amount: Decimal) -> Reservation:
+    async def reserve(self, account: Account, amount: Decimal, risk: Risk | None = None) -> Reservation:
         reservation = Reservation(account, amount, asyncio.get_running_loop().create_future())
         if self.cap is not None and amount:
             try:
                 self.spent, refusal = await self._link.call(
-                    "reserve", id(reservation), account.seniority, account.calls_left, amount
+                    "reserve", id(reservation), account.seniority, account.calls_left, amount, risk
                 )
             except asyncio.CancelledError:
                 self.settle(reservation)  # The grant may be on its way.
@@ -42,7 +42,7 @@ class RemoteWallet(Wallet):
         self._on_settling()
         if self.cap is not None:
             reservation.account.calls_left -= bool(reservation.cost)
-            self._link.tell("settle", id(reservation), reservation.cost)
+            self._link.tell("settle", id(reservation), reservation.cost, reservation.excess)
 
     def close(self, account: Account) -> None:
         if self.cap is not None:

@@ -15,14 +15,13 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 
-from assay.engine import calls, charges, owners
+from assay.engine import calls, charges, overruns, owners
 from assay.engine.batches import records as batches
 from assay.engine.batches.collecting import collect
 from assay.engine.batches.depot import Depot
 from assay.engine.calls import Call, CallState, Order
 from assay.engine.failures import CapReached, Stopped
 from assay.engine.jobs import Planned
-from assay.engine.overruns import Overruns
 from assay.engine.prompt_cache import PromptCache, foreseen
 from assay.engine.rescue import Rescue
 from assay.engine.retrying import Patience, halt_if_wait_is_too_long, halted_by, pauses
@@ -70,7 +69,7 @@ class Door:
         self._catalog = catalog
         self._owner_id = owner_id
         self._wallet = wallet
-        self._overruns = Overruns(wallet, on_notice)
+        self._answered_by: set[str] = set()
         self._batched = batched
         self._notify = on_notice
         self._halt = on_halt
@@ -211,7 +210,8 @@ class Door:
             if points:
                 self.prompt_cache.join(call.id, order.key, points)
                 held.callback(self.prompt_cache.leave, call.id)
-            reservation = await self._overruns.reserve(account, order.request, held)
+            reservation = await self._reserve(account, order.request)
+            held.callback(self._wallet.settle, reservation)
             try:
                 await self._connections.connect(target)
             except ProviderError as error:
@@ -230,6 +230,19 @@ class Door:
             sending.add_done_callback(lambda task: (self._in_flight.pop(task), release()))
         return await self._outliving_its_run(sending)
 
+    async def _reserve(self, account: Account, request: WireRequest) -> Reservation:
+        target, worst = request.target, request.worst_case or ZERO
+        risk = None if self._wallet.cap is None else overruns.risk_of(request)
+        if risk and target.accepts.unlimited_thinking and target.thinks:
+            self._notify(f"{target.provider.name} sets no limit on thinking, so a long reply can pass the cap.")
+        with ExitStack() as waiting:
+            if risk and risk.long_reply and target.name not in self._answered_by:
+                loop = asyncio.get_running_loop()
+                waiting.callback(
+                    loop.call_later(_NOTICEABLE_SECONDS, self._notify, overruns.slow_start(request)).cancel
+                )
+            return await self._wallet.reserve(account, worst, risk)
+
     async def _outliving_its_run(self, work: asyncio.Task[_Attempt | None]) -> _Attempt | None:
         try:
             return await asyncio.shield(work)
@@ -242,7 +255,6 @@ class Door:
             self._halt(error if isinstance(error, AssayError) else AssayError(f"A request failed: {error!r}"))
 
     def _reply_began(self, request: WireRequest, call_id: str) -> None:
-        self._overruns.reply_began(request)
         if request.breakpoints:
             self.prompt_cache.reply_began(call_id)
 
@@ -260,7 +272,11 @@ class Door:
             response, reply = await self._connections.send(request, partial(self._reply_began, request, call.id))
             request.attempts.seconds_answering = time.monotonic() - sent_at
             call, usage = charges.answered(call, request, response, reply, self.spend), reply.usage
-            call = replace(call, worst_case=self._overruns.note(request, reply, call.cost))
+            self._answered_by.add(request.target.name)
+            reservation.excess = overruns.excess_of(request, reply, call.cost)
+            if reservation.excess and request.worst_case:
+                call = replace(call, worst_case=request.worst_case + reservation.excess)
+                self._notify(overruns.explanation(request, reply))
             ticket.used(usage)
             self._throttles.of(provider).speed_up()
         except ProviderError as error:

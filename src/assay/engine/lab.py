@@ -12,13 +12,13 @@ from assay.engine import configs, listing, owners, runs, traces
 from assay.engine.configs import Config
 from assay.engine.jobs import Job
 from assay.engine.listing import RunSummary
+from assay.engine.overruns import CautiousWallet
 from assay.engine.planning import Plan, make_plan
 from assay.engine.results import BatchResult, JobResult, Observer, results_of
 from assay.engine.runs import RunInfo, Status
 from assay.engine.session import Executor, Session
 from assay.engine.throttle import Throttles
 from assay.engine.traces import Trace
-from assay.engine.wallet import Wallet
 from assay.engine.workflow import Workflow
 from assay.errors import AssayError, UsageError
 from assay.llm.catalog import Catalog
@@ -112,7 +112,7 @@ class Lab:
             executor.check(self, batch=batch)
         begin = executor.session if executor else partial(Session, batched=batch)
         with owners.ownership(self.database) as owner_id:
-            session = begin(self, owner_id, Wallet(cap), Throttles(concurrency), observer or Observer())
+            session = begin(self, owner_id, CautiousWallet(cap), Throttles(concurrency), observer or Observer())
             try:
                 await session.open()
                 yield session

@@ -7,18 +7,14 @@ reply that has come. Once a reply has overrun, every request reserves twice that
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from assay.engine.wallet import Account, Reservation, Wallet
+from assay.engine.failures import CapReached
+from assay.engine.wallet import Account, Reservation, Risk, Wallet
 from assay.llm.messages import Reply, Usage
 from assay.llm.wire import WireRequest
 from assay.money import ZERO, dollars
-
-SECONDS_OF_SILENCE = 20
-"""How long the rest wait for a server that has not begun any reply. It may be queueing the first."""
 
 _MORE_FOR_EACH_REPLY = 4
 _MARGIN = 2  # Replies vary in length, so the next may be longer than the longest so far.
@@ -31,104 +27,107 @@ class _Record:
 
     replies: int = 0
     largest_excess: Decimal = ZERO
-    has_spoken: bool = False
-    margins_in_flight: list[Decimal] = field(default_factory=list)
+    margins: dict[Reservation, Decimal] = field(default_factory=dict)
     """What each request that is on its way reserved beyond its worst case."""
     landed: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-class Overruns:
-    def __init__(self, wallet: Wallet, notify: Callable[[str], None]) -> None:
-        self._wallet = wallet
-        self._notify = notify
-        self._records: defaultdict[tuple[str, str], _Record] = defaultdict(_Record)
+class CautiousWallet(Wallet):
+    def __init__(self, cap: Decimal | None) -> None:
+        super().__init__(cap)
+        self._records: defaultdict[str, _Record] = defaultdict(_Record)
         self._long_replies_in_flight = ZERO
 
-    async def reserve(self, account: Account, request: WireRequest, held: ExitStack) -> Reservation:
-        """Waits for money and for its turn. Closing `held` settles it."""
-        wallet, record, worst = self._wallet, self._record_of(request), request.worst_case or ZERO
-        if wallet.cap is None or not worst:
-            reservation = await wallet.reserve(account, worst)
-            held.callback(wallet.settle, reservation)
-            return reservation
-        if request.target.accepts.unlimited_thinking and request.target.thinks:
-            self._notify(f"{request.target.provider.name} sets no limit on thinking, so a long reply can pass the cap.")
+    async def reserve(self, account: Account, amount: Decimal, risk: Risk | None = None) -> Reservation:
+        if self.cap is None or risk is None:
+            return await super().reserve(account, amount)
+        record = self._records[risk.model]
         while True:
             # Requests that went out before an overrun was seen will spend money that nothing holds for them.
-            while record.largest_excess and any(margin < record.largest_excess for margin in record.margins_in_flight):
+            while (excess := record.largest_excess) and any(margin < excess for margin in record.margins.values()):
                 await record.landed.wait()
-            excess = record.largest_excess
-            with ExitStack() as trying:
-                reservation = await wallet.reserve(account, worst + _MARGIN * excess)
-                trying.callback(wallet.settle, reservation)
-                long_reply = await self._turn(record, request, wallet.cap)
-                if record.largest_excess == excess:  # Or else a reply overran while this one waited.
-                    record.margins_in_flight.append(_MARGIN * excess)
-                    self._long_replies_in_flight += long_reply
-                    held.callback(self._land, record, _MARGIN * excess, long_reply)
-                    held.push(trying.pop_all())
-                    return reservation
-
-    def reply_began(self, request: WireRequest) -> None:
-        self._record_of(request).has_spoken = True
-
-    def note(self, request: WireRequest, reply: Reply, cost: Decimal | None) -> Decimal | None:
-        """Learns from a reply. Returns the most that it can have cost."""
-        record, worst, price = self._record_of(request), request.worst_case, request.price
-        record.replies += 1
-        if not (worst and price):
-            return worst
-        over = _written(reply, request.most_written) - request.most_written
-        beyond_limit = price.cost(Usage(output=over)) if over > 0 else ZERO
-        excess = max(beyond_limit, (cost or ZERO) - worst)
-        if excess and not record.largest_excess:
-            self._notify(_explanation(request, reply, cost, wrote_too_much=over > 0))
-        record.largest_excess = max(record.largest_excess, excess)
-        return worst + beyond_limit
-
-    async def _turn(self, record: _Record, request: WireRequest, cap: Decimal) -> Decimal:
-        """Waits out a slow start. Returns what a long reply would cost, if the model may write one."""
-        if request.price is None or request.target.accepts.obeys_max_tokens is not None:
-            return ZERO
-        long_reply = request.price.cost(Usage(output=max(_LONG_REPLY_TOKENS, request.most_written)))
-        while len(record.margins_in_flight) > _MORE_FOR_EACH_REPLY * record.replies:
-            if self._wallet.committed + self._long_replies_in_flight + long_reply <= cap:
-                break
+            reservation = await self._reserve_with_margin(account, amount, _MARGIN * excess)
             try:
-                await asyncio.wait_for(record.landed.wait(), SECONDS_OF_SILENCE)
-            except TimeoutError:
-                if not record.has_spoken:
-                    break
-        return long_reply
+                while record.largest_excess == excess and self._must_wait(record, risk, self.cap):
+                    await record.landed.wait()
+            except asyncio.CancelledError:
+                self.settle(reservation)
+                raise
+            if record.largest_excess == excess:
+                reservation.risk, record.margins[reservation] = risk, _MARGIN * excess
+                self._long_replies_in_flight += risk.long_reply
+                return reservation
+            self.settle(reservation)  # A reply overran while this one waited, so it needs more.
 
-    def _land(self, record: _Record, margin: Decimal, long_reply: Decimal) -> None:
-        record.margins_in_flight.remove(margin)
-        self._long_replies_in_flight -= long_reply
-        record.landed.set()
-        record.landed = asyncio.Event()
+    def settle(self, reservation: Reservation) -> None:
+        if risk := reservation.risk:
+            record = self._records[risk.model]
+            del record.margins[reservation]
+            self._long_replies_in_flight -= risk.long_reply
+            if reservation.excess is not None:
+                record.replies += 1
+                record.largest_excess = max(record.largest_excess, reservation.excess)
+            record.landed.set()
+            record.landed = asyncio.Event()
+        super().settle(reservation)
 
-    def _record_of(self, request: WireRequest) -> _Record:
-        return self._records[request.target.provider.endpoint, request.target.model_id]
+    async def _reserve_with_margin(self, account: Account, amount: Decimal, margin: Decimal) -> Reservation:
+        try:
+            return await super().reserve(account, amount + margin)
+        except CapReached:
+            if not margin or self.cap is None or self.spent > self.cap:
+                raise
+            raise CapReached(
+                f"A server has billed more than its requests allowed, so each now reserves {dollars(amount + margin)}, "
+                f"and {dollars(self.cap - self.spent)} of the {dollars(self.cap)} cap is left. Another run can carry "
+                "on, but its first replies may overrun too."
+            ) from None
+
+    def _must_wait(self, record: _Record, risk: Risk, cap: Decimal) -> bool:
+        is_ahead = risk.long_reply and len(record.margins) > _MORE_FOR_EACH_REPLY * record.replies
+        return bool(is_ahead and self.committed + self._long_replies_in_flight + risk.long_reply > cap)
+
+
+def risk_of(request: WireRequest) -> Risk | None:
+    """None for a request that costs nothing."""
+    target, price = request.target, request.price
+    if not (price and request.worst_case):
+        return None
+    is_untried = target.accepts.obeys_max_tokens is None
+    long_reply = price.cost(Usage(output=max(_LONG_REPLY_TOKENS, request.most_written))) if is_untried else ZERO
+    return Risk(f"{target.provider.endpoint} {target.model_id}", long_reply)
+
+
+def excess_of(request: WireRequest, reply: Reply, cost: Decimal | None) -> Decimal:
+    """How much more a reply can have cost than its request allowed."""
+    if not (request.price and request.worst_case):
+        return ZERO
+    over = _written(reply, request.most_written) - request.most_written
+    return max(request.price.cost(Usage(output=over)) if over > 0 else ZERO, (cost or ZERO) - request.worst_case)
+
+
+def explanation(request: WireRequest, reply: Reply) -> str:
+    """Of an excess. It is the same for every reply of a model, so that it is said once."""
+    target = request.target
+    if _written(reply, request.most_written) <= request.most_written:
+        return f"{target.name} billed more than a request's worst case. Under a cap, its requests now reserve more."
+    return (
+        f"{target.name} wrote more tokens than it was allowed, so its server does not obey max_tokens. Under a cap, "
+        "its requests now reserve more, but a longer reply can still pass the cap. To make the cap hold, put "
+        f"accepts = {{ obeys_max_tokens = false, max_output = … }} under {target.section}."
+    )
+
+
+def slow_start(request: WireRequest) -> str:
+    target = request.target
+    return (
+        f"The cap is tight, so {target.name} starts slowly until its replies show that it obeys max_tokens. "
+        f"If you know that it does, put accepts = {{ obeys_max_tokens = true }} under {target.section}."
+    )
 
 
 def _written(reply: Reply, limit: int) -> int:
     """With no count, a reply has overrun if it has more words than it was allowed tokens. Its bytes bound it."""
     if reply.usage:
         return reply.usage.output
-    text = " ".join([reply.thinking, reply.text, *(call.raw_arguments for call in reply.tool_calls)])
-    return len(text.encode()) if len(text.split()) > limit else 0
-
-
-def _explanation(request: WireRequest, reply: Reply, cost: Decimal | None, *, wrote_too_much: bool) -> str:
-    target = request.target
-    if not wrote_too_much:
-        return (
-            f"{target.name} billed {dollars(cost)} for a request whose worst case was {dollars(request.worst_case)}. "
-            "Under a cap, its requests now reserve more."
-        )
-    count = f"{reply.usage.output:,} tokens" if reply.usage else "more"
-    return (
-        f"{target.name} wrote {count} where {request.most_written:,} were allowed, so its server does not obey "
-        "max_tokens. Under a cap, its requests now reserve more, but a longer reply can still pass the cap. To make "
-        f"the cap hold, put accepts = {{ obeys_max_tokens = false, max_output = … }} under {target.section}."
-    )
+    return len(reply.all_written.encode()) if len(reply.all_written.split()) > limit else 0

@@ -118,7 +118,7 @@ def _divided(rendered: str) -> list[Text]:
 
 
 def _with_images(part: Text, images: list[Image]) -> list[Text | Image]:
-    """The part, divided where the template put a picture. Its cache marks stay at its end."""
+    """The part, divided where the template put a picture. A cache mark straight after one is lost."""
     if not images:
         return [part]
     *pieces, last = _IMAGE.split(part.text)

@@ -21,9 +21,13 @@ def tagged(text: str, tag: str) -> str | None:
     The tag may be mentioned within a sentence, inside the block or outside it, without starting or ending one.
     """
     closed = [(block, text[block.start : block.end].strip()) for block in _blocks(text, tag) if block.end is not None]
-    worded = [(block, inside) for block, inside in closed if _has_words(inside)]
-    clear = [(block, inside) for block, inside in worded if block.opens_clearly or block.closes_clearly]
-    return (clear or worded or closed)[-1][1] if closed else None
+    found = None
+    for block, inside in [one for one in closed if _has_words(one[1])] or closed:
+        # A few words in tags, within a sentence after a longer answer, only mention that answer.
+        is_clear = block.opens_clearly or block.closes_clearly
+        if found is None or is_clear or len(inside.split()) >= len(found.split()):
+            found = inside
+    return found
 
 
 def untagged(text: str, tag: str) -> str:
@@ -67,6 +71,9 @@ def _blocks(text: str, tag: str) -> list[_Block]:
         if mark[1]:
             ends_a_mention = mentioned_at is not None and not _has_words(text[mentioned_at : mark.start()])
             is_mention = ends_a_mention or (is_quoted and after.startswith(_QUOTES))
+            # After a tag that followed its text closely, one that stands as a word of a sentence is a mention.
+            was_closed = last and last.end is not None and not text[last.end - 1].isspace()
+            is_mention = is_mention or bool(was_closed and before.endswith(" ") and not is_clear)
             if last and not is_mention and (is_clear or not last.closes_clearly):
                 last.end, last.closes_clearly = mark.start(), is_clear
             mentioned_at = None

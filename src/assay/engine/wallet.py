@@ -14,6 +14,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import count
+from typing import NamedTuple
 
 from assay.engine.failures import CapReached
 from assay.errors import UsageError
@@ -52,6 +53,14 @@ class Account:
         return max(self.held, self.calls_left * self.largest_request)
 
 
+class Risk(NamedTuple):
+    """That a model bills more than a request allows. See `overruns`."""
+
+    model: str
+    long_reply: Decimal
+    """What a very long reply would cost. Zero if the model is known to obey its limit."""
+
+
 @dataclass(eq=False)
 class Reservation:
     account: Account
@@ -59,6 +68,9 @@ class Reservation:
     granted: asyncio.Future[None]
     cost: Decimal = ZERO
     """What to count as spent when it is settled."""
+    excess: Decimal | None = None
+    """By how much its reply overran. None if there was no reply."""
+    risk: Risk | None = None
 
 
 class Wallet:
@@ -77,7 +89,7 @@ class Wallet:
     def committed(self) -> Decimal:
         return self.spent + self._held
 
-    async def reserve(self, account: Account, amount: Decimal) -> Reservation:
+    async def reserve(self, account: Account, amount: Decimal, risk: Risk | None = None) -> Reservation:
         reservation = Reservation(account, amount, asyncio.get_running_loop().create_future())
         if self.cap is None or not amount:
             return reservation

@@ -91,7 +91,8 @@ def _with_settings(target: Target, wire: Wire, body: Json) -> Json:
     """What the user set for a model holds whichever program calls it."""
     settings, body = target.settings, dict(body)
     if wire == "openai" and target.accepts.listed:  # Its service rejects, or ignores, the limit's other name.
-        body = {target.accepts.max_tokens_field if name in LIMITS else name: value for name, value in body.items()}
+        stated = ((name, value) for name, value in body.items() if value or name not in LIMITS)
+        body = {target.accepts.max_tokens_field if name in LIMITS else name: value for name, value in stated}
     limits = [name for name in LIMITS if body.get(name)]
     if most := target.accepts.max_output:  # A program may have been written for a larger model.
         body |= {name: min(body[name], most) for name in limits}

@@ -5,7 +5,7 @@ from assay.errors import UsageError, unknown_name
 from assay.llm import claude
 from assay.llm.local import weights as local
 from assay.llm.model import Model
-from assay.llm.providers import key_variables, provider_named
+from assay.llm.providers import HEADER_VARIABLE, key_variables, provider_named
 from assay.llm.services import ANTHROPIC, COMPATIBLE, OPENROUTER, SERVICES, maker_of
 from assay.llm.target import Handler, Provider, Target
 from assay.validation import explained
@@ -39,7 +39,7 @@ class Catalog:
         if spec not in self._targets:
             target = self._resolve(self._expand_aliases(model))
             if objection := target.objection(target.settings):
-                raise UsageError(f"{target.model_id} {objection}.")
+                raise UsageError(f"{target.model_id} {objection}. {target.correction()}.")
             self._targets[spec] = target
         return self._targets[spec]
 
@@ -66,7 +66,7 @@ class Catalog:
     def headers(self, provider: Provider) -> dict[str, str]:
         stated = provider.settings.headers.items()
         return {
-            name.lower(): self._credential(value[1:], provider) if value.startswith("$") else value
+            name.lower(): HEADER_VARIABLE.sub(lambda found: self._credential(found[1], provider), value)
             for name, value in stated
         }
 
@@ -97,7 +97,8 @@ class Catalog:
                 meaning = Model(self._aliases[model.name])
             if meaning.name == model.name:  # As in `opus = "opus@effort=low"`: settings for a name.
                 bare = meaning.over(Model(claude.ALIASES.get(model.name, model.name)))
-                return model.over(bare)
+                model = model.over(bare)
+                break
             model = model.over(meaning)
         maker = maker_of(model.name)
         return model.model_copy(update={"name": f"{maker}/{model.name}"}) if maker else model

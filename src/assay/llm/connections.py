@@ -56,6 +56,9 @@ class Connections:
                 assert provider.handler
                 response = json.dumps(await provider.handler(request.request))
         except ProviderError as error:
+            if request.wire == "responses" and error.status in {404, 405} and "model" not in str(error).lower():
+                advice = f"If it has no Responses API, put responses = false under [providers.{provider.name}]."
+                error.args = (f"{str(error).rstrip('.')}. {advice}",)
             self._redact_error(error)
             raise
         response = self._redact_reply(response, provider)

@@ -20,6 +20,9 @@ _LIMITS = {
     *("minLength", "maxLength", "minItems", "maxItems", "uniqueItems"),
 }
 _HOSTED = {"openai", "openrouter"}
+# The first release sent these nothing for `thinking = true`. Its replies stand only where the model thought unasked.
+_ASKED_TO_THINK = {"openai", "azure", "google", "mistral"}
+_THINKS = re.compile(r"gpt-5(-|$|\.[356])|gpt-6|o\d|gemini-(?!2\.5-flash-lite)|magistral")
 
 
 def key_form(target: Target, request: Request) -> Json:
@@ -77,8 +80,8 @@ def _chat(target: Target, request: Request) -> Json:
         body |= openai_wire.schema_format("answer", _closed(request.schema), strict=_all_required(request.schema))
     if vendor == "openrouter":
         return body | openai_wire.openrouter_fields(target, request)
-    if settings.thinking and not settings.effort and openai_wire.effort(target):
-        return body | {"thinking": True}  # The first release sent nothing for this, so its replies did not think.
+    if settings.thinking and not settings.effort and vendor in _ASKED_TO_THINK and not _THINKS.match(target.model_id):
+        return body | {"thinking": True}
     return body | given(reasoning_effort="none" if settings.thinking is False else settings.effort)
 
 

@@ -215,6 +215,10 @@ class Reply:
         parts = self.message.parts
         return "\n\n".join(part.thinking for part in parts if isinstance(part, ProviderBlock) and part.thinking)
 
+    @property
+    def all_written(self) -> str:
+        return " ".join(filter(None, [self.thinking, self.text, *(call.raw_arguments for call in self.tool_calls)]))
+
 
 def tokens_in(words: int) -> int:
     """A typical count for English prose. An estimate, never a bound."""

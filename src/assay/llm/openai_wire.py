@@ -50,8 +50,9 @@ _CUT_OFF = {"length", "model_length", "max_tokens", "max_output_tokens"}
 _THINKING_FIELDS = ("reasoning", "reasoning_content", "reasoning_details")
 _SENT_BACK = ("content", "annotations", "extra_content", "thought_signature")
 _OPENED_THINKING = re.compile(r"\s*<(think|thought)>(.*?)(?:</\1>\s*|\Z)", re.DOTALL)
-# Where the chat template opened the tag. A mention of it stands inside a sentence, and this ends one or a line.
-_END_OF_THINKING = re.compile(r"(?:(?:^|(?<=[.!?。！？\n]))</think>|(?<![`'\"])</think>(?=[ \t]*\n))\s*")
+# Where the chat template opened the tag. A mention of it is quoted, or follows a space within a paragraph.
+_END_OF_THINKING = re.compile(r"(?:(?<![ `])</think>(?![`'\"])|(?<= )</think>(?=[ \t]*\n\s*\n))\s*")
+_CODE_FENCE = re.compile(r"^[ \t]*```", re.MULTILINE)
 _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # Gemini's word for none.
 
 
@@ -135,7 +136,8 @@ def decode_message(raw: Json) -> Message:
     content = raw.get("content")
     chunks = content if isinstance(content, list) else []
     apart = raw.get("reasoning") or raw.get("reasoning_content") or "".join(_text_of(c.get("thinking")) for c in chunks)
-    inline, text = _thinking_and_answer(_text_of(content), thought_apart=bool(apart))
+    from_gemini = "google" in (raw.get("extra_content") or ())
+    inline, text = _thinking_and_answer(_text_of(content), thought_apart=bool(apart), from_gemini=from_gemini)
     if inline or apart or raw.get("reasoning_details"):
         parts.append(ProviderBlock("openai", given(reasoning_details=raw.get("reasoning_details")), inline or apart))
     if text:
@@ -282,14 +284,14 @@ def _short_id(call_id: str) -> str:
     return call_id if re.fullmatch("[A-Za-z0-9]{9}", call_id) else digest(call_id)[:9]
 
 
-def _thinking_and_answer(text: str, *, thought_apart: bool) -> tuple[str, str]:
-    if opened := _OPENED_THINKING.match(text):
+def _thinking_and_answer(text: str, *, thought_apart: bool, from_gemini: bool) -> tuple[str, str]:
+    if (opened := _OPENED_THINKING.match(text)) and (opened[1] == "think" or from_gemini):
         return opened[2].strip(), text[opened.end() :]
     if thought_apart or "</think>" not in text or not (end := _END_OF_THINKING.search(text)):
         return "", text
-    before = text[: end.start()]
-    is_quoted = "<think>" in before or before.count("```") % 2 or before.lstrip().startswith('{"')
-    return ("", text) if is_quoted else (before.strip(), text[end.end() :])
+    before, after = text[: end.start()], text[end.end() :]
+    is_code = len(_CODE_FENCE.findall(before)) % 2 and len(_CODE_FENCE.findall(after)) % 2
+    return ("", text) if is_code or "<think>" in before or before.lstrip().startswith('{"') else (before.strip(), after)
 
 
 def _text_of(content: Any) -> str:

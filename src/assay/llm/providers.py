@@ -11,6 +11,8 @@ from assay.llm.services import ANTHROPIC, COMPATIBLE, OPENAI, OPENROUTER, SERVIC
 from assay.llm.target import Provider
 from assay.validation import explained
 
+HEADER_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)\}?")
+
 _OLLAMA_PORT = 11434
 _AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _CLOUD_SETTINGS = (
@@ -40,7 +42,7 @@ def provider_named(name: str, project: Project) -> Provider:
 def key_variables(project: Project, provider: Provider | None = None) -> set[str]:
     """The variables that hold the credentials of one provider, or of any."""
     sections = [provider.settings] if provider else project.settings.providers.values()
-    names = {value[1:] for one in sections for value in one.headers.values() if value.startswith("$")}
+    names = {name for one in sections for value in one.headers.values() for name in HEADER_VARIABLE.findall(value)}
     names |= {one.api_key_env for one in sections if one.api_key_env}
     if provider is None:
         names |= {name for service in SERVICES.values() for name in service.key_variables}

@@ -73,7 +73,10 @@ def encode(target: Target, request: Request) -> Json:
 
 def decode(body: Json, response: Json) -> Reply:
     items = response["output"]
-    parts = (part for item in items for part in ([_call(item)] if _is_a_call(item) else decode_item(item)))
+    # What a model says on its way to a final answer is no part of that answer.
+    has_answer = any(item.get("phase") == "final_answer" for item in items)
+    said = [item for item in items if not (has_answer and item.get("phase") == "commentary")]
+    parts = (part for item in said for part in ([_call(item)] if _is_a_call(item) else decode_item(item)))
     refusals = [block["refusal"] for item in items for block in _blocks(item) if block["type"] == "refusal"]
     reason = (response.get("incomplete_details") or {}).get("reason")
     outcome, detail = Outcome.COMPLETE, None

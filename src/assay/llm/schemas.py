@@ -20,8 +20,9 @@ _NO_HELP_TO_A_MODEL = {"discriminator", "$schema", "$id"}
 _NAMED_SCHEMAS = ("properties", "$defs", "definitions")
 _NESTED_SCHEMAS = ("items", "prefixItems", "anyOf", "oneOf", "allOf")
 _VALUES = ("enum", "const", "$ref")
-_START_OF_JSON = re.compile(r"(?:^|```(?:json)?|[:：])[ \t]*(?=\{|\[\s*[\[\]{\"\d-])", re.MULTILINE | re.IGNORECASE)
-_END_OF_JSON = re.compile(r"[ \t\r]*(?:$|```)", re.MULTILINE)
+# Braces in prose, a citation like [1] and the text of a link start no JSON.
+_START_OF_JSON = re.compile(r"""\{\s*["'}]|\[\s*[\[\]{"]|\[(?=\s*-?\d[\d\s,.eE+-]*\]\s*(?:\Z|```))""")
+_END_OF_JSON = re.compile(r"[ \t\r]*(?:$|```|</)", re.MULTILINE)
 
 
 def portable(schema: Json) -> Json:
@@ -103,18 +104,18 @@ def violation(text: str, schema: Json) -> str | None:
 def unfenced(text: str) -> str:
     """The JSON in a reply, without a code fence or prose around it. With broken JSON or two answers, all of it."""
     text = text.strip()
-    found: set[str] = set()
-    position = 0
+    values: set[str] = set()
+    standing_alone, position = False, 0
     while start := _START_OF_JSON.search(text, position):
         try:
-            _, position = json.JSONDecoder().raw_decode(text, start.end())
+            _, position = json.JSONDecoder().raw_decode(text, start.start())
         except (ValueError, RecursionError):
-            found.clear()  # Or a sound part of a broken answer would be taken for the answer.
+            values.clear()  # Or a sound part of a broken answer would be taken for the answer.
             break
-        if _END_OF_JSON.match(text, position):
-            found.add(text[start.end() : position])
-    if len(found) == 1:
-        return found.pop()
+        values.add(text[start.start() : position])
+        standing_alone |= bool(_END_OF_JSON.match(text, position))
+    if len(values) == 1 and standing_alone:
+        return values.pop()
     return text[3:-3].removeprefix("json") if text.startswith("```") and text.endswith("```") else text
 
 

@@ -175,7 +175,7 @@ class Target:
             return f"gives no log-probabilities. {self.correction('logprobs = true')}"
         return None
 
-    def correction(self, setting: str) -> str:
+    def correction(self, setting: str = "…") -> str:
         return f"If that is wrong, put accepts = {{ {setting} }} under {self.section} in {CONFIG_FILE}"
 
     @property
@@ -204,7 +204,8 @@ class Target:
         if row := capabilities.listed(vendor, model):
             return row | {"listed": True}
         if vendor == "openai":  # Any other name here is a deployment's, or a model's at a compatible server.
-            return {"responses": maker_of(model) == OPENAI}
+            is_old = model.startswith(("gpt-3", "gpt-4"))
+            return {"responses": maker_of(model) == OPENAI and not is_old, "thinks_by_default": not is_old}
         is_a_route = service in COMPATIBLE.values() or vendor == "openrouter"
         return capabilities.by_name_alone(model) if is_a_route and not self.provider.handler else {}
 

@@ -64,8 +64,11 @@ class Transport:
         try:
             # A signature covers the path exactly as it is written.
             address = URL(url, encoded="Authorization" in credentials)
+            private = {**credentials, **self._headers}
+            # On a redirect to another host, only this header is dropped. A key in any other would follow it.
+            follows = private.keys() <= {"authorization"}
             response = await self._client.request(
-                method, address, data=data, headers={**headers, **credentials, **self._headers}
+                method, address, data=data, headers={**headers, **private}, allow_redirects=follows
             )
             if response.status < 300:
                 return response

@@ -24,6 +24,7 @@ BY_HAND = "written_by_hand"
 """The only key of a stored response that no provider sent."""
 
 _LONGEST_UNSTREAMED_TOKENS = 8_192
+_MOST_CHARACTERS_IN_A_TOKEN = 128
 
 
 class Stream(Protocol):
@@ -88,7 +89,7 @@ class WireRequest:
         prompt, conversation = fitted_to(target, prompt)
         is_marked = form.takes_cache_marks(target)
         body = form.encode(target, in_blocks(prompt) if is_marked else without_cache_marks(prompt))
-        body |= fields | target.extra_body
+        body = _with_extra(body | fields, target.extra_body, wire)
         if is_marked and request.cache and (points := cache_marks.breakpoints(body, target.provider.endpoint)):
             body = cache_marks.with_marks(body, {one.place for one in points if one.marked or one is points[-1]})
         stream = target.provider.settings.stream
@@ -173,6 +174,16 @@ class WireRequest:
     def obstacle(self) -> str | None:
         """Why it cannot be answered, if that is plain before sending. A program's own is left to its provider."""
         lack = None if self.as_given else self.target.lacks(self.request)
+        if (
+            self.wire == "openai"
+            and self.request.tools
+            and not self.target.accepts.tools_in_chat
+            and self.target.thinks
+        ):
+            lack = (
+                "takes tools in Chat Completions only with @thinking=false. For the Responses API, drop "
+                "responses = false, api_version, and any field of extra_body that only Chat has"
+            )
         return f"{self.target.name} {lack}" if lack else self.overflow()
 
     def overflow(self) -> str | None:
@@ -203,15 +214,18 @@ def read_reply(wire: Wire, body: Json, response: str) -> Reply:
         return Reply(Message("assistant", (Text(parsed[BY_HAND]),)), by_hand=True)
     reply = ROUTES[wire].decode(body, parsed)
     says_something = reply.text.strip() or reply.tool_calls or reply.logprobs or reply.paused
-    if (usage := reply.usage) and not (
-        usage.is_possible and (usage.output or wire == "embeddings" or not says_something)
-    ):
+    if reply.usage and not (reply.usage.is_possible and (wire == "embeddings" or _covers(reply.usage, reply))):
         reply = replace(reply, usage=None, usage_by_model=())
     if reply.usage is None and not reply.billed_usd:
         reply = replace(reply, billed_usd=None)  # A cost of 0 that comes with no counts is no better than they are.
     if reply.outcome is Outcome.COMPLETE and not says_something:
         return replace(reply, outcome=Outcome.MALFORMED, detail="the reply is empty")
     return reply
+
+
+def _covers(usage: Usage, reply: Reply) -> bool:
+    """Whether so few tokens could make this reply. A count of 0, or of 1 for an essay, stands in for a missing one."""
+    return len(reply.all_written) <= usage.output * _MOST_CHARACTERS_IN_A_TOKEN
 
 
 def parse_response(response: str) -> Any:
@@ -225,6 +239,12 @@ def _cleaned(value: Any) -> Any:
     if isinstance(value, list):
         return [_cleaned(item) for item in value]
     return {key: _cleaned(item) for key, item in value.items()} if isinstance(value, dict) else value
+
+
+def _with_extra(body: Json, extra: Json, wire: Wire) -> Json:
+    """In Responses the schema and the effort share their tables with other options, so those are merged."""
+    shared = {"text", "reasoning"} & body.keys() & extra.keys() if wire == "responses" else ()
+    return body | extra | {name: body[name] | extra[name] for name in shared if isinstance(extra[name], dict)}
 
 
 def _with_schema_in_prompt(target: Target, request: Request, wire: Wire) -> tuple[Request, Json]:

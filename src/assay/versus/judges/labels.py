@@ -35,8 +35,11 @@ _ANY_LABEL = "|".join(re.sub(r"^([ab]) ", r"\1 (?:is )?", text) for text in _BY_
 _LAST = re.compile(rf"(?<![a-z0-9])({_ANY_LABEL})(?:</\w+>|[^\w?？])*\Z")
 _A_LINE_OF_ITS_OWN = re.compile(rf"\W*({_ANY_LABEL})\W*")
 _END_OF_TURN = re.compile(r"(?:\s*(?:<[|｜][^<>\s]+[|｜]>|<end_of_turn>|<eos>))+\Z")
-# A remark that names neither text, and takes nothing back, leaves the label before it standing.
-_ASIDE = re.compile(r"\s*\((?![^()]*\b(?:[ab]|not|no|prefer\w*|revers\w*|opposite|other)\b)[^()?]*\)[\s.]*\Z")
+# A remark on the margin, which names neither text, leaves the label before it standing.
+_ASIDE = re.compile(
+    r"\s*\((?=[^()]*\b(?:gap|margin|close|narrow\w*|small|difference|confiden\w*)\b)"
+    r"(?![^()]*\b(?:[ab]|not|no|prefer\w*|revers\w*|opposite|other)\b)[^()?]*\)[\s.]*\Z"
+)
 # What leads up to a label, in its own sentence, when it is mentioned and not chosen.
 _MENTION = re.compile(
     r"(\b(not|nor|never|cannot|than|neither|hardly|no way|no means)\b|n['’]t\b)"
@@ -45,16 +48,17 @@ _MENTION = re.compile(
     r"|(?<!\bis)(?<=[a-z]) [\"“'‘]$"
 )
 _INTRODUCES_A_QUOTATION = re.compile(r"(?<!verdict)(?<!label)(?<!answer)(?<! is):\s*$")
-# No list of negations covers every language. So words that run into a label must be known to choose it: an English
-# clause by its last word, which shows that `_MENTION` could read it, and any other by all of its words.
-_ENGLISH = re.compile(
-    r"\b(so|therefore|thus|hence|then|overall|balance|verdict|label|answer|final|conclusion|is|s|be|it|this|that|say"
-    r"|choose|pick|select|find|rate|judge|conclude|think|have|give|makes?|leaves?|with|for|to|towards?|on|at|as|of)$"
-)
+# No list of negations and doubts is complete. So every word that runs into a label must be known to choose it.
 _CHOOSING = re.compile(
-    r"(?:\s*(?:daher|deshalb|also|somit|folglich|insgesamt|donc|ainsi|por|lo|tanto|quindi|pertanto|portanto|dus"
-    r"|итак|поэтому|因此|所以|综上|最终|我|的|选择|认为|结论|判定|是|为|したがって|よって|結論|は|따라서|결론은))*"
+    r"(?:\s*(?:(?:and|so|therefore|thus|hence|then|overall|ultimately|on|balance|in|all|the|end|summary|short|my|final"
+    r"|verdict|label|answer|conclusion|judge?ment|decision|rating|result|assessment|preference|choice|is|s|be|it|this"
+    r"|that|i|d|ll|would|will|must|say|choose|pick|select|find|rate|judge|conclude|think|have|give|go|land|settle"
+    r"|makes?|leaves?|me|us|with|for|to|at|as|of|continuation"
+    r"|daher|deshalb|also|somit|folglich|insgesamt|urteil|fazit|donc|ainsi|por|lo|tanto|veredicto|quindi|pertanto"
+    r"|portanto|dus|итак|поэтому|вердикт)\b"
+    r"|因此|所以|综上|最终|我|的|选择|认为|结论|判定|是|为|したがって|よって|結論|は|따라서|결론은))*"
 )
+_CLAUSE_BREAK = re.compile(r"[,;，；]| - |\b(?=(?:so|therefore|thus|hence)\b)|^.*<\w+>")
 _ENDING_CHARACTERS = 600
 
 
@@ -77,9 +81,8 @@ def _is_chosen(before: str, label: Label) -> bool:
     previous_line = earlier.rstrip().rpartition("\n")[2]
     if any(character.isalnum() for character in lead_in):
         sentence = re.split(r"[.!?] |[—–。！？]", lead_in)[-1]
-        clause = re.split(r"[,;:，；：>=→]| - ", sentence)[-1]
-        words = " ".join(re.findall(r"[^\W\d]+", clause)).removesuffix("continuation").strip()
-        return not _MENTION.search(sentence) and bool(_ENGLISH.search(words) or _CHOOSING.fullmatch(words))
+        words = " ".join(re.findall(r"[^\W\d]+", _CLAUSE_BREAK.split(sentence)[-1]))
+        return not _MENTION.search(sentence) and bool(_CHOOSING.fullmatch(words))
     if lead_in.strip().startswith(">"):
         return not _INTRODUCES_A_QUOTATION.search(previous_line)
     rival = _A_LINE_OF_ITS_OWN.fullmatch(previous_line)
