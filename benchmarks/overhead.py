@@ -1,6 +1,6 @@
 """What assay costs in time, memory and disk, beside the bare `openai` SDK and Inspect AI.
 
-Each does the same single-call runs, 100 at once, against a loopback server with 200 ms of latency.
+assay and Inspect run and score the same rows, 100 at once, against a loopback server with 200 ms of latency.
 Name parts to run only those. A target is checked if its parts ran, and a miss makes the exit status 1.
 """
 
@@ -13,13 +13,16 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
+from math import inf
 from pathlib import Path
 
-from overhead_parts.rig import ASSAY, AT_ONCE, ESSAYS, PARTS, Cost, rig
+from overhead_parts.rig import ACCURACY, ASSAY, AT_ONCE, PARTS, Cost, rig
 from platformdirs import user_cache_path
 
 LATENCY = 0.2
 INSPECT_VERSION = "0.3.298"
+ON_THE_SERVER = ("--model", "loop/small", "--max-cost", 1_000)
+ESSAYS = 100
 HELP_TIMES = 7
 TURNS = (100, 200, 400)
 
@@ -27,46 +30,58 @@ Rows = Iterator[tuple[str, Cost]]
 
 
 def sdk(runs: int) -> Rows:
-    with rig(LATENCY) as at:
-        at.measure(sys.executable, PARTS / "bare_sdk.py", 1, AT_ONCE, requests=ESSAYS, watched=True)
-        yield "openai SDK", at.measure(sys.executable, PARTS / "bare_sdk.py", runs // ESSAYS, AT_ONCE, requests=runs)
+    command = [sys.executable, PARTS / "bare_sdk.py", AT_ONCE]
+    warm_up(command)
+    with rig(LATENCY, rows=runs) as at:
+        yield "openai SDK", at.measure(*command, requests=runs)
 
 
 def inspect(runs: int) -> Rows:
     """With its display and its control server off, which spares it work."""
     options = f"--max-connections {AT_ONCE} --max-samples {AT_ONCE} --cache 1W --display none --ctl-server false"
-    command = [installed_inspect(), "eval", "inspect_task.py", "--model", "openai-api/loop/small", *options.split()]
-    with rig(LATENCY) as at:
-        shutil.copy(PARTS / "inspect_task.py", at.folder)
-        at.measure(*command, requests=ESSAYS, watched=True)
-    with rig(LATENCY) as at:
-        shutil.copy(PARTS / "inspect_task.py", at.folder)
-        yield "Inspect", at.measure(*command, "--epochs", runs // ESSAYS, requests=runs)
-        yield "Inspect, rerun", at.measure(*command, "--epochs", runs // ESSAYS, requests=0)
+    program, task = installed_inspect(), PARTS / "inspect_task.py"
+    command = [program, "eval", task.name, "--model", "openai-api/loop/small", *options.split()]
+    warm_up(command, task)
+    with rig(LATENCY, rows=runs) as at:
+        shutil.copy(task, at.folder)
+        for name, requests in {"Inspect": runs, "Inspect, rerun": 0}.items():
+            yield name, at.measure(*command, requests=requests)
+            check_score(at.measure(program.with_name("python"), task.name, requests=0))
 
 
-def assay(runs: int, name: str = "assay") -> Rows:
-    command = [ASSAY, "versus", "complete", "--model", "loop/small", "--max-cost", 1_000]
-    with rig(LATENCY) as at:
+def assay(runs: int, name: str = "assay", words: int = 300) -> Rows:
+    command = [ASSAY, "eval", "run", "rows.jsonl", *ON_THE_SERVER, "--score", "contains"]
+    warm_up(command)
+    with rig(LATENCY, rows=runs, words=words) as at:
+        yield name, check_score(at.measure(*command, requests=runs))
+        yield f"{name}, rerun", check_score(at.measure(*command, requests=0))
+
+
+def large(runs: int) -> Rows:
+    return assay(50 * runs, "assay, 50× the rows", words=100)
+
+
+def versus(runs: int, name: str = "versus") -> Rows:
+    command = [ASSAY, "versus", "complete", *ON_THE_SERVER]
+    with rig(LATENCY, essays=ESSAYS) as at:
         at.measure(ASSAY, "versus", "add", "essays", requests=0)
         at.measure(*command, requests=ESSAYS, watched=True)
-    with rig(LATENCY) as at:
+    with rig(LATENCY, essays=ESSAYS) as at:
         at.measure(ASSAY, "versus", "add", "essays", requests=0)
         yield name, at.measure(*command, "--replicates", runs // ESSAYS, requests=runs)
         yield f"{name}, rerun", at.measure(*command, "--replicates", runs // ESSAYS, requests=0)
 
 
 def scale(runs: int) -> Rows:
-    return assay(10 * runs, "assay, 10× the runs")
+    return versus(10 * runs, "versus, 10× the runs")
 
 
 def distinct(runs: int) -> Rows:
     """An essay for each run, and no replicates."""
-    command = [ASSAY, "versus", "complete", "--model", "loop/small", "--max-cost", 1_000]
     for name, essays in {"distinct": runs, "distinct, 10× the runs": 10 * runs}.items():
-        with rig(LATENCY, essays) as at:
+        with rig(LATENCY, essays=essays) as at:
             at.measure(ASSAY, "versus", "add", "essays", requests=0)
-            yield name, at.measure(*command, requests=essays)
+            yield name, at.measure(ASSAY, "versus", "complete", *ON_THE_SERVER, requests=essays)
 
 
 def help(runs: int) -> Rows:
@@ -86,6 +101,20 @@ def storage(runs: int) -> Rows:
         yield f"{turns} turns", cost
 
 
+def warm_up(command: list[object], *files: Path) -> None:
+    """A small run, which compiles bytecode and shows that nothing is sent to any other host."""
+    with rig(LATENCY, rows=AT_ONCE) as at:
+        for file in files:
+            shutil.copy(file, at.folder)
+        at.measure(*command, requests=AT_ONCE, watched=True)
+
+
+def check_score(cost: Cost) -> Cost:
+    if f"{ACCURACY:.1%}" not in cost.printed:
+        sys.exit(f"The rows should have scored {ACCURACY:.1%}:\n{cost.printed}")
+    return cost
+
+
 def installed_inspect() -> Path:
     folder = user_cache_path("assay") / "benchmarks" / f"inspect-{INSPECT_VERSION}"
     if not (folder / "bin" / "inspect").exists():
@@ -102,18 +131,16 @@ def sizes(cost: Cost) -> dict[str, int]:
 
 # What is compared, the rows that it needs, how, and the least and most that it may be.
 TARGETS: list[tuple[str, tuple[str, ...], Callable[..., float], float, float]] = [
-    ("Inspect's CPU ÷ assay's", ("Inspect", "assay"), lambda a, b: a.cpu / b.cpu, 6, float("inf")),
-    (
-        "Inspect's first run ÷ assay's rerun",
-        ("Inspect", "assay, rerun"),
-        lambda a, b: a.wall / b.wall,
-        25,
-        float("inf"),
-    ),
-    ("Inspect's --help ÷ assay's", ("Inspect --help", "assay --help"), lambda a, b: a.wall / b.wall, 8, float("inf")),
-    ("assay's peak MB", ("assay",), lambda a: a.megabytes, 0, 200),
-    ("time per run at 10×", ("assay, 10× the runs", "assay"), lambda a, b: a.wall / 10 / b.wall, 0, 1.3),
-    ("peak memory at 10×", ("assay, 10× the runs", "assay"), lambda a, b: a.megabytes / b.megabytes, 0, 1.3),
+    ("Inspect's CPU ÷ assay's", ("Inspect", "assay"), lambda a, b: a.cpu / b.cpu, 10, inf),
+    ("Inspect's first run ÷ assay's rerun", ("Inspect", "assay, rerun"), lambda a, b: a.wall / b.wall, 50, inf),
+    ("Inspect's --help ÷ assay's", ("Inspect --help", "assay --help"), lambda a, b: a.wall / b.wall, 8, inf),
+    ("peak MB at 50× the rows", ("assay, 50× the rows",), lambda a: a.megabytes, 0, 300),
+    ("time per row at 50×", ("assay, 50× the rows", "assay"), lambda a, b: a.wall / 50 / b.wall, 0, 1.3),
+    ("Inspect's CPU ÷ versus's", ("Inspect", "versus"), lambda a, b: a.cpu / b.cpu, 6, inf),
+    ("Inspect's first run ÷ versus's rerun", ("Inspect", "versus, rerun"), lambda a, b: a.wall / b.wall, 25, inf),
+    ("versus's peak MB", ("versus",), lambda a: a.megabytes, 0, 200),
+    ("time per run at 10×", ("versus, 10× the runs", "versus"), lambda a, b: a.wall / 10 / b.wall, 0, 1.3),
+    ("peak memory at 10×", ("versus, 10× the runs", "versus"), lambda a, b: a.megabytes / b.megabytes, 0, 1.3),
     (
         "time per run at 10×, distinct",
         ("distinct, 10× the runs", "distinct"),
@@ -127,7 +154,7 @@ TARGETS: list[tuple[str, tuple[str, ...], Callable[..., float], float, float]] =
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (sdk, inspect, assay, scale, distinct, help, storage)}
+    parts = {part.__name__: part for part in (sdk, inspect, assay, large, versus, scale, distinct, help, storage)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--runs", type=int, default=2_000, help=f"a multiple of {ESSAYS}; 2,000 by default")

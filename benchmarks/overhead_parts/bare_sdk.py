@@ -1,4 +1,4 @@
-"""The `openai` SDK on aiohttp, recording nothing. Arguments: replicates, and requests at once."""
+"""The `openai` SDK on aiohttp, recording nothing. The argument is how many requests go at once."""
 
 import asyncio
 import json
@@ -9,8 +9,8 @@ from pathlib import Path
 import openai
 
 
-async def main(replicates: int, at_once: int) -> None:
-    prompts = iter(json.loads(Path("prompts.json").read_text(encoding="utf-8")) * replicates)
+async def main(at_once: int) -> None:
+    prompts = (json.loads(line)["input"] for line in Path("rows.jsonl").read_text(encoding="utf-8").splitlines())
     settings = {"base_url": os.environ["LOOP_BASE_URL"], "api_key": "none"}
     async with openai.AsyncOpenAI(**settings, http_client=openai.DefaultAioHttpClient()) as client:
 
@@ -21,4 +21,4 @@ async def main(replicates: int, at_once: int) -> None:
         await asyncio.gather(*(work() for _ in range(at_once)))
 
 
-asyncio.run(main(*map(int, sys.argv[1:])))
+asyncio.run(main(int(sys.argv[1])))

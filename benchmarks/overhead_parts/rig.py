@@ -14,9 +14,10 @@ from tempfile import TemporaryDirectory
 
 PARTS = Path(__file__).parent
 ASSAY = Path(sys.executable).with_name("assay")
-ESSAYS = 100
 AT_ONCE = 100
+ACCURACY = 0.75
 
+_WORDS = ["the", "of", "a", "river", "argument", "slowly", "became", "what", "nobody", "expected", "and", "in"]
 _SETTINGS = f"""
 [providers.loop]
 kind = "openai"
@@ -67,27 +68,35 @@ class Rig:
 
 
 @contextmanager
-def rig(latency: float, essays: int = ESSAYS) -> Iterator[Rig]:
+def rig(latency: float, *, rows: int = 0, words: int = 300, essays: int = 0) -> Iterator[Rig]:
+    """The project holds so many rows of so many words in `rows.jsonl`, and so many files in `essays/`."""
     serve = [sys.executable, PARTS / "server.py", str(latency)]
     with TemporaryDirectory() as folder, subprocess.Popen(serve, stdout=subprocess.PIPE) as server:
         try:
             made = Rig(Path(folder), f"http://127.0.0.1:{int(server.stdout.readline())}")
-            _fill(made, essays)
+            (made.folder / "assay.toml").write_text(_SETTINGS.format(url=made.url), encoding="utf-8")
+            _write_rows(made.folder / "rows.jsonl", rows, words)
+            _write_essays(made.folder / "essays", essays)
             yield made
         finally:
             server.terminate()
 
 
-def _fill(made: Rig, essays: int) -> None:
-    """Essays for assay, and their openings of 300 words as prompts for the others."""
-    pick = random.Random(0)
-    words = ["the", "of", "a", "river", "argument", "slowly", "became", "what", "nobody", "expected", "and", "in"]
-    (made.folder / "essays").mkdir()
-    openings = []
-    for number in range(essays):
-        paragraphs = [" ".join(pick.choices(words, k=100)).capitalize() + "." for _ in range(6)]
-        essay = [f"# Essay {number}", *paragraphs]
-        (made.folder / "essays" / f"{number}.md").write_text("\n\n".join(essay), encoding="utf-8")
-        openings.append("\n\n".join(essay[:4]))
-    (made.folder / "prompts.json").write_text(json.dumps(openings), encoding="utf-8")
-    (made.folder / "assay.toml").write_text(_SETTINGS.format(url=made.url), encoding="utf-8")
+def _write_rows(file: Path, count: int, words: int) -> None:
+    """Each has its own input. The server's one reply contains the target of three rows in four."""
+    with file.open("w", encoding="utf-8") as lines:
+        for number in range(count):
+            row = {"input": _text(number, words), "target": "went on" if number % 4 else "stopped"}
+            print(json.dumps(row), file=lines)
+
+
+def _write_essays(folder: Path, count: int) -> None:
+    folder.mkdir()
+    for number in range(count):
+        (folder / f"{number}.md").write_text(_text(number, 600), encoding="utf-8")
+
+
+def _text(number: int, words: int) -> str:
+    pick = random.Random(number)
+    body = (" ".join(pick.choices(_WORDS, k=100)).capitalize() + "." for _ in range(words // 100))
+    return "\n\n".join([f"# Essay {number}", *body])
