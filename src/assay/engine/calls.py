@@ -18,7 +18,7 @@ from assay.llm.wire import BY_HAND, WireRequest
 from assay.money import ZERO
 from assay.store import blobs
 from assay.store.columns import now
-from assay.store.statements import insert_new
+from assay.store.statements import first_row, insert_new, rows_changed
 
 
 class CallState(StrEnum):
@@ -103,7 +103,7 @@ def call_from(row: Any) -> Call:
 
 def latest(connection: Connection, key: str) -> Call | None:
     """The newest call with this key that is answered or in flight. Errors are never shared."""
-    row = connection.execute(_LATEST, {"key": key}).first()
+    row = first_row(connection, _LATEST, {"key": key})
     return call_from(row) if row else None
 
 
@@ -141,7 +141,7 @@ def settle(connection: Connection, call: Call, usage: Usage | None) -> bool:
         "ended_at": now(),
         **given(worst_case=call.worst_case),
     }
-    if connection.execute(_UPDATE_IN_FLIGHT, facts | {"state": call.state}).rowcount:
+    if rows_changed(connection, _UPDATE_IN_FLIGHT, facts | {"state": call.state}):
         return True
     connection.execute(_UPDATE, facts)
     return False

@@ -19,6 +19,7 @@ from assay.engine.tables import calls, exchanges, observations, runs
 from assay.errors import AssayError
 from assay.llm.messages import Outcome
 from assay.store import blobs
+from assay.store.statements import rows_changed
 
 # By step: its position, and why it failed.
 Failures = dict[str, tuple[int, str]]
@@ -79,11 +80,11 @@ def add_exchange(
 ) -> None:
     place = {"run_id": order.run_id, "root_id": order.root_id, **timing._asdict(), "step": order.step}
     result = {"key": order.key, "call_id": call.id, "outcome": outcome, "detail": detail}
-    connection.execute(_ADD_EXCHANGE, {"id": uuid.uuid4().hex, **place, **result})
+    rows_changed(connection, _ADD_EXCHANGE, {"id": uuid.uuid4().hex, **place, **result})
 
 
 def add_observation(connection: Connection, root_id: str, step: str, timing: Timing, value: Any) -> None:
-    connection.execute(_ADD_OBSERVATION, {"root_id": root_id, "step": step, **timing._asdict(), "value": value})
+    rows_changed(connection, _ADD_OBSERVATION, {"root_id": root_id, "step": step, **timing._asdict(), "value": value})
 
 
 def _inheritance(connection: Connection, branch: Branch) -> Inheritance:

@@ -21,7 +21,7 @@ from assay.engine.workflow import Workflow, adapters
 from assay.llm.messages import Json, Outcome
 from assay.store import blobs
 from assay.store.columns import now
-from assay.store.statements import insert_new, rows_with
+from assay.store.statements import first_row, insert_new, rows_changed, rows_with
 
 
 class Status(StrEnum):
@@ -100,12 +100,12 @@ def claim(
 
 
 def check_held(connection: Connection, run_id: str, owner_id: str) -> None:
-    if connection.execute(_SELECT_MINE, {"run_id": run_id, "me": owner_id}).first() is None:
+    if not first_row(connection, _SELECT_MINE, {"run_id": run_id, "me": owner_id}):
         raise Superseded
 
 
 def change(connection: Connection, run_id: str, owner_id: str, **changes: Any) -> None:
-    if not connection.execute(_UPDATE_MINE, {"run_id": run_id, "me": owner_id, **changes}).rowcount:
+    if not rows_changed(connection, _UPDATE_MINE, {"run_id": run_id, "me": owner_id, **changes}):
         raise Superseded
 
 

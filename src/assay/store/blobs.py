@@ -13,7 +13,7 @@ from sqlalchemy import Column, Connection, Table, Text, bindparam, select
 
 from assay.store.columns import metadata
 from assay.store.passages import passages
-from assay.store.statements import insert_all_new, rows_with
+from assay.store.statements import first_row, insert_all_new, insert_new, rows_with
 
 blobs = Table(
     "blobs",
@@ -43,10 +43,11 @@ def name_of(text: str) -> str:
 
 def put(connection: Connection, text: str) -> str:
     name = name_of(text)
-    if connection.execute(_IS_STORED, {"name": name}).first() is None:
-        root = _tree(text) if len(text) > _LONGEST_KEPT_WHOLE else _Node(name, text.encode())
+    if len(text) <= _LONGEST_KEPT_WHOLE:
+        insert_new(connection, blobs, {"hash": name, "text": text})
+    elif not first_row(connection, _IS_STORED, {"name": name}):
         # In order, so that two transactions cannot each wait for a row of the other's.
-        insert_all_new(connection, blobs, [_row(node) for node in sorted(_unstored(connection, root))])
+        insert_all_new(connection, blobs, [_row(node) for node in sorted(_unstored(connection, _tree(text)))])
     return name
 
 

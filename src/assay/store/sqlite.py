@@ -50,14 +50,14 @@ def open_read_only(path: Path) -> Engine:
 
 def copy_in_memory(connection: Connection) -> Engine:
     copy = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
-    _driver(connection).backup(copy)
+    driver(connection).backup(copy)
     return create_engine("sqlite://", creator=lambda: copy, poolclass=StaticPool)
 
 
 def begin(connection: Connection, limit: TimeLimit) -> None:
     """Take the write lock now: taking it late would fail at once on a conflict. Short waits let Ctrl-C through."""
     since = time.monotonic()
-    _driver(connection).execute("PRAGMA busy_timeout = 250")
+    driver(connection).execute("PRAGMA busy_timeout = 250")
     try:
         while True:
             try:
@@ -68,7 +68,7 @@ def begin(connection: Connection, limit: TimeLimit) -> None:
                     raise
     finally:
         if not connection.invalidated:
-            _driver(connection).execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
+            driver(connection).execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
 
 
 class Watch:
@@ -124,7 +124,7 @@ def _identify(path: Path | str, folder: int | None = None) -> tuple[int, int] | 
     return status.st_dev, status.st_ino
 
 
-def _driver(connection: Connection) -> sqlite3.Connection:
+def driver(connection: Connection) -> sqlite3.Connection:
     return cast("sqlite3.Connection", connection.connection.driver_connection)
 
 
