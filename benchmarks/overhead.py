@@ -58,7 +58,8 @@ def assay(runs: int, name: str = "assay", words: int = 300) -> Rows:
 
 
 def large(runs: int) -> Rows:
-    return assay(50 * runs, "assay, 50× the rows", words=100)
+    """Rows are held in memory, so these are as short as a typical question."""
+    return assay(50 * runs, "assay, 50× the rows", words=50)
 
 
 def versus(runs: int, name: str = "versus") -> Rows:

@@ -98,5 +98,5 @@ def _write_essays(folder: Path, count: int) -> None:
 
 def _text(number: int, words: int) -> str:
     pick = random.Random(number)
-    body = (" ".join(pick.choices(_WORDS, k=100)).capitalize() + "." for _ in range(words // 100))
+    body = (" ".join(pick.choices(_WORDS, k=min(left, 100))).capitalize() + "." for left in range(words, 0, -100))
     return "\n\n".join([f"# Essay {number}", *body])

@@ -25,7 +25,7 @@ from assay.evals.batches import Batch, Stages, Work, agreed_cap
 from assay.llm.target import Target
 from assay.money import dollars
 from assay.views import addresses
-from assay.views.batches import Progress, batch_document, show_plan, show_summary
+from assay.views.batches import Progress, batch_document, show_plan, summary
 from assay.views.output import Output
 
 T = TypeVar("T")
@@ -87,11 +87,14 @@ def spend(
     async def run(session: Session, progress: Progress) -> None:
         session.check(batch.targets)
         on_start()
-        # The bill is the last line, after any report, and even if a later plan raises.
-        common.context.call_on_close(lambda: show_summary(output, batch.results()))
         await batch.execute(session, partial(progress.following, session=session))
 
-    _, outcome = in_session(lab, common, options, cap, run)
+    try:
+        _, outcome = in_session(lab, common, options, cap, run)
+    finally:
+        # The bill is the last line, after any report, and even if a later plan raises. The last one added goes first.
+        for line in reversed([*summary(batch.results())] if batch.started else []):
+            common.context.call_on_close(partial(output.say, *line))
     outcome.explain(output)
     return outcome.of(batch)
 

@@ -54,16 +54,20 @@ def run(
         outcome = spend(lab, common, spending, evaluation, on_start=save)
         assert outcome.batch
         has_begun = outcome.batch.started and not outcome.interrupted
+        is_whole = has_begun and not (outcome.stopped_by or any(one.held_back for one in outcome.batch.outlines))
+        exit_code = outcome.exit_code
+        spent = outcome.document() | {"estimate_usd": outcome.batch.estimate.usd} if common.json else {}
+        del outcome  # It lists every run, and a large report needs that memory.
         report = Report(evaluation) if has_begun else None
-    if has_begun and not (outcome.stopped_by or any(one.held_back for one in outcome.batch.outlines)):
+    if is_whole:
         definitions.save(lab.project, name, definition.model_copy(update={"draw_unfinished": False}))
     if report:
         show_report(output, report)
         show_next_steps(output, report)
     if common.json:
         found = report_document(report) if report else {"name": name, "candidates": [], "comparisons": []}
-        output.document(found | outcome.document() | {"estimate_usd": outcome.batch.estimate.usd})
-    return outcome.exit_code or int(bool(report and report.a_scorer_raised))
+        output.document(found | spent)
+    return exit_code or int(bool(report and report.a_scorer_raised))
 
 
 def list_evals(common: Common) -> None:

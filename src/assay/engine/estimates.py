@@ -17,10 +17,10 @@ from assay.engine.calls import CALL_COLUMNS, call_from
 from assay.engine.jobs import Branch, Job, Planned, input_of
 from assay.engine.tables import calls, configs, exchanges, runs
 from assay.engine.workflow import Forecast
-from assay.hashing import digest
 from assay.llm.catalog import Catalog
 from assay.llm.messages import Usage
 from assay.money import ZERO, total
+from assay.store import blobs
 from assay.store.statements import rows_with
 
 _TYPICAL_THINKING_TOKENS = 2_000
@@ -61,7 +61,7 @@ def with_forecasts(todo: Iterable[Planned], catalog: Catalog) -> Iterator[Planne
     counted: set[tuple[str, int, str | None]] = set()
     priced: dict[tuple[str, str], _Priced | None] = {}  # Replicates have one forecast.
     for planned in todo:
-        given = digest(planned.input_json)
+        given = blobs.name_of(planned.input_json)
         if (work := (planned.config.hash, given)) not in priced:
             if len(priced) == _FORECASTS_KEPT:
                 priced.clear()

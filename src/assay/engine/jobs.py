@@ -85,7 +85,7 @@ class Planned:
         given = input_of(self.job)
         with suppress(Exception):  # One that holds a lock or a connection is shared.
             given = deepcopy(given)
-        job = replace(self.job, input=given)
+        job = self.job if given is self.job.input else replace(self.job, input=given)
         return replace(self, job=job, _input_json=input_as_json(job))
 
     @property

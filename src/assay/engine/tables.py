@@ -93,7 +93,8 @@ calls = Table(
     Column("sent_at", Moment, nullable=False),
     Column("ended_at", Moment),
     # This index is what makes a request be paid for once, across tasks, processes and machines.
-    Index("calls_once", "key", "attempt", unique=True, sqlite_where=HOLDS_ITS_KEY, postgresql_where=HOLDS_ITS_KEY),
+    # The migration gives it the same condition on PostgreSQL. Saying so here would load that dialect in every command.
+    Index("calls_once", "key", "attempt", unique=True, sqlite_where=HOLDS_ITS_KEY),
 )
 
 # One run's use of a call, which other runs may use too. A run counts up as its steps begin

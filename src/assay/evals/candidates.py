@@ -46,6 +46,8 @@ class Ask(Workflow[Any, str]):
     def request(self, given: Any, fields: Json | None = None) -> Request:
         given = with_images(given)
         request = as_request(given) if self.template is None else filled(Prompt(self.template), given, fields or {})
+        if not (self.system or self.tools):
+            return request
         system = "\n\n".join(filter(None, [Prompt("").but(system=self.system).system, request.system]))
         return dataclasses.replace(request, system=system, tools=self.tools)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 
 from assay.errors import UsageError
-from assay.evals.comparisons import Comparison, Interval, ScoreTable, average
+from assay.evals.comparisons import Comparison, Interval, ScoreTable
 from assay.evals.data.fields import as_text, lookup
 from assay.evals.evaluation import Eval
 from assay.evals.scorers import Scorer
@@ -124,7 +124,7 @@ def _only(values: Mapping[str, float], ids: Iterable[str]) -> dict[str, float]:
 
 def _summary(table: ScoreTable, candidate: str, scorer: Scorer, replicates: int) -> Summary:
     states = Counter(result.scores[scorer.name].state for result in table.results[candidate])
-    measured = table.replicates(candidate, scorer)
+    measured = table.replicates(candidate, scorer) if replicates > 1 else {}
     passes_or_fails = not scorer.unit and all(value in (0, 1) for values in measured.values() for value in values)
     ks = [k for k in (2, 3, 5, 10, 100) if k < replicates] + [replicates] if passes_or_fails and replicates > 1 else []
 
@@ -133,7 +133,7 @@ def _summary(table: ScoreTable, candidate: str, scorer: Scorer, replicates: int)
         return Mean.of(table.mean({sample: one for sample, one in each.items() if one is not None}, scorer))
 
     return Summary(
-        **vars(Mean.of(table.mean({sample: average(values) for sample, values in measured.items()}, scorer))),
+        **vars(Mean.of(table.mean(table.values(candidate, scorer), scorer))),
         unreadable=states[State.UNREADABLE],
         unmeasured=states[State.UNMEASURED],
         not_run=states[State.NOT_RUN],

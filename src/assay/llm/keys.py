@@ -7,13 +7,12 @@ here, which is what the first release sent. It can never change, nor depend on a
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from assay.llm import anthropic_wire, openai_wire
 from assay.llm.messages import Json, Message, Request, given
 from assay.llm.target import Target, default_limit, within_context
-from assay.llm.turns import without_cache_marks
+from assay.llm.turns import with_messages, without_cache_marks
 
 _LIMITS = {
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
@@ -26,7 +25,7 @@ _THINKS = re.compile(r"gpt-5(-|$|\.[356])|gpt-6|o\d|gemini-(?!2\.5-flash-lite)|m
 
 
 def key_form(target: Target, request: Request) -> Json:
-    plain = replace(request, messages=tuple(Message(one.role, one.parts) for one in request.messages))
+    plain = with_messages(request, [Message(one.role, one.parts) if one.source else one for one in request.messages])
     form = _anthropic if target.provider.wire == "anthropic" else _chat
     return form(target, without_cache_marks(plain)) | target.extra_body
 

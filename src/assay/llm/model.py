@@ -8,6 +8,7 @@ from pydantic import Field, model_serializer, model_validator
 from assay.config import Sampling
 
 _SETTING = re.compile(r"@(\w+)=([^@]*)")
+_SAMPLING = sorted(Sampling.model_fields)
 
 
 class Model(Sampling):
@@ -27,8 +28,7 @@ class Model(Sampling):
 
     @property
     def overrides(self) -> dict[str, Any]:
-        values = {key: getattr(self, key) for key in sorted(Sampling.model_fields)}
-        return {key: value for key, value in values.items() if value is not None}
+        return {key: value for key in _SAMPLING if (value := getattr(self, key)) is not None}
 
     def over(self, base: "Model") -> Self:
         """The model `base`, with this one's settings on top of its own."""

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import replace
 from itertools import groupby
+from operator import is_
 
 from assay.llm.cache_marks import SHORTEST_CACHED_CHARACTERS
 from assay.llm.messages import Image, Message, Part, ProviderBlock, Request, Text
@@ -29,11 +30,11 @@ def fitted_to(target: Target, request: Request) -> tuple[Request, str | None]:
             so_far.update(repr((kept.role, parts, pictures)).encode())
         if kept.parts or not message.parts:
             messages.append(kept)
-    return replace(request, messages=tuple(messages)), so_far.hexdigest() if so_far else None
+    return with_messages(request, messages), so_far.hexdigest() if so_far else None
 
 
 def without_cache_marks(request: Request) -> Request:
-    return replace(request, messages=tuple(one if _is_unchanged(one) else joined(one) for one in request.messages))
+    return with_messages(request, [one if _is_unchanged(one) else joined(one) for one in request.messages])
 
 
 def in_blocks(request: Request) -> Request:
@@ -59,7 +60,13 @@ def in_blocks(request: Request) -> Request:
                     parts.pop()
             parts.append(Text(text, cache))
         messages.append(message if _is_unchanged(message) else Message(message.role, tuple(parts)))
-    return replace(request, messages=tuple(messages))
+    return with_messages(request, messages)
+
+
+def with_messages(request: Request, messages: list[Message]) -> Request:
+    """The same request if these are the very messages that it has, as they usually are."""
+    is_same = len(messages) == len(request.messages) and all(map(is_, messages, request.messages))
+    return request if is_same else replace(request, messages=tuple(messages))
 
 
 def _is_unchanged(message: Message) -> bool:
@@ -68,6 +75,9 @@ def _is_unchanged(message: Message) -> bool:
 
 def joined(message: Message) -> Message:
     """With neighbouring texts as one."""
+    match message:
+        case Message(parts=(Text(cache=False, before_role=False),), source=None):
+            return message
     parts: list[Part] = []
     for is_text, neighbours in groupby(message.parts, lambda part: isinstance(part, Text)):
         run = tuple(neighbours)

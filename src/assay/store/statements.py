@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ClauseElement, ColumnElement, Connection, Float, Insert, Row, Select, Table, Update, literal_column
+from sqlalchemy import ColumnElement, Connection, Float, Insert, Row, Select, Table, Update, literal_column
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError
 
@@ -15,10 +15,11 @@ from assay.store.sqlite import driver
 _KEYS_PER_QUERY = 500
 _SQLITE = sqlite.dialect(paramstyle="named")
 
+Change = Insert | Update
 Query = Select[*tuple[Any, ...]]
 
 
-def rows_changed(connection: Connection, statement: Insert | Update, values: Mapping[str, Any]) -> int:
+def rows_changed(connection: Connection, statement: Change, values: Mapping[str, Any]) -> int:
     """Execute a statement that is a constant of its module. On SQLite this is several times quicker than usual."""
     if connection.dialect.name != "sqlite":
         return connection.execute(statement, values).rowcount
@@ -68,7 +69,7 @@ def _insert_new(dialect: str, table: Table) -> Insert:
     return postgresql.insert(table).on_conflict_do_nothing().execution_options(preserve_rowcount=True)
 
 
-def _on_the_driver(connection: Connection, statement: ClauseElement, values: Mapping[str, Any]) -> sqlite3.Cursor:
+def _on_the_driver(connection: Connection, statement: Change | Query, values: Mapping[str, Any]) -> sqlite3.Cursor:
     sql, constants, encoders = _compiled(statement, tuple(values))
     parameters = {**constants, **values}
     for name, encode in encoders.items():
@@ -80,9 +81,9 @@ def _on_the_driver(connection: Connection, statement: ClauseElement, values: Map
 
 
 @cache
-def _compiled(statement: ClauseElement, names: tuple[str, ...]) -> tuple[str, dict[str, Any], dict[str, Any]]:
+def _compiled(statement: Change | Query, names: tuple[str, ...]) -> tuple[str, dict[str, Any], dict[str, Any]]:
     """Its SQL, the values that it holds itself, and what converts each value whose type SQLite lacks."""
-    compiled = statement.compile(dialect=_SQLITE, column_keys=list(names))
+    compiled: Any = statement.compile(dialect=_SQLITE, column_keys=list(names))
     encoders = {name: bind.type.bind_processor(_SQLITE) for bind, name in compiled.bind_names.items()}
     constants = {name: value for name, value in compiled.params.items() if name not in names}
     return str(compiled), constants, {name: encode for name, encode in encoders.items() if encode}

@@ -17,7 +17,7 @@ from assay.money import dollars, total
 from assay.text import counted
 from assay.views import addresses
 from assay.views.bills import bill, bill_document, tally
-from assay.views.output import Output
+from assay.views.output import Output, Style
 
 
 def show_plan(
@@ -89,19 +89,21 @@ class Progress(Observer):
         self._output.say(f"[note] {message}", "yellow")
 
 
-def show_summary(output: Output, results: Sequence[BatchResult]) -> None:
+def summary(results: Sequence[BatchResult]) -> Iterator[tuple[str, Style | None]]:
+    """The lines that end a command, with their styles."""
     runs = [run for result in results for run in result.runs]
     skipped = [run for result in results for run in result.skipped]
     if flawed := [run for run in runs + skipped if run.flaws and run.settled]:
-        output.say(f"{counted(len(flawed), 'run')} had a bad reply. Those stand; --retry-failed asks again.")
+        yield f"{counted(len(flawed), 'run')} had a bad reply. Those stand; --retry-failed asks again.", None
     if example := next((run for run in [*flawed, *runs] if run.status is not Status.PLANNED), None):
-        output.say(f"To read a run: assay trace {example.id[:8]}", "dim")
+        yield f"To read a run: assay trace {example.id[:8]}", "dim"
     done, failed = sum(result.done for result in results), sum(result.failed for result in results)
-    show_bill(output, results, tally(done=done, failed=failed, left=len(runs) - done - failed, skipped=len(skipped)))
+    counts = tally(done=done, failed=failed, left=len(runs) - done - failed, skipped=len(skipped))
+    yield counts + bill(spend_of(results)), "bold"
 
 
-def show_bill(output: Output, results: Sequence[BatchResult], counts: str = "") -> None:
-    output.say(counts + bill(spend_of(results)), "bold")
+def show_bill(output: Output, results: Sequence[BatchResult]) -> None:
+    output.say(bill(spend_of(results)), "bold")
 
 
 def spend_of(results: Sequence[BatchResult]) -> Spend:
