@@ -216,3 +216,19 @@ def test_bad_labels_are_named(project, lines, said):
     project.json("eval run quiz.jsonl --id n --outputs said --score exact")
     project.write("labels.csv", f"sample_id,candidate,label\n{lines}\n")
     assert said in project.json("eval report quiz --labels labels.csv", code=2)["error"]
+
+
+@pytest.mark.parametrize("scorer", ["pairwise", "rubric"])
+def test_scores_that_need_no_judge_do_not_outnumber_the_others_when_judging_is_cut_short(project, server, scorer):
+    def pupil_or_silence(text):  # On even rows, the outputs tie under pairwise, and are empty under rubric.
+        return "" if scorer == "rubric" and asked(text) % 2 == 0 else pupil(text)
+
+    server.script = lambda request: (fair if "<task>" in request.text else pupil_or_silence)(request.text)
+    project.assay(TWO.removesuffix(" --judge stream/small"), "--score", "number")
+    cut = project.json("eval run quiz --judge stream/small --limit 4 --score", f"{scorer}:right.md")
+    careful = scores(cut, scorer)[1]
+    assert 2 <= careful["n"] <= 12 and careful["not_run"] == 40 - careful["n"]
+
+    whole = scores(project.json("eval run quiz"), scorer)[1]
+    assert (whole["n"], whole["mean"]) == (40, 0.75 if scorer == "pairwise" else 0.5)
+    assert careful["ci"][0] < whole["mean"] < careful["ci"][1]

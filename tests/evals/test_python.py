@@ -171,3 +171,35 @@ def test_tool_calls(target, in_order, value):
     tools = [Tool(name, name, {"type": "object"}) for name in ("find", "book")]
     agent = Ask(model=FunctionModel(lambda request: Answer(tool_calls=calls)), tools=tools)
     assert evaluate([Sample("Go", target)], agent, ToolCalls(in_order=in_order)).rows[0]["tool_calls"] == value
+
+
+def test_a_scorer_that_exits_leaves_its_row_unmeasured():
+    def runs(output, target, row):
+        exec(output)
+        return True
+
+    report = evaluate([{"code": "pass"}, {"code": "raise SystemExit(0)"}], Outputs("code"), runs)
+    assert [row["status"] for row in report.rows] == ["scored", "unmeasured"]
+
+
+def test_a_field_to_slice_by_is_checked_before_any_spend():
+    sent = []
+    with pytest.raises(UsageError, match="Did you mean 'topic'"):
+        evaluate(rows(3), FunctionModel(lambda request: sent.append(request) or "1"), "number", by="topc")
+    assert sent == []
+
+
+def test_a_report_is_not_exported_over_its_data(project):
+    write_rows(project, rows(3))
+    with pytest.raises(UsageError, match="is the eval's data"):
+        evaluate("quiz.jsonl", Outputs("topic"), "exact").export("quiz.jsonl")
+
+
+def test_the_report_says_when_no_field_is_the_target():
+    def same(output, target, row):
+        return output == target
+
+    data = [{"input": "a", "answer": "a"}]
+    assert "name it with --target" in evaluate(data, str.lower, same).caveats[0]
+    assert evaluate(data, str.lower, same, target="answer").caveats == []
+    assert evaluate([{"input": "a"}], str.lower, same).caveats == []

@@ -312,7 +312,7 @@ def test_paths_hold_from_any_folder(project, monkeypatch):
         ("--model lab/small --prompt typo.md --score exact", "Unknown field 'inputt'. Did you mean 'input'?"),
         ("--model lab/small --prompt peek.md --score exact", "a candidate never sees the target"),
         ("--model lab/small --prompt fixed.md --score exact", "The prompt uses no field of the row"),
-        ("--model lab/small --prompt broken.md --score exact", "line 1 of the template is not valid Jinja"),
+        ("--model lab/small --prompt broken.md --score exact", "broken.md, line 1: this is not valid Jinja"),
         ("--model lab/small --outputs missing --score exact", "line 1: Unknown field 'missing'"),
         ("--model lab/small --command no-such-program --score exact", "There is no program 'no-such-program'"),
         ("--model lab/small --model lab/small --score exact", "Two candidates are named 'lab/small'"),
@@ -353,3 +353,64 @@ def test_a_misspelt_eval_or_key_gets_a_suggestion(project):
         assert "Did you mean 'quiz'?" in project.json(command, code=2)["error"]
     project.write("evals/quiz.yaml", (project.root / "evals/quiz.yaml").read_text() + "replicate: 2\n")
     assert "evals/quiz.yaml, line 6: Unknown key 'replicate'" in project.json("eval run quiz", code=2)["error"]
+
+
+@pytest.mark.parametrize(("flag", "typed", "meant"), [("--target", "anwser", "answer"), ("--input", "sun", "sum")])
+def test_a_mistyped_field_is_refused_even_where_no_scorer_or_candidate_needs_it(project, flag, typed, meant):
+    write_rows(project, [{"sum": "1 + 1", "answer": "2"}])
+    project.write("own.py", "def same(output, target, row):\n    return output == target\n")
+    refused = project.assay("eval run quiz.jsonl --command cat --score own.py:same", flag, typed)
+    assert (refused.code, "[run]" in refused.text) == (2, False)
+    assert f"quiz.jsonl, line 1: Unknown field '{typed}'." in refused.err and meant in refused.err
+
+
+def test_a_prompt_that_uses_the_input_says_how_to_name_it(project):
+    write_rows(project, [{"question": "What is 1 + 1?", "target": "2"}])
+    assert "Name the field that holds the input with --input." in project.assay(BOTH).err
+
+
+@pytest.mark.parametrize("flags", ["--prompt broken.md", "--score rubric:broken.md"])
+def test_a_template_that_is_not_jinja_is_named_and_no_row_is_blamed(project, flags):
+    project.write("broken.md", "Answer.\n{{ input }")
+    message = project.assay(f"{PLAIN} {flags}").err
+    assert "broken.md, line 2: " in message and "quiz.jsonl" not in message
+
+
+def test_a_command_cannot_read_the_target_in_a_pictures_path(project):
+    import PIL.Image
+
+    (project.root / "birds/wren").mkdir(parents=True)
+    PIL.Image.new("RGB", (2, 2)).save(picture := project.root / "birds/wren/one.png")
+    project.write(
+        "look.py",
+        "import json\nrow = json.loads(input())\nprint(row, len(open(row['input']['image_file'], 'rb').read()))",
+    )
+    project.json("eval run birds --target folder --score exact --command", f"{sys.executable} look.py")
+    [row] = project.json("eval export birds")
+    assert "wren" not in row["output"] and ".png'" in row["output"]
+    assert row["output"].endswith(f" {picture.stat().st_size}")
+
+
+def test_an_export_does_not_overwrite_the_data(project):
+    project.json(PLAIN)
+    before = (project.root / "quiz.jsonl").read_bytes()
+    refused = project.assay("eval export quiz --output", project.root / "quiz.jsonl")
+    assert (refused.code, "is the eval's data" in refused.err) == (2, True)
+    assert (project.root / "quiz.jsonl").read_bytes() == before
+
+
+def test_an_export_says_what_it_lacks(project):
+    project.json(BOTH, "--limit", "10")
+    assert "70 outputs have no score yet" in project.assay("eval export quiz --output old.json").err
+    project.json("eval run quiz")
+    assert project.assay("eval export quiz --output old.json").err == ""
+
+
+def test_a_fresh_draw_with_failures_says_how_to_retry_only_those(project, server):
+    server.script = lambda request: error(400) if asked(request.text) == 3 else pupil(request.text)
+    assert "leave out --fresh" not in project.assay(PLAIN).text
+    assert "leave out --fresh" in project.assay("eval run quiz --fresh").err
+
+
+def test_more_rows_must_be_in_new_groups(project):
+    assert "more rows, in new groups, would decide" in project.json(BOTH, "--group", "topic")["verdict"]

@@ -64,6 +64,8 @@ def run(
     if report:
         show_report(output, report)
         show_next_steps(output, report)
+    if fresh and is_whole and exit_code:
+        output.warn("To try again only what failed, leave out --fresh. With it, every reply is bought anew.")
     if common.json:
         found = report_document(report) if report else {"name": name, "candidates": [], "comparisons": []}
         output.document(found | spent)
@@ -106,12 +108,18 @@ def export(
     file: ExportFile = None,
 ) -> None:
     """Write each output with its scores, as JSON, JSON Lines or CSV."""
-    from assay.evals.exports import check_suffix
+    from assay.evals.exports import check_not_the_data, check_suffix
     from assay.evals.report import Report
 
     def rows(chosen: Any) -> list[dict[str, Any]]:
         with _own_printing(common, data_follows=True):
-            return Report(_open(common, name)).rows_for(chosen)
+            evaluation = _open(common, name)
+            check_not_the_data(file, evaluation.data_path)
+            found = Report(evaluation)
+        if lacking := sum(one.scores[evaluation.scorers[0].name].not_run for one in found.candidates):
+            count = "1 output has" if lacking == 1 else f"{lacking:,} outputs have"
+            common.output.warn(f"[note] {count} no score yet. For a whole export, first: assay eval run {quote(name)}")
+        return found.rows_for(chosen)
 
     check_suffix(None if form else file)
     write_export(common, form, file, rows)

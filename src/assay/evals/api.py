@@ -26,6 +26,7 @@ from assay.evals.evaluation import Eval
 from assay.evals.report import Report
 from assay.evals.samples import load_samples
 from assay.evals.scorers import Scorer
+from assay.evals.summaries import ids_by_value
 from assay.llm.model import Model
 from assay.money import total
 from assay.validation import Strict, explained
@@ -83,7 +84,10 @@ def evaluate(
             draw=options.draw,
             input_field=input,
             target_field=target,
+            data_path=Path(data).expanduser().absolute() if isinstance(data, str | Path) else None,
         )
+    for field in _listed(by):
+        ids_by_value(evaluation.samples, field)  # A mistake here must not wait until the money is spent.
     batch = Batch(lab, evaluation, limit=options.limit, retry_failed=options.retry_failed, batched=options.batch)
     stopped_by = None if options.dry_run else _execute(batch, options)
     report = Report(evaluation, labels=labels, by=_listed(by))

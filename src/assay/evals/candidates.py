@@ -113,6 +113,9 @@ class Candidate:
         if takes_the_input and sample.input in (None, ""):
             require(sample, input_field, "input")
             raise UsageError(f"{sample.place}: the input, '{input_field}', is empty.")
+        template = source.template if isinstance(source, Ask) else None
+        if sample.input is None and template and "input" in variables_in(template):
+            require(sample, input_field, "input")
         try:
             given = self.input_for(sample)
             if isinstance(source, Ask):

@@ -8,6 +8,7 @@ import signal
 import subprocess
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, ClassVar, Self
 
 from pydantic_core import to_jsonable_python
@@ -15,6 +16,7 @@ from pydantic_core import to_jsonable_python
 from assay.engine.run import Run, backstage
 from assay.engine.workflow import Workflow
 from assay.errors import AssayError, UsageError
+from assay.evals.data.images import copied_to
 from assay.llm.messages import Json
 from assay.text import one_line, storable
 
@@ -54,6 +56,11 @@ class Command(Workflow[Json, str]):
         return fields
 
     async def execute(self, run: Run, fields: Json) -> str:
+        # A picture's own path may give the target away, as in birds/wren/1.png.
+        with TemporaryDirectory(prefix="assay-") as folder:
+            return await self._output(run, copied_to(Path(folder), fields))
+
+    async def _output(self, run: Run, fields: Json) -> str:
         from assay.gateway.line import Line
         from assay.gateway.recording import recorded_program
 

@@ -82,6 +82,8 @@ class ScoreTable:
         self.baseline, *self.rivals = candidates
         self.scorers = scorers
         self.anytime = anytime
+        self.awaiting_judge: set[tuple[str, str]] = set()
+        """Each candidate and scorer whose latest question to a judge has not been run."""
         self._group_of = {sample.id: sample.group for sample in samples}
         self.largest_group = max(Counter(self._group_of.values()).values())
         self._extremes = {scorer.name: (0.0, 0.0) for scorer in scorers}

@@ -25,6 +25,7 @@ from assay.evals.evaluation import Eval
 from assay.evals.judges import Pairwise, Rubric
 from assay.evals.samples import load_samples
 from assay.evals.scorers import Cost, FunctionScorer, Latency, Scorer, TextScorer, ToolCalls
+from assay.evals.templates import variables_in
 from assay.evals.variant_files import located, read_listed
 from assay.files import read_text, write_text
 from assay.llm.model import Model
@@ -78,7 +79,7 @@ class CandidateEntry(Strict):
             return
         kind = load_workflow(self.workflow, project) if self.workflow else Ask
         knobs = {knob: located(knob, value, project.root) for knob, value in self.knobs.items()}
-        knobs |= {"prompt": PromptFile(project.root / self.prompt)} if self.prompt else {}
+        knobs |= {"prompt": _template(project, self.prompt)} if self.prompt else {}
         knobs |= {"model": self.model} if self.model else {}
         if not self.variants:
             yield Candidate.of(_configured(kind, knobs), self.name)
@@ -124,10 +125,8 @@ class Definition(Strict):
         hidden = [entry.outputs for entry in self.candidates if entry.outputs]
         data = self.data if self.data.startswith("hf:") else nearby(root / self.data)
         settings = self.model_dump(include={"replicates", "until_settled", "seed", "draw"})
-        samples = load_samples(data, **fields, hide=hidden)
-        return Eval(
-            lab, name, samples, candidates, scorers, input_field=self.input, target_field=self.target, **settings
-        )
+        settings |= {"input_field": self.input, "target_field": self.target, "data_path": root / self.data}
+        return Eval(lab, name, load_samples(data, **fields, hide=hidden), candidates, scorers, **settings)
 
 
 def file_of(project: Project, name: str) -> Path:
@@ -209,7 +208,7 @@ def _scorer(spec: str, judge: Model | str | None, project: Project) -> Scorer:
             raise UsageError(f"Name the rubric's file, as in {kind}:rubric.md.")
         if judge is None:
             raise UsageError(f"The scorer {kind} needs a model: name one with --judge.")
-        return _JUDGES[kind](PromptFile(project.root / argument), judge)
+        return _JUDGES[kind](_template(project, argument), judge)
     file, _, name = spec.rpartition(":")
     if spec.endswith(".py"):
         raise UsageError(f"Name the scorer's function too, as in {spec}:my_scorer.")
@@ -226,6 +225,13 @@ def _scorer(spec: str, judge: Model | str | None, project: Project) -> Scorer:
     if not callable(found):
         raise unknown_name(f"function of {file}", name, [key for key, value in defined.items() if callable(value)])
     return FunctionScorer(found, name)
+
+
+def _template(project: Project, file: str) -> PromptFile:
+    """Its syntax is checked here, where an error can name the file."""
+    template = PromptFile(project.root / file)
+    variables_in(template.text, file)
+    return template
 
 
 def _configured(kind: type[Workflow[Any, Any]], knobs: dict[str, Any]) -> Workflow[Any, Any]:

@@ -11,6 +11,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from itertools import chain, groupby
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 from assay import limits
@@ -59,6 +60,7 @@ class Eval:
     """Which set of replies it uses. `--fresh` moves on to a new one."""
     input_field: str = "input"
     target_field: str = "target"
+    data_path: Path | None = None
 
     def __post_init__(self) -> None:
         for kind, named in (("candidate", self.candidates), ("scorer", self.scorers)):
@@ -76,6 +78,10 @@ class Eval:
             raise UsageError(f"{what} needs at least two candidates to compare.")
         if self.replicates > 1 and len(self.columns) == len(self.candidates):
             raise UsageError("Replicates do not apply to stored outputs, which are the same every time.")
+        for role, named_field in (("input", self.input_field), ("target", self.target_field)):
+            # If the name is mistyped, the real target is just another field, which candidates can see.
+            if named_field != role and all(getattr(sample, role) is None for sample in self.samples):
+                self.samples[0].field(named_field)
         self._judges = [scorer for scorer in self.scorers if isinstance(scorer, Judge)]
         workflows = [one.source for one in self.candidates if not isinstance(one.source, Outputs)]
         workflows += [judge.workflow for judge in self._judges]
@@ -90,7 +96,7 @@ class Eval:
         """Score all that the journal holds. This sends nothing."""
         table = self._table(self.scorers)
         for wave in self._waves(table):
-            table.add(self._scored(wave, self.scorers))
+            self._score(wave, table)
         return table
 
     def outline(self, batch: Batch) -> list[Outline]:
@@ -108,7 +114,7 @@ class Eval:
                         result.failure, result.output = None, _stand_in(result)
                 judgments.add(batch.plan(self._judge_jobs(results), limit=_left(batch, len(judgments.todo))))
             if self.until_settled:  # What is decided already needs no more.
-                table.add(self._scored(wave, self.scorers[:1]))
+                self._score(wave, table)
         for outline in (runs, judgments):
             outline.at_most |= self.until_settled and bool(outline.todo)
         has_runs = len(self.columns) < len(self.candidates)
@@ -143,7 +149,7 @@ class Eval:
                 if session.stopping or self._cannot_compare(candidates, given_up):
                     return
                 if self.until_settled:
-                    table.add(self._scored((samples, candidates), self.scorers[:1]))
+                    self._score((samples, candidates), table)
 
     def _check_samples(self) -> None:
         for sample in self.samples:
@@ -250,8 +256,8 @@ class Eval:
     def _judge_jobs(self, results: Sequence[Result]) -> list[Job]:
         return [job for *_, job in self._ask(results, self._judges)]
 
-    def _scored(self, wave: Wave, scorers: Sequence[Scorer]) -> list[Result]:
-        results = self._results(wave)
+    def _score(self, wave: Wave, table: ScoreTable) -> None:
+        results, scorers = self._results(wave), table.scorers
         asked = self._ask(results, scorers)
         for (result, name, question, _), judged in zip(asked, self._find([job for *_, job in asked]), strict=True):
             result.judge_runs += (
@@ -261,13 +267,29 @@ class Eval:
                 result.scores[name] = guarded(question.read, judged.output)
             elif judged.failure.state is not State.NOT_RUN:
                 result.scores[name] = Score.unmeasured(f"the judge failed: {judged.failure.reason}")
+        if self._judges:
+            _keep_in_step(results, {(id(result), name) for result, name, *_ in asked}, table.awaiting_judge)
         for scorer in (scorer for scorer in scorers if scorer.pairwise):
             for start in range(0, len(results), len(wave[1])):
                 baseline, *rivals = results[start : start + len(wave[1])]
                 baseline.scores[scorer.name] = baseline_score(baseline, [one.scores[scorer.name] for one in rivals])
         for result in results:
             result.output = None  # There may be more of them than memory can hold.
-        return results
+        table.add(results)
+
+
+def _keep_in_step(results: Sequence[Result], asked: set[tuple[int, str]], awaiting: set[tuple[str, str]]) -> None:
+    """A score that needs no judge, such as a tie of equal outputs, waits for the judgment before it in the order.
+
+    Otherwise, when judging is cut short, the figures would have every such row and only a few of the others.
+    """
+    for result in results:
+        for name, score in result.scores.items():
+            key = result.candidate, name
+            if (id(result), name) in asked:
+                (awaiting.add if score.state is State.NOT_RUN else awaiting.discard)(key)
+            elif key in awaiting and score.value is not None:
+                result.scores[name] = NOT_RUN
 
 
 def _left(batch: Batch, used: int) -> int | None:

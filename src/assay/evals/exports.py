@@ -29,6 +29,11 @@ def check_suffix(file: Path | None) -> None:
         raise UsageError(f"Rows are written as JSON, JSON Lines or CSV, so {file} should end in .json, .jsonl or .csv.")
 
 
+def check_not_the_data(file: Path | None, data: Path | None) -> None:
+    if file and data and file.resolve() == data.resolve():
+        raise UsageError(f"{file} is the eval's data, and would be overwritten. Name another file.")
+
+
 def serialise(rows: Sequence[Row], form: Format) -> str:
     if form is Format.CSV:
         return as_csv(list(rows[0]), rows, line_end="\r\n") if rows else ""

@@ -9,7 +9,7 @@ from assay.evals import gate, journal, summaries, wording
 from assay.evals.data.fields import as_text
 from assay.evals.data.sources import Source
 from assay.evals.evaluation import Eval
-from assay.evals.exports import Format, Row, check_suffix, write_rows
+from assay.evals.exports import Format, Row, check_not_the_data, check_suffix, write_rows
 from assay.evals.labels import correct
 from assay.evals.scorers import scorer_raised
 from assay.evals.scores import Result, State
@@ -58,6 +58,7 @@ class Report:
     def export(self, file: Path | str) -> int:
         """As `assay eval export`. Returns the number of rows."""
         check_suffix(file := Path(file))
+        check_not_the_data(file, self.eval.data_path)
         write_rows(file, rows := self.rows_for(Format.of(file)), Format.of(file))
         return len(rows)
 

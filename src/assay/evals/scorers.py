@@ -57,7 +57,7 @@ def guarded(score: Callable[[Any], Any], scored: Any) -> Any:
     try:
         given = score(scored)
         return given if isinstance(given, Score | Question) else Score(given)
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # A scorer may run a model's code, which may exit.
         return Score.unmeasured(f"{_RAISED} {explain(error)}")
 
 

@@ -1,7 +1,7 @@
 """Each candidate's means and cost, over all the rows and over slices of them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 
@@ -9,6 +9,7 @@ from assay.errors import UsageError
 from assay.evals.comparisons import Comparison, Interval, ScoreTable
 from assay.evals.data.fields import as_text, lookup
 from assay.evals.evaluation import Eval
+from assay.evals.samples import Sample
 from assay.evals.scorers import Scorer
 from assay.evals.scores import State, has_a_reply
 from assay.money import total
@@ -93,17 +94,23 @@ def outdone(candidates: Iterable[CandidateSummary], scorer: Scorer) -> set[str]:
     return options.keys() - pareto_front(options)
 
 
-def slices(evaluation: Eval, table: ScoreTable, by: str) -> list[Slice]:
-    """The largest first. Their comparisons share one error rate."""
+def ids_by_value(samples: Sequence[Sample], by: str) -> dict[str, list[str]]:
+    """Raises if the rows cannot be sliced by this field."""
     members = defaultdict(list)
-    for sample in evaluation.samples:
+    for sample in samples:
         value = lookup(sample.row, by)
         for one in (value or [None]) if isinstance(value, list) else [value]:  # A row can have several tags.
             members[as_text(one).strip() or _NO_VALUE].append(sample.id)
     if members.keys() == {_NO_VALUE}:
-        evaluation.samples[0].field(by)
+        samples[0].field(by)
     if len(members) > MOST_SLICES:
         raise UsageError(f"The field '{by}' has {len(members):,} values. Slice by one with at most {MOST_SLICES}.")
+    return members
+
+
+def slices(evaluation: Eval, table: ScoreTable, by: str) -> list[Slice]:
+    """The largest first. Their comparisons share one error rate."""
+    members = ids_by_value(evaluation.samples, by)
     primary = table.scorers[0]
     values = {name: table.values(name, primary) for name in table.results}
     differences = {name: table.differences(name, primary) for name in table.rivals}

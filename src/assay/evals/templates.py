@@ -13,13 +13,13 @@ _CACHE_MARKS = {"cache", "shared"}
 
 
 @cache
-def variables_in(template: str) -> frozenset[str]:
+def variables_in(template: str, name: str = "The template") -> frozenset[str]:
     from jinja2 import Environment, TemplateSyntaxError, meta
 
     try:
         return frozenset(meta.find_undeclared_variables(Environment().parse(template)))
     except TemplateSyntaxError as error:
-        raise UsageError(f"line {error.lineno} of the template is not valid Jinja: {error.message}") from error
+        raise UsageError(f"{name}, line {error.lineno}: this is not valid Jinja: {error.message}") from error
 
 
 def values_for(template: str, fields: Json, **others: Any) -> Json:

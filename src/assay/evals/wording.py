@@ -100,7 +100,7 @@ def verdict(
         settled = "" if truer.ci and truer.ci[0] * truer.ci[1] > 0 else ", which is undecided"
         clauses.append(f"corrected by labels, it is {scale.gap(truer.mean, signed=True)} ({interval}){settled}")
     if lead.more_rows:
-        more = counted(lead.more_rows, "more row")
+        more = counted(lead.more_rows, "more row") + ", in new groups," * (lead.n_groups != lead.n)
         clauses.append(f"about {more} would decide a difference of {scale.gap(lead.more_rows_for)}")
     if others := Counter(one.verdict for one in measured if one is not lead):
         tally = (f"{count} {'is' if count == 1 else 'are'} {word}" for word, count in others.items())
@@ -121,6 +121,9 @@ def caveats(evaluation: Eval, table: ScoreTable) -> Iterator[str]:
                 example = f" {'Why' if count == 1 else 'For example'}: {why}."
                 outputs = f"{count:,} of {counted(len(results), 'output')}"
                 yield f"{name}, on {' and '.join(names)}: {meaning.format(outputs)}{example if reason else ''}"
+    samples = evaluation.samples
+    if all(sample.target is None for sample in samples) and len(samples[0].visible) > 1:
+        yield "No row has a target. If a field holds the right answer, name it with --target, which also hides it."
     if evaluation.until_settled:
         rows = len(evaluation.samples)
         for name in table.rivals:

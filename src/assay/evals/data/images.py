@@ -32,6 +32,17 @@ def with_images(value: Any) -> Any:
     return [with_images(inner) for inner in value] if isinstance(value, list) else value
 
 
+def copied_to(folder: Path, value: Any) -> Any:
+    """A row, or any part of one, with each picture copied there under a name that says nothing about it."""
+    if is_image(value):
+        path = Path(value["image_file"])
+        (copy := folder / f"{value['sha256']}{path.suffix}").write_bytes(read_bytes(path))
+        return value | {"image_file": str(copy)}
+    if isinstance(value, dict):
+        return {key: copied_to(folder, inner) for key, inner in value.items()}
+    return [copied_to(folder, inner) for inner in value] if isinstance(value, list) else value
+
+
 def as_image(value: Any, folder: Path) -> Any:
     """For a field that was declared a picture: it holds a path, a `data:` URL, a list of those, or nothing."""
     if isinstance(value, list):
