@@ -35,7 +35,7 @@ def test_a_changed_setting_of_the_model(project):
 
 
 def test_a_changed_prompt_file(project):
-    assert "2 runs were done before, but the prompt file of drafter_prompt_path" in plan_after(project, "p.md", "well")
+    assert "2 runs were done before, but the prompt in p.md has changed" in plan_after(project, "p.md", "well")
 
 
 def test_changed_code(project, monkeypatch):

@@ -414,3 +414,14 @@ def test_a_fresh_draw_with_failures_says_how_to_retry_only_those(project, server
 
 def test_more_rows_must_be_in_new_groups(project):
     assert "more rows, in new groups, would decide" in project.json(BOTH, "--group", "topic")["verdict"]
+
+
+def test_a_file_edited_by_hand_is_kept_when_a_command_replaces_it(project):
+    project.write("q.csv", "input,target,a,b\n1,x,x,y\n")
+    project.json("eval run q.csv --outputs a --score exact")
+    project.json("eval run q.csv --outputs b --score exact")
+    assert not (copy := project.root / "evals/q.yaml.old").exists()
+    project.write("evals/q.yaml", edited := "# Mine.\n" + (project.root / "evals/q.yaml").read_text())
+    assert "q.yaml.old" in project.assay("eval run q.csv --outputs a --score exact").text
+    assert copy.read_text() == edited
+    assert "--fresh does not apply" in project.json("eval run q --fresh", code=2)["error"]

@@ -114,3 +114,12 @@ def test_no_fewer_groups_than_it_says_can_decide_it(bounds):
 def test_a_group_larger_than_the_largest_is_refused():
     with pytest.raises(ValueError, match="3 rows"):
         RunningComparison(largest_group=2).add([1, 1, 1])
+
+
+@pytest.mark.parametrize("rows", [3, 40])
+def test_the_rows_asked_for_after_equal_scores_are_enough(rows):
+    found, chance = compare([[0.0]] * rows), random.Random(1)
+    drawn = (
+        [[float(chance.random() < found.more_rows_for)] for _ in range(rows + found.more_rows)] for _ in range(100)
+    )
+    assert sum(compare(groups).verdict == "better" for groups in drawn) >= 70

@@ -41,12 +41,16 @@ def run(
     lab, output = common.open_lab(), common.output
     name, definition = defining.definition(lab.project, data, common.context)
     definitions.check_may_save(lab.project, name)
+    if fresh and not definition.judge and all(candidate.outputs for candidate in definition.candidates):
+        raise UsageError("--fresh does not apply: stored outputs have no replies to draw again.")
     if fresh and not definition.draw_unfinished:
         definition = definition.model_copy(update={"draw": journal.unused_draw(lab), "draw_unfinished": True})
     with _own_printing(common):
         evaluation = definition.build(lab, name)
 
         def save() -> None:
+            if copy := definitions.keep_edits(lab.project, name, definition):
+                output.say(f"[note] The eval as you edited it is kept in {definitions.nearby(copy)}.")
             if definitions.save(lab.project, name, definition):
                 file = definitions.nearby(definitions.file_of(lab.project, name))
                 output.say(f"[note] Wrote {file}, so `assay eval run {quote(name)}` does the same again.", "dim")

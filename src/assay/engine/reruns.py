@@ -13,6 +13,7 @@ from assay.engine.jobs import Planned
 from assay.engine.runs import Status
 from assay.store import blobs
 from assay.store.statements import rows_with
+from assay.text import one_line
 
 _CHANGED_STEPS = "Steps whose requests are the same as before are free, which the estimate does not take off."
 
@@ -70,8 +71,8 @@ def _new_address(connection: Connection, config: Config, run_id: str) -> str | N
 
 def _other_change(now: Config, before: Config) -> str:
     if now.settings != before.settings:
-        knobs = [knob for knob, value in now.settings.items() if value != before.settings[knob]]
-        change = f"the prompt file of {', '.join(knobs)} has changed"
+        files = [now.knobs[knob] for knob, value in now.settings.items() if value != before.settings[knob]]
+        change = f"the prompt in {one_line(', '.join(files))} has changed"
     elif now.settings_hash != before.settings_hash:
         models = " or ".join(target.name for target in now.targets)
         change = f"the settings of {models} in {CONFIG_FILE}, or a file that a knob names, have changed"

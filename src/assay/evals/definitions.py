@@ -164,8 +164,24 @@ def save(project: Project, name: str, definition: Definition) -> bool:
     with suppress(UsageError):
         if load(project, name) == definition:
             return False
-    write_text(file_of(project, name), dump_yaml(definition.model_dump(exclude_defaults=True)))
+    write_text(file_of(project, name), _as_yaml(definition))
     return True
+
+
+def keep_edits(project: Project, name: str, definition: Definition) -> Path | None:
+    """Copies a file that was edited by hand and is about to be replaced. Returns the copy."""
+    if not (path := file_of(project, name)).exists():
+        return None
+    text = read_text(path)
+    with suppress(UsageError):
+        if (stored := load(project, name)) == definition or text == _as_yaml(stored):
+            return None
+    write_text(copy := path.with_suffix(".yaml.old"), text)
+    return copy
+
+
+def _as_yaml(definition: Definition) -> str:
+    return dump_yaml(definition.model_dump(exclude_defaults=True))
 
 
 def build_scorers(

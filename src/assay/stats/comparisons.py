@@ -55,7 +55,7 @@ def compare(
     largest_group: int = 1,
 ) -> Comparison | None:
     """The mean difference. The 5% chance that any interval misses is shared among the `comparisons`."""
-    span = bounds[1] - bounds[0]
+    span, groups = bounds[1] - bounds[0], list(groups)
     found = estimate(groups, (-span, span), alpha=_ALPHA / comparisons, anytime=anytime, largest_group=largest_group)
     if found is None:
         return None
@@ -65,11 +65,16 @@ def compare(
     # A difference near zero is mostly noise, and would ask for any number of rows.
     size = max(abs(found.mean), (found.high - found.low) / 4)
     margin = found.mean - found.low if found.mean > 0 else found.high - found.mean
-    error = found.error or 0.0
+    error, fewest = found.error or 0.0, 0.0
+    if all(abs(difference) in (0, span) for group in groups for difference in group) and size < span < math.inf:
+        # Rows that pass or fail cannot differ by `size` with less variance than this, however alike they look so far.
+        error = max(error, math.sqrt(size * (span - size) / found.n))
+        wins = math.ceil(math.log2(2 * comparisons / _ALPHA))  # It takes this many, with no loss, to decide.
+        fewest = (wins + _Z_POWER * math.sqrt(wins)) * span / size
     normal = min(margin, _errors_to_decide(comparisons, anytime) * error)
     # With k times the rows, `noise` shrinks by √k and the allowance for unseen rows by k.
     noise, unseen = normal + _Z_POWER * error, margin - normal
-    times = _root(noise / size, unseen / size) ** 2
+    times = max(_root(noise / size, unseen / size) ** 2, fewest / found.n)
     return Comparison(**vars(found), more_rows=max(1, math.ceil(found.n * (times - 1))), more_rows_for=size)
 
 
