@@ -64,13 +64,13 @@ def test_too_much_to_ship_names_the_file(project, monkeypatch):
         Cargo(Project.find()).basics()
 
 
-async def test_a_worker_gets_the_providers_keys_and_no_other_variable(project, server, monkeypatch):
+async def test_a_worker_gets_the_providers_keys_and_addresses_and_no_other_variable(project, server, monkeypatch):
     monkeypatch.setenv("BANK_PASSWORD", "hunter2")
     with Lab() as lab:
         async with lab.session() as session:
             briefing = Briefing.of(session)
-    assert set(briefing.variables.values()) == {KEY}
-    assert (briefing.settings.providers["anthropic"].base_url, KEY in repr(briefing)) == (server.url, False)
+    assert set(briefing.variables.values()) == {KEY, server.url, f"{server.url}/v1", None}
+    assert (briefing.variables["ANTHROPIC_BASE_URL"], KEY in repr(briefing)) == (server.url, False)
 
 
 def test_a_folder_arrives_whole_with_its_links_modes_and_times(tmp_path):

@@ -118,7 +118,18 @@ class ScoreTable:
         return found
 
     def values(self, candidate: str, scorer: Scorer) -> dict[str, float]:
-        return {sample: average(values) for sample, values in self.replicates(candidate, scorer).items()}
+        """By sample, the mean of its replicates. Only those that have several get a list, to save memory."""
+        means: dict[str, float] = {}
+        repeated: dict[str, list[float]] = {}
+        for result in self.results[candidate]:
+            if (value := self.value(result, scorer)) is None:
+                continue
+            if (sample := result.sample.id) in means:
+                repeated.setdefault(sample, [means[sample]]).append(value)
+            else:
+                means[sample] = value
+        means.update((sample, average(values)) for sample, values in repeated.items())
+        return means
 
     def differences(self, candidate: str, scorer: Scorer) -> dict[str, float]:
         ours = self.values(candidate, scorer)

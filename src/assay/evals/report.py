@@ -41,7 +41,8 @@ class Report:
 
     @property
     def a_scorer_raised(self) -> bool:
-        return any(scorer_raised(score) for result in self.results() for score in result.scores.values())
+        results = (result for own in self.table.results.values() for result in own)
+        return any(scorer_raised(score) for result in results for score in result.scores.values())
 
     @cached_property
     def rows(self) -> list[Row]:
