@@ -16,9 +16,9 @@ from tempfile import TemporaryDirectory
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from assay.documents.document import as_markdown
-from assay.documents.sources import open_source
 from assay.engine import prompt_cache
+from assay.files.documents.document import as_markdown
+from assay.files.documents.sources import open_source
 
 from support.billing import BillingServer
 from support.long_form import LongForm

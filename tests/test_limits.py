@@ -15,9 +15,9 @@ from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject
 
 from assay import limits
-from assay.documents.fetching import fetch
-from assay.documents.sources import open_source
 from assay.errors import UsageError
+from assay.files.documents.fetching import fetch
+from assay.files.documents.sources import open_source
 
 from support.capped import CappedProcess
 

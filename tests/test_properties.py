@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from assay import Malformed, UsageError
 from assay.engine.tags import tagged
-from assay.files import decode
+from assay.files.text import decode
+from assay.files.yaml import dump_yaml, parse_yaml
 from assay.hashing import digest
 from assay.study.frontmatter import read_study
 from assay.text import count_words
 from assay.versus import Label, final_label
-from assay.yaml_files import dump_yaml, parse_yaml
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=100)
 

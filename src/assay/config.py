@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
 from assay.errors import UsageError
-from assay.toml_files import read_env, read_toml
+from assay.files.toml import read_env, read_toml
 from assay.validation import Strict
 
 CONFIG_FILE = "assay.toml"

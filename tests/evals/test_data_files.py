@@ -11,11 +11,11 @@ import openpyxl
 import pytest
 
 from assay import UsageError, limits
-from assay.evals.data.cell_formats import shown
 from assay.evals.data.fields import as_text
 from assay.evals.data.sources import read_rows
 from assay.evals.samples import load_samples
-from assay.yaml_files import dump_yaml
+from assay.files.cell_formats import shown
+from assay.files.yaml import dump_yaml
 
 ROWS = [
     {"input": 'Say "no", twice;\nthen\tstop', "target": "no"},

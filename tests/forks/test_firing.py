@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from sqlalchemy import select
 
 from assay import Lab, Message, Request, forks
+from assay.files.yaml import dump_yaml, parse_yaml
 from assay.forks.differences import cuts, word_diff
 from assay.llm.messages import Text
 from assay.store.columns import metadata
-from assay.yaml_files import dump_yaml, parse_yaml
 
 from support.flows import send
 from support.project import essay

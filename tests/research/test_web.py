@@ -3,7 +3,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from assay.documents import fetching
+from assay.files.documents import fetching
 
 from support.researcher import claim, tools_of
 from support.server import Raw, Say

@@ -36,7 +36,7 @@ _BEYOND_THE_WORKFLOW = (
     "assay.store",
     "assay.validation",
     # What these give a run is journaled, as the world's answers are.
-    "assay.documents",
+    "assay.files",
     "assay.research.embeddings",
     # These only pass a row to the user's prompt or command. An upgrade must not make an eval's results stale.
     "assay.evals.candidates",

@@ -14,7 +14,7 @@ from assay.errors import UsageError, unknown_name
 from assay.evals.choices import Labels, option_key
 from assay.evals.data.fields import as_text, lookup
 from assay.evals.numerals import Number, last_number
-from assay.json_files import parse_json
+from assay.files.json import parse_json
 from assay.llm.schemas import unfenced
 from assay.text import folded, one_line
 

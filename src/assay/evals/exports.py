@@ -8,7 +8,7 @@ from typing import Any
 
 from assay.errors import UsageError
 from assay.files import write_text
-from assay.tabular import as_csv
+from assay.files.tables import as_csv
 
 Row = dict[str, Any]
 

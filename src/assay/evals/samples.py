@@ -12,7 +12,7 @@ from assay.errors import UsageError
 from assay.evals.data.fields import Keys, Row, as_text, value_at, without
 from assay.evals.data.images import as_image, is_image
 from assay.evals.data.sources import Source, read_rows
-from assay.tabular import plain_heading
+from assay.files.tables import plain_heading
 from assay.text import folded, storable
 
 

@@ -12,7 +12,7 @@ from assay.evals.answers import text_scorer
 from assay.evals.data.fields import as_text
 from assay.evals.samples import Sample
 from assay.evals.scores import Result, Score, State, has_a_reply
-from assay.json_files import parse_json
+from assay.files.json import parse_json
 
 _RAISED = "the scorer raised"
 

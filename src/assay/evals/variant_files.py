@@ -7,8 +7,8 @@ from typing import Any
 
 from assay.errors import UsageError, unknown_name
 from assay.files import read_text
+from assay.files.yaml import line_finder, parse_yaml
 from assay.validation import respelled
-from assay.yaml_files import line_finder, parse_yaml
 
 _FILE_KEYS = ("variants", "default_contestants")
 

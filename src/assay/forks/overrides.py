@@ -12,15 +12,15 @@ from pydantic import ConfigDict, Field, PositiveInt, field_validator
 from assay.config import Effort
 from assay.errors import UsageError, unknown_name
 from assay.files import read_text
+from assay.files.json import parse_json
+from assay.files.yaml import dump_yaml, line_finder, parse_yaml
 from assay.forks.blocks import check_blocks, with_pictures_read
 from assay.forks.original import Original
-from assay.json_files import parse_json
 from assay.llm.anthropic_wire import encode_message, encode_tool
 from assay.llm.messages import Json, given
 from assay.llm.recorded import tool_from
 from assay.llm.turns import without_cache_marks
 from assay.validation import KeyPath, Strict, explained, spelling
-from assay.yaml_files import dump_yaml, line_finder, parse_yaml
 
 _FILE_HEADER = """\
 # Change what you like and leave the rest: a value that is missing, null or unchanged is inherited.

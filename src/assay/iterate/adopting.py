@@ -8,11 +8,11 @@ from pathlib import Path
 from assay.engine.lab import Lab
 from assay.errors import UsageError, expand_id
 from assay.files import read_text, write_text
+from assay.files.yaml import dump_yaml, parse_yaml
 from assay.iterate.choosing import variants_file
 from assay.iterate.results import Item, all_punch_lists
 from assay.llm.messages import Json
 from assay.versus.variants import STARTERS
-from assay.yaml_files import dump_yaml, parse_yaml
 
 
 @dataclass(frozen=True)

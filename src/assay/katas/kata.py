@@ -9,10 +9,10 @@ from pydantic import BaseModel, Field
 
 from assay.errors import UsageError, unknown_name
 from assay.files import read_text
+from assay.files.json import parse_json
+from assay.files.toml import read_toml
 from assay.hashing import digest
-from assay.json_files import parse_json
 from assay.katas.measures.sources import Language
-from assay.toml_files import read_toml
 from assay.validation import Strict, explained
 
 _ADAPTER = ".verification-adapter"

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from assay.errors import UsageError
 from assay.files import read_text, write_text
-from assay.json_files import parse_json
+from assay.files.json import parse_json
 from assay.katas.sandbox import cleared, copy_tree, scratch_folder
 
 PENDING = "pending"

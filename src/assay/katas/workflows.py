@@ -7,8 +7,8 @@ from pathlib import Path
 
 from assay.errors import UsageError
 from assay.files import read_bytes
+from assay.files.toml import read_toml
 from assay.hashing import digest
-from assay.toml_files import read_toml
 from assay.validation import Strict
 
 _SETTINGS = "workflow.toml"

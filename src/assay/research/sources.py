@@ -1,6 +1,6 @@
 """Documents as source pages."""
 
-from assay.documents.document import Document, as_markdown
+from assay.files.documents.document import Document, as_markdown
 from assay.hashing import digest
 from assay.research.pages import Page
 from assay.text import one_line, storable

@@ -92,7 +92,7 @@ class Workspace:
 
     def read(self, location: str | Path) -> list[Page]:
         """The sources at `location`, not yet stored."""
-        from assay.documents.sources import open_source
+        from assay.files.documents.sources import open_source
 
         sources: dict[str, Page] = {}
         for item in open_source(location).items:

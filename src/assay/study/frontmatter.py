@@ -9,9 +9,9 @@ from typing import Any
 from assay import limits
 from assay.errors import UsageError, unknown_name
 from assay.files import read_text
+from assay.files.yaml import line_finder, parse_yaml
 from assay.study.design import Level, Problem, Setting, SkippedWork, Study
 from assay.validation import KeyPath, respelled, spelling
-from assay.yaml_files import line_finder, parse_yaml
 
 TASKS = ("katas", "completion", "judging")
 

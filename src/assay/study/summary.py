@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from assay.files import write_text
+from assay.files.tables import as_csv
 from assay.publishing.dot_plots import DotRow, dot_plot
 from assay.publishing.writing import escaped, markdown_table
 from assay.study.figures import Figure
 from assay.study.outcomes import Outcome
 from assay.study.results import Results
 from assay.study.wording import tick
-from assay.tabular import as_csv
 from assay.text import counted
 
 

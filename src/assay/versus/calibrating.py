@@ -9,7 +9,7 @@ from assay.engine.jobs import Job
 from assay.engine.lab import Lab
 from assay.engine.planning import identify_job
 from assay.errors import UsageError
-from assay.tabular import Row, read_rows
+from assay.files.tables import Row, read_rows
 from assay.text import folded
 from assay.versus.analysis.calibration import Calibration, Choice, Marked, calibration_of
 from assay.versus.dimensions import DEFAULT_DIMENSION

@@ -8,9 +8,9 @@ from typing import Any
 from sqlalchemy import Connection, func, insert, select
 
 from assay.config import CONFIG_FILE
-from assay.documents.document import Block, as_markdown
 from assay.engine.lab import Lab
 from assay.errors import UsageError, expand_id, unknown_name
+from assay.files.documents.document import Block, as_markdown
 from assay.store.columns import now
 from assay.store.statements import rows_with
 from assay.text import count_words

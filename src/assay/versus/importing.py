@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from assay.documents.document import FORMATS, Block, as_markdown
 from assay.engine.lab import Lab
 from assay.errors import UsageError
+from assay.files.documents.document import FORMATS, Block, as_markdown
 from assay.hashing import digest
 from assay.text import count_words
 from assay.versus import essays
@@ -19,7 +19,7 @@ from assay.versus.essays import HUMAN, Essay
 from assay.versus.openings import DEFAULT_LABEL, cut, prefix_named
 
 if TYPE_CHECKING:
-    from assay.documents.sources import Item
+    from assay.files.documents.sources import Item
 
 
 _BACK_MATTER_WORTH_A_NOTE = 40
@@ -70,7 +70,7 @@ def _gather(
     lab: Lab, locations: Iterable[str | Path], source: str, result: Import
 ) -> tuple[dict[str, Essay], dict[str, set[str]]]:
     """The essays that could be read, and for each feed the ids that it lists, read or not."""
-    from assay.documents.sources import open_source
+    from assay.files.documents.sources import open_source
 
     found: dict[str, Essay] = {}
     listed_in_feed: dict[str, set[str]] = {}

@@ -10,11 +10,11 @@ from pathlib import Path
 from assay.engine.lab import Lab
 from assay.errors import UsageError
 from assay.files import read_text, write_text
+from assay.files.json import parse_json
+from assay.files.tables import Row
 from assay.hashing import digest
-from assay.json_files import parse_json
 from assay.llm.messages import Json
 from assay.stats.intervals import Share
-from assay.tabular import Row
 from assay.versus.analysis import evidence
 from assay.versus.analysis.calibration import Choice
 from assay.versus.calibrating import choice_in

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pydantic import BaseModel, ConfigDict
 
 from assay.config import PrefixSettings, Project
-from assay.documents.document import as_markdown
 from assay.errors import unknown_name
+from assay.files.documents.document import as_markdown
 from assay.hashing import digest
 from assay.text import count_words
 from assay.versus.essays import Essay

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from assay.errors import UsageError, unknown_name
-from assay.json_files import WrittenNumber
-from assay.tabular import plain_heading
+from assay.files.json import WrittenNumber
+from assay.files.tables import plain_heading
 
 Keys = tuple[str | int, ...]
 """The keys and list indexes that lead to a nested value."""

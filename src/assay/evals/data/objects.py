@@ -19,6 +19,7 @@ from assay import limits
 from assay.errors import UsageError, unknown_name
 from assay.evals.data.fields import Row
 from assay.evals.data.images import image_of_base64, image_of_bytes, image_of_file
+from assay.files.tables import check_count, check_unpacked
 from assay.llm.messages import Image, Message, Text
 from assay.text import one_line
 
@@ -75,16 +76,6 @@ def data_set_rows(source: str) -> Iterator[Row]:
         raise UsageError(f"{source}: {unknown_name('split', split, map(str, splits))} Name it after an @.")
     check_count(len(splits[split]), source)
     return object_rows(splits[split], source)
-
-
-def check_count(rows: int, origin: str) -> None:
-    if rows > limits.ROWS:
-        raise UsageError(f"{origin} has more rows than the limit of {limits.ROWS:,}.")
-
-
-def check_unpacked(size: int, path: Path) -> None:
-    if size > limits.DATA_BYTES:
-        raise UsageError(f"{path} unpacks to more than the limit of {limits.DATA_BYTES // 10**6} MB.")
 
 
 def _needs_extra(subject: str, extra: str) -> UsageError:

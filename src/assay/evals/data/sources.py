@@ -13,13 +13,13 @@ from assay import limits
 from assay.errors import UsageError
 from assay.evals.data import images
 from assay.evals.data.fields import Row
-from assay.evals.data.objects import HUGGING_FACE, check_count, data_set_rows, object_rows, parquet_rows
-from assay.evals.data.workbooks import workbook_table
-from assay.files import open_text, visible_files
-from assay.json_files import json_lines, parse_json
-from assay.tabular import Columns, Table, count_wanted, csv_table
+from assay.evals.data.objects import HUGGING_FACE, data_set_rows, object_rows, parquet_rows
+from assay.files.json import json_lines, parse_json
+from assay.files.tables import Columns, Table, check_count, count_wanted, csv_table
+from assay.files.text import open_text, visible_files
+from assay.files.workbooks import workbook_table
+from assay.files.yaml import parse_yaml
 from assay.text import one_line
-from assay.yaml_files import parse_yaml
 
 Source = str | os.PathLike[str] | Iterable[Any]
 

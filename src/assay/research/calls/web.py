@@ -104,7 +104,7 @@ def _settings(desk: Desk) -> ResearchSettings:
 
 
 def _read(settings: ResearchSettings, url: str) -> Json:
-    from assay.documents.sources import read_url
+    from assay.files.documents.sources import read_url
 
     if not _host(url) or urlsplit(url).username:
         return {"error": f"'{url}' is not a plain http or https URL."}
@@ -120,7 +120,7 @@ def _read(settings: ResearchSettings, url: str) -> Json:
 
 def _ask_searxng(settings: ResearchSettings, query: str) -> Json:
     """A search that fails is an outage, and must never pass for one that found nothing."""
-    from assay.documents.fetching import fetch
+    from assay.files.documents.fetching import fetch
 
     if settings.searxng_url is None:
         raise AssayError("searxng_url is no longer set under [research]")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import dropwhile
 
-from assay.documents.document import Block, Document
+from assay.files.documents.document import Block, Document
 
 _BYLINE = re.compile(
     r"((Written|Posted|Published) )?[Bb]y [A-Z][\w.'’-]*([ ,&]+(and )?[A-Z][\w.'’-]*)*( ?[·|,(].*| on .*)?"

@@ -2,9 +2,9 @@ import pytest
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from assay.documents.document import as_markdown
-from assay.documents.sources import open_source
 from assay.errors import UsageError
+from assay.files.documents.document import as_markdown
+from assay.files.documents.sources import open_source
 
 LONG = "This sentence is here so that the page has enough prose to be taken for an article by anyone."
 

@@ -10,14 +10,14 @@ import pytest
 
 from assay import UsageError
 from assay.config import Settings
-from assay.documents.document import as_markdown
-from assay.documents.sources import open_source
 from assay.evals.variant_files import read_listed
 from assay.files import read_text, write_text
+from assay.files.documents.document import as_markdown
+from assay.files.documents.sources import open_source
+from assay.files.tables import as_csv, read_rows
+from assay.files.toml import read_env, read_toml
 from assay.forks.overrides import Overrides
 from assay.study.frontmatter import read_study
-from assay.tabular import as_csv, read_rows
-from assay.toml_files import read_env, read_toml
 from assay.versus.calibrating import calibrate_verdicts
 
 

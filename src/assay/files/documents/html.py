@@ -12,9 +12,9 @@ import lxml.html
 from lxml.html import HtmlElement
 
 from assay import limits
-from assay.documents.blocks import HEADINGS, blocks_in, plain_text
-from assay.documents.document import Block, Document, OverLimit
-from assay.documents.furniture import drop_furniture
+from assay.files.documents.blocks import HEADINGS, blocks_in, plain_text
+from assay.files.documents.document import Block, Document, OverLimit
+from assay.files.documents.furniture import drop_furniture
 
 _ARTICLES = (
     "//*[@itemprop='articleBody' or contains(@class, 'entry-content') or contains(@class, 'post-content')]",

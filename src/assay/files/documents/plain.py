@@ -2,8 +2,8 @@
 
 import re
 
-from assay.documents.document import Block, Document
-from assay.documents.markdown import split_front_matter
+from assay.files.documents.document import Block, Document
+from assay.files.documents.markdown import split_front_matter
 
 _GUTENBERG = re.compile(r"(?>.*?^\*{3} ?START OF [^\n]*)(.*?)^\*{3} ?END OF ", re.MULTILINE | re.DOTALL)
 _LIST_ITEM = re.compile(r"\s*([-*•]|\d+[.)]) ")

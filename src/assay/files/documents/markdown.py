@@ -14,11 +14,11 @@ from mdit_py_plugins.dollarmath import dollarmath_plugin
 from mdit_py_plugins.footnote import footnote_plugin
 
 from assay import limits
-from assay.documents.document import Document, OverLimit
-from assay.documents.html import read_fragment
 from assay.errors import UsageError
-from assay.toml_files import parse_toml
-from assay.yaml_files import parse_yaml
+from assay.files.documents.document import Document, OverLimit
+from assay.files.documents.html import read_fragment
+from assay.files.toml import parse_toml
+from assay.files.yaml import parse_yaml
 
 _FENCED = r"---[ \t]*\n(?=(?:\s*+#[^\n]*+)*+\s*+{key}:)(.*?\n)(?:---|\.\.\.)[ \t]*(?:\n|\Z)"
 _FRONT_MATTER = re.compile(r"(\s*+)" + _FENCED.format(key=r"[\w\"' -]+"), re.DOTALL)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 
-from assay.documents.document import Block, Document
+from assay.files.documents.document import Block, Document
 
 _EDGE_LINES = 2
 _FULL_LINE = 0.8

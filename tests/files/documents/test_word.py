@@ -8,9 +8,9 @@ from docx.opc.part import Part
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 
-from assay.documents.document import as_markdown
-from assay.documents.sources import open_source
 from assay.errors import UsageError
+from assay.files.documents.document import as_markdown
+from assay.files.documents.sources import open_source
 
 NAMESPACES = nsdecls("w", "m")
 OFFICE = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"

@@ -6,7 +6,7 @@ from textwrap import indent
 
 from lxml.html import HtmlElement
 
-from assay.documents.document import Block, as_markdown
+from assay.files.documents.document import Block, as_markdown
 
 HEADINGS = {f"h{level}": level for level in range(1, 7)}
 

@@ -4,7 +4,7 @@ import re
 
 from lxml.html import HtmlElement
 
-from assay.documents.blocks import HEADINGS, plain_text
+from assay.files.documents.blocks import HEADINGS, plain_text
 
 _NOT_PROSE = {
     *("head", "script", "style", "noscript", "template", "nav", "footer", "menu", "dialog", "figcaption"),

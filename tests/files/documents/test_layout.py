@@ -5,9 +5,9 @@ import io
 from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
-from assay.documents.document import as_markdown
-from assay.documents.pdf import read_pdf
-from assay.documents.trimming import trim
+from assay.files.documents.document import as_markdown
+from assay.files.documents.pdf import read_pdf
+from assay.files.documents.trimming import trim
 
 FULL = "Here is a line of ordinary text that runs to the margin"
 

@@ -11,9 +11,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from assay import limits
-from assay.documents.document import Document
-from assay.documents.layout import Line, document_from
 from assay.errors import UsageError
+from assay.files.documents.document import Document
+from assay.files.documents.layout import Line, document_from
 from assay.text import storable
 
 if TYPE_CHECKING:

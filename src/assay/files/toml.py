@@ -13,7 +13,7 @@ from dotenv.parser import parse_stream
 
 from assay import limits
 from assay.errors import UsageError
-from assay.files import read_text
+from assay.files.text import read_text
 from assay.text import typing_hint
 from assay.validation import KeyPath, Strict, explained, respelled
 

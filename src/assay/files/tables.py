@@ -13,8 +13,8 @@ from typing import Any
 
 from assay import limits
 from assay.errors import UsageError
-from assay.files import read_text
-from assay.json_files import json_lines, parse_json
+from assay.files.json import json_lines, parse_json
+from assay.files.text import read_text
 from assay.text import folded, storable
 
 Columns = Mapping[str, Sequence[str]]
@@ -123,6 +123,16 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Columns) -> int:
 def count_wanted(cells: Sequence[str], wanted: Columns) -> int:
     headings = {plain_heading(cell.strip(' "')) for cell in cells if len(cell) <= _LONGEST_HEADING}
     return sum(any(plain_heading(one) in headings for one in (name, *others)) for name, others in wanted.items())
+
+
+def check_count(rows: int, origin: str) -> None:
+    if rows > limits.ROWS:
+        raise UsageError(f"{origin} has more rows than the limit of {limits.ROWS:,}.")
+
+
+def check_unpacked(size: int, path: Path) -> None:
+    if size > limits.DATA_BYTES:
+        raise UsageError(f"{path} unpacks to more than the limit of {limits.DATA_BYTES // 10**6} MB.")
 
 
 def _first_lines(lines: Iterator[str]) -> list[str]:

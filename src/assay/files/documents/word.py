@@ -14,10 +14,10 @@ from itertools import groupby
 from typing import Any
 
 from assay import limits
-from assay.documents.document import Block, Document
-from assay.documents.html import read_fragment
-from assay.documents.word_styles import Paragraph, Styles, is_on, local_name
 from assay.errors import UsageError
+from assay.files.documents.document import Block, Document
+from assay.files.documents.html import read_fragment
+from assay.files.documents.word_styles import Paragraph, Styles, is_on, local_name
 
 _OLD_OR_LOCKED = b"\xd0\xcf\x11\xe0"
 _NOT_TEXT = {"del", "moveFrom", "drawing", "pict", "object", "AlternateContent", "pPr", "sdtPr"}

@@ -5,10 +5,10 @@ import pytest
 
 from assay import UsageError
 from assay.config import Project
-from assay.files import decode
+from assay.files.text import decode
+from assay.files.yaml import parse_yaml
 from assay.hashing import digest
 from assay.money import dollars
-from assay.yaml_files import parse_yaml
 
 TEXT = "A café’s “naïve” menu — and plenty of ordinary words around it.\nSecond line.\n"
 

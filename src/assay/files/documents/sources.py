@@ -11,16 +11,16 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from assay import limits
-from assay.documents.document import FORMATS, Document, OverLimit
-from assay.documents.fetching import fetch
-from assay.documents.html import read_fragment, read_page
-from assay.documents.markdown import read_markdown
-from assay.documents.pdf import read_pdf
-from assay.documents.plain import read_plain
-from assay.documents.trimming import trim
-from assay.documents.word import read_word
 from assay.errors import UsageError
-from assay.files import decode, read_bytes, visible_files
+from assay.files.documents.document import FORMATS, Document, OverLimit
+from assay.files.documents.fetching import fetch
+from assay.files.documents.html import read_fragment, read_page
+from assay.files.documents.markdown import read_markdown
+from assay.files.documents.pdf import read_pdf
+from assay.files.documents.plain import read_plain
+from assay.files.documents.trimming import trim
+from assay.files.documents.word import read_word
+from assay.files.text import decode, read_bytes, visible_files
 
 _KINDS = {
     **dict.fromkeys((".md", ".markdown", "text/markdown"), "markdown"),

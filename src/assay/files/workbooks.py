@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from assay.errors import UsageError, unknown_name
-from assay.evals.data.cell_formats import shown
-from assay.evals.data.objects import check_unpacked
-from assay.tabular import TOP_ROWS, Columns, Table, count_wanted, find_header
+from assay.files.cell_formats import shown
+from assay.files.tables import TOP_ROWS, Columns, Table, check_unpacked, count_wanted, find_header
 from assay.text import folded, one_line
 
 
