@@ -1,5 +1,6 @@
 """The manual's examples work as printed."""
 
+import json
 import re
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from assay.config import Settings
 from support.reader import ROOT, Reader, commands_in, examples
 from support.reference import reference
 from support.researcher import researcher
+from support.server import Say
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -26,6 +28,18 @@ def test_the_workflow_and_the_program_that_uses_it(project, server):
     [command] = examples(ROOT / "docs/workflows.md", "sh")
     assert project.json(command.removeprefix("assay"))["done"] == 1
     assert len(server.requests) == 5
+
+
+def test_the_agent_with_tools(project, server):
+    def script(request):
+        has_result = "shipped on Monday" in json.dumps(request.body)
+        return Say("It has shipped.") if has_result else Say("", calls=(("order_status", '{"number": 1001}'),))
+
+    server.script = script
+    project.write("my_agent.py", *examples(ROOT / "docs/tools.md", "python"))
+    project.write("orders.csv", "input,target\nWhere is 1001?,shipped\n")
+    report = project.json("eval run orders.csv --workflow my_agent.py:Support --model lab/small --score contains")
+    assert report["candidates"][0]["scores"]["contains"]["mean"] == 1
 
 
 def test_the_research_program(project, server):

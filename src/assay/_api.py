@@ -7,6 +7,7 @@ from assay.engine.prompts import Prompt, PromptFile
 from assay.engine.results import JobResult, Observer
 from assay.engine.run import Run
 from assay.engine.tags import tagged
+from assay.engine.tools import FunctionTool, ToolError, ToolLoop, tool
 from assay.engine.workflow import Forecast, Workflow
 from assay.errors import AssayError, CostGuardError, UsageError
 from assay.evals import Ask, Outputs, Sample, Score, evaluate
@@ -19,6 +20,7 @@ __all__ = [
     "BadReply",
     "CostGuardError",
     "Forecast",
+    "FunctionTool",
     "Image",
     "Job",
     "JobResult",
@@ -40,9 +42,12 @@ __all__ = [
     "StepFailed",
     "Tool",
     "ToolCall",
+    "ToolError",
+    "ToolLoop",
     "ToolResult",
     "UsageError",
     "Workflow",
     "evaluate",
     "tagged",
+    "tool",
 ]
