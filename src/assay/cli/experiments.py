@@ -118,11 +118,10 @@ def calibrate(
     """Score judges against gold labels, from a CSV, JSON or JSON Lines file."""
     from assay.cli.batches import Outcome, spend
     from assay.engine.stages import Stage
-    from assay.publishing.writing import renderer_for
     from assay.versus import GoldPairs, calibrate_verdicts, workflows
     from assay.versus.dimensions import DEFAULT_DIMENSION
     from assay.views.experiments import calibration_page
-    from assay.views.pages import show_page
+    from assay.views.formats import renderer_for, show_page
 
     if file:
         renderer_for(file)  # So that a wrong suffix is refused before any spend.

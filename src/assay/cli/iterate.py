@@ -56,7 +56,7 @@ def iterate(
     Nothing is applied: `assay adopt` does that. --limit counts the essays that a sweep may use.
     """
     from assay.iterate import Iterate, iterate_job
-    from assay.publishing.writing import renderer_for
+    from assay.views.formats import renderer_for
 
     if file:
         renderer_for(file)  # So that a wrong suffix is refused before any spend.

@@ -168,7 +168,7 @@ def run(
     from assay.engine.stages import Stage
     from assay.versus import workflows
     from assay.versus.contest import Contest
-    from assay.views.pages import show_page
+    from assay.views.formats import show_page
     from assay.views.report import report_page
     from assay.views.versus import import_document, show_grounds, show_import, show_next_steps
 

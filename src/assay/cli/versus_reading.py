@@ -35,7 +35,7 @@ def report(
 ) -> None:
     """Win rates, ratings, differences from a baseline, and how far the judges can be believed."""
     from assay import versus
-    from assay.views.pages import show_page
+    from assay.views.formats import show_page
     from assay.views.report import report_page
 
     lab = common.open_lab()

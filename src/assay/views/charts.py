@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, PercentFormatter
 
 from assay.money import dollars
-from assay.publishing.page import Chart
 from assay.text import printable
+from assay.views.page import Chart
 
 _INK, _MUTED, _FAINT = "#1f5fbf", "#8a94a3", "#e3e7ed"
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Distinct to colour-blind readers too.

@@ -5,12 +5,11 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from assay.evals.gate import Check
 from assay.files import write_text
-from assay.publishing.page import Page, Section
-from assay.publishing.writing import as_markdown
 from assay.text import printable
 from assay.views.evals import flipped_rows
+from assay.views.formats import as_markdown, show_page
 from assay.views.output import Output
-from assay.views.pages import show_page
+from assay.views.page import Page, Section
 
 _MOST_ROWS_NAMED = 25
 

@@ -15,10 +15,10 @@ from assay.evals.samples import Sample
 from assay.evals.summaries import Mean, outdone
 from assay.evals.wording import Scale, named, per_thousand
 from assay.money import dollars
-from assay.publishing.page import Page, Section
 from assay.text import counted, one_line
+from assay.views.formats import number, show_page
 from assay.views.output import Output
-from assay.views.pages import number, show_page
+from assay.views.page import Page, Section
 
 _INTERVAL = ">95% interval"
 

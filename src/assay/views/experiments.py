@@ -6,13 +6,13 @@ from decimal import Decimal
 from typing import Any
 
 from assay.money import dollars, total
-from assay.publishing.page import Chart, Page, Point, Section
 from assay.text import counted
 from assay.versus.analysis.calibration import Calibration, Score
 from assay.versus.fanning import FanOut
 from assay.versus.settling import Standing
+from assay.views.formats import number, share_range
 from assay.views.output import Output, percent
-from assay.views.pages import number, share_range
+from assay.views.page import Chart, Page, Point, Section
 
 
 def show_fan_out(

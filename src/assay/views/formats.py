@@ -1,11 +1,23 @@
-"""A page in the terminal, or in the file that was asked for."""
+"""A `Page` as text for the terminal, as Markdown and as HTML."""
 
+import base64
+import re
+import threading
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from assay.errors import UsageError
 from assay.files import write_text
-from assay.publishing.page import Page
-from assay.publishing.writing import renderer_for
+from assay.publishing.writing import escaped, markdown_table
+from assay.text import printable
 from assay.views.output import Output, percent
+from assay.views.page import Chart, Page, Section
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+_ONE_CHART_AT_A_TIME = threading.Lock()  # Matplotlib's style is global.
 
 
 def show_page(output: Output, page: Page, file: Path | None = None) -> None:
@@ -14,11 +26,81 @@ def show_page(output: Output, page: Page, file: Path | None = None) -> None:
         output.say(f"Wrote {file}.")
         return
     for section in () if output.json else page.sections:
-        output.say(f"\n{section.title}", "bold")
+        indent = "  " if section.title else ""
+        if section.title:
+            output.say(f"\n{section.title}", "bold")
         if section.rows:
-            output.table(section.header, section.rows, "  ")
+            output.table(section.header, section.rows, indent)
         for note in section.notes:
-            output.say(f"  {note}", "dim" if section.rows else None)
+            output.say(f"{indent}{note}", "dim" if section.rows else None)
+        for warning in section.warnings:
+            output.say(indent + warning, "yellow")
+        for heading, text in section.texts:
+            output.say(f"── {heading}", "dim")
+            output.say(text)
+
+
+def renderer_for(path: Path) -> Callable[[Page], str]:
+    renderers = {".md": as_markdown, ".markdown": as_markdown, ".html": as_html, ".htm": as_html}
+    if path.suffix.lower() not in renderers:
+        raise UsageError(f"A report is written as Markdown or HTML, so {path} must end in .md or .html.")
+    return renderers[path.suffix.lower()]
+
+
+def as_markdown(page: Page) -> str:
+    blocks = [block for section in page.sections for block in _markdown_blocks(section)]
+    return "\n\n".join([f"# {escaped(page.title)}", *blocks]) + "\n"
+
+
+def _markdown_blocks(section: Section) -> Iterator[str]:
+    if section.title:
+        yield f"## {escaped(section.title)}"
+    if section.rows:
+        header = [">" * name.startswith(">") + escaped(name.lstrip(">")) for name in section.header]
+        yield markdown_table(header, (map(escaped, row) for row in section.rows))
+    yield from map(escaped, section.notes)
+    yield from (f"> {escaped(warning)}" for warning in section.warnings)
+    for heading, text in section.texts:
+        fence = "```" + max(re.findall("`+", text), key=len, default="")
+        yield f"**{escaped(heading)}**\n\n{fence}\n{printable(text)}\n{fence}"
+
+
+def as_html(page: Page) -> str:
+    """One file, with no script and nothing to fetch."""
+    return html_templates().get_template("report_file.html").render(page=page)
+
+
+def html_templates(*more_folders: Path) -> "Environment":
+    """Templates that escape everything. The web pages add theirs to those of a report's file."""
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    environment = Environment(
+        loader=FileSystemLoader([*more_folders, Path(__file__).with_name("templates")]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_visible,
+        auto_reload=False,
+    )
+    environment.filters |= {"chart": _chart_address, "text": str}
+    return environment
+
+
+def svg_address(svg: bytes | str) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg if isinstance(svg, bytes) else svg.encode()).decode()}"
+
+
+def _chart_address(chart: Chart) -> str:
+    from assay.views.charts import as_svg
+
+    with _ONE_CHART_AT_A_TIME:
+        return svg_address(as_svg(chart))
+
+
+def _visible(value: Any) -> Any:
+    """Characters that reorder or hide text are spelt out, as in the terminal."""
+    return printable(value) if type(value) is str else value
 
 
 def share_range(interval: tuple[float, float] | None, *, signed: bool = False) -> str:

@@ -13,10 +13,10 @@ from assay.iterate.estimating import Outlook
 from assay.iterate.results import Impact, Item, PunchList
 from assay.iterate.wording import start_of
 from assay.money import dollars
-from assay.publishing.page import Page, Section
 from assay.text import counted
+from assay.views.formats import share_range, show_page
 from assay.views.output import Output, percent
-from assay.views.pages import share_range, show_page
+from assay.views.page import Page, Section
 
 _MOST_CITATIONS = 3
 _MOST_CUTS = 3

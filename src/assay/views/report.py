@@ -5,7 +5,6 @@ from itertools import groupby
 from typing import TypeVar
 
 from assay.money import dollars
-from assay.publishing.page import Chart, Page, Point, Section
 from assay.text import counted
 from assay.versus.analysis.contestants import Contestant
 from assay.versus.analysis.diagnostics import Figure
@@ -13,8 +12,9 @@ from assay.versus.analysis.evidence import Scope
 from assay.versus.analysis.matchups import Matchup
 from assay.versus.analysis.rankings import Comparison, Rating
 from assay.versus.reporting import Report
+from assay.views.formats import number, share_range
 from assay.views.output import percent
-from assay.views.pages import number, share_range
+from assay.views.page import Chart, Page, Point, Section
 from assay.views.report_notes import notes_on
 
 S = TypeVar("S", bound=Scope)

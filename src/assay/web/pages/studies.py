@@ -12,7 +12,8 @@ from assay.study.standing import standing_of, survey
 from assay.study.summary import plot_of
 from assay.study.task import Task
 from assay.text import printable
-from assay.web.rendering import OpenLab, render, svg_address
+from assay.views.formats import svg_address
+from assay.web.rendering import OpenLab, render
 
 router = APIRouter(prefix="/studies")
 
