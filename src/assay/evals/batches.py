@@ -97,7 +97,9 @@ class Batch:
     def targets(self) -> list[Target]:
         return [target for outline in self.outlines for target in outline.targets]
 
-    def plan(self, jobs: Iterable[Job], *, limit: int | None) -> Plan:
+    def plan(self, jobs: Iterable[Job], *, already: int = 0) -> Plan:
+        """`already` is how many runs of this kind have used up part of the limit."""
+        limit = None if self.limit is None else self.limit - already
         return self.priced(make_plan(self.lab, jobs, limit=limit, retry_failed=self.retry_failed, known=self.known))
 
     def priced(self, plan: Plan) -> Plan:
@@ -161,12 +163,12 @@ class Stages:
     @staticmethod
     def _plans_of(batch: Batch, stage: Stage, expected: Plan) -> Iterator[Plan]:
         if stage.waves is None:
-            yield batch.plan(stage.jobs(), limit=batch.limit) if stage.expected else expected
+            yield batch.plan(stage.jobs()) if stage.expected else expected
             return
-        allowance = len(expected.todo)  # This is within the limit.
-        while allowance and (jobs := stage.waves()):
-            yield (wave := batch.plan(jobs, limit=allowance))
-            allowance -= len(wave.todo)
+        begun = 0
+        while begun < len(expected.todo) and (jobs := stage.waves()):
+            yield (wave := batch.plan(jobs, already=begun))
+            begun += len(wave.todo)
 
 
 def agreed_cap(

@@ -97,7 +97,7 @@ class Candidate:
         """
         if select := getattr(self.source, "select", None):
             return select(sample.input, sample.visible)
-        if self._record is None or isinstance(sample.input, Mapping):
+        if self._record is None or isinstance(sample.input, Mapping | BaseModel):
             return with_images(sample.input)
         fields = sample.visible
         found = {name: lookup(fields, name) for name in self._record}

@@ -6,13 +6,13 @@ and a new scorer costs no generation. Both go through the rows a wave at a time,
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from itertools import chain, groupby
+from itertools import chain, groupby, product
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from assay import limits
 from assay.engine.jobs import Job
@@ -40,12 +40,41 @@ _ROWS_IN_A_JUDGED_WAVE = 200  # So that a cap buys scores, and not only outputs.
 _ROWS_IN_THE_FIRST_WAVE = 20  # So that a candidate or judge that cannot work is found out cheaply.
 _FAILURES_TO_GIVE_UP = 10
 
-Wave = tuple[list[Sample], list[Candidate]]
+
+class Wave(NamedTuple):
+    """Samples, and the candidates to run on them. A pairwise scorer compares each candidate with the first."""
+
+    samples: Sequence[Sample]
+    candidates: Sequence[Candidate]
+
+    @property
+    def id(self) -> Hashable:
+        return tuple(sample.id for sample in self.samples), tuple(one.name for one in self.candidates)
+
+
+class _Asked(NamedTuple):
+    """A question to a judge, and the result that its answer will score."""
+
+    result: Result
+    scorer: str
+    question: Question
+    job: Job
+
+    def take(self, judged: journal.Ended) -> None:
+        if judged.run_id and has_a_reply(judged.failure):
+            self.result.judge_runs += ((judged.run_id, judged.cost_usd),)
+        if judged.failure is None:
+            self.result.scores[self.scorer] = guarded(self.question.read, judged.output)
+        elif judged.failure.state is not State.NOT_RUN:
+            self.result.scores[self.scorer] = Score.unmeasured(f"the judge failed: {judged.failure.reason}")
 
 
 @dataclass
 class Eval:
-    """The first candidate is the baseline, and the first scorer is the primary one."""
+    """The first candidate is the baseline, and the first scorer is the primary one.
+
+    Give it to a `Batch` to run all of it. To run a part, run `jobs(wave)`, then `judge_jobs(wave)`, and call `score`.
+    """
 
     lab: Lab = field(repr=False)
     name: str
@@ -61,6 +90,8 @@ class Eval:
     input_field: str = "input"
     target_field: str = "target"
     data_path: Path | None = None
+    prepare: Callable[[Job, Sample], Job] | None = None
+    """Adapts each candidate's job to a task that keeps results of its own, such as continuing essays."""
 
     def __post_init__(self) -> None:
         for kind, named in (("candidate", self.candidates), ("scorer", self.scorers)):
@@ -86,90 +117,136 @@ class Eval:
         workflows = [one.source for one in self.candidates if not isinstance(one.source, Outputs)]
         workflows += [judge.workflow for judge in self._judges]
         self._configs: Known = {(id(workflow), None): self.lab.identify(workflow) for workflow in workflows}
+        self._planned_keys: dict[Hashable, list[str]] = {}
 
     @cached_property
     def columns(self) -> dict[str, str]:
         """The field of each candidate whose outputs are stored."""
         return {one.name: one.source.field for one in self.candidates if isinstance(one.source, Outputs)}
 
+    def jobs(self, wave: Wave) -> list[Job]:
+        """The candidates' runs: by sample, then by replicate, and then by candidate."""
+        jobs = []
+        for sample, replicate, candidate in self._cells(wave):
+            if not isinstance(candidate.source, Outputs):
+                label = sample.id + f" #{replicate}" * (replicate > 1)
+                job = self._job(candidate.source, candidate.input_for(sample), candidate.name, label, replicate)
+                jobs.append(self.prepare(job, sample) if self.prepare else job)
+        return jobs
+
+    def judge_jobs(self, wave: Wave) -> list[Job]:
+        """The judges' runs, for the outputs that there are by now."""
+        return [asked.job for asked in self._ask(self._results(wave), self._judges)] if self._judges else []
+
+    def score(self, wave: Wave, table: ScoreTable | None = None) -> list[Result]:
+        """The results that the journal holds, in the order of `jobs`, with their scores. This sends nothing.
+
+        If there is a `table`, only its scorers are used and the results go into it, without their outputs.
+        """
+        results, scorers = self._results(wave), table.scorers if table else self.scorers
+        questions = self._ask(results, scorers)
+        for asked, judged in zip(questions, self._find([asked.job for asked in questions]), strict=True):
+            asked.take(judged)
+        if table and self._judges:
+            _keep_in_step(results, {(id(asked.result), asked.scorer) for asked in questions}, table.awaiting_judge)
+        for name in (scorer.name for scorer in scorers if scorer.pairwise):
+            for start in range(0, len(results), len(wave.candidates)):
+                baseline, *rivals = results[start : start + len(wave.candidates)]
+                baseline.scores[name] = baseline_score(baseline, [one.scores[name] for one in rivals])
+        if table:
+            for result in results:
+                result.output = None  # There may be more of them than memory can hold.
+            table.add(results)
+        return results
+
+    def table(self, scorers: Sequence[Scorer] | None = None) -> ScoreTable:
+        """An empty one."""
+        names = [one.name for one in self.candidates]
+        return ScoreTable(self.samples, names, scorers or self.scorers, anytime=self.until_settled)
+
     def read(self) -> ScoreTable:
-        """Score all that the journal holds. This sends nothing."""
-        table = self._table(self.scorers)
+        """Scores all that the journal holds. This sends nothing."""
+        table = self.table()
         for wave in self._waves(table):
-            self._score(wave, table)
+            self.score(wave, table)
+            self._planned_keys.pop(wave.id, None)
         return table
 
     def outline(self, batch: Batch) -> list[Outline]:
-        self._check_samples()
         batch.known |= self._configs
         runs, judgments = Outline("run", itemised=False), Outline("judgment", itemised=False)
-        table = self._table(self.scorers[:1])
-        for wave in self._waves(table):
-            runs.add(batch.plan(self._jobs(wave), limit=_left(batch, len(runs.todo))))
-            if self._judges:
-                results = self._results(wave)
-                for result in results:
-                    if not (has_a_reply(result.failure) or result.candidate in self.columns):
-                        judgments.provisional = judgments.at_most = True
-                        result.failure, result.output = None, _stand_in(result)
-                judgments.add(batch.plan(self._judge_jobs(results), limit=_left(batch, len(judgments.todo))))
-            if self.until_settled:  # What is decided already needs no more.
-                self._score(wave, table)
+        try:
+            self._check_for_scorers()
+            self._add_plans(batch, runs, judgments)
+        except Exception:
+            self._check_for(self.candidates)  # If a row is at fault, this names it.
+            raise
+        # The check is slow, and a workflow that has run on every row has passed it before.
+        self._check_for([one for one in self.candidates if runs.todo or runs.held_back or one.name in self.columns])
         for outline in (runs, judgments):
             outline.at_most |= self.until_settled and bool(outline.todo)
         has_runs = len(self.columns) < len(self.candidates)
         return [runs] * has_runs + [judgments] * bool(self._judges)
 
+    def _add_plans(self, batch: Batch, runs: Outline, judgments: Outline) -> None:
+        table = self.table(self.scorers[:1])
+        for wave in self._waves(table):
+            runs.add(plan := batch.plan(self.jobs(wave), already=len(runs.todo)))
+            self._planned_keys[wave.id] = plan.keys
+            if self._judges:
+                results = self._results(wave)
+                for result in results:
+                    if not (has_a_reply(result.failure) or result.candidate in self.columns):
+                        judgments.provisional = judgments.at_most = True
+                        result.run_id, result.failure, result.output = None, None, _placeholder(result)
+                jobs = [asked.job for asked in self._ask(results, self._judges)]
+                judgments.add(batch.plan(jobs, already=len(judgments.todo)))
+            if self.until_settled:  # What is decided already needs no more.
+                self.score(wave, table)
+
     async def run(self, batch: Batch, session: Session, follow: Follow) -> None:
         everything = Outline(todo=[run for outline in batch.outlines for run in outline.todo], targets=batch.targets)
         if not everything.todo:
             return
-        table = self._table(self.scorers[:1])
+        table = self.table(self.scorers[:1])
         begun: Counter[str] = Counter()
         given_up: dict[str, str] = {}
 
         async def run_jobs(kind: str, jobs: list[Job]) -> dict[str, str]:
             if session.stopping or not jobs:
                 return {}
-            plan = batch.plan(jobs, limit=_left(batch, begun[kind]))
+            plan = batch.plan(jobs, already=begun[kind])
             begun[kind] += len(plan.todo)
             return _always_failing(await batch.run(session, plan), bad_replies_too=kind == "judgment")
 
         first = None if batch.batched else max(_ROWS_IN_THE_FIRST_WAVE, session.throttles.concurrency or 0)
         with follow("run", everything):
-            for samples, candidates in self._waves(table, first=first, batched=batch.batched):
-                working = [candidate for candidate in candidates if candidate.name not in given_up]
-                given_up |= await run_jobs("run", self._jobs((samples, working)))
+            for wave in self._waves(table, first=first, batched=batch.batched):
+                working = [candidate for candidate in wave.candidates if candidate.name not in given_up]
+                given_up |= await run_jobs("run", self.jobs(Wave(wave.samples, working)))
                 for name, error in given_up.items():
                     session.notify(f"Every run of {name} is failing, so no more are started: {error}")
-                if self._judges:
-                    questions = self._judge_jobs(self._results((samples, candidates)))
-                    for name, error in (await run_jobs("judgment", questions)).items():
-                        session.halt(AssayError(f"Every call of the {name} judge is failing, so this stops: {error}"))
-                if session.stopping or self._cannot_compare(candidates, given_up):
+                for name, error in (await run_jobs("judgment", self.judge_jobs(wave))).items():
+                    session.halt(AssayError(f"Every call of the {name} judge is failing, so this stops: {error}"))
+                baseline_failed, *rivals_failed = (candidate.name in given_up for candidate in wave.candidates)
+                if session.stopping or (self.until_settled and (baseline_failed or all(rivals_failed))):
                     return
                 if self.until_settled:
-                    self._score((samples, candidates), table)
+                    self.score(wave, table)
 
-    def _check_samples(self) -> None:
-        for sample in self.samples:
-            for candidate in self.candidates:
-                candidate.check(sample, self.input_field)
-            for scorer in self.scorers:
-                if scorer.needs_target and sample.target is None:
-                    require(sample, self.target_field, "target")
-                try:
-                    scorer.check(sample)
-                except UsageError as error:
-                    field = f", field '{self.target_field}'" if scorer.needs_target else ""
-                    raise UsageError(f"{sample.place}{field}, for the scorer {scorer.name}: {error}") from error
+    def _check_for(self, candidates: Sequence[Candidate]) -> None:
+        for sample, candidate in product(self.samples, candidates):
+            candidate.check(sample, self.input_field)
 
-    def _cannot_compare(self, candidates: Sequence[Candidate], given_up: dict[str, str]) -> bool:
-        baseline, *rivals = (candidate.name in given_up for candidate in candidates)
-        return self.until_settled and (baseline or all(rivals))
-
-    def _table(self, scorers: Sequence[Scorer]) -> ScoreTable:
-        return ScoreTable(self.samples, [one.name for one in self.candidates], scorers, anytime=self.until_settled)
+    def _check_for_scorers(self) -> None:
+        for sample, scorer in product(self.samples, self.scorers):
+            if scorer.needs_target and sample.target is None:
+                require(sample, self.target_field, "target")
+            try:
+                scorer.check(sample)
+            except UsageError as error:
+                field = f", field '{self.target_field}'" if scorer.needs_target else ""
+                raise UsageError(f"{sample.place}{field}, for the scorer {scorer.name}: {error}") from error
 
     @cached_property
     def _order(self) -> list[Sample]:
@@ -178,55 +255,39 @@ class Eval:
 
     def _waves(self, table: ScoreTable, *, first: int | None = None, batched: bool = False) -> Iterator[Wave]:
         """With early stopping, each wave depends on what has been added to `table` since the last."""
-        if not self.until_settled:
-            yield from self._split(self._order, list(self.candidates), first=first, batched=batched)
-            return
-        groups = [list(group) for _, group in groupby(self._order, attrgetter("group"))]
-        for chosen, undecided in early_stopping.until_settled(groups, table.rivals, table.running):
-            candidates = [one for one in self.candidates if one.name in (table.baseline, *undecided)]
-            yield from self._split(list(chain(*chosen)), candidates, first=first, batched=batched)
-            first = None
-
-    def _split(
-        self, samples: list[Sample], candidates: list[Candidate], *, first: int | None, batched: bool
-    ) -> Iterator[Wave]:
         runs = _RUNS_IN_A_PROVIDERS_BATCH if batched else _RUNS_IN_A_WAVE
-        most = max(1, runs // (len(candidates) * self.replicates))
-        most = min(most, _ROWS_IN_A_JUDGED_WAVE) if self._judges and not batched else most
-        start, size = 0, min(first or most, most)
-        while start < len(samples):
-            yield samples[start : start + size], candidates
-            start, size = start + size, most
+        for samples, candidates in self._undecided(table) if self.until_settled else [(self._order, self.candidates)]:
+            most = max(1, runs // (len(candidates) * self.replicates))
+            most = min(most, _ROWS_IN_A_JUDGED_WAVE) if self._judges and not batched else most
+            start = 0
+            while start < len(samples):
+                size, first = min(first or most, most), None
+                yield Wave(samples[start : start + size], candidates)
+                start += size
+
+    def _undecided(self, table: ScoreTable) -> Iterator[Wave]:
+        groups = [list(group) for _, group in groupby(self._order, attrgetter("group"))]
+        for chosen, rivals in early_stopping.until_settled(groups, table.rivals, table.running):
+            yield Wave(list(chain(*chosen)), [one for one in self.candidates if one.name in (table.baseline, *rivals)])
 
     def _cells(self, wave: Wave) -> Iterator[tuple[Sample, int, Candidate]]:
-        samples, candidates = wave
-        for sample in samples:
-            for replicate in range(1, self.replicates + 1):
-                yield from ((sample, replicate, candidate) for candidate in candidates)
+        return product(wave.samples, range(1, self.replicates + 1), wave.candidates)
 
     def _job(self, workflow: Workflow[Any, Any], input: Any, name: str, label: str, replicate: int = 1) -> Job:
-        origin = {"eval": self.name, "name": name}
-        return Job(workflow, input, replicate=replicate, label=label, task=journal.EVAL, origin=origin)
-
-    def _jobs(self, wave: Wave) -> list[Job]:
-        return [
-            self._job(
-                candidate.source,
-                candidate.input_for(sample),
-                candidate.name,
-                sample.id + f" #{replicate}" * (replicate > 1),
-                journal.replicate_number(self.draw, replicate),
-            )
-            for sample, replicate, candidate in self._cells(wave)
-            if not isinstance(candidate.source, Outputs)
-        ]
+        origin, number = {"eval": self.name, "name": name}, journal.replicate_number(self.draw, replicate)
+        return Job(workflow, input, replicate=number, label=label, task=journal.EVAL, origin=origin)
 
     def _find(self, jobs: Sequence[Job]) -> list[journal.Ended]:
-        return journal.find(self.lab, [identify_job(job, self._configs[id(job.workflow), None]).key for job in jobs])
+        for job in jobs:
+            if (which := (id(job.workflow), job.snapshot)) not in self._configs:
+                self._configs[which] = self.lab.identify(job.workflow, job.snapshot)
+        keys = [identify_job(job, self._configs[id(job.workflow), job.snapshot]).key for job in jobs]
+        return journal.find(self.lab, keys)
 
     def _results(self, wave: Wave) -> list[Result]:
         """With their outputs, and no scores yet."""
-        runs = iter(self._find(self._jobs(wave)))
+        keys = self._planned_keys.get(wave.id)
+        runs = iter(journal.find(self.lab, keys) if keys else self._find(self.jobs(wave)))
         results: list[Result] = []
         for sample, replicate, candidate in self._cells(wave):
             if isinstance(candidate.source, Outputs):
@@ -236,46 +297,22 @@ class Eval:
             else:
                 ended = next(runs)
             results.append(result := Result(sample, candidate.name, replicate, self.lab, *ended))
-            result.baseline = None if candidate is self.candidates[0] else results[-2].baseline or results[-2]
+            result.baseline = None if candidate is wave.candidates[0] else results[-2].baseline or results[-2]
         return results
 
-    def _ask(self, results: Sequence[Result], scorers: Sequence[Scorer]) -> list[tuple[Result, str, Question, Job]]:
-        """Gives the results the scores that need no judge, and returns the rest."""
-        asked = []
-        for result in results:
-            for scorer in scorers:
-                given = NOT_RUN if scorer.pairwise and result.baseline is None else scorer.attempt(result)
-                if isinstance(given, Question):
-                    assert isinstance(scorer, Judge), "only a Judge can ask a question"
-                    label, draw = f"{result.sample.id} {result.candidate}", journal.replicate_number(self.draw, 1)
-                    job = self._job(scorer.workflow, given.input, scorer.name, label, draw)
-                    asked.append((result, scorer.name, given, job))
-                result.scores[scorer.name] = NOT_RUN if isinstance(given, Question) else given
-        return asked
-
-    def _judge_jobs(self, results: Sequence[Result]) -> list[Job]:
-        return [job for *_, job in self._ask(results, self._judges)]
-
-    def _score(self, wave: Wave, table: ScoreTable) -> None:
-        results, scorers = self._results(wave), table.scorers
-        asked = self._ask(results, scorers)
-        for (result, name, question, _), judged in zip(asked, self._find([job for *_, job in asked]), strict=True):
-            result.judge_runs += (
-                ((judged.run_id, judged.cost_usd),) if judged.run_id and has_a_reply(judged.failure) else ()
-            )
-            if judged.failure is None:
-                result.scores[name] = guarded(question.read, judged.output)
-            elif judged.failure.state is not State.NOT_RUN:
-                result.scores[name] = Score.unmeasured(f"the judge failed: {judged.failure.reason}")
-        if self._judges:
-            _keep_in_step(results, {(id(result), name) for result, name, *_ in asked}, table.awaiting_judge)
-        for scorer in (scorer for scorer in scorers if scorer.pairwise):
-            for start in range(0, len(results), len(wave[1])):
-                baseline, *rivals = results[start : start + len(wave[1])]
-                baseline.scores[scorer.name] = baseline_score(baseline, [one.scores[scorer.name] for one in rivals])
-        for result in results:
-            result.output = None  # There may be more of them than memory can hold.
-        table.add(results)
+    def _ask(self, results: Sequence[Result], scorers: Sequence[Scorer]) -> list[_Asked]:
+        """Gives the results the scores that need no judge, and returns the questions for the rest."""
+        questions = []
+        for result, scorer in product(results, scorers):
+            given = NOT_RUN if scorer.pairwise and result.baseline is None else scorer.attempt(result)
+            if isinstance(given, Question):
+                assert isinstance(scorer, Judge), "only a Judge can ask a question"
+                job = given.input
+                if not isinstance(job, Job):
+                    job = self._job(scorer.workflow, job, scorer.name, f"{result.sample.id} {result.candidate}")
+                questions.append(_Asked(result, scorer.name, given, job))
+            result.scores[scorer.name] = NOT_RUN if isinstance(given, Question) else given
+        return questions
 
 
 def _keep_in_step(results: Sequence[Result], asked: set[tuple[int, str]], awaiting: set[tuple[str, str]]) -> None:
@@ -292,11 +329,7 @@ def _keep_in_step(results: Sequence[Result], asked: set[tuple[int, str]], awaiti
                 result.scores[name] = NOT_RUN
 
 
-def _left(batch: Batch, used: int) -> int | None:
-    return None if batch.limit is None else batch.limit - used
-
-
-def _stand_in(result: Result) -> str:
+def _placeholder(result: Result) -> str:
     """An output of a typical length, and like no other, to estimate its judging by."""
     return f"{result.sample.id}/{result.candidate}/{result.replicate}" + " word" * TYPICAL_ANSWER_WORDS
 

@@ -1,9 +1,9 @@
 """Scorers that ask a model. Each is a workflow, so its calls are journaled, capped and forkable."""
 
 import json
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from statistics import fmean
 from typing import Any, Literal
 
@@ -100,6 +100,29 @@ class Judge(Scorer):
     workflow: Workflow[Any, Any]
 
 
+class HeadToHeadJudge(Judge):
+    """Compares each output with the baseline's. A win is 1 and a tie a half. Subclass it and write `question`."""
+
+    pairwise, needs_output = True, False
+
+    @abstractmethod
+    def question(self, result: Result, baseline: Result) -> Question:
+        """For two outputs that differ. Its score is the share of a win that `result` gets."""
+
+    def score(self, result: Result) -> Score | Question:
+        """A bad reply loses to any text, or else a candidate could win by failing wherever it is weak."""
+        assert result.baseline
+        if (failure := result.baseline.failure) and not has_a_reply(failure):
+            return replace(failure, reason=f"the baseline has no output: {failure.reason}")
+        ours, theirs = _text(result), _text(result.baseline)
+        if not ours:
+            reason = result.failure.reason if result.failure else "the output is empty"
+            return Score(0 if theirs else 0.5, reason, State.UNREADABLE)
+        if not theirs:
+            return Score(1, "the baseline gave no answer")
+        return Score(0.5, "the two outputs are the same") if ours == theirs else self.question(result, result.baseline)
+
+
 class _ByRubric(Judge):
     kind: type[RubricJudge | PairwiseJudge]
 
@@ -126,48 +149,46 @@ class Rubric(_ByRubric):
         self._shown(sample, output="")
 
     def score(self, result: Result) -> Score | Question:
-        if not (response := as_text(result.output).strip()):
+        if not (response := _text(result)):
             return Score.unreadable("the output is empty")
         shown = Response(**self._shown(result.sample, output=escaped(response, _TAGS)), response=response)
         return Question(shown, lambda grade: Score(grade["score"], grade["reasoning"]))
 
 
-class Pairwise(_ByRubric):
+class Pairwise(_ByRubric, HeadToHeadJudge):
     """A model compares each output with the baseline's, blind and in both orders. A win is 1, and a tie a half."""
 
-    name, kind, pairwise, needs_output = "pairwise", PairwiseJudge, True, False
+    name, kind = "pairwise", PairwiseJudge
 
     def check(self, sample: Sample) -> None:
         self._shown(sample)
 
-    def score(self, result: Result) -> Score | Question:
-        assert result.baseline
-        if (failure := result.baseline.failure) and not has_a_reply(failure):
-            return replace(failure, reason=f"the baseline has no output: {failure.reason}")
-        ours, theirs = ("" if one.failure else as_text(one.output).strip() for one in (result, result.baseline))
-        if not ours:
-            reason = result.failure.reason if result.failure else "the output is empty"
-            return Score(0 if theirs else 0.5, reason, State.UNREADABLE)
-        if not theirs:
-            return Score(1, "the baseline gave no answer")
-        if ours == theirs:
-            return Score(0.5, "the two outputs are the same")
-        a, b = sorted([ours, theirs])  # So that the order in which candidates are listed changes no request.
-        return Question(ResponsePair(**self._shown(result.sample), a=a, b=b), partial(_share_won, first=ours == a))
+    def question(self, result: Result, baseline: Result) -> Question:
+        a, b = sorted([_text(result), _text(baseline)])  # So that the order of the candidates changes no request.
+
+        def read(orders: list[dict[str, str]]) -> Score:
+            return share_won([(order["winner"], order["reasoning"]) for order in orders], is_a=_text(result) == a)
+
+        return Question(ResponsePair(**self._shown(result.sample), a=a, b=b), read)
 
 
 def baseline_score(baseline: Result, rivals: Sequence[Score]) -> Score:
     """Under a pairwise scorer: the share that its rivals did not win."""
     if not (lost := [score.value for score in rivals if score.value is not None]):
         return rivals[0]
-    state = State.UNREADABLE if baseline.failure or not as_text(baseline.output).strip() else State.SCORED
+    state = State.SCORED if _text(baseline) else State.UNREADABLE
     return Score(1 - fmean(lost), "what the other candidates did not win", state)
 
 
-def _share_won(orders: list[dict[str, str]], *, first: bool) -> Score:
-    seen = list(zip("AB" if first else "BA", orders, strict=True))
-    won = fmean(0.5 if order["winner"] == "tie" else order["winner"] == letter for letter, order in seen)
-    return Score(won, "\n".join(f"Shown as {letter}: {order['reasoning']}" for letter, order in seen))
+def share_won(orders: Sequence[tuple[str, str]], *, is_a: bool) -> Score:
+    """From the winner ("A", "B" or "tie") and the reasoning in each order. `is_a` is for the first order."""
+    seen = list(zip("AB" if is_a else "BA", orders, strict=True))
+    won = fmean(0.5 if winner == "tie" else winner == letter for letter, (winner, _) in seen)
+    return Score(won, "\n".join(f"Shown as {letter}: {reasoning}" for letter, (_, reasoning) in seen))
+
+
+def _text(result: Result) -> str:
+    return "" if result.failure else as_text(result.output).strip()
 
 
 def task_of(sample: Sample) -> tuple[str, list[Image]]:

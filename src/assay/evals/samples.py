@@ -33,6 +33,8 @@ class Sample:
     """Where in the row the target is, and whatever else candidates must not see."""
     place: str = dataclasses.field(default="", repr=False, compare=False)
     """For messages: the file, and the line or record. Empty until the sample is loaded."""
+    context: Any = dataclasses.field(default=None, repr=False, compare=False)
+    """What a task knows about the sample, for its jobs and its scorers. No candidate sees it."""
 
     @property
     def visible(self) -> dict[str, Any]:

@@ -22,6 +22,7 @@ class Question:
     """A score that a judge has to give: the input of its workflow, and how to read that workflow's output."""
 
     input: Any
+    """Or a whole `Job`, if the judge's run belongs to a task that keeps results of its own."""
     read: Callable[[Any], Score]
 
 

@@ -1,20 +1,25 @@
 """Scoring judges against gold labels: from recorded verdicts, or from pairs that they judge here."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import product
 from pathlib import Path
 
-from assay.engine import runs
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
-from assay.engine.planning import identify_job
 from assay.errors import UsageError
+from assay.evals.candidates import Candidate
+from assay.evals.evaluation import Wave
+from assay.evals.samples import Sample
+from assay.evals.scores import Result, has_a_reply
 from assay.files.tables import Row, read_rows
+from assay.hashing import digest
 from assay.text import folded
-from assay.versus.analysis.calibration import Calibration, Choice, Marked, calibration_of
-from assay.versus.dimensions import DEFAULT_DIMENSION
-from assay.versus.judges.judge import BlindPair, Judge, Verdict, both_orders
-from assay.versus.judging import JUDGMENT, rubrics_for
+from assay.versus.analysis.calibration import Calibration, Marked, calibration_of
+from assay.versus.dimensions import DEFAULT_DIMENSION, Rubric
+from assay.versus.evals import judge_eval
+from assay.versus.judges.judge import BlindPair, Choice, Judge, both_orders, choices
+from assay.versus.judging import judge_name, rubrics_for
 
 _CHOICES: dict[str, Choice] = {"1": "1", "a": "1", "2": "2", "b": "2", "tie": "tie"}
 _NO_VERDICT = {"", "none", "null", "na", "n/a", "#n/a", "nan"}
@@ -53,68 +58,60 @@ def _marked_in(row: Row) -> Marked:
     )
 
 
+def gold_samples(file: str | Path, rubric: Rubric) -> list[Sample]:
+    """For `judge_eval`. Pairs that continue one opening are one group."""
+    rows = read_rows(Path(file), _PAIRS, {**_EITHER_FILE, "title": ()})
+    _refuse_repeats(rows)
+    samples = []
+    for number, row in enumerate(rows, 1):
+        if not (row["output_1"] or row["output_2"]):
+            raise UsageError(f"{row.place} has neither output.")
+        title = row["title"] or "Untitled"
+        pair = BlindPair(rubric=rubric.text, title=title, opening=row["input"], a=row["output_1"], b=row["output_2"])
+        label = " ".join(filter(None, ["gold pair", row["group"], row["item"] or str(number), "by"]))
+        fields = {"group": row["group"] or None, "label": label}
+        gold, group = choice_in(row, "gold"), digest(pair.opening)[:16]
+        samples.append(Sample(pair, gold, id=str(number), group=group, row=fields, place=row.place))
+    return samples
+
+
 class GoldPairs:
     """A file of pairs with gold labels, and the judges to put to it. No judge's job holds a label."""
 
     def __init__(self, lab: Lab, file: str | Path, judges: Sequence[Judge], dimension: str = DEFAULT_DIMENSION) -> None:
-        self._lab = lab
-        configs = {
-            config.hash: (judge, config) for judge, config in zip(judges, map(lab.identify, judges), strict=True)
-        }
-        judges = [judge for judge, _ in configs.values()]
+        named = {judge_name(lab.identify(judge)): judge for judge in judges}
         [rubric] = rubrics_for(lab, judges, [dimension])
-        rows = read_rows(Path(file), _PAIRS, {**_EITHER_FILE, "title": ()})
-        _refuse_repeats(rows)
-        self.items: list[tuple[Job, str | None, Choice]] = []
-        for number, row in enumerate(rows, 1):
-            if not (row["output_1"] or row["output_2"]):
-                raise UsageError(f"{row.place} has neither output.")
-            pair = BlindPair(
-                rubric=rubric.text,
-                title=row["title"] or "Untitled",
-                opening=row["input"],
-                a=row["output_1"],
-                b=row["output_2"],
-            )
-            label = " ".join(filter(None, ["gold pair", row["group"], row["item"] or str(number), "by"]))
-            self.items += [
-                (Job(judge, pair, label=label), row["group"] or None, choice_in(row, "gold")) for judge in judges
-            ]
-        self._configs = {id(judge): config for judge, config in configs.values()}
+        self._wave = Wave(gold_samples(file, rubric), [Candidate(name, judge) for name, judge in named.items()])
+        self._eval = judge_eval(lab, *self._wave)
 
     @property
     def jobs(self) -> list[Job]:
-        return [job for job, *_ in self.items]
+        return self._eval.jobs(self._wave)
+
+    @property
+    def items(self) -> list[tuple[Job, str | None, Choice]]:
+        """Each job, with its pair's group and gold label."""
+        cells = zip(self.jobs, product(*self._wave), strict=True)
+        return [(job, sample.row["group"], sample.target) for job, (sample, _) in cells]
 
     def calibration(self) -> Calibration:
         """From the pairs that are judged by now."""
-        marked = list(self._marked())
-        return calibration_of(marked, len(self.items) - len(marked))
-
-    def _marked(self) -> Iterator[Marked]:
-        settled = {run.key: run.id for run in self._lab.plan(self.jobs).skipped}
-        with self._lab.database.read() as connection:
-            for job, group, gold in self.items:
-                config = self._configs[id(job.workflow)]
-                if run_id := settled.get(identify_job(job, config).key):
-                    shown, swapped = both_orders(runs.output_of(connection, run_id))
-                    consistent = bool(shown.label and swapped.label) and shown.own_choice == -swapped.own_choice
-                    yield Marked(
-                        judge=JUDGMENT.source_id(job, config),
-                        group=group,
-                        gold=gold,
-                        original=_chosen(shown, "1", "2"),
-                        swapped=_chosen(swapped, "2", "1"),
-                        consistent=consistent,
-                        pair=(job.input.opening, frozenset([job.input.a, job.input.b])),
-                        input=job.input.opening,
-                    )
+        results = self._eval.score(self._wave)
+        marked = [_marked_by(result) for result in results if has_a_reply(result.failure)]
+        return calibration_of(marked, len(results) - len(marked))
 
 
-def _chosen(verdict: Verdict, first: Choice, second: Choice) -> Choice | None:
-    if verdict.label is None:
-        return None
-    return first if verdict.label.verdict == "A" else second if verdict.label.verdict == "B" else "tie"
+def _marked_by(result: Result) -> Marked:
+    sample, (shown, swapped) = result.sample, both_orders(result.output)
+    return Marked(
+        result.candidate,
+        sample.row["group"],
+        sample.target,
+        *choices(result.output),
+        consistent=bool(shown.label and swapped.label) and shown.own_choice == -swapped.own_choice,
+        pair=(sample.group, frozenset([sample.input.a, sample.input.b])),
+        input=sample.group,
+    )
 
 
 def choice_in(row: Row, column: str) -> Choice:

@@ -71,30 +71,43 @@ def rubrics_for(lab: Lab, judges: Sequence[Judge], dimensions: Iterable[str]) ->
 
 
 def jobs_for(pairs: Iterable[Pair], judges: Sequence[Judge], rubrics: Sequence[Rubric]) -> list[Job]:
-    return [_job(pair, judge, rubric) for pair in pairs for rubric in rubrics for judge in judges]
+    return [judgment_job(pair, judge, rubric) for pair in pairs for rubric in rubrics for judge in judges]
 
 
-def _job(pair: Pair, judge: Judge, rubric: Rubric) -> Job:
-    # By content, so that not even the order of the two calls follows from who wrote what.
-    a, b = sorted([pair.a, pair.b], key=lambda entrant: (entrant.side.text_hash, entrant.side))
+def judgment_job(pair: Pair, judge: Judge, rubric: Rubric) -> Job:
+    return as_judgment(Job(judge, blind(pair, rubric)), pair, rubric)
+
+
+def blind(pair: Pair, rubric: Rubric) -> BlindPair:
+    a, b = pair.as_judged
     opening = pair.cut.opening
+    return BlindPair(rubric=rubric.text, title=opening.title, opening=opening.text, a=a.text, b=b.text)
+
+
+def as_judgment(job: Job, pair: Pair, rubric: Rubric) -> Job:
+    """A judge's job on `blind(pair, rubric)`, with all that is needed to store its verdicts."""
+    sides = [one.side for one in pair.as_judged]
     names = " vs ".join(e.side.source_id + f" #{e.side.replicate}" * (e.side.replicate > 1) for e in (pair.a, pair.b))
+    subject = {"dimension": rubric.dimension, "rubric_hash": rubric.hash, "sides": list(map(vars, sides))}
     return Job(
-        judge,
-        BlindPair(rubric=rubric.text, title=opening.title, opening=opening.text, a=a.text, b=b.text),
-        replicate=max(a.side.replicate, b.side.replicate),
+        job.workflow,
+        job.input,
+        replicate=max(side.replicate for side in sides),
         label=f"{label_of(pair.cut)} {names} on {rubric.dimension} by",
         task=JUDGMENT,
-        subject=subject_of(pair.cut)
-        | {"dimension": rubric.dimension, "rubric_hash": rubric.hash, "sides": [vars(a.side), vars(b.side)]},
+        subject=subject_of(pair.cut) | subject,
     )
+
+
+def judge_name(config: Config) -> str:
+    return f"{config.workflow}:{config.model}:c{config.hash[:8]}"
 
 
 class _Judgment:
     name = "judgment"
 
     def source_id(self, job: Job, config: Config) -> str:
-        return f"{config.workflow}:{config.model}:c{config.hash[:8]}"
+        return judge_name(config)
 
     def accept(self, output: BothOrders) -> BothOrders:
         if any(verdict.label is None for verdict in output):

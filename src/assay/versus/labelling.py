@@ -16,10 +16,9 @@ from assay.hashing import digest
 from assay.llm.messages import Json
 from assay.stats.intervals import Share
 from assay.versus.analysis import evidence
-from assay.versus.analysis.calibration import Choice
 from assay.versus.calibrating import choice_in
 from assay.versus.dimensions import rubric_named
-from assay.versus.judges.judge import BlindPair
+from assay.versus.judges.judge import BlindPair, Choice
 from assay.versus.records import text_hash
 from assay.versus.standings import Entrant, Pair, Standings
 

@@ -35,6 +35,10 @@ class Entrant:
     def held_out(self) -> bool:
         return self.side.replicate == 0
 
+    @classmethod
+    def original(cls, essay: Cut) -> "Entrant":
+        return cls(Side(essay.baseline, 0, text_hash(essay.held_out)), essay.held_out)
+
 
 @dataclass(frozen=True)
 class Pair:
@@ -46,6 +50,11 @@ class Pair:
     @property
     def key(self) -> tuple[CutKey, frozenset[Side]]:
         return key_of(self.cut), frozenset([self.a.side, self.b.side])
+
+    @property
+    def as_judged(self) -> list[Entrant]:
+        """Sorted by content, so that not even the order of a judge's two calls follows from who wrote what."""
+        return sorted([self.a, self.b], key=lambda one: (one.side.text_hash, one.side))
 
 
 @dataclass(frozen=True)
@@ -66,10 +75,7 @@ class Standings:
             self.all_completions = records.completions(connection)
             self.all_judgments = records.judgments(connection)
 
-        self.contestant_of = canonical_names(
-            Work(c.source_id, c.config.settings_hash, (c.cut_key, c.replicate), (c.trace_hash, c.text_hash))
-            for c in self.all_completions
-        )
+        self.contestant_of = contestant_names(self.all_completions)
         self.judge_of = canonical_names(
             Work(
                 j.judge, j.config.settings_hash, (j.cut_key, j.rubric_hash, j.first, j.second), (j.trace_hash, j.label)
@@ -118,10 +124,7 @@ class Standings:
             if completion.outcome is Outcome.COMPLETE:
                 side = Side(self.contestant_of[completion.source_id], completion.replicate, completion.text_hash)
                 written[completion.cut_key][side.source_id].append(Entrant(side, completion.text))
-        return {
-            key: [*written[key].values(), [Entrant(Side(essay.baseline, 0, text_hash(essay.held_out)), essay.held_out)]]
-            for key, essay in self.cuts.items()
-        }
+        return {key: [*written[key].values(), [Entrant.original(essay)]] for key, essay in self.cuts.items()}
 
     def _standing_verdicts(self) -> dict[Panel, dict[Pair, list[Judgment]]]:
         """For each panel, the two orders of each pair that it has seen."""
@@ -136,6 +139,16 @@ class Standings:
                 seen = verdicts[Panel(self.judge_of[judgment.judge], judgment.dimension)]
                 seen[pair] = [*(j for j in seen.get(pair, ()) if j.run_id == judgment.run_id), judgment]
         return dict(verdicts)
+
+
+def contestant_names(texts: Iterable[Completion]) -> dict[str, str]:
+    """For each source id, the oldest one that is the same contestant."""
+    return canonical_names(
+        Work(
+            text.source_id, text.config.settings_hash, (text.cut_key, text.replicate), (text.trace_hash, text.text_hash)
+        )
+        for text in texts
+    )
 
 
 def _settings_today(lab: Lab, model: str) -> str | None:

@@ -1,6 +1,6 @@
 """Giving the jobs that research a workspace, less all that would tell them the answer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TypeGuard
 
@@ -23,7 +23,11 @@ if TYPE_CHECKING:
 class Grounds:
     """One snapshot for all the jobs of a batch, pinned when the first of them needs it."""
 
-    def __init__(self, lab: Lab, workspace: str | None = None, *, persist: bool = False) -> None:
+    def __init__(
+        self, lab: Lab, workspace: str | None = None, *, persist: bool = False, prefix_labels: Iterable[str] = ()
+    ) -> None:
+        """Give the `prefix_labels` of all the jobs if they are to be placed one by one."""
+        self._prefix_labels = set(prefix_labels)
         self._lab = lab
         self._workspace = names.existing(lab, workspace or names.VERSUS)
         self._persist = persist
@@ -58,7 +62,7 @@ class Grounds:
         from assay.research.sealing import Secret, seal
 
         lab, known = self._lab, essays.all_essays(self._lab)
-        labels = {job.subject["prefix_label"] for job in jobs}
+        labels = self._prefix_labels | {job.subject["prefix_label"] for job in jobs}
         cuts = (cut(essay, label, prefix_named(lab.project, label)) for essay in known for label in labels)
         with lab.database.read() as connection:
             sources = records.source_ids(connection)

@@ -13,8 +13,8 @@ from assay.engine.wallet import unpriced
 from assay.errors import AssayError, UsageError
 from assay.forks import Firing, Overrides
 from assay.validation import Strict, explained
-from assay.versus.analysis.calibration import Choice
 from assay.versus.dimensions import DEFAULT_DIMENSION
+from assay.versus.judges.judge import Choice
 from assay.versus.labelling import Labelling
 from assay.views.batches import batch_document
 from assay.views.forks import show_firing

@@ -4,13 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Literal
 
 from assay.stats.agreement import cohens_kappa
 from assay.stats.intervals import clustered_share
 from assay.text import folded
-
-Choice = Literal["1", "2", "tie"]
+from assay.versus.judges.judge import Choice
 
 
 @dataclass(frozen=True)

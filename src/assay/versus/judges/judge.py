@@ -1,7 +1,7 @@
 """What every judge has in common: it is blind, and it sees each pair in both orders."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -55,6 +55,18 @@ def both_orders(output: Any) -> BothOrders:
     """From a run's stored output. One that has none gave no verdict in either."""
     shown, swapped = map(Verdict.model_validate, output or [{"label": None}] * 2)
     return shown, swapped
+
+
+Choice = Literal["1", "2", "tie"]
+"""Of a pair as it is given to a judge: "1" is its `a` and "2" is its `b`, whichever was shown first."""
+
+
+def choices(output: Any) -> tuple[Choice | None, Choice | None]:
+    """From a run's stored output: what the judge chose in each order, or None where it gave no verdict."""
+    shown, swapped = (verdict.label.verdict if verdict.label else "" for verdict in both_orders(output))
+    as_shown: dict[str, Choice] = {"A": "1", "B": "2", "tie": "tie"}
+    as_swapped: dict[str, Choice] = {"A": "2", "B": "1", "tie": "tie"}
+    return as_shown.get(shown), as_swapped.get(swapped)
 
 
 class Judge(Workflow[BlindPair, BothOrders]):

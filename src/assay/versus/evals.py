@@ -1,0 +1,152 @@
+"""Essays as evals: writers on openings, and judges on pairs.
+
+Their jobs are the very ones that `versus complete`, `judge` and `calibrate` make, so they share their work.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
+
+from assay.engine.jobs import Job
+from assay.engine.lab import Lab
+from assay.evals.candidates import Candidate
+from assay.evals.evaluation import Eval
+from assay.evals.judges import HeadToHeadJudge, share_won
+from assay.evals.judges import Judge as JudgeScorer
+from assay.evals.samples import Sample
+from assay.evals.scorers import Question, Scorer
+from assay.evals.scores import Result, Score, State
+from assay.hashing import digest
+from assay.versus import records
+from assay.versus.completing import COMPLETION, label_of, subject_of
+from assay.versus.dimensions import Rubric
+from assay.versus.judges.judge import Judge, both_orders, choices
+from assay.versus.judging import as_judgment, blind, judgment_job
+from assay.versus.openings import Cut
+from assay.versus.records import Side, text_hash
+from assay.versus.standings import Entrant, Pair, contestant_names
+from assay.versus.workspaces import Grounds
+
+
+def writer_eval(
+    lab: Lab,
+    cuts: Sequence[Cut],
+    candidates: Sequence[Candidate],
+    scorers: Sequence[Scorer],
+    *,
+    replicates: int = 1,
+    workspace: str | None = None,
+) -> Eval:
+    """A sample's input is an opening, its target is the original, and its context is the `Cut`."""
+    grounds = Grounds(lab, workspace, prefix_labels=(one.label for one in cuts))
+
+    def prepare(job: Job, sample: Sample) -> Job:
+        return grounds.place([replace(job, task=COMPLETION, subject=subject_of(sample.context), origin={})])[0]
+
+    samples = [
+        Sample(one.opening, one.held_out, id=label_of(one), group=_group(one), place=label_of(one), context=one)
+        for one in cuts
+    ]
+    return Eval(lab, "essays", samples, candidates, scorers, replicates=replicates, prepare=prepare)
+
+
+class _EssayJudge(JudgeScorer):
+    """Asks a versus judge about two continuations of a sample's opening."""
+
+    workflow: Judge
+
+    def __init__(self, lab: Lab, judge: Judge, rubric: Rubric, workspace: str | None = None) -> None:
+        self.workflow = judge
+        self._lab = lab
+        self._rubric = rubric
+        self._grounds = Grounds(lab, workspace)
+        self._sides: dict[str | None, Side] = {}
+
+    def _ask(self, result: Result, opponent: Entrant) -> Question:
+        pair = Pair(result.sample.context, self._text_of(result), opponent)
+        [job] = self._grounds.place([judgment_job(pair, self.workflow, self._rubric)])
+
+        def read(output: Any) -> Score:
+            orders = [(one.label.verdict, one.reasoning) for one in both_orders(output) if one.label]
+            return share_won(orders, is_a=pair.as_judged[0] is pair.a)
+
+        return Question(job, read)
+
+    def _text_of(self, result: Result) -> Entrant:
+        """Under its contestant's name. A text that is not stored, such as one for an estimate, has its candidate's."""
+        if result.run_id and result.run_id not in self._sides:
+            with self._lab.database.read() as connection:
+                texts = records.completions(connection)
+            names = contestant_names(texts)
+            self._sides = {one.run_id: Side(names[one.source_id], one.replicate, one.text_hash) for one in texts}
+        unstored = Side(result.candidate, result.replicate, text_hash(result.output))
+        return Entrant(self._sides.get(result.run_id, unstored), result.output)
+
+
+class HeadToHead(_EssayJudge, HeadToHeadJudge):
+    """The share of a win over the baseline's continuation."""
+
+    name = "head_to_head"
+
+    def question(self, result: Result, baseline: Result) -> Question:
+        return self._ask(result, self._text_of(baseline))
+
+
+class AgainstOriginal(_EssayJudge):
+    """The share of a win over the original."""
+
+    name = "win_rate"
+
+    def score(self, result: Result) -> Question:
+        return self._ask(result, Entrant.original(result.sample.context))
+
+
+class Accuracy(Scorer):
+    """The share of the two orders in which a judge chose the target. A missing verdict is wrong."""
+
+    name, needs_output = "accuracy", False
+
+    def score(self, result: Result) -> Score:
+        if result.sample.target is None:
+            return Score.unmeasured("the pair has no right answer")
+        chosen = choices(result.output)
+        state = State.SCORED if any(chosen) else State.UNREADABLE
+        reason = f"it chose {' and then '.join(choice or 'nothing' for choice in chosen)}"
+        return Score(fmean(choice == result.sample.target for choice in chosen), reason, state)
+
+
+def judge_eval(
+    lab: Lab,
+    samples: Sequence[Sample],
+    candidates: Sequence[Candidate],
+    scorers: Sequence[Scorer] = (Accuracy(),),
+    *,
+    workspace: str | None = None,
+) -> Eval:
+    """The samples come from `pair_samples` or `gold_samples`. An input is a `BlindPair`, and a target a `Choice`."""
+    grounds = Grounds(lab, workspace, prefix_labels=(one.context[0].cut.label for one in samples if one.context))
+
+    def prepare(job: Job, sample: Sample) -> Job:
+        if sample.context:
+            return grounds.place([as_judgment(job, *sample.context)])[0]
+        return Job(job.workflow, job.input, label=sample.row["label"])
+
+    return Eval(lab, "judges", samples, candidates, scorers, prepare=prepare)
+
+
+def pair_samples(pairs: Iterable[Pair], rubric: Rubric) -> list[Sample]:
+    """The target is the original, if the pair has it. The context is the pair and the rubric."""
+    samples = []
+    for pair in pairs:
+        target = None if not pair.b.held_out else "1" if pair.as_judged[0].held_out else "2"
+        name = f"{label_of(pair.cut)} {digest(vars(pair.a.side), vars(pair.b.side))[:8]}"
+        samples.append(
+            Sample(blind(pair, rubric), target, id=name, group=_group(pair.cut), place=name, context=(pair, rubric))
+        )
+    return samples
+
+
+def _group(essay: Cut) -> str:
+    """The same for one text under two ids or two prefix labels, which is still one piece of evidence."""
+    return digest(f"{essay.opening.text}\n\n{essay.held_out}")[:16]
