@@ -136,22 +136,20 @@ import asyncio, json, socket, time
 from pathlib import Path
 from assay import Job, Lab, Model, Prompt, Workflow
 from assay.cluster import Ray
-from assay.engine.run import backstage
 from wording import GREETING
 
 class Build(Workflow[str, str]):
     model: Model
 
     async def execute(self, run, name):
-        stage = backstage(run)
-        root = stage.lab.project.root
+        root = Lab.of(run).project.root
         began = time.time()
         reply = await run.ask("ask", self.model, Prompt(GREETING + name, words=10))
         folder = root / "experiments/runs" / name
         folder.mkdir(parents=True)
         suite = (root / "experiments/katas/.hidden/suite.json").read_text()
         (folder / "facts.json").write_text(json.dumps([socket.gethostname(), began, time.time(), suite]))
-        await stage.session.deliver(folder)
+        await run.deliver(folder)
         return reply
 
 with Lab() as lab:

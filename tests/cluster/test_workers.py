@@ -27,8 +27,7 @@ COMPLETE = "versus complete --model lab/small --orch draft_and_edit --budget 2"
 FLOWS = """
 import os
 from pathlib import Path
-from assay import Model, Prompt, Workflow
-from assay.engine.run import backstage
+from assay import Lab, Model, Prompt, Workflow
 
 ECHO = Prompt("{{ text }}", words=10)
 
@@ -40,15 +39,14 @@ class Read(Workflow[str, str]):
 
 class TwoParts(Workflow[str, str]):
     async def execute(self, run, name):
-        stage = backstage(run)
-        folder = stage.lab.project.root / "experiments/runs" / name
+        folder = Lab.of(run).project.root / "experiments/runs" / name
         if not folder.exists():
             folder.mkdir(parents=True)
             (folder / ".env").write_text("paid for")
-            await stage.session.deliver(folder)
+            await run.deliver(folder)
             os._exit(1)
         (folder / "measured").write_text("")
-        await stage.session.deliver(folder)
+        await run.deliver(folder)
         return name
 
 class Chain(Workflow[str, str]):
@@ -66,14 +64,13 @@ class Build(Workflow[str, str]):
     notes: Path
 
     async def execute(self, run, name):
-        stage = backstage(run)
-        folder = stage.lab.project.root / "experiments/runs" / name
+        folder = Lab.of(run).project.root / "experiments/runs" / name
         (folder / ".git/empty").mkdir(parents=True)
         (folder / "large").write_bytes(bytes(range(256)) * 40_000)
         (folder / "link").symlink_to(self.notes)
         (folder / "notes").write_text(self.notes.read_text() + Path("experiments/katas/k/.suite").read_text())
-        await stage.session.deliver(folder)
-        return str(stage.lab.project.root)
+        await run.deliver(folder)
+        return str(Lab.of(run).project.root)
 """
 
 
@@ -367,7 +364,7 @@ def test_a_run_that_misses_a_file_says_how_to_ship_it(project, machines):
     )
 
 
-def test_an_iterate_stays_with_its_command_and_its_errands_go_to_workers(project, server, machines, rows):
+def test_an_iterate_stays_with_its_command_and_its_subruns_go_to_workers(project, server, machines, rows):
     project.add_essays(2)
     project.json("iterate --model lab/small --scope completion --max-forks 0 --max-cost 5 --executor ray")
     pids = {owner.id: owner.pid for owner in rows(tables.owners)}

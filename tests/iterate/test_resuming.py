@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 from cast import REAL_FIX, editing, role_of
 
-from assay.engine.errands import cost_with_errands
+from assay.engine.subruns import cost_with_subruns
 
 from support.project import wait_until
 
@@ -86,6 +86,6 @@ def test_the_total_of_a_stopped_iterate_is_all_that_it_has_paid(project, server,
     stops = 0
     while (result := project.assay(f"{COMMAND} --max-cost {0.0135 + 0.0005 * stops} --concurrency 1 --json")).code:
         stops += 1
-        assert float(cost_with_errands(lab.trace(result.json["id"]))) == pytest.approx(0.00035 * len(server.requests))
+        assert float(cost_with_subruns(lab.trace(result.json["id"]))) == pytest.approx(0.00035 * len(server.requests))
     assert stops > 2
-    assert float(cost_with_errands(lab.trace(result.json["id"]))) == pytest.approx(0.00035 * len(server.requests))
+    assert float(cost_with_subruns(lab.trace(result.json["id"]))) == pytest.approx(0.00035 * len(server.requests))

@@ -13,7 +13,6 @@ from assay.cluster.hand import Hand
 from assay.cluster.machines import Lost, Machines
 from assay.engine import runs, tables
 from assay.engine.calls import Call, Order
-from assay.engine.errands import RunsErrands
 from assay.engine.failures import Stopped
 from assay.engine.jobs import Planned
 from assay.engine.lab import Lab
@@ -56,7 +55,7 @@ class ClusterSession(Session):
         return await super().run(plan)
 
     async def carry_out(self, planned: Planned, retry_failed: bool) -> Ended | None:
-        if isinstance(planned.job.workflow, RunsErrands):
+        if not type(planned.job.workflow).distributable:
             return await super().carry_out(planned, retry_failed)
         cpus = planned.job.cpus
         if cpus and (run := await self._stored(planned)) and (run.settled or run.status is Status.RUNNING):

@@ -53,6 +53,7 @@ class Execution:
         self.lab = session.lab
         self.steps = steps
         self.session = session
+        self._running: dict[str, Planned] = {}
 
     async def child(self, parent_id: str, step: str, workflow: Workflow[Any, Any], input: Any) -> Any:
         await self.steps.begin(step)
@@ -78,7 +79,12 @@ class Execution:
             raise conclusion.failure
         return conclusion.output
 
+    async def keep(self, run_id: str, output: Any) -> None:
+        so_far = adapters(type(self._running[run_id].job.workflow))[1].dump_python(output, mode="json")
+        await self.steps.write(partial(runs.change, run_id=run_id, owner_id=self.session.owner_id, output=so_far))
+
     async def conclude(self, planned: Planned, prefix: str) -> Conclusion:
+        self._running[planned.run_id] = planned
         ending: Ending | None = None
         error: BaseException | None = None
         try:
@@ -119,9 +125,9 @@ class Execution:
         uses = await self.steps.uses(prefix, await_abandoned=ending is not None)
         answered = [use.call for use in uses if use.call.state is CallState.ANSWERED]
         flawed = {use.step for use in uses if not use.complete}
-        flawed |= {step for step in self.steps.failures.steps | self.steps.flawed_errands if step.startswith(prefix)}
+        flawed |= {step for step in self.steps.failures.steps | self.steps.flawed_subruns if step.startswith(prefix)}
         costs = [call.full_cost for call in answered]
-        if not planned.job.workflow._replayable:
+        if not type(planned.job.workflow).replayable:
             flawed.clear()  # No reply of its stands, so there is none for `--retry-failed` to ask again.
             costs = [call.cost for call in answered]  # How well an outside program caches is part of its cost.
         result: dict[str, Any] = {

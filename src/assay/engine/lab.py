@@ -15,6 +15,7 @@ from assay.engine.listing import RunSummary
 from assay.engine.overruns import CautiousWallet
 from assay.engine.planning import Plan, make_plan
 from assay.engine.results import BatchResult, JobResult, Observer, results_of
+from assay.engine.run import Run
 from assay.engine.runs import RunInfo, Status
 from assay.engine.session import Executor, Session
 from assay.engine.throttle import Throttles
@@ -38,6 +39,11 @@ class Lab:
         self.catalog = Catalog(self.project)
         self.database_url = self.project.database_url(prod=prod)
         self.database = Database(self.database_url, self.project.root)
+
+    @staticmethod
+    def of(run: Run) -> "Lab":
+        """The lab in which a run is executing. What a workflow reads from it belongs in a `run.step`."""
+        return run._execution.lab
 
     def __enter__(self) -> Self:
         return self

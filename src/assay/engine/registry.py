@@ -55,9 +55,9 @@ def load_entry_point(group: str, kind: str, name: str) -> Any:
 
 
 def is_replayable(reference: str) -> bool:
-    """Runs no file of the user's: only assay's own workflows can be otherwise."""
+    """Runs no file of the user's, so a workflow that has no entry point is taken to be replayable."""
     entry = _entry_points(WORKFLOWS).get(reference)
-    return entry is None or bool(entry.load()._replayable)
+    return entry is None or bool(entry.load().replayable)
 
 
 def name_and_reference(workflow: type, project: Project) -> tuple[str, str]:

@@ -2,15 +2,21 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from sqlalchemy import Connection
 
 from assay.engine import lanes
 from assay.engine.failures import BadReply, gravest, steps_behind
 from assay.engine.prompts import Prompt
+from assay.engine.steps import Relayed
+from assay.engine.wallet import RunBudget
 from assay.engine.workflow import Workflow
 from assay.errors import UsageError
 from assay.hashing import digest
-from assay.llm.messages import Reply, Request
+from assay.llm.messages import Json, Reply, Request
 from assay.llm.model import Model
 from assay.llm.wire import WireRequest
 from assay.text import storable
@@ -20,6 +26,20 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 In = TypeVar("In")
+
+
+@dataclass(frozen=True)
+class RunContext:
+    """What a run was started with, besides its input. It has no label and no subject, so a judge stays blind."""
+
+    root_id: str
+    """The id of the outermost run. In a child run, this differs from `run.id`."""
+    workspace: str | None
+    snapshot: str | None
+    staged: bool
+    origin: Json
+    executions: int
+    """How many times the run has been started, this time included."""
 
 
 class Run:
@@ -37,6 +57,16 @@ class Run:
     @property
     def replicate(self) -> int:
         return self._execution.steps.planned.job.replicate
+
+    @property
+    def context(self) -> RunContext:
+        steps = self._execution.steps
+        job = steps.planned.job
+        return RunContext(steps.planned.run_id, job.workspace, job.snapshot, job.staged, job.origin, steps.executions)
+
+    @property
+    def budget(self) -> RunBudget:
+        return RunBudget(self._execution.session.wallet, self._execution.steps.account)
 
     def scope(self, name: str) -> "Run":
         """The same run, with `name/` before the name of each step."""
@@ -69,6 +99,17 @@ class Run:
         """
         sent = WireRequest.of(self._execution.lab.catalog.resolve(model), request)
         return await self._execution.steps.exchange(self.id, self._path(step), sent, parse, shared=shared)
+
+    async def relay(self, step: str, request: WireRequest) -> Relayed:
+        """Send a request that is already in a provider's format, such as an outside program's.
+
+        The reply is recorded but never reused. It is returned however it ended, so this raises no `BadReply`.
+        """
+        return await self._execution.steps.relay(self.id, self._path(step), request)
+
+    async def late_reply(self, step: str) -> Relayed | None:
+        """Wait for the reply to a `relay` that was cancelled. None if its request was not answered."""
+        return await self._execution.steps.late_reply(self._path(step))
 
     async def step(self, step: str, action: Callable[[], Any]) -> Any:
         """Call `action` once, and return its result as JSON data; a replay gets the same without the call.
@@ -118,12 +159,30 @@ class Run:
         except BadReply:
             return None
 
+    def notify(self, message: str) -> None:
+        """Tell the user something. A command shows each message once, however many of its runs give it."""
+        self._execution.session.notify(message)
+
+    def redact(self, text: str) -> str:
+        """`text` without any of the project's API keys."""
+        return self._execution.session.door.redact(text)
+
+    async def keep(self, output: Any) -> None:
+        """Store `output` as the run's output so far, so that its trace has it however the run ends."""
+        await self._execution.keep(self.id, output)
+
+    async def write(self, change: Callable[[Connection], None]) -> None:
+        """Commit `change` to the lab's database, unless another command has taken the run over.
+
+        This is not a step. A replay calls `change` again, so it must be idempotent.
+        """
+        await self._execution.steps.write(change)
+
+    async def deliver(self, folder: Path) -> None:
+        """On a cluster, copy a folder that the run made inside the project back to the user's machine."""
+        await self._execution.session.deliver(folder)
+
     def _path(self, step: str) -> str:
         if not isinstance(step, str) or not step.strip():
             raise UsageError(f"A step needs a name, and was given {step!r}.")
         return self._prefix + storable(step)
-
-
-def backstage(run: Run) -> "Execution":
-    """The lab, the job and the session behind a run. For assay's own workflows, which keep tables of their own."""
-    return run._execution

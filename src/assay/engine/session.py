@@ -78,7 +78,7 @@ class Session:
         self.fault: AssayError | None = None
         self.interrupted = False
         self.retry_failed = False
-        """Whether the plan being run asks again for bad replies, as its runs' errands then should."""
+        """Whether the plan being run asks again for bad replies, as its runs' sub-runs then should."""
         self._cap_reached: CostGuardError | None = None
         self._batched = batched
         self._notices: set[str] = set()
@@ -117,7 +117,7 @@ class Session:
         await self.drain()
         return replace(result, spend=spend, stopped_by=self.stopped_by)
 
-    async def run_errand(self, name: str, plan: Plan) -> BatchResult:
+    async def run_nested(self, name: str, plan: Plan) -> BatchResult:
         """A plan that one of this session's runs waits on. What it pays goes on the bill of that run's batch."""
         with self.observer.errand(name, plan, self):
             return await self._run(plan)
@@ -144,6 +144,7 @@ class Session:
 
     async def call(self, order: Order, ask_again: Callable[[Call], bool] | None) -> Call | None:
         """One request that belongs to no run. None if the session stopped first."""
+        self.check([order.request.target])
         try:
             return await self.answer(order, ask_again)
         except Stopped as stop:

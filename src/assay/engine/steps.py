@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,7 @@ from assay.engine.calls import Call, CallState, Order, has_same_order, ordered_k
 from assay.engine.failures import BadReply, StepFailed, Stopped, explain
 from assay.engine.history import History, Timing
 from assay.engine.jobs import Planned
-from assay.engine.reading import read
+from assay.engine.reading import Reading, read
 from assay.engine.replay import FailureMemory, Turnstile
 from assay.engine.runs import Claim
 from assay.engine.wallet import Account
@@ -41,6 +42,16 @@ class Use:
     complete: bool
 
 
+@dataclass(frozen=True)
+class Relayed:
+    """The answer to `Run.relay`."""
+
+    reply: Reply
+    response: str
+    """The provider's own form of the reply, as JSON text."""
+    cost_usd: Decimal | None
+
+
 class Steps:
     def __init__(
         self, session: "Session", planned: Planned, claim: Claim, past: History, *, retry_failed: bool
@@ -49,7 +60,7 @@ class Steps:
         self.account = Account(planned.forecast_calls or _CALLS_IF_UNFORECAST)
         self.failures = FailureMemory(claim.handled_failures | past.inherited.failures)
         self.stop: Stopped | None = None
-        self.flawed_errands: set[str] = set()
+        self.flawed_subruns: set[str] = set()
         self.executions = claim.executions
         self._session = session
         self._past = past
@@ -58,6 +69,7 @@ class Steps:
         self._begun: set[str] = set()
         self._uses: list[Use] = []
         self._abandoned: list[Order] = []
+        self._relayed: dict[str, WireRequest] = {}
         self._turnstile = Turnstile()
 
     async def begin(self, step: str) -> int:
@@ -76,6 +88,33 @@ class Steps:
         return position
 
     async def exchange(self, run_id: str, step: str, sent: WireRequest, parse: Parse, *, shared: bool) -> Any:
+        _, reading = await self._exchange(run_id, step, sent, parse, shared=shared)
+        if reading.outcome is not Outcome.COMPLETE:
+            raise BadReply(step, reading.outcome, reading.detail or "", reading.reply.text)
+        return reading.value
+
+    async def relay(self, run_id: str, step: str, sent: WireRequest) -> Relayed:
+        # An outside program's calls cannot be counted beforehand, so its claim on the cap lasts until it ends.
+        self.account.calls_left = 2
+        self._relayed[step] = sent
+        try:
+            call, reading = await self._exchange(run_id, step, sent, lambda reply: reply, shared=False)
+        except Stopped as stop:
+            stop.args = stop.args or (str(self._session.stopped_by or ""),)
+            raise
+        del self._relayed[step]
+        return Relayed(reading.reply, call.response or "", call.cost)
+
+    async def late_reply(self, step: str) -> Relayed | None:
+        for use in await self.uses(step, await_abandoned=True):
+            if use.step == step and step in self._relayed and (call := use.call).state is CallState.ANSWERED:
+                reply = read(self._relayed[step], call, lambda reply: reply).reply
+                return Relayed(reply, call.response or "", call.cost)
+        return None
+
+    async def _exchange(
+        self, run_id: str, step: str, sent: WireRequest, parse: Parse, *, shared: bool
+    ) -> tuple[Call, Reading]:
         position = await self.begin(step)
         order = Order(sent, await self._key(step, sent, shared=shared), step, run_id, self.planned.run_id)
         replayed = self._past.replies.get(order.key)
@@ -102,11 +141,9 @@ class Steps:
             await commit(Outcome.MALFORMED, f"the parser raised {bug!r}")
             raise
         await commit(reading.outcome, reading.detail)
-        if reading.outcome is not Outcome.COMPLETE:
-            raise BadReply(step, reading.outcome, reading.detail or "", reading.reply.text)
-        if reading.detail:
+        if reading.outcome is Outcome.COMPLETE and reading.detail:
             self._session.notify(f"At {sent.target.name}, a server may have cut a prompt; its trace gives the sizes.")
-        return reading.value
+        return call, reading
 
     async def observe(self, step: str, action: Callable[[], Any]) -> Any:
         position = await self.begin(step)

@@ -113,7 +113,7 @@ class Trace:
     workspace: str | None
     focus: str | None = None
     """The exchange that was asked for, if one was."""
-    errand_spends: dict[str, Spend] = field(default_factory=dict)
+    subrun_spends: dict[str, Spend] = field(default_factory=dict)
     """What each of the runs that were done on its behalf has paid so far."""
 
     @property
@@ -176,16 +176,16 @@ def load(connection: Connection, place: Place) -> Trace:
         subject=row.subject,
         workspace=row.workspace,
         focus=place.exchange_id,
-        errand_spends=_errand_spends(connection, row, observed),
+        subrun_spends=_subrun_spends(connection, row, observed),
     )
 
 
-def is_errand(observation: Any) -> bool:
+def is_subrun_record(observation: Any) -> bool:
     return isinstance(observation, dict) and observation.keys() == {"paid_usd", "ids"}
 
 
-def _errand_spends(connection: Connection, run: Any, observed: Json) -> dict[str, Spend]:
-    ids = {one for value in observed.values() if is_errand(value) for one in value["ids"]}
+def _subrun_spends(connection: Connection, run: Any, observed: Json) -> dict[str, Spend]:
+    ids = {one for value in observed.values() if is_subrun_record(value) for one in value["ids"]}
     if run.status != "done":  # Runs are recorded once they have all ended, but each names what started it.
         later = select(tables.runs.c.id).where(tables.runs.c.created_at >= run.created_at)
         ids.update(connection.scalars(later.where(type_coerce(tables.runs.c.origin, Text).contains(run.id))))

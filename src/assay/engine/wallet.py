@@ -183,3 +183,26 @@ class Wallet:
             f"The next request could cost {dollars(amount)}, and too much of the {dollars(cap)} cap is spent. "
             "Run the same command again to carry on."
         )
+
+
+class RunBudget:
+    """The cost cap of a command, as one of its runs sees it."""
+
+    def __init__(self, wallet: Wallet, account: Account) -> None:
+        self._wallet = wallet
+        self._account = account
+
+    @property
+    def cap(self) -> Decimal | None:
+        """In dollars. None if the command has no cap."""
+        return self._wallet.cap
+
+    @property
+    def spent(self) -> Decimal:
+        """By all the runs of the command."""
+        return self._wallet.spent
+
+    async def wait_for(self, usd: Decimal) -> None:
+        """Wait until the cap covers `usd` on top of the runs under way. If it never will, the run stops."""
+        self._account.calls_left = 1
+        self._wallet.settle(await self._wallet.reserve(self._account, usd))

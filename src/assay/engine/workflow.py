@@ -42,8 +42,10 @@ class Workflow(Strict, Generic[In, Out]):
     """
 
     _key_noun: ClassVar[str] = "knob"
-    _replayable: ClassVar[bool] = True
+    replayable: ClassVar[bool] = True
     """False if no journal can take it back to the middle of its work, as with an outside program."""
+    distributable: ClassVar[bool] = True
+    """False keeps its runs on the user's machine when a cluster is used. Its sub-runs still go to the workers."""
 
     @abstractmethod
     async def execute(self, run: "Run", input: In, /) -> Out: ...

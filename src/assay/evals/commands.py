@@ -13,7 +13,8 @@ from typing import Any, ClassVar, Self
 
 from pydantic_core import to_jsonable_python
 
-from assay.engine.run import Run, backstage
+from assay.engine.lab import Lab
+from assay.engine.run import Run
 from assay.engine.workflow import Workflow
 from assay.errors import AssayError, UsageError
 from assay.evals.data.images import copied_to
@@ -34,7 +35,7 @@ class Command(Workflow[Json, str]):
     seconds: float = 600
     """How long it may take for one row."""
 
-    _replayable: ClassVar[bool] = False
+    replayable: ClassVar[bool] = False
 
     @classmethod
     def typed(cls, command: str, root: Path, folder: str = ".", **knobs: Any) -> Self:
@@ -64,10 +65,10 @@ class Command(Workflow[Json, str]):
         from assay.gateway.line import Line
         from assay.gateway.recording import recorded_program
 
-        line, session = Line(run), backstage(run).session
+        line = Line(run)
         row = json.dumps(to_jsonable_python(fields)).encode() + b"\n"
         options: Json = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        options |= {"cwd": session.lab.project.root / self.folder, "start_new_session": True}
+        options |= {"cwd": Lab.of(run).project.root / self.folder, "start_new_session": True}
         async with recorded_program(run, line, ["sh", "-c", self.command], **options) as process:
             try:
                 printed, errors = await asyncio.wait_for(process.communicate(row), self.seconds)
@@ -81,4 +82,4 @@ class Command(Workflow[Json, str]):
         if process.returncode:
             last_line = one_line(errors.decode(errors="replace").strip().rpartition("\n")[2])
             raise AssayError(f"the command exited with {process.returncode}: {last_line}".removesuffix(": "))
-        return session.door.redact(storable(printed.decode(errors="replace")).strip())
+        return run.redact(storable(printed.decode(errors="replace")).strip())

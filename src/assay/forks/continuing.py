@@ -22,7 +22,7 @@ def branch_job(lab: Lab, fork_id: str, workflow: Workflow[Any, Any] | None = Non
     if fork.reply is None:
         raise UsageError(f"Fork {fork.id[:8]} has no reply to continue from: {fork.detail}")
     job = lab.job_of(fork.exchange_id, workflow)
-    if not job.workflow._replayable:
+    if not type(job.workflow).replayable:
         raise UsageError(f"Fork {fork.id[:8]} is of an outside program's call, which can be fired but not continued.")
     return replace(job, staged=True, branch=Branch(fork.exchange_id, fork.call_id))
 

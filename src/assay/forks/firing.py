@@ -12,6 +12,7 @@ from assay.engine.lab import Dollars, Lab
 from assay.engine.reading import read
 from assay.engine.session import Session
 from assay.engine.spend import Spend
+from assay.engine.subruns import SubRuns
 from assay.errors import AssayError, UsageError
 from assay.forks import original, stored
 from assay.forks.original import Original
@@ -102,14 +103,13 @@ async def fire_in(session: Session, plan: FiringPlan) -> Firing:
     return Firing(plan, drawn, spend, session.stopped_by)
 
 
-async def draw(session: Session, plan: FiringPlan) -> list[Fork]:
+async def draw(session: Session | SubRuns, plan: FiringPlan) -> list[Fork]:
     """The samples still to do, on whatever bill the session is keeping. If it stops, some are missing."""
-    session.check([plan.rewritten.sent.target] if plan.todo else [])
     drawn = await asyncio.gather(*(_draw(session, plan, number) for number in plan.todo))
     return [fork for fork in drawn if fork]
 
 
-async def _draw(session: Session, plan: FiringPlan, number: int) -> Fork | None:
+async def _draw(session: Session | SubRuns, plan: FiringPlan, number: int) -> Fork | None:
     exchange, rewritten = plan.original.exchange, plan.rewritten
     # No run can ask for this key, so a sample is never the recorded reply, and never becomes one.
     key = digest("fork", exchange.id, rewritten.variant, number)

@@ -4,14 +4,12 @@ import asyncio
 import itertools
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 
-from assay.engine.calls import Call, CallState
-from assay.engine.failures import BadReply, CapReached, StepFailed, Stopped
-from assay.engine.reading import read
-from assay.engine.run import Run, backstage
+from assay.engine.failures import CapReached, StepFailed, Stopped
+from assay.engine.run import Run
+from assay.engine.steps import Relayed
 from assay.llm.failures import ProviderError, Remedy
 from assay.llm.messages import Json, Reply, Usage
 from assay.llm.wire import WireRequest, parse_response
@@ -60,21 +58,19 @@ class Line:
         self.cap_needed = ZERO
         """The smallest cap that would have let it make all its requests, one after another."""
         self.cut_off: asyncio.Future[CutOff] = asyncio.get_running_loop().create_future()
-        self._run_id = run.id
-        self._session = backstage(run).session
-        self._steps = backstage(run).steps
+        self._run = run
         self._names = (f"{scope}call-{number}" for number in itertools.count(1))
-        self._unsettled: dict[str, WireRequest] = {}
+        self._unsettled: list[str] = []
         self._open_since: list[float] = []
         self._asking: list[Span] = []
         self._answering: list[Span] = []
 
     @property
     def capped(self) -> bool:
-        return self._session.wallet.cap is not None
+        return self._run.budget.cap is not None
 
     def notify(self, message: str) -> None:
-        self._session.notify(message)
+        self._run.notify(message)
 
     async def send(self, sent: WireRequest) -> tuple[Reply, Json]:
         """The reply, however it ended, and the provider's own form of it."""
@@ -82,13 +78,14 @@ class Line:
         self.cap_needed = max(self.cap_needed, spent + (sent.worst_case or ZERO))
         self._open_since.append(began := time.monotonic())
         try:
-            call = await self._answer(sent)
+            answer = await self._answer(sent)
         finally:
             self._open_since.remove(began)
             self._asking.append((began, ended := time.monotonic()))
         self.rejection = None
         self._answering.append((ended - sent.attempts.seconds_answering, ended))
-        return self._charge(sent, call), parse_response(call.response or "")
+        self.charges.append(Charge(answer.reply.usage, answer.cost_usd))
+        return answer.reply, parse_response(answer.response)
 
     def waited(self) -> float:
         """Seconds in which the program wanted a model and none was at work. A call in progress counts so far."""
@@ -97,19 +94,18 @@ class Line:
 
     async def settle(self) -> None:
         """Charge the calls that the program did not wait for, once they have landed."""
-        for step, sent in self._unsettled.items():
-            if call := await self._answer_to(step, await_abandoned=True):
-                self._charge(sent, call)
+        for step in self._unsettled:
+            if answer := await self._run.late_reply(step):
+                self.charges.append(Charge(answer.reply.usage, answer.cost_usd))
         self._unsettled.clear()
 
-    async def _answer(self, sent: WireRequest) -> Call:
+    async def _answer(self, sent: WireRequest) -> Relayed:
+        self._unsettled.append(step := next(self._names))
         try:
-            return await self._exchange(sent)
+            answer = await self._run.relay(step, sent)
         except Stopped as stop:
             self._cut(COST_CAP if isinstance(stop, CapReached) else INTERRUPTED, stop)
-            raise Unanswered(
-                402, f"assay stopped this run. {str(stop) or self._session.stopped_by or ''}".strip()
-            ) from None
+            raise Unanswered(402, f"assay stopped this run. {stop}".strip()) from None
         except StepFailed as failure:
             error = sent.attempts.last_error or ProviderError(failure.detail)
             refusal = Unanswered(error.status or _BAD_GATEWAY, failure.detail)
@@ -118,27 +114,8 @@ class Line:
             else:
                 self._cut(_REASONS[error.remedy], failure)
             raise refusal from None
-
-    async def _exchange(self, sent: WireRequest) -> Call:
-        step = next(self._names)
-        # An agent's calls cannot be counted beforehand, so its claim on the cap lasts until it ends.
-        self._steps.account.calls_left = 2
-        self._unsettled[step] = sent
-        with suppress(BadReply):  # It is on the record as such. What to make of it is the program's affair.
-            await self._steps.exchange(self._run_id, step, sent, lambda reply: reply, shared=False)
-        call = await self._answer_to(step, await_abandoned=False)
-        assert call
-        del self._unsettled[step]
-        return call
-
-    async def _answer_to(self, step: str, *, await_abandoned: bool) -> Call | None:
-        uses = await self._steps.uses(step, await_abandoned=await_abandoned)
-        return next((use.call for use in uses if use.step == step and use.call.state is CallState.ANSWERED), None)
-
-    def _charge(self, sent: WireRequest, call: Call) -> Reply:
-        reply = read(sent, call, lambda reply: reply).reply
-        self.charges.append(Charge(reply.usage, call.cost))
-        return reply
+        self._unsettled.remove(step)
+        return answer
 
     def _cut(self, reason: str, error: BaseException) -> None:
         if not self.cut_off.done():

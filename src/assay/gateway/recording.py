@@ -9,13 +9,14 @@ import uuid
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 from pydantic import model_validator
 
 from assay.config import CONFIG_FILE
 from assay.engine.jobs import Job
-from assay.engine.run import Run, backstage
+from assay.engine.lab import Lab
+from assay.engine.run import Run
 from assay.engine.workflow import Workflow
 from assay.errors import AssayError, UsageError
 from assay.gateway.line import Line
@@ -24,9 +25,6 @@ from assay.llm.messages import Wire
 from assay.llm.model import Model
 from assay.llm.target import Target
 from assay.validation import explained
-
-if TYPE_CHECKING:
-    from assay.engine.lab import Lab
 
 _OPENAI = "openai-api"
 _SECONDS_TO_QUIT = 5
@@ -40,7 +38,7 @@ class Record(Workflow[str, None]):
     model: Model | None = None
     """Answers every request but those for embeddings, whichever model that names."""
 
-    _replayable: ClassVar[bool] = False
+    replayable: ClassVar[bool] = False
     _arguments: Sequence[str] = ()
     _stdout_is_taken: bool = False
     _exit_code: int | None = None
@@ -50,7 +48,7 @@ class Record(Workflow[str, None]):
         return self._exit_code
 
     @classmethod
-    def job(cls, lab: "Lab", arguments: Sequence[str], model: Model | None, *, stdout_is_taken: bool) -> Job:
+    def job(cls, lab: Lab, arguments: Sequence[str], model: Model | None, *, stdout_is_taken: bool) -> Job:
         if shutil.which(arguments[0]) is None:
             raise UsageError(f"There is no program {arguments[0]} to run.")
         shown = shlex.join(arguments)
@@ -74,7 +72,7 @@ class Record(Workflow[str, None]):
         async with recorded_program(run, line, self._arguments, self.model, stdout=stdout) as process:
             self._exit_code = await process.wait()
         if not (line.misdirected or line.charges or line.rejection or line.cut_off.done()):
-            backstage(run).session.notify("No call was recorded. Does it honour OPENAI_BASE_URL or ANTHROPIC_BASE_URL?")
+            run.notify("No call was recorded. Does it honour OPENAI_BASE_URL or ANTHROPIC_BASE_URL?")
         if self._exit_code:
             raise AssayError(f"the program exited with {self._exit_code}")
 
@@ -85,7 +83,7 @@ async def recorded_program(
 ) -> AsyncIterator[asyncio.subprocess.Process]:
     """Starts a program whose model calls become steps of `run`, and ends it on leaving. `options` are Popen's."""
     # A program that loads .env over its variables will offer a real key.
-    async with gateway(line, partial(_route, run, model), also_accept=backstage(run).lab.catalog.secrets()) as address:
+    async with gateway(line, partial(_route, run, model), also_accept=Lab.of(run).catalog.secrets()) as address:
         process = await asyncio.create_subprocess_exec(*arguments, env=_environment(address), **options)
         try:
             yield process
@@ -93,23 +91,23 @@ async def recorded_program(
             await _end(process)
     await line.settle()
     if line.misdirected:
-        backstage(run).session.notify(line.misdirected)
+        run.notify(line.misdirected)
 
 
 def _route(run: Run, model: Model | None, name: str, wire: Wire) -> Target:
-    lab, session = backstage(run).lab, backstage(run).session
+    lab = Lab.of(run)
     chosen = None if wire == "embeddings" else model
     try:
         with explained(f"The model '{name}'"):
             target = lab.catalog.resolve(chosen or Model(_full_name(lab, name, wire)))
         lab.catalog.api_key(target.provider)
     except UsageError as error:
-        session.notify(str(error))
+        run.notify(str(error))
         raise
     return target
 
 
-def _full_name(lab: "Lab", name: str, wire: Wire) -> str:
+def _full_name(lab: Lab, name: str, wire: Wire) -> str:
     """Programs give a provider's own name for a model, such as gpt-5, and leave the provider to their base URL."""
     if lab.catalog.names_its_provider(name):
         return name

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import cast
 
-from assay.engine.errands import Errands
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
 from assay.engine.runs import RunInfo, Status
+from assay.engine.subruns import SubRuns
 from assay.errors import AssayError
 from assay.iterate import scoring
 from assay.iterate.assignment import Assignment
@@ -59,12 +59,12 @@ def writing_jobs(lab: Lab, assignment: Assignment, setups: Sequence[Setup]) -> l
     )
 
 
-async def make_fresh(errands: Errands, assignment: Assignment, blind: Judge) -> Collection:
+async def make_fresh(subruns: SubRuns, assignment: Assignment, blind: Judge) -> Collection:
     """Single calls and the writers' variants, each judged against the original; then the judges' variants."""
-    lab, found = errands.lab, Collection()
+    lab, found = subruns.lab, Collection()
     setups = [*assignment.single_shots, *assignment.writers]
     jobs = writing_jobs(lab, assignment, setups)
-    written = await results_of(errands, f"{FRESH}/write", jobs)
+    written = await results_of(subruns, f"{FRESH}/write", jobs)
     if not any(result.run.settled for result in written):
         raise AssayError(f"no fresh run could be made: {written[0].run.error}")
     _take(lab, found, setups, written, assignment.writers)
@@ -74,7 +74,7 @@ async def make_fresh(errands: Errands, assignment: Assignment, blind: Judge) -> 
             texts.setdefault((job.subject["essay_id"], result.text), []).append(result.run)
 
     pairs = _against_the_original(lab, assignment, [blind], texts)
-    verdicts = await results_of(errands, f"{FRESH}/judge", [job for job, _ in pairs])
+    verdicts = await results_of(subruns, f"{FRESH}/judge", [job for job, _ in pairs])
     for (job, writers), verdict in zip(pairs, verdicts, strict=True):
         found.add(Specimen.load(lab, verdict.run.id), target=False)
         score = scoring.preference(verdict, "B" if scoring.original_in(job.subject) == "A" else "A")
@@ -84,7 +84,7 @@ async def make_fresh(errands: Errands, assignment: Assignment, blind: Judge) -> 
     firsts = {essay: (essay, text) for essay, text in reversed(texts)}
     judges = [cast("Judge", setup.build(lab)) for setup in assignment.judges]
     locked = _against_the_original(lab, assignment, judges, {key: texts[key] for key in firsts.values()})
-    verdicts = await results_of(errands, f"{FRESH}/judge-variants", [job for job, _ in locked])
+    verdicts = await results_of(subruns, f"{FRESH}/judge-variants", [job for job, _ in locked])
     _take(lab, found, assignment.judges, verdicts, assignment.judges)
     return found
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from assay.engine.lab import Lab
 from assay.engine.prompts import Prompt, prompts_beside
-from assay.engine.run import Run, backstage
+from assay.engine.run import Run
 from assay.engine.traces import Exchange
 from assay.engine.workflow import Forecast, Workflow
 from assay.iterate.changes import rebuilt, reserved_knobs
@@ -47,7 +47,7 @@ class Investigator(Workflow[Dossier, Report]):
     model: Model
 
     async def execute(self, run: Run, dossier: Dossier) -> Report:
-        lab = backstage(run).lab
+        lab = Lab.of(run)
         specimen = Specimen.load(lab, dossier.run_id)
         # Only a stated context: a published one can change, and the requests must not change with it.
         context = lab.catalog.resolve(self.model).settings.context

@@ -7,9 +7,9 @@ from statistics import fmean
 from typing import Any, Literal
 
 from assay.engine import runs
-from assay.engine.errands import Errands
 from assay.engine.jobs import Job
 from assay.engine.runs import RunInfo, Status
+from assay.engine.subruns import SubRuns
 from assay.llm.messages import Json
 from assay.versus.judges.judge import both_orders
 
@@ -54,9 +54,9 @@ class Measure:
         return cls(score, extra, [result.run.id for result in (changed, base, *others)])
 
 
-async def results_of(errands: Errands, name: str, jobs: Sequence[Job]) -> list[Result]:
-    ended = await errands.run(name, jobs)
-    with errands.lab.database.read() as connection:
+async def results_of(subruns: SubRuns, name: str, jobs: Sequence[Job]) -> list[Result]:
+    ended = [result.run for result in await subruns.run(name, jobs) if result.run]
+    with subruns.lab.database.read() as connection:
         return [Result(run, runs.output_of(connection, run.id)) for run in ended]
 
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
-from assay.engine.errands import Errands
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
+from assay.engine.subruns import SubRuns
 from assay.engine.traces import Exchange
 from assay.errors import UsageError, unknown_name
 from assay.forks import Edit, Fork, Overrides, branch_job, plan_firing
@@ -95,11 +95,11 @@ def plan_trial(lab: Lab, idea: Idea, change: Change, samples: int, *, retry_fail
     return Trial(idea, plan_firing(lab, exchange.id, overrides, samples=samples, retry_failed=retry_failed))
 
 
-async def carry_out(errands: Errands, name: str, trials: Sequence[Trial], judge: Judge, rubric: Rubric) -> None:
+async def carry_out(subruns: SubRuns, name: str, trials: Sequence[Trial], judge: Judge, rubric: Rubric) -> None:
     """Fire each fork, run on from it to the end, and compare that blind with how the run did end."""
-    await _fire(errands, f"{name}/fire", trials)
-    jobs = [(trial, job) for trial in trials for job in _runs_on(errands.lab, trial)]
-    ended = await results_of(errands, f"{name}/continue", [job for _, job in jobs])
+    await _fire(subruns, f"{name}/fire", trials)
+    jobs = [(trial, job) for trial in trials for job in _runs_on(subruns.lab, trial)]
+    ended = await results_of(subruns, f"{name}/continue", [job for _, job in jobs])
     pairs = [
         (trial, _as_contestant(trial, changed), Result(trial.against.trace.run, trial.against.trace.output))
         for (trial, _), changed in zip(jobs, ended, strict=True)
@@ -109,12 +109,12 @@ async def carry_out(errands: Errands, name: str, trials: Sequence[Trial], judge:
         for trial, changed, base in pairs
         if trial.against.opening and not trial.idea.is_failure and scoring.needs_a_judge(changed, base)
     }
-    judgments = await results_of(errands, f"{name}/compare", list(comparisons.values()))
+    judgments = await results_of(subruns, f"{name}/compare", list(comparisons.values()))
     verdicts = dict(zip(comparisons, judgments, strict=True))
     for trial, changed, base in pairs:
         if trial.idea.is_failure:
             trial.measures.append(Measure.of(None, changed, base))
-            exchanges = errands.lab.trace(changed.run.id).exchanges
+            exchanges = subruns.lab.trace(changed.run.id).exchanges
             trial.mended += any(one.replaced and one.outcome is Outcome.COMPLETE for one in exchanges)
         elif trial.against.pair:
             right = scoring.original_in(trial.against.trace.subject)
@@ -126,20 +126,15 @@ async def carry_out(errands: Errands, name: str, trials: Sequence[Trial], judge:
         trial.cut = list(dict.fromkeys(trial.cut + _cut(trial, changed, base)))
 
 
-async def _fire(errands: Errands, name: str, trials: Sequence[Trial]) -> None:
+async def _fire(subruns: SubRuns, name: str, trials: Sequence[Trial]) -> None:
     async def fire(trial: Trial, plan: FiringPlan) -> None:
-        drawn = await draw(errands.session, plan)
+        drawn = await draw(subruns, plan)
         trial.forks = sorted(plan.stored + drawn, key=lambda fork: fork.sample)
-        errands.errors += [f"fork {fork.id[:8]}: {fork.detail}" for fork in drawn if fork.outcome is Outcome.ERROR]
+        subruns.errors += [f"fork {fork.id[:8]}: {fork.detail}" for fork in drawn if fork.outcome is Outcome.ERROR]
 
-    errands.stand_aside()
     await asyncio.gather(*(fire(trial, trial.firing) for trial in trials if trial.firing))
-    stopping = errands.session.stopping
-    if forks := [fork for trial in trials for fork in trial.forks]:
-        paid = total(fork.cost_usd for fork in forks)
-        await errands.record(name, [fork.id for fork in forks], paid, so_far=stopping)
-    if stopping:
-        raise errands.stopped()
+    forks = [fork for trial in trials for fork in trial.forks]
+    await subruns.record(name, [fork.id for fork in forks], total(fork.cost_usd for fork in forks))
 
 
 def _runs_on(lab: Lab, trial: Trial) -> list[Job]:

@@ -6,14 +6,14 @@ of which ideas are forked.
 """
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from pydantic import Field, NonNegativeInt, TypeAdapter
 
 from assay import limits
-from assay.engine.errands import Errands, RunsErrands
 from assay.engine.lab import Lab
 from assay.engine.run import Run
+from assay.engine.subruns import SubRuns
 from assay.engine.workflow import Workflow
 from assay.errors import AssayError, UsageError
 from assay.iterate import trials
@@ -42,7 +42,7 @@ _FLAGS = TypeAdapter(list[Flag])
 _SIDES = {"writers": False, "judges": True}
 
 
-class Iterate(Workflow[Assignment, PunchList], RunsErrands):
+class Iterate(Workflow[Assignment, PunchList]):
     model: Model
     judge_model: Model | None = None
     investigator_model: Model | None = None
@@ -51,6 +51,8 @@ class Iterate(Workflow[Assignment, PunchList], RunsErrands):
     alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
     """The chance that a whole iterate confirms any change that is no improvement."""
     retry_refuted: bool = False
+
+    distributable: ClassVar[bool] = False
 
     def judge(self, lab: Lab) -> Judge:
         model = self.judge_model or self.model
@@ -61,15 +63,15 @@ class Iterate(Workflow[Assignment, PunchList], RunsErrands):
         return Investigator(model=self.investigator_model or self.model)
 
     async def execute(self, run: Run, assignment: Assignment) -> PunchList:
-        errands = Errands(run)
-        lab = errands.lab
+        subruns = SubRuns(run)
+        lab = subruns.lab
         memory = Memory.model_validate(await run.step("memory", lambda: Memory.recall(lab, run.id)))
-        found = collect(lab, assignment) if assignment.runs else await make_fresh(errands, assignment, self.judge(lab))
-        bench = _Bench(self, run, errands, assignment, memory, found)
+        found = collect(lab, assignment) if assignment.runs else await make_fresh(subruns, assignment, self.judge(lab))
+        bench = _Bench(self, run, subruns, assignment, memory, found)
         for phase in (bench.detect, bench.investigate, bench.fork, bench.sweep):
             await phase()
             await bench.keep()
-        if errors := errands.errors:
+        if errors := subruns.errors:
             raise AssayError(f"{counted(len(errors), 'error')} left gaps in the punch list. The first: {errors[0]}")
         return bench.punch_list().model_copy(update={"finished": True})
 
@@ -78,12 +80,12 @@ class _Bench:
     """One pass through the phases, with all that they have found so far."""
 
     def __init__(
-        self, settings: Iterate, run: Run, errands: Errands, assignment: Assignment, memory: Memory, found: Collection
+        self, settings: Iterate, run: Run, subruns: SubRuns, assignment: Assignment, memory: Memory, found: Collection
     ) -> None:
         self._settings = settings
         self._run = run
-        self._errands = errands
-        self._lab = errands.lab
+        self._subruns = subruns
+        self._lab = subruns.lab
         self._assignment = assignment
         self._memory = memory
         self._found = found
@@ -102,7 +104,7 @@ class _Bench:
         targets = [one for one in self._found.targets if one.trace.run.settled or self._assignment.runs]
         briefs = {one: await self._brief(one) for one in targets}
         dossiers = dict(briefs.values())
-        self._errands.session.notify(f"Investigating {counted(len(dossiers), 'run')}.")
+        self._run.notify(f"Investigating {counted(len(dossiers), 'run')}.")
         reports = await self._run.gather(
             self._run.optional(self._run.child(step, self._settings.investigator, dossier))
             for step, dossier in dossiers.items()
@@ -126,7 +128,7 @@ class _Bench:
         judge, rubric = self._settings.judge(self._lab), rubric_named(self._lab.project, self._assignment.dimension)
         for side, judging in _SIDES.items():
             own = [trial for key, trial in possible.items() if key in chosen and trial.idea.is_about_a_judge == judging]
-            await trials.carry_out(self._errands, f"fork/{side}", own, judge, rubric)
+            await trials.carry_out(self._subruns, f"fork/{side}", own, judge, rubric)
             for trial in own:
                 trial.idea.trial = trial
             await self.keep()
@@ -147,7 +149,7 @@ class _Bench:
             await sweep(f"sweep/{side}", self._yardstick(judging), own, self.keep)
 
     async def keep(self) -> None:
-        await self._errands.keep(self.punch_list())
+        await self._run.keep(self.punch_list())
 
     def punch_list(self) -> PunchList:
         examined = [self._examined(specimen) for specimen in self._found.specimens]
@@ -195,7 +197,7 @@ class _Bench:
     def _plan_trial(self, idea: Idea) -> trials.Trial | None:
         assert idea.change
         try:
-            retrying = self._errands.session.retry_failed
+            retrying = self._subruns.retry_failed
             return trials.plan_trial(self._lab, idea, idea.change, self._settings.samples, retry_failed=retrying)
         except UsageError as error:
             idea.obstacle = str(error).rstrip(".")
@@ -203,10 +205,10 @@ class _Bench:
 
     def _yardstick(self, judging: bool) -> Yardstick:
         if not judging:
-            return HeadToHead(self._errands, self._assignment, self._settings.judge(self._lab))
+            return HeadToHead(self._subruns, self._assignment, self._settings.judge(self._lab))
         if self._assignment.gold is not None:
-            return AgreesWithGold(self._errands, self._assignment)
-        return PicksTheOriginal(self._errands, self._assignment, SingleShot(model=self._settings.model))
+            return AgreesWithGold(self._subruns, self._assignment)
+        return PicksTheOriginal(self._subruns, self._assignment, SingleShot(model=self._settings.model))
 
     def _examined(self, specimen: Specimen) -> Examined:
         run, report = specimen.trace.run, self._reports.get(specimen)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, cast
 
-from assay.engine.errands import Errands
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
+from assay.engine.subruns import SubRuns
 from assay.engine.workflow import Workflow
 from assay.iterate import scoring
 from assay.iterate.assignment import Assignment
@@ -27,7 +27,7 @@ _Key = tuple[Idea, str]
 
 @dataclass(frozen=True)
 class _OnEssays:
-    errands: Errands
+    subruns: SubRuns
     assignment: Assignment
     unit = "held-out essay"
 
@@ -37,14 +37,14 @@ class _OnEssays:
 
     def _completions(self, writers: Sequence[Writer], essay_ids: Iterable[str]) -> list[Job]:
         workspace = self.assignment.workspace
-        return completion_jobs(self.errands.lab, writers, essay_ids=essay_ids, include_stale=True, workspace=workspace)
+        return completion_jobs(self.subruns.lab, writers, essay_ids=essay_ids, include_stale=True, workspace=workspace)
 
     def _judgments(self, judges: Sequence[Judge], dimension: str, *texts: dict[str, Result]) -> dict[str, list[Job]]:
         """By essay: the judgments of these two contestants' texts, or of one's against the original."""
         if not (essay_ids := [essay for essay in texts[0] if all(own[essay].text for own in texts)]):
             return {}
         jobs = judgment_jobs(
-            self.errands.lab,
+            self.subruns.lab,
             judges,
             dimensions=[dimension],
             contestants=[str(own[essay_ids[0]].run.source_id) for own in texts],
@@ -68,9 +68,9 @@ class HeadToHead(_OnEssays):
     async def measure(self, name: str, wave: Wave) -> list[list[Measure]]:
         jobs: dict[_Key, list[Job]] = {}
         for idea, essay_ids in wave:
-            for job in self._completions(_rivals(self.errands.lab, idea), essay_ids):
+            for job in self._completions(_rivals(self.subruns.lab, idea), essay_ids):
                 jobs.setdefault((idea, job.subject["essay_id"]), []).append(job)
-        written = await _grouped(self.errands, f"{name}/write", jobs)
+        written = await _grouped(self.subruns, f"{name}/write", jobs)
 
         comparisons: dict[_Key, list[Job]] = {}
         for idea, essay_ids in wave:
@@ -78,7 +78,7 @@ class HeadToHead(_OnEssays):
             texts = ({essay: written[idea, essay][side] for essay in differing} for side in (0, 1))
             judgments = self._judgments([self.judge], self.assignment.dimension, *texts)
             comparisons |= {(idea, essay): own for essay, own in judgments.items()}
-        verdicts = await _grouped(self.errands, f"{name}/judge", comparisons)
+        verdicts = await _grouped(self.subruns, f"{name}/judge", comparisons)
 
         def measure(key: _Key) -> Measure:
             changed, base = written[key]
@@ -96,16 +96,16 @@ class PicksTheOriginal(_OnEssays):
 
     async def measure(self, name: str, wave: Wave) -> list[list[Measure]]:
         jobs = self._completions([self.writer], dict.fromkeys(essay for _, essay_ids in wave for essay in essay_ids))
-        ended = await results_of(self.errands, f"{name}/write", jobs)
+        ended = await results_of(self.subruns, f"{name}/write", jobs)
         written = {job.subject["essay_id"]: result for job, result in zip(jobs, ended, strict=True)}
 
         judgments: dict[_Key, list[Job]] = {}
         for idea, essay_ids in wave:
-            judges = cast("list[Judge]", _rivals(self.errands.lab, idea))
+            judges = cast("list[Judge]", _rivals(self.subruns.lab, idea))
             dimension = idea.specimen.dimension or self.assignment.dimension
             own = self._judgments(judges, dimension, {essay: written[essay] for essay in essay_ids})
             judgments |= {(idea, essay): pair for essay, pair in own.items()}
-        verdicts = await _grouped(self.errands, f"{name}/judge", judgments)
+        verdicts = await _grouped(self.subruns, f"{name}/judge", judgments)
 
         def measure(key: _Key) -> Measure:
             if key not in verdicts:
@@ -118,7 +118,7 @@ class PicksTheOriginal(_OnEssays):
 
 @dataclass(frozen=True)
 class AgreesWithGold:
-    errands: Errands
+    subruns: SubRuns
     assignment: Assignment
     unit = "gold item"
     least_worth_having = _TEN_POINTS_OF_ACCURACY
@@ -128,7 +128,7 @@ class AgreesWithGold:
         return list(self.assignment.gold or ())
 
     async def measure(self, name: str, wave: Wave) -> list[list[Measure]]:
-        lab, gold = self.errands.lab, self.assignment.gold or {}
+        lab, gold = self.subruns.lab, self.assignment.gold or {}
         jobs: dict[_Key, list[Job]] = {}
         for idea, units in wave:
             judges = _rivals(lab, idea)
@@ -136,7 +136,7 @@ class AgreesWithGold:
             for unit in units:
                 pairs = [(item.label, item.pair.model_copy(update={"rubric": rubric.text})) for item in gold[unit]]
                 jobs[idea, unit] = [Job(judge, pair, label=label) for label, pair in pairs for judge in judges]
-        verdicts = await _grouped(self.errands, f"{name}/judge", jobs)
+        verdicts = await _grouped(self.subruns, f"{name}/judge", jobs)
 
         def measure(idea: Idea, unit: str) -> Measure:
             results = verdicts[idea, unit]
@@ -157,6 +157,6 @@ def _rivals(lab: Lab, idea: Idea) -> list[Workflow[Any, Any]]:
     return [idea.variant.build(lab), idea.base.trace.config.rebuild(lab.project)]
 
 
-async def _grouped(errands: Errands, name: str, jobs: dict[_Key, list[Job]]) -> dict[_Key, list[Result]]:
-    results = iter(await results_of(errands, name, [job for own in jobs.values() for job in own]))
+async def _grouped(subruns: SubRuns, name: str, jobs: dict[_Key, list[Job]]) -> dict[_Key, list[Result]]:
+    results = iter(await results_of(subruns, name, [job for own in jobs.values() for job in own]))
     return {key: [next(results) for _ in own] for key, own in jobs.items()}

@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from assay.engine.failures import CapReached
-from assay.engine.run import Run, backstage
+from assay.engine.run import Run
 from assay.katas.records import value_at
 from assay.llm.messages import Usage
 from assay.llm.prices import Price
@@ -28,27 +28,26 @@ def evidence_in(runs: Iterable[Mapping[str, Any]]) -> dict[str, float]:
 
 async def wait_for_money(run: Run, price: Price | None, runs_so_far: Callable[[], Iterable[Mapping[str, Any]]]) -> None:
     """Until the cap covers this run on top of those under way. Raises `CapReached` if it never will."""
-    stage = backstage(run)
-    wallet, account, planned = stage.session.wallet, stage.steps.account, stage.steps.planned.job.origin
-    if wallet.cap is None or price is None:
+    budget, planned = run.budget, run.context.origin
+    if budget.cap is None or price is None:
         return
-    account.calls_left, admitted = 1, False
+    admitted = False
     while True:
         # A cluster's worker has no pool, and goes by what the plan knew.
-        known, left = [planned, evidence_in(runs_so_far())], wallet.cap - wallet.spent
+        known, left = [planned, evidence_in(runs_so_far())], budget.cap - budget.spent
         need = Decimal(str(max(one.get("most_needed_usd", 0) for one in known)))
         if need > left:
             raise CapReached(
                 f"A run like the next has needed {dollars(need)} of a cap, and {dollars(left)} of this one is left. "
-                + ("Raise the cap." if need > wallet.cap else "Run the same command again to carry on.")
+                + ("Raise the cap." if need > budget.cap else "Run the same command again to carry on.")
             )
         if admitted:
             return
         if not any(one.get("finished") for one in known):
             need = min(left, max(need, price.cost(_TYPICAL), Decimal(str(planned.get("expected_usd", 0)))))
         try:
-            wallet.settle(await wallet.reserve(account, need))
+            await budget.wait_for(need)
             admitted = True
         except CapReached:
-            if wallet.cap - wallet.spent == left:
+            if budget.cap - budget.spent == left:
                 raise

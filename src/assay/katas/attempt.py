@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from assay.config import STATE_FOLDER
+from assay.engine.lab import Lab
 from assay.engine.prompts import Prompt, prompts_beside
-from assay.engine.run import Run, backstage
+from assay.engine.run import Run
 from assay.errors import AssayError, UsageError
 from assay.files import read_end, write_text
 from assay.gateway.line import INTERRUPTED, RATE_LIMITED, CutOff, Line, Unanswered
@@ -50,7 +51,7 @@ class Setup:
 class Attempt:
     def __init__(self, run: Run, setup: Setup, folder: RunFolder, number: int) -> None:
         self._setup, self._folder = setup, folder
-        self._lab = backstage(run).lab
+        self._lab = Lab.of(run)
         self._line = Line(run, scope=f"attempt-{number}/")
         self._scratch = self._lab.project.root / STATE_FOLDER / "katas" / run.id
         self._work = self._scratch / "work"

@@ -4,10 +4,11 @@ import asyncio
 import itertools
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from assay.config import Sampling
-from assay.engine.run import Run, backstage
+from assay.engine.lab import Lab
+from assay.engine.run import Run
 from assay.engine.workflow import Workflow
 from assay.gateway.line import OUTAGE, RATE_LIMITED
 from assay.hashing import digest
@@ -24,9 +25,6 @@ from assay.katas.workflows import AgentWorkflow
 from assay.llm.model import Model
 from assay.llm.target import Target
 from assay.validation import Strict
-
-if TYPE_CHECKING:
-    from assay.engine.lab import Lab
 
 _SLOW_SECONDS = 3
 _WORTH_WAITING_FOR = {RATE_LIMITED, OUTAGE, "pi-retries-exhausted"}
@@ -52,23 +50,23 @@ class KataRun(Workflow[Assignment, str]):
     model: Model | None
     """None with a subscription's login."""
 
-    _replayable: ClassVar[bool] = False
+    replayable: ClassVar[bool] = False
 
     async def execute(self, run: Run, assignment: Assignment) -> str:
-        lab, session = backstage(run).lab, backstage(run).session
+        lab = Lab.of(run)
         pool = lab.project.root / assignment.experiments / "runs"
-        mutation = bool(backstage(run).steps.planned.job.origin.get("mutation"))
-        setup = await self._set_up(lab, assignment, mutation, session.notify)
+        mutation = bool(run.context.origin.get("mutation"))
+        setup = await self._set_up(lab, assignment, mutation, run.notify)
         folder = _unmeasured(pool, assignment, run.replicate) or await _work(run, assignment, setup, pool)
         memory_mb = lab.project.settings.katas.memory_mb
         changes = await analyse(setup.sandbox, setup.kata, folder, mutation=mutation, memory_mb=memory_mb)
         folder.update(changes)
-        await session.deliver(folder.path)
+        await run.deliver(folder.path)
         if (status := changes["analyze_status"]) != "ok":
-            session.notify(f"{folder.path.name} could not be measured in full ({status}). See `assay study reanalyze`.")
+            run.notify(f"{folder.path.name} could not be measured in full ({status}). See `assay study reanalyze`.")
         return folder.path.name
 
-    async def _set_up(self, lab: "Lab", assignment: Assignment, mutation: bool, notify: Callable[[str], None]) -> Setup:
+    async def _set_up(self, lab: Lab, assignment: Assignment, mutation: bool, notify: Callable[[str], None]) -> Setup:
         project = lab.project
         experiments = project.root / assignment.experiments
         kata = read_kata(experiments / "katas", assignment.kata_base, assignment.prompt)
@@ -93,20 +91,19 @@ class KataRun(Workflow[Assignment, str]):
 
 
 async def _work(run: Run, assignment: Assignment, setup: Setup, pool: Path) -> RunFolder:
-    stage = backstage(run)
-    pauses = stage.lab.project.settings.katas.retry_after_seconds
-    first = (stage.steps.executions - 1) * (len(pauses) + 1) + 1
+    pauses = Lab.of(run).project.settings.katas.retry_after_seconds
+    first = (run.context.executions - 1) * (len(pauses) + 1) + 1
     for number, pause in zip(itertools.count(first), [*pauses, None], strict=False):
         price = setup.model.price if isinstance(setup.model, Target) else None
         await wait_for_money(run, price, lambda: our_runs(pool, assignment.identity).values())
         folder = RunFolder.create(pool, _opening(run, assignment, setup), run.id)
         cut = await Attempt(run, setup, folder, number).make()
-        await stage.session.deliver(folder.path)
+        await run.deliver(folder.path)
         if cut is None:
             break
         if pause is None or cut.reason not in _WORTH_WAITING_FOR:
             raise cut.error
-        stage.session.notify(f"A run was cut short ({cut.reason}), and starts again in {pause:g} s.")
+        run.notify(f"A run was cut short ({cut.reason}), and starts again in {pause:g} s.")
         await asyncio.sleep(pause)
     return folder
 

@@ -14,7 +14,7 @@ from assay.engine.failures import BadReply, StepFailed
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
 from assay.engine.prompts import Prompt
-from assay.engine.run import Run, backstage
+from assay.engine.run import Run
 from assay.engine.workflow import Forecast, Workflow
 from assay.llm.messages import Message, Outcome, Request, Text, Tool, ToolResult
 from assay.llm.model import Model
@@ -46,7 +46,7 @@ class _Sum(BaseModel):
 class LiveCheck(Workflow[str, list[Result]]):
     """Its input is new each time and is in each request, so that neither the journal nor a cache can answer."""
 
-    _replayable: ClassVar[bool] = False
+    replayable: ClassVar[bool] = False
 
     model: Model
 
@@ -66,7 +66,7 @@ class LiveCheck(Workflow[str, list[Result]]):
         if reply.usage is None:
             return "problem", "it counts no tokens, so nothing can be priced"
         counts = f"{reply.usage.input} tokens in, {reply.usage.output} out"
-        priced = backstage(run).lab.catalog.resolve(self.model).price
+        priced = Lab.of(run).catalog.resolve(self.model).price
         return ("ok", counts) if priced else ("note", f"{counts}; its price is unknown")
 
     async def _tools(self, run: Run, mark: str) -> Finding:

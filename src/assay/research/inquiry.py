@@ -12,7 +12,7 @@ from functools import partial
 from typing import NamedTuple, Self
 
 from assay.engine.lab import Lab
-from assay.engine.run import Run, backstage
+from assay.engine.run import Run
 from assay.llm.model import Model
 from assay.research.graph import Graph
 from assay.research.knobs import Knobs, Web
@@ -40,7 +40,7 @@ class Reader:
 
     @classmethod
     async def of(cls, run: Run, model: Model) -> Self:
-        target = backstage(run).lab.catalog.resolve(model)
+        target = Lab.of(run).catalog.resolve(model)
         # Journaled, as a published context size can change before the run resumes.
         tokens = await run.step("context-size", lambda: target.context or _CONTEXT_IF_UNKNOWN)
         room = (tokens - min(tokens // 4, max(_TOKENS_TO_ANSWER, tokens // 8))) * _BYTES_PER_TOKEN
@@ -84,15 +84,14 @@ class Inquiry:
 
     @classmethod
     async def begin(cls, run: Run, knobs: Knobs, root_id: str, web: Web = "off") -> Self:
-        stage, run = backstage(run), run.scope("research")
-        job, lab = stage.steps.planned.job, stage.lab
-        workspace = job.workspace or names.DEFAULT
-        entries = await lab.database.fetch(partial(ledger.pinned, workspace=workspace, snapshot=job.snapshot))
+        lab, context, run = Lab.of(run), run.context, run.scope("research")
+        workspace = context.workspace or names.DEFAULT
+        entries = await lab.database.fetch(partial(ledger.pinned, workspace=workspace, snapshot=context.snapshot))
         graph = ledger.graph_of(entries)
         loop = asyncio.get_running_loop()
 
         def notify(message: str) -> None:
-            loop.call_soon_threadsafe(stage.session.notify, message)
+            loop.call_soon_threadsafe(run.notify, message)
 
         reader = await Reader.of(run, knobs.researcher)
         return cls(
@@ -112,9 +111,8 @@ class Inquiry:
 
     async def record(self, change: Change) -> None:
         """Not a step: a replay stores it again to no effect, and a branch gets a staged copy of its own."""
-        steps, workspace = backstage(self.run).steps, self.setting.workspace
-        run_id, staged = steps.planned.run_id, steps.planned.job.staged
-        await steps.write(partial(ledger.append, workspace=workspace, change=change, run_id=run_id, staged=staged))
+        workspace, run_id, staged = self.setting.workspace, self.run.context.root_id, self.run.context.staged
+        await self.run.write(partial(ledger.append, workspace=workspace, change=change, run_id=run_id, staged=staged))
         self._absorb([change])
 
     async def gather(self, parts: Sequence[Part]) -> list["Inquiry"]:

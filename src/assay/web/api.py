@@ -6,8 +6,8 @@ from fastapi import APIRouter, Query, Response
 
 from assay import forks, iterate, research, versus
 from assay.engine import listing
-from assay.engine.errands import cost_with_errands
 from assay.engine.runs import Status
+from assay.engine.subruns import cost_with_subruns
 from assay.forks import original
 from assay.forks.rewriting import cost_of_one_sample
 from assay.research.store import names
@@ -122,4 +122,4 @@ def study(lab: OpenLab, study_id: str) -> Response:
 def punch_list(lab: OpenLab, run_id: str) -> Response:
     """`total_cost_usd` includes the runs and forks that it used."""
     found = iterate.punch_list(lab, run_id).model_dump()
-    return as_response(found | {"total_cost_usd": cost_with_errands(lab.trace(run_id))})
+    return as_response(found | {"total_cost_usd": cost_with_subruns(lab.trace(run_id))})

@@ -13,8 +13,8 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment
 
 from assay.config import Project
-from assay.engine.errands import cost_with_errands, errands_of
 from assay.engine.lab import Lab
+from assay.engine.subruns import cost_with_subruns, subruns_of
 from assay.llm.catalog import Catalog
 from assay.money import dollars
 from assay.text import counted, one_line
@@ -78,8 +78,8 @@ def _environment() -> Environment:
     environment.filters |= {
         "as_text": partial(json.dumps, indent=1, ensure_ascii=False),
         "editable": _Editable,
-        "errands": errands_of,
-        "whole_cost": cost_with_errands,
+        "subruns": subruns_of,
+        "whole_cost": cost_with_subruns,
         "counted": counted,
         "dollars": dollars,
         "paid": paid,
