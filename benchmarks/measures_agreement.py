@@ -18,11 +18,9 @@ from pathlib import Path
 from complexipy import code_complexity
 from radon.complexity import cc_visit_ast
 
-from assay.katas.measures.cognitive import cognitive_scores
-from assay.katas.measures.mccabe import mccabe
-from assay.katas.measures.smells import RULES
-from assay.katas.measures.syntax import functions
-from assay.katas.measures.trees import Node, parse
+from assay.katas.measures.complexity import cognitive_scores, mccabe
+from assay.katas.measures.smells import SMELLS
+from assay.katas.measures.syntax import Node, parse
 
 LINTERS = ["eslint@9.39.5", "eslint-plugin-sonarjs@1.0.4", "@typescript-eslint/parser@8.77.0", "typescript@5.9.3"]
 CORPUS = {"rxjs": "7.8.1", "immer": "10.1.1", "mobx": "6.13.5"}
@@ -73,8 +71,8 @@ class Agreement:
 
     def root(self, name: str, text: str) -> Node | None:
         self.files += 1
-        if (tree := parse(name, text)).sound:
-            return tree.root
+        if not (root := parse(name, text)).broken:
+            return root
         self.unparsed.append(name)
         return None
 
@@ -93,7 +91,7 @@ def compare_python(sources: dict[str, str]) -> Agreement:
         if root := agreement.root(name, text):
             definitions = (node for node in ast.walk(ast.parse(text)) if isinstance(node, _DEFINITIONS))
             radon = [(node.name, cc_visit_ast(node)[0].complexity) for node in definitions]
-            agreement.compare("mccabe", name, [(f["name"].token, mccabe(f)) for f in functions(root)], radon)
+            agreement.compare("mccabe", name, [(f["name"].token, mccabe(f)) for f in root.functions()], radon)
             scored = code_complexity(text, no_ignore=True, with_plans=False).functions
             theirs = [(function.name.rpartition("::")[2], function.complexity) for function in scored]
             ours = [(function["name"].token, score) for function, score in cognitive_scores(root).items()]
@@ -118,11 +116,10 @@ def compare_typescript(sources: dict[str, str], tools: Path) -> Agreement:
             }
             # ESLint also scores class field initialisers and static blocks, which are not functions.
             paths = _numbers_after("complexity of ", (text for text in found["mccabe"] if not text.startswith("Class")))
-            agreement.compare("mccabe", name, map(mccabe, functions(root)), paths)
+            agreement.compare("mccabe", name, map(mccabe, root.functions()), paths)
             scores = filter(None, cognitive_scores(root).values())
             agreement.compare("cognitive", name, scores, _numbers_after("Complexity from ", found["cognitive"]))
-            for rule in (rule for rules in RULES.values() for rule in rules if rule.__name__ in found):
-                smell = rule.__name__
+            for smell, rule in (item for rules in SMELLS.values() for item in rules.items() if item[0] in found):
                 agreement.compare(smell, name, (smell for _ in rule(root)), (smell for _ in found[smell]))
     return agreement
 

@@ -165,7 +165,7 @@ def test_live_check(run, model):
 
 def test_the_coding_agent_as_it_drops_its_oldest_turns(project, dojo, run, strict, model, monkeypatch):
     # Measuring what it wrote takes seconds, and asks no model.
-    monkeypatch.setattr("assay.katas.running.analyse", AsyncMock(return_value={"analyze_status": "ok"}))
+    monkeypatch.setattr("assay.katas.runs.analyse", AsyncMock(return_value={"analyze_status": "ok"}))
     name = model.partition("@")[0]
     project.configure(
         f'[aliases]\ncoder = "{model}"\n[models."{name}"]\ncontext = 12000\nprice = {{ input = 1.0, output = 5.0 }}'

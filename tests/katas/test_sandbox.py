@@ -10,7 +10,9 @@ import pytest
 
 from assay.config import Project
 from assay.errors import UsageError
-from assay.katas.sandbox import Box, Limits, copy_tree, find_sandbox
+from assay.katas.sandbox import find_sandbox
+from assay.katas.sandbox.commands import Limits, SandboxSpec
+from assay.katas.sandbox.folders import copy_tree
 
 from support.images import small_image
 
@@ -37,49 +39,49 @@ def sandbox(request, sandbox, project, monkeypatch):
 
 
 @pytest.fixture
-def box(tmp_path):
-    (tmp_path / "box").mkdir()
-    return Box(tmp_path / "box")
+def spec(tmp_path):
+    (tmp_path / "work").mkdir()
+    return SandboxSpec(tmp_path / "work")
 
 
 def alive(mark):
     return [one for one in psutil.process_iter(["cmdline"]) if mark in " ".join(one.info["cmdline"] or ())]
 
 
-async def test_a_command_gets_its_folder_and_its_input(sandbox, box):
-    ended = await sandbox.run(box, ["sh", "-c", "cat > kept; pwd; echo oops >&2; exit 3"], LIMITS, b"given")
-    assert (ended.exit_code, ended.stdout, ended.stderr, ended.exceeded) == (3, b"/work\n", b"oops\n", None)
-    assert (box.folder / "kept").read_text() == "given"
+async def test_a_command_gets_its_folder_and_its_input(sandbox, spec):
+    done = await sandbox.run(spec, ["sh", "-c", "cat > kept; pwd; echo oops >&2; exit 3"], LIMITS, b"given")
+    assert (done.exit_code, done.stdout, done.stderr, done.exceeded) == (3, b"/work\n", b"oops\n", None)
+    assert (spec.folder / "kept").read_text() == "given"
 
 
-async def test_the_project_the_home_and_the_variables_are_out_of_sight(sandbox, box, project, monkeypatch):
+async def test_the_project_the_home_and_the_variables_are_out_of_sight(sandbox, spec, project, monkeypatch):
     monkeypatch.setenv("SOME_KEY", "CANARY-env")
     look = f"cat {project.root}/.env; env; cat /proc/*/environ /proc/*/cmdline; ls -A ~ /tmp; echo END"
-    seen = (await sandbox.run(box, ["sh", "-c", look], LIMITS)).stdout
+    seen = (await sandbox.run(spec, ["sh", "-c", look], LIMITS)).stdout
     assert b"CANARY" not in seen
     assert seen.endswith(b"/home/agent:\n\n/tmp:\nEND\n")
 
 
 @pytest.mark.parametrize("sandbox", ["bubblewrap"], indirect=True)
-async def test_a_project_among_the_systems_folders_is_hidden_too(sandbox, box, project):
+async def test_a_project_among_the_systems_folders_is_hidden_too(sandbox, spec, project):
     inside = replace(Project.find(), root=Path("/usr/share/doc"))
-    assert (await sandbox.run(box, ["ls", inside.root], LIMITS)).stdout
-    assert not (await find_sandbox(inside).run(box, ["ls", inside.root], LIMITS)).stdout
+    assert (await sandbox.run(spec, ["ls", inside.root], LIMITS)).stdout
+    assert not (await find_sandbox(inside).run(spec, ["ls", inside.root], LIMITS)).stdout
 
 
-async def test_only_its_own_folders_can_be_written(sandbox, box, project):
-    mounted = replace(box, mounts={"/tools": project.write("tools/one", "1").parent})
+async def test_only_its_own_folders_can_be_written(sandbox, spec, project):
+    mounted = replace(spec, mounts={"/tools": project.write("tools/one", "1").parent})
     trying = "for d in / /usr /etc /tools /work /tmp ~; do touch $d/made 2>/dev/null && echo $d; done"
     assert (await sandbox.run(mounted, ["sh", "-c", trying], LIMITS)).stdout == b"/work\n/tmp\n/home/agent\n"
 
 
-async def test_the_gateways_port_is_the_whole_network(sandbox, box, server):
+async def test_the_gateways_port_is_the_whole_network(sandbox, spec, server):
     server.pages["/big"] = ("text/plain", "x" * 3_000_000)
     port = int(server.url.rpartition(":")[2])
 
     async def fetched(**changes):
         command = ["python3", "-c", FETCH, f"{server.url}/big"]
-        return (await sandbox.run(replace(box, **changes), command, LIMITS)).stdout
+        return (await sandbox.run(replace(spec, **changes), command, LIMITS)).stdout
 
     assert await fetched() == await fetched(gateway_port=port + 1) == b""
     assert server.fetched == []
@@ -99,25 +101,25 @@ async def test_the_gateways_port_is_the_whole_network(sandbox, box, server):
         ("yes > flood", Limits(60, disk_mb=1), "output"),
     ],
 )
-async def test_everything_ends_with_the_command(sandbox, box, script, limits, exceeded, gateway_port):
+async def test_everything_ends_with_the_command(sandbox, spec, script, limits, exceeded, gateway_port):
     mark = uuid.uuid4().hex
     command = ["sh", "-c", f"setsid sh -c 'sleep 600; : {mark}' & {script}"]
-    ended = await sandbox.run(replace(box, gateway_port=gateway_port), command, limits)
-    assert ended.exceeded == exceeded
-    assert len(ended.stdout) <= 1_000_000
+    done = await sandbox.run(replace(spec, gateway_port=gateway_port), command, limits)
+    assert done.exceeded == exceeded
+    assert len(done.stdout) <= 1_000_000
     assert alive(mark) == []
 
 
-async def test_many_small_files_count_against_the_disk_limit(sandbox, box):
+async def test_many_small_files_count_against_the_disk_limit(sandbox, spec):
     script = "for n in $(seq 30); do head -c 100000 /dev/zero > /tmp/$n; done; sleep 600"
-    assert (await sandbox.run(box, ["sh", "-c", script], Limits(60, disk_mb=1))).exceeded == "output"
+    assert (await sandbox.run(spec, ["sh", "-c", script], Limits(60, disk_mb=1))).exceeded == "output"
 
 
-async def test_its_variables_are_on_no_command_line_and_cancelling_ends_it(sandbox, box):
+async def test_its_variables_are_on_no_command_line_and_cancelling_ends_it(sandbox, spec):
     mark = uuid.uuid4().hex
-    box = replace(box, environment={"LOGIN": f"secret-{mark}"})
-    running = asyncio.create_task(sandbox.run(box, ["sh", "-c", f"touch up; sleep 600; : {mark}"], LIMITS))
-    while not ((box.folder / "up").exists() or running.done()):
+    spec = replace(spec, environment={"LOGIN": f"secret-{mark}"})
+    running = asyncio.create_task(sandbox.run(spec, ["sh", "-c", f"touch up; sleep 600; : {mark}"], LIMITS))
+    while not ((spec.folder / "up").exists() or running.done()):
         await asyncio.sleep(0.01)
     assert alive(mark) and not alive(f"secret-{mark}")
     running.cancel()
@@ -126,14 +128,14 @@ async def test_its_variables_are_on_no_command_line_and_cancelling_ends_it(sandb
     assert alive(mark) == []
 
 
-def test_a_copy_keeps_no_way_out(box, project, tmp_path):
-    project.write("box/src/a.py", "a")
-    project.write("box/src/node_modules/big.js", "b")
-    (box.folder / "near").symlink_to("src/a.py")
-    (box.folder / "key").symlink_to(project.root / ".env")
-    (box.folder / "up").symlink_to("src/../..")
-    os.mkfifo(box.folder / "pipe")
-    copy_tree(box.folder, tmp_path / "copy", skip={"node_modules"})
+def test_a_copy_keeps_no_way_out(spec, project, tmp_path):
+    project.write("work/src/a.py", "a")
+    project.write("work/src/node_modules/big.js", "b")
+    (spec.folder / "near").symlink_to("src/a.py")
+    (spec.folder / "key").symlink_to(project.root / ".env")
+    (spec.folder / "up").symlink_to("src/../..")
+    os.mkfifo(spec.folder / "pipe")
+    copy_tree(spec.folder, tmp_path / "copy", skip={"node_modules"})
     assert {path.name for path in (tmp_path / "copy").rglob("*")} == {"src", "a.py", "near"}
     assert (tmp_path / "copy/near").resolve() == tmp_path / "copy/src/a.py"
 

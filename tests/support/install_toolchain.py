@@ -3,7 +3,7 @@
 import asyncio
 
 from assay.config import Project
-from assay.katas.checking import toolchain_for
+from assay.katas.checking.toolchains import toolchain_for
 from assay.katas.sandbox import find_sandbox
 
 if __name__ == "__main__":

@@ -1,19 +1,30 @@
-"""Measuring a run's folder, as it ends or at any time after."""
+"""Measures a run's folder, as the run ends or at any time after: its code, its process, its tokens and its cost."""
 
 import ast
 import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from decimal import Decimal
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+from assay.errors import UsageError
 from assay.files import write_text
+from assay.gateway.line import Charge
 from assay.hashing import digest
-from assay.katas.activity import measure_process
+from assay.katas.activity.tdd import measure_process
+from assay.katas.activity.transcripts import Bill, read_transcript
 from assay.katas.checking import check
 from assay.katas.kata import Kata
-from assay.katas.measures import measure_code
-from assay.katas.records import Document, RunFolder, merged
-from assay.katas.sandbox import Sandbox
+from assay.katas.measures.summary import measure_code
+from assay.katas.run_folders import Document, RunFolder, merged
+from assay.katas.sandbox.commands import Sandbox
+from assay.llm.catalog import Catalog
+from assay.llm.messages import Usage
+from assay.llm.model import Model
+from assay.llm.target import Target
+from assay.money import total
 
 _ANALYSER = ("activity", "checking", "measures")
 _GRAMMARS = ("tree-sitter-python", "tree-sitter-typescript")
@@ -52,3 +63,60 @@ def _without_prose(node: object) -> object:
         fields = {name: _without_prose(value) for name, value in ast.iter_fields(node) if value not in (None, [])}
         return [type(node).__name__, fields]
     return repr(node)
+
+
+def usage_from_gateway(charges: Sequence[Charge], context: int | None) -> Document:
+    usages = [charge.usage for charge in charges if charge.usage]
+    counted = len(usages) == len(charges)
+    peak = max((usage.input for usage in usages), default=None)
+    cost = total(charge.cost for charge in charges)
+    sections = usage_sections(usages if counted else None, None if cost is None else float(cost), peak, context)
+    return sections | {"assay": {"tokens_from": "gateway", "requests": len(charges)}}
+
+
+def usage_from_transcript(folder: Path, catalog: Catalog, model: str) -> Document | None:
+    """The cost is at list prices, or failing those the harness's own figure. `model` is for tokens that name none."""
+    if not (used := read_transcript(folder)).bills:
+        return None
+    targets = {name: _target(catalog, name or model) for name in {bill.model for bill in used.bills}}
+    cost = total(_cost(bill, targets[bill.model]) for bill in used.bills)
+    context = max((target.context or 0 for target in targets.values() if target), default=0)
+    dollars = used.reported_cost if cost is None else float(cost)
+    sections = usage_sections([bill.usage for bill in used.bills], dollars, used.peak_prompt_tokens, context)
+    return sections | {"assay": {"tokens_from": "transcript", "subagents_uncounted": used.subagent_tokens is None}}
+
+
+def _cost(bill: Bill, target: Target | None) -> Decimal | None:
+    if target is None or target.price is None:
+        return None
+    return target.price.cost(bill.usage) if bill.one_request else target.price.cost_of_many(bill.usage)
+
+
+def usage_sections(
+    usages: Sequence[Usage] | None = None,
+    cost: float | None = None,
+    peak: int | None = None,
+    context: int | None = None,
+) -> Document:
+    tokens = None
+    if usages is not None:
+        tokens = {
+            "input": sum(usage.uncached for usage in usages),
+            "output": sum(usage.output for usage in usages),
+            "cache_read": sum(usage.cache_read for usage in usages),
+            "cache_write": sum(usage.cache_write + usage.cache_write_1h for usage in usages),
+        }
+    return {
+        "tokens": tokens,
+        "summary_metrics": {
+            "total_tokens": tokens and sum(tokens.values()),
+            "context_utilization_pct": round(100 * peak / context, 1) if peak and context else None,
+        },
+        "final_metrics": {"cost_usd": cost},
+    }
+
+
+def _target(catalog: Catalog, name: str) -> Target | None:
+    with suppress(UsageError, ValueError):
+        return catalog.resolve(Model(name))
+    return None

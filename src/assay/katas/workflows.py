@@ -52,7 +52,7 @@ class AgentWorkflow:
         contents = {name: read_bytes(path).replace(b"\r\n", b"\n") for name, path in self._files().items()}
         return digest(self.harness, {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()})
 
-    def lay_down(self, work: Path) -> None:
+    def copy_to(self, work: Path) -> None:
         files = self._files()
         own = {name: files.get(f".{self.harness}/{name}") for name in _READ_FROM_THE_TOP}
         for name, path in (own | files).items():

@@ -7,9 +7,10 @@ import pytest
 
 from assay.errors import UsageError
 from assay.files import write_text
-from assay.katas.checking import check, checks, probing, toolchain_for
+from assay.katas.checking import check, checks
+from assay.katas.checking.toolchains import toolchain_for
 from assay.katas.kata import Adapter, Kata, Scenario, Suite
-from assay.katas.sandbox import Limits
+from assay.katas.sandbox.commands import Limits
 from assay.study.katas.metrics import Metrics
 from assay.study.katas.sanity import suspicions
 
@@ -80,7 +81,7 @@ async def test_an_agent_has_its_tools_without_a_network(sandbox, folder, languag
     assert not any((folder / "src").iterdir())
     for name, text in HALF_DONE[language].items():
         write_text(folder / name, text)
-    ended = await sandbox.run(toolchain.box(folder), ["sh", "-c", f"{command} && ! command -v stryker"], Limits(180))
+    ended = await sandbox.run(toolchain.spec(folder), ["sh", "-c", f"{command} && ! command -v stryker"], Limits(180))
     assert (ended.exit_code, says in ended.stdout.decode()) == (0, True), ended
 
 
@@ -144,7 +145,7 @@ async def test_an_empty_folder_fails_and_the_rest_is_unmeasured(checked, folder,
 )  # fmt: skip
 async def test_tests_that_are_not_green_are_the_agents_result(checked, folder, monkeypatch, language, test, told):
     if "loops" in test:
-        monkeypatch.setattr(probing, "TEST_SECONDS", 3)
+        monkeypatch.setattr(checks, "TEST_SECONDS", 3)
     result, values = await checked(kata(language), {TEST[language]: test}, mutation=True)
     assert result.status == "ok" and told in result.report, result.report
     assert {name: value for name, value in values.items() if value is not None} == {"tests_passing": False}

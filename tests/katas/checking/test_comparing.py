@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from assay.katas.checking.verifying import difference
+from assay.katas.checking.checks import difference
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers(0, 1) | st.sampled_from(["", "1"]),

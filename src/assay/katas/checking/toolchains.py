@@ -1,16 +1,29 @@
-"""What each language's agents and checks run on. It is installed once, and mounted into every box."""
+"""What each language's agents and checks run on, and how that and the agents themselves are installed.
+
+A program is installed once, in the sandbox that will run it, and is kept in the user's cache for every project.
+"""
 
 import json
+import os
+import re
 import shutil
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from assay.katas.installing import installed
-from assay.katas.measures.sources import Language
-from assay.katas.sandbox import Box, Sandbox
+from filelock import AsyncFileLock
 
-_SCAFFOLDS = Path(__file__).parent / "scaffolds"
+from assay.config import cache_folder
+from assay.errors import AssayError
+from assay.files import write_text
+from assay.hashing import digest
+from assay.katas.measures.sources import Language
+from assay.katas.sandbox.commands import NOT_FOUND, Limits, Sandbox, SandboxSpec
+from assay.katas.sandbox.folders import remove_tree
+
+_INSTALL_LIMITS = Limits(seconds=1800, disk_mb=10_000)
+_ROUTES = re.compile(r"(https?|no)_proxy|npm_config_registry|pip_(extra_)?index_url", re.IGNORECASE)
+_CERTIFICATES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "PIP_CERT")
 
 _NPM_PACKAGES = {
     "@types/node": "20.19.43",
@@ -43,63 +56,98 @@ _LAUNCHERS = {"python": "python3", "pytest": "python3 -m pytest", "coverage": "p
 @dataclass(frozen=True)
 class Toolchain:
     language: Language
+    title: str
+    suffixes: tuple[str, ...]
     test_command: str
     scratch: tuple[str, ...]
     """The names of files and folders that are not worth keeping."""
-    mounts: Mapping[str, Path]
-    path: tuple[str, ...]
+    test_probe: tuple[str, ...]
+    mutation_probe: tuple[str, ...]
+    trivial_test: tuple[str, str]
+    """The path and text of a test that passes wherever the tools work."""
+    path: str
     environment: Mapping[str, str]
+    mounts: Mapping[str, Path] = field(default_factory=dict)
 
     def scaffold(self, folder: Path) -> None:
         """Write the project that an agent starts from. What is there already stays."""
-        folder.mkdir(parents=True, exist_ok=True)
         present = {path.name for path in folder.iterdir()}
         if "src" not in present:
             (folder / "src").mkdir()
-        for file in (_SCAFFOLDS / self.language).iterdir():
+        for file in (Path(__file__).parent / "scaffolds" / self.language).iterdir():
             if file.name not in present:
                 shutil.copyfile(file, folder / file.name)
 
-    def box(self, folder: Path) -> Box:
-        return Box(folder, self.mounts, self.environment, self.path)
+    def spec(self, folder: Path) -> SandboxSpec:
+        return SandboxSpec(folder, self.mounts, {"NO_COLOR": "1", **self.environment}, [self.path])
+
+
+_TYPESCRIPT = Toolchain(
+    "typescript",
+    title="TypeScript",
+    suffixes=(".ts", ".js", ".mts", ".mjs"),
+    test_command="pnpm test",
+    scratch=("node_modules", ".pnpm-store", ".stryker-tmp", ".eslintcache"),
+    test_probe=("node", ".checking/run-tests.mjs"),
+    mutation_probe=("node", ".checking/mutate.mjs"),
+    trivial_test=("src/canary.spec.ts", "it('runs', () => {});"),
+    path="/node_modules/.bin",
+    environment={"npm_config_update_notifier": "false", "npm_config_fetch_retries": "0"},
+)
+_PYTHON = Toolchain(
+    "python",
+    title="Python",
+    suffixes=(".py",),
+    test_command="pytest",
+    scratch=("__pycache__", ".pytest_cache", ".coverage", ".venv", ".mypy_cache", ".ruff_cache"),
+    test_probe=("python3", ".checking/run_tests.py"),
+    mutation_probe=("python3", ".checking/mutate.py"),
+    trivial_test=("src/test_canary.py", "def test_runs(): pass"),
+    path="/opt/python/bin",
+    # Bytecode goes by the second, and would hide an edit of the same length that came within one.
+    environment={"PYTHONPATH": "/opt/python/site", "PYTHONDONTWRITEBYTECODE": "1"},
+)
 
 
 async def toolchain_for(sandbox: Sandbox, language: Language, *, mutation: bool = False) -> Toolchain:
-    """With `mutation`, one that also has the mutation tools. That one is not for agents."""
-    return await _INSTALLERS[language](sandbox, mutation)
-
-
-async def _typescript(sandbox: Sandbox, mutation: bool) -> Toolchain:
+    """Installs it if need be. With `mutation` it also has the mutation tools, and is not for agents."""
+    if language == "python":
+        files = {f"bin/{name}": f'#!/bin/sh\nexec {command} "$@"\n' for name, command in _LAUNCHERS.items()}
+        files["requirements.txt"] = "\n".join(_PIP_PACKAGES)
+        folder = await installed(sandbox, "python", files, ["sh", "-c", _PIP_INSTALL])
+        return replace(_PYTHON, mounts={"/opt/python": folder})
     name, packages = ("stryker", _NPM_PACKAGES | _STRYKER) if mutation else ("typescript", _NPM_PACKAGES)
     files = {"package.json": json.dumps({"dependencies": packages})}
     folder = await installed(sandbox, name, files, ["sh", "-c", _NPM_INSTALL])
-    return Toolchain(
-        "typescript",
-        test_command="pnpm test",
-        scratch=("node_modules", ".pnpm-store", ".stryker-tmp", ".eslintcache"),
-        # Node looks for packages in every folder up to the root, so a project needs no copy and no link.
-        mounts={"/node_modules": folder / "node_modules"},
-        path=("/node_modules/.bin",),
-        environment={"NO_COLOR": "1", "npm_config_update_notifier": "false", "npm_config_fetch_retries": "0"},
-    )
+    # Node looks for packages in every folder up to the root, so a project needs no copy and no link.
+    return replace(_TYPESCRIPT, mounts={"/node_modules": folder / "node_modules"})
 
 
-async def _python(sandbox: Sandbox, mutation: bool) -> Toolchain:
-    files = {f"bin/{name}": f'#!/bin/sh\nexec {command} "$@"\n' for name, command in _LAUNCHERS.items()}
-    files["requirements.txt"] = "\n".join(_PIP_PACKAGES)
-    folder = await installed(sandbox, "python", files, ["sh", "-c", _PIP_INSTALL])
-    return Toolchain(
-        "python",
-        test_command="pytest",
-        scratch=("__pycache__", ".pytest_cache", ".coverage", ".venv", ".mypy_cache", ".ruff_cache"),
-        mounts={"/opt/python": folder},
-        path=("/opt/python/bin",),
-        # Bytecode goes by the second, and would hide an edit of the same length that came within one.
-        environment={"NO_COLOR": "1", "PYTHONPATH": "/opt/python/site", "PYTHONDONTWRITEBYTECODE": "1"},
-    )
+async def installed(sandbox: Sandbox, name: str, files: dict[str, str], command: list[str]) -> Path:
+    """The folder that `command` leaves, given `files` and the network. It is there whole or not at all."""
+    folder = cache_folder() / "programs" / f"{name}-{digest(sandbox.identity, files, command)[:12]}"
+    if folder.is_dir():
+        return folder
+    draft = folder.with_name(f".{folder.name}")
+    async with AsyncFileLock(f"{draft}.lock"):
+        if folder.is_dir():
+            return folder
+        remove_tree(draft)
+        for path, text in files.items():
+            write_text(draft / path, text)
+        done = await sandbox.run(_online(draft), command, _INSTALL_LIMITS)
+        if done.exit_code:
+            remove_tree(draft)
+            said = replace(done, stderr=done.stderr or done.stdout).end_of_stderr.strip()
+            hint = " It needs Node.js 20 or newer, with npm." * (done.exit_code == NOT_FOUND and "npm" in said)
+            cause = f"it {done.ending}" if done.exceeded else said.rstrip(".")
+            raise AssayError(f"Could not install {name}: {cause}.{hint}")
+        return draft.rename(folder)
 
 
-_INSTALLERS: dict[Language, Callable[[Sandbox, bool], Awaitable[Toolchain]]] = {
-    "typescript": _typescript,
-    "python": _python,
-}
+def _online(folder: Path) -> SandboxSpec:
+    """With the user's way to the package registries: proxies, mirrors and certificates."""
+    routes = {name: value for name, value in os.environ.items() if _ROUTES.fullmatch(name)}
+    bundles = {name: f"/opt/assay/{name}" for name in _CERTIFICATES if Path(os.environ.get(name, "")).is_file()}
+    mounts = {inside: Path(os.environ[name]) for name, inside in bundles.items()}
+    return SandboxSpec(folder, mounts, routes | bundles, network=True)

@@ -1,5 +1,1 @@
-"""Size, complexity and smells of an agent's code, from syntax trees."""
-
-from assay.katas.measures.summary import measure_code
-
-__all__ = ["measure_code"]
+"""Size, complexity and smells of an agent's code, from syntax trees. docs/measures.md defines each figure."""

@@ -8,7 +8,7 @@ import os
 import re
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, Literal
@@ -27,12 +27,12 @@ _TEST_FOLDERS = frozenset({"test", "tests", "__tests__"})
 _INSTALLED = frozenset({"node_modules", "__pycache__", "venv", "site-packages"})
 
 
-class Unreadable(Exception):
+class UnreadableCode(Exception):
     """Part of the code cannot be read, so any figure for the rest would be too low."""
 
 
 def role_of(path: str, language: Language) -> Role | None:
-    """What the file at this path, from the top of the folder, is to the kata."""
+    """Whether the file at this path, from the top of the folder, is production code, test code or neither."""
     *folders, name = PurePosixPath(path).parts or ("",)
     if name.startswith(".") or not name.endswith(_SUFFIXES[language]) or not _may_hold_code(folders):
         return None
@@ -46,14 +46,13 @@ def read_sources(folder: Path, language: Language) -> dict[str, str]:
     sources: dict[str, str] = {}
     total = 0
     try:
-        with _descriptor(os.open(folder, os.O_RDONLY | os.O_DIRECTORY)) as top:
-            for path, data in _walk(top, [], language, count(1)):
-                total += len(data)
-                if len(data) > MAX_FILE_BYTES or total > MAX_TOTAL_BYTES:
-                    raise Unreadable(f"{path} takes the code over its size limit")
-                sources[path] = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+        for path, data in _walk(os.open(folder, os.O_RDONLY | os.O_DIRECTORY), [], language, count(1)):
+            total += len(data)
+            if len(data) > MAX_FILE_BYTES or total > MAX_TOTAL_BYTES:
+                raise UnreadableCode(f"{path} takes the code over its size limit")
+            sources[path] = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
     except OSError as error:
-        raise Unreadable(str(error)) from error
+        raise UnreadableCode(str(error)) from error
     return dict(sorted(sources.items()))
 
 
@@ -76,24 +75,17 @@ def _may_hold_code(folders: list[str]) -> bool:
 
 
 def _walk(parent: int, folders: list[str], language: Language, seen: Iterator[int]) -> Iterator[tuple[str, bytes]]:
-    with os.scandir(parent) as entries:
-        for entry in entries:
+    """Takes an open folder, and closes it."""
+    with ExitStack() as opened:
+        opened.callback(os.close, parent)
+        for entry in opened.enter_context(os.scandir(parent)):
             if next(seen) > MAX_ENTRIES or len(folders) > MAX_FOLDER_DEPTH:
-                raise Unreadable("too many files, or folders nested too deep")
+                raise UnreadableCode("too many files, or folders nested too deep")
             parts = [*folders, entry.name]
             if entry.is_dir(follow_symlinks=False):
                 if _may_hold_code(parts):
-                    flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
-                    with _descriptor(os.open(entry.name, flags, dir_fd=parent)) as child:
-                        yield from _walk(child, parts, language, seen)
+                    child = os.open(entry.name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+                    yield from _walk(child, parts, language, seen)
             elif role_of(path := "/".join(parts), language) and (file := open_regular(entry.name, parent)):
                 with file:
                     yield os.fsencode(path).decode(errors="backslashreplace"), file.read(MAX_FILE_BYTES + 1)
-
-
-@contextmanager
-def _descriptor(opened: int) -> Iterator[int]:
-    try:
-        yield opened
-    finally:
-        os.close(opened)

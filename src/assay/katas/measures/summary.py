@@ -1,31 +1,27 @@
-"""A folder's code as sections of metrics.json."""
+"""All the measures of a folder's code, as sections of metrics.json."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
-from assay.katas.measures.cognitive import cognitive_scores
-from assay.katas.measures.mass import code_mass
-from assay.katas.measures.mccabe import mccabe
+from assay.katas.measures.complexity import HIGH_COMPLEXITY, cognitive_scores, mccabe
+from assay.katas.measures.size import code_mass, declared_tests
 from assay.katas.measures.smells import count_smells
-from assay.katas.measures.smells.complexity import HIGH_COMPLEXITY
-from assay.katas.measures.sources import Language, Unreadable, read_sources, role_of
-from assay.katas.measures.suites import count_tests
-from assay.katas.measures.syntax import code_lines, functions, is_import
-from assay.katas.measures.trees import Node, parse
+from assay.katas.measures.sources import Language, UnreadableCode, read_sources, role_of
+from assay.katas.measures.syntax import Node, parse
 
 
 def measure_code(folder: Path, language: Language) -> dict[str, dict[str, Any]]:
     """The sections `final_metrics`, `clean_code` and `code_smells`. What cannot be measured is None."""
     try:
         sources = read_sources(folder, language)
-    except Unreadable:
+    except UnreadableCode:
         sources = {}
     production = {path: text for path, text in sources.items() if role_of(path, language) == "production"}
     tests = {path: text for path, text in sources.items() if path not in production}
-    roots = [root for root in _parse_all(production) or () if code_lines(root)]
-    units = [function for root in roots for function in functions(root)]
+    roots = [root for root in _parse_all(production) or () if root.code_lines()]
+    units = [function for root in roots for function in root.functions()]
     lengths = [function.last_line - function.first_line + 1 for function in units]
     return {
         "final_metrics": {
@@ -36,30 +32,30 @@ def measure_code(folder: Path, language: Language) -> dict[str, dict[str, Any]]:
             **_complexity("cognitive", [score for root in roots for score in cognitive_scores(root).values()]),
         },
         "clean_code": {
-            "loc": _of(sum, [code_lines(root) for root in roots]),
+            "loc": _of(sum, [root.code_lines() for root in roots]),
             "functions": len(units) if roots else None,
             "longest_function": _of(max, lengths),
             "avg_loc_per_function": _of(fmean, lengths),
             "median_loc_per_function": _of(median, lengths),
-            "imports": _of(sum, [sum(map(is_import, root.walk())) for root in roots]),
+            "imports": _of(sum, [sum(map(Node.is_import, root.walk())) for root in roots]),
         },
         "code_smells": count_smells(roots) if roots else dict.fromkeys(count_smells([])),
     }
 
 
 def _parse_all(sources: dict[str, str]) -> list[Node] | None:
-    """None if any file is unsound: a figure for the others would pass for the whole."""
-    trees = [parse(path, text) for path, text in sources.items()]
-    return [tree.root for tree in trees] if all(tree.sound for tree in trees) else None
+    """None if any file cannot be parsed, since a figure for the others would pass for the whole."""
+    roots = [parse(path, text) for path, text in sources.items()]
+    return None if any(root.broken for root in roots) else roots
 
 
 def _tests(sources: dict[str, str]) -> dict[str, int | None]:
     roots = _parse_all(sources)
-    suites = [count_tests(root) for root in roots or ()]
+    active = [test for root in roots or () for test in declared_tests(root)]
     return {
         "test_lines": sum(map(_lines, sources.values())),
-        "tests_total": None if roots is None else sum(suite.active for suite in suites),
-        "todos_remaining": None if roots is None else sum(suite.todo for suite in suites),
+        "tests_total": None if roots is None else active.count(True),
+        "todos_remaining": None if roots is None else active.count(False),
     }
 
 

@@ -1,4 +1,4 @@
-"""The tunnel's inner end. It runs in the box as `python3 relay.py PORT COMMAND...`, on the standard library alone.
+"""The tunnel's inner end. It runs in the sandbox as `python3 relay.py PORT COMMAND...`, on the standard library alone.
 
 Connections to PORT and the command's output leave as frames on stdout, and answers come back on
 stdin. That needs no network and no shared socket, so it works where containers live in a virtual
@@ -53,7 +53,7 @@ def _deliver() -> None:
                 _connections[channel].sendall(chunk)
             else:
                 _connections.pop(channel).shutdown(socket.SHUT_RDWR)
-    os._exit(1)  # Whoever started the box is gone.
+    os._exit(1)  # Whoever started the sandbox is gone.
 
 
 def _in_background(work: Callable[..., None], *arguments: object) -> threading.Thread:

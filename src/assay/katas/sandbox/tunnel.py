@@ -2,25 +2,19 @@
 
 import asyncio
 from asyncio.subprocess import Process
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from assay.katas.sandbox import relay
 from assay.katas.sandbox.relay import HEADER, LARGEST_FRAME, STDOUT
 
-_INSIDE = "/opt/assay/relay.py"
-MOUNT = {_INSIDE: Path(relay.__file__)}
+RELAY = Path(__file__).with_name("relay.py")
 
 _MOST_CONNECTIONS = 256
 
 
-def around(command: Sequence[str], port: int) -> list[str]:
-    return ["python3", "-I", _INSIDE, str(port), *command]
-
-
-async def carry(process: Process, port: int, stdout: Callable[[bytes], object]) -> None:
-    """Until the box ends."""
+async def carry_frames(process: Process, port: int, stdout: Callable[[bytes], object]) -> None:
+    """Carries frames both ways until the command ends."""
     frames, answers = process.stdout, process.stdin
     assert frames and answers
     connections: dict[int, asyncio.StreamWriter] = {}

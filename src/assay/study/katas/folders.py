@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from assay.errors import UsageError
-from assay.katas.records import RunFolder
+from assay.katas.run_folders import RunFolder
 from assay.katas.workflows import AgentWorkflow, WorkflowSettings
 from assay.study.katas.metrics import Identity, Metrics
 

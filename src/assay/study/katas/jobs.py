@@ -9,11 +9,10 @@ from pathlib import Path
 
 from assay.engine.jobs import Job
 from assay.engine.lab import Lab
-from assay.katas.admission import evidence_in
-from assay.katas.harnesses import harness_named
+from assay.katas.agents.harnesses import Harness
+from assay.katas.agents.logins import Login
 from assay.katas.kata import read_kata
-from assay.katas.logins import Login
-from assay.katas.running import Assignment, KataRun
+from assay.katas.runs import Assignment, KataRun, past_needs
 from assay.katas.workflows import AgentWorkflow
 from assay.llm.messages import given
 from assay.study.katas.folders import Experiments
@@ -63,7 +62,7 @@ def _job(lab: Lab, experiments: Experiments, wanted: Wanted, workflow: KataRun, 
 
     kata = read_kata(experiments.folder / "katas", wanted.kata_base, wanted.prompt)
     instructions = AgentWorkflow(experiments.folder / "workflows" / wanted.workflow)
-    harness_named(project, instructions.harness)
+    Harness(project, instructions.harness)
     names = {name: getattr(wanted, name) for name in ("kata_base", "prompt", "workflow", "model")}
     assignment = Assignment(experiments=from_root(experiments.folder), **names)
     earlier = experiments.runs_of(assignment.identity)
@@ -74,7 +73,7 @@ def _job(lab: Lab, experiments: Experiments, wanted: Wanted, workflow: KataRun, 
         workflow,
         assignment,
         label=" ".join(assignment.identity.values()),
-        origin=notes | evidence_in(run.document for run in earlier),
+        origin=notes | past_needs(run.document for run in earlier),
         cpus=project.settings.katas.cpus,
         folders=tuple(map(from_root, [*kata.folders, instructions.folder, *unmeasured])),
     )

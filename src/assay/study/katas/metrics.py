@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from assay.katas.records import PENDING, value_at
+from assay.katas.run_folders import PENDING, value_at
 from assay.study.katas.glossary import RENAMED
 from assay.study.task import UNFINISHED
 

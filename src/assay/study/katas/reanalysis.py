@@ -6,11 +6,10 @@ from typing import Any, Literal
 
 from assay.errors import AssayError, UsageError
 from assay.hashing import digest
-from assay.katas import usage
-from assay.katas.activity import measure_process
-from assay.katas.analysis import analyse, analyser_hash
+from assay.katas.activity.tdd import measure_process
+from assay.katas.analysis import analyse, analyser_hash, usage_from_transcript
 from assay.katas.kata import read_kata
-from assay.katas.records import Document, RunFolder, merged
+from assay.katas.run_folders import Document, RunFolder, merged
 from assay.katas.sandbox import find_sandbox
 from assay.llm.catalog import Catalog
 from assay.study.katas.metrics import SECTION_PREFIXES, Metrics
@@ -61,7 +60,7 @@ async def _one(task: Katas, run: Metrics, names: tuple[str, str], force: bool) -
 
     if not run.at("assay.run_id"):  # Our own runs' tokens were counted as they were spent.
         model = str(run.document.get("cli_model") or run.identity.model)
-        changes = merged(changes, _known(usage.from_transcript(run.folder, Catalog(project), model) or {}))
+        changes = merged(changes, _known(usage_from_transcript(run.folder, Catalog(project), model) or {}))
     document = merged(run.document, dict(_blanked_zeros(run)), {"assay": {}}, changes)
     if document == run.document:
         return Reanalysed(name, "current")
