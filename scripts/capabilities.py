@@ -1,4 +1,4 @@
-"""Rewrites src/assay/llm/capabilities.json from the model list in the newest LiteLLM.
+"""Rewrites src/assay/llm/providers/capabilities.json from the model list in the newest LiteLLM.
 
 LiteLLM keeps that list current, but its package is 58 MB, so assay carries the few facts that it needs.
 Claude is left out: its rules follow from its generation, which also covers models that are not listed yet.
@@ -14,9 +14,9 @@ from tempfile import TemporaryDirectory
 from typing import Any, get_args
 
 from assay.config import Effort
-from assay.llm.capabilities import FEWEST_TOKENS
+from assay.llm.providers.capabilities import FEWEST_TOKENS
 
-TABLE = Path(__file__).parents[1] / "src" / "assay" / "llm" / "capabilities.json"
+TABLE = Path(__file__).parents[1] / "src" / "assay" / "llm" / "providers" / "capabilities.json"
 VENDORS = {
     "openai": "openai",
     "gemini": "google",

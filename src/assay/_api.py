@@ -13,7 +13,7 @@ from assay.engine.workflow import Forecast, Workflow
 from assay.errors import AssayError, CostGuardError, UsageError
 from assay.evals import Ask, Outputs, Sample, Score, evaluate
 from assay.llm.messages import Image, Message, Outcome, Reply, Request, Tool, ToolCall, ToolResult
-from assay.llm.model import Model
+from assay.llm.models import Model
 from assay.llm.wire import WireRequest
 
 __all__ = [

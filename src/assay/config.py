@@ -5,23 +5,23 @@ import re
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
 from assay.errors import UsageError
 from assay.files.toml import read_env, read_toml
+from assay.services import COMPATIBLE, SERVICES
 from assay.validation import Strict
 
 CONFIG_FILE = "assay.toml"
 STATE_FOLDER = ".assay"
 
-WireFormat = Literal["anthropic", "openai"]
-ProviderKind = Literal[
-    "anthropic", "openai", "openrouter", "openai-api", "gemini-api", "deepseek-api", "xai-api",
-    "mistral-api", "groq-api", "ollama-api", "azure-api", "bedrock-api", "vertex-api",
-]  # fmt: skip
+if TYPE_CHECKING:
+    ProviderKind = str
+else:
+    ProviderKind = Literal[*COMPATIBLE, *SERVICES]
 MaxTokensField = Literal["max_tokens", "max_completion_tokens"]
 Effort = Literal["minimal", "low", "medium", "high", "xhigh", "max"]
 PerMillionTokens = Annotated[Decimal, Field(ge=0)]

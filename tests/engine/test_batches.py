@@ -9,7 +9,7 @@ import pytest
 
 from assay import Job, Lab
 from assay.errors import UsageError
-from assay.llm.batches.anthropic_batches import AnthropicBatches
+from assay.llm.batches import AnthropicBatches
 
 from support.billing import CANCELLED, EXPIRED, OMITTED, BillingServer
 from support.flows import Ask, Chain, run_all

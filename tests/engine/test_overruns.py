@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 from assay import Lab, Model, Observer
-from assay.llm import prices
+from assay.llm.providers import prices
 
 from support.flows import Ask, run_all
 from support.server import Say, prose

@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from assay.gateway.dialects import DIALECTS
-from assay.llm import anthropic_wire
+from assay.llm.formats import anthropic
 
 from support.project import KEY
 from support.recording import HELLO, chat, exchanges, post
@@ -185,9 +184,8 @@ def test_tools_asked_for_in_chat_reach_openais_newest_models_through_responses(p
 def test_a_program_gets_the_summary_of_a_compaction():
     summary = {"type": "compaction", "content": "So far…", "encrypted_content": "sealed"}
     response = {"content": [summary], "stop_reason": "compaction", "usage": {"input_tokens": 5, "output_tokens": 1}}
-    stream = anthropic_wire.Stream()
-    for frame in DIALECTS["anthropic"].stream(response, {}):
-        event = json.loads(frame.partition(b"data: ")[2])
+    stream = anthropic.Stream()
+    for event in anthropic.stream_events(response, {}):
         assert event.get("content_block", {}).get("content") is None  # The SDK takes it from the delta.
         stream.add(event)
     assert stream.response == response

@@ -7,8 +7,8 @@ import pytest
 
 from assay import Lab, Model, UsageError
 from assay.config import Project
-from assay.llm.catalog import Catalog
 from assay.llm.messages import Message, Request, Usage
+from assay.llm.models import Catalog
 from assay.llm.wire import WireRequest
 
 

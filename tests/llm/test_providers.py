@@ -6,10 +6,10 @@ import pytest
 
 from assay import AssayError, Lab, Message, Model, Request, Tool, UsageError
 from assay.config import Project, ProviderKind
-from assay.llm.catalog import Catalog
 from assay.llm.messages import Image, Text
-from assay.llm.services import SERVICES
+from assay.llm.models import Catalog
 from assay.llm.wire import WireRequest
+from assay.services import SERVICES
 
 from support.flows import Ask, send
 from support.project import KEY

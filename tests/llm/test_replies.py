@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from assay import Lab, Message, Request
-from assay.llm.failures import ProviderError, Remedy, error_in
+from assay.llm.failures import ProviderError, Remedy
 from assay.llm.schemas import unfenced
 from assay.llm.wire import FORMATS, read_reply
 
@@ -224,5 +224,5 @@ async def test_a_report_after_a_sentence_is_not_bought_again(lab, server):
     ],
 )
 def test_errors_say_what_happened(status, body, remedy, said):
-    error = ProviderError.of(status, error_in(body), json.dumps(body), {})
+    error = ProviderError.of(status, json.dumps(body), {})
     assert (error.remedy, said in str(error)) == (remedy, True)

@@ -11,8 +11,8 @@ from assay.config import Project
 from assay.errors import UsageError
 from assay.gateway.requests import outgoing
 from assay.gateway.threads import Threads
-from assay.llm.catalog import Catalog
 from assay.llm.messages import Text, ToolCall
+from assay.llm.models import Catalog
 from assay.llm.wire import WireRequest
 
 from support.strict import THINKING_TOKENS

@@ -10,9 +10,8 @@ import pytest
 
 from assay import Message, Model, Request, Tool, ToolResult
 from assay.config import Project
-from assay.llm.access import Access
-from assay.llm.catalog import Catalog
 from assay.llm.failures import ProviderError, Remedy
+from assay.llm.models import Catalog
 from assay.llm.transport import Transport
 from assay.llm.wire import WireRequest, read_reply
 
@@ -51,9 +50,9 @@ def replies(shared_data, catalog):
 
     async def replay_all():
         bases = {"anthropic": server.url, "openai": f"{server.url}/v1", "responses": f"{server.url}/v1"}
-        transports = {
-            w: Transport(Access(catalog.provider("other"), url, None, {}.get), {}, 60) for w, url in bases.items()
-        }
+        transports = {wire: Transport(catalog.provider("other"), url, None, catalog) for wire, url in bases.items()}
+        for transport in transports.values():
+            await transport.open()
         try:
             return {one: await replay(one, transports[one.wire]) for one in exchanges(shared_data)}
         finally:

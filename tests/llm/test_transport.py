@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from assay import Lab
-from assay.llm.events import event_data
+from assay.llm.transport import event_data
 
 from support.flows import Ask, run_all
 from support.project import KEY

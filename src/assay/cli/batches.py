@@ -22,7 +22,7 @@ from assay.engine.session import Executor, Session
 from assay.engine.stages import Stage
 from assay.errors import AssayError, CostGuardError
 from assay.evals.batches import Batch, Stages, Work, agreed_cap
-from assay.llm.target import Target
+from assay.llm.models import Target
 from assay.money import dollars
 from assay.views import addresses
 from assay.views.batches import Progress, batch_document, show_plan, summary

@@ -18,7 +18,7 @@ def record(
     from assay.cli.batches import spend
     from assay.engine.stages import Stage
     from assay.gateway.recording import Record
-    from assay.llm.model import Model
+    from assay.llm.models import Model
     from assay.validation import explained
 
     given = {"--limit": spending.limit is not None, "--retry-failed": spending.retry_failed, "--batch": spending.batch}

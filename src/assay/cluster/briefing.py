@@ -11,8 +11,8 @@ from assay.cluster.fence import FencedDatabase
 from assay.config import Project, Settings
 from assay.engine.lab import Lab
 from assay.engine.session import Session
-from assay.llm.catalog import Catalog
-from assay.llm.providers import variables_for_workers
+from assay.llm.models import Catalog
+from assay.llm.providers.settings import variables_for_workers
 
 
 @dataclass(frozen=True)

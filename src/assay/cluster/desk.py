@@ -12,8 +12,8 @@ from assay.engine.spend import Spend
 from assay.engine.throttle import Throttle, Ticket
 from assay.engine.wallet import Account, Reservation, Risk
 from assay.errors import AssayError
-from assay.llm.cache_marks import Breakpoint
-from assay.llm.target import Provider
+from assay.llm.layout import Breakpoint
+from assay.llm.providers.settings import Provider
 from assay.money import ZERO
 
 _PAID = ("known", "requests", "unpriced_requests", "unknown_requests", "unknown_at_most")

@@ -10,8 +10,8 @@ from assay.engine.failures import CapReached
 from assay.engine.prompt_cache import PromptCache
 from assay.engine.throttle import Throttle, Throttles, Ticket
 from assay.engine.wallet import Account, Reservation, Risk, Wallet
-from assay.llm.cache_marks import Breakpoint, Place
-from assay.llm.target import Provider
+from assay.llm.layout import Breakpoint, Place
+from assay.llm.providers.settings import Provider
 from assay.llm.wire import WireRequest
 from assay.money import ZERO
 

@@ -13,8 +13,7 @@ from assay.engine.tables import HOLDS_ITS_KEY, calls
 from assay.hashing import digest
 from assay.llm.keys import property_order
 from assay.llm.messages import Json, Usage, Wire, given
-from assay.llm.recorded import hints_of
-from assay.llm.wire import BY_HAND, WireRequest
+from assay.llm.wire import BY_HAND, WireRequest, hints_of
 from assay.money import ZERO
 from assay.store import blobs
 from assay.store.columns import now

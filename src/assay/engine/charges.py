@@ -7,7 +7,7 @@ from assay.engine.calls import Call, CallState
 from assay.engine.spend import Spend
 from assay.llm.failures import ProviderError
 from assay.llm.messages import Reply, Usage
-from assay.llm.prices import Price, look_up
+from assay.llm.providers.prices import Price, look_up
 from assay.llm.wire import WireRequest
 from assay.money import ZERO, total
 

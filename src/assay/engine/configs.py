@@ -18,10 +18,8 @@ from assay.engine.tables import configs
 from assay.engine.workflow import Workflow, restored
 from assay.errors import UsageError
 from assay.hashing import digest
-from assay.llm.catalog import Catalog
 from assay.llm.messages import Json
-from assay.llm.model import Model
-from assay.llm.target import Target
+from assay.llm.models import Catalog, Model, Target
 from assay.store.statements import insert_new, rows_with
 
 

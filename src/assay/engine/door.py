@@ -30,12 +30,12 @@ from assay.engine.spend import Spend
 from assay.engine.throttle import Throttles, Ticket
 from assay.engine.wallet import Account, Reservation, Wallet, overspent, unpriced
 from assay.errors import AssayError
-from assay.llm.batches.terms import check_takes_batches
-from assay.llm.catalog import Catalog
+from assay.llm.batches import check_takes_batches
 from assay.llm.connections import Connections
 from assay.llm.failures import ProviderError, Remedy
 from assay.llm.messages import Usage
-from assay.llm.target import Provider, Target
+from assay.llm.models import Catalog, Target
+from assay.llm.providers.settings import Provider
 from assay.llm.wire import WireRequest
 from assay.money import ZERO
 from assay.store.database import Database

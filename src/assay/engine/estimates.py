@@ -17,8 +17,8 @@ from assay.engine.calls import CALL_COLUMNS, call_from
 from assay.engine.jobs import Branch, Job, Planned, input_of
 from assay.engine.tables import calls, configs, exchanges, runs
 from assay.engine.workflow import Forecast
-from assay.llm.catalog import Catalog
 from assay.llm.messages import Usage
+from assay.llm.models import Catalog
 from assay.money import ZERO, total
 from assay.store import blobs
 from assay.store.statements import rows_with

@@ -22,7 +22,7 @@ from assay.engine.throttle import Throttles
 from assay.engine.traces import Trace
 from assay.engine.workflow import Workflow
 from assay.errors import AssayError, UsageError
-from assay.llm.catalog import Catalog
+from assay.llm.models import Catalog
 from assay.store.database import Database
 
 In = TypeVar("In")

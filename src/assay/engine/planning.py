@@ -18,7 +18,7 @@ from assay.engine.shelf import Shelved
 from assay.engine.workflow import Workflow, adapters
 from assay.errors import UsageError
 from assay.hashing import digest
-from assay.llm.target import Target
+from assay.llm.models import Target
 from assay.money import ZERO
 from assay.validation import explained
 

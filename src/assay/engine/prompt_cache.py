@@ -14,10 +14,9 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 from assay.engine.jobs import Planned, input_of
-from assay.llm.cache_marks import MOST_MARKS, Breakpoint, Place
-from assay.llm.catalog import Catalog
+from assay.llm.layout import MOST_MARKS, Breakpoint, Place
 from assay.llm.messages import Request
-from assay.llm.model import Model
+from assay.llm.models import Catalog, Model
 from assay.llm.wire import FORMATS, WireRequest
 
 LIFETIME_SECONDS = 270  # Five minutes from the last use, less a margin for the request to get there.

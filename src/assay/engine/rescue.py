@@ -25,9 +25,8 @@ from assay.engine import calls, tables
 from assay.engine.calls import Call
 from assay.errors import StoreError
 from assay.files import read_end
-from assay.llm import ceilings
 from assay.llm.messages import Usage
-from assay.llm.wire import WireRequest
+from assay.llm.wire import WireRequest, most_written
 from assay.store.database import Database
 from assay.text import storable
 
@@ -62,7 +61,7 @@ class Rescue:
 
     def make_room(self, request: WireRequest, in_flight: int) -> None:
         """Call this before sending. It raises if the disk could not hold the replies of all that is in flight."""
-        tokens = ceilings.most_written(request.body, request.target.context)
+        tokens = most_written(request.body, request.target.context)
         self._largest_reply = max(self._largest_reply, min(tokens * _BYTES_PER_TOKEN, _MOST_BYTES_PER_REPLY))
         try:
             if self._spool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from assay.errors import AssayError
 from assay.llm.failures import ProviderError, Remedy
-from assay.llm.target import Provider
+from assay.llm.providers.settings import Provider
 
 _LONGEST_BACKOFF_SECONDS = 60
 _LONGEST_RETRY_AFTER_SECONDS = 600

@@ -17,7 +17,7 @@ from assay.engine.workflow import Workflow
 from assay.errors import UsageError
 from assay.hashing import digest
 from assay.llm.messages import Json, Reply, Request
-from assay.llm.model import Model
+from assay.llm.models import Model
 from assay.llm.wire import WireRequest
 from assay.text import storable
 

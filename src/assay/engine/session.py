@@ -24,7 +24,7 @@ from assay.engine.spend import Spend
 from assay.engine.throttle import DEFAULT_CONCURRENCY, Throttles
 from assay.engine.wallet import Account, Wallet, unpriced
 from assay.errors import AssayError, CostGuardError, StoreError
-from assay.llm.target import Target
+from assay.llm.models import Target
 
 if TYPE_CHECKING:
     from assay.engine.lab import Lab

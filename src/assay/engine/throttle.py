@@ -9,10 +9,9 @@ import math
 from collections import deque
 from dataclasses import dataclass
 
-from assay.llm.ceilings import stated_output
 from assay.llm.messages import Usage
-from assay.llm.target import Provider
-from assay.llm.wire import WireRequest
+from assay.llm.providers.settings import Provider
+from assay.llm.wire import WireRequest, stated_output
 
 DEFAULT_CONCURRENCY = 16
 MINUTE = 61.0  # A request reaches the provider a moment after it is let go, and not always the same moment.

@@ -13,7 +13,7 @@ from assay.engine.failures import BadReply
 from assay.engine.run import Run
 from assay.errors import UsageError, unknown_name
 from assay.llm.messages import Message, Outcome, Reply, Request, Tool, ToolCall, ToolResult
-from assay.llm.model import Model
+from assay.llm.models import Model
 from assay.validation import describe
 
 

@@ -18,8 +18,7 @@ from typing import NamedTuple
 
 from assay.engine.failures import CapReached
 from assay.errors import UsageError
-from assay.llm.catalog import direct_route
-from assay.llm.target import Target
+from assay.llm.models import Target, direct_route
 from assay.money import ZERO, dollars
 
 _opened = count()

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from assay.errors import UsageError
-from assay.llm.model import Model
+from assay.llm.models import Model
 from assay.validation import Strict, explained
 
 if TYPE_CHECKING:

@@ -27,7 +27,7 @@ from assay.evals.report import Report
 from assay.evals.samples import load_samples
 from assay.evals.scorers import Scorer
 from assay.evals.summaries import ids_by_value
-from assay.llm.model import Model
+from assay.llm.models import Model
 from assay.money import total
 from assay.validation import Strict, explained
 

@@ -22,7 +22,7 @@ from assay.engine.runs import RunInfo, Status
 from assay.engine.session import Session
 from assay.engine.stages import Stage, plans_for
 from assay.errors import CostGuardError
-from assay.llm.target import Target
+from assay.llm.models import Target
 from assay.money import ZERO, dollars
 
 ASK_ABOVE = Decimal(10)

@@ -20,7 +20,7 @@ from assay.evals.data.images import with_images
 from assay.evals.samples import Sample
 from assay.evals.templates import filled, values_for, variables_in
 from assay.llm.messages import Json, Request, Tool
-from assay.llm.model import Model
+from assay.llm.models import Model
 from assay.validation import explained
 
 TYPICAL_ANSWER_WORDS = 200

@@ -29,7 +29,7 @@ from assay.evals.templates import variables_in
 from assay.evals.variant_files import located, read_listed
 from assay.files import read_text, write_text
 from assay.files.yaml import dump_yaml, line_finder, parse_yaml
-from assay.llm.model import Model
+from assay.llm.models import Model
 from assay.validation import Strict, explained, spelling
 
 FOLDER = "evals"

@@ -21,7 +21,7 @@ from assay.evals.scorers import Question, Scorer
 from assay.evals.scores import Result, Score, State, has_a_reply
 from assay.evals.templates import filled, values_for
 from assay.llm.messages import Image, Text
-from assay.llm.model import Model
+from assay.llm.models import Model
 from assay.validation import explained
 
 _REASONING_WORDS = 120

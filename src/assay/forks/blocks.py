@@ -5,7 +5,7 @@ from types import NoneType
 from typing import Any
 
 from assay.errors import unknown_name
-from assay.llm.anthropic_wire import encode_message
+from assay.llm.formats.anthropic import encode_message
 from assay.llm.messages import Image, Message
 
 _TEXT = ((str,), "text")

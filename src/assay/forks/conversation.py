@@ -10,7 +10,8 @@ from typing import Any
 
 from assay.errors import UsageError
 from assay.forks.overrides import Edit, Overrides, same
-from assay.llm.anthropic_wire import encode_message
+from assay.llm.formats.anthropic import decode_tool, encode_message, message_from
+from assay.llm.layout import without_cache_marks
 from assay.llm.messages import (
     Message,
     Part,
@@ -24,9 +25,7 @@ from assay.llm.messages import (
     given,
     parts_in,
 )
-from assay.llm.recorded import message_from, tool_from
-from assay.llm.target import Target
-from assay.llm.turns import joined, without_cache_marks
+from assay.llm.models import Target
 from assay.text import counted
 
 
@@ -34,7 +33,7 @@ def edited(request: Request, overrides: Overrides) -> Request:
     if overrides.system_prompt is not None:
         request = replace(request, system=overrides.system_prompt)
     if overrides.tools is not None:
-        tools = tuple(map(tool_from, overrides.tools))
+        tools = tuple(map(decode_tool, overrides.tools))
         request = replace(request, tools=tools, must_call=request.must_call and bool(tools))
     if overrides.user_messages is not None:
         # A message that is restated keeps what its written form leaves out, such as cache marks.
@@ -171,7 +170,7 @@ def _replaced(request: Request, edit: Edit) -> Request:
         if changed.text == message.text.replace(edit.find, edit.replace):
             return changed
         # The text to find runs across a cache mark.
-        return Message(message.role, tuple(map(in_part, joined(message).parts)))
+        return Message(message.role, tuple(map(in_part, message.joined().parts)))
 
     result = request
     if edit.where == "everywhere":

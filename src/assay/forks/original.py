@@ -12,11 +12,9 @@ from assay.engine.lab import Lab
 from assay.engine.traces import Exchange
 from assay.errors import UsageError
 from assay.forks.tables import forks
-from assay.llm import ceilings
 from assay.llm.messages import Request, Usage, tokens_in
-from assay.llm.model import Model
-from assay.llm.recorded import Recorded, read_request
-from assay.llm.wire import WireRequest
+from assay.llm.models import Model
+from assay.llm.wire import RecordedRequest, WireRequest, kept_by_the_provider, read_request
 
 _CHARACTERS_PER_TOKEN = 4
 
@@ -24,7 +22,7 @@ _CHARACTERS_PER_TOKEN = 4
 @dataclass(frozen=True)
 class Original:
     exchange: Exchange
-    recorded: Recorded
+    recorded: RecordedRequest
     config: Config
     """Of its run."""
 
@@ -47,7 +45,7 @@ class Original:
 
     @property
     def kept_by_the_provider(self) -> str | None:
-        return ceilings.kept_by_the_provider(self.exchange.request)
+        return kept_by_the_provider(self.exchange.request)
 
     def check_is_a_conversation(self) -> None:
         if self.exchange.wire == "embeddings":

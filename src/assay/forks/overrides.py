@@ -16,10 +16,9 @@ from assay.files.json import parse_json
 from assay.files.yaml import dump_yaml, line_finder, parse_yaml
 from assay.forks.blocks import check_blocks, with_pictures_read
 from assay.forks.original import Original
-from assay.llm.anthropic_wire import encode_message, encode_tool
+from assay.llm.formats.anthropic import decode_tool, encode_message, encode_tool
+from assay.llm.layout import without_cache_marks
 from assay.llm.messages import Json, given
-from assay.llm.recorded import tool_from
-from assay.llm.turns import without_cache_marks
 from assay.validation import KeyPath, Strict, explained, spelling
 
 _FILE_HEADER = """\
@@ -80,7 +79,7 @@ class Overrides(Strict):
     def _readable_tools(cls, entries: list[Json] | None) -> list[Json] | None:
         for number, entry in enumerate(entries or (), 1):
             try:
-                tool = tool_from(entry)
+                tool = decode_tool(entry)
                 if not (isinstance(tool.name, str) and isinstance(tool.input_schema, dict)):
                     raise KeyError
             except KeyError:

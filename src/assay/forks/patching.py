@@ -1,9 +1,8 @@
 """A fork's body for the original's own model: the recorded one, with only what the overrides change written anew."""
 
-from assay.llm.ceilings import LIMITS, stated_output
-from assay.llm.messages import Json, given
-from assay.llm.responses_wire import items_in
-from assay.llm.wire import FORMATS, WireRequest
+from assay.llm.formats.responses import items_in
+from assay.llm.messages import LIMITS, Json, given
+from assay.llm.wire import FORMATS, WireRequest, stated_output
 
 _PROMPT = ("instructions", "input")
 

@@ -15,13 +15,10 @@ from assay.forks.original import Original
 from assay.forks.overrides import Overrides
 from assay.forks.patching import as_recorded, patched
 from assay.hashing import digest
-from assay.llm.ceilings import LIMITS
 from assay.llm.keys import property_order
-from assay.llm.messages import Request, words_in
-from assay.llm.model import Model
-from assay.llm.recorded import unread_tools
-from assay.llm.target import Target
-from assay.llm.wire import WireRequest
+from assay.llm.messages import LIMITS, Request, words_in
+from assay.llm.models import Model, Target
+from assay.llm.wire import WireRequest, unread_tools
 from assay.validation import explained
 
 _CARRIED = {

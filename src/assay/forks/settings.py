@@ -7,8 +7,7 @@ from assay.errors import UsageError
 from assay.forks.original import Original
 from assay.forks.overrides import Overrides
 from assay.llm.messages import Json, given
-from assay.llm.model import Model
-from assay.llm.target import Target
+from assay.llm.models import Model, Target
 from assay.llm.wire import parse_response
 
 

@@ -20,13 +20,19 @@ from assay.forks.differences import distance
 from assay.forks.rewriting import Rewritten
 from assay.forks.tables import forks
 from assay.hashing import digest
-from assay.llm.messages import Json, Outcome, Reply, ToolCall, Wire
-from assay.llm.recorded import WRITTEN_BY_ASSAY, hints_of, read_request
-from assay.llm.wire import read_reply
+from assay.llm.messages import LIMITS, Json, Outcome, Reply, ToolCall, Wire
+from assay.llm.wire import hints_of, read_reply, read_request
 from assay.money import total
 from assay.store import blobs
 from assay.store.columns import now
 from assay.store.statements import insert_new
+
+_WRITTEN_BY_ASSAY = {
+    *("model", "system", "instructions", "messages", "input", "tools", "stream", "stream_options", *LIMITS),
+    *("temperature", "thinking", "reasoning", "reasoning_effort", "output_config", "response_format", "text"),
+    *("logprobs", "top_logprobs", "store", "include", "prompt_cache_options", "provider", "plugins"),
+}
+"""The fields that a request and its model's settings become, in every format."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +115,7 @@ def _meaning(wire: Wire, body: Json, hints: Json) -> tuple[object, ...]:
     """All that equal overrides leave to assay.toml."""
     recorded = read_request(wire, body, hints)
     settings = dict(recorded.settings) | ({} if recorded.chose_max_tokens else {"max_tokens": None})
-    return body["model"], settings, {name: body[name] for name in body.keys() - WRITTEN_BY_ASSAY}
+    return body["model"], settings, {name: body[name] for name in body.keys() - _WRITTEN_BY_ASSAY}
 
 
 def find(connection: Connection, fork_id: str) -> Fork:

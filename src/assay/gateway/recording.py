@@ -22,8 +22,7 @@ from assay.errors import AssayError, UsageError
 from assay.gateway.line import Line
 from assay.gateway.server import Address, gateway
 from assay.llm.messages import Wire
-from assay.llm.model import Model
-from assay.llm.target import Target
+from assay.llm.models import Model, Target
 from assay.validation import explained
 
 _OPENAI = "openai-api"

@@ -9,15 +9,24 @@ from dataclasses import replace
 
 from assay.config import Sampling
 from assay.gateway.line import Unanswered
-from assay.gateway.namespaces import flattened
 from assay.gateway.threads import Threads
-from assay.llm.anthropic_wire import thinking_budget
-from assay.llm.ceilings import LIMITS, kept_by_the_provider, with_searches_limited
-from assay.llm.embeddings_wire import inputs_of
-from assay.llm.messages import Json, ProviderBlock, Request, Wire, given, parts_in
-from assay.llm.recorded import Recorded, hints_of, read_request, unread_tools
-from assay.llm.target import Target
-from assay.llm.wire import FORMATS, WireRequest, streaming
+from assay.llm.formats.anthropic import thinking_budget
+from assay.llm.formats.openai import embedding_inputs
+from assay.llm.formats.responses import without_namespaces
+from assay.llm.messages import LIMITS, Json, ProviderBlock, Request, Wire, given, parts_in
+from assay.llm.models import Target
+from assay.llm.wire import (
+    FORMATS,
+    RecordedRequest,
+    WireRequest,
+    api_version_of,
+    hints_of,
+    kept_by_the_provider,
+    read_request,
+    streaming,
+    unread_tools,
+    with_searches_limited,
+)
 
 _BILLED_APART = {"file_search", "code_interpreter", "image_generation", "mcp"}
 _WRITTEN_BY = {
@@ -44,12 +53,12 @@ def outgoing(
             return _embeddings(target, body)
         if not needs_translating(target, wire, body):
             return _as_it_came(target, wire, with_searches_limited(body) if capped else body, headers)
-        return _translated(target, wire, flattened(threads.spelled_out(body)) if wire == "responses" else body)
+        return _translated(target, wire, without_namespaces(threads.spelled_out(body)) if wire == "responses" else body)
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         raise Unanswered(400, f"The request is not in the {wire} format: {error!r}.") from error
 
 
-def _read(target: Target, wire: Wire, body: Json) -> Recorded:
+def _read(target: Target, wire: Wire, body: Json) -> RecordedRequest:
     """Of a stranger's request we know only that it wants an answer, and what form it demands of that."""
     meant = Request((), words=1, schema=_schema(body), must_call=_tool_choice(body)[0] == "required")
     return read_request(wire, body, hints_of(meant, target))
@@ -58,7 +67,7 @@ def _read(target: Target, wire: Wire, body: Json) -> Recorded:
 def _embeddings(target: Target, body: Json) -> WireRequest:
     if not target.provider.speaks("embeddings"):
         raise Unanswered(400, f"{target.name} makes no embeddings.")
-    if not inputs_of(body) or body.get("stream"):
+    if not embedding_inputs(body) or body.get("stream"):
         raise ValueError("it takes some input, and is not streamed")
     body = body | {"model": target.model_id} | target.extra_body
     return WireRequest.verbatim(target, Request(()), "embeddings", body, None)
@@ -73,7 +82,7 @@ def _as_it_came(target: Target, wire: Wire, body: Json, headers: Mapping[str, st
         body = {name: value for name, value in body.items() if name not in form.STREAMING}
     elif body.get("stream"):
         body |= streaming(target, wire)
-    version = form.api_version(target) and headers.get("anthropic-version", form.api_version(target))
+    version = (ours := api_version_of(target, wire)) and headers.get("anthropic-version", ours)
     betas = {name: headers[name] for name in ["anthropic-beta"] if name in headers}
     return replace(WireRequest.verbatim(target, request, wire, body, version), headers=betas)
 
@@ -101,7 +110,7 @@ def _with_settings(target: Target, wire: Wire, body: Json) -> Json:
         if "budget_tokens" in (body.get("thinking") or ()) and body["thinking"]["budget_tokens"] >= settings.max_tokens:
             body["thinking"] = body["thinking"] | {"budget_tokens": thinking_budget(settings.max_tokens)}
     sized = settings.model_copy(update={"max_tokens": body[limits[0]]}) if limits else settings
-    ours = FORMATS[wire].encode(replace(target, settings=sized), Request(()))
+    ours = FORMATS[wire].encode_request(replace(target, settings=sized), Request(()))
     written = [name for key, names in _WRITTEN_BY.items() if getattr(settings, key) is not None for name in names]
     written += LIMITS if settings.max_tokens and not limits else ()
     if wire == "responses" and "reasoning" in ours:

@@ -3,19 +3,21 @@
 import asyncio
 import json
 import secrets
+import uuid
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from aiohttp import web
 
 from assay.errors import UsageError
-from assay.gateway.dialects import DIALECTS, error_body, with_fresh_ids
 from assay.gateway.line import Line, Unanswered
 from assay.gateway.requests import needs_translating, outgoing
 from assay.gateway.threads import Threads
-from assay.llm.messages import Json, Reply, Request, Wire
-from assay.llm.target import Target
+from assay.llm.failures import STATUS_OF_ERROR_TYPE
+from assay.llm.messages import Json, Message, Reply, Request, ToolCall, Wire
+from assay.llm.models import Target
+from assay.llm.wire import FORMATS, PATHS
 
 Route = Callable[[str, Wire], Target]
 """From the model that a program names, and the format that it asks in."""
@@ -26,12 +28,7 @@ KEEP_ALIVE_SECONDS = 10.0
 LARGEST_REQUEST_MB = 64
 
 _BYTES_PER_TOKEN = 4
-_PATHS: dict[str, Wire] = {
-    "/v1/messages": "anthropic",
-    "/v1/chat/completions": "openai",
-    "/v1/responses": "responses",
-    "/v1/embeddings": "embeddings",
-}
+_PATHS = {f"/v1{path.removeprefix('/v1')}": wire for wire, path in PATHS.items()}
 _COUNTING = "/v1/messages/count_tokens"
 
 
@@ -96,7 +93,7 @@ class _Handler:
                 answer.result()
             return await _stream(http, body, answer)
         except Unanswered as refusal:
-            failure = error_body(refusal.status, str(refusal))
+            failure = _error_body(refusal.status, str(refusal))
             return web.json_response(failure, status=refusal.status, headers={"x-should-retry": "false"})
 
     async def _admitted(self, http: web.Request) -> Json:
@@ -128,8 +125,8 @@ class _Handler:
             raise self._line.rejection from None
         reply, response = await self._line.send(sent)
         if needs_translating(target, wire, body):
-            reply = with_fresh_ids(reply, sent.request)
-            response = DIALECTS[wire].whole(reply, body)
+            reply = _with_fresh_ids(reply, sent.request)
+            response = FORMATS[wire].encode_reply(reply, body)
             if wire == "responses":
                 self._threads.remember(body, response)
         if self._watcher:
@@ -138,15 +135,39 @@ class _Handler:
 
 
 async def _stream(http: web.Request, body: Json, answer: "asyncio.Task[Json]") -> web.StreamResponse:
-    dialect = DIALECTS[_PATHS[http.path]]
+    wire = _PATHS[http.path]
+
+    def frame(event: Json) -> str:
+        name = "" if wire == "openai" else f"event: {event['type']}\n"
+        return f"{name}data: {json.dumps(event)}\n\n"
+
+    keep_alive = frame({"type": "ping"}) if wire == "anthropic" else ": waiting\n\n"
     stream = web.StreamResponse(headers={"content-type": "text/event-stream", "cache-control": "no-cache"})
     with suppress(ConnectionError):
         await stream.prepare(http)
         while not answer.done():
-            await stream.write(dialect.keep_alive)
+            await stream.write(keep_alive.encode())
             await asyncio.wait([answer], timeout=KEEP_ALIVE_SECONDS)
         try:
-            await stream.write(b"".join(dialect.stream(answer.result(), body)))
+            text = "".join(map(frame, FORMATS[wire].stream_events(answer.result(), body)))
+            text += "data: [DONE]\n\n" if wire == "openai" else ""
         except Unanswered as refusal:
-            await stream.write(dialect.frame(error_body(refusal.status, str(refusal))))
+            text = frame(_error_body(refusal.status, str(refusal)))
+        await stream.write(text.encode())
     return stream
+
+
+def _error_body(status: int, message: str) -> Json:
+    """One shape that both SDKs read."""
+    kind = next((kind for kind, its_status in STATUS_OF_ERROR_TYPE.items() if its_status == status), "api_error")
+    return {"type": "error", "error": {"type": kind, "message": message}}
+
+
+def _with_fresh_ids(reply: Reply, request: Request) -> Reply:
+    """Some servers number their tool calls from 0 in every turn, and Claude Code drops a call whose id it has seen."""
+    used = {call.id for message in request.messages for call in message.tool_calls}
+    parts = (
+        replace(part, id=f"call_{uuid.uuid4().hex[:16]}") if isinstance(part, ToolCall) and part.id in used else part
+        for part in reply.message.parts
+    )
+    return replace(reply, message=Message("assistant", tuple(parts)))

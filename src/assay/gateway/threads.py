@@ -1,8 +1,8 @@
 """`previous_response_id`, for providers that keep no conversations."""
 
 from assay.gateway.line import Unanswered
+from assay.llm.formats.responses import items_in
 from assay.llm.messages import Json
-from assay.llm.responses_wire import items_in
 
 
 class Threads:

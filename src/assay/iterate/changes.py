@@ -14,7 +14,7 @@ from assay.errors import UsageError
 from assay.iterate.specimens import Specimen
 from assay.iterate.wording import likeness
 from assay.llm.messages import Json
-from assay.llm.model import Model
+from assay.llm.models import Model
 from assay.versus import Judge
 from assay.versus.judging import rubrics_for
 

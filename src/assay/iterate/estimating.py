@@ -15,7 +15,7 @@ from assay.iterate.changes import rebuilt
 from assay.iterate.collecting import collect, writing_jobs
 from assay.iterate.investigator import Dossier
 from assay.iterate.workflow import Iterate
-from assay.llm.target import Target
+from assay.llm.models import Target
 from assay.money import ZERO
 from assay.stats.sequential import fewest_more
 from assay.versus import BlindPair, Judge, SingleShot

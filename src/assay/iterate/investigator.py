@@ -17,7 +17,7 @@ from assay.iterate.reading import Reader
 from assay.iterate.specimens import Specimen, is_research, reply_text, stage_of
 from assay.iterate.wording import start_of
 from assay.llm.messages import Message, Reply, Request, Text, ToolResult
-from assay.llm.model import Model
+from assay.llm.models import Model
 from assay.money import dollars
 
 _prompt = prompts_beside(__file__)

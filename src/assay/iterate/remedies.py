@@ -7,7 +7,7 @@ from assay.iterate.detectors.flags import Flag, Kind
 from assay.iterate.ideas import Idea
 from assay.iterate.results import Citation, Classification
 from assay.iterate.specimens import Specimen, is_research, stage_of
-from assay.llm.model import Model
+from assay.llm.models import Model
 
 _prompt = prompts_beside(__file__)
 

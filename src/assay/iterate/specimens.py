@@ -7,7 +7,7 @@ from functools import cached_property
 from assay.engine.lab import Lab
 from assay.engine.traces import Exchange, Trace
 from assay.llm.messages import Message, Request, Text, ToolCall, ToolResult
-from assay.llm.recorded import Recorded, read_request
+from assay.llm.wire import RecordedRequest, read_request
 from assay.versus.judges.judge import BlindPair
 from assay.versus.openings import Opening
 
@@ -60,7 +60,7 @@ class Specimen:
     trace: Trace
     name: str = ""
     """The variant that it is a run of."""
-    _read: dict[str, Recorded] = field(default_factory=dict, repr=False)
+    _read: dict[str, RecordedRequest] = field(default_factory=dict, repr=False)
 
     @classmethod
     def load(cls, lab: Lab, run_id: str, name: str = "") -> "Specimen":
@@ -98,7 +98,7 @@ class Specimen:
         found = [one for step, one in self.steps.items() if stage_of(step) == stage and not is_research(step)]
         return [one for one in found if self.request(one).system == self.request(found[-1]).system]
 
-    def recorded(self, exchange: Exchange) -> Recorded:
+    def recorded(self, exchange: Exchange) -> RecordedRequest:
         if exchange.id not in self._read:
             self._read[exchange.id] = read_request(exchange.wire, exchange.request, exchange.hints)
         return self._read[exchange.id]

@@ -33,7 +33,7 @@ from assay.iterate.specimens import Specimen
 from assay.iterate.sweeping import Sweep, Yardstick, sweep
 from assay.iterate.twins import eldest_twin
 from assay.iterate.yardsticks import AgreesWithGold, HeadToHead, PicksTheOriginal
-from assay.llm.model import Model
+from assay.llm.models import Model
 from assay.text import counted
 from assay.versus import BlindJudge, Judge, SingleShot
 from assay.versus.dimensions import rubric_named

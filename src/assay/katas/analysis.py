@@ -20,10 +20,8 @@ from assay.katas.kata import Kata
 from assay.katas.measures.summary import measure_code
 from assay.katas.run_folders import Document, RunFolder, merged
 from assay.katas.sandbox.commands import Sandbox
-from assay.llm.catalog import Catalog
 from assay.llm.messages import Usage
-from assay.llm.model import Model
-from assay.llm.target import Target
+from assay.llm.models import Catalog, Model, Target
 from assay.money import total
 
 _ANALYSER = ("activity", "checking", "measures")

@@ -24,8 +24,7 @@ from assay.katas.sandbox import find_sandbox
 from assay.katas.sandbox.commands import Sandbox, SandboxSpec
 from assay.katas.workflows import AgentWorkflow
 from assay.llm.messages import Usage
-from assay.llm.model import Model
-from assay.llm.target import Target
+from assay.llm.models import Model, Target
 from assay.money import dollars
 from assay.validation import Strict
 

@@ -1,24 +1,22 @@
-"""The open connections of one command: made on first use, and the only holders of keys."""
+"""One command's connections to providers. They are opened on first use, and are the only holders of keys."""
 
 import asyncio
 import json
 from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack
-from functools import partial
 from typing import TYPE_CHECKING
 
 from assay.errors import AssayError
-from assay.llm.access import access_to
-from assay.llm.catalog import Catalog
+from assay.llm.batches import AnthropicBatches, BatchApi, OpenAiBatches
 from assay.llm.failures import ProviderError, Remedy
 from assay.llm.local.server import EmbeddedServer
 from assay.llm.local.weights import DEFAULT_CONTEXT
 from assay.llm.messages import Reply
-from assay.llm.target import Provider, Target
-from assay.llm.wire import ROUTES, WireRequest
+from assay.llm.models import Catalog, Target
+from assay.llm.providers.settings import Provider
+from assay.llm.wire import PATHS, WireRequest
 
 if TYPE_CHECKING:
-    from assay.llm.batches.api import BatchApi
     from assay.llm.transport import Transport
 
 _SHORTEST_SECRET = 8
@@ -64,13 +62,21 @@ class Connections:
         response = self._redact_reply(response, provider)
         return response, request.read(response)
 
-    def batch_api(self, request: WireRequest) -> "BatchApi":
+    def batch_api(self, request: WireRequest) -> BatchApi:
         """For batches of requests like this one."""
-        from assay.llm.batches.anthropic_batches import AnthropicBatches
-        from assay.llm.batches.openai_batches import OpenAiBatches
+
+        async def http(method: str, path: str, body: bytes | None = None, *, as_file: bool = False) -> str:
+            try:
+                transport = await self.connect(request.target)
+                assert transport
+                response = await transport.fetch(method, path, body, request.api_version, as_file=as_file)
+            except ProviderError as error:
+                self._redact_error(error)
+                raise
+            return self._redact_reply(response, request.target.provider)
 
         api = AnthropicBatches if request.target.provider.wire == "anthropic" else OpenAiBatches
-        return api(partial(self._fetch, request.target, request.api_version), ROUTES[request.wire].PATH)
+        return api(http, PATHS[request.wire])
 
     def redact(self, text: str) -> str:
         return _without(self._secrets, text)
@@ -81,38 +87,6 @@ class Connections:
         await asyncio.gather(*self._transports.values(), return_exceptions=True)
         await self._cleanup.aclose()
 
-    async def _fetch(
-        self,
-        target: Target,
-        api_version: str | None,
-        method: str,
-        path: str,
-        body: bytes | None = None,
-        *,
-        as_file: bool = False,
-    ) -> str:
-        from aiohttp import FormData
-
-        from assay.llm.transport import NETWORK_ERRORS
-
-        headers = {"anthropic-version": api_version} if api_version else {}
-        data: bytes | FormData | None = body
-        if as_file:
-            data = FormData({"purpose": "batch"})
-            data.add_field("file", body, filename="requests.jsonl", content_type="application/jsonl")
-        elif body:
-            headers["content-type"] = "application/json"
-        try:
-            transport = await self.connect(target)
-            assert transport
-            async with await transport.open(method, path, data, headers) as response:
-                return self._redact_reply((await response.read()).decode(errors="replace"), target.provider)
-        except NETWORK_ERRORS as error:
-            raise ProviderError(f"the connection broke mid-reply: {type(error).__name__}", maybe_billed=True) from error
-        except ProviderError as error:
-            self._redact_error(error)
-            raise
-
     def _redact_reply(self, response: str, provider: Provider) -> str:
         """A model's words are changed only for a real key, and only one that its own server was sent."""
         return _without(self._secrets_sent.get(provider.name, ()), response)
@@ -122,6 +96,7 @@ class Connections:
         error.response = error.response and _without(self._keys, error.response)
 
     async def _open(self, target: Target) -> "Transport":
+        from assay.llm.clouds import CLOUDS
         from assay.llm.transport import Transport
 
         provider = target.provider
@@ -133,8 +108,8 @@ class Connections:
             self._cleanup.callback(server.stop)
             url, key = f"{server.address}/v1", server.key
         self._secrets_sent[provider.name] = list(filter(is_secret, self._catalog.secrets(provider)))
-        access = await asyncio.to_thread(access_to, provider, url, key, self._catalog.variable)
-        transport = Transport(access, self._catalog.headers(provider), provider.settings.timeout_seconds)
+        transport = CLOUDS.get(provider.service.cloud, Transport)(provider, url, key, self._catalog)
+        await transport.open()
         self._cleanup.push_async_callback(transport.close)
         return transport
 

@@ -1,5 +1,6 @@
-"""Sorting a failed request by what should happen next."""
+"""Failed requests, sorted by what should happen next."""
 
+import json
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -8,7 +9,7 @@ from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any, Self
 
-_STATUS_OF_ERROR_TYPE = {
+STATUS_OF_ERROR_TYPE = {
     "invalid_request_error": 400,
     "authentication_error": 401,
     "billing_error": 402,
@@ -69,13 +70,14 @@ class ProviderError(Exception):
         self.maybe_billed = maybe_billed
 
     @classmethod
-    def of(cls, status: int, error: Any, response: str, headers: Mapping[str, str]) -> Self:
-        """`error` is the error object in the body. Under status 200 it alone says what went wrong."""
+    def of(cls, status: int, response: str, headers: Mapping[str, str]) -> Self:
+        """Under status 200, only the error object in the response says what went wrong."""
+        error = reported_error(response)
         fields = error if isinstance(error, dict) else {}
         began = status < 300
         if began:
             code = fields.get("code")
-            named = _STATUS_OF_ERROR_TYPE.get(str(fields.get("type"))) or _STATUS_OF_ERROR_TYPE.get(str(code), 500)
+            named = STATUS_OF_ERROR_TYPE.get(str(fields.get("type"))) or STATUS_OF_ERROR_TYPE.get(str(code), 500)
             status = code if isinstance(code, int) else named
         upstream = fields["metadata"].get("raw") if isinstance(fields.get("metadata"), dict) else None
         said = ": ".join(map(str, filter(None, [fields.get("message") or error or response, upstream])))
@@ -109,6 +111,13 @@ class Attempts:
     """It stays when a later attempt succeeds."""
     seconds_answering: float = 0
     """Of the attempt that succeeded, with no wait for money, a slot or a warm cache."""
+
+
+def reported_error(response: str) -> Any:
+    try:
+        return error_in(json.loads(response)) if '"error"' in response else None
+    except ValueError:
+        return None
 
 
 def error_in(response: Any) -> Any:

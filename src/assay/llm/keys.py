@@ -9,10 +9,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from assay.llm import anthropic_wire, openai_wire
+from assay.llm.formats import anthropic, chat
+from assay.llm.layout import with_messages, without_cache_marks
 from assay.llm.messages import Json, Message, Request, given
-from assay.llm.target import Target, default_limit, within_context
-from assay.llm.turns import with_messages, without_cache_marks
+from assay.llm.models import Target, default_limit, within_context
 
 _LIMITS = {
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
@@ -51,9 +51,9 @@ def _anthropic(target: Target, request: Request) -> Json:
         model=target.model_id,
         max_tokens=limit,
         system=request.system or None,
-        messages=list(map(anthropic_wire.encode_message, request.messages)),
-        tools=list(map(anthropic_wire.encode_tool, request.tools)) or None,
-        thinking=anthropic_wire.thinking(target, limit),
+        messages=list(map(anthropic.encode_message, request.messages)),
+        tools=list(map(anthropic.encode_tool, request.tools)) or None,
+        thinking=anthropic.thinking(target, limit),
         output_config=given(effort=target.settings.effort, format=answer) or None,
         temperature=target.settings.temperature,
     )
@@ -66,19 +66,19 @@ def _chat(target: Target, request: Request) -> Json:
     )
     body = given(
         model=target.model_id,
-        messages=openai_wire.encode_messages(request),
+        messages=chat.encode_messages(request),
         **{limit: _limit(target, request)},
-        tools=list(map(openai_wire.encode_tool, request.tools)) or None,
+        tools=list(map(chat.encode_tool, request.tools)) or None,
         temperature=settings.temperature,
         logprobs=True if request.top_logprobs else None,
         top_logprobs=request.top_logprobs or None,
     )
     if target.embedded:
-        body |= openai_wire.embedded_format(target, request)
+        body |= chat.embedded_fields(target, request)
     elif request.schema is not None:
-        body |= openai_wire.schema_format("answer", _closed(request.schema), strict=_all_required(request.schema))
+        body |= chat.schema_format("answer", _closed(request.schema), strict=_all_required(request.schema))
     if vendor == "openrouter":
-        return body | openai_wire.openrouter_fields(target, request)
+        return body | chat.openrouter_fields(target, request)
     if settings.thinking and not settings.effort and vendor in _ASKED_TO_THINK and not _THINKS.match(target.model_id):
         return body | {"thinking": True}
     return body | given(reasoning_effort="none" if settings.thinking is False else settings.effort)

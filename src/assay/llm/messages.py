@@ -1,16 +1,22 @@
 """Requests and replies in a form that belongs to no provider."""
 
+import base64
+import io
 import json
 import math
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Annotated, Any, Literal, Self, TypeVar
+from itertools import groupby
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import Field
 
-from assay.config import WireFormat
-from assay.llm.images import Image as Image
+from assay.errors import UsageError
+from assay.files import read_bytes
+from assay.services import WireFormat
 
 Json = dict[str, Any]
 Wire = WireFormat | Literal["responses", "embeddings"]
@@ -20,8 +26,14 @@ PICTURES = {"image", "image_url", "input_image", "computer_screenshot"}
 DOCUMENTS = {"document", "file", "input_file"}
 """The types of such blocks, in every format."""
 
+LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+"""Each format's name for the most tokens to write."""
+
 TOKENS_PER_WORD = 1.35
 """Of English prose, with most tokenizers."""
+
+_MEDIA_TYPES = {"PNG": "image/png", "JPEG": "image/jpeg", "MPO": "image/jpeg", "GIF": "image/gif", "WEBP": "image/webp"}
+_DATA_URL = re.compile(r"data:(image/[\w.+-]+);base64,")
 
 
 class Outcome(StrEnum):
@@ -42,6 +54,42 @@ class Text:
 
 
 @dataclass(frozen=True)
+class Image:
+    """A picture for a model to look at. Give it to `Message.user`, or to a prompt as one of its values."""
+
+    data: str = field(repr=False)
+    """In base64."""
+    media_type: str
+
+    @classmethod
+    def open(cls, path: Path | str) -> Self:
+        return cls.from_bytes(read_bytes(Path(path).expanduser()), str(path))
+
+    @classmethod
+    def from_bytes(cls, content: bytes, name: str = "The picture") -> Self:
+        """The type comes from the content, because providers reject a JPEG that is labelled as a PNG."""
+        import PIL.Image
+
+        try:
+            kind = PIL.Image.open(io.BytesIO(content)).format
+        except (OSError, PIL.Image.DecompressionBombError):
+            kind = None
+        if kind not in _MEDIA_TYPES:
+            raise UsageError(f"{name} is not a PNG, JPEG, GIF or WebP picture, which are the kinds that models read.")
+        return cls(base64.b64encode(content).decode(), _MEDIA_TYPES[kind])
+
+    @classmethod
+    def from_url(cls, url: str) -> Self | None:
+        """None unless the URL holds the picture itself."""
+        start = _DATA_URL.match(url)
+        return cls(url[start.end() :], start[1]) if start else None
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.data}"
+
+
+@dataclass(frozen=True)
 class ToolCall:
     id: str
     name: str
@@ -58,15 +106,6 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
-class ToolResult:
-    call_id: str
-    content: str
-    is_error: bool = False
-    attachments: tuple["Image | ProviderBlock", ...] = field(default=(), kw_only=True, repr=False)
-    """Pictures, and in a recorded program's request, documents."""
-
-
-@dataclass(frozen=True)
 class ProviderBlock:
     """Thinking, or other content that only its own provider can read back, unaltered."""
 
@@ -77,6 +116,15 @@ class ProviderBlock:
     @property
     def is_thinking(self) -> bool:
         return str(self.data.get("type", "thinking")).endswith(("thinking", "reasoning"))
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    call_id: str
+    content: str
+    is_error: bool = False
+    attachments: tuple[Image | ProviderBlock, ...] = field(default=(), kw_only=True, repr=False)
+    """Pictures, and in a recorded program's request, documents."""
 
 
 Part = Text | ToolCall | ToolResult | ProviderBlock | Image
@@ -115,6 +163,17 @@ class Message:
     def without_thinking(self) -> "Message":
         kept = (part for part in self.parts if not (isinstance(part, ProviderBlock) and part.is_thinking))
         return replace(self, parts=tuple(kept))
+
+    def joined(self) -> "Message":
+        """With neighbouring texts as one."""
+        match self:
+            case Message(parts=(Text(cache=False, before_role=False),), source=None):
+                return self
+        parts: list[Part] = []
+        for is_text, neighbours in groupby(self.parts, lambda part: isinstance(part, Text)):
+            run = tuple(neighbours)
+            parts += [Text(Message(self.role, run).text)] if is_text else run
+        return Message(self.role, tuple(parts))
 
     @classmethod
     def user(cls, *parts: str | Text | Image | ToolResult) -> Self:
@@ -158,6 +217,15 @@ class Request:
     @property
     def text(self) -> str:
         return "\n\n".join(filter(None, [self.system, *(message.text for message in self.messages)]))
+
+
+class DecodedRequest(NamedTuple):
+    """What a request's body says, in any format."""
+
+    system: str
+    messages: tuple[Message, ...]
+    tools: tuple[Tool, ...]
+    thinking_settings: Json
 
 
 @dataclass(frozen=True)
@@ -229,12 +297,15 @@ def words_in(tokens: int) -> int:
     return math.ceil(tokens / TOKENS_PER_WORD)
 
 
+def cut_off(limit: int | None) -> str:
+    """The detail of a reply that reached its limit."""
+    return f"cut off at max_tokens = {limit:,}" if limit else "cut off"
+
+
 def tool_result(call_id: str, content: str | list[Json] | None, wire: Wire, is_error: bool = False) -> ToolResult:
-    """From any format's content."""
-    if not isinstance(content, list):
-        return ToolResult(call_id, content or "", is_error)
-    attachments = tuple(attachment(block, wire) for block in content if block.get("type") in PICTURES | DOCUMENTS)
-    return ToolResult(call_id, "".join(block.get("text", "") for block in content), is_error, attachments=attachments)
+    """Reads a tool's result from its content in any format."""
+    attached = tuple(attachment(one, wire) for one in blocks_of(content) if one.get("type") in PICTURES | DOCUMENTS)
+    return ToolResult(call_id, text_of(content), is_error, attachments=attached)
 
 
 def attachment(block: Json, wire: Wire) -> Image | ProviderBlock:
@@ -257,3 +328,30 @@ def parts_in(request: Request, kind: type[P]) -> Iterator[P]:
 def given(**fields: Any) -> Json:
     """A JSON object of the fields that have a value."""
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def without(fields: Json, *names: str) -> Json:
+    return {name: value for name, value in fields.items() if name not in names}
+
+
+def blocks_of(content: Any) -> list[Json]:
+    """A message's content as a list of blocks. Every format also allows a plain string."""
+    return content if isinstance(content, list) else [{"type": "text", "text": content}] if content else []
+
+
+def text_of(content: Any) -> str:
+    return "".join(str(block.get("text") or "") for block in blocks_of(content))
+
+
+def map_strings(change: Callable[[str], str], value: Any) -> Any:
+    """A JSON value with every string in it changed. The keys of objects stay as they are."""
+    if isinstance(value, dict):
+        return {key: map_strings(change, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [map_strings(change, item) for item in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def as_json_text(arguments: Any) -> str:
+    """Providers give a tool call's arguments as an object, or as the text of one."""
+    return arguments if isinstance(arguments, str) else json.dumps(arguments)

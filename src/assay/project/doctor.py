@@ -10,9 +10,8 @@ from assay.engine.lab import Lab
 from assay.engine.runs import Status
 from assay.errors import AssayError
 from assay.katas.sandbox import find_sandbox
-from assay.llm.catalog import Catalog
 from assay.llm.local import weights
-from assay.llm.model import Model
+from assay.llm.models import Catalog, Model
 from assay.text import counted
 from assay.validation import explained
 

@@ -17,8 +17,7 @@ from assay.engine.prompts import Prompt
 from assay.engine.run import Run
 from assay.engine.workflow import Forecast, Workflow
 from assay.llm.messages import Message, Outcome, Request, Text, Tool, ToolResult
-from assay.llm.model import Model
-from assay.llm.target import Target
+from assay.llm.models import Model, Target
 from assay.llm.wire import WireRequest
 from assay.project.doctor import Finding, State
 

@@ -7,7 +7,7 @@ from assay.engine.failures import BadReply
 from assay.engine.prompts import Prompt, PromptFile, prompts_beside
 from assay.engine.run import Run
 from assay.hashing import digest
-from assay.llm.model import Model
+from assay.llm.models import Model
 from assay.research import context
 from assay.research.calls.desk import Desk
 from assay.research.calls.looking import LOOKING, explore

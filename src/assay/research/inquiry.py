@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 
 from assay.engine.lab import Lab
 from assay.engine.run import Run
-from assay.llm.model import Model
+from assay.llm.models import Model
 from assay.research.graph import Graph
 from assay.research.knobs import Knobs, Web
 from assay.research.pages import Change, Page

@@ -15,7 +15,7 @@ from assay.engine.runs import RunInfo
 from assay.engine.tables import configs
 from assay.engine.tables import runs as runs_table
 from assay.errors import UsageError, unknown_name
-from assay.llm.model import Model
+from assay.llm.models import Model
 from assay.research.calls.kinds import INGEST, WEB_RESEARCH, kinds
 from assay.research.calls.making import unread
 from assay.research.knobs import Web, inherited, provenance

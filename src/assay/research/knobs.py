@@ -9,7 +9,7 @@ from assay import limits
 from assay.config import CONFIG_FILE, Project, Strategy
 from assay.engine.workflow import Forecast
 from assay.llm.messages import Json
-from assay.llm.model import Model
+from assay.llm.models import Model
 from assay.validation import explained
 
 Web = Literal["off", "hosted", "searxng"]

@@ -8,9 +8,9 @@ from typing import Any, Literal
 from pydantic import PrivateAttr
 
 from assay.config import ModelSettings, PriceSettings
-from assay.llm.catalog import InProcessModel
 from assay.llm.failures import ProviderError, Remedy
 from assay.llm.messages import Json, Request, ToolCall, tokens_in
+from assay.llm.models import InProcessModel
 
 _FINISH_REASONS = {"complete": "stop", "truncated": "length", "refused": "content_filter"}
 

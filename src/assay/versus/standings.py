@@ -13,7 +13,7 @@ from itertools import combinations
 from assay.engine.lab import Lab
 from assay.errors import AssayError
 from assay.llm.messages import Outcome
-from assay.llm.model import Model
+from assay.llm.models import Model
 from assay.versus import essays, records
 from assay.versus.dimensions import rubric_files, rubric_named
 from assay.versus.equivalence import Work, canonical_names

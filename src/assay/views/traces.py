@@ -9,9 +9,9 @@ from assay.engine.calls import CallState
 from assay.engine.listing import RunSummary
 from assay.engine.runs import RunInfo
 from assay.engine.traces import Attempt, Exchange, Trace
-from assay.llm.embeddings_wire import inputs_of
+from assay.llm.formats.openai import embedding_inputs
+from assay.llm.formats.responses import items_in
 from assay.llm.messages import Json
-from assay.llm.responses_wire import items_in
 from assay.llm.wire import parse_response
 from assay.money import dollars
 from assay.text import counted
@@ -129,7 +129,7 @@ def request_parts(exchange: Exchange) -> Iterator[tuple[str, str]]:
     if tools := body.get("tools"):
         yield "tools", "\n".join(json.dumps(tool, ensure_ascii=False) for tool in tools)
     if exchange.wire == "embeddings":
-        yield from (("input", text) for text in inputs_of(body))
+        yield from (("input", text) for text in embedding_inputs(body))
         return
     if system := body.get("system") or body.get("instructions"):
         yield "system", _content(system)

@@ -15,7 +15,7 @@ from jinja2 import Environment
 from assay.config import Project
 from assay.engine.lab import Lab
 from assay.engine.subruns import cost_with_subruns, subruns_of
-from assay.llm.catalog import Catalog
+from assay.llm.models import Catalog
 from assay.money import dollars
 from assay.text import counted, one_line
 from assay.views.bills import paid

@@ -8,7 +8,7 @@ from assay.engine.batches import records
 from assay.engine.batches.depot import Depot
 from assay.engine.calls import Call, Order
 from assay.engine.spend import Spend
-from assay.llm.batches.api import Fate
+from assay.llm.batches import Fate
 from assay.llm.failures import ProviderError, Remedy
 from assay.store.database import Database
 

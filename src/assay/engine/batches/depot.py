@@ -13,7 +13,7 @@ from assay.engine.batches.records import Batch
 from assay.engine.batches.waves import Entry, Line
 from assay.engine.calls import Call, Order
 from assay.errors import AssayError
-from assay.llm.batches.api import BatchApi, Result
+from assay.llm.batches import BatchApi, Result
 from assay.llm.wire import WireRequest
 from assay.store.database import Database
 from assay.text import counted

@@ -17,9 +17,9 @@ from assay.engine.batches import records
 from assay.engine.batches.records import Batch
 from assay.engine.retrying import pauses
 from assay.errors import AssayError, UsageError
-from assay.llm.batches.api import BatchApi, Fate, Result
+from assay.llm.batches import BatchApi, Fate, Result
 from assay.llm.failures import ProviderError, Remedy
-from assay.llm.target import Provider
+from assay.llm.providers.settings import Provider
 from assay.store.database import Database
 from assay.text import counted
 

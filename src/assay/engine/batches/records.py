@@ -10,7 +10,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, update
 from assay.engine import calls, tables
 from assay.engine.batches.tables import batched_calls, provider_batches
 from assay.engine.calls import Call, CallState, Order
-from assay.llm.batches.api import Fate, Result
+from assay.llm.batches import Fate, Result
 from assay.llm.messages import Usage
 from assay.store.columns import now
 from assay.store.statements import rows_with

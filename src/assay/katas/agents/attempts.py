@@ -26,8 +26,7 @@ from assay.katas.sandbox.commands import Limits, Sandbox
 from assay.katas.sandbox.folders import files_in, remove_tree
 from assay.katas.workflows import AgentWorkflow
 from assay.llm.messages import Wire
-from assay.llm.model import Model
-from assay.llm.target import Target
+from assay.llm.models import Model, Target
 
 _TASK = Prompt(prompts_beside(__file__)("task"))
 _EXPECTED_PLACE = re.compile(r"^(src/|tests?/|\.|conftest\.py$)|\.(config|spec|test)\.\w+$|^test_")

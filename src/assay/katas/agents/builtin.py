@@ -13,8 +13,7 @@ from assay.gateway.line import Unanswered
 from assay.katas.agents.harnesses import TIMED_OUT, AgentExit, AttemptContext
 from assay.katas.sandbox.folders import bytes_in
 from assay.llm.messages import Message, Outcome, Reply, Request, Text, Tool, ToolCall, ToolResult
-from assay.llm.model import Model
-from assay.llm.target import Target
+from assay.llm.models import Model, Target
 from assay.llm.wire import WireRequest
 
 _SYSTEM = Prompt(prompts_beside(__file__)("agent"))

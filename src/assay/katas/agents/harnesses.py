@@ -20,7 +20,7 @@ from assay.katas.checking.toolchains import installed
 from assay.katas.sandbox.commands import Limits, Sandbox, SandboxSpec, Sink
 from assay.katas.sandbox.folders import copy_tree, scratch_folder
 from assay.llm.messages import Json
-from assay.llm.target import Target
+from assay.llm.models import Target
 
 BUILT_IN = "builtin"
 TIMED_OUT = 124

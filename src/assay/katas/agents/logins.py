@@ -8,8 +8,7 @@ from typing import Self
 from assay.config import Project, StudyModel
 from assay.errors import UsageError
 from assay.files import read_text, write_text
-from assay.llm.catalog import Catalog
-from assay.llm.model import Model
+from assay.llm.models import Catalog, Model
 
 _TOKEN = re.compile(r'"([^"\s]{24,})"')
 

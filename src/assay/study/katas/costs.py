@@ -16,8 +16,8 @@ def run_cost(run: Metrics, project: Project) -> object:
     name = run.identity.model
     if not (any(tokens.values()) and (name in project.settings.study.models or is_model(project, name))):
         return None
-    from assay.llm.catalog import Catalog
     from assay.llm.messages import Usage
+    from assay.llm.models import Catalog
 
     try:
         price = Catalog(project).resolve(model_named(project, name)).price

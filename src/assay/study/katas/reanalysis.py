@@ -11,7 +11,7 @@ from assay.katas.analysis import analyse, analyser_hash, usage_from_transcript
 from assay.katas.kata import read_kata
 from assay.katas.run_folders import Document, RunFolder, merged
 from assay.katas.sandbox import find_sandbox
-from assay.llm.catalog import Catalog
+from assay.llm.models import Catalog
 from assay.study.katas.metrics import SECTION_PREFIXES, Metrics
 from assay.study.katas.names import kata_parts
 from assay.study.katas.task import Katas

@@ -11,7 +11,7 @@ from assay.engine.run import Run
 from assay.engine.tags import escaped
 from assay.engine.workflow import Forecast
 from assay.llm.messages import Outcome, Reply, Request
-from assay.llm.model import Model
+from assay.llm.models import Model
 from assay.versus.judges.judge import BlindPair, BothOrders, Judge, Verdict
 from assay.versus.judges.labels import Label, final_label
 

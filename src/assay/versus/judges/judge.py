@@ -9,7 +9,7 @@ from assay.engine.failures import BadReply
 from assay.engine.run import Run
 from assay.engine.workflow import Workflow
 from assay.llm.messages import Outcome
-from assay.llm.model import Model
+from assay.llm.models import Model
 from assay.versus.judges.labels import Label
 
 

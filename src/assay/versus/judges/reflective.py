@@ -5,7 +5,7 @@ from assay.engine.run import Run
 from assay.engine.tags import tagged
 from assay.engine.workflow import Forecast
 from assay.hashing import digest
-from assay.llm.model import Model
+from assay.llm.models import Model
 from assay.versus.judges.blind import BlindJudge, for_prompt, note_for_prompt
 from assay.versus.judges.judge import BlindPair, Verdict
 

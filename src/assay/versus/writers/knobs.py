@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_
 
 from assay import limits
 from assay.engine.prompts import PromptFile
-from assay.llm.model import Model
+from assay.llm.models import Model
 from assay.validation import Strict
 from assay.versus.writers.stages import CRITIC_ROLES, FRAMINGS
 

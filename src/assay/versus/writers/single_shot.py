@@ -2,7 +2,7 @@
 
 from assay.engine.run import Run
 from assay.engine.workflow import Forecast, Workflow
-from assay.llm.model import Model
+from assay.llm.models import Model
 from assay.versus.openings import Opening
 from assay.versus.writers.continuation import WRITE
 from assay.versus.writers.stages import Desk

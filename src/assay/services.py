@@ -1,18 +1,15 @@
-"""The services that assay knows by name, and how each departs from its wire format.
+"""The model providers that assay knows by name, and how each departs from its wire format.
 
-To add one that speaks a known format, add a row to `SERVICES`.
+To add one that speaks a known format, add a row to `SERVICES`. Nothing else lists them.
 """
 
 import re
 from dataclasses import dataclass, field
-from typing import Literal
-
-from assay.config import WireFormat
-from assay.llm.capabilities import FEWEST_TOKENS
-from assay.llm.messages import Json
+from typing import Any, Literal
 
 ANTHROPIC, OPENROUTER, OPENAI = "anthropic", "openrouter", "openai-api"
 
+WireFormat = Literal["anthropic", "openai"]
 Cloud = Literal["azure", "bedrock", "vertex"]
 
 
@@ -22,6 +19,8 @@ class Service:
     wire: WireFormat = "openai"
     vendor: str | None = None
     """Its name in the price list and the table of capabilities."""
+    on_openrouter: str | None = None
+    """What OpenRouter calls it, if that is not its name here."""
     url: str | None = None
     url_variable: str | None = None
     key_variables: tuple[str, ...] = ()
@@ -31,9 +30,9 @@ class Service:
     """Whether its models are free, unless they are reached over https or are named as being in its cloud."""
     models: str | None = None
     """The pattern of the names that go here with no provider before them."""
-    accepts: Json = field(default_factory=dict)
+    accepts: dict[str, Any] = field(default_factory=dict)
     """The capabilities of any model here, unless its own row says otherwise."""
-    never: Json = field(default_factory=dict)
+    never: dict[str, Any] = field(default_factory=dict)
     """The capabilities that this API lacks, whatever the model could do elsewhere."""
     cloud: Cloud | None = None
 
@@ -54,7 +53,7 @@ class Service:
 
 
 # A new model may think, and few write less than this.
-_NEW_MODEL: Json = {"thinks_by_default": True, "safe_output": 16_384}
+_NEW_MODEL: dict[str, Any] = {"thinks_by_default": True, "safe_output": 16_384}
 _OPENAI_MODEL = _NEW_MODEL | {"max_tokens_field": "max_completion_tokens"}
 
 # Any other `<vendor>/<model>` goes to OpenRouter, where `deepseek/…` and `openai/…` are taken. Hence the `-api`.
@@ -94,6 +93,7 @@ SERVICES = {
     "gemini-api": Service(
         "Gemini",
         vendor="google",
+        on_openrouter="google",
         url="https://generativelanguage.googleapis.com/v1beta/openai",
         url_variable="GEMINI_BASE_URL",
         key_variables=("GEMINI_API_KEY", "GOOGLE_API_KEY"),
@@ -118,6 +118,7 @@ SERVICES = {
     "xai-api": Service(
         "xAI",
         vendor="x-ai",
+        on_openrouter="x-ai",
         url="https://api.x.ai/v1",
         url_variable="XAI_BASE_URL",
         key_variables=("XAI_API_KEY",),
@@ -127,6 +128,7 @@ SERVICES = {
     "mistral-api": Service(
         "Mistral",
         vendor="mistral",
+        on_openrouter="mistralai",
         url="https://api.mistral.ai/v1",
         url_variable="MISTRAL_BASE_URL",
         key_variables=("MISTRAL_API_KEY",),
@@ -162,7 +164,7 @@ SERVICES = {
         vendor="azure",
         url_variable="AZURE_OPENAI_ENDPOINT",
         key_variables=("AZURE_OPENAI_API_KEY",),
-        accepts=_OPENAI_MODEL | {"most_logprobs": 5, "fewest_tokens": FEWEST_TOKENS},
+        accepts=_OPENAI_MODEL | {"most_logprobs": 5, "fewest_tokens": 16},
         cloud="azure",
         obeys_max_tokens=True,
         responses=True,
@@ -201,9 +203,3 @@ def maker_of(model: str) -> str | None:
     """The provider that a name like gemini-2.5-flash goes to."""
     makers = (name for name, one in SERVICES.items() if one.models and re.match(one.models, model))
     return None if "/" in model else next(makers, None)
-
-
-def of_vendor(vendor: str | None, wire: WireFormat) -> Service:
-    """For a provider in assay.toml whose address is a known service's own."""
-    known = (one for one in SERVICES.values() if vendor and (one.vendor, one.wire, one.cloud) == (vendor, wire, None))
-    return next(known, COMPATIBLE[wire])

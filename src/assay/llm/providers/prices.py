@@ -2,16 +2,20 @@
 
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Self
 
-from assay.config import PriceSettings, WireFormat
+from assay.config import PriceSettings
 from assay.llm.messages import Usage
 from assay.money import ZERO
+from assay.services import WireFormat
 
+BATCH_SHARE_OF_LIST_PRICE = Decimal("0.5")
+
+_TOKEN_RATES = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
 _MILLION = 1_000_000
 _SECONDS_A_PRICE_HOLDS = 900
 
@@ -68,6 +72,15 @@ class Price:
         return max(
             self.cost(Usage(uncached=input_tokens, output=output_tokens, searches=searches)),
             self.cost(Usage(cache_write=input_tokens, output=output_tokens, searches=searches)),
+        )
+
+    def in_batch(self) -> "Price":
+        """Tokens cost less in a batch. Searches cost what they always do."""
+        return Price(
+            tuple(
+                (start, replace(rates, **{n: getattr(rates, n) * BATCH_SHARE_OF_LIST_PRICE for n in _TOKEN_RATES}))
+                for start, rates in self.tiers
+            )
         )
 
     def _rates(self, input_tokens: int) -> Rates:

@@ -2,16 +2,26 @@
 
 import json
 import re
+import time
+import uuid
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 from assay.hashing import digest
-from assay.llm import anthropic_wire
-from assay.llm.cache_marks import ANTHROPIC_MARK
-from assay.llm.capabilities import FEWEST_TOKENS
-from assay.llm.chat_stream import Stream as Stream
+from assay.llm.formats.openai import (
+    INSTRUCTING,
+    billed_usd,
+    decode_function,
+    decode_settings,
+    effort,
+    text_of_result,
+    usage_from,
+)
+from assay.llm.layout import ANTHROPIC_MARK
 from assay.llm.local import guidance
 from assay.llm.messages import (
+    DecodedRequest,
     Image,
     Json,
     Message,
@@ -24,27 +34,23 @@ from assay.llm.messages import (
     Tool,
     ToolCall,
     ToolResult,
-    Usage,
+    as_json_text,
+    attachment,
+    blocks_of,
+    cut_off,
     given,
+    text_of,
+    tool_result,
+    without,
 )
-from assay.llm.schemas import is_strict, portable
-from assay.llm.services import Service
-from assay.llm.target import Target
+from assay.llm.models import Target
+from assay.llm.providers.capabilities import FEWEST_TOKENS
+from assay.llm.schemas import is_closed, is_recursive, is_strict, portable
+from assay.services import Service
 
-PATH = "/chat/completions"
 STREAMING: Json = {"stream": True, "stream_options": {"include_usage": True}}
 
-_NORMAL_ENDINGS = {
-    "stop",
-    "tool_calls",
-    "tool_call",
-    "function_call",
-    "eos",
-    "eos_token",
-    "stop_sequence",
-    "end_turn",
-    "",
-}
+_NORMAL_ENDINGS = {"stop", "tool_calls", "tool_call", "function_call", "eos", "eos_token", "stop_sequence", "end_turn"}
 _REFUSALS = {"content_filter", "refusal", "safety", "blocked", "prohibited_content", "recitation", "sensitive"}
 _CUT_OFF = {"length", "model_length", "max_tokens", "max_output_tokens"}
 _THINKING_FIELDS = ("reasoning", "reasoning_content", "reasoning_details")
@@ -54,10 +60,7 @@ _OPENED_THINKING = re.compile(r"\s*<(think|thought)>(.*?)(?:</\1>\s*|\Z)", re.DO
 _END_OF_THINKING = re.compile(r"(?:(?<![ `])</think>(?![`'\"])|(?<= )</think>(?=[ \t]*\n\s*\n))\s*")
 _CODE_FENCE = re.compile(r"^[ \t]*```", re.MULTILINE)
 _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # Gemini's word for none.
-
-
-def api_version(target: Target) -> str | None:
-    return None
+_LABELS = {"role", "id", "type", "name", "format"}
 
 
 def takes_cache_marks(target: Target) -> bool:
@@ -67,11 +70,11 @@ def takes_cache_marks(target: Target) -> bool:
 
 def enforces(target: Target, schema: Json) -> bool:
     if takes_cache_marks(target):  # OpenRouter hands it to Anthropic.
-        return anthropic_wire.enforces(target, schema)
+        return is_closed(schema) and not is_recursive(schema)
     return schema.get("type") == "object" or target.provider.vendor is None
 
 
-def encode(target: Target, request: Request) -> Json:
+def encode_request(target: Target, request: Request) -> Json:
     service = target.provider.service
     body = given(
         model=target.model_id,
@@ -83,7 +86,7 @@ def encode(target: Target, request: Request) -> Json:
         top_logprobs=min(request.top_logprobs, target.accepts.most_logprobs) or None,
     )
     if target.embedded:
-        body |= embedded_format(target, request)
+        body |= embedded_fields(target, request)
     elif request.schema is not None:
         body |= schema_format("answer", portable(request.schema), strict=is_strict(request.schema))
     if service.thinking_field == "reasoning":
@@ -94,18 +97,31 @@ def encode(target: Target, request: Request) -> Json:
     return body | given(reasoning_effort=effort(target))
 
 
-def effort(target: Target) -> str | None:
-    """The effort that says what the settings ask, for APIs where thinking has no switch of its own."""
-    settings, accepts = target.settings, target.accepts
-    if settings.thinking is False:
-        return "none" if accepts.thinking else None
-    is_off_unless_asked = accepts.listed and not accepts.thinks_by_default
-    if settings.thinking and not settings.effort and is_off_unless_asked:
-        return next((level for level in ("medium", "high") if level in accepts.efforts), None)
-    return settings.effort
+def decode_request(body: Json) -> DecodedRequest:
+    system = "\n\n".join(text_of(entry["content"]) for entry in body["messages"] if entry["role"] in INSTRUCTING)
+    turns = (entry for entry in body["messages"] if entry["role"] not in INSTRUCTING)
+    messages: list[Message] = []
+    for from_model, entries in groupby(turns, lambda entry: entry["role"] == "assistant"):
+        if from_model:
+            messages += map(decode_message, entries)
+        else:
+            messages.append(Message("user", tuple(part for entry in entries for part in _user_parts(entry))))
+    tools = (decode_function(entry["function"]) for entry in body.get("tools") or () if entry.get("function"))
+    return DecodedRequest(system, tuple(messages), tuple(tools), decode_settings(body))
 
 
-def decode(body: Json, response: Json) -> Reply:
+def _user_parts(entry: Json) -> list[Part]:
+    if entry["role"] == "tool":
+        return [tool_result(entry["tool_call_id"], entry["content"], "openai")]
+    if not isinstance(entry["content"], list):
+        return [Text(entry["content"] or "")]
+    return [
+        Text(block["text"], cache="cache_control" in block) if block["type"] == "text" else attachment(block, "openai")
+        for block in entry["content"]
+    ]
+
+
+def decode_reply(body: Json, response: Json) -> Reply:
     choice = response["choices"][0]
     raw = choice.get("message") or {}
     message = decode_message(raw)
@@ -123,56 +139,49 @@ def decode(body: Json, response: Json) -> Reply:
         outcome, detail = (Outcome.REFUSED, f"the model refused ({raw.get('refusal') or min(reasons & _REFUSALS)})")
     elif reasons & _CUT_OFF or (not reason and usage and usage.output == limit):
         if not (limit in {1, FEWEST_TOKENS} and body.get("logprobs")):  # Then only the first token is wanted.
-            outcome, detail = Outcome.TRUNCATED, f"cut off at max_tokens = {limit:,}" if limit else "cut off"
+            outcome, detail = Outcome.TRUNCATED, cut_off(limit)
             if usage and limit and usage.output < limit:
                 detail += f", or by the context: {usage.input:,} tokens were read and {usage.output:,} written"
-    elif reason not in _NORMAL_ENDINGS:
+    elif reason and reason not in _NORMAL_ENDINGS:
         outcome, detail = Outcome.TRUNCATED, f"the provider ended it early ({reason})"
-    return Reply(message, outcome, detail, usage, billed(counts), _logprobs(choice))
+    return Reply(message, outcome, detail, usage, billed_usd(counts), _logprobs(choice))
+
+
+def encode_reply(reply: Reply, asked: Json) -> Json:
+    message = _assistant_entry(Message("assistant", (Text(reply.text), *reply.tool_calls)))
+    stops = {Outcome.TRUNCATED: "length", Outcome.REFUSED: "content_filter"}
+    stop = stops.get(reply.outcome, "tool_calls" if reply.tool_calls else "stop")
+    usage = reply.usage and {
+        "prompt_tokens": reply.usage.input,
+        "completion_tokens": reply.usage.output,
+        "total_tokens": reply.usage.input + reply.usage.output,
+        "prompt_tokens_details": {"cached_tokens": reply.usage.cache_read},
+    }
+    return {
+        "id": f"chatcmpl-{uuid.uuid4().hex}",
+        "object": "chat.completion",
+        "created": int(time.time()),
+        "model": asked["model"],
+        "choices": [{"index": 0, "message": message, "finish_reason": stop}],
+        "usage": usage,
+    }
 
 
 def decode_message(raw: Json) -> Message:
     parts: list[Part] = []
     content = raw.get("content")
     chunks = content if isinstance(content, list) else []
-    apart = raw.get("reasoning") or raw.get("reasoning_content") or "".join(_text_of(c.get("thinking")) for c in chunks)
+    apart = raw.get("reasoning") or raw.get("reasoning_content") or "".join(text_of(c.get("thinking")) for c in chunks)
     from_gemini = "google" in (raw.get("extra_content") or ())
-    inline, text = _thinking_and_answer(_text_of(content), thought_apart=bool(apart), from_gemini=from_gemini)
+    inline, text = _thinking_and_answer(text_of(content), thought_apart=bool(apart), from_gemini=from_gemini)
     if inline or apart or raw.get("reasoning_details"):
         parts.append(ProviderBlock("openai", given(reasoning_details=raw.get("reasoning_details")), inline or apart))
     if text:
         parts.append(Text(text))
     for index, call in enumerate(raw.get("tool_calls") or ()):
-        arguments = call["function"].get("arguments") or "{}"
-        arguments = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        arguments = as_json_text(call["function"].get("arguments") or "{}")
         parts.append(ToolCall(call.get("id") or f"call_{index}", call["function"]["name"], arguments))
     return Message.read_from("openai", raw, parts)
-
-
-def usage_from(counts: Json, input: str = "prompt_tokens", output: str = "completion_tokens") -> Usage | None:
-    """From any of OpenAI's formats, in which the count of the prompt includes what was cached."""
-    if counts.get(input) is None or counts.get(output) is None:
-        return None
-    prompt, written, details = int(counts[input]), int(counts[output]), counts.get(f"{input}_details") or {}
-    reasoning = (counts.get(f"{output}_details") or counts).get("reasoning_tokens") or 0
-    if written >= 0:
-        # Gemini and xAI bill reasoning as output, but leave it out of that count. It shows in the total.
-        apart = reasoning if reasoning > written else 0
-        written = max(written + apart, int(counts.get("total_tokens") or 0) - prompt)
-    cached = details.get("cached_tokens") or counts.get("prompt_cache_hit_tokens") or counts.get("num_cached_tokens")
-    read = min(int(cached or 0), prompt)
-    # OpenRouter counts tokens that Gemini both wrote to its cache and read from it under both names.
-    stored = min(int(details.get("cache_write_tokens") or 0), prompt)
-    stored = stored if read + stored <= prompt else max(0, stored - read)
-    return Usage(uncached=prompt - read - stored, cache_read=read, cache_write=stored, output=written)
-
-
-def billed(usage: Json | None) -> float | None:
-    if not usage or not isinstance(usage.get("cost"), int | float) or usage["cost"] < 0:
-        return None
-    # With the user's own provider key, OpenRouter's cost is only its fee.
-    upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost") or 0
-    return float(usage["cost"] + (upstream if usage.get("is_byok", True) else 0))
 
 
 def encode_messages(request: Request) -> list[Json]:
@@ -187,11 +196,7 @@ def encode_tool(tool: Tool) -> Json:
     return {"type": "function", "function": function}
 
 
-def text_of_result(result: ToolResult) -> str:
-    return "Error: " * result.is_error + result.content
-
-
-def embedded_format(target: Target, request: Request) -> Json:
+def embedded_fields(target: Target, request: Request) -> Json:
     tiny = target.provider.weights is not None and target.provider.weights.tiny
     fields: Json = {"repeat_penalty": 1.1} if tiny and not request.top_logprobs else {}
     if schema := guidance.envelope_schema(request) if request.tools else request.schema:
@@ -264,7 +269,7 @@ def _as_demanded(entries: list[Json], service: Service, *, has_tools: bool) -> I
         entry, role = dict(given_entry), given_entry["role"]
         calls = entry.get("tool_calls") or []
         if not service.takes_thinking_back:
-            entry = {name: value for name, value in entry.items() if name not in _THINKING_FIELDS}
+            entry = without(entry, *_THINKING_FIELDS)
         if service.tool_turns == "reasoning_content" and role == "assistant" and has_tools:
             entry.setdefault("reasoning_content", "")
         elif service.tool_turns == "thought_signature" and calls:
@@ -294,12 +299,6 @@ def _thinking_and_answer(text: str, *, thought_apart: bool, from_gemini: bool) -
     return ("", text) if is_code or "<think>" in before or before.lstrip().startswith('{"') else (before.strip(), after)
 
 
-def _text_of(content: Any) -> str:
-    if isinstance(content, list):
-        return "".join(block.get("text") or "" for block in content)
-    return str(content or "")
-
-
 def _logprobs(choice: Json) -> dict[str, float] | None:
     tokens = (choice.get("logprobs") or {}).get("content")
     if not tokens:
@@ -309,3 +308,101 @@ def _logprobs(choice: Json) -> dict[str, float] | None:
         key=lambda entry: entry["logprob"],
     )
     return {entry["token"]: float(entry["logprob"]) for entry in alternatives}
+
+
+class Stream:
+    """Folds a stream's chunks into the completion that would have come whole."""
+
+    def __init__(self) -> None:
+        self._choice: Json = {"index": 0, "message": {}, "finish_reason": None}
+        self.response: Json = {"choices": [self._choice]}
+
+    @property
+    def finished(self) -> bool:
+        return bool(self._choice["finish_reason"])
+
+    def add(self, event: Json) -> None:
+        self.response |= given(**without(event, "choices", "object"))
+        message = self._choice["message"]
+        for choice in event.get("choices") or ():
+            delta = choice.pop("delta", None) or {}
+            for piece in delta.pop("tool_calls", None) or ():
+                _add_to_calls(message.setdefault("tool_calls", []), piece)
+            if isinstance(delta.get("content"), list) or isinstance(message.get("content"), list):
+                message["content"] = _joined(message.get("content"), delta.pop("content", None))
+            _merge(message, delta)
+            _merge(self._choice, {"logprobs": choice.pop("logprobs", None)})
+            self._choice |= {key: value for key, value in choice.items() if value not in (None, "")}
+
+
+def _add_to_calls(calls: list[Json], piece: Json) -> None:
+    """Servers leave out the index, give every call the same one, or leave out the id. A new name starts a new call."""
+    call_id, function = piece.get("id"), piece.get("function") or {}
+    at_its_index = [call for call in calls if piece.get("index") in (None, call.get("index"))]
+    same = [call for call in at_its_index if call_id and call.get("id") == call_id] or at_its_index[-1:]
+    if same and function.get("name") and (so_far := same[-1].get("function", {})).get("name"):
+        has_another_id = call_id and call_id != same[-1].get("id")
+        starts_again = not call_id and _is_whole(so_far.get("arguments")) and function.get("arguments")
+        same = [] if has_another_id or starts_again or function["name"] != so_far["name"] else same
+    if same:
+        _merge(same[-1], piece | {"id": same[-1].get("id") or call_id})
+    else:
+        calls.append(piece)
+
+
+def _is_whole(arguments: Any) -> bool:
+    try:
+        return isinstance(arguments, dict) or isinstance(json.loads(arguments or ""), dict)
+    except ValueError:
+        return False
+
+
+def _joined(content: Any, more: Any) -> list[Json]:
+    """Mistral sends thinking as a list of chunks, and the answer after it as plain text."""
+    chunks = blocks_of(content)
+    for chunk in blocks_of(more):
+        kind = chunk.get("type")
+        if not (chunks and chunks[-1].get("type") == kind and kind in {"text", "thinking"}):
+            chunks.append(chunk)
+        elif kind == "text":
+            chunks[-1]["text"] += chunk["text"]
+        else:
+            chunks[-1] |= given(**chunk) | {"thinking": _joined(chunks[-1]["thinking"], chunk["thinking"])}
+    return chunks
+
+
+def _merge(whole: Json, delta: Json) -> None:
+    """Text grows, labels are replaced, and list entries with the same index are pieces of one."""
+    for key, value in given(**delta).items():
+        if isinstance(value, dict):
+            whole[key] = whole.get(key) or {}
+            _merge(whole[key], value)
+        elif isinstance(value, list):
+            entries = whole[key] = whole.get(key) or []
+            for piece in value:
+                same = [entry for entry in entries if _continues(entry, piece)]
+                _merge(same[-1], piece) if same else entries.append(piece)
+        elif isinstance(value, str) and key not in _LABELS:
+            whole[key] = (whole.get(key) or "") + value
+        elif value != "":
+            whole[key] = value
+
+
+def _continues(entry: Any, piece: Any) -> bool:
+    if not isinstance(piece, dict) or "index" not in piece:
+        return False
+    has_another_id = piece.get("id") and entry.get("id") not in (None, "", piece["id"])
+    return not has_another_id and all(piece.get(key) in (None, "", entry.get(key)) for key in ("index", "type"))
+
+
+def stream_events(response: Json, asked: Json) -> Iterator[Json]:
+    chunk = response | {"object": "chat.completion.chunk", "usage": None}
+    for index, choice in enumerate(response["choices"]):
+        delta = dict(choice.get("message") or {})
+        if delta.get("tool_calls"):
+            delta["tool_calls"] = [call | {"index": number} for number, call in enumerate(delta["tool_calls"])]
+        said = {"index": index, "delta": delta, "logprobs": choice.get("logprobs"), "finish_reason": None}
+        ended = {"index": index, "delta": {}, "finish_reason": choice.get("finish_reason")}
+        yield from (chunk | {"choices": [one]} for one in (said, ended))
+    if (asked.get("stream_options") or {}).get("include_usage"):  # Others may not expect a chunk with no choice.
+        yield chunk | {"choices": [], "usage": response.get("usage")}

@@ -1,15 +1,22 @@
 """A provider's settings: its section of assay.toml, over the variables and defaults of its service."""
 
 import re
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import urlsplit
 
 from assay.config import Project, ProviderSettings
 from assay.errors import UsageError
-from assay.llm import prices
-from assay.llm.messages import Json, given
-from assay.llm.services import ANTHROPIC, COMPATIBLE, OPENAI, OPENROUTER, SERVICES, Service, of_vendor
-from assay.llm.target import Provider
+from assay.llm.local.weights import Weights
+from assay.llm.messages import Json, Request, Wire, given
+from assay.llm.providers.prices import vendor_at
+from assay.services import ANTHROPIC, COMPATIBLE, OPENAI, OPENROUTER, SERVICES, Service, WireFormat
 from assay.validation import explained
+
+Handler = Callable[[Request], Awaitable[Json]]
+Variable = Callable[[str], str | None]
 
 HEADER_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)\}?")
 
@@ -19,6 +26,30 @@ _CLOUD_SETTINGS = (
     *("OPENAI_API_VERSION", "AWS_REGION", "AWS_DEFAULT_REGION"),
     *("CLOUD_ML_REGION", "ANTHROPIC_VERTEX_PROJECT_ID", "GOOGLE_CLOUD_PROJECT"),
 )
+
+
+@dataclass(frozen=True)
+class Provider:
+    name: str
+    service: Service
+    endpoint: str
+    """Its identity in the journal: a URL or, for the embedded model, its weights."""
+    settings: ProviderSettings
+    vendor: str | None = None
+    """Its name in the price list."""
+    weights: Weights | None = None
+    handler: Handler | None = field(default=None, compare=False)
+    """Answers in this process, in place of a server."""
+
+    @property
+    def wire(self) -> WireFormat:
+        return self.service.wire
+
+    def speaks(self, wire: Wire) -> bool:
+        if wire in {"anthropic", "openai"} or self.wire == "anthropic" or self.weights or self.handler:
+            return wire == self.wire
+        usual = self.service.responses and not self.settings.api_version  # Azure's classic deployments lack it.
+        return wire == "embeddings" or (usual if self.settings.responses is None else self.settings.responses)
 
 
 def provider_named(name: str, project: Project) -> Provider:
@@ -32,8 +63,10 @@ def provider_named(name: str, project: Project) -> Provider:
         if own.kind in COMPATIBLE and own.kind != service.wire:
             service = COMPATIBLE[own.kind]
     elif own.kind and own.base_url:
-        settings, vendor = own, prices.vendor_at(own.base_url) or prices.vendor_at(own.same_as or "")
-        service = of_vendor(vendor, "anthropic" if own.kind == "anthropic" else "openai")
+        settings, vendor = own, vendor_at(own.base_url) or vendor_at(own.same_as or "")
+        # An address that is a known service's own follows that service's rules.
+        known = (one for one in SERVICES.values() if (one.vendor, one.wire, one.cloud) == (vendor, own.kind, None))
+        service = next(known, COMPATIBLE[own.kind]) if vendor else COMPATIBLE[own.kind]
     else:
         raise UsageError(f'[providers.{name}] needs a base_url and a kind, "openai" or "anthropic".')
     return Provider(name, service, str(settings.same_as or settings.base_url), settings, vendor)
@@ -74,7 +107,7 @@ def _with_defaults(
             defaults["api_version"] = variable("OPENAI_API_VERSION") if from_variables else None
             url = url and re.sub(r"/openai(/v1)?/?$", "", url)
         case "bedrock":
-            defaults["region"] = region = own.region or _aws_region(project)
+            defaults["region"] = region = own.region or _aws_region(variable)
             url = url or f"https://bedrock-runtime.{region}.amazonaws.com"
         case "vertex":
             defaults["region"] = region = own.region or variable("CLOUD_ML_REGION") or "global"
@@ -87,15 +120,6 @@ def _with_defaults(
         return ProviderSettings.model_validate(given(**defaults) | stated | {"base_url": url})
 
 
-def _aws_region(project: Project) -> str:
-    from assay.llm.access import aws_region
-
-    region = project.variable("AWS_REGION") or project.variable("AWS_DEFAULT_REGION") or aws_region(project.variable)
-    if region is None:
-        raise UsageError("Amazon Bedrock needs a region. Put AWS_REGION=… in .env.")
-    return region
-
-
 def _vertex_host(region: str) -> str:
     if region == "global":
         return "aiplatform"
@@ -105,7 +129,36 @@ def _vertex_host(region: str) -> str:
 def _ollama_url(host: str) -> str:
     """OLLAMA_HOST may leave out the scheme and the port."""
     if "://" not in host:
-        host = (
-            f"http://{host}" if re.search(r":\d+$", urlsplit(f"//{host}").netloc) else f"http://{host}:{_OLLAMA_PORT}"
-        )
+        has_port = re.search(r":\d+$", urlsplit(f"//{host}").netloc)
+        host = f"http://{host}" if has_port else f"http://{host}:{_OLLAMA_PORT}"
     return host.rstrip("/").removesuffix("/v1") + "/v1"
+
+
+def aws_session(variable: Variable) -> Any:
+    """botocore reads only the environment, so it is handed what .env says."""
+    from botocore.session import Session
+
+    session = Session(profile=variable("AWS_PROFILE"))
+    if (key_id := variable("AWS_ACCESS_KEY_ID")) and (secret := variable("AWS_SECRET_ACCESS_KEY")):
+        session.set_credentials(key_id, secret, variable("AWS_SESSION_TOKEN"))
+    return session
+
+
+def _aws_region(variable: Variable) -> str:
+    with cloud_errors("AWS", extra="bedrock"):
+        stated = variable("AWS_REGION") or variable("AWS_DEFAULT_REGION")
+        if region := stated or aws_session(variable).get_config_variable("region"):
+            return str(region)
+    raise UsageError("Amazon Bedrock needs a region. Put AWS_REGION=… in .env.")
+
+
+@contextmanager
+def cloud_errors(cloud: str, *, extra: str) -> Iterator[None]:
+    """Explains a cloud's library that is not installed, and the errors of files, programs and networks from one."""
+    try:
+        yield
+    except ImportError as error:
+        install = f"In assay's folder: pip install '.[{extra}]'"
+        raise UsageError(f"This provider needs the `{extra}` extra. {install}") from error
+    except Exception as error:
+        raise UsageError(f"The credentials for {cloud} cannot be used: {error}") from error

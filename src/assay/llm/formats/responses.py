@@ -1,14 +1,24 @@
 """OpenAI's Responses format. OpenAI's models are asked in it, and so are recorded programs that choose it."""
 
-import json
+import time
+import uuid
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 
-from assay.llm import openai_wire
-from assay.llm.cache_marks import OPENAI_MARK
-from assay.llm.capabilities import FEWEST_TOKENS
+from assay.llm.formats.chat import enforces as enforces
+from assay.llm.formats.openai import (
+    INSTRUCTING,
+    billed_usd,
+    decode_function,
+    decode_settings,
+    effort,
+    text_of_result,
+    usage_from,
+)
+from assay.llm.layout import OPENAI_MARK
 from assay.llm.messages import (
+    DecodedRequest,
     Image,
     Json,
     Message,
@@ -21,33 +31,30 @@ from assay.llm.messages import (
     ToolCall,
     ToolResult,
     Usage,
+    as_json_text,
     attachment,
+    blocks_of,
+    cut_off,
     given,
+    text_of,
     tool_result,
+    without,
 )
-from assay.llm.openai_wire import billed, effort, text_of_result, usage_from
+from assay.llm.models import Target
+from assay.llm.providers.capabilities import FEWEST_TOKENS
 from assay.llm.schemas import is_strict, portable
-from assay.llm.target import Target
 
-PATH = "/responses"
 STREAMING: Json = {"stream": True}
 
 _ENDINGS = {"completed", "incomplete", "failed"}
 _TEXTS = {"input_text", "output_text", "text"}
 
 
-def api_version(target: Target) -> str | None:
-    return None
-
-
 def takes_cache_marks(target: Target) -> bool:
     return target.accepts.explicit_cache
 
 
-enforces = openai_wire.enforces
-
-
-def encode(target: Target, request: Request) -> Json:
+def encode_request(target: Target, request: Request) -> Json:
     schema, level, accepts = request.schema, effort(target), target.accepts
     tools = [
         {"type": "function", "name": t.name, "description": t.description, "parameters": t.input_schema}
@@ -71,27 +78,84 @@ def encode(target: Target, request: Request) -> Json:
     )
 
 
-def decode(body: Json, response: Json) -> Reply:
+def decode_request(body: Json) -> DecodedRequest:
+    items = items_in(body)
+    system = [body.get("instructions"), *(text_of(one["content"]) for one in items if one.get("role") in INSTRUCTING)]
+    turns = groupby((item for item in items if item.get("role") not in INSTRUCTING), _is_from_the_model)
+    messages = tuple(
+        Message("assistant" if from_model else "user", tuple(part for item in turn for part in decode_item(item)))
+        for from_model, turn in turns
+    )
+    tools = tuple(decode_function(entry) for entry in body.get("tools") or () if entry["type"] == "function")
+    return DecodedRequest("\n\n".join(filter(None, system)), messages, tools, decode_settings(body))
+
+
+def _is_from_the_model(item: Json) -> bool:
+    if "role" in item:
+        return bool(item["role"] == "assistant")
+    return not item.get("type", "").endswith(("_output", "_response"))
+
+
+def decode_reply(body: Json, response: Json) -> Reply:
     items = response["output"]
     # What a model says on its way to a final answer is no part of that answer.
     has_answer = any(item.get("phase") == "final_answer" for item in items)
     said = [item for item in items if not (has_answer and item.get("phase") == "commentary")]
     parts = (part for item in said for part in ([_call(item)] if _is_a_call(item) else decode_item(item)))
-    refusals = [block["refusal"] for item in items for block in _blocks(item) if block["type"] == "refusal"]
+    refusals = [
+        block["refusal"] for item in items for block in blocks_of(item.get("content")) if block["type"] == "refusal"
+    ]
     reason = (response.get("incomplete_details") or {}).get("reason")
     outcome, detail = Outcome.COMPLETE, None
     if refusals or reason == "content_filter":
         outcome, detail = Outcome.REFUSED, f"the model refused ({refusals[0] if refusals else reason})"
     elif response.get("status") == "incomplete":
-        limit = body.get("max_output_tokens")
-        outcome, detail = Outcome.TRUNCATED, f"cut off at max_tokens = {limit:,}" if limit else "cut off"
+        outcome, detail = Outcome.TRUNCATED, cut_off(body.get("max_output_tokens"))
         if reason not in {None, "max_output_tokens"}:
             detail = f"the provider ended it early ({reason})"
     elif response.get("status") not in {"completed", "complete", None}:
         outcome, detail = Outcome.TRUNCATED, f"the provider ended it early ({response['status']})"
-    return Reply(
-        Message.read_from("responses", items, parts), outcome, detail, _usage(response), billed(response.get("usage"))
-    )
+    message = Message.read_from("responses", items, parts)
+    return Reply(message, outcome, detail, _usage(response), billed_usd(response.get("usage")))
+
+
+def encode_reply(reply: Reply, asked: Json) -> Json:
+    reason = {Outcome.TRUNCATED: "max_output_tokens", Outcome.REFUSED: "content_filter"}.get(reply.outcome)
+    status = "incomplete" if reason else "completed"
+    return {
+        "id": f"resp_{uuid.uuid4().hex}",
+        "object": "response",
+        "created_at": int(time.time()),
+        "model": asked["model"],
+        "status": status,
+        "error": None,
+        "incomplete_details": reason and {"reason": reason},
+        "output": [item | {"status": status} for item in _output_items(reply, asked)],
+        "tools": asked.get("tools") or [],
+        "tool_choice": asked.get("tool_choice") or "auto",
+        "parallel_tool_calls": True,
+        "usage": reply.usage and _counts(reply.usage),
+    }
+
+
+def _output_items(reply: Reply, asked: Json) -> Iterator[Json]:
+    if reply.text:
+        text = {"type": "output_text", "text": reply.text, "annotations": [], "logprobs": []}
+        yield {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant", "content": [text]}
+    for call in reply.tool_calls:
+        fields = {"call_id": call.id, **_function_named(call.name, asked), "arguments": call.raw_arguments}
+        yield {"id": f"fc_{uuid.uuid4().hex}", "type": "function_call", **fields}
+
+
+def _counts(usage: Usage) -> Json:
+    written = usage.cache_write + usage.cache_write_1h
+    return {
+        "input_tokens": usage.input,
+        "input_tokens_details": {"cached_tokens": usage.cache_read, "cache_write_tokens": written},
+        "output_tokens": usage.output,
+        "output_tokens_details": {"reasoning_tokens": 0},  # The format has no way to say that it is unknown.
+        "total_tokens": usage.input + usage.output,
+    }
 
 
 def items_in(body: Json) -> list[Json]:
@@ -106,7 +170,7 @@ def decode_item(item: Json) -> list[Part]:
         case "message":
             return [
                 Text(block["text"]) if block["type"] in _TEXTS else attachment(block, "responses")
-                for block in _blocks(item)
+                for block in blocks_of(item.get("content"))
                 if block["type"] != "refusal"
             ]
         case "function_call":
@@ -139,6 +203,37 @@ class Stream:
             self.response["output"].append(event["item"])
         elif event.get("type") == "error" or event.get("error"):
             self.response["error"] = event.get("error") or event
+
+
+def stream_events(response: Json, asked: Json) -> Iterator[Json]:
+    for number, (kind, fields) in enumerate(_events(response)):
+        yield {"type": f"response.{kind}", "sequence_number": number, **fields}
+
+
+def _events(response: Json) -> Iterator[tuple[str, Json]]:
+    begun: Json = response | {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+    yield from (("created", {"response": begun}), ("in_progress", {"response": begun}))
+    for index, item in enumerate(response["output"]):
+        empty = {"message": {"content": []}, "function_call": {"arguments": ""}}.get(item["type"], {})
+        yield "output_item.added", {"output_index": index, "item": item | empty}
+        place = {"output_index": index, "item_id": item.get("id")}
+        yield from ((kind, place | fields) for kind, fields in _filling(item))
+        yield "output_item.done", {"output_index": index, "item": item}
+    yield "incomplete" if response.get("status") == "incomplete" else "completed", {"response": response}
+
+
+def _filling(item: Json) -> Iterator[tuple[str, Json]]:
+    """Any other kind of item arrives whole."""
+    if item["type"] == "function_call":
+        yield "function_call_arguments.delta", {"delta": item["arguments"]}
+        yield "function_call_arguments.done", {"arguments": item["arguments"], "name": item["name"]}
+    for index, part in enumerate(item["content"] if item["type"] == "message" else ()):
+        place, kind = {"content_index": index}, part["type"]
+        name = "refusal" if kind == "refusal" else "text"
+        yield "content_part.added", place | {"part": part | {name: ""}}
+        yield f"{kind}.delta", place | {"delta": part[name], "logprobs": []}
+        yield f"{kind}.done", place | {name: part[name], "logprobs": []}
+        yield "content_part.done", place | {"part": part}
 
 
 def _items(message: Message) -> Iterator[Json]:
@@ -182,7 +277,7 @@ def _item(part: Part) -> Json:
             return {"type": "function_call_output", "call_id": call_id, "output": output}
         case ProviderBlock(_, data):
             # With its id, a call is rejected unless the reasoning before it is there too.
-            return {name: value for name, value in data.items() if name != "id" or "call_id" not in data}
+            return without(data, "id") if "call_id" in data else data
 
 
 def _is_a_call(item: Json) -> bool:
@@ -194,12 +289,7 @@ def _call(item: Json) -> ToolCall:
     """Each kind of tool has its own word for its arguments."""
     arguments = next(filter(None, map(item.get, ("arguments", "input", "action", "operation"))), "{}")
     name = ".".join(filter(None, [item.get("namespace"), item.get("name") or item["type"].removesuffix("_call")]))
-    return ToolCall(item["call_id"], name, arguments if isinstance(arguments, str) else json.dumps(arguments))
-
-
-def _blocks(item: Json) -> list[Json]:
-    content = item.get("content") or []
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+    return ToolCall(item["call_id"], name, as_json_text(arguments))
 
 
 def _usage(response: Json) -> Usage | None:
@@ -208,8 +298,45 @@ def _usage(response: Json) -> Usage | None:
 
 
 def _searches(response: Json) -> int:
-    """Opening a page, or finding words in one, is not billed."""
+    """Opening a page, or finding words in one, is not billed_usd."""
     if stated := (response.get("tool_usage") or {}).get("web_search"):
         return int(stated["num_requests"])
     actions = (item.get("action") or {} for item in response["output"] if item["type"] == "web_search_call")
     return sum(action.get("type", "search") == "search" for action in actions)
+
+
+def without_namespaces(body: Json) -> Json:
+    """Other formats cannot group functions in namespaces, so for them each goes by a longer name."""
+    plain = [tool for tool in body.get("tools") or () if tool["type"] != "namespace"]
+    grouped = [
+        tool
+        | {
+            "name": _long_name(group["name"], tool["name"]),
+            "description": "\n\n".join(filter(None, [group.get("description"), tool.get("description")])),
+        }
+        for group, tool in _members(body)
+    ]
+    items = [
+        item | {"name": _long_name(item["namespace"], item["name"]), "namespace": None}
+        if item.get("namespace") and "name" in item
+        else item
+        for item in body["input"]
+    ]
+    return body | {"tools": plain + grouped, "input": items}
+
+
+def _function_named(long_name: str, body: Json) -> Json:
+    """The fields that name a function in a reply to `body`."""
+    for group, tool in _members(body):
+        if _long_name(group["name"], tool["name"]) == long_name:
+            return {"namespace": group["name"], "name": tool["name"]}
+    return {"name": long_name}
+
+
+def _members(body: Json) -> Iterator[tuple[Json, Json]]:
+    groups = (tool for tool in body.get("tools") or () if tool["type"] == "namespace")
+    return ((group, tool) for group in groups for tool in group["tools"])
+
+
+def _long_name(namespace: str, name: str) -> str:
+    return f"{namespace}__{name}"

@@ -2,10 +2,12 @@
 
 import json
 import re
+import uuid
+from collections.abc import Iterator
 
-from assay.llm import claude
-from assay.llm.cache_marks import ANTHROPIC_MARK
+from assay.llm.layout import ANTHROPIC_MARK
 from assay.llm.messages import (
+    DecodedRequest,
     Image,
     Json,
     Message,
@@ -19,25 +21,24 @@ from assay.llm.messages import (
     ToolCall,
     ToolResult,
     Usage,
+    as_json_text,
     attachment,
+    blocks_of,
+    cut_off,
     given,
+    text_of,
+    tool_result,
+    without,
 )
+from assay.llm.models import Target
 from assay.llm.schemas import is_closed, is_recursive, portable
-from assay.llm.target import Target
 
-PATH = "/v1/messages"
 STREAMING: Json = {"stream": True}
 
 _SMALLEST_THINKING_BUDGET = 1024
 _NORMAL_ENDINGS = {"end_turn", "stop_sequence", "tool_use"}
 _PAUSES = {"pause_turn", "compaction"}
 _PIECES = {"text", "thinking", "signature", "partial_json"}
-
-
-def api_version(target: Target) -> str | None:
-    # Servers that only imitate Anthropic implement the older version.
-    newest = target.claude and target.settings.temperature is None
-    return claude.API_VERSION if newest else claude.API_VERSION_WITH_TEMPERATURE
 
 
 def takes_cache_marks(target: Target) -> bool:
@@ -48,7 +49,7 @@ def enforces(target: Target, schema: Json) -> bool:
     return is_closed(schema) and not is_recursive(schema)
 
 
-def encode(target: Target, request: Request) -> Json:
+def encode_request(target: Target, request: Request) -> Json:
     max_tokens = target.max_tokens(request)
     answer_format = request.schema and {"type": "json_schema", "schema": portable(request.schema)}
     return given(
@@ -63,12 +64,48 @@ def encode(target: Target, request: Request) -> Json:
     )
 
 
-def decode(body: Json, response: Json) -> Reply:
+def decode_request(body: Json) -> DecodedRequest:
+    thinking = (body.get("thinking") or {}).get("type")
+    settings = {
+        "thinking": thinking and thinking in {"adaptive", "enabled"},
+        "effort": body.get("output_config", {}).get("effort"),
+    }
+    messages = (decode_message(one["content"]) if _is_a_reply(one) else message_from(one) for one in body["messages"])
+    tools = map(decode_tool, body.get("tools") or ())
+    return DecodedRequest(text_of(body.get("system")), tuple(messages), tuple(tools), settings)
+
+
+def message_from(entry: Json) -> Message:
+    """A message that need not be sent back as it came. Users write messages by hand in this form too."""
+    content = entry["content"]
+    parts = map(_request_part, content) if isinstance(content, list) else [Text(content or "")]
+    return Message(entry["role"], tuple(parts))
+
+
+def _request_part(block: Json) -> Part:
+    if block["type"] == "tool_result":
+        return tool_result(block["tool_use_id"], block.get("content"), "anthropic", bool(block.get("is_error")))
+    return Text(block["text"], cache="cache_control" in block) if block["type"] == "text" else decode_block(block)
+
+
+def decode_tool(entry: Json) -> Tool:
+    plain = entry.keys() <= {"name", "description", "input_schema"}
+    schema = entry["input_schema"] if plain or "type" not in entry else entry.get("input_schema", {})
+    return Tool(entry["name"], entry.get("description", ""), schema, definition=None if plain else entry)
+
+
+def _is_a_reply(entry: Json) -> bool:
+    """Whether its blocks must go back as they are. Plain text may be joined and marked for the cache."""
+    blocks = blocks_of(entry["content"]) if entry["role"] == "assistant" else []
+    return any(block["type"] != "text" or block.get("citations") for block in blocks)
+
+
+def decode_reply(body: Json, response: Json) -> Reply:
     message = decode_message(response["content"] or [])
     outcome, detail = Outcome.COMPLETE, None
     match response["stop_reason"]:
         case "max_tokens":
-            outcome, detail = Outcome.TRUNCATED, f"cut off at max_tokens = {body['max_tokens']:,}"
+            outcome, detail = Outcome.TRUNCATED, cut_off(body["max_tokens"])
         case "model_context_window_exceeded":
             outcome, detail = Outcome.TRUNCATED, "cut off at the end of the model's context"
         case "refusal":
@@ -84,6 +121,29 @@ def decode(body: Json, response: Json) -> Reply:
     return Reply(message, outcome, detail, usage, paused=response["stop_reason"] in _PAUSES, usage_by_model=by_model)
 
 
+def encode_reply(reply: Reply, asked: Json) -> Json:
+    parts = tuple(part for part in reply.message.parts if not isinstance(part, ProviderBlock))
+    content = encode_message(Message("assistant", parts))["content"]
+    stops = {Outcome.TRUNCATED: "max_tokens", Outcome.REFUSED: "refusal"}
+    usage = reply.usage
+    return {
+        "id": f"msg_{uuid.uuid4().hex}",
+        "type": "message",
+        "role": "assistant",
+        "model": asked["model"],
+        "content": blocks_of(content),
+        "stop_reason": stops.get(reply.outcome, "tool_use" if reply.tool_calls else "end_turn"),
+        "stop_sequence": None,
+        # The format has no way to say that these are unknown, and clients fail without them.
+        "usage": {
+            "input_tokens": usage.uncached if usage else 0,
+            "cache_read_input_tokens": usage and usage.cache_read,
+            "cache_creation_input_tokens": usage and usage.cache_write + usage.cache_write_1h,
+            "output_tokens": usage.output if usage else 0,
+        },
+    }
+
+
 def decode_message(blocks: list[Json]) -> Message:
     return Message.read_from("anthropic", blocks, map(decode_block, blocks))
 
@@ -93,10 +153,7 @@ def decode_block(block: Json) -> Part:
         case "text":
             return Text(block["text"] or "")
         case "tool_use":
-            arguments = block["input"]
-            return ToolCall(
-                block["id"], block["name"], arguments if isinstance(arguments, str) else json.dumps(arguments)
-            )
+            return ToolCall(block["id"], block["name"], as_json_text(block["input"]))
         case "image":
             return attachment(block, "anthropic")
     return ProviderBlock("anthropic", block, block.get("thinking") or "")
@@ -124,7 +181,7 @@ class Stream:
             case "message_delta":
                 # The first event's count of output is only a start, so it does not stand in for a missing last one.
                 usage = (self.response.get("usage") or {}) | {"output_tokens": None} | given(**event.get("usage") or {})
-                beside = {name: value for name, value in event.items() if name not in {"type", "delta"}}
+                beside = without(event, "type", "delta")
                 self.response |= beside | event["delta"] | {"usage": usage}
             case "message_stop":
                 self.finished = True
@@ -149,6 +206,30 @@ def _close(block: Json) -> None:
             block["input"] = json.loads(arguments)
         except ValueError:
             block["input"] = arguments  # Cut off mid-call; the stop reason will say so.
+
+
+def stream_events(response: Json, asked: Json) -> Iterator[Json]:
+    ending = {name: value for name, value in response.items() if name.startswith("stop_")}
+    yield {"type": "message_start", "message": response | dict.fromkeys(ending) | {"content": []}}
+    for index, block in enumerate(response["content"] or ()):
+        empty, deltas = _taken_apart(block)
+        yield {"type": "content_block_start", "index": index, "content_block": block | empty}
+        yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
+        yield {"type": "content_block_stop", "index": index}
+    closing: Json = {name: response[name] for name in ("usage", "context_management") if name in response}
+    yield {"type": "message_delta", "delta": ending, **closing}
+    yield {"type": "message_stop"}
+
+
+def _taken_apart(block: Json) -> tuple[Json, list[Json]]:
+    """How a block starts, and the deltas that fill it."""
+    if "input" in block:
+        return {"input": {}}, [{"type": "input_json_delta", "partial_json": as_json_text(block["input"])}]
+    names = [name for name in ("text", "thinking", "signature") if name in block]
+    if block["type"] == "compaction":
+        summary = without(block, "type")
+        return dict.fromkeys(summary), [{"type": "compaction_delta", **summary}]
+    return dict.fromkeys(names, ""), [{"type": f"{name}_delta", name: block[name]} for name in names]
 
 
 def thinking_budget(max_tokens: int) -> int:
