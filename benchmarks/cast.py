@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from assay import Request
-from assay.engine.tags import tagged
+from assay.engine.workflows.tags import tagged
 from assay.testing import Answer, FunctionModel
 
 REAL_FIX = "Work one case through to its end."

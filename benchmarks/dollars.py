@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from assay.engine import prompt_cache
+from assay.engine.dispatch import prompt_cache
 from assay.files.documents.document import as_markdown
 from assay.files.documents.sources import open_source
 

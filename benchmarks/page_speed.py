@@ -15,7 +15,7 @@ import httpx2
 from sqlalchemy import insert, select
 
 from assay import Job, Lab, Model, Prompt, Run, Workflow
-from assay.engine import tables
+from assay.engine.journal import tables
 from assay.hashing import digest
 from assay.testing import FunctionModel
 from assay.web.serving import serving

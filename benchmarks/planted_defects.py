@@ -19,7 +19,7 @@ from pathlib import Path
 from cast import prose, role_of
 
 from assay import Job, Lab, Message, Model, Prompt, Request, Run, Tool, ToolResult, Workflow, versus
-from assay.engine.tags import tagged
+from assay.engine.workflows.tags import tagged
 from assay.iterate import diagnose
 from assay.iterate.wording import sentences
 from assay.llm.messages import ToolCall

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from assay import Malformed, UsageError
-from assay.engine.tags import tagged
+from assay.engine.workflows.tags import tagged
 from assay.files.text import decode
 from assay.files.yaml import dump_yaml, parse_yaml
 from assay.hashing import digest

@@ -1,15 +1,14 @@
 """What `import assay` offers."""
 
 from assay.engine.failures import BadReply, Malformed, Refused, StepFailed
-from assay.engine.jobs import Job
 from assay.engine.lab import Lab
-from assay.engine.prompts import Prompt, PromptFile
-from assay.engine.results import JobResult, Observer
-from assay.engine.run import Run, RunContext
+from assay.engine.planning.plans import JobResult, Observer
 from assay.engine.subruns import SubRuns
-from assay.engine.tags import tagged
-from assay.engine.tools import FunctionTool, ToolError, ToolLoop, tool
-from assay.engine.workflow import Forecast, Workflow
+from assay.engine.workflows.jobs import Job
+from assay.engine.workflows.prompts import Prompt, PromptFile
+from assay.engine.workflows.tags import tagged
+from assay.engine.workflows.tools import FunctionTool, ToolError, ToolLoop, tool
+from assay.engine.workflows.workflow import Forecast, Run, RunContext, Workflow
 from assay.errors import AssayError, CostGuardError, UsageError
 from assay.evals import Ask, Outputs, Sample, Score, evaluate
 from assay.llm.messages import Image, Message, Outcome, Reply, Request, Tool, ToolCall, ToolResult

@@ -9,7 +9,7 @@ import pytest
 
 from assay import Lab
 from assay.cluster import moving
-from assay.engine import owners
+from assay.engine.journal import owners
 from assay.store import copying
 from assay.store.columns import metadata
 

@@ -15,7 +15,7 @@ from assay.cluster.briefing import Briefing
 from assay.cluster.cargo import Cargo
 from assay.cluster.parcels import contents
 from assay.config import Project
-from assay.engine import owners
+from assay.engine.journal import owners
 from assay.errors import StoreError
 from assay.store import blobs
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 import assay
-from assay.engine import tables
+from assay.engine.journal import tables
 
 from support.katas import SOLUTION, WRITE_SOLUTION
 from support.project import KEY, wait_until

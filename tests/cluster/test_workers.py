@@ -12,8 +12,9 @@ import pytest
 
 from assay import Job, Lab, StepFailed, UsageError
 from assay.cluster import Ray
-from assay.engine import owners, tables, throttle
-from assay.engine.registry import load_workflow
+from assay.engine.dispatch import throttle
+from assay.engine.journal import owners, tables
+from assay.engine.workflows.registry import load_workflow
 from assay.testing import FunctionModel
 
 from support.project import wait_until
@@ -211,7 +212,7 @@ async def test_a_dead_worker_s_requests_count_against_the_cap_and_its_idle_money
         result = await batch
     [lost] = [call for call in rows(tables.calls) if call.state != "answered"]
     assert (result.done, len(server.requests)) == (2, 3)
-    assert session.wallet.spent == lost.worst_case + 2 * Decimal("0.0101")
+    assert session.budget.spent == lost.worst_case + 2 * Decimal("0.0101")
 
 
 async def test_a_run_that_kills_its_workers_fails_alone(lab, machines):

@@ -1,11 +1,11 @@
-"""What the door does for a request that an outside program wrote."""
+"""What the dispatcher does for a request that an outside program wrote."""
 
 import asyncio
 import time
 from decimal import Decimal
 
 from assay import Message, Model, Request
-from assay.engine.calls import Order
+from assay.engine.journal.calls import CallSpec
 from assay.llm.wire import WireRequest
 
 from support.server import error
@@ -19,7 +19,7 @@ def verbatim(lab, model, body):
 
 async def answer(lab, request):
     async with lab.session() as session:
-        return await session.call(Order(request, "key", "step", None, None), None)
+        return await session.call(CallSpec(request, "key", "step", None, None), None)
 
 
 async def test_the_body_goes_as_it_is_and_only_the_last_try_counts_as_answering(lab, server):

@@ -29,7 +29,7 @@ def server():
 @pytest.fixture(autouse=True)
 def priced_as_the_server_bills(project, monkeypatch):
     project.configure('[models."lab/large"]\nmax_tokens = 2000\nprice = { input = 2, output = 10 }')
-    monkeypatch.setattr("assay.engine.batches.waves.QUIET_SECONDS", 0.1)
+    monkeypatch.setattr("assay.engine.dispatch.batch_queue.QUIET_SECONDS", 0.1)
 
 
 def echo(request):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from assay import CostGuardError, Job, Lab, Model, UsageError, Workflow
 from assay.engine.failures import CapReached
-from assay.engine.wallet import Account, Wallet
+from assay.engine.spending.budget import Account, Budget
 
 from support.flows import ECHO, Ask, Chain, run_all
 from support.server import Say
@@ -126,24 +126,24 @@ async def test_estimates_come_from_past_runs(lab, server):
 @settings(derandomize=True, deadline=None)
 @given(st.integers(0, 60), st.lists(st.lists(st.tuples(st.integers(1, 9), st.integers(0, 9), st.integers(0, 3)))))
 def test_no_order_of_requests_overdraws_or_deadlocks_the_wallet(cap, runs):
-    wallet, exposure = Wallet(Decimal(cap)), []
+    budget, exposure = Budget(Decimal(cap)), []
 
     async def run(requests):
         account = Account(len(requests))
         try:
             for worst, cost, delay in requests:
-                reservation = await wallet.reserve(account, Decimal(worst))
+                reservation = await budget.reserve(account, Decimal(worst))
                 exposure.append(worst)
-                assert wallet.spent + sum(exposure) <= cap
+                assert budget.spent + sum(exposure) <= cap
                 for _ in range(delay):
                     await asyncio.sleep(0)
                 exposure.remove(worst)
                 reservation.cost = Decimal(min(cost, worst))
-                wallet.settle(reservation)
+                budget.settle(reservation)
         except CapReached:
-            assert wallet.spent + worst > cap
+            assert budget.spent + worst > cap
         finally:
-            wallet.close(account)
+            budget.close(account)
 
     async def all_runs():
         await asyncio.wait_for(asyncio.gather(*map(run, runs)), 10)
@@ -152,25 +152,25 @@ def test_no_order_of_requests_overdraws_or_deadlocks_the_wallet(cap, runs):
 
 
 async def test_a_run_that_has_begun_is_not_kept_behind_an_older_one_that_waits_for_it():
-    wallet, older, first, begun = Wallet(Decimal(10)), Account(9), Account(1), Account(2)
-    held = await wallet.reserve(first, Decimal(6))
-    one, two = (asyncio.create_task(wallet.reserve(begun, Decimal(6))) for _ in range(2))
+    budget, older, first, begun = Budget(Decimal(10)), Account(9), Account(1), Account(2)
+    held = await budget.reserve(first, Decimal(6))
+    one, two = (asyncio.create_task(budget.reserve(begun, Decimal(6))) for _ in range(2))
     await asyncio.sleep(0)
-    wallet.settle(held)
-    wallet.close(first)
-    waiting = asyncio.create_task(wallet.reserve(older, Decimal(1)))
+    budget.settle(held)
+    budget.close(first)
+    waiting = asyncio.create_task(budget.reserve(older, Decimal(1)))
     await asyncio.sleep(0)
-    wallet.settle(await one)
-    wallet.settle(await asyncio.wait_for(two, 10))
+    budget.settle(await one)
+    budget.settle(await asyncio.wait_for(two, 10))
     assert not waiting.done()
-    wallet.close(begun)
+    budget.close(begun)
     assert (await asyncio.wait_for(waiting, 10)).account is older
 
 
 async def test_a_request_that_gives_up_waiting_lets_the_next_one_in():
-    wallet = Wallet(Decimal(10))
-    await wallet.reserve(Account(1), Decimal(6))
-    large, small = (asyncio.create_task(wallet.reserve(Account(1), Decimal(amount))) for amount in (6, 1))
+    budget = Budget(Decimal(10))
+    await budget.reserve(Account(1), Decimal(6))
+    large, small = (asyncio.create_task(budget.reserve(Account(1), Decimal(amount))) for amount in (6, 1))
     await asyncio.sleep(0)
     assert not small.done()
     large.cancel()

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from assay import Lab, Workflow
-from assay.engine.registry import load_workflow
+from assay.engine.workflows.registry import load_workflow
 from assay.versus import DraftAndEdit
 
 FLOW = '''

@@ -10,8 +10,8 @@ import pytest
 from pydantic import BaseModel, PrivateAttr
 
 from assay import AssayError, Job, UsageError, Workflow
-from assay.engine import shelf
-from assay.engine.shelf import Shelf, open_shelf
+from assay.engine.workflows import jobs
+from assay.engine.workflows.jobs import InputFile, open_input_file
 
 
 class Pop(Workflow[list[str], str]):
@@ -34,9 +34,9 @@ async def test_a_workflow_that_changes_its_input_does_not_change_that_of_its_rep
 
 
 async def test_a_shelved_input_is_the_same_work(lab, monkeypatch):
-    monkeypatch.setattr(shelf, "BYTES_IN_MEMORY", 100)
+    monkeypatch.setattr(jobs, "BYTES_IN_MEMORY", 100)
     inputs = [[f"Łódź {number} " * 5] for number in range(5)]
-    with open_shelf() as kept:
+    with open_input_file() as kept:
         assert await outputs(lab, [Job(Pop(), kept.put(one)) for one in inputs]) == [one[0] for one in inputs]
     assert lab.plan([Job(Pop(), one) for one in inputs]).todo == []
 
@@ -60,7 +60,7 @@ def test_a_full_temporary_folder_is_named():
             raise OSError(errno.ENOSPC, "No space left on device")
 
     with pytest.raises(AssayError, match=r"No space left on device\. TMPDIR"):
-        Shelf(Full()).put("text")
+        InputFile(Full()).put("text")
 
 
 async def test_an_input_that_cannot_be_copied_still_runs(lab):

@@ -9,8 +9,8 @@ from pydantic import BaseModel
 from sqlalchemy import select
 
 from assay import AssayError, BadReply, Job, Malformed, Message, Model, Prompt, Request, StepFailed, Workflow
-from assay.engine.jobs import Branch
-from assay.engine.tables import exchanges
+from assay.engine.journal.tables import exchanges
+from assay.engine.workflows.jobs import Branch
 from assay.testing import Answer, FunctionModel
 
 from support.flows import ECHO, Ask, Chain, run_all

@@ -75,7 +75,7 @@ async def test_a_server_that_ignores_max_tokens_stays_within_the_cap(lab, server
 
 
 async def test_the_rest_wait_however_long_the_first_reply_takes_and_are_told_why(lab, server, monkeypatch):
-    monkeypatch.setattr("assay.engine.door._NOTICEABLE_SECONDS", 0.1)
+    monkeypatch.setattr("assay.engine.dispatch.dispatcher._NOTICEABLE_SECONDS", 0.1)
 
     async def script(request):
         await asyncio.sleep(1)

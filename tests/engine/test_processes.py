@@ -11,7 +11,7 @@ import pytest
 from sqlalchemy import select, update
 
 from assay import Lab
-from assay.engine import owners, tables
+from assay.engine.journal import owners, tables
 from assay.testing import FunctionModel
 
 from support.flows import Ask, Chain, run_all

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from assay import Job, Message, Model, Prompt, Request, Workflow, forks
-from assay.engine import prompt_cache
+from assay.engine.dispatch import prompt_cache
 from assay.llm.messages import Text
 
 from support.billing import BillingServer, prefixes

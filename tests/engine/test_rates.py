@@ -6,8 +6,8 @@ import time
 import pytest
 
 from assay import Lab
-from assay.engine import throttle
-from assay.engine.throttle import Throttle, Ticket
+from assay.engine.dispatch import throttle
+from assay.engine.dispatch.throttle import Permit, Throttle
 from assay.llm.messages import Usage
 
 from support.flows import Ask, run_all
@@ -25,8 +25,8 @@ def limit(project, setting):
     project.write("assay.toml", settings.replace("[providers.lab]", f"[providers.lab]\n{setting}"))
 
 
-async def admitted_at_once(limits, *tickets):
-    waits = [asyncio.create_task(limits.admit(ticket)) for ticket in tickets]
+async def admitted_at_once(limits, *permits):
+    waits = [asyncio.create_task(limits.admit(permit)) for permit in permits]
     await asyncio.sleep(0)
     admitted = sum(wait.done() for wait in waits)
     for wait in waits:
@@ -48,7 +48,7 @@ async def test_no_minute_holds_more_than_the_limit():
     limits, clock, moments = Throttle(100, requests_per_minute=4), asyncio.get_running_loop().time, []
 
     async def send():
-        limits.release(await limits.admit(Ticket()))
+        limits.release(await limits.admit(Permit()))
         moments.append(clock())
 
     began = clock()
@@ -58,30 +58,30 @@ async def test_no_minute_holds_more_than_the_limit():
 
 async def test_tokens_are_held_at_their_most_and_then_counted_as_used():
     limits = Throttle(100, tokens_per_minute=1000)
-    tickets = [Ticket(400) for _ in range(3)]
-    assert await admitted_at_once(limits, *tickets) == 2
-    for ticket in tickets[:2]:
-        ticket.used(Usage(uncached=30, cache_read=20, output=50))
-        limits.release(ticket)
-    assert await admitted_at_once(limits, Ticket(800), Ticket(1)) == 1
+    permits = [Permit(400) for _ in range(3)]
+    assert await admitted_at_once(limits, *permits) == 2
+    for permit in permits[:2]:
+        permit.used(Usage(uncached=30, cache_read=20, output=50))
+        limits.release(permit)
+    assert await admitted_at_once(limits, Permit(800), Permit(1)) == 1
 
 
 async def test_a_request_that_was_not_sent_gives_its_place_back():
     limits = Throttle(100, requests_per_minute=1)
-    ticket = await limits.admit(Ticket())
-    ticket.sent = False
-    limits.release(ticket)
-    assert await admitted_at_once(limits, Ticket(), Ticket()) == 1
+    permit = await limits.admit(Permit())
+    permit.sent = False
+    limits.release(permit)
+    assert await admitted_at_once(limits, Permit(), Permit()) == 1
 
 
 async def test_a_request_larger_than_the_limit_gets_a_minute_to_itself():
-    assert await admitted_at_once(Throttle(100, tokens_per_minute=1000), Ticket(5000), Ticket(1)) == 1
+    assert await admitted_at_once(Throttle(100, tokens_per_minute=1000), Permit(5000), Permit(1)) == 1
 
 
 async def test_a_large_request_that_gives_up_lets_the_next_one_in():
     limits = Throttle(100, tokens_per_minute=1000)
-    await limits.admit(Ticket(500))
-    large, small = (asyncio.create_task(limits.admit(Ticket(size))) for size in (900, 100))
+    await limits.admit(Permit(500))
+    large, small = (asyncio.create_task(limits.admit(Permit(size))) for size in (900, 100))
     await asyncio.sleep(0)
     assert not small.done()
     large.cancel()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from assay.engine import configs
+from assay.engine.workflows import configs
 
 COMPLETE = "versus complete --model lab/small --orch draft_and_edit --budget 1 --workflow-arg drafter_prompt_path=p.md"
 

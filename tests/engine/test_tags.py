@@ -1,7 +1,7 @@
 import pytest
 
 from assay import tagged
-from assay.engine.tags import escaped
+from assay.engine.workflows.tags import escaped
 
 
 @pytest.mark.parametrize(

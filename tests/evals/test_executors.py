@@ -26,7 +26,7 @@ def quiz(project, server):
 
 
 def test_the_outputs_go_in_one_batch_and_the_judgments_in_another(project, server, monkeypatch):
-    monkeypatch.setattr("assay.engine.batches.waves.QUIET_SECONDS", 1)
+    monkeypatch.setattr("assay.engine.dispatch.batch_queue.QUIET_SECONDS", 1)
     found = project.json(JUDGED, "--batch")
     assert [len(batch.requests) for batch in server.batches.values()] == [48, 36]
     assert [one["mean"] for one in scores(found) + scores(found, "rubric")] == [0.5, 1, 1, 1]

@@ -63,7 +63,7 @@ async def test_a_run_far_dearer_than_those_before_it_stands_out(lab):
 async def test_a_run_that_was_only_replayed_is_no_second_case_to_compare_with(lab, monkeypatch):
     model = FunctionModel(lambda request: Answer("word " * int(request.text)), price=(1, 5))
     await run_all(lab, Ask(model=model), ["10"])
-    monkeypatch.setattr("assay.engine.configs.fingerprint", lambda *_: "other code")
+    monkeypatch.setattr("assay.engine.workflows.configs.fingerprint", lambda *_: "other code")
     runs = [(await run_all(lab, Ask(model=model), [size])).runs[0] for size in ("10", "100")]
     assert [kinds(lab, run) for run in runs] == [[], []]
 

@@ -3,7 +3,7 @@
 import pytest
 from cast import REAL_FIX, editing
 
-from assay.engine.tags import tagged
+from assay.engine.workflows.tags import tagged
 
 from support.researcher import calling, claim, in_json, researcher, tools_of, turn_of
 from support.server import Say

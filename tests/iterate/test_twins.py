@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from cast import MARK, REAL_FIX, editing, role_of
 
-from assay.engine import configs
+from assay.engine.workflows import configs
 from assay.testing import Answer
 
 

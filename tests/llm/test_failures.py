@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 from assay import Lab
-from assay.engine.throttle import Throttle
+from assay.engine.dispatch.throttle import Throttle
 
 from support.flows import Ask, run_all
 from support.project import KEY

@@ -11,8 +11,8 @@ from sqlalchemy import create_engine, func, select
 from assay import Job, Model, Run, Workflow
 from assay.llm.messages import Message, Request, Text, Tool
 from assay.store import blobs, migrations
+from assay.store.blobs import passages
 from assay.store.database import Database
-from assay.store.passages import passages
 
 
 def prose(seed, words, gap=" "):

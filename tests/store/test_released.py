@@ -5,7 +5,7 @@ import lzma
 
 import pytest
 
-from assay.engine import configs
+from assay.engine.workflows import configs
 
 from support import interface
 from support.releases import RELEASED, project_of_releases

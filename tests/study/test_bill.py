@@ -11,7 +11,7 @@ def server():
 
 
 def test_a_study_goes_through_batches_and_ends_on_its_bill(katas, monkeypatch):
-    monkeypatch.setattr("assay.engine.batches.waves.QUIET_SECONDS", 0.1)
+    monkeypatch.setattr("assay.engine.dispatch.batch_queue.QUIET_SECONDS", 0.1)
     katas.project.add_essays(2)
     katas.study(
         task="completion",

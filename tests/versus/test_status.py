@@ -2,7 +2,7 @@ import shlex
 
 import pytest
 
-from assay.engine.configs import Config
+from assay.engine.workflows.configs import Config
 from assay.versus.commands import command_for
 
 from support.project import essay

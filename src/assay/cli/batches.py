@@ -14,11 +14,9 @@ import typer
 from assay.cli import INTERRUPTED
 from assay.cli.options import Common, Spending, is_interactive
 from assay.cli.signals import stopping_on_signals
-from assay.engine.estimates import Estimate
-from assay.engine.lab import Lab
-from assay.engine.planning import Plan
-from assay.engine.results import BatchResult
-from assay.engine.session import Executor, Session
+from assay.engine.lab import Executor, Lab, Session
+from assay.engine.planning.estimates import Estimate
+from assay.engine.planning.plans import BatchResult, Plan
 from assay.engine.stages import Stage
 from assay.errors import AssayError, CostGuardError
 from assay.evals.batches import Batch, Stages, Work, agreed_cap

@@ -104,7 +104,7 @@ class Defining:
 
     def _candidates(self, project: "Project", order: list[str]) -> list[dict[str, Any]]:
         """In the order of their flags. A model with a prompt stands where the first of the two was given."""
-        from assay.engine.workflow import parse_knobs
+        from assay.engine.workflows.workflow import parse_knobs
 
         def given(flag: str) -> list[tuple[int, str]]:
             places = [place for place, name in enumerate(order) if name == flag]

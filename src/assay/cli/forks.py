@@ -64,8 +64,8 @@ def fire(
 ) -> int:
     """Send an exchange again, edited. Tool calls are stored and not executed, and no run changes."""
     from assay.cli.batches import Outcome, guard, in_session
-    from assay.engine.batches.estimates import estimate_in_batches
-    from assay.engine.estimates import Estimate
+    from assay.engine.planning.estimates import Estimate
+    from assay.engine.planning.plans import estimate_in_batches
     from assay.forks import Firing, Overrides, plan_firing
     from assay.forks.firing import fire_in
     from assay.validation import explained

@@ -9,8 +9,8 @@ from assay.cli.options import Common, Spending
 from assay.cli.versus_options import Budget, ReportFile, Workspace
 
 if TYPE_CHECKING:
-    from assay.engine.jobs import Job
     from assay.engine.lab import Lab
+    from assay.engine.workflows.jobs import Job
 
 
 def iterate(
@@ -88,9 +88,9 @@ def carry_out(lab: "Lab", common: Common, spending: Spending, job: "Job", file: 
     from dataclasses import replace
 
     from assay.cli.batches import Outcome, guard, in_session
-    from assay.engine.estimates import Estimate
-    from assay.engine.results import BatchResult
-    from assay.engine.session import Session
+    from assay.engine.lab import Session
+    from assay.engine.planning.estimates import Estimate
+    from assay.engine.planning.plans import BatchResult
     from assay.errors import CostGuardError
     from assay.iterate.estimating import outlook
     from assay.iterate.results import so_far

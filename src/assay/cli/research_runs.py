@@ -9,8 +9,8 @@ from assay.cli.options import Common, Spending, refuse
 from assay.cli.research_options import PageId, Researching, RunId
 
 if TYPE_CHECKING:
-    from assay.engine.jobs import Job
     from assay.engine.lab import Lab
+    from assay.engine.workflows.jobs import Job
 
 _STAGED = "Keep the work out of the baseline until it is committed."
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from assay.engine.session import Session
+from assay.engine.lab import Session
 from assay.text import counted
 from assay.views.output import Output
 

@@ -7,9 +7,8 @@ import typer
 from assay.cli.batches import Outcome, executor_for, guard, not_begun, spend
 from assay.cli.options import Common, Spending, is_interactive, refuse
 from assay.cli.study_phases import Document
-from assay.engine.batches.estimates import in_batches
-from assay.engine.estimates import Estimate
-from assay.engine.planning import Plan
+from assay.engine.planning.estimates import Estimate
+from assay.engine.planning.plans import Plan, in_batches
 from assay.engine.stages import Stage, plans_for
 from assay.errors import CostGuardError, UsageError
 from assay.money import ZERO, dollars

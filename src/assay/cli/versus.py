@@ -53,8 +53,8 @@ def complete(
 ) -> int:
     """Have models continue each opening, in one call or through a workflow."""
     from assay.cli.batches import spend
-    from assay.engine.shelf import open_shelf
     from assay.engine.stages import Stage
+    from assay.engine.workflows.jobs import open_input_file
     from assay.versus import completing, workflows
     from assay.versus.workspaces import Grounds
     from assay.views.versus import show_grounds
@@ -65,8 +65,8 @@ def complete(
     writers = workflows.writers(lab, models, orch, knobs_from(knobs, budget=budget))
     grounds = Grounds.asked_for(lab, writers[0], workspace, persist=persist)
     cuts = completing.each_chosen_cut(lab, **choosing.arguments)
-    with open_shelf() as shelf:
-        jobs = grounds.place(completing.jobs_on(cuts, writers, replicates=replicates, shelf=shelf))
+    with open_input_file() as input_file:
+        jobs = grounds.place(completing.jobs_on(cuts, writers, replicates=replicates, input_file=input_file))
         show_grounds(common.output, grounds)
         outcome = spend(lab, common, spending, [Stage("completion", lambda: jobs)])
     if any(result.done for result in outcome.results):

@@ -61,7 +61,7 @@ def listed(names: str | None) -> list[str]:
 
 
 def knobs_from(assignments: list[str] | None, **flags: Any) -> dict[str, str]:
-    from assay.engine.workflow import parse_knobs
+    from assay.engine.workflows.workflow import parse_knobs
 
     return parse_knobs(
         [*(assignments or ()), *(f"{knob}={value}" for knob, value in flags.items() if value is not None)]

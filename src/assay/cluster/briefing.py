@@ -9,8 +9,7 @@ from typing import Self
 
 from assay.cluster.fence import FencedDatabase
 from assay.config import Project, Settings
-from assay.engine.lab import Lab
-from assay.engine.session import Session
+from assay.engine.lab import Lab, Session
 from assay.llm.models import Catalog
 from assay.llm.providers.settings import variables_for_workers
 
@@ -30,7 +29,7 @@ class Briefing:
     def of(cls, session: Session) -> Self:
         project = session.lab.project
         return cls(
-            session.wallet.cap,
+            session.budget.cap,
             session.throttles.concurrency,
             next(iter(_within(project.root, ["."])), "."),
             _within(project.root, sys.path),

@@ -11,7 +11,7 @@ from assay.cluster.desk import Desk
 from assay.cluster.hand import Hand
 from assay.cluster.machines import Lost, Machines, Node
 from assay.cluster.parcels import Piece
-from assay.engine.session import Session
+from assay.engine.lab import Session
 from assay.errors import AssayError, UsageError
 
 _ROLL_CALL_SECONDS = 2
@@ -101,7 +101,7 @@ class Crew:
     def _hire(self, node: Node | None, cpus: float) -> Hand:
         desk = Desk(self._session, self._cargo, self._announced)
         hand = Hand(self._session, self._machines.start(node, cpus), self._cargo, desk)
-        self._session.door.own_ids.add(hand.owner_id)
+        self._session.dispatcher.own_ids.add(hand.owner_id)
         for colleague in self.ready:
             colleague.link.tell("meet", {hand.owner_id})
         self._hands = [*(one for one in self._hands if not one.ended), hand]
@@ -109,7 +109,7 @@ class Crew:
 
     async def _start(self, hand: Hand) -> None:
         await hand.start(self._briefing, self._files)
-        hand.link.tell("meet", self._session.door.own_ids)
+        hand.link.tell("meet", self._session.dispatcher.own_ids)
 
     async def _keep_staffed(self) -> None:
         try:

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from assay.cluster.arrivals import Arrivals
 from assay.cluster.cargo import Cargo
 from assay.cluster.parcels import Piece
+from assay.engine.dispatch.throttle import Permit, Throttle
 from assay.engine.failures import CapReached
-from assay.engine.session import Session
-from assay.engine.spend import Spend
-from assay.engine.throttle import Throttle, Ticket
-from assay.engine.wallet import Account, Reservation, Risk
+from assay.engine.lab import Session
+from assay.engine.spending.budget import Account, Reservation, Risk
+from assay.engine.spending.spend import Spend
 from assay.errors import AssayError
 from assay.llm.layout import Breakpoint
 from assay.llm.providers.settings import Provider
@@ -21,7 +21,7 @@ _PAID = ("known", "requests", "unpriced_requests", "unknown_requests", "unknown_
 
 class _Slot(NamedTuple):
     throttle: Throttle
-    ticket: Ticket
+    permit: Permit
     paid: bool
 
 
@@ -37,7 +37,7 @@ class Desk:
         self._arrivals = Arrivals(session.lab.project.root)
         self._settled = ZERO
         self._billed = Spend()
-        self._cache = cache = session.door.prompt_cache
+        self._cache = cache = session.dispatcher.prompt_cache
         self._caching: set[str] = set()
         self.expect, self.arrived = cache.expect, cache.arrived
         self.marks, self.reply_began = cache.marks, cache.reply_began
@@ -50,46 +50,46 @@ class Desk:
         self, number: int, account_number: int, calls_left: int, amount: Decimal, risk: Risk | None = None
     ) -> tuple[Decimal, str | None]:
         """What is spent, and the reason if this is refused."""
-        wallet, account = self._session.wallet, self._accounts.setdefault(account_number, Account(calls_left))
+        budget, account = self._session.budget, self._accounts.setdefault(account_number, Account(calls_left))
         account.calls_left = calls_left
         try:
-            self._reservations[number] = await wallet.reserve(account, amount, risk)
+            self._reservations[number] = await budget.reserve(account, amount, risk)
         except CapReached as refusal:
-            return wallet.spent, str(refusal)
-        return wallet.spent, None
+            return budget.spent, str(refusal)
+        return budget.spent, None
 
     def settle(self, number: int, cost: Decimal, excess: Decimal | None = None) -> None:
         if reservation := self._reservations.pop(number, None):
             reservation.cost, reservation.excess = cost, excess
             self._settled += cost
-            self._session.wallet.settle(reservation)
+            self._session.budget.settle(reservation)
 
     def close_account(self, account_number: int) -> None:
         if account := self._accounts.pop(account_number, None):
-            self._session.wallet.close(account)
+            self._session.budget.close(account)
 
     def bill(self, more: Spend) -> None:
         self._billed += more
-        self._session.door.spend.include(more)
+        self._session.dispatcher.spend.include(more)
 
     def introduce(self, provider: Provider) -> None:
         self._throttles[provider.name] = self._session.throttles.of(provider)
 
     async def acquire(self, number: int, provider: str, tokens: int, paid: bool) -> None:
         throttle = self._throttles[provider]
-        self._slots[number] = _Slot(throttle, await throttle.admit(Ticket(tokens)), paid)
+        self._slots[number] = _Slot(throttle, await throttle.admit(Permit(tokens)), paid)
 
     def release(self, number: int, tokens: int, sent: bool) -> None:
         if slot := self._slots.pop(number, None):
-            slot.ticket.tokens, slot.ticket.sent = tokens, sent
-            slot.throttle.release(slot.ticket)
+            slot.permit.tokens, slot.permit.sent = tokens, sent
+            slot.throttle.release(slot.permit)
 
     def speed_up(self, provider: str) -> None:
         self._throttles[provider].speed_up()
 
     def slow_down(self, number: int, pause_seconds: float) -> None:
         slot = self._slots[number]
-        slot.throttle.slow_down(slot.ticket, pause_seconds)
+        slot.throttle.slow_down(slot.permit, pause_seconds)
 
     def join(self, call_id: str, key: str, points: list[Breakpoint]) -> None:
         self._caching.add(call_id)
@@ -136,7 +136,7 @@ class Desk:
         for account_number in list(self._accounts):
             self.close_account(account_number)
         for number, slot in list(self._slots.items()):
-            self.release(number, slot.ticket.tokens, sent=True)
+            self.release(number, slot.permit.tokens, sent=True)
         for call_id in list(self._caching):
             self.leave(call_id)
         self._arrivals.discard_all()

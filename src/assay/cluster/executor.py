@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from importlib.util import find_spec
 
-from assay.engine.lab import Lab
-from assay.engine.results import Observer
-from assay.engine.session import Session
-from assay.engine.throttle import Throttles
-from assay.engine.wallet import Wallet
+from assay.engine.dispatch.throttle import Throttles
+from assay.engine.lab import Lab, Session
+from assay.engine.planning.plans import Observer
+from assay.engine.spending.budget import Budget
 from assay.errors import UsageError
 
 
@@ -31,7 +30,7 @@ class Ray:
         if find_spec("ray") is None:
             raise UsageError("--executor ray needs the `ray` extra. In assay's folder: pip install '.[ray]'")
 
-    def session(self, lab: Lab, owner_id: str, wallet: Wallet, throttles: Throttles, observer: Observer) -> Session:
+    def session(self, lab: Lab, owner_id: str, wallet: Budget, throttles: Throttles, observer: Observer) -> Session:
         from assay.cluster.ray_machines import RayMachines
         from assay.cluster.session import ClusterSession
 

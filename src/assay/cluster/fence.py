@@ -14,11 +14,11 @@ from typing import TypeVar
 
 from sqlalchemy import Connection, func, select, text
 
-from assay.engine import owners, runs, tables
-from assay.engine.calls import CallState
-from assay.engine.runs import RunInfo, Status
-from assay.engine.spend import Spend
-from assay.engine.traces import spend_of
+from assay.engine.journal import owners, runs, tables
+from assay.engine.journal.calls import CallState
+from assay.engine.journal.runs import RunInfo, Status
+from assay.engine.journal.traces import spend_of
+from assay.engine.spending.spend import Spend
 from assay.errors import StoreError
 from assay.store.database import Database
 

@@ -18,11 +18,11 @@ from assay.cluster.machines import Lost, Message, Process
 from assay.cluster.parcels import Piece, parcels, unpack
 from assay.cluster.pickling import Codec
 from assay.cluster.release import release
-from assay.engine import owners
 from assay.engine.failures import explain, gravest
 from assay.engine.fingerprint import fingerprint
-from assay.engine.jobs import Planned
-from assay.engine.session import Ended, Session
+from assay.engine.journal import owners
+from assay.engine.lab import Ended, Session
+from assay.engine.workflows.jobs import Planned
 from assay.errors import AssayError, StoreError, UsageError
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from sqlalchemy import make_url, select
 
 from assay.config import CONFIG_FILE, Project
-from assay.engine import owners, tables
+from assay.engine.journal import owners, tables
 from assay.errors import UsageError
 from assay.files import read_text, write_text
 from assay.store import backups

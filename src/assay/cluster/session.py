@@ -11,17 +11,15 @@ from assay.cluster import fence
 from assay.cluster.crew import Crew
 from assay.cluster.hand import Hand
 from assay.cluster.machines import Lost, Machines
-from assay.engine import runs, tables
-from assay.engine.calls import Call, Order
+from assay.engine.dispatch.throttle import Throttles
 from assay.engine.failures import Stopped
-from assay.engine.jobs import Planned
-from assay.engine.lab import Lab
-from assay.engine.planning import Plan
-from assay.engine.results import BatchResult, Observer
-from assay.engine.runs import RunInfo, Status
-from assay.engine.session import Ended, Session
-from assay.engine.throttle import Throttles
-from assay.engine.wallet import Wallet
+from assay.engine.journal import runs, tables
+from assay.engine.journal.calls import Call, CallSpec
+from assay.engine.journal.runs import RunInfo, Status
+from assay.engine.lab import Ended, Lab, Session
+from assay.engine.planning.plans import BatchResult, Observer, Plan
+from assay.engine.spending.budget import Budget
+from assay.engine.workflows.jobs import Planned
 from assay.errors import AssayError
 from assay.llm.messages import Outcome
 from assay.store.columns import now
@@ -31,9 +29,9 @@ _MOST_WORKERS_PER_RUN = 3
 
 class ClusterSession(Session):
     def __init__(
-        self, lab: Lab, owner_id: str, wallet: Wallet, throttles: Throttles, observer: Observer, machines: Machines
+        self, lab: Lab, owner_id: str, budget: Budget, throttles: Throttles, observer: Observer, machines: Machines
     ) -> None:
-        super().__init__(lab, owner_id, wallet, throttles, observer)
+        super().__init__(lab, owner_id, budget, throttles, observer)
         self._crew = Crew(self, machines)
 
     async def open(self) -> None:
@@ -75,7 +73,7 @@ class ClusterSession(Session):
                     return await self._as_left(planned)
         return await self.lab.database.write(partial(self._give_up, planned=planned))
 
-    async def answer(self, order: Order, ask_again: Callable[[Call], bool] | None) -> Call:
+    async def answer(self, order: CallSpec, ask_again: Callable[[Call], bool] | None) -> Call:
         for _ in range(_MOST_WORKERS_PER_RUN):
             with suppress(Lost):
                 async with self._crew.shared() as hand:

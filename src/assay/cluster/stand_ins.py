@@ -1,4 +1,4 @@
-"""A worker's wallet, throttles and prompt cache, which ask the command's. Their other end is `desk.py`."""
+"""A worker's budget, throttles and prompt cache, which ask the command's. Their other end is `desk.py`."""
 
 import asyncio
 from collections.abc import Callable
@@ -6,17 +6,17 @@ from dataclasses import replace
 from decimal import Decimal
 
 from assay.cluster.link import Link
+from assay.engine.dispatch.prompt_cache import PromptCache
+from assay.engine.dispatch.throttle import Permit, Throttle, Throttles
 from assay.engine.failures import CapReached
-from assay.engine.prompt_cache import PromptCache
-from assay.engine.throttle import Throttle, Throttles, Ticket
-from assay.engine.wallet import Account, Reservation, Risk, Wallet
+from assay.engine.spending.budget import Account, Budget, Reservation, Risk
 from assay.llm.layout import Breakpoint, Place
 from assay.llm.providers.settings import Provider
 from assay.llm.wire import WireRequest
 from assay.money import ZERO
 
 
-class RemoteWallet(Wallet):
+class RemoteBudget(Budget):
     """Its `spent` is the command's, as of the last request for money."""
 
     def __init__(self, cap: Decimal | None, link: Link, on_settling: Callable[[], None]) -> None:
@@ -65,25 +65,25 @@ class _RemoteThrottle(Throttle):
         self._link = link
         link.tell("introduce", replace(provider, handler=None))
 
-    async def acquire(self, request: WireRequest | None = None) -> Ticket:
-        ticket = Ticket.of(request)
+    async def acquire(self, request: WireRequest | None = None) -> Permit:
+        permit = Permit.of(request)
         paid = request is not None and request.worst_case != ZERO
         try:
-            await self._link.call("acquire", id(ticket), self._name, ticket.tokens, paid)
+            await self._link.call("acquire", id(permit), self._name, permit.tokens, paid)
         except asyncio.CancelledError:
-            ticket.sent = False
-            self.release(ticket)
+            permit.sent = False
+            self.release(permit)
             raise
-        return ticket
+        return permit
 
-    def release(self, ticket: Ticket) -> None:
-        self._link.tell("release", id(ticket), ticket.tokens, ticket.sent)
+    def release(self, permit: Permit) -> None:
+        self._link.tell("release", id(permit), permit.tokens, permit.sent)
 
     def speed_up(self) -> None:
         self._link.tell("speed_up", self._name)
 
-    def slow_down(self, ticket: Ticket, pause_seconds: float) -> None:
-        self._link.tell("slow_down", id(ticket), pause_seconds)
+    def slow_down(self, permit: Permit, pause_seconds: float) -> None:
+        self._link.tell("slow_down", id(permit), pause_seconds)
 
 
 class RemotePromptCache(PromptCache):

@@ -17,19 +17,18 @@ from assay.cluster.link import Link
 from assay.cluster.machines import Message
 from assay.cluster.parcels import Piece, contents, parcels, pieces_of, unpack
 from assay.cluster.pickling import Codec
-from assay.cluster.stand_ins import RemotePromptCache, RemoteThrottles, RemoteWallet
+from assay.cluster.stand_ins import RemoteBudget, RemotePromptCache, RemoteThrottles
 from assay.config import CONFIG_FILE
-from assay.engine import owners
-from assay.engine.calls import Call, Order
-from assay.engine.configs import Config
 from assay.engine.failures import explain
-from assay.engine.jobs import Planned
-from assay.engine.lab import Lab
-from assay.engine.rescue import UNSAVED
-from assay.engine.results import Observer
-from assay.engine.session import Ended, Session
-from assay.engine.spend import Spend
-from assay.engine.workflow import Workflow
+from assay.engine.journal import owners
+from assay.engine.journal.calls import Call, CallSpec
+from assay.engine.journal.spool import UNSAVED
+from assay.engine.lab import Ended, Lab, Session
+from assay.engine.planning.plans import Observer
+from assay.engine.spending.spend import Spend
+from assay.engine.workflows.configs import Config
+from assay.engine.workflows.jobs import Planned
+from assay.engine.workflows.workflow import Workflow
 from assay.errors import AssayError, StoreError, UsageError
 
 _HOW_TO_SHIP = f"If it reads other files than code and prompts, name them as `ship` under [cluster] in {CONFIG_FILE}."
@@ -85,7 +84,7 @@ class Worker:
         self._workflows[config.hash] = workflow
 
     def meet(self, owner_ids: set[str]) -> None:
-        self._session.door.own_ids |= owner_ids
+        self._session.dispatcher.own_ids |= owner_ids
 
     async def carry_out(self, planned: Planned, retry_failed: bool) -> Ended | None:
         if self._session.stopping:
@@ -97,7 +96,7 @@ class Worker:
             self._note_missing(Path(ended.failure.filename).absolute())
         return ended and Ended(ended.run, ended.failure and self._codec.portable(ended.failure))
 
-    async def answer(self, order: Order, ask_again: Callable[[Call], bool] | None) -> Call:
+    async def answer(self, order: CallSpec, ask_again: Callable[[Call], bool] | None) -> Call:
         return await self._session.answer(order, ask_again)
 
     def interrupt(self) -> None:
@@ -129,16 +128,16 @@ class Worker:
     def _cannot_go_on(self, error: Exception) -> None:
         hint = "" if isinstance(error, AssayError) else f". {_HOW_TO_SHIP}"
         message = f"On the worker on {socket.gethostname()}: {explain(error)}{hint}"
-        self._session.halt(UsageError(self._session.door.redact(message)))
+        self._session.halt(UsageError(self._session.dispatcher.redact(message)))
 
 
 class _WorkerSession(Session):
     def __init__(self, lab: Lab, owner_id: str, briefing: Briefing, link: Link) -> None:
-        wallet = RemoteWallet(briefing.cap, link, self._pass_on_the_bill)
-        super().__init__(lab, owner_id, wallet, RemoteThrottles(briefing.concurrency, link), _Relay(link))
+        budget = RemoteBudget(briefing.cap, link, self._pass_on_the_bill)
+        super().__init__(lab, owner_id, budget, RemoteThrottles(briefing.concurrency, link), _Relay(link))
         self._link = link
         self._passed_on = Spend()
-        self.door.prompt_cache = RemotePromptCache(link)
+        self.dispatcher.prompt_cache = RemotePromptCache(link)
 
     async def carry_out(self, planned: Planned, retry_failed: bool) -> Ended | None:
         _current_run.set(planned.run_id)
@@ -173,7 +172,7 @@ class _WorkerSession(Session):
             self._link.tell("discard", name)
 
     def _pass_on_the_bill(self) -> None:
-        if (now := replace(self.door.spend)) != self._passed_on:
+        if (now := replace(self.dispatcher.spend)) != self._passed_on:
             self._link.tell("bill", now - self._passed_on)
             self._passed_on = now
 

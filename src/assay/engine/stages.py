@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from assay.engine.estimates import Estimate
-    from assay.engine.jobs import Job
     from assay.engine.lab import Lab
-    from assay.engine.planning import Plan
+    from assay.engine.planning.estimates import Estimate
+    from assay.engine.planning.plans import Plan
+    from assay.engine.workflows.jobs import Job
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,14 @@ from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 
-from assay.engine.calls import Call, Order
 from assay.engine.failures import Stopped
-from assay.engine.jobs import Job
-from assay.engine.results import JobResult
-from assay.engine.run import Run
-from assay.engine.runs import Status
-from assay.engine.spend import Spend
-from assay.engine.traces import Trace, is_subrun_record, spend_of
+from assay.engine.journal.calls import Call, CallSpec
+from assay.engine.journal.runs import Status
+from assay.engine.journal.traces import Trace, is_subrun_record, spend_of
+from assay.engine.planning.plans import JobResult
+from assay.engine.spending.spend import Spend
+from assay.engine.workflows.jobs import Job
+from assay.engine.workflows.workflow import Run
 from assay.hashing import digest
 from assay.llm.messages import Json
 from assay.money import total
@@ -71,7 +71,7 @@ class SubRuns:
         plan = self.lab.plan((replace(job, origin=job.origin | origin) for job in jobs), retry_failed=self.retry_failed)
         self._release_budget()
         result = await self._session.run_nested(step, plan)
-        self._session.door.count_reuse(result.runs, result.skipped)
+        self._session.dispatcher.count_reuse(result.runs, result.skipped)
         ended = result.runs + result.skipped
         if any(run.status not in {Status.DONE, Status.FAILED} for run in ended):
             raise self._stopped()
@@ -82,7 +82,7 @@ class SubRuns:
         await self._record(step, ids, sum(spends.values(), Spend()).cost)
         return self.lab.results(plan)
 
-    async def call(self, order: Order, ask_again: Callable[[Call], bool] | None) -> Call | None:
+    async def call(self, order: CallSpec, ask_again: Callable[[Call], bool] | None) -> Call | None:
         """Send one request that belongs to no run, such as a fork's. None if the command stopped first."""
         self._release_budget()
         return await self._session.call(order, ask_again)
@@ -101,7 +101,7 @@ class SubRuns:
 
     def _release_budget(self) -> None:
         """Give up the money promised to this run's own requests, or the work that it waits on could wait on it."""
-        self._session.wallet.close(self._steps.account)
+        self._session.budget.close(self._steps.account)
 
     def _stopped(self) -> Stopped:
         return Stopped(str(self._session.stopped_by or "interrupted"))

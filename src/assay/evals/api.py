@@ -14,9 +14,8 @@ from typing import Any, ClassVar
 from pydantic import ConfigDict, Field
 
 from assay.engine.lab import Lab
-from assay.engine.results import Observer
-from assay.engine.run import Run
-from assay.engine.workflow import Workflow
+from assay.engine.planning.plans import Observer
+from assay.engine.workflows.workflow import Run, Workflow
 from assay.errors import AssayError, CostGuardError, UsageError
 from assay.evals import definitions
 from assay.evals.batches import Batch, agreed_cap

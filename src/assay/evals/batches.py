@@ -12,15 +12,12 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any, Protocol
 
-from assay.engine.batches.estimates import in_batches
-from assay.engine.estimates import Estimate
-from assay.engine.jobs import Job
-from assay.engine.lab import Lab
-from assay.engine.planning import Known, Plan, make_plan
-from assay.engine.results import BatchResult, unfinished
-from assay.engine.runs import RunInfo, Status
-from assay.engine.session import Session
+from assay.engine.journal.runs import RunInfo, Status
+from assay.engine.lab import Lab, Session
+from assay.engine.planning.estimates import Estimate
+from assay.engine.planning.plans import BatchResult, Known, Plan, in_batches, make_plan, unfinished
 from assay.engine.stages import Stage, plans_for
+from assay.engine.workflows.jobs import Job
 from assay.errors import CostGuardError
 from assay.llm.models import Target
 from assay.money import ZERO, dollars

@@ -10,9 +10,8 @@ from pydantic import BaseModel
 from typing_extensions import is_typeddict
 
 from assay.engine.failures import BadReply
-from assay.engine.prompts import Prompt, PromptFile
-from assay.engine.run import Run
-from assay.engine.workflow import Forecast, Workflow, adapters, declared_types, plain_name
+from assay.engine.workflows.prompts import Prompt, PromptFile
+from assay.engine.workflows.workflow import Forecast, Run, Workflow, adapters, declared_types, plain_name
 from assay.errors import UsageError
 from assay.evals.data.conversations import as_request
 from assay.evals.data.fields import as_text, lookup

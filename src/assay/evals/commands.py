@@ -14,8 +14,7 @@ from typing import Any, ClassVar, Self
 from pydantic_core import to_jsonable_python
 
 from assay.engine.lab import Lab
-from assay.engine.run import Run
-from assay.engine.workflow import Workflow
+from assay.engine.workflows.workflow import Run, Workflow
 from assay.errors import AssayError, UsageError
 from assay.evals.data.images import copied_to
 from assay.llm.messages import Json

@@ -14,9 +14,9 @@ from pydantic import Field, field_validator, model_validator
 from assay.config import Project
 from assay.engine.failures import explain
 from assay.engine.lab import Lab
-from assay.engine.prompts import PromptFile
-from assay.engine.registry import load_workflow, run_file
-from assay.engine.workflow import Workflow, plain_name
+from assay.engine.workflows.prompts import PromptFile
+from assay.engine.workflows.registry import load_workflow, run_file
+from assay.engine.workflows.workflow import Workflow, plain_name
 from assay.errors import UsageError, unknown_name
 from assay.evals.answers import NAMES
 from assay.evals.candidates import Ask, Candidate, Outputs

@@ -15,13 +15,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from assay import limits
-from assay.engine.jobs import Job
-from assay.engine.lab import Lab
-from assay.engine.planning import Known, identify_job
-from assay.engine.results import BatchResult
-from assay.engine.runs import Status
-from assay.engine.session import Session
-from assay.engine.workflow import Workflow
+from assay.engine.journal.runs import Status
+from assay.engine.lab import Lab, Session
+from assay.engine.planning.plans import BatchResult, Known, identify_job
+from assay.engine.workflows.jobs import Job
+from assay.engine.workflows.workflow import Workflow
 from assay.errors import AssayError, UsageError
 from assay.evals import early_stopping, journal
 from assay.evals.batches import Batch, Follow, Outline

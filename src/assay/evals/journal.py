@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, func, select
 
 from assay import limits
-from assay.engine.configs import Config
-from assay.engine.jobs import Ending, Job, Planned
+from assay.engine.journal.runs import Status
+from assay.engine.journal.tables import runs
 from assay.engine.lab import Lab
-from assay.engine.runs import Status
-from assay.engine.tables import runs
+from assay.engine.workflows.configs import Config
+from assay.engine.workflows.jobs import Ending, Job, Planned
 from assay.evals.data.fields import lookup
 from assay.evals.scores import NOT_RUN, Result, Score
 from assay.llm.messages import Json, Outcome, Request

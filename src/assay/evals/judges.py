@@ -9,10 +9,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from assay.engine.prompts import Prompt, PromptFile, prompts_beside
-from assay.engine.run import Run
-from assay.engine.tags import escaped
-from assay.engine.workflow import Forecast, Workflow
+from assay.engine.workflows.prompts import Prompt, PromptFile, prompts_beside
+from assay.engine.workflows.tags import escaped
+from assay.engine.workflows.workflow import Forecast, Run, Workflow
 from assay.evals.data.conversations import as_request
 from assay.evals.data.fields import as_text
 from assay.evals.data.images import with_images

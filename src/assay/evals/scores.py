@@ -6,8 +6,8 @@ from decimal import Decimal
 from enum import StrEnum
 from typing import Any, Self
 
+from assay.engine.journal.traces import Trace
 from assay.engine.lab import Lab
-from assay.engine.traces import Trace
 from assay.evals.samples import Sample
 
 

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from assay.engine.prompts import Prompt
+from assay.engine.workflows.prompts import Prompt
 from assay.errors import UsageError, unknown_name
 from assay.evals.data.fields import lookup
 from assay.llm.messages import Json, Request

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from assay.engine import calls
-from assay.engine.jobs import Branch, Job
+from assay.engine.journal import calls
 from assay.engine.lab import Lab
-from assay.engine.workflow import Workflow
+from assay.engine.workflows.jobs import Branch, Job
+from assay.engine.workflows.workflow import Workflow
 from assay.errors import UsageError
 from assay.forks import original, stored
 from assay.forks.stored import Fork

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import Literal
 
-from assay.engine.traces import Exchange, Trace
+from assay.engine.journal.traces import Exchange, Trace
 from assay.llm.messages import Reply
 
 _SHORTEST_MATCH_WORDS = 3

@@ -6,12 +6,10 @@ from decimal import Decimal
 from functools import partial
 
 from assay import limits
-from assay.engine import runs
-from assay.engine.calls import Call, CallState, Order
-from assay.engine.lab import Dollars, Lab
-from assay.engine.reading import read
-from assay.engine.session import Session
-from assay.engine.spend import Spend
+from assay.engine.journal import runs
+from assay.engine.journal.calls import Call, CallSpec, CallState, read
+from assay.engine.lab import Dollars, Lab, Session
+from assay.engine.spending.spend import Spend
 from assay.engine.subruns import SubRuns
 from assay.errors import AssayError, UsageError
 from assay.forks import original, stored
@@ -97,9 +95,9 @@ async def fire(
 
 async def fire_in(session: Session, plan: FiringPlan) -> Firing:
     """As `fire`, under the cap of a session that is already open."""
-    spend = session.door.spend = Spend()
+    spend = session.dispatcher.spend = Spend()
     drawn = await draw(session, plan)
-    await session.door.drain()
+    await session.dispatcher.drain()
     return Firing(plan, drawn, spend, session.stopped_by)
 
 
@@ -120,7 +118,7 @@ async def _draw(session: Session | SubRuns, plan: FiringPlan, number: int) -> Fo
         reading = read(rewritten.sent, call, lambda reply: reply)
         return reading.outcome, reading.detail
 
-    order = Order(rewritten.sent, key, exchange.step, run_id=None, root_id=None)
+    order = CallSpec(rewritten.sent, key, exchange.step, run_id=None, root_id=None)
     call = await session.call(
         order, (lambda call: assess(call)[0] is not Outcome.COMPLETE) if plan.retry_failed else None
     )

@@ -6,10 +6,10 @@ from decimal import Decimal
 from sqlalchemy import select
 
 from assay.config import Sampling
-from assay.engine import traces
-from assay.engine.configs import Config
+from assay.engine.journal import traces
+from assay.engine.journal.traces import Exchange
 from assay.engine.lab import Lab
-from assay.engine.traces import Exchange
+from assay.engine.workflows.configs import Config
 from assay.errors import UsageError
 from assay.forks.tables import forks
 from assay.llm.messages import Request, Usage, tokens_in

@@ -9,18 +9,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, cast
 
-from assay.engine import history, lanes
-from assay.engine.calls import CallState
-from assay.engine.execution import Execution
+from assay.engine.execution import Execution, FailureMemory, Parse
 from assay.engine.failures import BadReply, StepFailed, Stopped
-from assay.engine.jobs import Job
+from assay.engine.journal import history
+from assay.engine.journal.calls import CallState, read
 from assay.engine.lab import Lab
-from assay.engine.planning import identify_job
-from assay.engine.reading import read
-from assay.engine.replay import FailureMemory
-from assay.engine.run import Run
-from assay.engine.steps import Parse
-from assay.engine.workflow import Workflow
+from assay.engine.planning.plans import identify_job
+from assay.engine.workflows.jobs import Job
+from assay.engine.workflows.workflow import Lane, Run, Workflow, current_lane
 from assay.errors import UsageError
 from assay.llm.messages import Outcome
 from assay.llm.wire import WireRequest
@@ -40,6 +36,7 @@ class _Rehearsal:
         self.lab = lab
         self.steps = self.session = self
         self.planned = identify_job(job, lab.identify(job.workflow, job.snapshot))
+        self.executions = 1
         self.failures = FailureMemory({})
         with lab.database.read() as connection:
             self._past = history.load(connection, self.planned.run_id, job.branch).inherited
@@ -47,7 +44,7 @@ class _Rehearsal:
         self._by_hand = False
 
     async def warning(self) -> str | None:
-        lanes.current.set(lanes.Lane())
+        current_lane.set(Lane())
         job = self.planned.job
         # Whatever keeps it from reaching the step, the branch itself will meet and report.
         with suppress(Exception, Stopped, BaseExceptionGroup):

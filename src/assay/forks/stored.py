@@ -10,10 +10,10 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from assay.engine.calls import Call
+from assay.engine.journal.calls import Call
+from assay.engine.journal.tables import calls
+from assay.engine.journal.traces import starting_with
 from assay.engine.lab import Lab
-from assay.engine.tables import calls
-from assay.engine.traces import starting_with
 from assay.errors import UsageError, expand_id
 from assay.forks import original
 from assay.forks.differences import distance

@@ -14,10 +14,9 @@ from typing import Any, ClassVar, NoReturn
 from pydantic import model_validator
 
 from assay.config import CONFIG_FILE
-from assay.engine.jobs import Job
 from assay.engine.lab import Lab
-from assay.engine.run import Run
-from assay.engine.workflow import Workflow
+from assay.engine.workflows.jobs import Job
+from assay.engine.workflows.workflow import Run, Workflow
 from assay.errors import AssayError, UsageError
 from assay.gateway.line import Line
 from assay.gateway.server import Address, gateway

@@ -5,11 +5,11 @@ from typing import Any, Self, get_args
 
 from pydantic import BaseModel
 
-from assay.engine.configs import Config
 from assay.engine.lab import Lab
-from assay.engine.prompts import PromptFile
-from assay.engine.registry import load_workflow
-from assay.engine.workflow import Workflow, restored
+from assay.engine.workflows.configs import Config
+from assay.engine.workflows.prompts import PromptFile
+from assay.engine.workflows.registry import load_workflow
+from assay.engine.workflows.workflow import Workflow, restored
 from assay.errors import UsageError
 from assay.iterate.specimens import Specimen
 from assay.iterate.wording import likeness

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from assay.engine.jobs import Job
 from assay.engine.lab import Lab
+from assay.engine.workflows.jobs import Job
 from assay.errors import UsageError, unknown_name
 from assay.hashing import digest
 from assay.iterate.assignment import Assignment, GoldItem

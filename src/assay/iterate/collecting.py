@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import cast
 
-from assay.engine.jobs import Job
+from assay.engine.journal.runs import RunInfo, Status
 from assay.engine.lab import Lab
-from assay.engine.runs import RunInfo, Status
 from assay.engine.subruns import SubRuns
+from assay.engine.workflows.jobs import Job
 from assay.errors import AssayError
 from assay.iterate import scoring
 from assay.iterate.assignment import Assignment

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from assay.engine.journal.runs import RunInfo
+from assay.engine.journal.traces import Trace
 from assay.engine.lab import Lab
-from assay.engine.runs import RunInfo
-from assay.engine.traces import Trace
 from assay.iterate.detectors import costs, drafts, failures, verdicts
 from assay.iterate.detectors.flags import Flag
 from assay.iterate.specimens import Specimen

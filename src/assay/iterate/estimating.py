@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Self
 
-from assay.engine.batches.estimates import estimate_in_batches
-from assay.engine.estimates import Estimate
-from assay.engine.jobs import Job
 from assay.engine.lab import Lab
-from assay.engine.workflow import Workflow
+from assay.engine.planning.estimates import Estimate
+from assay.engine.planning.plans import estimate_in_batches
+from assay.engine.workflows.jobs import Job
+from assay.engine.workflows.workflow import Workflow
 from assay.iterate.assignment import Assignment
 from assay.iterate.changes import rebuilt
 from assay.iterate.collecting import collect, writing_jobs

@@ -5,11 +5,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from assay.engine.journal.traces import Exchange
 from assay.engine.lab import Lab
-from assay.engine.prompts import Prompt, prompts_beside
-from assay.engine.run import Run
-from assay.engine.traces import Exchange
-from assay.engine.workflow import Forecast, Workflow
+from assay.engine.workflows.prompts import Prompt, prompts_beside
+from assay.engine.workflows.workflow import Forecast, Run, Workflow
 from assay.iterate.changes import rebuilt, reserved_knobs
 from assay.iterate.detectors.flags import Flag
 from assay.iterate.findings import Report

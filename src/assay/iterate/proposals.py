@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from assay.engine.journal.traces import Exchange
 from assay.engine.lab import Lab
-from assay.engine.traces import Exchange
 from assay.iterate import guards
 from assay.iterate.changes import Change, rebuilt, reserved_knobs
 from assay.iterate.findings import Finding, Report

@@ -6,9 +6,9 @@ from typing import Literal
 
 from sqlalchemy import exists, select
 
+from assay.engine.journal.runs import Status
+from assay.engine.journal.tables import configs, exchanges, runs
 from assay.engine.lab import Lab
-from assay.engine.runs import Status
-from assay.engine.tables import configs, exchanges, runs
 from assay.errors import UsageError
 from assay.iterate.collecting import FRESH
 from assay.iterate.results import WORKFLOW

@@ -1,7 +1,7 @@
 """From a detector's flag to an idea: the usual cure for each kind, where the workflow has a knob for one."""
 
 from assay.engine.lab import Lab
-from assay.engine.prompts import prompts_beside
+from assay.engine.workflows.prompts import prompts_beside
 from assay.iterate.changes import Change, rebuilt
 from assay.iterate.detectors.flags import Flag, Kind
 from assay.iterate.ideas import Idea

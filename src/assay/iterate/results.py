@@ -6,8 +6,8 @@ from typing import Literal
 from pydantic import BaseModel
 from sqlalchemy import Connection, select
 
+from assay.engine.journal.tables import configs, runs
 from assay.engine.lab import Lab
-from assay.engine.tables import configs, runs
 from assay.errors import UsageError
 from assay.iterate.changes import Change
 from assay.llm.messages import Json

@@ -6,10 +6,10 @@ from decimal import Decimal
 from statistics import fmean
 from typing import Any, Literal
 
-from assay.engine import runs
-from assay.engine.jobs import Job
-from assay.engine.runs import RunInfo, Status
+from assay.engine.journal import runs
+from assay.engine.journal.runs import RunInfo, Status
 from assay.engine.subruns import SubRuns
+from assay.engine.workflows.jobs import Job
 from assay.llm.messages import Json
 from assay.versus.judges.judge import both_orders
 

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from assay.engine.journal.traces import Exchange, Trace
 from assay.engine.lab import Lab
-from assay.engine.traces import Exchange, Trace
 from assay.llm.messages import Message, Request, Text, ToolCall, ToolResult
 from assay.llm.wire import RecordedRequest, read_request
 from assay.versus.judges.judge import BlindPair

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
-from assay.engine.jobs import Job
+from assay.engine.journal.traces import Exchange
 from assay.engine.lab import Lab
 from assay.engine.subruns import SubRuns
-from assay.engine.traces import Exchange
+from assay.engine.workflows.jobs import Job
 from assay.errors import UsageError, unknown_name
 from assay.forks import Edit, Fork, Overrides, branch_job, plan_firing
 from assay.forks.differences import cuts

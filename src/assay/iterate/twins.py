@@ -9,8 +9,8 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, select
 
+from assay.engine.journal.tables import configs, runs
 from assay.engine.lab import Lab
-from assay.engine.tables import configs, runs
 from assay.hashing import digest
 from assay.iterate.specimens import Specimen
 from assay.store.statements import rows_with

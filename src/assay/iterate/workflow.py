@@ -12,9 +12,8 @@ from pydantic import Field, NonNegativeInt, TypeAdapter
 
 from assay import limits
 from assay.engine.lab import Lab
-from assay.engine.run import Run
 from assay.engine.subruns import SubRuns
-from assay.engine.workflow import Workflow
+from assay.engine.workflows.workflow import Run, Workflow
 from assay.errors import AssayError, UsageError
 from assay.iterate import trials
 from assay.iterate.assignment import Assignment

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any, cast
 
-from assay.engine.jobs import Job
 from assay.engine.lab import Lab
 from assay.engine.subruns import SubRuns
-from assay.engine.workflow import Workflow
+from assay.engine.workflows.jobs import Job
+from assay.engine.workflows.workflow import Workflow
 from assay.iterate import scoring
 from assay.iterate.assignment import Assignment
 from assay.iterate.ideas import Idea

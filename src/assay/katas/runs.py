@@ -9,8 +9,7 @@ from typing import Any, ClassVar
 from assay.config import Sampling
 from assay.engine.failures import CapReached
 from assay.engine.lab import Lab
-from assay.engine.run import Run
-from assay.engine.workflow import Workflow
+from assay.engine.workflows.workflow import Run, Workflow
 from assay.gateway.line import OUTAGE, RATE_LIMITED
 from assay.hashing import digest
 from assay.katas.agents.attempts import Agent, AgentAttempt

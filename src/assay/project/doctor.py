@@ -6,8 +6,8 @@ from functools import partial
 from typing import Literal
 
 from assay.config import CONFIG_FILE, Project
+from assay.engine.journal.runs import Status
 from assay.engine.lab import Lab
-from assay.engine.runs import Status
 from assay.errors import AssayError
 from assay.katas.sandbox import find_sandbox
 from assay.llm.local import weights

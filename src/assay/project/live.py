@@ -9,13 +9,12 @@ from typing import ClassVar
 
 from pydantic import BaseModel
 
-from assay.engine import runs
 from assay.engine.failures import BadReply, StepFailed
-from assay.engine.jobs import Job
+from assay.engine.journal import runs
 from assay.engine.lab import Lab
-from assay.engine.prompts import Prompt
-from assay.engine.run import Run
-from assay.engine.workflow import Forecast, Workflow
+from assay.engine.workflows.jobs import Job
+from assay.engine.workflows.prompts import Prompt
+from assay.engine.workflows.workflow import Forecast, Run, Workflow
 from assay.llm.messages import Message, Outcome, Request, Text, Tool, ToolResult
 from assay.llm.models import Model, Target
 from assay.llm.wire import WireRequest

@@ -4,8 +4,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from assay.engine.failures import BadReply
-from assay.engine.prompts import Prompt, PromptFile, prompts_beside
-from assay.engine.run import Run
+from assay.engine.workflows.prompts import Prompt, PromptFile, prompts_beside
+from assay.engine.workflows.workflow import Run
 from assay.hashing import digest
 from assay.llm.models import Model
 from assay.research import context

@@ -12,7 +12,7 @@ from functools import partial
 from typing import NamedTuple, Self
 
 from assay.engine.lab import Lab
-from assay.engine.run import Run
+from assay.engine.workflows.workflow import Run
 from assay.llm.models import Model
 from assay.research.graph import Graph
 from assay.research.knobs import Knobs, Web

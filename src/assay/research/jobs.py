@@ -8,12 +8,12 @@ from typing import Any
 from sqlalchemy import select
 
 from assay.config import CONFIG_FILE
-from assay.engine import runs
-from assay.engine.jobs import Job
+from assay.engine.journal import runs
+from assay.engine.journal.runs import RunInfo
+from assay.engine.journal.tables import configs
+from assay.engine.journal.tables import runs as runs_table
 from assay.engine.lab import Lab
-from assay.engine.runs import RunInfo
-from assay.engine.tables import configs
-from assay.engine.tables import runs as runs_table
+from assay.engine.workflows.jobs import Job
 from assay.errors import UsageError, unknown_name
 from assay.llm.models import Model
 from assay.research.calls.kinds import INGEST, WEB_RESEARCH, kinds

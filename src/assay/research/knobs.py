@@ -7,7 +7,7 @@ from pydantic import Field, PositiveInt
 
 from assay import limits
 from assay.config import CONFIG_FILE, Project, Strategy
-from assay.engine.workflow import Forecast
+from assay.engine.workflows.workflow import Forecast
 from assay.llm.messages import Json
 from assay.llm.models import Model
 from assay.validation import explained

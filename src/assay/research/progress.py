@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from assay.engine import runs
-from assay.engine.jobs import Job
+from assay.engine.journal import runs
+from assay.engine.journal.runs import RunInfo
+from assay.engine.journal.tables import runs as runs_table
 from assay.engine.lab import Lab
-from assay.engine.planning import identify_job
-from assay.engine.runs import RunInfo
-from assay.engine.tables import runs as runs_table
+from assay.engine.planning.plans import identify_job
+from assay.engine.workflows.jobs import Job
 from assay.research.pages import Page
 from assay.research.store import ledger
 from assay.research.workflows import OneCall, Orchestrate

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
+from assay.engine.journal.tables import runs
 from assay.engine.lab import Lab
-from assay.engine.tables import runs
 from assay.research.calls.kinds import WEB_RESEARCH
 from assay.research.citations import all_text
 from assay.research.pages import Change

@@ -5,8 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel, model_validator
 
-from assay.engine.run import Run
-from assay.engine.workflow import Forecast, Workflow
+from assay.engine.workflows.workflow import Forecast, Run, Workflow
 from assay.research.calls.kinds import kinds
 from assay.research.calls.making import make_call
 from assay.research.inquiry import Inquiry

@@ -6,13 +6,14 @@ stands for, so what two texts share, they share as whole subtrees, and one more 
 """
 
 import hashlib
+import re
+import zlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from sqlalchemy import Column, Connection, Table, Text, bindparam, select
 
 from assay.store.columns import metadata
-from assay.store.passages import passages
 from assay.store.statements import first_row, insert_all_new, insert_new, rows_with
 
 blobs = Table(
@@ -116,3 +117,32 @@ def _row(node: _Node) -> dict[str, str | None]:
     if node.parts:
         return {"hash": node.name, "text": "", "parts": " ".join(part.name for part in node.parts)}
     return {"hash": node.name, "text": node.text.decode(), "parts": None}
+
+
+_USUAL_BYTES = 512
+_MOST_BYTES = 2_048
+
+# In JSON: the end of an object in a list, such as a message, the end of a paragraph, and the start of a picture.
+_SEAM = re.compile(rb'\}, \{|\\n\\n|;base64,|"data": "')
+
+
+def passages(text: bytes) -> Iterator[bytes]:
+    """Pieces that add up to `text`. If it is UTF-8, so is each of them."""
+    start = previous = 0
+    for seam in _seams(text):
+        stretch = text[previous:seam]
+        previous = seam
+        if zlib.crc32(stretch) % _USUAL_BYTES < len(stretch) or seam - start >= _MOST_BYTES or seam == len(text):
+            yield text[start:seam]
+            start = seam
+
+
+def _seams(text: bytes) -> Iterator[int]:
+    """The places where a cut may fall. A long stretch without any is given some, counted from its start."""
+    position = 0
+    for end in [*(match.end() for match in _SEAM.finditer(text)), len(text)]:
+        while position < end:
+            position = min(position + _MOST_BYTES, end)
+            while position < end and text[position] & 0b1100_0000 == 0b1000_0000:  # Inside a character.
+                position += 1
+            yield position

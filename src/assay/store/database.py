@@ -21,7 +21,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from assay.errors import StoreError, UsageError
 from assay.store import faults, migrations, sqlite
-from assay.store.time_limit import TimeLimit
+from assay.store.faults import TimeLimit
 
 T = TypeVar("T")
 

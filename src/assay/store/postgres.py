@@ -10,7 +10,7 @@ import psycopg
 from psycopg.abc import PQGen
 from sqlalchemy import URL, Engine, create_engine, event
 
-from assay.store.time_limit import TimeLimit
+from assay.store.faults import TimeLimit
 
 T = TypeVar("T")
 

@@ -13,8 +13,7 @@ from sqlalchemy.exc import OperationalError
 
 from assay.errors import StoreError
 from assay.store import backups
-from assay.store.faults import Outage, sqlite_code
-from assay.store.time_limit import TimeLimit
+from assay.store.faults import Outage, TimeLimit, sqlite_code
 
 BUSY_SECONDS = 60
 

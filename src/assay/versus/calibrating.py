@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from itertools import product
 from pathlib import Path
 
-from assay.engine.jobs import Job
 from assay.engine.lab import Lab
+from assay.engine.workflows.jobs import Job
 from assay.errors import UsageError
 from assay.evals.candidates import Candidate
 from assay.evals.evaluation import Wave

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from assay.engine.configs import Config
+from assay.engine.workflows.configs import Config
 
 Command = tuple[str, ...]
 

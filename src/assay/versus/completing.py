@@ -6,12 +6,11 @@ from typing import Any
 from sqlalchemy import Connection, insert
 
 from assay import limits
-from assay.engine.configs import Config
 from assay.engine.failures import Malformed
-from assay.engine.jobs import Ending, Job, Planned
 from assay.engine.lab import Lab
-from assay.engine.shelf import Shelf
-from assay.engine.tags import untagged
+from assay.engine.workflows.configs import Config
+from assay.engine.workflows.jobs import Ending, InputFile, Job, Planned
+from assay.engine.workflows.tags import untagged
 from assay.errors import UsageError
 from assay.hashing import digest
 from assay.llm.messages import Json, Request
@@ -41,12 +40,14 @@ def completion_jobs(
 
 
 def jobs_on(
-    cuts: Iterable[Cut], writers: Sequence[Writer], *, replicates: int, shelf: Shelf | None = None
+    cuts: Iterable[Cut], writers: Sequence[Writer], *, replicates: int, input_file: InputFile | None = None
 ) -> list[Job]:
     """A job for each writer on each opening, essay by essay, so that a partial batch can still be compared."""
     if not 1 <= replicates <= limits.REPLICATES:
         raise UsageError(f"There must be from 1 to {limits.REPLICATES:,} replicates, not {replicates:,}.")
-    tasks = [(shelf.put(one.opening) if shelf else one.opening, label_of(one), subject_of(one)) for one in cuts]
+    tasks = [
+        (input_file.put(one.opening) if input_file else one.opening, label_of(one), subject_of(one)) for one in cuts
+    ]
     return [
         Job(
             writer,

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from assay.engine.jobs import Job
 from assay.engine.lab import Lab
-from assay.engine.planning import Plan, source_id_of
+from assay.engine.planning.plans import Plan, source_id_of
+from assay.engine.workflows.jobs import Job
 from assay.versus.completing import cuts_of, jobs_on
 from assay.versus.essays import Essay
 from assay.versus.judges.judge import Judge

@@ -8,8 +8,8 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
-from assay.engine.jobs import Job
 from assay.engine.lab import Lab
+from assay.engine.workflows.jobs import Job
 from assay.evals.candidates import Candidate
 from assay.evals.evaluation import Eval
 from assay.evals.judges import HeadToHeadJudge, share_won

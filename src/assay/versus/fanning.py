@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from assay.engine.jobs import Job
 from assay.engine.lab import Lab
-from assay.engine.planning import source_id_of
+from assay.engine.planning.plans import source_id_of
+from assay.engine.workflows.jobs import Job
 from assay.errors import UsageError
 from assay.hashing import digest
 from assay.money import total

@@ -5,10 +5,10 @@ from typing import Any
 
 from sqlalchemy import Connection, insert
 
-from assay.engine.configs import Config
 from assay.engine.failures import Malformed
-from assay.engine.jobs import Ending, Job, Planned
 from assay.engine.lab import Lab
+from assay.engine.workflows.configs import Config
+from assay.engine.workflows.jobs import Ending, Job, Planned
 from assay.errors import UsageError
 from assay.llm.messages import Json, Request, ToolResult
 from assay.versus import records, tables

@@ -7,9 +7,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, select
 
-from assay.engine import configs
-from assay.engine.configs import Config
-from assay.engine.tables import calls, runs
+from assay.engine.journal.runs import load_configs
+from assay.engine.journal.tables import calls, runs
+from assay.engine.workflows.configs import Config
 from assay.hashing import digest
 from assay.llm.messages import Outcome
 from assay.versus import tables
@@ -128,7 +128,7 @@ def _with_runs(connection: Connection, table: Table) -> list[tuple[Any, dict[str
         select(calls.c.model).where(calls.c.id == runs.c.branch_call_id).scalar_subquery().label("branch_model")
     )
     rows = connection.execute(select(table, *facts, branch_model).join_from(table, runs).order_by(table.c.serial)).all()
-    known = configs.load(connection, (row.config_hash for row in rows))
+    known = load_configs(connection, (row.config_hash for row in rows))
     copied = [name for name in Record.__annotations__ if name not in {"outcome", "config"}]
     return [
         (

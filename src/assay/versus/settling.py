@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from statistics import fmean
 
-from assay.engine.jobs import Job
 from assay.engine.lab import Lab
-from assay.engine.planning import source_id_of
+from assay.engine.planning.plans import source_id_of
+from assay.engine.workflows.jobs import Job
 from assay.errors import UsageError
 from assay.evals.early_stopping import in_random_order
 from assay.stats import sequential

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from assay.engine.configs import Config
 from assay.engine.lab import Lab
-from assay.engine.registry import load_workflow
-from assay.engine.workflow import Workflow
+from assay.engine.workflows.configs import Config
+from assay.engine.workflows.registry import load_workflow
+from assay.engine.workflows.workflow import Workflow
 from assay.errors import UsageError, unknown_name
 from assay.evals.variant_files import located, read_listed
 from assay.versus import workflows

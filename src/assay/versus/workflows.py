@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from assay.engine.lab import Lab
-from assay.engine.registry import load_workflow
-from assay.engine.workflow import Workflow, declared_types
+from assay.engine.workflows.registry import load_workflow
+from assay.engine.workflows.workflow import Workflow, declared_types
 from assay.errors import UsageError
 from assay.research.knobs import Knobs, inherited
 from assay.versus.judges.blind import BlindJudge

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TypeGuard
 
-from assay.engine.jobs import Job
 from assay.engine.lab import Lab
-from assay.engine.workflow import Workflow
+from assay.engine.workflows.jobs import Job
+from assay.engine.workflows.workflow import Workflow
 from assay.errors import UsageError
 from assay.research.knobs import Knobs, provenance
 from assay.research.store import names

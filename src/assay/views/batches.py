@@ -6,11 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from assay.engine.planning import Plan
-from assay.engine.results import BatchResult, Observer
-from assay.engine.runs import RunInfo, Status
-from assay.engine.session import Session
-from assay.engine.spend import Spend
+from assay.engine.journal.runs import RunInfo, Status
+from assay.engine.lab import Session
+from assay.engine.planning.plans import BatchResult, Observer, Plan
+from assay.engine.spending.spend import Spend
 from assay.errors import AssayError
 from assay.evals.batches import Outline
 from assay.money import dollars, total
@@ -66,7 +65,7 @@ class Progress(Observer):
             return
         from assay.views.progress_bar import progress_bar
 
-        with progress_bar(f"{noun}s", self._total, lambda: (self._ended, session.door.spend.cost)):
+        with progress_bar(f"{noun}s", self._total, lambda: (self._ended, session.dispatcher.spend.cost)):
             yield
 
     def run_started(self, run_id: str, label: str) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any, get_args
 
-from assay.engine.spend import Means, Spend
+from assay.engine.spending.spend import Means, Spend
 from assay.money import ZERO, dollars
 from assay.text import counted
 

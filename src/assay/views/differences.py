@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from textwrap import wrap
 
-from assay.engine.traces import Exchange, Trace
+from assay.engine.journal.traces import Exchange, Trace
 from assay.forks.differences import Span, StepPair, align, word_diff
 from assay.money import dollars
 from assay.text import counted, printable

@@ -6,8 +6,8 @@ from decimal import Decimal
 from textwrap import shorten
 from typing import Any
 
-from assay.engine.estimates import Estimate
-from assay.engine.spend import Spend
+from assay.engine.planning.estimates import Estimate
+from assay.engine.spending.spend import Spend
 from assay.forks import Firing, Fork, Overrides, Variant
 from assay.forks.differences import cuts, word_diff
 from assay.forks.firing import FiringPlan

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
 
-from assay.engine.jobs import Job
+from assay.engine.workflows.jobs import Job
 from assay.iterate.adopting import Adoption
 from assay.iterate.choosing import OVER_THE_LIMIT, TOO_LONG
 from assay.iterate.estimating import Outlook

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from assay.engine.jobs import Job
-from assay.engine.runs import Status
+from assay.engine.journal.runs import Status
+from assay.engine.workflows.jobs import Job
 from assay.research.context import scores
 from assay.research.pages import Page
 from assay.research.progress import Progress

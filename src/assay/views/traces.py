@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from assay.engine.calls import CallState
-from assay.engine.listing import RunSummary
-from assay.engine.runs import RunInfo
-from assay.engine.traces import Attempt, Exchange, Trace
+from assay.engine.journal.calls import CallState
+from assay.engine.journal.runs import RunInfo
+from assay.engine.journal.traces import Attempt, Exchange, RunSummary, Trace
 from assay.llm.formats.openai import embedding_inputs
 from assay.llm.formats.responses import items_in
 from assay.llm.messages import Json

@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from assay import forks, iterate, research, versus
-from assay.engine import listing
-from assay.engine.runs import Status
+from assay.engine.journal.runs import Status
+from assay.engine.journal.traces import search
 from assay.engine.subruns import cost_with_subruns
 from assay.forks import original
 from assay.forks.rewriting import cost_of_one_sample
@@ -36,7 +36,7 @@ def runs(
 ) -> Response:
     """Newest first."""
     with lab.database.read() as connection:
-        found = listing.search(connection, q, status, workflow, offset=offset, limit=limit)
+        found = search(connection, q, status, workflow, offset=offset, limit=limit)
     rows = [traces.run_document(one.run) | spend_document(one.spend) | {"workflow": one.workflow} for one in found.runs]
     return as_response({"total": found.total, "runs": rows})
 

@@ -8,8 +8,8 @@ from pydantic import ConfigDict, Field, model_validator
 
 from assay import forks
 from assay.background import Command
-from assay.engine.results import BatchResult
-from assay.engine.wallet import unpriced
+from assay.engine.planning.plans import BatchResult
+from assay.engine.spending.budget import unpriced
 from assay.errors import AssayError, UsageError
 from assay.forks import Firing, Overrides
 from assay.validation import Strict, explained

@@ -8,9 +8,9 @@ from statistics import median
 
 from sqlalchemy import Connection, select
 
-from assay.engine.runs import Status
-from assay.engine.tables import configs, runs
-from assay.engine.traces import Exchange
+from assay.engine.journal.runs import Status
+from assay.engine.journal.tables import configs, runs
+from assay.engine.journal.traces import Exchange
 from assay.iterate.detectors.flags import Flag, Kind
 from assay.iterate.specimens import Specimen, reply_text
 from assay.iterate.wording import start_of

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
 
-from assay.engine.tags import tagged
-from assay.engine.traces import Exchange
+from assay.engine.journal.traces import Exchange
+from assay.engine.workflows.tags import tagged
 from assay.iterate.detectors.flags import Flag, Kind
 from assay.iterate.specimens import CLOSER, Specimen, reply_text
 from assay.iterate.wording import Phrases, end_of, likeness, phrases, sentences, start_of

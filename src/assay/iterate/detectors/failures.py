@@ -5,9 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from assay.engine.runs import Status
-from assay.engine.tags import tagged
-from assay.engine.traces import Exchange
+from assay.engine.journal.runs import Status
+from assay.engine.journal.traces import Exchange
+from assay.engine.workflows.tags import tagged
 from assay.iterate.detectors.flags import Flag, Kind
 from assay.iterate.specimens import Specimen, reply_text
 from assay.iterate.wording import end_of, start_of

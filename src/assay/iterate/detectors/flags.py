@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
 
-from assay.engine.traces import Exchange
+from assay.engine.journal.traces import Exchange
 
 
 class Kind(StrEnum):

@@ -8,8 +8,8 @@ from typing import Any
 
 from assay.config import STATE_FOLDER
 from assay.engine.lab import Lab
-from assay.engine.prompts import Prompt, prompts_beside
-from assay.engine.run import Run
+from assay.engine.workflows.prompts import Prompt, prompts_beside
+from assay.engine.workflows.workflow import Run
 from assay.errors import AssayError, UsageError
 from assay.files import read_end, write_text
 from assay.gateway.line import INTERRUPTED, RATE_LIMITED, CutOff, Line, Unanswered

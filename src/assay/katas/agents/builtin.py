@@ -6,9 +6,9 @@ import re
 import time
 from dataclasses import replace
 
-from assay.engine.prompts import Prompt, prompts_beside
-from assay.engine.run import Run
-from assay.engine.tools import ToolError, ToolLoop
+from assay.engine.workflows.prompts import Prompt, prompts_beside
+from assay.engine.workflows.tools import ToolError, ToolLoop
+from assay.engine.workflows.workflow import Run
 from assay.gateway.line import Unanswered
 from assay.katas.agents.harnesses import TIMED_OUT, AgentExit, AttemptContext
 from assay.katas.sandbox.folders import bytes_in

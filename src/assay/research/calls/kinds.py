@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from assay.config import Strategy
-from assay.engine.prompts import prompts_beside
+from assay.engine.workflows.prompts import prompts_beside
 from assay.research.calls.claims import (
     create_claim,
     create_variant,

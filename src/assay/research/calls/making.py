@@ -7,8 +7,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 
 from assay.engine.failures import BadReply, Malformed
-from assay.engine.prompts import Prompt, prompts_beside
-from assay.engine.tags import tagged
+from assay.engine.workflows.prompts import Prompt, prompts_beside
+from assay.engine.workflows.tags import tagged
 from assay.research import context
 from assay.research.calls import web
 from assay.research.calls.arguments import OutOfTen

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from assay.engine.prompts import Prompt, prompts_beside
+from assay.engine.workflows.prompts import Prompt, prompts_beside
 from assay.research.calls.desk import Desk
 from assay.research.graph import Graph
 from assay.research.inquiry import Inquiry

@@ -3,7 +3,7 @@
 import heapq
 from dataclasses import dataclass, field
 
-from assay.engine.prompts import Prompt, prompts_beside
+from assay.engine.workflows.prompts import Prompt, prompts_beside
 from assay.research import context
 from assay.research.calls.kinds import FIND_CONSIDERATIONS, WEB_RESEARCH, kinds
 from assay.research.calls.looking import LOOKING, explore

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from assay.engine.prompts import Prompt, prompts_beside
+from assay.engine.workflows.prompts import Prompt, prompts_beside
 from assay.errors import unknown_name
 from assay.research import context
 from assay.research.calls.arguments import Arguments, ScopeOrId, Text, Words

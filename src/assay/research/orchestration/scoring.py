@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
-from assay.engine.prompts import Prompt, prompts_beside
+from assay.engine.workflows.prompts import Prompt, prompts_beside
 from assay.research import context
 from assay.research.calls.arguments import OutOfTen
 from assay.research.calls.desk import Desk

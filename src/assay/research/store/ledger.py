@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Select, Text, select, type_coerce
 
-from assay.engine.tables import configs, runs
+from assay.engine.journal.tables import configs, runs
 from assay.hashing import digest
 from assay.llm.messages import Json
 from assay.research.graph import Graph

@@ -5,9 +5,9 @@ from typing import Literal
 
 from sqlalchemy import Connection, select
 
-from assay.engine import runs, traces
+from assay.engine.journal import runs, traces
+from assay.engine.journal.tables import runs as runs_table
 from assay.engine.lab import Lab
-from assay.engine.tables import runs as runs_table
 from assay.errors import UsageError
 from assay.research.graph import Graph
 from assay.research.pages import Link, Page

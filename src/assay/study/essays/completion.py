@@ -4,9 +4,9 @@ import math
 from dataclasses import replace
 from functools import cached_property
 
-from assay.engine.jobs import Job
-from assay.engine.planning import Plan
+from assay.engine.planning.plans import Plan
 from assay.engine.stages import Stage
+from assay.engine.workflows.jobs import Job
 from assay.errors import UsageError
 from assay.llm.messages import Outcome as Ending
 from assay.study.design import Cell

@@ -9,14 +9,14 @@ from typing import Any
 
 from sqlalchemy import Connection, func, select
 
-from assay.engine import runs, tables
-from assay.engine.calls import CallState
-from assay.engine.configs import Config
-from assay.engine.jobs import Job
+from assay.engine.journal import runs, tables
+from assay.engine.journal.calls import CallState
+from assay.engine.journal.runs import RunInfo, Status
 from assay.engine.lab import Lab
-from assay.engine.planning import identify_job
-from assay.engine.runs import RunInfo, Status
-from assay.engine.workflow import Workflow
+from assay.engine.planning.plans import identify_job
+from assay.engine.workflows.configs import Config
+from assay.engine.workflows.jobs import Job
+from assay.engine.workflows.workflow import Workflow
 from assay.store.statements import rows_with
 from assay.study.outcomes import Outcome
 from assay.study.task import UNFINISHED

@@ -4,8 +4,8 @@ from collections import Counter
 from functools import cached_property
 from statistics import fmean
 
-from assay.engine.jobs import Job
 from assay.engine.stages import Stage
+from assay.engine.workflows.jobs import Job
 from assay.study.design import Cell
 from assay.study.essays.journal import USAGE
 from assay.study.essays.task import EssayTask, Slot, Trial

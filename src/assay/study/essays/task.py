@@ -10,10 +10,10 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, ClassVar, NamedTuple
 
-from assay.engine.jobs import Job
 from assay.engine.lab import Lab
 from assay.engine.stages import plans_for
-from assay.engine.workflow import Workflow
+from assay.engine.workflows.jobs import Job
+from assay.engine.workflows.workflow import Workflow
 from assay.errors import UsageError
 from assay.money import ZERO, total
 from assay.study.design import Cell, Problem, Study

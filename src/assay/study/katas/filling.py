@@ -20,7 +20,7 @@ from assay.study.task import Fill
 
 if TYPE_CHECKING:
     from assay.engine.lab import Lab
-    from assay.engine.planning import Plan
+    from assay.engine.planning.plans import Plan
 
 # What a similar run shares, best first. Another model's price says nothing.
 _SIMILAR_IN_COST = (("kata", "workflow", "model"), ("kata", "model"), ("model",))
@@ -58,7 +58,7 @@ class Filler:
         return total(_dollars(expected[cell]) for cell in to_buy.elements())
 
     def stage(self, lab: "Lab", fill: Fill, *, mutation: bool) -> Stage:
-        from assay.engine.estimates import Estimate
+        from assay.engine.planning.estimates import Estimate
         from assay.study.katas.jobs import Wanted, jobs_for
 
         expected, past_runs = self._expected_costs(fill)

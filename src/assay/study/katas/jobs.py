@@ -7,8 +7,8 @@ from itertools import count
 from os.path import relpath
 from pathlib import Path
 
-from assay.engine.jobs import Job
 from assay.engine.lab import Lab
+from assay.engine.workflows.jobs import Job
 from assay.katas.agents.harnesses import Harness
 from assay.katas.agents.logins import Login
 from assay.katas.kata import read_kata

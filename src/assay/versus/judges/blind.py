@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from assay.engine.failures import BadReply, Malformed
-from assay.engine.prompts import Prompt, PromptFile, prompts_beside
-from assay.engine.run import Run
-from assay.engine.tags import escaped
-from assay.engine.workflow import Forecast
+from assay.engine.workflows.prompts import Prompt, PromptFile, prompts_beside
+from assay.engine.workflows.tags import escaped
+from assay.engine.workflows.workflow import Forecast, Run
 from assay.llm.messages import Outcome, Reply, Request
 from assay.llm.models import Model
 from assay.versus.judges.judge import BlindPair, BothOrders, Judge, Verdict

@@ -6,8 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from assay.engine.failures import BadReply
-from assay.engine.run import Run
-from assay.engine.workflow import Workflow
+from assay.engine.workflows.workflow import Run, Workflow
 from assay.llm.messages import Outcome
 from assay.llm.models import Model
 from assay.versus.judges.labels import Label

@@ -1,9 +1,8 @@
 """A judge that reads, argues with its own reading, and only then decides."""
 
-from assay.engine.prompts import Prompt, PromptFile, prompts_beside
-from assay.engine.run import Run
-from assay.engine.tags import tagged
-from assay.engine.workflow import Forecast
+from assay.engine.workflows.prompts import Prompt, PromptFile, prompts_beside
+from assay.engine.workflows.tags import tagged
+from assay.engine.workflows.workflow import Forecast, Run
 from assay.hashing import digest
 from assay.llm.models import Model
 from assay.versus.judges.blind import BlindJudge, for_prompt, note_for_prompt

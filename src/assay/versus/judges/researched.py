@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from assay.engine.prompts import Prompt, prompts_beside
-from assay.engine.run import Run
-from assay.engine.workflow import Forecast
+from assay.engine.workflows.prompts import Prompt, prompts_beside
+from assay.engine.workflows.workflow import Forecast, Run
 from assay.research.briefing import Briefed
 from assay.versus.judges.blind import BlindJudge, for_prompt
 from assay.versus.judges.judge import BlindPair, Verdict

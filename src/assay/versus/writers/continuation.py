@@ -3,8 +3,8 @@
 import re
 
 from assay.engine.failures import Malformed, Refused
-from assay.engine.prompts import Prompt, prompts_beside
-from assay.engine.tags import tagged
+from assay.engine.workflows.prompts import Prompt, prompts_beside
+from assay.engine.workflows.tags import tagged
 from assay.text import count_words, has_words
 
 TAG = "continuation"

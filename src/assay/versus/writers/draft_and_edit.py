@@ -7,9 +7,8 @@ from functools import partial
 from typing import Any, TypeVar
 
 from assay.engine.failures import Malformed
-from assay.engine.prompts import Prompt
-from assay.engine.run import Run
-from assay.engine.workflow import Forecast, Workflow
+from assay.engine.workflows.prompts import Prompt
+from assay.engine.workflows.workflow import Forecast, Run, Workflow
 from assay.versus.openings import Opening
 from assay.versus.writers import stages
 from assay.versus.writers.continuation import WRITE, revision

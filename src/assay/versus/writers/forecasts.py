@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from assay.engine.prompts import Prompt
-from assay.engine.workflow import Forecast
+from assay.engine.workflows.prompts import Prompt
+from assay.engine.workflows.workflow import Forecast
 from assay.hashing import digest
 from assay.versus.openings import Opening
 from assay.versus.writers import stages

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from assay import limits
-from assay.engine.prompts import PromptFile
+from assay.engine.workflows.prompts import PromptFile
 from assay.llm.models import Model
 from assay.validation import Strict
 from assay.versus.writers.stages import CRITIC_ROLES, FRAMINGS

@@ -2,9 +2,8 @@
 
 from typing import ClassVar, Literal
 
-from assay.engine.prompts import Prompt, prompts_beside
-from assay.engine.run import Run
-from assay.engine.workflow import Forecast, Workflow
+from assay.engine.workflows.prompts import Prompt, prompts_beside
+from assay.engine.workflows.workflow import Forecast, Run, Workflow
 from assay.research.briefing import Briefed
 from assay.research.pages import PageType
 from assay.versus.openings import Opening

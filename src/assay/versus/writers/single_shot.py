@@ -1,7 +1,6 @@
 """The baseline that a workflow has to beat."""
 
-from assay.engine.run import Run
-from assay.engine.workflow import Forecast, Workflow
+from assay.engine.workflows.workflow import Forecast, Run, Workflow
 from assay.llm.models import Model
 from assay.versus.openings import Opening
 from assay.versus.writers.continuation import WRITE

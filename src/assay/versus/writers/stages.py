@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from pydantic import BaseModel, Field
 
-from assay.engine.prompts import Prompt, prompts_beside
-from assay.engine.tags import tagged
+from assay.engine.workflows.prompts import Prompt, prompts_beside
+from assay.engine.workflows.tags import tagged
 from assay.text import count_words
 from assay.versus.openings import Opening
 from assay.versus.writers.continuation import TAG

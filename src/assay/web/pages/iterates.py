@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from assay import iterate
-from assay.engine import listing
+from assay.engine.journal import traces
 from assay.iterate.results import WORKFLOW
 from assay.views.iterate import impact_of
 from assay.web.rendering import OpenLab, render
@@ -16,7 +16,7 @@ _MOST_LISTED = 50
 @router.get("")
 def iterates(request: Request, lab: OpenLab) -> Response:
     with lab.database.read() as connection:
-        found = listing.search(connection, "", None, WORKFLOW, offset=0, limit=_MOST_LISTED)
+        found = traces.search(connection, "", None, WORKFLOW, offset=0, limit=_MOST_LISTED)
     return render(request, "iterates", traces=[lab.trace(one.run.id) for one in found.runs])
 
 

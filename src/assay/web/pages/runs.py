@@ -9,10 +9,9 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from assay import forks
-from assay.engine import listing
-from assay.engine.runs import Status
-from assay.engine.tags import tagged
-from assay.engine.traces import Exchange, Trace
+from assay.engine.journal.runs import Status
+from assay.engine.journal.traces import Exchange, Trace, search
+from assay.engine.workflows.tags import tagged
 from assay.errors import UsageError, unknown_name
 from assay.forks import Overrides, original, stored
 from assay.forks.differences import Span, align, cuts, word_diff
@@ -55,7 +54,7 @@ def run_list(
         raise unknown_name("status", status, states)
     with lab.database.read() as connection:
         chosen = Status(status) if status else None
-        found = listing.search(connection, q, chosen, workflow, offset=(page - 1) * _PER_PAGE, limit=_PER_PAGE)
+        found = search(connection, q, chosen, workflow, offset=(page - 1) * _PER_PAGE, limit=_PER_PAGE)
     filters = {"q": q, "status": status, "workflow": workflow}
     return render(
         request, "runs", found=found, filters=filters, states=states, page=page, more=page * _PER_PAGE < found.total

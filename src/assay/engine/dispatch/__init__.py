@@ -1,0 +1,1 @@
+"""Sending requests: retries, rate limits, the prompt cache and batch APIs."""

@@ -1,0 +1,318 @@
+"""Reading the journal back: runs, their exchanges, and what each cost."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
+from functools import cached_property, partial
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, Text, func, select, type_coerce
+
+from assay.engine.journal import owners, runs, tables
+from assay.engine.journal.batches import place_of
+from assay.engine.journal.calls import CallState, at_list_price
+from assay.engine.journal.runs import RunInfo, Status
+from assay.engine.journal.tables import calls, configs, exchanges, observations
+from assay.engine.spending.spend import Spend
+from assay.engine.workflows.configs import Config
+from assay.errors import UsageError, expand_id
+from assay.llm.messages import Json, Outcome, Reply, Wire
+from assay.llm.wire import read_reply
+from assay.money import ZERO, total
+from assay.store import blobs
+from assay.store.statements import rows_with
+
+
+@dataclass(frozen=True)
+class Place:
+    run_id: str
+    exchange_id: str | None = None
+
+
+@dataclass(frozen=True)
+class Exchange:
+    id: str
+    run_id: str
+    step: str
+    model: str
+    outcome: Outcome
+    detail: str | None
+    reused: bool
+    replaced: bool
+    """In a branch: this is the fork's reply, and the request shown is the fork's."""
+    call_id: str
+    hints: Json
+    bought_for_usd: Decimal | None
+    """What the reply cost whoever paid for it."""
+    full_cost_usd: Decimal | None
+    """At list price: with no prompt cache and no batch."""
+    input_tokens: int | None
+    cached_tokens: int | None
+    output_tokens: int | None
+    sent_at: datetime
+    seconds: float | None
+    wire: Wire
+    endpoint: str
+    api_version: str | None
+    response_text: str | None
+    _request_text: Callable[[], str] = field(repr=False, compare=False)
+
+    @property
+    def request_text(self) -> str:
+        """As it was sent. It is not kept, as a long conversation's requests add up to the square of its length."""
+        return self._request_text()
+
+    @property
+    def cost_usd(self) -> Decimal | None:
+        return ZERO if self.reused else self.bought_for_usd
+
+    @property
+    def author(self) -> str:
+        return "by hand" if self.replaced and self.reply and self.reply.by_hand else self.model
+
+    @property
+    def request(self) -> Json:
+        body: Json = json.loads(self.request_text)
+        return body
+
+    @cached_property
+    def reply(self) -> Reply | None:
+        if self.outcome is Outcome.ERROR or self.response_text is None:
+            return None
+        return read_reply(self.wire, self.request, self.response_text)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A request that gave the run no exchange: it failed and was retried, was lost, or is not yet used."""
+
+    step: str
+    model: str
+    state: CallState
+    error: str | None
+    cost_usd: Decimal | None
+    at_most_usd: Decimal | None
+
+
+@dataclass(frozen=True)
+class Trace:
+    run: RunInfo
+    config: Config
+    spend: Spend
+    exchanges: list[Exchange]
+    attempts: list[Attempt]
+    observations: dict[str, Any]
+    children: list[RunInfo]
+    output: Any
+    origin: Json
+    input: Any
+    subject: Json
+    workspace: str | None
+    focus: str | None = None
+    """The exchange that was asked for, if one was."""
+    subrun_spends: dict[str, Spend] = field(default_factory=dict)
+    """What each of the runs that were done on its behalf has paid so far."""
+
+    @property
+    def cost_usd(self) -> Decimal | None:
+        return self.spend.cost
+
+    @property
+    def cost_by_step(self) -> dict[str, Decimal | None]:
+        """Summed by the first part of each step's path."""
+        costs = defaultdict(list)
+        for exchange in self.exchanges:
+            costs[exchange.step.partition("/")[0]].append(exchange.cost_usd)
+        return {step: total(parts) for step, parts in costs.items()}
+
+
+def starting_with(connection: Connection, column: ColumnElement[str], prefix: str) -> list[str]:
+    # A range, because LIKE cannot use the index. Ids are hexadecimal, so all that follow sort before "g".
+    return list(connection.execute(select(column).where(column >= prefix, column < f"{prefix}g").limit(5)).scalars())
+
+
+def locate(connection: Connection, given: str) -> Place:
+    """`given` is the id of a run or an exchange, a prefix of one, or a trace URL."""
+    prefix = given.strip().rpartition("/runs/")[2].lower()
+    run_ids = starting_with(connection, tables.runs.c.id, prefix) if prefix.isalnum() else []
+    exchange_ids = starting_with(connection, exchanges.c.id, prefix) if prefix.isalnum() else []
+    if not (run_ids or exchange_ids):
+        raise UsageError(f"No run or exchange has the id '{given}'. `assay runs` lists the runs.")
+    found = expand_id("run or exchange", prefix, run_ids + exchange_ids)
+    if found in run_ids:
+        return Place(found)
+    return Place(connection.execute(select(exchanges.c.run_id).where(exchanges.c.id == found)).scalar_one(), found)
+
+
+def spend_of(
+    connection: Connection, run_ids: Iterable[str], column: ColumnElement[str] = calls.c.root_id
+) -> dict[str, Spend]:
+    spends: dict[str, Spend] = defaultdict(Spend)
+    for row in rows_with(connection, select(column.label("run"), calls.c.cost, calls.c.worst_case), column, run_ids):
+        spends[row.run].add(row.cost, row.worst_case)
+    return spends
+
+
+def load(connection: Connection, place: Place) -> Trace:
+    row = connection.execute(select(tables.runs).where(tables.runs.c.id == place.run_id)).one()
+    scope = "run_id" if row.parent_id else "root_id"
+    used = exchanges.c.id == place.exchange_id if place.exchange_id else exchanges.c[scope] == row.id
+    seen = select(observations).where(observations.c.root_id == row.id).order_by(observations.c.position)
+    observed = {entry.step: entry.value for entry in connection.execute(seen)}
+    return Trace(
+        run=runs.get(connection, row.id),
+        config=runs.load_configs(connection, [row.config_hash])[row.config_hash],
+        spend=spend_of(connection, [row.id], calls.c[scope])[row.id],
+        exchanges=_exchanges(connection, used),
+        attempts=_attempts(connection, scope, row.id),
+        observations=observed,
+        children=runs.find(connection, tables.runs.c.parent_id, [row.id]),
+        output=row.output,
+        origin=row.origin,
+        input=json.loads(blobs.get(connection, row.input)),
+        subject=row.subject,
+        workspace=row.workspace,
+        focus=place.exchange_id,
+        subrun_spends=_subrun_spends(connection, row, observed),
+    )
+
+
+def is_subrun_record(observation: Any) -> bool:
+    return isinstance(observation, dict) and observation.keys() == {"paid_usd", "ids"}
+
+
+def _subrun_spends(connection: Connection, run: Any, observed: Json) -> dict[str, Spend]:
+    ids = {one for value in observed.values() if is_subrun_record(value) for one in value["ids"]}
+    if run.status != "done":  # Runs are recorded once they have all ended, but each names what started it.
+        later = select(tables.runs.c.id).where(tables.runs.c.created_at >= run.created_at)
+        ids.update(connection.scalars(later.where(type_coerce(tables.runs.c.origin, Text).contains(run.id))))
+    return dict(spend_of(connection, ids))
+
+
+def _exchanges(connection: Connection, condition: ColumnElement[bool]) -> list[Exchange]:
+    own = [exchanges.c[name].label(f"own_{name}") for name in ("id", "run_id", "step", "key")]
+    query = (
+        select(*own, exchanges.c.outcome, exchanges.c.detail, calls)
+        .join_from(exchanges, calls)
+        .where(condition)
+        .order_by(exchanges.c.position)
+    )
+    rows = connection.execute(query).all()
+    requests = blobs.Texts(connection, (row.request for row in rows))
+    return [
+        Exchange(
+            id=row.own_id,
+            run_id=row.own_run_id,
+            step=row.own_step,
+            model=row.model,
+            outcome=Outcome(row.outcome),
+            detail=row.detail,
+            reused=row.run_id != row.own_run_id,
+            replaced=row.key != row.own_key,
+            call_id=row.id,
+            hints=row.hints,
+            bought_for_usd=row.cost,
+            full_cost_usd=at_list_price(row.cost, row.discount),
+            input_tokens=row.input_tokens,
+            cached_tokens=row.cached_tokens,
+            output_tokens=row.output_tokens,
+            sent_at=row.sent_at,
+            seconds=row.ended_at and (row.ended_at - row.sent_at).total_seconds(),
+            wire=row.wire,
+            endpoint=row.endpoint,
+            api_version=row.api_version,
+            response_text=row.response,
+            _request_text=partial(requests.whole, row.request),
+        )
+        for row in rows
+    ]
+
+
+def _attempts(connection: Connection, scope: str, run_id: str) -> list[Attempt]:
+    used = select(exchanges.c.call_id).where(exchanges.c[scope] == run_id)
+    query = select(calls).where(calls.c[scope] == run_id, calls.c.id.not_in(used)).order_by(calls.c.sent_at)
+    rows = connection.execute(query).all()
+    alive = owners.living(connection, (row.owner_id for row in rows))
+    return [
+        Attempt(
+            step=row.step,
+            model=row.model,
+            state=CallState.LOST
+            if row.state == CallState.IN_FLIGHT and row.owner_id not in alive and not place_of(connection, row.id)
+            else CallState(row.state),
+            error=row.error,
+            cost_usd=row.cost,
+            at_most_usd=row.worst_case,
+        )
+        for row in rows
+    ]
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    run: RunInfo
+    workflow: str
+    spend: Spend
+    """What this run paid, over all the commands that worked on it."""
+
+    @property
+    def cost_usd(self) -> Decimal | None:
+        return self.spend.cost
+
+
+@dataclass(frozen=True)
+class Listing:
+    runs: list[RunSummary]
+    total: int
+    """How many match, on all pages."""
+    workflows: list[str]
+
+
+def recent(connection: Connection, status: Status | None, limit: int | None) -> list[RunSummary]:
+    return _newest(connection, _with_status(connection, status).limit(limit))
+
+
+def search(
+    connection: Connection, text: str, status: Status | None, workflow: str | None, *, offset: int, limit: int
+) -> Listing:
+    """Newest first. Each word of `text` must be in a run's label or error, or start its id."""
+    query = _with_status(connection, status)
+    for word in text.split():
+        in_label, in_error = (
+            column.icontains(word, autoescape=True) for column in (tables.runs.c.label, tables.runs.c.error)
+        )
+        query = query.where(in_label | in_error | tables.runs.c.id.startswith(word.lower(), autoescape=True))
+    if workflow:
+        query = query.where(configs.c.workflow == workflow)
+    return Listing(
+        runs=_newest(connection, query.offset(offset).limit(limit)),
+        total=connection.execute(select(func.count()).select_from(query.subquery())).scalar_one(),
+        workflows=sorted(connection.execute(select(configs.c.workflow).distinct()).scalars()),
+    )
+
+
+def _with_status(connection: Connection, status: Status | None) -> Select[str, str]:
+    query = (
+        select(tables.runs.c.id, configs.c.workflow)
+        .join_from(tables.runs, configs)
+        .where(tables.runs.c.parent_id.is_(None))
+    )
+    if status not in {Status.RUNNING, Status.INTERRUPTED}:
+        return query.where(tables.runs.c.status == status) if status else query
+    # Which of these two a run is depends on whether its owner lives.
+    held = tables.runs.c.id.in_(
+        [run.id for run in runs.find(connection, tables.runs.c.status, [Status.RUNNING]) if run.status is status]
+    )
+    return query.where(held if status is Status.RUNNING else held | (tables.runs.c.status == status))
+
+
+def _newest(connection: Connection, query: Select[str, str]) -> list[RunSummary]:
+    workflows = {row.id: row.workflow for row in connection.execute(query.order_by(tables.runs.c.created_at.desc()))}
+    infos, spends = (
+        {run.id: run for run in runs.find(connection, tables.runs.c.id, workflows)},
+        spend_of(connection, workflows),
+    )
+    return [RunSummary(infos[run_id], workflow, spends[run_id]) for run_id, workflow in workflows.items()]

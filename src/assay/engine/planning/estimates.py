@@ -1,0 +1,149 @@
+"""What a plan should cost.
+
+A workflow's forecast is priced, then scaled by how past runs with the same settings compared with
+their own forecasts. With no forecast, the mean of past runs serves; with neither, there is no
+estimate. Steps that variants in one plan will share count once, but replies that will turn out to
+be in the journal already are not taken off. Nor is what the prompt cache will save.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from typing import NamedTuple
+
+from sqlalchemy import Connection, func, select
+
+from assay.engine.journal.calls import CALL_COLUMNS, call_from
+from assay.engine.journal.tables import calls, configs, exchanges, runs
+from assay.engine.workflows.jobs import Branch, Job, Planned, input_of
+from assay.engine.workflows.workflow import Forecast
+from assay.llm.messages import Usage
+from assay.llm.models import Catalog
+from assay.money import ZERO, total
+from assay.store import blobs
+from assay.store.statements import rows_with
+
+_TYPICAL_THINKING_TOKENS = 2_000
+_RECENT_RUNS = 200
+_FORECASTS_KEPT = 1_000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    usd: Decimal | None
+    past_runs: int = 0
+    at_least: Decimal = ZERO
+    """The part that is known, when the whole is not."""
+
+    @classmethod
+    def of(cls, usd: Decimal | None) -> "Estimate":
+        return cls(usd, at_least=usd or ZERO)
+
+    def __add__(self, other: "Estimate") -> "Estimate":
+        return Estimate(total([self.usd, other.usd]), self.past_runs + other.past_runs, self.at_least + other.at_least)
+
+
+class _Past(NamedTuple):
+    runs: int
+    cost: Decimal
+    forecast: Decimal
+    cost_of_forecast: Decimal
+    """What those runs cost that had a forecast."""
+
+
+class _Priced(NamedTuple):
+    costs: list[Decimal | None]
+    shared_as: list[str | None]
+    whole: Decimal | None
+
+
+def with_forecasts(todo: Iterable[Planned], catalog: Catalog) -> Iterator[Planned]:
+    counted: set[tuple[str, int, str | None]] = set()
+    priced: dict[tuple[str, str], _Priced | None] = {}  # Replicates have one forecast.
+    for planned in todo:
+        given = blobs.name_of(planned.input_json)
+        if (work := (planned.config.hash, given)) not in priced:
+            if len(priced) == _FORECASTS_KEPT:
+                priced.clear()
+            priced[work] = _priced(planned.job, catalog)
+        if (forecast := priced[work]) is None:
+            yield planned
+            continue
+        keys = [(given, planned.job.replicate, name) for name in forecast.shared_as]
+        unshared = planned.unshared
+        if forecast.whole and not counted.isdisjoint(keys):
+            own = (cost for cost, key in zip(forecast.costs, keys, strict=True) if cost and key not in counted)
+            unshared = sum(own, ZERO) / forecast.whole
+        counted.update(key for key in keys if key[-1])
+        yield replace(planned, forecast_calls=len(keys), forecast_cost=forecast.whole, unshared=unshared)
+
+
+def estimate(connection: Connection, todo: Sequence[Planned]) -> Estimate:
+    pasts = {name: _past(connection, name) for name in {planned.config.settings_hash for planned in todo}}
+    paid_so_far = select(calls.c.root_id, func.sum(calls.c.cost).label("paid")).group_by(calls.c.root_id)
+    paid = {
+        row.root_id: row.paid for row in rows_with(connection, paid_so_far, calls.c.root_id, (p.run_id for p in todo))
+    }
+    costs = []
+    for planned in todo:
+        cost = _rest_of_parent(connection, planned.job.branch) if planned.job.branch else None
+        cost = _expected(planned, pasts[planned.config.settings_hash]) if cost is None else cost
+        costs.append(cost and max(ZERO, cost * planned.unshared - (paid.get(planned.run_id) or ZERO)))
+    return Estimate(total(costs), sum(past.runs for past in pasts.values()), sum(filter(None, costs), ZERO))
+
+
+def _rest_of_parent(connection: Connection, branch: Branch) -> Decimal | None:
+    """What the parent's steps after the fork cost, if it ran to its end."""
+    query = select(exchanges.c.root_id, exchanges.c.position, runs.c.status).join(
+        runs, runs.c.id == exchanges.c.root_id
+    )
+    fork = connection.execute(query.where(exchanges.c.id == branch.exchange_id)).one()
+    later = (exchanges.c.root_id == fork.root_id) & (exchanges.c.position > fork.position)
+    rows = connection.execute(select(*CALL_COLUMNS).join_from(exchanges, calls).where(later)).all()
+    return total(call_from(row).full_cost for row in rows) if fork.status == "done" else None
+
+
+def _priced(job: Job, catalog: Catalog) -> _Priced | None:
+    if (forecast := job.workflow.forecast(input_of(job))) is None:
+        return None
+    costs = [_price(request, catalog) for request in forecast]
+    return _Priced(costs, [request.shared_as for request in forecast], total(costs))
+
+
+def _price(request: Forecast, catalog: Catalog) -> Decimal | None:
+    target = catalog.resolve(request.model)
+    written = target.tokens_in(request.words_out) + _TYPICAL_THINKING_TOKENS * target.thinks
+    usage = Usage(
+        uncached=target.tokens_in(request.words_in), output=min(written, target.settings.max_tokens or written)
+    )
+    return target.price.cost(usage) if target.price else None
+
+
+def _past(connection: Connection, settings_hash: str) -> _Past:
+    query = (
+        select(runs.c.full_cost, runs.c.forecast_cost)
+        .join_from(runs, configs)
+        .where(configs.c.settings_hash == settings_hash, runs.c.status == "done", runs.c.full_cost.is_not(None))
+        .where(runs.c.branch_exchange_id.is_(None))
+        .order_by(runs.c.created_at.desc())
+        .limit(_RECENT_RUNS)
+    )
+    rows = connection.execute(query).all()
+    compared = [row for row in rows if row.forecast_cost]
+    return _Past(
+        runs=len(rows),
+        cost=sum((row.full_cost for row in rows), ZERO),
+        forecast=sum((row.forecast_cost for row in compared), ZERO),
+        cost_of_forecast=sum((row.full_cost for row in compared), ZERO),
+    )
+
+
+def _expected(planned: Planned, past: _Past) -> Decimal | None:
+    if planned.forecast_cost is not None and past.forecast:
+        return planned.forecast_cost * past.cost_of_forecast / past.forecast
+    if planned.forecast_cost is not None:
+        return planned.forecast_cost
+    if past.runs:
+        return past.cost / past.runs
+    targets = planned.config.targets
+    return ZERO if targets and all(target.embedded for target in targets) else None

@@ -1,0 +1,235 @@
+"""From jobs to a plan: which of them are still to do, and what those should cost."""
+
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import Connection, select
+
+from assay.engine.journal import runs, tables
+from assay.engine.journal.runs import RunInfo, Status
+from assay.engine.planning.estimates import Estimate, estimate, with_forecasts
+from assay.engine.planning.reruns import reasons_to_rerun
+from assay.engine.spending.spend import Spend
+from assay.engine.workflows.configs import Config
+from assay.engine.workflows.jobs import Job, Planned, StoredInput, input_as_json
+from assay.engine.workflows.workflow import Workflow, adapters
+from assay.errors import AssayError, UsageError
+from assay.hashing import digest
+from assay.llm.batches import check_takes_batches
+from assay.llm.models import Target
+from assay.llm.providers.prices import BATCH_SHARE_OF_LIST_PRICE
+from assay.money import ZERO
+from assay.store.statements import rows_with
+from assay.validation import explained
+
+if TYPE_CHECKING:
+    from assay.engine.lab import Lab
+
+
+@dataclass(frozen=True)
+class Plan:
+    # On leaving `asyncio.run`, Python 3.11 takes the `repr` of its result, which would spell out every input.
+    todo: list[Planned] = field(default_factory=list, repr=False)
+    skipped: list[RunInfo] = field(default_factory=list, repr=False)
+    """Runs that already have their result."""
+    estimate: Estimate = field(default_factory=lambda: Estimate(ZERO))
+    held_back: int = 0
+    """Runs to do that `limit` left out."""
+    retry_failed: bool = False
+    keys: list[str] = field(default_factory=list, repr=False)
+    """The key of each job, in the order that they were given."""
+    workflows: list[type[Workflow[Any, Any]]] = field(default_factory=list, repr=False)
+    """The class of each job's workflow, in that order too."""
+    reasons: Counter[str] = field(default_factory=Counter)
+    """Why runs are to do that were done before with the same knobs and input, and how many for each reason."""
+
+    @property
+    def estimate_usd(self) -> Decimal | None:
+        return self.estimate.usd
+
+    @property
+    def targets(self) -> list[Target]:
+        return list({t.name: t for planned in self.todo for t in planned.config.targets}.values())
+
+
+Known = dict[tuple[int, str | None], Config]
+"""Workflows that are identified already, by their `id()` and snapshot."""
+
+
+def make_plan(
+    lab: "Lab", jobs: Iterable[Job], *, limit: int | None, retry_failed: bool, known: Known | None = None
+) -> Plan:
+    """Each stage lets go of what the one before made, so that a large plan is in memory once."""
+    jobs = list(jobs)
+    workflows = [type(job.workflow) for job in jobs]
+    keys, wanted = _identified(lab, jobs, dict(known or {}))
+    del jobs
+    with lab.database.read() as connection:
+        pending, skipped = _sorted_out(connection, wanted, retry_failed=retry_failed)
+        taken = (pending.popleft() for _ in range(len(pending))[:limit])
+        todo = list(with_forecasts(taken, lab.catalog))
+        reasons = reasons_to_rerun(connection, todo)
+        return Plan(todo, skipped, estimate(connection, todo), len(pending), retry_failed, keys, workflows, reasons)
+
+
+def identify_job(job: Job, config: Config) -> Planned:
+    if not isinstance(job.input, StoredInput):  # Only assay's own tasks shelve their inputs.
+        with explained(f"The input of {config.workflow}"):
+            valid = adapters(type(job.workflow))[0].validate_python(job.input)
+        if isinstance(valid, Iterator):
+            raise UsageError(
+                f"The input of {config.workflow} can be read only once. Declare it as a list, and give one."
+            )
+        job = job if valid is job.input else replace(job, input=valid)
+    branch = job.branch and [job.branch.exchange_id, job.branch.call_id]
+    task = job.task and job.task.name
+    key = digest(config.hash, input_as_json(job), job.replicate, task, job.subject, job.staged, branch)
+    suffix = f":branch-{digest(branch)[:8]}" if branch else ""
+    source_id = job.task.source_id(job, config) + suffix if job.task else None
+    return Planned(job, config, key, source_id)
+
+
+def source_id_of(lab: "Lab", job: Job) -> str:
+    """The name under which the result of a task's job will compete."""
+    return str(identify_job(job, lab.identify(job.workflow, job.snapshot)).source_id)
+
+
+def _identified(lab: "Lab", jobs: Iterable[Job], known: Known) -> tuple[list[str], dict[str, Planned]]:
+    """The key of each job, and the first job with each key."""
+    wanted: dict[str, Planned] = {}
+    keys = []
+    for job in list(jobs):  # The list keeps each workflow alive, and so its id() its own.
+        which = (id(job.workflow), job.snapshot)
+        if which not in known:
+            known[which] = lab.identify(job.workflow, job.snapshot)
+        planned = identify_job(job, known[which])
+        wanted.setdefault(planned.key, planned)
+        keys.append(planned.key)
+    return keys, wanted
+
+
+def _sorted_out(
+    connection: Connection, wanted: dict[str, Planned], *, retry_failed: bool
+) -> tuple[deque[Planned], list[RunInfo]]:
+    """Empties `wanted` into the runs to do, in the order to do them, and those that have their result."""
+    found = sorted(runs.find(connection, tables.runs.c.key, wanted), key=lambda run: run.attempt)
+    newest = {run.key: run for run in found}
+    started: list[Planned] = []
+    fresh: list[Planned] = []
+    failed: list[Planned] = []  # A run that keeps failing must not use up a `limit` ahead of work that can be done.
+    skipped: list[RunInfo] = []
+    for key in list(wanted):
+        planned, run = wanted.pop(key), newest.get(key)
+        if run is None:
+            fresh.append(_as_attempt(planned, 1))
+        elif retry_failed and run.flaws and run.status in {Status.DONE, Status.FAILED}:
+            (failed if run.status is Status.FAILED else fresh).append(_as_attempt(planned, run.attempt + 1))
+        elif run.settled:
+            skipped.append(run)
+        else:
+            (failed if run.status is Status.FAILED else started).append(_as_attempt(planned, run.attempt))
+    return deque(started + fresh + failed), skipped
+
+
+def _as_attempt(planned: Planned, attempt: int) -> Planned:
+    # The id is computed so that two commands that plan the same work reach for the same row.
+    return replace(planned, attempt=attempt, run_id=digest(planned.key, attempt))
+
+
+def in_batches(plan: Plan) -> Plan:
+    return replace(plan, estimate=estimate_in_batches(plan.estimate, plan.targets))
+
+
+def estimate_in_batches(live: Estimate, targets: Iterable[Target]) -> Estimate:
+    """Raises if one of the models cannot be sent a batch."""
+    for target in targets:
+        check_takes_batches(target)
+    return replace(
+        live, usd=live.usd and live.usd * BATCH_SHARE_OF_LIST_PRICE, at_least=live.at_least * BATCH_SHARE_OF_LIST_PRICE
+    )
+
+
+if TYPE_CHECKING:
+    from assay.engine.lab import Session
+
+
+class Observer:
+    """Subclass this to follow a session."""
+
+    def run_started(self, run_id: str, label: str) -> None: ...
+
+    def run_ended(self, run: RunInfo, failure: BaseException | None) -> None: ...
+
+    def notice(self, message: str) -> None: ...
+
+    def errand(self, name: str, plan: Plan, session: "Session") -> AbstractContextManager[None]:
+        """Open for as long as a run waits on a plan of its own."""
+        return nullcontext()
+
+
+@dataclass
+class BatchResult:
+    plan: Plan
+    runs: list[RunInfo] = field(default_factory=list, repr=False)
+    """The runs to do, in the plan's order. Those never begun are still `planned`. See also `Lab.results`."""
+    done_elsewhere: list[RunInfo] = field(default_factory=list, repr=False)
+    spend: Spend = field(default_factory=Spend)
+    stopped_by: AssayError | None = None
+    """The cap, or a fault such as a rejected key, if one cut the batch short."""
+
+    @property
+    def cost_usd(self) -> Decimal | None:
+        return self.spend.cost
+
+    @property
+    def done(self) -> int:
+        return sum(run.status is Status.DONE for run in self.runs)
+
+    @property
+    def failed(self) -> int:
+        return sum(run.status is Status.FAILED for run in self.runs)
+
+    @property
+    def skipped(self) -> list[RunInfo]:
+        return self.plan.skipped + self.done_elsewhere
+
+    @classmethod
+    def not_begun(cls, plan: Plan, *, listed: bool = True) -> "BatchResult":
+        return cls(plan, [unfinished(planned, Status.PLANNED) for planned in plan.todo if listed])
+
+
+@dataclass(frozen=True)
+class JobResult:
+    run: RunInfo | None
+    """None if it has not been begun."""
+    output: Any = None
+    """As the workflow's own type. None unless the run is done."""
+    reused: bool = False
+    """It had its result before it was planned."""
+
+    @property
+    def status(self) -> Status:
+        return self.run.status if self.run else Status.PLANNED
+
+
+def results_of(connection: Connection, plan: Plan) -> list[JobResult]:
+    found = sorted(runs.find(connection, tables.runs.c.key, set(plan.keys)), key=lambda run: run.attempt)
+    newest = {run.key: run for run in found}
+    done = [run.id for run in newest.values() if run.status is Status.DONE]
+    outputs = select(tables.runs.c.id, tables.runs.c.output)
+    stored = {row.id: row.output for row in rows_with(connection, outputs, tables.runs.c.id, done)}
+    skipped = {run.id for run in plan.skipped}
+    results = []
+    for key, workflow in zip(plan.keys, plan.workflows, strict=True):
+        run = newest.get(key)
+        output = adapters(workflow)[1].validate_python(stored[run.id]) if run and run.id in stored else None
+        results.append(JobResult(run, output, reused=bool(run and run.id in skipped)))
+    return results
+
+
+def unfinished(planned: Planned, status: Status) -> RunInfo:
+    return RunInfo(planned.run_id, status, planned.label, planned.source_id)

@@ -1,0 +1,1 @@
+"""Money: the cap that a command runs under, and its bill."""

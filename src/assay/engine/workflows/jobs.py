@@ -1,0 +1,175 @@
+"""What to run, and the hooks through which a task gives runs their meaning."""
+
+import json
+import pickle
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from copy import deepcopy
+from dataclasses import KW_ONLY, dataclass, field, replace
+from decimal import Decimal
+from os import SEEK_END
+from tempfile import SpooledTemporaryFile, gettempdir
+from typing import IO, Any, Protocol
+
+from sqlalchemy import Connection
+
+from assay.engine.workflows.configs import Config
+from assay.engine.workflows.workflow import Workflow, adapters
+from assay.errors import AssayError
+from assay.llm.messages import Json, Outcome, Request
+
+
+@dataclass(frozen=True)
+class Branch:
+    """Run again, with one exchange's reply replaced by that of another call."""
+
+    exchange_id: str
+    call_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """One workflow on one input."""
+
+    workflow: Workflow[Any, Any]
+    input: Any
+    _: KW_ONLY
+    replicate: int = 1
+    label: str = ""
+    task: "Task | None" = None
+    subject: Json = field(default_factory=dict)
+    """What the task knows about the input and the workflow must not, such as whose text is whose."""
+    workspace: str | None = None
+    staged: bool = True
+    snapshot: str | None = None
+    """The state of whatever the workflow reads, pinned once for its batch."""
+    branch: Branch | None = None
+    origin: Json = field(default_factory=dict)
+    """Notes on what started it, kept with the run. They are no part of its identity."""
+    cpus: float = 0
+    """The cores that it keeps busy, if it does more than wait for models. A cluster schedules by this."""
+    folders: tuple[str, ...] = ()
+    """Folders of the project that it reads, which a cluster must ship."""
+
+
+def input_of(job: Job) -> Any:
+    return job.input.copy() if isinstance(job.input, StoredInput) else job.input
+
+
+def input_as_json(job: Job) -> str:
+    return json.dumps(adapters(type(job.workflow))[0].dump_python(input_of(job), mode="json"))
+
+
+@dataclass(frozen=True, slots=True)
+class Planned:
+    """A job with its identity."""
+
+    job: Job
+    config: Config
+    key: str
+    """Equal for jobs that are the same work."""
+    source_id: str | None
+    run_id: str = ""
+    attempt: int = 1
+    forecast_calls: int | None = None
+    forecast_cost: Decimal | None = None
+    unshared: Decimal = Decimal(1)
+    """The part of that cost which no earlier job in its plan will have paid."""
+    _input_json: str | None = None
+    """Kept only once it is opened: every pair's would hold its own copy of two whole essays."""
+
+    @property
+    def input_json(self) -> str:
+        return self._input_json or input_as_json(self.job)
+
+    def opened(self) -> "Planned":
+        """Ready to run, with an input of its own: a workflow that changes it must not change its replicates'."""
+        if self._input_json:
+            return self
+        given = input_of(self.job)
+        with suppress(Exception):  # One that holds a lock or a connection is shared.
+            given = deepcopy(given)
+        job = self.job if given is self.job.input else replace(self.job, input=given)
+        return replace(self, job=job, _input_json=input_as_json(job))
+
+    @property
+    def label(self) -> str:
+        return " ".join(filter(None, [self.job.label, self.source_id or self.config.workflow]))
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How a run ended, when it ended for good: with an output, or on a reply that stands."""
+
+    outcome: Outcome
+    output: Any
+    text: str = ""
+    """The bad reply, if one ended the run."""
+    detail: str | None = None
+
+
+class Task(Protocol):
+    """Registered under the entry point group `assay.tasks`, so that any run can be resumed by its id."""
+
+    @property
+    def name(self) -> str: ...
+
+    def source_id(self, job: Job, config: Config) -> str:
+        """The name under which the run's result competes."""
+
+    def accept(self, output: Any) -> Any:
+        """The output to keep. May raise `Malformed` or `Refused`."""
+
+    def check_fork(self, connection: Connection, subject: Json, before: Request, after: Request) -> None:
+        """Raise if an edit to one of the run's requests breaks the task's rules."""
+
+    def record(self, connection: Connection, planned: Planned, ending: Ending) -> None:
+        """Store the result, in the transaction that ends the run."""
+
+
+BYTES_IN_MEMORY = 2**20
+
+
+class InputFile:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._lock = threading.Lock()
+
+    def put(self, value: object) -> "StoredInput":
+        with self._lock:
+            try:
+                start = self._file.seek(0, SEEK_END)
+                pickle.dump(value, self._file)
+                self._file.flush()
+            except OSError as error:
+                raise AssayError(
+                    f"Cannot keep this batch's inputs in {gettempdir()}: {error.strerror}. TMPDIR names another folder."
+                ) from error
+        return StoredInput(self, start)
+
+    def copy_from(self, start: int) -> Any:
+        with self._lock:
+            self._file.seek(start)
+            return pickle.load(self._file)
+
+
+@dataclass(frozen=True, slots=True)
+class StoredInput:
+    """Stands for a job's input, for as long as its input_file is open."""
+
+    input_file: InputFile
+    start: int
+
+    def copy(self) -> Any:
+        return self.input_file.copy_from(self.start)
+
+
+@contextmanager
+def open_input_file() -> Iterator[InputFile]:
+    file = SpooledTemporaryFile(BYTES_IN_MEMORY)  # noqa: SIM115
+    try:
+        yield InputFile(file)
+    finally:
+        with suppress(OSError):  # On a full disk, closing tries the failed write again.
+            file.close()

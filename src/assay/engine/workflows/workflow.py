@@ -1,0 +1,338 @@
+"""A workflow is typed settings and one async function."""
+
+import asyncio
+import json
+import re
+from abc import abstractmethod
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast, overload
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+from sqlalchemy import Connection
+
+from assay.engine.failures import BadReply, gravest, steps_behind
+from assay.engine.spending.budget import RunBudget
+from assay.engine.workflows.prompts import Prompt
+from assay.errors import UsageError
+from assay.hashing import digest
+from assay.llm.messages import Json, Reply, Request
+from assay.llm.models import Model
+from assay.llm.wire import WireRequest
+from assay.text import storable
+from assay.validation import Strict, explained
+
+In = TypeVar("In")
+Out = TypeVar("Out")
+W = TypeVar("W", bound="Workflow[Any, Any]")
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """One request that a run is expected to make."""
+
+    model: Model
+    words_in: int
+    words_out: int
+    shared_as: str | None = None
+    """Equal for requests that variants will share on the same input, so that they are counted once."""
+
+
+class Workflow(Strict, Generic[In, Out]):
+    """Subclass this: the fields are its knobs.
+
+    `execute` is run again from the top to resume. So it must learn everything from outside through
+    `run`, and never from the clock, chance or a file.
+    """
+
+    _key_noun: ClassVar[str] = "knob"
+    replayable: ClassVar[bool] = True
+    """False if no journal can take it back to the middle of its work, as with an outside program."""
+    distributable: ClassVar[bool] = True
+    """False keeps its runs on the user's machine when a cluster is used. Its sub-runs still go to the workers."""
+
+    @abstractmethod
+    async def execute(self, run: "Run", input: In, /) -> Out: ...
+
+    def forecast(self, input: In, /) -> Sequence[Forecast] | None:
+        """The requests that a run will make. Without this there is no estimate until one has run."""
+        return None
+
+    @classmethod
+    def configured(cls, knobs: Mapping[str, Any]) -> Self:
+        """An instance from knobs as people type them: `none` clears one, and lists are JSON."""
+        return restored(cls, {}, knobs)
+
+
+def restored(workflow: type[W], settings: Mapping[str, Any], typed: Mapping[str, Any] | None = None) -> W:
+    """An instance from stored `settings`, which are taken as they are, and any `typed` knobs on top of them."""
+    typed = typed or {}
+    values = {**settings, **{name: _parsed(workflow, name, text) for name, text in typed.items()}}
+    with explained(plain_name(workflow)):
+        try:
+            return workflow.model_validate(values)
+        except ValidationError as error:
+            # A knob that cannot be cleared, or takes no JSON, may want the text itself.
+            refused = {problem["loc"][0] for problem in error.errors() if problem["loc"]}
+            as_text = {name: text for name, text in typed.items() if name in refused and text is not values[name]}
+            with suppress(ValidationError, UsageError):
+                return workflow.model_validate(values | as_text)
+            raise
+
+
+def plain_name(workflow: type) -> str:
+    """`DraftAndEdit` is draft_and_edit."""
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", workflow.__name__).lower()
+
+
+def parse_knobs(assignments: Iterable[str]) -> dict[str, str]:
+    knobs: dict[str, str] = {}
+    for assignment in assignments:
+        name, equals, value = (part.strip() for part in assignment.partition("="))
+        if not (name and equals):
+            raise UsageError(f"A knob is given as KEY=VALUE, not as '{assignment}'.")
+        if knobs.setdefault(name, value) != value:
+            raise UsageError(f"The knob {name} is given twice, as '{knobs[name]}' and '{value}'.")
+    return knobs
+
+
+def declared_types(workflow: type[Workflow[Any, Any]]) -> tuple[Any, Any]:
+    """The `In` and `Out` that it subclasses `Workflow` with, through any generic classes in between."""
+    taken, given = (Any if isinstance(arg, TypeVar) else arg for arg in _type_arguments(workflow))
+    return taken, given
+
+
+def _type_arguments(workflow: type[Workflow[Any, Any]]) -> list[Any]:
+    if workflow is Workflow:
+        return [In, Out]
+    generic = workflow.__pydantic_generic_metadata__
+    if origin := generic["origin"]:
+        values = dict(zip(_type_variables(origin), generic["args"], strict=True))
+        return [_substituted(arg, values) for arg in _type_arguments(cast("type[Workflow[Any, Any]]", origin))]
+    inherited = (_type_arguments(base) for base in workflow.__bases__ if issubclass(base, Workflow))
+    return min(inherited, key=lambda args: sum(isinstance(arg, TypeVar) for arg in args))
+
+
+def _substituted(annotation: Any, values: Mapping[Any, Any]) -> Any:
+    if isinstance(annotation, TypeVar):
+        return values.get(annotation, annotation)
+    variables = _type_variables(annotation)
+    if values.keys().isdisjoint(variables):
+        return annotation
+    return annotation[tuple(values.get(one, one) for one in variables)]
+
+
+def _type_variables(annotation: Any) -> tuple[Any, ...]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation.__pydantic_generic_metadata__["parameters"]
+    return getattr(annotation, "__parameters__", ())
+
+
+@cache
+def adapters(workflow: type[Workflow[Any, Any]]) -> tuple[TypeAdapter[Any], TypeAdapter[Any]]:
+    """What turns its input, and its output, into JSON and back."""
+    taken, given = declared_types(workflow)
+    return TypeAdapter(taken), TypeAdapter(given)
+
+
+def _parsed(workflow: type[Workflow[Any, Any]], name: str, value: Any) -> Any:
+    field = workflow.model_fields.get(name)
+    if not isinstance(value, str) or field is None or field.annotation is str:
+        return value
+    if value.lower() in {"none", "null"}:
+        return None
+    try:
+        return json.loads(value) if value.startswith(("[", "{")) else value
+    except ValueError:
+        return value
+
+
+if TYPE_CHECKING:
+    from assay.engine.execution import Execution, Relayed
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class RunContext:
+    """What a run was started with, besides its input. It has no label and no subject, so a judge stays blind."""
+
+    root_id: str
+    """The id of the outermost run. In a child run, this differs from `run.id`."""
+    workspace: str | None
+    snapshot: str | None
+    staged: bool
+    origin: Json
+    executions: int
+    """How many times the run has been started, this time included."""
+
+
+class Run:
+    """Every step has a name that is unique within its run, and is recorded before its result returns.
+
+    A step raises `BadReply` if the reply is truncated, refused or malformed, and `StepFailed` if
+    there is none.
+    """
+
+    def __init__(self, execution: "Execution", run_id: str, prefix: str) -> None:
+        self.id = run_id
+        self._execution = execution
+        self._prefix = prefix
+
+    @property
+    def replicate(self) -> int:
+        return self._execution.steps.planned.job.replicate
+
+    @property
+    def context(self) -> RunContext:
+        steps = self._execution.steps
+        job = steps.planned.job
+        return RunContext(steps.planned.run_id, job.workspace, job.snapshot, job.staged, job.origin, steps.executions)
+
+    @property
+    def budget(self) -> RunBudget:
+        return RunBudget(self._execution.session.budget, self._execution.steps.account)
+
+    def scope(self, name: str) -> "Run":
+        """The same run, with `name/` before the name of each step."""
+        return Run(self._execution, self.id, f"{self._path(name)}/")
+
+    async def ask(self, step: str, model: Model, prompt: Prompt[T], /, **values: Any) -> T:
+        """Fill in the prompt, send it, and return the parsed answer."""
+        return await self.send(step, model, prompt.request(values), parse=lambda reply: prompt.parse(reply.text))
+
+    @overload
+    async def send(self, step: str, model: Model, request: Request, *, shared: bool = True) -> Reply: ...
+
+    @overload
+    async def send(
+        self, step: str, model: Model, request: Request, *, parse: Callable[[Reply], T], shared: bool = True
+    ) -> T: ...
+
+    async def send(
+        self,
+        step: str,
+        model: Model,
+        request: Request,
+        *,
+        parse: Callable[[Reply], Any] = lambda reply: reply,
+        shared: bool = True,
+    ) -> Any:
+        """Send a whole request: a conversation, tools or a schema.
+
+        With `shared=False` the reply is recorded but never reused, not even when this run resumes.
+        """
+        sent = WireRequest.of(self._execution.lab.catalog.resolve(model), request)
+        return await self._execution.steps.exchange(self.id, self._path(step), sent, parse, shared=shared)
+
+    async def relay(self, step: str, request: WireRequest) -> "Relayed":
+        """Send a request that is already in a provider's format, such as an outside program's.
+
+        The reply is recorded but never reused. It is returned however it ended, so this raises no `BadReply`.
+        """
+        return await self._execution.steps.relay(self.id, self._path(step), request)
+
+    async def late_reply(self, step: str) -> "Relayed | None":
+        """Wait for the reply to a `relay` that was cancelled. None if its request was not answered."""
+        return await self._execution.steps.late_reply(self._path(step))
+
+    async def step(self, step: str, action: Callable[[], Any]) -> Any:
+        """Call `action` once, and return its result as JSON data; a replay gets the same without the call.
+
+        A crash just after `action` repeats it, so an effect should be idempotent: key it by the
+        run's `id` and the step's name.
+        """
+        return await self._execution.steps.observe(self._path(step), action)
+
+    def step_id(self, step: str) -> str:
+        """An id for what a step makes. It is safe in a prompt: replays, branches and variants get the same."""
+        planned = self._execution.steps.planned
+        return digest(planned.input_json, planned.job.replicate, planned.job.snapshot, self._path(step))
+
+    async def child(self, step: str, workflow: Workflow[In, T], input: In) -> T:
+        """Run another workflow as a run of its own, inside this one and under the same cap."""
+        output: T = await self._execution.child(self.id, self._path(step), workflow, input)
+        return output
+
+    async def gather(self, steps: Iterable[Awaitable[T]]) -> list[T]:
+        """Run steps at once. If one fails the others still finish, as they are being paid for."""
+        failures = self._execution.steps.failures
+
+        async def outcome(step: Awaitable[T], lane: "Lane") -> tuple[list[T], list[BaseException]]:
+            current_lane.set(lane)
+            try:
+                return [await step], []
+            except asyncio.CancelledError:
+                raise
+            except BaseException as error:
+                failures.withhold(steps_behind(error))
+                return [], [error]
+
+        parts = list(steps)
+        outcomes = await asyncio.gather(*map(outcome, parts, current_lane.get().split(len(parts))))
+        if errors := [error for _, failed in outcomes for error in failed]:
+            error = gravest(errors)
+            failures.deliver(steps_behind(error))
+            raise error
+        return [value for values, _ in outcomes for value in values]
+
+    @staticmethod
+    async def optional(step: Awaitable[T]) -> T | None:
+        """The step's result, or None after a bad reply. An outage still fails the run, to be retried."""
+        try:
+            return await step
+        except BadReply:
+            return None
+
+    def notify(self, message: str) -> None:
+        """Tell the user something. A command shows each message once, however many of its runs give it."""
+        self._execution.session.notify(message)
+
+    def redact(self, text: str) -> str:
+        """`text` without any of the project's API keys."""
+        return self._execution.session.dispatcher.redact(text)
+
+    async def keep(self, output: Any) -> None:
+        """Store `output` as the run's output so far, so that its trace has it however the run ends."""
+        await self._execution.keep(self.id, output)
+
+    async def write(self, change: Callable[[Connection], None]) -> None:
+        """Commit `change` to the lab's database, unless another command has taken the run over.
+
+        This is not a step. A replay calls `change` again, so it must be idempotent.
+        """
+        await self._execution.steps.write(change)
+
+    async def deliver(self, folder: Path) -> None:
+        """On a cluster, copy a folder that the run made inside the project back to the user's machine."""
+        await self._execution.session.deliver(folder)
+
+    def _path(self, step: str) -> str:
+        if not isinstance(step, str) or not step.strip():
+            raise UsageError(f"A step needs a name, and was given {step!r}.")
+        return self._prefix + storable(step)
+
+
+LanePath = list[list[int]]
+
+
+@dataclass
+class Lane:
+    path: LanePath = field(default_factory=list)
+    gathers: int = 0
+
+    def split(self, parts: int) -> list["Lane"]:
+        self.gathers += 1
+        return [Lane([*self.path, [self.gathers, part]]) for part in range(parts)]
+
+
+current_lane: ContextVar[Lane] = ContextVar("lane")
+
+
+def side_by_side(one: LanePath, other: LanePath) -> bool:
+    parting = next(((ours, theirs) for ours, theirs in zip(one, other, strict=False) if ours != theirs), None)
+    return parting is not None and parting[0][0] == parting[1][0]
