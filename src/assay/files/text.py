@@ -1,28 +1,20 @@
-"""The one place where users' files become text, however they were saved."""
+"""Reads users' files as text, however they were saved, and writes files so that a failure leaves them whole."""
 
 import codecs
 import errno
 import os
 import re
-import shutil
-import threading
 import unicodedata
-from contextlib import suppress
+import uuid
 from pathlib import Path
 from typing import TextIO
 
 from assay import limits
 from assay.errors import UsageError
 
-# UTF-32 comes first because its little-endian mark starts with UTF-16's.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
 _OFFICE_FILES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_ASCII = bytes(range(128))
+_FEWEST_ACCENTS_TO_JUDGE_BY = 3
 
 
 def read_bytes(path: Path, limit: int | None = None) -> bytes:
@@ -45,7 +37,7 @@ def read_text(path: Path) -> str:
 def open_text(path: Path, limit: int | None = None) -> TextIO:
     """For data, whose accents and line ends must stay as they were saved, and which may be too large to read whole."""
     data = read_bytes(path, limit)
-    encoding = _encoding(data, None)
+    encoding = _encoding(data)
     if data.startswith(_OFFICE_FILES) or not _is_text(data, encoding):
         decode(data, str(path))  # Raises the error that says what is wrong, and on which line.
     # A wrong guess at a code page would garble every prompt. Western text has no long runs of accented letters.
@@ -66,12 +58,22 @@ def visible_files(folder: Path) -> list[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
-    """If the write fails, as on a full disk, the file is as it was."""
+    write_bytes(path, text.encode())
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    """Makes the folders above the file too. If the write fails, as on a full disk, the file is as it was."""
+    import safer
+
     try:
         if path.exists() and not path.is_file():  # Such as /dev/stdout.
-            path.write_text(text, encoding="utf-8", newline="")
-        else:
-            _replace(path.resolve(), text)
+            path.write_bytes(data)
+            return
+        if path.exists() and not os.access(path, os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        draft = path.resolve().with_name(f".{uuid.uuid4().hex}.part")  # With a name, it gets the usual permissions.
+        with safer.open(path, "wb", make_parents=True, temp_file=draft) as file:
+            file.write(data)
     except OSError as error:
         raise UsageError(f"Cannot write {path}: {error.strerror}.") from error
 
@@ -101,7 +103,7 @@ def decode(data: bytes, origin: str, declared_encoding: str | None = None) -> st
         ) from error
     if "\0" in text:
         raise UsageError(f"{origin} is a binary file, not text.")
-    # Files that were joined end to end keep their marks.
+    # Files that were joined end to end keep their byte-order marks.
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n").lstrip("\ufeff")
     return unicodedata.normalize("NFC", text)
 
@@ -115,54 +117,24 @@ def _is_text(data: bytes, encoding: str) -> bool:
         return False
 
 
-def _replace(target: Path, text: str) -> None:
-    draft = target.with_name(f".{os.getpid()}-{threading.get_ident()}.part")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    if target.exists() and not os.access(target, os.W_OK):
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-    try:
-        draft.write_text(text, encoding="utf-8", newline="")
-        with suppress(OSError):
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def _encoding(data: bytes, declared: str | None) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    if b"\0" in data:
-        return _unmarked_utf16(data) or "latin-1"
+def _encoding(data: bytes, declared: str | None = None) -> str:
     if _is_text(data, "utf-8"):
         return "utf-8"
-    # Browsers read "latin-1" as Windows-1252, and pages rely on it.
-    declared = "cp1252" if declared and declared.lower() in {"iso-8859-1", "latin-1", "latin1"} else declared
-    if declared:
-        with suppress(UnicodeError, LookupError):
-            data.decode(declared)
-            return declared
-    return "utf-8" if _is_mostly_utf8(data) else _legacy_encoding(data)
+    import chardet
+    from w3lib.encoding import read_bom, resolve_encoding
 
-
-def _is_mostly_utf8(data: bytes) -> bool:
-    """Reading it as a code page because of one stray byte would garble every other accent."""
-    text = data.decode("utf-8", "replace")
-    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
-    return text.count("\ufffd") <= beyond_ascii / 2
-
-
-def _unmarked_utf16(data: bytes) -> str | None:
-    high_bytes = {"utf-16-le": data[1::2], "utf-16-be": data[::2]}
-    return next((name for name, half in high_bytes.items() if half.count(0) > 0.7 * len(half)), None)
-
-
-def _legacy_encoding(data: bytes) -> str:
-    # Detectors confuse the Latin code pages when accents are few, and Windows-1252 is by far the likeliest.
-    if sum(byte > 127 for byte in data) < 0.2 * len(data):
+    # A label means what it does to browsers: "gb2312" and "latin-1" stand for larger sets.
+    if (label := declared and resolve_encoding(declared)) and not read_bom(data)[0] and _is_text(data, label):
+        return label
+    accents = data.translate(None, _ASCII)
+    # Reading UTF-8 as a code page because of one stray byte would garble every other accent.
+    if (
+        accents
+        and (mixed := data.decode("utf-8", "replace")).count("\ufffd") <= len(re.findall(r"[^\0-\x7f]", mixed)) / 2
+    ):
+        return "utf-8"
+    # A lone £ or × fits many code pages, of which Windows-1252 is by far the likeliest.
+    if len(set(accents)) < _FEWEST_ACCENTS_TO_JUDGE_BY and b"\0" not in data:
         return "cp1252"
-    from charset_normalizer import from_bytes
-
-    best = from_bytes(data).best()
-    return best.encoding if best else "utf-8"
+    found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)["encoding"]
+    return codecs.lookup(found or "latin-1").name

@@ -1,4 +1,8 @@
-"""An HTML tree as Markdown blocks. Emphasis, lists, code and mathematics stay; links lose their addresses."""
+"""Turns an HTML tree into blocks of Markdown. Emphasis, lists, code and mathematics stay; links lose their addresses.
+
+This text goes into prompts, so a change to its form would make users pay for their stored essays again. That is why
+no general converter is used.
+"""
 
 import re
 from collections.abc import Iterator
@@ -53,9 +57,10 @@ def _block(element: HtmlElement) -> Iterator[Block]:
     elif tag == "blockquote":
         text = "\n".join(f"> {line}".rstrip() for line in as_markdown(blocks_in(element)).splitlines())
     elif tag == "pre":
-        code = element.text_content().strip("\n")
+        parts = element.xpath(".//text()|.//br")
+        code = "".join(part if isinstance(part, str) else "\n" for part in parts).strip("\n")
         text = code and f"```\n{code}\n```"
-    elif tag == "table" and element.find(".//th") is not None:  # Without headers it is likely a page layout.
+    elif tag == "table" and element.xpath(".//th and not(.//table)"):  # Any other is likely a page layout.
         text = _table(element)
     else:
         yield from blocks_in(element)

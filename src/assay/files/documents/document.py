@@ -1,14 +1,15 @@
-"""What every format is read into."""
+"""The document that every format is read into: a title, and blocks of Markdown."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 FORMATS = "Markdown, text, HTML, Word (.docx) or PDF"
 
 
-class OverLimit(Exception):
-    """Its message goes on from the document's name, which the code that raises it does not know."""
+class Unreadable(Exception):
+    """Says why a document cannot be read, in words that follow its name: "has no text layer"."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,41 @@ class Document:
     front_matter: dict[str, Any] = field(default_factory=dict)
     back_matter: tuple[Block, ...] = ()
     """What was trimmed from its end."""
+    whole_text: str = ""
+    """All the text of a web page, Word file or PDF, from which the title and the blocks were chosen."""
+
+    def agrees_with(self, title: str, blocks: Sequence[Block]) -> bool:
+        """Whether another reader could have found this title and these blocks in the very same file.
+
+        It could if the file has all of their text, and they include all of this document's blocks, in order.
+        """
+        whole, theirs = letters(self.whole_text), map(_without_markup, blocks)
+        return (
+            bool(whole)
+            and all(_without_markup(block) in theirs for block in self.blocks)
+            and all(letters(text) in whole for text in (title, *(block.text for block in blocks)))
+        )
 
 
 def as_markdown(blocks: Iterable[Block]) -> str:
     return "\n\n".join(map(str, blocks))
+
+
+def letters(text: str) -> str:
+    """The same for one text whatever its markup, spacing and footnote numbers."""
+    return "".join(filter(str.isalpha, text)).lower()
+
+
+def check_limit(size: int, limit: int, excess: str) -> None:
+    """`excess` has a `{}` for the limit."""
+    if size > limit:
+        raise Unreadable(excess.format(f"{limit:,}"))
+
+
+def check_unpacked(size: int, limit: int, part: str = "") -> None:
+    if size > limit:
+        raise Unreadable(f"{part}unpacks to more than the limit of {limit // 10**6} MB")
+
+
+def _without_markup(block: Block) -> tuple[int, str]:
+    return block.heading_level, re.sub(r"[\s*`]", "", block.text)

@@ -1,4 +1,4 @@
-"""Fetching one URL, with a limit on its size and, if a model chose it, on where it may lead."""
+"""Fetches one URL, with a limit on its size and, if a model chose it, on where it may lead."""
 
 import ipaddress
 import socket
@@ -12,7 +12,7 @@ import httpx2
 from assay import limits
 from assay.errors import UsageError
 
-_PATIENCE_SECONDS = 30
+_SILENCE_SECONDS = 30
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
@@ -33,7 +33,7 @@ def fetch(url: str, *, public_only: bool = False) -> Fetched:
         shown = address._replace(netloc=address.netloc.rpartition("@")[2], fragment="").geturl()
         client = httpx2.Client(
             transport=_PublicOnly() if public_only else None,
-            timeout=_PATIENCE_SECONDS,
+            timeout=_SILENCE_SECONDS,
             headers={"User-Agent": "assay"},
         )
         with client, closing(_final_response(client, url, shown)) as response:

@@ -1,4 +1,4 @@
-"""Markdown, by way of HTML, so that both formats are cleaned by the same rules."""
+"""Reads Markdown and its front matter. It is converted to HTML first, so that both are cleaned by the same rules."""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from mdit_py_plugins.footnote import footnote_plugin
 
 from assay import limits
 from assay.errors import UsageError
-from assay.files.documents.document import Document, OverLimit
+from assay.files.documents.document import Document, check_limit
 from assay.files.documents.html import read_fragment
 from assay.files.toml import parse_toml
 from assay.files.yaml import parse_yaml
@@ -35,8 +35,8 @@ def read_markdown(text: str, origin: str) -> Document:
     front_matter, body = split_front_matter(text, origin)
     env = {"closed": set(re.findall(r"</([\w-]+)\s*>", body.lower()))}
     tokens = _parser().parse(body, env)
-    if any(token.level >= limits.MARKDOWN_NESTING for token in tokens):  # The parser drops what lies deeper.
-        raise OverLimit(f"is nested deeper than the limit of {limits.MARKDOWN_NESTING} levels")
+    depth = max((token.level + 1 for token in tokens), default=0)  # The parser drops what lies deeper.
+    check_limit(depth, limits.MARKDOWN_NESTING, "is nested deeper than the limit of {} levels")
     html = _parser().renderer.render(tokens, _parser().options, env)
     # The marker of a footnote that was never defined is left behind by the parser.
     html = re.sub(r"(<code\b.*?</code>)|\[\^[\w-]+\]", lambda match: match[1] or "", html, flags=re.DOTALL)

@@ -1,4 +1,8 @@
-"""The text layer of a PDF, as lines with their places."""
+"""Reads the text layer of a PDF.
+
+pypdf gives lines with their places and sizes. From those, running heads and page numbers are removed, footnotes are
+set aside, and headings and paragraphs are put together again.
+"""
 
 import io
 import logging
@@ -6,14 +10,13 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
 from typing import TYPE_CHECKING, Any
 
 from assay import limits
-from assay.errors import UsageError
-from assay.files.documents.document import Document
-from assay.files.documents.layout import Line, document_from
+from assay.files.documents.document import Block, Document, Unreadable, as_markdown, check_limit, check_unpacked
 from assay.text import storable
 
 if TYPE_CHECKING:
@@ -22,10 +25,66 @@ if TYPE_CHECKING:
 _Matrix = Sequence[float]
 _BOLD = re.compile("Bold|Black|Heavy|CMBX|-Medi$")
 # What programs put for a title when the author gave none.
-_NO_TITLE = re.compile(r"untitled.*|Microsoft Word - .*|\S+\.(docx?|html?|md|tex|dvi|pdf|txt)", re.IGNORECASE)
+_NO_TITLE = re.compile(
+    r"untitled.*|Microsoft \w+ - .*|(PowerPoint )?Presentation|(Slide|Document) ?\d*"
+    r"|\S+\.(docx?|pptx?|html?|md|tex|dvi|pdf|txt)",
+    re.IGNORECASE,
+)
+_EDGE_LINES = 2
+_FULL_LINE = 0.8
+_LARGER = 1.12
+_SMALLER = 0.93
+_WIDE_GAP = 1.3
+_MOST_WORDS_IN_A_HEADING = 25
+_PARAGRAPHS_UP_TO_A_TITLE = 4
+_UNSPACED = "[\u0e00-\u0e7f\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]"  # Thai, Chinese and Japanese.
+_BREAK_WITHIN_A_WORD = re.compile(f"(?<=[a-z])[-\u00ad]\n(?=[a-z])|(?<={_UNSPACED})\n(?={_UNSPACED})")
+_PAGE_NUMBER = re.compile(r"[-–—\[( ]*([Pp]age )?(\d{1,3}|[ivx]{1,6})( ?(of|/) ?\d+)?[-–—\]) ]*")
+_CONTENTS_ENTRY = re.compile(r"(\. ?){5} ?(\d+|[ivx]+)$")
+_BULLET = re.compile(r"^[•◦▪‣●\uf0b7] ?")
+_NOTE_NUMBER = re.compile(r"\^?(\d{1,3})(?![\d%])[.)]? ?(?=\D)")
+_SENTENCE_END = re.compile(r"""[.?!:。]["'”’)]*(\^\d+)?$""")
 
 
-def read_pdf(data: bytes, origin: str) -> Document:
+@dataclass(frozen=True)
+class Line:
+    text: str
+    x: float
+    y: float
+    """From the bottom of the page."""
+    size: float
+    bold: bool
+
+
+_Page = Sequence[Line]
+
+
+@dataclass(frozen=True)
+class _Body:
+    """How the ordinary text is set."""
+
+    size: float
+    leading: float
+    characters: int
+    bold: bool
+
+    @classmethod
+    def of(cls, pages: Sequence[_Page]) -> "_Body":
+        sizes = Counter[float]()
+        for line in (line for page in pages for line in page):
+            sizes[line.size] += len(line.text)
+        [(size, _)] = sizes.most_common(1)
+        pairs = (pair for page in pages for pair in pairwise(page) if pair[0].size == pair[1].size == size)
+        gaps = sorted(above.y - below.y for above, below in pairs if above.y - below.y > size / 2)
+        lengths = sorted(len(line.text) for page in pages for line in page if line.size == size)
+        bold = sum(line.bold for page in pages for line in page) > len(lengths) / 2
+        return cls(size, gaps[len(gaps) // 4] if gaps else 1.2 * size, lengths[len(lengths) * 3 // 4], bold)
+
+    def is_larger(self, line: Line) -> bool:
+        return line.size > _LARGER * self.size
+
+
+def read_pdf(data: bytes) -> Document:
     from pypdf import PdfReader
 
     logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # It narrates every repair.
@@ -33,30 +92,27 @@ def read_pdf(data: bytes, origin: str) -> Document:
         reader = PdfReader(io.BytesIO(data))
         if reader.is_encrypted and not reader.decrypt(""):
             raise ValueError("it needs a password")
-        _check_size(reader, origin)
+        _check_size(reader)
         pages = [list(_lines(page)) for page in reader.pages]
         title = _clean(str(reader.metadata.title or "")) if reader.metadata else ""
-    except UsageError:
+    except Unreadable:
         raise
     except Exception as error:  # A damaged file can raise nearly anything.
-        raise UsageError(f"{origin} is not a readable PDF: {str(error).rstrip('.')}.") from error
+        raise Unreadable(f"is not a readable PDF: {str(error).rstrip('.')}") from error
     if not any(character.isalnum() for page in pages for line in page for character in line.text):
-        raise UsageError(f"{origin} has no text layer. If it is a scan, run it through OCR first.")
-    return document_from(pages, title if title and not _NO_TITLE.fullmatch(title) else None)
+        raise Unreadable("has no text layer. If it is a scan, run it through OCR first")
+    document = _document(pages, title if title and not _NO_TITLE.fullmatch(title) else None)
+    return replace(document, whole_text=f"{title}\n{document.title}\n{as_markdown(document.blocks)}")
 
 
-def _check_size(reader: "PdfReader", origin: str) -> None:
-    if len(reader.pages) > limits.PDF_PAGES:
-        raise UsageError(f"{origin} has more pages than the limit of {limits.PDF_PAGES:,}.")
+def _check_size(reader: "PdfReader") -> None:
+    check_limit(len(reader.pages), limits.PDF_PAGES, "has more pages than the limit of {}")
     total = 0
     for number, page in enumerate(reader.pages, 1):
         contents = page.get_contents()
         total += (size := 0 if contents is None else len(contents.get_data()))
-        if size > limits.PDF_PAGE_BYTES:
-            limit = limits.PDF_PAGE_BYTES // 10**6
-            raise UsageError(f"{origin}: page {number} unpacks to more than the limit of {limit} MB.")
-        if total > limits.UNPACKED_BYTES:
-            raise UsageError(f"{origin} unpacks to more than the limit of {limits.UNPACKED_BYTES // 10**6} MB.")
+        check_unpacked(size, limits.PDF_PAGE_BYTES, f"is too large: page {number} ")
+        check_unpacked(total, limits.UNPACKED_BYTES)
 
 
 def _lines(page: "PageObject") -> Iterator[Line]:
@@ -95,3 +151,119 @@ def _joined(pieces: Sequence[Line]) -> Line:
 def _clean(text: str) -> str:
     plain = re.sub("[\ufb00-\ufb06]", lambda ligature: unicodedata.normalize("NFKC", ligature[0]), storable(text))
     return " ".join(unicodedata.normalize("NFC", plain).split())
+
+
+def _document(pages: Sequence[_Page], title: str | None) -> Document:
+    body = _Body.of(pages)
+    parts = [_split_off_notes(page, body) for page in _without_margins(pages, body)]
+    prose = [line for text, _ in parts for line in text if not _CONTENTS_ENTRY.search(line.text[-40:])]
+    paragraphs = [lines for lines in _paragraphs(prose, body) if any(map(str.isalnum, _text(lines)))]
+    title = title or _title(paragraphs, body)
+    if title and paragraphs and _text(paragraphs[0]).casefold() == title.casefold():
+        del paragraphs[0]
+    sizes = _heading_sizes(paragraphs, body)
+    levels = {size: min(level, 6) for level, size in enumerate(sorted(sizes, reverse=True), 2)}
+    blocks = (Block(_text(lines), levels[lines[0].size] if _is_heading(lines, body) else 0) for lines in paragraphs)
+    notes = _notes(line for _, small_print in parts for line in small_print)
+    return Document(title, tuple(_with_lists_joined(blocks)), back_matter=tuple(notes))
+
+
+def _without_margins(pages: Sequence[_Page], body: _Body) -> Iterator[_Page]:
+    """A height at which the same words come back, page after page, is a margin, whatever it holds elsewhere."""
+    edges = [[line for line in _edges(page, body) if not body.is_larger(line)] for page in pages]
+    repeats = Counter(mark for edge in edges for mark in set(map(_mark, edge)))
+    heights = Counter(height for edge in edges for height in {round(one.y) for one in edge if repeats[_mark(one)] > 1})
+    margins = {height for height, count in heights.items() if count >= len(pages) / 3}
+    for page, edge in zip(pages, edges, strict=True):
+        margin = {line for line in edge if round(line.y) in margins or _PAGE_NUMBER.fullmatch(line.text)}
+        yield [line for line in page if line not in margin]
+
+
+def _edges(page: _Page, body: _Body) -> Iterator[Line]:
+    """The top and bottom lines, if a gap sets them apart from the rest."""
+    upwards = sorted(page, key=lambda line: line.y)
+    for inwards in (upwards, upwards[::-1]):
+        steps = enumerate(pairwise(inwards[: _EDGE_LINES + 1]), 1)
+        apart = [count for count, (one, next_in) in steps if abs(one.y - next_in.y) > _WIDE_GAP * body.leading]
+        yield from inwards[: max(apart, default=len(page) == 1)]
+
+
+def _mark(line: Line) -> tuple[int, str]:
+    return round(line.y), re.sub(r"[\d\s]+", "", line.text)
+
+
+def _split_off_notes(page: _Page, body: _Body) -> tuple[_Page, _Page]:
+    start = len(page)
+    while start and page[start - 1].size < _SMALLER * body.size:
+        start -= 1
+    numbered = start and start < len(page) and _NOTE_NUMBER.match(page[start].text)
+    if not numbered:
+        return page, ()
+    # Some fonts have raised digits of their own, which pass for ordinary ones.
+    numbers = {note[1] for line in page[start:] if (note := _NOTE_NUMBER.match(line.text))}
+    marker = re.compile(rf"(?<=[a-z][.,;?!”])(?=({'|'.join(numbers)})(\s|$))")
+    return [replace(line, text=marker.sub("^", line.text)) for line in page[:start]], page[start:]
+
+
+def _notes(lines: Iterable[Line]) -> Iterator[Block]:
+    notes: list[list[Line]] = []
+    for line in lines:
+        if not notes or (_NOTE_NUMBER.match(line.text) and _SENTENCE_END.search(notes[-1][-1].text)):
+            notes.append([])
+        notes[-1].append(line)
+    return (Block(_NOTE_NUMBER.sub(r"\1. ", _text(note), count=1)) for note in notes)
+
+
+def _paragraphs(lines: Sequence[Line], body: _Body) -> Iterator[list[Line]]:
+    paragraph = list(lines[:1])
+    for above, line in pairwise(lines):
+        if _begins_a_paragraph(above, line, body):
+            yield paragraph
+            paragraph = []
+        paragraph.append(line)
+    if paragraph:
+        yield paragraph
+
+
+def _begins_a_paragraph(above: Line, line: Line, body: _Body) -> bool:
+    gap = above.y - line.y  # Negative at the top of a page or column.
+    if body.is_larger(above) or body.is_larger(line):
+        return above.size != line.size or not 0 <= gap < 2 * line.size
+    if gap > _WIDE_GAP * body.leading or _BULLET.match(line.text):
+        return True
+    if line.text[0].islower() or above.text.endswith((",", "-")):
+        return False
+    indented = gap > 0 and line.x > above.x + body.size / 2 and not _BULLET.match(above.text)
+    short = len(above.text) < _FULL_LINE * body.characters
+    return short or bool(indented and _SENTENCE_END.search(above.text))
+
+
+def _is_heading(lines: Sequence[Line], body: _Body) -> bool:
+    bold_line = len(lines) == 1 and lines[0].bold > body.bold and not lines[0].text.endswith((".", ":"))
+    is_set_apart = body.is_larger(lines[0]) or bold_line
+    return is_set_apart and 0 < len(re.findall(r"\w{2,}", _text(lines))) <= _MOST_WORDS_IN_A_HEADING
+
+
+def _heading_sizes(paragraphs: Iterable[Sequence[Line]], body: _Body) -> Counter[float]:
+    return Counter(lines[0].size for lines in paragraphs if _is_heading(lines, body))
+
+
+def _title(paragraphs: Sequence[Sequence[Line]], body: _Body) -> str | None:
+    """The largest heading near the start, if no other has its size and it is no smaller than headings usually are."""
+    sizes = _heading_sizes(paragraphs, body)
+    headings = [lines for lines in paragraphs[:_PARAGRAPHS_UP_TO_A_TITLE] if _is_heading(lines, body)]
+    if not (largest := max(headings, key=lambda lines: lines[0].size, default=None)):
+        return None
+    size = largest[0].size
+    return _text(largest) if sizes[size] == 1 and size >= sizes.most_common(1)[0][0] else None
+
+
+def _text(lines: Iterable[Line]) -> str:
+    text = _BREAK_WITHIN_A_WORD.sub("", "\n".join(line.text for line in lines))
+    return _BULLET.sub("- ", text.replace("\n", " "))
+
+
+def _with_lists_joined(blocks: Iterable[Block]) -> Iterator[Block]:
+    for is_list, group in groupby(blocks, key=lambda block: block.text.startswith("- ")):
+        run = list(group)
+        yield from [Block("\n".join(block.text for block in run))] if is_list else run

@@ -1,4 +1,4 @@
-"""Plain text, whose structure is all in its blank lines and indentation."""
+"""Reads plain text, in which blank lines and indentation mark the paragraphs, headings and quotations."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""From what a user names, a file, folder, URL or feed, to the documents in it."""
+"""Finds the documents in a file, folder, URL or feed, and reads each with the reader for its format."""
 
 import io
 import re
@@ -10,9 +10,11 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from w3lib.encoding import html_body_declared_encoding
+
 from assay import limits
 from assay.errors import UsageError
-from assay.files.documents.document import FORMATS, Document, OverLimit
+from assay.files.documents.document import FORMATS, Document, Unreadable, check_limit
 from assay.files.documents.fetching import fetch
 from assay.files.documents.html import read_fragment, read_page
 from assay.files.documents.markdown import read_markdown
@@ -30,7 +32,6 @@ _KINDS = {
     **dict.fromkeys((".docx", "application/vnd.openxmlformats-officedocument.wordprocessingml.document"), "word"),
 }
 _FEED = re.compile(rb"<(rss|feed|rdf:RDF)[\s>]")
-_DECLARED_ENCODING = re.compile(rb"""(?:charset|encoding)=["']?([\w-]+)""", re.IGNORECASE)
 _TEASER = re.compile(
     r"(read more|continue reading|keep reading|\[(…|&#8230;|&hellip;|\.\.\.)\])(\W|&\S+;|</\w+>)*$", re.IGNORECASE
 )
@@ -43,6 +44,7 @@ class Item:
     name: str
     origin: str
     read: Callable[[], Document]
+    path: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -62,15 +64,13 @@ class _Content:
 
 
 def open_source(location: str | Path) -> Source:
-    if _is_url(str(location)):
-        content, name = _fetch(str(location)), _name_in(str(location))
-    elif (path := Path(location).expanduser()).is_dir():
+    path = None if _is_url(str(location)) else Path(location).expanduser()
+    if path and path.is_dir():
         return _folder(path)
-    else:
-        content, name = _file(path), path.stem
+    content, name = (_file(path), path.stem) if path else (_fetch(str(location)), _name_in(str(location)))
     if content.kind != "markdown" and _is_feed(content.data):
         return Source(list(_entries(content)), feed=content.origin)
-    return Source([Item(name, content.origin, partial(_read, content))])
+    return Source([Item(name, content.origin, partial(_read, content), path)])
 
 
 def read_url(url: str, *, public_only: bool) -> Document:
@@ -80,7 +80,7 @@ def read_url(url: str, *, public_only: bool) -> Document:
 
 def _folder(folder: Path) -> Source:
     files = visible_files(folder)
-    items = [Item(p.stem, str(p.resolve()), partial(_read_file, p)) for p in files if p.suffix.lower() in _KINDS]
+    items = [Item(p.stem, str(p.resolve()), partial(_read_file, p), p) for p in files if p.suffix.lower() in _KINDS]
     if not items:
         raise UsageError(f"{folder} holds no {FORMATS} files.")
     return Source(items, passed_over=[str(path) for path in files if path.suffix.lower() not in _KINDS])
@@ -95,32 +95,27 @@ def _read_file(path: Path) -> Document:
 
 
 def _read(content: _Content) -> Document:
-    if content.kind is None:
-        raise UsageError(f"{content.origin} is not {FORMATS}, nor a feed.")
-    with _within_limits(content.origin):
+    with _named(content.origin):
+        if content.kind is None:
+            raise Unreadable(f"is not {FORMATS}, nor a feed")
         if content.kind in {"pdf", "word"}:
-            return trim((read_pdf if content.kind == "pdf" else read_word)(content.data, content.origin))
-        declared = _DECLARED_ENCODING.search(content.data[:2048]) if content.kind == "html" else None
-        text = decode(content.data, content.origin, content.encoding or (declared[1].decode() if declared else None))
+            return trim((read_pdf if content.kind == "pdf" else read_word)(content.data))
         if content.kind == "html":
-            return trim(read_page(text))
-        _check_length(text)
+            encoding = content.encoding or html_body_declared_encoding(content.data)
+            return trim(read_page(decode(content.data, content.origin, encoding)))
+        text = decode(content.data, content.origin, content.encoding)
+        check_limit(len(text), limits.DOCUMENT_CHARACTERS, "is longer than the limit of {} characters")
+        check_limit(text.count("\n"), limits.DOCUMENT_LINES, "has more lines than the limit of {}")
         return trim((read_markdown if content.kind == "markdown" else read_plain)(text, content.origin))
 
 
-def _check_length(text: str) -> None:
-    if len(text) > limits.DOCUMENT_CHARACTERS:
-        raise OverLimit(f"is longer than the limit of {limits.DOCUMENT_CHARACTERS:,} characters")
-    if text.count("\n") > limits.DOCUMENT_LINES:
-        raise OverLimit(f"has more lines than the limit of {limits.DOCUMENT_LINES:,}")
-
-
 @contextmanager
-def _within_limits(origin: str) -> Iterator[None]:
+def _named(origin: str) -> Iterator[None]:
+    """Puts the document's name before the reason why it cannot be read."""
     try:
         yield
-    except OverLimit as excess:
-        raise UsageError(f"{origin} {excess}.") from None
+    except Unreadable as reason:
+        raise UsageError(f"{origin} {reason}.") from reason
     except RecursionError:
         raise UsageError(f"{origin} is nested too deeply to read.") from None
 
@@ -167,7 +162,7 @@ def _entries(feed: _Content) -> Iterator[Item]:
         link = entry.get("link", "")
         name = _name_in(link) if _is_url(link) else entry.get("title") or entry.get("id", "")
         origin = link or f"{feed.origin}#{name}"
-        yield Item(name, origin, _within_limits(origin)(partial(_read_entry, entry)))
+        yield Item(name, origin, _named(origin)(partial(_read_entry, entry)))
 
 
 def _read_entry(entry: Any) -> Document:

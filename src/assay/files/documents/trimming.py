@@ -1,4 +1,4 @@
-"""Cutting away what is around an essay: its byline before, and its notes, references and thanks after."""
+"""Removes what is around an essay: its byline before, and its notes, references and thanks after."""
 
 import re
 from bisect import bisect
@@ -42,7 +42,7 @@ def trim(document: Document) -> Document:
     sections = [i for i, block in enumerate(blocks) if block.heading_level and not _BACK_MATTER.fullmatch(_name(block))]
     end = next((i for i in range(1, len(blocks)) if _starts_back_matter(blocks, i, sections)), len(blocks))
     marked = next((index for index, block in enumerate(blocks) if re.search(_RAISED_MARKER, block.text)), end)
-    while end and _is_loose_end(blocks[end - 1], after_a_marker=marked < end - 1):
+    while end and _is_left_over(blocks[end - 1], after_a_marker=marked < end - 1):
         end -= 1
     body, rest = blocks[:end], [*blocks[end:], *document.back_matter]
     # Without notes to point at, such marks are the author's own.
@@ -72,7 +72,7 @@ def _starts_back_matter(blocks: Sequence[Block], index: int, sections: Sequence[
     return following is None or following.text.lower().startswith("appendi") or bool(unmistakable)
 
 
-def _is_loose_end(last: Block, *, after_a_marker: bool) -> bool:
+def _is_left_over(last: Block, *, after_a_marker: bool) -> bool:
     if last.text.startswith(("1. ", "¹")):  # Footnotes without a heading, if the text has markers for them.
         return after_a_marker
     return bool(last.heading_level or _SIGN_OFF.match(last.text[:_LONGEST_SIGN_OFF].lstrip("*_> ")))

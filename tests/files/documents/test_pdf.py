@@ -35,7 +35,7 @@ def read(*pages, title=None):
     if title:
         writer.add_metadata({"/Title": title})
     writer.write(file := io.BytesIO())
-    return trim(read_pdf(file.getvalue(), "essay.pdf"))
+    return trim(read_pdf(file.getvalue()))
 
 
 def test_running_heads_and_page_numbers_go_and_a_paragraph_crosses_pages():
