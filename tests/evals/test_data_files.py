@@ -160,6 +160,7 @@ def test_plain_rows_for_labels(save):
         ("d.csv", b"input\n\xc3\xa9\xc3\xa9\n\xe9\n", "line 3 is not readable text"),
         ("d.csv", "input,target\n首都是哪里,北京\n".encode("gbk"), "Save it as UTF-8"),
         ("d.csv", "input,target\nWhat is the capital of Russia?,Москва\n".encode("cp1251"), "Save it as UTF-8"),
+        ("d.csv", "input,target\nWczoraj poszedłem do sklepu,żeby kupić chleb\n".encode("cp1250"), "Save it as UTF-8"),
         ("d.yaml", "input: a\n---\ninput: b\n", "line 2: .*expected a single document"),
         ("d.csv", workbook(), "is a workbook"),
         ("d.jsonl", '{"input": 1}\n\n{"input": }\n', "line 3 is not valid JSON"),

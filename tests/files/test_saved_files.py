@@ -14,7 +14,7 @@ from assay.evals.variant_files import read_listed
 from assay.files import read_text, write_text
 from assay.files.documents.document import as_markdown
 from assay.files.documents.sources import open_source
-from assay.files.tables import as_csv, read_rows
+from assay.files.tables import as_csv, read_columns
 from assay.files.toml import read_env, read_toml
 from assay.forks.overrides import Overrides
 from assay.study.frontmatter import read_study
@@ -181,7 +181,7 @@ def test_a_workbook_is_named_as_such(read):
 def test_no_cell_or_heading_of_a_csv_is_a_formula(tmp_path):
     cells = ["=1+1", " @a", "\tb", "-c", "plain"]
     write_text(tmp_path / "out.csv", as_csv(["=text", "n"], [{"=text": cell, "n": -1} for cell in cells]))
-    rows = read_rows(tmp_path / "out.csv", {"text": (), "n": ()}, {})
+    rows = read_columns(tmp_path / "out.csv", {"text": (), "n": ()}, {})
     assert [row.values["text"] for row in rows] == ["'=1+1", "' @a", "'\tb", "'-c", "plain"]
     assert ({row["n"] for row in rows}, read_text(tmp_path / "out.csv")[:6]) == ({"-1"}, "'=text")
 

@@ -19,6 +19,26 @@ def test_text_reads_the_same_however_it_was_saved(encoding, line_end):
     assert decode(TEXT.replace("\n", line_end).encode(encoding), "file") == TEXT
 
 
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1250", "Wczoraj poszedłem do sklepu, żeby kupić chleb. Było już późno."),
+        ("cp1250", "Příliš žluťoučký kůň úpěl ďábelské ódy."),
+        ("cp1251", "Вчера я пошёл в магазин за хлебом."),
+        ("cp1253", "Χθες πήγα στο κατάστημα για ψωμί."),
+        ("cp1254", "Dün ekmek almak için mağazaya gittim, ama kapalıydı."),
+        ("gbk", "昨天我去商店买面包，可是已经关门了。"),
+        ("cp932", "昨日パンを買いに店へ行きました。"),
+        ("cp949", "어제 빵을 사러 가게에 갔습니다."),
+        ("cp1252", "Price?,£5"),
+        ("cp1252", "What is 6 × 7?,42"),
+    ],
+    ids=lambda value: value[:8] if value.isascii() else "",
+)
+def test_a_code_page_is_recognised(encoding, text):
+    assert decode(text.encode(encoding), "file") == text
+
+
 def test_decomposed_accents_are_composed():
     assert decode(unicodedata.normalize("NFD", TEXT).encode(), "file") == TEXT
 

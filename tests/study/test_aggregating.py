@@ -130,7 +130,7 @@ def test_names_stay_text_in_tables_charts_and_spreadsheets(katas):
     katas.json("aggregate")
     assert next(csv.DictReader(katas.read("runs.csv").splitlines()))["workflow"] == f"'{name}"
     assert r"| =\<b\>\|x |" in katas.read("summary.md")
-    assert name in [element.text for element in ElementTree.fromstring(katas.read("charts/code_mass.svg"))]
+    assert f"{name}  (n=1)" in ElementTree.fromstring(katas.read("charts/code_mass.svg")).itertext()
 
 
 def test_more_right_than_were_made_is_a_fault(katas):

@@ -34,7 +34,9 @@ _QUOTING = 'A text that starts with " must be in quotes as a whole, with each " 
 
 
 @dataclass(frozen=True)
-class Row:
+class TextRow:
+    """A row of a file whose columns are known in advance, and all hold text."""
+
     place: str
     """For messages: the file, and the line or record."""
     values: dict[str, str]
@@ -43,15 +45,15 @@ class Row:
         return self.values.get(column, "").strip()
 
 
-def read_rows(path: Path, required: Columns, optional: Columns) -> list[Row]:
+def read_columns(path: Path, required: Columns, optional: Columns) -> list[TextRow]:
     """Headings match in any letter case, and other columns are passed over."""
     columns = {**required, **optional}
     names = {plain_heading(heading): name for name, others in columns.items() for heading in (name, *others)}
     text = read_text(path)
     is_json = path.suffix.lower() in {".json", ".jsonl", ".ndjson"} or _JSON.match(text)
-    found = _json_rows(path, text, names) if is_json else _csv_rows(path, text, names, required)
-    if len(rows := list(islice(found, limits.ROWS + 1))) > limits.ROWS:
-        raise UsageError(f"{path} has more rows than the limit of {limits.ROWS:,}.")
+    records = _json_records(text, str(path)) if is_json else _csv_records(text, str(path), required, names)
+    rows = [_text_row(place, fields, names) for place, fields in islice(records, limits.ROWS + 1)]
+    check_count(len(rows), str(path))
     if not rows:
         raise UsageError(f"{path} has no rows.")
     for row in rows:
@@ -157,7 +159,7 @@ def _top_rows(lines: list[str], delimiter: str) -> list[tuple[int, list[str]]]:
     return rows or [(0, [])]
 
 
-def _records(text: str, origin: str) -> Iterator[tuple[str, Any]]:
+def _json_records(text: str, origin: str) -> Iterator[tuple[str, Any]]:
     if text.lstrip().startswith("["):
         return ((f"{origin}, record {number}", record) for number, record in enumerate(parse_json(text, origin), 1))
     if text.lstrip().partition("\n")[0].strip() == "{":
@@ -165,29 +167,27 @@ def _records(text: str, origin: str) -> Iterator[tuple[str, Any]]:
     return json_lines(io.StringIO(text), origin)
 
 
-def _json_rows(path: Path, text: str, names: Mapping[str, str]) -> Iterator[Row]:
-    for place, record in _records(text, str(path)):
-        if not isinstance(record, dict):
-            raise UsageError(f"{place} must be an object with named fields.")
-        values: dict[str, str] = {}
-        for key, value in record.items():
-            if (name := names.get(plain_heading(key))) is None:
-                continue
-            if name in values:
-                raise UsageError(f"{place} has two fields for {name}; '{key}' is the second.")
-            if isinstance(value, list | dict):
-                raise UsageError(f"{place}: {key} must be text or a number.")
-            values[name] = "" if value is None else str(value)
-        yield Row(place, values)
-
-
-def _csv_rows(path: Path, text: str, names: Mapping[str, str], required: Columns) -> Iterator[Row]:
-    table = csv_table(io.StringIO(text), str(path), required, trim=True)
+def _csv_records(text: str, origin: str, required: Columns, names: Mapping[str, str]) -> Iterator[tuple[str, Any]]:
+    table = csv_table(io.StringIO(text), origin, required, trim=True)
     place, headings = next(table, ("", []))
     header = [names.get(plain_heading(heading)) for heading in headings]
     if missing := [name for name in required if name not in header]:
-        raise UsageError(f"{path} has no column called {missing[0]}. It needs {', '.join(required)}.")
+        raise UsageError(f"{origin} has no column called {missing[0]}. It needs {', '.join(required)}.")
     if twice := [name for name in header if name and header.count(name) > 1]:
         raise UsageError(f"{place} has two columns for {twice[0]}.")
-    for place, cells in table:
-        yield Row(place, {name: cell for name, cell in zip(header, cells, strict=False) if name})
+    return ((place, dict(zip(headings, cells, strict=False))) for place, cells in table)
+
+
+def _text_row(place: str, record: Any, names: Mapping[str, str]) -> TextRow:
+    if not isinstance(record, dict):
+        raise UsageError(f"{place} must be an object with named fields.")
+    values: dict[str, str] = {}
+    for key, value in record.items():
+        if (name := names.get(plain_heading(key))) is None:
+            continue
+        if name in values:
+            raise UsageError(f"{place} has two fields for {name}; '{key}' is the second.")
+        if isinstance(value, list | dict):
+            raise UsageError(f"{place}: {key} must be text or a number.")
+        values[name] = "" if value is None else str(value)
+    return TextRow(place, values)

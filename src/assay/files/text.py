@@ -13,6 +13,7 @@ from assay import limits
 from assay.errors import UsageError
 
 _OFFICE_FILES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _ASCII = bytes(range(128))
 _FEWEST_ACCENTS_TO_JUDGE_BY = 3
 
@@ -121,17 +122,15 @@ def _encoding(data: bytes, declared: str | None = None) -> str:
     if _is_text(data, "utf-8"):
         return "utf-8"
     import chardet
-    from w3lib.encoding import read_bom, resolve_encoding
+    import webencodings
 
     # A label means what it does to browsers: "gb2312" and "latin-1" stand for larger sets.
-    if (label := declared and resolve_encoding(declared)) and not read_bom(data)[0] and _is_text(data, label):
-        return label
-    accents = data.translate(None, _ASCII)
+    label = webencodings.lookup(declared or "")
+    if label and not data.startswith(_BYTE_ORDER_MARKS) and _is_text(data, label.codec_info.name):
+        return str(label.codec_info.name)
+    accents, as_utf8 = data.translate(None, _ASCII), data.decode("utf-8", "ignore").encode()
     # Reading UTF-8 as a code page because of one stray byte would garble every other accent.
-    if (
-        accents
-        and (mixed := data.decode("utf-8", "replace")).count("\ufffd") <= len(re.findall(r"[^\0-\x7f]", mixed)) / 2
-    ):
+    if accents and len(data) - len(as_utf8) <= len(accents) / 3:
         return "utf-8"
     # A lone £ or × fits many code pages, of which Windows-1252 is by far the likeliest.
     if len(set(accents)) < _FEWEST_ACCENTS_TO_JUDGE_BY and b"\0" not in data:

@@ -6,31 +6,30 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from assay.files import write_text
+from assay.files.charts import Chart, Point, write_chart
+from assay.files.markdown import escaped, markdown_table
 from assay.files.tables import as_csv
-from assay.publishing.dot_plots import DotRow, dot_plot
-from assay.publishing.writing import escaped, markdown_table
 from assay.study.figures import Figure
 from assay.study.outcomes import Outcome
 from assay.study.results import Results
-from assay.study.wording import tick
 from assay.text import counted
 
 
 def write_summary(results: Results) -> list[Path]:
     files = {"runs.csv": _runs(results), "summary.md": "\n\n".join(_summary(results)) + "\n"}
-    for outcome in results.task.outcomes:
-        if plot := plot_of(results, outcome):
-            files[_chart(outcome)] = plot
+    charts = {_chart(outcome): chart for outcome in results.task.outcomes if (chart := chart_of(results, outcome))}
     for name, text in files.items():
         write_text(results.study.folder / name, text)
-    return [results.study.folder / name for name in files]
+    for name, chart in charts.items():
+        write_chart(results.study.folder / name, chart)
+    return [results.study.folder / name for name in [*files, *charts]]
 
 
-def plot_of(results: Results, outcome: Outcome) -> str | None:
-    """An SVG of each cell's runs, mean and interval. None if no cell has a figure."""
+def chart_of(results: Results, outcome: Outcome) -> Chart | None:
+    """Each cell's runs, mean and interval. None if no cell has a figure."""
     figures = results.figures(outcome).items()
-    rows = [DotRow(cell.label, [*f.samples.values()], f.mean, f.interval) for cell, f in figures]
-    return dot_plot(outcome.heading, rows, tick) if rows else None
+    points = [Point(cell.label, f.mean, f.interval, observations=[*f.samples.values()]) for cell, f in figures]
+    return Chart(f"{outcome.heading}: single values, and the mean with its 95% interval", points) if points else None
 
 
 def _runs(results: Results) -> str:

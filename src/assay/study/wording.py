@@ -2,7 +2,7 @@
 
 import math
 
-from assay.publishing.writing import escaped
+from assay.files.markdown import escaped
 from assay.study.figures import Figure
 from assay.study.outcomes import Outcome
 
@@ -60,8 +60,3 @@ def duration(seconds: float | None) -> str:
     if seconds < 90:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
-
-
-def tick(value: float) -> str:
-    suffix = next((suffix for suffix, unit in SUFFIXES.items() if abs(value) >= max(unit, 1e4)), "")
-    return f"{value / SUFFIXES.get(suffix, 1):z.10f}".rstrip("0").rstrip(".") + f" {suffix}" * bool(suffix)

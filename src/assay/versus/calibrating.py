@@ -12,7 +12,7 @@ from assay.evals.candidates import Candidate
 from assay.evals.evaluation import Wave
 from assay.evals.samples import Sample
 from assay.evals.scores import Result, has_a_reply
-from assay.files.tables import Row, read_rows
+from assay.files.tables import TextRow, read_columns
 from assay.hashing import digest
 from assay.text import folded
 from assay.versus.analysis.calibration import Calibration, Marked, calibration_of
@@ -34,12 +34,12 @@ _PAIRS = {
 
 
 def calibrate_verdicts(file: str | Path) -> Calibration:
-    rows = read_rows(Path(file), _VERDICTS, _EITHER_FILE)
+    rows = read_columns(Path(file), _VERDICTS, _EITHER_FILE)
     _refuse_repeats(rows, "judge")
     return calibration_of(list(map(_marked_in, rows)))
 
 
-def _marked_in(row: Row) -> Marked:
+def _marked_in(row: TextRow) -> Marked:
     if not row["judge"]:
         raise UsageError(f"{row.place} names no judge.")
     original, swapped = (
@@ -60,7 +60,7 @@ def _marked_in(row: Row) -> Marked:
 
 def gold_samples(file: str | Path, rubric: Rubric) -> list[Sample]:
     """For `judge_eval`. Pairs that continue one opening are one group."""
-    rows = read_rows(Path(file), _PAIRS, {**_EITHER_FILE, "title": ()})
+    rows = read_columns(Path(file), _PAIRS, {**_EITHER_FILE, "title": ()})
     _refuse_repeats(rows)
     samples = []
     for number, row in enumerate(rows, 1):
@@ -114,7 +114,7 @@ def _marked_by(result: Result) -> Marked:
     )
 
 
-def choice_in(row: Row, column: str) -> Choice:
+def choice_in(row: TextRow, column: str) -> Choice:
     word = re.sub(r"[.,]0*$", "", folded(row[column]))  # A spreadsheet may write 1 as 1.0 or 1,00.
     # A winner called A could be a position as well as an output.
     if word not in _CHOICES or (column != "gold" and word in {"a", "b"}):
@@ -122,7 +122,7 @@ def choice_in(row: Row, column: str) -> Choice:
     return _CHOICES[word]
 
 
-def _refuse_repeats(rows: Iterable[Row], *columns: str) -> None:
+def _refuse_repeats(rows: Iterable[TextRow], *columns: str) -> None:
     seen: dict[tuple[str, ...], str] = {}
     for row in rows:
         first = seen.setdefault(tuple(folded(row[column]) for column in ("group", "item", *columns)), row.place)

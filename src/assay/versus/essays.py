@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -34,6 +35,7 @@ class Essay:
     dropped: bool = False
     """Its feed no longer lists it."""
     excluded: bool = field(default=False, compare=False)
+    added_at: datetime | None = field(default=None, compare=False, repr=False)
 
     @property
     def state(self) -> str:
@@ -110,4 +112,6 @@ def _load(connection: Connection, versions: list[int], exclude: Iterable[str]) -
 
 def _essay(row: Any, excluded: bool) -> Essay:
     blocks = tuple(Block(text, level) for text, level in row.blocks)
-    return Essay(row.id, row.source, row.title, blocks, row.baseline, row.origin, row.feed, row.dropped, excluded)
+    return Essay(
+        row.id, row.source, row.title, blocks, row.baseline, row.origin, row.feed, row.dropped, excluded, row.added_at
+    )

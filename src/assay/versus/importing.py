@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from assay.engine.lab import Lab
 from assay.errors import UsageError
-from assay.files.documents.document import FORMATS, Block, as_markdown
+from assay.files.documents.document import FORMATS, Block, Document, as_markdown
 from assay.hashing import digest
 from assay.text import count_words
 from assay.versus import essays
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 
 _BACK_MATTER_WORTH_A_NOTE = 40
+_UNTITLED = "Untitled"
 
 
 @dataclass
@@ -74,7 +75,8 @@ def _gather(
 
     found: dict[str, Essay] = {}
     listed_in_feed: dict[str, set[str]] = {}
-    origins = {essay.id: essay.origin for essay in essays.all_essays(lab)}
+    stored = {essay.id: essay for essay in essays.all_essays(lab)}
+    origins = {essay.id: essay.origin for essay in stored.values()}
     for location in locations:
         try:
             opened = open_source(location)
@@ -88,9 +90,9 @@ def _gather(
                 essay_id = _id_in_feed(essay_id, item.origin, origins)
                 listed_in_feed.setdefault(opened.feed, set()).add(essay_id)
             try:
-                essay, left_out = _read(item, essay_id, source, opened.feed)
+                essay, notes = _read(item, essay_id, source, opened.feed, stored.get(essay_id))
                 _keep(found, replace(essay, excluded=essays.is_excluded(essay_id, lab.project.settings.versus.exclude)))
-                result.warnings += left_out
+                result.warnings += notes
             except UsageError as error:
                 result.errors.append(str(error))
     return found, listed_in_feed
@@ -120,8 +122,8 @@ def _id(source: str, item: "Item") -> str:
     return f"{source}__{slug or 'essay'}"
 
 
-def _read(item: "Item", essay_id: str, source: str, feed: str | None) -> tuple[Essay, list[str]]:
-    """The essay, and a note if much was cut from its end."""
+def _read(item: "Item", essay_id: str, source: str, feed: str | None, before: Essay | None) -> tuple[Essay, list[str]]:
+    """The essay, and a note if it keeps its stored text or much was cut from its end."""
     document = item.read()
     if not document.blocks:
         raise UsageError(f"{item.origin} has no text.")
@@ -129,12 +131,28 @@ def _read(item: "Item", essay_id: str, source: str, feed: str | None) -> tuple[E
     if not isinstance(baseline, str) or not re.fullmatch(r"[^,\n]+", baseline.strip()):
         raise UsageError(f"{item.origin}: `baseline` must be one name without commas, such as model-written.")
     # A file's name is part of the essay's id, which no judge may see, so it cannot stand in for a title.
-    title = " ".join((document.title or "Untitled").split())
+    title = " ".join((document.title or _UNTITLED).split())
     essay = Essay(essay_id, source, title, document.blocks, baseline.strip(), item.origin, feed)
+    if before and (before.title, before.blocks) != (title, essay.blocks) and _is_same_file(item, document, before):
+        note = (
+            f"{essay_id} keeps its stored text. Its source now reads a little differently, but does not seem to have "
+            "been edited. To take the new reading, add it with another --source."
+        )
+        return replace(essay, title=before.title, blocks=before.blocks), [note]
     words = count_words(as_markdown(document.back_matter))
     if words < _BACK_MATTER_WORTH_A_NOTE:
         return essay, []
     return essay, [f"{essay_id}: left out its last {words:,} words, from '{document.back_matter[0].text[:40]}' on."]
+
+
+def _is_same_file(item: "Item", document: Document, before: Essay) -> bool:
+    """Whether only the reader has changed, as after an upgrade. That must not make finished work stale."""
+    if document.agrees_with("" if before.title == _UNTITLED else before.title, before.blocks):
+        return True
+    # In Markdown and plain text, readers differ in nothing but the code page that they take it for.
+    old, new = (as_markdown(blocks).encode("ascii", "ignore") for blocks in (before.blocks, document.blocks))
+    is_untouched = before.added_at and item.origin == before.origin and item.is_unchanged_since(before.added_at)
+    return bool(is_untouched and (document.whole_text or old == new))
 
 
 def _keep(found: dict[str, Essay], essay: Essay) -> None:

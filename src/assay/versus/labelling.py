@@ -11,7 +11,7 @@ from assay.engine.lab import Lab
 from assay.errors import UsageError
 from assay.files import read_text, write_text
 from assay.files.json import parse_json
-from assay.files.tables import Row
+from assay.files.tables import TextRow
 from assay.hashing import digest
 from assay.llm.messages import Json
 from assay.stats.intervals import Share
@@ -57,7 +57,7 @@ class Labelling:
             row, place = parse_json(line, str(self.file), line=number), f"{self.file}, line {number}"
             if not (isinstance(row, dict) and isinstance(row.get("id"), str)):
                 raise UsageError(f"{place} must be one JSON object with an id.")
-            rows[row["id"]] = row | {"gold": choice_in(Row(place, {"gold": str(row.get("gold", ""))}), "gold")}
+            rows[row["id"]] = row | {"gold": choice_in(TextRow(place, {"gold": str(row.get("gold", ""))}), "gold")}
         return rows
 
     def blind(self, pair_id: str) -> BlindPair:

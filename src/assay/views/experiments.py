@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
+from assay.files.charts import Chart, Point
 from assay.money import dollars, total
 from assay.text import counted
 from assay.versus.analysis.calibration import Calibration, Score
@@ -12,7 +13,7 @@ from assay.versus.fanning import FanOut
 from assay.versus.settling import Standing
 from assay.views.formats import number, share_range
 from assay.views.output import Output, percent
-from assay.views.page import Chart, Page, Point, Section
+from assay.views.page import Page, Section
 
 
 def show_fan_out(

@@ -2,22 +2,20 @@
 
 import base64
 import re
-import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from assay.errors import UsageError
 from assay.files import write_text
-from assay.publishing.writing import escaped, markdown_table
+from assay.files.charts import Chart, as_svg
+from assay.files.markdown import escaped, markdown_table
 from assay.text import printable
 from assay.views.output import Output, percent
-from assay.views.page import Chart, Page, Section
+from assay.views.page import Page, Section
 
 if TYPE_CHECKING:
     from jinja2 import Environment
-
-_ONE_CHART_AT_A_TIME = threading.Lock()  # Matplotlib's style is global.
 
 
 def show_page(output: Output, page: Page, file: Path | None = None) -> None:
@@ -83,19 +81,12 @@ def html_templates(*more_folders: Path) -> "Environment":
         finalize=_visible,
         auto_reload=False,
     )
-    environment.filters |= {"chart": _chart_address, "text": str}
+    environment.filters |= {"chart": chart_address, "text": str}
     return environment
 
 
-def svg_address(svg: bytes | str) -> str:
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg if isinstance(svg, bytes) else svg.encode()).decode()}"
-
-
-def _chart_address(chart: Chart) -> str:
-    from assay.views.charts import as_svg
-
-    with _ONE_CHART_AT_A_TIME:
-        return svg_address(as_svg(chart))
+def chart_address(chart: Chart) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(as_svg(chart)).decode()}"
 
 
 def _visible(value: Any) -> Any:

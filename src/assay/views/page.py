@@ -3,26 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 
-
-@dataclass(frozen=True)
-class Point:
-    label: str
-    value: float
-    interval: tuple[float, float] | None = None
-    cost: float = 0.0
-    highlighted: bool = False
-
-
-@dataclass(frozen=True)
-class Chart:
-    """Each point's interval on a row of its own or, with `against_cost`, at its cost."""
-
-    axis: str
-    points: Sequence[Point]
-    reference: float
-    """Where no difference would be."""
-    is_share: bool = False
-    against_cost: bool = False
+from assay.files.charts import Chart
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TypeVar
 
+from assay.files.charts import Chart, Point
 from assay.money import dollars
 from assay.text import counted
 from assay.versus.analysis.contestants import Contestant
@@ -14,7 +15,7 @@ from assay.versus.analysis.rankings import Comparison, Rating
 from assay.versus.reporting import Report
 from assay.views.formats import number, share_range
 from assay.views.output import percent
-from assay.views.page import Chart, Page, Point, Section
+from assay.views.page import Page, Section
 from assay.views.report_notes import notes_on
 
 S = TypeVar("S", bound=Scope)

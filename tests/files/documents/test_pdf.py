@@ -1,12 +1,13 @@
-"""PDFs of several pages, whose furniture is no part of the essay."""
+"""PDFs of several pages, whose running heads and page numbers are no part of the essay."""
 
 import io
 
+import pytest
 from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 from assay.files.documents.document import as_markdown
-from assay.files.documents.pdf import read_pdf
+from assay.files.documents.pdf import Line, paragraph_text, read_pdf
 from assay.files.documents.trimming import trim
 
 FULL = "Here is a line of ordinary text that runs to the margin"
@@ -86,3 +87,14 @@ def test_a_title_set_like_the_text_leaves_a_heading_of_that_size_alone():
     page = line(740, "Rough maps") + column(FULL, FULL, "the end.") + heading + column(FULL, FULL, "the end.", top=610)
     document = read(page, title="Rough maps")
     assert (document.title, [block.heading_level for block in document.blocks]) == ("Rough maps", [0, 2, 0])
+
+
+@pytest.mark.parametrize("in_properties", [None, "PowerPoint Presentation", "Microsoft Word - maps.docx"])
+def test_the_title_is_the_largest_heading_near_the_start(in_properties):
+    page = line(760, "Working paper 7") + line(730, "Rough maps", 20) + column(FULL, FULL, "the end.")
+    assert read(page, title=in_properties).title == "Rough maps"
+
+
+def test_lines_of_chinese_are_joined_without_a_space():
+    lines = [Line(text, 72, 700, 10, False) for text in ("这篇文章讨论的是地图，", "以及 maps", "and 它们的", "用途。")]
+    assert paragraph_text(lines) == "这篇文章讨论的是地图，以及 maps and 它们的用途。"

@@ -2,13 +2,12 @@
 
 import base64
 import hashlib
-import os
 from pathlib import Path
 from typing import Any
 
 from assay.config import cache_folder
 from assay.errors import UsageError
-from assay.files import read_bytes
+from assay.files import read_bytes, write_bytes
 from assay.llm.messages import Image
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".gif", ".webp"}
@@ -75,13 +74,8 @@ def image_of_bytes(content: bytes) -> dict[str, str]:
     """A picture that has no file of its own gets one in the user's cache folder."""
     sha256 = _checked_hash(content, "The value")
     path = cache_folder() / "images" / sha256
-    try:
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            (draft := path.with_suffix(f".{os.getpid()}")).write_bytes(content)
-            draft.replace(path)
-    except OSError as error:
-        raise UsageError(f"Cannot write {path}: {error.strerror}.") from error
+    if not path.exists():
+        write_bytes(path, content)
     return {"image_file": str(path), "sha256": sha256}
 
 

@@ -22,7 +22,7 @@ _ARTICLES = (
 )
 _LISTS_OF_OTHER_POSTS = ".//ul[not(following-sibling::p or .//text()[normalize-space() and not(ancestor::a)])]"
 _NOT_PROSE = {
-    *("head", "script", "style", "noscript", "template", "nav", "footer", "menu", "dialog", "figcaption"),
+    *("script", "style", "noscript", "template", "nav", "footer", "menu", "dialog", "figcaption"),
     *("button", "input", "label", "select", "textarea", "iframe", "svg", "canvas", "video", "audio"),
     *("d-front-matter", "d-title", "d-byline", "d-footnote", "d-appendix", "dt-byline", "dt-fn", "dt-appendix"),
 }
@@ -46,10 +46,10 @@ _SHORT_PARAGRAPH = re.compile(r"(?!#+ |- |\d+\. |```|> |\| |\$).{,150}", re.DOTA
 def read_page(html: str) -> Document:
     page = parse_html(html)
     title = _title(page)
-    _clean(page, also=("aside",))
+    _clean(page, also=("aside", "title"))
     body = _marked_article(page)
     _drop_mastheads(body)
-    whole_text = f"{title}\n{as_markdown(blocks_in(page))}"
+    whole_text = f"{title or ''}\n{as_markdown(blocks_in(page))}"
     for links in body.xpath(_LISTS_OF_OTHER_POSTS):
         links.drop_tree()
     blocks = _article_blocks(list(blocks_in(body)), html, is_marked=body is not page)
@@ -123,7 +123,7 @@ def _drop_mastheads(body: HtmlElement) -> None:
 
 
 def _article_blocks(blocks: list[Block], html: str, *, is_marked: bool) -> list[Block]:
-    """Leaves out the short paragraphs that trafilatura rejects and, if no article is marked, all around what it keeps."""
+    """Leaves out the short paragraphs that trafilatura rejects and, if no article is marked, all around the rest."""
     with warnings.catch_warnings(action="ignore"):  # About SOCKS proxies, on import.
         import trafilatura
 

@@ -102,7 +102,7 @@ def read_pdf(data: bytes) -> Document:
     if not any(character.isalnum() for page in pages for line in page for character in line.text):
         raise Unreadable("has no text layer. If it is a scan, run it through OCR first")
     document = _document(pages, title if title and not _NO_TITLE.fullmatch(title) else None)
-    return replace(document, whole_text=f"{title}\n{document.title}\n{as_markdown(document.blocks)}")
+    return replace(document, whole_text=f"{title}\n{document.title or ''}\n{as_markdown(document.blocks)}")
 
 
 def _check_size(reader: "PdfReader") -> None:
@@ -157,13 +157,15 @@ def _document(pages: Sequence[_Page], title: str | None) -> Document:
     body = _Body.of(pages)
     parts = [_split_off_notes(page, body) for page in _without_margins(pages, body)]
     prose = [line for text, _ in parts for line in text if not _CONTENTS_ENTRY.search(line.text[-40:])]
-    paragraphs = [lines for lines in _paragraphs(prose, body) if any(map(str.isalnum, _text(lines)))]
+    paragraphs = [lines for lines in _paragraphs(prose, body) if any(map(str.isalnum, paragraph_text(lines)))]
     title = title or _title(paragraphs, body)
-    if title and paragraphs and _text(paragraphs[0]).casefold() == title.casefold():
+    if title and paragraphs and paragraph_text(paragraphs[0]).casefold() == title.casefold():
         del paragraphs[0]
     sizes = _heading_sizes(paragraphs, body)
     levels = {size: min(level, 6) for level, size in enumerate(sorted(sizes, reverse=True), 2)}
-    blocks = (Block(_text(lines), levels[lines[0].size] if _is_heading(lines, body) else 0) for lines in paragraphs)
+    blocks = (
+        Block(paragraph_text(lines), levels[lines[0].size] if _is_heading(lines, body) else 0) for lines in paragraphs
+    )
     notes = _notes(line for _, small_print in parts for line in small_print)
     return Document(title, tuple(_with_lists_joined(blocks)), back_matter=tuple(notes))
 
@@ -211,7 +213,7 @@ def _notes(lines: Iterable[Line]) -> Iterator[Block]:
         if not notes or (_NOTE_NUMBER.match(line.text) and _SENTENCE_END.search(notes[-1][-1].text)):
             notes.append([])
         notes[-1].append(line)
-    return (Block(_NOTE_NUMBER.sub(r"\1. ", _text(note), count=1)) for note in notes)
+    return (Block(_NOTE_NUMBER.sub(r"\1. ", paragraph_text(note), count=1)) for note in notes)
 
 
 def _paragraphs(lines: Sequence[Line], body: _Body) -> Iterator[list[Line]]:
@@ -241,7 +243,7 @@ def _begins_a_paragraph(above: Line, line: Line, body: _Body) -> bool:
 def _is_heading(lines: Sequence[Line], body: _Body) -> bool:
     bold_line = len(lines) == 1 and lines[0].bold > body.bold and not lines[0].text.endswith((".", ":"))
     is_set_apart = body.is_larger(lines[0]) or bold_line
-    return is_set_apart and 0 < len(re.findall(r"\w{2,}", _text(lines))) <= _MOST_WORDS_IN_A_HEADING
+    return is_set_apart and 0 < len(re.findall(r"\w{2,}", paragraph_text(lines))) <= _MOST_WORDS_IN_A_HEADING
 
 
 def _heading_sizes(paragraphs: Iterable[Sequence[Line]], body: _Body) -> Counter[float]:
@@ -255,10 +257,10 @@ def _title(paragraphs: Sequence[Sequence[Line]], body: _Body) -> str | None:
     if not (largest := max(headings, key=lambda lines: lines[0].size, default=None)):
         return None
     size = largest[0].size
-    return _text(largest) if sizes[size] == 1 and size >= sizes.most_common(1)[0][0] else None
+    return paragraph_text(largest) if sizes[size] == 1 and size >= sizes.most_common(1)[0][0] else None
 
 
-def _text(lines: Iterable[Line]) -> str:
+def paragraph_text(lines: Iterable[Line]) -> str:
     text = _BREAK_WITHIN_A_WORD.sub("", "\n".join(line.text for line in lines))
     return _BULLET.sub("- ", text.replace("\n", " "))
 

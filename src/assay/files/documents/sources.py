@@ -5,12 +5,11 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote, urlsplit
-
-from w3lib.encoding import html_body_declared_encoding
 
 from assay import limits
 from assay.errors import UsageError
@@ -31,7 +30,9 @@ _KINDS = {
     **dict.fromkeys((".pdf", "application/pdf"), "pdf"),
     **dict.fromkeys((".docx", "application/vnd.openxmlformats-officedocument.wordprocessingml.document"), "word"),
 }
+_FILE_CLOCK_SECONDS = 0.02
 _FEED = re.compile(rb"<(rss|feed|rdf:RDF)[\s>]")
+_DECLARED_ENCODING = re.compile(rb"""(?:charset|encoding)=["']?([\w-]+)""", re.IGNORECASE)
 _TEASER = re.compile(
     r"(read more|continue reading|keep reading|\[(…|&#8230;|&hellip;|\.\.\.)\])(\W|&\S+;|</\w+>)*$", re.IGNORECASE
 )
@@ -45,6 +46,10 @@ class Item:
     origin: str
     read: Callable[[], Document]
     path: Path | None = None
+
+    def is_unchanged_since(self, moment: datetime) -> bool:
+        """True only of a file that has not been written, copied or moved since then."""
+        return self.path is not None and self.path.stat().st_ctime + _FILE_CLOCK_SECONDS < moment.timestamp()
 
 
 @dataclass(frozen=True)
@@ -101,7 +106,8 @@ def _read(content: _Content) -> Document:
         if content.kind in {"pdf", "word"}:
             return trim((read_pdf if content.kind == "pdf" else read_word)(content.data))
         if content.kind == "html":
-            encoding = content.encoding or html_body_declared_encoding(content.data)
+            declared = _DECLARED_ENCODING.search(content.data[:2048])
+            encoding = content.encoding or (declared[1].decode() if declared else None)
             return trim(read_page(decode(content.data, content.origin, encoding)))
         text = decode(content.data, content.origin, content.encoding)
         check_limit(len(text), limits.DOCUMENT_CHARACTERS, "is longer than the limit of {} characters")

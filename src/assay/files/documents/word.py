@@ -59,7 +59,7 @@ def read_word(data: bytes) -> Document:
     document = _document(parse_html(unicodedata.normalize("NFC", html).replace("\u2011", "-")))
     named = parts["docProps/core.xml"].findtext("{*}title") if "docProps/core.xml" in parts else None
     title = document.title or named or None
-    return replace(document, title=title, whole_text=f"{title}\n{as_markdown(document.blocks)}")
+    return replace(document, title=title, whole_text=f"{title or ''}\n{as_markdown(document.blocks)}")
 
 
 def _xml_parts(data: bytes) -> dict[str, Any]:

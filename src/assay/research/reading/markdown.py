@@ -6,7 +6,7 @@ from pathlib import Path
 
 from assay.errors import UsageError
 from assay.files import read_text, write_text
-from assay.publishing.writing import escaped, without_markup
+from assay.files.markdown import escaped, without_markup
 from assay.research.citations import CITATION, cited_ids
 from assay.research.context import scores
 from assay.research.graph import Graph

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from assay.publishing.writing import escaped, markdown_table
+from assay.files.markdown import escaped, markdown_table
 from assay.study.design import Cell
 from assay.study.findings.trophies import Award, award
 from assay.study.outcomes import CORRECTNESS_GATE, Outcome

@@ -8,7 +8,7 @@ from typing import Any
 
 from assay.errors import UsageError, unknown_name
 from assay.files import read_text, write_text
-from assay.publishing.writing import escaped
+from assay.files.markdown import escaped
 from assay.study.batch import stamp, state_folder
 from assay.study.findings import review, statements
 from assay.study.findings.document import Document, Section, fenced, regions_in, rewritten

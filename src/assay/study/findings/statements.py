@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from assay.publishing.writing import escaped, markdown_table
+from assay.files.markdown import escaped, markdown_table
 from assay.study.findings.effects import Analysis, Effect, Lead
 from assay.study.outcomes import CORRECTNESS_GATE
 from assay.study.results import Results

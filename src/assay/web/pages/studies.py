@@ -9,10 +9,10 @@ from assay.files import read_text
 from assay.study.results import Results
 from assay.study.shelf import Shelf
 from assay.study.standing import standing_of, survey
-from assay.study.summary import plot_of
+from assay.study.summary import chart_of
 from assay.study.task import Task
 from assay.text import printable
-from assay.views.formats import svg_address
+from assay.views.formats import chart_address
 from assay.web.rendering import OpenLab, render
 
 router = APIRouter(prefix="/studies")
@@ -36,14 +36,14 @@ def studies(request: Request, lab: OpenLab) -> Response:
 @router.get("/{study_id}")
 def study(request: Request, lab: OpenLab, study_id: str) -> Response:
     results = Results(open_study(lab, study_id))
-    plots = ((outcome, plot_of(results, outcome)) for outcome in results.task.outcomes)
+    plots = ((outcome, chart_of(results, outcome)) for outcome in results.task.outcomes)
     file = results.study.findings_file
     return render(
         request,
         "study",
         results=results,
         standing=standing_of(results),
-        plots=[(outcome, svg_address(svg)) for outcome, svg in plots if svg],
+        plots=[(outcome, chart_address(chart)) for outcome, chart in plots if chart],
         findings=_as_html(read_text(file)) if file.is_file() else None,
     )
 

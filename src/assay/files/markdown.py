@@ -1,4 +1,4 @@
-"""A page as a file."""
+"""Writes text and tables as Markdown, so that nothing in them is taken for markup."""
 
 import re
 from collections.abc import Iterable, Sequence

@@ -1,0 +1,65 @@
+"""An essay that an earlier reader stored stays as it is until its file is edited."""
+
+import time
+from dataclasses import replace
+
+import pytest
+
+from assay import Lab
+from assay.files.documents.document import Block
+from assay.versus import essays
+
+BODY = "".join(f"<p>Paragraph {n} makes a point, and then says enough about it to be prose.</p>" for n in "abcde")
+PAGE = f"<title>Maps</title><article>{BODY}<ul><li><a href='/'>Another post</a></li></ul></article>"
+
+
+def stored_as(project, name, content, reading):
+    """Adds a file, and then stores what an earlier reader made of it."""
+    project.write(name, content)
+    project.json("versus add", name)
+    time.sleep(0.03)  # Longer than a tick of the file system's clock.
+    with Lab() as lab:
+        [essay] = essays.all_essays(lab)
+        with lab.database.transaction() as connection:
+            essays.append(connection, replace(essay, blocks=reading(essay.blocks)))
+    return project.json("versus essays", essay.id)["text"]
+
+
+def with_related_posts(blocks):
+    return (*blocks, Block("- Another post"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "reading", "copied"),
+    [
+        ("a.html", PAGE, with_related_posts, False),
+        ("a.html", PAGE, with_related_posts, True),
+        ("a.html", PAGE, lambda blocks: blocks[:1], False),
+        ("a.txt", "Wczoraj poszedłem.".encode("utf-16"), lambda _: (Block("Wczoraj poszed³em."),), False),
+    ],
+    ids=["it kept more", "it kept more and the file was copied", "it lost most", "it took another code page"],
+)
+def test_the_same_file_keeps_its_stored_text(project, name, content, reading, copied):
+    text = stored_as(project, name, content, reading)
+    if copied:
+        project.write(name, content)
+    result = project.json("versus add", name)
+    assert (result["unchanged"], "keeps its stored text" in result["warnings"][0]) == (["local__a"], True)
+    assert project.json("versus essays local__a")["text"] == text
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("<ul>", "<p>One more paragraph.</p><ul>"),
+        ("Paragraph c makes a point,", "Paragraph c makes a point;"),
+        ("Paragraph c makes a point, ", "Paragraph c makes a point,</p><p>"),
+        (BODY, BODY.rpartition("<p>")[0]),
+        ("Maps", "Charts"),
+    ],
+    ids=["added", "punctuation", "split", "deleted", "title"],
+)
+def test_an_edit_is_taken(project, old, new):
+    stored_as(project, "a.html", PAGE, with_related_posts)
+    project.write("a.html", PAGE.replace(old, new))
+    assert project.json("versus add a.html")["updated"] == ["local__a"]
