@@ -4,7 +4,7 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: setup demo test test-slow test-model test-browser test-agents test-ray test-wheel bench lint format docs capabilities pins
+.PHONY: setup demo test test-slow test-model test-browser test-agents test-ray test-wheel bench lint format docs identities capabilities pins
 
 setup: $(INSTALLED)
 
@@ -69,6 +69,9 @@ format: setup
 
 docs: setup
 	$(BIN)/python tests/support/reference.py > docs/commands.md
+
+identities: setup
+	$(BIN)/python scripts/identities.py
 
 capabilities: setup
 	$(BIN)/python scripts/capabilities.py

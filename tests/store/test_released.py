@@ -2,12 +2,17 @@
 
 import json
 import lzma
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
+import assay
 from assay.engine.workflows import configs
 
-from support import interface
+from support import interface, released_flows
 from support.releases import RELEASED, project_of_releases
 
 
@@ -49,7 +54,33 @@ def test_a_releases_commands_send_nothing_when_run_again(release, monkeypatch, c
         result = project.assay(command)
         assert [request.body for request in server.requests] == [], f"`{command}` paid again"
         assert result.code == 0, result.text
+        if code == "as it is" and "files" in notes:  # The older store is from before the release's own code.
+            assert len(project.json("runs")) == before, f"`{command}` did finished work again"
     assert code == "as it is" or len(project.json("runs")) > before
+
+
+def test_built_in_workflows_and_those_that_users_built_on_them_keep_their_fingerprints():
+    """If this fails after a change to assay's own code, see scripts/identities.py."""
+    pinned = json.loads((RELEASED / "0.1.0-cfd2cdc.fingerprints.json").read_text())
+    workflows = released_flows.workflows()
+    assert {name: configs.fingerprint(workflows[name], lambda value: None) for name in pinned} == pinned
+
+
+@pytest.mark.slow
+def test_an_edit_to_a_built_in_prompt_gives_a_new_fingerprint(tmp_path):
+    shutil.copytree(Path(assay.__file__).parent, tmp_path / "assay")
+    program = f"""from {configs.__name__} import fingerprint
+from assay.versus import SingleShot
+print(fingerprint(SingleShot, lambda value: None))"""
+
+    def printed():
+        return subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True).strip()
+
+    before = printed()
+    assert before == json.loads((RELEASED / "0.1.0-cfd2cdc.fingerprints.json").read_text())["single_shot"]
+    for prompt in (tmp_path / "assay" / "versus").rglob("*.md"):
+        prompt.write_text(f"{prompt.read_text()}\nBe brief.")
+    assert printed() != before
 
 
 def test_all_that_a_release_offered_is_still_offered():

@@ -3,13 +3,19 @@
 It starts at the class and follows every name that the code uses, into helpers, constants and
 prompts, and stops at the engine and at installed libraries. So editing a prompt or a helper changes
 the description, and editing another workflow in the same file does not.
+
+That takes in assay's own code where a workflow is a built-in, or builds on one. So that an upgrade which only
+rearranges it leaves finished work finished, `released/` keeps how each release described its public classes and
+functions, and which of today's stand for those. `scripts/identities.py` writes both files.
 """
 
 import ast
 import dataclasses
 import hashlib
 import inspect
+import json
 import linecache
+import lzma
 import re
 import sys
 import sysconfig
@@ -19,11 +25,11 @@ from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
 from enum import Enum
-from functools import cached_property, lru_cache, partial
-from importlib import import_module
+from functools import cache, cached_property, lru_cache, partial
+from importlib import import_module, resources
 from importlib.util import find_spec
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel
@@ -46,6 +52,10 @@ _BEYOND_THE_WORKFLOW = (
 _LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _WITHOUT_EFFECT = {"annotation", "returns", "type_comment", "type_params", "kind", "ctx"}
 _BOOKKEEPING = {"model_config", "_abc_impl"}
+_RELEASED = resources.files("assay.engine") / "released"
+_REPEATED = "as above"
+_PARAMETRIZED = "Workflow["
+"""Pydantic puts such a class in whichever module first asked for it, so its module says nothing."""
 
 
 def fingerprint(workflow: type, special: Callable[[Any], Any]) -> str:
@@ -58,11 +68,35 @@ def file_hash(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+@cache
+def code_hash(value: Any) -> str:
+    """Of one of assay's own classes or functions, as its code is today."""
+    return digest(value.__name__, _Describer("assay", as_released=False).describe(value))
+
+
+@cache
+def _unchanged() -> dict[str, dict[str, str]]:
+    """By name: the `code_hash` of each class or function that does what a release's did, and that one's key."""
+    found: dict[str, dict[str, str]] = {}
+    for entry in json.loads((_RELEASED / "unchanged.json").read_bytes()).values():
+        found.setdefault(entry["name"], {})[entry["hash"]] = entry["key"]
+    return found
+
+
+@cache
+def _released() -> dict[str, Any]:
+    """Descriptions by key. Inside one, {"$ref": K} stands for another."""
+    return dict(json.loads(lzma.decompress((_RELEASED / "descriptions.json.xz").read_bytes())))
+
+
 class _Describer:
-    def __init__(self, package: str, special: Callable[[Any], Any]) -> None:
+    def __init__(
+        self, package: str, special: Callable[[Any], Any] = lambda value: None, *, as_released: bool = True
+    ) -> None:
         self._package = package
         self._special = special
-        self._seen: dict[int, object] = {}
+        self._as_released = as_released
+        self._seen: dict[int | str, object] = {}
 
     def describe(self, value: Any) -> Any:
         if isinstance(value, Enum):
@@ -83,10 +117,44 @@ class _Describer:
             return sorted(digest(self.describe(item)) for item in value)
         if _is_a_value(value):
             return self._compound(value)
-        if id(value) in self._seen:
-            return "as above"
-        self._seen[id(value)] = value
+        if key := self._released_key(value):
+            return self._recalled({"$ref": key})
+        if (identity := self._shared_name(value) or id(value)) in self._seen:
+            return _REPEATED
+        self._seen[identity] = value
         return self._compound(value)
+
+    def _released_key(self, value: Any) -> str | None:
+        if self._as_released and isinstance(value, type | FunctionType) and str(value.__module__).startswith("assay."):
+            hashes = _unchanged().get(value.__name__)
+            return hashes.get(code_hash(value)) if hashes else None
+        return None
+
+    def _recalled(self, stored: Any) -> Any:
+        """A stored description, in which what has been described already is not described again."""
+        match stored:
+            case {"$ref": key} if key in self._seen:
+                return _REPEATED
+            case {"$ref": key}:
+                self._seen[key] = stored
+                return self._recalled(_released()[key])
+            case [list(bases), dict(members)] if "$ref" not in members:  # A class, whose members were described first.
+                members = {name: self._recalled(member) for name, member in members.items()}
+                return [self._recalled(bases), members]
+            case list():
+                return [self._recalled(item) for item in stored]
+        return stored
+
+    def _shared_name(self, value: Any) -> str | None:
+        """The key of a module, or of a library's or the engine's class or function, which a release may have used."""
+        if isinstance(value, ModuleType):
+            return value.__name__
+        is_named = isinstance(value, type | FunctionType | BuiltinFunctionType) and "<" not in value.__qualname__
+        if is_named and value.__qualname__.startswith(_PARAMETRIZED):
+            return f"assay:{value.__qualname__}"
+        if not is_named or not value.__module__ or self._is_own(value.__module__):
+            return None
+        return f"{value.__module__.partition('.')[0]}:{value.__qualname__}"
 
     def _compound(self, value: Any) -> Any:
         if isinstance(value, list):
@@ -94,7 +162,7 @@ class _Describer:
         if isinstance(value, Mapping):
             return [self.describe(item) for item in value.items()]
         if isinstance(value, type):
-            return self._class(value) if self._is_own(value.__module__) else value.__name__
+            return self._class(value) if self._is_own_class(value) else value.__name__
         if isinstance(value, partial):
             return self.describe((value.func, value.args, value.keywords))
         if isinstance(value, MethodType):
@@ -121,9 +189,16 @@ class _Describer:
             elif not (name in _BOOKKEEPING or name.startswith("__") or (name[0] == name[-1] == "_")):
                 members[name] = self.describe(member)
         if issubclass(cls, BaseModel):
-            fields = cls.model_fields.items()
-            members["fields"] = [[name, self.describe(field.annotation)] for name, field in fields]
-        return [[self.describe(base) for base in cls.__bases__ if self._is_own(base.__module__)], members]
+            members["fields"] = [[name, self._annotation(cls, name)] for name in cls.model_fields]
+        return [[self.describe(base) for base in cls.__bases__ if self._is_own_class(base)], members]
+
+    def _annotation(self, cls: type[BaseModel], field: str) -> Any:
+        annotation = cls.model_fields[field].annotation
+        for base in cls.__mro__[1:]:
+            declared = getattr(base, "model_fields", {}).get(field)
+            if declared and declared.annotation is annotation and (key := self._released_key(base)):
+                return self._recalled(dict(_released()[key][1]["fields"]).get(field))
+        return self.describe(annotation)
 
     def _function(self, function: FunctionType) -> Any:
         code = function.__code__
@@ -153,6 +228,11 @@ class _Describer:
             with suppress(ImportError):
                 modules.append(import_module(name))
         return modules
+
+    def _is_own_class(self, cls: type) -> bool:
+        if cls.__name__.startswith(_PARAMETRIZED):
+            return cls.__name__ != "Workflow[Any, Any]"
+        return self._is_own(cls.__module__)
 
     def _is_own(self, module: str | None) -> bool:
         if module is None or _is_engine(module):
