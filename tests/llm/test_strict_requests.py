@@ -9,8 +9,7 @@ from pydantic import BaseModel, Field
 from assay import Message, Model, Request, Tool, ToolResult
 from assay.config import Project
 from assay.errors import UsageError
-from assay.gateway.requests import outgoing
-from assay.gateway.threads import Threads
+from assay.gateway.translation import ResponseHistory, request_to_send
 from assay.llm.messages import Text, ToolCall
 from assay.llm.models import Catalog
 from assay.llm.wire import WireRequest
@@ -128,5 +127,5 @@ def test_a_recorded_programs_forced_tool_is_translated_to_what_is_accepted(catal
     if provider == "anthropic":
         wire, body = "openai", {"tools": [{"type": "function", "function": function}], "tool_choice": "required"}
     body |= {"model": "any", "messages": messages, "max_tokens": 2000, "stream": True}
-    sent = outgoing(catalog.resolve(Model(model)), wire, body, {}, Threads(), capped=True)
+    sent = request_to_send(catalog.resolve(Model(model)), wire, body, {}, ResponseHistory(), capped=True)
     assert not broken_rules(as_seen_by(provider, sent))

@@ -27,12 +27,13 @@ def show(
 ) -> None:
     """Show an exchange's request exactly as it was sent, with the cost of one more sample."""
     from assay.files import write_text
-    from assay.forks import Overrides, original
-    from assay.forks.rewriting import cost_of_one_sample
+    from assay.forks import Overrides
+    from assay.forks.records import find_original
+    from assay.forks.requests import cost_of_one_sample
     from assay.views.forks import show_original
 
     lab = common.open_lab()
-    base = original.find(lab, exchange)
+    base = find_original(lab, exchange)
     base.check_is_a_conversation()
     if write and write.exists():
         raise UsageError(f"{write} exists already, and may hold your edits. Name another file, or delete it.")
@@ -74,16 +75,10 @@ def fire(
     if len(find or ()) != len(replace or ()):
         raise UsageError("Give one --replace for each --find. To delete the text, give --replace ''.")
     edits = [{"find": old, "replace": new} for old, new in zip(find or (), replace or (), strict=True)]
-    settings = {
-        "temperature": temperature,
-        "max_tokens": max_tokens,
-        "effort": effort,
-        "thinking_off": thinking_off or None,
-    }
+    texts = {"model": model, "system_prompt": system_prompt, "edits": edits}
+    settings = {"temperature": temperature, "max_tokens": max_tokens, "effort": effort}
     with explained("The flags"):
-        overrides = Overrides.model_validate(
-            {"model": model, "system_prompt": system_prompt, "edits": edits, **settings}
-        )
+        overrides = Overrides.model_validate({**texts, **settings, "thinking_off": thinking_off or None})
     overrides = overrides.over(Overrides.read(file) if file else Overrides())
     lab = common.open_lab()
     if edit:
@@ -127,7 +122,7 @@ def continue_from(
     from assay.engine.stages import Stage
     from assay.files import read_text
     from assay.forks import branch_job, reply_by_hand
-    from assay.forks.rehearsing import rehearse
+    from assay.forks.branches import rehearse
 
     if reply is not None and reply_file:
         raise UsageError("Give --reply or --reply-file, and not both.")
@@ -161,12 +156,13 @@ def _in_editor(common: Common, lab: "Lab", exchange: str, overrides: "Overrides"
 
     from assay.config import STATE_FOLDER
     from assay.files import write_text
-    from assay.forks import Overrides, original
+    from assay.forks import Overrides
+    from assay.forks.records import find_original
 
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR")
     if not editor:
         raise UsageError("--edit needs $EDITOR to be set. Or use `assay fork show EXCHANGE --write FILE`.")
-    base = original.find(lab, exchange)
+    base = find_original(lab, exchange)
     path = lab.project.root / STATE_FOLDER / "forks" / f"{base.exchange.id[:8]}-{uuid.uuid4().hex[:6]}.yaml"
     write_text(path, overrides.over(Overrides.restating(base)).as_file(path.suffix))
     try:

@@ -61,14 +61,14 @@ class Command(Workflow[Json, str]):
             return await self._output(run, copied_to(Path(folder), fields))
 
     async def _output(self, run: Run, fields: Json) -> str:
-        from assay.gateway.line import Line
         from assay.gateway.recording import recorded_program
+        from assay.gateway.relay import Relay
 
-        line = Line(run)
+        relay = Relay(run)
         row = json.dumps(to_jsonable_python(fields)).encode() + b"\n"
         options: Json = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         options |= {"cwd": Lab.of(run).project.root / self.folder, "start_new_session": True}
-        async with recorded_program(run, line, ["sh", "-c", self.command], **options) as process:
+        async with recorded_program(relay, ["sh", "-c", self.command], **options) as process:
             try:
                 printed, errors = await asyncio.wait_for(process.communicate(row), self.seconds)
             except TimeoutError:
@@ -76,8 +76,8 @@ class Command(Workflow[Json, str]):
             finally:
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)  # The shell, and all that it started.
-        if line.cut_off.done():  # Whatever it printed when its model was out of reach is not its answer.
-            raise line.cut_off.result().error
+        if relay.cut_off.done():  # Whatever it printed when its model was out of reach is not its answer.
+            raise relay.cut_off.result().error
         if process.returncode:
             last_line = one_line(errors.decode(errors="replace").strip().rpartition("\n")[2])
             raise AssayError(f"the command exited with {process.returncode}: {last_line}".removesuffix(": "))

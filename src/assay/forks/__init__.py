@@ -1,9 +1,9 @@
 """Edit any recorded exchange, fire it again, and continue its run from there. See docs/forks.md."""
 
-from assay.forks.continuing import branch_job, reply_by_hand
+from assay.forks.branches import branch_job, reply_by_hand
 from assay.forks.firing import Firing, fire, plan_firing
 from assay.forks.overrides import Edit, Overrides
-from assay.forks.stored import Fork, Variant, variants
+from assay.forks.records import Fork, Variant, variants
 
 __all__ = [
     "Edit",

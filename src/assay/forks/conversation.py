@@ -1,4 +1,4 @@
-"""The edited conversation: overrides applied, and whatever the model could not accept taken out."""
+"""Applies a fork's overrides to a conversation, and takes out what its model could not accept."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from itertools import zip_longest
 from typing import Any
 
 from assay.errors import UsageError
-from assay.forks.overrides import Edit, Overrides, same
+from assay.forks.overrides import Edit, Overrides, equal_text
 from assay.llm.formats.anthropic import decode_tool, encode_message, message_from
 from assay.llm.layout import without_cache_marks
 from assay.llm.messages import (
@@ -23,13 +23,14 @@ from assay.llm.messages import (
     ToolResult,
     Wire,
     given,
+    map_strings,
     parts_in,
 )
 from assay.llm.models import Target
 from assay.text import counted
 
 
-def edited(request: Request, overrides: Overrides) -> Request:
+def with_overrides(request: Request, overrides: Overrides) -> Request:
     if overrides.system_prompt is not None:
         request = replace(request, system=overrides.system_prompt)
     if overrides.tools is not None:
@@ -39,7 +40,9 @@ def edited(request: Request, overrides: Overrides) -> Request:
         # A message that is restated keeps what its written form leaves out, such as cache marks.
         written = list(map(encode_message, without_cache_marks(request).messages))
         messages = (
-            request.messages[index] if index < len(written) and same(entry, written[index]) else message_from(entry)
+            request.messages[index]
+            if index < len(written) and equal_text(entry, written[index])
+            else message_from(entry)
             for index, entry in enumerate(overrides.user_messages)
         )
         request = replace(request, messages=tuple(messages))
@@ -48,7 +51,7 @@ def edited(request: Request, overrides: Overrides) -> Request:
     return request
 
 
-def fitted(
+def without_unsendable(
     request: Request, before: Request, wire: Wire, *, same_model: bool, thinking_stopped: bool
 ) -> tuple[Request, list[str]]:
     """The request as it can be sent in this format, and what had to go."""
@@ -101,7 +104,7 @@ def fitted(
     return request, notes
 
 
-def objection(request: Request, target: Target, *, continues: bool) -> str | None:
+def conversation_objection(request: Request, target: Target, *, continues: bool) -> str | None:
     """Why the provider would reject this conversation. One that `continues` follows turns that the provider keeps."""
     if not all(any(not isinstance(p, Text) or p.text.strip() for p in message.parts) for message in request.messages):
         return "cannot be sent an empty message"
@@ -139,35 +142,29 @@ def _unwritable(request: Request) -> Counter[str]:
 
 
 def _replaced(request: Request, edit: Edit) -> Request:
+    def edited(value: Any) -> Any:
+        return map_strings(lambda text: text.replace(edit.find, edit.replace), value)
+
     def in_part(part: Part) -> Part:
         if isinstance(part, Text):
-            return replace(part, text=part.text.replace(edit.find, edit.replace))
+            return replace(part, text=edited(part.text))
         if isinstance(part, ToolResult):
-            return replace(part, content=part.content.replace(edit.find, edit.replace))
-        if isinstance(part, ToolCall) and (arguments := in_json(part.arguments)) != part.arguments:
+            return replace(part, content=edited(part.content))
+        if isinstance(part, ToolCall) and (arguments := edited(part.arguments)) != part.arguments:
             return replace(part, raw_arguments=json.dumps(arguments))
         if isinstance(part, ProviderBlock) and "call_id" in part.data:  # Of an OpenAI tool that is not a function.
-            texts = {
-                name: in_json(text) for name in ("input", "output") if isinstance(text := part.data.get(name), str)
-            }
+            texts = {name: edited(text) for name in ("input", "output") if isinstance(text := part.data.get(name), str)}
             return replace(part, data=part.data | texts)
         return part
 
-    def in_json(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: in_json(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return list(map(in_json, value))
-        return value.replace(edit.find, edit.replace) if isinstance(value, str) else value
-
     def in_tool(tool: Tool) -> Tool:
-        description = in_json(tool.description)
+        description = edited(tool.description)
         definition = tool.definition and tool.definition | given(description=description if tool.description else None)
         return replace(tool, description=description, definition=definition)
 
     def in_message(message: Message) -> Message:
         changed = replace(message, parts=tuple(map(in_part, message.parts)))
-        if changed.text == message.text.replace(edit.find, edit.replace):
+        if changed.text == edited(message.text):
             return changed
         # The text to find runs across a cache mark.
         return Message(message.role, tuple(map(in_part, message.joined().parts)))
@@ -176,7 +173,7 @@ def _replaced(request: Request, edit: Edit) -> Request:
     if edit.where == "everywhere":
         result = replace(result, tools=tuple(map(in_tool, request.tools)))
     if edit.where != "messages":
-        result = replace(result, system=request.system.replace(edit.find, edit.replace))
+        result = replace(result, system=edited(request.system))
     if edit.where != "system":
         result = replace(result, messages=tuple(map(in_message, request.messages)))
     if result == request:

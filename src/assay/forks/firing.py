@@ -1,26 +1,36 @@
-"""Sampling a fork. This adds calls and forks to the store, and touches no run."""
+"""Plans and draws the samples of a fork. This adds calls and forks to the store, and changes no run."""
 
 import asyncio
-from dataclasses import dataclass, field
+import json
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import partial
+
+from sqlalchemy import Connection, select
 
 from assay import limits
 from assay.engine.journal import runs
 from assay.engine.journal.calls import Call, CallSpec, CallState, read
+from assay.engine.journal.tables import calls
 from assay.engine.lab import Dollars, Lab, Session
 from assay.engine.spending.spend import Spend
 from assay.engine.subruns import SubRuns
 from assay.errors import AssayError, UsageError
-from assay.forks import original, stored
-from assay.forks.original import Original
 from assay.forks.overrides import Overrides
-from assay.forks.rewriting import Rewritten, rewrite
-from assay.forks.stored import Fork
-from assay.forks.tables import forks
+from assay.forks.records import Fork, Original, add_fork, find_original, forks, load_forks
+from assay.forks.requests import CARRIED_FIELDS, Rewritten, rewrite
 from assay.hashing import digest
-from assay.llm.messages import Json, Outcome
+from assay.llm.messages import Json, Outcome, Wire
+from assay.llm.wire import hints_of, read_request
 from assay.money import ZERO
+from assay.store import blobs
+
+_WRITTEN_BY_ASSAY = {
+    *CARRIED_FIELDS,
+    *("response_format", "text", "logprobs", "top_logprobs", "store", "include", "prompt_cache_options"),
+    *("provider", "plugins"),
+}
+"""The fields that a request and its model's settings become, in every format."""
 
 
 @dataclass(frozen=True)
@@ -71,15 +81,15 @@ def plan_firing(
     """What it takes to have this many samples of these overrides. This sends nothing."""
     if not 1 <= samples <= limits.REPLICATES:
         raise UsageError(f"There must be from 1 to {limits.REPLICATES:,} samples, not {samples:,}.")
-    base = original.find(lab, exchange_id)
+    base = find_original(lab, exchange_id)
     rewritten = rewrite(lab, base, overrides or Overrides())
     with lab.database.read() as connection:
         task, subject = runs.task_of(connection, base.exchange.run_id)
         if task:
             task.check_fork(connection, subject, base.request, rewritten.sent.request)
-        rewritten = stored.as_fired_before(connection, base.exchange.id, rewritten)
+        rewritten = _as_fired_before(connection, base.exchange.id, rewritten)
         of_variant = (forks.c.exchange_id == base.exchange.id) & (forks.c.variant == rewritten.variant)
-        newest = {fork.sample: fork for fork in stored.load(connection, of_variant) if fork.reply}
+        newest = {fork.sample: fork for fork in load_forks(connection, of_variant) if fork.reply}
     stands = {n: fork for n, fork in newest.items() if fork.outcome is Outcome.COMPLETE or not retry_failed}
     numbers = range(1, samples + 1)
     todo = [number for number in numbers if number not in stands]
@@ -102,7 +112,7 @@ async def fire_in(session: Session, plan: FiringPlan) -> Firing:
 
 
 async def draw(session: Session | SubRuns, plan: FiringPlan) -> list[Fork]:
-    """The samples still to do, on whatever bill the session is keeping. If it stops, some are missing."""
+    """Draws the samples still to do, at the session's expense. If the session stops, some are missing."""
     drawn = await asyncio.gather(*(_draw(session, plan, number) for number in plan.todo))
     return [fork for fork in drawn if fork]
 
@@ -131,6 +141,29 @@ async def _draw(session: Session | SubRuns, plan: FiringPlan, number: int) -> Fo
         "dropped": rewritten.dropped,
     }
     store = partial(
-        stored.add, call=call, exchange_id=exchange.id, sample=number, outcome=outcome, detail=detail, **variant
+        add_fork, call=call, exchange_id=exchange.id, sample=number, outcome=outcome, detail=detail, **variant
     )
     return await session.lab.database.write(store)
+
+
+def _as_fired_before(connection: Connection, exchange_id: str, rewritten: Rewritten) -> Rewritten:
+    """With the id of a stored variant that asked the same thing, though an upgrade has changed how that is written."""
+    sent, overrides = rewritten.sent, json.dumps(rewritten.overrides.values)
+    columns = (forks.c.variant, forks.c.overrides, calls.c.wire, calls.c.request, calls.c.hints)
+    alike = (forks.c.exchange_id == exchange_id) & (calls.c.endpoint == sent.target.provider.endpoint)
+    query = select(*columns).join_from(forks, calls).where(alike, forks.c.outcome != Outcome.ERROR)
+    rows = {row.variant: row for row in connection.execute(query)}
+    if rewritten.variant in rows:
+        return rewritten
+    meant = _meaning(sent.wire, sent.body, hints_of(sent.request, sent.target))
+    for row in (row for row in rows.values() if json.dumps(row.overrides) == overrides):
+        if _meaning(row.wire, json.loads(blobs.get(connection, row.request)), row.hints) == meant:
+            return replace(rewritten, variant=row.variant)
+    return rewritten
+
+
+def _meaning(wire: Wire, body: Json, hints: Json) -> tuple[object, ...]:
+    """All that equal overrides leave to assay.toml."""
+    recorded = read_request(wire, body, hints)
+    settings = dict(recorded.settings) | ({} if recorded.chose_max_tokens else {"max_tokens": None})
+    return body["model"], settings, {name: body[name] for name in body.keys() - _WRITTEN_BY_ASSAY}

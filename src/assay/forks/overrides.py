@@ -5,6 +5,7 @@ import unicodedata
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from types import NoneType
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import ConfigDict, Field, PositiveInt, field_validator
@@ -14,11 +15,10 @@ from assay.errors import UsageError, unknown_name
 from assay.files import read_text
 from assay.files.json import parse_json
 from assay.files.yaml import dump_yaml, line_finder, parse_yaml
-from assay.forks.blocks import check_blocks, with_pictures_read
-from assay.forks.original import Original
+from assay.forks.records import Original
 from assay.llm.formats.anthropic import decode_tool, encode_message, encode_tool
 from assay.llm.layout import without_cache_marks
-from assay.llm.messages import Json, given
+from assay.llm.messages import Image, Json, Message, given
 from assay.validation import KeyPath, Strict, explained, spelling
 
 _FILE_HEADER = """\
@@ -28,6 +28,14 @@ _FILE_HEADER = """\
 
 
 _TOOL_KEYS = {"name", "description", "input_schema", "strict", "input_examples", "cache_control", "defer_loading"}
+_TEXT = ((str,), "text")
+_BLOCK_FIELDS: dict[str, dict[str, tuple[tuple[type, ...], str]]] = {
+    "text": {"text": _TEXT},
+    "thinking": {"thinking": ((str, NoneType), "text")},
+    "tool_use": {"id": _TEXT, "name": _TEXT, "input": ((dict, str), "keys and values")},
+    "tool_result": {"tool_use_id": _TEXT, "content": ((str, list, NoneType), "text or a list of blocks")},
+}
+"""The fields that assay reads. Other blocks and fields are for the provider to judge."""
 
 
 class Edit(Strict):
@@ -71,7 +79,7 @@ class Overrides(Strict):
             with explained(f"Message {number}"):
                 turns.append(_Turn.model_validate(entry).model_dump())
             if isinstance(content := turns[-1]["content"], list):
-                check_blocks(content, f"message {number}")
+                _check_blocks(content, f"message {number}")
         return turns or None
 
     @field_validator("tools")
@@ -97,7 +105,7 @@ class Overrides(Strict):
         if not isinstance(data, dict | None):
             raise UsageError(f"{path} must hold keys and values, such as `temperature: 1`.")
         with explained(str(path), partial(_line_of, text)):
-            return cls.model_validate(with_pictures_read(data or {}, path.parent))
+            return cls.model_validate(_with_pictures_read(data or {}, path.parent))
 
     @classmethod
     def restating(cls, original: Original) -> Self:
@@ -126,7 +134,7 @@ class Overrides(Strict):
     def changes_to(self, original: Original) -> Self:
         """Without the values that only restate the original's."""
         before = self.restating(original)
-        return self.model_copy(update={key: None for key, value in self if same(value, getattr(before, key))})
+        return self.model_copy(update={key: None for key, value in self if equal_text(value, getattr(before, key))})
 
     def as_file(self, suffix: str) -> str:
         values = self.model_dump(exclude=set() if self.edits else {"edits"})
@@ -162,9 +170,44 @@ def _line_of(text: str, path: KeyPath) -> int | None:
     return None
 
 
-def same(one: Any, other: Any) -> bool:
+def equal_text(one: Any, other: Any) -> bool:
     """Equal but for how accents are encoded, which a trip through a file does not keep."""
     if isinstance(one, float | int) or one is None or other is None:
         return bool(one == other)
     first, second = (json.dumps(value, ensure_ascii=False, default=str) for value in (one, other))
     return unicodedata.normalize("NFC", first) == unicodedata.normalize("NFC", second)
+
+
+def _with_pictures_read(value: Any, folder: Path) -> Any:
+    """Each `{type: image, path: …}` becomes the picture in that file."""
+    if isinstance(value, list):
+        return [_with_pictures_read(item, folder) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if value.get("type") == "image" and "path" in value:
+        return encode_message(Message.user(Image.open(folder / str(value["path"]))))["content"][0]
+    return {key: item if key == "input" else _with_pictures_read(item, folder) for key, item in value.items()}
+
+
+def _check_blocks(blocks: list[Any], holder: str) -> None:
+    for number, block in enumerate(blocks, 1):
+        place = f"block {number} of {holder}"
+        if not (isinstance(block, dict) and isinstance(block.get("type"), str)):
+            raise ValueError(f"{place} needs a type, as in {{type: text, text: Hello}}")
+        if "text" in block and block["type"] != "text":
+            raise unknown_name("type of block", block["type"], ["text"])
+        for name, (types, wanted) in _BLOCK_FIELDS.get(block["type"], {}).items():
+            if not isinstance(block.get(name), types):
+                raise ValueError(
+                    f"the {name} of {place} must be {wanted}" if name in block else f"{place} has no {name}"
+                )
+        if block["type"] == "image" and not _has_its_picture(block.get("source")):
+            raise ValueError(f"{place} needs a source with a media_type and data or, in a file of overrides, a path")
+        if block["type"] == "tool_result" and isinstance(block.get("content"), list):
+            _check_blocks(block["content"], place)
+
+
+def _has_its_picture(source: Any) -> bool:
+    if not isinstance(source, dict):
+        return False
+    return source.get("type") != "base64" or all(isinstance(source.get(name), str) for name in ("media_type", "data"))

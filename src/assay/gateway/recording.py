@@ -18,18 +18,18 @@ from assay.engine.lab import Lab
 from assay.engine.workflows.jobs import Job
 from assay.engine.workflows.workflow import Run, Workflow
 from assay.errors import AssayError, UsageError
-from assay.gateway.line import Line
+from assay.gateway.relay import Relay
 from assay.gateway.server import Address, gateway
 from assay.llm.messages import Wire
 from assay.llm.models import Model, Target
+from assay.services import OPENAI
 from assay.validation import explained
 
-_OPENAI = "openai-api"
 _SECONDS_TO_QUIT = 5
 
 
 class Record(Workflow[str, None]):
-    """Its input only tells one recording from the next."""
+    """Runs a program and records its model calls. Its input only tells one recording from the next."""
 
     command: str
     """As it is shown, with no key in it."""
@@ -66,10 +66,10 @@ class Record(Workflow[str, None]):
         )
 
     async def execute(self, run: Run, _: str) -> None:
-        line, stdout = Line(run), sys.__stderr__ if self._stdout_is_taken else None
-        async with recorded_program(run, line, self._arguments, self.model, stdout=stdout) as process:
+        relay, stdout = Relay(run), sys.__stderr__ if self._stdout_is_taken else None
+        async with recorded_program(relay, self._arguments, self.model, stdout=stdout) as process:
             self._exit_code = await process.wait()
-        if not (line.misdirected or line.charges or line.rejection or line.cut_off.done()):
+        if not (relay.misdirected or relay.charges or relay.rejection or relay.cut_off.done()):
             run.notify("No call was recorded. Does it honour OPENAI_BASE_URL or ANTHROPIC_BASE_URL?")
         if self._exit_code:
             raise AssayError(f"the program exited with {self._exit_code}")
@@ -77,19 +77,20 @@ class Record(Workflow[str, None]):
 
 @asynccontextmanager
 async def recorded_program(
-    run: Run, line: Line, arguments: Sequence[str], model: Model | None = None, **options: Any
+    relay: Relay, arguments: Sequence[str], model: Model | None = None, **options: Any
 ) -> AsyncIterator[asyncio.subprocess.Process]:
-    """Starts a program whose model calls become steps of `run`, and ends it on leaving. `options` are Popen's."""
+    """Starts a program whose model calls become steps of the run, and ends it on leaving. `options` are Popen's."""
+    run = relay.run
     # A program that loads .env over its variables will offer a real key.
-    async with gateway(line, partial(_route, run, model), also_accept=Lab.of(run).catalog.secrets()) as address:
+    async with gateway(relay, partial(_route, run, model), also_accept=Lab.of(run).catalog.secrets()) as address:
         process = await asyncio.create_subprocess_exec(*arguments, env=_environment(address), **options)
         try:
             yield process
         finally:
             await _end(process)
-    await line.settle()
-    if line.misdirected:
-        run.notify(line.misdirected)
+    await relay.settle()
+    if relay.misdirected:
+        run.notify(relay.misdirected)
 
 
 def _route(run: Run, model: Model | None, name: str, wire: Wire) -> Target:
@@ -115,7 +116,7 @@ def _full_name(lab: Lab, name: str, wire: Wire) -> str:
     listing = [provider for provider in settings.providers if f"{provider}/{name}" in settings.models]
     hosted = []
     if kind == "openai" and lab.project.variable("OPENAI_API_KEY"):
-        hosted = ["openai" if "openai" in speaking else _OPENAI]
+        hosted = ["openai" if "openai" in speaking else OPENAI]
     for providers in (listing, hosted, speaking):
         if len(providers) == 1:
             return f"{providers[0]}/{name}"

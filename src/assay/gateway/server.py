@@ -1,4 +1,4 @@
-"""The HTTP side of one run's gateway."""
+"""The HTTP server of one run's gateway. It checks the token, and answers in the format that it was asked in."""
 
 import asyncio
 import json
@@ -11,9 +11,8 @@ from dataclasses import dataclass, replace
 from aiohttp import web
 
 from assay.errors import UsageError
-from assay.gateway.line import Line, Unanswered
-from assay.gateway.requests import needs_translating, outgoing
-from assay.gateway.threads import Threads
+from assay.gateway.relay import GatewayError, Relay
+from assay.gateway.translation import ResponseHistory, needs_translating, request_to_send
 from assay.llm.failures import STATUS_OF_ERROR_TYPE
 from assay.llm.messages import Json, Message, Reply, Request, ToolCall, Wire
 from assay.llm.models import Target
@@ -51,10 +50,10 @@ class Address:
 
 @asynccontextmanager
 async def gateway(
-    line: Line, route: Route, *, watcher: Watcher | None = None, also_accept: Collection[str] = ()
+    relay: Relay, route: Route, *, watcher: Watcher | None = None, also_accept: Collection[str] = ()
 ) -> AsyncIterator[Address]:
     token = f"assay-{secrets.token_hex(24)}"
-    handler = _Handler(line, route, watcher, [token, *also_accept])
+    handler = _Handler(relay, route, watcher, [token, *also_accept])
     app = web.Application(client_max_size=LARGEST_REQUEST_MB * 10**6)
     app.router.add_route("*", "/{path:.*}", handler.handle)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
@@ -70,17 +69,17 @@ async def gateway(
 
 
 class _Handler:
-    def __init__(self, line: Line, route: Route, watcher: Watcher | None, keys: Collection[str]) -> None:
+    def __init__(self, relay: Relay, route: Route, watcher: Watcher | None, keys: Collection[str]) -> None:
         self.answering: set[asyncio.Task[Json]] = set()
-        self._line = line
+        self._relay = relay
         self._route = route
         self._watcher = watcher
         self._keys = keys
-        self._threads = Threads()
+        self._history = ResponseHistory()
 
     async def handle(self, http: web.Request) -> web.StreamResponse:
         try:
-            body = await self._admitted(http)
+            body = await self._checked_body(http)
             if http.path == _COUNTING:
                 return web.json_response({"input_tokens": len(await http.read()) // _BYTES_PER_TOKEN})
             # A task of its own, so that a client that hangs up does not keep its call off the record.
@@ -92,43 +91,45 @@ class _Handler:
             if (await asyncio.wait([answer], timeout=KEEP_ALIVE_SECONDS))[0]:
                 answer.result()
             return await _stream(http, body, answer)
-        except Unanswered as refusal:
+        except GatewayError as refusal:
             failure = _error_body(refusal.status, str(refusal))
             return web.json_response(failure, status=refusal.status, headers={"x-should-retry": "false"})
 
-    async def _admitted(self, http: web.Request) -> Json:
+    async def _checked_body(self, http: web.Request) -> Json:
         offered = [http.headers.get("x-api-key", ""), http.headers.get("authorization", "").removeprefix("Bearer ")]
         if not any(one.isascii() and secrets.compare_digest(one, key) for one in offered for key in self._keys):
-            raise Unanswered(401, "assay's gateway takes only the key in ANTHROPIC_API_KEY and OPENAI_API_KEY.")
+            raise GatewayError(401, "assay's gateway takes only the key in ANTHROPIC_API_KEY and OPENAI_API_KEY.")
         if http.method != "POST" or http.path not in {*_PATHS, _COUNTING}:
             message = f"assay's gateway serves POST to {', '.join(_PATHS)}, and not {http.path}."
             if http.method == "POST" and http.path.startswith("/v1/"):
-                self._line.misdirected = message
-            raise Unanswered(404, message)
+                self._relay.misdirected = message
+            raise GatewayError(404, message)
         try:
             body = json.loads(await http.read())
         except web.HTTPRequestEntityTooLarge as error:
-            raise Unanswered(413, f"The request is larger than the limit of {LARGEST_REQUEST_MB} MB.") from error
+            raise GatewayError(413, f"The request is larger than the limit of {LARGEST_REQUEST_MB} MB.") from error
         except (ValueError, RecursionError) as error:
-            raise Unanswered(400, f"The request is not valid JSON: {error}.") from error
+            raise GatewayError(400, f"The request is not valid JSON: {error}.") from error
         if not (isinstance(body, dict) and isinstance(body.get("model"), str)):
-            raise Unanswered(400, "The request names no model.")
+            raise GatewayError(400, "The request names no model.")
         return body
 
     async def _answer(self, http: web.Request, body: Json) -> Json:
         wire = _PATHS[http.path]
         try:
             target = self._route(body["model"], wire)
-            sent = outgoing(target, wire, body, http.headers, self._threads, capped=self._line.capped)
-        except (UsageError, Unanswered) as error:
-            self._line.rejection = error if isinstance(error, Unanswered) else Unanswered(404, str(error))
-            raise self._line.rejection from None
-        reply, response = await self._line.send(sent)
+            sent = request_to_send(
+                target, wire, body, http.headers, self._history, capped=self._relay.run.budget.cap is not None
+            )
+        except (UsageError, GatewayError) as error:
+            self._relay.rejection = error if isinstance(error, GatewayError) else GatewayError(404, str(error))
+            raise self._relay.rejection from None
+        reply, response = await self._relay.send(sent)
         if needs_translating(target, wire, body):
             reply = _with_fresh_ids(reply, sent.request)
             response = FORMATS[wire].encode_reply(reply, body)
             if wire == "responses":
-                self._threads.remember(body, response)
+                self._history.remember(body, response)
         if self._watcher:
             await asyncio.to_thread(self._watcher, sent.request, reply)
         return response
@@ -151,7 +152,7 @@ async def _stream(http: web.Request, body: Json, answer: "asyncio.Task[Json]") -
         try:
             text = "".join(map(frame, FORMATS[wire].stream_events(answer.result(), body)))
             text += "data: [DONE]\n\n" if wire == "openai" else ""
-        except Unanswered as refusal:
+        except GatewayError as refusal:
             text = frame(_error_body(refusal.status, str(refusal)))
         await stream.write(text.encode())
     return stream

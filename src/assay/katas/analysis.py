@@ -11,7 +11,7 @@ from pathlib import Path
 
 from assay.errors import UsageError
 from assay.files import write_text
-from assay.gateway.line import Charge
+from assay.gateway.relay import Charge
 from assay.hashing import digest
 from assay.katas.activity.tdd import measure_process
 from assay.katas.activity.transcripts import Bill, read_transcript

@@ -10,7 +10,7 @@ from assay.config import Sampling
 from assay.engine.failures import CapReached
 from assay.engine.lab import Lab
 from assay.engine.workflows.workflow import Run, Workflow
-from assay.gateway.line import OUTAGE, RATE_LIMITED
+from assay.gateway.relay import OUTAGE, RATE_LIMITED
 from assay.hashing import digest
 from assay.katas.agents.attempts import Agent, AgentAttempt
 from assay.katas.agents.harnesses import Harness

@@ -297,7 +297,7 @@ def words_in(tokens: int) -> int:
     return math.ceil(tokens / TOKENS_PER_WORD)
 
 
-def cut_off(limit: int | None) -> str:
+def truncated_at(limit: int | None) -> str:
     """The detail of a reply that reached its limit."""
     return f"cut off at max_tokens = {limit:,}" if limit else "cut off"
 

@@ -1,23 +1,26 @@
-"""An original, its samples and its variants."""
+"""How an original exchange, its samples and its variants are shown."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from textwrap import shorten
 from typing import Any
 
+from assay.config import CONFIG_FILE
 from assay.engine.planning.estimates import Estimate
 from assay.engine.spending.spend import Spend
 from assay.forks import Firing, Fork, Overrides, Variant
 from assay.forks.differences import cuts, word_diff
 from assay.forks.firing import FiringPlan
-from assay.forks.original import Original
+from assay.forks.records import Original
 from assay.llm.messages import Json, Outcome
 from assay.money import dollars, total
 from assay.text import count_words, counted, one_line
 from assay.views.bills import bill, bill_document, tally
 from assay.views.differences import inline_diff
+from assay.views.formats import show_page
 from assay.views.output import Output, percent
+from assay.views.page import Page, Section
 from assay.views.traces import request_parts
 
 _BRIEF = 60
@@ -25,25 +28,21 @@ _BRIEF = 60
 
 def show_original(output: Output, original: Original, sample_cost: Decimal | None) -> None:
     exchange = original.exchange
-    if output.json:
-        place = {name: getattr(exchange, name) for name in ("id", "run_id", "step", "endpoint", "api_version")}
-        values = Overrides.restating(original).model_dump(exclude={"edits"})
-        output.document(
-            place | values | {"request": exchange.request, "text": original.text, "sample_cost_usd": sample_cost}
-        )
-        return
-    output.say(f"Exchange {exchange.id}: {exchange.step} of run {exchange.run_id[:8]}", "bold")
+    place = {name: getattr(exchange, name) for name in ("id", "run_id", "step", "endpoint", "api_version")}
+    values = Overrides.restating(original).model_dump(exclude={"edits"})
+    sent = {"request": exchange.request, "text": original.text, "sample_cost_usd": sample_cost}
+    output.document(place | values | sent)
     version = f", API version {exchange.api_version}" if exchange.api_version else ""
-    output.say(f"Sent to {exchange.request.get('model')} at {exchange.endpoint}{version}")
-    for heading, text in request_parts(exchange):
-        output.say(f"── {heading}", "dim")
-        output.say(text)
-    output.say(
-        f"\nOne sample should cost about {dollars(sample_cost)}."
-        if sample_cost is not None
-        else "\nIts price is unknown.",
-        "bold",
-    )
+    title = f"Exchange {exchange.id}: {exchange.step} of run {exchange.run_id[:8]}"
+    notes = [title, f"Sent to {exchange.request.get('model')} at {exchange.endpoint}{version}"]
+    request = Section("", notes=notes, texts=list(request_parts(exchange)))
+    show_page(output, Page(title, [request, Section(sample_cost_note(sample_cost))]))
+
+
+def sample_cost_note(cost: Decimal | None) -> str:
+    if cost is None:
+        return f"Its price is unknown. The model needs a price in {CONFIG_FILE} before it can be capped."
+    return f"One sample should cost about {dollars(cost)}."
 
 
 def show_firing_plan(output: Output, plan: FiringPlan, estimate_usd: Decimal | None, *, dry_run: bool) -> None:
@@ -52,8 +51,8 @@ def show_firing_plan(output: Output, plan: FiringPlan, estimate_usd: Decimal | N
     model = plan.rewritten.sent.target.name
     output.say(f"[plan] {counted(len(plan.todo), 'sample')} to draw from {model}{already}{estimate}", "bold")
     output.say(f"Changed: {summary_of(plan.rewritten.overrides.values)}")
-    for loss in plan.rewritten.dropped:
-        output.say(f"Dropped {loss}.", "yellow")
+    for warning in _losses(plan.rewritten.dropped):
+        output.say(warning, "yellow")
     if dry_run:
         output.say("Dry run: nothing was sent.")
 
@@ -61,34 +60,20 @@ def show_firing_plan(output: Output, plan: FiringPlan, estimate_usd: Decimal | N
 def show_firing(output: Output, firing: Firing, *, dry_run: bool, estimate: Estimate | None = None) -> None:
     plan = firing.plan
     if output.json:
-        output.document(
-            {
-                **bill_document(_spend_of(firing)),
-                "planned": len(plan.todo),
-                "estimate_usd": estimate.usd if estimate else plan.estimate_usd,
-                "variant": plan.rewritten.variant,
-                "dropped": plan.rewritten.dropped,
-                "forks": [
-                    _fork_document(fork) | _against(plan.original, fork) | {"reused": fork in plan.stored}
-                    for fork in firing.forks
-                ],
-            }
-        )
+        forks = [_fork_document(f) | _against(plan.original, f) | {"reused": f in plan.stored} for f in firing.forks]
+        planned = {"planned": len(plan.todo), "estimate_usd": estimate.usd if estimate else plan.estimate_usd}
+        variant = {"variant": plan.rewritten.variant, "dropped": plan.rewritten.dropped, "forks": forks}
+        output.document(bill_document(_spend_of(firing)) | planned | variant)
     elif not dry_run:
-        for fork in firing.forks:
-            _show_sample(
-                output, plan.original, fork, "drawn earlier" if fork in plan.stored else dollars(fork.cost_usd)
-            )
+        show_page(output, Page("Samples", [one for fork in firing.forks for one in _sample_sections(plan, fork)]))
         usable = next((fork for fork in firing.forks if fork.outcome is Outcome.COMPLETE), None)
         if usable and plan.original.config.replayable:
             output.say(f"\nTo see where one leads: assay fork continue {usable.id[:8]}", "dim")
 
 
 def show_firing_bill(output: Output, firing: Firing) -> None:
-    done, left = (
-        sum(fork.outcome is Outcome.COMPLETE for fork in firing.fresh),
-        len(firing.plan.todo) - len(firing.fresh),
-    )
+    done = sum(fork.outcome is Outcome.COMPLETE for fork in firing.fresh)
+    left = len(firing.plan.todo) - len(firing.fresh)
     counts = tally(done=done, failed=len(firing.fresh) - done, left=left, skipped=len(firing.plan.stored))
     output.say(counts + bill(_spend_of(firing)), "bold")
 
@@ -102,57 +87,55 @@ def _spend_of(firing: Firing) -> Spend:
 
 def show_variants(output: Output, variants: Sequence[Variant]) -> None:
     cost = total(variant.cost_usd for variant in variants)
-    if output.json:
-        listed = [
-            vars(one) | {"samples": _drawn(one), "forks": list(map(_fork_document, one.forks))} for one in variants
-        ]
-        output.document({"cost_usd": cost, "variants": listed})
-        return
-    if not variants:
-        output.say("This exchange has no forks. `assay fork fire EXCHANGE` makes one.")
-        return
-    for variant in variants:
-        output.say(f"Variant {variant.id[:8]}: {summary_of(variant.overrides)}", "bold")
-        differences = {"from each other": variant.spread, "from the original": variant.from_original}
-        differ = "".join(
-            f"; {percent(share)} different {what}" for what, share in differences.items() if share is not None
-        )
-        output.say(f"  {counted(_drawn(variant), 'sample')}, {dollars(variant.cost_usd)}{differ}")
-        rows = [
+    listed = [vars(one) | {"samples": _drawn(one), "forks": list(map(_fork_document, one.forks))} for one in variants]
+    output.document({"cost_usd": cost, "variants": listed})
+    in_all = Section(f"{counted(len(variants), 'variant')}, {dollars(cost)} in all.")
+    none = Section("", notes=["This exchange has no forks. `assay fork fire EXCHANGE` makes one."])
+    show_page(output, Page("Variants", [*map(variant_section, variants), in_all if variants else none]))
+
+
+def variant_section(variant: Variant) -> Section:
+    shares = {"from each other": variant.spread, "from the original": variant.from_original}
+    differ = "".join(f"; {percent(share)} different {what}" for what, share in shares.items() if share is not None)
+    dropped = dict.fromkeys(loss for fork in variant.forks for loss in fork.dropped)
+    return Section(
+        f"Variant {variant.id[:8]}: {summary_of(variant.overrides)}",
+        ["fork", ">sample", "model", "outcome", ">words", ">cost", "begins"],
+        [
             (f.id[:8], f.sample, f.author, f.outcome, count_words(f.text), dollars(f.cost_usd), _gist(f))
             for f in variant.forks
-        ]
-        output.table(["fork", ">sample", "model", "outcome", ">words", ">cost", "begins"], rows, "  ")
-        output.say()
-    output.say(f"{counted(len(variants), 'variant')}, {dollars(cost)} in all.")
+        ],
+        [f"{counted(_drawn(variant), 'sample')}, {dollars(variant.cost_usd)}{differ}"],
+        warnings=_losses(dropped) + _errors(variant.forks),
+    )
 
 
-def _show_sample(output: Output, original: Original, fork: Fork, cost: str) -> None:
-    output.say(f"\n━━ sample {fork.sample} · fork {fork.id[:8]} · {fork.outcome} · {cost} ━━", "bold")
-    if fork.detail:
-        output.say(f"[err ] {fork.id[:8]}: {fork.detail}", "red")
-    if fork.reply is None:
-        return
-    if fork.text:
-        output.say(fork.text)
-    for call in fork.tool_calls:
-        output.say(f"── calls {call.name} (not executed)", "dim")
-        output.say(call.raw_arguments)
-    if original.text:
-        output.say(f"── against the original: {count_words(original.text):,} → {count_words(fork.text):,} words", "dim")
-        output.say(inline_diff(word_diff(original.text, fork.text)))
-    if passages := cuts(original.text, fork.text):
-        output.say("── cut from the original", "dim")
-        for passage in passages:
-            output.say(f"- {shorten(passage, 300, placeholder=' …')} ({counted(count_words(passage), 'word')})")
+def _sample_sections(plan: FiringPlan, fork: Fork) -> list[Section]:
+    before = plan.original.text
+    texts = [("reply", fork.text)] if fork.text else []
+    texts += [(f"calls {call.name} (not executed)", call.raw_arguments) for call in fork.tool_calls]
+    if fork.reply and before:
+        sizes = f"{count_words(before):,} → {count_words(fork.text):,} words"
+        texts.append((f"against the original: {sizes}", inline_diff(word_diff(before, fork.text))))
+    if fork.reply and (passages := cuts(before, fork.text)):
+        lines = (f"- {shorten(one, 300, placeholder=' …')} ({counted(count_words(one), 'word')})" for one in passages)
+        texts.append(("cut from the original", "\n".join(lines)))
+    cost = "drawn earlier" if fork in plan.stored else dollars(fork.cost_usd)
+    title = f"sample {fork.sample} · fork {fork.id[:8]} · {fork.outcome} · {cost}"
+    return [Section(title), Section("", warnings=_errors([fork]), texts=texts)]
+
+
+def _losses(dropped: Iterable[str]) -> list[str]:
+    return [f"Dropped {loss}." for loss in dropped]
+
+
+def _errors(forks: Iterable[Fork]) -> list[str]:
+    return [f"[err ] {fork.id[:8]}: {fork.detail}" for fork in forks if fork.detail]
 
 
 def _fork_document(fork: Fork) -> dict[str, Any]:
     fields = ("id", "sample", "model", "author", "text", "outcome", "detail", "cost_usd")
-    calls = [
-        {"id": c.id, "name": c.name, "arguments": c.arguments, "raw_arguments": c.raw_arguments}
-        for c in fork.tool_calls
-    ]
+    calls = [vars(call) | {"arguments": call.arguments} for call in fork.tool_calls]
     return {name: getattr(fork, name) for name in fields} | {"tool_calls": calls}
 
 

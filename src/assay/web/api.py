@@ -8,8 +8,8 @@ from assay import forks, iterate, research, versus
 from assay.engine.journal.runs import Status
 from assay.engine.journal.traces import search
 from assay.engine.subruns import cost_with_subruns
-from assay.forks import original
-from assay.forks.rewriting import cost_of_one_sample
+from assay.forks.records import find_original
+from assay.forks.requests import cost_of_one_sample
 from assay.research.store import names
 from assay.study.results import Results
 from assay.study.shelf import Shelf
@@ -60,7 +60,7 @@ def compare(lab: OpenLab, run_id: str, other_id: str) -> Response:
 @router.get("/exchanges/{exchange_id}")
 def exchange(lab: OpenLab, exchange_id: str) -> Response:
     """The request as it was sent, in the form that overrides take."""
-    base = original.find(lab, exchange_id)
+    base = find_original(lab, exchange_id)
     return documented(fork_views.show_original, base, cost_of_one_sample(lab, base))
 
 

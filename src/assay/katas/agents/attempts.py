@@ -12,7 +12,7 @@ from assay.engine.workflows.prompts import Prompt, prompts_beside
 from assay.engine.workflows.workflow import Run
 from assay.errors import AssayError, UsageError
 from assay.files import read_end, write_text
-from assay.gateway.line import INTERRUPTED, RATE_LIMITED, CutOff, Line, Unanswered
+from assay.gateway.relay import INTERRUPTED, RATE_LIMITED, CutOff, GatewayError, Relay
 from assay.katas.activity.timeline import Recorder
 from assay.katas.activity.transcripts import read_transcript
 from assay.katas.agents.builtin import ShellAgent
@@ -50,7 +50,7 @@ class AgentAttempt:
     ) -> None:
         self._run, self._lab = run, Lab.of(run)
         self._agent, self._kata, self._toolchain, self._folder = agent, kata, toolchain, folder
-        self._line = Line(run, scope=f"attempt-{number}/")
+        self._relay = Relay(run, scope=f"attempt-{number}/")
         self._scratch = self._lab.project.root / STATE_FOLDER / "katas" / run.id
         self._work, self._home = self._scratch / "work", self._scratch / "home"
         self._given: dict[str, int] = {}
@@ -58,21 +58,29 @@ class AgentAttempt:
     async def make(self, sandbox: Sandbox) -> CutOff | None:
         """Whatever ends it, the folder says so. Returns what cut it short, if the infrastructure did."""
         self._lay_out()
-        line, settings = self._line, self._lab.project.settings.katas
+        relay, settings = self._relay, self._lab.project.settings.katas
         limits = Limits(settings.timeout_seconds, settings.memory_mb, settings.output_mb, settings.disk_mb)
         spec = replace(self._toolchain.spec(self._work), home=self._home, network=settings.network)
         spec = await self._agent.harness.install(sandbox, spec)
-        recorder = Recorder(self._work, self._kata.language, clock=lambda: time.monotonic() - line.waited())
+        recorder = Recorder(self._work, self._kata.language, clock=lambda: time.monotonic() - relay.waited())
         ended, cut = AgentExit(None, INTERRUPTED, None), None
         try:
             with self._folder.log.open("wb", buffering=0) as log:
                 context = AttemptContext(
-                    self._task(), sandbox, spec, self._home, limits, line, recorder.record, log.write, self._folder.path
+                    self._task(),
+                    sandbox,
+                    spec,
+                    self._home,
+                    limits,
+                    relay,
+                    recorder.record,
+                    log.write,
+                    self._folder.path,
                 )
                 finished = await self._work_until_cut_off(context)
-            await line.settle()
+            await relay.settle()
             ended = finished or ended
-            cut = line.cut_off.result() if line.cut_off.done() else self._silent_failure(ended)
+            cut = relay.cut_off.result() if relay.cut_off.done() else self._silent_failure(ended)
             ended = replace(ended, reason=cut.reason) if cut else ended
             return cut
         finally:
@@ -102,7 +110,7 @@ class AgentAttempt:
         else:
             raise UsageError("The built-in agent takes no subscription login.")
         working = asyncio.create_task(work)
-        either: list[asyncio.Future[Any]] = [working, self._line.cut_off]
+        either: list[asyncio.Future[Any]] = [working, self._relay.cut_off]
         try:
             await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         finally:
@@ -123,16 +131,16 @@ class AgentAttempt:
 
     def _silent_failure(self, ended: AgentExit) -> CutOff | None:
         """Agents exit in any way they like when their provider fails them, and some with 0."""
-        line = self._line
+        relay = self._relay
         if isinstance(self._agent.model, Login):
             if reason := read_transcript(self._folder.path).cut_off:
                 return CutOff(reason, AssayError(f"the provider ended it: {reason}"))
-        elif line.rejection and not (line.charges and _outgrew_its_context(line.rejection)):
-            return CutOff("api-error", AssayError(f"its last request was not taken: {line.rejection}"))
-        if line.charges or self._usage()["summary_metrics"]["total_tokens"] or self._new_code():
+        elif relay.rejection and not (relay.charges and _outgrew_its_context(relay.rejection)):
+            return CutOff("api-error", AssayError(f"its last request was not taken: {relay.rejection}"))
+        if relay.charges or self._usage()["summary_metrics"]["total_tokens"] or self._new_code():
             return None
-        if line.misdirected:
-            return CutOff("api-error", AssayError(line.misdirected))
+        if relay.misdirected:
+            return CutOff("api-error", AssayError(relay.misdirected))
         if ended.reason.startswith("error-"):
             said = " ".join(read_end(self._folder.log, _QUOTED_BYTES).split())
             failure = f"{self._agent.harness.name} exited with {ended.code} before it began: {said or 'silently'}"
@@ -151,7 +159,7 @@ class AgentAttempt:
     def _usage(self) -> Document:
         model = self._agent.model
         if isinstance(model, Target):
-            return usage_from_gateway(self._line.charges, model.context)
+            return usage_from_gateway(self._relay.charges, model.context)
         return usage_from_transcript(self._folder.path, self._lab.catalog, model.model) or usage_sections()
 
     def _save(self, recorder: Recorder, ended: AgentExit, *, measurable: bool) -> None:
@@ -172,14 +180,14 @@ class AgentAttempt:
             },
             "assay": {
                 "tool_mode": ended.tool_mode,
-                "waited_seconds": round(self._line.waited(), 1),
-                "cap_needed_usd": float(self._line.cap_needed),
+                "waited_seconds": round(self._relay.waited(), 1),
+                "cap_needed_usd": float(self._relay.cap_needed),
                 "code_outside_src": [name for name in self._new_code() if not _EXPECTED_PLACE.search(name)],
             },
         }
         folder.update(merged(ending, self._usage()))
 
 
-def _outgrew_its_context(rejection: Unanswered) -> bool:
+def _outgrew_its_context(rejection: GatewayError) -> bool:
     """The one refusal that is the agent's own doing."""
     return rejection.status == 413 or (rejection.status == 400 and bool(_TOO_LONG.search(str(rejection))))

@@ -9,7 +9,7 @@ from dataclasses import replace
 from assay.engine.workflows.prompts import Prompt, prompts_beside
 from assay.engine.workflows.tools import ToolError, ToolLoop
 from assay.engine.workflows.workflow import Run
-from assay.gateway.line import Unanswered
+from assay.gateway.relay import GatewayError
 from assay.katas.agents.harnesses import TIMED_OUT, AgentExit, AttemptContext
 from assay.katas.sandbox.folders import bytes_in
 from assay.llm.messages import Message, Outcome, Reply, Request, Text, Tool, ToolCall, ToolResult
@@ -57,7 +57,7 @@ class ShellAgent(ToolLoop):
         words = min(_WORDS_A_TURN, (self._target.context or 10**6) // 16)
         try:
             await self.ask(Request((opening,), tools=(_SHELL,), cache=True, words=words))
-        except Unanswered as refusal:
+        except GatewayError as refusal:
             self._log(str(refusal))
             self._exit = 1, "error-1"
         return AgentExit(*self._exit, self._seconds(), "prose" if self._in_prose else "tools")
@@ -68,8 +68,8 @@ class ShellAgent(ToolLoop):
         request = replace(request, system=_SYSTEM.request({"in_prose": self._in_prose}).text, must_call=must_call)
         sent = _without_tools(request) if self._in_prose else request
         try:
-            reply, _ = await self._context.line.send(WireRequest.of(self._target, sent))
-        except Unanswered as refusal:
+            reply, _ = await self._context.relay.send(WireRequest.of(self._target, sent))
+        except GatewayError as refusal:
             if (
                 self.turn > 1
                 or self._in_prose
@@ -136,7 +136,7 @@ class ShellAgent(ToolLoop):
         return None
 
     def _seconds(self) -> float:
-        return time.monotonic() - self._began - self._context.line.waited()
+        return time.monotonic() - self._began - self._context.relay.waited()
 
     def _switch_to_prose(self, why: str) -> None:
         if not self._in_prose:

@@ -13,7 +13,7 @@ from pathlib import Path
 from assay.config import CONFIG_FILE, STATE_FOLDER, HarnessSettings, Project
 from assay.errors import UsageError, unknown_name
 from assay.files import write_text
-from assay.gateway.line import Line
+from assay.gateway.relay import Relay
 from assay.gateway.server import Address, Route, Watcher, gateway
 from assay.katas.agents.logins import Login
 from assay.katas.checking.toolchains import installed
@@ -47,7 +47,7 @@ class AttemptContext:
     spec: SandboxSpec
     home: Path
     limits: Limits
-    line: Line
+    relay: Relay
     record: Watcher
     log: Sink
     run_folder: Path
@@ -131,7 +131,7 @@ class Harness:
                 name, start = model.model, program.start(context.task, model)
                 spec, keys = replace(spec, network=True), model.install(context.home, program.login_file)
             else:
-                address = await opened.enter_async_context(gateway(context.line, route, watcher=context.record))
+                address = await opened.enter_async_context(gateway(context.relay, route, watcher=context.record))
                 name, start = model.model_id, program.start(context.task, _Served(model, address))
                 spec, keys = replace(spec, gateway_port=address.port), address.variables
             for path, content in start.home_files.items():
@@ -141,7 +141,7 @@ class Harness:
             if program.stdout_file:
                 stdout = opened.enter_context((context.run_folder / program.stdout_file).open("wb")).write
             command, sinks = self._settings.command or start.command, (stdout, context.log)
-            done = await context.sandbox.run(spec, command, context.limits, sinks=sinks, waited=context.line.waited)
+            done = await context.sandbox.run(spec, command, context.limits, sinks=sinks, waited=context.relay.waited)
         if program.save_transcript:
             await program.save_transcript(replace(context, spec=replace(spec, gateway_port=None, network=False)))
         code = TIMED_OUT if done.exceeded == "time" else done.exit_code

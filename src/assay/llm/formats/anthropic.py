@@ -24,10 +24,10 @@ from assay.llm.messages import (
     as_json_text,
     attachment,
     blocks_of,
-    cut_off,
     given,
     text_of,
     tool_result,
+    truncated_at,
     without,
 )
 from assay.llm.models import Target
@@ -105,7 +105,7 @@ def decode_reply(body: Json, response: Json) -> Reply:
     outcome, detail = Outcome.COMPLETE, None
     match response["stop_reason"]:
         case "max_tokens":
-            outcome, detail = Outcome.TRUNCATED, cut_off(body["max_tokens"])
+            outcome, detail = Outcome.TRUNCATED, truncated_at(body["max_tokens"])
         case "model_context_window_exceeded":
             outcome, detail = Outcome.TRUNCATED, "cut off at the end of the model's context"
         case "refusal":

@@ -37,10 +37,10 @@ from assay.llm.messages import (
     as_json_text,
     attachment,
     blocks_of,
-    cut_off,
     given,
     text_of,
     tool_result,
+    truncated_at,
     without,
 )
 from assay.llm.models import Target
@@ -139,7 +139,7 @@ def decode_reply(body: Json, response: Json) -> Reply:
         outcome, detail = (Outcome.REFUSED, f"the model refused ({raw.get('refusal') or min(reasons & _REFUSALS)})")
     elif reasons & _CUT_OFF or (not reason and usage and usage.output == limit):
         if not (limit in {1, FEWEST_TOKENS} and body.get("logprobs")):  # Then only the first token is wanted.
-            outcome, detail = Outcome.TRUNCATED, cut_off(limit)
+            outcome, detail = Outcome.TRUNCATED, truncated_at(limit)
             if usage and limit and usage.output < limit:
                 detail += f", or by the context: {usage.input:,} tokens were read and {usage.output:,} written"
     elif reason and reason not in _NORMAL_ENDINGS:

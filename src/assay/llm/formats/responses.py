@@ -34,10 +34,10 @@ from assay.llm.messages import (
     as_json_text,
     attachment,
     blocks_of,
-    cut_off,
     given,
     text_of,
     tool_result,
+    truncated_at,
     without,
 )
 from assay.llm.models import Target
@@ -110,7 +110,7 @@ def decode_reply(body: Json, response: Json) -> Reply:
     if refusals or reason == "content_filter":
         outcome, detail = Outcome.REFUSED, f"the model refused ({refusals[0] if refusals else reason})"
     elif response.get("status") == "incomplete":
-        outcome, detail = Outcome.TRUNCATED, cut_off(body.get("max_output_tokens"))
+        outcome, detail = Outcome.TRUNCATED, truncated_at(body.get("max_output_tokens"))
         if reason not in {None, "max_output_tokens"}:
             detail = f"the provider ended it early ({reason})"
     elif response.get("status") not in {"completed", "complete", None}:

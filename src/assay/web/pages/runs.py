@@ -13,12 +13,13 @@ from assay.engine.journal.runs import Status
 from assay.engine.journal.traces import Exchange, Trace, search
 from assay.engine.workflows.tags import tagged
 from assay.errors import UsageError, unknown_name
-from assay.forks import Overrides, original, stored
+from assay.forks import Overrides
 from assay.forks.differences import Span, align, cuts, word_diff
-from assay.forks.rewriting import cost_of_one_sample
+from assay.forks.records import find_fork, find_original
+from assay.forks.requests import cost_of_one_sample
 from assay.iterate.diagnosis import diagnosis_of
 from assay.versus.writers.continuation import TAG
-from assay.views.forks import summary_of
+from assay.views.forks import sample_cost_note, summary_of, variant_section
 from assay.views.traces import conversation
 from assay.web.rendering import OpenLab, render
 
@@ -65,7 +66,7 @@ def run_list(
 def run_page(request: Request, lab: OpenLab, run_id: str) -> Response:
     """The id of an exchange or a fork leads to its own page."""
     with lab.database.read() as connection, suppress(UsageError):
-        fork = stored.find(connection, run_id)
+        fork = find_fork(connection, run_id)
         return RedirectResponse(f"/exchanges/{fork.exchange_id}#fork-{fork.id[:8]}")
     trace = lab.trace(run_id)
     if trace.focus:
@@ -94,11 +95,11 @@ def compare(request: Request, lab: OpenLab, run_id: str, other: str = "") -> Res
 
 @router.get("/exchanges/{exchange_id}")
 def exchange_page(request: Request, lab: OpenLab, exchange_id: str) -> Response:
-    base = original.find(lab, exchange_id)
+    base = find_original(lab, exchange_id)
     variants = [
         (
-            variant,
             summary_of(variant.overrides),
+            variant_section(variant),
             [(f, word_diff(base.text, f.text), cuts(base.text, f.text)) for f in variant.forks],
         )
         for variant in forks.variants(lab, exchange_id)
@@ -109,7 +110,7 @@ def exchange_page(request: Request, lab: OpenLab, exchange_id: str) -> Response:
         exchange=base.exchange,
         parts=list(conversation(base.exchange)),
         original=Overrides.restating(base),
-        sample_cost=cost_of_one_sample(lab, base),
+        cost_note=sample_cost_note(cost_of_one_sample(lab, base)),
         variants=variants,
         replayable=base.config.replayable,
     )
@@ -117,7 +118,7 @@ def exchange_page(request: Request, lab: OpenLab, exchange_id: str) -> Response:
 
 @router.get("/exchanges/{exchange_id}/text")
 def exchange_text(request: Request, lab: OpenLab, exchange_id: str) -> Response:
-    exchange = original.find(lab, exchange_id).exchange
+    exchange = find_original(lab, exchange_id).exchange
     return render(request, "exchange_text", exchange=exchange, parts=list(conversation(exchange)))
 
 

@@ -1,4 +1,4 @@
-"""One outside program's calls, made as steps of its run: what they used, and whether the provider cut it off."""
+"""Sends an outside program's model calls as steps of its run, and keeps what they cost and why any failed."""
 
 import asyncio
 import itertools
@@ -23,11 +23,11 @@ OUTAGE = "transient-api-error"
 _REASONS = {Remedy.SLOW_DOWN: RATE_LIMITED, Remedy.RETRY: OUTAGE, Remedy.HALT: "quota-exhausted"}
 _BAD_GATEWAY = 502
 
-Span = tuple[float, float]
+_Span = tuple[float, float]
 
 
-class Unanswered(Exception):
-    """What the program is told in place of a reply."""
+class GatewayError(Exception):
+    """The HTTP error that the program gets in place of a reply."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -36,7 +36,7 @@ class Unanswered(Exception):
 
 @dataclass(frozen=True)
 class CutOff:
-    """The program lost its model, through no fault of its own."""
+    """The program could no longer reach its model, because of an outage, a quota or the run's cap."""
 
     reason: str
     error: BaseException
@@ -48,29 +48,24 @@ class Charge:
     cost: Decimal | None
 
 
-class Line:
+class Relay:
+    """One is made for each program that a run starts. `scope` goes before the names of its steps."""
+
     def __init__(self, run: Run, *, scope: str = "") -> None:
         self.charges: list[Charge] = []
-        self.rejection: Unanswered | None = None
+        self.rejection: GatewayError | None = None
         """Why its latest request was not taken, if it was not."""
         self.misdirected: str | None = None
         """What it was told when it posted to a route that the gateway lacks."""
         self.cap_needed = ZERO
         """The smallest cap that would have let it make all its requests, one after another."""
         self.cut_off: asyncio.Future[CutOff] = asyncio.get_running_loop().create_future()
-        self._run = run
+        self.run = run
         self._names = (f"{scope}call-{number}" for number in itertools.count(1))
         self._unsettled: list[str] = []
         self._open_since: list[float] = []
-        self._asking: list[Span] = []
-        self._answering: list[Span] = []
-
-    @property
-    def capped(self) -> bool:
-        return self._run.budget.cap is not None
-
-    def notify(self, message: str) -> None:
-        self._run.notify(message)
+        self._asking: list[_Span] = []
+        self._answering: list[_Span] = []
 
     async def send(self, sent: WireRequest) -> tuple[Reply, Json]:
         """The reply, however it ended, and the provider's own form of it."""
@@ -95,20 +90,20 @@ class Line:
     async def settle(self) -> None:
         """Charge the calls that the program did not wait for, once they have landed."""
         for step in self._unsettled:
-            if answer := await self._run.late_reply(step):
+            if answer := await self.run.late_reply(step):
                 self.charges.append(Charge(answer.reply.usage, answer.cost_usd))
         self._unsettled.clear()
 
     async def _answer(self, sent: WireRequest) -> Relayed:
         self._unsettled.append(step := next(self._names))
         try:
-            answer = await self._run.relay(step, sent)
+            answer = await self.run.relay(step, sent)
         except Stopped as stop:
             self._cut(COST_CAP if isinstance(stop, CapReached) else INTERRUPTED, stop)
-            raise Unanswered(402, f"assay stopped this run. {stop}".strip()) from None
+            raise GatewayError(402, f"assay stopped this run. {stop}".strip()) from None
         except StepFailed as failure:
             error = sent.attempts.last_error or ProviderError(failure.detail)
-            refusal = Unanswered(error.status or _BAD_GATEWAY, failure.detail)
+            refusal = GatewayError(error.status or _BAD_GATEWAY, failure.detail)
             if error.remedy is Remedy.GIVE_UP:
                 self.rejection = refusal
             else:
@@ -122,8 +117,8 @@ class Line:
             self.cut_off.set_result(CutOff(reason, error))
 
 
-def _length(spans: Iterable[Span]) -> float:
-    """Of their union."""
+def _length(spans: Iterable[_Span]) -> float:
+    """The length of their union."""
     length, reached = 0.0, float("-inf")
     for start, end in sorted(spans):
         length += max(0, end - max(start, reached))

@@ -1,31 +1,60 @@
-"""Trying a fork's reply on its step, before its branch is paid for.
-
-Only the workflow knows a step's parser, so it is run as far as that step on what its parent recorded.
-A rehearsal has no session and no door, so it can neither send nor store anything.
-"""
+"""Continues a run from a fork: a branch is a new staged run in which one reply is replaced."""
 
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, cast
 
 from assay.engine.execution import Execution, FailureMemory, Parse
 from assay.engine.failures import BadReply, StepFailed, Stopped
 from assay.engine.journal import history
 from assay.engine.journal.calls import CallState, read
+from assay.engine.journal.tables import calls
 from assay.engine.lab import Lab
 from assay.engine.planning.plans import identify_job
-from assay.engine.workflows.jobs import Job
+from assay.engine.workflows.jobs import Branch, Job
 from assay.engine.workflows.workflow import Lane, Run, Workflow, current_lane
 from assay.errors import UsageError
-from assay.llm.messages import Outcome
+from assay.forks.records import Fork, add_fork, find_fork, find_original
+from assay.hashing import digest
+from assay.llm.messages import Json, Outcome
 from assay.llm.wire import WireRequest
+from assay.text import storable
 
 _SECONDS_TO_UNWIND = 0.5  # A lane that waits for the forked step's result would wait for ever.
 
 
+def branch_job(lab: Lab, fork_id: str, workflow: Workflow[Any, Any] | None = None) -> Job:
+    """Plan and execute this to continue the fork's run. `workflow` stands in for one that is in no file."""
+    with lab.database.read() as connection:
+        fork = find_fork(connection, fork_id)
+    if fork.reply is None:
+        raise UsageError(f"Fork {fork.id[:8]} has no reply to continue from: {fork.detail}")
+    job = lab.job_of(fork.exchange_id, workflow)
+    if not type(job.workflow).replayable:
+        raise UsageError(f"Fork {fork.id[:8]} is of an outside program's call, which can be fired but not continued.")
+    return replace(job, staged=True, branch=Branch(fork.exchange_id, fork.call_id))
+
+
+def reply_by_hand(lab: Lab, exchange_id: str, text: str) -> Fork:
+    """A fork whose reply is `text`. It costs nothing, and the same text gives the same fork."""
+    if not text.strip():
+        raise UsageError("The reply is empty.")
+    exchange = find_original(lab, exchange_id).exchange
+    variant = digest("by hand", text)[:16]
+    with lab.database.transaction() as connection:
+        call = calls.write_by_hand(connection, exchange.call_id, digest("fork", exchange.id, variant), storable(text))
+        details: Json = {"overrides": {"reply": text}, "dropped": [], "outcome": Outcome.COMPLETE, "detail": None}
+        return add_fork(connection, call, exchange_id=exchange.id, variant=variant, sample=1, **details)
+
+
 def rehearse(lab: Lab, job: Job) -> str | None:
-    """A warning if a branch's step cannot use its sample. A reply by hand can be mended, so that raises."""
+    """Tries a branch's reply on its step before anything is paid for, and returns a warning if it cannot be used.
+
+    Only the workflow knows a step's parser, so it is run as far as that step on what its parent recorded.
+    A reply by hand can be corrected, so for one this raises instead.
+    """
     return asyncio.run(_Rehearsal(lab, job).warning())
 
 

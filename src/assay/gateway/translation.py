@@ -8,12 +8,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from assay.config import Sampling
-from assay.gateway.line import Unanswered
-from assay.gateway.threads import Threads
+from assay.gateway.relay import GatewayError
 from assay.llm.formats.anthropic import thinking_budget
 from assay.llm.formats.openai import embedding_inputs
-from assay.llm.formats.responses import without_namespaces
-from assay.llm.messages import LIMITS, Json, ProviderBlock, Request, Wire, given, parts_in
+from assay.llm.formats.responses import items_in, without_namespaces
+from assay.llm.messages import LIMITS, Json, ProviderBlock, Request, Wire, given, parts_in, without
 from assay.llm.models import Target
 from assay.llm.wire import (
     FORMATS,
@@ -36,14 +35,37 @@ _WRITTEN_BY = {
 }
 
 
+class ResponseHistory:
+    """Serves `previous_response_id` for providers that keep no conversations."""
+
+    def __init__(self) -> None:
+        self._turns: dict[str, tuple[str | None, list[Json]]] = {}
+        """By a response's id: the one before it, and the items that it added."""
+
+    def spelled_out(self, body: Json) -> Json:
+        """With the earlier turns in its input. As at OpenAI, their `instructions` do not carry over."""
+        previous = body.get("previous_response_id")
+        items = items_in(body)
+        while previous:
+            if previous not in self._turns:
+                raise GatewayError(400, f"{previous} is not a response of this run that assay translated and stored.")
+            previous, earlier = self._turns[previous]
+            items = earlier + items
+        return body | {"input": items, "previous_response_id": None}
+
+    def remember(self, body: Json, response: Json) -> None:
+        if body.get("store") is not False:
+            self._turns[response["id"]] = (body.get("previous_response_id"), items_in(body) + response["output"])
+
+
 def needs_translating(target: Target, wire: Wire, body: Json) -> bool:
     if wire == "openai" and body.get("tools") and not target.accepts.tools_in_chat:
         return target.provider.speaks("responses")
     return not target.provider.speaks(wire) or target.embedded
 
 
-def outgoing(
-    target: Target, wire: Wire, body: Json, headers: Mapping[str, str], threads: Threads, *, capped: bool
+def request_to_send(
+    target: Target, wire: Wire, body: Json, headers: Mapping[str, str], history: ResponseHistory, *, capped: bool
 ) -> WireRequest:
     try:
         counts = [body[name] for name in (*LIMITS, "n", "max_tool_calls") if body.get(name)]
@@ -52,34 +74,34 @@ def outgoing(
         if wire == "embeddings":
             return _embeddings(target, body)
         if not needs_translating(target, wire, body):
-            return _as_it_came(target, wire, with_searches_limited(body) if capped else body, headers)
-        return _translated(target, wire, without_namespaces(threads.spelled_out(body)) if wire == "responses" else body)
+            return _passed_through(target, wire, with_searches_limited(body) if capped else body, headers)
+        return _translated(target, wire, without_namespaces(history.spelled_out(body)) if wire == "responses" else body)
     except (LookupError, TypeError, AttributeError, ValueError) as error:
-        raise Unanswered(400, f"The request is not in the {wire} format: {error!r}.") from error
+        raise GatewayError(400, f"The request is not in the {wire} format: {error!r}.") from error
 
 
 def _read(target: Target, wire: Wire, body: Json) -> RecordedRequest:
-    """Of a stranger's request we know only that it wants an answer, and what form it demands of that."""
+    """Of a program's request we know only that it wants an answer, and what form it demands of that."""
     meant = Request((), words=1, schema=_schema(body), must_call=_tool_choice(body)[0] == "required")
     return read_request(wire, body, hints_of(meant, target))
 
 
 def _embeddings(target: Target, body: Json) -> WireRequest:
     if not target.provider.speaks("embeddings"):
-        raise Unanswered(400, f"{target.name} makes no embeddings.")
+        raise GatewayError(400, f"{target.name} makes no embeddings.")
     if not embedding_inputs(body) or body.get("stream"):
         raise ValueError("it takes some input, and is not streamed")
     body = body | {"model": target.model_id} | target.extra_body
     return WireRequest.verbatim(target, Request(()), "embeddings", body, None)
 
 
-def _as_it_came(target: Target, wire: Wire, body: Json, headers: Mapping[str, str]) -> WireRequest:
-    form, request = FORMATS[wire], _read(target, wire, body).request
-    if wire == "responses" and (unpriced := next(_beyond_the_bill(body), None)):
-        raise Unanswered(400, f"assay cannot tell what '{unpriced}' costs, so it does not send it.")
+def _passed_through(target: Target, wire: Wire, body: Json, headers: Mapping[str, str]) -> WireRequest:
+    request = _read(target, wire, body).request
+    if wire == "responses" and (unpriced := next(_unpriced_features(body), None)):
+        raise GatewayError(400, f"assay cannot tell what '{unpriced}' costs, so it does not send it.")
     body = _with_settings(target, wire, body) | {"model": target.model_id} | target.extra_body
     if (body.get("n") or 1) > 1:  # The journal folds a stream into one choice.
-        body = {name: value for name, value in body.items() if name not in form.STREAMING}
+        body = without(body, *FORMATS[wire].STREAMING)
     elif body.get("stream"):
         body |= streaming(target, wire)
     version = (ours := api_version_of(target, wire)) and headers.get("anthropic-version", ours)
@@ -87,7 +109,7 @@ def _as_it_came(target: Target, wire: Wire, body: Json, headers: Mapping[str, st
     return replace(WireRequest.verbatim(target, request, wire, body, version), headers=betas)
 
 
-def _beyond_the_bill(body: Json) -> Iterator[str]:
+def _unpriced_features(body: Json) -> Iterator[str]:
     """Work that is billed outside a reply's usage, or has no ceiling."""
     if body.get("background"):
         yield "background"
@@ -115,8 +137,7 @@ def _with_settings(target: Target, wire: Wire, body: Json) -> Json:
     written += LIMITS if settings.max_tokens and not limits else ()
     if wire == "responses" and "reasoning" in ours:
         ours["reasoning"] = (body.get("reasoning") or {}) | ours["reasoning"]
-    body = {name: value for name, value in body.items() if name not in written}
-    body |= {name: ours[name] for name in written if name in ours}
+    body = without(body, *written) | {name: ours[name] for name in written if name in ours}
     if "output_config" in ours:
         body["output_config"] = (body.get("output_config") or {}) | ours["output_config"]
     if settings.thinking is False:
@@ -127,7 +148,7 @@ def _with_settings(target: Target, wire: Wire, body: Json) -> Json:
 def _translated(target: Target, wire: Wire, body: Json) -> WireRequest:
     recorded = _read(target, wire, body)
     if foreign := next(_untranslatable(recorded.request, wire, body), None):
-        raise Unanswered(400, f"{target.name} is reached by translation, and '{foreign}' has none.")
+        raise GatewayError(400, f"{target.name} is reached by translation, and '{foreign}' has none.")
     mode, name = _tool_choice(body)
     request = replace(recorded.request, words=Request(()).words)
     if target.embedded:  # It is held to whichever tools it is shown.
@@ -138,8 +159,10 @@ def _translated(target: Target, wire: Wire, body: Json) -> WireRequest:
         request, mode, name = replace(request, system=f"{request.system}\n\n{demand}".lstrip()), "auto", None
     stops = body.get("stop") or body.get("stop_sequences") or None
     # The Responses API has no stop sequences.
-    sent = WireRequest.of(_tuned(target, recorded.settings), request, target.provider.wire if stops else None)
-    fields = _demands(sent.wire, mode, name, [stops] if isinstance(stops, str) else stops)
+    sent = WireRequest.of(
+        _with_programs_settings(target, recorded.settings), request, target.provider.wire if stops else None
+    )
+    fields = _tool_choice_and_stops(sent.wire, mode, name, [stops] if isinstance(stops, str) else stops)
     return replace(sent, body=sent.body | fields, essence=sent.essence | fields)
 
 
@@ -162,7 +185,7 @@ def _untranslatable(request: Request, wire: Wire, body: Json) -> Iterator[str]:
 
 
 def _answer_format(body: Json) -> Json:
-    """From any format."""
+    """The form of answer that a body in any format demands."""
     within = body.get("output_config") or body.get("text") or {}
     return body.get("response_format") or within.get("format") or {}
 
@@ -182,7 +205,7 @@ def _tool_choice(body: Json) -> tuple[str, str | None]:
     return mode, choice.get("function", choice).get("name")
 
 
-def _demands(wire: Wire, mode: str, name: str | None, stops: list[str] | None) -> Json:
+def _tool_choice_and_stops(wire: Wire, mode: str, name: str | None, stops: list[str] | None) -> Json:
     if wire == "anthropic":
         choice = {"type": "tool", "name": name} if name else {"type": "any" if mode == "required" else mode}
         return given(tool_choice=None if mode == "auto" else choice, stop_sequences=stops)
@@ -191,7 +214,7 @@ def _demands(wire: Wire, mode: str, name: str | None, stops: list[str] | None) -
     return given(tool_choice=None if mode == "auto" else named_or_mode, stop=stops)
 
 
-def _tuned(target: Target, asked: Sampling) -> Target:
+def _with_programs_settings(target: Target, asked: Sampling) -> Target:
     """The program's limit, and its temperature if the model takes one."""
     own = target.settings
     limits = [asked.max_tokens, own.max_tokens]
