@@ -8,9 +8,8 @@ from typing import Any, cast
 
 from assay.engine.execution import Execution, FailureMemory, Parse
 from assay.engine.failures import BadReply, StepFailed, Stopped
-from assay.engine.journal import history
+from assay.engine.journal import calls, history
 from assay.engine.journal.calls import CallState, read
-from assay.engine.journal.tables import calls
 from assay.engine.lab import Lab
 from assay.engine.planning.plans import identify_job
 from assay.engine.workflows.jobs import Branch, Job
@@ -67,6 +66,7 @@ class _Rehearsal:
         self.planned = identify_job(job, lab.identify(job.workflow, job.snapshot))
         self.executions = 1
         self.failures = FailureMemory({})
+        self.executions = 1
         with lab.database.read() as connection:
             self._past = history.load(connection, self.planned.run_id, job.branch).inherited
         self._problem = ""

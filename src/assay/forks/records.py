@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import Column, ColumnElement, Connection, ForeignKey, Integer, Table, Text, select
 
 from assay.config import Sampling
-from assay.engine import traces
+from assay.engine.journal import traces
 from assay.engine.journal.calls import Call
 from assay.engine.journal.tables import calls
 from assay.engine.journal.traces import Exchange, starting_with
