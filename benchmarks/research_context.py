@@ -16,14 +16,13 @@ from sqlalchemy import event, insert
 
 from assay import Job, Lab, Model, Run, Workflow
 from assay.hashing import digest
-from assay.research import embeddings
-from assay.research.calls.desk import Desk
-from assay.research.calls.making import gather_context
-from assay.research.inquiry import Inquiry
-from assay.research.knobs import Knobs
-from assay.research.pages import Change, Link, Page
-from assay.research.retrieval import gist
-from assay.research.store import ledger, tables
+from assay.research import changes, embeddings, tables
+from assay.research.calls.call import ResearchCall
+from assay.research.calls.rounds import gather_context
+from assay.research.graph import Change, Link, Page
+from assay.research.knobs import ResearchKnobs
+from assay.research.search import embedded_text
+from assay.research.state import ResearchState
 from assay.testing import FunctionModel
 
 SIZES = (100, 1_000, 10_000)
@@ -51,27 +50,29 @@ def fill(lab: Lab, size: int) -> tuple[str, list[str]]:
             links += [Link("consideration", claim.id, parent.id, "supports", 3) for claim in claims]
             links += [Link("depends_on", claim.id, claims[0].id) for claim in claims[1:]]
             pages = (question, *claims)
-            ledger.append(connection, "default", Change(pages, tuple(links)), run_id=None, staged=False)
+            changes.append(connection, "default", Change(pages, tuple(links)), run_id=None, staged=False)
             vectors = chance.normal(size=(len(pages), embeddings.DIMENSIONS)) / embeddings.DIMENSIONS**0.5
             rows = [
-                {"key": embeddings.key_of(gist(one)), "vector": vector.astype("<f4").tobytes()}
+                {"key": embeddings.key_of(embedded_text(one)), "vector": vector.astype("<f4").tobytes()}
                 for one, vector in zip(pages, vectors, strict=True)
             ]
             connection.execute(insert(tables.embeddings), rows)
             questions.append(question)
-        return ledger.pin(connection, "default", ledger.baseline(connection, "default")), [one.id for one in questions]
+        return changes.pin(connection, "default", changes.baseline(connection, "default")), [
+            one.id for one in questions
+        ]
 
 
-class Contexts(Workflow[list[str], list[tuple[float, int]]], Knobs):
+class Contexts(Workflow[list[str], list[tuple[float, int]]], ResearchKnobs):
     """Milliseconds and queries: to open the workspace and build a first context, then for each later one."""
 
     async def execute(self, run: Run, scopes: list[str]) -> list[tuple[float, int]]:
-        measured, inquiry = [], None
+        measured, state = [], None
         for number, scope in enumerate(scopes):
             start, before = time.perf_counter(), len(STATEMENTS)
-            inquiry = inquiry or await Inquiry.begin(run, self, scopes[0])
-            desk = Desk(inquiry, f"call-{number}", inquiry.graph.pages[scope], inquiry.setting.reader)
-            assert (await gather_context(desk, "near", desk.room_beside(desk.brief()))).shown
+            state = state or await ResearchState.begin(run, self, scopes[0])
+            call = ResearchCall(state, f"call-{number}", state.graph.pages[scope])
+            assert "] (" in await gather_context(call, "near", call.room_beside(call.brief()))
             queries = sum(
                 statement.startswith("SELECT") and "owners" not in statement for statement in STATEMENTS[before:]
             )

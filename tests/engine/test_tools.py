@@ -70,7 +70,7 @@ async def test_the_model_is_offered_the_functions_schema_and_given_its_result(la
         (("orders", "{}"), "Did you mean 'order'?"),
         (("order", '{"number": 7'), "not a JSON object"),
         (("order", '{"number": "seven"}'), "number: Input should be a valid integer"),
-        (("order", '{"number": 7, "fast": true}'), "fast: Extra inputs"),
+        (("order", '{"number": 7, "fast": true}'), "Unknown key 'fast'"),
         (("order", '{"number": 404}'), "There is no such order."),
     ],
 )

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from assay.config import Strategy
-from assay.research.calls.kinds import kinds
+from assay.research.calls.call_types import call_types
 
 from support.researcher import SCORES, claim, in_json, judgement, question, researcher, tools_of
 from support.server import Say
@@ -15,7 +15,7 @@ def links(bench, kind):
     return [link for link in bench.show()["links"] if link["type"] == kind]
 
 
-@pytest.mark.parametrize("call", [*sorted(kinds(Strategy()).keys() - {"web_research"}), "prioritize", "robustify"])
+@pytest.mark.parametrize("call", sorted(call_types(Strategy()).keys() - {"web_research"}))
 def test_every_kind_of_call_can_be_dispatched(bench, call):
     bench.play("find-considerations", [claim("Sketches are quick.")])
     bench.project.json("research ask", "Do maps help drivers?")

@@ -3,13 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from assay.research import context, report, review
-from assay.research.context import Item
-from assay.research.graph import Graph
-from assay.research.orchestration.global_prio import paths_from
-from assay.research.pages import Change, Link, Page
-from assay.research.passages import size, spans
-from assay.research.reading.tree import branches
-from assay.research.wording import quotes
+from assay.research.context import ContextItem
+from assay.research.graph import Change, Graph, Link, Page
+from assay.research.matching import quotes, size, spans
+from assay.research.orchestration.orchestrator import paths_from
 
 
 def page(name, kind="question", **more):
@@ -79,7 +76,7 @@ def test_any_tangle_of_links_can_be_read(tangle):
     below = tangled.subtree(root.id)
     assert len(set(below)) == len(below) and all(tangled.is_current(one.id) for one in below)
     assert all(len(tangled.links_to(name, "answers")) <= 1 for name in NAMES)
-    assert {one.page for one in branches(tangled, root)} >= set(below)
+    assert {one.page for one in tangled.tree(root)} >= set(below)
     assert all(one.headline in report(tangled, root) for one in below)
     assert all(1 <= spot.severity <= 5 for spot in review(tangled, root))
 
@@ -87,7 +84,9 @@ def test_any_tangle_of_links_can_be_read(tangle):
 @given(st.integers(60, 6_000), st.lists(st.text("ab é語\n.", max_size=3_000), max_size=12))
 def test_packed_pages_never_pass_their_room(room, texts):
     pages = [page(str(n), "source" if n % 3 else "claim", content=text) for n, text in enumerate(texts)]
-    packed = context.pack(graph(*pages), [Item(f"Part {n // 2}", one) for n, one in enumerate(pages)], room, "ab")
+    packed = context.pack(
+        graph(*pages), [ContextItem(f"Part {n // 2}", one) for n, one in enumerate(pages)], room, "ab"
+    )
     assert size(packed.text) <= room
     assert packed.shown == pages[: len(packed.shown)]
     assert ("did not fit" in packed.text) == (len(packed.shown) < len(pages))

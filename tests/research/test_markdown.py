@@ -4,8 +4,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from assay.research import Page, report
-from assay.research.graph import Graph
-from assay.research.pages import Change
+from assay.research.graph import Change, Graph
 
 
 @pytest.mark.parametrize("text", ["Does __init__ run?", "Is ___x___ a *star* or `code`?", "Is snake_case _kept_?"])

@@ -1,17 +1,84 @@
-"""The `assay research` commands that cost nothing."""
+"""The `assay research` commands. What they need is imported when one runs, so that `--help` starts at once."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from assay.cli import research_runs
-from assay.cli.options import Common
-from assay.cli.research_options import PageId, Viewing, WorkspaceName
+from assay import research
+from assay.cli.options import Common, Spending, refuse
+from assay.cli.versus_options import knobs_from
+from assay.errors import UsageError, unknown_name
+from assay.text import count_words, counted
+
+if TYPE_CHECKING:
+    from assay.engine.lab import Lab
+    from assay.engine.workflows.jobs import Job
+    from assay.research.graph import Graph, Page
+    from assay.views.page import Section
 
 PageType = Literal["question", "claim", "judgement", "source", "view"]
+PageId = Annotated[str, Argument(metavar="ID", help="A page's id, or its first 8 characters.")]
+RunId = Annotated[str, Argument(metavar="RUN", help="A run's id, or its first 8 characters.")]
 Name = Annotated[str, Argument(metavar="NAME", help="The workspace's name.")]
+WorkspaceName = Annotated[str | None, Option("--workspace", metavar="NAME", help="By default, the one in use.")]
+
+_STAGED = "Keep the work out of the baseline until it is committed."
+_CALL_TYPES = (
+    "prioritize, scout-subquestions (and other scouts), find-considerations, assess, update-view, "
+    "red-team, link-subquestions, ingest, web-research or robustify."
+)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    workspace: WorkspaceName = None
+    run: Annotated[
+        str | None, Option("--run", metavar="RUN", help="See the workspace as this run left it, staged or not.")
+    ] = None
+
+    def open(self, common: Common) -> "research.Workspace":
+        return research.Workspace(common.open_lab(), self.workspace, run=self.run)
+
+    def find(self, common: Common, page_id: str, *, current: bool = True) -> tuple["Graph", "Page"]:
+        """The graph and the page or, with `current`, the page that now stands for it."""
+        workspace = self.open(common)
+        page = workspace.page(page_id, graph := workspace.graph())
+        return graph, graph.current(page.id) if current else page
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    model: Annotated[
+        str | None, Option("--model", "-m", metavar="MODEL", help="By default opus, or haiku in a smoke test.")
+    ] = None
+    budget: Annotated[
+        int | None, Option(min=1, metavar="N", help="The most research calls to make. Planning and reviews are free.")
+    ] = None
+    smoke_test: Annotated[bool, Option("--smoke-test", help="One round a call and two turns a round.")] = False
+    workspace: WorkspaceName = None
+    name: Annotated[str | None, Option(metavar="TEXT", help="The run's name. By default, the page's headline.")] = None
+    settings: Annotated[
+        list[str] | None, Option("--workflow-arg", metavar="KEY=VALUE", help="Change a research setting. Repeatable.")
+    ] = None
+    fresh: Annotated[bool, Option("--fresh", help="Start a new run, even if an earlier one could be picked up.")] = (
+        False
+    )
+
+    def arguments(self, lab: "Lab", spending: Spending, **flags: Any) -> dict[str, Any]:
+        from assay.config import Strategy
+
+        for name in knobs_from(self.settings):
+            if name in {"model", "budget"}:
+                raise UsageError(f"Give the {name} with --{name}, not as a setting.")
+            if name not in Strategy.model_fields:
+                raise unknown_name("research setting", name, Strategy.model_fields)
+        knobs = knobs_from(self.settings, model=self.model, budget=self.budget, **flags)
+        origin = lab.project.variable("ASSAY_ORIGIN") or "cli"
+        own = {"workspace": self.workspace, "name": self.name, "fresh": self.fresh, "smoke_test": self.smoke_test}
+        return knobs | own | {"origin": origin, "retry_failed": spending.retry_failed}
 
 
 def ask(
@@ -22,78 +89,170 @@ def ask(
     workspace: WorkspaceName = None,
 ) -> None:
     """Add a question, or find the one that already asks it."""
-    from assay.research import Workspace
-    from assay.views.research import elsewhere
+    from assay.views.research import workspace_flag
 
-    place = Workspace(common.open_lab(), workspace)
+    place = research.Workspace(common.open_lab(), workspace)
     question = place.ask(text, details=details, parent=parent)
     common.output.say(f"{question.short_id}  {question.headline}  (workspace {place.name})")
-    common.output.say(f"Next: assay research orchestrate {question.short_id}{elsewhere(workspace)} --dry-run", "dim")
+    common.output.say(
+        f"Next: assay research orchestrate {question.short_id}{workspace_flag(workspace)} --dry-run", "dim"
+    )
     common.output.document({"id": question.id, "headline": question.headline, "workspace": place.name})
+
+
+def ingest(
+    common: Common,
+    spending: Spending,
+    options: RunOptions,
+    location: Annotated[
+        str, Argument(metavar="PATH|URL", help="Text, Markdown, HTML, Word or PDF; or a folder or feed.")
+    ],
+    question: Annotated[
+        str | None, Option(metavar="ID", help="Also have a model extract the claims that bear on this question.")
+    ] = None,
+) -> int:
+    """Store a document as a source, which research can then find, quote and cite."""
+    from assay.views.research import page_document
+
+    for name, value in (vars(options) | vars(spending)).items():
+        if question is None and name not in {"workspace", "dry_run"}:
+            refuse(
+                {"--workflow-arg" if name == "settings" else f"--{name.replace('_', '-')}": value},
+                "needs --question ID",
+            )
+    workspace = research.Workspace(lab := common.open_lab(), options.workspace)
+    sources = workspace.read(location)
+
+    def reading(page_id: str) -> "Job":
+        arguments = options.arguments(lab, spending)
+        return research.dispatch_job(lab, "ingest", page_id, source=sources[0], staged=False, **arguments)
+
+    if question and len(sources) > 1:
+        raise UsageError("--question reads one source. Ingest these without it, then `dispatch ingest` for each.")
+    if question:
+        reading(question)  # Whatever is wrong with the rest of the command, nothing is stored.
+    workspace.keep([] if spending.dry_run else sources)
+    for source in sources:
+        common.output.say(
+            f"{source.short_id} source: {source.headline}  ({counted(count_words(source.content), 'word')})"
+        )
+    stored = "Dry run: this would be stored" if spending.dry_run else "Stored"
+    common.output.say(f"{stored} in the workspace {workspace.name}.", "dim")
+    document = {"id": sources[0].id, "sources": list(map(page_document, sources))}
+    if question:
+        return _run(lab, common, spending, reading(question), **document)
+    common.output.document(document)
+    return 0
+
+
+def orchestrate(
+    common: Common,
+    spending: Spending,
+    options: RunOptions,
+    page: PageId,
+    orchestrator: Annotated[Literal["two_phase", "experimental"] | None, Option(help="By default two_phase.")] = None,
+    global_prio: Annotated[
+        bool | None,
+        Option(
+            "--global-prio/--no-global-prio", help="Run the global prioritiser too. By default, ENABLE_GLOBAL_PRIO."
+        ),
+    ] = None,
+    staged: Annotated[bool, Option("--staged", help=_STAGED)] = False,
+) -> int:
+    """Research a question within a budget, 10 by default, and end with a judgement."""
+    lab = common.open_lab()
+    arguments = options.arguments(lab, spending, prioritizer_variant=orchestrator, enable_global_prio=global_prio)
+    return _run(lab, common, spending, research.orchestration_job(lab, page, staged=staged, **arguments))
+
+
+def dispatch(
+    common: Common,
+    spending: Spending,
+    options: RunOptions,
+    call: Annotated[str, Argument(metavar="CALL_TYPE", help=_CALL_TYPES)],
+    page: PageId,
+    source: Annotated[str | None, Option(metavar="ID", help="For an ingest: the source to read.")] = None,
+    guidance: Annotated[str | None, Option(metavar="TEXT", help="What the call should pay attention to.")] = None,
+    staged: Annotated[bool, Option("--staged/--no-staged", help=_STAGED)] = True,
+) -> int:
+    """Make one kind of call on a question or claim. It is staged unless told otherwise."""
+    refuse({"--guidance": guidance and call.lower() == "robustify"}, "does not apply to robustify")
+    arguments = options.arguments(lab := common.open_lab(), spending)
+    job = research.dispatch_job(lab, call, page, source=source, staged=staged, guidance=guidance, **arguments)
+    return _run(lab, common, spending, job)
 
 
 def list_pages(
     common: Common,
-    viewing: Viewing,
+    options: ReadOptions,
     type: Annotated[PageType | None, Option(help="List all the current pages of this type instead.")] = None,
 ) -> None:
     """List the top questions, with their judgements."""
-    from assay.views.research import show_list
+    from assay.views.research import GraphView, page_document, questions_document
 
-    place = viewing.open(common.open_lab())
-    show_list(common.output, place.name, place.graph(), type)
+    workspace = options.open(common)
+    view = GraphView(graph := workspace.graph())
+    if type:
+        pages = [page for page in graph.of_type(type) if graph.is_current(page.id)]
+        _show(
+            common,
+            list(map(page_document, pages)),
+            view.listing(pages, f"The workspace {workspace.name} has no {type}."),
+        )
+    else:
+        _show(common, questions_document(graph), view.questions(workspace.name))
 
 
 def show(
     common: Common,
-    viewing: Viewing,
+    options: ReadOptions,
     page: PageId,
     depth: Annotated[int | None, Option(min=0, metavar="N", help="How many levels of the tree to print.")] = None,
 ) -> None:
     """Show a page, and the tree of what lies under it."""
-    from assay.views.research import show_tree
+    from assay.views.research import GraphView, tree_document
 
-    place = viewing.open(common.open_lab())
-    graph = place.graph()
-    show_tree(common.output, graph, place.page(page, graph), depth)
+    graph, root = options.find(common, page, current=False)
+    view = GraphView(graph)
+    _show(common, tree_document(graph, root, depth), view.heading(root), *view.in_full(root), view.tree(root, depth))
 
 
 def search(
     common: Common,
-    viewing: Viewing,
+    options: ReadOptions,
     text: Annotated[str, Argument(metavar="TEXT", help="Words, or a sentence, to look for.")],
     type: Annotated[PageType | None, Option(help="Only pages of this type.")] = None,
     limit: Annotated[int, Option(min=1, metavar="N", help="How many pages.")] = 10,
 ) -> None:
     """Find pages by their words and their meaning."""
-    from assay.views.research import show_pages
+    from assay.research.graph import Graph
+    from assay.views.research import GraphView, page_document
 
-    found = viewing.open(common.open_lab()).search(text, limit=limit, type=type, warn=common.output.warn)
-    show_pages(common.output, found, "Nothing matches.")
+    found = options.open(common).search(text, limit=limit, type=type, warn=common.output.warn)
+    _show(common, list(map(page_document, found)), GraphView(Graph()).listing(found, "Nothing matches."))
 
 
-def review(common: Common, viewing: Viewing, page: PageId) -> None:
+def review(common: Common, options: ReadOptions, page: PageId) -> None:
     """Rank the weak spots under a question, each with the call that would help."""
-    from assay import research
-    from assay.views.research import elsewhere, show_review
+    from assay.views.research import GraphView, review_document
 
-    graph, root = viewing.current(common.open_lab(), page)
-    show_review(common.output, root, research.review(graph, root), elsewhere(viewing.workspace))
+    graph, root = options.find(common, page)
+    view, spots, workspace = GraphView(graph), research.review(graph, root), options.workspace
+    _show(common, review_document(root, spots, workspace), view.heading(root), view.weak_spots(spots, workspace))
 
 
 def report(
     common: Common,
-    viewing: Viewing,
+    options: ReadOptions,
     page: PageId,
     file: Annotated[
         Path | None, Option("--output", "-o", metavar="FILE", help="Write here, and not to stdout.")
     ] = None,
 ) -> None:
     """Write the answer in Markdown, with every page and source behind it."""
-    from assay import research
     from assay.files import write_text
 
-    graph, root = viewing.current(common.open_lab(), page)
+    graph, root = options.find(common, page)
     text = research.report(graph, root)
     if file:
         write_text(file, text)
@@ -105,66 +264,106 @@ def report(
 
 def export(
     common: Common,
-    viewing: Viewing,
+    options: ReadOptions,
     page: PageId,
     folder: Annotated[Path | None, Option("--output", "-o", metavar="FOLDER", help="By default research-<id>.")] = None,
 ) -> None:
     """Write a question's pages as Markdown files that link to each other."""
-    from assay import research
-
-    graph, root = viewing.current(common.open_lab(), page)
-    folder = folder or Path(f"research-{root.short_id}")
-    files = research.export(graph, root, folder)
+    graph, root = options.find(common, page)
+    files = research.export(graph, root, folder := folder or Path(f"research-{root.short_id}"))
     common.output.say(f"Wrote {len(files):,} files. Start at {files[0]}.")
     common.output.document({"id": root.id, "path": folder, "files": files})
 
 
+def diff(common: Common, run: RunId) -> None:
+    """Show what a run added to its workspace, or would add if committed."""
+    from assay.views.research import GraphView
+    from assay.views.research_runs import diff_document, diff_sections
+
+    found = research.diff(common.open_lab(), run)
+    _show(common, diff_document(found), *diff_sections(found, GraphView(found.graph)))
+
+
+def commit(common: Common, run: RunId) -> None:
+    """Make a staged run's work part of the workspace that everyone sees."""
+    _decide(common, run, research.commit, "committed")
+
+
+def discard(common: Common, run: RunId) -> None:
+    """Close a staged run without keeping its work. Its trace stays."""
+    _decide(common, run, research.discard, "discarded")
+
+
 def list_workspaces(common: Common) -> None:
     """List the workspaces."""
-    from assay.research import Workspace
-    from assay.research.store import names
-    from assay.views.research import show_workspaces
+    from assay.research.workspace import workspace_in_use, workspace_names
+    from assay.views.page import Section
 
-    lab = common.open_lab()
-    sizes = {name: len(Workspace(lab, name).graph().pages) for name in names.workspaces(lab)}
-    show_workspaces(common.output, sizes, names.in_use(lab))
+    in_use = workspace_in_use(lab := common.open_lab())
+    sizes = {name: len(research.Workspace(lab, name).graph().pages) for name in workspace_names(lab)}
+    rows = [(name, f"{pages:,}", "in use" * (name == in_use)) for name, pages in sizes.items()]
+    document = [{"name": name, "pages": pages, "in_use": name == in_use} for name, pages in sizes.items()]
+    _show(common, document, Section("", ["workspace", ">pages", ""], rows))
 
 
 def new_workspace(common: Common, name: Name) -> None:
     """Create an empty workspace."""
-    from assay.research import Workspace
-
-    Workspace.create(common.open_lab(), name)
+    research.Workspace.create(common.open_lab(), name)
     common.output.say(f"Created {name}. To work in it: assay research workspace use {name}")
     common.output.document({"name": name})
 
 
 def use_workspace(common: Common, name: Name) -> None:
     """Choose the workspace for this project's research commands."""
-    from assay.research.store import names
-
-    names.use(common.open_lab(), name)
+    research.Workspace(common.open_lab(), name).use()
     common.output.say(f"Using {name}.")
     common.output.document({"name": name})
 
 
+def _show(common: Common, document: object, *sections: "Section") -> None:
+    from assay.views.formats import show_page
+    from assay.views.page import Page
+
+    common.output.document(document)
+    show_page(common.output, Page("", sections))
+
+
+def _run(lab: "Lab", common: Common, spending: Spending, job: "Job", **more: Any) -> int:
+    from assay.cli.batches import spend
+    from assay.engine.stages import Stage
+    from assay.research.jobs import JobProgress
+    from assay.views.research_runs import progress_document, show_ending, show_opening
+
+    before = JobProgress(lab, job)
+    if before.run and not before.run.settled:  # A new attempt would spend the budget over again.
+        spending = replace(spending, retry_failed=False)
+    show_opening(common.output, before, retrying=spending.retry_failed)
+    outcome = spend(lab, common, spending, [Stage("research run", lambda: [job])])
+    after = JobProgress(lab, job)
+    if not spending.dry_run:
+        show_ending(common.output, after)
+    common.output.document(outcome.document() | progress_document(after) | more)
+    return outcome.exit_code
+
+
+def _decide(common: Common, run: str, decide: Callable[["Lab", str], None], state: str) -> None:
+    from assay.views.research_runs import diff_summary
+
+    before = research.diff(lab := common.open_lab(), run)
+    decide(lab, run)
+    if before.state == state:
+        common.output.say(f"Run {before.run_id[:8]} was already {state}.")
+    else:
+        common.output.say(
+            f"{state.capitalize()} run {before.run_id[:8]} in {before.workspace}: {diff_summary(before)}."
+        )
+    document = {"run_id": before.run_id, "workspace": before.workspace, "state": state, "pages": len(before.pages)}
+    common.output.document(document)
+
+
 COMMANDS: dict[str, Callable[..., int | None]] = {
-    "ask": ask,
-    "ingest": research_runs.ingest,
-    "orchestrate": research_runs.orchestrate,
-    "dispatch": research_runs.dispatch,
+    **{command.__name__: command for command in (ask, ingest, orchestrate, dispatch)},
     "list": list_pages,
-    "show": show,
-    "search": search,
-    "review": review,
-    "report": report,
-    "export": export,
-    "diff": research_runs.diff,
-    "commit": research_runs.commit,
-    "discard": research_runs.discard,
+    **{command.__name__: command for command in (show, search, review, report, export, diff, commit, discard)},
 }
-WORKSPACE_COMMANDS: dict[str, Callable[..., int | None]] = {
-    "list": list_workspaces,
-    "new": new_workspace,
-    "use": use_workspace,
-}
+WORKSPACE_COMMANDS = {"list": list_workspaces, "new": new_workspace, "use": use_workspace}

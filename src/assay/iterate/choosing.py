@@ -12,8 +12,8 @@ from assay.iterate.changes import Setup
 from assay.iterate.recorded import Scope, check_flags, newest_runs, runs_named
 from assay.iterate.scoring import Choice
 from assay.iterate.workflow import Iterate
-from assay.research.store import names
-from assay.research.wording import words
+from assay.research.matching import words
+from assay.research.workspace import VERSUS_WORKSPACE, Workspace
 from assay.versus import GoldPairs, essays, read_variants, workflows
 from assay.versus.completing import cuts_of
 from assay.versus.dimensions import DEFAULT_DIMENSION, rubric_named
@@ -51,7 +51,7 @@ def iterate_job(
     work = Assignment(
         dimension=dimension or DEFAULT_DIMENSION,
         rubric_hash=rubric_named(lab.project, dimension or DEFAULT_DIMENSION).hash,
-        workspace=names.existing(lab, workspace or names.VERSUS),
+        workspace=Workspace(lab, workspace or VERSUS_WORKSPACE).name,
     )
     cuts = _all_cuts(lab)
     pool = _fitting(lab, settings, cuts)

@@ -11,7 +11,7 @@ from assay.iterate.findings import Finding, Report
 from assay.iterate.ideas import Idea
 from assay.iterate.results import Citation, Classification, Discarded
 from assay.iterate.specimens import Specimen
-from assay.research.wording import quotes, words
+from assay.research.matching import quotes, words
 from assay.versus import essays, records
 from assay.versus.essays import HUMAN
 

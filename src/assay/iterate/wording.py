@@ -3,7 +3,7 @@
 import re
 from collections.abc import Set
 
-from assay.research.wording import words
+from assay.research.matching import words
 
 _EXCERPT_CHARACTERS = 160
 

@@ -1,11 +1,11 @@
 """The public names of `assay.research`."""
 
+from assay.research.changes import commit, diff, discard
+from assay.research.graph import Link, Page
 from assay.research.jobs import dispatch_job, orchestration_job
-from assay.research.pages import Link, Page
-from assay.research.reading.markdown import export, report
-from assay.research.reading.review import review
-from assay.research.store.staging import commit, diff, discard
+from assay.research.weak_spots import review
 from assay.research.workspace import Workspace
+from assay.views.research import export, report
 
 __all__ = [
     "Link",

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from assay.research.pages import SHORT_ID, Link, Page
-from assay.research.wording import quotes
+from assay.research.graph import SHORT_ID, Link, Page
+from assay.research.matching import quotes
 
 _ID = rf"[0-9a-f]{{{SHORT_ID}}}(?:[0-9a-f]{{24}})?"
 CITATION = re.compile(rf"\[({_ID}(?:[,;] *{_ID})*)\]")
@@ -32,14 +32,10 @@ def mentioned_ids(text: str) -> list[str]:
     return list(dict.fromkeys(_MENTION.findall(text)))
 
 
-def all_text(page: Page) -> str:
-    return "\n\n".join([page.headline, page.content, page.credence_reason, page.robustness_reason])
-
-
 def citation_links(page: Page, cited: Mapping[str, Page]) -> Iterator[Link]:
     """`cited` has the page that each id in its text stands for as evidence."""
     quoted = set()
-    for quotation, attributed_to in _quotations(all_text(page)):
+    for quotation, attributed_to in _quotations(page.full_text):
         near = [cited[given] for given in attributed_to if given in cited]
         holders = [one for one in near if quotes(quotation, f"{one.headline}\n{one.content}")]
         for source in (one for one in holders or near if one.type == "source"):

@@ -1,20 +1,21 @@
 """What a model is shown of the graph, packed into the room that it has."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from assay.research.graph import Graph, impact_of
-from assay.research.pages import Page
-from assay.research.passages import best_span, size, spans
+from assay.research.graph import Graph, Page
+from assay.research.matching import best_span, size, spans
 
-_PASSAGE = 2_400
+PASSAGE_BYTES = 2_400
+
+_MOST_QUESTIONS_IN_AN_OUTLINE = 80
 _ROOM_TO_SAY_WHAT_IS_LEFT_OUT = 40
 _SHARE_FOR_HEADLINES = 0.6
 
 
-class Item(NamedTuple):
+class ContextItem(NamedTuple):
     heading: str
     page: Page
     remark: str = ""
@@ -28,37 +29,37 @@ class Packed:
     """Nothing had to be shortened or left out."""
 
 
-def surroundings(graph: Graph, scope: Page, *, deep: bool) -> Iterator[Item]:
+def surroundings(graph: Graph, scope: Page, *, deep: bool) -> Iterator[ContextItem]:
     """What is linked to `scope`, the most needed first. `deep` goes on to what that in turn rests on."""
     for heading, page in (("Current judgement", graph.judgement(scope.id)), ("Current view", graph.view(scope.id))):
         if page:
-            yield Item(heading, page)
+            yield ContextItem(heading, page)
     for link in graph.subquestions(scope.id):
-        yield Item("Subquestions", graph.pages[link.to_id], f"impact {impact_of(link)}/10")
+        yield ContextItem("Subquestions", graph.pages[link.to_id], link.label)
         if answer := graph.judgement(link.to_id):
-            yield Item("Subquestions", answer, f"answers [{graph.pages[link.to_id].short_id}]")
+            yield ContextItem("Subquestions", answer, f"answers [{graph.pages[link.to_id].short_id}]")
     for link in graph.considerations(scope.id):
-        yield Item("Considerations", graph.pages[link.from_id], f"{link.direction}, strength {link.strength}/5")
+        yield ContextItem("Considerations", graph.pages[link.from_id], link.label)
     for link in graph.links_to(scope.id, "variant"):
-        yield Item("Other ways to put it", graph.pages[link.from_id])
+        yield ContextItem("Other ways to put it", graph.pages[link.from_id])
     parents = [link.from_id for link in graph.links_to(scope.id, "child_question")]
     for parent_id in parents + [link.to_id for link in graph.links_from(scope.id, "consideration")]:
-        yield Item("What it bears on", graph.pages[parent_id])
+        yield ContextItem("What it bears on", graph.pages[parent_id])
     resting = [scope, *graph.below(scope.id)] if deep else [scope]
     for page in resting[1:]:
         for link in graph.considerations(page.id):
-            yield Item("Further down", graph.pages[link.from_id], f"{link.direction} [{page.short_id}]")
+            yield ContextItem("Further down", graph.pages[link.from_id], f"{link.direction} [{page.short_id}]")
     for page in resting:
         for link in graph.links_from(page.id, "depends_on", "cites"):
-            yield Item("What it rests on", graph.current(link.to_id), f"cited by [{page.short_id}]")
+            yield ContextItem("What it rests on", graph.current(link.to_id), f"cited by [{page.short_id}]")
 
 
-def pack(graph: Graph, items: Iterable[Item], room: int, query: str) -> Packed:
+def pack(graph: Graph, items: Iterable[ContextItem], room: int, query: str) -> Packed:
     """Headlines first, so that the model knows what exists; then whole pages, in order, while they fit."""
-    wanted: dict[str, Item] = {}
+    wanted: dict[str, ContextItem] = {}
     for item in items:
         wanted.setdefault(item.page.id, item)
-    kept: list[tuple[Item, str]] = []
+    kept: list[tuple[ContextItem, str]] = []
     used = _ROOM_TO_SAY_WHAT_IS_LEFT_OUT
     for item in wanted.values():
         line = headline(graph, item.page, item.remark)
@@ -72,7 +73,7 @@ def pack(graph: Graph, items: Iterable[Item], room: int, query: str) -> Packed:
     ending = [f"({left_out} more pages did not fit.)"] if left_out else []
     whole = not left_out
     for n, (item, line) in enumerate(kept):
-        rest = body(graph, item.page, query, min(_PASSAGE, max(room - used - 100, _PASSAGE // 4)))
+        rest = body(graph, item.page, query, min(PASSAGE_BYTES, max(room - used - 100, PASSAGE_BYTES // 4)))
         if used + size(rest) + 1 <= room:
             kept[n] = (item, f"{line}\n{rest}".rstrip())
             used += size(rest) + 1
@@ -86,15 +87,10 @@ def pack(graph: Graph, items: Iterable[Item], room: int, query: str) -> Packed:
 
 
 def headline(graph: Graph, page: Page, remark: str = "") -> str:
-    facts = [page.type, *scores(page), *filter(None, [remark])]
+    facts = [page.type, *page.scores, *filter(None, [remark])]
     if not graph.is_current(page.id):
         facts.append(f"replaced by [{graph.current(page.id).short_id}]")
     return f"[{page.short_id}] ({'; '.join(facts)}) {page.headline}"
-
-
-def scores(page: Page) -> list[str]:
-    given = (("credence", page.credence, 9), ("robustness", page.robustness, 5))
-    return [f"{name} {score}/{top}" for name, score, top in given if score is not None]
 
 
 def body(graph: Graph, page: Page, query: str, room_for_passage: int) -> str:
@@ -115,15 +111,15 @@ def body(graph: Graph, page: Page, query: str, room_for_passage: int) -> str:
     return "\n".join(filter(None, lines))
 
 
-def outline(graph: Graph, root: Page, most: int) -> Sequence[Item]:
+def outline(graph: Graph, root: Page) -> list[ContextItem]:
     """The questions under `root`, nearest first, each with its parents and its judgement."""
-    questions = [page for page in graph.subtree(root.id)[1:] if page.type == "question"][:most]
+    questions = [page for page in graph.subtree(root.id)[1:] if page.type == "question"][:_MOST_QUESTIONS_IN_AN_OUTLINE]
     inside = {root.id, *(page.id for page in questions)}
     items = []
     for page in questions:
         parents = [link for link in graph.links_to(page.id, "child_question") if link.from_id in inside]
-        places = (f"under [{graph.pages[link.from_id].short_id}] with impact {impact_of(link)}/10" for link in parents)
-        items.append(Item("Map of subquestions", page, ", ".join(places)))
+        places = (f"under [{graph.pages[link.from_id].short_id}] with {link.label}" for link in parents)
+        items.append(ContextItem("Map of subquestions", page, ", ".join(places)))
         if answer := graph.judgement(page.id):
-            items.append(Item("Map of subquestions", answer, f"answers [{page.short_id}]"))
+            items.append(ContextItem("Map of subquestions", answer, f"answers [{page.short_id}]"))
     return items

@@ -12,7 +12,7 @@ from sqlalchemy import select
 from assay.errors import AssayError
 from assay.hashing import digest
 from assay.llm.local.weights import cache_folder
-from assay.research.store import tables
+from assay.research import tables
 from assay.store.database import Database
 from assay.store.statements import insert_new
 

@@ -1,16 +1,149 @@
-"""The graph that a list of changes adds up to. It is a value: adding to it gives another."""
+"""Pages, the links between them, and the graph that a list of changes adds up to.
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+The fields of `Page`, `Link`, `CallRecord` and `Change` are stored, so they can be added to but never changed.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 from assay.errors import UsageError, expand_id
-from assay.research.pages import Change, Link, LinkType, Note, Page
+
+PageType = Literal["question", "claim", "judgement", "source", "view"]
+Direction = Literal["supports", "opposes", "neutral"]
+LinkType = Literal[
+    "consideration",  # claim → what it bears on
+    "child_question",  # question or claim → subquestion
+    "answers",  # judgement → question or claim
+    "view_of",  # view → question or claim
+    "cites",  # page → source
+    "depends_on",  # page → claim or judgement
+    "variant",  # claim → the claim that it restates
+    "related",
+    "supersedes",  # new page → old page
+]
+
+SHORT_ID = 8
 
 _ONE_AT_A_TIME: tuple[LinkType, ...] = ("answers", "view_of")
 
 
+@dataclass(frozen=True, slots=True)
+class Page:
+    """A question, claim, judgement, source or view."""
+
+    id: str
+    type: PageType
+    headline: str
+    content: str = ""
+    credence: int | None = None
+    """1 to 9: how likely a claim is."""
+    credence_reason: str = ""
+    robustness: int | None = None
+    """1 to 5: how little more work would be expected to change it."""
+    robustness_reason: str = ""
+    location: str | None = None
+    """Where a source came from."""
+    basis: tuple[str, ...] = ()
+    """For a judgement or view: the evidence that there was when it was written."""
+
+    @property
+    def short_id(self) -> str:
+        return self.id[:SHORT_ID]
+
+    @property
+    def full_text(self) -> str:
+        return "\n\n".join([self.headline, self.content, self.credence_reason, self.robustness_reason])
+
+    @property
+    def scores(self) -> dict[str, str]:
+        """Each score that it has, such as `credence 7/9`, with the reason for it."""
+        given = (
+            (self.credence, "credence {}/9", self.credence_reason),
+            (self.robustness, "robustness {}/5", self.robustness_reason),
+        )
+        return {label.format(score): reason for score, label, reason in given if score is not None}
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    type: LinkType
+    from_id: str
+    to_id: str
+    direction: Direction | None = None
+    strength: int | None = None
+    """0 to 5: how much a consideration weighs."""
+    impact: int | None = None
+    """0 to 10: how much a subquestion's answer would move its parent."""
+    quote: str | None = None
+    quote_found: bool | None = None
+    """Whether the quotation is in the stored text of the source."""
+
+    @property
+    def effective_impact(self) -> int:
+        """A subquestion that the user asked has no impact of its own, and counts as middling."""
+        return 5 if self.impact is None else self.impact
+
+    @property
+    def label(self) -> str:
+        """How the two pages are related, in a few words. Prompts show this too."""
+        if self.type == "consideration":
+            return f"{self.direction}, strength {self.strength}/5"
+        if self.type == "child_question":
+            return f"impact {self.effective_impact}/10"
+        if self.type == "cites" and self.quote:
+            return "quoted" if self.quote_found else "QUOTATION NOT FOUND"
+        return {"depends_on": "premise", "variant": "variant", "related": "related"}.get(self.type, "")
+
+
+@dataclass(frozen=True, slots=True)
+class CallRecord:
+    """Which call made a change, and what the review of that call said."""
+
+    call: str
+    scope_id: str
+    step: str
+    model: str
+    units: int = 0
+    saw: tuple[str, ...] = ()
+    """Every page that the model was shown."""
+    fruit: int | None = None
+    """0 to 10: how much more of the same would yield."""
+    confidence: int | None = None
+    context_was_adequate: bool | None = None
+    gaps: str = ""
+    source_id: str | None = None
+    span: tuple[int, ...] = ()
+    """For an ingest: the characters of the source that it read, from and to."""
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """The work of one call or one command. It is stored whole or not at all."""
+
+    pages: tuple[Page, ...] = ()
+    links: tuple[Link, ...] = ()
+    rescored: tuple[Page, ...] = ()
+    note: CallRecord | None = None
+
+    @property
+    def adds_something(self) -> bool:
+        return bool(self.pages or self.links or self.rescored)
+
+
+class TreeRow(NamedTuple):
+    depth: int
+    page: Page
+    link: Link | None
+    repeated: bool
+    """The page has been listed above, with what is under it."""
+
+
 class Graph:
-    """A superseded page stays, and points at its replacement. Links may form cycles."""
+    """Immutable: `plus` gives another graph. A superseded page stays, and points at its replacement.
+
+    Links may form cycles.
+    """
 
     def __init__(self, changes: Iterable[Change] = (), *, base: "Graph | None" = None) -> None:
         self.pages: dict[str, Page] = dict(base.pages) if base else {}
@@ -19,7 +152,7 @@ class Graph:
         self._touched_at: dict[str, int] = dict(base._touched_at) if base else {}
         self._replaced_by: dict[str, str] = dict(base._replaced_by) if base else {}
         self._links: dict[str, dict[object, Link]] = dict(base._links) if base else {}
-        self._not_shared: set[str] = set()
+        self._not_shared: set[str] = set()  # The pages whose links have been copied from `base`, to be changed.
         for change in changes:
             self._apply(change)
 
@@ -33,6 +166,10 @@ class Graph:
         if not matches:
             raise UsageError(f"No page has the id '{given}'.")
         return self.pages[expand_id("page", prefix, matches)]
+
+    def of_type(self, page_type: PageType) -> list[Page]:
+        """Oldest first, superseded or not."""
+        return [page for page in self.pages.values() if page.type == page_type]
 
     def is_current(self, page_id: str) -> bool:
         return page_id in self.pages and page_id not in self._replaced_by
@@ -67,7 +204,7 @@ class Graph:
 
     def subquestions(self, page_id: str) -> list[Link]:
         """Those of most impact first."""
-        return sorted(self.links_from(page_id, "child_question"), key=lambda link: -impact_of(link))
+        return sorted(self.links_from(page_id, "child_question"), key=lambda link: -link.effective_impact)
 
     def below(self, page_id: str) -> list[Page]:
         claims = (link.from_id for link in self.considerations(page_id))
@@ -76,12 +213,37 @@ class Graph:
 
     def subtree(self, page_id: str) -> list[Page]:
         """The page, and the claims and questions under it, nearest first and once each."""
-        found, seen = [self.pages[page_id]], {page_id}
-        for page in found:
-            new = [one for one in self.below(page.id) if one.id not in seen]
-            seen.update(one.id for one in new)
-            found += new
-        return found
+        return _breadth_first(self.pages[page_id], lambda page: self.below(page.id))
+
+    def reachable(self, root: Page) -> list[Page]:
+        """The pages of `tree`, those that its judgements and views cite, and whatever has replaced any of them."""
+
+        def neighbours(page: Page) -> list[Page]:
+            cited = (self.pages[link.to_id] for link in self.links_from(page.id, "depends_on"))
+            return [*(child for child, _ in self._children(page)), *cited, self.current(page.id)]
+
+        return _breadth_first(root, neighbours)
+
+    def tree(self, root: Page, max_depth: int | None = None) -> Iterator[TreeRow]:
+        """All that lies under a page, depth first. A page that has two parents, or is in a cycle, is opened once."""
+        opened: set[str] = set()
+        pending: list[tuple[int, Page, Link | None]] = [(0, root, None)]
+        while pending:
+            depth, page, link = pending.pop()
+            yield TreeRow(depth, page, link, page.id in opened)
+            if page.id not in opened and depth != max_depth:
+                opened.add(page.id)
+                pending += reversed([(depth + 1, *child) for child in self._children(page)])
+
+    def top_questions(self) -> list[Page]:
+        """The questions that have no parent and, of a cycle that has none, the oldest."""
+        tops: list[Page] = []
+        covered: set[str] = set()
+        for page in sorted(self.of_type("question"), key=lambda page: bool(self.links_to(page.id, "child_question"))):
+            if self.is_current(page.id) and page.id not in covered:
+                tops.append(page)
+                covered.update(one.id for one in self.subtree(page.id))
+        return tops
 
     def judgement(self, page_id: str) -> Page | None:
         return next((self.pages[link.from_id] for link in self.links_to(page_id, "answers")), None)
@@ -104,9 +266,16 @@ class Graph:
             if now != page_id and (now not in standing or self.changed_after(now, page_id))
         ]
 
-    def notes(self, scope_id: str) -> Iterator[Note]:
-        """Oldest first."""
+    def calls_on(self, scope_id: str) -> Iterator[CallRecord]:
+        """The calls that have worked on this page, oldest first."""
         return (change.note for change in self.changes if change.note and change.note.scope_id == scope_id)
+
+    def _children(self, page: Page) -> list[tuple[Page, Link]]:
+        inward = self.links_to(page.id, "answers") + self.links_to(page.id, "view_of")
+        inward += self.considerations(page.id) + self.links_to(page.id, "variant")
+        premises = self.links_from(page.id, "depends_on") if page.type == "claim" else []
+        outward = self.links_from(page.id, "cites") + premises + self.subquestions(page.id)
+        return [(self.pages[link.from_id], link) for link in inward] + [(self.pages[one.to_id], one) for one in outward]
 
     def _apply(self, change: Change) -> None:
         position = len(self.changes)
@@ -163,9 +332,15 @@ class Graph:
         return self._links[page_id]
 
 
-def impact_of(link: Link) -> int:
-    return 5 if link.impact is None else link.impact
-
-
 def _key(link: Link) -> object:
     return link.type, link.from_id, link.to_id, link.quote
+
+
+def _breadth_first(root: Page, neighbours: Callable[[Page], Iterable[Page]]) -> list[Page]:
+    found, seen = [root], {root.id}
+    for page in found:  # It grows as it goes.
+        for other in neighbours(page):
+            if other.id not in seen:
+                seen.add(other.id)
+                found.append(other)
+    return found

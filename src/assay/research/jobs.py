@@ -13,30 +13,26 @@ from assay.engine.journal.runs import RunInfo
 from assay.engine.journal.tables import configs
 from assay.engine.journal.tables import runs as runs_table
 from assay.engine.lab import Lab
+from assay.engine.planning.plans import identify_job
 from assay.engine.workflows.jobs import Job
 from assay.errors import UsageError, unknown_name
 from assay.llm.models import Model
-from assay.research.calls.kinds import INGEST, WEB_RESEARCH, kinds
-from assay.research.calls.making import unread
-from assay.research.knobs import Web, inherited, provenance
-from assay.research.orchestration.robustify import UNITS_PER_TEST
-from assay.research.pages import Page, PageType
-from assay.research.store import ledger, tables
-from assay.research.workflows import PRIORITIZE, ROBUSTIFY, OneCall, Orchestrate
+from assay.research import changes, tables
+from assay.research.calls.call_types import call_types
+from assay.research.calls.rounds import unread
+from assay.research.graph import Page, PageType
+from assay.research.knobs import WebSearch, inherited, provenance
+from assay.research.orchestration.orchestrator import UNITS_PER_TEST
+from assay.research.workflows import OneCall, Orchestrate
 from assay.research.workspace import Workspace
 from assay.store import blobs
 from assay.text import one_line
 from assay.validation import explained
 
 _ALIASES = {
-    "view": "update_view",
-    "view_refresh": "update_view",
-    "refresh_view": "update_view",
-    "create_view": "update_view",
-    "linker": "link_subquestions",
-    "subquestion_linker": "link_subquestions",
-    "prioritization": PRIORITIZE,
-    "prioritise": PRIORITIZE,
+    **dict.fromkeys(["view", "view_refresh", "refresh_view", "create_view"], "update_view"),
+    **dict.fromkeys(["linker", "subquestion_linker"], "link_subquestions"),
+    **dict.fromkeys(["prioritization", "prioritise"], "prioritize"),
 }
 _ONLY_FOR_ORCHESTRATORS = (
     "enable_global_prio",
@@ -67,9 +63,9 @@ def orchestration_job(
     """
     place = Workspace(lab, workspace)
     scope = _scope(place, page_id, "An orchestrator", ("question", "claim"))
-    given = _settled(lab, knobs)
+    given = _with_defaults(lab, knobs)
     workflow = Orchestrate.configured({"budget": _SMOKE_TEST_BUDGET} | given if given.get("smoke_test") else given)
-    job = _job(lab, place, workflow, scope, staged=staged, name=name, origin=origin)
+    job = replace(_job(lab, place.name, workflow, scope, name, origin), staged=staged)
     return _among_earlier(lab, job, fresh=fresh, retry_failed=retry_failed, repeats=True)
 
 
@@ -90,32 +86,30 @@ def dispatch_job(
     """Asked again of an unchanged graph, this is the same run, unless `fresh` or that run was discarded."""
     place = Workspace(lab, workspace)
     call = call.strip().lower().replace("-", "_")
-    call = _ALIASES.get(call, call)
-    table = kinds(lab.project.settings.research)
-    if call not in (known := [*table, PRIORITIZE, ROBUSTIFY]):
-        raise unknown_name("call type", call.replace("_", "-"), (one.replace("_", "-") for one in known))
-    about: tuple[PageType, ...] = ("claim",) if call == ROBUSTIFY else ("question", "claim")
-    scope = _scope(place, page_id, call.replace("_", "-"), table[call].about if call in table else about)
-    if (call == INGEST.name) != (source is not None):
+    call, table = _ALIASES.get(call, call), call_types(lab.project.settings.research)
+    typed = call.replace("_", "-")
+    if call not in table:
+        raise unknown_name("call type", typed, (one.replace("_", "-") for one in table))
+    scope = _scope(place, page_id, typed, table[call].about)
+    if (call == "ingest") != (source is not None):
         raise UsageError("--source applies only to an ingest." if source else "An ingest needs --source ID.")
 
-    given = _settled(lab, knobs) | {"call": call, "source_id": source and _unread_source(place, source, scope).id}
+    given = _with_defaults(lab, knobs) | {"call": call, "source_id": source and _unread_source(place, source, scope).id}
     for setting in _ONLY_FOR_ORCHESTRATORS:
         if knobs.get(setting) is not None:
             raise UsageError(f"{setting} applies only to an orchestrator.")
         given.pop(setting, None)
-    rounds = table[call].rounds if call in table else None
-    if rounds == 1 and "budget" in given:
-        raise UsageError(f"{call.replace('_', '-')} is a single call, so a budget does not apply.")
-    budget = 1 + 3 * UNITS_PER_TEST if call == ROBUSTIFY else min(_DISPATCH_BUDGET, rounds or _DISPATCH_BUDGET)
+    if table[call].rounds == 1 and "budget" in given:
+        raise UsageError(f"{typed} is a single call, so a budget does not apply.")
+    budget = table[call].rounds if call == "robustify" else min(_DISPATCH_BUDGET, table[call].rounds)
     workflow = OneCall.configured({"budget": budget} | given)
-    if call == ROBUSTIFY and workflow.budget <= UNITS_PER_TEST:
+    if call == "robustify" and workflow.budget <= UNITS_PER_TEST:
         raise UsageError(f"robustify needs a budget of {UNITS_PER_TEST + 1} or more, to state and test one variant.")
-    if call == WEB_RESEARCH.name and workflow.web == "off":
+    if call == "web_research" and workflow.web == "off":
         raise UsageError(
-            f"Web research needs a Claude model or a searxng_url, and web_search on, under [research] in {CONFIG_FILE}."
+            f"WebSearch research needs a Claude model or a searxng_url, and web_search on, under [research] in {CONFIG_FILE}."
         )
-    job = _job(lab, place, workflow, scope, staged=staged, name=name, origin=origin)
+    job = replace(_job(lab, place.name, workflow, scope, name, origin), staged=staged)
     return _among_earlier(lab, job, fresh=fresh, retry_failed=retry_failed, repeats=fresh)
 
 
@@ -134,7 +128,7 @@ def _unread_source(place: Workspace, given: str | Page, scope: Page) -> Page:
     return source
 
 
-def _settled(lab: Lab, knobs: Mapping[str, Any]) -> dict[str, Any]:
+def _with_defaults(lab: Lab, knobs: Mapping[str, Any]) -> dict[str, Any]:
     given = inherited(lab.project) | {name: value for name, value in knobs.items() if value is not None}
     model = given.get("model", "haiku" if given.get("smoke_test") else "opus")
     with explained("The model"):
@@ -142,31 +136,21 @@ def _settled(lab: Lab, knobs: Mapping[str, Any]) -> dict[str, Any]:
     return {"web": _web(lab, model), **given, "model": model}
 
 
-def _web(lab: Lab, model: Model) -> Web:
+def _web(lab: Lab, model: Model) -> WebSearch:
     settings, target = lab.project.settings.research, lab.catalog.resolve(model)
     if not settings.web_search or (target.provider.weights and target.provider.weights.tiny):
         return "off"
     return "searxng" if settings.searxng_url else "hosted" if target.searches else "off"
 
 
-def _job(
-    lab: Lab,
-    place: Workspace,
-    workflow: Orchestrate | OneCall,
-    scope: Page,
-    *,
-    staged: bool,
-    name: str | None,
-    origin: str,
-) -> Job:
+def _job(lab: Lab, place: str, workflow: Orchestrate | OneCall, scope: Page, name: str | None, origin: str) -> Job:
     with lab.database.transaction() as connection:
-        snapshot = ledger.pin(connection, place.name, ledger.baseline(connection, place.name))
+        snapshot = changes.pin(connection, place, changes.baseline(connection, place))
     return Job(
         workflow,
         scope.id,
         label=name or one_line(scope.headline, 80),
-        workspace=place.name,
-        staged=staged,
+        workspace=place,
         snapshot=snapshot,
         origin={"started_by": origin, "settings": provenance(lab.project, workflow)},
     )
@@ -200,3 +184,22 @@ def _earlier(lab: Lab, job: Job) -> list[tuple[RunInfo, Any]]:
         rows = connection.execute(query).all()
         found = {run.id: run for run in runs.find(connection, table.c.id, [row.id for row in rows])}
     return [(found[row.id], row) for row in rows]
+
+
+class JobProgress:
+    """How far a research job has got, over all the commands that have worked on it."""
+
+    def __init__(self, lab: Lab, job: Job) -> None:
+        assert isinstance(job.workflow, Orchestrate | OneCall) and job.workspace
+        self.job, self.workflow, self.model = job, job.workflow, lab.catalog.resolve(job.workflow.model).name
+        key = identify_job(job, lab.identify(job.workflow, job.snapshot)).key
+        with lab.database.read() as connection:
+            self.run = max(runs.find(connection, runs_table.c.key, [key]), key=lambda one: one.attempt, default=None)
+            before = changes.pinned(connection, job.workspace, job.snapshot)
+            made = changes.changes_in(changes.made_by(connection, self.run.id)) if self.run else []
+        self.graph = after = before.plus(*made)
+        self.scope: Page = before.pages[job.input]
+        self.used = sum(change.note.units for change in made if change.note)
+        self.pages = [page for page in after.pages.values() if page.id not in before.pages]
+        judgement = after.judgement(after.current(job.input).id)
+        self.judgement = judgement if judgement in self.pages else None

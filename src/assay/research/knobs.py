@@ -12,18 +12,18 @@ from assay.llm.messages import Json
 from assay.llm.models import Model
 from assay.validation import explained
 
-Web = Literal["off", "hosted", "searxng"]
+WebSearch = Literal["off", "hosted", "searxng"]
 
 _TURNS_PER_UNIT = 3
 _WORDS_READ_PER_TURN = 4_500
 _WORDS_WRITTEN_PER_TURN = 500
 
-Budget = Annotated[PositiveInt, Field(le=limits.RESEARCH_BUDGET)]
+BudgetUnits = Annotated[PositiveInt, Field(le=limits.RESEARCH_BUDGET)]
 
 
-class Knobs(Strategy):
+class ResearchKnobs(Strategy):
     model: Model
-    budget: Budget = 10
+    budget: BudgetUnits = 10
     smoke_test: bool = False
     """One round for each call, and two turns for each round."""
 
@@ -40,27 +40,27 @@ class Knobs(Strategy):
 
 def inherited(project: Project) -> dict[str, Any]:
     """The strategy that holds where a command says nothing: the environment's, over that of assay.toml."""
-    return {name: value for name, (value, _) in _standing(project).items()}
+    return {name: value for name, (value, _) in _configured(project).items()}
 
 
 def provenance(project: Project, knobs: Strategy) -> Json:
     """Each setting's value and where it came from, to keep with the run."""
-    standing = _standing(project)
+    configured = _configured(project)
     found = {}
     for name in Strategy.model_fields:
         value = getattr(knobs, name)
-        expected, place = standing.get(name, (type(knobs).model_fields[name].default, "default"))
+        expected, place = configured.get(name, (type(knobs).model_fields[name].default, "default"))
         found[name] = {"value": value, "from": place if value == expected else "argument"}
     return found
 
 
-def _standing(project: Project) -> Mapping[str, tuple[Any, str]]:
-    configured = project.settings.research
+def _configured(project: Project) -> Mapping[str, tuple[Any, str]]:
+    in_file = project.settings.research
     found = {}
     for name in Strategy.model_fields:
         if given := project.variable(name.upper()):
             with explained(f"The variable {name.upper()}"):
                 found[name] = getattr(Strategy.model_validate({name: given.lower()}), name), "environment"
-        elif name in configured.model_fields_set:
-            found[name] = getattr(configured, name), CONFIG_FILE
+        elif name in in_file.model_fields_set:
+            found[name] = getattr(in_file, name), CONFIG_FILE
     return found

@@ -1,23 +1,35 @@
 """The workflows behind `orchestrate` and `dispatch`, and the research that other tasks' workflows do first."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Self
 
 from pydantic import BaseModel, model_validator
 
+from assay.engine.failures import BadReply
+from assay.engine.workflows.prompts import Prompt, PromptFile, prompts_beside
 from assay.engine.workflows.workflow import Forecast, Run, Workflow
-from assay.research.calls.kinds import kinds
-from assay.research.calls.making import make_call
-from assay.research.inquiry import Inquiry
-from assay.research.knobs import Knobs, Web
+from assay.hashing import digest
+from assay.llm.models import Model
+from assay.research.calls.call import ResearchCall
+from assay.research.calls.call_types import call_types
+from assay.research.calls.loop import ResearchLoop
+from assay.research.calls.rounds import make_call
+from assay.research.calls.tools import READING_TOOLS, explore
+from assay.research.context import ContextItem, surroundings
+from assay.research.graph import Change, Page, PageType
+from assay.research.knobs import BudgetUnits, ResearchKnobs, WebSearch
+from assay.research.matching import size
 from assay.research.orchestration.duplicates import merge_duplicates
-from assay.research.orchestration.global_prio import GlobalPrioritiser
-from assay.research.orchestration.loop import Investigation, run_wave
-from assay.research.orchestration.planning import prioritize
-from assay.research.orchestration.policies import MIN_BUDGET, POLICIES, global_share
-from assay.research.orchestration.robustify import robustify
+from assay.research.orchestration.orchestrator import Orchestrator, robustify, run_wave
+from assay.research.orchestration.planner import plan_wave
+from assay.research.orchestration.policies import MIN_BUDGET, global_share
+from assay.research.state import ModelLimits, ResearchState
 
-PRIORITIZE, ROBUSTIFY = "prioritize", "robustify"
+_TURNS_TO_CHOOSE = 4
+_BYTES_PER_WORD = 5
+
+LOOK = Prompt(prompts_beside(__file__)("look"), words=200)
 
 
 class Findings(BaseModel):
@@ -26,14 +38,12 @@ class Findings(BaseModel):
     total: int
 
     @classmethod
-    def of(cls, inquiry: Inquiry) -> Self:
-        judgement = inquiry.graph.judgement(inquiry.graph.current(inquiry.setting.root_id).id)
-        return cls(
-            judgement_id=judgement.id if judgement else None, used=inquiry.used, total=inquiry.setting.knobs.budget
-        )
+    def of(cls, state: ResearchState) -> Self:
+        judgement, total = state.graph.judgement(state.graph.current(state.root_id).id), state.knobs.budget
+        return cls(judgement_id=judgement.id if judgement else None, used=total - state.left, total=total)
 
 
-class Orchestrating(Knobs):
+class OrchestratorKnobs(ResearchKnobs):
     @model_validator(mode="after")
     def _check_budget(self) -> Self:
         if self.budget < MIN_BUDGET:
@@ -41,66 +51,102 @@ class Orchestrating(Knobs):
         return self
 
     @property
-    def global_runs_alone(self) -> bool:
-        return self.enable_global_prio and global_share(self.budget, self.global_prio_budget_fraction) == self.budget
+    def global_units(self) -> int:
+        return global_share(self.budget, self.global_prio_budget_fraction) if self.enable_global_prio else 0
 
     @property
     def description(self) -> str:
-        if self.global_runs_alone:
+        if self.global_units == self.budget:
             return f"the global prioritiser alone ({self.prioritizer_variant} would get under {MIN_BUDGET} units)"
         return f"the {self.prioritizer_variant} orchestrator" + " and the global prioritiser" * self.enable_global_prio
 
-    async def orchestrate(self, inquiry: Inquiry) -> None:
-        root_id, companion = inquiry.setting.root_id, None
-        if self.enable_global_prio:
-            share = global_share(self.budget, self.global_prio_budget_fraction)
-            closing = 1 + self.enable_red_team
-            companion = GlobalPrioritiser(root_id, min(share, self.budget - closing))
-        await Investigation(inquiry, root_id, companion=companion).carry_out()
+    async def orchestrate(self, state: ResearchState) -> None:
+        closing = 1 + self.enable_red_team
+        await Orchestrator(state, state.root_id, global_units=min(self.global_units, self.budget - closing)).run()
 
 
-class Orchestrate(Workflow[str, Findings], Orchestrating):
+class Orchestrate(Workflow[str, Findings], OrchestratorKnobs):
     """Research the question or claim with this id, and end by judging it."""
 
-    web: Web = "off"
+    web: WebSearch = "off"
 
     async def execute(self, run: Run, page_id: str) -> Findings:
-        inquiry = await Inquiry.begin(run, self, page_id, self.web)
-        await self.orchestrate(inquiry)
-        return Findings.of(inquiry)
+        await self.orchestrate(state := await ResearchState.begin(run, self, page_id, self.web))
+        return Findings.of(state)
 
     def forecast(self, page_id: str) -> list[Forecast]:
         return self.research_forecast()
 
 
-class OneCall(Workflow[str, Findings], Knobs):
-    """Make one kind of call on the page with this id."""
+class OneCall(Workflow[str, Findings], ResearchKnobs):
+    """Make one type of call on the page with this id."""
 
     call: str
     source_id: str | None = None
     guidance: str = ""
-    web: Web = "off"
+    web: WebSearch = "off"
 
     @property
     def description(self) -> str:
         return self.call.replace("_", "-")
 
     async def execute(self, run: Run, page_id: str) -> Findings:
-        inquiry = await Inquiry.begin(run, self, page_id, self.web)
-        if self.call == ROBUSTIFY:
-            await robustify(inquiry, page_id)
-        elif self.call == PRIORITIZE:
-            policy, surveying = POLICIES[self.prioritizer_variant], not inquiry.graph.below(page_id)
-            planner = await prioritize(
-                inquiry, page_id, policy, self.budget, surveying=surveying, guidance=self.guidance
+        state = await ResearchState.begin(run, self, page_id, self.web)
+        if self.call == "robustify":
+            await robustify(state, page_id)
+        elif self.call == "prioritize":
+            planner = await plan_wave(
+                state, page_id, self.budget, self.guidance, surveying=not state.graph.below(page_id)
             )
-            await run_wave(inquiry, page_id, planner.plan)
+            await run_wave(state, page_id, planner.plan)
         else:
-            before = inquiry.graph
-            kind = replace(kinds(self)[self.call], rounds=self.budget)
-            await make_call(inquiry, kind, page_id, guidance=self.guidance, source_id=self.source_id)
-            await merge_duplicates(inquiry, page_id, before)
-        return Findings.of(inquiry)
+            before, call_type = state.graph, replace(call_types(self)[self.call], rounds=self.budget)
+            await make_call(state, call_type, page_id, self.guidance, self.source_id)
+            await merge_duplicates(state, page_id, before)
+        return Findings.of(state)
 
     def forecast(self, page_id: str) -> list[Forecast]:
         return self.research_forecast()
+
+
+class ResearchFirst(OrchestratorKnobs):
+    """A mixin for a workflow that researches first. Its last request, the closer, then does its job with the findings.
+
+    `model` is the closer's, and the researchers' too unless they are given their own.
+    """
+
+    budget: BudgetUnits = 4
+    research_model: Model | None = None
+    closer_prompt_path: PromptFile | None = None
+
+    @property
+    def researcher(self) -> Model:
+        return self.research_model or self.model
+
+    @property
+    def caveat(self) -> str:
+        """Said when its settings make it something other than its name suggests."""
+        renamed = self.prioritizer_variant != type(self).model_fields["prioritizer_variant"].default
+        misleads = renamed or self.global_units == self.budget
+        return f"With these settings, the research is done by {self.description}." if misleads else ""
+
+    async def brief(self, run: Run, kind: PageType, headline: str, material: str, *, words_to_write: int) -> str:
+        """Research a page made of these, with no web, and return the findings that there is room for."""
+        root = Page(digest(kind, headline, material), kind, headline, material)
+        state = await ResearchState.begin(run, self, root.id)
+        await state.store(Change((root,)))
+        with suppress(BadReply):  # Without a judgement, the closer still has all the rest.
+            await self.orchestrate(state)
+
+        limits = await ModelLimits.of(run.scope("closer"), self.model)
+        closer = ResearchCall(replace(state, run=run, path="", model=self.model, limits=limits), "closer", root)
+        room = 2 * limits.room_for_pages(size(material) + words_to_write * _BYTES_PER_WORD)
+        items = list(surroundings(closer.graph, closer.graph.current(root.id), deep=True))
+        if (packed := closer.pack(items, room)).whole or limits.tiny:
+            return packed.text
+        # Not all of it fits, so the closer chooses what else to read.
+        opening = LOOK.request({"pages": closer.pack(items, room // 2).text, "brief": closer.brief()})
+        tools = [*READING_TOOLS, explore]
+        await ResearchLoop(closer, tools, _TURNS_TO_CHOOSE, goes_on=lambda: not closer.loaded).converse(opening)
+        chosen = [ContextItem("What you chose to read", page) for page in closer.loaded]
+        return closer.pack([*items[:1], *chosen, *items[1:]], room).text

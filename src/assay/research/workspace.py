@@ -1,49 +1,73 @@
-"""A workspace as its users reach it, outside any run."""
+"""A workspace as its users reach it, outside any run, and which workspaces there are."""
 
+import re
 import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Self
 
+from sqlalchemy import select
+
+from assay.config import STATE_FOLDER
 from assay.engine.lab import Lab
-from assay.errors import UsageError
+from assay.errors import UsageError, unknown_name
+from assay.files import read_text, write_text
+from assay.files.documents.document import Document, as_markdown
 from assay.hashing import digest
-from assay.research.graph import Graph
-from assay.research.pages import SHORT_ID, Change, Link, Page, PageType
-from assay.research.retrieval import Index
-from assay.research.sources import source_page, text_of
-from assay.research.store import ledger, names, staging
-from assay.research.wording import normalised
+from assay.research import changes, tables
+from assay.research.graph import SHORT_ID, Change, Graph, Link, Page, PageType
+from assay.research.matching import normalised
+from assay.research.search import SearchIndex
+from assay.store.statements import insert_new
 from assay.text import one_line, storable
 
+DEFAULT_WORKSPACE, VERSUS_WORKSPACE = "default", "versus"
+
 _LONGEST_HEADLINE = 400
+_IN_USE = Path(STATE_FOLDER, "workspace")  # Not in the database, which a team may share.
 
 
 class Workspace:
-    """The one called `name`, or the one in use. With `run`, as that run left it, staged or not."""
+    """The one called `name`, or the one in use. With `run`, as that run left it, staged or not.
+
+    Naming a workspace never creates it.
+    """
 
     def __init__(self, lab: Lab, name: str | None = None, *, run: str | None = None) -> None:
         self._lab = lab
         self._run_id = None
         if run is not None:
             with lab.database.read() as connection:
-                self._run_id, home, _ = staging.standing(connection, run)
+                self._run_id, home, _ = changes.staging_of(connection, run)
             if name not in {None, home}:
                 raise UsageError(f"Run {self._run_id[:8]} worked in the workspace {home}, not in {name}.")
             name = home
-        self.name = names.existing(lab, name)
+        self.name = workspace_in_use(lab) if name is None else name
+        if self.name not in (known := workspace_names(lab)):
+            problem = unknown_name("workspace", self.name, known)
+            raise UsageError(f"{problem} `assay research workspace new` makes one.")
 
     @classmethod
     def create(cls, lab: Lab, name: str) -> Self:
-        names.create(lab, name)
+        if not re.fullmatch(r"[^\W_][\w.-]{0,63}", name):
+            rule = "up to 64 letters, digits, dots, hyphens or underscores"
+            raise UsageError(f"A workspace's name is {rule}, not '{name}'.")
+        if same := next((known for known in workspace_names(lab) if known.lower() == name.lower()), None):
+            raise UsageError(f"There is already a workspace called '{same}'.")
+        with lab.database.transaction() as connection:
+            insert_new(connection, tables.workspaces, {"name": name})
         return cls(lab, name)
+
+    def use(self) -> None:
+        """Make this the workspace that the project folder uses when none is named."""
+        write_text(self._lab.project.root / _IN_USE, f"{self.name}\n")
 
     def graph(self) -> Graph:
         with self._lab.database.read() as connection:
             if self._run_id is None:
-                return ledger.graph_of(ledger.baseline(connection, self.name))
-            before, own = ledger.seen_by(connection, self._run_id)
-        return before.plus(*(entry.change for entry in own))
+                return Graph(changes.changes_in(changes.baseline(connection, self.name)))
+            own = changes.changes_in(changes.made_by(connection, self._run_id))
+            return changes.start_of(connection, self._run_id).plus(*own)
 
     def page(self, page_id: str, graph: Graph | None = None) -> Page:
         """By its id, or the first 8 or more characters of it."""
@@ -51,13 +75,13 @@ class Workspace:
         if prefix and any(known.startswith(prefix) for known in graph.pages):
             return graph.find(prefix)
         with self._lab.database.read() as connection:
-            homes = ledger.homes_of(connection, prefix) if len(prefix) >= SHORT_ID else []
-        hint = "`assay research list` shows what it has."
-        for workspace, run_id in homes[:1]:
-            if run_id and workspace == self.name:
-                hint = f"Run {run_id[:8]} made it, and its work is not in sight here."
-            else:
-                hint = f"It is in the workspace {workspace}."
+            origin = changes.origin_of(connection, prefix) if len(prefix) >= SHORT_ID else None
+        if origin is None:
+            hint = "`assay research list` shows what it has."
+        elif origin.run_id and origin.workspace == self.name:
+            hint = f"Run {origin.run_id[:8]} made it, and its work is not visible here."
+        else:
+            hint = f"It is in the workspace {origin.workspace}."
         raise UsageError(f"The workspace {self.name} has no page '{page_id}'. {hint}")
 
     def ask(self, text: str, *, details: str = "", parent: str | None = None) -> Page:
@@ -70,19 +94,17 @@ class Workspace:
             raise UsageError(f"{above.short_id} is a {above.type}, and only a question or claim has subquestions.")
         headline = one_line(text, _LONGEST_HEADLINE)
         content = "\n\n".join(filter(None, [text if headline.endswith("…") or "\n" in text else "", details]))
-        asked = (page for page in graph.pages.values() if page.type == "question")
-        twins = (p for p in asked if normalised(p.headline) == normalised(headline) and content in {"", p.content})
-        if twin := next(twins, None):
-            question, pages = graph.current(twin.id), []
-        else:
-            question = Page(digest(self.name, "asked", normalised(headline), content), "question", headline, content)
-            pages = [question]
+        alike = (page for page in graph.of_type("question") if normalised(page.headline) == normalised(headline))
+        known = next((graph.current(page.id) for page in alike if content in {"", page.content}), None)
+        question = known or Page(
+            digest(self.name, "asked", normalised(headline), content), "question", headline, content
+        )
         if above and above.id == question.id:
             raise UsageError("A question cannot be its own subquestion.")
-        links = (
-            [Link("child_question", above.id, question.id)] if above and question not in graph.below(above.id) else []
-        )
-        self._add(Change(tuple(pages), tuple(links)))
+        links: tuple[Link, ...] = ()
+        if above and question not in graph.below(above.id):
+            links = (Link("child_question", above.id, question.id),)
+        self._add(Change(() if known else (question,), links))
         return question
 
     def ingest(self, location: str | Path) -> list[Page]:
@@ -106,6 +128,7 @@ class Workspace:
         return [known.get(source.id, source) for source in sources.values()]
 
     def keep(self, sources: Iterable[Page]) -> None:
+        """Store sources that `read` gave."""
         for source in sources:
             self._add(Change((source,)))
 
@@ -115,15 +138,33 @@ class Workspace:
         """The current pages that fit best, best first."""
         if not normalised(text):
             raise UsageError("There is nothing to search for.")
-        graph = self.graph()
-        hits = Index(self._lab, graph, warn).search(
-            graph, storable(text), limit, lambda page: type in {None, page.type}
-        )
-        return [hit.page for hit in hits]
+        index = SearchIndex(self._lab, graph := self.graph(), warn)
+        return [hit.page for hit in index.search(graph, storable(text), limit, lambda page: type in {None, page.type})]
 
     def _add(self, change: Change) -> None:
         if self._run_id:
             raise UsageError("A workspace that is opened as a run saw it can only be read.")
         if change.adds_something:
             with self._lab.database.transaction() as connection:
-                ledger.append(connection, self.name, change, run_id=None, staged=False)
+                changes.append(connection, self.name, change, run_id=None, staged=False)
+
+
+def workspace_names(lab: Lab) -> list[str]:
+    with lab.database.read() as connection:
+        return sorted({DEFAULT_WORKSPACE, VERSUS_WORKSPACE, *connection.scalars(select(tables.workspaces.c.name))})
+
+
+def workspace_in_use(lab: Lab) -> str:
+    file = lab.project.root / _IN_USE
+    return (read_text(file).strip() if file.is_file() else "") or DEFAULT_WORKSPACE
+
+
+def source_page(workspace: str, title: str, text: str, location: str) -> Page:
+    """The same text is one source, wherever it was found. One with no text is known by its location."""
+    page_id = digest(workspace, "source", storable(text) or location)
+    return Page(page_id, "source", one_line(storable(title)), storable(text), location=storable(location))
+
+
+def text_of(document: Document) -> str:
+    """With its notes and references, which an essay is judged without but a source may be quoted from."""
+    return as_markdown([*document.blocks, *document.back_matter]).strip()

@@ -7,7 +7,7 @@ from assay.engine.lab import Lab
 from assay.engine.workflows.registry import load_workflow
 from assay.engine.workflows.workflow import Workflow, declared_types
 from assay.errors import UsageError
-from assay.research.knobs import Knobs, inherited
+from assay.research.knobs import ResearchKnobs, inherited
 from assay.versus.judges.blind import BlindJudge
 from assay.versus.judges.judge import Judge
 from assay.versus.openings import Opening
@@ -60,6 +60,6 @@ def _configured(lab: Lab, workflow: type[Workflow[Any, Any]], model: str, knobs:
         raise UsageError("Give the model with --model, not as a knob.")
     if "model" not in workflow.model_fields:
         raise UsageError(f"{workflow.__name__} needs a field `model: Model`, which --model fills.")
-    standing = inherited(lab.project) if issubclass(workflow, Knobs) else {}
+    standing = inherited(lab.project) if issubclass(workflow, ResearchKnobs) else {}
     standing.pop("prioritizer_variant", None)  # Here the workflow's name chooses it.
     return workflow.configured({"model": model, **standing, **knobs})

@@ -8,16 +8,16 @@ from assay.engine.lab import Lab
 from assay.engine.workflows.jobs import Job
 from assay.engine.workflows.workflow import Workflow
 from assay.errors import UsageError
-from assay.research.knobs import Knobs, provenance
-from assay.research.store import names
+from assay.research.knobs import ResearchKnobs, provenance
+from assay.research.workspace import VERSUS_WORKSPACE, Workspace
 from assay.text import counted
 from assay.versus import essays, records
 from assay.versus.judges.judge import Judge
 from assay.versus.openings import cut, prefix_named
 
 if TYPE_CHECKING:
-    from assay.research.briefing import Briefed
-    from assay.research.sealing import Sealed
+    from assay.research.redaction import RedactedSnapshot
+    from assay.research.workflows import ResearchFirst
 
 
 class Grounds:
@@ -29,9 +29,9 @@ class Grounds:
         """Give the `prefix_labels` of all the jobs if they are to be placed one by one."""
         self._prefix_labels = set(prefix_labels)
         self._lab = lab
-        self._workspace = names.existing(lab, workspace or names.VERSUS)
+        self._workspace = Workspace(lab, workspace or VERSUS_WORKSPACE).name
         self._persist = persist
-        self._sealed: Sealed | None = None
+        self._sealed: RedactedSnapshot | None = None
         self.notes: list[str] = []
 
     @classmethod
@@ -58,8 +58,8 @@ class Grounds:
             return job
         return replace(job, workspace=self._workspace)
 
-    def _seal(self, jobs: Sequence[Job]) -> "Sealed":
-        from assay.research.sealing import Secret, seal
+    def _seal(self, jobs: Sequence[Job]) -> "RedactedSnapshot":
+        from assay.research.redaction import Secret, pin_without_secrets
 
         lab, known = self._lab, essays.all_essays(self._lab)
         labels = self._prefix_labels | {job.subject["prefix_label"] for job in jobs}
@@ -67,7 +67,7 @@ class Grounds:
         with lab.database.read() as connection:
             sources = records.source_ids(connection)
         ids = {*sources, *(essay.id for essay in known), *(essay.baseline for essay in known)}
-        return seal(
+        return pin_without_secrets(
             lab,
             self._workspace,
             secrets=[Secret(one.held_out, str(one.opening), one.opening.title) for one in cuts if one],
@@ -78,9 +78,9 @@ class Grounds:
         )
 
 
-def _researches(workflow: Workflow[Any, Any]) -> TypeGuard["Briefed"]:
-    if not isinstance(workflow, Knobs):  # Most do not, and are spared the loading of all that research needs.
+def _researches(workflow: Workflow[Any, Any]) -> TypeGuard["ResearchFirst"]:
+    if not isinstance(workflow, ResearchKnobs):  # Most do not, and are spared the loading of all that research needs.
         return False
-    from assay.research.briefing import Briefed
+    from assay.research.workflows import ResearchFirst
 
-    return isinstance(workflow, Briefed)
+    return isinstance(workflow, ResearchFirst)

@@ -2,17 +2,30 @@
 
 import base64
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
+from typing import TYPE_CHECKING
+from typing import Any
 from assay.errors import UsageError
 from assay.files import write_text
-from assay.files.charts import Chart, as_svg
-from assay.files.markdown import escaped, markdown_table
+from assay.files.charts import Chart
+from assay.files.charts import as_svg
+from assay.files.markdown import escaped
+from assay.files.markdown import markdown_table
 from assay.text import printable
-from assay.views.output import Output, percent
-from assay.views.page import Page, Section
+from assay.views.output import Output
+from assay.views.output import percent
+from assay.views.page import Page
+from assay.views.page import Section
+import textwrap
+from itertools import groupby
+from urllib.parse import quote
+from assay.publishing.writing import without_markup
+from assay.views.page import Badge
+from assay.views.page import Inline
+from assay.views.page import Link
+from assay.views.page import Paragraph
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -27,6 +40,8 @@ def show_page(output: Output, page: Page, file: Path | None = None) -> None:
         indent = "  " if section.title else ""
         if section.title:
             output.say(f"\n{section.title}", "bold")
+        for paragraph in section.paragraphs:
+            output.say(textwrap.indent(str(paragraph), indent + "  " * (paragraph.depth or 0)), paragraph.style)
         if section.rows:
             output.table(section.header, section.rows, indent)
         for note in section.notes:
@@ -52,7 +67,11 @@ def as_markdown(page: Page) -> str:
 
 def _markdown_blocks(section: Section) -> Iterator[str]:
     if section.title:
-        yield f"## {escaped(section.title)}"
+        anchor = section.anchor and f'<a id="{quote(section.anchor)}"></a>'
+        yield f"{'#' * section.level} {escaped(section.title)}{anchor}"
+    for is_list, group in groupby(section.paragraphs, lambda paragraph: paragraph.depth is not None):
+        if block := ("\n" if is_list else "\n\n").join(map(_markdown_paragraph, group)):
+            yield block
     if section.rows:
         header = [">" * name.startswith(">") + escaped(name.lstrip(">")) for name in section.header]
         yield markdown_table(header, (map(escaped, row) for row in section.rows))
@@ -61,6 +80,21 @@ def _markdown_blocks(section: Section) -> Iterator[str]:
     for heading, text in section.texts:
         fence = "```" + max(re.findall("`+", text), key=len, default="")
         yield f"**{escaped(heading)}**\n\n{fence}\n{printable(text)}\n{fence}"
+
+
+def _markdown_paragraph(paragraph: Paragraph) -> str:
+    def inline(part: Inline) -> str:
+        if isinstance(part, Link):
+            return f"[{escaped(part)}]({quote(part.path, safe='/:#?&=%')})"
+        return f"**{escaped(part)}**" if isinstance(part, Badge) else without_markup(part)
+
+    lines = [" ".join(line.split()) for line in "".join(map(inline, paragraph.parts)).strip().splitlines()]
+    # A text's own lists are kept, but a heading in it would break the document's.
+    lines = [re.sub(r"^(?=[#=]|-+$)", r"\\", line) for line in lines]
+    line = f"**{' '.join(lines)}**" if paragraph.style == "bold" else " ".join(lines)
+    if paragraph.depth is not None:
+        return f"{'  ' * paragraph.depth}- {line}"
+    return f"> {line}" if paragraph.quoted else line if paragraph.style == "bold" else "\n".join(lines)
 
 
 def as_html(page: Page) -> str:

@@ -1,9 +1,10 @@
 """The one description of a result, from which every format is drawn. All text in it is plain."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
-
+from dataclasses import KW_ONLY
+from dataclasses import dataclass
 from assay.files.charts import Chart
+from assay.views.output import Style
 
 
 @dataclass(frozen=True)
@@ -12,6 +13,8 @@ class Link:
 
     text: str
     path: str
+    hint: str = ""
+    """What a browser shows while the pointer is over it."""
 
     def __str__(self) -> str:
         return self.text
@@ -28,6 +31,24 @@ class Badge:
         return self.text
 
 
+Inline = str | Link | Badge
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    """Running text. In Markdown, too, a `Link` in it is a link, and a `Badge` is bold."""
+
+    parts: Sequence[Inline]
+    style: Style | None = None
+    _: KW_ONLY
+    quoted: bool = False
+    depth: int | None = None
+    """Makes it an item of a list, nested this deep."""
+
+    def __str__(self) -> str:
+        return "".join(map(str, self.parts))
+
+
 @dataclass(frozen=True)
 class Section:
     """A table, then notes, warnings and texts. One with an empty title continues what is above it."""
@@ -42,6 +63,11 @@ class Section:
     texts: Sequence[tuple[str, str]] = ()
     """Texts that are shown verbatim, each under a heading."""
     charts: Sequence[Chart] = ()
+    paragraphs: Sequence[Paragraph] = ()
+    """These come first."""
+    level: int = 2
+    anchor: str = ""
+    """A link to `#anchor` leads here."""
 
 
 @dataclass(frozen=True)

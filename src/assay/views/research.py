@@ -1,138 +1,216 @@
-"""Pages, trees and reviews."""
+"""A research graph as people read it: lists, a page with its tree, weak spots, the report and the export."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
+from itertools import groupby
+from pathlib import Path
 from typing import Any
 
-from assay.research.context import scores
-from assay.research.graph import Graph
-from assay.research.pages import Link, Page
-from assay.research.reading.review import WeakSpot, why_stale
-from assay.research.reading.tree import branches, reachable, relation, top_questions
-from assay.text import count_words, counted, one_line
-from assay.views.output import Output
+from assay.errors import UsageError
+from assay.files import read_text, write_text
+from assay.research.citations import CITATION, cited_ids
+from assay.research.graph import SHORT_ID, Graph, TreeRow
+from assay.research.graph import Page as GraphPage
+from assay.research.weak_spots import WeakSpot, why_stale
+from assay.text import counted
+from assay.views.formats import as_markdown
+from assay.views.output import Style
+from assay.views.page import Badge, Inline, Link, Page, Paragraph, Section
 
-_HEADLINE = 110
+_EXPORTED = "<!-- Exported by assay. -->"
+_LIST_TITLES = {
+    "answers": "Judgement",
+    "consideration": "Considerations",
+    "variant": "Variants",
+    "child_question": "Subquestions",
+}
 
 
-def elsewhere(workspace: str | None) -> str:
+class GraphView:
+    """Describes the pages of one graph. `address` gives the link to a page, or None if there is nowhere to go."""
+
+    def __init__(self, graph: Graph, address: Callable[[str], str | None] = lambda page_id: None) -> None:
+        self.graph, self.address = graph, address
+        self._by_short_id = {page.short_id: page for page in graph.pages.values()}
+
+    def ref(self, page_id: str) -> Inline:
+        page = self._by_short_id.get(short_id := page_id[:SHORT_ID])
+        return Link(short_id, path, page.headline) if page and (path := self.address(page.id)) else short_id
+
+    def refs(self, page_ids: Iterable[str]) -> list[Inline]:
+        return [part for page_id in page_ids for part in (", ", self.ref(page_id))][1:]
+
+    def cited(self, text: str) -> list[Inline]:
+        """The text, with each citation as a link."""
+        parts: list[Inline] = []
+        for number, piece in enumerate(CITATION.split(text)):
+            parts += ["[", *self.refs(cited_ids(f"[{piece}]")), "]"] if number % 2 else [piece]
+        return parts
+
+    def entry(self, page: GraphPage, *remarks: str, depth: int = 0, style: Style | None = None) -> Paragraph:
+        """A page as one item of a list."""
+        replaced = page.id in self.graph.pages and not self.graph.is_current(page.id)
+        facts = "; ".join(filter(None, [*remarks, "superseded" * replaced, *page.scores]))
+        parts = [self.ref(page.id), " ", Badge(page.type), ": ", *self.cited(page.headline), facts and f"  ({facts})"]
+        return Paragraph(parts, style, depth=depth)
+
+    def listing(self, pages: Sequence[GraphPage], if_none: str, title: str = "") -> Section:
+        return Section(title, paragraphs=[self.entry(page) for page in pages] or [Paragraph([if_none])])
+
+    def questions(self, workspace: str) -> Section:
+        """The top questions, each with its judgement."""
+        graph, lines = self.graph, []
+        for page in graph.top_questions():
+            lines.append(self.entry(page, f"{counted(len(graph.subtree(page.id)) - 1, 'page')} under it", style="bold"))
+            command = f"assay research orchestrate {page.short_id} --workspace {workspace}"
+            lines.append(self._answer_to(page, f"No judgement yet: {command}"))
+        if not lines:
+            lines.append(Paragraph([f"The workspace {workspace} has no question. `assay research ask TEXT` adds one."]))
+        if sources := len(graph.of_type("source")):
+            lines.append(Paragraph([f"{counted(sources, 'source')}: assay research list --type source"], "dim"))
+        return Section("", paragraphs=lines)
+
+    def body(self, page: GraphPage, *, source_text: bool = True) -> list[Paragraph]:
+        """All of a page but its headline, with every caveat."""
+        graph, lines = self.graph, []
+        if not graph.is_current(page.id):
+            lines.append(
+                Paragraph([Badge("Superseded", "stopped"), " by ", self.ref(graph.current(page.id).id)], "yellow")
+            )
+        elif page.type == "judgement" and (reason := why_stale(graph, page)):
+            lines.append(Paragraph([Badge("Stale:", "stopped"), f" {reason}."], "yellow"))
+        if page.location:
+            is_url = page.location.startswith(("http://", "https://"))
+            lines.append(Paragraph(["From ", Link(page.location, page.location) if is_url else page.location], "dim"))
+        if page.content not in {"", page.headline} and (source_text or page.type != "source"):
+            lines.append(Paragraph([page.content] if page.type == "source" else self.cited(page.content)))
+        lines += [Paragraph([Badge(score, "plain"), ": ", *self.cited(why)]) for score, why in page.scores.items()]
+        support = graph.links_from(page.id, "depends_on") + graph.links_from(page.id, "cites")
+        for link in (link for link in support if link.quote):
+            check = "found" if link.quote_found else Badge("not found", "failed")
+            parts = [f"“{link.quote}” (", check, " in ", self.ref(link.to_id), ")"]
+            lines.append(Paragraph(parts, "dim" if link.quote_found else "red", quoted=True))
+        if premises := [link.to_id for link in support if not link.quote]:
+            lines.append(Paragraph(["Rests on ", *self.refs(premises), "."], "dim"))
+        elif page.type in {"claim", "judgement"} and not support:
+            lines.append(Paragraph(["It cites nothing."], "dim"))
+        return lines
+
+    def heading(self, page: GraphPage) -> Section:
+        """For the terminal, which prints no title."""
+        return Section("", paragraphs=[Paragraph([f"{page.short_id} {page.type}: {page.headline}"], "bold")])
+
+    def in_full(self, page: GraphPage) -> list[Section]:
+        """A page, then its judgement and its view."""
+        sections = [Section("", paragraphs=self.body(page))]
+        for one in filter(None, [self.graph.judgement(page.id), self.graph.view(page.id)]):
+            heading = Paragraph([self.ref(one.id), " ", *self.cited(one.headline)], "bold")
+            sections.append(Section(one.type.capitalize(), paragraphs=[heading, *self.body(one)]))
+        return sections
+
+    def tree(self, root: GraphPage, depth: int | None = None) -> Section:
+        entries = [self._row(row) for row in self.graph.tree(root, depth) if row.link]
+        return Section("Under it" if entries else "", paragraphs=entries)
+
+    def weak_spots(self, spots: Sequence[WeakSpot], workspace: str | None) -> Section:
+        lines = []
+        for spot in spots:
+            kind = Badge(spot.kind.replace("_", " "), "failed" if spot.severity > 3 else "stopped")
+            lines += [
+                Paragraph([f"[{spot.severity}/5] ", kind, ": ", self.ref(spot.page_id), f" {spot.headline}"], depth=0),
+                Paragraph([spot.problem], depth=1),
+                Paragraph([_remedy(spot, workspace)], "dim", depth=1),
+            ]
+        return Section(counted(len(spots), "weak spot"), paragraphs=lines)
+
+    def lists(self, page: GraphPage, level: int = 2) -> Iterator[Section]:
+        """What is directly under a page, by its type of link. A subquestion comes with its answer."""
+        rows = ((row.link.type, row) for row in self.graph.tree(page, 1) if row.link and row.link.type in _LIST_TITLES)
+        for link_type, group in groupby(rows, lambda pair: pair[0]):
+            lines = []
+            for _, row in group:
+                lines += [self._row(row)] + [self._answer_to(row.page, "Open.")] * (link_type == "child_question")
+            yield Section(_LIST_TITLES[link_type], paragraphs=lines, level=level)
+
+    def _row(self, row: TreeRow) -> Paragraph:
+        assert row.link is not None
+        repeated = "as above" * (row.repeated and row.page.type != "source")
+        style: Style | None = "red" if row.link.quote_found is False else None
+        return self.entry(row.page, row.link.label, repeated, depth=row.depth - 1, style=style)
+
+    def _answer_to(self, question: GraphPage, if_none: str) -> Paragraph:
+        if answer := self.graph.judgement(question.id):
+            return self.entry(answer, "stale" * bool(why_stale(self.graph, answer)), depth=1)
+        return Paragraph([if_none], depth=1)
+
+
+def report(graph: Graph, root: GraphPage) -> str:
+    """In Markdown: the judgement as it was written, then every page behind it, down to the sources."""
+    pages = {page.id: page for page in graph.reachable(root)[1:] if page.type != "view"}
+    view = GraphView(graph, lambda page_id: f"#{page_id[:SHORT_ID]}" if page_id in pages else None)
+    sections = [Section("", paragraphs=[Paragraph(view.cited(root.content))] * (root.type != "source"))]
+    if answer := graph.judgement(root.id):
+        lines = [Paragraph(view.cited(answer.headline), "bold"), *view.body(answer)]
+        sections.append(Section("Answer", paragraphs=lines, anchor=answer.short_id))
+    else:
+        sections.append(Section("", notes=["There is no judgement yet."]))
+    sections += [section for section in view.lists(root) if section.title != _LIST_TITLES["answers"]]
+    for title, are_sources in (("Support", False), ("Sources", True)):
+        listed = [page for page in pages.values() if (page.type == "source") == are_sources and page != answer]
+        sections += [Section(title)] * bool(listed)
+        for page in listed:
+            heading, lines = f"{page.short_id} · {page.headline}", view.body(page, source_text=False)
+            sections += [Section(heading, paragraphs=lines, level=3, anchor=page.short_id), *view.lists(page, 4)]
+    return as_markdown(Page(root.headline, sections))
+
+
+def export(graph: Graph, root: GraphPage, folder: Path) -> list[Path]:
+    """Write `index.md`, and a Markdown file for each page. A file that assay did not write is never replaced."""
+    pages = {page.id: page for page in graph.reachable(root)}
+    view = GraphView(graph, lambda page_id: f"{page_id[:SHORT_ID]}.md" if page_id in pages else None)
+    files = {folder / "index.md": Page(root.headline, [view.listing([root], ""), view.tree(root)])}
+    back = Section("", paragraphs=[Paragraph([Link("Index", "index.md")])])
+    for page in pages.values():
+        sections = [Section("", paragraphs=view.body(page)), *view.lists(page), back]
+        files[folder / f"{page.short_id}.md"] = Page(page.headline, sections)
+    for path in files:
+        if path.exists() and not read_text(path).startswith(_EXPORTED):
+            raise UsageError(f"{path} is there already and is not an export. Choose another folder.")
+    for path, document in files.items():
+        write_text(path, f"{_EXPORTED}\n\n{as_markdown(document)}")
+    return list(files)
+
+
+def page_document(page: GraphPage, *, source_text: bool = False) -> dict[str, Any]:
+    left_out = {"basis", "content"} if page.type == "source" and not source_text else {"basis"}
+    return {name: value for name, value in asdict(page).items() if name not in left_out}
+
+
+def questions_document(graph: Graph) -> list[dict[str, Any]]:
+    return [page_document(page) | {"judgement": _judgement_document(graph, page)} for page in graph.top_questions()]
+
+
+def tree_document(graph: Graph, root: GraphPage, depth: int | None = None) -> dict[str, Any]:
+    pages = graph.reachable(root) if depth is None else [row.page for row in graph.tree(root, depth)]
+    replacements = {page.id: None if graph.is_current(page.id) else graph.current(page.id).id for page in pages}
+    listed = [page_document(graph.pages[one]) | {"superseded_by": by} for one, by in replacements.items()]
+    links = list(map(asdict, graph.links_among(replacements)))
+    below = {"judgement": _judgement_document(graph, root), "pages": listed, "links": links}
+    return listed[0] | page_document(root, source_text=True) | below
+
+
+def review_document(root: GraphPage, spots: Sequence[WeakSpot], workspace: str | None) -> dict[str, Any]:
+    return {"id": root.id, "items": [asdict(spot) | {"command": _remedy(spot, workspace)} for spot in spots]}
+
+
+def workspace_flag(workspace: str | None) -> str:
     return f" --workspace {workspace}" if workspace else ""
 
 
-def page_document(page: Page, *, content: bool = True) -> dict[str, Any]:
-    return {name: value for name, value in asdict(page).items() if name != "basis" and (content or name != "content")}
+def _remedy(spot: WeakSpot, workspace: str | None) -> str:
+    return f"assay research dispatch {spot.call} {spot.target_id[:SHORT_ID]}{workspace_flag(workspace)}"
 
 
-def link_document(link: Link) -> dict[str, Any]:
-    return asdict(link)
-
-
-def page_line(page: Page, remark: str = "") -> str:
-    facts = "; ".join(filter(None, [remark, *scores(page)]))
-    return f"{page.short_id} {page.type}: {one_line(page.headline, _HEADLINE)}" + (f"  ({facts})" if facts else "")
-
-
-def show_sources(output: Output, sources: Sequence[Page], workspace: str, *, stored: bool) -> None:
-    for source in sources:
-        output.say(page_line(source, counted(count_words(source.content), "word")))
-    output.say(f"{'Stored' if stored else 'Dry run: this would be stored'} in the workspace {workspace}.", "dim")
-
-
-def show_pages(output: Output, pages: Sequence[Page], if_none: str) -> None:
-    output.document([page_document(page, content=page.type != "source") for page in pages])
-    for line in [] if output.json else [page_line(page) for page in pages] or [if_none]:
-        output.say(line)
-
-
-def show_list(output: Output, workspace: str, graph: Graph, type: str | None) -> None:
-    if type:
-        pages = [page for page in graph.pages.values() if graph.is_current(page.id) and page.type == type]
-        show_pages(output, pages, f"The workspace {workspace} has no {type}.")
-        return
-    tops = top_questions(graph)
-    if output.json:
-        output.document([page_document(page) | {"judgement": _judgement(graph, page)} for page in tops])
-        return
-    for page in tops:
-        answer = graph.judgement(page.id)
-        output.say(page_line(page, f"{counted(len(graph.subtree(page.id)) - 1, 'page')} under it"), "bold")
-        output.say(f"  {page_line(answer)}" if answer else "  no judgement yet")
-    if not tops:
-        output.say(f"The workspace {workspace} has no question. `assay research ask TEXT` adds one.")
-    if sources := sum(page.type == "source" for page in graph.pages.values()):
-        output.say(f"{counted(sources, 'source')}: assay research list --type source", "dim")
-
-
-def show_tree(output: Output, graph: Graph, root: Page, depth: int | None) -> None:
-    if output.json:
-        pages = reachable(graph, root) if depth is None else list({b.page: 0 for b in branches(graph, root, depth)})
-        replacement = {page.id: None if graph.is_current(page.id) else graph.current(page.id).id for page in pages}
-        listed = [page_document(p, content=p.type != "source") | {"superseded_by": replacement[p.id]} for p in pages]
-        links = list(map(link_document, graph.links_among(replacement)))
-        output.document(
-            listed[0] | page_document(root) | {"judgement": _judgement(graph, root), "pages": listed, "links": links}
-        )
-        return
-    output.say(f"{root.short_id} {root.type}: {root.headline}", "bold")
-    _show_body(output, graph, root)
-    if answer := graph.judgement(root.id):
-        output.say(f"\n{answer.short_id} judgement: {answer.headline}", "bold")
-        _show_body(output, graph, answer)
-    under = [one for one in branches(graph, root, depth) if one.link and one.page != answer]
-    if under:
-        output.say()
-    for level, page, link, repeated in under:
-        assert link is not None
-        remarks = [
-            relation(link),
-            "superseded" * (not graph.is_current(page.id)),
-            "as above" * (repeated and page.type != "source"),
-        ]
-        line = "  " * (level - 1) + page_line(page, "; ".join(filter(None, remarks)))
-        output.say(line, "red" if link.quote_found is False else None)
-
-
-def show_review(output: Output, root: Page, spots: Sequence[WeakSpot], flags: str) -> None:
-    def command(spot: WeakSpot) -> str:
-        return f"assay research dispatch {spot.call} {spot.target_id[:8]}{flags}"
-
-    if output.json:
-        output.document({"id": root.id, "items": [asdict(spot) | {"command": command(spot)} for spot in spots]})
-        return
-    output.say(f"{counted(len(spots), 'weak spot')} under {root.short_id}: {root.headline}", "bold")
-    for spot in spots:
-        headline = one_line(spot.headline, _HEADLINE)
-        output.say(f"\n[{spot.severity}/5] {spot.kind.replace('_', ' ')}: {spot.page_id[:8]} {headline}")
-        output.say(f"      {spot.problem}")
-        output.say(f"      {command(spot)}", "dim")
-
-
-def show_workspaces(output: Output, sizes: Mapping[str, int], in_use: str) -> None:
-    output.document([{"name": name, "pages": pages, "in_use": name == in_use} for name, pages in sizes.items()])
-    if not output.json:
-        rows = [(name, f"{pages:,}", "in use" * (name == in_use)) for name, pages in sizes.items()]
-        output.table(["workspace", ">pages", ""], rows)
-
-
-def _judgement(graph: Graph, page: Page) -> dict[str, Any] | None:
+def _judgement_document(graph: Graph, page: GraphPage) -> dict[str, Any] | None:
     answer = graph.judgement(page.id)
     return page_document(answer) | {"stale": why_stale(graph, answer)} if answer else None
-
-
-def _show_body(output: Output, graph: Graph, page: Page) -> None:
-    if not graph.is_current(page.id):
-        output.say(f"Superseded by {graph.current(page.id).short_id}.", "yellow")
-    elif page.type == "judgement" and (reason := why_stale(graph, page)):
-        output.say(f"Stale: {reason}.", "yellow")
-    if page.location:
-        output.say(f"From {page.location}", "dim")
-    if page.content not in {"", page.headline}:
-        output.say(page.content)
-    for score in scores(page):
-        output.say(
-            f"{score}: {page.credence_reason if score.startswith('credence') else page.robustness_reason}", "dim"
-        )
-    for link in graph.links_from(page.id, "cites"):
-        if link.quote:
-            check = "in" if link.quote_found else "NOT FOUND in"
-            output.say(f"“{link.quote}” ({check} {link.to_id[:8]})", "dim" if link.quote_found else "red")

@@ -2,100 +2,105 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any
 
 from assay.engine.journal.runs import Status
-from assay.engine.workflows.jobs import Job
-from assay.research.context import scores
-from assay.research.pages import Page
-from assay.research.progress import Progress
-from assay.research.store.names import DEFAULT
-from assay.research.store.staging import Diff
+from assay.research.changes import Diff
+from assay.research.graph import Page as GraphPage
+from assay.research.jobs import JobProgress
+from assay.research.workspace import DEFAULT_WORKSPACE
 from assay.text import counted
 from assay.views.output import Output
-from assay.views.research import elsewhere, link_document, page_document, page_line
+from assay.views.page import Badge, Paragraph, Section
+from assay.views.research import GraphView, page_document, workspace_flag
 
 
-def show_opening(output: Output, job: Job, before: Progress, *, retrying: bool) -> None:
+def show_opening(output: Output, before: JobProgress, *, retrying: bool) -> None:
+    job, run = before.job, before.run
     output.say(f"workspace {job.workspace}{', staged' * job.staged} · {before.scope.short_id} {before.scope.headline}")
-    output.say(f"→ running {before.what} on {before.model} (budget {before.total})")
-    if before.run and not before.run.settled:
-        output.say(f"[note] Picking up run {before.run.id[:8]}, which has used {before.used}. --fresh starts anew.")
-    elif before.run and retrying and before.run.flaws:
+    output.say(f"→ running {before.workflow.description} on {before.model} (budget {before.workflow.budget})")
+    if run and not run.settled:
+        output.say(f"[note] Picking up run {run.id[:8]}, which has used {before.used}. --fresh starts anew.")
+    elif run and retrying and run.flaws:
         kept = "" if job.staged else " The pages of both attempts stay."
-        output.say(
-            f"[note] Run {before.run.id[:8]} is tried again, and all that follows a bad reply is bought anew.{kept}"
-        )
-    elif before.run:
+        output.say(f"[note] Run {run.id[:8]} is tried again, and all that follows a bad reply is bought anew.{kept}")
+    elif run:
         output.say("[note] This was done before, on the graph as it stands. --fresh does it again.")
 
 
-def show_ending(output: Output, job: Job, after: Progress) -> None:
+def show_ending(output: Output, after: JobProgress) -> None:
     if after.run is None:
         return
     output.say(f"Made {_tally(after.pages)}.")
     if after.judgement:
-        output.say(page_line(after.judgement))
+        output.say(str(GraphView(after.graph).entry(after.judgement)))
     done = after.run.status is Status.DONE
     ending = "✓ done" if done else f"✗ {after.run.status}"
-    output.say(f"{ending}: budget={after.used}/{after.total}", "green" if done else "yellow")
-    page, run = after.scope.short_id, after.run.id[:8]
+    output.say(f"{ending}: budget={after.used}/{after.workflow.budget}", "green" if done else "yellow")
+    job, page, run = after.job, after.scope.short_id, after.run.id[:8]
     if not done:
         steps = [f"trace {run}"]
     elif job.staged:
         steps = [f"research {words}" for words in (f"diff {run}", f"show {page} --run {run}", f"commit {run}")]
     else:
-        flags = elsewhere(None if job.workspace == DEFAULT else job.workspace)
-        steps = [f"research {command} {page}{flags}" for command in ("show", "review", "report")]
+        flag = workspace_flag(None if job.workspace == DEFAULT_WORKSPACE else job.workspace)
+        steps = [f"research {command} {page}{flag}" for command in ("show", "review", "report")]
     output.say("\n".join(["Next:", *(f"  assay {step}" for step in steps)]), "dim")
 
 
-def show_diff(output: Output, diff: Diff) -> None:
-    if output.json:
-        output.document(
-            {
-                "run_id": diff.run_id,
-                "workspace": diff.workspace,
-                "state": diff.state,
-                "pages": [page_document(page, content=page.type != "source") for page in diff.pages],
-                "links": list(map(link_document, diff.links)),
-                "rescored": [{"before": page_document(old), "after": page_document(new)} for old, new in diff.rescored],
-                "superseded": [{"id": old.id, "by": new.id} for old, new in diff.superseded],
-            }
-        )
-        return
-    output.say(f"Run {diff.run_id[:8]} in {diff.workspace} ({diff.state}): {_summary(diff)}.", "bold")
-    for page in diff.pages:
-        output.say(f"+ {page_line(page, 'superseded' * (not diff.graph.is_current(page.id)))}", "green")
-    for old, new in diff.rescored:
-        output.say(f"~ {page_line(new)}, was {'; '.join(scores(old)) or 'unscored'}", "yellow")
-    for old, new in diff.superseded:
-        output.say(f"- {page_line(old)}, replaced by {new.short_id}", "red")
-    made = {page.id for page in diff.pages}
-    for link in diff.links:
-        if link.quote_found is False:
-            output.say(f"! {link.from_id[:8]} quotes words that are not in {link.to_id[:8]}: “{link.quote}”", "red")
-        elif made.isdisjoint([link.from_id, link.to_id]):
-            output.say(f"+ link {link.from_id[:8]} → {link.to_id[:8]} ({link.type})", "green")
+def progress_document(progress: JobProgress) -> dict[str, Any]:
+    return {
+        "budget": {"used": progress.used, "total": progress.workflow.budget},
+        "judgement_id": progress.judgement and progress.judgement.id,
+        "workspace": progress.job.workspace,
+        "staged": progress.job.staged,
+    }
 
 
-def show_decision(output: Output, before: Diff, decision: str) -> None:
-    if before.state == decision:
-        output.say(f"Run {before.run_id[:8]} was already {decision}.")
-    else:
-        output.say(f"{decision.capitalize()} run {before.run_id[:8]} in {before.workspace}: {_summary(before)}.")
-    output.document(
-        {"run_id": before.run_id, "workspace": before.workspace, "state": decision, "pages": len(before.pages)}
-    )
+def diff_sections(diff: Diff, view: GraphView) -> list[Section]:
+    run, made = diff.run_id[:8], {page.id for page in diff.pages}
+    heading = Paragraph([f"Run {run} in {diff.workspace} ({diff.state}): {diff_summary(diff)}."], "bold")
+    advice = f"No one else sees this yet. `assay research commit {run}` keeps it, and `discard` drops it."
+    groups = {
+        "New": [view.entry(page, style="green") for page in diff.pages],
+        "Scored again": [view.entry(new, f"was {', '.join(old.scores) or 'unscored'}") for old, new in diff.rescored],
+        "Superseded": [view.entry(old, f"replaced by {new.short_id}", style="red") for old, new in diff.superseded],
+        "Quotations that are not in their sources": [
+            Paragraph(
+                [view.ref(one.from_id), f": “{one.quote}” ", Badge("not found", "failed"), " in ", view.ref(one.to_id)],
+                "red",
+            )
+            for one in diff.links
+            if one.quote_found is False
+        ],
+        "New links between older pages": [
+            Paragraph([view.ref(one.from_id), " → ", view.ref(one.to_id), f" ({one.type})"], "green", depth=0)
+            for one in diff.links
+            if made.isdisjoint([one.from_id, one.to_id])
+        ],
+    }
+    top = Section("", paragraphs=[heading], warnings=[advice] * (diff.state == "staged"))
+    return [top, *(Section(title, paragraphs=lines) for title, lines in groups.items() if lines)]
 
 
-def _summary(diff: Diff) -> str:
-    changed = [
-        f"{len(pages):,} {how}"
-        for how, pages in (("rescored", diff.rescored), ("superseded", diff.superseded))
-        if pages
-    ]
-    return "; ".join([_tally(diff.pages), counted(len(diff.links), "link"), *changed])
+def diff_document(diff: Diff) -> dict[str, Any]:
+    return {
+        "run_id": diff.run_id,
+        "workspace": diff.workspace,
+        "state": diff.state,
+        "pages": list(map(page_document, diff.pages)),
+        "links": list(map(asdict, diff.links)),
+        "rescored": [{"before": page_document(old), "after": page_document(new)} for old, new in diff.rescored],
+        "superseded": [{"id": old.id, "by": new.id} for old, new in diff.superseded],
+    }
 
 
-def _tally(pages: Iterable[Page]) -> str:
+def diff_summary(diff: Diff) -> str:
+    changed = {"rescored": diff.rescored, "superseded": diff.superseded}
+    more = (f"{len(pages):,} {how}" for how, pages in changed.items() if pages)
+    return "; ".join([_tally(diff.pages), counted(len(diff.links), "link"), *more])
+
+
+def _tally(pages: Iterable[GraphPage]) -> str:
     return ", ".join(counted(n, kind) for kind, n in Counter(page.type for page in pages).items()) or "no pages"

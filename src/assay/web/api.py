@@ -1,26 +1,34 @@
 """The JSON API's reads. Each gives the document that the command of the same name prints under `--json`."""
 
 from typing import Annotated
-
-from fastapi import APIRouter, Query, Response
-
-from assay import forks, iterate, research, versus
+from fastapi import APIRouter
+from fastapi import Query
+from fastapi import Response
+from assay import forks
+from assay import iterate
+from assay import research
+from assay import versus
 from assay.engine.journal.runs import Status
 from assay.engine.journal.traces import search
 from assay.engine.subruns import cost_with_subruns
 from assay.forks.records import find_original
 from assay.forks.requests import cost_of_one_sample
-from assay.research.store import names
 from assay.study.results import Results
 from assay.study.shelf import Shelf
 from assay.study.standing import survey
-from assay.views import diagnoses, differences, research_runs, traces
+from assay.views import diagnoses
+from assay.views import differences
+from assay.views import research_runs
+from assay.views import traces
 from assay.views import forks as fork_views
 from assay.views import research as research_views
 from assay.views.bills import spend_document
 from assay.views.study import results_document
 from assay.web.pages.studies import open_study
-from assay.web.rendering import OpenLab, as_response, documented
+from assay.web.rendering import OpenLab
+from assay.web.rendering import as_response
+from assay.web.rendering import documented
+from assay.research.workspace import workspace_names
 
 router = APIRouter()
 
@@ -86,24 +94,24 @@ def judgments(lab: OpenLab) -> Response:
 
 @router.get("/research")
 def workspaces(lab: OpenLab) -> Response:
-    return as_response(names.workspaces(lab))
+    return as_response(workspace_names(lab))
 
 
 @router.get("/research/{workspace}")
 def questions(lab: OpenLab, workspace: str, run: str | None = None) -> Response:
-    return documented(research_views.show_list, workspace, research.Workspace(lab, workspace, run=run).graph(), None)
+    return as_response(research_views.questions_document(research.Workspace(lab, workspace, run=run).graph()))
 
 
 @router.get("/research/{workspace}/{page_id}")
 def page(lab: OpenLab, workspace: str, page_id: str, run: str | None = None) -> Response:
     graph = (place := research.Workspace(lab, workspace, run=run)).graph()
-    return documented(research_views.show_tree, graph, place.page(page_id, graph), None)
+    return as_response(research_views.tree_document(graph, place.page(page_id, graph)))
 
 
 @router.get("/runs/{run_id}/changes")
 def changes(lab: OpenLab, run_id: str) -> Response:
     """What a run added to its workspace."""
-    return documented(research_runs.show_diff, research.diff(lab, run_id))
+    return as_response(research_runs.diff_document(research.diff(lab, run_id)))
 
 
 @router.get("/studies")

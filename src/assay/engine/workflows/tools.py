@@ -4,9 +4,10 @@ import inspect
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+from pydantic import BaseModel, ValidationError, create_model
 from pydantic_core import to_jsonable_python
 
 from assay.engine.failures import BadReply
@@ -14,7 +15,7 @@ from assay.engine.workflows.workflow import Run
 from assay.errors import UsageError, unknown_name
 from assay.llm.messages import Message, Outcome, Reply, Request, Tool, ToolCall, ToolResult
 from assay.llm.models import Model
-from assay.validation import describe
+from assay.validation import Strict, describe
 
 
 class ToolError(Exception):
@@ -27,14 +28,22 @@ class FunctionTool:
 
     definition: Tool
     arguments: type[BaseModel]
-    function: Callable[[Any], Any]
+    function: Callable[..., Any]
     """It is given an instance of `arguments`, and may be async."""
     journaled: bool = True
     """Whether each result is a recorded step. Only a tool that gives the same result on every replay may skip that."""
 
+    def bind(self, *values: Any) -> "FunctionTool":
+        """A copy that gives the function these values first, such as the state that it works on."""
+        return replace(self, function=partial(self.function, *values))
+
 
 def tool(description: str) -> Callable[[Callable[..., Any]], FunctionTool]:
-    """Make a tool of a function. Its name is the tool's, and its typed parameters are the tool's schema."""
+    """Make a tool of a function. Its name is the tool's, and its typed parameters are the tool's schema.
+
+    If its only parameter is a pydantic model, that is the schema. Parameters before a `/` are not the model's to
+    give: `FunctionTool.bind` fills them in.
+    """
     if not isinstance(description, str):
         raise UsageError('A tool needs a description for the model, as in @tool("Look up an order by its id.").')
 
@@ -43,10 +52,15 @@ def tool(description: str) -> Callable[[Callable[..., Any]], FunctionTool]:
         fields: dict[str, Any] = {
             name: (types.get(name, str), ... if one.default is one.empty else one.default)
             for name, one in inspect.signature(function).parameters.items()
+            if one.kind is not one.POSITIONAL_ONLY
         }
-        arguments = create_model(function.__name__, __config__=ConfigDict(extra="forbid"), **fields)
+        only = next(iter(fields.values()))[0] if len(fields) == 1 else None
+        is_model = inspect.isclass(only) and issubclass(only, BaseModel)
+        arguments: Any = only if is_model else create_model(function.__name__, __base__=Strict, **fields)
         definition = Tool(function.__name__, description, arguments.model_json_schema())
-        return FunctionTool(definition, arguments, lambda given: function(**dict(given)))
+        return FunctionTool(
+            definition, arguments, function if is_model else lambda *given: function(*given[:-1], **dict(given[-1]))
+        )
 
     return define
 

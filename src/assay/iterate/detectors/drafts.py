@@ -11,7 +11,7 @@ from assay.iterate.detectors.flags import Flag, Kind
 from assay.iterate.specimens import CLOSER, Specimen, reply_text
 from assay.iterate.wording import Phrases, end_of, likeness, phrases, sentences, start_of
 from assay.llm.messages import Outcome
-from assay.research.wording import quotes, words
+from assay.research.matching import quotes, words
 from assay.text import count_words, counted
 from assay.versus.writers.continuation import TAG
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from assay.iterate.detectors.flags import Flag, Kind
 from assay.iterate.specimens import Specimen, reply_text
 from assay.iterate.wording import end_of, sentences, start_of
-from assay.research.wording import quotes
+from assay.research.matching import quotes
 from assay.versus.judges.judge import both_orders
 
 _MACHINE = r"(?:(?-i:AI)|A\.I\.|LLM|language model|machine|chatbot|ChatGPT|GPT(?:-\w+)?|Claude)"

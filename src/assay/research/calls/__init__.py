@@ -1,1 +1,1 @@
-"""One research call: its context, its tools, and the review that closes it."""
+"""One research call: its type, its context, its tools, and the review that closes it."""

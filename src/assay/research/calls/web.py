@@ -1,4 +1,4 @@
-"""Searching the web, and keeping what is cited from it.
+"""The tools that search and read the web.
 
 A claim can cite only a URL that a search gave or that was opened. So no source can be invented.
 """
@@ -11,15 +11,15 @@ from functools import partial
 from urllib.parse import urldefrag, urlencode, urlsplit
 
 from assay.config import ResearchSettings
+from assay.engine.lab import Lab
+from assay.engine.workflows.tools import ToolError
 from assay.errors import AssayError, UsageError
 from assay.llm.messages import Json, ProviderBlock, Reply, Tool
-from assay.research.calls.arguments import Arguments, Text, Words
-from assay.research.calls.desk import BadMove, Desk
-from assay.research.calls.looking import Search, room_for_a_result
-from assay.research.calls.tools import move
+from assay.research.calls.call import ResearchCall
+from assay.research.calls.loop import Text, Words, research_tool
 from assay.research.context import body
-from assay.research.pages import Page
-from assay.research.sources import source_page, text_of
+from assay.research.graph import Page
+from assay.research.workspace import source_page, text_of
 from assay.text import one_line, storable
 
 _SEARCHES_PER_REQUEST = 5
@@ -27,80 +27,75 @@ _RESULTS = 8
 _MOST_CHARACTERS_KEPT = 200_000
 
 
-class Opening(Arguments):
-    url: Words
-    looking_for: Text = ""
-
-
-@move("Search the web. The results are leads: open one before you rely on it.")
-async def web_search(desk: Desk, given: Search) -> str:
-    ask = partial(asyncio.to_thread, _ask_searxng, _settings(desk), given.query)
-    answer = await desk.run.step(desk.step("web-search"), ask)
+@research_tool("Search the web. The results are leads: open one before you rely on it.")
+async def web_search(call: ResearchCall, /, query: Words) -> str:
+    ask = partial(asyncio.to_thread, _ask_searxng, _settings(call), query)
+    answer = await call.run.step(call.next_step("web-search"), ask)
     if not (results := answer["results"]) and answer["engines_down"]:
-        raise BadMove(_failed(desk, f"these engines did not answer: {answer['engines_down']}"))
-    desk.found_on_web |= {result["url"]: (result["title"], result["snippet"]) for result in results}
+        raise ToolError(_failed(call, f"these engines did not answer: {answer['engines_down']}"))
+    call.search_results |= {result["url"]: (result["title"], result["snippet"]) for result in results}
     listed = (f"{result['title']}\n{result['url']}\n{result['snippet']}" for result in results)
     return "\n\n".join(listed) or "No results. That is no evidence either way: try other words, or report none."
 
 
-@move("Read a web page. Of a long one you get the passage that best fits `looking_for`.")
-async def open_url(desk: Desk, given: Opening) -> str:
-    source = await _fetched(desk, urldefrag(given.url).url if _host(given.url) else given.url)
-    text = body(desk.graph, source, given.looking_for or desk.query, room_for_a_result(desk))
+@research_tool("Read a web page. Of a long one you get the passage that best fits `looking_for`.")
+async def open_url(call: ResearchCall, /, url: Words, looking_for: Text = "") -> str:
+    source = await _fetched(call, urldefrag(url).url if _host(url) else url)
+    text = body(call.graph, source, looking_for or call.query, call.room_for_a_result)
     return f"{source.headline}\n{source.location}\n\n{text}"
 
 
-def hosted_search(desk: Desk) -> Tool:
-    domains = list(_settings(desk).allowed_domains)
+def hosted_search(call: ResearchCall) -> Tool:
+    domains = list(_settings(call).allowed_domains)
     definition = {"type": "web_search_20250305", "name": "web_search", "max_uses": _SEARCHES_PER_REQUEST}
     return Tool("web_search", "", {}, definition=definition | ({"allowed_domains": domains} if domains else {}))
 
 
-def note_hosted_results(desk: Desk, reply: Reply) -> None:
+def note_hosted_results(call: ResearchCall, reply: Reply) -> None:
     for part in reply.message.parts:
         if isinstance(part, ProviderBlock) and part.data.get("type") == "web_search_tool_result":
             results = part.data.get("content")
             if isinstance(results, dict) and results.get("error_code") != "max_uses_exceeded":
-                _failed(desk, str(results.get("error_code")))
+                _failed(call, str(results.get("error_code")))
             for result in results if isinstance(results, list) else ():
-                desk.found_on_web.setdefault(urldefrag(result["url"]).url, (result.get("title") or "", ""))
+                call.search_results.setdefault(urldefrag(result["url"]).url, (result.get("title") or "", ""))
 
 
-async def source_at(desk: Desk, given: str) -> Page:
+async def source_at(call: ResearchCall, given: str) -> Page:
     """The source that an id or a URL names. One from the web is not yet in the graph."""
     if not _host(given):
-        return desk.page(given, "source")
+        return call.page(given, "source")
     url = urldefrag(given).url
-    if url not in desk.found_on_web and url not in desk.opened:
-        if stored := next((page for page in desk.graph.pages.values() if page.location == url), None):
-            return desk.page(stored.id, "source")
-        raise BadMove(f"{url} is not among your search results or the pages that you opened, so it cannot be cited.")
+    if url not in call.search_results and url not in call.opened:
+        if stored := next((page for page in call.graph.pages.values() if page.location == url), None):
+            return call.page(stored.id, "source")
+        raise ToolError(f"{url} is not among your search results or the pages that you opened, so it cannot be cited.")
     try:
-        return await _fetched(desk, url)
-    except BadMove:
-        if url not in desk.found_on_web:
+        return await _fetched(call, url)
+    except ToolError:
+        if url not in call.search_results:
             raise
-        title, snippet = desk.found_on_web[url]
-        return source_page(desk.inquiry.setting.workspace, f"{title or url} (search result only)", snippet, url)
+        title, snippet = call.search_results[url]
+        return source_page(call.state.workspace, f"{title or url} (search result only)", snippet, url)
 
 
-async def _fetched(desk: Desk, url: str) -> Page:
-    if url not in desk.opened:
-        result = await desk.run.step(desk.step("fetch"), partial(asyncio.to_thread, _read, _settings(desk), url))
+async def _fetched(call: ResearchCall, url: str) -> Page:
+    if url not in call.opened:
+        result = await call.run.step(call.next_step("fetch"), partial(asyncio.to_thread, _read, _settings(call), url))
         if "error" in result:
-            raise BadMove(result["error"])
-        desk.opened[url] = source_page(desk.inquiry.setting.workspace, result["title"], result["text"], url)
-    return desk.opened[url]
+            raise ToolError(result["error"])
+        call.opened[url] = source_page(call.state.workspace, result["title"], result["text"], url)
+    return call.opened[url]
 
 
-def _failed(desk: Desk, why: str) -> str:
+def _failed(call: ResearchCall, why: str) -> str:
     message = f"A web search failed ({why}), so it is no sign that there is nothing to find."
-    desk.inquiry.setting.notify(message)
+    call.run.notify(message)
     return message
 
 
-def _settings(desk: Desk) -> ResearchSettings:
-    return desk.inquiry.setting.lab.project.settings.research
+def _settings(call: ResearchCall) -> ResearchSettings:
+    return Lab.of(call.run).project.settings.research
 
 
 def _read(settings: ResearchSettings, url: str) -> Json:

@@ -13,11 +13,11 @@ _SMALLEST_SECOND_PHASE = 2
 
 @dataclass(frozen=True)
 class Policy:
-    name: str
     surveys_from: int
     """The least budget with which it opens by scouting broadly."""
     scoring: Literal["numbers", "curves"]
-    investigates_claims: bool
+    investigates: tuple[str, ...]
+    """The types of page that it rates, and may give an orchestrator of their own."""
     has_a_last_wave: bool
     """It hands out all of a small remainder at once. Otherwise it plans again until one unit is left."""
     sums_up: bool
@@ -26,24 +26,22 @@ class Policy:
 
 
 TWO_PHASE = Policy(
-    "two_phase",
     surveys_from=MIN_BUDGET,
     scoring="numbers",
-    investigates_claims=True,
+    investigates=("question", "claim"),
     has_a_last_wave=True,
     sums_up=True,
     tells_the_budget=False,
 )
 EXPERIMENTAL = Policy(
-    "experimental",
     surveys_from=10,
     scoring="curves",
-    investigates_claims=False,
+    investigates=("question",),
     has_a_last_wave=False,
     sums_up=False,
     tells_the_budget=True,
 )
-POLICIES = {policy.name: policy for policy in (TWO_PHASE, EXPERIMENTAL)}
+POLICIES = {"two_phase": TWO_PHASE, "experimental": EXPERIMENTAL}
 
 
 def allowance(policy: Policy, *, free: int, used: int, surveying: bool, paced: bool) -> int:

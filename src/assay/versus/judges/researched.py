@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from assay.engine.workflows.prompts import Prompt, prompts_beside
 from assay.engine.workflows.workflow import Forecast, Run
-from assay.research.briefing import Briefed
+from assay.research.workflows import ResearchFirst
 from assay.versus.judges.blind import BlindJudge, for_prompt
 from assay.versus.judges.judge import BlindPair, Verdict
 
@@ -17,7 +17,7 @@ _VERDICT_WORDS = 600
 _FINDINGS_WORDS = 3_000
 
 
-class OrchJudge(BlindJudge, Briefed):
+class OrchJudge(BlindJudge, ResearchFirst):
     """Each order is researched apart, with the whole budget, so that the two verdicts are independent."""
 
     async def judge(self, run: Run, pair: BlindPair) -> Verdict:

@@ -4,8 +4,8 @@ from typing import ClassVar, Literal
 
 from assay.engine.workflows.prompts import Prompt, prompts_beside
 from assay.engine.workflows.workflow import Forecast, Run, Workflow
-from assay.research.briefing import Briefed
-from assay.research.pages import PageType
+from assay.research.graph import PageType
+from assay.research.workflows import ResearchFirst
 from assay.versus.openings import Opening
 from assay.versus.writers.continuation import TAG, WRITE, first_draft
 from assay.versus.writers.stages import Desk
@@ -18,7 +18,7 @@ CLOSE = Prompt(f"{prompts_beside(__file__)('findings')}\n\n{WRITE.template}", sy
 )
 
 
-class TwoPhase(Workflow[Opening, str], Briefed):
+class TwoPhase(Workflow[Opening, str], ResearchFirst):
     """Scouts broadly, then follows what matters."""
 
     scope_type: ClassVar[PageType] = "question"

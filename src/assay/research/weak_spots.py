@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from assay.research.citations import cited_ids
-from assay.research.graph import Graph, impact_of
-from assay.research.pages import Page
-from assay.research.reading.tree import reachable
+from assay.research.graph import Graph, Page
 from assay.text import counted
 
 _CONFIDENT_FROM, _DOUBTFUL_TO = 7, 2
@@ -30,7 +28,7 @@ class WeakSpot:
 
 def review(graph: Graph, root: Page) -> list[WeakSpot]:
     """The most severe first and, among equals, the nearest to the root."""
-    pages = [page for page in reachable(graph, root) if graph.is_current(page.id)]
+    pages = [page for page in graph.reachable(root) if graph.is_current(page.id)]
     return sorted((spot for page in pages for spot in _spots(graph, root, page)), key=lambda spot: -spot.severity)
 
 
@@ -88,7 +86,7 @@ def _in_question(graph: Graph, root: Page, question: Page) -> _Found:
         return
     below, considerations = graph.below(question.id), graph.considerations(question.id)
     if not below:
-        impact = max(map(impact_of, graph.links_to(question.id, "child_question")), default=10)
+        impact = max((link.effective_impact for link in graph.links_to(question.id, "child_question")), default=10)
         severity = 3 if impact >= _HIGH_IMPACT else 2
         yield severity, "barren_question", "Nothing has been found for it.", "find-considerations"
     elif question.id == root.id or len(considerations) >= _ENOUGH_TO_JUDGE:

@@ -1,4 +1,4 @@
-"""Pinning a workspace for runs that must not learn certain texts or names from it.
+"""Pins a workspace for runs that must not learn certain texts or names from it.
 
 A page that copies a secret is left out, and so is all the work of any run that was shown such a
 page, since that work may paraphrase it.
@@ -13,11 +13,9 @@ from sqlalchemy import select
 
 from assay.engine.journal.tables import runs
 from assay.engine.lab import Lab
-from assay.research.calls.kinds import WEB_RESEARCH
-from assay.research.citations import all_text
-from assay.research.pages import Change
-from assay.research.store import ledger, names
-from assay.research.wording import words
+from assay.research.changes import baseline, pin
+from assay.research.graph import Change
+from assay.research.matching import words
 from assay.store.statements import rows_with
 
 _RUN_OF_WORDS = 8
@@ -32,22 +30,22 @@ class Secret(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sealed:
+class RedactedSnapshot:
     snapshot: str
     pages_hidden: int
 
 
-def seal(
+def pin_without_secrets(
     lab: Lab,
     workspace: str,
     *,
     secrets: Iterable[Secret],
     secret_names: Collection[str],
     secret_tasks: Collection[str],
-) -> Sealed:
-    workspace = names.existing(lab, workspace)
+) -> RedactedSnapshot:
+    """Pin the baseline without what gives away a secret text or name, and without the work of runs of those tasks."""
     with lab.database.read() as connection:
-        entries = ledger.baseline(connection, workspace)
+        entries = baseline(connection, workspace)
         query = select(runs.c.id, runs.c.task)
         makers = list(rows_with(connection, query, runs.c.id, filter(None, (entry.run_id for entry in entries))))
     works: dict[str, list[Change]] = defaultdict(list)
@@ -60,7 +58,7 @@ def seal(
     hidden = _with_all_who_saw(hidden, works)
     with lab.database.transaction() as connection:
         kept = [entry for entry in entries if (entry.run_id or entry.id) not in hidden]
-        return Sealed(ledger.pin(connection, workspace, kept), len(_pages_of(hidden, works)))
+        return RedactedSnapshot(pin(connection, workspace, kept), len(_pages_of(hidden, works)))
 
 
 class _Detector:
@@ -74,12 +72,12 @@ class _Detector:
             self._phrases[length] |= set(_phrases(secret.text, length)) - set(_phrases(secret.known, length))
 
     def gives_away(self, change: Change) -> bool:
-        if change.note and change.note.call == WEB_RESEARCH.name:  # It may have read anything, and kept only some.
+        if change.note and change.note.call == "web_research":  # It may have read anything, and kept only some.
             return True
         pages = (*change.pages, *change.rescored)
         if any(page.type == "source" and " ".join(words(page.headline)) in self._titles for page in pages):
             return True
-        texts = list(map(all_text, pages))
+        texts = [page.full_text for page in pages]
         texts += [link.quote or "" for link in change.links] + [change.note.gaps if change.note else ""]
         whole = "\n".join(texts).lower()
         copies = (not phrases.isdisjoint(_phrases(whole, length)) for length, phrases in self._phrases.items())

@@ -1,4 +1,4 @@
-"""Finding pages by their words and, where embeddings are available, by their meaning."""
+"""Finds pages by their words and, where embeddings are available, by their meaning."""
 
 import sqlite3
 import threading
@@ -10,9 +10,8 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from assay.engine.lab import Lab
-from assay.research.graph import Graph
-from assay.research.pages import Page
-from assay.research.wording import terms, words
+from assay.research.graph import Graph, Page
+from assay.research.matching import terms, words
 
 if TYPE_CHECKING:
     from assay.research.embeddings import Vectors
@@ -30,14 +29,14 @@ class Hit(NamedTuple):
     similarity: float | None
 
 
-class Index:
+class SearchIndex:
     """Built once for a graph, and good for any graph that adds to it.
 
     The added pages are indexed for one search and then rolled back, so no search is swayed by pages
     that its graph does not have.
     """
 
-    def __init__(self, lab: Lab, base: Graph, warn: Callable[[str], None]) -> None:
+    def __init__(self, lab: Lab, base: Graph, warn: Callable[[str], object]) -> None:
         self._database = lab.database
         self._pages = list(base.pages.values())
         self._warn = warn
@@ -93,8 +92,8 @@ class Index:
 
         try:
             if self._vectors is None:
-                self._vectors = stored(self._database, list(map(gist, self._pages)))
-            added = stored(self._database, list(map(gist, pages[len(self._pages) :])))
+                self._vectors = stored(self._database, list(map(embedded_text, self._pages)))
+            added = stored(self._database, list(map(embedded_text, pages[len(self._pages) :])))
             [asked] = embed([query])
         except EmbeddingsUnavailable as error:
             self._by_meaning = False
@@ -104,7 +103,7 @@ class Index:
         return {n: cosine for n, cosine in enumerate(cosines) if cosine >= _LEAST_SIMILARITY}
 
 
-def gist(page: Page) -> str:
+def embedded_text(page: Page) -> str:
     return f"{page.headline}\n{page.content[:_EMBEDDED_CHARACTERS]}".strip()
 
 

@@ -1,0 +1,136 @@
+"""One research call in progress: what its model has been shown, and what it has made so far."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+from assay.engine.workflows.tools import ToolError
+from assay.errors import UsageError
+from assay.hashing import digest
+from assay.research import context
+from assay.research.citations import citation_links, cited_ids, mentioned_ids
+from assay.research.context import ContextItem, Packed
+from assay.research.graph import SHORT_ID, CallRecord, Change, Link, Page, PageType
+from assay.research.matching import normalised, size
+from assay.research.search import Hit
+from assay.research.state import ResearchState
+
+_RESULTS_THAT_SHOULD_FIT = 3
+
+
+class ResearchCall:
+    """Tools work on this. It has its own copy of the graph, and nothing is stored until it is closed.
+
+    Its scope is the question or claim that it is about.
+    """
+
+    def __init__(self, state: ResearchState, name: str, scope: Page, source_id: str | None = None) -> None:
+        self.state, self.name, self.scope = state, name, scope
+        self.run, self.graph, self.limits = state.run.scope(name), state.graph, state.limits
+        self.room_for_a_result = self.limits.room_for_pages(0) // _RESULTS_THAT_SHOULD_FIT
+        self.source = self.graph.pages[source_id] if source_id else None  # The one that an ingest reads.
+        self.query = f"{self.scope.headline} {self.scope.content[:300]}"
+        self.made = Change()
+        self.search_results: dict[str, tuple[str, str]] = {}  # By URL: the title and snippet that a web search gave.
+        self.opened: dict[str, Page] = {}  # By URL: the web pages that it has read. Only those that it cites are kept.
+        self.loaded: list[Page] = []
+        self.finished = False
+        self._seen = {self.scope.short_id: self.scope}
+        self._numbers = count(1)
+
+    def next_step(self, kind: str) -> str:
+        return f"{kind}-{next(self._numbers)}"
+
+    def brief(self) -> str:
+        """The scope in full, after the question that the whole run is about."""
+        headings = {self.graph.current(self.state.root_id).id: "The wider inquiry", self.scope.id: "Your scope"}
+        return "\n\n".join(f"## {title}\n\n{self.in_full(self.graph.pages[one])}" for one, title in headings.items())
+
+    def in_full(self, page: Page, query: str = "", room: int = context.PASSAGE_BYTES) -> str:
+        self.see(page)
+        rest = context.body(self.graph, page, query or self.query, room)
+        return f"{context.headline(self.graph, page)}\n{rest}".rstrip()
+
+    def pack(self, items: Iterable[ContextItem], room: int, query: str = "") -> Packed:
+        packed = context.pack(self.graph, (i for i in items if i.page.id != self.scope.id), room, query or self.query)
+        self.see(*packed.shown)
+        return packed
+
+    def room_beside(self, *texts: str) -> int:
+        return self.limits.room_for_pages(sum(map(size, texts)))
+
+    def see(self, *pages: Page | None) -> None:
+        """Note that the model has been shown these."""
+        self._seen.update((page.short_id, page) for page in pages if page)
+
+    async def search(self, query: str, limit: int, *types: PageType, besides: Iterable[str] = ()) -> list[Hit]:
+        """Journaled, as embeddings differ from one machine to the next."""
+        known = {self.scope.id, self.state.root_id, *besides}
+
+        def wanted(page: Page) -> bool:
+            return page.id not in known and (not types or page.type in types)
+
+        async def look() -> list[tuple[str, float | None]]:
+            hits = await asyncio.to_thread(self.state.index.search, self.graph, query, limit, wanted)
+            return [(hit.page.id, hit.similarity and round(hit.similarity, 3)) for hit in hits]
+
+        found = await self.run.step(self.next_step("search"), look)
+        return [Hit(self.graph.pages[page_id], similarity) for page_id, similarity in found]
+
+    def page(self, given: str, *types: PageType) -> Page:
+        """The current page for an id that the model wrote. With no id, the scope."""
+        wanted = given.strip().strip("[]").lower()
+        try:
+            known = self._seen.get(wanted) or (self.graph.find(wanted) if wanted else self.scope)
+        except UsageError:
+            raise ToolError(
+                f"no page has the id '{given}'. Use the {SHORT_ID} characters in square brackets."
+            ) from None
+        self.see(page := self.graph.current(known.id))
+        if types and page.type not in types:
+            raise ToolError(f"[{page.short_id}] is a {page.type}, and this needs a {' or '.join(types)}.")
+        return page
+
+    def new_id(self, *identity: Any) -> str:
+        """The same page made twice gets one id."""
+        return digest(self.state.workspace, *identity)
+
+    def citations(self, page: Page, *, strict: bool = True) -> list[Link]:
+        """The links that a page's text implies. A question stands for its judgement."""
+        cited, bracketed = {}, cited_ids(page.full_text)
+        for given in mentioned_ids(page.full_text):
+            try:
+                found = self.page(given)
+            except ToolError:
+                if strict and given in bracketed:
+                    raise
+                continue
+            if evidence := self.graph.judgement(found.id) if found.type == "question" else found:
+                cited[given] = evidence
+        return list(citation_links(page, cited))
+
+    def add(self, *things: Page | Link) -> None:
+        pages = tuple(one for one in things if isinstance(one, Page))
+        links = tuple(one for one in things if isinstance(one, Link))
+        self.graph = self.graph.plus(Change(pages, links))
+        self.made = replace(self.made, pages=self.made.pages + pages, links=self.made.links + links)
+        self.see(*pages)
+
+    def rescore(self, page: Page) -> None:
+        self.graph = self.graph.plus(Change(rescored=(page,)))
+        self.made = replace(self.made, rescored=(*self.made.rescored, page))
+
+    def with_headline(self, headline: str, among: Iterable[Page]) -> Page | None:
+        """The first page that has the same words as its headline."""
+        wanted = normalised(headline)
+        self.see(found := next((page for page in among if normalised(page.headline) == wanted), None))
+        return found
+
+    async def close(self, call_type: str, **facts: Any) -> CallRecord:
+        """Store what it made, as one change. `facts` are fields of the record."""
+        saw = tuple(sorted(page.id for page in self._seen.values()))
+        record = CallRecord(call_type, self.scope.id, self.state.path + self.name, self.limits.name, saw=saw, **facts)
+        await self.state.store(replace(self.made, note=record))
+        return record

@@ -1,0 +1,155 @@
+"""Makes a call. Each round gathers context, runs the tool loop and is reviewed, until fruit or budget runs out."""
+
+import re
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field
+
+from assay.engine.failures import BadReply, Malformed
+from assay.engine.workflows.prompts import Prompt, prompts_beside
+from assay.engine.workflows.tags import tagged
+from assay.research import context
+from assay.research.calls import web
+from assay.research.calls.call import ResearchCall
+from assay.research.calls.call_types import CallType, ContextRecipe
+from assay.research.calls.loop import OutOfTen, ResearchLoop
+from assay.research.calls.tools import READING_TOOLS, add_conclusion, explore
+from assay.research.context import ContextItem
+from assay.research.graph import CallRecord, Graph, Link, Page
+from assay.research.matching import Span, best_span, spans
+from assay.research.state import ResearchState
+from assay.text import one_line
+
+_RELATED_PAGES = 12
+_SHORTEST_PASSAGE = 1_000
+
+
+class Review(BaseModel):
+    gaps: str
+    context_was_adequate: bool
+    confidence: Annotated[int, Field(ge=0, le=5)]
+    fruit: OutOfTen
+
+
+def _judgement_in(reply: str) -> str:
+    if not any(map(str.isalpha, text := tagged(reply, "judgement") or reply.strip())):
+        raise Malformed("the judgement is empty")
+    return text
+
+
+_prompt = prompts_beside(__file__)
+
+METHOD = _prompt("method")
+CALL = Prompt(_prompt("call"), system=METHOD, words=1_500)
+REVIEW = Prompt(_prompt("review"), words=100).returning(Review)
+IN_PROSE = Prompt(_prompt("in_prose"), system=METHOD, words=300, tag="judgement").parsed(_judgement_in)
+
+
+async def make_call(
+    state: ResearchState, call_type: CallType, scope_id: str, guidance: str = "", source_id: str | None = None
+) -> None:
+    """Use as many of the units that are left as the call can make use of."""
+    most = 1 if state.knobs.smoke_test else call_type.rounds
+    for number in range(1, min(most, state.left if call_type.units_per_round else 1) + 1):
+        call = ResearchCall(state, f"round-{number}", state.graph.current(scope_id), source_id)
+        record = await _round(call, call_type, guidance)
+        if record is None or record.fruit is None or record.fruit <= call_type.stops_at_fruit:
+            break
+
+
+def unread(graph: Graph, scope_id: str, source: Page) -> list[Span]:
+    """The stretches of a source that no ingest has read for this scope."""
+    read = sorted(one.span for one in graph.calls_on(scope_id) if one.source_id == source.id and one.span)
+    gaps, reached = [], 0
+    for start, end in [*read, (len(source.content),) * 2]:
+        gaps += [(reached, start)] * (start > reached)
+        reached = max(reached, end)
+    return gaps
+
+
+async def gather_context(call: ResearchCall, recipe: ContextRecipe, room: int) -> str | None:
+    """The pages that a call is shown. None if it needs questions from elsewhere, and there are none."""
+    outline = context.outline(call.graph, call.scope) if recipe in {"map", "other_questions"} else []
+    if recipe == "other_questions":
+        inside = [page.id for page in call.graph.subtree(call.scope.id)]
+        hits = [] if call.limits.tiny else await call.search(call.query, _RELATED_PAGES, "question", besides=inside)
+        others = [ContextItem("Questions from elsewhere in the workspace", hit.page) for hit in hits]
+        return call.pack(outline + others, room).text if others else None
+    items = [*context.surroundings(call.graph, call.scope, deep=recipe == "deep"), *outline]
+    shown = [item.page.id for item in items] + ([call.source.id] if call.source else [])
+    hits = await call.search(call.query, _RELATED_PAGES, "claim", "judgement", "source", "question", besides=shown)
+    hits.sort(key=lambda hit: hit.page.type != "source")
+    return call.pack(items + [ContextItem("Elsewhere in the workspace", hit.page) for hit in hits], room).text
+
+
+async def _round(call: ResearchCall, call_type: CallType, guidance: str) -> CallRecord | None:
+    """None if there was nothing for it to do."""
+    deep, owed, on_the_web = call_type.context == "deep", call_type.must_write, call_type.name == "web_research"
+    hosted = (web.hosted_search(call),) if on_the_web and call.state.web == "hosted" else ()
+    tools = [*call_type.tools, *READING_TOOLS] + [explore] * deep + [web.web_search] * (on_the_web and not hosted)
+    brief, offered = call.brief(), [one.definition for one in (tools[:1] if call.limits.tiny else tools)]
+    room = call.room_beside(METHOD, brief, call_type.task, repr(offered))
+    values: dict[str, Any] = {"brief": brief, "task": call_type.task, "guidance": guidance, "passage": None}
+    facts: dict[str, Any] = {"units": call_type.units_per_round}
+
+    if source := call.source:
+        gaps = unread(call.graph, call.scope.id, source)
+        if not (parts := [part for gap in gaps for part in spans(source.content, max(_SHORTEST_PASSAGE, room), *gap)]):
+            return None
+        start, end = best_span(source.content, parts, call.query)
+        call.see(source)
+        values |= {"source": source, "passage": source.content[start:end].strip()}
+        facts |= {"source_id": source.id, "span": (start, end)}
+        room //= 3
+    if (pages := await gather_context(call, call_type.context, room)) is None:
+        return None
+    values |= {"pages": pages, "outdated": _repoint(call) if deep else []}
+
+    call.state.spend(call_type.units_per_round)
+    remarks = await ResearchLoop(
+        call,
+        tools,
+        call_type.turns,
+        # A page that it must write ends the call, and comes in the first turn unless the task is to look around.
+        goes_on=lambda: not call.made.adds_something and (deep or not owed),
+        reminder=lambda: owed and f"You have not recorded the {owed}. Call {offered[0].name} now.",
+        on_reply=partial(web.note_hosted_results, call),
+    ).converse(replace(CALL.request(values), tools=hosted))
+    if owed == "judgement" and not call.finished:
+        try:
+            await _judge_in_prose(call, values)
+        except BadReply:
+            await call.close(call_type.name, **facts)
+            raise
+    if remarks is not None or call.made.adds_something:
+        facts |= await _review(call, call_type, remarks or "")
+    return await call.close(call_type.name, **facts)
+
+
+def _repoint(call: ResearchCall) -> list[str]:
+    """Point considerations at what has replaced their premises, and list them to be looked at again."""
+    outdated = []
+    for link in call.graph.considerations(call.scope.id):
+        claim = call.graph.pages[link.from_id]
+        for premise in call.graph.outdated_premises(claim.id):
+            now = call.graph.current(premise.id)
+            call.add(Link("depends_on", claim.id, now.id))
+            outdated.append(f"[{claim.short_id}] rests on [{now.short_id}], which has changed since.")
+    return outdated
+
+
+async def _judge_in_prose(call: ResearchCall, values: dict[str, Any]) -> None:
+    """For a model that could not work the tool. It gives no robustness, so the page has none."""
+    text = await call.run.ask("in-prose", call.state.model, IN_PROSE, **values)
+    sentences = re.split(r"(?<=[.!?])\s|\n", text)
+    opening = next((one for one in sentences if re.search(r"\w.*[.!?]", one) and not one.startswith("#")), text)
+    add_conclusion(call, "judgement", one_line(opening.strip("#*_>- ")), text, strict=False)
+
+
+async def _review(call: ResearchCall, call_type: CallType, remarks: str) -> dict[str, Any]:
+    made = [context.headline(call.graph, page) for page in (*call.made.pages, *call.made.rescored)]
+    values = {"scope": call.scope, "task": call_type.summary, "made": made[:20], "remarks": one_line(remarks, 2_000)}
+    review = await call.run.optional(call.run.ask("review", call.state.model, REVIEW, **values))
+    return review.model_dump() if review else {}

@@ -1,1 +1,0 @@
-"""Reading a graph back. None of this calls a model."""

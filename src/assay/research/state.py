@@ -1,0 +1,106 @@
+"""The state of research inside a run: the graph as it stands, and the units of budget that are left.
+
+Subtasks that run side by side do not see each other's work until all have ended, and are then merged
+in the order that they were listed. So what a call sees follows from the snapshot and the replies
+alone, never from timing, and a replay or a branch arrives at the same graph by doing the same work.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, Self
+
+from assay.engine.lab import Lab
+from assay.engine.workflows.workflow import Run
+from assay.llm.models import Model
+from assay.research import changes
+from assay.research.graph import Change, Graph
+from assay.research.knobs import ResearchKnobs, WebSearch
+from assay.research.search import SearchIndex
+from assay.research.workspace import DEFAULT_WORKSPACE
+
+_CONTEXT_IF_UNKNOWN = 32_768
+_TOKENS_TO_ANSWER = 1_500
+_BYTES_PER_TOKEN = 3  # On the low side: ids and JSON take more tokens than prose.
+_MOST_BYTES_OF_PAGES = 36_000
+_SHARE_FOR_PAGES = 0.4
+
+
+@dataclass(frozen=True)
+class ModelLimits:
+    """How much a model can be given."""
+
+    name: str
+    room: int
+    """Bytes for a whole conversation."""
+    tiny: bool
+    """It cannot copy an id, so it gets one tool and no optional arguments."""
+
+    @classmethod
+    async def of(cls, run: Run, model: Model) -> Self:
+        target = Lab.of(run).catalog.resolve(model)
+        # Journaled, as a published context size can change before the run resumes.
+        tokens = await run.step("context-size", lambda: target.context or _CONTEXT_IF_UNKNOWN)
+        room = (tokens - min(tokens // 4, max(_TOKENS_TO_ANSWER, tokens // 8))) * _BYTES_PER_TOKEN
+        return cls(target.name, room, bool(target.provider.weights and target.provider.weights.tiny))
+
+    def room_for_pages(self, taken: int) -> int:
+        """What is left after `taken` bytes is shared with the turns to come."""
+        return max(0, min(_MOST_BYTES_OF_PAGES, int((self.room - taken) * _SHARE_FOR_PAGES)))
+
+
+class Subtask(NamedTuple):
+    name: str
+    units: int
+    work: Callable[["ResearchState"], Awaitable[object]]
+
+
+@dataclass
+class ResearchState:
+    run: Run
+    path: str
+    """What the names of its steps start with."""
+    graph: Graph
+    left: int
+    knobs: ResearchKnobs
+    root_id: str
+    workspace: str
+    web: WebSearch
+    index: SearchIndex
+    model: Model
+    limits: ModelLimits
+
+    @classmethod
+    async def begin(cls, run: Run, knobs: ResearchKnobs, root_id: str, web: WebSearch = "off") -> Self:
+        lab, workspace, run = Lab.of(run), run.context.workspace or DEFAULT_WORKSPACE, run.scope("research")
+        graph = await lab.database.fetch(partial(changes.pinned, workspace=workspace, snapshot=run.context.snapshot))
+        index = SearchIndex(lab, graph, partial(asyncio.get_running_loop().call_soon_threadsafe, run.notify))
+        limits = await ModelLimits.of(run, knobs.researcher)
+        return cls(
+            run, "research/", graph, knobs.budget, knobs, root_id, workspace, web, index, knobs.researcher, limits
+        )
+
+    def spend(self, units: int) -> None:
+        """The only way to use the budget, so that it cannot be exceeded."""
+        if not 0 <= units <= self.left:
+            raise RuntimeError(f"{units} units were asked of a budget with {self.left} left")
+        self.left -= units
+
+    async def store(self, change: Change) -> None:
+        """Not a step: a replay stores it again to no effect, and a branch gets a staged copy of its own."""
+        run_id, staged = self.run.context.root_id, self.run.context.staged
+        await self.run.write(lambda to: changes.append(to, self.workspace, change, run_id=run_id, staged=staged))
+        self.graph = self.graph.plus(change)
+
+    async def gather(self, subtasks: Sequence[Subtask]) -> None:
+        """Give each subtask its units, run them at once, and take back their work and the units that they left."""
+        self.spend(sum(one.units for one in subtasks))
+        states = [
+            replace(self, run=self.run.scope(name), path=f"{self.path}{name}/", left=units)
+            for name, units, _ in subtasks
+        ]
+        await self.run.gather(one.work(state) for one, state in zip(subtasks, states, strict=True))
+        self.left += sum(state.left for state in states)
+        shared = len(self.graph.changes)
+        self.graph = self.graph.plus(*(change for state in states for change in state.graph.changes[shared:]))

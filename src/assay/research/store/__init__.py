@@ -1,1 +1,0 @@
-"""Where workspaces are kept, and who sees what."""
