@@ -11,8 +11,8 @@ from typing import Any, Literal, NamedTuple
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, Select, Text, select, type_coerce
 
-from assay.engine import traces
-from assay.engine.journal.tables import configs, runs
+from assay.engine.journal import runs, traces
+from assay.engine.journal.tables import configs
 from assay.engine.journal.tables import runs as runs_table
 from assay.engine.lab import Lab
 from assay.errors import UsageError

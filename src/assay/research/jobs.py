@@ -107,7 +107,7 @@ def dispatch_job(
         raise UsageError(f"robustify needs a budget of {UNITS_PER_TEST + 1} or more, to state and test one variant.")
     if call == "web_research" and workflow.web == "off":
         raise UsageError(
-            f"WebSearch research needs a Claude model or a searxng_url, and web_search on, under [research] in {CONFIG_FILE}."
+            f"Web research needs a Claude model or a searxng_url, and web_search on, under [research] in {CONFIG_FILE}."
         )
     job = replace(_job(lab, place.name, workflow, scope, name, origin), staged=staged)
     return _among_earlier(lab, job, fresh=fresh, retry_failed=retry_failed, repeats=fresh)

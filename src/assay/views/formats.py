@@ -2,30 +2,20 @@
 
 import base64
 import re
-from collections.abc import Callable
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Callable, Iterator
+from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
 from assay.errors import UsageError
 from assay.files import write_text
-from assay.files.charts import Chart
-from assay.files.charts import as_svg
-from assay.files.markdown import escaped
-from assay.files.markdown import markdown_table
+from assay.files.charts import Chart, as_svg
+from assay.files.markdown import escaped, markdown_table, without_markup
 from assay.text import printable
-from assay.views.output import Output
-from assay.views.output import percent
-from assay.views.page import Page
-from assay.views.page import Section
-import textwrap
-from itertools import groupby
-from urllib.parse import quote
-from assay.publishing.writing import without_markup
-from assay.views.page import Badge
-from assay.views.page import Inline
-from assay.views.page import Link
-from assay.views.page import Paragraph
+from assay.views.output import Output, percent
+from assay.views.page import Badge, Inline, Link, Page, Paragraph, Section
 
 if TYPE_CHECKING:
     from jinja2 import Environment

@@ -1,8 +1,8 @@
 """The one description of a result, from which every format is drawn. All text in it is plain."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+
 from assay.files.charts import Chart
 from assay.views.output import Style
 

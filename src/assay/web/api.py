@@ -1,34 +1,26 @@
 """The JSON API's reads. Each gives the document that the command of the same name prints under `--json`."""
 
 from typing import Annotated
-from fastapi import APIRouter
-from fastapi import Query
-from fastapi import Response
-from assay import forks
-from assay import iterate
-from assay import research
-from assay import versus
+
+from fastapi import APIRouter, Query, Response
+
+from assay import forks, iterate, research, versus
 from assay.engine.journal.runs import Status
 from assay.engine.journal.traces import search
 from assay.engine.subruns import cost_with_subruns
 from assay.forks.records import find_original
 from assay.forks.requests import cost_of_one_sample
+from assay.research.workspace import workspace_names
 from assay.study.results import Results
 from assay.study.shelf import Shelf
 from assay.study.standing import survey
-from assay.views import diagnoses
-from assay.views import differences
-from assay.views import research_runs
-from assay.views import traces
+from assay.views import diagnoses, differences, research_runs, traces
 from assay.views import forks as fork_views
 from assay.views import research as research_views
 from assay.views.bills import spend_document
 from assay.views.study import results_document
 from assay.web.pages.studies import open_study
-from assay.web.rendering import OpenLab
-from assay.web.rendering import as_response
-from assay.web.rendering import documented
-from assay.research.workspace import workspace_names
+from assay.web.rendering import OpenLab, as_response, documented
 
 router = APIRouter()
 
