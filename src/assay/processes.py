@@ -1,8 +1,13 @@
 """Knowing a process again later. Ids are reused, so its start time goes with its id."""
 
+import threading
+from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
 import psutil
+
+T = TypeVar("T")
 
 _SECONDS_OF_DRIFT = 2
 
@@ -30,3 +35,21 @@ def terminate(pid: int, started: float) -> None:
 
 def _is_the_same(pid: int, started: float) -> bool:
     return abs(identity_of(pid)[1] - started) < _SECONDS_OF_DRIFT
+
+
+async def in_daemon_thread(action: Callable[[], T]) -> T:
+    """Like `asyncio.to_thread`, but the process can exit without waiting for `action`."""
+    import asyncio
+    from concurrent.futures import Future
+
+    result: Future[T] = Future()
+    result.set_running_or_notify_cancel()
+
+    def act() -> None:
+        try:
+            result.set_result(action())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=act, daemon=True).start()
+    return await asyncio.wrap_future(result)

@@ -15,7 +15,7 @@ def shared_store(project, new_postgres_database):
 def machines(shared_store, monkeypatch, tmp_path_factory):
     """`--executor ray` gets two nodes, whose workers are child processes."""
     children = ChildProcesses(tmp_path_factory.mktemp("workers"))
-    monkeypatch.setattr("assay.cluster.ray_machines.RayMachines", lambda address: children)
+    monkeypatch.setattr("assay.cluster.ray_cluster.RayCluster", lambda address: children)
     yield children
     for child in children.started:
         child.clean_up()

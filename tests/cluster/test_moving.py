@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 from assay import Lab
-from assay.cluster import moving
+from assay.cluster import database_move
 from assay.engine.journal import owners
 from assay.store import copying
 from assay.store.columns import metadata
@@ -80,7 +80,7 @@ def test_a_write_during_the_move_undoes_it(project, url, monkeypatch):
         project.add_essays(2)
         return copying.copy_all(*arguments)
 
-    monkeypatch.setattr(moving, "copy_all", copy_and_meanwhile_write)
+    monkeypatch.setattr(database_move, "copy_all", copy_and_meanwhile_write)
     result = project.assay("db move", url)
     assert (result.code, "during the move" in result.err, tables_at(url)) == (2, True, [])
     assert (project.root / "assay.toml").read_text() == settings
@@ -112,6 +112,7 @@ def test_a_table_of_the_user_s_own_is_not_dropped_in_silence(project, url):
         ('# Mine.\n[databases]  # Ours.\nprod = "sqlite:///p.db"\n[aliases]\ndefault = "opus"\n', "", "default"),
         ("# Mine.\n[aliases]\nprod = 'opus'\n[databases]\nprod = 'sqlite:///p.db'  # Ours.\n", "--prod", "prod"),
         ('# Mine.\ndatabases = { default = "sqlite:///d.db" }  # Ours.\n', "", "default"),
+        ('databases = { prod = "sqlite:///p.db" }', "", "default"),
     ],
 )
 def test_one_setting_changes_and_comments_stay(project, url, settings, flags, key):
@@ -122,9 +123,8 @@ def test_one_setting_changes_and_comments_stay(project, url, settings, flags, ke
     assert (tomllib.loads(after), after.count("#")) == (expected, settings.count("#"))
 
 
-@pytest.mark.parametrize("settings", ['databases = { prod = "sqlite:///p.db" }', "[Databases]"])
-def test_settings_that_cannot_be_edited_get_the_line_to_add(project, url, settings):
-    project.write("assay.toml", settings)
+def test_settings_that_cannot_be_edited_get_the_line_to_add(project, url):
+    project.write("assay.toml", "[Databases]")
     result = project.assay("db move", url)
     assert (result.code, 'put default = "<the URL>"' in result.err) == (1, True)
 

@@ -9,11 +9,9 @@ from contextlib import closing
 import pytest
 
 from assay import AssayError, Lab, UsageError
-from assay.cluster import cargo, fence
-from assay.cluster.arrivals import Arrivals
-from assay.cluster.briefing import Briefing
-from assay.cluster.cargo import Cargo
-from assay.cluster.parcels import contents
+from assay.cluster import fence
+from assay.cluster.files import Bundle, Downloads, contents
+from assay.cluster.worker import WorkerConfig
 from assay.config import Project
 from assay.engine.journal import owners
 from assay.errors import StoreError
@@ -25,10 +23,10 @@ RUN = "experiments/runs/one"
 
 
 def files(project, shipped):
-    return sorted(piece.name for piece in shipped if (project.root / piece.name).is_file())
+    return sorted(chunk.name for chunk in shipped if (project.root / chunk.name).is_file())
 
 
-def pieces(folder):
+def chunks(folder):
     return list(contents(folder))
 
 
@@ -40,7 +38,7 @@ def test_code_and_prompts_are_shipped_and_little_else(project):
     (project.root / "keys.txt").symlink_to(".env")
     (project.root / "lib/loop").symlink_to("..")
     (project.root / "dangling.py").symlink_to("nowhere")
-    assert files(project, Cargo(Project.find()).basics()) == shipped
+    assert files(project, Bundle(Project.find()).basics()) == shipped
 
 
 def test_no_pattern_or_folder_ships_keys_state_or_the_pool(project):
@@ -49,28 +47,28 @@ def test_no_pattern_or_folder_ships_keys_state_or_the_pool(project):
         project.write(name, "")
     project.configure('[cluster]\nship = ["**/*", ".env*"]')
     with pytest.raises(UsageError, match=r"'\.env\*', under \[cluster\]"):
-        Cargo(Project.find()).basics()
-    assert files(project, Cargo(Project.find()).folder(".")) == wanted
-    assert files(project, Cargo(Project.find()).folder(RUN)) == [f"{RUN}/metrics.json"]
+        Bundle(Project.find()).basics()
+    assert files(project, Bundle(Project.find()).folder(".")) == wanted
+    assert files(project, Bundle(Project.find()).folder(RUN)) == [f"{RUN}/metrics.json"]
     for name in ("..", "/etc", "missing"):
         with pytest.raises(UsageError, match="not a folder of the project"):
-            Cargo(Project.find()).folder(name)
+            Bundle(Project.find()).folder(name)
 
 
 def test_too_much_to_ship_names_the_file(project, monkeypatch):
-    monkeypatch.setattr(cargo, "MOST_BYTES", 10)
+    monkeypatch.setattr("assay.cluster.files.MOST_BYTES", 10)
     project.write("corpus.txt", "more than ten bytes")
     with pytest.raises(UsageError, match=r"With corpus\.txt"):
-        Cargo(Project.find()).basics()
+        Bundle(Project.find()).basics()
 
 
 async def test_a_worker_gets_the_providers_keys_and_addresses_and_no_other_variable(project, server, monkeypatch):
     monkeypatch.setenv("BANK_PASSWORD", "hunter2")
     with Lab() as lab:
         async with lab.session() as session:
-            briefing = Briefing.of(session)
-    assert set(briefing.variables.values()) == {KEY, server.url, f"{server.url}/v1", None}
-    assert (briefing.variables["ANTHROPIC_BASE_URL"], KEY in repr(briefing)) == (server.url, False)
+            config = WorkerConfig.of(session)
+    assert set(config.variables.values()) == {KEY, server.url, f"{server.url}/v1", None}
+    assert (config.variables["ANTHROPIC_BASE_URL"], KEY in repr(config)) == (server.url, False)
 
 
 def test_a_folder_arrives_whole_with_its_links_modes_and_times(tmp_path):
@@ -80,13 +78,13 @@ def test_a_folder_arrives_whole_with_its_links_modes_and_times(tmp_path):
     (there / "src/run.sh").chmod(0o4755)
     (there / "outside").symlink_to(tmp_path)
     os.mkfifo(there / "pipe")
-    arrivals = Arrivals(here)
-    arrivals.add(RUN, pieces(there))
+    downloads = Downloads(here)
+    downloads.add(RUN, chunks(there))
     assert not (here / RUN).exists()
-    assert arrivals.complete(RUN, is_update=False) is None
+    assert downloads.complete(RUN, is_update=False) is None
 
     assert [path.name for path in (here / RUN).parent.iterdir()] == ["one"]
-    assert [piece.name for piece in pieces(here / RUN)] == ["outside", "src", "src/run.sh"]
+    assert [chunk.name for chunk in chunks(here / RUN)] == ["outside", "src", "src/run.sh"]
     copy, original = (here / RUN / "src/run.sh").stat(), (there / "src/run.sh").stat()
     assert (copy.st_mode & 0o7777, copy.st_mtime_ns) == (0o755, original.st_mtime_ns)
     assert (here / RUN / "outside").readlink() == tmp_path
@@ -96,22 +94,22 @@ def test_a_folder_that_stops_half_way_leaves_nothing_and_one_that_is_replaced_is
     there, here = tmp_path / "worker", tmp_path / "project"
     there.mkdir()
     (there / "file").write_text("new")
-    arrivals = Arrivals(here)
-    arrivals.add(RUN, pieces(there))
-    arrivals.discard_all()
+    downloads = Downloads(here)
+    downloads.add(RUN, chunks(there))
+    downloads.discard_all()
     with pytest.raises(AssayError, match="Cannot bring"):
-        arrivals.add(RUN, pieces(there) * 2)
+        downloads.add(RUN, chunks(there) * 2)
     assert list((here / RUN).parent.iterdir()) == []
 
     (here / RUN).mkdir()
     (here / RUN / "file").write_text("old")
-    arrivals.add(RUN, pieces(there))
-    kept = arrivals.complete(RUN, is_update=False)
+    downloads.add(RUN, chunks(there))
+    kept = downloads.complete(RUN, is_update=False)
     assert [(folder / "file").read_text() for folder in (kept, here / RUN)] == ["old", "new"]
 
     (there / "file").write_text("newer")
-    arrivals.add(RUN, pieces(there))
-    assert (arrivals.complete(RUN, is_update=True), (here / RUN / "file").read_text()) == (None, "newer")
+    downloads.add(RUN, chunks(there))
+    assert (downloads.complete(RUN, is_update=True), (here / RUN / "file").read_text()) == (None, "newer")
     assert [path.name for path in (here / RUN).parent.iterdir()] == ["one"]
 
 
@@ -160,6 +158,7 @@ for entry in sorted(entry_points(group="assay.workflows"), key=lambda entry: ent
 """
 
 
+@pytest.mark.slow
 def test_each_built_in_workflow_has_one_identity_in_every_process():
     first, second = (
         subprocess.check_output([sys.executable, "-c", IDENTITIES], env=os.environ | {"PYTHONHASHSEED": seed})

@@ -37,7 +37,7 @@ def test_the_outputs_go_in_one_batch_and_the_judgments_in_another(project, serve
 def test_workers_run_the_candidates_and_the_judge(project, new_postgres_database, monkeypatch, tmp_path_factory):
     project.configure(f'[databases]\ndefault = "{new_postgres_database()}"')
     machines = ChildProcesses(tmp_path_factory.mktemp("workers"))
-    monkeypatch.setattr("assay.cluster.ray_machines.RayMachines", lambda address: machines)
+    monkeypatch.setattr("assay.cluster.ray_cluster.RayCluster", lambda address: machines)
     try:
         found = project.json(JUDGED, "--command", "echo 1000", "--executor", "ray")
     finally:

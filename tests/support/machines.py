@@ -10,8 +10,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from assay.cluster.machines import Greeting, Lost, Node
-from assay.cluster.release import release
+from assay.cluster.messages import Node, WorkerLost, source_version
 
 
 class ChildProcess:
@@ -23,7 +22,7 @@ class ChildProcess:
         self._threads = ThreadPoolExecutor(2)
 
     async def started(self):
-        return Greeting(self.node.id if self.node else "any", await self.take())
+        return self.node.id if self.node else "any", await self.take()
 
     async def put(self, messages):
         await self._in_thread(lambda: (pickle.dump(messages, self.process.stdin), self.process.stdin.flush()))
@@ -53,7 +52,7 @@ class ChildProcess:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._threads, action)
         except (EOFError, OSError, pickle.UnpicklingError):
-            raise Lost("it died") from None
+            raise WorkerLost("it died") from None
 
 
 class ChildProcesses:
@@ -76,23 +75,23 @@ class ChildProcesses:
 
 
 def serve():
-    from assay.cluster.mailroom import Mailroom
+    from assay.cluster.worker import MessageQueue
 
-    mailroom, replies = Mailroom(), os.fdopen(os.dup(1), "wb")
+    queue, replies = MessageQueue(), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
 
     def listen():
         with suppress(EOFError):
             while True:
-                mailroom.put(pickle.load(sys.stdin.buffer))
+                queue.put(pickle.load(sys.stdin.buffer))
         os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()
-    reply = release()
+    reply = source_version()
     while True:
         pickle.dump(reply, replies)
         replies.flush()
-        reply = mailroom.take()
+        reply = queue.take()
 
 
 if __name__ == "__main__":

@@ -13,12 +13,12 @@ def move(
     common: Common, url: Annotated[str, Argument(help="An empty database, as postgresql://user@host/name.")]
 ) -> int:
     """Copy the SQLite store to PostgreSQL, check the copy, and switch the project to it."""
-    from assay.cluster import moving
+    from assay.cluster.database_move import move as move_database
     from assay.config import CONFIG_FILE, Project
     from assay.text import counted
 
     output, project = common.output, Project.find()
-    moved = moving.move(project, url, prod=common.prod)
+    moved = move_database(project, url, prod=common.prod)
     output.say(f"Copied {counted(sum(moved.rows.values()), 'row')} to {moved.target}, and read each back.")
     if moved.configured:
         output.say(f"{CONFIG_FILE} now names that database. Restart any `assay ui` or `assay mcp` that is running.")

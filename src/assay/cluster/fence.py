@@ -1,4 +1,4 @@
-"""Why a worker that was wrongly thought dead can do no harm.
+"""Keeps a worker that was wrongly thought dead from writing any more.
 
 Each of its transactions begins by locking its row in `owners` and seeing that it has not been
 dismissed. So a dismissal waits for writes under way, and after it none can land. As a request is

@@ -8,9 +8,8 @@ from functools import partial
 from sqlalchemy import Connection
 
 from assay.cluster import fence
-from assay.cluster.crew import Crew
-from assay.cluster.hand import Hand
-from assay.cluster.machines import Lost, Machines
+from assay.cluster.messages import Cluster, WorkerLost
+from assay.cluster.pool import WorkerHandle, WorkerPool
 from assay.engine.dispatch.throttle import Throttles
 from assay.engine.failures import Stopped
 from assay.engine.journal import runs, tables
@@ -29,27 +28,29 @@ _MOST_WORKERS_PER_RUN = 3
 
 class ClusterSession(Session):
     def __init__(
-        self, lab: Lab, owner_id: str, budget: Budget, throttles: Throttles, observer: Observer, machines: Machines
+        self, lab: Lab, owner_id: str, budget: Budget, throttles: Throttles, observer: Observer, cluster: Cluster
     ) -> None:
         super().__init__(lab, owner_id, budget, throttles, observer)
-        self._crew = Crew(self, machines)
+        self._pool = WorkerPool(self, cluster)
 
     async def open(self) -> None:
-        await self._crew.open()
+        await self._pool.open()
 
     async def drain(self) -> None:
         await super().drain()
-        await asyncio.gather(*(hand.link.call("drain") for hand in self._crew.ready), return_exceptions=True)
+        await asyncio.gather(
+            *(worker.channel.call("session.drain") for worker in self._pool.ready), return_exceptions=True
+        )
 
     async def close(self) -> None:
         try:
-            await self._crew.close()
+            await self._pool.close()
         finally:
             await super().close()
 
     async def run(self, plan: Plan) -> BatchResult:
         jobs = [planned.job for planned in plan.todo]
-        self._crew.check(max((job.cpus for job in jobs), default=0), {name for job in jobs for name in job.folders})
+        self._pool.check(max((job.cpus for job in jobs), default=0), {name for job in jobs for name in job.folders})
         return await super().run(plan)
 
     async def carry_out(self, planned: Planned, retry_failed: bool) -> Ended | None:
@@ -57,60 +58,62 @@ class ClusterSession(Session):
             return await super().carry_out(planned, retry_failed)
         cpus = planned.job.cpus
         if cpus and (run := await self._stored(planned)) and (run.settled or run.status is Status.RUNNING):
-            return None  # No worker is started only to learn this.
+            return None  # No worker is started only to add_workflow this.
         for attempt in range(1, _MOST_WORKERS_PER_RUN + 1):
             # The last try is alone, so that a run which kills its workers takes no other down with it.
-            hired = partial(self._crew.private, cpus) if cpus or attempt == _MOST_WORKERS_PER_RUN else self._crew.shared
+            is_alone = cpus or attempt == _MOST_WORKERS_PER_RUN
             try:
-                return await self._try(hired(), planned, retry_failed)
+                return await self._try(
+                    self._pool.private(cpus) if is_alone else self._pool.shared(), planned, retry_failed
+                )
             except Stopped:
                 return await self._as_left(planned)
             except AssayError as fault:
                 self.halt(fault)
                 return await self._as_left(planned)
-            except Lost:
+            except WorkerLost:
                 if self.stopping:
                     return await self._as_left(planned)
         return await self.lab.database.write(partial(self._give_up, planned=planned))
 
     async def answer(self, order: CallSpec, ask_again: Callable[[Call], bool] | None) -> Call:
         for _ in range(_MOST_WORKERS_PER_RUN):
-            with suppress(Lost):
-                async with self._crew.shared() as hand:
+            with suppress(WorkerLost):
+                async with self._pool.shared() as worker:
                     if self.stopping:
                         raise Stopped
-                    call: Call = await hand.link.call("answer", order, ask_again)
+                    call: Call = await worker.channel.call("session.answer", order, ask_again)
                     return call
         self.halt(AssayError(f"Stopped, because {_MOST_WORKERS_PER_RUN} workers in turn were lost on one request."))
         raise Stopped
 
     def interrupt(self) -> int:
-        self._tell_all("interrupt")
-        return super().interrupt() + self._crew.paid_requests_in_flight
+        self._tell_all("session.interrupt")
+        return super().interrupt() + self._pool.paid_requests_in_flight
 
     def abandon(self) -> None:
-        self._tell_all("abandon")
+        self._tell_all("session.abandon")
         super().abandon()
 
     def halt(self, fault: AssayError) -> None:
         if self.fault is None:
-            self._tell_all("halt", AssayError(str(fault)))
+            self._tell_all("session.halt", AssayError(str(fault)))
         super().halt(fault)
 
     def _tell_all(self, name: str, *arguments: object) -> None:
-        for hand in self._crew.ready:
-            hand.link.tell(name, *arguments)
+        for worker in self._pool.ready:
+            worker.channel.tell(name, *arguments)
 
     async def _try(
-        self, hired: AbstractAsyncContextManager[Hand], planned: Planned, retry_failed: bool
+        self, acquiring: AbstractAsyncContextManager[WorkerHandle], planned: Planned, retry_failed: bool
     ) -> Ended | None:
-        async with hired as hand:
+        async with acquiring as worker:
             if self.stopping:
                 raise Stopped
             try:
-                return await hand.carry_out(planned, retry_failed)
-            except Lost:
-                finished = partial(fence.finished_by, run_id=planned.run_id, owner_id=hand.owner_id)
+                return await worker.carry_out(planned, retry_failed)
+            except WorkerLost:
+                finished = partial(fence.finished_by, run_id=planned.run_id, owner_id=worker.owner_id)
                 if run := await self.lab.database.fetch(finished):
                     return Ended(run)
                 raise

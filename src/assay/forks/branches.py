@@ -66,7 +66,6 @@ class _Rehearsal:
         self.planned = identify_job(job, lab.identify(job.workflow, job.snapshot))
         self.executions = 1
         self.failures = FailureMemory({})
-        self.executions = 1
         with lab.database.read() as connection:
             self._past = history.load(connection, self.planned.run_id, job.branch).inherited
         self._problem = ""

@@ -1,17 +1,15 @@
 """Starting and stopping the child process in `serve.py`."""
 
-import asyncio
 import secrets
 import subprocess
 import sys
 import tempfile
-import threading
-from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Self
 
 from assay.errors import AssayError
 from assay.llm.local.weights import Weights, fetch
+from assay.processes import in_daemon_thread
 
 
 @dataclass(frozen=True)
@@ -22,19 +20,8 @@ class EmbeddedServer:
 
     @classmethod
     async def start(cls, weights: Weights, context: int) -> Self:
-        started: Future[Self] = Future()
-
-        def launch() -> None:
-            started.set_running_or_notify_cancel()
-            try:
-                fetch(weights)
-                started.set_result(cls._launch(weights, context))
-            except Exception as error:
-                started.set_exception(error)
-
-        # A daemon thread, so that Ctrl-C does not have to wait for a download.
-        threading.Thread(target=launch, daemon=True).start()
-        return await asyncio.wrap_future(started)
+        """Ctrl-C does not have to wait for a download."""
+        return await in_daemon_thread(lambda: cls._launch(weights, context))
 
     def stop(self) -> None:
         self.process.kill()
@@ -42,6 +29,7 @@ class EmbeddedServer:
 
     @classmethod
     def _launch(cls, weights: Weights, context: int) -> Self:
+        fetch(weights)
         key = secrets.token_hex(16)
         command = [sys.executable, "-P", "-m", "assay.llm.local.serve", str(weights.path), str(context)]
         with tempfile.TemporaryFile("w+", errors="replace") as log:

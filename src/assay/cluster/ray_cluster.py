@@ -4,16 +4,15 @@ import asyncio
 import logging
 import os
 import socket
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from assay.cluster.machines import Greeting, Lost, Message, Node
+from assay.cluster.messages import Envelope, Node, WorkerLost
 from assay.errors import AssayError, UsageError
+from assay.processes import in_daemon_thread
 
 # Ray reads these as it is imported. Under `uv run` it would upload the whole folder, .env and all.
 os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
@@ -32,7 +31,7 @@ _LIST_SECONDS = 20  # Ray ends this process a minute after its head is lost. The
 _HOW_TO_JOIN = "Start one with `ray start --head`, or join one with `ray start --address=HOST:PORT --num-cpus=0`."
 
 
-class RayMachines:
+class RayCluster:
     def __init__(self, address: str | None) -> None:
         self._address = address or "auto"
         self._connected_here = False
@@ -88,14 +87,15 @@ class _Actor:
     def __init__(self, handle: Any) -> None:
         self._handle = handle
 
-    async def started(self) -> Greeting:
-        return Greeting(*await _result(self._handle.start.remote()))
+    async def started(self) -> tuple[str, str | None]:
+        host, version = await _result(self._handle.start.remote())
+        return host, version
 
-    async def put(self, messages: list[Message]) -> None:
+    async def put(self, messages: list[Envelope]) -> None:
         await _result(self._handle.put.remote(messages))
 
-    async def take(self) -> list[Message]:
-        messages: list[Message] = await _result(self._handle.take.remote())
+    async def take(self) -> list[Envelope]:
+        messages: list[Envelope] = await _result(self._handle.take.remote())
         return messages
 
     def kill(self) -> None:
@@ -105,23 +105,23 @@ class _Actor:
 
 @cache
 def _actor_class() -> Any:
-    """Defined in a function, it travels whole, and so can answer from a node that has another assay or none."""
+    """Defined in a function, it is sent whole, and so can answer from a node that has another assay or none."""
 
     class AssayWorker:
         def start(self) -> tuple[str, str | None]:
             try:
-                from assay.cluster.mailroom import Mailroom
-                from assay.cluster.release import release
+                from assay.cluster.messages import source_version
+                from assay.cluster.worker import MessageQueue
             except ImportError:
                 return socket.gethostname(), None
-            self._mailroom = Mailroom()
-            return socket.gethostname(), release()
+            self._queue = MessageQueue()
+            return socket.gethostname(), source_version()
 
-        def put(self, messages: list[Message]) -> None:
-            self._mailroom.put(messages)
+        def put(self, messages: list[Envelope]) -> None:
+            self._queue.put(messages)
 
-        def take(self) -> list[Message]:
-            return self._mailroom.take()
+        def take(self) -> list[Envelope]:
+            return self._queue.take()
 
     return ray.remote(AssayWorker)
 
@@ -130,22 +130,12 @@ async def _result(reference: Any) -> Any:
     try:
         return await reference
     except RayError as error:
-        raise Lost("it died") from error
+        raise WorkerLost("it died") from error
 
 
 async def _within(seconds: float, action: Callable[[], T]) -> T:
-    """On a daemon thread, as a call to a head node that is gone can outlast the command."""
-    result: Future[T] = Future()
-    result.set_running_or_notify_cancel()
-
-    def act() -> None:
-        try:
-            result.set_result(action())
-        except Exception as error:
-            result.set_exception(error)
-
-    threading.Thread(target=act, name="assay-ray", daemon=True).start()
+    """A call to a head node that is gone can outlast the command."""
     try:
-        return await asyncio.wait_for(asyncio.wrap_future(result), seconds)
+        return await asyncio.wait_for(in_daemon_thread(action), seconds)
     except TimeoutError:
         raise TimeoutError("it does not answer") from None

@@ -1,15 +1,13 @@
 """A project's move from SQLite to PostgreSQL. The SQLite file stays as it is."""
 
-import json
-import re
 import sqlite3
 import tempfile
-import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import tomlkit
 from sqlalchemy import make_url, select
 
 from assay.config import CONFIG_FILE, Project
@@ -55,7 +53,7 @@ def move(project: Project, url: str, *, prod: bool = False) -> Move:
 
 @contextmanager
 def _snapshot(store: Path) -> Iterator[tuple[Database, Callable[[], None]]]:
-    """A copy, as opening the store itself would bring an old one up to date. And a check that it still is a copy."""
+    """A copy, as opening the store itself would migrate an old one, and a check that the store is unchanged."""
     with ExitStack() as held:
         copy = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="assay-move-"))) / "store.db"
         if not store.is_file():
@@ -78,21 +76,12 @@ def _snapshot(store: Path) -> Iterator[tuple[Database, Callable[[], None]]]:
 
 
 def _point_at(url: str, file: Path, key: str) -> bool:
-    """Change that one setting, and keep the comments. False if the file's layout or permissions defeat this."""
-    text = read_text(file) if file.exists() else ""
-    wanted = tomllib.loads(text)
-    if any(name != name.lower() for name in [*wanted, *wanted.get("databases", ())]):
+    """Changes that one setting, and keeps the comments. False if the file cannot be changed."""
+    settings = tomlkit.parse(read_text(file) if file.exists() else "")
+    if any(name != name.lower() for name in [*settings, *settings.get("databases", ())]):
         return False  # Keys match in any case, so an edit could give one twice.
-    wanted.setdefault("databases", {})[key] = url
-    setting = f"{key} = {json.dumps(url, ensure_ascii=False)}"
-    edits = [f"{text.rstrip()}\n\n[databases]\n{setting}\n".lstrip()]
-    for old in re.finditer(rf"""\b{key}\s*=\s*(["']).*?\1""", text):
-        edits.append(text[: old.start()] + setting + text[old.end() :])
-    for heading in re.finditer(r"^\s*\[\s*databases\s*\].*", text, re.MULTILINE):
-        edits.append(f"{text[: heading.end()]}\n{setting}{text[heading.end() :]}")
-    for edited in edits:
-        with suppress(tomllib.TOMLDecodeError, UsageError):
-            if tomllib.loads(edited) == wanted:
-                write_text(file, edited)
-                return True
+    settings.setdefault("databases", tomlkit.table())[key] = url
+    with suppress(UsageError):
+        write_text(file, settings.as_string())
+        return True
     return False
