@@ -67,6 +67,16 @@ def test_built_in_workflows_and_those_that_users_built_on_them_keep_their_finger
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("name", ["draft_and_edit", "blind", "two_phase", "orchestrate", "iterate", "kata", "record"])
+def test_a_fingerprint_does_not_depend_on_what_else_a_process_has_loaded(name):
+    program = f"""from importlib.metadata import entry_points
+from {configs.__name__} import fingerprint
+print(fingerprint(entry_points(group="assay.workflows")["{name}"].load(), lambda value: None))"""
+    pinned = json.loads((RELEASED / "0.1.0-cfd2cdc.fingerprints.json").read_text())
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == pinned[name]
+
+
+@pytest.mark.slow
 def test_an_edit_to_a_built_in_prompt_gives_a_new_fingerprint(tmp_path):
     shutil.copytree(Path(assay.__file__).parent, tmp_path / "assay")
     program = f"""from {configs.__name__} import fingerprint

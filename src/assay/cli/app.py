@@ -6,20 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from assay.cli import (
-    database,
-    evals,
-    forks,
-    iterate,
-    journal,
-    live,
-    project,
-    record,
-    research,
-    serving,
-    study,
-    versus,
-)
+from assay.cli import database, evals, forks, iterate, journal, project, record, research, serving, study, versus
 from assay.cli.options import OrderedCommand, grouped
 
 Commands = Mapping[str, Callable[..., int | None]]
@@ -48,7 +35,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )
-_with(app, _named(project.init, project.doctor, live.live_check, journal.runs, journal.trace, journal.resume))
+_with(app, _named(project.init, project.doctor, project.live_check, journal.runs, journal.trace, journal.resume))
 _with(app, _named(iterate.iterate, iterate.adopt, record.record, serving.ui, serving.mcp))
 _group(app, "eval", evals.COMMANDS, "Run any workflow on any data, score it, and say which candidate is better.")
 _group(app, "versus", versus.COMMANDS, "Have models continue essays, and judge them blind against the originals.")

@@ -1,9 +1,10 @@
 """A batch as a command runs it: its plan and bill are printed, the user is asked, and signals stop it."""
 
 import asyncio
+import signal
 import sys
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import partial
@@ -13,7 +14,6 @@ import typer
 
 from assay.cli import INTERRUPTED
 from assay.cli.options import Common, Spending, is_interactive
-from assay.cli.signals import stopping_on_signals
 from assay.engine.lab import Executor, Lab, Session
 from assay.engine.planning.estimates import Estimate
 from assay.engine.planning.plans import BatchResult, Plan
@@ -22,6 +22,7 @@ from assay.errors import AssayError, CostGuardError
 from assay.evals.batches import Batch, Stages, Work, agreed_cap
 from assay.llm.models import Target
 from assay.money import dollars
+from assay.text import counted
 from assay.views import addresses
 from assay.views.batches import Progress, batch_document, show_plan, summary
 from assay.views.output import Output
@@ -30,13 +31,15 @@ T = TypeVar("T")
 
 
 @dataclass
-class Outcome:
+class SpendResult:
+    """How a command that spends came out: its runs, and what stopped it if anything did."""
+
     results: list[BatchResult] = field(default_factory=list)
     stopped_by: AssayError | None = None
     interrupted: bool = False
     batch: Batch | None = None
 
-    def of(self, batch: Batch) -> "Outcome":
+    def of(self, batch: Batch) -> "SpendResult":
         return replace(self, results=batch.results(), batch=batch)
 
     @property
@@ -63,7 +66,7 @@ def spend(
     options: Spending,
     work: Sequence[Stage] | Work,
     on_start: Callable[[], None] = lambda: None,
-) -> Outcome:
+) -> SpendResult:
     """`on_start` is called once nothing stands in the way of running, so never in a dry run."""
     output = common.output
     executor_for(lab, options)
@@ -75,12 +78,12 @@ def spend(
         output.say(f"[plan] estimate {dollars(batch.estimate.usd)} in all", "bold")
     if options.dry_run:
         output.say("Dry run: nothing was sent.")
-        return Outcome().of(batch)
+        return SpendResult().of(batch)
     try:
         cap = guard(output, options, batch.estimate, batch.targets)
     except CostGuardError as refusal:
         output.warn(str(refusal))
-        return Outcome(stopped_by=refusal).of(batch)
+        return SpendResult(stopped_by=refusal).of(batch)
 
     async def run(session: Session, progress: Progress) -> None:
         session.check(batch.targets)
@@ -103,17 +106,17 @@ def not_begun(stages: Sequence[Stage], plans: Sequence[Plan]) -> list[BatchResul
 
 def in_session(
     lab: Lab, common: Common, options: Spending, cap: Decimal | None, work: Callable[[Session, Progress], Awaitable[T]]
-) -> tuple[T, Outcome]:
+) -> tuple[T, SpendResult]:
     """Do `work` under the cap, and stop it cleanly on a signal."""
 
-    async def run() -> tuple[T, Outcome]:
+    async def run() -> tuple[T, SpendResult]:
         progress = Progress(common.output, addresses.served_at(lab), debug=common.debug)
         async with lab.session(
             max_cost=cap, concurrency=options.concurrency, observer=progress, batch=options.batch, executor=executor
         ) as session:
             with stopping_on_signals(session, common.output):
                 result = await work(session, progress)
-            return result, Outcome(stopped_by=session.stopped_by, interrupted=session.interrupted)
+            return result, SpendResult(stopped_by=session.stopped_by, interrupted=session.interrupted)
 
     executor = executor_for(lab, options)
     if options.ui and not addresses.served_at(lab):
@@ -159,3 +162,39 @@ def _pages_served(lab: Lab, common: Common) -> Iterator[None]:
         if is_interactive() and not common.json:
             common.output.say(f"Still serving {served.url}. Ctrl-C ends it.", "dim")
             served.wait()
+
+
+_UNATTENDED_GRACE_SECONDS = 8
+_HANG_UP = getattr(signal, "SIGHUP", None) or getattr(signal, "SIGBREAK", signal.SIGTERM)
+
+
+@contextmanager
+def stopping_on_signals(session: Session, output: Output) -> Iterator[None]:
+    """The first signal lets paid requests land, since they cost the same either way. The second does not."""
+    loop = asyncio.get_running_loop()
+
+    def stop(number: int) -> None:
+        hung_up = number == _HANG_UP  # Closing a terminal can send several, and nobody is waiting.
+        if session.interrupted and not hung_up:
+            session.abandon()
+        elif (in_flight := session.interrupt()) and not hung_up:
+            output.warn(
+                f"Stopping. Waiting for {counted(in_flight, 'paid request')} in flight; Ctrl-C again abandons them."
+            )
+            if not sys.stderr.isatty():
+                loop.call_later(_UNATTENDED_GRACE_SECONDS, session.abandon)
+
+    def on_signal(number: int, _frame: object) -> None:
+        session.lab.database.time_limit.shorten()  # Here, as the loop itself may be waiting for the database.
+        loop.call_soon_threadsafe(stop, number)
+
+    previous = {}
+    with suppress(ValueError):  # Only the main thread can take signals.
+        for number in {signal.SIGINT, signal.SIGTERM, _HANG_UP}:
+            if number != _HANG_UP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+                previous[number] = signal.signal(number, on_signal)
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -116,7 +116,7 @@ def calibrate(
     file: ReportFile = None,
 ) -> int:
     """Score judges against gold labels, from a CSV, JSON or JSON Lines file."""
-    from assay.cli.batches import Outcome, spend
+    from assay.cli.batches import SpendResult, spend
     from assay.engine.stages import Stage
     from assay.versus import GoldPairs, calibrate_verdicts, workflows
     from assay.versus.dimensions import DEFAULT_DIMENSION
@@ -129,7 +129,7 @@ def calibrate(
         judging = {"--model": models, "--variant": variant, "--dimension": dimension, "--workflow-arg": knobs}
         others = {"--logprobs": logprobs is not None, "--prod": common.prod, "A spending flag": spending != Spending()}
         refuse(judging | others, "does not apply to --verdicts, which judges nothing")
-        outcome, calibration = Outcome(), calibrate_verdicts(verdicts)
+        outcome, calibration = SpendResult(), calibrate_verdicts(verdicts)
     elif pairs and not verdicts:
         lab = common.open_lab()
         judges = workflows.judges(lab, models or (), variant or "blind", knobs_from(knobs, logprobs=logprobs))

@@ -64,7 +64,7 @@ def fire(
     edit: Annotated[bool, Option("--edit", help="Open the whole request in $EDITOR first.")] = False,
 ) -> int:
     """Send an exchange again, edited. Tool calls are stored and not executed, and no run changes."""
-    from assay.cli.batches import Outcome, guard, in_session
+    from assay.cli.batches import SpendResult, guard, in_session
     from assay.engine.planning.estimates import Estimate
     from assay.engine.planning.plans import estimate_in_batches
     from assay.forks import Firing, Overrides, plan_firing
@@ -91,7 +91,7 @@ def fire(
     if spending.batch:
         estimate = estimate_in_batches(estimate, [plan.rewritten.sent.target])
     show_firing_plan(common.output, plan, estimate.usd, dry_run=spending.dry_run)
-    firing, outcome = Firing(plan), Outcome()
+    firing, outcome = Firing(plan), SpendResult()
     if plan.todo and not spending.dry_run:
         cap = guard(common.output, spending, estimate, [plan.rewritten.sent.target])
         firing, outcome = in_session(lab, common, spending, cap, lambda session, _: fire_in(session, plan))

@@ -87,7 +87,7 @@ def carry_out(lab: "Lab", common: Common, spending: Spending, job: "Job", file: 
     """Run an iterate, or carry one on, and show its punch list as far as it has come."""
     from dataclasses import replace
 
-    from assay.cli.batches import Outcome, guard, in_session
+    from assay.cli.batches import SpendResult, guard, in_session
     from assay.engine.lab import Session
     from assay.engine.planning.estimates import Estimate
     from assay.engine.planning.plans import BatchResult
@@ -110,7 +110,7 @@ def carry_out(lab: "Lab", common: Common, spending: Spending, job: "Job", file: 
         with progress.following("iterate", plan, session, bar=False):
             return await session.run(plan)
 
-    outcome = Outcome([BatchResult.not_begun(plan)])
+    outcome = SpendResult([BatchResult.not_begun(plan)])
     if spending.dry_run:
         output.say("Dry run: nothing was sent.")
     elif plan.todo:

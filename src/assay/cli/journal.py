@@ -17,16 +17,18 @@ def runs(
         int | None, Option(min=1, metavar="N", help="How many. By default 30, or all with --json.")
     ] = None,
     diagnose: Annotated[
-        bool, Option("--diagnose", help="Put the detectors to the newest 30, or --limit, and list the worst first.")
+        bool, Option("--diagnose", help="Run the detectors on the newest 30, or --limit, and list the worst first.")
     ] = False,
 ) -> None:
     """List runs, newest first."""
-    from assay.views.traces import show_runs
+    from assay.views.formats import show_page
+    from assay.views.traces import runs_page, summary_document
 
     lab = common.open_lab()
     recent = lab.runs(status=status, limit=limit or (None if common.json and not diagnose else 30))
     if not (diagnose and recent):
-        show_runs(common.output, recent)
+        show_page(common.output, runs_page(recent))
+        common.output.document(list(map(summary_document, recent)))
         return
     from assay.iterate.diagnosis import worst_first
     from assay.views.diagnoses import show_diagnoses
@@ -48,8 +50,9 @@ def trace(
     diagnose: Annotated[bool, Option("--diagnose", help="Only what the detectors find wrong. It is free.")] = False,
 ) -> None:
     """Show a run's exchanges verbatim, with the cost of each step."""
-    from assay.views.differences import show_trace_diff
-    from assay.views.traces import show_trace
+    from assay.views.differences import comparison_document, show_side_by_side, two_runs
+    from assay.views.formats import show_page
+    from assay.views.traces import trace_document, trace_page
 
     if raw and (brief or diff):
         raise UsageError(f"--raw does not apply with {'--brief' if brief else '--diff'}.")
@@ -63,16 +66,14 @@ def trace(
         from assay.views.diagnoses import show_diagnosis
 
         show_diagnosis(common.output, diagnosis.diagnose(lab, run_or_exchange))
-        return
-    found = lab.trace(run_or_exchange)
-    if not diff:
-        show_trace(common.output, found, brief=brief, raw=raw)
-        return
-    if not (other or found.run.branch_exchange_id):
-        raise UsageError(f"Run {found.run.id[:8]} is not a branch. Name a second run to compare it with.")
-    ids = (found.run.id, other) if other else (found.run.branch_exchange_id or "", found.run.id)
-    left, right = (lab.trace(lab.trace(one).run.id) for one in ids)  # An exchange stands for its whole run.
-    show_trace_diff(common.output, left, right, brief=brief)
+    elif diff and common.json:
+        common.output.document(comparison_document(*two_runs(lab, run_or_exchange, other)))
+    elif diff:
+        show_side_by_side(common.output, *two_runs(lab, run_or_exchange, other), brief=brief)
+    elif common.json:
+        common.output.document(trace_document(lab.trace(run_or_exchange), brief=brief))
+    else:
+        show_page(common.output, trace_page(lab.trace(run_or_exchange), brief=brief, raw=raw))
 
 
 def resume(

@@ -1,4 +1,4 @@
-"""`ui`, `mcp` and `skills`: the ways in that are not the terminal."""
+"""`ui`, `mcp` and `skills`: using assay from a browser or a coding assistant."""
 
 from pathlib import Path
 from typing import Annotated

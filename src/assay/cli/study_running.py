@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import typer
 
-from assay.cli.batches import Outcome, executor_for, guard, not_begun, spend
+from assay.cli.batches import SpendResult, executor_for, guard, not_begun, spend
 from assay.cli.options import Common, Spending, is_interactive, refuse
 from assay.cli.study_phases import Document
 from assay.engine.planning.estimates import Estimate
@@ -55,7 +55,7 @@ def run_batch(
             spending = _agreed(common, spending, fill, stages, plans)
         except CostGuardError as refusal:
             _show_plans(common, stages, plans)
-            outcome = Outcome(not_begun(stages, plans), refusal)
+            outcome = SpendResult(not_begun(stages, plans), refusal)
             outcome.explain(output)
             return outcome.exit_code, outcome.document()
         planning.write_plan(task, fill)
@@ -64,7 +64,7 @@ def run_batch(
         pid, log = batch.detach(["study", "run", str(study.folder), *_as_flags(common, spending)])
         output.say(f"Process {pid} has begun, and its log is {task.project.shorten(log)}.")
         output.say(f"Next: assay study watch {study.id}", "dim")
-        return 0, Outcome(not_begun(stages, plans)).document() | {"pid": pid, "log": log}
+        return 0, SpendResult(not_begun(stages, plans)).document() | {"pid": pid, "log": log}
     with batch.held():
         outcome = spend(lab, common, spending, stages)
     task.refresh()

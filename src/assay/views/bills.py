@@ -33,6 +33,10 @@ def paid(spend: Spend) -> str:
     return ", and ".join(parts)
 
 
+def paid_briefly(spend: Spend) -> str:
+    return f"{dollars(spend.known)}+?" if spend.unknown_requests else dollars(spend.cost)
+
+
 def spend_document(spend: Spend) -> dict[str, Any]:
     unknown = spend.unknown_requests + spend.unpriced_requests
     at_most = None if spend.unpriced_requests else spend.unknown_at_most

@@ -3,10 +3,12 @@
 import json
 import shutil
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import dropwhile, zip_longest
 from textwrap import wrap
 
 from assay.engine.journal.traces import Exchange, Trace
+from assay.engine.lab import Lab
+from assay.errors import UsageError
 from assay.forks.differences import Span, StepPair, align, word_diff
 from assay.money import dollars
 from assay.text import counted, printable
@@ -28,24 +30,42 @@ def inline_diff(spans: Sequence[Span]) -> str:
     return " ".join(pieces)
 
 
-def show_trace_diff(output: Output, left: Trace, right: Trace, *, brief: bool) -> None:
-    steps = align(left, right)
-    parting = next((index for index, step in enumerate(steps) if not step.same), len(steps))
-    if output.json:
-        sides = {
-            name: {"id": t.run.id, "status": t.run.status, "output": t.output}
-            for name, t in (("left", left), ("right", right))
-        }
-        parts_at = steps[parting].step if steps[parting:] else None
-        output.document(sides | {"parts_at": parts_at, "steps": list(map(_step_document, steps))})
-        return
+def two_runs(lab: Lab, run_id: str, other_id: str | None) -> tuple[Trace, Trace]:
+    """That run and the other or, with no other, its parent and then that run. An exchange stands for its whole run."""
+    run = lab.trace(run_id).run
+    if not (other_id or run.branch_exchange_id):
+        raise UsageError(f"Run {run.id[:8]} is not a branch. Name a second run to compare it with.")
+    left, right = (run.id, other_id) if other_id else (run.branch_exchange_id or "", run.id)
+    return lab.trace(lab.trace(left).run.id), lab.trace(lab.trace(right).run.id)
 
+
+def comparison_document(left: Trace, right: Trace) -> dict[str, object]:
+    steps = align(left, right)
+    sides = {"left": left, "right": right}
+    return {
+        **{name: {"id": one.run.id, "status": one.run.status, "output": one.output} for name, one in sides.items()},
+        "parts_at": next((step.step for step in steps if not step.same), None),
+        "steps": list(map(_step_document, steps)),
+    }
+
+
+def shared_note(steps: Sequence[StepPair]) -> str:
+    for count, step in enumerate(steps):
+        if not step.same:
+            return f"They share {counted(count, 'exchange')}, and part at {step.step}."
+    return f"They share all {counted(len(steps), 'exchange')}."
+
+
+def exchange_facts(exchange: Exchange) -> str:
+    facts = [exchange.id[:8], exchange.author, exchange.outcome, dollars(exchange.full_cost_usd)]
+    return " · ".join(facts + ["from the fork"] * exchange.replaced)
+
+
+def show_side_by_side(output: Output, left: Trace, right: Trace, *, brief: bool) -> None:
+    steps = align(left, right)
     _columns(output, *(f"Run {t.run.id[:8]}, {t.run.status}\n{t.run.label}" for t in (left, right)))
-    if parting == len(steps):
-        output.say(f"\nThey share all {counted(len(steps), 'exchange')}.")
-    else:
-        output.say(f"\nThey share {counted(parting, 'exchange')}, and part at {steps[parting].step}.")
-    for step in steps[parting:]:
+    output.say(f"\n{shared_note(steps)}")
+    for step in dropwhile(lambda step: step.same, steps):
         output.say(f"\n━━ {step.step}{': shared' * step.same} ━━", "bold")
         if not step.same:
             _columns(output, _side(step.left, brief=brief), _side(step.right, brief=brief))
@@ -59,8 +79,7 @@ def show_trace_diff(output: Output, left: Trace, right: Trace, *, brief: bool) -
 def _side(exchange: Exchange | None, *, brief: bool) -> str:
     if exchange is None:
         return "(no such step)"
-    facts = [exchange.id[:8], exchange.author, exchange.outcome, dollars(exchange.full_cost_usd)]
-    heading = " · ".join(facts + ["from the fork"] * exchange.replaced)
+    heading = exchange_facts(exchange)
     if brief or (reply := exchange.reply) is None:
         return heading
     return "\n".join([heading, reply.text, *(f"calls {call.name} {call.raw_arguments}" for call in reply.tool_calls)])

@@ -6,16 +6,18 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from assay.engine.journal.calls import CallState
-from assay.engine.journal.runs import RunInfo
-from assay.engine.journal.traces import Attempt, Exchange, RunSummary, Trace
+from assay.engine.journal.runs import RunInfo, Status
+from assay.engine.journal.traces import Attempt, Exchange, RunSummary, Trace, is_subrun_record
+from assay.engine.subruns import cost_with_subruns, subruns_of
 from assay.llm.formats.openai import embedding_inputs
 from assay.llm.formats.responses import items_in
 from assay.llm.messages import Json
 from assay.llm.wire import parse_response
 from assay.money import dollars
 from assay.text import counted
-from assay.views.bills import paid, spend_document
-from assay.views.output import Output
+from assay.views.bills import paid, paid_briefly, spend_document
+from assay.views.formats import number
+from assay.views.page import Badge, Link, Page, Paragraph, Section
 
 _MOST_OBSERVATIONS = 12
 _CONVERSATION = {"model", "system", "instructions", "messages", "input", "tools", "stream", "stream_options"}
@@ -23,76 +25,96 @@ _CONVERSATION = {"model", "system", "instructions", "messages", "input", "tools"
 _PICTURE = re.compile(r'(?:(?<=;base64,)|(?<="data": "))[A-Za-z0-9+/]{200,}=*')
 
 
-def show_runs(output: Output, runs: Sequence[RunSummary]) -> None:
-    if output.json:
-        output.document([run_document(one.run) | spend_document(one.spend) for one in runs])
-    elif not runs:
-        output.say("No runs. `assay versus run PATH --model M` makes some.")
-    else:
-        rows = [
-            (
-                one.run.id[:8],
-                f"{one.run.created_at.astimezone():%Y-%m-%d %H:%M}" if one.run.created_at else "",
-                _state(one.run),
-                dollars(one.spend.known) + "+?" if one.spend.unknown_requests else dollars(one.spend.cost),
-                one.run.label,
-            )
-            for one in runs
-        ]
-        output.table(["run", "started", "status", ">paid", "what"], rows)
-
-
-def show_trace(output: Output, trace: Trace, *, brief: bool, raw: bool) -> None:
-    if output.json:
-        output.document(_trace_document(trace, brief))
-        return
-    run = trace.run
-    output.say(f"Run {run.id}: {run.label}", "bold")
-    output.say(" ".join([trace.config.workflow, *(f"{knob}={value}" for knob, value in trace.config.knobs.items())]))
-    if trace.origin:
-        output.say(_origin(trace.origin), "dim")
-    saved = run.full_cost is not None and run.full_cost != trace.cost_usd
-    in_full = f" ({dollars(run.full_cost)} with nothing reused, cached or batched)" * saved
-    output.say(f"{_state(run)}; {paid(trace.spend)}{in_full}")
-    if run.error:
-        output.say(run.error, "red")
-    output.say()
-    _show_steps(output, trace)
-    for exchange in () if brief else trace.exchanges:
-        output.say(f"\n━━ {exchange.step} · {exchange.id[:8]} · {exchange.author} · {exchange.outcome} ━━", "bold")
-        for heading, text in _bodies(exchange) if raw else conversation(exchange):
-            output.say(f"── {heading}", "dim")
-            output.say(text)
-
-
-def _show_steps(output: Output, trace: Trace) -> None:
+def runs_page(runs: Sequence[RunSummary]) -> Page:
     rows = [
         (
-            one.id[:8],
+            Link(one.run.id[:8], f"/runs/{one.run.id}"),
+            f"{one.run.created_at.astimezone():%Y-%m-%d %H:%M}" if one.run.created_at else "",
+            state_of(one.run),
+            paid_briefly(one.spend),
+            one.run.label,
+        )
+        for one in runs
+    ]
+    notes = [] if runs else ["No runs. `assay eval run` and `assay versus run` make some."]
+    return Page("Runs", [Section("", ["run", "started", "status", ">paid", "what"], rows, notes)])
+
+
+def state_of(run: RunInfo) -> Badge:
+    return Badge(f"{run.status} ({run.outcome})" if run.outcome not in {None, "complete"} else run.status, run.status)
+
+
+def trace_page(trace: Trace, *, brief: bool, raw: bool) -> Page:
+    heading = Section("", paragraphs=[Paragraph([f"Run {trace.run.id}: {trace.run.label}"], "bold")])
+    header = ["exchange", "step", "model", "outcome", ">tokens in", ">out", ">seconds", ">paid"]
+    rows = [
+        (
+            Link(one.id[:8], f"/exchanges/{one.id}"),
             one.step,
             one.author,
             one.outcome,
-            *("–" if count is None else f"{count:,}" for count in (one.input_tokens, one.output_tokens)),
-            "–" if one.seconds is None else f"{one.seconds:.1f}",
-            "from the fork" if one.replaced else "reused" if one.reused else dollars(one.cost_usd),
+            number(one.input_tokens, ","),
+            number(one.output_tokens, ","),
+            number(one.seconds, ".1f"),
+            paid_for(one),
         )
         for one in trace.exchanges
     ]
-    if rows:
-        output.table(["exchange", "step", "model", "outcome", ">tokens in", ">out", ">seconds", ">paid"], rows)
+    texts = [
+        Section(
+            f"━━ {one.step} · {one.id[:8]} · {one.author} · {one.outcome} ━━",
+            texts=list(_bodies(one) if raw else conversation(one)),
+        )
+        for one in ([] if brief else trace.exchanges)
+    ]
+    return Page(trace.run.label, [heading, run_summary(trace), Section("", header, rows), step_notes(trace), *texts])
+
+
+def paid_for(exchange: Exchange) -> str:
+    return "from the fork" if exchange.replaced else "reused" if exchange.reused else dollars(exchange.cost_usd)
+
+
+def run_summary(trace: Trace) -> Section:
+    """What was run, how it ended and what it cost."""
+    run, config = trace.run, trace.config
+    cost = paid(trace.spend)
+    if run.full_cost is not None and run.full_cost != trace.cost_usd:
+        cost += f" ({dollars(run.full_cost)} with nothing reused, cached or batched)"
+    if subruns_of(trace):
+        cost += f"; {dollars(cost_with_subruns(trace))} with the runs and forks that it used"
+    knobs = (f"{knob}={value}" for knob, value in config.knobs.items())
+    lines = [
+        Paragraph([" ".join([config.workflow, *knobs])]),
+        trace.origin and Paragraph([_origin(trace.origin)], "dim"),
+        Paragraph([state_of(run), f"; {cost}"]),
+        run.parent_id and Paragraph(["Part of run ", Link(run.parent_id[:8], f"/runs/{run.parent_id}")]),
+        run.error and Paragraph([run.error], "red"),
+    ]
+    can_resume = not run.settled and run.status is not Status.RUNNING and config.replayable
+    warnings = [f"To carry it on: assay resume {run.id[:8]}"] if can_resume else []
+    return Section("", paragraphs=[line for line in lines if isinstance(line, Paragraph)], warnings=warnings)
+
+
+def step_notes(trace: Trace) -> Section:
+    """What the table of exchanges leaves out: other steps, other runs, and whatever went wrong."""
+    lines = []
     if 1 < len(trace.cost_by_step) < len(trace.exchanges):
-        output.say("By step: " + ", ".join(f"{step} {dollars(cost)}" for step, cost in trace.cost_by_step.items()))
-    for exchange in trace.exchanges:
-        if exchange.detail:
-            output.say(f"{exchange.step}: {exchange.detail}", "yellow")
-    for attempt in trace.attempts:
-        output.say(f"{attempt.step}: {_attempt(attempt)}", "yellow")
-    if (unlisted := len(trace.observations) - _MOST_OBSERVATIONS) > 0:
-        output.say(f"{counted(len(trace.observations), 'step')} recorded what they read; --json has them.", "dim")
-    for step, value in () if unlisted > 0 else trace.observations.items():
-        output.say(f"{step}: recorded {json.dumps(value, ensure_ascii=False)[:200]}")
+        costs = ", ".join(f"{step} {dollars(cost)}" for step, cost in trace.cost_by_step.items())
+        lines.append(Paragraph([f"By step: {costs}"]))
+    reads = {step: value for step, value in trace.observations.items() if not is_subrun_record(value)}
+    if len(reads) > _MOST_OBSERVATIONS:
+        lines.append(Paragraph([f"{counted(len(reads), 'step')} recorded what they read; --json has them."], "dim"))
+    else:
+        lines += [Paragraph([f"{step}: recorded {_as_json(value)[:200]}"]) for step, value in reads.items()]
+    for step, record in subruns_of(trace).items():
+        links = (part for one in record["ids"] for part in (" ", Link(one[:8], f"/runs/{one}")))
+        lines.append(Paragraph([f"{step.rpartition('/')[0]} used:", *links]))
     for child in trace.children:
-        output.say(f"Child run {child.id[:8]}: {child.label}, {_state(child)}")
+        link = Link(child.id[:8], f"/runs/{child.id}")
+        lines.append(Paragraph(["Child run ", link, f": {child.label}, ", state_of(child)]))
+    warnings = [f"{one.step}: {one.detail}" for one in trace.exchanges if one.detail]
+    warnings += [f"{one.step}: {_attempt(one)}" for one in trace.attempts]
+    return Section("", paragraphs=lines, warnings=warnings)
 
 
 def _origin(origin: Json) -> str:
@@ -159,13 +181,9 @@ def _content(content: str | list[Json] | None) -> str:
     return "".join(block["text"] if "text" in block else f"\n{_as_json(block)}\n" for block in content)
 
 
-def _as_json(value: Json) -> str:
+def _as_json(value: Any) -> str:
     """With the size of a picture in place of its bytes."""
     return _PICTURE.sub(lambda data: f"({len(data[0]) * 3 // 4:,} bytes)", json.dumps(value, ensure_ascii=False))
-
-
-def _state(run: RunInfo) -> str:
-    return f"{run.status} ({run.outcome})" if run.outcome not in {None, "complete"} else str(run.status)
 
 
 def run_document(run: RunInfo) -> dict[str, Any]:
@@ -176,7 +194,11 @@ def run_document(run: RunInfo) -> dict[str, Any]:
     }
 
 
-def _trace_document(trace: Trace, brief: bool) -> dict[str, Any]:
+def summary_document(summary: RunSummary) -> dict[str, Any]:
+    return run_document(summary.run) | spend_document(summary.spend) | {"workflow": summary.workflow}
+
+
+def trace_document(trace: Trace, *, brief: bool) -> dict[str, Any]:
     return {
         **run_document(trace.run),
         **spend_document(trace.spend),

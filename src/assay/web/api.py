@@ -17,7 +17,6 @@ from assay.study.standing import survey
 from assay.views import diagnoses, differences, research_runs, traces
 from assay.views import forks as fork_views
 from assay.views import research as research_views
-from assay.views.bills import spend_document
 from assay.views.study import results_document
 from assay.web.pages.studies import open_study
 from assay.web.rendering import OpenLab, as_response, documented
@@ -37,14 +36,13 @@ def runs(
     """Newest first."""
     with lab.database.read() as connection:
         found = search(connection, q, status, workflow, offset=offset, limit=limit)
-    rows = [traces.run_document(one.run) | spend_document(one.spend) | {"workflow": one.workflow} for one in found.runs]
-    return as_response({"total": found.total, "runs": rows})
+    return as_response({"total": found.total, "runs": list(map(traces.summary_document, found.runs))})
 
 
 @router.get("/runs/{run_id}")
 def trace(lab: OpenLab, run_id: str, brief: bool = False) -> Response:
     """A run's trace or, given an exchange's id, that exchange."""
-    return documented(traces.show_trace, lab.trace(run_id), brief=brief, raw=False)
+    return as_response(traces.trace_document(lab.trace(run_id), brief=brief))
 
 
 @router.get("/runs/{run_id}/diagnosis")
@@ -54,7 +52,7 @@ def diagnosis(lab: OpenLab, run_id: str) -> Response:
 
 @router.get("/runs/{run_id}/compare/{other_id}")
 def compare(lab: OpenLab, run_id: str, other_id: str) -> Response:
-    return documented(differences.show_trace_diff, lab.trace(run_id), lab.trace(other_id), brief=False)
+    return as_response(differences.comparison_document(lab.trace(run_id), lab.trace(other_id)))
 
 
 @router.get("/exchanges/{exchange_id}")

@@ -14,14 +14,16 @@ from jinja2 import Environment
 
 from assay.config import Project
 from assay.engine.lab import Lab
-from assay.engine.subruns import cost_with_subruns, subruns_of
+from assay.engine.subruns import cost_with_subruns
 from assay.llm.models import Catalog
 from assay.money import dollars
 from assay.text import counted, one_line
-from assay.views.bills import paid
+from assay.views.bills import paid, paid_briefly
+from assay.views.differences import exchange_facts
 from assay.views.formats import html_templates, share_range
 from assay.views.output import Output, as_json, percent
 from assay.views.page import Page
+from assay.views.traces import paid_for, state_of
 
 
 def _lab(request: Request) -> Lab:
@@ -78,11 +80,14 @@ def _environment() -> Environment:
     environment.filters |= {
         "as_text": partial(json.dumps, indent=1, ensure_ascii=False),
         "editable": _Editable,
-        "subruns": subruns_of,
         "whole_cost": cost_with_subruns,
         "counted": counted,
         "dollars": dollars,
+        "facts": exchange_facts,
         "paid": paid,
+        "paid_briefly": paid_briefly,
+        "paid_for": paid_for,
+        "state": state_of,
         "percent": percent,
         "range": share_range,
         "start": one_line,

@@ -11,11 +11,15 @@ _LITERALS = {*NUMBERS, *BOOLEANS, "string", "template_string", "regex", "null", 
 _CONDITIONALS = {*TERNARIES, *HANDLERS, "if_statement", "elif_clause", "if_clause", "switch_case", "case_clause"}
 _MUTATIONS = {"assignment_expression", "augmented_assignment_expression", "update_expression", "augmented_assignment"}
 _WEIGHTS = {
-    **dict.fromkeys(_LITERALS, CONSTANT),
-    **dict.fromkeys({*CALLS, "new_expression"}, INVOCATION),
-    **dict.fromkeys(_CONDITIONALS, CONDITIONAL),
-    **dict.fromkeys({*LOOPS, "for_in_clause"}, LOOP),
-    **dict.fromkeys(_MUTATIONS, ASSIGNMENT),
+    kind: weight
+    for kinds, weight in [
+        (_LITERALS, CONSTANT),
+        ({*CALLS, "new_expression"}, INVOCATION),
+        (_CONDITIONALS, CONDITIONAL),
+        ({*LOOPS, "for_in_clause"}, LOOP),
+        (_MUTATIONS, ASSIGNMENT),
+    ]
+    for kind in sorted(kinds)  # The order is in a kata run's identity, and a set's differs between processes.
 }
 # A loop weighs the same however it is spelled.
 _LOOPING_METHODS = {"map", "flatMap", "filter", "forEach", "reduce", "reduceRight", "some", "every"}

@@ -19,8 +19,9 @@ from assay.forks.records import find_fork, find_original
 from assay.forks.requests import cost_of_one_sample
 from assay.iterate.diagnosis import diagnosis_of
 from assay.versus.writers.continuation import TAG
+from assay.views.differences import shared_note, two_runs
 from assay.views.forks import sample_cost_note, summary_of, variant_section
-from assay.views.traces import conversation
+from assay.views.traces import conversation, run_summary, step_notes
 from assay.web.rendering import OpenLab, render
 
 router = APIRouter()
@@ -72,7 +73,8 @@ def run_page(request: Request, lab: OpenLab, run_id: str) -> Response:
     if trace.focus:
         return RedirectResponse(f"/exchanges/{trace.focus}")
     rows = zip(trace.exchanges, _bars(trace.exchanges), strict=True)
-    return render(request, "run", trace=trace, rows=rows, output=_output_of(trace))
+    summary, notes = run_summary(trace), step_notes(trace)
+    return render(request, "run", trace=trace, summary=summary, rows=rows, notes=notes, output=_output_of(trace))
 
 
 @router.get("/runs/{run_id}/insights")
@@ -86,11 +88,11 @@ def insights(request: Request, lab: OpenLab, run_id: str) -> Response:
 @router.get("/runs/{run_id}/compare")
 def compare(request: Request, lab: OpenLab, run_id: str, other: str = "") -> Response:
     """With no other run, a branch is set beside its parent."""
-    right = lab.trace(run_id)
-    left = lab.trace(lab.trace(other or right.run.branch_exchange_id or run_id).run.id)
+    left, right = two_runs(lab, other, run_id) if other else two_runs(lab, run_id, None)
     before, after = _output_of(left), _output_of(right)
     spans = None if before is None or after is None else word_diff(before, after)
-    return render(request, "compare", left=left, right=right, steps=align(left, right), spans=spans)
+    steps = align(left, right)
+    return render(request, "compare", left=left, right=right, steps=steps, shared=shared_note(steps), spans=spans)
 
 
 @router.get("/exchanges/{exchange_id}")
