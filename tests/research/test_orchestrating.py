@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from assay import Lab, ToolCall, research
-from assay.research.orchestration.policies import EXPERIMENTAL, TWO_PHASE, allowance, global_share, priority
+from assay.research.orchestration.policies import POLICIES, allowance, global_share, priority
 from assay.testing import Answer, FunctionModel
 
 from support.project import wait_until
@@ -193,10 +193,10 @@ def test_a_shared_question_is_researched_beside_a_wave_and_carried_up(bench):
 
 
 def test_the_arithmetic_of_budgets():
-    def paced(free, policy=TWO_PHASE):
-        return allowance(policy, free=free, used=0, surveying=False, paced=True)
+    def paced(free, policy="two_phase"):
+        return allowance(POLICIES[policy], free=free, used=0, surveying=False, paced=True)
 
-    assert [paced(free) for free in (0, 1, 11, 20, 50, 100)] == [0, 1, 11, 20, 25, 46] and paced(1, EXPERIMENTAL) == 0
+    assert [paced(free) for free in (0, 1, 11, 20, 50, 100)] == [0, 1, 11, 20, 25, 46] and paced(1, "experimental") == 0
     assert [global_share(budget, 0.2) for budget in (4, 5, 10, 15, 100)] == [4, 1, 2, 3, 20]
     assert (priority(10, 10, 10), priority(4, 2, 5), priority(10, 10, 0)) == (96, 5, 0)
 

@@ -1,4 +1,4 @@
-"""The `assay research` commands. What they need is imported when one runs, so that `--help` starts at once."""
+"""The `assay research` commands."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,21 +11,25 @@ from assay import research
 from assay.cli.options import Common, Spending, refuse
 from assay.cli.versus_options import knobs_from
 from assay.errors import UsageError, unknown_name
-from assay.text import count_words, counted
+from assay.files import write_text
+from assay.research.graph import Graph, PageType
+from assay.views import research as views
+from assay.views.formats import show_page
+from assay.views.page import Page, Section
+from assay.views.research import GraphView
 
 if TYPE_CHECKING:
     from assay.engine.lab import Lab
     from assay.engine.workflows.jobs import Job
-    from assay.research.graph import Graph, Page
-    from assay.views.page import Section
 
-PageType = Literal["question", "claim", "judgement", "source", "view"]
 PageId = Annotated[str, Argument(metavar="ID", help="A page's id, or its first 8 characters.")]
 RunId = Annotated[str, Argument(metavar="RUN", help="A run's id, or its first 8 characters.")]
 Name = Annotated[str, Argument(metavar="NAME", help="The workspace's name.")]
+Location = Annotated[str, Argument(metavar="PATH|URL", help="Text, Markdown, HTML, Word or PDF; or a folder or feed.")]
 WorkspaceName = Annotated[str | None, Option("--workspace", metavar="NAME", help="By default, the one in use.")]
 
 _STAGED = "Keep the work out of the baseline until it is committed."
+_GLOBAL_PRIO = "Run the global prioritiser too. By default, ENABLE_GLOBAL_PRIO."
 _CALL_TYPES = (
     "prioritize, scout-subquestions (and other scouts), find-considerations, assess, update-view, "
     "red-team, link-subquestions, ingest, web-research or robustify."
@@ -42,7 +46,7 @@ class ReadOptions:
     def open(self, common: Common) -> "research.Workspace":
         return research.Workspace(common.open_lab(), self.workspace, run=self.run)
 
-    def find(self, common: Common, page_id: str, *, current: bool = True) -> tuple["Graph", "Page"]:
+    def find(self, common: Common, page_id: str, *, current: bool = True) -> tuple[Graph, "research.Page"]:
         """The graph and the page or, with `current`, the page that now stands for it."""
         workspace = self.open(common)
         page = workspace.page(page_id, graph := workspace.graph())
@@ -89,14 +93,11 @@ def ask(
     workspace: WorkspaceName = None,
 ) -> None:
     """Add a question, or find the one that already asks it."""
-    from assay.views.research import workspace_flag
-
     place = research.Workspace(common.open_lab(), workspace)
     question = place.ask(text, details=details, parent=parent)
     common.output.say(f"{question.short_id}  {question.headline}  (workspace {place.name})")
-    common.output.say(
-        f"Next: assay research orchestrate {question.short_id}{workspace_flag(workspace)} --dry-run", "dim"
-    )
+    flag = views.workspace_flag(workspace)
+    common.output.say(f"Next: assay research orchestrate {question.short_id}{flag} --dry-run", "dim")
     common.output.document({"id": question.id, "headline": question.headline, "workspace": place.name})
 
 
@@ -104,22 +105,16 @@ def ingest(
     common: Common,
     spending: Spending,
     options: RunOptions,
-    location: Annotated[
-        str, Argument(metavar="PATH|URL", help="Text, Markdown, HTML, Word or PDF; or a folder or feed.")
-    ],
+    location: Location,
     question: Annotated[
         str | None, Option(metavar="ID", help="Also have a model extract the claims that bear on this question.")
     ] = None,
 ) -> int:
     """Store a document as a source, which research can then find, quote and cite."""
-    from assay.views.research import page_document
-
     for name, value in (vars(options) | vars(spending)).items():
         if question is None and name not in {"workspace", "dry_run"}:
-            refuse(
-                {"--workflow-arg" if name == "settings" else f"--{name.replace('_', '-')}": value},
-                "needs --question ID",
-            )
+            flag = "workflow-arg" if name == "settings" else name.replace("_", "-")
+            refuse({f"--{flag}": value}, "needs --question ID")
     workspace = research.Workspace(lab := common.open_lab(), options.workspace)
     sources = workspace.read(location)
 
@@ -132,13 +127,8 @@ def ingest(
     if question:
         reading(question)  # Whatever is wrong with the rest of the command, nothing is stored.
     workspace.keep([] if spending.dry_run else sources)
-    for source in sources:
-        common.output.say(
-            f"{source.short_id} source: {source.headline}  ({counted(count_words(source.content), 'word')})"
-        )
-    stored = "Dry run: this would be stored" if spending.dry_run else "Stored"
-    common.output.say(f"{stored} in the workspace {workspace.name}.", "dim")
-    document = {"id": sources[0].id, "sources": list(map(page_document, sources))}
+    views.show_ingested(common.output, sources, workspace.name, stored=not spending.dry_run)
+    document = {"id": sources[0].id, "sources": list(map(views.page_document, sources))}
     if question:
         return _run(lab, common, spending, reading(question), **document)
     common.output.document(document)
@@ -151,12 +141,7 @@ def orchestrate(
     options: RunOptions,
     page: PageId,
     orchestrator: Annotated[Literal["two_phase", "experimental"] | None, Option(help="By default two_phase.")] = None,
-    global_prio: Annotated[
-        bool | None,
-        Option(
-            "--global-prio/--no-global-prio", help="Run the global prioritiser too. By default, ENABLE_GLOBAL_PRIO."
-        ),
-    ] = None,
+    global_prio: Annotated[bool | None, Option("--global-prio/--no-global-prio", help=_GLOBAL_PRIO)] = None,
     staged: Annotated[bool, Option("--staged", help=_STAGED)] = False,
 ) -> int:
     """Research a question within a budget, 10 by default, and end with a judgement."""
@@ -188,19 +173,14 @@ def list_pages(
     type: Annotated[PageType | None, Option(help="List all the current pages of this type instead.")] = None,
 ) -> None:
     """List the top questions, with their judgements."""
-    from assay.views.research import GraphView, page_document, questions_document
-
     workspace = options.open(common)
     view = GraphView(graph := workspace.graph())
     if type:
         pages = [page for page in graph.of_type(type) if graph.is_current(page.id)]
-        _show(
-            common,
-            list(map(page_document, pages)),
-            view.listing(pages, f"The workspace {workspace.name} has no {type}."),
-        )
+        listing = view.listing(pages, f"The workspace {workspace.name} has no {type}.")
+        _show(common, list(map(views.page_document, pages)), listing)
     else:
-        _show(common, questions_document(graph), view.questions(workspace.name))
+        _show(common, views.questions_document(graph), view.questions(workspace.name))
 
 
 def show(
@@ -210,11 +190,9 @@ def show(
     depth: Annotated[int | None, Option(min=0, metavar="N", help="How many levels of the tree to print.")] = None,
 ) -> None:
     """Show a page, and the tree of what lies under it."""
-    from assay.views.research import GraphView, tree_document
-
     graph, root = options.find(common, page, current=False)
-    view = GraphView(graph)
-    _show(common, tree_document(graph, root, depth), view.heading(root), *view.in_full(root), view.tree(root, depth))
+    view, document = GraphView(graph), views.tree_document(graph, root, depth)
+    _show(common, document, view.heading(root), *view.in_full(root), view.tree(root, depth))
 
 
 def search(
@@ -225,20 +203,15 @@ def search(
     limit: Annotated[int, Option(min=1, metavar="N", help="How many pages.")] = 10,
 ) -> None:
     """Find pages by their words and their meaning."""
-    from assay.research.graph import Graph
-    from assay.views.research import GraphView, page_document
-
     found = options.open(common).search(text, limit=limit, type=type, warn=common.output.warn)
-    _show(common, list(map(page_document, found)), GraphView(Graph()).listing(found, "Nothing matches."))
+    _show(common, list(map(views.page_document, found)), GraphView(Graph()).listing(found, "Nothing matches."))
 
 
 def review(common: Common, options: ReadOptions, page: PageId) -> None:
     """Rank the weak spots under a question, each with the call that would help."""
-    from assay.views.research import GraphView, review_document
-
     graph, root = options.find(common, page)
     view, spots, workspace = GraphView(graph), research.review(graph, root), options.workspace
-    _show(common, review_document(root, spots, workspace), view.heading(root), view.weak_spots(spots, workspace))
+    _show(common, views.review_document(root, spots, workspace), view.heading(root), view.weak_spots(spots, workspace))
 
 
 def report(
@@ -250,8 +223,6 @@ def report(
     ] = None,
 ) -> None:
     """Write the answer in Markdown, with every page and source behind it."""
-    from assay.files import write_text
-
     graph, root = options.find(common, page)
     text = research.report(graph, root)
     if file:
@@ -277,27 +248,27 @@ def export(
 
 def diff(common: Common, run: RunId) -> None:
     """Show what a run added to its workspace, or would add if committed."""
-    from assay.views.research import GraphView
-    from assay.views.research_runs import diff_document, diff_sections
-
     found = research.diff(common.open_lab(), run)
-    _show(common, diff_document(found), *diff_sections(found, GraphView(found.graph)))
+    _show(common, views.diff_document(found), *views.diff_sections(found, GraphView(found.graph)))
 
 
 def commit(common: Common, run: RunId) -> None:
     """Make a staged run's work part of the workspace that everyone sees."""
-    _decide(common, run, research.commit, "committed")
+    before = research.diff(lab := common.open_lab(), run)
+    research.commit(lab, run)
+    views.show_decision(common.output, before, "committed")
 
 
 def discard(common: Common, run: RunId) -> None:
     """Close a staged run without keeping its work. Its trace stays."""
-    _decide(common, run, research.discard, "discarded")
+    before = research.diff(lab := common.open_lab(), run)
+    research.discard(lab, run)
+    views.show_decision(common.output, before, "discarded")
 
 
 def list_workspaces(common: Common) -> None:
     """List the workspaces."""
     from assay.research.workspace import workspace_in_use, workspace_names
-    from assay.views.page import Section
 
     in_use = workspace_in_use(lab := common.open_lab())
     sizes = {name: len(research.Workspace(lab, name).graph().pages) for name in workspace_names(lab)}
@@ -320,10 +291,7 @@ def use_workspace(common: Common, name: Name) -> None:
     common.output.document({"name": name})
 
 
-def _show(common: Common, document: object, *sections: "Section") -> None:
-    from assay.views.formats import show_page
-    from assay.views.page import Page
-
+def _show(common: Common, document: object, *sections: Section) -> None:
     common.output.document(document)
     show_page(common.output, Page("", sections))
 
@@ -332,33 +300,17 @@ def _run(lab: "Lab", common: Common, spending: Spending, job: "Job", **more: Any
     from assay.cli.batches import spend
     from assay.engine.stages import Stage
     from assay.research.jobs import JobProgress
-    from assay.views.research_runs import progress_document, show_ending, show_opening
 
     before = JobProgress(lab, job)
     if before.run and not before.run.settled:  # A new attempt would spend the budget over again.
         spending = replace(spending, retry_failed=False)
-    show_opening(common.output, before, retrying=spending.retry_failed)
+    views.show_opening(common.output, before, retrying=spending.retry_failed)
     outcome = spend(lab, common, spending, [Stage("research run", lambda: [job])])
     after = JobProgress(lab, job)
     if not spending.dry_run:
-        show_ending(common.output, after)
-    common.output.document(outcome.document() | progress_document(after) | more)
+        views.show_ending(common.output, after)
+    common.output.document(outcome.document() | views.progress_document(after) | more)
     return outcome.exit_code
-
-
-def _decide(common: Common, run: str, decide: Callable[["Lab", str], None], state: str) -> None:
-    from assay.views.research_runs import diff_summary
-
-    before = research.diff(lab := common.open_lab(), run)
-    decide(lab, run)
-    if before.state == state:
-        common.output.say(f"Run {before.run_id[:8]} was already {state}.")
-    else:
-        common.output.say(
-            f"{state.capitalize()} run {before.run_id[:8]} in {before.workspace}: {diff_summary(before)}."
-        )
-    document = {"run_id": before.run_id, "workspace": before.workspace, "state": state, "pages": len(before.pages)}
-    common.output.document(document)
 
 
 COMMANDS: dict[str, Callable[..., int | None]] = {

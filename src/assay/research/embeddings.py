@@ -14,7 +14,7 @@ from assay.hashing import digest
 from assay.llm.local.weights import cache_folder
 from assay.research import tables
 from assay.store.database import Database
-from assay.store.statements import insert_new
+from assay.store.statements import insert_all_new
 
 Vectors = NDArray[np.float32]
 
@@ -44,11 +44,9 @@ def stored(database: Database, texts: Sequence[str]) -> Vectors:
     missing = list({key: text for key, text in zip(keys, texts, strict=True) if key not in known}.items())
     for start in range(0, len(missing), _TEXTS_PER_COMMIT):
         batch = dict(missing[start : start + _TEXTS_PER_COMMIT])
-        vectors = embed(list(batch.values())).astype("<f4")
+        known |= zip(batch, (vector.tobytes() for vector in embed(list(batch.values())).astype("<f4")), strict=True)
         with database.transaction() as connection:
-            for key, vector in zip(batch, vectors, strict=True):
-                known[key] = vector.tobytes()
-                insert_new(connection, tables.embeddings, {"key": key, "vector": known[key]})
+            insert_all_new(connection, tables.embeddings, [{"key": key, "vector": known[key]} for key in batch])
     return np.frombuffer(b"".join(known[key] for key in keys), "<f4").reshape(len(keys), DIMENSIONS)
 
 

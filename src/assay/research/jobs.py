@@ -9,7 +9,6 @@ from sqlalchemy import select
 
 from assay.config import CONFIG_FILE
 from assay.engine.journal import runs
-from assay.engine.journal.runs import RunInfo
 from assay.engine.journal.tables import configs
 from assay.engine.journal.tables import runs as runs_table
 from assay.engine.lab import Lab
@@ -21,7 +20,7 @@ from assay.research import changes, tables
 from assay.research.calls.call_types import call_types
 from assay.research.calls.rounds import unread
 from assay.research.graph import Page, PageType
-from assay.research.knobs import WebSearch, inherited, provenance
+from assay.research.knobs import ResearchKnobs, WebSearch, inherited, provenance
 from assay.research.orchestration.orchestrator import UNITS_PER_TEST
 from assay.research.workflows import OneCall, Orchestrate
 from assay.research.workspace import Workspace
@@ -65,8 +64,8 @@ def orchestration_job(
     scope = _scope(place, page_id, "An orchestrator", ("question", "claim"))
     given = _with_defaults(lab, knobs)
     workflow = Orchestrate.configured({"budget": _SMOKE_TEST_BUDGET} | given if given.get("smoke_test") else given)
-    job = replace(_job(lab, place.name, workflow, scope, name, origin), staged=staged)
-    return _among_earlier(lab, job, fresh=fresh, retry_failed=retry_failed, repeats=True)
+    job = Job(workflow, scope.id, label=name or one_line(scope.headline, 80), workspace=place.name, staged=staged)
+    return _resumed_or_new(lab, job, origin, fresh=fresh, retry_failed=retry_failed, repeats=True)
 
 
 def dispatch_job(
@@ -106,11 +105,10 @@ def dispatch_job(
     if call == "robustify" and workflow.budget <= UNITS_PER_TEST:
         raise UsageError(f"robustify needs a budget of {UNITS_PER_TEST + 1} or more, to state and test one variant.")
     if call == "web_research" and workflow.web == "off":
-        raise UsageError(
-            f"Web research needs a Claude model or a searxng_url, and web_search on, under [research] in {CONFIG_FILE}."
-        )
-    job = replace(_job(lab, place.name, workflow, scope, name, origin), staged=staged)
-    return _among_earlier(lab, job, fresh=fresh, retry_failed=retry_failed, repeats=fresh)
+        needs = "a Claude model or a searxng_url, and web_search on"
+        raise UsageError(f"Web research needs {needs}, under [research] in {CONFIG_FILE}.")
+    job = Job(workflow, scope.id, label=name or one_line(scope.headline, 80), workspace=place.name, staged=staged)
+    return _resumed_or_new(lab, job, origin, fresh=fresh, retry_failed=retry_failed, repeats=fresh)
 
 
 def _scope(place: Workspace, page_id: str, asker: str, about: tuple[PageType, ...]) -> Page:
@@ -143,47 +141,33 @@ def _web(lab: Lab, model: Model) -> WebSearch:
     return "searxng" if settings.searxng_url else "hosted" if target.searches else "off"
 
 
-def _job(lab: Lab, place: str, workflow: Orchestrate | OneCall, scope: Page, name: str | None, origin: str) -> Job:
-    with lab.database.transaction() as connection:
-        snapshot = changes.pin(connection, place, changes.baseline(connection, place))
-    return Job(
-        workflow,
-        scope.id,
-        label=name or one_line(scope.headline, 80),
-        workspace=place,
-        snapshot=snapshot,
-        origin={"started_by": origin, "settings": provenance(lab.project, workflow)},
-    )
+def _resumed_or_new(lab: Lab, job: Job, origin: str, *, fresh: bool, retry_failed: bool, repeats: bool) -> Job:
+    """The job of the last run like this one if that has work left, or else one on the graph as it now stands.
 
-
-def _among_earlier(lab: Lab, job: Job, *, fresh: bool, retry_failed: bool, repeats: bool) -> Job:
-    """With `repeats`, a finished run on the same graph does not stand in for a new one."""
-    earlier = _earlier(lab, job)
-    if staged_alike := [(run, row) for run, row in earlier if row.staged == job.staged]:
-        run, row = staged_alike[0]
-        has_work_left = not run.settled or (retry_failed and run.flaws)
-        if has_work_left and not (fresh or row.decision):
-            return replace(job, snapshot=row.snapshot, replicate=row.replicate)
-    alike = [row for _, row in earlier if row.snapshot == job.snapshot]
-    new_sample = bool(alike) and (repeats or alike[0].decision == "discarded")
-    return replace(job, replicate=max((row.replicate for row in alike), default=1) + new_sample)
-
-
-def _earlier(lab: Lab, job: Job) -> list[tuple[RunInfo, Any]]:
-    """The runs with these settings on this page, newest first."""
-    table = runs_table
+    With `repeats`, a finished run on the same graph does not stand in for a new one.
+    """
+    workspace = job.workspace
+    assert workspace and isinstance(job.workflow, ResearchKnobs)
+    job = replace(job, origin={"started_by": origin, "settings": provenance(lab.project, job.workflow)})
     query = (
-        select(table.c.id, table.c.replicate, table.c.staged, configs.c.snapshot, tables.decisions.c.decision)
-        .select_from(table.join(configs).outerjoin(tables.decisions))
+        select(*runs_table.c["id", "replicate", "staged"], configs.c.snapshot, tables.decisions.c.decision)
+        .select_from(runs_table.join(configs).outerjoin(tables.decisions))
         .where(configs.c.settings_hash == lab.identify(job.workflow).settings_hash)
-        .where(table.c.input == blobs.name_of(json.dumps(job.input)))
-        .where(table.c.workspace == job.workspace, table.c.branch_call_id.is_(None))
-        .order_by(table.c.created_at.desc())
+        .where(runs_table.c.input == blobs.name_of(json.dumps(job.input)))
+        .where(runs_table.c.workspace == workspace, runs_table.c.branch_call_id.is_(None))
+        .order_by(runs_table.c.created_at.desc())
     )
-    with lab.database.read() as connection:
-        rows = connection.execute(query).all()
-        found = {run.id: run for run in runs.find(connection, table.c.id, [row.id for row in rows])}
-    return [(found[row.id], row) for row in rows]
+    with lab.database.transaction() as connection:
+        earlier = connection.execute(query).all()
+        last = next((row for row in earlier if row.staged == job.staged), None)
+        if last and not (fresh or last.decision):
+            run = runs.get(connection, last.id)
+            if not run.settled or (retry_failed and run.flaws):
+                return replace(job, snapshot=last.snapshot, replicate=last.replicate)
+        snapshot = changes.pin(connection, workspace, changes.baseline(connection, workspace))
+    alike = [row for row in earlier if row.snapshot == snapshot]
+    new_sample = bool(alike) and (repeats or alike[0].decision == "discarded")
+    return replace(job, snapshot=snapshot, replicate=max((row.replicate for row in alike), default=1) + new_sample)
 
 
 class JobProgress:

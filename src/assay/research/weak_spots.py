@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from assay.research.citations import cited_ids
-from assay.research.graph import Graph, Page
+from assay.research.graph import SHORT_ID, Graph, Page
 from assay.text import counted
 
 _CONFIDENT_FROM, _DOUBTFUL_TO = 7, 2
 _FRAGILE = 2
 _ENOUGH_TO_JUDGE = 3
 _HIGH_IMPACT = 7
+
+_Found = Iterator[tuple[int, str, str, str]]  # Severity, kind, problem, and the call that would help.
 
 
 @dataclass(frozen=True)
@@ -45,21 +47,15 @@ def why_stale(graph: Graph, judgement: Page) -> str | None:
 def _spots(graph: Graph, root: Page, page: Page) -> Iterator[WeakSpot]:
     answers = [link.to_id for link in graph.links_from(page.id, "answers", "view_of")]
     target_id = graph.current(answers[-1]).id if answers else page.id
-    checks = {"claim": _in_claim, "question": _in_question, "judgement": _in_judgement}
-    found = [*_in_citations(graph, page), *(checks[page.type](graph, root, page) if page.type in checks else ())]
-    for severity, kind, problem, call in found:
+    check = {"claim": _in_claim, "question": _in_question, "judgement": _in_judgement}.get(page.type)
+    for severity, kind, problem, call in [*_in_citations(graph, page), *(check(graph, root, page) if check else ())]:
         yield WeakSpot(severity, kind, page.id, page.headline, problem, call, target_id)
-
-
-_Found = Iterator[tuple[int, str, str, str]]
 
 
 def _in_citations(graph: Graph, page: Page) -> _Found:
     for link in graph.links_from(page.id, "cites"):
         if link.quote_found is False:
-            problem = (
-                f"It quotes “{link.quote}”, which is not in the stored text of {graph.pages[link.to_id].short_id}."
-            )
+            problem = f"It quotes “{link.quote}”, which is not in the stored text of {link.to_id[:SHORT_ID]}."
             yield 5, "quotation_not_found", problem, "assess"
     for given in cited_ids(page.content) if page.type == "judgement" else ():
         if not any(known.startswith(given) for known in graph.pages):

@@ -11,17 +11,15 @@ from assay.engine.workflows.prompts import Prompt, PromptFile, prompts_beside
 from assay.engine.workflows.workflow import Forecast, Run, Workflow
 from assay.hashing import digest
 from assay.llm.models import Model
-from assay.research.calls.call import ResearchCall
+from assay.research.calls.call import ResearchCall, ResearchLoop
 from assay.research.calls.call_types import call_types
-from assay.research.calls.loop import ResearchLoop
 from assay.research.calls.rounds import make_call
 from assay.research.calls.tools import READING_TOOLS, explore
 from assay.research.context import ContextItem, surroundings
 from assay.research.graph import Change, Page, PageType
 from assay.research.knobs import BudgetUnits, ResearchKnobs, WebSearch
 from assay.research.matching import size
-from assay.research.orchestration.duplicates import merge_duplicates
-from assay.research.orchestration.orchestrator import Orchestrator, robustify, run_wave
+from assay.research.orchestration.orchestrator import Orchestrator, merge_duplicates, robustify, run_wave
 from assay.research.orchestration.planner import plan_wave
 from assay.research.orchestration.policies import MIN_BUDGET, global_share
 from assay.research.state import ModelLimits, ResearchState

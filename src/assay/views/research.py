@@ -1,21 +1,27 @@
-"""A research graph as people read it: lists, a page with its tree, weak spots, the report and the export."""
+"""Research as people read it: lists, a page with its tree, weak spots, the report, the export, and a run's changes."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from assay.errors import UsageError
 from assay.files import read_text, write_text
 from assay.research.citations import CITATION, cited_ids
 from assay.research.graph import SHORT_ID, Graph, TreeRow
+from assay.research.graph import Link as GraphLink
 from assay.research.graph import Page as GraphPage
 from assay.research.weak_spots import WeakSpot, why_stale
-from assay.text import counted
+from assay.text import count_words, counted
 from assay.views.formats import as_markdown
-from assay.views.output import Style
+from assay.views.output import Output, Style
 from assay.views.page import Badge, Inline, Link, Page, Paragraph, Section
+
+if TYPE_CHECKING:
+    from assay.research.changes import Diff
+    from assay.research.jobs import JobProgress
 
 _EXPORTED = "<!-- Exported by assay. -->"
 _LIST_TITLES = {
@@ -73,10 +79,8 @@ class GraphView:
     def body(self, page: GraphPage, *, source_text: bool = True) -> list[Paragraph]:
         """All of a page but its headline, with every caveat."""
         graph, lines = self.graph, []
-        if not graph.is_current(page.id):
-            lines.append(
-                Paragraph([Badge("Superseded", "stopped"), " by ", self.ref(graph.current(page.id).id)], "yellow")
-            )
+        if (now := graph.current(page.id)).id != page.id:
+            lines.append(Paragraph([Badge("Superseded", "stopped"), " by ", self.ref(now.id), "."], "yellow"))
         elif page.type == "judgement" and (reason := why_stale(graph, page)):
             lines.append(Paragraph([Badge("Stale:", "stopped"), f" {reason}."], "yellow"))
         if page.location:
@@ -86,10 +90,7 @@ class GraphView:
             lines.append(Paragraph([page.content] if page.type == "source" else self.cited(page.content)))
         lines += [Paragraph([Badge(score, "plain"), ": ", *self.cited(why)]) for score, why in page.scores.items()]
         support = graph.links_from(page.id, "depends_on") + graph.links_from(page.id, "cites")
-        for link in (link for link in support if link.quote):
-            check = "found" if link.quote_found else Badge("not found", "failed")
-            parts = [f"“{link.quote}” (", check, " in ", self.ref(link.to_id), ")"]
-            lines.append(Paragraph(parts, "dim" if link.quote_found else "red", quoted=True))
+        lines += [self.quotation(link) for link in support if link.quote]
         if premises := [link.to_id for link in support if not link.quote]:
             lines.append(Paragraph(["Rests on ", *self.refs(premises), "."], "dim"))
         elif page.type in {"claim", "judgement"} and not support:
@@ -99,6 +100,11 @@ class GraphView:
     def heading(self, page: GraphPage) -> Section:
         """For the terminal, which prints no title."""
         return Section("", paragraphs=[Paragraph([f"{page.short_id} {page.type}: {page.headline}"], "bold")])
+
+    def quotation(self, link: GraphLink) -> Paragraph:
+        check: Inline = "found" if link.quote_found else Badge("not found", "failed")
+        parts = [f"“{link.quote}” (", check, " in ", self.ref(link.to_id), ")"]
+        return Paragraph(parts, "dim" if link.quote_found else "red", quoted=True)
 
     def in_full(self, page: GraphPage) -> list[Section]:
         """A page, then its judgement and its view."""
@@ -214,3 +220,98 @@ def _remedy(spot: WeakSpot, workspace: str | None) -> str:
 def _judgement_document(graph: Graph, page: GraphPage) -> dict[str, Any] | None:
     answer = graph.judgement(page.id)
     return page_document(answer) | {"stale": why_stale(graph, answer)} if answer else None
+
+
+def show_ingested(output: Output, sources: Sequence[GraphPage], workspace: str, *, stored: bool) -> None:
+    for source in sources:
+        output.say(str(GraphView(Graph()).entry(source, counted(count_words(source.content), "word"))))
+    output.say(f"{'Stored' if stored else 'Dry run: this would be stored'} in the workspace {workspace}.", "dim")
+
+
+def show_opening(output: Output, before: "JobProgress", *, retrying: bool) -> None:
+    job, run = before.job, before.run
+    output.say(f"workspace {job.workspace}{', staged' * job.staged} · {before.scope.short_id} {before.scope.headline}")
+    output.say(f"→ running {before.workflow.description} on {before.model} (budget {before.workflow.budget})")
+    if run and not run.settled:
+        output.say(f"[note] Picking up run {run.id[:8]}, which has used {before.used}. --fresh starts anew.")
+    elif run and retrying and run.flaws:
+        kept = "" if job.staged else " The pages of both attempts stay."
+        output.say(f"[note] Run {run.id[:8]} is tried again, and all that follows a bad reply is bought anew.{kept}")
+    elif run:
+        output.say("[note] This was done before, on the graph as it stands. --fresh does it again.")
+
+
+def show_ending(output: Output, after: "JobProgress") -> None:
+    if after.run is None:
+        return
+    output.say(f"Made {_tally(after.pages)}.")
+    if after.judgement:
+        output.say(str(GraphView(after.graph).entry(after.judgement)))
+    done = after.run.status == "done"
+    ending = "✓ done" if done else f"✗ {after.run.status}"
+    output.say(f"{ending}: budget={after.used}/{after.workflow.budget}", "green" if done else "yellow")
+    job, page, run = after.job, after.scope.short_id, after.run.id[:8]
+    if not done:
+        steps = [f"trace {run}"]
+    elif job.staged:
+        steps = [f"research {words}" for words in (f"diff {run}", f"show {page} --run {run}", f"commit {run}")]
+    else:
+        steps = [
+            f"research {command} {page}{workspace_flag(job.workspace)}" for command in ("show", "review", "report")
+        ]
+    output.say("\n".join(["Next:", *(f"  assay {step}" for step in steps)]), "dim")
+
+
+def progress_document(progress: "JobProgress") -> dict[str, Any]:
+    return {
+        "budget": {"used": progress.used, "total": progress.workflow.budget},
+        "judgement_id": progress.judgement and progress.judgement.id,
+        "workspace": progress.job.workspace,
+        "staged": progress.job.staged,
+    }
+
+
+def diff_sections(diff: "Diff", view: GraphView) -> list[Section]:
+    run, made = diff.run_id[:8], {page.id for page in diff.pages}
+    heading = Paragraph([f"Run {run} in {diff.workspace} ({diff.state}): {_summary(diff)}."], "bold")
+    advice = f"No one else sees this yet. `assay research commit {run}` keeps it, and `discard` drops it."
+    new = [link for link in diff.links if made.isdisjoint([link.from_id, link.to_id])]
+    misquoted = [link for link in diff.links if link.quote_found is False]
+    groups = {
+        "New": [view.entry(page, style="green") for page in diff.pages],
+        "Scored again": [view.entry(now, f"was {', '.join(old.scores) or 'unscored'}") for old, now in diff.rescored],
+        "Superseded": [view.entry(old, f"replaced by {now.short_id}", style="red") for old, now in diff.superseded],
+        "Linked": [Paragraph([view.ref(one.from_id), " → ", view.ref(one.to_id), f" ({one.type})"]) for one in new],
+        "Misquoted": [Paragraph([view.ref(one.from_id), ": ", *view.quotation(one).parts], "red") for one in misquoted],
+    }
+    top = Section("", paragraphs=[heading], warnings=[advice] * (diff.state == "staged"))
+    return [top, *(Section(title, paragraphs=lines) for title, lines in groups.items() if lines)]
+
+
+def diff_document(diff: "Diff") -> dict[str, Any]:
+    return {
+        "run_id": diff.run_id,
+        "workspace": diff.workspace,
+        "state": diff.state,
+        "pages": list(map(page_document, diff.pages)),
+        "links": list(map(asdict, diff.links)),
+        "rescored": [{"before": page_document(old), "after": page_document(new)} for old, new in diff.rescored],
+        "superseded": [{"id": old.id, "by": new.id} for old, new in diff.superseded],
+    }
+
+
+def show_decision(output: Output, before: "Diff", state: str) -> None:
+    run, workspace = before.run_id[:8], before.workspace
+    news = f"{state.capitalize()} run {run} in {workspace}: {_summary(before)}."
+    output.say(f"Run {run} was already {state}." if before.state == state else news)
+    output.document({"run_id": before.run_id, "workspace": workspace, "state": state, "pages": len(before.pages)})
+
+
+def _summary(diff: "Diff") -> str:
+    changed = {"rescored": diff.rescored, "superseded": diff.superseded}
+    more = (f"{len(pages):,} {how}" for how, pages in changed.items() if pages)
+    return "; ".join([_tally(diff.pages), counted(len(diff.links), "link"), *more])
+
+
+def _tally(pages: Iterable[GraphPage]) -> str:
+    return ", ".join(counted(n, kind) for kind, n in Counter(page.type for page in pages).items()) or "no pages"

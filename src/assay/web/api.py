@@ -14,7 +14,7 @@ from assay.research.workspace import workspace_names
 from assay.study.results import Results
 from assay.study.shelf import Shelf
 from assay.study.standing import survey
-from assay.views import diagnoses, differences, research_runs, traces
+from assay.views import diagnoses, differences, traces
 from assay.views import forks as fork_views
 from assay.views import research as research_views
 from assay.views.study import results_document
@@ -101,7 +101,7 @@ def page(lab: OpenLab, workspace: str, page_id: str, run: str | None = None) -> 
 @router.get("/runs/{run_id}/changes")
 def changes(lab: OpenLab, run_id: str) -> Response:
     """What a run added to its workspace."""
-    return as_response(research_runs.diff_document(research.diff(lab, run_id)))
+    return as_response(research_views.diff_document(research.diff(lab, run_id)))
 
 
 @router.get("/studies")

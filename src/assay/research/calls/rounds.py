@@ -12,9 +12,8 @@ from assay.engine.workflows.prompts import Prompt, prompts_beside
 from assay.engine.workflows.tags import tagged
 from assay.research import context
 from assay.research.calls import web
-from assay.research.calls.call import ResearchCall
+from assay.research.calls.call import OutOfTen, ResearchCall, ResearchLoop
 from assay.research.calls.call_types import CallType, ContextRecipe
-from assay.research.calls.loop import OutOfTen, ResearchLoop
 from assay.research.calls.tools import READING_TOOLS, add_conclusion, explore
 from assay.research.context import ContextItem
 from assay.research.graph import CallRecord, Graph, Link, Page

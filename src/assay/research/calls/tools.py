@@ -11,8 +11,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import AfterValidator, Field
 
 from assay.engine.workflows.tools import ToolError
-from assay.research.calls.call import ResearchCall
-from assay.research.calls.loop import ScopeOrId, Text, Words, research_tool
+from assay.research.calls.call import ResearchCall, ScopeOrId, Text, Words, research_tool
 from assay.research.calls.web import source_at
 from assay.research.citations import CITATION, quotation_link
 from assay.research.context import ContextItem, surroundings

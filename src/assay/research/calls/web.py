@@ -15,8 +15,7 @@ from assay.engine.lab import Lab
 from assay.engine.workflows.tools import ToolError
 from assay.errors import AssayError, UsageError
 from assay.llm.messages import Json, ProviderBlock, Reply, Tool
-from assay.research.calls.call import ResearchCall
-from assay.research.calls.loop import Text, Words, research_tool
+from assay.research.calls.call import ResearchCall, Text, Words, research_tool
 from assay.research.context import body
 from assay.research.graph import Page
 from assay.research.workspace import source_page, text_of

@@ -9,23 +9,38 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
+from pydantic import BaseModel
+
 from assay.engine.failures import BadReply
+from assay.engine.workflows.prompts import Prompt, prompts_beside
+from assay.research.calls.call import ResearchCall
 from assay.research.calls.call_types import call_types
 from assay.research.calls.rounds import make_call
-from assay.research.graph import Graph
-from assay.research.orchestration.duplicates import merge_duplicates
+from assay.research.graph import Graph, Link, Page
+from assay.research.matching import terms
 from assay.research.orchestration.planner import INVESTIGATE, Dispatch, plan_across_branches, plan_wave
 from assay.research.orchestration.policies import MIN_BUDGET, POLICIES, allowance
 from assay.research.state import ResearchState, Subtask
 
 UNITS_PER_TEST = 3
 
+_POSSIBLE_DUPLICATES = 3
+_LEAST_SIMILARITY = 0.75
+_LEAST_SHARED_TERMS = 0.5
+_PAIRS_PER_REQUEST = 15
 _PAGES_BETWEEN_LINKERS = 100
 _FREE_UNITS_TO_AFFORD_A_VIEW = 10
 _NEW_QUESTIONS_FOR_A_TURN = 10
 _MOST_REJUDGED = 7
 _ROBUSTIFY_ROUNDS = 5
 _SOLID_CREDENCE = 8
+
+
+class Duplicates(BaseModel):
+    same: list[int]
+
+
+SAME = Prompt(prompts_beside(__file__)("duplicates"), words=50).returning(Duplicates)
 
 
 @dataclass
@@ -166,6 +181,37 @@ async def run_call(state: ResearchState, step: str, call_type: str, scope_id: st
     await state.gather([Subtask(step, order.units, work)])
 
 
+async def merge_duplicates(state: ResearchState, scope_id: str, before: Graph) -> None:
+    """Each question that is new since `before` gives way to an older one that it repeats.
+
+    Calls that run side by side cannot see each other's questions, and so write some twice.
+    """
+    call = ResearchCall(state, "duplicates", state.graph.current(scope_id))
+    questions = call.graph.of_type("question")
+    doubtful: list[tuple[Page, Page]] = []
+    for position, question in enumerate(questions):
+        if question.id in before.pages:
+            continue
+        if same := call.with_headline(question.headline, questions[:position]):
+            call.add(Link("supersedes", same.id, question.id))
+        elif not call.limits.tiny:  # Its guess would merge questions that differ.
+            later = (page.id for page in questions[position:])
+            for page, similarity in await call.search(
+                question.headline, _POSSIBLE_DUPLICATES, "question", besides=later
+            ):
+                if (similarity or 0) >= _LEAST_SIMILARITY or _overlap(page, question) >= _LEAST_SHARED_TERMS:
+                    doubtful.append((page, question))
+    for start in range(0, len(doubtful), _PAIRS_PER_REQUEST):
+        pairs = doubtful[start : start + _PAIRS_PER_REQUEST]
+        call.see(*(page for pair in pairs for page in pair))
+        answer = await call.run.optional(call.run.ask(call.next_step("compare"), state.model, SAME, pairs=pairs))
+        for number, (older, newer) in enumerate(pairs, 1):
+            if answer and number in answer.same and call.graph.is_current(newer.id):
+                call.add(Link("supersedes", older.id, newer.id))
+    if call.made.adds_something:
+        await call.close("merge_duplicates")
+
+
 async def robustify(state: ResearchState, claim_id: str) -> None:
     """Restate a claim, test each variant, and go on from the best. One more round tries to strengthen a solid one."""
     claim = state.graph.current(claim_id)
@@ -228,3 +274,8 @@ async def _propagate(state: ResearchState, root_id: str, targets: list[str]) -> 
         judgement = state.graph.judgement(page_id)
         if judgement is None or set(state.graph.evidence(page_id)) - set(judgement.basis):
             await run_call(state, f"propagate-{number}", "assess", page_id)
+
+
+def _overlap(one: Page, other: Page) -> float:
+    ours, theirs = set(terms(one.headline)), set(terms(other.headline))
+    return len(ours & theirs) / max(1, len(ours | theirs))

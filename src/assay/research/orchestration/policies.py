@@ -13,35 +13,24 @@ _SMALLEST_SECOND_PHASE = 2
 
 @dataclass(frozen=True)
 class Policy:
-    surveys_from: int
+    """The defaults are those of `two_phase`."""
+
+    surveys_from: int = MIN_BUDGET
     """The least budget with which it opens by scouting broadly."""
-    scoring: Literal["numbers", "curves"]
-    investigates: tuple[str, ...]
+    scoring: Literal["numbers", "curves"] = "numbers"
+    investigates: tuple[str, ...] = ("question", "claim")
     """The types of page that it rates, and may give an orchestrator of their own."""
-    has_a_last_wave: bool
+    has_a_last_wave: bool = True
     """It hands out all of a small remainder at once. Otherwise it plans again until one unit is left."""
-    sums_up: bool
+    sums_up: bool = True
     """It refreshes the view before it judges."""
-    tells_the_budget: bool
+    tells_the_budget: bool = False
 
 
-TWO_PHASE = Policy(
-    surveys_from=MIN_BUDGET,
-    scoring="numbers",
-    investigates=("question", "claim"),
-    has_a_last_wave=True,
-    sums_up=True,
-    tells_the_budget=False,
-)
-EXPERIMENTAL = Policy(
-    surveys_from=10,
-    scoring="curves",
-    investigates=("question",),
-    has_a_last_wave=False,
-    sums_up=False,
-    tells_the_budget=True,
-)
-POLICIES = {"two_phase": TWO_PHASE, "experimental": EXPERIMENTAL}
+POLICIES = {
+    "two_phase": Policy(),
+    "experimental": Policy(10, "curves", ("question",), has_a_last_wave=False, sums_up=False, tells_the_budget=True),
+}
 
 
 def allowance(policy: Policy, *, free: int, used: int, surveying: bool, paced: bool) -> int:

@@ -8,8 +8,7 @@ from fastapi import APIRouter, Request, Response
 from assay import research
 from assay.research.graph import Graph, Link, Page
 from assay.research.workspace import workspace_names
-from assay.views.research import GraphView
-from assay.views.research_runs import diff_sections
+from assay.views.research import GraphView, diff_sections
 from assay.web.rendering import OpenLab, render
 
 router = APIRouter()
