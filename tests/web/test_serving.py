@@ -57,7 +57,9 @@ def test_a_runs_page_gives_every_warning_that_its_trace_gives(project, server, s
     replies = iter([error(500), Say("<continuation>Cut off in the", stop="length")])
     server.script = lambda request: next(replies)
     run_id = project.json("versus complete -m lab/small", code=1)["runs"][0]["id"]
-    warnings = [line for line in project.assay(f"trace {run_id} --brief").out.splitlines() if line.startswith("write")]
+    warnings = [
+        line for line in project.assay(f"trace {run_id} --brief").out.splitlines() if line.startswith("continuation:")
+    ]
     assert any("an attempt failed" in line for line in warnings) and len(warnings) > 1
     page = unescape(site.get(f"/runs/{run_id}").text)
     assert [line for line in warnings if line not in page] == []
