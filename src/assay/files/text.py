@@ -15,7 +15,8 @@ from assay.errors import UsageError
 _OFFICE_FILES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _ASCII = bytes(range(128))
-_FEWEST_ACCENTS_TO_JUDGE_BY = 3
+_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}")  # Western text has no long runs of accented letters.
+_LEAST_CONFIDENCE = 0.06
 
 
 def read_bytes(path: Path, limit: int | None = None) -> bytes:
@@ -41,8 +42,8 @@ def open_text(path: Path, limit: int | None = None) -> TextIO:
     encoding = _encoding(data)
     if data.startswith(_OFFICE_FILES) or not _is_text(data, encoding):
         decode(data, str(path))  # Raises the error that says what is wrong, and on which line.
-    # A wrong guess at a code page would garble every prompt. Western text has no long runs of accented letters.
-    if not encoding.startswith("utf-") and (encoding != "cp1252" or re.search(rb"[\x80-\xff]{4}", data)):
+    # A wrong guess at a code page would garble every prompt.
+    if not encoding.startswith("utf-") and (encoding != "cp1252" or _NOT_WESTERN.search(data)):
         raise UsageError(f"{path} is in an encoding that cannot be told for certain. Save it as UTF-8.")
     return path.open(encoding=encoding, newline="")
 
@@ -132,8 +133,8 @@ def _encoding(data: bytes, declared: str | None = None) -> str:
     # Reading UTF-8 as a code page because of one stray byte would garble every other accent.
     if accents and len(data) - len(as_utf8) <= len(accents) / 3:
         return "utf-8"
-    # A lone £ or × fits many code pages, of which Windows-1252 is by far the likeliest.
-    if len(set(accents)) < _FEWEST_ACCENTS_TO_JUDGE_BY and b"\0" not in data:
+    guess = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
+    # A few signs such as £ and × fit many code pages, of which Windows-1252 is by far the likeliest.
+    if guess["confidence"] < _LEAST_CONFIDENCE and not _NOT_WESTERN.search(data):
         return "cp1252"
-    found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)["encoding"]
-    return codecs.lookup(found or "latin-1").name
+    return codecs.lookup(guess["encoding"] or "latin-1").name
