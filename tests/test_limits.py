@@ -111,6 +111,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("command", "name", "content", "refusal"), CASES.values(), ids=CASES)
 def test_a_file_past_a_limit_is_refused_by_name(project, capped, command, name, content, refusal):
     path = project.write(name, content())
@@ -119,6 +120,7 @@ def test_a_file_past_a_limit_is_refused_by_name(project, capped, command, name, 
     assert (code, refusal in printed, name in printed) == (2, True, True), printed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "limit"),
     [
@@ -139,11 +141,12 @@ SLOW_TO_READ_NAIVELY = {
     "thanks.md": "One.\n\nThanks to " + "for " * 100_000,
     "links.md": f"[a]: {'x' * 200_000}\n\n" + "[a] " * 5_000,
     "books.txt": "*** START OF x\n" * 50_000,
-    "furniture.html": "<article><p>" + "some words <nav>x</nav>" * 50_000,
+    "menus.html": "<article><p>" + "some words <nav>x</nav>" * 50_000,
     "headers.html": "<article>" + "<header><h2>a</h2></header><p>words</p>" * 5_000,
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SLOW_TO_READ_NAIVELY)
 def test_an_odd_file_within_the_limits_is_read_within_the_cap(project, capped, name):
     project.write(name, SLOW_TO_READ_NAIVELY[name])
@@ -170,11 +173,12 @@ class Pages(BaseHTTPRequestHandler):
 @pytest.fixture(scope="module")
 def site():
     with ThreadingHTTPServer(("127.0.0.1", 0), Pages) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "code", "said"),
     [("bomb", 2, "larger than the limit of 20 MB"), ("loop", 2, "limit of 10 times"), ("moved", 0, "local__moved")],
@@ -182,6 +186,29 @@ def site():
 def test_pages_and_redirects_whose_bodies_inflate_to_gigabytes(capped, site, path, code, said):
     result = capped(ADD.format(f"{site}/{path}"))
     assert (result[0], said in result[1]) == (code, True), result
+
+
+@pytest.mark.parametrize(
+    ("limit", "name", "content"),
+    [
+        ("FILE_BYTES", "a.md", lambda: "Text."),
+        ("DOCUMENT_CHARACTERS", "a.md", lambda: "Text."),
+        ("DOCUMENT_LINES", "a.txt", lambda: "a\nb\nc\n"),
+        ("DOCUMENT_ELEMENTS", "a.html", lambda: "<p>a<p>b<p>c"),
+        ("DOCUMENT_NESTING", "a.html", lambda: "<p>a"),
+        ("FEED_ENTRIES", "a.xml", lambda: f"<rss>{'<item/>' * 3}</rss>"),
+        ("UNPACKED_BYTES", "a.docx", lambda: word_file(b" ", 3)),
+        ("WORD_TAGS", "a.docx", lambda: word_file(b"<p/>", 3)),
+        ("PDF_PAGES", "a.pdf", lambda: pdf(3)),
+        ("PDF_PAGE_BYTES", "a.pdf", lambda: pdf(1, b"q Q ")),
+        ("YAML_VALUES", "a.md", lambda: "---\na: [1, 2]\n---\nText."),
+    ],
+)
+def test_a_small_file_past_a_lowered_limit_is_refused_by_name(tmp_path, monkeypatch, limit, name, content):
+    (tmp_path / name).write_bytes(data if isinstance(data := content(), bytes) else data.encode())
+    monkeypatch.setattr(limits, limit, 2)
+    with pytest.raises(UsageError, match=f"{name}.* limit of"):
+        open_source(tmp_path / name).items[0].read()
 
 
 def test_a_page_that_takes_too_long(site, monkeypatch):

@@ -19,6 +19,7 @@ from support.server import Say
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+@pytest.mark.slow
 def test_the_workflow_and_the_program_that_uses_it(project, server):
     workflow, program = examples(ROOT / "docs/workflows.md", "python")
     project.write("my_flow.py", workflow)
@@ -42,6 +43,7 @@ def test_the_agent_with_tools(project, server):
     assert report["candidates"][0]["scores"]["contains"]["mean"] == 1
 
 
+@pytest.mark.slow
 def test_the_research_program(project, server):
     server.script = researcher
     [program] = examples(ROOT / "docs/research.md", "python")
@@ -109,6 +111,7 @@ def test_the_extensions(project, server):
     assert [cell["outcomes"]["hedges"]["mean"] for cell in study["aggregate"]["cells"]] == [2, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     ["assistants", "files", "forks", "iterate", "recording", "research", "runs", "studies", "variants", "versus"],

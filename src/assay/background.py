@@ -1,4 +1,4 @@
-"""Running an `assay` command in a process of its own, which outlives the server that asked for it."""
+"""Runs an `assay` command in a process of its own, which outlives the server that asked for it."""
 
 import json
 import re
@@ -24,14 +24,14 @@ _LINES_SHOWN = 12
 
 @dataclass(frozen=True)
 class Command:
-    """Its folder holds what it prints: the JSON document, and the log."""
+    """A command that was started in the background. Its folder holds its JSON document and its log."""
 
     folder: Path
 
     @classmethod
     def start(cls, project: Project, arguments: Sequence[str], environment: dict[str, str] | None = None) -> Self:
         """`arguments` must ask for `--json`."""
-        folder = _home(project) / uuid.uuid4().hex[:12]
+        folder = _commands_folder(project) / uuid.uuid4().hex[:12]
         folder.mkdir(parents=True)
         with (folder / "document.json").open("wb") as document, (folder / "log").open("wb") as log:
             process = subprocess.Popen(
@@ -47,9 +47,9 @@ class Command:
 
     @classmethod
     def find(cls, project: Project, command_id: str) -> Self:
-        if not (command_id.isalnum() and (_home(project) / command_id).is_dir()):
+        if not (command_id.isalnum() and (_commands_folder(project) / command_id).is_dir()):
             raise UsageError(f"No command that was started here has the id '{command_id}'.")
-        return cls(_home(project) / command_id)
+        return cls(_commands_folder(project) / command_id)
 
     def wait(self, seconds: float, *, for_a_run: bool = False) -> None:
         """Until it ends or, with `for_a_run`, begins one."""
@@ -58,7 +58,7 @@ class Command:
             time.sleep(_POLL_SECONDS)
 
     def stop(self) -> None:
-        """As Ctrl-C would: paid requests in flight are given a moment to land."""
+        """As Ctrl-C would: paid requests in flight are given a moment to finish."""
         processes.terminate(*self._identity())
 
     def state(self) -> dict[str, Any]:
@@ -90,5 +90,5 @@ class Command:
         return re.findall(r"^\[run\] \S+/runs/(\w{32})$", self._log(), re.MULTILINE)
 
 
-def _home(project: Project) -> Path:
+def _commands_folder(project: Project) -> Path:
     return project.root / STATE_FOLDER / "commands"

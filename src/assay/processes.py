@@ -1,4 +1,4 @@
-"""Knowing a process again later. Ids are reused, so its start time goes with its id."""
+"""Checks whether a process is still running, and stops it. Ids are reused, so its start time goes with its id."""
 
 import threading
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Keeping text as text, wherever it is stored or shown."""
+"""Small functions that clean, count and shorten text for storing or showing."""
 
 import re
 import unicodedata

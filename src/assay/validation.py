@@ -1,4 +1,4 @@
-"""Settings that reject what they do not know, and say so in a user's words."""
+"""The base class of settings, which rejects unknown keys, and readable messages for pydantic's errors."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager

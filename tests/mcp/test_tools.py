@@ -5,10 +5,14 @@ import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+import pytest
 import yaml
 from mcp import Client, StdioServerParameters
 
 from assay.cli.app import root_command
+from assay.config import Project
+from assay.errors import UsageError
+from assay.mcp.server import Toolbox
 from assay.mcp.tools import tools_of
 
 from support.quiz import rows, write_quiz, write_rows
@@ -32,6 +36,7 @@ async def assistant(project):
         yield call
 
 
+@pytest.mark.slow
 async def test_the_sdks_client_runs_a_fork_end_to_end(project, server):
     project.add_essays()
     drafted = await asyncio.to_thread(
@@ -54,6 +59,7 @@ async def test_the_sdks_client_runs_a_fork_end_to_end(project, server):
     assert (compared["parts_at"], compared["right"]["status"]) == (exchange["step"], "done")
 
 
+@pytest.mark.slow
 async def test_an_eval_keeps_its_candidates_in_the_order_given(project, server):
     write_quiz(project, server)
     write_rows(project, [row | {"old": "0"} for row in rows(4)])
@@ -66,6 +72,7 @@ async def test_an_eval_keeps_its_candidates_in_the_order_given(project, server):
     assert (comparison["baseline"], comparison["difference"]) == ("old", 0.5)
 
 
+@pytest.mark.slow
 async def test_a_long_tool_gives_its_run_at_once_and_outlives_the_server(project, server):
     held = [True]
 
@@ -87,6 +94,15 @@ async def test_a_long_tool_gives_its_run_at_once_and_outlives_the_server(project
         whole = await call("trace", run_or_exchange=begun["run_id"])
     assert whole["result"] is None and begun["run_id"] in Path(whole["result_file"]).read_text()
     assert (ended["running"], ended["result"]["budget"]) == (False, {"used": 4, "total": 4})
+
+
+def test_a_tool_checks_its_arguments_and_gives_its_commands_result(project):
+    toolbox = Toolbox(root_command(), Project.find(), prod=False)
+    with pytest.raises(UsageError, match="needs max_cost"):
+        toolbox.call("fork_fire", {"exchange": "12345678"})
+    with pytest.raises(UsageError, match="'yes' was unexpected"):
+        toolbox.call("runs", {"yes": True})
+    assert toolbox.call("runs", {})["result"] == project.json("runs")
 
 
 def test_arguments_become_flags():

@@ -48,9 +48,9 @@ def install_skills(
 ) -> None:
     """Write five short skills that teach a coding assistant to use assay."""
     from assay.config import Project
-    from assay.project.skills import install
+    from assay.project.starter import install_skills
 
-    states = install(folder or Project.find().root / ".claude" / "skills", force=force)
+    states = install_skills(folder or Project.find().root / ".claude" / "skills", force=force)
     for path, state in states.items():
         common.output.say(f"{state:<9} {path}" + " (it differs; --force replaces it)" * (state == "kept"))
     common.output.document({"skills": [{"path": path, "state": state} for path, state in states.items()]})

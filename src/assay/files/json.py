@@ -1,4 +1,4 @@
-"""JSON that someone may have edited: an error has its line, and a key given twice does not quietly win."""
+"""Parses JSON that someone may have edited. An error names its line, and a key that is given twice is an error."""
 
 import json
 import math

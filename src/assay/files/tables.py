@@ -1,4 +1,4 @@
-"""Rows of records from CSV, JSON or JSON Lines, as people and spreadsheets save them."""
+"""Reads tables from CSV, JSON or JSON Lines, as people and spreadsheets save them, and writes CSV."""
 
 import csv
 import io

@@ -1,4 +1,4 @@
-"""Files of settings: TOML, and the keys in `.env`."""
+"""Reads settings from TOML files, and API keys from `.env`."""
 
 import io
 import re

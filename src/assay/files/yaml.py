@@ -1,4 +1,4 @@
-"""YAML without its surprises: `no`, `4.10` and `2026-01-01` stay as they were written."""
+"""Parses and writes YAML so that values such as `no`, `4.10` and `2026-01-01` stay as they were written."""
 
 import json
 import re

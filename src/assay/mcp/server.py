@@ -1,4 +1,4 @@
-"""Serving the tools over stdio. Each call runs the command itself, so every rule of the command holds."""
+"""Serves the tools over stdio. Each call runs the command itself, so every rule of the command holds."""
 
 import asyncio
 import json
@@ -26,7 +26,7 @@ _LONGEST_WAIT_SECONDS = 50  # Clients commonly give up at 60.
 _LONGEST_RESULT = 60_000
 _COMMAND_ID = {"command_id": {"type": "string", "description": "From the tool that started it."}}
 _WAIT = {"wait_seconds": {"type": "number", "minimum": 0, "maximum": _LONGEST_WAIT_SECONDS}}
-_FOLLOWING = {
+_TOOLS_FOR_STARTED_COMMANDS = {
     "command_status": (
         "How a command that was started is going and, once it has ended, its result.",
         _COMMAND_ID | _WAIT,
@@ -36,6 +36,8 @@ _FOLLOWING = {
 
 
 class Toolbox:
+    """The tools that an assistant is offered, and how each is called."""
+
     def __init__(self, root_command: Any, project: Project, *, prod: bool) -> None:
         self._commands = {tool.name: tool for tool in tools_of(root_command)}
         self._project = project
@@ -44,7 +46,7 @@ class Toolbox:
             name: types.Tool(name=name, description=tool.description, input_schema=tool.schema)
             for name, tool in self._commands.items()
         }
-        for name, (description, properties) in _FOLLOWING.items():
+        for name, (description, properties) in _TOOLS_FOR_STARTED_COMMANDS.items():
             schema = {
                 "type": "object",
                 "properties": properties,

@@ -1,4 +1,4 @@
-"""A tool for each command, made from the command's own options, so that the two cannot drift apart."""
+"""Makes a tool of each command from the command's own options, so that the two always agree."""
 
 import inspect
 from collections.abc import Iterator, Mapping

@@ -1,1 +1,1 @@
-"""Setting a project up, and checking that it is in working order."""
+"""Sets a project up, and checks that it works."""

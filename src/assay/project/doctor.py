@@ -1,4 +1,4 @@
-"""Checks that cost nothing and send nothing to a model."""
+"""The checks of `assay doctor`, which cost nothing and send nothing to a model."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

@@ -1,16 +1,18 @@
-"""What `assay init` lays down. It never overwrites a file."""
+"""Writes the files of `assay init` and `assay skills install`."""
 
 from pathlib import Path
+from typing import Literal
 
 from assay.config import CONFIG_FILE, STATE_FOLDER
 from assay.files import read_text, write_text
 from assay.versus.variants import STARTERS
 
 _HERE = Path(__file__).parent
+SkillState = Literal["written", "unchanged", "kept"]
 
 
 def initialise(folder: Path, *, samples: bool = False, katas: bool = False) -> list[Path]:
-    """Returns the files that it made or added to."""
+    """Never overwrites a file. Returns the files that it made or added to."""
     templates = {folder / CONFIG_FILE: _HERE / "starter.toml"}
     if samples:
         templates |= {folder / "essays" / path.name: path for path in sorted((_HERE / "samples").glob("*.md"))}
@@ -35,3 +37,18 @@ def _ignore_private_files(gitignore: Path) -> list[Path]:
         return []
     write_text(gitignore, "\n".join([*present.splitlines(), *missing, ""]))
     return [gitignore]
+
+
+def install_skills(folder: Path, *, force: bool) -> dict[Path, SkillState]:
+    """Writes the skills in the Agent Skills format: a folder each, with a SKILL.md."""
+    states: dict[Path, SkillState] = {}
+    for source in sorted((_HERE / "skill_texts").glob("*.md")):
+        path, text = folder / source.stem / "SKILL.md", read_text(source)
+        if path.exists() and read_text(path) == text:
+            states[path] = "unchanged"
+        elif path.exists() and not force:
+            states[path] = "kept"
+        else:
+            write_text(path, text)
+            states[path] = "written"
+    return states

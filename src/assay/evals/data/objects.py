@@ -1,4 +1,4 @@
-"""Rows from Python objects, data frames, Parquet files and Hugging Face data sets, as plain JSON values."""
+"""Turns Python objects, data frames, Parquet files and Hugging Face data sets into rows of plain JSON values."""
 
 import dataclasses
 import datetime

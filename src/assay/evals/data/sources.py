@@ -1,4 +1,4 @@
-"""Rows from any source of data: a file, a folder, a Hugging Face data set or Python objects."""
+"""Reads rows from any source of data: a file, a folder, a Hugging Face data set or Python objects."""
 
 import os
 import re
@@ -70,21 +70,21 @@ def _file_rows(path: Path, wanted: Columns, sheet: str | None = None) -> Iterato
     if suffix == ".json" or suffix in _JSON_LINES:
         return _record_rows(_json_records(path, wanted), path.parent)
     if suffix in _DELIMITED or suffix == ".txt":
-        if _is_too_long(_lines(path)) and _is_too_long(csv_table(_lines(path), str(path), wanted)):
-            check_count(limits.ROWS + 1, str(path))
+        if _count(_lines(path)) > limits.ROWS:
+            check_count(_count(csv_table(_lines(path), str(path), wanted)) - 1, str(path))  # Less the header.
         return _table_rows(csv_table(_lines(path), str(path), wanted), path.parent)
     raise UsageError(f"{path} must end in .csv, .tsv, .json, .jsonl, .yaml, .xlsx or .parquet. Save it as one of them.")
 
 
-def _is_too_long(rows: Iterator[object]) -> bool:
-    """Counting a file's rows first is much quicker than making samples of them up to the limit."""
-    return any(islice(rows, limits.ROWS + 1, None))
+def _count(rows: Iterator[object]) -> int:
+    """Counts to just past the limit, which is much quicker than making samples of that many rows."""
+    return sum(1 for _ in islice(rows, limits.ROWS + 2))
 
 
 def _lines(path: Path) -> Generator[str]:
     with open_text(path, limits.DATA_BYTES) as file:
         for line in file:
-            yield line.removeprefix("\ufeff")  # Files that were joined end to end keep their marks.
+            yield line.removeprefix("\ufeff")  # Files that were joined end to end keep their byte-order marks.
 
 
 def _text(path: Path, limit: int) -> str:
@@ -116,8 +116,7 @@ def _json_records(path: Path, wanted: Columns) -> Iterator[tuple[str, Any]]:
         first, second = islice(chain(filter(None, map(str.strip, lines)), ["", ""]), 2)
     is_named_lines = path.suffix.lower() in _JSON_LINES and first != "{"
     if not first.startswith("[") and (is_named_lines or (first.endswith("}") and second.startswith("{"))):
-        if _is_too_long(line for line in _lines(path) if line.strip()):
-            check_count(limits.ROWS + 1, str(path))
+        check_count(_count(line for line in _lines(path) if line.strip()), str(path))
         return json_lines(_lines(path), str(path), as_written=True)
     return _listed(_document(path) if first else [], path, wanted)
 

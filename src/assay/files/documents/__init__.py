@@ -1,1 +1,1 @@
-"""Markdown, text, HTML, Word, PDF and feeds, from disk or the web, read down to a title and the body's blocks."""
+"""Reads articles from Markdown, text, HTML, Word, PDF and feeds, on disk or on the web. Start at `sources`."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 FORMATS = "Markdown, text, HTML, Word (.docx) or PDF"
+UNPACKS_TO_TOO_MUCH = "unpacks to more than the limit of {megabytes} MB"
 
 
 class Unreadable(Exception):
@@ -56,14 +57,9 @@ def letters(text: str) -> str:
 
 
 def check_limit(size: int, limit: int, excess: str) -> None:
-    """`excess` has a `{}` for the limit."""
+    """`excess` gives the limit as `{limit}` or, for bytes, as `{megabytes}`."""
     if size > limit:
-        raise Unreadable(excess.format(f"{limit:,}"))
-
-
-def check_unpacked(size: int, limit: int, part: str = "") -> None:
-    if size > limit:
-        raise Unreadable(f"{part}unpacks to more than the limit of {limit // 10**6} MB")
+        raise Unreadable(excess.format(limit=f"{limit:,}", megabytes=limit // 10**6))
 
 
 def _without_markup(block: Block) -> tuple[int, str]:

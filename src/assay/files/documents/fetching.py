@@ -77,7 +77,7 @@ def is_public(address: str) -> bool:
 
 
 class _PublicOnly(httpx2.HTTPTransport):
-    """Checks each hop of a redirect, and connects to the address that it checked, so DNS cannot change its mind."""
+    """Checks each hop of a redirect, and connects to the address that it checked, so a second lookup cannot differ."""
 
     def __init__(self) -> None:
         # Two names at one address must not share a connection, whose certificate was checked for only one.

@@ -69,7 +69,9 @@ def read_fragment(html: str, title: str | None) -> Document:
 
 
 def parse_html(html: str) -> HtmlElement:
-    check_limit(html.count("<") - html.count("</"), limits.DOCUMENT_ELEMENTS, "has more elements than the limit of {}")
+    check_limit(
+        html.count("<") - html.count("</"), limits.DOCUMENT_ELEMENTS, "has more elements than the limit of {limit}"
+    )
     # XHTML may close any tag with `/>`, which an HTML parser takes for an opening tag.
     closed = re.sub(r"<(title|script|style|textarea|iframe)\b([^<>]*)/>", r"<\1\2></\1>", html)
     parser = lxml.html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)

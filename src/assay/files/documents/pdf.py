@@ -16,7 +16,7 @@ from itertools import groupby, pairwise
 from typing import TYPE_CHECKING, Any
 
 from assay import limits
-from assay.files.documents.document import Block, Document, Unreadable, as_markdown, check_limit, check_unpacked
+from assay.files.documents.document import UNPACKS_TO_TOO_MUCH, Block, Document, Unreadable, as_markdown, check_limit
 from assay.text import storable
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ class _Body:
 def read_pdf(data: bytes) -> Document:
     from pypdf import PdfReader
 
-    logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # It narrates every repair.
+    logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # It logs every repair.
     try:
         reader = PdfReader(io.BytesIO(data))
         if reader.is_encrypted and not reader.decrypt(""):
@@ -106,13 +106,13 @@ def read_pdf(data: bytes) -> Document:
 
 
 def _check_size(reader: "PdfReader") -> None:
-    check_limit(len(reader.pages), limits.PDF_PAGES, "has more pages than the limit of {}")
+    check_limit(len(reader.pages), limits.PDF_PAGES, "has more pages than the limit of {limit}")
     total = 0
     for number, page in enumerate(reader.pages, 1):
         contents = page.get_contents()
         total += (size := 0 if contents is None else len(contents.get_data()))
-        check_unpacked(size, limits.PDF_PAGE_BYTES, f"is too large: page {number} ")
-        check_unpacked(total, limits.UNPACKED_BYTES)
+        check_limit(size, limits.PDF_PAGE_BYTES, f"is too large: page {number} {UNPACKS_TO_TOO_MUCH}")
+        check_limit(total, limits.UNPACKED_BYTES, UNPACKS_TO_TOO_MUCH)
 
 
 def _lines(page: "PageObject") -> Iterator[Line]:

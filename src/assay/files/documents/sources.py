@@ -16,9 +16,8 @@ from assay.errors import UsageError
 from assay.files.documents.document import FORMATS, Document, Unreadable, check_limit
 from assay.files.documents.fetching import fetch
 from assay.files.documents.html import read_fragment, read_page
-from assay.files.documents.markdown import read_markdown
 from assay.files.documents.pdf import read_pdf
-from assay.files.documents.plain import read_plain
+from assay.files.documents.text import read_markdown, read_plain
 from assay.files.documents.trimming import trim
 from assay.files.documents.word import read_word
 from assay.files.text import decode, read_bytes, visible_files
@@ -54,6 +53,8 @@ class Item:
 
 @dataclass(frozen=True)
 class Source:
+    """The documents at one location."""
+
     items: list[Item]
     feed: str | None = None
     passed_over: list[str] = field(default_factory=list)
@@ -110,8 +111,8 @@ def _read(content: _Content) -> Document:
             encoding = content.encoding or (declared[1].decode() if declared else None)
             return trim(read_page(decode(content.data, content.origin, encoding)))
         text = decode(content.data, content.origin, content.encoding)
-        check_limit(len(text), limits.DOCUMENT_CHARACTERS, "is longer than the limit of {} characters")
-        check_limit(text.count("\n"), limits.DOCUMENT_LINES, "has more lines than the limit of {}")
+        check_limit(len(text), limits.DOCUMENT_CHARACTERS, "is longer than the limit of {limit} characters")
+        check_limit(text.count("\n"), limits.DOCUMENT_LINES, "has more lines than the limit of {limit}")
         return trim((read_markdown if content.kind == "markdown" else read_plain)(text, content.origin))
 
 

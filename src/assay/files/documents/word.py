@@ -16,7 +16,7 @@ from lxml import etree
 
 from assay import limits
 from assay.files.documents.blocks import HEADINGS, plain_text
-from assay.files.documents.document import Block, Document, Unreadable, as_markdown, check_limit, check_unpacked
+from assay.files.documents.document import UNPACKS_TO_TOO_MUCH, Block, Document, Unreadable, as_markdown, check_limit
 from assay.files.documents.html import parse_html, read_fragment
 
 _OLD_OR_LOCKED = b"\xd0\xcf\x11\xe0"
@@ -72,8 +72,8 @@ def _xml_parts(data: bytes) -> dict[str, Any]:
             with archive.open(member) as part:
                 content = part.read(limits.UNPACKED_BYTES - size + 1)
             size, tags = size + len(content), tags + content.count(b"<")
-            check_unpacked(size, limits.UNPACKED_BYTES)
-            check_limit(tags, limits.WORD_TAGS, "has more XML tags than the limit of {}")
+            check_limit(size, limits.UNPACKED_BYTES, UNPACKS_TO_TOO_MUCH)
+            check_limit(tags, limits.WORD_TAGS, "has more XML tags than the limit of {limit}")
             if content and not member.filename.startswith("customXml/"):
                 parts[member.filename] = etree.fromstring(content, etree.XMLParser(resolve_entities=False))
     return parts

@@ -1,4 +1,4 @@
-"""Reads Markdown and its front matter. It is converted to HTML first, so that both are cleaned by the same rules."""
+"""Reads Markdown and plain text, and the front matter that either may have."""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from mdit_py_plugins.footnote import footnote_plugin
 
 from assay import limits
 from assay.errors import UsageError
-from assay.files.documents.document import Document, check_limit
+from assay.files.documents.document import Block, Document, check_limit
 from assay.files.documents.html import read_fragment
 from assay.files.toml import parse_toml
 from assay.files.yaml import parse_yaml
@@ -29,21 +29,26 @@ _FRONT_MATTER_BELOW_A_TITLE = re.compile(
 _TOML_FRONT_MATTER = re.compile(r"\A\s*\+\+\+[ \t]*\n(.*?\n)\+\+\+[ \t]*(?:\n|\Z)", re.DOTALL)
 _NEED_NO_CLOSING = {"br", "hr", "img", "wbr", "source", "p", "li"}
 _TAG = re.compile(r"</?([A-Za-z][\w-]*)[^<>]*>")
+_GUTENBERG = re.compile(r"(?>.*?^\*{3} ?START OF [^\n]*)(.*?)^\*{3} ?END OF ", re.MULTILINE | re.DOTALL)
+_LIST_ITEM = re.compile(r"\s*([-*•]|\d+[.)]) ")
+_MOST_WORDS_IN_A_TITLE = 16
+_MOST_WORDS_IN_A_HEADING = 8
 
 
 def read_markdown(text: str, origin: str) -> Document:
-    front_matter, body = split_front_matter(text, origin)
+    """It is converted to HTML first, so that both formats are cleaned by the same rules."""
+    front_matter, body = _split_front_matter(text, origin)
     env = {"closed": set(re.findall(r"</([\w-]+)\s*>", body.lower()))}
     tokens = _parser().parse(body, env)
     depth = max((token.level + 1 for token in tokens), default=0)  # The parser drops what lies deeper.
-    check_limit(depth, limits.MARKDOWN_NESTING, "is nested deeper than the limit of {} levels")
+    check_limit(depth, limits.MARKDOWN_NESTING, "is nested deeper than the limit of {limit} levels")
     html = _parser().renderer.render(tokens, _parser().options, env)
     # The marker of a footnote that was never defined is left behind by the parser.
     html = re.sub(r"(<code\b.*?</code>)|\[\^[\w-]+\]", lambda match: match[1] or "", html, flags=re.DOTALL)
     return replace(read_fragment(html, front_matter.get("title") or None), front_matter=front_matter)
 
 
-def split_front_matter(text: str, origin: str) -> tuple[dict[str, Any], str]:
+def _split_front_matter(text: str, origin: str) -> tuple[dict[str, Any], str]:
     above = ""
     if match := _FRONT_MATTER.match(text) or _FRONT_MATTER_BELOW_A_TITLE.match(text):
         above = match[1] if match[1].strip() else ""
@@ -99,3 +104,48 @@ def _raw_html(_renderer: object, tokens: Sequence[Token], index: int, _options: 
     # Some site generators read Markdown inside raw HTML, so links can be found there too.
     html = re.sub(r"!?\[([^\[\]]*)\]\([^()\s]*\)", lambda link: "" if link[0][0] == "!" else link[1], html)
     return f"<p>{html}</p>" if token.block and html.lstrip().startswith("&lt;") else html
+
+
+def read_plain(text: str, origin: str) -> Document:
+    """Blank lines and indentation mark the paragraphs, headings and quotations."""
+    front_matter, body = _split_front_matter(text, origin)
+    if book := _GUTENBERG.match(body):
+        body = book[1]
+    body = re.sub(r"(?m)^\f+", "", body).strip("\n").rstrip()  # A page can break anywhere, so it means nothing.
+    chunks = [chunk for chunk in re.split(r"\n\s*\n", body) if chunk.strip()]
+    if len(chunks) <= 2 and not _is_wrapped(body):
+        chunks = [line.strip() for line in body.splitlines() if line.strip()]
+
+    title = front_matter.get("title")
+    if chunks and _is_short_line(chunks[0], _MOST_WORDS_IN_A_TITLE) and title in {None, chunks[0].strip()}:
+        title = chunks.pop(0).strip().lstrip("# ")
+    blocks = [_block(chunk) for chunk in chunks if any(character.isalnum() for character in chunk)]
+    blocks[-1:] = [Block(last.text) for last in blocks[-1:]]  # A last line heads nothing.
+    return Document(title, tuple(blocks), front_matter)
+
+
+def _block(chunk: str) -> Block:
+    lines = [" ".join(line.split()) for line in chunk.splitlines()]
+    is_list = _LIST_ITEM.match(chunk)
+    is_indented = all(line.startswith(("  ", "\t")) for line in chunk.splitlines())
+    if not is_list and _is_short_line(chunk, _MOST_WORDS_IN_A_HEADING) and not chunk.rstrip().endswith("?"):
+        return Block(" ".join(chunk.split()).lstrip("# "), 2)
+    if not is_list and is_indented and len(lines) > 1:
+        return Block("\n".join(f"> {line}" for line in lines))
+    return Block("".join(("\n" if is_list and _LIST_ITEM.match(line) else " ") + line for line in lines).strip())
+
+
+def _is_short_line(chunk: str, most_words: int) -> bool:
+    line = chunk.strip()
+    return (
+        "\n" not in line
+        and max(len(line.split()), len(line) / 10) <= most_words
+        and line[-1] not in ".,;:!\"”'’]…。！」"
+        and not line[0].islower()
+    )
+
+
+def _is_wrapped(text: str) -> bool:
+    """Whether lines end where the margin was, rather than where paragraphs do."""
+    lines = [line.rstrip() for line in text.splitlines() if line.strip()]
+    return sum(line[-1] in '.?!:"”' for line in lines) < len(lines) / 2
