@@ -99,6 +99,7 @@ def test_every_command_and_flag_exists(project):
         assert (usage.code, [flag for flag in flags if flag not in usage.out]) == (0, []), words
 
 
+@pytest.mark.slow
 def test_the_extensions(project, server):
     page = ROOT / "docs/extending.md"
     provider, *others = examples(page, "toml")

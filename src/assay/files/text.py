@@ -135,6 +135,6 @@ def _encoding(data: bytes, declared: str | None = None) -> str:
         return "utf-8"
     guess = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
     # A few signs such as £ and × fit many code pages, of which Windows-1252 is by far the likeliest.
-    if guess["confidence"] < _LEAST_CONFIDENCE and not _NOT_WESTERN.search(data):
+    if guess["confidence"] < _LEAST_CONFIDENCE and len(accents) < len(data) / 5 and not _NOT_WESTERN.search(data):
         return "cp1252"
     return codecs.lookup(guess["encoding"] or "latin-1").name

@@ -175,7 +175,7 @@ def _document(page: lxml.html.HtmlElement) -> Document:
         cell.tag = "th"
         for paragraph in cell:
             paragraph.tail = " "
-    html = "".join(lxml.html.tostring(element, encoding="unicode") for element in page.body)
+    html = "".join(lxml.html.tostring(element, encoding="unicode") for element in page.xpath("body/*"))
     return replace(read_fragment(html, title), back_matter=tuple(notes))
 
 
