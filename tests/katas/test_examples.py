@@ -11,7 +11,7 @@ import assay.project
 from assay.files import write_text
 from assay.katas.checking import check
 from assay.katas.kata import read_kata
-from assay.study.katas.folders import Experiments
+from assay.katas.study.experiments import Experiments
 
 EXAMPLES = Path(assay.project.__file__).parent / "examples" / "katas"
 KATAS = EXAMPLES / "experiments" / "katas"

@@ -66,6 +66,18 @@ class KataLab:
         return [cell["outcomes"][outcome] for cell in self.json("aggregate", *more)["cells"]]
 
 
+@pytest.fixture(autouse=True)
+def no_drawing(request, monkeypatch):
+    """Drawing is most of the time that aggregating takes. A test that reads a chart asks for `drawing`."""
+    if "drawing" not in request.fixturenames:
+        monkeypatch.setattr("assay.files.charts.as_svg", lambda chart: b"")
+
+
+@pytest.fixture
+def drawing():
+    """Charts are really drawn."""
+
+
 @pytest.fixture
 def katas(project):
     lab = KataLab(project)

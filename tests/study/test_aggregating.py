@@ -67,7 +67,7 @@ def test_intervals_agree_with_scipy(katas):
     assert outcomes["tests_passing"]["ci"] == pytest.approx(stats.binomtest(5, 5).proportion_ci(method="wilson"))
 
 
-def test_an_outcome_of_the_users_own(katas):
+def test_an_outcome_of_the_users_own(katas, drawing):
     katas.project.configure('[study.outcomes.bundle_kb]\nbetter = "lower"\nsource = "build.size"')
     katas.study(outcomes="[bundle_kb]")
     katas.run(top={"build": {"size": 12}})
@@ -123,7 +123,7 @@ def test_an_unreadable_run_is_named_and_those_put_away_are_not_read(katas):
     assert warning in katas.assay("watch").err
 
 
-def test_names_stay_text_in_tables_charts_and_spreadsheets(katas):
+def test_names_stay_text_in_tables_charts_and_spreadsheets(katas, drawing):
     name = "=<b>|x"
     katas.study(factors=f'{{workflow: [plain, "{name}"]}}')
     katas.run(name)

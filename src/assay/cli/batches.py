@@ -16,7 +16,7 @@ from assay.cli import INTERRUPTED
 from assay.cli.options import Common, Spending, is_interactive
 from assay.engine.lab import Executor, Lab, Session
 from assay.engine.planning.estimates import Estimate
-from assay.engine.planning.plans import BatchResult, Plan
+from assay.engine.planning.plans import BatchResult
 from assay.engine.stages import Stage
 from assay.errors import AssayError, CostGuardError
 from assay.evals.batches import Batch, Stages, Work, agreed_cap
@@ -72,10 +72,7 @@ def spend(
     executor_for(lab, options)
     work = Stages(work) if isinstance(work, Sequence) else work
     batch = Batch(lab, work, limit=options.limit, retry_failed=options.retry_failed, batched=options.batch)
-    for one in batch.outlines:
-        show_plan(output, one.noun, one, itemised=options.dry_run and one.itemised, at_most=one.at_most)
-    if sum(bool(one.todo) for one in batch.outlines) > 1 and batch.estimate.usd:
-        output.say(f"[plan] estimate {dollars(batch.estimate.usd)} in all", "bold")
+    show_outlines(output, batch, itemised=options.dry_run)
     if options.dry_run:
         output.say("Dry run: nothing was sent.")
         return SpendResult().of(batch)
@@ -100,8 +97,11 @@ def spend(
     return outcome.of(batch)
 
 
-def not_begun(stages: Sequence[Stage], plans: Sequence[Plan]) -> list[BatchResult]:
-    return [BatchResult.not_begun(plan, listed=not stage.expected) for stage, plan in zip(stages, plans, strict=True)]
+def show_outlines(output: Output, batch: Batch, *, itemised: bool = False) -> None:
+    for one in batch.outlines:
+        show_plan(output, one.noun, one, itemised=itemised and one.itemised, at_most=one.at_most)
+    if sum(bool(one.todo) for one in batch.outlines) > 1 and batch.estimate.usd:
+        output.say(f"[plan] estimate {dollars(batch.estimate.usd)} in all", "bold")
 
 
 def in_session(

@@ -2,35 +2,47 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 from assay.cli.options import Common, Spending, refuse
-from assay.cli.study_options import Counting, Detach, Rq, Rule, Shards
+from assay.config import Project
 
 if TYPE_CHECKING:
     from assay.cli.study_phases import Phases
+
+Rq = Annotated[str, Argument(metavar="RQ", help="A study's id, or its folder.")]
+Shards = Annotated[int | None, Option(min=1, metavar="N", help="Runs at once. By default 5.")]
+Detach = Annotated[bool, Option("--detach", help="Run in the background, and return once work has begun.")]
+Rule = Annotated[
+    Literal["corrected", "one-sigma"] | None,
+    Option(help="What a finding needs: 1σ and a corrected test (the default), or 1σ alone. The file remembers it."),
+]
+CountAll = Annotated[
+    bool | None,
+    Option("--count-all/--no-count-all", help="Count every matched run, broken ones too, with its stored values."),
+]
+IgnoreFaults = Annotated[
+    bool, Option("--ignore-faults", help="Go on in spite of suspected faults in the measuring pipeline.")
+]
 
 
 def validate(common: Common, rq: Rq) -> int:
     """Check a study's frontmatter, names and rules, and say how far along it is."""
     phases = _phases(common, rq)
-    document = phases.validate()
-    common.output.document(document)
-    return 0 if document["valid"] else 2
+    return phases.finish(phases.validate())
 
 
 def status(common: Common) -> None:
     """List every study, with its state as its runs and findings show it."""
-    from assay.cli.study_phases import shelf_of
-    from assay.study.standing import survey
-    from assay.views.study import show_standings
+    from assay.study.folders import StudyFolders
+    from assay.views.formats import show_page
+    from assay.views.study import statuses_page
 
-    standings, broken = survey(shelf_of(common))
-    show_standings(common.output, standings, broken)
-    common.output.document({"studies": [*standings, *broken]})
+    statuses, invalid = StudyFolders(Project.find(), common.open_lab).statuses()
+    show_page(common.output, statuses_page(statuses, invalid))
+    common.output.document({"studies": [*statuses, *invalid]})
 
 
 def plan(
@@ -44,11 +56,8 @@ def plan(
 
 def run(common: Common, spending: Spending, rq: Rq, shards: Shards = None, detach: Detach = False) -> int:
     """Run the missing replicates. To resume, run it again."""
-    from assay.cli.study_running import run_batch
-
-    exit_code, document = run_batch(common, _phases(common, rq).task, spending, shards, detach=detach)
-    common.output.document(document)
-    return exit_code
+    phases = _phases(common, rq)
+    return phases.finish(phases.run(spending, shards, detach=detach))
 
 
 def watch(
@@ -65,15 +74,14 @@ def watch(
 
 def stop(common: Common, rq: Rq) -> None:
     """Stop a study's batch. Nothing that is paid for is lost."""
-    from assay.cli.study_phases import shelf_of
-    from assay.config import Project
-    from assay.study.batch import Batch
+    from assay.study.batch import BatchLock
+    from assay.study.folders import StudyFolders
     from assay.study.frontmatter import declared_id, read_study
 
     # Only its id is read, so that a slip in the README cannot keep a batch spending.
-    folder = shelf_of(common).find(rq)[0]
+    folder = StudyFolders(project := Project.find(), common.open_lab).find(rq)[0]
     study_id = declared_id(folder / "README.md") or read_study(folder).id
-    pid = Batch(Project.find(), study_id).stop()
+    pid = BatchLock(project, study_id).stop()
     resume = f"Stopped process {pid}. To carry on: assay study run {study_id}"
     common.output.say(resume if pid else f"{study_id} has no batch running.")
     common.output.document({"id": study_id, "stopped": pid is not None, "pid": pid})
@@ -85,19 +93,17 @@ def reanalyze(
     force: Annotated[bool, Option("--force", help="Also the runs that today's analyser has measured.")] = False,
 ) -> int:
     """Measure a study's kata folders again, and keep the earlier values. It calls no model."""
-    document = _phases(common, rq).reanalyze(force=force)
-    common.output.document(document)
-    return int(bool(document["failed"]))
+    phases = _phases(common, rq)
+    return phases.finish(phases.reanalyze(force=force))
 
 
-def aggregate(common: Common, counting: Counting, rq: Rq) -> None:
+def aggregate(common: Common, rq: Rq, count_all: CountAll = None, ignore_faults: IgnoreFaults = False) -> None:
     """Check the pipeline, then write runs.csv, summary.md and charts."""
-    common.output.document(_phases(common, rq).aggregate(counting))
+    common.output.document(_phases(common, rq, ignore_faults).aggregate(count_all=bool(count_all)))
 
 
 def findings(
     common: Common,
-    counting: Counting,
     rq: Rq,
     rule: Rule = None,
     check: Annotated[bool, Option("--check", help="Write nothing, and exit with 2 if a table is stale.")] = False,
@@ -105,67 +111,36 @@ def findings(
         list[str] | None, Option(metavar="F-x.y", help="Remove this contradicted finding. Repeatable.")
     ] = None,
     yes: Annotated[bool, Option("--yes", "-y", help="Remove every contradicted finding.")] = False,
+    count_all: CountAll = None,
+    ignore_faults: IgnoreFaults = False,
 ) -> int:
     """Bring findings.md up to date. Your own prose in it is kept."""
-    phases = _phases(common, rq)
+    phases = _phases(common, rq, ignore_faults)
     if not check:
-        common.output.document(phases.findings(rule, counting, remove=remove or (), remove_all=yes))
-        return 0
-    refuse({"--remove": remove, "--yes": yes, "--ignore-faults": counting.ignore_faults}, "does not apply to --check")
-    document = phases.check(rule, count_all=counting.count_all)
-    common.output.document(document)
-    return 2 if document["stale"] else 0
+        return phases.finish(phases.findings(rule, count_all, remove=remove or (), remove_all=yes))
+    refuse({"--remove": remove, "--yes": yes, "--ignore-faults": ignore_faults}, "does not apply to --check")
+    return phases.finish(phases.check(rule, count_all))
 
 
 def advance(
     common: Common,
     spending: Spending,
-    counting: Counting,
     rq: Rq,
     shards: Shards = None,
     detach: Detach = False,
     rule: Rule = None,
+    count_all: CountAll = None,
+    ignore_faults: IgnoreFaults = False,
 ) -> int:
     """Validate, plan, run, watch, aggregate and write findings, stopping at any error or open question."""
-    from assay.cli.study_running import run_batch
-    from assay.study.batch import Batch
-    from assay.study.findings.document import Document
-
-    phases, output = _phases(common, rq), common.output
-    study = phases.task.study
-    done: dict[str, object] = {}
-
-    def ended(exit_code: int) -> int:
-        output.document(done)
-        return exit_code
-
-    done["validate"] = validated = phases.validate()
-    if not validated["valid"]:
-        return ended(2)
-    if Batch(phases.task.project, study.id).running:
-        done["watch"] = phases.watch(follow=not (detach or spending.dry_run))
-        if detach or spending.dry_run:
-            return ended(0)
-    if not study.closed:
-        done["plan"] = planned = phases.plan(write=False)
-        if planned["missing"] or spending.retry_failed:
-            exit_code, done["run"] = run_batch(common, phases.task, spending, shards, detach=detach)
-            if exit_code or detach or spending.dry_run:
-                return ended(exit_code)
-    if spending.dry_run:
-        output.say("Dry run: nothing was written.")
-        return ended(0)
-    if counting.count_all is None:  # The summary must count the same runs as the findings.
-        counting = replace(counting, count_all=Document.read(study.findings_file).counts_all)
-    done["aggregate"] = phases.aggregate(counting)
-    done["findings"] = phases.findings(rule, counting)
-    return ended(0)
+    phases = _phases(common, rq, ignore_faults)
+    return phases.finish(dict(phases.advance(spending, shards, rule, count_all, detach=detach)))
 
 
-def _phases(common: Common, rq: str) -> "Phases":
+def _phases(common: Common, rq: str, ignore_faults: bool = False) -> "Phases":
     from assay.cli.study_phases import Phases
 
-    return Phases(common, rq)
+    return Phases(common, rq, ignore_faults=ignore_faults)
 
 
 COMMANDS: dict[str, Callable[..., int | None]] = {

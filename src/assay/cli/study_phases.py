@@ -1,26 +1,28 @@
-"""The phases of a study that spend nothing. Each prints for people, and returns its JSON document."""
+"""The phases of a study, as its commands run them. Each prints for people, and returns its JSON document."""
 
-from collections.abc import Iterable
-from functools import cached_property
+import asyncio
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import typer
 
-from assay.cli.options import Common, is_interactive
-from assay.cli.study_options import Counting
+from assay.cli.options import Common, Spending, is_interactive, refuse
 from assay.config import Project
-from assay.errors import AssayError, UsageError
-from assay.study import checks, planning
-from assay.study.batch import Batch
-from assay.study.design import Problem
-from assay.study.results import Results
-from assay.study.shelf import Shelf
-from assay.study.standing import standing_of
-from assay.study.summary import write_summary
+from assay.errors import AssayError, CostGuardError, UsageError
+from assay.money import ZERO, dollars
+from assay.study import checks
+from assay.study.batch import BatchLock, missing_runs, plan_path, write_plan
+from assay.study.figures import duration
+from assay.study.findings.document import FindingsFile
+from assay.study.folders import StudyFolders, status_of
+from assay.study.results import StudyResults
 from assay.text import counted
 from assay.views import study as views
+from assay.views.formats import show_page
 
 if TYPE_CHECKING:
+    from assay.evals.batches import Batch
     from assay.study.findings.effects import Rule
 
 Document = dict[str, Any]
@@ -28,141 +30,233 @@ Document = dict[str, Any]
 _WATCH_SECONDS = 5
 
 
-def shelf_of(common: Common) -> Shelf:
-    return Shelf(Project.find(), common.open_lab)
-
-
 class Phases:
-    def __init__(self, common: Common, rq: str) -> None:
-        self._output = common.output
+    def __init__(self, common: Common, rq: str, *, ignore_faults: bool) -> None:
+        self._common, self._output, self._ignore_faults = common, common.output, ignore_faults
+        self._exit_code = 0
         self._warned: set[str] = set()
-        shelf = shelf_of(common)
-        folder, *others = shelf.find(rq)
-        self.task = shelf.open(folder)
-        self._shorten = self.task.project.shorten
+        folders = StudyFolders(Project.find(), common.open_lab)
+        folder, *others = folders.find(rq)
+        self._source = folders.open(folder)
+        self._study, self._shorten = self._source.study, self._source.project.shorten
+        self._lock = BatchLock(self._source.project, self._study.id)
         if others:
             also = ", ".join(map(self._shorten, others))
             self._output.warn(f"[note] Using {self._shorten(folder)}. The same id is also in {also}.")
 
+    def finish(self, document: Document) -> int:
+        """Prints the JSON, and returns the exit code."""
+        self._output.document(document)
+        return self._exit_code
+
+    def advance(
+        self, spending: Spending, shards: int | None, rule: "Rule | None", count_all: bool | None, *, detach: bool
+    ) -> Iterator[tuple[str, Document]]:
+        """The document of each phase that it reaches."""
+        waits = not (detach or spending.dry_run)
+        yield "validate", self.validate()
+        if self._exit_code:
+            return
+        if self._lock.running:
+            yield "watch", self.watch(follow=waits)
+            if not waits:
+                return
+        if not self._study.closed:
+            yield "plan", (plan := self.plan(write=False))
+            if plan["missing"] or spending.retry_failed:
+                yield "run", self.run(spending, shards, detach=detach)
+                if self._exit_code or not waits:
+                    return
+        if spending.dry_run:
+            self._output.say("Dry run: nothing was written.")
+            return
+        if count_all is None:  # The summary must count the same runs as the findings.
+            count_all = FindingsFile.read(self._study.findings_file).counts_all
+        yield "aggregate", self.aggregate(count_all=count_all)
+        yield "findings", self.findings(rule, count_all)
+
     def validate(self) -> Document:
-        problems = [*self._problems, *checks.missing_credentials(self.task), *checks.missing_settings(self.task)]
-        self._warn(checks.located(self.task, problem) for problem in problems if not problem.fatal)
-        for problem in (problem for problem in problems if problem.fatal):
-            self._output.warn(f"[err ] {checks.located(self.task, problem)}", "red")
-        standing, routes = standing_of(Results(self.task)), checks.routes_of(self.task)
-        errors = sum(problem.fatal for problem in problems)
-        if errors:
-            self._output.warn(f"{standing.id} is not valid: {counted(errors, 'error')}.", "red")
+        source, results = self._source, StudyResults(self._source)
+        problems, status = [*results.problems, *checks.missing_credentials(source)], status_of(results)
+        self._warn(checks.located(source, problem) for problem in problems if not problem.fatal)
+        if errors := [problem for problem in problems if problem.fatal]:
+            for problem in errors:
+                self._output.warn(f"[err ] {checks.located(source, problem)}", "red")
+            self._output.warn(f"{status.id} is not valid: {counted(len(errors), 'error')}.", "red")
+            self._exit_code = 2
         else:
-            views.show_validated(self._output, standing, routes)
+            views.show_validated(self._output, source, status)
         listed = [{"line": one.line, "message": one.message, "fatal": one.fatal} for one in problems]
-        return {"valid": not errors, **vars(standing), "routes": list(routes), "problems": listed}
+        return {"valid": not errors, **vars(status), "routes": list(checks.routes_of(source)), "problems": listed}
 
     def plan(self, *, write: bool) -> Document:
-        checks.refuse_to_plan(self.task, self._problems)
-        self._warn(checks.located(self.task, problem) for problem in self._problems)
-        fill = planning.fill_of(self.task)
-        written = write and planning.write_plan(self.task, fill)
-        path = self._shorten(planning.plan_path(self.task))
-        cost = self.task.cost_of(fill)
-        views.show_fill(self._output, self.task, fill, cost, path, written=written)
-        return views.fill_document(self.task, fill, cost) | {"path": path, "written": written}
+        source = self._source
+        self._warn(checks.warnings_for_new_runs(source))
+        missing = missing_runs(source)
+        written = write and write_plan(source, missing)
+        cost = source.estimate().usd if missing.runs else ZERO
+        return views.show_missing(
+            self._output, source, missing, cost, self._shorten(plan_path(source)), written=written
+        )
+
+    def run(self, spending: Spending, shards: int | None, *, detach: bool) -> Document:
+        from assay.cli.batches import SpendResult, executor_for, show_outlines, spend
+        from assay.evals.batches import Batch, Stages
+
+        source, study, common = self._source, self._study, self._common
+        refuse(
+            {"--concurrency": shards and spending.concurrency}, "and --shards are the same setting, so give only one"
+        )
+        refuse({"--detach": detach and spending.dry_run}, "does not apply to a dry run")
+        refuse(
+            {"--batch": spending.batch and not source.can_batch}, "does not apply to agents, which wait for each reply"
+        )
+        refuse({"--shards": spending.batch and shards}, "does not apply with --batch, which sends in waves")
+        if study.closed:
+            raise UsageError(f"{study.id} is closed ({study.closed}). To run it, take `closed:` out of its README.")
+        checks.warnings_for_new_runs(source)
+        missing = missing_runs(source)
+        if (shards := shards or spending.concurrency) or not (spending.batch or spending.executor == "ray"):
+            spending = replace(spending, concurrency=missing.at_once(shards))
+        stages, lab = source.stages(), source.context.open_lab()
+        executor_for(lab, spending)
+        if spending.dry_run:
+            return spend(lab, common, spending, stages).document()
+
+        self._lock.refuse_if_running()
+        batch = Batch(
+            lab, Stages(stages), limit=spending.limit, retry_failed=spending.retry_failed, batched=spending.batch
+        )
+        if batch.planned():
+            source.check_ready()
+            for problem in checks.missing_credentials(source):
+                raise UsageError(problem.message)
+            try:
+                spending = self._agreed(spending, batch, missing.wall_clock(spending.concurrency))
+            except CostGuardError as refusal:
+                show_outlines(self._output, batch)
+                self._output.warn(str(refusal))
+                self._exit_code = refusal.exit_code
+                return SpendResult(stopped_by=refusal).of(batch).document()
+            write_plan(source, missing)
+            if detach:
+                show_outlines(self._output, batch)
+                return SpendResult().of(batch).document() | self._detach(spending)
+        with self._lock.held():
+            outcome = spend(lab, common, spending, stages)
+        self._source, self._exit_code = source.reopened(), outcome.exit_code
+        return outcome.document()
+
+    def _agreed(self, spending: Spending, batch: "Batch", seconds: float | None) -> Spending:
+        """The options to run with, once the user has said yes. Nothing asks again after this."""
+        from assay.cli.batches import guard
+
+        if not spending.yes:
+            runs = " and ".join(counted(len(outline.todo), outline.noun) for outline in batch.outlines)
+            time = duration(None if spending.limit or spending.batch else seconds)
+            offer = f"{runs} (estimated cost {dollars(batch.estimate.usd)}, time {time})"
+            if is_interactive():
+                if not typer.confirm(f"Start {offer}?", err=True):
+                    raise CostGuardError("Nothing was sent.")
+                spending = replace(spending, yes=batch.estimate.usd is not None)
+            elif spending.max_cost is None:
+                raise CostGuardError(f"This would start {offer}. Add --yes or --max-cost USD.")
+        cap = guard(self._output, spending, batch.estimate, batch.targets)
+        return replace(spending, yes=True, max_cost=None if cap is None else float(cap))
+
+    def _detach(self, spending: Spending) -> Document:
+        options = {**vars(spending), "prod": self._common.prod, "debug": self._common.debug}
+        given = {f"--{name.replace('_', '-')}": value for name, value in options.items() if value is not None}
+        flags = [flag if value is True else f"{flag}={value}" for flag, value in given.items() if value is not False]
+        pid, log = self._lock.detach(["study", "run", str(self._study.folder), *flags])
+        self._output.say(f"Process {pid} has begun, and its log is {self._shorten(log)}.")
+        self._output.say(f"Next: assay study watch {self._study.id}", "dim")
+        return {"pid": pid, "log": log}
 
     def watch(self, *, follow: bool) -> Document:
-        batch, shown = Batch(self.task.project, self.task.study.id), None
-        while follow and batch.running:
-            if shown != (progress := (results := Results(self.task)).progress):
-                views.show_progress(self._output, results, batch)
-            shown = progress
-            batch.ends_within(_WATCH_SECONDS)
-            self.task.refresh()
-        results = Results(self.task)
-        self._warn_about(results)
-        views.show_progress(self._output, results, batch)
-        views.show_so_far(self._output, results)
-        state = {"running": batch.running, "pid": batch.pid, "done": results.progress, "total": results.study.target}
-        return state | views.results_document(results, self.task.correctness)
+        lock, target, shown = self._lock, self._study.target, None
+        while True:
+            pid, results = lock.pid, StudyResults(self._source)
+            state = f"running as process {pid}" if pid else "complete" if results.progress == target else "not running"
+            log = f"; its log is {self._shorten(lock.log)}" if pid and lock.log else ""
+            if shown != (shown := f"[{results.progress}/{target}] {self._study.id}: {state}{log}"):
+                self._output.say(shown, "bold")
+            if not (follow and pid):
+                break
+            lock.ends_within(_WATCH_SECONDS)
+            self._source = self._source.reopened()
+        self._warn(views.input_warnings(results))
+        show_page(self._output, views.progress_page(results))
+        progress = {"running": lock.running, "pid": pid, "done": results.progress, "total": target}
+        return progress | views.results_document(results, self._source.correctness)
 
     def reanalyze(self, *, force: bool) -> Document:
-        import asyncio
+        from assay.katas.study.reanalysis import Reanalysed, reanalyse
 
-        from assay.study.katas.reanalysis import Reanalysed, reanalyse
+        def show(one: Reanalysed) -> None:
+            if one.state == "failed":
+                self._output.say(f"[err ] {one.run}: {one.detail}", "red")
+            elif one.state == "measured":
+                self._output.say(f"[done] {one.run}")
 
-        async def each() -> list[Reanalysed]:
-            done = []
-            async for one in reanalyse(self.task, force=force):
-                done.append(one)
-                views.show_reanalysed(self._output, one.run, one.state, one.detail)
-            return done
-
-        with Batch(self.task.project, self.task.study.id).held():
-            runs = asyncio.run(each())
-        counts = {
-            state: sum(one.state == state for one in runs) for state in ("measured", "current", "skipped", "failed")
+        with self._lock.held():
+            runs = asyncio.run(reanalyse(self._source, show, force=force))
+        words = {
+            "measured": "measured",
+            "current": "up to date",
+            "skipped": "with nothing to measure",
+            "failed": "failed",
         }
-        views.show_reanalysis(self._output, self.task.study.id, counts)
+        counts = {state: sum(one.state == state for one in runs) for state in words}
+        self._output.say(", ".join(f"{n:,} {words[state]}" for state, n in counts.items()) + ".", "bold")
+        if counts["measured"]:
+            kept = "The earlier values are in each folder's earlier-metrics/."
+            self._output.say(f"{kept} Next: assay study aggregate {self._study.id}")
+        self._exit_code = int(bool(counts["failed"]))
         return counts | {"runs": runs}
 
-    def aggregate(self, counting: Counting) -> Document:
-        results = Results(self.task, count_all=bool(counting.count_all))
-        warnings = self._vet(results, counting)
-        written = write_summary(results)
-        views.show_results(self._output, results)
-        self._output.say(f"\nWrote runs.csv, summary.md and charts in {self._shorten(results.study.folder)}.")
+    def aggregate(self, *, count_all: bool) -> Document:
+        self._check_pipeline(results := StudyResults(self._source, count_all=count_all))
+        written, page = views.write_results(results), views.results_page(results)
+        show_page(self._output, replace(page, sections=page.sections[1:]))
+        self._warn(page.sections[0].warnings)
+        self._output.say(f"\nWrote runs.csv, summary.md and charts in {self._shorten(self._study.folder)}.")
         return views.results_document(results) | {
-            "warnings": warnings + results.cautions(),
+            "warnings": [problem.message for problem in results.problems] + results.caveats(),
             "faults": results.all_faults,
             "written": [self._shorten(path) for path in written],
         }
 
     def findings(
-        self, rule: "Rule | None", counting: Counting, *, remove: Iterable[str] = (), remove_all: bool = False
+        self, rule: "Rule | None", count_all: bool | None, *, remove: Iterable[str] = (), remove_all: bool = False
     ) -> Document:
-        from assay.study.findings.revision import Revision
-        from assay.views.study_findings import revision_document, show_revision, show_surprises
+        from assay.study.findings.update import FindingsUpdate
 
-        revision = Revision(self.task, rule=rule, count_all=counting.count_all)
-        self._vet(revision.results, counting)
-        show_surprises(self._output, revision)
-        if any(surprise.faults for surprise in revision.surprises) and not counting.ignore_faults:
+        update = FindingsUpdate(self._source, rule=rule, count_all=count_all)
+        self._check_pipeline(update.results)
+        self._warn(views.shift_warnings(update))
+        if any(shift.faults for shift in update.shifts) and not self._ignore_faults:
             raise AssayError("The spot-check failed, so nothing was written. Fix those runs, or add --ignore-faults.")
-        revision.remove(dict.fromkeys([*remove, *revision.contradicted] if remove_all else remove))
-        for name in list(revision.contradicted) if is_interactive() else ():
-            if typer.confirm(f"The data no longer support {name}, {revision.findings[name]}. Remove it?", err=True):
-                revision.remove([name])
-        show_revision(self._output, revision, copy=revision.save())
-        return revision_document(revision)
+        update.remove(dict.fromkeys([*remove, *update.contradicted] if remove_all else remove))
+        for name in list(update.contradicted) if is_interactive() else ():
+            if typer.confirm(f"The data no longer support {name}, {update.findings[name]}. Remove it?", err=True):
+                update.remove([name])
+        return views.show_update(self._output, update, copy=update.save())
 
-    def check(self, rule: "Rule | None", *, count_all: bool | None) -> Document:
-        from assay.study.findings.revision import Revision
-        from assay.views.study_findings import show_check
+    def check(self, rule: "Rule | None", count_all: bool | None) -> Document:
+        from assay.study.findings.update import FindingsUpdate
 
-        if not (path := self.task.study.findings_file).exists():
+        if not (path := self._study.findings_file).exists():
             raise UsageError(f"There is no {self._shorten(path)} to check.")
-        revision = Revision(self.task, rule=rule, count_all=count_all)
-        show_check(self._output, revision)
-        own = revision.own_tables
-        return {
-            "stale": revision.stale,
-            "checked": own.checked,
-            "unplaced": own.unplaced,
-            "notes": revision.style_notes,
-        }
+        update = FindingsUpdate(self._source, rule=rule, count_all=count_all)
+        self._exit_code = 2 if update.stale else 0
+        return views.show_check(self._output, update)
 
-    def _vet(self, results: Results, counting: Counting) -> list[str]:
-        """What comes before any figure is written. Returns the warnings."""
-        self._warn_about(results)
-        if any(fault.ours for fault in results.all_faults) and not counting.ignore_faults:
+    def _check_pipeline(self, results: StudyResults) -> None:
+        """This comes before any figure is written."""
+        self._warn(views.input_warnings(results))
+        if any(fault.ours for fault in results.all_faults) and not self._ignore_faults:
             raise AssayError("The measuring may be at fault, so nothing was written. To go on, add --ignore-faults.")
-        return [problem.message for problem in self._problems]
-
-    def _warn_about(self, results: Results) -> None:
-        self._warn(checks.located(self.task, problem) for problem in self._problems)
-        self._warn(f"Suspected pipeline fault in {fault.place}: {fault.message}." for fault in results.all_faults)
-
-    @cached_property
-    def _problems(self) -> list[Problem]:
-        return checks.problems_of(self.task)
 
     def _warn(self, messages: Iterable[str]) -> None:
         """Each once, however many phases meet it."""

@@ -25,7 +25,7 @@ from assay.evals import early_stopping, journal
 from assay.evals.batches import Batch, Follow, Outline
 from assay.evals.candidates import TYPICAL_ANSWER_WORDS, Candidate, Outputs, require
 from assay.evals.comparisons import ScoreTable
-from assay.evals.data.fields import lookup
+from assay.evals.data.fields import as_text, lookup
 from assay.evals.judges import Judge, baseline_score
 from assay.evals.samples import Sample
 from assay.evals.scorers import Question, Scorer, guarded
@@ -44,10 +44,12 @@ class Wave(NamedTuple):
 
     samples: Sequence[Sample]
     candidates: Sequence[Candidate]
+    replicates: Sequence[int] = ()
+    """Which ones, counting from 1. By default all of the eval's."""
 
     @property
     def id(self) -> Hashable:
-        return tuple(sample.id for sample in self.samples), tuple(one.name for one in self.candidates)
+        return tuple(sample.id for sample in self.samples), tuple(one.name for one in self.candidates), *self.replicates
 
 
 class _Asked(NamedTuple):
@@ -132,9 +134,14 @@ class Eval:
                 jobs.append(self.prepare(job, sample) if self.prepare else job)
         return jobs
 
-    def judge_jobs(self, wave: Wave) -> list[Job]:
-        """The judges' runs, for the outputs that there are by now."""
-        return [asked.job for asked in self._ask(self._results(wave), self._judges)] if self._judges else []
+    def judge_jobs(self, wave: Wave, *, expected: bool = False) -> list[Job]:
+        """The judges' runs, for the outputs that there are by now. `expected` is for an estimate, never to be run."""
+        return self._judge_jobs(self._results(wave), expected=expected) if self._judges else []
+
+    def check(self) -> None:
+        """Raises, naming the row, if a sample could not be run or scored."""
+        self._check_for_scorers()
+        self._check_for(self.candidates)
 
     def score(self, wave: Wave, table: ScoreTable | None = None) -> list[Result]:
         """The results that the journal holds, in the order of `jobs`, with their scores. This sends nothing.
@@ -193,12 +200,9 @@ class Eval:
             self._planned_keys[wave.id] = plan.keys
             if self._judges:
                 results = self._results(wave)
-                for result in results:
-                    if not (has_a_reply(result.failure) or result.candidate in self.columns):
-                        judgments.provisional = judgments.at_most = True
-                        result.run_id, result.failure, result.output = None, None, _placeholder(result)
-                jobs = [asked.job for asked in self._ask(results, self._judges)]
-                judgments.add(batch.plan(jobs, already=len(judgments.todo)))
+                if any(map(self._is_to_run, results)):
+                    judgments.provisional = judgments.at_most = True
+                judgments.add(batch.plan(self._judge_jobs(results, expected=True), already=len(judgments.todo)))
             if self.until_settled:  # What is decided already needs no more.
                 self.score(wave, table)
 
@@ -247,14 +251,16 @@ class Eval:
                 raise UsageError(f"{sample.place}{field}, for the scorer {scorer.name}: {error}") from error
 
     @cached_property
-    def _order(self) -> list[Sample]:
+    def order(self) -> list[Sample]:
         """Random, so that an eval that is cut short has a fair sample of the rows."""
         return early_stopping.in_random_order(self.samples, attrgetter("group"), self.seed)
 
     def _waves(self, table: ScoreTable, *, first: int | None = None, batched: bool = False) -> Iterator[Wave]:
         """With early stopping, each wave depends on what has been added to `table` since the last."""
         runs = _RUNS_IN_A_PROVIDERS_BATCH if batched else _RUNS_IN_A_WAVE
-        for samples, candidates in self._undecided(table) if self.until_settled else [(self._order, self.candidates)]:
+        for samples, candidates, _ in (
+            self._undecided(table) if self.until_settled else [Wave(self.order, self.candidates)]
+        ):
             most = max(1, runs // (len(candidates) * self.replicates))
             most = min(most, _ROWS_IN_A_JUDGED_WAVE) if self._judges and not batched else most
             start = 0
@@ -264,12 +270,12 @@ class Eval:
                 start += size
 
     def _undecided(self, table: ScoreTable) -> Iterator[Wave]:
-        groups = [list(group) for _, group in groupby(self._order, attrgetter("group"))]
+        groups = [list(group) for _, group in groupby(self.order, attrgetter("group"))]
         for chosen, rivals in early_stopping.until_settled(groups, table.rivals, table.running):
             yield Wave(list(chain(*chosen)), [one for one in self.candidates if one.name in (table.baseline, *rivals)])
 
     def _cells(self, wave: Wave) -> Iterator[tuple[Sample, int, Candidate]]:
-        return product(wave.samples, range(1, self.replicates + 1), wave.candidates)
+        return product(wave.samples, wave.replicates or range(1, self.replicates + 1), wave.candidates)
 
     def _job(self, workflow: Workflow[Any, Any], input: Any, name: str, label: str, replicate: int = 1) -> Job:
         origin, number = {"eval": self.name, "name": name}, journal.replicate_number(self.draw, replicate)
@@ -297,6 +303,14 @@ class Eval:
             results.append(result := Result(sample, candidate.name, replicate, self.lab, *ended))
             result.baseline = None if candidate is wave.candidates[0] else results[-2].baseline or results[-2]
         return results
+
+    def _is_to_run(self, result: Result) -> bool:
+        return not (has_a_reply(result.failure) or result.candidate in self.columns)
+
+    def _judge_jobs(self, results: Sequence[Result], *, expected: bool) -> list[Job]:
+        for result in filter(self._is_to_run, results) if expected else ():
+            result.run_id, result.failure, result.output = None, None, _placeholder(result)
+        return [asked.job for asked in self._ask(results, self._judges)]
 
     def _ask(self, results: Sequence[Result], scorers: Sequence[Scorer]) -> list[_Asked]:
         """Gives the results the scores that need no judge, and returns the questions for the rest."""
@@ -329,7 +343,8 @@ def _keep_in_step(results: Sequence[Result], asked: set[tuple[int, str]], awaiti
 
 def _placeholder(result: Result) -> str:
     """An output of a typical length, and like no other, to estimate its judging by."""
-    return f"{result.sample.id}/{result.candidate}/{result.replicate}" + " word" * TYPICAL_ANSWER_WORDS
+    words = max(TYPICAL_ANSWER_WORDS, len(as_text(result.sample.target).split()))
+    return f"{result.sample.id}/{result.candidate}/{result.replicate}" + " word" * words
 
 
 def _always_failing(result: BatchResult, *, bad_replies_too: bool) -> dict[str, str]:

@@ -4,6 +4,7 @@ The lock is an open transaction on an empty SQLite file. The system lets go of t
 holder ends, on every platform, and looking at it disturbs nobody.
 """
 
+import json
 import os
 import sqlite3
 import subprocess
@@ -18,10 +19,36 @@ from signal import SIGTERM
 from assay.config import STATE_FOLDER, Project
 from assay.errors import AssayError, UsageError
 from assay.files import read_end, read_text, write_text
+from assay.study.source import MissingRuns, RunSource
+from assay.text import counted
 
 _POLL_SECONDS = 0.05
 _STOP_SECONDS = 60
 _LOG_BYTES = 1_000_000
+
+
+def missing_runs(source: RunSource) -> MissingRuns:
+    """A closed study lacks nothing."""
+    missing = source.missing()
+    return (
+        MissingRuns([], 0, {cell: "the study is closed" for cell, _ in missing.runs})
+        if source.study.closed
+        else missing
+    )
+
+
+def plan_path(source: RunSource) -> Path:
+    return source.context.root / "experiments" / "batch-plans" / f"{source.study.id.lower()}-fill.json"
+
+
+def write_plan(source: RunSource, missing: MissingRuns) -> bool:
+    """With nothing missing there is no new file, but an old one is emptied so that nobody runs it again."""
+    path, study, runs = plan_path(source), source.study, [entry for _, entry in missing.runs]
+    if not (runs or path.exists()):
+        return False
+    description = f"{counted(len(runs), 'run')} to bring {study.id} to min_replicates={study.min_replicates}"
+    write_text(path, json.dumps({"name": path.stem, "description": description, "runs": runs}, indent=2) + "\n")
+    return True
 
 
 def state_folder(project: Project, study_id: str) -> Path:
@@ -32,7 +59,7 @@ def stamp() -> str:
     return f"{datetime.now(UTC):%Y-%m-%d_%H-%M-%S.%f}"
 
 
-class Batch:
+class BatchLock:
     def __init__(self, project: Project, study_id: str) -> None:
         self._id = study_id
         self._folder = state_folder(project, study_id)

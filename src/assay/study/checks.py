@@ -7,56 +7,55 @@ from pathlib import Path
 from assay.config import CONFIG_FILE, StudyRoute
 from assay.errors import UsageError, unknown_name
 from assay.study.design import Cell, Problem, Study, fits
-from assay.study.task import Task
+from assay.study.source import RunSource
 
 
-def problems_of(task: Task) -> list[Problem]:
+def problems_of(source: RunSource) -> list[Problem]:
     """In the order of their lines."""
-    study = task.study
+    study = source.study
     found = [
         *study.problems,
         *_set_twice(study),
         *_overlaps(study),
-        *_broken_rules(task),
-        *_unknown_outcomes(task),
+        *_broken_rules(source),
+        *_unknown_outcomes(source),
         *_idle_declarations(study),
-        *task.problems(),
+        *source.problems(),
     ]
     return sorted(dict.fromkeys(found), key=lambda problem: problem.line or 0)
 
 
-def located(task: Task, problem: Problem) -> str:
-    return f"{task.project.shorten(task.study.readme)}, line {problem.line}: " * bool(problem.line) + problem.message
+def located(source: RunSource, problem: Problem) -> str:
+    return (
+        f"{source.project.shorten(source.study.readme)}, line {problem.line}: " * bool(problem.line) + problem.message
+    )
 
 
-def refuse_to_plan(task: Task, problems: list[Problem]) -> None:
-    if grave := [located(task, problem) for problem in problems if problem.fatal and problem.spoils_runs]:
-        raise UsageError("\n".join([f"{task.study.id} is not valid, so no run is planned.", *grave]))
+def warnings_for_new_runs(source: RunSource) -> list[str]:
+    """Raises if a problem would spoil them."""
+    problems = problems_of(source)
+    if grave := [located(source, problem) for problem in problems if problem.fatal and problem.spoils_runs]:
+        raise UsageError("\n".join([f"{source.study.id} is not valid, so no run is planned.", *grave]))
+    return [located(source, problem) for problem in problems]
 
 
-def routes_of(task: Task) -> dict[str, StudyRoute]:
+def routes_of(source: RunSource) -> dict[str, StudyRoute]:
     """The gateways that new runs would go through. Of pooled names, only the first is run."""
-    models = {cell.name(dimension) for cell in task.study.cells for dimension in ("model", "judge")}
-    routes = task.project.settings.study.routes.items()
+    models = {cell.name(dimension) for cell in source.study.cells for dimension in ("model", "judge")}
+    routes = source.project.settings.study.routes.items()
     return {name: route for name, route in routes if any(fits(model, route.models) for model in models)}
 
 
-def missing_credentials(task: Task) -> Iterator[Problem]:
-    for name, route in () if task.study.closed else routes_of(task).items():
+def missing_credentials(source: RunSource) -> Iterator[Problem]:
+    for name, route in () if source.study.closed else routes_of(source).items():
         lacks = []
-        if route.folder and not (task.project.root / Path(route.folder).expanduser()).is_dir():
+        if route.folder and not (source.project.root / Path(route.folder).expanduser()).is_dir():
             lacks.append(f"the folder {route.folder}")
-        if route.variable and not task.project.variable(route.variable):
+        if route.variable and not source.project.variable(route.variable):
             lacks.append(f"{route.variable} in .env")
         if lacks:
             message = f"Models on the {name} route need {' and '.join(lacks)}. {route.help}"
             yield Problem(message.strip(), spoils_runs=False)
-
-
-def missing_settings(task: Task) -> Iterator[Problem]:
-    if task.study.task == "katas" and not (task.project.root / CONFIG_FILE).is_file():
-        message = f"There is no {CONFIG_FILE}, so no methodology rule or gateway route was checked. Run `assay init`."
-        yield Problem(message, fatal=False)
 
 
 def _set_twice(study: Study) -> Iterator[Problem]:
@@ -83,9 +82,9 @@ def _overlaps(study: Study) -> Iterator[Problem]:
                 )
 
 
-def _broken_rules(task: Task) -> Iterator[Problem]:
-    for rule in task.project.settings.study.rules:
-        for cell in (cell for cell in task.study.cells if cell.fits(rule.when)):
+def _broken_rules(source: RunSource) -> Iterator[Problem]:
+    for rule in source.project.settings.study.rules:
+        for cell in (cell for cell in source.study.cells if cell.fits(rule.when)):
             for dimension, allowed in rule.require.items():
                 for name in (name for name in cell.names(dimension) if not fits(name, allowed)):
                     yield Problem(
@@ -101,11 +100,14 @@ def _subject(cell: Cell, dimensions: list[str]) -> str:
     return ", ".join(map(cell.name, dimensions)) or "A cell"
 
 
-def _unknown_outcomes(task: Task) -> Iterator[Problem]:
-    named = [*task.study.outcomes.items(), *((name, s.line) for s in task.study.skipped_work for name in s.outcomes)]
+def _unknown_outcomes(source: RunSource) -> Iterator[Problem]:
+    named = [
+        *source.study.outcomes.items(),
+        *((name, s.line) for s in source.study.skipped_work for name in s.outcomes),
+    ]
     for name, line in named:
-        if name not in task.glossary:
-            yield Problem(str(unknown_name("outcome", name, task.glossary)), line, spoils_runs=False)
+        if name not in source.glossary:
+            yield Problem(str(unknown_name("outcome", name, source.glossary)), line, spoils_runs=False)
 
 
 def _idle_declarations(study: Study) -> Iterator[Problem]:

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import product
 from pathlib import Path
 
-_NAMED_BY_VALUE = {"kata_base", "prompt", "workflow", "model", "essay", "contestant"}
+_NAMED_BY_VALUE = {"kata_base", "prompt", "workflow", "model", "essay", "contestant", "candidate"}
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,7 @@ class Study:
     id: str
     question: str
     task: str
+    """The name of a registered task, or the path of an eval."""
     factors: Mapping[str, Sequence[Level]]
     controls: Level
     outcomes: Mapping[str, int]

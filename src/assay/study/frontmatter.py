@@ -3,6 +3,8 @@
 import math
 import re
 from collections.abc import Iterator
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +15,23 @@ from assay.files.yaml import line_finder, parse_yaml
 from assay.study.design import Level, Problem, Setting, SkippedWork, Study
 from assay.validation import KeyPath, respelled, spelling
 
-TASKS = ("katas", "completion", "judging")
+EVAL_PATH = re.compile(r"evals/(.+)\.yaml")
 
 _REQUIRED = ("id", "question", "factors", "controls", "outcomes", "min_replicates")
 _OPTIONAL = ("task", "closed", "test_list", "skipped_work", "status")  # The state is read off the data, not `status`.
 _INNER = (
     *("any", "cells", "reason", "kata_base", "prompt", "workflow", "model"),
-    *("essay", "prefix_label", "judge", "contestant", "dimension"),
+    *("essay", "prefix_label", "judge", "contestant", "dimension", "candidate"),
 )
 _BLOCK = re.compile(r"\s*+(?:#[^\n]*\s*+)?---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 _ID = re.compile(r"""^id[ \t]*:[ \t]*["']?([^\s"']+)""", re.MULTILINE | re.IGNORECASE)
 _NOTHING = ("", "~", "null", None)
+
+
+@cache
+def registered_tasks() -> dict[str, EntryPoint]:
+    """Each names a subclass of `RunSource`."""
+    return {entry.name: entry for entry in entry_points(group="assay.study_tasks")}
 
 
 def declared_id(readme: Path) -> str | None:
@@ -61,9 +69,6 @@ class _Reader:
             raise UsageError(f"{self._readme}: the frontmatter has no {', '.join(missing)}.{hints}")
         if not re.fullmatch(r"\w[\w.-]{0,99}", self._text("id")):
             raise self._error(("id",), "names files, so it takes only letters, digits, dots and dashes")
-        task = spelling(self._text("task"), TASKS) if "task" in keys else TASKS[0]
-        if task not in TASKS:
-            raise UsageError(f"{self._readme}, line {self._line('task')}: {unknown_name('task', task, TASKS)}")
         factors = self._factors()
         outcomes = {self._text(*path): self._line(*path) for path in self._items("outcomes")}
         if not outcomes:
@@ -72,7 +77,7 @@ class _Reader:
             folder=self._readme.parent,
             id=self._text("id"),
             question=self._text("question"),
-            task=task,
+            task=self._task(),
             factors=factors,
             controls=self._level("controls"),
             outcomes=outcomes,
@@ -93,6 +98,13 @@ class _Reader:
         except UsageError as error:
             raise UsageError(f"{self._readme}, line {self._line(*path)}: {error}") from error
         return {key: self._respelled(inner, *path, key) for key, inner in fields.items()}
+
+    def _task(self) -> str:
+        task = spelling(self._text("task"), registered_tasks()) if "task" in self._data else "katas"
+        if not (task in registered_tasks() or EVAL_PATH.fullmatch(task)):
+            unknown = f"{unknown_name('task', task, registered_tasks())} For an eval, give its file: evals/NAME.yaml."
+            raise UsageError(f"{self._readme}, line {self._line('task')}: {unknown}")
+        return task
 
     def _factors(self) -> dict[str, list[Level]]:
         names = self._mapping("factors")

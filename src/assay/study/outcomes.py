@@ -17,7 +17,9 @@ _RATE = "_correct_rate"
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Measure:
+    """One of a study's outcomes."""
+
     name: str
     better: Direction = "neither"
     kind: Kind = "number"
@@ -29,6 +31,8 @@ class Outcome:
     """It does not follow the size of the kata or essay."""
     across_test_lists: bool = True
     """It means the same whether or not a workflow writes a test list first."""
+    is_score: bool = False
+    """An eval's scorer gives it."""
     source: str | None = None
     pattern: re.Pattern[str] | None = None
 
@@ -51,13 +55,13 @@ def is_number(value: object) -> TypeGuard[float]:
     return isinstance(value, int | float) and abs(value) < 1e100  # Not NaN, and safe to square.
 
 
-def glossary(built_in: Iterable[Outcome], declared: Mapping[str, StudyOutcome]) -> dict[str, Outcome]:
+def glossary(built_in: Iterable[Measure], declared: Mapping[str, StudyOutcome]) -> dict[str, Measure]:
     known = {outcome.name: outcome for outcome in built_in}
     for name, own in declared.items():
         known[name] = replace(
-            known.get(name, Outcome(name)), **{key: getattr(own, key) for key in own.model_fields_set}
+            known.get(name, Measure(name)), **{key: getattr(own, key) for key in own.model_fields_set}
         )
     rates = (
-        Outcome(f"{name}_rate", "higher", "rate", across_tasks=True) for name in known if name.endswith("_correct")
+        Measure(f"{name}_rate", "higher", "rate", across_tasks=True) for name in known if name.endswith("_correct")
     )
     return {rate.name: rate for rate in rates if rate.counts[1] in known} | known

@@ -5,39 +5,40 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from assay.study.design import Cell
-from assay.study.figures import Figure, figure_of
-from assay.study.outcomes import CORRECTNESS_GATE, Outcome, is_number
-from assay.study.task import Fault, Row, Task
+from assay.study.checks import problems_of
+from assay.study.design import Cell, Problem
+from assay.study.figures import CellFigure, figure_of
+from assay.study.outcomes import CORRECTNESS_GATE, Measure, is_number
+from assay.study.source import PipelineFault, RunRow, RunSource
 from assay.text import counted
 
 
 @dataclass(frozen=True)
-class Contest:
+class CellGroup:
     """Cells that can fairly be compared on an outcome."""
 
     size: str
     """Their kata or essay, if the study has several."""
-    group: str
+    test_list: str
     """Their side of the test-list boundary, if the outcome has one."""
     cells: Sequence[Cell]
 
     @property
     def label(self) -> str:
-        return ", ".join(filter(None, [self.size, self.group]))
+        return ", ".join(filter(None, [self.size, self.test_list]))
 
 
-class Results:
-    def __init__(self, task: Task, *, count_all: bool = False) -> None:
-        self.task = task
-        self.study = task.study
+class StudyResults:
+    def __init__(self, source: RunSource, *, count_all: bool = False) -> None:
+        self.source = source
+        self.study = source.study
         self.count_all = count_all
-        self.matched = task.rows(count_all=count_all)
+        self.matched = source.rows(count_all=count_all)
         self.counted = {cell: [row for row in rows if not row.left_out] for cell, rows in self.matched.items()}
-        self._figures: dict[str, dict[Cell, Figure]] = {}
+        self._figures: dict[str, dict[Cell, CellFigure]] = {}
 
     @property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[RunRow]:
         return [row for rows in self.counted.values() for row in rows]
 
     @property
@@ -54,11 +55,15 @@ class Results:
         return sum(min(self._replicates(cell), self.study.min_replicates) for cell in self.counted)
 
     @cached_property
-    def faults(self) -> dict[Cell, list[Fault]]:
-        return {cell: [f for row in rows for f in self.task.faults(row)] for cell, rows in self.counted.items()}
+    def problems(self) -> list[Problem]:
+        return problems_of(self.source)
+
+    @cached_property
+    def faults(self) -> dict[Cell, list[PipelineFault]]:
+        return {cell: [f for row in rows for f in self.source.faults(row)] for cell, rows in self.counted.items()}
 
     @property
-    def all_faults(self) -> list[Fault]:
+    def all_faults(self) -> list[PipelineFault]:
         return [fault for own in self.faults.values() for fault in own]
 
     def n_ok(self, cell: Cell) -> int:
@@ -72,7 +77,7 @@ class Results:
             return f"only {n_ok}/{least} completed" if n_ok else "none completed"
         return "ok"
 
-    def figures(self, outcome: Outcome) -> dict[Cell, Figure]:
+    def figures(self, outcome: Measure) -> dict[Cell, CellFigure]:
         """For the cells that have a value."""
         if outcome.name not in self._figures:
             as_share = self.count_all and self._only_zeros_and_ones(outcome)
@@ -80,27 +85,27 @@ class Results:
             self._figures[outcome.name] = {cell: figure for cell, figure in made.items() if figure}
         return self._figures[outcome.name]
 
-    def can_be_ranked(self, figure: Figure) -> bool:
+    def can_be_ranked(self, figure: CellFigure) -> bool:
         return figure.runs >= self.study.min_replicates and figure.n > 1
 
     @property
-    def correctness(self) -> dict[Cell, Figure]:
-        return self.figures(self.task.correctness)
+    def correctness(self) -> dict[Cell, CellFigure]:
+        return self.figures(self.source.correctness)
 
     def fails_gate(self, cell: Cell) -> bool:
         """Only a study that asks about correctness is gated."""
-        figure = self.correctness.get(cell) if self.task.gate in self.study.outcomes else None
+        figure = self.correctness.get(cell) if self.source.gate in self.study.outcomes else None
         return figure is not None and figure.mean < CORRECTNESS_GATE - 1e-9
 
     def is_unverified(self, cell: Cell) -> bool:
         """It has runs but no correctness, where others on its task do. A task without any check gates nobody."""
-        if self.task.gate not in self.study.outcomes or cell in self.correctness or not self.counted[cell]:
+        if self.source.gate not in self.study.outcomes or cell in self.correctness or not self.counted[cell]:
             return False
-        return any(other.name(self.task.size) == cell.name(self.task.size) for other in self.correctness)
+        return any(other.name(self.source.size) == cell.name(self.source.size) for other in self.correctness)
 
-    def contests(self, outcome: Outcome, *, by_size: bool = True) -> list[Contest]:
+    def groups(self, outcome: Measure, *, by_size: bool = True) -> list[CellGroup]:
         cells = self.study.cells
-        sizes = {cell: cell.name(self.task.size) if by_size else "" for cell in cells}
+        sizes = {cell: cell.name(self.source.size) if by_size else "" for cell in cells}
         groups = {cell: "" if outcome.across_test_lists else self._test_list_group(cell) for cell in cells}
         for split in (sizes, groups):
             if len(set(split.values())) == 1:
@@ -108,43 +113,45 @@ class Results:
         together = defaultdict(list)
         for cell in cells:
             together[sizes[cell], groups[cell]].append(cell)
-        return [Contest(size, group, own) for (size, group), own in together.items()]
+        return [CellGroup(size, group, own) for (size, group), own in together.items()]
 
-    def cautions(self) -> list[str]:
+    def caveats(self) -> list[str]:
         """What a reader of the figures must know."""
-        cautions = []
+        caveats = []
         if left_out := self.left_out:
             reasons = ", ".join(f"{n} {reason}" for reason, n in left_out.most_common())
-            cautions.append(f"Left out of every figure: {counted(left_out.total(), 'run')} ({reasons}).")
+            caveats.append(f"Left out of every figure: {counted(left_out.total(), 'run')} ({reasons}).")
         if "cost_usd" in self.study.outcomes:
-            cautions += self._cost_cautions()
-        return [*cautions, *self.task.cautions(), *self._test_list_cautions()]
+            caveats += self._cost_caveats()
+        return [*caveats, *self.source.caveats(), *self._test_list_caveats()]
 
-    def _cost_cautions(self) -> Iterator[str]:
+    def _cost_caveats(self) -> Iterator[str]:
         costs = [row.values.get("cost_usd") for row in self.rows if row.values.get("total_tokens")]
         if unknown := costs.count(None):
             yield f"cost_usd is unknown for {counted(unknown, 'run')} that used tokens."
         if self.count_all and (free := costs.count(0)):
             yield f"cost_usd is stored as 0 for {counted(free, 'run')} that used tokens, and counts as 0."
 
-    def _test_list_cautions(self) -> list[str]:
-        bound = [outcome for outcome in self.task.outcomes if not outcome.across_test_lists]
-        contests = self.contests(bound[0], by_size=False) if bound else []
-        if len(contests) < 2:
+    def _test_list_caveats(self) -> list[str]:
+        bound = [outcome for outcome in self.source.outcomes if not outcome.across_test_lists]
+        groups = self.groups(bound[0], by_size=False) if bound else []
+        if len(groups) < 2:
             return []
-        workflows = {c.group: ", ".join(dict.fromkeys(cell.name("workflow") for cell in c.cells)) for c in contests}
-        groups = "; ".join(group if names in group else f"{group}: {names}" for group, names in workflows.items())
+        workflows = {g.test_list: ", ".join(dict.fromkeys(cell.name("workflow") for cell in g.cells)) for g in groups}
+        sides = "; ".join(side if names in side else f"{side}: {names}" for side, names in workflows.items())
         names = ", ".join(outcome.name for outcome in bound)
-        return [f"{names}: compared only within each side of the test-list boundary ({groups})."]
+        return [f"{names}: compared only within each side of the test-list boundary ({sides})."]
 
     def _replicates(self, cell: Cell) -> int:
-        return sum(not row.spare for row in self.counted[cell])
+        return sum(not row.extra for row in self.counted[cell])
 
     def _test_list_group(self, cell: Cell) -> str:
         unknown = f"test_list not declared for {cell.name('workflow')}"
-        return {True: "with a test list", False: "without a test list", None: unknown}[self.task.writes_test_list(cell)]
+        return {True: "with a test list", False: "without a test list", None: unknown}[
+            self.source.writes_test_list(cell)
+        ]
 
-    def _only_zeros_and_ones(self, outcome: Outcome) -> bool:
+    def _only_zeros_and_ones(self, outcome: Measure) -> bool:
         """Tables published without assay take any such outcome for a share."""
         values = {value for row in self.rows if is_number(value := row.values.get(outcome.name))}
         return bool(values) and values <= {0, 1}

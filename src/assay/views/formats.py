@@ -65,6 +65,8 @@ def _markdown_blocks(section: Section) -> Iterator[str]:
     if section.rows:
         header = [">" * name.startswith(">") + escaped(name.lstrip(">")) for name in section.header]
         yield markdown_table(header, (map(escaped, row) for row in section.rows))
+    if section.chart_file:
+        yield f"![{escaped(section.charts[0].axis)}]({section.chart_file})"
     yield from map(escaped, section.notes)
     yield from (f"> {escaped(warning)}" for warning in section.warnings)
     for heading, text in section.texts:

@@ -63,6 +63,8 @@ class Section:
     texts: Sequence[tuple[str, str]] = ()
     """Texts that are shown verbatim, each under a heading."""
     charts: Sequence[Chart] = ()
+    chart_file: str = ""
+    """Markdown draws no chart, but shows this file if the caller has written the chart to it."""
     paragraphs: Sequence[Paragraph] = ()
     """These come first."""
     level: int = 2

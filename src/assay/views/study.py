@@ -1,169 +1,294 @@
-"""A study's problems, plan, progress and figures."""
+"""A study's status, plan, progress, results and changes to its findings."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from decimal import Decimal
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
-from assay.config import StudyRoute
+from assay.files import write_text
+from assay.files.charts import Chart, Point, write_chart
+from assay.files.markdown import escaped
+from assay.files.tables import as_csv
 from assay.money import dollars
-from assay.study import planning
-from assay.study.batch import Batch
+from assay.study.checks import located, routes_of
 from assay.study.design import Cell
-from assay.study.figures import Figure
-from assay.study.outcomes import Outcome
-from assay.study.results import Results
-from assay.study.standing import Broken, Standing
-from assay.study.task import Fill, Task
-from assay.study.wording import duration, span, with_spread
+from assay.study.figures import CellFigure, duration, span, with_spread
+from assay.study.folders import InvalidStudy, StudyStatus
+from assay.study.outcomes import Measure
+from assay.study.results import StudyResults
+from assay.study.source import MissingRuns, RunSource
 from assay.text import counted
+from assay.views.formats import as_markdown
 from assay.views.output import Output
+from assay.views.page import Badge, Link, Page, Section
+
+if TYPE_CHECKING:  # These load NumPy and SciPy.
+    from assay.study.findings.effects import Effect
+    from assay.study.findings.update import FindingsUpdate
 
 _OUTCOMES_SIDE_BY_SIDE = 4
+_BADGES = {"answered": "done", "ok": "done", "running": "running", "closed": "plain"}
 
 
-def show_validated(output: Output, standing: Standing, routes: Mapping[str, StudyRoute]) -> None:
-    output.say(
-        f"{standing.id} validated: {standing.folder}, {standing.cells} cells × "
-        f"min_replicates={standing.min_replicates} = {standing.target_runs} target runs.",
-        "bold",
-    )
-    output.say(
-        f"cells at min_replicates: {standing.cells_full}/{standing.cells} · findings: {standing.findings} · "
-        f"runs newer than findings: {standing.runs_newer_than_findings}"
-    )
-    for name, route in routes.items():
-        credentials = f"{route.folder} profile" if route.folder else route.variable
-        using = f" — using {credentials}" if credentials else ""
-        output.say(f"[{name.capitalize()} routing required{using}]")
-    if standing.closed:
-        output.say(f"Closed: {standing.closed}")
+def badge(state: str) -> Badge:
+    return Badge(state, _BADGES.get(state, "stopped"))
 
 
-def show_standings(output: Output, standings: Sequence[Standing], broken: Sequence[Broken]) -> None:
-    if not (standings or broken):
-        output.say("There is no study yet. Each is a README.md with frontmatter, in a folder under research/.")
-    if standings:
-        rows = (
-            [s.id, s.state, f"{s.cells_full}/{s.cells}", s.missing, s.findings, s.runs_newer_than_findings, s.folder]
-            for s in standings
-        )
-        output.table(["study", "state", ">full cells", ">missing", ">findings", ">newer runs", "folder"], rows)
-    if worst := max((one for one in standings if one.unreadable_runs), key=lambda s: s.unreadable_runs, default=None):
+def statuses_page(statuses: Sequence[StudyStatus], invalid: Sequence[InvalidStudy]) -> Page:
+    header = ["study", "state", ">full cells", ">missing", ">findings", ">newer runs", "folder"]
+    rows = [
+        [link, badge(s.state), f"{s.cells_full}/{s.cells}", s.missing, s.findings, s.runs_newer_than_findings, s.folder]
+        for s, link in ((one, Link(one.id, f"/studies/{quote(one.id)}")) for one in statuses)
+    ]
+    warnings = [f"{one.id}: {one.error}" for one in invalid]
+    if (worst := max(statuses, key=lambda one: one.unreadable_runs, default=None)) and worst.unreadable_runs:
         damaged = counted(worst.unreadable_runs, "damaged run")
-        output.warn(f"[warn] Not counted: {damaged}. See `assay study validate {worst.id}`.")
-    for one in broken:
-        output.warn(f"[err ] {one.id}: {one.error}", "red")
+        warnings.append(f"Not counted: {damaged}. See `assay study validate {worst.id}`.")
+    none_yet = "There is no study yet. Each is a README.md with frontmatter, in a folder under research/."
+    return Page("Studies", [Section("", header, rows, [none_yet] * (not (statuses or invalid)), warnings=warnings)])
 
 
-def show_fill(output: Output, task: Task, fill: Fill, cost: Decimal | None, path: str, *, written: bool) -> None:
-    writing = f" → {'wrote' if written else 'would write'} {path}" if fill.runs or written else ""
-    output.say(f"Cells: {len(task.study.cells)}, missing runs: {len(fill.runs)}{writing}", "bold")
-    if fill.runs:
-        counts, entries = Counter(cell for cell, _ in fill.runs), dict(fill.runs)
-        rows = [
-            {key: entries[cell][key] for key in task.describe(cell)} | {">runs": str(n)} for cell, n in counts.items()
-        ]
-        output.table(list(rows[0]), ([*row.values()] for row in rows), "  ")
-        output.say(_estimate(fill, cost))
-    for reason, cells in Counter(fill.not_planned.values()).items():
+def show_validated(output: Output, source: RunSource, status: StudyStatus) -> None:
+    target = f"{status.cells} cells × min_replicates={status.min_replicates} = {status.target_runs} target runs"
+    output.say(f"{status.id} validated: {status.folder}, {target}.", "bold")
+    output.say(
+        f"cells at min_replicates: {status.cells_full}/{status.cells} · findings: {status.findings} · "
+        f"runs newer than findings: {status.runs_newer_than_findings}"
+    )
+    for name, route in routes_of(source).items():
+        credentials = f"{route.folder} profile" if route.folder else route.variable
+        output.say(f"[{name.capitalize()} routing required{f' — using {credentials}' if credentials else ''}]")
+    if status.closed:
+        output.say(f"Closed: {status.closed}")
+
+
+def show_missing(
+    output: Output, source: RunSource, missing: MissingRuns, cost: Decimal | None, path: str, *, written: bool
+) -> dict[str, Any]:
+    """Returns its JSON."""
+    writing = f" → {'wrote' if written else 'would write'} {path}" if missing.runs or written else ""
+    output.say(f"Cells: {len(source.study.cells)}, missing runs: {len(missing.runs)}{writing}", "bold")
+    if missing.runs:
+        header, entries = list(source.describe(source.study.cells[0])), dict(missing.runs)
+        counts = Counter(cell for cell, _ in missing.runs)
+        output.table([*header, ">runs"], ([*map(entries[cell].get, header), n] for cell, n in counts.items()), "  ")
+        time = duration(missing.wall_clock())
+        output.say(f"Estimate: cost {dollars(cost)}; time {time}, running {missing.at_once()} at once.")
+    for reason, cells in Counter(missing.not_planned.values()).items():
         output.say(f"[note] Not planned: {counted(cells, 'cell')}, as {reason}.", "yellow")
-
-
-def show_reanalysed(output: Output, run: str, state: str, detail: str) -> None:
-    if state == "failed":
-        output.say(f"[err ] {run}: {detail}", "red")
-    elif state == "measured":
-        output.say(f"[done] {run}")
-
-
-def show_reanalysis(output: Output, study_id: str, counts: Mapping[str, int]) -> None:
-    meanings = {"current": "up to date", "skipped": "with nothing to measure"}
-    output.say(", ".join(f"{n:,} {meanings.get(state, state)}" for state, n in counts.items()) + ".", "bold")
-    if counts["measured"]:
-        output.say(f"The earlier values are in each folder's earlier-metrics/. Next: assay study aggregate {study_id}")
-
-
-def fill_document(task: Task, fill: Fill, cost: Decimal | None) -> dict[str, Any]:
     return {
-        "id": task.study.id,
-        "cells": len(task.study.cells),
-        "missing": len(fill.runs),
+        "id": source.study.id,
+        "cells": len(source.study.cells),
+        "missing": len(missing.runs),
         "estimate_usd": cost,
-        "estimate_seconds": fill.seconds,
-        "runs": [entry for _, entry in fill.runs],
-        "not_planned": [{"factors": cell.factors, "reason": reason} for cell, reason in fill.not_planned.items()],
+        "estimate_seconds": missing.seconds,
+        "runs": [entry for _, entry in missing.runs],
+        "not_planned": [{"factors": cell.factors, "reason": reason} for cell, reason in missing.not_planned.items()],
+        "path": path,
+        "written": written,
     }
 
 
-def show_progress(output: Output, results: Results, batch: Batch) -> None:
-    study, pid = results.study, batch.pid
-    state = f"running as process {pid}" if pid else "complete" if results.progress == study.target else "not running"
-    log = f"; its log is {results.task.project.shorten(batch.log)}" if batch.log and pid else ""
-    output.say(f"[{results.progress}/{study.target}] {study.id}: {state}{log}", "bold")
-
-
-def show_so_far(output: Output, results: Results) -> None:
+def progress_page(results: StudyResults) -> Page:
     """Correctness stands beside every other figure, and cells stay in their declared order."""
-    task = results.task
-    correctness = task.correctness
-    others = [outcome for outcome in task.outcomes if outcome != correctness and results.figures(outcome)]
+    correctness, full = results.source.correctness, set(results.full)
+    others = [outcome for outcome in results.source.outcomes if outcome != correctness and results.figures(outcome)]
 
-    def row(cell: Cell, outcomes: Sequence[Outcome]) -> list[object]:
+    def row(cell: Cell, outcomes: Sequence[Measure]) -> list[object]:
         figures = (results.figures(outcome).get(cell) for outcome in outcomes)
-        note = "an observation: too few runs to rank" if results.counted[cell] and cell not in results.full else ""
+        note = "an observation: too few runs to rank" if results.counted[cell] and cell not in full else ""
         return [cell.label, len(results.counted[cell]), *(with_spread(f) if f else "–" for f in figures), note]
 
+    sections = []
     for start in range(0, max(1, len(others)), _OUTCOMES_SIDE_BY_SIDE):
         shown = [correctness, *others[start : start + _OUTCOMES_SIDE_BY_SIDE]]
-        output.say()
         header = ["cell", ">finished", *(f">{outcome.name}" for outcome in shown), ""]
-        output.table(header, (row(cell, shown) for cell in results.study.cells), "  ")
-    for caution in results.cautions():
-        output.say(f"[note] {caution}", "yellow")
+        sections.append(Section("So far", header, [row(cell, shown) for cell in results.study.cells]))
+    return Page(results.study.id, [*sections, Section("", warnings=results.caveats())])
 
 
-def show_results(output: Output, results: Results) -> None:
+def input_warnings(results: StudyResults) -> list[str]:
+    """What is wrong with the study or its runs. A command says these first, as they may stop it."""
+    faults = (f"Suspected pipeline fault in {fault.place}: {fault.message}." for fault in results.all_faults)
+    return [*(located(results.source, problem) for problem in results.problems), *faults]
+
+
+def result_warnings(results: StudyResults) -> Iterator[str]:
     study = results.study
-    for outcome in () if output.json else results.task.outcomes:
-        if figures := results.figures(outcome):
-            output.say(f"\n{outcome.heading}", "bold")
-            rows = ([c.label, f.n, with_spread(f), span(f.interval, outcome, f.mean)] for c, f in figures.items())
-            output.table(["cell", ">n", ">mean ± σ", ">95% interval"], rows, "  ")
-    output.say("\nCoverage", "bold")
-    coverage = ([c.label, len(results.counted[c]), results.n_ok(c), results.coverage(c)] for c in study.cells)
-    output.table(["cell", ">n", ">n_ok", "status"], coverage, "  ")
-    for caution in results.cautions():
-        output.warn(f"[warn] {caution}")
+    if results.count_all:
+        yield "Every matched run is counted, broken ones too, with its values as they are stored."
+    yield from input_warnings(results)
+    yield from results.caveats()
     if not any(results.matched.values()):
-        output.warn("[warn] No run matches any cell. Names must be exactly as the runs have them.")
+        yield "No run matches any cell. Names must be exactly as the runs have them."
     if short := len(study.cells) - len(results.full):
-        output.warn(f"[warn] Below min_replicates: {counted(short, 'cell')}. See `assay study plan {study.id}`.")
+        yield f"Below min_replicates: {counted(short, 'cell')}. See `assay study plan {study.id}`."
 
 
-def results_document(results: Results, *also: Outcome) -> dict[str, Any]:
-    def cell_document(cell: Cell) -> dict[str, Any]:
-        outcomes = [*results.task.outcomes, *also]
-        return {
+def results_page(results: StudyResults, *, for_file: bool = False) -> Page:
+    """The first section has every warning. summary.md has a column for each part of a cell and of a figure."""
+    study, source = results.study, results.source
+    names = {cell: source.describe(cell) if for_file else {"cell": cell.label} for cell in study.cells}
+    header = list(names[study.cells[0]])
+    matched = counted(sum(map(len, results.matched.values())), "matched run")
+    counts = f"{counted(len(study.cells), 'cell')} · {matched} · min_replicates: {study.min_replicates}"
+    coverage = [
+        [*names[cell].values(), len(rows), results.n_ok(cell), badge(results.coverage(cell))]
+        for cell, rows in results.counted.items()
+    ]
+    sections = [
+        Section("", notes=[counts], warnings=list(result_warnings(results))),
+        Section("Cell coverage", [*header, ">n", ">n_ok", "status"], coverage),
+        *[Section("Outcomes")] * for_file,
+    ]
+    for name in study.outcomes:
+        if (outcome := source.glossary.get(name)) is None or not (figures := results.figures(outcome)):
+            note = "No run has a value for it." if outcome else "There is no outcome of this name."
+            sections.append(Section(name, notes=[note], level=2 + for_file))
+            continue
+        columns = {c: _exact(f, results.count_all) if for_file else _rounded(f) for c, f in figures.items()}
+        order = sorted(figures, key=lambda cell: [*names[cell].values()]) if for_file else list(figures)
+        points = [Point(c.label, f.mean, f.interval, observations=[*f.samples.values()]) for c, f in figures.items()]
+        file_name = re.sub(r"[^\w-]", "_", name)
+        section = Section(
+            name if for_file else outcome.heading,
+            [*header, *(f">{column}" for column in columns[order[0]])],
+            [[*names[cell].values(), *columns[cell].values()] for cell in order],
+            level=2 + for_file,
+            charts=[Chart(outcome.heading, points)],
+            chart_file=f"charts/{file_name}.svg",
+        )
+        sections.append(section)
+    return Page(f"{study.id} — Summary", sections)
+
+
+def write_results(results: StudyResults) -> list[Path]:
+    """Writes runs.csv, summary.md and charts/ beside the study's README."""
+    study, source, page = results.study, results.source, results_page(results, for_file=True)
+    own = [outcome.name for outcome in source.outcomes if outcome.kind != "rate"]
+    header = list(dict.fromkeys([*source.columns(), *own, *["left_out"] * bool(results.left_out)]))
+    rows = sorted((row for rows in results.matched.values() for row in rows), key=lambda row: row.id)
+    write_text(study.folder / "runs.csv", as_csv(header, ({**row.values, "left_out": row.left_out} for row in rows)))
+    title, _, body = as_markdown(page).partition("\n\n")
+    generated = f"Generated: {datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    write_text(study.folder / "summary.md", "\n\n".join([title, f"_{escaped(study.question)}_", generated, body]))
+    charts = {study.folder / one.chart_file: one.charts[0] for one in page.sections if one.charts}
+    for path, chart in charts.items():
+        write_chart(path, chart)
+    return [study.folder / "runs.csv", study.folder / "summary.md", *charts]
+
+
+def _rounded(figure: CellFigure) -> dict[str, object]:
+    interval = span(figure.interval, figure.outcome, figure.mean)
+    return {"n": figure.n, "mean ± σ": with_spread(figure), "95% interval": interval}
+
+
+def _exact(figure: CellFigure, count_all: bool) -> dict[str, object]:
+    def number(value: float | None) -> str:
+        if value is None:
+            return "nan"
+        # Two decimals would make a small cost look like none.
+        return f"{value:.3g}" if abs(value) < 0.1 and not count_all else f"{round(value, 2):g}"
+
+    kind, values = figure.outcome.kind, figure.samples.values()
+    columns: dict[str, object] = {"n": figure.n}
+    if kind in {"number", "fraction"}:
+        spread = {"mean": figure.mean, "min": min(values), "max": max(values), "std": figure.std}
+        columns |= {name: number(value) for name, value in spread.items()}
+    if figure.hits and kind == "rate":
+        correct, total = figure.hits
+        columns |= {"correct": f"{correct:.0f}", "total": f"{total:.0f}", "rate_%": f"{round(100 * figure.mean, 1):g}"}
+    elif figure.hits:
+        columns |= {"match": f"{round(sum(values), 2):g}", "rate_%": round(100 * figure.mean)}
+    ends = (f"{end:.0%}" if kind in {"share", "rate"} else number(end) for end in figure.interval or ())
+    return columns | {"95% interval": " to ".join(ends) or "–"}
+
+
+def results_document(results: StudyResults, *also: Measure) -> dict[str, Any]:
+    outcomes, full = [*results.source.outcomes, *also], set(results.full)
+    cells = [
+        {
             "factors": cell.factors,
             "n": len(results.counted[cell]),
             "n_ok": results.n_ok(cell),
-            "left_out": [{"run": row.id, "reason": row.left_out} for row in results.matched[cell] if row.left_out],
+            "left_out": [{"run": row.id, "reason": row.left_out} for row in rows if row.left_out],
             "full": cell in full,
             "outcomes": {outcome.name: _figure_document(results.figures(outcome).get(cell)) for outcome in outcomes},
         }
+        for cell, rows in results.matched.items()
+    ]
+    return {"id": results.study.id, "cells": cells}
 
-    full = set(results.full)
-    return {"id": results.study.id, "cells": [cell_document(cell) for cell in results.study.cells]}
 
-
-def _figure_document(figure: Figure | None) -> dict[str, Any]:
+def _figure_document(figure: CellFigure | None) -> dict[str, Any]:
     if figure is None:
         return {"n": 0, "mean": None, "std": None, "ci": None}
     hits = dict(zip(("numerator", "denominator"), figure.hits, strict=True)) if figure.hits else {}
     return {"n": figure.n, "mean": figure.mean, "std": figure.std, "ci": figure.interval, **hits}
 
 
-def _estimate(fill: Fill, cost: Decimal | None) -> str:
-    time = duration(planning.wall_clock(fill))
-    return f"Estimate: cost {dollars(cost)}; time {time}, running {planning.at_once(fill)} at once."
+def shift_warnings(update: "FindingsUpdate") -> Iterator[str]:
+    for shift in update.shifts:
+        runs = counted(len(update.results.counted[shift.cell]), "run")
+        places = ", ".join(dict.fromkeys(fault.place for fault in shift.faults))
+        yield f"{shift.message} A spot-check of its {runs} {f'suspects {places}' if places else 'found no fault'}."
+
+
+def show_update(output: Output, update: "FindingsUpdate", *, copy: Path | None) -> dict[str, Any]:
+    """Returns its JSON."""
+    shorten = update.results.source.project.shorten
+    for name in update.added:
+        output.say(f"[new ] {name} — {update.findings[name]}")
+    if update.updated:
+        output.say(f"[edit] {', '.join(update.updated)}")
+    if update.removed:
+        output.say(f"[gone] {', '.join(update.removed)}")
+    if update.overwritten:
+        output.warn(f"[warn] Edits to assay's tables were replaced: {', '.join(update.overwritten)}.")
+    if copy:
+        output.say(f"The file as it was is in {shorten(copy)}.")
+    for name in update.contradicted:
+        output.warn(f"[warn] The data no longer support {name}. It stands until you confirm with --remove {name}.")
+    for note in (*update.own_tables.stale, *update.style_notes):
+        output.warn(f"[warn] {note}")
+    if update.leads:
+        output.say(f"{counted(len(update.leads), 'lead')} for more runs to settle: {shorten(update.todo_path)}")
+    findings = counted(len(update.findings), "finding")
+    output.say(f"{shorten(update.path)} has {findings}. Written — please review.", "bold")
+    return {
+        "path": shorten(update.path),
+        "rule": update.rule,
+        "findings": [{"id": name, "title": title} for name, title in update.findings.items()],
+        **{change: getattr(update, change) for change in ("added", "updated", "contradicted", "removed")},
+        "comparisons": update.analysis.comparisons,
+        "effects": [_effect_document(effect) | {"holds": effect.holds} for effect in update.analysis.strongest],
+        "leads": [_effect_document(lead.effect) | {"replicates": lead.replicates} for lead in update.leads],
+        "spot_checks": [{"message": shift.message, "faults": shift.faults} for shift in update.shifts],
+    }
+
+
+def show_check(output: Output, update: "FindingsUpdate") -> dict[str, Any]:
+    """Returns its JSON."""
+    own = update.own_tables
+    for complaint in update.stale:
+        output.warn(f"[err ] {complaint}", "red")
+    for note in update.style_notes:
+        output.warn(f"[warn] {note}")
+    if own.checked or own.unplaced:
+        unplaced = f" {own.unplaced:,} more name no single cell and outcome, and were not checked." * bool(own.unplaced)
+        output.say(f"Checked {counted(own.checked, 'figure')} in your own tables.{unplaced}")
+    if own.stale and not update.results.count_all:
+        output.say("[note] Tables that count broken runs and unmeasured zeros are checked with --count-all.")
+    if not update.stale:
+        output.say("No stale figure was found.", "bold")
+    return {"stale": update.stale, "checked": own.checked, "unplaced": own.unplaced, "notes": update.style_notes}
+
+
+def _effect_document(effect: "Effect") -> dict[str, Any]:
+    contrast = effect.contrast
+    figures = {"difference": contrast.difference, "ci": contrast.interval, "sigma": contrast.sigma}
+    return effect.claim | figures | {"p_value": effect.p_value}

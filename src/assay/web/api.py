@@ -11,14 +11,11 @@ from assay.engine.subruns import cost_with_subruns
 from assay.forks.records import find_original
 from assay.forks.requests import cost_of_one_sample
 from assay.research.workspace import workspace_names
-from assay.study.results import Results
-from assay.study.shelf import Shelf
-from assay.study.standing import survey
 from assay.views import diagnoses, differences, traces
 from assay.views import forks as fork_views
 from assay.views import research as research_views
 from assay.views.study import results_document
-from assay.web.pages.studies import open_study
+from assay.web.pages.studies import study_folders, study_results
 from assay.web.rendering import OpenLab, as_response, documented
 
 router = APIRouter()
@@ -106,14 +103,14 @@ def changes(lab: OpenLab, run_id: str) -> Response:
 
 @router.get("/studies")
 def studies(lab: OpenLab) -> Response:
-    standings, broken = survey(Shelf(lab.project, lambda: lab))
-    return as_response({"studies": [*standings, *broken]})
+    statuses, invalid = study_folders(lab).statuses()
+    return as_response({"studies": [*statuses, *invalid]})
 
 
 @router.get("/studies/{study_id}")
 def study(lab: OpenLab, study_id: str) -> Response:
     """The cells, as `study aggregate` gives them. No file is written."""
-    return as_response(results_document(Results(open_study(lab, study_id))))
+    return as_response(results_document(study_results(lab, study_id)))
 
 
 @router.get("/iterate/{run_id}")

@@ -8,7 +8,7 @@ import pytest
 
 from assay.katas.activity.events import Edit, End, Subagent, SuiteRun
 from assay.katas.activity.tdd import measure_events
-from assay.study.katas.glossary import OUTCOMES
+from assay.katas.study.glossary import OUTCOMES
 
 RUNS = {"unloaded": "fail", "empty": "empty", "unknown": "unknown"}
 

@@ -11,8 +11,8 @@ from assay.katas.checking import check, checks
 from assay.katas.checking.toolchains import toolchain_for
 from assay.katas.kata import Adapter, Kata, Scenario, Suite
 from assay.katas.sandbox.commands import Limits
-from assay.study.katas.metrics import Metrics
-from assay.study.katas.sanity import suspicions
+from assay.katas.study.caveats import signs_of_faults
+from assay.katas.study.metrics import RunMetrics
 
 pytestmark = pytest.mark.agents
 both = pytest.mark.parametrize("language", ["typescript", "python"])
@@ -150,7 +150,7 @@ async def test_tests_that_are_not_green_are_the_agents_result(checked, folder, m
     assert result.status == "ok" and told in result.report, result.report
     assert {name: value for name, value in values.items() if value is not None} == {"tests_passing": False}
     write_text(folder / "analysis-report.md", result.report)
-    assert list(suspicions(Metrics(folder, {}), values, [])) == []
+    assert list(signs_of_faults(RunMetrics(folder, {}), values, [])) == []
 
 
 async def test_a_program_that_misbehaves_fails_that_scenario_alone(checked):

@@ -12,8 +12,8 @@ from assay.katas.measures import sources
 from assay.katas.measures.size import code_mass, declared_tests
 from assay.katas.measures.summary import measure_code
 from assay.katas.measures.syntax import parse
-from assay.study.katas.glossary import OUTCOMES, RENAMED
-from assay.study.katas.metrics import Metrics
+from assay.katas.study.glossary import OUTCOMES, RENAMED
+from assay.katas.study.metrics import RunMetrics
 
 ROVER = """\
 import { turn } from "./turn";
@@ -59,7 +59,7 @@ def lay(folder, files):
 
 def measured(folder, language="typescript"):
     """By outcome name, as a study reads them, without those that are null."""
-    stored = Metrics(folder, measure_code(folder, language)).stored
+    stored = RunMetrics(folder, measure_code(folder, language)).stored
     return {name: value for name, value in stored.items() if value is not None and name != "completed_within_budget"}
 
 

@@ -77,7 +77,7 @@ def rewritten(text: str, region: Region, facts: dict[str, Any], new: str) -> str
 
 
 @dataclass
-class Section:
+class HeadedPart:
     """A heading, and all up to the next."""
 
     text: str
@@ -96,8 +96,8 @@ class Section:
 
 
 @dataclass
-class Document:
-    sections: list[Section]
+class FindingsFile:
+    parts: list[HeadedPart]
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -105,39 +105,45 @@ class Document:
         spans = [region.span for region in regions_in(text, path)]
         headings = (found.start() for found in _FENCE_OR_HEADING.finditer(text) if found[2])
         starts = sorted({0, *(at for at in headings if not any(start < at < end for start, end in spans))})
-        return cls([Section(text[a:b]) for a, b in zip(starts, [*starts[1:], None], strict=True) if text[a:b].strip()])
+        return cls(
+            [HeadedPart(text[a:b]) for a, b in zip(starts, [*starts[1:], None], strict=True) if text[a:b].strip()]
+        )
 
     @property
     def text(self) -> str:
-        return "".join(section.text for section in self.sections)
+        return "".join(part.text for part in self.parts)
 
     @property
-    def findings(self) -> dict[str, Section]:
-        return {found[1]: section for section in self.sections if (found := section.finding)}
+    def findings(self) -> dict[str, HeadedPart]:
+        return {found[1]: part for part in self.parts if (found := part.finding)}
 
     @property
     def overview(self) -> Region | None:
-        return next(filter(None, (section.region("overview") for section in self.sections)), None)
+        return next(filter(None, (part.region("overview") for part in self.parts)), None)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """How, and from which runs, assay last wrote it."""
+        return self.overview.facts if self.overview else {}
 
     @property
     def counts_all(self) -> bool:
-        """As it was last written."""
-        return bool(self.overview and self.overview.facts.get("count_all"))
+        return bool(self.facts.get("count_all"))
 
     def insert(self, index: int, text: str) -> None:
         """With a rule between it and a finding on either side."""
-        new = Section(text.rstrip() + "\n")
-        self.sections.insert(index, new)
-        for at in range(max(0, index - 1), min(index + 1, len(self.sections) - 1)):
-            before, after = self.sections[at : at + 2]
+        new = HeadedPart(text.rstrip() + "\n")
+        self.parts.insert(index, new)
+        for at in range(max(0, index - 1), min(index + 1, len(self.parts) - 1)):
+            before, after = self.parts[at : at + 2]
             rule = "\n\n---" if after.finding and not _RULE_AT_END.search(before.text) else ""
             before.text = f"{before.text.rstrip()}{rule}\n\n"
 
-    def remove(self, section: Section) -> None:
-        was_last = section is self.sections[-1]
-        self.sections = [other for other in self.sections if other is not section]
-        if was_last and self.sections:
-            self.sections[-1].text = _RULE_AT_END.sub("", self.sections[-1].text).rstrip() + "\n"
+    def remove(self, part: HeadedPart) -> None:
+        was_last = part is self.parts[-1]
+        self.parts = [other for other in self.parts if other is not part]
+        if was_last and self.parts:
+            self.parts[-1].text = _RULE_AT_END.sub("", self.parts[-1].text).rstrip() + "\n"
 
 
 def _fingerprint(piece: str) -> str:

@@ -1,25 +1,37 @@
-"""The Overview: every outcome in every cell, in tables whose columns can be compared."""
+"""The Overview: every outcome in every cell, in tables whose columns can be compared, with each row's winners."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+from math import isclose
 
 from assay.files.markdown import escaped, markdown_table
+from assay.stats.means import pooled_deviation
 from assay.study.design import Cell
-from assay.study.findings.trophies import Award, award
-from assay.study.outcomes import CORRECTNESS_GATE, Outcome
-from assay.study.results import Contest, Results
-from assay.study.wording import named, with_spread
+from assay.study.figures import CellFigure, named, with_spread
+from assay.study.outcomes import CORRECTNESS_GATE, Measure
+from assay.study.results import CellGroup, StudyResults
 
 UNRANKED = "†"
 
 _LEGEND = "Values are the mean ± σ. 🏆 marks the best of a row, and the next until one is 1σ behind. It is not a test."
 
 
+@dataclass(frozen=True)
+class Winners:
+    winners: Sequence[Cell] = ()
+    skipped: Mapping[Cell, str] = field(default_factory=dict)
+    """Cells that lead only by work they did not do, with that work."""
+    withheld: str | None = None
+    """Why a group has no winner."""
+
+
 class Overview:
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: StudyResults) -> None:
         self._results = results
-        self._task = results.task
-        self._measured = [outcome for outcome in results.task.outcomes if results.figures(outcome)]
+        self._source = results.source
+        self._measured = [outcome for outcome in results.source.outcomes if results.figures(outcome)]
         self._caveats: dict[str, list[str]] = defaultdict(list)
         """Each with the rows that it is about."""
 
@@ -28,52 +40,52 @@ class Overview:
             return "No finished run has a value for any outcome yet."
         tables = list(self._tables())
         caveats = [f"{text} {', '.join(rows)}." if rows else text for text, rows in self._caveats.items()]
-        caveats += [*self._gate(), *map(escaped, self._results.cautions())]
+        caveats += [*self._gate(), *map(escaped, self._results.caveats())]
         return "\n\n".join([*tables, "\n".join(["> **Caveats**", ">", *(f"> - {one}" for one in [_LEGEND, *caveats])])])
 
     def _tables(self) -> Iterator[str]:
-        results, size = self._results, self._task.size
-        by_size = results.contests(Outcome("any"))
-        if len(by_size) > 1 and all(len(contest.cells) == 1 for contest in by_size):
+        results, size = self._results, self._source.size
+        by_size = results.groups(Measure("any"))
+        if len(by_size) > 1 and all(len(group.cells) == 1 for group in by_size):
             self._caveats[f"The cells differ in `{size}`, and so in the size of the task. There are no trophies."] = []
             yield "### Context, not a contest"
-            yield self._table(Contest("", "", results.study.cells), self._measured, is_contest=False)
+            yield self._table(CellGroup("", "", results.study.cells), self._measured, is_ranked=False)
             return
         if len(by_size) > 1:
             self._caveats[
                 f"Tasks differ in size, so there is a table for each `{size}` and no trophy across them."
             ] = []
-        rows: dict[tuple[str, str], tuple[Contest, list[Outcome]]] = {}
+        rows: dict[tuple[str, str], tuple[CellGroup, list[Measure]]] = {}
         for outcome in self._measured:
-            for contest in results.contests(outcome):
-                rows.setdefault((contest.size, contest.group), (contest, []))[1].append(outcome)
-        for contest, outcomes in rows.values():
-            if contest.label:
-                yield f"### {escaped(contest.label)}"
-            yield self._table(contest, outcomes, is_contest=True)
+            for group in results.groups(outcome):
+                rows.setdefault((group.size, group.test_list), (group, []))[1].append(outcome)
+        for group, outcomes in rows.values():
+            if group.label:
+                yield f"### {escaped(group.label)}"
+            yield self._table(group, outcomes, is_ranked=True)
 
-    def _table(self, contest: Contest, outcomes: Sequence[Outcome], *, is_contest: bool) -> str:
-        cells = contest.cells
-        labels = [cell.label_without(self._task.size if contest.size else "") for cell in cells]
+    def _table(self, group: CellGroup, outcomes: Sequence[Measure], *, is_ranked: bool) -> str:
+        cells = group.cells
+        labels = [cell.label_without(self._source.size if group.size else "") for cell in cells]
         rows: list[list[object]] = [["runs", *(len(self._results.counted[cell]) for cell in cells)]]
         for outcome in outcomes:
-            verdict = award(self._results, outcome, cells) if is_contest else Award()
-            where = named(outcome) + f" ({escaped(contest.label)})" * bool(contest.label)
-            if verdict.withheld:
-                self._caveats[f"No trophy, as {verdict.withheld}:"].append(where)
-            for cell, reason in verdict.skipped.items():
+            winners = winners_of(self._results, outcome, cells) if is_ranked else Winners()
+            where = named(outcome) + f" ({escaped(group.label)})" * bool(group.label)
+            if winners.withheld:
+                self._caveats[f"No trophy, as {winners.withheld}:"].append(where)
+            for cell, reason in winners.skipped.items():
                 text = f"In parentheses, {escaped(cell.label)} leads by work that it skipped ({escaped(reason)}):"
                 self._caveats[text].append(named(outcome))
             label = named(outcome) + f", {outcome.direction}" * bool(outcome.direction)
-            rows.append([label, *(self._entry(cell, outcome, verdict) for cell in cells)])
+            rows.append([label, *(self._entry(cell, outcome, winners) for cell in cells)])
         return markdown_table(["Outcome", *(f">{escaped(label)}" for label in labels)], rows)
 
-    def _entry(self, cell: Cell, outcome: Outcome, verdict: Award) -> str:
+    def _entry(self, cell: Cell, outcome: Measure, winners: Winners) -> str:
         results = self._results
         if (figure := results.figures(outcome).get(cell)) is None:
             return "–"
         text = with_spread(figure)
-        text = f"**{text}** 🏆" if cell in verdict.winners else f"({text})" if cell in verdict.skipped else text
+        text = f"**{text}** 🏆" if cell in winners.winners else f"({text})" if cell in winners.skipped else text
         if figure.n != len(results.counted[cell]):
             text += f" n={figure.n}"
         if not results.can_be_ranked(figure):
@@ -82,7 +94,7 @@ class Overview:
         return text
 
     def _gate(self) -> Iterator[str]:
-        correctness = self._task.correctness
+        correctness = self._source.correctness
         if correctness in self._measured and any(outcome.gated for outcome in self._measured):
             below, unverified = (
                 "; ".join(escaped(cell.label) for cell in filter(test, self._results.study.cells))
@@ -94,3 +106,36 @@ class Overview:
                 + (f"Below that: {below}." if below else "No cell is below that.")
                 + f" Not measured, and so barred: {unverified}." * bool(unverified)
             )
+
+
+def winners_of(results: StudyResults, outcome: Measure, cells: Sequence[Cell]) -> Winners:
+    """The cells must be comparable."""
+    figures = results.figures(outcome)
+    sign = 1 if outcome.better == "lower" else -1
+    ranked = sorted((cell for cell in cells if cell in figures), key=lambda cell: sign * figures[cell].mean)
+    if outcome.better == "neither" or len(ranked) < 2 or isclose(figures[ranked[0]].mean, figures[ranked[-1]].mean):
+        return Winners()
+
+    excuses = {cell: reason for cell in ranked if (reason := results.source.skipped_work(cell, outcome))}
+    skipped = {cell: excuses[cell] for cell in takewhile(excuses.__contains__, ranked)}
+    honest = [cell for cell in ranked if cell not in excuses]
+    entrants = [cell for cell in ranked if results.can_be_ranked(figures[cell])]
+    if len(entrants) < 2 or not honest:
+        return Winners((), skipped, "too few cells can be ranked")
+
+    best = figures[honest[0]]
+    barred = [cell for cell in honest if outcome.gated and (results.fails_gate(cell) or results.is_unverified(cell))]
+    eligible = [cell for cell in honest if cell in entrants and cell not in barred]
+    # No rule moves a trophy onto a worse value.
+    if not (eligible and isclose(figures[eligible[0]].mean, best.mean)):
+        cause = "fails the correctness gate" if honest[0] in entrants else "has too few runs"
+        return Winners((), skipped, f"the cell with the best value {cause}")
+    winners = list(takewhile(lambda cell: _near(figures[cell], figures[eligible[0]]), eligible))
+    if len(winners) == len(entrants):
+        return Winners((), skipped, "all cells are within 1σ of the best")
+    return Winners(winners, skipped)
+
+
+def _near(one: CellFigure, other: CellFigure) -> bool:
+    sigma = pooled_deviation([one.samples.values(), other.samples.values()]) or 0
+    return isclose(one.mean, other.mean) or abs(one.mean - other.mean) < sigma

@@ -1,4 +1,4 @@
-"""Studies: coverage, each outcome run by run, and the findings."""
+"""Studies: their results as the terminal and summary.md give them, and the findings."""
 
 from fastapi import APIRouter, Request, Response
 from markdown_it import MarkdownIt
@@ -6,13 +6,10 @@ from markupsafe import Markup
 
 from assay.engine.lab import Lab
 from assay.files import read_text
-from assay.study.results import Results
-from assay.study.shelf import Shelf
-from assay.study.standing import standing_of, survey
-from assay.study.summary import chart_of
-from assay.study.task import Task
+from assay.study.folders import StudyFolders, status_of
+from assay.study.results import StudyResults
 from assay.text import printable
-from assay.views.formats import chart_address
+from assay.views.study import results_page, statuses_page
 from assay.web.rendering import OpenLab, render
 
 router = APIRouter(prefix="/studies")
@@ -21,31 +18,27 @@ router = APIRouter(prefix="/studies")
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
 
 
-def open_study(lab: Lab, study_id: str) -> Task:
+def study_folders(lab: Lab) -> StudyFolders:
+    return StudyFolders(lab.project, lambda: lab)
+
+
+def study_results(lab: Lab, study_id: str) -> StudyResults:
     """By id alone: a path would let a request name any folder."""
-    shelf = Shelf(lab.project, lambda: lab)
-    return shelf.open(shelf.with_id(study_id)[0])
+    folders = study_folders(lab)
+    return StudyResults(folders.open(folders.with_id(study_id)[0]))
 
 
 @router.get("")
 def studies(request: Request, lab: OpenLab) -> Response:
-    standings, broken = survey(Shelf(lab.project, lambda: lab))
-    return render(request, "studies", standings=standings, broken=broken)
+    return render(request, "studies", page=statuses_page(*study_folders(lab).statuses()))
 
 
 @router.get("/{study_id}")
 def study(request: Request, lab: OpenLab, study_id: str) -> Response:
-    results = Results(open_study(lab, study_id))
-    plots = ((outcome, chart_of(results, outcome)) for outcome in results.task.outcomes)
-    file = results.study.findings_file
-    return render(
-        request,
-        "study",
-        results=results,
-        standing=standing_of(results),
-        plots=[(outcome, chart_address(chart)) for outcome, chart in plots if chart],
-        findings=_as_html(read_text(file)) if file.is_file() else None,
-    )
+    results = study_results(lab, study_id)
+    file, page = results.study.findings_file, results_page(results)
+    findings = _as_html(read_text(file)) if file.is_file() else None
+    return render(request, "study", study=results.study, progress=status_of(results), page=page, findings=findings)
 
 
 def _as_html(findings: str) -> Markup:

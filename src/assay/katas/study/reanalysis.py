@@ -1,6 +1,6 @@
 """Measuring a study's folders again. The values that this replaces are kept beside the new ones."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,11 +11,11 @@ from assay.katas.analysis import analyse, analyser_hash, usage_from_transcript
 from assay.katas.kata import read_kata
 from assay.katas.run_folders import Document, RunFolder, merged
 from assay.katas.sandbox import find_sandbox
+from assay.katas.study.experiments import kata_parts
+from assay.katas.study.metrics import SECTION_PREFIXES, RunMetrics
+from assay.katas.study.source import KataRuns
 from assay.llm.models import Catalog
-from assay.study.katas.metrics import SECTION_PREFIXES, Metrics
-from assay.study.katas.names import kata_parts
-from assay.study.katas.task import Katas
-from assay.study.task import Task
+from assay.study.source import RunSource
 
 
 @dataclass(frozen=True)
@@ -25,27 +25,28 @@ class Reanalysed:
     detail: str = ""
 
 
-async def reanalyse(task: Task, *, force: bool) -> AsyncIterator[Reanalysed]:
+async def reanalyse(source: RunSource, on_each: Callable[[Reanalysed], None], *, force: bool) -> list[Reanalysed]:
     """One run after another, so that a scenario's time limit means what it did."""
-    if not isinstance(task, Katas):
-        raise UsageError(f"{task.study.id} is a study of essays, whose outcomes are worked out afresh each time.")
-    for cell, runs in task.matched.items():
+    if not isinstance(source, KataRuns):
+        raise UsageError(f"{source.study.id} is not a study of katas. Its outcomes are worked out afresh each time.")
+    done = []
+    for cell, runs in source.matched.items():
         for run in runs:
-            if run.left_out and not run.awaits_analysis:
-                yield Reanalysed(run.folder.name, "skipped", run.left_out)
-                continue
             try:
-                yield await _one(task, run, kata_parts(cell)[run.identity.kata], force)
+                done.append(await _one(source, run, kata_parts(cell)[run.names.kata], force))
             except AssayError as error:
-                yield Reanalysed(run.folder.name, "failed", str(error))
+                done.append(Reanalysed(run.folder.name, "failed", str(error)))
+            on_each(done[-1])
+    return done
 
 
-async def _one(task: Katas, run: Metrics, names: tuple[str, str], force: bool) -> Reanalysed:
-    project, folder, name = task.project, RunFolder(run.folder), run.folder.name
-    changes: Document = {}
+async def _one(source: KataRuns, run: RunMetrics, names: tuple[str, str], force: bool) -> Reanalysed:
+    project, folder, name = source.project, RunFolder(run.folder), run.folder.name
+    if run.left_out and not run.awaits_analysis:
+        return Reanalysed(name, "skipped", run.left_out)
     if (run.folder / "src").is_dir() or run.at("assay.run_id"):
-        kata = read_kata(task.experiments.folder / "katas", *names)
-        mutation = task.wants_mutation or run.measured.get("mutation_score") is not None
+        kata = read_kata(source.experiments.folder / "katas", *names)
+        mutation = source.wants_mutation or run.measured.get("mutation_score") is not None
         same = (run.at("assay.hashes.analyser"), run.at("assay.hashes.kata")) == (analyser_hash(), kata.hash)
         if same and run.stored["analyze_status"] == "ok" and (run.at("assay.mutation") or not mutation) and not force:
             return Reanalysed(name, "current")
@@ -59,7 +60,7 @@ async def _one(task: Katas, run: Metrics, names: tuple[str, str], force: bool) -
         return Reanalysed(name, "skipped", "it has neither code nor a transcript")
 
     if not run.at("assay.run_id"):  # Our own runs' tokens were counted as they were spent.
-        model = str(run.document.get("cli_model") or run.identity.model)
+        model = str(run.document.get("cli_model") or run.names.model)
         changes = merged(changes, _known(usage_from_transcript(run.folder, Catalog(project), model) or {}))
     document = merged(run.document, dict(_blanked_zeros(run)), {"assay": {}}, changes)
     if document == run.document:
@@ -74,7 +75,7 @@ def _known(sections: Document) -> Document:
     return {name: {key: v for key, v in values.items() if v is not None} for name, values in sections.items() if values}
 
 
-def _blanked_zeros(run: Metrics) -> Iterator[tuple[str, Any]]:
+def _blanked_zeros(run: RunMetrics) -> Iterator[tuple[str, Any]]:
     """Once a run is ours its zeros are believed, so those that stood for no measurement become null."""
     for section, prefix in SECTION_PREFIXES.items():
         if isinstance(values := run.document.get(section), dict):

@@ -8,9 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from assay.config import Project
+from assay.errors import AssayError
 from assay.katas.run_folders import PENDING, value_at
-from assay.study.katas.glossary import RENAMED
-from assay.study.task import UNFINISHED
+from assay.katas.study.glossary import RENAMED
+from assay.services import maker_of
+from assay.study.source import UNFINISHED, model_named
 
 _TOP = ("kata", "workflow", "model", "cli_model", "thinking", "duration_seconds", "analyze_status")
 SECTION_PREFIXES = {
@@ -26,6 +29,7 @@ SECTION_PREFIXES = {
 _IN_TIME = ("ok", "completed")
 _OVER_BUDGET = ("timeout", "timeout-killed", "memory-limit", "output-limit", "turn-limit")
 _CUT_OFF = ("rate-limited", "transient-api-error", "quota-exhausted", "pi-retries-exhausted")
+_TOKENS = {"input": "uncached", "output": "output", "cache_read": "cache_read", "cache_write": "cache_write"}
 
 _LINTED = ("mccabe_", "cognitive_", "smell_")
 _FUNCTION_LENGTHS = ("cc_longest_function", "cc_avg_loc_per_function", "cc_median_loc_per_function")
@@ -42,7 +46,7 @@ _UNMEASURED_IF_ZERO = {
 }
 
 
-class Identity(NamedTuple):
+class RunNames(NamedTuple):
     """What matches a run to a cell."""
 
     kata: str
@@ -51,13 +55,13 @@ class Identity(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Metrics:
+class RunMetrics:
     folder: Path
     document: Mapping[str, Any]
 
     @property
-    def identity(self) -> Identity:
-        return Identity(*(str(self.document.get(key)) for key in Identity._fields))
+    def names(self) -> RunNames:
+        return RunNames(*(str(self.document.get(key)) for key in RunNames._fields))
 
     @property
     def ours(self) -> bool:
@@ -104,6 +108,22 @@ class Metrics:
         values = {key: None if RENAMED.get(key, key).startswith(blank) else value for key, value in self.stored.items()}
         return values | {"completed_within_budget": self.exit_reason in _IN_TIME}
 
+    def cost(self, project: Project) -> object:
+        """As recorded, or else its `tokens` at the model's price. A bare total cannot be priced."""
+        if (recorded := self.measured.get("cost_usd")) is not None:
+            return recorded
+        tokens = {field: n for kind, field in _TOKENS.items() if isinstance(n := self.at(f"tokens.{kind}"), int)}
+        if not (any(tokens.values()) and is_model(project, self.names.model)):
+            return None
+        from assay.llm.messages import Usage
+        from assay.llm.models import Catalog
+
+        try:
+            price = Catalog(project).resolve(model_named(project, self.names.model)).price
+        except AssayError:  # A run outlives its model's file and settings.
+            return None
+        return float(price.cost_of_many(Usage(**tokens))) if price else None
+
     def at(self, path: str) -> Any:
         return value_at(self.document, path)
 
@@ -111,3 +131,14 @@ class Metrics:
         for section, prefix in SECTION_PREFIXES.items():
             if isinstance(values := self.document.get(section), dict):
                 yield from ((prefix + key, value) for key, value in values.items())
+
+
+def is_model(project: Project, name: str) -> bool:
+    """Whether the name is in [study.models], or has one of the forms that other commands take."""
+    if name in project.settings.study.models:
+        return True
+    from assay.llm.providers.capabilities import CLAUDE_ALIASES
+
+    bare = name.partition("@")[0]
+    has_a_provider = "/" in bare or bare.startswith("claude-") or maker_of(bare) is not None
+    return has_a_provider or bare in {"local", *CLAUDE_ALIASES, *project.settings.aliases}

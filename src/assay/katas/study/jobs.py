@@ -13,14 +13,14 @@ from assay.katas.agents.harnesses import Harness
 from assay.katas.agents.logins import Login
 from assay.katas.kata import read_kata
 from assay.katas.runs import Assignment, KataRun, past_needs
+from assay.katas.study.experiments import Experiments
 from assay.katas.workflows import AgentWorkflow
 from assay.llm.messages import given
-from assay.study.katas.folders import Experiments
-from assay.study.models import model_named
+from assay.study.source import model_named
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WantedRun:
     kata_base: str
     prompt: str
     workflow: str
@@ -28,12 +28,12 @@ class Wanted:
     expected_usd: float | None
 
 
-def jobs_for(lab: Lab, experiments: Experiments, wanted: Sequence[Wanted], *, mutation: bool) -> list[Job]:
+def jobs_for(lab: Lab, experiments: Experiments, wanted: Sequence[WantedRun], *, mutation: bool) -> list[Job]:
     """In the order given. Whatever would keep one from starting is raised here, before any does."""
     workflows = {name: _workflow(lab, name) for name in {one.model for one in wanted}}
     samples = {one: _job(lab, experiments, one, workflows[one.model], mutation) for one in dict.fromkeys(wanted)}
     numbers = {one: _unused_numbers(experiments, job.input) for one, job in samples.items()}
-    chosen: dict[Wanted, list[Job]] = defaultdict(list)
+    chosen: dict[WantedRun, list[Job]] = defaultdict(list)
     # The pool says what is missing. A run that the journal holds as done, but whose folder is gone, fills nothing.
     while lacking := [one for one, n in Counter(wanted).items() for _ in range(n - len(chosen[one]))]:
         offers = [replace(samples[one], replicate=next(numbers[one])) for one in lacking]
@@ -54,7 +54,7 @@ def _workflow(lab: Lab, name: str) -> KataRun:
     return KataRun(model=model_named(lab.project, name))
 
 
-def _job(lab: Lab, experiments: Experiments, wanted: Wanted, workflow: KataRun, mutation: bool) -> Job:
+def _job(lab: Lab, experiments: Experiments, wanted: WantedRun, workflow: KataRun, mutation: bool) -> Job:
     project = lab.project
 
     def from_root(folder: Path) -> str:

@@ -1,10 +1,14 @@
 """What a reader must know about how a study's runs were made and measured."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+from assay.files import read_end
+from assay.katas.study.glossary import MEASURED, RENAMED
+from assay.katas.study.metrics import RunMetrics
 from assay.study.design import Study
-from assay.study.katas.metrics import Metrics
+from assay.study.outcomes import Measure, is_number
 from assay.text import counted
 
 _NOT_OURS = "not assay's"
@@ -17,14 +21,14 @@ _VERSIONED = (
 )
 
 
-def cautions_for(study: Study, cells: Mapping[str, Sequence[Metrics]]) -> Iterator[str]:
+def caveats_for(study: Study, cells: Mapping[str, Sequence[RunMetrics]]) -> Iterator[str]:
     """`cells` holds the runs that count, under each cell's name."""
     runs = [run for own in cells.values() for run in own]
     for name, own in cells.items():
         yield from (f"The cell {name} mixes {mixture}." for mixture in _mixtures(own))
     yield from _analysers(study, cells, runs)
 
-    def so_many(test: Callable[[Metrics], object]) -> str | None:
+    def so_many(test: Callable[[RunMetrics], object]) -> str | None:
         return counted(n, "run") if (n := sum(bool(test(run)) for run in runs)) else None
 
     if some := so_many(lambda run: run.at("assay.requests") == 0 and run.at("assay.tokens_from") == "gateway"):
@@ -39,7 +43,7 @@ def cautions_for(study: Study, cells: Mapping[str, Sequence[Metrics]]) -> Iterat
             yield f"assay did not count the tokens and cost of {theirs}, so those may not compare with the rest."
 
 
-def _mixtures(runs: Sequence[Metrics]) -> Iterator[str]:
+def _mixtures(runs: Sequence[RunMetrics]) -> Iterator[str]:
     """Names that a study pools on purpose are each held against themselves."""
     for key, noun, places in _VERSIONED:
         versions: dict[tuple[object, str], Counter[str]] = defaultdict(Counter)
@@ -51,8 +55,8 @@ def _mixtures(runs: Sequence[Metrics]) -> Iterator[str]:
             yield f"versions of its {noun} ({_tally(mixed)})"
 
 
-def _analysers(study: Study, cells: Mapping[str, Sequence[Metrics]], runs: Sequence[Metrics]) -> Iterator[str]:
-    def used(some: Sequence[Metrics]) -> Counter[str]:
+def _analysers(study: Study, cells: Mapping[str, Sequence[RunMetrics]], runs: Sequence[RunMetrics]) -> Iterator[str]:
+    def used(some: Sequence[RunMetrics]) -> Counter[str]:
         return Counter(str(run.at("assay.hashes.analyser") or "")[:8] or _NOT_OURS for run in some)
 
     remedy = f"Their measures differ; `assay study reanalyze {study.id}` measures alike all that have their code."
@@ -64,3 +68,42 @@ def _analysers(study: Study, cells: Mapping[str, Sequence[Metrics]], runs: Seque
 
 def _tally(counts: Counter[str]) -> str:
     return ", ".join(f"{n} × {name}" for name, n in counts.most_common())
+
+
+_LAST_WORDS_BYTES = 4_000
+_REPORT_BYTES = 1_000_000
+_NEVER_NEGATIVE = {outcome.name for outcome in MEASURED}
+
+_CLAIMS_GREEN = re.compile(
+    r"(?<!not )(?<!until )\b(?:all(?: \d+)?|(\d+)/\1) tests (?:are )?(?:now )?(?:pass(?:ed|ing)?|green)\b"
+    r"|experiment-done\.txt (?:was |has been )?written",
+    re.IGNORECASE,
+)
+_EMPHASIS = re.compile(r"[*`]")
+_TOOLING_FAILED = re.compile(r"IGNORED_BUILDS|approve-builds|corepack|ENOENT|Cannot find module|tsc.{0,200}?error")
+
+
+def signs_of_faults(run: RunMetrics, values: dict[str, object], outcomes: Iterable[Measure]) -> Iterator[str]:
+    """Signs that a run was measured wrongly. A fault of the pipeline looks just like a finding."""
+    if values.get("analyze_status") not in (None, "ok"):
+        yield f"its analysis ended as '{values['analyze_status']}'"
+    if values.get("tests_passing") is False and (
+        claim := _CLAIMS_GREEN.search(_EMPHASIS.sub("", read_end(run.folder / "run.log", _LAST_WORDS_BYTES)))
+    ):
+        yield f"run.log ends with '{claim[0]}', but tests_passing is false"
+    if failure := _TOOLING_FAILED.search(read_end(run.folder / "analysis-report.md", _REPORT_BYTES)):
+        yield f"analysis-report.md has '{failure[0]}', which points to the tooling"
+    if values.get("cli_built") is False and (run.folder / "src" / "cli.ts").is_file():
+        yield "cli_built is false, but src/cli.ts exists"
+    for outcome in outcomes:
+        value = values.get(outcome.name)
+        if value is not None and not is_number(value):
+            yield f"{outcome.name} is not a number, and was passed over"
+        elif is_number(value) and outcome.kind != "number" and not 0 <= value <= 1:
+            yield f"{outcome.name} is {value}, which is not from 0 to 1"
+        elif is_number(value) and value < 0 and RENAMED.get(outcome.name, outcome.name) in _NEVER_NEGATIVE:
+            yield f"{outcome.name} is {value}, which is below 0"
+        elif outcome.kind == "rate":
+            correct, total = map(values.get, outcome.counts)
+            if is_number(correct) and is_number(total) and correct > total > 0:
+                yield f"{outcome.name} is {correct} out of {total}"

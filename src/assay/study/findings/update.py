@@ -10,35 +10,35 @@ from assay.errors import UsageError, unknown_name
 from assay.files import read_text, write_text
 from assay.files.markdown import escaped
 from assay.study.batch import stamp, state_folder
-from assay.study.findings import review, statements
-from assay.study.findings.document import Document, Section, fenced, regions_in, rewritten
-from assay.study.findings.effects import Analysis, Effect, Rule
+from assay.study.findings import review
+from assay.study.findings.document import FindingsFile, HeadedPart, fenced, regions_in, rewritten
+from assay.study.findings.effects import Effect, EffectAnalysis, Rule, finding_body, finding_title, lead_bullet
 from assay.study.findings.overview import Overview
-from assay.study.results import Results
-from assay.study.task import Task
+from assay.study.results import StudyResults
+from assay.study.source import RunSource
 
 TODO_FILE = "todos_and_ideas/1-IN/index.md"
 
 
-class Revision:
+class FindingsUpdate:
     """Nothing is written until `save`."""
 
-    def __init__(self, task: Task, *, rule: Rule | None = None, count_all: bool | None = None) -> None:
+    def __init__(self, source: RunSource, *, rule: Rule | None = None, count_all: bool | None = None) -> None:
         """The rule and the counting are by default those that the file was last written with."""
-        self.path = task.study.findings_file
-        self._document = Document.read(self.path)
-        self._before = self._document.text
-        ids = Counter(found[1] for section in self._document.sections if (found := section.finding))
+        self.path = source.study.findings_file
+        self._file = FindingsFile.read(self.path)
+        self._before = self._file.text
+        ids = Counter(found[1] for part in self._file.parts if (found := part.finding))
         if twice := [name for name, count in ids.items() if count > 1]:
             raise UsageError(f"{self.path} has more than one {twice[0]}. Renumber or delete one.")
-        last = self._document.overview.facts if self._document.overview else {}
+        last = self._file.facts
         self.rule: Rule = rule or ("one-sigma" if last.get("rule") == "one-sigma" else "corrected")
-        self.results = Results(task, count_all=self._document.counts_all if count_all is None else count_all)
-        self.analysis = Analysis(self.results, self.rule)
+        self.results = StudyResults(source, count_all=self._file.counts_all if count_all is None else count_all)
+        self.analysis = EffectAnalysis(self.results, self.rule)
         self.leads = list(self.analysis.leads())
-        self.surprises = review.surprises(self._document, self.results)
-        self.own_tables = review.own_tables(self._document, self.results)
-        self.style_notes = list(review.style_notes(self._document))
+        self.shifts = review.shifts(self._file, self.results)
+        self.own_tables = review.own_tables(self._file, self.results)
+        self.style_notes = list(review.style_notes(self._file))
         self.had_overview = bool(last)
         self.updated: list[str] = []
         self.contradicted: list[str] = []
@@ -52,9 +52,7 @@ class Revision:
     @property
     def findings(self) -> dict[str, str]:
         """The title of each, by its id."""
-        return {
-            name: section.heading.split(name, 1)[1].lstrip(" —–-") for name, section in self._document.findings.items()
-        }
+        return {name: part.heading.split(name, 1)[1].lstrip(" —–-") for name, part in self._file.findings.items()}
 
     @property
     def stale(self) -> list[str]:
@@ -68,36 +66,36 @@ class Revision:
 
     def remove(self, names: Iterable[str]) -> None:
         for name in names:
-            if name not in self._document.findings:
-                raise unknown_name("finding", name, self._document.findings)
-            if not self._document.findings[name].region("finding"):
+            if name not in self._file.findings:
+                raise unknown_name("finding", name, self._file.findings)
+            if not self._file.findings[name].region("finding"):
                 raise UsageError(f"{name} is in your own words, so assay cannot judge it. Delete it by hand.")
             if name not in self.contradicted:
                 raise UsageError(f"The data do not contradict {name}, so assay will not remove it.")
-            self._document.remove(self._document.findings[name])
+            self._file.remove(self._file.findings[name])
             self.contradicted.remove(name)
             self.removed.append(name)
 
     def save(self) -> Path | None:
         """Returns the copy that it kept of the old file, if any of the user's words may be gone from it."""
-        folder = state_folder(self.results.task.project, self.results.study.id)
+        folder = state_folder(self.results.source.project, self.results.study.id)
         copy = folder / f"findings-{stamp()}.md" if self.removed or self.overwritten else None
         todo = self._revised_todo()
         if copy:
             write_text(copy, self._before)
-        if self._document.text != self._before:
-            write_text(self.path, self._document.text)
+        if self._file.text != self._before:
+            write_text(self.path, self._file.text)
         if todo is not None:
             write_text(self.todo_path, todo)
-        self.own_tables = review.own_tables(self._document, self.results)  # Their lines have moved.
+        self.own_tables = review.own_tables(self._file, self.results)  # Their lines have moved.
         return copy
 
     @property
     def todo_path(self) -> Path:
-        return self.results.task.root / TODO_FILE
+        return self.results.source.context.root / TODO_FILE
 
     def _revise_overview(self) -> None:
-        document, text = self._document, Overview(self.results).markdown()
+        file, text = self._file, Overview(self.results).markdown()
         newest = max(filter(None, (row.ended for row in self.results.rows)), default=None)
         facts = {
             "rule": self.rule,
@@ -105,68 +103,64 @@ class Revision:
             "runs": len(self.results.rows),
             "until": newest and newest.isoformat(),
         }
-        if any(self._rewrite(section, "overview", "The Overview", facts, text) for section in document.sections):
+        if any(self._rewrite(part, "overview", "The Overview", facts, text) for part in file.parts):
             return
-        if own := next((one for one in document.sections if re.match(r"## (Overview|Übersicht)", one.heading)), None):
+        if own := next((one for one in file.parts if re.match(r"## (Overview|Übersicht)", one.heading)), None):
             heading, _, rest = own.text.partition("\n")
             own.text = f"{heading}\n\n{fenced('overview', facts, text)}\n\n" + rest.lstrip("\n")
             return
-        if not document.sections:
-            document.insert(0, f"# {escaped(self.results.study.id)} — Findings")
-        place = next((at for at, one in enumerate(document.sections) if one.text.startswith("##")), None)
-        document.insert(
-            len(document.sections) if place is None else place, f"## Overview\n\n{fenced('overview', facts, text)}"
-        )
+        if not file.parts:
+            file.insert(0, f"# {escaped(self.results.study.id)} — Findings")
+        place = next((at for at, one in enumerate(file.parts) if one.text.startswith("##")), None)
+        file.insert(len(file.parts) if place is None else place, f"## Overview\n\n{fenced('overview', facts, text)}")
 
     def _revise_findings(self) -> set[object]:
-        """Returns the questions that they answer."""
+        """Returns the hypotheses that they answer."""
         holding = [effect for effects in self.analysis.effects for effect in effects if effect.holds]
         answered: set[object] = set()
-        for name, section in self._document.findings.items():
-            if region := section.region("finding"):
+        for name, part in self._file.findings.items():
+            if region := part.region("finding"):
                 effect = next((one for one in holding if one.claim.items() <= region.facts.items()), None)
                 if effect is None:
                     self.contradicted.append(name)
                 else:
-                    answered.add(effect.question.key)
-                    self._rewrite(section, "finding", name, effect.claim, self._body(effect))
+                    answered.add(effect.hypothesis.key)
+                    self._rewrite(part, "finding", name, effect.claim, self._body(effect))
             else:
-                answered |= review.questions_tabled(section.text, self.results, holding)
+                answered |= review.hypotheses_tabled(part.text, self.results, holding)
         return answered
 
     def _add_findings(self, answered: set[object]) -> None:
-        document = self._document
-        ids = [found for section in document.sections if (found := section.finding)]
+        file = self._file
+        ids = [found for part in file.parts if (found := part.finding)]
         chapter = re.match(r"\d+(\.\d+)*(?=-)", self.results.study.folder.name)
         namespace = ids[-1][2] if ids else chapter[0] if chapter else "1"
         number = max((int(found[3]) for found in ids), default=0)
         for effect in self.analysis.strongest:
-            if effect.holds and effect.question.key not in answered:
+            if effect.holds and effect.hypothesis.key not in answered:
                 number += 1
                 self.added.append(name := f"F-{namespace}.{number}")
-                after = [at for at, section in enumerate(document.sections, 1) if section.finding]
+                after = [at for at, part in enumerate(file.parts, 1) if part.finding]
                 block = fenced("finding", effect.claim, self._body(effect))
-                document.insert(
-                    max(after, default=len(document.sections)), f"## {name} — {statements.title(effect)}\n\n{block}"
-                )
+                file.insert(max(after, default=len(file.parts)), f"## {name} — {finding_title(effect)}\n\n{block}")
 
     def _body(self, effect: Effect) -> str:
-        return statements.body(effect, self.results, self.analysis)
+        return finding_body(effect, self.results, self.analysis)
 
-    def _rewrite(self, section: Section, kind: str, name: str, facts: dict[str, Any], text: str) -> bool:
-        if region := section.region(kind):
+    def _rewrite(self, part: HeadedPart, kind: str, name: str, facts: dict[str, Any], text: str) -> bool:
+        if region := part.region(kind):
             if not region.says(text):
                 self.updated.append(name)
             if region.has_edited_tables:
                 self.overwritten.append(name)
-            section.text = rewritten(section.text, region, facts, text)
+            part.text = rewritten(part.text, region, facts, text)
         return region is not None
 
     def _revised_todo(self) -> str | None:
         """None if it needs no change."""
         study = self.results.study
         before = read_text(self.todo_path) if self.todo_path.exists() else ""
-        bullets = "\n".join(statements.bullet(lead, self.results) for lead in self.leads)
+        bullets = "\n".join(lead_bullet(lead, self.results) for lead in self.leads)
         text = f"## Leads from {escaped(study.id)}\n\n{bullets or 'None is open.'}"
         facts = {"study": study.id}
         if region := next((r for r in regions_in(before, self.todo_path) if r.facts.get("study") == study.id), None):

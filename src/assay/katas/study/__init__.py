@@ -1,0 +1,1 @@
+"""Studies of coding agents on katas. Each run is a folder under experiments/runs."""

@@ -1,1 +1,0 @@
-"""Studies of essay completion and of judging, whose runs are in the journal."""

@@ -1,1 +1,0 @@
-"""Coding agents on katas: one folder for each run, under experiments/runs."""

@@ -1,0 +1,142 @@
+"""Studies of writers and of judges. Both are evals, whose samples are grouped by essay."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from statistics import fmean
+
+from assay.engine.workflows.jobs import Job
+from assay.errors import UsageError
+from assay.evals.candidates import Candidate
+from assay.evals.evaluation import Eval
+from assay.evals.samples import Sample
+from assay.evals.scorers import Scorer
+from assay.evals.scores import Result
+from assay.study.design import Cell, Study
+from assay.study.eval_runs import EvalRuns
+from assay.study.outcomes import Measure
+from assay.study.source import StudyContext
+from assay.study.usage import USAGE
+from assay.text import count_words
+from assay.versus import records, workflows
+from assay.versus.completing import COMPLETION, chosen_cuts, subject_of
+from assay.versus.evals import AgainstOriginal, judge_eval, pair_samples, writer_eval
+from assay.versus.judges.judge import both_orders, choices
+from assay.versus.judging import as_judgment, chosen_pairs, rubrics_for
+from assay.versus.openings import Cut
+
+
+class _Computed(Scorer):
+    def __init__(self, name: str, compute: Callable[[Result], float]) -> None:
+        self.name, self._compute = name, compute
+
+    def score(self, result: Result) -> float:
+        return self._compute(result)
+
+
+class _EssayRuns(EvalRuns):
+    """Its jobs have no workspace, so a workflow that researches starts from an empty one."""
+
+    size = "essay"
+    paired_by = "essays"
+
+    def __init__(self, study: Study, context: StudyContext) -> None:
+        super().__init__(study, context)
+        self._cuts = cache(lambda *names: chosen_cuts(self.lab, *names, include_stale=False))
+
+    def cuts_of(self, cell: Cell) -> list[Cut]:
+        """An essay that was added under two ids counts once."""
+        cuts = self._cuts(cell.names("essay"), cell.names("prefix_label"))
+        return sorted({cut.work: cut for cut in reversed(cuts)}.values(), key=lambda cut: cut.essay_id)
+
+    def value_of(self, result: Result, scorer: Scorer) -> float | None:
+        """A bad reply counts against `completed`, and has no other value."""
+        return None if result.failure else super().value_of(result, scorer)
+
+    def sample_columns(self, sample: Sample) -> dict[str, str]:
+        return {"essay": sample.group}
+
+
+class WriterRuns(_EssayRuns):
+    """With a judge, each text is also judged against the original."""
+
+    built_in = (
+        Measure("win_rate", "higher", "fraction", across_tasks=True),
+        Measure("words"),
+        Measure("length_ratio", across_tasks=True),
+        *USAGE,
+    )
+    dimensions = ("model", "workflow", "essay", "prefix_label", "judge", "dimension")
+    nouns = ("completion", "pair")
+
+    def eval_of(self, cell: Cell) -> Eval:
+        scorers: list[Scorer] = [
+            _Computed("words", lambda result: count_words(result.output)),
+            _Computed("length_ratio", lambda result: count_words(result.output) / result.sample.input.target_words),
+        ]
+        if "judge" in cell.settings:
+            [judge] = workflows.judges(self.lab, [self.model_of(cell, "judge")])
+            [rubric] = rubrics_for(self.lab, [judge], cell.names("dimension"))
+            scorers.append(AgainstOriginal(self.lab, judge, rubric))
+        elif "win_rate" in self.study.outcomes or "dimension" in cell.settings:
+            raise UsageError("Texts are only judged if a factor or control names a judge, as in `judge: opus`.")
+        workflow = cell.name("workflow", "single_shot")
+        [writer] = workflows.writers(self.lab, [self.model_of(cell, "model")], workflow, self.knobs_of(cell))
+        evaluation = writer_eval(self.lab, self.cuts_of(cell), [Candidate(cell.label, writer)], scorers)
+        evaluation.samples = [replace(sample, group=sample.context.essay_id) for sample in evaluation.samples]
+        evaluation.prepare = _as_completion
+        return evaluation
+
+
+class JudgeRuns(_EssayRuns):
+    """Each run sets a continuation that the project already has against its original."""
+
+    built_in = (
+        Measure("order_consistency", "higher", "share", across_tasks=True),
+        Measure("first_shown_rate", kind="fraction", across_tasks=True),
+        Measure("win_rate", kind="fraction", across_tasks=True),
+        *USAGE,
+    )
+    dimensions = ("model", "workflow", "essay", "prefix_label", "contestant", "dimension")
+    nouns = ("pair", "pair")
+    most_replicates = 1
+
+    def eval_of(self, cell: Cell) -> Eval:
+        lab, variant = self.lab, cell.name("workflow", "blind")
+        [judge] = workflows.judges(lab, [self.model_of(cell, "model")], variant, self.knobs_of(cell))
+        pairs = chosen_pairs(lab, self.cuts_of(cell), cell.names("contestant"), vs_human=True, include_stale=False)
+        if len(pairs) < self.study.min_replicates:
+            raise UsageError(f"A cell has only {len(pairs)} of the texts that min_replicates needs.")
+        with lab.database.read() as connection:
+            ages = {
+                text: age
+                for age, text in enumerate(dict.fromkeys(t.text_hash for t in records.completions(connection)))
+            }
+        # Within an essay the oldest come first, so that a new contestant does not displace those that are judged.
+        pairs.sort(key=lambda pair: (pair.cut.essay_id, ages[pair.a.side.text_hash]))
+        samples = pair_samples(pairs, *rubrics_for(lab, [judge], cell.names("dimension")))
+        scorers = [
+            _Computed("order_consistency", lambda result: sum(_own_choices(result)) == 0),
+            _Computed("first_shown_rate", lambda result: (fmean(_own_choices(result)) + 1) / 2),
+            _Computed("win_rate", _share_against_original),
+        ]
+        evaluation = judge_eval(lab, samples, [Candidate(cell.label, judge)], scorers)
+        evaluation.samples = [replace(sample, group=sample.context[0].cut.essay_id) for sample in samples]
+        evaluation.prepare = lambda job, sample: as_judgment(job, *sample.context)
+        return evaluation
+
+    def text_of(self, result: Result) -> str:
+        return "\n".join(verdict.reasoning for verdict in both_orders(result.output))
+
+
+def _as_completion(job: Job, sample: Sample) -> Job:
+    return replace(job, task=COMPLETION, subject=subject_of(sample.context), origin={})
+
+
+def _own_choices(result: Result) -> list[int]:
+    """For each order: 1 for the text shown first, -1 for the second, and 0 for neither."""
+    return [verdict.own_choice for verdict in both_orders(result.output)]
+
+
+def _share_against_original(result: Result) -> float:
+    return fmean(0.5 if choice == "tie" else choice != result.sample.target for choice in choices(result.output))
