@@ -311,19 +311,19 @@ def _imports_in(function: ast.AST) -> list[str]:
 
 @lru_cache(maxsize=4096)
 def _syntax_hash(node: ast.AST) -> str:
-    return digest(_syntax(node))
+    return digest(syntax_of(node))
 
 
-def _syntax(node: Any) -> Any:
+def syntax_of(node: Any) -> Any:
     """Like `ast.dump`, whose own output differs between versions of Python."""
     if isinstance(node, list):
-        return [_syntax(item) for item in node if not _is_docstring(item)]
+        return [syntax_of(item) for item in node if not _is_docstring(item)]
     if isinstance(node, ast.Constant):
         return repr(node.value)
     if not isinstance(node, ast.AST):
         return node
     fields = ((name, value) for name, value in ast.iter_fields(node) if name not in _WITHOUT_EFFECT)
-    return [type(node).__name__, {name: _syntax(value) for name, value in fields if value not in (None, [])}]
+    return [type(node).__name__, {name: syntax_of(value) for name, value in fields if value not in (None, [])}]
 
 
 def _is_docstring(node: Any) -> bool:

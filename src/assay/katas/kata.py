@@ -62,14 +62,14 @@ class Kata:
     suite: Suite | None
 
 
-class _Settings(Strict):
+class _KataSettings(Strict):
     """The kata.toml beside a prompt."""
 
     language: Language | None = None
 
 
 class _Runner(BaseModel, defer_build=True):
-    """runner.json. Other runners keep keys of their own in it, so unknown ones are let be."""
+    """runner.json. Other runners keep keys of their own in it, so unknown ones are ignored."""
 
     command: str = Field(pattern=r"\S")
     timeout_seconds: float = Field(default=30, gt=0, allow_inf_nan=False)
@@ -87,47 +87,37 @@ def read_kata(katas_folder: Path, base: str, prompt_style: str) -> Kata:
     if not prompt.strip():
         raise UsageError(f"{folder / 'prompt.md'} is empty.")
 
-    runner = _read_runner(hidden / "runner.json") if hidden.is_dir() else None
-    suite = _read_suite(hidden, runner) if runner else None
-    language = read_toml(folder / "kata.toml", _Settings).language or _language_of(runner)
+    suite, language = _read_suite(hidden) if hidden.is_dir() else (None, "typescript")
+    language = read_toml(folder / "kata.toml", _KataSettings).language or language
     folders = (folder, hidden) if suite else (folder,)
     return Kata(name, prompt, language, digest(prompt, language, _contents(suite)), folders, suite)
 
 
-def _language_of(runner: _Runner | None) -> Language:
-    if runner and runner.language:
-        return runner.language
-    return "python" if runner and _PYTHON.search(runner.command) else "typescript"
-
-
-def _read_runner(path: Path) -> _Runner:
-    with explained(str(path)):
-        return _Runner.model_validate(_read_json(path))
-
-
-def _read_suite(folder: Path, runner: _Runner) -> Suite:
+def _read_suite(folder: Path) -> tuple[Suite, Language]:
+    with explained(str(path := folder / "runner.json")):
+        runner = _Runner.model_validate(_read_json(path))
+    language: Language = runner.language or ("python" if _PYTHON.search(runner.command) else "typescript")
     command, adapter = runner.command, None
     if runner.adapter:
         adapter = Adapter(_ADAPTER + Path(runner.adapter).suffix, read_text(folder / runner.adapter))
         if adapter.name not in command:
             command = _SCRIPT.sub(adapter.name, command, count=1)
         if adapter.name not in command:
-            raise UsageError(f"{folder / 'runner.json'}: the command must run the adapter, as {adapter.name}.")
+            raise UsageError(f"{path}: the command must run the adapter, as {adapter.name}.")
     elif _ADAPTER in command:
-        raise UsageError(f"{folder / 'runner.json'}: the command runs an adapter, but 'adapter' names none.")
-    return Suite(command, runner.timeout_seconds, adapter, _read_scenarios(folder / "scenarios"))
+        raise UsageError(f"{path}: the command runs an adapter, but 'adapter' names none.")
+    return Suite(command, runner.timeout_seconds, adapter, _read_scenarios(folder / "scenarios")), language
 
 
 def _read_scenarios(folder: Path) -> tuple[Scenario, ...]:
     names = {path.name.removesuffix(end) for end in (_INPUT, _EXPECTED) for path in folder.glob(f"[!.]*{end}")}
     if not names:
         raise UsageError(f"{folder} holds no scenario. Each is a <name>{_INPUT} with a <name>{_EXPECTED}.")
-    scenarios = []
-    for name in sorted(names):
-        given, expected = folder / (name + _INPUT), folder / (name + _EXPECTED)
-        # An input need not be valid JSON: a scenario may test how a program refuses it.
-        scenarios.append(Scenario(name, read_text(given), _read_json(expected)))
-    return tuple(scenarios)
+    # An input need not be valid JSON: a scenario may test how a program refuses it.
+    return tuple(
+        Scenario(name, read_text(folder / (name + _INPUT)), _read_json(folder / (name + _EXPECTED)))
+        for name in sorted(names)
+    )
 
 
 def _read_json(path: Path) -> Any:

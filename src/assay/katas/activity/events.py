@@ -10,7 +10,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from assay.katas.activity.loose_json import json_lines
+from assay.katas.activity.loose_json import loose_lines
 from assay.katas.measures.sources import Role
 
 LOG_NAME = "activity.jsonl"
@@ -105,7 +105,7 @@ Event = Edit | SuiteRun | Skill | Subagent | Prediction | End
 def read_log(run_folder: Path) -> list[Event]:
     adapter: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="kind")])
     events = []
-    for record in json_lines(run_folder / LOG_NAME):
+    for record in loose_lines(run_folder / LOG_NAME):
         with suppress(ValidationError):
             events.append(adapter.validate_python(record.value))
     return events

@@ -74,7 +74,7 @@ def decode(text: str) -> LooseJson:
         return LooseJson()
 
 
-def json_lines(path: Path) -> Iterator[LooseJson]:
+def loose_lines(path: Path) -> Iterator[LooseJson]:
     """Lines that are not JSON objects, such as a last one that was cut off, are passed over."""
     with suppress(OSError), open_regular(path) or BytesIO() as file:
         while line := file.readline(_MAX_BYTES):

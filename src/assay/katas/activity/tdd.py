@@ -15,7 +15,7 @@ from assay.katas.activity.events import Edit, End, Event, Prediction, Subagent, 
 from assay.katas.activity.transcripts import read_transcript
 from assay.katas.measures.sources import Language
 
-_Start = Literal["red", "skip", "code_first"]
+_Opening = Literal["red", "skip", "code_first"]
 
 # Subagents that leave production code and active tests alone.
 _READ_ONLY_SUBAGENTS = {"explore", "plan", "test-list"}
@@ -58,7 +58,7 @@ def _observed(events: list[Event]) -> bool:
 
 @dataclass
 class _Cycle:
-    opening: _Start
+    opening: _Opening
     tests: int
     began: float | None
     opened: float | None
@@ -121,12 +121,11 @@ class _History:
         tightened = bool(self._edits) and not self._coded and was_green and not is_green
         if added or tightened or self._is_new_code:
             self._open(added or int(tightened), run)
+        elif was_green and self._coded and is_green:
+            self._refactored(run.at)
         elif was_green and self._coded:
-            if is_green:
-                self._refactored(run.at)
-            else:
-                self.deviations += 1
-                self._repairing = True
+            self.deviations += 1
+            self._repairing = True
         elif self._repairing:
             if is_green:
                 self._repairing = False
@@ -145,7 +144,7 @@ class _History:
         self.cycles.append(_Cycle(self._opening(tests, run), tests, began, run.at, run.at, self._coded, closed))
         self._since, self._repairing = run.at, False
 
-    def _opening(self, tests: int, run: SuiteRun) -> _Start:
+    def _opening(self, tests: int, run: SuiteRun) -> _Opening:
         if self._coded:
             # Code that leaves every new test failing is a stub.
             return "red" if run.verdict == "fail" and 0 < tests <= (run.failed or 1) else "code_first"

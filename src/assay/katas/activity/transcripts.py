@@ -10,7 +10,7 @@ from pathlib import Path
 
 from assay.katas.activity.actions import Write
 from assay.katas.activity.events import End, Event, predictions
-from assay.katas.activity.loose_json import LooseJson, decode, json_lines, whole_text
+from assay.katas.activity.loose_json import LooseJson, decode, loose_lines, whole_text
 from assay.katas.activity.timeline import ObservedCall, edit_between, events_in
 from assay.katas.measures.sources import Language, role_of
 from assay.llm.messages import Usage
@@ -115,11 +115,11 @@ def _usage(uncached: LooseJson, cache_read: LooseJson, cache_write: LooseJson, *
 
 def _read_claude(path: Path, transcript: Transcript) -> None:
     """Claude Code's session file, and those of its subagents."""
-    main = list(json_lines(path))
+    main = list(loose_lines(path))
     folder = path.with_name("transcript-subagents")
     files = [] if folder.is_symlink() else sorted(folder.glob("agent-*.jsonl"))
     lines = [(line, bool(line["isSidechain"])) for line in main]
-    lines += [(line, True) for file in files for line in json_lines(file)]
+    lines += [(line, True) for file in files for line in loose_lines(file)]
     if files:
         lines.sort(key=lambda pair: pair[0]["timestamp"].moment or 0)
     has_subagents = any(by_subagent for _, by_subagent in lines)
@@ -175,7 +175,7 @@ def _read_cursor(path: Path, transcript: Transcript) -> None:
     """The output of `cursor-agent --output-format stream-json`. It shows neither a subagent's calls nor its tokens."""
     model = ""
     started: dict[str, float | None] = {}
-    for line in json_lines(path):
+    for line in loose_lines(path):
         at, tools, used = line["timestamp_ms"].moment, line["tool_call"], line["usage"]
         match line["type"].text, line["subtype"].text:
             case "system", "init":
@@ -244,7 +244,7 @@ def _opencode_messages(text: str) -> Iterator[LooseJson]:
 def _read_pi(path: Path, transcript: Transcript) -> None:
     """The output of `pi --mode json`. A subagent's conversation is in the result of the call that started it."""
     calls: dict[str, ObservedCall] = {}
-    for line in json_lines(path):
+    for line in loose_lines(path):
         match line["type"].text:
             case "session":
                 transcript.folder = line["cwd"].text

@@ -18,7 +18,7 @@ from assay.katas.activity.transcripts import read_transcript
 from assay.katas.agents.builtin import ShellAgent
 from assay.katas.agents.harnesses import AgentExit, AttemptContext, Harness
 from assay.katas.agents.logins import Login
-from assay.katas.analysis import usage_from_gateway, usage_from_transcript, usage_sections
+from assay.katas.analysis import UNKNOWN_USAGE, usage_from_gateway, usage_from_transcript
 from assay.katas.checking.toolchains import Toolchain
 from assay.katas.kata import Kata
 from assay.katas.run_folders import PENDING, Document, RunFolder, merged, timestamp
@@ -160,7 +160,7 @@ class AgentAttempt:
         model = self._agent.model
         if isinstance(model, Target):
             return usage_from_gateway(self._relay.charges, model.context)
-        return usage_from_transcript(self._folder.path, self._lab.catalog, model.model) or usage_sections()
+        return usage_from_transcript(self._folder.path, self._lab.catalog, model.model) or UNKNOWN_USAGE
 
     def _save(self, recorder: Recorder, ended: AgentExit, *, measurable: bool) -> None:
         folder, model = self._folder, self._agent.model

@@ -7,19 +7,13 @@ from assay.katas.measures.syntax import BOOLEANS, CALLS, HANDLERS, LOOPS, NUMBER
 
 CONSTANT, BINDING, INVOCATION, CONDITIONAL, LOOP, ASSIGNMENT = 1, 1, 2, 4, 5, 6
 
-_LITERALS = {*NUMBERS, *BOOLEANS, "string", "template_string", "regex", "null", "undefined", "none"}
-_CONDITIONALS = {*TERNARIES, *HANDLERS, "if_statement", "elif_clause", "if_clause", "switch_case", "case_clause"}
 _MUTATIONS = {"assignment_expression", "augmented_assignment_expression", "update_expression", "augmented_assignment"}
 _WEIGHTS = {
-    kind: weight
-    for kinds, weight in [
-        (_LITERALS, CONSTANT),
-        ({*CALLS, "new_expression"}, INVOCATION),
-        (_CONDITIONALS, CONDITIONAL),
-        ({*LOOPS, "for_in_clause"}, LOOP),
-        (_MUTATIONS, ASSIGNMENT),
-    ]
-    for kind in sorted(kinds)  # The order is in a kata run's identity, and a set's differs between processes.
+    CONSTANT: {*NUMBERS, *BOOLEANS, "string", "template_string", "regex", "null", "undefined", "none"},
+    INVOCATION: {*CALLS, "new_expression"},
+    CONDITIONAL: {*TERNARIES, *HANDLERS, "if_statement", "elif_clause", "if_clause", "switch_case", "case_clause"},
+    LOOP: {*LOOPS, "for_in_clause"},
+    ASSIGNMENT: _MUTATIONS,
 }
 # A loop weighs the same however it is spelled.
 _LOOPING_METHODS = {"map", "flatMap", "filter", "forEach", "reduce", "reduceRight", "some", "every"}
@@ -74,7 +68,7 @@ def _weight(node: Node) -> int:
         return LOOP
     if node.type == "case_clause" and node.first.text == "_":
         return 0
-    return _WEIGHTS.get(node.type, 0) if node.named else 0
+    return sum(weight for weight, kinds in _WEIGHTS.items() if node.named and node.type in kinds)
 
 
 def _declares(node: Node) -> bool:

@@ -45,8 +45,10 @@ _WRITERS |= {"pop", "shift", "splice", "sort", "reverse", "fill", "remove", "dis
 
 
 def count_smells(roots: Sequence[Node]) -> dict[str, int]:
-    found = {kind: [node for rule in SMELLS[kind].values() for root in roots for node in rule(root)] for kind in SMELLS}
-    return {"total": sum(map(len, found.values())), **{kind: len(nodes) for kind, nodes in found.items()}}
+    counts = {
+        kind: sum(len(list(rule(root))) for rule in rules.values() for root in roots) for kind, rules in SMELLS.items()
+    }
+    return {"total": sum(counts.values()), **counts}
 
 
 def _each(smells: Callable[[Node], bool], among: Rule = Node.walk) -> Rule:

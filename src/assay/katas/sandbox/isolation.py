@@ -76,9 +76,7 @@ def _failure_of(*command: str) -> str | None:
         done = subprocess.run(command, capture_output=True, errors="replace", timeout=_TRIAL_SECONDS, check=False)
     except (OSError, subprocess.TimeoutExpired) as error:
         return str(error)
-    if done.returncode == 0:
-        return None
-    return done.stderr.strip().partition("\n")[0] or f"exit code {done.returncode}"
+    return (done.stderr.strip().partition("\n")[0] or f"exit code {done.returncode}") if done.returncode else None
 
 
 class Bubblewrap(Sandbox):
@@ -143,7 +141,7 @@ class Container(Sandbox):
         self._limit_by_exit_code = {**self._limit_by_exit_code, 128 + 9: "memory"}
 
     async def _prepare(self) -> None:
-        """With a trial, or an engine that cannot start a container would pass for code that fails its tests."""
+        """Builds the image and tries it, so that a container that cannot start is not taken for failing code."""
         if self._tried:
             return
         if self._is_ours and (await self._engine("image", "inspect", self._image))[0]:
@@ -155,9 +153,8 @@ class Container(Sandbox):
         with scratch_folder() as folder:
             trial = await on_trial.run(SandboxSpec(folder), ["python3", "--version"], Limits(_FIRST_START_SECONDS))
         if trial.exit_code:
-            raise AssayError(
-                f"{self.name} cannot run python3 in the image {self._image}: {trial.end_of_stderr.strip()}"
-            )
+            said = trial.end_of_stderr.strip()
+            raise AssayError(f"{self.name} cannot run python3 in the image {self._image}: {said}")
         self._tried = True
 
     def _wrapper(self, launch: Launch) -> list[str]:
