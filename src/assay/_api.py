@@ -1,8 +1,8 @@
 """What `import assay` offers."""
 
 from assay.engine.failures import BadReply, Malformed, Refused, StepFailed
-from assay.engine.lab import Lab
-from assay.engine.planning.plans import JobResult, Observer
+from assay.engine.lab import Lab, Observer
+from assay.engine.planning.plans import JobResult
 from assay.engine.subruns import SubRuns
 from assay.engine.workflows.jobs import Job
 from assay.engine.workflows.prompts import Prompt, PromptFile

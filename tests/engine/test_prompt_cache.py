@@ -7,6 +7,7 @@ import pytest
 
 from assay import Job, Message, Model, Prompt, Request, Workflow, forks
 from assay.engine.dispatch import prompt_cache
+from assay.forks.records import find_original
 from assay.llm.messages import Text
 
 from support.billing import BillingServer, prefixes
@@ -189,7 +190,7 @@ async def test_the_samples_of_a_fork_share_one_write(lab, server):
 async def test_a_role_that_follows_its_material_is_still_the_system_prompt_to_a_fork(lab, server, model, text):
     request = Prompt("{{ text }}{{ role }}Go.", system="Be a critic.").request({"text": text})
     [exchange] = (await send(lab, model, request)).exchanges
-    assert forks.original.find(lab, exchange.id).request.system == "Be a critic."
+    assert find_original(lab, exchange.id).request.system == "Be a critic."
     await forks.fire(lab, forks.plan_firing(lab, exchange.id, forks.Overrides(system_prompt="Be kind.")))
     first, fork = (json.dumps(one.body) for one in server.requests)
     assert fork == first.replace("Be a critic.", "Be kind.") != first

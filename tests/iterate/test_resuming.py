@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 from cast import REAL_FIX, editing, role_of
 
-from assay.engine.subruns import cost_with_subruns
+from assay.engine.journal.traces import cost_with_subruns
 
 from support.project import wait_until
 

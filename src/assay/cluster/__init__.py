@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 
 from assay.engine.dispatch.throttle import Throttles
-from assay.engine.lab import Lab, Session
-from assay.engine.planning.plans import Observer
+from assay.engine.lab import Lab, Observer, Session
 from assay.engine.spending.budget import Budget
 from assay.errors import UsageError
 

@@ -14,10 +14,11 @@ from assay.cluster.files import Bundle, Chunk, packets, unpack
 from assay.cluster.messages import Channel, Cluster, Codec, Envelope, Node, WorkerLost, WorkerProcess, source_version
 from assay.cluster.services import WorkerServices
 from assay.cluster.worker import WorkerConfig
+from assay.engine.execution import Ended
 from assay.engine.failures import explain, gravest
 from assay.engine.fingerprint import fingerprint
 from assay.engine.journal import owners
-from assay.engine.lab import Ended, Session
+from assay.engine.lab import Session
 from assay.engine.workflows.jobs import Planned
 from assay.errors import AssayError, StoreError, UsageError
 

@@ -11,12 +11,13 @@ from assay.cluster import fence
 from assay.cluster.messages import Cluster, WorkerLost
 from assay.cluster.pool import WorkerHandle, WorkerPool
 from assay.engine.dispatch.throttle import Throttles
+from assay.engine.execution import Ended
 from assay.engine.failures import Stopped
 from assay.engine.journal import runs, tables
 from assay.engine.journal.calls import Call, CallSpec
 from assay.engine.journal.runs import RunInfo, Status
-from assay.engine.lab import Ended, Lab, Session
-from assay.engine.planning.plans import BatchResult, Observer, Plan
+from assay.engine.lab import Lab, Observer, Session
+from assay.engine.planning.plans import BatchResult, Plan
 from assay.engine.spending.budget import Budget
 from assay.engine.workflows.jobs import Planned
 from assay.errors import AssayError

@@ -22,11 +22,11 @@ from assay.cluster.files import Chunk, chunks_of, contents, packets, unpack
 from assay.cluster.messages import Channel, Codec, Envelope
 from assay.cluster.services import RemoteBudget, RemotePromptCache, RemoteThrottles
 from assay.config import CONFIG_FILE, Project, Settings
+from assay.engine.execution import Ended
 from assay.engine.failures import explain
 from assay.engine.journal import owners
 from assay.engine.journal.spool import UNSAVED
-from assay.engine.lab import Ended, Lab, Session
-from assay.engine.planning.plans import Observer
+from assay.engine.lab import Lab, Observer, Session
 from assay.engine.spending.spend import Spend
 from assay.engine.workflows.configs import Config
 from assay.engine.workflows.jobs import Planned

@@ -1,28 +1,29 @@
-"""The way in from Python: a project, its database and its models."""
+"""`Lab` is the way in from Python: a project, its database and its models.
+
+A lab plans jobs, and opens a `Session` to run them. A session is one command's work: any number of plans, run under
+one cost cap, by one owner.
+"""
 
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
-from contextlib import asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, Self, TypeVar
-
-from sqlalchemy import Connection
+from typing import Any, Protocol, Self, TypeVar, cast
 
 from assay.config import Project
 from assay.engine.dispatch.dispatcher import Dispatcher
-from assay.engine.dispatch.retries import pauses
-from assay.engine.dispatch.throttle import DEFAULT_CONCURRENCY, Throttles
-from assay.engine.execution import execute
+from assay.engine.dispatch.throttle import DEFAULT_CONCURRENCY, Throttles, pauses
+from assay.engine.execution import Ended, Execution
 from assay.engine.failures import CapReached, Stopped, Superseded
 from assay.engine.journal import owners, runs, tables, traces
 from assay.engine.journal.calls import Call, CallSpec
 from assay.engine.journal.runs import RunInfo, Status
 from assay.engine.journal.traces import RunSummary, Trace
-from assay.engine.planning.plans import BatchResult, JobResult, Observer, Plan, make_plan, results_of, unfinished
+from assay.engine.planning.plans import BatchResult, JobResult, Plan, make_plan, results_of, unfinished
 from assay.engine.spending.budget import Account, Budget, CautiousBudget, unpriced
 from assay.engine.spending.spend import Spend
 from assay.engine.workflows import configs
@@ -33,10 +34,36 @@ from assay.errors import AssayError, CostGuardError, StoreError, UsageError
 from assay.llm.models import Catalog, Target
 from assay.store.database import Database
 
+T = TypeVar("T")
 In = TypeVar("In")
 Out = TypeVar("Out")
 
 Dollars = Decimal | float | str
+
+
+class Observer:
+    """Subclass this to follow a session."""
+
+    def run_started(self, run_id: str, label: str) -> None: ...
+
+    def run_ended(self, run: RunInfo, failure: BaseException | None) -> None: ...
+
+    def notice(self, message: str) -> None: ...
+
+    def errand(self, name: str, plan: Plan, session: "Session") -> AbstractContextManager[None]:
+        """Open for as long as a run waits for a plan of sub-runs."""
+        return nullcontext()
+
+
+class Executor(Protocol):
+    """Somewhere other than this process for runs to be done."""
+
+    def check(self, lab: "Lab", *, batch: bool = False) -> None:
+        """Refuse what can be seen not to work without connecting."""
+
+    def session(
+        self, lab: "Lab", owner_id: str, budget: Budget, throttles: Throttles, observer: Observer, /
+    ) -> "Session": ...
 
 
 class Lab:
@@ -51,7 +78,7 @@ class Lab:
     @staticmethod
     def of(run: Run) -> "Lab":
         """The lab in which a run is executing. What a workflow reads from it belongs in a `run.step`."""
-        return run._execution.lab
+        return cast("Lab", run._steps.lab)
 
     def __enter__(self) -> Self:
         return self
@@ -70,7 +97,7 @@ class Lab:
         replicate: int = 1,
         max_cost: Dollars | None = None,
         retry_failed: bool = False,
-        executor: "Executor | None" = None,
+        executor: Executor | None = None,
     ) -> Out:
         """The output of one run, from the journal if it is there. Raises what the run failed on."""
         plan = self.plan([Job(workflow, input, replicate=replicate)], retry_failed=retry_failed)
@@ -94,7 +121,7 @@ class Lab:
         concurrency: int | None = None,
         observer: Observer | None = None,
         batch: bool = False,
-        executor: "Executor | None" = None,
+        executor: Executor | None = None,
     ) -> BatchResult:
         async with self.session(
             max_cost=max_cost, concurrency=concurrency, observer=observer, batch=batch, executor=executor
@@ -114,7 +141,7 @@ class Lab:
         concurrency: int | None = None,
         observer: Observer | None = None,
         batch: bool = False,
-        executor: "Executor | None" = None,
+        executor: Executor | None = None,
     ) -> AsyncIterator["Session"]:
         """For running several plans, one after another, under one cap."""
         cap = None if max_cost is None else Decimal(str(max_cost))
@@ -155,42 +182,11 @@ class Lab:
         return configs.identify(workflow, self.project, self.catalog, snapshot)
 
 
-class _FailureKeeper(Observer):
-    failure: BaseException | None = None
-
-    def run_ended(self, run: RunInfo, failure: BaseException | None) -> None:
-        self.failure = failure
-
-
-T = TypeVar("T")
-
-
-class Ended(NamedTuple):
-    run: RunInfo
-    failure: BaseException | None = None
-
-
-class Executor(Protocol):
-    """Somewhere other than this process for runs to be done."""
-
-    def check(self, lab: "Lab", *, batch: bool = False) -> None:
-        """Refuse what can be seen not to work without connecting."""
-
-    def session(
-        self, lab: "Lab", owner_id: str, budget: Budget, throttles: Throttles, observer: Observer
-    ) -> "Session": ...
-
-
 class Session:
+    """Runs plans in this process. A cluster subclasses it to hand each run to a worker."""
+
     def __init__(
-        self,
-        lab: "Lab",
-        owner_id: str,
-        budget: Budget,
-        throttles: Throttles,
-        observer: Observer,
-        *,
-        batched: bool = False,
+        self, lab: Lab, owner_id: str, budget: Budget, throttles: Throttles, observer: Observer, batched: bool = False
     ) -> None:
         self.lab = lab
         self.owner_id = owner_id
@@ -198,14 +194,7 @@ class Session:
         self.throttles = throttles
         self.observer = observer
         self.dispatcher = Dispatcher(
-            lab.database,
-            lab.catalog,
-            owner_id,
-            self.budget,
-            throttles,
-            batched=batched,
-            on_notice=self.notify,
-            on_halt=self.halt,
+            lab.database, lab.catalog, owner_id, budget, throttles, self.notify, self.halt, batched=batched
         )
         self.fault: AssayError | None = None
         self.interrupted = False
@@ -260,7 +249,7 @@ class Session:
         ours: dict[str, RunInfo] = {}
         theirs: dict[str, RunInfo] = {}
         if plan.todo:
-            await self.lab.database.write(partial(_save_configs, plan=plan))
+            await self.lab.database.write(partial(runs.save_configs, used=[p.config for p in plan.todo]))
         pending, waits = plan.todo, pauses()
         try:
             while pending and not self.stopping:
@@ -274,28 +263,28 @@ class Session:
         mine = [ours.get(p.run_id) or unfinished(p, Status.PLANNED) for p in plan.todo if p.run_id not in theirs]
         return BatchResult(plan, mine, list(theirs.values()), stopped_by=self.stopped_by)
 
-    async def call(self, order: CallSpec, ask_again: Callable[[Call], bool] | None) -> Call | None:
+    async def call(self, spec: CallSpec, ask_again: Callable[[Call], bool] | None) -> Call | None:
         """One request that belongs to no run. None if the session stopped first."""
-        self.check([order.request.target])
+        self.check([spec.request.target])
         try:
-            return await self.answer(order, ask_again)
+            return await self.answer(spec, ask_again)
         except Stopped as stop:
             self._note(stop)
             return None
 
-    async def answer(self, order: CallSpec, ask_again: Callable[[Call], bool] | None) -> Call:
-        """As `call`, but it raises `Stopped`."""
+    async def answer(self, spec: CallSpec, ask_again: Callable[[Call], bool] | None) -> Call:
+        """The same as `call`, except that it raises `Stopped` in place of returning None."""
         account = Account(calls_left=1)
         try:
-            return await self.stoppable(self.dispatcher.answer(order, account, ask_again, retrying=bool(ask_again)))
+            return await self.stoppable(self.dispatcher.answer(spec, account, ask_again, retrying=bool(ask_again)))
         finally:
             self.budget.close(account)
 
     async def deliver(self, folder: Path) -> None:
-        """Get a folder that a run made, inside the project, to the user's machine. Here it is there already."""
+        """See `Run.deliver`. In this process, the folder is on the user's machine already."""
 
     def interrupt(self) -> int:
-        """Start nothing more. Returns how many paid requests are in flight, which are left to land."""
+        """Start nothing more. Returns how many paid requests are in flight, which are left to finish."""
         self.interrupted = True
         self._stop_runs()
         self.dispatcher.abandon(paid_too=False)
@@ -326,25 +315,18 @@ class Session:
         async def worker() -> None:
             while queue and not self.stopping:
                 try:
-                    if run := await self._execute(queue.popleft(), plan.retry_failed):
-                        ended[run.id] = run
+                    if end := await self.carry_out(queue.popleft(), plan.retry_failed):
+                        self._note(end.failure)
+                        self.observer.run_ended(*end)
+                        ended[end.run.id] = end.run
                 except StoreError as error:
                     self.halt(error)
 
-        limits = [target.provider.settings.max_concurrency or DEFAULT_CONCURRENCY for target in plan.targets]
-        width = self.throttles.concurrency or sum(
-            {t.provider.name: n for t, n in zip(plan.targets, limits, strict=True)}.values()
-        )
+        limits = {t.provider.name: t.provider.settings.max_concurrency or DEFAULT_CONCURRENCY for t in plan.targets}
+        width = self.throttles.concurrency or sum(limits.values()) or DEFAULT_CONCURRENCY
         async with asyncio.TaskGroup() as workers:
-            for _ in range(len(queue) if self._batched else min(width or DEFAULT_CONCURRENCY, len(queue))):
+            for _ in range(len(queue) if self._batched else min(width, len(queue))):
                 workers.create_task(worker())
-
-    async def _execute(self, planned: Planned, retry_failed: bool) -> RunInfo | None:
-        if (ended := await self.carry_out(planned, retry_failed)) is None:
-            return None
-        self._note(ended.failure)
-        self.observer.run_ended(*ended)
-        return ended.run
 
     async def carry_out(self, planned: Planned, retry_failed: bool) -> Ended | None:
         """One run, from its claim to its end. None if it is not this command's to do."""
@@ -355,12 +337,11 @@ class Session:
         self.observer.run_started(planned.run_id, planned.label)
         retrying = retry_failed or planned.attempt > 1
         try:
-            run, _, failure = await self.stoppable(execute(self, planned, claim, retry_failed=retrying))
+            return await self.stoppable(Execution(self.lab, self, planned, claim, retry_failed=retrying).run())
         except Superseded:
             return None
         except Stopped:  # Before its first step.
             return Ended(unfinished(planned, Status.INTERRUPTED))
-        return Ended(run, failure)
 
     async def stoppable(self, work: Coroutine[Any, Any, T]) -> T:
         """Do `work` in a task of its own, which stopping the session cancels."""
@@ -388,6 +369,8 @@ class Session:
         return [planned for planned in held_elsewhere if planned.run_id not in ended]
 
 
-def _save_configs(connection: Connection, plan: Plan) -> None:
-    for _, config in sorted({planned.config.hash: planned.config for planned in plan.todo}.items()):
-        runs.save_config(connection, config)
+class _FailureKeeper(Observer):
+    failure: BaseException | None = None
+
+    def run_ended(self, run: RunInfo, failure: BaseException | None) -> None:
+        self.failure = failure

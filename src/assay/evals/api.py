@@ -13,8 +13,7 @@ from typing import Any, ClassVar
 
 from pydantic import ConfigDict, Field
 
-from assay.engine.lab import Lab
-from assay.engine.planning.plans import Observer
+from assay.engine.lab import Lab, Observer
 from assay.engine.workflows.workflow import Run, Workflow
 from assay.errors import AssayError, CostGuardError, UsageError
 from assay.evals import definitions

@@ -4,16 +4,16 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, NoReturn
 
-from assay.engine.execution import Execution, FailureMemory, Parse
-from assay.engine.failures import BadReply, StepFailed, Stopped
+from assay.engine.failures import BadReply, FailureMemory, StepFailed, Stopped
 from assay.engine.journal import calls, history
 from assay.engine.journal.calls import CallState, read
 from assay.engine.lab import Lab
 from assay.engine.planning.plans import identify_job
+from assay.engine.spending.budget import Account, Budget, RunBudget
 from assay.engine.workflows.jobs import Branch, Job
-from assay.engine.workflows.workflow import Lane, Run, Workflow, current_lane
+from assay.engine.workflows.workflow import Lane, Parse, Resources, Run, Workflow, current_lane
 from assay.errors import UsageError
 from assay.forks.records import Fork, add_fork, find_fork, find_original
 from assay.hashing import digest
@@ -58,13 +58,13 @@ def rehearse(lab: Lab, job: Job) -> str | None:
 
 
 class _Rehearsal:
-    """All that a `Run` reaches for behind it: its execution, that one's steps, and its session."""
+    """The `Steps` of a run that goes by its parent's record alone, and so sends and stores nothing."""
 
     def __init__(self, lab: Lab, job: Job) -> None:
-        self.lab = lab
-        self.steps = self.session = self
+        self.lab: Resources = lab
         self.planned = identify_job(job, lab.identify(job.workflow, job.snapshot))
-        self.executions = 1
+        self.context = self.planned.context(executions=1)
+        self.budget = RunBudget(Budget(None), Account(calls_left=0))
         self.failures = FailureMemory({})
         with lab.database.read() as connection:
             self._past = history.load(connection, self.planned.run_id, job.branch).inherited
@@ -105,14 +105,22 @@ class _Rehearsal:
     async def child(self, parent_id: str, step: str, workflow: Workflow[Any, Any], input: Any) -> Any:
         return await workflow.execute(self._run(f"{step}/"), input)
 
-    async def write(self, change: object) -> None:
-        """The branch will store it."""
+    async def relay(self, run_id: str, step: str, sent: WireRequest) -> NoReturn:
+        raise self._missing(step)
+
+    async def _skip(self, *_: object, **__: object) -> None:
+        """The branch will do it."""
+
+    late_reply = write = keep = deliver = _skip
 
     def notify(self, message: str) -> None:
         """The branch will say it."""
 
+    def redact(self, text: str) -> str:
+        return text
+
     def _run(self, prefix: str) -> Run:
-        return Run(cast("Execution", self), self.planned.run_id, prefix)
+        return Run(self, self.planned.run_id, prefix)
 
     def _missing(self, step: str) -> BaseException:
         if step in self._past.failures:

@@ -7,9 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 
-from assay.engine.execution import Relayed
 from assay.engine.failures import CapReached, StepFailed, Stopped
-from assay.engine.workflows.workflow import Run
+from assay.engine.workflows.workflow import Relayed, Run
 from assay.llm.failures import ProviderError, Remedy
 from assay.llm.messages import Json, Reply, Usage
 from assay.llm.wire import WireRequest, parse_response

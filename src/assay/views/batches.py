@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from assay.engine.journal.runs import RunInfo, Status
-from assay.engine.lab import Session
-from assay.engine.planning.plans import BatchResult, Observer, Plan
+from assay.engine.lab import Observer, Session
+from assay.engine.planning.plans import BatchResult, Plan
 from assay.engine.spending.spend import Spend
 from assay.errors import AssayError
 from assay.evals.batches import Outline

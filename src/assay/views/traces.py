@@ -7,8 +7,15 @@ from typing import Any
 
 from assay.engine.journal.calls import CallState
 from assay.engine.journal.runs import RunInfo, Status
-from assay.engine.journal.traces import Attempt, Exchange, RunSummary, Trace, is_subrun_record
-from assay.engine.subruns import cost_with_subruns, subruns_of
+from assay.engine.journal.traces import (
+    Attempt,
+    Exchange,
+    RunSummary,
+    Trace,
+    cost_with_subruns,
+    is_subrun_record,
+    subruns_of,
+)
 from assay.llm.formats.openai import embedding_inputs
 from assay.llm.formats.responses import items_in
 from assay.llm.messages import Json

@@ -6,8 +6,7 @@ from fastapi import APIRouter, Query, Response
 
 from assay import forks, iterate, research, versus
 from assay.engine.journal.runs import Status
-from assay.engine.journal.traces import search
-from assay.engine.subruns import cost_with_subruns
+from assay.engine.journal.traces import cost_with_subruns, search
 from assay.forks.records import find_original
 from assay.forks.requests import cost_of_one_sample
 from assay.research.workspace import workspace_names

@@ -13,8 +13,8 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment
 
 from assay.config import Project
+from assay.engine.journal.traces import cost_with_subruns
 from assay.engine.lab import Lab
-from assay.engine.subruns import cost_with_subruns
 from assay.llm.models import Catalog
 from assay.money import dollars
 from assay.text import counted, one_line

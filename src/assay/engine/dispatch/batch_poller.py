@@ -13,9 +13,9 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from assay.engine.dispatch.retries import pauses
+from assay.engine.dispatch.throttle import pauses
 from assay.engine.journal import batches
-from assay.engine.journal.batches import Batch
+from assay.engine.journal.batches import ProviderBatch
 from assay.errors import AssayError, UsageError
 from assay.llm.batches import BatchApi, Fate, Result
 from assay.llm.failures import ProviderError, Remedy
@@ -37,7 +37,7 @@ _GARBLED = (ValueError, LookupError, TypeError, AttributeError)
 
 class BatchPoller:
     def __init__(
-        self, batch: Batch, provider: Provider, api: BatchApi, database: Database, notify: Callable[[str], None]
+        self, batch: ProviderBatch, provider: Provider, api: BatchApi, database: Database, notify: Callable[[str], None]
     ) -> None:
         self.batch = batch
         self.has_ended = False
@@ -127,7 +127,9 @@ class BatchPoller:
         ruled_out: set[str] = set()
         for pause in (0, _TIME_TO_BE_LISTED):
             await asyncio.sleep(pause * self._unit)
-            listed = await self._patiently(partial(self._api.candidates, self.batch.id, self.batch.size, since), tries)
+            listed = await self._with_retries(
+                partial(self._api.candidates, self.batch.id, self.batch.size, since), tries
+            )
             others = partial(batches.of_other_batches, batch_id=self.batch.id, provider_ids=listed)
             ruled_out |= await self._database.fetch(others)
             if results := await self._results_of_any([one for one in listed if one not in ruled_out]):
@@ -140,10 +142,10 @@ class BatchPoller:
         waits = self._waits()
         while provider_ids:
             for provider_id in list(provider_ids):
-                standing = await self._patiently(partial(self._api.look, provider_id))
+                standing = await self._with_retries(partial(self._api.look, provider_id))
                 if standing.ended:
                     provider_ids.remove(provider_id)
-                    if results := await self._patiently(partial(self._api.results, standing, self.batch.call_ids)):
+                    if results := await self._with_retries(partial(self._api.results, standing, self.batch.call_ids)):
                         await self._note_accepted(provider_id)
                         return results
                 elif standing.finished:
@@ -158,7 +160,7 @@ class BatchPoller:
             await self._database.write(partial(batches.note_accepted, batch_id=self.batch.id, provider_id=provider_id))
             self.batch = replace(self.batch, provider_id=provider_id)
 
-    async def _patiently(self, ask: Callable[[], Awaitable[T]], tries: float = math.inf) -> T:
+    async def _with_retries(self, ask: Callable[[], Awaitable[T]], tries: float = math.inf) -> T:
         """The work is paid for, so by default no outage is long enough to give it up."""
         waits = self._waits()
         while True:

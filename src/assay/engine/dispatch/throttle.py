@@ -1,14 +1,17 @@
-"""What one provider gets: so many requests at once, and so many requests and tokens in any minute.
+"""How fast requests go to a provider: how many at once, how many in any minute, and when a failed one goes again.
 
-The number at once is halved by a rate limit, and won back slowly. Tokens are counted as dollars are:
+The number at once is halved by a rate limit, and grows back slowly. Tokens are counted as dollars are:
 a generous figure before a request is sent, and the provider's own once it is answered.
 """
 
 import asyncio
 import math
+import random
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from assay.llm.failures import ProviderError, Remedy
 from assay.llm.messages import Usage
 from assay.llm.providers.settings import Provider
 from assay.llm.wire import WireRequest, stated_output
@@ -17,11 +20,13 @@ DEFAULT_CONCURRENCY = 16
 MINUTE = 61.0  # A request reaches the provider a moment after it is let go, and not always the same moment.
 
 _BYTES_PER_TOKEN = 3  # Prose takes about four.
+_LONGEST_BACKOFF_SECONDS = 60
+_RATE_LIMITS_PER_ATTEMPT = 3  # A rate limit costs nothing and usually passes, so it gets more tries.
 
 
 @dataclass(eq=False)
 class Permit:
-    """One request's place. What is noted on it counts once it is released."""
+    """One request's permission to be sent. Its `tokens` and `sent` count once it is released."""
 
     tokens: int = 0
     sent: bool = True
@@ -153,3 +158,31 @@ class Throttles:
         settings = provider.settings
         ceiling = min(filter(None, [settings.max_concurrency, self.concurrency]), default=DEFAULT_CONCURRENCY)
         return Throttle(ceiling, settings.requests_per_minute, settings.tokens_per_minute)
+
+
+class RetryPolicy:
+    """Counts one request's failures, and says whether to try it again and after how long."""
+
+    def __init__(self, provider: Provider) -> None:
+        self.failures = 0
+        self._settings = provider.settings
+        self._attempts_left = float(provider.settings.max_attempts)
+
+    def seconds_to_wait(self, error: ProviderError) -> float | None:
+        """Counts the failure. None if it is to be the last."""
+        self.failures += 1
+        self._attempts_left -= 1 / _RATE_LIMITS_PER_ATTEMPT if error.remedy is Remedy.SLOW_DOWN else 1
+        if error.remedy in {Remedy.GIVE_UP, Remedy.HALT} or self._attempts_left < 0.01:
+            return None
+        if error.retry_after is not None:
+            return error.retry_after
+        ceiling = min(self._settings.backoff_seconds * 2.0 ** (self.failures - 1), _LONGEST_BACKOFF_SECONDS)
+        return random.uniform(ceiling / 2, ceiling)
+
+
+def pauses(first: float = 0.01, longest: float = 1) -> Iterator[float]:
+    """Growing pauses, in seconds, for polling what another command, or a provider, is doing."""
+    pause = first
+    while True:
+        yield pause
+        pause = min(pause * 1.5, longest)

@@ -11,7 +11,6 @@ from assay.engine.journal import calls, tables
 from assay.engine.journal.calls import Call, CallSpec, CallState
 from assay.engine.journal.tables import batched_calls, provider_batches
 from assay.llm.batches import Fate, Result
-from assay.llm.messages import Usage
 from assay.store.columns import now
 from assay.store.statements import rows_with
 
@@ -19,7 +18,7 @@ _PLACE = select(batched_calls).where(batched_calls.c.call_id == bindparam("call_
 
 
 @dataclass(frozen=True)
-class Batch:
+class ProviderBatch:
     id: str
     provider_id: str | None
     size: int
@@ -28,27 +27,29 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Place:
+class Member:
+    """A call's batch, and its result once that batch has ended."""
+
     batch_id: str
     result: Result | None
 
 
-def open_batch(connection: Connection, entries: Sequence[tuple[CallSpec, Call]]) -> Batch | None:
+def open_batch(connection: Connection, entries: Sequence[tuple[CallSpec, Call]]) -> ProviderBatch | None:
     """Record a batch of those calls whose keys no other has taken, if there are any."""
-    call_ids = [call.id for order, call in entries if calls.begin(connection, order, call)]
+    call_ids = [call.id for spec, call in entries if calls.begin(connection, spec, call)]
     if not call_ids:
         return None
-    batch = Batch(uuid.uuid4().hex, None, len(call_ids), now(), call_ids)
+    batch = ProviderBatch(uuid.uuid4().hex, None, len(call_ids), now(), call_ids)
     connection.execute(insert(provider_batches).values(id=batch.id, size=batch.size, submitted_at=batch.submitted_at))
     places = [{"call_id": call_id, "batch_id": batch.id, "line": line} for line, call_id in enumerate(call_ids, 1)]
     connection.execute(insert(batched_calls), places)
     return batch
 
 
-def load(connection: Connection, batch_id: str) -> Batch:
+def load(connection: Connection, batch_id: str) -> ProviderBatch:
     row = connection.execute(select(provider_batches).where(provider_batches.c.id == batch_id)).one()
     members = select(batched_calls.c.call_id).where(batched_calls.c.batch_id == batch_id).order_by(batched_calls.c.line)
-    return Batch(row.id, row.provider_id, row.size, row.submitted_at, list(connection.scalars(members)))
+    return ProviderBatch(row.id, row.provider_id, row.size, row.submitted_at, list(connection.scalars(members)))
 
 
 def note_accepted(connection: Connection, batch_id: str, provider_id: str) -> None:
@@ -68,11 +69,11 @@ def end(connection: Connection, batch_id: str, results: Mapping[str, Result]) ->
         connection.execute(update(batched_calls).where(batched_calls.c.call_id == bindparam("call")), rows)
 
 
-def place_of(connection: Connection, call_id: str) -> Place | None:
+def member_of(connection: Connection, call_id: str) -> Member | None:
     row = connection.execute(_PLACE, {"call_id": call_id}).first()
     if row is None:
         return None
-    return Place(row.batch_id, Result(Fate(row.fate), row.text, row.status) if row.fate else None)
+    return Member(row.batch_id, Result(Fate(row.fate), row.text, row.status) if row.fate else None)
 
 
 def adopt(connection: Connection, call: Call, owner_id: str) -> bool:
@@ -82,8 +83,8 @@ def adopt(connection: Connection, call: Call, owner_id: str) -> bool:
     return bool(connection.execute(update(table).where(unchanged), {"owner_id": owner_id}).rowcount)
 
 
-def settle(connection: Connection, call: Call, usage: Usage | None) -> bool:
+def settle(connection: Connection, call: Call) -> bool:
     """False if another command has settled it, and so has it on its bill."""
     if not connection.execute(delete(batched_calls).where(batched_calls.c.call_id == call.id)).rowcount:
         return False
-    return calls.settle(connection, call, usage)
+    return calls.settle(connection, call, call.usage)

@@ -1,29 +1,35 @@
-"""The journal's record of each HTTP request, from before it is sent until it is settled."""
+"""A call is one HTTP request to a model. It is recorded before it is sent, and settled after.
+
+An exchange is one run's use of a call. Its outcome is decided by `read`: the provider's word comes first, then
+what the request demanded, and then the parser.
+"""
 
 import json
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self
 
-from sqlalchemy import Connection, bindparam, select, update
+from sqlalchemy import Connection, bindparam, insert, select, update
 
 from assay.engine.failures import Malformed
-from assay.engine.journal.tables import HOLDS_ITS_KEY, calls
+from assay.engine.journal.tables import HOLDS_ITS_KEY, calls, exchanges
 from assay.engine.spending.spend import Spend
 from assay.hashing import digest
 from assay.llm.failures import ProviderError
 from assay.llm.keys import property_order
 from assay.llm.messages import Json, Outcome, Reply, Request, Usage, Wire, given, tokens_in
-from assay.llm.providers.prices import Price, look_up
 from assay.llm.schemas import violation
 from assay.llm.wire import BY_HAND, WireRequest, hints_of, read_reply
-from assay.money import ZERO, total
+from assay.money import ZERO
 from assay.store import blobs
 from assay.store.columns import now
 from assay.store.statements import first_row, insert_new, rows_changed
+
+_SMALLEST_CONTEXT = 2048
+_SIGNED = ("model", "system", "tools", "messages")
 
 
 class CallState(StrEnum):
@@ -50,10 +56,27 @@ class Call:
     wire: Wire | None = None
     """The format of a stored call. An earlier release may have asked the same thing in another."""
     worst_case: Decimal | None = None
+    reply: Reply | None = field(default=None, repr=False, compare=False)
+    """Only on a call that has just been answered, so that its response is decoded once."""
+
+    @property
+    def usage(self) -> Usage | None:
+        return self.reply.usage if self.reply else None
 
     @property
     def full_cost(self) -> Decimal | None:
         return at_list_price(self.cost, self.discount)
+
+    def answered(self, request: WireRequest, response: str, reply: Reply, spend: Spend) -> Self:
+        """The call with its reply and its cost. What it saved is added to `spend`."""
+        cost, discount = spend.price(request, reply)
+        return replace(
+            self, state=CallState.ANSWERED, response=response, reply=reply, error=None, cost=cost, discount=discount
+        )
+
+    def failed(self, request: WireRequest, error: ProviderError) -> Self:
+        cost = None if error.maybe_billed and request.worst_case != ZERO else ZERO
+        return replace(self, state=CallState.FAILED, response=error.response, error=str(error), cost=cost)
 
 
 @dataclass(frozen=True)
@@ -69,12 +92,9 @@ class CallSpec:
 
 CALL_COLUMNS = [calls.c[name] for name in Call.__annotations__ if name in calls.c]
 
-_LATEST = (
-    select(*CALL_COLUMNS)
-    .where(calls.c.key == bindparam("key"), HOLDS_ITS_KEY)
-    .order_by(calls.c.attempt.desc())
-    .limit(1)
-)
+_WITH_KEY = select(*CALL_COLUMNS).where(calls.c.key == bindparam("key"), HOLDS_ITS_KEY)
+_LATEST = _WITH_KEY.order_by(calls.c.attempt.desc()).limit(1)
+_ADD_EXCHANGE = insert(exchanges)
 _UPDATE = update(calls).where(calls.c.id == bindparam("call_id"))
 _UPDATE_IN_FLIGHT = _UPDATE.where(calls.c.state == CallState.IN_FLIGHT)
 
@@ -112,14 +132,14 @@ def latest(connection: Connection, key: str) -> Call | None:
     return call_from(row) if row else None
 
 
-def begin(connection: Connection, order: CallSpec, call: Call) -> bool:
+def begin(connection: Connection, spec: CallSpec, call: Call) -> bool:
     """Record the call, unless another has taken its key in the meantime."""
-    request, target = order.request, order.request.target
+    request, target = spec.request, spec.request.target
     row = {column.name: getattr(call, column.name) for column in CALL_COLUMNS} | {
-        "key": order.key,
-        "run_id": order.run_id,
-        "root_id": order.root_id,
-        "step": order.step,
+        "key": spec.key,
+        "run_id": spec.run_id,
+        "root_id": spec.root_id,
+        "step": spec.step,
         "model": target.name,
         "wire": request.wire,
         "endpoint": target.provider.endpoint,
@@ -154,17 +174,11 @@ def settle(connection: Connection, call: Call, usage: Usage | None) -> bool:
 
 def write_by_hand(connection: Connection, in_place_of: str, key: str, text: str) -> Call:
     """A free call that answers the request of another with `text`."""
-    row = dict(connection.execute(select(calls).where(calls.c.id == in_place_of)).one()._mapping)
-    request = {
-        name: row[name] for name in ("owner_id", "step", "model", "wire", "endpoint", "api_version", "request", "hints")
-    }
+    copied = calls.c["owner_id", "step", "model", "wire", "endpoint", "api_version", "request", "hints"]
+    request = connection.execute(select(*copied).where(calls.c.id == in_place_of)).one()._asdict()
     response = json.dumps({BY_HAND: text})
     answer = {"state": CallState.ANSWERED, "response": response, "cost": ZERO, "worst_case": ZERO, "sent_at": now()}
-    insert_new(
-        connection,
-        calls,
-        {"id": uuid.uuid4().hex, "key": key, "attempt": 1, **request, **answer},
-    )
+    insert_new(connection, calls, {"id": uuid.uuid4().hex, "key": key, "attempt": 1, **request, **answer})
     call = latest(connection, key)
     assert call
     return call
@@ -174,8 +188,10 @@ def give_up_on(connection: Connection, call_id: str) -> None:
     connection.execute(_UPDATE_IN_FLIGHT, {"call_id": call_id, "state": CallState.LOST})
 
 
-_SMALLEST_CONTEXT = 2048
-_SIGNED = ("model", "system", "tools", "messages")
+def add_exchange(connection: Connection, spec: CallSpec, facts: Json) -> None:
+    """`facts` has the call's id, the outcome, and when the step began and ended."""
+    place = {"run_id": spec.run_id, "root_id": spec.root_id, "step": spec.step, "key": spec.key}
+    rows_changed(connection, _ADD_EXCHANGE, {"id": uuid.uuid4().hex, **place, **facts})
 
 
 @dataclass(frozen=True)
@@ -187,10 +203,10 @@ class Reading:
     value: Any = None
 
 
-def read(sent: WireRequest, call: Call, parse: Callable[[Reply], Any]) -> Reading:
+def read(sent: WireRequest, call: Call, parse: Callable[[Reply], Any] = lambda reply: reply) -> Reading:
     assert call.response is not None
     wire, body = call.answers or (call.wire or sent.wire, sent.body)
-    reply = read_reply(wire, body, call.response)
+    reply = call.reply or read_reply(wire, body, call.response)
     if any(body.get(name) != sent.body.get(name) for name in _SIGNED):
         # A fork's thinking is signed for the fork's prompt, and would be rejected in a later turn of this one.
         reply = replace(reply, message=replace(reply.message.without_thinking(), source=None))
@@ -219,7 +235,7 @@ def _check_demands(request: Request, reply: Reply) -> None:
 
 
 def _lost_prompt(request: Request, reply: Reply) -> tuple[str | None, bool]:
-    """Ollama cuts a long prompt without a word. The only sign is that it counts too few tokens."""
+    """Ollama cuts a long prompt without saying so. The only sign is that it counts too few tokens."""
     text, counted = request.text, reply.usage.input if reply.usage else 0
     if counted > text.count(" ") + text.count("\n"):  # The usual case, seen without splitting a long text.
         return None, False
@@ -230,55 +246,3 @@ def _lost_prompt(request: Request, reply: Reply) -> tuple[str | None, bool]:
     verb = "cut" if at_a_context_size else "may have cut"
     sizes = f"it counted {counted:,} tokens of about {tokens_in(words):,}"
     return f"the server {verb} the prompt: {sizes}. Give it a larger context", at_a_context_size
-
-
-def answered(call: Call, request: WireRequest, response: str, reply: Reply, spend: Spend) -> Call:
-    """The call, priced. What it saved goes on `spend`."""
-    usage, listed = reply.usage, request.target.price
-    live, own = _cost(listed, usage), _cost(request.price, usage)
-    if usage and usage.input == usage.uncached:
-        by_caching: Decimal | None = ZERO
-    else:
-        plain = usage and Usage(uncached=usage.input, output=usage.output, searches=usage.searches)
-        by_caching = _less(_cost(listed, plain), live)
-    by_batching = _less(live, own) if request.batched else ZERO
-    spend.add_saving("caching", by_caching)
-    spend.add_saving("batching", by_batching)
-    billed = _billed(request, reply)
-    if own is not None and reply.usage_by_model:
-        own = total(_cost(_price_of(model, request), used) for model, used in reply.usage_by_model)
-    cost, discount = own if billed is None else billed, total([by_caching, by_batching]) or None
-    return replace(call, state=CallState.ANSWERED, response=response, error=None, cost=cost, discount=discount)
-
-
-def failed(call: Call, request: WireRequest, error: ProviderError) -> Call:
-    cost = None if error.maybe_billed and request.worst_case != ZERO else ZERO
-    return replace(call, state=CallState.FAILED, response=error.response, error=str(error), cost=cost)
-
-
-def _price_of(model: str | None, request: WireRequest) -> Price | None:
-    """Of the model that was asked, or of another that it consulted."""
-    vendor = request.target.provider.vendor
-    if model in {None, request.target.model_id}:
-        return request.price
-    return look_up(str(model), vendor).price if vendor else None
-
-
-def _cost(price: Price | None, usage: Usage | None) -> Decimal | None:
-    if price is None:
-        return None
-    if usage is None:
-        return None if price.worst_case(1, 1) else ZERO
-    return price.cost(usage)
-
-
-def _less(amount: Decimal | None, other: Decimal | None) -> Decimal | None:
-    return None if amount is None or other is None else amount - other
-
-
-def _billed(request: WireRequest, reply: Reply) -> Decimal | None:
-    """The provider's own figure, unless the user has stated a price to go by."""
-    target = request.target
-    if reply.billed_usd is not None and (target.provider.vendor == "openrouter" or not target.settings.price):
-        return round(Decimal(str(reply.billed_usd)), 12)
-    return None

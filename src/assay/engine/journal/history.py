@@ -5,36 +5,28 @@ beside it. From there on it makes its own.
 """
 
 import json
-import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import Connection, case, insert, select
 
+from assay.engine.failures import Failures
 from assay.engine.journal.calls import CALL_COLUMNS, Call, CallSpec, call_from
 from assay.engine.journal.tables import calls, exchanges, observations, runs
 from assay.engine.workflows.jobs import Branch
-from assay.engine.workflows.workflow import LanePath, side_by_side
 from assay.errors import AssayError
 from assay.llm.messages import Outcome
 from assay.store import blobs
 from assay.store.statements import rows_changed
 
-# By step: its position, and why it failed.
-Failures = dict[str, tuple[int, str]]
-
-_ADD_EXCHANGE, _ADD_OBSERVATION = insert(exchanges), insert(observations)
-
-
-class Timing(NamedTuple):
-    position: int
-    ending: int
-    lane: LanePath
+_ADD_OBSERVATION = insert(observations)
 
 
 @dataclass
 class Inheritance:
+    """What a branch takes from its parent."""
+
     replies: dict[str, Call] = field(default_factory=dict)
     observations: dict[str, Any] = field(default_factory=dict)
     failures: Failures = field(default_factory=dict)
@@ -43,10 +35,10 @@ class Inheritance:
     """By step, up to and including the fork: the key that the parent asked for."""
     fork_step: str | None = None
 
-    def reply(self, order: CallSpec) -> Call | None:
-        if self.keys_so_far.get(order.step, order.key) != order.key:
-            raise self.missed(f"now makes another request at {order.step}")
-        return self.replies.get(order.key)
+    def reply(self, spec: CallSpec) -> Call | None:
+        if self.keys_so_far.get(spec.step, spec.key) != spec.key:
+            raise self.missed(f"now makes another request at {spec.step}")
+        return self.replies.get(spec.key)
 
     def missed(self, how: str) -> AssayError:
         return AssayError(f"the workflow {how}, so the fork at {self.fork_step} no longer fits it. Fork a new run.")
@@ -59,32 +51,21 @@ class History:
     observations: dict[str, Any] = field(default_factory=dict)
     endings: dict[str, int] = field(default_factory=dict)
     """By step, for the order in which they ended."""
-    last_tick: int = 0
     inherited: Inheritance = field(default_factory=Inheritance)
 
 
 def load(connection: Connection, root_id: str, branch: Branch | None) -> History:
-    endings = _endings(connection, root_id)
     inherited = _inheritance(connection, branch) if branch else Inheritance()
     return History(
         replies=_replies(connection, root_id),
         observations={row.step: row.value for row in _observations(connection, root_id)},
-        endings=inherited.endings | endings,
-        last_tick=max([0, *endings.values(), *inherited.endings.values()]),
+        endings=inherited.endings | _endings(connection, root_id),
         inherited=inherited,
     )
 
 
-def add_exchange(
-    connection: Connection, order: CallSpec, timing: Timing, call: Call, outcome: Outcome, detail: str | None
-) -> None:
-    place = {"run_id": order.run_id, "root_id": order.root_id, **timing._asdict(), "step": order.step}
-    result = {"key": order.key, "call_id": call.id, "outcome": outcome, "detail": detail}
-    rows_changed(connection, _ADD_EXCHANGE, {"id": uuid.uuid4().hex, **place, **result})
-
-
-def add_observation(connection: Connection, root_id: str, step: str, timing: Timing, value: Any) -> None:
-    rows_changed(connection, _ADD_OBSERVATION, {"root_id": root_id, "step": step, **timing._asdict(), "value": value})
+def add_observation(connection: Connection, row: dict[str, Any]) -> None:
+    rows_changed(connection, _ADD_OBSERVATION, row)
 
 
 def _inheritance(connection: Connection, branch: Branch) -> Inheritance:
@@ -97,7 +78,9 @@ def _inheritance(connection: Connection, branch: Branch) -> Inheritance:
         replies=_replies(connection, fork.root_id)
         | {fork.key: _call(connection, connection.execute(replacement).one())},
         observations={
-            row.step: row.value for row in observed if row.position < fork.position or side_by_side(row.lane, fork.lane)
+            row.step: row.value
+            for row in observed
+            if row.position < fork.position or _side_by_side(row.lane, fork.lane)
         },
         failures={
             step: failure for step, failure in failures.items() if failure[0] < fork.position and step != fork.step
@@ -106,6 +89,12 @@ def _inheritance(connection: Connection, branch: Branch) -> Inheritance:
         endings=_endings(connection, fork.root_id),
         fork_step=fork.step,
     )
+
+
+def _side_by_side(lane: list[list[int]], other: list[list[int]]) -> bool:
+    """Whether two lanes are in different parts of one gather."""
+    parting = next(((ours, theirs) for ours, theirs in zip(lane, other, strict=False) if ours != theirs), None)
+    return parting is not None and parting[0][0] == parting[1][0]
 
 
 def _replies(connection: Connection, root_id: str) -> dict[str, Call]:

@@ -1,4 +1,4 @@
-"""The rows of runs: who holds each, and how it ended."""
+"""The rows of runs and of their configurations: who holds each run, and how it ended."""
 
 import json
 from collections.abc import Iterable
@@ -12,9 +12,8 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, bindparam, select, update
 
 from assay.config import Project
-from assay.engine.failures import Superseded
+from assay.engine.failures import Failures, Superseded
 from assay.engine.journal import owners
-from assay.engine.journal.history import Failures
 from assay.engine.journal.tables import configs, runs
 from assay.engine.workflows import registry
 from assay.engine.workflows.configs import Config
@@ -38,6 +37,8 @@ class Status(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class RunInfo:
+    """A run's row, without its input and output."""
+
     id: str
     status: Status
     label: str
@@ -63,6 +64,8 @@ class RunInfo:
 
 @dataclass(frozen=True)
 class Claim:
+    """What the command that takes a run learns about its earlier executions."""
+
     executions: int
     handled_failures: Failures
 
@@ -84,6 +87,11 @@ def get(connection: Connection, run_id: str) -> RunInfo:
     return find(connection, runs.c.id, [run_id])[0]
 
 
+def newest(connection: Connection, keys: Iterable[str]) -> dict[str, RunInfo]:
+    """By key, the latest attempt at each of these jobs that has had one."""
+    return {run.key: run for run in sorted(find(connection, runs.c.key, keys), key=lambda run: run.attempt)}
+
+
 def claim(
     connection: Connection, planned: Planned, owner_id: str, parent: tuple[str, str] | None = None
 ) -> Claim | None:
@@ -91,9 +99,8 @@ def claim(
     if insert_new(connection, runs, _new_row(connection, planned, owner_id, parent)):
         return Claim(1, {})
     row = connection.execute(select(runs).where(runs.c.id == planned.run_id).with_for_update(key_share=True)).one()
-    info = _info(row, bool(owners.living(connection, [row.owner_id])))
     # A child is replayed with its root, whose holder is the only one to get this far.
-    if parent is None and (info.settled or info.status is Status.RUNNING):
+    if parent is None and ((info := get(connection, row.id)).settled or info.status is Status.RUNNING):
         return None
     fresh_start = {"status": Status.RUNNING, "outcome": None, "error": None, "ended_at": None}
     changes = {"owner_id": owner_id, "executions": row.executions + 1, **fresh_start}
@@ -174,29 +181,19 @@ def _new_row(connection: Connection, planned: Planned, owner_id: str, parent: tu
 
 
 def _info(row: Any, owner_is_alive: bool) -> RunInfo:
-    status = Status(row.status)
-    return RunInfo(
-        id=row.id,
-        status=Status.INTERRUPTED if status is Status.RUNNING and not owner_is_alive else status,
-        label=row.label,
-        source_id=row.source_id,
-        outcome=row.outcome and Outcome(row.outcome),
-        error=row.error,
-        flaws=row.flaws or 0,
-        attempt=row.attempt,
-        key=row.key,
-        parent_id=row.parent_id,
-        branch_exchange_id=row.branch_exchange_id,
-        created_at=row.created_at,
-        full_cost=row.full_cost,
-    )
+    """`row` is one of `_INFO`'s, whose columns are in the order of the fields."""
+    run_id, status, label, source_id, outcome, error, flaws, *rest, _ = row
+    status = Status.INTERRUPTED if status == Status.RUNNING and not owner_is_alive else Status(status)
+    return RunInfo(run_id, status, label, source_id, outcome and Outcome(outcome), error, flaws or 0, *rest)
 
 
-def save_config(connection: Connection, config: Config) -> None:
-    row = {column.name: getattr(config, column.name) for column in configs.c}
-    if not insert_new(connection, configs, row):
-        # The same configuration, but its files may have moved.
-        connection.execute(update(configs).where(configs.c.hash == config.hash).values(row))
+def save_configs(connection: Connection, used: Iterable[Config]) -> None:
+    # In order, so that two transactions cannot each wait for a row of the other's.
+    for _, config in sorted({config.hash: config for config in used}.items()):
+        row = {column.name: getattr(config, column.name) for column in configs.c}
+        if not insert_new(connection, configs, row):
+            # The same configuration, but its files may have moved.
+            connection.execute(update(configs).where(configs.c.hash == config.hash).values(row))
 
 
 def load_configs(connection: Connection, hashes: Iterable[str]) -> dict[str, Config]:

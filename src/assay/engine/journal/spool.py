@@ -69,19 +69,19 @@ class Spool:
         except OSError as error:
             self._raise_if_full(error)
 
-    async def settle(self, call: Call, usage: Usage | None) -> bool:
-        """As `calls.settle`. If that is slow, fails or is cancelled, the call is kept in the spool."""
+    async def settle(self, call: Call) -> bool:
+        """Call `calls.settle`. If that is slow, fails or is cancelled, the call is kept in the spool."""
 
         def keep_if_possible() -> None:
             with suppress(OSError):
-                self._keep(call, usage)
+                self._keep(call)
 
         timer = asyncio.get_running_loop().call_later(_SLOW_SECONDS, keep_if_possible)
         try:
-            still_ours = await self._database.write(partial(calls.settle, call=call, usage=usage))
+            still_ours = await self._database.write(partial(calls.settle, call=call, usage=call.usage))
         except (StoreError, asyncio.CancelledError) as fault:
             try:
-                self._keep(call, usage)
+                self._keep(call)
             except OSError as error:
                 loss = f"A reply that was paid for is lost. Cannot write in {self._folder}: {error.strerror}."
                 raise StoreError(f"{fault} {loss}".strip()) from fault
@@ -96,14 +96,15 @@ class Spool:
             self._file.close(keep=bool(self._uncommitted))
         self._file = None
 
-    def _keep(self, call: Call, usage: Usage | None) -> None:
+    def _keep(self, call: Call) -> None:
         if call.id in self._uncommitted:
             return
         if not self._file or self._file.is_deleted:
             self.close()
             self._file = _SpoolFile(self._folder)
-        kept = replace(call, response=_storable(call.response), error=_storable(call.error))
-        self._file.append(_Unsaved(call=kept, usage=usage).model_dump_json())
+        error = call.error and storable(call.error)
+        kept = replace(call, response=call.response and storable(call.response), error=error, reply=None)
+        self._file.append(_Unsaved(call=kept, usage=call.usage).model_dump_json())
         self._uncommitted.add(call.id)
 
     def _recover(self, path: Path) -> None:
@@ -185,7 +186,3 @@ class _SpoolFile:
             # A line that runs into the zeros is still being written, or was cut short by a crash.
             while file.peek(1)[:1] not in {b"", b"\0"} and b"\0" not in (line := file.readline()):
                 yield line
-
-
-def _storable(text: str | None) -> str | None:
-    return text and storable(text)

@@ -1,4 +1,4 @@
-"""Reading the journal back: runs, their exchanges, and what each cost."""
+"""Reading the journal back: lists of runs, and one run's trace with its exchanges and what each cost."""
 
 import json
 from collections import defaultdict
@@ -12,7 +12,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Select, Text, func, select, type_coerce
 
 from assay.engine.journal import owners, runs, tables
-from assay.engine.journal.batches import place_of
+from assay.engine.journal.batches import member_of
 from assay.engine.journal.calls import CallState, at_list_price
 from assay.engine.journal.runs import RunInfo, Status
 from assay.engine.journal.tables import calls, configs, exchanges, observations
@@ -25,15 +25,22 @@ from assay.money import ZERO, total
 from assay.store import blobs
 from assay.store.statements import rows_with
 
+SO_FAR = "/so-far"
+"""Ends the step of a record of sub-runs that was made while stopping. The next record of that step replaces it."""
+
 
 @dataclass(frozen=True)
-class Place:
+class Location:
+    """What an id that a user gave turned out to name."""
+
     run_id: str
     exchange_id: str | None = None
 
 
 @dataclass(frozen=True)
 class Exchange:
+    """One step's request and its reply."""
+
     id: str
     run_id: str
     step: str
@@ -99,6 +106,8 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Trace:
+    """All that the journal has about one run."""
+
     run: RunInfo
     config: Config
     spend: Spend
@@ -134,7 +143,7 @@ def starting_with(connection: Connection, column: ColumnElement[str], prefix: st
     return list(connection.execute(select(column).where(column >= prefix, column < f"{prefix}g").limit(5)).scalars())
 
 
-def locate(connection: Connection, given: str) -> Place:
+def locate(connection: Connection, given: str) -> Location:
     """`given` is the id of a run or an exchange, a prefix of one, or a trace URL."""
     prefix = given.strip().rpartition("/runs/")[2].lower()
     run_ids = starting_with(connection, tables.runs.c.id, prefix) if prefix.isalnum() else []
@@ -143,8 +152,8 @@ def locate(connection: Connection, given: str) -> Place:
         raise UsageError(f"No run or exchange has the id '{given}'. `assay runs` lists the runs.")
     found = expand_id("run or exchange", prefix, run_ids + exchange_ids)
     if found in run_ids:
-        return Place(found)
-    return Place(connection.execute(select(exchanges.c.run_id).where(exchanges.c.id == found)).scalar_one(), found)
+        return Location(found)
+    return Location(connection.execute(select(exchanges.c.run_id).where(exchanges.c.id == found)).scalar_one(), found)
 
 
 def spend_of(
@@ -156,7 +165,7 @@ def spend_of(
     return spends
 
 
-def load(connection: Connection, place: Place) -> Trace:
+def load(connection: Connection, place: Location) -> Trace:
     row = connection.execute(select(tables.runs).where(tables.runs.c.id == place.run_id)).one()
     scope = "run_id" if row.parent_id else "root_id"
     used = exchanges.c.id == place.exchange_id if place.exchange_id else exchanges.c[scope] == row.id
@@ -180,12 +189,34 @@ def load(connection: Connection, place: Place) -> Trace:
     )
 
 
-def is_subrun_record(observation: Any) -> bool:
+def subruns_of(trace: Trace) -> dict[str, Json]:
+    """By step: the `ids` of the runs or forks that were done for this run, and their `paid_usd`."""
+    current: dict[str, Json] = {}
+    so_far: dict[str, str] = {}
+    for step, value in trace.observations.items():
+        if _is_subrun_record(value):
+            name = step.rpartition("/")[0]
+            current.pop(so_far.pop(name.removesuffix(SO_FAR), ""), None)
+            current[step] = value
+            if name.endswith(SO_FAR):
+                so_far[name.removesuffix(SO_FAR)] = step
+    return current
+
+
+def cost_with_subruns(trace: Trace) -> Decimal | None:
+    """What it has paid so far. A run that it found already done counts at what that run paid."""
+    spends = trace.subrun_spends
+    forks = (record["paid_usd"] for record in subruns_of(trace).values() if spends.keys().isdisjoint(record["ids"]))
+    paid_by_runs = (spend.cost for spend in spends.values())
+    return total([trace.cost_usd, *paid_by_runs, *(None if usd is None else Decimal(usd) for usd in forks)])
+
+
+def _is_subrun_record(observation: Any) -> bool:
     return isinstance(observation, dict) and observation.keys() == {"paid_usd", "ids"}
 
 
 def _subrun_spends(connection: Connection, run: Any, observed: Json) -> dict[str, Spend]:
-    ids = {one for value in observed.values() if is_subrun_record(value) for one in value["ids"]}
+    ids = {one for value in observed.values() if _is_subrun_record(value) for one in value["ids"]}
     if run.status != "done":  # Runs are recorded once they have all ended, but each names what started it.
         later = select(tables.runs.c.id).where(tables.runs.c.created_at >= run.created_at)
         ids.update(connection.scalars(later.where(type_coerce(tables.runs.c.origin, Text).contains(run.id))))
@@ -193,37 +224,25 @@ def _subrun_spends(connection: Connection, run: Any, observed: Json) -> dict[str
 
 
 def _exchanges(connection: Connection, condition: ColumnElement[bool]) -> list[Exchange]:
-    own = [exchanges.c[name].label(f"own_{name}") for name in ("id", "run_id", "step", "key")]
-    query = (
-        select(*own, exchanges.c.outcome, exchanges.c.detail, calls)
-        .join_from(exchanges, calls)
-        .where(condition)
-        .order_by(exchanges.c.position)
+    own, call = exchanges.c, calls.c
+    as_stored = (
+        *own["id", "run_id", "step", "detail", "call_id"],
+        *call["model", "hints", "input_tokens", "cached_tokens", "output_tokens", "sent_at"],
+        *call["wire", "endpoint", "api_version"],
     )
-    rows = connection.execute(query).all()
+    others = (*call["request", "response", "cost", "discount", "ended_at"], call.run_id.label("buyer"), own.outcome)
+    query = select(*as_stored, *others, (call.key != own.key).label("replaced")).join_from(exchanges, calls)
+    rows = connection.execute(query.where(condition).order_by(own.position)).all()
     requests = blobs.Texts(connection, (row.request for row in rows))
     return [
         Exchange(
-            id=row.own_id,
-            run_id=row.own_run_id,
-            step=row.own_step,
-            model=row.model,
+            **{column.name: getattr(row, column.name) for column in as_stored},
             outcome=Outcome(row.outcome),
-            detail=row.detail,
-            reused=row.run_id != row.own_run_id,
-            replaced=row.key != row.own_key,
-            call_id=row.id,
-            hints=row.hints,
+            reused=row.buyer != row.run_id,
+            replaced=row.replaced,
             bought_for_usd=row.cost,
             full_cost_usd=at_list_price(row.cost, row.discount),
-            input_tokens=row.input_tokens,
-            cached_tokens=row.cached_tokens,
-            output_tokens=row.output_tokens,
-            sent_at=row.sent_at,
             seconds=row.ended_at and (row.ended_at - row.sent_at).total_seconds(),
-            wire=row.wire,
-            endpoint=row.endpoint,
-            api_version=row.api_version,
             response_text=row.response,
             _request_text=partial(requests.whole, row.request),
         )
@@ -236,19 +255,12 @@ def _attempts(connection: Connection, scope: str, run_id: str) -> list[Attempt]:
     query = select(calls).where(calls.c[scope] == run_id, calls.c.id.not_in(used)).order_by(calls.c.sent_at)
     rows = connection.execute(query).all()
     alive = owners.living(connection, (row.owner_id for row in rows))
-    return [
-        Attempt(
-            step=row.step,
-            model=row.model,
-            state=CallState.LOST
-            if row.state == CallState.IN_FLIGHT and row.owner_id not in alive and not place_of(connection, row.id)
-            else CallState(row.state),
-            error=row.error,
-            cost_usd=row.cost,
-            at_most_usd=row.worst_case,
-        )
-        for row in rows
-    ]
+
+    def state_of(row: Any) -> CallState:
+        is_lost = row.state == CallState.IN_FLIGHT and row.owner_id not in alive and not member_of(connection, row.id)
+        return CallState.LOST if is_lost else CallState(row.state)
+
+    return [Attempt(row.step, row.model, state_of(row), row.error, row.cost, row.worst_case) for row in rows]
 
 
 @dataclass(frozen=True)
@@ -311,8 +323,6 @@ def _with_status(connection: Connection, status: Status | None) -> Select[str, s
 
 def _newest(connection: Connection, query: Select[str, str]) -> list[RunSummary]:
     workflows = {row.id: row.workflow for row in connection.execute(query.order_by(tables.runs.c.created_at.desc()))}
-    infos, spends = (
-        {run.id: run for run in runs.find(connection, tables.runs.c.id, workflows)},
-        spend_of(connection, workflows),
-    )
+    infos = {run.id: run for run in runs.find(connection, tables.runs.c.id, workflows)}
+    spends = spend_of(connection, workflows)
     return [RunSummary(infos[run_id], workflow, spends[run_id]) for run_id, workflow in workflows.items()]

@@ -1,11 +1,10 @@
-"""From jobs to a plan: which of them are still to do, and what those should cost."""
+"""From jobs to a plan of those that are still to do, and from a plan to its results."""
 
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlalchemy import Connection, select
 
@@ -14,9 +13,9 @@ from assay.engine.journal.runs import RunInfo, Status
 from assay.engine.planning.estimates import Estimate, estimate, with_forecasts
 from assay.engine.planning.reruns import reasons_to_rerun
 from assay.engine.spending.spend import Spend
-from assay.engine.workflows.configs import Config
+from assay.engine.workflows.configs import Config, identify
 from assay.engine.workflows.jobs import Job, Planned, StoredInput, input_as_json
-from assay.engine.workflows.workflow import Workflow, adapters
+from assay.engine.workflows.workflow import Resources, Workflow, adapters
 from assay.errors import AssayError, UsageError
 from assay.hashing import digest
 from assay.llm.batches import check_takes_batches
@@ -26,17 +25,16 @@ from assay.money import ZERO
 from assay.store.statements import rows_with
 from assay.validation import explained
 
-if TYPE_CHECKING:
-    from assay.engine.lab import Lab
-
 
 @dataclass(frozen=True)
 class Plan:
+    """The runs that some jobs still need, with their estimate."""
+
     # On leaving `asyncio.run`, Python 3.11 takes the `repr` of its result, which would spell out every input.
     todo: list[Planned] = field(default_factory=list, repr=False)
     skipped: list[RunInfo] = field(default_factory=list, repr=False)
     """Runs that already have their result."""
-    estimate: Estimate = field(default_factory=lambda: Estimate(ZERO))
+    estimate: Estimate = field(default=Estimate(ZERO))
     held_back: int = 0
     """Runs to do that `limit` left out."""
     retry_failed: bool = False
@@ -61,7 +59,7 @@ Known = dict[tuple[int, str | None], Config]
 
 
 def make_plan(
-    lab: "Lab", jobs: Iterable[Job], *, limit: int | None, retry_failed: bool, known: Known | None = None
+    lab: Resources, jobs: Iterable[Job], *, limit: int | None, retry_failed: bool, known: Known | None = None
 ) -> Plan:
     """Each stage lets go of what the one before made, so that a large plan is in memory once."""
     jobs = list(jobs)
@@ -69,7 +67,7 @@ def make_plan(
     keys, wanted = _identified(lab, jobs, dict(known or {}))
     del jobs
     with lab.database.read() as connection:
-        pending, skipped = _sorted_out(connection, wanted, retry_failed=retry_failed)
+        pending, skipped = _split_by_status(connection, wanted, retry_failed=retry_failed)
         taken = (pending.popleft() for _ in range(len(pending))[:limit])
         todo = list(with_forecasts(taken, lab.catalog))
         reasons = reasons_to_rerun(connection, todo)
@@ -77,7 +75,7 @@ def make_plan(
 
 
 def identify_job(job: Job, config: Config) -> Planned:
-    if not isinstance(job.input, StoredInput):  # Only assay's own tasks shelve their inputs.
+    if not isinstance(job.input, StoredInput):  # What was put in a file was valid then.
         with explained(f"The input of {config.workflow}"):
             valid = adapters(type(job.workflow))[0].validate_python(job.input)
         if isinstance(valid, Iterator):
@@ -93,31 +91,30 @@ def identify_job(job: Job, config: Config) -> Planned:
     return Planned(job, config, key, source_id)
 
 
-def source_id_of(lab: "Lab", job: Job) -> str:
+def source_id_of(lab: Resources, job: Job) -> str:
     """The name under which the result of a task's job will compete."""
-    return str(identify_job(job, lab.identify(job.workflow, job.snapshot)).source_id)
+    return str(identify_job(job, identify(job.workflow, lab.project, lab.catalog, job.snapshot)).source_id)
 
 
-def _identified(lab: "Lab", jobs: Iterable[Job], known: Known) -> tuple[list[str], dict[str, Planned]]:
+def _identified(lab: Resources, jobs: Iterable[Job], known: Known) -> tuple[list[str], dict[str, Planned]]:
     """The key of each job, and the first job with each key."""
     wanted: dict[str, Planned] = {}
     keys = []
     for job in list(jobs):  # The list keeps each workflow alive, and so its id() its own.
         which = (id(job.workflow), job.snapshot)
         if which not in known:
-            known[which] = lab.identify(job.workflow, job.snapshot)
+            known[which] = identify(job.workflow, lab.project, lab.catalog, job.snapshot)
         planned = identify_job(job, known[which])
         wanted.setdefault(planned.key, planned)
         keys.append(planned.key)
     return keys, wanted
 
 
-def _sorted_out(
+def _split_by_status(
     connection: Connection, wanted: dict[str, Planned], *, retry_failed: bool
 ) -> tuple[deque[Planned], list[RunInfo]]:
     """Empties `wanted` into the runs to do, in the order to do them, and those that have their result."""
-    found = sorted(runs.find(connection, tables.runs.c.key, wanted), key=lambda run: run.attempt)
-    newest = {run.key: run for run in found}
+    newest = runs.newest(connection, wanted)
     started: list[Planned] = []
     fresh: list[Planned] = []
     failed: list[Planned] = []  # A run that keeps failing must not use up a `limit` ahead of work that can be done.
@@ -153,26 +150,10 @@ def estimate_in_batches(live: Estimate, targets: Iterable[Target]) -> Estimate:
     )
 
 
-if TYPE_CHECKING:
-    from assay.engine.lab import Session
-
-
-class Observer:
-    """Subclass this to follow a session."""
-
-    def run_started(self, run_id: str, label: str) -> None: ...
-
-    def run_ended(self, run: RunInfo, failure: BaseException | None) -> None: ...
-
-    def notice(self, message: str) -> None: ...
-
-    def errand(self, name: str, plan: Plan, session: "Session") -> AbstractContextManager[None]:
-        """Open for as long as a run waits on a plan of its own."""
-        return nullcontext()
-
-
 @dataclass
 class BatchResult:
+    """What came of running one plan."""
+
     plan: Plan
     runs: list[RunInfo] = field(default_factory=list, repr=False)
     """The runs to do, in the plan's order. Those never begun are still `planned`. See also `Lab.results`."""
@@ -204,6 +185,8 @@ class BatchResult:
 
 @dataclass(frozen=True)
 class JobResult:
+    """What one job has come to."""
+
     run: RunInfo | None
     """None if it has not been begun."""
     output: Any = None
@@ -217,8 +200,7 @@ class JobResult:
 
 
 def results_of(connection: Connection, plan: Plan) -> list[JobResult]:
-    found = sorted(runs.find(connection, tables.runs.c.key, set(plan.keys)), key=lambda run: run.attempt)
-    newest = {run.key: run for run in found}
+    newest = runs.newest(connection, plan.keys)
     done = [run.id for run in newest.values() if run.status is Status.DONE]
     outputs = select(tables.runs.c.id, tables.runs.c.output)
     stored = {row.id: row.output for row in rows_with(connection, outputs, tables.runs.c.id, done)}

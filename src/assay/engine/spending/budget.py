@@ -24,6 +24,9 @@ from assay.llm.wire import WireRequest
 from assay.money import ZERO, dollars
 
 _opened = count()
+_MORE_FOR_EACH_REPLY = 4
+_MARGIN = 2  # Replies vary in length, so the next may be longer than the longest so far.
+_LONG_REPLY_TOKENS = 32_000
 
 
 def unpriced(target: Target) -> UsageError:
@@ -55,7 +58,7 @@ class Account:
 
 
 class Risk(NamedTuple):
-    """That a model bills more than a request allows. See `overruns`."""
+    """The risk that a model bills more than a request allows. See `CautiousBudget`."""
 
     model: str
     long_reply: Decimal
@@ -80,7 +83,7 @@ class Budget:
         self.spent = ZERO
         self._held = ZERO
         self._started: dict[Account, Decimal] = {}
-        """Each one's claim, as it is counted in `_promised`."""
+        """The claim of each run that has begun to spend, as it is counted in `_promised`."""
         self._promised = ZERO
         self._waiting: dict[Account, deque[Reservation]] = {}
         self._turns: list[tuple[bool, int, int, Account]] = []
@@ -186,6 +189,80 @@ class Budget:
         )
 
 
+@dataclass
+class _ModelRecord:
+    """What one model has shown so far."""
+
+    replies: int = 0
+    largest_excess: Decimal = ZERO
+    margins: dict[Reservation, Decimal] = field(default_factory=dict)
+    """What each request that is on its way reserved beyond its worst case."""
+    settled: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class CautiousBudget(Budget):
+    """Keeps the cap when a server bills more than a request allowed, as one does that ignores `max_tokens`.
+
+    That shows only in a reply, by when a hundred more may be on their way. So a model that is not known to obey
+    its limit starts slowly whenever the cap could not absorb long replies: one request, then four more for each
+    reply that has come. Once a reply has overrun, every request reserves twice that excess as well.
+    """
+
+    def __init__(self, cap: Decimal | None) -> None:
+        super().__init__(cap)
+        self._records: defaultdict[str, _ModelRecord] = defaultdict(_ModelRecord)
+        self._long_replies_in_flight = ZERO
+
+    async def reserve(self, account: Account, amount: Decimal, risk: Risk | None = None) -> Reservation:
+        if self.cap is None or risk is None:
+            return await super().reserve(account, amount)
+        record = self._records[risk.model]
+        while True:
+            # Requests that went out before an overrun was seen will spend money that nothing holds for them.
+            while (excess := record.largest_excess) and any(margin < excess for margin in record.margins.values()):
+                await record.settled.wait()
+            reservation = await self._reserve_with_margin(account, amount, _MARGIN * excess)
+            try:
+                while record.largest_excess == excess and self._must_wait(record, risk, self.cap):
+                    await record.settled.wait()
+            except asyncio.CancelledError:
+                self.settle(reservation)
+                raise
+            if record.largest_excess == excess:
+                reservation.risk, record.margins[reservation] = risk, _MARGIN * excess
+                self._long_replies_in_flight += risk.long_reply
+                return reservation
+            self.settle(reservation)  # A reply overran while this one waited, so it needs more.
+
+    def settle(self, reservation: Reservation) -> None:
+        if risk := reservation.risk:
+            record = self._records[risk.model]
+            del record.margins[reservation]
+            self._long_replies_in_flight -= risk.long_reply
+            if reservation.excess is not None:
+                record.replies += 1
+                record.largest_excess = max(record.largest_excess, reservation.excess)
+            record.settled.set()
+            record.settled = asyncio.Event()
+        super().settle(reservation)
+
+    async def _reserve_with_margin(self, account: Account, amount: Decimal, margin: Decimal) -> Reservation:
+        try:
+            return await super().reserve(account, amount + margin)
+        except CapReached:
+            if not margin or self.cap is None or self.spent > self.cap:
+                raise
+            raise CapReached(
+                f"A server has billed more than its requests allowed, so each now reserves {dollars(amount + margin)}, "
+                f"and {dollars(self.cap - self.spent)} of the {dollars(self.cap)} cap is left. Another run can carry "
+                "on, but its first replies may overrun too."
+            ) from None
+
+    def _must_wait(self, record: _ModelRecord, risk: Risk, cap: Decimal) -> bool:
+        is_ahead = risk.long_reply and len(record.margins) > _MORE_FOR_EACH_REPLY * record.replies
+        return bool(is_ahead and self.committed + self._long_replies_in_flight + risk.long_reply > cap)
+
+
 class RunBudget:
     """The cost cap of a command, as one of its runs sees it."""
 
@@ -208,77 +285,9 @@ class RunBudget:
         self._account.calls_left = 1
         self._budget.settle(await self._budget.reserve(self._account, usd))
 
-
-_MORE_FOR_EACH_REPLY = 4
-_MARGIN = 2  # Replies vary in length, so the next may be longer than the longest so far.
-_LONG_REPLY_TOKENS = 32_000
-
-
-@dataclass
-class _Record:
-    """What one model has shown so far."""
-
-    replies: int = 0
-    largest_excess: Decimal = ZERO
-    margins: dict[Reservation, Decimal] = field(default_factory=dict)
-    """What each request that is on its way reserved beyond its worst case."""
-    landed: asyncio.Event = field(default_factory=asyncio.Event)
-
-
-class CautiousBudget(Budget):
-    def __init__(self, cap: Decimal | None) -> None:
-        super().__init__(cap)
-        self._records: defaultdict[str, _Record] = defaultdict(_Record)
-        self._long_replies_in_flight = ZERO
-
-    async def reserve(self, account: Account, amount: Decimal, risk: Risk | None = None) -> Reservation:
-        if self.cap is None or risk is None:
-            return await super().reserve(account, amount)
-        record = self._records[risk.model]
-        while True:
-            # Requests that went out before an overrun was seen will spend money that nothing holds for them.
-            while (excess := record.largest_excess) and any(margin < excess for margin in record.margins.values()):
-                await record.landed.wait()
-            reservation = await self._reserve_with_margin(account, amount, _MARGIN * excess)
-            try:
-                while record.largest_excess == excess and self._must_wait(record, risk, self.cap):
-                    await record.landed.wait()
-            except asyncio.CancelledError:
-                self.settle(reservation)
-                raise
-            if record.largest_excess == excess:
-                reservation.risk, record.margins[reservation] = risk, _MARGIN * excess
-                self._long_replies_in_flight += risk.long_reply
-                return reservation
-            self.settle(reservation)  # A reply overran while this one waited, so it needs more.
-
-    def settle(self, reservation: Reservation) -> None:
-        if risk := reservation.risk:
-            record = self._records[risk.model]
-            del record.margins[reservation]
-            self._long_replies_in_flight -= risk.long_reply
-            if reservation.excess is not None:
-                record.replies += 1
-                record.largest_excess = max(record.largest_excess, reservation.excess)
-            record.landed.set()
-            record.landed = asyncio.Event()
-        super().settle(reservation)
-
-    async def _reserve_with_margin(self, account: Account, amount: Decimal, margin: Decimal) -> Reservation:
-        try:
-            return await super().reserve(account, amount + margin)
-        except CapReached:
-            if not margin or self.cap is None or self.spent > self.cap:
-                raise
-            raise CapReached(
-                f"A server has billed more than its requests allowed, so each now reserves {dollars(amount + margin)}, "
-                f"and {dollars(self.cap - self.spent)} of the {dollars(self.cap)} cap is left. Another run can carry "
-                "on, but its first replies may overrun too."
-            ) from None
-
-    def _must_wait(self, record: _Record, risk: Risk, cap: Decimal) -> bool:
-        is_ahead = risk.long_reply and len(record.margins) > _MORE_FOR_EACH_REPLY * record.replies
-        return bool(is_ahead and self.committed + self._long_replies_in_flight + risk.long_reply > cap)
+    def release(self) -> None:
+        """Give up the share of the cap that is set aside for this run's later requests, as before a long wait."""
+        self._budget.close(self._account)
 
 
 def risk_of(request: WireRequest) -> Risk | None:
@@ -299,8 +308,8 @@ def excess_of(request: WireRequest, reply: Reply, cost: Decimal | None) -> Decim
     return max(request.price.cost(Usage(output=over)) if over > 0 else ZERO, (cost or ZERO) - request.worst_case)
 
 
-def explanation(request: WireRequest, reply: Reply) -> str:
-    """Of an excess. It is the same for every reply of a model, so that it is said once."""
+def overrun_notice(request: WireRequest, reply: Reply) -> str:
+    """Explains an excess. It is the same for every reply of a model, so that it is said once."""
     target = request.target
     if _written(reply, request.most_written) <= request.most_written:
         return f"{target.name} billed more than a request's worst case. Under a cap, its requests now reserve more."
@@ -311,7 +320,7 @@ def explanation(request: WireRequest, reply: Reply) -> str:
     )
 
 
-def slow_start(request: WireRequest) -> str:
+def slow_start_notice(request: WireRequest) -> str:
     target = request.target
     return (
         f"The cap is tight, so {target.name} starts slowly until its replies show that it obeys max_tokens. "

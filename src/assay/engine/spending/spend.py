@@ -1,10 +1,13 @@
-"""The bill of one command."""
+"""The bill of one command: what its replies cost, and what reuse, the prompt cache and batches saved."""
 
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
 
-from assay.money import ZERO
+from assay.llm.messages import Reply, Usage
+from assay.llm.providers.prices import Price, look_up
+from assay.llm.wire import WireRequest
+from assay.money import ZERO, total
 
 Means = Literal["reuse", "caching", "batching"]
 
@@ -77,3 +80,48 @@ class Spend:
             vars(self)[f"{means}_unknown"] += 1
         else:
             vars(self)[f"{means}_saved"] += amount
+
+    def price(self, request: WireRequest, reply: Reply) -> tuple[Decimal | None, Decimal | None]:
+        """What a reply cost, and the discount that caching and batching gave, which is added to the savings."""
+        usage, listed = reply.usage, request.target.price
+        live, own = _cost(listed, usage), _cost(request.price, usage)
+        if usage and usage.input == usage.uncached:
+            by_caching: Decimal | None = ZERO
+        else:
+            plain = usage and Usage(uncached=usage.input, output=usage.output, searches=usage.searches)
+            by_caching = _less(_cost(listed, plain), live)
+        by_batching = _less(live, own) if request.batched else ZERO
+        self.add_saving("caching", by_caching)
+        self.add_saving("batching", by_batching)
+        billed = _billed(request, reply)
+        if own is not None and reply.usage_by_model:
+            own = total(_cost(_price_of(model, request), used) for model, used in reply.usage_by_model)
+        return own if billed is None else billed, total([by_caching, by_batching]) or None
+
+
+def _price_of(model: str | None, request: WireRequest) -> Price | None:
+    """Of the model that was asked, or of another that it consulted."""
+    vendor = request.target.provider.vendor
+    if model in {None, request.target.model_id}:
+        return request.price
+    return look_up(str(model), vendor).price if vendor else None
+
+
+def _cost(price: Price | None, usage: Usage | None) -> Decimal | None:
+    if price is None:
+        return None
+    if usage is None:
+        return None if price.worst_case(1, 1) else ZERO
+    return price.cost(usage)
+
+
+def _less(amount: Decimal | None, other: Decimal | None) -> Decimal | None:
+    return None if amount is None or other is None else amount - other
+
+
+def _billed(request: WireRequest, reply: Reply) -> Decimal | None:
+    """The provider's own figure, unless the user has stated a price to go by."""
+    target = request.target
+    if reply.billed_usd is not None and (target.provider.vendor == "openrouter" or not target.settings.price):
+        return round(Decimal(str(reply.billed_usd)), 12)
+    return None

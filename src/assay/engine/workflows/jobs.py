@@ -1,4 +1,4 @@
-"""What to run, and the hooks through which a task gives runs their meaning."""
+"""A job is one workflow on one input. A task is the set of hooks that gives a family of jobs their meaning."""
 
 import json
 import pickle
@@ -15,9 +15,11 @@ from typing import IO, Any, Protocol
 from sqlalchemy import Connection
 
 from assay.engine.workflows.configs import Config
-from assay.engine.workflows.workflow import Workflow, adapters
+from assay.engine.workflows.workflow import RunContext, Workflow, adapters
 from assay.errors import AssayError
 from assay.llm.messages import Json, Outcome, Request
+
+BYTES_IN_MEMORY = 2**20
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Job:
 
 
 def input_of(job: Job) -> Any:
-    return job.input.copy() if isinstance(job.input, StoredInput) else job.input
+    return job.input.file.read(job.input.start) if isinstance(job.input, StoredInput) else job.input
 
 
 def input_as_json(job: Job) -> str:
@@ -93,6 +95,12 @@ class Planned:
         job = self.job if given is self.job.input else replace(self.job, input=given)
         return replace(self, job=job, _input_json=input_as_json(job))
 
+    def context(self, executions: int) -> RunContext:
+        job = self.job
+        return RunContext(
+            self.run_id, job.replicate, job.workspace, job.snapshot, job.staged, job.origin, executions, self.input_json
+        )
+
     @property
     def label(self) -> str:
         return " ".join(filter(None, [self.job.label, self.source_id or self.config.workflow]))
@@ -100,7 +108,7 @@ class Planned:
 
 @dataclass(frozen=True)
 class Ending:
-    """How a run ended, when it ended for good: with an output, or on a reply that stands."""
+    """How a run ended, when it ended for good: with an output, or on a bad reply."""
 
     outcome: Outcome
     output: Any
@@ -128,15 +136,22 @@ class Task(Protocol):
         """Store the result, in the transaction that ends the run."""
 
 
-BYTES_IN_MEMORY = 2**20
+@dataclass(frozen=True, slots=True)
+class StoredInput:
+    """Stands for a job's input, for as long as its `InputFile` is open."""
+
+    file: "InputFile"
+    start: int
 
 
 class InputFile:
+    """Keeps inputs in a temporary file until their runs begin, so that a batch's memory does not grow with them."""
+
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self._lock = threading.Lock()
 
-    def put(self, value: object) -> "StoredInput":
+    def put(self, value: object) -> StoredInput:
         with self._lock:
             try:
                 start = self._file.seek(0, SEEK_END)
@@ -148,21 +163,10 @@ class InputFile:
                 ) from error
         return StoredInput(self, start)
 
-    def copy_from(self, start: int) -> Any:
+    def read(self, start: int) -> Any:
         with self._lock:
             self._file.seek(start)
             return pickle.load(self._file)
-
-
-@dataclass(frozen=True, slots=True)
-class StoredInput:
-    """Stands for a job's input, for as long as its input_file is open."""
-
-    input_file: InputFile
-    start: int
-
-    def copy(self) -> Any:
-        return self.input_file.copy_from(self.start)
 
 
 @contextmanager
