@@ -194,7 +194,7 @@ def subruns_of(trace: Trace) -> dict[str, Json]:
     current: dict[str, Json] = {}
     so_far: dict[str, str] = {}
     for step, value in trace.observations.items():
-        if _is_subrun_record(value):
+        if is_subrun_record(value):
             name = step.rpartition("/")[0]
             current.pop(so_far.pop(name.removesuffix(SO_FAR), ""), None)
             current[step] = value
@@ -211,12 +211,12 @@ def cost_with_subruns(trace: Trace) -> Decimal | None:
     return total([trace.cost_usd, *paid_by_runs, *(None if usd is None else Decimal(usd) for usd in forks)])
 
 
-def _is_subrun_record(observation: Any) -> bool:
+def is_subrun_record(observation: Any) -> bool:
     return isinstance(observation, dict) and observation.keys() == {"paid_usd", "ids"}
 
 
 def _subrun_spends(connection: Connection, run: Any, observed: Json) -> dict[str, Spend]:
-    ids = {one for value in observed.values() if _is_subrun_record(value) for one in value["ids"]}
+    ids = {one for value in observed.values() if is_subrun_record(value) for one in value["ids"]}
     if run.status != "done":  # Runs are recorded once they have all ended, but each names what started it.
         later = select(tables.runs.c.id).where(tables.runs.c.created_at >= run.created_at)
         ids.update(connection.scalars(later.where(type_coerce(tables.runs.c.origin, Text).contains(run.id))))
