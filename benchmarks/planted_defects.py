@@ -21,9 +21,9 @@ from cast import prose, role_of
 from assay import Job, Lab, Message, Model, Prompt, Request, Run, Tool, ToolResult, Workflow, versus
 from assay.engine.workflows.tags import tagged
 from assay.iterate import diagnose
-from assay.iterate.wording import sentences
 from assay.llm.messages import ToolCall
 from assay.testing import Answer, FunctionModel
+from assay.versus.iterate.detectors import sentences
 
 TARGET_WORDS = 400
 FULL_TRIALS = 30

@@ -13,9 +13,9 @@ from cast import REAL_FIX, Cast, editing, write_essays
 
 from assay import Lab, versus
 from assay.iterate import Iterate, PunchList, iterate_job, punch_list
-from assay.iterate.scoring import Measure
-from assay.iterate.sweeping import Sweep
+from assay.iterate.experiments import Measure, Sweep
 from assay.stats.intervals import clustered_share
+from assay.versus.iterate.runs import WRITERS
 
 USELESS = [
     editing("editor", "Prefer short words."),
@@ -38,11 +38,11 @@ async def one_iterate(cast: Cast, held_out: int) -> PunchList:
 
 def any_sweep_confirms(chance: random.Random, candidates: int, essays: int) -> bool:
     """The sweep alone, which is quick enough for a close figure. No fork has weeded anything out."""
-    sweeps = [Sweep(0.05 / candidates, "essay", 0.6, list(map(str, range(essays)))) for _ in range(candidates)]
+    sweeps = [Sweep(WRITERS, list(map(str, range(essays))), 0.05 / candidates) for _ in range(candidates)]
     for sweep in sweeps:
-        while wave := sweep.next_wave():
-            sweep.add(wave, [Measure(chance.randrange(2)) for _ in wave])
-    return any(sweep.decision == "better" for sweep in sweeps)
+        for wave in sweep.waves():
+            sweep.measures |= {essay: Measure(chance.choice((-1, 1))) for essay in wave}
+    return any(sweep.verdict == "better" for sweep in sweeps)
 
 
 def report(what: str, outcomes: list[bool]) -> float:

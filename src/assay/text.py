@@ -6,6 +6,8 @@ import unicodedata
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _WORD = re.compile(r"[^\W_]\S*")
+# A script without spaces has a word in each character.
+BARE_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
 _TYPING_SLIPS = {
     "```": "Delete the lines of backticks around it.",
     "[\u00a0\u202f]": "There is a no-break space there, which looks like a space. Type it again.",
@@ -30,6 +32,11 @@ def printable(text: str) -> str:
 def count_words(text: str) -> int:
     """Words between spaces. Markdown's bullets, hashes and rules are not words."""
     return len(_WORD.findall(text))
+
+
+def words(text: str) -> list[str]:
+    """For comparing texts, whatever their case, spacing and punctuation."""
+    return BARE_WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
 def has_words(text: str) -> bool:

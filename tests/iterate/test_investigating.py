@@ -5,11 +5,11 @@ import json
 import pytest
 from cast import REAL_FIX, editing, role_of
 
-from assay.iterate import guards
 from assay.iterate.changes import Change
-from assay.iterate.specimens import Specimen
+from assay.iterate.traces import TracedRun
 from assay.llm.messages import ToolCall
 from assay.testing import Answer
+from assay.versus.iterate.investigator import objection
 
 WRITERS = "--scope completion"
 
@@ -148,10 +148,10 @@ ALLOWED = [
 
 def test_the_guards_on_a_judges_instructions(project, lab, cast):
     project.json("versus complete --model lab/small")
-    judge = Specimen.load(lab, project.json("versus judge --model lab/small")["runs"][0]["id"])
+    judge = TracedRun(lab.trace(project.json("versus judge --model lab/small")["runs"][0]["id"]))
 
     def stopped(**edit):
-        return bool(guards.objection(judge, "", Change(stage="verdict", **edit), None, names=["human"], held_out=""))
+        return bool(objection(judge, "", Change(stage="verdict", **edit), None, names=["human"]))
 
     assert [text for text in FORBIDDEN + ALLOWED if stopped(add=text)] == FORBIDDEN
     for passage in ("You are not told who wrote either", "Make no guess about", "so make none."):

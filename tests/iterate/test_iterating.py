@@ -7,9 +7,9 @@ import pytest
 from cast import MARK, ORIGINAL, REAL_FIX, editing, prose, role_of
 from whole_iterates import any_sweep_confirms
 
-from assay.iterate.scoring import Measure
-from assay.iterate.sweeping import Sweep
+from assay.iterate.experiments import Measure, Sweep
 from assay.testing import Answer
+from assay.versus.iterate.runs import WRITERS as WRITER_ROLE
 
 from support.server import error
 
@@ -135,10 +135,10 @@ def test_a_refuted_idea_is_not_paid_for_again_even_reworded(project, server, cas
 
 
 def test_a_change_that_makes_no_difference_is_given_up():
-    sweep = Sweep(0.05, "essay", 0.6, list(map(str, range(100))))
-    while wave := sweep.next_wave():
-        sweep.add(wave, [Measure(0.5)] * len(wave))
-    assert (sweep.decision, len(sweep.scores) < 40) == ("not worth having", True)
+    sweep = Sweep(WRITER_ROLE, list(map(str, range(100))), 0.05)
+    for wave in sweep.waves():
+        sweep.measures |= dict.fromkeys(wave, Measure(0))
+    assert (sweep.verdict, len(sweep.gains) < 40) == ("futile", True)
 
 
 def test_a_variant_cannot_win_by_failing_where_it_is_weak(cast, essays, iterate):

@@ -3,29 +3,48 @@
 import asyncio
 import signal
 import sys
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout, suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Awaitable
+from collections.abc import Callable
+from collections.abc import Iterator
+from collections.abc import Sequence
+from contextlib import contextmanager
+from contextlib import redirect_stdout
+from contextlib import suppress
+from dataclasses import dataclass
+from dataclasses import field
+from dataclasses import replace
 from decimal import Decimal
 from functools import partial
-from typing import Any, TypeVar
-
+from typing import Any
+from typing import TypeVar
 import typer
-
 from assay.cli import INTERRUPTED
-from assay.cli.options import Common, Spending, is_interactive
-from assay.engine.lab import Executor, Lab, Session
+from assay.cli.options import Common
+from assay.cli.options import Spending
+from assay.cli.options import is_interactive
+from assay.engine.lab import Executor
+from assay.engine.lab import Lab
+from assay.engine.lab import Session
 from assay.engine.planning.estimates import Estimate
 from assay.engine.planning.plans import BatchResult
 from assay.engine.stages import Stage
-from assay.errors import AssayError, CostGuardError
-from assay.evals.batches import Batch, Stages, Work, agreed_cap
+from assay.errors import AssayError
+from assay.errors import CostGuardError
+from assay.evals.batches import Batch
+from assay.evals.batches import Stages
+from assay.evals.batches import Work
+from assay.evals.batches import agreed_cap
 from assay.llm.models import Target
 from assay.money import dollars
 from assay.text import counted
 from assay.views import addresses
-from assay.views.batches import Progress, batch_document, show_plan, summary
+from assay.views.batches import Progress
+from assay.views.batches import batch_document
+from assay.views.batches import show_plan
+from assay.views.batches import summary
 from assay.views.output import Output
+from assay.evals.batches import Outline
+from assay.cli.signals import stopping_on_signals
 
 T = TypeVar("T")
 
@@ -66,13 +85,14 @@ def spend(
     options: Spending,
     work: Sequence[Stage] | Work,
     on_start: Callable[[], None] = lambda: None,
+    announce: Callable[[Batch], None] | None = None,
 ) -> SpendResult:
-    """`on_start` is called once nothing stands in the way of running, so never in a dry run."""
+    """`on_start` is called once nothing stands in the way of running. `announce` replaces the usual `[plan]` lines."""
     output = common.output
     executor_for(lab, options)
     work = Stages(work) if isinstance(work, Sequence) else work
     batch = Batch(lab, work, limit=options.limit, retry_failed=options.retry_failed, batched=options.batch)
-    show_outlines(output, batch, itemised=options.dry_run)
+    (announce or partial(show_outlines, output, itemised=options.dry_run))(batch)
     if options.dry_run:
         output.say("Dry run: nothing was sent.")
         return SpendResult().of(batch)

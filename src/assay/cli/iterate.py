@@ -1,12 +1,18 @@
 """`assay iterate` and `assay adopt`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
-
-from typer import Argument, Option
-
-from assay.cli.options import Common, Spending
-from assay.cli.versus_options import Budget, ReportFile, Workspace
+from typing import TYPE_CHECKING
+from typing import Annotated
+from typing import Literal
+from typer import Argument
+from typer import Option
+from assay.cli.options import Common
+from assay.cli.options import Spending
+from assay.cli.versus_options import Budget
+from assay.cli.versus_options import ReportFile
+from assay.cli.versus_options import Workspace
+from dataclasses import replace
+from assay.errors import UsageError
 
 if TYPE_CHECKING:
     from assay.engine.lab import Lab
@@ -16,6 +22,9 @@ if TYPE_CHECKING:
 def iterate(
     common: Common,
     spending: Spending,
+    evaluation: Annotated[
+        str | None, Option("--eval", metavar="NAME", help="Improve this eval's first candidate, in place of essays.")
+    ] = None,
     reuse: Annotated[
         bool, Option("--reuse", help="Make no fresh runs: take the newest of each workflow and dimension.")
     ] = False,
@@ -26,8 +35,11 @@ def iterate(
         list[str] | None, Option("--essay", metavar="ID", help="Look for ideas on this essay. Repeatable.")
     ] = None,
     model: Annotated[
-        str, Option("--model", "-m", metavar="MODEL", help="For every role that is given no other.")
-    ] = "sonnet",
+        str | None,
+        Option(
+            "--model", "-m", metavar="MODEL", help="For every role that has none. By default sonnet, or the eval's."
+        ),
+    ] = None,
     budget: Budget = None,
     scope: Annotated[Literal["completion", "judge", "both"], Option(help="What to improve.")] = "both",
     max_forks: Annotated[int, Option(min=0, metavar="N", help="How many ideas to try.")] = 4,
@@ -51,83 +63,74 @@ def iterate(
     workspace: Workspace = None,
     file: ReportFile = None,
 ) -> int:
-    """Examine runs, test what could be better on essays held back, and print a ranked list of fixes.
+    """Examine runs, test what could be better on essays or rows held back, and print a ranked list of fixes.
 
-    Nothing is applied: `assay adopt` does that. --limit counts the essays that a sweep may use.
+    Nothing is applied: `assay adopt` does that. --limit counts the essays, or groups of rows, that a sweep may use.
     """
-    from assay.iterate import Iterate, iterate_job
+    from assay.iterate import IterateEval, iterate_eval_job
+    from assay.versus.iterate.workflow import Iterate, iterate_job
     from assay.views.formats import renderer_for
 
     if file:
         renderer_for(file)  # So that a wrong suffix is refused before any spend.
     lab = common.open_lab()
-    models = {"model": model, "judge_model": judge_model, "investigator_model": investigator_model}
-    settings = Iterate.configured(
-        models | {"max_forks": max_forks, "samples": samples, "alpha": alpha, "retry_refuted": retry_refuted}
-    )
-    job = iterate_job(
-        lab,
-        settings,
-        reuse=reuse,
-        run_ids=runs or (),
-        essay_ids=essays or (),
-        scope=scope,
-        budget=budget,
-        variants=variants or (),
-        other_models=others or (),
-        dimension=dimension,
-        gold=gold,
-        most_swept=spending.limit,
-        workspace=workspace,
-    )
-    return carry_out(lab, common, spending, job, file)
+    knobs = {"max_forks": max_forks, "alpha": alpha, "retry_refuted": retry_refuted}
+    if evaluation:
+        for_essays: dict[str, object] = {
+            "--reuse": reuse,
+            "--run": runs,
+            "--essay": essays,
+            "--budget": budget,
+            "--scope": scope != "both",
+        }
+        for_essays |= {"--samples": samples != 2, "--variant": variants, "--also-model": others, "--gold": gold}
+        for_essays |= {"--judge-model": judge_model, "--dimension": dimension, "--workspace": workspace}
+        if flag := next((flag for flag, given in for_essays.items() if given), None):
+            raise UsageError(f"{flag} is for essays, so it does not apply with --eval.")
+        settings = IterateEval.configured(knobs | {"model": investigator_model or model})
+        job = iterate_eval_job(lab, settings, evaluation, most_swept=spending.limit)
+    else:
+        models = {"model": model or "sonnet", "judge_model": judge_model, "investigator_model": investigator_model}
+        job = iterate_job(
+            lab,
+            Iterate.configured(knobs | models | {"samples": samples}),
+            reuse=reuse,
+            run_ids=runs or (),
+            essay_ids=essays or (),
+            scope=scope,
+            budget=budget,
+            variants=variants or (),
+            other_models=others or (),
+            dimension=dimension,
+            gold=gold,
+            most_swept=spending.limit,
+            workspace=workspace,
+        )
+    return run_iterate(lab, common, spending, job, file)
 
 
-def carry_out(lab: "Lab", common: Common, spending: Spending, job: "Job", file: Path | None = None) -> int:
+def run_iterate(lab: "Lab", common: Common, spending: Spending, job: "Job", file: Path | None = None) -> int:
     """Run an iterate, or carry one on, and show its punch list as far as it has come."""
-    from dataclasses import replace
+    from assay.cli.batches import spend
+    from assay.iterate.loop import IterateWork
+    from assay.iterate.punch_lists import PunchList, all_punch_lists
+    from assay.views.formats import show_page
+    from assay.views.iterate import punch_list_page, show_scope
 
-    from assay.cli.batches import SpendResult, guard, in_session
-    from assay.engine.lab import Session
-    from assay.engine.planning.estimates import Estimate
-    from assay.engine.planning.plans import BatchResult
-    from assay.errors import CostGuardError
-    from assay.iterate.estimating import outlook
-    from assay.iterate.results import so_far
-    from assay.money import ZERO
-    from assay.views.batches import Progress, show_bill
-    from assay.views.iterate import show_punch_list, show_scope
-
-    output = common.output
-    plan = lab.plan([job], retry_failed=spending.retry_failed)
-    [run_id] = [one.run_id for one in plan.todo] + [one.id for one in plan.skipped]
-    expected = outlook(lab, job).in_batches() if spending.batch else outlook(lab, job)
-    plan = replace(plan, estimate=expected.in_all if plan.todo else Estimate(ZERO))
-    show_scope(output, job, expected, done=not plan.todo)
-
-    async def run(session: Session, progress: Progress) -> BatchResult:
-        session.check(expected.targets)
-        with progress.following("iterate", plan, session, bar=False):
-            return await session.run(plan)
-
-    outcome = SpendResult([BatchResult.not_begun(plan)])
-    if spending.dry_run:
-        output.say("Dry run: nothing was sent.")
-    elif plan.todo:
-        try:
-            cap = guard(output, spending, plan.estimate, expected.targets)
-        except CostGuardError as refusal:
-            outcome = replace(outcome, stopped_by=refusal)
-        else:
-            result, outcome = in_session(lab, common, spending, cap, run)
-            outcome = replace(outcome, results=[result])
-    found = so_far(lab, run_id)
+    output, work = common.output, IterateWork(job)
+    outcome = spend(
+        lab,
+        common,
+        replace(spending, limit=None),
+        work,
+        announce=lambda batch: show_scope(output, job, work.outlook, batch),
+    )
+    found = all_punch_lists(lab).get(work.run_id, PunchList())
     if found.examined:
-        show_punch_list(output, found, job, run_id, None if spending.dry_run else file)
-    outcome.explain(output)
-    if not spending.dry_run:
-        show_bill(output, outcome.results)
-    output.document({"id": run_id} | outcome.document() | found.model_dump())
+        show_page(output, page := punch_list_page(lab.trace(work.run_id)))
+        if file and not spending.dry_run:
+            show_page(output, page, file)
+    output.document({"id": work.run_id} | outcome.document() | found.model_dump())
     return outcome.exit_code
 
 
@@ -140,7 +143,7 @@ def adopt(
     dry_run: Annotated[bool, Option("--dry-run", help="Print what would be written.")] = False,
 ) -> None:
     """Add a fix from a punch list to the project's variants, with its prompt file."""
-    from assay.iterate.adopting import plan_adoption
+    from assay.versus.iterate.adoption import plan_adoption
     from assay.views.iterate import show_adoption
 
     lab = common.open_lab()

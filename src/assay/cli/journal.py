@@ -1,10 +1,11 @@
 """`runs`, `trace` and `resume`."""
 
-from typing import Annotated, Literal
-
-from typer import Argument, Option
-
-from assay.cli.options import Common, Spending
+from typing import Annotated
+from typing import Literal
+from typer import Argument
+from typer import Option
+from assay.cli.options import Common
+from assay.cli.options import Spending
 from assay.errors import UsageError
 
 
@@ -30,8 +31,8 @@ def runs(
         show_page(common.output, runs_page(recent))
         common.output.document(list(map(summary_document, recent)))
         return
-    from assay.iterate.diagnosis import worst_first
-    from assay.views.diagnoses import show_diagnoses
+    from assay.iterate.detectors import worst_first
+    from assay.views.iterate import show_diagnoses
 
     show_diagnoses(common.output, worst_first(lab, (one.run.id for one in recent)))
 
@@ -62,10 +63,10 @@ def trace(
         raise UsageError(f"--diagnose does not apply with {'--raw' if raw else '--brief' if brief else '--diff'}.")
     lab = common.open_lab()
     if diagnose:
-        from assay.iterate import diagnosis
-        from assay.views.diagnoses import show_diagnosis
+        from assay.iterate import detectors
+        from assay.views.iterate import show_diagnosis
 
-        show_diagnosis(common.output, diagnosis.diagnose(lab, run_or_exchange))
+        show_diagnosis(common.output, detectors.diagnose(lab, run_or_exchange))
     elif diff and common.json:
         common.output.document(comparison_document(*two_runs(lab, run_or_exchange, other)))
     elif diff:
@@ -81,9 +82,9 @@ def resume(
 ) -> int:
     """Carry a run on from where it stopped. What it has paid for is not paid for again."""
     from assay.cli.batches import spend
-    from assay.cli.iterate import carry_out
+    from assay.cli.iterate import run_iterate
     from assay.engine.stages import Stage
-    from assay.iterate import Iterate
+    from assay.iterate.loop import Loop
 
     lab = common.open_lab()
     before = lab.trace(run)
@@ -92,10 +93,10 @@ def resume(
         common.output.say(
             "[note] Its code or model settings have changed, so this is a new run. Unchanged steps are reused."
         )
-    if isinstance(job.workflow, Iterate):
+    if isinstance(job.workflow, Loop):
         if spending.limit is not None:
-            raise UsageError("--limit does not apply: an iterate's essays were chosen when it began.")
-        return carry_out(lab, common, spending, job)
+            raise UsageError("--limit does not apply: an iterate's samples were chosen when it began.")
+        return run_iterate(lab, common, spending, job)
     outcome = spend(lab, common, spending, [Stage("run", lambda: [job])])
     common.output.document(outcome.document())
     return outcome.exit_code

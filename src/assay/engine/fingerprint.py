@@ -58,7 +58,7 @@ _PARAMETRIZED = "Workflow["
 """Pydantic puts such a class in whichever module first asked for it, so its module says nothing."""
 
 
-def fingerprint(workflow: type, special: Callable[[Any], Any]) -> str:
+def fingerprint(workflow: object, special: Callable[[Any], Any]) -> str:
     """`special` may describe a value itself, or return None to leave it to the usual rules."""
     return digest(_Describer(workflow.__module__.partition(".")[0], special).describe(workflow))
 

@@ -59,8 +59,8 @@ class Outline:
         return self
 
 
-Follow = Callable[[str, Plan | Outline], AbstractContextManager[Any]]
-"""Shows the progress of some runs, given what to call them, for as long as it is open."""
+Follow = Callable[..., AbstractContextManager[Any]]
+"""Shows the progress of some runs, given what to call them and their `Plan` or `Outline`, for as long as it is open."""
 
 
 class Work(Protocol):
@@ -102,7 +102,7 @@ class Batch:
     def priced(self, plan: Plan) -> Plan:
         return in_batches(plan) if self.batched else plan
 
-    async def execute(self, session: Session, follow: Follow = lambda *_: nullcontext()) -> None:
+    async def execute(self, session: Session, follow: Follow = lambda *_, **__: nullcontext()) -> None:
         session.check(self.targets)
         self.started = True
         await self._work.run(self, session, follow)

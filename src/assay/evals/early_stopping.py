@@ -19,7 +19,10 @@ def in_random_order(items: Iterable[T], group: Callable[[T], object], seed: int 
 
 
 def until_settled(
-    groups: Sequence[T], candidates: Sequence[str], look: Callable[[str], RunningComparison]
+    groups: Sequence[T],
+    candidates: Sequence[str],
+    look: Callable[[str], RunningComparison],
+    smallest_wave: int = _SMALLEST_WAVE,
 ) -> Iterator[tuple[Sequence[T], list[str]]]:
     """The groups to run next, and the candidates to run on them. `look` gives a candidate's comparison so far."""
     start, undecided = 0, list(candidates)
@@ -27,6 +30,6 @@ def until_settled(
         tests = {name: test for name in undecided if (test := look(name)).verdict == "undecided"}
         if not (undecided := list(tests)):
             return
-        size = max(min(test.fewest_more() for test in tests.values()), start // _GROWTH, _SMALLEST_WAVE)
+        size = max(min(test.fewest_more() for test in tests.values()), start // _GROWTH, smallest_wave)
         yield groups[start : start + size], undecided
         start += size

@@ -1,8 +1,22 @@
-"""From traces to a ranked list of fixes. These names are the public API; see docs/iterate.md."""
+"""From traces to a ranked list of fixes. These names are the public API; see docs/iterate.md.
 
-from assay.iterate.choosing import iterate_job
-from assay.iterate.diagnosis import diagnose
-from assay.iterate.results import PunchList, punch_list
-from assay.iterate.workflow import Iterate
+`loop.py` has the steps, and the `Adapter` through which they know a task. `evals.py` is the adapter for any eval.
+"""
 
-__all__ = ["Iterate", "PunchList", "diagnose", "iterate_job", "punch_list"]
+from importlib import import_module
+from typing import Any
+
+from assay.engine.workflows.registry import WORKFLOWS, load_entry_point
+from assay.iterate.detectors import Detector, Flag, Kind, diagnose
+from assay.iterate.evals import IterateEval, iterate_eval_job
+from assay.iterate.punch_lists import PunchList, punch_list
+
+__all__ = ["Detector", "Flag", "IterateEval", "Kind", "PunchList", "diagnose", "iterate_eval_job", "punch_list"]
+__all__ += (_FOR_ESSAYS := ["Iterate", "iterate_job"])
+
+
+def __getattr__(name: str) -> Any:
+    """The iterate on essays is defined by versus, which registers it as the workflow `iterate`."""
+    if name not in _FOR_ESSAYS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(load_entry_point(WORKFLOWS, "workflow", "iterate").__module__), name)

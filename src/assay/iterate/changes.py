@@ -1,35 +1,30 @@
-"""A change to a workflow, and the configuration that it makes of another."""
+"""A proposed change to a workflow, and the configurations that an iterate compares."""
 
 import re
-from typing import Any, Self, get_args
+from typing import Any, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from assay.engine.lab import Lab
 from assay.engine.workflows.configs import Config
-from assay.engine.workflows.prompts import PromptFile
 from assay.engine.workflows.registry import load_workflow
 from assay.engine.workflows.workflow import Workflow, restored
 from assay.errors import UsageError
-from assay.iterate.specimens import Specimen
-from assay.iterate.wording import likeness
+from assay.evals.candidates import Candidate
 from assay.llm.messages import Json
-from assay.llm.models import Model
-from assay.versus import Judge
-from assay.versus.judging import rubrics_for
+from assay.text import words
 
-_SAME_IDEA = 0.8
-_MOST_REQUESTS_TIMES = 3
+NEARLY_THE_SAME = 0.8
 
 
-class Setup(BaseModel):
-    """A named configuration, in a form that can be stored in an iterate's input."""
+class NamedConfig(BaseModel):
+    """A candidate, in a form that can be stored in an iterate's input."""
 
     name: str
     reference: str
     settings: Json
     hash: str
-    """Not read: it is here so that a workflow whose code has changed makes a new iterate."""
+    """A workflow whose code has changed has another hash, and so makes a new iterate."""
 
     @classmethod
     def of(cls, config: Config, name: str = "") -> Self:
@@ -37,6 +32,27 @@ class Setup(BaseModel):
 
     def build(self, lab: Lab) -> Workflow[Any, Any]:
         return restored(load_workflow(self.reference, lab.project), self.settings)
+
+    def candidate(self, lab: Lab) -> Candidate:
+        return Candidate(self.name or self.hash, self.build(lab))
+
+
+# These three are parts of an investigator's answer. Their names and descriptions are in its prompt.
+class PromptEdit(BaseModel):
+    stage: str = Field(description="The stage whose instructions change.")
+    remove: str = Field("", description="Exact words of those instructions to take out. Empty to add at the end.")
+    add: str = Field("", description="The words to put in, written to the model that plays the stage.")
+
+
+class KnobChange(BaseModel):
+    name: str
+    value: str
+
+
+class Simulation(BaseModel):
+    step: str = Field(description="The step that would read what the new stage writes.")
+    instead_of: str = Field("", description="The tag of the blocks in that step's input that give way, if any.")
+    text: str = Field(description="What that step would be given, in full, with its tags and a line to introduce it.")
 
 
 class Change(BaseModel):
@@ -48,15 +64,19 @@ class Change(BaseModel):
     knobs: dict[str, str] = {}
     design: str = ""
 
-    @property
-    def prompt_knob(self) -> str:
-        return f"{self.stage}_prompt_path"
+    @classmethod
+    def proposed(cls, edit: PromptEdit | None, knobs: list[KnobChange]) -> Self | None:
+        if edit and (edit.add.strip() or edit.remove.strip()):
+            return cls(stage=edit.stage.strip() or "unnamed", remove=edit.remove.strip(), add=edit.add.strip())
+        typed = {knob.name.strip(): knob.value.strip() for knob in knobs}
+        typed |= {name: value.lower() for name, value in typed.items() if value.lower() in {"true", "false"}}
+        return cls(knobs=typed) if typed else None
 
     def resembles(self, other: "Change") -> bool:
-        """The same idea, if in slightly other words."""
+        """Whether it is the same idea, if in slightly other words."""
         texts = zip((self.remove, self.add, self.design), (other.remove, other.add, other.design), strict=True)
         same_target = (self.stage, self.knobs) == (other.stage, other.knobs)
-        return same_target and all(likeness(ours, theirs) >= _SAME_IDEA for ours, theirs in texts)
+        return same_target and all(similarity(ours, theirs) >= NEARLY_THE_SAME for ours, theirs in texts)
 
     def edited(self, instructions: str) -> str:
         """What is added takes the place of what is removed, or else goes at the end."""
@@ -73,40 +93,18 @@ class Change(BaseModel):
         return text.strip()
 
 
-def rebuilt(lab: Lab, specimen: Specimen) -> Workflow[Any, Any] | None:
-    """None if its code is no longer to be found."""
-    try:
-        return specimen.trace.config.rebuild(lab.project)
-    except UsageError:
-        return None
+def phrases(text: str, length: int) -> set[tuple[str, ...]]:
+    """Each run of so many words. A shorter text is one phrase."""
+    all_words = words(text)
+    return {tuple(all_words[start : start + length]) for start in range(max(1, len(all_words) - length + 1))}
 
 
-def reserved_knobs(workflow: Workflow[Any, Any] | None) -> set[str]:
-    """Those that take a model or a file, whatever they are called. Only the user sets them."""
-    fields = type(workflow).model_fields if workflow else {}
-    kinds = {name: (field.annotation, *get_args(field.annotation)) for name, field in fields.items()}
-    return {name for name, own in kinds.items() if Model in own or PromptFile in own}
+def similarity(one: str, other: str) -> float:
+    """Dice's coefficient of their pairs of adjacent words: 1 for the same wording, and 0 for none in common."""
+    ours, theirs = phrases(one, 2), phrases(other, 2)
+    return 2 * len(ours & theirs) / (len(ours) + len(theirs))
 
 
-def varied(lab: Lab, base: Specimen, change: Change, name: str) -> Setup:
-    """The configuration of `base` with the change. Raises, with the reason, if its knobs cannot make one."""
-    config = base.trace.config
-    before = config.rebuild(lab.project)
-    settings = dict(config.settings)
-    if change.design:
-        raise UsageError(f"no knob of {config.workflow} does this, so it needs code")
-    if change.stage:
-        if change.prompt_knob not in type(before).model_fields or not base.at(change.stage):
-            raise UsageError(f"{config.workflow} has no knob {change.prompt_knob}, so the edit needs code")
-        text = change.edited(base.request(base.at(change.stage)[-1]).system)
-        settings[change.prompt_knob] = {"path": f"prompts/{name}.md", "text": text}
-    after = restored(type(before), settings, change.knobs)
-    if isinstance(after, Judge):
-        rubrics_for(lab, [after], ())  # Raises if the model cannot judge in that way.
-    if (made := lab.identify(after)).settings_hash == lab.identify(before).settings_hash:
-        raise UsageError("it changes nothing")
-    if given := base.opening or base.pair:
-        requests, usual = (len(workflow.forecast(given) or ()) for workflow in (after, before))
-        if requests > _MOST_REQUESTS_TIMES * usual:
-            raise UsageError(f"it would make {requests} requests a run in place of {usual}")
-    return Setup.of(made, name)
+def copies(text: str, source: str) -> bool:
+    """Whether the two have eight words in a row in common, or all their words."""
+    return bool(words(source)) and not phrases(text, 8).isdisjoint(phrases(source, 8))

@@ -3,15 +3,15 @@
 import re
 import unicodedata
 
+from assay.text import BARE_WORD, words
+
 _COMMON = frozenset(
     "a about an and are as at be been but by can could did do does for from had has have how i if in into is it its "  # noqa: SIM905
     "more most much no not of on or our should so than that the their them there these they this to was we were what "
     "when where whether which who why will with would you".split()
 )
-# A script without spaces has a word in each character.
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
 # Signs and decimal points change what a figure says.
-_WORD_OR_FIGURE = re.compile(rf"(?:(?<!\w)-)?\d+(?:[.,]\d+)*|[<>=≤≥%$£€+#]|{_WORD.pattern}")
+_WORD_OR_FIGURE = re.compile(rf"(?:(?<!\w)-)?\d+(?:[.,]\d+)*|[<>=≤≥%$£€+#]|{BARE_WORD.pattern}")
 _ELLIPSIS = re.compile(r"\.\s?\.\s?\.|…")
 _LONGEST_GAP = 1_000
 _SHORTEST_PHRASE = 3
@@ -21,10 +21,6 @@ _BREAKS = (r"\n\n", r"[.!?]\s+|。", r"\s")
 _STEM = 6
 
 Span = tuple[int, int]
-
-
-def words(text: str) -> list[str]:
-    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
 
 
 def terms(text: str) -> list[str]:

@@ -15,8 +15,8 @@ from assay.engine.journal.tables import runs
 from assay.engine.lab import Lab
 from assay.research.changes import baseline, pin
 from assay.research.graph import Change
-from assay.research.matching import words
 from assay.store.statements import rows_with
+from assay.text import words
 
 _RUN_OF_WORDS = 8
 _SHORTEST_SECRET = 3

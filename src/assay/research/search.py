@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from assay.engine.lab import Lab
 from assay.research.graph import Graph, Page
-from assay.research.matching import terms, words
+from assay.research.matching import terms
+from assay.text import words
 
 if TYPE_CHECKING:
     from assay.research.embeddings import Vectors

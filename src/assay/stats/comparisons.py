@@ -108,7 +108,7 @@ def gate(
 class RunningComparison:
     """The verdict of `compare(..., anytime=True)`, kept up to date as whole groups come in random order."""
 
-    def __init__(self, bounds: Bounds = UNIT, *, comparisons: int = 1, largest_group: int = 1) -> None:
+    def __init__(self, bounds: Bounds = UNIT, *, comparisons: float = 1, largest_group: int = 1) -> None:
         self._span = bounds[1] - bounds[0]
         self._alpha = _ALPHA / comparisons / 2
         self._largest_group = largest_group

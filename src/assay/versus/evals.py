@@ -51,6 +51,11 @@ def writer_eval(
     return Eval(lab, "essays", samples, candidates, scorers, replicates=replicates, prepare=prepare)
 
 
+def share_of(output: Any, *, is_a: bool) -> Score:
+    """From a judge's stored output: the share of a win for the text that it was given as `a`, or else for `b`."""
+    return share_won([(one.label.verdict, one.reasoning) for one in both_orders(output) if one.label], is_a=is_a)
+
+
 class _EssayJudge(JudgeScorer):
     """Asks a versus judge about two continuations of a sample's opening."""
 
@@ -66,12 +71,7 @@ class _EssayJudge(JudgeScorer):
     def _ask(self, result: Result, opponent: Entrant) -> Question:
         pair = Pair(result.sample.context, self._text_of(result), opponent)
         [job] = self._grounds.place([judgment_job(pair, self.workflow, self._rubric)])
-
-        def read(output: Any) -> Score:
-            orders = [(one.label.verdict, one.reasoning) for one in both_orders(output) if one.label]
-            return share_won(orders, is_a=pair.as_judged[0] is pair.a)
-
-        return Question(job, read)
+        return Question(job, lambda output: share_of(output, is_a=pair.as_judged[0] is pair.a))
 
     def _text_of(self, result: Result) -> Entrant:
         """Under its contestant's name. A text that is not stored, such as one for an estimate, has its candidate's."""
@@ -100,6 +100,10 @@ class AgainstOriginal(_EssayJudge):
 
     def score(self, result: Result) -> Question:
         return self._ask(result, Entrant.original(result.sample.context))
+
+    def pair_of(self, result: Result) -> Pair:
+        """A writer's text with the original, for other judges to be given."""
+        return Pair(result.sample.context, self._text_of(result), Entrant.original(result.sample.context))
 
 
 class Accuracy(Scorer):

@@ -1,163 +1,222 @@
-"""An iterate's scope, its punch list, and the adoption of a fix."""
+"""What the detectors found, an iterate's scope and punch list, and the adoption of a fix."""
 
 import os
 import shlex
-from collections.abc import Iterator
-from decimal import Decimal
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from typing import Any
 
+from assay.engine.journal.traces import Trace
+from assay.engine.subruns import cost_with_subruns
 from assay.engine.workflows.jobs import Job
-from assay.iterate.adopting import Adoption
-from assay.iterate.choosing import OVER_THE_LIMIT, TOO_LONG
-from assay.iterate.estimating import Outlook
-from assay.iterate.results import Impact, Item, PunchList
-from assay.iterate.wording import start_of
+from assay.evals.batches import Batch
+from assay.iterate.detectors import Diagnosis
+from assay.iterate.loop import OVER_THE_LIMIT, Outlook
+from assay.iterate.punch_lists import Best, Impact, Item, PunchList
+from assay.iterate.traces import start_of
 from assay.money import dollars
 from assay.text import counted
-from assay.views.formats import share_range, show_page
+from assay.versus.iterate.adoption import Adoption
+from assay.versus.iterate.workflow import TOO_LONG
+from assay.views.formats import number, share_range, show_page
 from assay.views.output import Output, percent
-from assay.views.page import Page, Section
+from assay.views.page import Badge, Inline, Link, Page, Paragraph, Section
+from assay.views.traces import run_document
 
 _MOST_CITATIONS = 3
 _MOST_CUTS = 3
+_ESSAY_SCORES = (
+    "A writer's score is against the original, and a judge's is how often it chose the original, on one pair."
+)
+_EVAL_SCORES = "These are the baseline's runs on the search rows, the worst first."
 
 
-def show_scope(output: Output, job: Job, expected: Outlook, *, done: bool) -> None:
-    settings, work = dict(job.workflow), job.input
-    budgets = {setup.settings.get("budget", 4) for setup in work.writers}
-    fresh = f"{counted(expected.n_fresh, 'fresh run')} on {', '.join(work.essays)}"
-    scope = [
-        f"iterate with {settings['model']}: "
-        + (counted(len(work.runs), "recorded run") if work.runs else fresh)
-        + "".join(f" at budget {budget}" for budget in budgets if len(budgets) == 1),
-        counted(expected.n_investigated, "investigator"),
-        f"at most {counted(settings['max_forks'], 'fork')} of {counted(settings['samples'], 'sample')}",
-        f"{counted(len(work.held_out), 'essay')} held out"
-        + ("" if work.gold is None else f" and {counted(len(work.gold), 'gold item')}"),
+def show_diagnosis(output: Output, diagnosis: Diagnosis) -> None:
+    run = diagnosis.run
+    lines = [Paragraph([f"Run {run.id}: {run.label}"], "bold")]
+    for flag in diagnosis.flags:
+        place = f" at {flag.step} ({flag.exchange_id[:8]})" if flag.exchange_id else ""
+        text = f"{'P0 ' * flag.is_failure}{flag.kind}{place}: {flag.problem}"
+        lines.append(Paragraph([text], "red" if flag.is_failure else "yellow"))
+        lines += [Paragraph([f"“{flag.quotation}”"], "dim", depth=1)] * bool(flag.quotation)
+    last = f"To test fixes: assay iterate --run {run.id[:8]}" if diagnosis.flags else "The detectors found nothing."
+    show_page(output, Page("Diagnosis", [Section("", notes=[last], paragraphs=lines)]))
+    output.document(_diagnosis_document(diagnosis))
+
+
+def show_diagnoses(output: Output, diagnoses: Sequence[Diagnosis]) -> None:
+    rows = [
+        (one.run.id[:8], one.score, ", ".join(dict.fromkeys(flag.kind for flag in one.flags)) or "–", one.run.label)
+        for one in diagnoses
     ]
-    before, sweep = expected.before_the_sweep.usd, expected.full_sweep.usd
-    unpriced = sorted({target.name for target in expected.targets if target.price is None})
-    if done:
+    hint = [f"To see why: assay trace {one.run.id[:8]} --diagnose" for one in diagnoses[:1] if one.flags]
+    show_page(output, Page("Diagnoses", [Section("", ["run", ">score", "flags", "what"], rows, hint)]))
+    output.document([_diagnosis_document(one) for one in diagnoses])
+
+
+def _diagnosis_document(diagnosis: Diagnosis) -> dict[str, Any]:
+    flags = [vars(flag) | {"severity": flag.severity, "is_failure": flag.is_failure} for flag in diagnosis.flags]
+    return run_document(diagnosis.run) | {"score": diagnosis.score, "flags": flags}
+
+
+def show_scope(output: Output, job: Job, outlook: Outlook, batch: Batch) -> None:
+    before, sweep = outlook.before_the_sweep.usd, outlook.full_sweep.usd
+    unpriced = sorted({target.name for target in batch.targets if target.price is None})
+    if not batch.planned():
         cost = "already done"
     elif before is None or sweep is None:
         cost = f"no estimate, as the price of {', '.join(unpriced)} is unknown" if unpriced else "no estimate"
     else:
         cost = f"estimate {dollars(before)}" + (f", and {dollars(sweep)} more for a full sweep" if sweep else "")
-    output.say(f"[plan] {', '.join(scope)}; {cost}", "bold")
+    output.say(f"[plan] iterate with {dict(job.workflow)['model']}: {', '.join(outlook.scope)}; {cost}", "bold")
     if too_long := job.origin.get(TOO_LONG):
         output.say(f"[note] Left out as too long for the model's context: {counted(len(too_long), 'essay')}.", "yellow")
 
 
-def show_punch_list(output: Output, found: PunchList, job: Job, run_id: str, file: Path | None) -> None:
-    items = [Section(_heading(item), notes=list(_about(item))) for item in found.items]
-    if found.finished and not items:
-        items = [
-            Section("Nothing to fix", notes=["No detector raised a flag, and no investigator's finding was kept."])
-        ]
-    sections = [_examined(found), *items, *_discarded(found), *_next(found, job, run_id)]
-    page = Page(f"Punch list of iterate {run_id[:8]}", sections)
-    show_page(output, page)
-    output.say()
-    if file:
-        show_page(output, page, file)
+def iterates_page(traces: Sequence[Trace]) -> Page:
+    rows = [
+        (
+            Badge(trace.run.status),
+            Link(trace.run.label, f"/iterate/{trace.run.id}"),
+            len((trace.output or {}).get("items", ())),
+            dollars(cost_with_subruns(trace)),
+            f"{trace.run.created_at.astimezone():%d %b %H:%M}" if trace.run.created_at else "",
+        )
+        for trace in traces
+    ]
+    start = [] if rows else [("No punch list yet", "assay iterate --model sonnet --dry-run")]
+    return Page("Iterate", [Section("", ["status", "what", ">items", ">cost in all", "started"], rows, texts=start)])
+
+
+def punch_list_page(trace: Trace) -> Page:
+    found, run = PunchList.model_validate(trace.output or {}), trace.run
+    cost = f"{dollars(cost_with_subruns(trace))} with the runs and forks that it used."
+    state = Paragraph(["Iterate ", _link(run.id), " is ", Badge(run.status), f", at {cost}"])
+    sections = [*_examined(found, trace), *map(_item, found.items)]
+    if found.finished and not found.items:
+        nothing = "No detector raised a flag, and no investigator's finding was kept."
+        sections.append(Section("Nothing to fix", notes=[nothing]))
+    if dropped := [
+        f"{one.run_id[:8]}: “{start_of(one.problem, 80)}”, because {one.reason}." for one in found.discarded
+    ]:
+        sections.append(Section(f"{counted(len(dropped), 'finding')} dropped", notes=dropped))
+    sections += [_best(found.best)] if found.best else []
+    return Page(
+        f"Punch list of iterate {run.id[:8]}", [*sections, *_next(found, trace), Section("", paragraphs=[state])]
+    )
 
 
 def show_adoption(output: Output, adoption: Adoption, *, dry_run: bool) -> None:
     item, file = adoption.item, os.path.relpath(adoption.file)
+    written = {os.path.relpath(path): text for path, text in adoption.writes.items()}
     if item.status != "confirmed":
         output.warn(f"[note] This fix is not confirmed. {item.reason}")
-    for path, text in adoption.writes.items():
-        output.say(f"{'Would write' if dry_run else 'Wrote'} {os.path.relpath(path)}" + f":\n{text}" * dry_run)
-    if not adoption.writes:
+    for path, text in written.items():
+        output.say(f"Would write {path}:\n{text}" if dry_run else f"Wrote {path}")
+    if not written:
         output.say(f"{file} has the variant {adoption.name} already.")
-    command = shlex.join(
-        ["assay", "versus", "fan-out", file, "--workflow", item.reference, "--model", item.model or "MODEL"]
-    )
     if not dry_run:
-        output.say(f"To run it: {command} --variant {adoption.name}", "dim")
-    written = [os.path.relpath(path) for path in adoption.writes]
-    output.document({"name": adoption.name, "file": file, "files": written, "status": item.status})
+        arguments = [file, "--workflow", item.reference, "--model", item.model or "MODEL", "--variant", adoption.name]
+        output.say(f"To run it: assay versus fan-out {shlex.join(arguments)}", "dim")
+    output.document({"name": adoption.name, "file": file, "files": list(written), "status": item.status})
 
 
-def _heading(item: Item) -> str:
-    kind = item.classification.replace("_", " ")
-    return f"{item.priority} · {item.id[:8]} · {item.workflow} · {kind} · {item.status.replace('_', ' ')}"
+def _examined(found: PunchList, trace: Trace) -> Iterator[Section]:
+    score, legend = (percent, _ESSAY_SCORES) if trace.config.workflow == "iterate" else (number, _EVAL_SCORES)
+    rows = [
+        (_link(run.id), run.variant or "–", dollars(run.full_cost_usd), score(run.score), run.flags, run.label)
+        for run in found.examined
+    ]
+    notes = [legend, *(f"{run.id[:8]}: {remark}" for run in found.examined for remark in run.remarks)]
+    if rows:
+        yield Section("Runs examined", ["run", "variant", ">cost", ">score", ">flags", "what"], rows, notes)
 
 
-def _about(item: Item) -> Iterator[str]:
+def _item(item: Item) -> Section:
+    heading = [item.priority, item.id[:8], item.workflow, item.classification, item.status]
+    heading[3:] = (word.replace("_", " ") for word in heading[3:])
+    return Section(" · ".join(heading), paragraphs=list(map(Paragraph, _about(item))), anchor=f"item-{item.id[:8]}")
+
+
+def _about(item: Item) -> Iterator[list[Inline]]:
     evidence, change = item.evidence, item.change
-    yield f"Problem: {item.problem}"
+    yield [f"Problem: {item.problem}"]
     for one in evidence.citations[:_MOST_CITATIONS]:
-        place = f"exchange {one.exchange_id[:8]}, {one.step}" if one.exchange_id else f"run {one.run_id[:8]}"
-        yield f"Seen in {place}" + (f": “{start_of(one.quotation)}”" if one.quotation else "")
+        place = (
+            ["exchange ", _link(one.exchange_id), f", {one.step}"] if one.exchange_id else ["run ", _link(one.run_id)]
+        )
+        yield ["Seen in ", *place, f": “{start_of(one.quotation)}”" if one.quotation else ""]
     if (more := len(evidence.citations) - _MOST_CITATIONS) > 0:
-        yield f"Seen in {more} more, which --json lists."
-    yield f"Fix: {item.fix}"
+        yield [f"Seen in {more} more, which --json lists."]
+    yield [f"Fix: {item.fix}"]
     if change and change.stage:
         edits = [f"{verb} “{text}”" for verb, text in (("remove", change.remove), ("add", change.add)) if text]
-        yield f"In the instructions of {change.stage}: {', and '.join(edits)}"
+        yield [f"In the instructions of {change.stage}: {', and '.join(edits)}"]
     elif change and change.knobs:
-        yield "Knobs: " + ", ".join(f"{knob}={value}" for knob, value in change.knobs.items())
-    forks = f" Forks: {', '.join(fork[:8] for fork in evidence.forks)}." if evidence.forks else ""
-    yield f"Evidence (n={counted(evidence.n_forks, 'fork')}, {counted(evidence.n_pairs, 'pair')}): {item.reason}{forks}"
+        yield ["Knobs: " + ", ".join(f"{knob}={value}" for knob, value in change.knobs.items())]
+    forks = [part for n, fork in enumerate(evidence.forks) for part in (", " if n else " Forks: ", _link(fork))]
+    counts = f"n={counted(evidence.n_forks, 'fork')}, {counted(evidence.n_pairs, 'pair')}"
+    yield [f"Evidence ({counts}): {item.reason}", *forks, "." * bool(forks)]
     if evidence.cut is not None:
-        passages = [f"“{start_of(passage)}”" for passage in evidence.cut[:_MOST_CUTS]]
+        passages = "; ".join(f"“{start_of(passage)}”" for passage in evidence.cut[:_MOST_CUTS])
         more = len(evidence.cut) - _MOST_CUTS
-        yield "Cut to make room: " + ("; ".join(passages) or "nothing") + f"; and {more} more" * (more > 0)
-    if impact := "; ".join(impact_of(item.impact)):
-        yield f"Impact: {impact}"
+        yield [f"Cut to make room: {passages or 'nothing'}" + f"; and {more} more" * (more > 0)]
+    if impact := "; ".join(_impact(item.impact)):
+        yield [f"Impact: {impact}"]
     if item.risk:
-        yield f"Risk: {item.risk}"
+        yield [f"Risk: {item.risk}"]
     if item.variant and item.status != "refuted":
-        yield f"Adopt it with: assay adopt {item.id[:8]}"
+        yield [f"Adopt it with: assay adopt {item.id[:8]}"]
 
 
-def impact_of(impact: Impact) -> Iterator[str]:
+def _impact(impact: Impact) -> Iterator[str]:
     if impact.basis:
-        judging = impact.accuracy_gain is not None
-        figure = (
-            f"accuracy {percent(impact.accuracy_gain, signed=True)}" if judging else f"wins {percent(impact.win_rate)}"
-        )
-        interval = f"{share_range(impact.ci, signed=judging)}, " if impact.ci else ""
+        if impact.gain is not None:
+            figure, interval = f"gains {impact.gain:+.3g}", _gain_range(impact.ci)
+        elif impact.accuracy_gain is not None:
+            figure, interval = (
+                f"accuracy {percent(impact.accuracy_gain, signed=True)}",
+                share_range(impact.ci, signed=True),
+            )
+        else:
+            figure, interval = f"wins {percent(impact.win_rate)}", share_range(impact.ci)
         where = "in the sweep" if impact.basis == "sweep" else "where it was found"
-        yield f"{figure} ({interval}n={impact.n}, {where})"
-    if impact.usd_per_run is not None:
-        yield _difference(impact.usd_per_run)
+        yield f"{figure} ({f'{interval}, ' * bool(impact.ci)}n={impact.n}, {where})"
+    if (usd := impact.usd_per_run) is not None:
+        yield f"{dollars(abs(usd))} {'more' if usd > 0 else 'less'} a run" if usd else "the same cost"
     if impact.wasted_usd:
         yield f"{dollars(impact.wasted_usd)} bought nothing"
     if impact.expected and impact.basis != "sweep":
         yield f"the investigator expects: {impact.expected}"
 
 
-def _difference(usd: Decimal) -> str:
-    return f"{dollars(abs(usd))} {'more' if usd > 0 else 'less'} a run" if usd else "the same cost"
+def _best(best: Best) -> Section:
+    gain = f"Item {best.id[:8]} gains {best.gain:+.3g} ({_gain_range(best.ci)}, n={best.n}) on held-out rows."
+    caveat = "A sweep stops once it is settled, so its mean tends to overstate the gain. Its interval allows for that."
+    return Section("The best confirmed change", notes=[gain], warnings=[caveat], texts=list(best.prompts.items()))
 
 
-def _examined(found: PunchList) -> Section:
-    rows = [
-        (run.id[:8], run.variant or "–", dollars(run.full_cost_usd), percent(run.score), run.flags, run.label)
-        for run in found.examined
-    ]
-    remarks = [f"{run.id[:8]}: {remark}" for run in found.examined for remark in run.remarks]
-    legend = "A writer's score is against the original, and a judge's is how often it chose the original, on one pair."
-    return Section("Runs examined", ["run", "variant", ">cost", ">score", ">flags", "what"], rows, [legend, *remarks])
-
-
-def _discarded(found: PunchList) -> Iterator[Section]:
-    if found.discarded:
-        notes = [f"{one.run_id[:8]}: “{start_of(one.problem, 80)}”, because {one.reason}." for one in found.discarded]
-        yield Section(f"{counted(len(notes), 'finding')} dropped", notes=notes)
-
-
-def _next(found: PunchList, job: Job, run_id: str) -> Iterator[Section]:
+def _next(found: PunchList, trace: Trace) -> Iterator[Section]:
+    work, needed = trace.input, min((item.essays_needed for item in found.items if item.essays_needed), default=0)
     if not found.finished:
-        yield Section("This list is not finished", notes=[f"To carry on: assay resume {run_id[:8]}"])
-    elif needed := [item.essays_needed for item in found.items if item.essays_needed]:
-        # Without these flags, new essays or runs could change what is examined, and so what is found.
-        same = [f"--essay {essay}" for essay in job.input.essays] + [f"--run {run[:8]}" for run in job.input.runs]
-        where = "with `assay versus add`" + ", or to the gold file" * (job.input.gold is not None)
-        advice = f"Add at least {min(needed)} more {where}"
-        if left_out := job.origin.get(OVER_THE_LIMIT):
-            advice = f"It takes at least {min(needed)} more, and --limit left out {left_out}. Raise that"
+        carry_on = f"Statuses may change. To carry on: assay resume {trace.run.id[:8]}"
+        yield Section("This list is not finished", warnings=[carry_on])
+    elif needed:
+        if trace.config.workflow == "iterate":
+            # Without these flags, new essays or runs could change what is examined, and so what is found.
+            same = [f"--essay {essay}" for essay in work["essays"]] + [f"--run {run[:8]}" for run in work["runs"]]
+            where = "with `assay versus add`" + ", or to the gold file" * (work["gold"] is not None)
+        else:
+            same, where = [f"--eval {work['name']}"], "held-out rows (two thirds of new rows are held out)"
+        advice = f"Add at least {needed} more {where}"
+        if left_out := trace.origin.get(OVER_THE_LIMIT):
+            advice = f"It takes at least {needed} more, and --limit left out {left_out}. Raise that"
         again = f"and run this again with {' '.join(same)}. What is done is not paid for again."
         yield Section("To finish the sweep", notes=[f"{advice}, {again}"])
+
+
+def _gain_range(interval: tuple[float, float] | None) -> str:
+    return "{:+.3g} to {:+.3g}".format(*interval) if interval else "–"
+
+
+def _link(some_id: str) -> Link:
+    return Link(some_id[:8], f"/runs/{some_id}")

@@ -42,6 +42,9 @@ class Estimate:
     def __add__(self, other: "Estimate") -> "Estimate":
         return Estimate(total([self.usd, other.usd]), self.past_runs + other.past_runs, self.at_least + other.at_least)
 
+    def times(self, n: int) -> "Estimate":
+        return Estimate((self.usd and self.usd * n) if n else ZERO, self.past_runs, self.at_least * n)
+
 
 class _Past(NamedTuple):
     runs: int

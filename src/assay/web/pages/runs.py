@@ -17,7 +17,7 @@ from assay.forks import Overrides
 from assay.forks.differences import Span, align, cuts, word_diff
 from assay.forks.records import find_fork, find_original
 from assay.forks.requests import cost_of_one_sample
-from assay.iterate.diagnosis import diagnosis_of
+from assay.iterate.detectors import diagnosis_of
 from assay.versus.writers.continuation import TAG
 from assay.views.differences import shared_note, two_runs
 from assay.views.forks import sample_cost_note, summary_of, variant_section

@@ -1,16 +1,16 @@
-"""Taking a fix into the project, as a variant. Nothing that is there already is changed."""
+"""Adopting a fix as one of the project's variants. Nothing that is there already is changed."""
 
 import re
 import textwrap
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from assay.engine.lab import Lab
 from assay.errors import UsageError, expand_id
 from assay.files import read_text, write_text
 from assay.files.yaml import dump_yaml, parse_yaml
-from assay.iterate.choosing import variants_file
-from assay.iterate.results import Item, all_punch_lists
+from assay.iterate.changes import NamedConfig
+from assay.iterate.punch_lists import Item, VariantEntry, all_punch_lists
 from assay.llm.messages import Json
 from assay.versus.variants import STARTERS
 
@@ -27,6 +27,24 @@ class Adoption:
         # The list of variants goes last, so that it never names a prompt that is missing.
         for path, text in sorted(self.writes.items(), key=lambda write: write[0] == self.file):
             write_text(path, text)
+
+
+def variants_file(lab: Lab, workflow: str) -> Path:
+    """Where the project keeps its variants of a workflow, and adopted fixes go."""
+    return lab.project.root / "variants" / f"{workflow}.yaml"
+
+
+def variant_entry(variant: NamedConfig, item: Item) -> VariantEntry:
+    """Whole, so that it is what was tested wherever it is put. Only the model is left to `--model`."""
+    entry, files = {"name": variant.name, "description": " ".join(item.fix.split())}, {}
+    for knob, value in variant.settings.items():
+        if isinstance(value, dict) and value.keys() == {"path", "text"}:
+            own = PurePath(value["path"]).stem == variant.name
+            entry[knob] = f"prompts/{variant.name}{'' if own else '_' + knob.removesuffix('_prompt_path')}.md"
+            files[entry[knob]] = value["text"] + "\n"
+        elif knob != "model" or value != item.model:
+            entry[knob] = value
+    return VariantEntry(entry=entry, files=files)
 
 
 def plan_adoption(lab: Lab, item_id: str, file: Path | None = None) -> Adoption:
@@ -48,8 +66,7 @@ def plan_adoption(lab: Lab, item_id: str, file: Path | None = None) -> Adoption:
 
 
 def _find(lab: Lab, item_id: str) -> Item:
-    with lab.database.read() as connection:
-        newest = {item.id: item for found in all_punch_lists(connection).values() for item in found.items}
+    newest = {item.id: item for found in all_punch_lists(lab).values() for item in found.items}
     if not any(known.startswith(item_id.lower()) for known in newest):
         raise UsageError(f"No punch list has an item '{item_id}'. `assay iterate` prints each item's id.")
     return newest[expand_id("item", item_id.lower(), newest)]

@@ -4,19 +4,20 @@ from decimal import Decimal
 from typing import Literal
 
 from pydantic import BaseModel
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
 from assay.engine.journal.tables import configs, runs
+from assay.engine.journal.traces import Trace
 from assay.engine.lab import Lab
 from assay.errors import UsageError
 from assay.iterate.changes import Change
 from assay.llm.messages import Json
 
-WORKFLOW = "iterate"
+ITERATE_WORKFLOWS = ("iterate", "iterate_eval")
 
 Priority = Literal["P0", "P1", "P2", "P3"]
 Classification = Literal["bug_fix", "prompt_iteration", "structural_change"]
-Standing = Literal["confirmed", "needs_sweep", "refuted", "observation"]
+ItemStatus = Literal["confirmed", "needs_sweep", "refuted", "observation"]
 
 
 class Citation(BaseModel):
@@ -38,12 +39,14 @@ class Evidence(BaseModel):
     cut: list[str] | None = None
     """Passages that gave way to the change. None if it was not tried."""
     swept: list[str] = []
-    """The essays, or gold items, that the sweep took, in order."""
+    """The held-out groups, such as essays, that the sweep took, in order."""
 
 
 class Impact(BaseModel):
     basis: Literal["sweep", "forks"] | None = None
     n: int = 0
+    gain: float | None = None
+    """For an eval's candidate: how much better it scores than its baseline."""
     win_rate: float | None = None
     """For a writer: against its baseline."""
     accuracy_gain: float | None = None
@@ -57,7 +60,7 @@ class Impact(BaseModel):
     """The investigator's guess, which is no measurement."""
 
 
-class Variant(BaseModel):
+class VariantEntry(BaseModel):
     entry: Json
     """For a file of variants."""
     files: dict[str, str]
@@ -68,7 +71,7 @@ class Item(BaseModel):
     id: str
     priority: Priority
     classification: Classification
-    status: Standing
+    status: ItemStatus
     problem: str
     fix: str
     reason: str
@@ -84,9 +87,9 @@ class Item(BaseModel):
     model: str | None
     dimension: str | None = None
     change: Change | None = None
-    variant: Variant | None = None
+    variant: VariantEntry | None = None
     essays_needed: int | None = None
-    """The fewest more held-out essays, or gold items, that could settle its sweep."""
+    """The fewest more held-out groups, such as essays, that could settle its sweep."""
     escalated: bool = False
 
 
@@ -96,7 +99,7 @@ class Examined(BaseModel):
     variant: str
     full_cost_usd: Decimal | None
     score: float | None
-    """A writer's against the original, or how often a judge chose the original."""
+    """By the eval's primary scorer. A writer's is against the original, and a judge's is how often it chose that."""
     flags: int
     investigated: bool = False
     remarks: list[str] = []
@@ -109,6 +112,18 @@ class Discarded(BaseModel):
     reason: str
 
 
+class Best(BaseModel):
+    """The change to an eval's candidate with the largest confirmed gain, as measured on the held-out rows."""
+
+    id: str
+    prompts: dict[str, str]
+    """All the candidate's prompts, by knob, with the change made."""
+    knobs: dict[str, str]
+    gain: float
+    ci: tuple[float, float] | None
+    n: int
+
+
 class PunchList(BaseModel):
     items: list[Item] = []
     examined: list[Examined] = []
@@ -119,30 +134,24 @@ class PunchList(BaseModel):
     """How many ways the iterate's error rate was split to give that."""
     finished: bool = False
     """False if it was stopped, or errors left gaps in it."""
+    best: Best | None = None
 
 
 def punch_list(lab: Lab, run_id: str) -> PunchList:
     """That of an iterate, as far as it has come."""
+    return PunchList.model_validate(iterate_trace(lab, run_id).output or {})
+
+
+def iterate_trace(lab: Lab, run_id: str) -> Trace:
     trace = lab.trace(run_id)
-    if trace.config.workflow != WORKFLOW:
+    if trace.config.workflow not in ITERATE_WORKFLOWS:
         raise UsageError(f"Run {trace.run.id[:8]} is of {trace.config.workflow}, and not an iterate.")
-    return PunchList.model_validate(trace.output or {})
+    return trace
 
 
-def so_far(lab: Lab, run_id: str) -> PunchList:
-    """As `punch_list`, for an iterate that may not have begun."""
-    with lab.database.read() as connection:
-        return PunchList.model_validate(
-            connection.execute(select(runs.c.output).where(runs.c.id == run_id)).scalar() or {}
-        )
-
-
-def all_punch_lists(connection: Connection) -> dict[str, PunchList]:
+def all_punch_lists(lab: Lab) -> dict[str, PunchList]:
     """By run, oldest first."""
-    query = (
-        select(runs.c.id, runs.c.output)
-        .join_from(runs, configs)
-        .where(configs.c.workflow == WORKFLOW, runs.c.output.is_not(None))
-        .order_by(runs.c.created_at)
-    )
-    return {row.id: PunchList.model_validate(row.output) for row in connection.execute(query)}
+    query = select(runs.c.id, runs.c.output).join_from(runs, configs).where(configs.c.workflow.in_(ITERATE_WORKFLOWS))
+    with lab.database.read() as connection:
+        rows = connection.execute(query.order_by(runs.c.created_at))
+        return {row.id: PunchList.model_validate(row.output or {}) for row in rows}

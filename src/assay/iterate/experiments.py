@@ -1,0 +1,233 @@
+"""The two tests of a change. Each is an eval of two candidates: the baseline, and the baseline with the change.
+
+A trial uses the samples that suggested the change. It weeds out bad ideas cheaply, and confirms nothing.
+A sweep uses held-out samples until the comparison is settled. Only a sweep confirms a change.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from itertools import zip_longest
+from statistics import fmean, mean
+
+from assay.engine.subruns import SubRuns
+from assay.engine.workflows.jobs import Job
+from assay.evals.early_stopping import until_settled
+from assay.evals.evaluation import Eval, Wave
+from assay.evals.samples import Sample
+from assay.evals.scores import Result
+from assay.forks import Fork, branch_job
+from assay.forks.firing import FiringPlan, draw
+from assay.iterate.traces import Role
+from assay.llm.messages import Outcome
+from assay.money import total
+from assay.stats import sequential
+from assay.stats.comparisons import Comparison, RunningComparison, compare
+from assay.stats.estimates import UNBOUNDED, UNIT, Bounds
+
+_GROUPS_TO_STALL = 5
+_USUAL_ALPHA = 0.025  # That of one comparison, in each direction.
+
+
+@dataclass(frozen=True)
+class Measure:
+    """The change against its baseline, on one group of samples."""
+
+    gain: float | None
+    """None where there is nothing to go by. An outage is no loss."""
+    extra_usd: Decimal | None = None
+    run_ids: Sequence[str] = ()
+    is_share: bool = True
+    """Whether the scores are from 0 to 1."""
+    by_position: bool = False
+    """A judge chose the same place in both orders, which is a tie whatever the outputs are."""
+
+
+async def run_evals(subruns: SubRuns, evals: Sequence[Eval], step: str, judge_step: str) -> list[list[Result]]:
+    """Runs all the evals' candidates together, and then their judges. Returns each eval's results."""
+    waves = [(one, Wave(one.samples, one.candidates)) for one in evals]
+    await subruns.run(step, [job for one, wave in waves for job in one.jobs(wave)])
+    await subruns.run(judge_step, [job for one, wave in waves for job in one.judge_jobs(wave)])
+    return [one.score(wave) for one, wave in waves]
+
+
+def measures_of(evaluation: Eval, results: Sequence[Result]) -> dict[str, Measure]:
+    """By group, the second candidate against the first."""
+    table, scorer = evaluation.table(), evaluation.scorers[0]
+    table.add(results)
+    differences, sign = table.differences(table.rivals[0], scorer), -1 if scorer.lower_is_better else 1
+    groups: dict[str, list[tuple[Result, Result]]] = defaultdict(list)
+    for result in results:
+        if result.baseline:
+            groups[result.sample.group].append((result, result.baseline))
+
+    def measure(pairs: list[tuple[Result, Result]]) -> Measure:
+        gains = [sign * differences[one.sample.id] for one, _ in pairs if one.sample.id in differences]
+        costs = [(one.cost_usd, base.cost_usd) for one, base in pairs if not (one.failure or base.failure)]
+        extras = [ours - theirs for ours, theirs in costs if ours is not None and theirs is not None]
+        ids = [run_id for pair in pairs for one in pair for run_id in (one.run_id, *dict(one.judge_runs)) if run_id]
+        return Measure(fmean(gains) if gains else None, mean(extras) if extras else None, ids, table.is_share(scorer))
+
+    return {group: measure(pairs) for group, pairs in groups.items()}
+
+
+@dataclass(eq=False)
+class Trial:
+    """A change on the samples that suggested it."""
+
+    evaluation: Eval | None
+    """None if nothing could score a trial. The sweep alone then tests the change."""
+    firing: FiringPlan | None = None
+    """Forks of a run on the eval's one sample. The eval's second candidate runs each on to its end."""
+    survives_a_tie: bool = False
+    forks: list[Fork] = field(default_factory=list)
+    measures: list[Measure] = field(default_factory=list)
+    cut: list[str] | None = None
+    """Passages that gave way to the change."""
+    cured: int = 0
+    """How many forks gave a reply that the step could use."""
+
+    @property
+    def gains(self) -> list[float]:
+        return [measure.gain for measure in self.measures if measure.gain is not None]
+
+    @property
+    def lost(self) -> bool:
+        return bool(self.gains) and (fmean(self.gains) < 0 or not (fmean(self.gains) or self.survives_a_tie))
+
+    @property
+    def survived(self) -> bool:
+        return self.evaluation is None or (bool(self.gains) and not self.lost)
+
+    @property
+    def answered(self) -> list[Fork]:
+        return [fork for fork in self.forks if fork.reply]
+
+    def to_run(self) -> Eval | None:
+        """With forks, the sample is repeated for each."""
+        if not (self.evaluation and self.firing):
+            return self.evaluation
+        lab, [sample] = self.evaluation.lab, self.evaluation.samples
+
+        def branch(planned: Job, copy: Sample) -> Job:
+            # With no task a branch is no contestant, which later commands would pay to compare with all the rest.
+            job = branch_job(lab, copy.id, planned.workflow)
+            return replace(job, task=None, origin={}, label=f"{job.label} fork of")
+
+        copies = [replace(sample, id=fork.id, group=fork.id) for fork in self.answered]
+        return replace(self.evaluation, samples=copies, prepare=branch) if copies else None
+
+    def record(self, evaluation: Eval, results: Sequence[Result]) -> None:
+        self.measures = list(measures_of(evaluation, results).values())
+
+
+async def run_trials(subruns: SubRuns, step: str, trials: Sequence[Trial]) -> None:
+    async def fire(trial: Trial, plan: FiringPlan) -> None:
+        drawn = await draw(subruns, plan)
+        trial.forks = sorted(plan.stored + drawn, key=lambda fork: fork.sample)
+        subruns.errors += [f"fork {fork.id[:8]}: {fork.detail}" for fork in drawn if fork.outcome is Outcome.ERROR]
+
+    await asyncio.gather(*(fire(trial, trial.firing) for trial in trials if trial.firing))
+    forks = [fork for trial in trials for fork in trial.forks]
+    await subruns.record(f"{step}/fire", [fork.id for fork in forks], total(fork.cost_usd for fork in forks))
+    evals = {trial: evaluation for trial in trials if (evaluation := trial.to_run())}
+    results = await run_evals(subruns, list(evals.values()), f"{step}/continue", f"{step}/compare")
+    for (trial, evaluation), own in zip(evals.items(), results, strict=True):
+        trial.record(evaluation, own)
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The samples that may confirm a change. Each group of them is one piece of evidence."""
+
+    noun: str
+    groups: Sequence[str]
+    evaluation: Callable[[str, Sequence[str]], Awaitable[Eval | None]]
+    """The eval on some of the groups. It is given a step's name, in case their samples have first to be made."""
+    measures: Callable[[Eval, Sequence[Result]], dict[str, Measure]] = measures_of
+
+
+@dataclass(eq=False)
+class Sweep:
+    """The sequential comparison of one change with its baseline. `alpha` is its error rate in each direction."""
+
+    role: Role
+    groups: Sequence[str]
+    alpha: float
+    noun: str = "group"
+    measures: dict[str, Measure] = field(default_factory=dict)
+
+    @property
+    def gains(self) -> list[float]:
+        return [measure.gain for measure in self.measures.values() if measure.gain is not None]
+
+    @property
+    def n_left(self) -> int:
+        return len(self.groups) - len(self.measures)
+
+    @property
+    def comparison(self) -> Comparison | None:
+        return compare([[gain] for gain in self.gains], self._bounds, comparisons=self._share, anytime=True)
+
+    @property
+    def verdict(self) -> str:
+        """`better`, `worse`, `undecided`, or `futile` if a gain that is worth having is ruled out."""
+        if (verdict := self._test().verdict) != "undecided" or self._bounds != UNIT:
+            return verdict
+        least = self.role.least_points / 100 * (2 if self.role.figure == "win_rate" else 1)
+        futile = sequential.rules_out([(1 + gain) / 2 for gain in self.gains], (1 + least) / 2, self.alpha)
+        return "futile" if futile else verdict
+
+    @property
+    def stalled(self) -> bool:
+        """Nothing so far has told the two apart or shown them alike, so more of the same would not either."""
+        measures = self.measures.values()
+        return len(measures) >= _GROUPS_TO_STALL and all(one.gain is None or one.by_position for one in measures)
+
+    @property
+    def shortfall(self) -> int:
+        """How many groups it would still lack to confirm the change, if the change won on every one."""
+        test, wins = self._test(), 0
+        win = max([1.0, *map(abs, self.gains)])
+        while test.verdict != "better":
+            test.add([win])
+            wins += 1
+        return max(0, wins - self.n_left)
+
+    def waves(self) -> Iterator[Sequence[str]]:
+        """Groups to measure. It stops if those left could not confirm the change, as they would settle nothing."""
+        for groups, _ in until_settled(self.groups, ["change"], lambda _: self._test(), smallest_wave=1):
+            if self.verdict != "undecided" or self.stalled or self.shortfall:
+                return
+            yield groups
+
+    @property
+    def _bounds(self) -> Bounds:
+        return UNIT if all(measure.is_share for measure in self.measures.values()) else UNBOUNDED
+
+    @property
+    def _share(self) -> float:
+        return _USUAL_ALPHA / self.alpha
+
+    def _test(self) -> RunningComparison:
+        test = RunningComparison(self._bounds, comparisons=self._share)
+        for gain in self.gains:
+            test.add([gain])
+        return test
+
+
+async def run_sweeps(
+    subruns: SubRuns, role: Role, sweeps: dict[Sweep, HeldOut], after_each_wave: Callable[[], Awaitable[None]]
+) -> None:
+    """The sweeps go wave by wave together, so that they share their baselines' runs."""
+    for number, waves in enumerate(zip_longest(*(sweep.waves() for sweep in sweeps)), 1):
+        step = f"sweep/{role.name}/wave-{number}"
+        due = {sweep: groups for sweep, groups in zip(sweeps, waves, strict=True) if groups}
+        evals = {sweep: one for sweep, groups in due.items() if (one := await sweeps[sweep].evaluation(step, groups))}
+        results = await run_evals(subruns, list(evals.values()), f"{step}/{role.step}", f"{step}/judge")
+        measured = {sweep: sweeps[sweep].measures(evals[sweep], own) for sweep, own in zip(evals, results, strict=True)}
+        for sweep, groups in due.items():
+            sweep.measures |= {group: measured.get(sweep, {}).get(group, Measure(None)) for group in groups}
+        await after_each_wave()

@@ -1,0 +1,170 @@
+"""The usual cure for each flag, and how a change is tried on the one run that suggested it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from assay.engine.journal.traces import Exchange
+from assay.engine.lab import Lab
+from assay.engine.workflows.jobs import Job
+from assay.engine.workflows.prompts import prompts_beside
+from assay.errors import UsageError, unknown_name
+from assay.evals.candidates import Candidate, Outputs
+from assay.evals.evaluation import Eval
+from assay.evals.judges import HeadToHeadJudge
+from assay.evals.samples import Sample
+from assay.evals.scorers import Cost, Question, Scorer
+from assay.evals.scores import Result, Score
+from assay.forks import Edit, Overrides, plan_firing
+from assay.forks.differences import cuts
+from assay.iterate.changes import Change, Simulation
+from assay.iterate.experiments import Trial
+from assay.iterate.ideas import Idea
+from assay.iterate.traces import TracedRun, first_copy
+from assay.llm.messages import Outcome
+from assay.llm.models import Model
+from assay.versus.completing import COMPLETION
+from assay.versus.dimensions import Rubric
+from assay.versus.evals import Accuracy, share_of
+from assay.versus.iterate.runs import at_stage, opening_of, original_in, pair_of, stage_of, workflow_of
+from assay.versus.judges.judge import BlindPair, Judge
+from assay.versus.records import text_hash
+
+_SPECIALITIES = ("structure", "citation", "voice", "length")
+_INSTRUCTIONS = {
+    "empty_output": "keep_to_the_form",
+    "unparsed_output": "keep_to_the_form",
+    "source_speculation": "keep_to_the_texts",
+    "ignored_research": "use_the_research",
+    "length_miss": "meet_the_length",
+}
+
+
+def remedy(lab: Lab, traced: TracedRun, kind: str, step: str) -> Change | None:
+    stage = stage_of(step)
+    if kind in _INSTRUCTIONS:
+        return Change(stage=stage, add=prompts_beside(__file__)(_INSTRUCTIONS[kind]))
+    knobs = dict(workflow_of(lab, traced) or {})
+    if kind == "truncation":
+        own = (f"{stage}_model", f"{stage}er_model", f"{stage}or_model", "model")  # As in reader and reflector.
+        model = Model(traced.steps[step].model, max_tokens=_more_tokens(traced, step))
+        as_it_was = {"research_model": str(knobs["model"])} if knobs.get("research_model", "") is None else {}
+        return next((Change(knobs={knob: str(model), **as_it_was}) for knob in own if knob in knobs), None)
+    if kind == "undone_edit" and knobs.get("with_arbiter") is False:
+        return Change(knobs={"with_arbiter": "true"})
+    if kind == "duplicate_critiques" and knobs.get("critic_roles") == ():
+        roles = _SPECIALITIES[: knobs["n_critics"]]
+        fewer = {"n_critics": str(len(roles))} if len(roles) < knobs["n_critics"] else {}
+        return Change(knobs={"critic_roles": ",".join(roles), **fewer})
+    return None
+
+
+class TrialJudge(HeadToHeadJudge):
+    """Compares two continuations blind. Neither need be a contestant's, so no judgment is stored."""
+
+    name = "head_to_head"
+
+    def __init__(self, judge: Judge, rubric: Rubric) -> None:
+        self.workflow, self._rubric = judge, rubric
+
+    def score(self, result: Result) -> Score | Question:
+        try:  # A branch has no task to clean its output.
+            result.output = COMPLETION.accept(result.output)
+        except ValueError:
+            result.output = ""
+        return super().score(result)
+
+    def question(self, result: Result, baseline: Result) -> Question:
+        opening, (a, b) = result.sample.input, sorted([result.output, baseline.output], key=text_hash)
+        pair = BlindPair(rubric=self._rubric.text, title=opening.title, opening=opening.text, a=a, b=b)
+        label = f"{result.run_id:.8} vs {result.sample.context:.8} on {self._rubric.dimension} by"
+        return Question(Job(self.workflow, pair, label=label), lambda output: share_of(output, is_a=a == result.output))
+
+
+@dataclass(eq=False)
+class _RunTrial(Trial):
+    """The baseline is the recorded output of one run, which is not run again."""
+
+    idea: Idea = field(kw_only=True)
+    base: TracedRun = field(kw_only=True)
+
+    def record(self, evaluation: Eval, results: Sequence[Result]) -> None:
+        base, changed = self.base.trace, results[1::2]
+        for result in results[::2]:
+            result.run_id, result.cost_usd = base.run.id, None if base.run.error else base.run.full_cost
+        super().record(evaluation, results)
+        if self.idea.is_failure:  # All that matters is whether it is cured.
+            self.measures = [replace(measure, gain=None) for measure in self.measures]
+            exchanges = (exchange for one in changed if (trace := one.trace) for exchange in trace.exchanges)
+            self.cured = sum(bool(one.replaced) and one.outcome is Outcome.COMPLETE for one in exchanges)
+        if opening_of(self.base):
+            texts = [(base.output, one.output) for one in changed if base.output and one.output and not one.failure]
+        else:
+            texts = [(self.firing.original.text, fork.text) for fork in self.answered if self.firing]
+        self.cut = list(dict.fromkeys(passage for pair in texts for passage in cuts(*pair)))
+
+
+def plan_trial(lab: Lab, idea: Idea, change: Change, judge: TrialJudge, **firing: Any) -> Trial:
+    """By forks if one can show the change, and otherwise by one run of the variant. `firing` is for `plan_firing`."""
+    traced, plan = idea.found_in, None
+    given, workflow = opening_of(traced) or pair_of(traced), workflow_of(lab, traced)
+    if not (given and workflow):
+        raise UsageError("only a writer or a judge whose code is at hand can be run on and compared")
+    if pair_of(traced) and not (idea.is_failure or original_in(traced.trace.subject)):
+        if not idea.variant:
+            raise UsageError(f"its pair has no original to score a fork by, and {idea.obstacle}")
+        idea.obstacle = "its pair has no original to score a fork by"
+        return Trial(None)
+    if fork := _fork(idea, change):
+        # Samples belong to an exchange, so those of a replay's own would be paid for again.
+        exchange = first_copy(lab, traced)[1].steps.get(fork[0].step, fork[0])
+        plan = plan_firing(lab, exchange.id, fork[1], **firing)
+    elif idea.variant:
+        traced, workflow = idea.base, idea.variant.build(lab)
+    else:
+        raise UsageError(idea.obstacle)
+
+    def rerun(job: Job, _: Sample) -> Job:
+        return replace(lab.job_of(traced.id, job.workflow), staged=True, branch=None, origin={})
+
+    row = {"recorded": (traced.trace.output or "") if traced.trace.run.settled else None}
+    sample = Sample(given, original_in(traced.trace.subject), id=traced.id, group=traced.id, row=row, context=traced.id)
+    candidates = [Candidate("baseline", Outputs("recorded")), Candidate("changed", workflow)]
+    scorer: Scorer = Cost() if idea.is_failure else Accuracy() if pair_of(traced) else judge
+    evaluation = Eval(lab, "trial", [sample], candidates, [scorer], prepare=rerun)
+    return _RunTrial(evaluation, plan, survives_a_tie=True, idea=idea, base=traced)
+
+
+def _fork(idea: Idea, change: Change) -> tuple[Exchange, Overrides] | None:
+    traced, cited = idea.found_in, idea.citations[0].step or ""
+    if idea.flag and idea.flag.kind == "truncation":
+        return traced.steps[cited], Overrides(max_tokens=_more_tokens(traced, cited))
+    if change.stage:
+        if not (of_the_stage := at_stage(traced, change.stage)):
+            raise UsageError(f"the run has no stage '{change.stage}'")
+        exchange = next((one for one in of_the_stage if one.step == cited), of_the_stage[-1])
+        return exchange, Overrides(system_prompt=change.edited(traced.request(exchange).system))
+    if idea.simulation and (idea.variant or change.design):
+        if idea.simulation.step not in traced.steps:
+            raise unknown_name("step", idea.simulation.step, traced.steps)
+        exchange = traced.steps[idea.simulation.step]
+        return exchange, Overrides(edits=_simulated(traced.request(exchange).messages[0].text, idea.simulation))
+    return None
+
+
+def _simulated(given: str, simulation: Simulation) -> list[Edit]:
+    """The proposed stage's output goes where the blocks that it replaces were, or else before the last paragraph."""
+    if not (tag := re.escape(simulation.instead_of.strip("<>/ "))):
+        question = given.rpartition("\n\n")[2]
+        if not (question and simulation.text.strip()):
+            raise UsageError("its simulation changes nothing")
+        return [Edit(find=question, replace=f"{simulation.text}\n\n{question}", where="messages")]
+    blocks = dict.fromkeys(re.findall(rf"^<{tag}\b[^>\n]*>\n.*?</{tag}>", given, re.DOTALL | re.MULTILINE))
+    if not blocks:
+        raise UsageError(f"the input of {simulation.step} has no <{simulation.instead_of}> block")
+    return [Edit(find=block, replace="" if n else simulation.text, where="messages") for n, block in enumerate(blocks)]
+
+
+def _more_tokens(traced: TracedRun, step: str) -> int:
+    return 2 * (traced.recorded(traced.steps[step]).settings.max_tokens or 1000)
