@@ -3,48 +3,29 @@
 import asyncio
 import signal
 import sys
-from collections.abc import Awaitable
-from collections.abc import Callable
-from collections.abc import Iterator
-from collections.abc import Sequence
-from contextlib import contextmanager
-from contextlib import redirect_stdout
-from contextlib import suppress
-from dataclasses import dataclass
-from dataclasses import field
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout, suppress
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import partial
-from typing import Any
-from typing import TypeVar
+from typing import Any, TypeVar
+
 import typer
+
 from assay.cli import INTERRUPTED
-from assay.cli.options import Common
-from assay.cli.options import Spending
-from assay.cli.options import is_interactive
-from assay.engine.lab import Executor
-from assay.engine.lab import Lab
-from assay.engine.lab import Session
+from assay.cli.options import Common, Spending, is_interactive
+from assay.engine.lab import Executor, Lab, Session
 from assay.engine.planning.estimates import Estimate
 from assay.engine.planning.plans import BatchResult
 from assay.engine.stages import Stage
-from assay.errors import AssayError
-from assay.errors import CostGuardError
-from assay.evals.batches import Batch
-from assay.evals.batches import Stages
-from assay.evals.batches import Work
-from assay.evals.batches import agreed_cap
+from assay.errors import AssayError, CostGuardError
+from assay.evals.batches import Batch, Stages, Work, agreed_cap
 from assay.llm.models import Target
 from assay.money import dollars
 from assay.text import counted
 from assay.views import addresses
-from assay.views.batches import Progress
-from assay.views.batches import batch_document
-from assay.views.batches import show_plan
-from assay.views.batches import summary
+from assay.views.batches import Progress, batch_document, show_plan, summary
 from assay.views.output import Output
-from assay.evals.batches import Outline
-from assay.cli.signals import stopping_on_signals
 
 T = TypeVar("T")
 

@@ -1,17 +1,13 @@
 """`assay iterate` and `assay adopt`."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING
-from typing import Annotated
-from typing import Literal
-from typer import Argument
-from typer import Option
-from assay.cli.options import Common
-from assay.cli.options import Spending
-from assay.cli.versus_options import Budget
-from assay.cli.versus_options import ReportFile
-from assay.cli.versus_options import Workspace
 from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from assay.cli.options import Common, Spending
+from assay.cli.versus_options import Budget, ReportFile, Workspace
 from assay.errors import UsageError
 
 if TYPE_CHECKING:

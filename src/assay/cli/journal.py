@@ -1,11 +1,10 @@
 """`runs`, `trace` and `resume`."""
 
-from typing import Annotated
-from typing import Literal
-from typer import Argument
-from typer import Option
-from assay.cli.options import Common
-from assay.cli.options import Spending
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from assay.cli.options import Common, Spending
 from assay.errors import UsageError
 
 

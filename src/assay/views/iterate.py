@@ -5,8 +5,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from assay.engine.journal.traces import Trace
-from assay.engine.subruns import cost_with_subruns
+from assay.engine.journal.traces import Trace, cost_with_subruns
 from assay.engine.workflows.jobs import Job
 from assay.evals.batches import Batch
 from assay.iterate.detectors import Diagnosis

@@ -1,0 +1,238 @@
+"""The iterate on a user's own eval. The model knows each sum, but gives it in words unless it is told not to."""
+
+import json
+import random
+import re
+
+import pytest
+
+from assay.errors import UsageError
+from assay.iterate import IterateEval, iterate_eval_job, punch_list
+from assay.llm.messages import ToolCall
+from assay.testing import Answer, FunctionModel
+
+PROMPT = "Work out {{ input }}"
+REAL_FIX, USELESS_FIX = "Answer in digits.", "Take a deep breath."
+INVESTIGATOR = "You examine how a workflow did"
+
+
+def editing(add, **edit):
+    return {"row": 1, "problem": "It is wrong.", "fix": add, "prompt_edit": {"stage": "prompt", "add": add, **edit}}
+
+
+def solve(text):
+    a, b = map(int, re.search(r"(\d+) \+ (\d+)", text).groups())
+    return str(a + b) if REAL_FIX in text or a % 4 == 0 else "a few dozen"
+
+
+def write_eval(project, candidate="{model: sums, prompt: prompt.md}", scorer="exact", rows=45, more=""):
+    sums = ({"id": n, "input": f"{n} + 1000", "target": str(n + 1000), "kind": n // 2} for n in range(rows))
+    project.write("sums.jsonl", "\n".join(map(json.dumps, sums)))
+    project.write("prompt.md", PROMPT)
+    project.write(
+        "evals/sums.yaml", f"data: sums.jsonl\nid: id\ncandidates: [{candidate}]\nscorers: ['{scorer}']\n{more}"
+    )
+
+
+class Iteration:
+    """An iterate from Python, on function models."""
+
+    def __init__(self, lab):
+        self.lab, self.findings, self.respond, self.turns = lab, [], solve, []
+        self.candidate = FunctionModel(lambda request: self.respond(request.text), "sums", price=(1, 5))
+        self.investigator = FunctionModel(self._investigate, "investigator", price=(1, 5))
+        lab.catalog.resolve(self.candidate)
+
+    def _investigate(self, request):
+        return self.turns.pop(0) if self.turns else json.dumps({"findings": self.findings})
+
+    async def __call__(self, *findings, **knobs):
+        self.findings = findings
+        self.job = iterate_eval_job(self.lab, IterateEval(model=self.investigator, **knobs), "sums")
+        result = await self.lab.execute(self.lab.plan([self.job]))
+        [self.run] = result.runs + result.skipped
+        return punch_list(self.lab, self.run.id)
+
+
+@pytest.fixture
+def iterate(project, lab):
+    write_eval(project)
+    return Iteration(lab)
+
+
+async def test_a_change_that_helps_is_confirmed_on_rows_that_had_no_part_in_suggesting_it(iterate):
+    found = await iterate(editing(USELESS_FIX), editing(REAL_FIX))
+    assert [(item.fix, item.status) for item in found.items] == [(REAL_FIX, "confirmed"), (USELESS_FIX, "refuted")]
+    assert found.best.prompts == {"prompt": f"{PROMPT}\n\n{REAL_FIX}"}
+
+    swept = {int(row) for row in re.findall(r"(\d+) \+", " ".join(one.text for one in iterate.candidate.requests))}
+    swept -= set(map(int, iterate.job.input.search))
+    assert (found.best.n, found.best.gain) == (len(swept), pytest.approx(sum(n % 4 != 0 for n in swept) / len(swept)))
+    assert 0 < found.best.ci[0] < 0.75 < found.best.ci[1]
+    [shown] = (request.text for request in iterate.investigator.requests)
+    assert {int(row) for row in re.findall(r"<input>(\d+) ", shown)}.isdisjoint(swept)
+    assert re.search(r"<output>a few dozen</output>\n<target>10\d\d</target>\n<score>0</score>\n<reason>.+<", shown)
+
+    sent = len(iterate.candidate.requests)
+    assert (await iterate(), len(iterate.candidate.requests)) == (found, sent)
+
+
+async def test_where_no_change_helps_none_is_confirmed_however_lucky_it_was_in_its_trial(iterate):
+    iterate.respond = lambda text: solve(text + REAL_FIX) if random.Random(text).random() < 0.5 else "no idea"
+    found = await iterate(*(editing(f"Think {how}.") for how in ("hard", "twice", "slowly", "aloud")))
+    assert any(item.impact.basis == "forks" or item.evidence.swept for item in found.items)
+    assert (found.finished, found.best, [item for item in found.items if item.status == "confirmed"]) == (
+        True,
+        None,
+        [],
+    )
+
+
+async def test_a_change_that_helps_only_on_the_search_rows_is_not_confirmed(iterate):
+    def respond(text):
+        return solve(text if re.search(r"\d+", text)[0] in iterate.job.input.search else text.replace(REAL_FIX, ""))
+
+    iterate.respond = respond
+    found = await iterate(editing(REAL_FIX))
+    [item] = found.items
+    assert (item.status, item.impact.gain, item.impact.basis, found.best) == ("needs_sweep", 0, "sweep", None)
+
+
+async def test_no_run_is_spent_on_a_change_that_a_guard_stops(project, iterate):
+    write_eval(project, rows=24)
+    found = await iterate(
+        editing("The answer is {{ ''.__class__ }}."),
+        editing("Work it out.", remove="Work out {{ input }}"),
+        editing("Be brief.", stage="critic"),
+        {"row": 1, "problem": "It is weak.", "fix": "Opus.", "knobs": [{"name": "model", "value": "opus"}]},
+        editing(REAL_FIX) | {"row": 99},
+    )
+    reasons = " ".join(one.reason for one in found.items + found.discarded)
+    assert (reasons.count("alter a placeholder"), "Unknown prompt 'critic'" in reasons) == (2, True)
+    assert ("model is not among the knobs" in reasons, "no row 99" in reasons) == (True, True)
+    assert len(iterate.candidate.requests) == len(iterate.job.input.search)
+
+
+async def test_a_change_that_copies_a_row_is_dropped(project, iterate):
+    sentence = "Please be so kind as to add up these two numbers"
+    write_eval(project, rows=24)
+    project.write(
+        "sums.jsonl", (project.root / "sums.jsonl").read_text().replace('"input": "', f'"input": "{sentence} ')
+    )
+    found = await iterate(editing(f"When told '{sentence}', answer 1001."))
+    assert [one.reason for one in found.discarded] == ["it would copy a row into the prompt"]
+
+
+async def test_a_perfect_baseline_is_not_investigated(project, iterate):
+    write_eval(project, rows=24)
+    iterate.respond = lambda text: solve(text + REAL_FIX)
+    found = await iterate(editing(USELESS_FIX))
+    assert (found.finished, found.items, iterate.investigator.requests) == (True, [], [])
+
+
+TWO_STAGES = """
+from typing import Literal
+
+from assay import Model, Prompt, Workflow
+
+class Careful(Workflow[str, str]):
+    model: Model
+    form: Literal["words", "digits"] = "words"
+    script: str = "run.sh"
+
+    async def execute(self, run, question):
+        await run.ask("think", self.model, Prompt("Think about {{ q }}"), q=question)
+        return await run.ask("answer", self.model, Prompt("{{ q }} Answer in {{ form }}."), q=question, form=self.form)
+
+"""
+
+
+async def test_a_workflows_knob_is_changed_and_only_the_steps_after_it_are_paid_for(project, iterate):
+    project.write("careful.py", TWO_STAGES)
+    write_eval(project, "{model: sums, workflow: 'careful.py:Careful'}", more="group: kind", rows=70)
+    read = ToolCall("id", "read", json.dumps({"step": "row-1/answer", "part": "input"}))
+    iterate.turns = [Answer(tool_calls=[read])]
+    found = await iterate(
+        {"row": 1, "problem": "Words.", "fix": "Digits.", "knobs": [{"name": "form", "value": "digits"}]}
+    )
+    assert (found.best.knobs, found.best.prompts, "held-out groups" in found.items[0].reason) == (
+        {"form": "digits"},
+        {},
+        True,
+    )
+    first, second = iterate.investigator.requests
+    assert ("form = words (one of words, digits)" in first.text, "run.sh" in first.text) == (True, False)
+    assert "Answer in words." in second.messages[-1].parts[0].content
+    thoughts = [request.text for request in iterate.candidate.requests if "Think about" in request.text]
+    assert len(thoughts) == len(set(thoughts))
+    assert {int(row) // 2 for row in iterate.job.input.search}.isdisjoint(map(int, iterate.job.input.held_out))
+
+
+async def test_a_pairwise_scorer_compares_the_change_with_the_baseline(project, iterate):
+    def respond(text):
+        if "<response_a>" not in text:
+            return solve(text)
+        first = re.search(r"<response_a>\s*(\S)", text)[1]
+        return json.dumps({"reasoning": "Digits are clearer.", "winner": "A" if first.isdigit() else "B"})
+
+    project.write("rubric.md", "Which is clearer?")
+    write_eval(project, "{model: sums, prompt: prompt.md}, {outputs: kind}", "pairwise:rubric.md")
+    iterate.respond = respond
+    found = await iterate(editing(REAL_FIX))
+    assert (found.best.gain > 0.5, "Digits are clearer." in iterate.investigator.requests[0].text) == (True, True)
+
+
+async def test_a_score_on_another_scale_is_reported_on_that_scale(project, iterate):
+    project.write("points.py", "def points(output, target, row):\n    return 10 * (output == target)\n")
+    write_eval(project, scorer="points.py:points", rows=60)
+    found = await iterate(editing(REAL_FIX))
+    assert (found.best.n >= 30, found.best.ci[0] < 7.5 < found.best.ci[1], 5 < found.best.gain < 10) == (True,) * 3
+
+
+async def test_an_edit_to_the_eval_makes_a_new_iterate_and_moves_no_row_across(project, lab, iterate):
+    def job():
+        return iterate_eval_job(lab, IterateEval(), "sums").input
+
+    project.write("points.py", "def points(output, target, row):\n    return output == target\n")
+    write_eval(project, scorer="points.py:points")
+    before = job()
+    assert job() == before
+    project.write("points.py", "def points(output, target, row):\n    return target in output\n")
+    assert job().state != before.state
+    write_eval(project, rows=90)
+    assert set(before.search) < set(job().search) and set(before.held_out) < set(job().held_out)
+
+
+@pytest.mark.parametrize(
+    ("eval_file", "complaint"),
+    [
+        ({"rows": 6}, "No change could be confirmed"),
+        ({"candidate": "{outputs: kind}"}, "has no prompt or knob"),
+        ({"candidate": "{command: cat}"}, "has no prompt or knob"),
+    ],
+)
+def test_an_eval_that_cannot_be_improved_is_refused(project, lab, iterate, eval_file, complaint):
+    write_eval(project, **eval_file)
+    with pytest.raises(UsageError, match=complaint):
+        iterate_eval_job(lab, IterateEval(), "sums")
+
+
+def test_the_command_estimates_stops_at_its_cap_resumes_and_gives_the_best_prompt(project, server):
+    report = json.dumps({"findings": [editing(REAL_FIX)]})
+    server.script = lambda request: report if INVESTIGATOR in request.text else solve(request.text)
+    write_eval(project, "{model: lab/small, prompt: prompt.md}")
+    plan = project.assay("iterate --eval sums --dry-run").out
+    assert re.match(r"\[plan\] iterate with lab/small: .* of sums, .* rows held out; estimate \$.* full sweep\n", plan)
+    assert "--scope is for essays" in project.json("iterate --eval sums --scope judge", code=2)["error"]
+    assert "Did you mean 'sums'" in project.json("iterate --eval sum", code=2)["error"]
+    assert server.requests == []
+
+    stopped = project.json("iterate --eval sums --max-cost 0.013", code=3)
+    assert (stopped["best"], stopped["finished"]) == (None, False)
+    result = project.json("resume", stopped["id"])
+    assert (result["best"]["prompts"], result["best"].keys() >= {"gain", "ci", "n"}) == (
+        {"prompt": f"{PROMPT}\n\n{REAL_FIX}"},
+        True,
+    )
+    assert len({request.text for request in server.requests}) == len(server.requests)
+    assert f"{PROMPT}\n\n{REAL_FIX}" in project.assay("iterate --eval sums").out.partition("best confirmed")[2]
