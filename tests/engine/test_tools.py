@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from pydantic import BaseModel
 
 from assay import BadReply, Job, Model, Run, StepFailed, ToolCall, ToolError, ToolLoop, ToolResult, UsageError, Workflow
 from assay import tool as as_tool
@@ -112,6 +113,20 @@ def test_a_tools_description_and_code_are_part_of_the_workflows_identity(lab):
 
     assert key("Look up.", "a") == key("Look up.", "a")
     assert len({key("Look up.", "a"), key("Find.", "a"), key("Look up.", "b")}) == 3
+
+
+def test_a_tool_may_take_bound_values_and_a_model_of_its_arguments():
+    class Item(BaseModel):
+        name: str
+
+    @as_tool("Put an item in the basket.")
+    def add(basket: list, /, item: Item) -> int:
+        basket.append(item.name)
+        return len(basket)
+
+    basket = []
+    assert list(add.definition.input_schema["properties"]) == ["name"]
+    assert add.bind(basket).function(Item(name="tea")) == 1 and basket == ["tea"]
 
 
 def test_a_function_that_was_not_made_a_tool_is_refused_with_the_remedy():

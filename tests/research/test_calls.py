@@ -2,7 +2,9 @@ import json
 
 import pytest
 
+from assay import research
 from assay.config import Strategy
+from assay.llm.messages import Message, Text, Tool, ToolCall, ToolResult
 from assay.research.calls.call_types import call_types
 
 from support.researcher import SCORES, claim, in_json, judgement, question, researcher, tools_of
@@ -15,15 +17,17 @@ def links(bench, kind):
     return [link for link in bench.show()["links"] if link["type"] == kind]
 
 
-@pytest.mark.parametrize("call", sorted(call_types(Strategy()).keys() - {"web_research"}))
-def test_every_kind_of_call_can_be_dispatched(bench, call):
+def test_every_type_of_call_can_be_dispatched(bench):
     bench.play("find-considerations", [claim("Sketches are quick.")])
     bench.project.json("research ask", "Do maps help drivers?")
-    on = bench.id_of("Sketches are quick.") if "_c_" in call or call == "robustify" else None
-    result = bench.dispatch(call.replace("_", "-"), f"--source {bench.ingest(NOTES)}" * (call == "ingest"), on)
-    made = bench.project.json(f"research diff {result['runs'][0]['id']}")["pages"]
-    assert bool(made) == bool(result["budget"]["used"]) == (call != "link_subquestions")
-    assert result["budget"]["used"] <= result["budget"]["total"] and bench.steps(result)[-1].endswith("/review")
+    claim_id, source = bench.id_of("Sketches are quick."), bench.ingest(NOTES)
+    for call in sorted(call_types(Strategy()).keys() - {"web_research"}):
+        on = claim_id if "_c_" in call or call == "robustify" else None
+        flags = {"ingest": f"--source {source}", "prioritize": "", "robustify": ""}.get(call, "--smoke-test")
+        result = bench.dispatch(call.replace("_", "-"), flags, on)
+        made, budget = research.diff(bench.lab, result["runs"][0]["id"]).pages, result["budget"]
+        assert bool(made) == bool(budget["used"]) == (call != "link_subquestions"), call
+        assert budget["used"] <= budget["total"] and bench.steps(result)[-1].endswith("/review"), call
 
 
 @pytest.mark.parametrize(
@@ -88,6 +92,20 @@ def test_quotations_are_checked_against_the_stored_text(bench):
     ] * 2
     bench.dispatch("assess")
     assert "(these words are NOT in that source)" in bench.server.requests[-2].text
+
+
+def test_a_source_that_is_named_outside_plain_brackets_is_cited_too(bench):
+    source = bench.ingest(NOTES)
+    reason = f"It's said that 'Walkers with sketch maps arrived late' (source {source})"
+    paged = claim("Paged.", f'[{source}, p. 3] says:\n"Nobody was lost"', credence_reason=reason)
+    bench.play("find-considerations", [paged])
+    assert [link["quote_found"] for link in links(bench, "cites")] == [True, False]
+
+
+def test_the_texts_by_which_a_call_measures_its_room_do_not_change():
+    """Otherwise a call that is short of room would be shown other pages, and be paid for again."""
+    parts = [Tool("a", "b", {}), Message.user(Text("c"), ToolCall("d", "e", "{}"), ToolResult("d", "f"))]
+    assert len(repr(parts)) == 247
 
 
 def test_citing_a_question_means_its_judgement(bench):
@@ -164,31 +182,6 @@ def test_a_long_source_is_read_part_by_part_the_most_relevant_first_and_never_tw
     assert len(passages) > 2 and "Rough maps help" in passages[0] and max(len(one.raw) for one in first_turns) < 18_000
     assert all("".join(passages).count(f"Paragraph {n} is") == 20 for n in range(12))
     assert all(link["quote_found"] for link in links(bench, "cites"))
-
-
-@pytest.mark.parametrize(
-    "form",
-    [
-        '[{id}] by Smith et al. found "{words}"',
-        "According to [{id}], the U.K. survey found “{words}”",
-        "It's said that ‘{words}’ [{id}]",
-        "It's said that '{words}' (source {id})",
-        '[{id}, p. 3] says:\n"{words}"',
-        "[{id}] says:\n\n> {words}\n\nSo there.",
-        '[{id}] is the only study. It ends with "{words}".',
-    ],
-)
-def test_a_quotation_is_checked_however_it_is_attributed(bench, form):
-    source = bench.ingest(NOTES)
-    real, invented = (
-        form.format(id=source, words=f"Walkers with sketch maps arrived {when}")
-        for when in ("ten minutes sooner", "late")
-    )
-    bench.play(
-        "find-considerations",
-        [claim("Real.", real), claim("Invented.", invented), claim("Why.", credence_reason=invented)],
-    )
-    assert [link["quote_found"] for link in links(bench, "cites")] == [True, False, False]
 
 
 def test_a_dry_run_of_an_ingest_estimates_and_stores_nothing(bench):

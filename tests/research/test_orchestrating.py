@@ -100,6 +100,7 @@ def test_a_run_whose_model_will_not_judge_fails_and_keeps_its_pages(bench):
     assert retried["judgement_id"] and retried["requests"] == 2  # The judgement and its review.
 
 
+@pytest.mark.slow
 def test_a_smoke_test_uses_haiku_and_single_rounds(bench):
     result = bench.project.json(f"research orchestrate {bench.id} --smoke-test")
     assert result["budget"]["total"] == 4 and all("haiku" in one.body["model"] for one in bench.server.requests)
@@ -116,6 +117,7 @@ def test_the_experimental_policy_is_another_strategy(bench):
     assert any("calls like this one are left" in text for text in texts) and not any("update_view" in s for s in steps)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "setting",
     [
@@ -147,6 +149,7 @@ def test_each_setting_changes_what_is_sent_forks_the_hash_and_is_recorded(bench,
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("toml", "variable", "flag", "expected"),
     [
@@ -175,6 +178,7 @@ def test_with_too_small_a_local_share_only_the_global_loop_runs(bench):
     assert result["judgement_id"] and result["budget"]["used"] == 4
 
 
+@pytest.mark.slow
 def test_a_shared_question_is_researched_beside_a_wave_and_carried_up(bench):
     a, b = (bench.project.json("research ask", text, "--parent", bench.id)["id"] for text in ("By day?", "At night?"))
 
@@ -229,6 +233,7 @@ def malformed(request, chance):
     return greedy(request, chance) if chance.random() < 0.5 else chance.choice(wrong)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [greedy, malformed])
 @pytest.mark.parametrize("policy", ["two_phase", "experimental"])
 @pytest.mark.parametrize("with_global", [False, True])
@@ -241,6 +246,15 @@ def malformed(request, chance):
     share=st.floats(0.05, 0.95),
 )
 def test_no_model_can_pass_the_budget(model, policy, with_global, budget, seed, red_team, paced, share):
+    check_the_budget(model, policy, with_global, budget, seed, red_team, paced, share)
+
+
+@pytest.mark.parametrize(("model", "policy"), [(greedy, "two_phase"), (malformed, "experimental")])
+def test_a_greedy_or_broken_model_keeps_to_the_budget(model, policy):
+    check_the_budget(model, policy, with_global=True, budget=10, seed=0, red_team=True, paced=True, share=0.2)
+
+
+def check_the_budget(model, policy, with_global, budget, seed, red_team, paced, share):
     def respond(request):
         return model(request, random.Random(hashlib.sha256(f"{seed}{request}".encode()).digest()))
 
@@ -257,6 +271,7 @@ def test_no_model_can_pass_the_budget(model, policy, with_global, budget, seed, 
     assert 0 < units_in(one.step for one in trace.exchanges) == trace.output["used"] <= budget
 
 
+@pytest.mark.slow
 def test_a_run_stopped_by_the_cap_or_an_outage_is_picked_up_with_its_budget(bench):
     stopped = bench.orchestrate("--max-cost 0.023", code=3)
     assert 0 < stopped["budget"]["used"] < 10
@@ -271,6 +286,7 @@ def test_a_run_stopped_by_the_cap_or_an_outage_is_picked_up_with_its_budget(benc
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kill_at", [8, 17])
 def test_kill_9_among_concurrent_calls_repeats_no_exchange_and_doubles_no_page(each_database, bench, kill_at):
     project, server = bench.project, bench.server
@@ -295,6 +311,7 @@ def test_kill_9_among_concurrent_calls_repeats_no_exchange_and_doubles_no_page(e
     assert kinds == {"claim": 7, "question": 5, "judgement": 2, "view": 1}
 
 
+@pytest.mark.slow
 def test_a_branch_sees_the_graph_as_it_was_at_the_fork_and_leaves_the_baseline_alone(each_database, bench):
     project, server = bench.project, bench.server
     parent = bench.orchestrate()
@@ -307,7 +324,7 @@ def test_a_branch_sees_the_graph_as_it_was_at_the_fork_and_leaves_the_baseline_a
 
     branch = project.json(f"fork continue {fork['id']}")["runs"][0]["id"]
     assert bench.show() == before
-    theirs, ours = ({page["headline"] for page in shown["pages"]} for shown in (before, bench.show(f"--run {branch}")))
+    theirs, ours = ({page["headline"] for page in shown["pages"]} for shown in (before, bench.show(branch)))
     assert "What if." in ours and len(ours & theirs) == 4  # The question, and the 3 pages of the other scouts.
     assert not any(headline in one.text for headline in theirs - ours for one in server.requests[sent:])
     reused = {one["step"] for one in project.json(f"trace {branch} --brief")["exchanges"] if one["reused"]}

@@ -53,6 +53,7 @@ def test_asking_again_finds_the_same_question(bench):
     )
 
 
+@pytest.mark.slow
 def test_a_cycle_that_a_user_makes_is_listed_shown_and_researched(bench):
     child = bench.project.json("research ask", "Which walkers?", "--parent", bench.id)["id"]
     bench.project.json("research ask", "Do rough maps help walkers?", "--parent", child)
@@ -65,7 +66,8 @@ def test_staged_work_is_seen_by_its_run_alone_until_it_is_committed(each_databas
     project, run = bench.project, bench.orchestrate("--staged --budget 4")["runs"][0]["id"]
     made = project.json(f"research diff {run}")["pages"]
     assert {page["type"] for page in made} == {"claim", "question", "view", "judgement"}
-    assert bench.show(f"--run {run}")["judgement"] and len(bench.show()["pages"]) == 1
+    assert project.json(f"research show {bench.id} --run {run}") == bench.show(run)
+    assert bench.show(run)["judgement"] and len(bench.show()["pages"]) == 1
     assert project.json("research search holds") == [] != project.json(f"research search holds --run {run}")
     assert f"Run {run[:8]} made it" in project.json(f"research show {made[0]['id']}", code=2)["error"]
     sent = len(bench.server.requests)
@@ -74,7 +76,7 @@ def test_staged_work_is_seen_by_its_run_alone_until_it_is_committed(each_databas
 
     project.json(f"research commit {run}")
     project.json(f"research commit {run}")
-    assert bench.show() == bench.show(f"--run {run}")
+    assert bench.show() == bench.show(run)
     assert "already committed" in project.json(f"research discard {run}", code=2)["error"]
 
 

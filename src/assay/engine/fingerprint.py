@@ -60,6 +60,8 @@ _PARAMETRIZED = "Workflow["
 
 def fingerprint(workflow: object, special: Callable[[Any], Any]) -> str:
     """`special` may describe a value itself, or return None to leave it to the usual rules."""
+    if _Describer("assay").released_key(workflow):
+        return _released_fingerprint(workflow)
     return digest(_Describer(workflow.__module__.partition(".")[0], special).describe(workflow))
 
 
@@ -72,6 +74,11 @@ def file_hash(path: Path) -> str:
 def code_hash(value: Any) -> str:
     """Of one of assay's own classes or functions, as its code is today."""
     return digest(value.__name__, _Describer("assay", as_released=False).describe(value))
+
+
+@cache
+def _released_fingerprint(workflow: type) -> str:
+    return digest(_Describer("assay").describe(workflow))
 
 
 @cache
@@ -117,14 +124,14 @@ class _Describer:
             return sorted(digest(self.describe(item)) for item in value)
         if _is_a_value(value):
             return self._compound(value)
-        if key := self._released_key(value):
+        if key := self.released_key(value):
             return self._recalled({"$ref": key})
         if (identity := self._shared_name(value) or id(value)) in self._seen:
             return _REPEATED
         self._seen[identity] = value
         return self._compound(value)
 
-    def _released_key(self, value: Any) -> str | None:
+    def released_key(self, value: Any) -> str | None:
         if self._as_released and isinstance(value, type | FunctionType) and str(value.__module__).startswith("assay."):
             hashes = _unchanged().get(value.__name__)
             return hashes.get(code_hash(value)) if hashes else None
@@ -196,7 +203,7 @@ class _Describer:
         annotation = cls.model_fields[field].annotation
         for base in cls.__mro__[1:]:
             declared = getattr(base, "model_fields", {}).get(field)
-            if declared and declared.annotation is annotation and (key := self._released_key(base)):
+            if declared and declared.annotation is annotation and (key := self.released_key(base)):
                 return self._recalled(dict(_released()[key][1]["fields"]).get(field))
         return self.describe(annotation)
 

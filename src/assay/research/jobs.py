@@ -178,7 +178,7 @@ class JobProgress:
         self.job, self.workflow, self.model = job, job.workflow, lab.catalog.resolve(job.workflow.model).name
         key = identify_job(job, lab.identify(job.workflow, job.snapshot)).key
         with lab.database.read() as connection:
-            self.run = max(runs.find(connection, runs_table.c.key, [key]), key=lambda one: one.attempt, default=None)
+            self.run = runs.newest(connection, [key]).get(key)
             before = changes.pinned(connection, job.workspace, job.snapshot)
             made = changes.changes_in(changes.made_by(connection, self.run.id)) if self.run else []
         self.graph = after = before.plus(*made)

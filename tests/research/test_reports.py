@@ -1,7 +1,13 @@
 import re
+from html import unescape
 
+import httpx2
 import pytest
 from markdown_it import MarkdownIt
+
+from assay.research import Page, report
+from assay.research.graph import Change, Graph
+from assay.web.serving import serving
 
 from support.researcher import SCORES, claim, judgement, question
 
@@ -47,6 +53,23 @@ def test_a_models_text_is_never_markup(answered):
     assert "\x1b" not in project.assay(f"research show {answered.id_of('Bare.')}").out
 
 
+def test_the_web_pages_give_every_warning_that_the_terminal_gives(answered):
+    misquoted = claim("Misquoted.", evidence=[{"source": answered.id_of("Field notes"), "quote": "got lost twice"}])
+    answered.play("find-considerations", [misquoted])
+    run = answered.last["runs"][0]["id"]
+    pairs = [
+        (f"show {answered.id}", f"/research/default/{answered.id}", ["Stale:", "QUOTATION NOT FOUND"]),
+        (f"review {answered.id}", f"/research/default/{answered.id}", ["with no source, premise or test behind it"]),
+        (f"diff {run}", f"/runs/{run}/changes", ["“got lost twice” (not found in"]),
+        ("list", "/research/default", ["stale"]),
+    ]
+    with serving(answered.lab, port=0) as served:
+        for command, path, warnings in pairs:
+            terminal = answered.project.assay(f"research {command}").out
+            page = unescape(re.sub("<[^>]*>", "", httpx2.get(served.url + path).text))
+            assert all(warning in terminal and warning in page for warning in warnings), command
+
+
 def test_an_export_has_no_dead_link_and_replaces_only_its_own_files(answered):
     project, folder = answered.project, answered.project.root / f"research-{answered.id[:8]}"
     for _ in range(2):
@@ -76,3 +99,10 @@ def test_a_judgement_goes_stale_until_it_is_given_again(answered, change):
     assert "**Stale:**" in answered.project.assay(f"research report {answered.id}").out
     answered.dispatch("assess", "--no-staged")
     assert answered.show()["judgement"]["stale"] is None
+
+
+@pytest.mark.parametrize("text", ["Does __init__ run?", "Is ___x___ a *star* or `code`?", "Is snake_case _kept_?"])
+def test_no_word_of_a_page_becomes_markup(text):
+    question = Page("a" * 32, "question", text, f"So: {text}")
+    html = MarkdownIt().render(report(Graph([Change((question,))]), question))
+    assert html.startswith(f"<h1>{text}</h1>\n<p>So: {text}</p>")

@@ -1,9 +1,11 @@
 import numpy as np
+import pytest
 import research_context
 
 from assay.research import embeddings
 
 
+@pytest.mark.slow
 def test_the_number_of_queries_does_not_grow_with_the_graph(tmp_path, monkeypatch):
     monkeypatch.setattr(embeddings, "embed", lambda texts: np.ones((len(texts), embeddings.DIMENSIONS), np.float32))
     small, large = ({n for _, n in research_context.measure(tmp_path / str(size), size, 3)} for size in (50, 1500))
