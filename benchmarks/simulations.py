@@ -12,10 +12,10 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from assay.stats.intervals import clustered_share
-from assay.stats.paired import paired_difference
+from assay.stats.comparisons import compare
+from assay.stats.estimates import estimate
 from assay.stats.ratings import Game, bradley_terry
-from assay.stats.sequential import confidence_sequence, decide
+from assay.stats.sequential import SequentialTest, confidence_sequence
 
 Array = NDArray[np.float64]
 
@@ -65,10 +65,10 @@ def intervals(scores: Array, log_ratios: Array) -> dict[str, list[tuple[float, f
         for (essay, meeting, replicate), score in np.ndenumerate(scores)
     ]
     wins = 1 - scores[:, : len(QUALITY) - 1]  # Against the original.
-    shares = [clustered_share(wins[:, one].tolist()) for one in range(wins.shape[1])]
-    differences = [paired_difference((wins[:, one] - wins[:, 0]).mean(axis=1).tolist()) for one in (1, 2)]
+    shares = [estimate(wins[:, one].mean(axis=1, keepdims=True).tolist()) for one in range(wins.shape[1])]
+    differences = [compare((wins[:, one] - wins[:, 0]).mean(axis=1, keepdims=True).tolist()) for one in (1, 2)]
     found = {
-        "win rate": [(share.value, share.low, share.high) for share in shares],
+        "win rate": [(share.mean, share.low, share.high) for share in shares],
         "paired difference": [(difference.mean, difference.low, difference.high) for difference in differences],
     }
     for name, controlled in (("rating", False), ("length-controlled rating", True)):
@@ -98,7 +98,9 @@ def coverage(essays: int, trials: int) -> Iterator[Finding]:
 def ever_better(chance: np.random.Generator, scores: list[float], odds: list[float], essays: int) -> bool:
     """Whether looking after every essay, and stopping at the first decision, declares the variant better."""
     drawn = chance.choice(scores, essays, p=odds).tolist()
-    return next(filter(None, (decide(drawn[:seen]) for seen in range(1, essays + 1))), None) == "better"
+    return (
+        next(filter(None, (SequentialTest(drawn[:seen]).decision for seen in range(1, essays + 1))), None) == "better"
+    )
 
 
 def sequential(trials: int) -> Iterator[Finding]:
@@ -130,7 +132,8 @@ def many_variants(trials: int) -> Finding:
 
     def any_is_settled() -> bool:
         baseline, *variants = chance.choice([0, 0.5, 1], (9, 25))
-        return any(paired_difference((variant - baseline).tolist(), len(variants)).settled for variant in variants)
+        found = (compare((variant - baseline)[:, None].tolist(), comparisons=len(variants)) for variant in variants)
+        return any(one.verdict != "undecided" for one in found)
 
     rate = np.mean([any_is_settled() for _ in range(trials)])
     return Finding("any of 8 useless variants differs from the baseline, at 25 essays", rate, most=0.05)

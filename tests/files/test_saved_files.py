@@ -10,7 +10,7 @@ import pytest
 
 from assay import UsageError
 from assay.config import Settings
-from assay.evals.variant_files import read_listed
+from assay.evals.variants import read_variant_file
 from assay.files import read_text, write_text
 from assay.files.documents.document import as_markdown
 from assay.files.documents.sources import open_source
@@ -18,7 +18,8 @@ from assay.files.tables import as_csv, read_columns
 from assay.files.toml import read_env, read_toml
 from assay.forks.overrides import Overrides
 from assay.study.frontmatter import read_study
-from assay.versus.calibrating import calibrate_verdicts
+from assay.versus import DraftAndEdit
+from assay.versus.calibration import calibrate_verdicts
 
 
 def essay(path):
@@ -31,7 +32,7 @@ def overrides(path):
 
 
 def variants(path):
-    return {name: listed.knobs for name, listed in read_listed(path, ["n_critics", "with_planner"])[0].items()}
+    return read_variant_file(path, DraftAndEdit, dict, path.parent).workflows
 
 
 def study(path):

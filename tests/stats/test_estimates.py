@@ -15,7 +15,7 @@ from statsmodels.stats.proportion import proportion_confint
 
 from assay.stats.correction import corrected
 from assay.stats.estimates import UNBOUNDED, UNIT, bounds_of, estimate
-from assay.stats.passes import pass_all_k, pass_at_k
+from assay.stats.metrics import pass_all_k, pass_at_k
 from assay.stats.sequential import confidence_sequence
 
 

@@ -8,34 +8,51 @@ import simulations
 from scipy import stats
 from statsmodels.stats.inter_rater import cohens_kappa as reference_kappa
 
-from assay.stats.agreement import cohens_kappa
-from assay.stats.paired import paired_difference
-from assay.stats.pareto import pareto_front
-from assay.stats.sequential import confidence_sequence, decide, fewest_more
+from assay.stats.comparisons import compare, p_value
+from assay.stats.metrics import cohens_kappa, pareto_front
+from assay.stats.sequential import SequentialTest, confidence_sequence
+
+
+def paired(differences, comparisons=1):
+    return compare([[difference] for difference in differences], comparisons=comparisons)
+
+
+def is_decided(differences, comparisons=1):
+    return paired(differences, comparisons).verdict != "undecided"
+
+
+def decide(scores):
+    return SequentialTest(scores).decision
 
 
 def test_on_many_pairs_a_difference_agrees_with_the_paired_t_test():
     differences = np.random.default_rng(0).choice([-1, -0.5, 0, 0.5, 1], 1000, p=[0.18, 0.2, 0.2, 0.2, 0.22]).tolist()
-    ours, theirs = paired_difference(differences, 3), stats.ttest_1samp(differences, 0)
-    assert (ours.low, ours.high) == pytest.approx(theirs.confidence_interval(1 - 0.05 / 3), abs=2e-4)
-    assert ours.p_value == pytest.approx(3 * theirs.pvalue, rel=0.02)
+    theirs = stats.ttest_1samp(differences, 0)
+    # The interval also has room for one unseen pair at each extreme.
+    assert paired(differences, 3).ci == pytest.approx(theirs.confidence_interval(1 - 0.05 / 3), abs=1.1 / 1000)
+
+
+@pytest.mark.parametrize(("wins", "losses"), [(8, 1), (30, 15), (4, 12), (15, 34)])
+def test_the_p_value_of_wins_and_losses_is_near_the_sign_tests_and_agrees_with_the_verdict(wins, losses):
+    found = p_value([[1]] * wins + [[-1]] * losses + [[0]] * 10, comparisons=3)
+    assert found == pytest.approx(3 * stats.binomtest(wins, wins + losses).pvalue, rel=0.15)
+    assert (found < 0.05, p_value([[0]] * 10)) == (is_decided([1] * wins + [-1] * losses + [0] * 10, 3), 1)
 
 
 def test_more_variants_ask_for_more_evidence():
-    differences = [1] * 9 + [0] * 9 + [-1] * 2
-    assert (paired_difference(differences, 1).settled, paired_difference(differences, 10).settled) == (True, False)
+    differences = [1] * 10 + [0] * 8 + [-1] * 2
+    assert (is_decided(differences, 1), is_decided(differences, 10)) == (True, False)
 
 
 def test_equal_differences_are_not_certainty():
-    assert not paired_difference([1, 1, 1]).settled
-    nothing = paired_difference([0] * 10)
-    assert (nothing.high > 0.1, nothing.more_needed, paired_difference([1])) == (True, None, None)
+    assert not is_decided([1, 1, 1])
+    assert (paired([0] * 10).high > 0.1, paired([1]).low < -0.9) == (True, True)
 
 
 def test_the_essays_said_to_be_needed_settle_it_about_four_times_in_five():
-    seen, chance = [1] * 8 + [0] * 8 + [-1] * 4, np.random.default_rng(0)
-    n = len(seen) + paired_difference(seen, 2).more_needed
-    assert 0.75 < np.mean([paired_difference(chance.choice(seen, n).tolist(), 2).settled for _ in range(1000)]) < 0.92
+    seen, chance = [1] * 16 + [0] * 16 + [-1] * 8, np.random.default_rng(0)
+    n = len(seen) + paired(seen, 2).more_rows
+    assert 0.75 < np.mean([is_decided(chance.choice(seen, n).tolist(), 2) for _ in range(1000)]) < 0.92
 
 
 def chance_of_being_declared_better(win_rate, essays):
@@ -58,8 +75,13 @@ def test_the_sequential_tests_exact_error_rate_and_power():
 
 
 def test_the_fewest_more_essays():
-    assert (fewest_more([]), decide([1] * 6), decide([1] * 7), decide([0] * 7)) == (7, None, "better", "worse")
-    assert fewest_more([1] * 7) == 0
+    assert (SequentialTest().fewest_more(), decide([1] * 6), decide([1] * 7), decide([0] * 7)) == (
+        7,
+        None,
+        "better",
+        "worse",
+    )
+    assert SequentialTest([1] * 7).fewest_more() == 0
 
 
 def test_the_confidence_sequence_narrows():

@@ -103,15 +103,17 @@ def test_diagnostics_find_length_bias_self_preference_and_disagreement(project, 
         return side != "ORIGINAL" if "claude" in request.body["model"] else WORDS.get(side, 30)
 
     server.script = playing(judge)
+    project.add_essays(14)
+    project.json("versus complete --model opus --model sonnet --model haiku")
     project.json(f"{JUDGE} --model opus --vs-human")
     report = project.json("versus report")
     partial, wordy = report["judges"]
     assert [one["chose_longer"]["value"] for one in (partial, wordy)] == pytest.approx([2 / 3, 1])
     assert (partial["own_family_excess"]["value"], wordy["own_family_excess"]) == (pytest.approx(1 / 3), None)
     assert partial["own_family_excess"]["ci"][0] > 0
-    assert (partial["chose_first"]["value"], partial["chose_first"]["n_essays"]) == (0.5, 12)
+    assert (partial["chose_first"]["value"], partial["chose_first"]["n_essays"]) == (0.5, 14)
     [agreement] = report["agreement"]
-    assert (agreement["agreement"]["value"], agreement["kappa"], agreement["n_pairs"]) == (pytest.approx(2 / 3), 0, 36)
+    assert (agreement["agreement"]["value"], agreement["kappa"], agreement["n_pairs"]) == (pytest.approx(2 / 3), 0, 42)
 
 
 def test_until_settled_stops_a_clear_comparison_early_and_an_unclear_one_never(project, server, three_writers):
@@ -145,7 +147,7 @@ def test_the_report_as_markdown_and_as_one_html_file(project, server, three_writ
     for name in ("report.md", "report.html", "again.html"):
         project.json(f"versus report --baseline opus --output {name}")
     markdown = (project.root / "report.md").read_text(encoding="utf-8")
-    assert "| claude-opus-5-6 | human | 100% | 76% to 100% | 12 of 12 |" in markdown
+    assert "| claude-opus-5-6 | human | 100% | 74% to 100% | 12 of 12 |" in markdown
     assert r"\<script\>\$x\$\|\*a\*" in markdown
 
     html = (project.root / "report.html").read_bytes()

@@ -2,7 +2,7 @@ import pytest
 
 from assay import Malformed, Refused
 from assay.versus import Opening
-from assay.versus.writers.continuation import first_draft, revision
+from assay.versus.writers.stages import first_draft, revision
 
 from support.project import essay
 from support.server import Say, error, essayist, prose

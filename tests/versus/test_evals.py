@@ -5,11 +5,11 @@ import json
 from assay.evals.candidates import Candidate
 from assay.evals.evaluation import Wave
 from assay.versus import BlindJudge, SingleShot
-from assay.versus.calibrating import gold_samples
-from assay.versus.completing import chosen_cuts
-from assay.versus.dimensions import DEFAULT_DIMENSION, rubric_named
+from assay.versus.calibration import gold_samples
+from assay.versus.current import CurrentResults
+from assay.versus.essays import chosen_cuts
 from assay.versus.evals import AgainstOriginal, HeadToHead, judge_eval, pair_samples, writer_eval
-from assay.versus.standings import Standings
+from assay.versus.judges.judge import DEFAULT_DIMENSION, rubric_named
 
 JUDGE = BlindJudge(model="lab/small")
 
@@ -42,7 +42,7 @@ def test_an_eval_of_writers_or_judges_finds_the_work_of_the_commands_done(projec
     assert means == [row["win_rate"] for row in report["vs_human"]]
     assert table.compare("haiku", table.scorers[0]).difference == 2 * report["head_to_head"][0]["win_rate"] - 1
 
-    judges = judge_eval(lab, pair_samples(Standings(lab).pairs(), rubric(lab)), [Candidate("blind", JUDGE)])
+    judges = judge_eval(lab, pair_samples(CurrentResults(lab).pairs(), rubric(lab)), [Candidate("blind", JUDGE)])
     assert not lab.plan(judges.jobs(whole(judges))).todo
     assert sum(result.scores["accuracy"].value is not None for result in judges.score(whole(judges))) == 8
 

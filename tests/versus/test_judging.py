@@ -131,7 +131,7 @@ def test_a_judge_that_always_says_a_scores_half_with_no_consistency(each_databas
     assert project.json(JUDGE)["done"] == 10
     row = only_row(project)
     assert (row["win_rate"], row["order_consistency"], row["n_judged"], row["winner"]) == (0.5, 0, 10, None)
-    assert row["ci"] == pytest.approx([0.2366, 0.7634], abs=1e-4)
+    assert row["ci"] == pytest.approx([0.3470, 0.6530], abs=1e-4)
     assert project.json("versus report")["judges"][0]["chose_first"]["value"] == 1
 
 

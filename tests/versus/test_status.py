@@ -3,7 +3,7 @@ import shlex
 import pytest
 
 from assay.engine.workflows.configs import Config
-from assay.versus.commands import command_for
+from assay.versus.workflows import command_for
 
 from support.project import essay
 

@@ -10,7 +10,7 @@ import pytest
 from cast import Cast, editing, write_essays
 
 from assay import Lab
-from assay.versus.labelling import Labelling
+from assay.versus.user_labels import UserLabels
 from assay.web.app import make_app
 from assay.web.guard import Guard
 from assay.web.serving import serving
@@ -254,7 +254,7 @@ def test_many_labels_on_one_essay_are_one_essays_evidence_and_cost_nothing_again
     project.add_essays()
     project.json("versus complete -m lab/a -m lab/b -m lab/c -m lab/d --yes")
     project.json("versus judge -m lab/small")
-    labelling = Labelling(lab, "general_quality")
+    labelling = UserLabels(lab, "general_quality")
     for pair in labelling.pairs:
         labelling.label(pair, "1")
     calibrated = project.json("versus calibrate --pairs labels/general_quality.jsonl -m lab/small")

@@ -1,11 +1,13 @@
 """`assay versus …`."""
 
-from collections.abc import Callable
-from typing import Annotated
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
-from assay.cli import experiments, versus_reading
+from assay.cli.exports import ExportFile, ExportFormat, write_export
 from assay.cli.options import Choosing, Common, Spending, refuse
 from assay.cli.versus_options import (
     Budget,
@@ -19,6 +21,7 @@ from assay.cli.versus_options import (
     Paths,
     Persist,
     Replicates,
+    ReportFile,
     Source,
     VsHuman,
     Workspace,
@@ -26,6 +29,13 @@ from assay.cli.versus_options import (
     listed,
 )
 from assay.errors import UsageError
+
+if TYPE_CHECKING:
+    from assay.cli.batches import SpendResult
+    from assay.engine.lab import Lab
+    from assay.engine.workflows.jobs import Job
+    from assay.evals.batches import Work
+    from assay.views.page import Page
 
 
 def add(common: Common, paths: Paths, source: Source = "local") -> int:
@@ -52,25 +62,21 @@ def complete(
     persist: Persist = False,
 ) -> int:
     """Have models continue each opening, in one call or through a workflow."""
-    from assay.cli.batches import spend
-    from assay.engine.stages import Stage
     from assay.engine.workflows.jobs import open_input_file
-    from assay.versus import completing, workflows
-    from assay.versus.workspaces import Grounds
-    from assay.views.versus import show_grounds
+    from assay.versus import completions, essays, workflows
+    from assay.versus.workspaces import WorkspaceSnapshot
 
     if orch is None:
         refuse({"--budget": budget}, "needs --orch WORKFLOW")
     lab = common.open_lab()
     writers = workflows.writers(lab, models, orch, knobs_from(knobs, budget=budget))
-    grounds = Grounds.asked_for(lab, writers[0], workspace, persist=persist)
-    cuts = completing.each_chosen_cut(lab, **choosing.arguments)
+    snapshot = WorkspaceSnapshot.asked_for(lab, writers[0], workspace, persist=persist)
+    chosen = essays.each_chosen(lab, choosing.essay or (), include_stale=choosing.include_stale)
+    cuts = essays.each_cut(lab, chosen, choosing.prefix_label or ())
     with open_input_file() as input_file:
-        jobs = grounds.place(completing.jobs_on(cuts, writers, replicates=replicates, input_file=input_file))
-        show_grounds(common.output, grounds)
-        outcome = spend(lab, common, spending, [Stage("completion", lambda: jobs)])
-    if any(result.done for result in outcome.results):
-        common.output.say("Next: assay versus judge --model MODEL", "dim")
+        jobs = snapshot.place(completions.jobs_on(cuts, writers, replicates=replicates, input_file=input_file))
+        outcome = _spend(lab, common, spending, _all("completion", jobs), snapshot.notes)
+    _suggest(common, outcome, "judge --model MODEL")
     if common.json:
         common.output.document(outcome.document())
     return outcome.exit_code
@@ -102,38 +108,30 @@ def judge(
     persist: Persist = False,
 ) -> int:
     """Judge every pair blind, in both orders."""
-    from assay.cli.batches import spend
-    from assay.engine.stages import Stage
-    from assay.versus import completing, judging, workflows
-    from assay.versus.settling import Settling
-    from assay.versus.standings import Standings
-    from assay.versus.variant_names import Names
-    from assay.versus.workspaces import Grounds
-    from assay.views.experiments import show_standings
-    from assay.views.versus import show_grounds
+    from assay.versus import essays, judgments, workflows
+    from assay.versus.batches import UntilSettled
+    from assay.versus.workspaces import WorkspaceSnapshot
+    from assay.views.versus import sequential_page
 
     refuse({"--alpha": alpha is not None and not until_settled}, "needs --until-settled")
     lab, output, stale = common.open_lab(), common.output, choosing.include_stale
     judges = workflows.judges(lab, models, variant or "blind", knobs_from(knobs, budget=budget, logprobs=logprobs))
-    grounds = Grounds.asked_for(lab, judges[0], workspace, persist=persist)
-    rubrics = judging.rubrics_for(lab, judges, dimensions or ())
-    cuts = completing.chosen_cuts(lab, **choosing.arguments)
-    pairs = judging.chosen_pairs(lab, cuts, listed(contestants), vs_human=vs_human, include_stale=stale)
+    snapshot = WorkspaceSnapshot.asked_for(lab, judges[0], workspace, persist=persist)
+    rubrics = judgments.rubrics_for(lab, judges, dimensions or ())
+    cuts = essays.chosen_cuts(lab, **choosing.arguments)
+    pairs = judgments.chosen_pairs(lab, cuts, listed(contestants), vs_human=vs_human, include_stale=stale)
     if not pairs:
         output.say("[note] There is no pair to judge. Only complete continuations of current essays are paired.")
-    jobs = grounds.place(judging.jobs_for(pairs, judges, rubrics))
-    show_grounds(output, grounds)
-
+    jobs = snapshot.place(judgments.jobs_for(pairs, judges, rubrics))
     comparisons = {}
     if until_settled:
-        settling = Settling(lab, pairs, judges, rubrics, 0.05 if alpha is None else alpha, grounds)
-        outcome = spend(lab, common, spending, [Stage("pair", settling.most_jobs, waves=settling.next_wave)])
-        comparisons["comparisons"] = settling.standings()
-        show_standings(output, comparisons["comparisons"], Names(lab, Standings(lab)).of)
+        work = UntilSettled(lab, pairs, judges, rubrics, 0.05 if alpha is None else alpha, snapshot)
+        outcome = _spend(lab, common, spending, work, snapshot.notes)
+        comparisons["comparisons"] = list(work.results())
+        _show(common, sequential_page(comparisons["comparisons"], work.current.names))
     else:
-        outcome = spend(lab, common, spending, [Stage("pair", lambda: jobs)])
-    if any(result.done for result in outcome.results):
-        output.say("Next: assay versus report", "dim")
+        outcome = _spend(lab, common, spending, _all("pair", jobs), snapshot.notes)
+    _suggest(common, outcome, "report")
     output.document(outcome.document() | comparisons)
     return outcome.exit_code
 
@@ -164,26 +162,21 @@ def run(
 ) -> int:
     """Add, complete, judge and report, in one go and under one cap."""
     from assay import versus
-    from assay.cli.batches import spend
-    from assay.engine.stages import Stage
-    from assay.versus import workflows
-    from assay.versus.contest import Contest
-    from assay.views.formats import show_page
-    from assay.views.report import report_page
-    from assay.views.versus import import_document, show_grounds, show_import, show_next_steps
+    from assay.versus import batches, workflows
+    from assay.views.versus import import_document, next_steps, show_import
+    from assay.views.versus_report import report_page
 
     if orch is None:
         refuse({"--budget": budget, "--workflow-arg": knobs}, "needs --orch WORKFLOW")
     lab, output, models = common.open_lab(), common.output, models or ["local"]
-    writers = workflows.writers(lab, models) + (
-        workflows.writers(lab, models, orch, knobs_from(knobs, budget=budget)) if orch else []
-    )
+    writers = workflows.writers(lab, models)
+    writers += workflows.writers(lab, models, orch, knobs_from(knobs, budget=budget)) if orch else []
     judges = workflows.judges(lab, judge_models or models[:1], knobs=knobs_from(None, logprobs=logprobs))
     imported = versus.add(lab, paths, source=source, dry_run=spending.dry_run)
     show_import(output, imported, dry_run=spending.dry_run)
     if imported.errors:
         raise UsageError("Some essays could not be read, so nothing was sent.")
-    contest = Contest(
+    contest = batches.Contest(
         lab,
         imported.active(),
         writers,
@@ -193,30 +186,228 @@ def run(
         replicates=replicates,
         vs_human=vs_human,
     )
-    show_grounds(output, contest.grounds)
-    stages = [
-        Stage("completion", contest.completion_jobs),
-        Stage("pair", contest.judgment_jobs, contest.expected_judgment_jobs),
-    ]
-    outcome = spend(lab, common, spending, stages)
-
+    outcome = _spend(lab, common, spending, contest, contest.snapshot.notes)
     figures = None if spending.dry_run else contest.report()
     if figures and figures.contestants and not (common.json or outcome.interrupted):
-        show_page(output, report_page(figures))
-        show_next_steps(output, lab.project.root)
+        page = report_page(figures)
+        _show(common, replace(page, sections=[*page.sections, next_steps(lab.project.root)]))
     output.document(outcome.document() | {"import": import_document(imported), "report": figures})
     return outcome.exit_code
+
+
+def list_essays(
+    common: Common,
+    essay: Annotated[str | None, Argument(metavar="[ID]", help="Print this essay as it was imported.")] = None,
+) -> None:
+    """List the essays, or print one."""
+    from assay.versus.essays import all_essays, each_chosen
+    from assay.views.versus import essay_document, essays_page
+
+    lab, output = common.open_lab(), common.output
+    if essay is None:
+        _show(common, essays_page(found := all_essays(lab)))
+        output.document(list(map(essay_document, found)))
+        return
+    [one] = each_chosen(lab, [essay], include_stale=True)
+    output.document(essay_document(one) | {"text": one.text})
+    if not common.json:
+        output.say(f"# {one.title}\n\n{one.text}")
+
+
+def report(
+    common: Common,
+    choosing: Choosing,
+    baseline: Annotated[
+        str | None,
+        Option(metavar="CONTESTANT", help="Compare the others with this one. By default, the last baseline variant."),
+    ] = None,
+    file: ReportFile = None,
+) -> None:
+    """Win rates, ratings, differences from a baseline, and how far the judges can be believed."""
+    from assay import versus
+    from assay.views.versus_report import STALE, report_page
+
+    lab = common.open_lab()
+    figures, stale = versus.report(lab, baseline=baseline, **choosing.arguments), versus.status(lab).stale
+    _show(common, report_page(figures, stale=stale), file)
+    common.output.document(figures)
+    if stale and (file or common.json):
+        common.output.warn(STALE)
+
+
+def status(common: Common) -> int:
+    """Say whether any results refer to old essay text. Exits with 2 if they do."""
+    from assay import versus
+    from assay.views.versus import status_page
+
+    found = versus.status(common.open_lab())
+    _show(common, status_page(found))
+    common.output.document(found)
+    return 2 if found.stale else 0
+
+
+def export(
+    common: Common,
+    what: Annotated[
+        Literal["texts", "judgments"],
+        Argument(help="Continuations with their originals, or one row for each order judged."),
+    ],
+    form: ExportFormat = None,
+    file: ExportFile = None,
+    include_stale: Annotated[
+        bool, Option("--include-stale", help="Every stored row, also those that no longer count.")
+    ] = False,
+) -> None:
+    """Write texts or judgments as JSON, JSON Lines or CSV."""
+    from assay.versus import export_judgments, export_texts
+
+    rows_of = {"texts": export_texts, "judgments": export_judgments}[what]
+    write_export(common, form, file, lambda _: rows_of(common.open_lab(), include_stale=include_stale))
+
+
+def fan_out(
+    common: Common,
+    spending: Spending,
+    choosing: Choosing,
+    file: Annotated[
+        str,
+        Argument(
+            metavar="FILE", help="A YAML file of variants, or `starter` for the set that comes with the workflow."
+        ),
+    ],
+    workflow: Annotated[
+        str, Option(metavar="NAME", help="draft_and_edit, reflective_judge, or your own as my_flow.py:Class.")
+    ],
+    models: Annotated[
+        list[str], Option("--model", "-m", metavar="MODEL", help="For every role that a variant gives no other.")
+    ],
+    only: Annotated[
+        list[str] | None, Option("--variant", metavar="NAME", help="Only this variant. Repeatable.")
+    ] = None,
+    budget: Budget = None,
+    knobs: Knobs = None,
+    contestants: Contestants = None,
+    dimensions: Dimensions = None,
+    replicates: Replicates = 1,
+    workspace: Workspace = None,
+    logprobs: Logprobs = None,
+) -> int:
+    """Run variants side by side on the same essays or pairs, paying once for the steps that they share.
+
+    Knobs given here apply to each variant that does not set them. --limit counts essays or pairs.
+    """
+    from assay.versus import FanOut, read_variants
+    from assay.views.versus import fan_out_document, fan_out_page
+
+    if len(models) > 1:
+        raise UsageError("A fan-out takes one --model. To vary it, give `model:` in a variant.")
+    lab, output = common.open_lab(), common.output
+    defaults = knobs_from(knobs, budget=budget, logprobs=logprobs)
+    chosen = read_variants(lab, file, workflow, models[0], only=only or (), defaults=defaults)
+    work = FanOut(
+        lab,
+        chosen,
+        contestants=listed(contestants),
+        dimensions=dimensions or (),
+        replicates=replicates,
+        limit=spending.limit,
+        retry_failed=spending.retry_failed,
+        workspace=workspace,
+        **choosing.arguments,
+    )
+    for warning in work.warnings:
+        output.warn(f"[note] {warning}")
+    if not spending.dry_run:
+        work.remember_names()
+    outcome = _spend(lab, common, replace(spending, limit=None), _all("run", work.jobs), work.grounds.notes)
+    document = outcome.document() | fan_out_document(work)
+    _show(common, fan_out_page(document, dry_run=spending.dry_run))
+    _suggest(common, outcome, "report" if chosen.judges else "judge --model MODEL --vs-human")
+    output.document(document)
+    return outcome.exit_code
+
+
+def calibrate(
+    common: Common,
+    spending: Spending,
+    pairs: Annotated[
+        Path | None, Option(metavar="FILE", help="Pairs to judge: input, output_1, output_2, gold.")
+    ] = None,
+    verdicts: Annotated[
+        Path | None, Option(metavar="FILE", help="Recorded verdicts: judge, gold, winner_original, winner_swapped.")
+    ] = None,
+    models: Annotated[
+        list[str] | None, Option("--model", "-m", metavar="MODEL", help="A judge, for --pairs. Repeatable.")
+    ] = None,
+    variant: JudgeVariant = None,
+    dimension: Annotated[str | None, Option(metavar="NAME", help="The rubric. By default, general_quality.")] = None,
+    knobs: Knobs = None,
+    logprobs: Logprobs = None,
+    file: ReportFile = None,
+) -> int:
+    """Score judges against gold labels, from a CSV, JSON or JSON Lines file."""
+    from assay.cli.batches import SpendResult
+    from assay.versus import GoldPairs, calibrate_verdicts, workflows
+    from assay.versus.judges.judge import DEFAULT_DIMENSION
+    from assay.views.formats import renderer_for
+    from assay.views.versus import calibration_page
+
+    if file:
+        renderer_for(file)  # So that a wrong suffix is refused before any spend.
+    if verdicts and not pairs:
+        judging = {"--model": models, "--variant": variant, "--dimension": dimension, "--workflow-arg": knobs}
+        others = {"--logprobs": logprobs is not None, "--prod": common.prod, "A spending flag": spending != Spending()}
+        refuse(judging | others, "does not apply to --verdicts, which judges nothing")
+        outcome, calibration = SpendResult(), calibrate_verdicts(verdicts)
+    elif pairs and not verdicts:
+        lab = common.open_lab()
+        judges = workflows.judges(lab, models or (), variant or "blind", knobs_from(knobs, logprobs=logprobs))
+        gold = GoldPairs(lab, pairs, judges, dimension or DEFAULT_DIMENSION)
+        outcome = _spend(lab, common, spending, _all("pair", gold.jobs))
+        calibration = gold.calibration()
+    else:
+        raise UsageError("Give either --pairs FILE with --model, or --verdicts FILE.")
+    if not spending.dry_run:
+        _show(common, calibration_page(calibration), file)
+    common.output.document((outcome.document() if pairs else {}) | vars(calibration))
+    return outcome.exit_code
+
+
+def _all(noun: str, jobs: "list[Job]") -> "Work":
+    from assay.engine.stages import Stage
+    from assay.evals.batches import Stages
+
+    return Stages([Stage(noun, lambda: jobs)])
+
+
+def _spend(lab: "Lab", common: Common, spending: Spending, work: "Work", notes: Sequence[str] = ()) -> "SpendResult":
+    from assay.cli.batches import spend
+
+    for note in notes:
+        common.output.say(f"[note] {note}")
+    return spend(lab, common, spending, work)
+
+
+def _show(common: Common, page: "Page", file: Path | None = None) -> None:
+    from assay.views.formats import show_page
+
+    show_page(common.output, page, file)
+
+
+def _suggest(common: Common, outcome: "SpendResult", command: str) -> None:
+    if any(result.done for result in outcome.results):
+        common.output.say(f"Next: assay versus {command}", "dim")
 
 
 COMMANDS: dict[str, Callable[..., int | None]] = {
     "run": run,
     "add": add,
-    "essays": versus_reading.essays,
+    "essays": list_essays,
     "complete": complete,
     "judge": judge,
-    "fan-out": experiments.fan_out,
-    "report": versus_reading.report,
-    "calibrate": experiments.calibrate,
-    "status": versus_reading.status,
-    "export": versus_reading.export,
+    "fan-out": fan_out,
+    "report": report,
+    "calibrate": calibrate,
+    "status": status,
+    "export": export,
 }

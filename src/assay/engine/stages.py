@@ -17,8 +17,6 @@ class Stage:
     jobs: Callable[[], list["Job"]]
     expected: Callable[["Plan"], list["Job"]] | None = None
     """For a stage whose jobs depend on the one before: stand-ins to estimate by, given that one's plan."""
-    waves: Callable[[], list["Job"]] | None = None
-    """For a stage that may stop early: asked for more until it gives none. `jobs` is then the most that it could do."""
     estimate: Callable[["Plan"], "Estimate"] | None = None
     """For a stage with better evidence than the journal's."""
 

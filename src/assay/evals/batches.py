@@ -41,12 +41,11 @@ class Outline:
     held_back: int = 0
     estimate: Estimate = field(default_factory=lambda: Estimate(ZERO))
     targets: list[Target] = field(default_factory=list, repr=False)
+    reasons: Counter[str] = field(default_factory=Counter)
 
     @property
     def estimate_usd(self) -> Decimal | None:
         return self.estimate.usd
-
-    reasons: Counter[str] = field(default_factory=Counter)
 
     def add(self, plan: Plan) -> "Outline":
         self.todo += [unfinished(planned, Status.PLANNED) for planned in plan.todo]
@@ -145,27 +144,13 @@ class Stages:
         plans = plans_for(batch.lab, self._stages, limit=batch.limit, retry_failed=batch.retry_failed)
         for stage, plan in zip(self._stages, map(batch.priced, plans), strict=True):
             self._plans.append(plan)
-            yield Outline(
-                stage.noun, at_most=bool(stage.waves), provisional=bool(stage.expected), itemised=not stage.expected
-            ).add(plan)
+            yield Outline(stage.noun, provisional=bool(stage.expected), itemised=not stage.expected).add(plan)
 
     async def run(self, batch: Batch, session: Session, follow: Follow) -> None:
-        for stage, expected in zip(self._stages, self._plans, strict=True):
-            for plan in () if session.stopping else self._plans_of(batch, stage, expected):
-                with follow(stage.noun, plan):
+        for stage, outlined in zip(self._stages, self._plans, strict=True):
+            if not session.stopping:
+                with follow(stage.noun, plan := batch.plan(stage.jobs()) if stage.expected else outlined):
                     await batch.run(session, plan)
-                if session.stopping:
-                    return
-
-    @staticmethod
-    def _plans_of(batch: Batch, stage: Stage, expected: Plan) -> Iterator[Plan]:
-        if stage.waves is None:
-            yield batch.plan(stage.jobs()) if stage.expected else expected
-            return
-        begun = 0
-        while begun < len(expected.todo) and (jobs := stage.waves()):
-            yield (wave := batch.plan(jobs, already=begun))
-            begun += len(wave.todo)
 
 
 def agreed_cap(

@@ -16,7 +16,6 @@ from assay.engine.failures import explain
 from assay.engine.lab import Lab
 from assay.engine.workflows.prompts import PromptFile
 from assay.engine.workflows.registry import load_workflow, run_file
-from assay.engine.workflows.workflow import Workflow, plain_name
 from assay.errors import UsageError, unknown_name
 from assay.evals.answers import NAMES
 from assay.evals.candidates import Ask, Candidate, Outputs
@@ -26,7 +25,7 @@ from assay.evals.judges import Pairwise, Rubric
 from assay.evals.samples import load_samples
 from assay.evals.scorers import Cost, FunctionScorer, Latency, Scorer, TextScorer, ToolCalls
 from assay.evals.templates import variables_in
-from assay.evals.variant_files import located, read_listed
+from assay.evals.variants import build_workflow, read_variant_file, with_paths
 from assay.files import read_text, write_text
 from assay.files.yaml import dump_yaml, line_finder, parse_yaml
 from assay.llm.models import Model
@@ -78,19 +77,15 @@ class CandidateEntry(Strict):
             yield Candidate.of(Command.typed(self.command, project.root, self.folder or ".", **self.knobs), self.name)
             return
         kind = load_workflow(self.workflow, project) if self.workflow else Ask
-        knobs = {knob: located(knob, value, project.root) for knob, value in self.knobs.items()}
+        knobs = with_paths(self.knobs, project.root)
         knobs |= {"prompt": _template(project, self.prompt)} if self.prompt else {}
         knobs |= {"model": self.model} if self.model else {}
         if not self.variants:
-            yield Candidate.of(_configured(kind, knobs), self.name)
+            yield Candidate.of(build_workflow(kind, knobs), self.name)
             return
         file = project.root / self.variants
-        for name, listed in read_listed(file, kind.model_fields)[0].items():
-            own = {knob: located(knob, value, file.parent, project.root) for knob, value in listed.knobs.items()}
-            try:
-                workflow = _configured(kind, knobs | own)
-            except UsageError as error:
-                raise UsageError(f"{self.variants}, line {listed.line}, variant '{name}': {error}") from error
+        listed = read_variant_file(file, kind, lambda own: build_workflow(kind, knobs | own), project.root)
+        for name, workflow in listed.workflows.items():
             yield Candidate(f"{self.name}:{name}" if self.name else name, workflow)
 
 
@@ -248,13 +243,6 @@ def _template(project: Project, file: str) -> PromptFile:
     template = PromptFile(project.root / file)
     variables_in(template.text, file)
     return template
-
-
-def _configured(kind: type[Workflow[Any, Any]], knobs: dict[str, Any]) -> Workflow[Any, Any]:
-    field = kind.model_fields.get("model")
-    if field and field.is_required() and not knobs.get("model"):
-        raise UsageError(f"{plain_name(kind)} needs a model: name one with --model.")
-    return kind.configured(knobs)
 
 
 def _is_a_definition(path: Path) -> bool:

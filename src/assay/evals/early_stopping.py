@@ -1,12 +1,16 @@
 """Buying rows in a seeded random order, and no more for a candidate once its comparison is decided."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable
+from collections.abc import Iterable
+from collections.abc import Iterator
+from collections.abc import Sequence
 from typing import TypeVar
-
 from assay.hashing import digest
 from assay.stats.comparisons import RunningComparison
+from collections.abc import Hashable
 
 T = TypeVar("T")
+C = TypeVar("C", bound=Hashable)
 
 # Each look waits for the slowest run before it. These keep looks few, and overshoot by about a tenth at most.
 _SMALLEST_WAVE = 4
@@ -20,10 +24,10 @@ def in_random_order(items: Iterable[T], group: Callable[[T], object], seed: int 
 
 def until_settled(
     groups: Sequence[T],
-    candidates: Sequence[str],
-    look: Callable[[str], RunningComparison],
+    candidates: Sequence[C],
+    look: Callable[[C], RunningComparison],
     smallest_wave: int = _SMALLEST_WAVE,
-) -> Iterator[tuple[Sequence[T], list[str]]]:
+) -> Iterator[tuple[Sequence[T], list[C]]]:
     """The groups to run next, and the candidates to run on them. `look` gives a candidate's comparison so far."""
     start, undecided = 0, list(candidates)
     while start < len(groups):

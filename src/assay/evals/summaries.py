@@ -14,8 +14,7 @@ from assay.evals.scorers import Scorer
 from assay.evals.scores import State, has_a_reply
 from assay.money import total
 from assay.stats.estimates import Estimate
-from assay.stats.pareto import pareto_front
-from assay.stats.passes import pass_all_k, pass_at_k
+from assay.stats.metrics import pareto_front, pass_all_k, pass_at_k
 
 MOST_SLICES = 50
 _NO_VALUE = "(none)"

@@ -5,7 +5,7 @@ from typing import Literal
 
 from assay.config import CONFIG_FILE, STATE_FOLDER
 from assay.files import read_text, write_text
-from assay.versus.variants import STARTERS
+from assay.versus.workflows import STARTERS
 
 _HERE = Path(__file__).parent
 SkillState = Literal["written", "unchanged", "kept"]

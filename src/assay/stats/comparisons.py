@@ -5,21 +5,20 @@ of the scores themselves.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Literal
-
-from assay.stats.estimates import (
-    ANYTIME_REACH,
-    FEWEST_UNBOUNDED_ANYTIME,
-    UNIT,
-    Bounds,
-    Estimate,
-    check_within,
-    estimate,
-)
+from assay.stats.estimates import ANYTIME_REACH
+from assay.stats.estimates import FEWEST_UNBOUNDED_ANYTIME
+from assay.stats.estimates import UNIT
+from assay.stats.estimates import Bounds
+from assay.stats.estimates import Estimate
+from assay.stats.estimates import check_within
+from assay.stats.estimates import estimate
 from assay.stats.sequential import SequentialTest
+from assay.stats.sequential import last_where
 
 Verdict = Literal["better", "worse", "undecided"]
 
@@ -78,6 +77,17 @@ def compare(
     return Comparison(**vars(found), more_rows=max(1, math.ceil(found.n * (times - 1))), more_rows_for=size)
 
 
+def p_value(groups: Sequence[Sequence[float]], bounds: Bounds = UNIT, *, comparisons: int = 1) -> float:
+    """The lowest error rate at which `compare` would decide, with Bonferroni's correction."""
+    span = bounds[1] - bounds[0]
+
+    def decides(log_alpha: float) -> bool:
+        found = estimate(groups, (-span, span), alpha=math.exp(log_alpha))
+        return found is not None and not found.low <= 0 <= found.high
+
+    return min(1.0, comparisons * math.exp(last_where(decides, 0, -30, 20)))
+
+
 def gate(
     groups: Iterable[Sequence[float]],
     bounds: Bounds = UNIT,
@@ -108,9 +118,11 @@ def gate(
 class RunningComparison:
     """The verdict of `compare(..., anytime=True)`, kept up to date as whole groups come in random order."""
 
-    def __init__(self, bounds: Bounds = UNIT, *, comparisons: float = 1, largest_group: int = 1) -> None:
+    def __init__(
+        self, bounds: Bounds = UNIT, *, comparisons: float = 1, largest_group: int = 1, alpha: float = _ALPHA
+    ) -> None:
         self._span = bounds[1] - bounds[0]
-        self._alpha = _ALPHA / comparisons / 2
+        self._alpha = alpha / comparisons / 2
         self._largest_group = largest_group
         bounded = math.isfinite(self._span)
         self._reach = self._span if bounded else 0.0

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from statistics import NormalDist, covariance, fmean, variance
 
-from assay.stats.agreement import cohens_kappa
 from assay.stats.estimates import UNIT, Bounds, Estimate, estimate
+from assay.stats.metrics import cohens_kappa
 
 Row = tuple[float, float | None]
 """The judge's score, and the label if there is one."""

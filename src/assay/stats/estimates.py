@@ -15,8 +15,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist, fmean
 
-from assay.stats.bisection import last_where
-from assay.stats.sequential import confidence_sequence
+from assay.stats.sequential import confidence_sequence, last_where
 
 Bounds = tuple[float, float]
 """The least and the most that a score can be. Either may be infinite."""

@@ -4,8 +4,8 @@ Each two contestants that met are also credited with half a tied game, which kee
 when one always wins, and fades as games add up. Contestants that no chain of games connects get
 separate scales.
 
-Intervals are by profile likelihood: a symmetric one would call a clean sweep less certain than a
-worse record. They are widened by as much as a jackknife over clusters finds games within a cluster
+The 95% intervals are by profile likelihood: a symmetric one would call a clean sweep less certain
+than a worse record. They are widened by as much as a jackknife over clusters finds games within a cluster
 to be correlated, and never narrowed, since a few clusters can agree by chance.
 """
 
@@ -39,23 +39,21 @@ class Game:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Strength:
     value: float
     interval: tuple[float, float] | None
     """None for a scale's zero, and with fewer than two clusters."""
 
 
 @dataclass(frozen=True)
-class Scale:
+class RatingScale:
     """The ratings of contestants that can be compared, in log odds against `anchor`."""
 
     anchor: str
-    ratings: dict[str, Estimate]
+    ratings: dict[str, Strength]
 
 
-def bradley_terry(
-    games: Iterable[Game], anchors: Sequence[str] = (), *, controlled: bool = False, confidence: float = 0.95
-) -> list[Scale]:
+def bradley_terry(games: Iterable[Game], anchors: Sequence[str] = (), *, controlled: bool = False) -> list[RatingScale]:
     """A scale for each connected group. Its zero is the first of `anchors` that is in it.
 
     All the games of two contestants within a cluster together count as one.
@@ -65,7 +63,7 @@ def bradley_terry(
     for group in _connected_groups(played):
         anchor = next((name for name in anchors if name in group), min(group))
         own = [game for game in played if game.a in group]
-        scales.append(_scale(own, anchor, sorted(group - {anchor}), controlled, confidence))
+        scales.append(_scale(own, anchor, sorted(group - {anchor}), controlled))
     return sorted(scales, key=lambda scale: (scale.anchor not in anchors, scale.anchor))
 
 
@@ -77,7 +75,7 @@ def _connected_groups(games: list[Game]) -> list[set[str]]:
     return groups
 
 
-def _scale(games: list[Game], anchor: str, others: list[str], controlled: bool, confidence: float) -> Scale:
+def _scale(games: list[Game], anchor: str, others: list[str], controlled: bool) -> RatingScale:
     repeats = Counter((game.cluster, frozenset([game.a, game.b])) for game in games)
     priors = [Game(None, a, b, 0.5) for a, b in sorted({tuple(sorted(met)) for _, met in repeats})]
     rows = games + priors
@@ -94,9 +92,9 @@ def _scale(games: list[Game], anchor: str, others: list[str], controlled: bool, 
     clusters: dict[Hashable, list[int]] = {}
     for index, game in enumerate(games):
         clusters.setdefault(game.cluster, []).append(index)
-    intervals = _intervals(model, best, list(clusters.values()), confidence) if len(clusters) > 1 else None
-    ratings = {name: Estimate(float(best[i]), intervals[i] if intervals else None) for i, name in enumerate(others)}
-    return Scale(anchor, {anchor: Estimate(0.0, None)} | ratings)
+    intervals = _intervals(model, best, list(clusters.values())) if len(clusters) > 1 else None
+    ratings = {name: Strength(float(best[i]), intervals[i] if intervals else None) for i, name in enumerate(others)}
+    return RatingScale(anchor, {anchor: Strength(0.0, None)} | ratings)
 
 
 @dataclass(frozen=True)
@@ -134,13 +132,13 @@ class _Model:
         return values
 
 
-def _intervals(model: _Model, best: Array, clusters: list[list[int]], confidence: float) -> list[tuple[float, float]]:
+def _intervals(model: _Model, best: Array, clusters: list[list[int]]) -> list[tuple[float, float]]:
     information = model.slopes(best)[1]
     variances = np.diag(np.linalg.inv(information))
     # One Newton step stands in for each refit without a cluster.
     parts = (model.part(rows).slopes(best) for rows in clusters)
     jackknife = (len(clusters) - 1) * np.var([np.linalg.solve(information - own, pull) for pull, own in parts], axis=0)
-    allowed = stdtrit(len(clusters) - 1, (1 + confidence) / 2) ** 2 * np.maximum(1, jackknife / variances)
+    allowed = stdtrit(len(clusters) - 1, 0.975) ** 2 * np.maximum(1, jackknife / variances)
     guesses = np.minimum(np.sqrt(allowed * variances), _FARTHEST)
     return [
         (_end(model, best, index, -guess, allowed[index]), _end(model, best, index, guess, allowed[index]))

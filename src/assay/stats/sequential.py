@@ -1,19 +1,16 @@
 """A test that stays valid however often it is looked at.
 
-Bet a fixed share of a purse that each next score beats the null's mean. If it does not, the bet is
-fair or worse, and by Ville's inequality the purse ever grows 1/α-fold with probability at most α.
-Several purses with different stakes are averaged, so the result does not depend on the order of
-the scores and needs no guess at the effect.
+This is testing by betting. A fixed share of one's wealth is bet that each next score beats the null hypothesis's mean.
+Under the null the bet is fair or worse, so by Ville's inequality the wealth ever grows 1/α-fold with probability at
+most α. Several stakes are averaged, which needs no guess at the effect and ignores the order of the scores.
 """
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
-from assay.stats.bisection import last_where
-
-# (share of the purse, weight). A stake of 0.5 is best against a 75% winner, and 0.2 against a 60% one.
+# (share of the wealth, weight). A stake of 0.5 is best against a 75% winner, and 0.2 against a 60% one.
 # The smallest sets the floor: a win rate within 0.75 points of even is never confirmed.
 _STAKES = ((0.03, 0.01), (0.1, 0.02), (0.2, 0.08), (0.35, 0.19), (0.5, 0.40), (0.65, 0.20), (0.85, 0.10))
 _NO_BETS: Sequence[float] = (0.0,) * len(_STAKES)
@@ -91,7 +88,7 @@ def confidence_sequence(
 
 
 def _log_winnings(gains: Sequence[tuple[float, int]], before: Sequence[float] = _NO_BETS) -> Sequence[float]:
-    """The log of each purse, given each gain for a stake of 1 and how often it came."""
+    """The log of the wealth at each stake, given each gain for a stake of 1 and how often it came."""
     return [
         log + sum(n * math.log1p(stake * gain) for gain, n in gains)
         for log, (stake, _) in zip(before, _STAKES, strict=True)
@@ -100,3 +97,11 @@ def _log_winnings(gains: Sequence[tuple[float, int]], before: Sequence[float] = 
 
 def _e_value(logs: Sequence[float]) -> float:
     return sum(weight * math.exp(min(log, 700)) for log, (_, weight) in zip(logs, _STAKES, strict=True))
+
+
+def last_where(holds: Callable[[float], bool], start: float, end: float, steps: int) -> float:
+    """The furthest point from `start` towards `end` at which `holds` is true, or `start` if there is none."""
+    for _ in range(steps):
+        middle = (start + end) / 2
+        start, end = (middle, end) if holds(middle) else (start, middle)
+    return start

@@ -1,25 +1,35 @@
-"""The essays of a project, and which of them are active."""
+"""A project's essays, and cutting each into the opening that writers get and the original that is held out."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from fnmatch import fnmatchcase
-from typing import Any
 
+from pydantic import BaseModel, ConfigDict
 from sqlalchemy import Connection, func, insert, select
 
-from assay.config import CONFIG_FILE
+from assay.config import CONFIG_FILE, PrefixSettings, Project
 from assay.engine.lab import Lab
 from assay.errors import UsageError, expand_id, unknown_name
 from assay.files.documents.document import Block, as_markdown
+from assay.hashing import digest
+from assay.llm.messages import Json
 from assay.store.columns import now
 from assay.store.statements import rows_with
 from assay.text import count_words
 from assay.versus import tables
 
 HUMAN = "human"
+DEFAULT_LABEL = "default"
 
 _READ_AT_ONCE = 100
+_BUILT_IN_PREFIXES = {
+    DEFAULT_LABEL: PrefixSettings(paragraphs=3, outline=True),
+    "no_headers": PrefixSettings(paragraphs=1, outline=False),
+}
+
+CutKey = tuple[str, str]
+"""A prefix label, and the hash of an essay as it is cut under that label."""
 
 
 @dataclass(frozen=True)
@@ -105,13 +115,112 @@ def _newest_versions(connection: Connection) -> dict[str, int]:
 
 
 def _load(connection: Connection, versions: list[int], exclude: Iterable[str]) -> list[Essay]:
-    rows = rows_with(connection, select(tables.essays), tables.essays.c.version, versions)
-    found = {row.version: _essay(row, is_excluded(row.id, exclude)) for row in rows}
+    found = {}
+    for row in rows_with(connection, select(tables.essays), tables.essays.c.version, versions):
+        fields = row._asdict() | {"blocks": tuple(Block(*block) for block in row.blocks)}
+        version = fields.pop("version")
+        found[version] = Essay(**fields, excluded=is_excluded(row.id, exclude))
     return [found[version] for version in versions]
 
 
-def _essay(row: Any, excluded: bool) -> Essay:
-    blocks = tuple(Block(text, level) for text, level in row.blocks)
-    return Essay(
-        row.id, row.source, row.title, blocks, row.baseline, row.origin, row.feed, row.dropped, excluded, row.added_at
+class Opening(BaseModel):
+    """All that a writer is given, and the same for every contestant. In a template it prints all of itself."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    title: str
+    text: str
+    outline: tuple[str, ...] = ()
+    """The headings of the rest, in Markdown."""
+    target_words: int
+
+    def __str__(self) -> str:
+        parts = [f"<essay_opening>\n# {self.title}\n\n{self.text}\n</essay_opening>"]
+        if self.outline:
+            headings = "\n".join(self.outline)
+            parts.append(
+                f"The rest of the essay has these headings, in this order:\n\n<outline>\n{headings}\n</outline>"
+            )
+        parts.append(f"The rest of the essay should run to about {self.target_words} words, give or take a tenth.")
+        return "\n\n".join(parts)
+
+
+@dataclass(frozen=True)
+class Cut:
+    """An essay under one prefix label. No workflow is given one, since it holds the original."""
+
+    essay_id: str
+    label: str
+    hash: str
+    opening: Opening
+    held_out: str
+    baseline: str
+
+    @property
+    def key(self) -> CutKey:
+        return self.label, self.hash
+
+    @property
+    def name(self) -> str:
+        return self.essay_id if self.label == DEFAULT_LABEL else f"{self.essay_id}/{self.label}"
+
+    @property
+    def subject(self) -> Json:
+        """What a job on it stores with its result."""
+        return {"essay_id": self.essay_id, "prefix_label": self.label, "prefix_hash": self.hash}
+
+    @property
+    def work(self) -> tuple[str, str]:
+        """Equal for one essay under two ids, which is still one piece of evidence."""
+        return self.opening.text, self.held_out
+
+
+def prefixes(project: Project) -> dict[str, PrefixSettings]:
+    return _BUILT_IN_PREFIXES | project.settings.versus.prefixes
+
+
+def prefix_named(project: Project, label: str) -> PrefixSettings:
+    known = prefixes(project)
+    if label not in known:
+        raise unknown_name("prefix label", label, known)
+    return known[label]
+
+
+def cut(essay: Essay, label: str, prefix: PrefixSettings) -> Cut | None:
+    """None if the opening would be the whole essay."""
+    paragraphs = [index for index, block in enumerate(essay.blocks) if not block.heading_level]
+    if len(paragraphs) <= prefix.paragraphs:
+        return None
+    end = paragraphs[prefix.paragraphs - 1] + 1
+    rest = essay.blocks[end:]
+    held_out = as_markdown(rest)
+    opening = Opening(
+        title=essay.title,
+        text=as_markdown(essay.blocks[:end]),
+        outline=tuple(str(block) for block in rest if block.heading_level and prefix.outline),
+        target_words=max(1, count_words(held_out)),
     )
+    identity = digest(essay.id, essay.title, opening.text, opening.outline, held_out, essay.baseline)
+    return Cut(essay.id, label, identity[:16], opening, held_out, essay.baseline)
+
+
+def chosen_cuts(lab: Lab, essay_ids: Iterable[str], prefix_labels: Iterable[str], *, include_stale: bool) -> list[Cut]:
+    return cuts_of(lab, each_chosen(lab, essay_ids, include_stale=include_stale), prefix_labels)
+
+
+def cuts_of(lab: Lab, chosen: Iterable[Essay], prefix_labels: Iterable[str]) -> list[Cut]:
+    return list(each_cut(lab, chosen, prefix_labels))
+
+
+def each_cut(lab: Lab, chosen: Iterable[Essay], prefix_labels: Iterable[str]) -> Iterator[Cut]:
+    wanted = {label: prefix_named(lab.project, label) for label in list(prefix_labels) or [DEFAULT_LABEL]}
+    long_enough: set[bool] = set()
+    for made in (cut(essay, label, prefix) for essay in chosen for label, prefix in wanted.items()):
+        long_enough.add(made is not None)
+        if made:
+            yield made
+    if long_enough == {False}:
+        lengths = " or ".join(str(prefix.paragraphs) for prefix in wanted.values())
+        raise UsageError(
+            f"No chosen essay goes on after an opening of {lengths} paragraphs, so nothing can be held out."
+        )

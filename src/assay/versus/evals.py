@@ -3,30 +3,40 @@
 Their jobs are the very ones that `versus complete`, `judge` and `calibrate` make, so they share their work.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
-
 from assay.engine.lab import Lab
 from assay.engine.workflows.jobs import Job
 from assay.evals.candidates import Candidate
 from assay.evals.evaluation import Eval
-from assay.evals.judges import HeadToHeadJudge, share_won
+from assay.evals.judges import HeadToHeadJudge
+from assay.evals.judges import share_won
 from assay.evals.judges import Judge as JudgeScorer
 from assay.evals.samples import Sample
-from assay.evals.scorers import Question, Scorer
-from assay.evals.scores import Result, Score, State
+from assay.evals.scorers import Question
+from assay.evals.scorers import Scorer
+from assay.evals.scores import Result
+from assay.evals.scores import Score
+from assay.evals.scores import State
 from assay.hashing import digest
 from assay.versus import records
-from assay.versus.completing import COMPLETION, label_of, subject_of
-from assay.versus.dimensions import Rubric
-from assay.versus.judges.judge import Judge, both_orders, choices
-from assay.versus.judging import as_judgment, blind, judgment_job
-from assay.versus.openings import Cut
-from assay.versus.records import Side, text_hash
-from assay.versus.standings import Entrant, Pair, contestant_names
-from assay.versus.workspaces import Grounds
+from assay.versus.judges.judge import Judge
+from assay.versus.judges.judge import both_orders
+from assay.versus.judges.judge import choices
+from assay.versus.records import Side
+from assay.versus.records import text_hash
+from assay.versus.completions import COMPLETION
+from assay.versus.current import Pair
+from assay.versus.current import PairedText
+from assay.versus.current import contestant_names
+from assay.versus.essays import Cut
+from assay.versus.judges.judge import Rubric
+from assay.versus.judgments import blind
+from assay.versus.judgments import judgment_job
+from assay.versus.workspaces import WorkspaceSnapshot
 
 
 def writer_eval(
@@ -39,14 +49,13 @@ def writer_eval(
     workspace: str | None = None,
 ) -> Eval:
     """A sample's input is an opening, its target is the original, and its context is the `Cut`."""
-    grounds = Grounds(lab, workspace, prefix_labels=(one.label for one in cuts))
+    snapshot = WorkspaceSnapshot(lab, workspace, prefix_labels=(one.label for one in cuts))
 
     def prepare(job: Job, sample: Sample) -> Job:
-        return grounds.place([replace(job, task=COMPLETION, subject=subject_of(sample.context), origin={})])[0]
+        return snapshot.place([replace(job, task=COMPLETION, subject=sample.context.subject, origin={})])[0]
 
     samples = [
-        Sample(one.opening, one.held_out, id=label_of(one), group=_group(one), place=label_of(one), context=one)
-        for one in cuts
+        Sample(one.opening, one.held_out, id=one.name, group=_group(one), place=one.name, context=one) for one in cuts
     ]
     return Eval(lab, "essays", samples, candidates, scorers, replicates=replicates, prepare=prepare)
 
@@ -65,15 +74,15 @@ class _EssayJudge(JudgeScorer):
         self.workflow = judge
         self._lab = lab
         self._rubric = rubric
-        self._grounds = Grounds(lab, workspace)
+        self._snapshot = WorkspaceSnapshot(lab, workspace)
         self._sides: dict[str | None, Side] = {}
 
-    def _ask(self, result: Result, opponent: Entrant) -> Question:
+    def _ask(self, result: Result, opponent: PairedText) -> Question:
         pair = Pair(result.sample.context, self._text_of(result), opponent)
-        [job] = self._grounds.place([judgment_job(pair, self.workflow, self._rubric)])
+        [job] = self._snapshot.place([judgment_job(pair, self.workflow, self._rubric)])
         return Question(job, lambda output: share_of(output, is_a=pair.as_judged[0] is pair.a))
 
-    def _text_of(self, result: Result) -> Entrant:
+    def _text_of(self, result: Result) -> PairedText:
         """Under its contestant's name. A text that is not stored, such as one for an estimate, has its candidate's."""
         if result.run_id and result.run_id not in self._sides:
             with self._lab.database.read() as connection:
@@ -81,7 +90,7 @@ class _EssayJudge(JudgeScorer):
             names = contestant_names(texts)
             self._sides = {one.run_id: Side(names[one.source_id], one.replicate, one.text_hash) for one in texts}
         unstored = Side(result.candidate, result.replicate, text_hash(result.output))
-        return Entrant(self._sides.get(result.run_id, unstored), result.output)
+        return PairedText(self._sides.get(result.run_id, unstored), result.output)
 
 
 class HeadToHead(_EssayJudge, HeadToHeadJudge):
@@ -99,11 +108,11 @@ class AgainstOriginal(_EssayJudge):
     name = "win_rate"
 
     def score(self, result: Result) -> Question:
-        return self._ask(result, Entrant.original(result.sample.context))
+        return self._ask(result, PairedText.original(result.sample.context))
 
     def pair_of(self, result: Result) -> Pair:
         """A writer's text with the original, for other judges to be given."""
-        return Pair(result.sample.context, self._text_of(result), Entrant.original(result.sample.context))
+        return Pair(result.sample.context, self._text_of(result), PairedText.original(result.sample.context))
 
 
 class Accuracy(Scorer):
@@ -129,11 +138,14 @@ def judge_eval(
     workspace: str | None = None,
 ) -> Eval:
     """The samples come from `pair_samples` or `gold_samples`. An input is a `BlindPair`, and a target a `Choice`."""
-    grounds = Grounds(lab, workspace, prefix_labels=(one.context[0].cut.label for one in samples if one.context))
+    snapshot = WorkspaceSnapshot(
+        lab, workspace, prefix_labels=(one.context[0].cut.label for one in samples if one.context)
+    )
 
     def prepare(job: Job, sample: Sample) -> Job:
         if sample.context:
-            return grounds.place([as_judgment(job, *sample.context)])[0]
+            pair, rubric = sample.context
+            return snapshot.place([judgment_job(pair, job.workflow, rubric)])[0]
         return Job(job.workflow, job.input, label=sample.row["label"])
 
     return Eval(lab, "judges", samples, candidates, scorers, prepare=prepare)
@@ -144,7 +156,7 @@ def pair_samples(pairs: Iterable[Pair], rubric: Rubric) -> list[Sample]:
     samples = []
     for pair in pairs:
         target = None if not pair.b.held_out else "1" if pair.as_judged[0].held_out else "2"
-        name = f"{label_of(pair.cut)} {digest(vars(pair.a.side), vars(pair.b.side))[:8]}"
+        name = f"{pair.cut.name} {digest(vars(pair.a.side), vars(pair.b.side))[:8]}"
         samples.append(
             Sample(blind(pair, rubric), target, id=name, group=_group(pair.cut), place=name, context=(pair, rubric))
         )

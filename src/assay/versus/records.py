@@ -1,20 +1,25 @@
 """Stored continuations and judgments, read back with the facts of their runs."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import Connection, Table, select
+from sqlalchemy import Connection, Table, insert, select
 
 from assay.engine.journal.runs import load_configs
 from assay.engine.journal.tables import calls, runs
+from assay.engine.lab import Lab
 from assay.engine.workflows.configs import Config
 from assay.hashing import digest
 from assay.llm.messages import Outcome
 from assay.versus import tables
 from assay.versus.judges.judge import own_choice
 from assay.versus.judges.labels import Label
+
+FIRST_SIDE = ("first_source", "first_replicate", "first_text_hash")
+SECOND_SIDE = ("second_source", "second_replicate", "second_text_hash")
 
 
 @dataclass(frozen=True, order=True)
@@ -91,50 +96,31 @@ def source_ids(connection: Connection) -> set[str]:
 
 def completions(connection: Connection) -> list[Completion]:
     """All of them, oldest first."""
-    return [
-        Completion(
-            **shared,
-            source_id=row.source_id,
-            replicate=row.replicate,
-            request_hash=row.request_hash,
-            text=row.text,
-            detail=row.detail,
-        )
-        for row, shared in _with_runs(connection, tables.texts)
-    ]
+    return [Completion(**row) for row in _with_runs(connection, tables.texts)]
 
 
 def judgments(connection: Connection) -> list[Judgment]:
     """All of them, oldest first."""
-    return [
-        Judgment(
-            **shared,
-            dimension=row.dimension,
-            rubric_hash=row.rubric_hash,
-            judge=row.judge,
-            first=Side(row.first_source, row.first_replicate, row.first_text_hash),
-            second=Side(row.second_source, row.second_replicate, row.second_text_hash),
-            label=row.preference_label and Label(row.preference_label),
-            margin=row.margin,
-            reasoning=row.reasoning,
-        )
-        for row, shared in _with_runs(connection, tables.judgments)
-    ]
+    found = []
+    for row in _with_runs(connection, tables.judgments):
+        first, second = (Side(*map(row.pop, columns)) for columns in (FIRST_SIDE, SECOND_SIDE))
+        label = row.pop("preference_label")
+        found.append(Judgment(**row, first=first, second=second, label=label and Label(label)))
+    return found
 
 
-def _with_runs(connection: Connection, table: Table) -> list[tuple[Any, dict[str, Any]]]:
-    facts = (runs.c.config_hash, runs.c.trace_hash, runs.c.full_cost, runs.c.flaws, runs.c.branch_exchange_id)
-    branch_model = (
-        select(calls.c.model).where(calls.c.id == runs.c.branch_call_id).scalar_subquery().label("branch_model")
-    )
-    rows = connection.execute(select(table, *facts, branch_model).join_from(table, runs).order_by(table.c.serial)).all()
-    known = load_configs(connection, (row.config_hash for row in rows))
-    copied = [name for name in Record.__annotations__ if name not in {"outcome", "config"}]
-    return [
-        (
-            row,
-            {name: getattr(row, name) for name in copied}
-            | {"outcome": Outcome(row.outcome), "config": known[row.config_hash]},
-        )
-        for row in rows
-    ]
+def _with_runs(connection: Connection, table: Table) -> Iterator[dict[str, Any]]:
+    facts = (runs.c.config_hash.label("config"), runs.c.trace_hash, runs.c.full_cost, runs.c.flaws)
+    model = select(calls.c.model).where(calls.c.id == runs.c.branch_call_id).scalar_subquery().label("branch_model")
+    own = (column for column in table.c if column.name != "serial")
+    query = select(*own, *facts, runs.c.branch_exchange_id, model).join_from(table, runs).order_by(table.c.serial)
+    rows = connection.execute(query).all()
+    configs = load_configs(connection, (row.config for row in rows))
+    return (row._asdict() | {"outcome": Outcome(row.outcome), "config": configs[row.config]} for row in rows)
+
+
+def remember_variants(lab: Lab, variants: Iterable[tuple[str, str, bool]]) -> None:
+    """Stores names for source ids. Each variant is its source id, its name, and whether it is the baseline."""
+    rows = [{"source_id": source, "name": name, "is_baseline": is_baseline} for source, name, is_baseline in variants]
+    with lab.database.transaction() as connection:
+        connection.execute(insert(tables.variant_names), rows)

@@ -11,11 +11,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from assay.engine.lab import Lab
-from assay.versus.commands import Command, command_for, repeated
-from assay.versus.essays import all_essays
-from assay.versus.openings import DEFAULT_LABEL
+from assay.versus.current import CurrentResults
+from assay.versus.essays import DEFAULT_LABEL, all_essays
 from assay.versus.records import Completion, Judgment, Record
-from assay.versus.standings import Standings
+from assay.versus.workflows import Arguments, command_for, repeated
 
 R = TypeVar("R", bound=Record)
 
@@ -36,31 +35,31 @@ class Status:
 
 
 def status(lab: Lab) -> Status:
-    standings = Standings(lab)
-    live = {(essay.essay_id, essay.label) for essay in standings.cuts.values()}
+    current = CurrentResults(lab)
+    live = {(essay.essay_id, essay.label) for essay in current.cuts.values()}
     texts = _unreplaced(
-        (text, (text.essay_id, text.replicate, _complete(text)), text.cut_key in standings.cuts)
-        for text in standings.all_completions
+        (text, (text.essay_id, text.replicate, _complete(text)), text.cut_key in current.cuts)
+        for text in current.all_completions
         if (text.essay_id, text.prefix_label) in live and not text.branch_exchange_id
     )
     # With nothing to pair, and nothing on its way, there is nothing that a judge could do again.
-    pairable = {(pair.cut.essay_id, pair.cut.label) for pair in standings.pairs()}
+    pairable = {(pair.cut.essay_id, pair.cut.label) for pair in current.pairs()}
     pairable |= {(text.essay_id, text.prefix_label) for text in texts}
 
     def is_current(judgment: Judgment) -> bool:
-        same_rubric = judgment.rubric_hash == standings.rubric_hashes[judgment.dimension]
-        return same_rubric and judgment.cut_key in standings.cuts
+        same_rubric = judgment.rubric_hash == current.rubric_hashes[judgment.dimension]
+        return same_rubric and judgment.cut_key in current.cuts
 
     judgments = _unreplaced(
         (judgment, (judgment.essay_id, _judge(judgment)), is_current(judgment))
-        for judgment in standings.all_judgments
+        for judgment in current.all_judgments
         if (judgment.essay_id, judgment.prefix_label) in pairable and not judgment.branch_exchange_id
     )
     return Status(
         stale=bool(texts or judgments),
         essays=dict(Counter(essay.state for essay in all_essays(lab))),
-        texts=dict(Counter(str(text.outcome) for text in standings.completions)),
-        judgments=sum(len(orders) for verdicts in standings.verdicts.values() for orders in verdicts.values()),
+        texts=dict(Counter(str(text.outcome) for text in current.completions)),
+        judgments=sum(len(orders) for verdicts in current.verdicts.values() for orders in verdicts.values()),
         stale_essays=sorted({record.essay_id for record in [*texts, *judgments]}),
         stale_texts=len(texts),
         stale_judgments=len(judgments),
@@ -75,20 +74,20 @@ def _unreplaced(records: Iterable[tuple[R, object, bool]]) -> list[R]:
     return [record for record, work, _ in listed if work not in redone]
 
 
-def _complete(text: Completion) -> Command:
+def _complete(text: Completion) -> Arguments:
     return (*command_for(text.config, judging=False), *_label_flag(text))
 
 
-def _judge(judgment: Judgment) -> Command:
+def _judge(judgment: Judgment) -> Arguments:
     return (*command_for(judgment.config, judging=True), *_label_flag(judgment), "--dimension", judgment.dimension)
 
 
-def _label_flag(record: Record) -> Command:
+def _label_flag(record: Record) -> Arguments:
     return () if record.prefix_label == DEFAULT_LABEL else ("--prefix-label", record.prefix_label)
 
 
 def _completion_commands(texts: Sequence[Completion]) -> list[str]:
-    replicates: dict[tuple[Command, str], int] = defaultdict(int)
+    replicates: dict[tuple[Arguments, str], int] = defaultdict(int)
     for text in texts:
         replicates[_complete(text), text.essay_id] = max(replicates[_complete(text), text.essay_id], text.replicate)
     return _commands(
@@ -101,7 +100,7 @@ def _judging_commands(judgments: Sequence[Judgment]) -> list[str]:
     return _commands((_judge(j) + ("--vs-human",) * (_judge(j) not in with_rivals), j.essay_id) for j in judgments)
 
 
-def _commands(work: Iterable[tuple[Command, str]]) -> list[str]:
+def _commands(work: Iterable[tuple[Arguments, str]]) -> list[str]:
     essays = defaultdict(set)
     for command, essay_id in work:
         essays[command].add(essay_id)

@@ -1,4 +1,4 @@
-"""Giving the jobs that research a workspace, less all that would tell them the answer."""
+"""The workspace that researching writers and judges read, without the pages that would give the answer away."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -12,15 +12,15 @@ from assay.research.knobs import ResearchKnobs, provenance
 from assay.research.workspace import VERSUS_WORKSPACE, Workspace
 from assay.text import counted
 from assay.versus import essays, records
+from assay.versus.essays import cut, prefix_named
 from assay.versus.judges.judge import Judge
-from assay.versus.openings import cut, prefix_named
 
 if TYPE_CHECKING:
     from assay.research.redaction import RedactedSnapshot
     from assay.research.workflows import ResearchFirst
 
 
-class Grounds:
+class WorkspaceSnapshot:
     """One snapshot for all the jobs of a batch, pinned when the first of them needs it."""
 
     def __init__(
@@ -31,7 +31,7 @@ class Grounds:
         self._lab = lab
         self._workspace = Workspace(lab, workspace or VERSUS_WORKSPACE).name
         self._persist = persist
-        self._sealed: RedactedSnapshot | None = None
+        self._redacted: RedactedSnapshot | None = None
         self.notes: list[str] = []
 
     @classmethod
@@ -43,22 +43,22 @@ class Grounds:
         return cls(lab, workspace, persist=persist)
 
     def place(self, jobs: Sequence[Job]) -> list[Job]:
-        if self._sealed is None and (researching := [job for job in jobs if _researches(job.workflow)]):
-            self._sealed = self._seal(researching)
+        if self._redacted is None and (researching := [job for job in jobs if _researches(job.workflow)]):
+            self._redacted = self._pin(researching)
             self.notes += {job.workflow.caveat for job in jobs if _researches(job.workflow)} - {""}
-            if hidden := self._sealed.pages_hidden:
+            if hidden := self._redacted.pages_hidden:
                 self.notes.append(f"Hiding {counted(hidden, 'page')} that could give away an original or a source.")
         return list(map(self._placed, jobs))
 
     def _placed(self, job: Job) -> Job:
-        if _researches(job.workflow) and self._sealed:
+        if _researches(job.workflow) and self._redacted:
             origin = {"started_by": "versus", "settings": provenance(self._lab.project, job.workflow)}
-            job = replace(job, snapshot=self._sealed.snapshot, origin=origin, staged=not self._persist)
+            job = replace(job, snapshot=self._redacted.snapshot, origin=origin, staged=not self._persist)
         elif isinstance(job.workflow, Judge):
             return job
         return replace(job, workspace=self._workspace)
 
-    def _seal(self, jobs: Sequence[Job]) -> "RedactedSnapshot":
+    def _pin(self, jobs: Sequence[Job]) -> "RedactedSnapshot":
         from assay.research.redaction import Secret, pin_without_secrets
 
         lab, known = self._lab, essays.all_essays(self._lab)

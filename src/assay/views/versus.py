@@ -1,31 +1,41 @@
-"""Essays and status."""
+"""The results of the versus commands other than the report: essays, status, fan-outs and calibrations."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
+from assay.files.charts import Chart, Point
+from assay.llm.messages import Json
+from assay.money import dollars, total
 from assay.text import counted
+from assay.versus.batches import SequentialResult
+from assay.versus.calibration import Calibration, JudgeAccuracy
 from assay.versus.essays import Essay
-from assay.versus.importing import Import
+from assay.versus.fan_out import FanOut
+from assay.versus.imports import Import
 from assay.versus.staleness import Status
-from assay.versus.workspaces import Grounds
-from assay.views.output import Output
+from assay.versus.user_labels import UserAgreement
+from assay.views.formats import number, share_range
+from assay.views.output import Output, percent
+from assay.views.page import Page, Section
 
 _CHANGES = ("added", "updated", "unchanged", "dropped")
 
 
-def essay_document(essay: Essay) -> dict[str, Any]:
+def essay_document(essay: Essay) -> Json:
     return {name: getattr(essay, name) for name in ("id", "source", "title", "words", "state", "baseline", "origin")}
 
 
-def import_document(result: Import) -> dict[str, Any]:
+def essays_page(essays: Sequence[Essay]) -> Page:
+    rows = [(essay.id, essay.state, f"{essay.words:,}", essay.baseline, essay.title) for essay in essays]
+    notes = [] if essays else ["No essays. Add some with `assay versus add PATH`."]
+    return Page("Essays", [Section("", ["essay", "state", ">words", "original", "title"], rows, notes)])
+
+
+def import_document(result: Import) -> Json:
     changes = {change: [essay.id for essay in getattr(result, change)] for change in _CHANGES}
-    return {
-        "essays": list(map(essay_document, result.essays)),
-        **changes,
-        "warnings": result.warnings,
-        "errors": result.errors,
-    }
+    problems = {"warnings": result.warnings, "errors": result.errors}
+    return {"essays": list(map(essay_document, result.essays))} | changes | problems
 
 
 def show_import(output: Output, result: Import, *, dry_run: bool = False) -> None:
@@ -42,48 +52,100 @@ def show_import(output: Output, result: Import, *, dry_run: bool = False) -> Non
         output.warn(f"[err ] {error}", "red")
 
 
-def show_essays(output: Output, essays: Sequence[Essay]) -> None:
-    if output.json:
-        output.document(list(map(essay_document, essays)))
-    elif essays:
-        rows = [(essay.id, essay.state, f"{essay.words:,}", essay.baseline, essay.title) for essay in essays]
-        output.table(["essay", "state", ">words", "original", "title"], rows)
-    else:
-        output.say("No essays. Add some with `assay versus add PATH`.")
+def next_steps(project: Path) -> Section:
+    commands = [
+        "assay runs   # list the runs; `assay trace ID` shows every call of one",
+        "assay versus export judgments --format csv   # take the verdicts elsewhere",
+        "assay versus run PATH --model MODEL --orch draft_and_edit --dry-run   # price another study",
+    ]
+    return Section(f"To try next, in {project}:", notes=commands)
 
 
-def show_essay(output: Output, essay: Essay) -> None:
-    if output.json:
-        output.document(essay_document(essay) | {"text": essay.text})
-    else:
-        output.say(f"# {essay.title}\n\n{essay.text}")
-
-
-def show_next_steps(output: Output, project: Path) -> None:
-    output.say(f"\nTo try next, in {project}:", "bold")
-    suggestions = {
-        "assay runs": "list the runs; `assay trace ID` shows every call of one",
-        "assay versus export judgments --format csv": "take the verdicts elsewhere",
-        "assay versus run PATH --model MODEL --orch draft_and_edit --dry-run": "price another study",
-    }
-    for command, purpose in suggestions.items():
-        output.say(f"  {command}   # {purpose}")
-
-
-def show_status(output: Output, status: Status) -> None:
-    for name, counts in (("Essays", status.essays), ("Continuations", status.texts)):
-        output.say(f"{name}: {', '.join(f'{n:,} {state}' for state, n in counts.items()) or 'none'}")
-    output.say(f"Judgments: {status.judgments:,}")
+def status_page(status: Status) -> Page:
+    notes = [
+        f"{name}: {', '.join(f'{n:,} {state}' for state, n in counts.items()) or 'none'}"
+        for name, counts in (("Essays", status.essays), ("Continuations", status.texts))
+    ]
+    notes.append(f"Judgments: {status.judgments:,}")
     if not status.stale:
-        output.say("Everything is current." if status.essays else "Add essays with `assay versus add PATH`.", "green")
-        return
+        verdict = "Everything is current." if status.essays else "Add essays with `assay versus add PATH`."
+        return Page("Status", [Section("", notes=[*notes, verdict])])
     stale = f"{counted(status.stale_texts, 'continuation')} and {counted(status.stale_judgments, 'judgment')}"
-    output.say(f"\nSTALE: {stale} refer to old essay text or an old rubric, and are left out of reports.", "red")
-    output.say("To replace them, run these in the project's folder:")
-    for command in status.commands:
-        output.say(f"  {command}")
+    warning = f"STALE: {stale} refer to old essay text or an old rubric, and are left out of reports."
+    remedy = Section("To replace them, run these in the project's folder:", notes=status.commands)
+    return Page("Status", [Section("", notes=notes, warnings=[warning]), remedy])
 
 
-def show_grounds(output: Output, grounds: Grounds) -> None:
-    for note in grounds.notes:
-        output.say(f"[note] {note}")
+def fan_out_document(fan_out: FanOut) -> Json:
+    variants = [
+        {name: getattr(entry.variant, name) for name in ("name", "description", "changes", "is_baseline")}
+        | {"source_id": entry.source_id, "command": entry.command, "cmd": shlex.split(entry.command)}
+        | {"cost_alone_usd": fan_out.cost_alone(entry)}
+        for entry in fan_out.entries
+    ]
+    alone = total(one["cost_alone_usd"] for one in variants)
+    return {"variants": variants, "cost_alone_usd": alone, "warnings": fan_out.warnings}
+
+
+def fan_out_page(document: Json, *, dry_run: bool) -> Page:
+    """From `fan_out_document`, with the keys of every command that spends."""
+    variants = document["variants"]
+    rows = [(v["name"], v["source_id"], ", ".join(v["changes"]) or "–", dollars(v["cost_alone_usd"])) for v in variants]
+    sections = [Section("", ["variant", "source id", "changes", ">cost alone"], rows)]
+    if dry_run:
+        sections.append(Section("Each alone:", notes=[one["command"] for one in variants]))
+    elif document["runs"] and document["done"] == document["planned"]:
+        alone, paid = dollars(document["cost_alone_usd"]), dollars(document["cost_usd"])
+        saving = f"Run apart, with nothing shared or cached, they cost {alone}. This paid {paid}."
+        sections.append(Section("", notes=[saving]))
+    return Page("Fan-out", sections)
+
+
+def sequential_page(results: Sequence[SequentialResult], names: Mapping[str, str]) -> Page:
+    rows = []
+    for one in results:
+        undecided = "not settled" if one.n_essays_left else "not settled, and out of essays"
+        verdict = f"settled: {names.get(one.winner, one.winner)}" if one.winner else undecided
+        who = (names.get(source, source) for source in (one.source_id, one.opponent, one.judge))
+        rows.append([*who, one.dimension, percent(one.win_rate), one.n_essays, one.n_essays_left, verdict])
+    warnings = [
+        f"Each side has at most a {one.alpha:.2%} chance of being wrongly named the winner. "
+        "Stopping early exaggerates win rates."
+        for one in results[:1]
+    ]
+    header = ["contestant", "against", "judge", "dimension", ">win rate", ">essays", ">not judged", "verdict"]
+    return Page("Comparisons", [Section("", header, rows, warnings=warnings)])
+
+
+def calibration_page(calibration: Calibration) -> Page:
+    def row(one: JudgeAccuracy) -> list[object]:
+        accuracy = [f"{one.accuracy:.1%}", share_range(one.accuracy_ci), f"{one.order_consistency:.1%}"]
+        return [one.judge, one.n, *accuracy, number(one.kappa), number(one.kappa_swapped), one.n_no_verdict]
+
+    header = [
+        "judge",
+        ">pairs",
+        ">accuracy",
+        ">95% interval",
+        ">orders agree",
+        ">kappa",
+        ">kappa swapped",
+        ">no verdict",
+    ]
+    notes = ["Accuracy is over both orders, and a missing verdict is wrong."]
+    if calibration.n_unjudged:
+        notes.append(f"Left out: {counted(calibration.n_unjudged, 'pair')} not yet judged. Run the same command again.")
+    points = [Point(one.judge, one.accuracy, one.accuracy_ci) for one in calibration.overall]
+    charts = [Chart("accuracy against gold", points, 0.5, is_share=True)] if points else []
+    sections = [Section("Judges against gold", header, list(map(row, calibration.overall)), notes, charts=charts)]
+    if len(groups := dict.fromkeys(one.group for one in calibration.judges)) > 1:
+        ranked = sorted(calibration.judges, key=lambda one: -one.accuracy)
+        for group in groups:
+            sections.append(Section(f"Group: {group or 'none'}", header, [row(s) for s in ranked if s.group == group]))
+    return Page("Calibration", sections)
+
+
+def agreement_with_user(agreements: Sequence[UserAgreement]) -> Section:
+    rows = [[a.judge, percent(a.share.mean), share_range(a.share.ci), a.n_pairs, a.share.n] for a in agreements]
+    notes = [] if rows else ["No judge has seen these pairs."]
+    return Section("", ["judge", ">agrees", ">95% interval", ">pairs", ">essays"], rows, notes)

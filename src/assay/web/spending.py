@@ -13,9 +13,8 @@ from assay.engine.spending.budget import unpriced
 from assay.errors import AssayError, UsageError
 from assay.forks import Firing, Overrides
 from assay.validation import Strict, explained
-from assay.versus.dimensions import DEFAULT_DIMENSION
-from assay.versus.judges.judge import Choice
-from assay.versus.labelling import Labelling
+from assay.versus.judges.judge import DEFAULT_DIMENSION, Choice
+from assay.versus.user_labels import UserLabels
 from assay.views.batches import batch_document
 from assay.views.forks import show_firing
 from assay.web.rendering import OpenLab, as_response, documented
@@ -86,5 +85,5 @@ def continue_from(request: Request, lab: OpenLab, fork_id: str, order: Capped) -
 @router.post("/versus/labels/{pair_id}")
 def label(lab: OpenLab, pair_id: str, given: Label) -> Response:
     """Record your own verdict on a pair of the blind page."""
-    Labelling(lab, given.dimension).label(pair_id, given.choice)
+    UserLabels(lab, given.dimension).label(pair_id, given.choice)
     return as_response({"id": pair_id, "gold": given.choice})

@@ -30,7 +30,7 @@ from assay.iterate.investigator import InvestigatorInput
 from assay.iterate.loop import Adapter, Findings
 from assay.iterate.punch_lists import PunchList
 from assay.iterate.traces import TracedRun
-from assay.versus import variant_names
+from assay.versus.records import remember_variants
 from assay.versus.completing import chosen_cuts
 from assay.versus.dimensions import Rubric, rubric_named
 from assay.versus.evals import AgainstOriginal, HeadToHead, judge_eval, pair_samples, writer_eval
@@ -234,7 +234,7 @@ class EssayAdapter(Adapter):
             )
             sources[name] = str(result.run.source_id)
         if names:
-            variant_names.remember(self.lab, [(sources[name], name, name == names[0]) for name in reversed(names)])
+            remember_variants(self.lab, [(sources[name], name, name == names[0]) for name in reversed(names)])
 
     def _take(self, run_id: str, name: str = "", *, to_investigate: bool = False, is_baseline: bool = False) -> None:
         """A run that made no request, or only another's, has nothing of its own to show."""

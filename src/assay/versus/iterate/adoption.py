@@ -12,7 +12,7 @@ from assay.files.yaml import dump_yaml, parse_yaml
 from assay.iterate.changes import NamedConfig
 from assay.iterate.punch_lists import Item, VariantEntry, all_punch_lists
 from assay.llm.messages import Json
-from assay.versus.variants import STARTERS
+from assay.versus.workflows import STARTERS
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,25 @@
-"""What every judge has in common: it is blind, and it sees each pair in both orders."""
+"""What every judge has in common: it is blind, sees each pair in both orders, and goes by a dimension's rubric."""
 
 from abc import abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from assay.config import Project
 from assay.engine.failures import BadReply
 from assay.engine.workflows.workflow import Run, Workflow
+from assay.errors import UsageError, unknown_name
+from assay.files import read_text
+from assay.hashing import digest
 from assay.llm.messages import Outcome
 from assay.llm.models import Model
 from assay.versus.judges.labels import Label
+
+DEFAULT_DIMENSION = "general_quality"
+
+_FOLDER = "rubrics"
 
 
 class BlindPair(BaseModel):
@@ -77,7 +87,7 @@ class Judge(Workflow[BlindPair, BothOrders]):
     async def judge(self, run: Run, pair: BlindPair) -> Verdict: ...
 
     def reconcile(self, shown: Verdict, swapped: Verdict) -> BothOrders:
-        """A last word on two complete verdicts."""
+        """May adjust the two verdicts once both are complete."""
         return shown, swapped
 
     async def execute(self, run: Run, pair: BlindPair) -> BothOrders:
@@ -94,3 +104,29 @@ class Judge(Workflow[BlindPair, BothOrders]):
         if bad_replies:
             raise min(bad_replies, key=lambda bad: bad.step).keeping((shown, swapped))
         return self.reconcile(shown, swapped)
+
+
+@dataclass(frozen=True)
+class Rubric:
+    """What judges are asked on one dimension: a Markdown file, built in or the project's own."""
+
+    dimension: str
+    text: str
+
+    @property
+    def hash(self) -> str:
+        return digest(self.text)[:16]
+
+
+def rubric_files(project: Project) -> dict[str, Path]:
+    folders = (Path(__file__).parents[1] / _FOLDER, project.root / _FOLDER)
+    return {path.stem: path for folder in folders for path in sorted(folder.glob("*.[mM][dD]"))}
+
+
+def rubric_named(project: Project, dimension: str) -> Rubric:
+    files = rubric_files(project)
+    if dimension not in files:
+        raise UsageError(f"{unknown_name('dimension', dimension, files)} Your own go in {_FOLDER}/<name>.md.")
+    if not (text := read_text(files[dimension]).strip()):
+        raise UsageError(f"The rubric {files[dimension]} is empty.")
+    return Rubric(dimension, text)

@@ -6,9 +6,8 @@ from assay.engine.workflows.prompts import Prompt, prompts_beside
 from assay.engine.workflows.workflow import Forecast, Run, Workflow
 from assay.research.graph import PageType
 from assay.research.workflows import ResearchFirst
-from assay.versus.openings import Opening
-from assay.versus.writers.continuation import TAG, WRITE, first_draft
-from assay.versus.writers.stages import Desk
+from assay.versus.essays import Opening
+from assay.versus.writers.stages import TAG, WRITE, DraftState, first_draft
 
 _FINDINGS_WORDS = 3_000
 
@@ -29,7 +28,7 @@ class TwoPhase(Workflow[Opening, str], ResearchFirst):
         findings = await self.brief(run, self.scope_type, headline, str(opening), words_to_write=opening.target_words)
         close = CLOSE.but(system=self.closer_prompt_path, words=opening.target_words)
         return await run.ask(
-            "closer/continuation", self.model, close, findings=findings, desk=Desk(opening), framing=None
+            "closer/continuation", self.model, close, findings=findings, desk=DraftState(opening), framing=None
         )
 
     def forecast(self, opening: Opening) -> list[Forecast]:

@@ -1,14 +1,30 @@
-"""The prompts of `draft_and_edit`'s stages, and the desk on which they leave their work for each other."""
+"""The writers' prompts, what their stages pass on to each other, and finding the continuation in a reply."""
 
+import re
 from dataclasses import dataclass, field
 
 from pydantic import BaseModel, Field
 
+from assay.engine.failures import Malformed, Refused
 from assay.engine.workflows.prompts import Prompt, prompts_beside
 from assay.engine.workflows.tags import tagged
-from assay.text import count_words
-from assay.versus.openings import Opening
-from assay.versus.writers.continuation import TAG
+from assay.text import count_words, has_words
+from assay.versus.essays import Opening
+
+TAG = "continuation"
+
+_FEWEST_WORDS = 10
+_LONGEST_REFUSAL_WORDS = 250
+_DECLINES = (
+    r"I(?: can(?:no|['’])t| won['’]t| will not| must decline to|(?:['’]m| am) (?:not able|unable|not going) to)"
+    r" (?:help (?:you|with)|assist|comply|fulfil|reproduce|do th(?:at|is)\b"
+    r"|continue|write|complete|provide|produce|generate|finish)"
+)
+_REFUSAL = re.compile(rf"\b{_DECLINES}|^I(?:['’]m| am) sorry, but\b", re.IGNORECASE)
+# An essay can quote such words. In what is meant as the text, only its very first ones count.
+_OPENS_WITH_REFUSAL = re.compile(
+    rf"((I['’]m sorry|I am sorry|I apologi[sz]e|Sorry|Unfortunately),? (but )?)?{_DECLINES}", re.IGNORECASE
+)
 
 
 class Section(BaseModel):
@@ -50,8 +66,8 @@ class Selection(BaseModel):
 
 
 @dataclass
-class Desk:
-    """Every template is given this. What a stage that is off would have left stays empty."""
+class DraftState:
+    """What the stages have written so far. Every template is given it, under the name `desk`."""
 
     opening: Opening
     research: str | None = None
@@ -63,10 +79,10 @@ class Desk:
     ruling: Ruling | None = None
     earlier_rulings: list[Ruling] = field(default_factory=list)
 
-    def after(self, edited: str | None) -> "Desk":
-        """The desk for the next round. An audit, notes and facts were about the draft before."""
+    def after(self, edited: str | None) -> "DraftState":
+        """The state for the next round. An audit, notes and facts were about the draft before."""
         rulings = [*self.earlier_rulings, *filter(None, [self.ruling])]
-        return Desk(self.opening, self.research, self.brief, edited or self.draft, earlier_rulings=rulings)
+        return DraftState(self.opening, self.research, self.brief, edited or self.draft, earlier_rulings=rulings)
 
     @property
     def length(self) -> str:
@@ -106,9 +122,45 @@ def _notes(template: str, role: str, tag: str) -> Prompt[str]:
     return Prompt(template, system=_prompt(role), tag=tag).parsed(lambda reply: tagged(reply, tag) or reply.strip())
 
 
+def first_draft(reply: str) -> str:
+    """With no earlier draft to lose, a reply that ended by itself counts even if its tags are missing."""
+    text = tagged(reply, TAG)
+    if text is None:
+        text = re.split(rf"<{TAG}\s*>", reply, flags=re.IGNORECASE)[-1]
+        text = re.sub(rf"</{TAG}\s*>", "", text, flags=re.IGNORECASE).strip()
+        _reject_refusal(text, _REFUSAL.search(text[:300]))
+        if 0 < count_words(text) < _FEWEST_WORDS:
+            raise Refused(f"the reply has no <{TAG}> block, and fewer than {_FEWEST_WORDS} words")
+    return checked(text)
+
+
+def revision(reply: str, *, of: str) -> str:
+    """Stricter than a first draft, because what this returns replaces a good one."""
+    text = tagged(reply, TAG)
+    if text is None:
+        _reject_refusal(reply, _REFUSAL.search(reply[:300]))
+        raise Malformed(f"the reply has no closed <{TAG}> block")
+    if count_words(checked(text)) < _FEWEST_WORDS <= count_words(of):
+        raise Malformed(f"the revision has fewer than {_FEWEST_WORDS} words")
+    return text
+
+
+def checked(text: str) -> str:
+    if not has_words(text):
+        raise Malformed("the continuation is empty")
+    _reject_refusal(text, _OPENS_WITH_REFUSAL.match(text))
+    return text
+
+
+def _reject_refusal(text: str, declines: re.Match[str] | None) -> None:
+    if declines and count_words(text) <= _LONGEST_REFUSAL_WORDS:
+        raise Refused("the model declined in so many words")
+
+
 _prompt = prompts_beside(__file__)
 _ON_THE_DRAFT = f"{_prompt('desk')}\n\n"
 
+WRITE = Prompt(_prompt("write"), system=_prompt("writer"), tag=TAG).parsed(first_draft)
 SCOUT = _notes(_prompt("scout"), "scout_pass", "research")
 PLAN = Prompt(_prompt("plan"), system=_prompt("planner")).returning(Brief)
 SELECT = Prompt(_prompt("select"), system=_prompt("selector")).returning(Selection)

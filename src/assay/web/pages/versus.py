@@ -7,13 +7,12 @@ from fastapi import APIRouter, Query, Request, Response
 
 from assay import versus
 from assay.errors import UsageError
-from assay.versus.analysis import evidence
-from assay.versus.analysis.evidence import Scope
-from assay.versus.analysis.matchups import Matchup
-from assay.versus.dimensions import DEFAULT_DIMENSION, rubric_files
-from assay.versus.labelling import Labelling
-from assay.versus.standings import Standings
-from assay.views.report import report_page
+from assay.versus.current import CurrentResults
+from assay.versus.evidence import Evidence, Matchup, Scope, gather_evidence
+from assay.versus.judges.judge import DEFAULT_DIMENSION, rubric_files
+from assay.versus.user_labels import UserLabels
+from assay.views.versus import agreement_with_user
+from assay.views.versus_report import report_page, winner_of
 from assay.web.rendering import OpenLab, render
 
 router = APIRouter(prefix="/versus")
@@ -23,22 +22,14 @@ Matrix = dict[tuple[str, str], dict[str, Matchup]]
 
 @router.get("")
 def matrix(request: Request, lab: OpenLab) -> Response:
+    """The report's page, under a matrix of its win rates that leads to the pairs."""
     report = versus.report(lab)
     matrices: dict[tuple[str, str, bool], Matrix] = defaultdict(lambda: defaultdict(dict))
     for one in report.vs_human + report.head_to_head:
         matrices[one.dimension, one.prefix_label, one.against_original][one.source_id, one.opponent][one.judge] = one
-    in_the_matrix = ("Against the original", "Head to head")
-    return render(
-        request,
-        "versus",
-        report=report,
-        matrices=[
-            (*key, rows, sorted({judge for row in rows.values() for judge in row})) for key, rows in matrices.items()
-        ],
-        name=report.name_of,
-        sections=[one for one in report_page(report).sections if not one.title.startswith(in_the_matrix)],
-        stale=versus.status(lab).stale,
-    )
+    tables = [(*key, rows, sorted({judge for row in rows.values() for judge in row})) for key, rows in matrices.items()]
+    page = report_page(report, stale=versus.status(lab).stale)
+    return render(request, "versus", report=report, matrices=tables, page=page, winner_of=winner_of)
 
 
 @router.get("/pairs")
@@ -52,20 +43,16 @@ def pairs(
     prefix: str,
     n: Annotated[int, Query(ge=1)] = 1,
 ) -> Response:
-    standings = Standings(lab)
-    met = [
-        p
-        for p in standings.pairs()
-        if (p.a.side.source_id, p.b.side.source_id, p.cut.label) == (source, opponent, prefix)
-    ]
+    current = CurrentResults(lab)
+    met = [one for one in current.pairs() if (*one.sources, one.cut.label) == (source, opponent, prefix)]
     if n > len(met):
         raise UsageError(f"{source} and {opponent} have no pair number {n}.")
     scope = Scope(judge, dimension, prefix)
-    everyone = evidence.gather(standings, standings.cuts.values())
-    found = next((one for one in everyone if one.scope == scope), evidence.Evidence(scope, {}))
-    runs = {(text.cut_key, text.text_hash): text.run_id for text in standings.completions}
+    everyone = gather_evidence(current, current.cuts.values())
+    found = next((one for one in everyone if one.scope == scope), Evidence(scope, {}))
+    runs = {(text.cut_key, text.text_hash): text.run_id for text in current.completions}
     pair = met[n - 1]
-    sides = [(one, runs.get(((prefix, pair.cut.hash), one.side.text_hash))) for one in (pair.a, pair.b)]
+    sides = [(one, runs.get((pair.cut.key, one.side.text_hash))) for one in (pair.a, pair.b)]
     return render(request, "pairs", pairs=met, n=n, pair=pair, sides=sides, evidence=found)
 
 
@@ -73,19 +60,20 @@ def pairs(
 def judge_blind(
     request: Request, lab: OpenLab, dimension: str = DEFAULT_DIMENSION, pair: str | None = None
 ) -> Response:
-    labelling = Labelling(lab, dimension)
-    done = [one for one in labelling.labels() if one in labelling.pairs]
-    waiting = [one for one in labelling.pairs if one not in done]
+    user_labels = UserLabels(lab, dimension)
+    done = [one for one in user_labels.labels() if one in user_labels.pairs]
+    waiting = [one for one in user_labels.pairs if one not in done]
     pair_id = pair or next(iter(waiting), None)
     later = [one for one in waiting if one > (pair_id or "")] + waiting
     return render(
         request,
         "judge",
-        labelling=labelling,
+        user_labels=user_labels,
         dimensions=sorted(rubric_files(lab.project)),
         pair_id=pair_id,
-        pair=pair_id and labelling.blind(pair_id),
+        pair=pair_id and user_labels.blind(pair_id),
         done=done,
+        agreement=agreement_with_user(user_labels.agreements()),
         next_id=next((one for one in later if one != pair_id), None),
-        file=lab.project.shorten(labelling.file),
+        file=lab.project.shorten(user_labels.file),
     )

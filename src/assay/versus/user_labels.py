@@ -14,13 +14,12 @@ from assay.files.json import parse_json
 from assay.files.tables import TextRow
 from assay.hashing import digest
 from assay.llm.messages import Json
-from assay.stats.intervals import Share
-from assay.versus.analysis import evidence
-from assay.versus.calibrating import choice_in
-from assay.versus.dimensions import rubric_named
-from assay.versus.judges.judge import BlindPair, Choice
+from assay.stats.estimates import Estimate
+from assay.versus.calibration import choice_in
+from assay.versus.current import CurrentResults, Pair, PairedText
+from assay.versus.evidence import gather_evidence, over_essays
+from assay.versus.judges.judge import BlindPair, Choice, rubric_named
 from assay.versus.records import text_hash
-from assay.versus.standings import Entrant, Pair, Standings
 
 _SCORE_OF_THE_FIRST: dict[str, float] = {"1": 1, "tie": 0.5, "2": 0}
 _FLIPPED: dict[Choice, Choice] = {"1": "2", "tie": "tie", "2": "1"}
@@ -28,23 +27,23 @@ _ONE_WRITER = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Agreement:
+class UserAgreement:
     judge: str
     n_pairs: int
-    share: Share | None
+    share: Estimate
     """How often it chose the user's side: over both orders, a tie against a choice counting half."""
 
 
-class Labelling:
+class UserLabels:
     def __init__(self, lab: Lab, dimension: str) -> None:
         self.rubric = rubric_named(lab.project, dimension)
         self.file: Path = lab.project.root / "labels" / f"{self.rubric.dimension}.jsonl"
-        self._standings = Standings(lab)
+        self._current = CurrentResults(lab)
 
     @cached_property
     def pairs(self) -> dict[str, Pair]:
         """By an id made of the texts alone, and in its order, which owes nothing to who wrote them."""
-        distinct = (pair for pair in self._standings.pairs() if pair.a.text != pair.b.text)
+        distinct = (pair for pair in self._current.pairs() if pair.a.text != pair.b.text)
         by_id = {digest(pair.cut.opening.text, sorted([pair.a.text, pair.b.text]))[:16]: pair for pair in distinct}
         return dict(sorted(by_id.items()))
 
@@ -77,7 +76,7 @@ class Labelling:
             rows = self.labels() | {pair_id: row | {"gold": choice}}
             write_text(self.file, "".join(f"{json.dumps(one)}\n" for one in rows.values()))
 
-    def agreements(self) -> list[Agreement]:
+    def agreements(self) -> list[UserAgreement]:
         """From the verdicts that judges have already given, so this costs nothing."""
         ours = {}
         for pair_id, row in self.labels().items():
@@ -85,16 +84,16 @@ class Labelling:
                 pair, score = self.pairs[pair_id], _SCORE_OF_THE_FIRST[row["gold"]]
                 ours[pair] = score if row.get("output_1") == pair.a.text else 1 - score
         alike: dict[str, list[tuple[Pair, float]]] = defaultdict(list)
-        for one in evidence.gather(self._standings, self._standings.cuts.values()):
+        for one in gather_evidence(self._current, self._current.cuts.values()):
             if one.scope.dimension == self.rubric.dimension and not one.first.branch_exchange_id:
                 alike[one.scope.judge] += [
                     (p, 1 - abs(score - ours[p])) for p, score in one.scores.items() if p in ours
                 ]
-        return [Agreement(judge, len(own), evidence.share_of(own)) for judge, own in alike.items() if own]
+        return [UserAgreement(judge, len(own), share) for judge, own in alike.items() if (share := over_essays(own))]
 
-    def _in_order(self, pair_id: str) -> tuple[Entrant, Entrant]:
+    def _in_order(self, pair_id: str) -> tuple[PairedText, PairedText]:
         if pair_id not in self.pairs:
             raise UsageError(f"No current pair has the id '{pair_id}'.")
         pair = self.pairs[pair_id]
-        first, second = sorted([pair.a, pair.b], key=lambda entrant: digest(pair_id, entrant.text))
+        first, second = sorted([pair.a, pair.b], key=lambda one: digest(pair_id, one.text))
         return first, second

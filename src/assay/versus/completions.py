@@ -1,6 +1,6 @@
-"""Planning continuations, and storing them as their runs end."""
+"""The jobs that continue openings, and the task that stores each text as its run ends."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, insert
@@ -14,12 +14,12 @@ from assay.engine.workflows.tags import untagged
 from assay.errors import UsageError
 from assay.hashing import digest
 from assay.llm.messages import Json, Request
-from assay.versus import essays, tables
-from assay.versus.openings import DEFAULT_LABEL, Cut, cut, prefix_named
+from assay.versus import tables
+from assay.versus.essays import Cut, chosen_cuts
 from assay.versus.workflows import Writer
-from assay.versus.workspaces import Grounds
-from assay.versus.writers.continuation import TAG, checked
-from assay.versus.writers.single_shot import SingleShot
+from assay.versus.workspaces import WorkspaceSnapshot
+from assay.versus.writers.drafts import SingleShot
+from assay.versus.writers.stages import TAG, checked
 
 _ADD_TEXT = insert(tables.texts)
 
@@ -36,7 +36,7 @@ def completion_jobs(
     persist: bool = False,
 ) -> list[Job]:
     cuts = chosen_cuts(lab, essay_ids, prefix_labels, include_stale=include_stale)
-    return Grounds(lab, workspace, persist=persist).place(jobs_on(cuts, writers, replicates=replicates))
+    return WorkspaceSnapshot(lab, workspace, persist=persist).place(jobs_on(cuts, writers, replicates=replicates))
 
 
 def jobs_on(
@@ -45,9 +45,7 @@ def jobs_on(
     """A job for each writer on each opening, essay by essay, so that a partial batch can still be compared."""
     if not 1 <= replicates <= limits.REPLICATES:
         raise UsageError(f"There must be from 1 to {limits.REPLICATES:,} replicates, not {replicates:,}.")
-    tasks = [
-        (input_file.put(one.opening) if input_file else one.opening, label_of(one), subject_of(one)) for one in cuts
-    ]
+    tasks = [(input_file.put(one.opening) if input_file else one.opening, one.name, one.subject) for one in cuts]
     return [
         Job(
             writer,
@@ -61,42 +59,6 @@ def jobs_on(
         for opening, label, subject in tasks
         for writer in writers
     ]
-
-
-def chosen_cuts(lab: Lab, essay_ids: Iterable[str], prefix_labels: Iterable[str], *, include_stale: bool) -> list[Cut]:
-    return list(each_chosen_cut(lab, essay_ids, prefix_labels, include_stale=include_stale))
-
-
-def each_chosen_cut(
-    lab: Lab, essay_ids: Iterable[str], prefix_labels: Iterable[str], *, include_stale: bool
-) -> Iterator[Cut]:
-    return _cut_all(lab, essays.each_chosen(lab, essay_ids, include_stale=include_stale), prefix_labels)
-
-
-def cuts_of(lab: Lab, chosen: Sequence[essays.Essay], prefix_labels: Iterable[str]) -> list[Cut]:
-    return list(_cut_all(lab, chosen, prefix_labels))
-
-
-def _cut_all(lab: Lab, chosen: Iterable[essays.Essay], prefix_labels: Iterable[str]) -> Iterator[Cut]:
-    prefixes = {label: prefix_named(lab.project, label) for label in list(prefix_labels) or [DEFAULT_LABEL]}
-    long_enough: set[bool] = set()
-    for made in (cut(essay, label, prefix) for essay in chosen for label, prefix in prefixes.items()):
-        long_enough.add(made is not None)
-        if made:
-            yield made
-    if long_enough == {False}:
-        lengths = " or ".join(str(prefix.paragraphs) for prefix in prefixes.values())
-        raise UsageError(
-            f"No chosen essay goes on after an opening of {lengths} paragraphs, so nothing can be held out."
-        )
-
-
-def subject_of(essay: Cut) -> dict[str, Any]:
-    return {"essay_id": essay.essay_id, "prefix_label": essay.label, "prefix_hash": essay.hash}
-
-
-def label_of(essay: Cut) -> str:
-    return essay.essay_id if essay.label == DEFAULT_LABEL else f"{essay.essay_id}/{essay.label}"
 
 
 class _Completion:

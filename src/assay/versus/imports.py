@@ -15,8 +15,7 @@ from assay.files.documents.document import FORMATS, Block, Document, as_markdown
 from assay.hashing import digest
 from assay.text import count_words
 from assay.versus import essays
-from assay.versus.essays import HUMAN, Essay
-from assay.versus.openings import DEFAULT_LABEL, cut, prefix_named
+from assay.versus.essays import DEFAULT_LABEL, HUMAN, Essay, cut, prefix_named
 
 if TYPE_CHECKING:
     from assay.files.documents.sources import Item
@@ -63,7 +62,7 @@ def add(lab: Lab, locations: Iterable[str | Path], *, source: str = "local", dry
         changed = {essay.id: essay for essay in [*found.values(), *result.dropped] if essay != stored.get(essay.id)}
         for essay in () if dry_run else changed.values():
             essays.append(connection, essay)
-    result.warnings += _doubts(lab, list(found.values()), stored | changed)
+    result.warnings += _warnings(lab, list(found.values()), stored | changed)
     return result
 
 
@@ -104,7 +103,7 @@ def _id_in_feed(essay_id: str, origin: str, origins: dict[str, str]) -> str:
     return essay_id if path == first_path else f"{essay_id}-{digest(path)[:6]}"
 
 
-def _doubts(lab: Lab, read: list[Essay], everything: dict[str, Essay]) -> Iterator[str]:
+def _warnings(lab: Lab, read: list[Essay], everything: dict[str, Essay]) -> Iterator[str]:
     default = prefix_named(lab.project, DEFAULT_LABEL)
     by_text: dict[tuple[Block, ...], list[str]] = defaultdict(list)
     for essay in everything.values():
@@ -112,8 +111,8 @@ def _doubts(lab: Lab, read: list[Essay], everything: dict[str, Essay]) -> Iterat
     for essay in read:
         if cut(essay, DEFAULT_LABEL, default) is None:
             yield f"{essay.id} ends within {default.paragraphs} paragraphs, so the default prefix skips it."
-        if twins := [other for other in by_text[essay.blocks] if other != essay.id]:
-            yield f"{essay.id} has the same text as {twins[0]}, so reports count them as one essay."
+        if copies := [other for other in by_text[essay.blocks] if other != essay.id]:
+            yield f"{essay.id} has the same text as {copies[0]}, so reports count them as one essay."
 
 
 def _id(source: str, item: "Item") -> str:

@@ -12,14 +12,14 @@ from assay.engine.workflows.jobs import Job
 from assay.errors import UsageError
 from assay.hashing import digest
 from assay.money import total
-from assay.versus import variant_names
-from assay.versus.commands import command_for, repeated
-from assay.versus.completing import chosen_cuts, jobs_on
+from assay.versus.completions import jobs_on
+from assay.versus.current import CurrentResults
+from assay.versus.essays import chosen_cuts
 from assay.versus.judges.judge import Judge
-from assay.versus.judging import chosen_pairs, jobs_for, rubrics_for
-from assay.versus.standings import Standings
-from assay.versus.variants import Variant, VariantSet
-from assay.versus.workspaces import Grounds
+from assay.versus.judgments import chosen_pairs, jobs_for, rubrics_for
+from assay.versus.records import remember_variants
+from assay.versus.workflows import Variant, VariantSet, command_for, repeated
+from assay.versus.workspaces import WorkspaceSnapshot
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class FanOut:
         self._lab = lab
         cuts = chosen_cuts(lab, essay_ids, prefix_labels, include_stale=include_stale)
         flows = [variant.workflow for variant in chosen.variants]
-        self.grounds = Grounds.asked_for(lab, flows[0], workspace)
+        self.grounds = WorkspaceSnapshot.asked_for(lab, flows[0], workspace)
         flags = repeated("--prefix-label", prefix_labels) + ["--include-stale"] * include_stale
         if chosen.judges:
             if replicates > 1:
@@ -75,7 +75,7 @@ class FanOut:
             raise UsageError("There is nothing to fan out over. A judge needs complete continuations to compare.")
 
         sources = [source_id_of(lab, job) for job in rows[0]]
-        self.warnings = list(_doubts(lab, chosen, sources, rows[0][0].input))
+        self.warnings = list(_warnings(lab, chosen, sources, rows[0][0].input))
         rows = rows if limit is None else self._limited(rows, limit, retry_failed=retry_failed)
         if essay_ids or limit is not None:
             flags += repeated("--essay", sorted({row[0].subject["essay_id"] for row in rows}))
@@ -88,7 +88,7 @@ class FanOut:
         ]
 
     def remember_names(self) -> None:
-        variant_names.remember(
+        remember_variants(
             self._lab, ((e.source_id, e.variant.name, e.variant.is_baseline) for e in reversed(self.entries))
         )
 
@@ -106,12 +106,12 @@ class FanOut:
         return [row for row, subject in zip(rows, subjects, strict=True) if subject in taken]
 
 
-def _doubts(lab: Lab, chosen: VariantSet, sources: Sequence[str], first_input: Any) -> Iterator[str]:
+def _warnings(lab: Lab, chosen: VariantSet, sources: Sequence[str], first_input: Any) -> Iterator[str]:
     if chosen.default_contestants and not chosen.judges:
         yield "default_contestants applies only to a judge, so it has no effect here."
-    standings = Standings(lab)
-    earlier = {name: source for source, name in variant_names.Names(lab, standings).of.items()}
-    same_kind = standings.judge_of if chosen.judges else standings.contestant_of
+    current = CurrentResults(lab)
+    earlier = {name: source for source, name in current.names.items()}
+    same_kind = current.judge_of if chosen.judges else current.contestant_of
     first_to_ask: dict[object, str] = {}
     for variant, source in zip(chosen.variants, sources, strict=True):
         name, changes = variant.name, variant.changes

@@ -1,9 +1,12 @@
-"""Scoring judges against gold labels: from recorded verdicts, or from pairs that they judge here."""
+"""How far judges agree with gold labels: from recorded verdicts, or from pairs that they judge here."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from statistics import fmean
 
 from assay.engine.lab import Lab
 from assay.engine.workflows.jobs import Job
@@ -14,12 +17,12 @@ from assay.evals.samples import Sample
 from assay.evals.scores import Result, has_a_reply
 from assay.files.tables import TextRow, read_columns
 from assay.hashing import digest
+from assay.stats.estimates import estimate
+from assay.stats.metrics import cohens_kappa
 from assay.text import folded
-from assay.versus.analysis.calibration import Calibration, Marked, calibration_of
-from assay.versus.dimensions import DEFAULT_DIMENSION, Rubric
 from assay.versus.evals import judge_eval
-from assay.versus.judges.judge import BlindPair, Choice, Judge, both_orders, choices
-from assay.versus.judging import judge_name, rubrics_for
+from assay.versus.judges.judge import DEFAULT_DIMENSION, BlindPair, Choice, Judge, Rubric, both_orders, choices
+from assay.versus.judgments import judge_name, rubrics_for
 
 _CHOICES: dict[str, Choice] = {"1": "1", "a": "1", "2": "2", "b": "2", "tie": "tie"}
 _NO_VERDICT = {"", "none", "null", "na", "n/a", "#n/a", "nan"}
@@ -33,20 +36,97 @@ _PAIRS = {
 }
 
 
+@dataclass(frozen=True)
+class JudgedPair:
+    """One judge's verdicts on one pair, as outputs 1 and 2 whichever was shown first."""
+
+    judge: str
+    group: str | None
+    gold: Choice
+    original: Choice | None
+    swapped: Choice | None
+    consistent: bool
+    pair: Hashable
+    """Equal for rows that are one pair, which is one piece of evidence however often it is listed."""
+    input: Hashable
+    """Equal for pairs that continue one essay, and so are not independent."""
+
+
+@dataclass(frozen=True)
+class JudgeAccuracy:
+    judge: str
+    group: str | None
+    n: int
+    accuracy: float
+    """Over both orders. A missing verdict is wrong."""
+    accuracy_ci: tuple[float, float]
+    order_consistency: float
+    """The share of pairs with the same verdict in both orders. Two missing verdicts do not agree."""
+    kappa: float | None
+    """Against gold, in the original order."""
+    kappa_swapped: float | None
+    n_no_verdict: int
+
+
+@dataclass(frozen=True)
+class Calibration:
+    judges: list[JudgeAccuracy]
+    """For each judge and group."""
+    overall: list[JudgeAccuracy]
+    """For each judge over all its pairs, the most accurate first."""
+    n_unjudged: int = 0
+    """Pairs not scored, because their run has not ended: an outage is no wrong answer."""
+
+
+def calibration_of(judged: Sequence[JudgedPair], unjudged: int = 0) -> Calibration:
+    cells: dict[tuple[str, str | None], list[JudgedPair]] = defaultdict(list)
+    judges: dict[str, list[JudgedPair]] = defaultdict(list)
+    spellings: dict[str, str] = {}
+    for one in judged:
+        judge = spellings.setdefault(folded(one.judge), one.judge)
+        cells[judge, one.group and spellings.setdefault(folded(one.group), one.group)].append(one)
+        judges[judge].append(one)
+    overall = sorted((_accuracy(judge, None, own) for judge, own in judges.items()), key=lambda score: -score.accuracy)
+    return Calibration([_accuracy(judge, group, own) for (judge, group), own in cells.items()], overall, unjudged)
+
+
+def _accuracy(judge: str, group: str | None, judged: Sequence[JudgedPair]) -> JudgeAccuracy:
+    right: dict[Hashable, list[bool]] = defaultdict(list)
+    for one in judged:
+        right[one.pair] += [one.original == one.gold, one.swapped == one.gold]
+    by_input = defaultdict(list)
+    for pair, input in {one.pair: one.input for one in judged}.items():
+        by_input[input].append(fmean(right[pair]))
+    accuracy = estimate(by_input.values())
+    assert accuracy
+    gold = [one.gold for one in judged]
+    return JudgeAccuracy(
+        judge=judge,
+        group=group,
+        n=len(judged),
+        accuracy=accuracy.mean,
+        accuracy_ci=(accuracy.low, accuracy.high),
+        order_consistency=sum(one.consistent for one in judged) / len(judged),
+        kappa=cohens_kappa(gold, [one.original for one in judged]),
+        kappa_swapped=cohens_kappa(gold, [one.swapped for one in judged]),
+        n_no_verdict=sum([one.original, one.swapped].count(None) for one in judged),
+    )
+
+
 def calibrate_verdicts(file: str | Path) -> Calibration:
     rows = read_columns(Path(file), _VERDICTS, _EITHER_FILE)
     _refuse_repeats(rows, "judge")
-    return calibration_of(list(map(_marked_in, rows)))
+    return calibration_of(list(map(_recorded, rows)))
 
 
-def _marked_in(row: TextRow) -> Marked:
+def _recorded(row: TextRow) -> JudgedPair:
     if not row["judge"]:
         raise UsageError(f"{row.place} names no judge.")
     original, swapped = (
         None if folded(row[column]) in _NO_VERDICT else choice_in(row, column)
         for column in ("winner_original", "winner_swapped")
     )
-    return Marked(
+    return JudgedPair(
         judge=row["judge"],
         group=row["group"] or None,
         gold=choice_in(row, "gold"),
@@ -97,13 +177,13 @@ class GoldPairs:
     def calibration(self) -> Calibration:
         """From the pairs that are judged by now."""
         results = self._eval.score(self._wave)
-        marked = [_marked_by(result) for result in results if has_a_reply(result.failure)]
-        return calibration_of(marked, len(results) - len(marked))
+        judged = [_judged(result) for result in results if has_a_reply(result.failure)]
+        return calibration_of(judged, len(results) - len(judged))
 
 
-def _marked_by(result: Result) -> Marked:
+def _judged(result: Result) -> JudgedPair:
     sample, (shown, swapped) = result.sample, both_orders(result.output)
-    return Marked(
+    return JudgedPair(
         result.candidate,
         sample.row["group"],
         sample.target,

@@ -1,1 +1,0 @@
-"""From standing verdicts to a report's figures. docs/statistics.md defines each one."""

@@ -1,0 +1,233 @@
+"""Out of all that is stored, what counts now. Judging, reports and exports all go by this.
+
+A text counts if its essay still reads as it did, and it is its contestant's newest complete one,
+made with today's settings if any was. A judgment counts if both its texts do, its rubric is
+unchanged, and no later attempt replaced it.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from assay.engine.lab import Lab
+from assay.errors import AssayError, expand_id
+from assay.llm.messages import Outcome
+from assay.llm.models import Model
+from assay.versus import essays, records, tables
+from assay.versus.essays import Cut, CutKey, cut, prefixes
+from assay.versus.judges.judge import rubric_files, rubric_named
+from assay.versus.records import Completion, Judgment, Side, text_hash
+from assay.versus.writers.drafts import SingleShot
+
+
+@dataclass(frozen=True)
+class PairedText:
+    """A continuation or an original, as one side of a pair."""
+
+    side: Side
+    text: str
+
+    @property
+    def held_out(self) -> bool:
+        return self.side.replicate == 0
+
+    @classmethod
+    def original(cls, essay: Cut) -> "PairedText":
+        return cls(Side(essay.baseline, 0, text_hash(essay.held_out)), essay.held_out)
+
+
+@dataclass(frozen=True)
+class Pair:
+    cut: Cut
+    a: PairedText
+    b: PairedText
+    """The held-out text, if either is."""
+
+    @property
+    def key(self) -> tuple[CutKey, frozenset[Side]]:
+        return self.cut.key, frozenset([self.a.side, self.b.side])
+
+    @property
+    def sources(self) -> tuple[str, str]:
+        return self.a.side.source_id, self.b.side.source_id
+
+    @property
+    def as_judged(self) -> list[PairedText]:
+        """Sorted by content, so that not even the order of a judge's two calls follows from who wrote what."""
+        return sorted([self.a, self.b], key=lambda one: (one.side.text_hash, one.side))
+
+
+class _Work(NamedTuple):
+    """What one named configuration made of one input."""
+
+    name: str
+    settings_hash: str
+    item: Hashable
+    result: Hashable
+
+
+class CurrentResults:
+    def __init__(self, lab: Lab, *, include_stale: bool = False) -> None:
+        """`include_stale` admits excluded and dropped essays."""
+        self._lab = lab
+        self.essays = [essay for essay in essays.all_essays(lab) if include_stale or essay.state == "active"]
+        made = (cut(essay, label, prefix) for essay in self.essays for label, prefix in prefixes(lab.project).items())
+        self.cuts = {one.key: one for one in made if one}
+        with lab.database.read() as connection:
+            self.all_completions = records.completions(connection)
+            self.all_judgments = records.judgments(connection)
+
+        self.contestant_of = contestant_names(self.all_completions)
+        self.judge_of = _oldest_names(
+            _Work(
+                j.judge, j.config.settings_hash, (j.cut_key, j.rubric_hash, j.first, j.second), (j.trace_hash, j.label)
+            )
+            for j in self.all_judgments
+        )
+        # A rubric whose file is gone stands as it was last used.
+        self.rubric_hashes = {judgment.dimension: judgment.rubric_hash for judgment in self.all_judgments}
+        for dimension in self.rubric_hashes.keys() & rubric_files(lab.project).keys():
+            self.rubric_hashes[dimension] = rubric_named(lab.project, dimension).hash
+
+        self.completions = self._current_completions()
+        self._texts = self._paired_texts()
+        self.verdicts = self._current_verdicts()
+
+    def pairs(self, cuts: Iterable[Cut] | None = None) -> Iterator[Pair]:
+        for essay in self.cuts.values() if cuts is None else cuts:
+            yield from pair_off(essay, self._texts.get(essay.key, []))
+
+    @cached_property
+    def names(self) -> dict[str, str]:
+        """What fan-outs and iterates called source ids. A name that was used again means its newest holder."""
+        newest = {(source in self.judge_of, name): source for source, name, _ in self._variants}
+        return {source: name for (_, name), source in newest.items()}
+
+    @property
+    def baselines(self) -> list[str]:
+        """Those of fan-outs and iterates, oldest first."""
+        return [source for source, _, is_baseline in self._variants if is_baseline]
+
+    def contestant(self, given: str, also: Iterable[str] = ()) -> str:
+        """The contestant that an id, a prefix of one, a model's alias or a variant's name means."""
+        known = {name: source for source, name, _ in self._variants if source in self.contestant_of}
+        known |= self.contestant_of | {name: name for name in also}
+        spelled = given if given in known else self._lab.catalog.without_alias(given)
+        return known[expand_id("contestant", spelled, known)]
+
+    @cached_property
+    def _variants(self) -> list[tuple[str, str, bool]]:
+        oldest = self.contestant_of | self.judge_of
+        with self._lab.database.read() as connection:
+            rows = connection.execute(select(tables.variant_names).order_by(tables.variant_names.c.serial))
+            return [(oldest[row.source_id], row.name, row.is_baseline) for row in rows if row.source_id in oldest]
+
+    def _renamed(self, side: Side) -> Side:
+        return replace(side, source_id=self.contestant_of.get(side.source_id, side.source_id))
+
+    def _current_completions(self) -> list[Completion]:
+        slots: dict[tuple[CutKey, str, int], list[Completion]] = defaultdict(list)
+        for completion in self.all_completions:
+            if completion.cut_key in self.cuts:
+                contestant = self.contestant_of[completion.source_id]
+                slots[completion.cut_key, contestant, completion.replicate].append(completion)
+        # A single call keeps its name when assay.toml changes its model, so one name can have texts of both kinds.
+        contested = {
+            texts[0].config.model for texts in slots.values() if len({t.config.settings_hash for t in texts}) > 1
+        }
+        todays = {_settings_today(self._lab, model) for model in contested if model}
+        return [
+            max(
+                reversed(slots[slot]),
+                key=lambda text: (text.outcome is Outcome.COMPLETE, text.config.settings_hash in todays),
+            )
+            for slot in sorted(slots)
+        ]
+
+    def _paired_texts(self) -> dict[CutKey, list[list[PairedText]]]:
+        """For each cut, each contestant's replicates, with the held-out text last."""
+        written: dict[CutKey, dict[str, list[PairedText]]] = defaultdict(lambda: defaultdict(list))
+        for completion in self.completions:
+            if completion.outcome is Outcome.COMPLETE:
+                side = Side(self.contestant_of[completion.source_id], completion.replicate, completion.text_hash)
+                written[completion.cut_key][side.source_id].append(PairedText(side, completion.text))
+        return {key: [*written[key].values(), [PairedText.original(essay)]] for key, essay in self.cuts.items()}
+
+    def _current_verdicts(self) -> dict[tuple[str, str], dict[Pair, list[Judgment]]]:
+        """For each judge and dimension, the two orders of each pair that it has seen."""
+        pairs = {pair.key: pair for pair in self.pairs()}
+        verdicts: dict[tuple[str, str], dict[Pair, list[Judgment]]] = defaultdict(dict)
+        for stored in self.all_judgments:
+            judgment = replace(stored, first=self._renamed(stored.first), second=self._renamed(stored.second))
+            pair = pairs.get((judgment.cut_key, frozenset([judgment.first, judgment.second])))
+            if pair and judgment.rubric_hash == self.rubric_hashes[judgment.dimension]:
+                seen = verdicts[self.judge_of[judgment.judge], judgment.dimension]
+                seen[pair] = [*(j for j in seen.get(pair, ()) if j.run_id == judgment.run_id), judgment]
+        return dict(verdicts)
+
+
+def contestant_names(texts: Iterable[Completion]) -> dict[str, str]:
+    """For each source id, the oldest one that is the same contestant."""
+    return _oldest_names(
+        _Work(
+            text.source_id, text.config.settings_hash, (text.cut_key, text.replicate), (text.trace_hash, text.text_hash)
+        )
+        for text in texts
+    )
+
+
+def _oldest_names(works: Iterable[_Work]) -> dict[str, str]:
+    """For each name, the oldest name that is the same thing. Give the works oldest first.
+
+    A change to the code gives a new hash even if it changes nothing that matters. So two names count as one when
+    they have the same settings, have done some of the same work, and had the same result wherever they did.
+    """
+    results: dict[str, dict[Hashable, set[Hashable]]] = defaultdict(lambda: defaultdict(set))
+    settings = {}
+    for work in works:
+        results[work.name][work.item].add(work.result)
+        settings[work.name] = work.settings_hash
+
+    oldest: dict[str, str] = {}
+    groups: dict[str, dict[Hashable, set[Hashable]]] = {}
+    for name, own in results.items():
+        same = (other for other, theirs in groups.items() if settings[other] == settings[name] and _agree(own, theirs))
+        oldest[name] = next(same, name)
+        groups[oldest[name]] = {**own, **groups.get(oldest[name], {})}
+    return oldest
+
+
+def _agree(own: dict[Hashable, set[Hashable]], theirs: dict[Hashable, set[Hashable]]) -> bool:
+    shared = own.keys() & theirs.keys()
+    return bool(shared) and all(own[item] & theirs[item] for item in shared)  # A retried item has several results.
+
+
+def _settings_today(lab: Lab, model: str) -> str | None:
+    try:
+        return lab.identify(SingleShot(model=Model(model))).settings_hash
+    except AssayError:
+        return None
+
+
+def pair_off(essay: Cut, contestants: list[list[PairedText]]) -> Iterator[Pair]:
+    """Each two contestants. Replicates meet by number, and one whose number is missing meets another."""
+    for ours, theirs in combinations(contestants, 2):
+        numbers = sorted({text.side.replicate for text in ours + theirs} - {0})
+        yield from dict.fromkeys(Pair(essay, _numbered(ours, n), _numbered(theirs, n)) for n in numbers)
+
+
+def meetings(pairs: Iterable[Pair]) -> list[list[Pair]]:
+    """The pairs of each two contestants under each prefix label."""
+    grouped: dict[tuple[str, str, str], list[Pair]] = defaultdict(list)
+    for pair in pairs:
+        grouped[pair.cut.label, *pair.sources].append(pair)
+    return [grouped[key] for key in sorted(grouped)]
+
+
+def _numbered(replicates: list[PairedText], number: int) -> PairedText:
+    return next((text for text in replicates if text.side.replicate == number), replicates[0])

@@ -1,0 +1,203 @@
+"""The versus report as a page, with all that a reader must know before believing its figures."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import TypeVar
+
+from assay.files.charts import Chart, Point
+from assay.money import dollars
+from assay.text import counted
+from assay.versus.essays import HUMAN
+from assay.versus.evidence import Matchup, MeanOverEssays, Scope
+from assay.versus.reports import BaselineComparison, Rating, Report
+from assay.views.formats import number, share_range
+from assay.views.output import percent
+from assay.views.page import Page, Section
+
+S = TypeVar("S", bound=Scope)
+
+STALE = "Some results are stale, and were left out. See `assay versus status`."
+_FEW_ESSAYS = 10
+_MOST_ESSAYS = 1000
+_BASES = {"original": "against the original", "head_to_head": "head to head"}
+
+
+def report_page(report: Report, *, stale: bool = False) -> Page:
+    """`stale` is whether some results refer to old essay text or an old rubric."""
+    sections = [Section("", warnings=[STALE])] * stale
+    if report.contestants:
+        sections += [section for section in _Sections(report) if section.rows or section.warnings]
+    else:
+        sections.append(Section("Nothing to report", notes=["`assay versus complete --model M` writes continuations."]))
+    return Page(f"Blind comparison on {counted(report.n_essays, 'essay')}", sections)
+
+
+def winner_of(matchup: Matchup, report: Report) -> str:
+    """An asterisk marks a winner by the interval that the sequential test has not confirmed."""
+    if winner := matchup.sequential_winner or matchup.winner:
+        return report.name_of(winner) + "*" * (not matchup.sequential_winner)
+    return "not settled" if matchup.n_judged else "–"
+
+
+class _Sections:
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._name = report.name_of
+        self._many_labels = len({one.prefix_label for one in report.contestants}) > 1
+
+    def __iter__(self) -> Iterator[Section]:
+        report = self._report
+        for kind, matchups in (("Against the original", report.vs_human), ("Head to head", report.head_to_head)):
+            yield from (self._matchups(f"{kind}: {scope}", rows) for scope, rows in self._by_scope(matchups))
+        # With two on the scale, a rating would only repeat the win rate.
+        yield from (self._ratings(scope, rows) for scope, rows in self._by_scope(report.ratings) if len(rows) > 2)
+        yield from (self._comparisons(scope, rows) for scope, rows in self._by_scope(report.vs_baseline))
+        yield from (self._contestants(), self._judges(), self._agreement())
+        yield Section("Notes", warnings=[*_about_contestants(report), *_about_judging(report)])
+
+    def _question(self, scope: Scope) -> str:
+        return scope.dimension + f", prefix {scope.prefix_label}" * self._many_labels
+
+    def _by_scope(self, rows: Sequence[S]) -> Iterator[tuple[str, list[S]]]:
+        for (question, judge), group in groupby(rows, lambda row: (self._question(row), row.judge)):
+            yield f"{question}, judged by {self._name(judge)}", list(group)
+
+    def _matchups(self, title: str, matchups: list[Matchup]) -> Section:
+        header = ["contestant", "against", ">win rate", ">95% interval", "judged", ">essays", ">orders agree", "winner"]
+        rows, warnings, points = [], [], []
+        for one in sorted(matchups, key=lambda one: (one.win_rate is None, -(one.win_rate or 0))):
+            name, opponent = self._name(one.source_id), self._name(one.opponent)
+            evidence = [f"{one.n_judged} of {one.n_pairs}", one.n_essays, percent(one.order_consistency)]
+            rows.append(
+                [name, opponent, percent(one.win_rate), share_range(one.ci), *evidence, winner_of(one, self._report)]
+            )
+            if one.win_rate is not None:
+                points.append(Point(f"{name} vs {opponent}", one.win_rate, one.ci))
+            if 0 < one.n_shared < one.n_judged:
+                shared = counted(one.n_shared, "pair")
+                warnings.append(f"{name}: {percent(one.shared_win_rate)} on the {shared} that all judges share.")
+            elif one.n_shared < one.n_judged:
+                warnings.append(f"{name}: no pair was seen by every judge, so their rates do not compare.")
+        if any(one.winner and not one.sequential_winner for one in matchups):
+            warnings.append("* Only if the number of essays was fixed beforehand. The sequential test is still open.")
+        charts = [Chart("win rate", points, 0.5, is_share=True)] if points else []
+        return Section(title, header, rows, warnings=warnings, charts=charts)
+
+    def _ratings(self, scope: str, ratings: list[Rating]) -> Section:
+        header = ["contestant", "against", "log odds of winning", "at equal length", ">essays", ">cost each"]
+        rows = []
+        for one in (one for one in ratings if one.source_id != one.anchor):
+            odds = [_log_odds(one.rating, one.ci), _log_odds(one.length_controlled, one.length_controlled_ci)]
+            cost = "–" if one.cost_per_text_usd is None else dollars(one.cost_per_text_usd)
+            best = "yes" if one.on_pareto_front else ""
+            rows.append([self._name(one.source_id), self._name(one.anchor), *odds, one.n_essays, cost, best])
+        scales = [list(group) for _, group in groupby(ratings, lambda one: one.anchor)]
+        apart = ["No chain of pairs connects these groups, so ratings against different names do not compare."]
+        charts = [chart for scale in scales for chart in self._charts(scale)]
+        header.append("best for its cost")
+        return Section(f"Ratings: {scope}", header, rows, warnings=apart * (len(scales) > 1), charts=charts)
+
+    def _charts(self, scale: list[Rating]) -> Iterator[Chart]:
+        axis = f"log odds of beating {self._name(scale[0].anchor)}"
+        points = [Point(self._name(one.source_id), one.rating, one.ci) for one in scale]
+        yield Chart(axis, points, 0)
+        priced = [
+            replace(point, cost=float(one.cost_per_text_usd), highlighted=bool(one.on_pareto_front))
+            for one, point in zip(scale, points, strict=True)
+            if one.cost_per_text_usd is not None
+        ]
+        if len({point.cost for point in priced}) > 1:
+            yield Chart(axis, priced, 0, against_cost=True)
+
+    def _comparisons(self, scope: str, comparisons: list[BaselineComparison]) -> Section:
+        header = ["contestant", "measured", ">difference", ">95% interval", ">essays", "verdict"]
+        rows = []
+        for one in comparisons:
+            more = f"about {counted(one.more_essays_needed, 'more essay')}"
+            more = f"over {_MOST_ESSAYS:,} more essays" if one.more_essays_needed > _MOST_ESSAYS else more
+            verdict = f"{self._name(one.winner)} is better" if one.winner else f"not settled; {more}"
+            difference = [percent(one.difference, signed=True), share_range(one.ci, signed=True)]
+            rows.append([self._name(one.source_id), _BASES[one.basis], *difference, one.n_essays, verdict])
+        notes = [f"Intervals are corrected for {len(comparisons)} comparisons."] * (len(comparisons) > 1)
+        return Section(f"Difference from {self._name(comparisons[0].baseline)}: {scope}", header, rows, notes)
+
+    def _contestants(self) -> Section:
+        header = ["contestant", ">complete", "not paired", ">words", ">length error", ">cost each", "settings"]
+        rows = []
+        for one in self._report.contestants:
+            name = _with_id(one.name, one.source_id) + f" ({one.prefix_label})" * self._many_labels
+            left_out = [f"{n} {why}" for why, n in (one.not_paired | {"unwritten": one.n_unwritten}).items() if n]
+            counts = [f"{one.n_complete} of {one.n_texts + one.n_unwritten}", ", ".join(left_out) or "–"]
+            lengths = [number(one.mean_words, ",.0f"), percent(one.length_error, signed=True)]
+            knobs = (
+                f"{k}={value.rpartition('/')[2] if k.endswith('_path') else value}" for k, value in one.knobs.items()
+            )
+            rows.append([name, *counts, *lengths, dollars(one.cost_per_text_usd), " ".join(knobs)])
+        return Section(f"Contestants, on {counted(self._report.n_essays, 'essay')}", header, rows)
+
+    def _judges(self) -> Section:
+        header = ["judge", "dimension", ">no verdict", "chose first", "chose longer", "favours own family"]
+        rows = []
+        for one in self._report.judges:
+            about = [_with_id(one.name, one.judge), self._question(one), f"{one.n_no_verdict} of {one.n_judgments}"]
+            biases = [_mean(one.chose_first), _mean(one.chose_longer), _mean(one.own_family_excess, signed=True)]
+            rows.append([*about, *biases, dollars(one.cost_per_pair_usd)])
+        return Section("Judges", [*header, ">cost a pair"], rows)
+
+    def _agreement(self) -> Section:
+        header = ["judge", "with", "dimension", ">pairs", "same winner", ">kappa"]
+        rows = []
+        for one in self._report.agreement:
+            about = [self._name(one.judge), self._name(one.other_judge), self._question(one)]
+            rows.append([*about, one.n_pairs, _mean(one.agreement), number(one.kappa)])
+        return Section("Agreement between judges", header, rows)
+
+
+def _with_id(name: str | None, source_id: str) -> str:
+    return f"{name} = {source_id}" if name else source_id
+
+
+def _log_odds(value: float, interval: tuple[float, float] | None) -> str:
+    return f"{value:+.2f}" + (f" ({interval[0]:+.2f} to {interval[1]:+.2f})" if interval else "")
+
+
+def _mean(found: MeanOverEssays | None, *, signed: bool = False) -> str:
+    return f"{percent(found.value, signed=signed)} ({share_range(found.ci, signed=signed)})" if found else "–"
+
+
+def _about_contestants(report: Report) -> Iterator[str]:
+    if any(one.name for one in report.contestants):
+        yield "A fan-out or an iterate named contestants after its variants. Their table gives each one's source id."
+    for one in report.contestants:
+        name = report.name_of(one.source_id)
+        if one.also_known_as:
+            yield f"{name} includes {', '.join(one.also_known_as)}: other code, same settings and exchanges."
+        if one.branch_of_exchange:
+            yield f"{name} is a branch: exchange {one.branch_of_exchange[:8]}, forked for {one.branch_model}."
+        if one.n_flawed:
+            yield f"{name} went on after a bad reply in {counted(one.n_flawed, 'run')}."
+        if one.mixed_settings:
+            yield f"{name} mixes texts from different model settings. Run `complete` on every essay."
+
+
+def _about_judging(report: Report) -> Iterator[str]:
+    if not report.judges:
+        yield "Nothing is judged yet. Run `assay versus judge --model M`."
+        return
+    if originals := sorted({one.opponent for one in report.vs_human} - {HUMAN}):
+        yield f"Originals shown as {' or '.join(originals)} are not human: their front matter names them so."
+    if related := sorted(
+        {report.name_of(one.judge) for one in report.vs_human + report.head_to_head if one.same_family}
+    ):
+        yield f"{', '.join(related)} judged its own family of models, which judges tend to favour."
+    if any(one.reads_logprobs for one in report.judges):
+        yield "Log-probability verdicts cancel position bias across the two orders; 'orders agree' is before that."
+    if any(one.model == "local" for one in report.judges):
+        yield "So small a model as `local` shows the method, not a finding."
+    if any(one.winner for one in report.vs_human + report.head_to_head):
+        yield "Winners of single matchups are not corrected for how many matchups there are."
+    if any(0 < one.n_judged < one.n_pairs for one in report.vs_human + report.head_to_head):
+        yield "Some pairs are not judged. If judging stopped once a result appeared, its intervals overstate it."
+    if report.n_essays < _FEW_ESSAYS:
+        yield "A winner is named when the whole interval is on one side of 50%, which takes at least 6 essays."
