@@ -14,7 +14,7 @@ from cast import REAL_FIX, Cast, editing, write_essays
 from assay import Lab, versus
 from assay.iterate import Iterate, PunchList, iterate_job, punch_list
 from assay.iterate.experiments import Measure, Sweep
-from assay.stats.intervals import clustered_share
+from assay.stats.estimates import estimate
 from assay.versus.iterate.runs import WRITERS
 
 USELESS = [
@@ -46,7 +46,7 @@ def any_sweep_confirms(chance: random.Random, candidates: int, essays: int) -> b
 
 
 def report(what: str, outcomes: list[bool]) -> float:
-    share = clustered_share([outcome] for outcome in outcomes)
+    share = estimate([outcome] for outcome in outcomes)
     print(f"{sum(outcomes):3} of {len(outcomes)} ({share.low:.1%} to {share.high:.1%})  {what}", flush=True)
     return share.value
 

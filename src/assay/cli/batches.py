@@ -17,9 +17,8 @@ from assay.cli.options import Common, Spending, is_interactive
 from assay.engine.lab import Executor, Lab, Session
 from assay.engine.planning.estimates import Estimate
 from assay.engine.planning.plans import BatchResult
-from assay.engine.stages import Stage
 from assay.errors import AssayError, CostGuardError
-from assay.evals.batches import Batch, Stages, Work, agreed_cap
+from assay.evals.batches import Batch, Stage, Stages, Work, agreed_cap
 from assay.llm.models import Target
 from assay.money import dollars
 from assay.text import counted

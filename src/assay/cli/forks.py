@@ -119,7 +119,7 @@ def continue_from(
 ) -> int:
     """Run on to the end from a fork's reply, as a new run. Only steps whose requests change are paid for."""
     from assay.cli.batches import spend
-    from assay.engine.stages import Stage
+    from assay.evals.batches import Stage
     from assay.files import read_text
     from assay.forks import branch_job, reply_by_hand
     from assay.forks.branches import rehearse

@@ -82,7 +82,7 @@ def resume(
     """Carry a run on from where it stopped. What it has paid for is not paid for again."""
     from assay.cli.batches import spend
     from assay.cli.iterate import run_iterate
-    from assay.engine.stages import Stage
+    from assay.evals.batches import Stage
     from assay.iterate.loop import Loop
 
     lab = common.open_lab()

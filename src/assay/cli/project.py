@@ -56,7 +56,7 @@ _CAP_FOR_EACH_MODEL = 0.5
 def live_check(common: Common, spending: Spending, models: Models) -> int:
     """Send seven small requests to a real model, for a few cents, and report what works."""
     from assay.cli.batches import spend
-    from assay.engine.stages import Stage
+    from assay.evals.batches import Stage
     from assay.llm.models import Model
     from assay.money import total
     from assay.project.live import check_job, results_of, worst_request

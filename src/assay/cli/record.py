@@ -16,7 +16,7 @@ def record(
 ) -> int:
     """Run any program that honours the usual base-URL variables, and make its model calls a traced run."""
     from assay.cli.batches import spend
-    from assay.engine.stages import Stage
+    from assay.evals.batches import Stage
     from assay.gateway.recording import Record
     from assay.llm.models import Model
     from assay.validation import explained

@@ -298,7 +298,7 @@ def _show(common: Common, document: object, *sections: Section) -> None:
 
 def _run(lab: "Lab", common: Common, spending: Spending, job: "Job", **more: Any) -> int:
     from assay.cli.batches import spend
-    from assay.engine.stages import Stage
+    from assay.evals.batches import Stage
     from assay.research.jobs import JobProgress
 
     before = JobProgress(lab, job)

@@ -374,8 +374,7 @@ def calibrate(
 
 
 def _all(noun: str, jobs: "list[Job]") -> "Work":
-    from assay.engine.stages import Stage
-    from assay.evals.batches import Stages
+    from assay.evals.batches import Stage, Stages
 
     return Stages([Stage(noun, lambda: jobs)])
 

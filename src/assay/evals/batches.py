@@ -16,7 +16,6 @@ from assay.engine.journal.runs import RunInfo, Status
 from assay.engine.lab import Lab, Session
 from assay.engine.planning.estimates import Estimate
 from assay.engine.planning.plans import BatchResult, Known, Plan, in_batches, make_plan, unfinished
-from assay.engine.stages import Stage, plans_for
 from assay.engine.workflows.jobs import Job
 from assay.errors import CostGuardError
 from assay.llm.models import Target
@@ -93,12 +92,11 @@ class Batch:
     def targets(self) -> list[Target]:
         return [target for outline in self.outlines for target in outline.targets]
 
-    def plan(self, jobs: Iterable[Job], *, already: int = 0) -> Plan:
-        """`already` is how many runs of this kind have used up part of the limit."""
+    def plan(self, jobs: Iterable[Job], *, already: int = 0, by: Callable[[Plan], Estimate] | None = None) -> Plan:
+        """`already` is how many runs of this kind have used up part of the limit. `by` replaces the estimate."""
         limit = None if self.limit is None else self.limit - already
-        return self.priced(make_plan(self.lab, jobs, limit=limit, retry_failed=self.retry_failed, known=self.known))
-
-    def priced(self, plan: Plan) -> Plan:
+        plan = make_plan(self.lab, jobs, limit=limit, retry_failed=self.retry_failed, known=self.known)
+        plan = replace(plan, estimate=by(plan)) if by else plan
         return in_batches(plan) if self.batched else plan
 
     async def execute(self, session: Session, follow: Follow = lambda *_, **__: nullcontext()) -> None:
@@ -133,6 +131,16 @@ class Batch:
         return sum(len(result.runs) + len(result.done_elsewhere) for result in self.results())
 
 
+@dataclass(frozen=True)
+class Stage:
+    noun: str
+    jobs: Callable[[], list[Job]]
+    expected: Callable[[Plan], list[Job]] | None = None
+    """For a stage whose jobs depend on the one before: placeholders to estimate by, given that one's plan."""
+    estimate: Callable[[Plan], Estimate] | None = None
+    """For a stage with better evidence than the journal's."""
+
+
 class Stages:
     """Lists of jobs that follow one another."""
 
@@ -141,8 +149,8 @@ class Stages:
         self._plans: list[Plan] = []
 
     def outline(self, batch: Batch) -> Iterator[Outline]:
-        plans = plans_for(batch.lab, self._stages, limit=batch.limit, retry_failed=batch.retry_failed)
-        for stage, plan in zip(self._stages, map(batch.priced, plans), strict=True):
+        for stage in self._stages:
+            plan = batch.plan(stage.expected(self._plans[-1]) if stage.expected else stage.jobs(), by=stage.estimate)
             self._plans.append(plan)
             yield Outline(stage.noun, provisional=bool(stage.expected), itemised=not stage.expected).add(plan)
 

@@ -1,13 +1,10 @@
 """Buying rows in a seeded random order, and no more for a candidate once its comparison is decided."""
 
-from collections.abc import Callable
-from collections.abc import Iterable
-from collections.abc import Iterator
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
+
 from assay.hashing import digest
 from assay.stats.comparisons import RunningComparison
-from collections.abc import Hashable
 
 T = TypeVar("T")
 C = TypeVar("C", bound=Hashable)

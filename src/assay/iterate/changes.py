@@ -1,20 +1,18 @@
 """A proposed change to a workflow, and the configurations that an iterate compares."""
 
 import re
-from typing import Any
-from typing import Self
-from pydantic import BaseModel
-from pydantic import Field
+from typing import Any, Self
+
+from pydantic import BaseModel, Field
+
 from assay.engine.lab import Lab
 from assay.engine.workflows.configs import Config
 from assay.engine.workflows.registry import load_workflow
-from assay.engine.workflows.workflow import Workflow
-from assay.engine.workflows.workflow import restored
+from assay.engine.workflows.workflow import Workflow, restored
 from assay.errors import UsageError
 from assay.evals.candidates import Candidate
 from assay.llm.messages import Json
 from assay.text import words
-from assay.versus.judgments import rubrics_for
 
 NEARLY_THE_SAME = 0.8
 

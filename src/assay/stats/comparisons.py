@@ -5,20 +5,21 @@ of the scores themselves.
 """
 
 import math
-from collections.abc import Iterable
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Literal
-from assay.stats.estimates import ANYTIME_REACH
-from assay.stats.estimates import FEWEST_UNBOUNDED_ANYTIME
-from assay.stats.estimates import UNIT
-from assay.stats.estimates import Bounds
-from assay.stats.estimates import Estimate
-from assay.stats.estimates import check_within
-from assay.stats.estimates import estimate
-from assay.stats.sequential import SequentialTest
-from assay.stats.sequential import last_where
+
+from assay.stats.estimates import (
+    ANYTIME_REACH,
+    FEWEST_UNBOUNDED_ANYTIME,
+    UNIT,
+    Bounds,
+    Estimate,
+    check_within,
+    estimate,
+)
+from assay.stats.sequential import SequentialTest, last_where
 
 Verdict = Literal["better", "worse", "undecided"]
 

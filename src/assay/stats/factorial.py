@@ -6,17 +6,15 @@ factors held equal. Each setting of those remaining factors is a stratum.
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from statistics import fmean
+from statistics import fmean, variance
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
-
-from assay.stats.means import pooled_deviation
 
 Array = NDArray[np.float64]
 Levels = tuple[str, ...]
@@ -105,6 +103,13 @@ class Term:
         if self.paired or not parts.any():
             return max(1.0, float(self.sizes.min() - 1))
         return float(parts.sum() ** 2 / (parts**2 / np.maximum(self.sizes - 1, 1)).sum())
+
+
+def pooled_deviation(groups: Iterable[Collection[float]]) -> float | None:
+    """The standard deviation within groups. None if no group has two values."""
+    spreads = [(len(group) - 1, variance(group)) for group in groups if len(group) > 1]
+    freedom = sum(weight for weight, _ in spreads)
+    return math.sqrt(sum(weight * spread for weight, spread in spreads) / freedom) if spreads else None
 
 
 def term_of(samples: Samples, factors: Sequence[int], *, paired: bool = False) -> Term | None:

@@ -18,12 +18,11 @@ from typing import NamedTuple
 
 from assay import limits
 from assay.engine.planning.estimates import Estimate
-from assay.engine.stages import Stage
 from assay.engine.workflows.configs import Config
 from assay.engine.workflows.jobs import Job
 from assay.errors import UsageError, unknown_name
 from assay.evals import definitions
-from assay.evals.batches import Batch, Stages
+from assay.evals.batches import Batch, Stage, Stages
 from assay.evals.candidates import Candidate, Outputs
 from assay.evals.data.fields import as_text
 from assay.evals.definitions import CandidateEntry

@@ -17,7 +17,7 @@ from assay.validation import explained
 if TYPE_CHECKING:  # Reading a study of katas loads no engine.
     from assay.engine.lab import Lab
     from assay.engine.planning.estimates import Estimate
-    from assay.engine.stages import Stage
+    from assay.evals.batches import Stage
     from assay.llm.models import Model
 
 UNFINISHED = "unfinished"

@@ -6,10 +6,9 @@ from itertools import product
 
 from assay.engine.lab import Lab, Session
 from assay.engine.planning.plans import Plan, source_id_of
-from assay.engine.stages import Stage
 from assay.engine.workflows.jobs import Job
 from assay.errors import UsageError
-from assay.evals.batches import Batch, Follow, Outline, Stages
+from assay.evals.batches import Batch, Follow, Outline, Stage, Stages
 from assay.evals.early_stopping import in_random_order, until_settled
 from assay.stats.comparisons import RunningComparison
 from assay.versus.completions import jobs_on

@@ -162,7 +162,7 @@ class GoldPairs:
         named = {judge_name(lab.identify(judge)): judge for judge in judges}
         [rubric] = rubrics_for(lab, judges, [dimension])
         self._wave = Wave(gold_samples(file, rubric), [Candidate(name, judge) for name, judge in named.items()])
-        self._eval = judge_eval(lab, *self._wave)
+        self._eval = judge_eval(lab, self._wave.samples, self._wave.candidates)
 
     @property
     def jobs(self) -> list[Job]:
@@ -171,7 +171,7 @@ class GoldPairs:
     @property
     def items(self) -> list[tuple[Job, str | None, Choice]]:
         """Each job, with its pair's group and gold label."""
-        cells = zip(self.jobs, product(*self._wave), strict=True)
+        cells = zip(self.jobs, product(self._wave.samples, self._wave.candidates), strict=True)
         return [(job, sample.row["group"], sample.target) for job, (sample, _) in cells]
 
     def calibration(self) -> Calibration:

@@ -3,39 +3,28 @@
 Their jobs are the very ones that `versus complete`, `judge` and `calibrate` make, so they share their work.
 """
 
-from collections.abc import Iterable
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
+
 from assay.engine.lab import Lab
 from assay.engine.workflows.jobs import Job
 from assay.evals.candidates import Candidate
 from assay.evals.evaluation import Eval
-from assay.evals.judges import HeadToHeadJudge
-from assay.evals.judges import share_won
+from assay.evals.judges import HeadToHeadJudge, share_won
 from assay.evals.judges import Judge as JudgeScorer
 from assay.evals.samples import Sample
-from assay.evals.scorers import Question
-from assay.evals.scorers import Scorer
-from assay.evals.scores import Result
-from assay.evals.scores import Score
-from assay.evals.scores import State
+from assay.evals.scorers import Question, Scorer
+from assay.evals.scores import Result, Score, State
 from assay.hashing import digest
 from assay.versus import records
-from assay.versus.judges.judge import Judge
-from assay.versus.judges.judge import both_orders
-from assay.versus.judges.judge import choices
-from assay.versus.records import Side
-from assay.versus.records import text_hash
 from assay.versus.completions import COMPLETION
-from assay.versus.current import Pair
-from assay.versus.current import PairedText
-from assay.versus.current import contestant_names
+from assay.versus.current import Pair, PairedText, contestant_names
 from assay.versus.essays import Cut
-from assay.versus.judges.judge import Rubric
-from assay.versus.judgments import blind
-from assay.versus.judgments import judgment_job
+from assay.versus.judges.judge import Judge, Rubric, both_orders, choices
+from assay.versus.judgments import blind, judgment_job
+from assay.versus.records import Side, text_hash
 from assay.versus.workspaces import WorkspaceSnapshot
 
 

@@ -19,11 +19,11 @@ from assay.study.source import StudyContext
 from assay.study.usage import USAGE
 from assay.text import count_words
 from assay.versus import records, workflows
-from assay.versus.completing import COMPLETION, chosen_cuts, subject_of
+from assay.versus.completions import COMPLETION
+from assay.versus.essays import Cut, chosen_cuts
 from assay.versus.evals import AgainstOriginal, judge_eval, pair_samples, writer_eval
 from assay.versus.judges.judge import both_orders, choices
-from assay.versus.judging import as_judgment, chosen_pairs, rubrics_for
-from assay.versus.openings import Cut
+from assay.versus.judgments import chosen_pairs, judgment_job, rubrics_for
 
 
 class _Computed(Scorer):
@@ -122,7 +122,7 @@ class JudgeRuns(_EssayRuns):
         ]
         evaluation = judge_eval(lab, samples, [Candidate(cell.label, judge)], scorers)
         evaluation.samples = [replace(sample, group=sample.context[0].cut.essay_id) for sample in samples]
-        evaluation.prepare = lambda job, sample: as_judgment(job, *sample.context)
+        evaluation.prepare = lambda job, sample: judgment_job(sample.context[0], judge, sample.context[1])
         return evaluation
 
     def text_of(self, result: Result) -> str:
@@ -130,7 +130,7 @@ class JudgeRuns(_EssayRuns):
 
 
 def _as_completion(job: Job, sample: Sample) -> Job:
-    return replace(job, task=COMPLETION, subject=subject_of(sample.context), origin={})
+    return replace(job, task=COMPLETION, subject=sample.context.subject, origin={})
 
 
 def _own_choices(result: Result) -> list[int]:

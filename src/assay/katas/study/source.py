@@ -23,7 +23,7 @@ from assay.study.source import MissingRuns, PipelineFault, RunRow, RunSource, St
 
 if TYPE_CHECKING:
     from assay.engine.planning.estimates import Estimate
-    from assay.engine.stages import Stage
+    from assay.evals.batches import Stage
 
 # What a similar run shares, best first. Another model's price says nothing.
 _SIMILAR_IN_COST = (("kata", "workflow", "model"), ("kata", "model"), ("model",))
@@ -85,7 +85,7 @@ class KataRuns(RunSource):
         return self._estimate([self._expected_usd[cell] for cell in to_buy.elements()])
 
     def stages(self) -> list["Stage"]:
-        from assay.engine.stages import Stage
+        from assay.evals.batches import Stage
         from assay.katas.study.jobs import WantedRun, jobs_for
 
         wanted = [

@@ -7,7 +7,7 @@ from itertools import takewhile
 from math import isclose
 
 from assay.files.markdown import escaped, markdown_table
-from assay.stats.means import pooled_deviation
+from assay.stats.factorial import pooled_deviation
 from assay.study.design import Cell
 from assay.study.figures import CellFigure, named, with_spread
 from assay.study.outcomes import CORRECTNESS_GATE, Measure

@@ -30,9 +30,7 @@ from assay.iterate.investigator import InvestigatorInput
 from assay.iterate.loop import Adapter, Findings
 from assay.iterate.punch_lists import PunchList
 from assay.iterate.traces import TracedRun
-from assay.versus.records import remember_variants
-from assay.versus.completing import chosen_cuts
-from assay.versus.dimensions import Rubric, rubric_named
+from assay.versus.essays import chosen_cuts
 from assay.versus.evals import AgainstOriginal, HeadToHead, judge_eval, pair_samples, writer_eval
 from assay.versus.iterate.adoption import variant_entry
 from assay.versus.iterate.investigator import Investigator, ideas_in
@@ -48,9 +46,10 @@ from assay.versus.iterate.runs import (
     stage_of,
 )
 from assay.versus.iterate.trials import TrialJudge, plan_trial, remedy
-from assay.versus.judges.judge import BlindPair, Judge, choices
-from assay.versus.judging import rubrics_for
-from assay.versus.writers.single_shot import SingleShot
+from assay.versus.judges.judge import BlindPair, Judge, Rubric, choices, rubric_named
+from assay.versus.judgments import rubrics_for
+from assay.versus.records import remember_variants
+from assay.versus.writers.drafts import SingleShot
 
 
 class GoldItem(BaseModel):

@@ -15,7 +15,7 @@ from assay.research.matching import quotes
 from assay.text import count_words, counted, words
 from assay.versus.iterate.runs import CLOSER, at_stage, opening_of, pair_of
 from assay.versus.judges.judge import both_orders
-from assay.versus.writers.continuation import TAG
+from assay.versus.writers.stages import TAG
 
 _KINDS = {
     "source_speculation": Kind(

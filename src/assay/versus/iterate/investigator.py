@@ -24,7 +24,6 @@ from assay.money import dollars
 from assay.research.matching import quotes
 from assay.text import words
 from assay.versus import essays, records
-from assay.versus.blindness import leak
 from assay.versus.essays import HUMAN
 from assay.versus.iterate.runs import (
     CLOSER,
@@ -35,6 +34,7 @@ from assay.versus.iterate.runs import (
     stage_of,
     workflow_of,
 )
+from assay.versus.judgments import leak
 
 _MOST_FLAGS = 12
 _LONGEST_PREVIEW = 400

@@ -15,8 +15,8 @@ from assay.errors import UsageError
 from assay.iterate.traces import Role, TracedRun
 from assay.llm.messages import Json
 from assay.versus import essays
+from assay.versus.essays import Opening
 from assay.versus.judges.judge import BlindPair, Choice
-from assay.versus.openings import Opening
 
 Scope = Literal["completion", "judge", "both"]
 

@@ -24,11 +24,10 @@ from assay.iterate.ideas import Idea
 from assay.iterate.traces import TracedRun, first_copy
 from assay.llm.messages import Outcome
 from assay.llm.models import Model
-from assay.versus.completing import COMPLETION
-from assay.versus.dimensions import Rubric
+from assay.versus.completions import COMPLETION
 from assay.versus.evals import Accuracy, share_of
 from assay.versus.iterate.runs import at_stage, opening_of, original_in, pair_of, stage_of, workflow_of
-from assay.versus.judges.judge import BlindPair, Judge
+from assay.versus.judges.judge import BlindPair, Judge, Rubric
 from assay.versus.records import text_hash
 
 _SPECIALITIES = ("structure", "citation", "voice", "length")

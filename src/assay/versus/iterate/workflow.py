@@ -25,18 +25,17 @@ from assay.money import ZERO
 from assay.research.workspace import VERSUS_WORKSPACE, Workspace
 from assay.text import counted, words
 from assay.versus import essays, workflows
-from assay.versus.calibrating import gold_samples
-from assay.versus.completing import completion_jobs, cuts_of
-from assay.versus.dimensions import DEFAULT_DIMENSION, rubric_named
+from assay.versus.calibration import gold_samples
+from assay.versus.completions import completion_jobs
+from assay.versus.essays import Cut, cuts_of
 from assay.versus.iterate.adapter import Assignment, EssayAdapter, GoldItem
 from assay.versus.iterate.adoption import variants_file
 from assay.versus.iterate.investigator import Investigator
 from assay.versus.iterate.runs import WRITERS, Scope, newest_runs, opening_of, pair_of, runs_named, workflow_of
 from assay.versus.judges.blind import BlindJudge
-from assay.versus.judges.judge import BlindPair, Judge
-from assay.versus.openings import Cut
-from assay.versus.variants import read_variants, starter_file
-from assay.versus.writers.single_shot import SingleShot
+from assay.versus.judges.judge import DEFAULT_DIMENSION, BlindPair, Judge, rubric_named
+from assay.versus.workflows import read_variants, starter_file
+from assay.versus.writers.drafts import SingleShot
 
 TOO_LONG = "essays_too_long"
 

@@ -1,44 +1,28 @@
 """Runs, their traces, one exchange with its forks, and two runs side by side."""
 
 import json
-from collections.abc import Iterator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Annotated
-from typing import NamedTuple
-from fastapi import APIRouter
-from fastapi import Query
-from fastapi import Request
-from fastapi import Response
+from typing import Annotated, NamedTuple
+
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import RedirectResponse
+
 from assay import forks
 from assay.engine.journal.runs import Status
-from assay.engine.journal.traces import Exchange
-from assay.engine.journal.traces import Trace
-from assay.engine.journal.traces import search
+from assay.engine.journal.traces import Exchange, Trace, search
 from assay.engine.workflows.tags import tagged
-from assay.errors import UsageError
-from assay.errors import unknown_name
+from assay.errors import UsageError, unknown_name
 from assay.forks import Overrides
-from assay.forks.differences import Span
-from assay.forks.differences import align
-from assay.forks.differences import cuts
-from assay.forks.differences import word_diff
-from assay.forks.records import find_fork
-from assay.forks.records import find_original
+from assay.forks.differences import Span, align, cuts, word_diff
+from assay.forks.records import find_fork, find_original
 from assay.forks.requests import cost_of_one_sample
 from assay.iterate.detectors import diagnosis_of
-from assay.views.differences import shared_note
-from assay.views.differences import two_runs
-from assay.views.forks import sample_cost_note
-from assay.views.forks import summary_of
-from assay.views.forks import variant_section
-from assay.views.traces import conversation
-from assay.views.traces import run_summary
-from assay.views.traces import step_notes
-from assay.web.rendering import OpenLab
-from assay.web.rendering import render
 from assay.versus.writers.stages import TAG
+from assay.views.differences import shared_note, two_runs
+from assay.views.forks import sample_cost_note, summary_of, variant_section
+from assay.views.traces import conversation, run_summary, step_notes
+from assay.web.rendering import OpenLab, render
 
 router = APIRouter()
 
