@@ -27,11 +27,20 @@ class Command:
     """A command that was started in the background. Its folder holds its JSON document and its log."""
 
     folder: Path
+    process: "subprocess.Popen[bytes] | None" = None
+    """Only for whoever started it."""
 
     @classmethod
-    def start(cls, project: Project, arguments: Sequence[str], environment: dict[str, str] | None = None) -> Self:
+    def start(
+        cls,
+        project: Project,
+        arguments: Sequence[str],
+        environment: dict[str, str] | None = None,
+        *,
+        folder: Path | None = None,
+    ) -> Self:
         """`arguments` must ask for `--json`."""
-        folder = _commands_folder(project) / uuid.uuid4().hex[:12]
+        folder = folder or _commands_folder(project) / uuid.uuid4().hex[:12]
         folder.mkdir(parents=True)
         with (folder / "document.json").open("wb") as document, (folder / "log").open("wb") as log:
             process = subprocess.Popen(
@@ -43,7 +52,7 @@ class Command:
                 start_new_session=True,
             )
         (folder / "process.json").write_text(json.dumps(processes.identity_of(process.pid)))
-        return cls(folder)
+        return cls(folder, process)
 
     @classmethod
     def find(cls, project: Project, command_id: str) -> Self:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from assay.cli.options import Common, Spending, refuse
-from assay.config import Project
 
 if TYPE_CHECKING:
     from assay.cli.study_phases import Phases
@@ -36,6 +35,7 @@ def validate(common: Common, rq: Rq) -> int:
 
 def status(common: Common) -> None:
     """List every study, with its state as its runs and findings show it."""
+    from assay.config import Project
     from assay.study.folders import StudyFolders
     from assay.views.formats import show_page
     from assay.views.study import statuses_page
@@ -74,6 +74,7 @@ def watch(
 
 def stop(common: Common, rq: Rq) -> None:
     """Stop a study's batch. Nothing that is paid for is lost."""
+    from assay.config import Project
     from assay.study.batch import BatchLock
     from assay.study.folders import StudyFolders
     from assay.study.frontmatter import declared_id, read_study

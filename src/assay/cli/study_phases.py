@@ -57,7 +57,7 @@ class Phases:
         yield "validate", self.validate()
         if self._exit_code:
             return
-        if self._lock.running:
+        if self._lock.pid:
             yield "watch", self.watch(follow=waits)
             if not waits:
                 return
@@ -123,7 +123,7 @@ class Phases:
         if spending.dry_run:
             return spend(lab, common, spending, stages).document()
 
-        self._lock.refuse_if_running()
+        self._lock.refuse_if_held()
         batch = Batch(
             lab, Stages(stages), limit=spending.limit, retry_failed=spending.retry_failed, batched=spending.batch
         )
@@ -183,11 +183,11 @@ class Phases:
                 self._output.say(shown, "bold")
             if not (follow and pid):
                 break
-            lock.ends_within(_WATCH_SECONDS)
+            lock.is_free_within(_WATCH_SECONDS)
             self._source = self._source.reopened()
         self._warn(views.input_warnings(results))
         show_page(self._output, views.progress_page(results))
-        progress = {"running": lock.running, "pid": pid, "done": results.progress, "total": target}
+        progress = {"running": bool(pid), "pid": pid, "done": results.progress, "total": target}
         return progress | views.results_document(results, self._source.correctness)
 
     def reanalyze(self, *, force: bool) -> Document:

@@ -303,7 +303,9 @@ class SavedEvalRuns(EvalRuns):
         worst = {}
         for scorer in self._eval.scorers:
             seen = (run.result.scores[scorer.name].value for run in self.runs if scorer.name in run.result.scores)
-            worst[scorer.name] = (max if scorer.lower_is_better else min)([0, *filter(None, seen)])
+            worst[scorer.name] = (max if self.glossary[scorer.name].better == "lower" else min)(
+                [0, *filter(None, seen)]
+            )
         return worst
 
     def _candidate(self, cell: Cell) -> Candidate:

@@ -124,7 +124,7 @@ def status_of(results: StudyResults) -> StudyStatus:
     newer = _runs_newer_than(file, results)
     missing = study.target - results.progress
     conditions: dict[StudyState, object] = {
-        "running": BatchLock(project, study.id).running,
+        "running": BatchLock(project, study.id).pid,
         "closed": study.closed,
         "needs runs": missing,
         "needs findings": newer or not file.parts,
