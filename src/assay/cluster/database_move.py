@@ -21,6 +21,8 @@ from assay.store.database import Database, sqlite_file
 
 @dataclass(frozen=True)
 class Move:
+    """What `assay db move` did."""
+
     source: Path
     target: str
     """Without its password."""

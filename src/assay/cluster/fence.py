@@ -32,6 +32,8 @@ _LIMIT_PAUSES = text("SELECT set_config('idle_in_transaction_session_timeout', :
 
 
 class FencedDatabase(Database):
+    """A worker's database, which refuses every transaction once the worker has been dismissed."""
+
     def __init__(self, url: str, root: Path, owner_id: str) -> None:
         self._own_row = select(tables.owners.c.ended).where(tables.owners.c.id == owner_id).with_for_update(read=True)
         self._reads = asyncio.Semaphore(_READS_AT_ONCE)

@@ -45,7 +45,7 @@ def contents(folder: Path, under: str = "") -> Iterator[Chunk]:
 
 
 def chunks_of(path: Path, name: str, *, follow: bool = False) -> Iterator[Chunk]:
-    """A socket, pipe or device has no chunks."""
+    """Reads one entry of a folder. A socket, pipe or device has no chunks."""
     facts = path.stat(follow_symlinks=follow)
     chunk = Chunk(name, facts.st_mode, facts.st_mtime_ns)
     if stat.S_ISLNK(facts.st_mode):
@@ -75,7 +75,7 @@ def packets(chunks: Iterable[Chunk]) -> Iterator[list[Chunk]]:
 
 
 def unpack(packet: Iterable[Chunk], folder: Path) -> None:
-    """Nothing is written over, or through a link."""
+    """Writes chunks into a folder. Nothing is written over, or through a link."""
     folder = folder.resolve()
     for chunk in packet:
         path = folder / chunk.name
@@ -210,7 +210,7 @@ class Downloads:
             unpack(packet, self._staged(name))
 
     def complete(self, name: str, *, is_update: bool) -> Path | None:
-        """An unrelated folder that had the name is kept. Returns where it now is."""
+        """Puts the folder in its place. If an unrelated one had the name, returns where that was moved."""
         place, kept = self._root / name, None
         with self._or_discard(name):
             staged = self._staged(name)

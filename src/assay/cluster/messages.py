@@ -59,7 +59,7 @@ class Cluster(Protocol):
     async def nodes(self) -> list[Node]: ...
 
     def start(self, node: Node | None, cpus: float) -> WorkerProcess:
-        """On that node, or on any that has the cores free."""
+        """Starts a process on that node, or on any that has the cores free."""
 
     def disconnect(self) -> None: ...
 
@@ -115,7 +115,7 @@ class Codec:
         return error
 
     def name_of(self, path: Path) -> str:
-        """Relative if it is in the project."""
+        """The path as it is sent: relative, if it is in the project."""
         whole = path.absolute()
         inside = next((one for one in (whole, whole.resolve()) if one.is_relative_to(self.root)), None)
         if inside is None:

@@ -59,7 +59,7 @@ class ClusterSession(Session):
             return await super().carry_out(planned, retry_failed)
         cpus = planned.job.cpus
         if cpus and (run := await self._stored(planned)) and (run.settled or run.status is Status.RUNNING):
-            return None  # No worker is started only to add_workflow this.
+            return None  # No worker is started only to learn this.
         for attempt in range(1, _MOST_WORKERS_PER_RUN + 1):
             # The last try is alone, so that a run which kills its workers takes no other down with it.
             is_alone = cpus or attempt == _MOST_WORKERS_PER_RUN

@@ -67,7 +67,7 @@ class WorkerConfig:
         )
 
     def move_into(self, root: Path) -> None:
-        """So that relative paths and imports mean what they did for the command."""
+        """Makes relative paths and imports mean in the copy what they did for the command."""
         (root / self.current_folder).mkdir(parents=True, exist_ok=True)
         os.chdir(root / self.current_folder)
         sys.path[:0] = [str(root / folder) for folder in self.import_folders]
@@ -144,7 +144,7 @@ class Worker:
         unpack(packet, self._root)
 
     def add_source(self, file: str, lines: list[str]) -> None:
-        """The source of code that has no file here, as a workflow's identity is computed from it."""
+        """Keeps the source of code that has no file here, as a workflow's identity is computed from it."""
         linecache.cache[file] = (len(lines), None, lines, file)
 
     def add_workflow(self, workflow: Workflow[Any, Any], config: Config, code: str) -> None:

@@ -15,12 +15,16 @@ _SHORTEST_MATCH_WORDS = 3
 
 @dataclass(frozen=True)
 class Span:
+    """Words that two texts share, or that only one of them has."""
+
     kind: Literal["same", "removed", "added"]
     text: str
 
 
 @dataclass(frozen=True)
 class StepPair:
+    """One step in two runs. A side is None if its run has no such step."""
+
     step: str
     left: Exchange | None
     right: Exchange | None

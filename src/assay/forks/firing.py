@@ -35,6 +35,8 @@ _WRITTEN_BY_ASSAY = {
 
 @dataclass(frozen=True)
 class FiringPlan:
+    """Which samples of a fork are stored already, and which are still to draw."""
+
     original: Original
     rewritten: Rewritten
     stored: list[Fork]
@@ -55,6 +57,8 @@ class FiringPlan:
 
 @dataclass(frozen=True)
 class Firing:
+    """A plan, with the samples that were drawn for it and what they cost."""
+
     plan: FiringPlan
     fresh: list[Fork] = field(default_factory=list)
     spend: Spend = field(default_factory=Spend)
@@ -163,7 +167,7 @@ def _as_fired_before(connection: Connection, exchange_id: str, rewritten: Rewrit
 
 
 def _meaning(wire: Wire, body: Json, hints: Json) -> tuple[object, ...]:
-    """All that equal overrides leave to assay.toml."""
+    """The parts of a request that can differ under equal overrides, because they come from assay.toml."""
     recorded = read_request(wire, body, hints)
     settings = dict(recorded.settings) | ({} if recorded.chose_max_tokens else {"max_tokens": None})
     return body["model"], settings, {name: body[name] for name in body.keys() - _WRITTEN_BY_ASSAY}

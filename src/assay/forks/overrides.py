@@ -132,7 +132,7 @@ class Overrides(Strict):
         return self.model_copy(update={**given(**dict(base)), **given(**dict(self)), "edits": edits})
 
     def changes_to(self, original: Original) -> Self:
-        """Without the values that only restate the original's."""
+        """These overrides without the values that only restate the original's."""
         before = self.restating(original)
         return self.model_copy(update={key: None for key, value in self if equal_text(value, getattr(before, key))})
 

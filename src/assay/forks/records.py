@@ -66,7 +66,7 @@ class Original:
 
     @property
     def model(self) -> str:
-        """Without the settings in its name, since the body has them."""
+        """The model's name without its settings, since the body has those."""
         return Model(self.exchange.model).name
 
     @property
@@ -93,7 +93,7 @@ class Original:
 
 
 def find_original(lab: Lab, exchange_id: str) -> Original:
-    """A run's id will do if the run has only one exchange."""
+    """Finds an exchange by its id, or by that of a run which has only one."""
     with lab.database.read() as connection:
         if len(exchange_id) >= 8 and (fork_ids := starting_with(connection, forks.c.id, exchange_id)):
             forked = connection.execute(select(forks.c.exchange_id).where(forks.c.id == fork_ids[0])).scalar_one()
@@ -177,7 +177,7 @@ def find_fork(connection: Connection, fork_id: str) -> Fork:
 
 
 def add_fork(connection: Connection, call: Call, **columns: Any) -> Fork:
-    """Its id follows from its call's, so two commands that share a call store one fork."""
+    """Stores a fork. Its id follows from its call's, so two commands that share a call store one."""
     fork_id = digest("fork", call.id)
     insert_new(connection, forks, {"id": fork_id, "call_id": call.id, "created_at": now(), **columns})
     return load_forks(connection, forks.c.id == fork_id)[0]

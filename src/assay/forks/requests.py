@@ -56,7 +56,7 @@ class _Settings:
 
 
 def rewrite(lab: Lab, original: Original, overrides: Overrides) -> Rewritten:
-    """Raises, with the reason, if the model cannot honour an override."""
+    """Writes a fork's request. Raises, with the reason, if the model cannot honour an override."""
     original.check_is_a_conversation()
     overrides = overrides.changes_to(original)
     with explained("model"):
@@ -93,7 +93,7 @@ def rewrite(lab: Lab, original: Original, overrides: Overrides) -> Rewritten:
 
 
 def cost_of_one_sample(lab: Lab, original: Original) -> Decimal | None:
-    """None too if its model is no longer one that the project knows."""
+    """None if the model has no price, or is no longer one that the project knows."""
     try:
         return original.sample_cost(rewrite(lab, original, Overrides()).sent)
     except UsageError:

@@ -32,7 +32,7 @@ class Record(Workflow[str, None]):
     """Runs a program and records its model calls. Its input only tells one recording from the next."""
 
     command: str
-    """As it is shown, with no key in it."""
+    """The command as it is shown, with no key in it."""
     model: Model | None = None
     """Answers every request but those for embeddings, whichever model that names."""
 

@@ -43,6 +43,8 @@ class CutOff:
 
 @dataclass(frozen=True)
 class Charge:
+    """What one call used and cost. Either is None if it is unknown."""
+
     usage: Usage | None
     cost: Decimal | None
 

@@ -33,6 +33,8 @@ _COUNTING = "/v1/messages/count_tokens"
 
 @dataclass(frozen=True)
 class Address:
+    """Where a program finds its gateway, and the token that it must show."""
+
     port: int
     token: str
 
@@ -42,7 +44,7 @@ class Address:
 
     @property
     def variables(self) -> dict[str, str]:
-        """Those that the official SDKs, and most other clients, look for."""
+        """The environment variables that the official SDKs, and most other clients, look for."""
         openai = dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{self.url}/v1")
         keys = dict.fromkeys(("ANTHROPIC_API_KEY", "OPENAI_API_KEY"), self.token)
         return {"ANTHROPIC_BASE_URL": self.url, **openai, **keys}
@@ -159,7 +161,7 @@ async def _stream(http: web.Request, body: Json, answer: "asyncio.Task[Json]") -
 
 
 def _error_body(status: int, message: str) -> Json:
-    """One shape that both SDKs read."""
+    """An error in a shape that both Anthropic's SDK and OpenAI's can read."""
     kind = next((kind for kind, its_status in STATUS_OF_ERROR_TYPE.items() if its_status == status), "api_error")
     return {"type": "error", "error": {"type": kind, "message": message}}
 

@@ -197,7 +197,7 @@ def _schema(body: Json) -> Json | None:
 
 
 def _tool_choice(body: Json) -> tuple[str, str | None]:
-    """From any format: auto, none or required, and the tool if one is named."""
+    """Reads any format's choice: auto, none or required, and the tool if one is named."""
     choice = body.get("tool_choice") or "auto"
     choice = choice if isinstance(choice, dict) else {"type": choice}
     mode = choice.get("allowed_tools", choice).get("mode") or choice["type"]
@@ -215,7 +215,7 @@ def _tool_choice_and_stops(wire: Wire, mode: str, name: str | None, stops: list[
 
 
 def _with_programs_settings(target: Target, asked: Sampling) -> Target:
-    """The program's limit, and its temperature if the model takes one."""
+    """The target with the program's limit, and with its temperature if the model takes one."""
     own = target.settings
     limits = [asked.max_tokens, own.max_tokens]
     if asked.max_tokens:

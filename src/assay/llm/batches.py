@@ -54,7 +54,7 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Standing:
+class BatchStatus:
     """A batch as its provider reports it."""
 
     id: str
@@ -69,6 +69,8 @@ class Http(Protocol):
 
 
 class BatchApi(ABC):
+    """One provider's way to submit a batch, follow it and fetch its results."""
+
     PATH: ClassVar[str]
     MOST_REQUESTS: ClassVar[int]
     MOST_BYTES: ClassVar[int]
@@ -87,10 +89,10 @@ class BatchApi(ABC):
         return str(json.loads(await self._http("POST", self.PATH, prepared))["id"])
 
     @abstractmethod
-    async def look(self, batch_id: str) -> Standing: ...
+    async def look(self, batch_id: str) -> BatchStatus: ...
 
     @abstractmethod
-    async def results(self, ended: Standing, call_ids: Sequence[str]) -> dict[str, Result]:
+    async def results(self, ended: BatchStatus, call_ids: Sequence[str]) -> dict[str, Result]:
         """The results of those calls that the batch accounts for. `call_ids` are in the order submitted."""
 
     @abstractmethod
@@ -125,14 +127,14 @@ class AnthropicBatches(BatchApi):
         requests = ", ".join(f'{{"custom_id": "{call_id}", "params": {body}}}' for call_id, body in bodies.items())
         return f'{{"requests": [{requests}]}}'.encode()
 
-    async def look(self, batch_id: str) -> Standing:
+    async def look(self, batch_id: str) -> BatchStatus:
         batch = await self._get(f"{self.PATH}/{batch_id}")
         counts = batch.get("request_counts") or {}
         size = sum(counts.values())
         ended = batch["processing_status"] == "ended"
-        return Standing(batch_id, size, size - counts.get("processing", 0), ended, batch)
+        return BatchStatus(batch_id, size, size - counts.get("processing", 0), ended, batch)
 
-    async def results(self, ended: Standing, call_ids: Sequence[str]) -> dict[str, Result]:
+    async def results(self, ended: BatchStatus, call_ids: Sequence[str]) -> dict[str, Result]:
         # Not from its `results_url`: the key goes only to the address that the user configured.
         lines = await self._lines(f"{self.PATH}/{ended.id}/results")
         ours = set(call_ids)
@@ -185,14 +187,14 @@ class OpenAiBatches(BatchApi):
         batch = {"input_file_id": file_id, "endpoint": self._url, "completion_window": "24h", "metadata": {_NAME: name}}
         return json.dumps(batch).encode()
 
-    async def look(self, batch_id: str) -> Standing:
+    async def look(self, batch_id: str) -> BatchStatus:
         batch = await self._get(f"{self.PATH}/{batch_id}")
         counts = batch.get("request_counts") or {}
         finished = counts.get("completed", 0) + counts.get("failed", 0)
         ended = batch["status"] in {"failed", *_FATE_OF_THE_REST}
-        return Standing(batch_id, counts.get("total", 0), finished, ended, batch)
+        return BatchStatus(batch_id, counts.get("total", 0), finished, ended, batch)
 
-    async def results(self, ended: Standing, call_ids: Sequence[str]) -> dict[str, Result]:
+    async def results(self, ended: BatchStatus, call_ids: Sequence[str]) -> dict[str, Result]:
         batch = ended.report
         if batch["status"] == "failed":
             results = _rejected((batch.get("errors") or {}).get("data") or [], call_ids)

@@ -115,7 +115,7 @@ class Connections:
 
 
 def is_secret(key: str) -> bool:
-    """As against a placeholder such as "anything" or "not-needed", which occurs in ordinary text."""
+    """False for a placeholder such as "anything" or "not-needed", which occurs in ordinary text."""
     is_mixed = any(map(str.isdigit, key)) and any(map(str.isalpha, key))
     return len(key) > _LONGEST_PLACEHOLDER or (len(key) >= _SHORTEST_SECRET and is_mixed)
 

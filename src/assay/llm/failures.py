@@ -43,6 +43,8 @@ _LONGEST_MESSAGE = 500
 
 
 class Remedy(Enum):
+    """What to do after a request has failed."""
+
     RETRY = auto()
     SLOW_DOWN = auto()
     GIVE_UP = auto()

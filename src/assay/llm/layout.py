@@ -150,6 +150,8 @@ def _is_unchanged(message: Message) -> bool:
 
 @dataclass(frozen=True)
 class Breakpoint:
+    """A place in a request's body at which a cached prefix could end."""
+
     place: Place
     prefix: str
     """Equal for requests that could read each other's cache up to here."""

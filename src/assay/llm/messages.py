@@ -37,6 +37,8 @@ _DATA_URL = re.compile(r"data:(image/[\w.+-]+);base64,")
 
 
 class Outcome(StrEnum):
+    """How an exchange ended. Only a complete one may replace a good draft or count as a verdict."""
+
     COMPLETE = "complete"
     TRUNCATED = "truncated"
     REFUSED = "refused"
@@ -165,7 +167,7 @@ class Message:
         return replace(self, parts=tuple(kept))
 
     def joined(self) -> "Message":
-        """With neighbouring texts as one."""
+        """The message with its neighbouring texts joined into one."""
         match self:
             case Message(parts=(Text(cache=False, before_role=False),), source=None):
                 return self
@@ -320,7 +322,7 @@ def attachment(block: Json, wire: Wire) -> Image | ProviderBlock:
 
 
 def parts_in(request: Request, kind: type[P]) -> Iterator[P]:
-    """Those attached to tools' results too."""
+    """Every part of this kind in the request, with those attached to tools' results."""
     for part in (part for message in request.messages for part in message.parts):
         yield from (one for one in (part, *getattr(part, "attachments", ())) if isinstance(one, kind))
 

@@ -14,7 +14,7 @@ from assay.errors import UsageError, unknown_name
 from assay.llm.local import weights as local
 from assay.llm.messages import Image, Json, Request, Wire, parts_in, tokens_in
 from assay.llm.providers.capabilities import CLAUDE_ALIASES, Capabilities, Claude, routed_row, table_row
-from assay.llm.providers.prices import FREE, Listing, Price, look_up
+from assay.llm.providers.prices import FREE, ListPrice, Price, look_up
 from assay.llm.providers.settings import HEADER_VARIABLE, Handler, Provider, key_variables, provider_named
 from assay.services import ANTHROPIC, COMPATIBLE, OPENAI, OPENROUTER, SERVICES, maker_of
 from assay.validation import explained
@@ -245,9 +245,9 @@ class Target:
         return FREE if self.embedded or (on_this_machine and "cloud" not in self.model_id) else None
 
     @property
-    def _listing(self) -> Listing:
+    def _listing(self) -> ListPrice:
         if self.provider.vendor is None:
-            return Listing()
+            return ListPrice()
         return look_up(self._base_model, self.provider.vendor)
 
 
@@ -292,14 +292,14 @@ class Catalog:
         return str(self._expand_aliases(Model(name))) if name.partition("@")[0] in self._aliases else name
 
     def names_its_provider(self, name: str) -> bool:
-        """As against a name like gpt-5, which another provider than its maker may serve."""
+        """False for a name like gpt-5, which another provider than its maker may serve."""
         return "/" in name or name.partition("@")[0] in {*self._aliases, _LOCAL} or name.startswith("claude-")
 
     def provider(self, name: str) -> Provider:
         return provider_named(name, self._project)
 
     def provider_names(self) -> list[str]:
-        """Those worth checking. Most built-in ones are so only once they have a key."""
+        """The providers worth checking: those that are configured or have a key, Anthropic and OpenRouter."""
         keyed = [name for name, one in SERVICES.items() if any(map(self._project.variable, one.key_variables))]
         names = dict.fromkeys([*_ALWAYS_THERE, *keyed, *self._project.settings.providers])
         return [name for name in names if name != _LOCAL]

@@ -313,9 +313,9 @@ class RecordedRequest:
     request: Request
     settings: Sampling
     chose_max_tokens: bool
-    """As against a default, which another model would work out for itself."""
+    """False if the limit was a default, which another model would work out for itself."""
     extra_fields: list[str]
-    """Those that the model's `extra_body` gave."""
+    """The fields that came from the model's `extra_body`."""
 
 
 def hints_of(request: Request, target: Target) -> Json:
@@ -347,7 +347,7 @@ def unread_tools(wire: Wire, body: Json) -> list[str]:
 
 
 def stated_output(body: Json) -> int:
-    """0 if the request states no limit."""
+    """The most tokens that the request lets the model write, or 0 if it states no limit."""
     return int(max(body.get(name) or 0 for name in LIMITS) * (body.get("n") or 1))
 
 
@@ -361,7 +361,7 @@ def most_searches(body: Json) -> int:
 
 
 def with_searches_limited(body: Json) -> Json:
-    """Held to as many as it reserves."""
+    """The body, limited to as many searches as are reserved for it."""
     if not most_searches(body):
         return body
     if "messages" not in body:
@@ -386,7 +386,7 @@ def _most_read(body: Json, size: int, context: int | None, *, has_schema: bool) 
 
 
 def kept_by_the_provider(body: Json) -> str | None:
-    """What stands for a part of the prompt that the request does not hold."""
+    """The field that refers to a part of the prompt which only the provider holds, if there is one."""
     items = body["input"] if isinstance(body.get("input"), list) else ()
     if any(isinstance(item, dict) and item.keys() <= {"id", "type"} and "id" in item for item in items):
         return "item_reference"

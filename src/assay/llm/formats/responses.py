@@ -223,7 +223,7 @@ def _events(response: Json) -> Iterator[tuple[str, Json]]:
 
 
 def _filling(item: Json) -> Iterator[tuple[str, Json]]:
-    """Any other kind of item arrives whole."""
+    """The events that fill a message or a function call. Any other kind of item arrives whole."""
     if item["type"] == "function_call":
         yield "function_call_arguments.delta", {"delta": item["arguments"]}
         yield "function_call_arguments.done", {"arguments": item["arguments"], "name": item["name"]}
@@ -256,7 +256,7 @@ def _sent_back(item: Json) -> Json:
 
 
 def _is_content(part: Part) -> bool:
-    """As against an item of its own."""
+    """Whether the part goes inside a message, and not in an item of its own."""
     return part.data["type"].startswith("input_") if isinstance(part, ProviderBlock) else isinstance(part, Text | Image)
 
 
@@ -298,7 +298,7 @@ def _usage(response: Json) -> Usage | None:
 
 
 def _searches(response: Json) -> int:
-    """Opening a page, or finding words in one, is not billed_usd."""
+    """Counts the searches. Opening a page, or finding words in one, is not billed."""
     if stated := (response.get("tool_usage") or {}).get("web_search"):
         return int(stated["num_requests"])
     actions = (item.get("action") or {} for item in response["output"] if item["type"] == "web_search_call")

@@ -28,6 +28,8 @@ _PREFERRED_QUANTISATIONS = ("q4_k_m", "q8_0")
 
 @dataclass(frozen=True)
 class Weights:
+    """A model's GGUF file, and where to download it if it is not there yet."""
+
     identity: str
     path: Path
     repository: str | None = None
@@ -36,7 +38,7 @@ class Weights:
 
     @property
     def tiny(self) -> bool:
-        """SmolLM2, which keeps to a format only when a grammar holds it there."""
+        """Whether it is SmolLM2, which keeps to a format only when a grammar holds it there."""
         return self.files == _SAFETENSORS
 
 

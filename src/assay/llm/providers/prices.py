@@ -88,7 +88,9 @@ class Price:
 
 
 @dataclass(frozen=True)
-class Listing:
+class ListPrice:
+    """What the price list says of a model."""
+
     price: Price | None = None
     context: int | None = None
 
@@ -102,23 +104,23 @@ _NOT_YET_LISTED = {
 }
 
 
-def look_up(model: str, vendor: str) -> Listing:
+def look_up(model: str, vendor: str) -> ListPrice:
     """The published price and context of a model now. Some prices double at certain hours of the day."""
     return _listing(model, vendor, int(time.time()) // _SECONDS_A_PRICE_HOLDS * _SECONDS_A_PRICE_HOLDS)
 
 
 @lru_cache(maxsize=1024)
-def _listing(model: str, vendor: str, moment: int) -> Listing:
+def _listing(model: str, vendor: str, moment: int) -> ListPrice:
     from genai_prices.data_snapshot import get_snapshot
 
     try:
         _, listed = get_snapshot().find_provider_model(model, None, vendor, None)
     except LookupError:
         if vendor == "anthropic" and model in _NOT_YET_LISTED:
-            return Listing(Price.of(PriceSettings.model_validate(_NOT_YET_LISTED[model]), "anthropic"), _MILLION)
-        return Listing()
+            return ListPrice(Price.of(PriceSettings.model_validate(_NOT_YET_LISTED[model]), "anthropic"), _MILLION)
+        return ListPrice()
     prices = listed.get_prices(datetime.fromtimestamp(moment, UTC))
-    return Listing(_from_listing(prices, writes="embed" not in listed.id), listed.context_window)
+    return ListPrice(_from_listing(prices, writes="embed" not in listed.id), listed.context_window)
 
 
 def vendor_at(base_url: str) -> str | None:

@@ -30,6 +30,8 @@ _CLOUD_SETTINGS = (
 
 @dataclass(frozen=True)
 class Provider:
+    """A service as one project reaches it."""
+
     name: str
     service: Service
     endpoint: str
