@@ -1,4 +1,4 @@
-"""An essay that an earlier reader stored stays as it is until its file is edited."""
+"""An essay or a research source that an earlier reader stored stays as it is until its file is edited."""
 
 import time
 from dataclasses import replace
@@ -7,6 +7,7 @@ import pytest
 
 from assay import Lab
 from assay.files.documents.document import Block
+from assay.research.workspace import Workspace, source_page
 from assay.versus import essays
 
 BODY = "".join(f"<p>Paragraph {n} makes a point, and then says enough about it to be prose.</p>" for n in "abcde")
@@ -63,3 +64,15 @@ def test_an_edit_is_taken(project, old, new):
     stored_as(project, "a.html", PAGE, with_related_posts)
     project.write("a.html", PAGE.replace(old, new))
     assert project.json("versus add a.html")["updated"] == ["local__a"]
+
+
+def test_the_same_file_is_not_a_second_research_source(project):
+    path = project.write("a.html", PAGE)
+    with Lab() as lab:
+        workspace = Workspace(lab, "default")
+        [read] = workspace.read(path)
+        stored = source_page("default", "Maps", f"{read.content}\n\n- Another post", read.location)
+        workspace.keep([stored])
+        assert [page.id for page in workspace.ingest(path)] == [stored.id]
+        project.write("a.html", PAGE.replace("<ul>", "<p>One more paragraph.</p><ul>"))
+        assert workspace.ingest(path)[0].content.endswith("One more paragraph.")

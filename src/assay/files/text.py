@@ -104,7 +104,7 @@ def decode(data: bytes, origin: str, declared_encoding: str | None = None) -> st
             f"{origin}, line {line} is not readable text: it is not {encoding} like the rest. Save it as UTF-8."
         ) from error
     if "\0" in text:
-        raise UsageError(f"{origin} is a binary file, not text.")
+        raise UsageError(f"{origin} is a binary file, not text: it holds a NUL character.")
     # Files that were joined end to end keep their byte-order marks.
     text = text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n").lstrip("\ufeff")
     return unicodedata.normalize("NFC", text)

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -117,14 +118,23 @@ class Workspace:
         from assay.files.documents.sources import open_source
 
         sources: dict[str, Page] = {}
+        known = self.graph().pages
+        stored_from = {page.location: page for page in known.values() if page.type == "source"}
         for item in open_source(location).items:
             document = item.read()
             if not (text := text_of(document) or document.title):
                 raise UsageError(f"{item.origin} has no text.")
             place = item.origin if "://" in item.origin else self._lab.project.shorten(Path(item.origin))
             source = source_page(self.name, document.title or item.name, text, place)
+            # A file that an upgrade reads a little differently is not a second source.
+            with_notes = replace(document, blocks=(*document.blocks, *document.back_matter))
+            if (
+                source.id not in known
+                and place in stored_from
+                and with_notes.agrees_with("", stored_from[place].content)
+            ):
+                source = stored_from[place]
             sources.setdefault(source.id, source)
-        known = self.graph().pages
         return [known.get(source.id, source) for source in sources.values()]
 
     def keep(self, sources: Iterable[Page]) -> None:

@@ -146,7 +146,7 @@ def _read(item: "Item", essay_id: str, source: str, feed: str | None, before: Es
 
 def _is_same_file(item: "Item", document: Document, before: Essay) -> bool:
     """Whether only the reader has changed, as after an upgrade. That must not make finished work stale."""
-    if document.agrees_with("" if before.title == _UNTITLED else before.title, before.blocks):
+    if document.agrees_with("" if before.title == _UNTITLED else before.title, before.text):
         return True
     # In Markdown and plain text, readers differ in nothing but the code page that they take it for.
     old, new = (as_markdown(blocks).encode("ascii", "ignore") for blocks in (before.blocks, document.blocks))

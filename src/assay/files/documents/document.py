@@ -1,7 +1,7 @@
 """The document that every format is read into: a title, and blocks of Markdown."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,16 +34,17 @@ class Document:
     whole_text: str = ""
     """All the text of a web page, Word file or PDF, from which the title and the blocks were chosen."""
 
-    def agrees_with(self, title: str, blocks: Sequence[Block]) -> bool:
-        """Whether another reader could have found this title and these blocks in the very same file.
+    def agrees_with(self, title: str, markdown: str) -> bool:
+        """Whether another reader could have found this title and this text in the very same file.
 
-        It could if the file has all of their text, and they include all of this document's blocks, in order.
+        It could if the file has all of that text, and the text has all of this document's paragraphs, in order.
         """
-        whole, theirs = letters(self.whole_text), map(_without_markup, blocks)
+        whole, theirs = letters(self.whole_text), markdown.split("\n\n")
+        remaining = map(_without_spacing, theirs)  # Each search goes on from where the last one ended.
         return (
             bool(whole)
-            and all(_without_markup(block) in theirs for block in self.blocks)
-            and all(letters(text) in whole for text in (title, *(block.text for block in blocks)))
+            and all(_without_spacing(ours) in remaining for ours in as_markdown(self.blocks).split("\n\n"))
+            and all(letters(text) in whole for text in (title, *theirs))
         )
 
 
@@ -62,5 +63,6 @@ def check_limit(size: int, limit: int, excess: str) -> None:
         raise Unreadable(excess.format(limit=f"{limit:,}", megabytes=limit // 10**6))
 
 
-def _without_markup(block: Block) -> tuple[int, str]:
-    return block.heading_level, re.sub(r"[\s*`]", "", block.text)
+def _without_spacing(paragraph: str) -> str:
+    """Emphasis goes too, since readers differ in where they start and end it."""
+    return re.sub(r"[\s*`]", "", paragraph)
