@@ -14,7 +14,7 @@ from assay.katas.sandbox import find_sandbox
 from assay.store import migrations
 
 from support import postgres
-from support.katas import Dojo
+from support.katas import KataLab
 from support.project import ProjectFolder
 from support.server import ScriptedServer
 
@@ -132,5 +132,5 @@ def sandbox(project, unavailable):
 
 
 @pytest.fixture
-def dojo(project, sandbox):
-    return Dojo(project)
+def kata_lab(project, sandbox):
+    return KataLab(project)

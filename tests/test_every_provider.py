@@ -163,18 +163,18 @@ def test_live_check(run, model):
     assert [check for check in checks if check["state"] == "problem"] == []
 
 
-def test_the_coding_agent_as_it_drops_its_oldest_turns(project, dojo, run, strict, model, monkeypatch):
+def test_the_coding_agent_as_it_drops_its_oldest_turns(project, kata_lab, run, strict, model, monkeypatch):
     # Measuring what it wrote takes seconds, and asks no model.
     monkeypatch.setattr("assay.katas.runs.analyse", AsyncMock(return_value={"analyze_status": "ok"}))
     name = model.partition("@")[0]
     project.configure(
         f'[aliases]\ncoder = "{model}"\n[models."{name}"]\ncontext = 12000\nprice = {{ input = 1.0, output = 5.0 }}'
     )
-    dojo.harness("builtin")
-    dojo.study("coder", outcomes="cost_usd")
+    kata_lab.harness("builtin")
+    kata_lab.study("coder", outcomes="cost_usd")
     strict.play(*(shell(f"seq {n} 9000") for n in range(6)), "Done.")
     run("study run RQ-double -y")
-    assert (dojo.reasons, len(strict.requests)) == (["ok"], 7)
+    assert (kata_lab.reasons, len(strict.requests)) == (["ok"], 7)
     assert all(map(tools_of, strict.requests)) and b"seq 0 " not in strict.requests[-1].raw
 
 

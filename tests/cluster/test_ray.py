@@ -211,11 +211,11 @@ def test_the_manual_s_program(project, server, cluster):
     assert (printed.stdout, len(server.requests)) == ("2\n", 2), printed.stderr
 
 
-def test_a_kata_study_survives_the_loss_of_a_node_and_its_folders_come_back(project, server, cluster, dojo, rows):
+def test_a_kata_study_survives_the_loss_of_a_node_and_its_folders_come_back(project, server, cluster, kata_lab, rows):
     nodes = [cluster.add_node(), cluster.add_node()]
     project.configure("[katas]\ncpus = 1")
-    dojo.agent(f"python3 -c 'import ask; ask.ask()'\n{WRITE_SOLUTION}")
-    dojo.study(model="sonnet", replicates=3)
+    kata_lab.agent(f"python3 -c 'import ask; ask.ask()'\n{WRITE_SOLUTION}")
+    kata_lab.study(model="sonnet", replicates=3)
     released = []
 
     async def held(request):
@@ -232,8 +232,8 @@ def test_a_kata_study_survives_the_loss_of_a_node_and_its_folders_come_back(proj
 
     result, _ = finish(command)
     assert (result["done"], result["requests"], result["unknown_spend"]["requests"]) == (3, 4, 1)
-    assert sorted(dojo.pool.iterdir()) == dojo.folders
-    assert [(folder / "src/cli.py").read_text() for folder in dojo.folders] == [SOLUTION] * 3
+    assert sorted(kata_lab.pool.iterdir()) == kata_lab.folders
+    assert [(folder / "src/cli.py").read_text() for folder in kata_lab.folders] == [SOLUTION] * 3
     assert not (project.root / ".assay/replaced").exists()
     [cell] = project.json("study aggregate RQ-double")["cells"]
     assert (cell["n"], cell["outcomes"]["verification_pct"]["mean"]) == (3, 0.75)

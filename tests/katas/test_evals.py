@@ -11,12 +11,12 @@ from assay.katas.evals import AgentCandidate, Metric, kata_job, kata_sample
 from support.katas import HIDDEN
 
 
-def test_an_eval_scores_the_runs_of_a_study(dojo, lab, monkeypatch):
+def test_an_eval_scores_the_runs_of_a_study(kata_lab, lab, monkeypatch):
     # The agent and the hidden suite need nothing that has to be installed.
     monkeypatch.setattr("assay.katas.runs.toolchain_for", AsyncMock(return_value=_PYTHON))
     analysed = {"analyze_status": "ok", "final_metrics": {"verification_pct": 0.75}}
     monkeypatch.setattr("assay.katas.runs.analyse", AsyncMock(return_value=analysed))
-    dojo.run()
+    kata_lab.run()
 
     project = lab.project
     samples = [kata_sample(project, project.root / "experiments", "double", "prose")]

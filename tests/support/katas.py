@@ -23,7 +23,7 @@ def shell(command, **more):
     return Say("", calls=[("shell", json.dumps({"command": command}))], **more)
 
 
-class Dojo:
+class KataLab:
     def __init__(self, project):
         self.project = project
         self.pool = project.root / "experiments/runs"

@@ -23,7 +23,7 @@ import assay
 from assay.testing import Answer
 
 from support import interface, released_routes
-from support.katas import WRITE_SOLUTION, Dojo
+from support.katas import WRITE_SOLUTION, KataLab
 from support.project import KEY, ProjectFolder
 from support.researcher import researcher
 from support.server import Say, ScriptedServer, essayist
@@ -111,9 +111,9 @@ def _work(project, server):
 
 def _studies(project, server, spend):
     server.script = essayist
-    dojo = Dojo(project)
-    dojo.study("sonnet", replicates=2)
-    dojo.agent(f"python3 -c 'from ask import ask; ask()'\n{WRITE_SOLUTION}echo finished")
+    kata_lab = KataLab(project)
+    kata_lab.study("sonnet", replicates=2)
+    kata_lab.agent(f"python3 -c 'from ask import ask; ask()'\n{WRITE_SOLUTION}echo finished")
     project.write("research/questions/2-critics/README.md", STUDY)
     for study in ("RQ-double", "RQ-critics"):
         spend(f"study run {study} --yes")

@@ -19,7 +19,7 @@ from assay.katas.activity.transcripts import Bill, read_transcript
 from assay.katas.checking import check
 from assay.katas.kata import Kata
 from assay.katas.measures.summary import measure_code
-from assay.katas.run_folders import Document, RunFolder, merged
+from assay.katas.run_folders import MetricsJson, RunFolder, merged
 from assay.katas.sandbox.commands import Sandbox
 from assay.llm.messages import Usage
 from assay.llm.models import Catalog, Model, Target
@@ -31,7 +31,7 @@ _GRAMMARS = ("tree-sitter-python", "tree-sitter-typescript")
 _SAME_FIGURES_AS = {"3902b5b2fc520bb13a9fe3306c1656be": "662bb03b9cf9ef9b6e8e83a855f183bb"}
 
 
-async def analyse(sandbox: Sandbox, kata: Kata, folder: RunFolder, *, mutation: bool, memory_mb: int) -> Document:
+async def analyse(sandbox: Sandbox, kata: Kata, folder: RunFolder, *, mutation: bool, memory_mb: int) -> MetricsJson:
     """The changes to its metrics.json. The report is written beside that."""
     checked = await check(sandbox, kata, folder.path, mutation=mutation, memory_mb=memory_mb)
     write_text(folder.path / "analysis-report.md", checked.report)
@@ -55,7 +55,7 @@ def _definitions(source: str) -> object:
     return syntax_of([node for node in ast.parse(source).body if not isinstance(node, ast.Import | ast.ImportFrom)])
 
 
-def usage_from_gateway(charges: Sequence[Charge], context: int | None) -> Document:
+def usage_from_gateway(charges: Sequence[Charge], context: int | None) -> MetricsJson:
     usages = [charge.usage for charge in charges if charge.usage]
     counted = len(usages) == len(charges)
     peak = max((usage.input for usage in usages), default=None)
@@ -64,7 +64,7 @@ def usage_from_gateway(charges: Sequence[Charge], context: int | None) -> Docume
     return sections | {"assay": {"tokens_from": "gateway", "requests": len(charges)}}
 
 
-def usage_from_transcript(folder: Path, catalog: Catalog, model: str) -> Document | None:
+def usage_from_transcript(folder: Path, catalog: Catalog, model: str) -> MetricsJson | None:
     """The cost is at list prices, or failing those the harness's own figure. `model` is for tokens that name none."""
     if not (used := read_transcript(folder)).bills:
         return None
@@ -82,7 +82,7 @@ def _cost(bill: Bill, target: Target | None) -> Decimal | None:
     return target.price.cost(bill.usage) if bill.one_request else target.price.cost_of_many(bill.usage)
 
 
-def _sections(usages: Sequence[Usage] | None, cost: float | None, peak: int | None, context: int | None) -> Document:
+def _sections(usages: Sequence[Usage] | None, cost: float | None, peak: int | None, context: int | None) -> MetricsJson:
     tokens = None
     if usages is not None:
         tokens = {

@@ -11,9 +11,9 @@ from assay.evals.candidates import Candidate
 from assay.evals.samples import Sample
 from assay.evals.scorers import Scorer
 from assay.evals.scores import Result, Score
-from assay.katas.agents.logins import Login
+from assay.katas.agents.harnesses import Login
 from assay.katas.kata import read_kata
-from assay.katas.run_folders import RunFolder, value_at
+from assay.katas.run_folders import RunFolder, metric_at
 from assay.katas.runs import Assignment, KataRun
 from assay.study.source import model_named
 
@@ -29,6 +29,7 @@ def kata_sample(project: Project, experiments: Path, base: str, style: str) -> S
 class AgentCandidate(Candidate):
     """A workflow's folder, which chooses the harness, on a model. Both go by the lab's names for them."""
 
+    source: KataRun
     workflow: str
     model: str
 
@@ -58,7 +59,7 @@ class Metric(Scorer):
 
     def score(self, result: Result) -> Score:
         pool = result.lab.project.root / result.sample.input["experiments"] / "runs"
-        value = value_at(RunFolder(pool / result.output).read(), self._path)
+        value = metric_at(RunFolder(pool / result.output).read(), self._path)
         return Score.unmeasured(f"the run has no {self._path}") if value is None else Score(value)
 
 

@@ -87,16 +87,17 @@ def read_kata(katas_folder: Path, base: str, prompt_style: str) -> Kata:
     if not prompt.strip():
         raise UsageError(f"{folder / 'prompt.md'} is empty.")
 
-    suite, language = _read_suite(hidden) if hidden.is_dir() else (None, "typescript")
-    language = read_toml(folder / "kata.toml", _KataSettings).language or language
+    suite, shown = _read_suite(hidden) if hidden.is_dir() else (None, None)
+    language = read_toml(folder / "kata.toml", _KataSettings).language or shown or "typescript"
     folders = (folder, hidden) if suite else (folder,)
     return Kata(name, prompt, language, digest(prompt, language, _contents(suite)), folders, suite)
 
 
-def _read_suite(folder: Path) -> tuple[Suite, Language]:
+def _read_suite(folder: Path) -> tuple[Suite, Language | None]:
+    """The suite, and the language that its runner names or shows."""
     with explained(str(path := folder / "runner.json")):
         runner = _Runner.model_validate(_read_json(path))
-    language: Language = runner.language or ("python" if _PYTHON.search(runner.command) else "typescript")
+    language = runner.language or ("python" if _PYTHON.search(runner.command) else None)
     command, adapter = runner.command, None
     if runner.adapter:
         adapter = Adapter(_ADAPTER + Path(runner.adapter).suffix, read_text(folder / runner.adapter))

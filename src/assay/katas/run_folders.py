@@ -18,7 +18,7 @@ from assay.katas.sandbox.folders import cleared, copy_tree, scratch_folder
 PENDING = "pending"
 """The `analyze_status` of a run whose agent has ended, until its work is measured."""
 
-Document = dict[str, Any]
+MetricsJson = dict[str, Any]
 
 _METRICS = "metrics.json"
 _EARLIER = "earlier-metrics"
@@ -35,7 +35,7 @@ class RunFolder:
     path: Path
 
     @classmethod
-    def create(cls, pool: Path, document: Document, run_id: str) -> Self:
+    def create(cls, pool: Path, document: MetricsJson, run_id: str) -> Self:
         """The run's id is in its name, so that two machines cannot pick the same."""
         name = f"{datetime.now(UTC):%Y-%m-%d_%H-%M-%S}_{_stem(document)}_{run_id[:8]}"
         free = (pool / (name + f"-{n}" * (n > 1)) for n in itertools.count(1))
@@ -47,14 +47,14 @@ class RunFolder:
     def log(self) -> Path:
         return self.path / "run.log"
 
-    def read(self) -> Document:
+    def read(self) -> MetricsJson:
         path = self.path / _METRICS
         document = parse_json(read_text(path), str(path))
         if not isinstance(document, dict):
             raise UsageError(f"{path} does not hold a JSON object.")
         return document
 
-    def write(self, document: Document) -> None:
+    def write(self, document: MetricsJson) -> None:
         write_text(self.path / _METRICS, json.dumps(document, indent=2) + "\n")
 
     def update(self, changes: Mapping[str, Any]) -> None:
@@ -78,7 +78,7 @@ class RunFolder:
             copy_tree(copy, self.path)
 
 
-def our_runs(pool: Path, identity: Mapping[str, str]) -> dict[RunFolder, Document]:
+def our_runs(pool: Path, identity: Mapping[str, str]) -> dict[RunFolder, MetricsJson]:
     """Those that assay made of one kata, workflow and model, found by name and not by reading the whole pool."""
     found = {}
     for folder in map(RunFolder, sorted(pool.glob(f"[!_.]*_{_stem(identity)}_*"))):
@@ -92,7 +92,7 @@ def _stem(identity: Mapping[str, str]) -> str:
     return re.sub(r"[^\w.-]+", "-", "_".join(identity[key] for key in ("kata", "workflow", "model")))[:180]
 
 
-def value_at(document: Mapping[str, Any], path: str) -> Any:
+def metric_at(document: Mapping[str, Any], path: str) -> Any:
     """By a path such as `run_status.exit_reason`. None if any part of it is missing."""
     value: Any = document
     for key in path.split("."):
@@ -100,7 +100,7 @@ def value_at(document: Mapping[str, Any], path: str) -> Any:
     return value
 
 
-def merged(document: Mapping[str, Any], *changes: Mapping[str, Any]) -> Document:
+def merged(document: Mapping[str, Any], *changes: Mapping[str, Any]) -> MetricsJson:
     """Sections are merged key by key."""
     result = dict(document)
     for key, value in (item for change in changes for item in change.items()):

@@ -13,12 +13,11 @@ from assay.engine.workflows.workflow import Run, Workflow
 from assay.gateway.relay import OUTAGE, RATE_LIMITED
 from assay.hashing import digest
 from assay.katas.agents.attempts import Agent, AgentAttempt
-from assay.katas.agents.harnesses import Harness
-from assay.katas.agents.logins import Login
+from assay.katas.agents.harnesses import Harness, Login
 from assay.katas.analysis import analyse
 from assay.katas.checking.toolchains import Toolchain, toolchain_for
 from assay.katas.kata import Kata, read_kata
-from assay.katas.run_folders import PENDING, Document, RunFolder, our_runs, timestamp, value_at
+from assay.katas.run_folders import PENDING, MetricsJson, RunFolder, metric_at, our_runs, timestamp
 from assay.katas.sandbox import find_sandbox
 from assay.katas.sandbox.commands import Sandbox, SandboxSpec
 from assay.katas.workflows import AgentWorkflow
@@ -105,7 +104,7 @@ async def _attempts(
         if isinstance(agent.model, Target) and agent.model.price:
             await _wait_for_money(run, agent.model.price.cost(_TYPICAL), pool, assignment)
         folder = RunFolder.create(pool, assignment.identity | _first_metrics(run, agent, kata, sandbox), run.id)
-        cut = await AgentAttempt(run, number, agent, kata, toolchain, folder).make(sandbox)
+        cut = await AgentAttempt(run, f"attempt-{number}/", agent, kata, toolchain, folder).make(sandbox)
         await run.deliver(folder.path)
         if cut is None:
             break
@@ -116,7 +115,7 @@ async def _attempts(
     return folder
 
 
-def _first_metrics(run: Run, agent: Agent, kata: Kata, sandbox: Sandbox) -> Document:
+def _first_metrics(run: Run, agent: Agent, kata: Kata, sandbox: Sandbox) -> MetricsJson:
     if isinstance(model := agent.model, Login):
         name, thinking, described = model.model, model.thinking, model.model
     else:
@@ -144,10 +143,10 @@ def past_needs(runs: Iterable[Mapping[str, Any]]) -> dict[str, float]:
     """The most of a cap that one of a cell's runs has needed, if any has, and how many got to their end."""
     needs: dict[str, float] = {}
     for run in runs:
-        need = value_at(run, "assay.cap_needed_usd") or value_at(run, "final_metrics.cost_usd")
+        need = metric_at(run, "assay.cap_needed_usd") or metric_at(run, "final_metrics.cost_usd")
         if isinstance(need, int | float) and need > 0:
             needs["most_needed_usd"] = max(need, needs.get("most_needed_usd", 0))
-            needs["finished"] = needs.get("finished", 0) + (value_at(run, "run_status.exit_reason") == "ok")
+            needs["finished"] = needs.get("finished", 0) + (metric_at(run, "run_status.exit_reason") == "ok")
     return needs
 
 

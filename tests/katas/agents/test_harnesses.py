@@ -66,42 +66,42 @@ def test_each_harness_finishes_a_kata(project, server, sandbox, harness, model):
         assert b"pnpm test" in (folder / TRANSCRIPTS[harness]).read_bytes()
 
 
-def test_claude_code_on_a_login_is_costed_from_its_transcript(dojo, project, server, monkeypatch):
+def test_claude_code_on_a_login_is_costed_from_its_transcript(kata_lab, project, server, monkeypatch):
     monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", "CANARY-login")
     project.configure('[study.models.plan]\nmodel = "sonnet"\nlogin = "$CLAUDE_CODE_OAUTH_TOKEN"')
     project.configure(f'[harnesses.claude]\nenvironment = {{ ANTHROPIC_BASE_URL = "{server.url}" }}')
-    dojo.harness("claude")
-    dojo.study("plan")
+    kata_lab.harness("claude")
+    kata_lab.study("plan")
     server.script = through_its_shell([WRITE_SOLUTION])
-    assert dojo.run()["requests"] == 0
-    [metrics] = dojo.metrics
+    assert kata_lab.run()["requests"] == 0
+    [metrics] = kata_lab.metrics
     assert server.requests[0].headers["authorization"] == "Bearer CANARY-login"
     assert (metrics["summary_metrics"]["total_tokens"], metrics["final_metrics"]["cost_usd"]) == (300, 0.0014)
 
 
-def test_the_built_in_agent_works_with_a_model_that_has_no_tools(dojo, server):
-    dojo.harness("builtin")
+def test_the_built_in_agent_works_with_a_model_that_has_no_tools(kata_lab, server):
+    kata_lab.harness("builtin")
     server.play(
         error(400, "this model does not support tools"), f"Here:\n```sh\n{WRITE_SOLUTION}echo $((6*7))\n```", "Done."
     )
-    dojo.run()
-    assert dojo.metrics[0]["final_metrics"]["verification_pct"] == 0.75
+    kata_lab.run()
+    assert kata_lab.metrics[0]["final_metrics"]["verification_pct"] == 0.75
     assert "tools" not in server.requests[-1].body and "42\nExit code 0" in server.requests[-1].text
-    assert dojo.metrics[0]["assay"]["tool_mode"] == "prose"
-    assert "takes no tools, so the built-in agent reads its commands from" in (dojo.folders[0] / "run.log").read_text()
+    assert kata_lab.metrics[0]["assay"]["tool_mode"] == "prose"
+    assert "takes no tools, so the built-in agent reads its commands from" in kata_lab.log()
 
 
-def test_the_built_in_agent_fails_on_any_other_error_about_tools(dojo, server):
-    dojo.harness("builtin")
+def test_the_built_in_agent_fails_on_any_other_error_about_tools(kata_lab, server):
+    kata_lab.harness("builtin")
     server.play(error(400, "Function tools with reasoning_effort are not supported for this model"), "Done.")
-    dojo.run(code=1)
-    assert (dojo.reasons, len(server.requests)) == (["api-error"], 1)
+    kata_lab.run(code=1)
+    assert (kata_lab.reasons, len(server.requests)) == (["api-error"], 1)
 
 
-def test_the_built_in_agent_runs_nothing_that_was_cut_off_and_stops_when_stuck(dojo, server):
-    dojo.harness("builtin")
+def test_the_built_in_agent_runs_nothing_that_was_cut_off_and_stops_when_stuck(kata_lab, server):
+    kata_lab.harness("builtin")
     server.play(shell("touch src/half", stop="length"), Say("", calls=[("edit", "{}")]), shell("seq 100000"))
-    dojo.run()
-    assert (dojo.reasons, len(server.requests)) == (["turn-limit"], 5)
-    assert not (dojo.folders[0] / "src/half").exists()
+    kata_lab.run()
+    assert (kata_lab.reasons, len(server.requests)) == (["turn-limit"], 5)
+    assert not (kata_lab.folders[0] / "src/half").exists()
     assert "The only tool is shell" in server.requests[2].text and "characters left out" in server.requests[3].text

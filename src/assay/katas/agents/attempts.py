@@ -16,12 +16,11 @@ from assay.gateway.relay import INTERRUPTED, RATE_LIMITED, CutOff, GatewayError,
 from assay.katas.activity.timeline import Recorder
 from assay.katas.activity.transcripts import read_transcript
 from assay.katas.agents.builtin import ShellAgent
-from assay.katas.agents.harnesses import AgentExit, AttemptContext, Harness
-from assay.katas.agents.logins import Login
+from assay.katas.agents.harnesses import AgentExit, AttemptContext, Harness, Login
 from assay.katas.analysis import UNKNOWN_USAGE, usage_from_gateway, usage_from_transcript
 from assay.katas.checking.toolchains import Toolchain
 from assay.katas.kata import Kata
-from assay.katas.run_folders import PENDING, Document, RunFolder, merged, timestamp
+from assay.katas.run_folders import PENDING, MetricsJson, RunFolder, merged, timestamp
 from assay.katas.sandbox.commands import Limits, Sandbox
 from assay.katas.sandbox.folders import files_in, remove_tree
 from assay.katas.workflows import AgentWorkflow
@@ -45,19 +44,19 @@ class Agent:
 
 
 class AgentAttempt:
-    def __init__(
-        self, run: Run, number: int, agent: Agent, kata: Kata, toolchain: Toolchain, folder: RunFolder
-    ) -> None:
+    """The agent works in a scratch folder, and what it leaves is copied to `folder`."""
+
+    def __init__(self, run: Run, scope: str, agent: Agent, kata: Kata, tools: Toolchain, folder: RunFolder) -> None:
         self._run, self._lab = run, Lab.of(run)
-        self._agent, self._kata, self._toolchain, self._folder = agent, kata, toolchain, folder
-        self._relay = Relay(run, scope=f"attempt-{number}/")
+        self._agent, self._kata, self._toolchain, self._folder = agent, kata, tools, folder
+        self._relay = Relay(run, scope=scope)
         self._scratch = self._lab.project.root / STATE_FOLDER / "katas" / run.id
         self._work, self._home = self._scratch / "work", self._scratch / "home"
         self._given: dict[str, int] = {}
 
     async def make(self, sandbox: Sandbox) -> CutOff | None:
         """Whatever ends it, the folder says so. Returns what cut it short, if the infrastructure did."""
-        self._lay_out()
+        task = self._lay_out()
         relay, settings = self._relay, self._lab.project.settings.katas
         limits = Limits(settings.timeout_seconds, settings.memory_mb, settings.output_mb, settings.disk_mb)
         spec = replace(self._toolchain.spec(self._work), home=self._home, network=settings.network)
@@ -67,15 +66,7 @@ class AgentAttempt:
         try:
             with self._folder.log.open("wb", buffering=0) as log:
                 context = AttemptContext(
-                    self._task(),
-                    sandbox,
-                    spec,
-                    self._home,
-                    limits,
-                    relay,
-                    recorder.record,
-                    log.write,
-                    self._folder.path,
+                    task, sandbox, spec, self._home, limits, relay, recorder.record, log.write, self._folder.path
                 )
                 finished = await self._work_until_cut_off(context)
             await relay.settle()
@@ -87,7 +78,8 @@ class AgentAttempt:
             self._save(recorder, ended, measurable=not cut and ended.reason != INTERRUPTED)
             remove_tree(self._scratch)
 
-    def _lay_out(self) -> None:
+    def _lay_out(self) -> str:
+        """Makes the folder that the agent starts from, and returns the text of its task."""
         remove_tree(self._scratch)
         self._work.mkdir(parents=True)
         self._home.mkdir()
@@ -95,8 +87,6 @@ class AgentAttempt:
         self._agent.workflow.copy_to(self._work)
         write_text(self._work / "prompt.md", self._kata.prompt)
         self._given = self._code()
-
-    def _task(self) -> str:
         tools = {"language": self._toolchain.title, "test_command": self._toolchain.test_command}
         return _TASK.request({**tools, "instructions": (self._work / "AGENTS.md").exists()}).text
 
@@ -156,7 +146,7 @@ class AgentAttempt:
     def _new_code(self) -> list[str]:
         return [name for name, written in self._code().items() if written != self._given.get(name)]
 
-    def _usage(self) -> Document:
+    def _usage(self) -> MetricsJson:
         model = self._agent.model
         if isinstance(model, Target):
             return usage_from_gateway(self._relay.charges, model.context)

@@ -4,23 +4,24 @@ Each runs in the sandbox, and reaches its model through the gateway or on a logi
 """
 
 import json
+import re
 import shutil
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
-from assay.config import CONFIG_FILE, STATE_FOLDER, HarnessSettings, Project
+from assay.config import CONFIG_FILE, STATE_FOLDER, HarnessSettings, Project, StudyModel
 from assay.errors import UsageError, unknown_name
-from assay.files import write_text
+from assay.files import read_text, write_text
 from assay.gateway.relay import Relay
 from assay.gateway.server import Address, Route, Watcher, gateway
-from assay.katas.agents.logins import Login
 from assay.katas.checking.toolchains import installed
 from assay.katas.sandbox.commands import Limits, Sandbox, SandboxSpec, Sink
 from assay.katas.sandbox.folders import copy_tree, scratch_folder
 from assay.llm.messages import Json
-from assay.llm.models import Target
+from assay.llm.models import Catalog, Model, Target
 
 BUILT_IN = "builtin"
 TIMED_OUT = 124
@@ -29,6 +30,7 @@ _INSTALLED_AT = "/opt/agent"
 _EXIT_REASONS = {"time": "timeout", "memory": "memory-limit", "output": "output-limit"}
 # An agent that has to wait for its turn, or for a rate limit to pass, should not give up on its own.
 _TIMEOUT_MS = 2 * 3600 * 1000
+_TOKEN = re.compile(r'"([^"\s]{24,})"')
 _USUAL_CONTEXT = 200_000
 _USUAL_OUTPUT = 32_000
 # Into a file first: it can exit before a pipe has taken all of a long export.
@@ -36,6 +38,48 @@ _OPENCODE_EXPORT = """\
 id=$(opencode session list --pure -n 1 --format json | grep -o 'ses_[A-Za-z0-9]*' | head -n 1)
 [ "$id" ] && opencode export --pure "$id" > /tmp/export.json && cat /tmp/export.json
 """
+
+
+@dataclass(frozen=True)
+class Login:
+    """A subscription's login, with which an agent goes straight to its provider. No other secret enters a sandbox."""
+
+    model: str
+    thinking: bool | None
+    variable: str | None
+    secret: str = field(repr=False)
+    """The variable's value, or else the text of the login's file."""
+
+    @classmethod
+    def of(cls, project: Project, entry: StudyModel) -> Self:
+        assert entry.login
+        model = Model(Catalog(project).without_alias(entry.model)).name
+        if not entry.login.startswith("$"):
+            return cls(model, entry.thinking, None, read_text(project.root / Path(entry.login).expanduser()))
+        if (value := project.variable(entry.login[1:])) is None:
+            raise UsageError(f"{entry.login[1:]} is not set, and is the login for {entry.model}. Put it in .env.")
+        return cls(model, entry.thinking, entry.login[1:], value)
+
+    @property
+    def with_provider(self) -> str:
+        return self.model if "/" in self.model else f"anthropic/{self.model}"
+
+    def install(self, home: Path, login_file: str | None) -> dict[str, str]:
+        """Writes it into the agent's home, or else returns the variables to set."""
+        if self.variable:
+            return {self.variable: self.secret}
+        if login_file is None:
+            raise UsageError('A harness of your own takes its login from a variable, as in login = "$MY_TOKEN".')
+        write_text(home / login_file, self.secret)
+        return {}
+
+    def redact(self, folder: Path) -> None:
+        """Take it out of whatever the agent printed or wrote."""
+        tokens = [self.secret] if self.variable else _TOKEN.findall(self.secret)
+        for path in (path for path in folder.rglob("*") if path.is_file() and not path.is_symlink()):
+            for token in (token.encode() for token in tokens):
+                if token in (data := path.read_bytes()):
+                    path.write_bytes(data.replace(token, b"[key]"))
 
 
 @dataclass(frozen=True)

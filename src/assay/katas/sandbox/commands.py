@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from assay.katas.sandbox.folders import bytes_in, scratch_folder
-from assay.katas.sandbox.tunnel import RELAY, carry_frames
+from assay.katas.sandbox.tunnel import HEADER, LARGEST_FRAME, STDOUT
 
 WORK = "/work"
 HOME = "/home/agent"
@@ -26,8 +26,9 @@ Sink = Callable[[bytes], object]
 _MB = 1_000_000
 _SECONDS_BETWEEN_CHECKS = 0.25
 _CHECKS_BETWEEN_DISK_CHECKS = 12
+_MOST_CONNECTIONS = 256
 _QUOTED_BYTES = 1500
-_RELAY = "/opt/assay/relay.py"
+_TUNNEL = "/opt/assay/tunnel.py"
 _VARIABLES = "/opt/assay/variables"  # A file, since anyone on the machine can read a command line.
 # The shell stays as process 1: it reaps orphans, and when it ends the kernel ends the rest.
 _FIRST_PROCESS = f'. {_VARIABLES}; ulimit -c 0; ulimit -f "$0"; "$@"; exit $?'
@@ -135,8 +136,8 @@ class Sandbox(ABC):
         """With `sinks`, stdout and stderr go there and are not kept. Seconds `waited` are off the clock."""
         await self._prepare()
         if port := self._tunnel_port(spec):
-            spec = replace(spec, mounts={**spec.mounts, _RELAY: RELAY})
-            command = ["python3", "-I", _RELAY, str(port), *command]
+            spec = replace(spec, mounts={**spec.mounts, _TUNNEL: Path(__file__).with_name("tunnel.py")})
+            command = ["python3", "-I", _TUNNEL, str(port), *command]
         kept = bytearray(), bytearray()
         meter = _Meter(limits, waited)
         stdout, stderr = (meter.counting(sink) for sink in sinks or (kept[0].extend, kept[1].extend))
@@ -150,7 +151,7 @@ class Sandbox(ABC):
             process = await asyncio.create_subprocess_exec(
                 *self._wrapper(launch), *first, *command, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True
             )
-            talk = carry_frames(process, port, stdout) if port else _drain(process.stdout, stdout)
+            talk = _tunnel(process, port, stdout) if port else _drain(process.stdout, stdout)
             if not port and process.stdin:
                 with suppress(ConnectionError):
                     process.stdin.write(stdin)
@@ -218,3 +219,46 @@ class _Meter:
 async def _drain(stream: asyncio.StreamReader | None, sink: Sink) -> None:
     while stream and (chunk := await stream.read(2**16)):
         sink(chunk)
+
+
+async def _tunnel(process: Process, port: int, stdout: Callable[[bytes], object]) -> None:
+    """The outer end of tunnel.py. It joins each channel to the gateway and to nothing else."""
+    frames, answers = process.stdout, process.stdin
+    assert frames and answers
+    connections: dict[int, asyncio.StreamWriter] = {}
+    answering: set[asyncio.Task[None]] = set()
+
+    async def answer(channel: int, gateway: asyncio.StreamReader) -> None:
+        with suppress(ConnectionError):
+            while chunk := await gateway.read(LARGEST_FRAME):
+                answers.write(HEADER.pack(channel, len(chunk)) + chunk)
+                await answers.drain()
+        if not answers.is_closing():
+            answers.write(HEADER.pack(channel, 0))
+
+    async def pass_on(channel: int, chunk: bytes) -> None:
+        if chunk and channel not in connections and len(connections) < _MOST_CONNECTIONS:
+            gateway, connections[channel] = await asyncio.open_connection("127.0.0.1", port)
+            answering.add(task := asyncio.create_task(answer(channel, gateway)))
+            task.add_done_callback(answering.discard)
+        if channel in connections and not chunk:
+            connections.pop(channel).close()
+        elif channel in connections:
+            connections[channel].write(chunk)
+            await connections[channel].drain()
+
+    try:
+        with suppress(asyncio.IncompleteReadError):
+            while True:
+                channel, length = HEADER.unpack(await frames.readexactly(HEADER.size))
+                chunk = await frames.readexactly(min(length, LARGEST_FRAME))
+                if channel == STDOUT:
+                    stdout(chunk)
+                    continue
+                with suppress(ConnectionError):
+                    await pass_on(channel, chunk)
+    finally:
+        for task in answering:
+            task.cancel()
+        for connection in (*connections.values(), answers):
+            connection.close()

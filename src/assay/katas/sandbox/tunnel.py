@@ -1,56 +1,80 @@
-"""The tunnel's outer end, which joins each of the relay's channels to the gateway and to nothing else."""
+"""The tunnel's inner end. It runs in the sandbox as `python3 tunnel.py PORT COMMAND...`, on the standard library alone.
 
-import asyncio
-from asyncio.subprocess import Process
+Connections to PORT and the command's output leave as frames on stdout, and answers come back on
+stdin. That needs no network and no shared socket, so it works where containers live in a virtual
+machine. A frame is a channel, a length and that many bytes; an empty one closes its channel.
+"""
+
+import itertools
+import os
+import socket
+import struct
+import subprocess
+import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 
-from assay.katas.sandbox.relay import HEADER, LARGEST_FRAME, STDOUT
+HEADER = struct.Struct("!II")
+STDOUT = 0
+LARGEST_FRAME = 2**16
 
-RELAY = Path(__file__).with_name("relay.py")
+_LAST_OUTPUT_SECONDS = 1
 
-_MOST_CONNECTIONS = 256
+_writing = threading.Lock()
+_connections: dict[int, socket.socket] = {}
 
 
-async def carry_frames(process: Process, port: int, stdout: Callable[[bytes], object]) -> None:
-    """Carries frames both ways until the command ends."""
-    frames, answers = process.stdout, process.stdin
-    assert frames and answers
-    connections: dict[int, asyncio.StreamWriter] = {}
-    answering: set[asyncio.Task[None]] = set()
+def _forward(channel: int, read: Callable[[int], bytes]) -> None:
+    while True:
+        try:
+            chunk = read(LARGEST_FRAME)
+        except OSError:
+            chunk = b""
+        with _writing:
+            sys.stdout.buffer.write(HEADER.pack(channel, len(chunk)) + chunk)
+            sys.stdout.buffer.flush()
+        if not chunk:
+            return
 
-    async def answer(channel: int, gateway: asyncio.StreamReader) -> None:
-        with suppress(ConnectionError):
-            while chunk := await gateway.read(LARGEST_FRAME):
-                answers.write(HEADER.pack(channel, len(chunk)) + chunk)
-                await answers.drain()
-        if not answers.is_closing():
-            answers.write(HEADER.pack(channel, 0))
 
-    async def pass_on(channel: int, chunk: bytes) -> None:
-        if chunk and channel not in connections and len(connections) < _MOST_CONNECTIONS:
-            gateway, connections[channel] = await asyncio.open_connection("127.0.0.1", port)
-            answering.add(task := asyncio.create_task(answer(channel, gateway)))
-            task.add_done_callback(answering.discard)
-        if channel in connections and not chunk:
-            connections.pop(channel).close()
-        elif channel in connections:
-            connections[channel].write(chunk)
-            await connections[channel].drain()
+def _accept(listener: socket.socket) -> None:
+    for channel in itertools.count(STDOUT + 1):
+        _connections[channel], _ = listener.accept()
+        _in_background(_forward, channel, _connections[channel].recv)
 
-    try:
-        with suppress(asyncio.IncompleteReadError):
-            while True:
-                channel, length = HEADER.unpack(await frames.readexactly(HEADER.size))
-                chunk = await frames.readexactly(min(length, LARGEST_FRAME))
-                if channel == STDOUT:
-                    stdout(chunk)
-                    continue
-                with suppress(ConnectionError):
-                    await pass_on(channel, chunk)
-    finally:
-        for task in answering:
-            task.cancel()
-        for connection in (*connections.values(), answers):
-            connection.close()
+
+def _deliver() -> None:
+    while len(header := sys.stdin.buffer.read(HEADER.size)) == HEADER.size:
+        channel, length = HEADER.unpack(header)
+        chunk = sys.stdin.buffer.read(length)
+        with suppress(OSError, KeyError):
+            if chunk:
+                _connections[channel].sendall(chunk)
+            else:
+                _connections.pop(channel).shutdown(socket.SHUT_RDWR)
+    os._exit(1)  # Whoever started the sandbox is gone.
+
+
+def _in_background(work: Callable[..., None], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=work, args=arguments, daemon=True)
+    thread.start()
+    return thread
+
+
+def _main(port: str, *command: str) -> None:
+    _in_background(_accept, socket.create_server(("127.0.0.1", int(port))))
+    _in_background(_deliver)
+    # Through a shell, so that a missing program is reported in the usual way.
+    shell = ["/bin/sh", "-c", 'exec "$@"', "sh", *command]
+    child = subprocess.Popen(shell, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, bufsize=0)
+    assert child.stdout
+    output = _in_background(_forward, STDOUT, child.stdout.read)
+    code = child.wait()
+    output.join(_LAST_OUTPUT_SECONDS)
+    with _writing:
+        os._exit(code if code >= 0 else 128 - code)
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

@@ -4,19 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
-from os.path import relpath
-from pathlib import Path
 
 from assay.engine.lab import Lab
 from assay.engine.workflows.jobs import Job
 from assay.katas.agents.harnesses import Harness
-from assay.katas.agents.logins import Login
-from assay.katas.kata import read_kata
-from assay.katas.runs import Assignment, KataRun, past_needs
+from assay.katas.evals import AgentCandidate, from_root, kata_job, kata_sample
+from assay.katas.runs import Assignment, past_needs
 from assay.katas.study.experiments import Experiments
 from assay.katas.workflows import AgentWorkflow
 from assay.llm.messages import given
-from assay.study.source import model_named
 
 
 @dataclass(frozen=True)
@@ -30,8 +26,7 @@ class WantedRun:
 
 def jobs_for(lab: Lab, experiments: Experiments, wanted: Sequence[WantedRun], *, mutation: bool) -> list[Job]:
     """In the order given. Whatever would keep one from starting is raised here, before any does."""
-    workflows = {name: _workflow(lab, name) for name in {one.model for one in wanted}}
-    samples = {one: _job(lab, experiments, one, workflows[one.model], mutation) for one in dict.fromkeys(wanted)}
+    samples = {one: _job(lab, experiments, one, mutation) for one in dict.fromkeys(wanted)}
     numbers = {one: _unused_numbers(experiments, job.input) for one, job in samples.items()}
     chosen: dict[WantedRun, list[Job]] = defaultdict(list)
     # The pool says what is missing. A run that the journal holds as done, but whose folder is gone, fills nothing.
@@ -46,37 +41,18 @@ def jobs_for(lab: Lab, experiments: Experiments, wanted: Sequence[WantedRun], *,
     return [chosen[one].pop(0) for one in wanted]
 
 
-def _workflow(lab: Lab, name: str) -> KataRun:
-    own = lab.project.settings.study.models.get(name)
-    if own and own.login:
-        Login.of(lab.project, own)
-        return KataRun(model=None)
-    return KataRun(model=model_named(lab.project, name))
-
-
-def _job(lab: Lab, experiments: Experiments, wanted: WantedRun, workflow: KataRun, mutation: bool) -> Job:
+def _job(lab: Lab, experiments: Experiments, wanted: WantedRun, mutation: bool) -> Job:
     project = lab.project
-
-    def from_root(folder: Path) -> str:
-        return Path(relpath(folder, project.root)).as_posix()
-
-    kata = read_kata(experiments.folder / "katas", wanted.kata_base, wanted.prompt)
-    instructions = AgentWorkflow(experiments.folder / "workflows" / wanted.workflow)
-    Harness(project, instructions.harness)
-    names = {name: getattr(wanted, name) for name in ("kata_base", "prompt", "workflow", "model")}
-    assignment = Assignment(experiments=from_root(experiments.folder), **names)
+    agent = AgentCandidate.named(project, wanted.workflow, wanted.model)
+    sample = kata_sample(project, experiments.folder, wanted.kata_base, wanted.prompt)
+    Harness(project, AgentWorkflow(experiments.folder / "workflows" / wanted.workflow).harness)
+    assignment = agent.input_for(sample)
     earlier = experiments.runs_of(assignment.identity)
-    unmeasured = [run.folder for run in earlier if run.awaits_analysis]
+    unmeasured = tuple(from_root(project, run.folder) for run in earlier if run.awaits_analysis)
     # No part of its identity, or two studies of one cell would each pay for it.
     notes = given(expected_usd=wanted.expected_usd, mutation=mutation or None)
-    return Job(
-        workflow,
-        assignment,
-        label=" ".join(assignment.identity.values()),
-        origin=notes | past_needs(run.document for run in earlier),
-        cpus=project.settings.katas.cpus,
-        folders=tuple(map(from_root, [*kata.folders, instructions.folder, *unmeasured])),
-    )
+    label, origin = " ".join(assignment.identity.values()), notes | past_needs(run.document for run in earlier)
+    return kata_job(project, Job(agent.source, assignment, label=label, origin=origin, folders=unmeasured), sample)
 
 
 def _unused_numbers(experiments: Experiments, assignment: Assignment) -> Iterator[int]:

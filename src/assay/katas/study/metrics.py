@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from assay.config import Project
 from assay.errors import AssayError
-from assay.katas.run_folders import PENDING, value_at
+from assay.katas.run_folders import PENDING, metric_at
 from assay.katas.study.glossary import RENAMED
 from assay.services import maker_of
 from assay.study.source import UNFINISHED, model_named
@@ -125,7 +125,7 @@ class RunMetrics:
         return float(price.cost_of_many(Usage(**tokens))) if price else None
 
     def at(self, path: str) -> Any:
-        return value_at(self.document, path)
+        return metric_at(self.document, path)
 
     def _in_sections(self) -> Iterator[tuple[str, Any]]:
         for section, prefix in SECTION_PREFIXES.items():

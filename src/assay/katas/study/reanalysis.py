@@ -9,7 +9,7 @@ from assay.hashing import digest
 from assay.katas.activity.tdd import measure_process
 from assay.katas.analysis import analyse, analyser_hash, usage_from_transcript
 from assay.katas.kata import read_kata
-from assay.katas.run_folders import Document, RunFolder, merged
+from assay.katas.run_folders import MetricsJson, RunFolder, merged
 from assay.katas.sandbox import find_sandbox
 from assay.katas.study.experiments import kata_parts
 from assay.katas.study.metrics import SECTION_PREFIXES, RunMetrics
@@ -71,7 +71,7 @@ async def _one(source: KataRuns, run: RunMetrics, names: tuple[str, str], force:
     return Reanalysed(name, "measured") if status == "ok" else Reanalysed(name, "failed", status)
 
 
-def _known(sections: Document) -> Document:
+def _known(sections: MetricsJson) -> MetricsJson:
     return {name: {key: v for key, v in values.items() if v is not None} for name, values in sections.items() if values}
 
 
