@@ -1,7 +1,6 @@
 """Every built-in workflow, against a server that rejects what each real provider rejects."""
 
 import re
-from unittest.mock import AsyncMock
 
 import PIL.Image
 import pytest
@@ -164,8 +163,7 @@ def test_live_check(run, model):
 
 
 def test_the_coding_agent_as_it_drops_its_oldest_turns(project, kata_lab, run, strict, model, monkeypatch):
-    # Measuring what it wrote takes seconds, and asks no model.
-    monkeypatch.setattr("assay.katas.runs.analyse", AsyncMock(return_value={"analyze_status": "ok"}))
+    kata_lab.skip_analysis(monkeypatch)
     name = model.partition("@")[0]
     project.configure(
         f'[aliases]\ncoder = "{model}"\n[models."{name}"]\ncontext = 12000\nprice = {{ input = 1.0, output = 5.0 }}'

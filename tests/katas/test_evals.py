@@ -1,21 +1,16 @@
 """Katas as an eval make the very jobs that a study makes."""
 
 from functools import partial
-from unittest.mock import AsyncMock
 
 from assay.evals.evaluation import Eval, Wave
 from assay.evals.scores import Score, State
-from assay.katas.checking.toolchains import _PYTHON
 from assay.katas.evals import AgentCandidate, Metric, kata_job, kata_sample
 
 from support.katas import HIDDEN
 
 
 def test_an_eval_scores_the_runs_of_a_study(kata_lab, lab, monkeypatch):
-    # The agent and the hidden suite need nothing that has to be installed.
-    monkeypatch.setattr("assay.katas.runs.toolchain_for", AsyncMock(return_value=_PYTHON))
-    analysed = {"analyze_status": "ok", "final_metrics": {"verification_pct": 0.75}}
-    monkeypatch.setattr("assay.katas.runs.analyse", AsyncMock(return_value=analysed))
+    kata_lab.skip_analysis(monkeypatch, final_metrics={"verification_pct": 0.75})
     kata_lab.run()
 
     project = lab.project

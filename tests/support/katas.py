@@ -1,6 +1,11 @@
 """A lab with one small Python kata, for runs in the real sandbox."""
 
 import json
+from unittest.mock import AsyncMock
+
+from assay.engine.fingerprint import code_hash
+from assay.katas import runs
+from assay.katas.checking.toolchains import _PYTHON
 
 from support.server import Say
 
@@ -51,6 +56,12 @@ class KataLab:
             f"controls: {{kata_base: double, prompt: prose, model: {model}}}\n"
             f"outcomes: [{outcomes}]\nmin_replicates: {replicates}\n---\n",
         )
+
+    def skip_analysis(self, monkeypatch, **sections):
+        """Nothing is installed or measured, which takes seconds, and each run gets these sections."""
+        code_hash(runs.KataRun)  # It is kept for the whole process, so it must not be taken of the patches.
+        monkeypatch.setattr(runs, "toolchain_for", AsyncMock(return_value=_PYTHON))
+        monkeypatch.setattr(runs, "analyse", AsyncMock(return_value={"analyze_status": "ok", **sections}))
 
     def run(self, *flags, code=0):
         return self.project.json("study run RQ-double --yes", *flags, code=code)
