@@ -151,8 +151,8 @@ class Graph:
         self.changes: list[Change] = list(base.changes) if base else []
         self._touched_at: dict[str, int] = dict(base._touched_at) if base else {}
         self._replaced_by: dict[str, str] = dict(base._replaced_by) if base else {}
+        # The links at each page. These inner dicts are shared with `base`, so they are replaced and never changed.
         self._links: dict[str, dict[object, Link]] = dict(base._links) if base else {}
-        self._not_shared: set[str] = set()  # The pages whose links have been copied from `base`, to be changed.
         for change in changes:
             self._apply(change)
 
@@ -184,9 +184,8 @@ class Graph:
         return self._touched_at[page_id] > self._touched_at[other_id]
 
     def links_from(self, page_id: str, *types: LinkType) -> list[Link]:
-        return [
-            link for link in self._links.get(page_id, {}).values() if link.from_id == page_id and link.type in types
-        ]
+        links = self._links.get(page_id, {}).values()
+        return [link for link in links if link.from_id == page_id and link.type in types]
 
     def links_to(self, page_id: str, *types: LinkType) -> list[Link]:
         """From current pages only."""
@@ -301,7 +300,7 @@ class Graph:
             for rival in self.links_to(link.to_id, link.type):
                 self._supersede(*sorted([rival.from_id, link.from_id], key=self._touched_at.__getitem__))
         for end in (link.from_id, link.to_id):
-            self._own_links(end)[_key(link)] = link
+            self._links[end] = self._links.get(end, {}) | {_key(link): link}
 
     def _carried_forward(self, link: Link) -> Link:
         if link.to_id in self._replaced_by:
@@ -322,14 +321,8 @@ class Graph:
         self._replaced_by[old_id] = new_id
         for link in inherited:
             for end in (link.from_id, link.to_id):
-                del self._own_links(end)[_key(link)]
+                self._links[end] = {key: other for key, other in self._links[end].items() if key != _key(link)}
             self._connect(link)
-
-    def _own_links(self, page_id: str) -> dict[object, Link]:
-        if page_id not in self._not_shared:
-            self._not_shared.add(page_id)
-            self._links[page_id] = dict(self._links.get(page_id, ()))
-        return self._links[page_id]
 
 
 def _key(link: Link) -> object:

@@ -75,11 +75,10 @@ class ResearchState:
     async def begin(cls, run: Run, knobs: ResearchKnobs, root_id: str, web: WebSearch = "off") -> Self:
         lab, workspace, run = Lab.of(run), run.context.workspace or DEFAULT_WORKSPACE, run.scope("research")
         graph = await lab.database.fetch(partial(changes.pinned, workspace=workspace, snapshot=run.context.snapshot))
-        index = SearchIndex(lab, graph, partial(asyncio.get_running_loop().call_soon_threadsafe, run.notify))
-        limits = await ModelLimits.of(run, knobs.researcher)
-        return cls(
-            run, "research/", graph, knobs.budget, knobs, root_id, workspace, web, index, knobs.researcher, limits
-        )
+        loop, model = asyncio.get_running_loop(), knobs.researcher
+        index = SearchIndex(lab, graph, lambda warning: loop.call_soon_threadsafe(run.notify, warning))
+        limits = await ModelLimits.of(run, model)
+        return cls(run, "research/", graph, knobs.budget, knobs, root_id, workspace, web, index, model, limits)
 
     def spend(self, units: int) -> None:
         """The only way to use the budget, so that it cannot be exceeded."""
@@ -96,10 +95,7 @@ class ResearchState:
     async def gather(self, subtasks: Sequence[Subtask]) -> None:
         """Give each subtask its units, run them at once, and take back their work and the units that they left."""
         self.spend(sum(one.units for one in subtasks))
-        states = [
-            replace(self, run=self.run.scope(name), path=f"{self.path}{name}/", left=units)
-            for name, units, _ in subtasks
-        ]
+        states = [replace(self, run=self.run.scope(n), path=f"{self.path}{n}/", left=units) for n, units, _ in subtasks]
         await self.run.gather(one.work(state) for one, state in zip(subtasks, states, strict=True))
         self.left += sum(state.left for state in states)
         shared = len(self.graph.changes)

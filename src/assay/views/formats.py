@@ -77,7 +77,7 @@ def _markdown_blocks(section: Section) -> Iterator[str]:
 def _markdown_paragraph(paragraph: Paragraph) -> str:
     def inline(part: Inline) -> str:
         if isinstance(part, Link):
-            return f"[{escaped(part)}]({quote(part.path, safe='/:#?&=%')})"
+            return f"[{escaped(part)}]({quote(part.path, safe='/:#?&=%+,;@')})"
         return f"**{escaped(part)}**" if isinstance(part, Badge) else without_markup(part)
 
     lines = [" ".join(line.split()) for line in "".join(map(inline, paragraph.parts)).strip().splitlines()]

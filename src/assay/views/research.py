@@ -55,8 +55,8 @@ class GraphView:
 
     def entry(self, page: GraphPage, *remarks: str, depth: int = 0, style: Style | None = None) -> Paragraph:
         """A page as one item of a list."""
-        replaced = page.id in self.graph.pages and not self.graph.is_current(page.id)
-        facts = "; ".join(filter(None, [*remarks, "superseded" * replaced, *page.scores]))
+        now = self.graph.current(page.id) if page.id in self.graph.pages else page
+        facts = "; ".join(filter(None, [*remarks, f"superseded by {now.short_id}" * (now.id != page.id), *page.scores]))
         parts = [self.ref(page.id), " ", Badge(page.type), ": ", *self.cited(page.headline), facts and f"  ({facts})"]
         return Paragraph(parts, style, depth=depth)
 
@@ -280,7 +280,7 @@ def diff_sections(diff: "Diff", view: GraphView) -> list[Section]:
     groups = {
         "New": [view.entry(page, style="green") for page in diff.pages],
         "Scored again": [view.entry(now, f"was {', '.join(old.scores) or 'unscored'}") for old, now in diff.rescored],
-        "Superseded": [view.entry(old, f"replaced by {now.short_id}", style="red") for old, now in diff.superseded],
+        "Superseded": [view.entry(old, style="red") for old, _ in diff.superseded],
         "Linked": [Paragraph([view.ref(one.from_id), " → ", view.ref(one.to_id), f" ({one.type})"]) for one in new],
         "Misquoted": [Paragraph([view.ref(one.from_id), ": ", *view.quotation(one).parts], "red") for one in misquoted],
     }

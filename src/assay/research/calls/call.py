@@ -24,7 +24,6 @@ from assay.text import storable
 Text = Annotated[str, StringConstraints(strip_whitespace=True), AfterValidator(storable)]
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), AfterValidator(storable)]
 ScopeOrId = Annotated[Text, Field(description="A page's id. Leave it out to mean your scope.")]
-OutOfTen = Annotated[int, Field(ge=0, le=10)]
 
 _MOST_CALLS_PER_TURN = 24
 _FEW_TURNS = 2

@@ -12,7 +12,7 @@ from assay.engine.workflows.prompts import Prompt, prompts_beside
 from assay.engine.workflows.tags import tagged
 from assay.research import context
 from assay.research.calls import web
-from assay.research.calls.call import OutOfTen, ResearchCall, ResearchLoop
+from assay.research.calls.call import ResearchCall, ResearchLoop
 from assay.research.calls.call_types import CallType, ContextRecipe
 from assay.research.calls.tools import READING_TOOLS, add_conclusion, explore
 from assay.research.context import ContextItem
@@ -23,6 +23,8 @@ from assay.text import one_line
 
 _RELATED_PAGES = 12
 _SHORTEST_PASSAGE = 1_000
+
+OutOfTen = Annotated[int, Field(ge=0, le=10)]
 
 
 class Review(BaseModel):

@@ -10,18 +10,9 @@ from assay.engine.workflows.prompts import Prompt, prompts_beside
 from assay.engine.workflows.tools import FunctionTool, ToolError
 from assay.errors import unknown_name
 from assay.research import context
-from assay.research.calls.call import (
-    OutOfTen,
-    ResearchCall,
-    ResearchLoop,
-    ScopeOrId,
-    Text,
-    Words,
-    research_tool,
-    with_schema,
-)
+from assay.research.calls.call import ResearchCall, ResearchLoop, ScopeOrId, Text, Words, research_tool, with_schema
 from assay.research.calls.call_types import CallType, call_types, scouts_for
-from assay.research.calls.rounds import METHOD, gather_context, unread
+from assay.research.calls.rounds import METHOD, OutOfTen, gather_context, unread
 from assay.research.calls.tools import READING_TOOLS, create_shared_question, explore
 from assay.research.graph import Page
 from assay.research.orchestration.policies import MIN_BUDGET, POLICIES, Policy, priority

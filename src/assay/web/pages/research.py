@@ -1,6 +1,6 @@
 """Workspaces, a page in its graph, and what a run changed."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
@@ -32,8 +32,8 @@ class Node(NamedTuple):
 def questions(request: Request, lab: OpenLab, workspace: str | None = None, q: str = "") -> Response:
     place, warnings = research.Workspace(lab, workspace), list[str]()
     hits = place.search(q, limit=20, warn=warnings.append) if any(map(str.isalnum, q)) else None
-    values = {"workspace": place.name, "workspaces": workspace_names(lab), "q": q, "hits": hits, "warnings": warnings}
-    return render(request, "workspace", view=_view(place.graph(), place.name), **values)
+    view, names = _view(place.graph(), place.name), workspace_names(lab)
+    return render(request, "workspace", workspace=place.name, names=names, view=view, q=q, hits=hits, warnings=warnings)
 
 
 @router.get("/research/{workspace}/{page_id}")
@@ -42,13 +42,9 @@ def page_in_graph(request: Request, lab: OpenLab, workspace: str, page_id: str, 
     page = place.page(page_id, graph := place.graph())
     above = [link.from_id for link in graph.links_to(page.id, "child_question", "cites", "depends_on")]
     above += [link.to_id for link in graph.links_from(page.id, "consideration", "answers", "view_of", "variant")]
-    values = {
-        "page": page,
-        "above": [graph.pages[one] for one in dict.fromkeys(above)],
-        "nodes": _laid_out(graph, page),
-    }
-    view, spots = _view(graph, workspace, run), research.review(graph, page)
-    return render(request, "page", workspace=workspace, run=run, view=view, spots=spots, **values)
+    values: dict[str, Any] = {"workspace": workspace, "run": run, "page": page, "nodes": _laid_out(graph, page)}
+    values |= {"above": [graph.pages[one] for one in dict.fromkeys(above)], "spots": research.review(graph, page)}
+    return render(request, "page", view=_view(graph, workspace, run), **values)
 
 
 @router.get("/runs/{run_id}/changes")
