@@ -29,6 +29,7 @@ Location = Annotated[str, Argument(metavar="PATH|URL", help="Text, Markdown, HTM
 WorkspaceName = Annotated[str | None, Option("--workspace", metavar="NAME", help="By default, the one in use.")]
 
 _STAGED = "Keep the work out of the baseline until it is committed."
+_FRESH = "Start a new run, even if an earlier one could be picked up."
 _GLOBAL_PRIO = "Run the global prioritiser too. By default, ENABLE_GLOBAL_PRIO."
 _CALL_TYPES = (
     "prioritize, scout-subquestions (and other scouts), find-considerations, assess, update-view, "
@@ -67,9 +68,7 @@ class RunOptions:
     settings: Annotated[
         list[str] | None, Option("--workflow-arg", metavar="KEY=VALUE", help="Change a research setting. Repeatable.")
     ] = None
-    fresh: Annotated[bool, Option("--fresh", help="Start a new run, even if an earlier one could be picked up.")] = (
-        False
-    )
+    fresh: Annotated[bool, Option("--fresh", help=_FRESH)] = False
 
     def arguments(self, lab: "Lab", spending: Spending, **flags: Any) -> dict[str, Any]:
         from assay.config import Strategy

@@ -32,7 +32,7 @@ class ResearchKnobs(Strategy):
         return self.model
 
     def research_forecast(self, words_in_scope: int = 0) -> list[Forecast]:
-        """A rough one: each unit's turns and review, and a plan for every few units."""
+        """A rough forecast: each unit's turns and review, and a plan for every few units."""
         turn = Forecast(self.researcher, _WORDS_READ_PER_TURN + words_in_scope, _WORDS_WRITTEN_PER_TURN)
         turns = self.budget * (2 if self.smoke_test else _TURNS_PER_UNIT) + self.budget // 3
         return [turn] * turns + [Forecast(self.researcher, 500, 60)] * self.budget

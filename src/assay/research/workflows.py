@@ -93,9 +93,8 @@ class OneCall(Workflow[str, Findings], ResearchKnobs):
         if self.call == "robustify":
             await robustify(state, page_id)
         elif self.call == "prioritize":
-            planner = await plan_wave(
-                state, page_id, self.budget, self.guidance, surveying=not state.graph.below(page_id)
-            )
+            surveying = not state.graph.below(page_id)
+            planner = await plan_wave(state, page_id, self.budget, self.guidance, surveying=surveying)
             await run_wave(state, page_id, planner.plan)
         else:
             before, call_type = state.graph, replace(call_types(self)[self.call], rounds=self.budget)

@@ -97,9 +97,8 @@ class Workspace:
         content = "\n\n".join(filter(None, [text if headline.endswith("…") or "\n" in text else "", details]))
         alike = (page for page in graph.of_type("question") if normalised(page.headline) == normalised(headline))
         known = next((graph.current(page.id) for page in alike if content in {"", page.content}), None)
-        question = known or Page(
-            digest(self.name, "asked", normalised(headline), content), "question", headline, content
-        )
+        new_id = digest(self.name, "asked", normalised(headline), content)
+        question = known or Page(new_id, "question", headline, content)
         if above and above.id == question.id:
             raise UsageError("A question cannot be its own subquestion.")
         links: tuple[Link, ...] = ()

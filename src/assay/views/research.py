@@ -256,9 +256,8 @@ def show_ending(output: Output, after: "JobProgress") -> None:
     elif job.staged:
         steps = [f"research {words}" for words in (f"diff {run}", f"show {page} --run {run}", f"commit {run}")]
     else:
-        steps = [
-            f"research {command} {page}{workspace_flag(job.workspace)}" for command in ("show", "review", "report")
-        ]
+        flag = workspace_flag(job.workspace)
+        steps = [f"research {command} {page}{flag}" for command in ("show", "review", "report")]
     output.say("\n".join(["Next:", *(f"  assay {step}" for step in steps)]), "dim")
 
 

@@ -96,9 +96,8 @@ class ResearchCall:
         try:
             known = self._seen.get(wanted) or (self.graph.find(wanted) if wanted else self.scope)
         except UsageError:
-            raise ToolError(
-                f"no page has the id '{given}'. Use the {SHORT_ID} characters in square brackets."
-            ) from None
+            advice = f"Use the {SHORT_ID} characters in square brackets."
+            raise ToolError(f"no page has the id '{given}'. {advice}") from None
         self.see(page := self.graph.current(known.id))
         if types and page.type not in types:
             raise ToolError(f"[{page.short_id}] is a {page.type}, and this needs a {' or '.join(types)}.")

@@ -107,7 +107,6 @@ def scouts_for(about: PageType, strategy: Strategy, *, surveying: bool) -> list[
     if about == "claim":
         names = [one.name for one in _TABLE if one.name.startswith("scout_c_")]
         return [name for name in names if not (surveying and name == "scout_c_strengthen")]
-    only_in_a_survey = "web_questions" if strategy.available_calls == "default" else None
-    return [
-        f"scout_{name}" for name in _QUESTION_SCOUTS[strategy.available_calls] if surveying or name != only_in_a_survey
-    ]
+    names = [f"scout_{name}" for name in _QUESTION_SCOUTS[strategy.available_calls]]
+    only_in_a_survey = "scout_web_questions" if strategy.available_calls == "default" else None
+    return [name for name in names if surveying or name != only_in_a_survey]

@@ -1,1 +1,1 @@
-"""Deciding which calls to make: one loop, and the policies that steer it."""
+"""Decides which calls to make: the planner, the loop of waves, and the policies that steer it."""

@@ -196,9 +196,8 @@ async def merge_duplicates(state: ResearchState, scope_id: str, before: Graph) -
             call.add(Link("supersedes", same.id, question.id))
         elif not call.limits.tiny:  # Its guess would merge questions that differ.
             later = (page.id for page in questions[position:])
-            for page, similarity in await call.search(
-                question.headline, _POSSIBLE_DUPLICATES, "question", besides=later
-            ):
+            hits = await call.search(question.headline, _POSSIBLE_DUPLICATES, "question", besides=later)
+            for page, similarity in hits:
                 if (similarity or 0) >= _LEAST_SIMILARITY or _overlap(page, question) >= _LEAST_SHARED_TERMS:
                     doubtful.append((page, question))
     for start in range(0, len(doubtful), _PAIRS_PER_REQUEST):

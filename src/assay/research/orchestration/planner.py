@@ -95,10 +95,8 @@ class Planner(ResearchCall):
         return with_schema(dispatch, schema | {"properties": schema["properties"] | {"call": choice}})
 
     def reminder(self) -> str | None:
-        advice = (
-            f"{self.unplanned} of your {self.allowance} units are unplanned. Dispatch more, unless it would be waste."
-        )
-        return advice if 2 * self.unplanned > self.allowance else None
+        advice = f"of your {self.allowance} units are unplanned. Dispatch more, unless it would be waste."
+        return f"{self.unplanned} {advice}" if 2 * self.unplanned > self.allowance else None
 
     def checked(self, name: str, target_id: str, units: int, guidance: str) -> Dispatch:
         """What the model asked for, cut down to the units that it may have. Raises `ToolError` if it cannot be done."""
@@ -172,10 +170,8 @@ async def plan_wave(
         tools, planner.most_per_call = [planner.offer(offered, ())], max(1, allowance // 2)
     else:
         judging = ["assess"] * (bool(graph.below(scope.id)) and not planner.limits.tiny)
-        tools = [
-            planner.offer(["find_considerations", *offered, "web_research", *judging], policy.investigates),
-            conclude,
-        ]
+        menu = ["find_considerations", *offered, "web_research", *judging]
+        tools = [planner.offer(menu, policy.investigates), conclude]
 
     planner.see(*planner.sources)
     confident = (page for page in graph.subtree(scope.id) if (page.credence or 0) >= _CONFIDENT)
@@ -248,7 +244,6 @@ async def _rate(planner: Planner, policy: Policy, step: str, pages: Sequence[Pag
 def _described(planner: Planner, page: Page) -> str:
     graph = planner.graph
     planner.see(page, answer := graph.judgement(page.id))
-    work = (
-        f"{sum(one.units for one in graph.calls_on(page.id))} units spent, {len(graph.below(page.id))} pages under it"
-    )
+    units = sum(one.units for one in graph.calls_on(page.id))
+    work = f"{units} units spent, {len(graph.below(page.id))} pages under it"
     return context.headline(graph, page, work) + (f" Judged: {answer.headline}" if answer else "")
