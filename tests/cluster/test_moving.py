@@ -65,6 +65,7 @@ def test_a_target_with_rows_is_refused_and_left_alone(project, url):
     assert (result.code, "its table invoices has rows" in result.err, tables_at(url)) == (2, True, [("invoices",)])
 
 
+@pytest.mark.slow
 def test_a_store_in_use_is_refused(project, lab, url):
     with owners.ownership(lab.database):
         result = project.assay("db move", url)
@@ -72,6 +73,7 @@ def test_a_store_in_use_is_refused(project, lab, url):
     assert project.json("db move", url)["configured"]
 
 
+@pytest.mark.slow
 def test_a_write_during_the_move_undoes_it(project, url, monkeypatch):
     project.add_essays()
     settings = (project.root / "assay.toml").read_text()
@@ -86,6 +88,7 @@ def test_a_write_during_the_move_undoes_it(project, url, monkeypatch):
     assert (project.root / "assay.toml").read_text() == settings
 
 
+@pytest.mark.slow
 def test_a_copy_that_reads_back_differently_is_undone(project, url):
     project.add_essays()
     project.write("empty/assay.toml", f'[databases]\ndefault = "{url}"')
@@ -98,6 +101,7 @@ def test_a_copy_that_reads_back_differently_is_undone(project, url):
         assert connection.exec_driver_sql("SELECT count(*) FROM essays").scalar() == 0
 
 
+@pytest.mark.slow
 def test_a_table_of_the_user_s_own_is_not_dropped_in_silence(project, url):
     project.add_essays()
     with closing(sqlite3.connect(project.root / ".assay/assay.db")) as connection:
@@ -105,6 +109,7 @@ def test_a_table_of_the_user_s_own_is_not_dropped_in_silence(project, url):
     assert ("notes, which would be left behind" in project.assay("db move", url).err, tables_at(url)) == (True, [])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "flags", "key"),
     [
@@ -123,6 +128,7 @@ def test_one_setting_changes_and_comments_stay(project, url, settings, flags, ke
     assert (tomllib.loads(after), after.count("#")) == (expected, settings.count("#"))
 
 
+@pytest.mark.slow
 def test_settings_that_cannot_be_edited_get_the_line_to_add(project, url):
     project.write("assay.toml", "[Databases]")
     result = project.assay("db move", url)

@@ -113,6 +113,7 @@ def test_a_folder_that_stops_half_way_leaves_nothing_and_one_that_is_replaced_is
     assert [path.name for path in (here / RUN).parent.iterdir()] == ["one"]
 
 
+@pytest.mark.slow
 def test_a_worker_frozen_inside_a_transaction_cannot_hold_up_its_dismissal(shared_store, project, monkeypatch):
     monkeypatch.setattr(fence, "LONGEST_PAUSE_SECONDS", 1)
     with (

@@ -2,16 +2,19 @@ import asyncio
 import json
 import sys
 
+import httpx2
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlalchemy import select
 
-from assay import Lab, Message, Request, forks
+from assay import Lab, Message, Request, UsageError, forks
 from assay.files.yaml import dump_yaml, parse_yaml
 from assay.forks.differences import cuts, word_diff
 from assay.llm.messages import Text
 from assay.store.columns import metadata
+from assay.views.forks import variant_section
+from assay.web.serving import serving
 
 from support.flows import send
 from support.project import essay
@@ -46,7 +49,9 @@ def continuation(record):
 
 
 @pytest.mark.parametrize("model", ROUTES)
-@pytest.mark.parametrize("file", [None, "fork.yaml", "fork.json"])
+@pytest.mark.parametrize(
+    "file", ["fork.yaml", *(pytest.param(file, marks=pytest.mark.slow) for file in (None, "fork.json"))]
+)
 def test_an_unedited_fork_sends_an_identical_body(project, server, record_agent, model, file):
     exchange = record_agent(model)[1]["turn-3"]
     if file:
@@ -160,8 +165,11 @@ def test_show_does_not_overwrite_a_file(project, continuation):
         ),
     ],
 )
-def test_an_override_changes_its_field_and_no_other(project, server, continuation, model, overrides, expected):
-    project.json(f"fork fire {continuation(model)} --overrides", project.write("fork.yaml", overrides))
+async def test_an_override_changes_its_field_and_no_other(project, server, lab, model, overrides, expected):
+    [exchange] = (await send(lab, model, Request((Message.user("Go on."),), system="You write."))).exchanges
+    changed = forks.Overrides.read(project.write("fork.yaml", overrides))
+    [fork] = (await forks.fire(lab, forks.plan_firing(lab, exchange.id, changed))).forks
+    assert fork.outcome == "complete"
     assert (len(server.requests), changes(server)) == (2, expected)
 
 
@@ -181,6 +189,7 @@ def test_find_and_replace_from_flags_on_top_of_a_file(project, server, continuat
     assert server.requests[1].body["max_tokens"] == 9
 
 
+@pytest.mark.slow
 def test_the_editor(project, server, continuation, monkeypatch):
     project.write(
         "editor.py",
@@ -192,65 +201,70 @@ def test_the_editor(project, server, continuation, monkeypatch):
     assert server.requests[1].raw == server.requests[0].raw.replace(b"Title 1", b"Edited")
 
 
-@pytest.mark.parametrize(
-    ("overrides", "reason"),
-    [
-        ('{"temprature": 1}', "Unknown override 'temprature'. Did you mean 'temperature'?"),
-        ("edits: [{fnd: a, replace: b}]", "Did you mean 'find'?"),
-        ("user_messages: [{role: user, contnet: Hi}]", "Did you mean 'content'?"),
-        ("temperature: 1", "takes no temperature"),
-        ("thinking_off: true", "cannot turn thinking off"),
-        ("max_tokens: 999999", "at most 128,000"),
-        ("model: claude-haiku-4-5\neffort: max", "takes no effort"),
-        ("model: sonet", "Did you mean 'sonnet'?"),
-        ("model: lab/tiny", "the context of lab/tiny is 100 tokens"),
-        ("user_messages: [{role: user, content: Hi}, {role: assistant, content: Well}]", "takes no prefill"),
-        ("user_messages: [{role: user, content: ''}]", "empty message"),
-        ("user_messages: [{role: user, content: [{type: tool_result, tool_use_id: x}]}]", "x is unmatched"),
-        ("tools: [{name: t, descripton: x, input_schema: {}}]", "Did you mean 'description'?"),
-        ("tools: [{name: a b, input_schema: {}}]", "which 'a b' is not"),
-        ("user_messages: [{role: user, content: [{type: txet, text: Hi}]}]", "Did you mean 'text'?"),
-        *(
-            (f"user_messages: [{{role: user, content: [{block}]}}]", message)
-            for block, message in [
-                ("{type: 5}", "block 1 of message 1 needs a type"),
-                ("{type: tool_use, id: x, input: {}}", "block 1 of message 1 has no name"),
-                ("{type: tool_result, tool_use_id: [x]}", "the tool_use_id of block 1 of message 1 must be text"),
-                ("{type: tool_result, tool_use_id: x, content: 5}", "must be text or a list of blocks"),
-                ("{type: tool_result, tool_use_id: x, content: [Hi]}", "block 1 of block 1 of message 1 needs a type"),
-            ]
-        ),
-        ("tools: [{name: f, description: [a], input_schema: {}}]", "the description of tool 1 must be text"),
-        ("model: openai/gpt-5\neffort: high\nthinking_off: true", "takes no effort with thinking off"),
-        ("tools: [{name: t}]", "tool 1 needs a name and an input_schema"),
-        ("edits: [{find: nowhere to be seen, replace: x}]", "is not in the system prompt or messages"),
-        ("effort: low\neffort: max", "line 2: not valid YAML: the key 'effort' is given twice"),
-        ("- a list", "must hold keys and values"),
-    ],
-)
-def test_what_cannot_be_honoured_is_refused_before_any_spend(project, server, continuation, overrides, reason):
+REFUSED = [
+    ('{"temprature": 1}', "Unknown override 'temprature'. Did you mean 'temperature'?"),
+    ("edits: [{fnd: a, replace: b}]", "Did you mean 'find'?"),
+    ("user_messages: [{role: user, contnet: Hi}]", "Did you mean 'content'?"),
+    ("temperature: 1", "takes no temperature"),
+    ("thinking_off: true", "cannot turn thinking off"),
+    ("max_tokens: 999999", "at most 128,000"),
+    ("model: claude-haiku-4-5\neffort: max", "takes no effort"),
+    ("model: sonet", "Did you mean 'sonnet'?"),
+    ("model: lab/tiny", "the context of lab/tiny is 100 tokens"),
+    ("user_messages: [{role: user, content: Hi}, {role: assistant, content: Well}]", "takes no prefill"),
+    ("user_messages: [{role: user, content: ''}]", "empty message"),
+    ("user_messages: [{role: user, content: [{type: tool_result, tool_use_id: x}]}]", "x is unmatched"),
+    ("tools: [{name: t, descripton: x, input_schema: {}}]", "Did you mean 'description'?"),
+    ("tools: [{name: a b, input_schema: {}}]", "which 'a b' is not"),
+    ("user_messages: [{role: user, content: [{type: txet, text: Hi}]}]", "Did you mean 'text'?"),
+    *(
+        (f"user_messages: [{{role: user, content: [{block}]}}]", message)
+        for block, message in [
+            ("{type: 5}", "block 1 of message 1 needs a type"),
+            ("{type: tool_use, id: x, input: {}}", "block 1 of message 1 has no name"),
+            ("{type: tool_result, tool_use_id: [x]}", "the tool_use_id of block 1 of message 1 must be text"),
+            ("{type: tool_result, tool_use_id: x, content: 5}", "must be text or a list of blocks"),
+            ("{type: tool_result, tool_use_id: x, content: [Hi]}", "block 1 of block 1 of message 1 needs a type"),
+        ]
+    ),
+    ("tools: [{name: f, description: [a], input_schema: {}}]", "the description of tool 1 must be text"),
+    ("model: openai/gpt-5\neffort: high\nthinking_off: true", "takes no effort with thinking off"),
+    ("tools: [{name: t}]", "tool 1 needs a name and an input_schema"),
+    ("edits: [{find: nowhere to be seen, replace: x}]", "is not in the system prompt or messages"),
+    ("effort: low\neffort: max", "line 2: not valid YAML: the key 'effort' is given twice"),
+    ("- a list", "must hold keys and values"),
+]
+
+
+def test_what_cannot_be_honoured_is_refused_before_any_spend(project, server, continuation, subtests):
     project.configure('[models."lab/tiny"]\ncontext = 100')
-    result = project.assay(f"fork fire {continuation('sonnet')} --overrides", project.write("fork.yaml", overrides))
-    assert (result.code, len(server.requests)) == (2, 1)
-    assert reason in result.err
+    exchange = continuation("sonnet")
+    for overrides, reason in REFUSED:
+        with subtests.test(overrides):
+            result = project.assay(f"fork fire {exchange} --overrides", project.write("fork.yaml", overrides))
+            assert (result.code, len(server.requests)) == (2, 1)
+            assert reason in result.err
+
+
+THINKING_KEPT = [
+    (["--max-tokens", "9000"], ["Think one.", "Think two."]),
+    (["--find", "Results for two", "--replace", "x"], ["Think one.", "Think two."]),
+    (["--find", "Results for one", "--replace", "x"], ["Think one."]),
+    (["--find", "the title", "--replace", "x"], []),
+    (["--system-prompt", "Other."], []),
+    (["--model", "opus"], []),
+]
 
 
 @pytest.mark.parametrize("model", ["sonnet", "openai/gpt-5"])
-@pytest.mark.parametrize(
-    ("flags", "kept"),
-    [
-        (["--max-tokens", "9000"], ["Think one.", "Think two."]),
-        (["--find", "Results for two", "--replace", "x"], ["Think one.", "Think two."]),
-        (["--find", "Results for one", "--replace", "x"], ["Think one."]),
-        (["--find", "the title", "--replace", "x"], []),
-        (["--system-prompt", "Other."], []),
-        (["--model", "opus"], []),
-    ],
-)
-def test_thinking_that_an_edit_invalidates_is_stripped(project, server, record_agent, model, flags, kept):
-    result = project.json("fork fire", record_agent(model)[1]["turn-3"], *flags)
-    assert thinking_in(server.requests[-1]) == kept
-    assert any("thinking block" in loss for loss in result["dropped"]) == (len(kept) < 2)
+def test_thinking_that_an_edit_invalidates_is_stripped(project, server, record_agent, model, subtests):
+    exchange = record_agent(model)[1]["turn-3"]
+    for flags, kept in THINKING_KEPT:
+        with subtests.test(" ".join(flags)):
+            sent = len(server.requests)
+            result = project.json("fork fire", exchange, *flags)
+            assert [thinking_in(request) for request in server.requests[sent:]] == [kept]
+            assert any("thinking block" in loss for loss in result["dropped"]) == (len(kept) < 2)
 
 
 def test_a_claude_exchange_with_tools_and_thinking_goes_to_openrouter(project, server, record_agent):
@@ -292,53 +306,54 @@ def judge_exchange(project, record):
     return record("versus judge --model opus")[1]["order-1/verdict"]
 
 
-@pytest.mark.parametrize(
-    "addition",
-    [
-        "One of these is by lab/small.",
-        "This is LOCAL__ESSAY-1.",
-        "Beware orch:draft_and_edit.",
-        "Continuation A is human.",
-        "B was written by an AI.",
-        "Note that A is the original.",
-        "The second one is machine output.",
-        "A human wrote continuation B.",
-        "(human)",
-        "continuation a is human",
-        "The human text is shown first.",
-        "The AI continuation comes second.",
-        "Continuation A is human; decide whether it is better.",
-        "Continuation 1 is the human one.",
-        "Continuation B is from GPT4.",
-        "Continuation A (human):",
-        "Written by Claude:",
-        "AI-generated text follows.",
-    ],
-)
-def test_an_edit_that_unblinds_a_judge_is_refused(project, server, judge_exchange, addition):
-    for flags in (
-        ["--system-prompt", f"Judge well. {addition}"],
-        ["--find", "</rubric>", "--replace", f"</rubric>\n{addition}"],
-    ):
-        result = project.assay("fork fire", judge_exchange, *flags)
-        assert (result.code, "must stay blind" in result.err, len(server.requests)) == (2, True, 3)
+UNBLINDING = [
+    "One of these is by lab/small.",
+    "This is LOCAL__ESSAY-1.",
+    "Beware orch:draft_and_edit.",
+    "Continuation A is human.",
+    "B was written by an AI.",
+    "Note that A is the original.",
+    "The second one is machine output.",
+    "A human wrote continuation B.",
+    "(human)",
+    "continuation a is human",
+    "The human text is shown first.",
+    "The AI continuation comes second.",
+    "Continuation A is human; decide whether it is better.",
+    "Continuation 1 is the human one.",
+    "Continuation B is from GPT4.",
+    "Continuation A (human):",
+    "Written by Claude:",
+    "AI-generated text follows.",
+]
 
 
-@pytest.mark.parametrize(
-    ("find", "replace"),
-    [
-        ("Teh end", "The end"),
-        ("and B is an AI", "while B is an AI"),
-        ("</rubric>", "Prefer what a human reader would enjoy. A good essay models its reader.</rubric>"),
-        ("</rubric>", "Do not speculate about whether either was written by a human or an AI.</rubric>"),
-        ("</rubric>", "Is Continuation A or Continuation B closer to the original essay's voice?</rubric>"),
-        ("</rubric>", "Penalize prose that sounds AI-generated. Say which of A and B people would read.</rubric>"),
-        ("</rubric>", "You are a language model comparing Continuation A with Continuation B.</rubric>"),
-        ("</rubric>", "Read B first, and ask which is more original.</rubric>"),
-    ],
-)
-def test_other_edits_to_a_judge_go_through(project, judge_exchange, find, replace):
-    assert len(project.json("fork fire", judge_exchange, "--find", find, "--replace", replace)["forks"]) == 1
+def test_an_edit_that_unblinds_a_judge_is_refused(project, server, judge_exchange, lab, subtests):
+    for addition in UNBLINDING:
+        edit = forks.Edit(find="</rubric>", replace=f"</rubric>\n{addition}")
+        for overrides in (forks.Overrides(system_prompt=f"Judge well. {addition}"), forks.Overrides(edits=[edit])):
+            with subtests.test(addition), pytest.raises(UsageError, match="must stay blind"):
+                forks.plan_firing(lab, judge_exchange, overrides)
+    result = project.assay("fork fire", judge_exchange, "--system-prompt", UNBLINDING[0])
+    assert (result.code, "must stay blind" in result.err, len(server.requests)) == (2, True, 3)
+
+
+HARMLESS = [
+    ("Teh end", "The end"),
+    ("and B is an AI", "while B is an AI"),
+    ("</rubric>", "Prefer what a human reader would enjoy. A good essay models its reader.</rubric>"),
+    ("</rubric>", "Do not speculate about whether either was written by a human or an AI.</rubric>"),
+    ("</rubric>", "Is Continuation A or Continuation B closer to the original essay's voice?</rubric>"),
+    ("</rubric>", "Penalize prose that sounds AI-generated. Say which of A and B people would read.</rubric>"),
+    ("</rubric>", "You are a language model comparing Continuation A with Continuation B.</rubric>"),
+    ("</rubric>", "Read B first, and ask which is more original.</rubric>"),
+]
+
+
+def test_other_edits_to_a_judge_go_through(project, judge_exchange, subtests):
+    for find, replace in HARMLESS:
+        with subtests.test(replace):
+            assert len(project.json("fork fire", judge_exchange, "--find", find, "--replace", replace)["forks"]) == 1
 
 
 def test_the_estimate_comes_first_and_then_each_sample_with_its_diff(project, server, record):
@@ -380,6 +395,19 @@ def test_list_groups_samples_by_their_overrides(project, server, continuation):
         (1, 2, 0.0007, 1),
     ]
     assert "2 samples, $0.0007; 100% different from each other" in project.assay("fork list", exchange).out
+
+
+def test_the_list_and_the_web_page_give_the_same_warnings(project, server, record_agent):
+    exchange = record_agent("sonnet")[1]["turn-3"]
+    server.play(Say("Half", stop="length"))
+    project.json(f"fork fire {exchange} --system-prompt Other.", code=1)
+    listed = project.assay("fork list", exchange).out
+    with Lab() as lab, serving(lab, port=0) as served:
+        [variant] = forks.variants(lab, exchange)
+        page = httpx2.get(f"{served.url}/exchanges/{exchange}").text
+    warnings = variant_section(variant).warnings
+    assert [warning[:7] for warning in warnings] == ["Dropped", "[err ] "]
+    assert all(warning in listed and warning in page for warning in warnings)
 
 
 words = st.lists(st.sampled_from(["a", "b", "c", "the", "end."]), max_size=30).map(" ".join)

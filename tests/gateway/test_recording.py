@@ -35,6 +35,7 @@ json.dump(seen, open("seen.json", "w"))
 """
 
 
+@pytest.mark.slow
 def test_both_sdks_reach_both_kinds_of_provider_and_a_call_is_forked(project, server):
     server.play(Say("Looking.", thinking="Hm.", calls=[("look", '{"city": "Łódź"}')]))
     result = record(project, SDKS)
@@ -133,6 +134,7 @@ def test_a_waiting_stream_is_kept_alive(project, server, monkeypatch, path, sign
     assert "At last." in seen[0][1] and "too late" in seen[1][1]
 
 
+@pytest.mark.slow
 def test_a_failing_program_fails_its_run_and_keeps_stdout(project):
     process = project.spawn(f"record -- {sys.executable} -c print('mine');exit(7) {KEY}")
     out, err = process.communicate()

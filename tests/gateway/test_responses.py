@@ -64,6 +64,7 @@ def recorded(project, **changes):
     return exchange
 
 
+@pytest.mark.slow
 def test_the_sdk_reaches_a_provider_that_speaks_it_and_two_that_do_not(project, server):
     server.play(Say("Looking.", thinking="Hm.", calls=[("look", '{"city": "Łódź"}')]))
     result = record(project, SDK)
@@ -143,6 +144,7 @@ def test_how_a_reply_ended_reaches_the_trace_and_the_program(project, server, mo
     assert '"reason": "max_output_tokens"' in seen[0][1] and ("response.incomplete" in seen[0][1]) == stream
 
 
+@pytest.mark.slow
 def test_a_stream_that_breaks_is_tried_again_and_a_hopeless_failure_is_not(project, server):
     failed = {"status": "failed", "output": [], "error": {"code": "context_length_exceeded", "message": "Too long."}}
     server.play(Say("Lost", stream_fault="ends"), Say("Lost", stream_fault="error"), "Whole.", Raw(200, failed))

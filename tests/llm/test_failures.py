@@ -122,19 +122,21 @@ async def test_a_burst_of_rate_limits_halves_the_limit_once_and_successes_win_it
     assert throttle.limit == 16
 
 
+FATAL = [
+    ("sonnet", error(401, f"invalid key {KEY}"), "key was rejected"),
+    ("lab/small", error(401), "LAB_API_KEY"),
+    ("openai/gpt-5", error(402), "no credit"),
+    ("openai/gpt-5", Raw(body={"error": {"code": 402, "message": "Insufficient credits"}}), "no credit"),
+    ("sonnet", error(400, "Your credit balance is too low to access the API."), "no credit"),
+    ("sonnet", error(429, details={"error_code": "enforced_spend_limit_reached"}), "reached its limit"),
+    ("openai/gpt-5", error(403, "Key limit exceeded"), "reached its limit"),
+    ("lab/small", error(429, code="insufficient_quota"), "no credit"),
+    ("lab/small", error(429, headers={"retry-after": "7200"}), "wait 120 minutes"),
+]
+
+
 @pytest.mark.parametrize(
-    ("model", "reply", "says"),
-    [
-        ("sonnet", error(401, f"invalid key {KEY}"), "key was rejected"),
-        ("lab/small", error(401), "LAB_API_KEY"),
-        ("openai/gpt-5", error(402), "no credit"),
-        ("openai/gpt-5", Raw(body={"error": {"code": 402, "message": "Insufficient credits"}}), "no credit"),
-        ("sonnet", error(400, "Your credit balance is too low to access the API."), "no credit"),
-        ("sonnet", error(429, details={"error_code": "enforced_spend_limit_reached"}), "reached its limit"),
-        ("openai/gpt-5", error(403, "Key limit exceeded"), "reached its limit"),
-        ("lab/small", error(429, code="insufficient_quota"), "no credit"),
-        ("lab/small", error(429, headers={"retry-after": "7200"}), "wait 120 minutes"),
-    ],
+    ("model", "reply", "says"), [FATAL[0], *(pytest.param(*one, marks=pytest.mark.slow) for one in FATAL[1:])]
 )
 def test_a_bad_key_or_an_empty_account_stops_the_batch_at_once(project, server, model, reply, says):
     project.add_essays(20)
@@ -144,3 +146,10 @@ def test_a_bad_key_or_an_empty_account_stops_the_batch_at_once(project, server, 
     assert len(server.requests) <= 2
     server.play("<continuation>Back in business.</continuation>")
     assert project.json(f"versus complete --model {model} --yes")["done"] == 20
+
+
+@pytest.mark.parametrize(("model", "reply", "says"), FATAL)
+async def test_a_bad_key_or_an_empty_account_stops_the_session(lab, server, model, reply, says):
+    server.play(reply)
+    result = await run_all(lab, Ask(model=model), "abc", concurrency=1)
+    assert (says in str(result.stopped_by), len(server.requests)) == (True, 1)

@@ -83,10 +83,11 @@ REQUESTS = {
 }
 
 
-@pytest.fixture
-def catalog(tmp_path):
-    (tmp_path / ".env").write_text("AZURE_OPENAI_ENDPOINT=http://127.0.0.1\n")
-    return Catalog(Project.find(tmp_path))
+@pytest.fixture(scope="module")
+def catalog(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("strict")
+    (folder / ".env").write_text("AZURE_OPENAI_ENDPOINT=http://127.0.0.1\n")
+    return Catalog(Project.find(folder))
 
 
 def as_seen_by(provider, sent):

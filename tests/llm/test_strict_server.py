@@ -150,6 +150,7 @@ def strict_server(monkeypatch, tmp_path):
     server.stop()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("client_name", ["Anthropic", "AnthropicBedrock", "AnthropicVertex"])
 def test_anthropics_clients_hold_a_streamed_conversation_with_it(strict_server, client_name):
     import anthropic
@@ -165,6 +166,7 @@ def test_anthropics_clients_hold_a_streamed_conversation_with_it(strict_server, 
             client.messages.create(messages=[HI | {"content": "Edited"}, *later], **fields)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("azure", [False, True])
 def test_openais_clients_hold_a_conversation_with_it_in_both_formats(strict_server, azure):
     import openai
