@@ -129,7 +129,7 @@ def test_thinking_is_asked_for_in_each_providers_way(project, name, expected):
 
 def test_a_reply_that_did_not_think_never_answers_a_request_to_think(project):
     plain, thinking = (WireRequest.of(resolve(name), HELLO) for name in ("gpt-5.4", "gpt-5.4@thinking=true"))
-    assert plain.essence != thinking.essence
+    assert plain.key_body != thinking.key_body
 
 
 async def test_what_a_model_lacks_is_refused_unsent_until_assay_toml_corrects_it(project, server):

@@ -163,7 +163,7 @@ def _translated(target: Target, wire: Wire, body: Json) -> WireRequest:
         _with_programs_settings(target, recorded.settings), request, target.provider.wire if stops else None
     )
     fields = _tool_choice_and_stops(sent.wire, mode, name, [stops] if isinstance(stops, str) else stops)
-    return replace(sent, body=sent.body | fields, essence=sent.essence | fields)
+    return replace(sent, body=sent.body | fields, key_body=sent.key_body | fields)
 
 
 def _can_be_forced(target: Target) -> bool:

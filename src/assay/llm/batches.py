@@ -26,7 +26,7 @@ class Fate(StrEnum):
 
 
 @dataclass(frozen=True)
-class Result:
+class RequestResult:
     """How one request of a batch ended."""
 
     fate: Fate
@@ -92,7 +92,7 @@ class BatchApi(ABC):
     async def look(self, batch_id: str) -> BatchStatus: ...
 
     @abstractmethod
-    async def results(self, ended: BatchStatus, call_ids: Sequence[str]) -> dict[str, Result]:
+    async def results(self, ended: BatchStatus, call_ids: Sequence[str]) -> dict[str, RequestResult]:
         """The results of those calls that the batch accounts for. `call_ids` are in the order submitted."""
 
     @abstractmethod
@@ -134,7 +134,7 @@ class AnthropicBatches(BatchApi):
         ended = batch["processing_status"] == "ended"
         return BatchStatus(batch_id, size, size - counts.get("processing", 0), ended, batch)
 
-    async def results(self, ended: BatchStatus, call_ids: Sequence[str]) -> dict[str, Result]:
+    async def results(self, ended: BatchStatus, call_ids: Sequence[str]) -> dict[str, RequestResult]:
         # Not from its `results_url`: the key goes only to the address that the user configured.
         lines = await self._lines(f"{self.PATH}/{ended.id}/results")
         ours = set(call_ids)
@@ -151,18 +151,18 @@ class AnthropicBatches(BatchApi):
         return found
 
 
-def _anthropic_result(result: Json) -> Result:
+def _anthropic_result(result: Json) -> RequestResult:
     match result["type"]:
         case "succeeded":
-            return Result(Fate.ANSWERED, json.dumps(result["message"]))
+            return RequestResult(Fate.ANSWERED, json.dumps(result["message"]))
         case "errored":
             error = result["error"]
-            return Result(Fate.FAILED, json.dumps(error if "error" in error else {"error": error}))
+            return RequestResult(Fate.FAILED, json.dumps(error if "error" in error else {"error": error}))
         case "expired":
-            return Result(Fate.EXPIRED)
+            return RequestResult(Fate.EXPIRED)
         case "canceled":
-            return Result(Fate.CANCELLED)
-    return Result(Fate.MISSING, f"its batch gave it a result of the unknown type {result['type']!r}")
+            return RequestResult(Fate.CANCELLED)
+    return RequestResult(Fate.MISSING, f"its batch gave it a result of the unknown type {result['type']!r}")
 
 
 _NAME = "assay_batch"
@@ -194,12 +194,12 @@ class OpenAiBatches(BatchApi):
         ended = batch["status"] in {"failed", *_FATE_OF_THE_REST}
         return BatchStatus(batch_id, counts.get("total", 0), finished, ended, batch)
 
-    async def results(self, ended: BatchStatus, call_ids: Sequence[str]) -> dict[str, Result]:
+    async def results(self, ended: BatchStatus, call_ids: Sequence[str]) -> dict[str, RequestResult]:
         batch = ended.report
         if batch["status"] == "failed":
             results = _rejected((batch.get("errors") or {}).get("data") or [], call_ids)
         else:
-            results = dict.fromkeys(call_ids, Result(_FATE_OF_THE_REST[batch["status"]]))
+            results = dict.fromkeys(call_ids, RequestResult(_FATE_OF_THE_REST[batch["status"]]))
         for file_id in filter(None, [batch.get("error_file_id"), batch.get("output_file_id")]):
             lines = await self._lines(f"/files/{file_id}/content")
             results |= {line["custom_id"]: _openai_result(line) for line in lines if line["custom_id"] in results}
@@ -214,28 +214,28 @@ class OpenAiBatches(BatchApi):
         return []
 
 
-def _openai_result(line: Json) -> Result:
+def _openai_result(line: Json) -> RequestResult:
     response, error = line.get("response") or {}, line.get("error") or {}
     if fate := _FATE_OF_CODE.get(error.get("code", "")):
-        return Result(fate)
+        return RequestResult(fate)
     body, status = response.get("body") or {"error": error or "no response"}, response.get("status_code")
     if status == 200 and not error_in(body):
-        return Result(Fate.ANSWERED, json.dumps(body))
-    return Result(Fate.FAILED, json.dumps(body), status)
+        return RequestResult(Fate.ANSWERED, json.dumps(body))
+    return RequestResult(Fate.FAILED, json.dumps(body), status)
 
 
-def _rejected(errors: list[Json], call_ids: Sequence[str]) -> dict[str, Result]:
+def _rejected(errors: list[Json], call_ids: Sequence[str]) -> dict[str, RequestResult]:
     """One bad line fails the whole file. The others can go again without it."""
     if full := next((error for error in errors if error.get("code") in _QUEUE_IS_FULL), None):
-        return dict.fromkeys(call_ids, Result(Fate.CROWDED_OUT, full.get("message") or full["code"]))
+        return dict.fromkeys(call_ids, RequestResult(Fate.CROWDED_OUT, full.get("message") or full["code"]))
 
-    def failure(error: Json) -> Result:
-        return Result(Fate.FAILED, json.dumps({"error": error}), 400)
+    def failure(error: Json) -> RequestResult:
+        return RequestResult(Fate.FAILED, json.dumps({"error": error}), 400)
 
     at_fault = {error["line"]: failure(error) for error in errors if 1 <= (error.get("line") or 0) <= len(call_ids)}
     if not at_fault:
         return dict.fromkeys(call_ids, failure(errors[0] if errors else {"message": "the batch failed"}))
-    bystander = Result(Fate.UNSENT, "another of its requests was invalid")
+    bystander = RequestResult(Fate.UNSENT, "another of its requests was invalid")
     return {call_id: at_fault.get(line, bystander) for line, call_id in enumerate(call_ids, 1)}
 
 

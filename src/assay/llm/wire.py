@@ -117,7 +117,7 @@ class WireRequest:
     wire: Wire
     api_version: str | None
     body: Json
-    essence: Json
+    key_body: Json
     """The fixed form that its key in the journal is made from: see `keys`."""
     headers: Mapping[str, str] = field(default_factory=dict)
     attempts: Attempts = field(default_factory=Attempts, compare=False)
@@ -131,7 +131,7 @@ class WireRequest:
     @classmethod
     def of(cls, target: Target, request: Request, wire: Wire | None = None) -> Self:
         wire, prompt = wire or target.wire_for(request), material_first(request)
-        form, essence = FORMATS[wire], key_form(target, prompt)
+        form, key_body = FORMATS[wire], key_form(target, prompt)
         prompt, fields = _with_schema_in_prompt(target, prompt, wire)
         prompt, conversation = fitted_to(target, prompt)
         is_marked = form.takes_cache_marks(target)
@@ -143,7 +143,7 @@ class WireRequest:
         if stream is None:
             stream = target.provider.wire == "anthropic" or target.max_tokens(request) > _LONGEST_UNSTREAMED_TOKENS
         body |= streaming(target, wire) if stream else {}
-        return cls(target, request, wire, api_version_of(target, wire), body, essence, conversation=conversation)
+        return cls(target, request, wire, api_version_of(target, wire), body, key_body, conversation=conversation)
 
     @classmethod
     def verbatim(cls, target: Target, request: Request, wire: Wire, body: Json, api_version: str | None) -> Self:

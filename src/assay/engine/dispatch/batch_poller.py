@@ -17,7 +17,7 @@ from assay.engine.dispatch.throttle import pauses
 from assay.engine.journal import batches
 from assay.engine.journal.batches import ProviderBatch
 from assay.errors import AssayError, UsageError
-from assay.llm.batches import BatchApi, Fate, Result
+from assay.llm.batches import BatchApi, Fate, RequestResult
 from assay.llm.failures import ProviderError, Remedy
 from assay.llm.providers.settings import Provider
 from assay.store.database import Database
@@ -58,7 +58,7 @@ class BatchPoller:
         except _GARBLED as error:
             self._why_in_doubt = f"the reply to it is garbled: {error!r}"
             if prepared is None:
-                await self._end_all(Result(Fate.UNSENT, self._why_in_doubt))
+                await self._end_all(RequestResult(Fate.UNSENT, self._why_in_doubt))
         except ProviderError as error:
             status = error.status or 0
             if prepared and (error.maybe_billed or status == 408 or (status >= 500 and status not in {501, 529})):
@@ -82,12 +82,12 @@ class BatchPoller:
             gone = error.status in _NO_SUCH_THING or not (self.batch.provider_id or error.remedy is Remedy.HALT)
             if not (gone and give_up_if_gone):
                 raise self._stopped_by(error, gone=gone) from error
-            await self._end_all(Result(Fate.MISSING, f"its batch could not be found ({error})"))
+            await self._end_all(RequestResult(Fate.MISSING, f"its batch could not be found ({error})"))
             return
         if not self.batch.provider_id:
-            await self._end_all(Result(Fate.UNSENT, self._why_in_doubt))
+            await self._end_all(RequestResult(Fate.UNSENT, self._why_in_doubt))
             return
-        results = dict.fromkeys(self.batch.call_ids, Result(Fate.MISSING)) | results
+        results = dict.fromkeys(self.batch.call_ids, RequestResult(Fate.MISSING)) | results
         await self._end(results)
         fates = ", ".join(f"{n:,} {fate}" for fate, n in Counter(one.fate for one in results.values()).most_common())
         self._notify(f"Batch {self.batch.provider_id} has ended: {fates}.")
@@ -102,22 +102,22 @@ class BatchPoller:
         )
         return AssayError(f"Stopped, because {name} cannot be collected: {error}. {cure}")
 
-    async def _end_all(self, result: Result) -> None:
+    async def _end_all(self, result: RequestResult) -> None:
         await self._end(dict.fromkeys(self.batch.call_ids, result))
 
-    async def _end(self, results: Mapping[str, Result]) -> None:
+    async def _end(self, results: Mapping[str, RequestResult]) -> None:
         self.has_ended = True
         self.crowded_out = any(result.fate is Fate.CROWDED_OUT for result in results.values())
         await self._database.write(partial(batches.end, batch_id=self.batch.id, results=results))
 
-    def _refusal(self, error: ProviderError) -> Result:
+    def _refusal(self, error: ProviderError) -> RequestResult:
         if error.status == 413 and self.batch.size > 1:
-            return Result(Fate.CROWDED_OUT, str(error))
+            return RequestResult(Fate.CROWDED_OUT, str(error))
         if error.status is None or error.status in _NO_SUCH_THING:
-            return Result(Fate.UNSENT, str(error))
-        return Result(Fate.FAILED, error.response or "", error.status)
+            return RequestResult(Fate.UNSENT, str(error))
+        return RequestResult(Fate.FAILED, error.response or "", error.status)
 
-    async def _search(self, tries: float) -> dict[str, Result]:
+    async def _search(self, tries: float) -> dict[str, RequestResult]:
         self._notify(
             f"A batch of {counted(self.batch.size, 'request')} may have reached {self._provider.name}, "
             "but its id never came back. Looking for it there, so as not to pay twice. "
@@ -137,7 +137,7 @@ class BatchPoller:
             ruled_out.update(listed)
         return {}
 
-    async def _results_of_any(self, provider_ids: list[str]) -> dict[str, Result]:
+    async def _results_of_any(self, provider_ids: list[str]) -> dict[str, RequestResult]:
         """From the one that turns out to hold our calls. Empty if none does."""
         waits = self._waits()
         while provider_ids:

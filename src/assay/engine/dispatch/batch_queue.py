@@ -18,7 +18,7 @@ from assay.engine.journal.batches import ProviderBatch
 from assay.engine.journal.calls import Call, CallSpec
 from assay.engine.spending.spend import Spend
 from assay.errors import AssayError
-from assay.llm.batches import BatchApi, Fate, Result
+from assay.llm.batches import BatchApi, Fate, RequestResult
 from assay.llm.failures import ProviderError, Remedy
 from assay.llm.wire import WireRequest
 from assay.store.database import Database
@@ -118,7 +118,7 @@ class BatchQueue:
         self._gathering.append(entry := _Entry(spec, call))
         return await entry.entered
 
-    async def _result(self, request: WireRequest, call_id: str, *, give_up_if_gone: bool) -> Result | None:
+    async def _result(self, request: WireRequest, call_id: str, *, give_up_if_gone: bool) -> RequestResult | None:
         """None if the command stops first, which leaves the call in its batch."""
         find = partial(batches.member_of, call_id=call_id)
         member = await self._database.fetch(find)

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, select, update
 from assay.engine.journal import calls, tables
 from assay.engine.journal.calls import Call, CallSpec, CallState
 from assay.engine.journal.tables import batched_calls, provider_batches
-from assay.llm.batches import Fate, Result
+from assay.llm.batches import Fate, RequestResult
 from assay.store.columns import now
 from assay.store.statements import rows_with
 
@@ -31,7 +31,7 @@ class Member:
     """A call's batch, and its result once that batch has ended."""
 
     batch_id: str
-    result: Result | None
+    result: RequestResult | None
 
 
 def open_batch(connection: Connection, entries: Sequence[tuple[CallSpec, Call]]) -> ProviderBatch | None:
@@ -61,7 +61,7 @@ def of_other_batches(connection: Connection, batch_id: str, provider_ids: Iterab
     return {row.provider_id for row in rows_with(connection, others, provider_batches.c.provider_id, provider_ids)}
 
 
-def end(connection: Connection, batch_id: str, results: Mapping[str, Result]) -> None:
+def end(connection: Connection, batch_id: str, results: Mapping[str, RequestResult]) -> None:
     """Of two commands that follow one batch, the first to see it end is the one that counts."""
     still_open = (provider_batches.c.id == batch_id) & provider_batches.c.ended_at.is_(None)
     if connection.execute(update(provider_batches).where(still_open), {"ended_at": now()}).rowcount:
@@ -73,7 +73,7 @@ def member_of(connection: Connection, call_id: str) -> Member | None:
     row = connection.execute(_PLACE, {"call_id": call_id}).first()
     if row is None:
         return None
-    return Member(row.batch_id, Result(Fate(row.fate), row.text, row.status) if row.fate else None)
+    return Member(row.batch_id, RequestResult(Fate(row.fate), row.text, row.status) if row.fate else None)
 
 
 def adopt(connection: Connection, call: Call, owner_id: str) -> bool:

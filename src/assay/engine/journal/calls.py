@@ -106,19 +106,21 @@ def at_list_price(cost: Decimal | None, discount: Decimal | None) -> Decimal | N
 
 def reply_key(step: str, request: WireRequest, sample: object) -> str:
     """Requests with one key get one reply. `sample` tells apart those that should not, like replicates."""
-    return digest(step, request.target.provider.endpoint, request.api_version, request.essence, sample)
+    return digest(step, request.target.provider.endpoint, request.api_version, request.key_body, sample)
 
 
 def ordered_key(key: str, request: WireRequest) -> str:
     """The key of a request whose schemas list several properties: `reply_key` does not see their order."""
-    order = property_order(request.essence)
+    order = property_order(request.key_body)
     return digest(key, order) if order else key
 
 
 def has_same_order(connection: Connection, key: str, request: WireRequest) -> bool:
     """Whether the first release, which had no `ordered_key`, recorded this very request under `key`."""
     stored = connection.scalar(select(calls.c.request).where(calls.c.key == key, HOLDS_ITS_KEY).limit(1))
-    return bool(stored) and property_order(json.loads(blobs.get(connection, stored))) == property_order(request.essence)
+    return bool(stored) and property_order(json.loads(blobs.get(connection, stored))) == property_order(
+        request.key_body
+    )
 
 
 def call_from(row: Any) -> Call:
