@@ -61,6 +61,7 @@ def test_nothing_varies_and_nothing_is_tested():
     assert term_of(cells(a=[0.1] * 3, b=[0.1] * 7), [0]) is None
 
 
+@pytest.mark.slow
 def test_noise_rarely_gives_a_finding_and_a_large_effect_mostly_does():
     corrected, one_sigma = false_rates(Design("mixed"), 100)
     assert corrected <= 0.08 < 0.8 <= one_sigma  # So few trials cannot pin it closer; the benchmark does.

@@ -95,7 +95,9 @@ def test_an_effect_that_the_user_has_tabled_is_not_written_again(katas, clear):
     assert katas.json("findings")["added"] == []
 
 
-@pytest.mark.parametrize("confirmed", ["--remove F-2.6.1", "--yes", "in a terminal"])
+@pytest.mark.parametrize(
+    "confirmed", ["--remove F-2.6.1", "--yes", pytest.param("in a terminal", marks=pytest.mark.slow)]
+)
 def test_a_contradicted_finding_is_removed_only_once_confirmed(katas, clear, confirmed):
     katas.json("findings")
     assert "do not contradict F-2.6.1" in katas.json("findings --remove F-2.6.1", code=2)["error"]

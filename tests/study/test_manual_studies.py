@@ -10,7 +10,7 @@ def test_the_studies_in_the_manual(project):
     def examples(page, language):
         return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
 
-    essays, katas = examples("studies.md", "yaml")
+    essays, katas, own_eval = examples("studies.md", "yaml")
     [declarations] = examples("findings.md", "yaml")
     project.configure(*examples("studies.md", "toml"))
     project.add_essays()
@@ -21,5 +21,10 @@ def test_the_studies_in_the_manual(project):
     for kata in ("game-of-life", "claim-office"):
         for prompt in ("prose", "user-story"):
             project.write(f"experiments/katas/{kata}-{prompt}/prompt.md", "")
-    checked = [project.json("study validate", rq) for rq in ("RQ-critics", "RQ-tdd")]
-    assert [(study["target_runs"], study["problems"]) for study in checked] == [(40, []), (20, [])]
+    project.write("research/3-tickets/README.md", own_eval)
+    project.write("tickets.csv", "input,target\nIt is broken.,bug\n")
+    project.write("plain.md", "{{ input }}")
+    project.write("examples.md", "A crash is a bug. {{ input }}")
+    project.write("evals/tickets.yaml", "data: tickets.csv\ncandidates: [haiku]\nscorers: [exact]")
+    checked = [project.json("study validate", rq) for rq in ("RQ-critics", "RQ-tdd", "RQ-tickets")]
+    assert [(study["target_runs"], study["problems"]) for study in checked] == [(40, []), (20, []), (160, [])]

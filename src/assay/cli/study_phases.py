@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -191,29 +192,12 @@ class Phases:
         return progress | views.results_document(results, self._source.correctness)
 
     def reanalyze(self, *, force: bool) -> Document:
-        from assay.katas.study.reanalysis import Reanalysed, reanalyse
-
-        def show(one: Reanalysed) -> None:
-            if one.state == "failed":
-                self._output.say(f"[err ] {one.run}: {one.detail}", "red")
-            elif one.state == "measured":
-                self._output.say(f"[done] {one.run}")
+        from assay.katas.study.reanalysis import reanalyse
 
         with self._lock.held():
-            runs = asyncio.run(reanalyse(self._source, show, force=force))
-        words = {
-            "measured": "measured",
-            "current": "up to date",
-            "skipped": "with nothing to measure",
-            "failed": "failed",
-        }
-        counts = {state: sum(one.state == state for one in runs) for state in words}
-        self._output.say(", ".join(f"{n:,} {words[state]}" for state, n in counts.items()) + ".", "bold")
-        if counts["measured"]:
-            kept = "The earlier values are in each folder's earlier-metrics/."
-            self._output.say(f"{kept} Next: assay study aggregate {self._study.id}")
-        self._exit_code = int(bool(counts["failed"]))
-        return counts | {"runs": runs}
+            runs = asyncio.run(reanalyse(self._source, partial(views.show_reanalysed, self._output), force=force))
+        self._exit_code = int(any(one.state == "failed" for one in runs))
+        return views.show_reanalysis(self._output, self._study.id, runs)
 
     def aggregate(self, *, count_all: bool) -> Document:
         self._check_pipeline(results := StudyResults(self._source, count_all=count_all))

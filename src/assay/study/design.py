@@ -1,17 +1,23 @@
-"""What a study declares, and the cells that follow from it."""
+"""What a study declares: its cells, and its outcomes, whose type and direction are never guessed from values."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import product
 from pathlib import Path
+from typing import Literal, TypeGuard
+
+from assay.config import StudyOutcome
 
 _NAMED_BY_VALUE = {"kata_base", "prompt", "workflow", "model", "essay", "contestant", "candidate"}
 
 
 @dataclass(frozen=True)
 class Problem:
+    """Something wrong with a study, and its line in the README."""
+
     message: str
     line: int | None = None
     fatal: bool = True
@@ -38,6 +44,8 @@ Level = Mapping[str, Setting]
 
 @dataclass(frozen=True, eq=False)
 class Cell:
+    """One level of every factor, with the controls."""
+
     settings: Level
     factors: Mapping[str, str]
     """Each dimension that a factor sets."""
@@ -131,3 +139,63 @@ def _labels(levels: Sequence[Level]) -> list[str]:
         or (f"level {number}" if len(levels) > 1 else "")
         for number, own in enumerate(names, 1)
     ]
+
+
+Kind = Literal["number", "fraction", "share", "rate"]
+"""Any amount; a score from 0 to 1; yes or no; or `<x>_correct` over `<x>_total`, each summed over runs."""
+Direction = Literal["higher", "lower", "neither"]
+
+CORRECTNESS_GATE = 0.90
+
+_RATE = "_correct_rate"
+
+
+@dataclass(frozen=True)
+class Measure:
+    """One of a study's outcomes."""
+
+    name: str
+    better: Direction = "neither"
+    kind: Kind = "number"
+    term: str | None = None
+    """Its one name in prose. Without one it goes by its id."""
+    gated: bool = False
+    """Doing less of the task improves it, so only correct cells can win on it."""
+    across_tasks: bool = False
+    """It does not follow the size of the kata or essay."""
+    across_test_lists: bool = True
+    """It means the same whether or not a workflow writes a test list first."""
+    is_score: bool = False
+    """An eval's scorer gives it."""
+    source: str | None = None
+    pattern: re.Pattern[str] | None = None
+
+    @property
+    def counts(self) -> tuple[str, str]:
+        """The two that a rate is made of."""
+        stem = self.name.removesuffix(_RATE)
+        return f"{stem}_correct", f"{stem}_total"
+
+    @property
+    def direction(self) -> str:
+        return "" if self.better == "neither" else f"{self.better} = better"
+
+    @property
+    def heading(self) -> str:
+        return f"{self.name} ({self.direction})" if self.direction else self.name
+
+
+def is_number(value: object) -> TypeGuard[float]:
+    return isinstance(value, int | float) and abs(value) < 1e100  # Not NaN, and safe to square.
+
+
+def glossary(built_in: Iterable[Measure], declared: Mapping[str, StudyOutcome]) -> dict[str, Measure]:
+    known = {outcome.name: outcome for outcome in built_in}
+    for name, own in declared.items():
+        known[name] = replace(
+            known.get(name, Measure(name)), **{key: getattr(own, key) for key in own.model_fields_set}
+        )
+    rates = (
+        Measure(f"{name}_rate", "higher", "rate", across_tasks=True) for name in known if name.endswith("_correct")
+    )
+    return {rate.name: rate for rate in rates if rate.counts[1] in known} | known

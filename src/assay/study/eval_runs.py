@@ -13,16 +13,16 @@ from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
+from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
 from assay import limits
-from assay.engine.planning.estimates import Estimate
 from assay.engine.workflows.configs import Config
 from assay.engine.workflows.jobs import Job
 from assay.errors import UsageError, unknown_name
 from assay.evals import definitions
-from assay.evals.batches import Batch, Stage, Stages
+from assay.evals.batches import Stage
 from assay.evals.candidates import Candidate, Outputs
 from assay.evals.data.fields import as_text
 from assay.evals.definitions import CandidateEntry
@@ -31,8 +31,7 @@ from assay.evals.judges import Judge, Rubric
 from assay.evals.samples import Sample
 from assay.evals.scorers import Cost, Scorer, TextScorer, ToolCalls
 from assay.evals.scores import Result, State
-from assay.study.design import Cell, Problem, Study
-from assay.study.outcomes import Direction, Measure
+from assay.study.design import Cell, Direction, Measure, Problem, Study, is_number
 from assay.study.source import UNFINISHED, MissingRuns, RunRow, RunSource, StudyContext, model_named
 from assay.study.usage import USAGE, usage_of
 from assay.text import counted
@@ -69,16 +68,15 @@ class CellRun:
         if State.NOT_RUN in states:
             return UNFINISHED
         evaluation, wave = self.evaluation, self.wave
-        is_retried = (
-            State.UNMEASURED in states and evaluation.lab.plan(evaluation.jobs(wave) + evaluation.judge_jobs(wave)).todo
-        )
-        return "error" if is_retried else None
+        jobs = evaluation.jobs(wave) + evaluation.judge_jobs(wave) if State.UNMEASURED in states else []
+        return "error" if jobs and evaluation.lab.plan(jobs).todo else None
 
 
 class EvalRuns(RunSource):
-    """Subclass this, and write `eval_of`."""
+    """Subclass this, give its `dimensions` and outcomes, and write `eval_of`."""
 
     gate = "completed"
+    paired_by = "groups"
     dimensions: Sequence[str]
     """Any other dimension is a knob of the workflow."""
     nouns = ("run", "judgment")
@@ -132,21 +130,18 @@ class EvalRuns(RunSource):
             for outcome in self.glossary.values():
                 if outcome.pattern and not result.failure:
                     values[outcome.name] = len(outcome.pattern.findall(self.text_of(result)))
-            # With a single group, the question is about that group and each run is evidence.
-            unit = slot.group if groups[run.cell] > 1 else f"{slot.group} #{slot.replicate * slot.place_in_group}"
+            # With a single group, the question is about it, and each sample (or each run of its only one) counts.
+            number = slot.place_in_group if len(run.evaluation.samples) > 1 else slot.replicate
+            unit = slot.group if groups[run.cell] > 1 else f"{slot.group} #{number}"
             ended = max(filter(None, (usage[run_id]["ended"] for run_id in _run_ids(result))), default=None)
-            left_out = None if count_all else run.left_out
-            rows[run.cell].append(
-                RunRow(own["run_id"], unit, values, own["completed"], left_out, ended, not run.wanted)
-            )
+            left_out, extra = None if count_all else run.left_out, not run.wanted
+            rows[run.cell].append(RunRow(own["run_id"], unit, values, own["completed"], left_out, ended, extra))
         return rows
 
     def missing(self) -> MissingRuns:
         missing = [run for run in self.runs if run.wanted and run.left_out]
         times = {
-            cell: [
-                time for row in rows if not row.left_out and isinstance(time := row.values["duration_seconds"], float)
-            ]
+            cell: list(filter(is_number, (row.values["duration_seconds"] for row in rows if not row.left_out)))
             for cell, rows in self.rows().items()
         }
         any_cell = list(chain(*times.values()))
@@ -156,9 +151,6 @@ class EvalRuns(RunSource):
             sum(fmean(times[run.cell] or any_cell) for run in missing) if any_cell else None,
             most_at_once=min(filter(None, (one.provider.settings.max_concurrency for one in targets)), default=None),
         )
-
-    def estimate(self) -> Estimate:
-        return Batch(self.lab, Stages(self.stages())).estimate
 
     def stages(self) -> list[Stage]:
         wanted = [(run.evaluation, run.wave) for run in self.runs if run.wanted]
@@ -176,7 +168,7 @@ class EvalRuns(RunSource):
 
     def columns(self) -> list[str]:
         samples = [key for run in self.runs[:1] for key in self.sample_columns(run.result.sample)]
-        named = [*self.describe(self.study.cells[0]), *samples, "replicate", "run_id", "source_id", "status"]
+        named = [*super().columns(), *samples, "replicate", "run_id", "source_id", "status"]
         return [*named, *(outcome.name for outcome in self.built_in)]
 
     @cached_property
@@ -245,11 +237,13 @@ class SavedEvalRuns(EvalRuns):
 
     dimensions = ("candidate", "model", "prompt", "workflow", "judge")
 
-    def __init__(self, study: Study, context: StudyContext, name: str) -> None:
+    def __init__(self, study: Study, context: StudyContext) -> None:
         super().__init__(study, context)
+        name = Path(study.task).stem
         self._definition = definitions.load(self.project, name)
         with redirect_stdout(sys.stderr):
-            self._eval = self._definition.build(self.lab, name)
+            built = self._definition.build(self.lab, name)
+        self._eval = replace(built, samples=built.order, until_settled=False)
         # A judge costs money, so it is asked only if the study lists it.
         listed = [one for one in self._eval.scorers if one.name in study.outcomes or not isinstance(one, Judge)]
         self._names = [scorer.name for scorer in listed]
@@ -263,16 +257,13 @@ class SavedEvalRuns(EvalRuns):
     def eval_of(self, cell: Cell) -> Eval:
         scorers = self._eval.scorers
         if "judge" in cell.settings:
-            scorers = definitions.build_scorers(
-                self._definition.scorers, [], self.model_of(cell, "judge"), self.project
-            )
+            judge = self.model_of(cell, "judge")
+            scorers = definitions.build_scorers(self._definition.scorers, [], judge, self.project)
         # An eval needs a scorer, and the cost is known for any run.
         scorers = [scorer for scorer in scorers if scorer.name in self._names] or [Cost()]
         baseline = replace(self._eval.candidates[0], name="baseline")
         candidates = [baseline] * any(scorer.pairwise for scorer in scorers) + [self._candidate(cell)]
-        evaluation = replace(
-            self._eval, samples=self._eval.order, candidates=candidates, scorers=scorers, until_settled=False
-        )
+        evaluation = replace(self._eval, candidates=candidates, scorers=scorers)
         evaluation.check()
         return evaluation
 
@@ -295,18 +286,12 @@ class SavedEvalRuns(EvalRuns):
             if reasons := [score.reason for score in scores if score.state is State.UNMEASURED]:
                 yield f"{name} is unmeasured for {counted(len(reasons), 'run')}. In one, {reasons[0]}"
 
-    def reopened(self) -> "SavedEvalRuns":
-        return SavedEvalRuns(self.study, self.context, self._eval.name)
-
     @cached_property
     def _worst(self) -> dict[str, float]:
-        worst = {}
-        for scorer in self._eval.scorers:
-            seen = (run.result.scores[scorer.name].value for run in self.runs if scorer.name in run.result.scores)
-            worst[scorer.name] = (max if self.glossary[scorer.name].better == "lower" else min)(
-                [0, *filter(None, seen)]
-            )
-        return worst
+        seen = {
+            name: [0.0, *filter(None, (run.result.scores[name].value for run in self.runs))] for name in self._names
+        }
+        return {name: (max if self.glossary[name].better == "lower" else min)(own) for name, own in seen.items()}
 
     def _candidate(self, cell: Cell) -> Candidate:
         entries = self._definition.candidates
@@ -317,17 +302,12 @@ class SavedEvalRuns(EvalRuns):
         changes: dict[str, object] = {key: cell.name(key) for key in ("prompt", "workflow") if key in cell.settings}
         if "model" in cell.settings:
             changes["model"] = self.model_of(cell, "model")
-        if (changes and (entry.command or entry.outputs)) or (
-            "workflow" in changes and changes["workflow"] != entry.workflow
-        ):
-            entry, at = (
-                CandidateEntry.model_construct(model=entry.model),
-                0,
-            )  # Its other settings suit only its own kind.
+        other_workflow = changes.get("workflow", entry.workflow) != entry.workflow
+        if other_workflow or (changes and (entry.command or entry.outputs)):
+            entry, at = CandidateEntry.model_construct(model=entry.model), 0  # No other setting would suit it.
+        changes["knobs"] = entry.knobs | self.knobs_of(cell)
         with explained(f"The cell {cell.label}"):
-            entry = CandidateEntry.model_validate(
-                entry.model_dump() | changes | {"knobs": entry.knobs | self.knobs_of(cell)}
-            )
+            entry = CandidateEntry.model_validate(entry.model_dump() | changes)
         return Candidate(f"{self.study.id} {cell.label}", list(entry.build(self.project))[at].source)
 
 

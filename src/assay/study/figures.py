@@ -9,7 +9,7 @@ from statistics import NormalDist, fmean, stdev
 
 from assay.files.markdown import escaped
 from assay.stats.estimates import UNBOUNDED, UNIT, estimate
-from assay.study.outcomes import Measure, is_number
+from assay.study.design import Measure, is_number
 from assay.study.source import RunRow
 
 

@@ -81,10 +81,10 @@ class StudyFolders:
 
     def open(self, folder: Path) -> RunSource:
         study, context = read_study(folder), self._context(self._root_above(folder))
-        if eval_path := EVAL_PATH.fullmatch(study.task):
+        if EVAL_PATH.fullmatch(study.task):
             from assay.study.eval_runs import SavedEvalRuns
 
-            return SavedEvalRuns(study, context, eval_path[1])
+            return SavedEvalRuns(study, context)
         source: RunSource = registered_tasks()[study.task].load()(study, context)
         return source
 

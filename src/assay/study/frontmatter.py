@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -15,17 +16,65 @@ from assay.files.yaml import line_finder, parse_yaml
 from assay.study.design import Level, Problem, Setting, SkippedWork, Study
 from assay.validation import KeyPath, respelled, spelling
 
-EVAL_PATH = re.compile(r"evals/(.+)\.yaml")
+EVAL_PATH = re.compile(r"evals/[^/]+\.yaml")
 
 _REQUIRED = ("id", "question", "factors", "controls", "outcomes", "min_replicates")
-_OPTIONAL = ("task", "closed", "test_list", "skipped_work", "status")  # The state is read off the data, not `status`.
+_KEYS = (*_REQUIRED, "task", "closed", "test_list", "skipped_work", "status")  # `status` is allowed, and ignored.
 _INNER = (
-    *("any", "cells", "reason", "kata_base", "prompt", "workflow", "model"),
+    *("any", "cells", "reason", "outcomes", "kata_base", "prompt", "workflow", "model"),
     *("essay", "prefix_label", "judge", "contestant", "dimension", "candidate"),
 )
 _BLOCK = re.compile(r"\s*+(?:#[^\n]*\s*+)?---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 _ID = re.compile(r"""^id[ \t]*:[ \t]*["']?([^\s"']+)""", re.MULTILINE | re.IGNORECASE)
 _NOTHING = ("", "~", "null", None)
+
+
+@dataclass(frozen=True)
+class _Node:
+    """A value of the frontmatter, which knows its place for the sake of messages."""
+
+    value: Any
+    path: KeyPath
+    readme: Path
+    line_of: Callable[[KeyPath], int | None]
+
+    @property
+    def line(self) -> int:
+        return self.line_of(self.path) or 1
+
+    def error(self, complaint: str) -> UsageError:
+        name = ".".join(key for key in self.path if isinstance(key, str)) or "the frontmatter"
+        return UsageError(f"{self.readme}, line {self.line}: {name} {complaint}.")
+
+    def __getitem__(self, key: str) -> "_Node":
+        return self.mapping().get(key) or self._inner(key, None)
+
+    def mapping(self) -> dict[str, "_Node"]:
+        """Known keys may be in any letter case."""
+        if not (isinstance(self.value, dict) or self.value in _NOTHING):
+            raise self.error("must hold names with values, as in `name: value`")
+        try:
+            fields = respelled(self.value if isinstance(self.value, dict) else {}, _INNER if self.path else _KEYS)
+        except UsageError as error:
+            raise UsageError(f"{self.readme}, line {self.line}: {error}") from error
+        return {key: self._inner(key, value) for key, value in fields.items()}
+
+    def items(self) -> list["_Node"]:
+        """A lone value is a list of one."""
+        if isinstance(self.value, list):
+            return [self._inner(index, item) for index, item in enumerate(self.value)]
+        return [] if self.value in _NOTHING else [self]
+
+    def text(self) -> str:
+        if not (isinstance(self.value, str) and self.value.strip()):
+            raise self.error("must be one plain value" if self.value else "needs a value")
+        return self.value.strip()
+
+    def texts(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(item.text() for item in self.items()))
+
+    def _inner(self, key: str | int, value: Any) -> "_Node":
+        return _Node(value, (*self.path, key), self.readme, self.line_of)
 
 
 @cache
@@ -43,152 +92,85 @@ def declared_id(readme: Path) -> str | None:
 
 def read_study(folder: Path) -> Study:
     """Raises if no cells can be made of it. Lesser problems are kept with the study."""
-    return _Reader(folder / "README.md").study()
+    top = _frontmatter(folder / "README.md")
+    keys = top.mapping()
+    strays = [Problem(str(unknown_name("key", key, _KEYS)), keys[key].line) for key in keys if key not in _KEYS]
+    if missing := [key for key in _REQUIRED if key not in keys]:
+        hints = "".join(f" Line {stray.line}: {stray.message}" for stray in strays)
+        raise UsageError(f"{top.readme}: the frontmatter has no {', '.join(missing)}.{hints}")
+    if not re.fullmatch(r"\w[\w.-]{0,99}", top["id"].text()):
+        raise top["id"].error("names files, so it takes only letters, digits, dots and dashes")
+    task = spelling(top["task"].text(), registered_tasks()) if "task" in keys else "katas"
+    if not (task in registered_tasks() or EVAL_PATH.fullmatch(task)):
+        unknown = f"{unknown_name('task', task, registered_tasks())} For an eval, give its file: evals/NAME.yaml."
+        raise UsageError(f"{top.readme}, line {top['task'].line}: {unknown}")
+    _check_limits(top)
+    if not top["outcomes"].items():
+        raise top["outcomes"].error("must name at least one outcome")
+    closed = None if top["closed"].value in _NOTHING else top["closed"].text()
+    return Study(
+        folder=folder,
+        id=top["id"].text(),
+        question=top["question"].text(),
+        task=task,
+        factors={name: _levels(name, factor) for name, factor in top["factors"].mapping().items()},
+        controls=_level(top["controls"]),
+        outcomes={outcome.text(): outcome.line for outcome in top["outcomes"].items()},
+        min_replicates=int(top["min_replicates"].text()),
+        closed=None if str(closed).lower() in {"false", "no"} else closed,
+        test_list=Setting(top["test_list"].texts(), top["test_list"].line) if "test_list" in keys else None,
+        skipped_work=[_skipped_work(entry) for entry in top["skipped_work"].items()],
+        problems=strays,
+    )
 
 
-class _Reader:
-    def __init__(self, readme: Path) -> None:
-        text = read_text(readme)
-        if not (block := _BLOCK.match(text)):
-            raise UsageError(f"{readme} does not start with frontmatter: YAML between two lines of ---.")
-        first_line = 1 + text.count("\n", 0, block.start(1))
-        self._readme = readme
-        data = parse_yaml(block[1], str(readme), first_line=first_line)
-        self._line_of = line_finder(block[1], first_line=first_line)
-        self._data = self._respelled(data)
+def _frontmatter(readme: Path) -> _Node:
+    text = read_text(readme)
+    if not (block := _BLOCK.match(text)):
+        raise UsageError(f"{readme} does not start with frontmatter: YAML between two lines of ---.")
+    first_line = 1 + text.count("\n", 0, block.start(1))
+    data = parse_yaml(block[1], str(readme), first_line=first_line)
+    return _Node(data, (), readme, line_finder(block[1], first_line=first_line))
 
-    def study(self) -> Study:
-        keys = self._mapping()
-        strays = [
-            Problem(str(unknown_name("key", key, _REQUIRED + _OPTIONAL)), self._line(key))
-            for key in keys
-            if key not in _REQUIRED + _OPTIONAL
-        ]
-        if missing := [key for key in _REQUIRED if key not in keys]:
-            hints = "".join(f" Line {stray.line}: {stray.message}" for stray in strays)
-            raise UsageError(f"{self._readme}: the frontmatter has no {', '.join(missing)}.{hints}")
-        if not re.fullmatch(r"\w[\w.-]{0,99}", self._text("id")):
-            raise self._error(("id",), "names files, so it takes only letters, digits, dots and dashes")
-        factors = self._factors()
-        outcomes = {self._text(*path): self._line(*path) for path in self._items("outcomes")}
-        if not outcomes:
-            raise self._error(("outcomes",), "must name at least one outcome")
-        return Study(
-            folder=self._readme.parent,
-            id=self._text("id"),
-            question=self._text("question"),
-            task=self._task(),
-            factors=factors,
-            controls=self._level("controls"),
-            outcomes=outcomes,
-            min_replicates=self._replicates(),
-            closed=self._closed(),
-            test_list=Setting(self._texts("test_list"), self._line("test_list")) if "test_list" in keys else None,
-            skipped_work=[self._skipped_work(*path) for path in self._items("skipped_work")],
-            problems=strays,
-        )
 
-    def _respelled(self, value: Any, *path: str | int) -> Any:
-        if isinstance(value, list):
-            return [self._respelled(item, *path, index) for index, item in enumerate(value)]
-        if not isinstance(value, dict):
-            return value
-        try:
-            fields = respelled(value, (*_INNER, "outcomes") if path else _REQUIRED + _OPTIONAL)
-        except UsageError as error:
-            raise UsageError(f"{self._readme}, line {self._line(*path)}: {error}") from error
-        return {key: self._respelled(inner, *path, key) for key, inner in fields.items()}
-
-    def _task(self) -> str:
-        task = spelling(self._text("task"), registered_tasks()) if "task" in self._data else "katas"
-        if not (task in registered_tasks() or EVAL_PATH.fullmatch(task)):
-            unknown = f"{unknown_name('task', task, registered_tasks())} For an eval, give its file: evals/NAME.yaml."
-            raise UsageError(f"{self._readme}, line {self._line('task')}: {unknown}")
-        return task
-
-    def _factors(self) -> dict[str, list[Level]]:
-        names = self._mapping("factors")
-        self._limit(("factors",), "are {}", len(names), limits.STUDY_FACTORS)
-        self._limit(("controls",), "are {}", len(self._mapping("controls")), limits.STUDY_FACTORS)
-        cells = math.prod(sum(1 for _ in self._items("factors", name)) for name in names)
-        self._limit(("factors",), "make {} cells", cells, limits.STUDY_CELLS)
-        self._limit(("min_replicates",), "makes {} runs in all", cells * self._replicates(), limits.STUDY_RUNS)
-        return {name: self._levels("factors", name) for name in names}
-
-    def _limit(self, path: KeyPath, complaint: str, count: int, limit: int) -> None:
+def _check_limits(top: _Node) -> None:
+    factors, replicates = top["factors"].mapping(), top["min_replicates"].text()
+    if not re.fullmatch(r"[0-9]{1,9}", replicates) or not 1 <= int(replicates) <= limits.REPLICATES:
+        raise top["min_replicates"].error(f"must be a whole number from 1 to {limits.REPLICATES:,}")
+    cells = math.prod(len(factor.items()) for factor in factors.values())
+    for key, complaint, count, limit in (
+        ("factors", "are {:,}", len(factors), limits.STUDY_FACTORS),
+        ("controls", "are {:,}", len(top["controls"].mapping()), limits.STUDY_FACTORS),
+        ("factors", "make {:,} cells", cells, limits.STUDY_CELLS),
+        ("min_replicates", "makes {:,} runs in all", cells * int(replicates), limits.STUDY_RUNS),
+    ):
         if count > limit:
-            raise self._error(path, f"{complaint.format(f'{count:,}')}, and the limit is {limit:,}")
+            raise top[key].error(f"{complaint.format(count)}, and the limit is {limit:,}")
 
-    def _replicates(self) -> int:
-        given = self._text("min_replicates")
-        if not re.fullmatch(r"[0-9]{1,9}", given) or not 1 <= int(given) <= limits.REPLICATES:
-            raise self._error(("min_replicates",), f"must be a whole number from 1 to {limits.REPLICATES:,}")
-        return int(given)
 
-    def _closed(self) -> str | None:
-        if self._at("closed") in _NOTHING or self._text("closed").lower() in {"false", "no"}:
-            return None
-        return self._text("closed")
+def _levels(name: str, factor: _Node) -> list[Level]:
+    levels = [
+        _level(item) if isinstance(item.value, dict) and "any" not in item.mapping() else {name: _setting(item)}
+        for item in factor.items()
+    ]
+    if not (levels and all(levels)):
+        raise factor.error("must list at least one level, and no empty one")
+    return levels
 
-    def _levels(self, *path: str) -> list[Level]:
-        levels = [
-            self._level(*item) if self._is_pair(*item) else {path[-1]: self._setting(*item)}
-            for item in self._items(*path)
-        ]
-        if not (levels and all(levels)):
-            raise self._error(path, "must list at least one level, and no empty one")
-        return levels
 
-    def _is_pair(self, *path: str | int) -> bool:
-        return isinstance(self._at(*path), dict) and "any" not in self._at(*path)
+def _level(node: _Node) -> Level:
+    return {dimension: _setting(value) for dimension, value in node.mapping().items()}
 
-    def _level(self, *path: str | int) -> Level:
-        return {dimension: self._setting(*path, dimension) for dimension in self._mapping(*path)}
 
-    def _setting(self, *path: str | int) -> Setting:
-        pooled = isinstance(self._at(*path), dict) and list(self._at(*path)) == ["any"]
-        if not (names := self._texts(*path, *["any"] * pooled)):
-            raise self._error(path, "needs a value")
-        return Setting(names, self._line(*path))
+def _setting(node: _Node) -> Setting:
+    is_pooled = isinstance(node.value, dict) and list(node.mapping()) == ["any"]
+    if not (names := (node["any"] if is_pooled else node).texts()):
+        raise node.error("needs a value")
+    return Setting(names, node.line)
 
-    def _skipped_work(self, *path: str | int) -> SkippedWork:
-        if not {"cells", "reason"} <= self._mapping(*path).keys() <= {"cells", "reason", "outcomes"}:
-            raise self._error(path, "takes cells, reason and, if you wish, outcomes")
-        cells = {dimension: setting.names for dimension, setting in self._level(*path, "cells").items()}
-        return SkippedWork(cells, self._texts(*path, "outcomes"), self._text(*path, "reason"), self._line(*path))
 
-    def _mapping(self, *path: str | int) -> dict[str, Any]:
-        value = self._at(*path)
-        if not (isinstance(value, dict) or value in _NOTHING):
-            raise self._error(path, "must hold names with values, as in `name: value`")
-        return value if isinstance(value, dict) else {}
-
-    def _items(self, *path: str | int) -> Iterator[KeyPath]:
-        """A lone value is a list of one."""
-        value = self._at(*path)
-        if isinstance(value, list):
-            yield from ((*path, index) for index in range(len(value)))
-        elif value not in _NOTHING:
-            yield path
-
-    def _texts(self, *path: str | int) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self._text(*item) for item in self._items(*path)))
-
-    def _text(self, *path: str | int) -> str:
-        value = self._at(*path)
-        if not (isinstance(value, str) and value.strip()):
-            raise self._error(path, "must be one plain value" if value else "needs a value")
-        return value.strip()
-
-    def _at(self, *path: str | int) -> Any:
-        value = self._data
-        for key in path:
-            value = value.get(key) if isinstance(value, dict) else value[key]
-        return value
-
-    def _line(self, *path: str | int) -> int:
-        return self._line_of(path) or 1
-
-    def _error(self, path: KeyPath, complaint: str) -> UsageError:
-        name = ".".join(key for key in path if isinstance(key, str)) or "the frontmatter"
-        return UsageError(f"{self._readme}, line {self._line(*path)}: {name} {complaint}.")
+def _skipped_work(entry: _Node) -> SkippedWork:
+    if not {"cells", "reason"} <= entry.mapping().keys() <= {"cells", "reason", "outcomes"}:
+        raise entry.error("takes cells, reason and, if you wish, outcomes")
+    cells = {dimension: setting.names for dimension, setting in _level(entry["cells"]).items()}
+    return SkippedWork(cells, entry["outcomes"].texts(), entry["reason"].text(), entry.line)

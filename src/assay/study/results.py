@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from assay.study.checks import problems_of
-from assay.study.design import Cell, Problem
+from assay.study.design import CORRECTNESS_GATE, Cell, Measure, Problem, is_number
 from assay.study.figures import CellFigure, figure_of
-from assay.study.outcomes import CORRECTNESS_GATE, Measure, is_number
 from assay.study.source import PipelineFault, RunRow, RunSource
 from assay.text import counted
 
@@ -29,6 +28,8 @@ class CellGroup:
 
 
 class StudyResults:
+    """`matched` has every run of each cell, and `counted` those that enter the figures."""
+
     def __init__(self, source: RunSource, *, count_all: bool = False) -> None:
         self.source = source
         self.study = source.study
@@ -106,14 +107,14 @@ class StudyResults:
     def groups(self, outcome: Measure, *, by_size: bool = True) -> list[CellGroup]:
         cells = self.study.cells
         sizes = {cell: cell.name(self.source.size) if by_size else "" for cell in cells}
-        groups = {cell: "" if outcome.across_test_lists else self._test_list_group(cell) for cell in cells}
-        for split in (sizes, groups):
+        sides = {cell: "" if outcome.across_test_lists else self._test_list_side(cell) for cell in cells}
+        for split in (sizes, sides):
             if len(set(split.values())) == 1:
                 split.update(dict.fromkeys(cells, ""))
         together = defaultdict(list)
         for cell in cells:
-            together[sizes[cell], groups[cell]].append(cell)
-        return [CellGroup(size, group, own) for (size, group), own in together.items()]
+            together[sizes[cell], sides[cell]].append(cell)
+        return [CellGroup(size, side, own) for (size, side), own in together.items()]
 
     def caveats(self) -> list[str]:
         """What a reader of the figures must know."""
@@ -145,11 +146,10 @@ class StudyResults:
     def _replicates(self, cell: Cell) -> int:
         return sum(not row.extra for row in self.counted[cell])
 
-    def _test_list_group(self, cell: Cell) -> str:
+    def _test_list_side(self, cell: Cell) -> str:
         unknown = f"test_list not declared for {cell.name('workflow')}"
-        return {True: "with a test list", False: "without a test list", None: unknown}[
-            self.source.writes_test_list(cell)
-        ]
+        sides = {True: "with a test list", False: "without a test list", None: unknown}
+        return sides[self.source.writes_test_list(cell)]
 
     def _only_zeros_and_ones(self, outcome: Measure) -> bool:
         """Tables published without assay take any such outcome for a share."""

@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from assay.config import Project, Sampling
-from assay.study.design import Cell, Problem, Study
-from assay.study.outcomes import Measure, glossary
+from assay.study.design import Cell, Measure, Problem, Study, glossary
 from assay.validation import explained
 
 if TYPE_CHECKING:  # Reading a study of katas loads no engine.
@@ -97,10 +96,6 @@ class RunSource(ABC):
         self.study, self.context, self.project = study, context, context.project
 
     @abstractmethod
-    def problems(self) -> Iterable[Problem]:
-        """What is wrong with the names that the study uses."""
-
-    @abstractmethod
     def rows(self, *, count_all: bool = False) -> Mapping[Cell, Sequence[RunRow]]:
         """Each cell's runs, whoever made them. With `count_all` none is left out, and values are as stored."""
 
@@ -109,20 +104,26 @@ class RunSource(ABC):
         """The runs that would bring every cell to min_replicates."""
 
     @abstractmethod
-    def estimate(self) -> "Estimate":
-        """What the missing runs should cost."""
-
-    @abstractmethod
-    def stages(self) -> list["Stage"]:
-        """The jobs of the missing runs."""
-
-    @abstractmethod
     def describe(self, cell: Cell) -> dict[str, str]:
         """The columns that name a cell in a table."""
 
-    @abstractmethod
     def columns(self) -> Sequence[str]:
         """The first columns of runs.csv."""
+        return list(self.describe(self.study.cells[0]))
+
+    def problems(self) -> Iterable[Problem]:
+        """What is wrong with the names that the study uses."""
+        return ()
+
+    def stages(self) -> list["Stage"]:
+        """The jobs of the missing runs."""
+        return []
+
+    def estimate(self) -> "Estimate":
+        """What the missing runs should cost."""
+        from assay.evals.batches import Batch, Stages
+
+        return Batch(self.context.open_lab(), Stages(self.stages())).estimate
 
     def check_ready(self) -> None:  # noqa: B027
         """Raises if this machine cannot do the study's runs."""

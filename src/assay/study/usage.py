@@ -12,7 +12,7 @@ from assay.engine.journal.runs import Status
 from assay.engine.journal.tables import calls, exchanges, runs
 from assay.engine.lab import Lab
 from assay.store.statements import rows_with
-from assay.study.outcomes import Measure
+from assay.study.design import Measure
 
 USAGE = [
     Measure("completed", "higher", "share", across_tasks=True),

@@ -12,9 +12,8 @@ from assay.evals.evaluation import Eval
 from assay.evals.samples import Sample
 from assay.evals.scorers import Scorer
 from assay.evals.scores import Result
-from assay.study.design import Cell, Study
+from assay.study.design import Cell, Measure, Study
 from assay.study.eval_runs import EvalRuns
-from assay.study.outcomes import Measure
 from assay.study.source import StudyContext
 from assay.study.usage import USAGE
 from assay.text import count_words

@@ -15,10 +15,9 @@ from assay.files.markdown import escaped
 from assay.files.tables import as_csv
 from assay.money import dollars
 from assay.study.checks import located, routes_of
-from assay.study.design import Cell
+from assay.study.design import Cell, Measure
 from assay.study.figures import CellFigure, duration, span, with_spread
 from assay.study.folders import InvalidStudy, StudyStatus
-from assay.study.outcomes import Measure
 from assay.study.results import StudyResults
 from assay.study.source import MissingRuns, RunSource
 from assay.text import counted
@@ -26,7 +25,8 @@ from assay.views.formats import as_markdown
 from assay.views.output import Output
 from assay.views.page import Badge, Link, Page, Section
 
-if TYPE_CHECKING:  # These load NumPy and SciPy.
+if TYPE_CHECKING:  # These are slow to load.
+    from assay.katas.study.reanalysis import Reanalysed
     from assay.study.findings.effects import Effect
     from assay.study.findings.update import FindingsUpdate
 
@@ -91,6 +91,23 @@ def show_missing(
         "path": path,
         "written": written,
     }
+
+
+def show_reanalysed(output: Output, one: "Reanalysed") -> None:
+    if one.state == "failed":
+        output.say(f"[err ] {one.run}: {one.detail}", "red")
+    elif one.state == "measured":
+        output.say(f"[done] {one.run}")
+
+
+def show_reanalysis(output: Output, study_id: str, runs: Sequence["Reanalysed"]) -> dict[str, Any]:
+    """Returns its JSON."""
+    words = {"measured": "measured", "current": "up to date", "skipped": "with nothing to measure", "failed": "failed"}
+    counts = {state: sum(one.state == state for one in runs) for state in words}
+    output.say(", ".join(f"{n:,} {words[state]}" for state, n in counts.items()) + ".", "bold")
+    if counts["measured"]:
+        output.say(f"The earlier values are in each folder's earlier-metrics/. Next: assay study aggregate {study_id}")
+    return {**counts, "runs": runs}
 
 
 def progress_page(results: StudyResults) -> Page:

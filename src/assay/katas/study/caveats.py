@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from assay.files import read_end
 from assay.katas.study.glossary import MEASURED, RENAMED
 from assay.katas.study.metrics import RunMetrics
-from assay.study.design import Study
-from assay.study.outcomes import Measure, is_number
+from assay.study.design import Measure, Study, is_number
 from assay.text import counted
 
 _NOT_OURS = "not assay's"

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from assay.study.outcomes import Direction, Kind, Measure
+from assay.study.design import Direction, Kind, Measure
 
 
 def _plain(*names: str) -> list[Measure]:

@@ -29,7 +29,7 @@ def jobs_for(lab: Lab, experiments: Experiments, wanted: Sequence[WantedRun], *,
     samples = {one: _job(lab, experiments, one, mutation) for one in dict.fromkeys(wanted)}
     numbers = {one: _unused_numbers(experiments, job.input) for one, job in samples.items()}
     chosen: dict[WantedRun, list[Job]] = defaultdict(list)
-    # The pool says what is missing. A run that the journal holds as done, but whose folder is gone, fills nothing.
+    # The folders say what is missing. A run that the journal holds as done, but whose folder is gone, fills nothing.
     while lacking := [one for one, n in Counter(wanted).items() for _ in range(n - len(chosen[one]))]:
         offers = [replace(samples[one], replicate=next(numbers[one])) for one in lacking]
         plan = lab.plan(offers)

@@ -56,6 +56,8 @@ class RunNames(NamedTuple):
 
 @dataclass(frozen=True)
 class RunMetrics:
+    """A run folder, with its metrics.json as it is stored."""
+
     folder: Path
     document: Mapping[str, Any]
 

@@ -17,8 +17,7 @@ from assay.katas.study.caveats import caveats_for, signs_of_faults
 from assay.katas.study.experiments import DIMENSIONS, Experiments, kata_parts, names_of
 from assay.katas.study.metrics import RunMetrics, RunNames
 from assay.money import total
-from assay.study.design import Cell, Problem, Study
-from assay.study.outcomes import Measure, is_number
+from assay.study.design import Cell, Measure, Problem, Study, is_number
 from assay.study.source import MissingRuns, PipelineFault, RunRow, RunSource, StudyContext
 
 if TYPE_CHECKING:

@@ -25,6 +25,8 @@ _RULE_AT_END = re.compile(r"\n\n-{3,}\s*\Z")
 
 @dataclass(frozen=True)
 class Region:
+    """The text between a pair of assay's comments. `facts` are what the first of them holds."""
+
     kind: str
     facts: dict[str, Any]
     text: str

@@ -8,9 +8,8 @@ from typing import Literal
 from assay.files.markdown import escaped, markdown_table
 from assay.stats.factorial import Contrast, Term, term_of
 from assay.stats.permutation import ALPHA, corrected_p_values, units_to_settle
-from assay.study.design import Cell
+from assay.study.design import CORRECTNESS_GATE, Cell, Measure
 from assay.study.figures import difference, named, readable, span, with_spread
-from assay.study.outcomes import CORRECTNESS_GATE, Measure
 from assay.study.results import CellGroup, StudyResults
 from assay.text import counted
 
@@ -35,6 +34,8 @@ class Hypothesis:
 
 @dataclass(frozen=True)
 class Effect:
+    """How far one level is from the others."""
+
     hypothesis: Hypothesis
     contrast: Contrast
     p_value: float | None = None
@@ -57,6 +58,8 @@ class Effect:
 
 @dataclass(frozen=True)
 class Lead:
+    """A difference that more runs could make a finding."""
+
     effect: Effect
     replicates: int | None
     """In each cell, to settle it."""
@@ -71,11 +74,8 @@ class EffectAnalysis:
         self.comparisons = sum(_distinct_contrasts(hypothesis) for hypothesis in hypotheses)
         tested = corrected_p_values([hypothesis.term for hypothesis in hypotheses]) if rule == "corrected" else None
         self.effects = [
-            [
-                Effect(hypothesis, one, tested[q][c] if tested else None)
-                for c, one in enumerate(hypothesis.term.contrasts)
-            ]
-            for q, hypothesis in enumerate(hypotheses)
+            [Effect(one, contrast, tested[h][c] if tested else None) for c, contrast in enumerate(one.term.contrasts)]
+            for h, one in enumerate(hypotheses)
         ]
         """For each hypothesis, that of each level."""
 
@@ -83,7 +83,7 @@ class EffectAnalysis:
     def strongest(self) -> list[Effect]:
         return [_strongest(effects) for effects in self.effects]
 
-    def beside(self, effect: Effect) -> list[Effect]:
+    def also_holding(self, effect: Effect) -> list[Effect]:
         """Of three or more levels, the others that stand out too, the furthest first."""
         [rivals] = (effects for effects in self.effects if effects[0].hypothesis is effect.hypothesis)
         if len(rivals) < 3 or len(effect.hypothesis.factors) > 1:
@@ -146,7 +146,7 @@ def finding_title(effect: Effect) -> str:
 
 
 def finding_body(effect: Effect, results: StudyResults, analysis: EffectAnalysis) -> str:
-    others = "\n".join(f"- {statement(other)}" for other in analysis.beside(effect))
+    others = "\n".join(f"- {statement(other)}" for other in analysis.also_holding(effect))
     rationale = " ".join(_rationale(effect, results, analysis.comparisons))
     return "\n\n".join(filter(None, [statement(effect), others, _table(effect, results), rationale]))
 
@@ -166,9 +166,8 @@ def statement(effect: Effect) -> str:
 def lead_bullet(lead: Lead, results: StudyResults) -> str:
     effect, unit = lead.effect, results.source.paired_by or "replicates"
     why = "Too few runs to test" if lead.short_of_runs else f"Not settled ({_p(effect)})"
-    target = (
-        f"Check again at {lead.replicates} {unit} a cell" if lead.replicates else f"No likely number of {unit} would do"
-    )
+    needed = lead.replicates
+    target = f"Check again at {needed} {unit} a cell" if needed else f"No likely number of {unit} would do"
     return f"- {statement(effect)} {why}. {target}."
 
 

@@ -8,9 +8,8 @@ from math import isclose
 
 from assay.files.markdown import escaped, markdown_table
 from assay.stats.factorial import pooled_deviation
-from assay.study.design import Cell
+from assay.study.design import CORRECTNESS_GATE, Cell, Measure
 from assay.study.figures import CellFigure, named, with_spread
-from assay.study.outcomes import CORRECTNESS_GATE, Measure
 from assay.study.results import CellGroup, StudyResults
 
 UNRANKED = "†"
@@ -20,11 +19,13 @@ _LEGEND = "Values are the mean ± σ. 🏆 marks the best of a row, and the next
 
 @dataclass(frozen=True)
 class Winners:
-    winners: Sequence[Cell] = ()
+    """The best cells of one row of the Overview, which get its 🏆."""
+
+    cells: Sequence[Cell] = ()
     skipped: Mapping[Cell, str] = field(default_factory=dict)
     """Cells that lead only by work they did not do, with that work."""
     withheld: str | None = None
-    """Why a group has no winner."""
+    """Why there is no winner."""
 
 
 class Overview:
@@ -52,9 +53,8 @@ class Overview:
             yield self._table(CellGroup("", "", results.study.cells), self._measured, is_ranked=False)
             return
         if len(by_size) > 1:
-            self._caveats[
-                f"Tasks differ in size, so there is a table for each `{size}` and no trophy across them."
-            ] = []
+            caveat = f"Tasks differ in size, so there is a table for each `{size}` and no trophy across them."
+            self._caveats[caveat] = []
         rows: dict[tuple[str, str], tuple[CellGroup, list[Measure]]] = {}
         for outcome in self._measured:
             for group in results.groups(outcome):
@@ -85,7 +85,7 @@ class Overview:
         if (figure := results.figures(outcome).get(cell)) is None:
             return "–"
         text = with_spread(figure)
-        text = f"**{text}** 🏆" if cell in winners.winners else f"({text})" if cell in winners.skipped else text
+        text = f"**{text}** 🏆" if cell in winners.cells else f"({text})" if cell in winners.skipped else text
         if figure.n != len(results.counted[cell]):
             text += f" n={figure.n}"
         if not results.can_be_ranked(figure):
@@ -116,22 +116,24 @@ def winners_of(results: StudyResults, outcome: Measure, cells: Sequence[Cell]) -
     if outcome.better == "neither" or len(ranked) < 2 or isclose(figures[ranked[0]].mean, figures[ranked[-1]].mean):
         return Winners()
 
-    excuses = {cell: reason for cell in ranked if (reason := results.source.skipped_work(cell, outcome))}
-    skipped = {cell: excuses[cell] for cell in takewhile(excuses.__contains__, ranked)}
-    honest = [cell for cell in ranked if cell not in excuses]
-    entrants = [cell for cell in ranked if results.can_be_ranked(figures[cell])]
-    if len(entrants) < 2 or not honest:
+    reasons = {cell: reason for cell in ranked if (reason := results.source.skipped_work(cell, outcome))}
+    skipped = {cell: reasons[cell] for cell in takewhile(reasons.__contains__, ranked)}
+    did_the_work = [cell for cell in ranked if cell not in reasons]
+    rankable = [cell for cell in ranked if results.can_be_ranked(figures[cell])]
+    if len(rankable) < 2 or not did_the_work:
         return Winners((), skipped, "too few cells can be ranked")
 
-    best = figures[honest[0]]
-    barred = [cell for cell in honest if outcome.gated and (results.fails_gate(cell) or results.is_unverified(cell))]
-    eligible = [cell for cell in honest if cell in entrants and cell not in barred]
+    best = figures[did_the_work[0]]
+    barred = [
+        cell for cell in did_the_work if outcome.gated and (results.fails_gate(cell) or results.is_unverified(cell))
+    ]
+    eligible = [cell for cell in did_the_work if cell in rankable and cell not in barred]
     # No rule moves a trophy onto a worse value.
     if not (eligible and isclose(figures[eligible[0]].mean, best.mean)):
-        cause = "fails the correctness gate" if honest[0] in entrants else "has too few runs"
+        cause = "fails the correctness gate" if did_the_work[0] in rankable else "has too few runs"
         return Winners((), skipped, f"the cell with the best value {cause}")
     winners = list(takewhile(lambda cell: _near(figures[cell], figures[eligible[0]]), eligible))
-    if len(winners) == len(entrants):
+    if len(winners) == len(rankable):
         return Winners((), skipped, "all cells are within 1σ of the best")
     return Winners(winners, skipped)
 

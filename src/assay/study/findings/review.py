@@ -12,12 +12,11 @@ from typing import Literal
 
 from markdown_it import MarkdownIt
 
-from assay.study.design import Cell
+from assay.study.design import Cell, Measure
 from assay.study.figures import SUFFIXES, readable
 from assay.study.findings.document import FindingsFile, regions_in
 from assay.study.findings.effects import Effect
 from assay.study.findings.overview import UNRANKED
-from assay.study.outcomes import Measure
 from assay.study.results import StudyResults
 from assay.study.source import PipelineFault
 

@@ -46,8 +46,8 @@ class FindingsUpdate:
         self.removed: list[str] = []
         self.overwritten: list[str] = []
         """The parts in whose tables someone had typed."""
-        self._revise_overview()
-        self._add_findings(self._revise_findings())
+        self._update_overview()
+        self._add_findings(self._update_findings())
 
     @property
     def findings(self) -> dict[str, str]:
@@ -80,7 +80,7 @@ class FindingsUpdate:
         """Returns the copy that it kept of the old file, if any of the user's words may be gone from it."""
         folder = state_folder(self.results.source.project, self.results.study.id)
         copy = folder / f"findings-{stamp()}.md" if self.removed or self.overwritten else None
-        todo = self._revised_todo()
+        todo = self._updated_todo()
         if copy:
             write_text(copy, self._before)
         if self._file.text != self._before:
@@ -94,7 +94,7 @@ class FindingsUpdate:
     def todo_path(self) -> Path:
         return self.results.source.context.root / TODO_FILE
 
-    def _revise_overview(self) -> None:
+    def _update_overview(self) -> None:
         file, text = self._file, Overview(self.results).markdown()
         newest = max(filter(None, (row.ended for row in self.results.rows)), default=None)
         facts = {
@@ -114,7 +114,7 @@ class FindingsUpdate:
         place = next((at for at, one in enumerate(file.parts) if one.text.startswith("##")), None)
         file.insert(len(file.parts) if place is None else place, f"## Overview\n\n{fenced('overview', facts, text)}")
 
-    def _revise_findings(self) -> set[object]:
+    def _update_findings(self) -> set[object]:
         """Returns the hypotheses that they answer."""
         holding = [effect for effects in self.analysis.effects for effect in effects if effect.holds]
         answered: set[object] = set()
@@ -156,7 +156,7 @@ class FindingsUpdate:
             part.text = rewritten(part.text, region, facts, text)
         return region is not None
 
-    def _revised_todo(self) -> str | None:
+    def _updated_todo(self) -> str | None:
         """None if it needs no change."""
         study = self.results.study
         before = read_text(self.todo_path) if self.todo_path.exists() else ""

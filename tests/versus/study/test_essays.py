@@ -56,6 +56,7 @@ def test_knobs_as_factors_from_plan_to_findings(essays, server):
     assert len(server.requests) == sent
 
 
+@pytest.mark.slow
 def test_nothing_starts_unconfirmed(essays, server):
     assert "Add --yes or --max-cost" in essays.json("advance", code=3)["run"]["stopped_by"]
     refused = essays.json("run --detach", code=3)
@@ -66,6 +67,7 @@ def test_nothing_starts_unconfirmed(essays, server):
     assert (code, "Start 12 completions and 12 pairs (estimated cost $" in shown, server.requests) == (3, True, [])
 
 
+@pytest.mark.slow
 def test_a_partial_batch_is_balanced_and_running_again_resumes(essays):
     essays.json("run --yes --limit 4")
     assert counts(essays) == [1, 1, 1, 1]
@@ -154,6 +156,7 @@ def test_a_mistake_is_caught_before_any_spend(essays, server, keys, line, messag
     assert problem["message"] in essays.json("aggregate")["warnings"]
 
 
+@pytest.mark.slow
 def test_a_detached_batch_is_the_only_one_and_can_be_stopped_and_resumed(essays, server):
     essays.study(**ONE_CALL)
     go = threading.Event()
@@ -183,6 +186,7 @@ def test_a_detached_batch_is_the_only_one_and_can_be_stopped_and_resumed(essays,
     assert (counts(essays), len(server.requests)) == ([3, 3], 6)  # The two in flight landed, and were reused.
 
 
+@pytest.mark.slow
 def test_a_killed_batch_holds_no_lock(essays, server):
     essays.study(**ONE_CALL)
     server.script = lambda request: asyncio.sleep(60)
@@ -192,11 +196,13 @@ def test_a_killed_batch_holds_no_lock(essays, server):
     assert essays.json("run --yes")["done"] == 6
 
 
+@pytest.mark.slow
 def test_a_batch_that_cannot_begin_says_so_and_does_not_detach(essays):
     essays.project.write(".env", "")
     assert "LAB_API_KEY is not set" in essays.json("run --yes --detach", code=2)["error"]
 
 
+@pytest.mark.slow
 def test_a_batch_can_be_stopped_while_its_readme_is_broken(essays, server):
     essays.study(**ONE_CALL)
     server.script = lambda request: asyncio.sleep(2, essayist(request))

@@ -10,6 +10,7 @@ def server():
     provider.stop()
 
 
+@pytest.mark.slow
 def test_a_study_goes_through_batches_and_ends_on_its_bill(katas, monkeypatch):
     monkeypatch.setattr("assay.engine.dispatch.batch_queue.QUIET_SECONDS", 0.1)
     katas.project.add_essays(2)

@@ -92,6 +92,7 @@ def test_another_harness_is_planned_under_the_name_that_it_knows(real):
     assert models == {"": "opus-4-8-requesty", "-oc": "opus-4-8-requesty", "-pi": "opus-4-8"}
 
 
+@pytest.mark.slow
 def test_a_lab_with_no_settings_file_goes_from_question_to_checked_findings(real, monkeypatch):
     (real.root / "assay.toml").unlink()
     monkeypatch.chdir(real.root / "research")
