@@ -40,7 +40,8 @@ def test_a_released_store_and_its_folders_open_whole(release):
     for command, expected in notes["shown"].items():
         assert as_far_as(expected, project.json(command)) == expected, command
     for name in (name for name in notes.get("files", ()) if name.endswith("/findings.md")):
-        assert project.json("study findings --check", folder := name.removesuffix("/findings.md"))["stale"] == []
+        folder = name.removesuffix("/findings.md")
+        assert project.json("study findings --check", folder)["stale"] == []
         assert project.json("study validate", folder)["state"] == "answered"
         project.json("study findings", folder)
 

@@ -90,6 +90,7 @@ def test_runs_from_other_commands_count_and_every_cell_meets_the_same_essays(ess
     assert essays.json("run --yes")["done"] == 2
 
 
+@pytest.mark.parametrize("each_database", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)], indirect=True)
 def test_replicates_are_averaged_within_their_essay(essays, each_database):
     essays.project.add_essays(3)
     essays.study(**ONE_CALL | {"min_replicates": 7})
