@@ -11,7 +11,7 @@ from assay import Lab
 from assay.cluster import database_move
 from assay.engine.journal import owners
 from assay.store import copying
-from assay.store.columns import metadata
+from assay.store.sql import metadata
 
 from support.researcher import researcher
 

@@ -14,8 +14,8 @@ import assay.versus  # noqa: F401  (these declare their tables)
 from assay import Lab
 from assay.errors import StoreError
 from assay.store import blobs
-from assay.store.columns import metadata
 from assay.store.database import Database
+from assay.store.sql import metadata
 
 from support.flows import Chain, run_all
 

@@ -14,7 +14,7 @@ from assay.cluster.files import Bundle, Chunk, packets, unpack
 from assay.cluster.messages import Channel, Cluster, Codec, Envelope, Node, WorkerLost, WorkerProcess, source_version
 from assay.cluster.services import WorkerServices
 from assay.cluster.worker import WorkerConfig
-from assay.engine.execution import Ended
+from assay.engine.execution import EndedRun
 from assay.engine.failures import explain, gravest
 from assay.engine.fingerprint import fingerprint
 from assay.engine.journal import owners
@@ -67,7 +67,7 @@ class WorkerHandle:
         self._ship(files)
         self.ready = self._ending is None
 
-    async def carry_out(self, planned: Planned, retry_failed: bool) -> Ended | None:
+    async def carry_out(self, planned: Planned, retry_failed: bool) -> EndedRun | None:
         planned = planned.opened()
         job, config = planned.job, replace(planned.config, targets=())
         # With what it delivered from a worker that was then lost.
@@ -77,7 +77,7 @@ class WorkerHandle:
             self.channel.tell("add_workflow", job.workflow, config, fingerprint(type(job.workflow), lambda _: None))
             self._has_workflows.add(config.hash)
         bare = replace(planned, job=replace(job, workflow=None), config=config)  # type: ignore[arg-type]
-        ended: Ended | None = await self.channel.call("carry_out", bare, retry_failed)
+        ended: EndedRun | None = await self.channel.call("carry_out", bare, retry_failed)
         return ended
 
     async def stop(self) -> None:

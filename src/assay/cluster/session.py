@@ -11,7 +11,7 @@ from assay.cluster import fence
 from assay.cluster.messages import Cluster, WorkerLost
 from assay.cluster.pool import WorkerHandle, WorkerPool
 from assay.engine.dispatch.throttle import Throttles
-from assay.engine.execution import Ended
+from assay.engine.execution import EndedRun
 from assay.engine.failures import Stopped
 from assay.engine.journal import runs, tables
 from assay.engine.journal.calls import Call, CallSpec
@@ -22,7 +22,7 @@ from assay.engine.spending.budget import Budget
 from assay.engine.workflows.jobs import Planned
 from assay.errors import AssayError
 from assay.llm.messages import Outcome
-from assay.store.columns import now
+from assay.store.sql import now
 
 _MOST_WORKERS_PER_RUN = 3
 
@@ -54,7 +54,7 @@ class ClusterSession(Session):
         self._pool.check(max((job.cpus for job in jobs), default=0), {name for job in jobs for name in job.folders})
         return await super().run(plan)
 
-    async def carry_out(self, planned: Planned, retry_failed: bool) -> Ended | None:
+    async def carry_out(self, planned: Planned, retry_failed: bool) -> EndedRun | None:
         if not type(planned.job.workflow).distributable:
             return await super().carry_out(planned, retry_failed)
         cpus = planned.job.cpus
@@ -107,7 +107,7 @@ class ClusterSession(Session):
 
     async def _try(
         self, acquiring: AbstractAsyncContextManager[WorkerHandle], planned: Planned, retry_failed: bool
-    ) -> Ended | None:
+    ) -> EndedRun | None:
         async with acquiring as worker:
             if self.stopping:
                 raise Stopped
@@ -116,18 +116,18 @@ class ClusterSession(Session):
             except WorkerLost:
                 finished = partial(fence.finished_by, run_id=planned.run_id, owner_id=worker.owner_id)
                 if run := await self.lab.database.fetch(finished):
-                    return Ended(run)
+                    return EndedRun(run)
                 raise
 
     async def _stored(self, planned: Planned) -> RunInfo | None:
         found = await self.lab.database.fetch(partial(runs.find, column=tables.runs.c.id, values=[planned.run_id]))
         return next(iter(found), None)
 
-    async def _as_left(self, planned: Planned) -> Ended | None:
+    async def _as_left(self, planned: Planned) -> EndedRun | None:
         run = await self._stored(planned)
-        return Ended(run) if run and run.status is Status.INTERRUPTED else None
+        return EndedRun(run) if run and run.status is Status.INTERRUPTED else None
 
-    def _give_up(self, connection: Connection, planned: Planned) -> Ended | None:
+    def _give_up(self, connection: Connection, planned: Planned) -> EndedRun | None:
         if runs.claim(connection, planned, self.owner_id) is None:
             return None
         error = (
@@ -135,4 +135,4 @@ class ClusterSession(Session):
         )
         ending = {"status": Status.FAILED, "outcome": Outcome.ERROR, "error": error, "flaws": 1, "ended_at": now()}
         runs.change(connection, planned.run_id, self.owner_id, **ending)
-        return Ended(runs.get(connection, planned.run_id), AssayError(error))
+        return EndedRun(runs.get(connection, planned.run_id), AssayError(error))

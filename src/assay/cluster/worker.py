@@ -22,7 +22,7 @@ from assay.cluster.files import Chunk, chunks_of, contents, packets, unpack
 from assay.cluster.messages import Channel, Codec, Envelope
 from assay.cluster.services import RemoteBudget, RemotePromptCache, RemoteThrottles
 from assay.config import CONFIG_FILE, Project, Settings
-from assay.engine.execution import Ended
+from assay.engine.execution import EndedRun
 from assay.engine.failures import explain
 from assay.engine.journal import owners
 from assay.engine.journal.spool import UNSAVED
@@ -166,7 +166,7 @@ class Worker:
     def add_owners(self, owner_ids: set[str]) -> None:
         self.session.dispatcher.own_ids |= owner_ids
 
-    async def carry_out(self, planned: Planned, retry_failed: bool) -> Ended | None:
+    async def carry_out(self, planned: Planned, retry_failed: bool) -> EndedRun | None:
         if self.session.stopping:
             return None
         job = replace(planned.job, workflow=self._workflows[planned.config.hash])
@@ -174,7 +174,7 @@ class Worker:
         ended = await self.session.carry_out(replace(planned, job=job), retry_failed)
         if ended and isinstance(ended.failure, FileNotFoundError) and isinstance(ended.failure.filename, str):
             self._note_missing(Path(ended.failure.filename).absolute())
-        return ended and Ended(ended.run, ended.failure and self._codec.portable(ended.failure))
+        return ended and EndedRun(ended.run, ended.failure and self._codec.portable(ended.failure))
 
     async def close(self) -> list[Chunk]:
         """Returns any paid replies that the database would not take."""
@@ -204,7 +204,7 @@ class _WorkerSession(Session):
         self._reported = Spend()
         self.dispatcher.prompt_cache = RemotePromptCache(channel)
 
-    async def carry_out(self, planned: Planned, retry_failed: bool) -> Ended | None:
+    async def carry_out(self, planned: Planned, retry_failed: bool) -> EndedRun | None:
         _current_run.set(planned.run_id)
         try:
             return await super().carry_out(planned, retry_failed)

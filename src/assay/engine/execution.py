@@ -21,30 +21,21 @@ from pydantic_core import to_jsonable_python
 from sqlalchemy import Connection
 
 from assay.engine.dispatch.dispatcher import Dispatcher
-from assay.engine.failures import (
-    BadReply,
-    FailureMemory,
-    Malformed,
-    StepFailed,
-    Stopped,
-    explain,
-    gravest,
-    steps_behind,
-)
+from assay.engine.failures import BadReply, Malformed, StepFailed, Stopped, explain, gravest, steps_behind
 from assay.engine.journal import calls, history, runs
 from assay.engine.journal.calls import Call, CallSpec, CallState, Reading, read
 from assay.engine.journal.runs import Claim, RunInfo, Status
 from assay.engine.planning.plans import identify_job
 from assay.engine.spending.budget import Account, Budget, RunBudget
 from assay.engine.workflows.configs import identify
-from assay.engine.workflows.jobs import Ending, Job, Planned
-from assay.engine.workflows.workflow import Lane, Parse, Relayed, Resources, Run, Workflow, adapters, current_lane
+from assay.engine.workflows.jobs import Ending, Job, Planned, adapters
+from assay.engine.workflows.workflow import FailureMemory, Lane, Parse, Relayed, Resources, Run, Workflow, current_lane
 from assay.errors import AssayError, StoreError, UsageError
 from assay.hashing import digest
 from assay.llm.messages import Outcome
 from assay.llm.wire import WireRequest
 from assay.money import total
-from assay.store.columns import now
+from assay.store.sql import now
 
 _CALLS_IF_UNFORECAST = 8
 _TICKS_TO_SETTLE = 20
@@ -66,7 +57,9 @@ class Host(Protocol):
     def notify(self, message: str) -> None: ...
 
 
-class Ended(NamedTuple):
+class EndedRun(NamedTuple):
+    """A run that has ended, with the exception that ended it, if one did."""
+
     run: RunInfo
     failure: BaseException | None = None
 
@@ -78,6 +71,8 @@ class _Use(NamedTuple):
 
 
 class Execution:
+    """The `Steps` of a real run. The methods that a `Run` calls come first."""
+
     def __init__(self, lab: Resources, session: Host, planned: Planned, claim: Claim, *, retry_failed: bool) -> None:
         self.lab = lab
         self.session = session
@@ -98,7 +93,7 @@ class Execution:
         self._relaying: dict[str, WireRequest] = {}
         self._workflows: dict[str, type[Workflow[Any, Any]]] = {}
 
-    async def run(self) -> Ended:
+    async def run(self) -> EndedRun:
         job = self.planned.job
         if self.context.executions > 1 or job.branch:
             self._past = await self.lab.database.fetch(
@@ -112,8 +107,6 @@ class Execution:
         finally:
             self._stop = Stopped("the run has ended")  # For any task that the workflow left behind.
             self.budget.release()
-
-    # What a `Run` asks for.
 
     async def exchange(self, run_id: str, step: str, sent: WireRequest, parse: Parse, *, shared: bool) -> Any:
         _, reading = await self._exchange(run_id, step, sent, parse, shared=shared)
@@ -208,7 +201,7 @@ class Execution:
         position, dispatcher = await self._begin(step), self.session.dispatcher
         spec = CallSpec(sent, await self._key(step, sent, shared=shared), step, run_id, self.planned.run_id)
         replayed = self._past.replies.get(spec.key)
-        inherited = None if replayed else self._past.inherited.reply(spec)
+        inherited = self._past.inherited.reply(spec) if self.planned.job.branch and not replayed else None
         call = replayed or inherited or await self._buy(spec, parse)
         # After a worker is lost, its successor replays what this very command paid for.
         is_saving = inherited or (replayed and call.owner_id not in dispatcher.own_ids)
@@ -300,7 +293,7 @@ class Execution:
 
     # A whole run, or a child run, whose steps' names start with `prefix`.
 
-    async def _run_workflow(self, planned: Planned, prefix: str) -> tuple[Ended, Any]:
+    async def _run_workflow(self, planned: Planned, prefix: str) -> tuple[EndedRun, Any]:
         """How it ended, and its output."""
         ending: Ending | None = None
         error: BaseException | None = None
@@ -315,7 +308,7 @@ class Execution:
             ending = Ending(error.outcome, error.kept, error.text, error.detail)
         # The run is over either way: a cancellation now must not hide how it ended.
         run = await _uninterrupted(self._store(planned, prefix, ending, error))
-        return Ended(run, error), ending and ending.output
+        return EndedRun(run, error), ending and ending.output
 
     async def _output(self, planned: Planned, prefix: str) -> Any:
         job, inherited = planned.job, self._past.inherited

@@ -1,8 +1,8 @@
-"""How a step can fail, and what a run remembers of its failures."""
+"""How a step can fail, as a workflow sees it."""
 
 import sysconfig
 import traceback
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,9 +10,6 @@ from assay.errors import AssayError
 from assay.llm.messages import Outcome
 
 _NOT_THE_USERS = (str(Path(__file__).parents[1]), sysconfig.get_path("stdlib"))
-
-Failures = dict[str, tuple[int, str]]
-"""By step: its position in the run, and why it failed."""
 
 
 class Malformed(ValueError):
@@ -64,45 +61,11 @@ class CapReached(Stopped):
 
 
 class Superseded(Stopped):
-    """Another command, taking this one for dead, now holds the run."""
-
-
-class FailureMemory:
-    """A failure that the workflow went on from is repeated on replay, so that later requests stay the same.
-
-    Any other is tried again. The sign of going on is that another step begins.
-    """
-
-    def __init__(self, handled: Failures) -> None:
-        self.handled = dict(handled)
-        self._latest: Failures = {}
-        self._delivered: set[str] = set()
-
-    @property
-    def steps(self) -> set[str]:
-        return {*self.handled, *self._latest}
-
-    def add(self, step: str, position: int, detail: str) -> None:
-        self._latest[step] = (position, detail)
-        self._delivered.add(step)
-
-    def withhold(self, steps: Iterable[str]) -> None:
-        """These are waiting for their siblings to finish, so the workflow cannot have gone on from them."""
-        self._delivered.difference_update(steps)
-
-    def deliver(self, steps: Iterable[str]) -> None:
-        self._delivered.update(self._latest.keys() & steps)
-
-    def went_on(self) -> bool:
-        """Call as a step begins. Says whether `handled` grew."""
-        newly_handled = {step: self._latest.pop(step) for step in self._delivered}
-        self._delivered.clear()
-        self.handled |= newly_handled
-        return bool(newly_handled)
+    """Another command has taken the run over, because this one seemed to have died."""
 
 
 def gravest(errors: Sequence[BaseException]) -> BaseException:
-    """The one to raise as itself, so that `except BadReply` works. The rest become its context."""
+    """The error to raise as itself, so that `except BadReply` works. The rest become its context."""
     leaves = list(_leaves(errors))
     chosen = min(leaves, key=lambda error: (isinstance(error, Exception), isinstance(error, BadReply)))
     if others := [error for error in leaves if error is not chosen]:

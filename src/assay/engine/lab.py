@@ -17,7 +17,7 @@ from typing import Any, Protocol, Self, TypeVar, cast
 from assay.config import Project
 from assay.engine.dispatch.dispatcher import Dispatcher
 from assay.engine.dispatch.throttle import DEFAULT_CONCURRENCY, Throttles, pauses
-from assay.engine.execution import Ended, Execution
+from assay.engine.execution import EndedRun, Execution
 from assay.engine.failures import CapReached, Stopped, Superseded
 from assay.engine.journal import owners, runs, tables, traces
 from assay.engine.journal.calls import Call, CallSpec
@@ -328,7 +328,7 @@ class Session:
             for _ in range(len(queue) if self._batched else min(width, len(queue))):
                 workers.create_task(worker())
 
-    async def carry_out(self, planned: Planned, retry_failed: bool) -> Ended | None:
+    async def carry_out(self, planned: Planned, retry_failed: bool) -> EndedRun | None:
         """One run, from its claim to its end. None if it is not this command's to do."""
         planned = planned.opened()
         claim = await self.lab.database.write(partial(runs.claim, planned=planned, owner_id=self.owner_id))
@@ -341,7 +341,7 @@ class Session:
         except Superseded:
             return None
         except Stopped:  # Before its first step.
-            return Ended(unfinished(planned, Status.INTERRUPTED))
+            return EndedRun(unfinished(planned, Status.INTERRUPTED))
 
     async def stoppable(self, work: Coroutine[Any, Any, T]) -> T:
         """Do `work` in a task of its own, which stopping the session cancels."""

@@ -10,8 +10,9 @@ from pydantic import BaseModel
 from typing_extensions import is_typeddict
 
 from assay.engine.failures import BadReply
+from assay.engine.workflows.jobs import adapters, declared_types
 from assay.engine.workflows.prompts import Prompt, PromptFile
-from assay.engine.workflows.workflow import Forecast, Run, Workflow, adapters, declared_types, plain_name
+from assay.engine.workflows.workflow import Forecast, Run, Workflow, plain_name
 from assay.errors import UsageError
 from assay.evals.data.conversations import as_request
 from assay.evals.data.fields import as_text, lookup

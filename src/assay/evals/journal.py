@@ -15,7 +15,7 @@ from assay.engine.workflows.jobs import Ending, Job, Planned
 from assay.evals.data.fields import lookup
 from assay.evals.scores import NOT_RUN, Result, Score
 from assay.llm.messages import Json, Outcome, Request
-from assay.store.statements import rows_with
+from assay.store.sql import rows_with
 
 
 class _EvalTask:

@@ -6,14 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from assay.engine.failures import BadReply, FailureMemory, StepFailed, Stopped
+from assay.engine.failures import BadReply, StepFailed, Stopped
 from assay.engine.journal import calls, history
 from assay.engine.journal.calls import CallState, read
 from assay.engine.lab import Lab
 from assay.engine.planning.plans import identify_job
 from assay.engine.spending.budget import Account, Budget, RunBudget
 from assay.engine.workflows.jobs import Branch, Job
-from assay.engine.workflows.workflow import Lane, Parse, Resources, Run, Workflow, current_lane
+from assay.engine.workflows.workflow import FailureMemory, Lane, Parse, Resources, Run, Workflow, current_lane
 from assay.errors import UsageError
 from assay.forks.records import Fork, add_fork, find_fork, find_original
 from assay.hashing import digest

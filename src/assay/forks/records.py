@@ -25,8 +25,7 @@ from assay.llm.models import Model
 from assay.llm.wire import RecordedRequest, WireRequest, kept_by_the_provider, read_reply, read_request
 from assay.money import total
 from assay.store import blobs
-from assay.store.columns import JsonText, Moment, Prose, metadata, now
-from assay.store.statements import insert_new
+from assay.store.sql import JsonText, Moment, Prose, insert_new, metadata, now
 
 forks = Table(
     "forks",

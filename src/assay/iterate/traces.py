@@ -17,7 +17,7 @@ from assay.engine.lab import Lab
 from assay.hashing import digest
 from assay.llm.messages import Message, Request, Text, ToolCall, ToolResult
 from assay.llm.wire import RecordedRequest, read_request
-from assay.store.statements import rows_with
+from assay.store.sql import rows_with
 
 _CONTENTS = select(
     *(runs.c.id, configs.c.settings_hash, configs.c.reference, runs.c.input, runs.c.trace_hash),

@@ -19,8 +19,7 @@ from assay.errors import UsageError
 from assay.hashing import digest
 from assay.research import tables
 from assay.research.graph import Change, Graph, Link, Page
-from assay.store.columns import now
-from assay.store.statements import insert_new
+from assay.store.sql import insert_new, now
 
 Staging = Literal["staged", "committed", "discarded", "not staged"]
 

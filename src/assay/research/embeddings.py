@@ -14,7 +14,7 @@ from assay.hashing import digest
 from assay.llm.local.weights import cache_folder
 from assay.research import tables
 from assay.store.database import Database
-from assay.store.statements import insert_all_new
+from assay.store.sql import insert_all_new
 
 Vectors = NDArray[np.float32]
 

@@ -15,7 +15,7 @@ from assay.engine.journal.tables import runs
 from assay.engine.lab import Lab
 from assay.research.changes import baseline, pin
 from assay.research.graph import Change
-from assay.store.statements import rows_with
+from assay.store.sql import rows_with
 from assay.text import words
 
 _RUN_OF_WORDS = 8

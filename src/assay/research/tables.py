@@ -2,7 +2,7 @@
 
 from sqlalchemy import Column, ForeignKey, LargeBinary, Table, Text, UniqueConstraint
 
-from assay.store.columns import JsonText, Moment, Serial, metadata
+from assay.store.sql import JsonText, Moment, Serial, metadata
 
 workspaces = Table("workspaces", metadata, Column("name", Text, primary_key=True))
 

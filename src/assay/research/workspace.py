@@ -19,7 +19,7 @@ from assay.research import changes, tables
 from assay.research.graph import SHORT_ID, Change, Graph, Link, Page, PageType
 from assay.research.matching import normalised
 from assay.research.search import SearchIndex
-from assay.store.statements import insert_new
+from assay.store.sql import insert_new
 from assay.text import one_line, storable
 
 DEFAULT_WORKSPACE, VERSUS_WORKSPACE = "default", "versus"

@@ -12,7 +12,7 @@ _LOG_SUFFIXES = ("-wal", "-shm")
 
 
 def back_up(store: Path, target: Path) -> None:
-    """One consistent snapshot. Commands at work on the store are not held up."""
+    """Write one consistent snapshot. Commands at work on the store are not held up."""
     if target.exists():
         raise UsageError(f"{target} exists already. Give another name.")
     with closing(_open(store)) as source:

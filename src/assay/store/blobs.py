@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Column, Connection, Table, Text, bindparam, select
 
-from assay.store.columns import metadata
-from assay.store.statements import first_row, insert_all_new, insert_new, rows_with
+from assay.store.sql import first_row, insert_all_new, insert_new, metadata, rows_with
 
 blobs = Table(
     "blobs",
@@ -28,6 +27,11 @@ blobs = Table(
 _LONGEST_KEPT_WHOLE = 4_096
 _USUAL_PARTS = 4
 _MOST_PARTS = 16
+_USUAL_BYTES = 512
+_MOST_BYTES = 2_048
+
+# In JSON: the end of an object in a list, such as a message, the end of a paragraph, and the start of a picture.
+_BOUNDARY = re.compile(rb'\}, \{|\\n\\n|;base64,|"data": "')
 
 _IS_STORED = select(blobs.c.hash).where(blobs.c.hash == bindparam("name"))
 
@@ -119,28 +123,25 @@ def _row(node: _Node) -> dict[str, str | None]:
     return {"hash": node.name, "text": node.text.decode(), "parts": None}
 
 
-_USUAL_BYTES = 512
-_MOST_BYTES = 2_048
-
-# In JSON: the end of an object in a list, such as a message, the end of a paragraph, and the start of a picture.
-_SEAM = re.compile(rb'\}, \{|\\n\\n|;base64,|"data": "')
-
-
 def passages(text: bytes) -> Iterator[bytes]:
-    """Pieces that add up to `text`. If it is UTF-8, so is each of them."""
+    """Pieces that add up to `text`. If it is UTF-8, so is each of them.
+
+    The content decides where the cuts fall, so that a passage is cut alike wherever it recurs.
+    """
     start = previous = 0
-    for seam in _seams(text):
-        stretch = text[previous:seam]
-        previous = seam
-        if zlib.crc32(stretch) % _USUAL_BYTES < len(stretch) or seam - start >= _MOST_BYTES or seam == len(text):
-            yield text[start:seam]
-            start = seam
+    for boundary in _boundaries(text):
+        stretch = text[previous:boundary]
+        previous = boundary
+        is_chosen = zlib.crc32(stretch) % _USUAL_BYTES < len(stretch)
+        if is_chosen or boundary - start >= _MOST_BYTES or boundary == len(text):
+            yield text[start:boundary]
+            start = boundary
 
 
-def _seams(text: bytes) -> Iterator[int]:
+def _boundaries(text: bytes) -> Iterator[int]:
     """The places where a cut may fall. A long stretch without any is given some, counted from its start."""
     position = 0
-    for end in [*(match.end() for match in _SEAM.finditer(text)), len(text)]:
+    for end in [*(match.end() for match in _BOUNDARY.finditer(text)), len(text)]:
         while position < end:
             position = min(position + _MOST_BYTES, end)
             while position < end and text[position] & 0b1100_0000 == 0b1000_0000:  # Inside a character.

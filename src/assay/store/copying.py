@@ -1,4 +1,4 @@
-"""Every row of one store into an empty PostgreSQL database.
+"""Copies every row of one store into an empty PostgreSQL database.
 
 The tables are read from the databases themselves, so none can be missed, and values pass as they are stored.
 """
@@ -17,7 +17,7 @@ _ROWS_AT_ONCE = 500
 
 
 class Destination(Database):
-    """It gets its tables in the transaction that fills them, so a copy that fails leaves nothing."""
+    """A database to copy into. It gets its tables in the transaction that fills them, so a failure leaves nothing."""
 
     def _migrate(self) -> None: ...
 
@@ -52,7 +52,7 @@ def copy_all(source: Connection, target: Connection, target_name: str) -> dict[s
 
 
 class _Checksum:
-    """Whatever order the rows come in."""
+    """A sum of rows' hashes, which is the same whatever order they come in."""
 
     def __init__(self) -> None:
         self.rows = self.total = 0
@@ -63,7 +63,7 @@ class _Checksum:
 
 
 def _tables(connection: Connection) -> list[Table]:
-    """Each after those that it refers to."""
+    """The database's tables, each after those that it refers to."""
     found = MetaData()
     found.reflect(connection)
     return [table for table in found.sorted_tables if table.name != "assay_version"]

@@ -26,7 +26,7 @@ from assay.store.faults import TimeLimit
 T = TypeVar("T")
 
 _LARGEST_GROUP = 500
-# When writes come thick and fast, a short rest makes the groups larger, which saves CPU.
+# When many writes are arriving, a short pause makes the groups larger, which saves CPU.
 _BUSY_GROUP = 4
 _SECONDS_TO_GATHER = 0.005
 # Longer than a frozen worker of a cluster can hold its locks.
@@ -52,7 +52,7 @@ class Database:
         address = address.difference_update_query(["timeout"])
         self._engine = sqlite.open_engine(address) if self.is_sqlite else _postgres(address, self.time_limit)
         self._queue: SimpleQueue[_Write | None] = SimpleQueue()
-        self._watch: sqlite.Watch | None = None
+        self._watch: sqlite.FileWatch | None = None
         self._unwritable: str | None = None
         try:
             self._migrate()
@@ -62,7 +62,7 @@ class Database:
             self._engine.dispose()
             raise
         if self.is_sqlite and not self._unwritable:
-            self._watch = sqlite.Watch(Path(self.name))
+            self._watch = sqlite.FileWatch(Path(self.name))
         self._writer = threading.Thread(target=self._commit_groups, name="assay-writer", daemon=True)
         self._writer.start()
 
@@ -95,7 +95,7 @@ class Database:
         return run() if self.is_sqlite else await asyncio.to_thread(run)
 
     async def write(self, change: Callable[[Connection], T]) -> T:
-        """Returns once committed. Writes land in the order asked, even if the caller is cancelled."""
+        """Returns once committed. Writes are committed in the order asked, even if the caller is cancelled."""
         committed: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._queue.put(_Write(change, committed))
         return await committed
@@ -154,7 +154,7 @@ class Database:
                 for write in group:
                     write.error = error
                 return
-            # One bad write, or a deadlock with another command's group, must not sink the rest.
+            # One bad write, or a deadlock with another command's group, must not fail the rest.
             for write in group:
                 self._commit([write])
 

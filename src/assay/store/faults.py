@@ -1,4 +1,4 @@
-"""What a database's failure means to its user, and what to do about it."""
+"""When a database fails or does not answer: how long to wait, and what to tell the user."""
 
 import sqlite3
 import time
@@ -22,6 +22,9 @@ _SQLITE_ADVICE = {
 }
 _SQLITE_UNWRITABLE = {sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN}
 _POSTGRES_DISK_FULL = "53100"
+_SECONDS_AFTER_CTRL_C = 2
+_SHORTENED_FOR_SECONDS = 60
+_DOWN_FOR_SECONDS = 3
 
 
 class Outage(StoreError):
@@ -57,13 +60,8 @@ def _advice(error: DBAPIError) -> str | None:
     return None
 
 
-_SECONDS_AFTER_CTRL_C = 2
-_SHORTENED_FOR_SECONDS = 60
-_DOWN_FOR_SECONDS = 3
-
-
 class TimeLimit:
-    """Shared by all the connections to one database, so that a command waits it out once and not once for each."""
+    """How long to wait for an answer. All of a database's connections share one, so that a command waits only once."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds

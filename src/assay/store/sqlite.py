@@ -70,8 +70,11 @@ def begin(connection: Connection, limit: TimeLimit) -> None:
             driver(connection).execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
 
 
-class Watch:
-    """SQLite goes on committing to a deleted file, and all of it vanishes when the last connection closes."""
+class FileWatch:
+    """Notices when the store's file is deleted or moved.
+
+    SQLite goes on committing to a deleted file, and all of it vanishes when the last connection closes.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path

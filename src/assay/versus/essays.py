@@ -14,8 +14,7 @@ from assay.errors import UsageError, expand_id, unknown_name
 from assay.files.documents.document import Block, as_markdown
 from assay.hashing import digest
 from assay.llm.messages import Json
-from assay.store.columns import now
-from assay.store.statements import rows_with
+from assay.store.sql import now, rows_with
 from assay.text import count_words
 from assay.versus import tables
 

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Boolean, Column, Float, ForeignKey, Integer, Table, Text
 
-from assay.store.columns import JsonText, Moment, Prose, Serial, metadata
+from assay.store.sql import JsonText, Moment, Prose, Serial, metadata
 
 # One row for each version of an essay. The newest is the essay.
 essays = Table(

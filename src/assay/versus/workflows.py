@@ -7,8 +7,9 @@ from typing import Any
 
 from assay.engine.lab import Lab
 from assay.engine.workflows.configs import Config
+from assay.engine.workflows.jobs import declared_types
 from assay.engine.workflows.registry import load_workflow
-from assay.engine.workflows.workflow import Workflow, declared_types
+from assay.engine.workflows.workflow import Workflow
 from assay.errors import UsageError, unknown_name
 from assay.evals.variants import build_workflow, read_variant_file
 from assay.research.knobs import ResearchKnobs, inherited

@@ -1,4 +1,4 @@
-"""One batch at its provider: submitted once, watched until it ends, and its results put in the journal.
+"""Submits one batch to its provider, polls it until it ends, and puts its results in the journal.
 
 Neither API takes an idempotency key. So when it is not known whether a submission arrived, because
 the command was killed or the connection broke, the batch is looked for among the provider's own,
@@ -8,24 +8,30 @@ and its requests go again only if it is not there.
 import asyncio
 import math
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable
+from collections.abc import Callable
+from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
-
 from assay.engine.dispatch.throttle import pauses
 from assay.engine.journal import batches
 from assay.engine.journal.batches import ProviderBatch
-from assay.errors import AssayError, UsageError
-from assay.llm.batches import BatchApi, Fate, RequestResult
-from assay.llm.failures import ProviderError, Remedy
+from assay.errors import AssayError
+from assay.errors import UsageError
+from assay.llm.batches import BatchApi
+from assay.llm.batches import Fate
+from assay.llm.batches import RequestResult
+from assay.llm.failures import ProviderError
+from assay.llm.failures import Remedy
 from assay.llm.providers.settings import Provider
 from assay.store.database import Database
 from assay.text import counted
 
 T = TypeVar("T")
 
-_NO_SUCH_THING = {404, 405, 501}
+_NOT_FOUND = {404, 405, 501}
 _TRIES_BEFORE_GIVING_UP = 10
 
 # In units of the provider's `backoff_seconds`, which is 1 by default.
@@ -50,7 +56,7 @@ class BatchPoller:
         self._why_in_doubt = "the command ended before it was submitted"
 
     async def submit(self, bodies: Mapping[str, str]) -> None:
-        """If the provider certainly does not have it, that ends it."""
+        """If it is certain that the provider did not accept the batch, its calls end with that failure."""
         prepared = None
         try:
             prepared = await self._api.prepare(self.batch.id, bodies)
@@ -65,13 +71,13 @@ class BatchPoller:
                 self._why_in_doubt = str(error)
                 return
             await self._end_all(self._refusal(error))
-            if status in _NO_SUCH_THING:
+            if status in _NOT_FOUND:
                 raise UsageError(f"{self._provider.name} has no batch API ({error}). Drop --batch.") from error
         else:
             await self._note_accepted(provider_id)
 
     async def collect(self, *, give_up_if_gone: bool) -> None:
-        """Raises only what no wait will mend, and the batch then stays open."""
+        """Wait for the results. This raises only for a fault that waiting will not fix, and the batch stays open."""
         try:
             if self.batch.provider_id:
                 results = await self._results_of_any([self.batch.provider_id])
@@ -79,7 +85,7 @@ class BatchPoller:
                 results = await self._search(_TRIES_BEFORE_GIVING_UP if give_up_if_gone else math.inf)
         except ProviderError as error:
             # With no id, a provider that will not list its batches has as good as lost this one.
-            gone = error.status in _NO_SUCH_THING or not (self.batch.provider_id or error.remedy is Remedy.HALT)
+            gone = error.status in _NOT_FOUND or not (self.batch.provider_id or error.remedy is Remedy.HALT)
             if not (gone and give_up_if_gone):
                 raise self._stopped_by(error, gone=gone) from error
             await self._end_all(RequestResult(Fate.MISSING, f"its batch could not be found ({error})"))
@@ -113,7 +119,7 @@ class BatchPoller:
     def _refusal(self, error: ProviderError) -> RequestResult:
         if error.status == 413 and self.batch.size > 1:
             return RequestResult(Fate.CROWDED_OUT, str(error))
-        if error.status is None or error.status in _NO_SUCH_THING:
+        if error.status is None or error.status in _NOT_FOUND:
             return RequestResult(Fate.UNSENT, str(error))
         return RequestResult(Fate.FAILED, error.response or "", error.status)
 
@@ -169,7 +175,7 @@ class BatchPoller:
             except _GARBLED:
                 problem, least = "its reply is garbled", 0.0
             except ProviderError as error:
-                if error.remedy in {Remedy.GIVE_UP, Remedy.HALT} or error.status in _NO_SUCH_THING:
+                if error.remedy in {Remedy.GIVE_UP, Remedy.HALT} or error.status in _NOT_FOUND:
                     raise
                 problem, least = str(error), min(error.retry_after or 0, _LONGEST_PAUSE * self._unit)
             if (tries := tries - 1) < 1:

@@ -1,7 +1,7 @@
 """Requests sent through a provider's batch API, wave by wave.
 
-No workflow says where its waves are. A wave is whatever has been asked for by the time that every run has gone
-quiet, each waiting for a reply. The queue also collects the batches of earlier commands that hold calls it needs.
+No workflow says where its waves are. A wave is whatever has been asked for by the time that every run is
+waiting for a reply. The queue also collects the batches of earlier commands that hold calls it needs.
 """
 
 import asyncio
@@ -53,6 +53,8 @@ class _Entry:
 
 
 class BatchQueue:
+    """Gathers one command's calls into batches, submits them, and hands each call its result."""
+
     def __init__(
         self,
         database: Database,

@@ -16,7 +16,7 @@ from dataclasses import replace
 from functools import partial
 
 from assay.engine.dispatch.batch_queue import BatchQueue, Sent
-from assay.engine.dispatch.prompt_cache import PromptCache, foreseen
+from assay.engine.dispatch.prompt_cache import PromptCache, expected_prefixes
 from assay.engine.dispatch.throttle import Permit, RetryPolicy, Throttles, pauses
 from assay.engine.failures import CapReached, Stopped
 from assay.engine.journal import batches, calls, owners
@@ -54,6 +54,8 @@ _HELD_BACK = (
 
 
 class Dispatcher:
+    """Answers requests from the journal, or buys their replies. Start reading at `answer`."""
+
     def __init__(
         self,
         database: Database,
@@ -95,7 +97,7 @@ class Dispatcher:
 
     def expect(self, todo: Iterable[Planned]) -> None:
         """These runs are coming, so what their requests share is worth caching."""
-        if not self._batched and (prefixes := foreseen(todo, self._catalog)):
+        if not self._batched and (prefixes := expected_prefixes(todo, self._catalog)):
             self.prompt_cache.expect(prefixes)
 
     def count_reuse(self, done: Iterable[RunInfo], skipped: Iterable[RunInfo]) -> None:
@@ -111,7 +113,8 @@ class Dispatcher:
     ) -> Call:
         """The journal's reply to `spec`, bought if need be; or else the last attempt, which failed.
 
-        `retrying` is the user's word that a batch which cannot be found may be given up.
+        `ask_again` says whether a recorded reply is bad enough to buy another. With `retrying`, the user has agreed
+        that a batch which cannot be found may be given up.
         """
         if points := spec.request.breakpoints:
             self.prompt_cache.arrived([point.prefix for point in points])

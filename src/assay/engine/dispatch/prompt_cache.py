@@ -25,17 +25,17 @@ _SECONDS_FOR_SIBLINGS_TO_ARRIVE = 0.02
 
 
 @runtime_checkable
-class Foreseeable(Protocol):
+class KnowsFirstRequests(Protocol):
     """A workflow whose runs may start alike, though they do not start together."""
 
     def first_requests(self, input: Any, /) -> Iterable[tuple[Model, Request]]: ...
 
 
-def foreseen(todo: Iterable[Planned], catalog: Catalog) -> list[str]:
+def expected_prefixes(todo: Iterable[Planned], catalog: Catalog) -> list[str]:
     """Each prefix, once for every request that is known to start with it."""
     requests: set[tuple[int, tuple[str, ...]]] = set()
     for job in (planned.job for planned in todo if hasattr(planned.job.workflow, "first_requests")):
-        assert isinstance(job.workflow, Foreseeable)
+        assert isinstance(job.workflow, KnowsFirstRequests)
         for model, request in job.workflow.first_requests(input_of(job)):
             target = catalog.resolve(model)
             if FORMATS[target.provider.wire].takes_cache_marks(target):
@@ -48,7 +48,7 @@ class _Sender:
     key: str
     points: list[Breakpoint]
     chosen: list[Breakpoint] | None = None
-    out_of_the_way: asyncio.Event = field(default_factory=asyncio.Event)
+    finished_writing: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class PromptCache:
@@ -81,7 +81,7 @@ class PromptCache:
         sender = self._senders[call_id]
         await asyncio.sleep(_SECONDS_FOR_SIBLINGS_TO_ARRIVE)
         while writer := next(filter(None, (self._writers.get(point.prefix) for point in sender.points)), None):
-            await writer.out_of_the_way.wait()
+            await writer.finished_writing.wait()
         if call_id not in self._senders:
             return set()
         self._forget_the_expired()
@@ -112,7 +112,7 @@ class PromptCache:
         for point in sender.chosen or ():
             if self._writers.get(point.prefix) is sender:
                 del self._writers[point.prefix]
-        sender.out_of_the_way.set()
+        sender.finished_writing.set()
 
     def _has_another_reader(self, prefix: str) -> bool:
         return prefix in self._planned or len(self._waiting[prefix]) > 1

@@ -25,8 +25,7 @@ from assay.llm.schemas import violation
 from assay.llm.wire import BY_HAND, WireRequest, hints_of, read_reply
 from assay.money import ZERO
 from assay.store import blobs
-from assay.store.columns import now
-from assay.store.statements import first_row, insert_new, rows_changed
+from assay.store.sql import first_row, insert_new, now, rows_changed
 
 _SMALLEST_CONTEXT = 2048
 _SIGNED = ("model", "system", "tools", "messages")

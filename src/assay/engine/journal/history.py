@@ -11,14 +11,14 @@ from typing import Any
 
 from sqlalchemy import Connection, case, insert, select
 
-from assay.engine.failures import Failures
 from assay.engine.journal.calls import CALL_COLUMNS, Call, CallSpec, call_from
 from assay.engine.journal.tables import calls, exchanges, observations, runs
 from assay.engine.workflows.jobs import Branch
+from assay.engine.workflows.workflow import Failures
 from assay.errors import AssayError
 from assay.llm.messages import Outcome
 from assay.store import blobs
-from assay.store.statements import rows_changed
+from assay.store.sql import rows_changed
 
 _ADD_OBSERVATION = insert(observations)
 

@@ -1,4 +1,4 @@
-"""Whether the command that holds a run or a request is still alive.
+"""An owner is a command that holds runs and requests. This module tells whether one is still alive.
 
 On the same machine we look at its process, which answers at once. From another machine we go by
 its heartbeat, on the database's clock. An owner that has ended, or been dismissed, never comes back.
@@ -21,7 +21,7 @@ from assay.engine.journal.tables import owners
 from assay.errors import StoreError
 from assay.hashing import digest
 from assay.store.database import Database
-from assay.store.statements import database_clock, rows_with
+from assay.store.sql import database_clock, rows_with
 
 HEARTBEAT_SECONDS = 4
 PRESUMED_DEAD_SECONDS = 20
@@ -53,18 +53,18 @@ def ownership(database: Database, owner_id: str | None = None) -> Iterator[str]:
             beat()
 
     def keep_trying_to_end() -> None:
-        """Or a process that lives on after an outage, such as a notebook, would hold its runs for ever."""
+        """Without this, a process that lives on after an outage, such as a notebook, would hold its runs for ever."""
         while not beat():
             time.sleep(HEARTBEAT_SECONDS)
 
     # A thread, so that a workflow that blocks the event loop is not taken for dead.
-    heart = threading.Thread(target=keep_beating, name="assay-heartbeat", daemon=True)
-    heart.start()
+    heartbeat = threading.Thread(target=keep_beating, name="assay-heartbeat", daemon=True)
+    heartbeat.start()
     try:
         yield owner_id
     finally:
         ended.set()
-        heart.join()
+        heartbeat.join()
         if not beat():
             threading.Thread(target=keep_trying_to_end, name="assay-heartbeat", daemon=True).start()
 

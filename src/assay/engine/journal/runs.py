@@ -12,17 +12,16 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, bindparam, select, update
 
 from assay.config import Project
-from assay.engine.failures import Failures, Superseded
+from assay.engine.failures import Superseded
 from assay.engine.journal import owners
 from assay.engine.journal.tables import configs, runs
 from assay.engine.workflows import registry
 from assay.engine.workflows.configs import Config
-from assay.engine.workflows.jobs import Branch, Job, Planned, Task
-from assay.engine.workflows.workflow import Workflow, adapters
+from assay.engine.workflows.jobs import Branch, Job, Planned, Task, adapters
+from assay.engine.workflows.workflow import Failures, Workflow
 from assay.llm.messages import Json, Outcome
 from assay.store import blobs
-from assay.store.columns import now
-from assay.store.statements import first_row, insert_new, rows_changed, rows_with
+from assay.store.sql import first_row, insert_new, now, rows_changed, rows_with
 
 
 class Status(StrEnum):

@@ -1,4 +1,4 @@
-"""Replies that were paid for while the database was failing or slow.
+"""Keeps the replies that were paid for while the database was failing or slow.
 
 Each session holds a spool file open, filled with zeros to the size that its requests in flight could need. A reply
 that the database does not take at once is written over the zeros, as a line of JSON. So it needs no new room on a

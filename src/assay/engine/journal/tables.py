@@ -2,7 +2,7 @@
 
 from sqlalchemy import Boolean, Column, Float, ForeignKey, Index, Integer, Table, Text, text
 
-from assay.store.columns import JsonText, Moment, Prose, Usd, metadata
+from assay.store.sql import JsonText, Moment, Prose, Usd, metadata
 
 # A command that is, or was, at work on this database.
 owners = Table(

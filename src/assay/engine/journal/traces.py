@@ -23,10 +23,12 @@ from assay.llm.messages import Json, Outcome, Reply, Wire
 from assay.llm.wire import read_reply
 from assay.money import ZERO, total
 from assay.store import blobs
-from assay.store.statements import rows_with
+from assay.store.sql import rows_with
 
 SO_FAR = "/so-far"
 """Ends the step of a record of sub-runs that was made while stopping. The next record of that step replaces it."""
+
+_RUN = tables.runs.c
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ class Trace:
     focus: str | None = None
     """The exchange that was asked for, if one was."""
     subrun_spends: dict[str, Spend] = field(default_factory=dict)
-    """What each of the runs that were done on its behalf has paid so far."""
+    """What each of the runs that were done as its sub-runs has paid so far."""
 
     @property
     def cost_usd(self) -> Decimal | None:
@@ -146,7 +148,7 @@ def starting_with(connection: Connection, column: ColumnElement[str], prefix: st
 def locate(connection: Connection, given: str) -> Location:
     """`given` is the id of a run or an exchange, a prefix of one, or a trace URL."""
     prefix = given.strip().rpartition("/runs/")[2].lower()
-    run_ids = starting_with(connection, tables.runs.c.id, prefix) if prefix.isalnum() else []
+    run_ids = starting_with(connection, _RUN.id, prefix) if prefix.isalnum() else []
     exchange_ids = starting_with(connection, exchanges.c.id, prefix) if prefix.isalnum() else []
     if not (run_ids or exchange_ids):
         raise UsageError(f"No run or exchange has the id '{given}'. `assay runs` lists the runs.")
@@ -165,10 +167,10 @@ def spend_of(
     return spends
 
 
-def load(connection: Connection, place: Location) -> Trace:
-    row = connection.execute(select(tables.runs).where(tables.runs.c.id == place.run_id)).one()
+def load(connection: Connection, location: Location) -> Trace:
+    row = connection.execute(select(tables.runs).where(_RUN.id == location.run_id)).one()
     scope = "run_id" if row.parent_id else "root_id"
-    used = exchanges.c.id == place.exchange_id if place.exchange_id else exchanges.c[scope] == row.id
+    used = exchanges.c.id == location.exchange_id if location.exchange_id else exchanges.c[scope] == row.id
     seen = select(observations).where(observations.c.root_id == row.id).order_by(observations.c.position)
     observed = {entry.step: entry.value for entry in connection.execute(seen)}
     return Trace(
@@ -178,13 +180,13 @@ def load(connection: Connection, place: Location) -> Trace:
         exchanges=_exchanges(connection, used),
         attempts=_attempts(connection, scope, row.id),
         observations=observed,
-        children=runs.find(connection, tables.runs.c.parent_id, [row.id]),
+        children=runs.find(connection, _RUN.parent_id, [row.id]),
         output=row.output,
         origin=row.origin,
         input=json.loads(blobs.get(connection, row.input)),
         subject=row.subject,
         workspace=row.workspace,
-        focus=place.exchange_id,
+        focus=location.exchange_id,
         subrun_spends=_subrun_spends(connection, row, observed),
     )
 
@@ -218,8 +220,8 @@ def is_subrun_record(observation: Any) -> bool:
 def _subrun_spends(connection: Connection, run: Any, observed: Json) -> dict[str, Spend]:
     ids = {one for value in observed.values() if is_subrun_record(value) for one in value["ids"]}
     if run.status != "done":  # Runs are recorded once they have all ended, but each names what started it.
-        later = select(tables.runs.c.id).where(tables.runs.c.created_at >= run.created_at)
-        ids.update(connection.scalars(later.where(type_coerce(tables.runs.c.origin, Text).contains(run.id))))
+        later = select(_RUN.id).where(_RUN.created_at >= run.created_at)
+        ids.update(connection.scalars(later.where(type_coerce(_RUN.origin, Text).contains(run.id))))
     return dict(spend_of(connection, ids))
 
 
@@ -265,6 +267,8 @@ def _attempts(connection: Connection, scope: str, run_id: str) -> list[Attempt]:
 
 @dataclass(frozen=True)
 class RunSummary:
+    """A run as a list shows it."""
+
     run: RunInfo
     workflow: str
     spend: Spend
@@ -276,7 +280,9 @@ class RunSummary:
 
 
 @dataclass(frozen=True)
-class Listing:
+class RunList:
+    """One page of the runs that match a search."""
+
     runs: list[RunSummary]
     total: int
     """How many match, on all pages."""
@@ -289,17 +295,15 @@ def recent(connection: Connection, status: Status | None, limit: int | None) -> 
 
 def search(
     connection: Connection, text: str, status: Status | None, workflow: str | None, *, offset: int, limit: int
-) -> Listing:
+) -> RunList:
     """Newest first. Each word of `text` must be in a run's label or error, or start its id."""
     query = _with_status(connection, status)
     for word in text.split():
-        in_label, in_error = (
-            column.icontains(word, autoescape=True) for column in (tables.runs.c.label, tables.runs.c.error)
-        )
-        query = query.where(in_label | in_error | tables.runs.c.id.startswith(word.lower(), autoescape=True))
+        in_label, in_error = (column.icontains(word, autoescape=True) for column in (_RUN.label, _RUN.error))
+        query = query.where(in_label | in_error | _RUN.id.startswith(word.lower(), autoescape=True))
     if workflow:
         query = query.where(configs.c.workflow == workflow)
-    return Listing(
+    return RunList(
         runs=_newest(connection, query.offset(offset).limit(limit)),
         total=connection.execute(select(func.count()).select_from(query.subquery())).scalar_one(),
         workflows=sorted(connection.execute(select(configs.c.workflow).distinct()).scalars()),
@@ -307,22 +311,16 @@ def search(
 
 
 def _with_status(connection: Connection, status: Status | None) -> Select[str, str]:
-    query = (
-        select(tables.runs.c.id, configs.c.workflow)
-        .join_from(tables.runs, configs)
-        .where(tables.runs.c.parent_id.is_(None))
-    )
+    query = select(_RUN.id, configs.c.workflow).join_from(tables.runs, configs).where(_RUN.parent_id.is_(None))
     if status not in {Status.RUNNING, Status.INTERRUPTED}:
-        return query.where(tables.runs.c.status == status) if status else query
+        return query.where(_RUN.status == status) if status else query
     # Which of these two a run is depends on whether its owner lives.
-    held = tables.runs.c.id.in_(
-        [run.id for run in runs.find(connection, tables.runs.c.status, [Status.RUNNING]) if run.status is status]
-    )
-    return query.where(held if status is Status.RUNNING else held | (tables.runs.c.status == status))
+    held = _RUN.id.in_([run.id for run in runs.find(connection, _RUN.status, [Status.RUNNING]) if run.status is status])
+    return query.where(held if status is Status.RUNNING else held | (_RUN.status == status))
 
 
 def _newest(connection: Connection, query: Select[str, str]) -> list[RunSummary]:
-    workflows = {row.id: row.workflow for row in connection.execute(query.order_by(tables.runs.c.created_at.desc()))}
-    infos = {run.id: run for run in runs.find(connection, tables.runs.c.id, workflows)}
+    workflows = {row.id: row.workflow for row in connection.execute(query.order_by(_RUN.created_at.desc()))}
+    infos = {run.id: run for run in runs.find(connection, _RUN.id, workflows)}
     spends = spend_of(connection, workflows)
     return [RunSummary(infos[run_id], workflow, spends[run_id]) for run_id, workflow in workflows.items()]

@@ -21,7 +21,7 @@ from assay.llm.messages import Usage
 from assay.llm.models import Catalog
 from assay.money import ZERO, total
 from assay.store import blobs
-from assay.store.statements import rows_with
+from assay.store.sql import rows_with
 
 _TYPICAL_THINKING_TOKENS = 2_000
 _RECENT_RUNS = 200
@@ -30,6 +30,8 @@ _FORECASTS_KEPT = 1_000
 
 @dataclass(frozen=True)
 class Estimate:
+    """What some work should cost. `usd` is None if any part of it is unknown."""
+
     usd: Decimal | None
     past_runs: int = 0
     at_least: Decimal = ZERO

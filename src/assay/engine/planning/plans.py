@@ -14,15 +14,15 @@ from assay.engine.planning.estimates import Estimate, estimate, with_forecasts
 from assay.engine.planning.reruns import reasons_to_rerun
 from assay.engine.spending.spend import Spend
 from assay.engine.workflows.configs import Config, identify
-from assay.engine.workflows.jobs import Job, Planned, StoredInput, input_as_json
-from assay.engine.workflows.workflow import Resources, Workflow, adapters
+from assay.engine.workflows.jobs import Job, Planned, StoredInput, adapters, input_as_json
+from assay.engine.workflows.workflow import Resources, Workflow
 from assay.errors import AssayError, UsageError
 from assay.hashing import digest
 from assay.llm.batches import check_takes_batches
 from assay.llm.models import Target
 from assay.llm.providers.prices import BATCH_SHARE_OF_LIST_PRICE
 from assay.money import ZERO
-from assay.store.statements import rows_with
+from assay.store.sql import rows_with
 from assay.validation import explained
 
 

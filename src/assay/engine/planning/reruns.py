@@ -1,4 +1,4 @@
-"""Why a plan has work to do that looks done: the same workflow, knobs and input, under another identity."""
+"""Explains why a plan repeats runs that look done: the same workflow, knobs and input, under another identity."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from assay.engine.journal.runs import Status
 from assay.engine.workflows.configs import Config
 from assay.engine.workflows.jobs import Planned
 from assay.store import blobs
-from assay.store.statements import rows_with
+from assay.store.sql import rows_with
 from assay.text import one_line
 
 _CHANGED_STEPS = "Steps whose requests are the same as before are free, which the estimate does not take off."

@@ -67,6 +67,8 @@ class Risk(NamedTuple):
 
 @dataclass(eq=False)
 class Reservation:
+    """The money that is held for one request until it is settled."""
+
     account: Account
     amount: Decimal
     granted: asyncio.Future[None]
@@ -78,6 +80,8 @@ class Reservation:
 
 
 class Budget:
+    """Grants reservations under a cap. With a cap of None, it only adds up what is spent."""
+
     def __init__(self, cap: Decimal | None) -> None:
         self.cap = cap
         self.spent = ZERO

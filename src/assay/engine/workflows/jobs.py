@@ -3,19 +3,21 @@
 import json
 import pickle
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass, field, replace
 from decimal import Decimal
+from functools import cache
 from os import SEEK_END
 from tempfile import SpooledTemporaryFile, gettempdir
-from typing import IO, Any, Protocol
+from typing import IO, Any, Protocol, TypeVar, cast
 
+from pydantic import BaseModel, TypeAdapter
 from sqlalchemy import Connection
 
 from assay.engine.workflows.configs import Config
-from assay.engine.workflows.workflow import RunContext, Workflow, adapters
+from assay.engine.workflows.workflow import In, Out, RunContext, Workflow
 from assay.errors import AssayError
 from assay.llm.messages import Json, Outcome, Request
 
@@ -134,6 +136,45 @@ class Task(Protocol):
 
     def record(self, connection: Connection, planned: Planned, ending: Ending) -> None:
         """Store the result, in the transaction that ends the run."""
+
+
+def declared_types(workflow: type[Workflow[Any, Any]]) -> tuple[Any, Any]:
+    """The `In` and `Out` that a workflow subclasses `Workflow` with, through any generic classes in between."""
+    taken, given = (Any if isinstance(arg, TypeVar) else arg for arg in _type_arguments(workflow))
+    return taken, given
+
+
+def _type_arguments(workflow: type[Workflow[Any, Any]]) -> list[Any]:
+    if workflow is Workflow:
+        return [In, Out]
+    generic = workflow.__pydantic_generic_metadata__
+    if origin := generic["origin"]:
+        values = dict(zip(_type_variables(origin), generic["args"], strict=True))
+        return [_substituted(arg, values) for arg in _type_arguments(cast("type[Workflow[Any, Any]]", origin))]
+    inherited = (_type_arguments(base) for base in workflow.__bases__ if issubclass(base, Workflow))
+    return min(inherited, key=lambda args: sum(isinstance(arg, TypeVar) for arg in args))
+
+
+def _substituted(annotation: Any, values: Mapping[Any, Any]) -> Any:
+    if isinstance(annotation, TypeVar):
+        return values.get(annotation, annotation)
+    variables = _type_variables(annotation)
+    if values.keys().isdisjoint(variables):
+        return annotation
+    return annotation[tuple(values.get(one, one) for one in variables)]
+
+
+def _type_variables(annotation: Any) -> tuple[Any, ...]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation.__pydantic_generic_metadata__["parameters"]
+    return getattr(annotation, "__parameters__", ())
+
+
+@cache
+def adapters(workflow: type[Workflow[Any, Any]]) -> tuple[TypeAdapter[Any], TypeAdapter[Any]]:
+    """What turns a workflow's input, and its output, into JSON and back."""
+    taken, given = declared_types(workflow)
+    return TypeAdapter(taken), TypeAdapter(given)
 
 
 @dataclass(frozen=True, slots=True)

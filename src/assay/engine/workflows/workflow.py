@@ -9,15 +9,14 @@ from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from decimal import Decimal
-from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, cast, overload
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, overload
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import ValidationError
 from sqlalchemy import Connection
 
 from assay.config import Project
-from assay.engine.failures import BadReply, FailureMemory, gravest, steps_behind
+from assay.engine.failures import BadReply, gravest, steps_behind
 from assay.engine.spending.budget import RunBudget
 from assay.engine.workflows.prompts import Prompt
 from assay.errors import UsageError
@@ -35,6 +34,8 @@ Out = TypeVar("Out")
 W = TypeVar("W", bound="Workflow[Any, Any]")
 
 Parse = Callable[[Reply], Any]
+Failures = dict[str, tuple[int, str]]
+"""By step: its position in the run, and why it failed."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,40 @@ class Lane:
 
 
 current_lane: ContextVar[Lane] = ContextVar("lane")
+
+
+class FailureMemory:
+    """A failure that the workflow went on from is repeated on replay, so that later requests stay the same.
+
+    Any other is tried again. The sign of going on is that another step begins.
+    """
+
+    def __init__(self, handled: Failures) -> None:
+        self.handled = dict(handled)
+        self._latest: Failures = {}
+        self._delivered: set[str] = set()
+
+    @property
+    def steps(self) -> set[str]:
+        return {*self.handled, *self._latest}
+
+    def add(self, step: str, position: int, detail: str) -> None:
+        self._latest[step] = (position, detail)
+        self._delivered.add(step)
+
+    def withhold(self, steps: Iterable[str]) -> None:
+        """These are waiting for their siblings to finish, so the workflow cannot have gone on from them."""
+        self._delivered.difference_update(steps)
+
+    def deliver(self, steps: Iterable[str]) -> None:
+        self._delivered.update(self._latest.keys() & steps)
+
+    def went_on(self) -> bool:
+        """Call as a step begins. Says whether `handled` grew."""
+        newly_handled = {step: self._latest.pop(step) for step in self._delivered}
+        self._delivered.clear()
+        self.handled |= newly_handled
+        return bool(newly_handled)
 
 
 class Resources(Protocol):
@@ -313,45 +348,6 @@ def parse_knobs(assignments: Iterable[str]) -> dict[str, str]:
         if knobs.setdefault(name, value) != value:
             raise UsageError(f"The knob {name} is given twice, as '{knobs[name]}' and '{value}'.")
     return knobs
-
-
-def declared_types(workflow: type[Workflow[Any, Any]]) -> tuple[Any, Any]:
-    """The `In` and `Out` that it subclasses `Workflow` with, through any generic classes in between."""
-    taken, given = (Any if isinstance(arg, TypeVar) else arg for arg in _type_arguments(workflow))
-    return taken, given
-
-
-def _type_arguments(workflow: type[Workflow[Any, Any]]) -> list[Any]:
-    if workflow is Workflow:
-        return [In, Out]
-    generic = workflow.__pydantic_generic_metadata__
-    if origin := generic["origin"]:
-        values = dict(zip(_type_variables(origin), generic["args"], strict=True))
-        return [_substituted(arg, values) for arg in _type_arguments(cast("type[Workflow[Any, Any]]", origin))]
-    inherited = (_type_arguments(base) for base in workflow.__bases__ if issubclass(base, Workflow))
-    return min(inherited, key=lambda args: sum(isinstance(arg, TypeVar) for arg in args))
-
-
-def _substituted(annotation: Any, values: Mapping[Any, Any]) -> Any:
-    if isinstance(annotation, TypeVar):
-        return values.get(annotation, annotation)
-    variables = _type_variables(annotation)
-    if values.keys().isdisjoint(variables):
-        return annotation
-    return annotation[tuple(values.get(one, one) for one in variables)]
-
-
-def _type_variables(annotation: Any) -> tuple[Any, ...]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return annotation.__pydantic_generic_metadata__["parameters"]
-    return getattr(annotation, "__parameters__", ())
-
-
-@cache
-def adapters(workflow: type[Workflow[Any, Any]]) -> tuple[TypeAdapter[Any], TypeAdapter[Any]]:
-    """What turns its input, and its output, into JSON and back."""
-    taken, given = declared_types(workflow)
-    return TypeAdapter(taken), TypeAdapter(given)
 
 
 def _parsed(workflow: type[Workflow[Any, Any]], name: str, value: Any) -> Any:

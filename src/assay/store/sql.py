@@ -1,16 +1,43 @@
-"""The few statements that differ between the two databases, those that every run executes, and reads by many keys."""
+"""SQL that behaves the same on SQLite and PostgreSQL: column types, and the few statements that differ.
 
+The statements that every run executes go straight to SQLite's driver, which is several times quicker.
+"""
+
+import json
 import sqlite3
 from collections import namedtuple
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from decimal import Decimal
 from functools import cache
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Float, Insert, Row, Select, Table, Update, literal_column
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Dialect,
+    Float,
+    Insert,
+    Integer,
+    MetaData,
+    Row,
+    Select,
+    Table,
+    Text,
+    TypeDecorator,
+    Update,
+    literal_column,
+)
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError
 
 from assay.store.sqlite import driver
+from assay.text import storable
+
+metadata = MetaData(naming_convention={"ix": "ix_%(table_name)s_%(column_0_N_name)s"})
+
+Serial = BigInteger().with_variant(Integer, "sqlite")
 
 _KEYS_PER_QUERY = 500
 _SQLITE = sqlite.dialect(paramstyle="named")
@@ -19,15 +46,68 @@ Change = Insert | Update
 Query = Select[*tuple[Any, ...]]
 
 
+class Prose(TypeDecorator[str]):
+    """Text from outside, which may hold what a database refuses."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and storable(value)
+
+
+class JsonText(TypeDecorator[Any]):
+    """JSON kept as text: PostgreSQL's own JSON types reject some strings that JSON allows."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
+        return None if value is None else json.dumps(value)
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        return None if value is None else json.loads(value)
+
+
+class Usd(TypeDecorator[Decimal]):
+    """Dollars as whole trillionths, so that sums are exact in SQLite too."""
+
+    impl = BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: Decimal | None, dialect: Dialect) -> int | None:
+        return None if value is None else round(value * 10**12)
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> Decimal | None:
+        return None if value is None else Decimal(value) / 10**12
+
+
+class Moment(TypeDecorator[datetime]):
+    """A time as seconds since 1970, which no time zone setting can shift."""
+
+    impl = Float
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> float | None:
+        return value.timestamp() if value else None
+
+    def process_result_value(self, value: float | None, dialect: Dialect) -> datetime | None:
+        return None if value is None else datetime.fromtimestamp(value, UTC)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
 def rows_changed(connection: Connection, statement: Change, values: Mapping[str, Any]) -> int:
-    """Execute a statement that is a constant of its module. On SQLite this is several times quicker than usual."""
+    """Execute a statement, which must be a constant of its module, as its compiled form is kept."""
     if connection.dialect.name != "sqlite":
         return connection.execute(statement, values).rowcount
     return _on_the_driver(connection, statement, values).rowcount
 
 
 def first_row(connection: Connection, query: Query, values: Mapping[str, Any]) -> Any:
-    """As `rows_changed`, for a query. None if it finds nothing."""
+    """The first row of a query, or None. As for `rows_changed`, the query must be a constant."""
     if connection.dialect.name != "sqlite":
         return connection.execute(query, values).first()
     row = _on_the_driver(connection, query, values).fetchone()
