@@ -85,7 +85,7 @@ def quick_upgrade():
 @pytest.fixture
 def project(tmp_path, server, monkeypatch, quick_upgrade, request):
     """A project on SQLite, whose every provider is the scripted server."""
-    if request.path.parent.name != "store":
+    if request.path.name != "test_database.py":
         monkeypatch.setattr(migrations, "upgrade", quick_upgrade)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)

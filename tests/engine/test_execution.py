@@ -15,7 +15,12 @@ from assay.testing import Answer, FunctionModel
 
 from support.flows import ECHO, Ask, Chain, run_all
 
-pytestmark = pytest.mark.usefixtures("each_database")
+pytestmark = [
+    pytest.mark.usefixtures("each_database"),
+    pytest.mark.parametrize(
+        "each_database", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)], indirect=True
+    ),
+]
 
 
 def counter(**options):

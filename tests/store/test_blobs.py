@@ -1,5 +1,6 @@
 import json
 import random
+from functools import cache
 
 import pytest
 from alembic import command
@@ -15,6 +16,7 @@ from assay.store.blobs import passages
 from assay.store.database import Database
 
 
+@cache
 def prose(seed, words, gap=" "):
     pick = random.Random(seed)
     return gap.join("".join(pick.choices("abcdeé漢🙂", k=6)) for _ in range(words))
@@ -56,14 +58,15 @@ def test_texts_come_back_as_they_went_in(each_database, lab):
 
 @pytest.mark.parametrize("gap", [" ", "\n", "\n\n"])
 def test_one_growing_message_is_stored_once(lab, gap):
-    texts = [json.dumps({"text": prose(0, 500 * n, gap), "after": n}, ensure_ascii=False) for n in range(1, 61)]
+    words = prose(0, 30_000).split()
+    texts = [json.dumps({"text": gap.join(words[: 500 * n]), "after": n}, ensure_ascii=False) for n in range(1, 61)]
     with lab.database.transaction() as connection:
         for text in texts:
             blobs.put(connection, text)
         assert stored_characters(connection) < 2.5 * len(texts[-1]) < sum(map(len, texts)) / 10
 
 
-@pytest.mark.parametrize("model", ["lab/small", "sonnet"])
+@pytest.mark.parametrize("model", ["lab/small", pytest.param("sonnet", marks=pytest.mark.slow)])
 async def test_a_conversation_takes_space_in_proportion_to_its_length(lab, server, model):
     [run] = (await lab.execute(lab.plan([Job(Talk(model=model), 60)]))).runs
     exchanges = lab.trace(run.id).exchanges

@@ -31,6 +31,7 @@ def test_the_migrations_build_the_tables_that_the_code_declares(each_database, l
         assert compare_metadata(context, metadata) == []
 
 
+@pytest.mark.slow
 def test_commands_that_start_together_on_a_new_database_all_work(each_database, project):
     commands = [project.spawn("runs --json") for _ in range(3)]
     assert [command.communicate() for command in commands] == [("[]\n", "")] * 3
@@ -45,7 +46,7 @@ def test_threads_that_open_new_databases_together_all_work(tmp_path):
         database.close()
 
 
-async def test_writes_share_commits_and_one_bad_write_sinks_no_other(each_database, lab):
+async def test_writes_share_commits_and_one_bad_write_fails_no_other(each_database, lab):
     commits = []
     event.listen(lab.database._engine, "commit", commits.append)
     await asyncio.gather(*(lab.database.write(partial(blobs.put, text=str(n))) for n in range(200)))
@@ -61,7 +62,7 @@ async def test_writes_share_commits_and_one_bad_write_sinks_no_other(each_databa
     assert blob_count(lab) == 202
 
 
-def test_a_write_lands_though_its_caller_and_its_loop_are_gone(lab):
+def test_a_write_is_committed_though_its_caller_and_its_loop_are_gone(lab):
     gone = threading.Event()
 
     def late(connection):

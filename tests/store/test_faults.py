@@ -107,6 +107,7 @@ def assert_the_hundred_are_not_bought_again(project, server):
 
 
 @linux_only
+@pytest.mark.slow
 def test_a_store_that_may_not_grow(project, server):
     project.add_essays(ESSAYS)
     strike_mid_batch(server, lambda: resource.prlimit(command.pid, resource.RLIMIT_FSIZE, (4096, 4096)))
@@ -243,6 +244,7 @@ async def test_a_reply_that_the_release_kept_is_put_in_the_journal(project, serv
         assert connection.execute("SELECT response FROM calls WHERE id = ?", [call_id]).fetchone() == (response,)
 
 
+@pytest.mark.slow
 def test_postgres_stopping_mid_batch(project, server, unavailable):
     if (binaries := postgres.find_binaries()) is None:
         unavailable("PostgreSQL is not installed")

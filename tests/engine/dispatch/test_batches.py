@@ -319,6 +319,7 @@ async def test_a_model_with_no_batch_api_is_refused_before_any_spend(project, la
 
 @either_api
 @pytest.mark.parametrize("moment", ["before the id", "while polling"])
+@pytest.mark.slow
 def test_a_kill_never_submits_twice(project, server, model, moment):
     project.add_essays(3)
     command = f"versus complete --model {model} --orch draft_and_edit --budget 2 --batch"
@@ -337,6 +338,7 @@ def test_a_kill_never_submits_twice(project, server, model, moment):
     assert result["cost_usd"] == result["saved_usd"]["batching"] == float(server.bill)
 
 
+@pytest.mark.slow
 def test_ctrl_c_says_what_is_left_in_the_batch(project, server):
     project.add_essays(2)
     server.holding = True

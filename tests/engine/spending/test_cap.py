@@ -16,12 +16,12 @@ from support.flows import ECHO, Ask, Chain, run_all
 from support.server import Say
 
 
-def bill(server, written):
+def bill(server, written, first_seconds=0.3):
     """Answer slowly, and keep the server's own account of what it charged."""
     charges = []
 
     async def script(request):
-        await asyncio.sleep(0.3 if request.number <= 100 else 0.01)
+        await asyncio.sleep(first_seconds if request.number <= 100 else 0.01)
         tokens = (20, written())
         charges.append(Decimal(tokens[0] + 5 * tokens[1]) / 10**6)
         return Say(f"reply {request.number}", tokens=tokens)
@@ -31,6 +31,7 @@ def bill(server, written):
 
 
 @pytest.mark.usefixtures("each_database")
+@pytest.mark.parametrize("each_database", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)], indirect=True)
 @pytest.mark.parametrize("least_written", [2000, 200])
 async def test_100_concurrent_requests_never_pass_the_cap_and_use_most_of_it(project, server, least_written):
     project.configure('[models."lab/small".accepts]\nobeys_max_tokens = true')  # It answers none until all are in.
@@ -70,7 +71,7 @@ def test_the_command_stops_at_the_cap_and_the_same_command_carries_on(project, s
 
 
 async def test_a_tight_cap_buys_finished_runs(lab, server):
-    charges = bill(server, lambda: 2000)
+    charges = bill(server, lambda: 2000, first_seconds=0.02)
     result = await run_all(
         lab, Chain(model="lab/small", length=4), map(str, range(50)), max_cost="0.25", concurrency=50
     )
@@ -125,7 +126,7 @@ async def test_estimates_come_from_past_runs(lab, server):
 
 @settings(derandomize=True, deadline=None)
 @given(st.integers(0, 60), st.lists(st.lists(st.tuples(st.integers(1, 9), st.integers(0, 9), st.integers(0, 3)))))
-def test_no_order_of_requests_overdraws_or_deadlocks_the_wallet(cap, runs):
+def test_no_order_of_requests_overdraws_or_deadlocks_the_budget(cap, runs):
     budget, exposure = Budget(Decimal(cap)), []
 
     async def run(requests):

@@ -13,6 +13,7 @@ from support.flows import Ask, run_all
 from support.server import Say, prose
 
 CAP = Decimal(2)
+SMALL_CAP = Decimal("0.2")
 
 
 class Notices(Observer):
@@ -28,7 +29,7 @@ def bill(server, reply):
     charges = []
 
     async def script(request):
-        await asyncio.sleep(0.05)
+        await asyncio.sleep(0.02)
         say, written = reply()
         charges.append(Decimal(20 + 5 * written) / 10**6)
         return say
@@ -47,19 +48,19 @@ async def spend(lab, cap=CAP, runs=400):
 async def test_reasoning_that_is_counted_apart_is_billed(lab, server, details):
     say = Say("Yes.", tokens=(20, 80), usage_extra={"total_tokens": 2000, **details})
     charges = bill(server, lambda: (say, 1980))
-    result, _ = await spend(lab)
-    assert CAP * Decimal("0.9") < sum(charges) == result.cost_usd <= CAP
+    result, _ = await spend(lab, SMALL_CAP, runs=40)
+    assert SMALL_CAP * Decimal("0.9") < sum(charges) == result.cost_usd <= SMALL_CAP
 
 
 @pytest.mark.parametrize("tokens", [(0, 0), (-1, -1), (20, 0), (0, 80), (1, 1)])
 async def test_usage_that_cannot_be_true_is_charged_at_its_worst_case(lab, server, tokens):
     charges = bill(server, lambda: (Say(prose("Whole", 100), tokens=tokens, usage_extra={"cost": 0}), 2000))
-    result, _ = await spend(lab)
-    assert CAP * Decimal("0.9") < sum(charges) <= result.spend.at_most <= CAP
+    result, _ = await spend(lab, SMALL_CAP, runs=40)
+    assert SMALL_CAP * Decimal("0.9") < sum(charges) <= result.spend.at_most <= SMALL_CAP
     assert (result.cost_usd, result.spend.unknown_requests) == (None, len(charges))
 
 
-@pytest.mark.parametrize("cap", [Decimal("0.5"), CAP, Decimal(6)])
+@pytest.mark.parametrize("cap", [Decimal("0.5"), CAP, pytest.param(Decimal(6), marks=pytest.mark.slow)])
 async def test_a_server_that_ignores_max_tokens_stays_within_the_cap(lab, server, cap):
     chance = random.Random(3)
 

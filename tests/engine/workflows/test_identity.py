@@ -115,6 +115,7 @@ def test_a_model_counts_by_its_resolved_id_and_settings_but_not_its_price(projec
     assert plain != hash_with("opus", "[aliases]\nopus = 'claude-opus-4-7'")
 
 
+@pytest.mark.slow
 def test_the_hash_is_the_same_in_another_process(project, lab):
     project.add_essays()
     out, _ = project.spawn("versus complete --orch draft_and_edit --model opus --dry-run").communicate()
