@@ -1,31 +1,24 @@
-
 import asyncio
 import json
 import sys
+
 import httpx2
 import pytest
-from hypothesis import given
-from hypothesis import settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlalchemy import select
-from assay import Lab
-from assay import Message
-from assay import Request
-from assay import UsageError
-from assay import forks
-from assay.files.yaml import dump_yaml
-from assay.files.yaml import parse_yaml
-from assay.forks.differences import cuts
-from assay.forks.differences import word_diff
+
+from assay import Lab, Message, Request, UsageError, forks
+from assay.files.yaml import dump_yaml, parse_yaml
+from assay.forks.differences import cuts, word_diff
 from assay.llm.messages import Text
+from assay.store.sql import metadata
 from assay.views.forks import variant_section
 from assay.web.serving import serving
+
 from support.flows import send
 from support.project import essay
-from support.server import Say
-from support.server import error
-from support.server import essayist
-from assay.store.sql import metadata
+from support.server import Say, error, essayist
 
 ROUTES = [
     "sonnet@effort=low",

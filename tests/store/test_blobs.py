@@ -56,7 +56,7 @@ def test_texts_come_back_as_they_went_in(each_database, lab):
     assert names == list(map(blobs.name_of, texts))
 
 
-@pytest.mark.parametrize("gap", [" ", "\n", "\n\n"])
+@pytest.mark.parametrize("gap", [" ", "\n", pytest.param("\n\n", marks=pytest.mark.slow)])
 def test_one_growing_message_is_stored_once(lab, gap):
     words = prose(0, 30_000).split()
     texts = [json.dumps({"text": gap.join(words[: 500 * n]), "after": n}, ensure_ascii=False) for n in range(1, 61)]

@@ -216,6 +216,7 @@ def test_ctrl_c_ends_a_command_whose_sqlite_store_is_locked(project, server, sto
     assert_finishes_with_nothing_bought_twice(project, server)
 
 
+@pytest.mark.slow
 def test_a_project_renamed_mid_batch_keeps_its_replies(tmp_path, server, monkeypatch):
     before, after = tmp_path / "before", tmp_path / "after"
     project = ProjectFolder(before, server.url)
@@ -269,7 +270,11 @@ def test_postgres_stopping_mid_batch(project, server, unavailable):
         assert_finishes_with_nothing_bought_twice(project, server)
 
 
-@pytest.mark.parametrize("delete", [Path.unlink, lambda path: shutil.rmtree(path.parent)], ids=["file", "folder"])
+@pytest.mark.parametrize(
+    "delete",
+    [Path.unlink, pytest.param(lambda path: shutil.rmtree(path.parent), marks=pytest.mark.slow)],
+    ids=["file", "folder"],
+)
 def test_a_store_deleted_mid_batch_is_saved_whole(project, server, store, delete):
     project.add_essays(ESSAYS)
     strike_mid_batch(server, lambda: delete(store))

@@ -46,7 +46,7 @@ def test_a_released_store_and_its_folders_open_whole(release):
         project.json("study findings", folder)
 
 
-@pytest.mark.parametrize("code", ["as it is", "changed"])
+@pytest.mark.parametrize("code", ["as it is", pytest.param("changed", marks=pytest.mark.slow)])
 def test_a_releases_commands_send_nothing_when_run_again(release, monkeypatch, code):
     project, server, notes = release
     if code == "changed":  # Every workflow then has a new identity, and so really runs again.

@@ -81,6 +81,7 @@ class Execution:
         self._account = Account(planned.forecast_calls or _CALLS_IF_UNFORECAST)
         self.budget = RunBudget(session.budget, self._account)
         self.failures = FailureMemory(claim.handled_failures)
+        self.deliver, self.notify, self.redact = session.deliver, session.notify, session.dispatcher.redact
         self.flawed_subruns: set[str] = set()
         self._retry_failed = retry_failed
         self._past = history.History()
@@ -169,15 +170,6 @@ class Execution:
 
         with self._noting_stops():
             await self.lab.database.write(while_held)
-
-    async def deliver(self, folder: Path) -> None:
-        await self.session.deliver(folder)
-
-    def notify(self, message: str) -> None:
-        self.session.notify(message)
-
-    def redact(self, text: str) -> str:
-        return self.session.dispatcher.redact(text)
 
     # One step.
 

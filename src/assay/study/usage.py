@@ -3,16 +3,16 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
+
 from sqlalchemy import select
+
 from assay import limits
 from assay.engine.journal.calls import CallState
 from assay.engine.journal.runs import Status
-from assay.engine.journal.tables import calls
-from assay.engine.journal.tables import exchanges
-from assay.engine.journal.tables import runs
+from assay.engine.journal.tables import calls, exchanges, runs
 from assay.engine.lab import Lab
-from assay.study.design import Measure
 from assay.store.sql import rows_with
+from assay.study.design import Measure
 
 USAGE = [
     Measure("completed", "higher", "share", across_tasks=True),

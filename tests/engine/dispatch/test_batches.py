@@ -270,6 +270,7 @@ def test_concurrency_does_not_apply_to_a_batch(project):
     assert (result.code, "--concurrency does not apply" in result.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_study_knows_no_duration_for_a_batched_run(project, server):
     project.add_essays(1)
     fields = "task: completion\nfactors: {model: [sonnet]}\ncontrols: {}\noutcomes: [duration_seconds, requests]"

@@ -51,22 +51,27 @@ def uses(server):
     return ["write" if one.written else "read" if one.read else "plain" for one in server.charges]
 
 
+OTHER_COMMANDS = [
+    (None, f"{EDIT} --workflow-arg n_critics=1", 0.75),
+    (None, f"{EDIT} --workflow-arg critic_roles=voice,length --workflow-arg editor_model=opus", 0.85),
+    (None, f"{EDIT} --workflow-arg n_critics=1 --workflow-arg editor_model=opus", 1),
+    (None, f"{EDIT} --replicates 2", 0.6),
+    (None, "versus complete --model sonnet", 1),
+    (None, "versus complete --model sonnet --orch two_phase", 0.85),
+    ("--model sonnet", "versus judge --model sonnet", 1),
+    ("--model sonnet", "versus judge --model sonnet --variant reflective --workflow-arg reader_model=opus", 0.85),
+    ("--model sonnet", "versus judge --model sonnet --variant orch", 0.85),
+    ("--model sonnet --model opus --model fable", "versus judge --model sonnet --concurrency 1", 0.75),
+    ("--model sonnet", "versus judge --model sonnet --dimension grounding --dimension general_quality", 0.7),
+]
+
+
 @pytest.mark.parametrize(
     ("before", "command", "most"),
     [
         (None, EDIT, 0.6),
-        (None, f"{EDIT} --workflow-arg n_critics=1", 0.75),
-        (None, f"{EDIT} --workflow-arg critic_roles=voice,length --workflow-arg editor_model=opus", 0.85),
-        (None, f"{EDIT} --workflow-arg n_critics=1 --workflow-arg editor_model=opus", 1),
-        (None, f"{EDIT} --replicates 2", 0.6),
-        (None, "versus complete --model sonnet", 1),
-        (None, "versus complete --model sonnet --orch two_phase", 0.85),
-        ("--model sonnet", "versus judge --model sonnet", 1),
         ("--model sonnet", "versus judge --model sonnet --variant reflective", 0.6),
-        ("--model sonnet", "versus judge --model sonnet --variant reflective --workflow-arg reader_model=opus", 0.85),
-        ("--model sonnet", "versus judge --model sonnet --variant orch", 0.85),
-        ("--model sonnet --model opus --model fable", "versus judge --model sonnet --concurrency 1", 0.75),
-        ("--model sonnet", "versus judge --model sonnet --dimension grounding --dimension general_quality", 0.7),
+        *(pytest.param(*case, marks=pytest.mark.slow) for case in OTHER_COMMANDS),
     ],
 )
 def test_everything_written_to_the_cache_is_read(project, server, essay, before, command, most):

@@ -100,6 +100,7 @@ async def test_requests_that_left_before_an_overrun_was_seen_are_waited_for(lab,
     assert 1.5 < sum(charges) <= Decimal("2.1")
 
 
+@pytest.mark.slow
 async def test_a_server_that_ignores_max_tokens_and_counts_nothing_stays_within_the_cap(lab, server):
     charges = bill(server, lambda: (Say(prose("Long", 4000), tokens=(0, 0)), 5400))
     result, said = await spend(lab)

@@ -8,23 +8,17 @@ and its requests go again only if it is not there.
 import asyncio
 import math
 from collections import Counter
-from collections.abc import Awaitable
-from collections.abc import Callable
-from collections.abc import Iterator
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
+
 from assay.engine.dispatch.throttle import pauses
 from assay.engine.journal import batches
 from assay.engine.journal.batches import ProviderBatch
-from assay.errors import AssayError
-from assay.errors import UsageError
-from assay.llm.batches import BatchApi
-from assay.llm.batches import Fate
-from assay.llm.batches import RequestResult
-from assay.llm.failures import ProviderError
-from assay.llm.failures import Remedy
+from assay.errors import AssayError, UsageError
+from assay.llm.batches import BatchApi, Fate, RequestResult
+from assay.llm.failures import ProviderError, Remedy
 from assay.llm.providers.settings import Provider
 from assay.store.database import Database
 from assay.text import counted

@@ -1,28 +1,17 @@
 """The journal's record of each batch, from before it is submitted until its last call is settled."""
 
 import uuid
-from collections.abc import Iterable
-from collections.abc import Mapping
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from sqlalchemy import Connection
-from sqlalchemy import bindparam
-from sqlalchemy import delete
-from sqlalchemy import insert
-from sqlalchemy import select
-from sqlalchemy import update
-from assay.engine.journal import calls
-from assay.engine.journal import tables
-from assay.engine.journal.calls import Call
-from assay.engine.journal.calls import CallSpec
-from assay.engine.journal.calls import CallState
-from assay.engine.journal.tables import batched_calls
-from assay.engine.journal.tables import provider_batches
-from assay.llm.batches import Fate
-from assay.llm.batches import RequestResult
-from assay.store.sql import now
-from assay.store.sql import rows_with
+
+from sqlalchemy import Connection, bindparam, delete, insert, select, update
+
+from assay.engine.journal import calls, tables
+from assay.engine.journal.calls import Call, CallSpec, CallState
+from assay.engine.journal.tables import batched_calls, provider_batches
+from assay.llm.batches import Fate, RequestResult
+from assay.store.sql import now, rows_with
 
 _PLACE = select(batched_calls).where(batched_calls.c.call_id == bindparam("call_id"))
 
