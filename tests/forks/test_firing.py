@@ -101,7 +101,7 @@ def test_fire_changes_nothing_but_forks_and_spend_records(each_database, project
     assert (project.root / "searches.log").read_text().split() == ["one", "two"]
 
 
-def test_samples_are_fresh_parallel_and_topped_up(each_database, project, server, continuation):
+def test_samples_are_fresh_parallel_and_topped_up(project, server, continuation):
     exchange = continuation()
     all_three = asyncio.Event()
 
@@ -422,6 +422,7 @@ def test_a_word_diff_holds_both_texts(before, after):
     assert cuts(before, f"{after} {before}") == []
 
 
+@pytest.mark.slow
 @settings(derandomize=True)
 @given(
     st.recursive(

@@ -131,6 +131,7 @@ def test_searches_are_priced_at_a_stated_price_too_and_are_limited_under_a_cap(p
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("asked", "status"),
     [

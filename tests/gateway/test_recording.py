@@ -191,6 +191,7 @@ def test_a_fork_keeps_a_picture_or_says_that_it_did_not(project, server):
     assert "Dropped 1 image_url block" in project.assay("fork fire --overrides", overrides, exchange["id"]).text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["lab/small", "sonnet"])
 @pytest.mark.parametrize("schema", [{"pattern": r"\p{L}"}, {"$ref": "#/nowhere"}, {"type": "word"}])
 def test_a_schema_that_cannot_be_checked_does_not_keep_a_paid_reply_from_the_program(project, server, model, schema):

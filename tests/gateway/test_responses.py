@@ -98,6 +98,7 @@ def test_a_provider_can_be_said_to_speak_it_and_its_models_settings_hold(project
     }
 
 
+@pytest.mark.slow
 def test_a_translated_conversation_goes_on_from_a_previous_response(project, server):
     server.play(Say(None, calls=[("look", "{}")]), '{"name": "Łódź"}')
     result = record(project, THREAD)
@@ -200,6 +201,7 @@ def test_a_fork_to_another_model_keeps_the_schema_and_says_what_it_left(project,
     assert all(loss in fired.text for loss in ("1 input_image block", "1 thinking block", "the tool web_search"))
 
 
+@pytest.mark.slow
 def test_a_fork_never_goes_without_the_turns_that_the_provider_keeps(project, server):
     later = recorded(project, input=TURNS[-1:], previous_response_id="resp_9")
     project.json("fork fire --find river --replace lake", later["id"])
@@ -232,6 +234,7 @@ def test_claude_is_not_asked_for_embeddings(project, server):
     assert (status, "makes no embeddings" in said, server.requests) == (400, True, [])
 
 
+@pytest.mark.slow
 def test_traces_and_pages_show_both(project):
     result, _ = post(project, ask(input=TURNS), ["/embeddings", {"model": "lab/small", "input": "A sentence."}, {}])
     with Lab() as lab, serving(lab, port=0) as served:

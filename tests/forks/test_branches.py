@@ -37,7 +37,7 @@ def steps_of(project, result):
     return [(one["step"].rpartition("/")[2], one["reused"], one["replaced"]) for one in trace["exchanges"]]
 
 
-@pytest.mark.parametrize("model", ["lab/small", "opus"])
+@pytest.mark.parametrize("model", ["lab/small", pytest.param("opus", marks=pytest.mark.slow)])
 def test_continuing_from_one_critic_sends_exactly_one_request(each_database, project, server, record, model):
     parent, steps = record(DRAFT_AND_EDIT)
     trace = project.json("trace", parent)
@@ -63,6 +63,7 @@ def test_continuing_from_one_critic_sends_exactly_one_request(each_database, pro
     assert (project.json(f"fork continue {fork}")["skipped"], len(server.requests)) == (1, 6)
 
 
+@pytest.mark.slow
 def test_a_branch_is_a_contestant_of_its_own_and_no_part_of_its_parents_figures(project, record):
     _, steps = record(DRAFT_AND_EDIT)
     project.json("versus judge --model lab/small")
@@ -128,6 +129,7 @@ def test_a_step_that_failed_can_be_forked_past(project, server, record):
     assert project.json("fork continue", fork)["requests"] == 0
 
 
+@pytest.mark.slow
 def test_a_branch_resumes_and_can_be_forked_in_its_turn(project, server, record):
     _, steps = record(DRAFT_AND_EDIT)
     fork = fire(project, steps["round-1/draft"], "--model", "opus")
@@ -141,6 +143,7 @@ def test_a_branch_resumes_and_can_be_forked_in_its_turn(project, server, record)
     assert all(part in server.requests[-1].text for part in ("writer-5 ", "Shorter."))
 
 
+@pytest.mark.slow
 def test_a_judges_branch_leaves_that_judges_figures_alone(project, record):
     record("versus complete --model lab/small")
     _, steps = record("versus judge --model lab/small")
