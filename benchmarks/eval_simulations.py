@@ -21,12 +21,11 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 from simulations import Array, Finding
 
-from assay.evals import gate, labels
 from assay.evals.comparisons import ScoreTable
 from assay.evals.early_stopping import in_random_order, until_settled
+from assay.evals.reporting import gate, labels
 from assay.evals.samples import Sample
-from assay.evals.scorers import Cost, FunctionScorer, Scorer
-from assay.evals.scores import Result, Score
+from assay.evals.scoring.scores import Cost, FunctionScorer, Result, Score, Scorer
 from assay.hashing import digest
 
 SCORER = FunctionScorer(lambda output, target, row: output, "score")

@@ -5,20 +5,20 @@ import json
 import pytest
 
 from assay import UsageError
-from assay.evals.answers import NAMES, text_scorer
+from assay.evals.scoring.answers import NAMES, TextScorer
 
 RIGHT, WRONG, UNREADABLE = "right", "wrong", "unreadable"
 
 
 def verdict(scorer, output, target, row=None):
-    grade = text_scorer(scorer).grade(output, target, row)
+    grade = TextScorer(scorer).grade(output, target, row)
     assert "\n" not in grade.reason
-    assert grade.readable or grade.value == 0
-    return {1: RIGHT, 0: WRONG}[grade.value] if grade.readable else UNREADABLE
+    assert grade.state == "scored" or grade.value == 0
+    return {1: RIGHT, 0: WRONG}[grade.value] if grade.state == "scored" else UNREADABLE
 
 
 def test_number_gives_every_grade_that_the_authors_of_gsm8k_gave(shared_data):
-    scorer, agreed = text_scorer("number"), []
+    scorer, agreed = TextScorer("number"), []
     for line in (shared_data / "gsm8k/example_model_solutions.jsonl").read_text(encoding="utf-8").splitlines():
         row = json.loads(line)
         for column in ("6b_finetuning", "6b_verification", "175b_finetuning", "175b_verification"):
@@ -284,7 +284,7 @@ def test_a_rows_options_say_which_labels_are_offered_and_stand_for_them():
     assert [verdict("choice", output, "B", row) for output in outputs] == [RIGHT, RIGHT, RIGHT, WRONG, UNREADABLE]
     assert verdict("choice", "B", "Paris", row) == RIGHT
     with pytest.raises(UsageError, match="none of the labels A, B, C"):
-        text_scorer("choice").check("1", {"choices": ["1", "2", "3"]})
+        TextScorer("choice").read_target("1", {"choices": ["1", "2", "3"]})
 
 
 @pytest.mark.parametrize(
@@ -366,7 +366,7 @@ def test_the_other_scorers(scorer, output, target, expected):
     ],
 )
 def test_f1(output, target, value):
-    assert text_scorer("f1").grade(output, target).value == pytest.approx(value)
+    assert TextScorer("f1").grade(output, target).value == pytest.approx(value)
 
 
 @pytest.mark.parametrize(
@@ -378,7 +378,7 @@ def test_f1(output, target, value):
     ],
 )
 def test_the_reason_says_what_was_read(scorer, output, target, reason):
-    assert text_scorer(scorer).grade(output, target).reason == reason
+    assert TextScorer(scorer).grade(output, target).reason == reason
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -387,7 +387,7 @@ def test_an_empty_output_is_unreadable_and_an_empty_target_is_refused(name):
     assert verdict(spec, " \n", "B" if name == "choice" else "1") == UNREADABLE
     for target in (None, " "):
         with pytest.raises(UsageError, match="target is empty"):
-            text_scorer(spec).check(target)
+            TextScorer(spec).read_target(target, {})
 
 
 @pytest.mark.parametrize(
@@ -408,4 +408,4 @@ def test_an_empty_output_is_unreadable_and_an_empty_target_is_refused(name):
 )
 def test_a_bad_scorer_or_target_is_refused(scorer, target, message):
     with pytest.raises(UsageError, match=message):
-        text_scorer(scorer).check(target)
+        TextScorer(scorer).read_target(target, {})

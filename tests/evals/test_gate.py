@@ -62,6 +62,14 @@ def test_the_one_candidate_may_change_its_name_and_rows_may_gain_a_column(projec
     assert project.json(CHECK, code=4)["comparisons"][0]["baseline"] == "said"
 
 
+def test_a_candidate_that_the_export_lacks_does_not_pass(project, before):
+    answers(project, range(40), other="0", third="0")
+    project.json("eval run quiz --outputs said --outputs other")
+    assert "Cannot check other on exact: it is not in the export" in project.json(CHECK, code=1)["verdict"]
+    project.json("eval run quiz --outputs third --outputs other")
+    assert "are not this eval's" in project.json(CHECK, code=2)["error"]
+
+
 def test_edited_rows_are_left_out(project, before):
     answers(project, range(40), target="2")
     assert "No row of said is in the export" in project.json(CHECK, code=2)["error"]

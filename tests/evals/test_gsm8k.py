@@ -36,7 +36,7 @@ def test_one_command_reproduces_every_grade_and_the_paired_figures(project, shar
 @pytest.mark.slow
 def test_until_settled_decides_in_a_median_of_at_most_100_rows(project, shared_data, lab):
     run(project, shared_data, list(CORRECT)[:2], "--until-settled")
-    evaluation = definitions.load(lab.project, "gsm8k").build(lab, "gsm8k")
+    evaluation = definitions.open_eval(lab, "gsm8k")
     found = [Report(replace(evaluation, seed=seed)).comparisons[0] for seed in range(21)]
     assert {one.verdict for one in found} == {"better"}
     assert len({one.n for one in found}) > 5 and median(one.n for one in found) <= 100

@@ -425,3 +425,17 @@ def test_a_file_edited_by_hand_is_kept_when_a_command_replaces_it(project):
     assert "q.yaml.old" in project.assay("eval run q.csv --outputs a --score exact").text
     assert copy.read_text() == edited
     assert "--fresh does not apply" in project.json("eval run q --fresh", code=2)["error"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "said"),
+    [
+        ("candidates: [lab/small]\nscorers: [exactt]", "evals/sums.yaml, line 3: Unknown scorer 'exactt'"),
+        ("scorers: [exact]\ncandidates:\n- haiku\n- {model: haiku, knobs: {systm: x}}", "evals/sums.yaml, line 5: "),
+    ],
+)
+def test_a_mistake_in_an_evals_file_names_the_file_and_one_in_a_flag_does_not(project, lines, said):
+    project.write("sums.csv", "input,target\n1 + 1,2\n")
+    project.write("evals/sums.yaml", f"data: sums.csv\n{lines}\n")
+    assert project.json("eval run sums", code=2)["error"].startswith(said)
+    assert project.json("eval run sums --model haiku --score nothing", code=2)["error"].startswith("Unknown scorer")

@@ -3,7 +3,7 @@
 from functools import partial
 
 from assay.evals.evaluation import Eval, Wave
-from assay.evals.scores import Score, State
+from assay.evals.scoring.scores import Score, State
 from assay.katas.evals import AgentCandidate, Metric, kata_job, kata_sample
 
 from support.katas import HIDDEN

@@ -1,32 +1,172 @@
-"""`eval`: run, report, export, check and label."""
+"""`assay eval …`, with the flags that define an eval."""
 
 import sys
+from collections import Counter
 from collections.abc import Callable
-from contextlib import AbstractContextManager, redirect_stdout
+from contextlib import AbstractContextManager, redirect_stdout, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from shlex import quote
 from typing import TYPE_CHECKING, Annotated, Any
 
+import typer
 from typer import Argument, Option
 
-from assay.cli.eval_options import Defining
 from assay.cli.exports import ExportFile, ExportFormat, write_export
-from assay.cli.options import Common, Spending
-from assay.errors import UsageError
+from assay.cli.options import FLAG_ORDER, Common, Spending, refuse
+from assay.errors import UsageError, unknown_name
 
 if TYPE_CHECKING:
+    from assay.config import Project
+    from assay.evals.definitions import Definition
     from assay.evals.evaluation import Eval
 
 REGRESSION = 4
+_JUDGED = ("rubric:", "pairwise:")
 
 Name = Annotated[str, Argument(metavar="NAME", help="An eval in evals/.")]
 By = Annotated[list[str] | None, Option(metavar="FIELD", help="Also report on each value of this field. Repeatable.")]
 
 
+def _field(meaning: str) -> Any:
+    return Option(metavar="FIELD", help=meaning)
+
+
+def _each(metavar: str, meaning: str) -> Any:
+    return Option(metavar=metavar, help=f"{meaning} Repeatable.")
+
+
+@dataclass(frozen=True)
+class EvalOptions:
+    score: Annotated[
+        list[str] | None,
+        _each(
+            "SCORER",
+            "exact, contains, number, choice, f1, json, regex:PATTERN, rubric:FILE, pairwise:FILE, FILE.py:FUNCTION, "
+            "tool_calls, cost or latency. The first is the primary one.",
+        ),
+    ] = None
+    name: Annotated[str | None, Option("--name", metavar="NAME", help="By default the data file's stem.")] = None
+    input: Annotated[str | None, _field("The input. By default `input`. Any field may be dotted, as in a.b.")] = None
+    target: Annotated[str | None, _field("The right answer, which no candidate sees. By default `target`.")] = None
+    id: Annotated[str | None, _field("Names each row. By default a hash of its content does.")] = None
+    group: Annotated[str | None, _field("Rows that share its value count as one piece of evidence.")] = None
+    image: Annotated[list[str] | None, _each("FIELD", "Holds the path of a picture.")] = None
+    model: Annotated[list[str] | None, _each("M", "A model, which is run with each prompt and workflow.")] = None
+    prompt: Annotated[list[str] | None, _each("FILE", "A Jinja template over the row's fields.")] = None
+    workflow: Annotated[list[str] | None, _each("W", "A workflow, as FILE.py:CLASS.")] = None
+    workflow_arg: Annotated[list[str] | None, _each("KEY=VALUE", "A knob for each workflow.")] = None
+    variants: Annotated[str | None, Option(metavar="FILE", help="Run the workflow's variants in this file.")] = None
+    command: Annotated[list[str] | None, _each("CMD", "Reads a row as JSON on stdin, and prints its output.")] = None
+    outputs: Annotated[list[str] | None, _each("FIELD", "Holds outputs that were made elsewhere.")] = None
+    judge: Annotated[
+        str | None, Option(metavar="M", help="The model for rubric and pairwise. By default the first --model.")
+    ] = None
+    replicates: Annotated[int | None, Option(metavar="N", help="Runs of each candidate on each row.")] = None
+    until_settled: Annotated[
+        bool | None,
+        Option("--until-settled/--all-rows", help="Stop paying for a candidate once it is decided, or run every row."),
+    ] = None
+    seed: Annotated[int | None, Option(metavar="N", help="Chooses the random order of the rows.")] = None
+
+    def definition(self, project: "Project", data: str, context: typer.Context) -> tuple[str, "Definition"]:
+        """The eval's name, and its definition. If `data` names a saved eval, these flags change that one."""
+        from assay.evals import definitions
+        from assay.validation import explained
+
+        saved = {definitions.file_of(project, name).resolve(): name for name in definitions.names(project)}
+        data = saved.get(Path(data).resolve(), data)
+        candidates = self._candidates(project, context.meta[FLAG_ORDER])
+        is_whole = self.score and candidates
+        is_data = data.startswith("hf:") or Path(data).expanduser().exists()
+        if data in saved.values() and not (is_data and is_whole):
+            name, base = self.name or data, definitions.load(project, data).model_dump()
+        elif not (is_data or is_whole or Path(data).suffix):
+            raise UsageError(f"There is no file {data}. {unknown_name('eval', data, saved.values())}")
+        elif not is_whole:
+            candidate = "something to run, with --model, --workflow, --command or --outputs"
+            lacking = candidate if self.score else "a scorer, as in --score exact"
+            again = f" To run the saved eval: assay eval run {quote(_stem(data))}" * (_stem(data) in saved.values())
+            raise UsageError(f"Name {lacking}.{again}")
+        else:
+            name = self.name or _stem(data)
+            base = {"data": data if data.startswith("hf:") else _from_root(project, data)}
+            with suppress(UsageError):  # The replies that --fresh drew stay in place of the older ones.
+                base |= definitions.load(project, name).model_dump(include={"draw", "draw_unfinished"})
+        plain = ("input", "target", "id", "group", "judge", "replicates", "until_settled", "seed")
+        given = {key: getattr(self, key) for key in plain} | {"images": self.image or None}
+        given |= {"candidates": candidates or None, "scorers": [_scorer(project, s) for s in self.score or ()] or None}
+        with explained("The flags"):
+            changed = base | {key: value for key, value in given.items() if value is not None}
+            if any(spec.lower().startswith(_JUDGED) for spec in changed["scorers"]):
+                # It is written down, so that a change of candidates does not change the judge too.
+                changed["judge"] = changed.get("judge") or next(iter(self.model or ()), None)
+            elif not self.judge:
+                changed["judge"] = None
+            return name, definitions.Definition.model_validate(changed)
+
+    def _candidates(self, project: "Project", order: list[str]) -> list[dict[str, Any]]:
+        """In the order of their flags. A model with a prompt stands where the first of the two was given."""
+        from assay.engine.workflows.workflow import parse_knobs
+
+        def given(flag: str) -> list[tuple[int, str]]:
+            places = [place for place, name in enumerate(order) if name == flag]
+            return list(zip(places, getattr(self, flag) or (), strict=True))
+
+        refuse({"--workflow-arg": self.workflow_arg and not self.workflow}, "needs --workflow")
+        refuse({"--prompt": self.prompt and not self.model}, "needs --model")
+        refuse({"--variants": self.variants and len(self.workflow or ()) != 1}, "needs one --workflow")
+        of_workflows: dict[str, Any] = {"knobs": parse_knobs(self.workflow_arg or ())}
+        of_workflows |= {"variants": _from_root(project, self.variants)} if self.variants else {}
+        recipes = [(at, {"prompt": _from_root(project, file)}) for at, file in given("prompt")]
+        recipes += [(at, {"workflow": _code(project, flow), **of_workflows}) for at, flow in given("workflow")]
+        models = [(at, {"model": model}) for at, model in given("model")]
+
+        placed: list[tuple[list[int], dict[str, Any]]] = [([at], entry) for at, entry in models + recipes]
+        if models and recipes:
+            placed = [(sorted([at, also]), model | recipe) for at, model in models for also, recipe in recipes]
+        folder = _from_root(project, ".")
+        here = {} if folder == "." else {"folder": folder}
+        placed += [([at], {"command": command, **here}) for at, command in given("command")]
+        placed += [([at], {"outputs": field}) for at, field in given("outputs")]
+        entries = [entry for _, entry in sorted(placed, key=lambda one: one[0])]
+
+        stems = Counter(Path(file).stem for file in self.prompt or ())
+        for entry in entries:
+            if "prompt" in entry and stems[Path(entry["prompt"]).stem] > 1:
+                entry["name"] = f"{entry['model']}:{entry['prompt']}"
+            elif "variants" in entry and len(models) > 1:
+                entry["name"] = entry["model"]
+        return entries
+
+
+def _stem(data: str) -> str:
+    if data.startswith("hf:"):
+        return data.partition("@")[0].rpartition("/")[2].replace(":", "-")
+    return Path(data).resolve().stem
+
+
+def _from_root(project: "Project", path: str) -> str:
+    return project.shorten(Path(path).expanduser())
+
+
+def _code(project: "Project", reference: str) -> str:
+    file, _, name = reference.rpartition(":")
+    is_a_file = file.endswith(".py") and Path(file).expanduser().exists()
+    return f"{_from_root(project, file)}:{name}" if is_a_file else reference
+
+
+def _scorer(project: "Project", spec: str) -> str:
+    kind, _, file = spec.partition(":")
+    if spec.lower().startswith(_JUDGED) and file:
+        return f"{kind}:{_from_root(project, file)}"
+    return spec if kind == "regex" else _code(project, spec)
+
+
 def run(
     common: Common,
     spending: Spending,
-    defining: Defining,
+    options: EvalOptions,
     data: Annotated[
         str, Argument(metavar="DATA", help="A file or folder of rows, hf:OWNER/NAME, or the NAME of an earlier eval.")
     ],
@@ -35,17 +175,17 @@ def run(
     """Run candidates on rows of data, score them, and say which is better. The first is the baseline."""
     from assay.cli.batches import spend
     from assay.evals import definitions, journal
-    from assay.evals.report import Report
-    from assay.views.evals import report_document, show_next_steps, show_report
+    from assay.evals.reporting.report import Report
+    from assay.views.evals import report_document, report_page
 
     lab, output = common.open_lab(), common.output
-    name, definition = defining.definition(lab.project, data, common.context)
+    name, definition = options.definition(lab.project, data, common.context)
     definitions.check_may_save(lab.project, name)
     if fresh and not definition.judge and all(candidate.outputs for candidate in definition.candidates):
         raise UsageError("--fresh does not apply: stored outputs have no replies to draw again.")
     if fresh and not definition.draw_unfinished:
         definition = definition.model_copy(update={"draw": journal.unused_draw(lab), "draw_unfinished": True})
-    with _own_printing(common):
+    with _stdout_kept_clean(common):
         evaluation = definition.build(lab, name)
 
         def save() -> None:
@@ -66,8 +206,10 @@ def run(
     if is_whole:
         definitions.save(lab.project, name, definition.model_copy(update={"draw_unfinished": False}))
     if report:
-        show_report(output, report)
-        show_next_steps(output, report)
+        common.show(report_page(report))
+    if report and not common.json:
+        command = f"assay eval export {quote(name)} --output rows.csv"
+        output.say(f"\nTo read the outputs: {command}, or its page in `assay ui`", "dim")
     if fresh and is_whole and exit_code:
         output.warn("To try again only what failed, leave out --fresh. With it, every reply is bought anew.")
     if common.json:
@@ -79,9 +221,9 @@ def run(
 def list_evals(common: Common) -> None:
     """List the evals in evals/."""
     from assay.config import Project
-    from assay.views.evals import show_evals
+    from assay.views.evals import evals_page, listed_evals
 
-    show_evals(common.output, Project.find())
+    common.show(evals_page(listed := listed_evals(Project.find())), listed)
 
 
 def report(
@@ -96,27 +238,21 @@ def report(
     ] = None,
 ) -> None:
     """Score what has been run, and say which candidate is better. This sends nothing."""
-    from assay.evals.report import Report
-    from assay.views.evals import report_document, show_report
+    from assay.evals.reporting.report import Report
+    from assay.views.evals import report_document, report_page
 
-    with _own_printing(common):
+    with _stdout_kept_clean(common):
         found = Report(_open(common, name), labels=labels, by=by or ())
-    show_report(common.output, found, file)
-    common.output.document(report_document(found))
+    common.show(report_page(found), report_document(found), file)
 
 
-def export(
-    common: Common,
-    name: Name,
-    form: ExportFormat = None,
-    file: ExportFile = None,
-) -> None:
+def export(common: Common, name: Name, form: ExportFormat = None, file: ExportFile = None) -> None:
     """Write each output with its scores, as JSON, JSON Lines or CSV."""
     from assay.evals.exports import check_not_the_data, check_suffix
-    from assay.evals.report import Report
+    from assay.evals.reporting.report import Report
 
     def rows(chosen: Any) -> list[dict[str, Any]]:
-        with _own_printing(common, data_follows=True):
+        with _stdout_kept_clean(common, data_follows=True):
             evaluation = _open(common, name)
             check_not_the_data(file, evaluation.data_path)
             found = Report(evaluation)
@@ -140,13 +276,19 @@ def check(
     junit: Annotated[Path | None, Option(metavar="FILE", help="Also write the result as JUnit XML.")] = None,
 ) -> int:
     """Exit with 4 on evidence that the primary score has fallen since an export. This sends nothing."""
-    from assay.evals import gate
-    from assay.views.eval_checks import show_check
+    from assay.evals.reporting import gate
+    from assay.files import write_text
+    from assay.views.evals import as_junit, check_document, check_page
+    from assay.views.formats import as_markdown
 
-    with _own_printing(common):
+    with _stdout_kept_clean(common):
         evaluation = _open(common, name)
         found = gate.check(evaluation.samples, evaluation.read(), against, margin=margin, name=name)
-    show_check(common.output, found, markdown=markdown, junit=junit)
+    page = check_page(found)
+    for file, text in ((markdown, as_markdown(page)), (junit, as_junit(found))):
+        if file:
+            write_text(file, text)
+    common.show(page, check_document(found))
     return REGRESSION if found.failed else int(found.incomplete)
 
 
@@ -160,11 +302,11 @@ def label(
 ) -> None:
     """Pick rows at random for you to label, so that a judge's scores can be corrected."""
     from assay.evals import definitions
-    from assay.evals.exports import Format, check_suffix, write_rows
-    from assay.evals.labels import rows_to_label
+    from assay.evals.exports import check_suffix, write_rows
+    from assay.evals.reporting.labels import rows_to_label
 
     check_suffix(file)
-    with _own_printing(common):
+    with _stdout_kept_clean(common):
         evaluation = _open(common, name)
         file = file or definitions.nearby(evaluation.lab.project.root / definitions.FOLDER / f"{name}-labels.csv")
         if file.exists():
@@ -172,13 +314,10 @@ def label(
         chosen = rows_to_label(evaluation, evaluation.read(), rows)
     if not chosen:
         raise UsageError(f"No output has a score yet. First: assay eval run {quote(name)}")
-    write_rows(file, chosen, Format.of(file))
-    is_pairwise = evaluation.scorers[0].pairwise
-    values = (
-        "1 if the output beats the baseline's, 0 if it loses, 0.5 for a tie"
-        if is_pairwise
-        else "1 for right, 0 for wrong"
-    )
+    write_rows(file, chosen)
+    values = "1 for right, 0 for wrong"
+    if evaluation.scorers[0].pairwise:
+        values = "1 if the output beats the baseline's, 0 if it loses, 0.5 for a tie"
     common.output.say(f"Wrote {len(chosen):,} outputs to {file}, in random order. Under `label`, put {values}.")
     common.output.say(f"Then: assay eval report {quote(name)} --labels {quote(str(file))}", "dim")
     common.output.document({"path": str(file), "rows": len(chosen)})
@@ -187,11 +326,10 @@ def label(
 def _open(common: Common, name: str) -> "Eval":
     from assay.evals import definitions
 
-    lab = common.open_lab()
-    return definitions.load(lab.project, name).build(lab, name)
+    return definitions.open_eval(common.open_lab(), name)
 
 
-def _own_printing(common: Common, *, data_follows: bool = False) -> AbstractContextManager[Any]:
+def _stdout_kept_clean(common: Common, *, data_follows: bool = False) -> AbstractContextManager[Any]:
     """What a user's scorer or workflow prints must not get into the JSON."""
     return redirect_stdout(sys.stderr if common.json or data_follows else sys.stdout)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
@@ -10,7 +10,7 @@ from assay.cli.options import Common
 from assay.errors import UsageError
 
 if TYPE_CHECKING:
-    from assay.evals.exports import Format, Row
+    from assay.evals.exports import Format
 
 ExportFormat = Annotated[
     Literal["json", "jsonl", "csv"] | None,
@@ -20,7 +20,7 @@ ExportFile = Annotated[Path | None, Option("--output", "-o", metavar="FILE", hel
 
 
 def write_export(
-    common: Common, form: str | None, file: Path | None, rows_for: Callable[["Format"], list["Row"]]
+    common: Common, form: str | None, file: Path | None, rows_for: Callable[["Format"], list[dict[str, Any]]]
 ) -> None:
     from assay.evals.exports import Format, serialise, write_rows
 

@@ -6,6 +6,7 @@ import inspect
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
@@ -17,6 +18,7 @@ from assay.views.output import Output
 
 if TYPE_CHECKING:
     from assay.engine.lab import Lab
+    from assay.views.page import Page
 
 
 FLAG_ORDER = "assay.flag_order"
@@ -41,6 +43,14 @@ class Common:
     def output(self) -> Output:
         output: Output = self.context.obj
         return output
+
+    def show(self, page: "Page", document: Any = None, file: Path | None = None) -> None:
+        """Prints the page, or writes it to `file`. With `--json` the document, if there is one, is printed instead."""
+        from assay.views.formats import show_page
+
+        show_page(self.output, page, file)
+        if document is not None:
+            self.output.document(document)
 
     def open_lab(self) -> "Lab":
         """It is closed when the command ends."""

@@ -35,7 +35,6 @@ if TYPE_CHECKING:
     from assay.engine.lab import Lab
     from assay.engine.workflows.jobs import Job
     from assay.evals.batches import Work
-    from assay.views.page import Page
 
 
 def add(common: Common, paths: Paths, source: Source = "local") -> int:
@@ -71,8 +70,8 @@ def complete(
     lab = common.open_lab()
     writers = workflows.writers(lab, models, orch, knobs_from(knobs, budget=budget))
     snapshot = WorkspaceSnapshot.asked_for(lab, writers[0], workspace, persist=persist)
-    chosen = essays.each_chosen(lab, choosing.essay or (), include_stale=choosing.include_stale)
-    cuts = essays.each_cut(lab, chosen, choosing.prefix_label or ())
+    chosen = essays.choose(lab, choosing.essay or (), include_stale=choosing.include_stale)
+    cuts = essays.cuts_of(lab, chosen, choosing.prefix_label or ())
     with open_input_file() as input_file:
         jobs = snapshot.place(completions.jobs_on(cuts, writers, replicates=replicates, input_file=input_file))
         outcome = _spend(lab, common, spending, _all("completion", jobs), snapshot.notes)
@@ -128,7 +127,7 @@ def judge(
         work = UntilSettled(lab, pairs, judges, rubrics, 0.05 if alpha is None else alpha, snapshot)
         outcome = _spend(lab, common, spending, work, snapshot.notes)
         comparisons["comparisons"] = list(work.results())
-        _show(common, sequential_page(comparisons["comparisons"], work.current.names))
+        common.show(sequential_page(comparisons["comparisons"], work.current.names))
     else:
         outcome = _spend(lab, common, spending, _all("pair", jobs), snapshot.notes)
     _suggest(common, outcome, "report")
@@ -190,7 +189,7 @@ def run(
     figures = None if spending.dry_run else contest.report()
     if figures and figures.contestants and not (common.json or outcome.interrupted):
         page = report_page(figures)
-        _show(common, replace(page, sections=[*page.sections, next_steps(lab.project.root)]))
+        common.show(replace(page, sections=[*page.sections, next_steps(lab.project.root)]))
     output.document(outcome.document() | {"import": import_document(imported), "report": figures})
     return outcome.exit_code
 
@@ -200,15 +199,14 @@ def list_essays(
     essay: Annotated[str | None, Argument(metavar="[ID]", help="Print this essay as it was imported.")] = None,
 ) -> None:
     """List the essays, or print one."""
-    from assay.versus.essays import all_essays, each_chosen
+    from assay.versus.essays import all_essays, choose
     from assay.views.versus import essay_document, essays_page
 
     lab, output = common.open_lab(), common.output
     if essay is None:
-        _show(common, essays_page(found := all_essays(lab)))
-        output.document(list(map(essay_document, found)))
+        common.show(essays_page(found := all_essays(lab)), list(map(essay_document, found)))
         return
-    [one] = each_chosen(lab, [essay], include_stale=True)
+    [one] = choose(lab, [essay], include_stale=True)
     output.document(essay_document(one) | {"text": one.text})
     if not common.json:
         output.say(f"# {one.title}\n\n{one.text}")
@@ -229,8 +227,7 @@ def report(
 
     lab = common.open_lab()
     figures, stale = versus.report(lab, baseline=baseline, **choosing.arguments), versus.status(lab).stale
-    _show(common, report_page(figures, stale=stale), file)
-    common.output.document(figures)
+    common.show(report_page(figures, stale=stale), figures, file)
     if stale and (file or common.json):
         common.output.warn(STALE)
 
@@ -241,8 +238,7 @@ def status(common: Common) -> int:
     from assay.views.versus import status_page
 
     found = versus.status(common.open_lab())
-    _show(common, status_page(found))
-    common.output.document(found)
+    common.show(status_page(found), found)
     return 2 if found.stale else 0
 
 
@@ -321,7 +317,7 @@ def fan_out(
         work.remember_names()
     outcome = _spend(lab, common, replace(spending, limit=None), _all("run", work.jobs), work.grounds.notes)
     document = outcome.document() | fan_out_document(work)
-    _show(common, fan_out_page(document, dry_run=spending.dry_run))
+    common.show(fan_out_page(document, dry_run=spending.dry_run))
     _suggest(common, outcome, "report" if chosen.judges else "judge --model MODEL --vs-human")
     output.document(document)
     return outcome.exit_code
@@ -368,7 +364,7 @@ def calibrate(
     else:
         raise UsageError("Give either --pairs FILE with --model, or --verdicts FILE.")
     if not spending.dry_run:
-        _show(common, calibration_page(calibration), file)
+        common.show(calibration_page(calibration), file=file)
     common.output.document((outcome.document() if pairs else {}) | vars(calibration))
     return outcome.exit_code
 
@@ -385,12 +381,6 @@ def _spend(lab: "Lab", common: Common, spending: Spending, work: "Work", notes: 
     for note in notes:
         common.output.say(f"[note] {note}")
     return spend(lab, common, spending, work)
-
-
-def _show(common: Common, page: "Page", file: Path | None = None) -> None:
-    from assay.views.formats import show_page
-
-    show_page(common.output, page, file)
 
 
 def _suggest(common: Common, outcome: "SpendResult", command: str) -> None:

@@ -4,11 +4,10 @@ from assay.evals.api import evaluate
 from assay.evals.candidates import Ask, Outputs
 from assay.evals.commands import Command
 from assay.evals.comparisons import Comparison
-from assay.evals.judges import Judge, Pairwise, Rubric
-from assay.evals.report import Report
+from assay.evals.reporting.report import Report
 from assay.evals.samples import Sample, load_samples
-from assay.evals.scorers import Cost, Latency, Question, Scorer, ToolCalls
-from assay.evals.scores import Result, Score
+from assay.evals.scoring.judges import Judge, Pairwise, Rubric
+from assay.evals.scoring.scores import Cost, Latency, Question, Result, Score, Scorer, ToolCalls
 
 __all__ = [
     "Ask",

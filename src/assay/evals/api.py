@@ -21,10 +21,10 @@ from assay.evals.batches import Batch, agreed_cap
 from assay.evals.candidates import Candidate, Outputs
 from assay.evals.data.sources import Source
 from assay.evals.evaluation import Eval
-from assay.evals.report import Report
+from assay.evals.reporting.report import Report
+from assay.evals.reporting.summaries import ids_by_value
 from assay.evals.samples import load_samples
-from assay.evals.scorers import Scorer
-from assay.evals.summaries import ids_by_value
+from assay.evals.scoring.scores import Scorer
 from assay.llm.models import Model
 from assay.money import total
 from assay.validation import Strict, explained
@@ -66,7 +66,7 @@ def evaluate(
         defining = (input, target, id, group, images, judge, replicates, until_settled, seed, options.draw)
         if defining != ("input", "target", None, None, (), None, 1, False, 0, 0):
             raise UsageError(f"The eval '{data}' takes its fields and settings from its file. Change them there.")
-        evaluation = definitions.load(lab.project, data).build(lab, data)
+        evaluation = definitions.open_eval(lab, data)
     else:
         chosen = _candidates(candidates)
         hidden = [one.source.field for one in chosen if isinstance(one.source, Outputs)]

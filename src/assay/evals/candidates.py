@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, get_origin
 
 from pydantic import BaseModel
@@ -13,18 +13,20 @@ from assay.engine.failures import BadReply
 from assay.engine.workflows.jobs import adapters, declared_types
 from assay.engine.workflows.prompts import Prompt, PromptFile
 from assay.engine.workflows.workflow import Forecast, Run, Workflow, plain_name
-from assay.errors import UsageError
+from assay.errors import UsageError, unknown_name
 from assay.evals.data.conversations import as_request
 from assay.evals.data.fields import as_text, lookup
 from assay.evals.data.images import with_images
 from assay.evals.samples import Sample
-from assay.evals.templates import filled, values_for, variables_in
 from assay.llm.messages import Json, Request, Tool
 from assay.llm.models import Model
 from assay.validation import explained
 
 TYPICAL_ANSWER_WORDS = 200
 """For the first estimate. Later ones go by what past runs cost."""
+
+_MISSING = object()
+_CACHE_MARKS = {"cache", "shared"}
 
 
 class Ask(Workflow[Any, str]):
@@ -69,16 +71,16 @@ class Outputs:
     field: str
 
 
-Source = Workflow[Any, Any] | Outputs
+CandidateSource = Workflow[Any, Any] | Outputs
 
 
 @dataclass(frozen=True)
 class Candidate:
     name: str
-    source: Source
+    source: CandidateSource
 
     @classmethod
-    def of(cls, given: Source | Model | str, name: str | None = None) -> "Candidate":
+    def of(cls, given: CandidateSource | Model | str, name: str | None = None) -> "Candidate":
         """A model, or a model's name, is sent the input as it is."""
         if isinstance(given, Outputs):
             return cls(name or given.field, given)
@@ -165,3 +167,33 @@ def _name_of(workflow: Workflow[Any, Any]) -> str:
     if not isinstance(workflow, Ask):
         return ":".join(map(str, filter(None, [getattr(workflow, "model", None), plain_name(type(workflow))])))
     return str(workflow.model) + (f":{workflow.prompt.path.stem}" if isinstance(workflow.prompt, PromptFile) else "")
+
+
+@cache
+def variables_in(template: str, name: str = "The template") -> frozenset[str]:
+    """A user's prompt or rubric is a Jinja template over a row's fields. These are the names that it uses."""
+    from jinja2 import Environment, TemplateSyntaxError, meta
+
+    try:
+        return frozenset(meta.find_undeclared_variables(Environment().parse(template)))
+    except TemplateSyntaxError as error:
+        raise UsageError(f"{name}, line {error.lineno}: this is not valid Jinja: {error.message}") from error
+
+
+def values_for(template: str, fields: Json, **others: Any) -> Json:
+    """Only those that the template uses. `others` serve where the row has no field of that name."""
+    others = {"row": fields} | {name: value for name, value in others.items() if value is not None}
+    found = {name: lookup(fields, name, others.get(name, _MISSING)) for name in sorted(variables_in(template))}
+    # A null is empty, as a blank cell is, and never the word "None".
+    return {name: "" if value is None else value for name, value in found.items() if value is not _MISSING}
+
+
+def filled(prompt: Prompt[Any], values: Json, fields: Json) -> Request:
+    """The request, or an error that names the field which the row lacks."""
+    try:
+        return prompt.request(values)
+    except Exception as error:
+        for name in sorted(variables_in(prompt.template) - values.keys() - _CACHE_MARKS):
+            if f"'{name}'" in str(error):
+                raise unknown_name("field", name, fields) from error
+        raise UsageError(f"The template cannot be filled in: {error}.") from error

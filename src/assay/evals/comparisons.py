@@ -3,22 +3,19 @@
 Replicates are averaged within their sample, samples are paired by id, and the group is the unit of evidence.
 """
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from statistics import fmean
+from typing import Any, TypeVar
 
 from assay.evals.samples import Sample
-from assay.evals.scorers import Scorer
-from assay.evals.scores import Result, State
-from assay.stats import comparisons
-from assay.stats.comparisons import RunningComparison
+from assay.evals.scoring.scores import Result, Scorer, State
+from assay.stats.comparisons import Difference, RunningComparison, Verdict, compare
 from assay.stats.estimates import UNIT, Bounds, Estimate, bounds_of, estimate
 
 T = TypeVar("T")
 
-Verdict = Literal["better", "worse", "undecided"]
 Interval = tuple[float, float] | None
 
 _OPPOSITE: dict[Verdict, Verdict] = {"better": "worse", "worse": "better", "undecided": "undecided"}
@@ -50,7 +47,7 @@ class Comparison:
         names: tuple[str, str],
         scorer: Scorer,
         differences: Mapping[str, float],
-        found: comparisons.Comparison | None,
+        found: Difference | None,
     ) -> "Comparison":
         if found is None:
             return cls(*names, scorer.name)
@@ -128,7 +125,7 @@ class ScoreTable:
                 repeated.setdefault(sample, [means[sample]]).append(value)
             else:
                 means[sample] = value
-        means.update((sample, average(values)) for sample, values in repeated.items())
+        means.update((sample, fmean(values)) for sample, values in repeated.items())
         return means
 
     def differences(self, candidate: str, scorer: Scorer) -> dict[str, float]:
@@ -155,9 +152,7 @@ class ScoreTable:
         """
         differences = self.differences(candidate, scorer) if differences is None else differences
         shared_by = looks * len(self.rivals) * (1 if scorer is self.scorers[0] else len(self.scorers) - 1)
-        found = comparisons.compare(
-            self.grouped(differences), self.bounds(scorer), comparisons=shared_by, **self.stopping
-        )
+        found = compare(self.grouped(differences), self.bounds(scorer), comparisons=shared_by, **self.stopping)
         return Comparison.of((candidate, self.baseline), scorer, differences, found)
 
     def running(self, candidate: str) -> RunningComparison:
@@ -171,10 +166,6 @@ class ScoreTable:
     @property
     def stopping(self) -> dict[str, Any]:
         return {"anytime": True, "largest_group": self.largest_group} if self.anytime else {}
-
-
-def average(values: Sequence[float]) -> float:
-    return math.fsum(values) / len(values)
 
 
 def paired(ours: Mapping[str, float], theirs: Mapping[str, float]) -> dict[str, float]:

@@ -5,7 +5,7 @@ Paths in it start at the project's root.
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,14 +17,13 @@ from assay.engine.lab import Lab
 from assay.engine.workflows.prompts import PromptFile
 from assay.engine.workflows.registry import load_workflow, run_file
 from assay.errors import UsageError, unknown_name
-from assay.evals.answers import NAMES
-from assay.evals.candidates import Ask, Candidate, Outputs
+from assay.evals.candidates import Ask, Candidate, Outputs, variables_in
 from assay.evals.commands import Command
 from assay.evals.evaluation import Eval
-from assay.evals.judges import Pairwise, Rubric
 from assay.evals.samples import load_samples
-from assay.evals.scorers import Cost, FunctionScorer, Latency, Scorer, TextScorer, ToolCalls
-from assay.evals.templates import variables_in
+from assay.evals.scoring.answers import NAMES, TextScorer
+from assay.evals.scoring.judges import Pairwise, Rubric
+from assay.evals.scoring.scores import Cost, FunctionScorer, Latency, Scorer, ToolCalls
 from assay.evals.variants import build_workflow, read_variant_file, with_paths
 from assay.files import read_text, write_text
 from assay.files.yaml import dump_yaml, line_finder, parse_yaml
@@ -114,14 +113,29 @@ class Definition(Strict):
 
     def build(self, lab: Lab, name: str) -> Eval:
         root = lab.project.root
-        candidates = [candidate for entry in self.candidates for candidate in entry.build(lab.project)]
-        scorers = build_scorers(self.scorers, candidates, self.judge, lab.project)
+        candidates: list[Candidate] = []
+        for index, entry in enumerate(self.candidates):
+            with self._naming_the_file(lab.project, name, "candidates", index):
+                candidates += entry.build(lab.project)
+        with self._naming_the_file(lab.project, name, "scorers"):
+            scorers = build_scorers(self.scorers, candidates, self.judge, lab.project)
         fields = self.model_dump(include={"input", "target", "id", "group", "images"})
         hidden = [entry.outputs for entry in self.candidates if entry.outputs]
         data = self.data if self.data.startswith("hf:") else nearby(root / self.data)
         settings = self.model_dump(include={"replicates", "until_settled", "seed", "draw"})
         settings |= {"input_field": self.input, "target_field": self.target, "data_path": root / self.data}
         return Eval(lab, name, load_samples(data, **fields, hide=hidden), candidates, scorers, **settings)
+
+    @contextmanager
+    def _naming_the_file(self, project: Project, name: str, key: str, *index: int) -> Iterator[None]:
+        """Gives an error its place in the eval's file, unless the value of `key` came from flags."""
+        try:
+            yield
+        except UsageError as error:
+            if getattr(_saved(project, name), key, None) != getattr(self, key):
+                raise
+            line = line_finder(read_text(path := file_of(project, name)))((key, *index))
+            raise UsageError(f"{project.shorten(path)}, line {line}: {error}") from error
 
 
 def file_of(project: Project, name: str) -> Path:
@@ -148,6 +162,16 @@ def load(project: Project, name: str) -> Definition:
         return Definition.model_validate(data)
 
 
+def open_eval(lab: Lab, name: str) -> Eval:
+    return load(lab.project, name).build(lab, name)
+
+
+def _saved(project: Project, name: str) -> Definition | None:
+    with suppress(UsageError):
+        return load(project, name)
+    return None
+
+
 def check_may_save(project: Project, name: str) -> None:
     if (path := file_of(project, name)).exists() and not _is_a_definition(path):
         raise UsageError(f"{project.shorten(path)} is not an eval, and would be overwritten. Give another --name.")
@@ -156,9 +180,8 @@ def check_may_save(project: Project, name: str) -> None:
 def save(project: Project, name: str, definition: Definition) -> bool:
     """Whether it was written. A file that says the same already is left as it is, with its comments."""
     check_may_save(project, name)
-    with suppress(UsageError):
-        if load(project, name) == definition:
-            return False
+    if _saved(project, name) == definition:
+        return False
     write_text(file_of(project, name), _as_yaml(definition))
     return True
 
@@ -167,10 +190,9 @@ def keep_edits(project: Project, name: str, definition: Definition) -> Path | No
     """Copies a file that was edited by hand and is about to be replaced. Returns the copy."""
     if not (path := file_of(project, name)).exists():
         return None
-    text = read_text(path)
-    with suppress(UsageError):
-        if (stored := load(project, name)) == definition or text == _as_yaml(stored):
-            return None
+    text, saved = read_text(path), _saved(project, name)
+    if saved and (saved == definition or text == _as_yaml(saved)):
+        return None
     write_text(copy := path.with_suffix(".yaml.old"), text)
     return copy
 

@@ -26,10 +26,9 @@ from assay.evals.batches import Batch, Follow, Outline
 from assay.evals.candidates import TYPICAL_ANSWER_WORDS, Candidate, Outputs, require
 from assay.evals.comparisons import ScoreTable
 from assay.evals.data.fields import as_text, lookup
-from assay.evals.judges import Judge, baseline_score
 from assay.evals.samples import Sample
-from assay.evals.scorers import Question, Scorer, guarded
-from assay.evals.scores import NOT_RUN, Result, Score, State, has_a_reply
+from assay.evals.scoring.judges import Judge, baseline_score
+from assay.evals.scoring.scores import NOT_RUN, Question, Result, Score, Scorer, State, guarded, has_a_reply
 from assay.llm.messages import Outcome
 
 _RUNS_IN_A_WAVE = 2_000
@@ -60,7 +59,7 @@ class _Asked(NamedTuple):
     question: Question
     job: Job
 
-    def take(self, judged: journal.Ended) -> None:
+    def take(self, judged: journal.StoredRun) -> None:
         if judged.run_id and has_a_reply(judged.failure):
             self.result.judge_runs += ((judged.run_id, judged.cost_usd),)
         if judged.failure is None:
@@ -281,7 +280,7 @@ class Eval:
         origin, number = {"eval": self.name, "name": name}, journal.replicate_number(self.draw, replicate)
         return Job(workflow, input, replicate=number, label=label, task=journal.EVAL, origin=origin)
 
-    def _find(self, jobs: Sequence[Job]) -> list[journal.Ended]:
+    def _find(self, jobs: Sequence[Job]) -> list[journal.StoredRun]:
         for job in jobs:
             if (which := (id(job.workflow), job.snapshot)) not in self._configs:
                 self._configs[which] = self.lab.identify(job.workflow, job.snapshot)
@@ -297,7 +296,7 @@ class Eval:
             if isinstance(candidate.source, Outputs):
                 output = lookup(sample.row, candidate.source.field)
                 failure = Score.unmeasured("the row has no stored output") if output is None else None
-                ended = journal.Ended(output=output, failure=failure)
+                ended = journal.StoredRun(output=output, failure=failure)
             else:
                 ended = next(runs)
             results.append(result := Result(sample, candidate.name, replicate, self.lab, *ended))

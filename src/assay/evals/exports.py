@@ -4,13 +4,11 @@ import json
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
 
 from assay.errors import UsageError
 from assay.files import write_text
 from assay.files.tables import as_csv
-
-Row = dict[str, Any]
+from assay.llm.messages import Json
 
 
 class Format(StrEnum):
@@ -34,7 +32,7 @@ def check_not_the_data(file: Path | None, data: Path | None) -> None:
         raise UsageError(f"{file} is the eval's data, and would be overwritten. Name another file.")
 
 
-def serialise(rows: Sequence[Row], form: Format) -> str:
+def serialise(rows: Sequence[Json], form: Format) -> str:
     if form is Format.CSV:
         return as_csv(list(rows[0]), rows, line_end="\r\n") if rows else ""
     if form is Format.JSON:
@@ -46,6 +44,7 @@ def serialise(rows: Sequence[Row], form: Format) -> str:
     return text.encode(errors="backslashreplace").decode()  # Half of a surrogate pair can only be an escape.
 
 
-def write_rows(file: Path, rows: Sequence[Row], form: Format) -> None:
+def write_rows(file: Path, rows: Sequence[Json], form: Format | None = None) -> None:
+    form = form or Format.of(file)
     # Without the mark, Excel reads UTF-8 as the local code page.
     write_text(file, "\ufeff" * (form is Format.CSV) + serialise(rows, form))

@@ -13,7 +13,7 @@ from assay.engine.lab import Lab
 from assay.engine.workflows.configs import Config
 from assay.engine.workflows.jobs import Ending, Job, Planned
 from assay.evals.data.fields import lookup
-from assay.evals.scores import NOT_RUN, Result, Score
+from assay.evals.scoring.scores import NOT_RUN, Result, Score
 from assay.llm.messages import Json, Outcome, Request
 from assay.store.sql import rows_with
 
@@ -39,20 +39,20 @@ class _EvalTask:
 EVAL = _EvalTask()
 
 
-class Ended(NamedTuple):
+class StoredRun(NamedTuple):
     run_id: str | None = None
     output: Any = None
     failure: Score | None = NOT_RUN
     cost_usd: Decimal | None = None
 
 
-def find(lab: Lab, keys: Sequence[str]) -> list[Ended]:
+def find(lab: Lab, keys: Sequence[str]) -> list[StoredRun]:
     """How the newest attempt at each job ended."""
     names = ("key", "attempt", "id", "status", "outcome", "error", "output", "full_cost")
     with lab.database.read() as connection:
         rows = list(rows_with(connection, select(*(runs.c[name] for name in names)), runs.c.key, keys))
     newest = {row.key: row for row in sorted(rows, key=lambda row: row.attempt)}
-    return [_ended(newest[key]) if key in newest else Ended() for key in keys]
+    return [_stored(newest[key]) if key in newest else StoredRun() for key in keys]
 
 
 def load_outputs(lab: Lab, results: Iterable[Result], columns: dict[str, str]) -> None:
@@ -79,11 +79,11 @@ def unused_draw(lab: Lab) -> int:
     return (highest - 1) // limits.REPLICATES + 1
 
 
-def _ended(row: Any) -> Ended:
+def _stored(row: Any) -> StoredRun:
     if row.status == Status.DONE:
-        return Ended(row.id, row.output, None, row.full_cost)
+        return StoredRun(row.id, row.output, None, row.full_cost)
     if row.status != Status.FAILED:
-        return Ended(row.id)
+        return StoredRun(row.id)
     if row.outcome == Outcome.ERROR:
-        return Ended(row.id, failure=Score.unmeasured(row.error))
-    return Ended(row.id, row.output, Score.unreadable(row.error), row.full_cost)
+        return StoredRun(row.id, failure=Score.unmeasured(row.error))
+    return StoredRun(row.id, row.output, Score.unreadable(row.error), row.full_cost)

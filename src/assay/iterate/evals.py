@@ -27,8 +27,8 @@ from assay.evals.commands import Command
 from assay.evals.data.fields import as_text
 from assay.evals.early_stopping import in_random_order
 from assay.evals.evaluation import Eval
-from assay.evals.judges import task_of
-from assay.evals.scores import Result
+from assay.evals.scoring.judges import task_of
+from assay.evals.scoring.scores import Result
 from assay.hashing import digest
 from assay.iterate.changes import Change, KnobChange, NamedConfig, PromptEdit, copies
 from assay.iterate.experiments import HeldOut, Sweep, Trial, run_evals

@@ -17,14 +17,14 @@ from assay.engine.workflows.jobs import Job
 from assay.evals.early_stopping import until_settled
 from assay.evals.evaluation import Eval, Wave
 from assay.evals.samples import Sample
-from assay.evals.scores import Result
+from assay.evals.scoring.scores import Result
 from assay.forks import Fork, branch_job
 from assay.forks.firing import FiringPlan, draw
 from assay.iterate.traces import Role
 from assay.llm.messages import Outcome
 from assay.money import total
 from assay.stats import sequential
-from assay.stats.comparisons import Comparison, RunningComparison, compare
+from assay.stats.comparisons import Difference, RunningComparison, compare
 from assay.stats.estimates import UNBOUNDED, UNIT, Bounds
 
 _GROUPS_TO_STALL = 5
@@ -168,7 +168,7 @@ class Sweep:
         return len(self.groups) - len(self.measures)
 
     @property
-    def comparison(self) -> Comparison | None:
+    def comparison(self) -> Difference | None:
         return compare([[gain] for gain in self.gains], self._bounds, comparisons=self._share, anytime=True)
 
     @property

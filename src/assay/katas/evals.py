@@ -9,8 +9,7 @@ from assay.config import Project
 from assay.engine.workflows.jobs import Job
 from assay.evals.candidates import Candidate
 from assay.evals.samples import Sample
-from assay.evals.scorers import Scorer
-from assay.evals.scores import Result, Score
+from assay.evals.scoring.scores import Result, Score, Scorer
 from assay.katas.agents.harnesses import Login
 from assay.katas.kata import read_kata
 from assay.katas.run_folders import RunFolder, metric_at

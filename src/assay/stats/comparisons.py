@@ -28,7 +28,7 @@ _Z_POWER = NormalDist().inv_cdf(0.8)
 
 
 @dataclass(frozen=True)
-class Comparison(Estimate):
+class Difference(Estimate):
     more_rows: int | None
     """Further rows for an 80% chance to decide a difference of `more_rows_for`. None if decided, or unknown."""
     more_rows_for: float | None
@@ -40,7 +40,7 @@ class Comparison(Estimate):
 
 
 @dataclass(frozen=True)
-class Gate(Comparison):
+class Gate(Difference):
     failed: bool
     detectable: float | None
     """The smallest drop that fails the gate 80% of the time. None if no drop would."""
@@ -53,14 +53,14 @@ def compare(
     comparisons: float = 1,
     anytime: bool = False,
     largest_group: int = 1,
-) -> Comparison | None:
+) -> Difference | None:
     """The mean difference. The 5% chance that any interval misses is shared among the `comparisons`."""
     span, groups = bounds[1] - bounds[0], list(groups)
     found = estimate(groups, (-span, span), alpha=_ALPHA / comparisons, anytime=anytime, largest_group=largest_group)
     if found is None:
         return None
     if found.low > 0 or found.high < 0 or found.ci is None:
-        return Comparison(**vars(found), more_rows=None, more_rows_for=None)
+        return Difference(**vars(found), more_rows=None, more_rows_for=None)
 
     # A difference near zero is mostly noise, and would ask for any number of rows.
     size = max(abs(found.mean), (found.high - found.low) / 4)
@@ -75,7 +75,7 @@ def compare(
     # With k times the rows, `noise` shrinks by √k and the allowance for unseen rows by k.
     noise, unseen = normal + _Z_POWER * error, margin - normal
     times = max(_root(noise / size, unseen / size) ** 2, fewest / found.n)
-    return Comparison(**vars(found), more_rows=max(1, math.ceil(found.n * (times - 1))), more_rows_for=size)
+    return Difference(**vars(found), more_rows=max(1, math.ceil(found.n * (times - 1))), more_rows_for=size)
 
 
 def p_value(groups: Sequence[Sequence[float]], bounds: Bounds = UNIT, *, comparisons: int = 1) -> float:

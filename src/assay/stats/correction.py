@@ -14,12 +14,12 @@ from statistics import NormalDist, covariance, fmean, variance
 from assay.stats.estimates import UNIT, Bounds, Estimate, estimate
 from assay.stats.metrics import cohens_kappa
 
-Row = tuple[float, float | None]
+ScoreAndLabel = tuple[float, float | None]
 """The judge's score, and the label if there is one."""
 
 
 @dataclass(frozen=True)
-class Corrected(Estimate):
+class CorrectedEstimate(Estimate):
     n_labelled: int
     labels_alone: Estimate
     agreement: Estimate
@@ -28,13 +28,13 @@ class Corrected(Estimate):
 
 
 def corrected(
-    groups: Iterable[Sequence[Row]],
+    groups: Iterable[Sequence[ScoreAndLabel]],
     bounds: Bounds = UNIT,
     *,
     alpha: float = 0.05,
     anytime: bool = False,
     largest_group: int = 1,
-) -> Corrected | None:
+) -> CorrectedEstimate | None:
     """The mean that labelling every row would estimate, or the labels' own where the judge does not narrow it.
 
     None if no row has a label. `anytime` and `largest_group` are for rows that were stopped early, as in `estimate`.
@@ -54,7 +54,7 @@ def corrected(
         assert fixed and stopped
         extra = max(0.0, fixed.low - stopped.low, stopped.high - fixed.high) if stopped.ci else math.inf
         low, high = low - extra, high + extra
-    return Corrected(
+    return CorrectedEstimate(
         mean=best.mean,
         low=max(bounds[0], low),
         high=min(bounds[1], high),
@@ -69,7 +69,7 @@ def corrected(
 
 
 def _with_judge(
-    groups: list[Sequence[Row]],
+    groups: list[Sequence[ScoreAndLabel]],
     labelled: list[list[tuple[float, float]]],
     alone: Estimate,
     bounds: Bounds,

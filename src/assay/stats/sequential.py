@@ -46,22 +46,10 @@ class SequentialTest:
         return more
 
 
-def decide(scores: Sequence[float], alpha: float = 0.05) -> Decision:
-    return SequentialTest(scores, alpha).decision
-
-
-def fewest_more(scores: Sequence[float], alpha: float = 0.05) -> int:
-    return SequentialTest(scores, alpha).fewest_more()
-
-
-def e_value(scores: Sequence[float], mean: float = 0.5) -> float:
-    """Evidence that independent scores from 0 to 1 average more than `mean`."""
-    return _e_value(_log_winnings([(score / mean - 1, n) for score, n in Counter(scores).items()]))
-
-
 def rules_out(scores: Sequence[float], mean: float, alpha: float = 0.05) -> bool:
     """Whether the scores show their mean to be below `mean`. It is wrong with probability at most `alpha`."""
-    return e_value([1 - score for score in scores], 1 - mean) >= 1 / alpha
+    gains = [((1 - score) / (1 - mean) - 1, n) for score, n in Counter(scores).items()]
+    return _e_value(_log_winnings(gains)) >= 1 / alpha
 
 
 def confidence_sequence(

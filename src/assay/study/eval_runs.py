@@ -27,10 +27,10 @@ from assay.evals.candidates import Candidate, Outputs
 from assay.evals.data.fields import as_text
 from assay.evals.definitions import CandidateEntry
 from assay.evals.evaluation import Eval, Wave
-from assay.evals.judges import Judge, Rubric
 from assay.evals.samples import Sample
-from assay.evals.scorers import Cost, Scorer, TextScorer, ToolCalls
-from assay.evals.scores import Result, State
+from assay.evals.scoring.answers import TextScorer
+from assay.evals.scoring.judges import Judge, Rubric
+from assay.evals.scoring.scores import Cost, Result, Scorer, State, ToolCalls
 from assay.study.design import Cell, Direction, Measure, Problem, Study, is_number
 from assay.study.source import UNFINISHED, MissingRuns, RunRow, RunSource, StudyContext, model_named
 from assay.study.usage import USAGE, usage_of

@@ -41,7 +41,7 @@ class Contest(Stages):
         self._lab = lab
         self._judges = judges
         self._rubrics = rubrics_for(lab, judges, dimensions)
-        self._cuts = cuts_of(lab, essays, prefix_labels)
+        self._cuts = list(cuts_of(lab, essays, prefix_labels))
         self._replicates = replicates
         self._vs_human = vs_human
         self.snapshot = WorkspaceSnapshot(lab)

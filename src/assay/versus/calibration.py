@@ -14,7 +14,7 @@ from assay.errors import UsageError
 from assay.evals.candidates import Candidate
 from assay.evals.evaluation import Wave
 from assay.evals.samples import Sample
-from assay.evals.scores import Result, has_a_reply
+from assay.evals.scoring.scores import Result, has_a_reply
 from assay.files.tables import TextRow, read_columns
 from assay.hashing import digest
 from assay.stats.estimates import estimate

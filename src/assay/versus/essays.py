@@ -65,13 +65,11 @@ def all_essays(lab: Lab) -> list[Essay]:
         return list(newest(connection, lab.project.settings.versus.exclude).values())
 
 
-def choose(lab: Lab, ids: Iterable[str] = (), *, include_stale: bool = False) -> list[Essay]:
-    """The essays named, or else all the active ones. `include_stale` admits excluded and dropped ones."""
-    return list(each_chosen(lab, ids, include_stale=include_stale))
+def choose(lab: Lab, ids: Iterable[str] = (), *, include_stale: bool = False) -> Iterator[Essay]:
+    """The essays named, or else all the active ones, with few of them in memory at a time.
 
-
-def each_chosen(lab: Lab, ids: Iterable[str], *, include_stale: bool) -> Iterator[Essay]:
-    """As `choose`, with few of them in memory at a time."""
+    `include_stale` admits excluded and dropped ones.
+    """
     exclude = lab.project.settings.versus.exclude
     with lab.database.read() as connection:
         versions = _newest_versions(connection)
@@ -204,14 +202,10 @@ def cut(essay: Essay, label: str, prefix: PrefixSettings) -> Cut | None:
 
 
 def chosen_cuts(lab: Lab, essay_ids: Iterable[str], prefix_labels: Iterable[str], *, include_stale: bool) -> list[Cut]:
-    return cuts_of(lab, each_chosen(lab, essay_ids, include_stale=include_stale), prefix_labels)
+    return list(cuts_of(lab, choose(lab, essay_ids, include_stale=include_stale), prefix_labels))
 
 
-def cuts_of(lab: Lab, chosen: Iterable[Essay], prefix_labels: Iterable[str]) -> list[Cut]:
-    return list(each_cut(lab, chosen, prefix_labels))
-
-
-def each_cut(lab: Lab, chosen: Iterable[Essay], prefix_labels: Iterable[str]) -> Iterator[Cut]:
+def cuts_of(lab: Lab, chosen: Iterable[Essay], prefix_labels: Iterable[str]) -> Iterator[Cut]:
     wanted = {label: prefix_named(lab.project, label) for label in list(prefix_labels) or [DEFAULT_LABEL]}
     long_enough: set[bool] = set()
     for made in (cut(essay, label, prefix) for essay in chosen for label, prefix in wanted.items()):

@@ -12,11 +12,10 @@ from assay.engine.lab import Lab
 from assay.engine.workflows.jobs import Job
 from assay.evals.candidates import Candidate
 from assay.evals.evaluation import Eval
-from assay.evals.judges import HeadToHeadJudge, share_won
-from assay.evals.judges import Judge as JudgeScorer
 from assay.evals.samples import Sample
-from assay.evals.scorers import Question, Scorer
-from assay.evals.scores import Result, Score, State
+from assay.evals.scoring.judges import HeadToHeadJudge, share_won
+from assay.evals.scoring.judges import Judge as JudgeScorer
+from assay.evals.scoring.scores import Question, Result, Score, Scorer, State
 from assay.hashing import digest
 from assay.versus import records
 from assay.versus.completions import COMPLETION

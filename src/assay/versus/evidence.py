@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import combinations
 from statistics import fmean
 
+from assay.evals.comparisons import Interval
 from assay.money import total
 from assay.stats.estimates import UNIT, Bounds, Estimate, estimate
 from assay.stats.metrics import cohens_kappa
@@ -17,8 +18,6 @@ from assay.text import count_words
 from assay.versus.current import CurrentResults, Pair, meetings
 from assay.versus.essays import Cut
 from assay.versus.records import Judgment
-
-Interval = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -114,13 +113,13 @@ class Matchup(Scope):
     n_judged: int
     n_essays: int
     win_rate: float | None
-    ci: Interval | None
+    ci: Interval
     order_consistency: float | None
     winner: str | None
     """Whichever side the whole interval favours. Sound if the number of essays was fixed beforehand."""
     sequential_winner: str | None
     """By the test that stays valid however often one looks, and whenever one stops."""
-    sequential_ci: Interval | None
+    sequential_ci: Interval
     """At 90%, which is that test's 5% on each side."""
     n_shared: int
     shared_win_rate: float | None
@@ -173,7 +172,7 @@ def _matchup(pairs: list[Pair], evidence: Evidence, peers: list[Evidence], famil
 @dataclass(frozen=True)
 class MeanOverEssays:
     value: float
-    ci: Interval | None
+    ci: Interval
     n_essays: int
 
 

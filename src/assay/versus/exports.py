@@ -1,8 +1,7 @@
 """Texts and judgments as flat rows."""
 
 from assay.engine.lab import Lab
-from assay.evals.exports import Row
-from assay.llm.messages import Outcome
+from assay.llm.messages import Json, Outcome
 from assay.text import count_words
 from assay.versus.current import CurrentResults
 from assay.versus.essays import DEFAULT_LABEL, Cut
@@ -14,7 +13,7 @@ _TEXT_COLUMNS = (
 )
 
 
-def export_texts(lab: Lab, *, include_stale: bool = False) -> list[Row]:
+def export_texts(lab: Lab, *, include_stale: bool = False) -> list[Json]:
     """Held-out texts and continuations. `include_stale` adds every row that is stored."""
     current = CurrentResults(lab, include_stale=include_stale)
     counted = {text.run_id for text in current.completions if text.outcome is Outcome.COMPLETE}
@@ -28,7 +27,7 @@ def export_texts(lab: Lab, *, include_stale: bool = False) -> list[Row]:
     return sorted(rows, key=lambda row: (row["essay_id"], row["prefix_label"]))
 
 
-def export_judgments(lab: Lab, *, include_stale: bool = False) -> list[Row]:
+def export_judgments(lab: Lab, *, include_stale: bool = False) -> list[Json]:
     """One row for each order shown. `include_stale` adds every row that is stored."""
     current = CurrentResults(lab, include_stale=include_stale)
     counted = {orders[0].run_id for verdicts in current.verdicts.values() for orders in verdicts.values()}
@@ -37,13 +36,13 @@ def export_judgments(lab: Lab, *, include_stale: bool = False) -> list[Row]:
     ]
 
 
-def _held_out_row(essay: Cut) -> Row:
+def _held_out_row(essay: Cut) -> Json:
     own = {"kind": "human", "source_id": essay.baseline, "contestant": essay.baseline, "text": essay.held_out}
     fixed = {"outcome": str(Outcome.COMPLETE), "words": essay.opening.target_words, "branch": False, "counted": True}
     return dict.fromkeys(_TEXT_COLUMNS) | essay.subject | own | fixed
 
 
-def _text_row(text: Completion, current: CurrentResults, counted: bool) -> Row:
+def _text_row(text: Completion, current: CurrentResults, counted: bool) -> Json:
     return {column: getattr(text, column, None) for column in _TEXT_COLUMNS} | {
         "kind": "completion",
         "outcome": str(text.outcome),
@@ -55,7 +54,7 @@ def _text_row(text: Completion, current: CurrentResults, counted: bool) -> Row:
     }
 
 
-def _judgment_row(judgment: Judgment, counted: bool) -> Row:
+def _judgment_row(judgment: Judgment, counted: bool) -> Json:
     a, b = sorted([judgment.first, judgment.second])
     return {
         "essay_id": judgment.essay_id,

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from assay.engine.lab import Lab
+from assay.evals.comparisons import Interval
 from assay.llm.messages import Outcome
 from assay.money import total
 from assay.stats.comparisons import compare, p_value
@@ -20,7 +21,6 @@ from assay.versus.essays import HUMAN, Cut, chosen_cuts, prefixes
 from assay.versus.evidence import (
     Agreement,
     Evidence,
-    Interval,
     JudgeSummary,
     Matchup,
     Scope,
@@ -107,9 +107,9 @@ class Rating(Scope):
     anchor: str
     """Ratings are log odds of beating this one, and compare only with others that have the same anchor."""
     rating: float
-    ci: Interval | None
+    ci: Interval
     length_controlled: float
-    length_controlled_ci: Interval | None
+    length_controlled_ci: Interval
     n_essays: int
     cost_per_text_usd: Decimal | None
     on_pareto_front: bool | None
@@ -125,7 +125,7 @@ class BaselineComparison(Scope):
     n_essays: int
     n_comparisons: int
     difference: float
-    ci: Interval | None
+    ci: Interval
     p_value: float
     winner: str | None
     more_essays_needed: int

@@ -10,8 +10,7 @@ from assay.errors import UsageError
 from assay.evals.candidates import Candidate
 from assay.evals.evaluation import Eval
 from assay.evals.samples import Sample
-from assay.evals.scorers import Scorer
-from assay.evals.scores import Result
+from assay.evals.scoring.scores import Result, Scorer
 from assay.study.design import Cell, Measure, Study
 from assay.study.eval_runs import EvalRuns
 from assay.study.source import StudyContext

@@ -1,56 +1,45 @@
-"""An eval's report, described once: as a page for the terminal, a file or the browser, and as JSON."""
+"""An eval's report and the gate's result: as pages for the terminal, a file or the browser, and as JSON and JUnit."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from shlex import quote
-from typing import Any
+from urllib.parse import quote
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from assay.config import Project
 from assay.errors import UsageError
 from assay.evals import definitions
 from assay.evals.comparisons import Comparison
-from assay.evals.judges import task_of
-from assay.evals.report import Report
+from assay.evals.reporting.gate import Check
+from assay.evals.reporting.report import Report
+from assay.evals.reporting.summaries import Mean, dominated
+from assay.evals.reporting.wording import Scale, named, per_thousand
 from assay.evals.samples import Sample
-from assay.evals.summaries import Mean, outdone
-from assay.evals.wording import Scale, named, per_thousand
+from assay.evals.scoring.judges import task_of
+from assay.llm.messages import Json
 from assay.money import dollars
-from assay.text import counted, one_line
-from assay.views.formats import number, show_page
-from assay.views.output import Output
-from assay.views.page import Page, Section
+from assay.text import counted, one_line, printable
+from assay.views.formats import number
+from assay.views.page import Link, Page, Section
 
 _INTERVAL = ">95% interval"
+_MOST_ROWS_NAMED = 25
 
 
 def report_page(report: Report) -> Page:
     """It opens with the verdict and its caveats. A section with nothing in it is left out."""
     sections = [
-        Section("Verdict", notes=[report.verdict, *report.caveats]),
+        Section("Verdict", notes=[report.verdict], warnings=report.caveats),
         _scores(report),
         _differences(report),
         _passes(report),
         *_corrected(report),
         *_slices(report),
-        flipped_rows(report.comparisons[: len(report.table.rivals)], report.eval.samples, 2),
+        _flipped_rows(report.comparisons[: len(report.table.rivals)], report.eval.samples, 2),
         _costs(report),
     ]
     return Page(report.eval.name, [section for section in sections if section.rows or section.notes])
 
 
-def show_report(output: Output, report: Report, file: Path | None = None) -> None:
-    show_page(output, report_page(report), file)
-
-
-def show_next_steps(output: Output, report: Report) -> None:
-    if not output.json:
-        name = quote(report.eval.name)
-        output.say(
-            f"\nTo read the outputs: assay eval export {name} --output rows.csv, or its page in `assay ui`", "dim"
-        )
-
-
-def report_document(report: Report) -> dict[str, Any]:
+def report_document(report: Report) -> Json:
     primary, correction = report.table.scorers[0].name, report.correction
     candidates = []
     for one in report.candidates:
@@ -75,31 +64,27 @@ def report_document(report: Report) -> dict[str, Any]:
     }
 
 
-def listed_evals(project: Project) -> list[dict[str, Any]]:
+def listed_evals(project: Project) -> list[Json]:
     """From their files alone, so no data is read and none of the user's code is run."""
-    listed: list[dict[str, Any]] = []
+    listed = []
+    found: Json
     for name in definitions.names(project):
         try:
             one = definitions.load(project, name)
+            found = {"data": one.data, "candidates": [c.summary for c in one.candidates], "scorers": one.scorers}
         except UsageError as error:
-            listed.append({"name": name, "data": None, "candidates": [], "scorers": [], "error": str(error)})
-        else:
-            candidates = [entry.summary for entry in one.candidates]
-            listed.append(
-                {"name": name, "data": one.data, "candidates": candidates, "scorers": one.scorers, "error": None}
-            )
+            found = {"error": str(error)}
+        listed.append({"name": name, "data": None, "candidates": [], "scorers": [], "error": None} | found)
     return listed
 
 
-def show_evals(output: Output, project: Project) -> None:
-    if listed := listed_evals(project):
-        rows = [
-            (e["name"], e["data"] or "", ", ".join(e["scorers"]), e["error"] or named(e["candidates"])) for e in listed
-        ]
-        output.table(["eval", "data", "scorers", "candidates"], rows)
-    else:
-        output.say("There is no eval yet. To make one: assay eval run DATA --model MODEL --score exact")
-    output.document(listed)
+def evals_page(listed: Sequence[Json]) -> Page:
+    rows = []
+    for one in listed:
+        link = Link(one["name"], f"/evals/{quote(one['name'])}")
+        rows.append((link, one["data"] or "", ", ".join(one["scorers"]), one["error"] or named(one["candidates"])))
+    notes = [] if rows else ["There is no eval yet. To make one: assay eval run DATA --model MODEL --score exact"]
+    return Page("Evals", [Section("", ["eval", "data", "scorers", "candidates"], rows, notes)])
 
 
 def _scales(report: Report) -> dict[str, Scale]:
@@ -205,7 +190,7 @@ def _slices(report: Report) -> Iterator[Section]:
         )
 
 
-def flipped_rows(comparisons: Sequence[Comparison], samples: Sequence[Sample], most: int) -> Section:
+def _flipped_rows(comparisons: Sequence[Comparison], samples: Sequence[Sample], most: int) -> Section:
     """Up to `most` that got worse and as many that got better, for each comparison."""
     by_id = {sample.id: sample for sample in samples}
     rows = [
@@ -225,7 +210,7 @@ def flipped_rows(comparisons: Sequence[Comparison], samples: Sequence[Sample], m
 def _costs(report: Report) -> Section:
     scorer, scale = _primary(report)
     is_whole = not (report.eval.until_settled or any(one.scores[scorer].not_run for one in report.candidates))
-    beaten = outdone(report.candidates, report.table.scorers[0]) if is_whole else set()  # Else their rows differ.
+    beaten = dominated(report.candidates, report.table.scorers[0]) if is_whole else set()  # Else their rows differ.
     rows = [
         [
             one.name,
@@ -240,3 +225,32 @@ def _costs(report: Report) -> Section:
     is_free = all(one.cost_usd == 0 for one in report.candidates)
     header = ["candidate", f">{scorer}", ">per 1,000 runs", ">in all", ""]
     return Section("Quality against cost, at list prices", header, [] if is_free else rows, notes)
+
+
+def check_document(check: Check) -> Json:
+    names = ("name", "failed", "verdict", "caveats", "margin", "comparisons", "flipped")
+    return {name: getattr(check, name) for name in names}
+
+
+def check_page(check: Check) -> Page:
+    outcome = "Failed" if check.failed else "Incomplete" if check.incomplete else "Passed"
+    verdict = Section(outcome, notes=check.verdict.splitlines(), warnings=check.caveats)
+    flipped = _flipped_rows(check.comparisons, check.samples, _MOST_ROWS_NAMED)
+    return Page(f"Check of {check.name}", [verdict, flipped] if flipped.rows else [verdict])
+
+
+def as_junit(check: Check) -> str:
+    """One test for each candidate. A row that flipped is no failure by itself, so rows are only listed."""
+    problems = ["failure" if one.failed else "error" if one.incomplete else None for one in check.comparisons]
+    counts = {"tests": len(problems), "failures": problems.count("failure"), "errors": problems.count("error")}
+    suites = Element("testsuites")
+    suite = SubElement(suites, "testsuite", {key: str(n) for key, n in counts.items()}, name=check.name, time="0")
+    for change, problem in zip(check.comparisons, problems, strict=True):
+        name, sentence = printable(f"{change.candidate} on {change.scorer}"), printable(check.sentence(change))
+        case = SubElement(suite, "testcase", classname=f"assay.{check.name}", name=name, time="0")
+        rows = [f"worse: {sample}" for sample in change.lost] + [f"better: {sample}" for sample in change.gained]
+        if problem:
+            SubElement(case, problem, message=sentence).text = sentence
+        SubElement(case, "system-out").text = printable("\n".join([sentence, *check.caveats, *rows]))
+    indent(suites)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(suites, encoding="unicode")}\n'

@@ -20,8 +20,7 @@ from assay.errors import AssayError, UsageError
 from assay.evals.candidates import Candidate
 from assay.evals.evaluation import Eval, Wave
 from assay.evals.samples import Sample
-from assay.evals.scorers import Cost, Scorer
-from assay.evals.scores import Result
+from assay.evals.scoring.scores import Cost, Result, Scorer
 from assay.iterate.changes import Change, NamedConfig
 from assay.iterate.detectors import Flag
 from assay.iterate.experiments import HeldOut, Measure, Trial, measures_of

@@ -12,10 +12,9 @@ from assay.engine.workflows.prompts import prompts_beside
 from assay.errors import UsageError, unknown_name
 from assay.evals.candidates import Candidate, Outputs
 from assay.evals.evaluation import Eval
-from assay.evals.judges import HeadToHeadJudge
 from assay.evals.samples import Sample
-from assay.evals.scorers import Cost, Question, Scorer
-from assay.evals.scores import Result, Score
+from assay.evals.scoring.judges import HeadToHeadJudge
+from assay.evals.scoring.scores import Cost, Question, Result, Score, Scorer
 from assay.forks import Edit, Overrides, plan_firing
 from assay.forks.differences import cuts
 from assay.iterate.changes import Change, Simulation

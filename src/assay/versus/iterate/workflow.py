@@ -167,7 +167,7 @@ def iterate_job(
         openings = [opening.text for opening in map(opening_of, found) if opening]
         openings += [pair.opening for pair in map(pair_of, found) if pair]
     else:
-        if not (chosen := cuts_of(lab, essays.choose(lab, essay_ids), ())):
+        if not (chosen := list(cuts_of(lab, essays.choose(lab, essay_ids), ()))):
             raise UsageError("Every essay is excluded or dropped, so there is none to make fresh runs on.")
         best = max(
             pool or chosen, key=lambda cut: (cut.essay_id.startswith(_PREFERRED_SOURCE), cut.opening.target_words)
@@ -227,7 +227,7 @@ def _add_variants(
 def _all_cuts(lab: Lab) -> list[Cut]:
     active = [essay for essay in essays.all_essays(lab) if essay.state == "active"]
     try:
-        return cuts_of(lab, active, ())
+        return list(cuts_of(lab, active, ()))
     except UsageError:
         return []
 

@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
+from statistics import fmean
 
-from assay.evals.comparisons import Comparison, Interval, ScoreTable, average
+from assay.evals.comparisons import Comparison, Interval, ScoreTable
 from assay.evals.evaluation import Eval
-from assay.evals.judges import Judge
-from assay.evals.labels import Correction
-from assay.evals.scorers import Scorer
-from assay.evals.scores import State
-from assay.evals.summaries import CandidateSummary
+from assay.evals.reporting.labels import Correction
+from assay.evals.reporting.summaries import CandidateSummary
+from assay.evals.scoring.judges import Judge
+from assay.evals.scoring.scores import Scorer, State
 from assay.money import dollars
 from assay.text import counted, one_line
 
@@ -83,7 +83,7 @@ def verdict(
     lead = max(measured, key=lambda one: (_RANKS[one.verdict], sign * (one.difference or 0)))
     rival, baseline, gap = lead.candidate, lead.baseline, lead.difference or 0
     ours = table.values(rival, scorer)
-    mean = average([ours[sample] for sample in table.differences(rival, scorer)])
+    mean = fmean([ours[sample] for sample in table.differences(rival, scorer)])
     if scorer.pairwise:
         means = f"it wins {scale.value(mean)} and loses {scale.value(1 - mean)}, with ties split"
     else:

@@ -14,11 +14,11 @@ from assay.evals.data.fields import Row, as_text, lookup
 from assay.evals.data.sources import Source, read_rows
 from assay.evals.early_stopping import in_random_order
 from assay.evals.evaluation import Eval
-from assay.evals.judges import task_of
-from assay.evals.scores import Result
-from assay.evals.summaries import Mean
+from assay.evals.reporting.summaries import Mean
+from assay.evals.scoring.judges import task_of
+from assay.evals.scoring.scores import Result
 from assay.hashing import digest
-from assay.stats.correction import corrected
+from assay.stats.correction import ScoreAndLabel, corrected
 from assay.text import folded
 from assay.validation import spelling
 
@@ -28,9 +28,7 @@ _MOST_STALE = 0.1
 
 Key = tuple[str, str, int]
 """The candidate, the sample's id and the replicate."""
-_Pair = tuple[float, float | None]
-"""A score, and its label if it has one."""
-_Pairs = dict[tuple[str, int], _Pair]
+_Pairs = dict[tuple[str, int], ScoreAndLabel]
 
 
 @dataclass(frozen=True)
@@ -111,7 +109,7 @@ def corrections(table: ScoreTable, labels: Mapping[Key, float]) -> Correction:
         for name, results in table.results.items()
     }
 
-    def grouped(own: _Pairs) -> list[list[_Pair]]:
+    def grouped(own: _Pairs) -> list[list[ScoreAndLabel]]:
         by_sample = defaultdict(list)
         for (sample, _), pair in own.items():
             by_sample[sample].append(pair)
@@ -123,15 +121,11 @@ def corrections(table: ScoreTable, labels: Mapping[Key, float]) -> Correction:
         if found := corrected(grouped(own), bounds, **table.stopping):
             agreement, alone = Mean.of(found.agreement), Mean.of(found.labels_alone)
             candidates[name] = Corrected(found.mean, found.ci, found.n_labelled, agreement, found.kappa, alone)
-    theirs = pairs[table.baseline]
     for name in table.rivals:
-        if primary.pairwise:
-            gaps = {
-                key: _less(pair, (1 - pair[0], None if pair[1] is None else 1 - pair[1]))
-                for key, pair in pairs[name].items()
-            }
-        else:
-            gaps = {key: _less(pair, theirs[key]) for key, pair in pairs[name].items() if key in theirs}
+        theirs = pairs[table.baseline]
+        if primary.pairwise:  # The baseline's share is the rest.
+            theirs = {key: _less((1, 1), pair) for key, pair in pairs[name].items()}
+        gaps = {key: _less(pair, theirs[key]) for key, pair in pairs[name].items() if key in theirs}
         alpha = 0.05 / len(table.rivals)
         if found := corrected(grouped(gaps), (low - high, high - low), alpha=alpha, **table.stopping):
             differences[name] = Mean(found.n_labelled, found.mean, found.ci)
@@ -142,7 +136,7 @@ def _key(result: Result) -> Key:
     return result.candidate, result.sample.id, result.replicate
 
 
-def _less(ours: _Pair, theirs: _Pair) -> _Pair:
+def _less(ours: ScoreAndLabel, theirs: ScoreAndLabel) -> ScoreAndLabel:
     return ours[0] - theirs[0], None if ours[1] is None or theirs[1] is None else ours[1] - theirs[1]
 
 

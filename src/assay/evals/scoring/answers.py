@@ -11,9 +11,11 @@ from functools import lru_cache, partial
 from typing import Any
 
 from assay.errors import UsageError, unknown_name
-from assay.evals.choices import Labels, option_key
 from assay.evals.data.fields import as_text, lookup
-from assay.evals.numerals import Number, last_number
+from assay.evals.samples import Sample
+from assay.evals.scoring.choices import OfferedLabels, option_key
+from assay.evals.scoring.numerals import Number, last_number
+from assay.evals.scoring.scores import Result, Score, Scorer
 from assay.files.json import parse_json
 from assay.llm.schemas import unfenced
 from assay.text import folded, one_line
@@ -27,53 +29,44 @@ _ARTICLES = {"a", "an", "the"}
 _LETTER = "[a-zß-ɏͰ-ԯ]"
 
 
-@dataclass(frozen=True)
-class Grade:
-    value: float
-    reason: str
-    readable: bool = True
-    """False if the reply holds no answer of the kind that was asked for. Its value is then 0."""
+class TextScorer(Scorer):
+    """`spec` is one of `NAMES`, `regex:PATTERN`, or `choice:LABEL,LABEL`."""
+
+    needs_target = True
+
+    read_target: Callable[[Any, Mapping[str, Any]], Any]
+    """From a target and its row, what replies are compared with. It raises `UsageError` if no reply could be."""
+    _compare: Callable[[str, Any], Score]
+
+    def __init__(self, spec: str) -> None:
+        self.name, colon, argument = spec.partition(":")
+        if self.name == "regex":
+            self.read_target, self._compare = _texts, partial(_regex, _pattern(argument))
+        elif self.name == "choice":
+            labels = tuple(label.strip() for label in argument.split(",") if label.strip())
+            if colon and len(labels) < 2:
+                raise UsageError("Give choice two or more labels, as in choice:yes,no.")
+            self.read_target, self._compare = partial(_target_choice, labels), _choice
+        elif self.name not in _PLAIN_SCORERS:
+            raise unknown_name("scorer", self.name, NAMES)
+        elif colon:
+            raise UsageError(f"The scorer {self.name} takes nothing after a colon.")
+        else:
+            self.read_target, self._compare = _PLAIN_SCORERS[self.name]
+
+    def check(self, sample: Sample) -> None:
+        self.read_target(sample.target, sample.row)
+
+    def score(self, result: Result) -> Score:
+        return self.grade(as_text(result.output), result.sample.target, result.sample.row)
+
+    def grade(self, output: str, target: Any, row: Mapping[str, Any] | None = None) -> Score:
+        expected = self.read_target(target, row or {})
+        return self._compare(output, expected) if output.strip() else Score.unreadable("The output is empty.")
 
 
-@dataclass(frozen=True)
-class TextScorer:
-    name: str
-    _expected: Callable[[Any, Mapping[str, Any]], Any]
-    """Reads a row's target, or raises UsageError."""
-    _compare: Callable[[str, Any], Grade]
-
-    def check(self, target: Any, row: Mapping[str, Any] | None = None) -> None:
-        """Raises UsageError if no reply could be graded against this target."""
-        self._expected(target, row or {})
-
-    def grade(self, output: str, target: Any, row: Mapping[str, Any] | None = None) -> Grade:
-        expected = self._expected(target, row or {})
-        return self._compare(output, expected) if output.strip() else _unreadable("The output is empty.")
-
-
-def text_scorer(spec: str) -> TextScorer:
-    """`spec` is one of NAMES, `regex:PATTERN`, or `choice:LABEL,LABEL`."""
-    name, colon, argument = spec.partition(":")
-    if name == "regex":
-        return TextScorer(name, _texts, partial(_regex, _pattern(argument)))
-    if name == "choice":
-        labels = tuple(label.strip() for label in argument.split(",") if label.strip())
-        if colon and len(labels) < 2:
-            raise UsageError("Give choice two or more labels, as in choice:yes,no.")
-        return TextScorer(name, partial(_target_choice, labels), _choice)
-    if name not in _PLAIN_SCORERS:
-        raise unknown_name("scorer", name, NAMES)
-    if colon:
-        raise UsageError(f"The scorer {name} takes nothing after a colon.")
-    return _PLAIN_SCORERS[name]
-
-
-def _unreadable(reason: str) -> Grade:
-    return Grade(0.0, reason, readable=False)
-
-
-def _graded(is_right: bool, answer: str, expected: str) -> Grade:
-    return Grade(float(is_right), f"Answered {answer}." if is_right else f"Answered {answer}, not {expected}.")
+def _graded(is_right: bool, answer: str, expected: str) -> Score:
+    return Score(float(is_right), f"Answered {answer}." if is_right else f"Answered {answer}, not {expected}.")
 
 
 def _quoted(*texts: str) -> str:
@@ -91,15 +84,15 @@ def _texts(target: Any, row: Mapping[str, Any]) -> list[str]:
     return texts + [str(one) for one in targets if isinstance(one, bool)]
 
 
-def _exact(output: str, targets: list[str]) -> Grade:
+def _exact(output: str, targets: list[str]) -> Score:
     return _graded(output.strip() in targets, _quoted(output), _quoted(*targets))
 
 
-def _contains(output: str, targets: list[str]) -> Grade:
+def _contains(output: str, targets: list[str]) -> Score:
     text = _comparable(output)
     if found := [target for target in targets if re.search(_whole(_comparable(target)), text)]:
-        return Grade(1.0, f"The output contains {_quoted(found[0])}.")
-    return Grade(0.0, f"The output does not contain {_quoted(*targets)}.")
+        return Score(1.0, f"The output contains {_quoted(found[0])}.")
+    return Score(0.0, f"The output does not contain {_quoted(*targets)}.")
 
 
 def _comparable(text: str) -> str:
@@ -127,10 +120,10 @@ def _pattern(source: str) -> re.Pattern[str]:
     return pattern
 
 
-def _regex(pattern: re.Pattern[str], output: str, targets: list[str]) -> Grade:
+def _regex(pattern: re.Pattern[str], output: str, targets: list[str]) -> Score:
     answers = [match[1] for match in pattern.finditer(output)]
     if not answers or answers[-1] is None:
-        return _unreadable("The pattern finds no answer in the output.")
+        return Score.unreadable("The pattern finds no answer in the output.")
     return _exact(answers[-1], targets)
 
 
@@ -143,9 +136,9 @@ def _target_number(target: Any, row: Mapping[str, Any]) -> list[Number]:
     return numbers
 
 
-def _number(output: str, targets: list[Number]) -> Grade:
+def _number(output: str, targets: list[Number]) -> Score:
     if (answer := last_number(output)) is None:
-        return _unreadable("The output has no number that can be read.")
+        return Score.unreadable("The output has no number that can be read.")
     is_right = any(_same_number(answer, target) for target in targets)
     return _graded(is_right, one_line(answer.written, 60), one_line(" or ".join(one.written for one in targets), 60))
 
@@ -159,17 +152,17 @@ def _same_number(one: Number, other: Number) -> bool:
 
 
 @dataclass(frozen=True)
-class _Question:
-    labels: Labels
+class _MultipleChoice:
+    labels: OfferedLabels
     options: dict[str, str]
     """The label of each option, by its text."""
     right: frozenset[str]
 
 
-_labels = lru_cache(maxsize=64)(Labels)
+_labels = lru_cache(maxsize=64)(OfferedLabels)
 
 
-def _target_choice(given: tuple[str, ...], target: Any, row: Mapping[str, Any]) -> _Question:
+def _target_choice(given: tuple[str, ...], target: Any, row: Mapping[str, Any]) -> _MultipleChoice:
     listed = lookup(row, "choices", lookup(row, "options"))
     texts = [as_text(one) for one in listed] if isinstance(listed, list) else []
     offered = given or tuple(string.ascii_uppercase[: len(texts) or 10])
@@ -185,12 +178,12 @@ def _target_choice(given: tuple[str, ...], target: Any, row: Mapping[str, Any]) 
                 "Name the labels that the prompt offers, as in choice:yes,no or choice:0,1,2,3."
             )
         right.update(found)
-    return _Question(labels, options, frozenset(right))
+    return _MultipleChoice(labels, options, frozenset(right))
 
 
-def _choice(output: str, question: _Question) -> Grade:
+def _choice(output: str, question: _MultipleChoice) -> Score:
     if not (chosen := question.labels.chosen(output, question.options)):
-        return _unreadable("The output makes no clear choice among the labels.")
+        return Score.unreadable("The output makes no clear choice among the labels.")
     return _graded(chosen == question.right, ", ".join(sorted(chosen)), ", ".join(sorted(question.right)))
 
 
@@ -213,14 +206,14 @@ def _is_punctuation(character: str) -> bool:
     return character in string.punctuation or unicodedata.category(character).startswith("P")
 
 
-def _f1(output: str, targets: list[Counter[str]]) -> Grade:
+def _f1(output: str, targets: list[Counter[str]]) -> Score:
     answer = _tokens(output)
     grades = []
     for target in targets:
         shared, given, wanted = (answer & target).total(), answer.total(), target.total()
         reason = f"Words in common: {shared}, of the output's {given} and the target's {wanted}."
-        grades.append(Grade(2 * shared / (given + wanted), reason))
-    return max(grades, key=lambda grade: grade.value)
+        grades.append(Score(2 * shared / (given + wanted), reason))
+    return max(grades, key=lambda grade: grade.value or 0)
 
 
 def _target_json(target: Any, row: Mapping[str, Any]) -> Any:
@@ -229,13 +222,13 @@ def _target_json(target: Any, row: Mapping[str, Any]) -> Any:
     return parse_json(target, "The target") if isinstance(target, str) else target
 
 
-def _json(output: str, target: Any) -> Grade:
+def _json(output: str, target: Any) -> Score:
     try:
         answer = parse_json(unfenced(output), "The output")
     except UsageError as error:
-        return _unreadable(one_line(str(error)))
+        return Score.unreadable(one_line(str(error)))
     difference = _difference(answer, target, "$")
-    return Grade(0.0, one_line(difference)) if difference else Grade(1.0, "The JSON equals the target.")
+    return Score(0.0, one_line(difference)) if difference else Score(1.0, "The JSON equals the target.")
 
 
 def _difference(answer: Any, target: Any, path: str) -> str | None:
@@ -256,13 +249,10 @@ def _difference(answer: Any, target: Any, path: str) -> str | None:
     return next(filter(None, inner), None)
 
 
-_PLAIN_SCORERS = {
-    scorer.name: scorer
-    for scorer in (
-        TextScorer("exact", _texts, _exact),
-        TextScorer("contains", _texts, _contains),
-        TextScorer("number", _target_number, _number),
-        TextScorer("f1", _target_tokens, _f1),
-        TextScorer("json", _target_json, _json),
-    )
+_PLAIN_SCORERS: dict[str, tuple[Callable[..., Any], Callable[..., Score]]] = {
+    "exact": (_texts, _exact),
+    "contains": (_texts, _contains),
+    "number": (_target_number, _number),
+    "f1": (_target_tokens, _f1),
+    "json": (_target_json, _json),
 }

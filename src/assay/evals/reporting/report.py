@@ -5,14 +5,15 @@ from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 
-from assay.evals import gate, journal, summaries, wording
+from assay.evals import journal
 from assay.evals.data.fields import as_text
 from assay.evals.data.sources import Source
 from assay.evals.evaluation import Eval
-from assay.evals.exports import Format, Row, check_not_the_data, check_suffix, write_rows
-from assay.evals.labels import correct
-from assay.evals.scorers import scorer_raised
-from assay.evals.scores import Result, State
+from assay.evals.exports import Format, check_not_the_data, check_suffix, write_rows
+from assay.evals.reporting import gate, summaries, wording
+from assay.evals.reporting.labels import correct
+from assay.evals.scoring.scores import Result, State, scorer_raised
+from assay.llm.messages import Json
 from assay.money import ZERO
 
 _BY_SCORER = ("scores", "states", "reasons")
@@ -45,7 +46,7 @@ class Report:
         return any(scorer_raised(score) for result in results for score in result.scores.values())
 
     @cached_property
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[Json]:
         """One flat row for each output, with a column for each scorer: `pandas.DataFrame(report.rows)`."""
         results = self.results()
         return [
@@ -60,7 +61,7 @@ class Report:
         """As `assay eval export`. Returns the number of rows."""
         check_suffix(file := Path(file))
         check_not_the_data(file, self.eval.data_path)
-        write_rows(file, rows := self.rows_for(Format.of(file)), Format.of(file))
+        write_rows(file, rows := self.rows_for(Format.of(file)))
         return len(rows)
 
     def check(self, against: Source, *, margin: float = 0) -> gate.Check:
@@ -71,7 +72,7 @@ class Report:
             raise AssertionError(found.verdict)
         return found
 
-    def rows_for(self, form: Format) -> list[Row]:
+    def rows_for(self, form: Format) -> list[Json]:
         rows = self.exported(self.results())
         if form is not Format.CSV:
             return rows
@@ -85,7 +86,7 @@ class Report:
             for row in rows
         ]
 
-    def exported(self, results: Sequence[Result]) -> list[Row]:
+    def exported(self, results: Sequence[Result]) -> list[Json]:
         journal.load_outputs(self.eval.lab, results, self.eval.columns)
         return [
             {

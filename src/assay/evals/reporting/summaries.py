@@ -10,8 +10,7 @@ from assay.evals.comparisons import Comparison, Interval, ScoreTable
 from assay.evals.data.fields import as_text, lookup
 from assay.evals.evaluation import Eval
 from assay.evals.samples import Sample
-from assay.evals.scorers import Scorer
-from assay.evals.scores import State, has_a_reply
+from assay.evals.scoring.scores import Scorer, State, has_a_reply
 from assay.money import total
 from assay.stats.estimates import Estimate
 from assay.stats.metrics import pareto_front, pass_all_k, pass_at_k
@@ -82,7 +81,7 @@ def judging_cost(table: ScoreTable) -> Decimal | None:
     return total(costs.values())
 
 
-def outdone(candidates: Iterable[CandidateSummary], scorer: Scorer) -> set[str]:
+def dominated(candidates: Iterable[CandidateSummary], scorer: Scorer) -> set[str]:
     """Those off the Pareto front of quality against cost, going by the means alone."""
     sign = -1 if scorer.lower_is_better else 1
     options = {

@@ -5,14 +5,15 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from statistics import fmean
 
 from assay.errors import UsageError
-from assay.evals.comparisons import Comparison, ScoreTable, average, paired
+from assay.evals.comparisons import Comparison, ScoreTable, paired
 from assay.evals.data.fields import Row, as_text, lookup
 from assay.evals.data.sources import Source, read_rows
+from assay.evals.reporting.wording import Scale, named
 from assay.evals.samples import Sample
-from assay.evals.scorers import scorer_raised
-from assay.evals.wording import Scale, named
+from assay.evals.scoring.scores import scorer_raised
 from assay.hashing import digest
 from assay.llm.messages import Json
 from assay.stats.comparisons import gate
@@ -35,11 +36,12 @@ class Change(Comparison):
     """Rows that had a score then, and are unmeasured or not run now."""
     scorer_raised: int = 0
     """Those among them on which the scorer raised, perhaps because the output has got worse."""
+    in_export: bool = True
 
     @property
     def incomplete(self) -> bool:
-        """An outage must not pass for a clean result."""
-        return self.scorer_raised > 0 or self.missing > _MOST_MISSING * (self.n + self.missing)
+        """Neither an outage nor a renamed candidate may pass for a clean result."""
+        return not self.in_export or self.scorer_raised > 0 or self.missing > _MOST_MISSING * (self.n + self.missing)
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,8 @@ class Check:
 
     def sentence(self, change: Change) -> str:
         scale, who = self.scale, f"{change.candidate} on {change.scorer}"
+        if not change.in_export:
+            return f"Cannot check {who}: it is not in the export. Export again."
         if change.incomplete and not change.failed:
             lacking = f"there is no score now for {counted(change.missing, 'row')} that had one"
             advice = "The scorer raised; see `assay eval report`" if change.scorer_raised else "Run the eval again"
@@ -128,14 +132,14 @@ def check(
                 **vars(Comparison.of((candidate, then_name), scorer, differences, shown)),
                 failed=bool(tested and tested.failed),
                 detectable=tested.detectable if tested else None,
-                mean=average([now[sample] for sample in differences]) if differences else None,
-                earlier_mean=average([then[sample] for sample in differences]) if differences else None,
+                mean=fmean([now[sample] for sample in differences]) if differences else None,
+                earlier_mean=fmean([then[sample] for sample in differences]) if differences else None,
                 missing=len({one.sample.id for one in missing}),
                 scorer_raised=len({one.sample.id for one in missing if scorer_raised(one.scores[scorer.name])}),
             )
         )
-    caveats = [f"{name} is not in the export, so it was not checked." for name in names if name not in matched]
-    caveats += [
+    changes += [Change(name, name, scorer.name, in_export=False) for name in names if name not in matched]
+    caveats = [
         f"{then} is in the export, but not in the eval."
         for then in earlier
         if then not in (*table.results, *matched.values())
@@ -172,7 +176,7 @@ def _read(source: Source, samples: Sequence[Sample], scorer: str) -> tuple[dict[
             edited.add(then)
         elif (value := _value(row, scorer)) is not None:
             own[sample].append(value)
-    means = {name: {sample: average(each) for sample, each in own.items()} for name, own in values.items()}
+    means = {name: {sample: fmean(each) for sample, each in own.items()} for name, own in values.items()}
     return means, edited, stopped_early
 
 

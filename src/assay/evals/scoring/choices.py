@@ -8,10 +8,10 @@ from itertools import takewhile
 
 from assay.text import folded
 
-Choice = frozenset[str]
+Chosen = frozenset[str]
 """The labels that were chosen. Empty if there is no clear choice."""
 
-_NONE: Choice = frozenset()
+_NONE: Chosen = frozenset()
 _NEAR = 2_000
 """How many characters after a marker, or of a line, are read."""
 _MOST_MARKERS = 20
@@ -49,7 +49,7 @@ _NEXT_WORD = re.compile(r" +(?!(?:and|or|because|since|as|is|[b-z])\b)\w", re.I)
 _ALSO_WORDS = {"a", "i", "no"}
 
 
-class Labels:
+class OfferedLabels:
     """The labels that a question offers, such as A to D, or yes and no."""
 
     def __init__(self, labels: Sequence[str]) -> None:
@@ -58,7 +58,7 @@ class Labels:
         names = "|".join(map(re.escape, sorted(self._labels, key=len, reverse=True)))
         self._label = re.compile(rf"(?:{_BEFORE_A_LABEL})*({names})(?![a-zß-ÿа-я0-9]|['’.-][a-z0-9])", re.I)
 
-    def alone(self, text: str) -> Choice:
+    def alone(self, text: str) -> Chosen:
         """The labels of a text that holds nothing else, such as `B`, `(b).`, `A, B and C` or `AC`."""
         text = _unwrapped(text).strip()
         chosen, end = self._listed(text)
@@ -69,7 +69,7 @@ class Labels:
             return frozenset(self._labels[letter.lower()] for letter in letters)
         return _NONE
 
-    def chosen(self, reply: str, options: Mapping[str, str]) -> Choice:
+    def chosen(self, reply: str, options: Mapping[str, str]) -> Chosen:
         """What the last marker, such as "Answer:", names. `options` gives a label for each `option_key`."""
         text = _unwrapped(reply.rpartition("</think>")[2]).strip()
         for marker in reversed(deque(_MARKER.finditer(text), maxlen=_MOST_MARKERS)):
@@ -78,7 +78,7 @@ class Labels:
         lines = [line.strip()[:_NEAR] for line in text.splitlines() if line.strip()] or [""]
         return self.alone(lines[-1]) or self.alone(lines[0]) or _by_text(text, options) or self._in_prose(lines)
 
-    def _after(self, marker: re.Match[str], options: Mapping[str, str]) -> Choice | None:
+    def _after(self, marker: re.Match[str], options: Mapping[str, str]) -> Chosen | None:
         """None if these words turn out to give no answer, so that an earlier one stands."""
         text = marker.string
         rest = text[marker.end() : marker.end() + _NEAR].lstrip(": \n")
@@ -95,7 +95,7 @@ class Labels:
             return chosen
         return _NONE if _NO_ANSWER.match(rest) or self._label_at(rest, 0) else None  # The second is "A or B".
 
-    def _in_prose(self, lines: list[str]) -> Choice:
+    def _in_prose(self, lines: list[str]) -> Chosen:
         """For a reply with no marker: "B. Paris", "B is correct", or "The capital is B" on its last or first line."""
         first, *later = map(self._heading, lines)
         others = [at for at, heading in enumerate(later, 1) if heading and heading != first]
@@ -109,11 +109,11 @@ class Labels:
             return _only({first, *later} - {_NONE})
         return self._statement(lines[-1]) or self._statement(lines[0])
 
-    def _statement(self, line: str) -> Choice:
+    def _statement(self, line: str) -> Chosen:
         sure = [sentence for sentence in re.split(r"(?<=[.!?]) ", line) if not _DOUBT.search(sentence)]
         return _only({self._heading(one[verb.end() :]) for one in sure for verb in _STATEMENT.finditer(one)} - {_NONE})
 
-    def _stated(self, text: str) -> Choice:
+    def _stated(self, text: str) -> Chosen:
         """The labels that start a text, and any more as in "A) Two and C) Three"."""
         chosen, end = self._listed(text)
         if chosen and text[end : end + 1] == ")" and not self._label_at(text, end + 1):  # Not "C) Both A) and B)".
@@ -123,16 +123,16 @@ class Labels:
                     chosen |= self.alone(label[1])
         return chosen
 
-    def _heading(self, line: str) -> Choice:
+    def _heading(self, line: str) -> Chosen:
         chosen, end = self._listed(line)
         return chosen if _END_OF_HEADING.match(line, end) else _NONE
 
-    def _ending(self, words: str) -> Choice:
+    def _ending(self, words: str) -> Chosen:
         clause = re.split(r"[.;:!] ", words[-100:])[-1]
         endings = (self.alone(clause[start.start() :]) for start in re.finditer(r"(?<![\w'’])\w", clause))
         return _NONE if _DOUBT.search(clause) else next(filter(None, endings), _NONE)
 
-    def _listed(self, text: str) -> tuple[Choice, int]:
+    def _listed(self, text: str) -> tuple[Chosen, int]:
         """The labels that are listed at the start of a text, and where they end. "A or B" lists none."""
         chosen: set[str] = set()
         at = end = 0
@@ -159,12 +159,12 @@ def option_key(text: str) -> str:
     return folded(_unwrapped(text)).strip(". ")
 
 
-def _by_text(text: str, options: Mapping[str, str]) -> Choice:
+def _by_text(text: str, options: Mapping[str, str]) -> Chosen:
     label = options.get(option_key(text)) if options else None
     return frozenset([label]) if label else _NONE
 
 
-def _only(choices: set[Choice]) -> Choice:
+def _only(choices: set[Chosen]) -> Chosen:
     return next(iter(choices)) if len(choices) == 1 else _NONE
 
 

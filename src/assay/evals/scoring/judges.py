@@ -12,13 +12,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from assay.engine.workflows.prompts import Prompt, PromptFile, prompts_beside
 from assay.engine.workflows.tags import escaped
 from assay.engine.workflows.workflow import Forecast, Run, Workflow
+from assay.evals.candidates import filled, values_for
 from assay.evals.data.conversations import as_request
 from assay.evals.data.fields import as_text
 from assay.evals.data.images import with_images
 from assay.evals.samples import Sample
-from assay.evals.scorers import Question, Scorer
-from assay.evals.scores import Result, Score, State, has_a_reply
-from assay.evals.templates import filled, values_for
+from assay.evals.scoring.scores import Question, Result, Score, Scorer, State, has_a_reply
 from assay.llm.messages import Image, Text
 from assay.llm.models import Model
 from assay.validation import explained
