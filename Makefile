@@ -68,7 +68,7 @@ format: setup
 	$(BIN)/ruff format
 
 docs: setup
-	$(BIN)/python tests/support/reference.py > docs/commands.md
+	$(BIN)/python tests/support/reference.py
 
 identities: setup
 	$(BIN)/python scripts/identities.py

@@ -11,8 +11,8 @@ import pytest
 
 from assay.config import Settings
 
+from support import reference
 from support.reader import ROOT, Reader, commands_in, examples
-from support.reference import reference
 from support.researcher import researcher
 from support.server import Say
 
@@ -72,8 +72,9 @@ def test_settings_are_valid(example):
     assert Settings.model_validate(tomllib.loads(example)) != Settings()
 
 
-def test_the_command_reference_is_current():
-    assert (ROOT / "docs/commands.md").read_text(encoding="utf-8") == reference(), "Run `make docs`."
+@pytest.mark.parametrize("page", reference.PAGES)
+def test_the_reference_is_current(page):
+    assert (ROOT / "docs" / page).read_text(encoding="utf-8") == reference.PAGES[page](), "Run `make docs`."
 
 
 def test_every_link_leads_somewhere():

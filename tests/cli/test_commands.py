@@ -8,6 +8,8 @@ import sys
 
 import pytest
 
+from assay.cli.app import root_command
+
 from support.project import KEY, essay
 from support.server import Say, error, essayist, prose
 
@@ -88,6 +90,24 @@ def test_in_a_terminal_it_asks_first_and_shows_a_bar(project, server, answer, co
     exit_code, shown = project.in_a_terminal("versus complete --model lab/dear", typed=f"{answer}\n")
     assert (exit_code, len(server.requests), "Go ahead?" in shown) == (code, answer == "y", True)
     assert ("time left" in shown) == (answer == "y")
+
+
+@pytest.mark.slow
+def test_in_a_terminal_a_large_batch_shows_its_bar_and_its_errors_but_a_pipe_gets_every_line(project, server):
+    project.add_essays(2)
+    server.script = lambda request: error(400) if "numbered 2" in request.text else Say(prose("text"))
+    command = "versus complete --model lab/small --replicates 11"
+    _, shown = project.in_a_terminal(command)
+    assert ("time left" in shown, shown.count("[err ]"), "[done" in shown, "[run]" in shown) == (True, 11, False, False)
+    assert project.assay(command.replace("lab/", "stream/")).out.count("[done") == 11
+
+
+def test_help_lists_every_command_whole_within_80_columns_and_starts_with_a_newcomers(project):
+    lines = project.assay("--help").out.splitlines()
+    listed = [line.split()[0] for line in lines[lines.index("Start here:") :] if line.startswith("  ")]
+    assert listed[:2] == ["init", "eval"]
+    assert sorted(listed) == sorted(root_command().commands)
+    assert max(map(len, lines)) <= 80
 
 
 def test_with_no_estimate_an_unattended_command_stops_at_ten_dollars(project, server):

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from assay.cli import database, evals, forks, iterate, journal, project, record, research, serving, study, versus
 from assay.cli.options import OrderedCommand, grouped
@@ -28,8 +29,48 @@ def _named(*commands: Callable[..., int | None]) -> Commands:
     return {command.__name__.replace("_", "-"): command for command in commands}
 
 
+_OVERVIEW = {
+    "Start here": {
+        "init": "Make this folder a project; --samples adds data to try.",
+        "eval": "Compare prompts, models or programs on your data.",
+        "ui": "Read results and traces in a browser.",
+        "doctor": "Check the settings, the database and the keys.",
+    },
+    "Understand and improve": {
+        "runs": "List runs, newest first.",
+        "trace": "Show every request and reply of a run.",
+        "fork": "Edit a recorded request, and send it again.",
+        "iterate": "Search for a better prompt, and confirm the gain.",
+        "adopt": "Take a fix that iterate found into the project.",
+        "resume": "Carry a run on from where it stopped.",
+        "study": "Run a planned experiment, from question to findings.",
+    },
+    "Other tasks": {
+        "versus": "Have models continue essays, and judge them blind.",
+        "research": "Answer a question from sources, within a budget.",
+        "record": "Record the model calls of any program.",
+    },
+    "Set up": {
+        "live-check": "Try a real model for a few cents.",
+        "mcp": "Serve the commands to a coding assistant.",
+        "skills": "Install skills for a coding assistant.",
+        "db": "Back up, restore or move the store.",
+    },
+}
+
+
+class _Overview(TyperGroup):
+    """Lists the commands by what they are for, with a newcomer's first."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for heading, summaries in _OVERVIEW.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(10), summary) for name, summary in summaries.items()])
+
+
 app = typer.Typer(
-    help="A lab for LLM workflows: run them, compare them blind, and never pay for a call twice.",
+    cls=_Overview,
+    help="A lab for LLM workflows: find which is better, by how much, and at what cost.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,

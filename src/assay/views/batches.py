@@ -18,6 +18,8 @@ from assay.views import addresses
 from assay.views.bills import bill, bill_document, tally
 from assay.views.output import Output, Style
 
+_MOST_RUNS_LISTED = 20
+
 
 def show_plan(
     output: Output, noun: str, plan: Plan | Outline, *, itemised: bool, at_most: bool, heading: str = ""
@@ -35,7 +37,7 @@ def show_plan(
 
 
 class Progress(Observer):
-    """A line for each run and, in a terminal, a bar."""
+    """A line for each run and, in a terminal, a bar. There, a large batch shows only its bar and its errors."""
 
     def __init__(self, output: Output, served_at: str | None, *, debug: bool) -> None:
         self._pages = served_at or addresses.USUAL
@@ -43,6 +45,7 @@ class Progress(Observer):
         self._output = output
         self._debug = debug
         self._ended = self._total = 0
+        self._quiet = False
 
     @contextmanager
     def errand(self, name: str, plan: Plan, session: Session) -> Iterator[None]:
@@ -65,10 +68,16 @@ class Progress(Observer):
             return
         from assay.views.progress_bar import progress_bar
 
-        with progress_bar(f"{noun}s", self._total, lambda: (self._ended, session.dispatcher.spend.cost)):
-            yield
+        outer, self._quiet = self._quiet, self._total > _MOST_RUNS_LISTED and self._output.is_terminal
+        try:
+            with progress_bar(f"{noun}s", self._total, lambda: (self._ended, session.dispatcher.spend.cost)):
+                yield
+        finally:
+            self._quiet = outer
 
     def run_started(self, run_id: str, label: str) -> None:
+        if self._quiet:
+            return
         self._output.say(f"[run] {self._pages}/runs/{run_id}", "dim")
         if not self._knows_how_to_open:
             self._knows_how_to_open = True
@@ -76,7 +85,7 @@ class Progress(Observer):
 
     def run_ended(self, run: RunInfo, failure: BaseException | None) -> None:
         self._ended += run.status in {Status.DONE, Status.FAILED}
-        if run.status is Status.DONE:
+        if run.status is Status.DONE and (run.flaws or not self._quiet):
             flaws = f" (went on after {counted(run.flaws, 'bad step')})" if run.flaws else ""
             self._output.say(f"[done {self._ended}/{self._total}] {run.label} trace={self._pages}/runs/{run.id}{flaws}")
         elif run.status is Status.FAILED:

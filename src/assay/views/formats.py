@@ -19,6 +19,7 @@ from assay.views.page import Badge, Inline, Link, Page, Paragraph, Section
 
 if TYPE_CHECKING:
     from jinja2 import Environment
+    from markupsafe import Markup
 
 
 def show_page(output: Output, page: Page, file: Path | None = None) -> None:
@@ -107,8 +108,17 @@ def html_templates(*more_folders: Path) -> "Environment":
         finalize=_visible,
         auto_reload=False,
     )
-    environment.filters |= {"chart": chart_address, "text": str}
+    environment.filters |= {"chart": chart_address, "markdown": markdown_as_html, "text": str}
     return environment
+
+
+def markdown_as_html(text: str) -> "Markup":
+    """A model's or a user's Markdown. Its HTML stays text, and no picture in it is fetched."""
+    from markdown_it import MarkdownIt
+    from markupsafe import Markup
+
+    parser = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
+    return Markup(parser.disable("image").render(printable(text)))
 
 
 def chart_address(chart: Chart) -> str:

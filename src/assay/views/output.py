@@ -24,6 +24,11 @@ class Output:
         """Another program has stdout, and the terminal."""
         self._documented = False
 
+    @property
+    def is_terminal(self) -> bool:
+        """Whether what is said goes to a person, and not to a pipe or a file."""
+        return (sys.stderr if self.json or self.shared else sys.stdout).isatty()
+
     def say(self, text: str = "", style: Style | None = None) -> None:
         """For people. With `--json` it goes to stderr, and stdout holds the document alone."""
         self._print(text, style, to_stderr=self.json or self.shared)
