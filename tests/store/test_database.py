@@ -127,3 +127,15 @@ def test_only_the_flag_selects_prod_and_its_password_is_never_shown(project):
     project.write("assay.toml", f'[databases]\nprod = "postgresql://lab:hunter2@/assay?host={project.root}"')
     result = project.assay("runs --prod")
     assert (result.code, "failed" in result.err, "hunter2" in result.text) == (1, True, False)
+
+
+async def test_a_fetch_sees_every_commit_before_it_also_after_one_that_failed(lab):
+    def first_text(connection):
+        return connection.scalar(select(blobs.blobs.c.text).order_by(blobs.blobs.c.text))
+
+    for text in "cba":
+        await lab.database.write(partial(blobs.put, text=text))
+        assert await lab.database.fetch(first_text) == text
+    with pytest.raises(StoreError, match="no such table"):
+        await lab.database.fetch(lambda connection: connection.exec_driver_sql("SELECT * FROM missing"))
+    assert await lab.database.fetch(first_text) == "a"

@@ -45,7 +45,8 @@ def run(arguments: Sequence[str]) -> int:
 
     output = Output(json="--json" in _own_words(arguments))
     try:
-        code = root_command().main(_global_flags_last(arguments), "assay", standalone_mode=False, obj=output)
+        words = _global_flags_last(arguments)
+        code = root_command(*words[:1]).main(words, "assay", standalone_mode=False, obj=output)
     except (KeyboardInterrupt, typer.Abort):
         return output.fail("Interrupted.", INTERRUPTED)
     except BrokenPipeError:

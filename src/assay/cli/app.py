@@ -1,6 +1,7 @@
 """The tree of commands."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from functools import cache
 from typing import Annotated, Any
 
@@ -107,5 +108,10 @@ def _root(
 
 
 @cache
-def root_command() -> Any:
-    return typer.main.get_command(app)
+def root_command(only: str = "") -> Any:
+    """Building every command is a tenth of start-up, so `only` may name the one command or group to build."""
+    part = copy(app)
+    part.registered_commands = [command for command in app.registered_commands if command.name == only]
+    part.registered_groups = [group for group in app.registered_groups if group.name == only]
+    is_enough = (part.registered_commands or part.registered_groups) and only != "mcp"  # That one serves all the rest.
+    return typer.main.get_command(part if is_enough else app)

@@ -1,7 +1,7 @@
 """Keeps a worker that was wrongly thought dead from writing any more.
 
 Each of its transactions begins by locking its row in `owners` and seeing that it has not been
-dismissed. So a dismissal waits for writes under way, and after it none can land. As a request is
+dismissed. So a dismissal waits for writes under way, and after it none can be committed. As a request is
 committed before it is sent, the journal then holds all that the worker can ever have spent.
 """
 

@@ -77,13 +77,13 @@ class ClusterSession(Session):
                     return await self._as_left(planned)
         return await self.lab.database.write(partial(self._give_up, planned=planned))
 
-    async def answer(self, order: CallSpec, ask_again: Callable[[Call], bool] | None) -> Call:
+    async def answer(self, spec: CallSpec, ask_again: Callable[[Call], bool] | None) -> Call:
         for _ in range(_MOST_WORKERS_PER_RUN):
             with suppress(WorkerLost):
                 async with self._pool.shared() as worker:
                     if self.stopping:
                         raise Stopped
-                    call: Call = await worker.channel.call("session.answer", order, ask_again)
+                    call: Call = await worker.channel.call("session.answer", spec, ask_again)
                     return call
         self.halt(AssayError(f"Stopped, because {_MOST_WORKERS_PER_RUN} workers in turn were lost on one request."))
         raise Stopped

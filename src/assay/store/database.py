@@ -53,6 +53,8 @@ class Database:
         self._engine = sqlite.open_engine(address) if self.is_sqlite else _postgres(address, self.time_limit)
         self._queue: SimpleQueue[_Write | None] = SimpleQueue()
         self._watch: sqlite.FileWatch | None = None
+        self._reader: Connection | None = None
+        self._reader_lock = threading.Lock()
         self._unwritable: str | None = None
         try:
             self._migrate()
@@ -87,12 +89,25 @@ class Database:
         self._check_file()
 
     async def fetch(self, query: Callable[[Connection], T]) -> T:
+        """The result of a read, for code that runs in an event loop."""
+
         def run() -> T:
             with self.read() as connection:
                 return query(connection)
 
-        # A read from a local file takes less time than handing it to a thread.
-        return run() if self.is_sqlite else await asyncio.to_thread(run)
+        if not self._watch:
+            return run() if self.is_sqlite else await asyncio.to_thread(run)
+        # Reading a local file takes less time than handing it to a thread, or than taking a connection from the pool.
+        self._watch.check()
+        with self._reader_lock:
+            try:
+                self._reader = self._reader or self._engine.connect()
+                return query(self._reader)
+            except BaseException as error:
+                self._close_reader()
+                if isinstance(error, DBAPIError):
+                    raise faults.explain(error, self.name) from error
+                raise
 
     async def write(self, change: Callable[[Connection], T]) -> T:
         """Returns once committed. Writes are committed in the order asked, even if the caller is cancelled."""
@@ -103,9 +118,15 @@ class Database:
     def close(self) -> None:
         self._queue.put(None)
         self._writer.join()
+        self._close_reader()
         self._engine.dispose()
         if self._watch:
             self._watch.close()
+
+    def _close_reader(self) -> None:
+        reader, self._reader = self._reader, None
+        if reader:
+            reader.close()
 
     def _migrate(self) -> None:
         with self.read() as connection:

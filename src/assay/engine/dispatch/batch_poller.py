@@ -138,7 +138,7 @@ class BatchPoller:
         return {}
 
     async def _results_of_any(self, provider_ids: list[str]) -> dict[str, RequestResult]:
-        """From the one that turns out to hold our calls. Empty if none does."""
+        """The results of whichever of these batches holds our calls. Empty if none does."""
         waits = self._waits()
         while provider_ids:
             for provider_id in list(provider_ids):

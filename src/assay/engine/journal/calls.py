@@ -208,7 +208,7 @@ def read(sent: WireRequest, call: Call, parse: Callable[[Reply], Any] = lambda r
     assert call.response is not None
     wire, body = call.answers or (call.wire or sent.wire, sent.body)
     reply = call.reply or read_reply(wire, body, call.response)
-    if any(body.get(name) != sent.body.get(name) for name in _SIGNED):
+    if call.answers and any(body.get(name) != sent.body.get(name) for name in _SIGNED):
         # A fork's thinking is signed for the fork's prompt, and would be rejected in a later turn of this one.
         reply = replace(reply, message=replace(reply.message.without_thinking(), source=None))
     elif source := reply.message.source:

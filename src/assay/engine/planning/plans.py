@@ -179,8 +179,8 @@ class BatchResult:
         return self.plan.skipped + self.done_elsewhere
 
     @classmethod
-    def not_begun(cls, plan: Plan, *, listed: bool = True) -> "BatchResult":
-        return cls(plan, [unfinished(planned, Status.PLANNED) for planned in plan.todo if listed])
+    def not_begun(cls, plan: Plan) -> "BatchResult":
+        return cls(plan, [unfinished(planned, Status.PLANNED) for planned in plan.todo])
 
 
 @dataclass(frozen=True)
