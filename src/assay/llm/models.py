@@ -270,23 +270,20 @@ class Catalog:
     def __init__(self, project: Project) -> None:
         self._project = project
         self._aliases = {**CLAUDE_ALIASES, **project.settings.aliases}
-        self._targets: dict[str, Target] = {}
+        self._targets: dict[tuple[str, Handler | None], Target] = {}
         self._in_process: dict[str, InProcessModel] = {}
 
     def resolve(self, model: Model) -> Target:
         if isinstance(model, InProcessModel):
             self._in_process[model.name] = model  # So that a stored run, which has only its name, can find it.
-        if own := self._in_process.get(model.name):
-            serving = ProviderSettings(stream=False)
-            provider = Provider(own.name, COMPATIBLE["openai"], f"function:{own.name}", serving, handler=own._handler)
-            return Target(str(model), own.name, provider, own._settings.model_copy(update=model.overrides))
-        spec = str(model)
-        if spec not in self._targets:
-            target = self._resolve(self._expand_aliases(model))
-            if objection := target.objection(target.settings):
+        own = self._in_process.get(model.name)
+        key = str(model), own._handler if own else None
+        if key not in self._targets:
+            target = _in_process(model, own) if own else self._resolve(self._expand_aliases(model))
+            if not own and (objection := target.objection(target.settings)):
                 raise UsageError(f"{target.model_id} {objection}. {target.correction()}.")
-            self._targets[spec] = target
-        return self._targets[spec]
+            self._targets[key] = target
+        return self._targets[key]
 
     def without_alias(self, name: str) -> str:
         return str(self._expand_aliases(Model(name))) if name.partition("@")[0] in self._aliases else name
@@ -377,6 +374,12 @@ class Catalog:
         serving = ProviderSettings(max_concurrency=1, timeout_seconds=3600, stream=False, max_attempts=2)
         provider = Provider(model.name, COMPATIBLE["openai"], f"local:{weights.identity}", serving, weights=weights)
         return Target(str(model), _LOCAL, provider, settings)
+
+
+def _in_process(model: Model, own: InProcessModel) -> Target:
+    serving = ProviderSettings(stream=False)
+    provider = Provider(own.name, COMPATIBLE["openai"], f"function:{own.name}", serving, handler=own._handler)
+    return Target(str(model), own.name, provider, own._settings.model_copy(update=model.overrides))
 
 
 def direct_route(target: Target) -> str:
