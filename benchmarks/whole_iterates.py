@@ -13,7 +13,7 @@ from cast import REAL_FIX, Cast, editing, write_essays
 
 from assay import Lab, versus
 from assay.iterate import Iterate, PunchList, iterate_job, punch_list
-from assay.iterate.experiments import Measure, Sweep
+from assay.iterate.experiments import PairedScore, Sweep
 from assay.stats.estimates import estimate
 from assay.versus.iterate.runs import WRITERS
 
@@ -41,7 +41,7 @@ def any_sweep_confirms(chance: random.Random, candidates: int, essays: int) -> b
     sweeps = [Sweep(WRITERS, list(map(str, range(essays))), 0.05 / candidates) for _ in range(candidates)]
     for sweep in sweeps:
         for wave in sweep.waves():
-            sweep.measures |= {essay: Measure(chance.choice((-1, 1))) for essay in wave}
+            sweep.scores |= {essay: PairedScore(chance.choice((-1, 1))) for essay in wave}
     return any(sweep.verdict == "better" for sweep in sweeps)
 
 

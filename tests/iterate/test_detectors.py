@@ -54,7 +54,7 @@ async def test_a_bug_in_a_workflow_is_a_crash(lab):
     assert (flag.kind, flag.is_failure, "KeyError" in flag.problem) == ("crash", True, True)
 
 
-async def test_a_run_far_dearer_than_those_before_it_stands_out(lab):
+async def test_a_run_far_costlier_than_those_before_it_stands_out(lab):
     model = FunctionModel(lambda request: Answer("word " * int(request.text)), price=(1, 5))
     runs = [(await run_all(lab, Ask(model=model), [size])).runs[0] for size in ("10", "12", "14", "100")]
     assert [kinds(lab, run) for run in runs] == [[], [], [], ["cost_outlier"]]

@@ -88,6 +88,7 @@ async def test_where_no_change_helps_none_is_confirmed_however_lucky_it_was_in_i
     )
 
 
+@pytest.mark.slow
 async def test_a_change_that_helps_only_on_the_search_rows_is_not_confirmed(iterate):
     def respond(text):
         return solve(text if re.search(r"\d+", text)[0] in iterate.job.input.search else text.replace(REAL_FIX, ""))
@@ -147,6 +148,7 @@ class Careful(Workflow[str, str]):
 """
 
 
+@pytest.mark.slow
 async def test_a_workflows_knob_is_changed_and_only_the_steps_after_it_are_paid_for(project, iterate):
     project.write("careful.py", TWO_STAGES)
     write_eval(project, "{model: sums, workflow: 'careful.py:Careful'}", more="group: kind", rows=70)
@@ -168,6 +170,7 @@ async def test_a_workflows_knob_is_changed_and_only_the_steps_after_it_are_paid_
     assert {int(row) // 2 for row in iterate.job.input.search}.isdisjoint(map(int, iterate.job.input.held_out))
 
 
+@pytest.mark.slow
 async def test_a_pairwise_scorer_compares_the_change_with_the_baseline(project, iterate):
     def respond(text):
         if "<response_a>" not in text:
@@ -182,6 +185,7 @@ async def test_a_pairwise_scorer_compares_the_change_with_the_baseline(project, 
     assert (found.best.gain > 0.5, "Digits are clearer." in iterate.investigator.requests[0].text) == (True, True)
 
 
+@pytest.mark.slow
 async def test_a_score_on_another_scale_is_reported_on_that_scale(project, iterate):
     project.write("points.py", "def points(output, target, row):\n    return 10 * (output == target)\n")
     write_eval(project, scorer="points.py:points", rows=60)
@@ -217,6 +221,7 @@ def test_an_eval_that_cannot_be_improved_is_refused(project, lab, iterate, eval_
         iterate_eval_job(lab, IterateEval(), "sums")
 
 
+@pytest.mark.slow
 def test_the_command_estimates_stops_at_its_cap_resumes_and_gives_the_best_prompt(project, server):
     report = json.dumps({"findings": [editing(REAL_FIX)]})
     server.script = lambda request: report if INVESTIGATOR in request.text else solve(request.text)

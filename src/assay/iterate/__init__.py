@@ -1,18 +1,20 @@
 """From traces to a ranked list of fixes. These names are the public API; see docs/iterate.md.
 
-`loop.py` has the steps, and the `Adapter` through which they know a task. `evals.py` is the adapter for any eval.
+`loop.py` has the steps, and the `TaskAdapter` through which they know a task. `evals.py` is the adapter for any eval.
 """
 
 from importlib import import_module
 from typing import Any
 
 from assay.engine.workflows.registry import WORKFLOWS, load_entry_point
-from assay.iterate.detectors import Detector, Flag, Kind, diagnose
+from assay.iterate.detectors import Detector, Flag, diagnose
 from assay.iterate.evals import IterateEval, iterate_eval_job
 from assay.iterate.punch_lists import PunchList, punch_list
 
-__all__ = ["Detector", "Flag", "IterateEval", "Kind", "PunchList", "diagnose", "iterate_eval_job", "punch_list"]
-__all__ += (_FOR_ESSAYS := ["Iterate", "iterate_job"])
+_FOR_ESSAYS = ["Iterate", "iterate_job"]
+
+__all__ = ["Detector", "Flag", "IterateEval", "PunchList", "diagnose", "iterate_eval_job", "punch_list"]
+__all__ += _FOR_ESSAYS
 
 
 def __getattr__(name: str) -> Any:

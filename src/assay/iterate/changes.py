@@ -106,5 +106,6 @@ def similarity(one: str, other: str) -> float:
 
 
 def copies(text: str, source: str) -> bool:
-    """Whether the two have eight words in a row in common, or all their words."""
-    return bool(words(source)) and not phrases(text, 8).isdisjoint(phrases(source, 8))
+    """Whether `text` has eight words in a row of `source`, or the whole of a source of four words or more."""
+    length = min(8, len(words(source)))
+    return length >= 4 and not phrases(text, length).isdisjoint(phrases(source, length))

@@ -34,30 +34,26 @@ _MOST_PEERS = 200
 _EXCEPTION = re.compile(r"(\S+: )?[A-Z]\w+: ")  # Its class, perhaps after the step that raised it.
 _OVERFLOW = re.compile("cut the prompt|the context of|context (length|window|size)|prompt is too long", re.IGNORECASE)
 
-
-class Kind(NamedTuple):
-    """A kind of flag, with the usual advice for it. Severity runs from 1 to 5, and 5 means that something broke."""
-
-    severity: int
-    classification: Classification
-    advice: str
-
+FlagKind = tuple[int, Classification, str]
+"""A severity from 1 to 5, where 5 means that something broke, and the class and the words of the usual advice."""
 
 _KEEP_TO_THE_FORM = "Tell the stage that only an answer in the form asked for can be read."
-_KINDS = {
-    "truncation": Kind(5, "bug_fix", "Raise the model's max_tokens for this stage."),
-    "empty_output": Kind(5, "bug_fix", "Tell the stage that it must answer, and in what form."),
-    "unparsed_output": Kind(5, "bug_fix", _KEEP_TO_THE_FORM),
-    "context_overflow": Kind(5, "bug_fix", "Use a model with a larger context, or raise its `context` in assay.toml."),
-    "crash": Kind(5, "bug_fix", "Mend the workflow's code. `assay resume RUN --debug` shows the traceback."),
-    "error": Kind(4, "bug_fix", "Run the same command again. If the error stays, it is the request that is at fault."),
-    "refusal": Kind(4, "prompt_iteration", "Read what was refused, and say in the instructions what the text is for."),
-    "tool_loop": Kind(3, "structural_change", "End the loop when a call is repeated, or answer that it already was."),
-    "cost_outlier": Kind(
-        2, "structural_change", "Read the reply, and limit its length if it earned no more than the rest."
+_KINDS: dict[str, FlagKind] = {
+    "truncation": (5, "bug_fix", "Raise the model's max_tokens for this stage."),
+    "empty_output": (5, "bug_fix", "Tell the stage that it must answer, and in what form."),
+    "unparsed_output": (5, "bug_fix", _KEEP_TO_THE_FORM),
+    "context_overflow": (5, "bug_fix", "Use a model with a larger context, or raise its `context` in assay.toml."),
+    "crash": (5, "bug_fix", "Mend the workflow's code. `assay resume RUN --debug` shows the traceback."),
+    "error": (4, "bug_fix", "Run the same command again. If the error stays, it is the request that is at fault."),
+    "refusal": (4, "prompt_iteration", "Read what was refused, and say in the instructions what the text is for."),
+    "tool_loop": (3, "structural_change", "End the loop when a call is repeated, or answer that it already was."),
+    "cost_outlier": (
+        2,
+        "structural_change",
+        "Read the reply, and limit its length if it earned no more than the rest.",
     ),
-    "tool_error": Kind(1, "prompt_iteration", "Say in the tool's description what the error says."),
-    "missing_tags": Kind(1, "prompt_iteration", _KEEP_TO_THE_FORM),
+    "tool_error": (1, "prompt_iteration", "Say in the tool's description what the error says."),
+    "missing_tags": (1, "prompt_iteration", _KEEP_TO_THE_FORM),
 }
 
 
@@ -79,7 +75,7 @@ class Flag:
 
     @property
     def severity(self) -> int:
-        return kinds()[self.kind].severity
+        return kinds()[self.kind][0]
 
     @property
     def is_failure(self) -> bool:
@@ -91,7 +87,7 @@ class Detector(NamedTuple):
     """A task's own checks, and the kinds of flag that they raise. `find` is given runs of every kind."""
 
     find: Callable[[Trace], Iterable[Flag]]
-    kinds: Mapping[str, Kind]
+    kinds: Mapping[str, FlagKind]
 
 
 @dataclass(frozen=True)
@@ -128,7 +124,7 @@ def worst_first(lab: Lab, run_ids: Iterable[str]) -> list[Diagnosis]:
 
 
 @cache
-def kinds() -> dict[str, Kind]:
+def kinds() -> dict[str, FlagKind]:
     return _KINDS | {name: kind for detector in _registered() for name, kind in detector.kinds.items()}
 
 

@@ -14,14 +14,12 @@ from pydantic import BaseModel, Field
 
 from assay.engine.fingerprint import fingerprint
 from assay.engine.lab import Lab
-from assay.engine.planning.estimates import Estimate
 from assay.engine.workflows.jobs import Job
 from assay.engine.workflows.prompts import Prompt, PromptFile, prompts_beside
 from assay.engine.workflows.tags import escaped
 from assay.engine.workflows.workflow import Forecast, Run, Workflow, restored
 from assay.errors import AssayError, UsageError, unknown_name
 from assay.evals import definitions, journal
-from assay.evals.batches import Batch, Outline
 from assay.evals.candidates import Ask, Candidate, Outputs
 from assay.evals.commands import Command
 from assay.evals.data.fields import as_text
@@ -31,14 +29,13 @@ from assay.evals.scoring.judges import task_of
 from assay.evals.scoring.scores import Result
 from assay.hashing import digest
 from assay.iterate.changes import Change, KnobChange, NamedConfig, PromptEdit, copies
-from assay.iterate.experiments import HeldOut, Sweep, Trial, run_evals
+from assay.iterate.experiments import HeldOut, Trial, fewest_groups, run_evals
 from assay.iterate.ideas import Idea
 from assay.iterate.investigator import Investigation, InvestigatorInput, investigation_forecast
-from assay.iterate.loop import MOST_FINDINGS, OVER_THE_LIMIT, Adapter, Findings, Loop, Outlook
+from assay.iterate.loop import MOST_FINDINGS, NO_REPORT, OVER_THE_LIMIT, Loop, Outlook, TaskAdapter
 from assay.iterate.punch_lists import Best, Citation, Discarded, PunchList
 from assay.iterate.traces import CANDIDATES, TracedRun, start_of
 from assay.llm.models import Model
-from assay.money import ZERO
 from assay.text import counted
 
 _ONE_GROUP_IN = 3  # So many groups have one among the search rows.
@@ -47,7 +44,7 @@ _WORST_SHOWN, _BEST_SHOWN = 8, 2
 _LONGEST_FIELD = 1_500
 _TAGS = ("row", "input", "output", "target", "score", "reason")
 _NAMES_A_PROMPT = re.compile("prompt|system|instruction|template")
-_PLACEHOLDER = re.compile(r"\{[{%#].*?(?:[}%#]\}|\Z)|\{\w[^{}\s]*\}", re.DOTALL)
+_PLACEHOLDER = re.compile(r"\{[{%#].*?(?:[}%#]\}|\Z)|(?<!\w)\{\w[^{}\s]*\}", re.DOTALL)  # Jinja, or str.format.
 
 _prompt = prompts_beside(__file__)
 
@@ -111,30 +108,25 @@ class IterateEval(Loop[EvalAssignment]):
         own = getattr(whole.candidates[0].source, "model", None)
         return EvalInvestigator.configured({"model": self.model or own or "sonnet"})
 
-    def adapter(self, run: Run, assignment: EvalAssignment) -> Adapter:
+    def adapter(self, run: Run, assignment: EvalAssignment) -> TaskAdapter:
         return _EvalAdapter(run, assignment, self)
 
-    def outlook(self, batch: Batch, assignment: EvalAssignment, priced: Outline) -> Outlook:
-        whole = _built(batch.lab, assignment.definition, assignment.name)
-
-        def estimate(evaluation: Eval) -> Estimate:
-            outlines = evaluation.outline(batch)
-            priced.targets += [target for outline in outlines for target in outline.targets]
-            return sum((outline.estimate for outline in outlines), Estimate(ZERO))
-
+    def estimate(self, outlook: Outlook, assignment: EvalAssignment) -> None:
+        whole, price = _built(outlook.batch.lab, assignment.definition, assignment.name), outlook.price
         search, held_out = _rows(whole, ids=assignment.search), _rows(whole, groups=assignment.held_out)
         # The baseline, with replies that nobody has drawn yet, stands in for each variant.
-        stand_ins = [whole.candidates[0], Candidate("variant", whole.candidates[0].source)]
-        unused: dict[str, Any] = {"candidates": stand_ins, "draw": journal.unused_draw(batch.lab)}
-        priced.add(plan := batch.plan([Job(self.investigator(whole), EvalInvestigatorInput())]))
-        scope = [
-            f"{whole.candidates[0].name} on {counted(len(search.samples), 'row')} of {whole.name}",
+        rivals = [whole.candidates[0], Candidate("variant", whole.candidates[0].source)]
+        trial, sweep = (
+            price(replace(rows, candidates=rivals, draw=journal.unused_draw(whole.lab))) for rows in (search, held_out)
+        )
+        investigation = price([Job(self.investigator(whole), EvalInvestigatorInput())])
+        outlook.before_the_sweep = price(search) + investigation + trial.times(self.max_forks)
+        outlook.full_sweep = price(held_out).times(bool(self.max_forks)) + sweep.times(self.max_forks)
+        outlook.scope = [
+            f"{rivals[0].name} on {counted(len(search.samples), 'row')} of {whole.name}",
             f"at most {counted(self.max_forks, 'change')} tried",
             f"{counted(len(held_out.samples), 'row')} held out",
         ]
-        before = estimate(search) + plan.estimate + estimate(replace(search, **unused)).times(self.max_forks)
-        sweep = estimate(held_out).times(bool(self.max_forks))
-        return Outlook(scope, before, sweep + estimate(replace(held_out, **unused)).times(self.max_forks))
 
 
 def iterate_eval_job(lab: Lab, settings: IterateEval, name: str, *, most_swept: int | None = None) -> Job:
@@ -148,17 +140,17 @@ def iterate_eval_job(lab: Lab, settings: IterateEval, name: str, *, most_swept: 
     search = [sample.id for sample in samples if sample.group in searched][:_MOST_SEARCH_ROWS]
     others = list(dict.fromkeys(sample.group for sample in samples if sample.group not in searched))
     held_out = others[:most_swept]
-    if (lacking := Sweep(CANDIDATES, held_out, settings.alpha).shortfall) or not search:
+    if len(held_out) < (fewest := fewest_groups(settings.alpha)) or not search:
         raise UsageError(
             f"No change could be confirmed with {counted(len(search), 'row')} to search and "
-            f"{counted(len(held_out), 'group')} of rows held out. It takes at least 1 and {len(held_out) + lacking}."
+            f"{counted(len(held_out), 'group')} of rows held out. It takes at least 1 and {fewest}."
         )
     work = EvalAssignment(name=name, definition=definition, search=search, held_out=held_out, state=_state(whole))
     settings = settings.model_copy(update={"model": settings.investigator(whole).model})
     return Job(settings, work, label=name, origin={OVER_THE_LIMIT: len(others) - len(held_out)})
 
 
-class _EvalAdapter(Adapter):
+class _EvalAdapter(TaskAdapter):
     def __init__(self, run: Run, assignment: EvalAssignment, settings: IterateEval) -> None:
         super().__init__(run)
         self._assignment = assignment
@@ -176,25 +168,21 @@ class _EvalAdapter(Adapter):
         [results] = await run_evals(self.subruns, [self._search], "fresh/run", "fresh/judge")
         table, scorer = self._search.table(), self._search.scorers[0]
         table.add(results)
-        runs, name = [], self._baseline.name
-        for result in table.results[name]:
-            score, rivals = table.value(result, scorer), [one for one in results if one.baseline is result]
-            feedback = _feedback(result, rivals, scorer.name, score)
-            runs.append(
-                TracedRun(self.lab.trace(str(result.run_id)), CANDIDATES, name, self._eval.name, score, feedback)
-            )
-        sign = -1 if scorer.lower_is_better else 1
-        runs = sorted({one.id: one for one in runs}.values(), key=lambda one: sign * (one.score or 0))
-        scored = [one for one in runs if one.score is not None]
-        if not (scored or self.subruns.errors):
+        runs, name, sign = {}, self._baseline.name, -1 if scorer.lower_is_better else 1
+        for result in sorted(table.results[name], key=lambda one: sign * (table.value(one, scorer) or 0)):
+            trace, score = self.lab.trace(str(result.run_id)), table.value(result, scorer)
+            feedback = _feedback(result, [one for one in results if one.baseline is result], scorer.name, score)
+            runs[trace.run.label] = TracedRun(trace, CANDIDATES, name, self._eval.name, score, feedback)
+        if not (scored := [label for label, one in runs.items() if one.score is not None]):
             raise AssayError(f"no search row could be scored: {results[0].scores[scorer.name].reason}")
-        is_perfect = table.is_share(scorer) and all(one.score == (sign > 0) for one in scored)
-        # After an outage the worst rows are not yet known, and an investigation would have to be paid for twice.
-        for one in () if is_perfect or self.subruns.errors else scored[:_WORST_SHOWN] + scored[-_BEST_SHOWN:]:
-            one.to_investigate = True
-        return runs
+        if not (table.is_share(scorer) and all(runs[label].score == (sign > 0) for label in scored)):
+            # A step, so that rows which an outage had hidden do not buy a second investigation.
+            shown = await self.run.step("shown", lambda: scored[:_WORST_SHOWN] + scored[-_BEST_SHOWN:])
+            for label in runs.keys() & set(shown):
+                runs[label].to_investigate = True
+        return list(runs.values())
 
-    async def investigate(self, inputs: Mapping[TracedRun, tuple[str, InvestigatorInput]]) -> dict[TracedRun, Findings]:
+    async def investigate(self, inputs: Mapping[TracedRun, InvestigatorInput]) -> list[Idea | Discarded]:
         """One investigator sees all the rows, to find what they have in common."""
         runs, scorer = list(inputs), self._eval.scorers[0]
         given = EvalInvestigatorInput(
@@ -202,13 +190,15 @@ class _EvalAdapter(Adapter):
             scorer=f"{scorer.name}, and a {'lower' if scorer.lower_is_better else 'higher'} score is better",
             prompts=_prompts(self._workflow),
             knobs=list(_knobs(self._workflow).values()),
-            rows=[row for _, row in inputs.values()],
+            rows=list(inputs.values()),
         )
-        step = f"investigate/{digest([content_hash for content_hash, _ in inputs.values()])[:12]}"
+        step = f"investigate/{digest([one.content_hash for one in runs])[:12]}"
         report = await self.run.optional(self.run.child(step, self._investigator, given))
-        proposals = [self._idea(one, rank, runs) for rank, one in enumerate(report.findings)] if report else []
-        first = Findings(proposals[:MOST_FINDINGS], ()) if report else Findings()
-        return dict.fromkeys(runs, Findings((), ())) | {runs[0]: first}
+        for one in runs:
+            one.remarks = [NO_REPORT] if one is runs[0] and not report else []
+        return (
+            [self._idea(one, rank, runs) for rank, one in enumerate(report.findings[:MOST_FINDINGS])] if report else []
+        )
 
     def apply(self, change: Change, base: TracedRun, name: str) -> Workflow[Any, Any]:
         settings, prompts = dict(self._workflow), _prompts(self._workflow)
@@ -264,9 +254,7 @@ class _EvalAdapter(Adapter):
         if forbidden := sorted(change.knobs.keys() - _knobs(self._workflow).keys()):
             return f"{forbidden[0]} is not among the knobs that an iterate may set"
         texts = (text for one in self._search.samples for text in (task_of(one)[0], as_text(one.target)))
-        return (
-            "it would copy a row into the prompt" if change.add and any(copies(change.add, t) for t in texts) else None
-        )
+        return "it would copy a row into the prompt" if any(copies(change.add, text) for text in texts) else None
 
 
 def _built(lab: Lab, definition: definitions.Definition, name: str) -> Eval:

@@ -6,33 +6,44 @@ A sweep uses held-out samples until the comparison is settled. Only a sweep conf
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Awaitable
+from collections.abc import Callable
+from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from dataclasses import field
+from dataclasses import replace
 from decimal import Decimal
 from itertools import zip_longest
-from statistics import fmean, mean
-
+from statistics import fmean
+from statistics import mean
 from assay.engine.subruns import SubRuns
 from assay.engine.workflows.jobs import Job
 from assay.evals.early_stopping import until_settled
-from assay.evals.evaluation import Eval, Wave
+from assay.evals.evaluation import Eval
+from assay.evals.evaluation import Wave
 from assay.evals.samples import Sample
 from assay.evals.scoring.scores import Result
-from assay.forks import Fork, branch_job
-from assay.forks.firing import FiringPlan, draw
-from assay.iterate.traces import Role
+from assay.forks import Fork
+from assay.forks import branch_job
+from assay.forks.firing import FiringPlan
+from assay.forks.firing import draw
 from assay.llm.messages import Outcome
 from assay.money import total
 from assay.stats import sequential
-from assay.stats.comparisons import Difference, RunningComparison, compare
-from assay.stats.estimates import UNBOUNDED, UNIT, Bounds
+from assay.stats.comparisons import Difference
+from assay.stats.comparisons import RunningComparison
+from assay.stats.comparisons import compare
+from assay.stats.estimates import UNBOUNDED
+from assay.stats.estimates import UNIT
+from assay.stats.estimates import Bounds
+from assay.iterate.traces import CandidateRole
 
 _GROUPS_TO_STALL = 5
-_USUAL_ALPHA = 0.025  # That of one comparison, in each direction.
 
 
 @dataclass(frozen=True)
-class Measure:
+class PairedScore:
     """The change against its baseline, on one group of samples."""
 
     gain: float | None
@@ -53,7 +64,7 @@ async def run_evals(subruns: SubRuns, evals: Sequence[Eval], step: str, judge_st
     return [one.score(wave) for one, wave in waves]
 
 
-def measures_of(evaluation: Eval, results: Sequence[Result]) -> dict[str, Measure]:
+def paired_scores(evaluation: Eval, results: Sequence[Result]) -> dict[str, PairedScore]:
     """By group, the second candidate against the first."""
     table, scorer = evaluation.table(), evaluation.scorers[0]
     table.add(results)
@@ -63,14 +74,15 @@ def measures_of(evaluation: Eval, results: Sequence[Result]) -> dict[str, Measur
         if result.baseline:
             groups[result.sample.group].append((result, result.baseline))
 
-    def measure(pairs: list[tuple[Result, Result]]) -> Measure:
+    def paired(pairs: list[tuple[Result, Result]]) -> PairedScore:
         gains = [sign * differences[one.sample.id] for one, _ in pairs if one.sample.id in differences]
         costs = [(one.cost_usd, base.cost_usd) for one, base in pairs if not (one.failure or base.failure)]
         extras = [ours - theirs for ours, theirs in costs if ours is not None and theirs is not None]
         ids = [run_id for pair in pairs for one in pair for run_id in (one.run_id, *dict(one.judge_runs)) if run_id]
-        return Measure(fmean(gains) if gains else None, mean(extras) if extras else None, ids, table.is_share(scorer))
+        gain, extra_usd = fmean(gains) if gains else None, mean(extras) if extras else None
+        return PairedScore(gain, extra_usd, ids, table.is_share(scorer))
 
-    return {group: measure(pairs) for group, pairs in groups.items()}
+    return {group: paired(pairs) for group, pairs in groups.items()}
 
 
 @dataclass(eq=False)
@@ -83,7 +95,7 @@ class Trial:
     """Forks of a run on the eval's one sample. The eval's second candidate runs each on to its end."""
     survives_a_tie: bool = False
     forks: list[Fork] = field(default_factory=list)
-    measures: list[Measure] = field(default_factory=list)
+    scores: list[PairedScore] = field(default_factory=list)
     cut: list[str] | None = None
     """Passages that gave way to the change."""
     cured: int = 0
@@ -91,7 +103,7 @@ class Trial:
 
     @property
     def gains(self) -> list[float]:
-        return [measure.gain for measure in self.measures if measure.gain is not None]
+        return [score.gain for score in self.scores if score.gain is not None]
 
     @property
     def lost(self) -> bool:
@@ -120,7 +132,7 @@ class Trial:
         return replace(self.evaluation, samples=copies, prepare=branch) if copies else None
 
     def record(self, evaluation: Eval, results: Sequence[Result]) -> None:
-        self.measures = list(measures_of(evaluation, results).values())
+        self.scores = list(paired_scores(evaluation, results).values())
 
 
 async def run_trials(subruns: SubRuns, step: str, trials: Sequence[Trial]) -> None:
@@ -146,30 +158,31 @@ class HeldOut:
     groups: Sequence[str]
     evaluation: Callable[[str, Sequence[str]], Awaitable[Eval | None]]
     """The eval on some of the groups. It is given a step's name, in case their samples have first to be made."""
-    measures: Callable[[Eval, Sequence[Result]], dict[str, Measure]] = measures_of
+    scores: Callable[[Eval, Sequence[Result]], dict[str, PairedScore]] = paired_scores
 
 
 @dataclass(eq=False)
 class Sweep:
     """The sequential comparison of one change with its baseline. `alpha` is its error rate in each direction."""
 
-    role: Role
+    role: CandidateRole
     groups: Sequence[str]
     alpha: float
     noun: str = "group"
-    measures: dict[str, Measure] = field(default_factory=dict)
+    scores: dict[str, PairedScore] = field(default_factory=dict)
 
     @property
     def gains(self) -> list[float]:
-        return [measure.gain for measure in self.measures.values() if measure.gain is not None]
+        return [score.gain for score in self.scores.values() if score.gain is not None]
 
     @property
     def n_left(self) -> int:
-        return len(self.groups) - len(self.measures)
+        return len(self.groups) - len(self.scores)
 
     @property
     def comparison(self) -> Difference | None:
-        return compare([[gain] for gain in self.gains], self._bounds, comparisons=self._share, anytime=True)
+        """Its interval holds at every look. One comparison has an error rate of 2.5% in each direction."""
+        return compare([[gain] for gain in self.gains], self._bounds, comparisons=0.025 / self.alpha, anytime=True)
 
     @property
     def verdict(self) -> str:
@@ -183,8 +196,8 @@ class Sweep:
     @property
     def stalled(self) -> bool:
         """Nothing so far has told the two apart or shown them alike, so more of the same would not either."""
-        measures = self.measures.values()
-        return len(measures) >= _GROUPS_TO_STALL and all(one.gain is None or one.by_position for one in measures)
+        scores = self.scores.values()
+        return len(scores) >= _GROUPS_TO_STALL and all(one.gain is None or one.by_position for one in scores)
 
     @property
     def shortfall(self) -> int:
@@ -205,21 +218,22 @@ class Sweep:
 
     @property
     def _bounds(self) -> Bounds:
-        return UNIT if all(measure.is_share for measure in self.measures.values()) else UNBOUNDED
-
-    @property
-    def _share(self) -> float:
-        return _USUAL_ALPHA / self.alpha
+        return UNIT if all(score.is_share for score in self.scores.values()) else UNBOUNDED
 
     def _test(self) -> RunningComparison:
-        test = RunningComparison(self._bounds, comparisons=self._share)
+        test = RunningComparison(self._bounds, alpha=2 * self.alpha)
         for gain in self.gains:
             test.add([gain])
         return test
 
 
+def fewest_groups(alpha: float) -> int:
+    """How many it takes to confirm a change that wins on every one."""
+    return sequential.SequentialTest(alpha=alpha).fewest_more()
+
+
 async def run_sweeps(
-    subruns: SubRuns, role: Role, sweeps: dict[Sweep, HeldOut], after_each_wave: Callable[[], Awaitable[None]]
+    subruns: SubRuns, role: CandidateRole, sweeps: dict[Sweep, HeldOut], after_each_wave: Callable[[], Awaitable[None]]
 ) -> None:
     """The sweeps go wave by wave together, so that they share their baselines' runs."""
     for number, waves in enumerate(zip_longest(*(sweep.waves() for sweep in sweeps)), 1):
@@ -227,7 +241,7 @@ async def run_sweeps(
         due = {sweep: groups for sweep, groups in zip(sweeps, waves, strict=True) if groups}
         evals = {sweep: one for sweep, groups in due.items() if (one := await sweeps[sweep].evaluation(step, groups))}
         results = await run_evals(subruns, list(evals.values()), f"{step}/{role.step}", f"{step}/judge")
-        measured = {sweep: sweeps[sweep].measures(evals[sweep], own) for sweep, own in zip(evals, results, strict=True)}
+        measured = {sweep: sweeps[sweep].scores(evals[sweep], own) for sweep, own in zip(evals, results, strict=True)}
         for sweep, groups in due.items():
-            sweep.measures |= {group: measured.get(sweep, {}).get(group, Measure(None)) for group in groups}
+            sweep.scores |= {group: measured.get(sweep, {}).get(group, PairedScore(None)) for group in groups}
         await after_each_wave()

@@ -188,20 +188,20 @@ class Idea:
                 return "refuted", f"A gain of {sweep.role.least_points} points over {rival} is ruled out, on {seen}."
         if sweep.stalled:
             why = "the judge went by position. Try another --judge-model" if sweep.gains else "none could be scored"
-            return "needs_sweep", f"The sweep was stopped after {counted(len(sweep.measures), sweep.noun)}, as {why}."
+            return "needs_sweep", f"The sweep was stopped after {counted(len(sweep.scores), sweep.noun)}, as {why}."
         if shortfall := sweep.shortfall:
             return "needs_sweep", f"To confirm it takes at least {counted(shortfall, f'more {sweep.noun}')}."
         return "needs_sweep", f"The sweep stopped after {seen}, with {sweep.n_left} left."
 
     def _evidence(self) -> Evidence:
-        trial, swept = self.trial or Trial(None), self.sweep.measures if self.sweep else {}
-        measures = [*trial.measures, *swept.values()]
+        trial, swept = self.trial or Trial(None), self.sweep.scores if self.sweep else {}
+        scores = [*trial.scores, *swept.values()]
         return Evidence(
             citations=self.citations,
             forks=[fork.id for fork in trial.forks],
-            runs=list(dict.fromkeys(run_id for measure in measures for run_id in measure.run_ids)),
+            runs=list(dict.fromkeys(run_id for score in scores for run_id in score.run_ids)),
             n_forks=len(trial.answered),
-            n_pairs=sum(measure.gain is not None for measure in measures),
+            n_pairs=sum(score.gain is not None for score in scores),
             cut=trial.cut,
             swept=list(swept),
         )
@@ -210,11 +210,11 @@ class Idea:
         """From the sweep alone if there is one, since the samples that suggested a change flatter it."""
         impact = Impact(wasted_usd=self.wasted_usd, expected=self.expected)
         swept = self.sweep.comparison if self.sweep else None
-        measures = list(self.sweep.measures.values()) if self.sweep and swept else (self.trial or Trial(None)).measures
+        scores = list(self.sweep.scores.values()) if self.sweep and swept else (self.trial or Trial(None)).scores
         # A simulated stage was written for nothing, so its fork says nothing of what the real one would cost.
-        if (swept or not self.simulation) and (extras := [m.extra_usd for m in measures if m.extra_usd is not None]):
+        if (swept or not self.simulation) and (extras := [m.extra_usd for m in scores if m.extra_usd is not None]):
             impact.usd_per_run = round(mean(extras), 12)
-        if gains := [measure.gain for measure in measures if measure.gain is not None]:
+        if gains := [score.gain for score in scores if score.gain is not None]:
             figure, values = self.base.role.figure, [fmean(gains), *((swept and swept.ci) or ())]
             value, *ends = [(1 + gain) / 2 for gain in values] if figure == "win_rate" else values
             setattr(impact, figure, value)
@@ -287,9 +287,9 @@ class Memory(BaseModel):
                     return one.refuted and f"Iterate {past.run_id[:8]} tested this already. {one.refuted}"
         return ""
 
-    def refuted_fixes(self, traced: TracedRun, content_hash: str) -> list[str]:
+    def refuted_fixes(self, traced: TracedRun) -> list[str]:
         """Only those known when the run was first investigated, so that investigating it again is free."""
-        earlier = takewhile(lambda past: content_hash not in past.investigated, self.iterates)
+        earlier = takewhile(lambda past: traced.content_hash not in past.investigated, self.iterates)
         latest = {one.fix: one.refuted for past in earlier for one in past.tested if one.setting == _setting_of(traced)}
         return [fix for fix, refuted in latest.items() if refuted][-_MOST_REFUTED_TOLD:]
 

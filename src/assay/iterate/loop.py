@@ -6,11 +6,11 @@ ideas are tried. The sweep comes last and alone sees the held-out samples, so th
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby, zip_longest
-from typing import Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 from pydantic import Field, NonNegativeInt, TypeAdapter
 
@@ -21,6 +21,7 @@ from assay.engine.workflows.jobs import Job
 from assay.engine.workflows.workflow import Run, Workflow
 from assay.errors import AssayError, UsageError
 from assay.evals.batches import Batch, Follow, Outline
+from assay.evals.evaluation import Eval
 from assay.iterate.changes import Change, NamedConfig
 from assay.iterate.detectors import Flag, diagnosis_of
 from assay.iterate.experiments import HeldOut, Sweep, Trial, run_sweeps, run_trials
@@ -28,31 +29,28 @@ from assay.iterate.ideas import Idea, Memory, merged
 from assay.iterate.investigator import InvestigatorInput
 from assay.iterate.punch_lists import Discarded, Examined, PunchList
 from assay.iterate.traces import TracedRun, first_copy
-from assay.llm.models import Model
+from assay.llm.models import Model, Target
+from assay.money import ZERO
 from assay.text import counted
 
 In = TypeVar("In")
 
 MOST_FINDINGS = 5
+NO_REPORT = "The investigator gave no report that could be read."
 OVER_THE_LIMIT = "over_the_limit"
 """The key, in an iterate's origin, of how many held-out groups --limit left out."""
 _MOST_REQUESTS_TIMES = 3
 _FLAGS = TypeAdapter(list[Flag])
 
 
-class Findings(NamedTuple):
-    """What came of one run's investigation."""
-
-    proposals: Sequence[Idea | Discarded] = ()
-    remarks: Sequence[str] = ("The investigator gave no report that could be read.",)
-
-
-class Adapter(ABC):
+@dataclass
+class TaskAdapter(ABC):
     """All that the loop knows of a task. A method that cannot do as it is asked raises `UsageError` with the reason."""
 
-    def __init__(self, run: Run) -> None:
-        self.run = run
-        self.subruns = SubRuns(run)
+    run: Run
+
+    def __post_init__(self) -> None:
+        self.subruns = SubRuns(self.run)
         self.lab = self.subruns.lab
 
     @abstractmethod
@@ -63,8 +61,8 @@ class Adapter(ABC):
         """Gives a detector's idea the change that usually cures it, if the task knows one."""
 
     @abstractmethod
-    async def investigate(self, inputs: Mapping[TracedRun, tuple[str, InvestigatorInput]]) -> dict[TracedRun, Findings]:
-        """Each input comes with a hash that is equal for a run and its replays, to name a step by."""
+    async def investigate(self, inputs: Mapping[TracedRun, InvestigatorInput]) -> list[Idea | Discarded]:
+        """Gives each run its `remarks`, and returns all that was proposed."""
 
     @abstractmethod
     def apply(self, change: Change, base: TracedRun, name: str) -> Workflow[Any, Any]:
@@ -83,14 +81,22 @@ class Adapter(ABC):
         """Adds to the punch list what the user needs to take up its fixes. The ideas are by their items' ids."""
 
 
-class Outlook(NamedTuple):
+class Outlook:
     """What an iterate will work on, and what it should cost, before anything is known of what it will find."""
 
-    scope: list[str]
-    before_the_sweep: Estimate
-    """With every trial used, and each run from its first step."""
-    full_sweep: Estimate
-    """If every change survives its trial, and no sweep is ever settled."""
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+        self.scope: list[str] = []
+        self.targets: list[Target] = []
+        self.before_the_sweep = Estimate(ZERO)
+        """With every trial used, and each run from its first step."""
+        self.full_sweep = Estimate(ZERO)
+        """If every change survives its trial, and no sweep is ever settled."""
+
+    def price(self, work: Eval | Iterable[Job]) -> Estimate:
+        outlines = work.outline(self.batch) if isinstance(work, Eval) else [Outline().add(self.batch.plan(work))]
+        self.targets += [target for outline in outlines for target in outline.targets]
+        return sum((outline.estimate for outline in outlines), Estimate(ZERO))
 
 
 class Loop(Workflow[In, PunchList], Generic[In]):
@@ -106,11 +112,11 @@ class Loop(Workflow[In, PunchList], Generic[In]):
     distributable: ClassVar[bool] = False
 
     @abstractmethod
-    def adapter(self, run: Run, assignment: In) -> Adapter: ...
+    def adapter(self, run: Run, assignment: In) -> TaskAdapter: ...
 
     @abstractmethod
-    def outlook(self, batch: Batch, assignment: In, priced: Outline) -> Outlook:
-        """Every plan that it makes for its estimates is added to `priced`, which so has all the models."""
+    def estimate(self, outlook: Outlook, assignment: In) -> None:
+        """Fills in the outlook. This sends nothing."""
 
     async def execute(self, run: Run, assignment: In) -> PunchList:
         task = self.adapter(run, assignment)
@@ -132,11 +138,12 @@ class IterateWork:
 
     def outline(self, batch: Batch) -> list[Outline]:
         assert isinstance(self._job.workflow, Loop)
-        self.outlook = self._job.workflow.outlook(batch, self._job.input, priced := Outline())
+        self.outlook = Outlook(batch)
+        self._job.workflow.estimate(self.outlook, self._job.input)
         self._plan = batch.plan([self._job])
         if self._plan.todo:
             self._plan = replace(self._plan, estimate=self.outlook.before_the_sweep + self.outlook.full_sweep)
-        outline = Outline("iterate", targets=priced.targets).add(self._plan)
+        outline = Outline("iterate", targets=self.outlook.targets).add(self._plan)
         [self.run_id] = (run.id for run in outline.todo + outline.skipped)
         return [outline]
 
@@ -150,11 +157,11 @@ class _State:
     """The steps of one iterate, with all that they have found so far."""
 
     settings: Loop[Any]
-    task: Adapter
+    task: TaskAdapter
     memory: Memory
     runs: list[TracedRun]
     flags: dict[str, list[Flag]] = field(default_factory=dict)
-    findings: dict[TracedRun, Findings] = field(default_factory=dict)
+    discarded: list[Discarded] = field(default_factory=list)
     ideas: list[Idea] = field(default_factory=list)
     shared_among: int = 0
 
@@ -167,16 +174,16 @@ class _State:
     async def investigate(self) -> None:
         inputs = {}
         for traced in (one for one in self.runs if one.to_investigate):
-            content_hash, first = first_copy(self.task.lab, traced)
-            refuted = [] if self.settings.retry_refuted else self.memory.refuted_fixes(traced, content_hash)
+            traced.content_hash, first = first_copy(self.task.lab, traced)
+            refuted = [] if self.settings.retry_refuted else self.memory.refuted_fixes(traced)
             flags = await self._flags_of(first)
-            given = InvestigatorInput(run_id=first.id, flags=flags, result=traced.feedback, refuted=refuted)
-            inputs[traced] = content_hash, given
-        self.task.run.notify(f"Investigating {counted(len(dict(inputs.values())), 'run')}.")
-        self.findings = await self.task.investigate(inputs) if inputs else {}
-        for proposal in (one for found in self.findings.values() for one in found.proposals):
+            inputs[traced] = InvestigatorInput(run_id=first.id, flags=flags, result=traced.feedback, refuted=refuted)
+        self.task.run.notify(f"Investigating {counted(len({one.content_hash for one in inputs}), 'run')}.")
+        for proposal in await self.task.investigate(inputs) if inputs else ():
             if isinstance(proposal, Idea):
                 self._add(proposal)
+            else:
+                self.discarded.append(proposal)
 
     async def try_changes(self) -> None:
         by_turns = zip_longest(*(list(own) for _, own in groupby(self.ideas, lambda idea: idea.base.role)))
@@ -217,11 +224,10 @@ class _State:
         await self.task.run.keep(self.punch_list())
 
     def punch_list(self) -> PunchList:
-        proposals = (one for found in self.findings.values() for one in found.proposals)
         found = PunchList(
             items=sorted((idea.item() for idea in self.ideas), key=lambda item: item.priority),
             examined=list(map(self._examined, self.runs)),
-            discarded=[one for one in proposals if isinstance(one, Discarded)],
+            discarded=self.discarded,
             alpha=self.settings.alpha / self.shared_among if self.shared_among else None,
             shared_among=self.shared_among,
         )
@@ -284,6 +290,6 @@ class _State:
             full_cost_usd=traced.trace.run.full_cost,
             score=traced.score,
             flags=len(self.flags[traced.id]),
-            investigated=traced in self.findings,
-            remarks=list(self.findings[traced].remarks) if traced in self.findings else [],
+            investigated=traced.remarks is not None,
+            remarks=traced.remarks or [],
         )

@@ -5,15 +5,18 @@ every reply reused. Nothing that an iterate pays for may depend on which of the 
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Connection, select
 
 from assay.engine.journal.tables import configs, runs
 from assay.engine.journal.traces import Exchange, Trace
 from assay.engine.lab import Lab
+from assay.engine.workflows.workflow import Workflow
+from assay.errors import UsageError
 from assay.hashing import digest
 from assay.llm.messages import Message, Request, Text, ToolCall, ToolResult
 from assay.llm.wire import RecordedRequest, read_request
@@ -25,7 +28,7 @@ _CONTENTS = select(
 ).join_from(runs, configs)
 
 
-class Role(NamedTuple):
+class CandidateRole(NamedTuple):
     """A kind of candidate, such as writers. Roles take the forks by turns, and go through each step by `rank`."""
 
     rank: int
@@ -38,7 +41,7 @@ class Role(NamedTuple):
     """A sweep is given up once it has ruled out a gain of so many points of that figure."""
 
 
-CANDIDATES = Role(0, "candidates", "run", "gain", 5)
+CANDIDATES = CandidateRole(0, "candidates", "run", "gain", 5)
 
 
 @dataclass(eq=False)
@@ -46,7 +49,7 @@ class TracedRun:
     """A run's trace, and what the task says of the run."""
 
     trace: Trace
-    role: Role = CANDIDATES
+    role: CandidateRole = CANDIDATES
     name: str = ""
     """The variant or candidate that it is a run of."""
     dimension: str | None = None
@@ -57,6 +60,10 @@ class TracedRun:
     to_investigate: bool = False
     is_baseline: bool = False
     """Whether a change found in another variant's run on the same input is made to this one."""
+    content_hash: str = ""
+    """Once it is to be investigated: a hash that is equal for the run and its replays, to name a step by."""
+    remarks: list[str] | None = None
+    """Its investigator's. None if it has had none."""
     _requests: dict[str, RecordedRequest] = field(default_factory=dict, repr=False)
 
     @property
@@ -67,6 +74,12 @@ class TracedRun:
     def steps(self) -> dict[str, Exchange]:
         """Each step's last exchange: an error that was tried again with success is no part of the result."""
         return {exchange.step: exchange for exchange in self.trace.exchanges}
+
+    def workflow(self, lab: Lab) -> Workflow[Any, Any] | None:
+        """None if its code is no longer to be found."""
+        with suppress(UsageError):
+            return self.trace.config.rebuild(lab.project)
+        return None
 
     def recorded(self, exchange: Exchange) -> RecordedRequest:
         if exchange.id not in self._requests:

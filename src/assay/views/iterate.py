@@ -140,10 +140,9 @@ def _about(item: Item) -> Iterator[list[Inline]]:
     evidence, change = item.evidence, item.change
     yield [f"Problem: {item.problem}"]
     for one in evidence.citations[:_MOST_CITATIONS]:
-        place = (
-            ["exchange ", _link(one.exchange_id), f", {one.step}"] if one.exchange_id else ["run ", _link(one.run_id)]
-        )
-        yield ["Seen in ", *place, f": “{start_of(one.quotation)}”" if one.quotation else ""]
+        seen = "Seen in exchange " if one.exchange_id else "Seen in run "
+        after = f", {one.step}" * bool(one.step) + f": “{start_of(one.quotation)}”" * bool(one.quotation)
+        yield [seen, _link(one.exchange_id or one.run_id), after]
     if (more := len(evidence.citations) - _MOST_CITATIONS) > 0:
         yield [f"Seen in {more} more, which --json lists."]
     yield [f"Fix: {item.fix}"]

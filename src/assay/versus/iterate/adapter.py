@@ -5,7 +5,7 @@ on gold pairs if there are any, and otherwise at picking the original over a sin
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import cycle, groupby
 from statistics import fmean
 from typing import Any, Literal
@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from assay.engine.journal.runs import Status
 from assay.engine.lab import Lab
 from assay.engine.planning.plans import JobResult
-from assay.engine.workflows.workflow import Run, Workflow, restored
+from assay.engine.workflows.workflow import Workflow, restored
 from assay.errors import AssayError, UsageError
 from assay.evals.candidates import Candidate
 from assay.evals.evaluation import Eval, Wave
@@ -23,28 +23,18 @@ from assay.evals.samples import Sample
 from assay.evals.scoring.scores import Cost, Result, Scorer
 from assay.iterate.changes import Change, NamedConfig
 from assay.iterate.detectors import Flag
-from assay.iterate.experiments import HeldOut, Measure, Trial, measures_of
+from assay.iterate.experiments import HeldOut, PairedScore, Trial, paired_scores
 from assay.iterate.ideas import Idea
 from assay.iterate.investigator import InvestigatorInput
-from assay.iterate.loop import Adapter, Findings
-from assay.iterate.punch_lists import PunchList
+from assay.iterate.loop import NO_REPORT, TaskAdapter
+from assay.iterate.punch_lists import Discarded, PunchList
 from assay.iterate.traces import TracedRun
 from assay.versus.essays import chosen_cuts
 from assay.versus.evals import AgainstOriginal, HeadToHead, judge_eval, pair_samples, writer_eval
 from assay.versus.iterate.adoption import variant_entry
 from assay.versus.iterate.investigator import Investigator, ideas_in
-from assay.versus.iterate.runs import (
-    JUDGES,
-    SHARED_WITH_RESEARCH,
-    WRITERS,
-    at_stage,
-    is_research,
-    opening_of,
-    original_in,
-    pair_of,
-    stage_of,
-)
-from assay.versus.iterate.trials import TrialJudge, plan_trial, remedy
+from assay.versus.iterate.runs import JUDGES, WRITERS, at_stage, opening_of, original_in, pair_of
+from assay.versus.iterate.trials import TrialJudge, add_remedy, plan_trial
 from assay.versus.judges.judge import BlindPair, Judge, Rubric, choices, rubric_named
 from assay.versus.judgments import rubrics_for
 from assay.versus.records import remember_variants
@@ -57,7 +47,7 @@ class GoldItem(BaseModel):
     right: Literal["A", "B", "tie"]
 
 
-class Assignment(BaseModel):
+class EssayAssignment(BaseModel):
     """Ids map to the state of what they name, so that an edited essay or a resumed run makes a new iterate."""
 
     essays: dict[str, str] = {}
@@ -97,52 +87,43 @@ class Assignment(BaseModel):
         ]
 
 
-class EssayAdapter(Adapter):
-    def __init__(
-        self, run: Run, work: Assignment, blind: Judge, investigator: Investigator, rival: SingleShot, samples: int
-    ) -> None:
-        """`rival` writes the texts that a judge is to tell from the originals. `samples` are drawn of each fork."""
-        super().__init__(run)
-        self._work, self._blind, self._investigator, self._rival, self._samples = (
-            work,
-            blind,
-            investigator,
-            rival,
-            samples,
-        )
-        self._rubric = rubric_named(self.lab.project, work.dimension)
-        self._against_original = AgainstOriginal(self.lab, blind, self._rubric, work.workspace)
+@dataclass
+class EssayAdapter(TaskAdapter):
+    work: EssayAssignment
+    blind: Judge
+    investigator: Investigator
+    rival: SingleShot
+    """Writes the texts that a judge is to tell from the originals."""
+    samples_of_a_fork: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._rubric = rubric_named(self.lab.project, self.work.dimension)
+        self._against_original = AgainstOriginal(self.lab, self.blind, self._rubric, self.work.workspace)
         self._collected: list[TracedRun] = []
         self._rival_texts: dict[str, Result] = {}
 
     async def collect(self) -> list[TracedRun]:
-        for run_id in self._work.runs:
+        for run_id in self.work.runs:
             self._take(run_id, to_investigate=True)
-        if not self._work.runs:
+        if not self.work.runs:
             await self._make_fresh_runs()
         return sorted(self._collected, key=lambda traced: traced.role)
 
     def add_remedy(self, idea: Idea, flag: Flag) -> None:
-        step = flag.step or ""
-        idea.stage = "research/" * is_research(step) + stage_of(step)
-        if is_research(step):
-            idea.escalated = SHARED_WITH_RESEARCH
-        elif step:
-            idea.change = remedy(self.lab, idea.found_in, flag.kind, step)
+        add_remedy(self.lab, idea, flag.kind, flag.step or "")
 
-    async def investigate(self, inputs: Mapping[TracedRun, tuple[str, InvestigatorInput]]) -> dict[TracedRun, Findings]:
+    async def investigate(self, inputs: Mapping[TracedRun, InvestigatorInput]) -> list[Idea | Discarded]:
         """One investigator for each run. A run and its replay share one."""
-        distinct = dict(inputs.values())
-        reports = await self.run.gather(
-            self.run.optional(self.run.child(f"investigate/{content_hash[:12]}", self._investigator, given))
-            for content_hash, given in distinct.items()
-        )
-        by_hash, found = dict(zip(distinct, reports, strict=True)), dict.fromkeys(inputs, Findings())
-        for traced, (content_hash, _) in inputs.items():
-            if report := by_hash[content_hash]:
-                remarks = [remark for remark in (report.downstream_use, report.cost) if remark]
-                found[traced] = Findings(list(ideas_in(self.lab, traced, report)), remarks)
-        return found
+        distinct = {traced.content_hash: given for traced, given in inputs.items()}
+        children = (self.run.child(f"investigate/{key[:12]}", self.investigator, one) for key, one in distinct.items())
+        reports = dict(zip(distinct, await self.run.gather(map(self.run.optional, children)), strict=True))
+        proposals: list[Idea | Discarded] = []
+        for traced in inputs:
+            report = reports[traced.content_hash]
+            traced.remarks = list(filter(None, (report.downstream_use, report.cost))) if report else [NO_REPORT]
+            proposals += ideas_in(self.lab, traced, report) if report else ()
+        return proposals
 
     def apply(self, change: Change, base: TracedRun, name: str) -> Workflow[Any, Any]:
         config, knob = base.trace.config, f"{change.stage}_prompt_path"
@@ -156,23 +137,23 @@ class EssayAdapter(Adapter):
         return changed
 
     def trial(self, idea: Idea, change: Change) -> Trial:
-        judge = TrialJudge(self._blind, self._rubric)
-        return plan_trial(self.lab, idea, change, judge, samples=self._samples, retry_failed=self.subruns.retry_failed)
+        firing = {"samples": self.samples_of_a_fork, "retry_failed": self.subruns.retry_failed}
+        return plan_trial(self.lab, idea, change, TrialJudge(self.blind, self._rubric), **firing)
 
     def held_out(self, base: TracedRun, variant: NamedConfig) -> HeldOut:
-        lab, work = self.lab, self._work
+        lab, work = self.lab, self.work
         rivals = [Candidate("baseline", base.trace.config.rebuild(lab.project)), variant.candidate(lab)]
         rubric = rubric_named(lab.project, base.dimension or work.dimension)
 
         async def head_to_head(step: str, essays: Sequence[str]) -> Eval:
-            return work.on_essays(lab, essays, rivals, HeadToHead(lab, self._blind, rubric, work.workspace))
+            return work.on_essays(lab, essays, rivals, HeadToHead(lab, self.blind, rubric, work.workspace))
 
         async def on_gold(step: str, groups: Sequence[str]) -> Eval:
             return judge_eval(lab, work.gold_samples(groups, rubric), rivals, workspace=work.workspace)
 
         async def on_originals(step: str, essays: Sequence[str]) -> Eval | None:
             if unwritten := [essay for essay in essays if essay not in self._rival_texts]:
-                writing = work.on_essays(lab, unwritten, [Candidate("rival", self._rival)], Cost())
+                writing = work.on_essays(lab, unwritten, [Candidate("rival", self.rival)], Cost())
                 await self.subruns.run(f"{step}/write", writing.jobs(wave := Wave(writing.samples, writing.candidates)))
                 self._rival_texts |= {result.sample.id: result for result in writing.score(wave)}
             return self._judges_eval([self._rival_texts[essay] for essay in essays], rivals, rubric)
@@ -191,7 +172,7 @@ class EssayAdapter(Adapter):
 
     async def _make_fresh_runs(self) -> None:
         """Single calls and the writers' variants, each judged against the original; then the judges' variants."""
-        lab, work = self.lab, self._work
+        lab, work = self.lab, self.work
         writers = [config.candidate(lab) for config in (*work.single_shots, *work.writers)]
         writing = work.on_essays(lab, work.essays, writers, self._against_original)
         written = await self.subruns.run("fresh/write", writing.jobs(wave := Wave(writing.samples, writers)))
@@ -218,7 +199,7 @@ class EssayAdapter(Adapter):
         """On each complete text beside its original. None if there is no such text."""
         pairs = [self._against_original.pair_of(text) for text in texts if not text.failure]
         samples = [replace(one, group=one.context[0].cut.essay_id) for one in pair_samples(pairs, rubric)]
-        return judge_eval(self.lab, samples, judges, workspace=self._work.workspace) if samples else None
+        return judge_eval(self.lab, samples, judges, workspace=self.work.workspace) if samples else None
 
     def _take_variants(self, results: list[JobResult], ran: list[Candidate], variants: list[NamedConfig]) -> None:
         """`results` go round the candidates that `ran` once for each input. The first variant is the baseline."""
@@ -227,9 +208,8 @@ class EssayAdapter(Adapter):
             assert result.run
             name = candidate.name if candidate.name in names else ""
             # A run that met an error is not yet what it will be, so it is not worth investigating.
-            self._take(
-                result.run.id, name, to_investigate=bool(name and result.run.settled), is_baseline=[name] == names[:1]
-            )
+            is_due = bool(name and result.run.settled)
+            self._take(result.run.id, name, to_investigate=is_due, is_baseline=name in names[:1])
             sources[name] = str(result.run.source_id)
         if names:
             remember_variants(self.lab, [(sources[name], name, name == names[0]) for name in reversed(names)])
@@ -240,7 +220,7 @@ class EssayAdapter(Adapter):
         traced = TracedRun(trace, WRITERS, name, trace.subject.get("dimension"), is_baseline=is_baseline)
         traced.to_investigate = to_investigate and bool(traced.steps)
         if opening_of(traced):
-            traced.dimension = self._work.dimension
+            traced.dimension = self.work.dimension
         elif pair_of(traced):
             traced.role = JUDGES
             if trace.run.status is Status.DONE and (original := original_in(trace.subject)):
@@ -253,10 +233,10 @@ def _calls(traced: TracedRun) -> set[str]:
     return {exchange.call_id for exchange in traced.steps.values()}
 
 
-def _with_position_bias(evaluation: Eval, results: Sequence[Result]) -> dict[str, Measure]:
-    measures = measures_of(evaluation, results)
+def _with_position_bias(evaluation: Eval, results: Sequence[Result]) -> dict[str, PairedScore]:
+    scores = paired_scores(evaluation, results)
     for result in results:
-        for run_id, _ in result.judge_runs if measures[result.sample.group].gain == 0 else ():
+        for run_id, _ in result.judge_runs if scores[result.sample.group].gain == 0 else ():
             by_position = set(choices(evaluation.lab.trace(run_id).output)) == {"1", "2"}
-            measures[result.sample.group] = replace(measures[result.sample.group], by_position=by_position)
-    return measures
+            scores[result.sample.group] = replace(scores[result.sample.group], by_position=by_position)
+    return scores

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from assay.engine.journal.traces import Exchange, Trace
 from assay.engine.workflows.tags import tagged
 from assay.iterate.changes import phrases, similarity
-from assay.iterate.detectors import Detector, Flag, Kind
+from assay.iterate.detectors import Detector, Flag, FlagKind
 from assay.iterate.traces import TracedRun, end_of, reply_text, start_of
 from assay.llm.messages import Outcome
 from assay.research.matching import quotes
@@ -17,22 +17,14 @@ from assay.versus.iterate.runs import CLOSER, at_stage, opening_of, pair_of
 from assay.versus.judges.judge import both_orders
 from assay.versus.writers.stages import TAG
 
-_KINDS = {
-    "source_speculation": Kind(
-        4, "prompt_iteration", "Tell the stage to back each point with a passage and a criterion."
-    ),
-    "ignored_research": Kind(
-        3, "prompt_iteration", "Tell the closer to pick out the findings that matter, and use them."
-    ),
-    "undone_edit": Kind(3, "structural_change", "Add an arbiter, whose rulings hold from round to round."),
-    "duplicate_critiques": Kind(2, "structural_change", "Give each critic a speciality of its own."),
-    "idle_edit": Kind(2, "structural_change", "Lower the budget, since this round did nothing."),
-    "length_miss": Kind(
-        2, "prompt_iteration", "Tell the stage to share out the target among the parts before it writes."
-    ),
-    "order_dependence": Kind(
-        1, "prompt_iteration", "Nothing yet: it counts as a tie. `assay versus report` has the rate."
-    ),
+_KINDS: dict[str, FlagKind] = {
+    "source_speculation": (4, "prompt_iteration", "Tell the stage to back each point with a passage and a criterion."),
+    "ignored_research": (3, "prompt_iteration", "Tell the closer to pick out the findings that matter, and use them."),
+    "undone_edit": (3, "structural_change", "Add an arbiter, whose rulings hold from round to round."),
+    "duplicate_critiques": (2, "structural_change", "Give each critic a speciality of its own."),
+    "idle_edit": (2, "structural_change", "Lower the budget, since this round did nothing."),
+    "length_miss": (2, "prompt_iteration", "Tell the stage to share out the target among the parts before it writes."),
+    "order_dependence": (1, "prompt_iteration", "Nothing yet: it counts as a tie. `assay versus report` has the rate."),
 }
 
 _ALIKE = 0.5

@@ -25,15 +25,7 @@ from assay.research.matching import quotes
 from assay.text import words
 from assay.versus import essays, records
 from assay.versus.essays import HUMAN
-from assay.versus.iterate.runs import (
-    CLOSER,
-    SHARED_WITH_RESEARCH,
-    is_research,
-    opening_of,
-    pair_of,
-    stage_of,
-    workflow_of,
-)
+from assay.versus.iterate.runs import CLOSER, SHARED_WITH_RESEARCH, is_research, opening_of, pair_of, stage_of
 from assay.versus.judgments import leak
 
 _MOST_FLAGS = 12
@@ -107,7 +99,7 @@ class Investigator(Workflow[InvestigatorInput, Report]):
 
 def ideas_in(lab: Lab, traced: TracedRun, report: Report) -> Iterator[Idea | Discarded]:
     """A finding is discarded if its run does not bear it out, or a guard stops it."""
-    secrets, reserved = _secrets(lab, traced), _reserved_knobs(workflow_of(lab, traced))
+    secrets, reserved = _secrets(lab, traced), _reserved_knobs(traced.workflow(lab))
     for rank, finding in enumerate(report.findings[:MOST_FINDINGS]):
         step, change = finding.step.strip(), Change.proposed(finding.prompt_edit, finding.knobs)
         change = change or (Change(design=finding.fix) if finding.simulation else None)
@@ -195,7 +187,7 @@ def _overview(lab: Lab, traced: TracedRun, size: int) -> dict[str, Any]:
     lines = [_line(exchange, min(_LONGEST_PREVIEW, size // len(exchanges))) for exchange in exchanges]
     while len(lines) > 2 and len("".join(lines)) > 2 * size:  # The middle of a long run can still be searched.
         del lines[len(lines) // 2]
-    reserved = _reserved_knobs(workflow := workflow_of(lab, traced))
+    reserved = _reserved_knobs(workflow := traced.workflow(lab))
     return {
         "workflow": traced.trace.config.workflow,
         "task": "continues an essay" if opening_of(traced) else "judges two texts" if pair_of(traced) else "",

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from sqlalchemy import exists, select
 
@@ -10,9 +10,8 @@ from assay.engine.journal.runs import Status
 from assay.engine.journal.tables import configs, exchanges, runs
 from assay.engine.journal.traces import Exchange
 from assay.engine.lab import Lab
-from assay.engine.workflows.workflow import Workflow
 from assay.errors import UsageError
-from assay.iterate.traces import Role, TracedRun
+from assay.iterate.traces import CandidateRole, TracedRun
 from assay.llm.messages import Json
 from assay.versus import essays
 from assay.versus.essays import Opening
@@ -20,7 +19,8 @@ from assay.versus.judges.judge import BlindPair, Choice
 
 Scope = Literal["completion", "judge", "both"]
 
-WRITERS, JUDGES = Role(0, "writers", "write", "win_rate", 10), Role(1, "judges", "judge", "accuracy_gain", 10)
+WRITERS = CandidateRole(0, "writers", "write", "win_rate", 10)
+JUDGES = CandidateRole(1, "judges", "judge", "accuracy_gain", 10)
 CLOSER = "closer"
 SHARED_WITH_RESEARCH = "it is inside an orchestrator that research questions share"
 
@@ -71,14 +71,6 @@ def original_in(subject: Json) -> Choice | None:
     """Which side of a judgment is the held-out text, if either is."""
     a, b = (side["replicate"] == 0 for side in subject.get("sides") or [{"replicate": None}] * 2)
     return "1" if a else "2" if b else None
-
-
-def workflow_of(lab: Lab, traced: TracedRun) -> Workflow[Any, Any] | None:
-    """None if its code is no longer to be found."""
-    try:
-        return traced.trace.config.rebuild(lab.project)
-    except UsageError:
-        return None
 
 
 def runs_named(lab: Lab, run_ids: Sequence[str], scope: Scope) -> list[TracedRun]:

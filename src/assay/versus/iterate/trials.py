@@ -25,7 +25,15 @@ from assay.llm.messages import Outcome
 from assay.llm.models import Model
 from assay.versus.completions import COMPLETION
 from assay.versus.evals import Accuracy, share_of
-from assay.versus.iterate.runs import at_stage, opening_of, original_in, pair_of, stage_of, workflow_of
+from assay.versus.iterate.runs import (
+    SHARED_WITH_RESEARCH,
+    at_stage,
+    is_research,
+    opening_of,
+    original_in,
+    pair_of,
+    stage_of,
+)
 from assay.versus.judges.judge import BlindPair, Judge, Rubric
 from assay.versus.records import text_hash
 
@@ -39,11 +47,19 @@ _INSTRUCTIONS = {
 }
 
 
-def remedy(lab: Lab, traced: TracedRun, kind: str, step: str) -> Change | None:
+def add_remedy(lab: Lab, idea: Idea, kind: str, step: str) -> None:
+    idea.stage = "research/" * is_research(step) + stage_of(step)
+    if is_research(step):
+        idea.escalated = SHARED_WITH_RESEARCH
+    elif step:
+        idea.change = _remedy(lab, idea.found_in, kind, step)
+
+
+def _remedy(lab: Lab, traced: TracedRun, kind: str, step: str) -> Change | None:
     stage = stage_of(step)
     if kind in _INSTRUCTIONS:
         return Change(stage=stage, add=prompts_beside(__file__)(_INSTRUCTIONS[kind]))
-    knobs = dict(workflow_of(lab, traced) or {})
+    knobs = dict(traced.workflow(lab) or {})
     if kind == "truncation":
         own = (f"{stage}_model", f"{stage}er_model", f"{stage}or_model", "model")  # As in reader and reflector.
         model = Model(traced.steps[step].model, max_tokens=_more_tokens(traced, step))
@@ -93,7 +109,7 @@ class _RunTrial(Trial):
             result.run_id, result.cost_usd = base.run.id, None if base.run.error else base.run.full_cost
         super().record(evaluation, results)
         if self.idea.is_failure:  # All that matters is whether it is cured.
-            self.measures = [replace(measure, gain=None) for measure in self.measures]
+            self.scores = [replace(score, gain=None) for score in self.scores]
             exchanges = (exchange for one in changed if (trace := one.trace) for exchange in trace.exchanges)
             self.cured = sum(bool(one.replaced) and one.outcome is Outcome.COMPLETE for one in exchanges)
         if opening_of(self.base):
@@ -106,7 +122,7 @@ class _RunTrial(Trial):
 def plan_trial(lab: Lab, idea: Idea, change: Change, judge: TrialJudge, **firing: Any) -> Trial:
     """By forks if one can show the change, and otherwise by one run of the variant. `firing` is for `plan_firing`."""
     traced, plan = idea.found_in, None
-    given, workflow = opening_of(traced) or pair_of(traced), workflow_of(lab, traced)
+    given, workflow = opening_of(traced) or pair_of(traced), traced.workflow(lab)
     if not (given and workflow):
         raise UsageError("only a writer or a judge whose code is at hand can be run on and compared")
     if pair_of(traced) and not (idea.is_failure or original_in(traced.trace.subject)):

@@ -1,6 +1,8 @@
 """The iterate on essays: its settings, its estimate, and the choice of what it examines and what it holds out."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,12 +15,12 @@ from assay.engine.planning.estimates import Estimate
 from assay.engine.workflows.jobs import Job
 from assay.engine.workflows.workflow import Run, Workflow
 from assay.errors import UsageError, unknown_name
-from assay.evals.batches import Batch, Outline
+from assay.evals.scorers import Cost
 from assay.hashing import digest
 from assay.iterate.changes import NamedConfig
-from assay.iterate.experiments import Sweep
+from assay.iterate.experiments import fewest_groups
 from assay.iterate.investigator import InvestigatorInput
-from assay.iterate.loop import OVER_THE_LIMIT, Adapter, Loop, Outlook
+from assay.iterate.loop import OVER_THE_LIMIT, Loop, Outlook, TaskAdapter
 from assay.iterate.traces import TracedRun
 from assay.llm.models import Model
 from assay.money import ZERO
@@ -26,25 +28,25 @@ from assay.research.workspace import VERSUS_WORKSPACE, Workspace
 from assay.text import counted, words
 from assay.versus import essays, workflows
 from assay.versus.calibration import gold_samples
-from assay.versus.completions import completion_jobs
-from assay.versus.essays import Cut, cuts_of
-from assay.versus.iterate.adapter import Assignment, EssayAdapter, GoldItem
+from assay.versus.current import Pair, PairedText
+from assay.versus.essays import Cut, chosen_cuts, cuts_of
+from assay.versus.iterate.adapter import EssayAdapter, EssayAssignment, GoldItem
 from assay.versus.iterate.adoption import variants_file
 from assay.versus.iterate.investigator import Investigator
-from assay.versus.iterate.runs import WRITERS, Scope, newest_runs, opening_of, pair_of, runs_named, workflow_of
+from assay.versus.iterate.runs import Scope, newest_runs, opening_of, pair_of, runs_named
 from assay.versus.judges.blind import BlindJudge
-from assay.versus.judges.judge import DEFAULT_DIMENSION, BlindPair, Judge, rubric_named
+from assay.versus.judges.judge import DEFAULT_DIMENSION, BlindPair, Judge, Rubric, rubric_named
+from assay.versus.judgments import blind
 from assay.versus.workflows import read_variants, starter_file
 from assay.versus.writers.drafts import SingleShot
 
 TOO_LONG = "essays_too_long"
 
 _DEFAULT_BUDGET = 4
-_PREFERRED_SOURCE = "forethought__"
 _WORDS_BESIDE_TWO_TEXTS = 2000  # Instructions, a rubric, notes and an answer.
 
 
-class Iterate(Loop[Assignment]):
+class Iterate(Loop[EssayAssignment]):
     judge_model: Model | None = None
     investigator_model: Model | None = None
     samples: Annotated[int, Field(ge=1, le=limits.REPLICATES)] = 2
@@ -57,75 +59,71 @@ class Iterate(Loop[Assignment]):
     def investigator(self) -> Investigator:
         return Investigator(model=self.investigator_model or self.model)
 
-    def adapter(self, run: Run, assignment: Assignment) -> Adapter:
+    def adapter(self, run: Run, assignment: EssayAssignment) -> TaskAdapter:
         rival = SingleShot(model=self.model)
         return EssayAdapter(run, assignment, self.judge(Lab.of(run)), self.investigator, rival, self.samples)
 
-    def outlook(self, batch: Batch, assignment: Assignment, priced: Outline) -> Outlook:
-        """From stand-ins, which are never run: the original takes the place of each text that is not yet written."""
-        lab, work, blind = batch.lab, assignment, self.judge(batch.lab)
-        rubric, cuts = rubric_named(lab.project, work.dimension), {cut.essay_id: cut for cut in _all_cuts(lab)}
-
-        def price(jobs: Iterable[Job]) -> Estimate:
-            priced.add(plan := batch.plan(jobs))
-            return plan.estimate
-
-        def stand_ins(flows: Sequence[Workflow[Any, Any]], essay_ids: Iterable[str | None]) -> Estimate:
-            jobs = []
-            for cut, flow in product((cuts[essay] for essay in essay_ids if essay in cuts), flows):
-                texts = {"title": cut.opening.title, "opening": cut.opening.text, "a": cut.held_out, "b": cut.held_out}
-                given = BlindPair(rubric=rubric.text, **texts) if isinstance(flow, Judge) else cut.opening
-                jobs.append(Job(flow, given, subject={"stand_in": True}))
-            return price(jobs)
+    def estimate(self, outlook: Outlook, assignment: EssayAssignment) -> None:
+        lab, work, judge = outlook.batch.lab, assignment, self.judge(outlook.batch.lab)
+        stand_ins = partial(_price_stand_ins, outlook, rubric_named(lab.project, work.dimension))
+        if work.runs:
+            reused = [TracedRun(lab.trace(run_id)) for run_id in work.runs]
+            baselines = list(filter(None, (one.workflow(lab) for one in reused if opening_of(one) or pair_of(one))))
+            found_on = _cuts(lab, filter(None, (one.trace.subject.get("essay_id") for one in reused)))
+            what, n_investigated = counted(len(reused), "recorded run"), len(reused)
+        else:
+            writers, judges = ([config.build(lab) for config in own] for own in (work.writers, work.judges))
+            baselines, found_on = writers[:1] + judges[:1], _cuts(lab, work.essays)
+            writing = [config.candidate(lab) for config in work.single_shots + work.writers]
+            outlook.before_the_sweep += outlook.price(work.on_essays(lab, work.essays, writing, Cost()))
+            outlook.before_the_sweep += stand_ins([judge], found_on).times(len(writing)) + stand_ins(judges, found_on)
+            budgets = {config.settings.get("budget", _DEFAULT_BUDGET) for config in work.writers}
+            n_fresh = (2 * len(writing) + len(judges)) * len(found_on)
+            what = f"{counted(n_fresh, 'fresh run')} on {', '.join(work.essays)}"
+            what += f" at budget {budgets.pop()}" if len(budgets) == 1 else ""
+            n_investigated = len(writers + judges) * len(found_on)
 
         def sweep(baseline: Workflow[Any, Any]) -> Estimate:
             gold = work.gold if isinstance(baseline, Judge) else None
-            if (
-                not self.max_forks
-                or Sweep(WRITERS, list(work.held_out if gold is None else gold), self.alpha).shortfall
-            ):
+            if not self.max_forks or len(work.held_out if gold is None else gold) < fewest_groups(self.alpha):
                 return Estimate(ZERO)
-            if gold is not None:
-                jobs = (Job(baseline, one.input, subject={"stand_in": True}) for one in work.gold_samples(gold, rubric))
-                return price(jobs).times(self.max_forks + 1)
-            rivals = stand_ins([baseline], work.held_out).times(self.max_forks + 1)
+            if gold:
+                pairs = (item.pair for items in gold.values() for item in items)
+                return stand_ins([baseline], pairs).times(self.max_forks + 1)
+            rivals = stand_ins([baseline], held_out := _cuts(lab, work.held_out)).times(self.max_forks + 1)
             if isinstance(baseline, Judge):
-                return rivals + stand_ins([SingleShot(model=self.model)], work.held_out)
-            return rivals + stand_ins([blind], work.held_out).times(self.max_forks)
+                return rivals + stand_ins([SingleShot(model=self.model)], held_out)
+            return rivals + stand_ins([judge], held_out).times(self.max_forks)
 
-        if work.runs:
-            reused = [TracedRun(lab.trace(run_id)) for run_id in work.runs]
-            baselines = [
-                flow for one in reused if (opening_of(one) or pair_of(one)) and (flow := workflow_of(lab, one))
-            ]
-            found_on = [essay for one in reused if (essay := one.trace.subject.get("essay_id"))]
-            what, fresh, n_investigated = counted(len(reused), "recorded run"), Estimate(ZERO), len(reused)
-        else:
-            singles, writers, judges = (
-                [config.build(lab) for config in own] for own in (work.single_shots, work.writers, work.judges)
-            )
-            baselines, found_on = writers[:1] + judges[:1], list(work.essays)
-            jobs = completion_jobs(
-                lab, singles + writers, essay_ids=found_on, include_stale=True, workspace=work.workspace
-            )
-            fresh = (
-                price(jobs) + stand_ins([blind], found_on).times(len(singles + writers)) + stand_ins(judges, found_on)
-            )
-            budgets = {config.settings.get("budget", _DEFAULT_BUDGET) for config in work.writers}
-            what = f"{counted(2 * len(jobs) + len(judges) * len(found_on), 'fresh run')} on {', '.join(found_on)}"
-            what += f" at budget {budgets.pop()}" if len(budgets) == 1 else ""
-            n_investigated = len(writers + judges) * len(found_on)
-        investigation = price([Job(self.investigator, InvestigatorInput(run_id=""))])
-        one_fork = _costliest(stand_ins([one], found_on[:1]) for one in baselines) + stand_ins([blind], found_on[:1])
-        scope = [
+        investigation = outlook.price([Job(self.investigator, InvestigatorInput(run_id=""))])
+        fork = _costliest(stand_ins([one], found_on[:1]) for one in baselines) + stand_ins([judge], found_on[:1])
+        outlook.before_the_sweep += investigation.times(n_investigated) + fork.times(self.max_forks * self.samples)
+        outlook.full_sweep = _costliest(map(sweep, baselines))
+        outlook.scope = [
             what,
             counted(n_investigated, "investigator"),
             f"at most {counted(self.max_forks, 'fork')} of {counted(self.samples, 'sample')}",
             f"{counted(len(work.held_out), 'essay')} held out"
             + ("" if work.gold is None else f" and {counted(len(work.gold), 'gold item')}"),
         ]
-        before = fresh + investigation.times(n_investigated) + one_fork.times(self.max_forks * self.samples)
-        return Outlook(scope, before, _costliest(map(sweep, baselines)))
+
+
+def _price_stand_ins(
+    outlook: Outlook, rubric: Rubric, flows: Sequence[Workflow[Any, Any]], inputs: Iterable[Cut | BlindPair]
+) -> Estimate:
+    """Jobs that are never run. On an essay, the original takes the place of each text that is not yet written."""
+    jobs = []
+    for given, flow in product(inputs, flows):
+        if isinstance(given, Cut) and isinstance(flow, Judge):
+            original = PairedText.original(given)
+            jobs.append(Job(flow, blind(Pair(given, original, original), rubric)))
+        else:
+            jobs.append(Job(flow, given.opening if isinstance(given, Cut) else given))
+    return outlook.price(replace(job, subject={"stand_in": True}) for job in jobs)
+
+
+def _cuts(lab: Lab, essay_ids: Iterable[str]) -> list[Cut]:
+    return chosen_cuts(lab, named, (), include_stale=True) if (named := list(essay_ids)) else []
 
 
 def iterate_job(
@@ -147,7 +145,7 @@ def iterate_job(
     """Plan and execute this like any other job, and then read its `punch_list`."""
     if gold and scope == "completion":
         raise UsageError("--gold is a yardstick for judges, so it does not apply with --scope completion.")
-    work = Assignment(
+    work = EssayAssignment(
         dimension=dimension or DEFAULT_DIMENSION,
         rubric_hash=rubric_named(lab.project, dimension or DEFAULT_DIMENSION).hash,
         workspace=Workspace(lab, workspace or VERSUS_WORKSPACE).name,
@@ -169,16 +167,11 @@ def iterate_job(
     else:
         if not (chosen := list(cuts_of(lab, essays.choose(lab, essay_ids), ()))):
             raise UsageError("Every essay is excluded or dropped, so there is none to make fresh runs on.")
-        best = max(
-            pool or chosen, key=lambda cut: (cut.essay_id.startswith(_PREFERRED_SOURCE), cut.opening.target_words)
-        )
+        best = max(pool or chosen, key=lambda cut: (cut.essay_id.startswith("forethought__"), cut.opening.target_words))
         work.essays = {cut.essay_id: cut.hash for cut in (chosen if essay_ids else [best])}
         _add_variants(lab, work, str(settings.model), scope, budget, variants, other_models)
         seen_ids, openings = set(work.essays), []
-    seen = {
-        *map(_opening_hash, openings),
-        *(_opening_hash(cut.opening.text) for cut in cuts if cut.essay_id in seen_ids),
-    }
+    seen = set(map(_opening_hash, openings + [cut.opening.text for cut in cuts if cut.essay_id in seen_ids]))
     unseen = _shuffled(pool, seen)
     labelled = sorted(_gold(lab, gold, seen).items()) if gold else []
     work.held_out = {cut.essay_id: cut.hash for cut in unseen[:most_swept]}
@@ -202,7 +195,13 @@ def _check_flags(found: Sequence[TracedRun], settings: Iterate, dimension: str |
 
 
 def _add_variants(
-    lab: Lab, work: Assignment, model: str, scope: Scope, budget: int | None, only: Sequence[str], others: Sequence[str]
+    lab: Lab,
+    work: EssayAssignment,
+    model: str,
+    scope: Scope,
+    budget: int | None,
+    only: Sequence[str],
+    others: Sequence[str],
 ) -> None:
     def of(workflow: str, **defaults: int) -> list[NamedConfig]:
         file = own if (own := variants_file(lab, workflow)).is_file() else starter_file(workflow)

@@ -8,6 +8,8 @@ from assay.engine.workflows.tags import tagged
 from support.researcher import calling, claim, in_json, researcher, tools_of, turn_of
 from support.server import Say
 
+pytestmark = pytest.mark.slow
+
 FINDING = "Harbour pilots trusted sketched soundings above printed admiralty surveys."
 USING_IT = f"<continuation>{FINDING} {'word ' * 60}</continuation>"
 

@@ -8,6 +8,8 @@ from cast import MARK, REAL_FIX, editing, role_of
 from assay.engine.workflows import configs
 from assay.testing import Answer
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def change_the_code(monkeypatch):
@@ -34,7 +36,7 @@ def test_an_iterate_is_free_after_a_change_to_the_code(project, cast, essays, it
     assert "confirmed" in [item["status"] for item in again["items"]]
 
 
-def test_what_was_refuted_since_is_not_told_to_a_twins_investigator(cast, essays, iterate, change_the_code):
+def test_what_was_refuted_since_is_not_told_to_the_investigator_of_a_replay(cast, essays, iterate, change_the_code):
     def dislikes_the_mark(text):
         return f"{'B' if MARK in text.partition('Continuation B:')[0] else 'A'} strongly preferred"
 
@@ -74,7 +76,7 @@ def test_steps_that_replay_in_another_order_are_not_investigated_again(
     assert again["requests"] == 0
 
 
-def test_twins_that_failed_are_investigated_once(project, cast, essays, iterate, change_the_code):
+def test_a_failed_run_and_its_replay_are_investigated_once(project, cast, essays, iterate, change_the_code):
     essays(1)
     cast.overrides = {
         "writer": lambda text: Answer("<continuation>It stops", outcome="truncated"),
@@ -82,6 +84,6 @@ def test_twins_that_failed_are_investigated_once(project, cast, essays, iterate,
     }
     [first] = project.json("versus complete --model lab/small", code=1)["runs"]
     change_the_code()
-    [twin] = project.json("versus complete --model lab/small", code=1)["runs"]
-    found = iterate(f"--run {first['id']} --run {twin['id']} --max-forks 0")
+    [replay] = project.json("versus complete --model lab/small", code=1)["runs"]
+    found = iterate(f"--run {first['id']} --run {replay['id']} --max-forks 0")
     assert ([run["investigated"] for run in found["examined"]], cast.asked["investigator"]) == ([True, True], 1)

@@ -5,11 +5,8 @@ import random
 
 import pytest
 from cast import MARK, ORIGINAL, REAL_FIX, editing, prose, role_of
-from whole_iterates import any_sweep_confirms
 
-from assay.iterate.experiments import Measure, Sweep
 from assay.testing import Answer
-from assay.versus.iterate.runs import WRITERS as WRITER_ROLE
 
 from support.server import error
 
@@ -51,13 +48,14 @@ def test_a_real_fix_is_confirmed_on_other_essays_and_can_be_adopted(project, ser
     assert len(server.requests) == sent
 
 
+@pytest.mark.slow
 def test_the_default_is_every_starter_variant_with_completions_first(project, server, cast, essays):
     essays(2)
     project.write("more/short.md", (project.root / "essays/essay-1.md").read_text().replace("Title", "Other"))
     project.json("versus add more --source forethought")
     plan = project.assay("iterate --dry-run").out.splitlines()[0]
     assert plan.startswith("[plan] iterate with sonnet: 18 fresh runs on forethought__short at budget 4, 10 investig")
-    assert ("1 essay held out; estimate $" in plan, server.requests) == (True, [])  # Its twin is no second essay.
+    assert ("1 essay held out; estimate $" in plan, server.requests) == (True, [])  # Its copy is no second essay.
 
     result = project.json("iterate --model lab/small --budget 2")
     assert (result["items"], sum(run["investigated"] for run in result["examined"])) == ([], 10)
@@ -67,6 +65,7 @@ def test_the_default_is_every_starter_variant_with_completions_first(project, se
     assert not [r for r in server.requests if role_of(r.text) == "investigator" and "forethought" in r.text]
 
 
+@pytest.mark.slow
 def test_an_essay_too_long_for_the_model_is_left_out_and_said_to_be(project, essays):
     essays(2)
     project.write("long.md", (project.root / "essays/essay-1.md").read_text() + " word" * 2000)
@@ -76,6 +75,7 @@ def test_an_essay_too_long_for_the_model_is_left_out_and_said_to_be(project, ess
     assert ("on local__essay-0" in shown, "model's context: 1 essay." in shown) == (True, True)
 
 
+@pytest.mark.slow
 def test_too_few_essays_buy_no_sweep_and_more_let_it_finish(server, cast, essays, iterate):
     essays(4)
     cast.proposals = [REAL]
@@ -87,6 +87,7 @@ def test_too_few_essays_buy_no_sweep_and_more_let_it_finish(server, cast, essays
     assert cast.asked["investigator"] == 1
 
 
+@pytest.mark.slow
 def test_a_sweep_that_the_limit_cut_short_asks_for_no_new_essays(project, cast, essays):
     essays(8)
     cast.proposals = [REAL]
@@ -94,6 +95,7 @@ def test_a_sweep_that_the_limit_cut_short_asks_for_no_new_essays(project, cast, 
     assert ("--limit left out 4" in shown, "versus add" in shown) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_list_that_was_cut_short_says_so(project, server, cast, essays, iterate):
     essays(1)
     script = server.script
@@ -105,6 +107,7 @@ def test_a_list_that_was_cut_short_says_so(project, server, cast, essays, iterat
     assert iterate(WRITERS)["finished"] is True
 
 
+@pytest.mark.slow
 def test_candidates_share_the_error_rate(cast, essays, iterate):
     essays(8)
     cast.proposals = [REAL, editing("drafter", REAL_FIX)]
@@ -112,11 +115,7 @@ def test_candidates_share_the_error_rate(cast, essays, iterate):
     assert (result["alpha"], [item["essays_needed"] for item in result["items"]]) == (0.025, [2, 2])
 
 
-def test_useless_changes_are_seldom_confirmed_by_a_sweep():
-    chance = random.Random(1)
-    assert sum(any_sweep_confirms(chance, 2, 60) for _ in range(100)) <= 5
-
-
+@pytest.mark.slow
 def test_a_refuted_idea_is_not_paid_for_again_even_reworded(project, server, cast, essays, iterate):
     essays(3)
     cast.proposals, cast.overrides = [REAL], {"judge": dislikes_the_mark}
@@ -134,13 +133,7 @@ def test_a_refuted_idea_is_not_paid_for_again_even_reworded(project, server, cas
     assert iterate(f"{WRITERS} --essay local__essay-1 --retry-refuted")["items"][0]["evidence"]["n_forks"] == 2
 
 
-def test_a_change_that_makes_no_difference_is_given_up():
-    sweep = Sweep(WRITER_ROLE, list(map(str, range(100))), 0.05)
-    for wave in sweep.waves():
-        sweep.measures |= dict.fromkeys(wave, Measure(0))
-    assert (sweep.verdict, len(sweep.gains) < 40) == ("futile", True)
-
-
+@pytest.mark.slow
 def test_a_variant_cannot_win_by_failing_where_it_is_weak(cast, essays, iterate):
     essays(9)
     cast.proposals = [editing("drafter", REAL_FIX)]
@@ -149,6 +142,7 @@ def test_a_variant_cannot_win_by_failing_where_it_is_weak(cast, essays, iterate)
     assert (item["status"], item["impact"]["win_rate"], item["impact"]["n"]) == ("refuted", 0, 7)
 
 
+@pytest.mark.slow
 def test_a_truncation_is_a_p0_at_once_with_a_fix_that_was_tried(each_database, server, cast, essays, iterate):
     essays(1)
     cut_off = Answer("<continuation>It begins well, and", outcome="truncated")
@@ -167,6 +161,7 @@ def test_each_model_that_fails_gets_its_own_fix(cast, essays, iterate):
     assert "The fix was not tried" in items[0]["reason"]
 
 
+@pytest.mark.slow
 def test_a_reply_that_variants_share_is_one_failure_paid_for_once(cast, essays, iterate):
     essays(1)
     cast.overrides = {"critic": always("")}
@@ -190,6 +185,7 @@ def test_a_proposed_stage_is_simulated_in_the_next_ones_input(server, cast, essa
     assert (sketcher["status"], sketcher["variant"], "needs code" in sketcher["reason"]) == ("needs_sweep", None, True)
 
 
+@pytest.mark.slow
 def test_a_detectors_cure_is_tried_as_a_variant_and_forks_are_limited(project, cast, essays, iterate):
     essays(1)
     same = "<critique>The middle drags, and the end is abrupt.</critique>"
@@ -215,6 +211,7 @@ def test_a_judge_is_swept_against_the_original(cast, essays, iterate):
     assert cast.asked["editor"] == 0
 
 
+@pytest.mark.slow
 def test_a_gold_file_overrules_the_original(project, cast, essays, iterate):
     essays(1)
     chance = random.Random(0)
@@ -227,6 +224,7 @@ def test_a_gold_file_overrules_the_original(project, cast, essays, iterate):
     assert (item["status"], item["impact"]["accuracy_gain"], len(item["evidence"]["swept"])) == ("refuted", -1, 7)
 
 
+@pytest.mark.slow
 def test_reuse_takes_the_newest_run_of_each_workflow_and_makes_none(project, cast, essays, iterate):
     essays(3)
     assert "no runs" in iterate("--reuse", code=2)["error"]
@@ -246,6 +244,7 @@ def test_reuse_takes_the_newest_run_of_each_workflow_and_makes_none(project, cas
         assert iterate(f"--run {run} {flag}", value, code=2)["error"].startswith(flag)
 
 
+@pytest.mark.slow
 def test_an_outage_in_the_sweep_is_no_loss_and_is_tried_again(server, cast, essays, iterate):
     essays(8)
     cast.proposals, script = [REAL], server.script
@@ -257,6 +256,7 @@ def test_an_outage_in_the_sweep_is_no_loss_and_is_tried_again(server, cast, essa
     assert (result["items"][0]["status"], result["requests"]) == ("confirmed", 3)
 
 
+@pytest.mark.slow
 def test_an_investigators_outage_keeps_what_the_detectors_found(server, cast, essays, iterate):
     essays(1)
     cast.overrides, script = {"critic": always("")}, server.script
@@ -264,6 +264,7 @@ def test_an_investigators_outage_keeps_what_the_detectors_found(server, cast, es
     assert [item["found_by"] for item in iterate(WRITERS, code=1)["items"]] == ["empty_output"]
 
 
+@pytest.mark.slow
 def test_retry_failed_reaches_the_runs_that_an_iterate_had_made(cast, essays, iterate):
     essays(1)
     cast.overrides = {"editor": always("Nothing to add.")}
@@ -298,7 +299,8 @@ def test_bad_input_is_refused_before_any_spend(project, server, essays, flags, c
     assert (result.code, complaint in result.err, server.requests) == (2, True, []), result.text
 
 
-def test_a_dear_iterate_needs_leave(project, server, essays):
+@pytest.mark.slow
+def test_an_expensive_iterate_needs_consent(project, server, essays):
     essays(1)
     project.configure('[models."lab/dear"]\nprice = { input = 500, output = 2500 }')
     result = project.assay("iterate --model lab/dear")
@@ -311,6 +313,7 @@ def test_with_every_essay_excluded_there_is_nothing_to_iterate_on(project, essay
     assert "Every essay is excluded" in project.json("iterate --model lab/small", code=2)["error"]
 
 
+@pytest.mark.slow
 def test_the_report_says_where_a_contestants_new_name_came_from(project, essays, iterate):
     essays(1)
     [run] = project.json("versus complete --model lab/small --orch draft_and_edit --budget 2")["runs"]

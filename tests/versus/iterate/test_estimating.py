@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_batch_halves_every_figure_of_the_estimate(project, essays):
     essays(8)

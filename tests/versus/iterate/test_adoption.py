@@ -37,6 +37,7 @@ def test_a_fix_joins_the_starters_and_the_next_iterate_runs_it(project, lab, ite
     assert "11 investigators" in project.assay("iterate --model lab/small --dry-run").out
 
 
+@pytest.mark.slow
 def test_a_users_file_keeps_its_comments_and_other_keys(project, lab, item):
     file = project.write("mine.yaml", OWN_FILE)
     project.json("adopt --to mine.yaml", item["id"])
@@ -44,6 +45,7 @@ def test_a_users_file_keeps_its_comments_and_other_keys(project, lab, item):
     assert len(variants(lab, file)) == 3
 
 
+@pytest.mark.slow
 def test_nothing_is_written_where_something_would_be_lost(project, item, iterate):
     file = project.write("flow.yaml", "variants: [{name: baseline}]")
     assert "not a plain list" in project.json("adopt --to flow.yaml", item["id"], code=2)["error"]

@@ -5,6 +5,8 @@ from cast import MARK, REAL_FIX, editing, role_of
 
 from support.server import error
 
+pytestmark = pytest.mark.slow
+
 REAL = editing("editor", REAL_FIX)
 WRITERS = "--scope completion"
 
