@@ -8,7 +8,7 @@ from whole_iterates import any_sweep_confirms
 from assay.evals.candidates import Candidate, Outputs
 from assay.evals.evaluation import Eval, Wave
 from assay.evals.samples import load_samples
-from assay.evals.scorers import FunctionScorer
+from assay.evals.scoring.scores import FunctionScorer
 from assay.iterate.experiments import PairedScore, Sweep, Trial, fewest_groups, paired_scores
 from assay.versus.iterate.runs import WRITERS
 

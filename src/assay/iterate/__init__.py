@@ -11,14 +11,21 @@ from assay.iterate.detectors import Detector, Flag, diagnose
 from assay.iterate.evals import IterateEval, iterate_eval_job
 from assay.iterate.punch_lists import PunchList, punch_list
 
-_FOR_ESSAYS = ["Iterate", "iterate_job"]
-
-__all__ = ["Detector", "Flag", "IterateEval", "PunchList", "diagnose", "iterate_eval_job", "punch_list"]
-__all__ += _FOR_ESSAYS
+__all__ = [
+    "Detector",
+    "Flag",
+    "Iterate",
+    "IterateEval",
+    "PunchList",
+    "diagnose",
+    "iterate_eval_job",
+    "iterate_job",
+    "punch_list",
+]
 
 
 def __getattr__(name: str) -> Any:
     """The iterate on essays is defined by versus, which registers it as the workflow `iterate`."""
-    if name not in _FOR_ESSAYS:
+    if name not in ("Iterate", "iterate_job"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(load_entry_point(WORKFLOWS, "workflow", "iterate").__module__), name)

@@ -6,38 +6,26 @@ A sweep uses held-out samples until the comparison is settled. Only a sweep conf
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable
-from collections.abc import Callable
-from collections.abc import Iterator
-from collections.abc import Sequence
-from dataclasses import dataclass
-from dataclasses import field
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from itertools import zip_longest
-from statistics import fmean
-from statistics import mean
+from statistics import fmean, mean
+
 from assay.engine.subruns import SubRuns
 from assay.engine.workflows.jobs import Job
 from assay.evals.early_stopping import until_settled
-from assay.evals.evaluation import Eval
-from assay.evals.evaluation import Wave
+from assay.evals.evaluation import Eval, Wave
 from assay.evals.samples import Sample
 from assay.evals.scoring.scores import Result
-from assay.forks import Fork
-from assay.forks import branch_job
-from assay.forks.firing import FiringPlan
-from assay.forks.firing import draw
+from assay.forks import Fork, branch_job
+from assay.forks.firing import FiringPlan, draw
+from assay.iterate.traces import CandidateRole
 from assay.llm.messages import Outcome
 from assay.money import total
 from assay.stats import sequential
-from assay.stats.comparisons import Difference
-from assay.stats.comparisons import RunningComparison
-from assay.stats.comparisons import compare
-from assay.stats.estimates import UNBOUNDED
-from assay.stats.estimates import UNIT
-from assay.stats.estimates import Bounds
-from assay.iterate.traces import CandidateRole
+from assay.stats.comparisons import Difference, RunningComparison, compare
+from assay.stats.estimates import UNBOUNDED, UNIT, Bounds
 
 _GROUPS_TO_STALL = 5
 

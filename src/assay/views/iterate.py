@@ -90,7 +90,7 @@ def punch_list_page(trace: Trace) -> Page:
     found, run = PunchList.model_validate(trace.output or {}), trace.run
     cost = f"{dollars(cost_with_subruns(trace))} with the runs and forks that it used."
     state = Paragraph(["Iterate ", _link(run.id), " is ", Badge(run.status), f", at {cost}"])
-    sections = [*_examined(found, trace), *map(_item, found.items)]
+    sections = [Section("", paragraphs=[state]), *_examined(found, trace), *map(_item, found.items)]
     if found.finished and not found.items:
         nothing = "No detector raised a flag, and no investigator's finding was kept."
         sections.append(Section("Nothing to fix", notes=[nothing]))
@@ -99,9 +99,7 @@ def punch_list_page(trace: Trace) -> Page:
     ]:
         sections.append(Section(f"{counted(len(dropped), 'finding')} dropped", notes=dropped))
     sections += [_best(found.best)] if found.best else []
-    return Page(
-        f"Punch list of iterate {run.id[:8]}", [*sections, *_next(found, trace), Section("", paragraphs=[state])]
-    )
+    return Page(f"Punch list of iterate {run.id[:8]}", [*sections, *_next(found, trace)])
 
 
 def show_adoption(output: Output, adoption: Adoption, *, dry_run: bool) -> None:

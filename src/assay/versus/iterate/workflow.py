@@ -15,7 +15,7 @@ from assay.engine.planning.estimates import Estimate
 from assay.engine.workflows.jobs import Job
 from assay.engine.workflows.workflow import Run, Workflow
 from assay.errors import UsageError, unknown_name
-from assay.evals.scorers import Cost
+from assay.evals.scoring.scores import Cost
 from assay.hashing import digest
 from assay.iterate.changes import NamedConfig
 from assay.iterate.experiments import fewest_groups
