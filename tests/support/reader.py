@@ -53,7 +53,7 @@ class Reader:
         at = words.index("--") if "--" in words else len(words)
         as_json = ["--json"] * ("--format" not in words)
         result = self.project.assay("", *words[:at], *agreeing, *as_json, *words[at:])
-        if words[0] == "adopt":  # A scripted model proposes nothing; tests/iterate adopts a real item.
+        if words[0] == "adopt":  # A scripted model proposes nothing; tests/versus/iterate adopts a real item.
             assert (result.code, "9cd2b0c1" in result.err) == (2, True), result.text
             return
         assert result.code == 0, (words, result.text)

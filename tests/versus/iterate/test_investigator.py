@@ -79,6 +79,7 @@ def test_a_finding_that_the_run_does_not_bear_out_is_dropped(cast, iterate):
     ]
 
 
+@pytest.mark.slow
 def test_no_word_of_an_investigators_makes_a_p0_or_a_runaway(cast, iterate):
     cast.proposals = [
         {"fix": "Mend it.", "classification": "bug_fix"},

@@ -153,6 +153,7 @@ def test_a_truncation_is_a_p0_at_once_with_a_fix_that_was_tried(each_database, s
     assert ("cured it in 2 of 2 forks" in item["reason"], item["impact"]["wasted_usd"]) == (True, 0.00035)
 
 
+@pytest.mark.slow
 def test_each_model_that_fails_gets_its_own_fix(cast, essays, iterate):
     essays(1)
     cast.overrides = {"writer": always(Answer("<continuation>It begins well, and", outcome="truncated"))}
@@ -169,6 +170,7 @@ def test_a_reply_that_variants_share_is_one_failure_paid_for_once(cast, essays, 
     assert (cast.asked["critic"], len(item["evidence"]["citations"]), item["impact"]["wasted_usd"]) == (4, 4, 0.0014)
 
 
+@pytest.mark.slow
 def test_a_proposed_stage_is_simulated_in_the_next_ones_input(server, cast, essays, iterate):
     essays(1)
     ruling = {"step": "round-2/edit", "instead_of": "notes", "text": f"<ruling>{REAL_FIX}</ruling>"}
