@@ -294,7 +294,7 @@ def test_a_workflow_that_lacks_a_file_on_its_worker_says_how_to_ship_it(project,
     project.write("data/style.json", '"Be brief."')
     project.write(
         "mine.py",
-        "from pathlib import Path\nfrom assay.versus.writers.single_shot import SingleShot\n"
+        "from pathlib import Path\nfrom assay.versus import SingleShot\n"
         "STYLE = Path('data/style.json').read_text()\nclass Mine(SingleShot): ...",
     )
     command = "versus complete --model lab/small --orch mine.py:Mine --executor ray"
@@ -305,7 +305,7 @@ def test_a_workflow_that_lacks_a_file_on_its_worker_says_how_to_ship_it(project,
 
     project.write(
         "mine.py",
-        "import os\nfrom assay.versus.writers.single_shot import SingleShot\nHERE = os.getcwd()\n"
+        "import os\nfrom assay.versus import SingleShot\nHERE = os.getcwd()\n"
         "class Mine(SingleShot):\n    def where(self): return HERE",
     )
     result = project.assay(command)
@@ -354,7 +354,7 @@ def test_a_run_that_misses_a_file_says_how_to_ship_it(project, machines):
     project.write("style.json", "{}")
     project.write(
         "mine.py",
-        "from assay.versus.writers.single_shot import SingleShot\nclass Mine(SingleShot):\n"
+        "from assay.versus import SingleShot\nclass Mine(SingleShot):\n"
         "    async def execute(self, run, opening): return open('style.json').read()",
     )
     result = project.assay("versus complete --model lab/small --orch mine.py:Mine --executor ray")
