@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+INTERRUPTED = 130
+"""The exit code after Ctrl-C, as shells give it."""
+
 _MOST_NAMES_LISTED = 12
 _SHORTEST_ID_PREFIX = 8
 

@@ -11,9 +11,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import NoReturn
 
-from assay.errors import AssayError
-
-INTERRUPTED = 130
+from assay.errors import INTERRUPTED, AssayError
 
 _GLOBAL_FLAGS = ("--json", "--prod", "--debug")
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000  # At Python's 700, a tenth of the time goes on seeking cycles among live objects.

@@ -12,12 +12,11 @@ from typing import Any, TypeVar
 
 import typer
 
-from assay.cli import INTERRUPTED
 from assay.cli.options import Common, Spending, is_interactive
 from assay.engine.lab import Executor, Lab, Session
 from assay.engine.planning.estimates import Estimate
 from assay.engine.planning.plans import BatchResult
-from assay.errors import AssayError, CostGuardError
+from assay.errors import INTERRUPTED, AssayError, CostGuardError
 from assay.evals.batches import Batch, Stage, Stages, Work, agreed_cap
 from assay.llm.models import Target
 from assay.money import dollars
