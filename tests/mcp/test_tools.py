@@ -11,12 +11,13 @@ from mcp import Client, StdioServerParameters
 
 from assay.cli.app import root_command
 from assay.config import Project
-from assay.errors import UsageError
+from assay.errors import AssayError, CostGuardError, UsageError
 from assay.mcp.server import Toolbox
 from assay.mcp.tools import tools_of
 
 from support.quiz import rows, write_quiz, write_rows
 from support.researcher import researcher
+from support.server import Say, prose
 
 TOOLS = {tool.name: tool for tool in tools_of(root_command())}
 
@@ -103,6 +104,28 @@ def test_a_tool_checks_its_arguments_and_gives_its_commands_result(project):
     with pytest.raises(UsageError, match="'yes' was unexpected"):
         toolbox.call("runs", {"yes": True})
     assert toolbox.call("runs", {})["result"] == project.json("runs")
+
+
+@pytest.mark.slow
+def test_one_cap_holds_for_a_whole_conversation(project, server):
+    project.add_essays(3)
+    project.configure('[models."lab/dear"]\nmax_tokens = 100\nprice = { input = 0, output = 10000 }')
+    server.play(Say(prose("text"), tokens=(1, 100)))  # Each request costs $1.
+    toolbox = Toolbox(root_command(), Project.find(), prod=False, max_cost=2)
+
+    def complete(**arguments):
+        answer = toolbox.call("versus_complete", {"model": ["lab/dear"], "max_cost": 5} | arguments)
+        if answer["running"]:
+            answer = toolbox.call("command_status", {"command_id": answer["command_id"], "wait_seconds": 50})
+        return answer["result"]["done"], answer["conversation_usd_left"]
+
+    with pytest.raises(AssayError, match="Unknown"):
+        complete(essay=["misspelt"])
+    assert complete(limit=1) == (1, 1)
+    assert complete() == (1, 0)
+    with pytest.raises(CostGuardError, match=r"cap of \$2 is used up"):
+        complete()
+    assert len(server.requests) == 2
 
 
 def test_arguments_become_flags():

@@ -26,7 +26,12 @@ def ui(
         common.output.say("Stopping, once any fork in flight has landed. Ctrl-C again abandons it.", "dim")
 
 
-def mcp(common: Common) -> None:
+def mcp(
+    common: Common,
+    max_cost: Annotated[
+        float | None, Option(min=0, metavar="USD", help="A ceiling on what all the assistant's calls pay together.")
+    ] = None,
+) -> None:
     """Serve the commands as tools for a coding assistant, over stdio."""
     import asyncio
 
@@ -36,7 +41,7 @@ def mcp(common: Common) -> None:
     refuse({"--json": common.json}, "does not apply: stdout carries the protocol")
     project = Project.find()
     project.database_url(prod=common.prod)  # So that a missing one is refused now.
-    asyncio.run(serve(Toolbox(common.context.find_root().command, project, prod=common.prod)))
+    asyncio.run(serve(Toolbox(common.context.find_root().command, project, prod=common.prod, max_cost=max_cost)))
 
 
 def install_skills(
@@ -46,7 +51,7 @@ def install_skills(
     ] = None,
     force: Annotated[bool, Option("--force", help="Replace skills that differ, such as ones you have edited.")] = False,
 ) -> None:
-    """Write five short skills that teach a coding assistant to use assay."""
+    """Write short skills that teach a coding assistant to use assay."""
     from assay.config import Project
     from assay.project.starter import install_skills
 

@@ -16,6 +16,7 @@ from assay.config import Project
 from assay.errors import AssayError, UsageError, unknown_name
 from assay.llm.messages import Json
 from assay.llm.schemas import violation
+from assay.mcp.allowance import Allowance
 from assay.mcp.tools import CommandTool, tools_of
 
 _INSTRUCTIONS = (
@@ -28,7 +29,7 @@ _COMMAND_ID = {"command_id": {"type": "string", "description": "From the tool th
 _WAIT = {"wait_seconds": {"type": "number", "minimum": 0, "maximum": _LONGEST_WAIT_SECONDS}}
 _TOOLS_FOR_STARTED_COMMANDS = {
     "command_status": (
-        "How a command that was started is going and, once it has ended, its result.",
+        "How a command that was started is going and, once it has ended, its result. wait_seconds waits for that.",
         _COMMAND_ID | _WAIT,
     ),
     "command_stop": ("Stop a command that was started. Nothing that is paid for is lost.", _COMMAND_ID),
@@ -38,7 +39,8 @@ _TOOLS_FOR_STARTED_COMMANDS = {
 class Toolbox:
     """The tools that an assistant is offered, and how each is called."""
 
-    def __init__(self, root_command: Any, project: Project, *, prod: bool) -> None:
+    def __init__(self, root_command: Any, project: Project, *, prod: bool, max_cost: float | None = None) -> None:
+        self._allowance = None if max_cost is None else Allowance(max_cost)
         self._commands = {tool.name: tool for tool in tools_of(root_command)}
         self._project = project
         self._prod = prod
@@ -66,23 +68,34 @@ class Toolbox:
         if name == "command_stop":
             command.stop()
         command.wait(given.get("wait_seconds", _LONGEST_WAIT_SECONDS * (name == "command_stop")))
-        return _within_limits(command, command.state())
+        return self._state(command)
 
     def _run(self, tool: CommandTool, given: Json) -> Json:
         if tool.needs_a_cap(given):
             raise UsageError(f"{tool.name} spends money, so it needs max_cost, in dollars. dry_run gives the estimate.")
-        arguments = tool.command_line(given)
-        arguments[len(tool.words) : len(tool.words)] = ["--prod"] * self._prod
-        command = Command.start(self._project, arguments, {"ASSAY_ORIGIN": "mcp", **os.environ})
+        if self._allowance and (wanted := given.get("max_cost")) is not None:
+            command = self._allowance.start(wanted, lambda cap: self._start(tool, given | {"max_cost": cap}))
+        else:
+            command = self._start(tool, given)
         command.wait(_LONGEST_WAIT_SECONDS, for_a_run=tool.is_long)
-        state = _within_limits(command, command.state())
+        state = self._state(command)
         if state["running"] or "result_file" in state:
             return state
         shutil.rmtree(command.folder)
         result = state["result"]
         if result is None or (isinstance(result, dict) and result.keys() == {"error"}):
             raise AssayError(result["error"] if result else "\n".join(state["log"]))
-        return {name: state[name] for name in ("running", "run_id", "log", "result")}
+        return {name: value for name, value in state.items() if name not in {"command_id", "run_ids"}}
+
+    def _start(self, tool: CommandTool, given: Json) -> Command:
+        arguments = tool.command_line(given)
+        arguments[len(tool.words) : len(tool.words)] = ["--prod"] * self._prod
+        return Command.start(self._project, arguments, {"ASSAY_ORIGIN": "mcp", **os.environ})
+
+    def _state(self, command: Command) -> Json:
+        state = _within_limits(command, command.state())
+        # Asking what is left also settles this command, before its folder is removed.
+        return state | {"conversation_usd_left": self._allowance.left()} if self._allowance else state
 
 
 def _within_limits(command: Command, state: Json) -> Json:
