@@ -53,6 +53,7 @@ bench: setup
 	$(BIN)/python benchmarks/study_simulations.py
 	$(BIN)/python benchmarks/study_speed.py
 	$(BIN)/python benchmarks/page_speed.py
+	$(BIN)/python benchmarks/grid_speed.py
 	$(BIN)/python benchmarks/measures_agreement.py
 	$(BIN)/python benchmarks/dollars.py
 	$(BIN)/python benchmarks/overhead.py

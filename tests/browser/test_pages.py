@@ -137,5 +137,40 @@ def test_an_evals_page_leads_from_its_verdict_to_a_run(project, server, page):
     page.keyboard.press("0")
     page.get_by_role("link", name="quiz", exact=True).click()
     expect(page.locator(".verdict")).to_have_text(verdict)
-    page.locator(".outputs td", has_text="It is 1002.").get_by_role("link").click()
+    page.get_by_label("Show", exact=True).select_option("flipped")
+    expect(page.locator("#count")).to_have_text("1 row")
+    assert "show=flipped" in page.url
+    page.locator(".outputs").get_by_role("link", name="What is 1 + 1000?").click()
+    page.locator("article", has_text="Answered 1002").get_by_role("link", name="Trace").click()
     expect(page.locator("h1")).to_contain_text("lab/small:terse")
+
+
+def test_an_evals_page_fills_in_while_it_runs(project, server, page):
+    write_quiz(project, server, count=2)
+    run(project, f"{BOTH} --limit 1")
+    page.goto("/evals/quiz")
+    expect(page.locator("#count")).to_have_text("1 row")
+    verdict = run(project, "eval run quiz")["verdict"]
+    expect(page.locator(".verdict")).to_have_text(verdict)
+
+
+def test_labelling_outputs_by_keyboard_and_correcting_one(project, server, page):
+    write_quiz(project, server, count=1)
+    run(project, BOTH)
+    page.goto("/evals/quiz/label")
+    for key in ("?", "y", "Escape", "x"):  # The dialog takes the keys while it is open.
+        page.keyboard.press(key)
+    expect(page.get_by_text("1 of 2 outputs judged")).to_be_visible()
+    page.wait_for_load_state()
+    page.context.set_offline(True)
+    page.keyboard.press("t")
+    expect(page.locator("output")).to_contain_text("The label was not stored.")
+    page.context.set_offline(False)
+    page.keyboard.press("t")
+    page.get_by_role("link", name="output 1", exact=True).click()
+    expect(page.locator("[aria-pressed]")).to_contain_text("Wrong")
+    page.wait_for_load_state()
+    page.keyboard.press("y")
+    expect(page.get_by_text("Every output is judged.")).to_be_visible()
+    lines = (project.root / "evals/quiz-labels.jsonl").read_text().splitlines()
+    assert [json.loads(line)["label"] for line in lines] == [0.5, 1]

@@ -17,6 +17,7 @@ def verdict(scorer, output, target, row=None):
     return {1: RIGHT, 0: WRONG}[grade.value] if grade.state == "scored" else UNREADABLE
 
 
+@pytest.mark.slow
 def test_number_gives_every_grade_that_the_authors_of_gsm8k_gave(shared_data):
     scorer, agreed = TextScorer("number"), []
     for line in (shared_data / "gsm8k/example_model_solutions.jsonl").read_text(encoding="utf-8").splitlines():

@@ -25,6 +25,7 @@ def quiz(project, server):
     server.script = lambda one: '{"reasoning": "Yes.", "score": 1}' if "<task>" in one.text else pupil(one.text)
 
 
+@pytest.mark.slow
 def test_the_outputs_go_in_one_batch_and_the_judgments_in_another(project, server, monkeypatch):
     monkeypatch.setattr("assay.engine.dispatch.batch_queue.QUIET_SECONDS", 1)
     found = project.json(JUDGED, "--batch")

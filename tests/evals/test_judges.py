@@ -104,6 +104,7 @@ def test_a_fenced_grade_is_read(project, server):
 
 
 @pytest.mark.parametrize("reply", ["Looks fine to me!", error(400, "this model is retired")])
+@pytest.mark.slow
 def test_a_judge_that_always_fails_stops_the_eval_early(project, server, reply):
     write_rows(project, rows(300))
     judged_by(server, lambda text: reply)
@@ -125,6 +126,7 @@ def test_a_pairwise_judge_is_blind_and_sees_both_orders(project, server):
     assert (found["planned"], found["comparisons"][0]["verdict"]) == (0, "worse")
 
 
+@pytest.mark.slow
 def test_a_liking_for_the_first_response_cancels_out(project, server):
     judged_by(server, lambda text: '{"reasoning": "First is best.", "winner": "A"}')
     [comparison] = project.json(TWO, "--score", "pairwise:right.md")["comparisons"]
@@ -145,6 +147,7 @@ def test_an_empty_output_loses_and_a_missing_one_is_left_out(project, server):
     assert server.requests == []
 
 
+@pytest.mark.slow
 def test_until_settled_saves_judgments_too(project, server):
     write_rows(project, rows(200))
     [comparison] = project.json(TWO, "--score", "pairwise:right.md", "--until-settled")["comparisons"]
@@ -161,6 +164,7 @@ def label(project, name, truth):
     return picked
 
 
+@pytest.mark.slow
 def test_labels_correct_a_lenient_scorer(project):
     # The scorer passes 80% of the rows, and 60% are truly right.
     records = [{"input": f"Q{n}", "target": "yes", "said": "yes" if n % 5 else "no"} for n in range(1000)]
@@ -219,6 +223,7 @@ def test_bad_labels_are_named(project, lines, said):
 
 
 @pytest.mark.parametrize("scorer", ["pairwise", "rubric"])
+@pytest.mark.slow
 def test_scores_that_need_no_judge_do_not_outnumber_the_others_when_judging_is_cut_short(project, server, scorer):
     def pupil_or_silence(text):  # On even rows, the outputs tie under pairwise, and are empty under rubric.
         return "" if scorer == "rubric" and asked(text) % 2 == 0 else pupil(text)

@@ -22,6 +22,7 @@ def two_prompts(price=(1, 5)):
     return model, {name: Ask(model=model, prompt=prompt) for name, prompt in prompts.items()}
 
 
+@pytest.mark.slow
 def test_a_verdict_and_flat_rows_from_any_iterable():
     model, candidates = two_prompts()
     report = evaluate(iter(rows(40)), candidates, "number")
@@ -48,6 +49,7 @@ def test_it_does_not_spend_much_unasked():
         evaluate(rows(20), candidates, "number", maxcost=1)
 
 
+@pytest.mark.slow
 def test_a_cap_gives_a_partial_report_that_says_so():
     with pytest.warns(UserWarning, match="stopped early"):
         report = evaluate(rows(200), two_prompts()[1], "number", max_cost=0.025, concurrency=1)
@@ -141,6 +143,7 @@ def test_rows_can_be_read_after_the_lab_has_closed():
     assert report.rows[0]["output"] == "It is 1000."
 
 
+@pytest.mark.slow
 def test_less_cost_and_latency_are_better():
     async def slowly(request):
         await asyncio.sleep(0.5)

@@ -68,6 +68,7 @@ def test_a_dry_run_estimates_and_leaves_nothing_behind(project, server):
     assert project.json(BOTH, "--dry-run", "--batch")["estimate_usd"] == pytest.approx(planned["estimate_usd"] / 2)
 
 
+@pytest.mark.slow
 def test_only_edited_and_added_rows_are_sent_and_a_new_scorer_sends_nothing(project, server):
     project.json(PLAIN)
     before = {row["target"]: row["sample_id"] for row in project.json("eval export quiz")}
@@ -88,6 +89,7 @@ def test_repeated_rows_all_count_and_are_paid_for_once(project, server):
     assert (scores(project.json(PLAIN))[0]["n"], len(server.requests)) == (6, 3)
 
 
+@pytest.mark.slow
 def test_the_cap_stops_it_and_the_same_command_carries_on(project, server):
     stopped = project.json(BOTH, "--max-cost", "0.02", "--concurrency", "1", code=3)
     assert 0 < stopped["done"] < stopped["planned"] == 80 and stopped["cost_usd"] <= 0.02
@@ -96,6 +98,7 @@ def test_the_cap_stops_it_and_the_same_command_carries_on(project, server):
     assert len(server.requests) == 80
 
 
+@pytest.mark.slow
 def test_a_limit_holds_across_waves(project, server, monkeypatch):
     monkeypatch.setattr(evaluation, "_RUNS_IN_A_WAVE", 10)
     assert project.json(BOTH, "--limit", "24")["comparisons"][0]["n"] == 12
@@ -103,6 +106,7 @@ def test_a_limit_holds_across_waves(project, server, monkeypatch):
     assert (rest["planned"], rest["skipped"], len(server.requests)) == (56, 24, 80)
 
 
+@pytest.mark.slow
 def test_the_four_states_stay_apart(project, server):
     replies = {0: error(400), 1: Say("It is 1001", stop="length"), 2: "No idea.", 3: Say("", stop="refusal")}
     server.script = lambda request: replies.get(asked(request.text), f"{asked(request.text) + 1000}")
@@ -130,6 +134,7 @@ def test_a_candidate_that_always_fails_is_given_up_and_the_other_goes_on(project
     assert len(server.requests) == 80
 
 
+@pytest.mark.slow
 def test_replicates_are_separate_replies_and_give_pass_at_k(project, server):
     seen = set()
 
@@ -145,6 +150,7 @@ def test_replicates_are_separate_replies_and_give_pass_at_k(project, server):
     assert {row["replicate"] for row in project.json("eval export quiz")} == {1, 2, 3}
 
 
+@pytest.mark.slow
 def test_fresh_replies_take_the_place_of_stored_ones(project, server):
     project.json(PLAIN)
     server.script = lambda request: pupil(request.text + " carefully")
@@ -155,6 +161,7 @@ def test_fresh_replies_take_the_place_of_stored_ones(project, server):
     assert project.json("eval run quiz --fresh")["done"] == 40
 
 
+@pytest.mark.slow
 def test_until_settled_stops_paying_for_a_decided_candidate(project, server):
     write_rows(project, rows(150))
     project.write("same.md", "Hurry. {{ input }}")
@@ -167,11 +174,13 @@ def test_until_settled_stops_paying_for_a_decided_candidate(project, server):
     assert project.json("eval run quiz --all-rows")["done"] == 150 - careful["n"]
 
 
+@pytest.mark.slow
 def test_groups_are_the_unit_of_evidence(project):
     by_row, by_topic = (project.json(BOTH, *more)["comparisons"][0] for more in ([], ["--group", "topic"]))
     assert (by_row["verdict"], by_topic["verdict"], by_topic["n_groups"]) == ("better", "undecided", 2)
 
 
+@pytest.mark.slow
 def test_quality_against_cost_marks_a_candidate_that_another_outdoes(project):
     project.assay(BOTH)
     project.assay("eval report quiz --output report.md")
@@ -179,6 +188,7 @@ def test_quality_against_cost_marks_a_candidate_that_another_outdoes(project):
     assert [line.split("|")[1].strip() for line in costs.splitlines() if "as well" in line] == ["lab/small:terse"]
 
 
+@pytest.mark.slow
 def test_slices(project):
     project.json(BOTH)
     slices = project.json("eval report quiz --by topic")["slices"]
@@ -207,6 +217,7 @@ def test_no_kind_of_candidate_sees_the_target_or_a_stored_output(project, server
     assert len(seen) == 8 and all("Q" in text and "SECRET" not in text and "STORED" not in text for text in seen)
 
 
+@pytest.mark.slow
 def test_workflows_and_their_variants(project, server):
     project.write("spy.py", SPY)
     project.write("moods.yaml", "variants:\n  - name: calm\n  - name: keen\n    mood: carefully\n")
@@ -242,6 +253,7 @@ def test_a_null_in_a_prompt_is_empty_and_a_rows_text_is_no_template(project, ser
     assert server.requests[0].text == "[] {{ 7 * 7 }}"
 
 
+@pytest.mark.slow
 def test_a_run_can_be_forked_and_the_branch_does_not_count(project, server):
     run = project.json(PLAIN)["runs"][0]
     assert run["source_id"] == "lab/small"
@@ -294,6 +306,7 @@ def test_a_command_that_fails_or_hangs_is_unmeasured(project):
     assert [one["unmeasured"] for one in scores(found, "exact")] == [1, 1]
 
 
+@pytest.mark.slow
 def test_paths_hold_from_any_folder(project, monkeypatch):
     (project.root / "sub").mkdir()
     monkeypatch.chdir(project.root / "sub")
@@ -399,6 +412,7 @@ def test_an_export_does_not_overwrite_the_data(project):
     assert (project.root / "quiz.jsonl").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_an_export_says_what_it_lacks(project):
     project.json(BOTH, "--limit", "10")
     assert "70 outputs have no score yet" in project.assay("eval export quiz --output old.json").err
@@ -406,6 +420,7 @@ def test_an_export_says_what_it_lacks(project):
     assert project.assay("eval export quiz --output old.json").err == ""
 
 
+@pytest.mark.slow
 def test_a_fresh_draw_with_failures_says_how_to_retry_only_those(project, server):
     server.script = lambda request: error(400) if asked(request.text) == 3 else pupil(request.text)
     assert "leave out --fresh" not in project.assay(PLAIN).text

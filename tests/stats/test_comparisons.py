@@ -26,6 +26,7 @@ def test_the_paired_figures_of_gsm8k(shared_data, column, figures):
     assert (round(found.mean, 4), round(found.error, 4), found.verdict) == (*figures, "better")
 
 
+@pytest.mark.slow
 def test_flipped_rows_are_decided_as_by_mcnemars_exact_test():
     for gained in range(25):
         for lost in range(gained + 1):

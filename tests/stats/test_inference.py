@@ -49,6 +49,7 @@ def test_equal_differences_are_not_certainty():
     assert (paired([0] * 10).high > 0.1, paired([1]).low < -0.9) == (True, True)
 
 
+@pytest.mark.slow
 def test_the_essays_said_to_be_needed_settle_it_about_four_times_in_five():
     seen, chance = [1] * 16 + [0] * 16 + [-1] * 8, np.random.default_rng(0)
     n = len(seen) + paired(seen, 2).more_rows
@@ -69,6 +70,7 @@ def chance_of_being_declared_better(win_rate, essays):
     return declared
 
 
+@pytest.mark.slow
 def test_the_sequential_tests_exact_error_rate_and_power():
     assert chance_of_being_declared_better(0.5, 400) <= 0.05
     assert chance_of_being_declared_better(0.75, 60) >= 0.90

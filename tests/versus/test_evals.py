@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from assay.evals.candidates import Candidate
 from assay.evals.evaluation import Wave
 from assay.versus import BlindJudge, SingleShot
@@ -28,6 +30,7 @@ def writers(lab):
     return writer_eval(lab, chosen_cuts(lab, (), (), include_stale=False), candidates, scorers, replicates=2)
 
 
+@pytest.mark.slow
 def test_an_eval_of_writers_or_judges_finds_the_work_of_the_commands_done(project, lab):
     project.add_essays(2)
     project.json("versus complete --model sonnet --model haiku --replicates 2")

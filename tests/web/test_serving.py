@@ -27,13 +27,6 @@ MARKUP = '<script>alert(1)</script><img src=x onerror="alert(2)">{{ 7 * 7 }}'
 DRAFTING = "versus complete -m lab/small --orch draft_and_edit --budget 2"
 
 
-@pytest.fixture
-def site(project):
-    with Lab() as lab, serving(lab, port=0) as served, httpx2.Client(base_url=served.url, timeout=60) as client:
-        client.token = {"Authorization": f"Bearer {served.token}"}
-        yield client
-
-
 def first_exchange(project):
     project.add_essays()
     return project.json(f"trace {project.json(DRAFTING)['runs'][0]['id']}")["exchanges"][0]["id"]
@@ -240,12 +233,12 @@ def test_a_users_verdicts_are_blind_and_feed_calibration(project, server, site):
     project.json("versus judge -m lab/small")
     for agreeing in (True, False):
         page = site.get("/versus/judge").text
-        pair, shown = re.search(r'data-pair="(\w+)"', page)[1], page.partition("How far the judges")[0]
+        pair, shown = re.search(r'data-label="/versus/labels/(\w+)"', page)[1], page.partition("How far the judges")[0]
         assert not re.search("lab/small|human|local__", shown)
         choice = "1" if (page.index("ORIGINAL") < page.index("Continuation B")) == agreeing else "2"
         for one in ("tie", choice):
             site.post(f"/api/versus/labels/{pair}", json={"choice": one}, headers=site.token).raise_for_status()
-    assert '<td class="right">50%</td>' in site.get("/versus/judge").text
+    assert '<td class="right">50.0%</td>' in site.get("/versus/judge").text
     calibrated = project.json("versus calibrate --pairs labels/general_quality.jsonl -m lab/small")
     assert (calibrated["judges"][0]["n"], calibrated["judges"][0]["accuracy"], calibrated["requests"]) == (2, 0.5, 0)
 
@@ -258,9 +251,9 @@ def test_many_labels_on_one_essay_are_one_essays_evidence_and_cost_nothing_again
     for pair in labelling.pairs:
         labelling.label(pair, "1")
     calibrated = project.json("versus calibrate --pairs labels/general_quality.jsonl -m lab/small")
-    [agreement], [score] = labelling.agreements(), calibrated["judges"]
+    [agreement], [score] = labelling.calibration().judges, calibrated["judges"]
     assert (score["n"], calibrated["requests"]) == (10, 0)
-    assert score["accuracy_ci"] == pytest.approx([agreement.share.low, agreement.share.high])
+    assert score["accuracy_ci"] == pytest.approx(list(agreement.accuracy_ci))
 
 
 def test_a_printed_trace_address_leads_somewhere(project, server):

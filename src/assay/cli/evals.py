@@ -238,12 +238,17 @@ def report(
     ] = None,
 ) -> None:
     """Score what has been run, and say which candidate is better. This sends nothing."""
+    from assay.evals.reporting.grid import Grid
     from assay.evals.reporting.report import Report
-    from assay.views.evals import report_document, report_page
+    from assay.views.evals import report_document, report_page, shared_page
+    from assay.views.formats import as_html, renderer_for
 
     with _stdout_kept_clean(common):
         found = Report(_open(common, name), labels=labels, by=by or ())
-    common.show(report_page(found), report_document(found), file)
+    page = report_page(found)
+    if file and renderer_for(file) is as_html:
+        page = shared_page(grid := Grid(found), list(grid.results))
+    common.show(page, report_document(found), file)
 
 
 def export(common: Common, name: Name, form: ExportFormat = None, file: ExportFile = None) -> None:

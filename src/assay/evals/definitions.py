@@ -3,6 +3,7 @@
 Paths in it start at the project's root.
 """
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -125,6 +126,16 @@ class Definition(Strict):
         settings = self.model_dump(include={"replicates", "until_settled", "seed", "draw"})
         settings |= {"input_field": self.input, "target_field": self.target, "data_path": root / self.data}
         return Eval(lab, name, load_samples(data, **fields, hide=hidden), candidates, scorers, **settings)
+
+    def files(self, project: Project) -> list[Path]:
+        """The data, prompts, code and other files that it names."""
+        values = [self.data, *self.scorers]
+        for entry in self.candidates:
+            values += [entry.prompt or "", entry.workflow or "", entry.variants or "", *map(str, entry.knobs.values())]
+            values += (entry.command or "").split()
+        paths = {project.root / part for value in values for part in (value, *value.split(":")) if part}
+        inside = (project.root / self.data).rglob("*")
+        return sorted(filter(os.path.isfile, {*paths, *inside}))
 
     @contextmanager
     def _naming_the_file(self, project: Project, name: str, key: str, *index: int) -> Iterator[None]:

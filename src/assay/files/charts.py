@@ -123,4 +123,4 @@ def _against_cost(figure: "Figure", chart: Chart) -> None:
     axes.axhline(chart.reference or 0, color=_MUTED, linestyle="--", linewidth=1, zorder=0)
     axes.set_xlim(0, 1.15 * max(point.cost for point in chart.points))
     axes.xaxis.set_major_formatter(lambda cost, _: dollars(round(Decimal(cost), 9)))
-    axes.set(xlabel="cost of one text; the line is the Pareto front", ylabel=chart.axis)
+    axes.set(xlabel="cost of one run; the line is the Pareto front", ylabel=chart.axis)

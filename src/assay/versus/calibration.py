@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from statistics import fmean
@@ -76,6 +76,8 @@ class Calibration:
     """For each judge over all its pairs, the most accurate first."""
     n_unjudged: int = 0
     """Pairs not scored, because their run has not ended: an outage is no wrong answer."""
+    n_other_rubric: int = 0
+    """Pairs that were labelled on the web page while the rubric had another text."""
 
 
 def calibration_of(judged: Sequence[JudgedPair], unjudged: int = 0) -> Calibration:
@@ -139,8 +141,8 @@ def _recorded(row: TextRow) -> JudgedPair:
 
 
 def gold_samples(file: str | Path, rubric: Rubric) -> list[Sample]:
-    """For `judge_eval`. Pairs that continue one opening are one group."""
-    rows = read_columns(Path(file), _PAIRS, {**_EITHER_FILE, "title": ()})
+    """For `judge_eval`. Pairs that continue one essay, or else one opening, are one group."""
+    rows = read_columns(Path(file), _PAIRS, {**_EITHER_FILE, "title": (), "essay_hash": (), "rubric_hash": ()})
     _refuse_repeats(rows)
     samples = []
     for number, row in enumerate(rows, 1):
@@ -149,8 +151,12 @@ def gold_samples(file: str | Path, rubric: Rubric) -> list[Sample]:
         title = row["title"] or "Untitled"
         pair = BlindPair(rubric=rubric.text, title=title, opening=row["input"], a=row["output_1"], b=row["output_2"])
         label = " ".join(filter(None, ["gold pair", row["group"], row["item"] or str(number), "by"]))
-        fields = {"group": row["group"] or None, "label": label}
-        gold, group = choice_in(row, "gold"), digest(pair.opening)[:16]
+        fields = {
+            "group": row["group"] or None,
+            "label": label,
+            "other_rubric": row["rubric_hash"] not in ("", rubric.hash),
+        }
+        gold, group = choice_in(row, "gold"), row["essay_hash"] or digest(pair.opening)[:16]
         samples.append(Sample(pair, gold, id=str(number), group=group, row=fields, place=row.place))
     return samples
 
@@ -178,7 +184,8 @@ class GoldPairs:
         """From the pairs that are judged by now."""
         results = self._eval.score(self._wave)
         judged = [_judged(result) for result in results if has_a_reply(result.failure)]
-        return calibration_of(judged, len(results) - len(judged))
+        other_rubric = sum(sample.row["other_rubric"] for sample in self._wave.samples)
+        return replace(calibration_of(judged, len(results) - len(judged)), n_other_rubric=other_rubric)
 
 
 def _judged(result: Result) -> JudgedPair:
@@ -189,7 +196,7 @@ def _judged(result: Result) -> JudgedPair:
         sample.target,
         *choices(result.output),
         consistent=bool(shown.label and swapped.label) and shown.own_choice == -swapped.own_choice,
-        pair=(sample.group, frozenset([sample.input.a, sample.input.b])),
+        pair=(sample.input.opening, frozenset([sample.input.a, sample.input.b])),
         input=sample.group,
     )
 

@@ -7,6 +7,7 @@ unchanged, and no later attempt replaced it.
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -15,12 +16,12 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from assay.engine.lab import Lab
-from assay.errors import AssayError, expand_id
+from assay.errors import AssayError, UsageError, expand_id
 from assay.llm.messages import Outcome
 from assay.llm.models import Model
 from assay.versus import essays, records, tables
 from assay.versus.essays import Cut, CutKey, cut, prefixes
-from assay.versus.judges.judge import rubric_files, rubric_named
+from assay.versus.judges.judge import rubric_named
 from assay.versus.records import Completion, Judgment, Side, text_hash
 from assay.versus.writers.drafts import SingleShot
 
@@ -57,6 +58,10 @@ class Pair:
         return self.a.side.source_id, self.b.side.source_id
 
     @property
+    def replicate(self) -> int:
+        return max(self.a.side.replicate, self.b.side.replicate)
+
+    @property
     def as_judged(self) -> list[PairedText]:
         """Sorted by content, so that not even the order of a judge's two calls follows from who wrote what."""
         return sorted([self.a, self.b], key=lambda one: (one.side.text_hash, one.side))
@@ -89,10 +94,11 @@ class CurrentResults:
             )
             for j in self.all_judgments
         )
-        # A rubric whose file is gone stands as it was last used.
+        # A rubric whose file is gone or empty stands as it was last used.
         self.rubric_hashes = {judgment.dimension: judgment.rubric_hash for judgment in self.all_judgments}
-        for dimension in self.rubric_hashes.keys() & rubric_files(lab.project).keys():
-            self.rubric_hashes[dimension] = rubric_named(lab.project, dimension).hash
+        for dimension in self.rubric_hashes:
+            with suppress(UsageError):
+                self.rubric_hashes[dimension] = rubric_named(lab.project, dimension).hash
 
         self.completions = self._current_completions()
         self._texts = self._paired_texts()

@@ -167,6 +167,11 @@ class Cut:
         return {"essay_id": self.essay_id, "prefix_label": self.label, "prefix_hash": self.hash}
 
     @property
+    def text_hash(self) -> str:
+        """The same for one text under two ids or two prefix labels, which is still one piece of evidence."""
+        return digest(f"{self.opening.text}\n\n{self.held_out}")[:16]
+
+    @property
     def work(self) -> tuple[str, str]:
         """Equal for one essay under two ids, which is still one piece of evidence."""
         return self.opening.text, self.held_out

@@ -43,7 +43,7 @@ def writer_eval(
         return snapshot.place([replace(job, task=COMPLETION, subject=sample.context.subject, origin={})])[0]
 
     samples = [
-        Sample(one.opening, one.held_out, id=one.name, group=_group(one), place=one.name, context=one) for one in cuts
+        Sample(one.opening, one.held_out, id=one.name, group=one.text_hash, place=one.name, context=one) for one in cuts
     ]
     return Eval(lab, "essays", samples, candidates, scorers, replicates=replicates, prepare=prepare)
 
@@ -146,11 +146,6 @@ def pair_samples(pairs: Iterable[Pair], rubric: Rubric) -> list[Sample]:
         target = None if not pair.b.held_out else "1" if pair.as_judged[0].held_out else "2"
         name = f"{pair.cut.name} {digest(vars(pair.a.side), vars(pair.b.side))[:8]}"
         samples.append(
-            Sample(blind(pair, rubric), target, id=name, group=_group(pair.cut), place=name, context=(pair, rubric))
+            Sample(blind(pair, rubric), target, id=name, group=pair.cut.text_hash, place=name, context=(pair, rubric))
         )
     return samples
-
-
-def _group(essay: Cut) -> str:
-    """The same for one text under two ids or two prefix labels, which is still one piece of evidence."""
-    return digest(f"{essay.opening.text}\n\n{essay.held_out}")[:16]

@@ -111,6 +111,8 @@ class Matchup(Scope):
     against_original: bool
     n_pairs: int
     n_judged: int
+    n_no_verdict: int
+    """Pairs that the judge has seen, without giving a verdict in both orders."""
     n_essays: int
     win_rate: float | None
     ci: Interval
@@ -156,6 +158,7 @@ def _matchup(pairs: list[Pair], evidence: Evidence, peers: list[Evidence], famil
         against_original=pairs[0].b.held_out,
         n_pairs=len(pairs),
         n_judged=len(judged),
+        n_no_verdict=sum(pair in evidence.verdicts for pair in pairs) - len(judged),
         n_essays=len(essay_scores),
         win_rate=share.mean if share else None,
         ci=share.ci if share else None,

@@ -100,7 +100,7 @@ def judgment_job(pair: Pair, judge: Workflow[Any, Any], rubric: Rubric) -> Job:
     return Job(
         judge,
         blind(pair, rubric),
-        replicate=max(side.replicate for side in sides),
+        replicate=pair.replicate,
         label=f"{pair.cut.name} {names} on {rubric.dimension} by",
         task=JUDGMENT,
         subject=pair.cut.subject | subject,

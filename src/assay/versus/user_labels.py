@@ -1,37 +1,24 @@
 """A user's own blind verdicts, kept as a file of gold pairs that `calibrate` and `iterate` can read."""
 
-import json
 import threading
-from collections import defaultdict
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from assay.engine.lab import Lab
 from assay.errors import UsageError
-from assay.files import read_text, write_text
+from assay.evals.exports import write_rows
+from assay.files import read_text
 from assay.files.json import parse_json
 from assay.files.tables import TextRow
 from assay.hashing import digest
 from assay.llm.messages import Json
-from assay.stats.estimates import Estimate
-from assay.versus.calibration import choice_in
+from assay.versus.calibration import Calibration, JudgedPair, calibration_of, choice_in
 from assay.versus.current import CurrentResults, Pair, PairedText
-from assay.versus.evidence import gather_evidence, over_essays
 from assay.versus.judges.judge import BlindPair, Choice, rubric_named
-from assay.versus.records import text_hash
+from assay.versus.records import Side, text_hash
 
-_SCORE_OF_THE_FIRST: dict[str, float] = {"1": 1, "tie": 0.5, "2": 0}
 _FLIPPED: dict[Choice, Choice] = {"1": "2", "tie": "tie", "2": "1"}
 _ONE_WRITER = threading.Lock()
-
-
-@dataclass(frozen=True)
-class UserAgreement:
-    judge: str
-    n_pairs: int
-    share: Estimate
-    """How often it chose the user's side: over both orders, a tie against a choice counting half."""
 
 
 class UserLabels:
@@ -47,7 +34,19 @@ class UserLabels:
         by_id = {digest(pair.cut.opening.text, sorted([pair.a.text, pair.b.text]))[:16]: pair for pair in distinct}
         return dict(sorted(by_id.items()))
 
-    def labels(self) -> dict[str, Json]:
+    def as_shown(self) -> dict[str, Choice]:
+        """The verdicts that still count, oldest first, for the two texts in the order that `blind` gives."""
+        return {
+            key: row["gold"] if row.get("output_1") == self.blind(key).a else _FLIPPED[row["gold"]]
+            for key, row in self._stored().items()
+            if key in self.pairs and row.get("rubric_hash", self.rubric.hash) == self.rubric.hash
+        }
+
+    def outdated(self) -> int:
+        """How many verdicts on current pairs were given under another text of the rubric."""
+        return len(self._stored().keys() & self.pairs.keys()) - len(self.as_shown())
+
+    def _stored(self) -> dict[str, Json]:
         lines = read_text(self.file).split("\n") if self.file.exists() else []
         rows = {}
         for number, line in enumerate(lines, 1):
@@ -72,24 +71,25 @@ class UserLabels:
         if text_hash(pair.a) > text_hash(pair.b):  # Stored as judges are given it, so that their replies are reused.
             pair, choice = pair.swapped(), _FLIPPED[choice]
         row = {"id": pair_id, "title": pair.title, "input": pair.opening, "output_1": pair.a, "output_2": pair.b}
+        row |= {"gold": choice, "essay_hash": self.pairs[pair_id].cut.text_hash, "rubric_hash": self.rubric.hash}
         with _ONE_WRITER:
-            rows = self.labels() | {pair_id: row | {"gold": choice}}
-            write_text(self.file, "".join(f"{json.dumps(one)}\n" for one in rows.values()))
+            write_rows(self.file, [*(other for key, other in self._stored().items() if key != pair_id), row])
 
-    def agreements(self) -> list[UserAgreement]:
-        """From the verdicts that judges have already given, so this costs nothing."""
-        ours = {}
-        for pair_id, row in self.labels().items():
-            if pair_id in self.pairs:
-                pair, score = self.pairs[pair_id], _SCORE_OF_THE_FIRST[row["gold"]]
-                ours[pair] = score if row.get("output_1") == pair.a.text else 1 - score
-        alike: dict[str, list[tuple[Pair, float]]] = defaultdict(list)
-        for one in gather_evidence(self._current, self._current.cuts.values()):
-            if one.scope.dimension == self.rubric.dimension and not one.first.branch_exchange_id:
-                alike[one.scope.judge] += [
-                    (p, 1 - abs(score - ours[p])) for p, score in one.scores.items() if p in ours
-                ]
-        return [UserAgreement(judge, len(own), share) for judge, own in alike.items() if (share := over_essays(own))]
+    def calibration(self) -> Calibration:
+        """The figures of `versus calibrate`, from the verdicts that judges have already given, so at no cost."""
+        judged = []
+        for key, choice in self.as_shown().items():
+            pair, first = self.pairs[key], self._in_order(key)[0]
+            gold = choice if first is pair.as_judged[0] else _FLIPPED[choice]
+            choices: dict[Side | None, Choice] = {pair.as_judged[0].side: "1", pair.as_judged[1].side: "2", None: "tie"}
+            for (judge, dimension), verdicts in self._current.verdicts.items():
+                orders = verdicts.get(pair, ())
+                if dimension == self.rubric.dimension and len(orders) == 2 and not orders[0].branch_exchange_id:
+                    shown, swapped = (choices[order.winner] if order.label else None for order in orders)
+                    agree = bool(shown and swapped) and orders[0].own_choice == -orders[1].own_choice
+                    name = self._current.names.get(judge, judge)
+                    judged.append(JudgedPair(name, None, gold, shown, swapped, agree, key, pair.cut.text_hash))
+        return calibration_of(judged)
 
     def _in_order(self, pair_id: str) -> tuple[PairedText, PairedText]:
         if pair_id not in self.pairs:

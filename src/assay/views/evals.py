@@ -1,39 +1,51 @@
 """An eval's report and the gate's result: as pages for the terminal, a file or the browser, and as JSON and JUnit."""
 
 from collections.abc import Iterator, Sequence
-from urllib.parse import quote
+from itertools import groupby
+from urllib.parse import quote, urlencode
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from assay.config import Project
 from assay.errors import UsageError
 from assay.evals import definitions
 from assay.evals.comparisons import Comparison
+from assay.evals.data.fields import as_text
 from assay.evals.reporting.gate import Check
+from assay.evals.reporting.grid import Grid
 from assay.evals.reporting.report import Report
-from assay.evals.reporting.summaries import Mean, dominated
+from assay.evals.reporting.summaries import Mean, Slice, dominated
 from assay.evals.reporting.wording import Scale, named, per_thousand
 from assay.evals.samples import Sample
 from assay.evals.scoring.judges import task_of
+from assay.evals.scoring.scores import Result, Score, State
+from assay.files.charts import Chart, Point
 from assay.llm.messages import Json
 from assay.money import dollars
 from assay.text import counted, one_line, printable
 from assay.views.formats import number
-from assay.views.page import Link, Page, Section
+from assay.views.page import Badge, Link, Page, Section
 
 _INTERVAL = ">95% interval"
 _MOST_ROWS_NAMED = 25
+_MOST_ROWS_SHARED = 2_000
+
+
+def eval_path(name: str, part: str = "", **query: object) -> str:
+    """The address of an eval's page, or of a part of it."""
+    given = urlencode({key: value for key, value in query.items() if value})
+    return f"/evals/{quote(name)}{part}" + f"?{given}" * bool(given)
 
 
 def report_page(report: Report) -> Page:
     """It opens with the verdict and its caveats. A section with nothing in it is left out."""
     sections = [
         Section("Verdict", notes=[report.verdict], warnings=report.caveats),
-        _scores(report),
         _differences(report),
+        _scores(report),
         _passes(report),
-        *_corrected(report),
-        *_slices(report),
-        _flipped_rows(report.comparisons[: len(report.table.rivals)], report.eval.samples, 2),
+        *corrected_sections(report),
+        *(slices_section(report, list(own)) for _, own in groupby(report.slices, lambda one: one.field)),
+        _flipped_rows(report.eval.name, report.comparisons[: len(report.table.rivals)], report.eval.samples, 2),
         _costs(report),
     ]
     return Page(report.eval.name, [section for section in sections if section.rows or section.notes])
@@ -81,7 +93,7 @@ def listed_evals(project: Project) -> list[Json]:
 def evals_page(listed: Sequence[Json]) -> Page:
     rows = []
     for one in listed:
-        link = Link(one["name"], f"/evals/{quote(one['name'])}")
+        link = Link(one["name"], eval_path(one["name"]))
         rows.append((link, one["data"] or "", ", ".join(one["scorers"]), one["error"] or named(one["candidates"])))
     notes = [] if rows else ["There is no eval yet. To make one: assay eval run DATA --model MODEL --score exact"]
     return Page("Evals", [Section("", ["eval", "data", "scorers", "candidates"], rows, notes)])
@@ -123,12 +135,21 @@ def _scores(report: Report) -> Section:
 
 
 def _differences(report: Report) -> Section:
-    scales = _scales(report)
-    return Section(
-        f"Differences from {report.table.baseline}, on the same rows",
-        ["scorer", "candidate", ">rows", ">difference", _INTERVAL, "verdict"],
-        [[one.scorer, one.candidate, f"{one.n:,}", *_change(scales[one.scorer], one)] for one in report.comparisons],
-    )
+    scales, (primary, scale) = _scales(report), _primary(report)
+    rows = []
+    for one in report.comparisons:
+        flipped = eval_path(report.eval.name, show="flipped", candidate=one.candidate) + "#rows"
+        name = Link(one.candidate, flipped) if one.scorer == primary else one.candidate
+        rows.append([one.scorer, name, f"{one.n:,}", *_change(scales[one.scorer], one)])
+    times = 100 if scale.is_share else 1
+    points = [
+        Point(one.candidate, times * one.difference, one.ci and (times * one.ci[0], times * one.ci[1]))
+        for one in report.comparisons
+        if one.scorer == primary and one.difference is not None
+    ]
+    charts = [Chart(f"difference in {primary}" + ", in points" * scale.is_share, points, 0)] if points else []
+    header = ["scorer", "candidate", ">rows", ">difference", _INTERVAL, "verdict"]
+    return Section(f"Differences from {report.table.baseline}, on the same rows", header, rows, charts=charts)
 
 
 def _passes(report: Report) -> Section:
@@ -145,7 +166,7 @@ def _passes(report: Report) -> Section:
     )
 
 
-def _corrected(report: Report) -> Iterator[Section]:
+def corrected_sections(report: Report) -> Iterator[Section]:
     if not ((correction := report.correction) and correction.candidates):
         return
     (scorer, scale), share = _primary(report), Scale(is_share=True)
@@ -169,32 +190,27 @@ def _corrected(report: Report) -> Iterator[Section]:
     yield Section(f"{scorer}, corrected by labels", header, rows, notes)
 
 
-def _slices(report: Report) -> Iterator[Section]:
-    scorer, scale = _primary(report)
-    for field in dict.fromkeys(one.field for one in report.slices):
-        rows = []
-        for one in (one for one in report.slices if one.field == field):
-            changes = {comparison.candidate: _change(scale, comparison) for comparison in one.comparisons}
-            blank = [""] * 3 * bool(changes)
-            rows += [
-                [one.value, name, *_figures(scale, mean), *changes.get(name, blank)]
-                for name, mean in one.candidates.items()
-            ]
-        compared = [">difference", _INTERVAL, "verdict"] * bool(report.table.rivals)
-        notes = ["The differences in all these slices share one 5% error rate."] * bool(compared)
-        yield Section(
-            f"{scorer} by {field}",
-            [field.lstrip(">"), "candidate", ">rows", ">mean", _INTERVAL, *compared],
-            rows,
-            notes,
-        )
+def slices_section(report: Report, slices: Sequence[Slice]) -> Section:
+    """For the slices of one field."""
+    (scorer, scale), field, rows = _primary(report), slices[0].field, []
+    for one in slices:
+        value = Link(one.value, eval_path(report.eval.name, by=field, value=one.value) + "#rows")
+        changes = {comparison.candidate: _change(scale, comparison) for comparison in one.comparisons}
+        blank = [""] * 3 * bool(changes)
+        rows += [
+            [value, name, *_figures(scale, mean), *changes.get(name, blank)] for name, mean in one.candidates.items()
+        ]
+    compared = [">difference", _INTERVAL, "verdict"] * bool(report.table.rivals)
+    notes = ["The differences in all these slices share one 5% error rate."] * bool(compared)
+    header = [field.lstrip(">"), "candidate", ">rows", ">mean", _INTERVAL, *compared]
+    return Section(f"{scorer} by {field}", header, rows, notes)
 
 
-def _flipped_rows(comparisons: Sequence[Comparison], samples: Sequence[Sample], most: int) -> Section:
+def _flipped_rows(name: str, comparisons: Sequence[Comparison], samples: Sequence[Sample], most: int) -> Section:
     """Up to `most` that got worse and as many that got better, for each comparison."""
     by_id = {sample.id: sample for sample in samples}
     rows = [
-        [one.candidate, word, sample, one_line(task_of(by_id[sample])[0], 60)]
+        [one.candidate, word, Link(sample, eval_path(name, "/row", id=sample)), one_line(task_of(by_id[sample])[0], 60)]
         for one in comparisons
         for word, flipped in (("worse", one.lost), ("better", one.gained))
         for sample in flipped[:most]
@@ -224,7 +240,42 @@ def _costs(report: Report) -> Section:
     notes = [f"Judging cost {dollars(report.judging_cost_usd)} more."] * (report.judging_cost_usd != 0)
     is_free = all(one.cost_usd == 0 for one in report.candidates)
     header = ["candidate", f">{scorer}", ">per 1,000 runs", ">in all", ""]
-    return Section("Quality against cost, at list prices", header, [] if is_free else rows, notes)
+    points = [
+        Point(one.name, mean, one.scores[scorer].ci, float(one.cost_per_run_usd), one.name not in beaten)
+        for one in report.candidates
+        if one.cost_per_run_usd is not None and (mean := one.scores[scorer].mean) is not None
+    ]
+    can_draw = is_whole and len({point.cost for point in points}) > 1
+    charts = [Chart(scorer, points, against_cost=True)] if can_draw else []
+    return Section("Quality against cost, at list prices", header, [] if is_free else rows, notes, charts=charts)
+
+
+def score_badge(name: str, score: Score, report: Report) -> Badge:
+    """Green or red only for the best or the worst that a share can be."""
+    scorer = next(one for one in report.table.scorers if one.name == name)
+    if score.state is not State.SCORED:
+        return Badge(f"{name}: {score.state.replace('_', ' ')}", "stopped" if score.value is None else "failed")
+    worst, best = (1, 0) if scorer.lower_is_better else (0, 1)
+    kind = "done" if score.value == best else "failed" if score.value == worst else "plain"
+    return Badge(f"{name}: {score.value:.3g}", kind if report.table.is_share(scorer) else "plain")
+
+
+def shared_page(grid: Grid, ids: Sequence[str]) -> Page:
+    """For a file that opens with no server: the report, and the start of each output in these rows."""
+    report, rows = grid.report, []
+    names = list(report.table.results)
+    for row in grid.rows(ids[:_MOST_ROWS_SHARED]):
+        sample = next(iter(row.values()))[0].sample
+        cells = (" ".join(_in_brief(result, report) for result in row.get(name, ())) or "not run" for name in names)
+        rows.append([sample.id, one_line(task_of(sample)[0], 400), one_line(as_text(sample.target), 400), *cells])
+    notes = [f"These are the first {len(rows):,} of {len(ids):,} rows."] * (len(rows) < len(ids))
+    page = report_page(report)
+    return Page(page.title, [*page.sections, Section("Rows", ["row", "input", "target", *names], rows, notes)])
+
+
+def _in_brief(result: Result, report: Report) -> str:
+    scores = ", ".join(score_badge(name, score, report).text for name, score in result.scores.items())
+    return f"[{scores}] {one_line(as_text(result.output), 400)}"
 
 
 def check_document(check: Check) -> Json:
@@ -235,7 +286,7 @@ def check_document(check: Check) -> Json:
 def check_page(check: Check) -> Page:
     outcome = "Failed" if check.failed else "Incomplete" if check.incomplete else "Passed"
     verdict = Section(outcome, notes=check.verdict.splitlines(), warnings=check.caveats)
-    flipped = _flipped_rows(check.comparisons, check.samples, _MOST_ROWS_NAMED)
+    flipped = _flipped_rows(check.name, check.comparisons, check.samples, _MOST_ROWS_NAMED)
     return Page(f"Check of {check.name}", [verdict, flipped] if flipped.rows else [verdict])
 
 

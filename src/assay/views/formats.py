@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from assay.errors import UsageError
-from assay.files import write_text
-from assay.files.charts import Chart, as_svg
+from assay.files import charts, write_text
+from assay.files.charts import Chart
 from assay.files.markdown import escaped, markdown_table, without_markup
 from assay.text import printable
 from assay.views.output import Output, percent
@@ -122,7 +122,7 @@ def markdown_as_html(text: str) -> "Markup":
 
 
 def chart_address(chart: Chart) -> str:
-    return f"data:image/svg+xml;base64,{base64.b64encode(as_svg(chart)).decode()}"
+    return f"data:image/svg+xml;base64,{base64.b64encode(charts.as_svg(chart)).decode()}"
 
 
 def _visible(value: Any) -> Any:

@@ -14,7 +14,6 @@ from assay.versus.essays import Essay
 from assay.versus.fan_out import FanOut
 from assay.versus.imports import Import
 from assay.versus.staleness import Status
-from assay.versus.user_labels import UserAgreement
 from assay.views.formats import number, share_range
 from assay.views.output import Output, percent
 from assay.views.page import Page, Section
@@ -135,6 +134,8 @@ def calibration_page(calibration: Calibration) -> Page:
     notes = ["Accuracy is over both orders, and a missing verdict is wrong."]
     if calibration.n_unjudged:
         notes.append(f"Left out: {counted(calibration.n_unjudged, 'pair')} not yet judged. Run the same command again.")
+    if calibration.n_other_rubric:
+        notes.append(f"Another text of the rubric was in use for {counted(calibration.n_other_rubric, 'gold label')}.")
     points = [Point(one.judge, one.accuracy, one.accuracy_ci) for one in calibration.overall]
     charts = [Chart("accuracy against gold", points, 0.5, is_share=True)] if points else []
     sections = [Section("Judges against gold", header, list(map(row, calibration.overall)), notes, charts=charts)]
@@ -143,9 +144,3 @@ def calibration_page(calibration: Calibration) -> Page:
         for group in groups:
             sections.append(Section(f"Group: {group or 'none'}", header, [row(s) for s in ranked if s.group == group]))
     return Page("Calibration", sections)
-
-
-def agreement_with_user(agreements: Sequence[UserAgreement]) -> Section:
-    rows = [[a.judge, percent(a.share.mean), share_range(a.share.ci), a.n_pairs, a.share.n] for a in agreements]
-    notes = [] if rows else ["No judge has seen these pairs."]
-    return Section("", ["judge", ">agrees", ">95% interval", ">pairs", ">essays"], rows, notes)

@@ -37,7 +37,7 @@ def winner_of(matchup: Matchup, report: Report) -> str:
     """An asterisk marks a winner by the interval that the sequential test has not confirmed."""
     if winner := matchup.sequential_winner or matchup.winner:
         return report.name_of(winner) + "*" * (not matchup.sequential_winner)
-    return "not settled" if matchup.n_judged else "–"
+    return "not settled" if matchup.n_judged else "no verdict" if matchup.n_no_verdict else "–"
 
 
 class _Sections:

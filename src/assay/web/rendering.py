@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 from collections.abc import Callable
 from datetime import datetime
 from functools import cache, partial
@@ -20,7 +21,7 @@ from assay.money import dollars
 from assay.text import counted, one_line
 from assay.views.bills import paid, paid_briefly
 from assay.views.differences import exchange_facts
-from assay.views.formats import html_templates, share_range
+from assay.views.formats import as_html, html_templates, share_range
 from assay.views.output import Output, as_json, percent
 from assay.views.page import Page
 from assay.views.traces import paid_for, state_of
@@ -38,8 +39,22 @@ OpenLab = Annotated[Lab, Depends(_lab)]
 
 
 def render(request: Request, template: str, /, *, status: int = 200, **values: Any) -> Response:
-    shared = {"request": request, "project": request.app.state.lab.project.root.name, "prod": request.app.state.prod}
+    """A result that has a `page` can also be saved as one file, which opens with no server."""
+    can_save = isinstance(page := values.get("page"), Page)
+    if isinstance(page, Page) and wants_a_file(request):
+        name = re.sub(r"[^A-Za-z0-9.]+", "-", page.title).strip("-.") or "assay"
+        return HTMLResponse(as_html(page), headers={"Content-Disposition": f'attachment; filename="{name}.html"'})
+    shared = {
+        "can_save": can_save,
+        "request": request,
+        "project": request.app.state.lab.project.root.name,
+        "prod": request.app.state.prod,
+    }
     return HTMLResponse(_environment().get_template(f"{template}.html").render(shared | values), status)
+
+
+def wants_a_file(request: Request) -> bool:
+    return "save" in request.query_params
 
 
 def render_page(request: Request, page: Page) -> Response:

@@ -11,6 +11,8 @@ from assay.background import Command
 from assay.engine.planning.plans import BatchResult
 from assay.engine.spending.budget import unpriced
 from assay.errors import AssayError, UsageError
+from assay.evals.reporting.grid import grid_of
+from assay.evals.reporting.labels import EvalLabels
 from assay.forks import Firing, Overrides
 from assay.validation import Strict, explained
 from assay.versus.judges.judge import DEFAULT_DIMENSION, Choice
@@ -43,6 +45,10 @@ class Capped(Body):
 class Fire(Capped):
     overrides: dict[str, object] = Field(default_factory=dict)
     samples: Annotated[int, Field(ge=1, le=_MOST_SAMPLES)] = 1
+
+
+class OutputLabel(Body):
+    choice: Annotated[float, Field(ge=0, le=1)]
 
 
 class Label(Body):
@@ -87,3 +93,11 @@ def label(lab: OpenLab, pair_id: str, given: Label) -> Response:
     """Record your own verdict on a pair of the blind page."""
     UserLabels(lab, given.dimension).label(pair_id, given.choice)
     return as_response({"id": pair_id, "gold": given.choice})
+
+
+@router.post("/evals/{name}/labels/{item}")
+def label_output(lab: OpenLab, name: str, item: str, given: OutputLabel) -> Response:
+    """Record your own label for an output of the eval's labelling page."""
+    report = grid_of(lab, name).report
+    EvalLabels(report.eval, report.table).label(item, given.choice)
+    return as_response({"id": item, "label": given.choice})

@@ -52,6 +52,8 @@ class Check:
     scale: Scale
     caveats: list[str]
     samples: Sequence[Sample] = field(repr=False)
+    earlier: dict[str, dict[str, float]] = field(default_factory=dict, repr=False)
+    """The export's scores, by today's candidate and sample."""
 
     @property
     def failed(self) -> bool:
@@ -153,7 +155,8 @@ def check(
         for one in changes
         if one.missing and not one.incomplete
     ]
-    return Check(name, changes, margin, Scale.of(table, scorer), caveats, samples)
+    scores_then = {name: earlier[then] for name, then in matched.items()}
+    return Check(name, changes, margin, Scale.of(table, scorer), caveats, samples, scores_then)
 
 
 def sample_hash(sample: Sample) -> str:

@@ -1,8 +1,9 @@
 """Labels for some of an eval's outputs: picking the outputs, and correcting the primary scorer by them."""
 
 import math
+import threading
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,8 +13,10 @@ from assay.evals import journal
 from assay.evals.comparisons import Interval, ScoreTable
 from assay.evals.data.fields import Row, as_text, lookup
 from assay.evals.data.sources import Source, read_rows
+from assay.evals.definitions import FOLDER
 from assay.evals.early_stopping import in_random_order
 from assay.evals.evaluation import Eval
+from assay.evals.exports import write_rows
 from assay.evals.reporting.summaries import Mean
 from assay.evals.scoring.judges import task_of
 from assay.evals.scoring.scores import Result
@@ -25,6 +28,9 @@ from assay.validation import spelling
 _WORDS = dict.fromkeys(("true", "yes", "y", "pass", "correct", "right", "win"), 1.0) | {"tie": 0.5}
 _WORDS |= dict.fromkeys(("false", "no", "n", "fail", "incorrect", "wrong", "loss"), 0.0)
 _MOST_STALE = 0.1
+_MOST_ON_A_PAGE = 2_000
+"""Rows that the web page offers for labelling."""
+_ONE_WRITER = threading.Lock()
 
 Key = tuple[str, str, int]
 """The candidate, the sample's id and the replicate."""
@@ -55,17 +61,68 @@ class Correction:
     """Candidates with so many changed outputs that none of their labels is used."""
 
 
+class EvalLabels:
+    """The labels that the user gives on the web page, in evals/NAME-labels.jsonl."""
+
+    def __init__(self, evaluation: Eval, table: ScoreTable) -> None:
+        if not table.is_share(primary := table.scorers[0]):
+            raise UsageError(
+                f"This page gives labels from 0 to 1, which {primary.name} is not. Use `assay eval label`."
+            )
+        self.file = evaluation.lab.project.root / FOLDER / f"{evaluation.name}-labels.jsonl"
+        self._eval = evaluation
+        self.results = {_blind_id(one.sample.id, one.candidate): one for one in _to_label(table, _MOST_ON_A_PAGE)}
+        """In the order to label them, by an id that does not tell whose output it is."""
+
+    def labels(self) -> dict[str, float]:
+        """Those whose output is still the same, oldest first."""
+        rows = {key: row for key, row in self._stored().items() if key in self.results}
+        journal.load_outputs(self._eval.lab, (self.results[key] for key in rows), self._eval.columns)
+        current = (key for key, row in rows.items() if lookup(row.values, "output_id") == _output_id(self.results[key]))
+        return {key: label for key in current if (label := _label(rows[key])) is not None}
+
+    def result(self, key: str) -> Result:
+        """With its output, and its baseline's."""
+        if not (result := self.results.get(key)):
+            raise UsageError(f"No output to label has the id '{key}'.")
+        journal.load_outputs(self._eval.lab, filter(None, [result, result.baseline]), self._eval.columns)
+        return result
+
+    def label(self, key: str, label: float) -> None:
+        """A second label replaces the first."""
+        result = self.result(key)
+        own = {"sample_id": result.sample.id, "candidate": result.candidate, "output_id": _output_id(result)}
+        with _ONE_WRITER:
+            others = [row.values for other, row in self._stored().items() if other != key]
+            write_rows(self.file, [*others, own | {"label": label}])
+
+    def _stored(self) -> dict[str, Row]:
+        rows = read_rows(self.file, ("sample_id", "candidate", "label")) if self.file.exists() else ()
+        return {_blind_id(as_text(row.field("sample_id")), as_text(row.field("candidate"))): row for row in rows}
+
+
+def _blind_id(sample: str, candidate: str) -> str:
+    return digest(sample, candidate)[:16]
+
+
+def _to_label(table: ScoreTable, count: int) -> list[Result]:
+    """Each candidate's result on `count` random rows. Any first few of those rows are a random sample too."""
+    primary, by_sample = table.scorers[0], defaultdict(list)
+    for name in table.rivals if primary.pairwise else table.results:
+        for result in table.results[name]:
+            if result.replicate == 1 and table.value(result, primary) is not None:
+                by_sample[result.sample.id].append(result)
+    chosen = in_random_order(by_sample, lambda sample: f"label {sample}")[:count]
+    return [result for sample in chosen for result in _shuffled(by_sample[sample])]
+
+
+def _shuffled(results: Iterable[Result]) -> list[Result]:
+    return in_random_order(results, lambda result: f"{result.sample.id} {result.candidate}")
+
+
 def rows_to_label(evaluation: Eval, table: ScoreTable, count: int) -> list[dict[str, Any]]:
     """Each candidate's output on `count` random rows. No score is shown, so that none sways a label."""
-    primary = table.scorers[0]
-    scored = [
-        result
-        for name in (table.rivals if primary.pairwise else table.results)
-        for result in table.results[name]
-        if result.replicate == 1 and table.value(result, primary) is not None
-    ]
-    ids = set(in_random_order({result.sample.id for result in scored}, lambda sample: f"label {sample}")[:count])
-    chosen = [result for result in scored if result.sample.id in ids]
+    primary, chosen = table.scorers[0], _to_label(table, count)
     journal.load_outputs(evaluation.lab, chosen + [one.baseline for one in chosen if one.baseline], evaluation.columns)
     return [
         {
@@ -78,7 +135,7 @@ def rows_to_label(evaluation: Eval, table: ScoreTable, count: int) -> list[dict[
             "candidate": result.candidate,
             "output_id": _output_id(result),
         }
-        for result in in_random_order(chosen, lambda result: f"{result.sample.id} {result.candidate}")
+        for result in _shuffled(chosen)
     ]
 
 

@@ -1,5 +1,6 @@
 """All that an eval found, which the terminal, the page, the JSON and Python each show a part of."""
 
+import copy
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import cached_property
@@ -32,13 +33,28 @@ class Report:
         self.candidates = summaries.summarise(evaluation, table)
         self.comparisons = [table.compare(name, scorer) for scorer in table.scorers for name in table.rivals]
         self.slices = [one for field in by for one in summaries.slices(evaluation, table, field)]
-        self.correction = None if labels is None else correct(evaluation, table, labels)
         self.judging_cost_usd = summaries.judging_cost(table)
+        self._conclude(labels)
+
+    def with_labels(self, labels: Source) -> "Report":
+        """The same scores, corrected by these labels."""
+        corrected = copy.copy(self)
+        corrected._conclude(labels)
+        return corrected
+
+    def _conclude(self, labels: Source | None) -> None:
+        evaluation, table = self.eval, self.table
+        self.correction = None if labels is None else correct(evaluation, table, labels)
         self.verdict = wording.verdict(table, self.candidates, self.comparisons, self.correction)
         self.caveats = [*wording.caveats(evaluation, table), *wording.label_caveats(self.correction)]
 
     def __repr__(self) -> str:
         return "\n".join([self.verdict, *self.caveats])
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether running the eval would give more scores."""
+        return any(summary.not_run for one in self.candidates for summary in one.scores.values())
 
     @property
     def a_scorer_raised(self) -> bool:

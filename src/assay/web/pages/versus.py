@@ -11,7 +11,7 @@ from assay.versus.current import CurrentResults
 from assay.versus.evidence import Evidence, Matchup, Scope, gather_evidence
 from assay.versus.judges.judge import DEFAULT_DIMENSION, rubric_files
 from assay.versus.user_labels import UserLabels
-from assay.views.versus import agreement_with_user
+from assay.views.labels import pair_label_page
 from assay.views.versus_report import report_page, winner_of
 from assay.web.rendering import OpenLab, render
 
@@ -41,19 +41,23 @@ def pairs(
     judge: str,
     dimension: str,
     prefix: str,
+    essay: str | None = None,
+    replicate: int | None = None,
     n: Annotated[int, Query(ge=1)] = 1,
 ) -> Response:
+    """The pair is named by `essay` and `replicate`, or else by its position `n`."""
     current = CurrentResults(lab)
     met = [one for one in current.pairs() if (*one.sources, one.cut.label) == (source, opponent, prefix)]
-    if n > len(met):
-        raise UsageError(f"{source} and {opponent} have no pair number {n}.")
-    scope = Scope(judge, dimension, prefix)
+    named = [one for one in met if one.cut.essay_id == essay and replicate in (None, one.replicate)]
+    if not (chosen := named if essay else met[n - 1 :]):
+        raise UsageError(f"{source} and {opponent} have no pair {f'on {essay}' if essay else f'number {n}'}.")
+    scope, pair = Scope(judge, dimension, prefix), chosen[0]
     everyone = gather_evidence(current, current.cuts.values())
     found = next((one for one in everyone if one.scope == scope), Evidence(scope, {}))
-    runs = {(text.cut_key, text.text_hash): text.run_id for text in current.completions}
-    pair = met[n - 1]
-    sides = [(one, runs.get((pair.cut.key, one.side.text_hash))) for one in (pair.a, pair.b)]
-    return render(request, "pairs", pairs=met, n=n, pair=pair, sides=sides, evidence=found)
+    texts = (text for text in current.completions if text.cut_key == pair.cut.key)
+    runs = {(current.contestant_of[text.source_id], text.replicate): text.run_id for text in texts}
+    sides = [(one, runs.get((one.side.source_id, one.side.replicate))) for one in (pair.a, pair.b)]
+    return render(request, "pairs", pairs=met, pair=pair, sides=sides, evidence=found, names=current.names)
 
 
 @router.get("/judge")
@@ -61,19 +65,6 @@ def judge_blind(
     request: Request, lab: OpenLab, dimension: str = DEFAULT_DIMENSION, pair: str | None = None
 ) -> Response:
     user_labels = UserLabels(lab, dimension)
-    done = [one for one in user_labels.labels() if one in user_labels.pairs]
-    waiting = [one for one in user_labels.pairs if one not in done]
-    pair_id = pair or next(iter(waiting), None)
-    later = [one for one in waiting if one > (pair_id or "")] + waiting
-    return render(
-        request,
-        "judge",
-        user_labels=user_labels,
-        dimensions=sorted(rubric_files(lab.project)),
-        pair_id=pair_id,
-        pair=pair_id and user_labels.blind(pair_id),
-        done=done,
-        agreement=agreement_with_user(user_labels.agreements()),
-        next_id=next((one for one in later if one != pair_id), None),
-        file=lab.project.shorten(user_labels.file),
-    )
+    shown = pair_label_page(user_labels, pair, lab.project.shorten(user_labels.file))
+    rubrics = {"dimension": dimension, "dimensions": sorted(rubric_files(lab.project))}
+    return render(request, "label", shown=shown, title="Judge blind", back="/versus", parameter="pair", **rubrics)

@@ -1,6 +1,7 @@
 // What every page does: keys, parts that load when opened, and parts that follow a run live.
 // All HTML that is put in here comes from the server's templates, which escape it.
 import "./forms.js";
+import "./labels.js";
 import { fetchPage } from "./requests.js";
 
 const LIVE_MILLISECONDS = 1500;
@@ -34,7 +35,8 @@ async function follow() {
   if (!region) return;
   const place = [...region.parentElement.children].indexOf(region);
   const fresh = document.hidden ? null : (await fetchPage(location.href))?.querySelector("main").children[place];
-  if (fresh && fresh.outerHTML !== shown && !getSelection().toString()) {
+  const isBusy = getSelection().toString() || region.querySelector("input:focus, select:focus");
+  if (fresh && fresh.outerHTML !== shown && !isBusy) {
     shown = fresh.outerHTML;
     swap(region, fresh);
     loadOpenParts();
@@ -45,9 +47,10 @@ async function follow() {
 function onKey(event) {
   if (event.key === "Escape") document.activeElement.blur();
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, textarea, select")) return;
+  if (document.querySelector("dialog[open]")) return;
   const rows = all("[data-row]");
   const step = { j: 1, k: -1 }[event.key];
-  const target = all("[data-key]").find((one) => one.dataset.key === event.key);
+  const target = all("[data-key]").find((one) => one.dataset.key === event.key && !one.closest("[inert]"));
   if (step) rows[Math.max(0, rows.indexOf(document.activeElement) + step)]?.focus();
   else if (!target || event.repeat) return; // A held key must not judge pairs unseen.
   else if (target.matches("input")) target.focus();
@@ -62,7 +65,7 @@ document.querySelector("#theme").onclick = () => {
   const settings = document.documentElement.dataset;
   localStorage.theme = settings.theme = settings.theme === "dark" ? "light" : "dark";
 };
-for (const choice of all("[data-submit-on-change] select")) choice.onchange = () => choice.form.submit();
+document.addEventListener("change", ({ target }) => target.matches("[data-submit-on-change] select") && target.form.submit());
 document.getElementById(location.hash.slice(1))?.setAttribute("open", "");
 loadOpenParts();
 setTimeout(follow, LIVE_MILLISECONDS);

@@ -60,6 +60,7 @@ def test_a_url(project, server):
 
 
 @pytest.mark.parametrize("kind", ["rss", "atom"])
+@pytest.mark.slow
 def test_an_essay_dropped_from_its_feed_leaves_the_active_set_until_it_returns(project, server, kind):
     for slug in "ab":
         server.pages[f"/p/{slug}"] = ("text/html", f"<article>{BODY}</article>")
@@ -71,6 +72,7 @@ def test_an_essay_dropped_from_its_feed_leaves_the_active_set_until_it_returns(p
         assert project.json("versus complete --model lab/small --dry-run")["planned"] == len(slugs)
 
 
+@pytest.mark.slow
 def test_a_feed_that_fails_drops_nothing(project, server):
     server.pages = {"/p/a": ("text/html", BODY), "/p/b": ("text/html", BODY), "/feed": feed(server.url, "a", "b")}
     project.json(f"versus add {server.url}/feed")
@@ -82,6 +84,7 @@ def test_a_feed_that_fails_drops_nothing(project, server):
         assert set(states(project).values()) == {"active"}
 
 
+@pytest.mark.slow
 def test_entries_with_one_slug_keep_their_own_ids_and_teasers_are_fetched(project, server):
     for year in (2025, 2026):
         server.pages[f"/p/{year}/review"] = ("text/html", f"<article>{BODY}<p>That was {year}.</p></article>")
@@ -116,6 +119,7 @@ REAL_ESSAYS = {
 }
 
 
+@pytest.mark.slow
 def test_the_real_essays_import_clean(project, shared_data):
     assert len(project.json("versus add", shared_data / "essays")["added"]) == len(REAL_ESSAYS)
     for slug, (title, start, end, headings) in REAL_ESSAYS.items():

@@ -27,6 +27,7 @@ def test_four_editors_at_budget_2_make_7_requests_an_essay(each_database, projec
     assert "they cost $0.0168. This paid $0.00." in project.assay(FAN_OUT).out
 
 
+@pytest.mark.slow
 def test_a_dry_run_gives_each_exact_source_id_and_command_and_counts_shared_steps_once(project, server, four_editors):
     project.add_essays(2)
     plan = project.json(f"{FAN_OUT} --dry-run --essay local__essay-2")
@@ -46,6 +47,7 @@ def test_a_limit_keeps_the_variants_on_the_same_essays(project, four_editors):
         assert [run["label"].split()[0] for run in runs] == [f"local__{essay}"] * 2
 
 
+@pytest.mark.slow
 def test_variants_go_by_their_names_and_the_baseline_is_remembered(project, four_editors):
     project.add_essays(2)
     variants = project.json(FAN_OUT)["variants"]
@@ -56,6 +58,7 @@ def test_variants_go_by_their_names_and_the_baseline_is_remembered(project, four
 
 
 @pytest.mark.parametrize(("flags", "pairs"), [("", 2), ("--contestants human,opus,sonnet", 6), ("--limit 1", 1)])
+@pytest.mark.slow
 def test_judge_variants_are_locked_to_the_same_pairs_and_share_their_early_stages(project, server, flags, pairs):
     project.add_essays(2)
     project.json("versus complete --model opus --model sonnet")
@@ -131,6 +134,7 @@ def test_knobs_that_a_budget_leaves_idle_and_a_name_used_again_get_warnings(proj
     assert "The name baseline will now mean" in project.json(f"{FAN_OUT} --budget 2 --dry-run")["warnings"][0]
 
 
+@pytest.mark.slow
 def test_a_limit_takes_every_replicate_of_the_next_essay_with_work_left(project, four_editors):
     project.add_essays(2)
     project.json(f"{FAN_OUT} --variant terse --essay local__essay-1")

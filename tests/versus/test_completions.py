@@ -232,6 +232,7 @@ def test_an_essay_too_long_for_the_context_gets_both_sizes_and_no_request(projec
     assert project.json("versus report")["contestants"][0]["n_unwritten"] == 1
 
 
+@pytest.mark.slow
 def test_a_users_workflow_gets_knobs_reuse_and_resume(project, server):
     project.add_essays()
     project.write("flows/mine.py", POLISH.replace("return text", "return text + 1"))
@@ -258,6 +259,7 @@ def test_a_workflow_can_come_from_an_entry_point(project, monkeypatch):
     assert "[done 1/1] local__essay-1 orch:shine:lab/small:c" in out
 
 
+@pytest.mark.slow
 def test_a_change_to_code_alone_is_free_and_leaves_one_contestant(project, server):
     project.add_essays(2)
     command = "versus complete --model lab/small --orch flow.py:Polish"

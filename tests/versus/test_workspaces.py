@@ -39,12 +39,14 @@ def test_research_is_staged_and_a_closer_on_the_named_model_writes_from_it(proje
     assert ("Suppose that the claim is true" in research[1].text) == (orch == "claim_investigation")
 
 
+@pytest.mark.slow
 def test_the_web_stays_off_even_when_it_is_configured(project, server):
     project.research_settings(f'searxng_url = "{server.url}"')
     project.json("versus complete -m sonnet --orch two_phase --budget 10 --limit 1")
     assert not any(b"web_research" in one.raw or b"web_search" in one.raw for one in server.requests)
 
 
+@pytest.mark.slow
 def test_the_workspace_is_read_and_its_state_is_part_of_the_identity(project, server):
     before = project.json(COMPLETE)["runs"][0]["source_id"]
     assert project.json(COMPLETE)["requests"] == 0
@@ -55,6 +57,7 @@ def test_the_workspace_is_read_and_its_state_is_part_of_the_identity(project, se
     assert any("BACKSTORY" in one.text for one in server.requests)
 
 
+@pytest.mark.slow
 def test_a_batch_that_persists_does_not_change_its_own_identity(project):
     first = project.json(f"{COMPLETE} --persist --limit 1")
     assert pages_in_versus(project) > 0
@@ -65,6 +68,7 @@ def test_a_batch_that_persists_does_not_change_its_own_identity(project):
     assert project.json(f"{COMPLETE} --persist")["skipped"] == 2
 
 
+@pytest.mark.slow
 def test_an_orch_judge_researches_each_order_blind(project, server):
     source = project.json(COMPLETE)["runs"][0]["source_id"]
     sent = len(server.requests)
@@ -76,6 +80,7 @@ def test_an_orch_judge_researches_each_order_blind(project, server):
     assert project.json(f"{JUDGE} --until-settled")["requests"] == 0
 
 
+@pytest.mark.slow
 def test_a_writer_retrieves_no_original_from_an_ingested_copy_or_from_what_was_made_of_it(project, server):
     project.json("research workspace use versus")
     project.json("research ingest", project.write("clean.md", "# Harmless\n\nA piece of BACKSTORY."))
@@ -102,6 +107,7 @@ def test_a_writer_retrieves_no_original_from_an_ingested_copy_or_from_what_was_m
     ]
 
 
+@pytest.mark.slow
 def test_persisted_runs_teach_no_writer_the_original_and_no_judge_whose_text_is_whose(project, server):
     source = project.json(f"{COMPLETE} --persist")["runs"][0]["source_id"]
     written = {page["headline"] for page in project.json("research list --type claim --workspace versus")}
@@ -119,6 +125,7 @@ def test_persisted_runs_teach_no_writer_the_original_and_no_judge_whose_text_is_
     assert not any(secret in seen for secret in (*judged, source, "ORIGINAL ending 1", "ORIGINAL ending 2"))
 
 
+@pytest.mark.slow
 def test_what_was_researched_on_the_web_is_hidden(project, server):
     asked = project.json("research ask --workspace versus", "How does the piece end?")["id"]
     server.script = lambda r: in_json(r, 0) or calling(claim("The piece has a SPOILER."))
@@ -153,6 +160,7 @@ def test_a_closer_with_little_room_chooses_what_to_read(project, server):
     assert "BODY2" in server.requests[-1].text.partition("What you chose to read")[2].partition("## ")[0]
 
 
+@pytest.mark.slow
 def test_variants_of_a_research_workflow_fan_out(project):
     variants = project.write("v.yaml", "variants:\n- name: baseline\n- name: prose\n  view_variant: freeform\n")
     result = project.json(f"versus fan-out {variants} --workflow two_phase -m lab/small --limit 1")

@@ -60,6 +60,7 @@ def test_ratings_rank_everyone_on_one_scale_with_the_pareto_front(project, three
     )
 
 
+@pytest.mark.slow
 def test_a_dearer_and_worse_contestant_is_off_the_front(project, server, three_writers):
     server.script = playing(lambda request, side: -MERIT[side])
     project.json(f"{JUDGE} --vs-human")
@@ -68,6 +69,7 @@ def test_a_dearer_and_worse_contestant_is_off_the_front(project, server, three_w
     ]
 
 
+@pytest.mark.slow
 def test_a_disconnected_graph_says_so(project, three_writers):
     project.json(f"{JUDGE} --contestants opus,sonnet")
     project.json(f"{JUDGE} --contestants haiku,human")
@@ -75,6 +77,7 @@ def test_a_disconnected_graph_says_so(project, three_writers):
     assert "do not compare" in project.assay("versus report").out
 
 
+@pytest.mark.slow
 def test_differences_from_a_baseline_are_paired_and_corrected(project, server, three_writers):
     server.script = playing(
         lambda request, side: 0 if side == "sonnet" and re.search(r"Title [12]\n", request.text) else MERIT[side]
@@ -98,6 +101,7 @@ def test_differences_from_a_baseline_are_paired_and_corrected(project, server, t
     assert both == [("sonnet", "original", None, 3), ("sonnet", "head_to_head", "claude-opus-5-6", 3)]
 
 
+@pytest.mark.slow
 def test_diagnostics_find_length_bias_self_preference_and_disagreement(project, server, three_writers):
     def judge(request, side):
         return side != "ORIGINAL" if "claude" in request.body["model"] else WORDS.get(side, 30)
@@ -134,12 +138,14 @@ def test_until_settled_stops_a_clear_comparison_early_and_an_unclear_one_never(p
     ]
 
 
+@pytest.mark.slow
 def test_until_settled_passes_over_pairs_that_get_no_verdict(project, server, three_writers):
     server.play("I cannot tell.")
     result = project.json(f"{JUDGE} --until-settled --contestants opus,human", code=1)
     assert (result["failed"], result["comparisons"][0]["win_rate"]) == (12, None)
 
 
+@pytest.mark.slow
 def test_the_report_as_markdown_and_as_one_html_file(project, server, three_writers):
     hostile = "<script>$x$|*a*"
     project.write(f"rubrics/{hostile}.md", "Which?")

@@ -1,0 +1,159 @@
+"""An eval's results as rows by candidates, indexed so that a filter, a search or a slice answers at once."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Literal, cast
+
+from sqlalchemy import func, select
+
+from assay.engine.journal.tables import owners
+from assay.engine.lab import Lab
+from assay.errors import UsageError, unknown_name
+from assay.evals import journal
+from assay.evals.data.fields import as_text
+from assay.evals.definitions import load
+from assay.evals.reporting import gate
+from assay.evals.reporting.report import Report
+from assay.evals.reporting.summaries import MOST_SLICES, ids_by_value, slices
+from assay.evals.scoring.scores import Result, State
+
+Show = Literal["all", "wrong", "flipped", "better", "worse", "unreadable", "unmeasured", "changed"]
+"""`flipped`, `better` and `worse` are against the baseline, and `changed` is against an earlier export."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which rows to show. An empty value selects them all."""
+
+    show: Show = "all"
+    candidate: str = ""
+    """The one that `show` is about. By default any."""
+    q: str = ""
+    """Words that must all be in the row's id, fields or outputs."""
+    by: str = ""
+    value: str = ""
+    """Of the field `by`."""
+    against: str = ""
+    """An earlier export, from the project's root."""
+
+
+class Grid:
+    def __init__(self, report: Report) -> None:
+        self.report = report
+        self.results: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
+        """By sample, in the data's order, and then by candidate: the replicates that have been run."""
+        self._matching: dict[tuple[Show, str], set[str]] = defaultdict(set)
+        table, primary = report.table, report.table.scorers[0]
+        best = 0 if primary.lower_is_better else 1
+        for result in report.results():
+            self.results[result.sample.id][result.candidate].append(result)
+            score = result.scores[primary.name]
+            if score.state in (State.UNREADABLE, State.UNMEASURED):
+                self._matching[cast("Show", score.state.value), result.candidate].add(result.sample.id)
+            if table.is_share(primary) and table.value(result, primary) not in (None, best):
+                self._matching["wrong", result.candidate].add(result.sample.id)
+        for one in report.comparisons[: len(table.rivals)]:
+            self._matching["better", one.candidate], self._matching["worse", one.candidate] = (
+                set(one.gained),
+                set(one.lost),
+            )
+            self._matching["flipped", one.candidate] = {*one.gained, *one.lost}
+        self._ids = list(self.results)
+        self.slices = cache(partial(slices, report.eval, table))
+        self._members = cache(partial(ids_by_value, report.eval.samples))
+        self._checks: dict[tuple[Path, int], gate.Check] = {}
+
+    def select(self, chosen: Selection) -> list[str]:
+        """The ids of the rows, in the data's order."""
+        names = list(self.report.table.results)
+        if chosen.candidate and chosen.candidate not in names:
+            raise unknown_name("candidate", chosen.candidate, names)
+        names, ids = [chosen.candidate] if chosen.candidate else names, self._ids
+        if chosen.show != "all":
+            ids = _among(ids, set[str]().union(*(self._shown(chosen, name) for name in names)))
+        if chosen.by and chosen.value:
+            ids = _among(ids, set(self._members(chosen.by).get(chosen.value, ())))
+        for word in chosen.q.casefold().split():
+            texts = self._texts
+            ids = [one for one in ids if word in texts[one]]
+        return ids
+
+    def row(self, sample_id: str) -> dict[str, list[Result]]:
+        """By candidate, with their outputs."""
+        if sample_id not in self.results:
+            raise UsageError(f"No row with the id '{sample_id}' has been run.")
+        return self.rows([sample_id])[0]
+
+    def rows(self, ids: Sequence[str]) -> list[dict[str, list[Result]]]:
+        rows = [self.results[one] for one in ids]
+        evaluation = self.report.eval
+        journal.load_outputs(
+            evaluation.lab, (r for row in rows for own in row.values() for r in own), evaluation.columns
+        )
+        return rows
+
+    def check(self, against: str) -> gate.Check:
+        """Today's scores beside an export's. Since a request names the file, it must be one of the project's."""
+        evaluation = self.report.eval
+        root = evaluation.lab.project.root.resolve()
+        file = (root / against).resolve()
+        if not (file.is_relative_to(root) and file.suffix.lower() in (".json", ".jsonl", ".csv") and file.is_file()):
+            raise UsageError(f"{against} is not a .json, .jsonl or .csv file in the project's folder.")
+        if (key := (file, file.stat().st_mtime_ns)) not in self._checks:
+            self._checks = {key: gate.check(evaluation.samples, self.report.table, file, name=evaluation.name)}
+        return self._checks[key]
+
+    @cached_property
+    def fields(self) -> list[str]:
+        """Those that the first rows could be sliced by."""
+        values = defaultdict(set)
+        for sample in self.report.eval.samples[: 4 * MOST_SLICES]:
+            for name, value in sample.row.items():
+                values[name].update(map(as_text, value if isinstance(value, list) else [value]))
+        most = min(MOST_SLICES, len(self.report.eval.samples) - 1)
+        return [name for name, own in values.items() if 1 < len(own) <= most]
+
+    def _shown(self, chosen: Selection, candidate: str) -> set[str]:
+        if chosen.show != "changed":
+            return self._matching[chosen.show, candidate]
+        if not chosen.against:
+            raise UsageError("Name an earlier export to see which rows have changed since.")
+        changes = (one for one in self.check(chosen.against).comparisons if one.candidate == candidate)
+        return {sample for one in changes for sample in one.gained + one.lost}
+
+    @cached_property
+    def _texts(self) -> dict[str, str]:
+        texts = {}
+        for sample_id, row in zip(self._ids, self.rows(self._ids), strict=True):
+            results = [result for own in row.values() for result in own]
+            parts = [sample_id, *results[0].sample.row.values(), *(result.output for result in results)]
+            texts[sample_id] = "\n".join(dict.fromkeys(map(as_text, parts))).casefold()
+        return texts
+
+
+def _among(ids: list[str], wanted: set[str]) -> list[str]:
+    return [one for one in ids if one in wanted]
+
+
+_latest: dict[str, tuple[object, Grid]] = {}
+_ONE_READER = threading.Lock()
+
+
+def grid_of(lab: Lab, name: str, *, afresh: bool = False) -> Grid:
+    """The last eval's grid is kept until a command runs, or a file that the eval names is changed."""
+    definition = load(lab.project, name)
+    with lab.database.read() as connection:
+        commands = tuple(
+            connection.execute(select(func.max(owners.c.heartbeat), func.count().filter(owners.c.ended))).one()
+        )
+    files = [(path, path.stat().st_mtime_ns) for path in definition.files(lab.project)]
+    version = (lab.project.root, lab.project.settings, definition, files, commands)
+    with _ONE_READER:
+        if afresh or name not in _latest or _latest[name][0] != version:
+            _latest.clear()
+            _latest[name] = version, Grid(Report(definition.build(lab, name)))
+        return _latest[name][1]
