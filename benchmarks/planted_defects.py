@@ -23,7 +23,7 @@ from assay.engine.workflows.tags import tagged
 from assay.iterate import diagnose
 from assay.llm.messages import ToolCall
 from assay.testing import Answer, FunctionModel
-from assay.versus.iterate.detectors import sentences
+from assay.text import sentences
 
 TARGET_WORDS = 400
 FULL_TRIALS = 30

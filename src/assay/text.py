@@ -1,13 +1,26 @@
-"""Small functions that clean, count and shorten text for storing or showing."""
+"""Small functions that clean, count and shorten text, and the one place that says what a word is.
+
+A word is what stands between spaces. In a script that is written without them, ICU's dictionaries say where words end.
+"""
 
 import re
 import unicodedata
 
+UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese and Khmer.
+    "\u3005\u3007\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff"  # Chinese and Japanese.
+)
+"""For a character class: the scripts that are written without spaces."""
+MARKS = "".join(mark for mark in map(chr, range(0x0590, 0x1800)) if unicodedata.category(mark).startswith("M"))
+"""For a character class: the vowel and tone signs of Hindi, Thai, Arabic and the like, which `\\w` leaves out."""
+SENTENCE_BREAK = r"(?<=[。！？।؟])(?![。！？”」』）]|\s*\[)\s*|(?<=[ก-๛]) (?=[ก-๛])"
+"""A pattern for the gap between sentences in scripts with their own full stop. Thai has only a space."""
+
+_OPTIONAL_ARABIC_SIGNS = re.compile("[\u0640\u064b-\u065f\u0670]")
+_GAP = "\x1f"  # Counts as white space, and can be told from the text's own.
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _WORD = re.compile(r"[^\W_]\S*")
-# A script without spaces has a word in each character.
-BARE_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
 _TYPING_SLIPS = {
     "```": "Delete the lines of backticks around it.",
     "[\u00a0\u202f]": "There is a no-break space there, which looks like a space. Type it again.",
@@ -29,14 +42,51 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def spaced(text: str, gap: str = " ") -> str:
+    """Puts `gap` around each word of a script without spaces. Punctuation stays with the word before it."""
+
+    def separated(run: re.Match[str]) -> str:
+        from icu4py.breakers import WordBreaker
+
+        return f"{gap}{gap.join(WordBreaker(run[1], ''))}{run[2]}{gap}"
+
+    return text if text.isascii() else re.sub(rf"([{UNSPACED}]+)([^\w\s{UNSPACED}]*)", separated, text)
+
+
+def split_words(text: str) -> list[str]:
+    """`text.split()` for any script.
+
+    A text that is mostly written with spaces is split at those alone, even if it quotes some Chinese. Its length is in
+    the prompts of stored runs, so it must not change.
+    """
+    chunks = text.split()
+    if text.isascii() or sum(map(len, re.findall(f"[{UNSPACED}]+", text))) <= len(chunks):
+        return chunks
+    return spaced(text).split()
+
+
 def count_words(text: str) -> int:
-    """Words between spaces. Markdown's bullets, hashes and rules are not words."""
-    return len(_WORD.findall(text))
+    """The length of a text. Markdown's bullets, hashes and rules are not words."""
+    return len(_WORD.findall(text if text.isascii() else " ".join(split_words(text))))
 
 
 def words(text: str) -> list[str]:
     """For comparing texts, whatever their case, spacing and punctuation."""
-    return BARE_WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    return re.findall(rf"[^\W_]+(?:[{MARKS}]+[^\W_]*)*", comparable(spaced(text)))
+
+
+def words_as_written(text: str) -> list[str]:
+    """Each word with the punctuation and white space after it, so that a run of them joins into a passage again."""
+    return [word.replace(_GAP, "") for word in re.findall(r"\S+\s*", spaced(text, _GAP))]
+
+
+def sentences(text: str) -> list[str]:
+    return [part.strip() for part in re.split(rf"(?<=[.!?])\s+|\n+|{SENTENCE_BREAK}", text) if part.strip()]
+
+
+def comparable(text: str) -> str:
+    """The same for a text in either letter case, at full or half width, and with or without Arabic's vowel signs."""
+    return _OPTIONAL_ARABIC_SIGNS.sub("", unicodedata.normalize("NFKC", text).casefold())
 
 
 def has_words(text: str) -> bool:

@@ -20,6 +20,7 @@ from assay.evals.data.images import with_images
 from assay.evals.samples import Sample
 from assay.llm.messages import Json, Request, Tool
 from assay.llm.models import Model
+from assay.text import split_words
 from assay.validation import explained
 
 TYPICAL_ANSWER_WORDS = 200
@@ -60,7 +61,7 @@ class Ask(Workflow[Any, str]):
             raise bad.keeping(bad.text) from None
 
     def forecast(self, given: Any) -> list[Forecast]:
-        words = len(f"{self.template or ''} {self.system or ''} {as_text(given)}".split())
+        words = sum(len(split_words(text or "")) for text in (self.template, self.system, as_text(given)))
         return [Forecast(self.model, words, TYPICAL_ANSWER_WORDS)]
 
 

@@ -30,6 +30,7 @@ from assay.evals.samples import Sample
 from assay.evals.scoring.judges import Judge, baseline_score
 from assay.evals.scoring.scores import NOT_RUN, Question, Result, Score, Scorer, State, guarded, has_a_reply
 from assay.llm.messages import Outcome
+from assay.text import split_words
 
 _RUNS_IN_A_WAVE = 2_000
 _RUNS_IN_A_PROVIDERS_BATCH = 20_000
@@ -342,7 +343,7 @@ def _keep_in_step(results: Sequence[Result], asked: set[tuple[int, str]], awaiti
 
 def _placeholder(result: Result) -> str:
     """An output of a typical length, and like no other, to estimate its judging by."""
-    words = max(TYPICAL_ANSWER_WORDS, len(as_text(result.sample.target).split()))
+    words = max(TYPICAL_ANSWER_WORDS, len(split_words(as_text(result.sample.target))))
     return f"{result.sample.id}/{result.candidate}/{result.replicate}" + " word" * words
 
 

@@ -9,8 +9,10 @@ from typing import Literal
 
 from assay.engine.journal.traces import Exchange, Trace
 from assay.llm.messages import Reply
+from assay.text import SENTENCE_BREAK, words, words_as_written
 
 _SHORTEST_MATCH_WORDS = 3
+_TAG = re.compile(r"</?\w+>")
 
 
 @dataclass(frozen=True)
@@ -35,18 +37,19 @@ class StepPair:
 
 
 def word_diff(before: str, after: str) -> list[Span]:
-    old, new = _words(before), _words(after)
+    old, new = (words_as_written(_TAG.sub(r" \g<0> ", text)) for text in (before, after))
+    bare_old, bare_new = ([word.rstrip() for word in side] for side in (old, new))
     # Without its junk heuristic the matcher is quadratic, which a long essay would feel.
-    blocks = SequenceMatcher(None, old, new, autojunk=len(new) > 2000).get_matching_blocks()
+    blocks = SequenceMatcher(None, bare_old, bare_new, autojunk=len(new) > 2000).get_matching_blocks()
     spans = []
     i = j = 0
     for a, b, size in blocks:
         at_an_end = (a, b) == (0, 0) or (a + size, b + size) == (len(old), len(new))
         if size >= _SHORTEST_MATCH_WORDS or at_an_end:  # A stray "the" in common is not worth showing.
             spans += [
-                Span("removed", " ".join(old[i:a])),
-                Span("added", " ".join(new[j:b])),
-                Span("same", " ".join(old[a : a + size])),
+                Span("removed", _passage(old[i:a])),
+                Span("added", _passage(new[j:b])),
+                Span("same", _passage(old[a : a + size])),
             ]
             i, j = a + size, b + size
     return [span for span in spans if span.text]
@@ -56,7 +59,7 @@ def cuts(before: str, after: str) -> list[str]:
     """The sentences of `before` of which less than half survives anywhere in `after`, neighbours joined."""
     surviving = set(_phrases(after))
     passages: list[list[str]] = [[]]
-    for sentence in re.split(r"(?<=[.!?])[\"”’)]*\s+|\n+", re.sub(r"</?\w+>", "\n", before)):
+    for sentence in re.split(rf"(?<=[.!?])[\"”’)]*\s+|\n+|{SENTENCE_BREAK}", _TAG.sub("\n", before)):
         if phrases := _phrases(sentence)[1:-1]:
             if sum(phrase in surviving for phrase in phrases) < len(phrases) / 2:
                 passages[-1].append(sentence.strip())
@@ -80,9 +83,9 @@ def align(left: Trace, right: Trace) -> list[StepPair]:
     return [StepPair(step, ours.get(step), theirs.get(step)) for step in ours | theirs]
 
 
-def _words(text: str) -> list[str]:
-    return re.findall(r"</?\w+>|(?:(?!</?\w+>)\S)+", text)
+def _passage(written: list[str]) -> str:
+    return " ".join("".join(written).split())
 
 
 def _phrases(text: str) -> list[tuple[str, str]]:
-    return list(pairwise(["", *re.findall(r"\w+", re.sub(r"</?\w+>", " ", text).lower()), ""]))
+    return list(pairwise(["", *words(_TAG.sub(" ", text)), ""]))

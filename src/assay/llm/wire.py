@@ -48,7 +48,7 @@ from assay.llm.models import THINKING_ALLOWANCE, Target
 from assay.llm.providers.capabilities import CLAUDE_API_VERSION, CLAUDE_API_VERSION_WITH_TEMPERATURE
 from assay.llm.providers.prices import Price
 from assay.llm.schemas import instruction
-from assay.text import storable
+from assay.text import split_words, storable
 
 BY_HAND = "written_by_hand"
 """The only key of a stored response that no provider sent."""
@@ -233,7 +233,7 @@ class WireRequest:
         limit = self.target.max_tokens(self.request) if context else 0
         if context is None or tokens_in(self.text_bytes // 2 + 1) + limit <= context:
             return None  # It would fit even if every word were one letter.
-        prompt = tokens_in(len(self.request.text.split()))
+        prompt = tokens_in(len(split_words(self.request.text)))
         answer = 1 if self.request.top_logprobs else min(tokens_in(self.request.words), limit)
         if prompt + answer <= context:
             return None

@@ -5,20 +5,21 @@ from collections.abc import Iterator, Mapping
 
 from assay.research.graph import SHORT_ID, Link, Page
 from assay.research.matching import quotes
+from assay.text import SENTENCE_BREAK, split_words
 
 _ID = rf"[0-9a-f]{{{SHORT_ID}}}(?:[0-9a-f]{{24}})?"
 CITATION = re.compile(rf"\[({_ID}(?:[,;] *{_ID})*)\]")
 
 _MENTION = re.compile(rf"\b{_ID}\b")
 _QUOTATION = re.compile(
-    r'"([^"]+)"|“([^”]+)”|«([^»]+)»'
+    r'"([^"]+)"|“([^”]+)”|«([^»]+)»|「([^」]+)」|『([^』]+)』'
     r"|(?<!\w)[‘'](?=\w)((?:[^‘’'\n]|(?<=\w)[’'](?=\w))+)[’'](?!\w)"
     r'|^((?:>[^"“\n]+(?:\n|\Z))+)',
     re.MULTILINE,
 )
 # Not after an initial or an abbreviation, before a trailing citation, or where a colon leads on.
-_SENTENCE_END = re.compile(r"(?<!\b[A-Za-z])(?<!\bal)[.!?] +(?=[^\sa-z\[(])|(?<![:\n])\n")
-_PARAGRAPH_END = re.compile(r"(?<!:)\n\s*\n(?!>)")
+_SENTENCE_END = re.compile(rf"(?<!\b[A-Za-z])(?<!\bal)[.!?] +(?=[^\sa-z\[(])|(?<![:：\n])\n|{SENTENCE_BREAK}")
+_PARAGRAPH_END = re.compile(r"(?<![:：])\n\s*\n(?!>)")
 _SHORTEST_IN_A_SENTENCE = 3  # Fewer words are a term or a scare quote.
 _SHORTEST_IN_A_PARAGRAPH = 6
 
@@ -63,6 +64,6 @@ def _quotations(text: str) -> Iterator[tuple[str, list[str]]]:
 
     for found in _QUOTATION.finditer(text):
         quotation = re.sub(r"^> ?", "", CITATION.sub("", found[found.lastindex or 0]), flags=re.MULTILINE).strip()
-        length = len(quotation.split())
+        length = len(split_words(quotation))
         ids = ids_around(found, _SENTENCE_END) if length >= _SHORTEST_IN_A_SENTENCE else []
         yield quotation, ids or (ids_around(found, _PARAGRAPH_END) if length >= _SHORTEST_IN_A_PARAGRAPH else [])

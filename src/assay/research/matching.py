@@ -1,9 +1,8 @@
 """Comparing texts by their words, whatever their case, spacing and punctuation, and picking passages by them."""
 
 import re
-import unicodedata
 
-from assay.text import BARE_WORD, words
+from assay.text import MARKS, UNSPACED, comparable, spaced, words
 
 _COMMON = frozenset(
     "a about an and are as at be been but by can could did do does for from had has have how i if in into is it its "  # noqa: SIM905
@@ -11,13 +10,18 @@ _COMMON = frozenset(
     "when where whether which who why will with would you".split()
 )
 # Signs and decimal points change what a figure says.
-_WORD_OR_FIGURE = re.compile(rf"(?:(?<!\w)-)?\d+(?:[.,]\d+)*|[<>=≤≥%$£€+#]|{BARE_WORD.pattern}")
+_FIGURE = r"(?:(?<!\w)-)?\d+(?:[.,]\d+)*|[<>=≤≥%$£€+#]"
+# Without spaces, where a word ends depends on its neighbours, which a quotation lacks. So there each character counts.
+_WORD_OR_FIGURE = rf"{_FIGURE}|(?=[\w{MARKS}])[{UNSPACED}]|[^\W_](?:[^\W_{UNSPACED}]|(?![{UNSPACED}])[{MARKS}])*"
 _ELLIPSIS = re.compile(r"\.\s?\.\s?\.|…")
 _LONGEST_GAP = 1_000
 _SHORTEST_PHRASE = 3
-_NEGATIONS = frozenset(["no", "not", "t", "never", "nor", "neither", "hardly", "rarely"])  # "t" is of "isn't".
+_NEGATION = re.compile(
+    r"(?<!\S)(no|not|t|never|nor|neither|hardly|rarely|नहीं|न|لا|لم|لن|ليس)(?!\S)"  # "t" is of "isn't".
+    r"|[不没沒无無未]|ない|なかっ|ません|ไม่"
+)
 _WORDS_AROUND_A_NEGATION = 6
-_BREAKS = (r"\n\n", r"[.!?]\s+|。", r"\s")
+_BREAKS = (r"\n\n", r"[.!?।؟]\s+|[。！？]", r"\s")
 _STEM = 6
 
 Span = tuple[int, int]
@@ -29,8 +33,8 @@ def terms(text: str) -> list[str]:
 
 
 def normalised(text: str) -> str:
-    plain = re.sub(r"^[ >#+-]+ ", "", unicodedata.normalize("NFKC", text), flags=re.MULTILINE)
-    return " ".join(_WORD_OR_FIGURE.findall(plain.casefold().replace("−", "-")))
+    plain = re.sub(r"^[ >#+-]+ ", "", comparable(text), flags=re.MULTILINE)
+    return " ".join(re.findall(_WORD_OR_FIGURE, plain.replace("−", "-")))
 
 
 def quotes(quotation: str, text: str) -> bool:
@@ -40,7 +44,7 @@ def quotes(quotation: str, text: str) -> bool:
         return True
     plain = re.sub(r"\[sic\]|[\[\]]", "", quotation)  # As in "[T]he". Words put in must still be the source's.
     pieces = [piece for part in _ELLIPSIS.split(plain) if (piece := normalised(part))]
-    if len(pieces) > 1 and any(len(piece.split()) < _SHORTEST_PHRASE for piece in pieces):
+    if len(pieces) > 1 and any(len(spaced(_rejoined(piece)).split()) < _SHORTEST_PHRASE for piece in pieces):
         return False
     ends: list[int] | None = None
     for piece in pieces:
@@ -53,8 +57,12 @@ def quotes(quotation: str, text: str) -> bool:
 def _may_be_left_out(text: str, start: int, end: int) -> bool:
     if not 0 <= end - start <= _LONGEST_GAP:
         return False
-    gap = text[start:end].split()
-    return len(gap) > _WORDS_AROUND_A_NEGATION or _NEGATIONS.isdisjoint(gap)
+    gap = _rejoined(text[start:end])
+    return len(spaced(gap).split()) > _WORDS_AROUND_A_NEGATION or not _NEGATION.search(gap)
+
+
+def _rejoined(normal: str) -> str:
+    return re.sub(f"(?<=[{UNSPACED}]) (?=[{UNSPACED}])", "", normal)
 
 
 def size(text: str) -> int:

@@ -71,7 +71,8 @@ class SearchIndex:
         if self._full_text is None:
             self._full_text = sqlite3.connect(":memory:", check_same_thread=False)
             self._full_text.execute(
-                "CREATE VIRTUAL TABLE pages USING fts5(headline, body, content='', tokenize=porter)"
+                "CREATE VIRTUAL TABLE pages USING fts5(headline, body, content='', "
+                """tokenize="porter unicode61 categories 'L* N* Co M*'")"""  # Or a vowel sign would end a word.
             )
             _insert(self._full_text, self._pages, 0)
             self._full_text.commit()

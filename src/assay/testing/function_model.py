@@ -11,6 +11,7 @@ from assay.config import ModelSettings, PriceSettings
 from assay.llm.failures import ProviderError, Remedy
 from assay.llm.messages import Json, Request, ToolCall, tokens_in
 from assay.llm.models import InProcessModel
+from assay.text import split_words
 
 _FINISH_REASONS = {"complete": "stop", "truncated": "length", "refused": "content_filter"}
 
@@ -71,5 +72,5 @@ def _completion(request: Request, answer: Answer) -> Json:
         "finish_reason": _FINISH_REASONS[answer.outcome],
         "logprobs": {"content": [{"top_logprobs": alternatives}]} if alternatives else None,
     }
-    read, written = (tokens_in(len(text.split())) for text in (request.text, answer.text))
+    read, written = (tokens_in(len(split_words(text))) for text in (request.text, answer.text))
     return {"choices": [choice], "usage": {"prompt_tokens": read, "completion_tokens": written}}

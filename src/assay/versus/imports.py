@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -13,7 +13,7 @@ from assay.engine.lab import Lab
 from assay.errors import UsageError
 from assay.files.documents.document import FORMATS, Block, Document, as_markdown
 from assay.hashing import digest
-from assay.text import count_words
+from assay.text import MARKS, count_words
 from assay.versus import essays
 from assay.versus.essays import DEFAULT_LABEL, HUMAN, Essay, cut, prefix_named
 
@@ -84,7 +84,7 @@ def _gather(
             continue
         result.warnings += [f"Passed over {name}: it is not {FORMATS}." for name in opened.passed_over]
         for item in opened.items:
-            essay_id = _id(source, item)
+            essay_id = _id(source, item, stored.values())
             if opened.feed:
                 essay_id = _id_in_feed(essay_id, item.origin, origins)
                 listed_in_feed.setdefault(opened.feed, set()).add(essay_id)
@@ -115,10 +115,17 @@ def _warnings(lab: Lab, read: list[Essay], everything: dict[str, Essay]) -> Iter
             yield f"{essay.id} has the same text as {copies[0]}, so reports count them as one essay."
 
 
-def _id(source: str, item: "Item") -> str:
+def _id(source: str, item: "Item", stored: Iterable[Essay]) -> str:
     unaccented = re.sub("(?<=[a-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFKD", item.name.lower()))
-    slug = re.sub(r"[^\w]+", "-", unicodedata.normalize("NFC", unaccented)).strip("-_")
-    return f"{source}__{slug or 'essay'}"
+    name = unicodedata.normalize("NFC", unaccented)
+    new, old = (f"{source}__{re.sub(gap, '-', name).strip('-_') or 'essay'}" for gap in (rf"[^\w{MARKS}]+", r"\W+"))
+    # Ids once lost their vowel signs. An essay that was stored under such an id keeps it.
+    file = PurePath(item.origin).name
+    is_stored = new != old and any(
+        re.fullmatch(rf"{re.escape(old)}(-[0-9a-f]{{6}})?", essay.id) and PurePath(essay.origin).name == file
+        for essay in stored
+    )
+    return old if is_stored else new
 
 
 def _read(item: "Item", essay_id: str, source: str, feed: str | None, before: Essay | None) -> tuple[Essay, list[str]]:

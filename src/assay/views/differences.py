@@ -11,7 +11,7 @@ from assay.engine.lab import Lab
 from assay.errors import UsageError
 from assay.forks.differences import Span, StepPair, align, word_diff
 from assay.money import dollars
-from assay.text import counted, printable
+from assay.text import counted, printable, words_as_written
 from assay.views.output import Output
 
 _MARKS = {"same": "{}", "removed": "[-{}-]", "added": "{{+{}+}}"}
@@ -24,9 +24,9 @@ def inline_diff(spans: Sequence[Span]) -> str:
         return "(the same words)"
     pieces = []
     for span in spans:
-        words, kept = span.text.split(), _WORDS_AT_EACH_END[span.kind]
-        shown = words if len(words) <= 2 * kept + 4 else [*words[:kept], "…", *words[-kept:]]
-        pieces.append(_MARKS[span.kind].format(" ".join(shown)))
+        words, kept = words_as_written(span.text), _WORDS_AT_EACH_END[span.kind]
+        shown = words if len(words) <= 2 * kept + 4 else [*words[:kept], "… ", *words[-kept:]]
+        pieces.append(_MARKS[span.kind].format("".join(shown)))
     return " ".join(pieces)
 
 

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from textwrap import shorten
 from typing import Any
 
 from assay.config import CONFIG_FILE
@@ -118,7 +117,7 @@ def _sample_sections(plan: FiringPlan, fork: Fork) -> list[Section]:
         sizes = f"{count_words(before):,} → {count_words(fork.text):,} words"
         texts.append((f"against the original: {sizes}", inline_diff(word_diff(before, fork.text))))
     if fork.reply and (passages := cuts(before, fork.text)):
-        lines = (f"- {shorten(one, 300, placeholder=' …')} ({counted(count_words(one), 'word')})" for one in passages)
+        lines = (f"- {one_line(one, 300)} ({counted(count_words(one), 'word')})" for one in passages)
         texts.append(("cut from the original", "\n".join(lines)))
     cost = "drawn earlier" if fork in plan.stored else dollars(fork.cost_usd)
     title = f"sample {fork.sample} · fork {fork.id[:8]} · {fork.outcome} · {cost}"

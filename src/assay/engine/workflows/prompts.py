@@ -16,6 +16,7 @@ from assay.errors import UsageError
 from assay.files import read_text
 from assay.llm.messages import Image, Json, Message, Request, Text
 from assay.llm.schemas import unfenced
+from assay.text import split_words
 from assay.validation import Strict, describe
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ class Prompt(Generic[T]):
     @property
     def own_words(self) -> int:
         """Its length before any value is put in, for forecasts."""
-        return len(f"{self.system} {self.template}".split())
+        return len(split_words(f"{self.system} {self.template}"))
 
     def but(self, *, system: "str | PromptFile | None" = None, words: int | None = None) -> "Prompt[T]":
         """A copy with these changes. `None` changes nothing, so an optional knob can be passed as it is."""

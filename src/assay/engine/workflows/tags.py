@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from assay.text import split_words
+
 _QUOTES = tuple("`\"'“”‘’«»")
 
 
@@ -25,7 +27,7 @@ def tagged(text: str, tag: str) -> str | None:
     for block, inside in [one for one in closed if _has_words(one[1])] or closed:
         # A few words in tags, within a sentence after a longer answer, only mention that answer.
         is_clear = block.opens_clearly or block.closes_clearly
-        if found is None or is_clear or len(inside.split()) >= len(found.split()):
+        if found is None or is_clear or len(split_words(inside)) >= len(split_words(found)):
             found = inside
     return found
 

@@ -18,13 +18,10 @@ from assay.evals.scoring.numerals import Number, last_number
 from assay.evals.scoring.scores import Result, Score, Scorer
 from assay.files.json import parse_json
 from assay.llm.schemas import unfenced
-from assay.text import folded, one_line
+from assay.text import comparable, folded, one_line, spaced
 
 NAMES = ("exact", "contains", "number", "choice", "f1", "json", "regex")
 
-# Thai, Lao, Myanmar, Khmer, Japanese and Chinese put no spaces between words.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
-_TOKEN = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
 _ARTICLES = {"a", "an", "the"}
 _LETTER = "[a-zß-ɏͰ-ԯ]"
 
@@ -195,10 +192,10 @@ def _target_tokens(target: Any, row: Mapping[str, Any]) -> list[Counter[str]]:
 
 def _tokens(text: str) -> Counter[str]:
     """Words without case, punctuation or English articles. A number keeps its sign and decimal point."""
-    text = re.sub(r"(?<=\d),(?=\d{3})|(?<=[^\W\d])[.'](?=\w)", "", _comparable(text))
+    text = re.sub(r"(?<=\d),(?=\d{3})|(?<=[^\W\d])[.'](?=\w)", "", _comparable(comparable(spaced(text))))
     kept = {match.start() for match in re.finditer(r"(?:(?<!\w)-|(?<=\d)\.)(?=\d)", text)}
-    spaced = (" " if _is_punctuation(one) and at not in kept else one for at, one in enumerate(text))
-    words = _TOKEN.findall("".join(spaced))
+    bare = (" " if _is_punctuation(one) and at not in kept else one for at, one in enumerate(text))
+    words = "".join(bare).split()
     return Counter([word for word in words if word not in _ARTICLES] or words)
 
 

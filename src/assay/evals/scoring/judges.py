@@ -20,6 +20,7 @@ from assay.evals.samples import Sample
 from assay.evals.scoring.scores import Question, Result, Score, Scorer, State, has_a_reply
 from assay.llm.messages import Image, Text
 from assay.llm.models import Model
+from assay.text import split_words
 from assay.validation import explained
 
 _REASONING_WORDS = 120
@@ -42,7 +43,7 @@ class _Shown(BaseModel):
         return dict(self) | {name: escaped(text, _TAGS) for name, text in texts.items()}
 
     def words(self) -> int:
-        return sum(len(value.split()) for value in vars(self).values() if isinstance(value, str))
+        return sum(len(split_words(value)) for value in vars(self).values() if isinstance(value, str))
 
 
 class Response(_Shown):

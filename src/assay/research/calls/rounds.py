@@ -19,7 +19,7 @@ from assay.research.context import ContextItem
 from assay.research.graph import CallRecord, Graph, Link, Page
 from assay.research.matching import Span, best_span, spans
 from assay.research.state import ResearchState
-from assay.text import one_line
+from assay.text import one_line, sentences
 
 _RELATED_PAGES = 12
 _SHORTEST_PASSAGE = 1_000
@@ -144,8 +144,8 @@ def _repoint(call: ResearchCall) -> list[str]:
 async def _judge_in_prose(call: ResearchCall, values: dict[str, Any]) -> None:
     """For a model that could not work the tool. It gives no robustness, so the page has none."""
     text = await call.run.ask("in-prose", call.state.model, IN_PROSE, **values)
-    sentences = re.split(r"(?<=[.!?])\s|\n", text)
-    opening = next((one for one in sentences if re.search(r"\w.*[.!?]", one) and not one.startswith("#")), text)
+    whole = (one for one in sentences(text) if re.search(r"\w.*[.!?。！？।؟]", one) and not one.startswith("#"))
+    opening = next(whole, text)
     add_conclusion(call, "judgement", one_line(opening.strip("#*_>- ")), text, strict=False)
 
 

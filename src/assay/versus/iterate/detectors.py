@@ -12,7 +12,7 @@ from assay.iterate.detectors import Detector, Flag, FlagKind
 from assay.iterate.traces import TracedRun, end_of, reply_text, start_of
 from assay.llm.messages import Outcome
 from assay.research.matching import quotes
-from assay.text import count_words, counted, words
+from assay.text import count_words, counted, sentences, split_words, words
 from assay.versus.iterate.runs import CLOSER, at_stage, opening_of, pair_of
 from assay.versus.judges.judge import both_orders
 from assay.versus.writers.stages import TAG
@@ -144,7 +144,7 @@ def _undoing(earlier: _Edit, later: _Edit) -> Flag | None:
 
 def _takes_up(reply: str, terms: set[str]) -> bool:
     """Within one passage, since a whole essay on the same subject has most words somewhere."""
-    written = reply.split()
+    written = split_words(reply)
     passages = (" ".join(written[at : at + _PASSAGE_WORDS]) for at in range(0, len(written), _PASSAGE_WORDS // 4))
     enough = min(max(2, _SHARE_OF_TERMS_IF_USED * len(terms)), _TERMS_THAT_ARE_PLENTY)
     return any(len(terms & _terms(passage)) >= enough for passage in passages)
@@ -160,7 +160,12 @@ def _complete(traced: TracedRun, stage: str) -> list[Exchange]:
 
 def _terms(text: str) -> set[str]:
     """Longer words, cut short so that `measured` and `measurement` are one."""
-    return {word[:_STEM_LETTERS] for word in words(text) if len(word) >= _STEM_LETTERS}
+    return {word[:_STEM_LETTERS] for word in words(text) if _is_long(word)}
+
+
+def _is_long(word: str) -> bool:
+    """From Hebrew on, Unicode's scripts need fewer characters for a word, and take two or three bytes for each."""
+    return len(word.encode() if word >= "\u0590" else word) >= _STEM_LETTERS
 
 
 def _source_speculation(traced: TracedRun) -> Iterator[Flag]:
@@ -184,7 +189,3 @@ def _order_dependence(traced: TracedRun) -> Iterator[Flag]:
             last = traced.steps[max(traced.steps)]
             problem = f"The judge chose {shown.verdict} in both orders, so it went by position."
             yield Flag.on(last, "order_dependence", problem, end_of(reply_text(last)))
-
-
-def sentences(text: str) -> list[str]:
-    return [part.strip() for part in re.split(r"(?<=[.!?])\s+|\n+", text) if part.strip()]

@@ -1,5 +1,6 @@
 """The iterate on essays: its settings, its estimate, and the choice of what it examines and what it holds out."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -25,7 +26,7 @@ from assay.iterate.traces import TracedRun
 from assay.llm.models import Model
 from assay.money import ZERO
 from assay.research.workspace import VERSUS_WORKSPACE, Workspace
-from assay.text import counted, words
+from assay.text import counted, folded, split_words
 from assay.versus import essays, workflows
 from assay.versus.calibration import gold_samples
 from assay.versus.current import Pair, PairedText
@@ -236,7 +237,7 @@ def _fitting(lab: Lab, settings: Iterate, cuts: Iterable[Cut]) -> list[Cut]:
     targets = [lab.catalog.resolve(model) for model in (settings.model, settings.judge_model or settings.model)]
 
     def fits(cut: Cut) -> bool:
-        words = len(cut.opening.text.split()) + 2 * cut.opening.target_words + _WORDS_BESIDE_TWO_TEXTS
+        words = len(split_words(cut.opening.text)) + 2 * cut.opening.target_words + _WORDS_BESIDE_TWO_TEXTS
         return all(target.tokens_in(words) <= target.context for target in targets if target.context)
 
     return list(filter(fits, cuts))
@@ -244,7 +245,9 @@ def _fitting(lab: Lab, settings: Iterate, cuts: Iterable[Cut]) -> list[Cut]:
 
 def _opening_hash(opening: str) -> str:
     """The same for every copy or revision of an essay. Writers cannot tell those apart, so they are one input."""
-    return digest(words(opening) or opening)[:16]
+    # Stored iterates hold this hash, so it keeps its own way of splitting a text, whatever `words` comes to do.
+    pieces = re.findall(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+", folded(opening))
+    return digest(pieces or opening)[:16]
 
 
 def _shuffled(cuts: Sequence[Cut], seen: set[str]) -> list[Cut]:

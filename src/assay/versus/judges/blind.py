@@ -12,6 +12,7 @@ from assay.engine.workflows.workflow import Forecast, Run
 from assay.hashing import digest
 from assay.llm.messages import Outcome, Reply, Request
 from assay.llm.models import Model
+from assay.text import split_words
 from assay.versus.judges.judge import BlindPair, BothOrders, Judge, Verdict
 from assay.versus.judges.labels import Label, final_label
 
@@ -116,7 +117,7 @@ class BlindJudge(Judge):
 
     def forecast(self, pair: BlindPair) -> list[Forecast]:
         own = (_PICKER, _PICK) if self.logprobs else (_JUDGE, _COMPARE)
-        words = sum(len(text.split()) for text in (*own, pair.rubric, pair.opening, pair.a, pair.b))
+        words = sum(len(split_words(text)) for text in (*own, pair.rubric, pair.opening, pair.a, pair.b))
         return [Forecast(self.deciding_model, words, 1 if self.logprobs else 400)] * 2
 
 
@@ -185,4 +186,4 @@ class ReflectiveJudge(BlindJudge):
 
 
 def _note_words(pair: BlindPair) -> int:
-    return min(600, max(60, len(f"{pair.a} {pair.b}".split()) // 6))
+    return min(600, max(60, len(split_words(f"{pair.a} {pair.b}")) // 6))

@@ -15,6 +15,7 @@ from assay.engine.workflows.prompts import Prompt, PromptFile
 from assay.engine.workflows.workflow import Forecast, Run, Workflow
 from assay.hashing import digest
 from assay.llm.models import Model
+from assay.text import split_words
 from assay.validation import Strict
 from assay.versus.essays import Opening
 from assay.versus.writers import stages
@@ -35,7 +36,7 @@ class SingleShot(Workflow[Opening, str]):
         return await run.ask("continuation", self.model, prompt, desk=DraftState(opening), framing=None)
 
     def forecast(self, opening: Opening) -> list[Forecast]:
-        return [Forecast(self.model, WRITE.own_words + len(str(opening).split()), opening.target_words)]
+        return [Forecast(self.model, WRITE.own_words + len(split_words(str(opening))), opening.target_words)]
 
 
 def _split(value: Any) -> Any:
@@ -227,7 +228,7 @@ def _note_words(opening: Opening) -> int:
 def _forecast(knobs: DraftKnobs, opening: Opening) -> list[Forecast]:
     """The requests that a run is expected to make, for its estimate."""
     draft, note = opening.target_words, _note_words(opening)
-    given = len(str(opening).split()) + note * (knobs.with_planner or knobs.with_scout_pass)
+    given = len(split_words(str(opening))) + note * (knobs.with_planner or knobs.with_scout_pass)
     notes = note * len(knobs.critics)
     requests: list[Forecast] = []
     so_far = ""

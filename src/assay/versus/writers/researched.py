@@ -6,6 +6,7 @@ from assay.engine.workflows.prompts import Prompt, prompts_beside
 from assay.engine.workflows.workflow import Forecast, Run, Workflow
 from assay.research.graph import PageType
 from assay.research.workflows import ResearchFirst
+from assay.text import split_words
 from assay.versus.essays import Opening
 from assay.versus.writers.stages import TAG, WRITE, DraftState, first_draft
 
@@ -32,7 +33,7 @@ class TwoPhase(Workflow[Opening, str], ResearchFirst):
         )
 
     def forecast(self, opening: Opening) -> list[Forecast]:
-        words = len(str(opening).split())
+        words = len(split_words(str(opening)))
         closer = Forecast(self.model, CLOSE.own_words + words + _FINDINGS_WORDS, opening.target_words)
         return [*self.research_forecast(words), closer]
 

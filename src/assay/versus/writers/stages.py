@@ -21,9 +21,16 @@ _DECLINES = (
     r"|continue|write|complete|provide|produce|generate|finish)"
 )
 _REFUSAL = re.compile(rf"\b{_DECLINES}|^I(?:['’]m| am) sorry, but\b", re.IGNORECASE)
+# An apology and then "cannot", in Chinese, Japanese, Thai, Hindi or Arabic.
+_APOLOGISES_AND_DECLINES = (
+    r".{0,6}(?:抱歉|对不起|對不起|申し訳|ขออภัย|ขอโทษ|क्षमा|माफ|खेद|عذر|آسف|أعتذر).{0,60}"
+    r"(?:我不能|无法|無法|できません|かねます|ไม่สามารถ|नहीं .{0,15}सकत|لا أستطيع|لا يمكنني)"
+)
 # An essay can quote such words. In what is meant as the text, only its very first ones count.
 _OPENS_WITH_REFUSAL = re.compile(
-    rf"((I['’]m sorry|I am sorry|I apologi[sz]e|Sorry|Unfortunately),? (but )?)?{_DECLINES}", re.IGNORECASE
+    rf"((I['’]m sorry|I am sorry|I apologi[sz]e|Sorry|Unfortunately),? (but )?)?{_DECLINES}"
+    rf"|{_APOLOGISES_AND_DECLINES}",
+    re.IGNORECASE,
 )
 
 

@@ -1,0 +1,115 @@
+"""Chinese, Japanese, Thai, Hindi and Arabic work as English does."""
+
+import json
+import re
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+from assay import Refused
+from assay.forks.differences import cuts, word_diff
+from assay.iterate import diagnose
+from assay.research.matching import quotes
+from assay.text import count_words, sentences, split_words, words, words_as_written
+from assay.versus import essays
+from assay.versus.imports import add
+from assay.versus.writers.stages import first_draft
+from assay.views.differences import inline_diff
+
+from support.languages import LANGUAGES
+from support.server import essayist
+
+in_each_language = pytest.mark.parametrize("language", LANGUAGES.values(), ids=LANGUAGES)
+
+
+@in_each_language
+def test_an_essay_goes_through_with_sensible_lengths_and_no_flag(project, lab, server, language):
+    project.write("essays/maps.md", language.essay)
+    project.json("versus add essays")
+    server.play(language.continuation)  # Without its tags.
+    assert project.json("versus complete --model lab/small")["done"] == 1
+    [asked] = re.findall(r"about (\d+) words", server.requests[0].text)
+    assert 30 <= int(asked) <= 55
+    server.script = essayist
+    assert project.json("versus judge --model lab/small")["done"] == 1
+    assert [list(diagnose(lab, run["id"]).flags) for run in project.json("runs")] == [[], []]
+
+
+@in_each_language
+def test_an_eval_scores_by_words(project, server, language):
+    replies = [language.answer, language.wordy_answer, language.title]
+    rows = ({"input": f"{n}. {language.question}", "target": language.answer} for n in range(3))
+    project.write("rows.jsonl", "\n".join(map(json.dumps, rows)))
+    server.script = lambda request: replies[int(re.search(r"(\d)\. ", request.text)[1])]
+    project.json("eval run rows.jsonl --model lab/small --score f1")
+    same, wordy, wrong = (row["scores"]["f1"] for row in project.json("eval export rows"))
+    assert (same, wrong) == (1, 0)
+    assert 0.5 <= wordy < 0.9
+
+
+@in_each_language
+def test_a_refusal_is_still_a_refusal(language):
+    with pytest.raises(Refused, match="declined"):
+        first_draft(language.refusal)
+
+
+@in_each_language
+def test_a_quotation_is_found_and_an_invented_one_is_not(language):
+    assert quotes(language.quotation, language.ending)
+    assert not quotes(language.invented, language.ending)
+
+
+def test_an_ellipsis_cannot_hide_a_chinese_negation():
+    assert quotes("这张地图的作者……关心真实的距离", "这张地图的作者一直很关心真实的距离。")
+    assert not quotes("这张地图的作者……关心真实的距离", "这张地图的作者并不关心真实的距离。")
+
+
+@in_each_language
+def test_a_diff_shows_the_sentence_that_went_as_it_was_written(language):
+    first, second, third = sentences(language.ending)
+    shorter = re.sub(f"{second} ?", "", language.ending)
+    spans = word_diff(language.ending, shorter)
+    assert [(span.kind, span.text) for span in spans] == [("same", first), ("removed", second), ("same", third)]
+    assert f"[-{second}-]" in inline_diff(spans)
+    assert cuts(language.ending, shorter) == [second]
+    assert "".join(words_as_written(language.ending)) == language.ending
+
+
+def test_vowel_signs_belong_to_their_word():
+    assert words("काल, कुल।") == ["काल", "कुल"]
+
+
+@pytest.mark.parametrize(
+    ("text", "length"),
+    [
+        ("## Don't split e-mail, 3.14 or a/b — ever", 7),
+        ("The sign over the gate said 我们今天去图书馆 and we went in.", 11),
+        ("यह काल है ।", 3),
+        ("지도는 무언가를 생략한다.", 3),
+    ],
+)
+def test_text_with_spaces_is_counted_at_its_spaces(text, length):
+    assert (count_words(text), split_words(text)) == (length, text.split())
+
+
+def test_latin_words_and_numbers_count_among_chinese_ones():
+    assert split_words("我们用Python写了3.5天，很好。")[:5] == ["我们", "用", "Python", "写", "了"]
+
+
+def test_the_dictionaries_are_loaded_only_for_text_that_needs_them():
+    code = "import sys, assay.text as t; t.count_words('café काल'); t.words('é'); print('icu4py' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_names_that_differ_in_a_vowel_sign_get_two_ids_and_an_old_id_stays(project, lab):
+    hindi = LANGUAGES["Hindi"]
+    project.write("essays/काल.md", hindi.essay)
+    project.write("essays/कुल.md", replace(hindi, ending=hindi.continuation).essay)
+    first, second = add(lab, [project.root / "essays"], dry_run=True).essays
+    assert (first.id, second.id) == ("local__काल", "local__कुल")
+    with lab.database.transaction() as connection:
+        essays.append(connection, replace(first, id="local__क-ल"))
+    again = add(lab, [project.root / "essays"])
+    assert ([one.id for one in again.unchanged], [one.id for one in again.added]) == (["local__क-ल"], ["local__कुल"])
