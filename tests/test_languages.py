@@ -19,7 +19,6 @@ from assay.versus.writers.stages import first_draft
 from assay.views.differences import inline_diff
 
 from support.languages import LANGUAGES
-from support.server import essayist
 
 in_each_language = pytest.mark.parametrize("language", LANGUAGES.values(), ids=LANGUAGES)
 
@@ -28,11 +27,11 @@ in_each_language = pytest.mark.parametrize("language", LANGUAGES.values(), ids=L
 def test_an_essay_goes_through_with_sensible_lengths_and_no_flag(project, lab, server, language):
     project.write("essays/maps.md", language.essay)
     project.json("versus add essays")
-    server.play(language.continuation)  # Without its tags.
+    server.play(f"<continuation>{language.continuation}</continuation>")
     assert project.json("versus complete --model lab/small")["done"] == 1
     [asked] = re.findall(r"about (\d+) words", server.requests[0].text)
     assert 30 <= int(asked) <= 55
-    server.script = essayist
+    server.play("Each makes its case.\n\nApproximately indifferent between A and B")
     assert project.json("versus judge --model lab/small")["done"] == 1
     assert [list(diagnose(lab, run["id"]).flags) for run in project.json("runs")] == [[], []]
 
@@ -50,7 +49,8 @@ def test_an_eval_scores_by_words(project, server, language):
 
 
 @in_each_language
-def test_a_refusal_is_still_a_refusal(language):
+def test_an_answer_without_tags_is_no_refusal_and_a_refusal_is(language):
+    assert first_draft(language.continuation) == language.continuation
     with pytest.raises(Refused, match="declined"):
         first_draft(language.refusal)
 
