@@ -11,6 +11,7 @@ from itertools import combinations, product
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from assay.stats.factorial import Term, term_of
 from assay.stats.permutation import ALPHA, corrected_p_values
@@ -78,7 +79,8 @@ NULL_DESIGNS = [
 
 def findings(terms: list[Term]) -> Iterator[bool]:
     for term, p_values in zip(terms, corrected_p_values(terms, DRAWS), strict=True):
-        yield any(one.reaches_one_sigma and p <= ALPHA for one, p in zip(term.contrasts, p_values, strict=True))
+        large = [term.paired or one.reaches_one_sigma for one in term.contrasts]
+        yield any(is_large and p <= ALPHA for is_large, p in zip(large, p_values, strict=True))
 
 
 def false_rates(design: Design, trials: int) -> tuple[float, float]:
@@ -97,6 +99,23 @@ def power(shift: float, replicates: int, trials: int) -> float:
     return sum(next(findings([own[0] for own in design.draw(chance)])) for _ in range(trials)) / trials
 
 
+def task_set_rate(tasks: int, runs: int, shift: float, response: float, trials: int) -> float:
+    """How often two workflows are found to differ on pass-or-fail tasks.
+
+    On the logit scale, tasks differ in difficulty by 1.5, and in what the second workflow does to them by `response`.
+    Without a `shift`, the two are alike over all tasks. With 1.3, they solve 40% and 63%.
+    """
+    chance, found = np.random.default_rng(9), 0
+    for _ in range(trials):
+        ease, gap = chance.normal(-0.6 + shift / 2, 1.5, tasks), chance.normal(shift, response, tasks)
+        solved = {
+            (name,): chance.binomial(runs, expit(ease + side * gap / 2)) / runs for name, side in (("a", -1), ("b", 1))
+        }
+        term = term_of({name: dict(enumerate(shares)) for name, shares in solved.items()}, [0], paired=True)
+        found += bool(term) and next(findings([term]))
+    return found / trials
+
+
 def main() -> int:
     worst = 0.0
     print("corrected  one-sigma  null study")
@@ -107,6 +126,10 @@ def main() -> int:
     for replicates in (5, 10, 20):
         rates = ", ".join(f"{power(shift, replicates, POWER_TRIALS):.0%} at {shift}σ" for shift in (1, 1.5, 2, 3))
         print(f"power with {replicates} replicates: {rates}", flush=True)
+    for tasks in (10, 40, 100):
+        worst = max(worst, rate := task_set_rate(tasks, 5, 0, 2, NULL_TRIALS))
+        print(f"{rate:.1%} false findings on {tasks} tasks that respond differently", flush=True)
+    print(f"{task_set_rate(40, 5, 1.3, 0.5, POWER_TRIALS):.0%} found of 40% against 63% on 40 tasks × 5 runs")
     return worst > MOST_FALSE
 
 

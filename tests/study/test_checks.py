@@ -161,3 +161,33 @@ def test_a_lab_without_settings_is_told_that_no_rule_was_checked(katas):
     assert "assay init" not in katas.assay("validate").err
     (katas.project.root / "assay.toml").unlink()
     assert "no methodology rule or gateway route was checked" in katas.assay("validate").err
+
+
+def test_a_study_is_found_by_its_id_in_frontmatter_that_is_json(katas):
+    keys = '"question": "Q?", "factors": {"workflow": ["tdd"]}, "outcomes": ["code_mass"], "min_replicates": 1'
+    controls = '"controls": {"kata_base": "life", "prompt": "prose", "model": "small"}'
+    katas.write("README.md", f'---\n{{"id": "RQ-demo", {keys}, {controls}}}\n---\n')
+    assert katas.json("validate")["valid"]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"life-prose/prompt.md": ""}, "prompt.md is empty"),
+        ({"life-prose/kata.toml": 'language = "cobol"'}, "language"),
+        (
+            {
+                "life-verification/runner.json": '{"command": "true"}',
+                "life-verification/scenarios/a.input.json": "1",
+                "life-verification/scenarios/a.expected.json": "{",
+            },
+            "a.expected.json",
+        ),
+        ({"life-verifcation/runner.json": "{}"}, "If life-verifcation is meant, name it life-verification."),
+    ],
+)
+def test_a_broken_kata_fails_validation(katas, files, message):
+    for name, text in files.items():
+        katas.project.write(f"experiments/katas/{name}", text)
+    [(line, found)] = errors(katas)
+    assert (line, message in found) == (5, True)

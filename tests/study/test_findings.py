@@ -240,3 +240,24 @@ def test_advance_counts_the_same_runs_in_the_summary_as_in_the_findings(katas, c
     katas.json("findings --count-all")
     assert katas.json("advance")["aggregate"]["cells"][1]["n"] == 6
     assert "| runs | 5 | 6 |" in katas.read("findings.md")
+
+
+def test_one_effect_in_correlated_outcomes_is_one_finding_with_its_caveats(katas):
+    katas.study(outcomes="[code_mass, total_tokens, cost_usd]")
+    for workflow, centre in (("plain", 100), ("tdd", 50)):
+        for mass in range(centre, centre + 5):
+            katas.run(workflow, code_mass=mass, total_tokens=mass * 1000, cost_usd=40 if mass == 52 else 6)
+    assert katas.json("findings")["added"] == ["F-2.6.1"]
+    text = katas.read("findings.md")
+    assert "closely correlated with this one:\n\n- With tdd, `total_tokens` is 50.0 k lower" in text
+    assert "tdd is lower in 25 of the 25 ways" in text and "This covers only life, and not katas in general." in text
+    assert "Caveat: assay did not count the tokens of 10 runs." in text
+    assert "run-008 cost \\$40.00, 7 times as much a token" in text
+
+
+def test_a_study_without_an_answer_says_what_would_settle_it(katas):
+    katas.runs("plain", 100)
+    katas.runs("tdd", 98)
+    katas.json("findings")
+    [answer] = [line for line in katas.read("findings.md").splitlines() if line.startswith("**Answer.**")]
+    assert answer.startswith("**Answer.** None yet.") and answer.endswith("Check again at 12 replicates a cell.")

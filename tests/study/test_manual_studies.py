@@ -20,7 +20,7 @@ def test_the_studies_in_the_manual(project):
         project.write(f"experiments/{folder}/workflow.toml", "")
     for kata in ("game-of-life", "claim-office"):
         for prompt in ("prose", "user-story"):
-            project.write(f"experiments/katas/{kata}-{prompt}/prompt.md", "")
+            project.write(f"experiments/katas/{kata}-{prompt}/prompt.md", "Build it.")
     project.write("research/3-tickets/README.md", own_eval)
     project.write("tickets.csv", "input,target\nIt is broken.,bug\n")
     project.write("plain.md", "{{ input }}")

@@ -116,3 +116,11 @@ def test_a_kata_without_a_suite_is_not_gated(katas):
         katas.runs("plain", 90, kata=kata, verification_pct=correct)
         katas.runs("tdd", 50, kata=kata, verification_pct=correct)
     assert rows(katas) == [["90.0", "**50.0** 🏆"]] * 2
+
+
+def test_equal_means_win_or_lose_together(katas):
+    katas.study(factors="{workflow: [a, b, c, d]}")
+    for workflow, masses in zip("abcd", ([10] * 5, [0, 0, 0, 0, 100], [19, 20, 20, 20, 21], [500] * 5), strict=True):
+        for mass in masses:
+            katas.run(workflow, code_mass=mass + 1)
+    assert ["🏆" in cell for cell in rows(katas)[0]] == [True, True, True, False]

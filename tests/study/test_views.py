@@ -61,3 +61,15 @@ def test_the_status_of_a_study_of_katas_loads_neither_the_database_nor_numpy(kat
     code = "import sys; from assay import cli; cli.run(['study', 'status']); print(*sys.modules)"
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "RQ-demo" in printed and not {"sqlalchemy", "numpy", "assay.engine.lab"} & set(printed)
+
+
+def test_the_page_counts_as_the_findings_do_and_links_runs_but_no_files(katas, lab):
+    katas.run(reason="rate-limited", top={"assay": {"run_id": "ab" * 16}})
+    katas.json("findings --count-all")
+    katas.write(
+        "findings.md", katas.read("findings.md") + "\nSee [the summary](summary.md) and [this](https://example.org)."
+    )
+    with serving(lab, port=0) as served:
+        page = httpx2.get(f"{served.url}/studies/RQ-demo", headers={"Authorization": f"Bearer {served.token}"}).text
+    assert "Every matched run is counted" in page and f'href="/runs/{"ab" * 16}"' in page
+    assert 'See the summary and <a href="https://example.org">this</a>' in page

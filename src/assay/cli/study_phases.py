@@ -17,6 +17,7 @@ from assay.study.batch import BatchLock, missing_runs, plan_path, write_plan
 from assay.study.figures import duration
 from assay.study.findings.document import FindingsFile
 from assay.study.folders import StudyFolders, status_of
+from assay.study.power import detectable_effect, what_it_can_find
 from assay.study.results import StudyResults
 from assay.text import counted
 from assay.views import study as views
@@ -78,7 +79,10 @@ class Phases:
 
     def validate(self) -> Document:
         source, results = self._source, StudyResults(self._source)
-        problems, status = [*results.problems, *checks.missing_credentials(source)], status_of(results)
+        problems, status = (
+            [*results.problems, *source.check_tasks(), *checks.missing_credentials(source)],
+            status_of(results),
+        )
         self._warn(checks.located(source, problem) for problem in problems if not problem.fatal)
         if errors := [problem for problem in problems if problem.fatal]:
             for problem in errors:
@@ -96,9 +100,11 @@ class Phases:
         missing = missing_runs(source)
         written = write and write_plan(source, missing)
         cost = source.estimate().usd if missing.runs else ZERO
-        return views.show_missing(
-            self._output, source, missing, cost, self._shorten(plan_path(source)), written=written
-        )
+        path, results = self._shorten(plan_path(source)), StudyResults(source)
+        document = views.show_missing(self._output, source, missing, cost, path, written=written)
+        if missing.runs and (power := what_it_can_find(results)):
+            self._output.say(power)
+        return document | {"detectable": detectable_effect(results)}
 
     def run(self, spending: Spending, shards: int | None, *, detach: bool) -> Document:
         from assay.cli.batches import SpendResult, executor_for, show_outlines, spend

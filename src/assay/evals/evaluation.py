@@ -92,6 +92,8 @@ class Eval:
     data_path: Path | None = None
     prepare: Callable[[Job, Sample], Job] | None = None
     """Adapts each candidate's job to a task that keeps results of its own, such as continuing essays."""
+    accepts_older_runs: bool = False
+    """A built-in workflow's run from before an upgrade changed it is scored, until a new run replaces it."""
 
     def __post_init__(self) -> None:
         for kind, named in (("candidate", self.candidates), ("scorer", self.scorers)):
@@ -285,8 +287,9 @@ class Eval:
         for job in jobs:
             if (which := (id(job.workflow), job.snapshot)) not in self._configs:
                 self._configs[which] = self.lab.identify(job.workflow, job.snapshot)
-        keys = [identify_job(job, self._configs[id(job.workflow), job.snapshot]).key for job in jobs]
-        return journal.find(self.lab, keys)
+        configs = [self._configs[id(job.workflow), job.snapshot] for job in jobs]
+        found = journal.find(self.lab, [identify_job(*both).key for both in zip(jobs, configs, strict=True)])
+        return journal.with_older_runs(self.lab, jobs, configs, found) if self.accepts_older_runs else found
 
     def _results(self, wave: Wave) -> list[Result]:
         """With their outputs, and no scores yet."""

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, func, select
 
 from assay import limits
+from assay.engine.journal import tables
 from assay.engine.journal.runs import Status
 from assay.engine.journal.tables import runs
 from assay.engine.lab import Lab
+from assay.engine.planning.plans import identify_job
 from assay.engine.workflows.configs import Config
 from assay.engine.workflows.jobs import Ending, Job, Planned
 from assay.evals.data.fields import lookup
-from assay.evals.scoring.scores import NOT_RUN, Result, Score
+from assay.evals.scoring.scores import NOT_RUN, Result, Score, has_a_reply
 from assay.llm.messages import Json, Outcome, Request
 from assay.store.sql import rows_with
 
@@ -53,6 +55,27 @@ def find(lab: Lab, keys: Sequence[str]) -> list[StoredRun]:
         rows = list(rows_with(connection, select(*(runs.c[name] for name in names)), runs.c.key, keys))
     newest = {row.key: row for row in sorted(rows, key=lambda row: row.attempt)}
     return [_stored(newest[key]) if key in newest else StoredRun() for key in keys]
+
+
+def with_older_runs(
+    lab: Lab, jobs: Sequence[Job], configs: Sequence[Config], found: list[StoredRun]
+) -> list[StoredRun]:
+    """`found`, in which a built-in's job that has no run gets one that had the same settings under other code."""
+    settings_hashes = {config.settings_hash for config in configs}
+    with lab.database.read() as connection:
+        rows = rows_with(connection, select(tables.configs), tables.configs.c.settings_hash, settings_hashes)
+        stored = [Config(**row._mapping) for row in rows]
+    older = [
+        (at, identify_job(job, old).key)
+        for at, (job, config) in enumerate(zip(jobs, configs, strict=True))
+        if not found[at].run_id and type(job.workflow).__module__.startswith("assay.")
+        for old in stored
+        if old.hash != config.hash and (old.settings_hash, old.snapshot) == (config.settings_hash, config.snapshot)
+    ]
+    for (at, _), run in zip(older, find(lab, [key for _, key in older]) if older else (), strict=True):
+        if has_a_reply(run.failure):
+            found[at] = run
+    return found
 
 
 def load_outputs(lab: Lab, results: Iterable[Result], columns: dict[str, str]) -> None:

@@ -42,12 +42,24 @@ def units_to_settle(term: Term, contrast: Contrast, comparisons: int) -> int | N
     shares = term.weights[term.levels.index(contrast.levels)] ** 2
     as_if = shares.sum() / (shares / term.sizes).sum()  # Even cells of this size would be as precise as these.
     for n in range(now + 1, _MOST_REPLICATES + 1):
-        # However large the difference, a few units have too few arrangements for any to be rare.
-        rarest = cells * (cells**-n if term.paired else 1 / math.comb(cells * n, n))
-        needed = stdtrit((n - 1) * (cells - term.paired), 1 - ALPHA / 2 / comparisons) + NormalDist().inv_cdf(_POWER)
-        if rarest < ALPHA and contrast.strength * math.sqrt(n / as_if) >= needed:
+        if contrast.strength * math.sqrt(n / as_if) >= _errors_to_pass(n, cells, comparisons, term.paired):
             return n
     return None
+
+
+def smallest_effect(n: int, cells: int, comparisons: int, *, paired: bool) -> float | None:
+    """The difference of two cells, in σ, that `n` units in each find 80% of the time. None if none could be found."""
+    errors = _errors_to_pass(n, cells, comparisons, paired)
+    return errors * math.sqrt(2 / n) if math.isfinite(errors) else None
+
+
+def _errors_to_pass(n: int, cells: int, comparisons: int, paired: bool) -> float:
+    """The difference, in standard errors, that passes 80% of the time."""
+    # However large the difference, a few units have too few arrangements for any to be rare.
+    arrangements = cells**n if paired else math.comb(cells * n, n)
+    if n < 2 or cells / arrangements >= ALPHA:
+        return math.inf
+    return float(stdtrit((n - 1) * (cells - paired), 1 - ALPHA / 2 / comparisons)) + NormalDist().inv_cdf(_POWER)
 
 
 def _step_down(terms: Sequence[Term], draws: int, redrawn: Callable[[Term], Array]) -> list[list[float]]:

@@ -121,7 +121,6 @@ class EvalRuns(RunSource):
     def rows(self, *, count_all: bool = False) -> dict[Cell, list[RunRow]]:
         begun = [run for run in self.runs if run.result.run_id]
         usage = usage_of(self.lab, [run_id for run in begun for run_id in _run_ids(run.result)])
-        groups = Counter(cell for cell, _ in {(run.cell, run.slot.group) for run in self.runs})
         rows: dict[Cell, list[RunRow]] = {cell: [] for cell in self.study.cells}
         for run in begun:
             result, slot, own = run.result, run.slot, usage[str(run.result.run_id)]
@@ -132,10 +131,12 @@ class EvalRuns(RunSource):
                     values[outcome.name] = len(outcome.pattern.findall(self.text_of(result)))
             # With a single group, the question is about it, and each sample (or each run of its only one) counts.
             number = slot.place_in_group if len(run.evaluation.samples) > 1 else slot.replicate
-            unit = slot.group if groups[run.cell] > 1 else f"{slot.group} #{number}"
+            unit = slot.group if self.tasks_in(run.cell) > 1 else f"{slot.group} #{number}"
             ended = max(filter(None, (usage[run_id]["ended"] for run_id in _run_ids(result))), default=None)
             left_out, extra = None if count_all else run.left_out, not run.wanted
-            rows[run.cell].append(RunRow(own["run_id"], unit, values, own["completed"], left_out, ended, extra))
+            rows[run.cell].append(
+                RunRow(own["run_id"], unit, values, own["completed"], left_out, ended, extra, own["run_id"])
+            )
         return rows
 
     def missing(self) -> MissingRuns:
@@ -165,6 +166,13 @@ class EvalRuns(RunSource):
 
     def describe(self, cell: Cell) -> dict[str, str]:
         return {dimension: cell.name(dimension) for dimension in self._naming} or {"cell": cell.label}
+
+    def tasks_in(self, cell: Cell) -> int:
+        return self._groups[cell]
+
+    @cached_property
+    def _groups(self) -> Counter[Cell]:
+        return Counter(cell for cell, _ in {(run.cell, run.slot.group) for run in self.runs})
 
     def columns(self) -> list[str]:
         samples = [key for run in self.runs[:1] for key in self.sample_columns(run.result.sample)]
@@ -220,6 +228,7 @@ class EvalRuns(RunSource):
                     if len(setting.names) > 1 and dimension != self.size:
                         raise UsageError(f"Only katas can pool several names as one {dimension}.")
                 evals[cell] = evaluation = self.eval_of(cell)
+                evaluation.accepts_older_runs = True  # An upgrade must not empty a study.
                 if isinstance(workflow := evaluation.candidates[-1].source, Outputs):
                     raise UsageError("Stored outputs have no runs to study. Give a model, or another candidate.")
                 self._configs[cell] = self.lab.identify(workflow)

@@ -19,6 +19,8 @@ class CellFigure:
     samples: dict[str, float]
     """For each unit that has a value."""
     runs: int
+    """Those that have a value, out of `cell_runs`."""
+    cell_runs: int
     mean: float
     hits: tuple[float, float] | None = None
     """For a share or a rate: so many, out of so many."""
@@ -71,9 +73,9 @@ def figure_of(outcome: Measure, rows: Sequence[RunRow], *, nulls_miss: bool = Fa
     samples = {unit: fmean(values) for unit, values in sorted(by_unit.items())}
     hits = sum(top for _, top, _ in parts), sum(bottom for _, _, bottom in parts)
     if outcome.kind == "rate":
-        return CellFigure(outcome, samples, len(parts), hits[0] / hits[1], hits)
+        return CellFigure(outcome, samples, len(parts), len(rows), hits[0] / hits[1], hits)
     is_share = nulls_miss or outcome.kind == "share"
-    return CellFigure(outcome, samples, len(parts), fmean(samples.values()), hits if is_share else None)
+    return CellFigure(outcome, samples, len(parts), len(rows), fmean(samples.values()), hits if is_share else None)
 
 
 def _fraction(outcome: Measure, row: RunRow, nulls_miss: bool) -> tuple[float, float] | None:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
@@ -25,7 +26,7 @@ _INNER = (
     *("essay", "prefix_label", "judge", "contestant", "dimension", "candidate"),
 )
 _BLOCK = re.compile(r"\s*+(?:#[^\n]*\s*+)?---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
-_ID = re.compile(r"""^id[ \t]*:[ \t]*["']?([^\s"']+)""", re.MULTILINE | re.IGNORECASE)
+_ID = re.compile(r"""^["']?id["']?[ \t]*:[ \t]*["']?([^\s"']+)""", re.MULTILINE | re.IGNORECASE)
 _NOTHING = ("", "~", "null", None)
 
 
@@ -87,6 +88,9 @@ def declared_id(readme: Path) -> str | None:
     """Found without parsing, so that a study whose YAML is broken can still be named."""
     block = _BLOCK.match(read_text(readme))
     found = block and _ID.search(block[1])
+    if block and not found:  # It may be laid out in another way, such as on one line.
+        with suppress(UsageError):
+            return _frontmatter(readme)["id"].text()
     return found[1] if found else None
 
 

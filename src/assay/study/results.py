@@ -1,15 +1,21 @@
 """A study's runs, sorted into its cells."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import median
 
 from assay.study.checks import problems_of
 from assay.study.design import CORRECTNESS_GATE, Cell, Measure, Problem, is_number
 from assay.study.figures import CellFigure, figure_of
 from assay.study.source import PipelineFault, RunRow, RunSource
+from assay.study.task_sets import TaskSet, task_factor
 from assay.text import counted
+
+_SHARE_MEASURED = 0.9
+_OUTLIER_RATIO = 3
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,12 @@ class StudyResults:
         return sum(min(self._replicates(cell), self.study.min_replicates) for cell in self.counted)
 
     @cached_property
+    def totals(self) -> "StudyResults | None":
+        """For a study of a set of tasks, its results over all of them."""
+        factor = task_factor(self.source)
+        return StudyResults(TaskSet(self.source, factor, self.counted), count_all=self.count_all) if factor else None
+
+    @cached_property
     def problems(self) -> list[Problem]:
         return problems_of(self.source)
 
@@ -87,7 +99,9 @@ class StudyResults:
         return self._figures[outcome.name]
 
     def can_be_ranked(self, figure: CellFigure) -> bool:
-        return figure.runs >= self.study.min_replicates and figure.n > 1
+        """Paired cells are compared on the units that both have, so there a few runs may lack a value."""
+        share = _SHARE_MEASURED if self.source.paired_by and figure.cell_runs >= self.study.min_replicates else 1
+        return figure.runs >= share * self.study.min_replicates and figure.n > 1
 
     @property
     def correctness(self) -> dict[Cell, CellFigure]:
@@ -123,8 +137,25 @@ class StudyResults:
             reasons = ", ".join(f"{n} {reason}" for reason, n in left_out.most_common())
             caveats.append(f"Left out of every figure: {counted(left_out.total(), 'run')} ({reasons}).")
         if "cost_usd" in self.study.outcomes:
-            caveats += self._cost_caveats()
+            caveats += [*self._cost_caveats(), *self.odd_costs(self.counted)]
+        if (primary := next(iter(self.source.outcomes), None)) and self.rows and not self.figures(primary):
+            caveats.append(f"No run has a value for {primary.name}, the primary outcome.")
         return [*caveats, *self.source.caveats(), *self._test_list_caveats()]
+
+    def odd_costs(self, cells: Iterable[Cell]) -> Iterator[str]:
+        """Runs whose price for a token is far from that of the others in their cell."""
+        for cell in cells:
+            priced = [
+                (row.id, cost, cost / tokens)
+                for row in self.counted[cell]
+                if is_number(cost := row.values.get("cost_usd"))
+                and is_number(tokens := row.values.get("total_tokens"))
+                and cost * tokens > 0
+            ]
+            usual = median(rate for *_, rate in priced) if len(priced) > 2 and not self.source.paired_by else math.inf
+            for name, cost, rate in priced:
+                if rate > _OUTLIER_RATIO * usual:
+                    yield f"{name} cost ${cost:.2f}, {rate / usual:.0f} times as much a token as is usual in its cell."
 
     def _cost_caveats(self) -> Iterator[str]:
         costs = [row.values.get("cost_usd") for row in self.rows if row.values.get("total_tokens")]

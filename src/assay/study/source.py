@@ -37,6 +37,8 @@ class RunRow:
     ended: datetime | None = None
     extra: bool = False
     """It enters the figures, but does not count towards min_replicates."""
+    run_id: str | None = None
+    """Its id in the journal, if assay made it."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,8 @@ class RunSource(ABC):
     """The outcome that says whether a cell is correct enough to win on the gated ones."""
     size = ""
     """The dimension that sets how much there is to do. Cells that differ in it are not ranked together."""
+    tasks = "tasks"
+    """What the levels of that dimension are called."""
     paired_by: str | None = None
     """If every cell meets the same units, their name in the plural."""
     can_batch = True
@@ -124,6 +128,18 @@ class RunSource(ABC):
         from assay.evals.batches import Batch, Stages
 
         return Batch(self.context.open_lab(), Stages(self.stages())).estimate
+
+    def tasks_in(self, cell: Cell) -> int:
+        """With several, each is one unit of evidence, and a finding covers tasks like them."""
+        return 1
+
+    def check_tasks(self) -> Iterable[Problem]:
+        """What is wrong inside the tasks. Only validation looks, as it takes reading them all."""
+        return ()
+
+    def caveats_on(self, outcome: Measure, cells: Sequence[Cell]) -> Iterable[str]:
+        """What a reader of a finding must know about this outcome in these cells."""
+        return ()
 
     def check_ready(self) -> None:  # noqa: B027
         """Raises if this machine cannot do the study's runs."""

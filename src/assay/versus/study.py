@@ -36,7 +36,7 @@ class _EssayRuns(EvalRuns):
     """Its jobs have no workspace, so a workflow that researches starts from an empty one."""
 
     size = "essay"
-    paired_by = "essays"
+    tasks = paired_by = "essays"
 
     def __init__(self, study: Study, context: StudyContext) -> None:
         super().__init__(study, context)

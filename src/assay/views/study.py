@@ -15,8 +15,8 @@ from assay.files.markdown import escaped
 from assay.files.tables import as_csv
 from assay.money import dollars
 from assay.study.checks import located, routes_of
-from assay.study.design import Cell, Measure
-from assay.study.figures import CellFigure, duration, span, with_spread
+from assay.study.design import Cell, Measure, is_number
+from assay.study.figures import CellFigure, duration, readable, span, with_spread
 from assay.study.folders import InvalidStudy, StudyStatus
 from assay.study.results import StudyResults
 from assay.study.source import MissingRuns, RunSource
@@ -160,6 +160,7 @@ def results_page(results: StudyResults, *, for_file: bool = False) -> Page:
     sections = [
         Section("", notes=[counts], warnings=list(result_warnings(results))),
         Section("Cell coverage", [*header, ">n", ">n_ok", "status"], coverage),
+        *_totals(results),
         *[Section("Outcomes")] * for_file,
     ]
     for name in study.outcomes:
@@ -181,6 +182,30 @@ def results_page(results: StudyResults, *, for_file: bool = False) -> Page:
         )
         sections.append(section)
     return Page(f"{study.id} — Summary", sections)
+
+
+def _totals(results: StudyResults) -> Iterator[Section]:
+    if (totals := results.totals) and totals.rows:
+        figures = [(cell, figure) for one in totals.source.outcomes for cell, figure in totals.figures(one).items()]
+        rows = [[figure.outcome.heading, cell.label, *_rounded(figure).values()] for cell, figure in figures]
+        tasks = results.source.tasks
+        note = f"Over the {tasks} that every cell has run. Each counts once, so n is their number."
+        yield Section(f"All {tasks}", ["outcome", "cell", ">n", ">mean ± σ", ">95% interval"], rows, [note])
+
+
+def runs_section(results: StudyResults) -> Section:
+    """The values behind the charts' dots, each with a link to its run if assay made it."""
+    outcomes = [outcome for outcome in results.source.outcomes if outcome.kind != "rate"]
+    rows = [
+        [
+            Link(row.run_id[:8], f"/runs/{row.run_id}") if row.run_id else row.id,
+            cell.label,
+            *(readable(v, one) if is_number(v := row.values.get(one.name)) else "–" for one in outcomes),
+        ]
+        for cell, own in results.counted.items()
+        for row in own
+    ]
+    return Section("Runs", ["run", "cell", *(f">{outcome.name}" for outcome in outcomes)], rows)
 
 
 def write_results(results: StudyResults) -> list[Path]:
@@ -238,7 +263,8 @@ def results_document(results: StudyResults, *also: Measure) -> dict[str, Any]:
         }
         for cell, rows in results.matched.items()
     ]
-    return {"id": results.study.id, "cells": cells}
+    totals = {"totals": results_document(results.totals, *also)["cells"]} if results.totals else {}
+    return {"id": results.study.id, "cells": cells, **totals}
 
 
 def _figure_document(figure: CellFigure | None) -> dict[str, Any]:
@@ -307,5 +333,5 @@ def show_check(output: Output, update: "FindingsUpdate") -> dict[str, Any]:
 
 def _effect_document(effect: "Effect") -> dict[str, Any]:
     contrast = effect.contrast
-    figures = {"difference": contrast.difference, "ci": contrast.interval, "sigma": contrast.sigma}
+    figures = {"difference": contrast.difference, "ci": effect.interval, "sigma": contrast.sigma}
     return effect.claim | figures | {"p_value": effect.p_value}

@@ -6,6 +6,10 @@ from xml.etree import ElementTree
 import pytest
 from scipy import stats
 
+from assay.hashing import digest
+from assay.katas.kata import read_kata
+from assay.katas.workflows import AgentWorkflow
+
 
 def test_broken_runs_fill_no_cell_and_the_agents_own_failures_do(katas):
     katas.study(outcomes="[code_mass, completed_within_budget]")
@@ -98,6 +102,8 @@ def test_a_pipeline_fault_is_reported_and_in_our_own_runs_it_stops_everything(ka
     [fault] = katas.json("aggregate")["faults"]
     assert (fault["place"], message in fault["message"]) == ("experiments/runs/run-001", True)
 
+    if "tests_passing" in values:  # In our own runs a false claim is an outcome.
+        return
     broken_run(assay={})
     before = katas.read("runs.csv")
     for command in ("aggregate", "findings"):
@@ -178,3 +184,40 @@ def test_what_is_measured_again_replaces_the_value_in_another_section(katas, sha
     shutil.copy(shared_data / "transcripts/claude/transcript.jsonl", katas.run(red_batch_max=9))
     katas.json("reanalyze")
     assert katas.figures("red_batch_max")[0]["mean"] == 1
+
+
+@pytest.mark.parametrize(
+    ("file", "changed", "to_buy"),
+    [
+        ("workflows/plain/AGENTS.md", "workflow", 1),
+        ("katas/life-prose/prompt.md", "kata's prompt", 1),
+        ("katas/life-prose/kata.toml", "hidden suite", 0),
+    ],
+)
+def test_an_edit_to_a_kata_or_a_workflow_makes_its_runs_stale(katas, file, changed, to_buy):
+    experiments = katas.project.root / "experiments"
+    kata = read_kata(experiments / "katas", "life", "prose")
+    hashes = {
+        "workflow": AgentWorkflow(experiments / "workflows/plain").hash,
+        "kata": kata.hash,
+        "prompt": digest(kata.prompt),
+    }
+    katas.study(factors="{workflow: [plain]}", min_replicates=1)
+    katas.run(top={"assay": {"hashes": hashes}})
+    assert katas.json("advance")["validate"]["missing"] == 0
+    katas.project.write(experiments / file, 'language = "python"')
+    result = katas.assay("validate --json")
+    assert (result.json["state"], f"Stale: 1 run from before the {changed} changed." in result.err) == (
+        "needs runs",
+        True,
+    )
+    assert katas.json("plan")["missing"] == to_buy
+    assert katas.json("findings --check", code=2)["stale"] == ["The Overview is out of date."]
+
+
+def test_a_false_claim_of_success_in_our_own_run_is_an_outcome_and_no_fault(katas):
+    katas.study(outcomes="[false_claim]")
+    katas.project.write(katas.run(tests_passing=False, top={"assay": {}}) / "run.log", "All tests pass.")
+    katas.project.write(katas.run(tests_passing=True, top={"assay": {}}) / "run.log", "All tests pass.")
+    result = katas.json("aggregate")
+    assert (result["faults"], result["cells"][0]["outcomes"]["false_claim"]["mean"]) == ([], 0.5)

@@ -4,6 +4,8 @@ import threading
 import psutil
 import pytest
 
+from assay.engine.workflows import configs
+
 from support.project import wait_until
 from support.server import Say, error, essayist
 
@@ -223,3 +225,11 @@ def test_status_and_plan_agree_once_there_are_more_essays(essays):
     [study] = essays.project.json("study status")["studies"]
     assert (study["state"], study["cells_full"]) == ("needs runs", 0)
     assert study["missing"] == essays.json("plan")["missing"] == 6
+
+
+def test_runs_still_count_after_an_upgrade_changes_a_built_in_workflow(essays, monkeypatch):
+    essays.study(**WRITERS | {"factors": "{budget: [1]}", "min_replicates": 1})
+    essays.json("run --yes")
+    fingerprint = configs.fingerprint
+    monkeypatch.setattr(configs, "fingerprint", lambda *given, **named: f"later {fingerprint(*given, **named)}")
+    assert (essays.json("plan")["missing"], essays.figures("win_rate")[0]["n"]) == (0, 1)

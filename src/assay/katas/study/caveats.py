@@ -82,14 +82,20 @@ _EMPHASIS = re.compile(r"[*`]")
 _TOOLING_FAILED = re.compile(r"IGNORED_BUILDS|approve-builds|corepack|ENOENT|Cannot find module|tsc.{0,200}?error")
 
 
+def false_claim(run: RunMetrics) -> str | None:
+    """The agent's last words of success, if its tests fail."""
+    if run.stored.get("tests_passing") is not False:
+        return None
+    claim = _CLAIMS_GREEN.search(_EMPHASIS.sub("", read_end(run.folder / "run.log", _LAST_WORDS_BYTES)))
+    return claim[0] if claim else None
+
+
 def signs_of_faults(run: RunMetrics, values: dict[str, object], outcomes: Iterable[Measure]) -> Iterator[str]:
     """Signs that a run was measured wrongly. A fault of the pipeline looks just like a finding."""
     if values.get("analyze_status") not in (None, "ok"):
         yield f"its analysis ended as '{values['analyze_status']}'"
-    if values.get("tests_passing") is False and (
-        claim := _CLAIMS_GREEN.search(_EMPHASIS.sub("", read_end(run.folder / "run.log", _LAST_WORDS_BYTES)))
-    ):
-        yield f"run.log ends with '{claim[0]}', but tests_passing is false"
+    if not run.ours and (claim := false_claim(run)):  # assay ran its own runs' tests, so there the claim is at fault.
+        yield f"run.log ends with '{claim}', but tests_passing is false"
     if failure := _TOOLING_FAILED.search(read_end(run.folder / "analysis-report.md", _REPORT_BYTES)):
         yield f"analysis-report.md has '{failure[0]}', which points to the tooling"
     if values.get("cli_built") is False and (run.folder / "src" / "cli.ts").is_file():

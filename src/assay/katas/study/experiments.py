@@ -3,17 +3,21 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from difflib import get_close_matches
+from functools import cache
 from itertools import product
 from pathlib import Path
 
 from assay.config import CONFIG_FILE, Project
 from assay.errors import UsageError, unknown_name
+from assay.hashing import digest
 from assay.katas.run_folders import RunFolder
 from assay.katas.study.metrics import RunMetrics, RunNames, is_model
 from assay.katas.workflows import AgentWorkflow, WorkflowSettings
 from assay.study.design import Cell, Problem, Setting, Study
 
 DIMENSIONS = ("kata_base", "prompt", "workflow", "model")
+SUITE = "hidden suite"
 
 _ARCHIVE = "_archive"
 _MOST_UNREADABLE_NAMED = 10
@@ -27,6 +31,7 @@ class Experiments:
         self.archived = [name for name in _names_in(self.folder / "workflows" / _ARCHIVE) if name not in self.workflows]
         self.runs: dict[RunNames, list[RunMetrics]] = defaultdict(list)
         self.unreadable: list[str] = []
+        self._kata_hashes, self._workflow_hash = cache(self._hash_kata), cache(self._hash_workflow)
         self._settings: dict[str, WorkflowSettings] = {}
         for folder in (self.folder / "runs" / name for name in _names_in(self.folder / "runs")):
             try:
@@ -44,9 +49,53 @@ class Experiments:
 
     def workflow(self, name: str) -> WorkflowSettings:
         if name not in self._settings:
-            folder = self.folder / "workflows" / (_ARCHIVE if name in self.archived else "") / name
-            self._settings[name] = AgentWorkflow(folder).settings
+            self._settings[name] = self._workflow(name).settings
         return self._settings[name]
+
+    def changed_since(self, run: RunMetrics, base: str, prompt: str) -> str | None:
+        """What has been edited since assay made the run. What is gone or broken now shows nothing about it."""
+        if not isinstance(then := run.at("assay.hashes"), dict) or not then.get("prompt"):
+            return None
+        now = self._workflow_hash(run.names.workflow) | self._kata_hashes(base, prompt)
+        parts = {"workflow": "workflow", "prompt": "kata's prompt", "kata": SUITE}
+        return next(
+            (noun for key, noun in parts.items() if then.get(key) and now.get(key, then[key]) != then[key]), None
+        )
+
+    def fault_in_kata(self, base: str, prompt: str) -> str | None:
+        from assay.katas.kata import read_kata
+
+        try:
+            kata = read_kata(self.folder / "katas", base, prompt)
+        except UsageError as error:
+            return str(error)
+        # A suite that belongs to no kata is likely to be this one's.
+        suites = {path.parent.name for path in self.folder.glob("katas/*/runner.json")}
+        owned = {
+            f"{name[:at]}-verification"
+            for name in set(self.katas) - suites
+            for at in range(len(name))
+            if name[at] == "-"
+        }
+        if kata.suite is None and (meant := get_close_matches(f"{base}-verification", suites - owned)):
+            return f"{kata.name} has no hidden suite. If {meant[0]} is meant, name it {base}-verification."
+        return None
+
+    def _workflow(self, name: str) -> AgentWorkflow:
+        return AgentWorkflow(self.folder / "workflows" / (_ARCHIVE if name in self.archived else "") / name)
+
+    def _hash_workflow(self, name: str) -> dict[str, str]:
+        with suppress(UsageError):
+            return {"workflow": self._workflow(name).hash}
+        return {}
+
+    def _hash_kata(self, base: str, prompt: str) -> dict[str, str]:
+        from assay.katas.kata import read_kata
+
+        with suppress(UsageError):
+            kata = read_kata(self.folder / "katas", base, prompt)
+            return {"prompt": digest(kata.prompt), "kata": kata.hash}
+        return {}
 
     def problems(self, study: Study, project: Project) -> Iterator[Problem]:
         if not (project.root / CONFIG_FILE).is_file():

@@ -70,6 +70,7 @@ OUTCOMES = [
     *(replace(_BY_NAME[old], name=new) for new, old in RENAMED.items()),
     _score("completed_within_budget", "share"),
     Measure("rate_limited", "lower", "share", across_tasks=True),
+    Measure("false_claim", "lower", "share", across_tasks=True),
     Measure("thinking", kind="share"),
     *_plain("exit_code", "subagent_token_total"),
     *_discipline("higher", "fraction", "tdd_discipline", "tdd_discipline_test_first", "tdd_discipline_closure"),

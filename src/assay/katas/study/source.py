@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Any
 from assay.errors import UsageError
 from assay.katas.sandbox import find_sandbox
 from assay.katas.study import glossary
-from assay.katas.study.caveats import caveats_for, signs_of_faults
-from assay.katas.study.experiments import DIMENSIONS, Experiments, kata_parts, names_of
+from assay.katas.study.caveats import caveats_for, false_claim, signs_of_faults
+from assay.katas.study.experiments import DIMENSIONS, SUITE, Experiments, kata_parts, names_of
 from assay.katas.study.metrics import RunMetrics, RunNames
 from assay.money import total
 from assay.study.design import Cell, Measure, Problem, Study, is_number
 from assay.study.source import MissingRuns, PipelineFault, RunRow, RunSource, StudyContext
+from assay.text import counted
 
 if TYPE_CHECKING:
     from assay.engine.planning.estimates import Estimate
@@ -32,7 +33,7 @@ _SIMILAR_IN_TIME = (("kata", "workflow", "model"), ("kata", "workflow"), ("kata"
 class KataRuns(RunSource):
     built_in = glossary.OUTCOMES
     gate = "verification_pct"
-    size = "kata_base"
+    size, tasks = "kata_base", "katas"
     can_batch = False
 
     def __init__(self, study: Study, context: StudyContext) -> None:
@@ -52,9 +53,18 @@ class KataRuns(RunSource):
             for cell in study.cells
         }
         self._by_id = {run.folder.name: run for runs in self.matched.values() for run in runs}
+        self._changed = {
+            run.folder: changed
+            for cell, runs in self.matched.items()
+            for run in runs
+            if not run.left_out and (changed := self.experiments.changed_since(run, *kata_parts(cell)[run.names.kata]))
+        }
 
     def problems(self) -> Iterator[Problem]:
-        return self.experiments.problems(self.study, self.project)
+        yield from self.experiments.problems(self.study, self.project)
+        for what, n in Counter(self._changed.values()).items():
+            command = f"assay study {'reanalyze' if what == SUITE else 'run'} {self.study.id}"
+            yield Problem(f"Stale: {counted(n, 'run')} from before the {what} changed. See `{command}`.", fatal=False)
 
     def rows(self, *, count_all: bool = False) -> dict[Cell, list[RunRow]]:
         return {cell: [self._row(cell, run, count_all) for run in runs] for cell, runs in self.matched.items()}
@@ -62,7 +72,10 @@ class KataRuns(RunSource):
     def missing(self) -> MissingRuns:
         numbered, not_planned = [], {}
         for cell, runs in self.matched.items():
-            replicates = range(sum(not run.left_out for run in runs), self.study.min_replicates)
+            changes = [self._changed.get(run.folder) for run in runs if not run.left_out]
+            replicates = range(changes.count(None) + changes.count(SUITE), self.study.min_replicates)
+            if SUITE in changes:
+                not_planned[cell] = f"its hidden suite changed, and `assay study reanalyze {self.study.id}` is free"
             if replicates and cell.name("workflow") in self.experiments.archived:
                 not_planned[cell] = f"{cell.name('workflow')} is archived"
             else:
@@ -114,7 +127,26 @@ class KataRuns(RunSource):
 
     def caveats(self) -> Iterator[str]:
         cells = {" / ".join(self.describe(cell).values()): runs for cell, runs in self.matched.items()}
-        return caveats_for(self.study, {name: [r for r in runs if not r.left_out] for name, runs in cells.items()})
+        return caveats_for(
+            self.study, {name: [r for r in runs if not self._left_out(r)] for name, runs in cells.items()}
+        )
+
+    def caveats_on(self, outcome: Measure, cells: Sequence[Cell]) -> Iterator[str]:
+        runs = (run for cell in cells for run in self.matched[cell] if not self._left_out(run))
+        if outcome.name in {"total_tokens", "cost_usd"} and (n := sum(not run.at("assay.tokens_from") for run in runs)):
+            yield (
+                f"assay did not count the tokens of {counted(n, 'run')}. Harnesses count differently, and totals taken "
+                "from Claude Code's transcripts often count a message several times. `assay study reanalyze` recounts."
+            )
+
+    def check_tasks(self) -> Iterator[Problem]:
+        """A broken kata is an error if it is still to be run."""
+        counts = {cell: sum(not self._left_out(run) for run in runs) for cell, runs in self.matched.items()}
+        to_run = {name for cell, n in counts.items() if n < self.study.min_replicates for name in kata_parts(cell)}
+        katas = {name: (parts, cell) for cell in self.study.cells for name, parts in kata_parts(cell).items()}
+        for name, (parts, cell) in katas.items():
+            if name in self.experiments.katas and (fault := self.experiments.fault_in_kata(*parts)):
+                yield Problem(fault, cell.settings["kata_base"].line, fatal=name in to_run)
 
     def faults(self, row: RunRow) -> Iterator[PipelineFault]:
         run = self._by_id[row.id]
@@ -131,13 +163,19 @@ class KataRuns(RunSource):
         own = self.experiments.workflow(cell.name("workflow")).skipped_work if outcome.gated else None
         return super().skipped_work(cell, outcome) or own
 
+    def _left_out(self, run: RunMetrics) -> str | None:
+        return run.left_out or ("stale" if run.folder in self._changed else None)
+
     def _row(self, cell: Cell, run: RunMetrics, count_all: bool) -> RunRow:
         name = run.folder.name
         values = run.stored if count_all else run.measured | {"cost_usd": run.cost(self.project)}
         own = {outcome.name: run.at(outcome.source) for outcome in self.glossary.values() if outcome.source}
         place = {"run_id": name, "cell_workflow": cell.name("workflow"), "cell_model": cell.name("model")}
-        left_out = None if count_all else run.left_out
-        return RunRow(name, name, values | own | place, bool(values["completed_within_budget"]), left_out, run.ended)
+        left_out = None if count_all else self._left_out(run)
+        if "false_claim" in self.study.outcomes and isinstance(values.get("tests_passing"), bool):
+            own["false_claim"] = bool(false_claim(run))
+        ok = bool(values["completed_within_budget"])
+        return RunRow(name, name, values | own | place, ok, left_out, run.ended, run_id=run.at("assay.run_id"))
 
     def _names_to_run(self, cell: Cell) -> dict[str, str]:
         """Pooled names may begin with one that only old runs have, and no runner could start that."""

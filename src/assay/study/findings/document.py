@@ -32,10 +32,11 @@ class Region:
     text: str
     span: tuple[int, int]
 
-    def says(self, text: str) -> bool:
+    def says(self, text: str, *, tables_only: bool = False) -> bool:
         """Whether assay's part of it is this, but for the padding of tables."""
-        ours = (piece for piece in _PIECE.findall(self.text) if self._is_ours(piece))
-        return [*map(_squeezed, ours)] == [*map(_squeezed, _PIECE.findall(text))]
+        sides = filter(self._is_ours, _PIECE.findall(self.text)), _PIECE.findall(text)
+        old, new = ([_squeezed(piece) for piece in side if piece.startswith("|") or not tables_only] for side in sides)
+        return old == new
 
     @property
     def typed_in(self) -> str:

@@ -1,19 +1,23 @@
-"""Which differences between cells are findings, which are only leads, and how each is put in words."""
+"""Which differences between cells are findings, and which are only leads."""
 
+import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
+from statistics import StatisticsError, correlation
 from typing import Literal
 
-from assay.files.markdown import escaped, markdown_table
 from assay.stats.factorial import Contrast, Term, term_of
 from assay.stats.permutation import ALPHA, corrected_p_values, units_to_settle
-from assay.study.design import CORRECTNESS_GATE, Cell, Measure
-from assay.study.figures import difference, named, readable, span, with_spread
+from assay.study.design import Cell, Measure
 from assay.study.results import CellGroup, StudyResults
-from assay.text import counted
 
 Rule = Literal["corrected", "one-sigma"]
+
+_LEAD_STRENGTH = 2  # In standard errors.
+_SAME_EFFECT_CORRELATION = 0.8
 
 
 @dataclass(frozen=True)
@@ -31,8 +35,13 @@ class Hypothesis:
     def key(self) -> tuple[object, ...]:
         return self.outcome.name, self.factors, self.group.label
 
+    @property
+    def needs_one_sigma(self) -> bool:
+        """σ is no measure of an effect where it is the spread between tasks, or that of passes and failures."""
+        return not (self.term.paired or self.outcome.kind == "share")
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Effect:
     """How far one level is from the others."""
 
@@ -43,7 +52,21 @@ class Effect:
 
     @property
     def holds(self) -> bool:
-        return self.contrast.reaches_one_sigma and (self.p_value is None or self.p_value <= ALPHA)
+        if self.p_value is None:
+            return self.contrast.reaches_one_sigma
+        return self.p_value <= ALPHA and (self.contrast.reaches_one_sigma or not self.hypothesis.needs_one_sigma)
+
+    @property
+    def is_lead(self) -> bool:
+        """It is large enough to be worth more runs."""
+        is_strong = self.contrast.strength >= _LEAD_STRENGTH and not self.hypothesis.needs_one_sigma
+        return self.contrast.reaches_one_sigma or is_strong
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Cut off at what is possible."""
+        most = math.inf if self.hypothesis.outcome.kind == "number" else 2 ** (len(self.contrast.levels) - 1)
+        return (max(ends[0], -most), min(ends[1], most)) if (ends := self.contrast.interval) else None
 
     @property
     def claim(self) -> dict[str, object]:
@@ -68,7 +91,8 @@ class Lead:
 
 class EffectAnalysis:
     def __init__(self, results: StudyResults, rule: Rule) -> None:
-        self._results = results
+        self.results = results.totals or results
+        """Those that it compares."""
         self._rule = rule
         hypotheses = list(self._hypotheses(full_only=True))
         self.comparisons = sum(_distinct_contrasts(hypothesis) for hypothesis in hypotheses)
@@ -83,6 +107,40 @@ class EffectAnalysis:
     def strongest(self) -> list[Effect]:
         return [_strongest(effects) for effects in self.effects]
 
+    @cached_property
+    def findings(self) -> list[list[Effect]]:
+        """The effects that hold. Those that are one effect, seen in correlated outcomes, are in one list."""
+        findings: list[list[Effect]] = []
+        holding = [effect for effect in self.strongest if effect.holds]
+        overall = [effect.claim for effect in holding if not effect.hypothesis.group.label]
+        for effect in holding:
+            if effect.hypothesis.group.label and effect.claim | {"within": ""} in overall:
+                continue
+            if same := next((found for found in findings if self._are_one(found[0], effect)), None):
+                same.append(effect)
+            else:
+                findings.append([effect])
+        return findings
+
+    def _are_one(self, first: Effect, second: Effect) -> bool:
+        """Correctness is always a finding of its own."""
+        one, other = first.hypothesis, second.hypothesis
+        if one.key[1:] != other.key[1:] or self.results.source.correctness in (one.outcome, other.outcome):
+            return False
+        if one.term.paired:  # Its values are what is left without the tasks' own differences.
+            is_aligned = one.term.exchangeable == other.term.exchangeable
+            pairs = list(zip(one.term.values, other.term.values, strict=True)) if is_aligned else []
+        else:
+            ours, theirs = (self._values(hypothesis) for hypothesis in (one, other))
+            pairs = [(value, theirs[run]) for run, value in ours.items() if run in theirs]
+        with suppress(StatisticsError):
+            return abs(correlation([a for a, _ in pairs], [b for _, b in pairs])) >= _SAME_EFFECT_CORRELATION
+        return False
+
+    def _values(self, hypothesis: Hypothesis) -> dict[str, float]:
+        figures = self.results.figures(hypothesis.outcome)
+        return {unit: value for cell in hypothesis.cells for unit, value in figures[cell].samples.items()}
+
     def also_holding(self, effect: Effect) -> list[Effect]:
         """Of three or more levels, the others that stand out too, the furthest first."""
         [rivals] = (effects for effects in self.effects if effects[0].hypothesis is effect.hypothesis)
@@ -93,26 +151,30 @@ class EffectAnalysis:
 
     def leads(self) -> Iterator[Lead]:
         """Differences of 1σ that failed the test, and those that rest on a cell with too few runs."""
-        least = self._results.study.min_replicates
+        cell, source = self.results.study.cells[0], self.results.source
+        least = source.tasks_in(cell) if source.tasks_in(cell) > 1 else source.study.min_replicates
         for effect in self.strongest:
-            if effect.contrast.reaches_one_sigma and not effect.holds:
+            if effect.is_lead and not effect.holds:
                 yield Lead(effect, units_to_settle(effect.hypothesis.term, effect.contrast, self.comparisons), False)
         tested = {effects[0].hypothesis.key: effects[0].hypothesis for effects in self.effects}
         for hypothesis in self._hypotheses(full_only=False):
             known = tested[hypothesis.key].term.levels if hypothesis.key in tested else []
             if untested := [Effect(hypothesis, one) for one in hypothesis.term.contrasts if one.levels not in known]:
                 effect = _strongest(untested)
-                if effect.contrast.reaches_one_sigma:
+                if effect.is_lead:
                     needed = units_to_settle(hypothesis.term, effect.contrast, max(1, self.comparisons))
                     yield Lead(effect, least if self._rule == "one-sigma" else needed and max(needed, least), True)
 
     def _hypotheses(self, *, full_only: bool) -> Iterator[Hypothesis]:
-        results, source = self._results, self._results.source
+        results, source = self.results, self.results.source
         names = list(results.study.cells[0].levels)
         orders = (1, 2) if self._rule == "corrected" and full_only else (1,)
         for outcome in source.outcomes:
             figures = {c: f for c, f in results.figures(outcome).items() if results.can_be_ranked(f) or not full_only}
-            for group in results.groups(outcome, by_size=bool(source.paired_by) or not outcome.across_tasks):
+            groups = results.groups(outcome, by_size=bool(source.paired_by) or not outcome.across_tasks)
+            if outcome == source.correctness:  # A collapse on one task must not hide in the mean over several.
+                groups += [group for group in results.groups(outcome) if group not in groups]
+            for group in groups:
                 cells = [cell for cell in group.cells if cell in figures]
                 samples = {tuple(cell.levels.values()): figures[cell].samples for cell in cells}
                 for factors in (chosen for order in orders for chosen in combinations(range(len(names)), order)):
@@ -135,84 +197,3 @@ def _distinct_contrasts(hypothesis: Hypothesis) -> int:
     """The two levels of a factor make one comparison."""
     sides = [len(set(side)) for side in zip(*hypothesis.term.levels, strict=True)]
     return len(hypothesis.term.levels) // (1 << sides.count(2))
-
-
-def finding_title(effect: Effect) -> str:
-    hypothesis, claim = effect.hypothesis, effect.claim
-    if len(hypothesis.factors) == 2:
-        first, second = hypothesis.factors
-        return f"What `{first}` does to {named(hypothesis.outcome)} depends on `{second}`{_scope(effect)}"
-    return f"{named(hypothesis.outcome)} is {claim['is']} with {escaped(effect.contrast.levels[0])}{_scope(effect)}"
-
-
-def finding_body(effect: Effect, results: StudyResults, analysis: EffectAnalysis) -> str:
-    others = "\n".join(f"- {statement(other)}" for other in analysis.also_holding(effect))
-    rationale = " ".join(_rationale(effect, results, analysis.comparisons))
-    return "\n\n".join(filter(None, [statement(effect), others, _table(effect, results), rationale]))
-
-
-def statement(effect: Effect) -> str:
-    outcome, contrast = effect.hypothesis.outcome, effect.contrast
-    size, interval = difference(contrast.difference, contrast.interval, outcome)
-    gap = f"{size} {effect.claim['is']}"
-    ours, theirs = escaped(contrast.levels[-1]), _others(effect, -1)
-    subject = f"{named(outcome)}{' per run' * (outcome.kind == 'rate')}"
-    if len(contrast.levels) == 2:
-        subject = f"the difference in {subject} between {escaped(contrast.levels[0])} and {_others(effect, 0)}"
-    margin = f"95% interval {interval}" if interval else "no cell has any spread"
-    return f"With {ours}{_scope(effect)}, {subject} is {gap} than with {theirs} ({margin})."
-
-
-def lead_bullet(lead: Lead, results: StudyResults) -> str:
-    effect, unit = lead.effect, results.source.paired_by or "replicates"
-    why = "Too few runs to test" if lead.short_of_runs else f"Not settled ({_p(effect)})"
-    needed = lead.replicates
-    target = f"Check again at {needed} {unit} a cell" if needed else f"No likely number of {unit} would do"
-    return f"- {statement(effect)} {why}. {target}."
-
-
-def _scope(effect: Effect) -> str:
-    group = effect.hypothesis.group
-    return f" on {escaped(group.size)}" * bool(group.size) + f" ({escaped(group.test_list)})" * bool(group.test_list)
-
-
-def _others(effect: Effect, side: int) -> str:
-    others = list({levels[side] for levels in effect.hypothesis.term.levels} - {effect.contrast.levels[side]})
-    return escaped(others[0]) if len(others) == 1 else f"the other levels of `{effect.hypothesis.factors[side]}`"
-
-
-def _table(effect: Effect, results: StudyResults) -> str:
-    outcome, source = effect.hypothesis.outcome, results.source
-    correctness = results.correctness if outcome != source.correctness else {}
-    header = ["Cell", ">n", f">{named(outcome)}", ">95% interval"]
-    rows = []
-    for cell in effect.hypothesis.cells:
-        figure, correct = results.figures(outcome)[cell], correctness.get(cell)
-        row = [escaped(cell.label), figure.n, with_spread(figure), span(figure.interval, outcome, figure.mean)]
-        rows.append(row + [readable(correct.mean, correct.outcome) if correct else "–"] * bool(correctness))
-    return markdown_table(header + [f">{named(source.correctness)}"] * bool(correctness), rows)
-
-
-def _rationale(effect: Effect, results: StudyResults, comparisons: int) -> Iterator[str]:
-    outcome, contrast, term = effect.hypothesis.outcome, effect.contrast, effect.hypothesis.term
-    if contrast.sigma:
-        sigmas = abs(contrast.difference) / contrast.sigma
-        yield f"The difference for {escaped(' with '.join(contrast.levels))} is {sigmas:.1f} times σ within cells."
-    if term.paired:
-        units = f"{results.source.paired_by} or replicates"
-        yield f"Cells are compared in pairs, on the {units} that they share (n = {term.sizes[0]})."
-    if effect.p_value is None:
-        yield "By the one-sigma rule that is enough. It was not tested, and may be chance."
-    else:
-        yield f"It passes a resampling test corrected for {counted(comparisons, 'comparison')} ({_p(effect)})."
-    if outcome.gated and (failing := [cell for cell in effect.hypothesis.cells if results.fails_gate(cell)]):
-        cells = "; ".join(escaped(cell.label) for cell in failing)
-        yield f"Correctness is below {CORRECTNESS_GATE:.2f} in {cells}, where a good value may mean unfinished work."
-    for cell in effect.hypothesis.cells:
-        if reason := results.source.skipped_work(cell, outcome):
-            yield f"{escaped(cell.label)} skipped work ({escaped(reason)})."
-
-
-def _p(effect: Effect) -> str:
-    p_value = effect.p_value or 0
-    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"

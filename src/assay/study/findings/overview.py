@@ -28,7 +28,12 @@ class Winners:
     """Why there is no winner."""
 
 
-class Overview:
+def overview_of(results: StudyResults) -> str:
+    """In Markdown. For a set of tasks, the total comes before the table of each."""
+    return _Overview(results).markdown()
+
+
+class _Overview:
     def __init__(self, results: StudyResults) -> None:
         self._results = results
         self._source = results.source
@@ -39,7 +44,14 @@ class Overview:
     def markdown(self) -> str:
         if not self._measured:
             return "No finished run has a value for any outcome yet."
-        tables = list(self._tables())
+        tables = []
+        if (totals := self._results.totals) and totals.rows:
+            over_all = _Overview(totals)
+            over_all._caveats = self._caveats
+            heading = f"### All {len({row.unit for row in totals.rows})} {self._source.tasks}"
+            tables = [heading, *over_all._tables()]
+            self._caveats[f"In the total, each of the {self._source.tasks} counts once, and σ is between them."] = []
+        tables += self._tables()
         caveats = [f"{text} {', '.join(rows)}." if rows else text for text, rows in self._caveats.items()]
         caveats += [*self._gate(), *map(escaped, self._results.caveats())]
         return "\n\n".join([*tables, "\n".join(["> **Caveats**", ">", *(f"> - {one}" for one in [_LEGEND, *caveats])])])
@@ -132,7 +144,9 @@ def winners_of(results: StudyResults, outcome: Measure, cells: Sequence[Cell]) -
     if not (eligible and isclose(figures[eligible[0]].mean, best.mean)):
         cause = "fails the correctness gate" if did_the_work[0] in rankable else "has too few runs"
         return Winners((), skipped, f"the cell with the best value {cause}")
-    winners = list(takewhile(lambda cell: _near(figures[cell], figures[eligible[0]]), eligible))
+    *_, last = takewhile(lambda cell: _near(figures[cell], figures[eligible[0]]), eligible)
+    # Equal means win or lose together.
+    winners = [cell for cell in eligible if sign * (figures[cell].mean - figures[last].mean) < 1e-12]
     if len(winners) == len(rankable):
         return Winners((), skipped, "all cells are within 1σ of the best")
     return Winners(winners, skipped)

@@ -12,8 +12,9 @@ from assay.files.markdown import escaped
 from assay.study.batch import stamp, state_folder
 from assay.study.findings import review
 from assay.study.findings.document import FindingsFile, HeadedPart, fenced, regions_in, rewritten
-from assay.study.findings.effects import Effect, EffectAnalysis, Rule, finding_body, finding_title, lead_bullet
-from assay.study.findings.overview import Overview
+from assay.study.findings.effects import EffectAnalysis, Rule
+from assay.study.findings.overview import overview_of
+from assay.study.findings.wording import answer, finding_body, finding_title, lead_text
 from assay.study.results import StudyResults
 from assay.study.source import RunSource
 
@@ -41,6 +42,7 @@ class FindingsUpdate:
         self.style_notes = list(review.style_notes(self._file))
         self.had_overview = bool(last)
         self.updated: list[str] = []
+        self._with_old_figures: list[str] = []
         self.contradicted: list[str] = []
         self.added: list[str] = []
         self.removed: list[str] = []
@@ -58,7 +60,7 @@ class FindingsUpdate:
     def stale(self) -> list[str]:
         """Where the file as it stands differs from the data."""
         return [
-            *(f"{name} is out of date." for name in self.updated),
+            *(f"{name} is out of date." for name in self._with_old_figures),
             *(f"{name} is no longer supported." for name in self.contradicted),
             *(f"A finding is missing: {self.findings[name]}." for name in self.added if self.had_overview),
             *self.own_tables.stale,
@@ -95,7 +97,8 @@ class FindingsUpdate:
         return self.results.source.context.root / TODO_FILE
 
     def _update_overview(self) -> None:
-        file, text = self._file, Overview(self.results).markdown()
+        file = self._file
+        text = f"{answer(self.results, self.analysis, self.leads)}\n\n{overview_of(self.results)}"
         newest = max(filter(None, (row.ended for row in self.results.rows)), default=None)
         facts = {
             "rule": self.rule,
@@ -125,7 +128,7 @@ class FindingsUpdate:
                     self.contradicted.append(name)
                 else:
                     answered.add(effect.hypothesis.key)
-                    self._rewrite(part, "finding", name, effect.claim, self._body(effect))
+                    self._rewrite(part, "finding", name, effect.claim, finding_body(effect, self.analysis))
             else:
                 answered |= review.hypotheses_tabled(part.text, self.results, holding)
         return answered
@@ -136,21 +139,20 @@ class FindingsUpdate:
         chapter = re.match(r"\d+(\.\d+)*(?=-)", self.results.study.folder.name)
         namespace = ids[-1][2] if ids else chapter[0] if chapter else "1"
         number = max((int(found[3]) for found in ids), default=0)
-        for effect in self.analysis.strongest:
-            if effect.holds and effect.hypothesis.key not in answered:
+        for effect, *_ in self.analysis.findings:
+            if effect.hypothesis.key not in answered:
                 number += 1
                 self.added.append(name := f"F-{namespace}.{number}")
                 after = [at for at, part in enumerate(file.parts, 1) if part.finding]
-                block = fenced("finding", effect.claim, self._body(effect))
+                block = fenced("finding", effect.claim, finding_body(effect, self.analysis))
                 file.insert(max(after, default=len(file.parts)), f"## {name} — {finding_title(effect)}\n\n{block}")
-
-    def _body(self, effect: Effect) -> str:
-        return finding_body(effect, self.results, self.analysis)
 
     def _rewrite(self, part: HeadedPart, kind: str, name: str, facts: dict[str, Any], text: str) -> bool:
         if region := part.region(kind):
             if not region.says(text):
                 self.updated.append(name)
+            if not region.says(text, tables_only=True):  # New wording, as after an upgrade, is nothing stale.
+                self._with_old_figures.append(name)
             if region.has_edited_tables:
                 self.overwritten.append(name)
             part.text = rewritten(part.text, region, facts, text)
@@ -160,7 +162,7 @@ class FindingsUpdate:
         """None if it needs no change."""
         study = self.results.study
         before = read_text(self.todo_path) if self.todo_path.exists() else ""
-        bullets = "\n".join(lead_bullet(lead, self.results) for lead in self.leads)
+        bullets = "\n".join(f"- {lead_text(lead, self.analysis.results)}" for lead in self.leads)
         text = f"## Leads from {escaped(study.id)}\n\n{bullets or 'None is open.'}"
         facts = {"study": study.id}
         if region := next((r for r in regions_in(before, self.todo_path) if r.facts.get("study") == study.id), None):

@@ -1,31 +1,37 @@
 """Studies: their results as the terminal and summary.md give them, and the findings."""
 
+import re
+from dataclasses import replace
+
 from fastapi import APIRouter, Request, Response
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from assay.engine.lab import Lab
 from assay.files import read_text
+from assay.study.findings.document import FindingsFile
 from assay.study.folders import StudyFolders, status_of
 from assay.study.results import StudyResults
 from assay.text import printable
-from assay.views.study import results_page, statuses_page
+from assay.views.study import results_page, runs_section, statuses_page
 from assay.web.rendering import OpenLab, render
 
 router = APIRouter(prefix="/studies")
 
 # Findings are the user's own Markdown. HTML in them stays text, and comments are assay's bookkeeping.
 _MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
+_LINK_TO_A_FILE = re.compile(r'<a href="(?!https?://|mailto:)[^>]*>(.*?)</a>', re.DOTALL)  # No file is served.
 
 
 def study_folders(lab: Lab) -> StudyFolders:
     return StudyFolders(lab.project, lambda: lab)
 
 
-def study_results(lab: Lab, study_id: str) -> StudyResults:
+def study_results(lab: Lab, study_id: str, *, as_in_findings: bool = False) -> StudyResults:
     """By id alone: a path would let a request name any folder."""
     folders = study_folders(lab)
-    return StudyResults(folders.open(folders.with_id(study_id)[0]))
+    source = folders.open(folders.with_id(study_id)[0])
+    return StudyResults(source, count_all=as_in_findings and FindingsFile.read(source.study.findings_file).counts_all)
 
 
 @router.get("")
@@ -35,13 +41,18 @@ def studies(request: Request, lab: OpenLab) -> Response:
 
 @router.get("/{study_id}")
 def study(request: Request, lab: OpenLab, study_id: str) -> Response:
-    results = study_results(lab, study_id)
-    file, page = results.study.findings_file, results_page(results)
+    results = study_results(lab, study_id, as_in_findings=True)
+    file, progress = results.study.findings_file, status_of(StudyResults(results.source))
+    warnings, coverage, *outcomes = results_page(results).sections
+    folded = [(section.title, replace(section, title="")) for section in [*outcomes, runs_section(results)]]
     findings = _as_html(read_text(file)) if file.is_file() else None
-    return render(request, "study", study=results.study, progress=status_of(results), page=page, findings=findings)
+    shown = {"study": results.study, "progress": progress, "sections": [warnings, coverage], "folded": folded}
+    return render(request, "study", findings=findings, **shown)
 
 
 def _as_html(findings: str) -> Markup:
     lines = (line for line in printable(findings).splitlines() if not line.startswith("<!--"))
+    html = _LINK_TO_A_FILE.sub(r"\1", _MARKDOWN.render("\n".join(lines)))
     # The content security policy forbids style attributes.
-    return Markup(_MARKDOWN.render("\n".join(lines)).replace(' style="text-align:', ' class="'))
+    html = html.replace(' style="text-align:', ' class="')
+    return Markup(html.replace("<table>", '<div class="scroll"><table>').replace("</table>", "</table></div>"))
