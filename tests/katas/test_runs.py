@@ -249,7 +249,7 @@ def test_a_login_goes_direct_and_is_kept_out_of_the_folder(kata_lab, project, se
     assert kata_lab.metrics[0]["final_metrics"]["cost_usd"] is None
 
 
-def test_mixed_versions_are_warned_of_and_reanalysis_keeps_what_it_replaces(kata_lab, project):
+def test_stale_runs_are_warned_of_and_reanalysis_keeps_what_it_replaces(kata_lab, project):
     kata_lab.agent(ASK("ask()") + WRITE_SOLUTION)
     kata_lab.run()
     kata_lab.agent(ASK("ask()") + WRITE_SOLUTION + "echo edited")
@@ -259,11 +259,11 @@ def test_mixed_versions_are_warned_of_and_reanalysis_keeps_what_it_replaces(kata
     project.write("experiments/runs/0-theirs/metrics.json", json.dumps(theirs))
     shutil.copytree(kata_lab.folders[1] / "src", kata_lab.folders[0] / "src")
     kata_lab.run()
-    workflow, analyser = project.json("study aggregate RQ-double")["warnings"]
-    assert "mixes versions of its workflow" in workflow and "1 × not assay's" in analyser
+    workflow, _, analyser = project.json("study aggregate RQ-double")["warnings"]
+    assert "Stale: 1 run from before the workflow changed" in workflow and "1 × not assay's" in analyser
 
-    assert [run["state"] for run in project.json("study reanalyze RQ-double")["runs"]] == ["measured", *["current"] * 2]
-    again, ours, _ = (one["final_metrics"] for one in kata_lab.metrics)
+    assert [run["state"] for run in project.json("study reanalyze RQ-double")["runs"]] == ["measured", *["current"] * 3]
+    again, ours, *_ = (one["final_metrics"] for one in kata_lab.metrics)
     assert (again["code_mass"], again["verification_pct"], again["cost_usd"]) == (ours["code_mass"], 0.75, None)
     assert json.loads((kata_lab.folders[0] / "earlier-metrics/1.json").read_text()) == theirs
     assert project.json("study aggregate RQ-double")["warnings"] == [workflow]

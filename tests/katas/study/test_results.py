@@ -221,3 +221,14 @@ def test_a_false_claim_of_success_in_our_own_run_is_an_outcome_and_no_fault(kata
     katas.project.write(katas.run(tests_passing=True, top={"assay": {}}) / "run.log", "All tests pass.")
     result = katas.json("aggregate")
     assert (result["faults"], result["cells"][0]["outcomes"]["false_claim"]["mean"]) == ([], 0.5)
+
+
+def test_versions_of_a_workflow_that_is_gone_are_counted_and_warned_of(katas):
+    katas.study(factors="{workflow: [{any: [plain, gone]}]}")
+    for version in "ab":
+        katas.run("gone", top={"assay": {"hashes": {"workflow": version}}})
+    result = katas.json("aggregate")
+    assert (result["cells"][0]["n"], "mixes versions of its workflow (1 × a, 1 × b)" in result["warnings"][0]) == (
+        2,
+        True,
+    )

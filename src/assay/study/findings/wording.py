@@ -33,7 +33,7 @@ def answer(results: StudyResults, analysis: EffectAnalysis, leads: Sequence[Lead
     if more := sum(effect not in main for effect in found):
         sentences.append(f"See {counted(more, 'other finding')} below.")
     settled = [effect.hypothesis.key[:2] for effect in on_key]
-    if key[0].name not in dict(settled):
+    if not any(effect.hypothesis.outcome == key[0] for effect in on_key):
         verdict = "No difference is established in" if results.figures(key[0]) else "No run has a value for"
         sentences.append(f"{verdict} the primary outcome, {named(key[0])}.")
     leads = [lead for lead in leads if answers(lead.effect) and lead.effect.hypothesis.key[:2] not in settled]

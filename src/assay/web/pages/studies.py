@@ -46,8 +46,8 @@ def study(request: Request, lab: OpenLab, study_id: str) -> Response:
     warnings, coverage, *outcomes = results_page(results).sections
     folded = [(section.title, replace(section, title="")) for section in [*outcomes, runs_section(results)]]
     findings = _as_html(read_text(file)) if file.is_file() else None
-    shown = {"study": results.study, "progress": progress, "sections": [warnings, coverage], "folded": folded}
-    return render(request, "study", findings=findings, **shown)
+    study, sections = results.study, [warnings, coverage]
+    return render(request, "study", study=study, progress=progress, sections=sections, folded=folded, findings=findings)
 
 
 def _as_html(findings: str) -> Markup:
