@@ -29,7 +29,11 @@ def write_eval(rows: int) -> None:
             outputs = {name: f"{'word ' * 50}{name}.\nIt is {n + (chance.random() < 0.3)}." for name in "abcd"}
             print(json.dumps({"input": f"Row {n}: {'word ' * 40}", "target": n, "topic": n % 10} | outputs), file=file)
     Path("evals").mkdir()
-    definition = {"data": "rows.jsonl", "candidates": [{"outputs": name} for name in "abcd"], "scorers": ["contains"]}
+    definition = {
+        "data": "rows.jsonl",
+        "candidates": [{"outputs": name} for name in "abcd"],
+        "scorers": ["regex:is ([0-9]+)"],
+    }
     Path("evals/grid.yaml").write_text("".join(f"{key}: {json.dumps(value)}\n" for key, value in definition.items()))
 
 
@@ -40,13 +44,16 @@ def slowest_median(rows: int) -> float:
         write_eval(rows)
         with Lab() as lab, serving(lab, port=0) as served, httpx2.Client(base_url=served.url, timeout=None) as client:
             for query in QUERIES:
-                times = []
+                times, processor = [], []
                 for _ in range(REQUESTS):
-                    start = time.perf_counter()
+                    start, used = time.perf_counter(), time.process_time()
                     client.get(f"/evals/grid?{query}").raise_for_status()
                     times.append(1000 * (time.perf_counter() - start))
+                    processor.append(1000 * (time.process_time() - used))
                 medians.append(statistics.median(times))
-                print(f"{rows:7,} rows  {medians[-1]:5.0f} ms median, {times[0]:6.0f} ms first  ?{query}", flush=True)
+                figures = f"{medians[-1]:5.0f} ms median, {times[0]:6.0f} ms first"
+                cpu = f"CPU {statistics.median(processor):4.0f} and {processor[0]:6.0f} ms"
+                print(f"{rows:7,} rows  {figures}; {cpu}  ?{query}", flush=True)
     return max(medians)
 
 

@@ -34,3 +34,8 @@ def test_a_models_markdown_is_rendered_but_can_run_and_fetch_nothing():
     html = markdown_as_html("**Yes**\n<script>x()</script> ![a](http://far/a.png) [b](javascript:x()) \u202e")
     assert "<strong>Yes</strong>" in html and "&lt;script&gt;" in html
     assert [bad for bad in ("<script", "<img", 'href="javascript', "\u202e") if bad in html] == []
+
+
+def test_markdown_keeps_the_asterisks_of_a_product():
+    html = markdown_as_html("2*7.50 + 3*$4*.2 is *not* **a*b**, nor `2*3`.")
+    assert html.strip() == "<p>2*7.50 + 3*$4*.2 is <em>not</em> <strong>a*b</strong>, nor <code>2*3</code>.</p>"

@@ -19,7 +19,10 @@ from assay.views.page import Badge, Inline, Link, Page, Paragraph, Section
 
 if TYPE_CHECKING:
     from jinja2 import Environment
+    from markdown_it.rules_inline import StateInline
     from markupsafe import Markup
+
+_TIMES = re.compile(r"(?<=[\w)%])\*(?=[\w($]|[.-]\d)")
 
 
 def show_page(output: Output, page: Page, file: Path | None = None) -> None:
@@ -118,7 +121,17 @@ def markdown_as_html(text: str) -> "Markup":
     from markupsafe import Markup
 
     parser = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
+    parser.inline.ruler.before("emphasis", "times", _times_sign)
     return Markup(parser.disable("image").render(printable(text)))
+
+
+def _times_sign(state: "StateInline", silent: bool) -> bool:
+    """Markdown would take the asterisks of 2*7 + 3*4 for emphasis, and show 27 + 34."""
+    if not _TIMES.match(state.src, state.pos):
+        return False
+    state.pending += "" if silent else "*"
+    state.pos += 1
+    return True
 
 
 def chart_address(chart: Chart) -> str:

@@ -36,7 +36,7 @@ class Selection:
     """Words that must all be in the row's id, fields or outputs."""
     by: str = ""
     value: str = ""
-    """Of the field `by`."""
+    """Of the field `by`. One that no row has, as is left over when `by` changes, selects them all."""
     against: str = ""
     """An earlier export, from the project's root."""
 
@@ -75,8 +75,8 @@ class Grid:
         names, ids = [chosen.candidate] if chosen.candidate else names, self._ids
         if chosen.show != "all":
             ids = _among(ids, set[str]().union(*(self._shown(chosen, name) for name in names)))
-        if chosen.by and chosen.value:
-            ids = _among(ids, set(self._members(chosen.by).get(chosen.value, ())))
+        if chosen.by and (members := self._members(chosen.by).get(chosen.value)):
+            ids = _among(ids, set(members))
         for word in chosen.q.casefold().split():
             texts = self._texts
             ids = [one for one in ids if word in texts[one]]
