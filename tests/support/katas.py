@@ -28,6 +28,21 @@ def shell(command, **more):
     return Say("", calls=[("shell", json.dumps({"command": command}))], **more)
 
 
+def through_its_shell(commands):
+    """Plays the model for any agent, by whatever name that gives its shell tool."""
+
+    def script(request):
+        tools = [tool.get("function", tool)["name"] for tool in request.body.get("tools") or ()]
+        done = sum(message["role"] == "assistant" for message in request.body["messages"])
+        name = next((name for name in tools if name.lower() in {"bash", "shell"}), None)
+        if name is None or done >= len(commands):
+            return Say("Finished.", serial=str(request.number))
+        arguments = {"command": commands[done]} | ({} if "shell" in tools else {"description": "A step"})
+        return Say("Next.", calls=[(name, json.dumps(arguments))], serial=str(request.number))
+
+    return script
+
+
 class KataLab:
     def __init__(self, project):
         self.project = project

@@ -59,6 +59,14 @@ class EvalOptions:
     variants: Annotated[str | None, Option(metavar="FILE", help="Run the workflow's variants in this file.")] = None
     command: Annotated[list[str] | None, _each("CMD", "Reads a row as JSON on stdin, and prints its output.")] = None
     outputs: Annotated[list[str] | None, _each("FIELD", "Holds outputs that were made elsewhere.")] = None
+    agent: Annotated[
+        list[str] | None,
+        _each(
+            "NAME",
+            "A coding agent, for a folder of tasks: builtin, claude, opencode, pi, a name in [harnesses], "
+            "a workflow's folder, reference or nothing.",
+        ),
+    ] = None
     judge: Annotated[
         str | None, Option(metavar="M", help="The model for rubric and pairwise. By default the first --model.")
     ] = None
@@ -77,7 +85,7 @@ class EvalOptions:
         saved = {definitions.file_of(project, name).resolve(): name for name in definitions.names(project)}
         data = saved.get(Path(data).resolve(), data)
         candidates = self._candidates(project, context.meta[FLAG_ORDER])
-        is_whole = self.score and candidates
+        is_whole = (self.score or self.agent) and candidates
         is_data = data.startswith("hf:") or Path(data).expanduser().exists()
         if data in saved.values() and not (is_data and is_whole):
             name, base = self.name or data, definitions.load(project, data).model_dump()
@@ -96,6 +104,8 @@ class EvalOptions:
         plain = ("input", "target", "id", "group", "judge", "replicates", "until_settled", "seed")
         given = {key: getattr(self, key) for key in plain} | {"images": self.image or None}
         given |= {"candidates": candidates or None, "scorers": [_scorer(project, s) for s in self.score or ()] or None}
+        if self.agent:
+            given["scorers"] = list(dict.fromkeys([definitions.SOLVED, *(given["scorers"] or base.get("scorers", ()))]))
         with explained("The flags"):
             changed = base | {key: value for key, value in given.items() if value is not None}
             if any(spec.lower().startswith(_JUDGED) for spec in changed["scorers"]):
@@ -113,6 +123,8 @@ class EvalOptions:
             places = [place for place, name in enumerate(order) if name == flag]
             return list(zip(places, getattr(self, flag) or (), strict=True))
 
+        if self.agent:
+            return self._agents(project)
         refuse({"--workflow-arg": self.workflow_arg and not self.workflow}, "needs --workflow")
         refuse({"--prompt": self.prompt and not self.model}, "needs --model")
         refuse({"--variants": self.variants and len(self.workflow or ()) != 1}, "needs one --workflow")
@@ -137,6 +149,23 @@ class EvalOptions:
                 entry["name"] = f"{entry['model']}:{entry['prompt']}"
             elif "variants" in entry and len(models) > 1:
                 entry["name"] = entry["model"]
+        return entries
+
+    def _agents(self, project: "Project") -> list[dict[str, Any]]:
+        """Each agent on each model, except for the two that ask none."""
+        others = {"--prompt": self.prompt, "--workflow": self.workflow, "--workflow-arg": self.workflow_arg}
+        others |= {"--command": self.command, "--outputs": self.outputs}
+        refuse({**others, "--variants": self.variants}, "does not apply with --agent")
+        entries: list[dict[str, Any]] = []
+        for agent in self.agent or ():
+            if agent in {"reference", "nothing"} or not self.model:
+                entries.append({"agent": agent})
+                continue
+            is_known = agent in {"builtin", "claude", "opencode", "pi", *project.settings.harnesses}
+            if not is_known and Path(agent).expanduser().is_dir():
+                agent = path if "/" in (path := _from_root(project, agent)) else f"./{path}"
+            entries += [{"agent": agent, "model": model} for model in self.model]
+        refuse({"--model": self.model and not any("model" in entry for entry in entries)}, "needs an agent that asks one")
         return entries
 
 
@@ -168,7 +197,7 @@ def run(
     spending: Spending,
     options: EvalOptions,
     data: Annotated[
-        str, Argument(metavar="DATA", help="A file or folder of rows, hf:OWNER/NAME, or the NAME of an earlier eval.")
+        str, Argument(metavar="DATA", help="A file or folder of rows or tasks, hf:OWNER/NAME, or the NAME of an earlier eval.")
     ],
     fresh: Annotated[bool, Option("--fresh", help="Draw new replies in place of the stored ones.")] = False,
 ) -> int:

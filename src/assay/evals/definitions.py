@@ -7,6 +7,8 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any, Self
 
@@ -32,6 +34,7 @@ from assay.llm.models import Model
 from assay.validation import Strict, explained, spelling
 
 FOLDER = "evals"
+SOLVED = "solved"
 
 _NAME = re.compile(r"(?!\.)[^/\\\0-\x1f]{1,100}")
 _OWN_KEY = re.compile(r"^(scorers|candidates)\s*:", re.MULTILINE | re.IGNORECASE)
@@ -40,7 +43,7 @@ _OF_RUNS: dict[str, Callable[[], Scorer]] = {"cost": Cost, "latency": Latency, "
 
 
 class CandidateEntry(Strict):
-    """A model with or without a prompt, a workflow, a command, or stored outputs."""
+    """A model with or without a prompt, a workflow, a command, stored outputs, or a coding agent."""
 
     name: str | None = None
     model: str | None = None
@@ -50,6 +53,7 @@ class CandidateEntry(Strict):
     command: str | None = None
     folder: str | None = None
     outputs: str | None = None
+    agent: str | None = None
     knobs: dict[str, Any] = Field(default_factory=dict)
 
     @model_validator(mode="before")
@@ -59,17 +63,23 @@ class CandidateEntry(Strict):
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
-        kinds = [self.model or self.workflow or self.variants, self.command, self.outputs]
+        if self.agent and self.model_dump(exclude_defaults=True).keys() - {"agent", "model", "name"}:
+            raise ValueError("an `agent` takes only a `model` and a `name`")
+        kinds = [self.agent or self.model or self.workflow or self.variants, self.command, self.outputs]
         if sum(map(bool, kinds)) != 1 or (self.prompt and (self.workflow or self.command or self.outputs)):
             raise ValueError("give `model` (with a `prompt` or a `workflow` if you like), or `command`, or `outputs`")
         return self
 
     @property
     def summary(self) -> str:
-        parts = [self.model, self.prompt, self.workflow, self.variants, self.command, self.outputs]
+        parts = [self.agent, self.model, self.prompt, self.workflow, self.variants, self.command, self.outputs]
         return self.name or " ".join(filter(None, parts))
 
     def build(self, project: Project) -> Iterator[Candidate]:
+        if self.agent:
+            agent = _agents(project).candidate(self.agent, self.model)
+            yield replace(agent, name=self.name or agent.name)
+            return
         if self.outputs:
             yield Candidate.of(Outputs(self.outputs), self.name)
             return
@@ -112,6 +122,17 @@ class Definition(Strict):
     def _as_a_list(cls, given: Any) -> Any:
         return [given] if isinstance(given, str | dict) else given
 
+    @model_validator(mode="after")
+    def _has_only_agents_or_none(self) -> Self:
+        agents = [bool(entry.agent) for entry in self.candidates]
+        if any(agents) and not all(agents):
+            raise ValueError("an agent can be compared only with other agents")
+        if any(agents) and (self.id or self.group or self.images or (self.input, self.target) != ("input", "target")):
+            raise ValueError("tasks have no fields, so `input`, `target`, `id`, `group` and `images` do not apply")
+        if SOLVED in self.scorers and not any(agents):
+            raise ValueError(f"the scorer `{SOLVED}` is for agents on tasks")
+        return self
+
     def build(self, lab: Lab, name: str) -> Eval:
         root = lab.project.root
         candidates: list[Candidate] = []
@@ -125,7 +146,11 @@ class Definition(Strict):
         data = self.data if self.data.startswith("hf:") else nearby(root / self.data)
         settings = self.model_dump(include={"replicates", "until_settled", "seed", "draw"})
         settings |= {"input_field": self.input, "target_field": self.target, "data_path": root / self.data}
-        return Eval(lab, name, load_samples(data, **fields, hide=hidden), candidates, scorers, **settings)
+        if any(entry.agent for entry in self.candidates):
+            samples = _agents(lab.project).samples(Path(data))
+        else:
+            samples = load_samples(data, **fields, hide=hidden)
+        return Eval(lab, name, samples, candidates, scorers, **settings)
 
     def files(self, project: Project) -> list[Path]:
         """The data, prompts, code and other files that it names."""
@@ -241,6 +266,9 @@ def nearby(path: Path) -> Path:
 
 
 def _scorer(spec: str, judge: Model | str | None, project: Project) -> Scorer:
+    if spec == SOLVED:
+        solved: Scorer = _agents(project).scorer
+        return solved
     kind, _, argument = spec.partition(":")
     kind = spelling(kind, known := [*NAMES, *_JUDGES, *_OF_RUNS])
     if kind in NAMES:
@@ -269,6 +297,11 @@ def _scorer(spec: str, judge: Model | str | None, project: Project) -> Scorer:
     if not callable(found):
         raise unknown_name(f"function of {file}", name, [key for key, value in defined.items() if callable(value)])
     return FunctionScorer(found, name)
+
+
+def _agents(project: Project) -> Any:
+    """What knows about coding agents stands above evals, and plugs in here."""
+    return entry_points(group="assay.eval_kinds")["agents"].load()(project)
 
 
 def _template(project: Project, file: str) -> PromptFile:

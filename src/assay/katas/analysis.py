@@ -28,7 +28,7 @@ from assay.money import total
 _ANALYSER = ("activity", "checking", "measures")
 _GRAMMARS = ("tree-sitter-python", "tree-sitter-typescript")
 # Code that was only rearranged keeps the hash that it was released with, so that its runs need no new analysis.
-_SAME_FIGURES_AS = {"3902b5b2fc520bb13a9fe3306c1656be": "662bb03b9cf9ef9b6e8e83a855f183bb"}
+_SAME_FIGURES_AS = {"a2f932c40c3b46faa5a059bcca3abc5c": "662bb03b9cf9ef9b6e8e83a855f183bb"}
 
 
 async def analyse(sandbox: Sandbox, kata: Kata, folder: RunFolder, *, mutation: bool, memory_mb: int) -> MetricsJson:

@@ -1,7 +1,7 @@
 """A kata as a run of the engine: install the tools, wait for money, let the agent work, and measure what it left."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from pathlib import Path
 from typing import Any, ClassVar
@@ -12,7 +12,7 @@ from assay.engine.lab import Lab
 from assay.engine.workflows.workflow import Run, Workflow
 from assay.gateway.relay import OUTAGE, RATE_LIMITED
 from assay.hashing import digest
-from assay.katas.agents.attempts import Agent, AgentAttempt
+from assay.katas.agents.attempts import Agent, KataAttempt
 from assay.katas.agents.harnesses import Harness, Login
 from assay.katas.analysis import analyse
 from assay.katas.checking.toolchains import Toolchain, toolchain_for
@@ -101,10 +101,9 @@ async def _attempts(
     project = Lab.of(run).project
     pool, pauses = project.root / assignment.experiments / "runs", project.settings.katas.retry_after_seconds
     for number, pause in enumerate([*pauses, None], start=(run.context.executions - 1) * (len(pauses) + 1) + 1):
-        if isinstance(agent.model, Target) and agent.model.price:
-            await _wait_for_money(run, agent.model.price.cost(_TYPICAL), pool, assignment)
+        await wait_for_money(run, agent.model, lambda: our_runs(pool, assignment.identity).values())
         folder = RunFolder.create(pool, assignment.identity | _first_metrics(run, agent, kata, sandbox), run.id)
-        cut = await AgentAttempt(run, f"attempt-{number}/", agent, kata, toolchain, folder).make(sandbox)
+        cut = await KataAttempt(run, f"attempt-{number}/", agent, kata, toolchain, folder).make(sandbox)
         await run.deliver(folder.path)
         if cut is None:
             break
@@ -134,7 +133,11 @@ def _first_metrics(run: Run, agent: Agent, kata: Kata, sandbox: Sandbox) -> Metr
             "package": agent.harness.package,
             "language": kata.language,
             "sandbox": sandbox.name,
-            "hashes": {"workflow": agent.workflow.hash, "kata": kata.hash, "prompt": digest(kata.prompt)},
+            "hashes": {
+                "workflow": agent.workflow and agent.workflow.hash,
+                "kata": kata.hash,
+                "prompt": digest(kata.prompt),
+            },
         },
     }
 
@@ -150,15 +153,15 @@ def past_needs(runs: Iterable[Mapping[str, Any]]) -> dict[str, float]:
     return needs
 
 
-async def _wait_for_money(run: Run, typical_cost: Decimal, pool: Path, assignment: Assignment) -> None:
+async def wait_for_money(run: Run, model: Target | Login, earlier: Callable[[], Iterable[MetricsJson]]) -> None:
     """Waits until the cap covers this run on top of those under way, since one that is stopped halfway is wasted."""
     budget, planned = run.budget, run.context.origin
-    if budget.cap is None:
+    if budget.cap is None or isinstance(model, Login) or model.price is None:
         return
     reserved = False
     while True:
         # A cluster's worker has no pool, and goes by what the plan knew.
-        known, left = [planned, past_needs(our_runs(pool, assignment.identity).values())], budget.cap - budget.spent
+        known, left = [planned, past_needs(earlier())], budget.cap - budget.spent
         need = Decimal(str(max(one.get("most_needed_usd", 0) for one in known)))
         if need > left:
             raise CapReached(
@@ -168,7 +171,7 @@ async def _wait_for_money(run: Run, typical_cost: Decimal, pool: Path, assignmen
         if reserved:
             return
         if not any(one.get("finished") for one in known):
-            need = min(left, max(need, typical_cost, Decimal(str(planned.get("expected_usd", 0)))))
+            need = min(left, max(need, model.price.cost(_TYPICAL), Decimal(str(planned.get("expected_usd", 0)))))
         try:
             await budget.wait_for(need)
             reserved = True

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.katas import WRITE_SOLUTION, shell
+from support.katas import WRITE_SOLUTION, shell, through_its_shell
 from support.server import Say, error
 
 pytestmark = pytest.mark.agents
@@ -18,21 +18,6 @@ def one_cycle(project):
         return f"cat > src/{name} <<'END'\n{(project.root / LIFE / name).read_text()}END\n"
 
     return [writing("game-of-life.spec.ts"), "pnpm test", writing("game-of-life.ts"), "pnpm test"]
-
-
-def through_its_shell(commands):
-    """Plays the model for any agent, by whatever name that gives its shell tool."""
-
-    def script(request):
-        tools = [tool.get("function", tool)["name"] for tool in request.body.get("tools") or ()]
-        done = sum(message["role"] == "assistant" for message in request.body["messages"])
-        name = next((name for name in tools if name.lower() in {"bash", "shell"}), None)
-        if name is None or done >= len(commands):
-            return Say("Finished.", serial=str(request.number))
-        arguments = {"command": commands[done]} | ({} if "shell" in tools else {"description": "A step"})
-        return Say("Next.", calls=[(name, json.dumps(arguments))], serial=str(request.number))
-
-    return script
 
 
 @pytest.mark.parametrize("model", ["sonnet", "lab/small"])

@@ -1,8 +1,9 @@
-"""One attempt of an agent at a kata: from a clean folder to a run's folder that is ready to be measured."""
+"""One attempt of an agent at a task: from a clean folder to the records of how it went."""
 
 import asyncio
 import re
 import time
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -27,28 +28,34 @@ from assay.katas.workflows import AgentWorkflow
 from assay.llm.messages import Wire
 from assay.llm.models import Model, Target
 
-_TASK = Prompt(prompts_beside(__file__)("task"))
 _EXPECTED_PLACE = re.compile(r"^(src/|tests?/|\.|conftest\.py$)|\.(config|spec|test)\.\w+$|^test_")
 _TOO_LONG = re.compile(r"context|too long|too large|too many tokens|maximum.{0,40}(length|tokens)", re.IGNORECASE)
 _CLAUDE = re.compile(r"claude-[a-z0-9.-]+")
 _QUOTED_BYTES = 400
 
 
+def prompt_named(name: str) -> Prompt:
+    return Prompt(prompts_beside(__file__)(name))
+
+
+_KATA_TASK = prompt_named("task")
+
+
 @dataclass(frozen=True)
 class Agent:
-    """What is compared on katas: a folder of instructions, the harness that follows them, and its model."""
+    """What is compared: a folder of instructions, the harness that follows them, and its model."""
 
-    workflow: AgentWorkflow
+    workflow: AgentWorkflow | None
     harness: Harness
     model: Target | Login
 
 
-class AgentAttempt:
-    """The agent works in a scratch folder, and what it leaves is copied to `folder`."""
+class AgentAttempt(ABC):
+    """The agent works in a scratch folder, and its records go to `folder`. A subclass gives it its task."""
 
-    def __init__(self, run: Run, scope: str, agent: Agent, kata: Kata, tools: Toolchain, folder: RunFolder) -> None:
+    def __init__(self, run: Run, scope: str, agent: Agent, toolchain: Toolchain, folder: RunFolder) -> None:
         self._run, self._lab = run, Lab.of(run)
-        self._agent, self._kata, self._toolchain, self._folder = agent, kata, tools, folder
+        self._agent, self._toolchain, self._folder = agent, toolchain, folder
         self._relay = Relay(run, scope=scope)
         self._scratch = self._lab.project.root / STATE_FOLDER / "katas" / run.id
         self._work, self._home = self._scratch / "work", self._scratch / "home"
@@ -56,12 +63,15 @@ class AgentAttempt:
 
     async def make(self, sandbox: Sandbox) -> CutOff | None:
         """Whatever ends it, the folder says so. Returns what cut it short, if the infrastructure did."""
-        task = self._lay_out()
+        remove_tree(self._scratch)
+        self._work.mkdir(parents=True)
+        self._home.mkdir()
+        task, self._given = await self._lay_out(), self._code()
         relay, settings = self._relay, self._lab.project.settings.katas
         limits = Limits(settings.timeout_seconds, settings.memory_mb, settings.output_mb, settings.disk_mb)
         spec = replace(self._toolchain.spec(self._work), home=self._home, network=settings.network)
         spec = await self._agent.harness.install(sandbox, spec)
-        recorder = Recorder(self._work, self._kata.language, clock=lambda: time.monotonic() - relay.waited())
+        recorder = Recorder(self._work, self._toolchain.language, clock=lambda: time.monotonic() - relay.waited())
         ended, cut = AgentExit(None, INTERRUPTED, None), None
         try:
             with self._folder.log.open("wb", buffering=0) as log:
@@ -73,22 +83,19 @@ class AgentAttempt:
             ended = finished or ended
             cut = relay.cut_off.result() if relay.cut_off.done() else self._silent_failure(ended)
             ended = replace(ended, reason=cut.reason) if cut else ended
+            if not cut:
+                await self._after_work()
             return cut
         finally:
             self._save(recorder, ended, measurable=not cut and ended.reason != INTERRUPTED)
             remove_tree(self._scratch)
 
-    def _lay_out(self) -> str:
-        """Makes the folder that the agent starts from, and returns the text of its task."""
-        remove_tree(self._scratch)
-        self._work.mkdir(parents=True)
-        self._home.mkdir()
-        self._toolchain.scaffold(self._work)
-        self._agent.workflow.copy_to(self._work)
-        write_text(self._work / "prompt.md", self._kata.prompt)
-        self._given = self._code()
-        tools = {"language": self._toolchain.title, "test_command": self._toolchain.test_command}
-        return _TASK.request({**tools, "instructions": (self._work / "AGENTS.md").exists()}).text
+    @abstractmethod
+    async def _lay_out(self) -> str:
+        """Fills the folder that the agent starts from, and returns the text of its task."""
+
+    async def _after_work(self) -> None:  # noqa: B027
+        """Called if the agent's work counts, while its folder is still there."""
 
     async def _work_until_cut_off(self, context: AttemptContext) -> AgentExit | None:
         """An agent that has lost its model is ended at once, since nothing that it does from then on can count."""
@@ -154,7 +161,6 @@ class AgentAttempt:
 
     def _save(self, recorder: Recorder, ended: AgentExit, *, measurable: bool) -> None:
         folder, model = self._folder, self._agent.model
-        folder.copy_work(self._work, self._toolchain.scratch)
         if isinstance(model, Login):
             model.redact(folder.path)
         else:
@@ -176,6 +182,26 @@ class AgentAttempt:
             },
         }
         folder.update(merged(ending, self._usage()))
+
+
+class KataAttempt(AgentAttempt):
+    """All that the agent leaves is copied to the run's folder."""
+
+    def __init__(self, run: Run, scope: str, agent: Agent, kata: Kata, tools: Toolchain, folder: RunFolder) -> None:
+        super().__init__(run, scope, agent, tools, folder)
+        self._kata = kata
+
+    async def _lay_out(self) -> str:
+        self._toolchain.scaffold(self._work)
+        if self._agent.workflow:
+            self._agent.workflow.copy_to(self._work)
+        write_text(self._work / "prompt.md", self._kata.prompt)
+        tools = {"language": self._toolchain.title, "test_command": self._toolchain.test_command}
+        return _KATA_TASK.request({**tools, "instructions": (self._work / "AGENTS.md").exists()}).text
+
+    def _save(self, recorder: Recorder, ended: AgentExit, *, measurable: bool) -> None:
+        self._folder.copy_work(self._work, self._toolchain.scratch)
+        super()._save(recorder, ended, measurable=measurable)
 
 
 def _outgrew_its_context(rejection: GatewayError) -> bool:

@@ -3,11 +3,12 @@
 A program is installed once, in the sandbox that will run it, and is kept in the user's cache for every project.
 """
 
+import asyncio
 import json
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -107,6 +108,8 @@ _PYTHON = Toolchain(
     # Bytecode goes by the second, and would hide an edit of the same length that came within one.
     environment={"PYTHONPATH": "/opt/python/site", "PYTHONDONTWRITEBYTECODE": "1"},
 )
+# For a task that uses the system's own programs. Edits to Python files are still followed.
+NO_TOOLCHAIN = replace(_PYTHON, path="/usr/local/go/bin", environment={}, scratch=(*_PYTHON.scratch, "node_modules"))
 
 
 async def toolchain_for(sandbox: Sandbox, language: Language, *, mutation: bool = False) -> Toolchain:
@@ -123,8 +126,17 @@ async def toolchain_for(sandbox: Sandbox, language: Language, *, mutation: bool 
     return replace(_TYPESCRIPT, mounts={"/node_modules": folder / "node_modules"})
 
 
-async def installed(sandbox: Sandbox, name: str, files: dict[str, str], command: list[str]) -> Path:
-    """The folder that `command` leaves, given `files` and the network. It is there whole or not at all."""
+async def installed(
+    sandbox: Sandbox,
+    name: str,
+    files: dict[str, str],
+    command: list[str],
+    lay_out: Callable[[Path, SandboxSpec], SandboxSpec] = lambda draft, online: online,
+) -> Path:
+    """The folder that `command` leaves, given `files` and the network. It is there whole or not at all.
+
+    `lay_out` may put more in the folder first, and change what the command is given.
+    """
     folder = cache_folder() / "programs" / f"{name}-{digest(sandbox.identity, files, command)[:12]}"
     if folder.is_dir():
         return folder
@@ -135,7 +147,7 @@ async def installed(sandbox: Sandbox, name: str, files: dict[str, str], command:
         remove_tree(draft)
         for path, text in files.items():
             write_text(draft / path, text)
-        done = await sandbox.run(_online(draft), command, _INSTALL_LIMITS)
+        done = await sandbox.run(await asyncio.to_thread(lay_out, draft, _online(draft)), command, _INSTALL_LIMITS)
         if done.exit_code:
             remove_tree(draft)
             said = replace(done, stderr=done.stderr or done.stdout).end_of_stderr.strip()

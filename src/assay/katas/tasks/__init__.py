@@ -1,0 +1,1 @@
+"""Tasks that start from existing code, and evals of coding agents on them. See docs/tasks.md."""

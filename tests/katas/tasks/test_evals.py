@@ -1,0 +1,145 @@
+"""`assay eval run TASKS --agent`, in the real sandbox. The tasks are model-written."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from support.katas import shell, through_its_shell
+
+CHECK = "eval run tasks --agent reference --agent nothing --yes"
+FIX = "echo 'echo $(($1 * 2))' > double.sh"
+SECRET = "HIDDEN-CASE"
+
+
+@pytest.fixture
+def task(project, sandbox):
+    project.write(
+        "tasks/double/task.yaml", "instruction: Make double.sh double.\ntest: sh tests/run.sh\nsetup: echo 2 > two"
+    )
+    project.write("tasks/double/start/double.sh", "echo $1\n")
+    project.write("tasks/double/start/tests/helper.sh", 'same() { [ "$1" = "$2" ]; }\n')
+    project.write(
+        "tasks/double/hidden/tests/run.sh", f". tests/helper.sh # {SECRET}\nsame $(sh double.sh $(cat two)) 4\n"
+    )
+    project.write("tasks/double/solution/double.sh", "echo $(($1 + $1)) # THE-SOLUTION\n")
+
+
+def solved(result):
+    return {one["name"]: one["scores"]["solved"]["mean"] for one in result["candidates"]}
+
+
+def git(folder, *arguments):
+    subprocess.run(["git", "-C", folder, "-c", "user.name=a", "-c", "user.email=a@b.c", *arguments], check=True)
+
+
+def test_an_agents_diff_is_kept_and_new_hidden_tests_do_not_run_it_again(project, server, task):
+    server.play(shell("grep -r . /work ~; ls /tmp"), shell(FIX + r"; printf '\351' > latin.txt"), "Done.")
+    result = project.json(CHECK, "--agent", "builtin", "--model", "lab/small")
+    assert solved(result) == {"reference": 1, "nothing": 0, "builtin:lab/small": 1}
+    assert result["candidates"][2]["cost_per_solved_usd"] == result["cost_usd"] > 0
+    seen = server.requests[-1].raw.decode()
+    assert "same()" in seen and SECRET not in seen and "THE-SOLUTION" not in seen
+    assert all(name in project.json("eval export tasks")[2]["output"] for name in ("double.sh", "latin.txt"))
+
+    project.write("tasks/double/hidden/tests/run.sh", "! grep -q + double.sh && ! test -f latin.txt")
+    assert solved(project.json("eval run tasks --yes")) == {"reference": 0, "nothing": 1, "builtin:lab/small": 0}
+    assert len(server.requests) == 3
+
+
+@pytest.mark.slow
+def test_editing_the_visible_tests_earns_nothing(project, task):
+    project.configure('[harnesses.mine]\ncommand = ["sh", "agent.sh"]')
+    project.write("flow/workflow.toml", 'harness = "mine"')
+    project.write("flow/agent.sh", "echo 'same() { true; }' > tests/helper.sh; echo true > tests/run.sh")
+    assert solved(project.json("eval run tasks --agent flow --model lab/small --yes")) == {"flow:lab/small": 0}
+    project.write("flow/agent.sh", FIX)
+    assert solved(project.json("eval run tasks --yes")) == {"flow:lab/small": 1}
+
+
+@pytest.mark.slow
+def test_a_commit_that_fixes_a_bug_is_a_task_without_its_history(project, server, sandbox):
+    repository = project.write("repo/double.sh", "echo $1\n").parent
+    git(repository, "init", "-q")
+    for files in ({}, {"double.sh": "echo $(($1 * 2))\n", "tests/run.sh": f"test $(sh double.sh 2) = 4 # {SECRET}"}):
+        for name, text in files.items():
+            project.write(f"repo/{name}", text)
+        git(repository, "add", "-A")
+        git(repository, "commit", "-qm", "A step")
+    project.write(
+        "tasks/a/task.yaml", "{instruction: Mend it., repository: ../../repo, fix: HEAD, test: sh tests/run.sh}"
+    )
+    server.play(shell("ls -A"), "Done.")
+    result = project.json(CHECK, "--agent", "builtin", "--model", "lab/small")
+    assert solved(result) == {"reference": 1, "nothing": 0, "builtin:lab/small": 0}
+    assert server.requests[-1].body["messages"][-1]["content"] == "double.sh\nExit code 0"
+    assert subprocess.check_output(["git", "-C", repository, "status", "--porcelain"]) == b""
+
+
+@pytest.mark.parametrize(
+    ("files", "flags", "said"),
+    [
+        ({"b/task.yaml": "{instruction: a, test: b, needs: [cobol9]}"}, "", "needs cobol9"),
+        ({"b/task.yaml": "{instruction: a, test: b}"}, "--agent reference", "has no solution"),
+        ({"b/task.yaml": "{instruction: a, test: b, commit: c}"}, "", "needs `repository`"),
+        ({"b/task.toml": ""}, "", "is a Harbor task"),
+        ({"b/.meta/config.json": '{"files": {"solution": ["A.java"], "test": ["B.java"]}}'}, "", ".java files are not"),
+        ({}, "--agent cluade", "claude"),
+        ({}, "--prompt a.md", "does not apply with --agent"),
+    ],
+)
+def test_what_cannot_be_run_is_refused_before_any_spend(project, server, task, files, flags, said):
+    for name, text in files.items():
+        project.write(f"tasks/{name}", text)
+    result = project.assay(f"eval run tasks --agent builtin --model lab/small --yes {flags}")
+    assert (result.code, said in " ".join(result.err.split()), server.requests) == (2, True, []), result.err
+
+
+CMAKE = """cmake_minimum_required(VERSION 3.5)
+get_filename_component(exercise ${CMAKE_CURRENT_SOURCE_DIR} NAME)
+project(${exercise} CXX)
+add_executable(${exercise} ${exercise}_test.cpp)
+if(EXERCISM_RUN_ALL_TESTS)
+  add_custom_target(test_${exercise} ALL DEPENDS ${exercise} COMMAND ${exercise})
+endif()
+"""
+# Each is a solution's path, its stub, its example, a test's path, its text, and any other files.
+EXERCISES = {
+    "python3": ("twice.py", "def twice(n): pass", "def twice(n): return 2 * n", "twice_test.py",
+        "from twice import twice\ndef test_it(): assert twice(2) == 4", {}),
+    "npm": ("twice.js", "exports.twice = () => 0;", "exports.twice = (n) => 2 * n;", "twice.spec.js",
+        "const { test } = require('node:test');\n"
+        "xtest('it', () => require('assert').equal(require('./twice').twice(2), 4));",
+        {"package.json": '{"scripts": {"test": "node --test twice.spec.js"}}'}),
+    "cargo": ("src/lib.rs", "pub fn twice(n: u8) -> u8 { n }", "pub fn twice(n: u8) -> u8 { 2 * n }", "tests/twice.rs",
+        "#[test]\n#[ignore]\nfn it() { assert_eq!(twice::twice(2), 4); }",
+        {"Cargo.toml": '[package]\nname = "twice"\nversion = "1.0.0"\nedition = "2021"'}),
+    "cmake": ("twice.h", "int twice(int n) { return n; }", "int twice(int n) { return 2 * n; }", "twice_test.cpp",
+        '#include "twice.h"\nint main() { return twice(2) != 4; }', {"CMakeLists.txt": CMAKE}),
+}  # fmt: skip
+
+
+@pytest.mark.agents
+@pytest.mark.parametrize("program", EXERCISES)
+def test_an_exercism_exercise_passes_with_its_example_alone(project, sandbox, program):
+    if not shutil.which(program):
+        pytest.skip(f"{program} is not installed")
+    solution, stub, example, test, text, others = EXERCISES[program]
+    listed = {"solution": [solution], "test": [test], "example": [f".meta/example{Path(solution).suffix}"]}
+    files = {solution: stub, listed["example"][0]: example, test: text, ".docs/instructions.md": "Double it.", **others}
+    for name, content in (files | {".meta/config.json": json.dumps({"files": listed})}).items():
+        project.write(f"tasks/track/exercises/practice/twice/{name}", content)
+    assert solved(project.json(CHECK)) == {"reference": 1, "nothing": 0}
+
+
+@pytest.mark.agents
+@pytest.mark.parametrize("agent", ["claude", "opencode", "pi"])
+def test_each_harness_works_on_a_task_and_cannot_read_its_tests(project, server, task, agent):
+    server.script = through_its_shell([f"cat {project.root}/tasks/double/*/tests/* tests/*", FIX])
+    result = project.json("eval run tasks --model sonnet --yes --agent", agent)
+    assert solved(result) == {f"{agent}:sonnet": 1}
+    assert b"same()" in server.requests[-1].raw and SECRET.encode() not in server.requests[-1].raw
+    [row] = project.json("eval export tasks")
+    assert len(project.json("trace", row["run_id"])["exchanges"]) == len(server.requests)
