@@ -165,7 +165,9 @@ class EvalOptions:
             if not is_known and Path(agent).expanduser().is_dir():
                 agent = path if "/" in (path := _from_root(project, agent)) else f"./{path}"
             entries += [{"agent": agent, "model": model} for model in self.model]
-        refuse({"--model": self.model and not any("model" in entry for entry in entries)}, "needs an agent that asks one")
+        refuse(
+            {"--model": self.model and not any("model" in entry for entry in entries)}, "needs an agent that asks one"
+        )
         return entries
 
 
@@ -197,7 +199,10 @@ def run(
     spending: Spending,
     options: EvalOptions,
     data: Annotated[
-        str, Argument(metavar="DATA", help="A file or folder of rows or tasks, hf:OWNER/NAME, or the NAME of an earlier eval.")
+        str,
+        Argument(
+            metavar="DATA", help="A file or folder of rows or tasks, hf:OWNER/NAME, or the NAME of an earlier eval."
+        ),
     ],
     fresh: Annotated[bool, Option("--fresh", help="Draw new replies in place of the stored ones.")] = False,
 ) -> int:

@@ -121,6 +121,7 @@ def _first_metrics(run: Run, agent: Agent, kata: Kata, sandbox: Sandbox) -> Metr
         settings = model.settings.model_dump(include=set(Sampling.model_fields), exclude_none=True)
         name, thinking = model.model_id, model.settings.thinking
         described = str(Model(Model(model.name).name, **settings))
+    workflow = agent.workflow and agent.workflow.hash
     return {
         "cli_model": name,
         "thinking": thinking,

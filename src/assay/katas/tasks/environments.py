@@ -53,16 +53,8 @@ class TaskEnvironment:
             work.mkdir(parents=True)
             home.mkdir()
             if task.repository and task.commit:
-                index = str(draft / "index")  # The files alone, so that no history comes with them.
-                git(
-                    task.repository,
-                    f"--work-tree={work}",
-                    "read-tree",
-                    "--reset",
-                    "-u",
-                    task.commit,
-                    GIT_INDEX_FILE=index,
-                )
+                checkout = [f"--work-tree={work}", "read-tree", "--reset", "-u", task.commit]  # With no history.
+                git(task.repository, *checkout, GIT_INDEX_FILE=str(draft / "index"))
             write_files(work, task.start)
             spec = toolchain.spec(work)
             mounts, environment = {**online.mounts, **spec.mounts}, {**online.environment, **spec.environment}
@@ -96,19 +88,14 @@ class TaskEnvironment:
     async def test(self, diff: str, memory_mb: int) -> Completed:
         """Runs the hidden tests on a fresh copy, with the part of the diff that counts and without a network."""
         task = self.task
+        apply = ["git", "apply", "--whitespace=nowarn", *(f"--exclude={one}" for one in task.protected)]
+        apply += [f"--include={one}" for one in task.editable]
         async with _test_slots(asyncio.get_running_loop()):
             with scratch_folder() as scratch:
                 work, home = scratch / "work", scratch / "home"
                 await asyncio.to_thread(self.copy_to, work, home)
-                paths = [
-                    *(f"--exclude={one}" for one in task.protected),
-                    *(f"--include={one}" for one in task.editable),
-                ]
-                apply = ["git", "apply", "--whitespace=nowarn", *paths]
-                if (
-                    diff
-                    and (done := await self.sandbox.run(SandboxSpec(work), apply, _GIT_LIMITS, diff.encode())).exit_code
-                ):
+                done = await self.sandbox.run(SandboxSpec(work), apply, _GIT_LIMITS, diff.encode())
+                if diff and done.exit_code:
                     return done
                 write_files(work, task.hidden)
                 spec, limits = replace(self.toolchain.spec(work), home=home), Limits(task.timeout_seconds, memory_mb)
@@ -131,7 +118,7 @@ async def require_programs(sandbox: Sandbox, programs: tuple[str, ...]) -> None:
 
 
 def write_files(folder: Path, files: Files) -> None:
-    """Whatever stands at a path or in place of one of its folders is replaced, so that no link leads the write outside."""
+    """Whatever stands in the way of a file or its folders is replaced, so that no link leads the write outside."""
     for name, data in files.items():
         for parent in reversed(Path(name).parents[:-1]):
             if (folder / parent).is_symlink() or not (folder / parent).is_dir():
@@ -147,11 +134,8 @@ def _with_rust(sandbox: Sandbox, needs: tuple[str, ...], toolchain: Toolchain) -
     if "cargo" not in needs or sandbox.name != "bubblewrap" or not shutil.which("rustc"):
         return toolchain
     found = subprocess.run(["rustc", "--print", "sysroot"], capture_output=True, text=True, check=False).stdout.strip()
-    if not found:
-        return toolchain
-    return replace(
-        toolchain, mounts={**toolchain.mounts, "/opt/rust": Path(found)}, path=f"/opt/rust/bin:{toolchain.path}"
-    )
+    mounts = {**toolchain.mounts, "/opt/rust": Path(found)}
+    return replace(toolchain, mounts=mounts, path=f"/opt/rust/bin:{toolchain.path}") if found else toolchain
 
 
 @cache
