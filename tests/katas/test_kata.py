@@ -96,3 +96,21 @@ def test_a_broken_kata_names_the_file_at_fault(tmp_path, changes, message):
 def test_an_unknown_style_names_the_known_one(tmp_path, style):
     with pytest.raises(UsageError, match=f"Unknown kata 'sum-{style}'.*sum-prose"):
         read(tmp_path, style=style)
+
+
+def test_test_data_stays_as_it_was_saved(project, kata_lab):
+    for end in ("input", "expected"):
+        project.write(f"experiments/katas/double-verification/scenarios/accent.{end}.json", '"e\u0301"')
+    scenario = read_kata(project.root / "experiments/katas", "double", "prose").suite.scenarios[0]
+    assert (scenario.input, scenario.expected) == ('"e\u0301"', "e\u0301")
+
+
+def test_an_agent_is_given_the_starter_files_and_others_are_warned_of(project, kata_lab, monkeypatch):
+    kata_lab.skip_analysis(monkeypatch)
+    before = read_kata(project.root / "experiments/katas", "double", "prose").prompt_hash
+    project.write("experiments/katas/double-prose/starter/src/given.py", "GIVEN = 1")
+    project.write("experiments/katas/double-prose/stray.py", "")
+    kata_lab.agent("cat src/given.py; test ! -e stray.py")
+    assert "No agent is given stray.py" in project.assay("study run RQ-double --yes").text
+    assert (kata_lab.log(), kata_lab.reasons) == ("GIVEN = 1", ["ok"])
+    assert kata_lab.metrics[0]["assay"]["hashes"]["prompt"] != before

@@ -162,9 +162,10 @@ class EvalOptions:
                 entries.append({"agent": agent})
                 continue
             is_known = agent in {"builtin", "claude", "opencode", "pi", *project.settings.harnesses}
-            if not is_known and Path(agent).expanduser().is_dir():
-                agent = path if "/" in (path := _from_root(project, agent)) else f"./{path}"
-            entries += [{"agent": agent, "model": model} for model in self.model]
+            is_folder = not is_known and Path(agent).expanduser().is_dir()
+            name = _from_root(project, agent) if is_folder else agent
+            name = f"./{name}" if is_folder and "/" not in name else name  # The slash tells it from a harness.
+            entries += [{"agent": name, "model": model} for model in self.model]
         refuse(
             {"--model": self.model and not any("model" in entry for entry in entries)}, "needs an agent that asks one"
         )

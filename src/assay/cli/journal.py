@@ -1,5 +1,6 @@
 """`runs`, `trace` and `resume`."""
 
+import json
 from typing import Annotated, Literal
 
 from typer import Argument, Option
@@ -48,6 +49,9 @@ def trace(
         bool, Option("--diff", help="Set two runs side by side: a branch and its parent, or this and OTHER.")
     ] = False,
     diagnose: Annotated[bool, Option("--diagnose", help="Only what the detectors find wrong. It is free.")] = False,
+    form: Annotated[
+        Literal["atif", "otlp"] | None, Option("--format", help="Print it as JSON in one of these standard forms.")
+    ] = None,
 ) -> None:
     """Show a run's exchanges verbatim, with the cost of each step."""
     from assay.views.differences import comparison_document, show_side_by_side, two_runs
@@ -60,8 +64,17 @@ def trace(
         raise UsageError("A second run needs --diff.")
     if diagnose and (raw or brief or diff):
         raise UsageError(f"--diagnose does not apply with {'--raw' if raw else '--brief' if brief else '--diff'}.")
+    if form and (raw or brief or diff or diagnose):
+        raise UsageError("--format does not apply with --raw, --brief, --diff or --diagnose.")
     lab = common.open_lab()
-    if diagnose:
+    if form:
+        from assay.views.trace_formats import TRACE_FORMATS
+
+        document = TRACE_FORMATS[form](lab.trace(run_or_exchange))
+        common.output.document(document)
+        if not common.json:
+            common.output.data(json.dumps(document, indent=2) + "\n")
+    elif diagnose:
         from assay.iterate import detectors
         from assay.views.iterate import show_diagnosis
 

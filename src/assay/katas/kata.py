@@ -1,6 +1,8 @@
 """A kata: the prompt that an agent is given, and the hidden suite that judges what it writes."""
 
+import hashlib
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -8,14 +10,16 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from assay.errors import UsageError, unknown_name
-from assay.files import read_text
+from assay.files import read_bytes, read_text
 from assay.files.json import parse_json
+from assay.files.text import open_text
 from assay.files.toml import read_toml
 from assay.hashing import digest
 from assay.katas.measures.sources import Language
 from assay.validation import Strict, explained
 
 _ADAPTER = ".verification-adapter"
+_STARTER = "starter"
 _INPUT, _EXPECTED = ".input.json", ".expected.json"
 _SCRIPT = re.compile(r"[\w./-]+\.(?:[cm]?[jt]sx?|py)(?![\w.])")
 _PYTHON = re.compile(r"(?<![\w.-])python[\d.]*(?!\S)|\.py\b")
@@ -60,6 +64,15 @@ class Kata:
     hash: str
     folders: tuple[Path, ...]
     suite: Suite | None
+    starter: Mapping[str, bytes] = field(default_factory=dict, repr=False)
+    """The files in the kata's starter/ folder, by path."""
+    unused: str | None = None
+    """A warning, if anything else lies beside the prompt."""
+
+    @property
+    def prompt_hash(self) -> str:
+        """Of all that an agent is given."""
+        return digest(self.prompt, *([path, hashlib.sha256(data).hexdigest()] for path, data in self.starter.items()))
 
 
 class _KataSettings(Strict):
@@ -90,7 +103,12 @@ def read_kata(katas_folder: Path, base: str, prompt_style: str) -> Kata:
     suite, shown = _read_suite(hidden) if hidden.is_dir() else (None, None)
     language = read_toml(folder / "kata.toml", _KataSettings).language or shown or "typescript"
     folders = (folder, hidden) if suite else (folder,)
-    return Kata(name, prompt, language, digest(prompt, language, _contents(suite)), folders, suite)
+    paths = sorted(path for path in (folder / _STARTER).rglob("*") if path.is_file())
+    starter = {path.relative_to(folder / _STARTER).as_posix(): read_bytes(path) for path in paths}
+    unused = sorted(path.name for path in folder.glob("[!.]*") if path.name not in {"prompt.md", "kata.toml", _STARTER})
+    warning = f"No agent is given {', '.join(unused)} of {name}. Files to start from go in its {_STARTER}/ folder."
+    version = digest(prompt, language, _contents(suite, hidden))
+    return Kata(name, prompt, language, version, folders, suite, starter, warning if unused else None)
 
 
 def _read_suite(folder: Path) -> tuple[Suite, Language | None]:
@@ -107,28 +125,36 @@ def _read_suite(folder: Path) -> tuple[Suite, Language | None]:
             raise UsageError(f"{path}: the command must run the adapter, as {adapter.name}.")
     elif _ADAPTER in command:
         raise UsageError(f"{path}: the command runs an adapter, but 'adapter' names none.")
-    return Suite(command, runner.timeout_seconds, adapter, _read_scenarios(folder / "scenarios")), language
+    return Suite(command, runner.timeout_seconds, adapter, _read_scenarios(folder, _read_exactly)), language
 
 
-def _read_scenarios(folder: Path) -> tuple[Scenario, ...]:
+def _read_scenarios(hidden: Path, read: Callable[[Path], str]) -> tuple[Scenario, ...]:
+    folder = hidden / "scenarios"
     names = {path.name.removesuffix(end) for end in (_INPUT, _EXPECTED) for path in folder.glob(f"[!.]*{end}")}
     if not names:
         raise UsageError(f"{folder} holds no scenario. Each is a <name>{_INPUT} with a <name>{_EXPECTED}.")
     # An input need not be valid JSON: a scenario may test how a program refuses it.
     return tuple(
-        Scenario(name, read_text(folder / (name + _INPUT)), _read_json(folder / (name + _EXPECTED)))
+        Scenario(name, read(folder / (name + _INPUT)), _read_json(folder / (name + _EXPECTED), read))
         for name in sorted(names)
     )
 
 
-def _read_json(path: Path) -> Any:
-    return parse_json(read_text(path), str(path))
+def _read_json(path: Path, read: Callable[[Path], str] = read_text) -> Any:
+    return parse_json(read(path), str(path))
 
 
-def _contents(suite: Suite | None) -> object:
+def _read_exactly(path: Path) -> str:
+    """Test data keeps its accents and line ends as they were saved."""
+    with open_text(path) as file:
+        return file.read()
+
+
+def _contents(suite: Suite | None, hidden: Path) -> object:
+    """For the hash, which is the same whatever git did to line ends."""
     return suite and [
         suite.command,
         float(suite.timeout_seconds),
         suite.adapter and suite.adapter.source,
-        [(scenario.name, scenario.input, scenario.expected) for scenario in suite.scenarios],
+        [(scenario.name, scenario.input, scenario.expected) for scenario in _read_scenarios(hidden, read_text)],
     ]

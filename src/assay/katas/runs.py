@@ -11,7 +11,6 @@ from assay.engine.failures import CapReached
 from assay.engine.lab import Lab
 from assay.engine.workflows.workflow import Run, Workflow
 from assay.gateway.relay import OUTAGE, RATE_LIMITED
-from assay.hashing import digest
 from assay.katas.agents.attempts import Agent, KataAttempt
 from assay.katas.agents.harnesses import Harness, Login
 from assay.katas.analysis import analyse
@@ -67,6 +66,8 @@ class KataRun(Workflow[Assignment, str]):
         else:
             agent = Agent(workflow, harness, Login.of(project, project.settings.study.models[assignment.model]))
             run.notify(f"{assignment.model} goes direct, on its login: its calls are neither traced nor capped.")
+        if kata.unused:
+            run.notify(kata.unused)
         toolchain = await _install(run, sandbox, kata, harness, mutation)
         earlier = our_runs(experiments / "runs", assignment.identity).items()
         # An agent that had ended when its batch was stopped is paid for, and needs only to be measured.
@@ -134,11 +135,7 @@ def _first_metrics(run: Run, agent: Agent, kata: Kata, sandbox: Sandbox) -> Metr
             "package": agent.harness.package,
             "language": kata.language,
             "sandbox": sandbox.name,
-            "hashes": {
-                "workflow": agent.workflow and agent.workflow.hash,
-                "kata": kata.hash,
-                "prompt": digest(kata.prompt),
-            },
+            "hashes": {"workflow": workflow, "kata": kata.hash, "prompt": kata.prompt_hash},
         },
     }
 

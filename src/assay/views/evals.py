@@ -1,6 +1,7 @@
 """An eval's report and the gate's result: as pages for the terminal, a file or the browser, and as JSON and JUnit."""
 
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from itertools import groupby
 from urllib.parse import quote, urlencode
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -10,10 +11,11 @@ from assay.errors import UsageError
 from assay.evals import definitions
 from assay.evals.comparisons import Comparison
 from assay.evals.data.fields import as_text
+from assay.evals.definitions import SOLVED
 from assay.evals.reporting.gate import Check
 from assay.evals.reporting.grid import Grid
 from assay.evals.reporting.report import Report
-from assay.evals.reporting.summaries import Mean, Slice, dominated
+from assay.evals.reporting.summaries import CandidateSummary, Mean, Slice, dominated
 from assay.evals.reporting.wording import Scale, named, per_thousand
 from assay.evals.samples import Sample
 from assay.evals.scoring.judges import task_of
@@ -58,7 +60,8 @@ def report_document(report: Report) -> Json:
         scores = {name: dict(vars(summary)) for name, summary in one.scores.items()}
         if correction:
             scores[primary]["corrected"] = correction.candidates.get(one.name)
-        candidates.append(vars(one) | {"scores": scores})
+        solved = {"cost_per_solved_usd": _cost_per_solved(one)} if primary == SOLVED else {}
+        candidates.append(vars(one) | {"scores": scores} | solved)
     comparisons = [
         vars(one)
         | ({"corrected": correction.differences.get(one.candidate)} if correction and one.scorer == primary else {})
@@ -223,6 +226,12 @@ def _flipped_rows(name: str, comparisons: Sequence[Comparison], samples: Sequenc
     return Section("Rows that flipped", ["candidate", "did", "row", "input"], rows, notes)
 
 
+def _cost_per_solved(candidate: CandidateSummary) -> Decimal | None:
+    """The cost of the runs that it takes to solve one task. None if none was solved."""
+    share, cost = candidate.scores[SOLVED].mean, candidate.cost_per_run_usd
+    return cost / Decimal(str(share)) if share and cost is not None else None
+
+
 def _costs(report: Report) -> Section:
     scorer, scale = _primary(report)
     is_whole = not (report.eval.until_settled or any(one.scores[scorer].not_run for one in report.candidates))
@@ -232,6 +241,7 @@ def _costs(report: Report) -> Section:
             one.name,
             scale.value(one.scores[scorer].mean),
             "stored" if one.name in report.eval.columns else per_thousand(one.cost_per_run_usd),
+            *[dollars(_cost_per_solved(one))] * (scorer == SOLVED),
             dollars(one.cost_usd),
             "another did as well for no more" * (one.name in beaten),
         ]
@@ -239,7 +249,7 @@ def _costs(report: Report) -> Section:
     ]
     notes = [f"Judging cost {dollars(report.judging_cost_usd)} more."] * (report.judging_cost_usd != 0)
     is_free = all(one.cost_usd == 0 for one in report.candidates)
-    header = ["candidate", f">{scorer}", ">per 1,000 runs", ">in all", ""]
+    header = ["candidate", f">{scorer}", ">per 1,000 runs", *[">per solved task"] * (scorer == SOLVED), ">in all", ""]
     points = [
         Point(one.name, mean, one.scores[scorer].ci, float(one.cost_per_run_usd), one.name not in beaten)
         for one in report.candidates

@@ -23,7 +23,7 @@ from assay.katas.checking.toolchains import Toolchain
 from assay.katas.kata import Kata
 from assay.katas.run_folders import PENDING, MetricsJson, RunFolder, merged, timestamp
 from assay.katas.sandbox.commands import Limits, Sandbox
-from assay.katas.sandbox.folders import files_in, remove_tree
+from assay.katas.sandbox.folders import files_in, remove_tree, write_files
 from assay.katas.workflows import AgentWorkflow
 from assay.llm.messages import Wire
 from assay.llm.models import Model, Target
@@ -192,6 +192,7 @@ class KataAttempt(AgentAttempt):
         self._kata = kata
 
     async def _lay_out(self) -> str:
+        write_files(self._work, self._kata.starter)
         self._toolchain.scaffold(self._work)
         if self._agent.workflow:
             self._agent.workflow.copy_to(self._work)

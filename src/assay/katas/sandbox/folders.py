@@ -4,7 +4,7 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -58,6 +58,21 @@ def cleared(path: Path) -> Path:
         remove_tree(path)
     path.unlink(missing_ok=True)
     return path
+
+
+def write_files(folder: Path, files: Mapping[str, bytes | None]) -> None:
+    """Whatever stands in the way of a file or its folders is replaced, so that no link leads the write outside.
+
+    None deletes a file.
+    """
+    for name, data in files.items():
+        for parent in reversed(Path(name).parents[:-1]):
+            if (folder / parent).is_symlink() or not (folder / parent).is_dir():
+                cleared(folder / parent).mkdir()
+        path = cleared(folder / name)
+        if data is not None:
+            path.write_bytes(data)
+            path.chmod(0o755 if data.startswith(b"#!") else 0o644)
 
 
 def bytes_in(folders: Iterable[Path]) -> int:

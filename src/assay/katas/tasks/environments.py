@@ -14,8 +14,8 @@ from assay.errors import AssayError, UsageError
 from assay.hashing import digest
 from assay.katas.checking.toolchains import NO_TOOLCHAIN, Toolchain, installed, toolchain_for
 from assay.katas.sandbox.commands import Completed, Limits, Sandbox, SandboxSpec
-from assay.katas.sandbox.folders import cleared, scratch_folder
-from assay.katas.tasks.formats import CodingTask, Files, git
+from assay.katas.sandbox.folders import scratch_folder, write_files
+from assay.katas.tasks.formats import CodingTask, git
 
 _GIT_LIMITS = Limits(seconds=300, output_mb=20, disk_mb=10_000)
 _NOT_WORK = ("node_modules/", "__pycache__/", ".pytest_cache/", ".venv/", "/target/", ".coverage")
@@ -115,18 +115,6 @@ async def require_programs(sandbox: Sandbox, programs: tuple[str, ...]) -> None:
         missing = (await sandbox.run(spec, ["sh", "-c", script], Limits(seconds=60))).stdout.decode().split()
     if missing:
         raise UsageError(f"The task needs {' and '.join(missing)}, which the sandbox does not have under /usr.")
-
-
-def write_files(folder: Path, files: Files) -> None:
-    """Whatever stands in the way of a file or its folders is replaced, so that no link leads the write outside."""
-    for name, data in files.items():
-        for parent in reversed(Path(name).parents[:-1]):
-            if (folder / parent).is_symlink() or not (folder / parent).is_dir():
-                cleared(folder / parent).mkdir()
-        path = cleared(folder / name)
-        if data is not None:
-            path.write_bytes(data)
-            path.chmod(0o755 if data.startswith(b"#!") else 0o644)
 
 
 def _with_rust(sandbox: Sandbox, needs: tuple[str, ...], toolchain: Toolchain) -> Toolchain:

@@ -28,8 +28,8 @@ from assay.katas.evals import from_root
 from assay.katas.run_folders import RunFolder, timestamp
 from assay.katas.runs import wait_for_money
 from assay.katas.sandbox import find_sandbox
-from assay.katas.sandbox.folders import scratch_folder
-from assay.katas.tasks.environments import DiffTooLarge, TaskEnvironment, require_programs, write_files
+from assay.katas.sandbox.folders import scratch_folder, write_files
+from assay.katas.tasks.environments import DiffTooLarge, TaskEnvironment, require_programs
 from assay.katas.tasks.formats import CodingTask, files_hash, read_task, task_folders
 from assay.katas.workflows import AgentWorkflow
 from assay.llm.models import Model
