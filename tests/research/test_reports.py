@@ -29,19 +29,46 @@ def weak_spots(bench):
     return [(item["kind"], item["headline"]) for item in bench.project.json(f"research review {bench.id}")["items"]]
 
 
-def test_a_report_leads_from_the_answer_to_each_source(answered):
+def test_a_report_leads_from_the_answer_to_each_quotation_and_shows_no_id(answered):
     text = answered.project.assay(f"research report {answered.id}").out
-    places = [
-        text.index(words)
-        for words in ("Yes, somewhat.", "## Support", "“arrived sooner than” (found in", "Field notes")
-    ]
-    assert places == sorted(places)
-    assert len(targets := set(re.findall(r"\]\(#(\w+)\)", text))) == 5 and targets <= set(
-        re.findall(r'<a id="(\w+)"', text)
-    )
+    parts = ["Yes, somewhat.", "some evidence (3 of 5)", "By [[1](#note-1)] and [[2](#note-2)].", "Left open: Barren?"]
+    parts += ["Sourced. (90–99% likely)", "“arrived sooner than” — Field notes, notes.md", "Bare.", "**No source.**"]
+    places = [text.index(words) for words in parts]
+    assert places == sorted(places) and all(text.count(words) == 1 for words in parts)
+    assert re.findall(r'<a id="(.+?)"', text) == ["note-1", "note-2"] and not re.search("[0-9a-f]{8}", text)
 
 
-def test_a_models_text_is_never_markup(answered):
+def test_a_models_markdown_is_kept_in_every_format(answered):
+    project, cited = answered.project, answered.id_of("Bare.")
+    answered.play("assess", [judgement("No.", f"## Why\n\n**Traffic.** It fell [{cited}].\n\n- one\n- `a<b>`")])
+    project.json(f"research report {answered.id} -o answer.html")
+    project.json(f"research export {answered.id} -o out")
+    with serving(answered.lab, port=0) as served:
+        pages = [httpx2.get(f"{served.url}/research/default/{answered.id}{end}").text for end in ("", "/report")]
+    exported = project.root / "out" / f"{answered.id_of('No.')}.md"
+    texts = [project.assay(f"research report {answered.id}").out, exported.read_text()]
+    file = (project.root / "answer.html").read_text()
+    for html in (*pages, file, *map(MarkdownIt().render, texts)):
+        assert all(part in html for part in ("<strong>Traffic.</strong>", "<li>one</li>", "<code>a&lt;b&gt;</code>"))
+    assert 'href="#note-1"' in file and 'id="note-1"' in file and "No source is behind this answer" in file
+
+
+@pytest.mark.parametrize("text", [MARKUP, "```\nopen", "Title\n---", "> # Deep", "\\<b> <i>x</i>", "<!-- open"])
+def test_a_models_markdown_cannot_reach_the_rest_of_the_report(text):
+    question = Page("a" * 32, "question", "Why?", text)
+    html = MarkdownIt().render(report(Graph([Change((question,))]), question))
+    assert html.endswith("<p>There is no judgement yet.</p>\n") and not re.search(r"<(script|img|h\d|i>|!)", html[4:])
+
+
+def test_a_source_that_a_claim_names_and_quotes_is_shown_once(answered):
+    source = answered.id_of("Field notes")
+    both = claim("Both.", f"See [{source}].", evidence=[{"source": source, "quote": "arrived sooner than"}])
+    answered.play("find-considerations", [both])
+    shown = answered.project.assay(f"research show {answered.id_of('Both.')}").out
+    assert shown.count("Field notes") == 1 and "Rests on" not in shown
+
+
+def test_a_models_text_is_never_html(answered):
     project = answered.project
     project.json(f"research export {answered.id} -o out")
     texts = [
@@ -102,7 +129,7 @@ def test_a_judgement_goes_stale_until_it_is_given_again(answered, change):
 
 
 @pytest.mark.parametrize("text", ["Does __init__ run?", "Is ___x___ a *star* or `code`?", "Is snake_case _kept_?"])
-def test_no_word_of_a_page_becomes_markup(text):
-    question = Page("a" * 32, "question", text, f"So: {text}")
+def test_no_word_of_a_headline_becomes_markup(text):
+    question = Page("a" * 32, "question", text)
     html = MarkdownIt().render(report(Graph([Change((question,))]), question))
-    assert html.startswith(f"<h1>{text}</h1>\n<p>So: {text}</p>")
+    assert html.startswith(f"<h1>{text}</h1>")

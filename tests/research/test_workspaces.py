@@ -106,6 +106,15 @@ def test_a_diff_says_what_a_commit_would_replace_by_now(bench):
     assert bench.show()["judgement"]["id"] == staged["judgement_id"]
 
 
+def test_the_diff_of_a_committed_run_names_what_it_really_replaced(bench):
+    bench.play("assess", [judgement("The first.")])
+    one, other = bench.dispatch("assess"), bench.dispatch("assess", "--guidance Again")
+    for result in (one, other):
+        bench.project.json(f"research commit {result['runs'][0]['id']}")
+    replaced = bench.project.json(f"research diff {other['runs'][0]['id']}")["superseded"]
+    assert replaced == [{"id": one["judgement_id"], "by": other["judgement_id"]}]
+
+
 def test_search_ranks_by_words_and_leaves_out_what_is_superseded(bench):
     bench.play("find-considerations", [claim("Contours confuse novices."), question("語の地図は便利か")])
     source = bench.ingest("# Field notes\n\n" + "Filler here. " * 400 + "\n\nOne contour was misread.")

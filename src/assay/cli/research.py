@@ -14,9 +14,10 @@ from assay.errors import UsageError, unknown_name
 from assay.files import write_text
 from assay.research.graph import Graph, PageType
 from assay.views import research as views
-from assay.views.formats import show_page
+from assay.views.formats import as_html, as_markdown, show_page
 from assay.views.page import Page, Section
 from assay.views.research import GraphView
+from assay.views.research_report import report_page
 
 if TYPE_CHECKING:
     from assay.engine.lab import Lab
@@ -218,15 +219,19 @@ def report(
     options: ReadOptions,
     page: PageId,
     file: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Write here, and not to stdout.")
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="Write here: HTML if it ends in .html, else Markdown."),
     ] = None,
 ) -> None:
-    """Write the answer in Markdown, with every page and source behind it."""
+    """Give the answer, the case against it and its gaps, with citations that lead to the sources."""
     graph, root = options.find(common, page)
-    text = research.report(graph, root)
+    text = as_markdown(document := report_page(graph, root))
     if file:
-        write_text(file, text)
+        write_text(file, as_html(document) if file.suffix.lower() in {".html", ".htm"} else text)
         common.output.say(f"Wrote {file}.")
+    elif common.output.is_terminal and not common.json:
+        common.output.say(document.title, "bold")
+        show_page(common.output, document)
     elif not common.json:
         common.output.data(text)
     common.output.document({"id": root.id, "markdown": text, "path": file})

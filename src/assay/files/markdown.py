@@ -7,6 +7,25 @@ from assay.text import printable
 
 # An underscore inside a word is not markup, and ids are full of them.
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<!\w)_+|_+(?!\w)")
+_HEADING = re.compile(r"^ {0,3}#{1,6} +\**(.+?)[*# ]*$", re.MULTILINE)
+_REACHES_OUTSIDE = re.compile(r"[<=]|(?<!\]\()#|!(?=\[)|(?<=\]):|[`~](?=[`~]{2})|-(?=-*\s*$)", re.MULTILINE)
+
+
+def contained(text: str) -> str:
+    """Markdown that can stand inside another document: with no HTML, picture, heading, definition or open fence."""
+    from markdown_it import MarkdownIt
+
+    def reaches_outside(markdown: str) -> bool:
+        definitions: dict[str, object] = {}
+        blocks = MarkdownIt().parse(f"{markdown}\n\nWhat follows.", definitions)
+        kinds = {token.type for block in blocks for token in (block, *(block.children or ()))}
+        swallows = blocks[-1].type != "paragraph_close"
+        return bool(definitions or swallows or kinds & {"html_block", "html_inline", "image", "heading_open"})
+
+    text = printable(text).strip()
+    if reaches_outside(text):
+        text = _HEADING.sub(r"**\1**\n", text)
+    return _REACHES_OUTSIDE.sub(lambda mark: f"&#{ord(mark[0])};", text) if reaches_outside(text) else text
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:

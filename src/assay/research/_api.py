@@ -5,7 +5,8 @@ from assay.research.graph import Link, Page
 from assay.research.jobs import dispatch_job, orchestration_job
 from assay.research.weak_spots import review
 from assay.research.workspace import Workspace
-from assay.views.research import export, report
+from assay.views.research import export
+from assay.views.research_report import report
 
 __all__ = [
     "Link",

@@ -114,8 +114,11 @@ def diff(lab: Lab, run: str) -> Diff:
     """What a run added to its workspace, or would add if it were committed now."""
     with lab.database.read() as connection:
         run_id, workspace, state = staging_of(connection, run)
-        published = baseline(connection, workspace) if state == "staged" else []
-        before = Graph(changes_in(published)) if state == "staged" else start_of(connection, run_id)
+        published = baseline(connection, workspace)
+        own = [position for position, entry in enumerate(published) if entry.run_id == run_id]
+        if state != "staged":  # What others had published by the time that its own work went in.
+            published = [entry for entry in published[: max(own, default=0)] if entry.run_id != run_id]
+        before = Graph(changes_in(published)) if own or state == "staged" else start_of(connection, run_id)
         already = {entry.id for entry in published}
         changes = [entry.change for entry in made_by(connection, run_id) if entry.id not in already]
     after = before.plus(*changes)

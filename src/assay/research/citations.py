@@ -10,7 +10,7 @@ from assay.text import SENTENCE_BREAK, split_words
 _ID = rf"[0-9a-f]{{{SHORT_ID}}}(?:[0-9a-f]{{24}})?"
 CITATION = re.compile(rf"\[({_ID}(?:[,;] *{_ID})*)\]")
 
-_MENTION = re.compile(rf"\b{_ID}\b")
+MENTION = re.compile(rf"\b{_ID}\b")
 _QUOTATION = re.compile(
     r'"([^"]+)"|“([^”]+)”|«([^»]+)»|「([^」]+)」|『([^』]+)』'
     r"|(?<!\w)[‘'](?=\w)((?:[^‘’'\n]|(?<=\w)[’'](?=\w))+)[’'](?!\w)"
@@ -30,7 +30,7 @@ def cited_ids(text: str) -> list[str]:
 
 def mentioned_ids(text: str) -> list[str]:
     """Also those outside plain square brackets, as in `[1a2b3c4d, p. 3]`, which may not be ids at all."""
-    return list(dict.fromkeys(_MENTION.findall(text)))
+    return list(dict.fromkeys(MENTION.findall(text)))
 
 
 def citation_links(page: Page, cited: Mapping[str, Page]) -> Iterator[Link]:

@@ -46,6 +46,22 @@ class Page:
     """Where a source came from."""
     basis: tuple[str, ...] = ()
     """For a judgement or view: the evidence that there was when it was written."""
+    case_against: str = ""
+    """This and the next three are parts of a judgement, beside the reasoning in `content`."""
+    would_change: str = ""
+    not_looked_into: str = ""
+    what_changed: str = ""
+
+    @property
+    def further_parts(self) -> dict[str, str]:
+        """Those that it has, by title."""
+        parts = {
+            "What changed": self.what_changed,
+            "The strongest case against": self.case_against,
+            "What would change the answer": self.would_change,
+            "Not looked into": self.not_looked_into,
+        }
+        return {title: text for title, text in parts.items() if text}
 
     @property
     def short_id(self) -> str:
@@ -53,7 +69,8 @@ class Page:
 
     @property
     def full_text(self) -> str:
-        return "\n\n".join([self.headline, self.content, self.credence_reason, self.robustness_reason])
+        reasons = self.credence_reason, self.robustness_reason
+        return "\n\n".join([self.headline, self.content, *reasons, *self.further_parts.values()])
 
     @property
     def scores(self) -> dict[str, str]:
@@ -269,11 +286,28 @@ class Graph:
         """The calls that have worked on this page, oldest first."""
         return (change.note for change in self.changes if change.note and change.note.scope_id == scope_id)
 
+    def calls_under(self, root: Page) -> list[CallRecord]:
+        """The calls that have worked on this page or on any under it, newest first."""
+        inside = {page.id for page in self.reachable(root)}
+        calls = (change.note for change in reversed(self.changes) if change.note and change.note.scope_id in self.pages)
+        return [call for call in calls if self.current(call.scope_id).id in inside]
+
+    def latest_calls(self, root: Page) -> list[CallRecord]:
+        """Of `calls_under`, the last of each type on each page. It has seen the work of those before it."""
+        latest: dict[object, CallRecord] = {}
+        for call in self.calls_under(root):
+            latest.setdefault((call.call, call.scope_id, call.source_id), call)
+        return list(latest.values())
+
     def _children(self, page: Page) -> list[tuple[Page, Link]]:
         inward = self.links_to(page.id, "answers") + self.links_to(page.id, "view_of")
         inward += self.considerations(page.id) + self.links_to(page.id, "variant")
         premises = self.links_from(page.id, "depends_on") if page.type == "claim" else []
-        outward = self.links_from(page.id, "cites") + premises + self.subquestions(page.id)
+        # One link for each source: a quotation that was not found, or else one that was.
+        cites = sorted(
+            self.links_from(page.id, "cites"), key=lambda link: (link.quote_found is False, bool(link.quote))
+        )
+        outward = [*{link.to_id: link for link in cites}.values(), *premises, *self.subquestions(page.id)]
         return [(self.pages[link.from_id], link) for link in inward] + [(self.pages[one.to_id], one) for one in outward]
 
     def _apply(self, change: Change) -> None:

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from assay.errors import UsageError
 from assay.files import charts, write_text
 from assay.files.charts import Chart
-from assay.files.markdown import escaped, markdown_table, without_markup
+from assay.files.markdown import contained, escaped, markdown_table, without_markup
 from assay.text import printable
 from assay.views.output import Output, percent
 from assay.views.page import Badge, Inline, Link, Page, Paragraph, Section
@@ -79,11 +79,20 @@ def _markdown_blocks(section: Section) -> Iterator[str]:
 
 
 def _markdown_paragraph(paragraph: Paragraph) -> str:
+    anchor = paragraph.anchor and f'<a id="{quote(paragraph.anchor)}"></a>'
+    return anchor + _markdown_text(paragraph)
+
+
+def _markdown_text(paragraph: Paragraph) -> str:
     def inline(part: Inline) -> str:
         if isinstance(part, Link):
             return f"[{escaped(part)}]({quote(part.path, safe='/:#?&=%+,;@')})"
-        return f"**{escaped(part)}**" if isinstance(part, Badge) else without_markup(part)
+        if isinstance(part, Badge):
+            return f"**{escaped(part)}**"
+        return part if paragraph.markdown else without_markup(part)
 
+    if paragraph.markdown:
+        return contained("".join(map(inline, paragraph.parts)))
     lines = [" ".join(line.split()) for line in "".join(map(inline, paragraph.parts)).strip().splitlines()]
     # A text's own lists are kept, but a heading in it would break the document's.
     lines = [re.sub(r"^(?=[#=]|-+$)", r"\\", line) for line in lines]
@@ -111,7 +120,7 @@ def html_templates(*more_folders: Path) -> "Environment":
         finalize=_visible,
         auto_reload=False,
     )
-    environment.filters |= {"chart": chart_address, "markdown": markdown_as_html, "text": str}
+    environment.filters |= {"chart": chart_address, "markdown": markdown_as_html, "source": _markdown_text, "text": str}
     return environment
 
 

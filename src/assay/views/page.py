@@ -44,6 +44,10 @@ class Paragraph:
     quoted: bool = False
     depth: int | None = None
     """Makes it an item of a list, nested this deep."""
+    markdown: bool = False
+    """Its plain parts are a model's or a user's Markdown, which is kept."""
+    anchor: str = ""
+    """A link to `#anchor` leads here."""
 
     def __str__(self) -> str:
         return "".join(map(str, self.parts))

@@ -1,4 +1,4 @@
-"""Research as people read it: lists, a page with its tree, weak spots, the report, the export, and a run's changes."""
+"""Research as people read it: lists, a page with its tree, weak spots, the export, and a run's changes."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -76,7 +76,7 @@ class GraphView:
             lines.append(Paragraph([f"{counted(sources, 'source')}: assay research list --type source"], "dim"))
         return Section("", paragraphs=lines)
 
-    def body(self, page: GraphPage, *, source_text: bool = True) -> list[Paragraph]:
+    def body(self, page: GraphPage) -> list[Paragraph]:
         """All of a page but its headline, with every caveat."""
         graph, lines = self.graph, []
         if (now := graph.current(page.id)).id != page.id:
@@ -86,12 +86,16 @@ class GraphView:
         if page.location:
             is_url = page.location.startswith(("http://", "https://"))
             lines.append(Paragraph(["From ", Link(page.location, page.location) if is_url else page.location], "dim"))
-        if page.content not in {"", page.headline} and (source_text or page.type != "source"):
-            lines.append(Paragraph([page.content] if page.type == "source" else self.cited(page.content)))
+        if page.content not in {"", page.headline}:
+            is_source = page.type == "source"
+            lines.append(Paragraph([page.content] if is_source else self.cited(page.content), markdown=not is_source))
+        for title, text in page.further_parts.items():
+            lines += [Paragraph([title], "bold"), Paragraph(self.cited(text), markdown=True)]
         lines += [Paragraph([Badge(score, "plain"), ": ", *self.cited(why)]) for score, why in page.scores.items()]
         support = graph.links_from(page.id, "depends_on") + graph.links_from(page.id, "cites")
         lines += [self.quotation(link) for link in support if link.quote]
-        if premises := [link.to_id for link in support if not link.quote]:
+        quoted = {link.to_id for link in support if link.quote}
+        if premises := [link.to_id for link in support if link.to_id not in quoted]:
             lines.append(Paragraph(["Rests on ", *self.refs(premises), "."], "dim"))
         elif page.type in {"claim", "judgement"} and not support:
             lines.append(Paragraph(["It cites nothing."], "dim"))
@@ -129,14 +133,14 @@ class GraphView:
             ]
         return Section(counted(len(spots), "weak spot"), paragraphs=lines)
 
-    def lists(self, page: GraphPage, level: int = 2) -> Iterator[Section]:
+    def lists(self, page: GraphPage) -> Iterator[Section]:
         """What is directly under a page, by its type of link. A subquestion comes with its answer."""
         rows = ((row.link.type, row) for row in self.graph.tree(page, 1) if row.link and row.link.type in _LIST_TITLES)
         for link_type, group in groupby(rows, lambda pair: pair[0]):
             lines = []
             for _, row in group:
                 lines += [self._row(row)] + [self._answer_to(row.page, "Open.")] * (link_type == "child_question")
-            yield Section(_LIST_TITLES[link_type], paragraphs=lines, level=level)
+            yield Section(_LIST_TITLES[link_type], paragraphs=lines)
 
     def _row(self, row: TreeRow) -> Paragraph:
         assert row.link is not None
@@ -148,26 +152,6 @@ class GraphView:
         if answer := self.graph.judgement(question.id):
             return self.entry(answer, "stale" * bool(why_stale(self.graph, answer)), depth=1)
         return Paragraph([if_none], depth=1)
-
-
-def report(graph: Graph, root: GraphPage) -> str:
-    """In Markdown: the judgement as it was written, then every page behind it, down to the sources."""
-    pages = {page.id: page for page in graph.reachable(root)[1:] if page.type != "view"}
-    view = GraphView(graph, lambda page_id: f"#{page_id[:SHORT_ID]}" if page_id in pages else None)
-    sections = [Section("", paragraphs=[Paragraph(view.cited(root.content))] * (root.type != "source"))]
-    if answer := graph.judgement(root.id):
-        lines = [Paragraph(view.cited(answer.headline), "bold"), *view.body(answer)]
-        sections.append(Section("Answer", paragraphs=lines, anchor=answer.short_id))
-    else:
-        sections.append(Section("", notes=["There is no judgement yet."]))
-    sections += [section for section in view.lists(root) if section.title != _LIST_TITLES["answers"]]
-    for title, are_sources in (("Support", False), ("Sources", True)):
-        listed = [page for page in pages.values() if (page.type == "source") == are_sources and page != answer]
-        sections += [Section(title)] * bool(listed)
-        for page in listed:
-            heading, lines = f"{page.short_id} · {page.headline}", view.body(page, source_text=False)
-            sections += [Section(heading, paragraphs=lines, level=3, anchor=page.short_id), *view.lists(page, 4)]
-    return as_markdown(Page(root.headline, sections))
 
 
 def export(graph: Graph, root: GraphPage, folder: Path) -> list[Path]:
@@ -257,7 +241,7 @@ def show_ending(output: Output, after: "JobProgress") -> None:
         steps = [f"research {words}" for words in (f"diff {run}", f"show {page} --run {run}", f"commit {run}")]
     else:
         flag = workspace_flag(job.workspace)
-        steps = [f"research {command} {page}{flag}" for command in ("show", "review", "report")]
+        steps = [f"research {command} {page}{flag}" for command in ("report", "show", "review")]
     output.say("\n".join(["Next:", *(f"  assay {step}" for step in steps)]), "dim")
 
 

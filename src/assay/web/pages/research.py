@@ -9,7 +9,8 @@ from assay import research
 from assay.research.graph import Graph, Link, Page
 from assay.research.workspace import workspace_names
 from assay.views.research import GraphView, diff_sections
-from assay.web.rendering import OpenLab, render
+from assay.views.research_report import report_page
+from assay.web.rendering import OpenLab, render, render_page
 
 router = APIRouter()
 
@@ -45,6 +46,13 @@ def page_in_graph(request: Request, lab: OpenLab, workspace: str, page_id: str, 
     values: dict[str, Any] = {"workspace": workspace, "run": run, "page": page, "nodes": _laid_out(graph, page)}
     values |= {"above": [graph.pages[one] for one in dict.fromkeys(above)], "spots": research.review(graph, page)}
     return render(request, "page", view=_view(graph, workspace, run), **values)
+
+
+@router.get("/research/{workspace}/{page_id}/report")
+def report(request: Request, lab: OpenLab, workspace: str, page_id: str, run: str | None = None) -> Response:
+    place = research.Workspace(lab, workspace, run=run)
+    page = place.page(page_id, graph := place.graph())
+    return render_page(request, report_page(graph, graph.current(page.id)))
 
 
 @router.get("/runs/{run_id}/changes")

@@ -1,0 +1,163 @@
+"""The report for the person who asked: the answer, the case for and against it, and numbered notes on its support."""
+
+import re
+from collections.abc import Iterator
+
+from assay.research.citations import MENTION
+from assay.research.graph import SHORT_ID, Graph
+from assay.research.graph import Page as GraphPage
+from assay.research.weak_spots import why_stale
+from assay.text import counted
+from assay.views.formats import as_markdown
+from assay.views.page import Badge, Inline, Link, Page, Paragraph, Section
+
+_CHANCES = ("under 1%", "under 1%", "1–10%", "10–30%", "30–70%", "70–90%", "90–99%", "over 99%", "over 99.99%")
+_FIRMNESS = ("A guess", "Reasoned, but unchecked", "Some evidence", "Good evidence", "Tested hard")
+_MOST_GAPS = 8
+
+
+def report(graph: Graph, root: GraphPage) -> str:
+    """The answer to a question in Markdown, with numbered citations that lead to the quoted passages."""
+    return as_markdown(report_page(graph, root))
+
+
+def report_page(graph: Graph, root: GraphPage) -> Page:
+    return Page(root.headline, [one for one in _Report(graph, root).sections() if one.paragraphs or one.warnings])
+
+
+class _Report:
+    """Numbers the pages in the order that they are first cited."""
+
+    def __init__(self, graph: Graph, root: GraphPage) -> None:
+        self.graph, self.root, self.answer = graph, root, graph.judgement(root.id)
+        self._by_short_id = {page.short_id: page for page in graph.pages.values()}
+        self._cited: list[GraphPage] = []
+
+    def sections(self) -> Iterator[Section]:
+        yield Section("", paragraphs=self._prose(self.root.content) if self.root.type != "source" else [])
+        if answer := self.answer:
+            yield self._verdict(answer)
+            yield Section("What changed", paragraphs=self._changes(answer))
+            yield Section("Reasoning", paragraphs=self._prose(answer.content * (answer.content != answer.headline)))
+            yield Section("The strongest case against", paragraphs=self._prose(answer.case_against) or self._against())
+            yield Section("What would change the answer", paragraphs=self._prose(answer.would_change))
+        else:
+            yield Section("", paragraphs=[Paragraph(["There is no judgement yet."])])
+            self._cited += [
+                page
+                for page in self.graph.subtree(self.root.id)[1:]
+                if page.type == "claim" and page not in self._cited
+            ]
+        yield Section("What was not looked into", paragraphs=self._gaps())
+        # The list grows as it is read, since a note cites what it rests on.
+        notes = [line for number, page in enumerate(self._cited, 1) for line in self._note(number, page)]
+        yield Section("Notes" if answer else "Found so far", paragraphs=notes)
+
+    def _verdict(self, answer: GraphPage) -> Section:
+        lines = [Paragraph(self._numbered(answer.headline), "bold")]
+        if answer.robustness:
+            firmness = f"How sure: {_FIRMNESS[answer.robustness - 1].lower()} ({answer.robustness} of 5). "
+            lines.append(Paragraph([firmness, *self._numbered(answer.robustness_reason)], markdown=True))
+        if reason := why_stale(self.graph, answer):
+            lines.append(Paragraph([Badge("Stale:", "stopped"), f" {reason}."], "yellow"))
+        behind = self._behind(answer)
+        quoted = (link for page in behind for link in self.graph.links_from(page.id, "cites"))
+        misquoted = sum(link.quote_found is False for link in quoted)
+        warnings = [f"It rests on {counted(misquoted, 'quotation')} that the source does not have."] * bool(misquoted)
+        if all(page.type != "source" for page in behind):
+            warnings.append("No source is behind this answer. It is the model's own knowledge and reasoning.")
+        return Section("Answer", paragraphs=lines, warnings=warnings)
+
+    def _changes(self, answer: GraphPage) -> list[Paragraph]:
+        replaced = self.graph.links_from(answer.id, "supersedes")
+        before = [Paragraph(["The answer before: ", self._plain(self.graph.pages[one.to_id])]) for one in replaced]
+        return before + self._prose(answer.what_changed) if answer.what_changed else []
+
+    def _against(self) -> list[Paragraph]:
+        """For a judgement that does not give the case itself. Which side it took is not known, so both are named."""
+        strongest = {link.direction: link for link in reversed(self.graph.considerations(self.root.id))}
+        if "supports" not in strongest or "opposes" not in strongest:
+            return []
+        sides = (self._ref(self.graph.pages[strongest[side].from_id]) for side in ("supports", "opposes"))
+        opening = "The judgement does not set this out. The weightiest claims on the two sides are ["
+        return [Paragraph([opening, next(sides), "] and [", next(sides), "]."], markdown=True)]
+
+    def _gaps(self) -> list[Paragraph]:
+        graph, below = self.graph, self.graph.subtree(self.root.id)[1:]
+        lines = self._prose(self.answer.not_looked_into if self.answer else "")
+        said = [] if lines else list(dict.fromkeys(call.gaps for call in graph.latest_calls(self.root) if call.gaps))
+        untouched = (one for one in below if one.type == "question" and not graph.below(one.id))
+        said = said[:_MOST_GAPS] + [f"Left open: {one.headline}" for one in untouched if not graph.judgement(one.id)]
+        return lines + [Paragraph(self._numbered(text), depth=0) for text in said]
+
+    def _note(self, number: int, page: GraphPage) -> Iterator[Paragraph]:
+        graph, parts = self.graph, list[Inline]([Badge(f"{number}.", "plain"), " "])
+        cites = graph.links_from(page.id, "cites")
+        if page.type == "source":
+            parts += self._source(page)
+            cites = (
+                [link for link in graph.links_from(self.answer.id, "cites") if link.to_id == page.id]
+                if self.answer
+                else []
+            )
+        else:
+            asked = (graph.pages[link.to_id].headline for link in graph.links_from(page.id, "answers"))
+            parts += [*(f"{question} " for question in asked), *self._numbered(page.headline)]
+            parts += [f" ({_CHANCES[page.credence - 1]} likely)"] if page.credence else []
+            parts += self._support(page)
+        yield Paragraph(parts, anchor=f"note-{number}")
+        for link in (link for link in cites if link.quote):
+            source = ["the source"] if page.type == "source" else self._source(graph.pages[link.to_id])
+            check: list[Inline] = [" — "] if link.quote_found else [" — ", Badge("not found", "failed"), " in "]
+            place = [] if link.quote_found and page.type == "source" else [*check, *source]
+            yield Paragraph([f"“{link.quote}”", *place], None if link.quote_found else "red", quoted=True)
+
+    def _support(self, page: GraphPage) -> list[Inline]:
+        links = self.graph.links_from(page.id, "depends_on", "cites")
+        quoted = {link.to_id for link in links if link.quote}
+        premises = [self.graph.pages[link.to_id] for link in links if link.to_id not in quoted]
+        refs = [part for premise in premises for part in (", ", self._ref(premise))][1:]
+        parts: list[Inline] = [" From [", *refs, "]."] if refs else []
+        if not self.graph.is_current(page.id):
+            parts += [" ", Badge("Since replaced.", "stopped")]
+        if page.type != "question" and all(one.type != "source" for one in self._behind(page)):
+            parts += [" ", Badge("No source.", "stopped")]
+        return parts
+
+    def _source(self, source: GraphPage) -> list[Inline]:
+        if not (place := source.location):
+            return [source.headline]
+        return [f"{source.headline}, ", Link(place, place) if place.startswith(("http://", "https://")) else place]
+
+    def _behind(self, page: GraphPage) -> list[GraphPage]:
+        """The page, and all that it rests on."""
+        found = [page]
+        for one in found:
+            cited = (self.graph.pages[link.to_id] for link in self.graph.links_from(one.id, "depends_on", "cites"))
+            found += [other for other in dict.fromkeys(cited) if other not in found]
+        return found
+
+    def _prose(self, text: str) -> list[Paragraph]:
+        return [Paragraph(self._numbered(text), markdown=True)] if text else []
+
+    def _numbered(self, text: str) -> list[Inline]:
+        """The text, with the number of its note in place of each page's id."""
+        parts: list[Inline] = re.split(f"({MENTION.pattern})", text)
+        for at in range(1, len(parts), 2):
+            bracketed = bool(re.search(r"\[[^\]]*$", "".join(map(str, parts[:at]))))
+            if page := self._by_short_id.get(str(parts[at])[:SHORT_ID]):
+                parts[at] = self._ref(page)
+            elif bracketed and not str(parts[at]).isdigit():
+                parts[at] = "no such page"
+        return parts
+
+    def _plain(self, page: GraphPage) -> str:
+        return re.sub(rf" ?\[{MENTION.pattern}[^\]]*\]", "", page.headline)
+
+    def _ref(self, page: GraphPage) -> Inline:
+        if page.id == self.root.id:
+            return "the question"
+        page = (self.graph.judgement(page.id) if page.type == "question" else None) or page
+        if page not in self._cited:
+            self._cited.append(page)
+        return Link(str(number := self._cited.index(page) + 1), f"#note-{number}", self._plain(page))
