@@ -77,7 +77,7 @@ def test_any_tangle_of_links_can_be_read(tangle):
     assert all(len(tangled.links_to(name, "answers")) <= 1 for name in NAMES)
     assert {one.page for one in tangled.tree(root)} >= set(below)
     text = report(tangled, root)
-        assert tangled.judgement(root.id) or all(one.headline in text for one in below[1:] if one.type == "claim")
+    assert tangled.judgement(root.id) or all(one.headline in text for one in below[1:] if one.type == "claim")
     assert all(1 <= spot.severity <= 5 for spot in review(tangled, root))
 
 
