@@ -162,7 +162,7 @@ async def test_every_unhandled_failure_among_concurrent_branches_is_retried(lab)
     ("answer", "outcome"),
     [(Answer("half", outcome="truncated"), "truncated"), (Answer(outcome="refused"), "refused"), ("", "malformed")],
 )
-async def test_a_bad_reply_stands_until_retry_failed(lab, answer, outcome):
+async def test_a_bad_reply_is_kept_until_retry_failed(lab, answer, outcome):
     replies = iter(["good", answer, "better", "best"])
     model = FunctionModel(lambda request: next(replies))
     first = await run_all(lab, Chain(model=model), ["go"])

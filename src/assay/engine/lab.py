@@ -9,7 +9,6 @@ from collections import deque
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from dataclasses import replace
-from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar, cast
@@ -24,7 +23,7 @@ from assay.engine.journal.calls import Call, CallSpec
 from assay.engine.journal.runs import RunInfo, Status
 from assay.engine.journal.traces import RunSummary, Trace
 from assay.engine.planning.plans import BatchResult, JobResult, Plan, make_plan, results_of, unfinished
-from assay.engine.spending.budget import Account, Budget, CautiousBudget, unpriced
+from assay.engine.spending.budget import Account, Budget, CautiousBudget, Dollars, as_dollars, unpriced
 from assay.engine.spending.spend import Spend
 from assay.engine.workflows import configs
 from assay.engine.workflows.configs import Config
@@ -37,8 +36,6 @@ from assay.store.database import Database
 T = TypeVar("T")
 In = TypeVar("In")
 Out = TypeVar("Out")
-
-Dollars = Decimal | float | str
 
 
 class Observer:
@@ -144,9 +141,7 @@ class Lab:
         executor: Executor | None = None,
     ) -> AsyncIterator["Session"]:
         """For running several plans, one after another, under one cap."""
-        cap = None if max_cost is None else Decimal(str(max_cost))
-        if cap is not None and not (cap.is_finite() and cap >= 0):
-            raise UsageError(f"A cost cap is a number of dollars from 0 up, not {max_cost}.")
+        cap = None if max_cost is None else as_dollars(max_cost, "A cost cap")
         if concurrency is not None and concurrency < 1:
             raise UsageError(f"Concurrency is at least 1, not {concurrency}.")
         if executor:

@@ -53,7 +53,7 @@ class SubRuns:
         if any(run.status not in {Status.DONE, Status.FAILED} for run in ended):
             raise self._stopped()
         self.errors += [f"{run.label}: {run.error}" for run in ended if not run.settled]
-        self._execution.flawed_subruns |= {f"{step}/{run.id}" for run in ended if run.flaws}
+        self._execution.flawed_subruns |= {self._run._path(f"{step}/{run.id}") for run in ended if run.flaws}
         ids = sorted(run.id for run in ended)
         spends = await self.lab.database.fetch(partial(spend_of, run_ids=ids))
         await self._record(step, ids, sum(spends.values(), Spend()).cost)

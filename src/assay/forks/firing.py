@@ -12,7 +12,8 @@ from assay import limits
 from assay.engine.journal import runs
 from assay.engine.journal.calls import Call, CallSpec, CallState, read
 from assay.engine.journal.tables import calls
-from assay.engine.lab import Dollars, Lab, Session
+from assay.engine.lab import Lab, Session
+from assay.engine.spending.budget import Dollars
 from assay.engine.spending.spend import Spend
 from assay.engine.subruns import SubRuns
 from assay.errors import AssayError, UsageError

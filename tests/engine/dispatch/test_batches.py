@@ -244,7 +244,7 @@ async def test_a_batch_that_is_gone_is_given_up_only_when_asked(lab, server):
     assert (result.done, result.spend.unknown_requests) == (2, 2)
 
 
-async def test_an_earlier_retry_is_no_leave_to_give_a_batch_up(lab, server):
+async def test_an_earlier_retry_does_not_allow_a_batch_to_be_given_up(lab, server):
     server.play(Say("Cut", stop="length"))
     await run_all(lab, Ask(model="sonnet"), "a")
     server.holding = True

@@ -2,13 +2,12 @@
 
 import asyncio
 import json
-from decimal import Decimal
 from typing import ClassVar
 
 import pytest
 from sqlalchemy import text
 
-from assay import AssayError, Job, Lab, Message, Model, Observer, Request, SubRuns, WireRequest, Workflow
+from assay import AssayError, Job, Lab, Message, Model, Observer, Request, SubRuns, UsageError, WireRequest, Workflow
 from assay.testing import Answer, FunctionModel
 
 from support.flows import Ask, run_all
@@ -49,7 +48,7 @@ async def test_a_cap_that_stops_a_subrun_stops_its_caller(lab):
 async def test_a_run_sees_its_lab_its_context_and_the_cap(lab):
     class Look(Workflow[str, list]):
         async def execute(self, run, _):
-            await run.budget.wait_for(Decimal(1))
+            await run.budget.wait_for(1.0)
             run.notify("looked")
             seen = run.context
             return [Lab.of(run) is lab, seen.root_id == run.id, seen.origin, seen.executions, int(run.budget.cap)]
@@ -62,6 +61,32 @@ async def test_a_run_sees_its_lab_its_context_and_the_cap(lab):
     assert [result.output for result in lab.results(plan)] == [[True, True, {"by": "me"}, 1, 2]] * 2
     assert Listener.notices == ["looked"]
     assert (await run_all(lab, Look(), ["c"], max_cost="0.5")).runs[0].status == "stopped"
+
+
+@pytest.mark.parametrize("amount", [-1, "nan", "a lot"])
+async def test_an_amount_that_is_no_number_of_dollars_is_refused(lab, amount):
+    class Wait(Workflow[str, None]):
+        async def execute(self, run, _):
+            await run.budget.wait_for(amount)
+
+    with pytest.raises(UsageError, match=f"The amount to wait for is a number of dollars from 0 up, not {amount}"):
+        await lab.run(Wait(), "", max_cost=1)
+    with pytest.raises(UsageError, match=f"A cost cap is a number of dollars from 0 up, not {amount}"):
+        await lab.run(Wait(), "", max_cost=amount)
+
+
+async def test_a_child_keeps_its_own_output(lab):
+    class Inner(Workflow[str, list[int]]):
+        async def execute(self, run, _):
+            await run.keep([1])
+            raise AssayError("gave up")
+
+    class Outer(Workflow[str, str]):
+        async def execute(self, run, text):
+            return await run.child("inner", Inner(), text)
+
+    trace = lab.trace((await run_all(lab, Outer(), [""])).runs[0].id)
+    assert (trace.output, lab.trace(trace.children[0].id).output) == (None, [1])
 
 
 async def test_what_a_run_kept_and_wrote_outlasts_its_failure(lab):

@@ -11,8 +11,9 @@ all that those runs are still likely to need, so a tight cap buys finished runs,
 import asyncio
 import heapq
 from collections import defaultdict, deque
+from contextlib import suppress
 from dataclasses import dataclass, field
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from itertools import count
 from typing import NamedTuple
 
@@ -23,10 +24,19 @@ from assay.llm.models import Target, direct_route
 from assay.llm.wire import WireRequest
 from assay.money import ZERO, dollars
 
+Dollars = Decimal | float | str
+
 _opened = count()
 _MORE_FOR_EACH_REPLY = 4
 _MARGIN = 2  # Replies vary in length, so the next may be longer than the longest so far.
 _LONG_REPLY_TOKENS = 32_000
+
+
+def as_dollars(amount: Dollars, what: str) -> Decimal:
+    with suppress(InvalidOperation):
+        if (usd := Decimal(str(amount))).is_finite() and usd >= 0:
+            return usd
+    raise UsageError(f"{what} is a number of dollars from 0 up, not {amount}.")
 
 
 def unpriced(target: Target) -> UsageError:
@@ -284,10 +294,10 @@ class RunBudget:
         """By all the runs of the command."""
         return self._budget.spent
 
-    async def wait_for(self, usd: Decimal) -> None:
+    async def wait_for(self, usd: Dollars) -> None:
         """Wait until the cap covers `usd` on top of the runs under way. If it never will, the run stops."""
         self._account.calls_left = 1
-        self._budget.settle(await self._budget.reserve(self._account, usd))
+        self._budget.settle(await self._budget.reserve(self._account, as_dollars(usd, "The amount to wait for")))
 
     def release(self) -> None:
         """Give up the share of the cap that is set aside for this run's later requests, as before a long wait."""

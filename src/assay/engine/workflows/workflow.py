@@ -160,7 +160,7 @@ class Resources(Protocol):
 
 
 class Steps(Protocol):
-    """What does the work behind a `Run`, whose methods of the same names say what each means."""
+    """The work behind a `Run`, whose own methods say what each of these means. `Execution` is the real one."""
 
     lab: Resources
     context: RunContext
