@@ -77,16 +77,24 @@ def test_forking_and_continuing(project, server, page):
     page.get_by_role("link", name="Fork this").click()
     page.wait_for_url("**/exchanges/*")
     page.get_by_label("Max tokens").fill("")
-    expect(page.locator("#fork output")).to_contain_text("not leave it out")
+    expect(page.locator("#fire output")).to_contain_text("not leave it out")
     page.get_by_label("Max tokens").fill("2000")
     page.get_by_label("System prompt").fill("Be terse.")
-    expect(page.locator("#fork output")).to_contain_text("2 to draw, for about $")
+    expect(page.locator("#fire output")).to_contain_text("2 to draw, for about $")
     assert len(server.requests) == 3
 
     server.script = lambda r: f"<continuation>{prose('terse')}</continuation>" if "Be terse" in r.text else essayist(r)
     page.get_by_role("button", name="Fire").click()
-    expect(page.locator("#variants ins")).to_have_text(["terse", "terse"])
+    expect(page.locator(".sample ins")).to_have_text(["terse", "terse"])
     assert server.requests[-1].body["messages"][1:] == server.requests[0].body["messages"][1:]
+    expect(page.locator("#fire output")).to_be_in_viewport()
+    expect(page.locator("#variants h3").last).to_be_in_viewport()
+
+    page.get_by_role("link", name="Load this edit").click()
+    page.wait_for_url("**?variant=*")
+    expect(page.get_by_label("System prompt")).to_have_value("Be terse.")
+    page.get_by_label("Cap, in dollars").first.fill("1")
+    expect(page.locator("#fire output")).to_have_text("Already drawn.")
 
     page.get_by_role("button", name="Continue the run").first.dblclick(delay=150)
     expect(page.locator(".sample output").first).to_contain_text("should cost about $")
@@ -94,6 +102,21 @@ def test_forking_and_continuing(project, server, page):
     page.get_by_role("button", name="Start").click()
     expect(page.locator(".tag.done")).to_have_count(2)
     expect(page.locator("ins")).to_have_text("editor-7")
+
+
+def test_an_edit_to_one_row_is_tried_on_the_whole_eval(project, server, page):
+    write_quiz(project, server, count=4)
+    run_id = run(project, "eval run quiz.jsonl --model lab/small --prompt terse.md --score number")["runs"][0]["id"]
+    page.goto(f"/exchanges/{run_id}")
+    message = page.locator("[data-role=user]")
+    message.fill(message.input_value().replace("Answer at once", "Go carefully"))
+    page.get_by_role("button", name="Fire").click()
+    page.get_by_role("button", name="Try it on all of quiz").click()
+    expect(page.locator("[data-candidate] output")).to_contain_text("4 to run, for about $")
+    assert len(server.requests) == 4 + 2
+    page.get_by_role("button", name="Start").click()
+    page.wait_for_url("**/evals/quiz")
+    expect(page.get_by_text("lab/small:terse+").first).to_be_visible()
 
 
 def test_opening_a_cell_of_the_matrix(project, page):

@@ -11,6 +11,7 @@ from sqlalchemy import select
 from assay import Lab, Message, Request, UsageError, forks
 from assay.files.yaml import dump_yaml, parse_yaml
 from assay.forks.differences import cuts, word_diff
+from assay.forks.records import find_original
 from assay.llm.messages import Text
 from assay.store.sql import metadata
 from assay.views.forks import variant_section
@@ -197,7 +198,7 @@ def test_the_editor(project, server, continuation, monkeypatch):
     )
     monkeypatch.delenv("VISUAL", raising=False)
     monkeypatch.setenv("EDITOR", f"{sys.executable} editor.py")
-    assert "Changed: user_messages\n" in project.assay(f"fork fire {continuation()} --edit").out
+    assert "Changed: user_messages: -'Title 1' +'Edited'\n" in project.assay(f"fork fire {continuation()} --edit").out
     assert server.requests[1].raw == server.requests[0].raw.replace(b"Title 1", b"Edited")
 
 
@@ -403,9 +404,9 @@ def test_the_list_and_the_web_page_give_the_same_warnings(project, server, recor
     project.json(f"fork fire {exchange} --system-prompt Other.", code=1)
     listed = project.assay("fork list", exchange).out
     with Lab() as lab, serving(lab, port=0) as served:
-        [variant] = forks.variants(lab, exchange)
+        original, [variant] = find_original(lab, exchange), forks.variants(lab, exchange)
         page = httpx2.get(f"{served.url}/exchanges/{exchange}").text
-    warnings = variant_section(variant).warnings
+    warnings = variant_section(original, variant).warnings
     assert [warning[:7] for warning in warnings] == ["Dropped", "[err ] "]
     assert all(warning in listed and warning in page for warning in warnings)
 
@@ -467,3 +468,24 @@ def test_edits_reach_tool_calls_and_a_tool_keeps_its_extra_fields(project, serve
     project.json(f"fork fire {exchange} --overrides fork.json")
     body = server.requests[-1].body
     assert (body["tools"], body["messages"][1]["content"][0]["input"]) == ([tool], {"query": 'the "other"'})
+
+
+@pytest.mark.parametrize("model", ["sonnet", "lab/small"])
+@pytest.mark.parametrize(("old", "new"), [("Judge", "Weigh"), ("First", "Opening"), ("last. Judge", "end. Weigh")])
+async def test_an_edited_message_leaves_the_role_where_it_was(server, lab, model, old, new):
+    material = Text("First " + "word " * 600 + "last. ", cache=True, before_role=True)
+    [exchange] = (
+        await send(lab, model, Request((Message.user(material, "Judge it."),), system="You judge."))
+    ).exchanges
+    [message] = forks.Overrides.restating(find_original(lab, exchange.id)).user_messages
+    overrides = forks.Overrides(user_messages=[message | {"content": message["content"].replace(old, new)}])
+    await forks.fire(lab, forks.plan_firing(lab, exchange.id, overrides))
+    expected = server.requests[0].raw
+    for was, now in zip(old.split(), new.split(), strict=True):
+        expected = expected.replace(was.encode(), now.encode())
+    assert server.requests[1].raw == expected
+
+
+def test_a_diff_keeps_paragraph_breaks():
+    spans = word_diff("One two three.\n\nFour five six. Old", "One two three.\n\nFour five six.\n\nNew words")
+    assert spans[0].text.startswith("One two three.\n\nFour")

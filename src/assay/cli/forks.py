@@ -105,9 +105,11 @@ def fire(
 def list_forks(common: Common, exchange: ExchangeId) -> None:
     """List an exchange's variants, with their samples, their cost and how much they differ."""
     from assay.forks import variants
+    from assay.forks.records import find_original
     from assay.views.forks import show_variants
 
-    show_variants(common.output, variants(common.open_lab(), exchange))
+    lab = common.open_lab()
+    show_variants(common.output, find_original(lab, exchange), variants(lab, exchange))
 
 
 def continue_from(

@@ -54,6 +54,7 @@ def trace(
     ] = None,
 ) -> None:
     """Show a run's exchanges verbatim, with the cost of each step."""
+    from assay.forks.records import offshoots_of
     from assay.views.differences import comparison_document, show_side_by_side, two_runs
     from assay.views.formats import show_page
     from assay.views.traces import trace_document, trace_page
@@ -86,7 +87,8 @@ def trace(
     elif common.json:
         common.output.document(trace_document(lab.trace(run_or_exchange), brief=brief))
     else:
-        show_page(common.output, trace_page(lab.trace(run_or_exchange), brief=brief, raw=raw))
+        found = lab.trace(run_or_exchange)
+        show_page(common.output, trace_page(found, offshoots_of(lab, found), brief=brief, raw=raw))
 
 
 def resume(

@@ -5,11 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 from typing import Any
 
 from assay.errors import UsageError
+from assay.forks.differences import unchanged_ranges
 from assay.forks.overrides import Edit, Overrides, equal_text
+from assay.forks.records import Original
 from assay.llm.formats.anthropic import decode_tool, encode_message, message_from
 from assay.llm.layout import without_cache_marks
 from assay.llm.messages import (
@@ -37,18 +39,46 @@ def with_overrides(request: Request, overrides: Overrides) -> Request:
         tools = tuple(map(decode_tool, overrides.tools))
         request = replace(request, tools=tools, must_call=request.must_call and bool(tools))
     if overrides.user_messages is not None:
-        # A message that is restated keeps what its written form leaves out, such as cache marks.
+        # A message keeps what its written form leaves out, such as cache marks.
         written = list(map(encode_message, without_cache_marks(request).messages))
-        messages = (
-            request.messages[index]
-            if index < len(written) and equal_text(entry, written[index])
-            else message_from(entry)
-            for index, entry in enumerate(overrides.user_messages)
-        )
+        messages = [message_from(entry) for entry in overrides.user_messages]
+        for index, (entry, old) in enumerate(zip(overrides.user_messages, request.messages, strict=False)):
+            messages[index] = old if equal_text(entry, written[index]) else _with_marks_of(old, messages[index])
         request = replace(request, messages=tuple(messages))
     for edit in overrides.edits or ():
         request = _replaced(request, edit)
     return request
+
+
+def spelled_out(original: Original, overrides: Overrides) -> Overrides:
+    """The original's whole request with these overrides in it, and their edits made."""
+    recorded = replace(original.recorded, request=with_overrides(original.request, overrides))
+    settings = overrides.model_copy(update=dict.fromkeys(("system_prompt", "user_messages", "tools", "edits")))
+    return settings.over(Overrides.restating(replace(original, recorded=recorded)))
+
+
+def _with_marks_of(old: Message, new: Message) -> Message:
+    """The edited message, divided where the old one was. One of those places may be where the role is sent."""
+    texts = [part for part in old.parts if isinstance(part, Text)]
+    kept = unchanged_ranges(old.text, new.text) if any(one.cache or one.before_role for one in texts) else []
+    marks: dict[int, Text] = {}
+    for end, mark in zip(accumulate(len(one.text) for one in texts), texts, strict=True):
+        if kept and (mark.cache or mark.before_role):
+            # If the text around a mark was rewritten, the mark goes where the old text resumes.
+            marks[next(max(end, span.start) + shift for span, shift in kept if end <= span.stop)] = mark
+    parts: list[Part] = []
+    start = 0
+    for part in new.parts:
+        if not isinstance(part, Text):
+            parts.append(part)
+            continue
+        text, stop = part.text, start + len(part.text)
+        for end in (end for end in sorted(marks) if start < end <= stop):
+            parts.append(replace(marks[end], text=text[: end - start]))
+            text, start = text[end - start :], end
+        parts += [replace(part, text=text)] if text or not part.text else []
+        start = stop
+    return Message(new.role, tuple(parts))
 
 
 def without_unsendable(
@@ -167,7 +197,7 @@ def _replaced(request: Request, edit: Edit) -> Request:
         if changed.text == edited(message.text):
             return changed
         # The text to find runs across a cache mark.
-        return Message(message.role, tuple(map(in_part, message.joined().parts)))
+        return _with_marks_of(message, Message(message.role, tuple(map(in_part, message.joined().parts))))
 
     result = request
     if edit.where == "everywhere":

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Literal
 
 from assay.engine.journal.traces import Exchange, Trace
@@ -53,6 +53,14 @@ def word_diff(before: str, after: str) -> list[Span]:
             ]
             i, j = a + size, b + size
     return [span for span in spans if span.text]
+
+
+def unchanged_ranges(before: str, after: str) -> list[tuple[range, int]]:
+    """The ranges of characters in `before` that an edit has kept, each with how far it moved them."""
+    old, new = (re.findall(r"\w+|\W", text) for text in (before, after))
+    old_at, new_at = ([0, *accumulate(map(len, tokens))] for tokens in (old, new))
+    blocks = SequenceMatcher(None, old, new).get_matching_blocks()
+    return [(range(old_at[a], old_at[a + size]), new_at[b] - old_at[a]) for a, b, size in blocks]
 
 
 def cuts(before: str, after: str) -> list[str]:

@@ -9,7 +9,7 @@ from functools import partial
 from sqlalchemy import Connection, select
 
 from assay import limits
-from assay.engine.journal import runs
+from assay.engine.journal import owners, runs
 from assay.engine.journal.calls import Call, CallSpec, CallState, read
 from assay.engine.journal.tables import calls
 from assay.engine.lab import Lab, Session
@@ -19,7 +19,7 @@ from assay.engine.subruns import SubRuns
 from assay.errors import AssayError, UsageError
 from assay.forks.overrides import Overrides
 from assay.forks.records import Fork, Original, add_fork, find_original, forks, load_forks
-from assay.forks.requests import CARRIED_FIELDS, Rewritten, rewrite
+from assay.forks.requests import CARRIED_FIELDS, Rewritten, rewrite, variant_id
 from assay.hashing import digest
 from assay.llm.messages import Json, Outcome, Wire
 from assay.llm.wire import hints_of, read_request
@@ -122,10 +122,29 @@ async def draw(session: Session | SubRuns, plan: FiringPlan) -> list[Fork]:
     return [fork for fork in drawn if fork]
 
 
+def samples_in_flight(lab: Lab, original: Original) -> int:
+    """How many samples of this exchange some living command is waiting for."""
+    exchange, call = original.exchange, calls.c
+    waiting = (call.run_id.is_(None), call.step == exchange.step, call.state == CallState.IN_FLIGHT)
+    with lab.database.read() as connection:
+        rows = connection.execute(
+            select(*call["key", "owner_id", "endpoint", "api_version", "request"]).where(*waiting)
+        ).all()
+        alive = owners.living(connection, (row.owner_id for row in rows))
+        sent = {(row.endpoint, row.api_version, row.request) for row in rows}
+        ids = {variant_id(to, version, json.loads(blobs.get(connection, body))) for to, version, body in sent}
+    keys = {_sample_key(exchange.id, one, number) for one in ids for number in range(1, limits.REPLICATES + 1)}
+    return sum(row.key in keys and row.owner_id in alive for row in rows)
+
+
+def _sample_key(exchange_id: str, variant: str, number: int) -> str:
+    """No run can ask for this key, so a sample is never the recorded reply, and never becomes one."""
+    return digest("fork", exchange_id, variant, number)
+
+
 async def _draw(session: Session | SubRuns, plan: FiringPlan, number: int) -> Fork | None:
     exchange, rewritten = plan.original.exchange, plan.rewritten
-    # No run can ask for this key, so a sample is never the recorded reply, and never becomes one.
-    key = digest("fork", exchange.id, rewritten.variant, number)
+    key = _sample_key(exchange.id, rewritten.variant, number)
 
     def assess(call: Call) -> tuple[Outcome, str | None]:
         if call.state is not CallState.ANSWERED:

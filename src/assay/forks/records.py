@@ -1,7 +1,7 @@
 """Originals and their forks, as they are stored. A fork's request, reply and cost are in its call in the journal."""
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import combinations
@@ -11,10 +11,11 @@ from typing import Any
 from sqlalchemy import Column, ColumnElement, Connection, ForeignKey, Integer, Table, Text, select
 
 from assay.config import Sampling
-from assay.engine.journal import traces
+from assay.engine.journal import runs, tables, traces
 from assay.engine.journal.calls import Call
+from assay.engine.journal.runs import RunInfo
 from assay.engine.journal.tables import calls
-from assay.engine.journal.traces import Exchange, starting_with
+from assay.engine.journal.traces import Exchange, Trace, starting_with
 from assay.engine.lab import Lab
 from assay.engine.workflows.configs import Config
 from assay.errors import UsageError, expand_id
@@ -25,7 +26,7 @@ from assay.llm.models import Model
 from assay.llm.wire import RecordedRequest, WireRequest, kept_by_the_provider, read_reply, read_request
 from assay.money import total
 from assay.store import blobs
-from assay.store.sql import JsonText, Moment, Prose, insert_new, metadata, now
+from assay.store.sql import JsonText, Moment, Prose, insert_new, metadata, now, rows_with
 
 forks = Table(
     "forks",
@@ -165,6 +166,33 @@ def variants(lab: Lab, exchange_id: str) -> list[Variant]:
         spread, from_original = (fmean(distances) if distances else None for distances in (among, apart))
         found.append(Variant(variant, group[0].overrides, group, cost, spread, from_original))
     return found
+
+
+@dataclass(frozen=True)
+class Offshoots:
+    """What was made from a run since it ended."""
+
+    retry: RunInfo | None
+    """The newest attempt at the same job, if that is another run."""
+    samples: list[tuple[Exchange, int]]
+    """Each exchange that was forked, and how many samples it has."""
+    branches: list[RunInfo]
+
+
+def offshoots_of(lab: Lab, trace: Trace) -> Offshoots:
+    ids = [exchange.id for exchange in trace.exchanges]
+    with lab.database.read() as connection:
+        drawn = Counter(
+            row.exchange_id for row in rows_with(connection, select(forks.c.exchange_id), forks.c.exchange_id, ids)
+        )
+        # Only an exchange with a fork can have a branch, so most runs need no search for one.
+        branches = runs.find(connection, tables.runs.c.branch_exchange_id, drawn)
+        newest = runs.newest(connection, [trace.run.key]).get(trace.run.key)
+    return Offshoots(
+        newest if newest and newest.attempt > trace.run.attempt else None,
+        [(exchange, drawn[exchange.id]) for exchange in trace.exchanges if exchange.id in drawn],
+        [run for run in branches if run.parent_id is None],
+    )
 
 
 def find_fork(connection: Connection, fork_id: str) -> Fork:

@@ -17,6 +17,7 @@ from assay.hashing import digest
 from assay.llm.formats.openai import INSTRUCTING
 from assay.llm.formats.responses import items_in
 from assay.llm.keys import property_order
+from assay.llm.layout import role_span
 from assay.llm.messages import LIMITS, Json, Request, given, without, words_in
 from assay.llm.models import Model, Target
 from assay.llm.wire import FORMATS, WireRequest, parse_response, stated_output, unread_tools
@@ -87,9 +88,13 @@ def rewrite(lab: Lab, original: Original, overrides: Overrides) -> Rewritten:
         dropped = chosen.dropped + lost + unkept
     else:
         sent, dropped = _with_extra_body(sent, target, chosen), chosen.dropped + _left_behind(original) + lost
-    order = filter(None, [property_order(sent.body)])
-    variant = digest(sent.target.provider.endpoint, sent.api_version, sent.body, *order)[:16]
-    return Rewritten(sent, overrides, dropped, variant)
+    if request.system and role_span(original.request) and not role_span(request):
+        dropped.append("the role's place after the material: too little of that is left, so it is the system prompt")
+    return Rewritten(sent, overrides, dropped, variant_id(sent.target.provider.endpoint, sent.api_version, sent.body))
+
+
+def variant_id(endpoint: str, api_version: str | None, body: Json) -> str:
+    return digest(endpoint, api_version, body, *filter(None, [property_order(body)]))[:16]
 
 
 def cost_of_one_sample(lab: Lab, original: Original) -> Decimal | None:

@@ -9,10 +9,11 @@ from assay.config import CONFIG_FILE
 from assay.engine.planning.estimates import Estimate
 from assay.engine.spending.spend import Spend
 from assay.forks import Firing, Fork, Overrides, Variant
-from assay.forks.differences import cuts, word_diff
+from assay.forks.differences import Span, cuts, word_diff
 from assay.forks.firing import FiringPlan
 from assay.forks.records import Original
 from assay.llm.messages import Json, Outcome
+from assay.llm.wire import stated_output
 from assay.money import dollars, total
 from assay.text import count_words, counted, one_line
 from assay.views.bills import bill, bill_document, tally
@@ -20,9 +21,10 @@ from assay.views.differences import inline_diff
 from assay.views.formats import show_page
 from assay.views.output import Output, percent
 from assay.views.page import Page, Section
-from assay.views.traces import request_parts
+from assay.views.traces import json_for_people, request_parts
 
 _BRIEF = 60
+_MOST_CHANGES = 4
 
 
 def show_original(output: Output, original: Original, sample_cost: Decimal | None) -> None:
@@ -49,7 +51,7 @@ def show_firing_plan(output: Output, plan: FiringPlan, estimate_usd: Decimal | N
     estimate = f"; estimate {dollars(estimate_usd)}" if plan.todo else ""
     model = plan.rewritten.sent.target.name
     output.say(f"[plan] {counted(len(plan.todo), 'sample')} to draw from {model}{already}{estimate}", "bold")
-    output.say(f"Changed: {summary_of(plan.rewritten.overrides.values)}")
+    output.say(f"Changed: {summary_of(plan.original, plan.rewritten.overrides.values)}")
     for warning in _losses(plan.rewritten.dropped):
         output.say(warning, "yellow")
     if dry_run:
@@ -61,7 +63,8 @@ def show_firing(output: Output, firing: Firing, *, dry_run: bool, estimate: Esti
     if output.json:
         forks = [_fork_document(f) | _against(plan.original, f) | {"reused": f in plan.stored} for f in firing.forks]
         planned = {"planned": len(plan.todo), "estimate_usd": estimate.usd if estimate else plan.estimate_usd}
-        variant = {"variant": plan.rewritten.variant, "dropped": plan.rewritten.dropped, "forks": forks}
+        variant: Json = {"variant": plan.rewritten.variant, "dropped": plan.rewritten.dropped, "forks": forks}
+        variant |= {"max_tokens": stated_output(plan.rewritten.sent.body) or None}
         output.document(bill_document(_spend_of(firing)) | planned | variant)
     elif not dry_run:
         show_page(output, Page("Samples", [one for fork in firing.forks for one in _sample_sections(plan, fork)]))
@@ -84,21 +87,23 @@ def _spend_of(firing: Firing) -> Spend:
     return firing.spend + earlier
 
 
-def show_variants(output: Output, variants: Sequence[Variant]) -> None:
+def show_variants(output: Output, original: Original, variants: Sequence[Variant]) -> None:
     cost = total(variant.cost_usd for variant in variants)
     listed = [vars(one) | {"samples": _drawn(one), "forks": list(map(_fork_document, one.forks))} for one in variants]
     output.document({"cost_usd": cost, "variants": listed})
     in_all = Section(f"{counted(len(variants), 'variant')}, {dollars(cost)} in all.")
     none = Section("", notes=["This exchange has no forks. `assay fork fire EXCHANGE` makes one."])
-    show_page(output, Page("Variants", [*map(variant_section, variants), in_all if variants else none]))
+    show_page(
+        output, Page("Variants", [*(variant_section(original, one) for one in variants), in_all if variants else none])
+    )
 
 
-def variant_section(variant: Variant) -> Section:
+def variant_section(original: Original, variant: Variant) -> Section:
     shares = {"from each other": variant.spread, "from the original": variant.from_original}
     differ = "".join(f"; {percent(share)} different {what}" for what, share in shares.items() if share is not None)
     dropped = dict.fromkeys(loss for fork in variant.forks for loss in fork.dropped)
     return Section(
-        f"Variant {variant.id[:8]}: {summary_of(variant.overrides)}",
+        f"Variant {variant.id[:8]}: {summary_of(original, variant.overrides)}",
         ["fork", ">sample", "model", "outcome", ">words", ">cost", "begins"],
         [
             (f.id[:8], f.sample, f.author, f.outcome, count_words(f.text), dollars(f.cost_usd), _gist(f))
@@ -153,8 +158,34 @@ def _gist(fork: Fork) -> str:
     return one_line(said, _BRIEF)
 
 
-def summary_of(overrides: Json) -> str:
-    return "; ".join(_override(name, value) for name, value in overrides.items()) or "nothing"
+def summary_of(original: Original, overrides: Json) -> str:
+    """Of a long text, the words that changed, so that two variants can be told apart."""
+    diffs = text_changes(original, overrides)
+    said = (
+        f"{name}: {_changed_words(diffs[name])}" if name in diffs and name != "tools" else _override(name, value)
+        for name, value in overrides.items()
+    )
+    return "; ".join(said) or "nothing"
+
+
+def text_changes(original: Original, overrides: Json) -> dict[str, list[Span]]:
+    """A diff against the original for each of the system prompt, the messages and the tools that is overridden."""
+    before = Overrides.restating(original)
+    names = [name for name in ("system_prompt", "user_messages", "tools") if name in overrides]
+    return {name: word_diff(_as_text(getattr(before, name)), _as_text(overrides[name])) for name in names}
+
+
+def _as_text(value: str | list[Json]) -> str:
+    if isinstance(value, str):
+        return value
+    return "\n\n".join(one["content"] if isinstance(one.get("content"), str) else json_for_people(one) for one in value)
+
+
+def _changed_words(spans: Sequence[Span]) -> str:
+    changes = [
+        f"{'+' if one.kind == 'added' else '-'}'{one_line(one.text, _BRIEF)}'" for one in spans if one.kind != "same"
+    ]
+    return " ".join(changes[:_MOST_CHANGES] + ["…"] * (len(changes) > _MOST_CHANGES)) or "its spacing"
 
 
 def _override(name: str, value: Any) -> str:
@@ -163,6 +194,4 @@ def _override(name: str, value: Any) -> str:
             return ", ".join(f"'{one_line(e['find'], _BRIEF)}' → '{one_line(e['replace'], _BRIEF)}'" for e in value)
         case "tools":
             return f"tools = {', '.join(tool.get('name', '?') for tool in value) or 'none'}"
-        case "user_messages":
-            return name
     return f"{name} = {one_line(value if isinstance(value, str) else json.dumps(value), _BRIEF)}"

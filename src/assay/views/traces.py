@@ -16,6 +16,7 @@ from assay.engine.journal.traces import (
     is_subrun_record,
     subruns_of,
 )
+from assay.forks.records import Offshoots
 from assay.llm.formats.openai import embedding_inputs
 from assay.llm.formats.responses import items_in
 from assay.llm.messages import Json
@@ -48,10 +49,14 @@ def runs_page(runs: Sequence[RunSummary]) -> Page:
 
 
 def state_of(run: RunInfo) -> Badge:
-    return Badge(f"{run.status} ({run.outcome})" if run.outcome not in {None, "complete"} else run.status, run.status)
+    if run.outcome not in {None, "complete"}:
+        return Badge(f"{run.status} ({run.outcome})", run.status)
+    if run.status is Status.DONE and run.flaws:
+        return Badge(f"done ({counted(run.flaws, 'bad step')})", Status.STOPPED)
+    return Badge(run.status)
 
 
-def trace_page(trace: Trace, *, brief: bool, raw: bool) -> Page:
+def trace_page(trace: Trace, offshoots: Offshoots, *, brief: bool, raw: bool) -> Page:
     heading = Section("", paragraphs=[Paragraph([f"Run {trace.run.id}: {trace.run.label}"], "bold")])
     header = ["exchange", "step", "model", "outcome", ">tokens in", ">out", ">seconds", ">paid"]
     rows = [
@@ -74,15 +79,17 @@ def trace_page(trace: Trace, *, brief: bool, raw: bool) -> Page:
         )
         for one in ([] if brief else trace.exchanges)
     ]
-    return Page(trace.run.label, [heading, run_summary(trace), Section("", header, rows), step_notes(trace), *texts])
+    return Page(
+        trace.run.label, [heading, run_summary(trace, offshoots), Section("", header, rows), step_notes(trace), *texts]
+    )
 
 
 def paid_for(exchange: Exchange) -> str:
     return "from the fork" if exchange.replaced else "reused" if exchange.reused else dollars(exchange.cost_usd)
 
 
-def run_summary(trace: Trace) -> Section:
-    """What was run, how it ended and what it cost."""
+def run_summary(trace: Trace, offshoots: Offshoots) -> Section:
+    """What was run, how it ended, what it cost, what was made from it, and what to do next."""
     run, config = trace.run, trace.config
     cost = paid(trace.spend)
     if run.full_cost is not None and run.full_cost != trace.cost_usd:
@@ -96,10 +103,34 @@ def run_summary(trace: Trace) -> Section:
         Paragraph([state_of(run), f"; {cost}"]),
         run.parent_id and Paragraph(["Part of run ", Link(run.parent_id[:8], f"/runs/{run.parent_id}")]),
         run.error and Paragraph([run.error], "red"),
+        offshoots.retry and _run_line("Asked again in run ", offshoots.retry),
+        *(
+            Paragraph(["Forked at ", Link(one.step, f"/exchanges/{one.id}"), f": {counted(count, 'sample')}"])
+            for one, count in offshoots.samples
+        ),
+        *(_run_line("Continued from a fork in run ", branch) for branch in offshoots.branches),
     ]
-    can_resume = not run.settled and run.status is not Status.RUNNING and config.replayable
-    warnings = [f"To carry it on: assay resume {run.id[:8]}"] if can_resume else []
+    warnings = [] if offshoots.retry or not config.replayable else _next_steps(trace)
     return Section("", paragraphs=[line for line in lines if isinstance(line, Paragraph)], warnings=warnings)
+
+
+def _run_line(words: str, run: RunInfo) -> Paragraph:
+    return Paragraph([words, Link(run.id[:8], f"/runs/{run.id}"), ": ", state_of(run)])
+
+
+def _next_steps(trace: Trace) -> list[str]:
+    run = trace.run
+    if not run.settled:
+        return [] if run.status is Status.RUNNING else [f"To carry it on: assay resume {run.id[:8]}"]
+    bad = [one for one in trace.exchanges if one.outcome != "complete"]
+    if any(one.replaced for one in bad):
+        return ["The step could not use the fork's reply. Continue from another sample."]
+    if not run.flaws or run.parent_id:
+        return []
+    steps = [f"To ask again for the bad replies: assay resume {run.id[:8]} --retry-failed"]
+    if cut := next((one for one in bad if one.outcome == "truncated"), None):
+        steps.append(f"To try {cut.step} with more room: assay fork fire {cut.id[:8]} --max-tokens N")
+    return steps
 
 
 def step_notes(trace: Trace) -> Section:
@@ -112,7 +143,7 @@ def step_notes(trace: Trace) -> Section:
     if len(reads) > _MOST_OBSERVATIONS:
         lines.append(Paragraph([f"{counted(len(reads), 'step')} recorded what they read; --json has them."], "dim"))
     else:
-        lines += [Paragraph([f"{step}: recorded {_as_json(value)[:200]}"]) for step, value in reads.items()]
+        lines += [Paragraph([f"{step}: recorded {json_for_people(value)[:200]}"]) for step, value in reads.items()]
     for step, record in subruns_of(trace).items():
         links = (part for one in record["ids"] for part in (" ", Link(one[:8], f"/runs/{one}")))
         lines.append(Paragraph([f"{step.rpartition('/')[0]} used:", *links]))
@@ -163,7 +194,7 @@ def request_parts(exchange: Exchange) -> Iterator[tuple[str, str]]:
         yield "system", _content(system)
     for message in items_in(body) if exchange.wire == "responses" else body["messages"]:
         rest = {key: value for key, value in message.items() if key not in {"role", "content", "type"}}
-        lines = [_content(message.get("content")), rest and _as_json(rest)]
+        lines = [_content(message.get("content")), rest and json_for_people(rest)]
         yield message.get("role") or message.get("type", "item_reference"), "\n".join(line for line in lines if line)
 
 
@@ -185,10 +216,10 @@ def conversation(exchange: Exchange) -> Iterator[tuple[str, str]]:
 def _content(content: str | list[Json] | None) -> str:
     if not isinstance(content, list):
         return content or ""
-    return "".join(block["text"] if "text" in block else f"\n{_as_json(block)}\n" for block in content)
+    return "".join(block["text"] if "text" in block else f"\n{json_for_people(block)}\n" for block in content)
 
 
-def _as_json(value: Any) -> str:
+def json_for_people(value: Any) -> str:
     """With the size of a picture in place of its bytes."""
     return _PICTURE.sub(lambda data: f"({len(data[0]) * 3 // 4:,} bytes)", json.dumps(value, ensure_ascii=False))
 

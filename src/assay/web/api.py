@@ -10,6 +10,7 @@ from assay.engine.journal.traces import cost_with_subruns, search
 from assay.forks.records import find_original
 from assay.forks.requests import cost_of_one_sample
 from assay.research.workspace import workspace_names
+from assay.versus.records import is_on_an_essay_titled
 from assay.views import differences, traces
 from assay.views import forks as fork_views
 from assay.views import research as research_views
@@ -32,7 +33,7 @@ def runs(
 ) -> Response:
     """Newest first."""
     with lab.database.read() as connection:
-        found = search(connection, q, status, workflow, offset=offset, limit=limit)
+        found = search(connection, q, status, workflow, offset=offset, limit=limit, in_title=is_on_an_essay_titled)
     return as_response({"total": found.total, "runs": list(map(traces.summary_document, found.runs))})
 
 
@@ -61,7 +62,7 @@ def exchange(lab: OpenLab, exchange_id: str) -> Response:
 
 @router.get("/exchanges/{exchange_id}/forks")
 def fork_list(lab: OpenLab, exchange_id: str) -> Response:
-    return documented(fork_views.show_variants, forks.variants(lab, exchange_id))
+    return documented(fork_views.show_variants, find_original(lab, exchange_id), forks.variants(lab, exchange_id))
 
 
 @router.get("/versus/report")

@@ -8,12 +8,16 @@ from pydantic import ConfigDict, Field, model_validator
 
 from assay import forks
 from assay.background import Command
+from assay.engine.lab import Lab
 from assay.engine.planning.plans import BatchResult
 from assay.engine.spending.budget import unpriced
 from assay.errors import AssayError, UsageError
+from assay.evals.batches import Batch
+from assay.evals.forked import candidate_from
 from assay.evals.reporting.grid import grid_of
 from assay.evals.reporting.labels import EvalLabels
 from assay.forks import Firing, Overrides
+from assay.forks.branches import rehearse
 from assay.validation import Strict, explained
 from assay.versus.judges.judge import DEFAULT_DIMENSION, Choice
 from assay.versus.user_labels import UserLabels
@@ -25,6 +29,7 @@ router = APIRouter()
 
 _MOST_SAMPLES = 100
 _SECONDS_TO_BEGIN = 60
+_SECONDS_TO_REFUSE = 10
 
 
 class Body(Strict):
@@ -45,6 +50,7 @@ class Capped(Body):
 class Fire(Capped):
     overrides: dict[str, object] = Field(default_factory=dict)
     samples: Annotated[int, Field(ge=1, le=_MOST_SAMPLES)] = 1
+    retry_failed: bool = False
 
 
 class OutputLabel(Body):
@@ -61,7 +67,7 @@ def fire(lab: OpenLab, exchange_id: str, order: Fire) -> Response:
     """Top these overrides up to `samples`, and answer when they are in."""
     with explained("The overrides"):
         overrides = Overrides.model_validate(order.overrides)
-    plan = forks.plan_firing(lab, exchange_id, overrides, samples=order.samples)
+    plan = forks.plan_firing(lab, exchange_id, overrides, samples=order.samples, retry_failed=order.retry_failed)
     if plan.todo and order.max_cost is not None and (target := plan.rewritten.sent.target).price is None:
         raise unpriced(target)
     firing = Firing(plan) if order.dry_run else asyncio.run(forks.fire(lab, plan, max_cost=order.max_cost))
@@ -73,19 +79,40 @@ def fire(lab: OpenLab, exchange_id: str, order: Fire) -> Response:
 @router.post("/forks/{fork_id}/continue")
 def continue_from(request: Request, lab: OpenLab, fork_id: str, order: Capped) -> Response:
     """Start the branch in a process of its own, and answer with its run's id."""
-    plan = lab.plan([forks.branch_job(lab, fork_id)])
+    plan = lab.plan([job := forks.branch_job(lab, fork_id)])
+    warning = {"warning": rehearse(lab, job)}
     if order.dry_run or not plan.todo:
         document = batch_document([BatchResult.not_begun(plan)])
-        return as_response(document | {"run_id": document["runs"][0]["id"]})
-    flags = ["--json", f"--max-cost={order.max_cost}", *["--prod"] * request.app.state.prod]
-    command = Command.start(lab.project, ["fork", "continue", *flags, "--", fork_id])
-    command.wait(_SECONDS_TO_BEGIN, for_a_run=True)
+        return as_response(document | warning | {"run_id": document["runs"][0]["id"]})
+    command = _start(request, lab, ["fork", "continue"], fork_id, order, _SECONDS_TO_BEGIN)
     state = command.state()
-    if state["result"] and "error" in state["result"]:
-        raise UsageError(state["result"]["error"])
     if state["run_id"] is None:
         raise AssayError(f"The run did not begin. Its log is in {lab.project.shorten(command.folder)}.")
-    return as_response({"run_id": state["run_id"], "estimate_usd": plan.estimate_usd})
+    return as_response({"run_id": state["run_id"], "estimate_usd": plan.estimate_usd} | warning)
+
+
+@router.post("/forks/{fork_id}/candidate")
+def add_candidate(request: Request, lab: OpenLab, fork_id: str, order: Capped) -> Response:
+    """Add the fork's edit to its eval as a candidate, and run the eval in a process of its own."""
+    forked = candidate_from(lab, fork_id)
+    batch, name = Batch(lab, forked.evaluation), forked.evaluation.name
+    if not order.dry_run:
+        if target := next((one for one in batch.targets if one.price is None), None):
+            raise unpriced(target)
+        forked.save()
+        _start(request, lab, ["eval", "run"], name, order, _SECONDS_TO_REFUSE)
+    planned = {"planned": batch.planned(), "estimate_usd": batch.estimate.usd}
+    return as_response({"eval": name, "candidate": forked.name} | planned)
+
+
+def _start(request: Request, lab: Lab, words: list[str], subject: str, order: Capped, seconds: float) -> Command:
+    """Starts a command that spends, and waits so long for its first run. Raises if it has been refused by then."""
+    flags = ["--json", f"--max-cost={order.max_cost}", *["--prod"] * request.app.state.prod]
+    command = Command.start(lab.project, [*words, *flags, "--", subject])
+    command.wait(seconds, for_a_run=True)
+    if "error" in (result := command.state()["result"] or {}):
+        raise UsageError(result["error"])
+    return command
 
 
 @router.post("/versus/labels/{pair_id}")

@@ -294,13 +294,20 @@ def recent(connection: Connection, status: Status | None, limit: int | None) -> 
 
 
 def search(
-    connection: Connection, text: str, status: Status | None, workflow: str | None, *, offset: int, limit: int
+    connection: Connection,
+    text: str,
+    status: Status | None,
+    workflow: str | None,
+    *,
+    offset: int,
+    limit: int,
+    in_title: Callable[[str], ColumnElement[bool]],
 ) -> RunList:
-    """Newest first. Each word of `text` must be in a run's label or error, or start its id."""
+    """Newest first. Each word of `text` must be in a run's label, error or input's title, or start its id."""
     query = _with_status(connection, status)
     for word in text.split():
         in_label, in_error = (column.icontains(word, autoescape=True) for column in (_RUN.label, _RUN.error))
-        query = query.where(in_label | in_error | _RUN.id.startswith(word.lower(), autoescape=True))
+        query = query.where(in_label | in_error | in_title(word) | _RUN.id.startswith(word.lower(), autoescape=True))
     if workflow:
         query = query.where(configs.c.workflow == workflow)
     return RunList(

@@ -13,14 +13,18 @@ from assay.engine.journal.runs import Status
 from assay.engine.journal.traces import Exchange, Trace, search
 from assay.engine.workflows.tags import tagged
 from assay.errors import UsageError, unknown_name
+from assay.evals.forked import eval_of
 from assay.forks import Overrides
+from assay.forks.conversation import spelled_out
 from assay.forks.differences import Span, align, cuts, word_diff
-from assay.forks.records import find_fork, find_original
+from assay.forks.firing import samples_in_flight
+from assay.forks.records import find_fork, find_original, offshoots_of
 from assay.forks.requests import cost_of_one_sample
 from assay.iterate.detectors import diagnosis_of
+from assay.versus.records import is_on_an_essay_titled
 from assay.versus.writers.stages import TAG
 from assay.views.differences import shared_note, two_runs
-from assay.views.forks import sample_cost_note, summary_of, variant_section
+from assay.views.forks import sample_cost_note, text_changes, variant_section
 from assay.views.traces import conversation, run_summary, step_notes
 from assay.web.rendering import OpenLab, render
 
@@ -56,7 +60,15 @@ def run_list(
         raise unknown_name("status", status, states)
     with lab.database.read() as connection:
         chosen = Status(status) if status else None
-        found = search(connection, q, chosen, workflow, offset=(page - 1) * _PER_PAGE, limit=_PER_PAGE)
+        found = search(
+            connection,
+            q,
+            chosen,
+            workflow,
+            offset=(page - 1) * _PER_PAGE,
+            limit=_PER_PAGE,
+            in_title=is_on_an_essay_titled,
+        )
     filters = {"q": q, "status": status, "workflow": workflow}
     return render(
         request, "runs", found=found, filters=filters, states=states, page=page, more=page * _PER_PAGE < found.total
@@ -73,7 +85,7 @@ def run_page(request: Request, lab: OpenLab, run_id: str) -> Response:
     if trace.focus:
         return RedirectResponse(f"/exchanges/{trace.focus}")
     rows = zip(trace.exchanges, _bars(trace.exchanges), strict=True)
-    summary, notes = run_summary(trace), step_notes(trace)
+    summary, notes = run_summary(trace, offshoots_of(lab, trace)), step_notes(trace)
     return render(request, "run", trace=trace, summary=summary, rows=rows, notes=notes, output=_output_of(trace))
 
 
@@ -96,25 +108,36 @@ def compare(request: Request, lab: OpenLab, run_id: str, other: str = "") -> Res
 
 
 @router.get("/exchanges/{exchange_id}")
-def exchange_page(request: Request, lab: OpenLab, exchange_id: str) -> Response:
-    base = find_original(lab, exchange_id)
-    variants = [
+def exchange_page(request: Request, lab: OpenLab, exchange_id: str, variant: str = "") -> Response:
+    """With a `variant`, the form starts from that one's edit."""
+    base, variants = find_original(lab, exchange_id), forks.variants(lab, exchange_id)
+    cards = [
         (
-            summary_of(variant.overrides),
-            variant_section(variant),
-            [(f, word_diff(base.text, f.text), cuts(base.text, f.text)) for f in variant.forks],
+            one,
+            variant_section(base, one),
+            text_changes(base, one.overrides),
+            [(f, word_diff(base.text, f.text), cuts(base.text, f.text)) for f in one.forks],
         )
-        for variant in forks.variants(lab, exchange_id)
+        for one in reversed(variants)
     ]
+    editable = {one.id: one.overrides for one in variants if "reply" not in one.overrides}
+    if variant and variant not in editable:
+        raise unknown_name("variant", variant, editable)
+    loaded = Overrides.model_validate(editable.get(variant, {}))
+    form = spelled_out(base, loaded)
     return render(
         request,
         "exchange",
         exchange=base.exchange,
         parts=list(conversation(base.exchange)),
-        original=Overrides.restating(base),
+        form=form,
+        edited=form.changes_to(base).values,
+        has_limit=bool(base.recorded.chose_max_tokens or loaded.max_tokens),
         cost_note=sample_cost_note(cost_of_one_sample(lab, base)),
-        variants=variants,
+        cards=cards,
+        in_flight=samples_in_flight(lab, base),
         replayable=base.config.replayable,
+        eval_name=eval_of(lab, base),
     )
 
 

@@ -11,7 +11,7 @@ function dollars(amount) {
 
 /** Shows what `work` says, or what went wrong, in the form's output. */
 async function report(form, work) {
-  const output = form.querySelector("output");
+  const output = [...form.elements].find((one) => one.matches("output"));
   try {
     [output.textContent, output.className] = [(await work()) ?? output.textContent, ""];
   } catch (error) {
@@ -19,7 +19,7 @@ async function report(form, work) {
   }
 }
 
-const changed = (field) => field.value !== (field.defaultValue ?? "");
+const changed = (field) => "edited" in field.dataset || field.value !== (field.defaultValue ?? "");
 
 function forkOrder() {
   const fields = fork.elements;
@@ -38,7 +38,8 @@ function forkOrder() {
       content: "blocks" in dataset ? JSON.parse(value) : value,
     }));
   }
-  return { overrides, samples: Number(fields.samples.value), max_cost: Number(fields.max_cost.value) };
+  const [samples, max_cost] = [fields.samples, fields.max_cost].map((field) => Number(field.value));
+  return { overrides, samples, max_cost, retry_failed: fields.retry_failed.checked };
 }
 
 let asked = 0;
@@ -48,21 +49,24 @@ async function estimate() {
   const plan = await post(`/exchanges/${fork.dataset.exchange}/forks`, { ...forkOrder(), dry_run: true });
   if (turn !== asked) return null;
   const dropped = plan.dropped.map((loss) => ` Drops ${loss}.`).join("");
-  return plan.planned ? `${plan.planned} to draw, for about ${dollars(plan.estimate_usd)}.${dropped}` : "Already drawn.";
+  const limit = plan.max_tokens ? ` Each may write ${plan.max_tokens.toLocaleString("en")} tokens.` : "";
+  if (!plan.planned) return "Already drawn.";
+  return `${plan.planned} to draw, for about ${dollars(plan.estimate_usd)}.${limit}${dropped}`;
 }
 
 async function fire() {
   asked++;
-  fork.querySelector("output").textContent = "Waiting for the model…";
+  fork.elements.status.textContent = "Waiting for the model…";
+  let firing;
   try {
-    const firing = await post(`/exchanges/${fork.dataset.exchange}/forks`, forkOrder());
+    firing = await post(`/exchanges/${fork.dataset.exchange}/forks`, forkOrder());
     const bad = firing.forks.find((one) => one.outcome !== "complete");
     if (bad) throw new Error(`Paid ${dollars(firing.cost_usd)}. Sample ${bad.sample}, ${bad.outcome}: ${bad.detail}`);
     return `Paid ${dollars(firing.cost_usd)}.`;
   } finally {
     const variants = (await fetchPage(location.href))?.querySelector("#variants");
     if (variants) document.querySelector("#variants").replaceWith(variants);
-    variants?.querySelector("article:last-child")?.scrollIntoView({ block: "nearest" });
+    document.getElementById(`variant-${firing?.variant}`)?.scrollIntoView({ block: "nearest", inline: "nearest" });
   }
 }
 
@@ -72,17 +76,23 @@ async function continueFrom(form, button) {
   const answer = await post(`/forks/${form.dataset.continue}/continue`, order);
   if (!order.dry_run || !answer.planned) return location.assign(`/runs/${answer.run_id}/compare`);
   form.querySelector("[hidden]")?.removeAttribute("hidden");
-  return `It should cost about ${dollars(answer.estimate_usd)}.`;
+  const cost = `It should cost about ${dollars(answer.estimate_usd)}.`;
+  if (answer.warning) throw new Error(`${answer.warning} ${cost}`);
+  return cost;
 }
 
-async function judge(form, button) {
-  await post(`/versus/labels/${form.dataset.pair}`, { choice: button.value, dimension: form.dataset.dimension });
-  location.assign(form.dataset.next);
+/** As `continueFrom`, for running the whole eval with a variant's edit. */
+async function addCandidate(form, button) {
+  const order = { max_cost: Number(form.elements.cap.value), dry_run: button.value !== "start" };
+  const answer = await post(`/forks/${form.dataset.candidate}/candidate`, order);
+  if (!order.dry_run) return location.assign(`/evals/${encodeURIComponent(answer.eval)}`);
+  form.querySelector("[hidden]")?.removeAttribute("hidden");
+  return `It adds the candidate ${answer.candidate}: ${answer.planned} to run, for about ${dollars(answer.estimate_usd)}.`;
 }
 
 document.addEventListener("submit", async (event) => {
   const { target: form, submitter: button } = event;
-  const work = form === fork ? fire : form.dataset.continue ? continueFrom : form.dataset.pair ? judge : null;
+  const work = form === fork ? fire : form.dataset.candidate ? addCandidate : form.dataset.continue ? continueFrom : null;
   if (!work) return;
   event.preventDefault();
   clearTimeout(typing);

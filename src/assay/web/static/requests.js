@@ -7,7 +7,9 @@ export async function fetchPage(address) {
 /** Throws with the server's own explanation. */
 export async function post(path, body) {
   const headers = { "Content-Type": "application/json" };
-  const response = await fetch(`/api${path}`, { method: "POST", headers, body: JSON.stringify(body) });
+  const response = await fetch(`/api${path}`, { method: "POST", headers, body: JSON.stringify(body) }).catch(() => {
+    throw new Error("The server cannot be reached. What you typed is still here: start `assay ui` and try again.");
+  });
   const answer = await response.json().catch(() => ({ error: `The server failed with status ${response.status}.` }));
   if (!response.ok) throw new Error(answer.error);
   return answer;
