@@ -92,7 +92,8 @@ def align(left: Trace, right: Trace) -> list[StepPair]:
 
 
 def _passage(written: list[str]) -> str:
-    return " ".join("".join(written).split())
+    """Its white space is one space, or else a break between lines or paragraphs."""
+    return re.sub(r"\s+", lambda gap: "\n" * min(2, gap[0].count("\n")) or " ", "".join(written)).strip(" ")
 
 
 def _phrases(text: str) -> list[tuple[str, str]]:
