@@ -50,7 +50,9 @@ def test_variants_are_told_apart_and_an_edit_loads_back_into_the_form(project, s
         "system_prompt: +'Be terse.'",
     ]
     form = text_of(site, f"/exchanges/{exchange}?variant={edited['variant']}").partition('id="fork"')[2]
-    assert re.search(r'value="1.0" data-edited', form) and re.search(r'"user" data-edited>[^>]*Heading', form, re.S)
+    assert re.search(r'value="1.0" data-edited', form) and re.search(
+        r'"user" data-edited>.*Heading.*</textarea>', form, re.S
+    )
     assert site.get(f"/exchanges/{exchange}?variant=none").status_code == 400
 
 
