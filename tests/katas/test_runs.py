@@ -259,16 +259,16 @@ def test_stale_runs_are_warned_of_and_reanalysis_keeps_what_it_replaces(kata_lab
     project.write("experiments/runs/0-theirs/metrics.json", json.dumps(theirs))
     shutil.copytree(kata_lab.folders[1] / "src", kata_lab.folders[0] / "src")
     kata_lab.run()
-    workflow, _, analyser = project.json("study aggregate RQ-double")["warnings"]
+    workflow, left_out, analyser = project.json("study aggregate RQ-double")["warnings"]
     assert "Stale: 1 run from before the workflow changed" in workflow and "1 × not assay's" in analyser
 
     assert [run["state"] for run in project.json("study reanalyze RQ-double")["runs"]] == ["measured", *["current"] * 3]
     again, ours, *_ = (one["final_metrics"] for one in kata_lab.metrics)
     assert (again["code_mass"], again["verification_pct"], again["cost_usd"]) == (ours["code_mass"], 0.75, None)
     assert json.loads((kata_lab.folders[0] / "earlier-metrics/1.json").read_text()) == theirs
-    assert project.json("study aggregate RQ-double")["warnings"] == [workflow]
+    assert project.json("study aggregate RQ-double")["warnings"] == [workflow, left_out]
 
     project.write("experiments/katas/double-verification/scenarios/odd.expected.json", "0")
-    assert project.json("study reanalyze RQ-double")["measured"] == 3
-    assert [one["final_metrics"]["verification_pct"] for one in kata_lab.metrics] == [1, 1, 1]
+    assert project.json("study reanalyze RQ-double")["measured"] == 4
+    assert [one["final_metrics"]["verification_pct"] for one in kata_lab.metrics] == [1, 1, 1, 1]
     assert sorted(path.name for path in (kata_lab.folders[0] / "earlier-metrics").iterdir()) == ["1.json", "2.json"]
