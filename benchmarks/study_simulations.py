@@ -103,7 +103,7 @@ def task_set_rate(tasks: int, runs: int, shift: float, response: float, trials: 
     """How often two workflows are found to differ on pass-or-fail tasks.
 
     On the logit scale, tasks differ in difficulty by 1.5, and in what the second workflow does to them by `response`.
-    Without a `shift`, the two are alike over all tasks. With 1.3, they solve 40% and 63%.
+    Without a `shift`, the two are alike over all tasks. With 1.3, they solve 39% and 62%.
     """
     chance, found = np.random.default_rng(9), 0
     for _ in range(trials):
@@ -129,7 +129,7 @@ def main() -> int:
     for tasks in (10, 40, 100):
         worst = max(worst, rate := task_set_rate(tasks, 5, 0, 2, NULL_TRIALS))
         print(f"{rate:.1%} false findings on {tasks} tasks that respond differently", flush=True)
-    print(f"{task_set_rate(40, 5, 1.3, 0.5, POWER_TRIALS):.0%} found of 40% against 63% on 40 tasks × 5 runs")
+    print(f"{task_set_rate(40, 5, 1.3, 0.5, POWER_TRIALS):.0%} found of 39% against 62% on 40 tasks × 5 runs")
     return worst > MOST_FALSE
 
 

@@ -4,7 +4,6 @@ import re
 from dataclasses import replace
 
 from fastapi import APIRouter, Request, Response
-from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from assay.engine.lab import Lab
@@ -12,14 +11,13 @@ from assay.files import read_text
 from assay.study.findings.document import FindingsFile
 from assay.study.folders import StudyFolders, status_of
 from assay.study.results import StudyResults
-from assay.text import printable
+from assay.views.formats import markdown_as_html
+from assay.views.page import Section
 from assay.views.study import results_page, runs_section, statuses_page
 from assay.web.rendering import OpenLab, render
 
 router = APIRouter(prefix="/studies")
 
-# Findings are the user's own Markdown. HTML in them stays text, and comments are assay's bookkeeping.
-_MARKDOWN = MarkdownIt("commonmark", {"html": False}).enable("table").disable("image")
 _LINK_TO_A_FILE = re.compile(r'<a href="(?!https?://|mailto:)[^>]*>(.*?)</a>', re.DOTALL)  # No file is served.
 
 
@@ -43,16 +41,16 @@ def studies(request: Request, lab: OpenLab) -> Response:
 def study(request: Request, lab: OpenLab, study_id: str) -> Response:
     results = study_results(lab, study_id, as_in_findings=True)
     file, progress = results.study.findings_file, status_of(StudyResults(results.source))
-    warnings, coverage, *outcomes = results_page(results).sections
-    folded = [(section.title, replace(section, title="")) for section in [*outcomes, runs_section(results)]]
-    findings = _as_html(read_text(file)) if file.is_file() else None
-    study, sections = results.study, [warnings, coverage]
-    return render(request, "study", study=study, progress=progress, sections=sections, folded=folded, findings=findings)
+    page, text = results_page(results), read_text(file) if file.is_file() else ""
+    text = "\n".join(line for line in text.splitlines() if not line.startswith("<!--"))  # Comments are assay's own.
+    folded = [(section.title, replace(section, title="")) for section in [*page.sections[2:], runs_section(results)]]
+    page = replace(page, sections=[*page.sections, *[Section("Findings", texts=[(file.name, text)])] * bool(text)])
+    study, findings = results.study, _as_html(text)
+    return render(request, "study", page=page, study=study, progress=progress, folded=folded, findings=findings)
 
 
 def _as_html(findings: str) -> Markup:
-    lines = (line for line in printable(findings).splitlines() if not line.startswith("<!--"))
-    html = _LINK_TO_A_FILE.sub(r"\1", _MARKDOWN.render("\n".join(lines)))
+    html = _LINK_TO_A_FILE.sub(r"\1", str(markdown_as_html(findings)))
     # The content security policy forbids style attributes.
     html = html.replace(' style="text-align:', ' class="')
     return Markup(html.replace("<table>", '<div class="scroll"><table>').replace("</table>", "</table></div>"))
