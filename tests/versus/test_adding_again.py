@@ -36,9 +36,16 @@ def with_related_posts(blocks):
         ("a.html", PAGE, with_related_posts, False),
         ("a.html", PAGE, with_related_posts, True),
         ("a.html", PAGE, lambda blocks: blocks[:1], False),
+        ("a.html", PAGE, lambda blocks: (Block(blocks[0].text, 2), Block(f"3. {blocks[1]}"), *blocks[2:]), True),
         ("a.txt", "Wczoraj poszedłem.".encode("utf-16"), lambda _: (Block("Wczoraj poszed³em."),), False),
     ],
-    ids=["it kept more", "it kept more and the file was copied", "it lost most", "it took another code page"],
+    ids=[
+        "it kept more",
+        "it kept more and the file was copied",
+        "it lost most",
+        "it saw a heading and a list",
+        "it took another code page",
+    ],
 )
 def test_the_same_file_keeps_its_stored_text(project, name, content, reading, copied):
     text = stored_as(project, name, content, reading)

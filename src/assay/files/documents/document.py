@@ -64,5 +64,5 @@ def check_limit(size: int, limit: int, excess: str) -> None:
 
 
 def _without_spacing(paragraph: str) -> str:
-    """Emphasis goes too, since readers differ in where they start and end it."""
-    return re.sub(r"[\s*`]", "", paragraph)
+    """Emphasis and the marks of headings, quotations and lists go too, since readers differ in those."""
+    return re.sub(r"(?m)^ *(#+|>|-|\d+\.) |[\s*`]", "", paragraph)

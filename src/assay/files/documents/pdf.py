@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from assay import limits
 from assay.files.documents.document import UNPACKS_TO_TOO_MUCH, Block, Document, Unreadable, as_markdown, check_limit
-from assay.text import storable
+from assay.text import UNSPACED, count_words, storable
 
 if TYPE_CHECKING:
     from pypdf import PageObject, PdfReader
@@ -37,13 +37,13 @@ _SMALLER = 0.93
 _WIDE_GAP = 1.3
 _MOST_WORDS_IN_A_HEADING = 25
 _PARAGRAPHS_UP_TO_A_TITLE = 4
-_UNSPACED = "[\u0e00-\u0e7f\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]"  # Thai, Chinese and Japanese.
+_UNSPACED = f"[{UNSPACED}\u3000-\u303f\uff00-\uffef]"  # With their punctuation.
 _BREAK_WITHIN_A_WORD = re.compile(f"(?<=[a-z])[-\u00ad]\n(?=[a-z])|(?<={_UNSPACED})\n(?={_UNSPACED})")
 _PAGE_NUMBER = re.compile(r"[-–—\[( ]*([Pp]age )?(\d{1,3}|[ivx]{1,6})( ?(of|/) ?\d+)?[-–—\]) ]*")
 _CONTENTS_ENTRY = re.compile(r"(\. ?){5} ?(\d+|[ivx]+)$")
 _BULLET = re.compile(r"^[•◦▪‣●\uf0b7] ?")
 _NOTE_NUMBER = re.compile(r"\^?(\d{1,3})(?![\d%])[.)]? ?(?=\D)")
-_SENTENCE_END = re.compile(r"""[.?!:。]["'”’)]*(\^\d+)?$""")
+_SENTENCE_END = re.compile(r"""[.?!:。？！।؟]["'”’)]*(\^\d+)?$""")
 
 
 @dataclass(frozen=True)
@@ -166,7 +166,7 @@ def _document(pages: Sequence[_Page], title: str | None) -> Document:
     blocks = (
         Block(paragraph_text(lines), levels[lines[0].size] if _is_heading(lines, body) else 0) for lines in paragraphs
     )
-    notes = _notes(line for _, small_print in parts for line in small_print)
+    notes = (Block(_NOTE_NUMBER.sub(r"\1. ", paragraph_text(small), count=1)) for _, small in parts if small)
     return Document(title, tuple(_with_lists_joined(blocks)), back_matter=tuple(notes))
 
 
@@ -198,22 +198,8 @@ def _split_off_notes(page: _Page, body: _Body) -> tuple[_Page, _Page]:
     start = len(page)
     while start and page[start - 1].size < _SMALLER * body.size:
         start -= 1
-    numbered = start and start < len(page) and _NOTE_NUMBER.match(page[start].text)
-    if not numbered:
-        return page, ()
-    # Some fonts have raised digits of their own, which pass for ordinary ones.
-    numbers = {note[1] for line in page[start:] if (note := _NOTE_NUMBER.match(line.text))}
-    marker = re.compile(rf"(?<=[a-z][.,;?!”])(?=({'|'.join(numbers)})(\s|$))")
-    return [replace(line, text=marker.sub("^", line.text)) for line in page[:start]], page[start:]
-
-
-def _notes(lines: Iterable[Line]) -> Iterator[Block]:
-    notes: list[list[Line]] = []
-    for line in lines:
-        if not notes or (_NOTE_NUMBER.match(line.text) and _SENTENCE_END.search(notes[-1][-1].text)):
-            notes.append([])
-        notes[-1].append(line)
-    return (Block(_NOTE_NUMBER.sub(r"\1. ", paragraph_text(note), count=1)) for note in notes)
+    is_note = start and start < len(page) and _NOTE_NUMBER.match(page[start].text)
+    return (page[:start], page[start:]) if is_note else (page, ())
 
 
 def _paragraphs(lines: Sequence[Line], body: _Body) -> Iterator[list[Line]]:
@@ -243,7 +229,8 @@ def _begins_a_paragraph(above: Line, line: Line, body: _Body) -> bool:
 def _is_heading(lines: Sequence[Line], body: _Body) -> bool:
     bold_line = len(lines) == 1 and lines[0].bold > body.bold and not lines[0].text.endswith((".", ":"))
     is_set_apart = body.is_larger(lines[0]) or bold_line
-    return is_set_apart and 0 < len(re.findall(r"\w{2,}", paragraph_text(lines))) <= _MOST_WORDS_IN_A_HEADING
+    text = paragraph_text(lines)
+    return is_set_apart and len(text) > 1 and count_words(text) <= _MOST_WORDS_IN_A_HEADING
 
 
 def _heading_sizes(paragraphs: Iterable[Sequence[Line]], body: _Body) -> Counter[float]:
