@@ -26,7 +26,7 @@ in_each_language = pytest.mark.parametrize("language", LANGUAGES.values(), ids=L
 @in_each_language
 def test_an_essay_goes_through_with_sensible_lengths_and_no_flag(project, lab, server, language):
     project.write("essays/maps.md", language.essay)
-    project.json("versus add essays")
+    project.json("versus add essays --source", language.title)
     server.play(f"<continuation>{language.continuation}</continuation>")
     assert project.json("versus complete --model lab/small")["done"] == 1
     [asked] = re.findall(r"about (\d+) words", server.requests[0].text)

@@ -27,8 +27,8 @@ def test_search_finds_a_word_and_not_its_letters(project, lab):
         "कुल": "यह कुल क्या है?",
         "يريد": "ماذا يُرِيدُ الراكب؟",
     }
-    workspace = research.Workspace.create(lab, "mine")
+    workspace = research.Workspace.create(lab, "नक्शे")
     for question in found_by.values():
         workspace.ask(question)
     for word, question in found_by.items():
-        assert [page["headline"] for page in project.json("research search --workspace mine", word)] == [question]
+        assert [page["headline"] for page in project.json("research search --workspace नक्शे", word)] == [question]

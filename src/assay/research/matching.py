@@ -12,7 +12,7 @@ _COMMON = frozenset(
 # Signs and decimal points change what a figure says.
 _FIGURE = r"(?:(?<!\w)-)?\d+(?:[.,]\d+)*|[<>=≤≥%$£€+#]"
 # Without spaces, where a word ends depends on its neighbours, which a quotation lacks. So there each character counts.
-_WORD_OR_FIGURE = rf"{_FIGURE}|(?=[\w{MARKS}])[{UNSPACED}]|[^\W_](?:[^\W_{UNSPACED}]|(?![{UNSPACED}])[{MARKS}])*"
+_WORD_OR_FIGURE = rf"{_FIGURE}|(?=[\w{MARKS}])[{UNSPACED}]|[^\W_](?:[^\W_{UNSPACED}]+|(?![{UNSPACED}])[{MARKS}])*"
 _ELLIPSIS = re.compile(r"\.\s?\.\s?\.|…")
 _LONGEST_GAP = 1_000
 _SHORTEST_PHRASE = 3

@@ -20,7 +20,7 @@ from assay.research.graph import SHORT_ID, Change, Graph, Link, Page, PageType
 from assay.research.matching import normalised
 from assay.research.search import SearchIndex
 from assay.store.sql import insert_new
-from assay.text import one_line, storable
+from assay.text import MARKS, one_line, storable
 
 DEFAULT_WORKSPACE, VERSUS_WORKSPACE = "default", "versus"
 
@@ -50,7 +50,7 @@ class Workspace:
 
     @classmethod
     def create(cls, lab: Lab, name: str) -> Self:
-        if not re.fullmatch(r"[^\W_][\w.-]{0,63}", name):
+        if not re.fullmatch(rf"[^\W_][\w{MARKS}.-]{{0,63}}", name):
             rule = "up to 64 letters, digits, dots, hyphens or underscores"
             raise UsageError(f"A workspace's name is {rule}, not '{name}'.")
         if same := next((known for known in workspace_names(lab) if known.lower() == name.lower()), None):

@@ -47,7 +47,7 @@ class Import:
 
 def add(lab: Lab, locations: Iterable[str | Path], *, source: str = "local", dry_run: bool = False) -> Import:
     """Read each location, and store what is new or changed. One that cannot be read does not stop the rest."""
-    if not re.fullmatch(r"[^\W_]+([-._][^\W_]+)*", source):
+    if not re.fullmatch(r"[^\W_]+([-._][^\W_]+)*", re.sub(rf"(?<=.)[{MARKS}]", "", source)):
         raise UsageError(f"'{source}' cannot name a source. Use letters and digits, with single - . or _ between.")
     result = Import()
     found, listed_in_feed = _gather(lab, locations, source, result)

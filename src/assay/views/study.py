@@ -20,7 +20,7 @@ from assay.study.figures import CellFigure, duration, readable, span, with_sprea
 from assay.study.folders import InvalidStudy, StudyStatus
 from assay.study.results import StudyResults
 from assay.study.source import MissingRuns, RunSource
-from assay.text import counted
+from assay.text import MARKS, counted
 from assay.views.formats import as_markdown
 from assay.views.output import Output
 from assay.views.page import Badge, Link, Page, Section
@@ -171,7 +171,7 @@ def results_page(results: StudyResults, *, for_file: bool = False) -> Page:
         columns = {c: _exact(f, results.count_all) if for_file else _rounded(f) for c, f in figures.items()}
         order = sorted(figures, key=lambda cell: [*names[cell].values()]) if for_file else list(figures)
         points = [Point(c.label, f.mean, f.interval, observations=[*f.samples.values()]) for c, f in figures.items()]
-        file_name = re.sub(r"[^\w-]", "_", name)
+        file_name = re.sub(rf"[^\w{MARKS}-]", "_", name)
         section = Section(
             name if for_file else outcome.heading,
             [*header, *(f">{column}" for column in columns[order[0]])],
