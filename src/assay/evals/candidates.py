@@ -61,7 +61,7 @@ class Ask(Workflow[Any, str]):
             raise bad.keeping(bad.text) from None
 
     def forecast(self, given: Any) -> list[Forecast]:
-        words = sum(len(split_words(text or "")) for text in (self.template, self.system, as_text(given)))
+        words = sum(len(split_words(str(text or ""))) for text in (self.template, self.system, as_text(given)))
         return [Forecast(self.model, words, TYPICAL_ANSWER_WORDS)]
 
 
