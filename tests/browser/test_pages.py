@@ -39,7 +39,9 @@ def page(project, unavailable):
 
 def run(project, command):
     process = project.spawn(f"{command} --json")
-    return json.loads(process.communicate()[0])
+    printed, errors = process.communicate()
+    assert "error" not in (document := json.loads(printed)), errors
+    return document
 
 
 def test_watching_a_live_run(project, server, page):
