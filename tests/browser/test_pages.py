@@ -40,7 +40,8 @@ def page(project, unavailable):
 def run(project, command):
     process = project.spawn(f"{command} --json")
     printed, errors = process.communicate()
-    assert "error" not in (document := json.loads(printed)), errors
+    document = json.loads(printed)
+    assert "error" not in document, errors
     return document
 
 
