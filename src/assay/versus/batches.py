@@ -1,7 +1,7 @@
 """Work for the batch runner whose jobs depend on earlier results: `versus run`, and judging until settled."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from itertools import product
 
 from assay.engine.lab import Lab, Session
@@ -161,10 +161,15 @@ class UntilSettled:
         for question in self._questions:
             scores, unjudged = self._look(question)
             ours, theirs = question.pairs[0].sources
-            winner = {"better": ours, "worse": theirs}.get(self._test(question).verdict)
-            counts = len(scores), len({pair.cut.work for pair in unjudged})
             yield SequentialResult(
-                *astuple(question.scope), ours, theirs, *counts, mean_of(scores), winner, self._alpha
+                **vars(question.scope),
+                source_id=ours,
+                opponent=theirs,
+                n_essays=len(scores),
+                n_essays_left=len({pair.cut.work for pair in unjudged}),
+                win_rate=mean_of(scores),
+                winner={"better": ours, "worse": theirs}.get(self._test(question).verdict),
+                alpha=self._alpha,
             )
 
     def _test(self, question: _OpenQuestion) -> RunningComparison:

@@ -114,7 +114,7 @@ def _newest_versions(connection: Connection) -> dict[str, int]:
 def _load(connection: Connection, versions: list[int], exclude: Iterable[str]) -> list[Essay]:
     found = {}
     for row in rows_with(connection, select(tables.essays), tables.essays.c.version, versions):
-        fields = row._asdict() | {"blocks": tuple(Block(*block) for block in row.blocks)}
+        fields: Json = row._asdict() | {"blocks": tuple(Block(*block) for block in row.blocks)}
         version = fields.pop("version")
         found[version] = Essay(**fields, excluded=is_excluded(row.id, exclude))
     return [found[version] for version in versions]

@@ -81,7 +81,7 @@ def report_document(report: Report) -> Json:
 
 def listed_evals(project: Project) -> list[Json]:
     """From their files alone, so no data is read and none of the user's code is run."""
-    listed = []
+    listed: list[Json] = []
     found: Json
     for name in definitions.names(project):
         try:

@@ -76,7 +76,7 @@ def status_page(status: Status) -> Page:
 
 
 def fan_out_document(fan_out: FanOut) -> Json:
-    variants = [
+    variants: list[Json] = [
         {name: getattr(entry.variant, name) for name in ("name", "description", "changes", "is_baseline")}
         | {"source_id": entry.source_id, "command": entry.command, "cmd": shlex.split(entry.command)}
         | {"cost_alone_usd": fan_out.cost_alone(entry)}

@@ -110,7 +110,7 @@ class Grid:
     @cached_property
     def fields(self) -> list[str]:
         """Those that the first rows could be sliced by."""
-        values = defaultdict(set)
+        values: dict[str, set[str]] = defaultdict(set)
         for sample in self.report.eval.samples[: 4 * MOST_SLICES]:
             for name, value in sample.row.items():
                 values[name].update(map(as_text, value if isinstance(value, list) else [value]))

@@ -73,7 +73,13 @@ def one_row(request: Request, grid: OpenGrid, chosen: Chosen, id: str) -> Respon
     previous = ids[at - 1] if at else None
     following = ids[at + 1] if at is not None and at + 1 < len(ids) else None
     sample = next(iter(row.values()))[0].sample
-    values = {"row": row, "sample": sample, "previous": previous, "following": following, "word_diff": word_diff}
+    values: dict[str, Any] = {
+        "row": row,
+        "sample": sample,
+        "previous": previous,
+        "following": following,
+        "word_diff": word_diff,
+    }
     return render(request, "eval_row", **values, **_shared(grid, chosen))
 
 

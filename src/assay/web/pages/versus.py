@@ -1,7 +1,7 @@
 """The matrix of contestants and judges, the pairs behind a cell, and the page where the user judges."""
 
 from collections import defaultdict
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
@@ -66,5 +66,5 @@ def judge_blind(
 ) -> Response:
     user_labels = UserLabels(lab, dimension)
     shown = pair_label_page(user_labels, pair, lab.project.shorten(user_labels.file))
-    rubrics = {"dimension": dimension, "dimensions": sorted(rubric_files(lab.project))}
+    rubrics: dict[str, Any] = {"dimension": dimension, "dimensions": sorted(rubric_files(lab.project))}
     return render(request, "label", shown=shown, title="Judge blind", back="/versus", parameter="pair", **rubrics)
