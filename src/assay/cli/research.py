@@ -322,4 +322,8 @@ COMMANDS: dict[str, Callable[..., int | None]] = {
     "list": list_pages,
     **{command.__name__: command for command in (show, search, review, report, export, diff, commit, discard)},
 }
-WORKSPACE_COMMANDS = {"list": list_workspaces, "new": new_workspace, "use": use_workspace}
+WORKSPACE_COMMANDS: dict[str, Callable[..., int | None]] = {
+    "list": list_workspaces,
+    "new": new_workspace,
+    "use": use_workspace,
+}

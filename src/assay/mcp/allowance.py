@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from typing import Any
 
 from assay.background import Command
 from assay.errors import CostGuardError
@@ -42,5 +43,5 @@ def _most_spent(state: Json, cap: float) -> float:
     if result.keys() == {"error"} and not state["run_ids"] and not any("Sent " in line for line in state["log"]):
         return 0
     pending = [result[key]["at_most_usd"] for key in ("unknown_spend", "left_in_batches") if key in result]
-    parts = [result.get("cost_usd"), *pending]
+    parts: list[Any] = [result.get("cost_usd"), *pending]
     return cap if None in parts else float(sum(parts))
