@@ -162,6 +162,11 @@ class Definition(Strict):
         inside = (project.root / self.data).rglob("*")
         return sorted(filter(os.path.isfile, {*paths, *inside}))
 
+    def faults_in_tasks(self, evaluation: Eval) -> list[str]:
+        """For an eval of agents: the tasks whose tests cannot tell a solution from no work."""
+        lab = evaluation.lab
+        return list(_agents(lab.project).faults(lab, evaluation.samples)) if self.candidates[0].agent else []
+
     @contextmanager
     def _naming_the_file(self, project: Project, name: str, key: str, *index: int) -> Iterator[None]:
         """Gives an error its place in the eval's file, unless the value of `key` came from flags."""

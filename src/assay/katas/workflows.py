@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from assay.errors import UsageError
-from assay.files import read_bytes
+from assay.files import read_bytes, read_text
 from assay.files.toml import read_toml
 from assay.hashing import digest
 from assay.validation import Strict
@@ -51,6 +51,12 @@ class AgentWorkflow:
         """The same on every platform, whatever git did to its line ends."""
         contents = {name: read_bytes(path).replace(b"\r\n", b"\n") for name, path in self._files().items()}
         return digest(self.harness, {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()})
+
+    @property
+    def instructions(self) -> str:
+        """The text of the AGENTS.md that an agent finds at the top of its folder, if there is one."""
+        places = (self.folder / "AGENTS.md", self.folder / f".{self.harness}/AGENTS.md")
+        return next((read_text(path) for path in places if path.is_file()), "")
 
     def copy_to(self, work: Path) -> None:
         files = self._files()

@@ -276,6 +276,9 @@ class SavedEvalRuns(EvalRuns):
         evaluation.check()
         return evaluation
 
+    def check_tasks(self) -> Iterator[Problem]:
+        return map(Problem, self._definition.faults_in_tasks(self._eval))
+
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
         if (runs := self.study.min_replicates) < (rows := len(self._eval.samples)):

@@ -97,6 +97,40 @@ def test_what_cannot_be_run_is_refused_before_any_spend(project, server, task, f
     assert (result.code, said in " ".join(result.err.split()), server.requests) == (2, True, []), result.err
 
 
+@pytest.mark.slow
+def test_a_study_of_tasks_is_validated_with_the_reference_and_with_nothing(project, server, task):
+    project.write("evals/tasks.yaml", "data: tasks\ncandidates: [{agent: builtin, model: sonnet}]\nscorers: [solved]")
+    project.write(
+        "research/questions/1-models/README.md",
+        "---\nid: RQ-models\nquestion: Which?\ntask: evals/tasks.yaml\nfactors: {model: [sonnet, lab/small]}\n"
+        "outcomes: [solved]\nmin_replicates: 1\n---\n",
+    )
+    project.json("study validate RQ-models")
+    assert server.requests == []
+    server.script = through_its_shell([FIX])
+    project.json("study run RQ-models --yes")
+    assert [cell["outcomes"]["solved"]["mean"] for cell in project.json("study aggregate RQ-models")["cells"]] == [1, 1]
+
+    project.write("tasks/double/hidden/tests/run.sh", "! grep -q + double.sh")
+    result = project.assay("study validate RQ-models")
+    said = " ".join(result.err.split())
+    assert result.code == 2
+    assert "`nothing`: the hidden tests passed" in said and "`reference`: the hidden tests exit" in said
+
+
+@pytest.mark.slow
+def test_iterate_improves_an_agents_instructions(project, server, task):
+    for number in range(15):
+        shutil.copytree(project.root / "tasks/double", project.root / f"tasks/copy-{number}")
+    project.configure('[harnesses.mine]\ncommand = ["sh", "AGENTS.md"]')
+    project.write("flow/workflow.toml", 'harness = "mine"')
+    project.write("flow/AGENTS.md", "true")
+    project.write("propose.py", f"def better(prompt, examples):\n    return {FIX!r}\n")
+    project.json("eval run tasks --agent flow --model lab/small --yes")
+    best = project.json("iterate --eval tasks --proposer propose.py:better --rounds 1 --yes")["best"]
+    assert (best["prompts"], best["gain"]) == ({"instructions": FIX}, 1)
+
+
 CMAKE = """cmake_minimum_required(VERSION 3.5)
 get_filename_component(exercise ${CMAKE_CURRENT_SOURCE_DIR} NAME)
 project(${exercise} CXX)

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from assay.config import CONFIG_FILE, Project
 from assay.errors import UsageError, unknown_name
-from assay.hashing import digest
 from assay.katas.run_folders import RunFolder
 from assay.katas.study.metrics import RunMetrics, RunNames, is_model
 from assay.katas.workflows import AgentWorkflow, WorkflowSettings
@@ -94,7 +93,7 @@ class Experiments:
 
         with suppress(UsageError):
             kata = read_kata(self.folder / "katas", base, prompt)
-            return {"prompt": digest(kata.prompt), "kata": kata.hash}
+            return {"prompt": kata.prompt_hash, "kata": kata.hash}
         return {}
 
     def problems(self, study: Study, project: Project) -> Iterator[Problem]:

@@ -4,9 +4,10 @@ The tests are a run of their own, so changing them runs no agent again, and two 
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import ClassVar
 
@@ -16,7 +17,9 @@ from assay.config import STATE_FOLDER, Project
 from assay.engine.lab import Lab
 from assay.engine.workflows.workflow import Run, Workflow
 from assay.errors import AssayError, UsageError
+from assay.evals.batches import Batch
 from assay.evals.candidates import Candidate
+from assay.evals.evaluation import Eval, Wave
 from assay.evals.samples import Sample
 from assay.evals.scoring.judges import Judge
 from assay.evals.scoring.scores import Question, Result, Score
@@ -33,6 +36,7 @@ from assay.katas.tasks.environments import DiffTooLarge, TaskEnvironment, requir
 from assay.katas.tasks.formats import CodingTask, files_hash, read_task, task_folders
 from assay.katas.workflows import AgentWorkflow
 from assay.llm.models import Model
+from assay.text import one_line
 from assay.validation import Strict, explained
 
 REFERENCE, NOTHING = "reference", "nothing"
@@ -55,8 +59,10 @@ class AgentRun(Workflow[TaskName, str]):
     """None for `reference` and `nothing`."""
     workflow: str | None = None
     """A folder of instructions, from the project's root."""
+    instructions: str = ""
+    """The text of its AGENTS.md, which `assay iterate` can improve."""
     version: str = ""
-    """A hash of that folder and of the harness's settings."""
+    """A hash of the folder and of the harness's settings."""
 
     replayable: ClassVar[bool] = False
     distributable: ClassVar[bool] = False
@@ -74,22 +80,26 @@ class AgentRun(Workflow[TaskName, str]):
             await wait_for_money(run, agent.model, list)
             folder = RunFolder(lab.project.root / STATE_FOLDER / "agents" / run.id)
             folder.write({"task": name.folder, "harness": self.harness, "started_at": timestamp()})
-            attempt = _TaskAttempt(run, agent, environment, folder, records)
+            attempt = _TaskAttempt(run, agent, environment, folder, records, self.instructions)
             if cut := await attempt.make(environment.sandbox):
                 raise cut.error
         return attempt.diff
 
 
 class _TaskAttempt(AgentAttempt):
-    def __init__(self, run: Run, agent: Agent, environment: TaskEnvironment, folder: RunFolder, records: Path) -> None:
+    def __init__(
+        self, run: Run, agent: Agent, environment: TaskEnvironment, folder: RunFolder, records: Path, instructions: str
+    ) -> None:
         super().__init__(run, f"attempt-{run.context.executions}/", agent, environment.toolchain, folder)
-        self._environment, self._records = environment, records
+        self._environment, self._records, self._instructions = environment, records, instructions
         self.diff = ""
 
     async def _lay_out(self) -> str:
         await asyncio.to_thread(self._environment.copy_to, self._work, self._home)
         if self._agent.workflow:
             self._agent.workflow.copy_to(self._work)
+        if self._instructions:
+            write_files(self._work, {"AGENTS.md": self._instructions.encode()})
         await self._environment.record(self._work, self._records)
         values = {"instruction": self._environment.task.instruction.strip()}
         return _TASK.request({**values, "instructions": (self._work / "AGENTS.md").exists()}).text
@@ -146,19 +156,25 @@ class Solved(Judge):
     name, workflow = "solved", HiddenTestsRun()
 
     def __init__(self, project: Project) -> None:
-        self._project = project
-        self._found: set[tuple[str, ...]] = set()
+        self._root = project.root
 
     def check(self, sample: Sample) -> None:
-        if (programs := ("git", *sample.context.needs)) not in self._found:
-            with ThreadPoolExecutor(1) as thread:  # The caller may be inside an event loop.
-                thread.submit(asyncio.run, require_programs(find_sandbox(self._project), programs)).result()
-            self._found.add(programs)
+        _require(self._root, ("git", *sample.context.needs))
 
     def score(self, result: Result) -> Question:
-        name, task = result.sample.input, result.sample.context
-        submission = Submission(folder=name["folder"], hash=name["hash"] + task.tests_hash, diff=result.output)
+        row = result.sample.row
+        submission = Submission(folder=row["folder"], hash=row["hash"] + row["tests_hash"], diff=result.output)
         return Question(submission, lambda outcome: Score(outcome["passed"], outcome["reason"]))
+
+
+@cache
+def _require(root: Path, programs: tuple[str, ...]) -> None:
+    _wait_for(require_programs(find_sandbox(Project.find(root)), programs))
+
+
+def _wait_for(work: Coroutine[None, None, None]) -> None:
+    with ThreadPoolExecutor(1) as thread:  # The caller may be inside an event loop.
+        thread.submit(asyncio.run, work).result()
 
 
 @dataclass(frozen=True)
@@ -168,8 +184,8 @@ class _Reference(Candidate):
     def input_for(self, sample: Sample) -> dict[str, str]:
         task: CodingTask = sample.context
         if not task.solution:
-            raise UsageError(f"{sample.input['folder']} has no solution for the agent `{REFERENCE}` to give.")
-        return {**sample.input, "hash": task.visible_hash + files_hash(task.solution)}
+            raise UsageError(f"{sample.place} has no solution for the agent `{REFERENCE}` to give.")
+        return {"folder": sample.place, "hash": task.visible_hash + files_hash(task.solution)}
 
 
 class AgentEvals:
@@ -185,8 +201,8 @@ class AgentEvals:
         for path in task_folders(folder):
             task, place = read_task(path), from_root(self._project, path)
             id = path.resolve().name if path == folder else path.relative_to(folder).as_posix()
-            name, row = {"folder": place, "hash": task.visible_hash}, {"instruction": task.instruction}
-            samples.append(Sample(name, id=id, group=id, row=row, place=place, context=task))
+            row = {"folder": place, "hash": task.visible_hash, "tests_hash": task.tests_hash}
+            samples.append(Sample(task.instruction, id=id, group=id, row=row, place=place, context=task))
         return samples
 
     def candidate(self, agent: str, model: str | None) -> Candidate:
@@ -201,4 +217,21 @@ class AgentEvals:
         version = digest(workflow and workflow.hash, harness.package, settings and settings.model_dump())
         with explained(f"The agent {agent}"):
             knobs = {"harness": harness.name, "model": model, "workflow": workflow and agent, "version": version}
+            knobs["instructions"] = workflow.instructions if workflow else ""
             return Candidate(f"{Path(agent).name}:{model}", AgentRun.model_validate(knobs))
+
+    def faults(self, lab: Lab, samples: Sequence[Sample]) -> Iterator[str]:
+        """Each task that passes untouched, or fails with its own solution. Finding out calls no model."""
+
+        async def run(evaluation: Eval) -> None:
+            async with lab.session() as session:
+                await Batch(lab, evaluation).execute(session)
+
+        solvable = [sample for sample in samples if sample.context.solution]
+        for agent, tried, expected in ((NOTHING, samples, 0), (REFERENCE, solvable, 1)):
+            if tried:
+                evaluation = Eval(lab, agent, tried, [self.candidate(agent, None)], [self.scorer])
+                _wait_for(run(evaluation))
+                for result in evaluation.score(Wave(tried, evaluation.candidates)):
+                    if (score := result.scores[self.scorer.name]).value != expected:
+                        yield f"{result.sample.place}, with the agent `{agent}`: {one_line(score.reason)}"

@@ -129,7 +129,7 @@ def _read_own(folder: Path) -> CodingTask:
     with explained(str(path), line_finder(text)):
         given = _TaskFile.model_validate(parse_yaml(text, str(path)))
     repository = folder / Path(given.repository).expanduser() if given.repository else None
-    commit = repository and _commit_id(repository, given.commit or f"{given.fix}^")
+    commit = _commit_id(repository, given.commit or f"{given.fix}^") if repository else None
     fixed = (
         _changes(repository, commit, _commit_id(repository, given.fix)) if repository and commit and given.fix else {}
     )
