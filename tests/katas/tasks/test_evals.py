@@ -103,7 +103,7 @@ def test_a_study_of_tasks_is_validated_with_the_reference_and_with_nothing(proje
     project.write(
         "research/questions/1-models/README.md",
         "---\nid: RQ-models\nquestion: Which?\ntask: evals/tasks.yaml\nfactors: {model: [sonnet, lab/small]}\n"
-        "outcomes: [solved]\nmin_replicates: 1\n---\n",
+        "controls: {}\noutcomes: [solved]\nmin_replicates: 1\n---\n",
     )
     project.json("study validate RQ-models")
     assert server.requests == []
