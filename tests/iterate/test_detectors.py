@@ -15,6 +15,7 @@ FAILURES = {"truncation", "empty_output", "unparsed_output"}
 async def test_a_planted_defect_is_found_and_is_a_p0_only_if_something_broke(lab, defect):
     flags = await flags_of_a_run(lab, defect.role, defect, 0, [])
     [flag, *_] = (flag for flag in flags if flag.kind == defect.kind)
+    assert (flag.kind.value, flag.kind.name) == (defect.kind, defect.kind.upper())
     assert lab.trace(flag.exchange_id).exchanges[0].step == flag.step
     assert {flag.kind for flag in flags if flag.is_failure} == {defect.kind} & FAILURES
 

@@ -8,8 +8,10 @@ from whole_iterates import any_sweep_confirms
 from assay.evals.candidates import Candidate, Outputs
 from assay.evals.evaluation import Eval, Wave
 from assay.evals.samples import load_samples
+from assay.evals.scoring.judges import Pairwise
 from assay.evals.scoring.scores import FunctionScorer
 from assay.iterate.experiments import PairedScore, Sweep, Trial, fewest_groups, paired_scores
+from assay.testing import FunctionModel
 from assay.versus.iterate.runs import WRITERS
 
 
@@ -75,3 +77,12 @@ def test_a_gain_is_the_mean_of_its_group_and_is_positive_where_lower_is_better(l
         "a": (3, False),
         "b": (-1, False),
     }
+
+
+def test_a_pair_in_which_neither_has_a_text_is_left_unscored(lab):
+    rows = [{"id": "both", "old": "", "new": ""}, {"id": "one", "old": "", "new": "A text."}]
+    candidates = [Candidate(name, Outputs(name)) for name in ("old", "new")]
+    judge = Pairwise("Which is better?", FunctionModel(lambda request: ""))
+    evaluation = Eval(lab, "sweep", load_samples(rows, id="id", group="id"), candidates, [judge])
+    scores = paired_scores(evaluation, evaluation.score(Wave(evaluation.samples, candidates)))
+    assert {group: score.gain for group, score in scores.items()} == {"both": None, "one": 1}

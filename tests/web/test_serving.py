@@ -111,6 +111,8 @@ def test_a_punch_list_links_to_its_evidence(project, server, site):
     found = project.json("iterate -m lab/small --variant baseline --budget 2 --scope completion")
     evidence = found["items"][0]["evidence"]
     page = site.get(f"/iterate/{found['id']}").text
+    tested_by = [run_id for item in found["items"] for run_id in item["evidence"]["runs"]]
+    assert tested_by and all(f'href="/runs/{run_id}"' in page for run_id in tested_by)
     assert f"/runs/{evidence['citations'][0]['exchange_id']}" in page and f"/runs/{evidence['forks'][0]}" in page
     assert "Changed:" in site.get(f"/runs/{evidence['forks'][0]}", follow_redirects=True).text
     assert f"/iterate/{found['id']}" in crawl(site)

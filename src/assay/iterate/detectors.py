@@ -57,6 +57,18 @@ _KINDS: dict[str, FlagKind] = {
 }
 
 
+class _Kind(str):
+    """Any package may add a kind, so this is no enum. It can be read as a member of one."""
+
+    @property
+    def value(self) -> str:
+        return str(self)
+
+    @property
+    def name(self) -> str:
+        return self.upper()
+
+
 @dataclass(frozen=True)
 class Flag:
     """What a detector found."""
@@ -68,6 +80,9 @@ class Flag:
     step: str | None = None
     wasted_usd: Decimal | None = None
     """What the exchange cost, where it bought nothing."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kind", _Kind(self.kind))
 
     @classmethod
     def on(cls, exchange: Exchange, kind: str, problem: str, quotation: str, *, wasted: bool = False) -> Self:

@@ -17,7 +17,7 @@ from assay.engine.workflows.jobs import Job
 from assay.evals.early_stopping import until_settled
 from assay.evals.evaluation import Eval, Wave
 from assay.evals.samples import Sample
-from assay.evals.scoring.scores import Result
+from assay.evals.scoring.scores import Result, State
 from assay.forks import Fork, branch_job
 from assay.forks.firing import FiringPlan, draw
 from assay.iterate.traces import CandidateRole
@@ -62,8 +62,13 @@ def paired_scores(evaluation: Eval, results: Sequence[Result]) -> dict[str, Pair
         if result.baseline:
             groups[result.sample.group].append((result, result.baseline))
 
+    def neither_has_a_text(*pair: Result) -> bool:
+        """An eval calls that a tie, but it says nothing of the change."""
+        return scorer.pairwise and all(one.scores[scorer.name].state is State.UNREADABLE for one in pair)
+
     def paired(pairs: list[tuple[Result, Result]]) -> PairedScore:
-        gains = [sign * differences[one.sample.id] for one, _ in pairs if one.sample.id in differences]
+        scored = (one.sample.id for one, base in pairs if not neither_has_a_text(one, base))
+        gains = [sign * differences[sample] for sample in scored if sample in differences]
         costs = [(one.cost_usd, base.cost_usd) for one, base in pairs if not (one.failure or base.failure)]
         extras = [ours - theirs for ours, theirs in costs if ours is not None and theirs is not None]
         ids = [run_id for pair in pairs for one in pair for run_id in (one.run_id, *dict(one.judge_runs)) if run_id]

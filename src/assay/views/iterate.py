@@ -86,11 +86,13 @@ def iterates_page(traces: Sequence[Trace]) -> Page:
     return Page("Iterate", [Section("", ["status", "what", ">items", ">cost in all", "started"], rows, texts=start)])
 
 
-def punch_list_page(trace: Trace) -> Page:
+def punch_list_page(trace: Trace, *, with_runs: bool = False) -> Page:
+    """`with_runs` lists the runs that tested each item, which is of use only where they are links."""
     found, run = PunchList.model_validate(trace.output or {}), trace.run
     cost = f"{dollars(cost_with_subruns(trace))} with the runs and forks that it used."
     state = Paragraph(["Iterate ", _link(run.id), " is ", Badge(run.status), f", at {cost}"])
-    sections = [Section("", paragraphs=[state]), *_examined(found, trace), *map(_item, found.items)]
+    sections = [Section("", paragraphs=[state]), *_examined(found, trace)]
+    sections += [_item(item, with_runs) for item in found.items]
     if found.finished and not found.items:
         nothing = "No detector raised a flag, and no investigator's finding was kept."
         sections.append(Section("Nothing to fix", notes=[nothing]))
@@ -128,10 +130,14 @@ def _examined(found: PunchList, trace: Trace) -> Iterator[Section]:
         yield Section("Runs examined", ["run", "variant", ">cost", ">score", ">flags", "what"], rows, notes)
 
 
-def _item(item: Item) -> Section:
+def _item(item: Item, with_runs: bool) -> Section:
     heading = [item.priority, item.id[:8], item.workflow, item.classification, item.status]
     heading[3:] = (word.replace("_", " ") for word in heading[3:])
-    return Section(" · ".join(heading), paragraphs=list(map(Paragraph, _about(item))), anchor=f"item-{item.id[:8]}")
+    paragraphs = list(map(Paragraph, _about(item)))
+    if with_runs and item.evidence.runs:
+        links = (part for run_id in item.evidence.runs for part in (" ", _link(run_id)))
+        paragraphs.append(Paragraph(["Runs:", *links], "dim"))
+    return Section(" · ".join(heading), paragraphs=paragraphs, anchor=f"item-{item.id[:8]}")
 
 
 def _about(item: Item) -> Iterator[list[Inline]]:

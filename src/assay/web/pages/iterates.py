@@ -20,4 +20,4 @@ def iterates(request: Request, lab: OpenLab) -> Response:
 @router.get("/{run_id}")
 def punch_list(request: Request, lab: OpenLab, run_id: str) -> Response:
     trace = iterate_trace(lab, run_id)
-    return render(request, "iterates", page=punch_list_page(trace), live=not trace.run.settled)
+    return render(request, "iterates", page=punch_list_page(trace, with_runs=True), live=not trace.run.settled)
