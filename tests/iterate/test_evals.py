@@ -1,15 +1,21 @@
 """The iterate on a user's own eval. The model knows each sum, but gives it in words unless it is told not to."""
 
+import asyncio
 import json
 import random
 import re
+import threading
 
 import pytest
 
 from assay.errors import UsageError
+from assay.evals.definitions import open_eval
 from assay.iterate import IterateEval, iterate_eval_job, punch_list
+from assay.iterate.editing import Editor, Guards
 from assay.llm.messages import ToolCall
 from assay.testing import Answer, FunctionModel
+
+from support.project import wait_until
 
 PROMPT = "Work out {{ input }}"
 REAL_FIX, USELESS_FIX = "Answer in digits.", "Take a deep breath."
@@ -25,7 +31,7 @@ def solve(text):
     return str(a + b) if REAL_FIX in text or a % 4 == 0 else "a few dozen"
 
 
-def write_eval(project, candidate="{model: sums, prompt: prompt.md}", scorer="exact", rows=45, more=""):
+def write_eval(project, candidate="{model: sums, prompt: prompt.md}", scorer="exact", rows=32, more=""):
     sums = ({"id": n, "input": f"{n} + 1000", "target": str(n + 1000), "kind": n // 2} for n in range(rows))
     project.write("sums.jsonl", "\n".join(map(json.dumps, sums)))
     project.write("prompt.md", PROMPT)
@@ -69,6 +75,7 @@ async def test_a_change_that_helps_is_confirmed_on_rows_that_had_no_part_in_sugg
     swept -= set(map(int, iterate.job.input.search))
     assert (found.best.n, found.best.gain) == (len(swept), pytest.approx(sum(n % 4 != 0 for n in swept) / len(swept)))
     assert 0 < found.best.ci[0] < 0.75 < found.best.ci[1]
+    assert (found.best.usd_per_run is not None, found.items[0].diff.endswith(f"\n+{REAL_FIX}")) == (True, True)
     [shown] = (request.text for request in iterate.investigator.requests)
     assert {int(row) for row in re.findall(r"<input>(\d+) ", shown)}.isdisjoint(swept)
     assert re.search(r"<output>a few dozen</output>\n<target>10\d\d</target>\n<score>0</score>\n<reason>.+<", shown)
@@ -79,7 +86,7 @@ async def test_a_change_that_helps_is_confirmed_on_rows_that_had_no_part_in_sugg
 
 async def test_where_no_change_helps_none_is_confirmed_however_lucky_it_was_in_its_trial(iterate):
     iterate.respond = lambda text: solve(text + REAL_FIX) if random.Random(text).random() < 0.5 else "no idea"
-    found = await iterate(*(editing(f"Think {how}.") for how in ("hard", "twice", "slowly", "aloud")))
+    found = await iterate(*(editing(f"Think {how}.") for how in ("hard", "twice", "slowly", "aloud")), rounds=1)
     assert any(item.impact.basis == "forks" or item.evidence.swept for item in found.items)
     assert (found.finished, found.best, [item for item in found.items if item.status == "confirmed"]) == (
         True,
@@ -107,11 +114,12 @@ async def test_no_run_is_spent_on_a_change_that_a_guard_stops(project, iterate):
         editing("Be brief.", stage="critic"),
         {"row": 1, "problem": "It is weak.", "fix": "Opus.", "knobs": [{"name": "model", "value": "opus"}]},
         editing(REAL_FIX) | {"row": 99},
+        max_forks=5,
     )
     reasons = " ".join(one.reason for one in found.items + found.discarded)
     assert (reasons.count("alter a placeholder"), "Unknown prompt 'critic'" in reasons) == (2, True)
     assert ("model is not among the knobs" in reasons, "no row 99" in reasons) == (True, True)
-    assert len(iterate.candidate.requests) == len(iterate.job.input.search)
+    assert len(iterate.candidate.requests) == found.search.runs <= len(iterate.job.input.search)
 
 
 async def test_a_change_that_copies_a_row_is_dropped(project, iterate):
@@ -129,6 +137,8 @@ async def test_a_perfect_baseline_is_not_investigated(project, iterate):
     iterate.respond = lambda text: solve(text + REAL_FIX)
     found = await iterate(editing(USELESS_FIX))
     assert (found.finished, found.items, iterate.investigator.requests) == (True, [], [])
+    with pytest.raises(UsageError, match="nothing to improve"):
+        await iterate(rounds=2)
 
 
 TWO_STAGES = """
@@ -157,11 +167,13 @@ async def test_a_workflows_knob_is_changed_and_only_the_steps_after_it_are_paid_
     found = await iterate(
         {"row": 1, "problem": "Words.", "fix": "Digits.", "knobs": [{"name": "form", "value": "digits"}]}
     )
-    assert (found.best.knobs, found.best.prompts, "held-out groups" in found.items[0].reason) == (
+    assert (found.best.knobs, found.best.prompts, "held-out rows" in found.items[0].reason) == (
         {"form": "digits"},
         {},
         True,
     )
+    project.assay("adopt", found.best.id)
+    assert [one.source.form for one in open_eval(iterate.lab, "sums").candidates] == ["digits", "words"]
     first, second = iterate.investigator.requests
     assert ("form = words (one of words, digits)" in first.text, "run.sh" in first.text) == (True, False)
     assert "Answer in words." in second.messages[-1].parts[0].content
@@ -182,7 +194,9 @@ async def test_a_pairwise_scorer_compares_the_change_with_the_baseline(project, 
     write_eval(project, "{model: sums, prompt: prompt.md}, {outputs: kind}", "pairwise:rubric.md")
     iterate.respond = respond
     found = await iterate(editing(REAL_FIX))
-    assert (found.best.gain > 0.5, "Digits are clearer." in iterate.investigator.requests[0].text) == (True, True)
+    assert found.best.gain > 0.5
+    for told in ("Digits are clearer.", "<rubric>\nWhich is clearer?", "this rival output:\n"):
+        assert told in iterate.investigator.requests[0].text
 
 
 @pytest.mark.slow
@@ -190,7 +204,7 @@ async def test_a_score_on_another_scale_is_reported_on_that_scale(project, itera
     project.write("points.py", "def points(output, target, row):\n    return 10 * (output == target)\n")
     write_eval(project, scorer="points.py:points", rows=60)
     found = await iterate(editing(REAL_FIX))
-    assert (found.best.n >= 30, found.best.ci[0] < 7.5 < found.best.ci[1], 5 < found.best.gain < 10) == (True,) * 3
+    assert (found.best.n >= 20, found.best.ci[0] < 7.5 < found.best.ci[1], 5 < found.best.gain < 10) == (True,) * 3
 
 
 async def test_an_edit_to_the_eval_makes_a_new_iterate_and_moves_no_row_across(project, lab, iterate):
@@ -227,7 +241,9 @@ def test_the_command_estimates_stops_at_its_cap_resumes_and_gives_the_best_promp
     server.script = lambda request: report if INVESTIGATOR in request.text else solve(request.text)
     write_eval(project, "{model: lab/small, prompt: prompt.md}")
     plan = project.assay("iterate --eval sums --dry-run").out
-    assert re.match(r"\[plan\] iterate with lab/small: .* of sums, .* rows held out; estimate \$.* full sweep\n", plan)
+    assert re.match(
+        r"\[plan\] iterate with lab/small: .* of sums, .* rows held out; estimate \$.* to confirm a gain\n", plan
+    )
     assert "--scope is for essays" in project.json("iterate --eval sums --scope judge", code=2)["error"]
     assert "Did you mean 'sums'" in project.json("iterate --eval sum", code=2)["error"]
     assert server.requests == []
@@ -241,3 +257,124 @@ def test_the_command_estimates_stops_at_its_cap_resumes_and_gives_the_best_promp
     )
     assert len({request.text for request in server.requests}) == len(server.requests)
     assert f"{PROMPT}\n\n{REAL_FIX}" in project.assay("iterate --eval sums").out.partition("best confirmed")[2]
+
+
+PROPOSER = """
+def propose(prompt, examples):
+    worst = examples[0]
+    assert (worst.output, worst["score"], worst.target) == ("a few dozen", 0, str(eval(worst.input)))
+    assert worst.feedback
+    return prompt + ("\\nMind odd numbers." if int(worst.target) % 2 else "\\nMind even numbers.")
+"""
+
+
+def by_parity(text):
+    kind = "odd" if int(re.search(r"\d+", text)[0]) % 2 else "even"
+    return solve(text + REAL_FIX) if f"Mind {kind}" in text else "a few dozen"
+
+
+@pytest.fixture
+def proposing(project, lab, iterate):
+    """Each of two changes cures half of the rows."""
+    project.write("proposer.py", PROPOSER)
+    iterate.respond = by_parity
+
+    async def run(**knobs):
+        job = iterate_eval_job(lab, IterateEval(proposer="proposer.py:propose", **knobs), "sums")
+        result = await lab.execute(lab.plan([job]))
+        [iterate.run] = result.runs + result.skipped
+        return punch_list(lab, iterate.run.id)
+
+    return run
+
+
+async def test_a_proposers_changes_add_up_over_rounds_and_are_adopted(project, lab, iterate, proposing):
+    found = await proposing(max_runs=150)
+    assert (found.best.gain, found.best.prompts["prompt"].count("Mind"), found.search.rounds > 1) == (1, 2, True)
+    assert len(iterate.candidate.requests) == found.search.runs + found.search.confirmation_runs <= 150
+
+    before = (project.root / "evals/sums.yaml").read_text()
+    assert project.json("adopt", found.best.id[:8])["status"] == "confirmed"
+    adopted, old = open_eval(lab, "sums").candidates
+    assert (adopted.source.template, old.source.template) == (found.best.prompts["prompt"], PROMPT)
+    assert (project.root / "evals/sums.yaml.old").read_text() == before
+    assert project.json("adopt", found.best.id[:8])["files"] == []
+
+
+@pytest.mark.slow
+async def test_a_later_iterate_takes_unused_rows_and_then_a_smaller_error_rate(project, proposing):
+    write_eval(project, rows=70)
+    first, second, third = [await proposing(max_runs=runs) for runs in (85, 86, 200)]
+    assert set(first.search.used_rows).isdisjoint(second.search.used_rows)
+    assert [(one.search.earlier_uses, one.alpha) for one in (first, second, third)] == [(0, 0.05)] * 2 + [(1, 0.025)]
+
+
+@pytest.mark.slow
+async def test_an_outage_stops_the_search_and_leaves_no_mark_on_it(iterate, proposing):
+    iterate.respond = lambda text: 1 / 0 if "Mind" in text else by_parity(text)
+    found = await proposing()
+    assert (found.finished, "have no score" in iterate.run.error) == (False, True)
+    iterate.respond = by_parity
+    assert (await proposing()).best.gain == 1
+
+
+@pytest.mark.parametrize(
+    ("body", "complaint"), [("1 / 0", "The proposer raised ZeroDivisionError"), ("None", "text, not None")]
+)
+async def test_a_proposer_that_fails_is_named(project, iterate, proposing, body, complaint):
+    project.write("proposer.py", f"def propose(prompt, examples):\n    return {body}\n")
+    await proposing()
+    assert complaint in iterate.run.error
+
+
+@pytest.mark.parametrize(
+    ("knobs", "complaint"),
+    [
+        ({"max_runs": 20}, "too few runs"),
+        ({"proposer": "proposer.py"}, "FILE.py:FUNCTION"),
+        ({"proposer": "proposer.py:propos"}, "Did you mean 'propose'"),
+        ({"proposer": "proposer.py:propose", "model": "sums"}, "takes the place of a model"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(lab, proposing, knobs, complaint):
+    with pytest.raises(UsageError, match=complaint):
+        iterate_eval_job(lab, IterateEval(**knobs), "sums")
+
+
+@pytest.mark.parametrize("added", ["1001, 1002 and 1003 are likely.", "For 2 + 1000, say 1002."])
+def test_short_rows_and_lists_of_targets_are_not_to_be_copied(iterate, lab, added):
+    evaluation = open_eval(lab, "sums")
+    editor = Editor(evaluation.candidates[0].source)
+    guards = Guards(editor, evaluation.samples, "input")
+    guards.check(editor.settings | {"prompt": "Add up {{input}}, as in 1000."})
+    with pytest.raises(UsageError, match="copy a row"):
+        guards.check(editor.settings | {"prompt": f"{PROMPT} {added}"})
+
+
+@pytest.mark.slow
+def test_kill_9_in_each_phase_repays_no_call(project, server):
+    write_eval(project, "{model: lab/small, prompt: prompt.md}")
+    report, command = json.dumps({"findings": [editing(REAL_FIX)]}), "iterate --eval sums --concurrency 1"
+    # The baseline's first runs, the investigation, the screening, the race and the confirmation.
+    hang_at, reached, answered = [3, 13, 15, 23, 40], threading.Event(), []
+
+    def script(request):
+        if hang_at and len(answered) + 1 == hang_at[0]:
+            hang_at.pop(0)
+            reached.set()
+            return asyncio.Event().wait()
+        answered.append(request.text)
+        return report if INVESTIGATOR in request.text else solve(request.text)
+
+    server.script = script
+    while hang_at:
+        reached.clear()
+        process = project.spawn(command)
+        wait_until(lambda: reached.is_set() or process.poll() is not None)  # noqa: B023
+        process.kill()
+        process.communicate()
+        assert reached.is_set()
+    result = project.json(command)
+    assert result["best"]["prompts"] == {"prompt": f"{PROMPT}\n\n{REAL_FIX}"}
+    assert len(set(answered)) == len(answered) == result["search"]["runs"] + result["search"]["confirmation_runs"] + 1
+    assert (INVESTIGATOR in answered[12], result["search"]["runs"] < 38) == (True, True)

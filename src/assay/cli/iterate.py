@@ -21,6 +21,15 @@ def iterate(
     evaluation: Annotated[
         str | None, Option("--eval", metavar="NAME", help="Improve this eval's first candidate, in place of essays.")
     ] = None,
+    rounds: Annotated[
+        int | None, Option(min=1, metavar="N", help="With --eval. By default 5, or as many as --max-runs allows.")
+    ] = None,
+    max_runs: Annotated[
+        int | None, Option(min=1, metavar="N", help="With --eval: the most runs on a row, the confirmation's included.")
+    ] = None,
+    proposer: Annotated[
+        str | None, Option(metavar="FILE.py:FUNCTION", help="With --eval: proposes prompts in place of a model.")
+    ] = None,
     reuse: Annotated[
         bool, Option("--reuse", help="Make no fresh runs: take the newest of each workflow and dimension.")
     ] = False,
@@ -38,7 +47,9 @@ def iterate(
     ] = None,
     budget: Budget = None,
     scope: Annotated[Literal["completion", "judge", "both"], Option(help="What to improve.")] = "both",
-    max_forks: Annotated[int, Option(min=0, metavar="N", help="How many ideas to try.")] = 4,
+    max_forks: Annotated[
+        int, Option(min=0, metavar="N", help="How many ideas to try; with --eval, in each round.")
+    ] = 4,
     samples: Annotated[int, Option(min=1, metavar="N", help="Samples of each fork.")] = 2,
     variants: Annotated[
         list[str] | None, Option("--variant", metavar="NAME", help="Only this variant, and the baseline. Repeatable.")
@@ -70,26 +81,30 @@ def iterate(
     if file:
         renderer_for(file)  # So that a wrong suffix is refused before any spend.
     lab = common.open_lab()
-    knobs = {"max_forks": max_forks, "alpha": alpha, "retry_refuted": retry_refuted}
+    knobs = {"max_forks": max_forks, "alpha": alpha}
+    for_evals = {"rounds": rounds, "max_runs": max_runs, "proposer": proposer}
     if evaluation:
         for_essays: dict[str, object] = {
             "--reuse": reuse,
             "--run": runs,
             "--essay": essays,
             "--budget": budget,
+            "--retry-refuted": retry_refuted,
             "--scope": scope != "both",
         }
         for_essays |= {"--samples": samples != 2, "--variant": variants, "--also-model": others, "--gold": gold}
         for_essays |= {"--judge-model": judge_model, "--dimension": dimension, "--workspace": workspace}
         if flag := next((flag for flag, given in for_essays.items() if given), None):
             raise UsageError(f"{flag} is for essays, so it does not apply with --eval.")
-        settings = IterateEval.configured(knobs | {"model": investigator_model or model})
+        settings = IterateEval.configured(knobs | for_evals | {"model": investigator_model or model})
         job = iterate_eval_job(lab, settings, evaluation, most_swept=spending.limit)
+    elif knob := next((knob for knob, given in for_evals.items() if given), None):
+        raise UsageError(f"--{knob.replace('_', '-')} applies only with --eval.")
     else:
         models = {"model": model or "sonnet", "judge_model": judge_model, "investigator_model": investigator_model}
         job = iterate_job(
             lab,
-            Iterate.configured(knobs | models | {"samples": samples}),
+            Iterate.configured(knobs | models | {"samples": samples, "retry_refuted": retry_refuted}),
             reuse=reuse,
             run_ids=runs or (),
             essay_ids=essays or (),
@@ -138,12 +153,16 @@ def adopt(
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print what would be written.")] = False,
 ) -> None:
-    """Add a fix from a punch list to the project's variants, with its prompt file."""
+    """Add a fix from a punch list to the project's variants, or make it its eval's first candidate."""
+    from assay.iterate.adoption import find_item, plan_eval_adoption
     from assay.versus.iterate.adoption import plan_adoption
     from assay.views.iterate import show_adoption
 
     lab = common.open_lab()
-    adoption = plan_adoption(lab, item, file)
+    found = find_item(lab, item)
+    if found.eval and file:
+        raise UsageError(f"--to does not apply: this fix goes into the eval {found.eval}.")
+    adoption = plan_eval_adoption(lab, found) if found.eval else plan_adoption(lab, found, file)
     if not dry_run:
         adoption.apply()
     show_adoption(common.output, adoption, dry_run=dry_run)

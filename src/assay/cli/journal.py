@@ -98,7 +98,7 @@ def resume(
     from assay.cli.batches import spend
     from assay.cli.iterate import run_iterate
     from assay.evals.batches import Stage
-    from assay.iterate.loop import Loop
+    from assay.iterate.loop import Iteration
 
     lab = common.open_lab()
     before = lab.trace(run)
@@ -107,7 +107,7 @@ def resume(
         common.output.say(
             "[note] Its code or model settings have changed, so this is a new run. Unchanged steps are reused."
         )
-    if isinstance(job.workflow, Loop):
+    if isinstance(job.workflow, Iteration):
         if spending.limit is not None:
             raise UsageError("--limit does not apply: an iterate's samples were chosen when it began.")
         return run_iterate(lab, common, spending, job)

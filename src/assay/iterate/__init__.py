@@ -1,6 +1,6 @@
 """From traces to a ranked list of fixes. These names are the public API; see docs/iterate.md.
 
-`loop.py` has the steps, and the `TaskAdapter` through which they know a task. `evals.py` is the adapter for any eval.
+`evals.py` is the iterate on any eval. `loop.py` has the one round of forks and sweeps that essays get.
 """
 
 from importlib import import_module
@@ -9,10 +9,12 @@ from typing import Any
 from assay.engine.workflows.registry import WORKFLOWS, load_entry_point
 from assay.iterate.detectors import Detector, Flag, diagnose
 from assay.iterate.evals import IterateEval, iterate_eval_job
+from assay.iterate.proposers import Example
 from assay.iterate.punch_lists import PunchList, punch_list
 
 __all__ = [
     "Detector",
+    "Example",
     "Flag",
     "Iterate",
     "IterateEval",

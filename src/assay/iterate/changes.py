@@ -1,6 +1,8 @@
 """A proposed change to a workflow, and the configurations that an iterate compares."""
 
+import difflib
 import re
+from collections.abc import Mapping
 from typing import Any, Self
 
 from pydantic import BaseModel, Field
@@ -15,6 +17,7 @@ from assay.llm.messages import Json
 from assay.text import words
 
 NEARLY_THE_SAME = 0.8
+_BEFORE_A_SENTENCE = re.compile(r"(?=\n)|(?<=[.!?])(?= )")
 
 
 class NamedConfig(BaseModel):
@@ -109,3 +112,35 @@ def copies(text: str, source: str) -> bool:
     """Whether `text` has eight words in a row of `source`, or the whole of a source of four words or more."""
     length = min(8, len(words(source)))
     return length >= 4 and not phrases(text, length).isdisjoint(phrases(source, length))
+
+
+def with_edits(text: str, before: str, after: str) -> str | None:
+    """`text` with the edits that made `after` from `before`, by sentence. None if it has changed the same ones."""
+    if before == text or after in (before, text):
+        return after if before == text else text
+    old, new, ours = (_BEFORE_A_SENTENCE.split(one) for one in (before, after, text))
+    for kind, start, end, new_start, new_end in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        if kind == "equal":
+            continue
+        present = [sentence.strip() for sentence in ours]
+        removed, following = [one.strip() for one in old[start:end]], "".join(old[end : end + 1]).strip()
+        added = [
+            one for one in new[new_start:new_end] if one.strip() in removed or one.strip() not in {*present} - {""}
+        ]
+        if removed:
+            at = next((at for at in range(len(ours)) if present[at : at + len(removed)] == removed), None)
+        else:
+            at = present.index(following) if following and following in present else len(ours)
+        if at is None:
+            return None
+        ours[at : at + len(removed)] = added
+    return "".join(ours).strip()
+
+
+def unified_diff(before: Mapping[str, str], after: Mapping[str, str]) -> str:
+    """Of each prompt or knob that differs."""
+    diffs = (
+        difflib.unified_diff(before.get(name, "").splitlines(), text.splitlines(), name, name, n=1, lineterm="")
+        for name, text in after.items()
+    )
+    return "\n".join(line for diff in diffs for line in diff)

@@ -29,7 +29,7 @@ from assay.iterate.traces import TracedRun, content_hashes
 from assay.money import total
 from assay.text import counted
 
-_PRIORITY: dict[ItemStatus, Priority] = {"confirmed": "P0", "needs_sweep": "P1", "refuted": "P2", "observation": "P3"}
+PRIORITY: dict[ItemStatus, Priority] = {"confirmed": "P0", "needs_sweep": "P1", "refuted": "P2", "observation": "P3"}
 _SEVERITY_OF_A_FIRST_FINDING = 3
 _MOST_REFUTED_TOLD = 20
 
@@ -124,7 +124,7 @@ class Idea:
         sweep = self.sweep if status == "needs_sweep" else None
         return Item(
             id=self.id,
-            priority=_PRIORITY[status],
+            priority=PRIORITY[status],
             classification=self.classification,
             status=status,
             problem=self.problem,

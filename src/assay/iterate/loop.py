@@ -14,7 +14,7 @@ from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 from pydantic import Field, NonNegativeInt, TypeAdapter
 
-from assay.engine.lab import Session
+from assay.engine.lab import Lab, Session
 from assay.engine.planning.estimates import Estimate
 from assay.engine.subruns import SubRuns
 from assay.engine.workflows.jobs import Job
@@ -92,6 +92,7 @@ class Outlook:
         """With every trial used, and each run from its first step."""
         self.full_sweep = Estimate(ZERO)
         """If every change survives its trial, and no sweep is ever settled."""
+        self.last_phase = "for a full sweep"
 
     def price(self, work: Eval | Iterable[Job]) -> Estimate:
         outlines = work.outline(self.batch) if isinstance(work, Eval) else [Outline().add(self.batch.plan(work))]
@@ -99,7 +100,7 @@ class Outlook:
         return sum((outline.estimate for outline in outlines), Estimate(ZERO))
 
 
-class Loop(Workflow[In, PunchList], Generic[In]):
+class Iteration(Workflow[In, PunchList], Generic[In]):
     """An iterate. Its input says what it works on, all settled before it begins so that it can be resumed."""
 
     model: Model
@@ -107,16 +108,21 @@ class Loop(Workflow[In, PunchList], Generic[In]):
     """How many changes are tried."""
     alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
     """The chance that a whole iterate confirms any change that is no improvement."""
-    retry_refuted: bool = False
 
     distributable: ClassVar[bool] = False
 
     @abstractmethod
-    def adapter(self, run: Run, assignment: In) -> TaskAdapter: ...
-
-    @abstractmethod
     def estimate(self, outlook: Outlook, assignment: In) -> None:
         """Fills in the outlook. This sends nothing."""
+
+
+class Loop(Iteration[In], Generic[In]):
+    """An iterate of one round, for a task that has too few runs to search on and tries its changes by forks."""
+
+    retry_refuted: bool = False
+
+    @abstractmethod
+    def adapter(self, run: Run, assignment: In) -> TaskAdapter: ...
 
     async def execute(self, run: Run, assignment: In) -> PunchList:
         task = self.adapter(run, assignment)
@@ -137,7 +143,7 @@ class IterateWork:
         self._job = job
 
     def outline(self, batch: Batch) -> list[Outline]:
-        assert isinstance(self._job.workflow, Loop)
+        assert isinstance(self._job.workflow, Iteration)
         self.outlook = Outlook(batch)
         self._job.workflow.estimate(self.outlook, self._job.input)
         self._plan = batch.plan([self._job])
@@ -150,6 +156,14 @@ class IterateWork:
     async def run(self, batch: Batch, session: Session, follow: Follow) -> None:
         with follow("iterate", self._plan, bar=False):  # Its sub-runs have the progress bars.
             await batch.run(session, self._plan)
+
+
+async def recorded_flags(run: Run, traced: TracedRun) -> list[Flag]:
+    """As a step, since what counts as an outlier changes as more runs are made."""
+    flags = diagnosis_of(Lab.of(run), traced.trace).flags
+    if traced.trace.run.settled:
+        return _FLAGS.validate_python(await run.step(f"detect/{traced.id[:8]}", flags.copy))
+    return flags
 
 
 @dataclass
@@ -236,10 +250,7 @@ class _State:
 
     async def _flags_of(self, traced: TracedRun) -> list[Flag]:
         if traced.id not in self.flags:
-            flags = diagnosis_of(self.task.lab, traced.trace).flags
-            if traced.trace.run.settled:
-                flags = _FLAGS.validate_python(await self.task.run.step(f"detect/{traced.id[:8]}", flags.copy))
-            self.flags[traced.id] = flags
+            self.flags[traced.id] = await recorded_flags(self.task.run, traced)
         return self.flags[traced.id]
 
     def _add(self, idea: Idea) -> None:

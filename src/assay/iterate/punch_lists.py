@@ -23,7 +23,7 @@ ItemStatus = Literal["confirmed", "needs_sweep", "refuted", "observation"]
 class Citation(BaseModel):
     run_id: str
     exchange_id: str | None
-    """None only for a run that failed outside its exchanges."""
+    """None if the run is cited as a whole."""
     step: str | None
     quotation: str
 
@@ -91,6 +91,10 @@ class Item(BaseModel):
     essays_needed: int | None = None
     """The fewest more held-out groups, such as essays, that could settle its sweep."""
     escalated: bool = False
+    eval: str | None = None
+    """The eval whose candidate it changes. Its `variant` is then an entry for that eval's file."""
+    diff: str = ""
+    """For an eval: all that it changes in the baseline's prompts and knobs."""
 
 
 class Examined(BaseModel):
@@ -113,7 +117,7 @@ class Discarded(BaseModel):
 
 
 class Best(BaseModel):
-    """The change to an eval's candidate with the largest confirmed gain, as measured on the held-out rows."""
+    """The confirmed change to an eval's candidate, with its gain on the held-out rows."""
 
     id: str
     prompts: dict[str, str]
@@ -122,6 +126,26 @@ class Best(BaseModel):
     gain: float
     ci: tuple[float, float] | None
     n: int
+    usd_per_run: Decimal | None = None
+    """What it adds to the cost of a run."""
+
+
+class SearchRecord(BaseModel):
+    """How an iterate on an eval went."""
+
+    rounds: int = 0
+    tried: int = 0
+    runs: int = 0
+    confirmation_runs: int = 0
+    perfect: bool = False
+    """The baseline had nothing to improve."""
+    used_rows: list[str] = []
+    """The hash of each held-out row that the confirmation took."""
+    earlier_uses: int = 0
+    """How many iterates had confirmed on those rows before."""
+    more_rows: int | None = None
+    """About how many more held-out rows would decide a gain of `more_rows_for`."""
+    more_rows_for: float | None = None
 
 
 class PunchList(BaseModel):
@@ -135,6 +159,7 @@ class PunchList(BaseModel):
     finished: bool = False
     """False if it was stopped, or errors left gaps in it."""
     best: Best | None = None
+    search: SearchRecord | None = None
 
 
 def punch_list(lab: Lab, run_id: str) -> PunchList:

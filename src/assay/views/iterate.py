@@ -8,13 +8,14 @@ from typing import Any
 from assay.engine.journal.traces import Trace, cost_with_subruns
 from assay.engine.workflows.jobs import Job
 from assay.evals.batches import Batch
+from assay.iterate.adoption import Adoption
 from assay.iterate.detectors import Diagnosis
+from assay.iterate.evals import NOTHING_TO_IMPROVE
 from assay.iterate.loop import OVER_THE_LIMIT, Outlook
-from assay.iterate.punch_lists import Best, Impact, Item, PunchList
+from assay.iterate.punch_lists import Impact, Item, PunchList, SearchRecord
 from assay.iterate.traces import start_of
 from assay.money import dollars
 from assay.text import counted
-from assay.versus.iterate.adoption import Adoption
 from assay.versus.iterate.workflow import TOO_LONG
 from assay.views.formats import number, share_range, show_page
 from assay.views.output import Output, percent
@@ -26,7 +27,7 @@ _MOST_CUTS = 3
 _ESSAY_SCORES = (
     "A writer's score is against the original, and a judge's is how often it chose the original, on one pair."
 )
-_EVAL_SCORES = "These are the baseline's runs on the search rows, the worst first."
+_EVAL_SCORES = "These are the baseline's first runs on the search rows, which the detectors looked at."
 
 
 def show_diagnosis(output: Output, diagnosis: Diagnosis) -> None:
@@ -65,8 +66,11 @@ def show_scope(output: Output, job: Job, outlook: Outlook, batch: Batch) -> None
     elif before is None or sweep is None:
         cost = f"no estimate, as the price of {', '.join(unpriced)} is unknown" if unpriced else "no estimate"
     else:
-        cost = f"estimate {dollars(before)}" + (f", and {dollars(sweep)} more for a full sweep" if sweep else "")
-    output.say(f"[plan] iterate with {dict(job.workflow)['model']}: {', '.join(outlook.scope)}; {cost}", "bold")
+        cost = f"estimate {dollars(before)}" + (f", and {dollars(sweep)} more {outlook.last_phase}" if sweep else "")
+    settings = dict(job.workflow)
+    output.say(
+        f"[plan] iterate with {settings['model'] or settings['proposer']}: {', '.join(outlook.scope)}; {cost}", "bold"
+    )
     if too_long := job.origin.get(TOO_LONG):
         output.say(f"[note] Left out as too long for the model's context: {counted(len(too_long), 'essay')}.", "yellow")
 
@@ -93,14 +97,14 @@ def punch_list_page(trace: Trace, *, with_runs: bool = False) -> Page:
     state = Paragraph(["Iterate ", _link(run.id), " is ", Badge(run.status), f", at {cost}"])
     sections = [Section("", paragraphs=[state]), *_examined(found, trace)]
     sections += [_item(item, with_runs) for item in found.items]
-    if found.finished and not found.items:
+    if found.finished and not (found.items or found.search):
         nothing = "No detector raised a flag, and no investigator's finding was kept."
         sections.append(Section("Nothing to fix", notes=[nothing]))
     if dropped := [
         f"{one.run_id[:8]}: “{start_of(one.problem, 80)}”, because {one.reason}." for one in found.discarded
     ]:
         sections.append(Section(f"{counted(len(dropped), 'finding')} dropped", notes=dropped))
-    sections += [_best(found.best)] if found.best else []
+    sections += [_outcome(found, found.search)] if found.search and found.finished else []
     return Page(f"Punch list of iterate {run.id[:8]}", [*sections, *_next(found, trace)])
 
 
@@ -113,7 +117,11 @@ def show_adoption(output: Output, adoption: Adoption, *, dry_run: bool) -> None:
         output.say(f"Would write {path}:\n{text}" if dry_run else f"Wrote {path}")
     if not written:
         output.say(f"{file} has the variant {adoption.name} already.")
-    if not dry_run:
+    if item.eval and not dry_run:
+        output.say(
+            f"It is the first candidate of {item.eval}. To run it: assay eval run {shlex.quote(item.eval)}", "dim"
+        )
+    elif not dry_run:
         arguments = [file, "--workflow", item.reference, "--model", item.model or "MODEL", "--variant", adoption.name]
         output.say(f"To run it: assay versus fan-out {shlex.join(arguments)}", "dim")
     output.document({"name": adoption.name, "file": file, "files": list(written), "status": item.status})
@@ -125,7 +133,7 @@ def _examined(found: PunchList, trace: Trace) -> Iterator[Section]:
         (_link(run.id), run.variant or "–", dollars(run.full_cost_usd), score(run.score), run.flags, run.label)
         for run in found.examined
     ]
-    notes = [legend, *(f"{run.id[:8]}: {remark}" for run in found.examined for remark in run.remarks)]
+    notes = [legend, *(f"Remark on {run.id[:8]}: {remark}" for run in found.examined for remark in run.remarks)]
     if rows:
         yield Section("Runs examined", ["run", "variant", ">cost", ">score", ">flags", "what"], rows, notes)
 
@@ -133,11 +141,11 @@ def _examined(found: PunchList, trace: Trace) -> Iterator[Section]:
 def _item(item: Item, with_runs: bool) -> Section:
     heading = [item.priority, item.id[:8], item.workflow, item.classification, item.status]
     heading[3:] = (word.replace("_", " ") for word in heading[3:])
-    paragraphs = list(map(Paragraph, _about(item)))
+    paragraphs, diff = list(map(Paragraph, _about(item))), [("Change", item.diff)] * bool(item.diff)
     if with_runs and item.evidence.runs:
         links = (part for run_id in item.evidence.runs for part in (" ", _link(run_id)))
         paragraphs.append(Paragraph(["Runs:", *links], "dim"))
-    return Section(" · ".join(heading), paragraphs=paragraphs, anchor=f"item-{item.id[:8]}")
+    return Section(" · ".join(heading), paragraphs=paragraphs, texts=diff, anchor=f"item-{item.id[:8]}")
 
 
 def _about(item: Item) -> Iterator[list[Inline]]:
@@ -156,7 +164,7 @@ def _about(item: Item) -> Iterator[list[Inline]]:
     elif change and change.knobs:
         yield ["Knobs: " + ", ".join(f"{knob}={value}" for knob, value in change.knobs.items())]
     forks = [part for n, fork in enumerate(evidence.forks) for part in (", " if n else " Forks: ", _link(fork))]
-    counts = f"n={counted(evidence.n_forks, 'fork')}, {counted(evidence.n_pairs, 'pair')}"
+    counts = "n=" + f"{counted(evidence.n_forks, 'fork')}, " * (not item.eval) + counted(evidence.n_pairs, "pair")
     yield [f"Evidence ({counts}): {item.reason}", *forks, "." * bool(forks)]
     if evidence.cut is not None:
         passages = "; ".join(f"“{start_of(passage)}”" for passage in evidence.cut[:_MOST_CUTS])
@@ -181,7 +189,8 @@ def _impact(impact: Impact) -> Iterator[str]:
             )
         else:
             figure, interval = f"wins {percent(impact.win_rate)}", share_range(impact.ci)
-        where = "in the sweep" if impact.basis == "sweep" else "where it was found"
+        held_out = "in the sweep" if impact.gain is None else "on held-out rows"
+        where = held_out if impact.basis == "sweep" else "where it was found"
         yield f"{figure} ({f'{interval}, ' * bool(impact.ci)}n={impact.n}, {where})"
     if (usd := impact.usd_per_run) is not None:
         yield f"{dollars(abs(usd))} {'more' if usd > 0 else 'less'} a run" if usd else "the same cost"
@@ -191,10 +200,29 @@ def _impact(impact: Impact) -> Iterator[str]:
         yield f"the investigator expects: {impact.expected}"
 
 
-def _best(best: Best) -> Section:
-    gain = f"Item {best.id[:8]} gains {best.gain:+.3g} ({_gain_range(best.ci)}, n={best.n}) on held-out rows."
-    caveat = "A sweep stops once it is settled, so its mean tends to overstate the gain. Its interval allows for that."
-    return Section("The best confirmed change", notes=[gain], warnings=[caveat], texts=list(best.prompts.items()))
+def _outcome(found: PunchList, search: SearchRecord) -> Section:
+    notes = [
+        f"Search: {counted(search.tried, 'change')} tried in {counted(search.rounds, 'round')}, with "
+        f"{counted(search.runs, 'run')}. The confirmation took {search.confirmation_runs} more."
+    ]
+    reused = (
+        f"These held-out rows were used by {counted(search.earlier_uses, 'earlier iterate')}, so the error rate was "
+        f"divided by {found.shared_among}. If you acted on what they showed, only new rows give a clean test."
+    )
+    warnings = [reused] * bool(search.earlier_uses)
+    if best := found.best:
+        notes += [f"Item {best.id[:8]} gains {best.gain:+.3g} ({_gain_range(best.ci)}, n={best.n}) on held-out rows."]
+        return Section("The best confirmed change", notes=notes, warnings=warnings, texts=list(best.prompts.items()))
+    if search.perfect:
+        notes += [NOTHING_TO_IMPROVE]
+    elif not search.used_rows:
+        notes += ["No change did better than the baseline, so no held-out row was used. More --rounds may find one."]
+    elif search.more_rows:
+        notes += [
+            f"About {search.more_rows} more held-out rows would settle a gain of {search.more_rows_for:.2g}. "
+            "Add twice as many rows, as half are held out, or raise --max-runs or --limit if they left some unused."
+        ]
+    return Section("No gain was confirmed", notes=notes, warnings=warnings)
 
 
 def _next(found: PunchList, trace: Trace) -> Iterator[Section]:
@@ -203,12 +231,9 @@ def _next(found: PunchList, trace: Trace) -> Iterator[Section]:
         carry_on = f"Statuses may change. To carry on: assay resume {trace.run.id[:8]}"
         yield Section("This list is not finished", warnings=[carry_on])
     elif needed:
-        if trace.config.workflow == "iterate":
-            # Without these flags, new essays or runs could change what is examined, and so what is found.
-            same = [f"--essay {essay}" for essay in work["essays"]] + [f"--run {run[:8]}" for run in work["runs"]]
-            where = "with `assay versus add`" + ", or to the gold file" * (work["gold"] is not None)
-        else:
-            same, where = [f"--eval {work['name']}"], "held-out rows (two thirds of new rows are held out)"
+        # Without these flags, new essays or runs could change what is examined, and so what is found.
+        same = [f"--essay {essay}" for essay in work["essays"]] + [f"--run {run[:8]}" for run in work["runs"]]
+        where = "with `assay versus add`" + ", or to the gold file" * (work["gold"] is not None)
         advice = f"Add at least {needed} more {where}"
         if left_out := trace.origin.get(OVER_THE_LIMIT):
             advice = f"It takes at least {needed} more, and --limit left out {left_out}. Raise that"
