@@ -78,6 +78,7 @@ def test_a_partial_batch_is_balanced_and_running_again_resumes(essays):
     assert counts(essays) == [3, 3, 3, 3]
 
 
+@pytest.mark.slow
 def test_runs_from_other_commands_count_and_every_cell_meets_the_same_essays(essays):
     essays.study(**ONE_CALL | {"min_replicates": 1})
     essays.project.json("versus complete --model lab/small --essay local__essay-2 --essay local__essay-3")
@@ -103,6 +104,7 @@ def test_replicates_are_averaged_within_their_essay(essays, each_database):
     assert (essays.json("plan")["missing"], essays.figures("words")[0]["n"]) == (0, 3)
 
 
+@pytest.mark.slow
 def test_a_refusal_counts_and_an_outage_does_not(essays, server):
     essays.project.configure('[study.outcomes.markers]\npattern = "writer-\\\\d+"')
     essays.study(**ONE_CALL | {"outcomes": "[completed, markers]"})
