@@ -164,3 +164,14 @@ def test_each_harness_works_on_a_task_and_cannot_read_its_tests(project, server,
     assert b"same()" in server.requests[-1].raw and SECRET.encode() not in server.requests[-1].raw
     [row] = project.json("eval export tasks")
     assert len(project.json("trace", row["run_id"])["exchanges"]) == len(server.requests)
+
+
+@pytest.mark.slow
+def test_a_study_can_take_an_eval_of_tasks_as_its_task(project, task):
+    project.write(
+        "evals/tasks.yaml", "data: tasks\ncandidates: [{agent: reference}, {agent: nothing}]\nscorers: [solved]"
+    )
+    keys = "factors: {candidate: [reference, nothing]}\ncontrols: {}\noutcomes: [solved]\nmin_replicates: 1"
+    project.write("research/1/README.md", f"---\nid: RQ\nquestion: Which?\ntask: evals/tasks.yaml\n{keys}\n---\n")
+    cells = project.json("study advance RQ --yes")["aggregate"]["cells"]
+    assert [cell["outcomes"]["solved"]["mean"] for cell in cells] == [1, 0]
