@@ -53,7 +53,7 @@ def test_variants_are_told_apart_and_an_edit_loads_back_into_the_form(project, s
     assert re.search(r'value="1.0" data-edited', form) and re.search(
         r'"user" data-edited>.*Heading.*</textarea>', form, re.S
     )
-    assert site.get(f"/exchanges/{exchange}?variant=none").status_code == 400
+    assert site.get(f"/exchanges/{exchange}?variant=none").status_code == 404
 
 
 def test_the_limit_that_is_shown_is_the_one_that_is_sent(project, server, site):
