@@ -7,7 +7,7 @@ import pytest
 from cast import Cast, role_of, write_essays
 
 from support.katas import shell
-from support.researcher import calling, in_json, researcher, tools_of
+from support.researcher import calling, in_json, researcher, tools_of, turn_of
 from support.server import Say
 from support.strict import AZURE_VERSION, StrictServer
 
@@ -76,6 +76,13 @@ def everyone(request):
     return in_json(request) or Cast(seed=request.number).reply(text)
 
 
+def searching_first(request):
+    """So that a research call has a second turn, which sends tool results back."""
+    if "finish" in tools_of(request) and turn_of(request) == 1:
+        return calling(("search_workspace", {"query": "maps"}))
+    return everyone(request)
+
+
 @pytest.fixture
 def strict(project, monkeypatch):
     server = StrictServer()
@@ -139,6 +146,7 @@ def test_writers_and_judges(run, essay, strict, model):
 
 def test_research(run, strict, model):
     question = run("research ask", "Do rough maps help walkers?")["id"]
+    strict.script = searching_first
     run(f"research orchestrate {question} -y -m {model} --budget 4")
     run(f"research dispatch assess {question} -y -m {model}")
     assert any(one.asked.call_ids for one in strict.requests)

@@ -139,6 +139,8 @@ class Strategy(Strict):
     subquestion_linker_enabled: bool = True
     budget_pacing_enabled: bool = True
     global_prio_budget_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    judgement_reader: Annotated[str, Field(min_length=1)] = "the person who asked, who is intelligent but no specialist"
+    judgement_words: Annotated[int, Field(ge=50, le=3_000)] = 400
 
 
 class ResearchSettings(Strategy):

@@ -4,10 +4,9 @@ import pytest
 
 from assay import research
 from assay.config import Strategy
-from assay.llm.messages import Message, Text, Tool, ToolCall, ToolResult
 from assay.research.calls.call_types import call_types
 
-from support.researcher import SCORES, claim, in_json, judgement, question, researcher, tools_of
+from support.researcher import SCORES, claim, finish, in_json, judgement, question, researcher, tools_of
 from support.server import Say
 
 NOTES = "# Field notes\n\nWalkers with sketch maps arrived ten minutes sooner. Nobody was lost.\n"
@@ -27,7 +26,7 @@ def test_every_type_of_call_can_be_dispatched(bench):
         result = bench.dispatch(call.replace("_", "-"), flags, on)
         made, budget = research.diff(bench.lab, result["runs"][0]["id"]).pages, result["budget"]
         assert bool(made) == bool(budget["used"]) == (call != "link_subquestions"), call
-        assert budget["used"] <= budget["total"] and bench.steps(result)[-1].endswith("/review"), call
+        assert budget["used"] <= budget["total"] and bench.steps(result)[-1].endswith("/turn-1"), call
 
 
 @pytest.mark.parametrize(
@@ -53,9 +52,23 @@ def test_a_bad_tool_call_goes_back_as_an_error_that_can_be_fixed(bench, bad, pro
     assert [page["headline"] for page in bench.show()["pages"][1:]] == ["Sound."]
 
 
+def test_a_call_ends_with_its_review_unless_it_has_something_to_read_or_to_correct(bench):
+    assert bench.play("find-considerations", [claim("At once."), finish(0)]) == []
+    bench.play("find-considerations", [claim("Too sure.", credence=10), finish(0)], [claim("Mended.")], ["unreached"])
+    assert len(bench.steps(bench.last)) == 2
+    bench.play("find-considerations", [("search_workspace", {"query": "maps"}), finish(0)], [claim("Read first.")])
+    assert [page["headline"] for page in bench.pages("claim")] == ["At once.", "Mended.", "Read first."]
+
+
+def test_a_consideration_can_name_the_answer_that_it_bears_on(bench):
+    bench.play("find-considerations", [claim("Trials differ.", answer="about ten minutes")])
+    bench.dispatch("assess")
+    assert "supports “about ten minutes”, strength 3/5" in bench.server.requests[-1].text
+
+
 def test_a_model_that_never_stops_is_stopped(bench):
     bench.play("find-considerations", *([claim(f"Claim {n} {m}.") for m in range(30)] for n in range(9)))
-    assert len(bench.steps(bench.last)) == 4 + 1 and len(bench.pages("claim")) == 4 * 24
+    assert len(bench.steps(bench.last)) == 4 and len(bench.pages("claim")) == 4 * 24
 
 
 def test_what_was_made_before_a_bad_reply_stands(bench):
@@ -64,8 +77,8 @@ def test_what_was_made_before_a_bad_reply_stands(bench):
 
 
 @pytest.mark.parametrize(("fruit", "rounds"), [(4, 1), (5, 3)])
-def test_rounds_go_on_while_the_review_sees_fruit(bench, fruit, rounds):
-    bench.server.script = lambda request: in_json(request, fruit) or researcher(request)
+def test_rounds_go_on_while_the_call_sees_fruit(bench, fruit, rounds):
+    bench.server.script = lambda request: researcher(request, fruit)
     assert bench.dispatch("scout-estimates")["budget"] == {"used": rounds, "total": 3}
 
 
@@ -91,7 +104,7 @@ def test_quotations_are_checked_against_the_stored_text(bench):
         "quotation_not_found"
     ] * 2
     bench.dispatch("assess")
-    assert "(these words are NOT in that source)" in bench.server.requests[-2].text
+    assert "(these words are NOT in that source)" in bench.server.requests[-1].text
 
 
 def test_a_source_that_is_named_outside_plain_brackets_is_cited_too(bench):
@@ -100,12 +113,6 @@ def test_a_source_that_is_named_outside_plain_brackets_is_cited_too(bench):
     paged = claim("Paged.", f'[{source}, p. 3] says:\n"Nobody was lost"', credence_reason=reason)
     bench.play("find-considerations", [paged])
     assert [link["quote_found"] for link in links(bench, "cites")] == [True, False]
-
-
-def test_the_texts_by_which_a_call_measures_its_room_do_not_change():
-    """Otherwise a call that is short of room would be shown other pages, and be paid for again."""
-    parts = [Tool("a", "b", {}), Message.user(Text("c"), ToolCall("d", "e", "{}"), ToolResult("d", "f"))]
-    assert len(repr(parts)) == 247
 
 
 def test_citing_a_question_means_its_judgement(bench):
@@ -165,7 +172,7 @@ def test_a_big_assess_repoints_what_rests_on_a_replaced_claim(bench):
     assert outdated()
     rescore = ("update_scores", {"claim": bench.id_of("Inference.")} | SCORES | {"credence": 4})
     bench.play("assess", [rescore, judgement("Less sure.")], flags="--workflow-arg assess_call_variant=big")
-    assert f"rests on [{bench.id_of('Better.')}], which has changed" in bench.server.requests[-2].text
+    assert f"rests on [{bench.id_of('Better.')}], which has changed" in bench.server.requests[-1].text
     assert not outdated()
 
 

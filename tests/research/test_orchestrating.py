@@ -17,7 +17,18 @@ from assay.research.orchestration.policies import POLICIES, allowance, global_sh
 from assay.testing import Answer, FunctionModel
 
 from support.project import wait_until
-from support.researcher import calling, claim, dispatch, judgement, question, researcher, tools_of, turn_of
+from support.researcher import (
+    calling,
+    claim,
+    dispatch,
+    finish,
+    judgement,
+    menu_of,
+    question,
+    researcher,
+    tools_of,
+    turn_of,
+)
 from support.server import Say, error
 
 
@@ -68,6 +79,72 @@ def test_a_staged_run_asked_for_again_is_a_new_sample(bench):
     assert first["runs"] != second["runs"] and second["requests"] == first["requests"]
 
 
+def test_a_warning_raised_in_any_call_is_in_the_judgements_request(bench):
+    raised = []
+
+    def script(request):
+        said, warning = researcher(request), f"Beware of number {request.number}."
+        if not tools_of(request) or "dispatch" in tools_of(request):
+            return said
+        raised.append(warning)
+        name, arguments = said.calls[-1]
+        said.calls = (*said.calls[:-1], (name, json.dumps(json.loads(arguments) | {"warning": warning})))
+        return said
+
+    bench.server.script = script
+    steps = bench.steps(bench.orchestrate("--budget 20 --workflow-arg enable_red_team=true"))
+    assert any("investigate/judgement" in step for step in steps) and len(raised) == 20
+    assert [warning for warning in raised[:-1] if warning not in bench.server.requests[-1].text] == []
+    last_plan = [one.text for one in bench.server.requests if "dispatch" in tools_of(one)][1]
+    assert raised[0] in last_plan and "Gap from scout_" in last_plan and "Gap from" in bench.server.requests[-1].text
+
+
+def test_a_call_that_ends_in_prose_is_heard_too(bench):
+    bench.play("find-considerations", [claim("Quick.")], "The only trial was paid for by a map maker.")
+    bench.dispatch("assess", "--workflow-arg judgement_reader=hikers --workflow-arg judgement_words=90")
+    assert all(words in bench.server.requests[-1].text for words in ("map maker", "Write for hikers", "about 90 words"))
+
+
+def test_the_planner_knows_the_budget_the_tools_and_which_sources_are_read_in_place(bench):
+    short = bench.ingest("# Short\n\n" + "Rough maps help walkers. " * 300 + "THE END.")
+    long = bench.ingest("# Long\n\n" + "Walkers like rough maps. " * 3_000, "long.md")
+    bench.orchestrate()
+    first, second = [one for one in bench.server.requests if "dispatch" in tools_of(one)][:2]
+    assert "5 more units are left" in first.text and "This is the last wave" in second.text
+    assert not any("web" in name for one in (first, second) for name in menu_of(one))
+    whole, _, in_part = first.text.partition("every call is shown whole")[2].partition("targets for an ingest")
+    assert (short in whole, long in whole, short in in_part, long in in_part) == (True, False, False, True)
+    readers = [one for one in bench.server.requests if "create_claim" in tools_of(one)]
+    assert readers and all(one.text.count("THE END.") == 1 for one in readers)
+
+
+def test_a_planner_that_has_spent_most_of_its_units_is_not_asked_again(bench):
+    def script(request):
+        if "dispatch" in tools_of(request):
+            return calling(dispatch("scout_estimates"), dispatch("scout_analogies"))
+        return calling(claim("One."), finish()) if "finish" in tools_of(request) else researcher(request)
+
+    bench.server.script = script
+    assert not any("turn-2" in step for step in bench.steps(bench.orchestrate("--budget 5")))
+
+
+def test_a_further_run_starts_from_what_is_new_and_says_what_changed(bench):
+    bench.orchestrate("--budget 4")
+    before, sent = bench.show()["judgement"]["headline"], len(bench.server.requests)
+    source = bench.ingest("# New trial\n\nRough maps led walkers astray.")
+    follow_up = bench.project.json("research ask", "Even in fog?", "--parent", bench.id)["id"][:8]
+    name, arguments = judgement("Probably not.")
+    again = calling((name, arguments | {"what_changed": f"A new trial [{source}].", "case_against": "It was small."}))
+    bench.server.script = lambda request: again if name in tools_of(request) else researcher(request)
+    bench.orchestrate("--budget 4")
+    plan = next(one.text for one in bench.server.requests[sent:] if "dispatch" in tools_of(one))
+    new = plan.partition("Added since the current judgement")[2].partition("##")[0]
+    assert re.findall(r"\[(\w+)\]", new) == [source, follow_up] and "go wide" not in plan
+    text = bench.project.assay(f"research report {bench.id}").out
+    assert f"## What changed\n\nThe answer before: {before}\n\nA new trial [[1](#note-1)]." in text
+    assert "## The strongest case against\n\nIt was small." in text
+
+
 def test_a_planner_may_stop_early(bench):
     def script(request):
         return calling(("conclude", {"reason": "Settled."})) if "conclude" in tools_of(request) else researcher(request)
@@ -97,7 +174,7 @@ def test_a_run_whose_model_will_not_judge_fails_and_keeps_its_pages(bench):
     assert (result["runs"][0]["outcome"], result["judgement_id"]) == ("refused", None) and bench.pages("claim")
     bench.server.script = researcher
     retried = bench.orchestrate("--budget 4 --retry-failed")
-    assert retried["judgement_id"] and retried["requests"] == 2  # The judgement and its review.
+    assert retried["judgement_id"] and retried["requests"] == 1
 
 
 @pytest.mark.slow

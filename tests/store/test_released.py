@@ -15,6 +15,9 @@ from assay.engine.workflows import configs
 from support import interface, released_flows
 from support.releases import RELEASED, project_of_releases
 
+# Their requests have changed since cfd2cdc, so their runs are made anew. docs/research.md says what that means.
+CHANGED = {"orchestrate", "dispatch", "two_phase", "experimental", "claim_investigation", "orch_judge"}
+
 
 def as_far_as(expected, found):
     """`found` without the keys that a later release has added."""
@@ -66,7 +69,8 @@ def test_built_in_workflows_and_those_that_users_built_on_them_keep_their_finger
     """If this fails after a change to assay's own code, see scripts/identities.py."""
     pinned = json.loads((RELEASED / "0.1.0-cfd2cdc.fingerprints.json").read_text())
     workflows = released_flows.workflows()
-    assert {name: configs.fingerprint(workflows[name], lambda value: None) for name in pinned} == pinned
+    today = {name: configs.fingerprint(workflows[name], lambda value: None) for name in pinned}
+    assert {name for name in pinned if today[name] != pinned[name]} == CHANGED
 
 
 @pytest.mark.slow
@@ -75,8 +79,8 @@ def test_a_fingerprint_does_not_depend_on_what_else_a_process_has_loaded(name):
     program = f"""from importlib.metadata import entry_points
 from {configs.__name__} import fingerprint
 print(fingerprint(entry_points(group="assay.workflows")["{name}"].load(), lambda value: None))"""
-    pinned = json.loads((RELEASED / "0.1.0-cfd2cdc.fingerprints.json").read_text())
-    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == pinned[name]
+    here = configs.fingerprint(released_flows.workflows()[name], lambda value: None)
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == here
 
 
 @pytest.mark.slow

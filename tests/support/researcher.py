@@ -69,7 +69,12 @@ def scope_line(request):
     return request.text.partition("## Your scope\n\n")[2].partition(")")[0]
 
 
+def finish(fruit=6, **more):
+    return "finish", {"gaps": "Some.", "fruit": fruit} | more
+
+
 def in_json(request, fruit=6):
+    """The answer to a request that has no tools. Only the release asks for a review, which a benchmark compares."""
     if "Review it for the planner" in request.text:
         return json.dumps({"gaps": "Some.", "context_was_adequate": True, "confidence": 3, "fruit": fruit})
     if "These lie under it" in request.text:
@@ -82,10 +87,10 @@ def in_json(request, fruit=6):
     return None
 
 
-def researcher(request):
+def researcher(request, fruit=6):
     tools, mark = tools_of(request), hashlib.sha256(request.text.encode()).hexdigest()[:6]
     if not tools:
-        return in_json(request) or essayist(request)
+        return in_json(request, fruit) or essayist(request)
     if turn_of(request) > 1:
         return "Nothing more."
     if "dispatch" in tools:
@@ -99,13 +104,14 @@ def researcher(request):
     if "write_prose_view" in tools:
         parts = ("headline", "framing", "conclusions", "research_direction", "returns_to_further_work")
         return calling(("write_prose_view", dict.fromkeys(parts, f"Prose {mark}")))
+    ending = [finish(fruit)] * ("finish" in tools)
     if "create_variant" in tools:
-        return calling(("create_variant", {"headline": f"Variant {mark}", "content": "Narrower."} | SCORES))
+        return calling(("create_variant", {"headline": f"Variant {mark}", "content": "Narrower."} | SCORES), *ending)
     if "extract_claim" in tools:
         quote = " ".join(request.text.partition("<passage>")[2].split()[:6])
-        return calling(("extract_claim", claim(f"Extract {mark}", quote=quote)[1]))
+        return calling(("extract_claim", claim(f"Extract {mark}", quote=quote)[1]), *ending)
     moves = [claim(f"Claim {mark} holds."), question(f"Is x{mark} like y{mark}?")]
-    return calling(*(one for one in moves if one[0] in tools), text="Looking.")
+    return calling(*(one for one in moves if one[0] in tools), *ending, text="Looking.")
 
 
 def _plan(request, mark):

@@ -166,7 +166,7 @@ def test_variants_of_a_research_workflow_fan_out(project):
     result = project.json(f"versus fan-out {variants} --workflow two_phase -m lab/small --limit 1")
     assert {one["source_id"] for one in result["variants"]} == {run["source_id"] for run in result["runs"]}
     shared = [sum(e["reused"] for e in project.json(f"trace {run['id']}")["exchanges"]) for run in result["runs"]]
-    assert sum(shared) == 7  # The plan, and three requests for each of two scouts.
+    assert sum(shared) == 3  # The plan, and two scouts.
 
 
 @pytest.mark.parametrize(

@@ -104,6 +104,11 @@ def resume(
     before = lab.trace(run)
     job = lab.job_of(run)
     if lab.identify(job.workflow, job.snapshot).hash != before.config.hash and before.run.parent_id is None:
+        is_built_in = type(job.workflow).__module__.startswith("assay.")
+        if is_built_in and before.run.status == "done" and not (spending.retry_failed and before.run.flaws):
+            common.output.say(f"[note] Run {before.run.id[:8]} is done, and is not made again under today's code.")
+            common.output.document(spend(lab, common, spending, []).document())
+            return 0
         common.output.say(
             "[note] Its code or model settings have changed, so this is a new run. Unchanged steps are reused."
         )

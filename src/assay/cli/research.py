@@ -61,7 +61,7 @@ class RunOptions:
         str | None, Option("--model", "-m", metavar="MODEL", help="By default opus, or haiku in a smoke test.")
     ] = None
     budget: Annotated[
-        int | None, Option(min=1, metavar="N", help="The most research calls to make. Planning and reviews are free.")
+        int | None, Option(min=1, metavar="N", help="The most research calls to make. Planning uses none of them.")
     ] = None
     smoke_test: Annotated[bool, Option("--smoke-test", help="One round a call and two turns a round.")] = False
     workspace: WorkspaceName = None

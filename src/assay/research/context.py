@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import NamedTuple
 
 from assay.research.graph import Graph, Page
@@ -102,6 +102,7 @@ def body(graph: Graph, page: Page, query: str, room_for_passage: int) -> str:
         start, end = best_span(page.content, parts, query)
         return f"(One passage of {len(parts)}.)\n{page.content[start:end].strip()}"
     lines = [page.content] if page.content != page.headline else []
+    lines += [f"{title}: {text}" for title, text in page.further_parts.items()]
     lines += [f"Credence: {page.credence_reason}"] * bool(page.credence_reason)
     lines += [f"Robustness: {page.robustness_reason}"] * bool(page.robustness_reason)
     for link in graph.links_from(page.id, "cites"):
@@ -109,6 +110,28 @@ def body(graph: Graph, page: Page, query: str, room_for_passage: int) -> str:
         warning = " (these words are NOT in that source)" if link.quote_found is False else ""
         lines.append(f"Source [{graph.pages[link.to_id].short_id}]{quoted}{warning}")
     return "\n".join(filter(None, lines))
+
+
+def remarks(graph: Graph, scope: Page, room: int, *, deep: bool) -> str:
+    """The warnings and gaps that calls on `scope` reported or, with `deep`, that those anywhere under it did."""
+    said = [("Warning", call, call.warning) for call in graph.calls_under(scope)]
+    said += [("Gap", call, call.gaps) for call in graph.latest_calls(scope)]
+    lines: dict[str, str] = {}
+    for kind, call, text in said:
+        if text and (deep or call.scope_id == scope.id):
+            lines.setdefault(text, f"- {kind} from {call.call} on [{graph.current(call.scope_id).short_id}]: {text}")
+    used = accumulate(map(size, lines.values()))
+    kept = [line for line, total in zip(lines.values(), used, strict=True) if total <= room]
+    left_out = len(lines) - len(kept)
+    return "\n".join(kept + [f"({left_out} more did not fit.)"] * bool(left_out))
+
+
+def since_judgement(graph: Graph, scope: Page) -> list[Page]:
+    """The sources and subquestions that have been added since `scope` was last judged."""
+    if not (judgement := graph.judgement(scope.id)):
+        return []
+    questions = (page for page in graph.subtree(scope.id)[1:] if page.type == "question")
+    return [page for page in (*graph.of_type("source"), *questions) if graph.changed_after(page.id, judgement.id)]
 
 
 def outline(graph: Graph, root: Page) -> list[ContextItem]:

@@ -95,6 +95,8 @@ class Link:
     quote: str | None = None
     quote_found: bool | None = None
     """Whether the quotation is in the stored text of the source."""
+    answer: str = ""
+    """What a consideration supports or opposes, where its question has more answers than yes and no."""
 
     @property
     def effective_impact(self) -> int:
@@ -105,7 +107,8 @@ class Link:
     def label(self) -> str:
         """How the two pages are related, in a few words. Prompts show this too."""
         if self.type == "consideration":
-            return f"{self.direction}, strength {self.strength}/5"
+            side = f"{self.direction} “{self.answer}”" if self.answer else self.direction
+            return f"{side}, strength {self.strength}/5"
         if self.type == "child_question":
             return f"impact {self.effective_impact}/10"
         if self.type == "cites" and self.quote:
@@ -115,7 +118,7 @@ class Link:
 
 @dataclass(frozen=True, slots=True)
 class CallRecord:
-    """Which call made a change, and what the review of that call said."""
+    """Which call made a change, and what it said of its own work."""
 
     call: str
     scope_id: str
@@ -127,11 +130,14 @@ class CallRecord:
     fruit: int | None = None
     """0 to 10: how much more of the same would yield."""
     confidence: int | None = None
+    """This and the next are only in older records."""
     context_was_adequate: bool | None = None
     gaps: str = ""
     source_id: str | None = None
     span: tuple[int, ...] = ()
     """For an ingest: the characters of the source that it read, from and to."""
+    warning: str = ""
+    """What a reader of its pages could be misled by."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ from assay.validation import explained
 
 WebSearch = Literal["off", "hosted", "searxng"]
 
-_TURNS_PER_UNIT = 3
+_TURNS_PER_UNIT = 2
 _WORDS_READ_PER_TURN = 4_500
 _WORDS_WRITTEN_PER_TURN = 500
 
@@ -32,10 +32,10 @@ class ResearchKnobs(Strategy):
         return self.model
 
     def research_forecast(self, words_in_scope: int = 0) -> list[Forecast]:
-        """A rough forecast: each unit's turns and review, and a plan for every few units."""
+        """A rough forecast: each unit's turns, and a plan for every few units."""
         turn = Forecast(self.researcher, _WORDS_READ_PER_TURN + words_in_scope, _WORDS_WRITTEN_PER_TURN)
-        turns = self.budget * (2 if self.smoke_test else _TURNS_PER_UNIT) + self.budget // 3
-        return [turn] * turns + [Forecast(self.researcher, 500, 60)] * self.budget
+        turns = self.budget * _TURNS_PER_UNIT + self.budget // 3
+        return [turn] * turns
 
 
 def inherited(project: Project) -> dict[str, Any]:
@@ -60,7 +60,8 @@ def _configured(project: Project) -> Mapping[str, tuple[Any, str]]:
     for name in Strategy.model_fields:
         if given := project.variable(name.upper()):
             with explained(f"The variable {name.upper()}"):
-                found[name] = getattr(Strategy.model_validate({name: given.lower()}), name), "environment"
+                given = given if name == "judgement_reader" else given.lower()
+                found[name] = getattr(Strategy.model_validate({name: given}), name), "environment"
         elif name in in_file.model_fields_set:
             found[name] = getattr(in_file, name), CONFIG_FILE
     return found

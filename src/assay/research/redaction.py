@@ -78,7 +78,9 @@ class _Detector:
         if any(page.type == "source" and " ".join(words(page.headline)) in self._titles for page in pages):
             return True
         texts = [page.full_text for page in pages]
-        texts += [link.quote or "" for link in change.links] + [change.note.gaps if change.note else ""]
+        texts += [link.quote or "" for link in change.links] + (
+            [change.note.gaps, change.note.warning] if change.note else []
+        )
         whole = "\n".join(texts).lower()
         copies = (not phrases.isdisjoint(_phrases(whole, length)) for length, phrases in self._phrases.items())
         return any(name in whole for name in self._names) or any(copies)

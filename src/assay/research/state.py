@@ -24,6 +24,7 @@ _CONTEXT_IF_UNKNOWN = 32_768
 _TOKENS_TO_ANSWER = 1_500
 _BYTES_PER_TOKEN = 3  # On the low side: ids and JSON take more tokens than prose.
 _MOST_BYTES_OF_PAGES = 36_000
+_MOST_BYTES_OF_SOURCES = 48_000
 _SHARE_FOR_PAGES = 0.4
 
 
@@ -48,6 +49,11 @@ class ModelLimits:
     def room_for_pages(self, taken: int) -> int:
         """What is left after `taken` bytes is shared with the turns to come."""
         return max(0, min(_MOST_BYTES_OF_PAGES, int((self.room - taken) * _SHARE_FOR_PAGES)))
+
+    @property
+    def room_for_sources(self) -> int:
+        """For those that every call is shown whole. A tiny model can quote only through an ingest."""
+        return 0 if self.tiny else min(_MOST_BYTES_OF_SOURCES, self.room // 4)
 
 
 class Subtask(NamedTuple):

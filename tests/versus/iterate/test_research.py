@@ -71,7 +71,7 @@ def test_what_is_inside_the_orchestrator_is_escalated(project, server, cast, res
     def spoil(request):
         if "create_judgement" in tools_of(request) and turn_of(request) == 1:
             return calling(("create_judgment", {}))
-        return Say('{"gaps": "So', "length") if "Review it for the planner" in request.text else None
+        return Say("So", "length") if "write_view" in tools_of(request) else None
 
     cast.overrides = {"writer": lambda text: USING_IT}
     run_id = researched(spoil=spoil)

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, StringConstraints
 from assay.engine.workflows.tools import FunctionTool, ToolError, ToolLoop, tool
 from assay.errors import UsageError
 from assay.hashing import digest
-from assay.llm.messages import Message, Reply, Request, Tool, ToolCall
+from assay.llm.messages import Message, Reply, Request, Tool, ToolCall, ToolResult
 from assay.research import context
 from assay.research.citations import citation_links, cited_ids, mentioned_ids
 from assay.research.context import ContextItem, Packed
@@ -27,6 +27,7 @@ ScopeOrId = Annotated[Text, Field(description="A page's id. Leave it out to mean
 
 _MOST_CALLS_PER_TURN = 24
 _FEW_TURNS = 2
+_READS = {"load_page", "search_workspace", "explore", "web_search", "open_url"}
 _ONE_SENTENCE = r'^[A-Z][^\[\]"\\\n.?]{15,250}[.?]$'
 _RESULTS_THAT_SHOULD_FIT = 3
 
@@ -48,8 +49,14 @@ class ResearchCall:
         self.opened: dict[str, Page] = {}  # By URL: the web pages that it has read. Only those that it cites are kept.
         self.loaded: list[Page] = []
         self.finished = False
+        self.review: dict[str, Any] = {}  # What it says of its own work, as fields of its record.
         self._seen = {self.scope.short_id: self.scope}
         self._numbers = count(1)
+
+    @property
+    def may_end(self) -> bool:
+        """Whether a turn that leaves it nothing to read or to mend is its last."""
+        return "fruit" in self.review
 
     def next_step(self, kind: str) -> str:
         return f"{kind}-{next(self._numbers)}"
@@ -141,7 +148,8 @@ class ResearchCall:
     async def close(self, call_type: str, **facts: Any) -> CallRecord:
         """Store what it made, as one change. `facts` are fields of the record."""
         saw = tuple(sorted(page.id for page in self._seen.values()))
-        record = CallRecord(call_type, self.scope.id, self.state.path + self.name, self.limits.name, saw=saw, **facts)
+        record = CallRecord(call_type, self.scope.id, self.state.path + self.name, self.limits.name, saw=saw)
+        record = replace(record, **self.review | facts)
         await self.state.store(replace(self.made, note=record))
         return record
 
@@ -163,6 +171,8 @@ def with_schema(original: FunctionTool, schema: Any) -> FunctionTool:
 class ResearchLoop(ToolLoop):
     """Ends when the call has finished, the model repeats itself, or the turns or the room run out.
 
+    No request is sent only to hear the model say that it is done.
+
     When the model stops, `reminder` may give it one message to go on with. `goes_on` says whether the
     turn about to be sent should lead to another, and so whether the conversation is worth caching.
     """
@@ -183,10 +193,11 @@ class ResearchLoop(ToolLoop):
         super().__init__(call.run, call.state.model, [one.bind(call) for one in tools], max_turns=turns)
         self._call, self._goes_on, self._reminder, self._on_reply = call, goes_on, reminder, on_reply
         self._last_words, self._taken, self._reminded = "", 0, False
+        self._awaits_results = False
         self._asked_before: list[object] = []
 
     async def converse(self, opening: Request) -> str | None:
-        """The model's last words, or None if its last reply was unusable. What it made before that stands."""
+        """Any prose with which the model stopped, or None if its last reply was unusable. What it made stands."""
         if self._call.limits.tiny:  # It would copy its instructions into its pages.
             opening = replace(opening, system="", must_call=True)
         return self._last_words if await self.run.optional(self.ask(opening)) else None
@@ -197,12 +208,15 @@ class ResearchLoop(ToolLoop):
 
     async def respond(self, request: Request, reply: Reply) -> Request | None:
         self._on_reply(reply)
-        self._last_words = reply.text.strip() or self._last_words
+        self._last_words = "" if reply.tool_calls else reply.text.strip()
         asked = [(call.name, call.raw_arguments) for call in reply.tool_calls]
         if asked and asked in self._asked_before:
             return None
         self._asked_before.append(asked)
+        self._awaits_results = False
         following = await super().respond(request, reply)
+        if self._call.may_end and not (self._awaits_results or reply.paused):
+            return None
         if following is None:
             if self._reminded or not (message := self._reminder()):
                 return None
@@ -215,8 +229,14 @@ class ResearchLoop(ToolLoop):
     def out_of_turns(self, reply: Reply) -> Reply:
         return reply
 
+    async def results(self, reply: Reply) -> list[ToolResult]:
+        results = await super().results(reply)
+        reads = any(call.name in _READS for call in reply.tool_calls)
+        self._awaits_results = reads or any(result.is_error for result in results)
+        return results
+
     async def call(self, call: ToolCall, number: int) -> str:
-        if number > _MOST_CALLS_PER_TURN:
+        if number > _MOST_CALLS_PER_TURN and call.name != "finish":
             raise ToolError(f"a turn may have at most {_MOST_CALLS_PER_TURN} tool calls.")
         return await super().call(call, number)
 

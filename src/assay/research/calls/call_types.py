@@ -26,7 +26,7 @@ class CallType:
     context: ContextRecipe = "near"
     turns: int = 4
     rounds: int = 1
-    """The most that it is given. Rounds stop sooner when the review rates the fruit at `stops_at_fruit` or less."""
+    """The most that it is given. Rounds stop sooner when the call rates the fruit at `stops_at_fruit` or less."""
     stops_at_fruit: int = 4
     units_per_round: int = 1
     must_write: PageType | None = None
@@ -102,11 +102,12 @@ def call_types(strategy: Strategy) -> dict[str, CallType]:
     return table | {"assess": assess, "update_view": assess if strategy.view_variant == "judgement" else view}
 
 
-def scouts_for(about: PageType, strategy: Strategy, *, surveying: bool) -> list[str]:
+def scouts_for(about: PageType, strategy: Strategy, *, surveying: bool, web: bool) -> list[str]:
     """The names of the scouts that a planner is offered."""
     if about == "claim":
         names = [one.name for one in _TABLE if one.name.startswith("scout_c_")]
         return [name for name in names if not (surveying and name == "scout_c_strengthen")]
     names = [f"scout_{name}" for name in _QUESTION_SCOUTS[strategy.available_calls]]
+    names = [name for name in names if web or name != "scout_web_questions"]
     only_in_a_survey = "scout_web_questions" if strategy.available_calls == "default" else None
     return [name for name in names if surveying or name != only_in_a_survey]

@@ -1,11 +1,10 @@
-"""Makes a call. Each round gathers context, runs the tool loop and is reviewed, until fruit or budget runs out."""
+"""Makes a call. Each round gathers context and runs the tool loop, until fruit or budget runs out."""
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any
-
-from pydantic import BaseModel, Field
+from typing import Any
 
 from assay.engine.failures import BadReply, Malformed
 from assay.engine.workflows.prompts import Prompt, prompts_beside
@@ -14,24 +13,17 @@ from assay.research import context
 from assay.research.calls import web
 from assay.research.calls.call import ResearchCall, ResearchLoop
 from assay.research.calls.call_types import CallType, ContextRecipe
-from assay.research.calls.tools import READING_TOOLS, add_conclusion, explore
+from assay.research.calls.tools import READING_TOOLS, add_conclusion, explore, finish, note_remarks
 from assay.research.context import ContextItem
 from assay.research.graph import CallRecord, Graph, Link, Page
-from assay.research.matching import Span, best_span, spans
+from assay.research.matching import Span, best_span, size, spans
 from assay.research.state import ResearchState
-from assay.text import one_line, sentences
+from assay.text import one_line, sentences, storable
 
 _RELATED_PAGES = 12
+_MOST_SOURCES_IN_PLACE = 12
+_WORDS_OF_A_LOWER_JUDGEMENT = 150
 _SHORTEST_PASSAGE = 1_000
-
-OutOfTen = Annotated[int, Field(ge=0, le=10)]
-
-
-class Review(BaseModel):
-    gaps: str
-    context_was_adequate: bool
-    confidence: Annotated[int, Field(ge=0, le=5)]
-    fruit: OutOfTen
 
 
 def _judgement_in(reply: str) -> str:
@@ -44,8 +36,7 @@ _prompt = prompts_beside(__file__)
 
 METHOD = _prompt("method")
 CALL = Prompt(_prompt("call"), system=METHOD, words=1_500)
-REVIEW = Prompt(_prompt("review"), words=100).returning(Review)
-IN_PROSE = Prompt(_prompt("in_prose"), system=METHOD, words=300, tag="judgement").parsed(_judgement_in)
+IN_PROSE = Prompt(_prompt("in_prose"), system=METHOD, tag="judgement").parsed(_judgement_in)
 
 
 async def make_call(
@@ -70,7 +61,23 @@ def unread(graph: Graph, scope_id: str, source: Page) -> list[Span]:
     return gaps
 
 
-async def gather_context(call: ResearchCall, recipe: ContextRecipe, room: int) -> str | None:
+async def sources_in_place(call: ResearchCall) -> list[Page]:
+    """The sources that calls are shown whole, so that no ingest is needed: the most relevant, while they fit."""
+    root, room, chosen = call.graph.current(call.state.root_id), call.limits.room_for_sources, []
+    if not (room and call.graph.of_type("source")):
+        return []
+    new = [page for page in context.since_judgement(call.graph, root) if page.type == "source"]
+    hits = await call.search(f"{root.headline} {root.content[:300]}", _MOST_SOURCES_IN_PLACE, "source")
+    for source in sorted((hit.page for hit in hits), key=lambda page: page not in new):
+        if size(source.content) <= room:
+            chosen.append(source)
+            room -= size(source.content)
+    return chosen
+
+
+async def gather_context(
+    call: ResearchCall, recipe: ContextRecipe, room: int, besides: Collection[Page] = ()
+) -> str | None:
     """The pages that a call is shown. None if it needs questions from elsewhere, and there are none."""
     outline = context.outline(call.graph, call.scope) if recipe in {"map", "other_questions"} else []
     if recipe == "other_questions":
@@ -79,7 +86,8 @@ async def gather_context(call: ResearchCall, recipe: ContextRecipe, room: int) -
         others = [ContextItem("Questions from elsewhere in the workspace", hit.page) for hit in hits]
         return call.pack(outline + others, room).text if others else None
     items = [*context.surroundings(call.graph, call.scope, deep=recipe == "deep"), *outline]
-    shown = [item.page.id for item in items] + ([call.source.id] if call.source else [])
+    items = [item for item in items if item.page not in besides]
+    shown = [page.id for page in besides] + [item.page.id for item in items] + ([call.source.id] if call.source else [])
     hits = await call.search(call.query, _RELATED_PAGES, "claim", "judgement", "source", "question", besides=shown)
     hits.sort(key=lambda hit: hit.page.type != "source")
     return call.pack(items + [ContextItem("Elsewhere in the workspace", hit.page) for hit in hits], room).text
@@ -90,9 +98,17 @@ async def _round(call: ResearchCall, call_type: CallType, guidance: str) -> Call
     deep, owed, on_the_web = call_type.context == "deep", call_type.must_write, call_type.name == "web_research"
     hosted = (web.hosted_search(call),) if on_the_web and call.state.web == "hosted" else ()
     tools = [*call_type.tools, *READING_TOOLS] + [explore] * deep + [web.web_search] * (on_the_web and not hosted)
+    tools += [finish] * (not owed)
     brief, offered = call.brief(), [one.definition for one in (tools[:1] if call.limits.tiny else tools)]
-    room = call.room_beside(METHOD, brief, call_type.task, repr(offered))
+    reads_sources = not (call.source or owed == "view" or call_type.context == "other_questions")
+    sources = await sources_in_place(call) if reads_sources else []
+    call.see(*sources)
+    sees_all = bool(owed) or call_type.context == "map"
+    remarks = context.remarks(call.graph, call.scope, call.limits.room // (8 if sees_all else 40), deep=sees_all)
+    room = call.room_beside(METHOD, brief, call_type.task, repr(offered), remarks, *(one.content for one in sources))
     values: dict[str, Any] = {"brief": brief, "task": call_type.task, "guidance": guidance, "passage": None}
+    values |= {"sources": sources, "remarks": remarks, "owed": owed, "tiny": call.limits.tiny, "web": on_the_web}
+    values |= _readership(call)
     facts: dict[str, Any] = {"units": call_type.units_per_round}
 
     if source := call.source:
@@ -104,29 +120,38 @@ async def _round(call: ResearchCall, call_type: CallType, guidance: str) -> Call
         values |= {"source": source, "passage": source.content[start:end].strip()}
         facts |= {"source_id": source.id, "span": (start, end)}
         room //= 3
-    if (pages := await gather_context(call, call_type.context, room)) is None:
+    if (pages := await gather_context(call, call_type.context, room, sources)) is None:
         return None
     values |= {"pages": pages, "outdated": _repoint(call) if deep else []}
 
+    prompt = CALL.but(words=max(CALL.words, 2 * values["words"]) if owed else None)
     call.state.spend(call_type.units_per_round)
-    remarks = await ResearchLoop(
+    last_words = await ResearchLoop(
         call,
         tools,
         call_type.turns,
-        # A page that it must write ends the call, and comes in the first turn unless the task is to look around.
-        goes_on=lambda: not call.made.adds_something and (deep or not owed),
+        # Most calls end in their first turn. Those whose task is to look around do not.
+        goes_on=lambda: not call.made.adds_something and (deep or on_the_web),
         reminder=lambda: owed and f"You have not recorded the {owed}. Call {offered[0].name} now.",
         on_reply=partial(web.note_hosted_results, call),
-    ).converse(replace(CALL.request(values), tools=hosted))
+    ).converse(replace(prompt.request(values), tools=hosted))
     if owed == "judgement" and not call.finished:
         try:
             await _judge_in_prose(call, values)
         except BadReply:
             await call.close(call_type.name, **facts)
             raise
-    if remarks is not None or call.made.adds_something:
-        facts |= await _review(call, call_type, remarks or "")
+    if last_words and not (owed or call.may_end):  # It ended in prose, which may hold a warning.
+        note_remarks(call, warning=storable(last_words))
     return await call.close(call_type.name, **facts)
+
+
+def _readership(call: ResearchCall) -> dict[str, Any]:
+    """Whom a judgement of the call's scope is for, and how long it should be."""
+    knobs = call.state.knobs
+    if call.scope.id == call.graph.current(call.state.root_id).id:
+        return {"reader": knobs.judgement_reader, "words": knobs.judgement_words}
+    return {"reader": "the researcher who will judge the wider inquiry", "words": _WORDS_OF_A_LOWER_JUDGEMENT}
 
 
 def _repoint(call: ResearchCall) -> list[str]:
@@ -143,14 +168,7 @@ def _repoint(call: ResearchCall) -> list[str]:
 
 async def _judge_in_prose(call: ResearchCall, values: dict[str, Any]) -> None:
     """For a model that could not work the tool. It gives no robustness, so the page has none."""
-    text = await call.run.ask("in-prose", call.state.model, IN_PROSE, **values)
+    text = await call.run.ask("in-prose", call.state.model, IN_PROSE.but(words=values["words"]), **values)
     whole = (one for one in sentences(text) if re.search(r"\w.*[.!?。！？।؟]", one) and not one.startswith("#"))
     opening = next(whole, text)
     add_conclusion(call, "judgement", one_line(opening.strip("#*_>- ")), text, strict=False)
-
-
-async def _review(call: ResearchCall, call_type: CallType, remarks: str) -> dict[str, Any]:
-    made = [context.headline(call.graph, page) for page in (*call.made.pages, *call.made.rescored)]
-    values = {"scope": call.scope, "task": call_type.summary, "made": made[:20], "remarks": one_line(remarks, 2_000)}
-    review = await call.run.optional(call.run.ask("review", call.state.model, REVIEW, **values))
-    return review.model_dump() if review else {}

@@ -4,11 +4,12 @@ The descriptions, and the names of parameters and of nested models, are sent to 
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import AfterValidator, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from assay.engine.workflows.tools import ToolError
 from assay.research.calls.call import ResearchCall, ScopeOrId, Text, Words, research_tool
@@ -21,7 +22,18 @@ from assay.text import one_line
 from assay.validation import Strict
 
 _SEARCH_RESULTS = 8
-_BEARING = "Whether it counts for or against a yes to the question, or the truth of the claim, that it bears on."
+_BEARING = "Whether it counts for or against `answer`. With no `answer`: a yes, or the claim that it bears on."
+_ANSWER = "If the question asks how much, which or why: the answer at stake, in a few words, such as 'over 10%'."
+_STRENGTH = "Its weight, if true: 0 none, 1 slight, 2 modest, 3 substantial, 4 strong, 5 decisive."
+_IMPACT = (
+    "What its answer could do to its parent's: 0 nothing, 1-3 add detail, 4-6 shift it, 7-9 reverse it, 10 settle it."
+)
+_FRUIT = (
+    "What another call like this would add: 0 nothing, 1-2 repeats, 3-4 detail, 5-6 a point, 7-8 several, 9-10 a lot."
+)
+_IMPORTANCE = "5 essential, 4 important, 3 useful, 2 background, 1 to be dropped."
+_WARNING = "What could mislead whoever judges: a biased or dated source, a conflict, a shared premise. Omit if none."
+_LONGEST_REMARK = 600
 _MOST_POINTS_AT_IMPORTANCE = {5: 5, 4: 10, 3: 25, 2: 50}
 
 
@@ -39,9 +51,13 @@ Headline = Annotated[
 PageId = Annotated[Words, Field(description="A page's id.")]
 Credence = Annotated[int, Field(ge=1, le=9)]
 Robustness = Annotated[int, Field(ge=1, le=5)]
-Strength = Annotated[int, Field(ge=0, le=5, description="How much it should weigh, if true.")]
-Impact = Annotated[int, Field(ge=0, le=10, description="How far its answer could move its parent's.")]
+Strength = Annotated[int, Field(ge=0, le=5, description=_STRENGTH)]
+Impact = Annotated[int, Field(ge=0, le=10, description=_IMPACT)]
 Bearing = Annotated[Direction, Field(description=_BEARING)]
+AnswerAtStake = Annotated[Text, Field(description=_ANSWER)]
+CredenceReason = Annotated[Words, Field(description="Why it is that likely, in a sentence.")]
+RobustnessReason = Annotated[Words, Field(description="What has and has not been checked, in a sentence.")]
+Caveat = Annotated[Text, Field(description=_WARNING)]
 ViewSection = Literal[
     "broader_context", "confident_views", "live_hypotheses", "key_evidence", "assessments", "key_uncertainties", "other"
 ]
@@ -55,20 +71,22 @@ class Evidence(Strict):
 class NewClaim(Strict):
     headline: Headline
     content: Annotated[Words, Field(description="The argument for it. Cite what it rests on, as [1a2b3c4d].")]
-    credence_reason: Words
+    credence_reason: CredenceReason
     credence: Credence
-    robustness_reason: Words
+    robustness_reason: RobustnessReason
     robustness: Robustness
-    evidence: tuple[Evidence, ...] = ()
+    evidence: Annotated[tuple[Evidence, ...], Field(description="The passages that back it, if any do.")] = ()
 
 
 class Consideration(NewClaim):
+    answer: AnswerAtStake = ""
     direction: Bearing
     strength: Strength
     bears_on: ScopeOrId = ""
 
 
 class ExtractedClaim(Consideration):
+    evidence: SkipJsonSchema[tuple[Evidence, ...]] = ()  # `quote` is its evidence.
     quote: Annotated[Words, Field(description="The exact words of the passage that the claim is taken from.")]
 
 
@@ -93,7 +111,7 @@ class SharedQuestion(NewQuestion):
 class ViewItem(Strict):
     section: ViewSection
     text: Annotated[Words, Field(description="One point, citing the pages behind it.")]
-    importance: Annotated[int, Field(ge=1, le=5, description="5 is for the few that no reader could do without.")]
+    importance: Annotated[int, Field(ge=1, le=5, description=_IMPORTANCE)]
 
 
 @research_tool("Read one page in full.")
@@ -122,6 +140,23 @@ async def search_workspace(call: ResearchCall, /, query: Words) -> str:
 READING_TOOLS = (load_page, search_workspace)
 
 
+@research_tool("End the call, and tell the planner and the judge how it went. Send it in one turn with your pages.")
+def finish(
+    call: ResearchCall,
+    /,
+    gaps: Annotated[Text, Field(description="What you lacked or left unexamined, in a sentence or two.")],
+    fruit: Annotated[int, Field(ge=0, le=10, description=_FRUIT)],
+    warning: Caveat = "",
+) -> str:
+    note_remarks(call, gaps=gaps, warning=warning)
+    call.review["fruit"] = fruit
+    return "Noted. The call ends once you have nothing to read or to correct."
+
+
+def note_remarks(call: ResearchCall, **remarks: str) -> None:
+    call.review |= {name: one_line(text, _LONGEST_REMARK) for name, text in remarks.items() if text}
+
+
 @research_tool("Record a claim that bears on your scope, or on another question or claim.")
 async def create_claim(call: ResearchCall, /, given: Consideration) -> str:
     return await _add_consideration(call, given)
@@ -148,12 +183,18 @@ async def revise_claim(call: ResearchCall, /, given: RevisedClaim) -> str:
 
 @research_tool("Attach a claim that already exists to your scope, or to another question or claim.")
 def link_consideration(
-    call: ResearchCall, /, claim: PageId, direction: Bearing, strength: Strength, bears_on: ScopeOrId = ""
+    call: ResearchCall,
+    /,
+    claim: PageId,
+    direction: Bearing,
+    strength: Strength,
+    answer: AnswerAtStake = "",
+    bears_on: ScopeOrId = "",
 ) -> str:
     found, target = call.page(claim, "claim"), call.page(bears_on, "question", "claim")
     if found.id == target.id:
         raise ToolError("a claim cannot be a consideration for itself.")
-    call.add(Link("consideration", found.id, target.id, direction, strength))
+    call.add(Link("consideration", found.id, target.id, direction, strength, answer=answer))
     return f"[{found.short_id}] now bears on [{target.short_id}]."
 
 
@@ -171,9 +212,9 @@ def update_scores(
     call: ResearchCall,
     /,
     claim: PageId,
-    credence_reason: Words,
+    credence_reason: CredenceReason,
     credence: Credence,
-    robustness_reason: Words,
+    robustness_reason: RobustnessReason,
     robustness: Robustness,
 ) -> str:
     page = replace(call.page(claim, "claim"), credence=credence, credence_reason=credence_reason)
@@ -205,18 +246,38 @@ def link_subquestion(call: ResearchCall, /, question: PageId, impact: Impact, pa
 def create_judgement(
     call: ResearchCall,
     /,
-    content: Annotated[Words, Field(description="Your reasoning. Cite each page that it rests on, as [1a2b3c4d].")],
+    content: Annotated[
+        Words,
+        Field(
+            description="Your reasoning, in Markdown with no headings. Cite each page that it rests on, as [1a2b3c4d]."
+        ),
+    ],
     headline: Annotated[Headline, Field(description="The answer itself in one sentence, with how sure you are.")],
-    robustness_reason: Words,
+    robustness_reason: RobustnessReason,
     robustness: Robustness,
+    case_against: Annotated[Text, Field(description="The strongest case against your answer, and why it loses.")] = "",
+    would_change: Annotated[Text, Field(description="The findings that would change your answer.")] = "",
+    not_looked_into: Annotated[Text, Field(description="The gaps that the reader should know of.")] = "",
+    what_changed: Annotated[
+        Text, Field(description="If there is a current judgement: how yours differs, and why.")
+    ] = "",
+    warning: Caveat = "",
 ) -> str:
-    return add_conclusion(call, "judgement", headline, content, robustness, robustness_reason)
+    parts = {"case_against": case_against, "would_change": would_change, "not_looked_into": not_looked_into}
+    parts["what_changed"] = what_changed if call.graph.judgement(call.graph.current(call.scope.id).id) else ""
+    note_remarks(call, warning=warning)
+    return add_conclusion(call, "judgement", headline, content, robustness, robustness_reason, parts=parts)
 
 
 @research_tool("Write the whole view afresh, as separate points. This ends the call.")
 def write_view(
-    call: ResearchCall, /, headline: Headline, items: Annotated[tuple[ViewItem, ...], Field(min_length=1)]
+    call: ResearchCall,
+    /,
+    headline: Headline,
+    items: Annotated[tuple[ViewItem, ...], Field(min_length=1)],
+    warning: Caveat = "",
 ) -> str:
+    note_remarks(call, warning=warning)
     points: dict[str, list[str]] = {section: [] for section in get_args(ViewSection)}
     filled: Counter[int] = Counter()
     for item in sorted(items, key=lambda item: -item.importance):
@@ -236,7 +297,9 @@ def write_prose_view(
     conclusions: Annotated[Words, Field(description="What can be said so far, citing pages.")],
     research_direction: Annotated[Words, Field(description="What to look into next.")],
     returns_to_further_work: Annotated[Words, Field(description="How much more work would change.")],
+    warning: Caveat = "",
 ) -> str:
+    note_remarks(call, warning=warning)
     ahead = {"research_direction": research_direction, "returns_to_further_work": returns_to_further_work}
     return _add_view(call, headline, framing=framing, conclusions=conclusions, **ahead)
 
@@ -249,11 +312,13 @@ def add_conclusion(
     robustness: int | None = None,
     reason: str = "",
     strict: bool = True,
+    parts: Mapping[str, Any] | None = None,
 ) -> str:
     """Add a judgement or a view that supersedes the last one, and end the call."""
     scope = call.graph.current(call.scope.id)
     page_id = call.new_id(call.run.step_id(kind), headline, content)  # By step: reached again, it is no longer stale.
     page = Page(page_id, kind, headline, content, None, "", robustness, reason, basis=call.graph.evidence(scope.id))
+    page = replace(page, **parts or {})
     earlier = call.graph.judgement(scope.id) if kind == "judgement" else call.graph.view(scope.id)
     circular = {scope.id, earlier and earlier.id}
     cited = [link for link in call.citations(page, strict=strict) if link.to_id not in circular]
@@ -271,7 +336,7 @@ def _add_view(call: ResearchCall, headline: str, **sections: str) -> str:
 async def _add_consideration(call: ResearchCall, given: Consideration, *more: Evidence) -> str:
     target = call.page(given.bears_on, "question", "claim")
     claim = _claim(call, given, target, call.graph.below(target.id))
-    place = Link("consideration", claim.id, target.id, given.direction, given.strength)
+    place = Link("consideration", claim.id, target.id, given.direction, given.strength, answer=given.answer)
     return await _add_claim(call, claim, place, [*given.evidence, *more])
 
 

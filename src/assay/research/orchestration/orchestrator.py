@@ -34,6 +34,7 @@ _NEW_QUESTIONS_FOR_A_TURN = 10
 _MOST_REJUDGED = 7
 _ROBUSTIFY_ROUNDS = 5
 _SOLID_CREDENCE = 8
+_LAST_WAVE = "This is the last wave. Nobody will research a new subquestion, so answer what you can in claims."
 
 
 class Duplicates(BaseModel):
@@ -82,12 +83,18 @@ class Orchestrator:
     async def _wave(self, state: ResearchState, units: int, first: bool) -> None:
         surveying = first and self._is_unsurveyed
         await self._link_questions(state)
-        planner = await plan_wave(state, self.scope_id, units, self.guidance, surveying=surveying, above=self.above)
-        was_last = self._policy.has_a_last_wave and units == state.left
+        later = state.left - units
+        was_last = self._policy.has_a_last_wave and not later
+        later *= self._policy.has_a_last_wave or later > 1
+        planner = await plan_wave(
+            state, self.scope_id, units, self.guidance, surveying=surveying, above=self.above, later=later
+        )
         before, plan = len(state.graph.pages), planner.plan
+        if not later:
+            plan = [one if one.call_type == INVESTIGATE else _told(one, _LAST_WAVE) for one in plan]
         if self._policy.tells_the_budget:
             warning = f"Only {state.left} calls like this one are left. Open no more than those can follow up."
-            plan = [one._replace(guidance=f"{one.guidance} {warning}".strip()) for one in plan]
+            plan = [_told(one, warning) for one in plan]
         await run_wave(state, self._current_scope_id, plan, self.above)
         self._goes_on = len(state.graph.pages) > before and not (was_last or planner.concluded)
         if self._goes_on and state.left >= _FREE_UNITS_TO_AFFORD_A_VIEW:
@@ -273,6 +280,10 @@ async def _propagate(state: ResearchState, root_id: str, targets: list[str]) -> 
         judgement = state.graph.judgement(page_id)
         if judgement is None or set(state.graph.evidence(page_id)) - set(judgement.basis):
             await run_call(state, f"propagate-{number}", "assess", page_id)
+
+
+def _told(order: Dispatch, guidance: str) -> Dispatch:
+    return order._replace(guidance=f"{order.guidance} {guidance}".strip())
 
 
 def _overlap(one: Page, other: Page) -> float:

@@ -12,8 +12,8 @@ from assay.errors import unknown_name
 from assay.research import context
 from assay.research.calls.call import ResearchCall, ResearchLoop, ScopeOrId, Text, Words, research_tool, with_schema
 from assay.research.calls.call_types import CallType, call_types, scouts_for
-from assay.research.calls.rounds import METHOD, OutOfTen, gather_context, unread
-from assay.research.calls.tools import READING_TOOLS, create_shared_question, explore
+from assay.research.calls.rounds import METHOD, gather_context, sources_in_place, unread
+from assay.research.calls.tools import READING_TOOLS, create_shared_question, explore, note_remarks
 from assay.research.graph import Page
 from assay.research.orchestration.policies import MIN_BUDGET, POLICIES, Policy, priority
 from assay.research.state import ResearchState
@@ -28,6 +28,8 @@ _RATED_PER_REQUEST = 10
 _MOST_PRIORITIES_SHOWN = 12
 _CONFIDENT = 6
 _UNSOURCED_WORTH_A_HINT = 5
+
+OutOfTen = Annotated[int, Field(ge=0, le=10)]
 
 
 # The names of these four are in the schemas that are sent.
@@ -85,6 +87,10 @@ class Planner(ResearchCall):
     def unplanned(self) -> int:
         return self.allowance - sum(one.units for one in self.plan)
 
+    @property
+    def may_end(self) -> bool:
+        return 2 * self.unplanned <= self.allowance
+
     def offer(self, names: Sequence[str], may_investigate: tuple[str, ...]) -> FunctionTool:
         """Set the menu, and return the `dispatch` tool with that menu in its schema."""
         table = call_types(self.state.knobs)
@@ -96,7 +102,7 @@ class Planner(ResearchCall):
 
     def reminder(self) -> str | None:
         advice = f"of your {self.allowance} units are unplanned. Dispatch more, unless it would be waste."
-        return f"{self.unplanned} {advice}" if 2 * self.unplanned > self.allowance else None
+        return f"{self.unplanned} {advice}" if not self.may_end else None
 
     def checked(self, name: str, target_id: str, units: int, guidance: str) -> Dispatch:
         """What the model asked for, cut down to the units that it may have. Raises `ToolError` if it cannot be done."""
@@ -133,7 +139,7 @@ def dispatch(
     planner: Planner,
     /,
     call: Words,
-    units: Annotated[int, Field(ge=1)],
+    units: Annotated[int, Field(ge=1, description="The most rounds that it may take. It stops when little is left.")],
     target: ScopeOrId = "",
     guidance: Annotated[Text, Field(description="What in particular the call should look for.")] = "",
 ) -> str:
@@ -150,20 +156,32 @@ def dispatch(
 
 
 @research_tool("Say that no further work is worth its cost. What you have dispatched still runs.")
-def conclude(planner: Planner, /, reason: Words) -> str:
+def conclude(planner: Planner, /, reason: Annotated[Words, Field(description="Why, for the judge.")]) -> str:
+    note_remarks(planner, gaps=f"The planner stopped early: {reason}")
     planner.finished = planner.concluded = True
     return "Understood."
 
 
 async def plan_wave(
-    state: ResearchState, scope_id: str, allowance: int, guidance: str, *, surveying: bool, above: Collection[str] = ()
+    state: ResearchState,
+    scope_id: str,
+    allowance: int,
+    guidance: str,
+    *,
+    surveying: bool,
+    above: Collection[str] = (),
+    later: int | None = None,
 ) -> Planner:
-    """A survey spreads the allowance over scouts. Later waves go where the ratings point."""
+    """A survey spreads the allowance over scouts. Later waves go where the ratings point.
+
+    `later` is the units that are left for waves after this one, or None if no orchestrator is running it.
+    """
     planner, policy = Planner(state, scope_id, allowance, above), POLICIES[state.knobs.prioritizer_variant]
     graph, scope = planner.graph, planner.scope
-    scouts = scouts_for(scope.type, state.knobs, surveying=surveying)
+    scouts = scouts_for(scope.type, state.knobs, surveying=surveying, web=state.web != "off")
     scouts = [name for name in scouts if name != "scout_factchecks" or graph.of_type("claim")]
-    hits = await planner.search(planner.query, _SOURCES_OFFERED, "source")
+    in_place = await sources_in_place(planner)
+    hits = await planner.search(planner.query, _SOURCES_OFFERED, "source", besides=(one.id for one in in_place))
     planner.sources = [hit.page for hit in hits if unread(graph, scope.id, hit.page)]
     offered = ["ingest"] * bool(planner.sources) + scouts
     if surveying:
@@ -173,7 +191,8 @@ async def plan_wave(
         menu = ["find_considerations", *offered, "web_research", *judging]
         tools = [planner.offer(menu, policy.investigates), conclude]
 
-    planner.see(*planner.sources)
+    new = context.since_judgement(graph, scope)[-_MOST_PRIORITIES_SHOWN:]
+    planner.see(*planner.sources, *in_place, *new)
     confident = (page for page in graph.subtree(scope.id) if (page.credence or 0) >= _CONFIDENT)
     unsourced = sum(not graph.links_from(claim.id, "cites") for claim in confident)
     values = {
@@ -182,6 +201,11 @@ async def plan_wave(
         "surveying": surveying,
         "priorities": [] if surveying else (await _priorities(planner, policy))[:_MOST_PRIORITIES_SHOWN],
         "earlier": {one.call: one for one in graph.calls_on(scope.id) if one.fruit is not None}.values(),
+        "remarks": context.remarks(graph, scope, planner.limits.room // 16, deep=True),
+        "in_place": in_place,
+        "new": new,
+        "later": later,
+        "web": state.web != "off",
         "unsourced": "web_research" in planner.menu and unsourced >= _UNSOURCED_WORTH_A_HINT,
         "guidance": guidance,
         "least": MIN_BUDGET,
@@ -203,6 +227,7 @@ async def plan_across_branches(state: ResearchState, allowance: int, reach: Mapp
     planner = Planner(state, state.root_id, allowance)
     dispatching = planner.offer(["find_considerations", "web_research"], ("question",))
     values = {"brief": planner.brief(), "planner": planner, "least": MIN_BUDGET}
+    values["remarks"] = context.remarks(planner.graph, planner.scope, planner.limits.room // 16, deep=True)
     items = [
         item._replace(remark=f"{item.remark}; reach {reach[item.page.id]:.2f}") if item.page.id in reach else item
         for item in context.outline(planner.graph, planner.scope)
