@@ -53,7 +53,8 @@ def test_output_gives_the_trace_first_then_the_budget_then_next_steps(bench):
 
 def test_dispatches_run_at_once(bench):
     async def slowly(request):
-        await asyncio.sleep(0.05)
+        for _ in range(200 * ("finish" in tools_of(request))):  # A scout waits for the others, however busy the machine.
+            await asyncio.sleep(0.01 * (bench.server.peak < 3))
         return researcher(request)
 
     bench.server.script = slowly
@@ -112,6 +113,7 @@ def test_the_planner_knows_the_budget_the_tools_and_which_sources_are_read_in_pl
     first, second = [one for one in bench.server.requests if "dispatch" in tools_of(one)][:2]
     assert "5 more units are left" in first.text and "This is the last wave" in second.text
     assert not any("web" in name for one in (first, second) for name in menu_of(one))
+    assert "find_considerations" in menu_of(first)
     whole, _, in_part = first.text.partition("every call is shown whole")[2].partition("targets for an ingest")
     assert (short in whole, long in whole, short in in_part, long in in_part) == (True, False, False, True)
     readers = [one for one in bench.server.requests if "create_claim" in tools_of(one)]
@@ -151,7 +153,7 @@ def test_a_planner_may_stop_early(bench):
 
     bench.server.script = script
     result = bench.orchestrate("--budget 20")
-    assert result["budget"]["used"] == 6 + 1 + 2 and result["judgement_id"]
+    assert result["budget"]["used"] == 5 + 1 + 2 and result["judgement_id"]
 
 
 def test_a_planner_that_asks_for_too_much_is_told_so(bench):
@@ -169,7 +171,11 @@ def test_a_model_that_makes_nothing_is_not_paid_to_go_on(bench):
 
 
 def test_a_run_whose_model_will_not_judge_fails_and_keeps_its_pages(bench):
-    bench.server.script = lambda r: Say("No.", stop="refusal") if "judgement" in r.text[-900:] else researcher(r)
+    def script(request):
+        judging = "create_judgement" in tools_of(request) or "<judgement>" in request.text
+        return Say("No.", stop="refusal") if judging else researcher(request)
+
+    bench.server.script = script
     result = bench.orchestrate("--budget 4", code=1)
     assert (result["runs"][0]["outcome"], result["judgement_id"]) == ("refused", None) and bench.pages("claim")
     bench.server.script = researcher

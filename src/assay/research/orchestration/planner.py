@@ -185,6 +185,7 @@ async def plan_wave(
     planner.sources = [hit.page for hit in hits if unread(graph, scope.id, hit.page)]
     offered = ["ingest"] * bool(planner.sources) + scouts
     if surveying:
+        offered += ["find_considerations"] * bool(in_place)  # No scout simply takes the evidence from a source.
         tools, planner.most_per_call = [planner.offer(offered, ())], max(1, allowance // 2)
     else:
         judging = ["assess"] * (bool(graph.below(scope.id)) and not planner.limits.tiny)
