@@ -126,6 +126,10 @@ class VersusSettings(Strict):
     prefixes: dict[str, PrefixSettings] = Field(default_factory=dict)
 
 
+JudgementReader = Annotated[str, Field(min_length=1)]
+JudgementWords = Annotated[int, Field(ge=50, le=3_000)]
+
+
 class Strategy(Strict):
     """How research is done. Each of these is a knob of every research workflow."""
 
@@ -139,8 +143,8 @@ class Strategy(Strict):
     subquestion_linker_enabled: bool = True
     budget_pacing_enabled: bool = True
     global_prio_budget_fraction: Annotated[float, Field(gt=0, lt=1)] = 0.2
-    judgement_reader: Annotated[str, Field(min_length=1)] = "the person who asked, who is intelligent but no specialist"
-    judgement_words: Annotated[int, Field(ge=50, le=3_000)] = 400
+    judgement_reader: JudgementReader = "the person who asked, who is intelligent but no specialist"
+    judgement_words: JudgementWords = 400
 
 
 class ResearchSettings(Strategy):

@@ -53,7 +53,9 @@ def test_output_gives_the_trace_first_then_the_budget_then_next_steps(bench):
 
 def test_dispatches_run_at_once(bench):
     async def slowly(request):
-        for _ in range(200 * ("finish" in tools_of(request))):  # A scout waits for the others, however busy the machine.
+        for _ in range(
+            200 * ("finish" in tools_of(request))
+        ):  # A scout waits for the others, however busy the machine.
             await asyncio.sleep(0.01 * (bench.server.peak < 3))
         return researcher(request)
 

@@ -43,7 +43,7 @@ class EvalOptions:
         _each(
             "SCORER",
             "exact, contains, number, choice, f1, json, regex:PATTERN, rubric:FILE, pairwise:FILE, FILE.py:FUNCTION, "
-            "tool_calls, cost or latency. The first is the primary one.",
+            "tool_calls, quotations, cost or latency. The first is the primary one.",
         ),
     ] = None
     name: Annotated[str | None, Option("--name", metavar="NAME", help="By default the data file's stem.")] = None

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from assay import research
+from assay.cli import evals
 from assay.cli.options import Common, Spending, refuse
 from assay.cli.versus_options import knobs_from
 from assay.errors import UsageError, unknown_name
@@ -20,8 +21,10 @@ from assay.views.research import GraphView
 from assay.views.research_report import report_page
 
 if TYPE_CHECKING:
+    from assay.config import Project
     from assay.engine.lab import Lab
     from assay.engine.workflows.jobs import Job
+    from assay.evals.definitions import Definition
 
 PageId = Annotated[str, Argument(metavar="ID", help="A page's id, or its first 8 characters.")]
 RunId = Annotated[str, Argument(metavar="RUN", help="A run's id, or its first 8 characters.")]
@@ -165,6 +168,51 @@ def dispatch(
     arguments = options.arguments(lab := common.open_lab(), spending)
     job = research.dispatch_job(lab, call, page, source=source, staged=staged, guidance=guidance, **arguments)
     return _run(lab, common, spending, job)
+
+
+@dataclass(frozen=True)
+class _GivenEval(evals.EvalOptions):
+    """Stands for the flags of `eval run`, where the eval is already defined."""
+
+    given: Any = None
+
+    def definition(self, project: "Project", data: str, context: Context) -> tuple[str, "Definition"]:
+        return data, self.given
+
+
+def compare(
+    common: Common,
+    spending: Spending,
+    questions: Annotated[Path, Argument(metavar="QUESTIONS", help="Rows with an `input`, and perhaps a `target`.")],
+    model: Annotated[str, Option("--model", "-m", metavar="MODEL", help="The model of every candidate.")],
+    sources: Annotated[Path | None, Option(metavar="PATH", help="A file or folder that every candidate gets.")] = None,
+    budget: Annotated[list[int] | None, Option(metavar="N", help="Repeatable. By default 4 and 10.")] = None,
+    judge: Annotated[str | None, Option(metavar="MODEL", help="The blind judge. By default the same model.")] = None,
+    name: Annotated[
+        str | None, Option("--name", metavar="NAME", help="The eval's. By default the file's stem.")
+    ] = None,
+) -> int:
+    """Find the budget that pays: compare research with a single call on the same sources, as an eval."""
+    from assay.evals import definitions
+    from assay.evals.samples import load_samples
+    from assay.research.candidates import RUBRIC
+    from assay.research.knobs import inherited
+
+    project, name = common.open_lab().project, name or questions.resolve().stem
+    has_targets = all(sample.target not in (None, "") for sample in load_samples(questions))
+    knobs = inherited(project) | ({"sources_path": project.shorten(sources.resolve())} if sources else {})
+    shared = {key: value for key, value in knobs.items() if key.startswith(("sources_", "judgement_"))}
+    candidates = [{"name": "single call", "workflow": "single_call", "model": model, "knobs": shared}]
+    for units in sorted(set(budget or (4, 10))):
+        candidates += [
+            {"name": f"budget {units}", "workflow": "research", "model": model, "knobs": knobs | {"budget": units}}
+        ]
+    if not (rubric := definitions.file_of(project, name).with_suffix(".rubric.md")).exists():
+        write_text(rubric, f"{RUBRIC}\n")
+    scorers = [f"pairwise:{project.shorten(rubric)}", *["contains"] * has_targets, "quotations"]
+    fields = {"data": project.shorten(questions.resolve()), "candidates": candidates, "scorers": scorers}
+    definition = definitions.Definition.model_validate(fields | {"judge": judge or model})
+    return evals.run(common, spending, _GivenEval(given=definition), name)
 
 
 def list_pages(
@@ -318,7 +366,7 @@ def _run(lab: "Lab", common: Common, spending: Spending, job: "Job", **more: Any
 
 
 COMMANDS: dict[str, Callable[..., int | None]] = {
-    **{command.__name__: command for command in (ask, ingest, orchestrate, dispatch)},
+    **{command.__name__: command for command in (ask, ingest, orchestrate, dispatch, compare)},
     "list": list_pages,
     **{command.__name__: command for command in (show, search, review, report, export, diff, commit, discard)},
 }

@@ -26,6 +26,7 @@ from assay.evals.evaluation import Eval
 from assay.evals.samples import load_samples
 from assay.evals.scoring.answers import NAMES, TextScorer
 from assay.evals.scoring.judges import Pairwise, Rubric
+from assay.evals.scoring.quotations import Quotations
 from assay.evals.scoring.scores import Cost, FunctionScorer, Latency, Scorer, ToolCalls
 from assay.evals.variants import build_workflow, read_variant_file, with_paths
 from assay.files import read_text, write_text
@@ -39,7 +40,12 @@ SOLVED = "solved"
 _NAME = re.compile(r"(?!\.)[^/\\\0-\x1f]{1,100}")
 _OWN_KEY = re.compile(r"^(scorers|candidates)\s*:", re.MULTILINE | re.IGNORECASE)
 _JUDGES = {"rubric": Rubric, "pairwise": Pairwise}
-_OF_RUNS: dict[str, Callable[[], Scorer]] = {"cost": Cost, "latency": Latency, "tool_calls": ToolCalls}
+_OF_RUNS: dict[str, Callable[[], Scorer]] = {
+    "cost": Cost,
+    "latency": Latency,
+    "tool_calls": ToolCalls,
+    "quotations": Quotations,
+}
 
 
 class CandidateEntry(Strict):

@@ -30,12 +30,12 @@ def build_workflow(kind: type[W], knobs: Mapping[str, Any]) -> W:
 
 
 def with_paths(knobs: Mapping[str, Any], *folders: Path) -> dict[str, Any]:
-    """A knob that names a file takes it from the first of these folders that has it."""
+    """A knob that names a file or a folder takes it from the first of these folders that has it."""
     paths = {
         knob: str(folder / value)
         for folder in reversed(folders)
         for knob, value in knobs.items()
-        if knob.endswith("_path") and isinstance(value, str) and (folder / value).is_file()
+        if knob.endswith("_path") and isinstance(value, str) and (folder / value).exists()
     }
     return {**knobs, **paths}
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from assay.research.graph import SHORT_ID, Link, Page
 from assay.research.matching import quotes
-from assay.text import SENTENCE_BREAK, split_words
+from assay.text import SENTENCE_BREAK, count_words, split_words
 
 _ID = rf"[0-9a-f]{{{SHORT_ID}}}(?:[0-9a-f]{{24}})?"
 CITATION = re.compile(rf"\[({_ID}(?:[,;] *{_ID})*)\]")
@@ -51,6 +51,12 @@ def quotation_link(page: Page, source: Page, quotation: str) -> Link:
     if not (quotation := quotation.strip().strip('"“”')):
         return Link("cites", page.id, source.id)
     return Link("cites", page.id, source.id, quote=quotation, quote_found=quotes(quotation, source.content))
+
+
+def quotations_in(text: str) -> list[str]:
+    """Those that are too long to be a term or a scare quote, once each."""
+    found = (CITATION.sub("", one[one.lastindex or 0]) for one in _QUOTATION.finditer(text))
+    return [one for one in dict.fromkeys(found) if count_words(one) > _SHORTEST_IN_A_SENTENCE]
 
 
 def _quotations(text: str) -> Iterator[tuple[str, list[str]]]:

@@ -246,6 +246,12 @@ class Graph:
 
         return _breadth_first(root, neighbours)
 
+    def behind(self, page: Page) -> list[Page]:
+        """The page, and all that it rests on, down to the sources."""
+        return _breadth_first(
+            page, lambda one: (self.pages[link.to_id] for link in self.links_from(one.id, "depends_on", "cites"))
+        )
+
     def tree(self, root: Page, max_depth: int | None = None) -> Iterator[TreeRow]:
         """All that lies under a page, depth first. A page that has two parents, or is in a cycle, is opened once."""
         opened: set[str] = set()

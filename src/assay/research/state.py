@@ -12,6 +12,7 @@ from functools import partial
 from typing import NamedTuple, Self
 
 from assay.engine.lab import Lab
+from assay.engine.workflows.prompts import PromptFile
 from assay.engine.workflows.workflow import Run
 from assay.llm.models import Model
 from assay.research import changes
@@ -76,6 +77,10 @@ class ResearchState:
     index: SearchIndex
     model: Model
     limits: ModelLimits
+    method: str | PromptFile | None = None
+    """In place of the calls' usual system prompt."""
+    is_stored: bool = True
+    """Whether its work goes into the workspace."""
 
     @classmethod
     async def begin(cls, run: Run, knobs: ResearchKnobs, root_id: str, web: WebSearch = "off") -> Self:
@@ -95,7 +100,8 @@ class ResearchState:
     async def store(self, change: Change) -> None:
         """Not a step: a replay stores it again to no effect, and a branch gets a staged copy of its own."""
         run_id, staged = self.run.context.root_id, self.run.context.staged
-        await self.run.write(lambda to: changes.append(to, self.workspace, change, run_id=run_id, staged=staged))
+        if self.is_stored:
+            await self.run.write(lambda to: changes.append(to, self.workspace, change, run_id=run_id, staged=staged))
         self.graph = self.graph.plus(change)
 
     async def gather(self, subtasks: Sequence[Subtask]) -> None:

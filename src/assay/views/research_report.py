@@ -60,7 +60,7 @@ class _Report:
             lines.append(Paragraph([firmness, *self._numbered(answer.robustness_reason)], markdown=True))
         if reason := why_stale(self.graph, answer):
             lines.append(Paragraph([Badge("Stale:", "stopped"), f" {reason}."], "yellow"))
-        behind = self._behind(answer)
+        behind = self.graph.behind(answer)
         quoted = (link for page in behind for link in self.graph.links_from(page.id, "cites"))
         misquoted = sum(link.quote_found is False for link in quoted)
         warnings = [f"It rests on {counted(misquoted, 'quotation')} that the source does not have."] * bool(misquoted)
@@ -120,7 +120,7 @@ class _Report:
         parts: list[Inline] = [" From [", *refs, "]."] if refs else []
         if not self.graph.is_current(page.id):
             parts += [" ", Badge("Since replaced.", "stopped")]
-        if page.type != "question" and all(one.type != "source" for one in self._behind(page)):
+        if page.type != "question" and all(one.type != "source" for one in self.graph.behind(page)):
             parts += [" ", Badge("No source.", "stopped")]
         return parts
 
@@ -128,14 +128,6 @@ class _Report:
         if not (place := source.location):
             return [source.headline]
         return [f"{source.headline}, ", Link(place, place) if place.startswith(("http://", "https://")) else place]
-
-    def _behind(self, page: GraphPage) -> list[GraphPage]:
-        """The page, and all that it rests on."""
-        found = [page]
-        for one in found:
-            cited = (self.graph.pages[link.to_id] for link in self.graph.links_from(one.id, "depends_on", "cites"))
-            found += [other for other in dict.fromkeys(cited) if other not in found]
-        return found
 
     def _prose(self, text: str) -> list[Paragraph]:
         return [Paragraph(self._numbered(text), markdown=True)] if text else []

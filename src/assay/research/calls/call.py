@@ -198,6 +198,8 @@ class ResearchLoop(ToolLoop):
 
     async def converse(self, opening: Request) -> str | None:
         """Any prose with which the model stopped, or None if its last reply was unusable. What it made stands."""
+        if method := self._call.state.method:
+            opening = replace(opening, system=method if isinstance(method, str) else method.text)
         if self._call.limits.tiny:  # It would copy its instructions into its pages.
             opening = replace(opening, system="", must_call=True)
         return self._last_words if await self.run.optional(self.ask(opening)) else None
