@@ -49,7 +49,7 @@ def test_the_research_program(project, server):
     [program] = examples(ROOT / "docs/research.md", "python")
     project.write("notes.md", "# Notes\n\nCongestion fell after the charge began.")
     printed = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True, text=True).stdout
-    assert "## Answer" in printed and "## Sources" in printed
+    assert "## Answer" in printed and "## Notes" in printed
 
 
 @pytest.mark.slow

@@ -36,7 +36,7 @@ def test_budgets_are_compared_with_a_single_call_on_the_same_sources(project, se
     sent = len(server.requests)
     project.json("eval export questions --output rows.jsonl")
     rows = [json.loads(line) for line in (project.root / "rows.jsonl").read_text().splitlines()]
-    scores = {(row["candidate"], row["pairwise"], row["contains"], row["quotations"]) for row in rows}
+    scores = {(row["candidate"], *row["scores"].values()) for row in rows}
     assert scores == {("single call", 0, 0, 0.5), ("budget 4", 1, 1, 1), ("budget 6", 1, 1, 1)}
     assert not any(re.search("[0-9a-f]{8}]", row["output"]) for row in rows)
     assert research.Workspace(lab).graph().pages == {}
