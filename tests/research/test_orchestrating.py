@@ -372,7 +372,7 @@ def test_a_run_stopped_by_the_cap_or_an_outage_is_picked_up_with_its_budget(benc
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kill_at", [8, 17])
+@pytest.mark.parametrize("kill_at", [3, 7])
 def test_kill_9_among_concurrent_calls_repeats_no_exchange_and_doubles_no_page(each_database, bench, kill_at):
     project, server = bench.project, bench.server
 
