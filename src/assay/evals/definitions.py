@@ -69,8 +69,8 @@ class CandidateEntry(Strict):
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
-        if self.agent and self.model_dump(exclude_defaults=True).keys() - {"agent", "model", "name"}:
-            raise ValueError("an `agent` takes only a `model` and a `name`")
+        if self.agent and self.model_dump(exclude_defaults=True).keys() - {"agent", "model", "name", "knobs"}:
+            raise ValueError("an `agent` takes only a `model`, a `name` and `knobs`")
         kinds = [self.agent or self.model or self.workflow or self.variants, self.command, self.outputs]
         if sum(map(bool, kinds)) != 1 or (self.prompt and (self.workflow or self.command or self.outputs)):
             raise ValueError("give `model` (with a `prompt` or a `workflow` if you like), or `command`, or `outputs`")
@@ -83,7 +83,7 @@ class CandidateEntry(Strict):
 
     def build(self, project: Project) -> Iterator[Candidate]:
         if self.agent:
-            agent = _agents(project).candidate(self.agent, self.model)
+            agent = _agents(project).candidate(self.agent, self.model, self.knobs)
             yield replace(agent, name=self.name or agent.name)
             return
         if self.outputs:

@@ -131,7 +131,7 @@ def iterate_eval_job(lab: Lab, settings: IterateEval, name: str, *, most_swept: 
     """For the eval in evals/NAME.yaml. Plan and execute this like any other job, and then read its `punch_list`."""
     whole = _built(lab, definition := definitions.load(lab.project, name), name)
     source = whole.candidates[0].source
-    if isinstance(source, Outputs | Command) or definition.candidates[0].agent or not Editor(source).settings:
+    if isinstance(source, Outputs | Command) or not Editor(source).settings:
         raise UsageError(
             f"The eval's first candidate, {whole.candidates[0].name}, has no prompt or knob that could be changed."
         )

@@ -118,6 +118,21 @@ def test_a_study_of_tasks_is_validated_with_the_reference_and_with_nothing(proje
     assert "`nothing`: the hidden tests passed" in said and "`reference`: the hidden tests exit" in said
 
 
+@pytest.mark.slow
+def test_iterate_improves_an_agents_instructions(project, server, task):
+    for number in range(15):
+        shutil.copytree(project.root / "tasks/double", project.root / f"tasks/copy-{number}")
+    project.configure('[harnesses.mine]\ncommand = ["sh", "AGENTS.md"]')
+    project.write("flow/workflow.toml", 'harness = "mine"')
+    project.write("flow/AGENTS.md", "true")
+    project.write("propose.py", f"def better(prompt, examples):\n    return {FIX!r}\n")
+    project.json("eval run tasks --agent flow --model lab/small --yes")
+    found = project.json("iterate --eval tasks --proposer propose.py:better --rounds 1 --yes")
+    assert (found["best"]["prompts"], found["best"]["gain"]) == ({"instructions": FIX}, 1)
+    project.json("adopt", found["items"][0]["id"])
+    assert list(solved(project.json("eval run tasks --yes")).values()) == [1, 0]
+
+
 CMAKE = """cmake_minimum_required(VERSION 3.5)
 get_filename_component(exercise ${CMAKE_CURRENT_SOURCE_DIR} NAME)
 project(${exercise} CXX)

@@ -4,12 +4,12 @@ The tests are a run of their own, so changing them runs no agent again, and two 
 """
 
 import asyncio
-from collections.abc import Coroutine, Iterator, Sequence
+from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pydantic import BaseModel
 
@@ -205,7 +205,8 @@ class AgentEvals:
             samples.append(Sample(task.instruction, id=id, group=id, row=row, place=place, context=task))
         return samples
 
-    def candidate(self, agent: str, model: str | None) -> Candidate:
+    def candidate(self, agent: str, model: str | None, own: Mapping[str, Any] | None = None) -> Candidate:
+        """`own` holds knobs that take the place of what the workflow's folder gives."""
         if agent in {REFERENCE, NOTHING}:
             return (_Reference if agent == REFERENCE else Candidate)(agent, AgentRun(harness=agent))
         project = self._project
@@ -218,7 +219,7 @@ class AgentEvals:
         with explained(f"The agent {agent}"):
             knobs = {"harness": harness.name, "model": model, "workflow": workflow and agent, "version": version}
             knobs["instructions"] = workflow.instructions if workflow else ""
-            return Candidate(f"{Path(agent).name}:{model}", AgentRun.model_validate(knobs))
+            return Candidate(f"{Path(agent).name}:{model}", AgentRun.model_validate({**knobs, **(own or {})}))
 
     def faults(self, lab: Lab, samples: Sequence[Sample]) -> Iterator[str]:
         """Each task that passes untouched, or fails with its own solution. Finding out calls no model."""
