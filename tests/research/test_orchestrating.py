@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from assay import Lab, ToolCall, research
 from assay.research.orchestration.policies import POLICIES, allowance, global_share, priority
+from assay.research.state import ModelLimits
 from assay.testing import Answer, FunctionModel
 
 from support.project import wait_until
@@ -418,3 +419,14 @@ def test_a_branch_sees_the_graph_as_it_was_at_the_fork_and_leaves_the_baseline_a
     project.json(f"research commit {branch}")
     headlines = [page["headline"] for page in bench.pages("claim")]
     assert "What if." in headlines and len(headlines) == len(set(headlines))
+
+
+def test_a_tiny_model_gets_one_tool_and_reads_sources_by_ingest(bench, monkeypatch):
+    async def tiny(run, model):
+        return ModelLimits("tiny", 20_000, tiny=True)
+
+    monkeypatch.setattr(ModelLimits, "of", tiny)
+    bench.ingest("# Notes\n\nRough maps help walkers on most days.")
+    result = bench.orchestrate("--budget 4")
+    assert result["judgement_id"] and any("ingest" in step for step in bench.steps(result))
+    assert all(len(tools_of(one)) <= 1 and "`finish`" not in one.text for one in bench.server.requests)

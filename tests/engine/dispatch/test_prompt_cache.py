@@ -13,6 +13,7 @@ from assay.llm.messages import Text
 from support.billing import BillingServer, prefixes
 from support.flows import Ask, run_all, send
 from support.long_form import LongForm
+from support.researcher import calling, claim, judgement, tools_of, turn_of
 from support.server import error
 
 LONG = "A sentence of the material. " * 400
@@ -57,10 +58,10 @@ OTHER_COMMANDS = [
     (None, f"{EDIT} --workflow-arg n_critics=1 --workflow-arg editor_model=opus", 1),
     (None, f"{EDIT} --replicates 2", 0.6),
     (None, "versus complete --model sonnet", 1),
-    (None, "versus complete --model sonnet --orch two_phase", 0.85),
+    (None, "versus complete --model sonnet --orch two_phase", 1),  # Each call is one turn, with tools of its own.
     ("--model sonnet", "versus judge --model sonnet", 1),
     ("--model sonnet", "versus judge --model sonnet --variant reflective --workflow-arg reader_model=opus", 0.85),
-    ("--model sonnet", "versus judge --model sonnet --variant orch", 0.85),
+    ("--model sonnet", "versus judge --model sonnet --variant orch", 1),
     ("--model sonnet --model opus --model fable", "versus judge --model sonnet --concurrency 1", 0.75),
     ("--model sonnet", "versus judge --model sonnet --dimension grounding --dimension general_quality", 0.7),
 ]
@@ -117,8 +118,10 @@ def test_an_editor_whose_critics_were_reused_writes_nothing(project, server, ess
 
 
 def test_each_turn_of_a_tool_loop_reads_the_turns_before(project, server, essay):
-    server.script = LongForm(["word"], WORDS, looks_first=True)
-    project.json("versus complete --model sonnet --orch two_phase")
+    turns = [("search_workspace", {"query": "evidence"}), claim("Found."), judgement("Yes.")]
+    others = LongForm(["word"], WORDS)
+    server.script = lambda r: calling(turns[turn_of(r) - 1]) if "create_judgement" in tools_of(r) else others(r)
+    project.json("versus complete --model sonnet --orch two_phase --workflow-arg assess_call_variant=big")
     third_turns = [one for one in server.charges if len(one.request.body["messages"]) == 5]
     assert third_turns
     for turn in third_turns:
