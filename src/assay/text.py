@@ -110,3 +110,9 @@ def folded(name: str) -> str:
 def typing_hint(lines: str) -> str:
     """For a syntax error: a likely cause in these lines that is hard to see."""
     return next((f" {hint}" for pattern, hint in _TYPING_SLIPS.items() if re.search(pattern, lines)), "")
+
+
+def phrases(text: str, length: int) -> set[tuple[str, ...]]:
+    """Each run of so many words. A shorter text is one phrase."""
+    all_words = words(text)
+    return {tuple(all_words[start : start + length]) for start in range(max(1, len(all_words) - length + 1))}

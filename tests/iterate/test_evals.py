@@ -352,14 +352,21 @@ def test_short_rows_and_lists_of_targets_are_not_to_be_copied(iterate, lab, adde
 
 
 @pytest.mark.slow
-def test_kill_9_in_each_phase_repays_no_call(project, server):
+def test_kill_9_in_each_phase_repays_no_call(project, lab, server):
     write_eval(project, "{model: lab/small, prompt: prompt.md}")
     report, command = json.dumps({"findings": [editing(REAL_FIX)]}), "iterate --eval sums --concurrency 1"
-    # The baseline's first runs, the investigation, the screening, the race and the confirmation.
-    hang_at, reached, answered = [3, 13, 15, 23, 40], threading.Event(), []
+    searched = iterate_eval_job(lab, IterateEval(), "sums").input.search
+    reached, answered = threading.Event(), []
+    hang_at = [
+        lambda text: len(answered) == 3,
+        lambda text: INVESTIGATOR in text,
+        lambda text: REAL_FIX in text,
+        lambda text: sum(REAL_FIX in one for one in answered) == 9,  # The race, as it is screened on 8 rows.
+        lambda text: REAL_FIX in text and re.search(r"\d+", text)[0] not in searched,
+    ]
 
     def script(request):
-        if hang_at and len(answered) + 1 == hang_at[0]:
+        if hang_at and hang_at[0](request.text):
             hang_at.pop(0)
             reached.set()
             return asyncio.Event().wait()
@@ -377,4 +384,3 @@ def test_kill_9_in_each_phase_repays_no_call(project, server):
     result = project.json(command)
     assert result["best"]["prompts"] == {"prompt": f"{PROMPT}\n\n{REAL_FIX}"}
     assert len(set(answered)) == len(answered) == result["search"]["runs"] + result["search"]["confirmation_runs"] + 1
-    assert (INVESTIGATOR in answered[12], result["search"]["runs"] < 38) == (True, True)

@@ -44,7 +44,7 @@ async def test_losers_are_dropped_after_a_few_rows_and_what_is_not_allowed_never
     task = Task(["Cure 0.", "Idle.", "Cure 1. Harm.", "Forbidden."])
     search = await searched(task, rounds=1)
     runs = {one.settings["prompt"].splitlines()[-1]: len(one.scores) for one in search.variants[1:]}
-    assert (runs.pop("Cure 0.") > 12, runs) == (True, {"Idle.": 3, "Cure 1. Harm.": 12})
+    assert (runs.pop("Cure 0.") > 8, runs) == (True, {"Idle.": 3, "Cure 1. Harm.": 8})
     assert [one.settings["prompt"] for one in search.survivors] == ["Answer.\nCure 0.", "Answer."]
 
 

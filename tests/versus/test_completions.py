@@ -296,3 +296,13 @@ def test_a_workflow_that_fills_a_global_cache_is_still_judged(project):
     )
     report = project.json("versus run essays --model lab/small --orch flow.py:Polish --yes")["report"]
     assert [row["n_judged"] for row in report["vs_human"]] == [1, 1]
+
+
+def test_the_critics_notes_do_not_replace_the_draft():
+    draft = "The river rose all night, and by morning the lower fields had gone under a sheet of brown water."
+    notes = f'The opening, "{draft}", is slow. Cut the second clause and name the river. '
+    notes += "Then end on a fact that a reader could check for herself without any help."
+    with pytest.raises(Malformed, match="copy of the notes"):
+        revision(f"<continuation>{notes}</continuation>", of=draft, notes=notes)
+    mended = draft.replace("The river", "The Severn")
+    assert revision(f"<continuation>{mended}</continuation>", of=draft, notes=notes) == mended

@@ -14,7 +14,7 @@ from assay.engine.workflows.workflow import Workflow, restored
 from assay.errors import UsageError
 from assay.evals.candidates import Candidate
 from assay.llm.messages import Json
-from assay.text import words
+from assay.text import phrases, words
 
 NEARLY_THE_SAME = 0.8
 _BEFORE_A_SENTENCE = re.compile(r"(?=\n)|(?<=[.!?])(?= )")
@@ -94,12 +94,6 @@ class Change(BaseModel):
         if not text.strip():
             raise UsageError(f"it would leave {self.stage} with no instructions")
         return text.strip()
-
-
-def phrases(text: str, length: int) -> set[tuple[str, ...]]:
-    """Each run of so many words. A shorter text is one phrase."""
-    all_words = words(text)
-    return {tuple(all_words[start : start + length]) for start in range(max(1, len(all_words) - length + 1))}
 
 
 def similarity(one: str, other: str) -> float:

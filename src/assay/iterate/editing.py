@@ -14,8 +14,8 @@ from assay.evals.candidates import Ask, Candidate
 from assay.evals.data.fields import as_text
 from assay.evals.samples import Sample
 from assay.evals.scoring.judges import task_of
-from assay.iterate.changes import Change, phrases
-from assay.text import words
+from assay.iterate.changes import Change
+from assay.text import phrases, words
 
 _NAMES_A_PROMPT = re.compile("prompt|system|instruction|template")
 _PLACEHOLDER = re.compile(r"\{[{%#].*?(?:[}%#]\}|\Z)|(?<!\w)\{\w[^{}\s]*\}", re.DOTALL)  # Jinja, or str.format.

@@ -61,10 +61,10 @@ from assay.text import counted
 NOTHING_TO_IMPROVE = "The baseline has a perfect score on every search row, so there is nothing to improve."
 
 _USUAL_ROUNDS = 5
-_RUNS_IN_A_ROUND = 220  # About what four proposals take, where there are rows enough.
+_RUNS_IN_A_ROUND = 120  # About what four proposals take, where there are rows enough.
 _MOST_SEARCH_ROWS, _FEWEST_SEARCH_ROWS = 1_000, 3
 _FEWEST_SEARCH_RUNS = 48
-_ROWS_PRICED = _RUNS_EXAMINED = 12
+_ROWS_PRICED = 12
 _FAILURES_FOR_A_MODEL, _SUCCESSES_FOR_A_MODEL = 8, 2
 FAILURES_FOR_A_FUNCTION = 3
 _UNSCORED_IN_AN_OUTAGE = 3
@@ -239,7 +239,7 @@ class _EvalIterate:
             variant.scores |= {row: own_scores[row] for row in rows[variant]}
             self._results |= {(variant, result.sample.id): result for result in own}
         if not self._found.examined:
-            await self._examine(results[0][:_RUNS_EXAMINED])
+            await self._examine(results[0])
         await self._keep()
 
     async def propose(self, step: str, parent: Variant, failures: Sequence[str]) -> list[Variant]:

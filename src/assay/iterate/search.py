@@ -14,8 +14,9 @@ from typing import Protocol
 
 from assay.iterate.changes import with_edits
 
-_FIRST_LOOK = 12  # Rows. Each later look at a race has twice as many.
-_LONGEST_RACE = 24
+_FIRST_LOOK = 8  # Rows. Each later look at a race has twice as many.
+_LONGEST_RACE = 16  # In simulations, many short races found more than a few long ones.
+_WEIGHT_OF_THE_SCREEN = 0.75  # Rows. It breaks ties, so that a cure for a rare failure survives a short race.
 _FAILURES_WANTED = 8
 _MERGES_A_ROUND = 2
 _RUNNER_UP_EVERY = 4  # Rounds.
@@ -53,8 +54,10 @@ class Variant:
     @property
     def step(self) -> float:
         """A cautious estimate of what it gains on its parent."""
-        differences = self.differences
-        return math.fsum(differences) / (len(differences) + _PRIOR_ROWS)
+        if not (self.parent and (differences := self.differences)):
+            return 0
+        cured = _WEIGHT_OF_THE_SCREEN * fmean(self.against(self.parent, self.failures) or [0])
+        return (math.fsum(differences) + cured) / (len(differences) + _PRIOR_ROWS)
 
     @property
     def gain(self) -> float:

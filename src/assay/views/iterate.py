@@ -9,6 +9,7 @@ from assay.engine.journal.traces import Trace, cost_with_subruns
 from assay.engine.workflows.jobs import Job
 from assay.evals.batches import Batch
 from assay.iterate.adoption import Adoption
+from assay.iterate.changes import unified_diff
 from assay.iterate.detectors import Diagnosis
 from assay.iterate.evals import NOTHING_TO_IMPROVE
 from assay.iterate.loop import OVER_THE_LIMIT, Outlook
@@ -123,6 +124,8 @@ def show_adoption(output: Output, adoption: Adoption, *, dry_run: bool) -> None:
         )
     elif not dry_run:
         arguments = [file, "--workflow", item.reference, "--model", item.model or "MODEL", "--variant", adoption.name]
+        if item.variant and (budget := item.variant.entry.get("budget")):  # So that the baseline has the same.
+            arguments += ["--budget", str(budget)]
         output.say(f"To run it: assay versus fan-out {shlex.join(arguments)}", "dim")
     output.document({"name": adoption.name, "file": file, "files": list(written), "status": item.status})
 
@@ -142,6 +145,9 @@ def _item(item: Item, with_runs: bool) -> Section:
     heading = [item.priority, item.id[:8], item.workflow, item.classification, item.status]
     heading[3:] = (word.replace("_", " ") for word in heading[3:])
     paragraphs, diff = list(map(Paragraph, _about(item))), [("Change", item.diff)] * bool(item.diff)
+    if (change := item.change) and change.stage:
+        edit = unified_diff({change.stage: change.remove}, {change.stage: change.add})
+        diff = [(f"Change to the instructions of {change.stage}", edit)]
     if with_runs and item.evidence.runs:
         links = (part for run_id in item.evidence.runs for part in (" ", _link(run_id)))
         paragraphs.append(Paragraph(["Runs:", *links], "dim"))
@@ -158,10 +164,7 @@ def _about(item: Item) -> Iterator[list[Inline]]:
     if (more := len(evidence.citations) - _MOST_CITATIONS) > 0:
         yield [f"Seen in {more} more, which --json lists."]
     yield [f"Fix: {item.fix}"]
-    if change and change.stage:
-        edits = [f"{verb} “{text}”" for verb, text in (("remove", change.remove), ("add", change.add)) if text]
-        yield [f"In the instructions of {change.stage}: {', and '.join(edits)}"]
-    elif change and change.knobs:
+    if change and change.knobs:
         yield ["Knobs: " + ", ".join(f"{knob}={value}" for knob, value in change.knobs.items())]
     forks = [part for n, fork in enumerate(evidence.forks) for part in (", " if n else " Forks: ", _link(fork))]
     counts = "n=" + f"{counted(evidence.n_forks, 'fork')}, " * (not item.eval) + counted(evidence.n_pairs, "pair")

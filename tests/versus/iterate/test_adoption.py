@@ -26,6 +26,8 @@ def variants(lab, file="variants/draft_and_edit.yaml"):
 
 
 def test_a_fix_joins_the_starters_and_the_next_iterate_runs_it(project, lab, item):
+    listed = project.assay("iterate -m lab/small --variant baseline --budget 2 --scope completion --max-forks 0")
+    assert f"+{REAL_FIX}" in listed.out
     assert REAL_FIX in project.assay("adopt --dry-run", item["id"]).out
     assert not (project.root / "variants").exists()
     adopted = project.assay("adopt", item["id"])
@@ -34,6 +36,8 @@ def test_a_fix_joins_the_starters_and_the_next_iterate_runs_it(project, lab, ite
     assert variants(lab)[name].description == "no: {{ 2+2 }} # and - more"
     assert variants(lab)[name].workflow.editor_prompt_path.text.endswith(f"no trace of the notes.\n\n{REAL_FIX}")
     assert project.json("adopt", item["id"])["files"] == []
+    planned = project.assay(adopted.out.partition("To run it: assay ")[2].strip(), "--dry-run")
+    assert (planned.code, "confounded" in planned.out + planned.err) == (0, False)
     assert "11 investigators" in project.assay("iterate --model lab/small --dry-run").out
 
 
@@ -55,3 +59,14 @@ def test_nothing_is_written_where_something_would_be_lost(project, item, iterate
     assert "No punch list has" in project.json("adopt 0123456789", code=2)["error"]
     advice = iterate("--scope completion --max-forks 0")["items"][1]
     assert "no variant" in project.json("adopt", advice["id"], code=2)["error"]
+
+
+@pytest.mark.slow
+def test_the_command_that_it_prints_runs_a_users_own_workflow(project, cast, essays, iterate):
+    project.write("mine.py", "from assay.versus import DraftAndEdit\n\nclass Mine(DraftAndEdit):\n    pass\n")
+    essays(1)
+    cast.proposals = [editing("editor", REAL_FIX)]
+    [run] = project.json("versus complete --model lab/small --orch mine.py:Mine --budget 2")["runs"]
+    [item, *_] = project.json("iterate --model lab/small --max-forks 0 --run", run["id"])["items"]
+    command = project.assay("adopt", item["id"]).out.partition("To run it: assay ")[2].strip()
+    assert project.json(command)["failed"] == 0

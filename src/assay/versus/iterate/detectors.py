@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from assay.engine.journal.traces import Exchange, Trace
 from assay.engine.workflows.tags import tagged
-from assay.iterate.changes import phrases, similarity
+from assay.iterate.changes import similarity
 from assay.iterate.detectors import Detector, Flag, FlagKind
 from assay.iterate.traces import TracedRun, end_of, reply_text, start_of
 from assay.llm.messages import Outcome
 from assay.research.matching import quotes
-from assay.text import count_words, counted, sentences, split_words, words
+from assay.text import count_words, counted, phrases, sentences, split_words, words
 from assay.versus.iterate.runs import CLOSER, at_stage, opening_of, pair_of
 from assay.versus.judges.judge import both_orders
 from assay.versus.writers.stages import TAG

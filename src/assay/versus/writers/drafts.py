@@ -195,7 +195,8 @@ class DraftAndEdit(DraftKnobs, Workflow[Opening, str]):
         return [critique for critique in critiques if critique]
 
     async def _edit(self, run: Run, state: DraftState) -> str | None:
-        prompt = stages.EDIT.but(words=state.opening.target_words).parsed(partial(revision, of=state.draft))
+        read = partial(revision, of=state.draft, notes="\n".join(state.critiques))
+        prompt = stages.EDIT.but(words=state.opening.target_words).parsed(read)
         return await run.optional(self._ask(run, "edit", "editor", prompt, state))
 
     async def _note(

@@ -8,12 +8,13 @@ from pydantic import BaseModel, Field
 from assay.engine.failures import Malformed, Refused
 from assay.engine.workflows.prompts import Prompt, prompts_beside
 from assay.engine.workflows.tags import tagged
-from assay.text import count_words, has_words
+from assay.text import count_words, has_words, phrases
 from assay.versus.essays import Opening
 
 TAG = "continuation"
 
 _FEWEST_WORDS = 10
+_PHRASE_WORDS = 4
 _LONGEST_REFUSAL_WORDS = 250
 _DECLINES = (
     r"I(?: can(?:no|['’])t| won['’]t| will not| must decline to|(?:['’]m| am) (?:not able|unable|not going) to)"
@@ -141,7 +142,7 @@ def first_draft(reply: str) -> str:
     return checked(text)
 
 
-def revision(reply: str, *, of: str) -> str:
+def revision(reply: str, *, of: str, notes: str = "") -> str:
     """Stricter than a first draft, because what this returns replaces a good one."""
     text = tagged(reply, TAG)
     if text is None:
@@ -149,6 +150,10 @@ def revision(reply: str, *, of: str) -> str:
         raise Malformed(f"the reply has no closed <{TAG}> block")
     if count_words(checked(text)) < _FEWEST_WORDS <= count_words(of):
         raise Malformed(f"the revision has fewer than {_FEWEST_WORDS} words")
+    # Notes may quote the draft, so those words are no sign of copying.
+    own, noted, drafted = (phrases(one, _PHRASE_WORDS) for one in (text, notes, of))
+    if 2 * len(own & (noted - drafted)) > len(own):
+        raise Malformed("the revision is mostly a copy of the notes on the draft")
     return text
 
 
