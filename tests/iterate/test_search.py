@@ -9,7 +9,7 @@ ROWS = [str(row) for row in range(120)]
 
 
 class Task:
-    """`Cure N.` cures the rows that leave N when divided by 4, and `Harm.` spoils those that leave 3."""
+    """`Cure N.` cures the rows that leave N when divided by 4, and `Harm.` spoils all but the first few."""
 
     def __init__(self, *rounds):
         self.rounds, self.runs = list(rounds), []
@@ -18,8 +18,10 @@ class Task:
         for variant, own in rows.items():
             text = variant.settings["prompt"]
             self.runs += [(text, row) for row in own]
-            cured = {kind for kind in range(3) if f"Cure {kind}." in text} | ({3} if "Harm." not in text else set())
-            variant.scores |= {row: float(int(row) % 4 in cured) for row in own}
+            cured = {kind for kind in range(3) if f"Cure {kind}." in text} | {3}
+            variant.scores |= {
+                row: float(int(row) % 4 in cured and (int(row) < 3 or "Harm." not in text)) for row in own
+            }
 
     async def propose(self, step, parent, failures):
         lines = self.rounds.pop(0) if self.rounds else []

@@ -39,6 +39,9 @@ class Variant:
     scores: dict[str, float | None] = field(default_factory=dict)
     """By row. Higher is better, and None is a row that could not be scored."""
     raced: set[str] = field(default_factory=set)
+    step: float = 0
+    """A cautious estimate of what it gains on its parent, and in `gain` of what it gains on the baseline."""
+    gain: float = 0
     dropped: bool = False
 
     @property
@@ -51,17 +54,13 @@ class Variant:
         """From its parent, in races. Rows that were chosen as its parent's failures would flatter it."""
         return self.against(self.parent, sorted(self.raced)) if self.parent else []
 
-    @property
-    def step(self) -> float:
-        """A cautious estimate of what it gains on its parent."""
-        if not (self.parent and (differences := self.differences)):
-            return 0
+    def record_race(self, rows: Sequence[str]) -> None:
+        assert self.parent
+        self.raced.update(rows)
+        differences = self.differences
         cured = _WEIGHT_OF_THE_SCREEN * fmean(self.against(self.parent, self.failures) or [0])
-        return (math.fsum(differences) + cured) / (len(differences) + _PRIOR_ROWS)
-
-    @property
-    def gain(self) -> float:
-        return sum(one.step for one in self.lineage)
+        self.step = (math.fsum(differences) + cured) / (len(differences) + _PRIOR_ROWS) if differences else 0
+        self.gain, self.dropped = self.parent.gain + self.step, self.step <= 0
 
     def against(self, other: "Variant", rows: Sequence[str]) -> list[float]:
         pairs = ((self.scores.get(row), other.scores.get(row)) for row in rows)
@@ -122,14 +121,15 @@ class Search:
 
     def _runners_up(self) -> list[Variant]:
         """Survivors that are the best on some row where the leader is not, and whose changes it lacks."""
-        leader, *others = survivors = self.survivors
+        leader, *others = self.survivors
         taken = {one for own in leader.lineage for one in (own, *(own.merged.lineage if own.merged else ()))}
 
-        def is_best_on(one: Variant, row: str) -> bool:
-            margins = [margin for rival in survivors for margin in one.against(rival, [row])]
-            return sum(one.against(leader, [row])) > 0 and min(margins) >= 0
-
-        return [one for one in others if one not in taken and any(is_best_on(one, row) for row in one.scores)]
+        ahead: set[Variant] = set()
+        for row, to_beat in leader.scores.items():
+            scores = {one: score for one in others if (score := one.scores.get(row)) is not None}
+            if to_beat is not None and (best := max(scores.values(), default=to_beat)) > to_beat:
+                ahead.update(one for one, score in scores.items() if score == best)
+        return [one for one in others if one in ahead - taken]
 
     def _merges(self, parent: Variant) -> Iterator[Variant]:
         tried = {one.merged for one in self.variants if one.parent is parent or one.dropped}
@@ -191,8 +191,7 @@ class Search:
             rows = more
             await self._score(f"{step}/race-{size}", dict.fromkeys([parent, *entrants], rows))
             for one in entrants:
-                one.raced.update(rows)
-                one.dropped = one.step <= 0
+                one.record_race(rows)
             going_on = [one for one in entrants if _DROP_BELOW < _standard_score(one.differences) < _SETTLE_ABOVE]
             entrants = sorted(going_on, key=lambda one: -one.step)[: math.ceil(len(entrants) / 2)]
             size *= 2
