@@ -114,7 +114,7 @@ def test_a_punch_list_links_to_its_evidence(project, server, site):
     tested_by = [run_id for item in found["items"] for run_id in item["evidence"]["runs"]]
     assert tested_by and all(f'href="/runs/{run_id}"' in page for run_id in tested_by)
     assert f"/runs/{evidence['citations'][0]['exchange_id']}" in page and f"/runs/{evidence['forks'][0]}" in page
-    assert "Changed:" in site.get(f"/runs/{evidence['forks'][0]}", follow_redirects=True).text
+    assert "The edit to system_prompt" in site.get(f"/runs/{evidence['forks'][0]}", follow_redirects=True).text
     assert f"/iterate/{found['id']}" in crawl(site)
     served = site.get(f"/api/iterate/{found['id']}").json()
     assert (served["items"], served["total_cost_usd"]) == (found["items"], found["cost_usd"])
