@@ -137,6 +137,6 @@ def test_any_bytes_become_clean_text_or_are_refused(data):
 
 
 @seeded
-@given(st.text() | st.text("a1_-# \n"))
-def test_a_word_is_anything_between_spaces_with_a_letter_or_digit(text):
+@given(st.text(st.characters(max_codepoint=0xDFF)) | st.text("a1_-# \n"))  # Thai, which has no spaces, comes next.
+def test_in_scripts_with_spaces_a_word_is_anything_between_spaces_with_a_letter_or_digit(text):
     assert count_words(text) == sum(any(map(str.isalnum, word)) for word in text.split())

@@ -145,7 +145,7 @@ def test_every_command_and_flag_that_a_skill_names_exists(project):
             if command := re.match(r"assay((?: [a-z][a-z-]*)+)", code):
                 assert "_".join(command[1].split()).replace("-", "_") in TOOLS, code
                 usage += (own := project.assay(command[1], "--help").out)
-            assert all(flag in (own if command else usage) for flag in re.findall(r"--[a-z-]+", code)), code
+            assert all(flag in (own if command else usage) for flag in re.findall(r"--[a-z][a-z-]*", code)), code
 
 
 def test_an_edited_skill_is_kept_unless_forced(project):
