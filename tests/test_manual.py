@@ -1,5 +1,6 @@
 """The manual's examples work as printed."""
 
+import csv
 import json
 import re
 import subprocess
@@ -44,6 +45,29 @@ def test_the_agent_with_tools(project, server):
 
 
 @pytest.mark.slow
+@pytest.mark.slow
+def test_the_tutorial(project, server):
+    def script(request):
+        city = next(row["target"] for row in rows if row["input"] in request.text)
+        return Say(city if request.text.endswith("City:") else f"It mentions {city}.")
+
+    page = ROOT / "docs/tutorial.md"
+    project.configure('[aliases]\nlocal = "lab/small"')
+    project.write("propose.py", *examples(page, "python"))
+    server.script, ids, said = script, {}, {}
+    for words in commands_in(page):
+        said[" ".join(words[:2])] = answer = project.json("", *(ids.get(word, word) for word in words))
+        if words[0] == "init":
+            rows = list(csv.DictReader((project.root / "tickets/tickets.csv").read_text().splitlines()))
+        elif words[0] == "runs":
+            ids["RUN"] = answer[0]["id"]
+        elif words[0] == "trace":
+            ids["EXCHANGE"] = answer["exchanges"][0]["id"]
+    assert (said["eval run"]["comparisons"][0]["verdict"], said["eval run"]["requests"]) == ("better", 0)
+    assert (len(said["fork fire"]["forks"]), said["iterate --eval"]["best"]["gain"]) == (1, 1)
+    assert said["eval check"]["flipped"] == []
+
+
 def test_the_research_program(project, server):
     server.script = researcher
     [program] = examples(ROOT / "docs/research.md", "python")
