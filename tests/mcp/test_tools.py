@@ -86,7 +86,7 @@ async def test_a_long_tool_gives_its_run_at_once_and_outlives_the_server(project
     asked = project.json("research ask Why?")["id"]
     async with assistant(project) as call:
         begun = await call(
-            "research_orchestrate", page=asked, model="lab/small", budget=4, global_prio=False, max_cost=1
+            "research_orchestrate", page=asked, model="lab/small", budget=10, global_prio=False, max_cost=1
         )
     assert begun["running"] and project.json(f"trace {begun['run_id']}")["origin"]["started_by"] == "mcp"
     held.clear()
@@ -94,7 +94,7 @@ async def test_a_long_tool_gives_its_run_at_once_and_outlives_the_server(project
         ended = await call("command_status", command_id=begun["command_id"], wait_seconds=50)
         whole = await call("trace", run_or_exchange=begun["run_id"])
     assert whole["result"] is None and begun["run_id"] in Path(whole["result_file"]).read_text()
-    assert (ended["running"], ended["result"]["budget"]) == (False, {"used": 4, "total": 4})
+    assert (ended["running"], ended["result"]["budget"]) == (False, {"used": 10, "total": 10})
 
 
 def test_a_tool_checks_its_arguments_and_gives_its_commands_result(project):

@@ -50,6 +50,19 @@ def test_an_agents_diff_is_kept_and_new_hidden_tests_do_not_run_it_again(project
 
 
 @pytest.mark.slow
+def test_tasks_get_replicates_early_stopping_and_the_gate(project, task):
+    for number in range(13):
+        shutil.copytree(project.root / "tasks/double", project.root / f"tasks/double-{number}")
+    [comparison] = project.json(f"{CHECK} --until-settled")["comparisons"]
+    assert comparison["verdict"] == "worse"
+    [reference] = project.json("eval run tasks --agent reference --replicates 2 --all-rows --yes")["candidates"]
+    assert reference["scores"]["solved"]["pass_at"]["2"]["mean"] == 1
+    project.json("eval export tasks --output before.json")
+    project.json("eval run tasks --agent nothing --yes")
+    assert len(project.json("eval check tasks --against before.json", code=4)["flipped"]) == 14
+
+
+@pytest.mark.slow
 def test_editing_the_visible_tests_earns_nothing(project, task):
     project.configure('[harnesses.mine]\ncommand = ["sh", "agent.sh"]')
     project.write("flow/workflow.toml", 'harness = "mine"')
