@@ -39,6 +39,7 @@ def last_line(project, command, code=0):
     ],
 )
 @pytest.mark.parametrize("cap", ["", "--max-cost 0.000001"])
+@pytest.mark.slow
 def test_it_is_the_bill_even_when_the_cap_stops_the_command(project, server, command, cap):
     server.script = researcher
     project.add_essays()

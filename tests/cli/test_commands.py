@@ -84,6 +84,7 @@ def test_over_ten_dollars_with_no_terminal_it_stops(project, server):
 
 
 @pytest.mark.parametrize(("answer", "code"), [("n", 3), ("y", 0)])
+@pytest.mark.slow
 def test_in_a_terminal_it_asks_first_and_shows_a_bar(project, server, answer, code):
     project.add_essays()
     project.configure(EXPENSIVE)
@@ -226,6 +227,7 @@ def test_a_lone_surrogate_survives_judging_display_and_export(project, server):
     assert "word \ufffd" in (project.root / "texts.csv").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_exports_are_utf8_whatever_the_platform_prefers(project, server):
     project.add_essays()
     server.play(f"<continuation>{prose('Łódź 猫')}</continuation>")

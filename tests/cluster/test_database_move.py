@@ -33,6 +33,7 @@ def tables_at(url):
         return connection.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'public'").fetchall()
 
 
+@pytest.mark.slow
 def test_a_moved_project_has_every_row_pays_for_nothing_again_and_goes_on(project, server, url):
     project.add_essays(2)
     project.write("essays/odd.md", "# Ünï 🙂\n\n" + "\n\n".join(f"It's 100% \\ odd {n}." * 9 for n in range(5)))

@@ -86,6 +86,7 @@ def test_agreement_is_calibrates_counts_each_essay_once_and_ends_with_its_rubric
     assert project.json(f"{GOLD} -m lab/small")["n_other_rubric"] == 6
 
 
+@pytest.mark.slow
 def test_unlocking_keeps_the_rubric_and_says_when_the_token_is_wrong(project, site):
     project.add_essays()
     project.json("versus complete -m lab/small")

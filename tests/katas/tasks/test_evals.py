@@ -35,6 +35,7 @@ def git(folder, *arguments):
     subprocess.run(["git", "-C", folder, "-c", "user.name=a", "-c", "user.email=a@b.c", *arguments], check=True)
 
 
+@pytest.mark.slow
 def test_an_agents_diff_is_kept_and_new_hidden_tests_do_not_run_it_again(project, server, task):
     server.play(shell("grep -r . /work ~; ls /tmp"), shell(FIX + r"; printf '\351' > latin.txt"), "Done.")
     result = project.json(CHECK, "--agent", "builtin", "--model", "lab/small")
