@@ -22,14 +22,12 @@ def runs(
     ] = False,
 ) -> None:
     """List runs, newest first."""
-    from assay.views.formats import show_page
     from assay.views.traces import runs_page, summary_document
 
     lab = common.open_lab()
     recent = lab.runs(status=status, limit=limit or (None if common.json and not diagnose else 30))
     if not (diagnose and recent):
-        show_page(common.output, runs_page(recent))
-        common.output.document(list(map(summary_document, recent)))
+        common.show(runs_page(recent), list(map(summary_document, recent)))
         return
     from assay.iterate.detectors import worst_first
     from assay.views.iterate import show_diagnoses
@@ -56,7 +54,6 @@ def trace(
     """Show a run's exchanges verbatim, with the cost of each step."""
     from assay.forks.records import offshoots_of
     from assay.views.differences import comparison_document, show_side_by_side, two_runs
-    from assay.views.formats import show_page
     from assay.views.traces import trace_document, trace_page
 
     if raw and (brief or diff):
@@ -88,7 +85,7 @@ def trace(
         common.output.document(trace_document(lab.trace(run_or_exchange), brief=brief))
     else:
         found = lab.trace(run_or_exchange)
-        show_page(common.output, trace_page(found, offshoots_of(lab, found), brief=brief, raw=raw))
+        common.show(trace_page(found, offshoots_of(lab, found), brief=brief, raw=raw))
 
 
 def resume(

@@ -15,7 +15,7 @@ from assay.errors import UsageError, unknown_name
 from assay.files import write_text
 from assay.research.graph import Graph, PageType
 from assay.views import research as views
-from assay.views.formats import as_html, as_markdown, show_page
+from assay.views.formats import as_html, as_markdown
 from assay.views.page import Page, Section
 from assay.views.research import GraphView
 from assay.views.research_report import report_page
@@ -279,7 +279,7 @@ def report(
         common.output.say(f"Wrote {file}.")
     elif common.output.is_terminal and not common.json:
         common.output.say(document.title, "bold")
-        show_page(common.output, document)
+        common.show(document)
     elif not common.json:
         common.output.data(text)
     common.output.document({"id": root.id, "markdown": text, "path": file})
@@ -344,8 +344,7 @@ def use_workspace(common: Common, name: Name) -> None:
 
 
 def _show(common: Common, document: object, *sections: Section) -> None:
-    common.output.document(document)
-    show_page(common.output, Page("", sections))
+    common.show(Page("", sections), document)
 
 
 def _run(lab: "Lab", common: Common, spending: Spending, job: "Job", **more: Any) -> int:

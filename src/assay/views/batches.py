@@ -110,10 +110,6 @@ def summary(results: Sequence[BatchResult]) -> Iterator[tuple[str, Style | None]
     yield counts + bill(spend_of(results)), "bold"
 
 
-def show_bill(output: Output, results: Sequence[BatchResult]) -> None:
-    output.say(bill(spend_of(results)), "bold")
-
-
 def spend_of(results: Sequence[BatchResult]) -> Spend:
     """With the runs that earlier commands did as reuse, each once, however many plans skipped it."""
     spend = sum((result.spend for result in results), Spend())

@@ -14,7 +14,6 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment
 
 from assay.config import Project
-from assay.engine.journal.traces import cost_with_subruns
 from assay.engine.lab import Lab
 from assay.llm.models import Catalog
 from assay.money import dollars
@@ -95,7 +94,6 @@ def _environment() -> Environment:
     environment.filters |= {
         "as_text": partial(json.dumps, indent=1, ensure_ascii=False),
         "editable": _Editable,
-        "whole_cost": cost_with_subruns,
         "counted": counted,
         "dollars": dollars,
         "facts": exchange_facts,
