@@ -3,38 +3,16 @@
 import asyncio
 import json
 import re
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from support.quiz import BOTH, write_quiz
 from support.server import essayist, prose
-from support.site import in_its_own_process
 
 pytestmark = pytest.mark.browser
 
 DRAFTING = "versus complete --model lab/small --orch draft_and_edit --budget 2 --workflow-arg n_critics=1"
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture
-def page(project, unavailable):
-    """Signed in, and failing the test on any script error or breach of the content security policy."""
-    if not (chromium := shutil.which("chromium")):
-        unavailable("Chromium is not installed")
-    project.add_essays(2)
-    with in_its_own_process(project) as site, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        page, problems = browser.new_page(base_url=site.url), []
-        page.on("pageerror", lambda error: problems.append(error.message))
-        page.on("console", lambda message: "Content Security" in message.text and problems.append(message.text))
-        page.goto(f"/?token={site.token}")
-        yield page
-        browser.close()
-    assert problems == []
 
 
 def run(project, command):
@@ -200,3 +178,12 @@ def test_labelling_outputs_by_keyboard_and_correcting_one(project, server, page)
     expect(page.get_by_text("Every output is judged.")).to_be_visible()
     lines = (project.root / "evals/quiz-labels.jsonl").read_text().splitlines()
     assert [json.loads(line)["label"] for line in lines] == [0.5, 1]
+
+
+def test_a_filter_works_before_the_scripts_have_arrived(project, server, page):
+    write_quiz(project, server, count=2)
+    run(project, BOTH)
+    page.route("**/pages.js", lambda route: route.abort())
+    page.goto("/evals/quiz")
+    page.get_by_label("Show", exact=True).select_option("flipped")
+    expect(page.locator("#count")).to_have_text("1 row")

@@ -65,7 +65,6 @@ document.querySelector("#theme").onclick = () => {
   const settings = document.documentElement.dataset;
   localStorage.theme = settings.theme = settings.theme === "dark" ? "light" : "dark";
 };
-document.addEventListener("change", ({ target }) => target.matches("[data-submit-on-change] select") && target.form.submit());
 document.getElementById(location.hash.slice(1))?.setAttribute("open", "");
 loadOpenParts();
 setTimeout(follow, LIVE_MILLISECONDS);
