@@ -38,6 +38,7 @@ def test_flipped_rows_are_decided_as_by_mcnemars_exact_test():
 
 def test_more_comparisons_ask_for_more_evidence():
     assert [compare(flips(7, 0, 50), comparisons=count).verdict for count in (1, 8)] == ["better", "undecided"]
+    assert compare(flips(7, 0, 50), alpha=0.05 / 8) == compare(flips(7, 0, 50), comparisons=8)
 
 
 def test_many_rows_of_a_few_groups_decide_nothing():

@@ -349,7 +349,7 @@ class _EvalIterate:
         record.confirmation_runs = len(results)
         (table := both.table()).add(results)
         gains = {row: _sign(whole) * gain for row, gain in table.differences(table.rivals[0], self._scorer).items()}
-        measured = compare(table.grouped(gains), table.bounds(self._scorer), comparisons=0.05 / found.alpha)
+        measured = compare(table.grouped(gains), table.bounds(self._scorer), alpha=found.alpha)
         seen = counted(len(gains), "held-out row")
         status: ItemStatus = "needs_sweep"
         if measured is None:

@@ -174,8 +174,8 @@ class Sweep:
 
     @property
     def comparison(self) -> Difference | None:
-        """Its interval holds at every look. One comparison has an error rate of 2.5% in each direction."""
-        return compare([[gain] for gain in self.gains], self._bounds, comparisons=0.025 / self.alpha, anytime=True)
+        """Its interval holds at every look."""
+        return compare([[gain] for gain in self.gains], self._bounds, alpha=2 * self.alpha, anytime=True)
 
     @property
     def verdict(self) -> str:

@@ -50,13 +50,14 @@ def compare(
     groups: Iterable[Sequence[float]],
     bounds: Bounds = UNIT,
     *,
-    comparisons: float = 1,
+    alpha: float = _ALPHA,
+    comparisons: int = 1,
     anytime: bool = False,
     largest_group: int = 1,
 ) -> Difference | None:
-    """The mean difference. The 5% chance that any interval misses is shared among the `comparisons`."""
-    span, groups = bounds[1] - bounds[0], list(groups)
-    found = estimate(groups, (-span, span), alpha=_ALPHA / comparisons, anytime=anytime, largest_group=largest_group)
+    """The mean difference. `alpha` is the chance that any interval misses, and is shared among the `comparisons`."""
+    span, groups, alpha = bounds[1] - bounds[0], list(groups), alpha / comparisons
+    found = estimate(groups, (-span, span), alpha=alpha, anytime=anytime, largest_group=largest_group)
     if found is None:
         return None
     if found.low > 0 or found.high < 0 or found.ci is None:
@@ -69,9 +70,9 @@ def compare(
     if all(abs(difference) in (0, span) for group in groups for difference in group) and size < span < math.inf:
         # Rows that pass or fail cannot differ by `size` with less variance than this, however alike they look so far.
         error = max(error, math.sqrt(size * (span - size) / found.n))
-        wins = math.ceil(math.log2(2 * comparisons / _ALPHA))  # It takes this many, with no loss, to decide.
+        wins = math.ceil(math.log2(2 / alpha))  # It takes this many, with no loss, to decide.
         fewest = (wins + _Z_POWER * math.sqrt(wins)) * span / size
-    normal = min(margin, _errors_to_decide(comparisons, anytime) * error)
+    normal = min(margin, _errors_to_decide(alpha, anytime) * error)
     # With k times the rows, `noise` shrinks by √k and the allowance for unseen rows by k.
     noise, unseen = normal + _Z_POWER * error, margin - normal
     times = max(_root(noise / size, unseen / size) ** 2, fewest / found.n)
@@ -102,8 +103,8 @@ def gate(
 
     Only the upper ends can raise a false alarm, so they share the 5%, but no interval is less than a 95% one.
     """
-    filled, shared = [group for group in groups if group], max(1, comparisons / 2)
-    found = compare(filled, bounds, comparisons=shared, anytime=anytime, largest_group=largest_group)
+    filled, alpha = [group for group in groups if group], min(_ALPHA, 2 * _ALPHA / comparisons)
+    found = compare(filled, bounds, alpha=alpha, anytime=anytime, largest_group=largest_group)
     if found is None:
         return None
     span, error = bounds[1] - bounds[0], found.error or 0.0
@@ -111,7 +112,7 @@ def gate(
     if math.isfinite(span):
         # A drop brings variance of its own: at worst, that of whole groups going from the best score to the worst.
         step = span * sum(len(group) ** 2 for group in filled) / found.n**2
-        z = _errors_to_decide(shared, anytime) + _Z_POWER
+        z = _errors_to_decide(alpha, anytime) + _Z_POWER
         drop = max(drop, margin + _root(z**2 * step, z**2 * (error**2 + margin * step)))
     return Gate(**vars(found), failed=found.high < -margin, detectable=drop if drop < span else None)
 
@@ -120,7 +121,7 @@ class RunningComparison:
     """The verdict of `compare(..., anytime=True)`, kept up to date as whole groups come in random order."""
 
     def __init__(
-        self, bounds: Bounds = UNIT, *, comparisons: float = 1, largest_group: int = 1, alpha: float = _ALPHA
+        self, bounds: Bounds = UNIT, *, comparisons: int = 1, largest_group: int = 1, alpha: float = _ALPHA
     ) -> None:
         self._span = bounds[1] - bounds[0]
         self._alpha = alpha / comparisons / 2
@@ -157,9 +158,9 @@ class RunningComparison:
         return self._test
 
 
-def _errors_to_decide(comparisons: float, anytime: bool) -> float:
+def _errors_to_decide(alpha: float, anytime: bool) -> float:
     """In standard errors. Being free to stop at any time costs about one more."""
-    return NormalDist().inv_cdf(1 - _ALPHA / comparisons / 2) + (1 if anytime else 0)
+    return NormalDist().inv_cdf(1 - alpha / 2) + (1 if anytime else 0)
 
 
 def _root(b: float, c: float) -> float:
