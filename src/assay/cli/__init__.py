@@ -6,6 +6,7 @@ numeric library.
 
 import gc
 import os
+import shlex
 import sys
 from collections.abc import Sequence
 from itertools import takewhile
@@ -45,6 +46,10 @@ def run(arguments: Sequence[str]) -> int:
     try:
         words = _global_flags_last(arguments)
         code = root_command(*words[:1]).main(words, "assay", standalone_mode=False, obj=output)
+        if not code and "--dry-run" in (own := _own_words(words)) and {"--help", "-h"}.isdisjoint(own):
+            words.remove("--dry-run")
+            output.next_step = f"To do it: assay {shlex.join(words)}"
+        output.finish()
     except (KeyboardInterrupt, typer.Abort):
         return output.fail("Interrupted.", INTERRUPTED)
     except BrokenPipeError:

@@ -22,7 +22,7 @@ from assay.llm.models import Target
 from assay.money import dollars
 from assay.text import counted
 from assay.views import addresses
-from assay.views.batches import Progress, batch_document, show_plan, summary
+from assay.views.batches import Progress, batch_document, show_plan, show_summary, summarise
 from assay.views.output import Output
 
 T = TypeVar("T")
@@ -89,9 +89,8 @@ def spend(
     try:
         _, outcome = in_session(lab, common, options, cap, run)
     finally:
-        # The bill is the last line, after any report, and even if a later plan raises. The last one added goes first.
-        for line in reversed([*summary(batch.results())] if batch.started else []):
-            common.context.call_on_close(partial(output.say, *line))
+        if batch.started:  # The bill comes after any report, and even if a later plan raises.
+            common.context.call_on_close(partial(show_summary, output, summarise(batch.results())))
     outcome.explain(output)
     return outcome.of(batch)
 
@@ -159,6 +158,7 @@ def _pages_served(lab: Lab, common: Common) -> Iterator[None]:
         common.output.say(f"[note] Serving {served.sign_in_url}")
         yield
         if is_interactive() and not common.json:
+            common.output.finish()
             common.output.say(f"Still serving {served.url}. Ctrl-C ends it.", "dim")
             served.wait()
 

@@ -385,7 +385,7 @@ def _spend(lab: "Lab", common: Common, spending: Spending, work: "Work", notes: 
 
 def _suggest(common: Common, outcome: "SpendResult", command: str) -> None:
     if any(result.done for result in outcome.results):
-        common.output.say(f"Next: assay versus {command}", "dim")
+        common.output.suggest(f"Next: assay versus {command}")
 
 
 COMMANDS: dict[str, Callable[..., int | None]] = {

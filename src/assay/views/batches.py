@@ -4,7 +4,7 @@ import sys
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from assay.engine.journal.runs import RunInfo, Status
 from assay.engine.lab import Observer, Session
@@ -16,7 +16,7 @@ from assay.money import dollars, total
 from assay.text import counted
 from assay.views import addresses
 from assay.views.bills import bill, bill_document, tally
-from assay.views.output import Output, Style
+from assay.views.output import Output
 
 _MOST_RUNS_LISTED = 20
 
@@ -97,17 +97,32 @@ class Progress(Observer):
         self._output.say(f"[note] {message}", "yellow")
 
 
-def summary(results: Sequence[BatchResult]) -> Iterator[tuple[str, Style | None]]:
-    """The lines that end a command, with their styles."""
+class Summary(NamedTuple):
+    """What ends a command. It keeps no runs, as a large report needs their memory."""
+
+    n_flawed: int
+    example_id: str | None
+    bill: str
+
+
+def summarise(results: Sequence[BatchResult]) -> Summary:
     runs = [run for result in results for run in result.runs]
     skipped = [run for result in results for run in result.skipped]
-    if flawed := [run for run in runs + skipped if run.flaws and run.settled]:
-        yield f"{counted(len(flawed), 'run')} had a bad reply. Those stand; --retry-failed asks again.", None
-    if example := next((run for run in [*flawed, *runs] if run.status is not Status.PLANNED), None):
-        yield f"To read a run: assay trace {example.id[:8]}", "dim"
+    flawed = [run for run in runs + skipped if run.flaws and run.settled]
+    example_id = next((run.id for run in [*flawed, *runs] if run.status is not Status.PLANNED), None)
     done, failed = sum(result.done for result in results), sum(result.failed for result in results)
     counts = tally(done=done, failed=failed, left=len(runs) - done - failed, skipped=len(skipped))
-    yield counts + bill(spend_of(results)), "bold"
+    return Summary(len(flawed), example_id, counts + bill(spend_of(results)))
+
+
+def show_summary(output: Output, summary: Summary) -> None:
+    if output.is_terminal:
+        output.say()
+    if summary.n_flawed:
+        output.say(f"{counted(summary.n_flawed, 'run')} had a bad reply. Those stand; --retry-failed asks again.")
+    if summary.example_id and not (output.is_terminal and output.next_step):
+        output.suggest(f"To read a run: assay trace {summary.example_id[:8]}")
+    output.say(summary.bill, None if output.show_answer else "bold")
 
 
 def spend_of(results: Sequence[BatchResult]) -> Spend:

@@ -12,6 +12,7 @@ from assay.errors import UsageError
 from assay.forks.differences import Span, StepPair, align, word_diff
 from assay.money import dollars
 from assay.text import counted, printable, words_as_written
+from assay.views.layout import cell_lines, padded
 from assay.views.output import Output
 
 _MARKS = {"same": "{}", "removed": "[-{}-]", "added": "{{+{}+}}"}
@@ -87,11 +88,13 @@ def _side(exchange: Exchange | None, *, brief: bool) -> str:
 
 def _columns(output: Output, left: str, right: str) -> None:
     width = max(30, (shutil.get_terminal_size((140, 24)).columns - 3) // 2)
+    lines, pad = (cell_lines, padded) if output.is_terminal else (wrap, str.ljust)
     columns = (
-        [row for line in printable(text).splitlines() for row in wrap(line, width) or [""]] for text in (left, right)
+        [row for line in printable(text).expandtabs().splitlines() for row in lines(line, width) or [""]]
+        for text in (left, right)
     )
     for one, other in zip_longest(*columns, fillvalue=""):
-        output.say(f"{one:<{width}} │ {other}".rstrip())
+        output.say(f"{pad(one, width)} │ {other}".rstrip(), verbatim=True)
 
 
 def _step_document(step: StepPair) -> dict[str, object]:

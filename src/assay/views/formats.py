@@ -4,6 +4,8 @@ import base64
 import re
 import textwrap
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,21 +32,40 @@ def show_page(output: Output, page: Page, file: Path | None = None) -> None:
         write_text(file, renderer_for(file)(page))
         output.say(f"Wrote {file}.")
         return
-    for section in () if output.json else page.sections:
-        indent = "  " if section.title else ""
-        if section.title:
-            output.say(f"\n{section.title}", "bold")
-        for paragraph in section.paragraphs:
-            output.say(textwrap.indent(str(paragraph), indent + "  " * (paragraph.depth or 0)), paragraph.style)
-        if section.rows:
-            output.table(section.header, section.rows, indent)
-        for note in section.notes:
-            output.say(f"{indent}{note}", "dim" if section.rows else None)
-        for warning in section.warnings:
-            output.say(indent + warning, "yellow")
-        for heading, text in section.texts:
-            output.say(f"── {heading}", "dim")
-            output.say(text)
+    if output.json:
+        return
+    for section in page.sections:
+        if not (output.is_terminal and section is page.answer):
+            _show_section(output, section)
+    if page.answer:
+        output.show_answer = partial(_show_answer, output, page.answer)
+    output.next_step = page.next_step or output.next_step
+
+
+def _show_answer(output: Output, answer: Section) -> None:
+    """Its caveats come first, so that its notes are the last thing said."""
+    if not answer.title:
+        output.say()
+    _show_section(output, replace(answer, notes=()))
+    for note in answer.notes:
+        output.say(f"{'  ' * bool(answer.title)}{note}", "bold")
+
+
+def _show_section(output: Output, section: Section) -> None:
+    indent = "  " if section.title else ""
+    if section.title:
+        output.say(f"\n{section.title}", "bold")
+    for paragraph in section.paragraphs:
+        output.say(textwrap.indent(str(paragraph), indent + "  " * (paragraph.depth or 0)), paragraph.style)
+    if section.rows:
+        output.table(section.header, section.rows, indent)
+    for note in section.notes:
+        output.say(f"{indent}{note}", "dim" if section.rows else None)
+    for warning in section.warnings:
+        output.say(indent + warning, "yellow")
+    for heading, text in section.texts:
+        output.say(f"── {heading}", "dim")
+        output.say(text, verbatim=True)
 
 
 def renderer_for(path: Path) -> Callable[[Page], str]:

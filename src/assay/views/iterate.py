@@ -115,7 +115,7 @@ def show_adoption(output: Output, adoption: Adoption, *, dry_run: bool) -> None:
     if item.status != "confirmed":
         output.warn(f"[note] This fix is not confirmed. {item.reason}")
     for path, text in written.items():
-        output.say(f"Would write {path}:\n{text}" if dry_run else f"Wrote {path}")
+        output.say(f"Would write {path}:\n{text}" if dry_run else f"Wrote {path}", verbatim=True)
     if not written:
         output.say(f"{file} has the variant {adoption.name} already.")
     if item.eval and not dry_run:

@@ -3,8 +3,9 @@
 import dataclasses
 import json
 import os
+import shutil
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
@@ -22,6 +23,9 @@ class Output:
         self.json = json
         self.shared = False
         """Another program has stdout, and the terminal."""
+        self.show_answer: Callable[[], None] | None = None
+        self.next_step = ""
+        """What to do next, ending in a command that works when pasted. Only a terminal gets these two."""
         self._documented = False
 
     @property
@@ -29,26 +33,48 @@ class Output:
         """Whether what is said goes to a person, and not to a pipe or a file."""
         return (sys.stderr if self.json or self.shared else sys.stdout).isatty()
 
-    def say(self, text: str = "", style: Style | None = None) -> None:
+    def say(self, text: str = "", style: Style | None = None, *, verbatim: bool = False) -> None:
         """For people. With `--json` it goes to stderr, and stdout holds the document alone."""
-        self._print(text, style, to_stderr=self.json or self.shared)
+        self._print(text, style, to_stderr=self.json or self.shared, verbatim=verbatim)
 
     def warn(self, text: str, style: Style | None = "yellow") -> None:
-        self._print(text, style, to_stderr=True)
+        self._print(text, style, to_stderr=True, verbatim=False)
+
+    def suggest(self, step: str) -> None:
+        """A pipe gets each suggestion where it is made. A terminal gets only the latest, as its last line."""
+        if self.is_terminal:
+            self.next_step = step.strip()
+        else:
+            self.say(step)
+
+    def finish(self) -> None:
+        """Ends a command at a terminal with its answer and its next step."""
+        if self.is_terminal and self.show_answer:
+            self.show_answer()
+        if self.is_terminal and self.next_step:
+            self.say(self.next_step, "dim")
+        self.show_answer, self.next_step = None, ""
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
-        """Never wrapped or cut, so that ids can be copied. A heading that starts with `>` aligns right."""
+        """A heading that starts with `>` aligns right. A pipe gets one line for each row, however long."""
+        figures = [name.startswith(">") for name in header]
         cells = [
-            [name.lstrip(">") for name in header],
+            [printable(name.lstrip(">")) for name in header],
             *([" ".join(printable(str(cell)).split()) for cell in row] for row in rows),
         ]
+        if self.is_terminal:
+            from assay.views.layout import fitted_table
+
+            for line, is_heading in fitted_table(cells, figures, shutil.get_terminal_size().columns - len(indent)):
+                self.say((indent + line).rstrip(), "dim" if is_heading else None, verbatim=True)
+            return
         widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        for number, row in enumerate(cells):
+        for row in cells:
             padded = (
-                cell.rjust(width) if name.startswith(">") else cell.ljust(width)
-                for cell, width, name in zip(row, widths, header, strict=True)
+                cell.rjust(width) if is_figure else cell.ljust(width)
+                for cell, width, is_figure in zip(row, widths, figures, strict=True)
             )
-            self.say(indent + "  ".join(padded).rstrip(), None if number else "dim")
+            self.say(indent + "  ".join(padded).rstrip())
 
     def document(self, value: Any) -> None:
         if self.json:
@@ -65,9 +91,13 @@ class Output:
             self.document({"error": message})
         return exit_code
 
-    def _print(self, text: str, style: Style | None, *, to_stderr: bool) -> None:
+    def _print(self, text: str, style: Style | None, *, to_stderr: bool, verbatim: bool) -> None:
         stream = sys.stderr if to_stderr else sys.stdout
         line = printable(text)
+        if stream.isatty() and not verbatim:
+            from assay.views.layout import wrapped
+
+            line = wrapped(line, shutil.get_terminal_size().columns)
         if style and stream.isatty() and not os.environ.get("NO_COLOR"):
             line = f"\x1b[{_ANSI[style]}m{line}\x1b[0m"
         with suppress(OSError):  # A closed pipe or terminal must not cost the replies in flight.

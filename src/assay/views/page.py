@@ -81,3 +81,8 @@ class Page:
     title: str
     """The terminal leaves it out, as the command says what it shows."""
     sections: Sequence[Section]
+    _: KW_ONLY
+    answer: Section | None = None
+    """A terminal shows this last, after the bill. Other formats show it only if it is one of `sections` too."""
+    next_step: str = ""
+    """A terminal's last line, which ends in a command that works when pasted: "To see why: assay trace 1a2b3c4d"."""
