@@ -4,12 +4,14 @@ import io
 import json
 import os
 import pty
+import shlex
 import subprocess
 import sys
 import termios
 import time
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
+from unittest.mock import patch
 
 from assay import cli
 
@@ -59,6 +61,11 @@ class Result:
         return self.out + self.err
 
 
+class _Screen(io.StringIO):
+    def isatty(self):
+        return True
+
+
 class ProjectFolder:
     def __init__(self, root, server_url):
         self.root = root
@@ -81,6 +88,12 @@ class ProjectFolder:
         for number in range(1, count + 1):
             self.write(f"essays/essay-{number}.md", essay(number))
         return self.json("versus add essays")
+
+    def on_screen(self, command, *more):
+        """The lines that a terminal of 80 columns is left with. This is in process, and draws no progress bar."""
+        with patch.dict(os.environ, COLUMNS="80", NO_COLOR="1"), redirect_stdout(screen := _Screen()):
+            cli.run([*shlex.split(command), *map(str, more)])
+        return screen.getvalue().splitlines()
 
     def assay(self, command, *more):
         out, err = io.StringIO(), io.StringIO()

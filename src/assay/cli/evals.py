@@ -242,7 +242,7 @@ def run(
         definitions.save(lab.project, name, definition.model_copy(update={"draw_unfinished": False}))
     if report:
         common.show(report_page(report))
-    if report and not common.json:
+    if report and not (common.json or output.is_terminal):
         command = f"assay eval export {quote(name)} --output rows.csv"
         output.say(f"\nTo read the outputs: {command}, or its page in `assay ui`", "dim")
     if fresh and is_whole and exit_code:
@@ -359,7 +359,7 @@ def label(
     if evaluation.scorers[0].pairwise:
         values = "1 if the output beats the baseline's, 0 if it loses, 0.5 for a tie"
     common.output.say(f"Wrote {len(chosen):,} outputs to {file}, in random order. Under `label`, put {values}.")
-    common.output.say(f"Then: assay eval report {quote(name)} --labels {quote(str(file))}", "dim")
+    common.output.suggest(f"Then: assay eval report {quote(name)} --labels {quote(str(file))}")
     common.output.document({"path": str(file), "rows": len(chosen)})
 
 

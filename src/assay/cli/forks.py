@@ -1,5 +1,6 @@
 """`assay fork …`."""
 
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -40,7 +41,8 @@ def show(
     show_original(common.output, base, cost_of_one_sample(lab, base))
     if write:
         write_text(write, Overrides.restating(base).as_file(write.suffix))
-        common.output.say(f"\nEdit {write}, then: assay fork fire {base.exchange.id[:8]} --overrides {write}")
+        command = f"assay fork fire {base.exchange.id[:8]} --overrides {shlex.quote(str(write))}"
+        common.output.suggest(f"\nEdit {write}, then: {command}")
 
 
 def fire(
@@ -136,7 +138,7 @@ def continue_from(
         common.output.warn(f"[note] {warning}")
     outcome = spend(lab, common, spending, [Stage("run", lambda: [job])])
     for run in (run for result in outcome.results for run in result.runs + result.skipped if run.status != "planned"):
-        common.output.say(f"To set it beside its parent: assay trace {run.id[:8]} --diff", "dim")
+        common.output.suggest(f"To set it beside its parent: assay trace {run.id[:8]} --diff")
     common.output.document(outcome.document())
     return outcome.exit_code
 
@@ -151,7 +153,6 @@ COMMANDS: dict[str, Callable[..., int | None]] = {
 
 def _in_editor(common: Common, lab: "Lab", exchange: str, overrides: "Overrides") -> "Overrides":
     import os
-    import shlex
     import subprocess
     import sys
     import uuid

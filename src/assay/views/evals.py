@@ -1,5 +1,6 @@
 """An eval's report and the gate's result: as pages for the terminal, a file or the browser, and as JSON and JUnit."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from itertools import groupby
@@ -40,8 +41,9 @@ def eval_path(name: str, part: str = "", **query: object) -> str:
 
 def report_page(report: Report) -> Page:
     """It opens with the verdict and its caveats. A section with nothing in it is left out."""
+    verdict = Section("Verdict", notes=[report.verdict], warnings=report.caveats)
     sections = [
-        Section("Verdict", notes=[report.verdict], warnings=report.caveats),
+        verdict,
         _differences(report),
         _scores(report),
         _passes(report),
@@ -50,7 +52,24 @@ def report_page(report: Report) -> Page:
         _flipped_rows(report.eval.name, report.comparisons[: len(report.table.rivals)], report.eval.samples, 2),
         _costs(report),
     ]
-    return Page(report.eval.name, [section for section in sections if section.rows or section.notes])
+    shown = [section for section in sections if section.rows or section.notes]
+    return Page(report.eval.name, shown, answer=verdict, next_step=_next_step(report))
+
+
+def _next_step(report: Report) -> str:
+    name, table = shlex.quote(report.eval.name), report.table
+    if report.is_partial:
+        return f"To run the rest: assay eval run {name}"
+    scorer = table.scorers[0]
+    sign = -1 if scorer.lower_is_better else 1
+    means = {one.name: sign * mean for one in report.candidates if (mean := one.scores[scorer.name].mean) is not None}
+    results = table.results[max(means, key=means.__getitem__)] if means else ()
+    scores = {
+        one.run_id: sign * value for one in results if one.run_id and (value := table.value(one, scorer)) is not None
+    }
+    if len(set(scores.values())) > 1:
+        return f"To read the best candidate's worst answer: assay trace {min(scores, key=scores.__getitem__)[:8]}"
+    return f"To read the outputs: assay eval export {name} --output outputs.csv"
 
 
 def report_document(report: Report) -> Json:
@@ -297,7 +316,7 @@ def check_page(check: Check) -> Page:
     outcome = "Failed" if check.failed else "Incomplete" if check.incomplete else "Passed"
     verdict = Section(outcome, notes=check.verdict.splitlines(), warnings=check.caveats)
     flipped = _flipped_rows(check.name, check.comparisons, check.samples, _MOST_ROWS_NAMED)
-    return Page(f"Check of {check.name}", [verdict, flipped] if flipped.rows else [verdict])
+    return Page(f"Check of {check.name}", [verdict, flipped] if flipped.rows else [verdict], answer=verdict)
 
 
 def as_junit(check: Check) -> str:

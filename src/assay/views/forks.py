@@ -70,7 +70,7 @@ def show_firing(output: Output, firing: Firing, *, dry_run: bool, estimate: Esti
         show_page(output, Page("Samples", [one for fork in firing.forks for one in _sample_sections(plan, fork)]))
         usable = next((fork for fork in firing.forks if fork.outcome is Outcome.COMPLETE), None)
         if usable and plan.original.config.replayable:
-            output.say(f"\nTo see where one leads: assay fork continue {usable.id[:8]}", "dim")
+            output.suggest(f"\nTo see where one leads: assay fork continue {usable.id[:8]}")
 
 
 def show_firing_bill(output: Output, firing: Firing) -> None:
