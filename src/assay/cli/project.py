@@ -1,6 +1,8 @@
 """`init`, `doctor` and `live-check`: setting a project up, and checking that it works."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +11,12 @@ from typer import Option
 from assay.cli.options import Common, Spending
 from assay.cli.versus_options import Models
 from assay.errors import UsageError
+from assay.views.output import Output
+
+_FIRST_EVAL = (
+    "assay eval run tickets/tickets.csv --model local@temperature=0 "
+    "--prompt tickets/plain.md --prompt tickets/examples.md --score exact"
+)
 
 
 def init(
@@ -32,8 +40,12 @@ def init(
         else "This folder is a project already."
     )
     if katas:
-        common.output.say("Next: assay study advance RQ-tdd-or-oneshot")
-    elif not samples:
+        common.output.suggest("Next: assay study advance RQ-tdd-or-oneshot")
+    elif samples:
+        common.output.next_step = f"To compare two prompts, with no key: {_FIRST_EVAL}"
+    elif common.output.is_terminal:
+        common.output.next_step = "To add data to try it on: assay init --samples"
+    else:
         common.output.say("Next: assay eval run QUESTIONS.csv --model sonnet --score exact --dry-run")
         common.output.say("  or: assay versus run PATH/TO/ESSAYS --model sonnet --dry-run")
     common.output.document({"root": str(Path.cwd()), "written": written})
@@ -44,10 +56,16 @@ def doctor(common: Common) -> int:
     from assay.project.doctor import examine
 
     checks = list(examine(prod=common.prod))
-    healthy = all(check.state != "problem" for check in checks)
+    problems = [check.name for check in checks if check.state == "problem"]
     common.output.table(["state", "check", "detail"], [(check.state, check.name, check.detail) for check in checks])
-    common.output.document({"ok": healthy, "checks": checks})
-    return 0 if healthy else 1
+    _conclude(common.output, problems)
+    common.output.document({"ok": not problems, "checks": checks})
+    return int(bool(problems))
+
+
+def _conclude(output: Output, problems: Sequence[str]) -> None:
+    answer = f"There is a problem with: {', '.join(problems)}." if problems else "No check found a problem."
+    output.show_answer = partial(output.say, f"\n{answer}", "bold")
 
 
 _CAP_FOR_EACH_MODEL = 0.5
@@ -75,8 +93,10 @@ def live_check(common: Common, spending: Spending, models: Models) -> int:
         for run in done
         for result in results_of(lab, run.id)
     ]
+    problems = [f"{check['name']} on {check['model']}" for check in checks if check["state"] == "problem"]
     if checks:
+        _conclude(output, problems)
         columns = ["model", "state", "name", "detail"]
         output.table(["model", "state", "check", "detail"], ([check[key] for key in columns] for check in checks))
     output.document(outcome.document() | {"checks": checks})
-    return outcome.exit_code or int(any(check["state"] == "problem" for check in checks))
+    return outcome.exit_code or int(bool(problems))

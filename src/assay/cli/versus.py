@@ -1,5 +1,6 @@
 """`assay versus …`."""
 
+import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -44,6 +45,8 @@ def add(common: Common, paths: Paths, source: Source = "local") -> int:
 
     result = versus.add(common.open_lab(), paths, source=source)
     show_import(common.output, result)
+    if result.essays:
+        common.output.next_step = "To price their continuations: assay versus complete --model sonnet --dry-run"
     common.output.document(import_document(result))
     return 2 if result.errors else 0
 
@@ -75,7 +78,7 @@ def complete(
     with open_input_file() as input_file:
         jobs = snapshot.place(completions.jobs_on(cuts, writers, replicates=replicates, input_file=input_file))
         outcome = _spend(lab, common, spending, _all("completion", jobs), snapshot.notes)
-    _suggest(common, outcome, "judge --model MODEL")
+    _suggest(common, outcome, "judge --model MODEL", models[0])
     if common.json:
         common.output.document(outcome.document())
     return outcome.exit_code
@@ -130,7 +133,7 @@ def judge(
         common.show(sequential_page(comparisons["comparisons"], work.current.names))
     else:
         outcome = _spend(lab, common, spending, _all("pair", jobs), snapshot.notes)
-    _suggest(common, outcome, "report")
+    _suggest(common, outcome, "report", models[0])
     output.document(outcome.document() | comparisons)
     return outcome.exit_code
 
@@ -189,7 +192,9 @@ def run(
     figures = None if spending.dry_run else contest.report()
     if figures and figures.contestants and not (common.json or outcome.interrupted):
         page = report_page(figures)
-        common.show(replace(page, sections=[*page.sections, next_steps(lab.project.root)]))
+        common.show(
+            page if output.is_terminal else replace(page, sections=[*page.sections, next_steps(lab.project.root)])
+        )
     output.document(outcome.document() | {"import": import_document(imported), "report": figures})
     return outcome.exit_code
 
@@ -318,7 +323,7 @@ def fan_out(
     outcome = _spend(lab, common, replace(spending, limit=None), _all("run", work.jobs), work.grounds.notes)
     document = outcome.document() | fan_out_document(work)
     common.show(fan_out_page(document, dry_run=spending.dry_run))
-    _suggest(common, outcome, "report" if chosen.judges else "judge --model MODEL --vs-human")
+    _suggest(common, outcome, "report" if chosen.judges else "judge --model MODEL --vs-human", models[0])
     output.document(document)
     return outcome.exit_code
 
@@ -383,8 +388,9 @@ def _spend(lab: "Lab", common: Common, spending: Spending, work: "Work", notes: 
     return spend(lab, common, spending, work)
 
 
-def _suggest(common: Common, outcome: "SpendResult", command: str) -> None:
+def _suggest(common: Common, outcome: "SpendResult", command: str, model: str) -> None:
     if any(result.done for result in outcome.results):
+        command = command.replace("MODEL", shlex.quote(model)) if common.output.is_terminal else command
         common.output.suggest(f"Next: assay versus {command}")
 
 

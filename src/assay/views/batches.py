@@ -37,7 +37,7 @@ def show_plan(
 
 
 class Progress(Observer):
-    """A line for each run and, in a terminal, a bar. There, a large batch shows only its bar and its errors."""
+    """A line for each run and, in a terminal, a bar. There, large batches and sub-runs show only their errors."""
 
     def __init__(self, output: Output, served_at: str | None, *, debug: bool) -> None:
         self._pages = served_at or addresses.USUAL
@@ -50,16 +50,18 @@ class Progress(Observer):
     @contextmanager
     def errand(self, name: str, plan: Plan, session: Session) -> Iterator[None]:
         outer = self._ended, self._total
-        if plan.todo:
+        if plan.todo and not self._output.is_terminal:
             show_plan(self._output, "run", plan, itemised=False, at_most=False, heading=f"{name}: ")
         try:
-            with self.following("run", plan, session):
+            with self.following("run", plan, session, errand=name):
                 yield
         finally:
             self._ended, self._total = outer
 
     @contextmanager
-    def following(self, noun: str, plan: Plan | Outline, session: Session, *, bar: bool = True) -> Iterator[None]:
+    def following(
+        self, noun: str, plan: Plan | Outline, session: Session, *, bar: bool = True, errand: str = ""
+    ) -> Iterator[None]:
         self._ended, self._total = 0, len(plan.todo)
         # A download draws a bar of its own.
         downloads = any(t.provider.weights and not t.provider.weights.path.exists() for t in plan.targets)
@@ -68,9 +70,10 @@ class Progress(Observer):
             return
         from assay.views.progress_bar import progress_bar
 
-        outer, self._quiet = self._quiet, self._total > _MOST_RUNS_LISTED and self._output.is_terminal
+        outer = self._quiet
+        self._quiet = self._output.is_terminal and (bool(errand) or self._total > _MOST_RUNS_LISTED)
         try:
-            with progress_bar(f"{noun}s", self._total, lambda: (self._ended, session.dispatcher.spend.cost)):
+            with progress_bar(errand or f"{noun}s", self._total, lambda: (self._ended, session.dispatcher.spend.cost)):
                 yield
         finally:
             self._quiet = outer
@@ -87,7 +90,8 @@ class Progress(Observer):
         self._ended += run.status in {Status.DONE, Status.FAILED}
         if run.status is Status.DONE and (run.flaws or not self._quiet):
             flaws = f" (went on after {counted(run.flaws, 'bad step')})" if run.flaws else ""
-            self._output.say(f"[done {self._ended}/{self._total}] {run.label} trace={self._pages}/runs/{run.id}{flaws}")
+            trace = run.id[:8] if self._output.is_terminal else f"{self._pages}/runs/{run.id}"
+            self._output.say(f"[done {self._ended}/{self._total}] {run.label} trace={trace}{flaws}")
         elif run.status is Status.FAILED:
             self._output.say(f"[err ] {run.label}: {' '.join((run.error or '').split())}", "red")
             if self._debug and failure and not isinstance(failure, AssayError):
@@ -102,7 +106,8 @@ class Summary(NamedTuple):
 
     n_flawed: int
     example_id: str | None
-    bill: str
+    tally: str
+    spend: Spend
 
 
 def summarise(results: Sequence[BatchResult]) -> Summary:
@@ -112,7 +117,7 @@ def summarise(results: Sequence[BatchResult]) -> Summary:
     example_id = next((run.id for run in [*flawed, *runs] if run.status is not Status.PLANNED), None)
     done, failed = sum(result.done for result in results), sum(result.failed for result in results)
     counts = tally(done=done, failed=failed, left=len(runs) - done - failed, skipped=len(skipped))
-    return Summary(len(flawed), example_id, counts + bill(spend_of(results)))
+    return Summary(len(flawed), example_id, counts, spend_of(results))
 
 
 def show_summary(output: Output, summary: Summary) -> None:
@@ -122,7 +127,7 @@ def show_summary(output: Output, summary: Summary) -> None:
         output.say(f"{counted(summary.n_flawed, 'run')} had a bad reply. Those stand; --retry-failed asks again.")
     if summary.example_id and not (output.is_terminal and output.next_step):
         output.suggest(f"To read a run: assay trace {summary.example_id[:8]}")
-    output.say(summary.bill, None if output.show_answer else "bold")
+    output.say(summary.tally + bill(summary.spend, briefly=output.is_terminal), None if output.show_answer else "bold")
 
 
 def spend_of(results: Sequence[BatchResult]) -> Spend:

@@ -13,9 +13,10 @@ def tally(*, done: int, failed: int, left: int, skipped: int) -> str:
     return ", ".join([f"{done:,} done", *(f"{n:,} {name}" for name, n in others.items() if n)]) + ". "
 
 
-def bill(spend: Spend) -> str:
-    savings = ", ".join(_saving(spend, means) for means in get_args(Means))
-    return f"Sent {counted(spend.requests, 'request')}; {paid(spend)}. Saved {savings}."
+def bill(spend: Spend, *, briefly: bool = False) -> str:
+    """`briefly` leaves out what saved nothing."""
+    savings = ", ".join(_saving(spend, means) for means in get_args(Means) if spend.saved_by(means) != 0 or not briefly)
+    return f"Sent {counted(spend.requests, 'request')}; {paid(spend)}." + f" Saved {savings}." * bool(savings)
 
 
 def paid(spend: Spend) -> str:

@@ -106,7 +106,24 @@ def punch_list_page(trace: Trace, *, with_runs: bool = False) -> Page:
     ]:
         sections.append(Section(f"{counted(len(dropped), 'finding')} dropped", notes=dropped))
     sections += [_outcome(found, found.search)] if found.search and found.finished else []
-    return Page(f"Punch list of iterate {run.id[:8]}", [*sections, *_next(found, trace)])
+    confirmed = [item for item in found.items if item.status == "confirmed"]
+    adopt = [f"To adopt it: assay adopt {item.id[:8]}" for item in confirmed if item.variant][:1]
+    return Page(
+        f"Punch list of iterate {run.id[:8]}",
+        [*sections, *_next(found, trace)],
+        answer=Section("Verdict", notes=[_verdict(found, confirmed)]) if found.finished else None,
+        next_step="".join(adopt) if found.finished else f"To carry on: assay resume {run.id[:8]}",
+    )
+
+
+def _verdict(found: PunchList, confirmed: Sequence[Item]) -> str:
+    if best := found.best:
+        interval = f"interval {_gain_range(best.ci)}, on {counted(best.n, 'held-out row')}"
+        return f"The change is confirmed: it gains {best.gain:+.3g} ({interval})."
+    if not confirmed:
+        return "No improvement was confirmed."
+    first = f"The first is {confirmed[0].id[:8]}: {confirmed[0].fix}"
+    return f"Of {counted(len(found.items), 'item')}, {counted(len(confirmed), 'is', 'are')} confirmed. {first}"
 
 
 def show_adoption(output: Output, adoption: Adoption, *, dry_run: bool) -> None:
@@ -119,14 +136,12 @@ def show_adoption(output: Output, adoption: Adoption, *, dry_run: bool) -> None:
     if not written:
         output.say(f"{file} has the variant {adoption.name} already.")
     if item.eval and not dry_run:
-        output.say(
-            f"It is the first candidate of {item.eval}. To run it: assay eval run {shlex.quote(item.eval)}", "dim"
-        )
+        output.suggest(f"It is the first candidate of {item.eval}. To run it: assay eval run {shlex.quote(item.eval)}")
     elif not dry_run:
         arguments = [file, "--workflow", item.reference, "--model", item.model or "MODEL", "--variant", adoption.name]
         if item.variant and (budget := item.variant.entry.get("budget")):  # So that the baseline has the same.
             arguments += ["--budget", str(budget)]
-        output.say(f"To run it: assay versus fan-out {shlex.join(arguments)}", "dim")
+        output.suggest(f"To run it: assay versus fan-out {shlex.join(arguments)}")
     output.document({"name": adoption.name, "file": file, "files": list(written), "status": item.status})
 
 

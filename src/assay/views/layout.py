@@ -10,7 +10,7 @@ from rich.cells import cell_len, chop_cells
 
 _GAP = "  "
 _NARROWEST_TEXT = 16
-_COMMAND = re.compile(r"`[^`]+`|(?:^\s*|(?<=: ))assay [a-z].*")
+_COMMAND = re.compile(r"`[^`]+`|(?:^|(?<=: ))assay [a-z].*")
 _LEAD = re.compile(r"\s*(?:\[[a-z ]{4}\] |- )?")
 
 
@@ -20,10 +20,9 @@ def wrapped(text: str, width: int) -> str:
     def fill(line: str) -> str:
         lead = _LEAD.match(line)
         assert lead
-        glued = line[: lead.end()] + _COMMAND.sub(lambda found: found[0].replace(" ", "\0"), line[lead.end() :])
-        indent = " " * lead.end()
-        lines = textwrap.wrap(glued, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
-        return "\n".join(lines).replace("\0", " ")
+        glued = _COMMAND.sub(lambda found: found[0].replace(" ", "\0"), line[lead.end() :])
+        lines = textwrap.wrap(glued, max(1, width - lead.end()), break_long_words=False, break_on_hyphens=False)
+        return lead[0] + f"\n{' ' * lead.end()}".join(lines).replace("\0", " ")
 
     return "\n".join(line if cell_len(line) <= width else fill(line) for line in text.split("\n"))
 

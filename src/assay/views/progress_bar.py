@@ -23,7 +23,7 @@ def progress_bar(title: str, total: int, state: Callable[[], tuple[int, Decimal 
             return super().get_renderables()
 
     with Bar(
-        TextColumn(title),
+        TextColumn("{task.description}", markup=False),
         BarColumn(),
         MofNCompleteColumn(),
         TextColumn("spent {task.fields[spent]}, time left"),

@@ -45,7 +45,8 @@ def runs_page(runs: Sequence[RunSummary]) -> Page:
         for one in runs
     ]
     notes = [] if runs else ["No runs. `assay eval run` and `assay versus run` make some."]
-    return Page("Runs", [Section("", ["run", "started", "status", ">paid", "what"], rows, notes)])
+    section = Section("", ["run", "started", "status", ">paid", "what"], rows, notes)
+    return Page("Runs", [section], next_step=f"To read the newest: assay trace {runs[0].run.id[:8]}" if runs else "")
 
 
 def state_of(run: RunInfo) -> Badge:
@@ -79,9 +80,11 @@ def trace_page(trace: Trace, offshoots: Offshoots, *, brief: bool, raw: bool) ->
         )
         for one in ([] if brief else trace.exchanges)
     ]
-    return Page(
-        trace.run.label, [heading, run_summary(trace, offshoots), Section("", header, rows), step_notes(trace), *texts]
-    )
+    summary = run_summary(trace, offshoots)
+    last = [one.id[:8] for one in trace.exchanges if one.wire != "embeddings"][-1:]
+    fork = [f"To try an edit to a request: assay fork show {one} --write edit-{one}.yaml" for one in last]
+    sections = [heading, summary, Section("", header, rows), step_notes(trace), *texts]
+    return Page(trace.run.label, sections, answer=summary, next_step="" if summary.warnings else "".join(fork))
 
 
 def paid_for(exchange: Exchange) -> str:

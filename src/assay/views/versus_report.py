@@ -30,7 +30,25 @@ def report_page(report: Report, *, stale: bool = False) -> Page:
         sections += [section for section in _Sections(report) if section.rows or section.warnings]
     else:
         sections.append(Section("Nothing to report", notes=["`assay versus complete --model M` writes continuations."]))
-    return Page(f"Blind comparison on {counted(report.n_essays, 'essay')}", sections)
+    title = f"Blind comparison on {counted(report.n_essays, 'essay')}"
+    return Page(title, sections, answer=_answer(report), next_step="To see why: assay versus status" * stale)
+
+
+def _answer(report: Report) -> Section | None:
+    """About the highest win rate against the original or, with none, head to head."""
+    judged = [one for one in report.vs_human if one.n_judged] or [one for one in report.head_to_head if one.n_judged]
+    if not judged:
+        return None
+    best = max(judged, key=lambda one: one.win_rate or 0)
+    name, rival = report.name_of(best.source_id), report.name_of(best.opponent)
+    winner = best.sequential_winner or best.winner
+    outcome = f"which favours {report.name_of(winner)}" if winner else "which does not settle it"
+    lead = f"The highest of {len(judged)} win rates: " * (len(judged) > 1)
+    sentence = (
+        f"{lead}{name} wins {percent(best.win_rate)} against {'the original' if best.against_original else rival} on "
+        f"{best.dimension} (95% interval {share_range(best.ci)}, on {counted(best.n_essays, 'essay')}), {outcome}."
+    )
+    return Section("Verdict", notes=[sentence])
 
 
 def winner_of(matchup: Matchup, report: Report) -> str:

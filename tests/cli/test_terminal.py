@@ -1,0 +1,68 @@
+"""What a person sees at a terminal of 80 columns."""
+
+import shlex
+
+import pytest
+
+from support.researcher import researcher
+
+MODEL = "lab/a-model-with-a-name-as-long-as-some-have"
+EVAL = f"eval run rows.csv --model {MODEL} --prompt terse.md --prompt 'very polite.md' --score exact --score f1"
+
+
+@pytest.fixture
+def rows(project, server):
+    project.configure(f'[models."{MODEL}"]\nprice = {{ input = 1.0, output = 5.0 }}')
+    project.write("rows.csv", "input,target\n" + "".join(f"Question {n}: {'why ' * 12}?,yes\n" for n in range(12)))
+    project.write("terse.md", "{{ input }}")
+    project.write("very polite.md", "Please: {{ input }}")
+    server.script = lambda request: "yes" if "Please" in request.text and "Question 3" not in request.text else "no"
+
+
+def shown(project, command):
+    """Only a command, which has to stay whole, may be wider than the screen."""
+    lines = project.on_screen(command)
+    assert [line for line in lines if len(line) > 80 and not line.strip().startswith("assay ")] == []
+    return lines
+
+
+def pasted(project, lines):
+    _, found, command = lines[-1].partition("assay ")
+    assert found
+    return shown(project, command)
+
+
+def test_each_next_step_works_when_pasted_from_a_dry_run_to_a_branch(project, rows):
+    report = pasted(project, shown(project, f"{EVAL} --dry-run"))
+    verdict = " ".join(line.strip() for line in report[report.index("Verdict") + 1 : -1])
+    assert verdict.startswith(f"{MODEL}:very polite is better than") and verdict.endswith("per 1,000 runs.")
+    assert report[report.index("Verdict") - 2].startswith("24 done. Sent 24 requests; paid $")
+    assert sum(line.startswith("To ") for line in report) == 1
+
+    trace = pasted(project, report)
+    assert any(line.startswith("Please: Question 3") for line in trace)
+    fired = pasted(project, pasted(project, trace))
+    assert "1 done. Sent 0 requests" in "\n".join(pasted(project, fired))
+
+
+def test_a_pipe_gets_the_verdict_first_the_bill_last_and_each_row_on_one_line(project, rows):
+    lines = project.assay("", *shlex.split(EVAL)).out.splitlines()
+    assert lines.index("Verdict") < lines.index("Scores")
+    assert lines[-1].endswith("Saved $0.00 by reuse, $0.00 by caching, $0.00 by batching.")
+    assert len(lines[lines.index("Scores") + 2]) > 80
+
+
+@pytest.mark.slow
+def test_essays_go_from_their_import_to_a_verdict(project, server):
+    server.script = researcher
+    project.json("init --samples")
+    plan = pasted(project, shown(project, "versus add essays"))
+    report = pasted(project, pasted(project, pasted(project, plan)))
+    low, high = project.json("versus report")["vs_human"][0]["ci"]
+    assert " ".join(line.strip() for line in report[report.index("Verdict") + 1 :]) == (
+        "claude-sonnet-5-6 wins 50% against the original on general_quality "
+        f"(95% interval {low:.0%} to {high:.0%}, on 3 essays), which does not settle it."
+    )
+    for command in ("runs", "versus essays", "versus status", "doctor"):
+        assert shown(project, command)
+    shown(project, "versus fan-out starter --workflow draft_and_edit --model lab/small --dry-run")
