@@ -7,6 +7,7 @@ import lxml.html
 import PIL.Image
 import pytest
 
+from support.pages import opened
 from support.quiz import BOTH, write_quiz, write_rows
 
 STORED = "eval run quiz.jsonl --id n --outputs old --outputs new --score number"
@@ -27,12 +28,6 @@ def write_answers(project, answers):
 def stored(project):
     write_answers(project, ANSWERS)
     return project.json(STORED)
-
-
-def opened(site, address):
-    response = site.get(address)
-    assert response.status_code == 200, response.text
-    return lxml.html.fromstring(response.text)
 
 
 def shown(site, query=""):

@@ -1,18 +1,12 @@
 """The matrix, the page of a pair, and the page where the user judges."""
 
-import lxml.html
 import pytest
 
+from support.pages import opened
 from support.server import essayist, prose
 
 JUDGE = "versus judge -m lab/small"
 GOLD = "versus calibrate --pairs labels/general_quality.jsonl"
-
-
-def opened(site, address):
-    response = site.get(address)
-    assert response.status_code == 200, response.text
-    return lxml.html.fromstring(response.text)
 
 
 def prefers_the_original(request):
@@ -84,11 +78,3 @@ def test_agreement_is_calibrates_counts_each_essay_once_and_ends_with_its_rubric
     text = opened(site, "/versus/judge").text_content()
     assert "0 of 6 pairs judged" in text and "Left out: 6 labels given under an earlier text" in text
     assert project.json(f"{GOLD} -m lab/small")["n_other_rubric"] == 6
-
-
-@pytest.mark.slow
-def test_unlocking_keeps_the_rubric_and_says_when_the_token_is_wrong(project, site):
-    project.add_essays()
-    project.json("versus complete -m lab/small")
-    form = opened(site, "/versus/judge?dimension=grounding&token=wrong").xpath("//form[@class='notice']")[0]
-    assert (form.fields["dimension"], "That is not the token." in form.text_content()) == ("grounding", True)

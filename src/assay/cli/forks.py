@@ -97,7 +97,7 @@ def fire(
     if plan.todo and not spending.dry_run:
         cap = guard(common.output, spending, estimate, [plan.rewritten.sent.target])
         firing, outcome = in_session(lab, common, spending, cap, lambda session, _: fire_in(session, plan))
-    show_firing(common.output, firing, dry_run=spending.dry_run, estimate=estimate)
+    show_firing(common.output, firing, estimate.usd, dry_run=spending.dry_run)
     outcome.explain(common.output)
     if not spending.dry_run:
         show_firing_bill(common.output, firing)

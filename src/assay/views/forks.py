@@ -6,7 +6,6 @@ from decimal import Decimal
 from typing import Any
 
 from assay.config import CONFIG_FILE
-from assay.engine.planning.estimates import Estimate
 from assay.engine.spending.spend import Spend
 from assay.forks import Firing, Fork, Overrides, Variant
 from assay.forks.differences import Span, cuts, word_diff
@@ -27,12 +26,17 @@ _BRIEF = 60
 _MOST_CHANGES = 4
 
 
-def show_original(output: Output, original: Original, sample_cost: Decimal | None) -> None:
+def original_document(original: Original, sample_cost: Decimal | None) -> Json:
     exchange = original.exchange
     place = {name: getattr(exchange, name) for name in ("id", "run_id", "step", "endpoint", "api_version")}
     values = Overrides.restating(original).model_dump(exclude={"edits"})
     sent = {"request": exchange.request, "text": original.text, "sample_cost_usd": sample_cost}
-    output.document(place | values | sent)
+    return place | values | sent
+
+
+def show_original(output: Output, original: Original, sample_cost: Decimal | None) -> None:
+    exchange = original.exchange
+    output.document(original_document(original, sample_cost))
     version = f", API version {exchange.api_version}" if exchange.api_version else ""
     title = f"Exchange {exchange.id}: {exchange.step} of run {exchange.run_id[:8]}"
     notes = [title, f"Sent to {exchange.request.get('model')} at {exchange.endpoint}{version}"]
@@ -58,14 +62,23 @@ def show_firing_plan(output: Output, plan: FiringPlan, estimate_usd: Decimal | N
         output.say("Dry run: nothing was sent.")
 
 
-def show_firing(output: Output, firing: Firing, *, dry_run: bool, estimate: Estimate | None = None) -> None:
+def firing_document(firing: Firing, estimate_usd: Decimal | None) -> Json:
+    plan, rewritten = firing.plan, firing.plan.rewritten
+    forks = [_fork_document(f) | _against(plan.original, f) | {"reused": f in plan.stored} for f in firing.forks]
+    return bill_document(_spend_of(firing)) | {
+        "planned": len(plan.todo),
+        "estimate_usd": estimate_usd,
+        "variant": rewritten.variant,
+        "dropped": rewritten.dropped,
+        "forks": forks,
+        "max_tokens": stated_output(rewritten.sent.body) or None,
+    }
+
+
+def show_firing(output: Output, firing: Firing, estimate_usd: Decimal | None, *, dry_run: bool) -> None:
     plan = firing.plan
     if output.json:
-        forks = [_fork_document(f) | _against(plan.original, f) | {"reused": f in plan.stored} for f in firing.forks]
-        planned = {"planned": len(plan.todo), "estimate_usd": estimate.usd if estimate else plan.estimate_usd}
-        variant: Json = {"variant": plan.rewritten.variant, "dropped": plan.rewritten.dropped, "forks": forks}
-        variant |= {"max_tokens": stated_output(plan.rewritten.sent.body) or None}
-        output.document(bill_document(_spend_of(firing)) | planned | variant)
+        output.document(firing_document(firing, estimate_usd))
     elif not dry_run:
         show_page(output, Page("Samples", [one for fork in firing.forks for one in _sample_sections(plan, fork)]))
         usable = next((fork for fork in firing.forks if fork.outcome is Outcome.COMPLETE), None)
@@ -87,11 +100,14 @@ def _spend_of(firing: Firing) -> Spend:
     return firing.spend + earlier
 
 
-def show_variants(output: Output, original: Original, variants: Sequence[Variant]) -> None:
-    cost = total(variant.cost_usd for variant in variants)
+def variants_document(variants: Sequence[Variant]) -> Json:
     listed = [vars(one) | {"samples": _drawn(one), "forks": list(map(_fork_document, one.forks))} for one in variants]
-    output.document({"cost_usd": cost, "variants": listed})
-    in_all = Section(f"{counted(len(variants), 'variant')}, {dollars(cost)} in all.")
+    return {"cost_usd": total(variant.cost_usd for variant in variants), "variants": listed}
+
+
+def show_variants(output: Output, original: Original, variants: Sequence[Variant]) -> None:
+    output.document(document := variants_document(variants))
+    in_all = Section(f"{counted(len(variants), 'variant')}, {dollars(document['cost_usd'])} in all.")
     none = Section("", notes=["This exchange has no forks. `assay fork fire EXCHANGE` makes one."])
     show_page(
         output, Page("Variants", [*(variant_section(original, one) for one in variants), in_all if variants else none])

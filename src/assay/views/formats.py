@@ -3,28 +3,45 @@
 import base64
 import re
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+from typing import Any
 from urllib.parse import quote
-
 from assay.errors import UsageError
-from assay.files import charts, write_text
+from assay.files import charts
+from assay.files import write_text
 from assay.files.charts import Chart
-from assay.files.markdown import contained, escaped, markdown_table, without_markup
+from assay.files.markdown import contained
+from assay.files.markdown import escaped
+from assay.files.markdown import markdown_table
+from assay.files.markdown import without_markup
 from assay.text import printable
-from assay.views.output import Output, percent
-from assay.views.page import Badge, Inline, Link, Page, Paragraph, Section
+from assay.views.output import Output
+from assay.views.output import percent
+from assay.views.page import Badge
+from assay.views.page import Inline
+from assay.views.page import Link
+from assay.views.page import Page
+from assay.views.page import Paragraph
+from assay.views.page import Section
+from functools import cache
+from assay.text import one_line
 
 if TYPE_CHECKING:
     from jinja2 import Environment
+    from markdown_it import MarkdownIt
     from markdown_it.rules_inline import StateInline
     from markupsafe import Markup
 
 _TIMES = re.compile(r"(?<=[\w)%])\*(?=[\w($]|[.-]\d)")
+_HEADING = re.compile(r"^#{1,6} +", re.MULTILINE)
+_INLINE_MARKUP = re.compile(r"\*\S|\b_|`|\]\(")
+_CODE = re.compile(r"`(assay [^`]+|--[^`]+)`")
 
 
 def show_page(output: Output, page: Page, file: Path | None = None) -> None:
@@ -141,18 +158,47 @@ def html_templates(*more_folders: Path) -> "Environment":
         finalize=_visible,
         auto_reload=False,
     )
-    environment.filters |= {"chart": chart_address, "markdown": markdown_as_html, "source": _markdown_text, "text": str}
+    environment.filters |= {
+        "chart": chart_address,
+        "markdown": markdown_as_html,
+        "source": _markdown_text,
+        "text": str,
+        "with_code": _with_code,
+    }
     return environment
 
 
 def markdown_as_html(text: str) -> "Markup":
     """A model's or a user's Markdown. Its HTML stays text, and no picture in it is fetched."""
-    from markdown_it import MarkdownIt
     from markupsafe import Markup
+
+    return Markup(_parser().render(printable(text)))
+
+
+def preview(text: str, length: int = 200) -> str:
+    """The start of a model's Markdown as one line of plain words, for a cell, a link or a title."""
+    start = _HEADING.sub("", text[: 2 * length])
+    if _INLINE_MARKUP.search(start):
+        tokens = _parser().parseInline(start)[0].children or []
+        start = "".join("\n" if token.type.endswith("break") else token.content for token in tokens)
+    return one_line(start + text[2 * length : 4 * length], length)
+
+
+def _with_code(message: str) -> "Markup":
+    """One of assay's own messages, in which backticks mark a command."""
+    from markupsafe import Markup, escape
+
+    return Markup(_CODE.sub(r"<code>\1</code>", escape(printable(message))))
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
 
     parser = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
     parser.inline.ruler.before("emphasis", "times", _times_sign)
-    return Markup(parser.disable("image").render(printable(text)))
+    parser.disable("image").render("*Its rules* are compiled on first use, which two threads must not share.")
+    return parser
 
 
 def _times_sign(state: "StateInline", silent: bool) -> bool:

@@ -41,7 +41,7 @@ def show_diagnosis(output: Output, diagnosis: Diagnosis) -> None:
         lines += [Paragraph([f"“{flag.quotation}”"], "dim", depth=1)] * bool(flag.quotation)
     last = f"To test fixes: assay iterate --run {run.id[:8]}" if diagnosis.flags else "The detectors found nothing."
     show_page(output, Page("Diagnosis", [Section("", notes=[last], paragraphs=lines)]))
-    output.document(_diagnosis_document(diagnosis))
+    output.document(diagnosis_document(diagnosis))
 
 
 def show_diagnoses(output: Output, diagnoses: Sequence[Diagnosis]) -> None:
@@ -51,10 +51,10 @@ def show_diagnoses(output: Output, diagnoses: Sequence[Diagnosis]) -> None:
     ]
     hint = [f"To see why: assay trace {one.run.id[:8]} --diagnose" for one in diagnoses[:1] if one.flags]
     show_page(output, Page("Diagnoses", [Section("", ["run", ">score", "flags", "what"], rows, hint)]))
-    output.document([_diagnosis_document(one) for one in diagnoses])
+    output.document([diagnosis_document(one) for one in diagnoses])
 
 
-def _diagnosis_document(diagnosis: Diagnosis) -> dict[str, Any]:
+def diagnosis_document(diagnosis: Diagnosis) -> dict[str, Any]:
     flags = [vars(flag) | {"severity": flag.severity, "is_failure": flag.is_failure} for flag in diagnosis.flags]
     return run_document(diagnosis.run) | {"score": diagnosis.score, "flags": flags}
 

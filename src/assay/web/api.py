@@ -14,10 +14,10 @@ from assay.versus.records import is_on_an_essay_titled
 from assay.views import differences, traces
 from assay.views import forks as fork_views
 from assay.views import research as research_views
-from assay.views.iterate import show_diagnosis
+from assay.views.iterate import diagnosis_document
 from assay.views.study import results_document
 from assay.web.pages.studies import study_folders, study_results
-from assay.web.rendering import OpenLab, as_response, documented
+from assay.web.rendering import OpenLab, as_response
 
 router = APIRouter()
 
@@ -45,7 +45,7 @@ def trace(lab: OpenLab, run_id: str, brief: bool = False) -> Response:
 
 @router.get("/runs/{run_id}/diagnosis")
 def diagnosis(lab: OpenLab, run_id: str) -> Response:
-    return documented(show_diagnosis, iterate.diagnose(lab, run_id))
+    return as_response(diagnosis_document(iterate.diagnose(lab, run_id)))
 
 
 @router.get("/runs/{run_id}/compare/{other_id}")
@@ -57,12 +57,12 @@ def compare(lab: OpenLab, run_id: str, other_id: str) -> Response:
 def exchange(lab: OpenLab, exchange_id: str) -> Response:
     """The request as it was sent, in the form that overrides take."""
     base = find_original(lab, exchange_id)
-    return documented(fork_views.show_original, base, cost_of_one_sample(lab, base))
+    return as_response(fork_views.original_document(base, cost_of_one_sample(lab, base)))
 
 
 @router.get("/exchanges/{exchange_id}/forks")
 def fork_list(lab: OpenLab, exchange_id: str) -> Response:
-    return documented(fork_views.show_variants, find_original(lab, exchange_id), forks.variants(lab, exchange_id))
+    return as_response(fork_views.variants_document(forks.variants(lab, exchange_id)))
 
 
 @router.get("/versus/report")

@@ -14,6 +14,7 @@ from fastapi import Request, Response
 from fastapi.responses import JSONResponse, RedirectResponse
 
 from assay import limits
+from assay.web.rendering import locked_page
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
@@ -58,7 +59,9 @@ class Guard:
         offered = (bearer, request.cookies.get(self._cookie, ""), request.query_params.get("token", ""))
         request.state.has_token = any(map(self._matches, offered))
         writes = request.method not in {"GET", "HEAD"}
-        if (writes or self.exposed) and not request.state.has_token:
+        if (writes or self.exposed) and not (request.state.has_token or _is_static(request)):
+            if not (writes or request.url.path.startswith("/api/")):
+                return locked_page(request)
             return _refused(401, f"This needs the token. {_HOW}")
         length = request.headers.get("content-length", "")
         if writes and not (length.isdigit() and int(length) <= limits.REQUEST_BYTES):
@@ -81,6 +84,11 @@ class Guard:
     def _cookie(self) -> str:
         # Cookies ignore ports, so each project needs a name of its own.
         return f"assay_{self.token[:6]}"
+
+
+def _is_static(request: Request) -> bool:
+    """These files hold nothing of the project's, and the page that asks for the token needs them."""
+    return request.method == "GET" and request.scope["path"].startswith("/static/")
 
 
 def _refused(status: int, message: str) -> Response:

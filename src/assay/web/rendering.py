@@ -3,7 +3,6 @@
 import copy
 import json
 import re
-from collections.abc import Callable
 from datetime import datetime
 from functools import cache, partial
 from pathlib import Path
@@ -20,8 +19,8 @@ from assay.money import dollars
 from assay.text import counted, one_line
 from assay.views.bills import paid, paid_briefly
 from assay.views.differences import exchange_facts
-from assay.views.formats import as_html, html_templates, share_range
-from assay.views.output import Output, as_json, percent
+from assay.views.formats import as_html, html_templates, preview, share_range
+from assay.views.output import as_json, percent
 from assay.views.page import Page
 from assay.views.traces import paid_for, state_of
 
@@ -52,6 +51,11 @@ def render(request: Request, template: str, /, *, status: int = 200, **values: A
     return HTMLResponse(_environment().get_template(f"{template}.html").render(shared | values), status)
 
 
+def locked_page(request: Request) -> Response:
+    message = "This server listens beyond its own machine, so reading needs the token too."
+    return render(request, "error", status=401, message=message, needs_token=True, project="", prod=False)
+
+
 def wants_a_file(request: Request) -> bool:
     return "save" in request.query_params
 
@@ -63,21 +67,6 @@ def render_page(request: Request, page: Page) -> Response:
 
 def as_response(value: Any) -> Response:
     return Response(json.dumps(value, default=as_json), media_type="application/json")
-
-
-def documented(show: Callable[..., None], *arguments: Any, **options: Any) -> Response:
-    """The document that a command's view prints under `--json`."""
-    show(output := _Capture(json=True), *arguments, **options)
-    return as_response(output.value)
-
-
-class _Capture(Output):
-    value: Any = None
-
-    def document(self, value: Any) -> None:
-        self.value = value
-
-    def _print(self, *text: Any, **how: Any) -> None: ...
 
 
 def _when(moment: datetime | None) -> str:
@@ -102,6 +91,7 @@ def _environment() -> Environment:
         "paid_for": paid_for,
         "state": state_of,
         "percent": percent,
+        "preview": preview,
         "range": share_range,
         "start": one_line,
         "when": _when,

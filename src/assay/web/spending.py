@@ -22,8 +22,8 @@ from assay.validation import Strict, explained
 from assay.versus.judges.judge import DEFAULT_DIMENSION, Choice
 from assay.versus.user_labels import UserLabels
 from assay.views.batches import batch_document
-from assay.views.forks import show_firing
-from assay.web.rendering import OpenLab, as_response, documented
+from assay.views.forks import firing_document
+from assay.web.rendering import OpenLab, as_response
 
 router = APIRouter()
 
@@ -73,7 +73,7 @@ def fire(lab: OpenLab, exchange_id: str, order: Fire) -> Response:
     firing = Firing(plan) if order.dry_run else asyncio.run(forks.fire(lab, plan, max_cost=order.max_cost))
     if firing.stopped_by:  # Any samples that were drawn are kept.
         raise firing.stopped_by
-    return documented(show_firing, firing, dry_run=order.dry_run)
+    return as_response(firing_document(firing, plan.estimate_usd))
 
 
 @router.post("/forks/{fork_id}/continue")

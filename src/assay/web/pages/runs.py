@@ -42,8 +42,9 @@ class Bar(NamedTuple):
 
 
 @router.get("/")
-def home() -> Response:
-    return RedirectResponse("/runs")
+def home(request: Request) -> Response:
+    """A wrong token goes along, so that the page can say so."""
+    return RedirectResponse("/runs" + f"?{request.url.query}" * bool(request.url.query))
 
 
 @router.get("/runs")

@@ -1,8 +1,5 @@
-// The forms that write: firing a fork, continuing from one, and judging a pair.
-import { fetchPage, post } from "./requests.js";
-
+// The forms that write: firing a fork, continuing from one, making it a candidate, labelling, and giving the token.
 const TYPING_MILLISECONDS = 400;
-const fork = document.querySelector("#fork");
 
 function dollars(amount) {
   if (amount === null) return "an unknown amount";
@@ -19,11 +16,19 @@ async function report(form, work) {
   }
 }
 
+function parsed(text, what) {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    throw new Error(`${what} must be JSON. ${error.message}`);
+  }
+}
+
 const changed = (field) => "edited" in field.dataset || field.value !== (field.defaultValue ?? "");
 
-function forkOrder() {
+function forkOrder(fork) {
   const fields = fork.elements;
-  const readers = { model: String, temperature: Number, max_tokens: Number, effort: String, tools: JSON.parse };
+  const readers = { model: String, temperature: Number, max_tokens: Number, effort: String, tools: (text) => parsed(text, "The tools") };
   const overrides = { thinking_off: fields.thinking_off.checked };
   for (const [name, read] of Object.entries(readers)) {
     if (!changed(fields[name])) continue;
@@ -35,7 +40,7 @@ function forkOrder() {
   if (messages.some(changed)) {
     overrides.user_messages = messages.map(({ dataset, value }) => ({
       role: dataset.role,
-      content: "blocks" in dataset ? JSON.parse(value) : value,
+      content: "blocks" in dataset ? parsed(value, `The ${dataset.role} message`) : value,
     }));
   }
   const [samples, max_cost] = [fields.samples, fields.max_cost].map((field) => Number(field.value));
@@ -44,9 +49,9 @@ function forkOrder() {
 
 let asked = 0;
 
-async function estimate() {
+async function estimate(fork) {
   const turn = ++asked;
-  const plan = await post(`/exchanges/${fork.dataset.exchange}/forks`, { ...forkOrder(), dry_run: true });
+  const plan = await post(`/exchanges/${fork.dataset.exchange}/forks`, { ...forkOrder(fork), dry_run: true });
   if (turn !== asked) return null;
   const dropped = plan.dropped.map((loss) => ` Drops ${loss}.`).join("");
   const limit = plan.max_tokens ? ` Each may write ${plan.max_tokens.toLocaleString("en")} tokens.` : "";
@@ -54,12 +59,12 @@ async function estimate() {
   return `${plan.planned} to draw, for about ${dollars(plan.estimate_usd)}.${limit}${dropped}`;
 }
 
-async function fire() {
+async function fire(fork) {
   asked++;
   fork.elements.status.textContent = "Waiting for the model…";
   let firing;
   try {
-    firing = await post(`/exchanges/${fork.dataset.exchange}/forks`, forkOrder());
+    firing = await post(`/exchanges/${fork.dataset.exchange}/forks`, forkOrder(fork));
     const bad = firing.forks.find((one) => one.outcome !== "complete");
     if (bad) throw new Error(`Paid ${dollars(firing.cost_usd)}. Sample ${bad.sample}, ${bad.outcome}: ${bad.detail}`);
     return `Paid ${dollars(firing.cost_usd)}.`;
@@ -90,23 +95,50 @@ async function addCandidate(form, button) {
   return `It adds the candidate ${answer.candidate}: ${answer.planned} to run, for about ${dollars(answer.estimate_usd)}.`;
 }
 
+async function label(form, button) {
+  const given = { ...Object.fromEntries(new FormData(form)), choice: button.value };
+  form.inert = true; // A second key must not replace the label before the next item is shown.
+  await post(form.dataset.label, given).catch((error) => {
+    form.inert = false;
+    throw new Error(`The label was not stored. ${error.message}`);
+  });
+  location.assign(form.dataset.next);
+}
+
+/** Sets the cookie without leaving the page, which may hold an edit. */
+async function unlock(form) {
+  const page = await fetchPage(`/evals?token=${encodeURIComponent(form.elements.token.value.trim())}`);
+  if (!page) throw new Error(UNREACHABLE);
+  if (!page.querySelector("#unlock").hidden) throw new Error("That is not the token.");
+  const address = new URL(location);
+  address.searchParams.delete("token");
+  history.replaceState(null, "", address);
+  if (document.querySelector("#error")) location.reload();
+  form.hidden = true;
+  return "";
+}
+
+const FORMS = { "#fork": fire, "[data-candidate]": addCandidate, "[data-continue]": continueFrom, "[data-label]": label, "#unlock": unlock };
+let typing;
+
 document.addEventListener("submit", async (event) => {
   const { target: form, submitter: button } = event;
-  const work = form === fork ? fire : form.dataset.candidate ? addCandidate : form.dataset.continue ? continueFrom : null;
-  if (!work) return;
+  const selector = Object.keys(FORMS).find((one) => form.matches(one));
+  if (!selector) return;
   event.preventDefault();
   clearTimeout(typing);
   button.disabled = true;
-  await report(form, () => work(form, button));
+  await report(form, () => FORMS[selector](form, button));
   button.disabled = false;
 });
 
-let typing;
-fork?.addEventListener("input", () => {
+document.addEventListener("input", ({ target: { form } }) => {
+  if (!form?.matches("#fork")) return;
   clearTimeout(typing);
-  typing = setTimeout(() => report(fork, estimate), TYPING_MILLISECONDS);
+  typing = setTimeout(() => report(form, () => estimate(form)), TYPING_MILLISECONDS);
 });
+
 // Enter in a field would otherwise spend.
-fork?.addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && event.target.matches("input")) event.preventDefault();
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && event.target.matches("#fork input")) event.preventDefault();
 });
