@@ -3,34 +3,21 @@
 import base64
 import re
 import textwrap
-from collections.abc import Callable
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
+
 from assay.errors import UsageError
-from assay.files import charts
-from assay.files import write_text
+from assay.files import charts, write_text
 from assay.files.charts import Chart
-from assay.files.markdown import contained
-from assay.files.markdown import escaped
-from assay.files.markdown import markdown_table
-from assay.files.markdown import without_markup
-from assay.text import printable
-from assay.views.output import Output
-from assay.views.output import percent
-from assay.views.page import Badge
-from assay.views.page import Inline
-from assay.views.page import Link
-from assay.views.page import Page
-from assay.views.page import Paragraph
-from assay.views.page import Section
-from functools import cache
-from assay.text import one_line
+from assay.files.markdown import contained, escaped, markdown_table, without_markup
+from assay.text import one_line, printable
+from assay.views.output import Output, percent
+from assay.views.page import Badge, Inline, Link, Page, Paragraph, Section
 
 if TYPE_CHECKING:
     from jinja2 import Environment
