@@ -2,6 +2,8 @@
 
 import dataclasses
 import inspect
+import re
+from collections import Counter
 from enum import Enum
 from importlib import import_module
 from pathlib import Path
@@ -16,20 +18,36 @@ PACKAGES = ["assay", "assay.evals", "assay.forks", "assay.iterate", "assay.resea
 PACKAGES += ["assay.cluster", "assay.testing"]
 WITH_METHODS = {"Lab", "Prompt", "Run", "SubRuns", "ToolLoop", "Workflow", "Workspace", "Report", "Scorer"}
 SHARED = {"Every command": Common, "Commands that spend": Spending}
+SAID_ONCE = re.compile(r" ?Repeatable\.|, or (its|the) first 8 characters")
+INTRODUCTION = """`make docs` writes this page from the code, as `--help` is written. Put `assay` before each command.
+A flag that ends in `...` may be repeated, and an id may be cut to its first 8 characters."""
 
 
 def reference():
-    commands = dict(_leaves(root_command(), "assay"))
-    parts = ["# Commands", "`make docs` writes this page from the code. `--help` on any command says the same."]
+    root = root_command()
+    parts = ["# Commands", INTRODUCTION]
     for title, group in SHARED.items():
-        parts += [f"## {title}", _table(p for p in commands["assay resume"].params if p.name in _names(group))]
-    for name, command in commands.items():
-        own = {parameter.name for parameter in command.params}
-        spends = _names(Spending) <= own
-        shared = _names(Common) | (_names(Spending) if spends else set())
-        summary = " ".join(inspect.cleandoc(command.help).split()) + " It [spends](#commands-that-spend)." * spends
-        parts += [f"## {name}", summary, _table(p for p in command.params if p.name not in shared)]
+        parts += [f"## {title}", _list(one for one in root.commands["resume"].params if one.name in _names(group))]
+    for word, command in root.commands.items():
+        parts += _section(word, command)
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _section(title, group):
+    """A command, or a group of them. What several in a group take is explained once, before them."""
+    commands = dict(_leaves(group, title))
+    uses = Counter(_item(one) for command in commands.values() for one in _own(command))
+    shared = [item for item, count in uses.items() if count > 1]
+    parts = [f"## {title}", "\n".join(shared)] if len(commands) > 1 else []
+    level = "###" if parts else "##"
+    for name, command in commands.items():
+        arguments = [_usage(one) for one in _own(command) if not _flags(one)]
+        summary = inspect.cleandoc(command.help).split() + ["[Spends](#commands-that-spend)."] * _spends(command)
+        if borrowed := [f"`{_flags(one)[0]}`" for one in _own(command) if _flags(one) and _item(one) in shared]:
+            summary.append(f"Takes {', '.join(borrowed)}.")
+        own = _list(one for one in _own(command) if _item(one) not in shared)
+        parts += [f"{level} `{' '.join([name, *arguments])}`", " ".join(summary), own]
+    return parts
 
 
 def _leaves(command, name):
@@ -43,10 +61,25 @@ def _names(group):
     return {field.name for field in dataclasses.fields(group)} - {"context"}
 
 
-def _table(parameters):
-    rows = [(f"`{_usage(one)}`", _meaning(one)) for one in parameters if not getattr(one, "hidden", False)]
-    lines = ["| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in rows]
-    return "\n".join(["| Takes | Meaning |", "|---|---|", *lines]) if rows else ""
+def _spends(command):
+    return _names(Spending) <= {one.name for one in command.params}
+
+
+def _own(command):
+    shared = _names(Common) | (_names(Spending) if _spends(command) else set())
+    return [one for one in command.params if one.name not in shared and not getattr(one, "hidden", False)]
+
+
+def _list(parameters):
+    return "\n".join(map(_item, parameters))
+
+
+def _item(parameter):
+    return f"- `{_usage(parameter)}` {_meaning(parameter)}".rstrip()
+
+
+def _flags(parameter):
+    return [flag for flag in parameter.opts + parameter.secondary_opts if flag.startswith("-")]
 
 
 def _usage(parameter):
@@ -54,31 +87,37 @@ def _usage(parameter):
     value = (
         parameter.metavar or "|".join(get_args(kind) if get_origin(kind) is Literal else ()) or parameter.name.upper()
     )
-    flags = [flag for flag in parameter.opts + parameter.secondary_opts if flag.startswith("-")]
-    return ", ".join(flags) + ("" if parameter.is_flag else f" {value}") if flags else value
+    flags = _flags(parameter)
+    return "/".join(flags) + ("" if parameter.is_flag else f" {value}" + "..." * parameter.multiple) if flags else value
 
 
 def _meaning(parameter):
     default = parameter.default
     stated = f"By default {default}." if default and not isinstance(default, bool) and not parameter.required else ""
-    return " ".join(filter(None, [parameter.help, stated])).replace("<", "&lt;")
+    meaning = SAID_ONCE.sub("", " ".join(filter(None, [parameter.help, stated])))
+    return re.sub("By default,? ", "Default: ", meaning).replace("<", "&lt;").strip()
 
 
 def python_reference():
-    parts = ["# Python API", "`make docs` writes this page from the code. These names are public, and no others are."]
+    parts = ["# Python API", "`make docs` writes this page. Only these names are public; `help()` says more of each."]
+    top = import_module("assay")
     for package in PACKAGES:
         module = import_module(package)
-        parts += [f"## {package}", "\n".join(_entry(name, getattr(module, name)) for name in sorted(module.__all__))]
-    return "\n\n".join(parts) + "\n"
+        public = {name: getattr(module, name) for name in sorted(module.__all__)}
+        above = [name for name in public if module is not top and getattr(top, name, None) is public[name]]
+        entries = "\n".join(_entry(name, value) for name, value in public.items() if name not in above)
+        also = f"It also has {', '.join(f'`{name}`' for name in above)}, as [above](#assay)." * bool(above)
+        parts += [f"## {package}", entries, also]
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _entry(name, value):
-    lines = [f"- `{name}{_parameters(value)}` {_first_paragraph(value)}"]
+    lines = [f"- `{name}{_parameters(value)}` {_first_sentence(value)}"]
     for member_name in vars(value) if name in WITH_METHODS else ():
         method = getattr(value, member_name, None)
         if not member_name.startswith("_") and (inspect.isfunction(method) or inspect.ismethod(method)):
             awaited = "await " * inspect.iscoroutinefunction(method)
-            lines.append(f"  - `{awaited}.{member_name}{_parameters(method)}` {_first_paragraph(method)}")
+            lines.append(f"  - `{awaited}.{member_name}{_parameters(method)}` {_first_sentence(method)}")
     return "\n".join(line.rstrip() for line in lines)
 
 
@@ -92,10 +131,10 @@ def _parameters(value):
     return f"({', '.join(stars.get(one.kind, '') + one.name + '=…' * (one.default is not one.empty) for one in own)})"
 
 
-def _first_paragraph(value):
+def _first_sentence(value):
     text = value.__doc__ or ""
     is_generated = text.startswith(f"{getattr(value, '__name__', '')}(")  # As a dataclass's is.
-    return "" if is_generated else " ".join(inspect.cleandoc(text).partition("\n\n")[0].split())
+    return "" if is_generated else re.split(r"(?<=\.) ", " ".join(text.split()))[0]
 
 
 PAGES = {"commands.md": reference, "python.md": python_reference}
