@@ -4,6 +4,8 @@ Each essay in the folder given that is long enough is cut to about 5,000 words. 
 user runs them, against the server of tests/support/billing.py, which bills by Anthropic's published
 rules at Sonnet's prices. Its replies are random words from the essays, at the length asked for. They
 take as long as a real model's would, on a clock that runs fast, so entries can expire.
+The server counts four characters as a token, and does not imitate thinking. Its researcher always takes the
+turn that is expected of it, so every token written to the cache is read again; a real one sometimes will not.
 """
 
 import os

@@ -2,6 +2,13 @@
 
 assay and Inspect run and score the same rows, 100 at once, against a loopback server with 200 ms of latency.
 Name parts to run only those. A target is checked if its parts ran, and a miss makes the exit status 1.
+
+Each figure is a whole command, from start to exit, in a new folder. CPU is user plus system time, without the
+server's. assay runs `--score contains` under `--max-cost`; Inspect, in a venv of its own in the cache folder, runs
+`includes` with its default logging and no control server. Three replies in four hold their target, and both must
+report 75%, on the rerun too. The server must count one request a row on a first run, and none on a rerun. Versus
+continues 100 openings 20 times each; `scale` and `distinct` check that ten times the runs take at most 1.3 times as
+long each. A smaller run goes first, to compile bytecode, and fails if any request tries to leave the machine.
 """
 
 import argparse

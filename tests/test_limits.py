@@ -229,6 +229,6 @@ def test_a_folder_of_too_many_files_though_hidden_ones_do_not_count(project, mon
 
 def test_the_manual_states_every_limit_as_it_is():
     page = (Path(__file__).parents[1] / "docs/limits.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\|[^|]+\| ([\d,]+)( MB)?[^|]*\| `(\w+)` \|$", page, re.MULTILINE)
-    stated = {name: int(figure.replace(",", "")) * (MEGABYTE if unit else 1) for figure, unit, name in rows}
+    rows = re.findall(r"^- `(\w+)`: ([\d,]+)( MB)?", page, re.MULTILINE)
+    stated = {name: int(figure.replace(",", "")) * (MEGABYTE if unit else 1) for name, figure, unit in rows}
     assert stated == {name: value for name, value in vars(limits).items() if name.isupper()}

@@ -6,13 +6,16 @@ import re
 import subprocess
 import sys
 import tomllib
+from importlib import import_module
 from itertools import takewhile
 
 import pytest
 
+from assay.cli.app import root_command
 from assay.config import Settings
 
 from support import reference
+from support.project import essay
 from support.reader import ROOT, Reader, commands_in, examples
 from support.researcher import researcher
 from support.server import Say
@@ -20,16 +23,47 @@ from support.server import Say
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def printed_by(program):
+    return subprocess.run([sys.executable, "-c", program], check=True, capture_output=True, text=True).stdout
+
+
+def test_the_readmes_first_screen(project, server):
+    project.configure('[aliases]\nlocal = "lab/small"')
+    project.json("init --samples")
+    [shown] = examples(ROOT / "README.md", "console")
+    for name, text in re.findall(r"^\$ (?:cat|head -\d) (\S+)[^\n]*\n(.*?)(?=^\$)", shown, re.MULTILINE | re.DOTALL):
+        assert (project.root / "tickets" / name).read_text().startswith(text.strip())
+        project.write(name, (project.root / "tickets" / name).read_text())
+    rows = list(csv.DictReader((project.root / "tickets.csv").read_text().splitlines()))
+
+    def script(request):  # Right as often as the embedded model is.
+        right = [row["target"] for row in rows[:17] if f"{row['input']}\nCity:" in request.text]
+        return Say(right[0] if right else "It is hard to say.")
+
+    server.script = script
+    command, _, verdict = shown.partition("$ assay ")[2].partition("\n")
+    assert " ".join(verdict.split()) in " ".join(project.assay(command).out.split())
+
+
 @pytest.mark.slow
 def test_the_workflow_and_the_program_that_uses_it(project, server):
-    workflow, program = examples(ROOT / "docs/workflows.md", "python")
+    workflow, _, program = examples(ROOT / "docs/workflows.md", "python")
     project.write("my_flow.py", workflow)
-    project.write("program.py", program)
-    project.add_essays()
-    subprocess.run([sys.executable, "program.py"], check=True)
-    [command] = examples(ROOT / "docs/workflows.md", "sh")
-    assert project.json(command.removeprefix("assay"))["done"] == 1
+    printed_by(program)
+    project.write("questions.csv", "input,target\nWhere is the Louvre?,Paris\n")
+    server.play("<answer>Paris</answer>")
+    [command] = commands_in(ROOT / "docs/workflows.md")
+    assert project.json("", *command)["done"] == 1
     assert len(server.requests) == 5
+
+
+@pytest.mark.slow
+def test_the_versus_program(project, server):
+    server.script = lambda request: Say(
+        "A slightly preferred" if "Continuation A" in request.text else "<continuation>And so it ends.</continuation>"
+    )
+    project.write("essays/debt.md", essay(9))
+    assert printed_by(*examples(ROOT / "docs/versus.md", "python")) == "0.5\n"
 
 
 def test_the_agent_with_tools(project, server):
@@ -38,7 +72,7 @@ def test_the_agent_with_tools(project, server):
         return Say("It has shipped.") if has_result else Say("", calls=(("order_status", '{"number": 1001}'),))
 
     server.script = script
-    project.write("my_agent.py", *examples(ROOT / "docs/tools.md", "python"))
+    project.write("my_agent.py", examples(ROOT / "docs/workflows.md", "python")[1])
     project.write("orders.csv", "input,target\nWhere is 1001?,shipped\n")
     report = project.json("eval run orders.csv --workflow my_agent.py:Support --model lab/small --score contains")
     assert report["candidates"][0]["scores"]["contains"]["mean"] == 1
@@ -101,6 +135,18 @@ def test_the_reference_is_current(page):
     assert (ROOT / "docs" / page).read_text(encoding="utf-8") == reference.PAGES[page](), "Run `make docs`."
 
 
+def test_the_reference_names_every_flag_and_public_name():
+    commands, python = (write() for write in reference.PAGES.values())
+    for name, command in reference.leaves(root_command(), ""):
+        flags = {flag for one in command.params if not getattr(one, "hidden", False) for flag in one.opts}
+        section = re.search(rf"^#+ `{name.strip()}[ `].*?(?=^#|\Z)", commands, re.MULTILINE | re.DOTALL)[0]
+        everywhere = commands.partition("## `")[0]
+        assert {flag for flag in flags if flag.startswith("--")} <= set(re.findall(r"--[\w-]+", section + everywhere))
+    for package in reference.PACKAGES:
+        section = python.partition(f"## {package}\n")[2].partition("\n## ")[0]
+        assert set(import_module(package).__all__) <= set(re.findall(r"`(\w+)", section))
+
+
 def test_every_link_leads_somewhere():
     def anchors(page):
         headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
@@ -108,7 +154,7 @@ def test_every_link_leads_somewhere():
 
     links = [
         (page, page.parent / file if file else page, anchor)
-        for page in PAGES
+        for page in [*PAGES, ROOT / "examples/README.md"]
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8"))
     ]
     assert [one for one in links if not one[1].exists() or (one[2] and one[2] not in anchors(one[1]))] == []
@@ -127,20 +173,19 @@ def test_every_command_and_flag_exists(project):
 @pytest.mark.slow
 def test_the_extensions(project, server):
     page = ROOT / "docs/extending.md"
-    provider, *others = examples(page, "toml")
-    project.configure("\n".join([provider.replace("http://127.0.0.1:8000", server.url), *others]))
+    project.configure("\n".join(examples(page, "toml")))
     project.write("headline.py", *examples(page, "python"))
     project.write("research/1-hedges/README.md", *examples(page, "yaml"))
     project.add_essays(2)
     server.play(f"<continuation>Perhaps {'word ' * 25}perhaps.</continuation>")
-    _, _, study = (project.json("", *words) for words in commands_in(page) if words[0] != "live-check")
+    _, study = (project.json("", *words) for words in commands_in(page))
     assert [cell["outcomes"]["hedges"]["mean"] for cell in study["aggregate"]["cells"]] == [2, 2]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
-    ["assistants", "files", "forks", "iterate", "recording", "research", "runs", "studies", "variants", "versus"],
+    ["assistants", "forks", "iterate", "recording", "research", "runs", "store", "studies", "variants", "versus"],
 )
 def test_a_pages_commands_run_in_order(project, server, name):
     reader = Reader(project, server, name)

@@ -40,7 +40,7 @@ class Reader:
         project.configure('[aliases]\nlocal = "lab/small"')
         for name, text in FILES.items():
             project.write(name, text)
-        if page in {"files", "iterate", "research", "runs", "variants"}:
+        if page in {"iterate", "research", "runs", "store", "variants"}:
             project.add_essays()
             self.type(["versus", "complete", "--model", "sonnet"])
         if page == "studies":

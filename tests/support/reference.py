@@ -35,7 +35,7 @@ def reference():
 
 def _section(title, group):
     """A command, or a group of them. What several in a group take is explained once, before them."""
-    commands = dict(_leaves(group, title))
+    commands = dict(leaves(group, title))
     uses = Counter(_item(one) for command in commands.values() for one in _own(command))
     shared = [item for item, count in uses.items() if count > 1]
     parts = [f"## {title}", "\n".join(shared)] if len(commands) > 1 else []
@@ -50,11 +50,11 @@ def _section(title, group):
     return parts
 
 
-def _leaves(command, name):
+def leaves(command, name):
     if not hasattr(command, "commands"):
         yield name, command
     for word, inner in getattr(command, "commands", {}).items():
-        yield from _leaves(inner, f"{name} {word}")
+        yield from leaves(inner, f"{name} {word}")
 
 
 def _names(group):
