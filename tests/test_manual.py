@@ -42,7 +42,8 @@ def test_the_readmes_first_screen(project, server):
 
     server.script = script
     command, _, verdict = shown.partition("$ assay ")[2].partition("\n")
-    assert " ".join(verdict.split()) in " ".join(project.assay(command).out.split())
+    printed = " ".join(project.assay(command).out.split())
+    assert " ".join(verdict.split()).removesuffix(".") in printed  # A model with a price goes on to its cost.
 
 
 @pytest.mark.slow
@@ -51,7 +52,7 @@ def test_the_workflow_and_the_program_that_uses_it(project, server):
     project.write("my_flow.py", workflow)
     printed_by(program)
     project.write("questions.csv", "input,target\nWhere is the Louvre?,Paris\n")
-    server.play("<answer>Paris</answer>")
+    server.play("Paris")
     [command] = commands_in(ROOT / "docs/workflows.md")
     assert project.json("", *command)["done"] == 1
     assert len(server.requests) == 5

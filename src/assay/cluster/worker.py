@@ -1,4 +1,8 @@
-"""A worker process: a session in a copy of the project, which does the runs that its command sends."""
+"""A worker process: a session in a copy of the project, which does the runs that its command sends.
+
+One that is killed leaves its copy, `assay-worker-*`, in its node's temporary folder, and a kata that is stopped
+while its agent works sends no folder back. Each worker downloads and loads its own embedded model.
+"""
 
 import asyncio
 import linecache

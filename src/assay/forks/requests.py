@@ -2,6 +2,9 @@
 
 For the same model the recorded body is kept, and only the fields that the overrides change are
 written anew. So a fork without overrides is identical to its original, unknown fields included.
+
+What was only inherited gives way to an override, and is listed as dropped: thinking from the first edit on,
+sampling settings that the new model does not take, and blocks, tools and fields that only the old one knows.
 """
 
 from dataclasses import dataclass, field, replace

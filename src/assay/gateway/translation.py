@@ -2,6 +2,9 @@
 
 In a format that its provider speaks it goes as it came, with only the model and its settings put in. For
 any other format, and for the embedded model, it is read and written anew.
+
+In translation, a model that cannot be forced to call a tool is told to, and a function in a namespace is called
+`<namespace>__<name>`. A Chat request with tools is translated for models that take tools only in Responses.
 """
 
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,8 @@
-"""Texts and judgments as flat rows."""
+"""Texts and judgments as flat rows.
+
+`source_a` and `source_b` are alphabetical, whichever was shown first. `counted` says whether a row enters reports.
+A text's `request_hash` covers its workflow's identity, its opening and its replicate number.
+"""
 
 from assay.engine.lab import Lab
 from assay.llm.messages import Json, Outcome

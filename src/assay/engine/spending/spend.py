@@ -18,6 +18,9 @@ class Spend:
 
     The savings do not overlap: a reply is reused or bought, and the discount on a batched one is
     taken from what caching left. Every field is a number that adds up.
+
+    Reuse counts a reply at its list price, once for each run that uses it, and a fork's earlier samples at what
+    was paid. An `iterate` that is skipped whole counts its own requests, and not the runs that it had made.
     """
 
     known: Decimal = ZERO

@@ -186,6 +186,9 @@ class Run:
 
     A step raises `BadReply` if the reply is truncated, refused or malformed, and `StepFailed` if
     there is none.
+
+    Concurrent steps are replayed in the order that they first ended. A timeout of your own is not replayed: the
+    reply that you stopped waiting for is paid for, and a resumed run gets it at once.
     """
 
     def __init__(self, steps: Steps, run_id: str, prefix: str) -> None:
