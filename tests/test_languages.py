@@ -11,6 +11,7 @@ import pytest
 from assay import Refused
 from assay.forks.differences import cuts, word_diff
 from assay.iterate import diagnose
+from assay.llm.messages import word_weight
 from assay.research.matching import quotes
 from assay.text import count_words, sentences, split_words, words, words_as_written
 from assay.versus import essays
@@ -37,7 +38,24 @@ def test_an_essay_goes_through_with_sensible_lengths_and_no_flag(project, lab, s
 
 
 @in_each_language
-def test_an_eval_scores_by_words(project, server, language):
+def test_a_draft_is_criticised_and_edited_with_no_flag(project, server, language):
+    first, *rest = sentences(language.continuation)
+    edited = " ".join([language.invented, language.question, *rest])
+    replies = {
+        "writer": f"<continuation>{language.continuation}</continuation>",
+        "critic": f"<critique>“{first}” {language.question}</critique>",
+        "editor": f"<cuts>“{first}”</cuts><continuation>{edited}</continuation>",
+    }
+    server.script = lambda request: replies[request.role]
+    project.write("essays/maps.md", language.essay)
+    project.json("versus add essays")
+    project.json("versus complete --model lab/small --orch draft_and_edit --budget 2 --workflow-arg n_critics=1")
+    assert [run["flags"] for run in project.json("runs --diagnose")] == [[]]
+    assert project.json("versus export texts")[-1]["text"] == edited
+
+
+@in_each_language
+def test_an_eval_scores_by_words_and_raises_no_flag(project, server, language):
     replies = [language.answer, language.wordy_answer, language.title]
     rows = ({"input": f"{n}. {language.question}", "target": language.answer} for n in range(3))
     project.write("rows.jsonl", "\n".join(map(json.dumps, rows)))
@@ -46,6 +64,41 @@ def test_an_eval_scores_by_words(project, server, language):
     same, wordy, wrong = (row["scores"]["f1"] for row in project.json("eval export rows"))
     assert (same, wrong) == (1, 0)
     assert 0.5 <= wordy < 0.9
+    assert [run["flags"] for run in project.json("runs --diagnose")] == [[], [], []]
+
+
+# For each essay's text, measured with tiktoken's o200k_base and cl100k_base.
+TOKENS_A_WORD = {
+    "Chinese": (1.4, 2.1),
+    "Japanese": (1.4, 1.8),
+    "Thai": (1.6, 3.5),
+    "Hindi": (1.4, 4.5),
+    "Arabic": (1.6, 3.8),
+}
+
+
+@pytest.mark.parametrize("name", LANGUAGES)
+def test_an_estimate_allows_for_the_tokens_that_a_script_takes(project, name):
+    text, (fewest, most) = " ".join([LANGUAGES[name].ending] * 20), TOKENS_A_WORD[name]
+    project.configure('[models."lab/reader"]\nprice = { input = 1000000, output = 0 }')  # A dollar a token.
+    project.write("rows.jsonl", json.dumps({"input": text, "target": "x"}))
+    tokens = project.json("eval run rows.jsonl --model lab/reader --score f1 --dry-run")["estimate_usd"]
+    assert fewest < tokens / len(split_words(text)) < 1.15 * most
+
+
+@pytest.mark.parametrize("name", LANGUAGES)
+def test_a_long_continuation_has_room_under_the_costlier_tokenizer(project, server, name):
+    language = LANGUAGES[name]
+    long = replace(language, opening=(language.continuation,) * 3, ending="\n\n".join([language.ending] * 40))
+    project.write("essays/maps.md", long.essay)
+    project.json("versus add essays")
+    project.json("versus complete --model stream/small")
+    [asked] = re.findall(r"about (\d+) words", server.requests[0].text)
+    assert server.requests[0].body["max_tokens"] > int(asked) * TOKENS_A_WORD[name][1] > 2_000
+
+
+def test_accents_and_curly_quotes_do_not_change_the_weight_of_a_word():
+    assert word_weight("L’été dernier, « nous » avons dessiné une carte de la région pour les voyageurs du matin.") == 1
 
 
 @in_each_language

@@ -89,7 +89,7 @@ def _limit(target: Target, request: Request) -> int:
     if request.top_logprobs or settings.max_tokens:
         return 1 if request.top_logprobs else settings.max_tokens or 1
     thinks = target.thinks if claude else settings.effort is not None or target.provider.vendor in _HOSTED
-    limit = default_limit(request, thinks if settings.thinking is None else settings.thinking)
+    limit = default_limit(request.words, thinks if settings.thinking is None else settings.thinking)
     if claude:
         limit = min(limit, 128_000 if claude.adaptive else 64_000)
     return limit if target.embedded else within_context(limit, request, settings.context)

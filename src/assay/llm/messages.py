@@ -17,6 +17,7 @@ from pydantic import Field
 from assay.errors import UsageError
 from assay.files import read_bytes
 from assay.services import WireFormat
+from assay.text import split_words
 
 Json = dict[str, Any]
 Wire = WireFormat | Literal["responses", "embeddings"]
@@ -30,6 +31,7 @@ LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 """Each format's name for the most tokens to write."""
 
 TOKENS_PER_WORD = 1.35
+_EXTRA_BYTES_PER_WORD = 7
 """Of English prose, with most tokenizers."""
 
 _MEDIA_TYPES = {"PNG": "image/png", "JPEG": "image/jpeg", "MPO": "image/jpeg", "GIF": "image/gif", "WEBP": "image/webp"}
@@ -293,6 +295,19 @@ class Reply:
 def tokens_in(words: int) -> int:
     """A typical count for English prose. An estimate, never a bound."""
     return math.ceil(words * TOKENS_PER_WORD)
+
+
+def word_weight(text: str) -> float:
+    """How many English words a word in this text's script is worth, in tokens. It grows with the word's bytes.
+
+    On the essays in tests/support/languages.py, this gives Chinese and Japanese about 2 tokens a word, Arabic 2.2,
+    and Thai and Hindi 2.8. The tokenizers o200k_base and cl100k_base take 1.4 and 1.8 to 2.1, 1.6 and 3.8, and
+    1.4 to 1.6 and 3.5 to 4.5.
+    """
+    extra_bytes = 0 if text.isascii() else len(text.encode(errors="replace")) - len(text)
+    if extra_bytes <= len(text) // 10:  # Accents and curly quotes.
+        return 1
+    return 1 + extra_bytes / _EXTRA_BYTES_PER_WORD / max(1, sum(not word.isascii() for word in split_words(text)))
 
 
 def words_in(tokens: int) -> int:

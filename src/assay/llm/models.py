@@ -12,7 +12,7 @@ from pydantic import Field, model_serializer, model_validator
 from assay.config import CONFIG_FILE, ModelSettings, Project, ProviderSettings, Sampling
 from assay.errors import UsageError, unknown_name
 from assay.llm.local import weights as local
-from assay.llm.messages import Image, Json, Request, Wire, parts_in, tokens_in
+from assay.llm.messages import Image, Json, Request, Wire, parts_in, tokens_in, word_weight
 from assay.llm.providers.capabilities import CLAUDE_ALIASES, Capabilities, Claude, routed_row, table_row
 from assay.llm.providers.prices import FREE, ListPrice, Price, look_up
 from assay.llm.providers.settings import HEADER_VARIABLE, Handler, Provider, key_variables, provider_named
@@ -157,7 +157,7 @@ class Target:
             return accepts.fewest_tokens
         if self.settings.max_tokens:
             return self.settings.max_tokens
-        limit = default_limit(request, self.thinks)
+        limit = default_limit(math.ceil(request.words * word_weight(request.text)), self.thinks)
         limit = min(limit, accepts.max_output or accepts.safe_output or limit)
         return limit if self.embedded else within_context(limit, request, self.context)
 
@@ -251,8 +251,8 @@ class Target:
         return look_up(self._base_model, self.provider.vendor)
 
 
-def default_limit(request: Request, thinks: bool) -> int:
-    return 2 * tokens_in(request.words) + _PREAMBLE_ALLOWANCE + THINKING_ALLOWANCE * thinks
+def default_limit(words: int, thinks: bool) -> int:
+    return 2 * tokens_in(words) + _PREAMBLE_ALLOWANCE + THINKING_ALLOWANCE * thinks
 
 
 def within_context(limit: int, request: Request, context: int | None) -> int:

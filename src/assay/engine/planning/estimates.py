@@ -6,6 +6,7 @@ estimate. Steps that variants in one plan will share count once, but replies tha
 be in the journal already are not taken off. Nor is what the prompt cache will save.
 """
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -15,13 +16,14 @@ from sqlalchemy import Connection, func, select
 
 from assay.engine.journal.calls import CALL_COLUMNS, call_from
 from assay.engine.journal.tables import calls, configs, exchanges, runs
-from assay.engine.workflows.jobs import Branch, Job, Planned, input_of
+from assay.engine.workflows.jobs import Branch, Planned, input_of
 from assay.engine.workflows.workflow import Forecast
-from assay.llm.messages import Usage
+from assay.llm.messages import Usage, word_weight
 from assay.llm.models import Catalog
 from assay.money import ZERO, total
 from assay.store import blobs
 from assay.store.sql import rows_with
+from assay.text import split_words
 
 _TYPICAL_THINKING_TOKENS = 2_000
 _RECENT_RUNS = 200
@@ -70,7 +72,7 @@ def with_forecasts(todo: Iterable[Planned], catalog: Catalog) -> Iterator[Planne
         if (work := (planned.config.hash, given)) not in priced:
             if len(priced) == _FORECASTS_KEPT:
                 priced.clear()
-            priced[work] = _priced(planned.job, catalog)
+            priced[work] = _priced(planned, catalog)
         if (forecast := priced[work]) is None:
             yield planned
             continue
@@ -108,11 +110,27 @@ def _rest_of_parent(connection: Connection, branch: Branch) -> Decimal | None:
     return total(call_from(row).full_cost for row in rows) if fork.status == "done" else None
 
 
-def _priced(job: Job, catalog: Catalog) -> _Priced | None:
-    if (forecast := job.workflow.forecast(input_of(job))) is None:
+def _priced(planned: Planned, catalog: Catalog) -> _Priced | None:
+    if (forecast := planned.job.workflow.forecast(input_of(planned.job))) is None:
         return None
-    costs = [_price(request, catalog) for request in forecast]
+    costs = [_price(request, catalog) for request in _in_english_words(forecast, planned.input_json)]
     return _Priced(costs, [request.shared_as for request in forecast], total(costs))
+
+
+def _in_english_words(forecast: Sequence[Forecast], input_json: str) -> Sequence[Forecast]:
+    """Each reply is taken to be in the input's language, and so is as much of a request as the input could fill."""
+    given = json.dumps(json.loads(input_json), ensure_ascii=False) if "\\u" in input_json else ""
+    if (more := word_weight(given) - 1) == 0:
+        return forecast
+    words = sum(not word.isascii() for word in split_words(given))
+    return [
+        replace(
+            one,
+            words_in=one.words_in + round(more * min(one.words_in, words)),
+            words_out=one.words_out + round(more * one.words_out),
+        )
+        for one in forecast
+    ]
 
 
 def _price(request: Forecast, catalog: Catalog) -> Decimal | None:
