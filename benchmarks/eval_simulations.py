@@ -30,6 +30,8 @@ from assay.hashing import digest
 
 SCORER = FunctionScorer(lambda output, target, row: output, "score")
 
+COVERAGE = 0.94
+
 Groups = NDArray[np.int_]
 
 
@@ -40,6 +42,8 @@ class Draw:
     scores: Sequence[Array]
     groups: Groups | None = None
     scorer: Scorer = SCORER
+    rates: Array | None = None
+    """Each row's chance that the baseline passes."""
 
     def samples(self) -> list[Sample]:
         groups = range(len(self.scores[0])) if self.groups is None else self.groups.tolist()
@@ -95,19 +99,24 @@ def rates(chance: Generator, groups: Groups, mean: float, correlation: float) ->
 
 
 def independent(chance: Generator, rows: int, means: Sequence[float]) -> Draw:
-    return Draw([passing(chance, mean, rows) for mean in means])
+    return Draw([passing(chance, mean, rows) for mean in means], rates=np.full(rows, means[0]))
 
 
 def grouped(chance: Generator, count: int, means: Sequence[float], correlation: float) -> Draw:
     groups = unequal_groups(chance, count)
-    return Draw([passing(chance, rates(chance, groups, mean, correlation)) for mean in means], groups)
+    drawn = [(own := rates(chance, groups, mean, correlation), passing(chance, own)) for mean in means]
+    return Draw([scores for _, scores in drawn], groups, rates=drawn[0][0])
 
 
-def large_groups_fail(chance: Generator, count: int) -> Draw:
-    """One group in ten has ten rows and passes 20% of the time. The others have one row and pass 90%."""
-    large = chance.random(count) < 0.1
-    groups = np.repeat(np.arange(count), np.where(large, 10, 1))
-    return Draw([passing(chance, np.where(large, 0.2, 0.9))[groups]], groups)
+def large_groups_fail(chance: Generator, count: int, unreached: int = 0) -> Draw:
+    """One group in ten has ten rows and passes 20% of the time. The others have one row and pass 90%.
+
+    The data has so many `unreached` groups too, as when a cap cuts the eval short.
+    """
+    large = chance.random(count + unreached) < 0.1
+    groups, rate = np.repeat(np.arange(len(large)), np.where(large, 10, 1)), np.where(large, 0.2, 0.9)
+    scores = np.where(groups < count, passing(chance, rate)[groups], np.nan)
+    return Draw([scores], groups, rates=rate[groups])
 
 
 def replicated(chance: Generator, rows: int, means: Sequence[float]) -> Draw:
@@ -142,8 +151,11 @@ def draws(what: str, world: World, trials: int) -> Iterator[Draw]:
     return (world(chance) for _ in range(trials))
 
 
-def coverage(what: str, world: World, truth: float, trials: int, least: float = 0.94) -> Finding:
-    """Of a lone candidate's mean, or of the difference of two. The textbook's is Student's, clustered by group."""
+def coverage(what: str, world: World, truth: float | None, trials: int) -> Finding:
+    """Of a lone candidate's mean, or of the difference of two. The textbook's is Student's, clustered by group.
+
+    With no `truth`, it is the mean of each draw's own rates.
+    """
     seen = []
     for draw in draws(what, world, trials):
         table = draw.table()
@@ -154,10 +166,11 @@ def coverage(what: str, world: World, truth: float, trials: int, least: float = 
             found = table.mean(table.values("0", draw.scorer), draw.scorer)
             centre, error = found.mean, found.error
         (low, high), margin = found.ci, stdtrit(found.n_groups - 1, 0.975) * error
-        seen.append((low <= truth <= high, abs(centre - truth) <= margin, high - low, 2 * margin))
+        aim = draw.rates.mean() if truth is None else truth
+        seen.append((low <= aim <= high, abs(centre - aim) <= margin, high - low, 2 * margin))
     ours, textbook, width, its_width = np.mean(seen, axis=0)
     return Finding(
-        f"{what}: covered (textbook {textbook:.1%}), at {width / its_width:.2f} times its width", ours, least
+        f"{what}: covered (textbook {textbook:.1%}), at {width / its_width:.2f} times its width", ours, COVERAGE
     )
 
 
@@ -169,16 +182,28 @@ def means(trials: int, full: bool = True) -> Iterator[Finding]:
     for count, mean, correlation in product((5, 10, 30, 100) if full else (10,), (0.5, 0.95), (0.05, 0.9)):
         world = partial(grouped, count=count, means=[mean], correlation=correlation)
         yield coverage(f"{count} unequal groups at {mean}, correlation {correlation}", world, mean, trials)
-    # No interval can allow for a kind of group that was never drawn, and with 20 groups that is one time in eight.
-    for count, least in ((20, 0.8), (100, 0.94)) if full else ((100, 0.94),):
-        world = partial(large_groups_fail, count=count)
-        yield coverage(f"{count} groups, of which the large fail", world, (0.2 + 0.81) / 1.9, trials, least)
+    yield from sizes_that_matter(trials, full)
     yield coverage("30 rows with unequal replicates", partial(replicated, rows=30, means=[0.9]), 0.9, trials)
-    for rows in (5, 10, 30, 100) if full else (30,):
+    for rows in (5, 7, 10, 30, 100) if full else (5, 30):
         yield coverage(f"normal, {rows} rows", partial(normal, rows=rows, means=[7]), 7, trials)
-        # No method can promise this from a handful of rows with a long tail, and the manual says so.
-        least = {5: 0.86, 10: 0.92}.get(rows, 0.94)
-        yield coverage(f"lognormal costs, {rows} rows", partial(costs, rows=rows, means=[0.01]), 0.01, trials, least)
+        yield coverage(f"lognormal costs, {rows} rows", partial(costs, rows=rows, means=[0.01]), 0.01, trials)
+
+
+def sizes_that_matter(trials: int, full: bool) -> Iterator[Finding]:
+    """An interval is for the data's own mix of group sizes, which it knows even of groups that were not run.
+
+    It cannot be for a mix that the data does not show. One file of 20 such groups in eight has no large one, and is
+    then the same as 20 single rows that pass 90% of the time. No useful interval for those includes 53%.
+    """
+    overall = (0.2 + 0.81) / 1.9
+    for count in (20, 100) if full else (20,):
+        what, world = f"{count} groups, of which the large fail", partial(large_groups_fail, count=count)
+        covered = coverage(what, world, overall, trials).rate
+        yield coverage(f"{what} ({covered:.1%} for the mix that they came from), for their own mix", world, None, trials)
+    if full:
+        yield coverage(f"{what}, for the mix that they came from", world, overall, trials)
+    world = partial(large_groups_fail, count=20, unreached=80)
+    yield coverage("20 of a file's 100 such groups, for the mix that they came from", world, overall, trials)
 
 
 def differences(trials: int, full: bool = True) -> Iterator[Finding]:
@@ -193,6 +218,8 @@ def differences(trials: int, full: bool = True) -> Iterator[Finding]:
         }
         for what, (world, truth) in worlds.items():
             yield coverage(f"difference, {size} {what}", world, truth, trials)
+    for rows in (5, 10, 30) if full else (5,):
+        yield coverage(f"difference, {rows} costs, one with a longer tail", partial(one_long_tail, rows=rows), 0, trials)
     for count, correlation in product((5, 10, 30, 100) if full else (10,), (0.05, 0.9)):
         world = partial(grouped, count=count, means=[0.7, 0.9], correlation=correlation)
         yield coverage(f"difference, {count} unequal groups, correlation {correlation}", world, 0.2, trials)
@@ -265,7 +292,7 @@ def stopping(trials: int, full: bool = True) -> Iterator[Finding]:
             seen.append((all(one.ci[0] <= truth <= one.ci[1] for one in found), found[0].difference, found[0].n))
         covered, difference, used = np.mean(seen, axis=0)
         yield Finding(
-            f"covered after stopping, with {what} (on average {difference:.3f} on {used:.0f} rows)", covered, 0.94
+            f"covered after stopping, with {what} (on average {difference:.3f} on {used:.0f} rows)", covered, COVERAGE
         )
 
 
@@ -294,30 +321,54 @@ def correction(
         found = labels.corrections(table, given)
         own = found.candidates["0"]
         low, high = (found.differences["1"] if table.rivals else own).ci
-        seen.append((low <= truth <= high, np.ptp(own.ci), np.ptp(own.labels_alone.ci)))
-    covered, width, alone = np.mean(seen, axis=0)
-    yield Finding(f"{what}: covered", covered, least=0.94)
+        seen.append((low <= truth <= high, np.ptp(own.ci), np.ptp(own.labels_alone.ci), best_gain(draw, judge, count)))
+    covered, width, alone, best = np.mean(seen, axis=0)
+    yield Finding(f"{what}: covered", covered, COVERAGE)
     if not table.rivals:
-        yield Finding(f"{what}: narrower than the labels alone by", 1 - width / alone, least=narrower)
+        yield Finding(f"{what}: narrower than the labels alone by (at best {best:.1%})", 1 - width / alone, narrower)
+
+
+def best_gain(draw: Draw, judge: tuple[float, float], count: int) -> float:
+    """How far any unbiased use of this judge could cut the standard error, even knowing each row's chance to pass.
+
+    The labels' variance is that of labelling every row, which no judge removes, plus that of labelling only some.
+    Of the second, the part that is left is the variance of a label once the judge's score is known.
+    """
+    rate, rows = draw.rates, len(draw.scores[0])
+    sizes = np.ones(rows) if draw.groups is None else np.bincount(draw.groups)
+    variance, within = rate.mean() * (1 - rate.mean()), np.mean(rate * (1 - rate))
+    every_row = (variance - within) * np.sum(sizes**2) / rows**2 + within / rows
+    outcomes = [(rate * right, (1 - rate) * wrong) for right, wrong in (judge, 1 - np.array(judge))]
+    left = sum(np.mean(right * wrong / (right + wrong)) for right, wrong in outcomes)
+    some = max(0, 1 / count - 1 / rows)
+    return 1 - math.sqrt((every_row + left * some) / (every_row + variance * some))
 
 
 def corrections(trials: int, full: bool = True) -> Iterator[Finding]:
+    """The floor is 15% for a judge that agrees 85% of the time, wherever `best_gain` allows that."""
     fair = (0.85, 0.15)
     for rows, mean, judge, count, narrower in [
         (1000, 0.5, fair, 150, 0.15),
-        (300, 0.5, (1, 0.1), 50, 0),
+        (300, 0.5, (1, 0.1), 50, 0.15),
+        (500, 0.5, fair, 20, 0.15),
         (1000, 0.7, fair, 200, 0.15),
         (2000, 0.8, fair, 200, 0.15),
-        (500, 0.95, fair, 100, 0),
-        (500, 0.7, (0.98, 0.45), 100, 0),
+        (500, 0.95, fair, 100, 0.03),
+        (500, 0.7, (0.98, 0.45), 100, 0.1),
         (500, 0.7, (0.5, 0.5), 100, 0),
-        (500, 0.5, fair, 20, 0),
-    ][: None if full else 2]:
+    ][: None if full else 3]:
         world = partial(independent, rows=rows, means=[mean])
         yield from correction(f"{rows} rows at {mean}", world, mean, judge, count, trials, narrower)
-    for count in (10, 100) if full else (30,):
-        world = partial(grouped, count=count, means=[0.7], correlation=0.5)
-        yield from correction(f"{count} unequal groups", world, 0.7, fair, 2 * count, trials)
+    for groups, correlation, count, narrower in [
+        (30, 0.5, 60, 0),
+        (10, 0.5, 20, 0),
+        (100, 0.5, 200, 0.04),
+        (300, 0.05, 200, 0.15),
+        (800, 0.5, 200, 0.15),
+    ][: None if full else 1]:
+        what = f"{groups} unequal groups, correlation {correlation}"
+        world = partial(grouped, count=groups, means=[0.7], correlation=correlation)
+        yield from correction(what, world, 0.7, fair, count, trials, narrower)
     if full:
         world = partial(independent, rows=500, means=[0.6, 0.8])
         yield from correction("a difference on 500 rows", world, 0.2, (0.98, 0.3), 100, trials)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from assay.evals.samples import Sample
 from assay.evals.scoring.scores import Result, Scorer, State
 from assay.stats.comparisons import Difference, RunningComparison, Verdict, compare
-from assay.stats.estimates import UNIT, Bounds, Estimate, bounds_of, estimate
+from assay.stats.estimates import UNIT, Bounds, Estimate, bounds_of, estimate, typical_size
 
 T = TypeVar("T")
 
@@ -82,15 +82,20 @@ class ScoreTable:
         self.awaiting_judge: set[tuple[str, str]] = set()
         """Each candidate and scorer whose latest question to a judge has not been run."""
         self._group_of = {sample.id: sample.group for sample in samples}
-        self.largest_group = max(Counter(self._group_of.values()).values())
+        sizes = Counter(self._group_of.values())
+        self.largest_group, self._typical_group = max(sizes.values()), typical_size(sizes.values())
+        self._unscored_groups = set(sizes) if self.largest_group > 1 else set()
         self._extremes = {scorer.name: (0.0, 0.0) for scorer in scorers}
 
     def add(self, results: Iterable[Result]) -> None:
         for result in results:
             self.results[result.candidate].append(result)
             for name, score in result.scores.items():
+                if score.value is None:
+                    continue
+                self._unscored_groups.discard(result.sample.group)
                 low, high = self._extremes[name]
-                if score.value is not None and not low <= score.value <= high:
+                if not low <= score.value <= high:
                     self._extremes[name] = min(low, score.value), max(high, score.value)
 
     def bounds(self, scorer: Scorer) -> Bounds:
@@ -141,7 +146,7 @@ class ScoreTable:
         return list(groups.values())
 
     def mean(self, values: Mapping[str, float], scorer: Scorer) -> Estimate | None:
-        return estimate(self.grouped(values), self.bounds(scorer), **self.stopping)
+        return estimate(self.grouped(values), self.bounds(scorer), **self._sampling)
 
     def compare(
         self, candidate: str, scorer: Scorer, differences: Mapping[str, float] | None = None, *, looks: int = 1
@@ -152,7 +157,7 @@ class ScoreTable:
         """
         differences = self.differences(candidate, scorer) if differences is None else differences
         shared_by = looks * len(self.rivals) * (1 if scorer is self.scorers[0] else len(self.scorers) - 1)
-        found = compare(self.grouped(differences), self.bounds(scorer), comparisons=shared_by, **self.stopping)
+        found = compare(self.grouped(differences), self.bounds(scorer), comparisons=shared_by, **self._sampling)
         return Comparison.of((candidate, self.baseline), scorer, differences, found)
 
     def running(self, candidate: str) -> RunningComparison:
@@ -166,6 +171,11 @@ class ScoreTable:
     @property
     def stopping(self) -> dict[str, Any]:
         return {"anytime": True, "largest_group": self.largest_group} if self.anytime else {}
+
+    @property
+    def _sampling(self) -> dict[str, Any]:
+        """The groups that an eval has not reached may be larger than those that it has."""
+        return self.stopping | {"typical_group": self._typical_group if self._unscored_groups else 1}
 
 
 def paired(ours: Mapping[str, float], theirs: Mapping[str, float]) -> dict[str, float]:

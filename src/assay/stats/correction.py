@@ -2,20 +2,25 @@
 
 This is prediction-powered inference with power tuning: the labels' mean, plus a weight times how far the
 judge's mean on all the rows is from its mean on the labelled ones. It is right whatever the judge's bias,
-and a judge that knows nothing gets no weight.
+and a judge that knows nothing gets no weight. Where rows come in groups, the judge's scores on the rest of a
+row's group get a weight too.
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from statistics import NormalDist, covariance, fmean, variance
+from statistics import fmean, linear_regression
 
-from assay.stats.estimates import UNIT, Bounds, Estimate, estimate
+from assay.stats.estimates import UNIT, Bounds, Estimate, estimate, margin_towards
 from assay.stats.metrics import cohens_kappa
 
 ScoreAndLabel = tuple[float, float | None]
 """The judge's score, and the label if there is one."""
+
+_FEWEST_GROUPS = 3
+_FEWEST_GROUPS_FOR_TWO_WEIGHTS = 20
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,7 @@ def corrected(
     agreement = estimate([[float(math.isclose(*pair)) for pair in group] for group in labelled])
     if alone is None or agreement is None:
         return None
-    best = min(alone, _with_judge(filled, labelled, alone, bounds, alpha), key=lambda found: found.high - found.low)
+    best = min(alone, _with_judge(filled, alone, bounds, alpha), key=lambda found: found.high - found.low)
     low, high = best.low, best.high
     if anytime:  # The stop went by the judge's scores, so add what it adds to their interval.
         judged = [[score for score, _ in group] for group in filled]
@@ -68,34 +73,62 @@ def corrected(
     )
 
 
-def _with_judge(
-    groups: list[Sequence[ScoreAndLabel]],
-    labelled: list[list[tuple[float, float]]],
-    alone: Estimate,
-    bounds: Bounds,
-    alpha: float,
-) -> Estimate:
-    scores, labels = zip(*chain(*labelled), strict=True)
-    judged = [score for group in groups for score, _ in group]
-    if alone.n == len(judged) or alone.n_groups < 3 or not alone.ci or not alone.error or len(set(scores)) == 1:
+def _with_judge(groups: list[Sequence[ScoreAndLabel]], alone: Estimate, bounds: Bounds, alpha: float) -> Estimate:
+    n_rows = sum(map(len, groups))
+    if alone.n == n_rows or alone.n_groups < _FEWEST_GROUPS or not alone.ci or not alone.error:
         return alone
-    weight = min(1.0, max(0.0, covariance(scores, labels) / variance(scores)))
-    overall, offset = fmean(judged), alone.mean - weight * fmean(scores)
-    mean = min(bounds[1], max(bounds[0], offset + weight * overall))
-    influences = (
-        sum(label - weight * score - offset for score, label in pairs) / alone.n
-        + sum(weight * (score - overall) for score, _ in group) / len(judged)
-        for group, pairs in zip(groups, labelled, strict=True)
-    )
-    error = math.hypot(*influences) * math.sqrt(alone.n_groups / (alone.n_groups - 2))
-    least, most = bounds if math.isfinite(bounds[1] - bounds[0]) else (min(*labels, *judged), max(*labels, *judged))
-
-    z, narrowing = NormalDist().inv_cdf(1 - alpha / 2), error / alone.error
+    predicted, n_weights = _predicted(groups, by_group=alone.n_groups >= _FEWEST_GROUPS_FOR_TWO_WEIGHTS)
+    if not n_weights:
+        return alone
+    predictions = [prediction for group in predicted for prediction, _ in group]
+    errors = [[label - prediction for prediction, label in group if label is not None] for group in predicted]
+    overall, offset = fmean(predictions), fmean(chain(*errors))
+    mean = min(bounds[1], max(bounds[0], overall + offset))
+    # Each group's part in the estimate's error, times the number of labels, and how many labels it has.
+    parts = [
+        (sum(own) - offset * len(own) + sum(one - overall for one, _ in group) * alone.n / n_rows, len(own))
+        for group, own in zip(predicted, errors, strict=True)
+    ]
+    spread = math.hypot(*(part for part, _ in parts))
+    error = spread * math.sqrt(alone.n_groups / (alone.n_groups - 1 - n_weights)) / alone.n
+    narrowing = error / alone.error
 
     def margin(labels_margin: float, worst_error: float) -> float:
-        """The labels' own, narrowed, but with room for as many of the judge's errors as they can miss by chance."""
-        return max(narrowing * labels_margin, math.hypot(z * error, math.log(alpha) * worst_error / alone.n))
+        """The labels' own, narrowed, but with room for the judge's worst error, which they can miss by chance."""
+        seen = margin_towards(worst_error, Counter(parts), alpha, unseen_size=1, unseen_count=0.5)
+        return max(narrowing * labels_margin, abs(seen), abs(math.log(alpha) * worst_error / alone.n))
 
-    low = mean - margin(alone.mean - alone.low, least - weight * most - offset)
-    high = mean + margin(alone.high - alone.mean, most - weight * least - offset)
+    values = [value for group in groups for pair in group for value in pair if value is not None]
+    least, most = bounds if math.isfinite(bounds[1] - bounds[0]) else (min(values), max(values))
+    low = mean - margin(alone.mean - alone.low, least - max(predictions) - offset)
+    high = mean + margin(alone.high - alone.mean, most - min(predictions) - offset)
     return replace(alone, mean=mean, low=max(bounds[0], low), high=min(bounds[1], high), error=error)
+
+
+def _predicted(groups: list[Sequence[ScoreAndLabel]], *, by_group: bool) -> tuple[list[list[ScoreAndLabel]], int]:
+    """The groups with each score replaced by its prediction of the label, and how many weights that took.
+
+    It is the least-squares fit, less its constant, with each weight kept within 0 to 1.
+    """
+    mean = fmean(score for group in groups for score, _ in group)
+    totals = [sum(score - mean for score, _ in group) for group in groups]
+    # The rest of a small group says little, so its mean is drawn towards the overall one.
+    rows = [
+        [(score, (total - (score - mean)) / (len(group) + 1), label) for score, label in group]
+        for group, total in zip(groups, totals, strict=True)
+    ]
+    scores, rests, labels = zip(*(row for row in chain(*rows) if row[2] is not None), strict=True)
+    overlap = _slope(scores, rests)
+    news = [rest - overlap * score for score, rest in zip(scores, rests, strict=True)]
+    rest_weight = _within_unit(_slope(news, labels)) if by_group else 0.0
+    weight = _within_unit(_slope(scores, labels) - rest_weight * overlap)
+    predicted = [[(weight * score + rest_weight * rest, label) for score, rest, label in group] for group in rows]
+    return predicted, (weight > 0) + (rest_weight > 0)
+
+
+def _slope(x: Sequence[float], y: Sequence[float]) -> float:
+    return 0.0 if math.isclose(min(x), max(x)) else linear_regression(x, y).slope
+
+
+def _within_unit(weight: float) -> float:
+    return min(1.0, max(0.0, weight))

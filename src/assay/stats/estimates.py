@@ -6,12 +6,15 @@ and take a quantile of the weighted mean. For single passes and failures that is
 interval, and for their paired differences it decides as the exact sign test does. The quantile is worked
 out from three moments, so nothing is drawn at random.
 
+The interval is for data with the same mix of group sizes. A size that the data lacks cannot be allowed for: twenty
+single rows look the same whether or not a twenty-first group would have had a thousand.
+
 Only the standard library is used, since importing NumPy and SciPy takes longer than an eval's report.
 """
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist, fmean
 
@@ -27,9 +30,10 @@ UNBOUNDED: Bounds = (-math.inf, math.inf)
 _FEWEST_UNBOUNDED = 5
 FEWEST_UNBOUNDED_ANYTIME = 30
 # How far past the furthest score a stand-in goes: a multiple of it for an interval that holds at any time, and
-# otherwise a share of its distance from the mean, over the number of groups. All were set by simulation.
+# otherwise a share of its distance from the mean, which shrinks as groups are added. A handful of scores cannot show
+# that they have no long tail, so these were set by simulation to cover the mean of a lognormal, whose σ is 1.
 ANYTIME_REACH = 1.5
-_BEYOND = 3
+_BEYOND = 8
 _BEYOND_LONGER_TAIL = 30
 _BISECTIONS = 36
 _MOST_DISTINCT = 1000
@@ -63,11 +67,13 @@ def estimate(
     alpha: float = 0.05,
     anytime: bool = False,
     largest_group: int = 1,
+    typical_group: float = 1,
 ) -> Estimate | None:
     """The mean over rows, with an interval that misses with probability `alpha`. None if there is no row.
 
     With `anytime` the interval holds however the number of groups was chosen, if they came in random order.
-    It then needs the size of the `largest_group` that could have come.
+    It then needs the size of the `largest_group` that could have come. If the groups are only some of the data's,
+    `typical_group` is the `typical_size` of them all.
     """
     filled = [group for group in groups if group]
     if not filled:
@@ -90,8 +96,14 @@ def estimate(
         ends = confidence_sequence(_coarsened(shares, weights), 1 - alpha, weights, _BISECTIONS)
         low, high = (least + end * (most - least) for end in ends)
     else:
-        low, high = (mean + _margin(residuals, extreme - mean, alpha) for extreme in (least, most))
+        unseen = max(typical_group, typical_size([len(group) for group in filled]))
+        low, high = (mean + margin_towards(extreme - mean, residuals, alpha, unseen) for extreme in (least, most))
     return Estimate(mean, max(bounds[0], min(low, mean)), min(bounds[1], max(high, mean)), error, n, n_groups)
+
+
+def typical_size(sizes: Collection[int]) -> float:
+    """The mean size of a random row's group."""
+    return sum(size**2 for size in sizes) / sum(sizes)
 
 
 def check_within(scores: Iterable[float], bounds: Bounds) -> None:
@@ -113,7 +125,8 @@ def _extremes(scores: Sequence[float], mean: float, n_groups: int, bounds: Bound
         least, most = mean - 2 * abs(mean), mean + 2 * abs(mean)
     else:
         below, above = mean - least, most - mean
-        reach, lean = max(below, above) * (1 + _BEYOND / n_groups), (above - below) * _BEYOND_LONGER_TAIL / n_groups
+        reach = max(below, above) * (1 + (_BEYOND / n_groups) ** 2)
+        lean = (above - below) * _BEYOND_LONGER_TAIL / n_groups
         least, most = mean - reach + min(lean, 0), mean + reach + max(lean, 0)
     return max(bounds[0], least), min(bounds[1], most)
 
@@ -133,17 +146,18 @@ def _coarsened(shares: list[float], weights: list[float]) -> list[float]:
     return [means[key] for key in bins]
 
 
-def _margin(residuals: Counter[tuple[float, int]], extreme: float, alpha: float) -> float:
-    """How far the interval reaches towards `extreme`. That and each group's total are measured from the mean."""
+def margin_towards(
+    extreme: float, residuals: Counter[tuple[float, int]], alpha: float, unseen_size: float, unseen_count: float = 1
+) -> float:
+    """How far the interval reaches, with an unseen group whose every row is at `extreme`.
+
+    `residuals` counts the groups by their total and their size. Totals and `extreme` are measured from the mean.
+    """
     if not extreme:
         return 0.0
     z = NormalDist().inv_cdf(1 - alpha / 2)
-    groups: list[tuple[float, float, int]] = [
-        (total / extreme, size, count) for (total, size), count in residuals.items()
-    ]
-    # The unseen group is as large as that of a random row.
-    unseen = sum(count * size**2 for _, size, count in groups) / sum(count * size for _, size, count in groups)
-    groups.append((unseen, unseen, 1))
+    seen = ((total / extreme, size, count) for (total, size), count in residuals.items())
+    groups = [*seen, (unseen_size, unseen_size, unseen_count)]
     # The sums of (shift × size − total)^k over the groups, for k of 1, 2 and 3, as polynomials in the shift.
     powers = [
         [
