@@ -56,6 +56,15 @@ def test_a_cap_gives_a_partial_report_that_says_so():
     assert 0 < len(report.rows) < 400 and report.cost_usd <= 0.025 and "no score yet for" in repr(report)
 
 
+@pytest.mark.parametrize(("kept", "forecasts"), [(20_000, 30), (10, 50)])
+def test_a_run_is_planned_once_where_memory_allows(monkeypatch, kept, forecasts):
+    made, forecast = [], Ask.forecast
+    monkeypatch.setattr(Ask, "forecast", lambda ask, given: made.append(given) or forecast(ask, given))
+    monkeypatch.setattr("assay.evals.evaluation._RUNS_KEPT_PLANNED", kept)
+    model, _ = two_prompts()
+    assert (len(evaluate(rows(30), model, "number").rows), len(model.requests), len(made)) == (30, 30, forecasts)
+
+
 def test_a_function_is_a_candidate():
     def shout(text):
         return text.upper()

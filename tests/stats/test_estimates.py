@@ -62,6 +62,11 @@ def test_equal_scores_are_not_certainty(score, bounds, anytime):
     assert found.high - found.low > 0.05 * (abs(score) or 1)
 
 
+def test_larger_groups_that_were_not_reached_widen_the_interval():
+    alone, among_larger = estimate(passes(18, 20)), estimate(passes(18, 20), typical_group=5.7)
+    assert among_larger.low < 0.53 < alone.low and among_larger.mean == alone.mean
+
+
 def test_scores_that_differ_only_by_rounding_count_as_equal():
     assert estimate([[0.3], [0.1 + 0.2]] * 5, UNBOUNDED).ci == pytest.approx(estimate([[0.3]] * 10, UNBOUNDED).ci)
 
@@ -140,6 +145,16 @@ def test_labels_correct_a_lenient_judge_as_a_regression_on_its_scores_does():
 def test_a_judge_that_adds_nothing_leaves_the_labels_own_interval(groups):
     found = corrected(groups)
     assert (found.mean, *found.ci) == pytest.approx((found.labels_alone.mean, *found.labels_alone.ci))
+
+
+def test_the_judges_scores_on_the_rest_of_a_group_help_to_predict_a_label():
+    chance = random.Random(0)
+    labels = [[float(chance.random() < 0.5)] * 10 for _ in range(1000)]
+    groups = [
+        [(float(chance.random() < 0.15 + 0.7 * label), label if at == 0 and number < 200 else None) for at, label in enumerate(group)]
+        for number, group in enumerate(labels)
+    ]
+    assert corrected(groups).error < 0.85 * corrected([[pair] for group in groups for pair in group]).error
 
 
 def test_a_judge_that_was_never_seen_to_err_may_still_err():

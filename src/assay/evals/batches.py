@@ -16,7 +16,7 @@ from assay.engine.journal.runs import RunInfo, Status
 from assay.engine.lab import Lab, Session
 from assay.engine.planning.estimates import Estimate
 from assay.engine.planning.plans import BatchResult, Known, Plan, in_batches, make_plan, unfinished
-from assay.engine.workflows.jobs import Job
+from assay.engine.workflows.jobs import Job, Planned
 from assay.errors import CostGuardError
 from assay.llm.models import Target
 from assay.money import ZERO, dollars
@@ -92,7 +92,7 @@ class Batch:
     def targets(self) -> list[Target]:
         return [target for outline in self.outlines for target in outline.targets]
 
-    def plan(self, jobs: Iterable[Job], *, already: int = 0, by: Callable[[Plan], Estimate] | None = None) -> Plan:
+    def plan(self, jobs: Iterable[Job | Planned], *, already: int = 0, by: Callable[[Plan], Estimate] | None = None) -> Plan:
         """`already` is how many runs of this kind have used up part of the limit. `by` replaces the estimate."""
         limit = None if self.limit is None else self.limit - already
         plan = make_plan(self.lab, jobs, limit=limit, retry_failed=self.retry_failed, known=self.known)

@@ -18,7 +18,7 @@ from assay import limits
 from assay.engine.journal.runs import Status
 from assay.engine.lab import Lab, Session
 from assay.engine.planning.plans import BatchResult, Known, identify_job
-from assay.engine.workflows.jobs import Job
+from assay.engine.workflows.jobs import Job, Planned
 from assay.engine.workflows.workflow import Workflow
 from assay.errors import AssayError, UsageError
 from assay.evals import early_stopping, journal
@@ -37,6 +37,7 @@ _RUNS_IN_A_PROVIDERS_BATCH = 20_000
 _ROWS_IN_A_JUDGED_WAVE = 200  # So that a cap buys scores, and not only outputs.
 _ROWS_IN_THE_FIRST_WAVE = 20  # So that a candidate or judge that cannot work is found out cheaply.
 _FAILURES_TO_GIVE_UP = 10
+_RUNS_KEPT_PLANNED = 20_000  # Any more are planned again when their wave comes, to save memory.
 
 
 class Wave(NamedTuple):
@@ -120,6 +121,7 @@ class Eval:
         workflows += [judge.workflow for judge in self._judges]
         self._configs: Known = {(id(workflow), None): self.lab.identify(workflow) for workflow in workflows}
         self._planned_keys: dict[Hashable, list[str]] = {}
+        self._todo: dict[tuple[str, int, str], Planned] = {}
 
     @cached_property
     def columns(self) -> dict[str, str]:
@@ -128,13 +130,7 @@ class Eval:
 
     def jobs(self, wave: Wave) -> list[Job]:
         """The candidates' runs: by sample, then by replicate, and then by candidate."""
-        jobs = []
-        for sample, replicate, candidate in self._cells(wave):
-            if not isinstance(candidate.source, Outputs):
-                label = sample.id + f" #{replicate}" * (replicate > 1)
-                job = self._job(candidate.source, candidate.input_for(sample), candidate.name, label, replicate)
-                jobs.append(self.prepare(job, sample) if self.prepare else job)
-        return jobs
+        return [self._candidates_job(*cell) for cell in self._cells_to_run(wave)]
 
     def judge_jobs(self, wave: Wave, *, expected: bool = False) -> list[Job]:
         """The judges' runs, for the outputs that there are by now. `expected` is for an estimate, never to be run."""
@@ -181,6 +177,7 @@ class Eval:
 
     def outline(self, batch: Batch) -> list[Outline]:
         batch.known |= self._configs
+        self._todo.clear()
         runs, judgments = Outline("run", itemised=False), Outline("judgment", itemised=False)
         try:
             self._check_for_scorers()
@@ -200,6 +197,10 @@ class Eval:
         for wave in self._waves(table):
             runs.add(plan := batch.plan(self.jobs(wave), already=len(runs.todo)))
             self._planned_keys[wave.id] = plan.keys
+            todo = {planned.key: planned for planned in plan.todo}
+            for (sample, replicate, candidate), key in zip(self._cells_to_run(wave), plan.keys, strict=True):
+                if key in todo and len(self._todo) < _RUNS_KEPT_PLANNED:
+                    self._todo[sample.id, replicate, candidate.name] = todo.pop(key)
             if self._judges:
                 results = self._results(wave)
                 if any(map(self._is_to_run, results)):
@@ -216,7 +217,7 @@ class Eval:
         begun: Counter[str] = Counter()
         given_up: dict[str, str] = {}
 
-        async def run_jobs(kind: str, jobs: list[Job]) -> dict[str, str]:
+        async def run_jobs(kind: str, jobs: Sequence[Job | Planned]) -> dict[str, str]:
             if session.stopping or not jobs:
                 return {}
             plan = batch.plan(jobs, already=begun[kind])
@@ -227,7 +228,7 @@ class Eval:
         with follow("run", everything):
             for wave in self._waves(table, first=first, batched=batch.batched):
                 working = [candidate for candidate in wave.candidates if candidate.name not in given_up]
-                given_up |= await run_jobs("run", self.jobs(Wave(wave.samples, working)))
+                given_up |= await run_jobs("run", self._as_outlined(Wave(wave.samples, working)))
                 for name, error in given_up.items():
                     session.notify(f"Every run of {name} is failing, so no more are started: {error}")
                 for name, error in (await run_jobs("judgment", self.judge_jobs(wave))).items():
@@ -278,6 +279,23 @@ class Eval:
 
     def _cells(self, wave: Wave) -> Iterator[tuple[Sample, int, Candidate]]:
         return product(wave.samples, wave.replicates or range(1, self.replicates + 1), wave.candidates)
+
+    def _cells_to_run(self, wave: Wave) -> Iterator[tuple[Sample, int, Candidate]]:
+        return self._cells(wave._replace(candidates=[one for one in wave.candidates if one.name not in self.columns]))
+
+    def _as_outlined(self, wave: Wave) -> list[Job | Planned]:
+        """The wave's jobs, in which those that the outline has identified and forecast are not made again."""
+        return [
+            self._todo.pop((sample.id, replicate, candidate.name), None)
+            or self._candidates_job(sample, replicate, candidate)
+            for sample, replicate, candidate in self._cells_to_run(wave)
+        ]
+
+    def _candidates_job(self, sample: Sample, replicate: int, candidate: Candidate) -> Job:
+        assert not isinstance(candidate.source, Outputs)
+        label = sample.id + f" #{replicate}" * (replicate > 1)
+        job = self._job(candidate.source, candidate.input_for(sample), candidate.name, label, replicate)
+        return self.prepare(job, sample) if self.prepare else job
 
     def _job(self, workflow: Workflow[Any, Any], input: Any, name: str, label: str, replicate: int = 1) -> Job:
         origin, number = {"eval": self.name, "name": name}, journal.replicate_number(self.draw, replicate)

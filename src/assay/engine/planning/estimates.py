@@ -68,6 +68,9 @@ def with_forecasts(todo: Iterable[Planned], catalog: Catalog) -> Iterator[Planne
     counted: set[tuple[str, int, str | None]] = set()
     priced: dict[tuple[str, str], _Priced | None] = {}  # Replicates have one forecast.
     for planned in todo:
+        if planned.forecast_calls is not None:
+            yield planned
+            continue
         given = blobs.name_of(planned.input_json)
         if (work := (planned.config.hash, given)) not in priced:
             if len(priced) == _FORECASTS_KEPT:

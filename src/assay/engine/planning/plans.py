@@ -59,11 +59,14 @@ Known = dict[tuple[int, str | None], Config]
 
 
 def make_plan(
-    lab: Resources, jobs: Iterable[Job], *, limit: int | None, retry_failed: bool, known: Known | None = None
+    lab: Resources, jobs: Iterable[Job | Planned], *, limit: int | None, retry_failed: bool, known: Known | None = None
 ) -> Plan:
-    """Each stage lets go of what the one before made, so that a large plan is in memory once."""
+    """Each stage lets go of what the one before made, so that a large plan is in memory once.
+
+    A run from an earlier plan's `todo` keeps its identity and its forecast, and only its status is read again.
+    """
     jobs = list(jobs)
-    workflows = [type(job.workflow) for job in jobs]
+    workflows = [type((job.job if isinstance(job, Planned) else job).workflow) for job in jobs]
     keys, wanted = _identified(lab, jobs, dict(known or {}))
     del jobs
     with lab.database.read() as connection:
@@ -96,15 +99,17 @@ def source_id_of(lab: Resources, job: Job) -> str:
     return str(identify_job(job, identify(job.workflow, lab.project, lab.catalog, job.snapshot)).source_id)
 
 
-def _identified(lab: Resources, jobs: Iterable[Job], known: Known) -> tuple[list[str], dict[str, Planned]]:
+def _identified(lab: Resources, jobs: Iterable[Job | Planned], known: Known) -> tuple[list[str], dict[str, Planned]]:
     """The key of each job, and the first job with each key."""
     wanted: dict[str, Planned] = {}
     keys = []
     for job in list(jobs):  # The list keeps each workflow alive, and so its id() its own.
-        which = (id(job.workflow), job.snapshot)
-        if which not in known:
-            known[which] = identify(job.workflow, lab.project, lab.catalog, job.snapshot)
-        planned = identify_job(job, known[which])
+        if isinstance(job, Planned):
+            planned = job
+        else:
+            if (which := (id(job.workflow), job.snapshot)) not in known:
+                known[which] = identify(job.workflow, lab.project, lab.catalog, job.snapshot)
+            planned = identify_job(job, known[which])
         wanted.setdefault(planned.key, planned)
         keys.append(planned.key)
     return keys, wanted
@@ -133,6 +138,8 @@ def _split_by_status(
 
 
 def _as_attempt(planned: Planned, attempt: int) -> Planned:
+    if planned.run_id and planned.attempt == attempt:
+        return planned
     # The id is computed so that two commands that plan the same work reach for the same row.
     return replace(planned, attempt=attempt, run_id=digest(planned.key, attempt))
 
