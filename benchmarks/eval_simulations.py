@@ -199,7 +199,9 @@ def sizes_that_matter(trials: int, full: bool) -> Iterator[Finding]:
     for count in (20, 100) if full else (20,):
         what, world = f"{count} groups, of which the large fail", partial(large_groups_fail, count=count)
         covered = coverage(what, world, overall, trials).rate
-        yield coverage(f"{what} ({covered:.1%} for the mix that they came from), for their own mix", world, None, trials)
+        yield coverage(
+            f"{what} ({covered:.1%} for the mix that they came from), for their own mix", world, None, trials
+        )
     if full:
         yield coverage(f"{what}, for the mix that they came from", world, overall, trials)
     world = partial(large_groups_fail, count=20, unreached=80)
@@ -219,7 +221,9 @@ def differences(trials: int, full: bool = True) -> Iterator[Finding]:
         for what, (world, truth) in worlds.items():
             yield coverage(f"difference, {size} {what}", world, truth, trials)
     for rows in (5, 10, 30) if full else (5,):
-        yield coverage(f"difference, {rows} costs, one with a longer tail", partial(one_long_tail, rows=rows), 0, trials)
+        yield coverage(
+            f"difference, {rows} costs, one with a longer tail", partial(one_long_tail, rows=rows), 0, trials
+        )
     for count, correlation in product((5, 10, 30, 100) if full else (10,), (0.05, 0.9)):
         world = partial(grouped, count=count, means=[0.7, 0.9], correlation=correlation)
         yield coverage(f"difference, {count} unequal groups, correlation {correlation}", world, 0.2, trials)

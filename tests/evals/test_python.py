@@ -65,6 +65,22 @@ def test_a_run_is_planned_once_where_memory_allows(monkeypatch, kept, forecasts)
     assert (len(evaluate(rows(30), model, "number").rows), len(model.requests), len(made)) == (30, 30, forecasts)
 
 
+@pytest.mark.parametrize("count", [4, 5])
+def test_a_missing_interval_is_explained(count):
+    report = evaluate(rows(count), Outputs("topic"), lambda output, target, row: len(output))
+    has_interval = report.candidates[0].scores["lambda"].ci is not None
+    assert (has_interval, "at least 5 independent rows" in repr(report)) == (count == 5, count == 4)
+
+
+def test_an_eval_cut_short_allows_for_the_large_groups_that_it_did_not_reach():
+    def lowest(large):
+        data = [{"input": n, "target": "a", "old": "a", "document": n} for n in range(20)]
+        data += [{"input": -n, "target": "a", "old": None, "document": "long"} for n in range(1, large + 1)]
+        return evaluate(data, Outputs("old"), "exact", group="document").candidates[0].scores["exact"].ci[0]
+
+    assert lowest(20) < 0.5 < lowest(1) == lowest(0)
+
+
 def test_a_function_is_a_candidate():
     def shout(text):
         return text.upper()

@@ -336,6 +336,7 @@ def test_paths_hold_from_any_folder(project, monkeypatch):
         ("--model lab/small --score exact --name ../up", "cannot name an eval"),
         ("--model lab/small --score exact --name rows", "evals/rows.yaml is not an eval, and would be overwritten"),
         ("--outputs topic --score exact --replicates 2", "do not apply to stored outputs"),
+        ("--outputs topic --score exact --limit 5", "--limit does not apply"),
         ("--prompt terse.md --score exact", "--prompt needs --model"),
         ("--model lab/small", "Name a scorer"),
         ("--score exact", "Name something to run"),

@@ -151,7 +151,10 @@ def test_the_judges_scores_on_the_rest_of_a_group_help_to_predict_a_label():
     chance = random.Random(0)
     labels = [[float(chance.random() < 0.5)] * 10 for _ in range(1000)]
     groups = [
-        [(float(chance.random() < 0.15 + 0.7 * label), label if at == 0 and number < 200 else None) for at, label in enumerate(group)]
+        [
+            (float(chance.random() < 0.15 + 0.7 * label), label if at == 0 and number < 200 else None)
+            for at, label in enumerate(group)
+        ]
         for number, group in enumerate(labels)
     ]
     assert corrected(groups).error < 0.85 * corrected([[pair] for group in groups for pair in group]).error

@@ -92,7 +92,9 @@ class Batch:
     def targets(self) -> list[Target]:
         return [target for outline in self.outlines for target in outline.targets]
 
-    def plan(self, jobs: Iterable[Job | Planned], *, already: int = 0, by: Callable[[Plan], Estimate] | None = None) -> Plan:
+    def plan(
+        self, jobs: Iterable[Job | Planned], *, already: int = 0, by: Callable[[Plan], Estimate] | None = None
+    ) -> Plan:
         """`already` is how many runs of this kind have used up part of the limit. `by` replaces the estimate."""
         limit = None if self.limit is None else self.limit - already
         plan = make_plan(self.lab, jobs, limit=limit, retry_failed=self.retry_failed, known=self.known)

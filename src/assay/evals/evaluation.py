@@ -176,6 +176,9 @@ class Eval:
         return table
 
     def outline(self, batch: Batch) -> list[Outline]:
+        has_runs = len(self.columns) < len(self.candidates)
+        if batch.limit is not None and not (has_runs or self._judges):
+            raise UsageError("--limit does not apply: it limits runs, and stored outputs are all scored with none.")
         batch.known |= self._configs
         self._todo.clear()
         runs, judgments = Outline("run", itemised=False), Outline("judgment", itemised=False)
@@ -189,7 +192,6 @@ class Eval:
         self._check_for([one for one in self.candidates if runs.todo or runs.held_back or one.name in self.columns])
         for outline in (runs, judgments):
             outline.at_most |= self.until_settled and bool(outline.todo)
-        has_runs = len(self.columns) < len(self.candidates)
         return [runs] * has_runs + [judgments] * bool(self._judges)
 
     def _add_plans(self, batch: Batch, runs: Outline, judgments: Outline) -> None:

@@ -58,7 +58,9 @@ def compare(
 ) -> Difference | None:
     """The mean difference. `alpha` is the chance that any interval misses, and is shared among the `comparisons`."""
     span, groups, alpha = bounds[1] - bounds[0], list(groups), alpha / comparisons
-    found = estimate(groups, (-span, span), alpha=alpha, anytime=anytime, largest_group=largest_group, typical_group=typical_group)
+    found = estimate(
+        groups, (-span, span), alpha=alpha, anytime=anytime, largest_group=largest_group, typical_group=typical_group
+    )
     if found is None:
         return None
     if found.low > 0 or found.high < 0 or found.ci is None:

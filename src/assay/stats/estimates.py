@@ -27,7 +27,7 @@ UNIT: Bounds = (0.0, 1.0)
 UNBOUNDED: Bounds = (-math.inf, math.inf)
 
 # Where a bound is infinite, the scores seen have to stand in for it, which takes this many groups.
-_FEWEST_UNBOUNDED = 5
+FEWEST_UNBOUNDED = 5
 FEWEST_UNBOUNDED_ANYTIME = 30
 # How far past the furthest score a stand-in goes: a multiple of it for an interval that holds at any time, and
 # otherwise a share of its distance from the mean, which shrinks as groups are added. A handful of scores cannot show
@@ -114,7 +114,7 @@ def check_within(scores: Iterable[float], bounds: Bounds) -> None:
 
 def _extremes(scores: Sequence[float], mean: float, n_groups: int, bounds: Bounds, anytime: bool) -> Bounds:
     """The bounds, with an infinite one replaced by what the scores suggest, if they are enough to suggest any."""
-    fewest = FEWEST_UNBOUNDED_ANYTIME if anytime else _FEWEST_UNBOUNDED
+    fewest = FEWEST_UNBOUNDED_ANYTIME if anytime else FEWEST_UNBOUNDED
     if math.isfinite(bounds[1] - bounds[0]) or n_groups < fewest or not any(scores):
         return bounds
     least, most = min(scores), max(scores)

@@ -411,3 +411,16 @@ def test_an_empty_output_is_unreadable_and_an_empty_target_is_refused(name):
 def test_a_bad_scorer_or_target_is_refused(scorer, target, message):
     with pytest.raises(UsageError, match=message):
         TextScorer(scorer).read_target(target, {})
+
+
+@pytest.mark.parametrize(
+    ("output", "target", "said"),
+    [
+        ("Co\u0302te", "Côte", r"character 2 it has 'o\u0302te', not '\xf4te'"),
+        ("a\r\nb", "a\nb", r"character 2 it has '\r\nb', not '\nb'"),
+        ("x" * 80 + "1", "x" * 80 + "2", "character 81 it has '1', not '2'"),
+    ],
+)
+def test_exact_shows_a_difference_that_cannot_be_seen(output, target, said):
+    score = TextScorer("exact").grade(output, target)
+    assert score.value == 0 and said in score.reason

@@ -46,7 +46,11 @@ class Report:
         evaluation, table = self.eval, self.table
         self.correction = None if labels is None else correct(evaluation, table, labels)
         self.verdict = wording.verdict(table, self.candidates, self.comparisons, self.correction)
-        self.caveats = [*wording.caveats(evaluation, table), *wording.label_caveats(self.correction)]
+        self.caveats = [
+            *wording.caveats(evaluation, table),
+            *wording.interval_caveats(table, self.candidates),
+            *wording.label_caveats(self.correction),
+        ]
 
     def __repr__(self) -> str:
         return "\n".join([self.verdict, *self.caveats])

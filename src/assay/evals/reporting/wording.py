@@ -14,6 +14,7 @@ from assay.evals.reporting.summaries import CandidateSummary
 from assay.evals.scoring.judges import Judge
 from assay.evals.scoring.scores import Scorer, State
 from assay.money import dollars
+from assay.stats.estimates import FEWEST_UNBOUNDED, FEWEST_UNBOUNDED_ANYTIME
 from assay.text import counted, one_line
 
 _RANKS = {"worse": 0, "undecided": 1, "better": 2}
@@ -137,6 +138,14 @@ def caveats(evaluation: Eval, table: ScoreTable) -> Iterator[str]:
     for judge in (scorer for scorer in table.scorers if isinstance(scorer, Judge)):
         if (model := str(getattr(judge.workflow, "model", None))) in models and len(models) > 1:
             yield f"The {judge.name} judge, {model}, is also a candidate's model, and may favour its own outputs."
+
+
+def interval_caveats(table: ScoreTable, candidates: Sequence[CandidateSummary]) -> Iterator[str]:
+    fewest = FEWEST_UNBOUNDED_ANYTIME if table.anytime else FEWEST_UNBOUNDED
+    for scorer in table.scorers:
+        if any((summary := one.scores[scorer.name]).n and not summary.ci for one in candidates):
+            needed = f"{fewest} independent rows, and a score that is not 0"
+            yield f"A score on {scorer.name} could be of any size, so an interval for it takes at least {needed}."
 
 
 def label_caveats(correction: Correction | None) -> Iterator[str]:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import zip_longest
 from typing import Any
 
 from assay.errors import UsageError, unknown_name
@@ -82,7 +83,16 @@ def _texts(target: Any, row: Mapping[str, Any]) -> list[str]:
 
 
 def _exact(output: str, targets: list[str]) -> Score:
-    return _graded(output.strip() in targets, _quoted(output), _quoted(*targets))
+    answer = output.strip()
+    if answer in targets or not (alike := [one for one in targets if _shown(one) == _shown(answer)]):
+        return _graded(answer in targets, _quoted(output), _quoted(*targets))
+    at = next(at for at, (one, other) in enumerate(zip_longest(answer, alike[0])) if one != other)
+    ours, theirs = (ascii(text[at : at + 5]) for text in (answer, alike[0]))
+    return Score(0.0, f"It looks like the target, but from character {at + 1:,} it has {ours}, not {theirs}.")
+
+
+def _shown(text: str) -> str:
+    return unicodedata.normalize("NFC", _quoted(text))
 
 
 def _contains(output: str, targets: list[str]) -> Score:
