@@ -34,7 +34,9 @@ def test_the_readmes_first_screen(project, server):
     for name, text in re.findall(r"^\$ (?:cat|head -\d) (\S+)[^\n]*\n(.*?)(?=^\$)", shown, re.MULTILINE | re.DOTALL):
         assert (project.root / "tickets" / name).read_text().startswith(text.strip())
         project.write(name, (project.root / "tickets" / name).read_text())
-    rows = list(csv.DictReader((project.root / "tickets.csv").read_text().splitlines()))
+    lines = (project.root / "tickets.csv").read_text().splitlines()[:41]
+    rows = list(csv.DictReader(lines))
+    project.write("tickets.csv", "\n".join(lines))
 
     def script(request):  # Right as often as the embedded model is.
         right = [row["target"] for row in rows[:17] if f"{row['input']}\nCity:" in request.text]
