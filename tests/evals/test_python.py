@@ -81,6 +81,31 @@ def test_an_eval_cut_short_allows_for_the_large_groups_that_it_did_not_reach():
     assert lowest(20) < 0.5 < lowest(1) == lowest(0)
 
 
+def test_equal_unbounded_scores_have_no_interval_for_their_difference_and_say_so():
+    report = evaluate(rows(9), {"a": Outputs("topic"), "b": Outputs("topic")}, lambda output, target, row: len(output))
+    assert report.comparisons[0].ci is None and "one on which the candidates differ" in repr(report)
+
+
+@pytest.mark.parametrize(
+    ("judged", "opening"),
+    [
+        ("", "Corrected by labels, new is better than old on contains by 100.0 points"),
+        ("old", "Corrected by labels, new is better than old on contains by 100.0 points"),
+        ("new", "new is better than old on contains by 100.0 points"),
+    ],
+)
+def test_labels_that_overrule_the_scorer_give_the_verdict(judged, opening):
+    data = [{"id": n, "input": n, "target": judged or "neither", "old": "old", "new": "new"} for n in range(30)]
+    labels = [{"sample_id": n, "candidate": one, "label": one == "new"} for n in range(20) for one in ("old", "new")]
+    verdict = evaluate(data, [Outputs("old"), Outputs("new")], "contains", id="id", labels=labels).verdict
+    assert verdict.startswith(opening) and "more rows" not in verdict
+
+
+def test_the_gate_says_what_it_checks_against():
+    with pytest.raises(UsageError, match="a file that `assay eval export` wrote"):
+        evaluate(rows(3), Outputs("topic"), "exact").check(rows(3))
+
+
 def test_a_function_is_a_candidate():
     def shout(text):
         return text.upper()

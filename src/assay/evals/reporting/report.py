@@ -48,7 +48,7 @@ class Report:
         self.verdict = wording.verdict(table, self.candidates, self.comparisons, self.correction)
         self.caveats = [
             *wording.caveats(evaluation, table),
-            *wording.interval_caveats(table, self.candidates),
+            *wording.interval_caveats(table, self.candidates, self.comparisons),
             *wording.label_caveats(self.correction),
         ]
 

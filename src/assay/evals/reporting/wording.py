@@ -10,7 +10,7 @@ from statistics import fmean
 from assay.evals.comparisons import Comparison, Interval, ScoreTable
 from assay.evals.evaluation import Eval
 from assay.evals.reporting.labels import Correction
-from assay.evals.reporting.summaries import CandidateSummary
+from assay.evals.reporting.summaries import CandidateSummary, Mean
 from assay.evals.scoring.judges import Judge
 from assay.evals.scoring.scores import Scorer, State
 from assay.money import dollars
@@ -96,17 +96,30 @@ def verdict(
     clauses = [f"{answer} ({means}; {scale.evidence(lead)}){_at_what_cost(by_name[rival], by_name[baseline])}"]
     if lead.verdict != "undecided" and (lost := _could_reverse(table, lead)):
         clauses.append(f"but the {counted(lost, 'row')} that could not be measured could reverse this")
-    if correction and (truer := correction.differences.get(rival)):
-        interval = scale.span(truer.ci, of_change=True)
-        settled = "" if truer.ci and truer.ci[0] * truer.ci[1] > 0 else ", which is undecided"
-        clauses.append(f"corrected by labels, it is {scale.gap(truer.mean, signed=True)} ({interval}){settled}")
-    if lead.more_rows:
+    if truer := correction and correction.differences.get(rival):
+        clauses = _with_labels(clauses, lead, truer, scale, sign)
+    elif lead.more_rows:
         more = counted(lead.more_rows, "more row") + ", in new groups," * (lead.n_groups != lead.n)
         clauses.append(f"about {more} would decide a difference of {scale.gap(lead.more_rows_for)}")
     if others := Counter(one.verdict for one in measured if one is not lead):
         tally = (f"{count} {'is' if count == 1 else 'are'} {word}" for word, count in others.items())
         clauses.append(f"of the other candidates, {' and '.join(tally)}")
     return "; ".join(clauses) + "."
+
+
+def _with_labels(clauses: list[str], lead: Comparison, truer: Mean, scale: Scale, sign: int) -> list[str]:
+    """Where the labels decide what the scorer did not, or decide the opposite, theirs is the answer."""
+    interval = scale.span(truer.ci, of_change=True)
+    is_decided = truer.ci and truer.ci[0] * truer.ci[1] > 0
+    word = "better" if sign * (truer.mean or 0) > 0 else "worse"
+    if not is_decided or word == lead.verdict:
+        settled = "" if is_decided else ", which is undecided"
+        return [*clauses, f"corrected by labels, it is {scale.gap(truer.mean, signed=True)} ({interval}){settled}"]
+    return [
+        f"Corrected by labels, {lead.candidate} is {word} than {lead.baseline} on {lead.scorer} by "
+        f"{scale.gap(truer.mean)} (95% interval {interval}, with {counted(truer.n, 'row')} labelled)",
+        f"the scorer alone gives {scale.gap(lead.difference, signed=True)} ({scale.evidence(lead)})",
+    ]
 
 
 def caveats(evaluation: Eval, table: ScoreTable) -> Iterator[str]:
@@ -140,12 +153,17 @@ def caveats(evaluation: Eval, table: ScoreTable) -> Iterator[str]:
             yield f"The {judge.name} judge, {model}, is also a candidate's model, and may favour its own outputs."
 
 
-def interval_caveats(table: ScoreTable, candidates: Sequence[CandidateSummary]) -> Iterator[str]:
+def interval_caveats(
+    table: ScoreTable, candidates: Sequence[CandidateSummary], comparisons: Sequence[Comparison]
+) -> Iterator[str]:
     fewest = FEWEST_UNBOUNDED_ANYTIME if table.anytime else FEWEST_UNBOUNDED
     for scorer in table.scorers:
         if any((summary := one.scores[scorer.name]).n and not summary.ci for one in candidates):
             needed = f"{fewest} independent rows, and a score that is not 0"
             yield f"A score on {scorer.name} could be of any size, so an interval for it takes at least {needed}."
+        elif any(one.scorer == scorer.name and one.n and not one.ci for one in comparisons):
+            needed = f"{fewest} independent rows, and one on which the candidates differ"
+            yield f"A difference in {scorer.name} could be of any size, so an interval for it takes at least {needed}."
 
 
 def label_caveats(correction: Correction | None) -> Iterator[str]:
