@@ -172,9 +172,10 @@ def _read(source: Source, samples: Sequence[Sample], scorer: str) -> tuple[dict[
     values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     edited, stopped_early = set(), False
     for row in read_rows(source, ("sample_id", "candidate")):
-        if row.locate("sample_id") is None:
-            raise UsageError(f"{row.place} has no sample_id. Check against a file that `assay eval export` wrote.")
-        then, own = as_text(row.field("sample_id")), values[as_text(row.field("candidate"))]
+        try:
+            then, own = as_text(row.field("sample_id")), values[as_text(row.field("candidate"))]
+        except UsageError as error:
+            raise UsageError(f"{error} Check against a file that `assay eval export` wrote.") from error
         stopped_early |= as_text(lookup(row.values, "until_settled")).lower() == "true"
         content = as_text(lookup(row.values, "sample_hash")) or hashes.get(then, "")
         if (sample := then if then in hashes and hashes[then] == content else by_hash.get(content)) is None:
