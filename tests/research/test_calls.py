@@ -60,6 +60,13 @@ def test_a_call_ends_with_its_review_unless_it_has_something_to_read_or_to_corre
     assert [page["headline"] for page in bench.pages("claim")] == ["At once.", "Mended.", "Read first."]
 
 
+def test_a_call_that_misquotes_is_told_so_and_can_mend_it(bench):
+    source = bench.ingest(NOTES)
+    wrong = claim("Quick.", evidence=[{"source": source, "quote": "arrived an hour sooner"}])
+    [[flag, _]] = bench.play("find-considerations", [wrong, finish(0)])
+    assert "Flagged: “arrived an hour sooner”" in flag and "revise_claim" in flag
+
+
 def test_a_consideration_can_name_the_answer_that_it_bears_on(bench):
     bench.play("find-considerations", [claim("Trials differ.", answer="about ten minutes")])
     bench.dispatch("assess")
@@ -189,6 +196,7 @@ def test_a_long_source_is_read_part_by_part_the_most_relevant_first_and_never_tw
     assert len(passages) > 2 and "Rough maps help" in passages[0] and max(len(one.raw) for one in first_turns) < 18_000
     assert all("".join(passages).count(f"Paragraph {n} is") == 20 for n in range(12))
     assert all(link["quote_found"] for link in links(bench, "cites"))
+    assert ["Parts still unread" in one.text for one in first_turns] == [True] * (len(passages) - 1) + [False]
 
 
 def test_a_dry_run_of_an_ingest_estimates_and_stores_nothing(bench):

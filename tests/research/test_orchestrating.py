@@ -5,6 +5,7 @@ import random
 import re
 import signal
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -123,6 +124,32 @@ def test_the_planner_knows_the_budget_the_tools_and_which_sources_are_read_in_pl
     assert readers and all(one.text.count("THE END.") == 1 for one in readers)
 
 
+def test_the_last_wave_is_offered_no_scout_that_only_asks_questions(bench):
+    bench.orchestrate()
+    first, *later = [menu_of(one) for one in bench.server.requests if "dispatch" in tools_of(one)]
+    assert "scout_subquestions" in first and later and not any("scout_subquestions" in menu for menu in later)
+
+
+@pytest.mark.parametrize("cache_read", [0.1, 1])
+def test_calls_start_alike_where_the_cache_is_cheaper_and_each_keeps_to_its_own_tools(bench, cache_read):
+    bench.project.configure(f'[models."lab/other"]\nprice = {{ input = 1, output = 5, cache_read = {cache_read} }}')
+    for n in range(3):
+        bench.ingest(f"# Walk {n}\n\n" + "Rough maps help walkers. " * 100 * (n + 1), f"{n}.md")
+
+    def script(request):
+        said = researcher(request)
+        oversteps = "finish" in tools_of(request) and turn_of(request) == 1
+        return replace(said, calls=(*calling(judgement("Not mine.")).calls, *said.calls)) if oversteps else said
+
+    bench.server.script = script
+    bench.project.json(f"research orchestrate {bench.id} --model lab/other --budget 6")
+    calls = [one for one in bench.server.requests if "## The inquiry" in one.text]
+    starts = {(json.dumps(one.body["tools"]), one.text.partition("## Your scope")[0]) for one in calls}
+    assert (len(starts) == 1) == (cache_read < 1) and "in full: Walk 2 (2.md)" in calls[-1].text
+    assert [page["headline"] for page in bench.pages("judgement")] == [bench.show()["judgement"]["headline"]]
+    assert any(b"for another kind of call" in one.raw for one in calls) == (cache_read < 1)
+
+
 def test_a_planner_that_has_spent_most_of_its_units_is_not_asked_again(bench):
     def script(request):
         if "dispatch" in tools_of(request):
@@ -156,7 +183,7 @@ def test_a_planner_may_stop_early(bench):
 
     bench.server.script = script
     result = bench.orchestrate("--budget 20")
-    assert result["budget"]["used"] == 5 + 1 + 2 and result["judgement_id"]
+    assert result["budget"]["used"] == 6 + 1 + 2 and result["judgement_id"]
 
 
 def test_a_planner_that_asks_for_too_much_is_told_so(bench):

@@ -12,7 +12,10 @@ ID = r"\[([0-9a-f]{8})\]"
 
 
 def tools_of(request):
-    return {tool.get("function", tool)["name"]: tool.get("function", tool) for tool in request.body.get("tools", ())}
+    """Those that it may call."""
+    listed = {tool.get("function", tool)["name"]: tool.get("function", tool) for tool in request.body.get("tools", ())}
+    allowed = re.search(r"this call may use only: (.+)\.", request.text)
+    return {name: listed[name] for name in allowed[1].split(", ")} if allowed else listed
 
 
 def turn_of(request):
@@ -121,4 +124,4 @@ def _plan(request, mark):
     deeper = [dispatch("investigate", 4, target=questions[0])] if "investigate" in menu and questions else []
     allowance = int(re.search(r"You have (\d+) units", request.text)[1]) - 4 * len(deeper)
     wide = [name for name in menu if name not in {"investigate", "assess"}][:allowance]
-    return deeper + [dispatch(name, allowance // len(wide)) for name in wide]
+    return deeper + [dispatch(name, len(range(n, allowance, len(wide)))) for n, name in enumerate(wide)]

@@ -13,6 +13,7 @@ from assay.engine.workflows.workflow import Forecast, Run, Workflow
 from assay.hashing import digest
 from assay.llm.messages import Json
 from assay.llm.models import Model
+from assay.research.calls.call_types import TASKS
 from assay.research.calls.rounds import METHOD
 from assay.research.citations import CITATION, cited_ids
 from assay.research.graph import Change, Graph, Page
@@ -24,7 +25,7 @@ from assay.text import count_words, one_line, storable
 from assay.validation import Strict
 
 _SHARE_FOR_SOURCES = 0.8
-_MOST_WORDS_READ_IN_PLACE = 8_000
+_MOST_WORDS_READ_IN_PLACE = 21_000
 _WORDS_QUOTED = 200
 _DEFAULTS = Strategy()
 
@@ -65,13 +66,17 @@ class Research(Workflow[Inquiry, str], WithSources, OrchestratorKnobs):
 
     method_prompt: str | PromptFile = METHOD
     """The system prompt of every call."""
+    judgement_prompt: str | PromptFile = TASKS["assess"]
+    """The task of the call that writes the answer."""
 
     async def execute(self, run: Run, inquiry: Inquiry) -> str:
         text = storable(inquiry.question)
         root = Page(digest("question", text), "question", one_line(text, 400), text)
         sources = [source_page("", one.title, one.text, "") for one in inquiry.sources]
         state = await ResearchState.begin(run, self, root.id)
-        state = replace(state, graph=Graph([Change((*sources, root))]), method=self.method_prompt, is_stored=False)
+        given = {"method": self.method_prompt, "assess": self.judgement_prompt}
+        prompts = {name: one.text if isinstance(one, PromptFile) else one for name, one in given.items()}
+        state = replace(state, graph=Graph([Change((*sources, root))]), prompts=prompts, is_stored=False)
         await self.orchestrate(state)
         judgement = state.graph.judgement(state.graph.current(root.id).id)
         assert judgement, "an orchestrator that has no judgement raises"

@@ -90,7 +90,12 @@ def headline(graph: Graph, page: Page, remark: str = "") -> str:
     facts = [page.type, *page.scores, *filter(None, [remark])]
     if not graph.is_current(page.id):
         facts.append(f"replaced by [{graph.current(page.id).short_id}]")
-    return f"[{page.short_id}] ({'; '.join(facts)}) {page.headline}"
+    return f"[{page.short_id}] ({'; '.join(facts)}) {title(page)}"
+
+
+def title(page: Page) -> str:
+    """A source's own title often names neither its author nor its subject, and its file or URL does."""
+    return f"{page.headline} ({page.location})" if page.location else page.headline
 
 
 def body(graph: Graph, page: Page, query: str, room_for_passage: int) -> str:
@@ -102,10 +107,12 @@ def body(graph: Graph, page: Page, query: str, room_for_passage: int) -> str:
         start, end = best_span(page.content, parts, query)
         return f"(One passage of {len(parts)}.)\n{page.content[start:end].strip()}"
     lines = [page.content] if page.content != page.headline else []
-    lines += [f"{title}: {text}" for title, text in page.further_parts.items()]
+    lines += [f"{heading}: {text}" for heading, text in page.further_parts.items()]
     lines += [f"Credence: {page.credence_reason}"] * bool(page.credence_reason)
     lines += [f"Robustness: {page.robustness_reason}"] * bool(page.robustness_reason)
-    for link in graph.links_from(page.id, "cites"):
+    cites = graph.links_from(page.id, "cites")
+    with_a_quote = {link.to_id for link in cites if link.quote}
+    for link in (link for link in cites if link.quote or link.to_id not in with_a_quote):
         quoted = f": “{link.quote}”" if link.quote else ""
         warning = " (these words are NOT in that source)" if link.quote_found is False else ""
         lines.append(f"Source [{graph.pages[link.to_id].short_id}]{quoted}{warning}")

@@ -77,7 +77,7 @@ class _Detector:
         pages = (*change.pages, *change.rescored)
         if any(page.type == "source" and " ".join(words(page.headline)) in self._titles for page in pages):
             return True
-        texts = [page.full_text for page in pages]
+        texts = [text for page in pages for text in (page.full_text, page.location or "")]
         texts += [link.quote or "" for link in change.links] + (
             [change.note.gaps, change.note.warning] if change.note else []
         )

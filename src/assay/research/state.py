@@ -6,13 +6,12 @@ alone, never from timing, and a replay or a branch arrives at the same graph by 
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple, Self
 
 from assay.engine.lab import Lab
-from assay.engine.workflows.prompts import PromptFile
 from assay.engine.workflows.workflow import Run
 from assay.llm.models import Model
 from assay.research import changes
@@ -25,7 +24,7 @@ _CONTEXT_IF_UNKNOWN = 32_768
 _TOKENS_TO_ANSWER = 1_500
 _BYTES_PER_TOKEN = 3  # On the low side: ids and JSON take more tokens than prose.
 _MOST_BYTES_OF_PAGES = 36_000
-_MOST_BYTES_OF_SOURCES = 48_000
+_MOST_BYTES_OF_SOURCES = 128_000
 _SHARE_FOR_PAGES = 0.4
 
 
@@ -38,14 +37,18 @@ class ModelLimits:
     """Bytes for a whole conversation."""
     tiny: bool
     """It cannot copy an id, so it gets one tool and no optional arguments."""
+    caches: bool = False
+    """Its provider charges less for the start of a request that it has just seen."""
 
     @classmethod
     async def of(cls, run: Run, model: Model) -> Self:
         target = Lab.of(run).catalog.resolve(model)
-        # Journaled, as a published context size can change before the run resumes.
+        # Journaled, as a published context size or price can change before the run resumes.
         tokens = await run.step("context-size", lambda: target.context or _CONTEXT_IF_UNKNOWN)
         room = (tokens - min(tokens // 4, max(_TOKENS_TO_ANSWER, tokens // 8))) * _BYTES_PER_TOKEN
-        return cls(target.name, room, bool(target.provider.weights and target.provider.weights.tiny))
+        tiers = target.price.tiers if target.price else ()
+        caches = await run.step("caches", lambda: any(rates.cache_read < rates.input for _, rates in tiers))
+        return cls(target.name, room, bool(target.provider.weights and target.provider.weights.tiny), caches)
 
     def room_for_pages(self, taken: int) -> int:
         """What is left after `taken` bytes is shared with the turns to come."""
@@ -77,8 +80,10 @@ class ResearchState:
     index: SearchIndex
     model: Model
     limits: ModelLimits
-    method: str | PromptFile | None = None
-    """In place of the calls' usual system prompt."""
+    prompts: Mapping[str, str] = field(default_factory=dict)
+    """In place of the usual ones: the system prompt as `method`, and a call's task under the call's name."""
+    is_orchestrated: bool = False
+    """If so, every call is followed by another until the root is judged."""
     is_stored: bool = True
     """Whether its work goes into the workspace."""
 

@@ -59,6 +59,7 @@ class OrchestratorKnobs(ResearchKnobs):
         return f"the {self.prioritizer_variant} orchestrator" + " and the global prioritiser" * self.enable_global_prio
 
     async def orchestrate(self, state: ResearchState) -> None:
+        state.is_orchestrated = True
         closing = 1 + self.enable_red_team
         await Orchestrator(state, state.root_id, global_units=min(self.global_units, self.budget - closing)).run()
 

@@ -58,10 +58,10 @@ OTHER_COMMANDS = [
     (None, f"{EDIT} --workflow-arg n_critics=1 --workflow-arg editor_model=opus", 1),
     (None, f"{EDIT} --replicates 2", 0.6),
     (None, "versus complete --model sonnet", 1),
-    (None, "versus complete --model sonnet --orch two_phase", 1),  # Each call is one turn, with tools of its own.
+    (None, "versus complete --model sonnet --orch two_phase", 0.85),
     ("--model sonnet", "versus judge --model sonnet", 1),
     ("--model sonnet", "versus judge --model sonnet --variant reflective --workflow-arg reader_model=opus", 0.85),
-    ("--model sonnet", "versus judge --model sonnet --variant orch", 1),
+    ("--model sonnet", "versus judge --model sonnet --variant orch", 0.85),
     ("--model sonnet --model opus --model fable", "versus judge --model sonnet --concurrency 1", 0.75),
     ("--model sonnet", "versus judge --model sonnet --dimension grounding --dimension general_quality", 0.7),
 ]

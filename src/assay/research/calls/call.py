@@ -49,6 +49,7 @@ class ResearchCall:
         self.opened: dict[str, Page] = {}  # By URL: the web pages that it has read. Only those that it cites are kept.
         self.loaded: list[Page] = []
         self.finished = False
+        self.misquoted = False  # In the turn that is being carried out.
         self.review: dict[str, Any] = {}  # What it says of its own work, as fields of its record.
         self._seen = {self.scope.short_id: self.scope}
         self._numbers = count(1)
@@ -61,9 +62,14 @@ class ResearchCall:
     def next_step(self, kind: str) -> str:
         return f"{kind}-{next(self._numbers)}"
 
+    @property
+    def root(self) -> Page:
+        """The question or claim that the whole run is about."""
+        return self.graph.current(self.state.root_id)
+
     def brief(self) -> str:
-        """The scope in full, after the question that the whole run is about."""
-        headings = {self.graph.current(self.state.root_id).id: "The wider inquiry", self.scope.id: "Your scope"}
+        """The scope in full, after the root."""
+        headings = {self.root.id: "The wider inquiry", self.scope.id: "Your scope"}
         return "\n\n".join(f"## {title}\n\n{self.in_full(self.graph.pages[one])}" for one, title in headings.items())
 
     def in_full(self, page: Page, query: str = "", room: int = context.PASSAGE_BYTES) -> str:
@@ -175,6 +181,7 @@ class ResearchLoop(ToolLoop):
 
     When the model stops, `reminder` may give it one message to go on with. `goes_on` says whether the
     turn about to be sent should lead to another, and so whether the conversation is worth caching.
+    `listed` are sent in place of `tools`, which remain the only ones that can be called.
     """
 
     def __init__(
@@ -183,6 +190,7 @@ class ResearchLoop(ToolLoop):
         tools: Sequence[FunctionTool],
         turns: int,
         *,
+        listed: Sequence[FunctionTool] = (),
         goes_on: Callable[[], bool] = lambda: False,
         reminder: Callable[[], str | None] = lambda: None,
         on_reply: Callable[[Reply], None] = lambda reply: None,
@@ -193,18 +201,19 @@ class ResearchLoop(ToolLoop):
         super().__init__(call.run, call.state.model, [one.bind(call) for one in tools], max_turns=turns)
         self._call, self._goes_on, self._reminder, self._on_reply = call, goes_on, reminder, on_reply
         self._last_words, self._taken, self._reminded = "", 0, False
+        self._listed = tuple(one.definition for one in listed)
         self._awaits_results = False
         self._asked_before: list[object] = []
 
     async def converse(self, opening: Request) -> str | None:
         """Any prose with which the model stopped, or None if its last reply was unusable. What it made stands."""
-        if method := self._call.state.method:
-            opening = replace(opening, system=method if isinstance(method, str) else method.text)
+        opening = replace(opening, system=self._call.state.prompts.get("method", opening.system))
         if self._call.limits.tiny:  # It would copy its instructions into its pages.
             opening = replace(opening, system="", must_call=True)
         return self._last_words if await self.run.optional(self.ask(opening)) else None
 
     async def send(self, request: Request) -> Reply:
+        request = replace(request, tools=self._listed or request.tools)
         self._taken = self._taken or size(request.text) + size(repr(request.tools))
         return await super().send(replace(request, cache=self.turn < self.max_turns and self._goes_on()))
 
@@ -232,14 +241,17 @@ class ResearchLoop(ToolLoop):
         return reply
 
     async def results(self, reply: Reply) -> list[ToolResult]:
+        self._call.misquoted = False
         results = await super().results(reply)
         reads = any(call.name in _READS for call in reply.tool_calls)
-        self._awaits_results = reads or any(result.is_error for result in results)
+        self._awaits_results = reads or self._call.misquoted or any(result.is_error for result in results)
         return results
 
     async def call(self, call: ToolCall, number: int) -> str:
         if number > _MOST_CALLS_PER_TURN and call.name != "finish":
             raise ToolError(f"a turn may have at most {_MOST_CALLS_PER_TURN} tool calls.")
+        if call.name not in self.tools and any(one.name == call.name for one in self._listed):
+            raise ToolError(f"{call.name} is for another kind of call. Yours are {', '.join(self.tools)}.")
         return await super().call(call, number)
 
 

@@ -1,6 +1,7 @@
 """The types of call, as a table. What each is asked to do is its section of prompts/tasks.md."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
@@ -14,7 +15,7 @@ from assay.research.graph import PageType
 
 ContextRecipe = Literal["near", "deep", "map", "other_questions"]
 
-_TASKS = dict(re.findall(r"^## (\w+)\n+(.+?)\s*(?=^## |\Z)", prompts_beside(__file__)("tasks"), re.M | re.DOTALL))
+TASKS = dict(re.findall(r"^## (\w+)\n+(.+?)\s*(?=^## |\Z)", prompts_beside(__file__)("tasks"), re.M | re.DOTALL))
 
 
 @dataclass(frozen=True)
@@ -32,14 +33,18 @@ class CallType:
     must_write: PageType | None = None
     extra_task: str | None = None
 
-    @property
-    def task(self) -> str:
-        return "\n\n".join(_TASKS[name] for name in (self.name, self.extra_task) if name)
+    def task(self, replacements: Mapping[str, str]) -> str:
+        return "\n\n".join(replacements.get(name, TASKS[name]) for name in (self.name, self.extra_task) if name)
 
     @property
     def summary(self) -> str:
         """What a planner is told of it: the first sentence of its task."""
-        return self.task.partition(". ")[0] + "."
+        return TASKS[self.name].partition(". ")[0] + "."
+
+    @property
+    def only_asks(self) -> bool:
+        """Whether its task is to ask questions, which need a later wave to answer them."""
+        return self.tools[0] is tools.create_question
 
 
 _CLAIMS = (tools.create_claim, tools.link_consideration, tools.revise_claim)
@@ -81,6 +86,7 @@ _TABLE = (
     CallType("robustify", about=("claim",), rounds=10),
 )
 
+_WITH_THE_COMMON_TOOLS = ("find_considerations", "scout_analogies", "update_view", "assess")
 _SHARED_SCOUTS = ("analogies", "paradigm_cases", "factchecks", "web_questions")
 _QUESTION_SCOUTS = {
     "default": ("subquestions", "estimates", "hypotheses", *_SHARED_SCOUTS),
@@ -100,6 +106,14 @@ def call_types(strategy: Strategy) -> dict[str, CallType]:
     if strategy.view_variant == "freeform":
         view = replace(view, tools=(tools.write_prose_view, tools.update_scores))
     return table | {"assess": assess, "update_view": assess if strategy.view_variant == "judgement" else view}
+
+
+def common_tools(strategy: Strategy) -> list[FunctionTool]:
+    """Those of every call that gathers evidence from the workspace, sums it up or judges it."""
+    table = call_types(strategy)
+    own = (one for name in _WITH_THE_COMMON_TOOLS for one in table[name].tools)
+    reading = [*tools.READING_TOOLS, *[tools.explore] * (table["assess"].context == "deep")]
+    return list({one.definition.name: one for one in (*own, *reading, tools.finish)}.values())
 
 
 def scouts_for(about: PageType, strategy: Strategy, *, surveying: bool, web: bool) -> list[str]:

@@ -1,7 +1,7 @@
 """Makes a call. Each round gathers context and runs the tool loop, until fruit or budget runs out."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,10 +9,12 @@ from typing import Any
 from assay.engine.failures import BadReply, Malformed
 from assay.engine.workflows.prompts import Prompt, prompts_beside
 from assay.engine.workflows.tags import tagged
+from assay.engine.workflows.tools import FunctionTool
+from assay.llm.layout import SHORTEST_CACHED_CHARACTERS
 from assay.research import context
 from assay.research.calls import web
 from assay.research.calls.call import ResearchCall, ResearchLoop
-from assay.research.calls.call_types import CallType, ContextRecipe
+from assay.research.calls.call_types import CallType, ContextRecipe, common_tools
 from assay.research.calls.tools import READING_TOOLS, add_conclusion, explore, finish, note_remarks
 from assay.research.context import ContextItem
 from assay.research.graph import CallRecord, Graph, Link, Page
@@ -35,8 +37,8 @@ def _judgement_in(reply: str) -> str:
 _prompt = prompts_beside(__file__)
 
 METHOD = _prompt("method")
-CALL = Prompt(_prompt("call"), system=METHOD, words=1_500)
-IN_PROSE = Prompt(_prompt("in_prose"), system=METHOD, tag="judgement").parsed(_judgement_in)
+CALL = Prompt(f"{_prompt('material')}\n{_prompt('call')}", system=METHOD, words=1_500)
+IN_PROSE = Prompt(f"{_prompt('material')}\n{_prompt('in_prose')}", tag="judgement").parsed(_judgement_in)
 
 
 async def make_call(
@@ -63,16 +65,16 @@ def unread(graph: Graph, scope_id: str, source: Page) -> list[Span]:
 
 async def sources_in_place(call: ResearchCall) -> list[Page]:
     """The sources that calls are shown whole, so that no ingest is needed: the most relevant, while they fit."""
-    root, room, chosen = call.graph.current(call.state.root_id), call.limits.room_for_sources, []
+    root, room, chosen = call.root, call.limits.room_for_sources, set()
     if not (room and call.graph.of_type("source")):
         return []
     new = [page for page in context.since_judgement(call.graph, root) if page.type == "source"]
     hits = await call.search(f"{root.headline} {root.content[:300]}", _MOST_SOURCES_IN_PLACE, "source")
     for source in sorted((hit.page for hit in hits), key=lambda page: page not in new):
         if size(source.content) <= room:
-            chosen.append(source)
+            chosen.add(source.id)
             room -= size(source.content)
-    return chosen
+    return [source for source in call.graph.of_type("source") if source.id in chosen]  # In one order, for the cache.
 
 
 async def gather_context(
@@ -99,16 +101,35 @@ async def _round(call: ResearchCall, call_type: CallType, guidance: str) -> Call
     hosted = (web.hosted_search(call),) if on_the_web and call.state.web == "hosted" else ()
     tools = [*call_type.tools, *READING_TOOLS] + [explore] * deep + [web.web_search] * (on_the_web and not hosted)
     tools += [finish] * (not owed)
-    brief, offered = call.brief(), [one.definition for one in (tools[:1] if call.limits.tiny else tools)]
-    reads_sources = not (call.source or owed == "view" or call_type.context == "other_questions")
-    sources = await sources_in_place(call) if reads_sources else []
+    inquiry, in_place = call.in_full(call.root), await sources_in_place(call)
+    reads_sources = not (call.source or call_type.context == "other_questions")
+    material = "".join([inquiry, *(one.content for one in in_place)])
+    listed = _tools_to_share(call, tools, material) if reads_sources else []
+    # A view needs no source, but it is cheaper to start as the other calls do.
+    sources = in_place if listed or (reads_sources and owed != "view") else []
     call.see(*sources)
-    sees_all = bool(owed) or call_type.context == "map"
+
+    is_root = call.scope.id == call.root.id
+    scope = context.headline(call.graph, call.scope) if is_root else call.in_full(call.scope)
+    task, sees_all = call_type.task(call.state.prompts), bool(owed) or call_type.context == "map"
     remarks = context.remarks(call.graph, call.scope, call.limits.room // (8 if sees_all else 40), deep=sees_all)
-    room = call.room_beside(METHOD, brief, call_type.task, repr(offered), remarks, *(one.content for one in sources))
-    values: dict[str, Any] = {"brief": brief, "task": call_type.task, "guidance": guidance, "passage": None}
-    values |= {"sources": sources, "remarks": remarks, "owed": owed, "tiny": call.limits.tiny, "web": on_the_web}
-    values |= _readership(call)
+    offered = repr([one.definition for one in listed or (tools[:1] if call.limits.tiny else tools)])
+    room = call.room_beside(METHOD, inquiry, scope, task, offered, remarks, *(one.content for one in sources))
+    values: dict[str, Any] = {
+        "inquiry": inquiry,
+        "sources": [(one, context.title(one)) for one in sources],
+        "is_read_again": bool(listed) and not (is_root and owed == "judgement"),
+        "scope": scope,
+        "passage": None,
+        "remarks": remarks,
+        "task": task,
+        "guidance": guidance,
+        "owed": owed,
+        "own_tools": [one.definition.name for one in tools] if listed else [],
+        "tiny": call.limits.tiny,
+        "web": on_the_web,
+        **_readership(call),
+    }
     facts: dict[str, Any] = {"units": call_type.units_per_round}
 
     if source := call.source:
@@ -117,10 +138,10 @@ async def _round(call: ResearchCall, call_type: CallType, guidance: str) -> Call
             return None
         start, end = best_span(source.content, parts, call.query)
         call.see(source)
-        values |= {"source": source, "passage": source.content[start:end].strip()}
+        values |= {"source": source, "passage": source.content[start:end].strip(), "parts_left": len(parts) - 1}
         facts |= {"source_id": source.id, "span": (start, end)}
         room //= 3
-    if (pages := await gather_context(call, call_type.context, room, sources)) is None:
+    if (pages := await gather_context(call, call_type.context, room, in_place)) is None:
         return None
     values |= {"pages": pages, "outdated": _repoint(call) if deep else []}
 
@@ -130,9 +151,10 @@ async def _round(call: ResearchCall, call_type: CallType, guidance: str) -> Call
         call,
         tools,
         call_type.turns,
+        listed=listed,
         # Most calls end in their first turn. Those whose task is to look around do not.
         goes_on=lambda: not call.made.adds_something and (deep or on_the_web),
-        reminder=lambda: owed and f"You have not recorded the {owed}. Call {offered[0].name} now.",
+        reminder=lambda: owed and f"You have not recorded the {owed}. Call {tools[0].definition.name} now.",
         on_reply=partial(web.note_hosted_results, call),
     ).converse(replace(prompt.request(values), tools=hosted))
     if owed == "judgement" and not call.finished:
@@ -146,10 +168,21 @@ async def _round(call: ResearchCall, call_type: CallType, guidance: str) -> Call
     return await call.close(call_type.name, **facts)
 
 
+def _tools_to_share(call: ResearchCall, own: Sequence[FunctionTool], material: str) -> list[FunctionTool]:
+    """The tools to list so that the call starts as the run's others do, or none if that would save nothing.
+
+    A provider's cache matches from the first tool on, so only calls that list the same tools can share `material`.
+    """
+    if not (call.state.is_orchestrated and call.limits.caches and len(material) >= SHORTEST_CACHED_CHARACTERS):
+        return []
+    common = common_tools(call.state.knobs)
+    return common if all(one in common for one in own) and not call.limits.tiny else []
+
+
 def _readership(call: ResearchCall) -> dict[str, Any]:
     """Whom a judgement of the call's scope is for, and how long it should be."""
     knobs = call.state.knobs
-    if call.scope.id == call.graph.current(call.state.root_id).id:
+    if call.scope.id == call.root.id:
         return {"reader": knobs.judgement_reader, "words": knobs.judgement_words}
     return {"reader": "the researcher who will judge the wider inquiry", "words": _WORDS_OF_A_LOWER_JUDGEMENT}
 
@@ -168,7 +201,8 @@ def _repoint(call: ResearchCall) -> list[str]:
 
 async def _judge_in_prose(call: ResearchCall, values: dict[str, Any]) -> None:
     """For a model that could not work the tool. It gives no robustness, so the page has none."""
-    text = await call.run.ask("in-prose", call.state.model, IN_PROSE.but(words=values["words"]), **values)
+    prompt = IN_PROSE.but(system=call.state.prompts.get("method", METHOD), words=values["words"])
+    text = await call.run.ask("in-prose", call.state.model, prompt, **values)
     whole = (one for one in sentences(text) if re.search(r"\w.*[.!?。！？।؟]", one) and not one.startswith("#"))
     opening = next(whole, text)
     add_conclusion(call, "judgement", one_line(opening.strip("#*_>- ")), text, strict=False)

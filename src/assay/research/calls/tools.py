@@ -381,5 +381,8 @@ def _link_under(call: ResearchCall, question: Page, parent: Page, impact: int) -
 def _receipt(call: ResearchCall, page: Page) -> str:
     """Tells the model that the page was stored, and which of its quotations were not found."""
     missing = (link for link in call.graph.links_from(page.id, "cites") if link.quote_found is False)
-    flags = (f"Flagged: “{one_line(one.quote or '', 80)}” is not in [{one.to_id[:SHORT_ID]}]." for one in missing)
+    flags = [f"Flagged: “{one_line(one.quote or '', 80)}” is not in [{one.to_id[:SHORT_ID]}]." for one in missing]
+    if flags and any(call.graph.links_from(page.id, "consideration")):
+        call.misquoted = True
+        flags.append("Use revise_claim to give the exact words, or to do without them.")
     return " ".join([f"Recorded [{page.short_id}].", *flags])

@@ -23,6 +23,7 @@ INVESTIGATE = "investigate"
 
 _TURNS, _TURNS_ACROSS_BRANCHES = 3, 5
 _SOURCES_OFFERED = 5
+_OPENING_OF_A_SOURCE = 300
 _MOST_RATED_OF_EACH_TYPE = 20
 _RATED_PER_REQUEST = 10
 _MOST_PRIORITIES_SHOWN = 12
@@ -180,6 +181,7 @@ async def plan_wave(
     graph, scope = planner.graph, planner.scope
     scouts = scouts_for(scope.type, state.knobs, surveying=surveying, web=state.web != "off")
     scouts = [name for name in scouts if name != "scout_factchecks" or graph.of_type("claim")]
+    scouts = [name for name in scouts if later != 0 or not call_types(state.knobs)[name].only_asks]
     in_place = await sources_in_place(planner)
     hits = await planner.search(planner.query, _SOURCES_OFFERED, "source", besides=(one.id for one in in_place))
     planner.sources = [hit.page for hit in hits if unread(graph, scope.id, hit.page)]
@@ -203,7 +205,7 @@ async def plan_wave(
         "priorities": [] if surveying else (await _priorities(planner, policy))[:_MOST_PRIORITIES_SHOWN],
         "earlier": {one.call: one for one in graph.calls_on(scope.id) if one.fruit is not None}.values(),
         "remarks": context.remarks(graph, scope, planner.limits.room // 16, deep=True),
-        "in_place": in_place,
+        "in_place": [(context.headline(graph, one), one_line(one.content, _OPENING_OF_A_SOURCE)) for one in in_place],
         "new": new,
         "later": later,
         "web": state.web != "off",
@@ -212,7 +214,7 @@ async def plan_wave(
         "least": MIN_BUDGET,
     }
     room = planner.room_beside(PLAN.request(values | {"pages": ""}).text) // 2
-    request = PLAN.request(values | {"pages": await gather_context(planner, "near", room)})
+    request = PLAN.request(values | {"pages": await gather_context(planner, "near", room, in_place)})
     await ResearchLoop(planner, tools, _TURNS, reminder=planner.reminder).converse(request)
     if not (planner.plan or planner.concluded):  # It gave nothing usable, so the units are dealt out in turn.
         dealt = list(islice(cycle(offered if surveying else ["find_considerations"]), allowance))
