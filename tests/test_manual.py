@@ -14,7 +14,7 @@ import pytest
 from assay.cli.app import root_command
 from assay.config import Settings
 
-from support import reference
+from support import reference, tutorial
 from support.project import essay
 from support.reader import ROOT, Reader, commands_in, examples
 from support.researcher import researcher
@@ -82,27 +82,13 @@ def test_the_agent_with_tools(project, server):
 
 
 @pytest.mark.slow
-@pytest.mark.slow
 def test_the_tutorial(project, server):
-    def script(request):
-        city = next(row["target"] for row in rows if row["input"] in request.text)
-        return Say(city if request.text.endswith("City:") else f"It mentions {city}.")
-
-    page = ROOT / "docs/tutorial.md"
     project.configure('[aliases]\nlocal = "lab/small"')
-    project.write("propose.py", *examples(page, "python"))
-    server.script, ids, said = script, {}, {}
-    for words in commands_in(page):
-        said[" ".join(words[:2])] = answer = project.json("", *(ids.get(word, word) for word in words))
-        if words[0] == "init":
-            rows = list(csv.DictReader((project.root / "tickets/tickets.csv").read_text().splitlines()))
-        elif words[0] == "runs":
-            ids["RUN"] = answer[0]["id"]
-        elif words[0] == "trace":
-            ids["EXCHANGE"] = answer["exchanges"][0]["id"]
-    assert (said["eval run"]["comparisons"][0]["verdict"], said["eval run"]["requests"]) == ("better", 0)
-    assert (len(said["fork fire"]["forks"]), said["iterate --eval"]["best"]["gain"]) == (1, 1)
-    assert said["eval check"]["flipped"] == []
+    server.script = tutorial.like_the_embedded_model
+    compared, best = tutorial.follow(lambda *words: project.json("", *words))
+    assert (compared["comparisons"][0]["difference"], best["n"]) == (0.6, 46)
+    first_eval = next(words for words in commands_in(tutorial.PAGE) if words[0] == "eval")
+    assert project.on_screen("init --samples")[-1].split()[1:] == first_eval
 
 
 def test_the_research_program(project, server):

@@ -1,24 +1,14 @@
 """What users install: a wheel with all that the package needs, which works away from the checkout."""
 
-import json
-import os
-import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+from support.reader import ROOT
+from support.tutorial import GIT_URL, Environment, follow, like_the_embedded_model, run
 
 pytestmark = pytest.mark.wheel
-
-
-def run(*command, **options):
-    environment = {name: value for name, value in os.environ.items() if name not in {"PYTHONPATH", "VIRTUAL_ENV"}}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 @pytest.fixture(scope="module")
@@ -36,15 +26,17 @@ def test_the_wheel_holds_every_file_of_the_package_and_no_other(wheel):
     assert packed == set(filter(None, listed.split("\0")))
 
 
-def test_the_main_job_runs_on_the_wheel_and_its_required_dependencies_alone(wheel, tmp_path_factory, project, server):
-    home = tmp_path_factory.mktemp("environment")
-    run(sys.executable, "-m", "venv", "--without-pip", home)
-    pip = [sys.executable, "-m", "pip", "--python", home / "bin" / "python"]
-    run(*pip, "install", "--quiet", "--no-compile", "--constraint", ROOT / "constraints.txt", wheel)
-    assert run(home / "bin" / "python", "-c", "import assay; print(assay.__file__)").startswith(str(home))
+@pytest.fixture(scope="module")
+def environment(wheel, tmp_path_factory):
+    """With the wheel and its required dependencies alone."""
+    made = Environment(tmp_path_factory.mktemp("environment"))
+    made.install(wheel)
+    return made
 
+
+def test_the_main_job_runs_on_the_wheel_and_its_required_dependencies_alone(environment, project, server):
     def assay(command):
-        return json.loads(run(home / "bin" / "assay", *command.split(), "--json"))
+        return environment.assay(*command.split())
 
     assay("init --samples --katas")
     assay("versus run essays --model lab/small --orch draft_and_edit --budget 2")
@@ -52,3 +44,12 @@ def test_the_main_job_runs_on_the_wheel_and_its_required_dependencies_alone(whee
     assert {row["n_judged"] for row in rows} == {3}
     assert {request.role for request in server.requests} == {"writer", "critic", "editor", "judge"}
     assert assay("doctor")["ok"]
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_tutorial_runs_from_start_to_end(environment, wheel, project, server, source):
+    environment.install("--force-reinstall", "--no-deps", wheel if source == "wheel" else GIT_URL)
+    project.configure('[aliases]\nlocal = "lab/small"')
+    server.script = like_the_embedded_model
+    compared, best = follow(environment.assay)
+    assert (compared["comparisons"][0]["difference"], best["n"]) == (0.6, 46)
