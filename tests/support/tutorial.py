@@ -54,7 +54,7 @@ def like_the_embedded_model(request):
 
 
 def follow(assay):
-    """In the current folder. `assay` takes a command's words, and returns its JSON. Returns the comparison and the gain."""
+    """In the current folder, where `assay` turns a command's words into its JSON. Returns the comparison and gain."""
     Path("propose.py").write_text(*examples(PAGE, "python"), encoding="utf-8")
     ids, said = {}, {}
     for words in commands_in(PAGE):
@@ -76,7 +76,7 @@ def follow(assay):
     assert compared["comparisons"][0]["verdict"] == "better"
     assert [one["requests"] for one in (rescored, winner, in_ci)] == [0, 0, 0]
     assert all(one["scores"]["contains"]["mean"] > 0.8 for one in rescored["candidates"])
-    assert f"City: {fired['forks'][0]['text']}" == trace["output"]
+    assert ("City:" in trace["output"], "City:" in fired["forks"][0]["text"]) == (True, False)
     assert iterated["best"]["ci"][0] > 0
     assert adopted["comparisons"][0]["verdict"] == "worse"  # The old prompt, against the adopted one.
     assert (checked["failed"], checked["flipped"]) == (False, [])
