@@ -143,9 +143,16 @@ def test_every_command_and_flag_that_a_skill_names_exists(project):
         usage = ""
         for code in re.findall(r"`([^`]+)`", body):
             if command := re.match(r"assay((?: [a-z][a-z-]*)+)", code):
-                assert "_".join(command[1].split()).replace("-", "_") in TOOLS, code
+                assert "_".join(command[1].split()).replace("-", "_") in {*TOOLS, "record"}, code
                 usage += (own := project.assay(command[1], "--help").out)
             assert all(flag in (own if command else usage) for flag in re.findall(r"--[a-z][a-z-]*", code)), code
+
+
+def test_the_skills_cover_evals_and_each_way_to_improve_one(project):
+    text = "".join((project.root / one["path"]).read_text() for one in project.json("skills install")["skills"])
+    commands = [name.replace("_", " ") for name in TOOLS if name.startswith(("eval_", "fork_"))]
+    commands += ["iterate --eval", "adopt", "research compare", "record", "live-check"]
+    assert [command for command in commands if f"`assay {command}" not in text] == []
 
 
 def test_an_edited_skill_is_kept_unless_forced(project):
