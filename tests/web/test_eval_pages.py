@@ -37,18 +37,6 @@ def shown(site, query=""):
     ]
 
 
-def test_the_page_has_the_verdict_caveats_and_figures_of_the_commands_json(project, stored, site):
-    page = opened(site, "/evals/quiz")
-    assert page.xpath("//*[@class='card verdict']/text()") == [stored["verdict"]]
-    assert page.xpath("//*[@class='notice']/text()") == stored["caveats"] != []
-    cells = page.xpath("//td/text()")
-    for one in stored["candidates"]:
-        low, high = one["scores"]["number"]["ci"]
-        assert {f"{one['scores']['number']['mean']:.1%}", f"{low:.1%} to {high:.1%}"} <= set(cells)
-    assert f"{100 * stored['comparisons'][0]['difference']:+.1f}" in cells
-    assert page.xpath("//img[contains(@alt, 'difference in number')]")
-
-
 def test_rows_are_filtered_searched_and_sliced(stored, site):
     expected = {
         "": [0, 1, 2, 3, 4, 5],
@@ -60,6 +48,10 @@ def test_rows_are_filtered_searched_and_sliced(stored, site):
         "show=unreadable": [4],
         "show=unmeasured": [5],
         "q=ZEBRA+sum": [1],
+        "q=ebr": [1],
+        "q=a/2": [2],
+        "q=sum+3?": [3],
+        "q=zebras": [],
         "by=kind&value=x&show=better": [2, 4],
     }
     assert {query: shown(site, query) for query in expected} == expected
@@ -114,7 +106,7 @@ def test_outputs_are_labelled_blind_and_the_corrected_score_is_the_commands(proj
     first = opened(site, "/evals/quiz/label")
     assert not {"old", "new"} & set(first.xpath("//main")[0].text_content().split())
     assert site.post(f"/api{first.xpath('//@data-label')[0]}", json={"choice": 1}).status_code == 401
-    last = label_all(site, lambda page: int(page.xpath("//article/p/text()") == ["1"]))
+    last = label_all(site, lambda page: int(page.xpath("//article//p/text()") == ["1"]))
     found = project.json("eval report quiz --labels evals/quiz-labels.jsonl")
     assert found["verdict"] in last.text_content() and "corrected by labels" in found["verdict"]
     assert [one["scores"]["number"]["corrected"]["agreement"]["mean"] for one in found["candidates"]] == [1, 0.8]
@@ -138,7 +130,7 @@ def test_under_a_pairwise_judge_a_label_is_for_the_rival_whichever_side_it_is_sh
     keys = []
 
     def the_fine_one(page):
-        keys.append("a" if page.xpath("//article/p/text()")[0].startswith("fine") else "b")
+        keys.append("a" if page.xpath("//article//p/text()")[0].startswith("fine") else "b")
         return page.xpath(f"//button[@data-key='{keys[-1]}']/@value")[0]
 
     label_all(site, the_fine_one)

@@ -45,7 +45,7 @@ def test_variants_are_told_apart_and_an_edit_loads_back_into_the_form(project, s
         fire(site, exchange, overrides={"system_prompt": f"{system} {ending}"})
     edited = fire(site, exchange, overrides={"edits": [{"find": "Title 1", "replace": "Heading"}], "temperature": 1})
     headings = re.findall(r'id="variant-\w+">(.*?)</h3>', text_of(site, f"/exchanges/{exchange}"))
-    assert [heading.partition(": ")[2] for heading in headings[1:]] == [
+    assert headings[1:] == [
         "system_prompt: +'Be florid.'",
         "system_prompt: +'Be terse.'",
     ]
@@ -115,6 +115,53 @@ def test_a_truncated_run_gives_a_command_that_works_and_then_links_to_its_retry(
     [retry] = project.json(command)["runs"]
     page = text_of(site, f"/runs/{run_id}")
     assert (retry["status"], f'href="/runs/{retry["id"]}"' in page, "--retry-failed" in page) == ("done", True, False)
+
+
+def test_the_command_for_more_room_works_as_it_is_given(project, server, site):
+    server.play(Say("Half", stop="length"), "Whole.")
+    run_id, _ = first_run(project, code=1)
+    [command] = re.findall(r"assay (fork fire [^<]+)", text_of(site, f"/runs/{run_id}"))
+    project.json(command)
+    assert [request.body["max_tokens"] for request in server.requests] == [2000, 4000]
+
+
+ONCE = """
+from assay import Model, Prompt, Workflow
+
+class Once(Workflow[str, str]):
+    model: Model
+    replayable = False
+
+    async def execute(self, run, question):
+        return await run.ask("answer", self.model, Prompt("{{ question }}"), question=question)
+"""
+
+
+def test_a_users_workflow_that_is_not_replayable_is_not_offered_to_be_continued(project, server, site):
+    write_quiz(project, server, count=1)
+    project.write("once.py", ONCE)
+    server.play(error(400, "no such thing"), "It is 1000.")
+    [run] = project.json("eval run quiz.jsonl --workflow once.py:Once --model lab/small --score number", code=1)["runs"]
+    project.write("once.py", "raise SystemExit('a page must not run this file')")
+    fired = project.assay("fork fire", run["id"])
+    assert (fired.code, "fork continue" in fired.text) == (0, False)
+    page, run_page = text_of(site, f"/exchanges/{run['id']}"), text_of(site, f"/runs/{run['id']}")
+    assert "no sample can be continued" in page and "Continue the run" not in page
+    assert "run the command or program that started it" in run_page and "assay resume" not in run_page
+
+
+def test_a_run_of_an_eval_is_found_by_its_input_and_an_eval_without_a_file_is_not_linked(project, server, site):
+    write_quiz(project, server, count=3)
+    project.json("eval run quiz.jsonl --model lab/small --prompt terse.md --score number")
+    found = site.get("/api/runs", params={"q": "what 1000?"}).json()
+    run = found["runs"][0]
+    assert found["total"] == 3 and re.search(r"<h1>lab/small:terse on “What is \d", text_of(site, f"/runs/{run['id']}"))
+    assert site.get("/api/runs", params={"q": "1000? zebra"}).json()["total"] == 0
+    fire(site, run["id"], overrides={"system_prompt": "Be right."})
+    offers = ("Try it on all of quiz", "Its row in quiz")
+    assert [offer in text_of(site, f"/exchanges/{run['id']}") for offer in offers] == [True, True]
+    (project.root / "evals/quiz.yaml").unlink()
+    assert [offer in text_of(site, f"/exchanges/{run['id']}") for offer in offers] == [False, False]
 
 
 def test_search_finds_a_run_by_its_essays_title(project, site):

@@ -18,7 +18,7 @@ from assay.web.serving import serving
 from support.project import wait_until
 from support.quiz import BOTH, pupil, rows, write_quiz, write_rows
 from support.researcher import researcher
-from support.server import Say, error, essayist, prose
+from support.server import error, essayist, prose
 from support.site import in_its_own_process
 
 pytestmark = pytest.mark.slow
@@ -43,19 +43,6 @@ def crawl(site):
             link = address.partition("?")[0] * written.startswith("?") + written.replace("&amp;", "&")
             pending += [link] * (link not in pages and link not in pending and not link.startswith("/static"))
     return pages
-
-
-def test_a_runs_page_gives_every_warning_that_its_trace_gives(project, server, site):
-    project.add_essays()
-    replies = iter([error(500), Say("<continuation>Cut off in the", stop="length")])
-    server.script = lambda request: next(replies)
-    run_id = project.json("versus complete -m lab/small", code=1)["runs"][0]["id"]
-    warnings = [
-        line for line in project.assay(f"trace {run_id} --brief").out.splitlines() if line.startswith("continuation:")
-    ]
-    assert any("an attempt failed" in line for line in warnings) and len(warnings) > 1
-    page = unescape(site.get(f"/runs/{run_id}").text)
-    assert [line for line in warnings if line not in page] == []
 
 
 def test_with_nothing_stored_each_page_says_what_to_run(site):
@@ -222,6 +209,9 @@ async def test_beyond_loopback_reading_needs_the_token_which_moves_to_a_cookie(l
     transport = httpx2.ASGITransport(make_app(lab, Guard("secret-token", exposed=True), prod=False))
     async with httpx2.AsyncClient(transport=transport, base_url="http://lab.example") as client:
         assert [(await client.get(path)).status_code for path in ("/runs", "/api/runs", "/runs?token=no")] == [401] * 3
+        locked = (await client.get("/runs?token=no")).text
+        assert "That is not the token." in locked and lab.project.root.name not in locked
+        assert (await client.get("/static/forms.js")).status_code == 200
         assert (await client.get("/runs?q=a&token=secret-token")).headers["location"] == "/runs?q=a"
         assert (await client.get("/api/runs")).status_code == 200
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.pages import opened
+from support.pages import opened, words_of
 from support.server import essayist, prose
 
 JUDGE = "versus judge -m lab/small"
@@ -16,7 +16,7 @@ def prefers_the_original(request):
 def label_all(site):
     """Always for the original."""
     while forms := (page := opened(site, "/versus/judge")).xpath("//form[@data-label]"):
-        choice = "1" if "ORIGINAL" in page.xpath("//article/p/text()")[0] else "2"
+        choice = "1" if "ORIGINAL" in page.xpath("//article//p/text()")[0] else "2"
         site.post(f"/api{forms[0].get('data-label')}", json={"choice": choice}, headers=site.token).raise_for_status()
     return page
 
@@ -31,8 +31,10 @@ def test_a_win_is_coloured_only_once_it_is_settled_and_every_warning_is_shown(pr
         page, printed = opened(site, "/versus"), project.assay("versus report").out
         assert page.xpath("//table[@class='matrix']//a/@class") == [colour]
         assert page.xpath("//th[@scope]")[0].text_content() == "lab/small vs human"
-        warnings = page.xpath("//*[@class='notice']/text()")
-        assert warnings == [line.strip() for line in printed.splitlines() if line.strip().endswith(".")]
+        warnings, judge = list(map(words_of, page.find_class("notice"))), project.json("versus report")["judges"][0]
+        lines = printed.replace(judge["judge"], "lab/small (blind)").splitlines()
+        assert sorted(warnings) == sorted(line.strip() for line in lines if line.strip().endswith("."))
+        assert ("only if the number of essays was fixed" in words_of(page.find_class("verdict")[0])) == (essays == 6)
         assert any("sequential test is still open" in one for one in warnings) == (essays == 6)
 
 
@@ -69,7 +71,10 @@ def test_agreement_is_calibrates_counts_each_essay_once_and_ends_with_its_rubric
     project.json(f"{JUDGE} -m lab/big {labels} --yes")
     page, found = label_all(site), project.json(f"{GOLD} -m lab/big -m lab/small --yes")
     rows = [[cell.text for cell in row] for row in page.xpath("//*[@id='figures']//tbody/tr")]
-    assert [row[:3] for row in rows] == [[one["judge"], "6", f"{one['accuracy']:.1%}"] for one in found["overall"]]
+    named = [(one["judge"].split(":")[1], one["accuracy"]) for one in found["overall"]]
+    assert [row[:3] for row in rows] == [[f"{model} (blind)", "6", f"{accuracy:.1%}"] for model, accuracy in named]
+    [command] = page.xpath("//pre[starts-with(., 'assay ')]/text()")
+    assert project.json(command.removeprefix("assay "))["overall"] == found["overall"]
     low = found["overall"][0]["accuracy_ci"][0]
     assert low == pytest.approx(0.025 ** (1 / 3), abs=0.03) and rows[0][3] == f"{low:.0%} to 100%"
     assert (found["requests"], len(page.xpath("//a[@class='tag']"))) == (0, 6)

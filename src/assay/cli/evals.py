@@ -275,8 +275,9 @@ def report(
     """Score what has been run, and say which candidate is better. This sends nothing."""
     from assay.evals.reporting.grid import Grid
     from assay.evals.reporting.report import Report
-    from assay.views.evals import report_document, report_page, shared_page
+    from assay.views.evals import report_document, report_page
     from assay.views.formats import as_html, renderer_for
+    from assay.views.grid import shared_page
 
     with _stdout_kept_clean(common):
         found = Report(_open(common, name), labels=labels, by=by or ())

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, exists, func, select
 
 from assay import limits
 from assay.engine.journal import tables
@@ -17,6 +17,7 @@ from assay.engine.workflows.jobs import Ending, Job, Planned
 from assay.evals.data.fields import lookup
 from assay.evals.scoring.scores import NOT_RUN, Result, Score, has_a_reply
 from assay.llm.messages import Json, Outcome, Request
+from assay.store.blobs import blobs
 from assay.store.sql import rows_with
 
 
@@ -89,6 +90,12 @@ def load_outputs(lab: Lab, results: Iterable[Result], columns: dict[str, str]) -
     for result in results:
         column = columns.get(result.candidate)
         result.output = lookup(result.sample.row, column) if column else outputs.get(result.run_id)
+
+
+def has_in_its_input(word: str) -> ColumnElement[bool]:
+    """A condition on runs: it is an eval's, and has this word in an input that is short enough to be stored whole."""
+    has_word = exists().where(blobs.c.hash == runs.c.input, blobs.c.text.icontains(word, autoescape=True))
+    return (runs.c.task == EVAL.name) & has_word
 
 
 def replicate_number(draw: int, replicate: int) -> int:

@@ -55,6 +55,7 @@ class Original:
     recorded: RecordedRequest
     config: Config
     """The configuration of its run."""
+    can_continue: bool
 
     @property
     def request(self) -> Request:
@@ -103,7 +104,8 @@ def find_original(lab: Lab, exchange_id: str) -> Original:
         choices = "".join(f"\n  {one.id[:8]}  {one.step}" for one in trace.exchanges[:20]) or " It has none."
         raise UsageError(f"{exchange_id} is a run. Name one of its exchanges.{choices}")
     [exchange] = trace.exchanges
-    return Original(exchange, read_request(exchange.wire, exchange.request, exchange.hints), trace.config)
+    recorded = read_request(exchange.wire, exchange.request, exchange.hints)
+    return Original(exchange, recorded, trace.config, trace.can_go_on)
 
 
 @dataclass(frozen=True)

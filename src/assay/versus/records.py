@@ -6,11 +6,10 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, exists, insert, select
+from sqlalchemy import Connection, Table, insert, select
 
 from assay.engine.journal.runs import load_configs
 from assay.engine.journal.tables import calls, runs
-from assay.engine.journal.tables import runs as runs_table
 from assay.engine.lab import Lab
 from assay.engine.workflows.configs import Config
 from assay.hashing import digest
@@ -125,10 +124,3 @@ def remember_variants(lab: Lab, variants: Iterable[tuple[str, str, bool]]) -> No
     rows = [{"source_id": source, "name": name, "is_baseline": is_baseline} for source, name, is_baseline in variants]
     with lab.database.transaction() as connection:
         connection.execute(insert(tables.variant_names), rows)
-
-
-def is_on_an_essay_titled(word: str) -> ColumnElement[bool]:
-    """A condition on runs, whose labels start with their essay's id: the essay's title has this word."""
-    essay, label = tables.essays.c, runs_table.c.label
-    is_its_essay = label.startswith(essay.id + " ") | label.startswith(essay.id + "/")
-    return exists().where(essay.title.icontains(word, autoescape=True), is_its_essay)

@@ -15,6 +15,7 @@ from assay.llm.messages import Json
 from assay.versus.calibration import Calibration, JudgedPair, calibration_of, choice_in
 from assay.versus.current import CurrentResults, Pair, PairedText
 from assay.versus.judges.judge import BlindPair, Choice, rubric_named
+from assay.versus.names import source_names
 from assay.versus.records import Side, text_hash
 
 _FLIPPED: dict[Choice, Choice] = {"1": "2", "tie": "tie", "2": "1"}
@@ -25,6 +26,7 @@ class UserLabels:
     def __init__(self, lab: Lab, dimension: str) -> None:
         self.rubric = rubric_named(lab.project, dimension)
         self.file: Path = lab.project.root / "labels" / f"{self.rubric.dimension}.jsonl"
+        self._lab = lab
         self._current = CurrentResults(lab)
 
     @cached_property
@@ -77,7 +79,8 @@ class UserLabels:
 
     def calibration(self) -> Calibration:
         """The figures of `versus calibrate`, from the verdicts that judges have already given, so at no cost."""
-        judged = []
+        with self._lab.database.read() as connection:
+            names, judged = source_names(connection) | self._current.names, []
         for key, choice in self.as_shown().items():
             pair, first = self.pairs[key], self._in_order(key)[0]
             gold = choice if first is pair.as_judged[0] else _FLIPPED[choice]
@@ -87,9 +90,14 @@ class UserLabels:
                 if dimension == self.rubric.dimension and len(orders) == 2 and not orders[0].branch_exchange_id:
                     shown, swapped = (choices[order.winner] if order.label else None for order in orders)
                     agree = bool(shown and swapped) and orders[0].own_choice == -orders[1].own_choice
-                    name = self._current.names.get(judge, judge)
+                    name = names.get(judge, judge)
                     judged.append(JudgedPair(name, None, gold, shown, swapped, agree, key, pair.cut.text_hash))
         return calibration_of(judged)
+
+    def judge_models(self) -> list[str]:
+        """Those that have judged under this rubric."""
+        judgments = (one for one in self._current.all_judgments if one.rubric_hash == self.rubric.hash)
+        return sorted({one.config.model for one in judgments if one.config.model})
 
     def _in_order(self, pair_id: str) -> tuple[PairedText, PairedText]:
         if pair_id not in self.pairs:

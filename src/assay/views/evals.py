@@ -1,7 +1,7 @@
 """An eval's report and the gate's result: as pages for the terminal, a file or the browser, and as JSON and JUnit."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import groupby
 from urllib.parse import quote, urlencode
@@ -11,16 +11,13 @@ from assay.config import Project
 from assay.errors import UsageError
 from assay.evals import definitions
 from assay.evals.comparisons import Comparison
-from assay.evals.data.fields import as_text
 from assay.evals.definitions import SOLVED
 from assay.evals.reporting.gate import Check
-from assay.evals.reporting.grid import Grid
 from assay.evals.reporting.report import Report
 from assay.evals.reporting.summaries import CandidateSummary, Mean, Slice, dominated
 from assay.evals.reporting.wording import Scale, named, per_thousand
 from assay.evals.samples import Sample
 from assay.evals.scoring.judges import task_of
-from assay.evals.scoring.scores import Result, Score, State
 from assay.files.charts import Chart, Point
 from assay.llm.messages import Json
 from assay.money import dollars
@@ -30,7 +27,6 @@ from assay.views.page import Badge, Link, Page, Section
 
 _INTERVAL = ">95% interval"
 _MOST_ROWS_NAMED = 25
-_MOST_ROWS_SHARED = 2_000
 
 
 def eval_path(name: str, part: str = "", **query: object) -> str:
@@ -39,9 +35,10 @@ def eval_path(name: str, part: str = "", **query: object) -> str:
     return f"/evals/{quote(name)}{part}" + f"?{given}" * bool(given)
 
 
-def report_page(report: Report) -> Page:
+def report_page(report: Report, *, with_flipped: bool = True) -> Page:
     """It opens with the verdict and its caveats. A section with nothing in it is left out."""
     verdict = Section("Verdict", notes=[report.verdict], warnings=report.caveats)
+    flipped = report.comparisons[: len(report.table.rivals)]
     sections = [
         verdict,
         _differences(report),
@@ -49,7 +46,7 @@ def report_page(report: Report) -> Page:
         _passes(report),
         *corrected_sections(report),
         *(slices_section(report, list(own)) for _, own in groupby(report.slices, lambda one: one.field)),
-        _flipped_rows(report.eval.name, report.comparisons[: len(report.table.rivals)], report.eval.samples, 2),
+        *([_flipped_rows(report.eval.name, flipped, report.eval.samples, 2)] if with_flipped else []),
         _costs(report),
     ]
     shown = [section for section in sections if section.rows or section.notes]
@@ -133,8 +130,25 @@ def _figures(scale: Scale, found: Mean) -> list[str]:
     return [f"{found.n:,}", scale.value(found.mean), scale.span(found.ci)]
 
 
-def _change(scale: Scale, one: Comparison) -> list[str]:
-    return [scale.change(one.difference), scale.span(one.ci, of_change=True), one.verdict]
+def _change(scale: Scale, one: Comparison) -> list[object]:
+    verdict = Badge(one.verdict, {"better": "done", "worse": "failed"}.get(one.verdict, "plain"))
+    return [scale.change(one.difference), scale.span(one.ci, of_change=True), verdict]
+
+
+def rows_link(report: Report, text: str, **selection: str) -> Link:
+    """To the rows that a figure rests on."""
+    return Link(text, eval_path(report.eval.name, **selection) + "#rows")
+
+
+def difference_charts(report: Report, named_changes: Iterable[tuple[str, Comparison]]) -> list[Chart]:
+    primary, scale = _primary(report)
+    times = 100 if scale.is_share else 1
+    points = [
+        Point(name, times * one.difference, one.ci and (times * one.ci[0], times * one.ci[1]))
+        for name, one in named_changes
+        if one.scorer == primary and one.difference is not None
+    ]
+    return [Chart(f"difference in {primary}" + ", in points" * scale.is_share, points, 0)] if points else []
 
 
 def _scores(report: Report) -> Section:
@@ -146,30 +160,28 @@ def _scores(report: Report) -> Section:
     states = [
         state for state in ("unreadable", "unmeasured", "not_run") if any(getattr(s[-1], state) for s in summaries)
     ]
-    return Section(
-        "Scores",
-        ["scorer", "candidate", ">rows", ">mean", _INTERVAL, *(f">{state.replace('_', ' ')}" for state in states)],
-        [
-            [scorer, candidate, *_figures(scale, summary), *(f"{getattr(summary, state):,}" for state in states)]
-            for scorer, scale, candidate, summary in summaries
-        ],
-    )
+    rows = []
+    for scorer, scale, name, summary in summaries:
+        is_primary = scorer == report.table.scorers[0].name  # The grid's filters go by that one.
+        wrong = rows_link(report, name, show="wrong", candidate=name)
+        row = [scorer, wrong if is_primary and scale.is_share else name, *_figures(scale, summary)]
+        for state in states:
+            count = getattr(summary, state)
+            has_rows = count and is_primary and state != "not_run"
+            row.append(rows_link(report, f"{count:,}", show=state, candidate=name) if has_rows else f"{count:,}")
+        rows.append(row)
+    header = ["scorer", "candidate", ">rows", ">mean", _INTERVAL, *(f">{state.replace('_', ' ')}" for state in states)]
+    return Section("Scores", header, rows)
 
 
 def _differences(report: Report) -> Section:
-    scales, (primary, scale) = _scales(report), _primary(report)
+    scales, primary = _scales(report), report.table.scorers[0].name
     rows = []
     for one in report.comparisons:
-        flipped = eval_path(report.eval.name, show="flipped", candidate=one.candidate) + "#rows"
-        name = Link(one.candidate, flipped) if one.scorer == primary else one.candidate
+        flipped = rows_link(report, one.candidate, show="flipped", candidate=one.candidate)
+        name = flipped if one.scorer == primary else one.candidate
         rows.append([one.scorer, name, f"{one.n:,}", *_change(scales[one.scorer], one)])
-    times = 100 if scale.is_share else 1
-    points = [
-        Point(one.candidate, times * one.difference, one.ci and (times * one.ci[0], times * one.ci[1]))
-        for one in report.comparisons
-        if one.scorer == primary and one.difference is not None
-    ]
-    charts = [Chart(f"difference in {primary}" + ", in points" * scale.is_share, points, 0)] if points else []
+    charts = difference_charts(report, ((one.candidate, one) for one in report.comparisons))
     header = ["scorer", "candidate", ">rows", ">difference", _INTERVAL, "verdict"]
     return Section(f"Differences from {report.table.baseline}, on the same rows", header, rows, charts=charts)
 
@@ -212,11 +224,11 @@ def corrected_sections(report: Report) -> Iterator[Section]:
     yield Section(f"{scorer}, corrected by labels", header, rows, notes)
 
 
-def slices_section(report: Report, slices: Sequence[Slice]) -> Section:
-    """For the slices of one field."""
+def slices_section(report: Report, slices: Sequence[Slice], **selection: str) -> Section:
+    """For the slices of one field. Each leads to those of its rows that are in the selection."""
     (scorer, scale), field, rows = _primary(report), slices[0].field, []
     for one in slices:
-        value = Link(one.value, eval_path(report.eval.name, by=field, value=one.value) + "#rows")
+        value = rows_link(report, one.value, **selection | {"by": field, "value": one.value})
         changes = {comparison.candidate: _change(scale, comparison) for comparison in one.comparisons}
         blank = [""] * 3 * bool(changes)
         rows += [
@@ -277,34 +289,6 @@ def _costs(report: Report) -> Section:
     can_draw = is_whole and len({point.cost for point in points}) > 1
     charts = [Chart(scorer, points, against_cost=True)] if can_draw else []
     return Section("Quality against cost, at list prices", header, [] if is_free else rows, notes, charts=charts)
-
-
-def score_badge(name: str, score: Score, report: Report) -> Badge:
-    """Green or red only for the best or the worst that a share can be."""
-    scorer = next(one for one in report.table.scorers if one.name == name)
-    if score.state is not State.SCORED:
-        return Badge(f"{name}: {score.state.replace('_', ' ')}", "stopped" if score.value is None else "failed")
-    worst, best = (1, 0) if scorer.lower_is_better else (0, 1)
-    kind = "done" if score.value == best else "failed" if score.value == worst else "plain"
-    return Badge(f"{name}: {score.value:.3g}", kind if report.table.is_share(scorer) else "plain")
-
-
-def shared_page(grid: Grid, ids: Sequence[str]) -> Page:
-    """For a file that opens with no server: the report, and the start of each output in these rows."""
-    report, rows = grid.report, []
-    names = list(report.table.results)
-    for row in grid.rows(ids[:_MOST_ROWS_SHARED]):
-        sample = next(iter(row.values()))[0].sample
-        cells = (" ".join(_in_brief(result, report) for result in row.get(name, ())) or "not run" for name in names)
-        rows.append([sample.id, one_line(task_of(sample)[0], 400), one_line(as_text(sample.target), 400), *cells])
-    notes = [f"These are the first {len(rows):,} of {len(ids):,} rows."] * (len(rows) < len(ids))
-    page = report_page(report)
-    return Page(page.title, [*page.sections, Section("Rows", ["row", "input", "target", *names], rows, notes)])
-
-
-def _in_brief(result: Result, report: Report) -> str:
-    scores = ", ".join(score_badge(name, score, report).text for name, score in result.scores.items())
-    return f"[{scores}] {one_line(as_text(result.output), 400)}"
 
 
 def check_document(check: Check) -> Json:

@@ -44,6 +44,15 @@ def show_original(output: Output, original: Original, sample_cost: Decimal | Non
     show_page(output, Page(title, [request, Section(sample_cost_note(sample_cost))]))
 
 
+def exchange_answer(original: Original, variants: Sequence[Variant]) -> str:
+    exchange, cost = original.exchange, total(variant.cost_usd for variant in variants)
+    said = f"The reply of {exchange.author} is {exchange.outcome}, and cost {dollars(exchange.bought_for_usd)}"
+    said = said if exchange.reply or exchange.outcome is Outcome.COMPLETE else f"{exchange.author} gave no reply"
+    said += f": {exchange.detail.rstrip('.')}" if exchange.detail else ""
+    tried = f" {counted(len(variants), 'variant')} of it cost {dollars(cost)} more." * bool(variants)
+    return f"{said}.{tried}"
+
+
 def sample_cost_note(cost: Decimal | None) -> str:
     if cost is None:
         return f"Its price is unknown. The model needs a price in {CONFIG_FILE} before it can be capped."
@@ -82,7 +91,7 @@ def show_firing(output: Output, firing: Firing, estimate_usd: Decimal | None, *,
     elif not dry_run:
         show_page(output, Page("Samples", [one for fork in firing.forks for one in _sample_sections(plan, fork)]))
         usable = next((fork for fork in firing.forks if fork.outcome is Outcome.COMPLETE), None)
-        if usable and plan.original.config.replayable:
+        if usable and plan.original.can_continue:
             output.suggest(f"\nTo see where one leads: assay fork continue {usable.id[:8]}")
 
 

@@ -56,7 +56,8 @@ def eval_label_page(report: Report, user_labels: EvalLabels, item: str | None) -
         corrected = report.with_labels(user_labels.file)
         file = report.eval.lab.project.shorten(user_labels.file)
         command = shlex.join(["assay", "eval", "report", name, "--labels", file])
-        figures = [Section("", notes=[corrected.verdict]), *corrected_sections(corrected), _in_the_terminal(command)]
+        verdict = Section("", notes=[corrected.verdict], warnings=report.caveats)
+        figures = [verdict, *corrected_sections(corrected), _in_the_terminal(command)]
         warnings = list(label_caveats(corrected.correction))
     page = LabelPage(list(user_labels.results), labels, "output", eval_path(name, "/labels"), figures, warnings)
     if not (item := item or page.next_item):
@@ -78,13 +79,12 @@ def pair_label_page(user_labels: UserLabels, item: str | None, file: str) -> Lab
     labels, dimension = user_labels.as_shown(), user_labels.rubric.dimension
     figures = []
     if labels:
-        command = ["assay", "versus", "calibrate", "--pairs", file, "--dimension", dimension, "--model", "MODEL"]
         calibration = user_labels.calibration()
-        nobody = [Section("", notes=["No judge has seen these pairs."])]
-        figures = [
-            *(calibration_page(calibration).sections if calibration.overall else nobody),
-            _in_the_terminal(shlex.join(command)),
-        ]
+        figures = [Section("", notes=["No judge has seen these pairs."])]
+        if calibration.overall:
+            models = [word for model in user_labels.judge_models() for word in ("--model", model)]
+            command = ["assay", "versus", "calibrate", "--pairs", file, "--dimension", dimension, *models]
+            figures = [*calibration_page(calibration).sections, _in_the_terminal(shlex.join(command))]
     warnings = [
         f"Left out: {counted(count, 'label')} given under an earlier text of the rubric. Judge those pairs again."
         for count in filter(None, [user_labels.outdated()])

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from assay.engine.journal.calls import CallState
@@ -20,7 +21,7 @@ from assay.forks.records import Offshoots
 from assay.llm.formats.openai import embedding_inputs
 from assay.llm.formats.responses import items_in
 from assay.llm.messages import Json
-from assay.llm.wire import parse_response
+from assay.llm.wire import parse_response, stated_output
 from assay.money import dollars
 from assay.text import counted
 from assay.views.bills import paid, paid_briefly, spend_document
@@ -93,28 +94,47 @@ def paid_for(exchange: Exchange) -> str:
 
 def run_summary(trace: Trace, offshoots: Offshoots) -> Section:
     """What was run, how it ended, what it cost, what was made from it, and what to do next."""
-    run, config = trace.run, trace.config
-    cost = paid(trace.spend)
-    if run.full_cost is not None and run.full_cost != trace.cost_usd:
-        cost += f" ({dollars(run.full_cost)} with nothing reused, cached or batched)"
+    ending = [Paragraph([state_of(trace.run), f"; {_cost(trace)}"])]
+    error = [Paragraph([trace.run.error], "red")] if trace.run.error else []
+    lines = [*settings_lines(trace), *ending, *_parent_line(trace.run), *error, *_offshoot_lines(offshoots)]
+    return Section("", paragraphs=lines, warnings=[] if offshoots.retry else _next_steps(trace))
+
+
+def run_answer(trace: Trace, offshoots: Offshoots) -> Section:
+    """As `run_summary`, for a web page: one sentence, then what to do next and the runs that it is linked to."""
+    run, exchanges = trace.run, counted(len(trace.exchanges), "exchange")
+    ending = "ended as" if run.settled else "is"
+    sentence = f"This run {ending} {state_of(run)}, with {exchanges}; {_cost(trace)}. {run.error or ''}"
+    links = [*_parent_line(run), *_offshoot_lines(offshoots)]
+    return replace(run_summary(trace, offshoots), paragraphs=links, notes=[sentence.strip()])
+
+
+def settings_lines(trace: Trace) -> list[Paragraph]:
+    knobs = (f"{knob}={value}" for knob, value in trace.config.knobs.items())
+    origin = [Paragraph([_origin(trace.origin)], "dim")] if trace.origin else []
+    return [Paragraph([" ".join([trace.config.workflow, *knobs])]), *origin]
+
+
+def _cost(trace: Trace) -> str:
+    cost, full_cost = paid(trace.spend), trace.run.full_cost
+    if full_cost is not None and full_cost != trace.cost_usd:
+        cost += f" ({dollars(full_cost)} with nothing reused, cached or batched)"
     if subruns_of(trace):
         cost += f"; {dollars(cost_with_subruns(trace))} with the runs and forks that it used"
-    knobs = (f"{knob}={value}" for knob, value in config.knobs.items())
-    lines = [
-        Paragraph([" ".join([config.workflow, *knobs])]),
-        trace.origin and Paragraph([_origin(trace.origin)], "dim"),
-        Paragraph([state_of(run), f"; {cost}"]),
-        run.parent_id and Paragraph(["Part of run ", Link(run.parent_id[:8], f"/runs/{run.parent_id}")]),
-        run.error and Paragraph([run.error], "red"),
-        offshoots.retry and _run_line("Asked again in run ", offshoots.retry),
-        *(
-            Paragraph(["Forked at ", Link(one.step, f"/exchanges/{one.id}"), f": {counted(count, 'sample')}"])
-            for one, count in offshoots.samples
-        ),
-        *(_run_line("Continued from a fork in run ", branch) for branch in offshoots.branches),
-    ]
-    warnings = [] if offshoots.retry or not config.replayable else _next_steps(trace)
-    return Section("", paragraphs=[line for line in lines if isinstance(line, Paragraph)], warnings=warnings)
+    return cost
+
+
+def _parent_line(run: RunInfo) -> list[Paragraph]:
+    return [Paragraph(["Part of run ", Link(run.parent_id[:8], f"/runs/{run.parent_id}")])] if run.parent_id else []
+
+
+def _offshoot_lines(offshoots: Offshoots) -> Iterator[Paragraph]:
+    if offshoots.retry:
+        yield _run_line("Asked again in run ", offshoots.retry)
+    for one, count in offshoots.samples:
+        yield Paragraph(["Forked at ", Link(one.step, f"/exchanges/{one.id}"), f": {counted(count, 'sample')}"])
+    for branch in offshoots.branches:
+        yield _run_line("Continued from a fork in run ", branch)
 
 
 def _run_line(words: str, run: RunInfo) -> Paragraph:
@@ -123,16 +143,21 @@ def _run_line(words: str, run: RunInfo) -> Paragraph:
 
 def _next_steps(trace: Trace) -> list[str]:
     run = trace.run
+    if run.status is Status.RUNNING:
+        return []
+    if not trace.can_go_on:
+        return ["It cannot be resumed. To try again, run the command or program that started it."] * (not run.settled)
     if not run.settled:
-        return [] if run.status is Status.RUNNING else [f"To carry it on: assay resume {run.id[:8]}"]
+        return [f"To carry it on: assay resume {run.id[:8]}"]
     bad = [one for one in trace.exchanges if one.outcome != "complete"]
     if any(one.replaced for one in bad):
         return ["The step could not use the fork's reply. Continue from another sample."]
     if not run.flaws or run.parent_id:
         return []
     steps = [f"To ask again for the bad replies: assay resume {run.id[:8]} --retry-failed"]
-    if cut := next((one for one in bad if one.outcome == "truncated"), None):
-        steps.append(f"To try {cut.step} with more room: assay fork fire {cut.id[:8]} --max-tokens N")
+    cut = next((one for one in bad if one.outcome == "truncated"), None)
+    if cut and (limit := stated_output(cut.request) or cut.output_tokens):
+        steps.append(f"To try {cut.step} with more room: assay fork fire {cut.id[:8]} --max-tokens {2 * limit}")
     return steps
 
 

@@ -1,48 +1,55 @@
 """The versus report as a page, with all that a reader must know before believing its figures."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import TypeVar
+from urllib.parse import urlencode
 
 from assay.files.charts import Chart, Point
 from assay.money import dollars
 from assay.text import counted
+from assay.versus.current import Pair
 from assay.versus.essays import HUMAN
-from assay.versus.evidence import Matchup, MeanOverEssays, Scope
+from assay.versus.evidence import Evidence, Matchup, MeanOverEssays, Scope
 from assay.versus.reports import BaselineComparison, Rating, Report
 from assay.views.formats import number, share_range
 from assay.views.output import percent
-from assay.views.page import Page, Section
+from assay.views.page import Link, Page, Section
 
 S = TypeVar("S", bound=Scope)
+Namer = Callable[[str], str]
+"""What to call the contestant or judge that has an id."""
 
+NOTES = "Notes"
 STALE = "Some results are stale, and were left out. See `assay versus status`."
 _FEW_ESSAYS = 10
 _MOST_ESSAYS = 1000
 _BASES = {"original": "against the original", "head_to_head": "head to head"}
 
 
-def report_page(report: Report, *, stale: bool = False) -> Page:
-    """`stale` is whether some results refer to old essay text or an old rubric."""
+def report_page(report: Report, *, stale: bool = False, name: Namer | None = None) -> Page:
+    """`stale` is whether some results refer to old essay text or an old rubric. `name` replaces `report.name_of`."""
+    name = name or report.name_of
     sections = [Section("", warnings=[STALE])] * stale
     if report.contestants:
-        sections += [section for section in _Sections(report) if section.rows or section.warnings]
+        sections += [section for section in _Sections(report, name) if section.rows or section.warnings]
     else:
         sections.append(Section("Nothing to report", notes=["`assay versus complete --model M` writes continuations."]))
     title = f"Blind comparison on {counted(report.n_essays, 'essay')}"
-    return Page(title, sections, answer=_answer(report), next_step="To see why: assay versus status" * stale)
+    return Page(title, sections, answer=_answer(report, name), next_step="To see why: assay versus status" * stale)
 
 
-def _answer(report: Report) -> Section | None:
+def _answer(report: Report, name_of: Namer) -> Section | None:
     """About the highest win rate against the original or, with none, head to head."""
     judged = [one for one in report.vs_human if one.n_judged] or [one for one in report.head_to_head if one.n_judged]
     if not judged:
         return None
     best = max(judged, key=lambda one: one.win_rate or 0)
-    name, rival = report.name_of(best.source_id), report.name_of(best.opponent)
+    name, rival = name_of(best.source_id), name_of(best.opponent)
     winner = best.sequential_winner or best.winner
-    outcome = f"which favours {report.name_of(winner)}" if winner else "which does not settle it"
+    outcome = f"which favours {name_of(winner)}" if winner else "which does not settle it"
+    outcome += " only if the number of essays was fixed beforehand" * bool(winner and not best.sequential_winner)
     lead = f"The highest of {len(judged)} win rates: " * (len(judged) > 1)
     sentence = (
         f"{lead}{name} wins {percent(best.win_rate)} against {'the original' if best.against_original else rival} on "
@@ -51,17 +58,29 @@ def _answer(report: Report) -> Section | None:
     return Section("Verdict", notes=[sentence])
 
 
-def winner_of(matchup: Matchup, report: Report) -> str:
+def pair_answer(evidence: Evidence, pair: Pair, name: Namer) -> str:
+    judge, orders = name(evidence.scope.judge), evidence.verdicts.get(pair)
+    if not orders:
+        return f"{judge} has not judged this pair."
+    if pair not in evidence.scores:
+        return f"{judge} gave no verdict in one or both orders, so this pair is not counted."
+    first, second = (name(order.winner.source_id) if order.winner else "neither" for order in orders)
+    if first == second:
+        return f"{judge} preferred {first} in both orders."
+    return f"{judge} preferred {first} in one order, and {second} in the other."
+
+
+def winner_of(matchup: Matchup, name: Namer) -> str:
     """An asterisk marks a winner by the interval that the sequential test has not confirmed."""
     if winner := matchup.sequential_winner or matchup.winner:
-        return report.name_of(winner) + "*" * (not matchup.sequential_winner)
+        return name(winner) + "*" * (not matchup.sequential_winner)
     return "not settled" if matchup.n_judged else "no verdict" if matchup.n_no_verdict else "–"
 
 
 class _Sections:
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Report, name: Namer) -> None:
         self._report = report
-        self._name = report.name_of
+        self._name = name
         self._many_labels = len({one.prefix_label for one in report.contestants}) > 1
 
     def __iter__(self) -> Iterator[Section]:
@@ -72,7 +91,7 @@ class _Sections:
         yield from (self._ratings(scope, rows) for scope, rows in self._by_scope(report.ratings) if len(rows) > 2)
         yield from (self._comparisons(scope, rows) for scope, rows in self._by_scope(report.vs_baseline))
         yield from (self._contestants(), self._judges(), self._agreement())
-        yield Section("Notes", warnings=[*_about_contestants(report), *_about_judging(report)])
+        yield Section(NOTES, warnings=[*_about_contestants(report, self._name), *_about_judging(report, self._name)])
 
     def _question(self, scope: Scope) -> str:
         return scope.dimension + f", prefix {scope.prefix_label}" * self._many_labels
@@ -88,7 +107,7 @@ class _Sections:
             name, opponent = self._name(one.source_id), self._name(one.opponent)
             evidence = [f"{one.n_judged} of {one.n_pairs}", one.n_essays, percent(one.order_consistency)]
             rows.append(
-                [name, opponent, percent(one.win_rate), share_range(one.ci), *evidence, winner_of(one, self._report)]
+                [name, opponent, percent(one.win_rate), share_range(one.ci), *evidence, winner_of(one, self._name)]
             )
             if one.win_rate is not None:
                 points.append(Point(f"{name} vs {opponent}", one.win_rate, one.ci))
@@ -144,7 +163,8 @@ class _Sections:
         header = ["contestant", ">complete", "not paired", ">words", ">length error", ">cost each", "settings"]
         rows = []
         for one in self._report.contestants:
-            name = _with_id(one.name, one.source_id) + f" ({one.prefix_label})" * self._many_labels
+            named = self._with_id(one.source_id) + f" ({one.prefix_label})" * self._many_labels
+            name = Link(named, f"/runs?{urlencode({'q': one.source_id})}")
             left_out = [f"{n} {why}" for why, n in (one.not_paired | {"unwritten": one.n_unwritten}).items() if n]
             counts = [f"{one.n_complete} of {one.n_texts + one.n_unwritten}", ", ".join(left_out) or "–"]
             lengths = [number(one.mean_words, ",.0f"), percent(one.length_error, signed=True)]
@@ -158,7 +178,7 @@ class _Sections:
         header = ["judge", "dimension", ">no verdict", "chose first", "chose longer", "favours own family"]
         rows = []
         for one in self._report.judges:
-            about = [_with_id(one.name, one.judge), self._question(one), f"{one.n_no_verdict} of {one.n_judgments}"]
+            about = [self._with_id(one.judge), self._question(one), f"{one.n_no_verdict} of {one.n_judgments}"]
             biases = [_mean(one.chose_first), _mean(one.chose_longer), _mean(one.own_family_excess, signed=True)]
             rows.append([*about, *biases, dollars(one.cost_per_pair_usd)])
         return Section("Judges", [*header, ">cost a pair"], rows)
@@ -171,9 +191,8 @@ class _Sections:
             rows.append([*about, one.n_pairs, _mean(one.agreement), number(one.kappa)])
         return Section("Agreement between judges", header, rows)
 
-
-def _with_id(name: str | None, source_id: str) -> str:
-    return f"{name} = {source_id}" if name else source_id
+    def _with_id(self, source_id: str) -> str:
+        return source_id if self._name(source_id) == source_id else f"{self._name(source_id)} = {source_id}"
 
 
 def _log_odds(value: float, interval: tuple[float, float] | None) -> str:
@@ -184,11 +203,11 @@ def _mean(found: MeanOverEssays | None, *, signed: bool = False) -> str:
     return f"{percent(found.value, signed=signed)} ({share_range(found.ci, signed=signed)})" if found else "–"
 
 
-def _about_contestants(report: Report) -> Iterator[str]:
+def _about_contestants(report: Report, name_of: Namer) -> Iterator[str]:
     if any(one.name for one in report.contestants):
         yield "A fan-out or an iterate named contestants after its variants. Their table gives each one's source id."
     for one in report.contestants:
-        name = report.name_of(one.source_id)
+        name = name_of(one.source_id)
         if one.also_known_as:
             yield f"{name} includes {', '.join(one.also_known_as)}: other code, same settings and exchanges."
         if one.branch_of_exchange:
@@ -199,15 +218,13 @@ def _about_contestants(report: Report) -> Iterator[str]:
             yield f"{name} mixes texts from different model settings. Run `complete` on every essay."
 
 
-def _about_judging(report: Report) -> Iterator[str]:
+def _about_judging(report: Report, name_of: Namer) -> Iterator[str]:
     if not report.judges:
         yield "Nothing is judged yet. Run `assay versus judge --model M`."
         return
     if originals := sorted({one.opponent for one in report.vs_human} - {HUMAN}):
         yield f"Originals shown as {' or '.join(originals)} are not human: their front matter names them so."
-    if related := sorted(
-        {report.name_of(one.judge) for one in report.vs_human + report.head_to_head if one.same_family}
-    ):
+    if related := sorted({name_of(one.judge) for one in report.vs_human + report.head_to_head if one.same_family}):
         yield f"{', '.join(related)} judged its own family of models, which judges tend to favour."
     if any(one.reads_logprobs for one in report.judges):
         yield "Log-probability verdicts cancel position bias across the two orders; 'orders agree' is before that."

@@ -10,12 +10,12 @@ from assay.engine.journal.traces import cost_with_subruns, search
 from assay.forks.records import find_original
 from assay.forks.requests import cost_of_one_sample
 from assay.research.workspace import workspace_names
-from assay.versus.records import is_on_an_essay_titled
 from assay.views import differences, traces
 from assay.views import forks as fork_views
 from assay.views import research as research_views
 from assay.views.iterate import diagnosis_document
 from assay.views.study import results_document
+from assay.views.titles import has_in_its_title
 from assay.web.pages.studies import study_folders, study_results
 from assay.web.rendering import OpenLab, as_response
 
@@ -33,7 +33,7 @@ def runs(
 ) -> Response:
     """Newest first."""
     with lab.database.read() as connection:
-        found = search(connection, q, status, workflow, offset=offset, limit=limit, in_title=is_on_an_essay_titled)
+        found = search(connection, q, status, workflow, offset=offset, limit=limit, in_title=has_in_its_title)
     return as_response({"total": found.total, "runs": list(map(traces.summary_document, found.runs))})
 
 

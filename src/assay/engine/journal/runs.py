@@ -153,6 +153,8 @@ def job_of(connection: Connection, run_id: str, project: Project, workflow: Work
 def _new_row(connection: Connection, planned: Planned, owner_id: str, parent: tuple[str, str] | None) -> dict[str, Any]:
     job = planned.job
     parent_id, root_id = parent or (None, planned.run_id)
+    # A configuration knows this only of a built-in, as reading one runs no file of the user's.
+    untold = {"replayable": False} if planned.config.replayable and not job.workflow.replayable else {}
     return {
         "id": planned.run_id,
         "key": planned.key,
@@ -164,7 +166,7 @@ def _new_row(connection: Connection, planned: Planned, owner_id: str, parent: tu
         "replicate": job.replicate,
         "task": job.task and job.task.name,
         "subject": job.subject,
-        "origin": job.origin,
+        "origin": job.origin | untold,
         "label": planned.label,
         "source_id": planned.source_id,
         "workspace": job.workspace,

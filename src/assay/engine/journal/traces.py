@@ -132,6 +132,11 @@ class Trace:
         return self.spend.cost
 
     @property
+    def can_go_on(self) -> bool:
+        """Whether a command could resume it, or continue it from a fork. None of the user's code is run to tell."""
+        return self.config.replayable and self.config.has_a_file and self.origin.get("replayable") is not False
+
+    @property
     def cost_by_step(self) -> dict[str, Decimal | None]:
         """Summed by the first part of each step's path."""
         costs = defaultdict(list)
@@ -287,6 +292,30 @@ class RunList:
     total: int
     """How many match, on all pages."""
     workflows: list[str]
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a run worked on."""
+
+    id: str
+    label: str
+    source_id: str
+    replicate: int
+    subject: Json
+    input: Any
+
+
+def work_of(connection: Connection, run_ids: Iterable[str], *, inputs_for: str) -> list[Work]:
+    """An input can be long, so it is read only for the runs of the task `inputs_for`."""
+    query = select(*_RUN["id", "label", "source_id", "replicate", "subject", "input", "task"])
+    rows = list(rows_with(connection, query, _RUN.id, run_ids))
+    wanted = {row.id: row.input for row in rows if row.task == inputs_for}
+    texts = blobs.Texts(connection, wanted.values())
+    inputs = {run_id: json.loads(texts.whole(name)) for run_id, name in wanted.items()}
+    return [
+        Work(row.id, row.label, row.source_id or "", row.replicate, row.subject, inputs.get(row.id)) for row in rows
+    ]
 
 
 def recent(connection: Connection, status: Status | None, limit: int | None) -> list[RunSummary]:

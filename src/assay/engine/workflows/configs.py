@@ -54,8 +54,12 @@ class Config:
         """Whether its runs can be carried on from where they stopped, or from a fork."""
         return registry.is_replayable(self.reference)
 
+    @property
+    def has_a_file(self) -> bool:
+        return "<locals>" not in self.reference and not self.reference.startswith("__main__:")
+
     def rebuild(self, project: Project) -> Workflow[Any, Any]:
-        if "<locals>" in self.reference or self.reference.startswith("__main__:"):
+        if not self.has_a_file:
             raise UsageError(f"The workflow {self.workflow} is in no file of its own, so only its program can run it.")
         return restored(registry.load_workflow(self.reference, project), self.settings)
 

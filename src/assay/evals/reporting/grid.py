@@ -8,6 +8,8 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Literal, cast
 
+import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import func, select
 
 from assay.engine.journal.tables import owners
@@ -19,6 +21,7 @@ from assay.evals.definitions import load
 from assay.evals.reporting import gate
 from assay.evals.reporting.report import Report
 from assay.evals.reporting.summaries import MOST_SLICES, ids_by_value, slices
+from assay.evals.reporting.word_index import WordIndex
 from assay.evals.scoring.scores import Result, State
 
 Show = Literal["all", "wrong", "flipped", "better", "worse", "unreadable", "unmeasured", "changed"]
@@ -62,9 +65,10 @@ class Grid:
                 set(one.lost),
             )
             self._matching["flipped", one.candidate] = {*one.gained, *one.lost}
-        self._ids = list(self.results)
+        self._ids = np.array(list(self.results), object)
         self.slices = cache(partial(slices, report.eval, table))
-        self._members = cache(partial(ids_by_value, report.eval.samples))
+        self._shown = cache(lambda show, candidate: self._mask(self._matching[show, candidate]))
+        self._members = cache(self._masks_by_value)
         self._checks: dict[tuple[Path, int], gate.Check] = {}
 
     def select(self, chosen: Selection) -> list[str]:
@@ -72,15 +76,24 @@ class Grid:
         names = list(self.report.table.results)
         if chosen.candidate and chosen.candidate not in names:
             raise unknown_name("candidate", chosen.candidate, names)
-        names, ids = [chosen.candidate] if chosen.candidate else names, self._ids
-        if chosen.show != "all":
-            ids = _among(ids, set[str]().union(*(self._shown(chosen, name) for name in names)))
-        if chosen.by and (members := self._members(chosen.by).get(chosen.value)):
-            ids = _among(ids, set(members))
-        for word in chosen.q.casefold().split():
-            texts = self._texts
-            ids = [one for one in ids if word in texts[one]]
+        names, keep = [chosen.candidate] if chosen.candidate else names, np.ones(len(self._ids), bool)
+        if chosen.show == "changed":
+            keep &= self._mask(self._changed(chosen.against, names))
+        elif chosen.show != "all":
+            keep &= np.any([self._shown(chosen.show, name) for name in names], axis=0)
+        if chosen.by:
+            keep &= self._members(chosen.by).get(chosen.value, True)
+        for word in chosen.q.split():
+            keep &= self._index.containing(word)
+        ids: list[str] = self._ids[keep].tolist()
         return ids
+
+    def sample_of(self, run_id: str) -> str:
+        """The id of the row that this run answered or judged."""
+        for result in self.report.results():
+            if run_id == result.run_id or run_id in dict(result.judge_runs):
+                return result.sample.id
+        raise UsageError(f"This run is not among the results of {self.report.eval.name}, which has changed since.")
 
     def row(self, sample_id: str) -> dict[str, list[Result]]:
         """By candidate, with their outputs."""
@@ -117,26 +130,27 @@ class Grid:
         most = min(MOST_SLICES, len(self.report.eval.samples) - 1)
         return [name for name, own in values.items() if 1 < len(own) <= most]
 
-    def _shown(self, chosen: Selection, candidate: str) -> set[str]:
-        if chosen.show != "changed":
-            return self._matching[chosen.show, candidate]
-        if not chosen.against:
+    def _changed(self, against: str, candidates: Sequence[str]) -> set[str]:
+        if not against:
             raise UsageError("Name an earlier export to see which rows have changed since.")
-        changes = (one for one in self.check(chosen.against).comparisons if one.candidate == candidate)
+        changes = (one for one in self.check(against).comparisons if one.candidate in candidates)
         return {sample for one in changes for sample in one.gained + one.lost}
 
+    def _mask(self, wanted: set[str]) -> NDArray[np.bool_]:
+        return np.fromiter(map(wanted.__contains__, self.results), bool)
+
+    def _masks_by_value(self, by: str) -> dict[str, NDArray[np.bool_]]:
+        return {value: self._mask(set(ids)) for value, ids in ids_by_value(self.report.eval.samples, by).items()}
+
     @cached_property
-    def _texts(self) -> dict[str, str]:
-        texts = {}
-        for sample_id, row in zip(self._ids, self.rows(self._ids), strict=True):
-            results = [result for own in row.values() for result in own]
-            parts = [sample_id, *results[0].sample.row.values(), *(result.output for result in results)]
-            texts[sample_id] = "\n".join(dict.fromkeys(map(as_text, parts))).casefold()
-        return texts
+    def _index(self) -> WordIndex:
+        return WordIndex(map(_text_of, self.rows(list(self.results))))
 
 
-def _among(ids: list[str], wanted: set[str]) -> list[str]:
-    return [one for one in ids if one in wanted]
+def _text_of(row: dict[str, list[Result]]) -> str:
+    results = [result for own in row.values() for result in own]
+    parts = [results[0].sample.id, *results[0].sample.row.values(), *(result.output for result in results)]
+    return "\n".join(dict.fromkeys(map(as_text, parts)))
 
 
 _latest: dict[str, tuple[object, Grid]] = {}

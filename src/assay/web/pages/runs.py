@@ -21,11 +21,11 @@ from assay.forks.firing import samples_in_flight
 from assay.forks.records import find_fork, find_original, offshoots_of
 from assay.forks.requests import cost_of_one_sample
 from assay.iterate.detectors import diagnosis_of
-from assay.versus.records import is_on_an_essay_titled
 from assay.versus.writers.stages import TAG
 from assay.views.differences import shared_note, two_runs
-from assay.views.forks import sample_cost_note, text_changes, variant_section
-from assay.views.traces import conversation, run_summary, step_notes
+from assay.views.forks import exchange_answer, sample_cost_note, summary_of, text_changes, variant_section
+from assay.views.titles import has_in_its_title, result_of, run_titles, saved_eval_of
+from assay.views.traces import conversation, run_answer, settings_lines, step_notes
 from assay.web.rendering import OpenLab, render
 
 router = APIRouter()
@@ -68,12 +68,11 @@ def run_list(
             workflow,
             offset=(page - 1) * _PER_PAGE,
             limit=_PER_PAGE,
-            in_title=is_on_an_essay_titled,
+            in_title=has_in_its_title,
         )
     filters = {"q": q, "status": status, "workflow": workflow}
-    return render(
-        request, "runs", found=found, filters=filters, states=states, page=page, more=page * _PER_PAGE < found.total
-    )
+    titles, more = run_titles(lab, (one.run.id for one in found.runs)), page * _PER_PAGE < found.total
+    return render(request, "runs", found=found, titles=titles, filters=filters, states=states, page=page, more=more)
 
 
 @router.get("/runs/{run_id}")
@@ -85,9 +84,18 @@ def run_page(request: Request, lab: OpenLab, run_id: str) -> Response:
     trace = lab.trace(run_id)
     if trace.focus:
         return RedirectResponse(f"/exchanges/{trace.focus}")
-    rows = zip(trace.exchanges, _bars(trace.exchanges), strict=True)
-    summary, notes = run_summary(trace, offshoots_of(lab, trace)), step_notes(trace)
-    return render(request, "run", trace=trace, summary=summary, rows=rows, notes=notes, output=_output_of(trace))
+    return render(
+        request,
+        "run",
+        trace=trace,
+        title=run_titles(lab, [trace.run.id])[trace.run.id],
+        answer=run_answer(trace, offshoots_of(lab, trace)),
+        result=result_of(lab, trace),
+        settings=settings_lines(trace),
+        rows=zip(trace.exchanges, _bars(trace.exchanges), strict=True),
+        notes=step_notes(trace),
+        output=_output_of(trace),
+    )
 
 
 @router.get("/runs/{run_id}/insights")
@@ -104,8 +112,10 @@ def compare(request: Request, lab: OpenLab, run_id: str, other: str = "") -> Res
     left, right = two_runs(lab, other, run_id) if other else two_runs(lab, run_id, None)
     before, after = _output_of(left), _output_of(right)
     spans = None if before is None or after is None else word_diff(before, after)
-    steps = align(left, right)
-    return render(request, "compare", left=left, right=right, steps=steps, shared=shared_note(steps), spans=spans)
+    steps, titles = align(left, right), run_titles(lab, [left.run.id, right.run.id])
+    outputs = "" if spans is None else f" Their outputs {'are the same' if before == after else 'differ'}."
+    answer = shared_note(steps) + outputs
+    return render(request, "compare", left=left, right=right, titles=titles, answer=answer, steps=steps, spans=spans)
 
 
 @router.get("/exchanges/{exchange_id}")
@@ -115,6 +125,7 @@ def exchange_page(request: Request, lab: OpenLab, exchange_id: str, variant: str
     cards = [
         (
             one,
+            summary_of(base, one.overrides),
             variant_section(base, one),
             text_changes(base, one.overrides),
             [(f, word_diff(base.text, f.text), cuts(base.text, f.text)) for f in one.forks],
@@ -125,11 +136,14 @@ def exchange_page(request: Request, lab: OpenLab, exchange_id: str, variant: str
     if variant and variant not in editable:
         raise unknown_name("variant", variant, editable)
     loaded = Overrides.model_validate(editable.get(variant, {}))
-    form = spelled_out(base, loaded)
+    form, trace = spelled_out(base, loaded), lab.trace(base.exchange.id)
     return render(
         request,
         "exchange",
         exchange=base.exchange,
+        title=run_titles(lab, [trace.run.id])[trace.run.id],
+        answer=exchange_answer(base, variants),
+        result=result_of(lab, trace),
         parts=list(conversation(base.exchange)),
         form=form,
         edited=form.changes_to(base).values,
@@ -137,8 +151,8 @@ def exchange_page(request: Request, lab: OpenLab, exchange_id: str, variant: str
         cost_note=sample_cost_note(cost_of_one_sample(lab, base)),
         cards=cards,
         in_flight=samples_in_flight(lab, base),
-        replayable=base.config.replayable,
-        eval_name=eval_of(lab, base),
+        can_continue=base.can_continue,
+        eval_name=eval_of(lab, base) and saved_eval_of(lab, trace),
     )
 
 

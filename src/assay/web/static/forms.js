@@ -69,8 +69,8 @@ async function fire(fork) {
     if (bad) throw new Error(`Paid ${dollars(firing.cost_usd)}. Sample ${bad.sample}, ${bad.outcome}: ${bad.detail}`);
     return `Paid ${dollars(firing.cost_usd)}.`;
   } finally {
-    const variants = (await fetchPage(location.href))?.querySelector("#variants");
-    if (variants) document.querySelector("#variants").replaceWith(variants);
+    const parts = (await fetchPage(location.href))?.querySelectorAll("#answer, #variants");
+    for (const fresh of parts ?? []) document.getElementById(fresh.id).replaceWith(fresh);
     document.getElementById(`variant-${firing?.variant}`)?.scrollIntoView({ block: "nearest", inline: "nearest" });
   }
 }
