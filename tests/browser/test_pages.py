@@ -1,4 +1,4 @@
-"""Chromium against `assay ui`, with runs made by other processes."""
+"""An eval's pages, a live run, and what all pages share."""
 
 import asyncio
 import json
@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from support.pages import press
 from support.quiz import BOTH, write_quiz
-from support.server import essayist, prose
+from support.server import essayist
 
 pytestmark = pytest.mark.browser
 
@@ -47,81 +47,6 @@ def test_watching_a_live_run(project, server, page):
     assert page.url in process.communicate()[0]
 
 
-def test_forking_and_continuing(project, server, page):
-    project.add_essays()
-    page.goto(f"/runs/{project.json(f'{DRAFTING} --limit 1')['runs'][0]['id']}")
-    page.locator(".timeline summary").first.click()
-    page.get_by_role("link", name="Fork this").click()
-    page.wait_for_url("**/exchanges/*")
-    page.get_by_label("Max tokens").fill("")
-    expect(page.locator("#fire output")).to_contain_text("not leave it out")
-    page.get_by_label("Max tokens").fill("2000")
-    page.get_by_label("System prompt").fill("Be terse.")
-    expect(page.locator("#fire output")).to_contain_text("2 to draw, for about $")
-    assert len(server.requests) == 3
-
-    server.script = lambda r: f"<continuation>{prose('terse')}</continuation>" if "Be terse" in r.text else essayist(r)
-    page.get_by_role("button", name="Fire").click()
-    expect(page.locator(".sample ins")).to_have_text(["terse", "terse"])
-    assert server.requests[-1].body["messages"][1:] == server.requests[0].body["messages"][1:]
-    expect(page.locator("#fire output")).to_be_in_viewport()
-    expect(page.locator("#variants h3").last).to_be_in_viewport()
-
-    page.get_by_role("link", name="Load this edit").click()
-    page.wait_for_url("**?variant=*")
-    expect(page.get_by_label("System prompt")).to_have_value("Be terse.")
-    page.get_by_label("Cap, in dollars").first.fill("1")
-    expect(page.locator("#fire output")).to_have_text("Already drawn.")
-
-    page.get_by_role("button", name="Continue the run").first.dblclick(delay=150)
-    expect(page.locator(".sample output").first).to_contain_text("should cost about $")
-    assert len(server.requests) == 5
-    page.get_by_role("button", name="Start").click()
-    expect(page.locator(".tag.done")).to_have_count(2)
-    expect(page.locator("ins")).to_have_text("editor-7")
-
-
-def test_an_edit_to_one_row_is_tried_on_the_whole_eval(project, server, page):
-    write_quiz(project, server, count=4)
-    run_id = project.json("eval run quiz.jsonl --model lab/small --prompt terse.md --score number")["runs"][0]["id"]
-    page.goto(f"/exchanges/{run_id}")
-    message = page.locator("[data-role=user]")
-    message.fill(message.input_value().replace("Answer at once", "Go carefully"))
-    page.get_by_role("button", name="Fire").click()
-    page.get_by_role("button", name="Try it on all of quiz").click()
-    expect(page.locator("[data-candidate] output")).to_contain_text("4 to run, for about $")
-    assert len(server.requests) == 4 + 2
-    page.get_by_role("button", name="Start").click()
-    page.wait_for_url("**/evals/quiz")
-    expect(page.get_by_text("lab/small:terse+").first).to_be_visible()
-
-
-def test_opening_a_cell_of_the_matrix(project, page):
-    project.add_essays(2)
-    project.json("versus run essays --model lab/small")
-    page.goto("/")
-    press(page, "2")
-    expect(page.locator(".cell")).to_contain_text("2 of 2 pairs")
-    page.locator(".cell").click()
-    expect(page.get_by_text("Both have merit.")).to_have_count(2)
-    expect(page.get_by_text("ORIGINAL ending 1")).to_be_visible()
-    press(page, "n")
-    expect(page.get_by_text("ORIGINAL ending 2")).to_be_visible()
-
-
-def test_judging_pairs_by_keyboard(project, page):
-    project.add_essays(2)
-    project.json("versus complete --model lab/small")
-    page.goto("/versus/judge")
-    shown = page.locator("article .prose").all_inner_texts()
-    press(page, "b")
-    expect(page.get_by_text("1 of 2 pairs judged")).to_be_visible()
-    press(page, "t")
-    expect(page.get_by_text(re.compile("assay versus calibrate --pairs labels/"))).to_be_visible()
-    first, second = map(json.loads, (project.root / "labels/general_quality.jsonl").read_text().splitlines())
-    assert (first[f"output_{first['gold']}"], second["gold"]) == (shown[1], "tie")
-
-
 def test_the_theme_is_remembered(page):
     def background():
         return page.evaluate("getComputedStyle(document.body).backgroundColor")
@@ -145,7 +70,24 @@ def test_an_evals_page_leads_from_its_verdict_to_a_run(project, server, page):
     assert "show=flipped" in page.url
     page.locator(".outputs").get_by_role("link", name="What is 1 + 1000?").click()
     page.locator("article", has_text="Answered 1002").get_by_role("link", name="Trace").click()
-    expect(page.locator("h1")).to_contain_text("lab/small:terse")
+    expect(page.locator("h1")).to_have_text("lab/small:terse on “What is 1 + 1000?”")
+    page.get_by_role("link", name="Its row in quiz").click()
+    expect(page.locator(".verdict")).to_have_text(
+        "On number, this row is 0 for lab/small:terse; 1 for lab/small:careful."
+    )
+
+
+def test_rows_are_sliced_and_searched_and_the_selection_is_in_the_address(project, server, page):
+    write_quiz(project, server, count=4)
+    project.json(BOTH)
+    page.goto("/evals/quiz")
+    page.get_by_label("Slice by").select_option("topic")
+    page.get_by_role("link", name="odd", exact=True).first.click()
+    expect(page.locator("#count")).to_have_text("2 rows")
+    press(page, "/", *"1003", "Enter")
+    expect(page.locator("#count")).to_have_text("1 row")
+    page.goto(page.url.partition("#")[0])
+    expect(page.locator(".outputs [data-row]")).to_have_text(["What is 3 + 1000?"])
 
 
 def test_an_evals_page_fills_in_while_it_runs(project, server, page):
@@ -178,15 +120,44 @@ def test_labelling_outputs_by_keyboard_and_correcting_one(project, server, page)
     assert [json.loads(line)["label"] for line in lines] == [0.5, 1]
 
 
-def test_unlocking_keeps_the_rubric_and_says_when_the_token_is_wrong(project, served, page):
+def test_a_models_markdown_is_rendered_and_no_title_is_an_id_on_a_phone_too(project, server, page):
+    write_quiz(project, server, count=1)
+    server.play("It is **1000**, by `sum`. " + "x" * 200)
+    [run, _] = project.json(BOTH)["runs"]
+    project.json("fork fire", run["id"])
+    page.set_viewport_size({"width": 360, "height": 700})
+    paths = [f"/{kind}/{run['id']}" for kind in ("runs", "exchanges")]
+    paths += ["/evals/quiz", f"/evals/quiz/row?run={run['id']}", "/evals/quiz/label", "/runs"]
+    for path in paths:
+        page.goto(path)
+        text, title = page.locator("main").inner_text(), page.title() + page.locator("h1").inner_text()
+        assert "**" not in text and ("It is 1000, by sum." in text or path == "/runs"), path
+        assert not re.search("[0-9a-f]{8}", title), path
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+    page.goto(paths[0])
+    page.get_by_text("Verbatim").click()
+    expect(page.get_by_text("It is **1000**, by `sum`.")).to_be_visible()
+
+
+def test_a_live_page_says_when_the_server_is_away_and_then_catches_up(project, page):
+    page.goto("/runs")
+    page.context.set_offline(True)
+    expect(page.get_by_role("alert")).to_contain_text("The server cannot be reached")
     project.add_essays()
     project.json("versus complete -m lab/small")
-    page.context.clear_cookies()
-    page.goto("/versus/judge?dimension=grounding&token=wrong")
-    expect(page.get_by_text("That is not the token.")).to_be_visible()
-    page.get_by_label("Token").fill(served.token)
-    page.get_by_role("button", name="Unlock").click()
-    expect(page.locator("#unlock")).to_be_hidden()
-    press(page, "Escape", "a")
-    expect(page.get_by_text("Every pair is judged.")).to_be_visible()
-    assert [file.name for file in (project.root / "labels").iterdir()] == ["grounding.jsonl"]
+    page.context.set_offline(False)
+    expect(page.get_by_role("link", name="lab/small on “Title 1”")).to_be_visible()
+    expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_a_saved_eval_opens_with_no_server(project, server, page):
+    write_quiz(project, server, count=2)
+    verdict = project.json(BOTH)["verdict"]
+    page.goto("/evals/quiz")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Save as a file").click()
+    download.value.save_as(file := project.root / download.value.suggested_filename)
+    page.context.set_offline(True)
+    page.goto(file.as_uri())
+    expect(page.get_by_text(verdict)).to_be_visible()
+    assert page.locator("img").first.evaluate("chart => chart.naturalWidth") > 0

@@ -106,7 +106,7 @@ def test_outputs_are_labelled_blind_and_the_corrected_score_is_the_commands(proj
     first = opened(site, "/evals/quiz/label")
     assert not {"old", "new"} & set(first.xpath("//main")[0].text_content().split())
     assert site.post(f"/api{first.xpath('//@data-label')[0]}", json={"choice": 1}).status_code == 401
-    last = label_all(site, lambda page: int(page.xpath("//article//p/text()") == ["1"]))
+    last = label_all(site, lambda page: int(page.xpath("//article//pre/text()") == ["1"]))
     found = project.json("eval report quiz --labels evals/quiz-labels.jsonl")
     assert found["verdict"] in last.text_content() and "corrected by labels" in found["verdict"]
     assert [one["scores"]["number"]["corrected"]["agreement"]["mean"] for one in found["candidates"]] == [1, 0.8]
@@ -130,7 +130,7 @@ def test_under_a_pairwise_judge_a_label_is_for_the_rival_whichever_side_it_is_sh
     keys = []
 
     def the_fine_one(page):
-        keys.append("a" if page.xpath("//article//p/text()")[0].startswith("fine") else "b")
+        keys.append("a" if page.xpath("//article//pre/text()")[0].startswith("fine") else "b")
         return page.xpath(f"//button[@data-key='{keys[-1]}']/@value")[0]
 
     label_all(site, the_fine_one)

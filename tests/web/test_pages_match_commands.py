@@ -82,7 +82,7 @@ def test_a_run_its_exchange_and_the_list_of_runs(project, server, site):
     [run] = project.json("versus complete -m lab/small", code=1)["runs"]
     found, printed = project.json("trace", run["id"]), project.assay("trace --brief", run["id"]).out.splitlines()
     [one], paid = found["exchanges"], dollars(found["cost_usd"])
-    caveats = [line for line in printed if line.startswith(("To ", "continuation:"))]
+    caveats = [line for line in printed if line.startswith(("To ", "continuation:")) and line != found["error"]]
     assert len(caveats) == 4
     assert_shows(
         opened(site, f"/runs/{run['id']}"),

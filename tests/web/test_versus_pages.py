@@ -16,7 +16,7 @@ def prefers_the_original(request):
 def label_all(site):
     """Always for the original."""
     while forms := (page := opened(site, "/versus/judge")).xpath("//form[@data-label]"):
-        choice = "1" if "ORIGINAL" in page.xpath("//article//p/text()")[0] else "2"
+        choice = "1" if "ORIGINAL" in page.xpath("//article//pre/text()")[0] else "2"
         site.post(f"/api{forms[0].get('data-label')}", json={"choice": choice}, headers=site.token).raise_for_status()
     return page
 

@@ -125,7 +125,9 @@ async def draw(session: Session | SubRuns, plan: FiringPlan) -> list[Fork]:
 def samples_in_flight(lab: Lab, original: Original) -> int:
     """How many samples of this exchange some living command is waiting for."""
     exchange, call = original.exchange, calls.c
-    waiting = (call.run_id.is_(None), call.step == exchange.step, call.state == CallState.IN_FLIGHT)
+    # A reply is committed a moment before its fork is.
+    is_unstored = call.state.in_([CallState.IN_FLIGHT, CallState.ANSWERED]) & call.id.not_in(select(forks.c.call_id))
+    waiting = (call.run_id.is_(None), call.step == exchange.step, is_unstored)
     with lab.database.read() as connection:
         rows = connection.execute(
             select(*call["key", "owner_id", "endpoint", "api_version", "request"]).where(*waiting)

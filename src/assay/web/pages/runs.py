@@ -121,7 +121,9 @@ def compare(request: Request, lab: OpenLab, run_id: str, other: str = "") -> Res
 @router.get("/exchanges/{exchange_id}")
 def exchange_page(request: Request, lab: OpenLab, exchange_id: str, variant: str = "") -> Response:
     """With a `variant`, the form starts from that one's edit."""
-    base, variants = find_original(lab, exchange_id), forks.variants(lab, exchange_id)
+    base = find_original(lab, exchange_id)
+    # In this order, so that a sample which lands meanwhile is in one or the other.
+    in_flight, variants = samples_in_flight(lab, base), forks.variants(lab, exchange_id)
     cards = [
         (
             one,
@@ -150,7 +152,7 @@ def exchange_page(request: Request, lab: OpenLab, exchange_id: str, variant: str
         has_limit=bool(base.recorded.chose_max_tokens or loaded.max_tokens),
         cost_note=sample_cost_note(cost_of_one_sample(lab, base)),
         cards=cards,
-        in_flight=samples_in_flight(lab, base),
+        in_flight=in_flight,
         can_continue=base.can_continue,
         eval_name=eval_of(lab, base) and saved_eval_of(lab, trace),
     )

@@ -10,7 +10,8 @@ function dollars(amount) {
 async function report(form, work) {
   const output = [...form.elements].find((one) => one.matches("output"));
   try {
-    [output.textContent, output.className] = [(await work()) ?? output.textContent, ""];
+    const said = await work();
+    if (said != null) [output.textContent, output.className] = [said, ""];
   } catch (error) {
     [output.textContent, output.className] = [error.message, "bad"];
   }
@@ -51,8 +52,10 @@ let asked = 0;
 
 async function estimate(fork) {
   const turn = ++asked;
-  const plan = await post(`/exchanges/${fork.dataset.exchange}/forks`, { ...forkOrder(fork), dry_run: true });
-  if (turn !== asked) return null;
+  const answer = post(`/exchanges/${fork.dataset.exchange}/forks`, { ...forkOrder(fork), dry_run: true });
+  await Promise.allSettled([answer]);
+  if (turn !== asked) return null; // A later edit or a firing has the output now.
+  const plan = await answer;
   const dropped = plan.dropped.map((loss) => ` Drops ${loss}.`).join("");
   const limit = plan.max_tokens ? ` Each may write ${plan.max_tokens.toLocaleString("en")} tokens.` : "";
   if (!plan.planned) return "Already drawn.";
