@@ -287,11 +287,11 @@ class Eval:
 
     def _as_outlined(self, wave: Wave) -> list[Job | Planned]:
         """The wave's jobs, in which those that the outline has identified and forecast are not made again."""
-        return [
-            self._todo.pop((sample.id, replicate, candidate.name), None)
-            or self._candidates_job(sample, replicate, candidate)
-            for sample, replicate, candidate in self._cells_to_run(wave)
-        ]
+        jobs: list[Job | Planned] = []
+        for sample, replicate, candidate in self._cells_to_run(wave):
+            planned = self._todo.pop((sample.id, replicate, candidate.name), None)
+            jobs.append(planned or self._candidates_job(sample, replicate, candidate))
+        return jobs
 
     def _candidates_job(self, sample: Sample, replicate: int, candidate: Candidate) -> Job:
         assert not isinstance(candidate.source, Outputs)

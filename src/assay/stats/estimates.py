@@ -33,7 +33,7 @@ FEWEST_UNBOUNDED_ANYTIME = 30
 # otherwise a share of its distance from the mean, which shrinks as groups are added. A handful of scores cannot show
 # that they have no long tail, so these were set by simulation to cover the mean of a lognormal, whose σ is 1.
 ANYTIME_REACH = 1.5
-_BEYOND = 8
+_BEYOND = 9
 _BEYOND_LONGER_TAIL = 30
 _BISECTIONS = 36
 _MOST_DISTINCT = 1000
