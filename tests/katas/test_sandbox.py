@@ -14,11 +14,9 @@ from assay.katas.sandbox import find_sandbox
 from assay.katas.sandbox.commands import Limits, SandboxSpec
 from assay.katas.sandbox.folders import copy_tree
 
-from support.images import small_image
+from support.images import PODMAN, small_image
 
 LIMITS = Limits(seconds=60)
-# Its defaults need cgroups of one version, and more open files than some machines allow.
-PODMAN = '[containers]\ndefault_ulimits = ["nofile=4096:4096", "nproc=8192:8192"]\n[engine]\nruntime = "runc"'
 FETCH = "import sys, urllib.request as u; print(len(u.urlopen(sys.argv[1], timeout=5).read()))"
 
 

@@ -1,14 +1,18 @@
-"""A lab with one small Python kata, for runs in the real sandbox."""
+"""A lab with one small Python kata, and small tasks, for runs in the real sandbox. They are model-written."""
 
 import json
+import subprocess
 from unittest.mock import AsyncMock
 
 from assay.engine.fingerprint import code_hash
 from assay.katas import runs
 from assay.katas.checking.toolchains import _PYTHON
+from assay.katas.sandbox.folders import write_files
 
 from support.server import Say
 
+CHECK = "eval run tasks --agent reference --agent nothing --yes"
+SECRET = "HIDDEN-CASE"
 HIDDEN = "HIDDEN-ANSWER"
 SOLUTION = "import json, sys\nprint(json.dumps(json.load(sys.stdin) * 2))\n"
 WRITE_SOLUTION = f"cat > src/cli.py <<'END'\n{SOLUTION}END\n"
@@ -41,6 +45,30 @@ def through_its_shell(commands):
         return Say("Next.", calls=[(name, json.dumps(arguments))], serial=str(request.number))
 
     return script
+
+
+def solved(result):
+    return {one["name"]: one["scores"]["solved"]["mean"] for one in result["candidates"]}
+
+
+def git(folder, *arguments):
+    subprocess.run(["git", "-C", folder, "-c", "user.name=a", "-c", "user.email=a@b.c", *arguments], check=True)
+
+
+def write_harbor_task(folder, image, settings="", files=None):
+    """`files` take the place of its own, and None leaves one out."""
+    own = {
+        "task.toml": settings,
+        "instruction.md": "<!-- a canary -->\n\nMake /app/double.sh print twice its argument.",
+        "environment/Dockerfile": f"FROM {image}\nLABEL built-on={image}\nWORKDIR /app\nCOPY double.sh .\n",
+        "environment/double.sh": "echo $1\n",
+        "solution/solve.sh": "#!/bin/bash\necho 'echo $(($1 + $1)) # THE-SOLUTION' > double.sh\n",
+        "tests/test.sh": f"#!/bin/bash\ntest $(sh double.sh 2) = 4 # {SECRET}\n"
+        "echo $((! $?)) > /logs/verifier/reward.txt; exit 1\n",
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    write_files(folder, {name: None if text is None else text.encode() for name, text in (own | (files or {})).items()})
+    return folder
 
 
 class KataLab:

@@ -15,6 +15,7 @@ from typer import Argument, Option
 from assay.cli.exports import ExportFile, ExportFormat, write_export
 from assay.cli.options import FLAG_ORDER, Common, Spending, refuse
 from assay.errors import UsageError, unknown_name
+from assay.text import counted
 
 if TYPE_CHECKING:
     from assay.config import Project
@@ -63,8 +64,8 @@ class EvalOptions:
         list[str] | None,
         _each(
             "NAME",
-            "A coding agent, for a folder of tasks: builtin, claude, opencode, pi, a name in [harnesses], "
-            "a workflow's folder, reference or nothing.",
+            "A coding agent, for a folder of tasks or SWE-bench rows: builtin, claude, opencode, pi, "
+            "a name in [harnesses], a workflow's folder, reference or nothing.",
         ),
     ] = None
     judge: Annotated[
@@ -287,7 +288,15 @@ def report(
     common.show(page, report_document(found), file)
 
 
-def export(common: Common, name: Name, form: ExportFormat = None, file: ExportFile = None) -> None:
+def export(
+    common: Common,
+    name: Name,
+    form: ExportFormat = None,
+    file: ExportFile = None,
+    predictions: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Write agents' diffs there instead, for SWE-bench's harness.")
+    ] = None,
+) -> None:
     """Write each output with its scores, as JSON, JSON Lines or CSV."""
     from assay.evals.exports import check_not_the_data, check_suffix
     from assay.evals.reporting.report import Report
@@ -302,8 +311,21 @@ def export(common: Common, name: Name, form: ExportFormat = None, file: ExportFi
             common.output.warn(f"[note] {count} no score yet. For a whole export, first: assay eval run {quote(name)}")
         return found.rows_for(chosen)
 
+    if predictions:
+        refuse({"--format": form, "--output": file}, "does not apply with --predictions")
+        _write_predictions(common, name, predictions)
+        return
     check_suffix(None if form else file)
     write_export(common, form, file, rows)
+
+
+def _write_predictions(common: Common, name: str, folder: Path) -> None:
+    from assay.katas.tasks.swe_bench import write_predictions
+
+    written = write_predictions(_open(common, name), folder)
+    for path, count in written.items():
+        common.output.say(f"Wrote {counted(count, 'prediction')} to {path}.")
+    common.output.document([{"path": str(path), "rows": count} for path, count in written.items()])
 
 
 def check(

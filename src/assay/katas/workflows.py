@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from assay.errors import UsageError
@@ -11,9 +12,12 @@ from assay.files.toml import read_toml
 from assay.hashing import digest
 from assay.validation import Strict
 
+AGENTS_FILE = "AGENTS.md"
+
 _SETTINGS = "workflow.toml"
+_INSTRUCTIONS = (AGENTS_FILE, "CLAUDE.md", ".claude/CLAUDE.md", ".claude/rules/*.md")
 _HARNESSES_WITH_A_FOLDER = ("pi", "opencode", "cursor", "claude")
-_READ_FROM_THE_TOP = ("AGENTS.md", "opencode.json")
+_READ_FROM_THE_TOP = (AGENTS_FILE, "opencode.json")
 _NO_PART_OF_IT = {_SETTINGS, ".git", ".DS_Store", ".env"}
 
 
@@ -53,19 +57,28 @@ class AgentWorkflow:
         return digest(self.harness, {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()})
 
     @property
-    def instructions(self) -> str:
-        """The text of the AGENTS.md that an agent finds at the top of its folder, if there is one."""
-        places = (self.folder / "AGENTS.md", self.folder / f".{self.harness}/AGENTS.md")
-        return next((read_text(path) for path in places if path.is_file()), "")
+    def main_file(self) -> str:
+        """Its main file of instructions, by the path at which an agent finds it."""
+        given = self.given
+        return next((name for pattern in _INSTRUCTIONS for name in given if fnmatchcase(name, pattern)), AGENTS_FILE)
 
-    def copy_to(self, work: Path) -> None:
+    @property
+    def instructions(self) -> str:
+        """The text of that file, if it is there."""
+        return read_text(path) if (path := self.given.get(self.main_file)) else ""
+
+    @property
+    def given(self) -> dict[str, Path]:
+        """The files that an agent finds beside its code, by their paths there."""
         files = self._files()
         own = {name: files.get(f".{self.harness}/{name}") for name in _READ_FROM_THE_TOP}
-        for name, path in (own | files).items():
-            if path:
-                (work / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, work / name)
-                (work / name).chmod(path.stat().st_mode | 0o600)
+        return {name: path for name, path in (own | files).items() if path}
+
+    def copy_to(self, work: Path) -> None:
+        for name, path in self.given.items():
+            (work / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, work / name)
+            (work / name).chmod(path.stat().st_mode | 0o600)
 
     def _files(self) -> dict[str, Path]:
         names = (path.relative_to(self.folder) for path in sorted(self.folder.rglob("*")) if path.is_file())

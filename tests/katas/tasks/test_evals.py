@@ -7,11 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from support.katas import shell, through_its_shell
+from support.katas import CHECK, SECRET, git, shell, solved, through_its_shell
 
-CHECK = "eval run tasks --agent reference --agent nothing --yes"
 FIX = "echo 'echo $(($1 * 2))' > double.sh"
-SECRET = "HIDDEN-CASE"
 
 
 @pytest.fixture
@@ -25,14 +23,6 @@ def task(project, sandbox):
         "tasks/double/hidden/tests/run.sh", f". tests/helper.sh # {SECRET}\nsame $(sh double.sh $(cat two)) 4\n"
     )
     project.write("tasks/double/solution/double.sh", "echo $(($1 + $1)) # THE-SOLUTION\n")
-
-
-def solved(result):
-    return {one["name"]: one["scores"]["solved"]["mean"] for one in result["candidates"]}
-
-
-def git(folder, *arguments):
-    subprocess.run(["git", "-C", folder, "-c", "user.name=a", "-c", "user.email=a@b.c", *arguments], check=True)
 
 
 @pytest.mark.slow
@@ -98,7 +88,7 @@ def test_a_commit_that_fixes_a_bug_is_a_task_without_its_history(project, server
         ({"b/task.yaml": "{instruction: a, test: b, needs: [cobol9]}"}, "", "needs cobol9"),
         ({"b/task.yaml": "{instruction: a, test: b}"}, "--agent reference", "has no solution"),
         ({"b/task.yaml": "{instruction: a, test: b, commit: c}"}, "", "needs `repository`"),
-        ({"b/task.toml": ""}, "", "is a Harbor task"),
+        ({"b/task.toml": ""}, "", "Harbor task with no tests/test.sh"),
         ({"b/.meta/config.json": '{"files": {"solution": ["A.java"], "test": ["B.java"]}}'}, "", ".java files are not"),
         ({}, "--agent cluade", "claude"),
         ({}, "--prompt a.md", "does not apply with --agent"),

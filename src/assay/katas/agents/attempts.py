@@ -4,8 +4,10 @@ import asyncio
 import re
 import time
 from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from assay.config import STATE_FOLDER
 from assay.engine.lab import Lab
@@ -22,7 +24,7 @@ from assay.katas.analysis import UNKNOWN_USAGE, usage_from_gateway, usage_from_t
 from assay.katas.checking.toolchains import Toolchain
 from assay.katas.kata import Kata
 from assay.katas.run_folders import PENDING, MetricsJson, RunFolder, merged, timestamp
-from assay.katas.sandbox.commands import Limits, Sandbox
+from assay.katas.sandbox.commands import Limits, Sandbox, SandboxSpec
 from assay.katas.sandbox.folders import files_in, remove_tree, write_files
 from assay.katas.workflows import AgentWorkflow
 from assay.llm.messages import Wire
@@ -50,6 +52,15 @@ class Agent:
     model: Target | Login
 
 
+class Start(NamedTuple):
+    """What an agent is told, and where it works."""
+
+    task: str
+    sandbox: Sandbox
+    spec: SandboxSpec
+    limits: Limits
+
+
 class AgentAttempt(ABC):
     """The agent works in a scratch folder, and its records go to `folder`. A subclass gives it its task."""
 
@@ -66,18 +77,23 @@ class AgentAttempt(ABC):
         remove_tree(self._scratch)
         self._work.mkdir(parents=True)
         self._home.mkdir()
-        task, self._given = await self._lay_out(), self._code()
-        relay, settings = self._relay, self._lab.project.settings.katas
+        settings = self._lab.project.settings.katas
         limits = Limits(settings.timeout_seconds, settings.memory_mb, settings.output_mb, settings.disk_mb)
         spec = replace(self._toolchain.spec(self._work), home=self._home, network=settings.network)
         spec = await self._agent.harness.install(sandbox, spec)
+        try:
+            async with self._laid_out(sandbox, spec, limits) as start:
+                return await self._work_from(start)
+        finally:
+            remove_tree(self._scratch)
+
+    async def _work_from(self, start: Start) -> CutOff | None:
+        relay, self._given = self._relay, self._code()
         recorder = Recorder(self._work, self._toolchain.language, clock=lambda: time.monotonic() - relay.waited())
         ended, cut = AgentExit(None, INTERRUPTED, None), None
         try:
             with self._folder.log.open("wb", buffering=0) as log:
-                context = AttemptContext(
-                    task, sandbox, spec, self._home, limits, relay, recorder.record, log.write, self._folder.path
-                )
+                context = AttemptContext(*start, self._home, relay, recorder.record, log.write, self._folder.path)
                 finished = await self._work_until_cut_off(context)
             await relay.settle()
             ended = finished or ended
@@ -88,11 +104,10 @@ class AgentAttempt(ABC):
             return cut
         finally:
             self._save(recorder, ended, measurable=not cut and ended.reason != INTERRUPTED)
-            remove_tree(self._scratch)
 
     @abstractmethod
-    async def _lay_out(self) -> str:
-        """Fills the folder that the agent starts from, and returns the text of its task."""
+    def _laid_out(self, sandbox: Sandbox, spec: SandboxSpec, limits: Limits) -> AbstractAsyncContextManager[Start]:
+        """Fills the folder that the agent starts from. The arguments are what it gets unless its task has its own."""
 
     async def _after_work(self) -> None:  # noqa: B027
         """Called if the agent's work counts, while its folder is still there."""
@@ -191,14 +206,16 @@ class KataAttempt(AgentAttempt):
         super().__init__(run, scope, agent, tools, folder)
         self._kata = kata
 
-    async def _lay_out(self) -> str:
+    @asynccontextmanager
+    async def _laid_out(self, sandbox: Sandbox, spec: SandboxSpec, limits: Limits) -> AsyncIterator[Start]:
         write_files(self._work, self._kata.starter)
         self._toolchain.scaffold(self._work)
         if self._agent.workflow:
             self._agent.workflow.copy_to(self._work)
         write_text(self._work / "prompt.md", self._kata.prompt)
         tools = {"language": self._toolchain.title, "test_command": self._toolchain.test_command}
-        return _KATA_TASK.request({**tools, "instructions": (self._work / "AGENTS.md").exists()}).text
+        task = _KATA_TASK.request({**tools, "instructions": (self._work / "AGENTS.md").exists()}).text
+        yield Start(task, sandbox, spec, limits)
 
     def _save(self, recorder: Recorder, ended: AgentExit, *, measurable: bool) -> None:
         self._folder.copy_work(self._work, self._toolchain.scratch)

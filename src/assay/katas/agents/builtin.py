@@ -51,8 +51,11 @@ class ShellAgent(ToolLoop):
         """For a model that has no tools: its commands come in fenced blocks."""
 
     async def work(self) -> AgentExit:
-        given = (self._context.spec.folder / name for name in ("prompt.md", "AGENTS.md"))
-        files = [f"{path.name}:\n\n{path.read_text('utf-8', 'replace')}" for path in given if path.is_file()]
+        folder = self._context.spec.folder.resolve()
+        named = (folder / name for name in ("prompt.md", "AGENTS.md"))
+        # In a task's code, either may be a link to a file of the user's.
+        given = (path for path in named if path.is_file() and path.resolve().is_relative_to(folder))
+        files = [f"{path.name}:\n\n{path.read_text('utf-8', 'replace')}" for path in given]
         opening = Message.user("\n\n".join([self._context.task, *files]))
         words = min(_WORDS_A_TURN, (self._target.context or 10**6) // 16)
         try:

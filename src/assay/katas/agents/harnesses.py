@@ -89,8 +89,8 @@ class AttemptContext:
     task: str
     sandbox: Sandbox
     spec: SandboxSpec
-    home: Path
     limits: Limits
+    home: Path
     relay: Relay
     record: Watcher
     log: Sink
@@ -138,6 +138,8 @@ class _Program:
     start: Callable[[str, _Served | Login], _Start] = lambda task, model: _Start(())
     login_file: str | None = None
     """Where under its home it keeps a subscription's login."""
+    own_folder: tuple[str, str] | None = None
+    """The variable that names its folder, and where under its home that is. A task's image keeps its own HOME."""
     stdout_file: str | None = None
     """Where its stdout goes, if that is its transcript."""
     save_transcript: Callable[[AttemptContext], Awaitable[None]] | None = None
@@ -181,6 +183,9 @@ class Harness:
             for path, content in start.home_files.items():
                 write_text(context.home / path, json.dumps(content))
             variables = {"ASSAY_TASK": context.task, "ASSAY_MODEL": name, **keys, **start.environment}
+            if program.own_folder:
+                variable, folder = program.own_folder
+                variables[variable] = f"{context.sandbox.home}/{folder}"
             spec = replace(spec, environment={**variables, **spec.environment})
             if program.stdout_file:
                 stdout = opened.enter_context((context.run_folder / program.stdout_file).open("wb")).write
@@ -289,10 +294,17 @@ _PROGRAMS = {
         "@anthropic-ai/claude-code@2.1.358",
         _start_claude,
         ".claude/.credentials.json",
+        ("CLAUDE_CONFIG_DIR", ".claude"),
         save_transcript=_save_claude_session,
     ),
     "opencode": _Program(
         "opencode-ai@1.19.5", _start_opencode, ".local/share/opencode/auth.json", save_transcript=_save_opencode_session
     ),
-    "pi": _Program("@mariozechner/pi-coding-agent@0.73.1", _start_pi, ".pi/agent/auth.json", "transcript-pi.jsonl"),
+    "pi": _Program(
+        "@mariozechner/pi-coding-agent@0.73.1",
+        _start_pi,
+        ".pi/agent/auth.json",
+        ("PI_CODING_AGENT_DIR", ".pi/agent"),
+        "transcript-pi.jsonl",
+    ),
 }

@@ -4,6 +4,6 @@ A sandboxed command sees one writable folder, the system's programs and whatever
 none of the user's files or variables, and no network but a tunnel to the gateway.
 """
 
-from assay.katas.sandbox.isolation import find_sandbox
+from assay.katas.sandbox.isolation import find_engine, find_sandbox
 
-__all__ = ["find_sandbox"]
+__all__ = ["find_engine", "find_sandbox"]

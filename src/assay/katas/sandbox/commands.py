@@ -19,6 +19,7 @@ from assay.katas.sandbox.tunnel import HEADER, LARGEST_FRAME, STDOUT
 WORK = "/work"
 HOME = "/home/agent"
 NOT_FOUND = 127
+TUNNEL_MOUNT = {"/opt/assay/tunnel.py": Path(__file__).with_name("tunnel.py")}
 
 Resource = Literal["time", "memory", "output"]
 Sink = Callable[[bytes], object]
@@ -28,10 +29,9 @@ _SECONDS_BETWEEN_CHECKS = 0.25
 _CHECKS_BETWEEN_DISK_CHECKS = 12
 _MOST_CONNECTIONS = 256
 _QUOTED_BYTES = 1500
-_TUNNEL = "/opt/assay/tunnel.py"
 _VARIABLES = "/opt/assay/variables"  # A file, since anyone on the machine can read a command line.
 # The shell stays as process 1: it reaps orphans, and when it ends the kernel ends the rest.
-_FIRST_PROCESS = f'. {_VARIABLES}; ulimit -c 0; ulimit -f "$0"; "$@"; exit $?'
+_FIRST_PROCESS = '. {variables}; ulimit -c 0; ulimit -f "$0"; "$@"; exit $?'
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,10 @@ class Completed:
     def end_of_stderr(self) -> str:
         return self.stderr[-_QUOTED_BYTES:].decode(errors="replace")
 
+    @property
+    def end_of_output(self) -> str:
+        return (self.stdout + self.stderr)[-_QUOTED_BYTES:].decode(errors="replace").strip()
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -103,6 +107,9 @@ class Sandbox(ABC):
     name: str
     identity: str
     """Equal for sandboxes that can use the same installed programs."""
+    home = HOME
+    """Where a command finds the `home` of its spec."""
+    _python = "python3"
     _path: Sequence[str] = ("/usr/local/bin", "/usr/bin", "/bin")
     _limit_by_exit_code: Mapping[int, Resource] = {128 + getattr(signal, "SIGXFSZ", 25): "output"}
 
@@ -115,6 +122,10 @@ class Sandbox(ABC):
 
     async def _prepare(self) -> None:  # noqa: B027
         """Anything slow that must be done before the first command."""
+
+    def _variables_at(self, launch: Launch) -> str:
+        """Where the command finds the file `variables` of its scratch folder."""
+        return _VARIABLES
 
     def _tunnel_port(self, spec: SandboxSpec) -> int | None:
         return spec.gateway_port
@@ -136,8 +147,8 @@ class Sandbox(ABC):
         """With `sinks`, stdout and stderr go there and are not kept. Seconds `waited` are off the clock."""
         await self._prepare()
         if port := self._tunnel_port(spec):
-            spec = replace(spec, mounts={**spec.mounts, _TUNNEL: Path(__file__).with_name("tunnel.py")})
-            command = ["python3", "-I", _TUNNEL, str(port), *command]
+            spec = replace(spec, mounts={**spec.mounts, **TUNNEL_MOUNT})
+            command = [self._python, "-I", *TUNNEL_MOUNT, str(port), *command]
         kept = bytearray(), bytearray()
         meter = _Meter(limits, waited)
         stdout, stderr = (meter.counting(sink) for sink in sinks or (kept[0].extend, kept[1].extend))
@@ -147,7 +158,8 @@ class Sandbox(ABC):
             (scratch / "variables").write_bytes(self._exports(spec).encode())
             spec = replace(spec, mounts={**spec.mounts, _VARIABLES: scratch / "variables"})
             launch = Launch(spec, limits, scratch)
-            first = ["/bin/sh", "-c", _FIRST_PROCESS, str(limits.disk_mb * _MB // 512)]
+            script = _FIRST_PROCESS.format(variables=self._variables_at(launch))
+            first = ["/bin/sh", "-c", script, str(limits.disk_mb * _MB // 512)]
             process = await asyncio.create_subprocess_exec(
                 *self._wrapper(launch), *first, *command, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True
             )
@@ -171,8 +183,7 @@ class Sandbox(ABC):
 
     def _exports(self, spec: SandboxSpec) -> str:
         usual = {"PATH": ":".join([*spec.path, *self._path]), "HOME": HOME, "USER": "agent", "LANG": "C.UTF-8"}
-        variables = {**usual, "CI": "1", **spec.environment}
-        return "".join(f"export {shlex.quote(f'{name}={value}')}\n" for name, value in variables.items())
+        return exports({**usual, "CI": "1", **spec.environment})
 
     async def _watch(
         self, launch: Launch, process: Process, meter: "_Meter", done: asyncio.Future[Any]
@@ -189,6 +200,10 @@ class Sandbox(ABC):
             if due and await asyncio.to_thread(bytes_in, {*launch.writable.values()}) > launch.limits.disk_mb * _MB:
                 return "output"
         return None
+
+
+def exports(variables: Mapping[str, str]) -> str:
+    return "".join(f"export {shlex.quote(f'{name}={value}')}\n" for name, value in variables.items())
 
 
 class _Meter:

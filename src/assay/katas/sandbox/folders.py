@@ -72,7 +72,7 @@ def write_files(folder: Path, files: Mapping[str, bytes | None]) -> None:
         path = cleared(folder / name)
         if data is not None:
             path.write_bytes(data)
-            path.chmod(0o755 if data.startswith(b"#!") else 0o644)
+            path.chmod(0o755 if data.startswith((b"#!", b"\x7fELF")) else 0o644)
 
 
 def bytes_in(folders: Iterable[Path]) -> int:

@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
-from asyncio.subprocess import PIPE, STDOUT, Process
+from asyncio.subprocess import Process
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
@@ -18,6 +18,7 @@ from assay.config import Project
 from assay.errors import AssayError, UsageError
 from assay.hashing import digest
 from assay.katas.sandbox.commands import HOME, WORK, Launch, Limits, Sandbox, SandboxSpec
+from assay.katas.sandbox.engines import Engine
 from assay.katas.sandbox.folders import scratch_folder
 
 _ISOLATION = ("--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000", "--die-with-parent", "--new-session")
@@ -47,27 +48,42 @@ _TRIALS = {
     "docker": ("docker", "info"),
     "podman": ("podman", "info"),
 }
+_ENGINES = ("docker", "podman")
 _TRIAL_SECONDS = 30
 
 
 def find_sandbox(project: Project) -> Sandbox:
     settings = project.settings.katas
+    kind, program = _first_that_works(
+        [settings.sandbox] if settings.sandbox else [*_TRIALS],
+        "Agents run only in a sandbox",
+        "On Linux, install bubblewrap (`apt install bubblewrap`); elsewhere, install and start Docker or Podman.",
+    )
+    if kind == "bubblewrap":
+        return Bubblewrap(program, [project.root, Path.home()])
+    return Container(Engine(program), settings.image)
+
+
+def find_engine(project: Project) -> Engine:
+    """For tasks that have an image of their own."""
+    chosen = project.settings.katas.sandbox
+    kinds = [chosen] if chosen in _ENGINES else _ENGINES
+    return Engine(_first_that_works(kinds, "This task runs in a container", "Install and start Docker or Podman.")[1])
+
+
+def _first_that_works(kinds: Sequence[str], need: str, advice: str) -> tuple[str, str]:
+    """Its kind, and the path of its program."""
     obstacles = []
-    for kind in [settings.sandbox] if settings.sandbox else _TRIALS:
+    for kind in kinds:
         name, *trial = _TRIALS[kind]
         program = shutil.which(name)
         if program is None:
             obstacles.append(f"{kind} is not installed")
         elif failure := _failure_of(program, *trial):
             obstacles.append(f"{kind} does not work ({failure})")
-        elif kind == "bubblewrap":
-            return Bubblewrap(program, [project.root, Path.home()])
         else:
-            return Container(program, settings.image)
-    raise UsageError(
-        f"Agents run only in a sandbox, and {'; '.join(obstacles)}. "
-        "On Linux, install bubblewrap (`apt install bubblewrap`); elsewhere, install and start Docker or Podman."
-    )
+            return kind, program
+    raise UsageError(f"{need}, and {'; '.join(obstacles)}. {advice}")
 
 
 @cache
@@ -134,20 +150,19 @@ class Bubblewrap(Sandbox):
 class Container(Sandbox):
     """A Docker or Podman container for each command. With no `image`, ours is built on first use."""
 
-    def __init__(self, program: str, image: str | None) -> None:
-        self._program, self._is_ours, self._tried = program, image is None, False
+    def __init__(self, engine: Engine, image: str | None) -> None:
+        self._engine, self._is_ours, self._tried = engine, image is None, False
         self._image = image or f"assay-sandbox:{digest(_RECIPE)[:12]}"
-        self.name, self.identity = Path(program).stem, digest("container", self._image)
+        self.name, self.identity = engine.name, digest("container", self._image)
         self._limit_by_exit_code = {**self._limit_by_exit_code, 128 + 9: "memory"}
 
     async def _prepare(self) -> None:
         """Builds the image and tries it, so that a container that cannot start is not taken for failing code."""
         if self._tried:
             return
-        if self._is_ours and (await self._engine("image", "inspect", self._image))[0]:
-            failed, said = await self._engine("build", "--tag", self._image, "-", stdin=_RECIPE)
-            if failed:
-                raise AssayError(f"{self.name} could not build the sandbox's image: {said[-1000:]}")
+        if self._is_ours and not await self._engine.has(self._image):
+            build = ("build", "--tag", self._image, "-")
+            await self._engine.require("build the sandbox's image", *build, stdin=_RECIPE.encode())
         on_trial = copy(self)  # Other commands must go on waiting for a trial, and this one must not.
         on_trial._tried = True
         with scratch_folder() as folder:
@@ -159,7 +174,7 @@ class Container(Sandbox):
 
     def _wrapper(self, launch: Launch) -> list[str]:
         spec, limits = launch.spec, launch.limits
-        words = [self._program, "run", "--rm", "--interactive", "--name", launch.name, "--workdir", WORK]
+        words = [self._engine.program, "run", "--rm", "--interactive", "--name", launch.name, "--workdir", WORK]
         words += ["--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--log-driver=none"]
         words += [f"--memory={limits.memory_mb}m", f"--memory-swap={limits.memory_mb}m"]
         words += [f"--pids-limit={_MOST_PROCESSES}", *["--network=none"] * (not spec.network), *self._as_the_user()]
@@ -172,12 +187,12 @@ class Container(Sandbox):
         return [*words, "--entrypoint=timeout", self._image, "--signal=KILL", clock]
 
     async def _kill(self, launch: Launch, process: Process) -> None:
-        await self._engine("kill", launch.name)
+        await self._engine.call("kill", launch.name)
         with suppress(TimeoutError):  # The client removes the container, if it is given the time.
             await asyncio.wait_for(process.wait(), _SPARE_SECONDS)
         with suppress(ProcessLookupError):
             process.kill()
-            await self._engine("rm", "--force", launch.name)
+            await self._engine.call("rm", "--force", launch.name)
 
     def _as_the_user(self) -> list[str]:
         """So that the files it writes are the user's."""
@@ -185,10 +200,3 @@ class Container(Sandbox):
             return []
         rootless_podman = self.name == "podman" and os.getuid()
         return ["--userns=keep-id" if rootless_podman else f"--user={os.getuid()}:{os.getgid()}"]
-
-    async def _engine(self, *arguments: str, stdin: str = "") -> tuple[int | None, str]:
-        process = await asyncio.create_subprocess_exec(
-            self._program, *arguments, stdin=PIPE, stdout=PIPE, stderr=STDOUT
-        )
-        said, _ = await process.communicate(stdin.encode())
-        return process.returncode, said.decode(errors="replace").strip()

@@ -1,17 +1,16 @@
 """`assay eval run TASKS --agent A`: a task is a sample, an agent's diff is its output, and hidden tests are the judge.
 
-The tests are a run of their own, so changing them runs no agent again, and two equal diffs are tested once.
+The tests are a run of their own, so changing them runs no agent again, and two equal diffs are tested once. Harbor's
+are the exception: they run in the agent's container, and their rewards are part of its output.
 """
 
 import asyncio
 from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar
-
-from pydantic import BaseModel
+from shlex import quote
+from typing import Any, ClassVar, NamedTuple
 
 from assay.config import STATE_FOLDER, Project
 from assay.engine.lab import Lab
@@ -19,39 +18,57 @@ from assay.engine.workflows.workflow import Run, Workflow
 from assay.errors import AssayError, UsageError
 from assay.evals.batches import Batch
 from assay.evals.candidates import Candidate
+from assay.evals.data.sources import HUGGING_FACE
 from assay.evals.evaluation import Eval, Wave
 from assay.evals.samples import Sample
 from assay.evals.scoring.judges import Judge
 from assay.evals.scoring.scores import Question, Result, Score
 from assay.files import write_text
 from assay.hashing import digest
-from assay.katas.agents.attempts import Agent, AgentAttempt, prompt_named
+from assay.katas.agents.attempts import Agent
 from assay.katas.agents.harnesses import Harness
 from assay.katas.evals import from_root
 from assay.katas.run_folders import RunFolder, timestamp
 from assay.katas.runs import wait_for_money
-from assay.katas.sandbox import find_sandbox
-from assay.katas.sandbox.folders import scratch_folder, write_files
-from assay.katas.tasks.environments import DiffTooLarge, TaskEnvironment, require_programs
-from assay.katas.tasks.formats import CodingTask, files_hash, read_task, task_folders
-from assay.katas.workflows import AgentWorkflow
+from assay.katas.sandbox import find_engine, find_sandbox
+from assay.katas.tasks.attempts import TaskAttempt, without_an_agent
+from assay.katas.tasks.harbor import score_of
+from assay.katas.tasks.sources import read_task, task_folders
+from assay.katas.tasks.swe_bench import read_instances
+from assay.katas.tasks.task import Task, TestedDiff, TestOutcome, slots_for_tests
+from assay.katas.workflows import AGENTS_FILE, AgentWorkflow
 from assay.llm.models import Model
-from assay.text import one_line
+from assay.text import counted, one_line
 from assay.validation import Strict, explained
 
 REFERENCE, NOTHING = "reference", "nothing"
 
-_TASK = prompt_named("coding_task")
-
 
 class TaskName(Strict):
-    """Where a task is, from the project's root, and the hash of the parts of it that a run depends on."""
+    """Where a task is, and the hash of the parts of it that a run depends on."""
 
-    folder: str
+    source: str
+    """Its folder, or the data set that holds its row. A path starts at the project's root."""
+    instance_id: str | None = None
     hash: str
 
+    async def read(self, project: Project) -> Task:
+        place, task = self.source if self.source.startswith(HUGGING_FACE) else str(project.root / self.source), None
+        if self.instance_id is None:
+            task = await asyncio.to_thread(read_task, Path(place))
+        elif self.instance_id in (instances := await asyncio.to_thread(read_instances, place)):
+            _, task = instances[self.instance_id]
+        if task is None or self.hash not in self._hashes(task):
+            raise AssayError(f"{self.source} has changed since this run was planned. Run the eval again.")
+        return task
 
-class AgentRun(Workflow[TaskName, str]):
+    @staticmethod
+    def _hashes(task: Task) -> list[str]:
+        """For an agent, for the tests, and for the reference."""
+        return [task.visible_hash + more for more in ("", task.tests_hash, task.solution_hash or "")]
+
+
+class AgentRun(Workflow[TaskName, str | TestedDiff]):
     """An agent works on a task, and its output is its diff. It cannot be replayed, so a resumed run starts afresh."""
 
     harness: str
@@ -60,73 +77,36 @@ class AgentRun(Workflow[TaskName, str]):
     workflow: str | None = None
     """A folder of instructions, from the project's root."""
     instructions: str = ""
-    """The text of its AGENTS.md, which `assay iterate` can improve."""
+    """The text of its main file of instructions, which `assay iterate` can improve."""
     version: str = ""
     """A hash of the folder and of the harness's settings."""
 
     replayable: ClassVar[bool] = False
     distributable: ClassVar[bool] = False
 
-    async def execute(self, run: Run, name: TaskName) -> str:
-        if self.harness == NOTHING:
-            return ""
+    async def execute(self, run: Run, name: TaskName) -> str | TestedDiff:
         lab = Lab.of(run)
-        environment = await _environment(lab.project, name)
-        with scratch_folder() as records:
-            if self.model is None:
-                return await _reference_diff(environment, records)
-            workflow = AgentWorkflow(lab.project.root / self.workflow) if self.workflow else None
-            agent = Agent(workflow, Harness(lab.project, self.harness), lab.catalog.resolve(self.model))
-            await wait_for_money(run, agent.model, list)
-            folder = RunFolder(lab.project.root / STATE_FOLDER / "agents" / run.id)
-            folder.write({"task": name.folder, "harness": self.harness, "started_at": timestamp()})
-            attempt = _TaskAttempt(run, agent, environment, folder, records, self.instructions)
-            if cut := await attempt.make(environment.sandbox):
-                raise cut.error
-        return attempt.diff
-
-
-class _TaskAttempt(AgentAttempt):
-    def __init__(
-        self, run: Run, agent: Agent, environment: TaskEnvironment, folder: RunFolder, records: Path, instructions: str
-    ) -> None:
-        super().__init__(run, f"attempt-{run.context.executions}/", agent, environment.toolchain, folder)
-        self._environment, self._records, self._instructions = environment, records, instructions
-        self.diff = ""
-
-    async def _lay_out(self) -> str:
-        await asyncio.to_thread(self._environment.copy_to, self._work, self._home)
-        if self._agent.workflow:
-            self._agent.workflow.copy_to(self._work)
-        if self._instructions:
-            write_files(self._work, {"AGENTS.md": self._instructions.encode()})
-        await self._environment.record(self._work, self._records)
-        values = {"instruction": self._environment.task.instruction.strip()}
-        return _TASK.request({**values, "instructions": (self._work / "AGENTS.md").exists()}).text
-
-    async def _after_work(self) -> None:
-        try:
-            self.diff = await self._environment.diff(self._work, self._records)
-        except DiffTooLarge:
-            self._run.notify(f"The changes of run {self._run.id[:8]} are too large to keep, and count as none.")
-        write_text(self._folder.path / "changes.diff", self.diff)
-
-
-async def _reference_diff(environment: TaskEnvironment, records: Path) -> str:
-    with scratch_folder() as scratch:
-        await asyncio.to_thread(environment.copy_to, work := scratch / "work", scratch / "home")
-        await environment.record(work, records)
-        write_files(work, environment.task.solution)
-        return await environment.diff(work, records)
+        task = await name.read(lab.project)
+        if self.harness == NOTHING and not task.tested_in_place:
+            return ""
+        folder = RunFolder(lab.project.root / STATE_FOLDER / "agents" / run.id)
+        if self.model is None:
+            return await without_an_agent(run, task, folder, solved=self.harness == REFERENCE)
+        workflow = AgentWorkflow(lab.project.root / self.workflow) if self.workflow else None
+        agent = Agent(workflow, Harness(lab.project, self.harness), lab.catalog.resolve(self.model))
+        tools = await task.tools(sandbox := find_sandbox(lab.project))
+        await wait_for_money(run, agent.model, list)
+        folder.write({"task": name.instance_id or name.source, "harness": self.harness, "started_at": timestamp()})
+        main_file = workflow.main_file if workflow else AGENTS_FILE
+        instructions = {main_file: self.instructions} if self.instructions else {}
+        attempt = TaskAttempt(run, agent, task, tools, folder, instructions)
+        if cut := await attempt.make(sandbox):
+            raise cut.error
+        return attempt.output
 
 
 class Submission(TaskName):
     diff: str
-
-
-class TestOutcome(BaseModel):
-    passed: bool
-    reason: str
 
 
 class HiddenTestsRun(Workflow[Submission, TestOutcome]):
@@ -135,19 +115,23 @@ class HiddenTestsRun(Workflow[Submission, TestOutcome]):
     distributable: ClassVar[bool] = False
 
     async def execute(self, run: Run, submission: Submission) -> TestOutcome:
-        project = Lab.of(run).project
-        environment = await _environment(project, submission)
-        done = await environment.test(submission.diff, project.settings.katas.memory_mb)
-        if not (done.exit_code or done.exceeded):
-            return TestOutcome(passed=True, reason="the hidden tests passed")
-        return TestOutcome(passed=False, reason=f"the hidden tests {done.ending}:\n{done.end_of_stderr.strip()}")
+        task = await submission.read(project := Lab.of(run).project)
+        async with slots_for_tests(asyncio.get_running_loop()):
+            return await task.test(project, submission.diff)
 
 
-async def _environment(project: Project, name: TaskName) -> TaskEnvironment:
-    task = await asyncio.to_thread(read_task, project.root / name.folder)
-    if not name.hash.startswith(task.visible_hash):
-        raise AssayError(f"{name.folder} has changed since this run was planned. Run the eval again.")
-    return await TaskEnvironment.prepare(find_sandbox(project), task)
+class _Listed(NamedTuple):
+    """A sample's context."""
+
+    task: Task
+    images: Sequence[str]
+    """Of its whole set, so that all that are missing can be named at once."""
+
+
+def _name(sample: Sample, more_hash: str) -> dict[str, str]:
+    """The fields of its `TaskName`."""
+    fields = {key: sample.row[key] for key in TaskName.model_fields if key in sample.row}
+    return fields | {"hash": fields["hash"] + more_hash}
 
 
 class Solved(Judge):
@@ -156,20 +140,30 @@ class Solved(Judge):
     name, workflow = "solved", HiddenTestsRun()
 
     def __init__(self, project: Project) -> None:
-        self._root = project.root
+        self._project = project
 
     def check(self, sample: Sample) -> None:
-        _require(self._root, ("git", *sample.context.needs))
+        _wait_for(self._check(*sample.context))
 
-    def score(self, result: Result) -> Question:
-        row = result.sample.row
-        submission = Submission(folder=row["folder"], hash=row["hash"] + row["tests_hash"], diff=result.output)
+    def score(self, result: Result) -> Score | Question:
+        if result.sample.context.task.tested_in_place:
+            return score_of(TestedDiff.model_validate(result.output))
+        submission = Submission(**_name(result.sample, result.sample.row["tests_hash"]), diff=result.output)
         return Question(submission, lambda outcome: Score(outcome["passed"], outcome["reason"]))
 
-
-@cache
-def _require(root: Path, programs: tuple[str, ...]) -> None:
-    _wait_for(require_programs(find_sandbox(Project.find(root)), programs))
+    async def _check(self, task: Task, all_images: Sequence[str]) -> None:
+        """Images are not fetched unasked, as those of one benchmark can fill a disk."""
+        if task.images:
+            engine = find_engine(self._project)
+            if own := [image for image in task.images if not await engine.has(image)]:
+                missing = [image for image in all_images if not await engine.has(image)]
+                listing = self._project.root / STATE_FOLDER / "missing-images.txt"
+                write_text(listing, "".join(f"{image}\n" for image in missing))
+                raise UsageError(
+                    f"The image {own[0]} is not on this machine. To fetch the {counted(len(missing), 'image')} that "
+                    f"these tasks lack: xargs -n 1 {engine.name} pull < {quote(str(listing))}"
+                )
+        await task.check(self._project)
 
 
 def _wait_for(work: Coroutine[None, None, None]) -> None:
@@ -182,10 +176,9 @@ class _Reference(Candidate):
     """The one candidate whose work depends on the solution."""
 
     def input_for(self, sample: Sample) -> dict[str, str]:
-        task: CodingTask = sample.context
-        if not task.solution:
+        if (solution := sample.context.task.solution_hash) is None:
             raise UsageError(f"{sample.place} has no solution for the agent `{REFERENCE}` to give.")
-        return {"folder": sample.place, "hash": task.visible_hash + files_hash(task.solution)}
+        return _name(sample, solution)
 
 
 class AgentEvals:
@@ -195,15 +188,29 @@ class AgentEvals:
         self._project = project
         self.scorer = Solved(project)
 
-    def samples(self, folder: Path) -> Sequence[Sample]:
-        """A task's id is its path in the folder."""
-        samples = []
-        for path in task_folders(folder):
-            task, place = read_task(path), from_root(self._project, path)
-            id = path.resolve().name if path == folder else path.relative_to(folder).as_posix()
-            row = {"folder": place, "hash": task.visible_hash, "tests_hash": task.tests_hash}
-            samples.append(Sample(task.instruction, id=id, group=id, row=row, place=place, context=task))
-        return samples
+    def samples(self, data: Path) -> Sequence[Sample]:
+        """A task's id is its path in the folder, or its row's `instance_id`."""
+        found: dict[str, tuple[str, Task, dict[str, str]]] = {}
+        if data.is_dir():
+            for path in task_folders(data):
+                id = path.resolve().name if path == data else path.relative_to(data).as_posix()
+                found[id] = (place := from_root(self._project, path)), read_task(path), {"source": place}
+        else:
+            source = str(data) if str(data).startswith(HUGGING_FACE) else from_root(self._project, data)
+            for id, (place, task) in read_instances(str(data)).items():
+                found[id] = place, task, {"source": source, "instance_id": id}
+        images = list(dict.fromkeys(image for _, task, _ in found.values() for image in task.images))
+        return [
+            Sample(
+                task.instruction,
+                id=id,
+                group=id,
+                row=name | {"hash": task.visible_hash, "tests_hash": task.tests_hash},
+                place=place,
+                context=_Listed(task, images),
+            )
+            for id, (place, task, name) in found.items()
+        ]
 
     def candidate(self, agent: str, model: str | None, own: Mapping[str, Any] | None = None) -> Candidate:
         """`own` holds knobs that take the place of what the workflow's folder gives."""
@@ -228,7 +235,7 @@ class AgentEvals:
             async with lab.session() as session:
                 await Batch(lab, evaluation).execute(session)
 
-        solvable = [sample for sample in samples if sample.context.solution]
+        solvable = [sample for sample in samples if sample.context.task.solution_hash]
         for agent, tried, expected in ((NOTHING, samples, 0), (REFERENCE, solvable, 1)):
             if tried:
                 evaluation = Eval(lab, agent, tried, [self.candidate(agent, None)], [self.scorer])

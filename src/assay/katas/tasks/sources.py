@@ -1,0 +1,38 @@
+"""Finds the tasks in a folder, and reads each by its format."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from assay.errors import UsageError
+from assay.katas.tasks.exercism import EXERCISE_FILE, read_exercise
+from assay.katas.tasks.harbor_format import HARBOR_FILE, read_harbor
+from assay.katas.tasks.own_format import TASK_FILE, read_own
+from assay.katas.tasks.task import Task
+
+_READERS: dict[str, Callable[[Path], Task]] = {
+    HARBOR_FILE: read_harbor,
+    TASK_FILE: read_own,
+    EXERCISE_FILE: read_exercise,
+}
+
+
+def task_folders(folder: Path) -> list[Path]:
+    """The tasks in a folder at any depth, or the folder itself if it is one."""
+    found = []
+    for parent, folders, _ in os.walk(folder):
+        is_task = any(Path(parent, name).is_file() for name in _READERS)
+        found += [Path(parent)] * is_task
+        folders[:] = [] if is_task else sorted(name for name in folders if not name.startswith("."))
+    if not found:
+        raise UsageError(
+            f"{folder} holds no task. A task is a folder with a {TASK_FILE}, a Harbor task or an Exercism exercise."
+        )
+    return found
+
+
+def read_task(folder: Path) -> Task:
+    for name, read in _READERS.items():
+        if (folder / name).is_file():
+            return read(folder)
+    raise UsageError(f"There is no task at {folder}.")
