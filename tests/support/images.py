@@ -22,7 +22,7 @@ def small_image(name, programs=PROGRAMS):
     paths = [shutil.which(program, path="/usr/bin") for program in programs.split()]
     linked = subprocess.run(["ldd", *paths], capture_output=True, text=True, check=True).stdout
     python = [str(Path("/usr/lib", Path("/usr/bin/python3").resolve().name))] * ("python3" in programs)
-    files = sorted({*paths, "/bin/sh", *python, *re.findall(r"(/\S+) \(0x", linked)})
+    files = sorted({*paths, "/bin/sh", "/bin/bash", *python, *re.findall(r"(/\S+) \(0x", linked)})
     packing = ["tar", "--create", "--dereference", "--hard-dereference", "--exclude=config-*", "--exclude=test", *files]
     archive = subprocess.run(packing, capture_output=True, check=True).stdout
     subprocess.run(["podman", "import", "--quiet", "-", name], input=archive, capture_output=True, check=True)

@@ -84,7 +84,9 @@ class TaskContainer(Sandbox):
         sleep = ("sh", "-c", f"exec sleep {_LIFE_SECONDS}")
         await self._engine.require(f"start {settings.image}", *words, "--", settings.image, *sleep)
         if not settings.workdir:
-            found = await self._engine.require(f"run a command in {settings.image}", "exec", self._id, "pwd")
+            found = await self._engine.require(
+                f"run a command in {settings.image}", "exec", self._id, "sh", "-c", "pwd"
+            )
             self.workdir = os.fsdecode(found).strip()
 
     async def _remove(self) -> None:

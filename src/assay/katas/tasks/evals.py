@@ -18,7 +18,7 @@ from assay.engine.workflows.workflow import Run, Workflow
 from assay.errors import AssayError, UsageError
 from assay.evals.batches import Batch
 from assay.evals.candidates import Candidate
-from assay.evals.data.sources import HUGGING_FACE
+from assay.evals.data.objects import HUGGING_FACE
 from assay.evals.evaluation import Eval, Wave
 from assay.evals.samples import Sample
 from assay.evals.scoring.judges import Judge

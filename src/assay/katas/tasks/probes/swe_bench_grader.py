@@ -8,11 +8,12 @@ from typing import Any
 from unittest.mock import MagicMock
 
 # The harness imports these to fetch data sets and to run containers. Grading needs none, so they are not installed.
-_UNUSED = ("datasets", "dotenv", "tqdm", "swebench.harness.docker_utils", "swebench.harness.reporting")
+_UNUSED = ("datasets", "dotenv", "tqdm", "unidiff")
+_UNUSED_PARTS = ("swebench.harness.docker_utils", "swebench.harness.reporting", "swebench.harness.modal_eval")
 
 
 def _answer(question: dict[str, Any]) -> Any:
-    sys.modules.update(dict.fromkeys((*_UNUSED, "swebench.harness.modal_eval"), MagicMock()))
+    sys.modules.update(dict.fromkeys(_UNUSED + _UNUSED_PARTS, MagicMock()))
     harness = import_module("swebench.harness")
     if "row" not in question:
         return sorted(harness.log_parsers.PARSER_REGISTRY)
