@@ -3,10 +3,12 @@
 import re
 import shutil
 import subprocess
+import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
 PROGRAMS = "sh timeout cat env ls touch sleep yes seq head setsid python3"
+REST_OF_LIBC = ("libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1")
 # Podman's defaults need cgroups of one version, and more open files than some machines allow.
 # A task that asks for the network gets none here.
 PODMAN = """[containers]
@@ -22,9 +24,15 @@ def small_image(name, programs=PROGRAMS):
     paths = [shutil.which(program, path="/usr/bin") for program in programs.split()]
     linked = subprocess.run(["ldd", *paths], capture_output=True, text=True, check=True).stdout
     python = [str(Path("/usr/lib", Path("/usr/bin/python3").resolve().name))] * ("python3" in programs)
-    files = sorted({*paths, "/bin/sh", "/bin/bash", *python, *re.findall(r"(/\S+) \(0x", linked)})
+    libraries = re.findall(r"(/\S+) \(0x", linked)
+    libc = next(Path(one) for one in libraries if Path(one).name == "libc.so.6")
+    libraries += [str(libc.with_name(name)) for name in REST_OF_LIBC]
+    files = sorted({*paths, "/bin/sh", "/bin/bash", *python, *libraries})
     packing = ["tar", "--create", "--dereference", "--hard-dereference", "--exclude=config-*", "--exclude=test", *files]
-    archive = subprocess.run(packing, capture_output=True, check=True).stdout
+    with tempfile.TemporaryDirectory() as root:
+        Path(root, "tmp").mkdir()
+        Path(root, "tmp").chmod(0o1777)
+        archive = subprocess.run([*packing, "--directory", root, "tmp"], capture_output=True, check=True).stdout
     subprocess.run(["podman", "import", "--quiet", "-", name], input=archive, capture_output=True, check=True)
     try:
         yield name

@@ -136,7 +136,7 @@ def caveats(evaluation: Eval, table: ScoreTable) -> Iterator[str]:
                 outputs = f"{count:,} of {counted(len(results), 'output')}"
                 yield f"{name}, on {' and '.join(names)}: {meaning.format(outputs)}{example if reason else ''}"
     samples = evaluation.samples
-    if all(sample.target is None for sample in samples) and len(samples[0].visible) > 1:
+    if all(sample.target is None and sample.context is None for sample in samples) and len(samples[0].visible) > 1:
         yield "No row has a target. If a field holds the right answer, name it with --target, which also hides it."
     if evaluation.until_settled:
         rows = len(evaluation.samples)
@@ -149,7 +149,7 @@ def caveats(evaluation: Eval, table: ScoreTable) -> Iterator[str]:
         yield f"The {len(table.rivals)} comparisons share one 5% error rate, which widens their intervals."
     models = {str(getattr(one.source, "model", "")) for one in evaluation.candidates}
     for judge in (scorer for scorer in table.scorers if isinstance(scorer, Judge)):
-        if (model := str(getattr(judge.workflow, "model", None))) in models and len(models) > 1:
+        if (model := getattr(judge.workflow, "model", None)) and str(model) in models and len(models) > 1:
             yield f"The {judge.name} judge, {model}, is also a candidate's model, and may favour its own outputs."
 
 

@@ -30,6 +30,9 @@ _NO_TOOLS = re.compile(
     re.IGNORECASE,
 )
 
+# A command that writes a file can be longer than an argument may be. Several may run at once in a task's container.
+_RUN_STDIN = 'cat > /dev/shm/.command$$; exec "$(command -v bash || echo sh)" /dev/shm/.command$$ 2>&1'
+
 _COMMAND_SECONDS = 300
 _LONGEST_OUTPUT = 16_000
 _CHARACTERS_PER_TOKEN = 3
@@ -124,9 +127,9 @@ class ShellAgent(ToolLoop):
             raise ToolError(f"The only tool is {_SHELL.name}, and it takes one string, `command`.")
         seconds = min(_COMMAND_SECONDS, context.limits.seconds - self._seconds())
         limits = replace(context.limits, seconds=seconds, output_mb=10)
-        # On stdin, as a command that writes a file can be longer than an argument may be.
-        script = ["sh", "-c", 'cat > /tmp/.command; exec "$(command -v bash || echo sh)" /tmp/.command 2>&1']
-        done = await context.sandbox.run(context.spec, script, limits, command.encode(errors="replace"))
+        done = await context.sandbox.run(
+            context.spec, ["sh", "-c", _RUN_STDIN], limits, command.encode(errors="replace")
+        )
         ending = f"Stopped at the limit on {done.exceeded}." if done.exceeded else f"Exit code {done.exit_code}"
         said = f"{self._shortened(done.stdout.decode(errors='replace')).rstrip()}\n{ending}".lstrip()
         self._log(f"$ {command}\n{said}")

@@ -38,7 +38,8 @@ _GRADER = "swe_bench_grader.py"
 _HARNESS_FIELDS = ("image", "eval_script", "log_parser", "eval_type")
 _TEST_SECONDS = 1800
 _MOST_TESTS_NAMED = 10
-_APPLY = "cat > /tmp/patch.diff; git apply /tmp/patch.diff || patch --batch --forward --fuzz=5 -p1 -i /tmp/patch.diff"
+_APPLY = """cat > /tmp/patch.diff || exit
+git apply /tmp/patch.diff || patch --batch --forward --fuzz=5 -p1 -i /tmp/patch.diff"""
 # An image's repository may hold the commit that mended the bug.
 _FORGET_OTHER_COMMITS = """cd "$1"; head=$(git rev-parse HEAD)
 rm -rf .git/refs/* .git/packed-refs .git/logs .git/*_HEAD .git/objects/info .git/objects/pack/*.keep
