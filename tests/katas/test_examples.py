@@ -1,8 +1,5 @@
 import json
-import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -33,9 +30,8 @@ def test_the_workflows_choose_their_harnesses():
     assert harnesses == {"oneshot": "builtin", "tdd": "builtin", "oneshot-claude": "claude", "tdd-claude": "claude"}
 
 
-def test_the_study_is_valid(project, tmp_path):
+def test_the_study_can_be_planned(project, tmp_path):
     shutil.copytree(EXAMPLES, tmp_path, dirs_exist_ok=True)
-    assert project.assay("study validate RQ-tdd-or-oneshot").code == 0
     plan = project.json("study plan RQ-tdd-or-oneshot --dry-run")
     assert (plan["cells"], plan["missing"]) == (6, 12)
 
@@ -50,11 +46,10 @@ async def test_the_reference_solution_passes(sandbox, base):
 
 
 @pytest.mark.agents
-def test_the_manuals_program_tries_a_suite(sandbox, tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/writing-katas.md").read_text(encoding="utf-8")
-    [program] = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
-    shutil.copytree(EXAMPLES, tmp_path, dirs_exist_ok=True)
-    assert "16 of 16 scenarios passed" in subprocess.check_output([sys.executable, "-c", program], text=True)
+def test_the_study_is_valid(project, sandbox):
+    project.json("init --katas")
+    result = project.assay("study validate RQ-tdd-or-oneshot")
+    assert (result.code, "suite" in result.err) == (0, False), result.err
 
 
 @pytest.mark.agents

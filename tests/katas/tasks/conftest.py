@@ -7,7 +7,7 @@ import pytest
 from support.images import PODMAN, small_image
 
 # Neither Python nor Node.js, which agents need and so must bring.
-PROGRAMS = "sh bash cat env ls rm mkdir chmod sleep grep id git patch"
+PROGRAMS = "sh bash cat env ls rm mkdir chmod sleep grep head id git patch"
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """Folders that untrusted code has written, which may hold anything: links, pipes, no permissions."""
 
+import hashlib
 import os
 import shutil
 import stat
@@ -7,6 +8,9 @@ import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from assay.files import read_bytes
+from assay.hashing import digest
 
 _DEEPEST = 40
 
@@ -73,6 +77,18 @@ def write_files(folder: Path, files: Mapping[str, bytes | None]) -> None:
         if data is not None:
             path.write_bytes(data)
             path.chmod(0o755 if data.startswith((b"#!", b"\x7fELF")) else 0o644)
+
+
+def read_files(folder: Path) -> dict[str, bytes]:
+    """The contents of a folder of the user's own, by path."""
+    paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return {path.as_posix(): read_bytes(folder / path) for path in paths if not {".git", "__pycache__"} & {*path.parts}}
+
+
+def files_hash(files: Mapping[str, bytes | None]) -> str:
+    return digest(
+        [[path, data if data is None else hashlib.sha256(data).hexdigest()] for path, data in sorted(files.items())]
+    )
 
 
 def bytes_in(folders: Iterable[Path]) -> int:

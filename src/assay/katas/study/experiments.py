@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from difflib import get_close_matches
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -60,25 +59,6 @@ class Experiments:
         return next(
             (noun for key, noun in parts.items() if then.get(key) and now.get(key, then[key]) != then[key]), None
         )
-
-    def fault_in_kata(self, base: str, prompt: str) -> str | None:
-        from assay.katas.kata import read_kata
-
-        try:
-            kata = read_kata(self.folder / "katas", base, prompt)
-        except UsageError as error:
-            return str(error)
-        # A suite that belongs to no kata is likely to be this one's.
-        suites = {path.parent.name for path in self.folder.glob("katas/*/runner.json")}
-        owned = {
-            f"{name[:at]}-verification"
-            for name in set(self.katas) - suites
-            for at in range(len(name))
-            if name[at] == "-"
-        }
-        if kata.suite is None and (meant := get_close_matches(f"{base}-verification", suites - owned)):
-            return f"{kata.name} has no hidden suite. If {meant[0]} is meant, name it {base}-verification."
-        return None
 
     def _workflow(self, name: str) -> AgentWorkflow:
         return AgentWorkflow(self.folder / "workflows" / (_ARCHIVE if name in self.archived else "") / name)

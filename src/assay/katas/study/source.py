@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
 from itertools import product
@@ -123,7 +124,11 @@ class KataRuns(RunSource):
         )
 
     def check_ready(self) -> None:
+        from assay.katas.study.kata_checks import KataChecks
+
         find_sandbox(self.project)
+        for parts in self._katas_to_run():
+            KataChecks(self.project, self.experiments.folder / "katas", self.study).read(*parts)
 
     def caveats(self) -> Iterator[str]:
         cells = {" / ".join(self.describe(cell).values()): runs for cell, runs in self.matched.items()}
@@ -141,12 +146,20 @@ class KataRuns(RunSource):
 
     def check_tasks(self) -> Iterator[Problem]:
         """A broken kata is an error if it is still to be run."""
+        from assay.katas.study.kata_checks import KataChecks
+
+        checks, to_run = KataChecks(self.project, self.experiments.folder / "katas", self.study), self._katas_to_run()
+        katas = {parts: cell for cell in self.study.cells for parts in self._katas_in(cell)}
+        for parts, cell in katas.items():
+            for problem in checks.problems(*parts, to_run=parts in to_run):
+                yield replace(problem, line=cell.settings["kata_base"].line)
+
+    def _katas_in(self, cell: Cell) -> list[tuple[str, str]]:
+        return [parts for name, parts in kata_parts(cell).items() if name in self.experiments.katas]
+
+    def _katas_to_run(self) -> set[tuple[str, str]]:
         counts = {cell: sum(not self._left_out(run) for run in runs) for cell, runs in self.matched.items()}
-        to_run = {name for cell, n in counts.items() if n < self.study.min_replicates for name in kata_parts(cell)}
-        katas = {name: (parts, cell) for cell in self.study.cells for name, parts in kata_parts(cell).items()}
-        for name, (parts, cell) in katas.items():
-            if name in self.experiments.katas and (fault := self.experiments.fault_in_kata(*parts)):
-                yield Problem(fault, cell.settings["kata_base"].line, fatal=name in to_run)
+        return {parts for cell, n in counts.items() if n < self.study.min_replicates for parts in self._katas_in(cell)}
 
     def faults(self, row: RunRow) -> Iterator[PipelineFault]:
         run = self._by_id[row.id]

@@ -11,8 +11,8 @@ from assay.errors import UsageError
 from assay.files import read_text
 from assay.files.json import parse_json
 from assay.katas.measures.sources import Language
+from assay.katas.sandbox.folders import read_files
 from assay.katas.tasks.folder_tasks import FolderTask
-from assay.katas.tasks.task import files_in
 from assay.validation import explained
 
 EXERCISE_FILE = ".meta/config.json"
@@ -52,7 +52,7 @@ def read_exercise(folder: Path) -> FolderTask:
     suffix = PurePosixPath(listed.test[0]).suffix
     if (track := _TRACKS.get(suffix)) is None:
         raise UsageError(f"{folder}: exercises in {suffix} files are not supported, only in {', '.join(_TRACKS)}.")
-    files = files_in(folder)
+    files = read_files(folder)
     if missing := [name for name in (*listed.test, *listed.example) if name not in files]:
         raise UsageError(f"{path} names {missing[0]}, which is not there.")
     parts = (folder / ".docs" / f"{name}.md" for name in ("introduction", "instructions", "instructions.append"))

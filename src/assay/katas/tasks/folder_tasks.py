@@ -17,9 +17,9 @@ from assay.katas.checking.toolchains import NO_TOOLCHAIN, Toolchain, installed, 
 from assay.katas.measures.sources import Language
 from assay.katas.sandbox import find_sandbox
 from assay.katas.sandbox.commands import Limits, Sandbox, SandboxSpec
-from assay.katas.sandbox.folders import scratch_folder, write_files
+from assay.katas.sandbox.folders import files_hash, scratch_folder, write_files
 from assay.katas.tasks.diffs import GIT_LIMITS
-from assay.katas.tasks.task import Files, Task, TestOutcome, Workspace, files_hash
+from assay.katas.tasks.task import Files, Task, TestOutcome, Workspace
 
 _found: set[tuple[str, tuple[str, ...]]] = set()
 """The programs that each sandbox is known to have. The tasks of a set mostly need the same."""

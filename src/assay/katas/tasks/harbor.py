@@ -20,11 +20,11 @@ from assay.hashing import digest
 from assay.katas.sandbox import find_engine, find_sandbox
 from assay.katas.sandbox.commands import SandboxSpec
 from assay.katas.sandbox.engines import Engine
-from assay.katas.sandbox.folders import write_files
+from assay.katas.sandbox.folders import files_hash, write_files
 from assay.katas.sandbox.task_containers import ContainerSpec, TaskContainer
 from assay.katas.tasks.containers import ContainerWorkspace, with_runtimes
 from assay.katas.tasks.folder_tasks import require_programs
-from assay.katas.tasks.task import Task, TestedDiff, Workspace, files_hash, slots_for_tests
+from assay.katas.tasks.task import Task, TestedDiff, Workspace, slots_for_tests
 
 _ARTIFACTS = PurePosixPath("/logs/artifacts")
 _LOGS = "/logs/agent /logs/verifier /logs/artifacts"

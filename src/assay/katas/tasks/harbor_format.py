@@ -10,8 +10,8 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 from assay.errors import UsageError
 from assay.files import read_text
 from assay.files.toml import read_toml
+from assay.katas.sandbox.folders import files_hash, read_files
 from assay.katas.tasks.harbor import Environment, HarborTask, Healthcheck, Phase
-from assay.katas.tasks.task import files_hash, files_in
 from assay.validation import Strict
 
 HARBOR_FILE = "task.toml"
@@ -130,13 +130,13 @@ def read_harbor(folder: Path) -> HarborTask:
     separate, holds_tests = _separate_environment(folder, given) if verifier.is_separate else (None, False)
     if not (holds_tests or (folder / "tests/test.sh").is_file()):
         raise UsageError(f"{folder} is a Harbor task with no tests/test.sh.")
-    solution = files_in(folder / "solution")
+    solution = read_files(folder / "solution")
     return HarborTask(
         instruction=_CANARIES.sub("", read_text(folder / "instruction.md")),
         environment=_environment(folder / "environment", given.environment, given.environment.docker_image, agent),
         agent=Phase(agent.timeout_sec, _user(agent), {}),
         verifier=Phase(verifier.timeout_sec, _user(verifier), _resolved(verifier.env)),
-        tests={} if holds_tests else files_in(folder / "tests"),
+        tests={} if holds_tests else read_files(folder / "tests"),
         solution=solution if "solve.sh" in solution else {},
         solution_variables=_resolved(given.solution.env),
         separate=separate,
@@ -185,7 +185,7 @@ def _environment(
     context: Path, given: _Environment, image: str | None, phase: _Networked, *, uploads: bool = True
 ) -> Environment:
     """With an image and no Dockerfile, the files of `context` are copied to the working folder."""
-    files = files_in(context)
+    files = read_files(context)
     if not (image or "Dockerfile" in files):
         raise UsageError(f"{context} has no Dockerfile, and {HARBOR_FILE} names no docker_image.")
     size, check = (given.memory or "").strip().upper(), given.healthcheck

@@ -10,8 +10,8 @@ from pydantic import Field, PositiveFloat, model_validator
 from assay.files import read_text
 from assay.files.yaml import line_finder, parse_yaml
 from assay.katas.measures.sources import Language
+from assay.katas.sandbox.folders import read_files
 from assay.katas.tasks.folder_tasks import FolderTask, git
-from assay.katas.tasks.task import files_in
 from assay.validation import Strict, explained
 
 TASK_FILE = "task.yaml"
@@ -50,9 +50,9 @@ def read_own(folder: Path) -> FolderTask:
     )
     tests = {name: data for name, data in fixed.items() if any(fnmatchcase(name, one) for one in given.protected)}
     return FolderTask(
-        start=files_in(folder / "start"),
-        hidden=tests | files_in(folder / "hidden"),
-        solution={name: data for name, data in fixed.items() if name not in tests} | files_in(folder / "solution"),
+        start=read_files(folder / "start"),
+        hidden=tests | read_files(folder / "hidden"),
+        solution={name: data for name, data in fixed.items() if name not in tests} | read_files(folder / "solution"),
         repository=repository,
         commit=commit,
         test_command=given.test,

@@ -1,7 +1,6 @@
 """What a task of any format offers: a fresh copy for an agent to work in, and hidden tests for its work."""
 
 import asyncio
-import hashlib
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -13,8 +12,6 @@ from typing import ClassVar, Self
 from pydantic import BaseModel
 
 from assay.config import Project
-from assay.files import read_bytes
-from assay.hashing import digest
 from assay.katas.checking.toolchains import NO_TOOLCHAIN, Toolchain
 from assay.katas.sandbox.commands import Completed, Sandbox, SandboxSpec
 from assay.katas.sandbox.folders import write_files
@@ -112,14 +109,3 @@ class Task(ABC):
 def slots_for_tests(loop: asyncio.AbstractEventLoop) -> asyncio.Semaphore:
     """No more suites at once than there are processors, or a crowd would make them pass their time limits."""
     return asyncio.Semaphore(os.cpu_count() or 1)
-
-
-def files_in(folder: Path) -> dict[str, bytes]:
-    paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    return {path.as_posix(): read_bytes(folder / path) for path in paths if not {".git", "__pycache__"} & {*path.parts}}
-
-
-def files_hash(files: Files) -> str:
-    return digest(
-        [[path, data if data is None else hashlib.sha256(data).hexdigest()] for path, data in sorted(files.items())]
-    )
