@@ -2,6 +2,12 @@
 
 Python: the standard library, against radon and complexipy. TypeScript: the sources that three npm packages
 ship, against ESLint and SonarJS. Needs npm. With `--show`, each disagreement is listed.
+
+Python's scores are matched by function name, TypeScript's by value (cognitive ones only above 0), and smells by their
+number in a file. complexipy differs on whether a call is recursive when its name is bound twice. SonarJS scores higher
+after a function that is a branch of a ternary. ESLint also counts overload signatures and `this` as parameters, and
+the values of fields and enum members and literal types as magic numbers. Eight rules find nothing in this code, and
+the tests compare those on model-written samples.
 """
 
 import ast

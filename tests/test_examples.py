@@ -4,9 +4,11 @@ import json
 import re
 import shlex
 import shutil
+import subprocess
 
 import pytest
 
+from support.katas import through_its_shell
 from support.reader import ROOT
 from support.server import Say
 
@@ -65,3 +67,19 @@ def test_program(project, server):
     server.play("7 × 24 = **168**")
     assert run(project, "program") == [{"number": 0.2}]
     assert len(server.requests) == 5
+
+
+def test_coding(project, server, sandbox, monkeypatch):
+    def script(request):
+        mends = b"see it fail" in request.raw and b"refund" in request.raw
+        return through_its_shell([f"cat > amounts.py <<'END'\n{solution}END" if mends else "ls"])(request)
+
+    solution = (EXAMPLES / "coding/tasks/amounts/solution/amounts.py").read_text()
+    server.script = script
+    for role in ("AUTHOR", "COMMITTER"):
+        monkeypatch.setenv(f"GIT_{role}_NAME", "a")
+        monkeypatch.setenv(f"GIT_{role}_EMAIL", "a@example.com")
+    shutil.copytree(EXAMPLES / "coding", project.root, dirs_exist_ok=True)
+    [command] = re.findall(r"^git .*", (EXAMPLES / "README.md").read_text(), re.M)
+    subprocess.run(command, shell=True, check=True, capture_output=True)
+    assert [one["solved"] for one in run(project, "coding")] == [0, pytest.approx(1 / 3), 1, 0]

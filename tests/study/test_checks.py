@@ -15,7 +15,8 @@ def test_the_summary_lines(katas):
 
 def test_cells_are_the_product_of_the_factors_with_the_last_varying_fastest(katas):
     pairs = "[{model: {any: [small, gone]}, workflow: plain}, {model: large, workflow: [tdd, gone]}]"
-    katas.study(factors=f"{{model_x_workflow: {pairs}, kata_base: [life, claims], prompt: [prose]}}", controls="")
+    factors = f"{{model_x_workflow: {pairs}, kata_base: [life, claims], prompt: [prose]}}"
+    katas.study(factors=factors, controls="", outcomes="[code_mass]")
     katas.run("plain", model="gone", kata="claims-prose")
     katas.run("gone", model="large")
     katas.run("tdd", model="large-no-thinking")

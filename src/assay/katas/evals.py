@@ -1,4 +1,8 @@
-"""Katas as an eval: a kata is a sample, an agent is a candidate, and the figures in a run's folder are scores."""
+"""Katas as an eval: a kata is a sample, an agent is a candidate, and the figures in a run's folder are scores.
+
+`kata_sample` makes the samples, `AgentCandidate.named` the candidates and `Metric` the scorers. An `Eval` that has
+`kata_job` as its `prepare` finds a study's runs done.
+"""
 
 from dataclasses import dataclass, replace
 from os.path import relpath

@@ -1,4 +1,4 @@
-"""Expected values are counted from the definitions in docs/measures.md. The samples are model-written."""
+"""Expected values are counted from the definitions in the docstrings. The samples are model-written."""
 
 import os
 import threading

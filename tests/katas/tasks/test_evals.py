@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.katas import CHECK, SECRET, git, shell, solved, through_its_shell
+from support.reader import ROOT
 
 FIX = "echo 'echo $(($1 * 2))' > double.sh"
 
@@ -23,6 +24,23 @@ def task(project, sandbox):
         "tasks/double/hidden/tests/run.sh", f". tests/helper.sh # {SECRET}\nsame $(sh double.sh $(cat two)) 4\n"
     )
     project.write("tasks/double/solution/double.sh", "echo $(($1 + $1)) # THE-SOLUTION\n")
+
+
+@pytest.fixture
+def repository(project, sandbox):
+    """Its last commit mends a bug and adds a test, and is the task."""
+    folder = project.write("repo/double.sh", "echo $1 # THE-BUG\n").parent
+    git(folder, "init", "-q")
+    fix = {"double.sh": "echo $(($1 + $1)) # THE-SOLUTION\n", "tests/run.sh": f"test $(sh double.sh 2) = 4 # {SECRET}"}
+    for files in ({}, fix):
+        for name, text in files.items():
+            project.write(f"repo/{name}", text)
+        git(folder, "add", "-A")
+        git(folder, "commit", "-qm", "A step")
+    project.write(
+        "tasks/a/task.yaml", "{instruction: Mend it., repository: ../../repo, fix: HEAD, test: sh tests/run.sh}"
+    )
+    return folder
 
 
 @pytest.mark.slow
@@ -64,22 +82,74 @@ def test_editing_the_visible_tests_earns_nothing(project, task):
 
 
 @pytest.mark.slow
-def test_a_commit_that_fixes_a_bug_is_a_task_without_its_history(project, server, sandbox):
-    repository = project.write("repo/double.sh", "echo $1\n").parent
-    git(repository, "init", "-q")
-    for files in ({}, {"double.sh": "echo $(($1 * 2))\n", "tests/run.sh": f"test $(sh double.sh 2) = 4 # {SECRET}"}):
-        for name, text in files.items():
-            project.write(f"repo/{name}", text)
-        git(repository, "add", "-A")
-        git(repository, "commit", "-qm", "A step")
-    project.write(
-        "tasks/a/task.yaml", "{instruction: Mend it., repository: ../../repo, fix: HEAD, test: sh tests/run.sh}"
-    )
+def test_a_commit_that_fixes_a_bug_is_a_task_without_its_history(project, server, repository):
     server.play(shell("ls -A"), "Done.")
     result = project.json(CHECK, "--agent", "builtin", "--model", "lab/small")
     assert solved(result) == {"reference": 1, "nothing": 0, "builtin:lab/small": 0}
     assert server.requests[-1].body["messages"][-1]["content"] == "double.sh\nExit code 0"
     assert subprocess.check_output(["git", "-C", repository, "status", "--porcelain"]) == b""
+    assert [one for one in result["caveats"] if "target" in one or "judge" in one] == []
+
+
+@pytest.mark.slow
+def test_a_workflows_own_files_are_no_part_of_the_diff(project, server, task):
+    project.write("flow/workflow.toml", 'harness = "builtin"')
+    project.write("flow/notes.md", "Keep your notes here.\n")
+    server.play(shell(f"echo Done >> notes.md; {FIX}"), "Done.")
+    assert solved(project.json("eval run tasks --agent flow --model lab/small --yes")) == {"flow:lab/small": 1}
+    assert "notes.md" not in project.json("eval export tasks")[0]["output"]
+
+
+@pytest.mark.slow
+def test_a_link_in_a_task_shows_an_agent_none_of_the_users_files(project, server, repository):
+    (repository / "AGENTS.md").symlink_to(project.write("private.md", "PRIVATE-NOTES"))
+    git(repository, "add", "-A")
+    git(repository, "commit", "-qm", "Link")
+    project.write("tasks/a/task.yaml", "{instruction: a, repository: ../../repo, commit: HEAD, test: 'false'}")
+    project.write("flow/workflow.toml", 'harness = "builtin"')
+    project.write("flow/AGENTS.md", "Be careful.")
+    server.play("Done.")
+    project.json("eval run tasks --agent builtin --agent flow --model lab/small --yes")
+    assert [b"PRIVATE-NOTES" in one.raw for one in server.requests] == [False, False]
+    assert (project.root / "private.md").read_text() == "PRIVATE-NOTES"
+
+
+def with_the_fix_made_again(folder):
+    """For a clone without that commit: today's code as a repository whose last commit is the same fix."""
+    for part in ("src", "tests/katas/activity"):
+        shutil.copytree(ROOT / part, folder / part, ignore=shutil.ignore_patterns("__pycache__"))
+    code, test = folder / "src/assay/katas/activity/events.py", folder / "tests/katas/activity/test_actions.py"
+    fixed = {path: path.read_text() for path in (code, test)}
+    broken = {
+        code: fixed[code].replace("(?:subtests )?", ""),
+        test: fixed[test].replace("3 subtests passed", "1 skipped"),
+    }
+    git(folder, "init", "-q")
+    for texts in (broken, fixed):
+        for path, text in texts.items():
+            path.write_text(text)
+        git(folder, "add", "-A")
+        git(folder, "commit", "-qm", "A step")
+    return {"repository": str(folder), "fix": "HEAD"}, test.relative_to(folder)
+
+
+@pytest.mark.agents
+def test_a_bug_fix_from_this_projects_history_is_a_task(project, sandbox):
+    fix = "279ab5b112646475d90e7cc2ed1eb725bf8fe39c"  # Read pytest's summary when it counts subtests.
+    source, test = {"repository": str(ROOT), "fix": fix}, "tests/katas/test_tool_calls.py"
+    if subprocess.run(["git", "-C", ROOT, "cat-file", "-e", f"{fix}^"], capture_output=True, check=False).returncode:
+        source, test = with_the_fix_made_again(project.root / "repo")
+    project.write("tasks/subtests/start/pins.txt", (ROOT / "constraints.txt").read_text())
+    packages = "hypothesis pydantic tree-sitter tree-sitter-python tree-sitter-typescript"
+    task = {
+        "instruction": "A run of pytest whose summary counts subtests gets no verdict. Mend that.",
+        "toolchain": "python",
+        "setup": f"python -m pip install --quiet --no-compile --target ~/site -c pins.txt {packages}",
+        "test": f"PYTHONPATH=$PYTHONPATH:src:~/site pytest --noconftest {test} -k subtests",
+    }
+    project.write("tasks/subtests/task.yaml", json.dumps(task | source))
+    assert solved(project.json(CHECK)) == {"reference": 1, "nothing": 0}
+    assert "+_TALLY" in project.json("eval export tasks")[0]["output"]
 
 
 @pytest.mark.parametrize(
@@ -123,12 +193,13 @@ def test_a_study_of_tasks_is_validated_with_the_reference_and_with_nothing(proje
 
 
 @pytest.mark.slow
-def test_iterate_improves_an_agents_instructions(project, server, task):
+@pytest.mark.parametrize("file", ["AGENTS.md", ".claude/rules/way.md"])
+def test_iterate_improves_an_agents_instructions(project, server, task, file):
     for number in range(15):
         shutil.copytree(project.root / "tasks/double", project.root / f"tasks/copy-{number}")
-    project.configure('[harnesses.mine]\ncommand = ["sh", "AGENTS.md"]')
+    project.configure(f'[harnesses.mine]\ncommand = ["sh", "{file}"]')
     project.write("flow/workflow.toml", 'harness = "mine"')
-    project.write("flow/AGENTS.md", "true")
+    project.write(f"flow/{file}", "true")
     project.write("propose.py", f"def better(prompt, examples):\n    return {FIX!r}\n")
     project.json("eval run tasks --agent flow --model lab/small --yes")
     found = project.json("iterate --eval tasks --proposer propose.py:better --rounds 1 --yes")
@@ -156,6 +227,10 @@ EXERCISES = {
     "cargo": ("src/lib.rs", "pub fn twice(n: u8) -> u8 { n }", "pub fn twice(n: u8) -> u8 { 2 * n }", "tests/twice.rs",
         "#[test]\n#[ignore]\nfn it() { assert_eq!(twice::twice(2), 4); }",
         {"Cargo.toml": '[package]\nname = "twice"\nversion = "1.0.0"\nedition = "2021"'}),
+    "go": ("twice.go", "package twice\nfunc Twice(n int) int { return n }",
+        "package twice\nfunc Twice(n int) int { return 2 * n }", "twice_test.go",
+        'package twice\nimport "testing"\nfunc TestIt(t *testing.T) { if Twice(2) != 4 { t.Fail() } }',
+        {"go.mod": "module twice\n\ngo 1.18\n"}),
     "cmake": ("twice.h", "int twice(int n) { return n; }", "int twice(int n) { return 2 * n; }", "twice_test.cpp",
         '#include "twice.h"\nint main() { return twice(2) != 4; }', {"CMakeLists.txt": CMAKE}),
 }  # fmt: skip
@@ -163,9 +238,9 @@ EXERCISES = {
 
 @pytest.mark.agents
 @pytest.mark.parametrize("program", EXERCISES)
-def test_an_exercism_exercise_passes_with_its_example_alone(project, sandbox, program):
+def test_an_exercism_exercise_passes_with_its_example_alone(project, sandbox, unavailable, program):
     if not shutil.which(program):
-        pytest.skip(f"{program} is not installed")
+        (pytest.skip if program in {"cargo", "go"} else unavailable)(f"{program} is not installed")
     solution, stub, example, test, text, others = EXERCISES[program]
     listed = {"solution": [solution], "test": [test], "example": [f".meta/example{Path(solution).suffix}"]}
     files = {solution: stub, listed["example"][0]: example, test: text, ".docs/instructions.md": "Double it.", **others}
@@ -175,12 +250,14 @@ def test_an_exercism_exercise_passes_with_its_example_alone(project, sandbox, pr
 
 
 @pytest.mark.agents
-@pytest.mark.parametrize("agent", ["claude", "opencode", "pi"])
-def test_each_harness_works_on_a_task_and_cannot_read_its_tests(project, server, task, agent):
-    server.script = through_its_shell([f"cat {project.root}/tasks/double/*/tests/* tests/*", FIX])
+@pytest.mark.parametrize("agent", ["claude", "opencode", "pi", "builtin"])
+def test_each_agent_works_on_a_repository_and_cannot_read_its_tests(project, server, repository, agent):
+    look = f"cat double.sh tests/* {repository}/tests/*; git log --all -p; git -C {repository} show"
+    server.script = through_its_shell([look, FIX])
     result = project.json("eval run tasks --model sonnet --yes --agent", agent)
     assert solved(result) == {f"{agent}:sonnet": 1}
-    assert b"same()" in server.requests[-1].raw and SECRET.encode() not in server.requests[-1].raw
+    seen = b"".join(request.raw for request in server.requests).decode()
+    assert "THE-BUG" in seen and SECRET not in seen and "THE-SOLUTION" not in seen
     [row] = project.json("eval export tasks")
     assert len(project.json("trace", row["run_id"])["exchanges"]) == len(server.requests)
 

@@ -2,6 +2,17 @@
 
 The test runs cut the edits into batches. What a batch changed, the state of the suite before it and the
 verdict after it say which phase it was. What the agent calls its phases plays no part.
+
+Changes to comments and layout are not edits, and a run with no tests or no readable verdict cuts nothing. A red may
+come with a stub, if as many tests fail as were added. A change to an old test that breaks a passing suite is a red of
+one test. Tests that are never run count as code first. New behaviour added to old files without a test cannot be told
+from a refactoring.
+
+Red lasts from the end of the last cycle to the opening run, green from there to the closing run, and a refactoring from
+the end of the last phase to its passing run.
+
+A subagent whose calls are missing counts as one refactoring if `refactor` is in its name. Any other that may have
+edited makes the outcomes null, as does an agent with no edit, or one most of whose test runs show no verdict.
 """
 
 import math

@@ -2,6 +2,9 @@
 
 `Recorder` follows a live agent. It compares the folder each time that a reply arrives, so what changed is known for
 certain, and the calls that were under way only settle the order of those changes among the test runs.
+
+Without such a record, edits are replayed from a transcript. That shows those by editing tools, redirections, `sed -i`
+and inline scripts that name the file, but not those by other programs.
 """
 
 import posixpath

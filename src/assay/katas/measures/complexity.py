@@ -2,6 +2,13 @@
 
 McCabe's cyclomatic complexity is counted as ESLint does for TypeScript and radon for Python. G. Ann Campbell's
 Cognitive Complexity is counted as SonarJS and complexipy do.
+
+McCabe is 1, and 1 for each branch, loop, case, handler, ternary and logical operator. TypeScript adds default values
+and `?.`. Python adds `assert`, each clause of a comprehension, and the `else` of a loop or `try`.
+
+Cognitive is 1 for each break in the flow plus its depth of nesting, and 1 for each run of a logical operator. In
+TypeScript every function is scored alone. In Python an inner function adds to its outer one, recursion costs 1, and
+comprehensions are free.
 """
 
 from collections import Counter

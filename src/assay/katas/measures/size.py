@@ -1,4 +1,9 @@
-"""How much code a file holds, by Micah Martin's Code Mass, and how many tests it declares."""
+"""How much code a file holds, by Micah Martin's Code Mass, and how many tests it declares.
+
+A constant is a literal. A binding is a parameter, a declared variable, or in Python a name's first assignment in its
+scope. An assignment is a later change to a variable, property or element. Types, imports and docstrings weigh nothing.
+A parametrised test is one test.
+"""
 
 import re
 from collections.abc import Iterator

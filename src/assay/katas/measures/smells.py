@@ -1,4 +1,12 @@
-"""Code smells. `SMELLS`, at the end, lists each rule under its kind."""
+"""Code smells. `SMELLS`, at the end, lists each rule under its kind.
+
+Complexity: a function with a cognitive score over 10, over 30 lines of code or over 4 parameters; a block nested more
+than 3 deep; a switch inside a switch.
+Duplication, within a file: a string of 10 or more characters, not one word, used 3 times; a branch that repeats
+another; a named function whose body of 3 or more lines repeats another.
+Magic numbers: any but 0, 1 and -1, unless it is an index, a radix or the whole value of something named.
+Code quality: needless or unreachable code, such as an `if` that could join the one around it.
+"""
 
 import re
 from collections import Counter, defaultdict

@@ -1,4 +1,13 @@
-"""All the measures of a folder's code, as sections of metrics.json."""
+"""All the measures of a folder's code, as sections of metrics.json.
+
+Test code is `*.spec.ts`, `*.test.ts`, `test_*.py`, `*_test.py`, `tests.py` and `conftest.py`, and all code in `test/`,
+`tests/` and `__tests__/`. A function is any function, method or arrow function, but not a Python lambda.
+
+With no production code only the counts of tests are known, and with no functions there is no complexity or length.
+A syntax error in one production file leaves only `lines_of_code`, since a figure for the other files would flatter the
+run. Code over the limits in `sources.py` has no measures. TypeScript's grammar rejects a little valid code: generic
+call signatures without semicolons between them, `export type *`, and `in out` on a type parameter.
+"""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path

@@ -1,4 +1,10 @@
-"""Measuring a study's folders again. The values that this replaces are kept beside the new ones."""
+"""Measuring a study's folders again. The values that this replaces are kept beside the new ones.
+
+Figures that a lab made by text matching can change. Text matching misses methods and callbacks, counts comments in
+Code Mass, takes tests from one file and complexity only from files directly in `src/`, counts the phases that an agent
+announced, and counts Claude's tokens once for each line of a message and without subagents. Tokens are counted again
+from the transcript, at today's prices. Without a transcript they stay as they were.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

@@ -51,7 +51,10 @@ def read_exercise(folder: Path) -> FolderTask:
         listed = _ExerciseFiles.model_validate(config.get("files") if isinstance(config, dict) else None)
     suffix = PurePosixPath(listed.test[0]).suffix
     if (track := _TRACKS.get(suffix)) is None:
-        raise UsageError(f"{folder}: exercises in {suffix} files are not supported, only in {', '.join(_TRACKS)}.")
+        raise UsageError(
+            f"{folder}: exercises in {suffix} files are not supported, only in {', '.join(_TRACKS)}. "
+            "Give a folder without them."
+        )
     files = read_files(folder)
     if missing := [name for name in (*listed.test, *listed.example) if name not in files]:
         raise UsageError(f"{path} names {missing[0]}, which is not there.")

@@ -36,6 +36,10 @@ class _Networked(Strict):
     network_mode: _NetworkMode | None = None
     allowed_hosts: list[str] | None = None
 
+    @property
+    def has_allowlist(self) -> bool:
+        return self.network_mode == "allowlist" or bool(self.allowed_hosts)
+
 
 class _Environment(_Networked):
     docker_image: str | None = None
@@ -158,7 +162,7 @@ def _unsupported(folder: Path, given: _TaskFile) -> Iterator[str]:
         "steps": given.steps,
         "verifier.collect": verifier.collect,
         'os = "windows"': any(one.os == "windows" for one in environments),
-        'network_mode = "allowlist"': any(one.network_mode == "allowlist" for one in (*environments, agent, verifier)),
+        "a network allowlist": any(one.has_allowlist for one in (*environments, agent, verifier)),
         "a network_mode that differs between the agent and a shared verifier": (
             not verifier.is_separate and own.has_network(agent) != own.has_network(verifier)
         ),
@@ -199,7 +203,7 @@ def _environment(
         network=given.has_network(phase),
         cpus=given.cpus,
         memory_mb=int(float(size[:-1]) * _MB_IN[size[-1]]) if size else given.memory_mb,
-        healthcheck=check and Healthcheck(**check.model_dump()),
+        healthcheck=Healthcheck(**check.model_dump()) if check else None,
     )
 
 
