@@ -34,12 +34,10 @@ def test_the_readmes_first_screen(project, server):
     for name, text in re.findall(r"^\$ (?:cat|head -\d) (\S+)[^\n]*\n(.*?)(?=^\$)", shown, re.MULTILINE | re.DOTALL):
         assert (project.root / "tickets" / name).read_text().startswith(text.strip())
         project.write(name, (project.root / "tickets" / name).read_text())
-    lines = (project.root / "tickets.csv").read_text().splitlines()[:41]
-    rows = list(csv.DictReader(lines))
-    project.write("tickets.csv", "\n".join(lines))
+    rows = list(csv.DictReader((project.root / "tickets.csv").read_text().splitlines()))
 
     def script(request):  # Right as often as the embedded model is.
-        right = [row["target"] for row in rows[:17] if f"{row['input']}\nCity:" in request.text]
+        right = [row["target"] for row in rows[:61] if f"{row['input']}\nCity:" in request.text]
         return Say(right[0] if right else "It is hard to say.")
 
     server.script = script
