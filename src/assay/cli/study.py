@@ -37,12 +37,10 @@ def status(common: Common) -> None:
     """List every study, with its state as its runs and findings show it."""
     from assay.config import Project
     from assay.study.folders import StudyFolders
-    from assay.views.formats import show_page
     from assay.views.study import statuses_page
 
     statuses, invalid = StudyFolders(Project.find(), common.open_lab).statuses()
-    show_page(common.output, statuses_page(statuses, invalid))
-    common.output.document({"studies": [*statuses, *invalid]})
+    common.show(statuses_page(statuses, invalid), {"studies": [*statuses, *invalid]})
 
 
 def plan(

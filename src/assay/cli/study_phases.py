@@ -21,7 +21,6 @@ from assay.study.power import detectable_effect, what_it_can_find
 from assay.study.results import StudyResults
 from assay.text import counted
 from assay.views import study as views
-from assay.views.formats import show_page
 
 if TYPE_CHECKING:
     from assay.evals.batches import Batch
@@ -36,7 +35,7 @@ class Phases:
     def __init__(self, common: Common, rq: str, *, ignore_faults: bool) -> None:
         self._common, self._output, self._ignore_faults = common, common.output, ignore_faults
         self._exit_code = 0
-        self._warned: set[str] = set()
+        self._said: set[str] = set()
         folders = StudyFolders(Project.find(), common.open_lab)
         folder, *others = folders.find(rq)
         self._source = folders.open(folder)
@@ -102,9 +101,14 @@ class Phases:
         cost = source.estimate().usd if missing.runs else ZERO
         path, results = self._shorten(plan_path(source)), StudyResults(source)
         document = views.show_missing(self._output, source, missing, cost, path, written=written)
-        if missing.runs and (power := what_it_can_find(results)):
-            self._output.say(power)
+        if missing.runs:
+            self._say_what_it_can_find(results)
         return document | {"detectable": detectable_effect(results)}
+
+    def _say_what_it_can_find(self, results: StudyResults) -> None:
+        if (power := what_it_can_find(results)) and power not in self._said:
+            self._said.add(power)
+            self._output.say(power)
 
     def run(self, spending: Spending, shards: int | None, *, detach: bool) -> Document:
         from assay.cli.batches import SpendResult, executor_for, show_outlines, spend
@@ -127,6 +131,8 @@ class Phases:
             spending = replace(spending, concurrency=missing.at_once(shards))
         stages, lab = source.stages(), source.context.open_lab()
         executor_for(lab, spending)
+        if missing.runs:
+            self._say_what_it_can_find(StudyResults(source))
         if spending.dry_run:
             return spend(lab, common, spending, stages).document()
 
@@ -193,7 +199,7 @@ class Phases:
             lock.is_free_within(_WATCH_SECONDS)
             self._source = self._source.reopened()
         self._warn(views.input_warnings(results))
-        show_page(self._output, views.progress_page(results))
+        self._common.show(views.progress_page(results))
         progress = {"running": bool(pid), "pid": pid, "done": results.progress, "total": target}
         return progress | views.results_document(results, self._source.correctness)
 
@@ -208,7 +214,7 @@ class Phases:
     def aggregate(self, *, count_all: bool) -> Document:
         self._check_pipeline(results := StudyResults(self._source, count_all=count_all))
         written, page = views.write_results(results), views.results_page(results)
-        show_page(self._output, replace(page, sections=page.sections[1:]))
+        self._common.show(replace(page, sections=page.sections[1:]))
         self._warn(page.sections[0].warnings)
         self._output.say(f"\nWrote runs.csv, summary.md and charts in {self._shorten(self._study.folder)}.")
         return views.results_document(results) | {
@@ -239,6 +245,7 @@ class Phases:
         if not (path := self._study.findings_file).exists():
             raise UsageError(f"There is no {self._shorten(path)} to check.")
         update = FindingsUpdate(self._source, rule=rule, count_all=count_all)
+        self._warn(views.input_warnings(update.results))
         self._exit_code = 2 if update.stale else 0
         return views.show_check(self._output, update)
 
@@ -250,6 +257,6 @@ class Phases:
 
     def _warn(self, messages: Iterable[str]) -> None:
         """Each once, however many phases meet it."""
-        for message in (message for message in messages if message not in self._warned):
-            self._warned.add(message)
+        for message in (message for message in messages if message not in self._said):
+            self._said.add(message)
             self._output.warn(f"[warn] {message}")

@@ -14,7 +14,8 @@ from statistics import fmean, variance
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
+
+from assay.stats.intervals import Interval, newcombe_interval, student_interval
 
 Array = NDArray[np.float64]
 Levels = tuple[str, ...]
@@ -30,8 +31,8 @@ _NO_SPREAD = 1e-9  # As a share of the whole variance. It keeps a perfect separa
 class Contrast:
     levels: Levels
     difference: float
-    interval: tuple[float, float] | None
-    """At 95%, for this contrast alone. None where nothing varies within a cell."""
+    interval: Interval | None
+    """At 95%, for this contrast alone. None where amounts do not vary within any cell."""
     sigma: float
     """The standard deviation within cells."""
     strength: float
@@ -42,8 +43,10 @@ class Contrast:
         return self.strength > 1e-6 and abs(self.difference) >= self.sigma * (1 - 1e-9)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Term:
+    """Terms with the same data are equal, so that a test of them can be cached."""
+
     levels: list[Levels]
     weights: Array
     """A row for each of `levels`, and a column for each cell."""
@@ -53,16 +56,32 @@ class Term:
     exchangeable: Exchangeable
     sigma: float
     paired: bool
+    means: Mapping[Levels, float]
+    """For each of `levels`, over the strata that have it."""
+    shares: Sequence[float] | None
+    """Each cell's, if its values are independent passes and failures."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Term) and self._data == other._data
+
+    def __hash__(self) -> int:
+        return hash(self._data)
+
+    @cached_property
+    def _data(self) -> tuple[object, ...]:
+        return self.weights.tobytes(), self.values.tobytes(), self.sizes.tobytes(), self.exchangeable, self.paired
 
     @cached_property
     def contrasts(self) -> list[Contrast]:
-        [differences], [errors], [spreads] = self._measure(self.values[None])
+        [differences], [errors], [spreads] = (part.tolist() for part in self._measure(self.values[None]))
         contrasts = []
         for levels, weights, difference, error in zip(self.levels, self.weights, differences, errors, strict=True):
-            margin = float(stdtrit(self._freedom(weights**2 * spreads / self.sizes), 0.975) * error)
-            centre = float(difference)
-            interval = (centre - margin, centre + margin) if spreads.max() > _NO_SPREAD * self.values.var() else None
-            contrasts.append(Contrast(levels, centre, interval, self.sigma, abs(centre) / float(error)))
+            interval = None
+            if self.shares:
+                interval = newcombe_interval(zip(weights.tolist(), self.shares, self.sizes.tolist(), strict=True))
+            elif max(spreads) > _NO_SPREAD * self.values.var():
+                interval = student_interval(difference, error, self._freedom(weights**2 * spreads / self.sizes))
+            contrasts.append(Contrast(levels, difference, interval, self.sigma, abs(difference) / error))
         return contrasts
 
     def like_noise(self, noise: Array) -> Array:
@@ -147,7 +166,11 @@ def term_of(samples: Samples, factors: Sequence[int], *, paired: bool = False) -
         for position, unit in enumerate(units)
     )
     weights = np.array([np.mean(own, axis=0) for own in rows.values()])
-    return Term(list(rows), weights, flat, np.array([*map(len, cells)]), exchangeable, sigma, paired)
+    is_pass_or_fail = not paired and all(value in (0, 1) for units in cells for value in units.values())
+    shares = [fmean(units.values()) for units in cells] if is_pass_or_fail else None
+    by_level = {levels: fmean(fmean(own[levels].values()) for own in strata if levels in own) for levels in rows}
+    sizes = np.array([*map(len, cells)])
+    return Term(list(rows), weights, flat, sizes, exchangeable, sigma, paired, by_level, shares)
 
 
 def _strata(samples: Samples, factors: Sequence[int], *, whole: bool) -> list[Samples]:

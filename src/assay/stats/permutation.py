@@ -6,11 +6,14 @@ a contrast is held against the strongest that each draw gives anywhere in the st
 It must stand out from two kinds of draw. Dealing the runs to cells again, each with all its outcomes,
 is exact if the cells are alike, but takes a noisy cell for a different one. Normal values with each
 cell's own spread do not.
+
+Correctness has a second chance, on a small share of the error rate that is all its own. Among many outcomes a
+collapse could otherwise go unreported, and normal draws do not suit a score that is mostly all or nothing.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from statistics import NormalDist
 
 import numpy as np
@@ -22,18 +25,37 @@ from assay.stats.factorial import Array, Contrast, Exchangeable, Term
 
 ALPHA = 0.04
 """Below the 5% that is promised, since the test is only approximate for interactions and unequal spreads."""
+CORRECTNESS_ALPHA = 0.01
+"""The rest of the 5%."""
 DRAWS = 9_999
 
 _POWER = 0.8
 _MOST_REPLICATES = 1_000
 
 
-def corrected_p_values(terms: Sequence[Term], draws: int = DRAWS) -> list[list[float]]:
-    """For each contrast of each term. The same data always give the same values."""
+def corrected_p_values(terms: Sequence[Term], draws: int = DRAWS, correctness: Sequence[int] = ()) -> list[list[float]]:
+    """For each contrast of each term, to be held against `ALPHA`. The same data always give the same values.
+
+    `correctness` has the places of the terms that are about it.
+    """
+    return _p_values(tuple(terms), draws, tuple(correctness))
+
+
+@lru_cache(maxsize=16)  # A study's page asks again each time that it is shown.
+def _p_values(terms: tuple[Term, ...], draws: int, correctness: tuple[int, ...]) -> list[list[float]]:
     deals, chance = cache(partial(_deals, draws)), np.random.default_rng(0)
-    dealt = _step_down(terms, draws, lambda term: term.values[deals(term.exchangeable)])
-    normal = _step_down(terms, draws, lambda term: term.like_noise(chance.normal(size=(draws, len(term.values)))))
-    return [list(map(max, *both)) for both in zip(dealt, normal, strict=True)]
+
+    def dealt(term: Term) -> Array:
+        return term.values[deals(term.exchangeable)]
+
+    def normal(term: Term) -> Array:
+        return term.like_noise(chance.normal(size=(draws, len(term.values))))
+
+    both = zip(_step_down(terms, draws, dealt), _step_down(terms, draws, normal), strict=True)
+    p_values = [list(map(max, *pair)) for pair in both]
+    for at, alone in zip(correctness, _step_down([terms[at] for at in correctness], draws, dealt), strict=True):
+        p_values[at] = [min(p, own * ALPHA / CORRECTNESS_ALPHA) for p, own in zip(p_values[at], alone, strict=True)]
+    return p_values
 
 
 def units_to_settle(term: Term, contrast: Contrast, comparisons: int) -> int | None:

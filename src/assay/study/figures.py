@@ -1,14 +1,16 @@
 """One outcome in one cell, and its numbers as people read them: 44.4 M, and never 4.44e+07."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import NormalDist, fmean, stdev
+from statistics import fmean, stdev
 
-from assay.files.markdown import escaped
+from assay.files.markdown import escaped, without_markup
 from assay.stats.estimates import UNBOUNDED, UNIT, estimate
+from assay.stats.intervals import student_interval, wilson_interval
 from assay.study.design import Measure, is_number
 from assay.study.source import RunRow
 
@@ -45,21 +47,11 @@ class CellFigure:
             bounds = (0, math.inf) if self.outcome.gated and min(values) >= 0 else UNIT if in_unit else UNBOUNDED
             return found.ci if (found := estimate(([value] for value in values), bounds)) else None
         if (bounded := in_unit and kind != "number") and (kind == "share" or not varies):
-            return _wilson_interval(fmean(values), n)
+            return wilson_interval(fmean(values), n)
         if not varies:  # Equal values are no certainty.
             return None
-        from scipy.special import stdtrit
-
-        margin = float(stdtrit(n - 1, 0.975)) * stdev(values) / math.sqrt(n)
-        low, high = self.mean - margin, self.mean + margin
+        low, high = student_interval(self.mean, stdev(values) / math.sqrt(n), n - 1)
         return max(low, 0) if min(values) >= 0 else low, min(high, 1) if bounded else high
-
-
-def _wilson_interval(share: float, n: int) -> tuple[float, float]:
-    z = NormalDist().inv_cdf(0.975)
-    centre, margin = share + z**2 / (2 * n), z * math.sqrt(share * (1 - share) / n + z**2 / (4 * n**2))
-    low, high = (end / (1 + z**2 / n) for end in (centre - margin, centre + margin))
-    return max(0, min(share, low)), min(1, max(share, high))  # Rounding can put an end a hair outside.
 
 
 def figure_of(outcome: Measure, rows: Sequence[RunRow], *, nulls_miss: bool = False) -> CellFigure | None:
@@ -78,6 +70,11 @@ def figure_of(outcome: Measure, rows: Sequence[RunRow], *, nulls_miss: bool = Fa
     return CellFigure(outcome, samples, len(parts), len(rows), fmean(samples.values()), hits if is_share else None)
 
 
+def value_of(outcome: Measure, row: RunRow) -> float | None:
+    fraction = _fraction(outcome, row, nulls_miss=False)
+    return fraction[0] / fraction[1] if fraction else None
+
+
 def _fraction(outcome: Measure, row: RunRow, nulls_miss: bool) -> tuple[float, float] | None:
     if outcome.kind == "rate":
         correct, total = (row.values.get(name) for name in outcome.counts)
@@ -94,6 +91,12 @@ SUFFIXES = {"M": 1e6, "k": 1e3}
 def named(outcome: Measure) -> str:
     """In Markdown."""
     return escaped(outcome.term) if outcome.term else f"`{outcome.name}`"
+
+
+def with_code(message: str) -> str:
+    """A message as Markdown, in which the commands that it quotes stay code."""
+    pieces = re.split(r"(`[\w .-]+`)", " ".join(message.split()))
+    return "".join(piece if at % 2 else without_markup(piece) for at, piece in enumerate(pieces))
 
 
 def readable(value: float, outcome: Measure, like: float | None = None) -> str:

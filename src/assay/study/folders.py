@@ -14,7 +14,7 @@ from assay.study.batch import BatchLock
 from assay.study.findings.document import FindingsFile
 from assay.study.frontmatter import EVAL_PATH, declared_id, read_study, registered_tasks
 from assay.study.results import StudyResults
-from assay.study.source import RunSource, StudyContext
+from assay.study.source import STALE, RunSource, StudyContext
 
 if TYPE_CHECKING:
     from assay.engine.lab import Lab
@@ -29,6 +29,7 @@ class StudyStatus:
     """It is read off the runs and the findings. Only `closed` is declared."""
 
     id: str
+    question: str
     folder: str
     state: StudyState
     closed: str | None
@@ -39,6 +40,8 @@ class StudyStatus:
     missing: int
     findings: int
     runs_newer_than_findings: int
+    stale_runs: int
+    """Those that no longer count, as their task or workflow has changed."""
     unreadable_runs: int
     """In all of the project, since nothing says which study a damaged run belongs to."""
 
@@ -131,6 +134,7 @@ def status_of(results: StudyResults) -> StudyStatus:
     }
     return StudyStatus(
         id=study.id,
+        question=study.question,
         folder=project.shorten(study.folder),
         state=next((state for state, holds in conditions.items() if holds), "answered"),
         closed=study.closed,
@@ -141,8 +145,18 @@ def status_of(results: StudyResults) -> StudyStatus:
         missing=missing,
         findings=len(file.findings),
         runs_newer_than_findings=newer,
+        stale_runs=_stale_runs(file, results),
         unreadable_runs=len(results.source.unreadable),
     )
+
+
+def _stale_runs(file: FindingsFile, results: StudyResults) -> int:
+    """An eval's runs match no cell after an edit, so only the findings know that there were more."""
+    if stale := results.left_out[STALE]:
+        return stale
+    before = file.facts.get("runs")
+    lost = before - sum(map(len, results.matched.values())) if isinstance(before, int) else 0
+    return max(0, min(lost, results.study.target - results.progress))
 
 
 def _runs_newer_than(file: FindingsFile, results: StudyResults) -> int:

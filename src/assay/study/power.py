@@ -2,6 +2,7 @@
 
 import math
 
+from assay.study.figures import named, readable
 from assay.study.results import StudyResults
 
 
@@ -33,4 +34,16 @@ def what_it_can_find(results: StudyResults) -> str:
         return f"{design} can establish no difference, however large."
     alike = f", if all {source.paired_by} respond alike" * is_of_tasks
     points = f" In passes and failures that is {100 * effect['share']:.0f} points{alike}." if effect["share"] else ""
-    return f"{design} has an 80% chance to find a difference of {effect['sigmas']:.1f}σ between two levels.{points}"
+    chance = f"has an 80% chance to find a difference of {effect['sigmas']:.1f}σ between two levels"
+    return f"{design} {chance}.{points}{_in_its_units(results, effect['sigmas'])}"
+
+
+def _in_its_units(results: StudyResults, sigmas: float) -> str:
+    """For the primary outcome, if runs of one task have shown its spread."""
+    from assay.stats.factorial import pooled_deviation
+
+    outcome = next(iter(results.source.outcomes), None)
+    if not outcome or outcome.kind != "number" or results.source.paired_by or len(results.groups(outcome)) > 1:
+        return ""
+    sigma = pooled_deviation(figure.samples.values() for figure in results.figures(outcome).values())
+    return f" By the runs so far, that is {readable(sigmas * sigma, outcome)} in {named(outcome)}." if sigma else ""

@@ -20,6 +20,7 @@ if TYPE_CHECKING:  # Reading a study of katas loads no engine.
     from assay.llm.models import Model
 
 UNFINISHED = "unfinished"
+STALE = "stale"
 DEFAULT_SHARDS = 5
 
 

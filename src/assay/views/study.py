@@ -31,6 +31,7 @@ if TYPE_CHECKING:  # These are slow to load.
     from assay.study.findings.update import FindingsUpdate
 
 _OUTCOMES_SIDE_BY_SIDE = 4
+_ESCAPE = re.compile(r"\\(.)")  # Markdown's.
 _BADGES = {"answered": "done", "ok": "done", "running": "running", "closed": "plain"}
 
 
@@ -45,11 +46,16 @@ def statuses_page(statuses: Sequence[StudyStatus], invalid: Sequence[InvalidStud
         for s, link in ((one, Link(one.id, f"/studies/{quote(one.id)}")) for one in statuses)
     ]
     warnings = [f"{one.id}: {one.error}" for one in invalid]
+    warnings += [f"{one.id}: {stale_note(one)}" for one in statuses if one.stale_runs]
     if (worst := max(statuses, key=lambda one: one.unreadable_runs, default=None)) and worst.unreadable_runs:
         damaged = counted(worst.unreadable_runs, "damaged run")
         warnings.append(f"Not counted: {damaged}. See `assay study validate {worst.id}`.")
     none_yet = "There is no study yet. Each is a README.md with frontmatter, in a folder under research/."
     return Page("Studies", [Section("", header, rows, [none_yet] * (not (statuses or invalid)), warnings=warnings)])
+
+
+def stale_note(status: StudyStatus) -> str:
+    return f"{counted(status.stale_runs, 'run')} became stale, as a task, a workflow or a model changed since."
 
 
 def show_validated(output: Output, source: RunSource, status: StudyStatus) -> None:
@@ -62,6 +68,8 @@ def show_validated(output: Output, source: RunSource, status: StudyStatus) -> No
     for name, route in routes_of(source).items():
         credentials = f"{route.folder} profile" if route.folder else route.variable
         output.say(f"[{name.capitalize()} routing required{f' — using {credentials}' if credentials else ''}]")
+    if status.stale_runs:
+        output.say(stale_note(status), "yellow")
     if status.closed:
         output.say(f"Closed: {status.closed}")
 
@@ -302,7 +310,11 @@ def show_update(output: Output, update: "FindingsUpdate", *, copy: Path | None) 
         output.say(f"{counted(len(update.leads), 'lead')} for more runs to settle: {shorten(update.todo_path)}")
     findings = counted(len(update.findings), "finding")
     output.say(f"{shorten(update.path)} has {findings}. Written — please review.", "bold")
+    output.say(f"\n{update.results.study.question}\n", "dim")
+    output.say(_ESCAPE.sub(r"\1", update.answer))
     return {
+        "question": update.results.study.question,
+        "answer": update.answer,
         "path": shorten(update.path),
         "rule": update.rule,
         "findings": [{"id": name, "title": title} for name, title in update.findings.items()],

@@ -34,12 +34,20 @@ def caveats_for(study: Study, cells: Mapping[str, Sequence[RunMetrics]]) -> Iter
         yield f"{some} made no call to a model, and counted all the same. Check the harness."
     if some := so_many(lambda run: run.at("assay.code_outside_src")):
         yield f"{some} wrote code outside src/, which no code measure sees. Each metrics.json names the files."
+    if "false_claim" not in study.outcomes and (some := so_many(lambda run: run.ours and false_claim(run))):
+        yield f"In {some} the agent claimed success, but its tests fail. The outcome false_claim counts these."
     if {"total_tokens", "cost_usd"} & study.outcomes.keys():
         if some := so_many(lambda run: run.at("assay.subagents_uncounted")):
             yield f"Tokens and cost are too low for {some}: the transcript leaves subagents out."
-        theirs = so_many(lambda run: run.measured.get("total_tokens") and not run.at("assay.tokens_from"))
-        if theirs and so_many(lambda run: run.at("assay.tokens_from")):
-            yield f"assay did not count the tokens and cost of {theirs}, so those may not compare with the rest."
+        yield from uncounted_tokens(runs)
+
+
+def uncounted_tokens(runs: Iterable[RunMetrics]) -> Iterator[str]:
+    if n := sum(bool(run.measured.get("total_tokens")) and not run.at("assay.tokens_from") for run in runs):
+        yield (
+            f"assay did not count the tokens of {counted(n, 'run')}. Harnesses count differently, and totals from "
+            "Claude Code's transcripts often count a message several times, so tokens and cost may not compare."
+        )
 
 
 def _mixtures(runs: Sequence[RunMetrics]) -> Iterator[str]:

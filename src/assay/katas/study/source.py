@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any
 from assay.errors import UsageError
 from assay.katas.sandbox import find_sandbox
 from assay.katas.study import glossary
-from assay.katas.study.caveats import caveats_for, false_claim, signs_of_faults
+from assay.katas.study.caveats import caveats_for, false_claim, signs_of_faults, uncounted_tokens
 from assay.katas.study.experiments import DIMENSIONS, SUITE, Experiments, kata_parts, names_of
 from assay.katas.study.metrics import RunMetrics, RunNames
 from assay.money import total
 from assay.study.design import Cell, Measure, Problem, Study, is_number
-from assay.study.source import MissingRuns, PipelineFault, RunRow, RunSource, StudyContext
+from assay.study.source import STALE, MissingRuns, PipelineFault, RunRow, RunSource, StudyContext
 from assay.text import counted
 
 if TYPE_CHECKING:
@@ -137,12 +137,8 @@ class KataRuns(RunSource):
         )
 
     def caveats_on(self, outcome: Measure, cells: Sequence[Cell]) -> Iterator[str]:
-        runs = (run for cell in cells for run in self.matched[cell] if not self._left_out(run))
-        if outcome.name in {"total_tokens", "cost_usd"} and (n := sum(not run.at("assay.tokens_from") for run in runs)):
-            yield (
-                f"assay did not count the tokens of {counted(n, 'run')}. Harnesses count differently, and totals taken "
-                "from Claude Code's transcripts often count a message several times. `assay study reanalyze` recounts."
-            )
+        if outcome.name in {"total_tokens", "cost_usd"}:
+            yield from uncounted_tokens(run for cell in cells for run in self.matched[cell] if not self._left_out(run))
 
     def check_tasks(self) -> Iterator[Problem]:
         """A broken kata is an error if it is still to be run."""
@@ -177,7 +173,7 @@ class KataRuns(RunSource):
         return super().skipped_work(cell, outcome) or own
 
     def _left_out(self, run: RunMetrics) -> str | None:
-        return run.left_out or ("stale" if run.folder in self._changed else None)
+        return run.left_out or (STALE if run.folder in self._changed else None)
 
     def _row(self, cell: Cell, run: RunMetrics, count_all: bool) -> RunRow:
         name = run.folder.name

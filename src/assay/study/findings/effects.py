@@ -1,12 +1,9 @@
-"""Which differences between cells are findings, and which are only leads."""
+"""Which differences between cells hold, and which are only leads."""
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import combinations
-from statistics import StatisticsError, correlation
 from typing import Literal
 
 from assay.stats.factorial import Contrast, Term, term_of
@@ -17,7 +14,6 @@ from assay.study.results import CellGroup, StudyResults
 Rule = Literal["corrected", "one-sigma"]
 
 _LEAD_STRENGTH = 2  # In standard errors.
-_SAME_EFFECT_CORRELATION = 0.8
 
 
 @dataclass(frozen=True)
@@ -96,7 +92,9 @@ class EffectAnalysis:
         self._rule = rule
         hypotheses = list(self._hypotheses(full_only=True))
         self.comparisons = sum(_distinct_contrasts(hypothesis) for hypothesis in hypotheses)
-        tested = corrected_p_values([hypothesis.term for hypothesis in hypotheses]) if rule == "corrected" else None
+        terms = [hypothesis.term for hypothesis in hypotheses]
+        correctness = [at for at, one in enumerate(hypotheses) if self._is_on_correctness(one)]
+        tested = corrected_p_values(terms, correctness=correctness) if rule == "corrected" else None
         self.effects = [
             [Effect(one, contrast, tested[h][c] if tested else None) for c, contrast in enumerate(one.term.contrasts)]
             for h, one in enumerate(hypotheses)
@@ -107,43 +105,22 @@ class EffectAnalysis:
     def strongest(self) -> list[Effect]:
         return [_strongest(effects) for effects in self.effects]
 
-    @cached_property
-    def findings(self) -> list[list[Effect]]:
-        """The effects that hold. Those that are one effect, seen in correlated outcomes, are in one list."""
-        findings: list[list[Effect]] = []
-        holding = [effect for effect in self.strongest if effect.holds]
-        overall = [effect.claim for effect in holding if not effect.hypothesis.group.label]
-        for effect in holding:
-            if effect.hypothesis.group.label and effect.claim | {"within": ""} in overall:
-                continue
-            if same := next((found for found in findings if self._are_one(found[0], effect)), None):
-                same.append(effect)
-            else:
-                findings.append([effect])
-        return findings
+    def _is_on_correctness(self, hypothesis: Hypothesis) -> bool:
+        is_score = hypothesis.outcome == self.results.source.correctness and hypothesis.outcome.kind != "number"
+        return is_score and self.is_asked(hypothesis)
 
-    def _are_one(self, first: Effect, second: Effect) -> bool:
-        """Correctness is always a finding of its own."""
-        one, other = first.hypothesis, second.hypothesis
-        if one.key[1:] != other.key[1:] or self.results.source.correctness in (one.outcome, other.outcome):
-            return False
-        if one.term.paired:  # Its values are what is left without the tasks' own differences.
-            is_aligned = one.term.exchangeable == other.term.exchangeable
-            pairs = list(zip(one.term.values, other.term.values, strict=True)) if is_aligned else []
-        else:
-            ours, theirs = (self._values(hypothesis) for hypothesis in (one, other))
-            pairs = [(value, theirs[run]) for run, value in ours.items() if run in theirs]
-        with suppress(StatisticsError):
-            return abs(correlation([a for a, _ in pairs], [b for _, b in pairs])) >= _SAME_EFFECT_CORRELATION
-        return False
+    def is_asked(self, hypothesis: Hypothesis) -> bool:
+        """That one task is harder than another is the question only where nothing else varies."""
+        size = self.results.source.size
+        return hypothesis.factors != (size,) or list(self.results.study.cells[0].levels) == [size]
 
-    def _values(self, hypothesis: Hypothesis) -> dict[str, float]:
-        figures = self.results.figures(hypothesis.outcome)
-        return {unit: value for cell in hypothesis.cells for unit, value in figures[cell].samples.items()}
+    def rivals(self, effect: Effect) -> list[Effect]:
+        """The effect of each level, its own among them."""
+        return next(effects for effects in self.effects if effects[0].hypothesis is effect.hypothesis)
 
     def also_holding(self, effect: Effect) -> list[Effect]:
         """Of three or more levels, the others that stand out too, the furthest first."""
-        [rivals] = (effects for effects in self.effects if effects[0].hypothesis is effect.hypothesis)
+        rivals = self.rivals(effect)
         if len(rivals) < 3 or len(effect.hypothesis.factors) > 1:
             return []
         others = (one for one in rivals if one.holds and one is not effect)

@@ -9,7 +9,7 @@ from math import isclose
 from assay.files.markdown import escaped, markdown_table
 from assay.stats.factorial import pooled_deviation
 from assay.study.design import CORRECTNESS_GATE, Cell, Measure
-from assay.study.figures import CellFigure, named, with_spread
+from assay.study.figures import CellFigure, named, with_code, with_spread
 from assay.study.results import CellGroup, StudyResults
 
 UNRANKED = "†"
@@ -53,7 +53,7 @@ class _Overview:
             self._caveats[f"In the total, each of the {self._source.tasks} counts once, and σ is between them."] = []
         tables += self._tables()
         caveats = [f"{text} {', '.join(rows)}." if rows else text for text, rows in self._caveats.items()]
-        caveats += [*self._gate(), *map(escaped, self._results.caveats())]
+        caveats += [*self._gate(), *map(with_code, self._results.caveats())]
         return "\n\n".join([*tables, "\n".join(["> **Caveats**", ">", *(f"> - {one}" for one in [_LEGEND, *caveats])])])
 
     def _tables(self) -> Iterator[str]:
@@ -147,7 +147,8 @@ def winners_of(results: StudyResults, outcome: Measure, cells: Sequence[Cell]) -
     *_, last = takewhile(lambda cell: _near(figures[cell], figures[eligible[0]]), eligible)
     # Equal means win or lose together.
     winners = [cell for cell in eligible if sign * (figures[cell].mean - figures[last].mean) < 1e-12]
-    if len(winners) == len(rankable):
+    # The gate narrows a contest, and does not make one where the barred cells are as good.
+    if all(cell in winners or (cell in barred and _near(figures[cell], best)) for cell in rankable):
         return Winners((), skipped, "all cells are within 1σ of the best")
     return Winners(winners, skipped)
 

@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +13,18 @@ from assay.files import read_text, write_text
 from assay.files.markdown import escaped
 from assay.study.batch import stamp, state_folder
 from assay.study.findings import review
+from assay.study.findings.answer import Answer
 from assay.study.findings.document import FindingsFile, HeadedPart, fenced, regions_in, rewritten
 from assay.study.findings.effects import EffectAnalysis, Rule
+from assay.study.findings.grouping import Finding, findings_of
 from assay.study.findings.overview import overview_of
-from assay.study.findings.wording import answer, finding_body, finding_title, lead_text
+from assay.study.findings.wording import finding_body, finding_title, lead_text
 from assay.study.results import StudyResults
 from assay.study.source import RunSource
 
 TODO_FILE = "todos_and_ideas/1-IN/index.md"
+
+_OVERVIEW = "The Overview"
 
 
 class FindingsUpdate:
@@ -30,7 +36,7 @@ class FindingsUpdate:
         self._file = FindingsFile.read(self.path)
         self._before = self._file.text
         ids = Counter(found[1] for part in self._file.parts if (found := part.finding))
-        if twice := [name for name, count in ids.items() if count > 1]:
+        if twice := [name for name, times in ids.items() if times > 1]:
             raise UsageError(f"{self.path} has more than one {twice[0]}. Renumber or delete one.")
         last = self._file.facts
         self.rule: Rule = rule or ("one-sigma" if last.get("rule") == "one-sigma" else "corrected")
@@ -48,8 +54,12 @@ class FindingsUpdate:
         self.removed: list[str] = []
         self.overwritten: list[str] = []
         """The parts in whose tables someone had typed."""
+        if not self._file.parts:
+            self._file.insert(0, f"# {escaped(source.study.id)} — Findings")
+        self._found = findings_of(self.analysis)
+        found = self._add_findings(self._update_findings())
+        self.answer = Answer(self.results, self.analysis, found, self.leads).markdown()
         self._update_overview()
-        self._add_findings(self._update_findings())
 
     @property
     def findings(self) -> dict[str, str]:
@@ -98,7 +108,8 @@ class FindingsUpdate:
 
     def _update_overview(self) -> None:
         file = self._file
-        text = f"{answer(self.results, self.analysis, self.leads)}\n\n{overview_of(self.results)}"
+        question = escaped(self.results.study.question)
+        text = f"**Question.** {question}\n\n**Answer.** {self.answer}\n\n{overview_of(self.results)}"
         newest = max(filter(None, (row.ended for row in self.results.rows)), default=None)
         facts = {
             "rule": self.rule,
@@ -106,55 +117,71 @@ class FindingsUpdate:
             "runs": len(self.results.rows),
             "until": newest and newest.isoformat(),
         }
-        if any(self._rewrite(part, "overview", "The Overview", facts, text) for part in file.parts):
+        if any(self._rewrite(part, "overview", _OVERVIEW, facts, text) for part in file.parts):
             return
         if own := next((one for one in file.parts if re.match(r"## (Overview|Übersicht)", one.heading)), None):
             heading, _, rest = own.text.partition("\n")
             own.text = f"{heading}\n\n{fenced('overview', facts, text)}\n\n" + rest.lstrip("\n")
             return
-        if not file.parts:
-            file.insert(0, f"# {escaped(self.results.study.id)} — Findings")
         place = next((at for at, one in enumerate(file.parts) if one.text.startswith("##")), None)
         file.insert(len(file.parts) if place is None else place, f"## Overview\n\n{fenced('overview', facts, text)}")
 
-    def _update_findings(self) -> set[object]:
-        """Returns the hypotheses that they answer."""
+    def _update_findings(self) -> dict[object, str]:
+        """Returns the hypotheses that they answer, each with the id of the first that does."""
         holding = [effect for effects in self.analysis.effects for effect in effects if effect.holds]
-        answered: set[object] = set()
+        answered: dict[object, str] = {}
         for name, part in self._file.findings.items():
-            if region := part.region("finding"):
-                effect = next((one for one in holding if one.claim.items() <= region.facts.items()), None)
-                if effect is None:
-                    self.contradicted.append(name)
-                else:
-                    answered.add(effect.hypothesis.key)
-                    self._rewrite(part, "finding", name, effect.claim, finding_body(effect, self.analysis))
+            if not (region := part.region("finding")):
+                answered = dict.fromkeys(review.hypotheses_tabled(part.text, self.results, holding), name) | answered
+            elif effect := next((one for one in holding if one.claim.items() <= region.facts.items()), None):
+                key = effect.hypothesis.key
+                finding = next((one for one in self._found if key in one.keys and not one.keys & answered.keys()), None)
+                same = [one for one in finding.all if one.hypothesis.key != key] if finding else []
+                answered.setdefault(key, name)
+                self._rewrite(part, "finding", name, effect.claim, finding_body(effect, same, self.analysis))
             else:
-                answered |= review.hypotheses_tabled(part.text, self.results, holding)
+                self.contradicted.append(name)
         return answered
 
-    def _add_findings(self, answered: set[object]) -> None:
+    def _add_findings(self, answered: dict[object, str]) -> dict[str, Finding]:
+        """Returns all that the data support, by their ids in the file."""
         file = self._file
+        by_id: dict[str, Finding] = {}
         ids = [found for part in file.parts if (found := part.finding)]
-        chapter = re.match(r"\d+(\.\d+)*(?=-)", self.results.study.folder.name)
-        namespace = ids[-1][2] if ids else chapter[0] if chapter else "1"
+        namespace = ids[-1][2] if ids else self._unused_namespace()
         number = max((int(found[3]) for found in ids), default=0)
-        for effect, *_ in self.analysis.findings:
-            if effect.hypothesis.key not in answered:
+        for finding in self._found:
+            # A finding on another outcome never stands in for one on correctness.
+            stand_ins = finding.effects if finding.outcome == self.results.source.correctness else finding.all
+            name = next(filter(None, (answered.get(one.hypothesis.key) for one in stand_ins)), None)
+            if name is None:
                 number += 1
                 self.added.append(name := f"F-{namespace}.{number}")
+                effect, *same = finding.all
                 after = [at for at, part in enumerate(file.parts, 1) if part.finding]
-                block = fenced("finding", effect.claim, finding_body(effect, self.analysis))
-                file.insert(max(after, default=len(file.parts)), f"## {name} — {finding_title(effect)}\n\n{block}")
+                block = fenced("finding", effect.claim, finding_body(effect, same, self.analysis))
+                file.insert(max(after, default=len(file.parts)), f"## {name} — {finding_title(finding)}\n\n{block}")
+            by_id.setdefault(name, finding)
+        return by_id
+
+    def _unused_namespace(self) -> str:
+        """The chapter in the folder's name. Subtrees number their chapters alike, so it may need a further number."""
+        found = re.match(r"\d+(\.\d+)*(?=-)", self.results.study.folder.name)
+        chapter, taken = found[0] if found else "1", set()
+        for path in self.results.source.context.root.glob("research/**/findings.md"):
+            with suppress(UsageError):  # Another study's damaged file must not stop this one.
+                taken |= {found[2] for part in FindingsFile.read(path).parts if (found := part.finding)}
+        return next(name for name in chain([chapter], (f"{chapter}.{n}" for n in count(2))) if name not in taken)
 
     def _rewrite(self, part: HeadedPart, kind: str, name: str, facts: dict[str, Any], text: str) -> bool:
         if region := part.region(kind):
+            place = 0 if name == _OVERVIEW else len(self._file.parts)
             if not region.says(text):
-                self.updated.append(name)
+                self.updated.insert(place, name)
             if not region.says(text, tables_only=True):  # New wording, as after an upgrade, is nothing stale.
-                self._with_old_figures.append(name)
+                self._with_old_figures.insert(place, name)
             if region.has_edited_tables:
-                self.overwritten.append(name)
+                self.overwritten.insert(place, name)
             part.text = rewritten(part.text, region, facts, text)
         return region is not None
 
