@@ -1,7 +1,7 @@
 """Studies of many tasks, in which the task is the unit of evidence."""
 
 import pytest
-from study_simulations import task_set_rate
+from study_simulations import RISE, task_set_rate
 
 
 @pytest.fixture
@@ -75,4 +75,4 @@ def test_the_plan_says_what_the_design_can_find(katas):
 @pytest.mark.slow
 def test_in_simulation_false_findings_are_rare_and_a_real_rise_is_found():
     assert max(task_set_rate(tasks, 5, 0, 2, 400) for tasks in (10, 40, 100)) <= 0.06  # The benchmark pins it closer.
-    assert task_set_rate(40, 5, 1.3, 0.5, 200) >= 0.9
+    assert task_set_rate(40, 5, RISE, 0.5, 200) >= 0.9

@@ -54,8 +54,6 @@ class FindingsUpdate:
         self.removed: list[str] = []
         self.overwritten: list[str] = []
         """The parts in whose tables someone had typed."""
-        if not self._file.parts:
-            self._file.insert(0, f"# {escaped(source.study.id)} — Findings")
         self._found = findings_of(self.analysis)
         found = self._add_findings(self._update_findings())
         self.answer = Answer(self.results, self.analysis, found, self.leads).markdown()
@@ -125,6 +123,8 @@ class FindingsUpdate:
             return
         place = next((at for at, one in enumerate(file.parts) if one.text.startswith("##")), None)
         file.insert(len(file.parts) if place is None else place, f"## Overview\n\n{fenced('overview', facts, text)}")
+        if not self._before:
+            file.insert(0, f"# {escaped(self.results.study.id)} — Findings")
 
     def _update_findings(self) -> dict[object, str]:
         """Returns the hypotheses that they answer, each with the id of the first that does."""
