@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from statsmodels.stats.proportion import confint_proportions_2indep
 from study_simulations import Design, false_rates, power
 
 from assay.stats.factorial import term_of
@@ -66,3 +67,10 @@ def test_noise_rarely_gives_a_finding_and_a_large_effect_mostly_does():
     corrected, one_sigma = false_rates(Design("mixed"), 100)
     assert corrected <= 0.08 < 0.8 <= one_sigma  # So few trials cannot pin it closer; the benchmark does.
     assert power(3, 5, 30) >= 0.8
+
+
+@pytest.mark.parametrize(("hits", "n"), [((5, 0), 5), ((9, 3), 10), ((20, 19), 20)])
+def test_a_difference_in_passes_has_newcombes_interval(hits, n):
+    passes = {name: [1] * own + [0] * (n - own) for name, own in zip("ab", hits, strict=True)}
+    expected = confint_proportions_2indep(hits[0], n, hits[1], n, method="newcomb")
+    assert term_of(cells(**passes), [0]).contrasts[0].interval == pytest.approx(expected)

@@ -261,3 +261,19 @@ def test_a_study_without_an_answer_says_what_would_settle_it(katas):
     katas.json("findings")
     [answer] = [line for line in katas.read("findings.md").splitlines() if line.startswith("**Answer.**")]
     assert answer.startswith("**Answer.** None yet.") and answer.endswith("Check again at 12 replicates a cell.")
+
+
+def test_one_effect_on_two_katas_is_one_finding_and_the_answer_gives_the_order_of_the_levels(katas):
+    katas.study(factors="{workflow: [plain, tdd], kata_base: [life, claims]}", controls="{prompt: prose, model: small}")
+    for kata, plain, tdd in [("life-prose", 30, 20), ("claims-prose", 900, 800)]:
+        katas.runs("plain", plain, kata=kata, n=8)
+        katas.runs("tdd", tdd, kata=kata, n=8)
+    result = katas.json("findings")
+    assert [one["title"] for one in result["findings"]] == ["Code Mass (APP) is lower with tdd on life and claims"]
+    assert "- Means: 799.6 with tdd; 899.6 with plain." in result["answer"]
+    assert "Every run has 1.000 for Correctness (external)." in result["answer"]
+
+
+def test_studies_with_one_chapter_number_get_different_ids(katas, clear):
+    katas.project.write("research/elsewhere/2.6-other/findings.md", "## F-2.6.1 — Taken\n")
+    assert katas.json("findings")["added"] == ["F-2.6.2.1"]

@@ -124,3 +124,9 @@ def test_equal_means_win_or_lose_together(katas):
         for mass in masses:
             katas.run(workflow, code_mass=mass + 1)
     assert ["🏆" in cell for cell in rows(katas)[0]] == [True, True, True, False]
+
+
+def test_the_gate_makes_no_winner_of_a_cell_that_is_no_better_than_the_barred_one(katas):
+    katas.runs("plain", 50)
+    katas.runs("tdd", 51, verification_pct=0)
+    assert rows(katas) == [["50.0", "51.0"]]

@@ -8,20 +8,20 @@ from study_simulations import RISE, task_set_rate
 def solved(katas):
     """Makes a study from the runs that each workflow solved on each kata."""
 
-    def make(plain, tdd, runs):
+    def make(plain, tdd, runs, outcome="verification_pct"):
         names = [f"k{n}" for n in range(len(plain))]
         factors = f"{{workflow: [plain, tdd], kata_base: [{', '.join(names)}]}}"
         katas.study(
             factors=factors,
             controls="{prompt: prose, model: small}",
-            outcomes="[verification_pct]",
+            outcomes=f"[{outcome}]",
             min_replicates=runs,
         )
         for name, *counts in zip(names, plain, tdd, strict=True):
             katas.project.write(f"experiments/katas/{name}-prose/prompt.md", "Build it.")
             for workflow, count in zip(("plain", "tdd"), counts, strict=True):
                 for run in range(runs):
-                    katas.run(workflow, kata=f"{name}-prose", verification_pct=int(run < count))
+                    katas.run(workflow, kata=f"{name}-prose", **{outcome: int(run < count)})
         return katas
 
     return make
@@ -43,6 +43,21 @@ def test_a_rise_over_forty_tasks_is_a_finding_with_its_total_first(solved):
         (200, 40)
     ] * 2
     assert katas.json("findings --check")["stale"] == []
+
+
+@pytest.mark.parametrize("outcome", ["verification_pct", "tests_passing"])
+def test_solving_127_of_200_in_place_of_80_is_a_finding(solved, outcome):
+    katas = solved([0, 1, 2, 3, 4] * 8, [2, 2, 2, 5, 5] * 7 + [2, 2, 2, 4, 5], 5, outcome)
+    result = katas.json("findings")
+    assert (result["added"], result["effects"][0]["difference"]) == (["F-2.6.1"], pytest.approx(47 / 200))
+    assert "This covers katas like these 40." in result["answer"]
+
+
+def test_with_few_tasks_that_disagree_each_has_its_own_finding_and_their_mean_has_none(solved):
+    titles = [one["title"] for one in solved([0, 0, 8], [8, 8, 0], 8).json("findings")["findings"]]
+    assert titles == [
+        f"Correctness (external) is {how}" for how in ("higher with tdd on k0 and k1", "lower with tdd on k2")
+    ]
 
 
 def test_one_run_a_task_can_be_enough(solved):
@@ -68,6 +83,9 @@ def test_the_plan_says_what_the_design_can_find(katas):
     # Two groups of 5 have 80% power for 2.1σ at 4%, and a second outcome raises that.
     assert 2.2 < katas.json("plan")["detectable"]["sigmas"] < 2.5
     assert "With 5 runs a cell, this design has an 80% chance to find a difference of 2." in katas.assay("plan").out
+    assert "80% chance to find" in katas.assay("run").out  # Before it asks.
+    katas.runs("plain", 100)
+    assert "By the runs so far, that is 3.7" in katas.assay("plan").out  # 2.4 times their σ of 1.58.
     katas.study(min_replicates=3)
     assert "can establish no difference, however large" in katas.assay("plan").out
 

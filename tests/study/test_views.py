@@ -5,14 +5,16 @@ import sys
 from importlib.metadata import EntryPoint
 
 import httpx2
+import lxml.html
 import pytest
-from markupsafe import escape
 
 from assay.files.markdown import escaped
 from assay.study import frontmatter
 from assay.study.design import Measure
 from assay.study.source import MissingRuns, RunRow, RunSource
 from assay.web.serving import serving
+
+from support.pages import words_of
 
 
 def test_the_terminal_the_summary_and_the_web_page_give_the_same_warnings(katas, lab):
@@ -24,9 +26,10 @@ def test_the_terminal_the_summary_and_the_web_page_give_the_same_warnings(katas,
     assert [warning[: len(start)] for warning, start in zip(warnings, starts, strict=True)] == starts
     with serving(lab, port=0) as served:
         page = httpx2.get(f"{served.url}/studies/RQ-demo", headers={"Authorization": f"Bearer {served.token}"}).text
+    notices = list(map(words_of, lxml.html.fromstring(page).find_class("notice")))
     for warning in warnings:
         assert escaped(warning) in katas.read("summary.md")
-        assert escape(warning) in page
+        assert warning in notices
 
 
 class Weights(RunSource):
@@ -63,13 +66,18 @@ def test_the_status_of_a_study_of_katas_loads_neither_the_database_nor_numpy(kat
     assert "RQ-demo" in printed and not {"sqlalchemy", "numpy", "assay.engine.lab"} & set(printed)
 
 
-def test_the_page_counts_as_the_findings_do_and_links_runs_but_no_files(katas, lab):
-    katas.run(reason="rate-limited", top={"assay": {"run_id": "ab" * 16}})
-    katas.json("findings --count-all")
-    katas.write(
-        "findings.md", katas.read("findings.md") + "\nSee [the summary](summary.md) and [this](https://example.org)."
-    )
-    with serving(lab, port=0) as served:
-        page = httpx2.get(f"{served.url}/studies/RQ-demo", headers={"Authorization": f"Bearer {served.token}"}).text
-    assert "Every matched run is counted" in page and f'href="/runs/{"ab" * 16}"' in page
-    assert 'See the summary and <a href="https://example.org">this</a>' in page
+def test_a_terminal_gets_80_columns_and_the_answer_or_the_next_step_last(katas):
+    katas.study(outcomes="[code_mass, verification_pct, total_tokens, duration_seconds, cost_usd]")
+    katas.runs("plain", 100)
+    screens = {command: katas.project.on_screen(f"study {command} RQ-demo") for command in ("validate", "plan")}
+    katas.runs("tdd", 50)
+    screens["status"] = katas.project.on_screen("study status")
+    screens |= {one: katas.project.on_screen(f"study {one} RQ-demo") for one in ("aggregate", "advance", "watch")}
+    assert [line for lines in screens.values() for line in lines if len(line) > 80] == []
+    assert [lines[-1].strip() for lines in screens.values()][:5] == [
+        "Next: assay study plan RQ-demo",
+        "To run them: assay study run RQ-demo",
+        "Next: assay study findings RQ-demo",
+        "For the answer: assay study findings RQ-demo",
+        "This covers only life, and not katas in general.",
+    ]

@@ -103,6 +103,7 @@ class Phases:
         document = views.show_missing(self._output, source, missing, cost, path, written=written)
         if missing.runs:
             self._say_what_it_can_find(results)
+            self._output.next_step = f"To run them: assay study run {self._study.id}"
         return document | {"detectable": detectable_effect(results)}
 
     def _say_what_it_can_find(self, results: StudyResults) -> None:
@@ -158,6 +159,8 @@ class Phases:
         with self._lock.held():
             outcome = spend(lab, common, spending, stages)
         self._source, self._exit_code = source.reopened(), outcome.exit_code
+        if not outcome.exit_code:
+            self._output.next_step = f"For the answer: assay study advance {study.id}"
         return outcome.document()
 
     def _agreed(self, spending: Spending, batch: "Batch", seconds: float | None) -> Spending:
@@ -183,7 +186,7 @@ class Phases:
         flags = [flag if value is True else f"{flag}={value}" for flag, value in given.items() if value is not False]
         pid, log = self._lock.detach(["study", "run", str(self._study.folder), *flags])
         self._output.say(f"Process {pid} has begun, and its log is {self._shorten(log)}.")
-        self._output.say(f"Next: assay study watch {self._study.id}", "dim")
+        self._output.suggest(f"Next: assay study watch {self._study.id}")
         return {"pid": pid, "log": log}
 
     def watch(self, *, follow: bool) -> Document:
@@ -217,6 +220,7 @@ class Phases:
         self._common.show(replace(page, sections=page.sections[1:]))
         self._warn(page.sections[0].warnings)
         self._output.say(f"\nWrote runs.csv, summary.md and charts in {self._shorten(self._study.folder)}.")
+        self._output.next_step = f"For the answer: assay study findings {self._study.id}"
         return views.results_document(results) | {
             "warnings": [problem.message for problem in results.problems] + results.caveats(),
             "faults": results.all_faults,
@@ -233,6 +237,7 @@ class Phases:
         self._warn(views.shift_warnings(update))
         if any(shift.faults for shift in update.shifts) and not self._ignore_faults:
             raise AssayError("The spot-check failed, so nothing was written. Fix those runs, or add --ignore-faults.")
+        self._output.next_step = ""  # That of an earlier phase has been taken.
         update.remove(dict.fromkeys([*remove, *update.contradicted] if remove_all else remove))
         for name in list(update.contradicted) if is_interactive() else ():
             if typer.confirm(f"The data no longer support {name}, {update.findings[name]}. Remove it?", err=True):

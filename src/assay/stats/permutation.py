@@ -7,8 +7,8 @@ It must stand out from two kinds of draw. Dealing the runs to cells again, each 
 is exact if the cells are alike, but takes a noisy cell for a different one. Normal values with each
 cell's own spread do not.
 
-Correctness has a second chance, on a small share of the error rate that is all its own. Among many outcomes a
-collapse could otherwise go unreported, and normal draws do not suit a score that is mostly all or nothing.
+A collapse of correctness need only pass the first kind, among the terms on correctness, at a lower error rate. Among
+many outcomes it could otherwise go unreported, and normal draws do not suit a score that is mostly all or nothing.
 """
 
 import math
@@ -25,8 +25,8 @@ from assay.stats.factorial import Array, Contrast, Exchangeable, Term
 
 ALPHA = 0.04
 """Below the 5% that is promised, since the test is only approximate for interactions and unequal spreads."""
-CORRECTNESS_ALPHA = 0.01
-"""The rest of the 5%."""
+COLLAPSE, COLLAPSE_ALPHA = 0.5, 0.01
+"""The least difference in correctness, from 0 to 1, that is a collapse, and its share of the 5%."""
 DRAWS = 9_999
 
 _POWER = 0.8
@@ -54,7 +54,9 @@ def _p_values(terms: tuple[Term, ...], draws: int, correctness: tuple[int, ...])
     both = zip(_step_down(terms, draws, dealt), _step_down(terms, draws, normal), strict=True)
     p_values = [list(map(max, *pair)) for pair in both]
     for at, alone in zip(correctness, _step_down([terms[at] for at in correctness], draws, dealt), strict=True):
-        p_values[at] = [min(p, own * ALPHA / CORRECTNESS_ALPHA) for p, own in zip(p_values[at], alone, strict=True)]
+        for level, contrast in enumerate(terms[at].contrasts):
+            if abs(contrast.difference) >= COLLAPSE:
+                p_values[at][level] = min(p_values[at][level], alone[level] * ALPHA / COLLAPSE_ALPHA)
     return p_values
 
 

@@ -175,7 +175,7 @@ def _with_code(message: str) -> "Markup":
     """One of assay's own messages, in which backticks mark a command."""
     from markupsafe import Markup, escape
 
-    return Markup(_CODE.sub(r"<code>\1</code>", escape(printable(message))))
+    return Markup(_CODE.sub(r"<code>\1</code>", str(escape(printable(message)))))
 
 
 @cache

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -15,15 +16,15 @@ from assay.files.markdown import escaped
 from assay.files.tables import as_csv
 from assay.money import dollars
 from assay.study.checks import located, routes_of
-from assay.study.design import Cell, Measure, is_number
-from assay.study.figures import CellFigure, duration, readable, span, with_spread
+from assay.study.design import Cell, Measure
+from assay.study.figures import CellFigure, duration, span, with_spread
 from assay.study.folders import InvalidStudy, StudyStatus
 from assay.study.results import StudyResults
 from assay.study.source import MissingRuns, RunSource
 from assay.text import MARKS, counted
-from assay.views.formats import as_markdown
+from assay.views.formats import as_markdown, show_page
 from assay.views.output import Output
-from assay.views.page import Badge, Link, Page, Section
+from assay.views.page import Badge, Link, Page, Paragraph, Section
 
 if TYPE_CHECKING:  # These are slow to load.
     from assay.katas.study.reanalysis import Reanalysed
@@ -51,11 +52,18 @@ def statuses_page(statuses: Sequence[StudyStatus], invalid: Sequence[InvalidStud
         damaged = counted(worst.unreadable_runs, "damaged run")
         warnings.append(f"Not counted: {damaged}. See `assay study validate {worst.id}`.")
     none_yet = "There is no study yet. Each is a README.md with frontmatter, in a folder under research/."
-    return Page("Studies", [Section("", header, rows, [none_yet] * (not (statuses or invalid)), warnings=warnings)])
+    table = Section("", header, rows, [none_yet] * (not (statuses or invalid)), warnings=warnings)
+    return Page("Studies", [table], next_step=next((f"Next: {one}" for one in map(next_command, statuses) if one), ""))
 
 
 def stale_note(status: StudyStatus) -> str:
     return f"{counted(status.stale_runs, 'run')} became stale, as a task, a workflow or a model changed since."
+
+
+def next_command(status: StudyStatus) -> str | None:
+    """The one that takes the study further."""
+    phases = {"running": "watch", "needs runs": "plan", "needs findings": "findings"}
+    return f"assay study {phases[status.state]} {status.id}" if status.state in phases else None
 
 
 def show_validated(output: Output, source: RunSource, status: StudyStatus) -> None:
@@ -72,6 +80,8 @@ def show_validated(output: Output, source: RunSource, status: StudyStatus) -> No
         output.say(stale_note(status), "yellow")
     if status.closed:
         output.say(f"Closed: {status.closed}")
+    if command := next_command(status):
+        output.next_step = f"Next: {command}"
 
 
 def show_missing(
@@ -161,14 +171,10 @@ def results_page(results: StudyResults, *, for_file: bool = False) -> Page:
     header = list(names[study.cells[0]])
     matched = counted(sum(map(len, results.matched.values())), "matched run")
     counts = f"{counted(len(study.cells), 'cell')} · {matched} · min_replicates: {study.min_replicates}"
-    coverage = [
-        [*names[cell].values(), len(rows), results.n_ok(cell), badge(results.coverage(cell))]
-        for cell, rows in results.counted.items()
-    ]
     sections = [
         Section("", notes=[counts], warnings=list(result_warnings(results))),
-        Section("Cell coverage", [*header, ">n", ">n_ok", "status"], coverage),
-        *_totals(results),
+        coverage_section(results, lambda cell: [*names[cell].values()], header),
+        *totals_section(results, source.outcomes),
         *[Section("Outcomes")] * for_file,
     ]
     for name in study.outcomes:
@@ -176,7 +182,7 @@ def results_page(results: StudyResults, *, for_file: bool = False) -> Page:
             note = "No run has a value for it." if outcome else "There is no outcome of this name."
             sections.append(Section(name, notes=[note], level=2 + for_file))
             continue
-        columns = {c: _exact(f, results.count_all) if for_file else _rounded(f) for c, f in figures.items()}
+        columns = {c: _exact(f, results.count_all) if for_file else rounded(f) for c, f in figures.items()}
         order = sorted(figures, key=lambda cell: [*names[cell].values()]) if for_file else list(figures)
         points = [Point(c.label, f.mean, f.interval, observations=[*f.samples.values()]) for c, f in figures.items()]
         file_name = re.sub(rf"[^\w{MARKS}-]", "_", name)
@@ -192,28 +198,35 @@ def results_page(results: StudyResults, *, for_file: bool = False) -> Page:
     return Page(f"{study.id} — Summary", sections)
 
 
-def _totals(results: StudyResults) -> Iterator[Section]:
+def coverage_section(
+    results: StudyResults, naming: Callable[[Cell], list[object]], header: Sequence[str] = ("cell",)
+) -> Section:
+    rows = [
+        [*naming(cell), len(own), results.n_ok(cell), badge(results.coverage(cell))]
+        for cell, own in results.counted.items()
+    ]
+    return Section("Cell coverage", [*header, ">n", ">n_ok", "status"], rows)
+
+
+def whole_study(update: "FindingsUpdate") -> Page:
+    """To share as one file: the answer, its caveats, the findings, and then every outcome."""
+    results = update.results
+    summary, *figures = results_page(results).sections
+    opening = replace(summary, paragraphs=[Paragraph([update.answer], markdown=True)])
+    findings = [
+        Section(part.title.replace("`", ""), paragraphs=[Paragraph([part.body], markdown=True)])
+        for part in update.file.findings.values()
+    ]
+    return Page(results.study.id, [replace(opening, title=results.study.question), *findings, *figures])
+
+
+def totals_section(results: StudyResults, outcomes: Sequence[Measure]) -> Iterator[Section]:
     if (totals := results.totals) and totals.rows:
-        figures = [(cell, figure) for one in totals.source.outcomes for cell, figure in totals.figures(one).items()]
-        rows = [[figure.outcome.heading, cell.label, *_rounded(figure).values()] for cell, figure in figures]
+        figures = [(cell, figure) for one in outcomes for cell, figure in totals.figures(one).items()]
+        rows = [[figure.outcome.heading, cell.label, *rounded(figure).values()] for cell, figure in figures]
         tasks = results.source.tasks
         note = f"Over the {tasks} that every cell has run. Each counts once, so n is their number."
         yield Section(f"All {tasks}", ["outcome", "cell", ">n", ">mean ± σ", ">95% interval"], rows, [note])
-
-
-def runs_section(results: StudyResults) -> Section:
-    """The values behind the charts' dots, each with a link to its run if assay made it."""
-    outcomes = [outcome for outcome in results.source.outcomes if outcome.kind != "rate"]
-    rows = [
-        [
-            Link(row.run_id[:8], f"/runs/{row.run_id}") if row.run_id else row.id,
-            cell.label,
-            *(readable(v, one) if is_number(v := row.values.get(one.name)) else "–" for one in outcomes),
-        ]
-        for cell, own in results.counted.items()
-        for row in own
-    ]
-    return Section("Runs", ["run", "cell", *(f">{outcome.name}" for outcome in outcomes)], rows)
 
 
 def write_results(results: StudyResults) -> list[Path]:
@@ -232,7 +245,7 @@ def write_results(results: StudyResults) -> list[Path]:
     return [study.folder / "runs.csv", study.folder / "summary.md", *charts]
 
 
-def _rounded(figure: CellFigure) -> dict[str, object]:
+def rounded(figure: CellFigure) -> dict[str, object]:
     interval = span(figure.interval, figure.outcome, figure.mean)
     return {"n": figure.n, "mean ± σ": with_spread(figure), "95% interval": interval}
 
@@ -310,8 +323,9 @@ def show_update(output: Output, update: "FindingsUpdate", *, copy: Path | None) 
         output.say(f"{counted(len(update.leads), 'lead')} for more runs to settle: {shorten(update.todo_path)}")
     findings = counted(len(update.findings), "finding")
     output.say(f"{shorten(update.path)} has {findings}. Written — please review.", "bold")
-    output.say(f"\n{update.results.study.question}\n", "dim")
-    output.say(_ESCAPE.sub(r"\1", update.answer))
+    lines = _ESCAPE.sub(r"\1", update.answer).splitlines()
+    answer = Section("Answer", paragraphs=[Paragraph([line]) for line in lines])
+    show_page(output, Page(update.results.study.id, [], answer=answer))
     return {
         "question": update.results.study.question,
         "answer": update.answer,

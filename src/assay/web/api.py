@@ -1,23 +1,31 @@
 """The JSON API's reads. Each gives the document that the command of the same name prints under `--json`."""
 
 from typing import Annotated
-
-from fastapi import APIRouter, Query, Response
-
-from assay import forks, iterate, research, versus
+from fastapi import APIRouter
+from fastapi import Query
+from fastapi import Response
+from assay import forks
+from assay import iterate
+from assay import research
+from assay import versus
 from assay.engine.journal.runs import Status
-from assay.engine.journal.traces import cost_with_subruns, search
+from assay.engine.journal.traces import cost_with_subruns
+from assay.engine.journal.traces import search
 from assay.forks.records import find_original
 from assay.forks.requests import cost_of_one_sample
 from assay.research.workspace import workspace_names
-from assay.views import differences, traces
+from assay.views import differences
+from assay.views import traces
 from assay.views import forks as fork_views
 from assay.views import research as research_views
 from assay.views.iterate import diagnosis_document
 from assay.views.study import results_document
 from assay.views.titles import has_in_its_title
-from assay.web.pages.studies import study_folders, study_results
-from assay.web.rendering import OpenLab, as_response
+from assay.web.pages.studies import study_folders
+from assay.web.rendering import OpenLab
+from assay.web.rendering import as_response
+from assay.study.results import StudyResults
+from assay.web.pages.studies import study_source
 
 router = APIRouter()
 
@@ -111,7 +119,7 @@ def studies(lab: OpenLab) -> Response:
 @router.get("/studies/{study_id}")
 def study(lab: OpenLab, study_id: str) -> Response:
     """The cells, as `study aggregate` gives them. No file is written."""
-    return as_response(results_document(study_results(lab, study_id)))
+    return as_response(results_document(StudyResults(study_source(lab, study_id))))
 
 
 @router.get("/iterate/{run_id}")

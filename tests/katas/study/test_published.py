@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 
 import pytest
 
@@ -104,3 +105,39 @@ def test_a_lab_with_no_settings_file_goes_from_question_to_checked_findings(real
         "tests_passing",
     }
     assert real.json("study findings --check RQ-kata-sphinx")["stale"] == []
+
+
+ANSWERS = {
+    "RQ-architecture-axis-opus5": (7, "With v3-basic-tdd on claim-office, `cc_avg_loc_per_function` is 5.56 higher"),
+    "RQ-harness-requesty": (2, "Every run has 100% for the primary outcome, Correctness (internal)."),
+    "RQ-kata-sphinx-prompt-sensitivity": (1, "With prose, Correctness (external) is 0.766 lower"),
+    "RQ-model-novel-oc": (2, "With minimax-m2-7, Correctness (external) is 0.877 lower"),
+    "RQ-model-novel-pi": (5, "With qwen3-235b-no-thinking, Correctness (external) is 0.780 lower"),
+    "RQ-model-quality-cc-vs-pi": (2, "No difference is established in the primary outcome, `cognitive_max`."),
+    "RQ-model-quality-cursor": (2, "No difference is established in the primary outcome, Code Mass (APP)."),
+    "RQ-refactor-vocab-v62": (1, "With v6.2.1-refactor-vocab on claim-office, Correctness (external) is 0.732 lower"),
+    "RQ-tdd-quality": (7, "With v3-basic-tdd, example-mapping on claim-office, Code Mass (APP) is 213.0 higher"),
+}
+
+
+@pytest.mark.slow
+def test_every_study_opens_with_its_answer_and_has_few_findings_with_their_caveats(real):
+    results = {study: real.json("study findings", study) for study in STUDIES}
+    texts = {study: (real.root / result["path"]).read_text() for study, result in results.items()}
+    for study, (findings, opening) in ANSWERS.items():
+        assert (
+            texts[study].index("**Question.**") < texts[study].index(f"**Answer.** {opening}") < texts[study].index("|")
+        )
+        assert len(results[study]["findings"]) == findings, study
+    bounded = [
+        one
+        for one in results["RQ-model-novel-pi"]["effects"]
+        if one["outcome"] in {"verification_pct", "tests_passing"}
+    ]
+    assert [-1 <= one["ci"][0] < one["ci"][1] <= 1 for one in bounded] == [True, True]
+    ids = [finding["id"] for result in results.values() for finding in result["findings"]]
+    assert len(ids) == len(set(ids))
+    assert "often count a message several times" in results["RQ-harness-requesty"]["answer"]
+    assert re.search(r"cost \\\$40\.\d\d, \d+ times as much a token", texts["RQ-model-quality-cc-vs-pi"])
+    for row in texts["RQ-model-novel-pi"].splitlines():  # Of two equal means that pass the gate, both win or neither.
+        assert not ("**0.400 ± 0.894** 🏆" in row and "| 0.400 ± 0.548 |" in row)

@@ -213,6 +213,8 @@ def test_an_edit_to_a_kata_or_a_workflow_makes_its_runs_stale(katas, file, chang
     )
     assert katas.json("plan")["missing"] == to_buy
     assert katas.json("findings --check", code=2)["stale"] == ["The Overview is out of date."]
+    assert all("Stale: 1 run" in katas.assay(command).err for command in ("plan", "findings --check"))
+    assert "RQ-demo: 1 run became stale" in katas.project.assay("study status").out
 
 
 def test_a_false_claim_of_success_in_our_own_run_is_an_outcome_and_no_fault(katas):

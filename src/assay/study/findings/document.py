@@ -90,6 +90,17 @@ class HeadedPart:
         return self.text.partition("\n")[0].strip()
 
     @property
+    def title(self) -> str:
+        """Text before the first heading has none of its own."""
+        return self.heading.lstrip("# ") if self.text.startswith("#") else "Introduction"
+
+    @property
+    def body(self) -> str:
+        """As a reader sees it: without assay's comments, or the rule before the next part."""
+        text = self.text.partition("\n")[2] if self.text.startswith("#") else self.text
+        return _RULE_AT_END.sub("", _MARK.sub("", text)).strip()
+
+    @property
     def finding(self) -> re.Match[str] | None:
         """Its id, that id's namespace and its number."""
         return _FINDING.match(self.text)

@@ -33,19 +33,20 @@ class FindingsUpdate:
     def __init__(self, source: RunSource, *, rule: Rule | None = None, count_all: bool | None = None) -> None:
         """The rule and the counting are by default those that the file was last written with."""
         self.path = source.study.findings_file
-        self._file = FindingsFile.read(self.path)
-        self._before = self._file.text
-        ids = Counter(found[1] for part in self._file.parts if (found := part.finding))
+        self.file = FindingsFile.read(self.path)
+        """As it will be saved."""
+        self._before = self.file.text
+        ids = Counter(found[1] for part in self.file.parts if (found := part.finding))
         if twice := [name for name, times in ids.items() if times > 1]:
             raise UsageError(f"{self.path} has more than one {twice[0]}. Renumber or delete one.")
-        last = self._file.facts
+        last = self.file.facts
         self.rule: Rule = rule or ("one-sigma" if last.get("rule") == "one-sigma" else "corrected")
-        self.results = StudyResults(source, count_all=self._file.counts_all if count_all is None else count_all)
+        self.results = StudyResults(source, count_all=self.file.counts_all if count_all is None else count_all)
         self.analysis = EffectAnalysis(self.results, self.rule)
         self.leads = list(self.analysis.leads())
-        self.shifts = review.shifts(self._file, self.results)
-        self.own_tables = review.own_tables(self._file, self.results)
-        self.style_notes = list(review.style_notes(self._file))
+        self.shifts = review.shifts(self.file, self.results)
+        self.own_tables = review.own_tables(self.file, self.results)
+        self.style_notes = list(review.style_notes(self.file))
         self.had_overview = bool(last)
         self.updated: list[str] = []
         self._with_old_figures: list[str] = []
@@ -62,7 +63,7 @@ class FindingsUpdate:
     @property
     def findings(self) -> dict[str, str]:
         """The title of each, by its id."""
-        return {name: part.heading.split(name, 1)[1].lstrip(" —–-") for name, part in self._file.findings.items()}
+        return {name: part.heading.split(name, 1)[1].lstrip(" —–-") for name, part in self.file.findings.items()}
 
     @property
     def stale(self) -> list[str]:
@@ -76,13 +77,13 @@ class FindingsUpdate:
 
     def remove(self, names: Iterable[str]) -> None:
         for name in names:
-            if name not in self._file.findings:
-                raise unknown_name("finding", name, self._file.findings)
-            if not self._file.findings[name].region("finding"):
+            if name not in self.file.findings:
+                raise unknown_name("finding", name, self.file.findings)
+            if not self.file.findings[name].region("finding"):
                 raise UsageError(f"{name} is in your own words, so assay cannot judge it. Delete it by hand.")
             if name not in self.contradicted:
                 raise UsageError(f"The data do not contradict {name}, so assay will not remove it.")
-            self._file.remove(self._file.findings[name])
+            self.file.remove(self.file.findings[name])
             self.contradicted.remove(name)
             self.removed.append(name)
 
@@ -93,11 +94,11 @@ class FindingsUpdate:
         todo = self._updated_todo()
         if copy:
             write_text(copy, self._before)
-        if self._file.text != self._before:
-            write_text(self.path, self._file.text)
+        if self.file.text != self._before:
+            write_text(self.path, self.file.text)
         if todo is not None:
             write_text(self.todo_path, todo)
-        self.own_tables = review.own_tables(self._file, self.results)  # Their lines have moved.
+        self.own_tables = review.own_tables(self.file, self.results)  # Their lines have moved.
         return copy
 
     @property
@@ -105,7 +106,7 @@ class FindingsUpdate:
         return self.results.source.context.root / TODO_FILE
 
     def _update_overview(self) -> None:
-        file = self._file
+        file = self.file
         question = escaped(self.results.study.question)
         text = f"**Question.** {question}\n\n**Answer.** {self.answer}\n\n{overview_of(self.results)}"
         newest = max(filter(None, (row.ended for row in self.results.rows)), default=None)
@@ -130,7 +131,7 @@ class FindingsUpdate:
         """Returns the hypotheses that they answer, each with the id of the first that does."""
         holding = [effect for effects in self.analysis.effects for effect in effects if effect.holds]
         answered: dict[object, str] = {}
-        for name, part in self._file.findings.items():
+        for name, part in self.file.findings.items():
             if not (region := part.region("finding")):
                 answered = dict.fromkeys(review.hypotheses_tabled(part.text, self.results, holding), name) | answered
             elif effect := next((one for one in holding if one.claim.items() <= region.facts.items()), None):
@@ -145,7 +146,7 @@ class FindingsUpdate:
 
     def _add_findings(self, answered: dict[object, str]) -> dict[str, Finding]:
         """Returns all that the data support, by their ids in the file."""
-        file = self._file
+        file = self.file
         by_id: dict[str, Finding] = {}
         ids = [found for part in file.parts if (found := part.finding)]
         namespace = ids[-1][2] if ids else self._unused_namespace()
@@ -175,7 +176,7 @@ class FindingsUpdate:
 
     def _rewrite(self, part: HeadedPart, kind: str, name: str, facts: dict[str, Any], text: str) -> bool:
         if region := part.region(kind):
-            place = 0 if name == _OVERVIEW else len(self._file.parts)
+            place = 0 if name == _OVERVIEW else len(self.file.parts)
             if not region.says(text):
                 self.updated.insert(place, name)
             if not region.says(text, tables_only=True):  # New wording, as after an upgrade, is nothing stale.
