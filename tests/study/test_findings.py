@@ -251,7 +251,7 @@ def test_one_effect_in_correlated_outcomes_is_one_finding_with_its_caveats(katas
     text = katas.read("findings.md")
     assert "closely correlated with this one:\n\n- With tdd, `total_tokens` is 50.0 k lower" in text
     assert "tdd is lower in 25 of the 25 ways" in text and "This covers only life, and not katas in general." in text
-    assert "Caveat: assay did not count the tokens and cost of 10 runs." in text
+    assert "and assay did not count the tokens and cost of 10 runs." in text
     assert "run-008 cost \\$40.00, 7 times as much a token" in text
 
 

@@ -44,7 +44,8 @@ def test_a_study_is_saved_as_one_file_that_opens_with_its_answer(katas, site):
     katas.runs("plain", 100)
     katas.runs("tdd", 50)
     file = opened(site, "/studies/RQ-demo?save=1")
-    assert words_of(file.xpath("//section")[0]).startswith("Does it help? With tdd, Code Mass (APP) is 50.0 lower")
+    question, answer, *_ = map(words_of, file.xpath("//section")[0])
+    assert question == "Does it help?" and answer.startswith("With tdd, Code Mass (APP) is 50.0 lower")
     assert "F-2.6.1 — Code Mass (APP) is lower with tdd" in map(words_of, file.xpath("//h2"))
     assert not file.xpath("//script | //link | //a[starts-with(@href, '/')]")
 

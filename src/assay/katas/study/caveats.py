@@ -45,8 +45,8 @@ def caveats_for(study: Study, cells: Mapping[str, Sequence[RunMetrics]]) -> Iter
 def uncounted_tokens(runs: Iterable[RunMetrics]) -> Iterator[str]:
     if n := sum(bool(run.measured.get("total_tokens")) and not run.at("assay.tokens_from") for run in runs):
         yield (
-            f"assay did not count the tokens and cost of {counted(n, 'run')}. Harnesses count differently, and "
-            "totals from Claude Code's transcripts often count a message several times, so they may not compare."
+            f"Harnesses count tokens differently, and assay did not count the tokens and cost of {counted(n, 'run')}. "
+            "Totals from Claude Code's transcripts often count a message several times, so they may not compare."
         )
 
 
