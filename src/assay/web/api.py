@@ -1,31 +1,24 @@
 """The JSON API's reads. Each gives the document that the command of the same name prints under `--json`."""
 
 from typing import Annotated
-from fastapi import APIRouter
-from fastapi import Query
-from fastapi import Response
-from assay import forks
-from assay import iterate
-from assay import research
-from assay import versus
+
+from fastapi import APIRouter, Query, Response
+
+from assay import forks, iterate, research, versus
 from assay.engine.journal.runs import Status
-from assay.engine.journal.traces import cost_with_subruns
-from assay.engine.journal.traces import search
+from assay.engine.journal.traces import cost_with_subruns, search
 from assay.forks.records import find_original
 from assay.forks.requests import cost_of_one_sample
 from assay.research.workspace import workspace_names
-from assay.views import differences
-from assay.views import traces
+from assay.study.results import StudyResults
+from assay.views import differences, traces
 from assay.views import forks as fork_views
 from assay.views import research as research_views
 from assay.views.iterate import diagnosis_document
 from assay.views.study import results_document
 from assay.views.titles import has_in_its_title
-from assay.web.pages.studies import study_folders
-from assay.web.rendering import OpenLab
-from assay.web.rendering import as_response
-from assay.study.results import StudyResults
-from assay.web.pages.studies import study_source
+from assay.web.pages.studies import study_folders, study_source
+from assay.web.rendering import OpenLab, as_response
 
 router = APIRouter()
 
