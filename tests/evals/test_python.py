@@ -56,7 +56,7 @@ def test_a_cap_gives_a_partial_report_that_says_so():
     assert 0 < len(report.rows) < 400 and report.cost_usd <= 0.025 and "no score yet for" in repr(report)
 
 
-@pytest.mark.parametrize(("kept", "forecasts"), [(20_000, 30), (10, 50)])
+@pytest.mark.parametrize(("kept", "forecasts"), [(20_000, 30), (29, 60)])
 def test_a_run_is_planned_once_where_memory_allows(monkeypatch, kept, forecasts):
     made, forecast = [], Ask.forecast
     monkeypatch.setattr(Ask, "forecast", lambda ask, given: made.append(given) or forecast(ask, given))

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from assay import limits
 from assay.engine.journal.runs import Status
 from assay.engine.lab import Lab, Session
-from assay.engine.planning.plans import BatchResult, Known, identify_job
+from assay.engine.planning.plans import BatchResult, Known, Plan, identify_job
 from assay.engine.workflows.jobs import Job, Planned
 from assay.engine.workflows.workflow import Workflow
 from assay.errors import AssayError, UsageError
@@ -37,7 +37,7 @@ _RUNS_IN_A_PROVIDERS_BATCH = 20_000
 _ROWS_IN_A_JUDGED_WAVE = 200  # So that a cap buys scores, and not only outputs.
 _ROWS_IN_THE_FIRST_WAVE = 20  # So that a candidate or judge that cannot work is found out cheaply.
 _FAILURES_TO_GIVE_UP = 10
-_RUNS_KEPT_PLANNED = 20_000  # Any more are planned again when their wave comes, to save memory.
+_RUNS_KEPT_PLANNED = 20_000  # A larger eval plans each wave again when it comes, to save memory.
 
 
 class Wave(NamedTuple):
@@ -199,10 +199,8 @@ class Eval:
         for wave in self._waves(table):
             runs.add(plan := batch.plan(self.jobs(wave), already=len(runs.todo)))
             self._planned_keys[wave.id] = plan.keys
-            todo = {planned.key: planned for planned in plan.todo}
-            for (sample, replicate, candidate), key in zip(self._cells_to_run(wave), plan.keys, strict=True):
-                if key in todo and len(self._todo) < _RUNS_KEPT_PLANNED:
-                    self._todo[sample.id, replicate, candidate.name] = todo.pop(key)
+            if len(self.samples) * len(self.candidates) * self.replicates <= _RUNS_KEPT_PLANNED:
+                self._keep_todo(wave, plan)
             if self._judges:
                 results = self._results(wave)
                 if any(map(self._is_to_run, results)):
@@ -284,6 +282,12 @@ class Eval:
 
     def _cells_to_run(self, wave: Wave) -> Iterator[tuple[Sample, int, Candidate]]:
         return self._cells(wave._replace(candidates=[one for one in wave.candidates if one.name not in self.columns]))
+
+    def _keep_todo(self, wave: Wave, plan: Plan) -> None:
+        todo = {planned.key: planned for planned in plan.todo}
+        for (sample, replicate, candidate), key in zip(self._cells_to_run(wave), plan.keys, strict=True):
+            if key in todo:
+                self._todo[sample.id, replicate, candidate.name] = todo.pop(key)
 
     def _as_outlined(self, wave: Wave) -> list[Job | Planned]:
         """The wave's jobs, in which those that the outline has identified and forecast are not made again."""
