@@ -5,6 +5,7 @@ import shlex
 import pytest
 
 from support.researcher import researcher
+from support.server import Say
 
 MODEL = "lab/a-model-with-a-name-as-long-as-some-have"
 EVAL = f"eval run rows.csv --model {MODEL} --prompt terse.md --prompt 'very polite.md' --score exact --score f1"
@@ -66,3 +67,29 @@ def test_essays_go_from_their_import_to_a_verdict(project, server):
     for command in ("runs", "versus essays", "versus status", "doctor"):
         assert shown(project, command)
     shown(project, "versus fan-out starter --workflow draft_and_edit --model lab/small --dry-run")
+
+
+def test_a_check_that_lacks_runs_leads_to_them(project, rows):
+    shown(project, EVAL)
+    project.json("eval export rows --output before.json")
+    project.write("terse.md", "Briefly: {{ input }}")
+    pasted(project, shown(project, "eval check rows --against before.json"))
+    assert "Passed" in shown(project, "eval check rows --against before.json")
+
+
+def test_the_trace_of_a_truncated_reply_leads_to_a_fork_with_twice_the_room(project, server, rows):
+    server.play(Say("ye", stop="length"))
+    [run] = project.assay("eval run rows.csv --model lab/small --score exact --limit 1 --json").json["runs"]
+    pasted(project, shown(project, f"trace {run['id']}"))
+    assert [request.body["max_tokens"] for request in server.requests] == [2000, 4000]
+
+
+def test_a_calibration_ends_with_its_most_accurate_judge(project):
+    project.write("verdicts.csv", "judge,gold,winner_original,winner_swapped\nbad,1,2,2\ngood,1,1,1\n")
+    lines = shown(project, "versus calibrate --verdicts verdicts.csv")
+    assert lines[-2].startswith("  The highest of 2 accuracies: good agrees with gold 100.0% of the time")
+
+
+def test_no_command_gives_the_help_and_not_an_error(project):
+    result = project.assay("")
+    assert (result.code, result.err) == (2, project.assay("--help").out)

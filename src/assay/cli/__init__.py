@@ -56,6 +56,9 @@ def run(arguments: Sequence[str]) -> int:
         raise
     except Exception as error:
         if usage := getattr(error, "format_message", None):
+            if usage().startswith("Usage: ") and not output.json:  # A group with no command gives its help.
+                output.warn(usage(), None)
+                return 2
             command = getattr(getattr(error, "ctx", None), "command_path", "assay")
             return output.fail(f"{usage().rstrip('.')}\nSee `{command} --help`.", 2) if usage() else 2
         if "--debug" in _own_words(arguments):

@@ -300,7 +300,9 @@ def check_page(check: Check) -> Page:
     outcome = "Failed" if check.failed else "Incomplete" if check.incomplete else "Passed"
     verdict = Section(outcome, notes=check.verdict.splitlines(), warnings=check.caveats)
     flipped = _flipped_rows(check.name, check.comparisons, check.samples, _MOST_ROWS_NAMED)
-    return Page(f"Check of {check.name}", [verdict, flipped] if flipped.rows else [verdict], answer=verdict)
+    sections = [verdict, flipped] if flipped.rows else [verdict]
+    step = f"To run what is missing: assay eval run {shlex.quote(check.name)}" * check.incomplete
+    return Page(f"Check of {check.name}", sections, answer=verdict, next_step=step)
 
 
 def as_junit(check: Check) -> str:

@@ -99,7 +99,7 @@ def show_firing_bill(output: Output, firing: Firing) -> None:
     done = sum(fork.outcome is Outcome.COMPLETE for fork in firing.fresh)
     left = len(firing.plan.todo) - len(firing.fresh)
     counts = tally(done=done, failed=len(firing.fresh) - done, left=left, skipped=len(firing.plan.stored))
-    output.say(counts + bill(_spend_of(firing), briefly=output.is_terminal), "bold")
+    output.say("\n" * output.is_terminal + counts + bill(_spend_of(firing), briefly=output.is_terminal), "bold")
 
 
 def _spend_of(firing: Firing) -> Spend:

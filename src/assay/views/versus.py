@@ -143,4 +143,14 @@ def calibration_page(calibration: Calibration) -> Page:
         ranked = sorted(calibration.judges, key=lambda one: -one.accuracy)
         for group in groups:
             sections.append(Section(f"Group: {group or 'none'}", header, [row(s) for s in ranked if s.group == group]))
-    return Page("Calibration", sections)
+    return Page("Calibration", sections, answer=_most_accurate(calibration.overall))
+
+
+def _most_accurate(judges: Sequence[JudgeAccuracy]) -> Section | None:
+    if not judges:
+        return None
+    best = max(judges, key=lambda one: one.accuracy)
+    lead = f"The highest of {len(judges)} accuracies: " * (len(judges) > 1)
+    evidence = f"95% interval {share_range(best.accuracy_ci)}, on {counted(best.n, 'pair')}"
+    sentence = f"{lead}{best.judge} agrees with gold {best.accuracy:.1%} of the time ({evidence})."
+    return Section("Verdict", notes=[sentence])
