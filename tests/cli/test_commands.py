@@ -40,6 +40,7 @@ def test_help_imports_no_sdk_database_or_numeric_library(command):
         "scipy",
     }
     assert imported & heavy == set()
+    assert " assay.research" not in run.stderr and "assay.views.research" not in run.stderr
 
 
 def test_the_whole_job_and_its_free_rerun(each_database, project, server):

@@ -9,6 +9,7 @@ from assay.research import Page, report
 from assay.research.graph import Change, Graph
 from assay.web.serving import serving
 
+from support.pages import opened, words_of
 from support.researcher import SCORES, claim, judgement, question
 
 MARKUP = "<script>alert(1)</script> ![x](http://127.0.0.1:1/x.png) \x1b[2J\n\n# Heading\n\n[ref]: http://127.0.0.1:1"
@@ -133,3 +134,33 @@ def test_no_word_of_a_headline_becomes_markup(text):
     question = Page("a" * 32, "question", text)
     html = MarkdownIt().render(report(Graph([Change((question,))]), question))
     assert html.startswith(f"<h1>{text}</h1>")
+
+
+def test_a_questions_page_has_the_answer_caveats_and_figures_of_the_commands_json(answered):
+    misquoted = claim("Misquoted.", evidence=[{"source": answered.id_of("Field notes"), "quote": "got lost twice"}])
+    answered.play("find-considerations", [misquoted])
+    name, arguments = judgement("Hardly.", f"By [{answered.id_of('Misquoted.')}].")
+    answered.play("assess", [(name, arguments | {"warning": "One walker wrote it all."})])
+    answered.play("find-considerations", [claim("Later.", credence=2, strength=5, direction="opposes")])
+    said = answered.project.json(f"research show {answered.id}")
+    with serving(answered.lab, port=0) as served, httpx2.Client(base_url=served.url) as site:
+        page, on_the_web = (opened(site, f"/research/default/{answered.id}{end}") for end in ("", "/report"))
+
+    assert [words_of(one) for one in page.find_class("verdict")] == [said["judgement"]["headline"]]
+    assert [words_of(one) for one in page.find_class("notice")] == said["caveats"] and len(said["caveats"]) == 3
+    assert answered.project.json(f"research report {answered.id}")["caveats"] == said["caveats"]
+    assert all(caveat in words_of(on_the_web) for caveat in said["caveats"])
+    pages = {one["id"]: one for one in said["pages"]}
+    weighed = [(link, pages[link["from_id"]]) for link in said["links"] if link["type"] == "consideration"]
+    assert {words_of(one) for one in page.find_class("node") if "claim" in one.classes} == {
+        f"{link['direction']}, strength {link['strength']}/5 · credence {one['credence']}/9 {one['headline']}"
+        for link, one in weighed
+    }
+
+
+def test_at_a_terminal_the_report_fits_and_shows_no_markup(answered):
+    answered.play(
+        "assess", [judgement("No.", f"**Traffic.** It *fell* by 2*7 + 3*4 [{answered.id_of('Sourced.')}]. " * 5)]
+    )
+    shown = str(answered.project.on_screen(f"research report {answered.id}"))
+    assert "Traffic. It fell by 2*7 + 3*4 [1]." in shown and max(map(len, shown.splitlines())) <= 80

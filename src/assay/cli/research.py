@@ -7,25 +7,21 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Context, Option
 
-from assay import research
 from assay.cli import evals
 from assay.cli.options import Common, Spending, refuse
 from assay.cli.versus_options import knobs_from
 from assay.errors import UsageError, unknown_name
-from assay.files import write_text
-from assay.research.graph import Graph, PageType
-from assay.views import research as views
-from assay.views.formats import as_html, as_markdown
-from assay.views.page import Page, Section
-from assay.views.research import GraphView
-from assay.views.research_report import report_page
 
 if TYPE_CHECKING:
+    from assay import research
     from assay.config import Project
     from assay.engine.lab import Lab
     from assay.engine.workflows.jobs import Job
     from assay.evals.definitions import Definition
+    from assay.research.graph import Graph
+    from assay.views.page import Section
 
+PageType = Literal["question", "claim", "judgement", "source", "view"]
 PageId = Annotated[str, Argument(metavar="ID", help="A page's id, or its first 8 characters.")]
 RunId = Annotated[str, Argument(metavar="RUN", help="A run's id, or its first 8 characters.")]
 Name = Annotated[str, Argument(metavar="NAME", help="The workspace's name.")]
@@ -48,10 +44,16 @@ class ReadOptions:
         str | None, Option("--run", metavar="RUN", help="See the workspace as this run left it, staged or not.")
     ] = None
 
+    @property
+    def flags(self) -> str:
+        return "".join(f" --{name} {value}" for name, value in vars(self).items() if value)
+
     def open(self, common: Common) -> "research.Workspace":
+        from assay import research
+
         return research.Workspace(common.open_lab(), self.workspace, run=self.run)
 
-    def find(self, common: Common, page_id: str, *, current: bool = True) -> tuple[Graph, "research.Page"]:
+    def find(self, common: Common, page_id: str, *, current: bool = True) -> tuple["Graph", "research.Page"]:
         """The graph and the page or, with `current`, the page that now stands for it."""
         workspace = self.open(common)
         page = workspace.page(page_id, graph := workspace.graph())
@@ -96,11 +98,15 @@ def ask(
     workspace: WorkspaceName = None,
 ) -> None:
     """Add a question, or find the one that already asks it."""
+    from assay import research
+    from assay.views import research as views
+
     place = research.Workspace(common.open_lab(), workspace)
     question = place.ask(text, details=details, parent=parent)
     common.output.say(f"{question.short_id}  {question.headline}  (workspace {place.name})")
     flag = views.workspace_flag(workspace)
-    common.output.say(f"Next: assay research orchestrate {question.short_id}{flag} --dry-run", "dim")
+    top = place.graph().current(place.page(parent).id) if parent else question
+    common.output.suggest(f"Next: assay research orchestrate {top.short_id}{flag} --dry-run")
     common.output.document({"id": question.id, "headline": question.headline, "workspace": place.name})
 
 
@@ -114,6 +120,9 @@ def ingest(
     ] = None,
 ) -> int:
     """Store a document as a source, which research can then find, quote and cite."""
+    from assay import research
+    from assay.views import research as views
+
     for name, value in (vars(options) | vars(spending)).items():
         if question is None and name not in {"workspace", "dry_run"}:
             flag = "workflow-arg" if name == "settings" else name.replace("_", "-")
@@ -148,6 +157,8 @@ def orchestrate(
     staged: Annotated[bool, Option("--staged", help=_STAGED)] = False,
 ) -> int:
     """Research a question within a budget, 10 by default, and end with a judgement."""
+    from assay import research
+
     lab = common.open_lab()
     arguments = options.arguments(lab, spending, prioritizer_variant=orchestrator, enable_global_prio=global_prio)
     return _run(lab, common, spending, research.orchestration_job(lab, page, staged=staged, **arguments))
@@ -164,6 +175,8 @@ def dispatch(
     staged: Annotated[bool, Option("--staged/--no-staged", help=_STAGED)] = True,
 ) -> int:
     """Make one kind of call on a question or claim. It is staged unless told otherwise."""
+    from assay import research
+
     refuse({"--guidance": guidance and call.lower() == "robustify"}, "does not apply to robustify")
     arguments = options.arguments(lab := common.open_lab(), spending)
     job = research.dispatch_job(lab, call, page, source=source, staged=staged, guidance=guidance, **arguments)
@@ -195,6 +208,7 @@ def compare(
     """Find the budget that pays: compare research with a single call on the same sources, as an eval."""
     from assay.evals import definitions
     from assay.evals.samples import load_samples
+    from assay.files import write_text
     from assay.research.candidates import RUBRIC
     from assay.research.knobs import inherited
 
@@ -221,6 +235,9 @@ def list_pages(
     type: Annotated[PageType | None, Option(help="List all the current pages of this type instead.")] = None,
 ) -> None:
     """List the top questions, with their judgements."""
+    from assay.views import research as views
+    from assay.views.research import GraphView
+
     workspace = options.open(common)
     view = GraphView(graph := workspace.graph())
     if type:
@@ -229,6 +246,10 @@ def list_pages(
         _show(common, list(map(views.page_document, pages)), listing)
     else:
         _show(common, views.questions_document(graph), view.questions(workspace.name))
+        if waiting := workspace.waiting():
+            common.output.warn(
+                f"{views.waiting_note(waiting)} The newest: assay research diff {next(iter(waiting))[:8]}"
+            )
 
 
 def show(
@@ -238,9 +259,13 @@ def show(
     depth: Annotated[int | None, Option(min=0, metavar="N", help="How many levels of the tree to print.")] = None,
 ) -> None:
     """Show a page, and the tree of what lies under it."""
+    from assay.views import research as views
+    from assay.views.research import GraphView
+
     graph, root = options.find(common, page, current=False)
     view, document = GraphView(graph), views.tree_document(graph, root, depth)
-    _show(common, document, view.heading(root), *view.in_full(root), view.tree(root, depth))
+    step = f"For its weak spots: assay research review {root.short_id}{options.flags}"
+    _show(common, document, view.heading(root), *view.in_full(root), view.tree(root, depth), next_step=step)
 
 
 def search(
@@ -251,15 +276,25 @@ def search(
     limit: Annotated[int, Option(min=1, metavar="N", help="How many pages.")] = 10,
 ) -> None:
     """Find pages by their words and their meaning."""
+    from assay.research.graph import Graph
+    from assay.views import research as views
+    from assay.views.research import GraphView
+
     found = options.open(common).search(text, limit=limit, type=type, warn=common.output.warn)
     _show(common, list(map(views.page_document, found)), GraphView(Graph()).listing(found, "Nothing matches."))
 
 
 def review(common: Common, options: ReadOptions, page: PageId) -> None:
     """Rank the weak spots under a question, each with the call that would help."""
+    from assay import research
+    from assay.views import research as views
+    from assay.views.research import GraphView
+
     graph, root = options.find(common, page)
     view, spots, workspace = GraphView(graph), research.review(graph, root), options.workspace
-    _show(common, views.review_document(root, spots, workspace), view.heading(root), view.weak_spots(spots, workspace))
+    document = views.review_document(root, spots, workspace)
+    step = f"To mend the first: {document['items'][0]['command']} --dry-run" if spots and not options.run else ""
+    _show(common, document, view.heading(root), view.weak_spots(spots, workspace), next_step=step)
 
 
 def report(
@@ -272,6 +307,11 @@ def report(
     ] = None,
 ) -> None:
     """Give the answer, the case against it and its gaps, with citations that lead to the sources."""
+    from assay.files import write_text
+    from assay.research.weak_spots import caveats
+    from assay.views.formats import as_html, as_markdown
+    from assay.views.research_report import report_page
+
     graph, root = options.find(common, page)
     text = as_markdown(document := report_page(graph, root))
     if file:
@@ -282,7 +322,7 @@ def report(
         common.show(document)
     elif not common.json:
         common.output.data(text)
-    common.output.document({"id": root.id, "markdown": text, "path": file})
+    common.output.document({"id": root.id, "markdown": text, "path": file, "caveats": caveats(graph, root)})
 
 
 def export(
@@ -292,6 +332,8 @@ def export(
     folder: Annotated[Path | None, Option("--output", "-o", metavar="FOLDER", help="By default research-<id>.")] = None,
 ) -> None:
     """Write a question's pages as Markdown files that link to each other."""
+    from assay import research
+
     graph, root = options.find(common, page)
     files = research.export(graph, root, folder := folder or Path(f"research-{root.short_id}"))
     common.output.say(f"Wrote {len(files):,} files. Start at {files[0]}.")
@@ -300,12 +342,19 @@ def export(
 
 def diff(common: Common, run: RunId) -> None:
     """Show what a run added to its workspace, or would add if committed."""
+    from assay import research
+    from assay.views import research as views
+    from assay.views.research import GraphView
+
     found = research.diff(common.open_lab(), run)
     _show(common, views.diff_document(found), *views.diff_sections(found, GraphView(found.graph)))
 
 
 def commit(common: Common, run: RunId) -> None:
     """Make a staged run's work part of the workspace that everyone sees."""
+    from assay import research
+    from assay.views import research as views
+
     before = research.diff(lab := common.open_lab(), run)
     research.commit(lab, run)
     views.show_decision(common.output, before, "committed")
@@ -313,6 +362,9 @@ def commit(common: Common, run: RunId) -> None:
 
 def discard(common: Common, run: RunId) -> None:
     """Close a staged run without keeping its work. Its trace stays."""
+    from assay import research
+    from assay.views import research as views
+
     before = research.diff(lab := common.open_lab(), run)
     research.discard(lab, run)
     views.show_decision(common.output, before, "discarded")
@@ -320,7 +372,9 @@ def discard(common: Common, run: RunId) -> None:
 
 def list_workspaces(common: Common) -> None:
     """List the workspaces."""
+    from assay import research
     from assay.research.workspace import workspace_in_use, workspace_names
+    from assay.views.page import Section
 
     in_use = workspace_in_use(lab := common.open_lab())
     sizes = {name: len(research.Workspace(lab, name).graph().pages) for name in workspace_names(lab)}
@@ -338,19 +392,24 @@ def new_workspace(common: Common, name: Name) -> None:
 
 def use_workspace(common: Common, name: Name) -> None:
     """Choose the workspace for this project's research commands."""
+    from assay import research
+
     research.Workspace(common.open_lab(), name).use()
     common.output.say(f"Using {name}.")
     common.output.document({"name": name})
 
 
-def _show(common: Common, document: object, *sections: Section) -> None:
-    common.show(Page("", sections), document)
+def _show(common: Common, document: object, *sections: "Section", next_step: str = "") -> None:
+    from assay.views.page import Page
+
+    common.show(Page("", sections, next_step=next_step), document)
 
 
 def _run(lab: "Lab", common: Common, spending: Spending, job: "Job", **more: Any) -> int:
     from assay.cli.batches import spend
     from assay.evals.batches import Stage
     from assay.research.jobs import JobProgress
+    from assay.views import research as views
 
     before = JobProgress(lab, job)
     if before.run and not before.run.settled:  # A new attempt would spend the budget over again.

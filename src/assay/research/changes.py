@@ -100,6 +100,17 @@ def origin_of(connection: Connection, id_prefix: str) -> Any:
     return connection.execute(select(*tables.changes.c["workspace", "run_id"]).where(makes_it).limit(1)).first()
 
 
+def waiting(connection: Connection, workspace: str) -> dict[str, str]:
+    """The labels, by id, of the staged runs whose work is neither committed nor discarded, newest first."""
+    with_work = select(tables.changes.c.run_id).where(tables.changes.c.workspace == workspace)
+    query = (
+        select(*runs_table.c["id", "label"])
+        .outerjoin(tables.decisions)
+        .where(runs_table.c.id.in_(with_work), runs_table.c.staged, tables.decisions.c.decision.is_(None))
+    )
+    return {row.id: row.label for row in connection.execute(query.order_by(runs_table.c.created_at.desc()))}
+
+
 def staging_of(connection: Connection, run: str) -> tuple[str, str, Staging]:
     """The full id of a run, or of the top run that it is inside, with that run's workspace and state."""
     root = select(runs_table.c.root_id).where(runs_table.c.id == traces.locate(connection, run).run_id)

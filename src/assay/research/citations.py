@@ -28,6 +28,10 @@ def cited_ids(text: str) -> list[str]:
     return list(dict.fromkeys(one for found in CITATION.finditer(text) for one in re.findall(_ID, found[1])))
 
 
+def without_citations(text: str) -> str:
+    return re.sub(rf" ?\[{_ID}[^\]]*\]", "", text)
+
+
 def mentioned_ids(text: str) -> list[str]:
     """Also those outside plain square brackets, as in `[1a2b3c4d, p. 3]`, which may not be ids at all."""
     return list(dict.fromkeys(MENTION.findall(text)))

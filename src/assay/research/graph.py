@@ -139,6 +139,10 @@ class CallRecord:
     warning: str = ""
     """What a reader of its pages could be misled by."""
 
+    def took(self, step: str) -> bool:
+        """Whether a step of its run is one of this call's."""
+        return f"/{self.step}/" in f"/{step}"
+
 
 @dataclass(frozen=True, slots=True)
 class Change:

@@ -54,6 +54,16 @@ def quotes(quotation: str, text: str) -> bool:
     return bool(ends)
 
 
+def places_of(quotation: str, text: str) -> list[Span]:
+    """Where in `text` each phrase of a quotation stands, in order."""
+    places: list[Span] = []
+    for phrase in _ELLIPSIS.split(quotation.replace("[sic]", "")):
+        letters = re.compile(r"[\W_]*".join(re.findall(r"[^\W_]", phrase)), re.IGNORECASE)
+        if letters.pattern and (found := letters.search(text, places[-1][1] if places else 0)):
+            places.append(found.span())
+    return places
+
+
 def _may_be_left_out(text: str, start: int, end: int) -> bool:
     if not 0 <= end - start <= _LONGEST_GAP:
         return False

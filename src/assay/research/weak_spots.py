@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from assay.research.citations import cited_ids
+from assay.research.citations import cited_ids, without_citations
 from assay.research.graph import SHORT_ID, Graph, Page
 from assay.text import counted
 
@@ -42,6 +42,22 @@ def why_stale(graph: Graph, judgement: Page) -> str | None:
     reasons = [f"{counted(len(new), 'piece')} of evidence came after it"] * bool(new)
     reasons += [f"{counted(len(changed), 'page')} that it weighed changed since"] * bool(changed)
     return ", and ".join(reasons) or None
+
+
+def caveats(graph: Graph, page: Page) -> list[str]:
+    """What a reader must know before believing a claim or a judgement, or the judgement of a question."""
+    page = graph.judgement(page.id) or page
+    if page.type not in {"claim", "judgement"}:
+        return []
+    behind, stale = graph.behind(page), page.type == "judgement" and why_stale(graph, page)
+    misquoted = sum(link.quote_found is False for one in behind for link in graph.links_from(one.id, "cites"))
+    found = [f"Stale: {stale}."] * bool(stale)
+    found += [f"It rests on {counted(misquoted, 'quotation')} that the source does not have."] * bool(misquoted)
+    if all(one.type != "source" for one in behind):
+        what = "answer" if page.type == "judgement" else "claim"
+        found.append(f"No source is behind this {what}. It is the model's own knowledge and reasoning.")
+    calls = (change.note for change in graph.changes if change.note and page in change.pages)
+    return found + [f"The model warns: {without_citations(call.warning)}" for call in calls if call.warning]
 
 
 def _spots(graph: Graph, root: Page, page: Page) -> Iterator[WeakSpot]:

@@ -85,6 +85,18 @@ class Workspace:
             hint = f"It is in the workspace {origin.workspace}."
         raise UsageError(f"The workspace {self.name} has no page '{page_id}'. {hint}")
 
+    def origin(self, page: Page) -> changes.StoredChange | None:
+        """The change that made a page."""
+        with self._lab.database.read() as connection:
+            entries = changes.made_by(connection, self._run_id) if self._run_id else []
+            entries += changes.baseline(connection, self.name)
+        return next((entry for entry in entries if any(one.id == page.id for one in entry.change.pages)), None)
+
+    def waiting(self) -> dict[str, str]:
+        """The labels, by id, of the staged runs that are still to be committed or discarded, newest first."""
+        with self._lab.database.read() as connection:
+            return changes.waiting(connection, self.name)
+
     def ask(self, text: str, *, details: str = "", parent: str | None = None) -> Page:
         """Add a question, or find the one that already asks it."""
         text, details, graph = storable(text).strip(), storable(details).strip(), self.graph()

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from markupsafe import Markup
 
 _TIMES = re.compile(r"(?<=[\w)%])\*(?=[\w($]|[.-]\d)")
+_EMPHASIS = re.compile(r"(?<![\w)*])(\*\*?)(?=\w)([^*\n]+)(?<=\S)\1(?![\w*])")
 _HEADING = re.compile(r"^#{1,6} +", re.MULTILINE)
 _INLINE_MARKUP = re.compile(r"\*\S|\b_|`|\]\(")
 _CODE = re.compile(r"`(assay [^`]+|--[^`]+)`")
@@ -60,7 +61,10 @@ def _show_section(output: Output, section: Section) -> None:
     if section.title:
         output.say(f"\n{section.title}", "bold")
     for paragraph in section.paragraphs:
-        output.say(textwrap.indent(str(paragraph), indent + "  " * (paragraph.depth or 0)), paragraph.style)
+        text, depth = str(paragraph), paragraph.depth or 0
+        if output.is_terminal:
+            text, depth = _EMPHASIS.sub(r"\2", text) if paragraph.markdown else text, depth + 2 * paragraph.quoted
+        output.say(textwrap.indent(text, indent + "  " * depth), paragraph.style)
     if section.rows:
         output.table(section.header, section.rows, indent)
     for note in section.notes:

@@ -1,21 +1,22 @@
 """Research as people read it: lists, a page with its tree, weak spots, the export, and a run's changes."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
 
 from assay.errors import UsageError
 from assay.files import read_text, write_text
-from assay.research.citations import CITATION, cited_ids
+from assay.research.citations import CITATION, cited_ids, without_citations
 from assay.research.graph import SHORT_ID, Graph, TreeRow
 from assay.research.graph import Link as GraphLink
 from assay.research.graph import Page as GraphPage
-from assay.research.weak_spots import WeakSpot, why_stale
+from assay.research.weak_spots import WeakSpot, caveats, why_stale
 from assay.text import count_words, counted
-from assay.views.formats import as_markdown
+from assay.views.formats import as_markdown, preview
 from assay.views.output import Output, Style
 from assay.views.page import Badge, Inline, Link, Page, Paragraph, Section
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from assay.research.jobs import JobProgress
 
 _EXPORTED = "<!-- Exported by assay. -->"
+_NAME_IN_A_CITATION, _WHOLE_NAME = 40, 400
 _LIST_TITLES = {
     "answers": "Judgement",
     "consideration": "Considerations",
@@ -33,15 +35,35 @@ _LIST_TITLES = {
 
 
 class GraphView:
-    """Describes the pages of one graph. `address` gives the link to a page, or None if there is nowhere to go."""
+    """Describes the pages of one graph. `address` gives the link to a page, or None if there is nowhere to go.
 
-    def __init__(self, graph: Graph, address: Callable[[str], str | None] = lambda page_id: None) -> None:
-        self.graph, self.address = graph, address
+    In a browser, a page goes by its headline, as nobody there needs an id to type.
+    """
+
+    def __init__(
+        self, graph: Graph, address: Callable[[str], str | None] = lambda page_id: None, *, in_browser: bool = False
+    ) -> None:
+        self.graph, self.address, self.in_browser = graph, address, in_browser
         self._by_short_id = {page.short_id: page for page in graph.pages.values()}
 
-    def ref(self, page_id: str) -> Inline:
+    def ref(self, page_id: str, length: int = _NAME_IN_A_CITATION) -> Inline:
         page = self._by_short_id.get(short_id := page_id[:SHORT_ID])
-        return Link(short_id, path, page.headline) if page and (path := self.address(page.id)) else short_id
+        if not (page and (path := self.address(page.id))):
+            return short_id
+        return Link(name_of(page, length) if self.in_browser else short_id, path, page.headline)
+
+    def passage(self, link: GraphLink, text: str) -> Inline:
+        """In a browser, the text leads to the source with the quotation marked."""
+        if not (self.in_browser and (path := self.address(link.to_id))):
+            return text
+        query = f"{'&' if '?' in path else '?'}{urlencode({'quote': link.quote})}#quote"
+        return Link(text, path + query if link.quote_found else path)
+
+    def named(self, page: GraphPage, *between: Inline) -> list[Inline]:
+        """A page's id and headline or, in a browser, its headline as a link."""
+        if self.in_browser:
+            return [self.ref(page.id, _WHOLE_NAME), *([" ", between[0]] if between else [])]
+        return [self.ref(page.id), " ", *between, *self.cited(page.headline)]
 
     def refs(self, page_ids: Iterable[str]) -> list[Inline]:
         return [part for page_id in page_ids for part in (", ", self.ref(page_id))][1:]
@@ -56,9 +78,9 @@ class GraphView:
     def entry(self, page: GraphPage, *remarks: str, depth: int = 0, style: Style | None = None) -> Paragraph:
         """A page as one item of a list."""
         now = self.graph.current(page.id) if page.id in self.graph.pages else page
-        facts = "; ".join(filter(None, [*remarks, f"superseded by {now.short_id}" * (now.id != page.id), *page.scores]))
-        parts = [self.ref(page.id), " ", Badge(page.type), ": ", *self.cited(page.headline), facts and f"  ({facts})"]
-        return Paragraph(parts, style, depth=depth)
+        superseded = f"superseded by {self.ref(now.id)}" * (now.id != page.id)
+        facts = "; ".join(filter(None, [*remarks, superseded, *page.scores]))
+        return Paragraph([*self.named(page, Badge(page.type), ": "), facts and f"  ({facts})"], style, depth=depth)
 
     def listing(self, pages: Sequence[GraphPage], if_none: str, title: str = "") -> Section:
         return Section(title, paragraphs=[self.entry(page) for page in pages] or [Paragraph([if_none])])
@@ -72,7 +94,7 @@ class GraphView:
             lines.append(self._answer_to(page, f"No judgement yet: {command}"))
         if not lines:
             lines.append(Paragraph([f"The workspace {workspace} has no question. `assay research ask TEXT` adds one."]))
-        if sources := len(graph.of_type("source")):
+        if not self.in_browser and (sources := len(graph.of_type("source"))):
             lines.append(Paragraph([f"{counted(sources, 'source')}: assay research list --type source"], "dim"))
         return Section("", paragraphs=lines)
 
@@ -81,7 +103,7 @@ class GraphView:
         graph, lines = self.graph, []
         if (now := graph.current(page.id)).id != page.id:
             lines.append(Paragraph([Badge("Superseded", "stopped"), " by ", self.ref(now.id), "."], "yellow"))
-        elif page.type == "judgement" and (reason := why_stale(graph, page)):
+        elif page.type == "judgement" and not self.in_browser and (reason := why_stale(graph, page)):
             lines.append(Paragraph([Badge("Stale:", "stopped"), f" {reason}."], "yellow"))
         if page.location:
             is_url = page.location.startswith(("http://", "https://"))
@@ -107,14 +129,21 @@ class GraphView:
 
     def quotation(self, link: GraphLink) -> Paragraph:
         check: Inline = "found" if link.quote_found else Badge("not found", "failed")
-        parts = [f"“{link.quote}” (", check, " in ", self.ref(link.to_id), ")"]
+        source = self.ref(link.to_id)
+        parts = [
+            f"“{link.quote}” (",
+            check,
+            " in ",
+            self.passage(link, str(source)) if self.in_browser else source,
+            ")",
+        ]
         return Paragraph(parts, "dim" if link.quote_found else "red", quoted=True)
 
     def in_full(self, page: GraphPage) -> list[Section]:
         """A page, then its judgement and its view."""
         sections = [Section("", paragraphs=self.body(page))]
         for one in filter(None, [self.graph.judgement(page.id), self.graph.view(page.id)]):
-            heading = Paragraph([self.ref(one.id), " ", *self.cited(one.headline)], "bold")
+            heading = Paragraph(self.named(one), "bold")
             sections.append(Section(one.type.capitalize(), paragraphs=[heading, *self.body(one)]))
         return sections
 
@@ -127,7 +156,7 @@ class GraphView:
         for spot in spots:
             kind = Badge(spot.kind.replace("_", " "), "failed" if spot.severity > 3 else "stopped")
             lines += [
-                Paragraph([f"[{spot.severity}/5] ", kind, ": ", self.ref(spot.page_id), f" {spot.headline}"], depth=0),
+                Paragraph([f"[{spot.severity}/5] ", kind, ": ", *self.named(self.graph.pages[spot.page_id])], depth=0),
                 Paragraph([spot.problem], depth=1),
                 Paragraph([_remedy(spot, workspace)], "dim", depth=1),
             ]
@@ -152,6 +181,11 @@ class GraphView:
         if answer := self.graph.judgement(question.id):
             return self.entry(answer, "stale" * bool(why_stale(self.graph, answer)), depth=1)
         return Paragraph([if_none], depth=1)
+
+
+def name_of(page: GraphPage, length: int = _WHOLE_NAME) -> str:
+    """Its headline in plain words, with no id."""
+    return preview(without_citations(page.headline), length)
 
 
 def export(graph: Graph, root: GraphPage, folder: Path) -> list[Path]:
@@ -186,7 +220,7 @@ def tree_document(graph: Graph, root: GraphPage, depth: int | None = None) -> di
     listed = [page_document(graph.pages[one]) | {"superseded_by": by} for one, by in replacements.items()]
     links = list(map(asdict, graph.links_among(replacements)))
     below = {"judgement": _judgement_document(graph, root), "pages": listed, "links": links}
-    return listed[0] | page_document(root, source_text=True) | below
+    return listed[0] | page_document(root, source_text=True) | below | {"caveats": caveats(graph, root)}
 
 
 def review_document(root: GraphPage, spots: Sequence[WeakSpot], workspace: str | None) -> dict[str, Any]:
@@ -242,7 +276,12 @@ def show_ending(output: Output, after: "JobProgress") -> None:
     else:
         flag = workspace_flag(job.workspace)
         steps = [f"research {command} {page}{flag}" for command in ("report", "show", "review")]
-    output.say("\n".join(["Next:", *(f"  assay {step}" for step in steps)]), "dim")
+    listed = "\n".join(["Next:", *(f"  assay {step}" for step in steps)])
+    output.suggest(f"Next: assay {steps[0]}" if output.is_terminal else listed)
+
+
+def waiting_note(runs: Collection[str]) -> str:
+    return f"{counted(len(runs), 'staged run')} not yet committed or discarded. That work is not shown here."
 
 
 def progress_document(progress: "JobProgress") -> dict[str, Any]:
@@ -255,6 +294,7 @@ def progress_document(progress: "JobProgress") -> dict[str, Any]:
 
 
 def diff_sections(diff: "Diff", view: GraphView) -> list[Section]:
+    """The first sums up the rest."""
     run, made = diff.run_id[:8], {page.id for page in diff.pages}
     heading = Paragraph([f"Run {run} in {diff.workspace} ({diff.state}): {_summary(diff)}."], "bold")
     advice = f"No one else sees this yet. `assay research commit {run}` keeps it, and `discard` drops it."

@@ -6,14 +6,16 @@ from collections.abc import Iterator
 from assay.research.citations import MENTION
 from assay.research.graph import SHORT_ID, Graph
 from assay.research.graph import Page as GraphPage
-from assay.research.weak_spots import why_stale
-from assay.text import counted
+from assay.research.weak_spots import caveats, why_stale
+from assay.text import counted, one_line
 from assay.views.formats import as_markdown
 from assay.views.page import Badge, Inline, Link, Page, Paragraph, Section
+from assay.views.research import GraphView, name_of
 
 _CHANCES = ("under 1%", "under 1%", "1–10%", "10–30%", "30–70%", "70–90%", "90–99%", "over 99%", "over 99.99%")
 _FIRMNESS = ("A guess", "Reasoned, but unchecked", "Some evidence", "Good evidence", "Tested hard")
 _MOST_GAPS = 8
+_SHORT_TITLE = 50
 
 
 def report(graph: Graph, root: GraphPage) -> str:
@@ -21,16 +23,35 @@ def report(graph: Graph, root: GraphPage) -> str:
     return as_markdown(report_page(graph, root))
 
 
-def report_page(graph: Graph, root: GraphPage) -> Page:
-    return Page(root.headline, [one for one in _Report(graph, root).sections() if one.paragraphs or one.warnings])
+def report_page(graph: Graph, root: GraphPage, view: GraphView | None = None) -> Page:
+    """With the `view` of a browser, each note leads on to its page, and each quotation to its place in the source."""
+    sections = _Report(view or GraphView(graph), root).sections()
+    return Page(root.headline, [one for one in sections if one.paragraphs or one.warnings])
+
+
+def verdict(graph: Graph, page: GraphPage) -> str:
+    """What a page comes to, in a sentence or two."""
+    if answer := graph.judgement(page.id):
+        return name_of(answer)
+    if page.type == "question":
+        return "There is no judgement yet."
+    if page.type == "source":
+        return f"It is cited by {counted(len({one.from_id for one in graph.links_to(page.id, 'cites')}), 'page')}."
+    chance = [f"The model puts this at {_CHANCES[page.credence - 1]} likely."] if page.credence else []
+    return " ".join(chance + ([_firmness(page.robustness)] if page.robustness else []))
+
+
+def _firmness(robustness: int) -> str:
+    return f"How sure: {_FIRMNESS[robustness - 1].lower()} ({robustness} of 5)."
 
 
 class _Report:
     """Numbers the pages in the order that they are first cited."""
 
-    def __init__(self, graph: Graph, root: GraphPage) -> None:
-        self.graph, self.root, self.answer = graph, root, graph.judgement(root.id)
-        self._by_short_id = {page.short_id: page for page in graph.pages.values()}
+    def __init__(self, view: GraphView, root: GraphPage) -> None:
+        self.view, self.graph, self.root, self.answer = view, view.graph, root, view.graph.judgement(root.id)
+        self._by_short_id = {page.short_id: page for page in view.graph.pages.values()}
+        self._named_in_full: set[str] = set()
         self._cited: list[GraphPage] = []
 
     def sections(self) -> Iterator[Section]:
@@ -51,26 +72,23 @@ class _Report:
         yield Section("What was not looked into", paragraphs=self._gaps())
         # The list grows as it is read, since a note cites what it rests on.
         notes = [line for number, page in enumerate(self._cited, 1) for line in self._note(number, page)]
+        if any(page.credence for page in self._cited):
+            notes.insert(0, Paragraph(["The likelihoods are the model's own estimates."], "dim"))
         yield Section("Notes" if answer else "Found so far", paragraphs=notes)
 
     def _verdict(self, answer: GraphPage) -> Section:
         lines = [Paragraph(self._numbered(answer.headline), "bold")]
         if answer.robustness:
-            firmness = f"How sure: {_FIRMNESS[answer.robustness - 1].lower()} ({answer.robustness} of 5). "
-            lines.append(Paragraph([firmness, *self._numbered(answer.robustness_reason)], markdown=True))
-        if reason := why_stale(self.graph, answer):
-            lines.append(Paragraph([Badge("Stale:", "stopped"), f" {reason}."], "yellow"))
-        behind = self.graph.behind(answer)
-        quoted = (link for page in behind for link in self.graph.links_from(page.id, "cites"))
-        misquoted = sum(link.quote_found is False for link in quoted)
-        warnings = [f"It rests on {counted(misquoted, 'quotation')} that the source does not have."] * bool(misquoted)
-        if all(page.type != "source" for page in behind):
-            warnings.append("No source is behind this answer. It is the model's own knowledge and reasoning.")
-        return Section("Answer", paragraphs=lines, warnings=warnings)
+            reason = self._numbered(answer.robustness_reason)
+            lines.append(Paragraph([f"{_firmness(answer.robustness)} ", *reason], markdown=True))
+        warnings = caveats(self.graph, answer)
+        if stale := why_stale(self.graph, answer):
+            lines.append(Paragraph([Badge("Stale:", "stopped"), f" {stale}."], "yellow"))
+        return Section("Answer", paragraphs=lines, warnings=[one for one in warnings if not one.startswith("Stale:")])
 
     def _changes(self, answer: GraphPage) -> list[Paragraph]:
         replaced = self.graph.links_from(answer.id, "supersedes")
-        before = [Paragraph(["The answer before: ", self._plain(self.graph.pages[one.to_id])]) for one in replaced]
+        before = [Paragraph(["The answer before: ", name_of(self.graph.pages[one.to_id])]) for one in replaced]
         return before + self._prose(answer.what_changed) if answer.what_changed else []
 
     def _against(self) -> list[Paragraph]:
@@ -87,7 +105,9 @@ class _Report:
         lines = self._prose(self.answer.not_looked_into if self.answer else "")
         said = [] if lines else list(dict.fromkeys(call.gaps for call in graph.latest_calls(self.root) if call.gaps))
         untouched = (one for one in below if one.type == "question" and not graph.below(one.id))
-        said = said[:_MOST_GAPS] + [f"Left open: {one.headline}" for one in untouched if not graph.judgement(one.id)]
+        if left_out := len(said[_MOST_GAPS:]):
+            said[_MOST_GAPS:] = [f"And {counted(left_out, 'older gap')}, which the run's trace has."]
+        said += [f"Left open: {one.headline}" for one in untouched if not graph.judgement(one.id)]
         return lines + [Paragraph(self._numbered(text), depth=0) for text in said]
 
     def _note(self, number: int, page: GraphPage) -> Iterator[Paragraph]:
@@ -105,9 +125,12 @@ class _Report:
             parts += [*(f"{question} " for question in asked), *self._numbered(page.headline)]
             parts += [f" ({_CHANCES[page.credence - 1]} likely)"] if page.credence else []
             parts += self._support(page)
+        if self.view.in_browser and (path := self.view.address(page.id)):
+            parts += [" ", Link("Open", path)]
         yield Paragraph(parts, anchor=f"note-{number}")
         for link in (link for link in cites if link.quote):
-            source = ["the source"] if page.type == "source" else self._source(graph.pages[link.to_id])
+            source: list[Inline] = ["the source"] if page.type == "source" else self._source(graph.pages[link.to_id])
+            source[0] = self.view.passage(link, str(source[0]))
             check: list[Inline] = [" — "] if link.quote_found else [" — ", Badge("not found", "failed"), " in "]
             place = [] if link.quote_found and page.type == "source" else [*check, *source]
             yield Paragraph([f"“{link.quote}”", *place], None if link.quote_found else "red", quoted=True)
@@ -125,9 +148,13 @@ class _Report:
         return parts
 
     def _source(self, source: GraphPage) -> list[Inline]:
+        """In full the first time, and briefly after that."""
+        if source.id in self._named_in_full:
+            return [one_line(source.headline, _SHORT_TITLE)]
+        self._named_in_full.add(source.id)
         if not (place := source.location):
             return [source.headline]
-        return [f"{source.headline}, ", Link(place, place) if place.startswith(("http://", "https://")) else place]
+        return [source.headline, ", ", Link(place, place) if place.startswith(("http://", "https://")) else place]
 
     def _prose(self, text: str) -> list[Paragraph]:
         return [Paragraph(self._numbered(text), markdown=True)] if text else []
@@ -143,13 +170,10 @@ class _Report:
                 parts[at] = "no such page"
         return parts
 
-    def _plain(self, page: GraphPage) -> str:
-        return re.sub(rf" ?\[{MENTION.pattern}[^\]]*\]", "", page.headline)
-
     def _ref(self, page: GraphPage) -> Inline:
         if page.id == self.root.id:
             return "the question"
         page = (self.graph.judgement(page.id) if page.type == "question" else None) or page
         if page not in self._cited:
             self._cited.append(page)
-        return Link(str(number := self._cited.index(page) + 1), f"#note-{number}", self._plain(page))
+        return Link(str(number := self._cited.index(page) + 1), f"#note-{number}", name_of(page))

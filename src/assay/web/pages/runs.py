@@ -154,6 +154,7 @@ def exchange_page(request: Request, lab: OpenLab, exchange_id: str, variant: str
         cards=cards,
         in_flight=in_flight,
         can_continue=base.can_continue,
+        is_research=bool(base.config.snapshot) and "research/" in base.exchange.step,
         eval_name=eval_of(lab, base) and saved_eval_of(lab, trace),
     )
 
