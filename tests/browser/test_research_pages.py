@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -51,7 +53,8 @@ def test_staged_work_is_announced_with_its_warnings_until_it_is_committed(projec
     page.goto("/research")
     page.locator(".notice", has_text="1 staged run").get_by_role("link").click()
     expect(page.locator(".verdict")).to_contain_text("(staged): 2 claims; 4 links.")
-    expect(page).to_have_title("Changes: Do rough maps help walkers? · assay")
+    expect(page).to_have_title(re.compile("^Changes: Do rough maps help walkers"))
+    expect(page.locator("section", has_text="Linked")).to_contain_text("help walkers? (supports, strength 3/5)")
     misquoted = page.locator("section", has_text="Misquoted")
     expect(misquoted).to_contain_text("“got lost twice” (not found in Field notes)")
     misquoted.get_by_role("link", name="Maps mislead.").click()

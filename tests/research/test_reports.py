@@ -159,8 +159,7 @@ def test_a_questions_page_has_the_answer_caveats_and_figures_of_the_commands_jso
 
 
 def test_at_a_terminal_the_report_fits_and_shows_no_markup(answered):
-    answered.play(
-        "assess", [judgement("No.", f"**Traffic.** It *fell* by 2*7 + 3*4 [{answered.id_of('Sourced.')}]. " * 5)]
-    )
-    shown = str(answered.project.on_screen(f"research report {answered.id}"))
-    assert "Traffic. It fell by 2*7 + 3*4 [1]." in shown and max(map(len, shown.splitlines())) <= 80
+    reasoning = f"**Traffic.** It *fell* by 2*7 + 3*4 [{answered.id_of('Sourced.')}]. " * 5
+    answered.play("assess", [judgement("No.", reasoning)])
+    lines = answered.project.on_screen(f"research report {answered.id}")
+    assert "Traffic. It fell by 2*7 + 3*4 [1]." in "".join(lines) and max(map(len, lines)) <= 80

@@ -247,9 +247,8 @@ def list_pages(
     else:
         _show(common, views.questions_document(graph), view.questions(workspace.name))
         if waiting := workspace.waiting():
-            common.output.warn(
-                f"{views.waiting_note(waiting)} The newest: assay research diff {next(iter(waiting))[:8]}"
-            )
+            newest = next(iter(waiting))
+            common.output.warn(f"{views.waiting_note(waiting)} For the newest: assay research diff {newest[:8]}")
 
 
 def show(

@@ -52,12 +52,12 @@ class GraphView:
             return short_id
         return Link(name_of(page, length) if self.in_browser else short_id, path, page.headline)
 
-    def passage(self, link: GraphLink, text: str) -> Inline:
-        """In a browser, the text leads to the source with the quotation marked."""
+    def passage(self, link: GraphLink, name: Inline) -> Inline:
+        """In a browser, the name of a source leads to it with the quotation marked."""
         if not (self.in_browser and (path := self.address(link.to_id))):
-            return text
+            return name
         query = f"{'&' if '?' in path else '?'}{urlencode({'quote': link.quote})}#quote"
-        return Link(text, path + query if link.quote_found else path)
+        return Link(str(name), path + query if link.quote_found else path)
 
     def named(self, page: GraphPage, *between: Inline) -> list[Inline]:
         """A page's id and headline or, in a browser, its headline as a link."""
@@ -118,7 +118,7 @@ class GraphView:
         lines += [self.quotation(link) for link in support if link.quote]
         quoted = {link.to_id for link in support if link.quote}
         if premises := [link.to_id for link in support if link.to_id not in quoted]:
-            lines.append(Paragraph(["Rests on ", *self.refs(premises), "."], "dim"))
+            lines += [Paragraph(["Rests on ", *self.refs(premises), "."], "dim")] * (not self.in_browser)
         elif page.type in {"claim", "judgement"} and not support:
             lines.append(Paragraph(["It cites nothing."], "dim"))
         return lines
@@ -129,21 +129,20 @@ class GraphView:
 
     def quotation(self, link: GraphLink) -> Paragraph:
         check: Inline = "found" if link.quote_found else Badge("not found", "failed")
-        source = self.ref(link.to_id)
-        parts = [
-            f"“{link.quote}” (",
-            check,
-            " in ",
-            self.passage(link, str(source)) if self.in_browser else source,
-            ")",
-        ]
+        parts = [f"“{link.quote}” (", check, " in ", self.passage(link, self.ref(link.to_id)), ")"]
         return Paragraph(parts, "dim" if link.quote_found else "red", quoted=True)
+
+    def link(self, link: GraphLink) -> Paragraph:
+        kind = (self.in_browser and link.label) or link.type
+        return Paragraph([self.ref(link.from_id), " → ", self.ref(link.to_id), f" ({kind})"])
 
     def in_full(self, page: GraphPage) -> list[Section]:
         """A page, then its judgement and its view."""
         sections = [Section("", paragraphs=self.body(page))]
         for one in filter(None, [self.graph.judgement(page.id), self.graph.view(page.id)]):
             heading = Paragraph(self.named(one), "bold")
+            if self.in_browser and one.type == "judgement":  # The page has opened with its headline.
+                heading = Paragraph([Link("Its own page, with the call that made it", self.address(one.id) or "")])
             sections.append(Section(one.type.capitalize(), paragraphs=[heading, *self.body(one)]))
         return sections
 
@@ -298,13 +297,13 @@ def diff_sections(diff: "Diff", view: GraphView) -> list[Section]:
     run, made = diff.run_id[:8], {page.id for page in diff.pages}
     heading = Paragraph([f"Run {run} in {diff.workspace} ({diff.state}): {_summary(diff)}."], "bold")
     advice = f"No one else sees this yet. `assay research commit {run}` keeps it, and `discard` drops it."
-    new = [link for link in diff.links if made.isdisjoint([link.from_id, link.to_id])]
+    new = [link for link in diff.links if view.in_browser or made.isdisjoint([link.from_id, link.to_id])]
     misquoted = [link for link in diff.links if link.quote_found is False]
     groups = {
         "New": [view.entry(page, style="green") for page in diff.pages],
         "Scored again": [view.entry(now, f"was {', '.join(old.scores) or 'unscored'}") for old, now in diff.rescored],
         "Superseded": [view.entry(old, style="red") for old, _ in diff.superseded],
-        "Linked": [Paragraph([view.ref(one.from_id), " → ", view.ref(one.to_id), f" ({one.type})"]) for one in new],
+        "Linked": list(map(view.link, new)),
         "Misquoted": [Paragraph([view.ref(one.from_id), ": ", *view.quotation(one).parts], "red") for one in misquoted],
     }
     top = Section("", paragraphs=[heading], warnings=[advice] * (diff.state == "staged"))

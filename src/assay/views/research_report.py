@@ -114,6 +114,7 @@ class _Report:
         graph, parts = self.graph, list[Inline]([Badge(f"{number}.", "plain"), " "])
         cites = graph.links_from(page.id, "cites")
         if page.type == "source":
+            self._named_in_full.discard(page.id)  # Its name is all that this note has.
             parts += self._source(page)
             cites = (
                 [link for link in graph.links_from(self.answer.id, "cites") if link.to_id == page.id]
@@ -130,7 +131,7 @@ class _Report:
         yield Paragraph(parts, anchor=f"note-{number}")
         for link in (link for link in cites if link.quote):
             source: list[Inline] = ["the source"] if page.type == "source" else self._source(graph.pages[link.to_id])
-            source[0] = self.view.passage(link, str(source[0]))
+            source[0] = self.view.passage(link, source[0])
             check: list[Inline] = [" — "] if link.quote_found else [" — ", Badge("not found", "failed"), " in "]
             place = [] if link.quote_found and page.type == "source" else [*check, *source]
             yield Paragraph([f"“{link.quote}”", *place], None if link.quote_found else "red", quoted=True)
