@@ -2,6 +2,9 @@
 
 The pages are random words with Zipf's frequencies. Their stored vectors are random too, which costs
 the same to search; the query is embedded by the real model.
+
+Measured on SQLite and 2 cores, with 100 pages and with 10,000: a median of 28 and 48 ms, in 2 queries. A run's first
+context, which loads and indexes the graph, takes 44 and 601 ms, in 6. Embedding a new page is not in those times.
 """
 
 import asyncio

@@ -5,7 +5,7 @@ import pytest
 
 from assay import research
 
-from support.researcher import calling, claim, finish, researcher, tools_of
+from support.researcher import calling, claim, finish, judgement, researcher, tools_of
 
 COMPARE = "research compare questions.jsonl --sources notes -m lab/small --budget 4 --budget 6"
 
@@ -55,3 +55,33 @@ def test_the_prompt_of_research_is_a_knob_that_an_eval_can_vary(project, server)
 @pytest.mark.parametrize(("flags", "problem"), [("--budget 2", "4 or more"), ("--sources missing", "missing")])
 def test_a_comparison_that_cannot_run_is_refused_before_anything_is_sent(project, server, flags, problem):
     assert problem in project.json(f"{COMPARE} {flags}", code=2)["error"] and not server.requests
+
+
+@pytest.mark.slow
+def test_iterate_improves_the_prompt_of_a_budget_against_the_single_call(project, server):
+    advice = "Weigh the dates of the sources."
+
+    def heeding(request):
+        """The judge prefers the single call, unless the judgement was given the advice."""
+        if "</response_a>" in request.text:
+            first, second = re.findall(r"<response_[ab]>(.*?)</response_[ab]>", request.text, re.DOTALL)
+            wins = "Dated" in first or ("Yes [1]" in first and "Dated" not in second)
+            return json.dumps({"reasoning": "It minds the dates.", "winner": "A" if wins else "B"})
+        if "create_judgement" in tools_of(request) and advice in request.text:
+            return calling(judgement("Dated, but yes."))
+        if "judgement_prompt" in request.text:
+            edit = {"stage": "judgement_prompt", "add": advice}
+            finding = {"row": 1, "problem": "It ignores dates.", "fix": "Ask for them.", "prompt_edit": edit}
+            return json.dumps({"findings": [finding]})
+        return script(request)
+
+    server.script = heeding
+    project.write("questions.jsonl", "\n".join(json.dumps({"input": f"Do maps help on walk {n}?"}) for n in range(16)))
+    project.json("research compare questions.jsonl --sources notes -m lab/small --budget 4")
+    command = "iterate --eval questions --rounds 1 --yes --candidate"
+    assert "Did you mean 'budget 4'" in project.json(command, "budget4", code=2)["error"]
+    best = project.json(command, "budget 4")["best"]
+    assert advice in best["prompts"]["judgement_prompt"] and best["gain"] == 1
+
+    project.json(f"adopt {best['id']}")
+    assert project.json("eval run questions --yes")["comparisons"][0]["verdict"] == "worse"  # The single call, now.

@@ -21,6 +21,9 @@ def iterate(
     evaluation: Annotated[
         str | None, Option("--eval", metavar="NAME", help="Improve this eval's first candidate, in place of essays.")
     ] = None,
+    candidate: Annotated[
+        str | None, Option(metavar="NAME", help="With --eval: improve the candidate of this name, and not the first.")
+    ] = None,
     rounds: Annotated[
         int | None, Option(min=1, metavar="N", help="With --eval. By default 5, or as many as --max-runs allows.")
     ] = None,
@@ -97,8 +100,8 @@ def iterate(
         if flag := next((flag for flag, given in for_essays.items() if given), None):
             raise UsageError(f"{flag} is for essays, so it does not apply with --eval.")
         settings = IterateEval.configured(knobs | for_evals | {"model": investigator_model or model})
-        job = iterate_eval_job(lab, settings, evaluation, most_swept=spending.limit)
-    elif knob := next((knob for knob, given in for_evals.items() if given), None):
+        job = iterate_eval_job(lab, settings, evaluation, most_swept=spending.limit, candidate=candidate)
+    elif knob := next((knob for knob, given in (for_evals | {"candidate": candidate}).items() if given), None):
         raise UsageError(f"--{knob.replace('_', '-')} applies only with --eval.")
     else:
         models = {"model": model or "sonnet", "judge_model": judge_model, "investigator_model": investigator_model}

@@ -139,6 +139,14 @@ class Definition(Strict):
             raise ValueError(f"the scorer `{SOLVED}` is for agents on tasks")
         return self
 
+    def led_by(self, name: str | None) -> Self:
+        """A copy in which the candidate of this name comes first."""
+        named = {entry.name: entry for entry in self.candidates if entry.name}
+        if name is not None and name not in named:
+            raise unknown_name("candidate with a `name` in the eval's file", name, named)
+        in_order = sorted(self.candidates, key=lambda entry: name is None or entry.name != name)
+        return self.model_copy(update={"candidates": in_order})
+
     def build(self, lab: Lab, name: str) -> Eval:
         root = lab.project.root
         candidates: list[Candidate] = []

@@ -127,9 +127,11 @@ class IterateEval(Iteration[EvalAssignment]):
         ]
 
 
-def iterate_eval_job(lab: Lab, settings: IterateEval, name: str, *, most_swept: int | None = None) -> Job:
+def iterate_eval_job(
+    lab: Lab, settings: IterateEval, name: str, *, most_swept: int | None = None, candidate: str | None = None
+) -> Job:
     """For the eval in evals/NAME.yaml. Plan and execute this like any other job, and then read its `punch_list`."""
-    whole = _built(lab, definition := definitions.load(lab.project, name), name)
+    whole = _built(lab, definition := definitions.load(lab.project, name).led_by(candidate), name)
     source = whole.candidates[0].source
     if isinstance(source, Outputs | Command) or not Editor(source).settings:
         raise UsageError(
