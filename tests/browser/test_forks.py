@@ -120,7 +120,7 @@ def test_continuing_warns_of_a_reply_that_the_step_cannot_use_and_the_parent_sho
     page.locator(".halves a").first.click()
     expect(page.get_by_text("Forked at round-2/edit: 1 sample")).to_be_visible()
     page.locator("p", has_text="Continued from a fork").get_by_role("link").click()
-    expect(page.locator(".notice").first).to_contain_text("Continue from another sample.")
+    expect(page.locator(".notice").last).to_contain_text("Continue from another sample.")
 
 
 def test_a_branch_is_set_beside_its_parent_with_its_paragraphs_kept(project, server, page):

@@ -31,7 +31,7 @@ def test_the_matrix_gives_the_reports_warnings_and_colours_no_open_test(project,
     expect(page.locator(".cell")).to_have_class("cell")
 
     page.locator(".cell").click()
-    expect(page.locator(".verdict")).to_have_text("lab/small (blind) preferred human in both orders.")
+    expect(page.locator(".verdict")).to_have_text("The judge, lab/small (blind), preferred human in both orders.")
     press(page, "n")
     expect(page.locator("h1")).to_have_text("Title 2")
     page.get_by_role("link", name="Trace").first.click()

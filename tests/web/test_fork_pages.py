@@ -160,8 +160,15 @@ def test_a_run_of_an_eval_is_found_by_its_input_and_an_eval_without_a_file_is_no
     fire(site, run["id"], overrides={"system_prompt": "Be right."})
     offers = ("Try it on all of quiz", "Its row in quiz")
     assert [offer in text_of(site, f"/exchanges/{run['id']}") for offer in offers] == [True, True]
+    [branch] = project.json("fork continue --reply Zero.", run["id"])["runs"]
+    assert "<h1>lab/small:terse, forked, on “What is" in text_of(site, f"/runs/{branch['id']}")
     (project.root / "evals/quiz.yaml").unlink()
     assert [offer in text_of(site, f"/exchanges/{run['id']}") for offer in offers] == [False, False]
+
+
+def test_a_failure_names_the_command_that_helps_as_code_and_nothing_else_as_markup(site):
+    page = site.get("/runs/<b>x").text
+    assert "<code>assay runs</code> lists the runs" in page and "&lt;b&gt;x" in page
 
 
 def test_search_finds_a_run_by_its_essays_title(project, site):

@@ -137,7 +137,7 @@ def _change(scale: Scale, one: Comparison) -> list[object]:
 
 def rows_link(report: Report, text: str, **selection: str) -> Link:
     """To the rows that a figure rests on."""
-    return Link(text, eval_path(report.eval.name, **selection) + "#rows")
+    return Link(text, eval_path(report.eval.name, **selection) + ("#grid" if selection.get("value") else "#rows"))
 
 
 def difference_charts(report: Report, named_changes: Iterable[tuple[str, Comparison]]) -> list[Chart]:

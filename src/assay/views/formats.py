@@ -29,7 +29,7 @@ _TIMES = re.compile(r"(?<=[\w)%])\*(?=[\w($]|[.-]\d)")
 _EMPHASIS = re.compile(r"(?<![\w)*])(\*\*?)(?=\w)([^*\n]+)(?<=\S)\1(?![\w*])")
 _HEADING = re.compile(r"^#{1,6} +", re.MULTILINE)
 _INLINE_MARKUP = re.compile(r"\*\S|\b_|`|\]\(")
-_CODE = re.compile(r"`(assay [^`]+|--[^`]+)`")
+_CODE = re.compile(r"`([^`\n]+)`")
 
 
 def show_page(output: Output, page: Page, file: Path | None = None) -> None:
@@ -176,7 +176,7 @@ def preview(text: str, length: int = 200) -> str:
 
 
 def _with_code(message: str) -> "Markup":
-    """One of assay's own messages, in which backticks mark a command."""
+    """One of assay's own messages, in which backticks mark a command or a name."""
     from markupsafe import Markup, escape
 
     return Markup(_CODE.sub(r"<code>\1</code>", str(escape(printable(message)))))

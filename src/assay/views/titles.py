@@ -33,12 +33,13 @@ def has_in_its_title(word: str) -> ColumnElement[bool]:
 
 
 def _title(run: Work, essays: Mapping[str, str], names: Mapping[str, str]) -> str:
-    subject, worker = run.subject, names.get(run.source_id, run.source_id)
+    subject = run.subject
     if words := _words_in(run.input):
-        return f"{worker} on “{preview(words, _INPUT_LENGTH)}”"
-    if subject.get("essay_id") not in essays:
+        candidate = run.origin.get("name", run.source_id)
+        return f"{candidate}{', forked,' * bool(run.branch_exchange_id)} on “{preview(words, _INPUT_LENGTH)}”"
+    if not run.source_id or subject.get("essay_id") not in essays:
         return run.label
-    prefix = subject["prefix_label"]
+    worker, prefix = names.get(run.source_id, run.source_id), subject["prefix_label"]
     essay = f"“{essays[subject['essay_id']]}”" + f", prefix {prefix}" * (prefix != DEFAULT_LABEL)
     essay += f", replicate {run.replicate}" * (run.replicate > 1)
     if "sides" not in subject:

@@ -59,7 +59,7 @@ def _answer(report: Report, name_of: Namer) -> Section | None:
 
 
 def pair_answer(evidence: Evidence, pair: Pair, name: Namer) -> str:
-    judge, orders = name(evidence.scope.judge), evidence.verdicts.get(pair)
+    judge, orders = f"The judge, {name(evidence.scope.judge)},", evidence.verdicts.get(pair)
     if not orders:
         return f"{judge} has not judged this pair."
     if pair not in evidence.scores:

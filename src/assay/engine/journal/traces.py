@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
 from functools import cached_property, partial
@@ -300,21 +300,22 @@ class Work:
 
     id: str
     label: str
-    source_id: str
+    source_id: str | None
     replicate: int
+    branch_exchange_id: str | None
     subject: Json
+    origin: Json
     input: Any
 
 
 def work_of(connection: Connection, run_ids: Iterable[str], *, inputs_for: str) -> list[Work]:
     """An input can be long, so it is read only for the runs of the task `inputs_for`."""
-    query = select(*_RUN["id", "label", "source_id", "replicate", "subject", "input", "task"])
-    rows = list(rows_with(connection, query, _RUN.id, run_ids))
-    wanted = {row.id: row.input for row in rows if row.task == inputs_for}
-    texts = blobs.Texts(connection, wanted.values())
-    inputs = {run_id: json.loads(texts.whole(name)) for run_id, name in wanted.items()}
+    rows = list(rows_with(connection, select(*_RUN[*Work.__annotations__, "task"]), _RUN.id, run_ids))
+    texts = blobs.Texts(connection, (row.input for row in rows if row.task == inputs_for))
+    works = (Work(*row[:-1]) for row in rows)
     return [
-        Work(row.id, row.label, row.source_id or "", row.replicate, row.subject, inputs.get(row.id)) for row in rows
+        replace(work, input=json.loads(texts.whole(row.input)) if row.task == inputs_for else None)
+        for work, row in zip(works, rows, strict=True)
     ]
 
 

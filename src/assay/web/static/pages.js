@@ -49,7 +49,8 @@ function onKey(event) {
   const rows = all("[data-row]").filter((one) => one.checkVisibility());
   const step = { j: 1, k: -1 }[event.key];
   const target = all("[data-key]").find((one) => one.dataset.key === event.key && !one.closest("[inert]"));
-  if (step) rows[Math.max(0, rows.indexOf(document.activeElement) + step)]?.focus();
+  const at = rows.indexOf(document.activeElement);
+  if (step) (at < 0 ? rows.find((one) => one.getBoundingClientRect().top >= 0) : rows[at + step])?.focus();
   else if (!target || event.repeat) return; // A held key must not judge pairs unseen.
   else if (target.matches("input")) target.focus();
   else target.click();
