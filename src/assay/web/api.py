@@ -32,7 +32,7 @@ def runs(
     offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> Response:
-    """Newest first."""
+    """The `total` that match, and these `runs`, newest first."""
     with lab.database.read() as connection:
         found = search(connection, q, status, workflow, offset=offset, limit=limit, in_title=has_in_its_title)
     return as_response({"total": found.total, "runs": list(map(traces.summary_document, found.runs))})
@@ -46,65 +46,75 @@ def trace(lab: OpenLab, run_id: str, brief: bool = False) -> Response:
 
 @router.get("/runs/{run_id}/diagnosis")
 def diagnosis(lab: OpenLab, run_id: str) -> Response:
+    """As `trace --diagnose`."""
     return as_response(diagnosis_document(iterate.diagnose(lab, run_id)))
 
 
 @router.get("/runs/{run_id}/compare/{other_id}")
 def compare(lab: OpenLab, run_id: str, other_id: str) -> Response:
+    """As `trace --diff`."""
     return as_response(differences.comparison_document(lab.trace(run_id), lab.trace(other_id)))
 
 
 @router.get("/exchanges/{exchange_id}")
 def exchange(lab: OpenLab, exchange_id: str) -> Response:
-    """The request as it was sent, in the form that overrides take."""
+    """As `fork show`: the request as it was sent, in the form that overrides take."""
     base = find_original(lab, exchange_id)
     return as_response(fork_views.original_document(base, cost_of_one_sample(lab, base)))
 
 
 @router.get("/exchanges/{exchange_id}/forks")
 def fork_list(lab: OpenLab, exchange_id: str) -> Response:
+    """As `fork list`."""
     return as_response(fork_views.variants_document(forks.variants(lab, exchange_id)))
 
 
 @router.get("/versus/report")
 def report(lab: OpenLab, baseline: str | None = None) -> Response:
+    """As `versus report`."""
     return as_response(versus.report(lab, baseline=baseline))
 
 
 @router.get("/versus/texts")
 def texts(lab: OpenLab) -> Response:
+    """As `versus export texts`."""
     return as_response(versus.export_texts(lab))
 
 
 @router.get("/versus/judgments")
 def judgments(lab: OpenLab) -> Response:
+    """As `versus export judgments`."""
     return as_response(versus.export_judgments(lab))
 
 
 @router.get("/research")
 def workspaces(lab: OpenLab) -> Response:
+    """The workspaces' names."""
     return as_response(workspace_names(lab))
 
 
 @router.get("/research/{workspace}")
 def questions(lab: OpenLab, workspace: str, run: str | None = None) -> Response:
+    """As `research list`."""
     return as_response(research_views.questions_document(research.Workspace(lab, workspace, run=run).graph()))
 
 
 @router.get("/research/{workspace}/{page_id}")
 def page(lab: OpenLab, workspace: str, page_id: str, run: str | None = None) -> Response:
+    """As `research show`."""
     graph = (place := research.Workspace(lab, workspace, run=run)).graph()
     return as_response(research_views.tree_document(graph, place.page(page_id, graph)))
 
 
 @router.get("/runs/{run_id}/changes")
 def changes(lab: OpenLab, run_id: str) -> Response:
-    """What a run added to its workspace."""
+    """As `research diff`: what a run added to its workspace."""
     return as_response(research_views.diff_document(research.diff(lab, run_id)))
 
 
 @router.get("/studies")
 def studies(lab: OpenLab) -> Response:
+    """As `study status`."""
     statuses, invalid = study_folders(lab).statuses()
     return as_response({"studies": [*statuses, *invalid]})
 

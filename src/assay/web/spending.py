@@ -64,7 +64,7 @@ class Label(Body):
 
 @router.post("/exchanges/{exchange_id}/forks")
 def fire(lab: OpenLab, exchange_id: str, order: Fire) -> Response:
-    """Top these overrides up to `samples`, and answer when they are in."""
+    """As `fork fire`: top these overrides up to `samples`, and answer when they are in."""
     with explained("The overrides"):
         overrides = Overrides.model_validate(order.overrides)
     plan = forks.plan_firing(lab, exchange_id, overrides, samples=order.samples, retry_failed=order.retry_failed)
@@ -78,7 +78,10 @@ def fire(lab: OpenLab, exchange_id: str, order: Fire) -> Response:
 
 @router.post("/forks/{fork_id}/continue")
 def continue_from(request: Request, lab: OpenLab, fork_id: str, order: Capped) -> Response:
-    """Start the branch in a process of its own, and answer with its run's id."""
+    """Start the branch in a process that outlives the server.
+
+    The answer has its `run_id`, the `estimate_usd`, and a `warning` if the step cannot use the fork's reply.
+    """
     plan = lab.plan([job := forks.branch_job(lab, fork_id)])
     warning = {"warning": rehearse(lab, job)}
     if order.dry_run or not plan.todo:
