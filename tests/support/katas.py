@@ -67,7 +67,7 @@ def write_harbor_task(folder, image, settings="", files=None):
         "echo $((! $?)) > /logs/verifier/reward.txt; exit 1\n",
     }
     folder.mkdir(parents=True, exist_ok=True)
-    write_files(folder, {name: None if text is None else text.encode() for name, text in (own | (files or {})).items()})
+    write_files(folder, {name: text.encode() for name, text in (own | (files or {})).items() if text is not None})
     return folder
 
 

@@ -9,6 +9,7 @@ import pytest
 
 from support.katas import CHECK, SECRET, git, shell, solved, through_its_shell
 from support.reader import ROOT
+from support.server import Say
 
 FIX = "echo 'echo $(($1 * 2))' > double.sh"
 
@@ -156,7 +157,8 @@ def test_a_bug_fix_from_this_projects_history_is_a_task(project, sandbox):
     ("files", "flags", "said"),
     [
         ({"b/task.yaml": "{instruction: a, test: b, needs: [cobol9]}"}, "", "needs cobol9"),
-        ({"b/task.yaml": "{instruction: a, test: b}"}, "--agent reference", "has no solution"),
+        ({"b/task.yaml": "{instruction: a, test: cobol8 tests}"}, "", "needs cobol8"),
+        ({"b/task.yaml": "{instruction: a, test: sh b}"}, "--agent reference", "has no solution"),
         ({"b/task.yaml": "{instruction: a, test: b, commit: c}"}, "", "needs `repository`"),
         ({"b/task.toml": ""}, "", "Harbor task with no tests/test.sh"),
         ({"b/.meta/config.json": '{"files": {"solution": ["A.java"], "test": ["B.java"]}}'}, "", ".java files are not"),
@@ -193,13 +195,34 @@ def test_a_study_of_tasks_is_validated_with_the_reference_and_with_nothing(proje
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("file", ["AGENTS.md", ".claude/rules/way.md"])
-def test_iterate_improves_an_agents_instructions(project, server, task, file):
+def test_an_investigator_reads_an_agents_failures_and_improves_its_agents_md(project, server, task):
+    def script(request):
+        if "You examine how a workflow did" in request.text:
+            shown.append(request.text)
+            edit = {"stage": "instructions", "add": advice}
+            return Say(
+                json.dumps({"findings": [{"row": 1, "problem": "It only looks.", "fix": advice, "prompt_edit": edit}]})
+            )
+        return through_its_shell([FIX if advice.encode() in request.raw else "ls"])(request)
+
+    advice, shown, server.script = "Always edit the script.", [], script
     for number in range(15):
         shutil.copytree(project.root / "tasks/double", project.root / f"tasks/copy-{number}")
-    project.configure(f'[harnesses.mine]\ncommand = ["sh", "{file}"]')
+    project.write("flow/workflow.toml", 'harness = "builtin"')
+    project.write("flow/AGENTS.md", "Be brief.")
+    project.json("eval run tasks --agent flow --model lab/small --yes")
+    best = project.json("iterate --eval tasks --rounds 1 --yes")["best"]
+    assert (best["prompts"], best["gain"]) == ({"instructions": f"Be brief.\n\n{advice}"}, 1)
+    assert "the hidden tests exited with 1" in shown[0]
+
+
+@pytest.mark.slow
+def test_iterate_improves_an_agents_instructions(project, server, task):
+    for number in range(15):
+        shutil.copytree(project.root / "tasks/double", project.root / f"tasks/copy-{number}")
+    project.configure('[harnesses.mine]\ncommand = ["sh", ".claude/rules/way.md"]')
     project.write("flow/workflow.toml", 'harness = "mine"')
-    project.write(f"flow/{file}", "true")
+    project.write("flow/.claude/rules/way.md", "true")
     project.write("propose.py", f"def better(prompt, examples):\n    return {FIX!r}\n")
     project.json("eval run tasks --agent flow --model lab/small --yes")
     found = project.json("iterate --eval tasks --proposer propose.py:better --rounds 1 --yes")

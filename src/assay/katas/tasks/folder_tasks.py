@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -21,7 +22,9 @@ from assay.katas.sandbox.folders import files_hash, scratch_folder, write_files
 from assay.katas.tasks.diffs import GIT_LIMITS
 from assay.katas.tasks.task import Files, Task, TestOutcome, Workspace
 
-_found: set[tuple[str, tuple[str, ...]]] = set()
+_PROGRAM = re.compile(r"\A\s*([\w.+-]+)(?!\S)")  # One that is named by a path may come from the set-up command.
+
+_found: set[tuple[str, ...]] = set()
 """The programs that each sandbox is known to have. The tasks of a set mostly need the same."""
 
 
@@ -59,7 +62,8 @@ class FolderTask(Task):
         return files_hash(self.solution) if self.solution else None
 
     async def check(self, project: Project) -> None:
-        await require_programs(find_sandbox(project), ("git", *self.needs))
+        sandbox, programs = find_sandbox(project), ("git", *self.needs, *_PROGRAM.findall(self.test_command))
+        await require_programs(sandbox, tuple(dict.fromkeys(programs)), await self.tools(sandbox))
 
     async def tools(self, sandbox: Sandbox) -> Toolchain:
         toolchain = await toolchain_for(sandbox, self.toolchain) if self.toolchain else NO_TOOLCHAIN
@@ -129,16 +133,15 @@ def git(repository: Path, *arguments: str, **variables: str) -> bytes:
     return done.stdout
 
 
-async def require_programs(sandbox: Sandbox, programs: tuple[str, ...]) -> None:
-    if (sandbox.identity, programs) in _found:
+async def require_programs(sandbox: Sandbox, programs: tuple[str, ...], tools: Toolchain = NO_TOOLCHAIN) -> None:
+    if (key := (sandbox.identity, tools.path, *programs)) in _found:
         return
     script = "; ".join(f"command -v {shlex.quote(name)} >&2 || echo {shlex.quote(name)}" for name in programs)
     with scratch_folder() as folder:
-        spec = _with_rust(sandbox, programs, NO_TOOLCHAIN).spec(folder)
-        missing = (await sandbox.run(spec, ["sh", "-c", script], Limits(seconds=60))).stdout.decode().split()
-    if missing:
+        done = await sandbox.run(tools.spec(folder), ["sh", "-c", script], Limits(seconds=60))
+    if missing := done.stdout.decode().split():
         raise UsageError(f"The task needs {' and '.join(missing)}, which the sandbox does not have under /usr.")
-    _found.add((sandbox.identity, programs))
+    _found.add(key)
 
 
 def _with_rust(sandbox: Sandbox, needs: tuple[str, ...], toolchain: Toolchain) -> Toolchain:
