@@ -117,14 +117,12 @@ def test_a_link_in_a_task_shows_an_agent_none_of_the_users_files(project, server
 
 def with_the_fix_made_again(folder):
     """For a clone without that commit: today's code as a repository whose last commit is the same fix."""
-    for part in ("src", "tests/katas/activity"):
-        shutil.copytree(ROOT / part, folder / part, ignore=shutil.ignore_patterns("__pycache__"))
-    code, test = folder / "src/assay/katas/activity/events.py", folder / "tests/katas/activity/test_actions.py"
-    fixed = {path: path.read_text() for path in (code, test)}
-    broken = {
-        code: fixed[code].replace("(?:subtests )?", ""),
-        test: fixed[test].replace("3 subtests passed", "1 skipped"),
-    }
+    shutil.copytree(ROOT / "src", folder / "src", ignore=shutil.ignore_patterns("__pycache__"))
+    code, test = folder / "src/assay/katas/activity/events.py", folder / "test_subtests.py"
+    case = """from assay.katas.activity.events import runner_summaries
+def test_subtests(): assert list(runner_summaries("1 passed, 1 deselected, 3 subtests passed in 0.01s"))
+"""
+    broken, fixed = {code: code.read_text().replace("(?:subtests )?", "")}, {code: code.read_text(), test: case}
     git(folder, "init", "-q")
     for texts in (broken, fixed):
         for path, text in texts.items():

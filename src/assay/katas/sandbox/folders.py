@@ -82,7 +82,9 @@ def write_files(folder: Path, files: Mapping[str, bytes | None]) -> None:
 def read_files(folder: Path) -> dict[str, bytes]:
     """The contents of a folder of the user's own, by path."""
     paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    return {path.as_posix(): read_bytes(folder / path) for path in paths if not {".git", "__pycache__"} & {*path.parts}}
+    kept = (folder / path for path in paths if not {".git", "__pycache__"} & {*path.parts})
+    # A task's data may be larger than any file that assay parses.
+    return {path.relative_to(folder).as_posix(): read_bytes(path, limit=path.stat().st_size) for path in kept}
 
 
 def files_hash(files: Mapping[str, bytes | None]) -> str:
