@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 
 from support.studies import KataLab
 
+pytestmark = pytest.mark.browser
+
 
 @pytest.fixture
 def katas(project):

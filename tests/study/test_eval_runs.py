@@ -160,3 +160,13 @@ def test_a_mistake_is_named_before_any_spend(sums, server, keys, message):
     result = sums.assay("advance --yes")
     assert (result.code, server.requests) == (2, [])
     assert message in result.err
+
+
+def test_an_edit_to_an_evals_rows_makes_the_runs_of_an_answered_study_stale(katas, project, server):
+    project.write("rows.csv", "input,target\nOne?,1\n")
+    project.write("evals/rows.yaml", "data: rows.csv\ncandidates: [lab/small]\nscorers: [exact]")
+    katas.study(task="evals/rows.yaml", factors="{system: [a, b]}", controls="{}", outcomes="[exact]", min_replicates=1)
+    katas.json("advance --yes")
+    assert [katas.json("validate")[key] for key in ("state", "stale_runs")] == ["answered", 0]
+    project.write("rows.csv", "input,target\nWhat is one?,1\n")
+    assert [katas.json("validate")[key] for key in ("state", "stale_runs")] == ["needs runs", 2]

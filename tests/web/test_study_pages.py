@@ -37,7 +37,7 @@ def test_the_page_is_up_to_date_when_the_file_is_not_and_says_so(katas, site):
     katas.run("tdd", code_mass=56)
     page = opened(site, "/studies/RQ-demo")
     assert "49.0 lower" in words_of(page.get_element_by_id("answer")) and "50.0 lower" not in words_of(page)
-    assert "findings.md is not. The Overview is out of date." in words_of(page.find_class("notice")[0])
+    assert "differs from the data: The Overview is out of date." in words_of(page.find_class("notice")[0])
 
 
 def test_a_study_is_saved_as_one_file_that_opens_with_its_answer(katas, site):

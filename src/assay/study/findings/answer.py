@@ -34,7 +34,7 @@ class Answer:
         }
         self._on_key = [effect for effects in on_key.values() for effect in effects]
         chosen = on_key or {name: finding.effects for name, finding in findings.items()}
-        self._in_full = dict(list(chosen.items())[:_MOST_IN_FULL])
+        self._in_full = {name: _worth_telling(chosen[name]) for name in list(chosen)[:_MOST_IN_FULL]}
 
     def markdown(self) -> str:
         unmoved = " ".join(self._unmoved())
@@ -46,14 +46,8 @@ class Answer:
         opening = [*found, unmoved] if self._on_key else [f"{unmoved} Other outcomes differ.", *found]
         return "\n\n".join(filter(None, [*opening, reach(told, self._compared), self._other_findings(), rest]))
 
-    def _told(self, name: str, effects: Sequence[Effect]) -> str:
-        results, first = self._compared, effects[0].hypothesis
-        # An effect over all tasks stands for those on each, and those on each for how it varies between them.
-        told = [
-            one
-            for one in effects
-            if one.hypothesis.outcome != first.outcome or bool(one.hypothesis.group.size) == bool(first.group.size)
-        ]
+    def _told(self, name: str, told: Sequence[Effect]) -> str:
+        results = self._compared
         blocks = [text for one in told for text in (statement(one, results), means(one, results)) if text]
         untold = {one.hypothesis.outcome.name: one.hypothesis.outcome for one in self._findings[name].all}
         for one in told:
@@ -108,3 +102,13 @@ class Answer:
             yield f"The study lacks {counted(missing, 'run')}, so this leaves out {which}."
         elif not self._on_key and (self._findings or not self._leads):
             yield what_it_can_find(results)
+
+
+def _worth_telling(effects: Sequence[Effect]) -> list[Effect]:
+    """An effect over all tasks stands for those on each, and those on each for how it varies between them."""
+    first = effects[0].hypothesis
+    return [
+        one
+        for one in effects
+        if one.hypothesis.outcome != first.outcome or bool(one.hypothesis.group.size) == bool(first.group.size)
+    ]

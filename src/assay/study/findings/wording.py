@@ -106,7 +106,8 @@ def means(effect: Effect, results: StudyResults) -> str:
     ]
     first, *rest = ranked.values()
     if rest and len(first) > 2 and all(set(levels) == set(first) for levels in rest):
-        items.append(f"These means are {'not ' * any(levels != first for levels in rest)}in the same order.")
+        is_same = all(levels == first for levels in rest)
+        items.append("The order is the same." if is_same else "The order differs, which may be chance.")
     return "\n".join(f"- {item}" for item in items)
 
 
