@@ -28,7 +28,9 @@ RUNTIMES = "/opt/assay/runtimes"
 """Where a spec mounts the Python that the tunnel runs on, and the Node.js that agents do. An image may have neither."""
 
 _COMMANDS = "/opt/assay/commands"
-_PROCESS_IDS = "/dev/shm"
+# Each command leads a group of processes, and notes its id. One that is killed before it has begun finds a mark.
+_BEGIN = 'echo $$ > /dev/shm/$0; test ! -e /dev/shm/$0.killed && exec "$@"'
+_KILL = ": > /dev/shm/$0.killed; read id < /dev/shm/$0 && kill -9 -$id"
 _LIFE_SECONDS = 48 * 3600  # So that it ends by itself if assay is killed.
 
 
@@ -149,8 +151,7 @@ class TaskContainer(Sandbox):
         return ["exec", "--interactive", f"--workdir={workdir}", *([f"--user={user}"] if user else []), self._id]
 
     def _wrapper(self, launch: Launch) -> list[str]:
-        noting_its_id = f'echo $$ > {_PROCESS_IDS}/{launch.name}; exec "$@"'
-        return [self._engine.program, *self._exec(self._user, self.workdir), "sh", "-c", noting_its_id, "sh"]
+        return [self._engine.program, *self._exec(self._user, self.workdir), "sh", "-c", _BEGIN, launch.name]
 
     def _variables_at(self, launch: Launch) -> str:
         shutil.copyfile(launch.scratch / "variables", self._commands / launch.name)
@@ -162,8 +163,7 @@ class TaskContainer(Sandbox):
         return exports(spec.environment) + "".join(f'PATH="$PATH":{shlex.quote(one)}\n' for one in spec.path)
 
     async def _kill(self, launch: Launch, process: Process) -> None:
-        """Each command leads a group of processes. The end of the engine's client would not end them."""
-        script = f"read id < {_PROCESS_IDS}/{launch.name} && kill -9 -$id"
-        await self._engine.call(*self._exec(ROOT, "/"), "sh", "-c", script)
+        """The end of the engine's client would not end the command."""
+        await self._engine.call(*self._exec(ROOT, "/"), "sh", "-c", _KILL, launch.name)
         with suppress(ProcessLookupError):
             process.kill()
