@@ -177,6 +177,27 @@ def test_a_further_run_starts_from_what_is_new_and_says_what_changed(bench):
     assert "## The strongest case against\n\nIt was small." in text
 
 
+def test_an_assess_sees_what_the_rest_of_its_wave_found(bench):
+    bench.orchestrate("--budget 4")
+    follow_up = bench.project.json("research ask", "Even in fog?", "--parent", bench.id)["id"]
+    plan = calling(*(dispatch(name, target=follow_up) for name in ("assess", "find_considerations")))
+    bench.server.script = lambda request: plan if "dispatch" in tools_of(request) else researcher(request)
+    bench.orchestrate("--budget 4")
+    shown = bench.show(on=follow_up)
+    assert shown["judgement"]["stale"] is None and "depends_on" in {link["type"] for link in shown["links"]}
+
+
+def test_a_further_run_shows_whole_the_sources_that_were_not_ingested(bench):
+    bench.project.configure('[models."lab/narrow"]\ncontext = 8000')  # Room for one of the two, and for the news.
+    read = bench.ingest("# Rough maps help walkers\n\n" + "Rough maps help walkers. " * 120, "read.md")
+    unread = bench.ingest("# Diary\n\n" + "Some walkers went up the hill today. " * 90, "unread.md")
+    bench.dispatch("ingest", f"--source {read} --no-staged")
+    bench.dispatch("assess", "--no-staged")
+    news = bench.ingest("# News\n\nWalkers like maps.", "news.md")
+    bench.project.json(f"research dispatch assess {bench.id} -m lab/narrow")
+    assert re.findall(r"## Source \[(\w+)", bench.server.requests[-1].text) == [unread, news]
+
+
 def test_a_planner_may_stop_early(bench):
     def script(request):
         return calling(("conclude", {"reason": "Settled."})) if "conclude" in tools_of(request) else researcher(request)

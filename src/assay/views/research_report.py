@@ -93,7 +93,8 @@ class _Report:
 
     def _against(self) -> list[Paragraph]:
         """For a judgement that does not give the case itself. Which side it took is not known, so both are named."""
-        strongest = {link.direction: link for link in reversed(self.graph.considerations(self.root.id))}
+        links = self.graph.considerations(self.root.id)
+        strongest = {link.direction: link for link in reversed(links) if link.answer == links[0].answer}
         if "supports" not in strongest or "opposes" not in strongest:
             return []
         sides = (self._ref(self.graph.pages[strongest[side].from_id]) for side in ("supports", "opposes"))

@@ -15,7 +15,8 @@ from assay.research.graph import PageType
 
 ContextRecipe = Literal["near", "deep", "map", "other_questions"]
 
-TASKS = dict(re.findall(r"^## (\w+)\n+(.+?)\s*(?=^## |\Z)", prompts_beside(__file__)("tasks"), re.M | re.DOTALL))
+_SECTION = re.compile(r"^## (\w+)\n+(.+?)\s*(?=^## |\Z)", re.MULTILINE | re.DOTALL)
+TASKS: dict[str, str] = dict(_SECTION.findall(prompts_beside(__file__)("tasks")))
 
 
 @dataclass(frozen=True)

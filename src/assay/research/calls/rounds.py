@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 from assay.engine.failures import BadReply, Malformed
@@ -70,7 +71,11 @@ async def sources_in_place(call: ResearchCall) -> list[Page]:
         return []
     new = [page for page in context.since_judgement(call.graph, root) if page.type == "source"]
     hits = await call.search(f"{root.headline} {root.content[:300]}", _MOST_SOURCES_IN_PLACE, "source")
-    for source in sorted((hit.page for hit in hits), key=lambda page: page not in new):
+    # Only what earlier runs ingested gives way, so that the choice holds for all of this run.
+    judged = call.graph.judgement(root.id)
+    earlier = takewhile(lambda change: judged not in change.pages, call.graph.changes) if judged else ()
+    ingested = {change.note.source_id for change in earlier if change.note}
+    for source in sorted((hit.page for hit in hits), key=lambda page: (page not in new, page.id in ingested)):
         if size(source.content) <= room:
             chosen.add(source.id)
             room -= size(source.content)
@@ -183,8 +188,9 @@ def _readership(call: ResearchCall) -> dict[str, Any]:
     """Whom a judgement of the call's scope is for, and how long it should be."""
     knobs = call.state.knobs
     if call.scope.id == call.root.id:
-        return {"reader": knobs.judgement_reader, "words": knobs.judgement_words}
-    return {"reader": "the researcher who will judge the wider inquiry", "words": _WORDS_OF_A_LOWER_JUDGEMENT}
+        return {"reader": knobs.judgement_reader, "words": knobs.judgement_words, "is_the_answer": True}
+    reader = "the researcher who will judge the inquiry"
+    return {"reader": reader, "words": _WORDS_OF_A_LOWER_JUDGEMENT, "is_the_answer": False}
 
 
 def _repoint(call: ResearchCall) -> list[str]:

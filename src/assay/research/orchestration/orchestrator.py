@@ -91,7 +91,7 @@ class Orchestrator:
         )
         before, plan = len(state.graph.pages), planner.plan
         if not later:
-            plan = [one if one.call_type == INVESTIGATE else _told(one, _LAST_WAVE) for one in plan]
+            plan = [one if one.call_type in {INVESTIGATE, "assess"} else _told(one, _LAST_WAVE) for one in plan]
         if self._policy.tells_the_budget:
             warning = f"Only {state.left} calls like this one are left. Open no more than those can follow up."
             plan = [_told(one, warning) for one in plan]
@@ -170,9 +170,14 @@ class GlobalPrioritiser:
 
 
 async def run_wave(state: ResearchState, scope_id: str, plan: Sequence[Dispatch], above: Collection[str] = ()) -> None:
-    """Run the dispatches at once, then merge the questions that they asked twice."""
+    """Run the dispatches at once, then merge the questions that they asked twice.
+
+    An assess waits for the rest, or its judgement would be stale as soon as it was given.
+    """
     before, work = state.graph, partial(_carry_out, above={*above, scope_id})
-    await state.gather([Subtask(f"{n}-{o.call_type}", o.units, partial(work, order=o)) for n, o in enumerate(plan, 1)])
+    for judging in (False, True):
+        orders = ((n, one) for n, one in enumerate(plan, 1) if (one.call_type == "assess") == judging)
+        await state.gather([Subtask(f"{n}-{one.call_type}", one.units, partial(work, order=one)) for n, one in orders])
     await merge_duplicates(state, scope_id, before)
 
 
