@@ -384,6 +384,8 @@ def list_workspaces(common: Common) -> None:
 
 def new_workspace(common: Common, name: Name) -> None:
     """Create an empty workspace."""
+    from assay import research
+
     research.Workspace.create(common.open_lab(), name)
     common.output.say(f"Created {name}. To work in it: assay research workspace use {name}")
     common.output.document({"name": name})
