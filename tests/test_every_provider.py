@@ -8,8 +8,8 @@ from cast import Cast, role_of, write_essays
 
 from support.katas import shell
 from support.researcher import calling, in_json, researcher, tools_of, turn_of
-from support.server import Say
-from support.strict import AZURE_VERSION, StrictServer
+from support.server import Say, error
+from support.strict import AZURE_VERSION, StrictServer, key_for
 
 pytestmark = pytest.mark.slow
 
@@ -221,3 +221,18 @@ def test_the_main_job_on_real_essays(run, strict, model, shared_data):
     assert (report["n_essays"], len(report["vs_human"]), len(report["head_to_head"])) == (3, 2, 1)
     sent = len(strict.requests)
     assert run(command, *essays)["report"] == report and len(strict.requests) == sent
+
+
+@pytest.mark.parametrize("name", ["vertex", "bedrock"])
+def test_a_token_that_a_clouds_library_fetched_is_never_stored(project, strict, monkeypatch, name):
+    token = key_for(name) if name == "vertex" else "not-a-real-session-token"
+    identity = "aws_access_key_id = NOTAREALKEYID\naws_secret_access_key = " + key_for("bedrock")
+    project.write("aws", f"[default]\n{identity}\naws_session_token = {token}\n")
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(project.root / "aws"))
+    for variable in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.delenv(variable)
+    project.write("rows.csv", "input,target\nSay it,it\n")
+    strict.play(error(400, f"The header held {token}."))
+    [run] = project.json(f"eval run rows.csv --model {MODELS[name]} --score exact --yes", code=1)["runs"]
+    assert "The header held [key]." in run["error"]
+    assert token not in project.assay("trace --raw", run["id"]).text

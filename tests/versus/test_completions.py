@@ -233,6 +233,15 @@ def test_an_essay_too_long_for_the_context_gets_both_sizes_and_no_request(projec
 
 
 @pytest.mark.slow
+def test_resuming_a_finished_built_in_under_new_model_settings_makes_a_new_run(project, server):
+    project.add_essays()
+    [first] = project.json("versus complete --model lab/small")["runs"]
+    settings = project.root / "assay.toml"
+    settings.write_text(settings.read_text().replace('[models."lab/small"]', '[models."lab/small"]\ntemperature = 0.3'))
+    [second] = project.json("resume", first["id"])["runs"]
+    assert (second["id"] != first["id"], server.requests[-1].body["temperature"]) == (True, 0.3)
+
+
 def test_a_users_workflow_gets_knobs_reuse_and_resume(project, server):
     project.add_essays()
     project.write("flows/mine.py", POLISH.replace("return text", "return text + 1"))

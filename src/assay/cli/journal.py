@@ -100,11 +100,11 @@ def resume(
     lab = common.open_lab()
     before = lab.trace(run)
     job = lab.job_of(run)
-    if lab.identify(job.workflow, job.snapshot).hash != before.config.hash and before.run.parent_id is None:
-        is_built_in = type(job.workflow).__module__.startswith("assay.")
+    config = lab.identify(job.workflow, job.snapshot)
+    if config.hash != before.config.hash and before.run.parent_id is None:
+        is_finished = before.run.status == "done" and not (spending.retry_failed and before.run.flaws)
         # An iterate goes on, as the user's workflows that it runs may be what has changed.
-        is_final = is_built_in and not isinstance(job.workflow, Iteration)
-        if is_final and before.run.status == "done" and not (spending.retry_failed and before.run.flaws):
+        if is_finished and config.is_upgrade_of(before.config) and not isinstance(job.workflow, Iteration):
             common.output.say(f"[note] Run {before.run.id[:8]} is done, and is not made again under today's code.")
             common.output.document(spend(lab, common, spending, []).document())
             return 0

@@ -64,7 +64,9 @@ class _Bedrock(Transport):
         assert self._identity
         request = AWSRequest(method=method, url=url, data=body)
         with _aws_errors():
-            SigV4Auth(self._identity.get_frozen_credentials(), "bedrock", self._settings.region).add_auth(request)
+            credentials = self._identity.get_frozen_credentials()
+            SigV4Auth(credentials, "bedrock", self._settings.region).add_auth(request)
+        self.issued_tokens.update(filter(None, [credentials.token]))
         return dict(request.headers)
 
 
@@ -92,6 +94,7 @@ class _Vertex(Transport):
     async def _credentials(self, method: str, url: str, body: object) -> Mapping[str, str]:
         if not self._identity.valid:
             await asyncio.to_thread(self._refresh)
+        self.issued_tokens.add(self._identity.token)
         return {"authorization": f"Bearer {self._identity.token}"}
 
     def _refresh(self) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from assay.errors import AssayError
@@ -30,6 +31,7 @@ class Connections:
         self._keys = [key for key in catalog.secrets() if len(key) >= _SHORTEST_SECRET]
         self._secrets = list(filter(is_secret, self._keys))
         self._secrets_sent: dict[str, list[str]] = {}
+        self._issued_tokens: dict[str, set[str]] = {}
         self._transports: dict[tuple[str, int | None], asyncio.Task[Transport]] = {}
         self._cleanup = AsyncExitStack()
 
@@ -89,11 +91,13 @@ class Connections:
 
     def _redact_reply(self, response: str, provider: Provider) -> str:
         """A model's words are changed only for a real key, and only one that its own server was sent."""
-        return _without(self._secrets_sent.get(provider.name, ()), response)
+        name = provider.name
+        return _without([*self._secrets_sent.get(name, ()), *self._issued_tokens.get(name, ())], response)
 
     def _redact_error(self, error: ProviderError) -> None:
-        error.args = (_without(self._keys, str(error)),)
-        error.response = error.response and _without(self._keys, error.response)
+        keys = [*self._keys, *chain.from_iterable(self._issued_tokens.values())]
+        error.args = (_without(keys, str(error)),)
+        error.response = error.response and _without(keys, error.response)
 
     async def _open(self, target: Target) -> "Transport":
         from assay.llm.clouds import CLOUDS
@@ -109,6 +113,7 @@ class Connections:
             url, key = f"{server.address}/v1", server.key
         self._secrets_sent[provider.name] = list(filter(is_secret, self._catalog.secrets(provider)))
         transport = CLOUDS.get(provider.service.cloud, Transport)(provider, url, key, self._catalog)
+        self._issued_tokens[provider.name] = transport.issued_tokens
         await transport.open()
         self._cleanup.push_async_callback(transport.close)
         return transport

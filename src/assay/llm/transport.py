@@ -46,6 +46,8 @@ class Transport:
         self._key = key
         self._headers = catalog.headers(provider)
         self._variable = catalog.variable
+        self.issued_tokens: set[str] = set()
+        """Those that a cloud's own library fetched. They are as secret as a key."""
 
     async def open(self) -> None:
         """Raises `UsageError` if the credentials or the proxy cannot be used."""

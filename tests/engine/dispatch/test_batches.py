@@ -164,6 +164,16 @@ async def test_the_cap_holds_and_reserves_half(lab, server):
     assert result.cost_usd == server.bill <= 3 * cap
 
 
+async def test_waves_after_an_overrun_reserve_more(lab, server):
+    server.play("word " * 8000)  # Five times what the request allows.
+    cap = Decimal("0.2")
+    async with lab.session(max_cost=cap, batch=True) as session:
+        await session.run(lab.plan([Job(Ask(model="lab/large"), "a")]))
+        result = await session.run(lab.plan(Job(Ask(model="lab/large"), str(n)) for n in range(10)))
+    assert result.done and server.bill <= cap
+    assert "billed more than its requests allowed" in str(result.stopped_by)
+
+
 @either_api
 @pytest.mark.parametrize("batch", [True, False])
 async def test_an_interrupted_batch_stays_and_any_later_command_collects_it(lab, server, model, batch):

@@ -13,6 +13,7 @@ import uuid
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
+from decimal import Decimal
 from functools import partial
 
 from assay.engine.dispatch.batch_queue import BatchQueue, Sent
@@ -41,6 +42,7 @@ from assay.errors import AssayError
 from assay.llm.batches import check_takes_batches
 from assay.llm.connections import Connections
 from assay.llm.failures import ProviderError, Remedy
+from assay.llm.messages import Reply
 from assay.llm.models import Catalog, Target
 from assay.llm.wire import WireRequest
 from assay.money import ZERO
@@ -281,10 +283,8 @@ class Dispatcher:
             request.attempts.seconds_answering = time.monotonic() - sent_at
             call = call.answered(request, response, reply, self.spend)
             self._answered_by.add(request.target.name)
-            reservation.excess = excess_of(request, reply, call.cost)
-            if reservation.excess and request.worst_case:
-                call = replace(call, worst_case=request.worst_case + reservation.excess)
-                self._notify(overrun_notice(request, reply))
+            if (excess := self._note_excess(request, reply, call, reservation)) and request.worst_case:
+                call = replace(call, worst_case=request.worst_case + excess)
             permit.used(reply.usage)
             self._throttles.of(provider).speed_up()
         except ProviderError as error:
@@ -298,6 +298,12 @@ class Dispatcher:
             still_ours = await self._spool.settle(call)
         return Sent(call, failure) if still_ours else None
 
+    def _note_excess(self, request: WireRequest, reply: Reply, call: Call, reservation: Reservation) -> Decimal:
+        reservation.excess = excess_of(request, reply, call.cost)
+        if reservation.excess:
+            self._notify(overrun_notice(request, reply))
+        return reservation.excess
+
     async def _attempt_in_batch(
         self, spec: CallSpec, account: Account, call: Call, orphan: Call | None, *, retrying: bool
     ) -> Sent | None:
@@ -306,7 +312,9 @@ class Dispatcher:
             self.check(spec.request.target)
         spec = replace(spec, request=spec.request.for_batch())
         self._check_may_send(spec)
-        reservation = await self._wait_for_money(account, spec.request, None, _HELD_BACK)
+        # A slow start would take days in batches, so only the waves after an overrun reserve more.
+        risk = risk_of(spec.request, may_start_slowly=False)
+        reservation = await self._wait_for_money(account, spec.request, risk, _HELD_BACK)
         if self._shut or spec.key in self._collecting:
             self._budget.settle(reservation)
             return None
@@ -321,6 +329,8 @@ class Dispatcher:
             attempt, spend = await self._batch_queue.collect(spec, call, orphan, retrying=retrying)
             reservation.cost = spend.at_most
             self.spend.include(spend)
+            if attempt and (reply := attempt.call.reply):
+                self._note_excess(spec.request, reply, attempt.call, reservation)
         finally:
             del self._collecting[spec.key]
             self._budget.settle(reservation)

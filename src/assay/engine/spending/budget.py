@@ -304,12 +304,12 @@ class RunBudget:
         self._budget.close(self._account)
 
 
-def risk_of(request: WireRequest) -> Risk | None:
+def risk_of(request: WireRequest, *, may_start_slowly: bool = True) -> Risk | None:
     """None for a request that costs nothing."""
     target, price = request.target, request.price
     if not (price and request.worst_case):
         return None
-    is_untried = target.accepts.obeys_max_tokens is None
+    is_untried = may_start_slowly and target.accepts.obeys_max_tokens is None
     long_reply = price.cost(Usage(output=max(_LONG_REPLY_TOKENS, request.most_written))) if is_untried else ZERO
     return Risk(f"{target.provider.endpoint} {target.model_id}", long_reply)
 

@@ -58,6 +58,10 @@ class Config:
     def has_a_file(self) -> bool:
         return "<locals>" not in self.reference and not self.reference.startswith("__main__:")
 
+    def is_upgrade_of(self, earlier: "Config") -> bool:
+        """Whether this is a built-in in which nothing but assay's own code can have changed."""
+        return registry.is_built_in(self.reference) and self.settings_hash == earlier.settings_hash
+
     def rebuild(self, project: Project) -> Workflow[Any, Any]:
         if not self.has_a_file:
             raise UsageError(f"The workflow {self.workflow} is in no file of its own, so only its program can run it.")

@@ -60,6 +60,11 @@ def is_replayable(reference: str) -> bool:
     return entry is None or bool(entry.load().replayable)
 
 
+def is_built_in(reference: str) -> bool:
+    entry = _entry_points(WORKFLOWS).get(reference)
+    return (entry.value if entry else reference).startswith("assay.")
+
+
 def name_and_reference(workflow: type, project: Project) -> tuple[str, str]:
     """What reports call the workflow, and what `load_workflow` needs to find it."""
     dotted = f"{workflow.__module__}:{workflow.__qualname__}"
