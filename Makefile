@@ -18,7 +18,7 @@ demo: setup
 	mkdir -p demo
 	cd demo && ../$(BIN)/assay init --samples
 	cd demo && ../$(BIN)/assay versus run essays --model local --orch draft_and_edit --budget 2
-	cd demo && ../$(BIN)/assay eval run tickets/tickets.csv --model local --prompt tickets/plain.md \
+	cd demo && ../$(BIN)/assay eval run tickets/tickets.csv --model local@temperature=0 --prompt tickets/plain.md \
 		--prompt tickets/examples.md --score exact --score contains --until-settled
 	@echo "To get there: source .venv/bin/activate && cd demo"
 
