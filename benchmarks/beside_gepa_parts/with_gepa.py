@@ -43,5 +43,5 @@ def optimise(task: str, runs: int, validation_rows: int, seed: int) -> tuple[flo
 
 
 if __name__ == "__main__":
-    runs, validation_rows, seeds = map(int, sys.argv[2:])
-    print(json.dumps([optimise(sys.argv[1], runs, validation_rows, seed) for seed in range(seeds)]))
+    runs, validation_rows, *seeds = map(int, sys.argv[2:])
+    print(json.dumps([optimise(sys.argv[1], runs, validation_rows, seed) for seed in seeds]))
