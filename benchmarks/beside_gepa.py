@@ -2,7 +2,7 @@
 
 Both get the same rows, scripted proposer and number of runs. Ours include the confirmation's, and a gain that is not
 confirmed counts as none. GEPA has its defaults, and the better of two sizes of validation set. For speed, our search
-and confirmation run without the journal. `calls` runs a whole iterate on three stages, and counts its model calls.
+and confirmation run without the journal. `calls` runs a whole iterate on three stages, and counts both sides' calls.
 """
 
 import argparse
@@ -14,23 +14,29 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from statistics import fmean, stdev
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from beside_gepa_parts.simulation import ROWS, SEED_PROMPT, TASKS, Simulation
 from platformdirs import user_cache_path
 
 from assay import Lab
+from assay.evals.definitions import open_eval
+from assay.evals.evaluation import Wave
+from assay.hashing import digest
 from assay.iterate import IterateEval, confirmation, iterate_eval_job, punch_list
-from assay.iterate.evals import FAILURES_FOR_A_FUNCTION
-from assay.iterate.search import Search, Variant
+from assay.iterate.eval_loop import FAILURES_FOR_A_FUNCTION
+from assay.iterate.proposers import batches_of
+from assay.iterate.search import Proposal, Search, Settings, Variant
 from assay.stats.comparisons import compare
 from assay.testing import FunctionModel
 
 GEPA_VERSION = "0.1.4"
 PARTS = Path(__file__).with_name("beside_gepa_parts")
-VALIDATION_ROWS = (40, 120)
+RUNS, VALIDATION_ROWS = (1_000, 3_000), (40, 120)
+FIRST_SEED = 1_000  # The search was developed on those below 100.
 PROPOSALS = IterateEval().max_forks
 
 THREE_STAGES = """
@@ -74,38 +80,47 @@ class SimulatedTask:
         for variant, own in rows.items():
             variant.scores |= {row: self._simulation.score(variant.settings["prompt"], int(row)) for row in own}
 
-    async def propose(self, step: str, parent: Variant, failures: Sequence[str]) -> list[Variant]:
-        starts = range(0, len(failures), FAILURES_FOR_A_FUNCTION)[:PROPOSALS]
-        batches = [failures[start : start + FAILURES_FOR_A_FUNCTION] for start in starts]
-        propose, prompt = self._simulation.propose, parent.settings["prompt"]
-        return [Variant({"prompt": propose(prompt, list(map(int, shown)))}, parent, shown) for shown in batches]
-
-    def allows(self, variant: Variant) -> bool:
+    def allows(self, settings: Settings) -> bool:
         return True
 
 
 async def ours(task: str, runs: int, seed: int) -> Outcome:
     simulation, rows = Simulation(task, seed), list(map(str, random.Random(seed).sample(range(ROWS), ROWS)))
-    held_out = [row for row in rows if confirmation.is_held_out(row)][: confirmation.most_rows(runs)]
+    held_out = [int(row) for row in rows if confirmation.is_held_out(row)]
     searched = [row for row in rows if not confirmation.is_held_out(row)]
-    search = Search(SimulatedTask(simulation), Variant({"prompt": SEED_PROMPT}), searched, runs - 2 * len(held_out))
-    await search.run()
+    limit = confirmation.run_limit(runs, len(held_out))
+    search = Search(SimulatedTask(simulation), {"prompt": SEED_PROMPT}, searched, limit)
+    while failures := await search.failures("round", FAILURES_FOR_A_FUNCTION):
+        leader, proposed = search.leader, []
+        for shown in batches_of(failures, PROPOSALS):
+            prompt = simulation.propose(leader.settings["prompt"], list(map(int, shown)))
+            proposed.append(Proposal(leader, {"prompt": prompt}, shown))
+        await search.try_out("round", proposed)
+    await search.finish("last")
     if (prompt := search.leader.settings["prompt"]) == SEED_PROMPT:
         return Outcome()
-    found = compare([simulation.score(prompt, row) - simulation.score(SEED_PROMPT, row)] for row in map(int, held_out))
-    assert found
+    held_out = held_out[: search.runs_kept // 2]
+    found = compare([simulation.score(prompt, row) - simulation.score(SEED_PROMPT, row)] for row in held_out)
+    assert found and search.runs + 2 * found.n <= runs
     truth = simulation.true_gain(prompt)
     return Outcome(truth, found.mean, found.verdict == "better", found.low <= truth <= found.high)
 
 
-def theirs(task: str, runs: int, seeds: int) -> list[list[float]]:
-    folder = user_cache_path("assay") / "benchmarks" / f"gepa-{GEPA_VERSION}"
+def with_gepa(program: str, *arguments: object) -> Any:
+    """What the program prints. That is kept, since GEPA is seeded and takes most of the time."""
+    folder, given = user_cache_path("assay") / "benchmarks" / f"gepa-{GEPA_VERSION}", list(map(str, arguments))
     if not list(folder.glob("lib/*/site-packages/gepa")):
         print(f"Installing GEPA in {folder}", file=sys.stderr)
         subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
         subprocess.run([folder / "bin/python", "-m", "pip", "install", "--quiet", f"gepa=={GEPA_VERSION}"], check=True)
-    command = [folder / "bin/python", PARTS / "with_gepa.py", task, str(runs)]
-    tries = [json.loads(subprocess.check_output([*command, str(rows), str(seeds)])) for rows in VALIDATION_ROWS]
+    kept = folder / f"{digest(given, [(PARTS / name).read_text() for name in ('simulation.py', program)])}.json"
+    if not kept.exists():
+        kept.write_bytes(subprocess.check_output([folder / "bin/python", PARTS / program, *given]))
+    return json.loads(kept.read_bytes())
+
+
+def theirs(task: str, runs: int, seeds: range) -> list[list[float]]:
+    tries: list[list[list[float]]] = [with_gepa("with_gepa.py", task, runs, rows, *seeds) for rows in VALIDATION_ROWS]
     return max(tries, key=lambda gains: fmean(true for true, _ in gains))
 
 
@@ -113,12 +128,12 @@ def points(gains: Sequence[float]) -> str:
     return f"{100 * fmean(gains):.1f} ± {100 * stdev(gains) / math.sqrt(len(gains)):.1f}"
 
 
-def gains(seeds: int) -> None:
+def gains(seeds: range) -> None:
     print(
         "| Task | Runs | Ours, true | GEPA, true | Our leader, true | reported | GEPA, reported | Confirmed | Covered |"
     )
-    for task, runs in ((task, runs) for task in TASKS for runs in (1_000, 3_000)):
-        own, other = [asyncio.run(ours(task, runs, seed)) for seed in range(seeds)], theirs(task, runs, seeds)
+    for task, runs in product(TASKS, RUNS):
+        own, other = [asyncio.run(ours(task, runs, seed)) for seed in seeds], theirs(task, runs, seeds)
         covered = [one.covered for one in own if one.covered is not None]
         cells = [
             points([one.true_gain * one.confirmed for one in own]),
@@ -126,14 +141,17 @@ def gains(seeds: int) -> None:
             f"{100 * fmean(one.true_gain for one in own):.1f}",
             f"{100 * fmean(one.reported for one in own):.1f}",
             f"{100 * fmean(reported for _, reported in other):.1f}",
-            f"{sum(one.confirmed for one in own)} of {seeds}",
+            f"{sum(one.confirmed for one in own)} of {len(seeds)}",
             f"{sum(covered)} of {len(covered)}",
         ]
         print(f"| {task} | {runs:,} | {' | '.join(cells)} |", flush=True)
 
 
-async def calls() -> None:
-    """The worst case for sharing: any change to a stage changes what it writes. GEPA runs every stage of every run."""
+async def calls(most_runs: int, *, after_the_eval: bool) -> None:
+    """The worst case for sharing: any change to a stage changes what it writes.
+
+    As a rule the eval has been run, since that is what writes its file. Its own calls are then not counted.
+    """
     with tempfile.TemporaryDirectory() as name:
         root = Path(name)
         (root / "evals").mkdir()
@@ -144,17 +162,30 @@ async def calls() -> None:
         )
         lab, model = Lab(root), FunctionModel(lambda request: request.text, "echo")
         lab.catalog.resolve(model)
-        job = iterate_eval_job(lab, IterateEval(max_runs=1_000, proposer="stages.py:propose"), "rows")
+        if after_the_eval:
+            evaluation = open_eval(lab, "rows")
+            await lab.execute(lab.plan(evaluation.jobs(Wave(evaluation.samples, evaluation.candidates))))
+            model.requests.clear()
+        job = iterate_eval_job(lab, IterateEval(max_runs=most_runs, proposer="stages.py:propose"), "rows")
         [run] = (await lab.execute(lab.plan([job]))).runs
         search = punch_list(lab, run.id).search
         assert search and not run.error, run.error
         runs, sent = search.runs + search.confirmation_runs, len(model.requests)
-        print(f"{runs:,} runs took {sent:,} calls, which is {sent / (3 * runs):.0%} of three for each.")
+    their_runs, their_calls = with_gepa("stages_with_gepa.py", most_runs)
+    print(
+        f"{'After the eval' if after_the_eval else 'From nothing'}: {sent:,} calls in {runs:,} runs, {search.confirmation_runs} of them to confirm. "
+        f"GEPA: {their_calls:,} in {their_runs:,}. Run for run, that is {sent / runs / (their_calls / their_runs):.0%}.",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["gains", "calls"], default="gains")
-    parser.add_argument("--seeds", type=int, default=40)
+    parser.add_argument("--seeds", type=int, default=100)
     arguments = parser.parse_args()
-    gains(arguments.seeds) if arguments.part == "gains" else asyncio.run(calls())
+    if arguments.part == "gains":
+        gains(range(FIRST_SEED, FIRST_SEED + arguments.seeds))
+    else:
+        for most, after in product(RUNS, (True, False)):
+            asyncio.run(calls(most, after_the_eval=after))

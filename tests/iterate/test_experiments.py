@@ -53,16 +53,10 @@ def test_useless_changes_are_seldom_confirmed_by_a_sweep():
 
 
 @pytest.mark.parametrize(
-    ("gains", "survives_a_tie", "lost", "survived"),
-    [
-        ([1, -1], True, False, True),
-        ([1, -1], False, True, False),
-        ([0, -1], True, True, False),
-        ([None], True, False, False),
-    ],
+    ("gains", "lost", "survived"), [([1, -1], False, True), ([0, -1], True, False), ([None], False, False)]
 )
-def test_a_trial_drops_what_loses_and_passes_nothing_that_went_unscored(gains, survives_a_tie, lost, survived):
-    trial = Trial(object(), survives_a_tie=survives_a_tie, scores=list(map(PairedScore, gains)))
+def test_a_trial_drops_what_loses_and_passes_nothing_that_went_unscored(gains, lost, survived):
+    trial = Trial(object(), scores=list(map(PairedScore, gains)))
     assert (trial.lost, trial.survived) == (lost, survived)
 
 

@@ -1,9 +1,12 @@
 """The search on its own, with scores that are worked out from the lines of a prompt."""
 
+from statistics import fmean
+
 import pytest
+from beside_gepa import ours
 
 from assay.iterate.changes import with_edits
-from assay.iterate.search import Search, Variant
+from assay.iterate.search import Proposal, RunLimit, Search
 
 ROWS = [str(row) for row in range(120)]
 
@@ -23,38 +26,85 @@ class Task:
                 row: float(int(row) % 4 in cured and (int(row) < 3 or "Harm." not in text)) for row in own
             }
 
-    async def propose(self, step, parent, failures):
-        lines = self.rounds.pop(0) if self.rounds else []
-        return [Variant({"prompt": f"{parent.settings['prompt']}\n{line}"}, parent, failures[:3]) for line in lines]
-
-    def allows(self, variant):
-        return "Forbidden." not in variant.settings["prompt"]
+    def allows(self, settings):
+        return not ("Cure 0." in settings["prompt"] and "Cure 1. Or not." in settings["prompt"])
 
 
-async def searched(task, rounds=None, **limits):
-    search = Search(task, Variant({"prompt": "Answer."}), ROWS, **limits)
-    await search.run(rounds)
+async def searched(task, limit=None, rewrite=False):
+    search = Search(task, {"prompt": "Answer."}, ROWS, limit or RunLimit())
+    while task.rounds and (failures := await search.failures("step", 8)):
+        leader = search.leader
+        kept = "" if rewrite else f"{leader.settings['prompt']}\n"
+        await search.try_out("step", [Proposal(leader, {"prompt": kept + one}, failures) for one in task.rounds.pop(0)])
+    await search.finish("step")
     return search
 
 
-async def test_survivors_that_are_best_on_different_rows_are_merged():
+def leading(search):
+    return sorted(search.leader.settings["prompt"].splitlines())
+
+
+async def test_changes_that_help_different_rows_are_merged():
     search = await searched(Task(["Cure 0.", "Cure 1.", "Cure 2."]))
-    assert sorted(search.leader.settings["prompt"].splitlines()) == ["Answer.", "Cure 0.", "Cure 1.", "Cure 2."]
+    assert leading(search) == ["Answer.", "Cure 0.", "Cure 1.", "Cure 2."]
+    assert [one.effect.gain for one in search.proposals] == pytest.approx([0.25] * 3, abs=0.15)
 
 
-async def test_losers_are_dropped_after_a_few_rows_and_what_is_not_allowed_never_runs():
-    task = Task(["Cure 0.", "Idle.", "Cure 1. Harm.", "Forbidden."])
-    search = await searched(task, rounds=1)
-    runs = {one.settings["prompt"].splitlines()[-1]: len(one.scores) for one in search.variants[1:]}
-    assert (runs.pop("Cure 0.") > 8, runs) == (True, {"Idle.": 3, "Cure 1. Harm.": 8})
-    assert [one.settings["prompt"] for one in search.survivors] == ["Answer.\nCure 0.", "Answer."]
+async def test_losers_are_dropped_after_a_few_rows():
+    task = Task(["Cure 0.", "Idle.", "Cure 1. Harm."])
+    search = await searched(task)
+    assert leading(search) == ["Answer.", "Cure 0."]
+    assert sum("Idle." in text for text, _ in task.runs) == len(search.proposals[1].failures) < 12
+    assert search.proposals[2].effect.z < -2
+    runs = len(task.runs)
+    await search.finish("again")
+    assert not [text for text, _ in task.runs[runs:] if "Harm." in text]
+
+
+async def test_a_change_that_proves_harmful_is_taken_out_of_the_leader_again():
+    class LateHarm(Task):
+        """`Mixed.` cures a quarter of the rows that the first race takes, and spoils half of the later ones."""
+
+        async def score(self, step, rows):
+            await super().score(step, rows)
+            for variant in (one for one in rows if "Mixed." in one.settings["prompt"]):
+                for row in rows[variant]:
+                    variant.scores[row] += (int(row) % 4 == 1) if int(row) < 24 else -(int(row) % 2)
+
+    search = Search(LateHarm(), {"prompt": "Answer."}, ROWS, RunLimit())
+    for line, expected in (("Mixed.", ["Answer.", "Mixed."]), ("Cure 0.", None), ("Cure 2.", None)):
+        failures, leader = await search.failures("step", 8), search.leader
+        await search.try_out("step", [Proposal(leader, {"prompt": f"{leader.settings['prompt']}\n{line}"}, failures)])
+        assert expected in (None, leading(search))
+    await search.finish("step")
+    assert leading(search) == ["Answer.", "Cure 0.", "Cure 2."]
+
+
+async def test_of_rewrites_that_cannot_be_merged_the_best_leads_and_is_built_on():
+    rounds = ["Use Cure 0.", "Try Cure 0.Cure 1."], ["All of Cure 0.Cure 1.Cure 2."]
+    assert leading(await searched(Task(rounds[0]), rewrite=True)) == [rounds[0][1]]
+    assert leading(await searched(Task(*rounds), rewrite=True)) == rounds[1]
+
+
+async def test_changes_that_are_not_allowed_together_never_run_together():
+    task = Task(["Cure 0.", "Cure 1. Or not."])
+    assert len((await searched(task)).leader.changes) == 1
+    assert all(task.allows({"prompt": text}) for text, _ in task.runs)
 
 
 @pytest.mark.parametrize("most", [5, 13, 30, 47, 100])
 async def test_it_keeps_within_its_runs_and_repeats_none(most):
     task = Task(["Cure 0.", "Cure 1."], ["Cure 2."])
-    search = await searched(task, runs=most)
-    assert len(set(task.runs)) == len(task.runs) == search.runs <= most
+    search = await searched(task, RunLimit(most, most // 3, most // 2))
+    assert len(set(task.runs)) == len(task.runs) == search.runs <= most - search.runs_kept <= most - most // 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("task", "least"), [("no change helps", 0), ("several add up", 0.15), ("some harm", 0.05)])
+async def test_on_simulated_tasks_it_confirms_only_what_is_there(task, least):
+    found = [await ours(task, 1_000, seed) for seed in range(10)]
+    assert fmean(one.true_gain * one.confirmed for one in found) >= least
+    assert not [one for one in found if one.confirmed and one.true_gain <= 0]
 
 
 @pytest.mark.parametrize(
@@ -64,6 +114,8 @@ async def test_it_keeps_within_its_runs_and_repeats_none(most):
         ("First. Two.", "One. Second.", "First. Second."),
         ("One. Two. Ours.", "One. Between. Two.", "One. Between. Two. Ours."),
         ("One. Ours.", "One. Theirs.", None),
+        ("One. Two. rule12", "One. Two. rule1", "One. Two. rule12 rule1"),
+        ("One. Two.\nSame.\nOurs.", "One. Two.\nSame.", "One. Two.\nSame.\nOurs."),
     ],
 )
 def test_edits_merge_unless_they_change_the_same_sentence(text, after, merged):

@@ -126,7 +126,7 @@ def iterate(
 def run_iterate(lab: "Lab", common: Common, spending: Spending, job: "Job", file: Path | None = None) -> int:
     """Run an iterate, or carry one on, and show its punch list as far as it has come."""
     from assay.cli.batches import spend
-    from assay.iterate.loop import IterateWork
+    from assay.iterate.planning import IterateWork
     from assay.iterate.punch_lists import PunchList, all_punch_lists
     from assay.views.formats import show_page
     from assay.views.iterate import punch_list_page, show_scope

@@ -95,7 +95,7 @@ def resume(
     from assay.cli.batches import spend
     from assay.cli.iterate import run_iterate
     from assay.evals.batches import Stage
-    from assay.iterate.loop import Iteration
+    from assay.iterate.planning import Iteration
 
     lab = common.open_lab()
     before = lab.trace(run)

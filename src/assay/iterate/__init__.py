@@ -1,6 +1,6 @@
 """From traces to a ranked list of fixes. These names are the public API; see docs/iterate.md.
 
-`evals.py` is the iterate on any eval. `loop.py` has the one round of forks and sweeps that essays get.
+`loop.py` is the loop of every iterate. `eval_loop.py` runs it on any eval, and `assay.versus.iterate` on essays.
 """
 
 from importlib import import_module

@@ -84,7 +84,7 @@ class Change(BaseModel):
     def edited(self, instructions: str) -> str:
         """What is added takes the place of what is removed, or else goes at the end."""
         if not self.remove:
-            if " ".join(self.add.split()) in " ".join(instructions.split()):
+            if _one_line(self.add) in _one_line(instructions):
                 raise UsageError(f"the instructions of {self.stage} say so already")
             return f"{instructions}\n\n{self.add}".strip()
         passage = r"\s+".join(map(re.escape, self.remove.split()))
@@ -112,6 +112,9 @@ def with_edits(text: str, before: str, after: str) -> str | None:
     """`text` with the edits that made `after` from `before`, by sentence. None if it has changed the same ones."""
     if before == text or after in (before, text):
         return after if before == text else text
+    addition = after[len(before) :] if before else f"\n\n{after}"
+    if after.startswith(before) and addition[0].isspace():
+        return text if f" {_one_line(addition)} " in f" {_one_line(text)} " else (text + addition).strip()
     old, new, ours = (_BEFORE_A_SENTENCE.split(one) for one in (before, after, text))
     for kind, start, end, new_start, new_end in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         if kind == "equal":
@@ -138,3 +141,7 @@ def unified_diff(before: Mapping[str, str], after: Mapping[str, str]) -> str:
         for name, text in after.items()
     )
     return "\n".join(line for diff in diffs for line in diff)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())

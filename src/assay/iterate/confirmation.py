@@ -1,9 +1,10 @@
 """Which rows of an eval are held out, and which of them a confirmation uses.
 
 A hash of its group decides a row's side, so no row changes sides as the data grows. Each confirmation is one test
-of one change on a number of rows that was fixed beforehand, so its gain is not flattered by any choice.
+of one change on a number of rows that was fixed before any of them was run, so no choice flatters its gain.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -11,18 +12,22 @@ from assay.engine.lab import Lab
 from assay.evals.samples import Sample
 from assay.hashing import digest
 from assay.iterate.punch_lists import all_punch_lists
+from assay.iterate.search import RunLimit
 
-_SHARE_OF_THE_RUNS = 0.4
-_USUAL_ROWS = 500
+_SHARES_OF_THE_RUNS = (0.35, 0.7)  # The least and the most. A small gain takes more rows to confirm.
+_MOST_ROWS = 500
 
 
 def is_held_out(group: str) -> bool:
     return int(digest("search", group)[:8], 16) % 2 == 1
 
 
-def most_rows(max_runs: int | None, replicates: int = 1) -> int:
-    """For a confirmation, in which the baseline and the change each run on every row."""
-    return _USUAL_ROWS if max_runs is None else int(max_runs * _SHARE_OF_THE_RUNS) // (2 * replicates)
+def run_limit(max_runs: int | None, rows: int, replicates: int = 1) -> RunLimit:
+    """`rows` are held out. In a confirmation, the baseline and the change each run on every row."""
+    most = 2 * replicates * min(rows, _MOST_ROWS)
+    if max_runs is None:
+        return RunLimit(math.inf, most, most)
+    return RunLimit(max_runs, *(min(most, int(share * max_runs)) for share in _SHARES_OF_THE_RUNS))
 
 
 def by_group(samples: Iterable[Sample]) -> dict[str, list[Sample]]:

@@ -15,6 +15,7 @@ from assay.evals.data.fields import as_text
 from assay.evals.samples import Sample
 from assay.evals.scoring.judges import task_of
 from assay.iterate.changes import Change
+from assay.iterate.traces import TracedRun
 from assay.text import phrases, words
 
 _NAMES_A_PROMPT = re.compile("prompt|system|instruction|template")
@@ -36,9 +37,7 @@ class Editor:
         for name, value in workflow:
             is_literal = get_origin(type(workflow).model_fields[name].annotation) is Literal
             if is_literal or isinstance(value, Enum | int | float):
-                self.knobs[name] = (
-                    str(value).lower() if isinstance(value, bool) else str(getattr(value, "value", value))
-                )
+                self.knobs[name] = typed(value)
             elif isinstance(value, PromptFile) or (isinstance(value, str) and _NAMES_A_PROMPT.search(name)):
                 self.prompts[name] = value.text if isinstance(value, PromptFile) else value
         self.settings = self.prompts | self.knobs
@@ -49,6 +48,12 @@ class Editor:
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else choices
         options = f" (one of {', '.join(map(str, choices))})" * bool(choices)
         return f"{knob} = {value}{options}. {field.description or ''}".strip()
+
+    def steps_using(self, traced: TracedRun) -> dict[str, list[str]]:
+        """For each prompt, the steps of a run of the workflow whose requests have its words."""
+        requests = {step: traced.request(exchange).text for step, exchange in traced.steps.items()}
+        passages = {name: max(_PLACEHOLDER.split(text), key=len).strip() for name, text in self.prompts.items()}
+        return {name: [step for step in requests if own and own in requests[step]] for name, own in passages.items()}
 
     def changed(self, settings: Mapping[str, str], change: Change) -> dict[str, str]:
         if forbidden := sorted(change.knobs.keys() - self.knobs.keys()):
@@ -100,14 +105,26 @@ class Guards:
                 raise UsageError("it would copy a row into the prompt")
         candidate = Candidate("the change", after := editor.build(settings))
         candidate.check(self._sample, self._input_field)
-        given = adapters(type(after))[0].validate_python(candidate.input_for(self._sample))
-        requests, usual = (len(workflow.forecast(given) or ()) for workflow in (after, editor.workflow))
-        if requests > _MOST_REQUESTS_TIMES * usual:
-            raise UsageError(f"it would make {requests} requests a run in place of {usual}")
+        check_requests(
+            editor.workflow, after, adapters(type(after))[0].validate_python(candidate.input_for(self._sample))
+        )
 
     def _copies(self, added: set[tuple[str, ...]]) -> bool:
         has_a_short_row = any(given in added and target in added for given, target in self._rows)
         return has_a_short_row or bool(added & self._passages) or len(added & self._own_targets) >= _TARGETS_IN_A_LIST
+
+
+def typed(value: Any) -> str:
+    """A knob's value as a user would type it."""
+    if isinstance(value, tuple | list):
+        return ",".join(map(str, value)) or "none"
+    return str(value).lower() if value is None or isinstance(value, bool) else str(getattr(value, "value", value))
+
+
+def check_requests(before: Workflow[Any, Any], after: Workflow[Any, Any], given: Any) -> None:
+    requests, usual = (len(workflow.forecast(given) or ()) for workflow in (after, before))
+    if requests > _MOST_REQUESTS_TIMES * usual:
+        raise UsageError(f"it would make {requests} requests a run in place of {usual}")
 
 
 def _placeholders(text: str) -> set[str]:

@@ -1,7 +1,7 @@
 """The two tests of a change. Each is an eval of two candidates: the baseline, and the baseline with the change.
 
 A trial uses the samples that suggested the change. It weeds out bad ideas cheaply, and confirms nothing.
-A sweep uses held-out samples until the comparison is settled. Only a sweep confirms a change.
+A sweep uses held-out samples. Only a sweep confirms a change.
 """
 
 import asyncio
@@ -20,12 +20,14 @@ from assay.evals.samples import Sample
 from assay.evals.scoring.scores import Result, State
 from assay.forks import Fork, branch_job
 from assay.forks.firing import FiringPlan, draw
+from assay.iterate.punch_lists import ItemStatus
 from assay.iterate.traces import CandidateRole
 from assay.llm.messages import Outcome
 from assay.money import total
 from assay.stats import sequential
 from assay.stats.comparisons import Difference, RunningComparison, compare
 from assay.stats.estimates import UNBOUNDED, UNIT, Bounds
+from assay.text import counted
 
 _GROUPS_TO_STALL = 5
 
@@ -40,6 +42,7 @@ class PairedScore:
     run_ids: Sequence[str] = ()
     is_share: bool = True
     """Whether the scores are from 0 to 1."""
+    by_row: Sequence[float] = ()
     by_position: bool = False
     """A judge chose the same place in both orders, which is a tie whatever the outputs are."""
 
@@ -73,7 +76,7 @@ def paired_scores(evaluation: Eval, results: Sequence[Result]) -> dict[str, Pair
         extras = [ours - theirs for ours, theirs in costs if ours is not None and theirs is not None]
         ids = [run_id for pair in pairs for one in pair for run_id in (one.run_id, *dict(one.judge_runs)) if run_id]
         gain, extra_usd = fmean(gains) if gains else None, mean(extras) if extras else None
-        return PairedScore(gain, extra_usd, ids, table.is_share(scorer))
+        return PairedScore(gain, extra_usd, ids, table.is_share(scorer), gains)
 
     return {group: paired(pairs) for group, pairs in groups.items()}
 
@@ -86,7 +89,6 @@ class Trial:
     """None if nothing could score a trial. The sweep alone then tests the change."""
     firing: FiringPlan | None = None
     """Forks of a run on the eval's one sample. The eval's second candidate runs each on to its end."""
-    survives_a_tie: bool = False
     forks: list[Fork] = field(default_factory=list)
     scores: list[PairedScore] = field(default_factory=list)
     cut: list[str] | None = None
@@ -100,7 +102,7 @@ class Trial:
 
     @property
     def lost(self) -> bool:
-        return bool(self.gains) and (fmean(self.gains) < 0 or not (fmean(self.gains) or self.survives_a_tie))
+        return bool(self.gains) and fmean(self.gains) < 0
 
     @property
     def survived(self) -> bool:
@@ -202,6 +204,29 @@ class Sweep:
             wins += 1
         return max(0, wins - self.n_left)
 
+    @property
+    def groups_needed(self) -> int | None:
+        return None if self.stalled else self.shortfall
+
+    def outcome(self, rival: str) -> tuple[ItemStatus, str]:
+        seen = counted(len(self.gains), self.noun)
+        match self.verdict:
+            case "better":
+                return "confirmed", f"It beat {rival} on {seen}."
+            case "worse":
+                return "refuted", f"It did worse than {rival} on {seen}."
+            case "futile":
+                return "refuted", f"A gain of {self.role.least_points} points over {rival} is ruled out, on {seen}."
+        return "needs_sweep", self._why_undecided(seen)
+
+    def _why_undecided(self, seen: str) -> str:
+        if self.stalled:
+            why = "the judge went by position. Try another --judge-model" if self.gains else "none could be scored"
+            return f"The sweep was stopped after {counted(len(self.scores), self.noun)}, as {why}."
+        if shortfall := self.shortfall:
+            return f"To confirm it takes at least {counted(shortfall, f'more {self.noun}')}."
+        return f"The sweep stopped after {seen}, with {self.n_left} left."
+
     def waves(self) -> Iterator[Sequence[str]]:
         """Groups to measure. It stops if those left could not confirm the change, as they would settle nothing."""
         for groups, _ in until_settled(self.groups, ["change"], lambda _: self._test(), smallest_wave=1):
@@ -218,6 +243,34 @@ class Sweep:
         for gain in self.gains:
             test.add([gain])
         return test
+
+
+class FixedSweep(Sweep):
+    """On all its groups at once, with every row counting. No lucky streak ends it, so its mean is unbiased."""
+
+    @property
+    def gains(self) -> list[float]:
+        return [gain for score in self.scores.values() for gain in score.by_row]
+
+    @property
+    def comparison(self) -> Difference | None:
+        return compare([score.by_row for score in self.scores.values()], self._bounds, alpha=2 * self.alpha)
+
+    @property
+    def verdict(self) -> str:
+        return found.verdict if (found := self.comparison) else "undecided"
+
+    @property
+    def groups_needed(self) -> None:
+        return None
+
+    def waves(self) -> Iterator[Sequence[str]]:
+        yield self.groups
+
+    def _why_undecided(self, seen: str) -> str:
+        if self.gains:
+            return f"It led the search, but {seen} did not show that it is better than the baseline."
+        return f"No {self.noun} has been scored."
 
 
 def fewest_groups(alpha: float) -> int:

@@ -4,13 +4,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from decimal import Decimal
-from itertools import takewhile
 from statistics import fmean, mean
 from typing import Self
 
-from pydantic import BaseModel
-
-from assay.engine.lab import Lab
 from assay.hashing import digest
 from assay.iterate.changes import NEARLY_THE_SAME, Change, NamedConfig, Simulation, similarity
 from assay.iterate.detectors import Flag, kinds
@@ -23,18 +19,13 @@ from assay.iterate.punch_lists import (
     Item,
     ItemStatus,
     Priority,
-    all_punch_lists,
 )
-from assay.iterate.traces import TracedRun, content_hashes
+from assay.iterate.traces import TracedRun
 from assay.money import total
 from assay.text import counted
 
-PRIORITY: dict[ItemStatus, Priority] = {"confirmed": "P0", "needs_sweep": "P1", "refuted": "P2", "observation": "P3"}
+_PRIORITY: dict[ItemStatus, Priority] = {"confirmed": "P0", "needs_sweep": "P1", "refuted": "P2", "observation": "P3"}
 _SEVERITY_OF_A_FIRST_FINDING = 3
-_MOST_REFUTED_TOLD = 20
-
-_Setting = tuple[str, str | None, str | None]
-"""A workflow, a model and a dimension. What failed with one model may work with another."""
 
 
 @dataclass(eq=False)
@@ -63,7 +54,9 @@ class Idea:
     """That configuration with the change."""
     obstacle: str = ""
     """Why it cannot be tried, or cannot be swept."""
-    refuted_before: str = ""
+    diff: str = ""
+    outcome: tuple[ItemStatus, str] | None = None
+    """Its status and the reason, where a search or an earlier iterate has given them."""
     trial: Trial | None = None
     sweep: Sweep | None = None
 
@@ -91,7 +84,8 @@ class Idea:
     @property
     def id(self) -> str:
         """The same fix to the same configuration has the same id in every iterate."""
-        what = self.change.model_dump() if self.change else [self.found_in.id, self.citations[0].step, self.problem]
+        seen = [self.found_in.id, self.citations[0].step, self.problem]
+        what = self.change.model_dump() if self.change else self.diff or seen
         return digest(self.base.trace.config.settings_hash, self.found_in.trace.subject.get("dimension"), what)[:16]
 
     @property
@@ -120,11 +114,11 @@ class Idea:
 
     def item(self) -> Item:
         status, reason = self._status()
-        workflow, model, dimension = _setting_of(self.base)
+        config = self.base.trace.config
         sweep = self.sweep if status == "needs_sweep" else None
         return Item(
             id=self.id,
-            priority=PRIORITY[status],
+            priority=_PRIORITY[status],
             classification=self.classification,
             status=status,
             problem=self.problem,
@@ -134,12 +128,13 @@ class Idea:
             impact=self._impact(),
             risk=self.risk,
             found_by=self.flag.kind if self.flag else "investigator",
-            workflow=workflow,
-            reference=self.base.trace.config.reference,
-            model=model,
-            dimension=dimension,
+            workflow=config.workflow,
+            reference=config.reference,
+            model=config.model,
+            dimension=self.base.dimension,
+            diff=self.diff,
             change=self.change,
-            essays_needed=sweep.shortfall if sweep and not sweep.stalled else None,
+            essays_needed=sweep.groups_needed if sweep else None,
             escalated=bool(self.escalated),
         )
 
@@ -155,43 +150,27 @@ class Idea:
             return "confirmed", f"One case proves a failure of this kind.{self._cure()}{escalation}"
         if escalation:
             return "observation", escalation.strip()
-        if self.refuted_before:
-            return "refuted", self.refuted_before
+        if self.sweep:
+            status, reason = self.sweep.outcome(self.base.name or f"the settings of run {self.base.id[:8]}")
+            return status, reason + f" It was not forked, as {self.obstacle}." * bool(trial and not trial.evaluation)
+        if self.outcome:
+            return self.outcome
         if self.change is None:
             return "observation", "There is no change to test."
         if trial is None:
             return "observation", f"It was not tried: {self.obstacle or 'the iterate has not come that far'}."
         if trial.lost:
-            how = "worse on the run" if trial.survives_a_tie else "no better on the rows"
-            return "refuted", f"It did {how} that suggested it."
+            return "refuted", "It did worse on the run that suggested it."
         if not trial.survived:
             return "observation", "None of its trials could be scored, so it was not swept."
         if self.variant is None:
             return "needs_sweep", f"Its forks did not refute it, but {self.obstacle} before it can be swept."
-        status, reason = self._swept(self.sweep) if self.sweep else ("needs_sweep", "The sweep has not begun.")
-        return status, reason + f" It was not forked, as {self.obstacle}." * (trial.evaluation is None)
+        return "needs_sweep", "The sweep has not begun."
 
     def _cure(self) -> str:
         if self.trial and self.trial.answered:
             return f" The fix cured it in {self.trial.cured} of {counted(len(self.trial.answered), 'fork')}."
         return f" The fix was not tried{f': {self.obstacle}' if self.obstacle else ''}." if self.change else ""
-
-    def _swept(self, sweep: Sweep) -> tuple[ItemStatus, str]:
-        seen = counted(len(sweep.gains), sweep.noun)
-        rival = self.base.name or f"the settings of run {self.base.id[:8]}"
-        match sweep.verdict:
-            case "better":
-                return "confirmed", f"It beat {rival} on {seen}."
-            case "worse":
-                return "refuted", f"It did worse than {rival} on {seen}."
-            case "futile":
-                return "refuted", f"A gain of {sweep.role.least_points} points over {rival} is ruled out, on {seen}."
-        if sweep.stalled:
-            why = "the judge went by position. Try another --judge-model" if sweep.gains else "none could be scored"
-            return "needs_sweep", f"The sweep was stopped after {counted(len(sweep.scores), sweep.noun)}, as {why}."
-        if shortfall := sweep.shortfall:
-            return "needs_sweep", f"To confirm it takes at least {counted(shortfall, f'more {sweep.noun}')}."
-        return "needs_sweep", f"The sweep stopped after {seen}, with {sweep.n_left} left."
 
     def _evidence(self) -> Evidence:
         trial, swept = self.trial or Trial(None), self.sweep.scores if self.sweep else {}
@@ -201,7 +180,7 @@ class Idea:
             forks=[fork.id for fork in trial.forks],
             runs=list(dict.fromkeys(run_id for score in scores for run_id in score.run_ids)),
             n_forks=len(trial.answered),
-            n_pairs=sum(score.gain is not None for score in scores),
+            n_pairs=len(trial.gains) + (len(self.sweep.gains) if self.sweep else 0),
             cut=trial.cut,
             swept=list(swept),
         )
@@ -214,7 +193,7 @@ class Idea:
         # A simulated stage was written for nothing, so its fork says nothing of what the real one would cost.
         if (swept or not self.simulation) and (extras := [m.extra_usd for m in scores if m.extra_usd is not None]):
             impact.usd_per_run = round(mean(extras), 12)
-        if gains := [score.gain for score in scores if score.gain is not None]:
+        if gains := self.sweep.gains if self.sweep and swept else (self.trial or Trial(None)).gains:
             figure, values = self.base.role.figure, [fmean(gains), *((swept and swept.ci) or ())]
             value, *ends = [(1 + gain) / 2 for gain in values] if figure == "win_rate" else values
             setattr(impact, figure, value)
@@ -232,78 +211,3 @@ def merged(ideas: Iterable[Idea]) -> list[Idea]:
         else:
             kept.append(idea)
     return sorted(kept, key=lambda idea: (idea.base.role, -idea.severity, -len(idea.citations)))
-
-
-class _Tested(BaseModel):
-    id: str
-    setting: _Setting
-    change: Change
-    fix: str
-    refuted: str
-    """Why, if it was."""
-    swept: list[str]
-
-
-class _PastIterate(BaseModel):
-    run_id: str
-    investigated: list[str]
-    """The hash of what each of those runs holds, as its id may be another by now."""
-    tested: list[_Tested]
-    shared_among: int
-
-
-class Memory(BaseModel):
-    """What earlier iterates learned, oldest first, so that this one does not pay to learn it again."""
-
-    iterates: list[_PastIterate] = []
-
-    @classmethod
-    def recall(cls, lab: Lab, own_id: str) -> Self:
-        memory = cls()
-        for run_id, found in all_punch_lists(lab).items():
-            tested = [
-                _Tested(
-                    id=item.id,
-                    setting=(item.workflow, item.model, item.dimension),
-                    change=item.change,
-                    fix=item.fix,
-                    refuted=item.reason if item.status == "refuted" else "",
-                    swept=item.evidence.swept,
-                )
-                for item in found.items
-                if item.change and item.evidence.n_pairs
-            ]
-            with lab.database.read() as connection:
-                hashes = [*content_hashes(connection, (run.id for run in found.examined if run.investigated)).values()]
-            past = _PastIterate(run_id=run_id, investigated=hashes, tested=tested, shared_among=found.shared_among)
-            memory.iterates += [past] * (run_id != own_id)
-        return memory
-
-    def refutation(self, idea: Idea) -> str:
-        """What the last test of this idea, or of one much like it, found against it."""
-        for past in reversed(self.iterates):
-            for one in past.tested:
-                if idea.change and one.setting == _setting_of(idea.base) and one.change.resembles(idea.change):
-                    return one.refuted and f"Iterate {past.run_id[:8]} tested this already. {one.refuted}"
-        return ""
-
-    def refuted_fixes(self, traced: TracedRun) -> list[str]:
-        """Only those known when the run was first investigated, so that investigating it again is free."""
-        earlier = takewhile(lambda past: traced.content_hash not in past.investigated, self.iterates)
-        latest = {one.fix: one.refuted for past in earlier for one in past.tested if one.setting == _setting_of(traced)}
-        return [fix for fix, refuted in latest.items() if refuted][-_MOST_REFUTED_TOLD:]
-
-    def sweep_order(self, idea: Idea, groups: Iterable[str]) -> list[str]:
-        """What was swept before comes first, so that this is the same test carried on, and not a second try."""
-        before = [group for past in self.iterates for one in past.tested if one.id == idea.id for group in one.swept]
-        available = dict.fromkeys(groups)
-        return [group for group in dict.fromkeys([*before, *available]) if group in available]
-
-    def shared_among(self, idea: Idea) -> int:
-        """The most ways that the error rate has been split in a sweep of this idea."""
-        sweeps = (past for past in self.iterates if any(one.id == idea.id and one.swept for one in past.tested))
-        return max((past.shared_among for past in sweeps), default=0)
-
-
-def _setting_of(traced: TracedRun) -> _Setting:
-    return traced.trace.config.workflow, traced.trace.config.model, traced.dimension

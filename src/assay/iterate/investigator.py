@@ -32,6 +32,7 @@ class InvestigatorInput(BaseModel):
     run_id: str
     flags: list[Flag] = []
     result: str = ""
+    judgment: dict[str, str] = {}
     refuted: list[str] = []
 
 
@@ -118,6 +119,11 @@ class Investigation(ToolLoop, Generic[T]):
                     around = text[max(0, at - _AROUND_A_HIT) : at + len(sought.text) + _AROUND_A_HIT]
                     hits.append(f"{step}, {part}, page {at // self._page + 1}: {' '.join(around.split())}")
         return "\n".join([f"Found in {len(hits)} places.", *hits[:_MOST_HITS]])[: self._page]
+
+
+def shortened(text: str, length: int) -> str:
+    """The middle goes, since an answer often comes last."""
+    return text if len(text) <= length else f"{text[: length // 2]} […] {text[-length // 2 :]}"
 
 
 def investigation_forecast(model: Model, prompt: Prompt[Any]) -> list[Forecast]:

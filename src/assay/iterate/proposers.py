@@ -1,8 +1,10 @@
 """Who proposes changes to an eval's candidate: a model that investigates its runs, or a user's function."""
 
+import asyncio
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +16,16 @@ from assay.engine.workflows.prompts import Prompt, prompts_beside
 from assay.engine.workflows.registry import run_file
 from assay.engine.workflows.tags import escaped
 from assay.engine.workflows.workflow import Forecast, Run, Workflow
-from assay.errors import UsageError, unknown_name
+from assay.errors import AssayError, UsageError, unknown_name
 from assay.evals.data.fields import as_text
 from assay.iterate.changes import KnobChange, PromptEdit
-from assay.iterate.investigator import Investigation, InvestigatorInput, investigation_forecast
+from assay.iterate.investigator import Investigation, InvestigatorInput, investigation_forecast, shortened
 from assay.iterate.traces import TracedRun
 from assay.llm.models import Model
 
 _LONGEST_FIELD = 1_500
+_FAILURES_IN_A_BATCH = 3
+_FROM_PYTHON = "the function "
 _TAGS = ("row", "input", "output", "target", "score", "reason")
 
 _prompt = prompts_beside(__file__)
@@ -44,14 +48,58 @@ class Example:
     def in_tags(self, task: str) -> str:
         """For a model. `task` is the input as text."""
         parts = (task, as_text(self.output), as_text(self.target), f"{self.score:g}", self.feedback)
-        tagged = zip(_TAGS[1:], map(shortened, parts), strict=True)
+        tagged = zip(_TAGS[1:], (shortened(part, _LONGEST_FIELD) for part in parts), strict=True)
         return "\n".join(f"<{tag}>{escaped(text, _TAGS)}</{tag}>" for tag, text in tagged)
 
 
 Proposer = Callable[[str, Sequence[Example]], Any]
 
 
+class NamedProposer(str):
+    """A function passed from Python. Only its name can be stored, so only its own program can resume with it."""
+
+    function: Proposer
+
+
+def named_proposer(given: str | Proposer | None) -> str | None:
+    if given is None or isinstance(given, str):
+        return given
+    if not callable(given):
+        raise ValueError("it must be a function of (prompt, examples), or FILE.py:FUNCTION")
+    named = NamedProposer(f"{_FROM_PYTHON}{getattr(given, '__name__', type(given).__name__)}")
+    named.function = given
+    return named
+
+
 def load_proposer(spec: str, root: Path) -> Proposer:
+    function = spec.function if isinstance(spec, NamedProposer) else _from_file(spec, root)
+    try:
+        inspect.signature(function).bind("prompt", "examples")
+    except TypeError as error:
+        raise UsageError(f"The proposer {spec} must be a function of (prompt, examples).") from error
+    return function
+
+
+async def call_proposer(proposer: Proposer, prompt: str, examples: Sequence[Example]) -> str:
+    try:
+        text = await asyncio.to_thread(proposer, prompt, examples)
+        text = await text if inspect.isawaitable(text) else text
+    except Exception as error:
+        raise AssayError(f"The proposer raised {explain(error)}") from error
+    if not isinstance(text, str):
+        raise AssayError(f"A proposer returns the new prompt's text, not {text!r:.60}.")
+    return text.strip()
+
+
+def batches_of(failures: Sequence[str], most: int) -> list[list[str]]:
+    """A few failures for each call of a proposer. If there are too few to go round, the batches overlap."""
+    size, rows = min(_FAILURES_IN_A_BATCH, len(failures)), cycle(failures)
+    return [list(islice(rows, size)) for _ in range(min(most, len(failures)))]
+
+
+def _from_file(spec: str, root: Path) -> Proposer:
+    if spec.startswith(_FROM_PYTHON):
+        raise UsageError(f"The proposer, {spec}, was passed by a program. To carry on, run that program again.")
     file, _, name = spec.rpartition(":")
     if not (file.endswith(".py") and name):
         raise UsageError(f"A proposer is given as FILE.py:FUNCTION, not as '{spec}'.")
@@ -63,17 +111,8 @@ def load_proposer(spec: str, root: Path) -> Proposer:
         raise UsageError(f"Cannot load {file}: {explain(error)}") from error
     if not callable(function := defined.get(name)):
         raise unknown_name(f"function of {file}", name, [key for key, value in defined.items() if callable(value)])
-    try:
-        inspect.signature(function).bind("prompt", "examples")
-    except TypeError as error:
-        raise UsageError(f"The proposer {name} must be a function of (prompt, examples).") from error
     proposer: Proposer = function
     return proposer
-
-
-def shortened(text: str, length: int = _LONGEST_FIELD) -> str:
-    """The middle goes, since an answer often comes last."""
-    return text if len(text) <= length else f"{text[: length // 2]} […] {text[-length // 2 :]}"
 
 
 class EvalInvestigatorInput(BaseModel):
@@ -81,6 +120,8 @@ class EvalInvestigatorInput(BaseModel):
     scorer: str = ""
     rubric: str = ""
     prompts: dict[str, str] = {}
+    uses: dict[str, list[str]] = {}
+    """The steps that each prompt is sent in."""
     knobs: list[str] = []
     rows: list[InvestigatorInput] = []
     refuted: list[str] = []

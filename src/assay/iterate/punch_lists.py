@@ -94,7 +94,7 @@ class Item(BaseModel):
     eval: str | None = None
     """The eval whose candidate it changes. Its `variant` is then an entry for that eval's file."""
     diff: str = ""
-    """For an eval: all that it changes in the baseline's prompts and knobs."""
+    """All that it changes in the baseline's prompts and knobs."""
 
 
 class Examined(BaseModel):
@@ -130,10 +130,20 @@ class Best(BaseModel):
     """What it adds to the cost of a run."""
 
 
+class Round(BaseModel):
+    proposed: int
+    raced: int
+    """How many of those did better on the failures that they were proposed for."""
+    runs: int
+    leading: int
+    """How many changes the leader had after it."""
+
+
 class SearchRecord(BaseModel):
     """How an iterate on an eval went."""
 
     rounds: int = 0
+    history: list[Round] = []
     tried: int = 0
     runs: int = 0
     confirmation_runs: int = 0

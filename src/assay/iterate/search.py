@@ -1,219 +1,276 @@
-"""The search for a better variant: rounds of proposing from failures, racing the proposals, and merging survivors.
+"""The search for a better variant of a candidate, as a factorial experiment on the changes that are proposed.
 
-It knows nothing of models or of the journal, and makes no choice at random. Whatever it finds is flattered by
-having been chosen, so none of its figures is a result: the confirmation gives that, from rows that it never saw.
+A race does not give each change runs of its own. Each run has a random half of the changes that are still in doubt,
+so it is evidence on all of them, and a regression tells their effects apart. The leader has every change that seems
+to help. So changes that help different rows are merged, and one that proves harmful is taken out again.
+
+The search knows nothing of models or of the journal, and its random choices are seeded. Whatever it finds is
+flattered by having been chosen, so none of its figures is a result: the confirmation gives that.
 """
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+import random
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count, islice
-from statistics import fmean, pstdev
-from typing import Protocol
+from itertools import count, cycle, islice
+from statistics import fmean
+from typing import NamedTuple, Protocol
 
 from assay.iterate.changes import with_edits
+from assay.iterate.effects import Effect, effects
 
-_FIRST_LOOK = 8  # Rows. Each later look at a race has twice as many.
-_LONGEST_RACE = 16  # In simulations, many short races found more than a few long ones.
-_WEIGHT_OF_THE_SCREEN = 0.75  # Rows. It breaks ties, so that a cure for a rare failure survives a short race.
-_FAILURES_WANTED = 8
-_MERGES_A_ROUND = 2
-_RUNNER_UP_EVERY = 4  # Rounds.
+Settings = Mapping[str, str]
+"""Each prompt and knob that may change, by name."""
+
+# These were chosen on the tasks of benchmarks/beside_gepa.py, with other seeds than it reports on.
+_ROWS_IN_A_LOOK = 4  # For the leader's failures. Each further look has so many more.
+_RUNS_IN_A_RACE, _VARIANTS_ON_A_ROW = 32, 8
+_MOST_IN_DOUBT, _RACES_IF_CROWDED = 20, 3
+_LAST_RACES = 0.3  # Of the runs so far. Changes that came any later could not be told from chance.
+_WEIGHT_OF_THE_SCREEN = 0.02  # It breaks ties, so that a cure for a rare failure is kept.
+_DROP_BELOW, _LEAD_ABOVE, _CREDIBLE_ABOVE, _SETTLE_ABOVE = -2.0, 0.1, 1.7, 3.0  # In standard errors.
+_ERRORS_TO_CONFIRM = 4.6  # A gain of so many standard errors is confirmed more than 99% of the time.
 _IDLE_ROUNDS = 5
-_PRIOR_ROWS = 16  # A gain is shrunk as if so many more rows had shown none.
-_DROP_BELOW, _SETTLE_ABOVE = -0.5, 3.0  # In standard errors.
+
+
+class RunLimit(NamedTuple):
+    """The runs that there are in all, and the fewest and the most of them to keep for the confirmation."""
+
+    total: float = math.inf
+    fewest_kept: int = 0
+    most_kept: int = 0
 
 
 @dataclass(eq=False)
 class Variant:
-    """The baseline, or a changed copy of another variant."""
+    """The baseline with some of the proposed changes."""
 
-    settings: Mapping[str, str]
-    """Each prompt and knob that may change, by name."""
-    parent: "Variant | None" = None
-    failures: Sequence[str] = ()
-    """The parent's rows that it was proposed for."""
-    merged: "Variant | None" = None
-    """The survivor whose changes it adds to its parent's."""
+    settings: Settings
+    changes: frozenset["Proposal"] = frozenset()
     scores: dict[str, float | None] = field(default_factory=dict)
     """By row. Higher is better, and None is a row that could not be scored."""
-    raced: set[str] = field(default_factory=set)
-    step: float = 0
-    """A cautious estimate of what it gains on its parent, and in `gain` of what it gains on the baseline."""
-    gain: float = 0
-    dropped: bool = False
+
+
+@dataclass(eq=False)
+class Proposal:
+    """One change: what turns `parent` into `settings`."""
+
+    parent: Variant
+    settings: Settings
+    failures: Sequence[str]
+    """The parent's rows that it was proposed for."""
+    needs: frozenset["Proposal"] = frozenset()
+    """The earlier changes whose words it rewrites."""
+    cured: float = 0
+    """What it gained on those rows. It is raced only if that is above 0."""
+    screened: int = 0
+    effect: Effect = field(default=Effect(0, 1))
 
     @property
-    def lineage(self) -> list["Variant"]:
-        """Itself, its parent, and so on to the baseline."""
-        return [self, *(self.parent.lineage if self.parent else ())]
+    def worth(self) -> float:
+        return math.fsum(one.effect.gain for one in self.needs | {self})
 
     @property
-    def differences(self) -> list[float]:
-        """From its parent, in races. Rows that were chosen as its parent's failures would flatter it."""
-        return self.against(self.parent, sorted(self.raced)) if self.parent else []
+    def helps(self) -> bool:
+        return self.effect.z > _LEAD_ABOVE and self.worth > 0
 
-    def record_race(self, rows: Sequence[str]) -> None:
-        assert self.parent
-        self.raced.update(rows)
-        differences = self.differences
-        cured = _WEIGHT_OF_THE_SCREEN * fmean(self.against(self.parent, self.failures) or [0])
-        self.step = (math.fsum(differences) + cured) / (len(differences) + _PRIOR_ROWS) if differences else 0
-        self.gain, self.dropped = self.parent.gain + self.step, self.step <= 0
-
-    def against(self, other: "Variant", rows: Sequence[str]) -> list[float]:
-        pairs = ((self.scores.get(row), other.scores.get(row)) for row in rows)
-        return [ours - theirs for ours, theirs in pairs if ours is not None and theirs is not None]
+    def applied(self, settings: Settings) -> Settings | None:
+        """None if another change has rewritten the same sentence, or set the same knob."""
+        texts = {key: with_edits(settings[key], old, self.settings[key]) for key, old in self.parent.settings.items()}
+        return None if None in texts.values() else {key: str(text) for key, text in texts.items()}
 
 
 class SearchTask(Protocol):
-    """What a search needs done. Each `step` is a name that it uses once."""
-
     async def score(self, step: str, rows: Mapping[Variant, Sequence[str]]) -> None:
-        """Runs each variant on its rows, and adds to its `scores`."""
+        """Runs each variant on its rows, and adds to its `scores`. No `step` is given twice."""
 
-    async def propose(self, step: str, parent: Variant, failures: Sequence[str]) -> list[Variant]:
-        """Children of `parent` that might do better on some of these rows, the first of which are to be preferred."""
-
-    def allows(self, variant: Variant) -> bool:
-        """Whether it may be run."""
+    def allows(self, settings: Settings) -> bool:
+        """Whether these may be run. Changes that are each allowed need not be so together."""
 
 
 class Search:
-    """`runs` is the most that it may use. A variant that scores `perfect` on every row has nothing to improve."""
+    """In each round, propose changes from the leader's `failures`, and `try_out` those. Then `finish`."""
 
     def __init__(
-        self, task: SearchTask, baseline: Variant, rows: Sequence[str], runs: float = math.inf, perfect: float = 1
+        self, task: SearchTask, baseline: Settings, rows: Sequence[str], limit: RunLimit, perfect: float = 1
     ) -> None:
-        self.variants = [baseline]
-        self.rounds = self.runs = 0
-        self._task, self._rows, self._most_runs, self._perfect = task, list(rows), runs, perfect
+        self.baseline = self.leader = Variant(baseline)
+        self.variants = {tuple(baseline.values()): self.baseline}
+        self.proposals: list[Proposal] = []
+        self.runs, self.runs_kept = 0, limit.fewest_kept
+        self.last_stage: Collection[str] = baseline.keys()
+        """The prompts and knobs that change none but the last requests of a run."""
+        self._task, self._rows, self._limit, self._perfect = task, rows, limit, perfect
+        self._compared: dict[str, dict[Variant, float]] = defaultdict(dict)
+        self._to_race, self._random = cycle(rows), random.Random(0)
         self._times_shown: Counter[str] = Counter()
+        self._idle_rounds, self._settled_above = 0, _SETTLE_ABOVE
+
+    async def failures(self, step: str, wanted: int) -> list[str]:
+        """The leader's, with those shown least often first. There are none once it is time to finish."""
+        if self._idle_rounds == _IDLE_ROUNDS or self._runs_left < _LAST_RACES * self.runs:
+            return []
+        rows = dict.fromkeys([*reversed(self._compared), *self._rows])  # Beside other runs, these are evidence too.
+        for look in count(1):
+            unseen = [(self.leader, row) for row in rows if row not in self.leader.scores][: _ROWS_IN_A_LOOK * look]
+            if len(self._failures()) >= wanted or not await self._compare(f"{step}/look-{look}", unseen):
+                break
+        return self._failures() if self._runs_left else []
+
+    async def try_out(self, step: str, proposed: Sequence[Proposal]) -> None:
+        """Screens each on the failures that it was proposed for, and races those that do better there."""
+        self._times_shown.update(row for one in proposed for row in one.failures)
+        known = len(self.proposals)
+        new = {self._admit(one): one for one in proposed if one.settings != one.parent.settings}
+        self._idle_rounds = 0 if len(self.proposals) > known else self._idle_rounds + 1
+        variants = {first: self._variant(one.settings, one.parent.changes | {first}) for first, one in new.items()}
+        await self._run(f"{step}/screen", [(variants[first], row) for first in new for row in new[first].failures])
+        for first, one in new.items():
+            pairs = ((variants[first].scores.get(row), one.parent.scores[row]) for row in one.failures)
+            gains = [after - before for after, before in pairs if after is not None and before is not None]
+            first.cured += fmean(gains or [0])
+            first.screened += len(gains)
+        self._fit()
+        await self._race(step, _RACES_IF_CROWDED if len(self._in_doubt()) == _MOST_IN_DOUBT else 1)
+
+    async def finish(self, step: str) -> None:
+        """Where there are several, settled changes are doubted again, as later ones may have made them needless."""
+        if len(self.leader.changes) > 1:
+            self._settled_above = math.inf
+        await self._race(step, 1 + math.ceil(_LAST_RACES * self.runs / _RUNS_IN_A_RACE))
+
+    def settings_with(self, changes: Collection[Proposal]) -> Settings | None:
+        """None if they do not go together."""
+        settings = self.baseline.settings
+        for one in (one for one in self.proposals if one in changes):
+            if not (changed := one.applied(settings)):
+                return None
+            settings = changed
+        return settings
+
+    def rows_raced(self, change: Proposal) -> int:
+        """How many rows have been run both with it and without it."""
+        return sum(len({change in one.changes for one in scores}) == 2 for scores in self._compared.values())
 
     @property
-    def survivors(self) -> list[Variant]:
-        """The most promising first. The baseline is one of them."""
-        return sorted((one for one in self.variants if not one.dropped), key=lambda one: -one.gain)
+    def _runs_left(self) -> float:
+        return self._limit.total - self.runs_kept - self.runs
 
-    @property
-    def leader(self) -> Variant:
-        return self.survivors[0]
+    def _admit(self, new: Proposal) -> Proposal:
+        """Or the same change as it was first proposed, if it has been before."""
+        if first := next((one for one in self.proposals if one.applied(new.parent.settings) == new.settings), None):
+            return first
 
-    async def run(self, rounds: int | None = None) -> None:
-        """It ends early if the runs are used up, the leader fails nowhere, or nothing new is proposed."""
-        idle = 0
-        for number in islice(count(1), rounds):
-            known, step, runners_up = len(self.variants), f"round-{number}", self._runners_up()
-            parent = runners_up[0] if runners_up and number % _RUNNER_UP_EVERY == 0 else self.leader
-            failures = await self._find_failures(step, parent)
-            if not failures or self._most_runs - self.runs < min(_FIRST_LOOK, len(self._rows)):
+        def can_do_without(other: Proposal) -> bool:
+            rest = self.settings_with({one for one in new.parent.changes if other not in one.needs | {one}})
+            return bool(rest and new.applied(rest))
+
+        new.needs = frozenset(one for one in new.parent.changes if not can_do_without(one))
+        self.proposals.append(new)
+        return new
+
+    def _in_doubt(self) -> list[Proposal]:
+        """Those that might be worth the most."""
+        doubtful = [one for one in self.proposals if one.cured > 0 and _DROP_BELOW < one.effect.z < self._settled_above]
+        return sorted(doubtful, key=lambda one: -one.effect.gain - 2 * one.effect.error)[:_MOST_IN_DOUBT]
+
+    async def _race(self, step: str, races: int) -> None:
+        for number in range(1, races + 1):
+            in_doubt, runs = self._in_doubt(), list[tuple[Variant, str]]()
+            for row in islice(self._to_race, len(self._rows) if in_doubt else 0):
+                runs += [(one, row) for one in self._mixes(in_doubt) if row not in one.scores]
+                if len(runs) >= _RUNS_IN_A_RACE:
+                    break
+            if not await self._compare(f"{step}/race-{number}", runs):
                 return
-            self.rounds = number
-            merges = list(islice(self._merges(parent), _MERGES_A_ROUND))
-            proposed = await self._task.propose(f"{step}/propose", parent, failures)
-            self._times_shown.update(row for one in proposed for row in one.failures)
-            entrants = await self._screen(step, self._admit(proposed))
-            await self._race(step, parent, list(dict.fromkeys([*merges, *entrants])))
-            idle = 0 if len(self.variants) > known else idle + 1
-            if idle == _IDLE_ROUNDS:
-                return
+            self._fit()
 
-    def _runners_up(self) -> list[Variant]:
-        """Survivors that are the best on some row where the leader is not, and whose changes it lacks."""
-        leader, *others = self.survivors
-        taken = {one for own in leader.lineage for one in (own, *(own.merged.lineage if own.merged else ()))}
+    def _mixes(self, in_doubt: Sequence[Proposal]) -> list[Variant]:
+        """Variants for one row. Each change is in half of them."""
+        mixes: list[list[Proposal]] = [[] for _ in range(_VARIANTS_ON_A_ROW)]
+        half = len(mixes) // 2
+        for one in self._random.sample(in_doubt, len(in_doubt)):
+            changed = (name for name, text in one.settings.items() if text != one.parent.settings[name])
+            if all(name in self.last_stage for name in changed):
+                chosen = self._random.sample(mixes, half)
+            else:  # Earlier stages come in only two forms, so the variants share most of their calls.
+                chosen = self._random.choice([mixes[:half], mixes[half:]])
+            for mix in chosen:
+                mix.append(one)
+        settled = _best_first(one for one in self.proposals if one.effect.z >= self._settled_above)
+        variants = [self._combined(mix + settled) for mix in mixes]
+        if not all(one.changes.issuperset(mix + settled) for one, mix in zip(variants, mixes, strict=True)):
+            variants.append(self._combined(settled))  # Rival rewrites would otherwise meet only each other.
+        return list(dict.fromkeys(variants))
 
-        ahead: set[Variant] = set()
-        for row, to_beat in leader.scores.items():
-            scores = {one: score for one in others if (score := one.scores.get(row)) is not None}
-            if to_beat is not None and (best := max(scores.values(), default=to_beat)) > to_beat:
-                ahead.update(one for one, score in scores.items() if score == best)
-        return [one for one in others if one in ahead - taken]
+    def _fit(self) -> None:
+        """Estimates each change's effect, chooses the leader, and keeps enough runs to confirm its gain."""
+        raced = {one: number for number, one in enumerate(one for one in self.proposals if one.cured > 0)}
+        if not raced:
+            return
+        numbers = {one: [raced[own] for own in one.changes if own in raced] for one in self.variants.values()}
+        rows = ([(numbers[one], score) for one, score in scores.items()] for scores in self._compared.values())
+        found, variance = effects(rows, [_WEIGHT_OF_THE_SCREEN * one.cured for one in raced])
+        for one, effect in zip(raced, found, strict=True):
+            one.effect = effect
+        self.leader = self._combined(_best_first(one for one in raced if one.helps))
 
-    def _merges(self, parent: Variant) -> Iterator[Variant]:
-        tried = {one.merged for one in self.variants if one.parent is parent or one.dropped}
-        others = [self.leader, *sorted(self._runners_up(), key=lambda one: -one.step)]
-        for other in (one for one in others if one not in tried and one not in parent.lineage):
-            common = next(one for one in other.lineage if one in parent.lineage).settings
-            texts = {
-                name: with_edits(text, common[name], other.settings[name]) for name, text in parent.settings.items()
-            }
-            if None not in texts.values():
-                yield from self._admit([Variant({k: str(text) for k, text in texts.items()}, parent, merged=other)])
+        leading = [one.effect for one in self.leader.changes]
+        needed = 0.0
+        if any(effect.z > _CREDIBLE_ABOVE for effect in leading):
+            gain = math.fsum(max(0, effect.gain - effect.error) for effect in leading)
+            needed = 4 * variance * (_ERRORS_TO_CONFIRM / gain) ** 2  # Each row takes two runs, with twice the noise.
+        total, fewest, most = self._limit
+        self.runs_kept = max(fewest, int(min(needed, most, total - self.runs)))
 
-    def _admit(self, proposed: Sequence[Variant]) -> list[Variant]:
-        """The new ones that are allowed. One that was dropped and is proposed again gets another race."""
-        admitted = []
-        for one in proposed:
-            known = next((other for other in self.variants if other.settings == one.settings), None)
-            if known is None and self._task.allows(one):
-                one.dropped = True  # Until it has survived a race.
-                self.variants.append(one)
-                admitted.append(one)
-            elif known and known.dropped and known.parent is one.parent and known not in admitted:
-                known.failures = one.failures
-                admitted.append(known)
-        return admitted
+    def _combined(self, wanted: Sequence[Proposal]) -> Variant:
+        """With as many of them as go together. The first have precedence."""
+        variant = self._allowed(frozenset(wanted).union(*(one.needs for one in wanted)))
+        if variant is None:
+            variant = self.baseline
+            for one in wanted:
+                variant = self._allowed(variant.changes | one.needs | {one}) or variant
+        return variant
 
-    def _failures(self, variant: Variant) -> list[str]:
-        """Its rows that are no better than its mean. Those shown least often come first."""
-        scores = {row: score for row, score in variant.scores.items() if score is not None}
+    def _allowed(self, changes: frozenset[Proposal]) -> Variant | None:
+        settings = self.settings_with(changes)
+        if settings and (tuple(settings.values()) in self.variants or self._task.allows(settings)):
+            return self._variant(settings, changes)
+        return None
+
+    def _variant(self, settings: Settings, changes: frozenset[Proposal]) -> Variant:
+        return self.variants.setdefault(tuple(settings.values()), Variant(settings, changes))
+
+    def _failures(self) -> list[str]:
+        """The leader's rows that are no better than its mean."""
+        scores = {row: score for row, score in self.leader.scores.items() if score is not None}
         if all(score == self._perfect for score in scores.values()):
             return []
         mean = max(fmean(scores.values()), min(scores.values()))
         failed = (row for row, score in scores.items() if score <= mean)
         return sorted(failed, key=lambda row: (self._times_shown[row], scores[row]))
 
-    async def _find_failures(self, step: str, variant: Variant) -> list[str]:
-        for batch in count(1):
-            rows = [row for row in self._rows if row not in variant.scores][: _FIRST_LOOK * batch]
-            if len(self._failures(variant)) >= _FAILURES_WANTED or not (rows := self._affordable([variant], rows)):
-                break
-            await self._score(f"{step}/look-{batch}", {variant: rows})
-        return self._failures(variant)
+    async def _compare(self, step: str, runs: Sequence[tuple[Variant, str]]) -> bool:
+        """Runs that count in the regression. A screen's do not, as its rows were chosen for being failures."""
+        made = await self._run(step, runs)
+        for one, row in made:
+            if (score := one.scores[row]) is not None:
+                self._compared[row][one] = score
+        return bool(made)
 
-    async def _screen(self, step: str, proposed: Sequence[Variant]) -> list[Variant]:
-        """Those that do better on the failures that they were proposed for."""
-        work: dict[Variant, Sequence[str]] = {}
-        for one in proposed:
-            if sum(map(len, work.values())) + len(one.failures) <= self._most_runs - self.runs:
-                work[one] = one.failures
-        await self._score(f"{step}/screen", work)
-        return [one for one in work if one.parent and sum(one.against(one.parent, one.failures)) > 0]
-
-    async def _race(self, step: str, parent: Variant, entrants: list[Variant]) -> None:
-        """Each look drops the clear losers, and only the better half of the rest go on to more rows."""
-        size, rows = _FIRST_LOOK, list[str]()
-        while entrants and size <= _LONGEST_RACE:
-            if len(more := self._affordable([parent, *entrants], self._rows[:size])) <= len(rows):
-                break
-            rows = more
-            await self._score(f"{step}/race-{size}", dict.fromkeys([parent, *entrants], rows))
-            for one in entrants:
-                one.record_race(rows)
-            going_on = [one for one in entrants if _DROP_BELOW < _standard_score(one.differences) < _SETTLE_ABOVE]
-            entrants = sorted(going_on, key=lambda one: -one.step)[: math.ceil(len(entrants) / 2)]
-            size *= 2
-        # The next race has other rows, as a survivor was lucky on these.
-        self._rows = self._rows[len(rows) :] + self._rows[: len(rows)]
-
-    def _affordable(self, variants: Sequence[Variant], rows: Sequence[str]) -> list[str]:
-        left = self._most_runs - self.runs
-        for number, row in enumerate(rows):
-            if (left := left - sum(row not in one.scores for one in variants)) < 0:
-                return list(rows[:number])
-        return list(rows)
-
-    async def _score(self, step: str, work: Mapping[Variant, Sequence[str]]) -> None:
-        new = {one: todo for one, rows in work.items() if (todo := [row for row in rows if row not in one.scores])}
-        self.runs += sum(map(len, new.values()))
+    async def _run(self, step: str, runs: Sequence[tuple[Variant, str]]) -> list[tuple[Variant, str]]:
+        """Those that are new, as far as the limit allows."""
+        new = [(one, row) for one, row in dict.fromkeys(runs) if row not in one.scores]
+        del new[int(min(len(new), self._runs_left)) :]
+        rows = defaultdict(list)
+        for one, row in new:
+            rows[one].append(row)
+        self.runs += len(new)
         if new:
-            await self._task.score(step, new)
+            await self._task.score(step, rows)
+        return new
 
 
-def _standard_score(differences: Sequence[float]) -> float:
-    if not differences:
-        return -math.inf
-    mean, spread = fmean(differences), pstdev(differences)
-    return mean * math.sqrt(len(differences)) / spread if spread else mean and math.copysign(math.inf, mean)
+def _best_first(proposals: Iterable[Proposal]) -> list[Proposal]:
+    return sorted(proposals, key=lambda one: -one.worth)

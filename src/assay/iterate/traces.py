@@ -57,6 +57,8 @@ class TracedRun:
     score: float | None = None
     feedback: str = ""
     """What an investigator is told of that score."""
+    judgment: dict[str, str] = field(default_factory=dict)
+    """If a judge gave it: the rubric, the rival text and the reasons."""
     to_investigate: bool = False
     is_baseline: bool = False
     """Whether a change found in another variant's run on the same input is made to this one."""

@@ -12,7 +12,7 @@ from assay.iterate.adoption import Adoption
 from assay.iterate.changes import unified_diff
 from assay.iterate.detectors import Diagnosis
 from assay.iterate.evals import NOTHING_TO_IMPROVE
-from assay.iterate.loop import OVER_THE_LIMIT, Outlook
+from assay.iterate.planning import OVER_THE_LIMIT, Outlook
 from assay.iterate.punch_lists import Impact, Item, PunchList, SearchRecord
 from assay.iterate.traces import start_of
 from assay.money import dollars

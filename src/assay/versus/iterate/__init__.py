@@ -1,1 +1,1 @@
-"""What is particular to essays in an iterate. `adapter.py` plugs it into the loop in `assay.iterate`."""
+"""What is particular to essays in an iterate. `loop.py` plugs it into the loop in `assay.iterate`."""

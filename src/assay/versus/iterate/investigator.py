@@ -9,14 +9,15 @@ from typing import Any, get_args
 
 from pydantic import BaseModel, Field
 
-from assay.engine.journal.traces import Exchange
+from assay.engine.journal.traces import Exchange, Trace
 from assay.engine.lab import Lab
 from assay.engine.workflows.prompts import Prompt, PromptFile, prompts_beside
+from assay.engine.workflows.tags import escaped
 from assay.engine.workflows.workflow import Forecast, Run, Workflow
 from assay.iterate.changes import Change, KnobChange, PromptEdit, Simulation, copies
+from assay.iterate.editing import Editor, typed
 from assay.iterate.ideas import Idea
-from assay.iterate.investigator import Investigation, InvestigatorInput, investigation_forecast
-from assay.iterate.loop import MOST_FINDINGS
+from assay.iterate.investigator import Investigation, InvestigatorInput, investigation_forecast, shortened
 from assay.iterate.punch_lists import Citation, Classification, Discarded
 from assay.iterate.traces import TracedRun, reply_text, start_of
 from assay.llm.models import Model
@@ -25,10 +26,24 @@ from assay.research.matching import quotes
 from assay.text import words
 from assay.versus import essays, records
 from assay.versus.essays import HUMAN
-from assay.versus.iterate.runs import CLOSER, SHARED_WITH_RESEARCH, is_research, opening_of, pair_of, stage_of
+from assay.versus.evals import share_of
+from assay.versus.iterate.runs import (
+    CLOSER,
+    SHARED_WITH_RESEARCH,
+    is_research,
+    opening_of,
+    original_in,
+    pair_of,
+    stage_of,
+)
+from assay.versus.judges.judge import BlindPair
 from assay.versus.judgments import leak
+from assay.versus.records import text_hash
 
+_MOST_FINDINGS = 5
 _MOST_FLAGS = 12
+_JUDGMENT_TAGS = ("rubric", "rival", "reasons")
+_NO_REMARK = {"", "none", "no", "nothing", "n a", "na", "null"}
 _LONGEST_PREVIEW = 400
 _FEWEST_QUOTED_WORDS = 3
 _THE_JUDGES_MATERIAL = {"rubric", "essay_opening", "text"}
@@ -91,16 +106,37 @@ class Investigator(Workflow[InvestigatorInput, Report]):
         traced = TracedRun(Lab.of(run).trace(given.run_id))
         investigation = Investigation(run, self.model, _REPORT, {step: traced.parts(step) for step in traced.steps})
         overview = _overview(Lab.of(run), traced, investigation.overview_size)
-        return await investigation.report(overview | {"dossier": given, "flags": given.flags[:_MOST_FLAGS]})
+        judgment = {tag: shortened(text, investigation.overview_size // 2) for tag, text in given.judgment.items()}
+        told = {"given": given, "judgment": judgment, "flags": given.flags[:_MOST_FLAGS]}
+        return await investigation.report(overview | told)
 
     def forecast(self, given: InvestigatorInput) -> list[Forecast]:
         return investigation_forecast(self.model, _REPORT)
 
 
+def add_judgment(traced: TracedRun, judgment: Trace) -> None:
+    """Gives a writer's run its score, and what its investigator needs to see why: rubric, rival text and reasons."""
+    pair = BlindPair.model_validate(judgment.input)
+    is_a = text_hash(traced.trace.output) == text_hash(pair.a)
+    if judgment.output and (score := share_of(judgment.output, is_a=is_a)).value is not None:
+        rival = "the essay's real ending" if original_in(judgment.subject) else "another writer's text"
+        traced.score = score.value if original_in(judgment.subject) else None
+        traced.feedback = (
+            f"A blind judge compared its text with {rival}, in both orders. It scored {score.value:g} of 1."
+        )
+        texts = zip(_JUDGMENT_TAGS, (pair.rubric, pair.b if is_a else pair.a, score.reason), strict=True)
+        traced.judgment = {tag: escaped(text, _JUDGMENT_TAGS) for tag, text in texts}
+
+
+def remarks_in(report: Report) -> list[str]:
+    remarks = {"Use of earlier steps": report.downstream_use, "Cost": report.cost}
+    return [f"{about}: {text}" for about, text in remarks.items() if " ".join(words(text)) not in _NO_REMARK]
+
+
 def ideas_in(lab: Lab, traced: TracedRun, report: Report) -> Iterator[Idea | Discarded]:
     """A finding is discarded if its run does not bear it out, or a guard stops it."""
     secrets, reserved = _secrets(lab, traced), _reserved_knobs(traced.workflow(lab))
-    for rank, finding in enumerate(report.findings[:MOST_FINDINGS]):
+    for rank, finding in enumerate(report.findings[:_MOST_FINDINGS]):
         step, change = finding.step.strip(), Change.proposed(finding.prompt_edit, finding.knobs)
         change = change or (Change(design=finding.fix) if finding.simulation else None)
         simulation = None if change is None or change.stage else finding.simulation
@@ -188,12 +224,17 @@ def _overview(lab: Lab, traced: TracedRun, size: int) -> dict[str, Any]:
     while len(lines) > 2 and len("".join(lines)) > 2 * size:  # The middle of a long run can still be searched.
         del lines[len(lines) // 2]
     reserved = _reserved_knobs(workflow := traced.workflow(lab))
+    stages = sorted({stage_of(step) for step in traced.steps if not is_research(step)})
+    knobs = {name: typed(value) for name, value in workflow or () if name not in reserved}
+    if any(map(is_research, traced.steps)):
+        knobs = {name: value for name, value in knobs.items() if name == "budget"}
     return {
         "workflow": traced.trace.config.workflow,
         "task": "continues an essay" if opening_of(traced) else "judges two texts" if pair_of(traced) else "",
         "ending": f"{run.status} ({run.error})" if run.error else run.status,
-        "stages": sorted({stage_of(step) for step in traced.steps if not is_research(step)}),
-        "knobs": [f"{name}={_typed(value)}" for name, value in workflow or () if name not in reserved],
+        "stages": stages,
+        "editable": [stage for stage in stages if f"{stage}_prompt_path" in reserved],
+        "knobs": [Editor(workflow).describe(*knob) for knob in knobs.items()] if workflow else [],
         "steps": lines + [f"({len(exchanges) - len(lines)} more in the middle)"] * (len(lines) < len(exchanges)),
     }
 
@@ -201,7 +242,3 @@ def _overview(lab: Lab, traced: TracedRun, size: int) -> dict[str, Any]:
 def _line(exchange: Exchange, preview: int) -> str:
     facts = f"{exchange.outcome}, {exchange.input_tokens} tokens in, {exchange.output_tokens} out"
     return f"{exchange.step} ({facts}, {dollars(exchange.full_cost_usd)}): {start_of(reply_text(exchange), preview)}"
-
-
-def _typed(value: Any) -> str:
-    return (",".join(map(str, value)) if isinstance(value, tuple | list) else str(value).lower()) or "none"

@@ -13,7 +13,7 @@ from assay.engine.lab import Lab
 from assay.errors import UsageError
 from assay.iterate.traces import CandidateRole, TracedRun
 from assay.llm.messages import Json
-from assay.versus import essays
+from assay.versus import essays, records
 from assay.versus.essays import Opening
 from assay.versus.judges.judge import BlindPair, Choice
 
@@ -71,6 +71,16 @@ def original_in(subject: Json) -> Choice | None:
     """Which side of a judgment is the held-out text, if either is."""
     a, b = (side["replicate"] == 0 for side in subject.get("sides") or [{"replicate": None}] * 2)
     return "1" if a else "2" if b else None
+
+
+def stored_judgments(lab: Lab, writers: Sequence[TracedRun], dimension: str) -> dict[str, str]:
+    """The first judgment of each run's text. Those on the dimension are preferred, then those against the original."""
+    with lab.database.read() as connection:
+        judgments = [one for one in records.judgments(connection) if one.label]
+    judgments.sort(key=lambda one: (one.dimension != dimension, bool(one.first.replicate and one.second.replicate)))
+    first = {side.text_hash: one.run_id for one in reversed(judgments) for side in (one.first, one.second)}
+    texts = {one.id: records.text_hash(one.trace.output) for one in writers if opening_of(one)}
+    return {run_id: first[text] for run_id, text in texts.items() if text in first}
 
 
 def runs_named(lab: Lab, run_ids: Sequence[str], scope: Scope) -> list[TracedRun]:

@@ -9,6 +9,7 @@ from assay.engine.journal.traces import Exchange
 from assay.engine.lab import Lab
 from assay.engine.workflows.jobs import Job
 from assay.engine.workflows.prompts import prompts_beside
+from assay.engine.workflows.workflow import restored
 from assay.errors import UsageError, unknown_name
 from assay.evals.candidates import Candidate, Outputs
 from assay.evals.evaluation import Eval
@@ -17,7 +18,8 @@ from assay.evals.scoring.judges import HeadToHeadJudge
 from assay.evals.scoring.scores import Cost, Question, Result, Score, Scorer
 from assay.forks import Edit, Overrides, plan_firing
 from assay.forks.differences import cuts
-from assay.iterate.changes import Change, Simulation
+from assay.iterate.changes import Change, NamedConfig, Simulation, unified_diff
+from assay.iterate.editing import check_requests, typed
 from assay.iterate.experiments import Trial
 from assay.iterate.ideas import Idea
 from assay.iterate.traces import TracedRun, first_copy
@@ -35,6 +37,7 @@ from assay.versus.iterate.runs import (
     stage_of,
 )
 from assay.versus.judges.judge import BlindPair, Judge, Rubric
+from assay.versus.judgments import rubrics_for
 from assay.versus.records import text_hash
 
 _SPECIALITIES = ("structure", "citation", "voice", "length")
@@ -48,6 +51,7 @@ _INSTRUCTIONS = {
 
 
 def add_remedy(lab: Lab, idea: Idea, kind: str, step: str) -> None:
+    """Gives a detector's idea the change that usually cures it."""
     idea.stage = "research/" * is_research(step) + stage_of(step)
     if is_research(step):
         idea.escalated = SHARED_WITH_RESEARCH
@@ -72,6 +76,28 @@ def _remedy(lab: Lab, traced: TracedRun, kind: str, step: str) -> Change | None:
         fewer = {"n_critics": str(len(roles))} if len(roles) < knobs["n_critics"] else {}
         return Change(knobs={"critic_roles": ",".join(roles), **fewer})
     return None
+
+
+def make_variant(lab: Lab, idea: Idea, change: Change) -> None:
+    """Gives the idea its base's configuration with the change, and the diff. If no knob can make it, this raises."""
+    config, knob = idea.base.trace.config, f"{change.stage}_prompt_path"
+    if change.design:
+        raise UsageError(f"no knob of {config.workflow} does this, so it needs code")
+    name = f"{change.stage or min(change.knobs, default='fix').removeprefix('with_')}_{idea.id[:6]}"
+    before, settings = config.rebuild(lab.project), dict(config.settings)
+    old, new = {own: typed(value) for own, value in before if own in change.knobs}, dict(change.knobs)
+    if change.stage:
+        if knob not in type(before).model_fields or not (exchanges := at_stage(idea.base, change.stage)):
+            raise UsageError(f"{config.workflow} has no knob {knob}, so the edit needs code")
+        old[knob] = idea.base.request(exchanges[-1]).system
+        new[knob] = change.edited(old[knob])
+        settings[knob] = {"path": f"prompts/{name}.md", "text": new[knob]}
+    if isinstance(after := restored(type(before), settings, change.knobs), Judge):
+        rubrics_for(lab, [after], ())  # This raises if the model cannot judge in that way.
+    if (made := lab.identify(after)).settings_hash == lab.identify(before).settings_hash:
+        raise UsageError("it changes nothing")
+    check_requests(before, after, lab.job_of(idea.base.id, before).input)
+    idea.variant, idea.diff = NamedConfig.of(made, name), unified_diff(old, new)
 
 
 class TrialJudge(HeadToHeadJudge):
@@ -147,7 +173,7 @@ def plan_trial(lab: Lab, idea: Idea, change: Change, judge: TrialJudge, **firing
     candidates = [Candidate("baseline", Outputs("recorded")), Candidate("changed", workflow)]
     scorer: Scorer = Cost() if idea.is_failure else Accuracy() if pair_of(traced) else judge
     evaluation = Eval(lab, "trial", [sample], candidates, [scorer], prepare=rerun)
-    return _RunTrial(evaluation, plan, survives_a_tie=True, idea=idea, base=traced)
+    return _RunTrial(evaluation, plan, idea=idea, base=traced)
 
 
 def _fork(idea: Idea, change: Change) -> tuple[Exchange, Overrides] | None:
@@ -159,7 +185,7 @@ def _fork(idea: Idea, change: Change) -> tuple[Exchange, Overrides] | None:
             raise UsageError(f"the run has no stage '{change.stage}'")
         exchange = next((one for one in of_the_stage if one.step == cited), of_the_stage[-1])
         return exchange, Overrides(system_prompt=change.edited(traced.request(exchange).system))
-    if idea.simulation and (idea.variant or change.design):
+    if idea.simulation:
         if idea.simulation.step not in traced.steps:
             raise unknown_name("step", idea.simulation.step, traced.steps)
         exchange = traced.steps[idea.simulation.step]

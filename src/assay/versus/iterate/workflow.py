@@ -1,4 +1,4 @@
-"""The iterate on essays: its settings, its estimate, and the choice of what it examines and what it holds out."""
+"""The iterate on essays: its estimate, and the choice of what it examines and what it holds out."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -6,11 +6,8 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field
-
-from assay import limits
 from assay.engine.lab import Lab
 from assay.engine.planning.estimates import Estimate
 from assay.engine.workflows.jobs import Job
@@ -21,9 +18,9 @@ from assay.hashing import digest
 from assay.iterate.changes import NamedConfig
 from assay.iterate.experiments import fewest_groups
 from assay.iterate.investigator import InvestigatorInput
-from assay.iterate.loop import OVER_THE_LIMIT, Loop, Outlook, TaskAdapter
+from assay.iterate.planning import OVER_THE_LIMIT, Outlook
+from assay.iterate.punch_lists import PunchList
 from assay.iterate.traces import TracedRun
-from assay.llm.models import Model
 from assay.money import ZERO
 from assay.research.workspace import VERSUS_WORKSPACE, Workspace
 from assay.text import counted, folded, split_words
@@ -31,11 +28,11 @@ from assay.versus import essays, workflows
 from assay.versus.calibration import gold_samples
 from assay.versus.current import Pair, PairedText
 from assay.versus.essays import Cut, chosen_cuts, cuts_of
-from assay.versus.iterate.adapter import EssayAdapter, EssayAssignment, GoldItem
 from assay.versus.iterate.adoption import variants_file
-from assay.versus.iterate.investigator import Investigator
+from assay.versus.iterate.assignments import EssayAssignment, EssaySettings, GoldItem
+from assay.versus.iterate.loop import EssayLoop
+from assay.versus.iterate.memory import Memory
 from assay.versus.iterate.runs import Scope, newest_runs, opening_of, pair_of, runs_named
-from assay.versus.judges.blind import BlindJudge
 from assay.versus.judges.judge import DEFAULT_DIMENSION, BlindPair, Judge, Rubric, rubric_named
 from assay.versus.judgments import blind
 from assay.versus.workflows import read_variants, starter_file
@@ -47,22 +44,10 @@ _DEFAULT_BUDGET = 4
 _WORDS_BESIDE_TWO_TEXTS = 2000  # Instructions, a rubric, notes and an answer.
 
 
-class Iterate(Loop[EssayAssignment]):
-    judge_model: Model | None = None
-    investigator_model: Model | None = None
-    samples: Annotated[int, Field(ge=1, le=limits.REPLICATES)] = 2
-
-    def judge(self, lab: Lab) -> Judge:
-        model = self.judge_model or self.model
-        return BlindJudge(model=model, logprobs=lab.catalog.resolve(model).embedded)
-
-    @property
-    def investigator(self) -> Investigator:
-        return Investigator(model=self.investigator_model or self.model)
-
-    def adapter(self, run: Run, assignment: EssayAssignment) -> TaskAdapter:
-        rival = SingleShot(model=self.model)
-        return EssayAdapter(run, assignment, self.judge(Lab.of(run)), self.investigator, rival, self.samples)
+class Iterate(EssaySettings):
+    async def execute(self, run: Run, assignment: EssayAssignment) -> PunchList:
+        memory = Memory.model_validate(await run.step("memory", lambda: Memory.recall(Lab.of(run), run.id)))
+        return await EssayLoop(run, assignment, self, memory).carry_out(rounds=1)
 
     def estimate(self, outlook: Outlook, assignment: EssayAssignment) -> None:
         lab, work, judge = outlook.batch.lab, assignment, self.judge(outlook.batch.lab)

@@ -1,0 +1,315 @@
+"""The iterate's loop on a user's own eval. It improves the first candidate, by the first scorer.
+
+A search on half of the rows picks one set of changes, which then meets the baseline on rows of the other half.
+Every score and proposal is recorded as a step, so a resumed search takes the same path and picks the same changes.
+"""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import cycle
+from typing import NamedTuple
+
+from assay.engine.workflows.workflow import Run, Workflow
+from assay.errors import AssayError, UsageError
+from assay.evals.candidates import Candidate
+from assay.evals.data.fields import as_text
+from assay.evals.evaluation import Eval
+from assay.evals.scoring.judges import task_of
+from assay.evals.scoring.scores import Result
+from assay.files import read_text
+from assay.hashing import digest
+from assay.iterate import confirmation
+from assay.iterate.adoption import candidate_entry
+from assay.iterate.assignments import EvalAssignment, Objective
+from assay.iterate.changes import Change, unified_diff
+from assay.iterate.editing import Editor, Guards
+from assay.iterate.experiments import FixedSweep, HeldOut, Sweep, run_evals
+from assay.iterate.ideas import Idea
+from assay.iterate.investigator import InvestigatorInput, shortened
+from assay.iterate.loop import NO_REPORT, Loop
+from assay.iterate.planning import Iteration
+from assay.iterate.proposers import (
+    EvalInvestigator,
+    EvalInvestigatorInput,
+    Example,
+    Proposer,
+    batches_of,
+    call_proposer,
+)
+from assay.iterate.punch_lists import Best, Citation, Classification, ItemStatus, PunchList, Round, SearchRecord
+from assay.iterate.search import Proposal, RunLimit, Search, Settings, Variant
+from assay.iterate.traces import CANDIDATES, TracedRun, start_of
+
+FAILURES_FOR_A_FUNCTION = 4
+_FAILURES_FOR_A_MODEL, _SUCCESSES = 8, 2
+_UNSCORED_IN_AN_OUTAGE = 3
+_MOST_ITEMS = _MOST_REFUTED_TOLD = 12
+_MOST_REASONS = 4
+_LONGEST_RIVAL = 700
+
+
+class _Reason(NamedTuple):
+    """Why a change was proposed."""
+
+    problem: str
+    fix: str
+    risk: str
+    cited: Citation
+
+
+class EvalLoop(Loop):
+    def __init__(
+        self, run: Run, work: EvalAssignment, settings: Iteration[EvalAssignment], proposer: Proposer | None
+    ) -> None:
+        super().__init__(run)
+        self._work, self._settings, self._proposer = work, settings, proposer
+        self._objective = objective = Objective(self.lab, work.definition, work.name)
+        if objective.state(proposer) != work.state:
+            raise AssayError(f"The eval has changed since this began. Run `assay iterate --eval {work.name}`.")
+        assert isinstance(objective.baseline.source, Workflow)
+        self._editor = editor = Editor(objective.baseline.source)
+        self._guards = Guards(editor, objective.on(work.search).samples, objective.eval.input_field)
+        limit = RunLimit(work.runs or math.inf, *work.runs_to_confirm)
+        self._search = Search(self, editor.settings, work.search, limit, objective.perfect)
+        self._record = self.found.search = SearchRecord()
+        self._prompts_by_turns = cycle([name for name, text in editor.prompts.items() if text] or editor.prompts)
+        self._uses: dict[str, list[str]] = {}
+        self._results: dict[tuple[Variant, str], Result] = {}
+        self._failures: list[str] = []
+        self._shown: dict[str, TracedRun] = {}
+        self._proposed: list[Proposal] = []
+        self._reasons: dict[Proposal, _Reason] = {}
+        self._listed: dict[str, tuple[Collection[Proposal], Settings]] = {}
+        self._sweep: Sweep | None = None
+
+    async def look(self, step: str) -> list[TracedRun]:
+        """The leader's failures and then, for contrast, its best rows."""
+        wanted = FAILURES_FOR_A_FUNCTION if self._proposer else _FAILURES_FOR_A_MODEL
+        failures, leader = await self._search.failures(step, wanted), self._search.leader
+        self._failures, self._proposed = failures[: None if self._proposer else wanted], []
+        scores = {row: score for row, score in leader.scores.items() if score is not None and row not in failures}
+        successes = sorted(scores, key=lambda row: -scores[row])[:_SUCCESSES]
+        self._shown = {row: self._traced(leader, row) for row in (*self._failures[:wanted], *successes)}
+        if self._shown and not self.examined:
+            first = next(iter(self._shown.values()))
+            self._uses = await self.run.step("stages", lambda: self._editor.steps_using(first))
+            if len(first.steps) > 1:
+                last = await self.run.step("last-stage", lambda: list(first.steps)[-1:])
+                self._search.last_stage = [name for name, steps in self._uses.items() if steps == last]
+        return list(self._shown.values())
+
+    async def propose(self, step: str, runs: Sequence[TracedRun]) -> None:
+        await (
+            self._rewrite(f"{step}/propose", self._proposer) if self._proposer else self._investigate(f"{step}/propose")
+        )
+
+    async def try_out(self, step: str) -> None:
+        search, history = self._search, self._record.history
+        if self._failures:
+            await search.try_out(step, self._proposed)
+            raced = sum(one.cured > 0 for one in self._proposed if one in search.proposals)
+            runs, leading = search.runs - sum(one.runs for one in history), len(search.leader.changes)
+            history.append(Round(proposed=len(self._proposed), raced=raced, runs=runs, leading=leading))
+
+    async def plan_sweeps(self) -> dict[Sweep, HeldOut]:
+        search, record, whole = self._search, self._record, self._objective.eval
+        await search.finish("last")
+        self.subruns.errors.clear()  # The search has left those rows out for good.
+        if search.leader is search.baseline:
+            return {}
+        everything = confirmation.by_group(whole.samples)
+        groups = {group: everything[group] for group in self._work.held_out}
+        rows = search.runs_kept // (2 * whole.replicates)
+        choose = partial(confirmation.least_used, self.lab, self.run.id, groups, rows)
+        chosen, record.earlier_uses = await self.run.step("confirm/groups", choose)
+        samples = [sample for group in chosen for sample in groups[group]]
+        record.used_rows = [sample.digest for sample in samples]
+        self.found.shared_among = record.earlier_uses + 1
+        self.found.alpha = self._settings.alpha / self.found.shared_among
+        self._sweep = FixedSweep(CANDIDATES, chosen, self.found.alpha / 2, "held-out row")
+
+        async def both(step: str, groups: Sequence[str]) -> Eval:
+            return replace(
+                whole, samples=samples, candidates=[self._objective.baseline, self._candidate(search.leader)]
+            )
+
+        return {self._sweep: HeldOut(self._sweep.noun, chosen, both)}
+
+    async def score(self, step: str, rows: Mapping[Variant, Sequence[str]]) -> None:
+        objective, rivals = self._objective, self._objective.rivals
+        evals = [
+            replace(objective.on(ids), candidates=[*rivals, self._candidate(one)], replicates=1)
+            for one, ids in rows.items()
+        ]
+        results = await run_evals(self.subruns, evals, f"{step}/run", f"{step}/judge")
+        results = [[one for one in own if one.baseline or not rivals] for own in results]
+
+        def measured() -> list[dict[str, float | None]]:
+            # A change of knobs may be what breaks its runs. If most others have no score, the fault is elsewhere.
+            sound = [own for one, own in zip(rows, results, strict=True) if not self._sets_knobs(one.settings)]
+            given = [result.scores[objective.scorer.name] for own in sound for result in own]
+            unscored = [score for score in given if score.value is None]
+            if len(unscored) >= _UNSCORED_IN_AN_OUTAGE and 2 * len(unscored) > len(given):
+                raise AssayError(f"{len(unscored)} of {len(given)} runs have no score: {unscored[0].reason}")
+            return [objective.scores(evaluation, own, -1) for evaluation, own in zip(evals, results, strict=True)]
+
+        for variant, scores, own in zip(rows, await self.run.step(f"{step}/scores", measured), results, strict=True):
+            variant.scores |= {row: scores[row] for row in rows[variant]}
+            self._results |= {(variant, result.sample.id): result for result in own}
+
+    def allows(self, settings: Settings) -> bool:
+        try:
+            self._guards.check(settings)
+        except UsageError:
+            return False
+        return True
+
+    def all_ideas(self) -> list[Idea]:
+        """The leader's changes are one idea. The most promising of the others are listed each on its own."""
+        search, leader = self._search, self._search.leader
+        others = sorted((one for one in search.proposals if one not in leader.changes), key=lambda one: -one.worth)
+        ideas = [self._idea(leader.changes, leader.settings, self._sweep)] if leader.changes else []
+        for one in others[:_MOST_ITEMS]:
+            ideas.append(self._idea([one], search.settings_with(one.needs | {one}) or one.settings))
+        return ideas + self.ideas
+
+    def add_details(self, found: PunchList) -> None:
+        search, record, editor = self._search, self._record, self._editor
+        record.rounds, record.runs, record.tried = len(record.history), search.runs, len(search.proposals)
+        record.perfect = {search.baseline.scores.get(row) for row in self._work.search} == {self._objective.perfect}
+        for item in (one for one in found.items if one.id in self._listed):
+            changes, settings = self._listed[item.id]
+            item.eval, item.found_by = self._work.name, "proposer" if self._proposer else "investigator"
+            name = f"{item.eval}_{item.id[:8]}"
+            item.variant = candidate_entry(self._work.definition, name, editor, editor.differences(settings))
+            if not item.evidence.swept:
+                having = [one for one in search.variants.values() if one.changes.issuperset(changes)]
+                item.evidence.runs = [str(self._results[one, row].run_id) for one in having for row in one.scores]
+                item.evidence.n_pairs = min(search.rows_raced(one) or one.screened for one in changes)
+            elif self._sweep and (measured := self._sweep.comparison):
+                record.confirmation_runs = 2 * self._objective.eval.replicates * len(record.used_rows)
+                record.more_rows, record.more_rows_for = measured.more_rows, measured.more_rows_for
+                if item.status == "confirmed":
+                    found.best = Best(
+                        id=item.id,
+                        prompts={name: settings[name] for name in editor.prompts if settings[name]},
+                        knobs={name: settings[name] for name in editor.differences(settings) if name in editor.knobs},
+                        gain=measured.mean,
+                        ci=measured.ci,
+                        n=measured.n,
+                        usd_per_run=item.impact.usd_per_run,
+                    )
+
+    async def _rewrite(self, step: str, proposer: Proposer) -> None:
+        """The proposer is given a few failures at a time and a success, and the prompts by turns."""
+        leader, success = self._search.leader, [row for row in self._shown if row not in self._failures][:1]
+        for number, batch in enumerate(batches_of(self._failures, self._settings.max_forks), 1):
+            name, examples = next(self._prompts_by_turns), list(map(self._example, batch + success))
+            text = await self.run.step(
+                f"{step}/{number}", partial(call_proposer, proposer, leader.settings[name], examples)
+            )
+            problem = f"It scored {examples[0].score:g} on row {batch[0]}. {start_of(examples[0].feedback)}".strip()
+            self._offer({**leader.settings, name: text}, batch, batch[0], problem, f"The proposer's rewrite of {name}.")
+
+    async def _investigate(self, step: str) -> None:
+        leader, editor, scorer, rows = self._search.leader, self._editor, self._objective.scorer, []
+        for row, traced in self._shown.items():
+            text = self._example(row).in_tags(task_of(self._results[leader, row].sample)[0])
+            rows.append(InvestigatorInput(run_id=traced.id, flags=await self.flags_of(traced), result=text))
+        kind, _, file = self._work.definition.scorers[0].partition(":")
+        refuted = dict.fromkeys(self._reasons[one].fix for one in self._search.proposals if not one.helps)
+        given = EvalInvestigatorInput(
+            workflow=self.examined[0].trace.config.workflow,
+            scorer=f"{scorer.name}, and a {'lower' if scorer.lower_is_better else 'higher'} score is better",
+            rubric=read_text(self.lab.project.root / file).strip() if kind in ("rubric", "pairwise") else "",
+            prompts={name: leader.settings[name] for name in editor.prompts},
+            uses=self._uses,
+            knobs=[editor.describe(name, leader.settings[name]) for name in editor.knobs],
+            rows=rows,
+            refuted=list(refuted)[-_MOST_REFUTED_TOLD:],
+        )
+        if not (
+            report := await self.run.optional(self.run.child(step, EvalInvestigator(model=self._settings.model), given))
+        ):
+            self.examined[0].remarks = [NO_REPORT]
+        for finding in report.findings[: self._settings.max_forks] if report else ():
+            try:
+                if not 1 <= finding.row <= len(rows):
+                    raise UsageError(f"it was shown no row {finding.row}")
+                if not (change := Change.proposed(finding.prompt_edit, finding.knobs)):
+                    raise UsageError("it came with no change that could be made")
+                settings, row = editor.changed(leader.settings, change), list(self._shown)[finding.row - 1]
+                self._offer(settings, self._failures, row, finding.problem, finding.fix, finding.risk)
+            except UsageError as error:
+                self.discard(self.run.id, finding.problem, str(error))
+
+    def _offer(
+        self, settings: Settings, failures: Sequence[str], row: str, problem: str, fix: str, risk: str = ""
+    ) -> None:
+        """Puts a change to the leader forward for this round, unless a guard stops it. `row` best shows its problem."""
+        try:
+            self._guards.check(settings)
+        except UsageError as error:
+            self.discard(self.run.id, fix, str(error))
+            return
+        result = self._results[self._search.leader, row]
+        cited = Citation(
+            run_id=str(result.run_id), exchange_id=None, step=None, quotation=start_of(as_text(result.output))
+        )
+        self._proposed.append(proposal := Proposal(self._search.leader, settings, failures))
+        self._reasons[proposal] = _Reason(problem, fix, risk, cited)
+
+    def _idea(self, changes: Collection[Proposal], settings: Settings, sweep: Sweep | None = None) -> Idea:
+        ranked = sorted((one for one in self._search.proposals if one in changes), key=lambda one: -one.effect.gain)
+        reasons = [self._reasons[one] for one in ranked]
+        problem, fix, risk = (_joined(texts) for texts in zip(*(one[:3] for one in reasons), strict=True))
+        kind: Classification = "structural_change" if self._sets_knobs(settings) else "prompt_iteration"
+        idea = Idea(
+            self.examined[0], problem, fix, kind, [one.cited for one in reasons], severity=0, risk=risk, sweep=sweep
+        )
+        idea.diff, idea.outcome = unified_diff(self._editor.settings, settings), _outcome(ranked[0])
+        self._listed[idea.id] = changes, settings
+        return idea
+
+    def _candidate(self, variant: Variant) -> Candidate:
+        if variant is self._search.baseline:
+            return self._objective.baseline
+        return Candidate(f"change {digest(dict(variant.settings))[:8]}", self._editor.build(variant.settings))
+
+    def _sets_knobs(self, settings: Settings) -> bool:
+        return not self._editor.knobs.keys().isdisjoint(self._editor.differences(settings))
+
+    def _traced(self, variant: Variant, row: str) -> TracedRun:
+        result = self._results[variant, row]
+        traced = TracedRun(self.lab.trace(str(result.run_id)), name=result.candidate, dimension=self._work.name)
+        traced.score, traced.to_investigate = result.scores[self._objective.scorer.name].value, bool(self._failures)
+        return traced
+
+    def _example(self, row: str) -> Example:
+        """How the leader did on it."""
+        result = self._results[self._search.leader, row]
+        sample, feedback = result.sample, result.scores[self._objective.scorer.name].reason
+        if result.baseline:
+            rival = shortened(as_text(result.baseline.output), _LONGEST_RIVAL)
+            feedback = f"It was compared with this rival output:\n{rival}\n\n{shortened(feedback, _LONGEST_RIVAL)}"
+        score = self._objective.sign * (self._search.leader.scores[row] or 0) or 0.0
+        given = sample.visible if sample.input is None else sample.input
+        return Example(given, result.output, sample.target, score, feedback)
+
+
+def _outcome(change: Proposal) -> tuple[ItemStatus, str]:
+    if not change.screened:
+        return "observation", "None of its runs was scored."
+    if change.cured <= 0:
+        return "refuted", "It did no better on the rows that suggested it."
+    if change.helps:
+        return "needs_sweep", "It did well in the search, but has not met the held-out rows."
+    return "refuted", "The search rows scored no better with it than without it."
+
+
+def _joined(texts: Sequence[str]) -> str:
+    distinct = [text for text in dict.fromkeys(texts) if text]
+    more = len(distinct) - _MOST_REASONS
+    return " ".join(distinct[:_MOST_REASONS]) + f" (And {more} more.)" * (more > 0)
