@@ -172,11 +172,8 @@ async def calls(most_runs: int, *, after_the_eval: bool) -> None:
         assert search and not run.error, run.error
         runs, sent = search.runs + search.confirmation_runs, len(model.requests)
     their_runs, their_calls = with_gepa("stages_with_gepa.py", most_runs)
-    print(
-        f"{'After the eval' if after_the_eval else 'From nothing'}: {sent:,} calls in {runs:,} runs, {search.confirmation_runs} of them to confirm. "
-        f"GEPA: {their_calls:,} in {their_runs:,}. Run for run, that is {sent / runs / (their_calls / their_runs):.0%}.",
-        flush=True,
-    )
+    when, share = "After the eval" if after_the_eval else "From nothing", sent / runs / (their_calls / their_runs)
+    print(f"{when}: {sent:,} calls in {runs:,} runs. GEPA: {their_calls:,} in {their_runs:,}. {share:.0%}", flush=True)
 
 
 if __name__ == "__main__":

@@ -63,13 +63,13 @@ async def test_losers_are_dropped_after_a_few_rows():
 
 async def test_a_change_that_proves_harmful_is_taken_out_of_the_leader_again():
     class LateHarm(Task):
-        """`Mixed.` cures a quarter of the rows that the first race takes, and spoils half of the later ones."""
+        """`Mixed.` cures a quarter of the rows that the first race takes, and spoils the later ones."""
 
         async def score(self, step, rows):
             await super().score(step, rows)
             for variant in (one for one in rows if "Mixed." in one.settings["prompt"]):
                 for row in rows[variant]:
-                    variant.scores[row] += (int(row) % 4 == 1) if int(row) < 24 else -(int(row) % 2)
+                    variant.scores[row] += (int(row) % 4 == 1) if int(row) < 24 else -1
 
     search = Search(LateHarm(), {"prompt": "Answer."}, ROWS, RunLimit())
     for line, expected in (("Mixed.", ["Answer.", "Mixed."]), ("Cure 0.", None), ("Cure 2.", None)):

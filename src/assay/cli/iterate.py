@@ -141,9 +141,9 @@ def run_iterate(lab: "Lab", common: Common, spending: Spending, job: "Job", file
     )
     found = all_punch_lists(lab).get(work.run_id, PunchList())
     if found.examined:
-        show_page(output, page := punch_list_page(lab.trace(work.run_id)))
+        show_page(output, punch_list_page(trace := lab.trace(work.run_id), answer_first=False))
         if file and not spending.dry_run:
-            show_page(output, page, file)
+            show_page(output, punch_list_page(trace), file)
     output.document({"id": work.run_id} | outcome.document() | found.model_dump())
     return outcome.exit_code
 

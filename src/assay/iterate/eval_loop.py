@@ -8,7 +8,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import cycle
+from itertools import cycle, islice
 from typing import NamedTuple
 
 from assay.engine.workflows.workflow import Run, Workflow
@@ -46,7 +46,7 @@ FAILURES_FOR_A_FUNCTION = 4
 _FAILURES_FOR_A_MODEL, _SUCCESSES = 8, 2
 _UNSCORED_IN_AN_OUTAGE = 3
 _MOST_ITEMS = _MOST_REFUTED_TOLD = 12
-_MOST_REASONS = 4
+_MOST_REASONS, _MOST_RUNS_CITED = 4, 24
 _LONGEST_RIVAL = 700
 
 
@@ -186,7 +186,8 @@ class EvalLoop(Loop):
             item.variant = candidate_entry(self._work.definition, name, editor, editor.differences(settings))
             if not item.evidence.swept:
                 having = [one for one in search.variants.values() if one.changes.issuperset(changes)]
-                item.evidence.runs = [str(self._results[one, row].run_id) for one in having for row in one.scores]
+                runs = (str(self._results[one, row].run_id) for one in having for row in one.scores)
+                item.evidence.runs = list(islice(runs, _MOST_RUNS_CITED))
                 item.evidence.n_pairs = min(search.rows_raced(one) or one.screened for one in changes)
             elif self._sweep and (measured := self._sweep.comparison):
                 record.confirmation_runs = 2 * self._objective.eval.replicates * len(record.used_rows)

@@ -25,7 +25,7 @@ from assay.llm.models import Model
 
 _LONGEST_FIELD = 1_500
 _FAILURES_IN_A_BATCH = 3
-_FROM_PYTHON = "the function "
+FROM_PYTHON = "the function "
 _TAGS = ("row", "input", "output", "target", "score", "reason")
 
 _prompt = prompts_beside(__file__)
@@ -66,7 +66,7 @@ def named_proposer(given: str | Proposer | None) -> str | None:
         return given
     if not callable(given):
         raise ValueError("it must be a function of (prompt, examples), or FILE.py:FUNCTION")
-    named = NamedProposer(f"{_FROM_PYTHON}{getattr(given, '__name__', type(given).__name__)}")
+    named = NamedProposer(f"{FROM_PYTHON}{getattr(given, '__name__', type(given).__name__)}")
     named.function = given
     return named
 
@@ -98,7 +98,7 @@ def batches_of(failures: Sequence[str], most: int) -> list[list[str]]:
 
 
 def _from_file(spec: str, root: Path) -> Proposer:
-    if spec.startswith(_FROM_PYTHON):
+    if spec.startswith(FROM_PYTHON):
         raise UsageError(f"The proposer, {spec}, was passed by a program. To carry on, run that program again.")
     file, _, name = spec.rpartition(":")
     if not (file.endswith(".py") and name):

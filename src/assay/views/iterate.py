@@ -2,9 +2,11 @@
 
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from assay.engine.journal.runs import Status
 from assay.engine.journal.traces import Trace, cost_with_subruns
 from assay.engine.workflows.jobs import Job
 from assay.evals.batches import Batch
@@ -13,6 +15,7 @@ from assay.iterate.changes import unified_diff
 from assay.iterate.detectors import Diagnosis
 from assay.iterate.evals import NOTHING_TO_IMPROVE
 from assay.iterate.planning import OVER_THE_LIMIT, Outlook
+from assay.iterate.proposers import FROM_PYTHON
 from assay.iterate.punch_lists import Impact, Item, PunchList, SearchRecord
 from assay.iterate.traces import start_of
 from assay.money import dollars
@@ -22,6 +25,8 @@ from assay.views.formats import number, share_range, show_page
 from assay.views.output import Output, percent
 from assay.views.page import Badge, Inline, Link, Page, Paragraph, Section
 from assay.views.traces import run_document
+
+_Linker = Callable[[str], Link]
 
 _MOST_CITATIONS = 3
 _MOST_CUTS = 3
@@ -76,54 +81,115 @@ def show_scope(output: Output, job: Job, outlook: Outlook, batch: Batch) -> None
         output.say(f"[note] Left out as too long for the model's context: {counted(len(too_long), 'essay')}.", "yellow")
 
 
-def iterates_page(traces: Sequence[Trace]) -> Page:
+def iterates_page(traces: Sequence[Trace], first_command: str) -> Page:
     rows = [
         (
             Badge(trace.run.status),
-            Link(trace.run.label, f"/iterate/{trace.run.id}"),
-            len((trace.output or {}).get("items", ())),
+            Link(_title(trace), f"/iterate/{trace.run.id}"),
+            _verdict(found := PunchList.model_validate(trace.output or {})),
+            len(found.items),
             dollars(cost_with_subruns(trace)),
             f"{trace.run.created_at.astimezone():%d %b %H:%M}" if trace.run.created_at else "",
         )
         for trace in traces
     ]
-    start = [] if rows else [("No punch list yet", "assay iterate --model sonnet --dry-run")]
-    return Page("Iterate", [Section("", ["status", "what", ">items", ">cost in all", "started"], rows, texts=start)])
+    header = ["status", "what", "result", ">items", ">cost in all", "started"]
+    return Page("Iterate", [Section("", header, rows, texts=[] if rows else [("No punch list yet", first_command)])])
 
 
-def punch_list_page(trace: Trace, *, with_runs: bool = False) -> Page:
-    """`with_runs` lists the runs that tested each item, which is of use only where they are links."""
+def punch_list_page(trace: Trace, *, answer_first: bool = True, names: Mapping[str, str] | None = None) -> Page:
+    """With `names` for its runs and forks, links go by those. A terminal needs the ids, which commands take."""
     found, run = PunchList.model_validate(trace.output or {}), trace.run
+
+    def link(some_id: str) -> Link:
+        return Link((names or {}).get(some_id, some_id[:8]), f"/runs/{some_id}")
+
+    answer = Section("Verdict", notes=[_verdict(found)], warnings=_caveats(found, trace))
     cost = f"{dollars(cost_with_subruns(trace))} with the runs and forks that it used."
-    state = Paragraph(["Iterate ", _link(run.id), " is ", Badge(run.status), f", at {cost}"])
-    sections = [Section("", paragraphs=[state]), *_examined(found, trace)]
-    sections += [_item(item, with_runs) for item in found.items]
+    state = Section("", paragraphs=[Paragraph(["Iterate ", link(run.id), " is ", Badge(run.status), f", at {cost}"])])
+    items = [_item(item, link) for item in found.items]
     if found.finished and not (found.items or found.search):
         nothing = "No detector raised a flag, and no investigator's finding was kept."
-        sections.append(Section("Nothing to fix", notes=[nothing]))
-    if dropped := [
-        f"{one.run_id[:8]}: “{start_of(one.problem, 80)}”, because {one.reason}." for one in found.discarded
-    ]:
-        sections.append(Section(f"{counted(len(dropped), 'finding')} dropped", notes=dropped))
-    sections += [_outcome(found, found.search)] if found.search and found.finished else []
-    confirmed = [item for item in found.items if item.status == "confirmed"]
-    adopt = [f"To adopt it: assay adopt {item.id[:8]}" for item in confirmed if item.variant][:1]
-    return Page(
-        f"Punch list of iterate {run.id[:8]}",
-        [*sections, *_next(found, trace)],
-        answer=Section("Verdict", notes=[_verdict(found, confirmed)]) if found.finished else None,
-        next_step="".join(adopt) if found.finished else f"To carry on: assay resume {run.id[:8]}",
-    )
+        items.append(Section("Nothing to fix", notes=[nothing]))
+    if dropped := [f"Dropped “{start_of(one.problem, 80)}”, because {one.reason}." for one in found.discarded]:
+        items.append(Section(f"{counted(len(dropped), 'finding')} dropped", notes=dropped))
+    examined, advice = _examined(found, trace, link), _to_finish_the_sweep(found, trace)
+    if answer_first or found.search:
+        sections = [answer, state, *advice, *_search(found), *items, *examined]
+    else:
+        unfinished = [Section("This list is not finished", warnings=answer.warnings)] * (not found.finished)
+        sections, answer = [state, *examined, *items, *unfinished, *advice], replace(answer, warnings=())
+    adoptable = (item for item in found.items if item.status == "confirmed" and item.variant)
+    adopt = next((f"To adopt it: assay adopt {item.id[:8]}" for item in adoptable), "")
+    return Page(_title(trace), sections, answer=answer, next_step=adopt if found.finished else _carry_on(trace))
 
 
-def _verdict(found: PunchList, confirmed: Sequence[Item]) -> str:
+def _title(trace: Trace) -> str:
+    work = trace.input
+    return f"Iterate on {work.get('name') or ', '.join(work['essays']) or counted(len(work['runs']), 'recorded run')}"
+
+
+def _verdict(found: PunchList) -> str:
+    if not found.finished:
+        return f"It has not finished, and has {counted(len(found.items), 'item')} so far."
     if best := found.best:
         interval = f"interval {_gain_range(best.ci)}, on {counted(best.n, 'held-out row')}"
         return f"The change is confirmed: it gains {best.gain:+.3g} ({interval})."
-    if not confirmed:
+    if found.search:
+        return f"No improvement was confirmed. {_what_would_settle_it(found, found.search)}".strip()
+    if not (confirmed := [item for item in found.items if item.status == "confirmed"]):
         return "No improvement was confirmed."
     first = f"The first is {confirmed[0].id[:8]}: {confirmed[0].fix}"
     return f"Of {counted(len(found.items), 'item')}, {counted(len(confirmed), 'is', 'are')} confirmed. {first}"
+
+
+def _what_would_settle_it(found: PunchList, search: SearchRecord) -> str:
+    if search.perfect:
+        return NOTHING_TO_IMPROVE
+    if not search.used_rows:
+        return "No change did better than the baseline, so no held-out row was used. More --rounds may find one."
+    [leader] = (item for item in found.items if item.evidence.swept)
+    seen = f"The best change {next(_impact(leader.impact))}." if leader.impact.basis else leader.reason
+    if not search.more_rows:
+        return seen
+    return (
+        f"{seen} About {search.more_rows} more held-out rows would settle a gain of {search.more_rows_for:.2g}. "
+        "Add twice as many rows, as half are held out, or raise --max-runs or --limit if they left some unused."
+    )
+
+
+def _caveats(found: PunchList, trace: Trace) -> list[str]:
+    caveats = (
+        [] if found.finished else [f"This list is not finished, so statuses may change. {_carry_on(trace)}".strip()]
+    )
+    if found.search and (uses := found.search.earlier_uses):
+        caveats.append(
+            f"These held-out rows were used by {counted(uses, 'earlier iterate')}, so the error rate was divided by "
+            f"{found.shared_among}. If you acted on what they showed, only new rows give a clean test."
+        )
+    return caveats
+
+
+def _carry_on(trace: Trace) -> str:
+    if trace.run.status is Status.RUNNING:
+        return ""
+    if trace.config.settings.get("proposer", "").startswith(FROM_PYTHON):
+        return "To carry on, run the program that started it again."
+    return f"To carry on: assay resume {trace.run.id[:8]}"
+
+
+def _search(found: PunchList) -> Iterator[Section]:
+    if found.best and found.best.prompts:
+        yield Section("The best confirmed prompts", texts=list(found.best.prompts.items()))
+    if search := found.search:
+        rows = [(n, one.proposed, one.raced, one.leading, one.runs) for n, one in enumerate(search.history, 1)]
+        note = (
+            f"The search tried {counted(search.tried, 'change')} in {counted(search.rounds, 'round')}, with "
+            f"{counted(search.runs, 'run')} in all. The confirmation took {search.confirmation_runs} more."
+        )
+        yield Section(
+            "Rounds", [">round", ">proposed", ">new in the race", ">changes in the leader", ">runs"], rows, [note]
+        )
 
 
 def show_adoption(output: Output, adoption: Adoption, *, dry_run: bool) -> None:
@@ -145,10 +211,10 @@ def show_adoption(output: Output, adoption: Adoption, *, dry_run: bool) -> None:
     output.document({"name": adoption.name, "file": file, "files": list(written), "status": item.status})
 
 
-def _examined(found: PunchList, trace: Trace) -> Iterator[Section]:
+def _examined(found: PunchList, trace: Trace, link: _Linker) -> Iterator[Section]:
     score, legend = (percent, _ESSAY_SCORES) if trace.config.workflow == "iterate" else (number, _EVAL_SCORES)
     rows = [
-        (_link(run.id), run.variant or "–", dollars(run.full_cost_usd), score(run.score), run.flags, run.label)
+        (link(run.id), run.variant or "–", dollars(run.full_cost_usd), score(run.score), run.flags, run.label)
         for run in found.examined
     ]
     notes = [legend, *(f"Remark on {run.id[:8]}: {remark}" for run in found.examined for remark in run.remarks)]
@@ -156,32 +222,29 @@ def _examined(found: PunchList, trace: Trace) -> Iterator[Section]:
         yield Section("Runs examined", ["run", "variant", ">cost", ">score", ">flags", "what"], rows, notes)
 
 
-def _item(item: Item, with_runs: bool) -> Section:
+def _item(item: Item, link: _Linker) -> Section:
     heading = [item.priority, item.id[:8], item.workflow, item.classification, item.status]
     heading[3:] = (word.replace("_", " ") for word in heading[3:])
-    paragraphs, diff = list(map(Paragraph, _about(item))), [("Change", item.diff)] * bool(item.diff)
-    if (change := item.change) and change.stage:
-        edit = unified_diff({change.stage: change.remove}, {change.stage: change.add})
-        diff = [(f"Change to the instructions of {change.stage}", edit)]
-    if with_runs and item.evidence.runs:
-        links = (part for run_id in item.evidence.runs for part in (" ", _link(run_id)))
-        paragraphs.append(Paragraph(["Runs:", *links], "dim"))
-    return Section(" · ".join(heading), paragraphs=paragraphs, texts=diff, anchor=f"item-{item.id[:8]}")
+    diff, change = item.diff, item.change
+    if change and change.stage and not diff:  # No knob makes it, or the list is from release 0.1.0.
+        diff = unified_diff({change.stage: change.remove}, {change.stage: change.add})
+    paragraphs, texts = list(map(Paragraph, _about(item, link))), [("Change", diff)] * bool(diff)
+    return Section(" · ".join(heading), paragraphs=paragraphs, texts=texts, anchor=f"item-{item.id[:8]}")
 
 
-def _about(item: Item) -> Iterator[list[Inline]]:
+def _about(item: Item, link: _Linker) -> Iterator[list[Inline]]:
     evidence, change = item.evidence, item.change
     yield [f"Problem: {item.problem}"]
     for one in evidence.citations[:_MOST_CITATIONS]:
         seen = "Seen in exchange " if one.exchange_id else "Seen in run "
         after = f", {one.step}" * bool(one.step) + f": “{start_of(one.quotation)}”" * bool(one.quotation)
-        yield [seen, _link(one.exchange_id or one.run_id), after]
+        yield [seen, link(one.exchange_id or one.run_id), after]
     if (more := len(evidence.citations) - _MOST_CITATIONS) > 0:
         yield [f"Seen in {more} more, which --json lists."]
     yield [f"Fix: {item.fix}"]
     if change and change.knobs:
         yield ["Knobs: " + ", ".join(f"{knob}={value}" for knob, value in change.knobs.items())]
-    forks = [part for n, fork in enumerate(evidence.forks) for part in (", " if n else " Forks: ", _link(fork))]
+    forks = [part for n, fork in enumerate(evidence.forks) for part in (", " if n else " Forks: ", link(fork))]
     counts = "n=" + f"{counted(evidence.n_forks, 'fork')}, " * (not item.eval) + counted(evidence.n_pairs, "pair")
     yield [f"Evidence ({counts}): {item.reason}", *forks, "." * bool(forks)]
     if evidence.cut is not None:
@@ -218,37 +281,9 @@ def _impact(impact: Impact) -> Iterator[str]:
         yield f"the investigator expects: {impact.expected}"
 
 
-def _outcome(found: PunchList, search: SearchRecord) -> Section:
-    notes = [
-        f"Search: {counted(search.tried, 'change')} tried in {counted(search.rounds, 'round')}, with "
-        f"{counted(search.runs, 'run')}. The confirmation took {search.confirmation_runs} more."
-    ]
-    reused = (
-        f"These held-out rows were used by {counted(search.earlier_uses, 'earlier iterate')}, so the error rate was "
-        f"divided by {found.shared_among}. If you acted on what they showed, only new rows give a clean test."
-    )
-    warnings = [reused] * bool(search.earlier_uses)
-    if best := found.best:
-        notes += [f"Item {best.id[:8]} gains {best.gain:+.3g} ({_gain_range(best.ci)}, n={best.n}) on held-out rows."]
-        return Section("The best confirmed change", notes=notes, warnings=warnings, texts=list(best.prompts.items()))
-    if search.perfect:
-        notes += [NOTHING_TO_IMPROVE]
-    elif not search.used_rows:
-        notes += ["No change did better than the baseline, so no held-out row was used. More --rounds may find one."]
-    elif search.more_rows:
-        notes += [
-            f"About {search.more_rows} more held-out rows would settle a gain of {search.more_rows_for:.2g}. "
-            "Add twice as many rows, as half are held out, or raise --max-runs or --limit if they left some unused."
-        ]
-    return Section("No gain was confirmed", notes=notes, warnings=warnings)
-
-
-def _next(found: PunchList, trace: Trace) -> Iterator[Section]:
+def _to_finish_the_sweep(found: PunchList, trace: Trace) -> Iterator[Section]:
     work, needed = trace.input, min((item.essays_needed for item in found.items if item.essays_needed), default=0)
-    if not found.finished:
-        carry_on = f"Statuses may change. To carry on: assay resume {trace.run.id[:8]}"
-        yield Section("This list is not finished", warnings=[carry_on])
-    elif needed:
+    if found.finished and needed:
         # Without these flags, new essays or runs could change what is examined, and so what is found.
         same = [f"--essay {essay}" for essay in work["essays"]] + [f"--run {run[:8]}" for run in work["runs"]]
         where = "with `assay versus add`" + ", or to the gold file" * (work["gold"] is not None)
@@ -261,7 +296,3 @@ def _next(found: PunchList, trace: Trace) -> Iterator[Section]:
 
 def _gain_range(interval: tuple[float, float] | None) -> str:
     return "{:+.3g} to {:+.3g}".format(*interval) if interval else "–"
-
-
-def _link(some_id: str) -> Link:
-    return Link(some_id[:8], f"/runs/{some_id}")

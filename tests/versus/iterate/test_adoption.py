@@ -38,6 +38,7 @@ def test_a_fix_joins_the_starters_and_the_next_iterate_runs_it(project, lab, ite
     assert project.json("adopt", item["id"])["files"] == []
     planned = project.assay(adopted.out.partition("To run it: assay ")[2].strip(), "--dry-run")
     assert (planned.code, "confounded" in planned.out + planned.err) == (0, False)
+    assert variants(lab)[name].workflow.budget == variants(lab)["baseline"].workflow.budget
     assert "11 investigators" in project.assay("iterate --model lab/small --dry-run").out
 
 

@@ -40,10 +40,7 @@ def test_a_real_fix_is_confirmed_on_other_essays_and_can_be_adopted(project, ser
 
     sent = len(server.requests)
     assert iterate(WRITERS)["items"] == project.json("resume", result["id"])["items"] == [item]
-    name = project.json("adopt", item["id"][:8])["name"]
-    fan_out = (
-        f"versus fan-out variants/draft_and_edit.yaml --workflow draft_and_edit --model lab/small --variant {name}"
-    )
+    fan_out = project.assay("adopt", item["id"][:8]).out.partition("To run it: assay ")[2].strip()
     assert project.json(fan_out, "--essay", evidence["swept"][0])["skipped"] == 1  # It is what was swept.
     assert len(server.requests) == sent
 

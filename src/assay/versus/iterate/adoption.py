@@ -42,9 +42,18 @@ def plan_adoption(lab: Lab, item: Item, file: Path | None = None) -> Adoption:
     before, others = (read_text(file), {}) if file.exists() else _new_file(item.workflow, file)
     listed = _variants(before, file)
     if not any(isinstance(one, dict) and one.get("name") == entry["name"] for one in listed):
-        writes[file] = _appended(before, entry, file)
+        writes[file] = _appended(before, _beside(listed, entry, item), file)
     missing = {path: text for path, text in (others | writes).items() if path == file or not path.exists()}
     return Adoption(item, entry["name"], file, missing)
+
+
+def _beside(listed: list[object], entry: Json, item: Item) -> Json:
+    """The budget of its test is no part of a fix. Where `--budget` sets the baseline's, it sets this one's too."""
+    variants = [one for one in listed if isinstance(one, dict)]
+    baseline = next((one for one in variants if one.get("name") == "baseline"), variants[0] if variants else {})
+    if "budget" in baseline or (item.change and "budget" in item.change.knobs):
+        return entry
+    return {knob: value for knob, value in entry.items() if knob != "budget"}
 
 
 def _new_file(workflow: str, file: Path) -> tuple[str, dict[Path, str]]:

@@ -47,18 +47,20 @@ class DraftKnobs(Strict):
     """The knobs of `draft_and_edit`. Combinations that would waste money are refused."""
 
     model: Model
-    budget: Annotated[PositiveInt, Field(le=limits.ROUNDS)] = 4
-    max_rounds: Annotated[PositiveInt, Field(le=limits.ROUNDS)] | None = None
-    n_critics: Annotated[PositiveInt, Field(le=limits.CRITICS)] = 2
-    critic_roles: Annotated[tuple[str, ...], BeforeValidator(_split)] = ()
-    n_drafters: Annotated[int, Field(ge=1, le=len(FRAMINGS) + 1)] = 1
-    with_scout_pass: bool = False
-    with_planner: bool = False
-    with_brief_audit: bool = False
-    brief_audit_after_round: NonNegativeInt | None = None
-    audit_feeds_critic: bool = True
-    with_fact_fetch: bool = False
-    with_arbiter: bool = False
+    budget: PositiveInt = Field(4, le=limits.ROUNDS, description="Rounds. The first drafts, and each later one edits.")
+    max_rounds: PositiveInt | None = Field(None, le=limits.ROUNDS, description="Stops it before the budget is used.")
+    n_critics: PositiveInt = Field(2, le=limits.CRITICS, description="Critics in each round, all with one prompt.")
+    critic_roles: Annotated[tuple[str, ...], BeforeValidator(_split)] = Field(
+        (), description="One critic for each, in place of n_critics: structure, length, citation, voice or other words."
+    )
+    n_drafters: int = Field(1, ge=1, le=len(FRAMINGS) + 1, description="First drafts, of which a selector keeps one.")
+    with_scout_pass: bool = Field(False, description="A first stage recalls cases and hypotheses.")
+    with_planner: bool = Field(False, description="A planner writes a brief, which every later stage is held to.")
+    with_brief_audit: bool = Field(False, description="The draft is compared with the brief, once. Needs the planner.")
+    brief_audit_after_round: NonNegativeInt | None = Field(None, description="How many edits come before the audit.")
+    audit_feeds_critic: bool = Field(True, description="The critics see the audit, as the editor does.")
+    with_fact_fetch: bool = Field(False, description="Critics may ask for facts, which a stage gives from memory.")
+    with_arbiter: bool = Field(False, description="An arbiter rules on the notes, and the editor gets only the ruling.")
 
     scout_pass_model: Model | None = None
     planner_model: Model | None = None
@@ -222,8 +224,8 @@ class DraftAndEdit(DraftKnobs, Workflow[Opening, str]):
 
 
 def _note_words(opening: Opening) -> int:
-    """The length asked of every stage that writes for another."""
-    return min(600, max(60, opening.target_words // 4))
+    """The length asked of every stage that writes for another. Even on a short essay, a note must quote and explain."""
+    return min(600, max(150, opening.target_words // 4))
 
 
 def _forecast(knobs: DraftKnobs, opening: Opening) -> list[Forecast]:
