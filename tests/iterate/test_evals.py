@@ -132,6 +132,53 @@ async def test_a_change_that_copies_a_row_is_dropped(project, iterate):
     assert [one.reason for one in found.discarded] == ["it would copy a row into the prompt"]
 
 
+UNTIDY = """Rows 1 to 8 all answer in words, so:
+
+```json
+{"findings": [
+  {"row": "1", "problem": "Words.", "fix": "Digits.", "knobs": null, "risk": null,
+   "prompt_edit": {"stage": "answer", "remove": null, "add": "Answer in digits."}},
+  {"row": 2, "problem": "Haste.", "fix": "Check.", "prompt_edit": {}, "knobs": [{"name": "checks", "value": 1}]}
+]}
+```"""
+NAMED_STAGES = """
+from assay import Model, Prompt, Workflow
+
+class Two(Workflow[str, str]):
+    model: Model
+    think_prompt: str = "Think."
+    answer_prompt: str = "Answer."
+    checks: int = 0
+
+    async def execute(self, run, q):
+        await run.ask("think", self.model, Prompt("{{ q }}", system=self.think_prompt), q=q)
+        return await run.ask("answer", self.model, Prompt("{{ q }}", system=self.answer_prompt), q=q)
+"""
+
+
+async def test_an_untidy_report_is_read_and_its_writer_is_told_where_each_prompt_is_used(project, iterate):
+    project.write("two.py", NAMED_STAGES)
+    write_eval(project, "{model: sums, workflow: 'two.py:Two'}")
+    iterate.turns = [UNTIDY]
+    found = await iterate(rounds=1)
+    assert [(item.fix, item.status) for item in found.items] == [("Digits.", "confirmed"), ("Check.", "refuted")]
+    assert found.items[1].diff.endswith("-0\n+1")
+    for told in ('<prompt name="think_prompt" used_in="think">', "row-1/think, row-1/answer", "a mean score of 0."):
+        assert told in iterate.investigator.requests[0].text
+
+
+async def test_a_function_can_be_the_proposer(project, lab, iterate):
+    def add_the_fix(prompt, examples):
+        return f"{prompt} {REAL_FIX}"
+
+    job = iterate_eval_job(lab, IterateEval(proposer=add_the_fix, rounds=1), "sums")
+    [run] = (await lab.execute(lab.plan([job]))).runs
+    assert punch_list(lab, run.id).best.prompts == {"prompt": f"{PROMPT} {REAL_FIX}"}
+    assert lab.plan([iterate_eval_job(lab, IterateEval(proposer=add_the_fix, rounds=1), "sums")]).todo == []
+    with pytest.raises(UsageError, match="run that program again"):
+        lab.job_of(run.id).workflow.function(lab)
+
+
 async def test_a_perfect_baseline_is_not_investigated(project, iterate):
     write_eval(project, rows=24)
     iterate.respond = lambda text: solve(text + REAL_FIX)
@@ -149,6 +196,7 @@ from assay import Model, Prompt, Workflow
 class Careful(Workflow[str, str]):
     model: Model
     form: Literal["words", "digits"] = "words"
+    \"\"\"How the answer is written.\"\"\"
     script: str = "run.sh"
 
     async def execute(self, run, question):
@@ -175,7 +223,10 @@ async def test_a_workflows_knob_is_changed_and_only_the_steps_after_it_are_paid_
     project.assay("adopt", found.best.id)
     assert [one.source.form for one in open_eval(iterate.lab, "sums").candidates] == ["digits", "words"]
     first, second = iterate.investigator.requests
-    assert ("form = words (one of words, digits)" in first.text, "run.sh" in first.text) == (True, False)
+    assert (
+        "form = words (one of words, digits). How the answer is written." in first.text,
+        "run.sh" in first.text,
+    ) == (True, False)
     assert "Answer in words." in second.messages[-1].parts[0].content
     thoughts = [request.text for request in iterate.candidate.requests if "Think about" in request.text]
     assert len(thoughts) == len(set(thoughts))
@@ -332,6 +383,7 @@ async def test_a_proposer_that_fails_is_named(project, iterate, proposing, body,
     [
         ({"max_runs": 20}, "too few runs"),
         ({"proposer": "proposer.py"}, "FILE.py:FUNCTION"),
+        ({"proposer": lambda prompt: prompt}, r"function of \(prompt, examples\)"),
         ({"proposer": "proposer.py:propos"}, "Did you mean 'propose'"),
         ({"proposer": "proposer.py:propose", "model": "sums"}, "takes the place of a model"),
     ],

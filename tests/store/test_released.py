@@ -5,9 +5,11 @@ import lzma
 import shutil
 import subprocess
 import sys
+from itertools import filterfalse
 from pathlib import Path
 
 import pytest
+from cast import Cast
 
 import assay
 from assay.engine.workflows import configs
@@ -17,6 +19,12 @@ from support.releases import RELEASED, project_of_releases
 
 # Their requests have changed since cfd2cdc, so their runs are made anew. docs/research.md says what that means.
 CHANGED = {"orchestrate", "dispatch", "two_phase", "experimental", "claim_investigation", "orch_judge"}
+# The critics' instructions have changed too, and so has what is built on them. See docs/variants.md.
+CHANGED |= {"draft_and_edit", "MoreCritics", "BestOfTwo"}
+
+
+def uses_the_critics(command):
+    return "draft_and_edit" in command or command.startswith(("fork continue", "study run RQ-critics"))
 
 
 def as_far_as(expected, found):
@@ -56,13 +64,28 @@ def test_a_releases_commands_send_nothing_when_run_again(release, monkeypatch, c
         fingerprint = configs.fingerprint
         monkeypatch.setattr(configs, "fingerprint", lambda *given, **named: f"later {fingerprint(*given, **named)}")
     before = len(project.json("runs"))
-    for command in notes["spending"]:
+    for command in filterfalse(uses_the_critics, notes["spending"]):
         result = project.assay(command)
         assert [request.body for request in server.requests] == [], f"`{command}` paid again"
         assert result.code == 0, result.text
         if code == "as it is" and "files" in notes:  # The older store is from before the release's own code.
             assert len(project.json("runs")) == before, f"`{command}` did finished work again"
     assert code == "as it is" or len(project.json("runs")) > before
+
+
+def test_a_releases_drafts_and_texts_are_kept_when_the_new_critics_run(release):
+    project, server, notes = release
+    cast, texts = Cast(), project.json("versus export texts")
+    server.script = lambda request: cast.reply(request.text)
+    for command in filter(uses_the_critics, notes["spending"]):
+        if command.startswith("fork continue"):  # It is a fork of a critic's request.
+            result = project.json(command, code=1)
+            assert (result["requests"], "Fork a new run" in result["runs"][0]["error"]) == (0, True)
+        else:
+            assert project.json(command)["failed"] == 0
+    assert (cast.asked["writer"], cast.asked["critic"] > 0) == (0, True)
+    now = project.json("versus export texts")
+    assert [text for text in texts if text not in now] == []
 
 
 def test_built_in_workflows_and_those_that_users_built_on_them_keep_their_fingerprints():

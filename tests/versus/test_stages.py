@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from assay import UsageError
+from assay import Job, UsageError
 from assay.testing import Answer, FunctionModel
 from assay.versus import DraftAndEdit, Opening
 
@@ -182,3 +182,12 @@ def test_a_truncated_reading_is_no_basis_for_a_verdict(project, server):
     project.json("versus complete --model lab/small")
     assert project.json("versus judge --model lab/small --variant reflective", code=1)["requests"] == 2
     assert [row["verdict"] for row in project.json("versus export judgments")] == [None, None]
+
+
+@pytest.mark.parametrize(("target", "words", "notes"), [(70, 150, 2), (290, 150, 2), (1200, 300, 4), (9000, 600, 8)])
+async def test_a_critic_has_room_for_its_notes_and_knows_that_the_editor_invents_nothing(lab, target, words, notes):
+    model = FunctionModel(lambda request: "<continuation>" + "word " * 20 + "</continuation>")
+    opening = Opening(title="Maps", text="Maps are rough.", target_words=target)
+    await lab.execute(lab.plan([Job(DraftAndEdit(model=model, budget=2, n_critics=1), opening)]))
+    asked = model.requests[1].text
+    assert f"at most {words} words" in asked and f"room for {notes} notes" in asked and "may invent no" in asked

@@ -3,9 +3,9 @@
 import difflib
 import re
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from assay.engine.lab import Lab
 from assay.engine.workflows.configs import Config
@@ -40,19 +40,36 @@ class NamedConfig(BaseModel):
         return Candidate(self.name or self.hash, self.build(lab))
 
 
-# These three are parts of an investigator's answer. Their names and descriptions are in its prompt.
-class PromptEdit(BaseModel):
+def typed(value: Any) -> str:
+    """A knob's value as a user would type it."""
+    if isinstance(value, tuple | list):
+        return ",".join(map(str, value)) or "none"
+    return str(value).lower() if value is None or isinstance(value, bool) else str(getattr(value, "value", value))
+
+
+class ReportPart(BaseModel):
+    # No docstring, as the names and descriptions of an investigator's answer are in its prompt.
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: Any) -> Any:
+        """Models write null or {} for a part that they leave out. That should not cost a whole report."""
+        if not isinstance(given, dict):
+            return given
+        return {name: value for name, value in given.items() if value not in (None, {})}
+
+
+class PromptEdit(ReportPart):
     stage: str = Field(description="The stage whose instructions change.")
     remove: str = Field("", description="Exact words of those instructions to take out. Empty to add at the end.")
     add: str = Field("", description="The words to put in, written to the model that plays the stage.")
 
 
-class KnobChange(BaseModel):
+class KnobChange(ReportPart):
     name: str
-    value: str
+    value: Annotated[str, BeforeValidator(typed)]
 
 
-class Simulation(BaseModel):
+class Simulation(ReportPart):
     step: str = Field(description="The step that would read what the new stage writes.")
     instead_of: str = Field("", description="The tag of the blocks in that step's input that give way, if any.")
     text: str = Field(description="What that step would be given, in full, with its tags and a line to introduce it.")
@@ -71,9 +88,9 @@ class Change(BaseModel):
     def proposed(cls, edit: PromptEdit | None, knobs: list[KnobChange]) -> Self | None:
         if edit and (edit.add.strip() or edit.remove.strip()):
             return cls(stage=edit.stage.strip() or "unnamed", remove=edit.remove.strip(), add=edit.add.strip())
-        typed = {knob.name.strip(): knob.value.strip() for knob in knobs}
-        typed |= {name: value.lower() for name, value in typed.items() if value.lower() in {"true", "false"}}
-        return cls(knobs=typed) if typed else None
+        values = {knob.name.strip(): knob.value.strip() for knob in knobs}
+        values |= {name: value.lower() for name, value in values.items() if value.lower() in {"true", "false"}}
+        return cls(knobs=values) if values else None
 
     def resembles(self, other: "Change") -> bool:
         """Whether it is the same idea, if in slightly other words."""

@@ -1,8 +1,10 @@
 """What an iterate may change in an eval's candidate, and the guards that every change has to pass."""
 
+import inspect
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from enum import Enum
 from typing import Any, Literal, get_args, get_origin
 
@@ -14,7 +16,7 @@ from assay.evals.candidates import Ask, Candidate
 from assay.evals.data.fields import as_text
 from assay.evals.samples import Sample
 from assay.evals.scoring.judges import task_of
-from assay.iterate.changes import Change
+from assay.iterate.changes import Change, typed
 from assay.iterate.traces import TracedRun
 from assay.text import phrases, words
 
@@ -47,7 +49,7 @@ class Editor:
         choices = [one.value for one in type(own)] if isinstance(own, Enum) else ()
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else choices
         options = f" (one of {', '.join(map(str, choices))})" * bool(choices)
-        return f"{knob} = {value}{options}. {field.description or ''}".strip()
+        return f"{knob} = {value}{options}. {field.description or _docstring(type(self.workflow), knob)}".strip()
 
     def steps_using(self, traced: TracedRun) -> dict[str, list[str]]:
         """For each prompt, the steps of a run of the workflow whose requests have its words."""
@@ -58,10 +60,14 @@ class Editor:
     def changed(self, settings: Mapping[str, str], change: Change) -> dict[str, str]:
         if forbidden := sorted(change.knobs.keys() - self.knobs.keys()):
             raise UsageError(f"{forbidden[0]} is not among the knobs that an iterate may set")
-        if change.stage and change.stage not in self.prompts:
-            raise unknown_name("prompt", change.stage, self.prompts)
-        edited = {change.stage: change.edited(settings[change.stage])} if change.stage else {}
-        return {**settings, **change.knobs, **edited}
+        if not change.stage:
+            return {**settings, **change.knobs}
+        # A model may name the step, such as `answer`, in place of its prompt, such as `answer_prompt`.
+        fitting = [name for name in self.prompts if name.startswith(f"{change.stage}_")]
+        name = fitting[0] if len(fitting) == 1 and change.stage not in self.prompts else change.stage
+        if name not in self.prompts:
+            raise unknown_name("prompt", name, self.prompts)
+        return {**settings, name: change.edited(settings[name])}
 
     def differences(self, settings: Mapping[str, str]) -> dict[str, str]:
         return {name: text for name, text in settings.items() if text != self.settings[name]}
@@ -114,17 +120,19 @@ class Guards:
         return has_a_short_row or bool(added & self._passages) or len(added & self._own_targets) >= _TARGETS_IN_A_LIST
 
 
-def typed(value: Any) -> str:
-    """A knob's value as a user would type it."""
-    if isinstance(value, tuple | list):
-        return ",".join(map(str, value)) or "none"
-    return str(value).lower() if value is None or isinstance(value, bool) else str(getattr(value, "value", value))
-
-
 def check_requests(before: Workflow[Any, Any], after: Workflow[Any, Any], given: Any) -> None:
     requests, usual = (len(workflow.forecast(given) or ()) for workflow in (after, before))
     if requests > _MOST_REQUESTS_TIMES * usual:
         raise UsageError(f"it would make {requests} requests a run in place of {usual}")
+
+
+def _docstring(workflow: type, knob: str) -> str:
+    """The one under the knob's line, which Python does not keep."""
+    for owner in (one for one in workflow.__mro__ if knob in inspect.get_annotations(one)):
+        with suppress(OSError, TypeError):  # It has no source file.
+            if found := re.search(rf'^ +{knob}:.*\n +"""([^"]*)"""', inspect.getsource(owner), re.MULTILINE):
+                return " ".join(found[1].split())
+    return ""
 
 
 def _placeholders(text: str) -> set[str]:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
+from statistics import fmean
 from typing import NamedTuple
 
 from assay.engine.workflows.workflow import Run, Workflow
@@ -41,6 +42,7 @@ from assay.iterate.proposers import (
 from assay.iterate.punch_lists import Best, Citation, Classification, ItemStatus, PunchList, Round, SearchRecord
 from assay.iterate.search import Proposal, RunLimit, Search, Settings, Variant
 from assay.iterate.traces import CANDIDATES, TracedRun, start_of
+from assay.text import counted
 
 FAILURES_FOR_A_FUNCTION = 4
 _FAILURES_FOR_A_MODEL, _SUCCESSES = 8, 2
@@ -221,9 +223,12 @@ class EvalLoop(Loop):
             rows.append(InvestigatorInput(run_id=traced.id, flags=await self.flags_of(traced), result=text))
         kind, _, file = self._work.definition.scorers[0].partition(":")
         refuted = dict.fromkeys(self._reasons[one].fix for one in self._search.proposals if not one.helps)
+        scores = [score for score in leader.scores.values() if score is not None]
         given = EvalInvestigatorInput(
             workflow=self.examined[0].trace.config.workflow,
             scorer=f"{scorer.name}, and a {'lower' if scorer.lower_is_better else 'higher'} score is better",
+            about=(type(editor.workflow).__doc__ or "").partition("\n\n")[0].strip(),
+            mean=f"{self._objective.sign * fmean(scores) or 0:.2g} on {counted(len(scores), 'row')}",
             rubric=read_text(self.lab.project.root / file).strip() if kind in ("rubric", "pairwise") else "",
             prompts={name: leader.settings[name] for name in editor.prompts},
             uses=self._uses,

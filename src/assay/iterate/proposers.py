@@ -18,7 +18,7 @@ from assay.engine.workflows.tags import escaped
 from assay.engine.workflows.workflow import Forecast, Run, Workflow
 from assay.errors import AssayError, UsageError, unknown_name
 from assay.evals.data.fields import as_text
-from assay.iterate.changes import KnobChange, PromptEdit
+from assay.iterate.changes import KnobChange, PromptEdit, ReportPart
 from assay.iterate.investigator import Investigation, InvestigatorInput, investigation_forecast, shortened
 from assay.iterate.traces import TracedRun
 from assay.llm.models import Model
@@ -117,7 +117,10 @@ def _from_file(spec: str, root: Path) -> Proposer:
 
 class EvalInvestigatorInput(BaseModel):
     workflow: str = ""
+    about: str = ""
+    """The first paragraph of its docstring."""
     scorer: str = ""
+    mean: str = ""
     rubric: str = ""
     prompts: dict[str, str] = {}
     uses: dict[str, list[str]] = {}
@@ -127,7 +130,7 @@ class EvalInvestigatorInput(BaseModel):
     refuted: list[str] = []
 
 
-class EvalFinding(BaseModel):
+class EvalFinding(ReportPart):
     row: int = Field(description="The number of the row that best shows the problem.")
     problem: str = Field(description="What is wrong, in one sentence.")
     fix: str = Field(description="What to change, in one sentence.")
@@ -152,7 +155,7 @@ class EvalInvestigator(Workflow[EvalInvestigatorInput, EvalReport]):
         rows, steps = [], dict[str, dict[str, str]]()
         for number, row in enumerate(given.rows, 1):
             traced = TracedRun(Lab.of(run).trace(row.run_id))
-            steps |= (own := {f"row-{number}/{step}": traced.parts(step) for step in sorted(traced.steps)})
+            steps |= (own := {f"row-{number}/{step}": traced.parts(step) for step in traced.steps})
             rows.append(dict(row) | {"steps": list(own)})
         investigation = Investigation(run, self.model, _REPORT.returning(EvalReport), steps)
         return await investigation.report({"given": given, "rows": rows})

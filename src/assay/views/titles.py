@@ -10,6 +10,7 @@ from assay.engine.journal.traces import Trace, Work, work_of
 from assay.engine.lab import Lab
 from assay.evals import definitions
 from assay.evals.journal import EVAL, has_in_its_input
+from assay.iterate.punch_lists import ITERATE_WORKFLOWS
 from assay.versus.essays import DEFAULT_LABEL
 from assay.versus.names import essay_titles, is_named_with, source_names
 from assay.views.evals import eval_path
@@ -68,6 +69,8 @@ def result_of(lab: Lab, trace: Trace) -> Link | None:
     run, subject = trace.run, trace.subject
     if run.branch_exchange_id:
         return Link("Compare with its parent", f"/runs/{run.id}/compare")
+    if iterate := next((trace.origin[kind] for kind in ITERATE_WORKFLOWS if kind in trace.origin), None):
+        return Link("The iterate that ran it", f"/iterate/{iterate}")
     if (name := saved_eval_of(lab, trace)) and not run.parent_id:
         return Link(f"Its row in {name}", eval_path(name, "/row", run=run.id))
     if "sides" in subject:

@@ -3,8 +3,9 @@
 import json
 
 import pytest
-from cast import REAL_FIX, editing, role_of
+from cast import ORIGINAL, REAL_FIX, editing, role_of
 
+from assay.engine.workflows.tags import tagged
 from assay.iterate.changes import Change
 from assay.iterate.traces import TracedRun
 from assay.llm.messages import ToolCall
@@ -44,6 +45,34 @@ def test_it_reads_selectively_and_its_mistakes_come_back_as_errors(server, cast,
         ["Error:", *words] for words in (["Unknown", "step"], ["part:", "Field"], ["Unknown", "tool"])
     ]
     assert (item["status"], item["evidence"]["citations"][0]["step"]) == ("observation", "round-2/edit")
+
+
+@pytest.mark.parametrize("reuse", [False, True])
+def test_it_is_told_why_a_text_lost_and_what_it_may_change(project, server, cast, iterate, reuse):
+    def prefers_the_original(text):
+        side = "A" if ORIGINAL in text.partition("Continuation B:")[0] else "B"
+        return f"The other one rambles.\n\n{side} somewhat preferred"
+
+    cast.overrides = {"judge": prefers_the_original}
+    if reuse:
+        project.json("versus complete --model lab/small --orch draft_and_edit --budget 2")
+        project.json("versus judge --model lab/small")
+    result = iterate(f"{WRITERS} --max-forks 0{' --reuse' * reuse}")
+    [told] = (request.text for request in investigations(server))
+    assert [run["score"] for run in result["examined"] if run["investigated"]] == [0]
+    assert ("Which continuation" in tagged(told, "rubric"), ORIGINAL in tagged(told, "rival")) == (True, True)
+    assert tagged(told, "reasons").count("The other one rambles.") == 2
+    assert ("and no others: critic, drafter, editor." in told, "with_arbiter = false. An arbiter" in told) == (
+        True,
+        True,
+    )
+
+
+def test_every_remark_has_a_label_and_an_empty_one_is_left_out(project, cast, iterate):
+    report = {"findings": [], "downstream_use": "None.", "cost": "The second critic added nothing."}
+    cast.overrides = {"investigator": lambda text: json.dumps(report)}
+    remarks = [remark for run in iterate(WRITERS)["examined"] for remark in run["remarks"]]
+    assert remarks == ["Cost: The second critic added nothing."]
 
 
 def test_one_that_goes_round_in_a_circle_is_asked_for_its_report(server, cast, iterate):
@@ -191,3 +220,13 @@ def test_no_model_is_chosen_through_a_knob_of_another_name(project, cast, iterat
     [run] = project.json("versus complete --model lab/small --orch mine.py:Mine")["runs"]
     cast.proposals = [{"on": "drafter", "fix": "Opus.", "knobs": [{"name": "ghost", "value": "opus"}]}]
     assert "choose a model" in iterate(f"--run {run['id']}")["discarded"][0]["reason"]
+
+
+def test_no_fork_is_spent_on_an_edit_that_no_knob_can_make(project, server, cast, iterate):
+    project.write("mine.py", OWN_WORKFLOW)
+    [run] = project.json("versus complete --model lab/small --orch mine.py:Mine")["runs"]
+    cast.proposals = [editing("drafter", REAL_FIX)]
+    result = iterate(f"--run {run['id']}")
+    [item] = result["items"]
+    assert (item["status"], "needs code" in item["reason"], result["requests"]) == ("observation", True, 1)
+    assert "No stage's instructions can be edited" in server.requests[-1].text

@@ -7,15 +7,15 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any, get_args
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from assay.engine.journal.traces import Exchange, Trace
 from assay.engine.lab import Lab
 from assay.engine.workflows.prompts import Prompt, PromptFile, prompts_beside
 from assay.engine.workflows.tags import escaped
 from assay.engine.workflows.workflow import Forecast, Run, Workflow
-from assay.iterate.changes import Change, KnobChange, PromptEdit, Simulation, copies
-from assay.iterate.editing import Editor, typed
+from assay.iterate.changes import Change, KnobChange, PromptEdit, ReportPart, Simulation, copies, typed
+from assay.iterate.editing import Editor
 from assay.iterate.ideas import Idea
 from assay.iterate.investigator import Investigation, InvestigatorInput, investigation_forecast, shortened
 from assay.iterate.punch_lists import Citation, Classification, Discarded
@@ -76,7 +76,7 @@ _KEEPS_A_JUDGE_BLIND = re.compile(r"\bwho wrote\b|\bguess|\bmake none\b", re.IGN
 
 
 # The names and descriptions in these two are part of the prompt.
-class Finding(BaseModel):
+class Finding(ReportPart):
     step: str = Field(description="The step that shows the problem.")
     quotation: str = Field(description="Three or more consecutive words of that step, copied exactly.")
     problem: str = Field(description="What is wrong, in one sentence.")
@@ -89,7 +89,7 @@ class Finding(BaseModel):
     risk: str = Field("", description="What could get worse.")
 
 
-class Report(BaseModel):
+class Report(ReportPart):
     findings: list[Finding] = Field(description="At most five, the most valuable first.")
     downstream_use: str = Field("", description="Whether what the earlier steps made was used by the later ones.")
     cost: str = Field("", description="Any step that cost much more than it gave.")
@@ -138,6 +138,8 @@ def ideas_in(lab: Lab, traced: TracedRun, report: Report) -> Iterator[Idea | Dis
     secrets, reserved = _secrets(lab, traced), _reserved_knobs(traced.workflow(lab))
     for rank, finding in enumerate(report.findings[:_MOST_FINDINGS]):
         step, change = finding.step.strip(), Change.proposed(finding.prompt_edit, finding.knobs)
+        if change and change.stage:
+            change.stage = stage_of(change.stage)  # It may have given a step's name.
         change = change or (Change(design=finding.fix) if finding.simulation else None)
         simulation = None if change is None or change.stage else finding.simulation
         if reason := _unfounded(traced, step, finding.quotation) or objection(

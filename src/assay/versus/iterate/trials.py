@@ -18,8 +18,8 @@ from assay.evals.scoring.judges import HeadToHeadJudge
 from assay.evals.scoring.scores import Cost, Question, Result, Score, Scorer
 from assay.forks import Edit, Overrides, plan_firing
 from assay.forks.differences import cuts
-from assay.iterate.changes import Change, NamedConfig, Simulation, unified_diff
-from assay.iterate.editing import check_requests, typed
+from assay.iterate.changes import Change, NamedConfig, Simulation, typed, unified_diff
+from assay.iterate.editing import check_requests
 from assay.iterate.experiments import Trial
 from assay.iterate.ideas import Idea
 from assay.iterate.traces import TracedRun, first_copy
