@@ -136,9 +136,9 @@ UNTIDY = """Rows 1 to 8 all answer in words, so:
 
 ```json
 {"findings": [
-  {"row": "1", "problem": "Words.", "fix": "Digits.", "knobs": null, "risk": null,
+  {"row": 1, "problem": "Words.", "fix": "Digits.", "knobs": null, "risk": null,
    "prompt_edit": {"stage": "answer", "remove": null, "add": "Answer in digits."}},
-  {"row": 2, "problem": "Haste.", "fix": "Check.", "prompt_edit": {}, "knobs": [{"name": "checks", "value": 1}]}
+  {"row": 2, "problem": "Haste.", "fix": "Check.", "prompt_edit": null, "knobs": [{"name": "checks", "value": 1}]}
 ]}
 ```"""
 NAMED_STAGES = """
@@ -161,6 +161,7 @@ async def test_an_untidy_report_is_read_and_its_writer_is_told_where_each_prompt
     write_eval(project, "{model: sums, workflow: 'two.py:Two'}")
     iterate.turns = [UNTIDY]
     found = await iterate(rounds=1)
+    assert (iterate.run.error, found.discarded) == (None, [])
     assert [(item.fix, item.status) for item in found.items] == [("Digits.", "confirmed"), ("Check.", "refuted")]
     assert found.items[1].diff.endswith("-0\n+1")
     for told in ('<prompt name="think_prompt" used_in="think">', "row-1/think, row-1/answer", "a mean score of 0."):

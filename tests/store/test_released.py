@@ -19,8 +19,8 @@ from support.releases import RELEASED, project_of_releases
 
 # Their requests have changed since cfd2cdc, so their runs are made anew. docs/research.md says what that means.
 CHANGED = {"orchestrate", "dispatch", "two_phase", "experimental", "claim_investigation", "orch_judge"}
-# The critics' instructions have changed too, and so has what is built on them. See docs/variants.md.
-CHANGED |= {"draft_and_edit", "MoreCritics", "BestOfTwo"}
+# So have those of the investigator and of the critics, and what is built on them. See docs/variants.md.
+CHANGED |= {"iterate", "draft_and_edit", "MoreCritics", "BestOfTwo"}
 
 
 def uses_the_critics(command):

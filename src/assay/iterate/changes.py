@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, Field
 
 from assay.engine.lab import Lab
 from assay.engine.workflows.configs import Config
@@ -47,31 +47,26 @@ def typed(value: Any) -> str:
     return str(value).lower() if value is None or isinstance(value, bool) else str(getattr(value, "value", value))
 
 
-class ReportPart(BaseModel):
-    # No docstring, as the names and descriptions of an investigator's answer are in its prompt.
-    @model_validator(mode="before")
-    @classmethod
-    def _without_blanks(cls, given: Any) -> Any:
-        """Models write null or {} for a part that they leave out. That should not cost a whole report."""
-        if not isinstance(given, dict):
-            return given
-        return {name: value for name, value in given.items() if value not in (None, {})}
+# Models write null for a part that they leave out, and a number as a number. Neither should cost a whole report.
+OptionalText = Annotated[str, BeforeValidator(lambda text: text or "", json_schema_input_type=str | None)]
+_KnobValue = Annotated[str, BeforeValidator(typed, json_schema_input_type=str | float | bool)]
 
 
-class PromptEdit(ReportPart):
+# These three are parts of an investigator's answer. Their names and descriptions are in its prompt.
+class PromptEdit(BaseModel):
     stage: str = Field(description="The stage whose instructions change.")
-    remove: str = Field("", description="Exact words of those instructions to take out. Empty to add at the end.")
-    add: str = Field("", description="The words to put in, written to the model that plays the stage.")
+    remove: OptionalText = Field("", description="Exact words of those instructions to take out. Empty to add at the end.")
+    add: OptionalText = Field("", description="The words to put in, written to the model that plays the stage.")
 
 
-class KnobChange(ReportPart):
+class KnobChange(BaseModel):
     name: str
-    value: Annotated[str, BeforeValidator(typed)]
+    value: _KnobValue
 
 
-class Simulation(ReportPart):
+class Simulation(BaseModel):
     step: str = Field(description="The step that would read what the new stage writes.")
-    instead_of: str = Field("", description="The tag of the blocks in that step's input that give way, if any.")
+    instead_of: OptionalText = Field("", description="The tag of the blocks in that step's input that give way, if any.")
     text: str = Field(description="What that step would be given, in full, with its tags and a line to introduce it.")
 
 
@@ -85,10 +80,10 @@ class Change(BaseModel):
     design: str = ""
 
     @classmethod
-    def proposed(cls, edit: PromptEdit | None, knobs: list[KnobChange]) -> Self | None:
+    def proposed(cls, edit: PromptEdit | None, knobs: list[KnobChange] | None) -> Self | None:
         if edit and (edit.add.strip() or edit.remove.strip()):
             return cls(stage=edit.stage.strip() or "unnamed", remove=edit.remove.strip(), add=edit.add.strip())
-        values = {knob.name.strip(): knob.value.strip() for knob in knobs}
+        values = {knob.name.strip(): knob.value.strip() for knob in knobs or ()}
         values |= {name: value.lower() for name, value in values.items() if value.lower() in {"true", "false"}}
         return cls(knobs=values) if values else None
 

@@ -18,7 +18,7 @@ from assay.engine.workflows.tags import escaped
 from assay.engine.workflows.workflow import Forecast, Run, Workflow
 from assay.errors import AssayError, UsageError, unknown_name
 from assay.evals.data.fields import as_text
-from assay.iterate.changes import KnobChange, PromptEdit, ReportPart
+from assay.iterate.changes import KnobChange, OptionalText, PromptEdit
 from assay.iterate.investigator import Investigation, InvestigatorInput, investigation_forecast, shortened
 from assay.iterate.traces import TracedRun
 from assay.llm.models import Model
@@ -130,13 +130,13 @@ class EvalInvestigatorInput(BaseModel):
     refuted: list[str] = []
 
 
-class EvalFinding(ReportPart):
+class EvalFinding(BaseModel):
     row: int = Field(description="The number of the row that best shows the problem.")
     problem: str = Field(description="What is wrong, in one sentence.")
     fix: str = Field(description="What to change, in one sentence.")
     prompt_edit: PromptEdit | None = None
-    knobs: list[KnobChange] = []
-    risk: str = Field("", description="What could get worse.")
+    knobs: list[KnobChange] | None = None
+    risk: OptionalText = Field("", description="What could get worse.")
 
 
 class EvalReport(BaseModel):

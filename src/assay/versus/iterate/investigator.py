@@ -9,12 +9,13 @@ from typing import Any, get_args
 
 from pydantic import Field
 
+from assay.engine.journal.runs import Status
 from assay.engine.journal.traces import Exchange, Trace
 from assay.engine.lab import Lab
 from assay.engine.workflows.prompts import Prompt, PromptFile, prompts_beside
 from assay.engine.workflows.tags import escaped
 from assay.engine.workflows.workflow import Forecast, Run, Workflow
-from assay.iterate.changes import Change, KnobChange, PromptEdit, ReportPart, Simulation, copies, typed
+from assay.iterate.changes import Change, KnobChange, OptionalText, PromptEdit, Simulation, copies, typed
 from assay.iterate.editing import Editor
 from assay.iterate.ideas import Idea
 from assay.iterate.investigator import Investigation, InvestigatorInput, investigation_forecast, shortened
@@ -76,23 +77,23 @@ _KEEPS_A_JUDGE_BLIND = re.compile(r"\bwho wrote\b|\bguess|\bmake none\b", re.IGN
 
 
 # The names and descriptions in these two are part of the prompt.
-class Finding(ReportPart):
+class Finding(BaseModel):
     step: str = Field(description="The step that shows the problem.")
     quotation: str = Field(description="Three or more consecutive words of that step, copied exactly.")
     problem: str = Field(description="What is wrong, in one sentence.")
     fix: str = Field(description="What to change. For a new stage, a short design.")
     classification: Classification
     prompt_edit: PromptEdit | None = None
-    knobs: list[KnobChange] = []
+    knobs: list[KnobChange] | None = None
     simulation: Simulation | None = None
-    impact: str = Field("", description="What should get better, and for a stage that needs code, how much code.")
-    risk: str = Field("", description="What could get worse.")
+    impact: OptionalText = Field("", description="What should get better, and for a stage that needs code, how much code.")
+    risk: OptionalText = Field("", description="What could get worse.")
 
 
-class Report(ReportPart):
+class Report(BaseModel):
     findings: list[Finding] = Field(description="At most five, the most valuable first.")
-    downstream_use: str = Field("", description="Whether what the earlier steps made was used by the later ones.")
-    cost: str = Field("", description="Any step that cost much more than it gave.")
+    downstream_use: OptionalText = Field("", description="Whether what the earlier steps made was used by the later ones.")
+    cost: OptionalText = Field("", description="Any step that cost much more than it gave.")
 
 
 _prompt = prompts_beside(__file__)
@@ -118,7 +119,7 @@ def add_judgment(traced: TracedRun, judgment: Trace) -> None:
     """Gives a writer's run its score, and what its investigator needs to see why: rubric, rival text and reasons."""
     pair = BlindPair.model_validate(judgment.input)
     is_a = text_hash(traced.trace.output) == text_hash(pair.a)
-    if judgment.output and (score := share_of(judgment.output, is_a=is_a)).value is not None:
+    if judgment.run.status is Status.DONE and (score := share_of(judgment.output, is_a=is_a)).value is not None:
         rival = "the essay's real ending" if original_in(judgment.subject) else "another writer's text"
         traced.score = score.value if original_in(judgment.subject) else None
         traced.feedback = (
