@@ -55,7 +55,9 @@ _KnobValue = Annotated[str, BeforeValidator(typed, json_schema_input_type=str | 
 # These three are parts of an investigator's answer. Their names and descriptions are in its prompt.
 class PromptEdit(BaseModel):
     stage: str = Field(description="The stage whose instructions change.")
-    remove: OptionalText = Field("", description="Exact words of those instructions to take out. Empty to add at the end.")
+    remove: OptionalText = Field(
+        "", description="Exact words of those instructions to take out. Empty to add at the end."
+    )
     add: OptionalText = Field("", description="The words to put in, written to the model that plays the stage.")
 
 
@@ -66,7 +68,9 @@ class KnobChange(BaseModel):
 
 class Simulation(BaseModel):
     step: str = Field(description="The step that would read what the new stage writes.")
-    instead_of: OptionalText = Field("", description="The tag of the blocks in that step's input that give way, if any.")
+    instead_of: OptionalText = Field(
+        "", description="The tag of the blocks in that step's input that give way, if any."
+    )
     text: str = Field(description="What that step would be given, in full, with its tags and a line to introduce it.")
 
 

@@ -2,33 +2,27 @@
 
 import math
 from dataclasses import replace
-from pydantic import PositiveInt
+from typing import Annotated
+
+from pydantic import PlainValidator, PositiveInt
+
 from assay.engine.lab import Lab
 from assay.engine.workflows.jobs import Job
 from assay.engine.workflows.workflow import Run
 from assay.errors import UsageError
-from assay.evals import definitions
-from assay.evals import journal
+from assay.evals import definitions, journal
 from assay.evals.candidates import Outputs
 from assay.evals.commands import Command
 from assay.evals.evaluation import Wave
 from assay.iterate import confirmation
+from assay.iterate.assignments import EvalAssignment, Objective
 from assay.iterate.editing import Editor
-from assay.iterate.proposers import EvalInvestigator
-from assay.iterate.proposers import EvalInvestigatorInput
-from assay.iterate.proposers import load_proposer
+from assay.iterate.eval_loop import EvalLoop
+from assay.iterate.planning import Iteration, Outlook
+from assay.iterate.proposers import EvalInvestigator, EvalInvestigatorInput, Proposer, load_proposer, named_proposer
 from assay.iterate.punch_lists import PunchList
 from assay.llm.models import Model
 from assay.text import counted
-from typing import Annotated
-from pydantic import PlainValidator
-from assay.iterate.assignments import EvalAssignment
-from assay.iterate.assignments import Objective
-from assay.iterate.eval_loop import EvalLoop
-from assay.iterate.planning import Iteration
-from assay.iterate.planning import Outlook
-from assay.iterate.proposers import Proposer
-from assay.iterate.proposers import named_proposer
 
 NOTHING_TO_IMPROVE = "The baseline has a perfect score on every search row, so there is nothing to improve."
 

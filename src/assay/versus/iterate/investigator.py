@@ -86,13 +86,17 @@ class Finding(BaseModel):
     prompt_edit: PromptEdit | None = None
     knobs: list[KnobChange] | None = None
     simulation: Simulation | None = None
-    impact: OptionalText = Field("", description="What should get better, and for a stage that needs code, how much code.")
+    impact: OptionalText = Field(
+        "", description="What should get better, and for a stage that needs code, how much code."
+    )
     risk: OptionalText = Field("", description="What could get worse.")
 
 
 class Report(BaseModel):
     findings: list[Finding] = Field(description="At most five, the most valuable first.")
-    downstream_use: OptionalText = Field("", description="Whether what the earlier steps made was used by the later ones.")
+    downstream_use: OptionalText = Field(
+        "", description="Whether what the earlier steps made was used by the later ones."
+    )
     cost: OptionalText = Field("", description="Any step that cost much more than it gave.")
 
 
