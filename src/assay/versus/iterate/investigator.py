@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any, get_args
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from assay.engine.journal.runs import Status
 from assay.engine.journal.traces import Exchange, Trace
