@@ -4,8 +4,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import urlencode
 
-from sqlalchemy import ColumnElement
-
 from assay.engine.journal.traces import Trace, Work, work_of
 from assay.engine.lab import Lab
 from assay.evals import definitions
@@ -17,6 +15,8 @@ from assay.views.evals import eval_path
 from assay.views.formats import preview
 from assay.views.page import Link
 
+IN_TITLE = (is_named_with, has_in_its_input)
+"""The conditions by which a search finds a word of a run's title."""
 _INPUT_LENGTH = 70
 
 
@@ -27,10 +27,6 @@ def run_titles(lab: Lab, run_ids: Iterable[str]) -> dict[str, str]:
         essays = essay_titles(connection, {one.subject["essay_id"] for one in runs if "essay_id" in one.subject})
         names = source_names(connection) if essays else {}
     return {one.id: _title(one, essays, names) for one in runs}
-
-
-def has_in_its_title(word: str) -> ColumnElement[bool]:
-    return is_named_with(word) | has_in_its_input(word)
 
 
 def _title(run: Work, essays: Mapping[str, str], names: Mapping[str, str]) -> str:

@@ -16,7 +16,7 @@ from assay.views import forks as fork_views
 from assay.views import research as research_views
 from assay.views.iterate import diagnosis_document
 from assay.views.study import results_document
-from assay.views.titles import has_in_its_title
+from assay.views.titles import IN_TITLE
 from assay.web.pages.studies import study_folders, study_source
 from assay.web.rendering import OpenLab, as_response
 
@@ -34,7 +34,7 @@ def runs(
 ) -> Response:
     """The `total` that match, and these `runs`, newest first."""
     with lab.database.read() as connection:
-        found = search(connection, q, status, workflow, offset=offset, limit=limit, in_title=has_in_its_title)
+        found = search(connection, q, status, workflow, offset=offset, limit=limit, in_title=IN_TITLE)
     return as_response({"total": found.total, "runs": list(map(traces.summary_document, found.runs))})
 
 

@@ -2,14 +2,14 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
 from functools import cached_property, partial
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, Text, func, select, type_coerce
+from sqlalchemy import ColumnElement, Connection, Select, Text, func, or_, select, type_coerce
 
 from assay.engine.journal import owners, runs, tables
 from assay.engine.journal.batches import member_of
@@ -331,13 +331,14 @@ def search(
     *,
     offset: int,
     limit: int,
-    in_title: Callable[[str], ColumnElement[bool]],
+    in_title: Collection[Callable[[str], ColumnElement[bool]]],
 ) -> RunList:
     """Newest first. Each word of `text` must be in a run's label, error or input's title, or start its id."""
     query = _with_status(connection, status)
     for word in text.split():
         in_label, in_error = (column.icontains(word, autoescape=True) for column in (_RUN.label, _RUN.error))
-        query = query.where(in_label | in_error | in_title(word) | _RUN.id.startswith(word.lower(), autoescape=True))
+        starts_id = _RUN.id.startswith(word.lower(), autoescape=True)
+        query = query.where(or_(in_label, in_error, starts_id, *(has(word) for has in in_title)))
     if workflow:
         query = query.where(configs.c.workflow == workflow)
     return RunList(

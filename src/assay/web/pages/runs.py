@@ -24,7 +24,7 @@ from assay.iterate.detectors import diagnosis_of
 from assay.versus.writers.stages import TAG
 from assay.views.differences import shared_note, two_runs
 from assay.views.forks import exchange_answer, sample_cost_note, summary_of, text_changes, variant_section
-from assay.views.titles import has_in_its_title, result_of, run_titles, saved_eval_of
+from assay.views.titles import IN_TITLE, result_of, run_titles, saved_eval_of
 from assay.views.traces import conversation, run_answer, settings_lines, step_notes
 from assay.web.rendering import OpenLab, render
 
@@ -68,7 +68,7 @@ def run_list(
             workflow,
             offset=(page - 1) * _PER_PAGE,
             limit=_PER_PAGE,
-            in_title=has_in_its_title,
+            in_title=IN_TITLE,
         )
     filters = {"q": q, "status": status, "workflow": workflow}
     titles, more = run_titles(lab, (one.run.id for one in found.runs)), page * _PER_PAGE < found.total
