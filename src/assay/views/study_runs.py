@@ -100,7 +100,10 @@ def run_page(results: StudyResults, cell: Cell, row: RunRow, outcome: str) -> Pa
     links = [_back(results, outcome), Link(f"All runs of {cell.label}", cell_path(results, cell))]
     warnings = [f"Suspected pipeline fault: {fault.message}." for fault in results.source.faults(row)]
     warnings += [f"It is left out of every figure: {row.left_out}."] * bool(row.left_out)
-    notes = [*links, "This project's journal has no trace of this run, so these are its stored measures."]
+    notes: list[str | Link] = [
+        *links,
+        "This project's journal has no trace of this run, so these are its stored measures.",
+    ]
     outcomes = [[one.heading, _value(one, row)] for one in results.source.outcomes]
     columns = (name for name in results.source.columns() if name not in results.study.outcomes)
     others = [[name, row.values[name]] for name in columns if row.values.get(name) is not None]

@@ -56,8 +56,8 @@ class FindingsUpdate:
         self.overwritten: list[str] = []
         """The parts in whose tables someone had typed."""
         self._found = findings_of(self.analysis)
-        found = self._add_findings(self._update_findings())
-        self.answer = Answer(self.results, self.analysis, found, self.leads).markdown()
+        by_id = self._add_findings(self._update_findings())
+        self.answer = Answer(self.results, self.analysis, by_id, self.leads).markdown()
         self._update_overview()
 
     @property
