@@ -93,3 +93,11 @@ def test_a_calibration_ends_with_its_most_accurate_judge(project):
 def test_no_command_gives_the_help_and_not_an_error(project):
     result = project.assay("")
     assert (result.code, result.err) == (2, project.assay("--help").out)
+
+
+def test_research_ends_with_its_judgement_and_the_way_to_its_report(project, server):
+    server.script = researcher
+    question = project.json("research ask", "Does congestion pricing work?")["id"]
+    lines = shown(project, f"research orchestrate {question} --model lab/small --budget 4")
+    assert ["judgement: Probably so" in line for line in lines].index(True) == len(lines) - 2
+    assert "Answer" in pasted(project, lines)

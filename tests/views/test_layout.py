@@ -30,6 +30,11 @@ def test_text_and_headings_wrap_while_ids_and_figures_stay_whole():
     ]
 
 
+def test_the_rest_of_a_wrapped_name_is_indented():
+    rows = [["cell", "n"], ["the small model / examples.md", "12"]]
+    assert table(rows, [False, True], 21)[1:] == ["the small model /  12", "  examples.md"]
+
+
 def test_columns_that_do_not_fit_go_on_below_beside_the_names_that_tell_rows_apart():
     rows = [["scorer", "who", "first", "second"], ["f1", "a", "1 to 2", "3 to 4"], ["f1", "b", "5 to 6", "7 to 8"]]
     assert table(rows, [False, False, True, True], 20) == [

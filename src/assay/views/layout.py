@@ -66,6 +66,8 @@ def fitted_table(rows: Sequence[Sequence[str]], figures: Sequence[bool], width: 
             blocks = [cell_lines(column.cells[at], room) for column, room in zip(part, widths, strict=True)]
             if not at:  # Headings stand on the line above their column.
                 blocks = [[""] * (max(map(len, blocks)) - len(block)) + block for block in blocks]
+            else:  # Or the rest of a wrapped name would look like the next row's.
+                blocks[0][1:] = (_GAP * (cell_len(_GAP + text) <= widths[0]) + text for text in blocks[0][1:])
             for line in zip_longest(*blocks, fillvalue=""):
                 cells = zip(line, widths, part, strict=True)
                 yield _GAP.join(padded(text, room, right=one.is_figure) for text, room, one in cells).rstrip(), not at

@@ -16,7 +16,7 @@ from assay.research.graph import Link as GraphLink
 from assay.research.graph import Page as GraphPage
 from assay.research.weak_spots import WeakSpot, caveats, why_stale
 from assay.text import count_words, counted
-from assay.views.formats import as_markdown, preview
+from assay.views.formats import as_markdown, preview, show_page
 from assay.views.output import Output, Style
 from assay.views.page import Badge, Inline, Link, Page, Paragraph, Section
 
@@ -263,7 +263,8 @@ def show_ending(output: Output, after: "JobProgress") -> None:
         return
     output.say(f"Made {_tally(after.pages)}.")
     if after.judgement:
-        output.say(str(GraphView(after.graph).entry(after.judgement)))
+        answer = Section("", paragraphs=[GraphView(after.graph).entry(after.judgement)])
+        show_page(output, Page("Judgement", [answer], answer=answer))
     done = after.run.status == "done"
     ending = "✓ done" if done else f"✗ {after.run.status}"
     output.say(f"{ending}: budget={after.used}/{after.workflow.budget}", "green" if done else "yellow")
