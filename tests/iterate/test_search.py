@@ -86,6 +86,12 @@ async def test_of_rewrites_that_cannot_be_merged_the_best_leads_and_is_built_on(
     assert leading(await searched(Task(*rounds), rewrite=True)) == rounds[1]
 
 
+async def test_a_change_that_the_leader_has_already_is_no_second_change():
+    task = Task(["Cure 0."], ["Cure 0."])
+    search = await searched(task)
+    assert (len(search.proposals), max(text.count("Cure 0.") for text, _ in task.runs)) == (1, 1)
+
+
 async def test_changes_that_are_not_allowed_together_never_run_together():
     task = Task(["Cure 0.", "Cure 1. Or not."])
     assert len((await searched(task)).leader.changes) == 1

@@ -213,7 +213,8 @@ class EvalLoop(Loop):
             text = await self.run.step(
                 f"{step}/{number}", partial(call_proposer, proposer, leader.settings[name], examples)
             )
-            problem = f"It scored {examples[0].score:g} on row {batch[0]}. {start_of(examples[0].feedback)}".strip()
+            worst, given = examples[0], start_of(task_of(self._results[leader, batch[0]].sample)[0], 60)
+            problem = f"It scored {worst.score:g} on “{given}”. {start_of(worst.feedback)}".strip()
             self._offer({**leader.settings, name: text}, batch, batch[0], problem, f"The proposer's rewrite of {name}.")
 
     async def _investigate(self, step: str) -> None:

@@ -123,6 +123,7 @@ class Search:
         self._times_shown.update(row for one in proposed for row in one.failures)
         known = len(self.proposals)
         new = {self._admit(one): one for one in proposed if one.settings != one.parent.settings}
+        new = {first: one for first, one in new.items() if first not in one.parent.changes}
         self._idle_rounds = 0 if len(self.proposals) > known else self._idle_rounds + 1
         variants = {first: self._variant(one.settings, one.parent.changes | {first}) for first, one in new.items()}
         await self._run(f"{step}/screen", [(variants[first], row) for first in new for row in new[first].failures])
@@ -159,8 +160,11 @@ class Search:
 
     def _admit(self, new: Proposal) -> Proposal:
         """Or the same change as it was first proposed, if it has been before."""
-        if first := next((one for one in self.proposals if one.applied(new.parent.settings) == new.settings), None):
-            return first
+        alone = new.applied(self.baseline.settings)
+        for one in self.proposals:
+            is_alike_alone = alone and one.applied(self.baseline.settings) == alone
+            if is_alike_alone or one.applied(new.parent.settings) == new.settings:
+                return one
 
         def can_do_without(other: Proposal) -> bool:
             rest = self.settings_with({one for one in new.parent.changes if other not in one.needs | {one}})

@@ -72,7 +72,7 @@ def test_ctrl_c_leaves_no_run_open(project, server, cast):
 def test_the_cap_holds_in_every_phase_and_each_stop_shows_what_is_known(project, server, cast):
     statuses = []
     # The first leaves room for a critic's worst case, the second for a judge's, and the third for the investigator's.
-    for cap in (0.0135, 0.0155, 0.021, 1):
+    for cap in (0.0135, 0.0155, 0.023, 1):
         before = len(server.requests)
         result = project.assay(f"{COMMAND} --max-cost {cap} --json")
         assert result.json["cost_usd"] == pytest.approx(0.00035 * (len(server.requests) - before))
