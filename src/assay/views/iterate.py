@@ -113,7 +113,7 @@ def punch_list_page(trace: Trace, *, answer_first: bool = True, names: Mapping[s
         items.append(Section("Nothing to fix", notes=[nothing]))
     if dropped := [f"Dropped “{start_of(one.problem, 80)}”, because {one.reason}." for one in found.discarded]:
         items.append(Section(f"{counted(len(dropped), 'finding')} dropped", notes=dropped))
-    examined, advice = _examined(found, trace, link), _to_finish_the_sweep(found, trace)
+    examined, advice = _examined(found, trace, link, with_labels=not names), _to_finish_the_sweep(found, trace)
     if answer_first or found.search:
         sections = [answer, state, *advice, *_search(found), *items, *examined]
     else:
@@ -211,7 +211,7 @@ def show_adoption(output: Output, adoption: Adoption, *, dry_run: bool) -> None:
     output.document({"name": adoption.name, "file": file, "files": list(written), "status": item.status})
 
 
-def _examined(found: PunchList, trace: Trace, link: _Linker) -> Iterator[Section]:
+def _examined(found: PunchList, trace: Trace, link: _Linker, *, with_labels: bool) -> Iterator[Section]:
     score, legend = (percent, _ESSAY_SCORES) if trace.config.workflow == "iterate" else (number, _EVAL_SCORES)
     rows = [
         (link(run.id), run.variant or "–", dollars(run.full_cost_usd), score(run.score), run.flags, run.label)
@@ -219,7 +219,8 @@ def _examined(found: PunchList, trace: Trace, link: _Linker) -> Iterator[Section
     ]
     notes = [legend, *(f"Remark on {run.id[:8]}: {remark}" for run in found.examined for remark in run.remarks)]
     if rows:
-        yield Section("Runs examined", ["run", "variant", ">cost", ">score", ">flags", "what"], rows, notes)
+        header = ["run", "variant", ">cost", ">score", ">flags", *["what"] * with_labels]
+        yield Section("Runs examined", header, [row[: len(header)] for row in rows], notes)
 
 
 def _item(item: Item, link: _Linker) -> Section:
