@@ -27,4 +27,7 @@ def test_the_studies_in_the_manual(project):
     project.write("examples.md", "A crash is a bug. {{ input }}")
     project.write("evals/tickets.yaml", "data: tickets.csv\ncandidates: [haiku]\nscorers: [exact]")
     checked = [project.json("study validate", rq) for rq in ("RQ-critics", "RQ-tdd", "RQ-tickets")]
-    assert [(study["target_runs"], study["problems"]) for study in checked] == [(40, []), (20, []), (160, [])]
+    # The katas above are only prompts, and each is warned of for that.
+    notes = [[problem["message"].partition(" ")[2] for problem in study["problems"]] for study in checked]
+    assert notes == [[], ["has no hidden suite, so no run of it will be verified."] * 4, []]
+    assert [study["target_runs"] for study in checked] == [40, 20, 160]
