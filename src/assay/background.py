@@ -23,7 +23,7 @@ _LINES_SHOWN = 12
 
 
 @dataclass(frozen=True)
-class Command:
+class BackgroundCommand:
     """A command that was started in the background. Its folder holds its JSON document and its log."""
 
     folder: Path

@@ -10,7 +10,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from assay.cluster.messages import Node, WorkerLost, source_version
+from assay.cluster.messages import ClusterNode, WorkerLost, source_version
 
 
 class ChildProcess:
@@ -58,7 +58,7 @@ class ChildProcess:
 class ChildProcesses:
     def __init__(self, folder):
         self.folder = folder
-        self.listed = [Node("one", "", 2), Node("two", "", 2)]
+        self.listed = [ClusterNode("one", "", 2), ClusterNode("two", "", 2)]
         self.started = []
         self.can_kill = True
 

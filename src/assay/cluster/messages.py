@@ -32,7 +32,7 @@ class WorkerLost(Exception):
 
 
 @dataclass(frozen=True)
-class Node:
+class ClusterNode:
     id: str
     address: str
     cpus: float
@@ -56,9 +56,9 @@ class Cluster(Protocol):
 
     async def connect(self) -> None: ...
 
-    async def nodes(self) -> list[Node]: ...
+    async def nodes(self) -> list[ClusterNode]: ...
 
-    def start(self, node: Node | None, cpus: float) -> WorkerProcess:
+    def start(self, node: ClusterNode | None, cpus: float) -> WorkerProcess:
         """Starts a process on that node, or on any that has the cores free."""
 
     def disconnect(self) -> None: ...

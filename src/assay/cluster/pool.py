@@ -11,7 +11,16 @@ from typing import Any, NoReturn
 
 from assay.cluster import fence
 from assay.cluster.files import Bundle, Chunk, packets, unpack
-from assay.cluster.messages import Channel, Cluster, Codec, Envelope, Node, WorkerLost, WorkerProcess, source_version
+from assay.cluster.messages import (
+    Channel,
+    Cluster,
+    ClusterNode,
+    Codec,
+    Envelope,
+    WorkerLost,
+    WorkerProcess,
+    source_version,
+)
 from assay.cluster.services import WorkerServices
 from assay.cluster.worker import WorkerConfig
 from assay.engine.execution import EndedRun
@@ -169,9 +178,9 @@ class WorkerPool:
         self._bundle = Bundle(session.lab.project)
         self._config = WorkerConfig.of(session)
         self._files: list[Chunk] = []
-        self._nodes: list[Node] = []
+        self._nodes: list[ClusterNode] = []
         self._workers: list[WorkerHandle] = []
-        self._shared: dict[Node, WorkerHandle] = {}
+        self._shared: dict[ClusterNode, WorkerHandle] = {}
         self._announced: set[str] = set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._joined = asyncio.Event()
@@ -242,7 +251,7 @@ class WorkerPool:
         finally:
             reminder.cancel()
 
-    def _add_worker(self, node: Node | None, cpus: float) -> WorkerHandle:
+    def _add_worker(self, node: ClusterNode | None, cpus: float) -> WorkerHandle:
         worker = WorkerHandle(self._session, self._cluster.start(node, cpus), self._bundle, self._announced)
         self._session.dispatcher.own_ids.add(worker.owner_id)
         for other in self.ready:

@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
-from assay.cluster.messages import Envelope, Node, WorkerLost
+from assay.cluster.messages import ClusterNode, Envelope, WorkerLost
 from assay.errors import AssayError, UsageError
 from assay.processes import in_daemon_thread
 
@@ -51,7 +51,7 @@ class RayCluster:
             raise UsageError(f"No Ray cluster can be used {where} ({reason}). {_HOW_TO_JOIN}") from error
         self._connected_here = True
 
-    async def nodes(self) -> list[Node]:
+    async def nodes(self) -> list[ClusterNode]:
         try:
             listed: list[dict[str, Any]] = await _within(_LIST_SECONDS, ray.nodes)
         except (OSError, RayError) as error:
@@ -59,12 +59,12 @@ class RayCluster:
                 "Ray's head node is not answering. Once it is back, run the same command again."
             ) from error
         return [
-            Node(node["NodeID"], node["NodeManagerAddress"], node["Resources"].get("CPU", 0))
+            ClusterNode(node["NodeID"], node["NodeManagerAddress"], node["Resources"].get("CPU", 0))
             for node in listed
             if node["Alive"]
         ]
 
-    def start(self, node: Node | None, cpus: float) -> "_Actor":
+    def start(self, node: ClusterNode | None, cpus: float) -> "_Actor":
         place = NodeAffinitySchedulingStrategy(node.id, soft=False) if node else "SPREAD"
         # One thread waits for messages to take, so another is needed to put them.
         return _Actor(_actor_class().options(num_cpus=cpus, scheduling_strategy=place, max_concurrency=2).remote())

@@ -55,10 +55,10 @@ def evaluate(
 
     A candidate is a model, a workflow such as `Ask`, a function or `Outputs`; a dict names them. A scorer is a name
     as `--score` takes it, a function or a `Scorer`. With neither, `data` is the name of an eval in evals/.
-    `spending` takes the fields of `Spending`.
+    `spending` takes the fields of `SpendingOptions`.
     """
     with explained("evaluate"):
-        options = Spending(**spending)
+        options = SpendingOptions(**spending)
     if lab is None:
         lab = Lab()
         weakref.finalize(lab, lab.database.close)  # The report reads outputs only when they are asked for.
@@ -97,7 +97,7 @@ def evaluate(
     return report
 
 
-class Spending(Strict):
+class SpendingOptions(Strict):
     """As the flags of the same names."""
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
@@ -149,7 +149,7 @@ def _listed(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple | Iterator) else [given] * (given is not None)
 
 
-def _execute(batch: Batch, options: Spending) -> CostGuardError | None:
+def _execute(batch: Batch, options: SpendingOptions) -> CostGuardError | None:
     """In a thread of its own, since a notebook's has a loop already. Returns the cap's error, if it was hit."""
     if not any(outline.todo for outline in batch.outlines):
         return None

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from assay.evals.samples import Sample
 from assay.evals.scoring.scores import Result, Scorer, State
 from assay.stats.comparisons import Difference, RunningComparison, Verdict, compare
-from assay.stats.estimates import UNIT, Bounds, Estimate, bounds_of, estimate, typical_size
+from assay.stats.estimates import UNIT, Bounds, MeanInterval, bounds_of, estimate, typical_size
 
 T = TypeVar("T")
 
@@ -145,7 +145,7 @@ class ScoreTable:
             groups[self._group_of[sample]].append(value)
         return list(groups.values())
 
-    def mean(self, values: Mapping[str, float], scorer: Scorer) -> Estimate | None:
+    def mean(self, values: Mapping[str, float], scorer: Scorer) -> MeanInterval | None:
         return estimate(self.grouped(values), self.bounds(scorer), **self._sampling)
 
     def compare(

@@ -17,7 +17,7 @@ ScoredRun = tuple[Collection[int], float]
 """The numbers of the changes that a run had, and its score."""
 
 
-class Effect(NamedTuple):
+class FittedGain(NamedTuple):
     gain: float
     error: float
 
@@ -26,7 +26,7 @@ class Effect(NamedTuple):
         return self.gain / self.error
 
 
-def effects(rows: Iterable[Sequence[ScoredRun]], expected: Sequence[float]) -> tuple[list[Effect], float]:
+def effects(rows: Iterable[Sequence[ScoredRun]], expected: Sequence[float]) -> tuple[list[FittedGain], float]:
     """And the variance of the scores on a row. `expected` is each change's gain before these runs, and is not 0."""
     import numpy as np
 
@@ -50,4 +50,4 @@ def effects(rows: Iterable[Sequence[ScoredRun]], expected: Sequence[float]) -> t
         unexplained = squares - 2 * gains @ moments + gains @ gram @ gains + (gram * covariance).sum()
         noise = (unexplained + _PRIOR_RUNS * variance) / (degrees + _PRIOR_RUNS)
         spreads = (_PRIOR_STRENGTH * usual + (gains - prior) ** 2 + covariance.diagonal()) / (_PRIOR_STRENGTH + 1)
-    return list(map(Effect, gains.tolist(), np.sqrt(covariance.diagonal()).tolist())), float(variance)
+    return list(map(FittedGain, gains.tolist(), np.sqrt(covariance.diagonal()).tolist())), float(variance)

@@ -18,7 +18,7 @@ from statistics import fmean
 from typing import NamedTuple, Protocol
 
 from assay.iterate.changes import with_edits
-from assay.iterate.effects import Effect, effects
+from assay.iterate.effects import FittedGain, effects
 
 Settings = Mapping[str, str]
 """Each prompt and knob that may change, by name."""
@@ -65,7 +65,7 @@ class Proposal:
     cured: float = 0
     """What it gained on those rows. It is raced only if that is above 0."""
     screened: int = 0
-    effect: Effect = field(default=Effect(0, 1))
+    effect: FittedGain = field(default=FittedGain(0, 1))
 
     @property
     def worth(self) -> float:

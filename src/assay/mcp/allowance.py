@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from assay.background import Command
+from assay.background import BackgroundCommand
 from assay.errors import CostGuardError
 from assay.llm.messages import Json
 
@@ -14,10 +14,10 @@ class Allowance:
 
     def __init__(self, usd: float) -> None:
         self._usd = self._left = usd
-        self._held: list[tuple[Command, float]] = []
+        self._held: list[tuple[BackgroundCommand, float]] = []
         self._lock = threading.RLock()
 
-    def start(self, wanted: float, start: Callable[[float], Command]) -> Command:
+    def start(self, wanted: float, start: Callable[[float], BackgroundCommand]) -> BackgroundCommand:
         """Call `start` with the cap that its command may have, which is `wanted` or whatever less is left."""
         with self._lock:
             if (left := self.left()) <= 0 < wanted:

@@ -11,7 +11,7 @@ from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from assay.background import Command
+from assay.background import BackgroundCommand
 from assay.config import Project
 from assay.errors import AssayError, UsageError, unknown_name
 from assay.llm.messages import Json
@@ -64,7 +64,7 @@ class Toolbox:
             raise UsageError(problem.replace("the reply breaks", "The arguments break"))
         if name in self._commands:
             return self._run(self._commands[name], given)
-        command = Command.find(self._project, given["command_id"])
+        command = BackgroundCommand.find(self._project, given["command_id"])
         if name == "command_stop":
             command.stop()
         command.wait(given.get("wait_seconds", _LONGEST_WAIT_SECONDS * (name == "command_stop")))
@@ -87,18 +87,18 @@ class Toolbox:
             raise AssayError(result["error"] if result else "\n".join(state["log"]))
         return {name: value for name, value in state.items() if name not in {"command_id", "run_ids"}}
 
-    def _start(self, tool: CommandTool, given: Json) -> Command:
+    def _start(self, tool: CommandTool, given: Json) -> BackgroundCommand:
         arguments = tool.command_line(given)
         arguments[len(tool.words) : len(tool.words)] = ["--prod"] * self._prod
-        return Command.start(self._project, arguments, {"ASSAY_ORIGIN": "mcp", **os.environ})
+        return BackgroundCommand.start(self._project, arguments, {"ASSAY_ORIGIN": "mcp", **os.environ})
 
-    def _state(self, command: Command) -> Json:
+    def _state(self, command: BackgroundCommand) -> Json:
         state = _within_limits(command, command.state())
         # Asking what is left also settles this command, before its folder is removed.
         return state | {"conversation_usd_left": self._allowance.left()} if self._allowance else state
 
 
-def _within_limits(command: Command, state: Json) -> Json:
+def _within_limits(command: BackgroundCommand, state: Json) -> Json:
     """A result that would crowd out the assistant's context is left in its file."""
     if (size := len(json.dumps(state["result"], ensure_ascii=False))) <= _LONGEST_RESULT:
         return state

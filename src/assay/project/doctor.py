@@ -20,20 +20,22 @@ Finding = tuple[State, str]
 
 
 @dataclass(frozen=True)
-class Check:
+class SetupCheck:
     name: str
     state: State
     detail: str
 
 
-def examine(*, prod: bool = False) -> Iterator[Check]:
+def examine(*, prod: bool = False) -> Iterator[SetupCheck]:
     try:
         project = Project.find()
     except AssayError as error:
-        yield Check("project", "problem", str(error))
+        yield SetupCheck("project", "problem", str(error))
         return
     configured = (project.root / CONFIG_FILE).exists()
-    yield Check("project", "ok", f"{project.root}" + ("" if configured else f" (no {CONFIG_FILE}; none is needed)"))
+    yield SetupCheck(
+        "project", "ok", f"{project.root}" + ("" if configured else f" (no {CONFIG_FILE}; none is needed)")
+    )
     yield _check("database", partial(_database, prod))
     catalog = Catalog(project)
     for name in catalog.provider_names():
@@ -45,11 +47,11 @@ def examine(*, prod: bool = False) -> Iterator[Check]:
     yield _check("sandbox", partial(_sandbox, project))
 
 
-def _check(name: str, look: Callable[[], Finding]) -> Check:
+def _check(name: str, look: Callable[[], Finding]) -> SetupCheck:
     try:
-        return Check(name, *look())
+        return SetupCheck(name, *look())
     except AssayError as error:
-        return Check(name, "problem", str(error))
+        return SetupCheck(name, "problem", str(error))
 
 
 def _database(prod: bool) -> Finding:

@@ -31,7 +31,7 @@ _LOOK_UP = Tool(
 )
 
 
-class Result(BaseModel):
+class LiveResult(BaseModel):
     name: str
     state: State
     detail: str
@@ -41,7 +41,7 @@ class _Sum(BaseModel):
     total: int
 
 
-class LiveCheck(Workflow[str, list[Result]]):
+class LiveCheck(Workflow[str, list[LiveResult]]):
     """Its input is new each time and is in each request, so that neither the journal nor a cache can answer."""
 
     replayable: ClassVar[bool] = False
@@ -52,7 +52,7 @@ class LiveCheck(Workflow[str, list[Result]]):
         brief = self.model.model_copy(update={"max_tokens": _LIKELY_TOKENS})
         return [Forecast(brief, words, 20) for words in (20, 100, 120, 50, 20, *[8 * _CACHED_LINES] * 2)]
 
-    async def execute(self, run: Run, mark: str) -> list[Result]:
+    async def execute(self, run: Run, mark: str) -> list[LiveResult]:
         first = await _tried("reply", self._reply(run, mark))
         if first.state == "problem":
             return [first]
@@ -112,18 +112,18 @@ def worst_request(target: Target) -> Decimal | None:
     return WireRequest.of(target, _asking("", "word " * 8 * _CACHED_LINES)).worst_case
 
 
-def results_of(lab: Lab, run_id: str) -> list[Result]:
+def results_of(lab: Lab, run_id: str) -> list[LiveResult]:
     with lab.database.read() as connection:
-        return [Result(**one) for one in runs.output_of(connection, run_id) or ()]
+        return [LiveResult(**one) for one in runs.output_of(connection, run_id) or ()]
 
 
 def _asking(mark: str, text: str) -> Request:
     return Request((Message.user(f"({mark}) {text}"),), system="Answer briefly.", words=_WORDS)
 
 
-async def _tried(name: str, check: Awaitable[Finding]) -> Result:
+async def _tried(name: str, check: Awaitable[Finding]) -> LiveResult:
     try:
         state, detail = await check
     except (BadReply, StepFailed) as failure:
         state, detail = "problem", failure.detail
-    return Result(name=name, state=state, detail=detail)
+    return LiveResult(name=name, state=state, detail=detail)

@@ -15,7 +15,7 @@ from assay.stats.estimates import (
     FEWEST_UNBOUNDED_ANYTIME,
     UNIT,
     Bounds,
-    Estimate,
+    MeanInterval,
     check_within,
     estimate,
 )
@@ -28,7 +28,7 @@ _Z_POWER = NormalDist().inv_cdf(0.8)
 
 
 @dataclass(frozen=True)
-class Difference(Estimate):
+class Difference(MeanInterval):
     more_rows: int | None
     """Further rows for an 80% chance to decide a difference of `more_rows_for`. None if decided, or unknown."""
     more_rows_for: float | None

@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from statistics import fmean, linear_regression
 
-from assay.stats.estimates import UNIT, Bounds, Estimate, estimate, margin_towards
+from assay.stats.estimates import UNIT, Bounds, MeanInterval, estimate, margin_towards
 from assay.stats.metrics import cohens_kappa
 
 ScoreAndLabel = tuple[float, float | None]
@@ -24,10 +24,10 @@ _FEWEST_GROUPS_FOR_TWO_WEIGHTS = 20
 
 
 @dataclass(frozen=True)
-class CorrectedEstimate(Estimate):
+class CorrectedEstimate(MeanInterval):
     n_labelled: int
-    labels_alone: Estimate
-    agreement: Estimate
+    labels_alone: MeanInterval
+    agreement: MeanInterval
     """The share of labelled rows on which the judge's score equals the label."""
     kappa: float | None
 
@@ -73,7 +73,9 @@ def corrected(
     )
 
 
-def _with_judge(groups: list[Sequence[ScoreAndLabel]], alone: Estimate, bounds: Bounds, alpha: float) -> Estimate:
+def _with_judge(
+    groups: list[Sequence[ScoreAndLabel]], alone: MeanInterval, bounds: Bounds, alpha: float
+) -> MeanInterval:
     n_rows = sum(map(len, groups))
     if alone.n == n_rows or alone.n_groups < _FEWEST_GROUPS or not alone.ci or not alone.error:
         return alone

@@ -40,7 +40,7 @@ _MOST_DISTINCT = 1000
 
 
 @dataclass(frozen=True)
-class Estimate:
+class MeanInterval:
     mean: float
     low: float
     high: float
@@ -68,7 +68,7 @@ def estimate(
     anytime: bool = False,
     largest_group: int = 1,
     typical_group: float = 1,
-) -> Estimate | None:
+) -> MeanInterval | None:
     """The mean over rows, with an interval that misses with probability `alpha`. None if there is no row.
 
     With `anytime` the interval holds however the number of groups was chosen, if they came in random order.
@@ -98,7 +98,7 @@ def estimate(
     else:
         unseen = max(typical_group, typical_size([len(group) for group in filled]))
         low, high = (mean + margin_towards(extreme - mean, residuals, alpha, unseen) for extreme in (least, most))
-    return Estimate(mean, max(bounds[0], min(low, mean)), min(bounds[1], max(high, mean)), error, n, n_groups)
+    return MeanInterval(mean, max(bounds[0], min(low, mean)), min(bounds[1], max(high, mean)), error, n, n_groups)
 
 
 def typical_size(sizes: Collection[int]) -> float:

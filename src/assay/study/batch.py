@@ -11,7 +11,7 @@ from pathlib import Path
 from signal import SIGTERM
 
 from assay import processes
-from assay.background import Command
+from assay.background import BackgroundCommand
 from assay.config import STATE_FOLDER, Project
 from assay.errors import AssayError, UsageError
 from assay.files import write_text
@@ -99,7 +99,9 @@ class BatchLock:
 
     def detach(self, arguments: Sequence[str]) -> tuple[int, Path]:
         """Runs `assay` in the background. Returns its process id and its log, once its first run has begun."""
-        command = Command.start(self._project, [*arguments, "--json"], folder=self._folder / f"batch-{stamp()}")
+        command = BackgroundCommand.start(
+            self._project, [*arguments, "--json"], folder=self._folder / f"batch-{stamp()}"
+        )
         command.wait(math.inf, for_a_run=True)
         assert command.process
         if exit_code := command.process.poll():

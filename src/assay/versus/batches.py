@@ -14,7 +14,7 @@ from assay.stats.comparisons import RunningComparison
 from assay.versus.completions import jobs_on
 from assay.versus.current import CurrentResults, Pair, PairedText, meetings, pair_off
 from assay.versus.essays import Essay, cuts_of
-from assay.versus.evidence import Evidence, Scope, by_essay, mean_of
+from assay.versus.evidence import Scope, Verdicts, by_essay, mean_of
 from assay.versus.judges.judge import Judge, Rubric
 from assay.versus.judgments import jobs_for, judgment_job, rubrics_for
 from assay.versus.records import Side
@@ -182,7 +182,7 @@ class UntilSettled:
         """The score of each essay so far, and the pairs that have none."""
         scope = question.scope
         verdicts = self.current.verdicts.get((self.current.judge_of.get(scope.judge, scope.judge), scope.dimension), {})
-        scores = Evidence(scope, {pair: verdicts[pair] for pair in question.pairs if pair in verdicts}).scores
+        scores = Verdicts(scope, {pair: verdicts[pair] for pair in question.pairs if pair in verdicts}).scores
         unfinished = {pair.cut.work for pair in question.pairs if pair not in verdicts}  # Replicates are still to come.
         judged = by_essay((pair, score) for pair, score in scores.items() if pair.cut.work not in unfinished)
         return list(judged.values()), [pair for pair in question.pairs if pair not in scores]

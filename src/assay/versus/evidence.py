@@ -11,7 +11,7 @@ from statistics import fmean
 
 from assay.evals.comparisons import Interval
 from assay.money import total
-from assay.stats.estimates import UNIT, Bounds, Estimate, estimate
+from assay.stats.estimates import UNIT, Bounds, MeanInterval, estimate
 from assay.stats.metrics import cohens_kappa
 from assay.stats.sequential import SequentialTest, confidence_sequence
 from assay.text import count_words
@@ -30,7 +30,7 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Verdicts:
     scope: Scope
     verdicts: dict[Pair, list[Judgment]]
 
@@ -52,14 +52,14 @@ class Evidence:
         """The one that gives the verdict."""
         return self.first.config.knobs.get("verdict_model", self.first.config.model)
 
-    def peers(self, everyone: Iterable["Evidence"]) -> list["Evidence"]:
+    def peers(self, everyone: Iterable["Verdicts"]) -> list["Verdicts"]:
         """The other judges of the same question. A branch has judged only one pair, so it is left out."""
         question = (self.scope.dimension, self.scope.prefix_label)
         others = (other for other in everyone if other is not self and not other.first.branch_exchange_id)
         return [other for other in others if (other.scope.dimension, other.scope.prefix_label) == question]
 
 
-def gather_evidence(current: CurrentResults, cuts: Iterable[Cut]) -> list[Evidence]:
+def gather_evidence(current: CurrentResults, cuts: Iterable[Cut]) -> list[Verdicts]:
     in_scope = {essay.key for essay in cuts}
     grouped: dict[Scope, dict[Pair, list[Judgment]]] = defaultdict(dict)
     for (judge, dimension), verdicts in current.verdicts.items():
@@ -67,7 +67,7 @@ def gather_evidence(current: CurrentResults, cuts: Iterable[Cut]) -> list[Eviden
             if pair.cut.key in in_scope:
                 grouped[Scope(judge, dimension, pair.cut.label)][pair] = orders
     order = sorted(grouped, key=lambda scope: (scope.dimension, scope.judge, scope.prefix_label))
-    return [Evidence(scope, grouped[scope]) for scope in order]
+    return [Verdicts(scope, grouped[scope]) for scope in order]
 
 
 def by_essay(values: Iterable[tuple[Pair, float]]) -> dict[Hashable, float]:
@@ -78,7 +78,7 @@ def by_essay(values: Iterable[tuple[Pair, float]]) -> dict[Hashable, float]:
     return {essay: fmean(own) for essay, own in grouped.items()}
 
 
-def over_essays(values: Iterable[tuple[Pair, float]], bounds: Bounds = UNIT) -> Estimate | None:
+def over_essays(values: Iterable[tuple[Pair, float]], bounds: Bounds = UNIT) -> MeanInterval | None:
     """The mean and its interval, in which each essay counts once."""
     return estimate(([mean] for mean in by_essay(values).values()), bounds)
 
@@ -131,7 +131,7 @@ class Matchup(Scope):
 
 
 def matchups(
-    pairs: Iterable[Pair], everyone: Sequence[Evidence], families: Mapping[str, set[str]]
+    pairs: Iterable[Pair], everyone: Sequence[Verdicts], families: Mapping[str, set[str]]
 ) -> Iterator[Matchup]:
     met = meetings(pairs)
     for evidence in everyone:
@@ -143,7 +143,7 @@ def matchups(
                 yield _matchup(own, evidence, evidence.peers(everyone), families)
 
 
-def _matchup(pairs: list[Pair], evidence: Evidence, peers: list[Evidence], families: Mapping[str, set[str]]) -> Matchup:
+def _matchup(pairs: list[Pair], evidence: Verdicts, peers: list[Verdicts], families: Mapping[str, set[str]]) -> Matchup:
     judged = {pair: evidence.scores[pair] for pair in pairs if pair in evidence.scores}
     involved = [peer for peer in peers if not peer.verdicts.keys().isdisjoint(pairs)]
     shared = {pair: score for pair, score in judged.items() if all(pair in peer.scores for peer in involved)}
@@ -205,7 +205,7 @@ class Agreement(Scope):
 
 
 def judge_summary(
-    evidence: Evidence, everyone: Sequence[Evidence], families: Mapping[str, set[str]], name: str | None
+    evidence: Verdicts, everyone: Sequence[Verdicts], families: Mapping[str, set[str]], name: str | None
 ) -> JudgeSummary:
     judgments = [(pair, order) for pair, orders in evidence.verdicts.items() for order in orders]
     cost = total(orders[0].full_cost for orders in evidence.verdicts.values())
@@ -227,7 +227,7 @@ def judge_summary(
     )
 
 
-def agreements(everyone: Sequence[Evidence]) -> Iterator[Agreement]:
+def agreements(everyone: Sequence[Verdicts]) -> Iterator[Agreement]:
     for one, other in combinations(everyone, 2):
         shared = [pair for pair in one.scores if pair in other.scores]
         if shared and not one.first.branch_exchange_id and any(peer is other for peer in one.peers(everyone)):
@@ -251,14 +251,14 @@ def _side(score: float) -> int:
     return (score > 0.5) - (score < 0.5)
 
 
-def _longer_texts_scores(evidence: Evidence) -> Iterator[tuple[Pair, float]]:
+def _longer_texts_scores(evidence: Verdicts) -> Iterator[tuple[Pair, float]]:
     for pair, score in evidence.scores.items():
         if lead := count_words(pair.a.text) - count_words(pair.b.text):
             yield pair, score if lead > 0 else 1 - score
 
 
 def _own_family_excess(
-    evidence: Evidence, peers: Sequence[Evidence], families: Mapping[str, set[str]]
+    evidence: Verdicts, peers: Sequence[Verdicts], families: Mapping[str, set[str]]
 ) -> MeanOverEssays | None:
     own = family(evidence.model)
     outsiders = [peer for peer in peers if family(peer.model) != own]

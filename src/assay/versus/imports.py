@@ -18,7 +18,7 @@ from assay.versus import essays
 from assay.versus.essays import DEFAULT_LABEL, HUMAN, Essay, cut, prefix_named
 
 if TYPE_CHECKING:
-    from assay.files.documents.sources import Item
+    from assay.files.documents.sources import UnreadDocument
 
 
 _BACK_MATTER_WORTH_A_NOTE = 40
@@ -115,7 +115,7 @@ def _warnings(lab: Lab, read: list[Essay], everything: dict[str, Essay]) -> Iter
             yield f"{essay.id} has the same text as {copies[0]}, so reports count them as one essay."
 
 
-def _id(source: str, item: "Item", stored: Iterable[Essay]) -> str:
+def _id(source: str, item: "UnreadDocument", stored: Iterable[Essay]) -> str:
     unaccented = re.sub("(?<=[a-z])[\u0300-\u036f]+", "", unicodedata.normalize("NFKD", item.name.lower()))
     name = unicodedata.normalize("NFC", unaccented)
     new, old = (f"{source}__{re.sub(gap, '-', name).strip('-_') or 'essay'}" for gap in (rf"[^\w{MARKS}]+", r"\W+"))
@@ -128,7 +128,9 @@ def _id(source: str, item: "Item", stored: Iterable[Essay]) -> str:
     return old if is_stored else new
 
 
-def _read(item: "Item", essay_id: str, source: str, feed: str | None, before: Essay | None) -> tuple[Essay, list[str]]:
+def _read(
+    item: "UnreadDocument", essay_id: str, source: str, feed: str | None, before: Essay | None
+) -> tuple[Essay, list[str]]:
     """The essay, and a note if it keeps its stored text or much was cut from its end."""
     document = item.read()
     if not document.blocks:
@@ -151,7 +153,7 @@ def _read(item: "Item", essay_id: str, source: str, feed: str | None, before: Es
     return essay, [f"{essay_id}: left out its last {words:,} words, from '{document.back_matter[0].text[:40]}' on."]
 
 
-def _is_same_file(item: "Item", document: Document, before: Essay) -> bool:
+def _is_same_file(item: "UnreadDocument", document: Document, before: Essay) -> bool:
     """Whether only the reader has changed, as after an upgrade. That must not make finished work stale."""
     if document.agrees_with("" if before.title == _UNTITLED else before.title, before.text):
         return True

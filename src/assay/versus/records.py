@@ -32,7 +32,7 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Record:
+class StoredResult:
     run_id: str
     essay_id: str
     prefix_label: str
@@ -52,7 +52,7 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Completion(Record):
+class Completion(StoredResult):
     source_id: str
     replicate: int
     request_hash: str
@@ -65,7 +65,7 @@ class Completion(Record):
 
 
 @dataclass(frozen=True)
-class Judgment(Record):
+class Judgment(StoredResult):
     """One order of one pair."""
 
     dimension: str

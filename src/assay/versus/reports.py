@@ -20,10 +20,10 @@ from assay.versus.current import CurrentResults, Pair
 from assay.versus.essays import HUMAN, Cut, chosen_cuts, prefixes
 from assay.versus.evidence import (
     Agreement,
-    Evidence,
     JudgeSummary,
     Matchup,
     Scope,
+    Verdicts,
     agreements,
     by_essay,
     families_of,
@@ -131,7 +131,7 @@ class BaselineComparison(Scope):
     more_essays_needed: int
 
 
-def _ratings(evidence: Evidence, entered: Mapping[str, Contestant], baseline: str | None) -> Iterator[Rating]:
+def _ratings(evidence: Verdicts, entered: Mapping[str, Contestant], baseline: str | None) -> Iterator[Rating]:
     from assay.stats.ratings import Game, bradley_terry  # It loads NumPy and SciPy.
 
     scores = _among(evidence, entered)
@@ -164,7 +164,7 @@ def _ratings(evidence: Evidence, entered: Mapping[str, Contestant], baseline: st
             )
 
 
-def _comparisons(evidence: Evidence, entered: Mapping[str, Contestant], baseline: str) -> Iterator[BaselineComparison]:
+def _comparisons(evidence: Verdicts, entered: Mapping[str, Contestant], baseline: str) -> Iterator[BaselineComparison]:
     scores = _among(evidence, entered)
     theirs = _scores_of(scores, baseline, None)
     found = []
@@ -194,7 +194,7 @@ def _comparisons(evidence: Evidence, entered: Mapping[str, Contestant], baseline
         )
 
 
-def _among(evidence: Evidence, entered: Mapping[str, Contestant]) -> dict[Pair, float]:
+def _among(evidence: Verdicts, entered: Mapping[str, Contestant]) -> dict[Pair, float]:
     return {
         pair: score
         for pair, score in evidence.scores.items()

@@ -13,14 +13,14 @@ from typing import TypeVar
 from assay.engine.lab import Lab
 from assay.versus.current import CurrentResults
 from assay.versus.essays import DEFAULT_LABEL, all_essays
-from assay.versus.records import Completion, Judgment, Record
+from assay.versus.records import Completion, Judgment, StoredResult
 from assay.versus.workflows import Arguments, command_for, repeated
 
-R = TypeVar("R", bound=Record)
+R = TypeVar("R", bound=StoredResult)
 
 
 @dataclass(frozen=True)
-class Status:
+class Staleness:
     stale: bool
     essays: dict[str, int]
     """How many are active, excluded and dropped."""
@@ -34,7 +34,7 @@ class Status:
     """Run these in order, in the project's folder, and nothing is stale."""
 
 
-def status(lab: Lab) -> Status:
+def status(lab: Lab) -> Staleness:
     current = CurrentResults(lab)
     live = {(essay.essay_id, essay.label) for essay in current.cuts.values()}
     texts = _unreplaced(
@@ -55,7 +55,7 @@ def status(lab: Lab) -> Status:
         for judgment in current.all_judgments
         if (judgment.essay_id, judgment.prefix_label) in pairable and not judgment.branch_exchange_id
     )
-    return Status(
+    return Staleness(
         stale=bool(texts or judgments),
         essays=dict(Counter(essay.state for essay in all_essays(lab))),
         texts=dict(Counter(str(text.outcome) for text in current.completions)),
@@ -82,7 +82,7 @@ def _judge(judgment: Judgment) -> Arguments:
     return (*command_for(judgment.config, judging=True), *_label_flag(judgment), "--dimension", judgment.dimension)
 
 
-def _label_flag(record: Record) -> Arguments:
+def _label_flag(record: StoredResult) -> Arguments:
     return () if record.prefix_label == DEFAULT_LABEL else ("--prefix-label", record.prefix_label)
 
 

@@ -101,7 +101,7 @@ class Progress(Observer):
         self._output.say(f"[note] {message}", "yellow")
 
 
-class Summary(NamedTuple):
+class BatchSummary(NamedTuple):
     """What ends a command. It keeps no runs, as a large report needs their memory."""
 
     n_flawed: int
@@ -110,17 +110,17 @@ class Summary(NamedTuple):
     spend: Spend
 
 
-def summarise(results: Sequence[BatchResult]) -> Summary:
+def summarise(results: Sequence[BatchResult]) -> BatchSummary:
     runs = [run for result in results for run in result.runs]
     skipped = [run for result in results for run in result.skipped]
     flawed = [run for run in runs + skipped if run.flaws and run.settled]
     example_id = next((run.id for run in [*flawed, *runs] if run.status is not Status.PLANNED), None)
     done, failed = sum(result.done for result in results), sum(result.failed for result in results)
     counts = tally(done=done, failed=failed, left=len(runs) - done - failed, skipped=len(skipped))
-    return Summary(len(flawed), example_id, counts, spend_of(results))
+    return BatchSummary(len(flawed), example_id, counts, spend_of(results))
 
 
-def show_summary(output: Output, summary: Summary) -> None:
+def show_summary(output: Output, summary: BatchSummary) -> None:
     if output.is_terminal:
         output.say()
     if summary.n_flawed:

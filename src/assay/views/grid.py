@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from assay.evals.data.fields import as_text
-from assay.evals.reporting.grid import Grid, Selection
+from assay.evals.reporting.grid import Grid, RowFilter
 from assay.evals.reporting.report import Report
 from assay.evals.reporting.wording import Scale, named
 from assay.evals.scoring.judges import task_of
@@ -19,7 +19,7 @@ _MOST_ROWS_SHARED = 2_000
 _MOST_SLICES_DRAWN = 30
 
 
-def chosen_slices(grid: Grid, chosen: Selection) -> Section:
+def chosen_slices(grid: Grid, chosen: RowFilter) -> Section:
     """It opens with where each rival is better and where worse. With a rival chosen, the others are left out."""
     report, slices = grid.report, grid.slices(chosen.by)
     rivals = [chosen.candidate] if chosen.candidate in report.table.rivals else report.table.rivals

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import urlencode
 
-from assay.engine.journal.traces import Trace, Work, work_of
+from assay.engine.journal.traces import RunSubject, Trace, work_of
 from assay.engine.lab import Lab
 from assay.evals import definitions
 from assay.evals.journal import EVAL, has_in_its_input
@@ -29,7 +29,7 @@ def run_titles(lab: Lab, run_ids: Iterable[str]) -> dict[str, str]:
     return {one.id: _title(one, essays, names) for one in runs}
 
 
-def _title(run: Work, essays: Mapping[str, str], names: Mapping[str, str]) -> str:
+def _title(run: RunSubject, essays: Mapping[str, str], names: Mapping[str, str]) -> str:
     subject = run.subject
     if words := _words_in(run.input):
         candidate = run.origin.get("name", run.source_id)

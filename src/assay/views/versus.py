@@ -13,7 +13,7 @@ from assay.versus.calibration import Calibration, JudgeAccuracy
 from assay.versus.essays import Essay
 from assay.versus.fan_out import FanOut
 from assay.versus.imports import Import
-from assay.versus.staleness import Status
+from assay.versus.staleness import Staleness
 from assay.views.formats import number, share_range
 from assay.views.output import Output, percent
 from assay.views.page import Page, Section
@@ -60,7 +60,7 @@ def next_steps(project: Path) -> Section:
     return Section(f"To try next, in {project}:", notes=commands)
 
 
-def status_page(status: Status) -> Page:
+def status_page(status: Staleness) -> Page:
     notes = [
         f"{name}: {', '.join(f'{n:,} {state}' for state, n in counts.items()) or 'none'}"
         for name, counts in (("Essays", status.essays), ("Continuations", status.texts))

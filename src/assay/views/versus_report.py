@@ -11,7 +11,7 @@ from assay.money import dollars
 from assay.text import counted
 from assay.versus.current import Pair
 from assay.versus.essays import HUMAN
-from assay.versus.evidence import Evidence, Matchup, MeanOverEssays, Scope
+from assay.versus.evidence import Matchup, MeanOverEssays, Scope, Verdicts
 from assay.versus.reports import BaselineComparison, Rating, Report
 from assay.views.formats import number, share_range
 from assay.views.output import percent
@@ -58,7 +58,7 @@ def _answer(report: Report, name_of: Namer) -> Section | None:
     return Section("Verdict", notes=[sentence])
 
 
-def pair_answer(evidence: Evidence, pair: Pair, name: Namer) -> str:
+def pair_answer(evidence: Verdicts, pair: Pair, name: Namer) -> str:
     judge, orders = f"The judge, {name(evidence.scope.judge)},", evidence.verdicts.get(pair)
     if not orders:
         return f"{judge} has not judged this pair."

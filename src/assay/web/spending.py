@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import ConfigDict, Field, model_validator
 
 from assay import forks
-from assay.background import Command
+from assay.background import BackgroundCommand
 from assay.engine.lab import Lab
 from assay.engine.planning.plans import BatchResult
 from assay.engine.spending.budget import unpriced
@@ -57,7 +57,7 @@ class OutputLabel(Body):
     choice: Annotated[float, Field(ge=0, le=1)]
 
 
-class Label(Body):
+class PairChoice(Body):
     choice: Choice
     dimension: str = DEFAULT_DIMENSION
 
@@ -108,10 +108,12 @@ def add_candidate(request: Request, lab: OpenLab, fork_id: str, order: Capped) -
     return as_response({"eval": name, "candidate": forked.name} | planned)
 
 
-def _start(request: Request, lab: Lab, words: list[str], subject: str, order: Capped, seconds: float) -> Command:
+def _start(
+    request: Request, lab: Lab, words: list[str], subject: str, order: Capped, seconds: float
+) -> BackgroundCommand:
     """Starts a command that spends, and waits so long for its first run. Raises if it has been refused by then."""
     flags = ["--json", f"--max-cost={order.max_cost}", *["--prod"] * request.app.state.prod]
-    command = Command.start(lab.project, [*words, *flags, "--", subject])
+    command = BackgroundCommand.start(lab.project, [*words, *flags, "--", subject])
     command.wait(seconds, for_a_run=True)
     if "error" in (result := command.state()["result"] or {}):
         raise UsageError(result["error"])
@@ -119,7 +121,7 @@ def _start(request: Request, lab: Lab, words: list[str], subject: str, order: Ca
 
 
 @router.post("/versus/labels/{pair_id}")
-def label(lab: OpenLab, pair_id: str, given: Label) -> Response:
+def label(lab: OpenLab, pair_id: str, given: PairChoice) -> Response:
     """Record your own verdict on a pair of the blind page."""
     UserLabels(lab, given.dimension).label(pair_id, given.choice)
     return as_response({"id": pair_id, "gold": given.choice})

@@ -295,7 +295,7 @@ class RunList:
 
 
 @dataclass(frozen=True)
-class Work:
+class RunSubject:
     """What a run worked on."""
 
     id: str
@@ -308,11 +308,11 @@ class Work:
     input: Any
 
 
-def work_of(connection: Connection, run_ids: Iterable[str], *, inputs_for: str) -> list[Work]:
+def work_of(connection: Connection, run_ids: Iterable[str], *, inputs_for: str) -> list[RunSubject]:
     """An input can be long, so it is read only for the runs of the task `inputs_for`."""
-    rows = list(rows_with(connection, select(*_RUN[*Work.__annotations__, "task"]), _RUN.id, run_ids))
+    rows = list(rows_with(connection, select(*_RUN[*RunSubject.__annotations__, "task"]), _RUN.id, run_ids))
     texts = blobs.Texts(connection, (row.input for row in rows if row.task == inputs_for))
-    works = (Work(*row[:-1]) for row in rows)
+    works = (RunSubject(*row[:-1]) for row in rows)
     return [
         replace(work, input=json.loads(texts.whole(row.input)) if row.task == inputs_for else None)
         for work, row in zip(works, rows, strict=True)

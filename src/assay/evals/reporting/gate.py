@@ -24,7 +24,7 @@ _MOST_MISSING = 0.1
 
 
 @dataclass(frozen=True)
-class Change(Comparison):
+class ScoreChange(Comparison):
     """A candidate now, less its `baseline`, which is the same candidate in the export."""
 
     failed: bool = False
@@ -47,7 +47,7 @@ class Change(Comparison):
 @dataclass(frozen=True)
 class Check:
     name: str
-    comparisons: list[Change]
+    comparisons: list[ScoreChange]
     margin: float
     scale: Scale
     caveats: list[str]
@@ -69,7 +69,7 @@ class Check:
         lost = [sample for change in self.comparisons for sample in change.lost]
         return list(dict.fromkeys(lost + [sample for change in self.comparisons for sample in change.gained]))
 
-    def sentence(self, change: Change) -> str:
+    def sentence(self, change: ScoreChange) -> str:
         scale, who = self.scale, f"{change.candidate} on {change.scorer}"
         if not change.in_export:
             return f"Cannot check {who}: it is not in the export. Export again."
@@ -130,7 +130,7 @@ def check(
         tested = gate(gains, bounds, margin=margin, comparisons=len(matched), **stopping)
         shown = gate(table.grouped(differences), bounds, comparisons=len(matched), **stopping) if sign < 0 else tested
         changes.append(
-            Change(
+            ScoreChange(
                 **vars(Comparison.of((candidate, then_name), scorer, differences, shown)),
                 failed=bool(tested and tested.failed),
                 detectable=tested.detectable if tested else None,
@@ -140,7 +140,7 @@ def check(
                 scorer_raised=len({one.sample.id for one in missing if scorer_raised(one.scores[scorer.name])}),
             )
         )
-    changes += [Change(name, name, scorer.name, in_export=False) for name in names if name not in matched]
+    changes += [ScoreChange(name, name, scorer.name, in_export=False) for name in names if name not in matched]
     caveats = [
         f"{then} is in the export, but not in the eval."
         for then in earlier

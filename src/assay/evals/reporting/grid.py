@@ -29,7 +29,7 @@ Show = Literal["all", "wrong", "flipped", "better", "worse", "unreadable", "unme
 
 
 @dataclass(frozen=True)
-class Selection:
+class RowFilter:
     """Which rows to show. An empty value selects them all."""
 
     show: Show = "all"
@@ -71,7 +71,7 @@ class Grid:
         self._members = cache(self._masks_by_value)
         self._checks: dict[tuple[Path, int], gate.Check] = {}
 
-    def select(self, chosen: Selection) -> list[str]:
+    def select(self, chosen: RowFilter) -> list[str]:
         """The ids of the rows, in the data's order."""
         names = list(self.report.table.results)
         if chosen.candidate and chosen.candidate not in names:

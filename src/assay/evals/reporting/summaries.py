@@ -12,7 +12,7 @@ from assay.evals.evaluation import Eval
 from assay.evals.samples import Sample
 from assay.evals.scoring.scores import Scorer, State, has_a_reply
 from assay.money import total
-from assay.stats.estimates import Estimate
+from assay.stats.estimates import MeanInterval
 from assay.stats.metrics import pareto_front, pass_all_k, pass_at_k
 
 MOST_SLICES = 50
@@ -27,7 +27,7 @@ class Mean:
     ci: Interval = None
 
     @classmethod
-    def of(cls, found: Estimate | None) -> "Mean":
+    def of(cls, found: MeanInterval | None) -> "Mean":
         return cls(found.n, found.mean, found.ci) if found else cls()
 
 

@@ -38,7 +38,7 @@ _TEASER = re.compile(
 
 
 @dataclass(frozen=True)
-class Item:
+class UnreadDocument:
     """One document, not yet read, so that one that cannot be does not stop the rest."""
 
     name: str
@@ -52,10 +52,10 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Source:
+class DocumentSource:
     """The documents at one location."""
 
-    items: list[Item]
+    items: list[UnreadDocument]
     feed: str | None = None
     passed_over: list[str] = field(default_factory=list)
     """Files in a folder that are of no kind that we read."""
@@ -69,14 +69,14 @@ class _Content:
     encoding: str | None = None
 
 
-def open_source(location: str | Path) -> Source:
+def open_source(location: str | Path) -> DocumentSource:
     path = None if _is_url(str(location)) else Path(location).expanduser()
     if path and path.is_dir():
         return _folder(path)
     content, name = (_file(path), path.stem) if path else (_fetch(str(location)), _name_in(str(location)))
     if content.kind != "markdown" and _is_feed(content.data):
-        return Source(list(_entries(content)), feed=content.origin)
-    return Source([Item(name, content.origin, partial(_read, content), path)])
+        return DocumentSource(list(_entries(content)), feed=content.origin)
+    return DocumentSource([UnreadDocument(name, content.origin, partial(_read, content), path)])
 
 
 def read_url(url: str, *, public_only: bool) -> Document:
@@ -84,12 +84,14 @@ def read_url(url: str, *, public_only: bool) -> Document:
     return _read(_fetch(url, public_only=public_only))
 
 
-def _folder(folder: Path) -> Source:
+def _folder(folder: Path) -> DocumentSource:
     files = visible_files(folder)
-    items = [Item(p.stem, str(p.resolve()), partial(_read_file, p), p) for p in files if p.suffix.lower() in _KINDS]
+    items = [
+        UnreadDocument(p.stem, str(p.resolve()), partial(_read_file, p), p) for p in files if p.suffix.lower() in _KINDS
+    ]
     if not items:
         raise UsageError(f"{folder} holds no {FORMATS} files.")
-    return Source(items, passed_over=[str(path) for path in files if path.suffix.lower() not in _KINDS])
+    return DocumentSource(items, passed_over=[str(path) for path in files if path.suffix.lower() not in _KINDS])
 
 
 def _file(path: Path) -> _Content:
@@ -154,7 +156,7 @@ def _fetch(url: str, *, public_only: bool = False) -> _Content:
     return _Content(fetched.url, fetched.data, kind, fetched.encoding)
 
 
-def _entries(feed: _Content) -> Iterator[Item]:
+def _entries(feed: _Content) -> Iterator[UnreadDocument]:
     import feedparser
 
     if len(re.findall(rb"<(?:item|entry)[\s/>]", feed.data.replace(b"\0", b""))) > limits.FEED_ENTRIES:
@@ -169,7 +171,7 @@ def _entries(feed: _Content) -> Iterator[Item]:
         link = entry.get("link", "")
         name = _name_in(link) if _is_url(link) else entry.get("title") or entry.get("id", "")
         origin = link or f"{feed.origin}#{name}"
-        yield Item(name, origin, _named(origin)(partial(_read_entry, entry)))
+        yield UnreadDocument(name, origin, _named(origin)(partial(_read_entry, entry)))
 
 
 def _read_entry(entry: Any) -> Document:

@@ -16,7 +16,7 @@ from assay.katas.sandbox import find_sandbox
 from assay.katas.sandbox.commands import Limits, Sandbox, SandboxSpec
 from assay.katas.sandbox.folders import scratch_folder
 from assay.katas.tasks.diffs import Baseline, DiffTooLarge
-from assay.katas.tasks.task import Task, TestedDiff, Workspace
+from assay.katas.tasks.task import CodingTask, TestedDiff, WorkingCopy
 
 _TASK = prompt_named("coding_task")
 
@@ -24,14 +24,16 @@ _TASK = prompt_named("coding_task")
 @dataclass(frozen=True)
 class _Work:
     run: Run
-    workspace: Workspace
+    workspace: WorkingCopy
     baseline: Baseline
     added: Mapping[str, bytes]
     """A workflow's files. They are no part of the diff, since the copy that is tested does not have them."""
 
     @classmethod
     @asynccontextmanager
-    async def begun(cls, run: Run, task: Task, spec: SandboxSpec, added: Mapping[str, bytes]) -> AsyncIterator[Self]:
+    async def begun(
+        cls, run: Run, task: CodingTask, spec: SandboxSpec, added: Mapping[str, bytes]
+    ) -> AsyncIterator[Self]:
         project = Lab.of(run).project
         async with task.open(project, spec) as workspace:
             await workspace.add(added)
@@ -51,7 +53,7 @@ class _Work:
         return await self.workspace.output(diff, folder.path)
 
 
-async def without_an_agent(run: Run, task: Task, folder: RunFolder, *, solved: bool) -> str | TestedDiff:
+async def without_an_agent(run: Run, task: CodingTask, folder: RunFolder, *, solved: bool) -> str | TestedDiff:
     """The output of the task's own solution, or of no work at all."""
     with scratch_folder() as scratch:
         spec = SandboxSpec(scratch / "work", home=scratch / "home")
@@ -67,7 +69,13 @@ class TaskAttempt(AgentAttempt):
     """`instructions` are texts that take the place of the workflow's files, by path."""
 
     def __init__(
-        self, run: Run, agent: Agent, task: Task, tools: Toolchain, folder: RunFolder, instructions: Mapping[str, str]
+        self,
+        run: Run,
+        agent: Agent,
+        task: CodingTask,
+        tools: Toolchain,
+        folder: RunFolder,
+        instructions: Mapping[str, str],
     ) -> None:
         super().__init__(run, f"attempt-{run.context.executions}/", agent, tools, folder)
         self._task = task

@@ -10,7 +10,7 @@ from assay.katas.checking.toolchains import installed
 from assay.katas.sandbox.commands import Sandbox, SandboxSpec
 from assay.katas.sandbox.folders import cleared, remove_tree
 from assay.katas.sandbox.task_containers import RUNTIMES, TaskContainer
-from assay.katas.tasks.task import Workspace
+from assay.katas.tasks.task import WorkingCopy
 
 
 def probe(name: str) -> dict[str, str]:
@@ -24,7 +24,7 @@ async def with_runtimes(sandbox: Sandbox, spec: SandboxSpec) -> SandboxSpec:
     return replace(spec, mounts={**spec.mounts, RUNTIMES: folder}, path=[*spec.path, f"{RUNTIMES}/bin"])
 
 
-class ContainerWorkspace(Workspace, ABC):
+class ContainerWorkspace(WorkingCopy, ABC):
     """The diff is of the container's working folder, and is empty if that is the root."""
 
     def __init__(self, container: TaskContainer, spec: SandboxSpec) -> None:

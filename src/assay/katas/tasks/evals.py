@@ -35,7 +35,7 @@ from assay.katas.tasks.attempts import TaskAttempt, without_an_agent
 from assay.katas.tasks.harbor import score_of
 from assay.katas.tasks.sources import read_task, task_folders
 from assay.katas.tasks.swe_bench import read_instances
-from assay.katas.tasks.task import Task, TestedDiff, TestOutcome, slots_for_tests
+from assay.katas.tasks.task import CodingTask, TestedDiff, TestOutcome, slots_for_tests
 from assay.katas.workflows import AGENTS_FILE, AgentWorkflow
 from assay.llm.models import Model
 from assay.text import counted, one_line
@@ -52,7 +52,7 @@ class TaskName(Strict):
     instance_id: str | None = None
     hash: str
 
-    async def read(self, project: Project) -> Task:
+    async def read(self, project: Project) -> CodingTask:
         place, task = self.source if self.source.startswith(HUGGING_FACE) else str(project.root / self.source), None
         if self.instance_id is None:
             task = await asyncio.to_thread(read_task, Path(place))
@@ -63,7 +63,7 @@ class TaskName(Strict):
         return task
 
     @staticmethod
-    def _hashes(task: Task) -> list[str]:
+    def _hashes(task: CodingTask) -> list[str]:
         """For an agent, for the tests, and for the reference."""
         return [task.visible_hash + more for more in ("", task.tests_hash, task.solution_hash or "")]
 
@@ -123,7 +123,7 @@ class HiddenTestsRun(Workflow[Submission, TestOutcome]):
 class _Listed(NamedTuple):
     """A sample's context."""
 
-    task: Task
+    task: CodingTask
     images: Sequence[str]
     """Of its whole set, so that all that are missing can be named at once."""
 
@@ -151,7 +151,7 @@ class Solved(Judge):
         submission = Submission(**_name(result.sample, result.sample.row["tests_hash"]), diff=result.output)
         return Question(submission, lambda outcome: Score(outcome["passed"], outcome["reason"]))
 
-    async def _check(self, task: Task, all_images: Sequence[str]) -> None:
+    async def _check(self, task: CodingTask, all_images: Sequence[str]) -> None:
         """Images are not fetched unasked, as those of one benchmark can fill a disk."""
         if task.images:
             engine = find_engine(self._project)
@@ -190,7 +190,7 @@ class AgentEvals:
 
     def samples(self, data: Path) -> Sequence[Sample]:
         """A task's id is its path in the folder, or its row's `instance_id`."""
-        found: dict[str, tuple[str, Task, dict[str, str]]] = {}
+        found: dict[str, tuple[str, CodingTask, dict[str, str]]] = {}
         if data.is_dir():
             for path in task_folders(data):
                 id = path.resolve().name if path == data else path.relative_to(data).as_posix()

@@ -20,7 +20,7 @@ from assay.katas.sandbox import find_sandbox
 from assay.katas.sandbox.commands import Limits, Sandbox, SandboxSpec
 from assay.katas.sandbox.folders import files_hash, scratch_folder, write_files
 from assay.katas.tasks.diffs import GIT_LIMITS
-from assay.katas.tasks.task import Files, Task, TestOutcome, Workspace
+from assay.katas.tasks.task import CodingTask, Files, TestOutcome, WorkingCopy
 
 _PROGRAM = re.compile(r"\A\s*([\w.+-]+)(?!\S)")  # One that is named by a path may come from the set-up command.
 
@@ -29,7 +29,7 @@ _found: set[tuple[str, ...]] = set()
 
 
 @dataclass(frozen=True)
-class FolderTask(Task):
+class FolderTask(CodingTask):
     instruction: str
     start: Files
     """What the agent is given, on top of the commit if there is one."""
@@ -70,7 +70,7 @@ class FolderTask(Task):
         return _with_rust(sandbox, self.needs, toolchain)
 
     @asynccontextmanager
-    async def open(self, project: Project, spec: SandboxSpec) -> AsyncIterator[Workspace]:
+    async def open(self, project: Project, spec: SandboxSpec) -> AsyncIterator[WorkingCopy]:
         assert spec.home
         prepared = await self._set_up(sandbox := find_sandbox(project))
         for name, folder in (("work", spec.folder), ("home", spec.home)):
@@ -112,7 +112,7 @@ class FolderTask(Task):
         return await installed(sandbox, "task", key, command, lay_out)
 
 
-class _FolderWorkspace(Workspace):
+class _FolderWorkspace(WorkingCopy):
     def __init__(self, sandbox: Sandbox, spec: SandboxSpec, solution: Files) -> None:
         super().__init__(sandbox, spec)
         self._solution = solution

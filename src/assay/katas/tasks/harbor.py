@@ -24,7 +24,7 @@ from assay.katas.sandbox.folders import files_hash, write_files
 from assay.katas.sandbox.task_containers import ContainerSpec, TaskContainer
 from assay.katas.tasks.containers import ContainerWorkspace, with_runtimes
 from assay.katas.tasks.folder_tasks import require_programs
-from assay.katas.tasks.task import Task, TestedDiff, Workspace, slots_for_tests
+from assay.katas.tasks.task import CodingTask, TestedDiff, WorkingCopy, slots_for_tests
 
 _ARTIFACTS = PurePosixPath("/logs/artifacts")
 _LOGS = "/logs/agent /logs/verifier /logs/artifacts"
@@ -113,7 +113,7 @@ class Environment:
 
 
 @dataclass(frozen=True)
-class HarborTask(Task):
+class HarborTask(CodingTask):
     instruction: str
     environment: Environment
     agent: Phase
@@ -151,7 +151,7 @@ class HarborTask(Task):
             await environment.build(find_engine(project))
 
     @asynccontextmanager
-    async def open(self, project: Project, spec: SandboxSpec) -> AsyncIterator[Workspace]:
+    async def open(self, project: Project, spec: SandboxSpec) -> AsyncIterator[WorkingCopy]:
         spec = await with_runtimes(find_sandbox(project), spec)
         async with self.environment.started(project, spec) as container:
             came_with_tests = bool(await container.as_root("look for /tests", "test ! -e /tests || echo found"))

@@ -8,9 +8,9 @@ from assay.errors import UsageError
 from assay.katas.tasks.exercism import EXERCISE_FILE, read_exercise
 from assay.katas.tasks.harbor_format import HARBOR_FILE, read_harbor
 from assay.katas.tasks.own_format import TASK_FILE, read_own
-from assay.katas.tasks.task import Task
+from assay.katas.tasks.task import CodingTask
 
-_READERS: dict[str, Callable[[Path], Task]] = {
+_READERS: dict[str, Callable[[Path], CodingTask]] = {
     HARBOR_FILE: read_harbor,
     TASK_FILE: read_own,
     EXERCISE_FILE: read_exercise,
@@ -31,7 +31,7 @@ def task_folders(folder: Path) -> list[Path]:
     return found
 
 
-def read_task(folder: Path) -> Task:
+def read_task(folder: Path) -> CodingTask:
     for name, read in _READERS.items():
         if (folder / name).is_file():
             return read(folder)

@@ -30,7 +30,7 @@ from assay.katas.sandbox.folders import scratch_folder
 from assay.katas.sandbox.task_containers import ROOT, ContainerSpec, TaskContainer
 from assay.katas.tasks.containers import ContainerWorkspace, probe, with_runtimes
 from assay.katas.tasks.folder_tasks import require_programs
-from assay.katas.tasks.task import Task, TestOutcome, Workspace
+from assay.katas.tasks.task import CodingTask, TestOutcome, WorkingCopy
 from assay.validation import explained
 
 _PACKAGE = "swebench==5.0.2"
@@ -72,7 +72,7 @@ class _Instance(BaseModel, frozen=True, coerce_numbers_to_str=True, defer_build=
 
 
 @dataclass(frozen=True)
-class SweBenchTask(Task):
+class SweBenchTask(CodingTask):
     instruction: str
     row: _Instance
 
@@ -100,7 +100,7 @@ class SweBenchTask(Task):
             raise unknown_name(f"log_parser of {_PACKAGE}", self.row.log_parser, known)
 
     @asynccontextmanager
-    async def open(self, project: Project, spec: SandboxSpec) -> AsyncIterator[Workspace]:
+    async def open(self, project: Project, spec: SandboxSpec) -> AsyncIterator[WorkingCopy]:
         spec = await with_runtimes(find_sandbox(project), spec)
         # That file turns on the image's conda environment.
         spec = replace(spec, environment={"BASH_ENV": "/root/.bashrc", **spec.environment})

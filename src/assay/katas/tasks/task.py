@@ -41,7 +41,7 @@ class TestedDiff(BaseModel):
     log: str
 
 
-class Workspace(ABC):
+class WorkingCopy(ABC):
     """One fresh copy of a task. Its code is in `spec.folder`, or is copied there from a container."""
 
     seconds: float | None = None
@@ -65,7 +65,7 @@ class Workspace(ABC):
         return diff
 
 
-class Task(ABC):
+class CodingTask(ABC):
     instruction: str
     tested_in_place: ClassVar[bool] = False
     """Whether its workspace's output is a `TestedDiff`, so that `test` has no part."""
@@ -97,7 +97,7 @@ class Task(ABC):
         return NO_TOOLCHAIN
 
     @abstractmethod
-    def open(self, project: Project, spec: SandboxSpec) -> AbstractAsyncContextManager[Workspace]:
+    def open(self, project: Project, spec: SandboxSpec) -> AbstractAsyncContextManager[WorkingCopy]:
         """`spec` has an empty folder, an empty home, and the harness's programs."""
 
     async def test(self, project: Project, diff: str) -> TestOutcome:

@@ -17,7 +17,7 @@ _MOST_IN_FULL = 3
 _MOST_CELLS_NAMED = 3
 
 
-class Answer:
+class StudyAnswer:
     def __init__(
         self, results: StudyResults, analysis: EffectAnalysis, findings: Mapping[str, Finding], leads: Sequence[Lead]
     ) -> None:

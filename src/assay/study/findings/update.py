@@ -13,7 +13,7 @@ from assay.files import read_text, write_text
 from assay.files.markdown import escaped
 from assay.study.batch import stamp, state_folder
 from assay.study.findings import review
-from assay.study.findings.answer import Answer
+from assay.study.findings.answer import StudyAnswer
 from assay.study.findings.document import FindingsFile, HeadedPart, fenced, regions_in, rewritten
 from assay.study.findings.effects import EffectAnalysis, Rule
 from assay.study.findings.grouping import Finding, findings_of
@@ -57,7 +57,7 @@ class FindingsUpdate:
         """The parts in whose tables someone had typed."""
         self._found = findings_of(self.analysis)
         by_id = self._add_findings(self._update_findings())
-        self.answer = Answer(self.results, self.analysis, by_id, self.leads).markdown()
+        self.answer = StudyAnswer(self.results, self.analysis, by_id, self.leads).markdown()
         self._update_overview()
 
     @property

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from assay.evals.data.fields import as_text
-from assay.evals.reporting.grid import Grid, Selection, Show, grid_of
+from assay.evals.reporting.grid import Grid, RowFilter, Show, grid_of
 from assay.evals.reporting.labels import EvalLabels
 from assay.evals.reporting.report import Report
 from assay.evals.scoring.judges import task_of
@@ -47,7 +47,7 @@ def _report_page(report: Report) -> Page:
 
 
 OpenGrid = Annotated[Grid, Depends(_grid)]
-Chosen = Annotated[Selection, Depends()]
+Chosen = Annotated[RowFilter, Depends()]
 
 
 @router.get("")
@@ -107,7 +107,7 @@ def label(request: Request, grid: OpenGrid, name: str, item: str | None = None) 
     return render(request, "label", shown=shown, title=title, back=eval_path(name), parameter="item", command=command)
 
 
-def _shared(grid: Grid, chosen: Selection) -> dict[str, Any]:
+def _shared(grid: Grid, chosen: RowFilter) -> dict[str, Any]:
     """What the grid's template and a row's both use."""
     report, query = grid.report, asdict(chosen) | {"show": "" if chosen.show == "all" else chosen.show}
     return {

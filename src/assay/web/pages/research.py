@@ -24,14 +24,14 @@ _MOST_NODES = 80
 _MOST_HITS = 20
 
 
-class Node(NamedTuple):
+class DrawnPage(NamedTuple):
     """A page in the drawing of a graph, which has a column for each level and a row for each leaf."""
 
     page: Page
     link: Link | None
     column: int
     row: int
-    parent: "Node | None"
+    parent: "DrawnPage | None"
 
 
 @router.get("/research")
@@ -119,15 +119,15 @@ def _marked(text: str, quotation: str) -> list[str]:
     return [text[start:end] for start, end in pairwise(edges)]
 
 
-def _laid_out(graph: Graph, root: Page) -> list[Node]:
+def _laid_out(graph: Graph, root: Page) -> list[DrawnPage]:
     """As many levels as fit."""
     for levels in range(_LEVELS, 0, -1):
         tree = [one for one in graph.tree(root, levels) if one.page.type != "view" or not one.depth]
         if len(tree) <= _MOST_NODES:
             break
-    nodes: list[Node] = []
+    nodes: list[DrawnPage] = []
     for depth, page, link, _ in tree[:_MOST_NODES]:
         parent = next((node for node in reversed(nodes) if node.column == depth - 1), None)
         row = 0 if not nodes else nodes[-1].row + (parent is not nodes[-1])
-        nodes.append(Node(page, link, depth, row, parent))
+        nodes.append(DrawnPage(page, link, depth, row, parent))
     return nodes
