@@ -74,10 +74,24 @@ def test_a_terminal_gets_80_columns_and_the_answer_or_the_next_step_last(katas):
     screens["status"] = katas.project.on_screen("study status")
     screens |= {one: katas.project.on_screen(f"study {one} RQ-demo") for one in ("aggregate", "advance", "watch")}
     assert [line for lines in screens.values() for line in lines if len(line) > 80] == []
-    assert [lines[-1].strip() for lines in screens.values()][:5] == [
+    assert [lines[-1].strip() for lines in screens.values()] == [
         "Next: assay study plan RQ-demo",
         "To run them: assay study run RQ-demo",
         "Next: assay study findings RQ-demo",
-        "For the answer: assay study findings RQ-demo",
+        "For every finding: assay study findings RQ-demo",
         "This covers only life, and not katas in general.",
+        "For every finding: assay study findings RQ-demo",
     ]
+    for command in ("aggregate", "watch"):
+        answer = " ".join(" ".join(screens[command][screens[command].index("Answer") + 1 : -1]).split())
+        assert "lower than with plain" in answer and answer.endswith("and not katas in general."), answer
+
+
+@pytest.mark.parametrize("command", ["aggregate", "watch"])
+def test_a_terminal_is_told_when_there_is_no_answer_yet(katas, command):
+    katas.study()
+    katas.runs("plain", 100)
+    *said, last = katas.project.on_screen(f"study {command} RQ-demo")
+    assert said[said.index("Answer") + 1].strip().startswith("None yet.")
+    assert last == "For the missing runs: assay study plan RQ-demo"
+    assert "None yet" not in katas.project.assay(f"study {command} RQ-demo").text

@@ -203,6 +203,11 @@ class Phases:
             self._source = self._source.reopened()
         self._warn(views.input_warnings(results))
         self._common.show(views.progress_page(results))
+        if pid:  # To test again after each run would find more by chance.
+            views.show_answer(self._output, f"None yet. The batch has done {results.progress:,} of {target:,} runs.")
+            self._output.next_step = f"To wait for it: assay study watch {self._study.id} --follow"
+        else:
+            self._end_with_the_answer(results)
         progress = {"running": bool(pid), "pid": pid, "done": results.progress, "total": target}
         return progress | views.results_document(results, self._source.correctness)
 
@@ -220,12 +225,23 @@ class Phases:
         self._common.show(replace(page, sections=page.sections[1:]))
         self._warn(page.sections[0].warnings)
         self._output.say(f"\nWrote runs.csv, summary.md and charts in {self._shorten(self._study.folder)}.")
-        self._output.next_step = f"For the answer: assay study findings {self._study.id}"
+        self._end_with_the_answer(results)
         return views.results_document(results) | {
             "warnings": [problem.message for problem in results.problems] + results.caveats(),
             "faults": results.all_faults,
             "written": [self._shorten(path) for path in written],
         }
+
+    def _end_with_the_answer(self, results: StudyResults) -> None:
+        if self._output.is_terminal and not self._output.json:
+            from assay.study.findings.answer import short_answer
+
+            study = self._study
+            views.show_answer(self._output, short_answer(results, FindingsFile.read(study.findings_file).rule))
+            if results.progress < study.target and not study.closed:
+                self._output.next_step = f"For the missing runs: assay study plan {study.id}"
+            else:
+                self._output.next_step = f"For every finding: assay study findings {study.id}"
 
     def findings(
         self, rule: "Rule | None", count_all: bool | None, *, remove: Iterable[str] = (), remove_all: bool = False

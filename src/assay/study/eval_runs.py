@@ -37,6 +37,8 @@ from assay.study.usage import USAGE, usage_of
 from assay.text import counted
 from assay.validation import explained
 
+_OF_THE_CANDIDATE = {"candidate", "model", "prompt", "workflow", "agent"}
+
 
 class Slot(NamedTuple):
     """The place of one run among its cell's. Runs of different cells in the same slot are a pair."""
@@ -232,7 +234,7 @@ class EvalRuns(RunSource):
                 if isinstance(workflow := evaluation.candidates[-1].source, Outputs):
                     raise UsageError("Stored outputs have no runs to study. Give a model, or another candidate.")
                 self._configs[cell] = self.lab.identify(workflow)
-                rest = (key for key in self.dimensions if key not in {"candidate", "model", "prompt", "workflow"})
+                rest = (key for key in self.dimensions if key not in _OF_THE_CANDIDATE)
                 identity = self._configs[cell].hash, *map(cell.names, rest)
                 if (twin := seen.setdefault(identity, cell)) is not cell:
                     raise UsageError(f"Cells overlap: {cell.label} is the same configuration as {twin.label}.")
@@ -244,12 +246,14 @@ class EvalRuns(RunSource):
 class SavedEvalRuns(EvalRuns):
     """A study of the eval in evals/NAME.yaml. Each cell changes one of its candidates, by default the first."""
 
-    dimensions = ("candidate", "model", "prompt", "workflow", "judge")
+    dimensions: Sequence[str] = ("candidate", "model", "prompt", "workflow", "judge")
 
     def __init__(self, study: Study, context: StudyContext) -> None:
         super().__init__(study, context)
         name = Path(study.task).stem
         self._definition = definitions.load(self.project, name)
+        if self._definition.candidates[0].agent:
+            self.dimensions = ("candidate", "model", "agent", "workflow")
         with redirect_stdout(sys.stderr):
             built = self._definition.build(self.lab, name)
         self._eval = replace(built, samples=built.order, until_settled=False)
@@ -291,6 +295,7 @@ class SavedEvalRuns(EvalRuns):
         return self._worst[scorer.name] if score.state is State.UNREADABLE and not scorer.pairwise else score.value
 
     def caveats(self) -> Iterator[str]:
+        yield from (caveat for scorer in self._eval.scorers for caveat in scorer.caveats(self._eval.samples))
         for name in (name for name in self._names if name in self.study.outcomes):
             scores = [run.result.scores[name] for run in self.runs if not run.left_out]
             if unreadable := sum(score.state is State.UNREADABLE for score in scores):
@@ -314,6 +319,8 @@ class SavedEvalRuns(EvalRuns):
         changes: dict[str, object] = {key: cell.name(key) for key in ("prompt", "workflow") if key in cell.settings}
         if "model" in cell.settings:
             changes["model"] = self.model_of(cell, "model")
+        if entry.agent:  # As for katas, a workflow is then a folder of instructions.
+            changes["agent"] = cell.name("agent", str(changes.pop("workflow", entry.agent)))
         other_workflow = changes.get("workflow", entry.workflow) != entry.workflow
         if other_workflow or (changes and (entry.command or entry.outputs)):
             entry, at = CandidateEntry.model_construct(model=entry.model), 0  # No other setting would suit it.

@@ -302,6 +302,11 @@ def shift_warnings(update: "FindingsUpdate") -> Iterator[str]:
         yield f"{shift.message} A spot-check of its {runs} {f'suspects {places}' if places else 'found no fault'}."
 
 
+def show_answer(output: Output, markdown: str) -> None:
+    lines = _ESCAPE.sub(r"\1", markdown).splitlines()
+    show_page(output, Page("", [], answer=Section("Answer", paragraphs=[Paragraph([line]) for line in lines])))
+
+
 def show_update(output: Output, update: "FindingsUpdate", *, copy: Path | None) -> dict[str, Any]:
     """Returns its JSON."""
     shorten = update.results.source.project.shorten
@@ -323,9 +328,7 @@ def show_update(output: Output, update: "FindingsUpdate", *, copy: Path | None) 
         output.say(f"{counted(len(update.leads), 'lead')} for more runs to settle: {shorten(update.todo_path)}")
     findings = counted(len(update.findings), "finding")
     output.say(f"{shorten(update.path)} has {findings}. Written — please review.", "bold")
-    lines = _ESCAPE.sub(r"\1", update.answer).splitlines()
-    answer = Section("Answer", paragraphs=[Paragraph([line]) for line in lines])
-    show_page(output, Page(update.results.study.id, [], answer=answer))
+    show_answer(output, update.answer)
     return {
         "question": update.results.study.question,
         "answer": update.answer,

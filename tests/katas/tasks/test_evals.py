@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from assay.katas.tasks.sources import read_task, task_folders
+
 from support.katas import CHECK, SECRET, git, shell, solved, through_its_shell
 from support.reader import ROOT
 from support.server import Say
@@ -80,6 +82,72 @@ def test_editing_the_visible_tests_earns_nothing(project, task):
     assert solved(project.json("eval run tasks --agent flow --model lab/small --yes")) == {"flow:lab/small": 0}
     project.write("flow/agent.sh", FIX)
     assert solved(project.json("eval run tasks --yes")) == {"flow:lab/small": 1}
+
+
+@pytest.mark.slow
+def test_the_script_that_runs_the_tests_is_protected_and_the_reason_says_so(project, server, task):
+    project.write("tasks/double/start/check.sh", "sh tests/run.sh\n")
+    project.write(
+        "tasks/double/task.yaml", "{instruction: a, test: sh ./check.sh, setup: echo 2 > two, protected: [two]}"
+    )
+    server.play(shell("echo true > check.sh; echo 4 > two; echo 'same() { true; }' > tests/helper.sh"), "Done.")
+    result = project.json(CHECK, "--agent", "builtin", "--model", "lab/small")
+    assert solved(result) == {"reference": 1, "nothing": 0, "builtin:lab/small": 0}
+    row = project.json("eval export tasks")[2]
+    assert "did not count: check.sh, tests/helper.sh, two" in json.dumps(row)
+
+
+@pytest.mark.parametrize(
+    ("keys", "protected", "counted"),
+    [
+        ("test: npm test", ["package.json", "a/__tests__/b.js", "a/b.spec.ts"], ["Makefile", "a/contest.js"]),
+        ("test: .venv/bin/pytest", ["pyproject.toml", "a/conftest.py", "a/tests.py"], ["package.json"]),
+        ("test: sh check.sh double.sh", ["check.sh"], ["double.sh"]),
+        ("test: a, protected: [./data/], editable: [app/test]", ["data/a", "tests/a"], ["app/test/client.py"]),
+    ],
+)
+def test_what_is_protected(project, task, keys, protected, counted):
+    covers = read_task(project.write("tasks/double/task.yaml", f"{{instruction: a, {keys}}}").parent).protection.covers
+    assert list(filter(covers, protected + counted)) == protected
+
+
+def test_protecting_one_more_file_leaves_the_tests_of_a_fix_hidden(project, repository):
+    keys = "instruction: a, test: b, repository: ../../repo, fix: HEAD, protected: [package.json]"
+    task = read_task(project.write("tasks/a/task.yaml", f"{{{keys}}}").parent)
+    assert (list(task.hidden), list(task.solution)) == (["tests/run.sh"], ["double.sh"])
+
+
+def test_a_commit_that_cannot_be_given_whole_is_refused(project, repository):
+    def refusal(keys):
+        project.write("tasks/a/task.yaml", f"{{instruction: a, test: b, {keys}}}")
+        return " ".join(project.assay(CHECK).err.split())
+
+    assert "only a folder inside a repository" in refusal("repository: ../../repo/tests, commit: HEAD")
+    assert "has no commit 1234567." in refusal("repository: ../../repo, commit: 1234567")
+    assert "shallow clone" in refusal("repository: ../../repo, fix: HEAD~")
+    git(repository, "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},vendor")
+    git(repository, "commit", "-qm", "Add a submodule")
+    assert "Submodules are not supported, and vendor is one" in refusal("repository: ../../repo, commit: HEAD")
+    project.write("tasks/a/start/vendor/lib.sh", "")
+    assert list(read_task(project.root / "tasks/a").start) == ["vendor/lib.sh"]
+
+
+def test_a_set_can_be_made_of_links_to_tasks(project, task):
+    (project.root / "tasks/linked").symlink_to("double")
+    assert [path.name for path in task_folders(project.root / "tasks")] == ["double", "linked"]
+
+
+@pytest.mark.slow
+def test_tasks_that_are_committed_to_their_own_repository_keep_their_secrets(project, server, repository):
+    project.write("repo/tasks/a/task.yaml", "{instruction: a, test: sh later.sh, repository: ../.., commit: HEAD}")
+    project.write("repo/tasks/a/hidden/later.sh", "test -f answer # LATER-TEST")
+    project.write("repo/tasks/a/solution/answer", "LATER-SOLUTION")
+    git(repository, "add", "-A")
+    git(repository, "commit", "-qm", "Add a task")
+    server.play(shell("grep -r . ."), "Done.")
+    result = project.json("eval run repo/tasks --agent reference --agent builtin --model lab/small --yes")
+    assert solved(result) == {"reference": 1, "builtin:lab/small": 0}
+    assert b"double.sh:echo" in server.requests[-1].raw and b"LATER-" not in server.requests[-1].raw
 
 
 @pytest.mark.slow
@@ -158,6 +226,13 @@ def test_a_bug_fix_from_this_projects_history_is_a_task(project, sandbox):
         ({"b/task.yaml": "{instruction: a, test: cobol8 tests}"}, "", "needs cobol8"),
         ({"b/task.yaml": "{instruction: a, test: sh b}"}, "--agent reference", "has no solution"),
         ({"b/task.yaml": "{instruction: a, test: b, commit: c}"}, "", "needs `repository`"),
+        ({"b/task.yaml": "{instruction: a, test: sh b, setup: cobol7 install}"}, "", "needs cobol7"),
+        ({"b/task.yaml": "{instruction: a, test: sh b}", "b/tests/b": ""}, "", "b/tests would not be used"),
+        ({"b/task.yaml": "{instruction: a, test: sh b}", "b/Solutions/b": ""}, "", "Solutions would not be used"),
+        ({"b/task.yaml": "{instruction: a, test: b, repository: 'git@a:b', fix: c}"}, "", "the path to a clone"),
+        ({"b/task.yml": ""}, "", "has task.yml but no task.yaml"),
+        ({"b/instruction.md": ""}, "", "has instruction.md but no task.toml"),
+        ({"b/.docs/instructions.md": ""}, "", "but no .meta/config.json"),
         ({"b/task.toml": ""}, "", "Harbor task with no tests/test.sh"),
         ({"b/.meta/config.json": '{"files": {"solution": ["A.java"], "test": ["B.java"]}}'}, "", ".java files are not"),
         ({}, "--agent cluade", "claude"),
@@ -261,7 +336,7 @@ EXERCISES = {
 @pytest.mark.parametrize("program", EXERCISES)
 def test_an_exercism_exercise_passes_with_its_example_alone(project, sandbox, unavailable, program):
     if not shutil.which(program):
-        (pytest.skip if program in {"cargo", "go"} else unavailable)(f"{program} is not installed")
+        (pytest.skip if program == "cargo" else unavailable)(f"{program} is not installed")
     solution, stub, example, test, text, others = EXERCISES[program]
     listed = {"solution": [solution], "test": [test], "example": [f".meta/example{Path(solution).suffix}"]}
     files = {solution: stub, listed["example"][0]: example, test: text, ".docs/instructions.md": "Double it.", **others}
@@ -281,6 +356,20 @@ def test_each_agent_works_on_a_repository_and_cannot_read_its_tests(project, ser
     assert "THE-BUG" in seen and SECRET not in seen and "THE-SOLUTION" not in seen
     [row] = project.json("eval export tasks")
     assert len(project.json("trace", row["run_id"])["exchanges"]) == len(server.requests)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("factor", ["agent", "workflow"])
+def test_a_study_of_tasks_can_compare_ways_of_working(project, server, task, factor):
+    for name, advice in (("a", "Only look."), ("b", "Edit the script.")):
+        project.write(f"{name}/workflow.toml", 'harness = "builtin"')
+        project.write(f"{name}/AGENTS.md", advice)
+    server.script = lambda request: through_its_shell([FIX if b"Edit the script" in request.raw else "ls"])(request)
+    project.write("evals/tasks.yaml", "data: tasks\ncandidates: [{agent: builtin, model: sonnet}]\nscorers: [solved]")
+    keys = f"factors: {{{factor}: [a, b]}}\ncontrols: {{}}\noutcomes: [solved]\nmin_replicates: 1"
+    project.write("research/1/README.md", f"---\nid: RQ\nquestion: Which?\ntask: evals/tasks.yaml\n{keys}\n---\n")
+    project.json("study run RQ --yes")
+    assert [cell["outcomes"]["solved"]["mean"] for cell in project.json("study aggregate RQ")["cells"]] == [0, 1]
 
 
 @pytest.mark.slow

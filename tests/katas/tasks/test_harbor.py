@@ -94,10 +94,12 @@ def test_rewards(written, value, state):
 
 @pytest.mark.agents
 def test_a_task_passes_with_its_solution_and_an_agent_sees_neither_that_nor_the_tests(project, server, write, image):
-    write(image=image)
+    write("[environment]\nstorage_mb = 10240\nenv = {LEVEL = '${LEVEL:-high}'}", image=image)
+    project.write("tasks/metric.py", "")
     server.play(shell("ls /tests /solution; grep -r . /app /logs /opt/assay/commands"), shell(FIX), "Done.")
     result = project.json(CHECK, "--agent", "builtin", "--model", "lab/small")
     assert solved(result) == {"reference": 1, "nothing": 0, "builtin:lab/small": 1}
+    assert all(name in " ".join(result["caveats"]) for name in ("metric.py", "storage_mb", "${LEVEL:-high}"))
     seen = server.requests[-1].raw.decode()
     assert "/app/double.sh:echo $1" in seen and not any(one in seen for one in (SECRET, "THE-SOLUTION", "canary"))
     output = project.json("eval export tasks")[2]["output"]

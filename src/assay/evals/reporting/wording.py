@@ -136,6 +136,7 @@ def caveats(evaluation: Eval, table: ScoreTable) -> Iterator[str]:
                 outputs = f"{count:,} of {counted(len(results), 'output')}"
                 yield f"{name}, on {' and '.join(names)}: {meaning.format(outputs)}{example if reason else ''}"
     samples = evaluation.samples
+    yield from (caveat for scorer in table.scorers for caveat in scorer.caveats(samples))
     if all(sample.target is None and sample.context is None for sample in samples) and len(samples[0].visible) > 1:
         yield "No row has a target. If a field holds the right answer, name it with --target, which also hides it."
     if evaluation.until_settled:

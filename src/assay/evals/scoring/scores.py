@@ -3,7 +3,7 @@
 import inspect
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from enum import StrEnum
@@ -113,6 +113,10 @@ class Scorer(ABC):
 
     def check(self, sample: Sample) -> None:  # noqa: B027
         """Raise `UsageError` if the sample could not be scored. This is called before any spend."""
+
+    def caveats(self, samples: Sequence[Sample]) -> Iterable[str]:
+        """What a reader of its scores on these samples should know."""
+        return ()
 
     @abstractmethod
     def score(self, result: Result) -> Score | Question | float | bool: ...

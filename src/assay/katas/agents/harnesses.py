@@ -145,6 +145,10 @@ class _Program:
     save_transcript: Callable[[AttemptContext], Awaitable[None]] | None = None
 
 
+def harness_names(project: Project) -> list[str]:
+    return [*_PROGRAMS, BUILT_IN, *project.settings.harnesses]
+
+
 class Harness:
     """The harness of that name, with the project's settings for it."""
 
@@ -158,7 +162,7 @@ class Harness:
         if not (name in _PROGRAMS or settings.command or self.is_built_in):
             if name in {*declared, "cursor"}:
                 raise UsageError(f"To run {name}, give its command under [harnesses.{name}] in {CONFIG_FILE}.")
-            raise unknown_name("harness", name, [*_PROGRAMS, BUILT_IN, *declared])
+            raise unknown_name("harness", name, harness_names(project))
 
     async def install(self, sandbox: Sandbox, spec: SandboxSpec) -> SandboxSpec:
         """`spec` with the harness's own programs added, which are installed if need be."""

@@ -132,6 +132,7 @@ async def installed(
     files: dict[str, str],
     command: list[str],
     lay_out: Callable[[Path, SandboxSpec], SandboxSpec] = lambda draft, online: online,
+    failure: str | None = None,
 ) -> Path:
     """The folder that `command` leaves, given `files` and the network. It is there whole or not at all.
 
@@ -153,7 +154,7 @@ async def installed(
             said = replace(done, stderr=done.stderr or done.stdout).end_of_stderr.strip()
             hint = " It needs Node.js 20 or newer, with npm." * (done.exit_code == NOT_FOUND and "npm" in said)
             cause = f"it {done.ending}" if done.exceeded else said.rstrip(".")
-            raise AssayError(f"Could not install {name}: {cause}.{hint}")
+            raise AssayError(f"{failure or f'Could not install {name}'}: {cause}.{hint}")
         return draft.rename(folder)
 
 

@@ -5,7 +5,7 @@ are the exception: they run in the agent's container, and their rewards are part
 """
 
 import asyncio
-from collections.abc import Coroutine, Iterator, Mapping, Sequence
+from collections.abc import Coroutine, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +26,7 @@ from assay.evals.scoring.scores import Question, Result, Score
 from assay.files import write_text
 from assay.hashing import digest
 from assay.katas.agents.attempts import Agent
-from assay.katas.agents.harnesses import Harness
+from assay.katas.agents.harnesses import Harness, harness_names
 from assay.katas.evals import from_root
 from assay.katas.run_folders import RunFolder, timestamp
 from assay.katas.runs import wait_for_money
@@ -145,6 +145,9 @@ class Solved(Judge):
     def check(self, sample: Sample) -> None:
         _wait_for(self._check(*sample.context))
 
+    def caveats(self, samples: Sequence[Sample]) -> Iterable[str]:
+        return dict.fromkeys(caveat for sample in samples for caveat in sample.context.task.caveats)
+
     def score(self, result: Result) -> Score | Question:
         if result.sample.context.task.tested_in_place:
             return score_of(TestedDiff.model_validate(result.output))
@@ -217,6 +220,8 @@ class AgentEvals:
         if agent in {REFERENCE, NOTHING}:
             return (_Reference if agent == REFERENCE else Candidate)(agent, AgentRun(harness=agent))
         project = self._project
+        if "/" not in agent and agent not in harness_names(project) and (project.root / agent).is_dir():
+            agent = f"./{agent}"
         workflow = AgentWorkflow(project.root / agent) if "/" in agent else None
         harness = Harness(project, workflow.harness if workflow else agent)
         if model is None:

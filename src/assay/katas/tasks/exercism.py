@@ -12,7 +12,7 @@ from assay.files import read_text
 from assay.files.json import parse_json
 from assay.katas.measures.sources import Language
 from assay.katas.sandbox.folders import read_files
-from assay.katas.tasks.folder_tasks import FolderTask
+from assay.katas.tasks.folder_tasks import FolderTask, Protection
 from assay.validation import explained
 
 EXERCISE_FILE = ".meta/config.json"
@@ -73,7 +73,7 @@ def read_exercise(folder: Path) -> FolderTask:
         setup=track.setup,
         toolchain=track.toolchain,
         needs=track.needs,
-        editable=tuple(listed.solution),
+        protection=Protection(("*",), editable=tuple(listed.solution)),
     )
 
 

@@ -1,14 +1,14 @@
 """A task that needs no image: some files or a commit, a set-up command and a test command, run in the sandbox."""
 
 import asyncio
-import os
 import re
 import shlex
 import shutil
 import subprocess
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from assay.config import Project
@@ -20,12 +20,33 @@ from assay.katas.sandbox import find_sandbox
 from assay.katas.sandbox.commands import Limits, Sandbox, SandboxSpec
 from assay.katas.sandbox.folders import files_hash, scratch_folder, write_files
 from assay.katas.tasks.diffs import GIT_LIMITS
+from assay.katas.tasks.repositories import Commit
 from assay.katas.tasks.task import CodingTask, Files, TestOutcome, WorkingCopy
 
 _PROGRAM = re.compile(r"\A\s*([\w.+-]+)(?!\S)")  # One that is named by a path may come from the set-up command.
+_CHANGED = re.compile(r'^diff --git "?a/(.+?)"? "?b/\1"?$', re.MULTILINE)
 
 _found: set[tuple[str, ...]] = set()
 """The programs that each sandbox is known to have. The tasks of a set mostly need the same."""
+
+
+@dataclass(frozen=True)
+class Protection:
+    """Which of an agent's changes do not count, by patterns of paths."""
+
+    protected: tuple[str, ...]
+    editable: tuple[str, ...]
+    """The exceptions."""
+
+    def covers(self, path: str) -> bool:
+        is_protected = any(fnmatchcase(path, one) for one in self.protected)
+        return is_protected and not any(fnmatchcase(path, one) for one in self.editable)
+
+    @property
+    def flags(self) -> list[str]:
+        """For `git apply`, where the first that matches a path decides."""
+        excluded = (f"--exclude={one}" for one in self.protected)
+        return [*(f"--include={one}" for one in self.editable), *excluded, "--include=*"]
 
 
 @dataclass(frozen=True)
@@ -37,37 +58,38 @@ class FolderTask(CodingTask):
     """Laid over the agent's work before `test` runs."""
     solution: Files
     test_command: str
+    protection: Protection
     setup: str | None = None
-    repository: Path | None = None
-    commit: str | None = None
+    commit: Commit | None = None
     toolchain: Language | None = None
     needs: tuple[str, ...] = ()
     """The programs that the sandbox must have."""
-    protected: tuple[str, ...] = ()
-    """Patterns of the paths whose changes do not count."""
-    editable: tuple[str, ...] = ()
-    """If there are any, only changes to these count."""
     timeout_seconds: float = 600
 
     @property
     def visible_hash(self) -> str:
-        return digest(self.instruction, files_hash(self.start), self.commit, self.setup, self.toolchain)
+        commit = self.commit and self.commit.id
+        return digest(self.instruction, files_hash(self.start), commit, self.setup, self.toolchain)
 
     @property
     def tests_hash(self) -> str:
-        return digest(files_hash(self.hidden), self.test_command, self.protected, self.editable, self.timeout_seconds)
+        return digest(files_hash(self.hidden), self.test_command, asdict(self.protection), self.timeout_seconds)
 
     @property
     def solution_hash(self) -> str | None:
         return files_hash(self.solution) if self.solution else None
 
+    @property
+    def _programs(self) -> tuple[str, ...]:
+        first_words = (*_PROGRAM.findall(self.setup or ""), *_PROGRAM.findall(self.test_command))
+        return tuple(dict.fromkeys(("git", *self.needs, *first_words)))
+
     async def check(self, project: Project) -> None:
-        sandbox, programs = find_sandbox(project), ("git", *self.needs, *_PROGRAM.findall(self.test_command))
-        await require_programs(sandbox, tuple(dict.fromkeys(programs)), await self.tools(sandbox))
+        await require_programs(sandbox := find_sandbox(project), self._programs, await self.tools(sandbox))
 
     async def tools(self, sandbox: Sandbox) -> Toolchain:
         toolchain = await toolchain_for(sandbox, self.toolchain) if self.toolchain else NO_TOOLCHAIN
-        return _with_rust(sandbox, self.needs, toolchain)
+        return _with_rust(sandbox, self._programs, toolchain)
 
     @asynccontextmanager
     async def open(self, project: Project, spec: SandboxSpec) -> AsyncIterator[WorkingCopy]:
@@ -79,8 +101,7 @@ class FolderTask(CodingTask):
 
     async def test(self, project: Project, diff: str) -> TestOutcome:
         """Only the part of the diff that counts is applied, and there is no network."""
-        apply = ["git", "apply", "--whitespace=nowarn", *(f"--exclude={one}" for one in self.protected)]
-        apply += [f"--include={one}" for one in self.editable]
+        apply = ["git", "apply", "--whitespace=nowarn", *self.protection.flags]
         sandbox, limits = find_sandbox(project), Limits(self.timeout_seconds, project.settings.katas.memory_mb)
         with scratch_folder() as scratch:
             spec = replace((await self.tools(sandbox)).spec(scratch / "work"), home=scratch / "home")
@@ -89,7 +110,13 @@ class FolderTask(CodingTask):
                 if diff and done.exit_code:
                     return TestOutcome(passed=False, reason=f"the diff does not apply:\n{done.end_of_output}")
                 write_files(spec.folder, self.hidden)
-                return TestOutcome.of(await sandbox.run(spec, ["sh", "-c", f"exec 2>&1\n{self.test_command}"], limits))
+                done = await sandbox.run(spec, ["sh", "-c", f"exec 2>&1\n{self.test_command}"], limits)
+        outcome = TestOutcome.of(done)
+        if not outcome.passed and (ignored := list(filter(self.protection.covers, _CHANGED.findall(diff)))):
+            outcome.reason = (
+                f"{outcome.reason.rstrip()}\nChanges to protected paths did not count: {', '.join(ignored)}"
+            )
+        return outcome
 
     async def _set_up(self, sandbox: Sandbox) -> Path:
         """The folder in the cache that holds `work` and `home`, as the set-up command left them."""
@@ -99,9 +126,8 @@ class FolderTask(CodingTask):
             work, home = draft / "work", draft / "home"
             work.mkdir(parents=True)
             home.mkdir()
-            if self.repository and self.commit:
-                checkout = [f"--work-tree={work}", "read-tree", "--reset", "-u", self.commit]  # With no history.
-                git(self.repository, *checkout, GIT_INDEX_FILE=str(draft / "index"))
+            if self.commit:
+                self.commit.write_to(work, draft / "index")
             write_files(work, self.start)
             spec = toolchain.spec(work)
             mounts, environment = {**online.mounts, **spec.mounts}, {**online.environment, **spec.environment}
@@ -109,7 +135,7 @@ class FolderTask(CodingTask):
 
         key = {"task": digest(self.visible_hash, sorted(toolchain.mounts))}
         command = ["sh", "-c", self.setup or "true"]
-        return await installed(sandbox, "task", key, command, lay_out)
+        return await installed(sandbox, "task", key, command, lay_out, failure="The task's set-up command failed")
 
 
 class _FolderWorkspace(WorkingCopy):
@@ -119,18 +145,6 @@ class _FolderWorkspace(WorkingCopy):
 
     async def solve(self) -> None:
         write_files(self.spec.folder, self._solution)
-
-
-def git(repository: Path, *arguments: str, **variables: str) -> bytes:
-    """Runs git on a repository of the user's. An agent's folder is only ever given to git in the sandbox."""
-    command = ["git", "-C", str(repository), *arguments]
-    try:
-        done = subprocess.run(command, capture_output=True, env=os.environ | variables, check=False)
-    except FileNotFoundError as error:
-        raise UsageError("Tasks need git, which is not installed.") from error
-    if done.returncode:
-        raise UsageError(f"`{shlex.join(command)}` failed: {done.stderr.decode(errors='replace').strip()}")
-    return done.stdout
 
 
 async def require_programs(sandbox: Sandbox, programs: tuple[str, ...], tools: Toolchain = NO_TOOLCHAIN) -> None:

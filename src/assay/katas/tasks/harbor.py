@@ -125,6 +125,7 @@ class HarborTask(CodingTask):
     separate: Environment | None
     """The verifier's, if it does not share the agent's. It then gets the artifacts and nothing else."""
     artifacts: tuple[PurePosixPath, ...]
+    caveats: tuple[str, ...] = ()
 
     tested_in_place: ClassVar[bool] = True
 

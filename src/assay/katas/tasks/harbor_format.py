@@ -118,6 +118,15 @@ class _TaskFile(Strict):
     steps: Any = None
     multi_step_reward_strategy: str | None = None
 
+    @property
+    def environments(self) -> list[_Environment]:
+        return [self.environment, *filter(None, [self.verifier.environment])]
+
+    @property
+    def host_variables(self) -> list[re.Match[str]]:
+        tables = [*(one.env for one in self.environments), self.verifier.env, self.solution.env]
+        return list(filter(None, (_HOST_VARIABLE.fullmatch(value) for table in tables for value in table.values())))
+
     @field_validator("artifacts", mode="before")
     @classmethod
     def _from_paths(cls, given: Any) -> Any:
@@ -145,16 +154,15 @@ def read_harbor(folder: Path) -> HarborTask:
         solution_variables=_resolved(given.solution.env),
         separate=separate,
         artifacts=tuple(PurePosixPath("/", one.source) for one in given.artifacts),
+        caveats=tuple(_caveats(folder, given)),
     )
 
 
 def _unsupported(folder: Path, given: _TaskFile) -> Iterator[str]:
     own, agent, verifier = given.environment, given.agent, given.verifier
-    environments = [own, *filter(None, [verifier.environment])]
-    for one in environments:
+    for one in (environments := given.environments):
         yield from (key for key in ("gpus", "tpu", "mcp_servers", "skills_dir") if getattr(one, key))
-    tables = [*(one.env for one in environments), verifier.env, given.solution.env]
-    for found in filter(None, (_HOST_VARIABLE.fullmatch(value) for table in tables for value in table.values())):
+    for found in given.host_variables:
         if found[2] is None:
             yield f"the variable {found[0]}, since none of yours enters a sandbox"
     inputs = [path for part in ("environment", "tests", "solution") for path in (folder / part).rglob("*")]
@@ -173,6 +181,15 @@ def _unsupported(folder: Path, given: _TaskFile) -> Iterator[str]:
         "a link that leads out of the task": any(not one.resolve().is_relative_to(folder.resolve()) for one in inputs),
     }
     yield from (name for name, used in features.items() if used)
+
+
+def _caveats(folder: Path, given: _TaskFile) -> Iterator[str]:
+    if (folder.parent / "metric.py").is_file():
+        yield "The data set's metric.py is not used. A task is solved if its reward is 1 or more."
+    if any(one.storage_mb or one.storage for one in given.environments):
+        yield "The tasks' storage_mb is not enforced."
+    for found in given.host_variables:
+        yield f"{found[0]} always gives its default, since none of your variables enters a container."
 
 
 def _separate_environment(folder: Path, given: _TaskFile) -> tuple[Environment, bool]:

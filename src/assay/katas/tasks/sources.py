@@ -15,13 +15,22 @@ _READERS: dict[str, Callable[[Path], CodingTask]] = {
     TASK_FILE: read_own,
     EXERCISE_FILE: read_exercise,
 }
+# A folder with one of these is meant to be a task, so it must not be passed over for want of the other.
+_LACKS = {
+    "task.yml": TASK_FILE,
+    "hidden/": TASK_FILE,
+    "instruction.md": HARBOR_FILE,
+    ".docs/instructions.md": EXERCISE_FILE,
+}
 
 
 def task_folders(folder: Path) -> list[Path]:
     """The tasks in a folder at any depth, or the folder itself if it is one."""
     found = []
-    for parent, folders, _ in os.walk(folder):
+    for parent, folders, _ in os.walk(folder, followlinks=True):
         is_task = any(Path(parent, name).is_file() for name in _READERS)
+        if not is_task and (sign := next((name for name in _LACKS if Path(parent, name).exists()), None)):
+            raise UsageError(f"{parent} has {sign} but no {_LACKS[sign]}. Add that, or move the folder out of the set.")
         found += [Path(parent)] * is_task
         folders[:] = [] if is_task else sorted(name for name in folders if not name.startswith("."))
     if not found:

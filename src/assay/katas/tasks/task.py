@@ -67,6 +67,8 @@ class WorkingCopy(ABC):
 
 class CodingTask(ABC):
     instruction: str
+    caveats: tuple[str, ...] = ()
+    """What it asks for that has no effect here, but is too slight to refuse it for."""
     tested_in_place: ClassVar[bool] = False
     """Whether its workspace's output is a `TestedDiff`, so that `test` has no part."""
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from assay.files.markdown import escaped
 from assay.study.design import Measure
 from assay.study.figures import named, readable
-from assay.study.findings.effects import Effect, EffectAnalysis, Lead
-from assay.study.findings.grouping import Finding
+from assay.study.findings.effects import Effect, EffectAnalysis, Lead, Rule
+from assay.study.findings.grouping import Finding, findings_of
 from assay.study.findings.wording import caveats, finding_title, lead_text, means, reach, statement
 from assay.study.power import what_it_can_find
 from assay.study.results import StudyResults
@@ -45,6 +45,15 @@ class StudyAnswer:
         told = [effect for effects in self._in_full.values() for effect in effects]
         opening = [*found, unmoved] if self._on_key else [f"{unmoved} Other outcomes differ.", *found]
         return "\n\n".join(filter(None, [*opening, reach(told, self._compared), self._other_findings(), rest]))
+
+    def in_short(self) -> str:
+        """Only the first claim, and no ids, as findings.md may not have them yet."""
+        parts = [] if self._on_key else [*self._unmoved()]
+        if (told := next(iter(self._in_full.values()), None)) is None:
+            return " ".join(["None yet.", *parts, *self._what_is_lacking()]).rstrip()
+        claim = [statement(told[0], self._compared), reach(told[:1], self._compared)]
+        warnings = [f"Caveat: {one}" for one in caveats(told[:1], self._compared)]
+        return " ".join([*parts, *claim, *warnings, *self._what_is_lacking()]).rstrip()
 
     def _told(self, name: str, told: Sequence[Effect]) -> str:
         results = self._compared
@@ -102,6 +111,11 @@ class StudyAnswer:
             yield f"The study lacks {counted(missing, 'run')}, so this leaves out {which}."
         elif not self._on_key and (self._findings or not self._leads):
             yield what_it_can_find(results)
+
+
+def short_answer(results: StudyResults, rule: Rule) -> str:
+    analysis = EffectAnalysis(results, rule)
+    return StudyAnswer(results, analysis, {finding_title(one): one for one in findings_of(analysis)}, []).in_short()
 
 
 def _worth_telling(effects: Sequence[Effect]) -> list[Effect]:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from assay.errors import UsageError
 from assay.files import read_text
@@ -143,6 +143,10 @@ class FindingsFile:
     @property
     def counts_all(self) -> bool:
         return bool(self.facts.get("count_all"))
+
+    @property
+    def rule(self) -> Literal["corrected", "one-sigma"]:
+        return "one-sigma" if self.facts.get("rule") == "one-sigma" else "corrected"
 
     def insert(self, index: int, text: str) -> None:
         """With a rule between it and a finding on either side."""

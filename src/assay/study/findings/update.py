@@ -39,15 +39,14 @@ class FindingsUpdate:
         ids = Counter(found[1] for part in self.file.parts if (found := part.finding))
         if twice := [name for name, times in ids.items() if times > 1]:
             raise UsageError(f"{self.path} has more than one {twice[0]}. Renumber or delete one.")
-        last = self.file.facts
-        self.rule: Rule = rule or ("one-sigma" if last.get("rule") == "one-sigma" else "corrected")
+        self.rule: Rule = rule or self.file.rule
         self.results = StudyResults(source, count_all=self.file.counts_all if count_all is None else count_all)
         self.analysis = EffectAnalysis(self.results, self.rule)
         self.leads = list(self.analysis.leads())
         self.shifts = review.shifts(self.file, self.results)
         self.own_tables = review.own_tables(self.file, self.results)
         self.style_notes = list(review.style_notes(self.file))
-        self.had_overview = bool(last)
+        self.had_overview = bool(self.file.facts)
         self.updated: list[str] = []
         self._with_old_figures: list[str] = []
         self.contradicted: list[str] = []
