@@ -252,8 +252,6 @@ class SavedEvalRuns(EvalRuns):
         super().__init__(study, context)
         name = Path(study.task).stem
         self._definition = definitions.load(self.project, name)
-        if self._definition.candidates[0].agent:
-            self.dimensions = ("candidate", "model", "agent", "workflow")
         with redirect_stdout(sys.stderr):
             built = self._definition.build(self.lab, name)
         self._eval = replace(built, samples=built.order, until_settled=False)
@@ -266,6 +264,8 @@ class SavedEvalRuns(EvalRuns):
             self.gate = primary.name
         samples = self._eval.samples
         self.paired_by = "samples" if len({sample.group for sample in samples}) in {1, len(samples)} else "groups"
+        if self._definition.candidates[0].agent:
+            self.dimensions, self.paired_by = ("candidate", "model", "agent", "workflow"), "tasks"
 
     def eval_of(self, cell: Cell) -> Eval:
         scorers = self._eval.scorers
@@ -295,7 +295,8 @@ class SavedEvalRuns(EvalRuns):
         return self._worst[scorer.name] if score.state is State.UNREADABLE and not scorer.pairwise else score.value
 
     def caveats(self) -> Iterator[str]:
-        yield from (caveat for scorer in self._eval.scorers for caveat in scorer.caveats(self._eval.samples))
+        for scorer in self._eval.scorers:
+            yield from scorer.caveats([run.result for run in self.runs])
         for name in (name for name in self._names if name in self.study.outcomes):
             scores = [run.result.scores[name] for run in self.runs if not run.left_out]
             if unreadable := sum(score.state is State.UNREADABLE for score in scores):

@@ -75,6 +75,21 @@ def test_tasks_get_replicates_early_stopping_and_the_gate(project, task):
 
 
 @pytest.mark.slow
+def test_the_check_of_a_set_names_each_faulty_task_and_says_why(project, task):
+    rule = "which should pass with `reference` and fail with `nothing`."
+    assert project.json(CHECK)["verdict"] == f"Checked 1 task, {rule} Each did."
+    for name, test in (("easy", "true"), ("hard", "seq 500; echo No module named numpy; exit 3")):
+        shutil.copytree(project.root / "tasks/double", project.root / "tasks" / name)
+        project.write(f"tasks/{name}/hidden/tests/run.sh", test)
+    result = project.json(CHECK)
+    assert result["verdict"].startswith(f"Checked 3 tasks, {rule} 2 did not: ")
+    assert result["caveats"] == [
+        "tasks/hard, with the agent `reference`: the hidden tests exited with 3: 499 500 No module named numpy",
+        "tasks/easy, with the agent `nothing`: the hidden tests passed",
+    ]
+
+
+@pytest.mark.slow
 def test_editing_the_visible_tests_earns_nothing(project, task):
     project.configure('[harnesses.mine]\ncommand = ["sh", "agent.sh"]')
     project.write("flow/workflow.toml", 'harness = "mine"')
@@ -230,6 +245,7 @@ def test_a_bug_fix_from_this_projects_history_is_a_task(project, sandbox):
         ({"b/task.yaml": "{instruction: a, test: sh b}", "b/tests/b": ""}, "", "b/tests would not be used"),
         ({"b/task.yaml": "{instruction: a, test: sh b}", "b/Solutions/b": ""}, "", "Solutions would not be used"),
         ({"b/task.yaml": "{instruction: a, test: b, repository: 'git@a:b', fix: c}"}, "", "the path to a clone"),
+        ({"b/task.yaml": "{instruction: a, test: b, needs: c}"}, "", "needs: Input should be a valid list"),
         ({"b/task.yml": ""}, "", "has task.yml but no task.yaml"),
         ({"b/instruction.md": ""}, "", "has instruction.md but no task.toml"),
         ({"b/.docs/instructions.md": ""}, "", "but no .meta/config.json"),
@@ -368,7 +384,8 @@ def test_a_study_of_tasks_can_compare_ways_of_working(project, server, task, fac
     project.write("evals/tasks.yaml", "data: tasks\ncandidates: [{agent: builtin, model: sonnet}]\nscorers: [solved]")
     keys = f"factors: {{{factor}: [a, b]}}\ncontrols: {{}}\noutcomes: [solved]\nmin_replicates: 1"
     project.write("research/1/README.md", f"---\nid: RQ\nquestion: Which?\ntask: evals/tasks.yaml\n{keys}\n---\n")
-    project.json("study run RQ --yes")
+    shutil.copytree(project.root / "tasks/double", project.root / "tasks/again")
+    assert "With 2 tasks a cell" in project.assay("study run RQ --yes").text
     assert [cell["outcomes"]["solved"]["mean"] for cell in project.json("study aggregate RQ")["cells"]] == [0, 1]
 
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import islice
+from itertools import chain, islice
 from statistics import fmean
 
 from assay.evals.comparisons import Comparison, Interval, ScoreTable
@@ -76,6 +76,8 @@ def verdict(
 ) -> str:
     """On the primary scorer. With several rivals, it is about the one that did best against the baseline."""
     scorer = table.scorers[0]
+    if own := scorer.verdict(list(chain(*table.results.values()))):
+        return own
     scale, by_name = Scale.of(table, scorer), {one.name: one for one in candidates}
     measured = [one for one in comparisons if one.scorer == scorer.name and one.difference is not None]
     if not measured:
@@ -123,6 +125,8 @@ def _with_labels(clauses: list[str], lead: Comparison, truer: Mean, scale: Scale
 
 
 def caveats(evaluation: Eval, table: ScoreTable) -> Iterator[str]:
+    for scorer in table.scorers:
+        yield from scorer.caveats(list(chain(*table.results.values())))
     for name, results in table.results.items():
         for state, meaning in _MEANINGS.items():
             scorers = defaultdict(list)  # A run that fails has the same reason under every scorer.
@@ -136,7 +140,6 @@ def caveats(evaluation: Eval, table: ScoreTable) -> Iterator[str]:
                 outputs = f"{count:,} of {counted(len(results), 'output')}"
                 yield f"{name}, on {' and '.join(names)}: {meaning.format(outputs)}{example if reason else ''}"
     samples = evaluation.samples
-    yield from (caveat for scorer in table.scorers for caveat in scorer.caveats(samples))
     if all(sample.target is None and sample.context is None for sample in samples) and len(samples[0].visible) > 1:
         yield "No row has a target. If a field holds the right answer, name it with --target, which also hides it."
     if evaluation.until_settled:

@@ -114,9 +114,13 @@ class Scorer(ABC):
     def check(self, sample: Sample) -> None:  # noqa: B027
         """Raise `UsageError` if the sample could not be scored. This is called before any spend."""
 
-    def caveats(self, samples: Sequence[Sample]) -> Iterable[str]:
-        """What a reader of its scores on these samples should know."""
+    def caveats(self, results: Sequence[Result]) -> Iterable[str]:
+        """What a reader of these results' scores should know."""
         return ()
+
+    def verdict(self, results: Sequence[Result]) -> str | None:
+        """An answer in place of the report's, if these results are not there to be compared."""
+        return None
 
     @abstractmethod
     def score(self, result: Result) -> Score | Question | float | bool: ...

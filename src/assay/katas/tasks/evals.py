@@ -5,7 +5,7 @@ are the exception: they run in the agent's container, and their rewards are part
 """
 
 import asyncio
-from collections.abc import Coroutine, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,9 +20,10 @@ from assay.evals.batches import Batch
 from assay.evals.candidates import Candidate
 from assay.evals.data.objects import HUGGING_FACE
 from assay.evals.evaluation import Eval, Wave
+from assay.evals.reporting.wording import named
 from assay.evals.samples import Sample
 from assay.evals.scoring.judges import Judge
-from assay.evals.scoring.scores import Question, Result, Score
+from assay.evals.scoring.scores import Question, Result, Score, State
 from assay.files import write_text
 from assay.hashing import digest
 from assay.katas.agents.attempts import Agent
@@ -33,6 +34,8 @@ from assay.katas.runs import wait_for_money
 from assay.katas.sandbox import find_engine, find_sandbox
 from assay.katas.tasks.attempts import TaskAttempt, without_an_agent
 from assay.katas.tasks.harbor import score_of
+from assay.katas.tasks.harbor_format import HARBOR_FILE
+from assay.katas.tasks.own_format import TASK_FILE
 from assay.katas.tasks.sources import read_task, task_folders
 from assay.katas.tasks.swe_bench import read_instances
 from assay.katas.tasks.task import CodingTask, TestedDiff, TestOutcome, slots_for_tests
@@ -42,6 +45,9 @@ from assay.text import counted, one_line
 from assay.validation import Strict, explained
 
 REFERENCE, NOTHING = "reference", "nothing"
+
+_EXPECTED = {REFERENCE: 1, NOTHING: 0}
+_MOST_FAULTS, _LAST_LINES = 10, 3
 
 
 class TaskName(Strict):
@@ -145,8 +151,27 @@ class Solved(Judge):
     def check(self, sample: Sample) -> None:
         _wait_for(self._check(*sample.context))
 
-    def caveats(self, samples: Sequence[Sample]) -> Iterable[str]:
-        return dict.fromkeys(caveat for sample in samples for caveat in sample.context.task.caveats)
+    def caveats(self, results: Sequence[Result]) -> Iterator[str]:
+        yield from dict.fromkeys(caveat for result in results for caveat in result.sample.context.task.caveats)
+        faults = list(
+            dict.fromkeys(_fault(one) for one in results if _is_faulty(one) and _score(one).value is not None)
+        )
+        yield from faults[:_MOST_FAULTS]
+        if faults[_MOST_FAULTS:]:
+            yield f"There are {len(faults) - _MOST_FAULTS:,} more such faults. The export gives each one's reason."
+
+    def verdict(self, results: Sequence[Result]) -> str | None:
+        """An eval of `reference` and `nothing` alone is a check of the tasks."""
+        agents = {one.candidate for one in results}
+        if not agents <= _EXPECTED.keys() or any(_score(one).state is State.NOT_RUN for one in results):
+            return None
+        tasks = counted(len({one.sample.id for one in results}), "task")
+        rule = " and ".join(
+            f"{'pass' if _EXPECTED[one] else 'fail'} with `{one}`" for one in _EXPECTED if one in agents
+        )
+        faulty = dict.fromkeys(one.sample.id for one in results if _is_faulty(one))
+        outcome = f"{len(faulty):,} did not: {named(faulty)}" if faulty else "Each did"
+        return f"Checked {tasks}, which should {rule}. {outcome}."
 
     def score(self, result: Result) -> Score | Question:
         if result.sample.context.task.tested_in_place:
@@ -169,6 +194,21 @@ class Solved(Judge):
         await task.check(self._project)
 
 
+def _score(result: Result) -> Score:
+    return result.scores[Solved.name]
+
+
+def _is_faulty(result: Result) -> bool:
+    return result.candidate in _EXPECTED and _score(result).value != _EXPECTED[result.candidate]
+
+
+def _fault(result: Result) -> str:
+    """A test runner says what matters last."""
+    ending, *output = _score(result).reason.strip().split("\n")
+    said = one_line(" ".join([ending, *output[-_LAST_LINES:]]), 400)
+    return f"{result.sample.place}, with the agent `{result.candidate}`: {said}"
+
+
 def _wait_for(work: Coroutine[None, None, None]) -> None:
     with ThreadPoolExecutor(1) as thread:  # The caller may be inside an event loop.
         thread.submit(asyncio.run, work).result()
@@ -180,7 +220,7 @@ class _Reference(Candidate):
 
     def input_for(self, sample: Sample) -> dict[str, str]:
         if (solution := sample.context.task.solution_hash) is None:
-            raise UsageError(f"{sample.place} has no solution for the agent `{REFERENCE}` to give.")
+            raise UsageError("The task has no solution. Give it one, or leave this agent out.")
         return _name(sample, solution)
 
 
@@ -194,6 +234,8 @@ class AgentEvals:
     def samples(self, data: Path) -> Sequence[Sample]:
         """A task's id is its path in the folder, or its row's `instance_id`."""
         found: dict[str, tuple[str, CodingTask, dict[str, str]]] = {}
+        if data.name in {TASK_FILE, HARBOR_FILE}:
+            raise UsageError(f"Name the task's folder, {data.parent}, and not its {data.name}.")
         if data.is_dir():
             for path in task_folders(data):
                 id = path.resolve().name if path == data else path.relative_to(data).as_posix()
@@ -241,10 +283,8 @@ class AgentEvals:
                 await Batch(lab, evaluation).execute(session)
 
         solvable = [sample for sample in samples if sample.context.task.solution_hash]
-        for agent, tried, expected in ((NOTHING, samples, 0), (REFERENCE, solvable, 1)):
+        for agent, tried in ((NOTHING, samples), (REFERENCE, solvable)):
             if tried:
                 evaluation = Eval(lab, agent, tried, [self.candidate(agent, None)], [self.scorer])
                 _wait_for(run(evaluation))
-                for result in evaluation.score(Wave(tried, evaluation.candidates)):
-                    if (score := result.scores[self.scorer.name]).value != expected:
-                        yield f"{result.sample.place}, with the agent `{agent}`: {one_line(score.reason)}"
+                yield from map(_fault, filter(_is_faulty, evaluation.score(Wave(tried, evaluation.candidates))))
