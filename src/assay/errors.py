@@ -6,7 +6,7 @@ from difflib import get_close_matches
 INTERRUPTED = 130
 """The exit code after Ctrl-C, as shells give it."""
 
-_MOST_NAMES_LISTED = 12
+_MOST_NAMES_LISTED = 16
 _SHORTEST_ID_PREFIX = 8
 
 

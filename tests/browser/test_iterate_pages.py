@@ -12,7 +12,7 @@ def test_it_opens_with_the_gain_and_leads_to_the_runs_that_show_it(project, serv
     found = iterate_on_sums(project, server)
     page.goto("/iterate")
     page.get_by_role("link", name="Iterate on sums").click()
-    expect(page.locator(".verdict")).to_contain_text(f"confirmed: it gains {found['best']['gain']:+.3g}")
+    expect(page.locator(".verdict")).to_contain_text(f"confirmed: it gains {100 * found['best']['gain']:.1f} points")
     expect(page.get_by_role("heading", name="Rounds")).to_be_visible()
     expect(page.locator("ins").filter(has_text="+Answer in digits.")).to_be_visible()
     expect(page.locator("del")).to_have_text(["-words"])  # A knob's change is a diff too.

@@ -1,11 +1,12 @@
 """What a person sees at a terminal of 80 columns."""
 
+import json
 import shlex
 
 import pytest
 
 from support.researcher import researcher
-from support.server import Say
+from support.server import Raw, Say
 
 MODEL = "lab/a-model-with-a-name-as-long-as-some-have"
 EVAL = f"eval run rows.csv --model {MODEL} --prompt terse.md --prompt 'very polite.md' --score exact --score f1"
@@ -44,6 +45,67 @@ def test_each_next_step_works_when_pasted_from_a_dry_run_to_a_branch(project, ro
     assert any(line.startswith("Please: Question 3") for line in trace)
     fired = pasted(project, pasted(project, trace))
     assert "1 done. Sent 0 requests" in "\n".join(pasted(project, fired))
+
+
+def test_a_fork_of_a_wrong_row_leads_to_a_candidate_that_meets_the_one_it_came_from(project, server, rows):
+    report = shown(project, EVAL)
+    assert "worst answer (Answered 'no', not 'yes')" in " ".join(report)
+    [exchange] = project.json("trace", report[-1].split()[-1])["exchanges"]
+    server.script = lambda request: "yes"
+    fired = shown(project, f"fork fire {exchange['id']} --find Please --replace Kindly")
+    pasted(project, pasted(project, fired))
+    old, new = project.json("eval report rows")["comparisons"][:2]
+    assert (old["baseline"], old["candidate"]) == (f"{MODEL}:very polite", f"{MODEL}:terse")
+    assert new["candidate"].startswith(f"{MODEL}:very polite+") and new["difference"] == pytest.approx(1 / 12)
+
+
+def test_another_baseline_keeps_the_judge(project, rows):
+    project.write("rubric.md", "Is it kind?")
+    project.write("evals/rows.yaml", f"data: rows.csv\ncandidates: [lab/small, {MODEL}]\nscorers: [rubric:rubric.md]")
+    project.assay(f"eval run rows --baseline {MODEL} --limit 1")
+    saved = (project.root / "evals/rows.yaml").read_text()
+    assert saved.index(MODEL) < saved.index("lab/small") and "judge: lab/small" in saved
+
+
+def test_iterate_takes_a_candidate_by_its_name_in_the_report_and_says_if_no_proposal_could_be_read(project, rows):
+    project.write("rows.csv", "input,target\n" + "".join(f"Question {n},maybe\n" for n in range(24)))
+    shown(project, EVAL)
+    assert project.json("iterate", code=2)["error"].endswith("assay iterate --eval rows")
+    lines = shown(project, f"iterate --eval rows --rounds 1 --candidate '{MODEL}:very polite'")
+    said = " ".join(" ".join(lines).split())
+    assert f"{MODEL}:very polite on" in said and "the investigator's replies could not be read" in said
+
+
+def test_a_failed_check_and_the_id_of_a_row_lead_to_the_answer_that_got_worse(project, server, rows):
+    shown(project, EVAL)
+    project.json("eval export rows --output before.json")
+    server.script = lambda request: "worse"
+    project.json("eval run rows --fresh")
+    assert "worse" in pasted(project, shown(project, "eval check rows --against before.json"))
+    row = json.loads((project.root / "before.json").read_text())[0]["sample_id"]
+    assert "worse" in pasted(project, [project.json("trace", row, code=2)["error"]])
+
+
+def test_a_wrong_address_is_named(project, server, rows):
+    server.script = lambda request: Raw('{"detail": "Not Found"}', status=404)
+    lines = shown(project, EVAL)
+    assert f"(at {server.url}" in " ".join(" ".join(lines).split())
+    assert lines[-1] == "Mend the error above, then: assay eval run rows"
+
+
+@pytest.mark.parametrize(
+    ("flags", "advice"),
+    [
+        ("--model qwen --score exact", "On your own server, it is lab/qwen"),
+        ("--model campus/qwen --score exact", "assay.toml has no [providers.campus]"),
+        ("--model lab/small --score accuracy", "Choose from: choice, contains"),
+        ("--model lab/small --score exact --prompt 'Say {{ input }}'", "--prompt takes a file"),
+        ("--model lab/small --score exact --baseline other", "Choose from: lab/small"),
+    ],
+)
+def test_a_first_mistake_is_told_its_cure(project, rows, monkeypatch, flags, advice):
+    monkeypatch.delenv("OPENROUTER_API_KEY", raising=False)
+    assert advice in project.json("", *shlex.split(f"eval run rows.csv {flags}"), code=2)["error"]
 
 
 def test_a_pipe_gets_the_verdict_first_the_bill_last_and_each_row_on_one_line(project, rows):

@@ -125,7 +125,9 @@ def _parameters(value):
     if not callable(value) or (inspect.isclass(value) and issubclass(value, BaseException | Enum)):
         return ""
     if inspect.isclass(value) and issubclass(value, BaseModel):
-        return f"({', '.join(name + '=…' * (not one.is_required()) for name, one in value.model_fields.items())})"
+        fields = sorted(value.model_fields.items(), key=lambda field: not field[1].is_required())
+        keywords_only = ["*"] * bool(fields and value.__init__ is BaseModel.__init__)
+        return f"({', '.join([*keywords_only, *(name + '=…' * (not one.is_required()) for name, one in fields)])})"
     stars = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
     own = (one for one in inspect.signature(value).parameters.values() if one.name != "self" and one.name[0] != "_")
     return f"({', '.join(stars.get(one.kind, '') + one.name + '=…' * (one.default is not one.empty) for one in own)})"

@@ -13,9 +13,8 @@ def test_the_page_has_the_figures_and_caveats_of_the_json(project, server, site)
     assert found["search"]["earlier_uses"] == 1
     assert_shows(
         page,
-        answer="The change is confirmed: it gains {:+.3g} (interval {:+.3g} to {:+.3g}, on {} held-out rows).".format(
-            best["gain"], *best["ci"], best["n"]
-        ),
+        answer=f"The change is confirmed: it gains {100 * best['gain']:.1f} points (interval "
+        f"{100 * best['ci'][0]:+.1f} to {100 * best['ci'][1]:+.1f}, on {best['n']} held-out rows).",
         caveats=[
             "These held-out rows were used by 1 earlier iterate, so the error rate was divided by 2. "
             "If you acted on what they showed, only new rows give a clean test."

@@ -16,7 +16,8 @@ Commands = Mapping[str, Callable[..., int | None]]
 
 def _with(group: typer.Typer, commands: Commands) -> typer.Typer:
     for name, command in commands.items():
-        group.command(name, cls=OrderedCommand)(grouped(command))
+        first_sentence = (command.__doc__ or "").partition("\n")[0].partition(". ")[0].rstrip(".")
+        group.command(name, cls=OrderedCommand, short_help=f"{first_sentence}.")(grouped(command))
     return group
 
 

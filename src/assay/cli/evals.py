@@ -128,6 +128,8 @@ class EvalOptions:
             return self._agents(project)
         refuse({"--workflow-arg": self.workflow_arg and not self.workflow}, "needs --workflow")
         refuse({"--prompt": self.prompt and not self.model}, "needs --model")
+        if any("{{" in given for given in self.prompt or ()):
+            raise UsageError("--prompt takes a file. Save the prompt's text in one, and give its name.")
         refuse({"--variants": self.variants and len(self.workflow or ()) != 1}, "needs one --workflow")
         of_workflows: dict[str, Any] = {"knobs": parse_knobs(self.workflow_arg or ())}
         of_workflows |= {"variants": _from_root(project, self.variants)} if self.variants else {}
@@ -207,6 +209,9 @@ def run(
         ),
     ],
     fresh: Annotated[bool, Option("--fresh", help="Draw new replies in place of the stored ones.")] = False,
+    baseline: Annotated[
+        str | None, Option(metavar="NAME", help="Put this candidate first, by its name in the report.")
+    ] = None,
 ) -> int:
     """Run candidates on rows of data, score them, and say which is better. The first is the baseline."""
     from assay.cli.batches import spend
@@ -217,6 +222,8 @@ def run(
     lab, output = common.open_lab(), common.output
     name, definition = options.definition(lab.project, data, common.context)
     definitions.check_may_save(lab.project, name)
+    with _stdout_kept_clean(common):
+        definition = definition.led_by(baseline, lab.project)
     if fresh and not definition.judge and all(candidate.outputs for candidate in definition.candidates):
         raise UsageError("--fresh does not apply: stored outputs have no replies to draw again.")
     if fresh and not definition.draw_unfinished:
@@ -346,8 +353,8 @@ def check(
 
     with _stdout_kept_clean(common):
         evaluation = _open(common, name)
-        found = gate.check(evaluation.samples, evaluation.read(), against, margin=margin, name=name)
-    page = check_page(found)
+        found = gate.check(evaluation.samples, table := evaluation.read(), against, margin=margin, name=name)
+    page = check_page(found, table)
     for file, text in ((markdown, as_markdown(page)), (junit, as_junit(found))):
         if file:
             write_text(file, text)

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -69,6 +70,7 @@ def fire(
     from assay.cli.batches import SpendResult, guard, in_session
     from assay.engine.planning.estimates import Estimate
     from assay.engine.planning.plans import estimate_in_batches
+    from assay.evals.forked import candidate_from
     from assay.forks import Firing, Overrides, plan_firing
     from assay.forks.firing import fire_in
     from assay.validation import explained
@@ -98,6 +100,10 @@ def fire(
         cap = guard(common.output, spending, estimate, [plan.rewritten.sent.target])
         firing, outcome = in_session(lab, common, spending, cap, lambda session, _: fire_in(session, plan))
     show_firing(common.output, firing, estimate.usd, dry_run=spending.dry_run)
+    if common.output.is_terminal and firing.forks and not spending.dry_run:
+        with suppress(UsageError):  # Not every fork can become a candidate.
+            candidate_from(lab, fork := firing.forks[0].id)
+            common.output.suggest(f"To try this edit on every row: assay fork to-candidate {fork[:8]}")
     outcome.explain(common.output)
     if not spending.dry_run:
         show_firing_bill(common.output, firing)
@@ -143,11 +149,25 @@ def continue_from(
     return outcome.exit_code
 
 
+def to_candidate(common: Common, fork: Annotated[str, Argument(metavar="FORK", help="A fork's id.")]) -> None:
+    """Add a fork's edit to its eval, as a candidate for every row. This sends nothing."""
+    from assay.evals.forked import candidate_from
+
+    forked = candidate_from(common.open_lab(), fork)
+    forked.save()
+    name, output = forked.evaluation.name, common.output
+    output.say(f"The eval {name} has the candidate {forked.name}.")
+    command = shlex.join(["assay", "eval", "run", name, "--baseline", forked.parent])
+    output.suggest(f"To compare it with the candidate that it came from: {command}")
+    output.document({"eval": name, "candidate": forked.name, "parent": forked.parent})
+
+
 COMMANDS: dict[str, Callable[..., int | None]] = {
     "show": show,
     "fire": fire,
     "list": list_forks,
     "continue": continue_from,
+    "to-candidate": to_candidate,
 }
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from shlex import quote
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
@@ -22,7 +23,7 @@ def iterate(
         str | None, Option("--eval", metavar="NAME", help="Improve this eval's first candidate, in place of essays.")
     ] = None,
     candidate: Annotated[
-        str | None, Option(metavar="NAME", help="With --eval: improve the candidate of this name, and not the first.")
+        str | None, Option(metavar="NAME", help="With --eval: improve this one, by its name in the report.")
     ] = None,
     rounds: Annotated[
         int | None, Option(min=1, metavar="N", help="With --eval. By default 5, or as many as --max-runs allows.")
@@ -77,7 +78,9 @@ def iterate(
 
     Nothing is applied: `assay adopt` does that. --limit counts the essays, or groups of rows, that a sweep may use.
     """
+    from assay.evals import definitions
     from assay.iterate import IterateEval, iterate_eval_job
+    from assay.versus.essays import has_essays
     from assay.versus.iterate.workflow import Iterate, iterate_job
     from assay.views.formats import renderer_for
 
@@ -103,6 +106,8 @@ def iterate(
         job = iterate_eval_job(lab, settings, evaluation, most_swept=spending.limit, candidate=candidate)
     elif knob := next((knob for knob, given in (for_evals | {"candidate": candidate}).items() if given), None):
         raise UsageError(f"--{knob.replace('_', '-')} applies only with --eval.")
+    elif not (runs or reuse or has_essays(lab)) and (evals := definitions.names(lab.project)):
+        raise UsageError(f"There are no essays. To improve an eval: assay iterate --eval {quote(evals[0])}")
     else:
         models = {"model": model or "sonnet", "judge_model": judge_model, "investigator_model": investigator_model}
         job = iterate_job(

@@ -131,8 +131,11 @@ class Candidate:
     @staticmethod
     def _check_prompt(ask: Ask, given: Any, sample: Sample) -> None:
         if ask.template is not None and not variables_in(ask.template):
-            example = next(iter(sample.visible), "input")
-            raise UsageError(f"The prompt uses no field of the row. Put one in it, as in {{{{ {example} }}}}.")
+            example = next(iter(sample.visible), "input") if sample.input is None else "input"
+            advice = f"Put one in it, as in {{{{ {example} }}}}."
+            if isinstance(ask.prompt, str) and ask.prompt.endswith((".md", ".txt", ".j2")):
+                advice = f"A string is the prompt's text; for the file, give Path({ask.prompt!r})."
+            raise UsageError(f"The prompt uses no field of the row. {advice}")
         try:
             ask.request(given, sample.visible)
         except UsageError as error:

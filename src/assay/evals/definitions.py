@@ -139,13 +139,19 @@ class Definition(Strict):
             raise ValueError(f"the scorer `{SOLVED}` is for agents on tasks")
         return self
 
-    def led_by(self, name: str | None) -> Self:
-        """A copy in which the candidate of this name comes first."""
-        named = {entry.name: entry for entry in self.candidates if entry.name}
-        if name is not None and name not in named:
-            raise unknown_name("candidate with a `name` in the eval's file", name, named)
-        in_order = sorted(self.candidates, key=lambda entry: name is None or entry.name != name)
-        return self.model_copy(update={"candidates": in_order})
+    def led_by(self, name: str | None, project: Project) -> Self:
+        """A copy in which a candidate comes first, by its name in the report. The judge stays the same."""
+        if name is None:
+            return self
+        firsts = [next(entry.build(project)) for entry in self.candidates]
+        known = [entry.name or first.name for entry, first in zip(self.candidates, firsts, strict=True)]
+        if name not in known:
+            raise unknown_name("candidate", name, known)
+        entries = list(self.candidates)
+        entries.insert(0, entries.pop(known.index(name)))
+        is_judged = any(spec.partition(":")[0].lower() in _JUDGES for spec in self.scorers)
+        judge = self.judge or (_first_model(firsts) if is_judged else None)
+        return self.model_copy(update={"candidates": entries, "judge": judge and str(judge)})
 
     def build(self, lab: Lab, name: str) -> Eval:
         root = lab.project.root
@@ -263,8 +269,7 @@ def build_scorers(
     project: Project,
 ) -> list[Scorer]:
     """The judge is by default the first candidate's model. A second `regex` is named regex_2, and so on."""
-    models = (getattr(candidate.source, "model", None) for candidate in candidates)
-    model = judge or next(filter(None, models), None)
+    model = judge or _first_model(candidates)
     scorers: list[Scorer] = []
     for one in given:
         if isinstance(one, Scorer):
@@ -282,6 +287,10 @@ def build_scorers(
 def nearby(path: Path) -> Path:
     """The same file, as short as it can be written for messages."""
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def _first_model(candidates: Sequence[Candidate]) -> Model | None:
+    return next(filter(None, (getattr(candidate.source, "model", None) for candidate in candidates)), None)
 
 
 def _scorer(spec: str, judge: Model | str | None, project: Project) -> Scorer:

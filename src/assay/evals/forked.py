@@ -38,6 +38,7 @@ class ForkedCandidate:
     evaluation: Eval
     definition: Definition
     name: str
+    parent: str
     prompt: PromptFile | None
 
     def save(self) -> None:
@@ -87,8 +88,8 @@ def candidate_from(lab: Lab, fork_id: str) -> ForkedCandidate:
         entry = CandidateEntry(name=name, model=str(model), prompt=file if prompt else None, knobs=knobs)
         definition = definition.model_copy(update={"candidates": [*definition.candidates, entry]})
         evaluation = replace(evaluation, candidates=[*evaluation.candidates, candidate])
-        return ForkedCandidate(evaluation, definition, name, prompt)
-    return ForkedCandidate(evaluation, definition, name, None)
+        return ForkedCandidate(evaluation, definition, name, base_name, prompt)
+    return ForkedCandidate(evaluation, definition, name, base_name, None)
 
 
 def _source_of(evaluation: Eval, name: str, request: Request) -> tuple[Ask, Sample]:

@@ -35,7 +35,10 @@ class Adoption:
 def find_item(lab: Lab, item_id: str) -> Item:
     newest = {item.id: item for found in all_punch_lists(lab).values() for item in found.items}
     if not any(known.startswith(item_id.lower()) for known in newest):
-        raise UsageError(f"No punch list has an item '{item_id}'. `assay iterate` prints each item's id.")
+        raise UsageError(
+            f"No punch list has an item '{item_id}'. `assay iterate` prints each item's id. "
+            "A fork's id goes to `assay fork to-candidate`."
+        )
     return newest[expand_id("item", item_id.lower(), newest)]
 
 

@@ -1,6 +1,6 @@
 """What an iterate on an eval is to work on, and that eval as the search sees it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from pydantic import BaseModel
@@ -49,6 +49,10 @@ class Objective:
         (table := evaluation.table()).add(results)
         values = table.values(evaluation.candidates[candidate].name, self.scorer)
         return {one.id: self.sign * values[one.id] if one.id in values else None for one in evaluation.samples}
+
+    def is_share(self, results: Iterable[Result]) -> bool:
+        values = (result.scores[self.scorer.name].value or 0 for result in results)
+        return not self.scorer.unit and all(0 <= value <= 1 for value in values)
 
     def state(self, proposer: Proposer | None) -> str:
         workflows = (one.source for one in self.eval.candidates if isinstance(one.source, Workflow))

@@ -184,6 +184,7 @@ class EvalLoop(Loop):
         for item in (one for one in found.items if one.id in self._listed):
             changes, settings = self._listed[item.id]
             item.eval, item.found_by = self._work.name, "proposer" if self._proposer else "investigator"
+            item.impact.is_share = self._objective.is_share(self._results.values())
             name = f"{item.eval}_{item.id[:8]}"
             item.variant = candidate_entry(self._work.definition, name, editor, editor.differences(settings))
             if not item.evidence.swept:

@@ -84,7 +84,8 @@ def iterate_eval_job(
     lab: Lab, settings: IterateEval, name: str, *, most_swept: int | None = None, candidate: str | None = None
 ) -> Job:
     """For the eval in evals/NAME.yaml. Plan and execute this like any other job, and then read its `punch_list`."""
-    objective = Objective(lab, definition := definitions.load(lab.project, name).led_by(candidate), name)
+    definition = definitions.load(lab.project, name).led_by(candidate, lab.project)
+    objective = Objective(lab, definition, name)
     whole, source = objective.eval, objective.baseline.source
     if isinstance(source, Outputs | Command) or not Editor(source).settings:
         raise UsageError(

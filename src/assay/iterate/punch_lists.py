@@ -47,6 +47,8 @@ class Impact(BaseModel):
     n: int = 0
     gain: float | None = None
     """For an eval's candidate: how much better it scores than its baseline."""
+    is_share: bool = False
+    """Whether its scores go from 0 to 1, so that `gain` is written in points."""
     win_rate: float | None = None
     """For a writer: against its baseline."""
     accuracy_gain: float | None = None

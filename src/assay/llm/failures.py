@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 STATUS_OF_ERROR_TYPE = {
     "invalid_request_error": 400,
@@ -72,7 +73,7 @@ class ProviderError(Exception):
         self.maybe_billed = maybe_billed
 
     @classmethod
-    def of(cls, status: int, response: str, headers: Mapping[str, str]) -> Self:
+    def of(cls, status: int, response: str, headers: Mapping[str, str], url: str = "") -> Self:
         """Under status 200, only the error object in the response says what went wrong."""
         error = reported_error(response)
         fields = error if isinstance(error, dict) else {}
@@ -93,6 +94,9 @@ class ProviderError(Exception):
             message, remedy = f"the API key was rejected ({message})", Remedy.HALT
         elif status == 402 or any(sign in str(error or response).lower() for sign in _NO_MONEY):
             message, remedy = (f"the account has no credit left, or has reached its limit ({message})", Remedy.HALT)
+        elif status == 404 and url and not error:  # No API answered, so the address is at fault.
+            lacks_version = urlsplit(url).path == "/chat/completions"
+            message += f" (at {url}{'; the base_url may lack /v1' * lacks_version})"
         elif fields.get("code") == "tool_use_failed":  # Groq's way to say that the model wrote a bad call.
             remedy, began = Remedy.RETRY, True
         elif headers.get("x-should-retry") == "false":

@@ -354,7 +354,11 @@ class Catalog:
             provider, model_id = self.provider(ANTHROPIC), model.name
         elif not (prefix and rest):
             error = unknown_name("model", model.name, [*self._aliases, _LOCAL, *self._project.settings.models])
-            raise UsageError(f"{error} Other models are named claude-…, <provider>/<model> or <vendor>/<model>.")
+            own = " or ".join(
+                f"{name}/{model.name}" for name in self._project.settings.providers if name not in SERVICES
+            )
+            advice = "Other models are named claude-…, <provider>/<model> or <vendor>/<model>."
+            raise UsageError(f"{error} {advice}" + f" On your own server, it is {own}." * bool(own and not rest))
         elif prefix in {*SERVICES, *self._project.settings.providers} and prefix not in _ALWAYS_THERE:
             provider, model_id = self.provider(prefix), rest
         else:
@@ -383,11 +387,13 @@ def _in_process(model: Model, own: InProcessModel) -> Target:
 
 
 def direct_route(target: Target) -> str:
-    """A sentence for a user who may not have meant OpenRouter. It is empty if there is no other way."""
+    """A sentence for a user who may not have meant OpenRouter. It is empty for any other provider."""
     vendor, _, model = target.model_id.partition("/")
     makers = (name for name, one in SERVICES.items() if vendor == (one.on_openrouter or name.removesuffix("-api")))
     name = next(makers, None)
-    if name is None or target.provider.name != OPENROUTER:
+    if target.provider.name != OPENROUTER:
         return ""
+    if name is None:
+        return f" The name {target.model_id} goes to OpenRouter, as {CONFIG_FILE} has no [providers.{vendor}]."
     direct = model if name == ANTHROPIC else f"{name}/{model}"
     return f" The name {target.model_id} goes to OpenRouter, and {direct} goes to {SERVICES[name].title}."

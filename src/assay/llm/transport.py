@@ -113,7 +113,7 @@ class Transport:
         except _NETWORK_ERRORS as error:
             message = f"no reply from {self._base_url}: {_reason(error)}"
             raise ProviderError(message, maybe_billed=not isinstance(error, _BEFORE_SENDING)) from error
-        raise ProviderError.of(response.status, body, response.headers)
+        raise ProviderError.of(response.status, body, response.headers, url)
 
     async def close(self) -> None:
         await self._client.close()

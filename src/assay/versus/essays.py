@@ -65,6 +65,11 @@ def all_essays(lab: Lab) -> list[Essay]:
         return list(newest(connection, lab.project.settings.versus.exclude).values())
 
 
+def has_essays(lab: Lab) -> bool:
+    with lab.database.read() as connection:
+        return bool(_newest_versions(connection))
+
+
 def choose(lab: Lab, ids: Iterable[str] = (), *, include_stale: bool = False) -> Iterator[Essay]:
     """The essays named, or else all the active ones, with few of them in memory at a time.
 

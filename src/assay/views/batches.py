@@ -2,6 +2,7 @@
 
 import sys
 import traceback
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -37,7 +38,7 @@ def show_plan(
 
 
 class Progress(Observer):
-    """A line for each run and, in a terminal, a bar. There, large batches and sub-runs show only their errors."""
+    """A line for each run and, in a terminal, a bar. There, large batches and sub-runs show each error once."""
 
     def __init__(self, output: Output, served_at: str | None, *, debug: bool) -> None:
         self._pages = served_at or addresses.USUAL
@@ -46,6 +47,7 @@ class Progress(Observer):
         self._debug = debug
         self._ended = self._total = 0
         self._quiet = False
+        self._errors = Counter[str]()
 
     @contextmanager
     def errand(self, name: str, plan: Plan, session: Session) -> Iterator[None]:
@@ -93,9 +95,17 @@ class Progress(Observer):
             trace = run.id[:8] if self._output.is_terminal else f"{self._pages}/runs/{run.id}"
             self._output.say(f"[done {self._ended}/{self._total}] {run.label} trace={trace}{flaws}")
         elif run.status is Status.FAILED:
-            self._output.say(f"[err ] {run.label}: {' '.join((run.error or '').split())}", "red")
+            self._show_error(run, failure)
+
+    def _show_error(self, run: RunInfo, failure: BaseException | None) -> None:
+        error = " ".join((run.error or "").split())
+        self._errors[error] += 1
+        if not self._quiet or self._errors[error] == 1:
+            self._output.say(f"[err ] {run.label}: {error}", "red")
             if self._debug and failure and not isinstance(failure, AssayError):
                 self._output.warn("".join(traceback.format_exception(failure)), None)
+        elif self._errors[error] == 2:
+            self.notice("More runs fail in the same way. `assay runs --status failed` lists them.")
 
     def notice(self, message: str) -> None:
         self._output.say(f"[note] {message}", "yellow")

@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from assay.config import Project
 from assay.errors import UsageError
 from assay.evals import definitions
-from assay.evals.comparisons import Comparison
+from assay.evals.comparisons import Comparison, ScoreTable
 from assay.evals.definitions import SOLVED
 from assay.evals.reporting.gate import Check
 from assay.evals.reporting.report import Report
@@ -55,9 +55,11 @@ def report_page(report: Report, *, with_flipped: bool = True) -> Page:
 
 def _next_step(report: Report) -> str:
     name, table = shlex.quote(report.eval.name), report.table
+    scorer = table.scorers[0]
+    if any(one.scores[scorer.name].unmeasured and not one.scores[scorer.name].n for one in report.candidates):
+        return f"Mend the error above, then: assay eval run {name}"
     if report.is_partial:
         return f"To run the rest: assay eval run {name}"
-    scorer = table.scorers[0]
     sign = -1 if scorer.lower_is_better else 1
     means = {one.name: sign * mean for one in report.candidates if (mean := one.scores[scorer.name].mean) is not None}
     results = table.results[max(means, key=means.__getitem__)] if means else ()
@@ -65,7 +67,10 @@ def _next_step(report: Report) -> str:
         one.run_id: sign * value for one in results if one.run_id and (value := table.value(one, scorer)) is not None
     }
     if len(set(scores.values())) > 1:
-        return f"To read the best candidate's worst answer: assay trace {min(scores, key=scores.__getitem__)[:8]}"
+        run_id = min(scores, key=scores.__getitem__)
+        reason = next(one.scores[scorer.name].reason for one in results if one.run_id == run_id)
+        why = f" ({one_line(reason, 100).rstrip('.')})" * bool(reason)  # A trace has neither target nor score.
+        return f"To read the best candidate's worst answer{why}: assay trace {run_id[:8]}"
     return f"To read the outputs: assay eval export {name} --output outputs.csv"
 
 
@@ -279,7 +284,7 @@ def _costs(report: Report) -> Section:
         for one in report.candidates
     ]
     notes = [f"Judging cost {dollars(report.judging_cost_usd)} more."] * (report.judging_cost_usd != 0)
-    is_free = all(one.cost_usd == 0 for one in report.candidates)
+    says_nothing = {one.cost_usd for one in report.candidates} in ({0}, {None})
     header = ["candidate", f">{scorer}", ">per 1,000 runs", *[">per solved task"] * (scorer == SOLVED), ">in all", ""]
     points = [
         Point(one.name, mean, one.scores[scorer].ci, float(one.cost_per_run_usd), one.name not in beaten)
@@ -288,7 +293,7 @@ def _costs(report: Report) -> Section:
     ]
     can_draw = is_whole and len({point.cost for point in points}) > 1
     charts = [Chart(scorer, points, against_cost=True)] if can_draw else []
-    return Section("Quality against cost, at list prices", header, [] if is_free else rows, notes, charts=charts)
+    return Section("Quality against cost, at list prices", header, [] if says_nothing else rows, notes, charts=charts)
 
 
 def check_document(check: Check) -> Json:
@@ -296,13 +301,21 @@ def check_document(check: Check) -> Json:
     return {name: getattr(check, name) for name in names}
 
 
-def check_page(check: Check) -> Page:
+def check_page(check: Check, table: ScoreTable) -> Page:
     outcome = "Failed" if check.failed else "Incomplete" if check.incomplete else "Passed"
     verdict = Section(outcome, notes=check.verdict.splitlines(), warnings=check.caveats)
     flipped = _flipped_rows(check.name, check.comparisons, check.samples, _MOST_ROWS_NAMED)
     sections = [verdict, flipped] if flipped.rows else [verdict]
-    step = f"To run what is missing: assay eval run {shlex.quote(check.name)}" * check.incomplete
-    return Page(f"Check of {check.name}", sections, answer=verdict, next_step=step)
+    return Page(f"Check of {check.name}", sections, answer=verdict, next_step=_after_a_check(check, table))
+
+
+def _after_a_check(check: Check, table: ScoreTable) -> str:
+    for change in check.comparisons:
+        worse = (one.run_id for one in table.results[change.candidate] if one.sample.id in change.lost[:1])
+        if change.failed and (run_id := next(worse, None)):
+            return f"To read an answer that got worse: assay trace {run_id[:8]}"
+    lacks_runs = any(change.incomplete and change.in_export for change in check.comparisons)
+    return f"To run what is missing: assay eval run {shlex.quote(check.name)}" * lacks_runs
 
 
 def as_junit(check: Check) -> str:

@@ -10,10 +10,12 @@ from assay.engine.journal.runs import Status
 from assay.engine.journal.traces import Trace, cost_with_subruns
 from assay.engine.workflows.jobs import Job
 from assay.evals.batches import Batch
+from assay.evals.reporting.wording import Scale
 from assay.iterate.adoption import Adoption
 from assay.iterate.changes import unified_diff
 from assay.iterate.detectors import Diagnosis
 from assay.iterate.evals import NOTHING_TO_IMPROVE
+from assay.iterate.loop import NO_REPORT
 from assay.iterate.planning import OVER_THE_LIMIT, Outlook
 from assay.iterate.proposers import FROM_PYTHON
 from assay.iterate.punch_lists import Impact, Item, PunchList, SearchRecord
@@ -105,7 +107,8 @@ def punch_list_page(trace: Trace, *, answer_first: bool = True, names: Mapping[s
         return Link((names or {}).get(some_id, some_id[:8]), f"/runs/{some_id}")
 
     answer = Section("Verdict", notes=[_verdict(found)], warnings=_caveats(found, trace))
-    cost = f"{dollars(cost_with_subruns(trace))} with the runs and forks that it used."
+    usd = cost_with_subruns(trace)
+    cost = "an unknown cost." if usd is None else f"{dollars(usd)} with the runs and forks that it used."
     state = Section("", paragraphs=[Paragraph(["Iterate ", link(run.id), " is ", Badge(run.status), f", at {cost}"])])
     items = [_item(item, link) for item in found.items]
     if found.finished and not (found.items or found.search):
@@ -133,8 +136,9 @@ def _verdict(found: PunchList) -> str:
     if not found.finished:
         return f"It has not finished, and has {counted(len(found.items), 'item')} so far."
     if best := found.best:
-        interval = f"interval {_gain_range(best.ci)}, on {counted(best.n, 'held-out row')}"
-        return f"The change is confirmed: it gains {best.gain:+.3g} ({interval})."
+        scale = Scale(any(item.impact.is_share for item in found.items))
+        interval = f"interval {scale.span(best.ci, of_change=True)}, on {counted(best.n, 'held-out row')}"
+        return f"The change is confirmed: it gains {scale.gap(best.gain)} ({interval})."
     if found.search:
         return f"No improvement was confirmed. {_what_would_settle_it(found, found.search)}".strip()
     if not (confirmed := [item for item in found.items if item.status == "confirmed"]):
@@ -146,14 +150,20 @@ def _verdict(found: PunchList) -> str:
 def _what_would_settle_it(found: PunchList, search: SearchRecord) -> str:
     if search.perfect:
         return NOTHING_TO_IMPROVE
+    if not search.tried and any(NO_REPORT in run.remarks for run in found.examined):
+        return (
+            "No change was tried, as the investigator's replies could not be read. "
+            "Name a more capable model with --investigator-model."
+        )
     if not search.used_rows:
         return "No change did better than the baseline, so no held-out row was used. More --rounds may find one."
     [leader] = (item for item in found.items if item.evidence.swept)
     seen = f"The best change {next(_impact(leader.impact))}." if leader.impact.basis else leader.reason
     if not search.more_rows:
         return seen
+    gain = Scale(leader.impact.is_share).gap(search.more_rows_for)
     return (
-        f"{seen} About {search.more_rows} more held-out rows would settle a gain of {search.more_rows_for:.2g}. "
+        f"{seen} About {search.more_rows} more held-out rows would settle a gain of {gain}. "
         "Add twice as many rows, as half are held out, or raise --max-runs or --limit if they left some unused."
     )
 
@@ -236,11 +246,12 @@ def _item(item: Item, link: _Linker) -> Section:
 def _about(item: Item, link: _Linker) -> Iterator[list[Inline]]:
     evidence, change = item.evidence, item.change
     yield [f"Problem: {item.problem}"]
-    for one in evidence.citations[:_MOST_CITATIONS]:
+    citations = list({(one.run_id, one.exchange_id, one.quotation): one for one in evidence.citations}.values())
+    for one in citations[:_MOST_CITATIONS]:
         seen = "Seen in exchange " if one.exchange_id else "Seen in run "
         after = f", {one.step}" * bool(one.step) + f": “{start_of(one.quotation)}”" * bool(one.quotation)
         yield [seen, link(one.exchange_id or one.run_id), after]
-    if (more := len(evidence.citations) - _MOST_CITATIONS) > 0:
+    if (more := len(citations) - _MOST_CITATIONS) > 0:
         yield [f"Seen in {more} more, which --json lists."]
     yield [f"Fix: {item.fix}"]
     if change and change.knobs:
@@ -263,7 +274,8 @@ def _about(item: Item, link: _Linker) -> Iterator[list[Inline]]:
 def _impact(impact: Impact) -> Iterator[str]:
     if impact.basis:
         if impact.gain is not None:
-            figure, interval = f"gains {impact.gain:+.3g}", _gain_range(impact.ci)
+            scale = Scale(impact.is_share)
+            figure, interval = f"gains {scale.gap(impact.gain, signed=True)}", scale.span(impact.ci, of_change=True)
         elif impact.accuracy_gain is not None:
             figure, interval = (
                 f"accuracy {percent(impact.accuracy_gain, signed=True)}",
@@ -293,7 +305,3 @@ def _to_finish_the_sweep(found: PunchList, trace: Trace) -> Iterator[Section]:
             advice = f"It takes at least {needed} more, and --limit left out {left_out}. Raise that"
         again = f"and run this again with {' '.join(same)}. What is done is not paid for again."
         yield Section("To finish the sweep", notes=[f"{advice}, {again}"])
-
-
-def _gain_range(interval: tuple[float, float] | None) -> str:
-    return "{:+.3g} to {:+.3g}".format(*interval) if interval else "–"

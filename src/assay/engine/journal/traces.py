@@ -156,7 +156,11 @@ def locate(connection: Connection, given: str) -> Location:
     run_ids = starting_with(connection, _RUN.id, prefix) if prefix.isalnum() else []
     exchange_ids = starting_with(connection, exchanges.c.id, prefix) if prefix.isalnum() else []
     if not (run_ids or exchange_ids):
-        raise UsageError(f"No run or exchange has the id '{given}'. `assay runs` lists the runs.")
+        of_row = select(_RUN.id, _RUN.label).where(_RUN.label.startswith(f"{given} ", autoescape=True))
+        advice = "`assay runs` lists the runs."
+        if run := connection.execute(of_row.order_by(_RUN.created_at.desc()).limit(1)).first():
+            advice = f"To read the newest run on it, {run.label}: assay trace {run.id[:8]}"
+        raise UsageError(f"No run or exchange has the id '{given}'. {advice}")
     found = expand_id("run or exchange", prefix, run_ids + exchange_ids)
     if found in run_ids:
         return Location(found)

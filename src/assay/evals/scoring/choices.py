@@ -35,7 +35,12 @@ _MARKER = re.compile(
 )
 _NO_ANSWER = re.compile(r"[\s:]*(?:none|neither|unknown|unclear|(?:i )?(?:don|do not|can ?not|can['’]t))\b", re.I)
 _CLAIM = re.compile(r"\s(?:is|are)\s(?:the\s)?(?:correct|right|best|answer)\b", re.I)
-_STATEMENT = re.compile(r"(?:\bis|\bit['’]s|\bbe)\b|:|\s(?=\(\w\)\W*$)", re.I)
+_STATEMENT = re.compile(
+    r"""(?:\bis|\bit['’]s|\bbe)\b | : | \s(?=\(\w\)\W*$)
+    | \b(?:classif|categori[sz]|label|file|rate|tag|mark|count)\w*\s(?:\w+\s){0,2}(?:as|under)\b
+    | \b(?:falls?|belongs?|goes)\s(?:under|in|into|to)\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _DOUBT = re.compile(r"\b(?:not|or|nor|if|incorrect|wrong)\b|n['’]t\b|\?", re.I)
 
 _FILLERS = "options?|choices?|letter|both|so|therefore|clearly|definitely|probably|most|likely"
