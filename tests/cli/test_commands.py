@@ -95,13 +95,15 @@ def test_in_a_terminal_it_asks_first_and_shows_a_bar(project, server, answer, co
 
 
 @pytest.mark.slow
-def test_in_a_terminal_a_large_batch_shows_its_bar_and_its_errors_but_a_pipe_gets_every_line(project, server):
+def test_in_a_terminal_a_large_batch_shows_its_bar_and_each_error_once_but_a_pipe_gets_every_line(project, server):
     project.add_essays(2)
     server.script = lambda request: error(400) if "numbered 2" in request.text else Say(prose("text"))
     command = "versus complete --model lab/small --replicates 11"
     _, shown = project.in_a_terminal(command)
-    assert ("time left" in shown, shown.count("[err ]"), "[done" in shown, "[run]" in shown) == (True, 11, False, False)
-    assert project.assay(command.replace("lab/", "stream/")).out.count("[done") == 11
+    assert ("time left" in shown, shown.count("[err ]"), "[done" in shown, "[run]" in shown) == (True, 1, False, False)
+    assert (shown.count("More runs fail in the same way"), "11 failed" in shown) == (1, True)
+    piped = project.assay(command.replace("lab/", "stream/")).out
+    assert (piped.count("[done"), piped.count("[err ]")) == (11, 11)
 
 
 def test_help_lists_every_command_whole_within_80_columns_and_starts_with_a_newcomers(project):
@@ -110,6 +112,7 @@ def test_help_lists_every_command_whole_within_80_columns_and_starts_with_a_newc
     assert listed[:2] == ["init", "eval"]
     assert sorted(listed) == sorted(root_command().commands)
     assert max(map(len, lines)) <= 80
+    assert "..." not in project.assay("eval --help").out.partition("Commands:")[2]
 
 
 def test_with_no_estimate_an_unattended_command_stops_at_ten_dollars(project, server):

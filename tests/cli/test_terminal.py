@@ -36,7 +36,7 @@ def pasted(project, lines):
 
 def test_each_next_step_works_when_pasted_from_a_dry_run_to_a_branch(project, rows):
     report = pasted(project, shown(project, f"{EVAL} --dry-run"))
-    verdict = " ".join(line.strip() for line in report[report.index("Verdict") + 1 : -1])
+    verdict = " ".join(line.strip() for line in report[report.index("Verdict") + 1 : -2])
     assert verdict.startswith(f"{MODEL}:very polite is better than") and verdict.endswith("per 1,000 runs.")
     assert report[report.index("Verdict") - 2].startswith("24 done. Sent 24 requests; paid $")
     assert sum(line.startswith("To ") for line in report) == 1
@@ -87,7 +87,7 @@ def test_a_failed_check_and_the_id_of_a_row_lead_to_the_answer_that_got_worse(pr
 
 
 def test_a_wrong_address_is_named(project, server, rows):
-    server.script = lambda request: Raw('{"detail": "Not Found"}', status=404)
+    server.script = lambda request: Raw(404, {"detail": "Not Found"})
     lines = shown(project, EVAL)
     assert f"(at {server.url}" in " ".join(" ".join(lines).split())
     assert lines[-1] == "Mend the error above, then: assay eval run rows"
@@ -103,8 +103,8 @@ def test_a_wrong_address_is_named(project, server, rows):
         ("--model lab/small --score exact --baseline other", "Choose from: lab/small"),
     ],
 )
-def test_a_first_mistake_is_told_its_cure(project, rows, monkeypatch, flags, advice):
-    monkeypatch.delenv("OPENROUTER_API_KEY", raising=False)
+def test_a_first_mistake_is_told_its_cure(project, rows, flags, advice):
+    project.write(".env", "")
     assert advice in project.json("", *shlex.split(f"eval run rows.csv {flags}"), code=2)["error"]
 
 

@@ -103,7 +103,7 @@ def fire(
     if common.output.is_terminal and firing.forks and not spending.dry_run:
         with suppress(UsageError):  # Not every fork can become a candidate.
             candidate_from(lab, fork := firing.forks[0].id)
-            common.output.suggest(f"To try this edit on every row: assay fork to-candidate {fork[:8]}")
+            common.output.suggest(f"To try this edit on every row: assay fork promote {fork[:8]}")
     outcome.explain(common.output)
     if not spending.dry_run:
         show_firing_bill(common.output, firing)
@@ -149,7 +149,7 @@ def continue_from(
     return outcome.exit_code
 
 
-def to_candidate(common: Common, fork: Annotated[str, Argument(metavar="FORK", help="A fork's id.")]) -> None:
+def promote(common: Common, fork: Annotated[str, Argument(metavar="FORK", help="A fork's id.")]) -> None:
     """Add a fork's edit to its eval, as a candidate for every row. This sends nothing."""
     from assay.evals.forked import candidate_from
 
@@ -167,7 +167,7 @@ COMMANDS: dict[str, Callable[..., int | None]] = {
     "fire": fire,
     "list": list_forks,
     "continue": continue_from,
-    "to-candidate": to_candidate,
+    "promote": promote,
 }
 
 

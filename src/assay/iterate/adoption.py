@@ -37,7 +37,7 @@ def find_item(lab: Lab, item_id: str) -> Item:
     if not any(known.startswith(item_id.lower()) for known in newest):
         raise UsageError(
             f"No punch list has an item '{item_id}'. `assay iterate` prints each item's id. "
-            "A fork's id goes to `assay fork to-candidate`."
+            "A fork's id goes to `assay fork promote`."
         )
     return newest[expand_id("item", item_id.lower(), newest)]
 

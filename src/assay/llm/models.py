@@ -354,9 +354,8 @@ class Catalog:
             provider, model_id = self.provider(ANTHROPIC), model.name
         elif not (prefix and rest):
             error = unknown_name("model", model.name, [*self._aliases, _LOCAL, *self._project.settings.models])
-            own = " or ".join(
-                f"{name}/{model.name}" for name in self._project.settings.providers if name not in SERVICES
-            )
+            servers = sorted(self._project.settings.providers.keys() - SERVICES.keys())
+            own = " or ".join(f"{server}/{model.name}" for server in servers)
             advice = "Other models are named claude-…, <provider>/<model> or <vendor>/<model>."
             raise UsageError(f"{error} {advice}" + f" On your own server, it is {own}." * bool(own and not rest))
         elif prefix in {*SERVICES, *self._project.settings.providers} and prefix not in _ALWAYS_THERE:
