@@ -71,6 +71,12 @@ def test_near_zero_the_rows_needed_are_for_a_difference_that_is_still_plausible(
     assert compare(flips(50, 0, 100)).more_rows is None
 
 
+@pytest.mark.parametrize("wins", range(1, 6))
+def test_a_few_rows_that_are_all_won_ask_for_enough_more(wins):
+    rows = wins + compare(flips(wins, 0, wins)).more_rows
+    assert [compare(flips(n, 0, n)).verdict for n in (rows - 1, rows)] == ["undecided", "better"]
+
+
 def test_the_gate_needs_evidence_of_a_drop_beyond_its_margin():
     drop = flips(10, 60, 500)
     assert [gate(drop, margin=margin).failed for margin in (0, 0.05, 0.09)] == [True, True, False]

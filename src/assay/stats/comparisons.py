@@ -70,11 +70,11 @@ def compare(
     size = max(abs(found.mean), (found.high - found.low) / 4)
     margin = found.mean - found.low if found.mean > 0 else found.high - found.mean
     error, fewest = found.error or 0.0, 0.0
-    if all(abs(difference) in (0, span) for group in groups for difference in group) and size < span < math.inf:
+    if all(abs(difference) in (0, span) for group in groups for difference in group) and size <= span < math.inf:
         # Rows that pass or fail cannot differ by `size` with less variance than this, however alike they look so far.
         error = max(error, math.sqrt(size * (span - size) / found.n))
         wins = math.ceil(math.log2(2 / alpha))  # It takes this many, with no loss, to decide.
-        fewest = (wins + _Z_POWER * math.sqrt(wins)) * span / size
+        fewest = (wins + _Z_POWER * math.sqrt(wins)) * span / size if size < span else wins
     normal = min(margin, _errors_to_decide(alpha, anytime) * error)
     # With k times the rows, `noise` shrinks by √k and the allowance for unseen rows by k.
     noise, unseen = normal + _Z_POWER * error, margin - normal

@@ -277,7 +277,7 @@ def _costs(report: Report) -> Section:
             one.name,
             scale.value(one.scores[scorer].mean),
             "stored" if one.name in report.eval.columns else per_thousand(one.cost_per_run_usd),
-            *([dollars(_cost_per_solved(one))] if scorer == SOLVED else []),
+            *([dollars(_cost_per_solved(one)) if one.scores[scorer].mean else "–"] if scorer == SOLVED else []),
             dollars(one.cost_usd),
             "another did as well for no more" * (one.name in beaten),
         ]

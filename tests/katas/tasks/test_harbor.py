@@ -61,6 +61,7 @@ allow_internet = false
         ("[verifier]\ntimeout_secs = 5", {}, "line 2.*timeout_sec"),
         ("[task]\nname = 'no-owner'", {}, "name"),
         ("", {"tests/test.sh": None}, "no tests/test.sh"),
+        ("", {"tests/test.sh": "#!/bin/bash\r\ntrue\r\n"}, "test.sh has Windows line ends"),
         ("", {"environment/Dockerfile": None}, "no Dockerfile"),
         ("", {"instruction.md": None}, "instruction.md"),
     ],
@@ -134,6 +135,13 @@ def test_an_agent_that_runs_out_of_time_is_stopped_and_still_tested(project, wri
     solve = "#!/bin/bash\necho $$ > /app/pid; exec sleep 3600"
     write("[agent]\ntimeout_sec = 3", {"tests/test.sh": test, "solution/solve.sh": solve}, image)
     assert solved(project.json("eval run tasks --agent reference --yes")) == {"reference": 1}
+
+
+@pytest.mark.agents
+def test_a_solution_that_fails_says_why(project, write, image):
+    write(files={"solution/solve.sh": "#!/bin/bash\necho No compiler >&2; exit 3"}, image=image)
+    [caveat] = project.json("eval run tasks --agent reference --yes")["caveats"]
+    assert caveat.endswith("solve.sh exited with 3: No compiler")
 
 
 @pytest.mark.agents

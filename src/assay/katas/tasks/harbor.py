@@ -25,6 +25,7 @@ from assay.katas.sandbox.task_containers import ContainerSpec, TaskContainer
 from assay.katas.tasks.containers import ContainerWorkspace, with_runtimes
 from assay.katas.tasks.folder_tasks import require_programs
 from assay.katas.tasks.task import CodingTask, TestedDiff, WorkingCopy, slots_for_tests
+from assay.text import one_line
 
 _ARTIFACTS = PurePosixPath("/logs/artifacts")
 _LOGS = "/logs/agent /logs/verifier /logs/artifacts"
@@ -33,6 +34,8 @@ _BEFORE_THE_TESTS = """mkdir -p /logs/verifier; chmod 777 /logs/verifier; chmod 
 rm -rf /logs/verifier/reward.json /logs/verifier/reward.txt"""
 # Into a file, so that a server that the tests leave running holds no pipe open.
 _TEST = "/tests/test.sh > /logs/verifier/test-stdout.txt 2>&1; cat /logs/verifier/test-stdout.txt"
+_SOLVE = "/solution/solve.sh > /logs/agent/oracle.txt 2>&1 || { code=$?; cat /logs/agent/oracle.txt; exit $code; }"
+_QUOTED = 200
 _READ_REWARD = """cd /logs/verifier || exit 0
 if test -f reward.json; then cat reward.json; elif test -f reward.txt; then cat reward.txt; fi"""
 
@@ -166,12 +169,14 @@ class _Trial(ContainerWorkspace):
         super().__init__(container, spec)
         self._project, self._task, self._came_with_tests = project, task, came_with_tests
         self.seconds = task.agent.seconds
+        self._solution_failure = ""
 
     async def solve(self) -> None:
         await self.container.write("/solution", self._task.solution)
         variables = {"DEBIAN_FRONTEND": "noninteractive", **self._task.solution_variables}
         seconds = self.seconds or self._project.settings.katas.timeout_seconds
-        await self.container.bash("/solution/solve.sh > /logs/agent/oracle.txt 2>&1", seconds, variables)
+        if (done := await self.container.bash(_SOLVE, seconds, variables)).exit_code:
+            self._solution_failure = f"\nsolve.sh {done.ending}: {one_line(done.end_of_output[-_QUOTED:], _QUOTED)}"
 
     async def output(self, diff: str, records: Path) -> TestedDiff:
         packed = {path: await self.container.pack(path) for path in (_ARTIFACTS, *self._task.artifacts)}
@@ -197,7 +202,7 @@ class _Trial(ContainerWorkspace):
         if done.exceeded:
             return TestedDiff(diff=diff, rewards={}, log=f"They {done.ending}.")
         rewards = _rewards(await container.as_root("read the reward", _READ_REWARD))
-        return TestedDiff(diff=diff, rewards=rewards, log=done.end_of_output)
+        return TestedDiff(diff=diff, rewards=rewards, log=done.end_of_output + self._solution_failure)
 
 
 def _rewards(written: bytes) -> dict[str, float]:

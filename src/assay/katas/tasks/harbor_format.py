@@ -143,13 +143,16 @@ def read_harbor(folder: Path) -> HarborTask:
     separate, holds_tests = _separate_environment(folder, given) if verifier.is_separate else (None, False)
     if not (holds_tests or (folder / "tests/test.sh").is_file()):
         raise UsageError(f"{folder} is a Harbor task with no tests/test.sh.")
-    solution = read_files(folder / "solution")
+    solution, tests = read_files(folder / "solution"), read_files(folder / "tests")
+    for name, script in {"tests/test.sh": tests.get("test.sh"), "solution/solve.sh": solution.get("solve.sh")}.items():
+        if re.match(rb"#!.*\r\n", script or b""):
+            raise UsageError(f"{folder / name} has Windows line ends, so it cannot run in a container.")
     return HarborTask(
         instruction=_CANARIES.sub("", read_text(folder / "instruction.md")),
         environment=_environment(folder / "environment", given.environment, given.environment.docker_image, agent),
         agent=Phase(agent.timeout_sec, _user(agent), {}),
         verifier=Phase(verifier.timeout_sec, _user(verifier), _resolved(verifier.env)),
-        tests={} if holds_tests else read_files(folder / "tests"),
+        tests={} if holds_tests else tests,
         solution=solution if "solve.sh" in solution else {},
         solution_variables=_resolved(given.solution.env),
         separate=separate,
