@@ -9,9 +9,12 @@ import threading
 import pytest
 
 from assay.errors import UsageError
+from assay.evals.candidates import Ask
 from assay.evals.definitions import open_eval
 from assay.iterate import IterateEval, iterate_eval_job, punch_list
+from assay.iterate.changes import Change
 from assay.iterate.editing import Editor, Guards
+from assay.iterate.proposers import call_proposer
 from assay.llm.messages import ToolCall
 from assay.testing import Answer, FunctionModel
 
@@ -166,6 +169,50 @@ async def test_an_untidy_report_is_read_and_its_writer_is_told_where_each_prompt
     assert found.items[1].diff.endswith("-0\n+1")
     for told in ('<prompt name="think_prompt" used_in="think">', "row-1/think, row-1/answer", "a mean score of 0."):
         assert told in iterate.investigator.requests[0].text
+
+
+REWRITTEN = f"You are a calculator. {REAL_FIX}\n\nSum: {{{{ input }}}}"
+WRAPPINGS = [
+    "{}",
+    "```jinja\n{}\n```",
+    '<prompt name="prompt">\n{}\n</prompt>',
+    "The outputs are in words, so here is a new prompt:\n\n```\n{}\n```\n\nThis asks for digits.",
+]
+
+
+@pytest.mark.parametrize("wrapping", WRAPPINGS)
+@pytest.mark.parametrize("remove", ["", "Work out", PROMPT, "Work … input"])
+def test_a_whole_new_prompt_takes_the_place_of_the_old_one(wrapping, remove):
+    editor = Editor(Ask(model="sonnet", prompt=PROMPT))
+    change = Change(stage="prompt", remove=remove, add=wrapping.format(REWRITTEN))
+    assert editor.changed(editor.settings, change)["prompt"] == REWRITTEN
+
+
+@pytest.mark.parametrize("wrapping", WRAPPINGS)
+async def test_what_a_proposer_puts_around_its_prompt_is_left_out(wrapping):
+    assert await call_proposer(lambda *_: wrapping.format(REWRITTEN), PROMPT, []) == REWRITTEN
+
+
+@pytest.mark.parametrize("prompt", [PROMPT, "You sort the letters of our customers.", "Sum:\n```\n{{ input }}\n```"])
+async def test_a_fence_that_is_part_of_a_prompt_stays(prompt):
+    for new in (f"{prompt}\nAnswer like this:\n```\n12\n```", f"Be brief.\n{prompt}"):
+        assert await call_proposer(lambda *_, new=new: new, prompt, []) == new
+
+
+async def test_a_proposer_may_put_the_input_in_a_fence():
+    new = "Here is a sum:\n```\n{{ input }}\n```\nAnswer in digits."
+    assert await call_proposer(lambda *_: new, PROMPT, []) == new
+
+
+async def test_the_investigator_is_told_the_labels_and_why_a_change_was_rejected(project, iterate):
+    labels = ["a sum that is even", "a sum that is odd"]
+    rows = ({"id": n, "input": f"{n} + 1000", "target": labels[n % 2]} for n in range(32))
+    project.write("sums.jsonl", "\n".join(map(json.dumps, rows)))
+    found = await iterate(editing("Use {{ hint }}."), editing(f"Say '{labels[0]}' or '{labels[1]}'."), rounds=2)
+    assert [one.problem for one in found.discarded] == ["Use {{ hint }}."]
+    first, second = (request.text for request in iterate.investigator.requests)
+    assert sorted(re.search(r"may name them: (.*)\.", first)[1].split("; ")) == labels
+    assert "- Use {{ hint }}. (it would add, drop or alter a placeholder in prompt)" in second
 
 
 async def test_a_function_can_be_the_proposer(project, lab, iterate):

@@ -184,6 +184,7 @@ REPORT = '{\n  "note": "use ``` and {braces}",\n  "items": [\n    {"n": 1}\n  ]\
         f"```json\n{REPORT}\n```",
         f"Here is my report:\n\n```json\n{REPORT}\n```",
         f"See [1].\n[1] A source.\n```JSON\n{REPORT}\n```\nTell me if you need more.",
+        f'It answered {{"city": "Oslo"}} and then {{"city": …, so:\n```json\n{REPORT}\n```',
         f"My report: {REPORT}",
         f"<answer>{REPORT}</answer>",
         f"Sure! {REPORT}\n[2020 report](http://example.org)",
@@ -199,6 +200,7 @@ def test_json_is_read_from_among_prose(text):
     [
         'Here:\n```json\n{"items": [\n{"n": 1}\n],}\n```',
         'Either\n{"n": 1}\nor\n{"n": 2}',
+        '```json\n{"n": 1}\n```\nNo, I mean {"n": 2}.',
         'I would not say {"n": 1} here.',
         'Draft: {"n": 2}\nOn reflection my final answer is {"n": 9}',
     ],

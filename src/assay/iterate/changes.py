@@ -18,6 +18,9 @@ from assay.text import phrases, words
 
 NEARLY_THE_SAME = 0.8
 _BEFORE_A_SENTENCE = re.compile(r"(?=\n)|(?<=[.!?])(?= )")
+PLACEHOLDER = re.compile(r"\{[{%#].*?(?:[}%#]\}|\Z)|(?<!\w)\{\w[^{}\s]*\}", re.DOTALL)  # Jinja, or str.format.
+_WRAPPED = re.compile(r"^(`{3,})[\w-]*\n(.*)\n\1$|^<prompt\b[^>]*>(.*)</prompt>$", re.DOTALL | re.MULTILINE)
+_FEWEST_WORDS = 3
 
 
 class NamedConfig(BaseModel):
@@ -97,6 +100,12 @@ class Change(BaseModel):
         same_target = (self.stage, self.knobs) == (other.stage, other.knobs)
         return same_target and all(similarity(ours, theirs) >= NEARLY_THE_SAME for ours, theirs in texts)
 
+    def as_meant(self, instructions: str) -> "Change":
+        """Models often give the whole of the new instructions as the words to add, and put a fence around them."""
+        add = unwrapped(self.add, instructions)
+        rest = _one_line(instructions).replace(_one_line(self.remove), "", 1)
+        return self.model_copy(update={"add": add, "remove": instructions if _restates(add, rest) else self.remove})
+
     def edited(self, instructions: str) -> str:
         """What is added takes the place of what is removed, or else goes at the end."""
         if not self.remove:
@@ -110,6 +119,25 @@ class Change(BaseModel):
         if not text.strip():
             raise UsageError(f"it would leave {self.stage} with no instructions")
         return text.strip()
+
+
+def placeholders(text: str) -> set[str]:
+    return {"".join(found.split()) for found in PLACEHOLDER.findall(text)}
+
+
+def unwrapped(text: str, prompt: str) -> str:
+    """A new version of `prompt`, without the fence or tags that a model has put around it, or its words outside those.
+
+    A block that does not restate the prompt is an example within it, and stays.
+    """
+    if not (block := _WRAPPED.search(text)) or _WRAPPED.fullmatch(prompt.strip()):
+        return text
+    inside, outside = (block[2] or block[3] or "").strip(), text.replace(block[0], "")
+    if not outside.strip():
+        return inside
+    has_instructions = len(words(PLACEHOLDER.sub("", inside))) >= _FEWEST_WORDS
+    is_the_prompt = has_instructions and _restates(inside, prompt) and not _restates(outside, prompt)
+    return inside if is_the_prompt and not _WRAPPED.search(prompt) else text
 
 
 def similarity(one: str, other: str) -> float:
@@ -157,6 +185,14 @@ def unified_diff(before: Mapping[str, str], after: Mapping[str, str]) -> str:
         for name, text in after.items()
     )
     return "\n".join(line for diff in diffs for line in diff)
+
+
+def _restates(text: str, prompt: str) -> bool:
+    """Whether it has all of the prompt's placeholders, or half of the wording of one that has none."""
+    needed, pairs = placeholders(prompt), phrases(prompt, 2)
+    if needed:
+        return needed <= placeholders(text)
+    return len(pairs & phrases(text, 2)) >= max(_FEWEST_WORDS, len(pairs) / 2)
 
 
 def _one_line(text: str) -> str:

@@ -16,12 +16,11 @@ from assay.evals.candidates import Ask, Candidate
 from assay.evals.data.fields import as_text
 from assay.evals.samples import Sample
 from assay.evals.scoring.judges import task_of
-from assay.iterate.changes import Change, typed
+from assay.iterate.changes import PLACEHOLDER, Change, placeholders, typed
 from assay.iterate.traces import TracedRun
 from assay.text import phrases, words
 
 _NAMES_A_PROMPT = re.compile("prompt|system|instruction|template")
-_PLACEHOLDER = re.compile(r"\{[{%#].*?(?:[}%#]\}|\Z)|(?<!\w)\{\w[^{}\s]*\}", re.DOTALL)  # Jinja, or str.format.
 _SHORTEST_COPY, _LONGEST_PHRASE = 4, 8  # Words.
 _TARGETS_IN_A_LIST = 3
 _MOST_REQUESTS_TIMES = 3
@@ -54,7 +53,7 @@ class Editor:
     def steps_using(self, traced: TracedRun) -> dict[str, list[str]]:
         """For each prompt, the steps of a run of the workflow whose requests have its words."""
         requests = {step: traced.request(exchange).text for step, exchange in traced.steps.items()}
-        passages = {name: max(_PLACEHOLDER.split(text), key=len).strip() for name, text in self.prompts.items()}
+        passages = {name: max(PLACEHOLDER.split(text), key=len).strip() for name, text in self.prompts.items()}
         return {name: [step for step in requests if own and own in requests[step]] for name, own in passages.items()}
 
     def changed(self, settings: Mapping[str, str], change: Change) -> dict[str, str]:
@@ -67,7 +66,7 @@ class Editor:
         name = fitting[0] if len(fitting) == 1 and change.stage not in self.prompts else change.stage
         if name not in self.prompts:
             raise unknown_name("prompt", name, self.prompts)
-        return {**settings, name: change.edited(settings[name])}
+        return {**settings, name: change.as_meant(settings[name]).edited(settings[name])}
 
     def differences(self, settings: Mapping[str, str]) -> dict[str, str]:
         return {name: text for name, text in settings.items() if text != self.settings[name]}
@@ -86,16 +85,18 @@ class Guards:
     def __init__(self, editor: Editor, samples: Sequence[Sample], input_field: str) -> None:
         self._editor, self._sample, self._input_field = editor, samples[0], input_field
         self._rows = [(tuple(words(task_of(one)[0])), tuple(words(as_text(one.target)))) for one in samples]
+        written = Counter(as_text(one.target) for one in samples if one.target is not None).most_common()
+        self.labels = [text for text, rows in written if rows > 1 and 0 < len(words(text)) <= _LONGEST_PHRASE]
+        """Short targets that several rows share, the commonest first. A prompt may well name these."""
+        labels = {tuple(words(text)) for text in self.labels}
         self._passages = {
             text[start : start + _LONGEST_PHRASE]
             for row in self._rows
             for text in row
-            if len(text) >= _SHORTEST_COPY
+            if len(text) >= _SHORTEST_COPY and text not in labels
             for start in range(max(1, len(text) - _LONGEST_PHRASE + 1))
         }
-        # A target that several rows share is a label, which a prompt may well name. So may it a small number.
-        targets = Counter(target for _, target in self._rows)
-        self._own_targets = {target for target, rows in targets.items() if rows == 1 and len("".join(target)) > 2}
+        self._own_targets = {target for _, target in self._rows if len("".join(target)) > 2} - labels  # Not 1, 2, 3.
 
     def check(self, settings: Mapping[str, str]) -> None:
         """Raises `UsageError` with the reason why it may not be run."""
@@ -105,7 +106,7 @@ class Guards:
                 continue
             if not text:
                 raise UsageError(f"it would leave {name} empty")
-            if _placeholders(text) != _placeholders(before):  # A template is code, so a model may write none of it.
+            if placeholders(text) != placeholders(before):  # A template is code, so a model may write none of it.
                 raise UsageError(f"it would add, drop or alter a placeholder in {name}")
             if self._copies(_short_phrases(text) - _short_phrases(before)):
                 raise UsageError("it would copy a row into the prompt")
@@ -133,10 +134,6 @@ def _docstring(workflow: type, knob: str) -> str:
             if found := re.search(rf'^ +{knob}:.*\n +"""([^"]*)"""', inspect.getsource(owner), re.MULTILINE):
                 return " ".join(found[1].split())
     return ""
-
-
-def _placeholders(text: str) -> set[str]:
-    return {"".join(found.split()) for found in _PLACEHOLDER.findall(text)}
 
 
 def _short_phrases(text: str) -> set[tuple[str, ...]]:

@@ -50,6 +50,7 @@ _UNSCORED_IN_AN_OUTAGE = 3
 _MOST_ITEMS = _MOST_REFUTED_TOLD = 12
 _MOST_REASONS, _MOST_RUNS_CITED = 4, 24
 _LONGEST_RIVAL = 700
+_MOST_LABELS = 80
 
 
 class _Reason(NamedTuple):
@@ -235,8 +236,10 @@ class EvalLoop(Loop):
             prompts={name: leader.settings[name] for name in editor.prompts},
             uses=self._uses,
             knobs=[editor.describe(name, leader.settings[name]) for name in editor.knobs],
+            labels=self._guards.labels[:_MOST_LABELS],
             rows=rows,
             refuted=list(refuted)[-_MOST_REFUTED_TOLD:],
+            rejected=[f"{one.problem} ({one.reason})" for one in self.found.discarded[-_MOST_REFUTED_TOLD:]],
         )
         if not (
             report := await self.run.optional(self.run.child(step, EvalInvestigator(model=self._settings.model), given))

@@ -18,7 +18,7 @@ from assay.engine.workflows.tags import escaped
 from assay.engine.workflows.workflow import Forecast, Run, Workflow
 from assay.errors import AssayError, UsageError, unknown_name
 from assay.evals.data.fields import as_text
-from assay.iterate.changes import KnobChange, OptionalText, PromptEdit
+from assay.iterate.changes import KnobChange, OptionalText, PromptEdit, unwrapped
 from assay.iterate.investigator import Investigation, InvestigatorInput, investigation_forecast, shortened
 from assay.iterate.traces import TracedRun
 from assay.llm.models import Model
@@ -88,7 +88,7 @@ async def call_proposer(proposer: Proposer, prompt: str, examples: Sequence[Exam
         raise AssayError(f"The proposer raised {explain(error)}") from error
     if not isinstance(text, str):
         raise AssayError(f"A proposer returns the new prompt's text, not {text!r:.60}.")
-    return text.strip()
+    return unwrapped(text.strip(), prompt)
 
 
 def batches_of(failures: Sequence[str], most: int) -> list[list[str]]:
@@ -126,8 +126,10 @@ class EvalInvestigatorInput(BaseModel):
     uses: dict[str, list[str]] = {}
     """The steps that each prompt is sent in."""
     knobs: list[str] = []
+    labels: list[str] = []
     rows: list[InvestigatorInput] = []
     refuted: list[str] = []
+    rejected: list[str] = []
 
 
 class EvalFinding(BaseModel):

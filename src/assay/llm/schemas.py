@@ -22,6 +22,7 @@ _NESTED_SCHEMAS = ("items", "prefixItems", "anyOf", "oneOf", "allOf")
 _VALUES = ("enum", "const", "$ref")
 # Braces in prose, a citation like [1] and the text of a link start no JSON.
 _START_OF_JSON = re.compile(r"""\{\s*["'}]|\[\s*[\[\]{"]|\[(?=\s*-?\d[\d\s,.eE+-]*\]\s*(?:\Z|```))""")
+_JSON_FENCE = re.compile(r"^```json\s*$", re.MULTILINE | re.IGNORECASE)
 _END_OF_JSON = re.compile(r"[ \t\r]*(?:$|```|</)", re.MULTILINE)
 
 
@@ -105,7 +106,8 @@ def unfenced(text: str) -> str:
     """The JSON in a reply, without a code fence or prose around it. With broken JSON or two answers, all of it."""
     text = text.strip()
     values: set[str] = set()
-    standing_alone, position = False, 0
+    fences = list(_JSON_FENCE.finditer(text))  # The prose that leads up to a single block may quote other JSON.
+    standing_alone, position = False, fences[0].end() if len(fences) == 1 else 0
     while start := _START_OF_JSON.search(text, position):
         try:
             _, position = json.JSONDecoder().raw_decode(text, start.start())

@@ -31,6 +31,7 @@ from assay.versus.evals import share_of
 from assay.versus.iterate.runs import (
     CLOSER,
     SHARED_WITH_RESEARCH,
+    at_stage,
     is_research,
     opening_of,
     original_in,
@@ -145,6 +146,8 @@ def ideas_in(lab: Lab, traced: TracedRun, report: Report) -> Iterator[Idea | Dis
         step, change = finding.step.strip(), Change.proposed(finding.prompt_edit, finding.knobs)
         if change and change.stage:
             change.stage = stage_of(change.stage)  # It may have given a step's name.
+            if exchanges := at_stage(traced, change.stage):
+                change = change.as_meant(traced.request(exchanges[-1]).system)
         change = change or (Change(design=finding.fix) if finding.simulation else None)
         simulation = None if change is None or change.stage else finding.simulation
         if reason := _unfounded(traced, step, finding.quotation) or objection(
