@@ -3,6 +3,9 @@
 Both get the same rows, scripted proposer and number of runs. Ours include the confirmation's, and a gain that is not
 confirmed counts as none. GEPA has its defaults, and the better of two sizes of validation set. For speed, our search
 and confirmation run without the journal. `calls` runs a whole iterate on three stages, and counts both sides' calls.
+
+`rewrites` joins each proposed prompt into one sentence, so that no two of our changes can be merged, as when a model
+rewords all of a prompt. GEPA never looks inside a prompt, so that leaves its search as it is.
 """
 
 import argparse
@@ -84,7 +87,7 @@ class SimulatedTask:
         return True
 
 
-async def ours(task: str, runs: int, seed: int) -> Outcome:
+async def ours(task: str, runs: int, seed: int, *, rewrites: bool = False) -> Outcome:
     simulation, rows = Simulation(task, seed), list(map(str, random.Random(seed).sample(range(ROWS), ROWS)))
     held_out = [int(row) for row in rows if confirmation.is_held_out(row)]
     searched = [row for row in rows if not confirmation.is_held_out(row)]
@@ -94,7 +97,7 @@ async def ours(task: str, runs: int, seed: int) -> Outcome:
         leader, proposed = search.leader, []
         for shown in batches_of(failures, PROPOSALS):
             prompt = simulation.propose(leader.settings["prompt"], list(map(int, shown)))
-            proposed.append(Proposal(leader, {"prompt": prompt}, shown))
+            proposed.append(Proposal(leader, {"prompt": prompt.replace("\n", "") if rewrites else prompt}, shown))
         await search.try_out("round", proposed)
     await search.finish("last")
     if (prompt := search.leader.settings["prompt"]) == SEED_PROMPT:
@@ -128,12 +131,13 @@ def points(gains: Sequence[float]) -> str:
     return f"{100 * fmean(gains):.1f} ± {100 * stdev(gains) / math.sqrt(len(gains)):.1f}"
 
 
-def gains(seeds: range) -> None:
+def gains(seeds: range, *, rewrites: bool) -> None:
     print(
         "| Task | Runs | Ours, true | GEPA, true | Our leader, true | reported | GEPA, reported | Confirmed | Covered |"
     )
-    for task, runs in product(TASKS, RUNS):
-        own, other = [asyncio.run(ours(task, runs, seed)) for seed in seeds], theirs(task, runs, seeds)
+    for runs, task in product(RUNS, TASKS):
+        own = [asyncio.run(ours(task, runs, seed, rewrites=rewrites)) for seed in seeds]
+        other = theirs(task, runs, seeds)
         covered = [one.covered for one in own if one.covered is not None]
         cells = [
             points([one.true_gain * one.confirmed for one in own]),
@@ -178,11 +182,11 @@ async def calls(most_runs: int, *, after_the_eval: bool) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["gains", "calls"], default="gains")
+    parser.add_argument("part", nargs="?", choices=["gains", "rewrites", "calls"], default="gains")
     parser.add_argument("--seeds", type=int, default=100)
     arguments = parser.parse_args()
-    if arguments.part == "gains":
-        gains(range(FIRST_SEED, FIRST_SEED + arguments.seeds))
-    else:
-        for most, after in product(RUNS, (True, False)):
+    if arguments.part == "calls":
+        for most, after in product(RUNS, (False, True)):
             asyncio.run(calls(most, after_the_eval=after))
+    else:
+        gains(range(FIRST_SEED, FIRST_SEED + arguments.seeds), rewrites=arguments.part == "rewrites")

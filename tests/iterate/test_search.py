@@ -106,9 +106,12 @@ async def test_it_keeps_within_its_runs_and_repeats_none(most):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("task", "least"), [("several add up", 0.15), ("some harm", 0.05)])
-async def test_on_simulated_tasks_it_finds_and_confirms_a_gain(task, least):
-    found = [await ours(task, 1_000, seed) for seed in range(10)]
+@pytest.mark.parametrize(
+    ("task", "rewrites", "least"),
+    [("several add up", False, 0.15), ("some harm", False, 0.05), ("several add up", True, 0.1)],
+)
+async def test_on_simulated_tasks_it_finds_and_confirms_a_gain(task, rewrites, least):
+    found = [await ours(task, 1_000, seed, rewrites=rewrites) for seed in range(10)]
     assert fmean(one.true_gain * one.confirmed for one in found) >= least
 
 

@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, Field
@@ -152,6 +153,7 @@ def copies(text: str, source: str) -> bool:
     return length >= 4 and not phrases(text, length).isdisjoint(phrases(source, length))
 
 
+@lru_cache(maxsize=4096)  # A search merges the same texts many times over.
 def with_edits(text: str, before: str, after: str) -> str | None:
     """`text` with the edits that made `after` from `before`, by sentence. None if it has changed the same ones."""
     if before == text or after in (before, text):
