@@ -184,8 +184,8 @@ WRAPPINGS = [
 @pytest.mark.parametrize("remove", ["", "Work out", PROMPT, "Work … input"])
 def test_a_whole_new_prompt_takes_the_place_of_the_old_one(wrapping, remove):
     editor = Editor(Ask(model="sonnet", prompt=PROMPT))
-    change = Change(stage="prompt", remove=remove, add=wrapping.format(REWRITTEN))
-    assert editor.changed(editor.settings, change)["prompt"] == REWRITTEN
+    change = Change(stage="answer", remove=remove, add=wrapping.format(REWRITTEN))
+    assert editor.changed(editor.settings, change, {"prompt": ["answer"]})["prompt"] == REWRITTEN
 
 
 @pytest.mark.parametrize("wrapping", WRAPPINGS)

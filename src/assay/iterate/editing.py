@@ -56,13 +56,15 @@ class Editor:
         passages = {name: max(PLACEHOLDER.split(text), key=len).strip() for name, text in self.prompts.items()}
         return {name: [step for step in requests if own and own in requests[step]] for name, own in passages.items()}
 
-    def changed(self, settings: Mapping[str, str], change: Change) -> dict[str, str]:
+    def changed(self, settings: Mapping[str, str], change: Change, uses: Mapping[str, Sequence[str]]) -> dict[str, str]:
+        """`uses` has the steps that each prompt is sent in."""
         if forbidden := sorted(change.knobs.keys() - self.knobs.keys()):
             raise UsageError(f"{forbidden[0]} is not among the knobs that an iterate may set")
         if not change.stage:
             return {**settings, **change.knobs}
         # A model may name the step, such as `answer`, in place of its prompt, such as `answer_prompt`.
         fitting = [name for name in self.prompts if name.startswith(f"{change.stage}_")]
+        fitting = fitting or [name for name, steps in uses.items() if change.stage in steps]
         name = fitting[0] if len(fitting) == 1 and change.stage not in self.prompts else change.stage
         if name not in self.prompts:
             raise unknown_name("prompt", name, self.prompts)

@@ -251,10 +251,10 @@ class EvalLoop(Loop):
                     raise UsageError(f"it was shown no row {finding.row}")
                 if not (change := Change.proposed(finding.prompt_edit, finding.knobs)):
                     raise UsageError("it came with no change that could be made")
-                settings, row = editor.changed(leader.settings, change), list(self._shown)[finding.row - 1]
+                settings, row = editor.changed(leader.settings, change, self._uses), list(self._shown)[finding.row - 1]
                 self._offer(settings, self._failures, row, finding.problem, finding.fix, finding.risk)
             except UsageError as error:
-                self.discard(self.run.id, finding.problem, str(error))
+                self.discard(self.run.id, finding.fix, str(error))
 
     def _offer(
         self, settings: Settings, failures: Sequence[str], row: str, problem: str, fix: str, risk: str = ""

@@ -1,6 +1,7 @@
 """What an investigator can read, and what becomes of what it proposes."""
 
 import json
+import re
 
 import pytest
 from cast import ORIGINAL, REAL_FIX, editing, role_of
@@ -10,7 +11,8 @@ from assay.iterate.changes import Change
 from assay.iterate.traces import TracedRun
 from assay.llm.messages import ToolCall
 from assay.testing import Answer
-from assay.versus.iterate.investigator import objection
+from assay.text import sentences
+from assay.versus.iterate.investigator import Report, ideas_in, objection
 
 WRITERS = "--scope completion"
 
@@ -189,6 +191,13 @@ def test_the_guards_on_a_judges_instructions(project, lab, cast):
     assert [text for text in FORBIDDEN + ALLOWED if stopped(add=text)] == FORBIDDEN
     for passage in ("You are not told who wrote either", "Make no guess about", "so make none."):
         assert stopped(remove=passage)
+
+    [(step, exchange), *_] = judge.steps.items()
+    kept = " ".join(one for one in sentences(judge.request(exchange).system) if not re.search("guess|wrote", one))
+    quoted = {"step": step, "quotation": kept[:60].rpartition(" ")[0], "classification": "prompt_iteration"}
+    rewrite = editing("verdict", kept, fix="Be brief.", problem="It is long.", **quoted)
+    [dropped] = ideas_in(lab, judge, Report(findings=[rewrite]))
+    assert dropped.reason == "it would take out the instruction not to guess who wrote a text"
 
 
 @pytest.mark.slow
