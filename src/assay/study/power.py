@@ -29,7 +29,8 @@ def what_it_can_find(results: StudyResults) -> str:
         return ""
     source = (results.totals or results).source
     is_of_tasks = source.tasks_in(source.study.cells[0]) > 1
-    design = f"With {effect['units']:,} {source.paired_by if is_of_tasks else 'runs'} a cell, this design"
+    units = source.paired_by if is_of_tasks else "run" if effect["units"] == 1 else "runs"
+    design = f"With {effect['units']:,} {units} a cell, this design"
     if effect["sigmas"] is None:
         return f"{design} can establish no difference, however large."
     alike = f", if all {source.paired_by} respond alike" * is_of_tasks

@@ -382,7 +382,7 @@ def test_a_study_of_tasks_can_compare_ways_of_working(project, server, task, fac
         project.write(f"{name}/AGENTS.md", advice)
     server.script = lambda request: through_its_shell([FIX if b"Edit the script" in request.raw else "ls"])(request)
     project.write("evals/tasks.yaml", "data: tasks\ncandidates: [{agent: builtin, model: sonnet}]\nscorers: [solved]")
-    keys = f"factors: {{{factor}: [a, b]}}\ncontrols: {{}}\noutcomes: [solved]\nmin_replicates: 1"
+    keys = f"factors: {{{factor}: [a, b]}}\ncontrols: {{}}\noutcomes: [solved]\nmin_replicates: 2"
     project.write("research/1/README.md", f"---\nid: RQ\nquestion: Which?\ntask: evals/tasks.yaml\n{keys}\n---\n")
     shutil.copytree(project.root / "tasks/double", project.root / "tasks/again")
     assert "With 2 tasks a cell" in project.assay("study run RQ --yes").text
