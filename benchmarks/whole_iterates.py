@@ -48,7 +48,7 @@ def any_sweep_confirms(chance: random.Random, candidates: int, essays: int) -> b
 def report(what: str, outcomes: list[bool]) -> float:
     share = estimate([outcome] for outcome in outcomes)
     print(f"{sum(outcomes):3} of {len(outcomes)} ({share.low:.1%} to {share.high:.1%})  {what}", flush=True)
-    return share.value
+    return share.mean
 
 
 async def false_confirmations(trials: int) -> float:
