@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from assay.cli.app import root_command
 from assay.cli.options import Common, Spending
+from assay.testing import FunctionModel
 
 PACKAGES = ["assay", "assay.evals", "assay.forks", "assay.iterate", "assay.research", "assay.versus"]
 PACKAGES += ["assay.cluster", "assay.testing"]
@@ -124,7 +125,9 @@ def _entry(name, value):
 def _parameters(value):
     if not callable(value) or (inspect.isclass(value) and issubclass(value, BaseException | Enum)):
         return ""
-    if inspect.isclass(value) and issubclass(value, BaseModel):
+    if inspect.isclass(value) and issubclass(value, FunctionModel):  # It is made from a function, not from its fields.
+        value = value.__init__
+    elif inspect.isclass(value) and issubclass(value, BaseModel):
         fields = sorted(value.model_fields.items(), key=lambda field: not field[1].is_required())
         keywords_only = ["*"] * bool(fields and value.__init__ is BaseModel.__init__)
         return f"({', '.join([*keywords_only, *(name + '=…' * (not one.is_required()) for name, one in fields)])})"
