@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from support.reader import ROOT
-from support.tutorial import GIT_URL, Environment, follow, like_the_embedded_model, run
+from support.tutorial import Environment, follow, git_url, like_the_embedded_model, run
 
 pytestmark = pytest.mark.wheel
 
@@ -47,8 +47,9 @@ def test_the_main_job_runs_on_the_wheel_and_its_required_dependencies_alone(envi
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_tutorial_runs_from_start_to_end(environment, wheel, project, server, source):
-    environment.install("--force-reinstall", "--no-deps", wheel if source == "wheel" else GIT_URL)
+def test_the_tutorial_runs_from_start_to_end(environment, wheel, project, server, tmp_path_factory, source):
+    package = wheel if source == "wheel" else git_url(tmp_path_factory.mktemp("repository"))
+    environment.install("--force-reinstall", "--no-deps", package)
     project.configure('[aliases]\nlocal = "lab/small"')
     server.script = like_the_embedded_model
     compared, best = follow(environment.assay)

@@ -16,7 +16,6 @@ from pathlib import Path
 from support.reader import ROOT, commands_in, examples
 
 PAGE = ROOT / "docs/tutorial.md"
-GIT_URL = f"git+{ROOT.as_uri()}"
 
 
 def run(*command, **options):
@@ -24,6 +23,17 @@ def run(*command, **options):
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def git_url(folder):
+    """Of a new repository with the checkout's last commit. Pip's partial clone of a shallow checkout never ends."""
+    run("git", "init", "--quiet", folder)
+    run("git", "archive", "--output", folder / ".git/files.tar", "HEAD", cwd=ROOT)
+    run("tar", "--extract", "--file", ".git/files.tar", cwd=folder)
+    run("git", "add", "--all", "--force", cwd=folder)
+    author = ["-c", "user.name=assay", "-c", "user.email=tests@example.com"]
+    run("git", *author, "commit", "--quiet", "--no-gpg-sign", "--message", "All files", cwd=folder)
+    return f"git+{folder.as_uri()}"
 
 
 class Environment:
@@ -86,7 +96,7 @@ def follow(assay):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         installed = Environment(Path(folder, "environment"))
-        installed.install(f"assay[local] @ {GIT_URL}")
+        installed.install(f"assay[local] @ {git_url(Path(folder, 'repository'))}")
         os.chdir(folder)
         start = time.monotonic()
         comparison, best = follow(installed.assay)
