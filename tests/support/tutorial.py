@@ -96,7 +96,7 @@ def follow(assay):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         installed = Environment(Path(folder, "environment"))
-        installed.install(f"assay[local] @ {git_url(Path(folder, 'repository'))}")
+        installed.install(f"{git_url(Path(folder, 'repository'))}#egg=assay[local]")
         os.chdir(folder)
         start = time.monotonic()
         comparison, best = follow(installed.assay)
