@@ -157,7 +157,9 @@ class Target:
             return accepts.fewest_tokens
         if self.settings.max_tokens:
             return self.settings.max_tokens
-        limit = default_limit(math.ceil(request.words * word_weight(request.text)), self.thinks)
+        # In steps of a half, so that a conversation's requests keep one limit and the store shares their start.
+        weight = math.ceil(2 * word_weight(request.text)) / 2
+        limit = default_limit(math.ceil(request.words * weight), self.thinks)
         limit = min(limit, accepts.max_output or accepts.safe_output or limit)
         return limit if self.embedded else within_context(limit, request, self.context)
 
