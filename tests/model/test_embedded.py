@@ -98,11 +98,13 @@ async def test_schema_output(lab):
     assert (exchange.outcome, "Paris" in exchange.reply.text, exchange.cost_usd) == ("complete", True, 0)
 
 
-def test_the_whole_job_and_a_rerun_that_starts_no_server(project):
+def test_the_whole_job_and_a_rerun_that_starts_no_server(project, lab):
     project.json("init --samples")
     command = f"versus run essays/rough-maps.md --model {SMALL} --orch draft_and_edit --budget 2 --max-cost 0"
     result = project.json(command)
-    assert (result["done"], result["requests"]) == (5, 11)
+    # So small a model may give two contestants one text, whose judgments are then bought once.
+    exchanges = [one for run in result["runs"] for one in lab.trace(run["id"]).exchanges]
+    assert (result["done"], len(exchanges), result["requests"]) == (5, 11, len({one.call_id for one in exchanges}))
     assert [(row["opponent"], row["n_judged"]) for row in result["report"]["vs_human"]] == [("model-written", 1)] * 2
     assert result["report"]["judges"][0]["reads_logprobs"]
     assert project.json(command)["requests"] == 0
@@ -149,7 +151,10 @@ def test_the_manuals_walk_through_of_forks(project):
             if found := re.search(pattern, result.out):
                 ids.setdefault(name, found[1])
     assert "2 samples" in printed["list"]
-    assert "Sent 1 request;" in printed["continue"]
+    with Lab() as lab:
+        before, after = (lab.trace(ids[name]).exchanges[1].reply.text for name in ("RUN", "BRANCH"))
+    # If the edit leaves the critique as it was, the editor's reply is already recorded.
+    assert ("Sent 0 requests;" if before == after else "Sent 1 request;") in printed["continue"]
     assert "part at round-2/critic-1" in printed["--diff"]
 
 
