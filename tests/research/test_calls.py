@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from assay import research
+from assay import Model, research
 from assay.config import Strategy
+from assay.llm.messages import Usage
 from assay.research.calls.call_types import call_types
 
 from support.researcher import SCORES, claim, finish, in_json, judgement, question, researcher, tools_of
@@ -197,6 +198,34 @@ def test_a_long_source_is_read_part_by_part_the_most_relevant_first_and_never_tw
     assert all("".join(passages).count(f"Paragraph {n} is") == 20 for n in range(12))
     assert all(link["quote_found"] for link in links(bench, "cites"))
     assert ["Parts still unread" in one.text for one in first_turns] == [True] * (len(passages) - 1) + [False]
+
+
+@pytest.mark.parametrize(
+    ("model", "command", "paragraphs"),
+    [
+        ("sonnet", "orchestrate {question} --budget 6", 1_000),
+        ("lab/small", "orchestrate {question} --budget 10", 200),
+        ("lab/small", "dispatch assess {question}", 200),
+        ("lab/small", "dispatch ingest {question} --source {source} --budget 1", 5_000),
+    ],
+)
+def test_an_estimate_grows_by_what_the_sources_add_to_the_requests(bench, model, command, paragraphs):
+    def command_with(length):
+        place = research.Workspace.create(bench.lab, f"of-{length}")
+        notes = (f"On walk {n} the walkers with rough maps arrived sooner than the others." for n in range(length))
+        [source] = place.ingest(bench.project.write(f"{length}.md", "\n\n".join(notes)))
+        ids = {"question": place.ask("Do rough maps help walkers?").id, "source": source.id}
+        return f"research {command.format(**ids)} -m {model} --workspace {place.name}"
+
+    def words_sent(command):
+        trace = bench.lab.trace(bench.project.json(f"{command} --yes")["runs"][0]["id"])
+        return sum(len(one.request_text.split()) for one in trace.exchanges)
+
+    short, long = command_with(1), command_with(paragraphs)
+    low, high = (bench.project.json(f"{one} --dry-run")["estimate_usd"] for one in (short, long))
+    target = bench.lab.catalog.resolve(Model(model))
+    added = target.price.cost(Usage(uncached=target.tokens_in(words_sent(long) - words_sent(short))))
+    assert 0.9 < (high - low) / float(added) < 1.5
 
 
 def test_a_dry_run_of_an_ingest_estimates_and_stores_nothing(bench):

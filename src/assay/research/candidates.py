@@ -83,7 +83,7 @@ class Research(Workflow[Inquiry, str], WithSources, OrchestratorKnobs):
         return _as_answer(state.graph, judgement, sources)
 
     def forecast(self, inquiry: Inquiry) -> list[Forecast]:
-        return self.research_forecast(min(inquiry.words, _MOST_WORDS_READ_IN_PLACE))
+        return self.research_forecast(words_of_sources=min(inquiry.words, _MOST_WORDS_READ_IN_PLACE))
 
 
 class SingleCall(Workflow[Inquiry, str], WithSources):

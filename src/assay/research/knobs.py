@@ -1,6 +1,7 @@
 """The knobs that every research workflow has, and where their values come from."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt
@@ -14,7 +15,6 @@ from assay.validation import explained
 
 WebSearch = Literal["off", "hosted", "searxng"]
 
-_TURNS_PER_UNIT = 2
 _WORDS_READ_PER_TURN = 4_500
 _WORDS_WRITTEN_PER_TURN = 500
 
@@ -31,11 +31,14 @@ class ResearchKnobs(Strategy):
     def researcher(self) -> Model:
         return self.model
 
-    def research_forecast(self, words_in_scope: int = 0) -> list[Forecast]:
-        """A rough forecast: each unit's turns, and a plan for every few units."""
+    def research_forecast(self, words_in_scope: int = 0, words_of_sources: int = 0) -> list[Forecast]:
+        """A rough forecast: two turns for each unit, and a plan for every three units.
+
+        The sources count once a unit, as most calls end in their first turn and planners see only their openings.
+        """
         turn = Forecast(self.researcher, _WORDS_READ_PER_TURN + words_in_scope, _WORDS_WRITTEN_PER_TURN)
-        turns = self.budget * _TURNS_PER_UNIT + self.budget // 3
-        return [turn] * turns
+        with_sources = replace(turn, words_in=turn.words_in + words_of_sources, reads_snapshot=True)
+        return [with_sources] * self.budget + [turn] * (self.budget + self.budget // 3)
 
 
 def inherited(project: Project) -> dict[str, Any]:

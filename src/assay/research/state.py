@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 
 from assay.engine.lab import Lab
 from assay.engine.workflows.workflow import Run
-from assay.llm.models import Model
+from assay.llm.models import Model, Target
 from assay.research import changes
 from assay.research.graph import Change, Graph
 from assay.research.knobs import ResearchKnobs, WebSearch
@@ -41,14 +41,19 @@ class ModelLimits:
     """Its provider charges less for the start of a request that it has just seen."""
 
     @classmethod
-    async def of(cls, run: Run, model: Model) -> Self:
-        target = Lab.of(run).catalog.resolve(model)
-        # Journaled, as a published context size or price can change before the run resumes.
-        tokens = await run.step("context-size", lambda: target.context or _CONTEXT_IF_UNKNOWN)
+    def for_target(cls, target: Target, context: int | None = None) -> Self:
+        tokens = context or target.context or _CONTEXT_IF_UNKNOWN
         room = (tokens - min(tokens // 4, max(_TOKENS_TO_ANSWER, tokens // 8))) * _BYTES_PER_TOKEN
+        tiny = bool(target.provider.weights and target.provider.weights.tiny)
         tiers = target.price.tiers if target.price else ()
-        caches = await run.step("caches", lambda: any(rates.cache_read < rates.input for _, rates in tiers))
-        return cls(target.name, room, bool(target.provider.weights and target.provider.weights.tiny), caches)
+        return cls(target.name, room, tiny, caches=any(rates.cache_read < rates.input for _, rates in tiers))
+
+    @classmethod
+    async def of(cls, run: Run, model: Model) -> Self:
+        """Journaled, as a published context size or price can change before the run resumes."""
+        target = Lab.of(run).catalog.resolve(model)
+        limits = cls.for_target(target, await run.step("context-size", lambda: target.context or _CONTEXT_IF_UNKNOWN))
+        return replace(limits, caches=await run.step("caches", lambda: limits.caches))
 
     def room_for_pages(self, taken: int) -> int:
         """What is left after `taken` bytes is shared with the turns to come."""

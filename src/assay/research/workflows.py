@@ -8,15 +8,16 @@ from pydantic import BaseModel, model_validator
 
 from assay.engine.failures import BadReply
 from assay.engine.workflows.prompts import Prompt, PromptFile, prompts_beside
-from assay.engine.workflows.workflow import Forecast, Run, Workflow
+from assay.engine.workflows.workflow import Forecast, Resources, Run, Workflow
 from assay.hashing import digest
 from assay.llm.models import Model
+from assay.research import changes
 from assay.research.calls.call import ResearchCall, ResearchLoop
 from assay.research.calls.call_types import call_types
-from assay.research.calls.rounds import make_call
+from assay.research.calls.rounds import bytes_of_sources_in_a_call, make_call
 from assay.research.calls.tools import READING_TOOLS, explore
 from assay.research.context import ContextItem, surroundings
-from assay.research.graph import Change, Page, PageType
+from assay.research.graph import Change, Graph, Page, PageType
 from assay.research.knobs import BudgetUnits, ResearchKnobs, WebSearch
 from assay.research.matching import size
 from assay.research.orchestration.orchestrator import Orchestrator, merge_duplicates, robustify, run_wave
@@ -41,7 +42,20 @@ class Findings(BaseModel):
         return cls(judgement_id=judgement.id if judgement else None, used=total - state.left, total=total)
 
 
-class OrchestratorKnobs(ResearchKnobs):
+class ReadsSources(ResearchKnobs):
+    """Lets an estimate count the sources in the workspace, of which a run's input says nothing."""
+
+    def words_in_snapshot(self, lab: Resources, workspace: str, snapshot: str) -> int:
+        with lab.database.read() as connection:
+            graph = changes.pinned(connection, workspace, snapshot)
+        limits = ModelLimits.for_target(lab.catalog.resolve(self.researcher))
+        return self.bytes_read_per_unit(graph, limits) // _BYTES_PER_WORD
+
+    def bytes_read_per_unit(self, graph: Graph, limits: ModelLimits) -> int:
+        return bytes_of_sources_in_a_call(graph.of_type("source"), limits)
+
+
+class OrchestratorKnobs(ReadsSources):
     @model_validator(mode="after")
     def _check_budget(self) -> Self:
         if self.budget < MIN_BUDGET:
@@ -77,7 +91,7 @@ class Orchestrate(Workflow[str, Findings], OrchestratorKnobs):
         return self.research_forecast()
 
 
-class OneCall(Workflow[str, Findings], ResearchKnobs):
+class OneCall(Workflow[str, Findings], ReadsSources):
     """Make one type of call on the page with this id."""
 
     call: str
@@ -105,6 +119,14 @@ class OneCall(Workflow[str, Findings], ResearchKnobs):
 
     def forecast(self, page_id: str) -> list[Forecast]:
         return self.research_forecast()
+
+    def bytes_read_per_unit(self, graph: Graph, limits: ModelLimits) -> int:
+        if self.source_id is None:
+            return 0 if self.call == "link_subquestions" else super().bytes_read_per_unit(graph, limits)
+        # The dry run of `research ingest` has not stored its source, so a full passage stands for it.
+        source = graph.pages.get(self.source_id)
+        passage = limits.room_for_pages(0)
+        return min(passage, size(source.content) // self.budget) if source else passage
 
 
 class ResearchFirst(OrchestratorKnobs):

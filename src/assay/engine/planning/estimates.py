@@ -10,14 +10,14 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from sqlalchemy import Connection, func, select
 
 from assay.engine.journal.calls import CALL_COLUMNS, call_from
 from assay.engine.journal.tables import calls, configs, exchanges, runs
-from assay.engine.workflows.jobs import Branch, Planned, input_of
-from assay.engine.workflows.workflow import Forecast
+from assay.engine.workflows.jobs import Branch, Job, Planned, input_of
+from assay.engine.workflows.workflow import Forecast, Resources
 from assay.llm.messages import Usage, word_weight
 from assay.llm.models import Catalog
 from assay.money import ZERO, total
@@ -50,6 +50,14 @@ class Estimate:
         return Estimate((self.usd and self.usd * n) if n else ZERO, self.past_runs, self.at_least * n)
 
 
+@runtime_checkable
+class ReadsSnapshot(Protocol):
+    """A workflow whose requests grow with the snapshot that its job is pinned to, which its input does not show."""
+
+    def words_in_snapshot(self, lab: Resources, workspace: str, snapshot: str) -> int:
+        """How much of it is in each request that is forecast as `reads_snapshot`."""
+
+
 class _Past(NamedTuple):
     runs: int
     cost: Decimal
@@ -64,9 +72,10 @@ class _Priced(NamedTuple):
     whole: Decimal | None
 
 
-def with_forecasts(todo: Iterable[Planned], catalog: Catalog) -> Iterator[Planned]:
+def with_forecasts(todo: Iterable[Planned], lab: Resources) -> Iterator[Planned]:
     counted: set[tuple[str, int, str | None]] = set()
     priced: dict[tuple[str, str], _Priced | None] = {}  # Replicates have one forecast.
+    snapshot_words: dict[str, int] = {}  # By configuration, whose hash covers the snapshot.
     for planned in todo:
         if planned.forecast_calls is not None:
             yield planned
@@ -75,7 +84,9 @@ def with_forecasts(todo: Iterable[Planned], catalog: Catalog) -> Iterator[Planne
         if (work := (planned.config.hash, given)) not in priced:
             if len(priced) == _FORECASTS_KEPT:
                 priced.clear()
-            priced[work] = _priced(planned, catalog)
+            if planned.config.hash not in snapshot_words:
+                snapshot_words[planned.config.hash] = _words_in_snapshot(planned.job, lab)
+            priced[work] = _priced(planned, lab.catalog, snapshot_words[planned.config.hash])
         if (forecast := priced[work]) is None:
             yield planned
             continue
@@ -113,10 +124,19 @@ def _rest_of_parent(connection: Connection, branch: Branch) -> Decimal | None:
     return total(call_from(row).full_cost for row in rows) if fork.status == "done" else None
 
 
-def _priced(planned: Planned, catalog: Catalog) -> _Priced | None:
+def _words_in_snapshot(job: Job, lab: Resources) -> int:
+    if job.workspace and job.snapshot and isinstance(job.workflow, ReadsSnapshot):
+        return job.workflow.words_in_snapshot(lab, job.workspace, job.snapshot)
+    return 0
+
+
+def _priced(planned: Planned, catalog: Catalog, snapshot_words: int) -> _Priced | None:
     if (forecast := planned.job.workflow.forecast(input_of(planned.job))) is None:
         return None
-    costs = [_price(request, catalog) for request in _in_english_words(forecast, planned.input_json)]
+    costs = [
+        _price(replace(one, words_in=one.words_in + snapshot_words) if one.reads_snapshot else one, catalog)
+        for one in _in_english_words(forecast, planned.input_json)
+    ]
     return _Priced(costs, [request.shared_as for request in forecast], total(costs))
 
 

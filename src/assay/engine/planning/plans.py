@@ -72,7 +72,7 @@ def make_plan(
     with lab.database.read() as connection:
         pending, skipped = _split_by_status(connection, wanted, retry_failed=retry_failed)
         taken = (pending.popleft() for _ in range(len(pending))[:limit])
-        todo = list(with_forecasts(taken, lab.catalog))
+        todo = list(with_forecasts(taken, lab))
         reasons = reasons_to_rerun(connection, todo)
         return Plan(todo, skipped, estimate(connection, todo), len(pending), retry_failed, keys, workflows, reasons)
 

@@ -47,6 +47,8 @@ class Forecast:
     words_out: int
     shared_as: str | None = None
     """Equal for requests that variants will share on the same input, so that they are counted once."""
+    reads_snapshot: bool = False
+    """It also holds the workflow's `words_in_snapshot`."""
 
 
 class Workflow(Strict, Generic[In, Out]):

@@ -1,7 +1,7 @@
 """Makes a call. Each round gathers context and runs the tool loop, until fruit or budget runs out."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
@@ -20,7 +20,7 @@ from assay.research.calls.tools import READING_TOOLS, add_conclusion, explore, f
 from assay.research.context import ContextItem
 from assay.research.graph import CallRecord, Graph, Link, Page
 from assay.research.matching import Span, best_span, size, spans
-from assay.research.state import ResearchState
+from assay.research.state import ModelLimits, ResearchState
 from assay.text import one_line, sentences, storable
 
 _RELATED_PAGES = 12
@@ -66,7 +66,7 @@ def unread(graph: Graph, scope_id: str, source: Page) -> list[Span]:
 
 async def sources_in_place(call: ResearchCall) -> list[Page]:
     """The sources that calls are shown whole, so that no ingest is needed: the most relevant, while they fit."""
-    root, room, chosen = call.root, call.limits.room_for_sources, set()
+    root, room = call.root, call.limits.room_for_sources
     if not (room and call.graph.of_type("source")):
         return []
     new = [page for page in context.since_judgement(call.graph, root) if page.type == "source"]
@@ -75,11 +75,26 @@ async def sources_in_place(call: ResearchCall) -> list[Page]:
     judged = call.graph.judgement(root.id)
     earlier = takewhile(lambda change: judged not in change.pages, call.graph.changes) if judged else ()
     ingested = {change.note.source_id for change in earlier if change.note}
-    for source in sorted((hit.page for hit in hits), key=lambda page: (page not in new, page.id in ingested)):
-        if size(source.content) <= room:
-            chosen.add(source.id)
-            room -= size(source.content)
+    ranked = sorted((hit.page for hit in hits), key=lambda page: (page not in new, page.id in ingested))
+    chosen = {source.id for source in _while_they_fit(ranked, room)}
     return [source for source in call.graph.of_type("source") if source.id in chosen]  # In one order, for the cache.
+
+
+def bytes_of_sources_in_a_call(sources: Sequence[Page], limits: ModelLimits) -> int:
+    """For an estimate, which runs no search and so takes every source to be relevant.
+
+    A call reads those that fit in place, or else as much of the others as one ingest takes.
+    """
+    in_place = list(_while_they_fit(sources, limits.room_for_sources))[:_MOST_SOURCES_IN_PLACE]
+    whole, everything = (sum(size(one.content) for one in some) for some in (in_place, sources))
+    return max(whole, min(everything, limits.room_for_pages(0)))
+
+
+def _while_they_fit(sources: Iterable[Page], room: int) -> Iterator[Page]:
+    for source in sources:
+        if size(source.content) <= room:
+            room -= size(source.content)
+            yield source
 
 
 async def gather_context(
