@@ -8,6 +8,8 @@ from html import unescape
 
 import pytest
 
+from assay.store import blobs
+
 from support.project import wait_until
 from support.quiz import write_quiz
 from support.server import Say, error, essayist, prose
@@ -197,3 +199,12 @@ def test_a_fork_becomes_a_candidate_with_its_estimate_first(project, server, sit
     candidates = project.json("eval report quiz")["candidates"]
     assert [one["scores"]["number"]["mean"] for one in candidates] == [0.5, 1]
     assert candidates[1]["name"] == plan["candidate"]
+
+
+def test_the_page_of_a_run_starts_each_reply_without_putting_any_request_together(project, site, monkeypatch):
+    run_id, exchange = first_run(project, DRAFTING)
+    reply = project.json("trace", exchange)["exchanges"][0]["text"]
+    whole, read = blobs.Texts.whole, []
+    monkeypatch.setattr(blobs.Texts, "whole", lambda texts, name: read.append(text := whole(texts, name)) or text)
+    assert " ".join(reply.split()[1:6]) in text_of(site, f"/runs/{run_id}")
+    assert read and not any('"messages"' in text for text in read)

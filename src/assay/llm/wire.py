@@ -94,7 +94,7 @@ class Format(Protocol):
 
     def encode_reply(self, reply: Reply, asked: Json) -> Json: ...
 
-    def decode_reply(self, body: Json, response: Json) -> Reply: ...
+    def decode_reply(self, body: Mapping[str, Any], response: Json) -> Reply: ...
 
     def stream_events(self, response: Json, asked: Json) -> Iterator[Json]: ...
 
@@ -258,12 +258,15 @@ def api_version_of(target: Target, wire: Wire) -> str | None:
     )
 
 
-def read_reply(wire: Wire, body: Json, response: str) -> Reply:
-    """The one way from a response to a reply, so that a replay sees just what the first run saw."""
+def read_reply(wire: Wire, body: Mapping[str, Any], response: str) -> Reply:
+    """The one way from a response to a reply, so that a replay sees just what the first run saw.
+
+    An ordinary reply is read without a look at `body`, which a trace would have to put together first.
+    """
     parsed = parse_response(response)
     if BY_HAND in parsed:
         return Reply(Message("assistant", (Text(parsed[BY_HAND]),)), by_hand=True)
-    reply = decode_embeddings(body, parsed) if wire == "embeddings" else FORMATS[wire].decode_reply(body, parsed)
+    reply = decode_embeddings(parsed) if wire == "embeddings" else FORMATS[wire].decode_reply(body, parsed)
     says_something = reply.text.strip() or reply.tool_calls or reply.logprobs or reply.paused
     if reply.usage and not (reply.usage.is_possible and (wire == "embeddings" or _covers(reply.usage, reply))):
         reply = replace(reply, usage=None, usage_by_model=())

@@ -1,12 +1,12 @@
 """Reading the journal back: lists of runs, and one run's trace with its exchanges and what each cost."""
 
 import json
-from collections import defaultdict
+from collections import UserDict, defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Select, Text, func, or_, select, type_coerce
@@ -23,6 +23,7 @@ from assay.llm.messages import Json, Outcome, Reply, Wire
 from assay.llm.wire import read_reply
 from assay.money import ZERO, total
 from assay.store import blobs
+from assay.store.database import Database
 from assay.store.sql import rows_with
 
 SO_FAR = "/so-far"
@@ -91,7 +92,18 @@ class Exchange:
     def reply(self) -> Reply | None:
         if self.outcome is Outcome.ERROR or self.response_text is None:
             return None
-        return read_reply(self.wire, self.request, self.response_text)
+        return read_reply(self.wire, _LazyBody(self._request_text), self.response_text)
+
+
+class _LazyBody(UserDict[str, Any]):
+    """A request that is put together only if one of its fields is read."""
+
+    def __init__(self, text: Callable[[], str]) -> None:
+        self._text = text
+
+    @cached_property
+    def data(self) -> Json:  # type: ignore[override]
+        return dict(json.loads(self._text()))
 
 
 @dataclass(frozen=True)
@@ -176,7 +188,8 @@ def spend_of(
     return spends
 
 
-def load(connection: Connection, location: Location) -> Trace:
+def load(connection: Connection, location: Location, *, requests_from: Database | None = None) -> Trace:
+    """With `requests_from`, the requests are read from there when the first is asked for, so it must stay open."""
     row = connection.execute(select(tables.runs).where(_RUN.id == location.run_id)).one()
     scope = "run_id" if row.parent_id else "root_id"
     used = exchanges.c.id == location.exchange_id if location.exchange_id else exchanges.c[scope] == row.id
@@ -186,7 +199,7 @@ def load(connection: Connection, location: Location) -> Trace:
         run=runs.get(connection, row.id),
         config=runs.load_configs(connection, [row.config_hash])[row.config_hash],
         spend=spend_of(connection, [row.id], calls.c[scope])[row.id],
-        exchanges=_exchanges(connection, used),
+        exchanges=_exchanges(connection, used, requests_from),
         attempts=_attempts(connection, scope, row.id),
         observations=observed,
         children=runs.find(connection, _RUN.parent_id, [row.id]),
@@ -234,7 +247,7 @@ def _subrun_spends(connection: Connection, run: Any, observed: Json) -> dict[str
     return dict(spend_of(connection, ids))
 
 
-def _exchanges(connection: Connection, condition: ColumnElement[bool]) -> list[Exchange]:
+def _exchanges(connection: Connection, condition: ColumnElement[bool], later: Database | None) -> list[Exchange]:
     own, call = exchanges.c, calls.c
     as_stored = (
         *own["id", "run_id", "step", "detail", "call_id"],
@@ -244,10 +257,12 @@ def _exchanges(connection: Connection, condition: ColumnElement[bool]) -> list[E
     others = (*call["request", "response", "cost", "discount", "ended_at"], call.run_id.label("buyer"), own.outcome)
     query = select(*as_stored, *others, (call.key != own.key).label("replaced")).join_from(exchanges, calls)
     rows = connection.execute(query.where(condition).order_by(own.position)).all()
-    requests = blobs.Texts(connection, (row.request for row in rows))
+    fields, names = [column.name for column in as_stored], [row.request for row in rows]
+
+    text_of = _read_when_asked(later, names) if later else blobs.Texts(connection, names).whole
     return [
         Exchange(
-            **{column.name: getattr(row, column.name) for column in as_stored},
+            **dict(zip(fields, row, strict=False)),
             outcome=Outcome(row.outcome),
             reused=row.buyer != row.run_id,
             replaced=row.replaced,
@@ -255,10 +270,19 @@ def _exchanges(connection: Connection, condition: ColumnElement[bool]) -> list[E
             full_cost_usd=at_list_price(row.cost, row.discount),
             seconds=row.ended_at and (row.ended_at - row.sent_at).total_seconds(),
             response_text=row.response,
-            _request_text=partial(requests.whole, row.request),
+            _request_text=partial(text_of, row.request),
         )
         for row in rows
     ]
+
+
+def _read_when_asked(database: Database, names: list[str]) -> Callable[[str], str]:
+    @cache
+    def texts() -> blobs.Texts:
+        with database.read() as connection:
+            return blobs.Texts(connection, names)
+
+    return lambda name: texts().whole(name)
 
 
 def _attempts(connection: Connection, scope: str, run_id: str) -> list[Attempt]:

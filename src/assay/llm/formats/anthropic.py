@@ -3,7 +3,8 @@
 import json
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from assay.llm.layout import ANTHROPIC_MARK
 from assay.llm.messages import (
@@ -100,7 +101,7 @@ def _is_a_reply(entry: Json) -> bool:
     return any(block["type"] != "text" or block.get("citations") for block in blocks)
 
 
-def decode_reply(body: Json, response: Json) -> Reply:
+def decode_reply(body: Mapping[str, Any], response: Json) -> Reply:
     message = decode_message(response["content"] or [])
     outcome, detail = Outcome.COMPLETE, None
     match response["stop_reason"]:

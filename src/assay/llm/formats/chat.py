@@ -4,7 +4,7 @@ import json
 import re
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import Any
 
@@ -121,11 +121,11 @@ def _user_parts(entry: Json) -> list[Part]:
     ]
 
 
-def decode_reply(body: Json, response: Json) -> Reply:
+def decode_reply(body: Mapping[str, Any], response: Json) -> Reply:
     choice = response["choices"][0]
     raw = choice.get("message") or {}
     message = decode_message(raw)
-    if (body.get("response_format") or {}).get("json_schema", {}).get("name") == guidance.ENVELOPE:
+    if message.text.lstrip().startswith("{") and _schema_name(body) == guidance.ENVELOPE:
         parts = (guidance.open_envelope(p.text) if isinstance(p, Text) else p for p in message.parts)
         message = Message("assistant", tuple(parts))
 
@@ -133,11 +133,11 @@ def decode_reply(body: Json, response: Json) -> Reply:
     usage = usage_from(counts)
     reason = str(choice.get("finish_reason") or "").lower()
     reasons = {reason, str(choice.get("native_finish_reason")).lower()}
-    limit = body.get("max_tokens") or body.get("max_completion_tokens") or body.get("max_output_tokens")
     outcome, detail = Outcome.COMPLETE, None
     if raw.get("refusal") or reasons & _REFUSALS:
         outcome, detail = (Outcome.REFUSED, f"the model refused ({raw.get('refusal') or min(reasons & _REFUSALS)})")
-    elif reasons & _CUT_OFF or (not reason and usage and usage.output == limit):
+    elif reasons & _CUT_OFF or (not reason and usage and usage.output == _output_limit(body)):
+        limit = _output_limit(body)
         if not (limit in {1, FEWEST_TOKENS} and body.get("logprobs")):  # Then only the first token is wanted.
             outcome, detail = Outcome.TRUNCATED, truncated_at(limit)
             if usage and limit and usage.output < limit:
@@ -145,6 +145,14 @@ def decode_reply(body: Json, response: Json) -> Reply:
     elif reason and reason not in _NORMAL_ENDINGS:
         outcome, detail = Outcome.TRUNCATED, f"the provider ended it early ({reason})"
     return Reply(message, outcome, detail, usage, billed_usd(counts), _logprobs(choice))
+
+
+def _schema_name(body: Mapping[str, Any]) -> object:
+    return (body.get("response_format") or {}).get("json_schema", {}).get("name")
+
+
+def _output_limit(body: Mapping[str, Any]) -> int | None:
+    return body.get("max_tokens") or body.get("max_completion_tokens") or body.get("max_output_tokens")
 
 
 def encode_reply(reply: Reply, asked: Json) -> Json:

@@ -62,7 +62,7 @@ def decode_settings(body: Json) -> Json:
     return {"thinking": False} if effort == "none" else given(thinking=reasoning.get("enabled"), effort=effort)
 
 
-def decode_embeddings(body: Json, response: Json) -> Reply:
+def decode_embeddings(response: Json) -> Reply:
     """A reply that only counts the vectors. They stay in the stored response."""
     counts = response.get("usage") or {}
     said = Message("assistant", (Text(f"({counted(len(response['data']), 'embedding')})"),))

@@ -2,9 +2,10 @@
 
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import groupby
+from typing import Any
 
 from assay.llm.formats.chat import enforces as enforces
 from assay.llm.formats.openai import (
@@ -96,7 +97,7 @@ def _is_from_the_model(item: Json) -> bool:
     return not item.get("type", "").endswith(("_output", "_response"))
 
 
-def decode_reply(body: Json, response: Json) -> Reply:
+def decode_reply(body: Mapping[str, Any], response: Json) -> Reply:
     items = response["output"]
     # What a model says on its way to a final answer is no part of that answer.
     has_answer = any(item.get("phase") == "final_answer" for item in items)

@@ -10,7 +10,7 @@ from fastapi.responses import RedirectResponse
 
 from assay import forks
 from assay.engine.journal.runs import Status
-from assay.engine.journal.traces import Exchange, Trace, search
+from assay.engine.journal.traces import Exchange, Trace, load, locate, search
 from assay.engine.workflows.tags import tagged
 from assay.errors import UsageError, unknown_name
 from assay.evals.forked import eval_of
@@ -78,10 +78,11 @@ def run_list(
 @router.get("/runs/{run_id}")
 def run_page(request: Request, lab: OpenLab, run_id: str) -> Response:
     """The id of an exchange or a fork leads to its own page."""
-    with lab.database.read() as connection, suppress(UsageError):
-        fork = find_fork(connection, run_id)
-        return RedirectResponse(f"/exchanges/{fork.exchange_id}#fork-{fork.id[:8]}")
-    trace = lab.trace(run_id)
+    with lab.database.read() as connection:
+        with suppress(UsageError):
+            fork = find_fork(connection, run_id)
+            return RedirectResponse(f"/exchanges/{fork.exchange_id}#fork-{fork.id[:8]}")
+        trace = load(connection, locate(connection, run_id), requests_from=lab.database)  # The page shows none.
     if trace.focus:
         return RedirectResponse(f"/exchanges/{trace.focus}")
     return render(
