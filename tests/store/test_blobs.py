@@ -73,7 +73,8 @@ async def test_a_conversation_takes_space_in_proportion_to_its_length(lab, serve
     assert [exchange.request_text.encode() for exchange in exchanges] == [request.raw for request in server.requests]
     sizes = [len(exchange.request_text) for exchange in exchanges]
     with lab.database.read() as connection:
-        assert stored_characters(connection) < 3 * sizes[-1] < sum(sizes) / 10
+        assert stored_characters(connection) < 2 * sizes[-1]
+    assert 3 * sizes[-1] < sum(sizes) / 10
 
 
 def test_a_text_that_the_first_format_stored_whole_is_still_read_and_shared(tmp_path):

@@ -30,8 +30,9 @@ _MOST_PARTS = 16
 _USUAL_BYTES = 512
 _MOST_BYTES = 2_048
 
-# In JSON: the end of an object in a list, such as a message, the end of a paragraph, and the start of a picture.
-_BOUNDARY = re.compile(rb'\}, \{|\\n\\n|;base64,|"data": "')
+# In JSON: the end of an object in a list, such as a message, the end of a paragraph, the start of a picture, and
+# both ends of a message's text, which stays the same while the cache marks around it come and go.
+_BOUNDARY = re.compile(rb'\}, \{|\\n\\n|;base64,|"(?:data|content|text)": "|"(?=\}|, "cache_control")')
 
 _IS_STORED = select(blobs.c.hash).where(blobs.c.hash == bindparam("name"))
 
@@ -131,6 +132,9 @@ def passages(text: bytes) -> Iterator[bytes]:
     start = previous = 0
     for boundary in _boundaries(text):
         stretch = text[previous:boundary]
+        if len(stretch) >= _USUAL_BYTES and start < previous:  # A long stretch stands alone, whatever leads up to it.
+            yield text[start:previous]
+            start = previous
         previous = boundary
         is_chosen = zlib.crc32(stretch) % _USUAL_BYTES < len(stretch)
         if is_chosen or boundary - start >= _MOST_BYTES or boundary == len(text):
