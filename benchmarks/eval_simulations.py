@@ -23,7 +23,7 @@ from simulations import Array, Finding
 
 from assay.evals.comparisons import ScoreTable
 from assay.evals.early_stopping import in_random_order, until_settled
-from assay.evals.reporting import gate, labels
+from assay.evals.reporting import gate, labels, summaries, wording
 from assay.evals.samples import Sample
 from assay.evals.scoring.scores import Cost, FunctionScorer, Result, Score, Scorer
 from assay.hashing import digest
@@ -151,11 +151,8 @@ def draws(what: str, world: World, trials: int) -> Iterator[Draw]:
     return (world(chance) for _ in range(trials))
 
 
-def coverage(what: str, world: World, truth: float | None, trials: int) -> Finding:
-    """Of a lone candidate's mean, or of the difference of two. The textbook's is Student's, clustered by group.
-
-    With no `truth`, it is the mean of each draw's own rates.
-    """
+def coverage(what: str, world: World, truth: float, trials: int) -> Finding:
+    """Of a lone candidate's mean, or of the difference of two. The textbook's is Student's, clustered by group."""
     seen = []
     for draw in draws(what, world, trials):
         table = draw.table()
@@ -166,12 +163,22 @@ def coverage(what: str, world: World, truth: float | None, trials: int) -> Findi
             found = table.mean(table.values("0", draw.scorer), draw.scorer)
             centre, error = found.mean, found.error
         (low, high), margin = found.ci, stdtrit(found.n_groups - 1, 0.975) * error
-        aim = draw.rates.mean() if truth is None else truth
-        seen.append((low <= aim <= high, abs(centre - aim) <= margin, high - low, 2 * margin))
+        seen.append((low <= truth <= high, abs(centre - truth) <= margin, high - low, 2 * margin))
     ours, textbook, width, its_width = np.mean(seen, axis=0)
     return Finding(
         f"{what}: covered (textbook {textbook:.1%}), at {width / its_width:.2f} times its width", ours, COVERAGE
     )
+
+
+def coverage_by_group(what: str, world: World, truth: float, trials: int) -> Finding:
+    """Of the mean of the groups' means. Where a report gives no such figure, its mean over rows has to serve."""
+    covered = []
+    for draw in draws(what, world, trials):
+        table = draw.table()
+        by_group = summaries.group_means(table)
+        low, high = (by_group.candidates["0"] if by_group else table.mean(table.values("0", SCORER), SCORER)).ci
+        covered.append(low <= truth <= high)
+    return Finding(f"{what}: the mean over groups is covered", np.mean(covered), COVERAGE)
 
 
 def means(trials: int, full: bool = True) -> Iterator[Finding]:
@@ -181,7 +188,9 @@ def means(trials: int, full: bool = True) -> Iterator[Finding]:
         yield coverage(f"fractions, {rows} rows at {mean}", partial(fractions, rows=rows, means=[mean]), mean, trials)
     for count, mean, correlation in product((5, 10, 30, 100) if full else (10,), (0.5, 0.95), (0.05, 0.9)):
         world = partial(grouped, count=count, means=[mean], correlation=correlation)
-        yield coverage(f"{count} unequal groups at {mean}, correlation {correlation}", world, mean, trials)
+        what = f"{count} unequal groups at {mean}, correlation {correlation}"
+        yield coverage(what, world, mean, trials)
+        yield coverage_by_group(what, world, mean, trials)
     yield from sizes_that_matter(trials, full)
     yield coverage("30 rows with unequal replicates", partial(replicated, rows=30, means=[0.9]), 0.9, trials)
     for rows in (5, 7, 10, 30, 100) if full else (5, 30):
@@ -190,22 +199,37 @@ def means(trials: int, full: bool = True) -> Iterator[Finding]:
 
 
 def sizes_that_matter(trials: int, full: bool) -> Iterator[Finding]:
-    """An interval is for the data's own mix of group sizes, which it knows even of groups that were not run.
-
-    It cannot be for a mix that the data does not show. One file of 20 such groups in eight has no large one, and is
-    then the same as 20 single rows that pass 90% of the time. No useful interval for those includes 53%.
-    """
-    overall = (0.2 + 0.81) / 1.9
-    for count in (20, 100) if full else (20,):
+    """Where a group's size goes with its score, the mean over rows and the mean over groups differ."""
+    over_rows, over_groups = (0.1 * 10 * 0.2 + 0.9 * 0.9) / (0.1 * 10 + 0.9), 0.1 * 0.2 + 0.9 * 0.9
+    for count in (20, 50, 100) if full else (20,):
         what, world = f"{count} groups, of which the large fail", partial(large_groups_fail, count=count)
-        covered = coverage(what, world, overall, trials).rate
-        yield coverage(
-            f"{what} ({covered:.1%} for the mix that they came from), for their own mix", world, None, trials
-        )
-    if full:
-        yield coverage(f"{what}, for the mix that they came from", world, overall, trials)
+        yield coverage_by_group(what, world, over_groups, trials)
+        if count == 20:
+            yield from too_few_large_groups(what, world, over_rows, trials)
+        else:
+            yield coverage(what, world, over_rows, trials)
     world = partial(large_groups_fail, count=20, unreached=80)
-    yield coverage("20 of a file's 100 such groups, for the mix that they came from", world, overall, trials)
+    yield coverage("20 of a file's 100 such groups", world, over_rows, trials)
+
+
+def too_few_large_groups(what: str, world: World, truth: float, trials: int) -> Iterator[Finding]:
+    """The known limit of a mean over rows, which is printed and has no floor, and the warning that goes with it.
+
+    Of files with 20 groups, 12.2% have no large one. Such a file is the same as 20 ungrouped rows that pass 90% of the
+    time, whose exact interval includes 53% in 4.3% of draws. So no method that leaves the intervals of ordinary rows
+    as they are can cover more than 88.4%. Every other file has to be covered or warned of.
+    """
+    seen = []
+    for draw in draws(what, world, trials):
+        table = draw.table()
+        low, high = table.mean(table.values("0", SCORER), SCORER).ci
+        is_warned = any(wording.interval_caveats(table, [], []))
+        seen.append((low <= truth <= high, is_warned, table.largest_group > 1, draw.rates.mean(), low, high))
+    covered, warned, has_large, own, low, high = np.array(seen).T
+    yield Finding(f"{what}: the mean over rows is covered (a known limit, with no floor)", covered.mean())
+    yield Finding(f"{what}: the file's own mean over rows is covered", np.mean((low <= own) & (own <= high)), COVERAGE)
+    either = np.maximum(covered, warned)[has_large > 0]
+    yield Finding(f"{what}: a file with a large group is covered or warned of", either.mean(), COVERAGE)
 
 
 def differences(trials: int, full: bool = True) -> Iterator[Finding]:

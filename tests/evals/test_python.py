@@ -10,6 +10,7 @@ import pytest
 from assay import Ask, CostGuardError, Lab, Outputs, Sample, Score, Tool, ToolCall, UsageError, evaluate
 from assay.evals import Cost, Judge, Latency, Question, ToolCalls
 from assay.testing import Answer, FunctionModel
+from assay.views.evals import report_page
 
 from support.quiz import pupil, rows, scores, write_rows
 
@@ -70,6 +71,25 @@ def test_a_missing_interval_is_explained(count):
     report = evaluate(rows(count), Outputs("topic"), lambda output, target, row: len(output))
     has_interval = report.candidates[0].scores["lambda"].ci is not None
     assert (has_interval, "at least 5 independent rows" in repr(report)) == (count == 5, count == 4)
+
+
+def test_groups_of_very_different_sizes_are_also_reported_with_each_counting_once():
+    documents = ["long"] * 20 + [f"short {number}" for number in range(19)]
+    data = [
+        {"input": number, "target": "a", "document": one, "old": "a" if one == "long" else "b", "new": "a"}
+        for number, one in enumerate(documents)
+    ]
+    candidates = [Outputs("old"), Outputs("new")]
+    report = evaluate(data, candidates, "exact", group="document")
+    over_rows, [over_groups] = report.comparisons[0], report.by_group.comparisons
+    assert (over_rows.n, over_rows.difference, over_rows.verdict) == (39, 19 / 39, "undecided")
+    assert (over_groups.n, over_groups.difference, over_groups.verdict) == (20, 19 / 20, "better")
+    assert report.by_group.candidates["old"].ci == pytest.approx((0.0013, 0.2487), abs=0.003)  # Exact, for 1 of 20.
+    assert "the 20 groups count for as much as 3.6 of equal size" in report.caveats[0]
+    [section] = [one for one in report_page(report).sections if one.title == "exact, with each group counting once"]
+    assert [row[:3] for row in section.rows] == [["old", "20", "5.0%"], ["new", "20", "100.0%"]]
+    ungrouped = evaluate(data, candidates, "exact")
+    assert (ungrouped.by_group, ungrouped.caveats) == (None, [])
 
 
 def test_an_eval_cut_short_allows_for_the_large_groups_that_it_did_not_reach():

@@ -160,6 +160,12 @@ def test_the_judges_scores_on_the_rest_of_a_group_help_to_predict_a_label():
     assert corrected(groups).error < 0.85 * corrected([[pair] for group in groups for pair in group]).error
 
 
+def test_a_judge_that_uses_little_of_the_scale_helps_just_as_much():
+    rows = LENIENT + UNLABELLED
+    full, narrow = corrected(rows), corrected([[(0.6 + 0.3 * score, label)] for [(score, label)] in rows])
+    assert (narrow.mean, *narrow.ci) == pytest.approx((full.mean, *full.ci))
+
+
 def test_a_judge_that_was_never_seen_to_err_may_still_err():
     found = corrected([[(1, 1)], [(0, 0)]] * 15 + [[(1, None)], [(0, None)]] * 5000)
     assert found.low < 0.41 < 0.59 < found.high

@@ -7,18 +7,26 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any, TypeVar
+from typing import TypedDict, TypeVar
 
 from assay.evals.samples import Sample
 from assay.evals.scoring.scores import Result, Scorer, State
 from assay.stats.comparisons import Difference, RunningComparison, Verdict, compare
-from assay.stats.estimates import UNIT, Bounds, MeanInterval, bounds_of, estimate, typical_size
+from assay.stats.estimates import UNIT, Bounds, MeanInterval, bounds_of, effective_count, estimate, typical_size
 
 T = TypeVar("T")
 
 Interval = tuple[float, float] | None
 
 _OPPOSITE: dict[Verdict, Verdict] = {"better": "worse", "worse": "better", "undecided": "undecided"}
+_EVEN_ENOUGH = 0.8  # The effective number of groups, as a share of their number.
+
+
+class Stopping(TypedDict, total=False):
+    """The arguments that make an interval hold wherever an eval stops. Empty for an eval that runs every row."""
+
+    anytime: bool
+    largest_group: int
 
 
 @dataclass(frozen=True)
@@ -84,6 +92,7 @@ class ScoreTable:
         self._group_of = {sample.id: sample.group for sample in samples}
         sizes = Counter(self._group_of.values())
         self.largest_group, self._typical_group = max(sizes.values()), typical_size(sizes.values())
+        self.n_groups, self.effective_groups = len(sizes), effective_count(sizes.values())
         self._unscored_groups = set(sizes) if self.largest_group > 1 else set()
         self._extremes = {scorer.name: (0.0, 0.0) for scorer in scorers}
 
@@ -97,6 +106,10 @@ class ScoreTable:
                 low, high = self._extremes[name]
                 if not low <= score.value <= high:
                     self._extremes[name] = min(low, score.value), max(high, score.value)
+
+    @property
+    def has_uneven_groups(self) -> bool:
+        return self.effective_groups < _EVEN_ENOUGH * self.n_groups
 
     def bounds(self, scorer: Scorer) -> Bounds:
         return (0, float("inf")) if scorer.unit else bounds_of(self._extremes[scorer.name])
@@ -145,11 +158,19 @@ class ScoreTable:
             groups[self._group_of[sample]].append(value)
         return list(groups.values())
 
-    def mean(self, values: Mapping[str, float], scorer: Scorer) -> MeanInterval | None:
-        return estimate(self.grouped(values), self.bounds(scorer), **self._sampling)
+    def mean(self, values: Mapping[str, float], scorer: Scorer, *, by_group: bool = False) -> MeanInterval | None:
+        """Each row counts once or, with `by_group`, each group."""
+        groups, stopping, typical = self._evidence(values, by_group)
+        return estimate(groups, self.bounds(scorer), typical_group=typical, **stopping)
 
     def compare(
-        self, candidate: str, scorer: Scorer, differences: Mapping[str, float] | None = None, *, looks: int = 1
+        self,
+        candidate: str,
+        scorer: Scorer,
+        differences: Mapping[str, float] | None = None,
+        *,
+        looks: int = 1,
+        by_group: bool = False,
     ) -> Comparison:
         """The primary scorer's comparisons share one error rate, and those of all the other scorers another.
 
@@ -157,7 +178,8 @@ class ScoreTable:
         """
         differences = self.differences(candidate, scorer) if differences is None else differences
         shared_by = looks * len(self.rivals) * (1 if scorer is self.scorers[0] else len(self.scorers) - 1)
-        found = compare(self.grouped(differences), self.bounds(scorer), comparisons=shared_by, **self._sampling)
+        groups, stopping, typical = self._evidence(differences, by_group)
+        found = compare(groups, self.bounds(scorer), comparisons=shared_by, typical_group=typical, **stopping)
         return Comparison.of((candidate, self.baseline), scorer, differences, found)
 
     def running(self, candidate: str) -> RunningComparison:
@@ -169,13 +191,15 @@ class ScoreTable:
         return test
 
     @property
-    def stopping(self) -> dict[str, Any]:
+    def stopping(self) -> Stopping:
         return {"anytime": True, "largest_group": self.largest_group} if self.anytime else {}
 
-    @property
-    def _sampling(self) -> dict[str, Any]:
-        """The groups that an eval has not reached may be larger than those that it has."""
-        return self.stopping | {"typical_group": self._typical_group if self._unscored_groups else 1}
+    def _evidence(self, values: Mapping[str, float], by_group: bool) -> tuple[list[list[float]], Stopping, float]:
+        """The groups, how the eval stops, and the typical size of a group if some have not been reached yet."""
+        groups = self.grouped(values)
+        if by_group:
+            return [[fmean(group)] for group in groups], {"anytime": self.anytime}, 1
+        return groups, self.stopping, self._typical_group if self._unscored_groups else 1
 
 
 def paired(ours: Mapping[str, float], theirs: Mapping[str, float]) -> dict[str, float]:

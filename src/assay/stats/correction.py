@@ -53,11 +53,7 @@ def corrected(
     best = min(alone, _with_judge(filled, alone, bounds, alpha), key=lambda found: found.high - found.low)
     low, high = best.low, best.high
     if anytime:  # The stop went by the judge's scores, so add what it adds to their interval.
-        judged = [[score for score, _ in group] for group in filled]
-        fixed = estimate(judged, bounds, alpha=alpha)
-        stopped = estimate(judged, bounds, alpha=alpha, anytime=True, largest_group=largest_group)
-        assert fixed and stopped
-        extra = max(0.0, fixed.low - stopped.low, stopped.high - fixed.high) if stopped.ci else math.inf
+        extra = _cost_of_stopping(filled, bounds, alpha, largest_group) * _largest_weight(filled)
         low, high = low - extra, high + extra
     return CorrectedEstimate(
         mean=best.mean,
@@ -71,6 +67,16 @@ def corrected(
         agreement=agreement,
         kappa=cohens_kappa(*zip(*chain(*labelled), strict=True)),
     )
+
+
+def _cost_of_stopping(groups: list[Sequence[ScoreAndLabel]], bounds: Bounds, alpha: float, largest_group: int) -> float:
+    """How much further the interval of the judge's own mean reaches, if it is to hold wherever the eval stops."""
+    judged = [[score for score, _ in group] for group in groups]
+    fixed = estimate(judged, bounds, alpha=alpha)
+    stopped = estimate(judged, bounds, alpha=alpha, anytime=True, largest_group=largest_group)
+    if not (fixed and stopped and stopped.ci):
+        return math.inf
+    return max(0.0, fixed.low - stopped.low, stopped.high - fixed.high)
 
 
 def _with_judge(
@@ -110,7 +116,7 @@ def _with_judge(
 def _predicted(groups: list[Sequence[ScoreAndLabel]], *, by_group: bool) -> tuple[list[list[ScoreAndLabel]], int]:
     """The groups with each score replaced by its prediction of the label, and how many weights that took.
 
-    It is the least-squares fit, less its constant, with each weight kept within 0 to 1.
+    It is the least-squares fit, less its constant, with each weight kept from 0 to `_largest_weight`.
     """
     mean = fmean(score for group in groups for score, _ in group)
     totals = [sum(score - mean for score, _ in group) for group in groups]
@@ -120,10 +126,11 @@ def _predicted(groups: list[Sequence[ScoreAndLabel]], *, by_group: bool) -> tupl
         for group, total in zip(groups, totals, strict=True)
     ]
     scores, rests, labels = zip(*(row for row in chain(*rows) if row[2] is not None), strict=True)
+    most = _largest_weight(groups)
     overlap = _slope(scores, rests)
     news = [rest - overlap * score for score, rest in zip(scores, rests, strict=True)]
-    rest_weight = _within_unit(_slope(news, labels)) if by_group else 0.0
-    weight = _within_unit(_slope(scores, labels) - rest_weight * overlap)
+    rest_weight = _clipped(_slope(news, labels), most) if by_group else 0.0
+    weight = _clipped(_slope(scores, labels) - rest_weight * overlap, most)
     predicted = [[(weight * score + rest_weight * rest, label) for score, rest, label in group] for group in rows]
     return predicted, (weight > 0) + (rest_weight > 0)
 
@@ -132,5 +139,14 @@ def _slope(x: Sequence[float], y: Sequence[float]) -> float:
     return 0.0 if math.isclose(min(x), max(x)) else linear_regression(x, y).slope
 
 
-def _within_unit(weight: float) -> float:
-    return min(1.0, max(0.0, weight))
+def _largest_weight(groups: list[Sequence[ScoreAndLabel]]) -> float:
+    """1, unless the judge uses less of the scale than the labels do. Scores from 0.6 to 0.9 are stretched to fit."""
+    scores = [score for group in groups for score, _ in group]
+    labels = [label for group in groups for _, label in group if label is not None]
+    if math.isclose(min(scores), max(scores)):
+        return 1.0
+    return max(1.0, (max(labels) - min(labels)) / (max(scores) - min(scores)))
+
+
+def _clipped(weight: float, most: float) -> float:
+    return min(most, max(0.0, weight))

@@ -6,8 +6,9 @@ and take a quantile of the weighted mean. For single passes and failures that is
 interval, and for their paired differences it decides as the exact sign test does. The quantile is worked
 out from three moments, so nothing is drawn at random.
 
-The interval is for data with the same mix of group sizes. A size that the data lacks cannot be allowed for: twenty
-single rows look the same whether or not a twenty-first group would have had a thousand.
+The interval is for the mean over rows in the population that the groups came from. It cannot allow for a size of group
+that the data lacks: twenty single rows look the same whether or not a twenty-first group would have had a thousand.
+The mean of the groups' own means has no such limit. To estimate that, give each group as one score.
 
 Only the standard library is used, since importing NumPy and SciPy takes longer than an eval's report.
 """
@@ -104,6 +105,11 @@ def estimate(
 def typical_size(sizes: Collection[int]) -> float:
     """The mean size of a random row's group."""
     return sum(size**2 for size in sizes) / sum(sizes)
+
+
+def effective_count(sizes: Collection[int]) -> float:
+    """Kish's effective number of groups: so many equal ones would give a mean over rows that is as precise."""
+    return sum(sizes) / typical_size(sizes)
 
 
 def check_within(scores: Iterable[float], bounds: Bounds) -> None:

@@ -14,7 +14,7 @@ from assay.evals.comparisons import Comparison, ScoreTable
 from assay.evals.definitions import SOLVED
 from assay.evals.reporting.gate import Check
 from assay.evals.reporting.report import Report
-from assay.evals.reporting.summaries import CandidateSummary, Mean, Slice, dominated
+from assay.evals.reporting.summaries import CandidateSummary, GroupMeans, Mean, Slice, dominated
 from assay.evals.reporting.wording import Scale, named, per_thousand
 from assay.evals.samples import Sample
 from assay.evals.scoring.judges import task_of
@@ -26,6 +26,7 @@ from assay.views.formats import number
 from assay.views.page import Badge, Link, Page, Section
 
 _INTERVAL = ">95% interval"
+_CHANGE = [">difference", _INTERVAL, "verdict"]
 _MOST_ROWS_NAMED = 25
 
 
@@ -43,6 +44,7 @@ def report_page(report: Report, *, with_flipped: bool = True) -> Page:
         verdict,
         _differences(report),
         _scores(report),
+        *_by_group(report),
         _passes(report),
         *corrected_sections(report),
         *(slices_section(report, list(own)) for _, own in groupby(report.slices, lambda one: one.field)),
@@ -95,6 +97,7 @@ def report_document(report: Report) -> Json:
         "rows": len(report.eval.samples),
         "candidates": candidates,
         "comparisons": comparisons,
+        "by_group": report.by_group,
         "slices": report.slices,
         "judging_cost_usd": report.judging_cost_usd,
     }
@@ -187,7 +190,7 @@ def _differences(report: Report) -> Section:
         name = flipped if one.scorer == primary else one.candidate
         rows.append([one.scorer, name, f"{one.n:,}", *_change(scales[one.scorer], one)])
     charts = difference_charts(report, ((one.candidate, one) for one in report.comparisons))
-    header = ["scorer", "candidate", ">rows", ">difference", _INTERVAL, "verdict"]
+    header = ["scorer", "candidate", ">rows", *_CHANGE]
     return Section(f"Differences from {report.table.baseline}, on the same rows", header, rows, charts=charts)
 
 
@@ -234,15 +237,24 @@ def slices_section(report: Report, slices: Sequence[Slice], **selection: str) ->
     (scorer, scale), field, rows = _primary(report), slices[0].field, []
     for one in slices:
         value = rows_link(report, one.value, **selection | {"by": field, "value": one.value})
-        changes = {comparison.candidate: _change(scale, comparison) for comparison in one.comparisons}
-        blank = [""] * 3 * bool(changes)
-        rows += [
-            [value, name, *_figures(scale, mean), *changes.get(name, blank)] for name, mean in one.candidates.items()
-        ]
-    compared = [">difference", _INTERVAL, "verdict"] * bool(report.table.rivals)
-    notes = ["The differences in all these slices share one 5% error rate."] * bool(compared)
+        rows += [[value, *row] for row in _means_and_changes(scale, one)]
+    compared = _CHANGE if report.table.rivals else []
+    notes = ["The differences in all these slices share one 5% error rate."] if compared else []
     header = [field.lstrip(">"), "candidate", ">rows", ">mean", _INTERVAL, *compared]
     return Section(f"{scorer} by {field}", header, rows, notes)
+
+
+def _by_group(report: Report) -> Iterator[Section]:
+    if found := report.by_group:
+        scorer, scale = _primary(report)
+        header = ["candidate", ">groups", ">mean", _INTERVAL, *(_CHANGE if found.comparisons else [])]
+        yield Section(f"{scorer}, with each group counting once", header, _means_and_changes(scale, found))
+
+
+def _means_and_changes(scale: Scale, part: Slice | GroupMeans) -> list[list[object]]:
+    changes = {one.candidate: _change(scale, one) for one in part.comparisons}
+    blank = [""] * len(_CHANGE) if changes else []
+    return [[name, *_figures(scale, mean), *changes.get(name, blank)] for name, mean in part.candidates.items()]
 
 
 def _flipped_rows(name: str, comparisons: Sequence[Comparison], samples: Sequence[Sample], most: int) -> Section:

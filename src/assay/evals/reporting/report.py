@@ -33,6 +33,7 @@ class Report:
         self.candidates = summaries.summarise(evaluation, table)
         self.comparisons = [table.compare(name, scorer) for scorer in table.scorers for name in table.rivals]
         self.slices = [one for field in by for one in summaries.slices(evaluation, table, field)]
+        self.by_group = summaries.group_means(table)
         self.judging_cost_usd = summaries.judging_cost(table)
         self._conclude(labels)
 

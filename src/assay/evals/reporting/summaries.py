@@ -63,6 +63,16 @@ class Slice:
     comparisons: list[Comparison]
 
 
+@dataclass(frozen=True)
+class GroupMeans:
+    """The primary scorer's figures with each group counting once, however many rows it has. Each `n` is of groups."""
+
+    candidates: dict[str, Mean]
+    comparisons: list[Comparison]
+    effective_groups: float
+    """So many equal groups would be as much evidence for the means over rows."""
+
+
 def summarise(evaluation: Eval, table: ScoreTable) -> list[CandidateSummary]:
     summaries = []
     for name, results in table.results.items():
@@ -121,6 +131,18 @@ def slices(evaluation: Eval, table: ScoreTable, by: str) -> list[Slice]:
         )
         for value, ids in sorted(members.items(), key=lambda item: (-len(item[1]), item[0]))
     ]
+
+
+def group_means(table: ScoreTable) -> GroupMeans | None:
+    """None unless the groups differ enough in size for these to differ from the means over rows."""
+    if not table.has_uneven_groups:
+        return None
+    primary = table.scorers[0]
+    return GroupMeans(
+        {name: Mean.of(table.mean(table.values(name, primary), primary, by_group=True)) for name in table.results},
+        [table.compare(name, primary, by_group=True) for name in table.rivals],
+        table.effective_groups,
+    )
 
 
 def _only(values: Mapping[str, float], ids: Iterable[str]) -> dict[str, float]:

@@ -18,6 +18,7 @@ from assay.stats.estimates import FEWEST_UNBOUNDED, FEWEST_UNBOUNDED_ANYTIME
 from assay.text import counted, one_line
 
 _RANKS = {"worse": 0, "undecided": 1, "better": 2}
+_FEW_GROUPS = 30
 _MEANINGS = {
     State.UNREADABLE: "no answer could be read in {}, which counts against it.",
     State.UNMEASURED: "{} could not be measured, so the figures leave that out.",
@@ -160,6 +161,11 @@ def caveats(evaluation: Eval, table: ScoreTable) -> Iterator[str]:
 def interval_caveats(
     table: ScoreTable, candidates: Sequence[CandidateSummary], comparisons: Sequence[Comparison]
 ) -> Iterator[str]:
+    if table.has_uneven_groups and table.effective_groups < _FEW_GROUPS:
+        yield (
+            f"A few large groups carry these means: the {table.n_groups:,} groups count for as much as "
+            f"{table.effective_groups:.1f} of equal size. The figures with each group counting once are steadier."
+        )
     fewest = FEWEST_UNBOUNDED_ANYTIME if table.anytime else FEWEST_UNBOUNDED
     for scorer in table.scorers:
         if any((summary := one.scores[scorer.name]).n and not summary.ci for one in candidates):
