@@ -91,6 +91,27 @@ def test_parquet(tmp_path):
     assert essentials(tmp_path / "d.parquet") == essentials(table) == essentials(ROWS)
 
 
+def test_parquet_values_read_as_they_were_typed(tmp_path):
+    arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    columns = {
+        "input": arrow.array([[("a", 1)]], arrow.map_(arrow.string(), arrow.int8())),
+        "target": arrow.array([3.8], arrow.float32()),
+        "price": arrow.array([0], arrow.decimal128(18, 8)),
+        "__index_level_0__": [5],
+    }
+    parquet.write_table(arrow.table(columns), tmp_path / "d.parquet")
+    assert values(tmp_path / "d.parquet") == [{"input": {"a": 1}, "target": 3.8, "price": "0.00000000"}]
+
+
+def test_a_partitioned_parquet_table_keeps_the_column_in_its_folder_names(save, tmp_path):
+    arrow, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    rows = [{"input": "a", "target": "007"}, {"input": "b", "target": None}, {"input": "c", "target": "x/y z"}]
+    save("d.parquet/_SUCCESS", "")
+    for folder, row in zip(["007", "__HIVE_DEFAULT_PARTITION__", "x%2Fy%20z"], rows, strict=True):
+        parquet.write_table(arrow.table({"input": [row["input"]]}), save(f"d.parquet/target={folder}/0.parquet", ""))
+    assert values(tmp_path / "d.parquet") == rows
+
+
 @pytest.mark.slow
 def test_a_hugging_face_data_set(save, tmp_path):
     pytest.importorskip("datasets")

@@ -128,7 +128,7 @@ def ingest(
             flag = "workflow-arg" if name == "settings" else name.replace("_", "-")
             refuse({f"--{flag}": value}, "needs --question ID")
     workspace = research.Workspace(lab := common.open_lab(), options.workspace)
-    sources = workspace.read(location)
+    sources = workspace.read(location, common.output.warn)
 
     def reading(page_id: str) -> "Job":
         arguments = options.arguments(lab, spending)

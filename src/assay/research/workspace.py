@@ -124,7 +124,7 @@ class Workspace:
         self.keep(sources := self.read(location))
         return sources
 
-    def read(self, location: str | Path) -> list[Page]:
+    def read(self, location: str | Path, warn: Callable[[str], None] = warnings.warn) -> list[Page]:
         """The sources at `location`, not yet stored."""
         from assay.files.documents.sources import open_source
 
@@ -135,6 +135,8 @@ class Workspace:
             document = item.read()
             if not (text := text_of(document) or document.title):
                 raise UsageError(f"{item.origin} has no text.")
+            if document.warning:
+                warn(f"{item.origin} {document.warning}.")
             place = item.origin if "://" in item.origin else self._lab.project.shorten(Path(item.origin))
             source = source_page(self.name, document.title or item.name, text, place)
             # A file that an upgrade reads a little differently is not a second source.

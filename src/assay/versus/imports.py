@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from assay.engine.lab import Lab
 from assay.errors import UsageError
-from assay.files.documents.document import FORMATS, Block, Document, as_markdown
+from assay.files.documents.document import FORMATS, Block, Document, as_markdown, letters
 from assay.hashing import digest
 from assay.text import MARKS, count_words
 from assay.versus import essays
@@ -147,20 +147,20 @@ def _read(
             "been edited. To take the new reading, add it with another --source."
         )
         return replace(essay, title=before.title, blocks=before.blocks), [note]
-    words = count_words(as_markdown(document.back_matter))
-    if words < _BACK_MATTER_WORTH_A_NOTE:
-        return essay, []
-    return essay, [f"{essay_id}: left out its last {words:,} words, from '{document.back_matter[0].text[:40]}' on."]
+    notes = [f"{item.origin} {document.warning}."] if document.warning else []
+    if (words := count_words(as_markdown(document.back_matter))) >= _BACK_MATTER_WORTH_A_NOTE:
+        notes.append(f"{essay_id}: left out its last {words:,} words, from '{document.back_matter[0].text[:40]}' on.")
+    return essay, notes
 
 
 def _is_same_file(item: "UnreadDocument", document: Document, before: Essay) -> bool:
     """Whether only the reader has changed, as after an upgrade. That must not make finished work stale."""
     if document.agrees_with("" if before.title == _UNTITLED else before.title, before.text):
         return True
-    # In Markdown and plain text, readers differ in nothing but the code page that they take it for.
-    old, new = (as_markdown(blocks).encode("ascii", "ignore") for blocks in (before.blocks, document.blocks))
+    # In Markdown and plain text, readers differ only in the code page and in where the title and paragraphs end.
+    old, new = (letters(as_markdown(blocks)).encode("ascii", "ignore") for blocks in (before.blocks, document.blocks))
     is_untouched = before.added_at and item.origin == before.origin and item.is_unchanged_since(before.added_at)
-    return bool(is_untouched and (document.whole_text or old == new))
+    return bool(is_untouched and (document.whole_text or new in old))
 
 
 def _keep(found: dict[str, Essay], essay: Essay) -> None:

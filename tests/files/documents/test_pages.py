@@ -64,3 +64,11 @@ def test_an_encoding_label_means_what_it_does_to_a_browser(read, server, label, 
     assert read(f'<meta charset="{label}"><p>{text}</p>'.encode(encoding)) == text
     server.pages["/page"] = (f"text/html; charset={label}", f"<p>{text}</p>".encode(encoding))
     assert text_of(f"{server.url}/page") == text
+
+
+@pytest.mark.parametrize("link", ["#sdfootnote1anc", "#_ftnref1", "#ftnt_ref1"])
+def test_a_page_saved_by_a_word_processor_has_its_title_and_no_footnotes(tmp_path, link):
+    note = f"<div><p><a href='{link}'>[1]</a> A note, which {PROSE[1]}</p></div>"
+    (path := tmp_path / "page.html").write_text(f"<title>Maps</title><p>{TEXT}</p><h1>A section</h1>{BODY}{note}")
+    document = open_source(path).items[0].read()
+    assert (document.title, as_markdown(document.blocks)) == ("Maps", f"{' '.join(PROSE)}\n\n# A section\n\n{TEXT}")

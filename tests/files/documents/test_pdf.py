@@ -4,7 +4,7 @@ import io
 
 import pytest
 from pypdf import PdfWriter
-from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
+from pypdf.generic import ArrayObject, DecodedStreamObject, DictionaryObject, NameObject, NumberObject
 
 from assay.files.documents.document import as_markdown
 from assay.files.documents.pdf import Line, paragraph_text, read_pdf
@@ -22,12 +22,21 @@ def column(*texts, top=700):
 
 
 def read(*pages, title=None):
+    return trim(read_pdf(written(*pages, title=title)))
+
+
+def written(*pages, title=None):
     def named(**entries):
         values = {key: NameObject(f"/{value}") if isinstance(value, str) else value for key, value in entries.items()}
         return DictionaryObject({NameObject(f"/{key}"): value for key, value in values.items()})
 
     writer = PdfWriter()
-    fonts = {font: named(Type="Font", Subtype="Type1", BaseFont=font) for font in ("Times-Roman", "Times-Bold")}
+    fonts = {
+        font: named(Type="Font", Subtype="Type1", BaseFont=font) for font in ("Times-Roman", "Times-Bold", "Courier")
+    }
+    # In this one, the letters a, b and c stand for Arabic ones.
+    letters = ArrayObject([NumberObject(ord("a")), *map(NameObject, ["/afii57415", "/afii57416", "/afii57418"])])
+    fonts["Arabic"] = named(Type="Font", Subtype="Type1", BaseFont="Naskh", Encoding=named(Differences=letters))
     for content in pages:
         page, stream = writer.add_blank_page(612, 792), DecodedStreamObject()
         stream.set_data(content.encode())
@@ -36,7 +45,7 @@ def read(*pages, title=None):
     if title:
         writer.add_metadata({"/Title": title})
     writer.write(file := io.BytesIO())
-    return trim(read_pdf(file.getvalue()))
+    return file.getvalue()
 
 
 def test_running_heads_and_page_numbers_go_and_a_paragraph_crosses_pages():
@@ -98,3 +107,28 @@ def test_the_title_is_the_largest_heading_near_the_start(in_properties):
 def test_lines_of_chinese_are_joined_without_a_space():
     lines = [Line(text, 72, 700, 10, False) for text in ("这篇文章讨论的是地图，", "以及 maps", "and 它们的", "用途。")]
     assert paragraph_text(lines) == "这篇文章讨论的是地图，以及 maps and 它们的用途。"
+
+
+def test_a_page_printed_by_a_browser_loses_the_date_and_the_address():
+    added = line(770, "12/29/26, 3:17 PM Rough maps", 8) + line(664, "https://example.org/maps 1/1", 8)
+    document = read(column(FULL, f"{FULL},", "and it ends.") + added)
+    assert (as_markdown(document.blocks), document.back_matter) == (f"{FULL} {FULL}, and it ends.", ())
+
+
+def test_code_keeps_its_lines_and_a_long_name_in_a_sentence_is_no_code():
+    code = line(676, "for turn in route:", font="Courier") + line(664, "    draw", font="Courier")
+    name = line(628, "a_name_that_fills_a_line", font="Courier")
+    document = read(column(FULL, f"{FULL}:") + code + column(FULL, FULL, top=652) + name + line(616, "and it ends."))
+    assert list(map(str, document.blocks)) == [
+        f"{FULL} {FULL}:",
+        "```\nfor turn in route:\n    draw\n```",
+        f"{FULL} {FULL} a_name_that_fills_a_line and it ends.",
+    ]
+
+
+@pytest.mark.parametrize("command", ["versus add", "research ingest"])
+def test_a_script_that_pdf_garbles_comes_with_a_warning(project, command):
+    project.write("arabic.pdf", written(line(700, "abc cab bac.", font="Arabic")))
+    project.write("english.pdf", written(line(700, "abc cab bac.")))
+    said = (project.assay(f"{command} {name}.pdf") for name in ("arabic", "english"))
+    assert [(one.code, "garbled" in one.out + one.err) for one in said] == [(0, True), (0, False)]

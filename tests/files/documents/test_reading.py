@@ -188,3 +188,23 @@ def test_a_pdf_that_cannot_be_read_says_why(tmp_path, damaged, problem):
 def test_text_with_page_breaks(read):
     text = f"A title\n\n{LONG}\n\n\fPart two\n\n{LONG}\n\n\f{LONG}\n"
     assert read("a.txt", text) == ("A title", f"{LONG}\n\n## Part two\n\n{LONG}\n\n{LONG}")
+
+
+@pytest.mark.parametrize("gap", ["\n", "\n\n\n"])
+def test_plain_text_as_a_word_processor_saves_it(read, gap):
+    prose = f"{LONG} {LONG}"
+    text = f"A title{gap}{prose}\nA heading\n    • One\n    • Two{gap}{prose}\nPart two\n{prose}"
+    assert read("a.txt", text) == (
+        "A title",
+        f"{prose}\n\n## A heading\n\n• One\n• Two\n\n{prose}\n\n## Part two\n\n{prose}",
+    )
+
+
+def test_a_heading_typed_with_a_no_break_space(read):
+    assert read("a.md", "#\u00a0Maps\n\nOne.\n\n##\u00a0Part\n\nTwo.") == ("Maps", "One.\n\n## Part\n\nTwo.")
+
+
+def test_numbered_paragraphs_at_the_end_are_notes_only_if_markers_point_to_them(read):
+    notes = "1 A note.\n\n2 Another."
+    assert read("a.md", f"A claim.<sup>1</sup> And another.<sup>2</sup>\n\n{notes}")[1] == "A claim. And another."
+    assert read("a.md", f"A claim.\n\n{notes}")[1] == f"A claim.\n\n{notes}"

@@ -8,9 +8,10 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from enum import Enum
-from itertools import chain
+from itertools import takewhile
 from pathlib import Path, PurePath
 from typing import Any
+from urllib.parse import unquote
 from uuid import UUID
 
 from pydantic import BaseModel
@@ -54,9 +55,18 @@ def parquet_rows(path: Path) -> Iterator[Row]:
             check_count(file.metadata.num_rows, str(path))
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             check_unpacked(sum(group.total_byte_size for group in groups), path)
-            yield from object_rows(_unbatched(file.iter_batches(_BATCH_ROWS)), str(path), path.parent)
+            partition = _partition(path)
+            records = (partition | record for record in _unbatched(file.iter_batches(_BATCH_ROWS)))
+            yield from object_rows(records, str(path), path.parent)
     except (OSError, pyarrow.ArrowException) as error:
         raise UsageError(f"{path} is not a readable Parquet file: {one_line(str(error))}") from error
+
+
+def _partition(path: Path) -> dict[str, str | None]:
+    """A partitioned table keeps some columns only in the names of its folders, as in `topic=law/part-0.parquet`."""
+    folders = takewhile(lambda name: "=" in name, reversed(path.parent.parts))
+    pairs = (unquote(name).split("=", 1) for name in folders)
+    return {name: None if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in pairs}
 
 
 def data_set_rows(source: str) -> Iterator[Row]:
@@ -102,7 +112,16 @@ def _records(items: Any) -> Iterable[Any]:
 
 
 def _unbatched(batches: Iterable[Any]) -> Iterator[Any]:
-    return chain.from_iterable(batch.to_pylist() for batch in batches)
+    """Arrow's rows, less the row numbers that pandas saves as a column."""
+    for batch in batches:
+        columns = {name: _values(batch[name]) for name in batch.column_names if name != "__index_level_0__"}
+        yield from (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+
+
+def _values(column: Any) -> Any:
+    if column.type == "float32":  # By way of its text, or 0.1 would read as 0.10000000149011612.
+        column = column.cast("string").cast("float64")
+    return column.to_pylist(maps_as_pydicts="lossy")
 
 
 def _fields(item: Any) -> Mapping[Any, Any] | None:
@@ -159,6 +178,8 @@ def _scalar(value: Any) -> Any:
             return image_of_bytes(value)
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat() if value == value else None  # pandas' missing time is not equal to itself.
-    if isinstance(value, str | Decimal | PurePath | UUID | datetime.timedelta):
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    if isinstance(value, str | PurePath | UUID | datetime.timedelta):
         return str(value)
     raise UsageError(f"A {type(value).__name__} cannot be stored. Give text, numbers, lists, dicts or pictures.")

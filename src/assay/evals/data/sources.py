@@ -30,7 +30,9 @@ _WORKBOOKS = {".xlsx", ".xlsm"}
 _DATA_FILES = {".json", ".parquet", *_DELIMITED, *_JSON_LINES, *_YAML, *_WORKBOOKS}
 _SHEET = re.compile(r"(.+\.xls[xm])#(.+)", re.IGNORECASE)
 _FOOTER = re.compile(r"```|(grand )?totals?:?\s[\d\s.,%$€£-]+", re.IGNORECASE)
-_NOT_DATA = re.compile(r"(readme|licen[cs]e)(\.\w+)?|thumbs\.db|desktop\.ini", re.IGNORECASE)
+_NOT_DATA = re.compile(
+    r"(readme|licen[cs]e)(\.\w+)?|thumbs\.db|desktop\.ini|_SUCCESS|_(common_)?metadata", re.IGNORECASE
+)
 
 
 def read_rows(source: Source, expected: Sequence[str] = ()) -> Iterator[Row]:

@@ -33,6 +33,8 @@ class Document:
     """What was trimmed from its end."""
     whole_text: str = ""
     """All the text of a web page, Word file or PDF, from which the title and the blocks were chosen."""
+    warning: str | None = None
+    """Why the text may be wrong, in words that follow the document's name."""
 
     def agrees_with(self, title: str, markdown: str) -> bool:
         """Whether another reader could have found this title and this text in the very same file.

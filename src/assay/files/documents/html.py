@@ -38,6 +38,8 @@ _BOILERPLATE_CLASSES = re.compile(
     r"|cookies?|caption|headerlink|editsection|sr-only|visually-hidden)($|[\s_-])"
 )
 _NOTE_MARKER = re.compile(r"[\[(]?(\d{1,3}|[*†‡§¶#]|↩\W?)[\])]?")
+# In a page saved by LibreOffice, Word or Google Docs, only its link back to the text marks a footnote.
+_START_OF_A_NOTE = re.compile(r"#(sd(foot|end)note\d+anc|_(ftn|edn)ref\d+|ftnt_ref\d+)$")
 _LONGEST_TEXT_JOINED = 5_000
 _LETTERS_COMPARED = 30
 _SHORT_PARAGRAPH = re.compile(r"(?!#+ |- |\d+\. |```|> |\| |\$).{,150}", re.DOTALL)
@@ -89,7 +91,9 @@ def _title(page: HtmlElement) -> str | None:
     # A page's first <h1> can be the site's name. The article's own is the one that its tab starts with.
     headings = [plain_text(element) for element in page.iter("h1")]
     in_tab = [heading for heading in headings if tab and heading and tab[0].startswith(heading)]
-    candidates = [*map(plain_text, named + in_article), *shared, *in_tab, *headings, *tab]
+    # One that comes after a paragraph of prose heads a section.
+    at_the_top = page.xpath("(//h1)[1][not(preceding::p[string-length(normalize-space()) > 200])]")
+    candidates = [*map(plain_text, named + in_article), *shared, *in_tab, *map(plain_text, at_the_top), *tab, *headings]
     return next((str(candidate).strip() for candidate in candidates if candidate.strip()), None)
 
 
@@ -160,6 +164,8 @@ def _is_note_or_hidden(element: HtmlElement) -> bool:
     if element.get("hidden") is not None or re.search(r"display:\s*none", element.get("style", "")):
         return True
     if _BOILERPLATE_ROLES.search(f"{element.get('role', '')} {element.get('epub:type', '')}"):
+        return True
+    if element.tag == "p" and any(_START_OF_A_NOTE.search(link.get("href", "")) for link in element.iter("a")):
         return True
     if element.tag in {"d-cite", "dt-cite"}:
         return not plain_text(element)

@@ -1,7 +1,7 @@
 """Reads the text layer of a PDF.
 
 pypdf gives lines with their places and sizes. From those, running heads and page numbers are removed, footnotes are
-set aside, and headings and paragraphs are put together again.
+set aside, and headings, paragraphs and code are put together again.
 """
 
 import io
@@ -10,7 +10,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 from typing import TYPE_CHECKING, Any
@@ -24,6 +24,13 @@ if TYPE_CHECKING:
 
 _Matrix = Sequence[float]
 _BOLD = re.compile("Bold|Black|Heavy|CMBX|-Medi$")
+_MONOSPACED = re.compile(r"Mono(?!type)|Courier|Consolas|Menlo|CMTT|SFTT")
+# Hebrew, Arabic, the scripts of India, Thai, Lao, Tibetan, Burmese and Khmer.
+_SHAPED_LETTER = re.compile("[\u0590-\u109f\u1780-\u17ff\ufb1d-\ufdff\ufe70-\ufefc]")
+_MAY_BE_GARBLED = (
+    "is in a script whose letters join or change places, which a PDF seldom keeps, so its text may be garbled. "
+    "Use the Word, HTML or text file that it was made from"
+)
 # What programs put for a title when the author gave none.
 _NO_TITLE = re.compile(
     r"untitled.*|Microsoft \w+ - .*|(PowerPoint )?Presentation|(Slide|Document) ?\d*"
@@ -35,11 +42,13 @@ _FULL_LINE = 0.8
 _LARGER = 1.12
 _SMALLER = 0.93
 _WIDE_GAP = 1.3
+_MONOSPACED_WIDTH = 0.6
 _MOST_WORDS_IN_A_HEADING = 25
 _PARAGRAPHS_UP_TO_A_TITLE = 4
 _UNSPACED = f"[{UNSPACED}\u3000-\u303f\uff00-\uffef]"  # With their punctuation.
 _BREAK_WITHIN_A_WORD = re.compile(f"(?<=[a-z])[-\u00ad]\n(?=[a-z])|(?<={_UNSPACED})\n(?={_UNSPACED})")
 _PAGE_NUMBER = re.compile(r"[-–—\[( ]*([Pp]age )?(\d{1,3}|[ivx]{1,6})( ?(of|/) ?\d+)?[-–—\]) ]*")
+_ADDED_BY_A_BROWSER = re.compile(r"\w+://\S+ \d+/\d+|[\d/.-]{6,10},? \d\d?:\d\d .*")
 _CONTENTS_ENTRY = re.compile(r"(\. ?){5} ?(\d+|[ivx]+)$")
 _BULLET = re.compile(r"^[•◦▪‣●\uf0b7] ?")
 _NOTE_NUMBER = re.compile(r"\^?(\d{1,3})(?![\d%])[.)]? ?(?=\D)")
@@ -54,6 +63,7 @@ class Line:
     """From the bottom of the page."""
     size: float
     bold: bool
+    monospaced: bool = False
 
 
 _Page = Sequence[Line]
@@ -67,6 +77,7 @@ class _Body:
     leading: float
     characters: int
     bold: bool
+    monospaced: bool
 
     @classmethod
     def of(cls, pages: Sequence[_Page]) -> "_Body":
@@ -78,7 +89,15 @@ class _Body:
         gaps = sorted(above.y - below.y for above, below in pairs if above.y - below.y > size / 2)
         lengths = sorted(len(line.text) for page in pages for line in page if line.size == size)
         bold = sum(line.bold for page in pages for line in page) > len(lengths) / 2
-        return cls(size, gaps[len(gaps) // 4] if gaps else 1.2 * size, lengths[len(lengths) * 3 // 4], bold)
+        monospaced = sum(line.monospaced for page in pages for line in page) > len(lengths) / 2
+        leading = gaps[len(gaps) // 4] if gaps else 1.2 * size
+        return cls(size, leading, lengths[len(lengths) * 3 // 4], bold, monospaced)
+
+    def is_code(self, line: Line) -> bool:
+        return line.monospaced and not self.monospaced
+
+    def is_smaller(self, line: Line) -> bool:
+        return line.size < _SMALLER * self.size
 
     def is_larger(self, line: Line) -> bool:
         return line.size > _LARGER * self.size
@@ -102,7 +121,9 @@ def read_pdf(data: bytes) -> Document:
     if not any(character.isalnum() for page in pages for line in page for character in line.text):
         raise Unreadable("has no text layer. If it is a scan, run it through OCR first")
     document = _document(pages, title if title and not _NO_TITLE.fullmatch(title) else None)
-    return replace(document, whole_text=f"{title}\n{document.title or ''}\n{as_markdown(document.blocks)}")
+    text = as_markdown(document.blocks)
+    warning = _MAY_BE_GARBLED if len(_SHAPED_LETTER.findall(text)) > len(text) / 10 else None
+    return replace(document, whole_text=f"{title}\n{document.title or ''}\n{text}", warning=warning)
 
 
 def _check_size(reader: "PdfReader") -> None:
@@ -123,15 +144,16 @@ def _lines(page: "PageObject") -> Iterator[Line]:
     def note(text: str, canvas: _Matrix, cursor: _Matrix, font: Any, size: float) -> None:
         *_, width, height, x, y = mult(list(cursor), list(canvas))
         scaled = round(abs(size) * math.hypot(width, height), 1)
-        bold = bool(font and _BOLD.search(str(font.get("/BaseFont"))))
+        name = str(font and font.get("/BaseFont"))
+        bold, monospaced = bool(_BOLD.search(name)), bool(_MONOSPACED.search(name))
         for index, piece in enumerate(text.split("\n")):
             if index:
                 rows.append([])
-            if piece.strip() or rows[-1]:
-                rows[-1].append(Line(piece, x, y, scaled, bold))
+            if piece.strip() or rows[-1] or (piece and monospaced):
+                rows[-1].append(Line(piece, x, y, scaled, bold, monospaced))
 
     page.extract_text(visitor_text=note)
-    return map(_joined, filter(None, rows))
+    return (_joined(row) for row in rows if any(piece.text.strip() for piece in row))
 
 
 def _joined(pieces: Sequence[Line]) -> Line:
@@ -144,8 +166,10 @@ def _joined(pieces: Sequence[Line]) -> Line:
         raised = piece.size < 0.9 * main.size and piece.y > main.y + 0.15 * main.size
         return re.sub(r"^\s*(?=\d)", "^", piece.text) if raised else piece.text
 
-    bold = all(piece.bold for piece in pieces if piece.text.strip())
-    return replace(main, text=_clean("".join(map(written, pieces))), x=pieces[0].x, bold=bold)
+    text, inked = "".join(map(written, pieces)), [piece for piece in pieces if piece.text.strip()]
+    bold, monospaced = all(piece.bold for piece in inked), all(piece.monospaced for piece in inked)
+    indent = (len(text) - len(text.lstrip())) * _MONOSPACED_WIDTH * main.size if monospaced else 0
+    return Line(_clean(text), pieces[0].x + indent, main.y, main.size, bold, monospaced)
 
 
 def _clean(text: str) -> str:
@@ -163,11 +187,17 @@ def _document(pages: Sequence[_Page], title: str | None) -> Document:
         del paragraphs[0]
     sizes = _heading_sizes(paragraphs, body)
     levels = {size: min(level, 6) for level, size in enumerate(sorted(sizes, reverse=True), 2)}
-    blocks = (
-        Block(paragraph_text(lines), levels[lines[0].size] if _is_heading(lines, body) else 0) for lines in paragraphs
-    )
+    blocks = (_block(lines, body, levels) for lines in paragraphs)
     notes = (Block(_NOTE_NUMBER.sub(r"\1. ", paragraph_text(small), count=1)) for _, small in parts if small)
     return Document(title, tuple(_with_lists_joined(blocks)), back_matter=tuple(notes))
+
+
+def _block(lines: Sequence[Line], body: _Body, heading_levels: Mapping[float, int]) -> Block:
+    if not body.is_code(lines[0]):
+        return Block(paragraph_text(lines), heading_levels[lines[0].size] if _is_heading(lines, body) else 0)
+    left = min(line.x for line in lines)
+    code = (" " * round((line.x - left) / (_MONOSPACED_WIDTH * line.size)) + line.text for line in lines)
+    return Block("\n".join(["```", *code, "```"]))
 
 
 def _without_margins(pages: Sequence[_Page], body: _Body) -> Iterator[_Page]:
@@ -178,6 +208,7 @@ def _without_margins(pages: Sequence[_Page], body: _Body) -> Iterator[_Page]:
     margins = {height for height, count in heights.items() if count >= len(pages) / 3}
     for page, edge in zip(pages, edges, strict=True):
         margin = {line for line in edge if round(line.y) in margins or _PAGE_NUMBER.fullmatch(line.text)}
+        margin |= {line for line in page if body.is_smaller(line) and _ADDED_BY_A_BROWSER.fullmatch(line.text)}
         yield [line for line in page if line not in margin]
 
 
@@ -196,7 +227,7 @@ def _mark(line: Line) -> tuple[int, str]:
 
 def _split_off_notes(page: _Page, body: _Body) -> tuple[_Page, _Page]:
     start = len(page)
-    while start and page[start - 1].size < _SMALLER * body.size:
+    while start and body.is_smaller(page[start - 1]):
         start -= 1
     is_note = start and start < len(page) and _NOTE_NUMBER.match(page[start].text)
     return (page[:start], page[start:]) if is_note else (page, ())
@@ -205,7 +236,8 @@ def _split_off_notes(page: _Page, body: _Body) -> tuple[_Page, _Page]:
 def _paragraphs(lines: Sequence[Line], body: _Body) -> Iterator[list[Line]]:
     paragraph = list(lines[:1])
     for above, line in pairwise(lines):
-        if _begins_a_paragraph(above, line, body):
+        ends = not body.is_code(line) if body.is_code(paragraph[0]) else _begins_a_paragraph(above, line, body)
+        if ends:
             yield paragraph
             paragraph = []
         paragraph.append(line)
@@ -215,6 +247,8 @@ def _paragraphs(lines: Sequence[Line], body: _Body) -> Iterator[list[Line]]:
 
 def _begins_a_paragraph(above: Line, line: Line, body: _Body) -> bool:
     gap = above.y - line.y  # Negative at the top of a page or column.
+    if body.is_code(line):  # Unless it is an address or a name that fills a line of prose.
+        return gap > _WIDE_GAP * body.leading or bool(_SENTENCE_END.search(above.text))
     if body.is_larger(above) or body.is_larger(line):
         return above.size != line.size or not 0 <= gap < 2 * line.size
     if gap > _WIDE_GAP * body.leading or _BULLET.match(line.text):

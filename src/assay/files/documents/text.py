@@ -1,10 +1,11 @@
 """Reads Markdown and plain text, and the front matter that either may have."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from html import escape
+from itertools import groupby
 from typing import Any
 
 from lxml.html.defs import tags as html_tags
@@ -19,6 +20,7 @@ from assay.files.documents.document import Block, Document, check_limit
 from assay.files.documents.html import read_fragment
 from assay.files.toml import parse_toml
 from assay.files.yaml import parse_yaml
+from assay.text import count_words
 
 _FENCED = r"---[ \t]*\n(?=(?:\s*+#[^\n]*+)*+\s*+{key}:)(.*?\n)(?:---|\.\.\.)[ \t]*(?:\n|\Z)"
 _FRONT_MATTER = re.compile(r"(\s*+)" + _FENCED.format(key=r"[\w\"' -]+"), re.DOTALL)
@@ -33,11 +35,13 @@ _GUTENBERG = re.compile(r"(?>.*?^\*{3} ?START OF [^\n]*)(.*?)^\*{3} ?END OF ", r
 _LIST_ITEM = re.compile(r"\s*([-*•]|\d+[.)]) ")
 _MOST_WORDS_IN_A_TITLE = 16
 _MOST_WORDS_IN_A_HEADING = 8
+_MOST_WORDS_IN_A_WRAPPED_LINE = 35
 
 
 def read_markdown(text: str, origin: str) -> Document:
     """It is converted to HTML first, so that both formats are cleaned by the same rules."""
     front_matter, body = _split_front_matter(text, origin)
+    body = re.sub(r"(?m)^(#{1,6})\u00a0", r"\1 ", body)  # On a Mac, the key that types # makes a space no-break.
     env = {"closed": set(re.findall(r"</([\w-]+)\s*>", body.lower()))}
     tokens = _parser().parse(body, env)
     depth = max((token.level + 1 for token in tokens), default=0)  # The parser drops what lies deeper.
@@ -114,7 +118,8 @@ def read_plain(text: str, origin: str) -> Document:
     body = re.sub(r"(?m)^\f+", "", body).strip("\n").rstrip()  # A page can break anywhere, so it means nothing.
     chunks = [chunk for chunk in re.split(r"\n\s*\n", body) if chunk.strip()]
     if len(chunks) <= 2 and not _is_wrapped(body):
-        chunks = [line.strip() for line in body.splitlines() if line.strip()]
+        chunks = list(_lines_and_lists(body))
+    chunks = [piece for chunk in chunks for piece in (_lines_and_lists(chunk) if _has_a_long_line(chunk) else [chunk])]
 
     title = front_matter.get("title")
     if chunks and _is_short_line(chunks[0], _MOST_WORDS_IN_A_TITLE) and title in {None, chunks[0].strip()}:
@@ -122,6 +127,17 @@ def read_plain(text: str, origin: str) -> Document:
     blocks = [_block(chunk) for chunk in chunks if any(character.isalnum() for character in chunk)]
     blocks[-1:] = [Block(last.text) for last in blocks[-1:]]  # A last line heads nothing.
     return Document(title, tuple(blocks), front_matter)
+
+
+def _lines_and_lists(text: str) -> Iterator[str]:
+    """The paragraphs of a text that has one on each line, as word processors save it."""
+    lines = filter(None, map(str.strip, text.splitlines()))
+    for is_list, run in groupby(lines, lambda line: bool(_LIST_ITEM.match(line))):
+        yield from ["\n".join(run)] if is_list else run
+
+
+def _has_a_long_line(text: str) -> bool:
+    return any(count_words(line) > _MOST_WORDS_IN_A_WRAPPED_LINE for line in text.splitlines())
 
 
 def _block(chunk: str) -> Block:

@@ -4,7 +4,7 @@ import re
 from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 
 from assay.files.documents.document import Block, Document
 
@@ -31,6 +31,8 @@ _SIGN_OFF = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _LONGEST_SIGN_OFF = 2_000
+_NOTE = re.compile(r"\d{1,3}\.? |[¹²³⁴-⁹]")
+_FIRST_NOTE = re.compile(r"\[1\]|1\.? |¹")
 _CODE = r"```.*?```|`[^`]*`|\$[^$]*\$"
 _BRACKETED_MARKER = r"(?: |(?<=[.,;:!?”\"]))\[\d{1,3}\]"
 _RAISED_MARKER = r"(?<=[.,;:!?”\"])(?:\^\d{1,3}|[¹²³⁰⁴-⁹]+)|(?<=[a-z]{4})(?:\^\d{1,3}|[¹²³⁰⁴-⁹]+)"
@@ -42,11 +44,11 @@ def trim(document: Document) -> Document:
     sections = [i for i, block in enumerate(blocks) if block.heading_level and not _BACK_MATTER.fullmatch(_name(block))]
     end = next((i for i in range(1, len(blocks)) if _starts_back_matter(blocks, i, sections)), len(blocks))
     marked = next((index for index, block in enumerate(blocks) if re.search(_RAISED_MARKER, block.text)), end)
-    while end and _is_left_over(blocks[end - 1], after_a_marker=marked < end - 1):
-        end -= 1
+    while end and (left_over := _left_over(blocks, end, marked)):
+        end -= left_over
     body, rest = blocks[:end], [*blocks[end:], *document.back_matter]
     # Without notes to point at, such marks are the author's own.
-    if any(re.match(r"\[1\]|1\. |¹", block.text) for block in rest):
+    if any(_FIRST_NOTE.match(block.text) for block in rest):
         body = [replace(block, text=_without_markers(block.text)) for block in body]
     return replace(document, blocks=tuple(body), back_matter=tuple(rest))
 
@@ -72,10 +74,13 @@ def _starts_back_matter(blocks: Sequence[Block], index: int, sections: Sequence[
     return following is None or following.text.lower().startswith("appendi") or bool(unmistakable)
 
 
-def _is_left_over(last: Block, *, after_a_marker: bool) -> bool:
-    if last.text.startswith(("1. ", "¹")):  # Footnotes without a heading, if the text has markers for them.
-        return after_a_marker
-    return bool(last.heading_level or _SIGN_OFF.match(last.text[:_LONGEST_SIGN_OFF].lstrip("*_> ")))
+def _left_over(blocks: Sequence[Block], end: int, first_marker: int) -> int:
+    """How many blocks before `end` are thanks, a heading with nothing under it, or notes that markers point to."""
+    for start in takewhile(lambda index: _NOTE.match(blocks[index].text), reversed(range(end))):
+        if _FIRST_NOTE.match(blocks[start].text):
+            return end - start if first_marker < start else 0
+    last = blocks[end - 1]
+    return 1 if last.heading_level or _SIGN_OFF.match(last.text[:_LONGEST_SIGN_OFF].lstrip("*_> ")) else 0
 
 
 def _without_markers(text: str) -> str:

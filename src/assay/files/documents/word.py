@@ -29,6 +29,7 @@ p[style-name='Caption'] => !
 p[style-name^='TOC'] => !
 p[style-name='Quote'] => blockquote > p:fresh
 p[style-name='Intense Quote'] => blockquote > p:fresh
+p[style-name='Quotations'] => blockquote > p:fresh
 p[style-name='Block Text'] => blockquote > p:fresh
 p[style-name='Source Code'] => pre:separator('\n')
 p[style-name='HTML Preformatted'] => pre:separator('\n')
