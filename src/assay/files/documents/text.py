@@ -133,7 +133,8 @@ def _lines_and_lists(text: str) -> Iterator[str]:
     """The paragraphs of a text that has one on each line, as word processors save it."""
     lines = filter(None, map(str.strip, text.splitlines()))
     for is_list, run in groupby(lines, lambda line: bool(_LIST_ITEM.match(line))):
-        yield from ["\n".join(run)] if is_list else run
+        paragraphs = list(run)
+        yield from ["\n".join(paragraphs)] if is_list else paragraphs
 
 
 def _has_a_long_line(text: str) -> bool:
