@@ -274,6 +274,34 @@ def test_one_effect_on_two_katas_is_one_finding_and_the_answer_gives_the_order_o
     assert "Every run has 1.000 for Correctness (external)." in result["answer"]
 
 
+def test_the_answer_speaks_of_every_outcome_and_gives_the_means_where_it_finds_nothing(katas):
+    katas.study(outcomes="[code_mass, total_tokens, lines_of_code, tests_passing, mutation_score]")
+    for workflow, tokens in (("plain", 9_000), ("tdd", 1_000)):
+        for n, mass in enumerate((100, 140, 80, 120, 60)):
+            alike = {"lines_of_code": 10 + n, "tests_passing": True}
+            katas.run(workflow, code_mass=mass + (workflow == "tdd"), total_tokens=tokens + n, **alike)
+    answer = katas.json("findings")["answer"]
+    assert answer.startswith(
+        "No difference is established in the primary outcome, Code Mass (APP). "
+        "Its mean ranges from 100.0 with plain to 101.0 with tdd."
+    )
+    assert (
+        "No difference is established in `lines_of_code`. All runs are alike in Correctness (internal). "
+        "No run has a value for `mutation_score`."
+    ) in answer
+
+
+def test_an_effect_of_a_paired_level_is_not_put_down_to_one_of_its_parts(katas):
+    levels = "[{workflow: plain, model: small}, {workflow: tdd, model: small}, {workflow: solo, model: large}]"
+    katas.study(factors=f"{{setup: {levels}}}", controls="{kata_base: life, prompt: prose}")
+    for workflow, model, mass in [("plain", "small", 100), ("tdd", "small", 100), ("solo", "large", 50)]:
+        katas.runs(workflow, mass, model=model)
+    result = katas.json("findings")
+    assert [one["title"] for one in result["findings"]] == ["Code Mass (APP) is lower with solo (large)"]
+    assert "solo (large) differs from most other levels in `workflow` and `model`" in result["answer"]
+    assert result["effects"][0]["levels"] == {"setup": "solo, large"}
+
+
 def test_studies_with_one_chapter_number_get_different_ids(katas, clear):
     katas.project.write("research/elsewhere/2.6-other/findings.md", "## F-2.6.1 — Taken\n")
     assert katas.json("findings")["added"] == ["F-2.6.2.1"]

@@ -1,13 +1,13 @@
 """What a study declares: its cells, and its outcomes, whose type and direction are never guessed from values."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import product
 from pathlib import Path
-from typing import Literal, TypeGuard
+from typing import Literal, NamedTuple, TypeGuard
 
 from assay.config import StudyOutcome
 
@@ -51,10 +51,16 @@ class Cell:
     """Each dimension that a factor sets."""
     levels: Mapping[str, str]
     """The label of its level, for each factor that has more than one."""
+    short_levels: Mapping[str, str]
+    """The same levels as a sentence names them. Tables and stored claims go by `levels`."""
 
     @property
     def label(self) -> str:
         return self.label_without("")
+
+    @property
+    def short_label(self) -> str:
+        return " / ".join(self.short_levels.values()) or self.label
 
     def label_without(self, factor: str) -> str:
         return " / ".join(label for name, label in self.levels.items() if name != factor) or "all runs"
@@ -114,12 +120,17 @@ class Study:
     @cached_property
     def cells(self) -> list[Cell]:
         """The last factor varies fastest."""
-        axes = [list(zip(levels, _labels(levels), strict=True)) for levels in self.factors.values()]
         cells = []
-        for choice in product(*axes):
-            chosen = {dimension: setting for level, _ in choice for dimension, setting in level.items()}
-            labels = {factor: label for factor, (_, label) in zip(self.factors, choice, strict=True) if label}
-            cells.append(Cell({**self.controls, **chosen}, {key: one.name for key, one in chosen.items()}, labels))
+        for choice in product(*map(_labelled, self.factors.values())):
+            chosen = {dimension: setting for one in choice for dimension, setting in one.level.items()}
+            varying = {factor: one for factor, one in zip(self.factors, choice, strict=True) if one.label}
+            cell = Cell(
+                settings={**self.controls, **chosen},
+                factors={dimension: setting.name for dimension, setting in chosen.items()},
+                levels={factor: one.label for factor, one in varying.items()},
+                short_levels={factor: one.short_label for factor, one in varying.items()},
+            )
+            cells.append(cell)
         return cells
 
     def settings_of(self, dimension: str) -> list[Setting]:
@@ -130,15 +141,39 @@ def fits(name: str, patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
-def _labels(levels: Sequence[Level]) -> list[str]:
-    """By what tells the levels apart. A factor with one level needs none."""
-    names = [{dimension: setting.name for dimension, setting in level.items()} for level in levels]
-    varying = {key for own in names for key in own if any(other.get(key) != own[key] for other in names)}
-    return [
-        ", ".join(name if key in _NAMED_BY_VALUE else f"{key}={name}" for key, name in own.items() if key in varying)
-        or (f"level {number}" if len(levels) > 1 else "")
-        for number, own in enumerate(names, 1)
+class _LabelledLevel(NamedTuple):
+    level: Level
+    label: str
+    short_label: str
+
+
+def _labelled(levels: Sequence[Level]) -> Iterator[_LabelledLevel]:
+    """By the dimensions that tell the levels apart. A factor with one level needs no label."""
+    names = [
+        {key: setting.name if key in _NAMED_BY_VALUE else f"{key}={setting.name}" for key, setting in level.items()}
+        for level in levels
     ]
+    varying = {key for own in names for key in own if any(other.get(key) != own[key] for other in names)}
+    parts = [{key: name for key, name in own.items() if key in varying} for own in names]
+    for number, (level, own) in enumerate(zip(levels, parts, strict=True), 1):
+        label = ", ".join(own.values()) or (f"level {number}" if len(levels) > 1 else "")
+        yield _LabelledLevel(level, label, _short_label(own, parts) or label)
+
+
+def _short_label(own: Mapping[str, str], every: Sequence[Mapping[str, str]]) -> str:
+    """In a sentence, the commas of a paired level's label would read as a list of levels.
+
+    If one dimension is enough to name the level, the others follow in parentheses, and only where they are unusual.
+    """
+    naming = next((key for key in own if len({one.get(key) for one in every}) == len(every)), None)
+    if naming is None:
+        return " + ".join(own.values())
+    unusual = [
+        name
+        for key, name in own.items()
+        if key != naming and 2 * sum(one.get(key) == name for one in every) <= len(every)
+    ]
+    return f"{own[naming]} ({', '.join(unusual)})" if unusual else own[naming]
 
 
 Kind = Literal["number", "fraction", "share", "rate"]

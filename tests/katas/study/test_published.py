@@ -108,15 +108,37 @@ def test_a_lab_with_no_settings_file_goes_from_question_to_checked_findings(real
 
 
 ANSWERS = {
-    "RQ-architecture-axis-opus5": (7, "With v3-basic-tdd on claim-office, `cc_avg_loc_per_function` is 5.56 higher"),
+    "RQ-architecture-axis-opus5": (
+        7,
+        "`cc_avg_loc_per_function` on claim-office ranges from 3.43 with v6.6-lab-split-cc to 11.0",
+    ),
     "RQ-harness-requesty": (2, "Every run has 100% for the primary outcome, Correctness (internal)."),
     "RQ-kata-sphinx-prompt-sensitivity": (1, "With prose, Correctness (external) is 0.766 lower"),
-    "RQ-model-novel-oc": (2, "With minimax-m2-7, Correctness (external) is 0.877 lower"),
-    "RQ-model-novel-pi": (5, "With qwen3-235b-no-thinking, Correctness (external) is 0.780 lower"),
+    "RQ-model-novel-oc": (2, "Correctness (external) ranges from 0.040 with minimax-m2-7 to 1.000"),
+    "RQ-model-novel-pi": (5, "Correctness (external) ranges from 0.000 with qwen3-235b and qwen3-235b-no-thinking"),
     "RQ-model-quality-cc-vs-pi": (2, "No difference is established in the primary outcome, `cognitive_max`."),
     "RQ-model-quality-cursor": (2, "No difference is established in the primary outcome, Code Mass (APP)."),
     "RQ-refactor-vocab-v62": (1, "With v6.2.1-refactor-vocab on claim-office, Correctness (external) is 0.732 lower"),
-    "RQ-tdd-quality": (7, "With v3-basic-tdd, example-mapping on claim-office, Code Mass (APP) is 213.0 higher"),
+    "RQ-tdd-quality": (7, "Code Mass (APP) on claim-office ranges from 621.6 with v4.1-testlist-scope-fix to 992.4"),
+}
+ALSO_SAID = {
+    "RQ-architecture-axis-opus5": [
+        "With v3-basic-tdd on claim-office, `cc_avg_loc_per_function` is 5.56 higher",
+        "The order is the same for opus-5-no-thinking and opus-4-7-no-thinking.",
+        "`total_tokens` and `cost_usd` are also lower with v3-basic-tdd.",
+        "If the workflow marks no phases, its cycles and refactorings were not counted.",
+        "For `cost_usd`, opus-4-7-no-thinking could be compared only within v3-basic-tdd.",
+    ],
+    "RQ-model-novel-oc": ["With minimax-m2-7, Correctness (external) is 0.877 lower"],
+    "RQ-model-novel-pi": [
+        "With qwen3-235b-no-thinking, Correctness (external) is 0.780 lower",
+        "— Correctness (external) is lower with qwen3-235b and qwen3-235b-no-thinking\n",
+    ],
+    "RQ-tdd-quality": [
+        "With v3-basic-tdd on claim-office, Code Mass (APP) is 213.0 higher",
+        "v2-iterative (prose) differs from most other levels in `workflow` and `prompt`",
+        "No run has a value for `tdd_cycles`, `refactorings`, `prediction_accuracy` or",
+    ],
 }
 
 
@@ -129,6 +151,7 @@ def test_every_study_opens_with_its_answer_and_has_few_findings_with_their_cavea
             texts[study].index("**Question.**") < texts[study].index(f"**Answer.** {opening}") < texts[study].index("|")
         )
         assert len(results[study]["findings"]) == findings, study
+        assert [words for words in ALSO_SAID.get(study, ()) if words not in texts[study]] == []
     bounded = [
         one
         for one in results["RQ-model-novel-pi"]["effects"]

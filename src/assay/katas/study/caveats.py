@@ -8,6 +8,7 @@ from assay.files import read_end
 from assay.katas.study.glossary import MEASURED, RENAMED
 from assay.katas.study.metrics import RunMetrics
 from assay.study.design import Measure, Study, is_number
+from assay.study.figures import joined
 from assay.text import counted
 
 _NOT_OURS = "not assay's"
@@ -47,6 +48,20 @@ def uncounted_tokens(runs: Iterable[RunMetrics]) -> Iterator[str]:
         yield (
             f"Harnesses count tokens differently, and assay did not count the tokens and cost of {counted(n, 'run')}. "
             "Totals from Claude Code's transcripts often count a message several times, so they may not compare."
+        )
+
+
+def unmarked_phases(cells: Mapping[str, Sequence[RunMetrics]]) -> Iterator[str]:
+    """Other pipelines count cycles and refactorings by the markers of a workflow's phases, as they do predictions."""
+    unmarked = [
+        name
+        for name, runs in cells.items()
+        if runs and all(not run.ours and run.stored.get("predictions_total") == 0 for run in runs)
+    ]
+    if 0 < len(unmarked) < len(cells):
+        yield (
+            f"No run of {joined(unmarked)} has a prediction. "
+            "If the workflow marks no phases, its cycles and refactorings were not counted."
         )
 
 

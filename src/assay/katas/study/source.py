@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from assay.errors import UsageError
 from assay.katas.sandbox import find_sandbox
 from assay.katas.study import glossary
-from assay.katas.study.caveats import caveats_for, false_claim, signs_of_faults, uncounted_tokens
+from assay.katas.study.caveats import caveats_for, false_claim, signs_of_faults, uncounted_tokens, unmarked_phases
 from assay.katas.study.experiments import DIMENSIONS, SUITE, Experiments, kata_parts, names_of
 from assay.katas.study.metrics import RunMetrics, RunNames
 from assay.money import total
@@ -139,6 +139,8 @@ class KataRuns(RunSource):
     def caveats_on(self, outcome: Measure, cells: Sequence[Cell]) -> Iterator[str]:
         if outcome.name in {"total_tokens", "cost_usd"}:
             yield from uncounted_tokens(run for cell in cells for run in self.matched[cell] if not self._left_out(run))
+        if outcome.name in {"cycle_count", "refactorings_applied"}:
+            yield from unmarked_phases({cell.short_label: self.matched[cell] for cell in cells})
 
     def check_tasks(self) -> Iterator[Problem]:
         """A broken kata is an error if it is still to be run."""

@@ -1,6 +1,7 @@
 """Which differences between cells hold, and which are only leads."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -32,6 +33,20 @@ class Hypothesis:
         return self.outcome.name, self.factors, self.group.label
 
     @property
+    def by_setting(self) -> dict[str, dict[str, Cell]]:
+        """For each setting of the other factors that vary here, the cell of each level of its first factor."""
+        factor = self.factors[0]
+        varying = [name for name in self.cells[0].levels if len({cell.levels[name] for cell in self.cells}) > 1]
+        settings: dict[str, dict[str, Cell]] = defaultdict(dict)
+        for cell in self.cells:
+            setting = " / ".join(cell.short_levels[name] for name in varying if name != factor)
+            settings[setting][cell.levels[factor]] = cell
+        return settings
+
+    def short_label(self, factor: str, level: str) -> str:
+        return next(cell.short_levels[factor] for cell in self.cells if cell.levels[factor] == level)
+
+    @property
     def needs_one_sigma(self) -> bool:
         """σ is no measure of an effect where it is the spread between tasks, or that of passes and failures."""
         return not (self.term.paired or self.outcome.kind == "share")
@@ -45,6 +60,19 @@ class Effect:
     contrast: Contrast
     p_value: float | None = None
     """Corrected for every comparison in the study. The one-sigma rule has none."""
+
+    @property
+    def outcome(self) -> Measure:
+        return self.hypothesis.outcome
+
+    @property
+    def is_main_effect(self) -> bool:
+        """Otherwise it is the interaction of two factors."""
+        return len(self.hypothesis.factors) == 1
+
+    @property
+    def direction(self) -> str:
+        return "higher" if self.contrast.difference > 0 else "lower"
 
     @property
     def holds(self) -> bool:
@@ -61,17 +89,17 @@ class Effect:
     @property
     def interval(self) -> tuple[float, float] | None:
         """Cut off at what is possible."""
-        most = math.inf if self.hypothesis.outcome.kind == "number" else 2 ** (len(self.contrast.levels) - 1)
+        most = math.inf if self.outcome.kind == "number" else 2 ** (len(self.contrast.levels) - 1)
         return (max(ends[0], -most), min(ends[1], most)) if (ends := self.contrast.interval) else None
 
     @property
     def claim(self) -> dict[str, object]:
         """What a finding asserts, whatever its figures are today."""
         return {
-            "outcome": self.hypothesis.outcome.name,
+            "outcome": self.outcome.name,
             "levels": dict(zip(self.hypothesis.factors, self.contrast.levels, strict=True)),
             "within": self.hypothesis.group.label,
-            "is": "higher" if self.contrast.difference > 0 else "lower",
+            "is": self.direction,
         }
 
 
@@ -83,6 +111,11 @@ class Lead:
     replicates: int | None
     """In each cell, to settle it."""
     short_of_runs: bool
+
+    @property
+    def is_likely(self) -> bool:
+        """Its own interval leaves out zero."""
+        return bool(self.effect.interval and math.prod(self.effect.interval) > 0)
 
 
 class EffectAnalysis:
@@ -121,7 +154,7 @@ class EffectAnalysis:
     def also_holding(self, effect: Effect) -> list[Effect]:
         """Of three or more levels, the others that stand out too, the furthest first."""
         rivals = self.rivals(effect)
-        if len(rivals) < 3 or len(effect.hypothesis.factors) > 1:
+        if len(rivals) < 3 or not effect.is_main_effect:
             return []
         others = (one for one in rivals if one.holds and one is not effect)
         return sorted(others, key=lambda one: -abs(one.contrast.difference))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from math import isclose
 from statistics import StatisticsError, correlation, fmean
 
 from assay.study.design import Measure
@@ -17,10 +18,12 @@ class Finding:
     """Those on its own outcome. The first gives it its title."""
     correlated: list[Effect] = field(default_factory=list)
     """Those on other outcomes."""
+    tied: list[Effect] = field(default_factory=list)
+    """Those of other levels that are exactly as far out as the first, so that the title names them too."""
 
     @property
     def outcome(self) -> Measure:
-        return self.effects[0].hypothesis.outcome
+        return self.effects[0].outcome
 
     @property
     def all(self) -> list[Effect]:
@@ -39,6 +42,8 @@ def findings_of(analysis: EffectAnalysis) -> list[Finding]:
         if same := next((known for known in findings if _are_correlated(known, new, analysis)), None):
             same.correlated += [_at_the_level_of(same.effects[0], one, analysis) for one in new.effects]
         else:
+            size = new.effects[0].contrast.difference
+            new.tied = [one for one in analysis.also_holding(new.effects[0]) if isclose(one.contrast.difference, size)]
             findings.append(new)
     return sorted(findings, key=lambda one: source.outcomes.index(one.outcome))
 

@@ -7,31 +7,33 @@ from math import isclose
 from statistics import fmean
 
 from assay.files.markdown import escaped, markdown_table
-from assay.study.design import CORRECTNESS_GATE, Cell, Measure
-from assay.study.figures import difference, named, readable, span, with_code, with_spread
+from assay.study.design import Measure
+from assay.study.figures import difference, joined, named, readable, span, with_spread
+from assay.study.findings.caveats import caveats
 from assay.study.findings.effects import Effect, EffectAnalysis, Lead
 from assay.study.findings.grouping import Finding
 from assay.study.results import StudyResults
 from assay.text import counted
 
 _MOST_ORDERS = 3
+_MOST_TIED_LEVELS_NAMED = 2
 _VALUES_AT_EACH_END = 4
 
 
 def finding_title(finding: Finding) -> str:
     effect = finding.effects[0]
-    hypothesis, claim = effect.hypothesis, effect.claim
-    alike = [one for one in finding.effects if one.claim | {"within": ""} == claim | {"within": ""}]
-    scope = _scope(*alike) if hypothesis.group.size else _scope(effect)
-    if len(hypothesis.factors) == 2:
-        first, second = hypothesis.factors
-        return f"What `{first}` does to {named(hypothesis.outcome)} depends on `{second}`{scope}"
-    return f"{named(hypothesis.outcome)} is {claim['is']} with {escaped(effect.contrast.levels[0])}{scope}"
+    alike = [one for one in finding.effects if one.claim | {"within": ""} == effect.claim | {"within": ""}]
+    scope = _scope(*alike) if effect.hypothesis.group.size else _scope(effect)
+    if not effect.is_main_effect:
+        first, second = effect.hypothesis.factors
+        return f"What `{first}` does to {named(effect.outcome)} depends on `{second}`{scope}"
+    levels = joined(sorted(map(_level, [effect, *finding.tied] if len(alike) == 1 else [effect])))
+    return f"{named(effect.outcome)} is {effect.direction} with {levels}{scope}"
 
 
 def finding_body(effect: Effect, same: Sequence[Effect], analysis: EffectAnalysis) -> str:
     """`same` are the other effects of its finding."""
-    results, outcome = analysis.results, effect.hypothesis.outcome
+    results, outcome = analysis.results, effect.outcome
 
     def listed(introduction: str, effects: Iterable[Effect]) -> str:
         items = "\n".join(f"- {statement(one, results)}" for one in effects)
@@ -42,10 +44,10 @@ def finding_body(effect: Effect, same: Sequence[Effect], analysis: EffectAnalysi
         listed("Other levels stand out too:", analysis.also_holding(effect)),
         _table(effect, results),
         " ".join(_rationale(effect, analysis, same)),
-        listed(f"Across the {results.source.tasks}:", (one for one in same if one.hypothesis.outcome == outcome)),
+        listed(f"Across the {results.source.tasks}:", (one for one in same if one.outcome == outcome)),
         listed(
             "The same effect shows in outcomes that are closely correlated with this one:",
-            (one for one in same if one.hypothesis.outcome != outcome),
+            (one for one in same if one.outcome != outcome),
         ),
         "\n".join(f"> Caveat: {caveat}  " for caveat in caveats([effect, *same], results)).rstrip(),
     ]
@@ -53,14 +55,14 @@ def finding_body(effect: Effect, same: Sequence[Effect], analysis: EffectAnalysi
 
 
 def statement(effect: Effect, results: StudyResults) -> str:
-    outcome, contrast = effect.hypothesis.outcome, effect.contrast
-    size, interval = difference(contrast.difference, effect.interval, outcome)
-    subject = f"{named(outcome)}{' per run' * (outcome.kind == 'rate')}"
+    outcome = effect.outcome
+    size, interval = difference(effect.contrast.difference, effect.interval, outcome)
+    subject = f"{named(outcome)} per run" if outcome.kind == "rate" else named(outcome)
     margin = f"95% interval {interval}" if interval else "no cell has any spread"
-    if len(contrast.levels) == 2:
+    if not effect.is_main_effect:
         return f"{_interaction(effect, subject, results)}: a difference of {size} ({margin})."
-    ours, gap = escaped(contrast.levels[0]), f"{size} {effect.claim['is']}"
-    return f"With {ours}{_scope(effect)}, {subject} is {gap} than with {_others(effect, 0)} ({margin})."
+    gap = f"{size} {effect.direction}"
+    return f"With {_level(effect)}{_scope(effect)}, {subject} is {gap} than with {_others(effect)} ({margin})."
 
 
 def _interaction(effect: Effect, subject: str, results: StudyResults) -> str:
@@ -73,50 +75,97 @@ def _interaction(effect: Effect, subject: str, results: StudyResults) -> str:
         cells = [own for own in hypothesis.term.levels if at_the_level == (levels[setting] == own[setting])]
         ours = fmean(hypothesis.term.means[own] for own in cells if own[cause] == levels[cause])
         theirs = fmean(hypothesis.term.means[own] for own in cells if own[cause] != levels[cause])
-        size, _ = difference(ours - theirs, None, hypothesis.outcome)
-        return "the same" if isclose(ours, theirs) else f"{size} {'higher' if ours > theirs else 'lower'}"
+        size, _ = difference(ours - theirs, None, effect.outcome)
+        return "no different" if isclose(ours, theirs) else f"{size} {'higher' if ours > theirs else 'lower'}"
 
     return (
-        f"With {escaped(levels[cause])} in place of {_others(effect, cause)}{_scope(effect)}, {subject} is "
-        f"{gap(at_the_level=True)} {place} {escaped(levels[setting])}, "
+        f"Compared with {_others(effect, cause)}{_scope(effect)}, {_level(effect, cause)} makes {subject} "
+        f"{gap(at_the_level=True)} {place} {_level(effect, setting)}, "
         f"and {gap(at_the_level=False)} {place} {_others(effect, setting)}"
     )
 
 
+def ranking(effect: Effect, results: StudyResults) -> str:
+    """Where a list of the means is too much to take in: their range, and whether other factors change their order."""
+    if len(levels := _means_by_level(effect)) < 3:
+        return ""
+    by_setting = _means_by_setting(effect, results).items()
+    orders = {setting: tuple(_best_first(own, effect.outcome)) for setting, own in by_setting if len(own) > 1}
+    ends = range_of_means(effect, named(effect.outcome))
+    if not 1 < len(orders) <= _MOST_ORDERS:
+        return ends if len(levels) > _VALUES_AT_EACH_END else ""
+    if len(set(orders.values())) == 1:
+        return f"{ends} The order is the same for {joined(orders)}."
+    return f"{ends} The order differs between {joined(orders)}, which may be chance."
+
+
+def range_of_means(effect: Effect, subject: str = "Its mean") -> str:
+    """As in "Its mean ranges from 1.00 with a to 3.00 with b." Empty if the levels' means do not compare."""
+    if len(set((values := _means_by_level(effect)).values())) < 2:
+        return ""
+    ends = []
+    for end in (min(values.values()), max(values.values())):
+        levels = [level for level, value in values.items() if isclose(value, end, abs_tol=1e-12)]
+        if len(levels) > _MOST_TIED_LEVELS_NAMED:
+            levels[1:] = [counted(len(levels) - 1, "other")]
+        ends.append(f"{readable(end, effect.outcome)} with {joined(levels)}")
+    return f"{subject}{_scope(effect)} ranges from {ends[0]} to {ends[1]}."
+
+
 def means(effect: Effect, results: StudyResults) -> str:
     """The levels in order, for each setting of the other factors if those are few. A list in Markdown, or empty."""
-    hypothesis, outcome = effect.hypothesis, effect.hypothesis.outcome
-    factor, *others = hypothesis.factors
-    if others:
+    if not effect.is_main_effect:
         return ""
-    orders: dict[str, dict[str, float]] = defaultdict(dict)
-    for cell in hypothesis.cells:
-        varying = (name for name in cell.levels if len({one.levels[name] for one in hypothesis.cells}) > 1)
-        setting = " / ".join(cell.levels[name] for name in varying if name != factor)
-        orders[setting][cell.levels[factor]] = results.figures(outcome)[cell].mean
+    orders = _means_by_setting(effect, results)
     if len(orders) > _MOST_ORDERS:
-        if len({frozenset(own) for own in orders.values()}) > 1:  # Means over different settings do not compare.
-            return ""
-        orders = {"": {level: mean for (level,), mean in hypothesis.term.means.items()}}
-
-    ranked = {key: sorted(own, key=own.__getitem__, reverse=outcome.better != "lower") for key, own in orders.items()}
-    items = [
-        f"Means{f' for {escaped(setting)}' * bool(setting)}: {_in_order(levels, orders[setting], outcome)}."
-        for setting, levels in ranked.items()
-    ]
-    first, *rest = ranked.values()
-    if rest and len(first) > 2 and all(set(levels) == set(first) for levels in rest):
-        is_same = all(levels == first for levels in rest)
-        items.append("The order is the same." if is_same else "The order differs, which may be chance.")
-    return "\n".join(f"- {item}" for item in items)
+        orders = {"": _means_by_level(effect)}
+    return "\n".join(
+        f"- Means{f' for {setting}' if setting else ''}: {_in_order(values, effect.outcome)}."
+        for setting, values in orders.items()
+        if values
+    )
 
 
-def _in_order(levels: Sequence[str], values: Mapping[str, float], outcome: Measure) -> str:
-    alike = groupby(levels, lambda level: readable(values[level], outcome))
-    entries = [f"{value} with {' and '.join(map(escaped, own))}" for value, own in alike]
+def _means_by_setting(effect: Effect, results: StudyResults) -> dict[str, dict[str, float]]:
+    [factor], figures = effect.hypothesis.factors, results.figures(effect.outcome)
+    return {
+        escaped(setting): {escaped(cell.short_levels[factor]): figures[cell].mean for cell in cells.values()}
+        for setting, cells in effect.hypothesis.by_setting.items()
+    }
+
+
+def _means_by_level(effect: Effect) -> dict[str, float]:
+    """Empty for an interaction, and where levels were measured in different settings, whose means do not compare."""
+    hypothesis = effect.hypothesis
+    compared = {frozenset(cells) for cells in hypothesis.by_setting.values() if len(cells) > 1}
+    if not effect.is_main_effect or len(compared) > 1:
+        return {}
+    [factor] = hypothesis.factors
+    return {escaped(hypothesis.short_label(factor, level)): mean for (level,), mean in hypothesis.term.means.items()}
+
+
+def _best_first(values: Mapping[str, float], outcome: Measure) -> list[str]:
+    return sorted(values, key=values.__getitem__, reverse=outcome.better != "lower")
+
+
+def _in_order(values: Mapping[str, float], outcome: Measure) -> str:
+    alike = groupby(_best_first(values, outcome), lambda level: readable(values[level], outcome))
+    entries = [f"{value} with {joined(levels)}" for value, levels in alike]
     if len(entries) > 2 * _VALUES_AT_EACH_END + 1:
         entries[_VALUES_AT_EACH_END:-_VALUES_AT_EACH_END] = ["others in between"]
     return "; ".join(entries)
+
+
+def also_moved(finding: Finding, told: Sequence[Effect]) -> str:
+    """Which way the finding's other outcomes go."""
+    first_on = {effect.outcome.name: effect for effect in reversed(finding.all)}
+    moves = defaultdict(list)
+    for name in dict.fromkeys(effect.outcome.name for effect in finding.all):
+        if all(one.outcome.name != name for one in told):
+            effect = first_on[name]
+            move = f"{effect.direction} with {_level(effect)}" if effect.is_main_effect else "affected in the same way"
+            moves[move].append(named(effect.outcome))
+    return " ".join(f"{joined(names)} {'are' if names[1:] else 'is'} also {move}." for move, names in moves.items())
 
 
 def lead_text(lead: Lead, results: StudyResults) -> str:
@@ -132,23 +181,32 @@ def reach(effects: Sequence[Effect], results: StudyResults) -> str:
     source, cells = results.source, [cell for effect in effects for cell in effect.hypothesis.cells]
     if source.tasks_in(cells[0]) > 1:
         return f"This covers {source.paired_by} like these {effects[0].hypothesis.term.sizes[0]}."
-    names = " and ".join(dict.fromkeys(escaped(cell.name(source.size)) for cell in cells))
+    names = joined(dict.fromkeys(escaped(cell.name(source.size)) for cell in cells))
     return f"This covers only {names or 'what was run'}, and not {source.tasks} in general."
 
 
 def _scope(*effects: Effect) -> str:
+    """As in " on life and claims (with a test list)". Empty if the study has no such divisions."""
     group = effects[0].hypothesis.group
-    tasks = " and ".join(escaped(effect.hypothesis.group.size) for effect in effects)
-    return f" on {tasks}" * bool(group.size) + f" ({escaped(group.test_list)})" * bool(group.test_list)
+    tasks = f" on {joined(escaped(one.hypothesis.group.size) for one in effects)}" if group.size else ""
+    return f"{tasks} ({escaped(group.test_list)})" if group.test_list else tasks
 
 
-def _others(effect: Effect, side: int) -> str:
-    others = list({levels[side] for levels in effect.hypothesis.term.levels} - {effect.contrast.levels[side]})
-    return escaped(others[0]) if len(others) == 1 else f"the other {len(others)} on average"
+def _level(effect: Effect, side: int = 0) -> str:
+    """`side` chooses between the two factors of an interaction."""
+    return escaped(effect.hypothesis.short_label(effect.hypothesis.factors[side], effect.contrast.levels[side]))
+
+
+def _others(effect: Effect, side: int = 0) -> str:
+    hypothesis = effect.hypothesis
+    first, *rest = {levels[side] for levels in hypothesis.term.levels} - {effect.contrast.levels[side]}
+    if rest:
+        return f"the other {len(rest) + 1} on average"
+    return escaped(hypothesis.short_label(hypothesis.factors[side], first))
 
 
 def _table(effect: Effect, results: StudyResults) -> str:
-    outcome, source = effect.hypothesis.outcome, results.source
+    outcome, source = effect.outcome, results.source
     correctness = results.correctness if outcome != source.correctness else {}
     header = ["Cell", ">n", f">{named(outcome)}", ">95% interval"]
     rows = []
@@ -161,7 +219,7 @@ def _table(effect: Effect, results: StudyResults) -> str:
 
 def _rationale(effect: Effect, analysis: EffectAnalysis, same: Sequence[Effect]) -> Iterator[str]:
     contrast, term, results = effect.contrast, effect.hypothesis.term, analysis.results
-    if len(contrast.levels) == 1:
+    if effect.is_main_effect:
         yield _consistency(effect, results)
     if contrast.sigma and not term.paired:
         sigmas = abs(contrast.difference) / contrast.sigma
@@ -178,54 +236,23 @@ def _rationale(effect: Effect, analysis: EffectAnalysis, same: Sequence[Effect])
 
 def _consistency(effect: Effect, results: StudyResults) -> str:
     """How often a main effect shows in single runs or tasks, which its mean does not say."""
-    hypothesis, [level], direction = effect.hypothesis, effect.contrast.levels, effect.claim["is"]
-    [factor], figures = hypothesis.factors, results.figures(hypothesis.outcome)
+    hypothesis, [level], figures = effect.hypothesis, effect.contrast.levels, results.figures(effect.outcome)
     sign = 1 if effect.contrast.difference > 0 else -1
-    rivals: list[tuple[Cell, Cell]] = [
-        (ours, theirs)
-        for ours in hypothesis.cells
-        for theirs in hypothesis.cells
-        if ours.levels[factor] == level != theirs.levels[factor]
-        and ours.label_without(factor) == theirs.label_without(factor)
+    samples = [
+        (figures[cells[level]].samples, figures[rival].samples)
+        for cells in hypothesis.by_setting.values()
+        for other, rival in cells.items()
+        if level in cells and other != level
     ]
-    samples = [(figures[ours].samples, figures[theirs].samples) for ours, theirs in rivals]
     if hypothesis.term.paired:
         shared = set.intersection(*(ours.keys() & theirs.keys() for ours, theirs in samples))
         gaps = [sign * fmean(ours[unit] - theirs[unit] for ours, theirs in samples) for unit in shared]
         what = f"{len(gaps):,} pairs"
     else:
         gaps = [sign * (a - b) for ours, theirs in samples for a in ours.values() for b in theirs.values()]
-        what = f"{len(gaps):,} ways to set one of its runs against one of a rival's"
+        what = f"{len(gaps):,} ways to pair one of its runs with a run of another level"
     won, lost = sum(gap > 1e-12 for gap in gaps), sum(gap < -1e-12 for gap in gaps)
-    return f"{escaped(level)} is {direction} in {won:,} of the {what}, and the reverse in {lost:,}."
-
-
-def caveats(effects: Sequence[Effect], results: StudyResults) -> list[str]:
-    """What a reader must know about the data behind these effects, each thing once."""
-    cells = list(dict.fromkeys(cell for effect in effects for cell in effect.hypothesis.cells))
-    outcomes = {effect.hypothesis.outcome.name: effect.hypothesis.outcome for effect in effects}
-    found = []
-    failing = "; ".join(escaped(cell.label) for cell in cells if results.fails_gate(cell))
-    if failing and any(outcome.gated for outcome in outcomes.values()):
-        found.append(
-            f"Correctness is below {CORRECTNESS_GATE:.2f} in {failing}, where a good value may mean unfinished work."
-        )
-    if left_out := sum(len(results.matched[cell]) - len(results.counted[cell]) for cell in cells):
-        found.append(f"These cells leave out {counted(left_out, 'run')}.")
-    found += [caveat for outcome in outcomes.values() for caveat in _caveats_on(outcome, cells, results)]
-    return list(dict.fromkeys(found))
-
-
-def _caveats_on(outcome: Measure, cells: Sequence[Cell], results: StudyResults) -> Iterator[str]:
-    for cell in cells:
-        if reason := results.source.skipped_work(cell, outcome):
-            yield f"{escaped(cell.label)} skipped work ({escaped(reason)})."
-    measured = sum(figure.runs for cell, figure in results.figures(outcome).items() if cell in cells)
-    if unmeasured := sum(len(results.counted[cell]) for cell in cells) - measured:
-        yield f"{named(outcome)} has no value for {counted(unmeasured, 'run')} in these cells."
-    if outcome.name == "cost_usd":
-        yield from map(escaped, results.odd_costs(cells))
-    yield from map(with_code, results.source.caveats_on(outcome, cells))
+    return f"{_level(effect)} is {effect.direction} in {won:,} of the {what}, and the reverse in {lost:,}."
 
 
 def _p(effect: Effect) -> str:
