@@ -5,6 +5,7 @@ A word is what stands between spaces. In a script that is written without them, 
 
 import re
 import unicodedata
+from collections.abc import Iterable, Sequence
 
 UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese and Khmer.
@@ -95,6 +96,18 @@ def has_words(text: str) -> bool:
 
 def counted(n: int, noun: str, plural: str | None = None) -> str:
     return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
+
+
+def said_once(remarks: Iterable[tuple[str, str]]) -> list[str]:
+    """From pairs of a name and a remark on it, each remark once: "a, b and c: remark"."""
+    names: dict[str, list[str]] = {}
+    for name, remark in remarks:
+        names.setdefault(remark, []).append(name)
+    return [f"{joined(own)}: {remark}" for remark, own in names.items()]
+
+
+def joined(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def one_line(text: str, most: int = 240) -> str:

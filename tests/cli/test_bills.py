@@ -82,3 +82,25 @@ def test_a_saving_at_an_unknown_price_is_unknown(project, server):
     assert project.json(command)["saved_usd"] == {"reuse": 0, "caching": None, "batching": 0}
     assert project.json(command)["saved_usd"] == {"reuse": None, "caching": 0, "batching": 0}
     assert "Saved an unknown amount by reuse" in last_line(project, command)
+
+
+def test_a_price_that_is_given_later_prices_the_earlier_replies_but_not_what_was_paid(project, server):
+    project.write("rows.csv", "input,target\nWhy?,yes\nHow?,no\n")
+    project.add_essays()
+    project.json("versus complete --model lab/late")
+    first = project.json("eval run rows.csv --model lab/late --model lab/small --score exact --score cost")
+    assert first["candidates"][0]["cost_usd"] is None
+    assert project.json("versus export texts")[-1]["full_cost_usd"] is None
+
+    project.configure('[models."lab/late"]\nprice = { input = 2.0, output = 10.0 }')
+    again = project.json("eval run rows")
+    late, small = again["candidates"]
+    assert late["cost_usd"] == pytest.approx(2 * small["cost_usd"]) and small["cost_usd"] > 0
+    assert late["scores"]["cost"]["mean"] == pytest.approx(late["cost_per_run_usd"])
+    assert (again["requests"], again["saved_usd"]["reuse"]) == (0, pytest.approx(3 * small["cost_usd"]))
+    assert project.json("versus export texts")[-1]["full_cost_usd"] > 0
+    trace = project.json("trace", next(run["id"] for run in first["runs"] if run["source_id"] == "lab/late"))
+    assert trace["cost_usd"] is None and trace["full_cost_usd"] > 0
+
+    project.write("assay.toml", (project.root / "assay.toml").read_text().replace("/v1", "/v2"))
+    assert project.json("trace", trace["id"])["full_cost_usd"] is None

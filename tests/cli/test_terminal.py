@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import tomllib
 
 import pytest
 
@@ -163,3 +164,35 @@ def test_research_ends_with_its_judgement_and_the_way_to_its_report(project, ser
     lines = shown(project, f"research orchestrate {question} --model lab/small --budget 4")
     assert ["judgement: Probably so" in line for line in lines].index(True) == len(lines) - 2
     assert "Answer" in pasted(project, lines)
+
+
+def test_a_command_without_its_group_is_shown_with_it(project, rows):
+    error = project.assay("run rows.csv --model lab/small --score exact").err
+    assert "It belongs to eval, study and versus" in error
+    assert "Verdict" in pasted(project, [error])
+
+
+def test_rows_that_repeat_are_said_to_count_and_are_not_called_skipped(project):
+    project.write("rows.csv", "input,target\n" + "".join(f"Question {n % 5},yes\n" for n in range(60)))
+    result = project.assay("eval run rows.csv --model lab/small --score exact --json")
+    assert [result.json[key] for key in ("planned", "done", "skipped", "rows")] == [5, 5, 0, 60]
+    assert len(result.json["runs"]) == 5
+    assert "Rows that repeat all count, but share a reply. That saves 55 runs." in result.err
+    assert "5 done. Sent 5 requests" in result.err
+    assert "0 done, 5 already done. Sent 0" in " ".join(shown(project, "eval run rows"))
+
+
+def test_a_caveat_is_given_once_for_all_its_candidates(project, server, rows):
+    server.script = lambda request: "7" if "Please: Question 3" in request.text else "No idea."
+    project.write("rows.csv", "input,target\n" + "".join(f"Question {n},7\n" for n in range(6)))
+    command = "eval run rows.csv --model lab/small --prompt terse.md --score number --prompt"
+    [caveat] = project.json(command, "very polite.md")["caveats"]
+    assert caveat.startswith(
+        "lab/small:terse and lab/small:very polite, on number: no answer could be read in 6 of 6 outputs and 5 of 6 "
+    )
+
+
+def test_init_gives_a_newcomer_no_live_setting(project):
+    (project.root / "assay.toml").unlink()
+    project.json("init --samples --katas")
+    assert tomllib.loads((project.root / "assay.toml").read_text()) == {}

@@ -454,4 +454,5 @@ def test_a_mistake_in_an_evals_file_names_the_file_and_one_in_a_flag_does_not(pr
     project.write("sums.csv", "input,target\n1 + 1,2\n")
     project.write("evals/sums.yaml", f"data: sums.csv\n{lines}\n")
     assert project.json("eval run sums", code=2)["error"].startswith(said)
-    assert project.json("eval run sums --model haiku --score nothing", code=2)["error"].startswith("Unknown scorer")
+    flags = f"--model haiku --prompt {project.write('plain.md', '{{ input }}')} --score nothing"
+    assert project.json(f"eval run sums {flags}", code=2)["error"].startswith("Unknown scorer")

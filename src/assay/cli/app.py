@@ -1,6 +1,7 @@
 """The tree of commands."""
 
-from collections.abc import Callable, Mapping
+import shlex
+from collections.abc import Callable, Collection, Mapping
 from copy import copy
 from functools import cache
 from typing import Annotated, Any
@@ -10,6 +11,8 @@ from typer.core import TyperGroup
 
 from assay.cli import database, evals, forks, iterate, journal, project, record, research, serving, study, versus
 from assay.cli.options import OrderedCommand, grouped
+from assay.errors import UsageError
+from assay.text import joined
 
 Commands = Mapping[str, Callable[..., int | None]]
 
@@ -64,10 +67,22 @@ _OVERVIEW = {
 class _Overview(TyperGroup):
     """Lists the commands by what they are for, with a newcomer's first."""
 
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        """A command that was given without its group, such as `assay run`, is pointed to the groups that have it."""
+        groups = (name for summaries in _OVERVIEW.values() for name in summaries)
+        if args[0] not in self.commands and (meant := [name for name in groups if args[0] in _commands_in(self, name)]):
+            example = shlex.join([meant[0], *args, *([] if args[1:] else ["--help"])])
+            raise UsageError(f"No such command '{args[0]}'. It belongs to {joined(meant)}, as in: assay {example}")
+        return super().resolve_command(ctx, args)
+
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         for heading, summaries in _OVERVIEW.items():
             with formatter.section(heading):
                 formatter.write_dl([(name.ljust(10), summary) for name, summary in summaries.items()])
+
+
+def _commands_in(root: TyperGroup, name: str) -> Collection[str]:
+    return getattr(root.commands[name], "commands", ())
 
 
 app = typer.Typer(

@@ -98,6 +98,10 @@ def spend(
 def show_outlines(output: Output, batch: Batch, *, itemised: bool = False) -> None:
     for one in batch.outlines:
         show_plan(output, one.noun, one, itemised=itemised and one.itemised, at_most=one.at_most)
+        if one.repeats:
+            output.say(
+                f"[plan] Rows that repeat all count, but share a reply. That saves {counted(one.repeats, 'run')}."
+            )
     if sum(bool(one.todo) for one in batch.outlines) > 1 and batch.estimate.usd:
         output.say(f"[plan] estimate {dollars(batch.estimate.usd)} in all", "bold")
 

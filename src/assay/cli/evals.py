@@ -81,22 +81,26 @@ class EvalOptions:
     def definition(self, project: "Project", data: str, context: typer.Context) -> tuple[str, "Definition"]:
         """The eval's name, and its definition. If `data` names a saved eval, these flags change that one."""
         from assay.evals import definitions
+        from assay.evals.revisions import revised
         from assay.validation import explained
 
         saved = {definitions.file_of(project, name).resolve(): name for name in definitions.names(project)}
         data = saved.get(Path(data).resolve(), data)
         candidates = self._candidates(project, context.meta[FLAG_ORDER])
+        lacks_a_model = not self.model and (self.prompt or {*(self.agent or ())} - {"reference", "nothing"})
         is_whole = (self.score or self.agent) and candidates
         is_data = data.startswith("hf:") or Path(data).expanduser().exists()
-        if data in saved.values() and not (is_data and is_whole):
-            name, base = self.name or data, definitions.load(project, data).model_dump()
+        if data in saved.values() and (lacks_a_model or not (is_data and is_whole)):
+            name, base = self.name or data, definitions.load(project, data).model_dump(exclude_defaults=True)
+            candidates = revised(base["candidates"], candidates, project)
         elif not (is_data or is_whole or Path(data).suffix):
             raise UsageError(f"There is no file {data}. {unknown_name('eval', data, saved.values())}")
-        elif not is_whole:
+        elif not is_whole or (self.prompt and not self.model):
             candidate = "something to run, with --model, --workflow, --command or --outputs"
-            lacking = candidate if self.score else "a scorer, as in --score exact"
+            lacking = f"Name {candidate if self.score else 'a scorer, as in --score exact'}"
+            lacking = "--prompt needs --model" if self.prompt and not self.model else lacking
             again = f" To run the saved eval: assay eval run {quote(_stem(data))}" * (_stem(data) in saved.values())
-            raise UsageError(f"Name {lacking}.{again}")
+            raise UsageError(f"{lacking}.{again}")
         else:
             name = self.name or _stem(data)
             base = {"data": data if data.startswith("hf:") else _from_root(project, data)}
@@ -104,8 +108,9 @@ class EvalOptions:
                 base |= definitions.load(project, name).model_dump(include={"draw", "draw_unfinished"})
         plain = ("input", "target", "id", "group", "judge", "replicates", "until_settled", "seed")
         given = {key: getattr(self, key) for key in plain} | {"images": self.image or None}
-        given |= {"candidates": candidates or None, "scorers": [_scorer(project, s) for s in self.score or ()] or None}
-        if self.agent:
+        given["candidates"] = self._completed(project, candidates)
+        given["scorers"] = [_scorer(project, spec) for spec in self.score or ()] or None
+        if any("agent" in entry for entry in candidates) and (self.agent or self.score):
             given["scorers"] = list(dict.fromkeys([definitions.SOLVED, *(given["scorers"] or base.get("scorers", ()))]))
         with explained("The flags"):
             changed = base | {key: value for key, value in given.items() if value is not None}
@@ -118,7 +123,6 @@ class EvalOptions:
 
     def _candidates(self, project: "Project", order: list[str]) -> list[dict[str, Any]]:
         """In the order of their flags. A model with a prompt stands where the first of the two was given."""
-        from assay.engine.workflows.workflow import parse_knobs
 
         def given(flag: str) -> list[tuple[int, str]]:
             places = [place for place, name in enumerate(order) if name == flag]
@@ -126,15 +130,10 @@ class EvalOptions:
 
         if self.agent:
             return self._agents(project)
-        refuse({"--workflow-arg": self.workflow_arg and not self.workflow}, "needs --workflow")
-        refuse({"--prompt": self.prompt and not self.model}, "needs --model")
         if any("{{" in given for given in self.prompt or ()):
             raise UsageError("--prompt takes a file. Save the prompt's text in one, and give its name.")
-        refuse({"--variants": self.variants and len(self.workflow or ()) != 1}, "needs one --workflow")
-        of_workflows: dict[str, Any] = {"knobs": parse_knobs(self.workflow_arg or ())}
-        of_workflows |= {"variants": _from_root(project, self.variants)} if self.variants else {}
         recipes = [(at, {"prompt": _from_root(project, file)}) for at, file in given("prompt")]
-        recipes += [(at, {"workflow": _code(project, flow), **of_workflows}) for at, flow in given("workflow")]
+        recipes += [(at, {"workflow": _code(project, flow)}) for at, flow in given("workflow")]
         models = [(at, {"model": model}) for at, model in given("model")]
 
         placed: list[tuple[list[int], dict[str, Any]]] = [([at], entry) for at, entry in models + recipes]
@@ -144,14 +143,31 @@ class EvalOptions:
         here = {} if folder == "." else {"folder": folder}
         placed += [([at], {"command": command, **here}) for at, command in given("command")]
         placed += [([at], {"outputs": field}) for at, field in given("outputs")]
-        entries = [entry for _, entry in sorted(placed, key=lambda one: one[0])]
+        return [entry for _, entry in sorted(placed, key=lambda one: one[0])]
 
-        stems = Counter(Path(file).stem for file in self.prompt or ())
+    def _completed(self, project: "Project", entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """With the workflows' knobs and variants, and with names for those that would share one."""
+        from assay.engine.workflows.workflow import parse_knobs
+
+        workflows = [entry for entry in entries if "workflow" in entry]
+        refuse({"--workflow-arg": self.workflow_arg and not workflows}, "needs --workflow")
+        refuse(
+            {"--variants": self.variants and len({one["workflow"] for one in workflows}) != 1}, "needs one --workflow"
+        )
+        refuse({"--prompt": any("prompt" in entry and "model" not in entry for entry in entries)}, "needs --model")
+        for entry in workflows:
+            entry["knobs"] = entry.get("knobs", {}) | parse_knobs(self.workflow_arg or ())
+            if self.variants:
+                entry["variants"] = _from_root(project, self.variants)
+        if not (self.model or self.prompt or self.variants):
+            return entries
+        stems = Counter(Path(file).stem for file in {entry["prompt"] for entry in entries if "prompt" in entry})
+        models = {entry["model"] for entry in entries if "model" in entry}
         for entry in entries:
             if "prompt" in entry and stems[Path(entry["prompt"]).stem] > 1:
-                entry["name"] = f"{entry['model']}:{entry['prompt']}"
-            elif "variants" in entry and len(models) > 1:
-                entry["name"] = entry["model"]
+                entry.setdefault("name", f"{entry['model']}:{entry['prompt']}")
+            elif "variants" in entry and "model" in entry and len(models) > 1:
+                entry.setdefault("name", entry["model"])
         return entries
 
     def _agents(self, project: "Project") -> list[dict[str, Any]]:
@@ -217,13 +233,16 @@ def run(
     from assay.cli.batches import spend
     from assay.evals import definitions, journal
     from assay.evals.reporting.report import Report
+    from assay.evals.reporting.wording import named
     from assay.views.evals import report_document, report_page
 
     lab, output = common.open_lab(), common.output
-    name, definition = options.definition(lab.project, data, common.context)
-    definitions.check_may_save(lab.project, name)
     with _stdout_kept_clean(common):
+        name, definition = options.definition(lab.project, data, common.context)
+        definitions.check_may_save(lab.project, name)
         definition = definition.led_by(baseline, lab.project)
+    if dropped := definitions.dropped_by(lab.project, name, definition):
+        output.say(f"[note] This takes {named(dropped)} out of the eval. To compare old with new, give both.", "yellow")
     if fresh and not definition.judge and all(candidate.outputs for candidate in definition.candidates):
         raise UsageError("--fresh does not apply: stored outputs have no replies to draw again.")
     if fresh and not definition.draw_unfinished:

@@ -318,7 +318,8 @@ def report(
         common.output.say(f"Wrote {file}.")
     elif common.output.is_terminal and not common.json:
         common.output.say(document.title, "bold")
-        common.show(document)
+        step = f"For its weak spots: assay research review {root.short_id}{options.flags}"
+        common.show(replace(document, next_step=step))
     elif not common.json:
         common.output.data(text)
     common.output.document({"id": root.id, "markdown": text, "path": file, "caveats": caveats(graph, root)})

@@ -24,6 +24,7 @@ from assay.engine.journal.runs import RunInfo, Status
 from assay.engine.journal.traces import RunSummary, Trace
 from assay.engine.planning.plans import BatchResult, JobResult, Plan, make_plan, results_of, unfinished
 from assay.engine.spending.budget import Account, Budget, CautiousBudget, Dollars, as_dollars, unpriced
+from assay.engine.spending.list_prices import with_full_costs
 from assay.engine.spending.spend import Spend
 from assay.engine.workflows import configs
 from assay.engine.workflows.configs import Config
@@ -171,7 +172,9 @@ class Lab:
     def trace(self, run_or_exchange_id: str) -> Trace:
         """A run with all its exchanges or, given an exchange's id, with that one alone."""
         with self.database.read() as connection:
-            return traces.load(connection, traces.locate(connection, run_or_exchange_id))
+            trace = traces.load(connection, traces.locate(connection, run_or_exchange_id))
+            [run] = with_full_costs(connection, self.catalog, [trace.run])
+        return replace(trace, run=run)
 
     def identify(self, workflow: Workflow[Any, Any], snapshot: str | None = None) -> Config:
         return configs.identify(workflow, self.project, self.catalog, snapshot)

@@ -41,14 +41,19 @@ class Outline:
     estimate: Estimate = field(default_factory=lambda: Estimate(ZERO))
     targets: list[Target] = field(default_factory=list, repr=False)
     reasons: Counter[str] = field(default_factory=Counter)
+    repeats: int = 0
+    """Jobs that are the same as an earlier one, and so share its run."""
+    _listed: set[str] = field(default_factory=set, repr=False)
 
     @property
     def estimate_usd(self) -> Decimal | None:
         return self.estimate.usd
 
     def add(self, plan: Plan) -> "Outline":
-        self.todo += [unfinished(planned, Status.PLANNED) for planned in plan.todo]
-        self.skipped += plan.skipped
+        """A run that an earlier plan had too is listed once."""
+        self.todo += [unfinished(one, Status.PLANNED) for one in plan.todo if one.run_id not in self._listed]
+        self.skipped += [run for run in plan.skipped if run.id not in self._listed]
+        self._listed.update([one.run_id for one in plan.todo], [run.id for run in plan.skipped])
         self.held_back += plan.held_back
         self.reasons += plan.reasons
         past_runs = max(self.estimate.past_runs, plan.estimate.past_runs)  # Every plan draws on the same ones.
@@ -81,6 +86,7 @@ class Batch:
         self.known: Known = {}
         """Work may put its workflows here, so that each keeps one identity even if its files or globals change."""
         self._ran: list[BatchResult] = []
+        self._reached: set[str] = set()
         self.started = False
         self.outlines = list(work.outline(self))
 
@@ -108,19 +114,21 @@ class Batch:
 
     async def run(self, session: Session, plan: Plan) -> BatchResult:
         result = await session.run(plan)
-        self._ran.append(replace(result, plan=replace(plan, todo=[], keys=[], workflows=[])))
+        # Two plans can hold one job, as when a row repeats. Its run counts once, and not as skipped the second time.
+        skipped = [run for run in plan.skipped if run.id not in self._reached]
+        self._reached.update(run.id for run in result.runs + result.skipped)
+        self._ran.append(replace(result, plan=replace(plan, todo=[], skipped=skipped, keys=[], workflows=[])))
         return result
 
     def results(self) -> list[BatchResult]:
         """The runs of every plan so far, and then those that were outlined and never reached."""
-        reached = {run.id for result in self._ran for run in result.runs + result.skipped}
         return self._ran + [
             BatchResult(
                 Plan(
-                    skipped=[run for run in outline.skipped if run.id not in reached],
+                    skipped=[run for run in outline.skipped if run.id not in self._reached],
                     estimate=Estimate(ZERO) if self._ran else outline.estimate,
                 ),
-                [] if outline.provisional else [run for run in outline.todo if run.id not in reached],
+                [] if outline.provisional else [run for run in outline.todo if run.id not in self._reached],
             )
             for outline in self.outlines
             if not (self.started and (outline.at_most or outline.provisional))

@@ -233,6 +233,12 @@ def _saved(project: Project, name: str) -> Definition | None:
     return None
 
 
+def dropped_by(project: Project, name: str, definition: Definition) -> list[str]:
+    """The saved eval's candidates that `definition` does not have."""
+    saved, kept = _saved(project, name), {entry.summary for entry in definition.candidates}
+    return [entry.summary for entry in saved.candidates if entry.summary not in kept] if saved else []
+
+
 def check_may_save(project: Project, name: str) -> None:
     if (path := file_of(project, name)).exists() and not _is_a_definition(path):
         raise UsageError(f"{project.shorten(path)} is not an eval, and would be overwritten. Give another --name.")

@@ -195,10 +195,12 @@ class Eval:
         return [runs] * has_runs + [judgments] * bool(self._judges)
 
     def _add_plans(self, batch: Batch, runs: Outline, judgments: Outline) -> None:
-        table = self.table(self.scorers[:1])
+        table, n_jobs = self.table(self.scorers[:1]), 0
         for wave in self._waves(table):
             runs.add(plan := batch.plan(self.jobs(wave), already=len(runs.todo)))
             self._planned_keys[wave.id] = plan.keys
+            n_jobs += len(plan.keys)
+            runs.repeats = n_jobs - len(runs.todo) - len(runs.skipped) - runs.held_back
             if len(self.samples) * len(self.candidates) * self.replicates <= _RUNS_KEPT_PLANNED:
                 self._keep_todo(wave, plan)
             if self._judges:

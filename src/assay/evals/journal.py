@@ -12,6 +12,7 @@ from assay.engine.journal.runs import Status
 from assay.engine.journal.tables import runs
 from assay.engine.lab import Lab
 from assay.engine.planning.plans import identify_job
+from assay.engine.spending.list_prices import full_costs
 from assay.engine.workflows.configs import Config
 from assay.engine.workflows.jobs import Ending, Job, Planned
 from assay.evals.data.fields import lookup
@@ -54,8 +55,9 @@ def find(lab: Lab, keys: Sequence[str]) -> list[StoredRun]:
     names = ("key", "attempt", "id", "status", "outcome", "error", "output", "full_cost")
     with lab.database.read() as connection:
         rows = list(rows_with(connection, select(*(runs.c[name] for name in names)), runs.c.key, keys))
-    newest = {row.key: row for row in sorted(rows, key=lambda row: row.attempt)}
-    return [_stored(newest[key]) if key in newest else StoredRun() for key in keys]
+        costs = full_costs(connection, lab.catalog, ((row.id, row.full_cost) for row in rows))
+    newest = {row.key: _stored(row, costs[row.id]) for row in sorted(rows, key=lambda row: row.attempt)}
+    return [newest[key] if key in newest else StoredRun() for key in keys]
 
 
 def with_older_runs(
@@ -109,11 +111,11 @@ def unused_draw(lab: Lab) -> int:
     return (highest - 1) // limits.REPLICATES + 1
 
 
-def _stored(row: Any) -> StoredRun:
+def _stored(row: Any, cost: Decimal | None) -> StoredRun:
     if row.status == Status.DONE:
-        return StoredRun(row.id, row.output, None, row.full_cost)
+        return StoredRun(row.id, row.output, None, cost)
     if row.status != Status.FAILED:
         return StoredRun(row.id)
     if row.outcome == Outcome.ERROR:
         return StoredRun(row.id, failure=Score.unmeasured(row.error))
-    return StoredRun(row.id, row.output, Score.unreadable(row.error), row.full_cost)
+    return StoredRun(row.id, row.output, Score.unreadable(row.error), cost)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 from sqlalchemy import select
@@ -11,6 +12,7 @@ from assay.engine.journal.calls import CallState
 from assay.engine.journal.runs import Status
 from assay.engine.journal.tables import calls, exchanges, runs
 from assay.engine.lab import Lab
+from assay.engine.spending.list_prices import full_costs
 from assay.store.sql import rows_with
 from assay.study.design import Measure
 
@@ -31,10 +33,12 @@ def usage_of(lab: Lab, run_ids: Sequence[str]) -> dict[str, dict[str, Any]]:
     with lab.database.read() as connection:
         for call in rows_with(connection, _ANSWERED, exchanges.c.root_id, set(run_ids)):
             made[call.root_id].append(call)
-        return {run.id: _columns(run, made[run.id]) for run in rows_with(connection, _RUNS, runs.c.id, run_ids)}
+        rows = list(rows_with(connection, _RUNS, runs.c.id, run_ids))
+        costs = full_costs(connection, lab.catalog, ((run.id, run.full_cost) for run in rows))
+    return {run.id: _columns(run, made[run.id], costs[run.id]) for run in rows}
 
 
-def _columns(run: Any, made: Sequence[Any]) -> dict[str, Any]:
+def _columns(run: Any, made: Sequence[Any], cost: Decimal | None) -> dict[str, Any]:
     tokens = [count for call in made for count in (call.input_tokens, call.output_tokens)]
     seconds = round(sum(((call.ended_at - call.sent_at).total_seconds() for call in made), 0.0), 3)
     return {
@@ -45,7 +49,7 @@ def _columns(run: Any, made: Sequence[Any]) -> dict[str, Any]:
         "ended": run.ended_at,
         "completed": run.status == Status.DONE,
         "bad_steps": run.flaws or 0,
-        "cost_usd": None if run.full_cost is None else float(run.full_cost),
+        "cost_usd": None if cost is None else float(cost),
         "total_tokens": None if None in tokens else sum(tokens),
         "requests": len(made),
         # The time of a batched call is the provider's queue.

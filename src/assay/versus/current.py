@@ -84,8 +84,8 @@ class CurrentResults:
         made = (cut(essay, label, prefix) for essay in self.essays for label, prefix in prefixes(lab.project).items())
         self.cuts = {one.key: one for one in made if one}
         with lab.database.read() as connection:
-            self.all_completions = records.completions(connection)
-            self.all_judgments = records.judgments(connection)
+            self.all_completions = records.with_full_costs(connection, lab, records.completions(connection))
+            self.all_judgments = records.with_full_costs(connection, lab, records.judgments(connection))
 
         self.contestant_of = contestant_names(self.all_completions)
         self.judge_of = _oldest_names(

@@ -1,16 +1,17 @@
 """Stored continuations and judgments, read back with the facts of their runs."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Table, insert, select
 
 from assay.engine.journal.runs import load_configs
 from assay.engine.journal.tables import calls, runs
 from assay.engine.lab import Lab
+from assay.engine.spending.list_prices import full_costs
 from assay.engine.workflows.configs import Config
 from assay.hashing import digest
 from assay.llm.messages import Outcome
@@ -94,6 +95,9 @@ def source_ids(connection: Connection) -> set[str]:
     return set(connection.execute(select(tables.texts.c.source_id).distinct()).scalars())
 
 
+_Record = TypeVar("_Record", Completion, Judgment)
+
+
 def completions(connection: Connection) -> list[Completion]:
     """All of them, oldest first."""
     return [Completion(**row) for row in _with_runs(connection, tables.texts)]
@@ -107,6 +111,12 @@ def judgments(connection: Connection) -> list[Judgment]:
         label = row.pop("preference_label")
         found.append(Judgment(**row, first=first, second=second, label=label and Label(label)))
     return found
+
+
+def with_full_costs(connection: Connection, lab: Lab, found: Sequence[_Record]) -> list[_Record]:
+    """Those that were bought at an unknown price are priced as their model is now."""
+    costs = full_costs(connection, lab.catalog, ((one.run_id, None) for one in found if one.full_cost is None))
+    return [replace(one, full_cost=costs[one.run_id]) if one.run_id in costs else one for one in found]
 
 
 def _with_runs(connection: Connection, table: Table) -> Iterator[dict[str, Any]]:

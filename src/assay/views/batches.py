@@ -16,7 +16,7 @@ from assay.evals.batches import Outline
 from assay.money import dollars, total
 from assay.text import counted
 from assay.views import addresses
-from assay.views.bills import bill, bill_document, tally
+from assay.views.bills import Tally, bill_document, show_bill
 from assay.views.output import Output
 
 _MOST_RUNS_LISTED = 20
@@ -116,7 +116,7 @@ class BatchSummary(NamedTuple):
 
     n_flawed: int
     example_id: str | None
-    tally: str
+    tally: Tally
     spend: Spend
 
 
@@ -126,7 +126,7 @@ def summarise(results: Sequence[BatchResult]) -> BatchSummary:
     flawed = [run for run in runs + skipped if run.flaws and run.settled]
     example_id = next((run.id for run in [*flawed, *runs] if run.status is not Status.PLANNED), None)
     done, failed = sum(result.done for result in results), sum(result.failed for result in results)
-    counts = tally(done=done, failed=failed, left=len(runs) - done - failed, skipped=len(skipped))
+    counts = Tally(done=done, failed=failed, left=len(runs) - done - failed, skipped=len(skipped))
     return BatchSummary(len(flawed), example_id, counts, spend_of(results))
 
 
@@ -137,7 +137,7 @@ def show_summary(output: Output, summary: BatchSummary) -> None:
         output.say(f"{counted(summary.n_flawed, 'run')} had a bad reply. Those stand; --retry-failed asks again.")
     if summary.example_id and not (output.is_terminal and output.next_step):
         output.suggest(f"To read a run: assay trace {summary.example_id[:8]}")
-    output.say(summary.tally + bill(summary.spend, briefly=output.is_terminal), None if output.show_answer else "bold")
+    show_bill(output, summary.tally, summary.spend)
 
 
 def spend_of(results: Sequence[BatchResult]) -> Spend:

@@ -1,22 +1,32 @@
 """What was paid and what was saved, in words and as JSON."""
 
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from assay.engine.spending.spend import Means, Spend
 from assay.money import ZERO, dollars
 from assay.text import counted
+from assay.views.output import Output
 
 
-def tally(*, done: int, failed: int, left: int, skipped: int) -> str:
-    """What goes before the bill."""
-    others = {"failed": failed, "left to do": left, "skipped": skipped}
-    return ", ".join([f"{done:,} done", *(f"{n:,} {name}" for name, n in others.items() if n)]) + ". "
+class Tally(NamedTuple):
+    """What became of a command's runs, or of a fork's samples."""
+
+    done: int
+    failed: int
+    left: int
+    skipped: int
 
 
-def bill(spend: Spend, *, briefly: bool = False) -> str:
-    """`briefly` leaves out what saved nothing."""
-    savings = ", ".join(_saving(spend, means) for means in get_args(Means) if spend.saved_by(means) != 0 or not briefly)
-    return f"Sent {counted(spend.requests, 'request')}; {paid(spend)}." + f" Saved {savings}." * bool(savings)
+def show_bill(output: Output, tally: Tally, spend: Spend) -> None:
+    """A terminal is told only of the savings that there were."""
+    at_a_terminal = output.is_terminal
+    others = {"failed": tally.failed, "left to do": tally.left}
+    others["already done" if at_a_terminal else "skipped"] = tally.skipped
+    counts = ", ".join([f"{tally.done:,} done", *(f"{n:,} {name}" for name, n in others.items() if n)])
+    savings = [_saving(spend, means) for means in get_args(Means) if spend.saved_by(means) != 0 or not at_a_terminal]
+    saved = f" Saved {', '.join(savings)}." if savings else ""
+    bill = f"{counts}. Sent {counted(spend.requests, 'request')}; {paid(spend)}.{saved}"
+    output.say(bill, None if output.show_answer else "bold")
 
 
 def paid(spend: Spend) -> str:

@@ -15,7 +15,7 @@ from assay.llm.messages import Json, Outcome
 from assay.llm.wire import stated_output
 from assay.money import dollars, total
 from assay.text import count_words, counted, one_line
-from assay.views.bills import bill, bill_document, tally
+from assay.views.bills import Tally, bill_document, show_bill
 from assay.views.differences import inline_diff
 from assay.views.formats import show_page
 from assay.views.output import Output, percent
@@ -98,8 +98,10 @@ def show_firing(output: Output, firing: Firing, estimate_usd: Decimal | None, *,
 def show_firing_bill(output: Output, firing: Firing) -> None:
     done = sum(fork.outcome is Outcome.COMPLETE for fork in firing.fresh)
     left = len(firing.plan.todo) - len(firing.fresh)
-    counts = tally(done=done, failed=len(firing.fresh) - done, left=left, skipped=len(firing.plan.stored))
-    output.say("\n" * output.is_terminal + counts + bill(_spend_of(firing), briefly=output.is_terminal), "bold")
+    counts = Tally(done=done, failed=len(firing.fresh) - done, left=left, skipped=len(firing.plan.stored))
+    if output.is_terminal:
+        output.say()
+    show_bill(output, counts, _spend_of(firing))
 
 
 def _spend_of(firing: Firing) -> Spend:

@@ -26,7 +26,8 @@ def report(graph: Graph, root: GraphPage) -> str:
 def report_page(graph: Graph, root: GraphPage, view: GraphView | None = None) -> Page:
     """With the `view` of a browser, each note leads on to its page, and each quotation to its place in the source."""
     sections = _Report(view or GraphView(graph), root).sections()
-    return Page(root.headline, [one for one in sections if one.paragraphs or one.warnings])
+    shown = [one for one in sections if one.paragraphs or one.warnings]
+    return Page(root.headline, shown, answer=next((one for one in shown if one.title == "Answer"), None))
 
 
 def verdict(graph: Graph, page: GraphPage) -> str:

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from assay.files.charts import Chart, Point
 from assay.money import dollars
-from assay.text import counted
+from assay.text import counted, joined
 from assay.versus.current import Pair
 from assay.versus.essays import HUMAN
 from assay.versus.evidence import Matchup, MeanOverEssays, Scope, Verdicts
@@ -212,10 +212,12 @@ def _about_contestants(report: Report, name_of: Namer) -> Iterator[str]:
             yield f"{name} includes {', '.join(one.also_known_as)}: other code, same settings and exchanges."
         if one.branch_of_exchange:
             yield f"{name} is a branch: exchange {one.branch_of_exchange[:8]}, forked for {one.branch_model}."
-        if one.n_flawed:
-            yield f"{name} went on after a bad reply in {counted(one.n_flawed, 'run')}."
-        if one.mixed_settings:
-            yield f"{name} mixes texts from different model settings. Run `complete` on every essay."
+    if flawed := [one for one in report.contestants if one.n_flawed]:
+        runs = joined([counted(one.n_flawed, "run") for one in flawed])
+        yield f"{joined([name_of(one.source_id) for one in flawed])} went on after a bad reply in {runs}."
+    if mixed := [name_of(one.source_id) for one in report.contestants if one.mixed_settings]:
+        verb = "mix" if mixed[1:] else "mixes"
+        yield f"{joined(mixed)} {verb} texts from different model settings. Run `complete` on every essay."
 
 
 def _about_judging(report: Report, name_of: Namer) -> Iterator[str]:

@@ -12,6 +12,7 @@ from assay.engine.journal import runs, tables
 from assay.engine.journal.runs import RunInfo, Status
 from assay.engine.planning.estimates import Estimate, estimate, with_forecasts
 from assay.engine.planning.reruns import reasons_to_rerun
+from assay.engine.spending.list_prices import with_full_costs
 from assay.engine.spending.spend import Spend
 from assay.engine.workflows.configs import Config, identify
 from assay.engine.workflows.jobs import Job, Planned, StoredInput, adapters, input_as_json
@@ -71,6 +72,7 @@ def make_plan(
     del jobs
     with lab.database.read() as connection:
         pending, skipped = _split_by_status(connection, wanted, retry_failed=retry_failed)
+        skipped = with_full_costs(connection, lab.catalog, skipped)
         taken = (pending.popleft() for _ in range(len(pending))[:limit])
         todo = list(with_forecasts(taken, lab))
         reasons = reasons_to_rerun(connection, todo)

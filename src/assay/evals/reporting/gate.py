@@ -18,7 +18,7 @@ from assay.hashing import digest
 from assay.llm.messages import Json
 from assay.stats.comparisons import gate
 from assay.stats.estimates import bounds_of
-from assay.text import counted
+from assay.text import counted, joined
 
 _MOST_MISSING = 0.1
 
@@ -141,20 +141,16 @@ def check(
             )
         )
     changes += [ScoreChange(name, name, scorer.name, in_export=False) for name in names if name not in matched]
-    caveats = [
-        f"{then} is in the export, but not in the eval."
-        for then in earlier
-        if then not in (*table.results, *matched.values())
-    ]
+    gone = [then for then in earlier if then not in (*table.results, *matched.values())]
+    caveats = [f"{joined(gone)} {'are' if gone[1:] else 'is'} in the export, but not in the eval."] * bool(gone)
     caveats += [
         f"{name} is set against {then}, the export's one candidate." for name, then in matched.items() if name != then
     ]
     caveats += [f"Left out: {counted(len(edited), 'row')} edited or removed since the export."] * bool(edited)
-    caveats += [
-        f"Left out: {counted(one.missing, 'row')} of {one.candidate} with no score now."
-        for one in changes
-        if one.missing and not one.incomplete
+    lost = [
+        f"{counted(one.missing, 'row')} of {one.candidate}" for one in changes if one.missing and not one.incomplete
     ]
+    caveats += [f"Left out: {joined(lost)} with no score now."] * bool(lost)
     scores_then = {name: earlier[then] for name, then in matched.items()}
     return Check(name, changes, margin, Scale.of(table, scorer), caveats, samples, scores_then)
 

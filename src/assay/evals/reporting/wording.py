@@ -15,12 +15,13 @@ from assay.evals.scoring.judges import Judge
 from assay.evals.scoring.scores import Scorer, State
 from assay.money import dollars
 from assay.stats.estimates import FEWEST_UNBOUNDED, FEWEST_UNBOUNDED_ANYTIME
-from assay.text import counted, one_line
+from assay.text import counted, joined, one_line, said_once
 
 _RANKS = {"worse": 0, "undecided": 1, "better": 2}
 _FEW_GROUPS = 30
+_MOST_EXAMPLES = 3
 _MEANINGS = {
-    State.UNREADABLE: "no answer could be read in {}, which counts against it.",
+    State.UNREADABLE: "no answer could be read in {}, which counts against the candidate.",
     State.UNMEASURED: "{} could not be measured, so the figures leave that out.",
     State.NOT_RUN: "there is no score yet for {}. Running the eval does the rest.",
 }
@@ -128,26 +129,15 @@ def _with_labels(clauses: list[str], lead: Comparison, truer: Mean, scale: Scale
 def caveats(evaluation: Eval, table: ScoreTable) -> Iterator[str]:
     for scorer in table.scorers:
         yield from scorer.caveats(list(chain(*table.results.values())))
-    for name, results in table.results.items():
-        for state, meaning in _MEANINGS.items():
-            scorers = defaultdict(list)  # A run that fails has the same reason under every scorer.
-            for scorer in table.scorers:
-                scores = (one.scores[scorer.name] for one in results)
-                if reasons := Counter(score.reason for score in scores if score.state is state):
-                    scorers[reasons.total(), reasons.most_common(1)[0][0]].append(scorer.name)
-            for (count, reason), names in scorers.items():
-                why = one_line(reason.removeprefix("answer: "), 160).rstrip(".")
-                example = f" {'Why' if count == 1 else 'For example'}: {why}."
-                outputs = f"{count:,} of {counted(len(results), 'output')}"
-                yield f"{name}, on {' and '.join(names)}: {meaning.format(outputs)}{example if reason else ''}"
+    for state in _MEANINGS:
+        yield from _lacking_scores(table, state)
     samples = evaluation.samples
     if all(sample.target is None and sample.context is None for sample in samples) and len(samples[0].visible) > 1:
         yield "No row has a target. If a field holds the right answer, name it with --target, which also hides it."
     if evaluation.until_settled:
-        rows = len(evaluation.samples)
-        for name in table.rivals:
-            if (used := len(table.results[name]) // evaluation.replicates) < rows:
-                yield f"{name} was decided within {used:,} of the {rows:,} rows, drawn at random."
+        rows, used = len(samples), {name: len(table.results[name]) // evaluation.replicates for name in table.rivals}
+        if early := [f"{name} was decided within {count:,}" for name, count in used.items() if count < rows]:
+            yield f"{joined(early)} of the {rows:,} rows, drawn at random."
         yield "These intervals hold wherever the eval stops, so they are wider than those of a full run."
         yield "A difference tends to look larger at an early stop than it is, so go by its interval."
     if len(table.rivals) > 1:
@@ -156,6 +146,27 @@ def caveats(evaluation: Eval, table: ScoreTable) -> Iterator[str]:
     for judge in (scorer for scorer in table.scorers if isinstance(scorer, Judge)):
         if (model := getattr(judge.workflow, "model", None)) and str(model) in models and len(models) > 1:
             yield f"The {judge.name} judge, {model}, is also a candidate's model, and may favour its own outputs."
+
+
+def _lacking_scores(table: ScoreTable, state: State) -> Iterator[str]:
+    """One caveat for all the candidates that have outputs in this state on the same scorers."""
+    lacks: dict[str, dict[str, tuple[int, str]]] = defaultdict(dict)
+    for name, results in table.results.items():
+        scorers = defaultdict(list)  # A run that fails has the same reason under every scorer.
+        for scorer in table.scorers:
+            scores = (one.scores[scorer.name] for one in results)
+            if reasons := Counter(score.reason for score in scores if score.state is state):
+                scorers[reasons.total(), reasons.most_common(1)[0][0]].append(scorer.name)
+        for (count, reason), names in scorers.items():
+            lacks[joined(names)][name] = count, one_line(reason.removeprefix("answer: "), 160).rstrip(".")
+    for on, own in lacks.items():
+        shares = [f"{count:,} of {counted(len(table.results[name]), 'output')}" for name, (count, _) in own.items()]
+        outputs = joined(shares) if len(set(shares)) > 1 else shares[0] + " each" * (len(shares) > 1)
+        whys = {name: why for name, (_, why) in own.items() if why}
+        examples = said_once(whys.items()) if len(set(whys.values())) > 1 else list(set(whys.values()))
+        opening = "Why" if all(count == 1 for count, _ in own.values()) else "For example"
+        example = f" {opening}: {'; '.join(examples[:_MOST_EXAMPLES])}." if examples else ""
+        yield f"{joined(list(own))}, on {on}: {_MEANINGS[state].format(outputs)}{example}"
 
 
 def interval_caveats(
@@ -177,8 +188,9 @@ def interval_caveats(
 
 
 def label_caveats(correction: Correction | None) -> Iterator[str]:
-    for name in correction.outdated if correction else ():
-        yield f"Many outputs of {name} have changed since they were labelled, so it is not corrected. Label new rows."
+    if correction and correction.outdated:
+        names = joined(list(correction.outdated))
+        yield f"Not corrected, as many outputs have changed since they were labelled: {names}. Label new rows."
     if correction and correction.unused:
         yield f"Left out: {counted(correction.unused, 'label')} of outputs that have changed, or that have no score."
 
