@@ -123,10 +123,12 @@ def test_essays_go_from_their_import_to_a_verdict(project, server):
     plan = pasted(project, shown(project, "versus add essays"))
     report = pasted(project, pasted(project, pasted(project, plan)))
     low, high = project.json("versus report")["vs_human"][0]["ci"]
-    assert " ".join(line.strip() for line in report[report.index("Verdict") + 1 :]) == (
+    assert " ".join(line.strip() for line in report[report.index("Verdict") + 1 : -1]) == (
         "claude-sonnet-5-6 wins 50% against the original on general_quality "
         f"(95% interval {low:.0%} to {high:.0%}, on 3 essays), which does not settle it."
     )
+    assert pasted(project, report) == ["Wrote 6 rows to judgments.csv."]
+    assert "Verdict" in pasted(project, shown(project, "versus status"))
     for command in ("runs", "versus essays", "versus status", "doctor"):
         assert shown(project, command)
     shown(project, "versus fan-out starter --workflow draft_and_edit --model lab/small --dry-run")
@@ -163,7 +165,33 @@ def test_research_ends_with_its_judgement_and_the_way_to_its_report(project, ser
     question = project.json("research ask", "Does congestion pricing work?")["id"]
     lines = shown(project, f"research orchestrate {question} --model lab/small --budget 4")
     assert ["judgement: Probably so" in line for line in lines].index(True) == len(lines) - 2
-    assert "Answer" in pasted(project, lines)
+    report = pasted(project, lines)
+    assert report.count("Answer") == 1 and report[-3].startswith("  Probably so") and "How sure" in report[-2]
+    assert pasted(project, report)
+
+
+def test_each_list_of_research_leads_on(project, server):
+    server.script = researcher
+    question = project.json("research ask", "Does congestion pricing work?")["id"]
+    project.write("notes.md", "# Notes\n\nCongestion fell by a fifth.")
+    assert "Dry run: nothing was sent." in pasted(project, pasted(project, shown(project, "research list")))
+    for command in ("research ingest notes.md", "research search fifth"):
+        assert "Congestion fell by a fifth." in " ".join(pasted(project, shown(project, command)))
+    diff = pasted(project, shown(project, f"research dispatch assess {question} --model lab/small"))
+    assert pasted(project, diff)[0].startswith("Committed run")
+
+
+def test_each_look_at_an_eval_or_its_runs_leads_on(project, rows):
+    run = shown(project, EVAL)[-1].split()[-1]
+    [exchange] = project.json("trace", run)["exchanges"]
+    assert "Verdict" in pasted(project, shown(project, "eval list"))
+    assert "Passed" in pasted(project, shown(project, "eval export rows --output before.json"))
+    assert pasted(project, shown(project, f"resume {run}"))[0].startswith(f"Run {run}")
+    assert shown(project, "runs --diagnose")[-1] == "The detectors flag 0 of 24 runs."
+    pasted(project, pasted(project, shown(project, f"fork list {exchange['id']}")))
+    assert "assay fork fire" in pasted(project, shown(project, f"fork show {exchange['id']}"))[-1]
+    diff = pasted(project, pasted(project, shown(project, f"fork list {exchange['id']}")))
+    assert diff[-1] == "They share 0 exchanges, and part at answer. Their outputs are the same."
 
 
 def test_a_command_without_its_group_is_shown_with_it(project, rows):

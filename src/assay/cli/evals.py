@@ -343,6 +343,9 @@ def export(
         return
     check_suffix(None if form else file)
     write_export(common, form, file, rows)
+    if file:
+        against = quote(str(file))
+        common.output.next_step = f"To check later runs against it: assay eval check {quote(name)} --against {against}"
 
 
 def _write_predictions(common: Common, name: str, folder: Path) -> None:

@@ -44,6 +44,9 @@ def show(
         write_text(write, Overrides.restating(base).as_file(write.suffix))
         command = f"assay fork fire {base.exchange.id[:8]} --overrides {shlex.quote(str(write))}"
         common.output.suggest(f"\nEdit {write}, then: {command}")
+    else:
+        short = base.exchange.id[:8]
+        common.output.next_step = f"To edit it: assay fork show {short} --write edit-{short}.yaml"
 
 
 def fire(

@@ -12,6 +12,7 @@ from assay.cli.versus_options import Budget, ReportFile, Workspace
 from assay.errors import UsageError
 
 if TYPE_CHECKING:
+    from assay.cli.batches import SpendResult
     from assay.engine.lab import Lab
     from assay.engine.workflows.jobs import Job
 
@@ -132,9 +133,7 @@ def run_iterate(lab: "Lab", common: Common, spending: Spending, job: "Job", file
     """Run an iterate, or carry one on, and show its punch list as far as it has come."""
     from assay.cli.batches import spend
     from assay.iterate.planning import IterateWork
-    from assay.iterate.punch_lists import PunchList, all_punch_lists
-    from assay.views.formats import show_page
-    from assay.views.iterate import punch_list_page, show_scope
+    from assay.views.iterate import show_scope
 
     output, work = common.output, IterateWork(job)
     outcome = spend(
@@ -144,13 +143,20 @@ def run_iterate(lab: "Lab", common: Common, spending: Spending, job: "Job", file
         work,
         announce=lambda batch: show_scope(output, job, work.outlook, batch),
     )
-    found = all_punch_lists(lab).get(work.run_id, PunchList())
-    if found.examined:
-        show_page(output, punch_list_page(trace := lab.trace(work.run_id), answer_first=False))
-        if file and not spending.dry_run:
-            show_page(output, punch_list_page(trace), file)
-    output.document({"id": work.run_id} | outcome.document() | found.model_dump())
+    show_punch_list(lab, common, work.run_id, outcome, None if spending.dry_run else file)
     return outcome.exit_code
+
+
+def show_punch_list(lab: "Lab", common: Common, run_id: str, outcome: "SpendResult", file: Path | None = None) -> None:
+    from assay.iterate.punch_lists import PunchList, all_punch_lists
+    from assay.views.iterate import punch_list_page
+
+    found = all_punch_lists(lab).get(run_id, PunchList())
+    if found.examined:
+        common.show(punch_list_page(trace := lab.trace(run_id), answer_first=False))
+        if file:
+            common.show(punch_list_page(trace), file=file)
+    common.output.document({"id": run_id} | outcome.document() | found.model_dump())
 
 
 def adopt(

@@ -93,28 +93,29 @@ def resume(
 ) -> int:
     """Carry a run on from where it stopped. What it has paid for is not paid for again."""
     from assay.cli.batches import spend
-    from assay.cli.iterate import run_iterate
+    from assay.cli.iterate import run_iterate, show_punch_list
+    from assay.engine.planning.reruns import stands
     from assay.evals.batches import Stage
     from assay.iterate.planning import Iteration
 
-    lab = common.open_lab()
-    before = lab.trace(run)
-    job = lab.job_of(run)
-    config = lab.identify(job.workflow, job.snapshot)
-    if config.hash != before.config.hash and before.run.parent_id is None:
-        is_finished = before.run.status == "done" and not (spending.retry_failed and before.run.flaws)
-        # An iterate goes on, as the user's workflows that it runs may be what has changed.
-        if is_finished and config.is_upgrade_of(before.config) and not isinstance(job.workflow, Iteration):
-            common.output.say(f"[note] Run {before.run.id[:8]} is done, and is not made again under today's code.")
-            common.output.document(spend(lab, common, spending, []).document())
-            return 0
-        common.output.say(
-            "[note] Its code or model settings have changed, so this is a new run. Unchanged steps are reused."
-        )
-    if isinstance(job.workflow, Iteration):
-        if spending.limit is not None:
-            raise UsageError("--limit does not apply: an iterate's samples were chosen when it began.")
+    lab, output = common.open_lab(), common.output
+    before, job = lab.trace(run), lab.job_of(run)
+    while before.run.parent_id:  # A part of a run is resumed with the whole.
+        before = lab.trace(before.run.parent_id)
+    today, is_an_iterate = lab.identify(job.workflow, job.snapshot), isinstance(job.workflow, Iteration)
+    if is_an_iterate and spending.limit is not None:
+        raise UsageError("--limit does not apply: an iterate's samples were chosen when it began.")
+    stages = [Stage("run", lambda: [job])]
+    if today.hash != before.config.hash and stands(before, today, retry_failed=spending.retry_failed):
+        output.say(f"[note] Run {before.run.id[:8]} is done, and is not made again under today's code.")
+        stages = []
+    elif today.hash != before.config.hash:
+        output.say("[note] Its code or model settings have changed, so this is a new run. Unchanged steps are reused.")
+    if is_an_iterate and stages:
         return run_iterate(lab, common, spending, job)
-    outcome = spend(lab, common, spending, [Stage("run", lambda: [job])])
-    common.output.document(outcome.document())
+    outcome = spend(lab, common, spending, stages)
+    if is_an_iterate:
+        show_punch_list(lab, common, before.run.id, outcome)
+    else:
+        output.document(outcome.document())
     return outcome.exit_code

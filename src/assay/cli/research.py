@@ -143,6 +143,8 @@ def ingest(
     document = {"id": sources[0].id, "sources": list(map(views.page_document, sources))}
     if question:
         return _run(lab, common, spending, reading(question), **document)
+    flag = views.workspace_flag(options.workspace)
+    common.output.next_step = f"To read it: assay research show {sources[0].short_id}{flag}"
     common.output.document(document)
     return 0
 
@@ -245,7 +247,10 @@ def list_pages(
         listing = view.listing(pages, f"The workspace {workspace.name} has no {type}.")
         _show(common, list(map(views.page_document, pages)), listing)
     else:
-        _show(common, views.questions_document(graph), view.questions(workspace.name))
+        _show(common, questions := views.questions_document(graph), view.questions(workspace.name))
+        if questions:
+            first = questions[0]["id"][:8]
+            common.output.next_step = f"To read the first: assay research report {first}{options.flags}"
         if waiting := workspace.waiting():
             newest = next(iter(waiting))
             common.output.warn(f"{views.waiting_note(waiting)} For the newest: assay research diff {newest[:8]}")
@@ -280,7 +285,9 @@ def search(
     from assay.views.research import GraphView
 
     found = options.open(common).search(text, limit=limit, type=type, warn=common.output.warn)
-    _show(common, list(map(views.page_document, found)), GraphView(Graph()).listing(found, "Nothing matches."))
+    step = f"To read the best match: assay research show {found[0].short_id}{options.flags}" if found else ""
+    listing = GraphView(Graph()).listing(found, "Nothing matches.")
+    _show(common, list(map(views.page_document, found)), listing, next_step=step)
 
 
 def review(common: Common, options: ReadOptions, page: PageId) -> None:
@@ -319,6 +326,8 @@ def report(
     elif common.output.is_terminal and not common.json:
         common.output.say(document.title, "bold")
         step = f"For its weak spots: assay research review {root.short_id}{options.flags}"
+        if root.type == "question" and not (graph.judgement(root.id) or options.run):
+            step = f"To price one: assay research orchestrate {root.short_id}{options.flags} --dry-run"
         common.show(replace(document, next_step=step))
     elif not common.json:
         common.output.data(text)
@@ -344,10 +353,13 @@ def diff(common: Common, run: RunId) -> None:
     """Show what a run added to its workspace, or would add if committed."""
     from assay import research
     from assay.views import research as views
+    from assay.views.page import Page
     from assay.views.research import GraphView
 
     found = research.diff(common.open_lab(), run)
-    _show(common, views.diff_document(found), *views.diff_sections(found, GraphView(found.graph)))
+    sections = views.diff_sections(found, GraphView(found.graph))
+    step = f"To keep it: assay research commit {found.run_id[:8]}" if found.state == "staged" else ""
+    common.show(Page("", sections, answer=sections[0], next_step=step), views.diff_document(found))
 
 
 def commit(common: Common, run: RunId) -> None:

@@ -1,11 +1,14 @@
 """`ui`, `mcp` and `skills`: using assay from a browser or a coding assistant."""
 
+from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from assay.cli.options import Common, refuse
+from assay.text import joined
 
 
 def ui(
@@ -58,4 +61,6 @@ def install_skills(
     states = install_skills(folder or Project.find().root / ".claude" / "skills", force=force)
     for path, state in states.items():
         common.output.say(f"{state:<9} {path}" + " (it differs; --force replaces it)" * (state == "kept"))
+    counts = joined([f"{count} {state}" for state, count in Counter(states.values()).items()])
+    common.output.show_answer = partial(common.output.say, f"\nSkills: {counts}.", "bold")
     common.output.document({"skills": [{"path": path, "state": state} for path, state in states.items()]})

@@ -116,6 +116,8 @@ class BatchSummary(NamedTuple):
 
     n_flawed: int
     example_id: str | None
+    """A run that is worth reading, of those that the command made or that have a bad reply."""
+    skipped_id: str | None
     tally: Tally
     spend: Spend
 
@@ -127,7 +129,7 @@ def summarise(results: Sequence[BatchResult]) -> BatchSummary:
     example_id = next((run.id for run in [*flawed, *runs] if run.status is not Status.PLANNED), None)
     done, failed = sum(result.done for result in results), sum(result.failed for result in results)
     counts = Tally(done=done, failed=failed, left=len(runs) - done - failed, skipped=len(skipped))
-    return BatchSummary(len(flawed), example_id, counts, spend_of(results))
+    return BatchSummary(len(flawed), example_id, skipped[0].id if skipped else None, counts, spend_of(results))
 
 
 def show_summary(output: Output, summary: BatchSummary) -> None:
@@ -135,8 +137,9 @@ def show_summary(output: Output, summary: BatchSummary) -> None:
         output.say()
     if summary.n_flawed:
         output.say(f"{counted(summary.n_flawed, 'run')} had a bad reply. Those stand; --retry-failed asks again.")
-    if summary.example_id and not (output.is_terminal and output.next_step):
-        output.suggest(f"To read a run: assay trace {summary.example_id[:8]}")
+    run_id = summary.example_id or (summary.skipped_id if output.is_terminal else None)
+    if run_id and not (output.is_terminal and output.next_step):
+        output.suggest(f"To read a run: assay trace {run_id[:8]}")
     show_bill(output, summary.tally, summary.spend)
 
 

@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Sequence
+from functools import partial
 from itertools import dropwhile, zip_longest
 from textwrap import wrap
 
@@ -75,6 +76,8 @@ def show_side_by_side(output: Output, left: Trace, right: Trace, *, brief: bool)
     )
     output.say("\n━━ output ━━", "bold")
     output.say(inline_diff(word_diff(before, after)))
+    ending = "Their outputs are the same." if left.output == right.output else "Their outputs differ."
+    output.show_answer = partial(output.say, f"\n{shared_note(steps)} {ending}", "bold")
 
 
 def _side(exchange: Exchange | None, *, brief: bool) -> str:

@@ -123,7 +123,9 @@ def evals_page(listed: Sequence[Json]) -> Page:
         link = Link(one["name"], eval_path(one["name"]))
         rows.append((link, one["data"] or "", ", ".join(one["scorers"]), one["error"] or named(one["candidates"])))
     notes = [] if rows else ["There is no eval yet. To make one: assay eval run DATA --model MODEL --score exact"]
-    return Page("Evals", [Section("", ["eval", "data", "scorers", "candidates"], rows, notes)])
+    steps = (f"For a verdict: assay eval report {shlex.quote(one['name'])}" for one in listed if not one["error"])
+    step = next(steps, "") if listed else "To add data to try it on: assay init --samples"
+    return Page("Evals", [Section("", ["eval", "data", "scorers", "candidates"], rows, notes)], next_step=step)
 
 
 def _scales(report: Report) -> dict[str, Scale]:

@@ -120,9 +120,12 @@ def show_variants(output: Output, original: Original, variants: Sequence[Variant
     output.document(document := variants_document(variants))
     in_all = Section(f"{counted(len(variants), 'variant')}, {dollars(document['cost_usd'])} in all.")
     none = Section("", notes=["This exchange has no forks. `assay fork fire EXCHANGE` makes one."])
-    show_page(
-        output, Page("Variants", [*(variant_section(original, one) for one in variants), in_all if variants else none])
-    )
+    usable = [fork.id[:8] for one in variants for fork in one.forks if fork.outcome is Outcome.COMPLETE]
+    step = f"To make one: assay fork fire {original.exchange.id[:8]} --dry-run" if not variants else ""
+    if usable and original.can_continue:
+        step = f"To see where one leads: assay fork continue {usable[-1]}"
+    sections = [*(variant_section(original, one) for one in variants), in_all if variants else none]
+    show_page(output, Page("Variants", sections, next_step=step))
 
 
 def variant_section(original: Original, variant: Variant) -> Section:

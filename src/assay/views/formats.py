@@ -4,7 +4,6 @@ import base64
 import re
 import textwrap
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby
 from pathlib import Path
@@ -48,12 +47,13 @@ def show_page(output: Output, page: Page, file: Path | None = None) -> None:
 
 
 def _show_answer(output: Output, answer: Section) -> None:
-    """Its caveats come first, so that its notes are the last thing said."""
+    """Under a title, its caveats come first, so that the answer itself is the last thing said."""
+    caveats = [Paragraph([warning], "yellow") for warning in answer.warnings]
+    sentences = [*answer.paragraphs, *(Paragraph([note], "bold") for note in answer.notes)]
     if not answer.title:
         output.say()
-    _show_section(output, replace(answer, notes=()))
-    for note in answer.notes:
-        output.say(f"{'  ' * bool(answer.title)}{note}", "bold")
+    lines = caveats + sentences if answer.title else sentences + caveats
+    _show_section(output, Section(answer.title, paragraphs=lines))
 
 
 def _show_section(output: Output, section: Section) -> None:

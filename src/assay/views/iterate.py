@@ -57,7 +57,9 @@ def show_diagnoses(output: Output, diagnoses: Sequence[Diagnosis]) -> None:
         for one in diagnoses
     ]
     hint = [f"To see why: assay trace {one.run.id[:8]} --diagnose" for one in diagnoses[:1] if one.flags]
-    show_page(output, Page("Diagnoses", [Section("", ["run", ">score", "flags", "what"], rows, hint)]))
+    flagged = f"The detectors flag {sum(bool(one.flags) for one in diagnoses):,} of {counted(len(rows), 'run')}."
+    table = Section("", ["run", ">score", "flags", "what"], rows, [] if output.is_terminal else hint)
+    show_page(output, Page("Diagnoses", [table], answer=Section("", notes=[flagged]), next_step="".join(hint)))
     output.document([diagnosis_document(one) for one in diagnoses])
 
 

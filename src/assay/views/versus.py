@@ -68,7 +68,8 @@ def status_page(status: Staleness) -> Page:
     notes.append(f"Judgments: {status.judgments:,}")
     if not status.stale:
         verdict = "Everything is current." if status.essays else "Add essays with `assay versus add PATH`."
-        return Page("Status", [Section("", notes=[*notes, verdict])])
+        step = "For the results: assay versus report" if status.judgments else ""
+        return Page("Status", [Section("", notes=[*notes, verdict])], next_step=step)
     stale = f"{counted(status.stale_texts, 'continuation')} and {counted(status.stale_judgments, 'judgment')}"
     warning = f"STALE: {stale} refer to old essay text or an old rubric, and are left out of reports."
     remedy = Section("To replace them, run these in the project's folder:", notes=status.commands)

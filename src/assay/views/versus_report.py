@@ -37,7 +37,9 @@ def report_page(report: Report, *, stale: bool = False, name: Namer | None = Non
     else:
         sections.append(Section("Nothing to report", notes=["`assay versus complete --model M` writes continuations."]))
     title = f"Blind comparison on {counted(report.n_essays, 'essay')}"
-    return Page(title, sections, answer=_answer(report, name), next_step="To see why: assay versus status" * stale)
+    step = "To read the verdicts: assay versus export judgments --output judgments.csv" if report.judges else ""
+    step = "To see why: assay versus status" if stale else step
+    return Page(title, sections, answer=_answer(report, name), next_step=step)
 
 
 def _answer(report: Report, name_of: Namer) -> Section | None:

@@ -87,3 +87,15 @@ def test_a_failed_run_and_its_replay_are_investigated_once(project, cast, essays
     [replay] = project.json("versus complete --model lab/small", code=1)["runs"]
     found = iterate(f"--run {first['id']} --run {replay['id']} --max-forks 0")
     assert ([run["investigated"] for run in found["examined"]], cast.asked["investigator"]) == ([True, True], 1)
+
+
+def test_a_finished_iterate_that_ran_nothing_else_stands_after_an_upgrade(
+    project, cast, essays, iterate, change_the_code
+):
+    essays(1)
+    project.json("versus complete --model lab/small --orch draft_and_edit")
+    cast.proposals = []
+    first = iterate("--reuse --scope completion")
+    change_the_code()
+    again = project.json("resume", first["id"])
+    assert (again["id"], again["planned"], again["examined"]) == (first["id"], 0, first["examined"])

@@ -1,4 +1,4 @@
-"""Explains why a plan repeats runs that look done: the same workflow, knobs and input, under another identity."""
+"""Runs that look done but have another identity now: why a plan repeats them, and when a resume does not."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,6 +9,7 @@ from sqlalchemy import Connection, select
 from assay.config import CONFIG_FILE
 from assay.engine.journal import tables
 from assay.engine.journal.runs import Status
+from assay.engine.journal.traces import Trace, subruns_of
 from assay.engine.workflows.configs import Config
 from assay.engine.workflows.jobs import Planned
 from assay.store import blobs
@@ -16,6 +17,16 @@ from assay.store.sql import rows_with
 from assay.text import one_line
 
 _CHANGED_STEPS = "Steps whose requests are the same as before are free, which the estimate does not take off."
+
+
+def stands(trace: Trace, today: Config, *, retry_failed: bool) -> bool:
+    """Whether a run keeps its result, although its configuration has changed to `today`.
+
+    An upgrade of assay is no reason to buy a finished run again. But a run with sub-runs may have used the user's
+    own workflows, and a change to those is.
+    """
+    is_finished = trace.run.status is Status.DONE and not (retry_failed and trace.run.flaws)
+    return is_finished and today.is_upgrade_of(trace.config) and not subruns_of(trace)
 
 
 def reasons_to_rerun(connection: Connection, todo: Sequence[Planned]) -> Counter[str]:
