@@ -322,6 +322,8 @@ class Session:
 
         limits = {t.provider.name: t.provider.settings.max_concurrency or DEFAULT_CONCURRENCY for t in plan.targets}
         width = self.throttles.concurrency or sum(limits.values()) or DEFAULT_CONCURRENCY
+        if not self.throttles.concurrency and all(planned.forecast_calls == 1 for planned in queue):
+            width += width // 2  # So that a request is ready to go while other runs record their start or their end.
         async with asyncio.TaskGroup() as workers:
             for _ in range(len(queue) if self._batched else min(width, len(queue))):
                 workers.create_task(worker())

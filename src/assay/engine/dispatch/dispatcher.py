@@ -231,10 +231,11 @@ class Dispatcher:
                 spec = replace(spec, request=spec.request.marked_at(await self.prompt_cache.marks(call.id)))
             throttle = self._throttles.of(target.provider)
             permit = await throttle.acquire(spec.request)
-            held.callback(throttle.release, permit)
+            slot = held.enter_context(ExitStack())
+            slot.callback(throttle.release, permit)
             self._check_open()
 
-            sending = asyncio.create_task(self._send(spec, call, permit, reservation))
+            sending = asyncio.create_task(self._send(spec, call, permit, reservation, slot.close))
             self._in_flight[sending] = spec
             release = held.pop_all().close
             sending.add_done_callback(lambda task: (self._in_flight.pop(task), release()))
@@ -268,7 +269,9 @@ class Dispatcher:
         if not work.cancelled() and (error := work.exception()):
             self._halt(error if isinstance(error, AssayError) else AssayError(f"A request failed: {error!r}"))
 
-    async def _send(self, spec: CallSpec, call: Call, permit: Permit, reservation: Reservation) -> Sent | None:
+    async def _send(
+        self, spec: CallSpec, call: Call, permit: Permit, reservation: Reservation, free_slot: Callable[[], None]
+    ) -> Sent | None:
         request, provider = spec.request, spec.request.target.provider
         failure = None
         self._spool.make_room(request, len(self._in_flight))
@@ -295,6 +298,7 @@ class Dispatcher:
             at_most = call.worst_case or request.worst_case
             reservation.cost = (at_most or ZERO) if call.cost is None else call.cost
             self.spend.add(call.cost, at_most)
+            free_slot()  # Writes are committed in order, so the next request is not sent before this reply is safe.
             still_ours = await self._spool.settle(call)
         return Sent(call, failure) if still_ours else None
 
