@@ -5,13 +5,11 @@ import socket
 from pathlib import Path
 
 import pytest
-from sqlalchemy import create_engine, inspect
 
 from assay import Lab
 from assay.config import Project
 from assay.errors import UsageError
 from assay.katas.sandbox import find_sandbox
-from assay.store import migrations
 
 from support import postgres
 from support.katas import KataLab
@@ -64,29 +62,9 @@ def server():
     scripted.stop()
 
 
-@pytest.fixture(scope="session")
-def quick_upgrade():
-    """Gives a new SQLite store the tables that the migrations made once, as they take longer than most tests."""
-    upgrade = migrations.upgrade
-    with create_engine("sqlite://").begin() as connection:
-        upgrade(connection)
-        statements = list(connection.connection.driver_connection.iterdump())[1:-1]  # Less BEGIN and COMMIT.
-
-    def quickly(connection):
-        if connection.dialect.name == "sqlite" and not inspect(connection).get_table_names():
-            for statement in statements:
-                connection.exec_driver_sql(statement)
-        else:
-            upgrade(connection)
-
-    return quickly
-
-
 @pytest.fixture
-def project(tmp_path, server, monkeypatch, quick_upgrade, request):
+def project(tmp_path, server, monkeypatch):
     """A project on SQLite, whose every provider is the scripted server."""
-    if request.path.name != "test_database.py":
-        monkeypatch.setattr(migrations, "upgrade", quick_upgrade)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
     monkeypatch.setenv("OPENROUTER_BASE_URL", f"{server.url}/v1")

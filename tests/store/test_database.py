@@ -1,8 +1,10 @@
 import asyncio
+import runpy
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
@@ -13,7 +15,7 @@ import assay.forks
 import assay.versus  # noqa: F401  (these declare their tables)
 from assay import Lab
 from assay.errors import StoreError
-from assay.store import blobs
+from assay.store import blobs, migrations
 from assay.store.database import Database
 from assay.store.sql import metadata
 
@@ -29,6 +31,11 @@ def test_the_migrations_build_the_tables_that_the_code_declares(each_database, l
     with lab.database.read() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": "assay_version"})
         assert compare_metadata(context, metadata) == []
+
+
+def test_a_new_sqlite_store_is_just_what_the_migrations_make():
+    script = runpy.run_path(str(Path(__file__).parents[2] / "scripts/new_store.py"))
+    assert migrations.NEW_SQLITE_STORE.read_text() == script["as_migrated"](), "Run scripts/new_store.py."
 
 
 @pytest.mark.slow

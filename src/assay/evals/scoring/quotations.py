@@ -4,8 +4,6 @@ from collections.abc import Iterator
 
 from assay.evals.data.fields import as_text
 from assay.evals.scoring.scores import Result, Score, Scorer
-from assay.research.citations import quotations_in
-from assay.research.matching import quotes
 from assay.text import one_line
 
 
@@ -15,6 +13,9 @@ class Quotations(Scorer):
     name = "quotations"
 
     def score(self, result: Result) -> Score:
+        from assay.research.citations import quotations_in  # Loading research would slow the start of every eval.
+        from assay.research.matching import quotes
+
         if not (quoted := quotations_in(as_text(result.output))):
             return Score.unmeasured("it quotes nothing")
         given = trace.input if (trace := result.trace) else result.sample.input

@@ -1,7 +1,8 @@
 """Alembic migrations, applied whenever a database is opened.
 
 Each file in `versions/` is named `<revision>_<what it does>.py`, and revisions count up from 0001.
-That lets the usual case, a database that is up to date, be seen without importing Alembic.
+That lets the usual case, a database that is up to date, be seen without importing Alembic, which takes
+a quarter of a second. For the same reason, a new SQLite store is made from a dump of what the migrations make.
 """
 
 import threading
@@ -12,6 +13,7 @@ from sqlalchemy import Connection, inspect
 from assay.errors import StoreError
 
 _FOLDER = Path(__file__).parent
+NEW_SQLITE_STORE = _FOLDER / "new_sqlite_store.sql"
 _POSTGRES_LOCK = int.from_bytes(b"assay")
 _ALEMBIC_LOCK = threading.Lock()  # It keeps its connection in a global.
 
@@ -35,6 +37,14 @@ def is_outdated(connection: Connection, name: str) -> bool:
 
 def upgrade(connection: Connection) -> None:
     """Call inside a transaction. Of two commands that start together, the second waits and finds no work."""
+    if connection.dialect.name == "sqlite" and not inspect(connection).get_table_names():
+        for statement in NEW_SQLITE_STORE.read_text(encoding="utf-8").split(";"):
+            connection.exec_driver_sql(statement)
+    else:
+        run_alembic(connection)
+
+
+def run_alembic(connection: Connection) -> None:
     from alembic import command
     from alembic.config import Config
 
