@@ -1,8 +1,10 @@
 import datetime
 
+import openpyxl
 import pytest
 
-from assay.files.workbooks import shown
+from assay.files.cell_formats import shown
+from assay.files.workbooks import workbook_table
 
 MOMENT = datetime.datetime.fromisoformat("2026-03-04 15:06:07")
 
@@ -28,6 +30,11 @@ MOMENT = datetime.datetime.fromisoformat("2026-03-04 15:06:07")
         (12345, "0.00E+00", "1.23E+04"),
         (2.5, "# ?/?", "2 1/2"),
         (123456, "000-0000", "012-3456"),
+        (-0.001, "0.00", "0.00"),
+        (5551234567, "[<=9999999]###\\-####;\\(###\\)\\ ###\\-####", "(555) 123-4567"),
+        (1234, '[>=1000000]0.0,,"M";[>=1000]0.0,"K";0', "1.2K"),
+        (-12, '[>=1000000]0.0,,"M";[>=1000]0.0,"K";0', "-12"),
+        (datetime.time(0, 1, 46, 272_000), "mm:ss.0", "01:46.3"),
         (MOMENT, "mm-dd-yy", "2026-03-04"),
         (MOMENT, "dd/mm/yyyy", "04/03/2026"),
         (MOMENT, "d-mmm-yy", "4-Mar-26"),
@@ -39,3 +46,26 @@ MOMENT = datetime.datetime.fromisoformat("2026-03-04 15:06:07")
 )
 def test_a_cell_reads_as_it_shows(value, cell_format, text):
     assert shown(value, cell_format) == text
+
+
+def table_of(sheet, path):
+    sheet.parent.save(path)
+    return [cells for _, cells in workbook_table(path, None, {"input": ()})]
+
+
+def test_a_merged_cell_counts_in_each_of_its_rows(tmp_path):
+    sheet = openpyxl.Workbook().active
+    for row in [["My questions"], ["input", "passage"], ["Who?", "A long text."], ["When?"], [], ["Why?"]]:
+        sheet.append(row)
+    sheet.merge_cells("A1:B1")
+    sheet.merge_cells("B3:B5")
+    rows = [["input", "passage"], ["Who?", "A long text."], ["When?", "A long text."], ["Why?"]]
+    assert table_of(sheet, tmp_path / "d.xlsx") == rows
+
+
+def test_a_date_from_chinese_excel_is_no_serial_number(tmp_path):
+    sheet = openpyxl.Workbook().active
+    sheet["A1"], sheet["A2"] = "input", 46095
+    sheet["A2"].number_format = "0"
+    sheet["A2"]._style.numFmtId = 31
+    assert table_of(sheet, tmp_path / "d.xlsx") == [["input"], ["2026-03-14"]]

@@ -120,6 +120,7 @@ def _is_text(data: bytes, encoding: str) -> bool:
 
 
 def _encoding(data: bytes, declared: str | None = None) -> str:
+    """UTF-8, or the encoding that a page declares, or chardet's guess where that cannot garble ordinary files."""
     if _is_text(data, "utf-8"):
         return "utf-8"
     import chardet
@@ -134,7 +135,7 @@ def _encoding(data: bytes, declared: str | None = None) -> str:
     if accents and len(data) - len(as_utf8) <= len(accents) / 3:
         return "utf-8"
     guess = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
-    # A few signs such as £ and × fit many code pages, of which Windows-1252 is by far the likeliest.
+    # With only a few signs to go by, chardet reads Windows-1252's £5 as Ł5.
     if guess["confidence"] < _LEAST_CONFIDENCE and len(accents) < len(data) / 5 and not _NOT_WESTERN.search(data):
         return "cp1252"
     return codecs.lookup(guess["encoding"] or "latin-1").name
