@@ -185,7 +185,7 @@ def test_tools_asked_for_in_chat_reach_openais_newest_models_through_responses(p
 def test_a_program_gets_the_summary_of_a_compaction():
     summary = {"type": "compaction", "content": "So far…", "encrypted_content": "sealed"}
     response = {"content": [summary], "stop_reason": "compaction", "usage": {"input_tokens": 5, "output_tokens": 1}}
-    stream = anthropic.Stream()
+    stream = anthropic.new_stream()
     for event in anthropic.stream_events(response, {}):
         assert event.get("content_block", {}).get("content") is None  # The SDK takes it from the delta.
         stream.add(event)

@@ -68,6 +68,12 @@ def test_a_request_goes_as_it_came_with_the_real_key_and_is_never_reused(project
     assert KEY in str(headers) and "assay-" not in str(headers)
 
 
+def test_a_badly_pasted_key_of_another_provider_does_not_stop_a_program(project, server, monkeypatch):
+    monkeypatch.setenv("MISTRAL_API_KEY", "“pasted”")
+    _, [(status, _)] = post(project, chat())
+    assert status == 200
+
+
 def test_a_models_own_settings_hold(project, server):
     post(project, chat(model="any", max_tokens=9000, temperature=1), flags=["--model", "lab/small@temperature=0.2"])
     assert server.requests[0].body == HELLO | {"model": "small", "max_tokens": 2000, "temperature": 0.2}

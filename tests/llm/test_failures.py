@@ -8,6 +8,7 @@ import pytest
 
 from assay import Lab
 from assay.engine.dispatch.throttle import Throttle
+from assay.llm.providers.settings import without_keys
 
 from support.flows import Ask, run_all
 from support.project import KEY
@@ -153,3 +154,12 @@ async def test_a_bad_key_or_an_empty_account_stops_the_session(lab, server, mode
     server.play(reply)
     result = await run_all(lab, Ask(model=model), "abc", concurrency=1)
     assert (says in str(result.stopped_by), len(server.requests)) == (True, 1)
+
+
+async def test_a_long_error_is_not_cut_in_the_middle_of_a_key(lab, server):
+    server.play(error(400, "x " * 245 + KEY + " is wrong"))
+    assert (await only_trace(lab, "lab/small")).run.error.endswith("x x …")
+
+
+def test_a_key_that_starts_with_another_is_blanked_out_whole():
+    assert without_keys("sk-12345-and-more, x", ["sk-12345", "sk-12345-and-more", "x"]) == "[key], x"

@@ -23,7 +23,7 @@ def completion(content="Yes.", finish="stop", usage=None, **message):
 
 
 def folded(*deltas):
-    stream = FORMATS["openai"].Stream()
+    stream = FORMATS["openai"].new_stream()
     for delta in deltas:
         stream.add({"choices": [{"delta": delta}]})
     return read_reply("openai", {}, json.dumps(stream.response))

@@ -53,7 +53,7 @@ class FencedDatabase(Database):
 
 
 def dismiss(database: Database, owner_id: str) -> Spend:
-    """Returns all that it spent. This can wait, and so keeps off the thread that commits everyone's writes."""
+    """Returns all that the worker spent. This can wait for its lock, so it keeps off the shared writer thread."""
     call = tables.calls.c
     with database.transaction() as connection:
         owners.dismiss(connection, owner_id)

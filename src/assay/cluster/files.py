@@ -18,7 +18,7 @@ MOST_BYTES = 200_000_000
 
 _CODE_AND_PROMPTS = {".py", ".md", ".txt", ".jinja", ".jinja2", ".j2"}
 _ONLY_ON_REQUEST = (".*", "node_modules", "__pycache__", "site-packages", "experiments/katas", "experiments/workflows")
-_POOL = "experiments/runs"
+_RUN_FOLDERS = "experiments/runs"
 PACKET_BYTES = 2**22
 
 _BYTES_PER_NAME = 200
@@ -103,7 +103,7 @@ class Bundle:
         self._root = project.root
         self._patterns = project.settings.cluster.ship
         # assay.toml can hold the database's password. Its settings go in memory.
-        self._excluded = [(self._root / name).resolve() for name in (".env", STATE_FOLDER, CONFIG_FILE, _POOL)]
+        self._excluded = [(self._root / name).resolve() for name in (".env", STATE_FOLDER, CONFIG_FILE, _RUN_FOLDERS)]
         self._read: dict[Path, list[Chunk]] = {}
         self._listed: dict[Path, list[Chunk]] = {}
         self._delivered: defaultdict[str, set[str]] = defaultdict(set)
@@ -129,7 +129,7 @@ class Bundle:
         """A run's folder goes just as it now is, since the worker's copy will come back in its place."""
         self.check(name)
         path = self._root / name
-        if name not in self.copied and not path.parent.match(_POOL):
+        if name not in self.copied and not path.parent.match(_RUN_FOLDERS):
             return self.under(path)
         self.copied.add(name)
         with _reading():
@@ -158,7 +158,7 @@ class Bundle:
                 yield from self._walk(path, wanted, above) if path.is_dir() else ()
 
     def _may_ship(self, path: Path) -> bool:
-        if not path.exists() or path.match(_POOL):
+        if not path.exists() or path.match(_RUN_FOLDERS):
             return False
         real = path.resolve()
         if {".env", STATE_FOLDER} & {*path.relative_to(self._root).parts, real.name}:

@@ -128,11 +128,9 @@ class Codec:
         if getattr(sys.modules.get(name), "__file__", None) == str(path):
             return sys.modules[name]
         if path not in self._modules:
-            if not path.is_file():
-                raise UsageError(f"{file} is outside the project, so it is not shipped. Move it into the project.")
             spec = spec_from_file_location(name, path)
-            assert spec
-            assert spec.loader
+            if not (path.is_file() and spec and spec.loader):
+                raise UsageError(f"{file} is outside the project, so it is not shipped. Move it into the project.")
             sys.path.append(str(path.parent))
             module = sys.modules[name] = module_from_spec(spec)
             spec.loader.exec_module(module)

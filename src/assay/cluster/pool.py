@@ -71,7 +71,7 @@ class WorkerHandle:
                 "Install the same one where its Ray runs."
             )
         self._exchanging = asyncio.create_task(self._exchange_messages())
-        # Alone, this is small enough for Ray to pass directly, and not through a store that it may spill to disk.
+        # The keys go in a small message of their own, since Ray may write a large one to disk.
         await self.channel.call("open", config, self.owner_id)
         self._ship(files)
         self.ready = self._ending is None
@@ -79,7 +79,7 @@ class WorkerHandle:
     async def carry_out(self, planned: Planned, retry_failed: bool) -> EndedRun | None:
         planned = planned.opened()
         job, config = planned.job, replace(planned.config, targets=())
-        # With what it delivered from a worker that was then lost.
+        # A run that is tried again also needs the folders that it delivered before its worker was lost.
         for folder in [*job.folders, *self._bundle.delivered_by(planned.run_id)]:
             self._ship(self._bundle.folder(folder))
         if config.hash not in self._has_workflows:
@@ -138,7 +138,7 @@ class WorkerHandle:
         return self._ending
 
     async def _clean_up(self, lost: WorkerLost, *, in_order: bool) -> None:
-        """Calls that wait on it fail last, once its runs can be taken over and its spend is counted."""
+        """Calls to the worker are failed last, once its runs can be taken over and its spend is counted."""
         journaled = None
         try:
             if self._exchanging:

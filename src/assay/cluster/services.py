@@ -218,7 +218,7 @@ class WorkerServices:
             owed = max(ZERO, journaled.known + journaled.unknown_at_most - self._settled)
             unbilled = journaled - self._billed
             self.bill(Spend(**{name: getattr(unbilled, name) for name in _PAID}))
-        # All of it goes on the first, before the release of the others lets anyone else spend.
+        # The first reservation is charged all that is owed, before releasing the others lets anyone else spend.
         for number in list(self._reservations):
             self.settle(number, owed)
             owed = ZERO

@@ -22,6 +22,7 @@ from assay.gateway.relay import Relay
 from assay.gateway.server import Address, gateway
 from assay.llm.messages import Wire
 from assay.llm.models import Model, Target
+from assay.llm.providers.settings import without_keys
 from assay.services import OPENAI
 from assay.validation import explained
 
@@ -49,9 +50,7 @@ class Record(Workflow[str, None]):
     def job(cls, lab: Lab, arguments: Sequence[str], model: Model | None, *, stdout_is_taken: bool) -> Job:
         if shutil.which(arguments[0]) is None:
             raise UsageError(f"There is no program {arguments[0]} to run.")
-        shown = shlex.join(arguments)
-        for secret in lab.catalog.secrets():
-            shown = shown.replace(secret, "[key]")
+        shown = without_keys(shlex.join(arguments), lab.catalog.secrets())
         record = cls.model_construct(command=shown, model=model)
         record._arguments, record._stdout_is_taken = arguments, stdout_is_taken
         return Job(record, uuid.uuid4().hex, label=" ".join(shown.split())[:60])

@@ -99,7 +99,11 @@ class _Handler:
 
     async def _checked_body(self, http: web.Request) -> Json:
         offered = [http.headers.get("x-api-key", ""), http.headers.get("authorization", "").removeprefix("Bearer ")]
-        if not any(one.isascii() and secrets.compare_digest(one, key) for one in offered for key in self._keys):
+        if not any(
+            one.isascii() and secrets.compare_digest(one.encode(), key.encode())
+            for one in offered
+            for key in self._keys
+        ):
             raise GatewayError(401, "assay's gateway takes only the key in ANTHROPIC_API_KEY and OPENAI_API_KEY.")
         if http.method != "POST" or http.path not in {*_PATHS, _COUNTING}:
             message = f"assay's gateway serves POST to {', '.join(_PATHS)}, and not {http.path}."

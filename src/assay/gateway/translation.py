@@ -195,7 +195,7 @@ def _answer_format(body: Json) -> Json:
 
 def _schema(body: Json) -> Json | None:
     demanded = _answer_format(body)
-    schema: Json | None = demanded.get("json_schema", demanded).get("schema")
+    schema: Json | None = (demanded.get("json_schema") or demanded).get("schema")
     return schema
 
 

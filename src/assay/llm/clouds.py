@@ -37,7 +37,7 @@ class _Bedrock(Transport):
     def _sign_in(self) -> None:
         with _aws_errors():
             session = aws_session(self._variable)
-            self._identity = None if self._key else session.get_credentials()
+            self._identity: Any = None if self._key else session.get_credentials()
         if not (self._key or self._identity):
             raise UsageError("No AWS credentials were found. Set AWS_BEARER_TOKEN_BEDROCK, or sign in to AWS.")
 
@@ -52,7 +52,9 @@ class _Bedrock(Transport):
     async def _credentials(self, method: str, url: str, body: object) -> Mapping[str, str]:
         if self._key:
             return await super()._credentials(method, url, body)
-        return await asyncio.to_thread(self._signed, method, url, body)  # It may fetch new credentials first.
+        headers = await asyncio.to_thread(self._signed, method, url, body)  # It may fetch new credentials first.
+        self.keys.update(filter(None, [headers.get("X-Amz-Security-Token")]))
+        return headers
 
     def _events(self, content_type: str, chunks: AsyncIterable[bytes]) -> AsyncIterator[str] | None:
         return _aws_events(chunks) if "vnd.amazon.eventstream" in content_type else None
@@ -61,22 +63,17 @@ class _Bedrock(Transport):
         from botocore.auth import SigV4Auth
         from botocore.awsrequest import AWSRequest
 
-        assert self._identity
         request = AWSRequest(method=method, url=url, data=body)
         with _aws_errors():
-            credentials = self._identity.get_frozen_credentials()
-            SigV4Auth(credentials, "bedrock", self._settings.region).add_auth(request)
-        self.issued_tokens.update(filter(None, [credentials.token]))
+            SigV4Auth(self._identity.get_frozen_credentials(), "bedrock", self._settings.region).add_auth(request)
         return dict(request.headers)
 
 
 class _Vertex(Transport):
     def _sign_in(self) -> None:
         self._base_url = str(self._settings.base_url)  # With its /v1.
-        scopes, file = (
-            ["https://www.googleapis.com/auth/cloud-platform"],
-            self._variable("GOOGLE_APPLICATION_CREDENTIALS"),
-        )
+        scopes = ["https://www.googleapis.com/auth/cloud-platform"]
+        file = self._variable("GOOGLE_APPLICATION_CREDENTIALS")
         with _google_errors():
             auth: Any = import_module("google.auth")
             self._identity, project = auth.load_credentials_from_file(file, scopes) if file else auth.default(scopes)
@@ -94,7 +91,7 @@ class _Vertex(Transport):
     async def _credentials(self, method: str, url: str, body: object) -> Mapping[str, str]:
         if not self._identity.valid:
             await asyncio.to_thread(self._refresh)
-        self.issued_tokens.add(self._identity.token)
+        self.keys.add(self._identity.token)
         return {"authorization": f"Bearer {self._identity.token}"}
 
     def _refresh(self) -> None:

@@ -2,8 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Iterable
-from contextlib import AsyncExitStack
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from contextlib import AsyncExitStack, contextmanager
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -14,74 +14,51 @@ from assay.llm.local.server import EmbeddedServer
 from assay.llm.local.weights import DEFAULT_CONTEXT
 from assay.llm.messages import Reply
 from assay.llm.models import Catalog, Target
-from assay.llm.providers.settings import Provider
+from assay.llm.providers.settings import is_secret, without_keys
 from assay.llm.wire import PATHS, WireRequest
 
 if TYPE_CHECKING:
     from assay.llm.transport import Transport
 
-_SHORTEST_SECRET = 8
-_LONGEST_PLACEHOLDER = 20
-
 
 class Connections:
+    """Sends requests. A server can echo a key, so keys are blanked out of all that comes back."""
+
     def __init__(self, catalog: Catalog, notify: Callable[[str], None]) -> None:
         self._catalog = catalog
         self._notify = notify
-        self._keys = [key for key in catalog.secrets() if len(key) >= _SHORTEST_SECRET]
-        self._secrets = list(filter(is_secret, self._keys))
-        self._secrets_sent: dict[str, list[str]] = {}
-        self._issued_tokens: dict[str, set[str]] = {}
+        self._keys = catalog.secrets()
         self._transports: dict[tuple[str, int | None], asyncio.Task[Transport]] = {}
         self._cleanup = AsyncExitStack()
 
-    async def connect(self, target: Target) -> "Transport | None":
-        if target.provider.handler:
-            return None
-        name = (target.provider.name, target.context if target.embedded else None)
-        if name not in self._transports:
-            self._transports[name] = asyncio.create_task(self._open(target))
-        try:
-            return await asyncio.shield(self._transports[name])
-        except AssayError as error:
-            raise ProviderError(str(error), Remedy.HALT) from error
+    async def connect(self, target: Target) -> None:
+        """Raises `ProviderError` if its provider cannot be used."""
+        if not target.provider.handler:
+            await self._transport(target)
 
     async def send(self, request: WireRequest, on_first_byte: Callable[[], None]) -> tuple[str, Reply]:
-        """The raw response and its reading, or a `ProviderError`. Servers can echo a key; neither has it."""
-        provider = request.target.provider
-        try:
-            if transport := await self.connect(request.target):
-                response = await transport.send(request, on_first_byte)
-            else:
-                assert provider.handler
-                response = json.dumps(await provider.handler(request.request))
-        except ProviderError as error:
-            if request.wire == "responses" and error.status in {404, 405} and "model" not in str(error).lower():
-                advice = f"If it has no Responses API, put responses = false under [providers.{provider.name}]."
-                error.args = (f"{str(error).rstrip('.')}. {advice}",)
-            self._redact_error(error)
-            raise
-        response = self._redact_reply(response, provider)
+        """The raw response and its reading, or a `ProviderError`."""
+        if handler := request.target.provider.handler:
+            with _errors_without(self._keys):
+                response = json.dumps(await handler(request.request))
+        else:
+            response = await self._redacted(request.target, lambda transport: transport.send(request, on_first_byte))
         return response, request.read(response)
 
     def batch_api(self, request: WireRequest) -> BatchApi:
         """For batches of requests like this one."""
 
         async def http(method: str, path: str, body: bytes | None = None, *, as_file: bool = False) -> str:
-            try:
-                transport = await self.connect(request.target)
-                assert transport
-                response = await transport.fetch(method, path, body, request.api_version, as_file=as_file)
-            except ProviderError as error:
-                self._redact_error(error)
-                raise
-            return self._redact_reply(response, request.target.provider)
+            return await self._redacted(
+                request.target,
+                lambda transport: transport.fetch(method, path, body, request.api_version, as_file=as_file),
+            )
 
         api = AnthropicBatches if request.target.provider.wire == "anthropic" else OpenAiBatches
         return api(http, PATHS[request.wire])
 
     def redact(self, text: str) -> str:
-        return _without(self._secrets, text)
+        return without_keys(text, filter(is_secret, self._keys))
 
     async def close(self) -> None:
         for opening in self._transports.values():
@@ -89,15 +66,21 @@ class Connections:
         await asyncio.gather(*self._transports.values(), return_exceptions=True)
         await self._cleanup.aclose()
 
-    def _redact_reply(self, response: str, provider: Provider) -> str:
-        """A model's words are changed only for a real key, and only one that its own server was sent."""
-        name = provider.name
-        return _without([*self._secrets_sent.get(name, ()), *self._issued_tokens.get(name, ())], response)
+    async def _redacted(self, target: Target, ask: Callable[["Transport"], Awaitable[str]]) -> str:
+        """An error loses every key. A model's words change only for a real key that its own server was sent."""
+        transport = await self._transport(target)
+        with _errors_without(self._keys, transport.keys):
+            response = await ask(transport)
+        return without_keys(response, filter(is_secret, transport.keys))
 
-    def _redact_error(self, error: ProviderError) -> None:
-        keys = [*self._keys, *chain.from_iterable(self._issued_tokens.values())]
-        error.args = (_without(keys, str(error)),)
-        error.response = error.response and _without(keys, error.response)
+    async def _transport(self, target: Target) -> "Transport":
+        name = (target.provider.name, target.context if target.embedded else None)
+        if name not in self._transports:
+            self._transports[name] = asyncio.create_task(self._open(target))
+        try:
+            return await asyncio.shield(self._transports[name])
+        except AssayError as error:
+            raise ProviderError(without_keys(str(error), self._keys), Remedy.HALT) from error
 
     async def _open(self, target: Target) -> "Transport":
         from assay.llm.clouds import CLOUDS
@@ -111,21 +94,17 @@ class Connections:
             server = await EmbeddedServer.start(provider.weights, target.context or DEFAULT_CONTEXT)
             self._cleanup.callback(server.stop)
             url, key = f"{server.address}/v1", server.key
-        self._secrets_sent[provider.name] = list(filter(is_secret, self._catalog.secrets(provider)))
         transport = CLOUDS.get(provider.service.cloud, Transport)(provider, url, key, self._catalog)
-        self._issued_tokens[provider.name] = transport.issued_tokens
         await transport.open()
         self._cleanup.push_async_callback(transport.close)
         return transport
 
 
-def is_secret(key: str) -> bool:
-    """False for a placeholder such as "anything" or "not-needed", which occurs in ordinary text."""
-    is_mixed = any(map(str.isdigit, key)) and any(map(str.isalpha, key))
-    return len(key) > _LONGEST_PLACEHOLDER or (len(key) >= _SHORTEST_SECRET and is_mixed)
-
-
-def _without(secrets: Iterable[str], text: str) -> str:
-    for secret in secrets:
-        text = text.replace(secret, "[key]")
-    return text
+@contextmanager
+def _errors_without(*keys: Collection[str]) -> Iterator[None]:
+    try:
+        yield
+    except ProviderError as error:
+        error.args = (without_keys(str(error), chain(*keys)),)
+        error.response = error.response and without_keys(error.response, chain(*keys))
+        raise

@@ -1,6 +1,7 @@
 """Failed requests, sorted by what should happen next."""
 
 import json
+import string
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -84,7 +85,7 @@ class ProviderError(Exception):
             status = code if isinstance(code, int) else named
         upstream = fields["metadata"].get("raw") if isinstance(fields.get("metadata"), dict) else None
         said = ": ".join(map(str, filter(None, [fields.get("message") or error or response, upstream])))
-        said = " ".join(said.split())[:_LONGEST_MESSAGE]
+        said = _shortened(" ".join(said.split()))
         if "n_ctx" in fields and "n_prompt_tokens" in fields:
             status = 400  # Older builds of llama.cpp say 500.
             said = f"the prompt has {fields['n_prompt_tokens']:,} tokens and the context is {fields['n_ctx']:,}"
@@ -136,6 +137,13 @@ def error_in(response: Any) -> Any:
     choice = choices[0] if isinstance(choices, list) and choices and isinstance(choices[0], dict) else {}
     unexplained = "the provider failed mid-reply" if choice.get("finish_reason") == "error" else None
     return response.get("error") or choice.get("error") or unexplained
+
+
+def _shortened(message: str) -> str:
+    """Never cut inside what could be a key: its first part alone would not be recognised and blanked out."""
+    if len(message) <= _LONGEST_MESSAGE:
+        return message
+    return message[:_LONGEST_MESSAGE].rstrip(f"{string.ascii_letters}{string.digits}-_+/=.") + "…"
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -5,7 +5,7 @@ import io
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import groupby
@@ -21,7 +21,7 @@ from assay.text import split_words
 
 Json = dict[str, Any]
 Wire = WireFormat | Literal["responses", "embeddings"]
-"""The format of one call: its provider's usual one, or another of OpenAI's that an outside program chose."""
+"""The format of one call: Anthropic's Messages, or OpenAI's Chat Completions ("openai"), Responses or Embeddings."""
 
 PICTURES = {"image", "image_url", "input_image", "computer_screenshot"}
 DOCUMENTS = {"document", "file", "input_file"}
@@ -31,9 +31,9 @@ LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 """Each format's name for the most tokens to write."""
 
 TOKENS_PER_WORD = 1.35
-_EXTRA_BYTES_PER_WORD = 7
 """Of English prose, with most tokenizers."""
 
+_EXTRA_BYTES_PER_WORD = 7
 _MEDIA_TYPES = {"PNG": "image/png", "JPEG": "image/jpeg", "MPO": "image/jpeg", "GIF": "image/gif", "WEBP": "image/webp"}
 _DATA_URL = re.compile(r"data:(image/[\w.+-]+);base64,")
 
@@ -312,6 +312,11 @@ def word_weight(text: str) -> float:
 
 def words_in(tokens: int) -> int:
     return math.ceil(tokens / TOKENS_PER_WORD)
+
+
+def stated_limit(body: Mapping[str, Any]) -> int | None:
+    """The most tokens that a request in any format allows in one reply."""
+    return next(filter(None, map(body.get, reversed(LIMITS))), None)
 
 
 def truncated_at(limit: int | None) -> str:

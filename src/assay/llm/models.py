@@ -172,16 +172,13 @@ class Target:
         if effort and effort not in accepts.efforts:
             return f"takes an effort of {_either(accepts.efforts)}" if accepts.efforts else "takes no effort setting"
         if settings.thinking is False and accepts.thinking and not accepts.thinking_off:
-            return "cannot turn thinking off" + "; a lower effort makes it think less" * bool(accepts.efforts)
+            return "cannot turn thinking off" + ("; a lower effort makes it think less" if accepts.efforts else "")
         if effort and settings.thinking is False and not self.claude:
             return "takes no effort with thinking off"
         if settings.temperature is not None and not accepts.temperature:
-            return "takes no temperature" + "; Claude 4.6 is the last generation that does" * bool(self.claude)
-        if (
-            settings.temperature not in {None, 1}
-            and not accepts.sampling_while_thinking
-            and self._thinks_with(settings)
-        ):
+            return "takes no temperature" + ("; Claude 4.6 is the last generation that does" if self.claude else "")
+        is_fixed = not accepts.sampling_while_thinking and self._thinks_with(settings)
+        if is_fixed and settings.temperature not in {None, 1}:
             if not accepts.thinking_off:
                 return "takes no temperature other than 1, because it always thinks"
             return "takes a temperature other than 1 only with thinking off, as in @thinking=false"
@@ -254,7 +251,7 @@ class Target:
 
 
 def default_limit(words: int, thinks: bool) -> int:
-    return 2 * tokens_in(words) + _PREAMBLE_ALLOWANCE + THINKING_ALLOWANCE * thinks
+    return 2 * tokens_in(words) + _PREAMBLE_ALLOWANCE + (THINKING_ALLOWANCE if thinks else 0)
 
 
 def within_context(limit: int, request: Request, context: int | None) -> int:
@@ -355,16 +352,20 @@ class Catalog:
         if model.name.startswith("claude-") and not rest:
             provider, model_id = self.provider(ANTHROPIC), model.name
         elif not (prefix and rest):
-            error = unknown_name("model", model.name, [*self._aliases, _LOCAL, *self._project.settings.models])
-            servers = sorted(self._project.settings.providers.keys() - SERVICES.keys())
-            own = " or ".join(f"{server}/{model.name}" for server in servers)
-            advice = "Other models are named claude-…, <provider>/<model> or <vendor>/<model>."
-            raise UsageError(f"{error} {advice}" + f" On your own server, it is {own}." * bool(own and not rest))
+            raise self._unknown_model(model.name)
         elif prefix in {*SERVICES, *self._project.settings.providers} and prefix not in _ALWAYS_THERE:
             provider, model_id = self.provider(prefix), rest
         else:
             provider, model_id = self.provider(OPENROUTER), model.name
         return Target(str(model), model_id, provider, settings)
+
+    def _unknown_model(self, name: str) -> UsageError:
+        settings = self._project.settings
+        error = unknown_name("model", name, [*self._aliases, _LOCAL, *settings.models])
+        message = f"{error} Other models are named claude-…, <provider>/<model> or <vendor>/<model>."
+        if "/" not in name and (servers := sorted(settings.providers.keys() - SERVICES.keys())):
+            message += f" On your own server, it is {' or '.join(f'{server}/{name}' for server in servers)}."
+        return UsageError(message)
 
     def _settings_of(self, name: str) -> ModelSettings:
         """Its section of assay.toml, which may be headed by one of its aliases."""

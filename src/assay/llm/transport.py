@@ -46,8 +46,8 @@ class Transport:
         self._key = key
         self._headers = catalog.headers(provider)
         self._variable = catalog.variable
-        self.issued_tokens: set[str] = set()
-        """Those that a cloud's own library fetched. They are as secret as a key."""
+        self.keys = set(catalog.secrets(provider))
+        """All that its server may be sent and could echo, with any tokens that a cloud's library fetches later."""
 
     async def open(self) -> None:
         """Raises `UsageError` if the credentials or the proxy cannot be used."""
@@ -57,8 +57,16 @@ class Transport:
     async def send(self, request: WireRequest, on_first_byte: Callable[[], None]) -> str:
         """The response's body; for a stream, the body that its events add up to."""
         path, text, headers = self._route(request)
-        stream = FORMATS[request.wire].Stream() if request.wire in FORMATS else None
-        async with await self._request("POST", path, text.encode(), headers | _JSON) as response:
+        stream = FORMATS[request.wire].new_stream() if request.wire in FORMATS else None
+        try:
+            response = await self._request("POST", path, text.encode(), headers | _JSON)
+        except ProviderError as error:
+            if request.wire == "responses" and error.status in {404, 405} and "model" not in str(error).lower():
+                section = f"[providers.{request.target.provider.name}]"
+                advice = f"If it has no Responses API, put responses = false under {section}."
+                error.args = (f"{str(error).rstrip('.')}. {advice}",)
+            raise
+        async with response:
             try:
                 on_first_byte()
                 events = self._events(response.headers.get("content-type", ""), response.content.iter_any())

@@ -41,6 +41,7 @@ from assay.llm.messages import (
     Wire,
     map_strings,
     parts_in,
+    stated_limit,
     tokens_in,
     without,
 )
@@ -81,8 +82,7 @@ class Format(Protocol):
 
     STREAMING: Json
 
-    @property
-    def Stream(self) -> type[Stream]: ...
+    def new_stream(self) -> Stream: ...
 
     def takes_cache_marks(self, target: Target) -> bool: ...
 
@@ -172,7 +172,7 @@ class WireRequest:
         return marked
 
     def for_batch(self) -> Self:
-        """Unstreamed, and unmarked: a batch's requests run in any order, and its waves outlast the cache."""
+        """Not streamed, and with no cache marks, since a batch's requests run in any order and over many hours."""
         if self.wire not in {self.target.provider.wire, self.target.wire_for(self.request)}:
             raise UsageError(f"A request in the {self.wire} format cannot go in a batch. Drop --batch.")
         return replace(self, body=without(self.marked_at(()).body, *FORMATS[self.wire].STREAMING), batched=True)
@@ -201,7 +201,7 @@ class WireRequest:
         limit = most_written(self.body, accepts.max_output or target.context)
         if accepts.obeys_max_tokens is False:
             return max(limit, most_written({}, accepts.max_output or target.context))
-        return limit + THINKING_ALLOWANCE * (accepts.unlimited_thinking and target.thinks)
+        return limit + THINKING_ALLOWANCE if accepts.unlimited_thinking and target.thinks else limit
 
     @cached_property
     def text_bytes(self) -> int:
@@ -251,11 +251,8 @@ def api_version_of(target: Target, wire: Wire) -> str | None:
     """Only Anthropic's format has versions, and servers that imitate it implement the older one."""
     if wire != "anthropic":
         return None
-    return (
-        CLAUDE_API_VERSION
-        if target.claude and target.settings.temperature is None
-        else CLAUDE_API_VERSION_WITH_TEMPERATURE
-    )
+    is_new = target.claude and target.settings.temperature is None
+    return CLAUDE_API_VERSION if is_new else CLAUDE_API_VERSION_WITH_TEMPERATURE
 
 
 def read_reply(wire: Wire, body: Mapping[str, Any], response: str) -> Reply:
@@ -337,8 +334,7 @@ def read_request(wire: Wire, body: Json, hints: Json) -> RecordedRequest:
     if hints["schema"] and system.endswith(added := instruction(hints["schema"])):
         system = system.removesuffix(added).removesuffix("\n\n")
     request = Request(messages, system=system, tools=tools, **{name: hints[name] for name in _HINTS})
-    limit = next(filter(None, map(body.get, reversed(LIMITS))), None)
-    sampling = Sampling.model_construct(max_tokens=limit, temperature=body.get("temperature"), **settings)
+    sampling = Sampling.model_construct(max_tokens=stated_limit(body), temperature=body.get("temperature"), **settings)
     request = role_first(request, hints.get("role_span"))
     return RecordedRequest(request, sampling, hints["chose_max_tokens"], hints["extra_fields"])
 
@@ -350,7 +346,7 @@ def unread_tools(wire: Wire, body: Json) -> list[str]:
 
 
 def stated_output(body: Json) -> int:
-    """The most tokens that the request lets the model write, or 0 if it states no limit."""
+    """The most tokens that the request lets the model write in all its choices, or 0 if it states no limit."""
     return int(max(body.get(name) or 0 for name in LIMITS) * (body.get("n") or 1))
 
 
@@ -376,10 +372,8 @@ def with_searches_limited(body: Json) -> Json:
 def _most_read(body: Json, size: int, context: int | None, *, has_schema: bool) -> int:
     """No tokenizer makes more tokens than a text has bytes. For what is not text, the `size` says nothing."""
     read = size + _TEMPLATE_TOKENS + _TOOL_PREAMBLE_TOKENS * bool(body.get("tools") or has_schema)
-    whole, blocks = (
-        max(read, context or _CONTEXT_IF_UNKNOWN),
-        list(_nested_blocks(body.get("messages") or body.get("input"))),
-    )
+    whole = max(read, context or _CONTEXT_IF_UNKNOWN)
+    blocks = list(_nested_blocks(body.get("messages") or body.get("input")))
     if kept_by_the_provider(body) or any(map(_has_no_size, blocks)):
         read = whole
     else:

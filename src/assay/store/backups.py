@@ -34,7 +34,10 @@ def restore(backup: Path, store: Path) -> Path | None:
         for suffix in ("", *_LOG_SUFFIXES):
             with suppress(FileNotFoundError):
                 part = Path(f"{store}{suffix}")
-                part.rename(f"{former}{suffix}") if former else part.unlink()
+                if former:
+                    part.rename(f"{former}{suffix}")
+                else:
+                    part.unlink()
         incoming.rename(store)
     except OSError as error:
         raise StoreError(f"Cannot replace {store}: {error.strerror}.") from error

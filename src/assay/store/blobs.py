@@ -37,10 +37,10 @@ _BOUNDARY = re.compile(rb'\}, \{|\\n\\n|;base64,|"(?:data|content|text)": "|"(?=
 _IS_STORED = select(blobs.c.hash).where(blobs.c.hash == bindparam("name"))
 
 
-class _Node(NamedTuple):
+class _TextNode(NamedTuple):
     name: str
     text: bytes
-    parts: tuple["_Node", ...] = ()
+    parts: tuple["_TextNode", ...] = ()
 
 
 def name_of(text: str) -> str:
@@ -82,16 +82,16 @@ def _name(text: bytes) -> str:
     return hashlib.sha256(text).hexdigest()[:32]
 
 
-def _tree(text: str) -> _Node:
-    level = [_Node(_name(passage), passage) for passage in passages(text.encode())]
+def _tree(text: str) -> _TextNode:
+    level = [_TextNode(_name(passage), passage) for passage in passages(text.encode())]
     while len(level) > 1:
         level = list(map(_joined, _groups(level)))
     return level[0]
 
 
-def _groups(nodes: list[_Node]) -> Iterator[list[_Node]]:
+def _groups(nodes: list[_TextNode]) -> Iterator[list[_TextNode]]:
     """A node's own name says whether it ends a group, so a change in one place regroups nothing far from it."""
-    group: list[_Node] = []
+    group: list[_TextNode] = []
     for node in nodes:
         group.append(node)
         if len(group) == _MOST_PARTS or (len(group) > 1 and int(node.name, 16) % _USUAL_PARTS == 0):
@@ -101,14 +101,14 @@ def _groups(nodes: list[_Node]) -> Iterator[list[_Node]]:
         yield group
 
 
-def _joined(parts: list[_Node]) -> _Node:
+def _joined(parts: list[_TextNode]) -> _TextNode:
     if len(parts) == 1:
         return parts[0]
     text = b"".join(part.text for part in parts)
-    return _Node(_name(text), text, tuple(parts))
+    return _TextNode(_name(text), text, tuple(parts))
 
 
-def _unstored(connection: Connection, root: _Node) -> Iterable[_Node]:
+def _unstored(connection: Connection, root: _TextNode) -> Iterable[_TextNode]:
     """A node is committed with all that is under it, so the search stops at any that is stored."""
     new, level = {root.name: root}, [root]
     while parts := {part.name: part for node in level for part in node.parts if part.name not in new}:
@@ -118,7 +118,7 @@ def _unstored(connection: Connection, root: _Node) -> Iterable[_Node]:
     return new.values()
 
 
-def _row(node: _Node) -> dict[str, str | None]:
+def _row(node: _TextNode) -> dict[str, str | None]:
     if node.parts:
         return {"hash": node.name, "text": "", "parts": " ".join(part.name for part in node.parts)}
     return {"hash": node.name, "text": node.text.decode(), "parts": None}

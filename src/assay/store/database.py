@@ -219,8 +219,8 @@ def _parse(url: str, root: Path) -> URL:
 
 
 def _timeout(address: URL, default: float) -> float:
-    with suppress(TypeError, ValueError):
-        if 0 < (seconds := float(address.query.get("timeout", default))) < math.inf:  # type: ignore[arg-type]
+    with suppress(ValueError):
+        if 0 < (seconds := float(str(address.query.get("timeout", default)))) < math.inf:
             return seconds
     raise UsageError("The timeout in a database URL is a number of seconds above 0, as in ?timeout=120.")
 

@@ -69,7 +69,7 @@ def decode_request(body: Json) -> DecodedRequest:
     thinking = (body.get("thinking") or {}).get("type")
     settings = {
         "thinking": thinking and thinking in {"adaptive", "enabled"},
-        "effort": body.get("output_config", {}).get("effort"),
+        "effort": (body.get("output_config") or {}).get("effort"),
     }
     messages = (decode_message(one["content"]) if _is_a_reply(one) else message_from(one) for one in body["messages"])
     tools = map(decode_tool, body.get("tools") or ())
@@ -160,7 +160,7 @@ def decode_block(block: Json) -> Part:
     return ProviderBlock("anthropic", block, block.get("thinking") or "")
 
 
-class Stream:
+class AnthropicStream:
     """Folds a stream's events into the message that would have come whole."""
 
     def __init__(self) -> None:
@@ -188,6 +188,9 @@ class Stream:
                 self.finished = True
             case "error":
                 self.response["error"] = event["error"]
+
+
+new_stream = AnthropicStream
 
 
 def _extend(block: Json, delta: Json) -> None:
@@ -285,7 +288,7 @@ def _encode_part(part: Part) -> Json | None:
             return {"type": "tool_use", "id": _tool_id(part.id), "name": part.name, "input": part.arguments or {}}
         case ToolResult(call_id, content, is_error):
             attached = list(filter(None, map(_encode_part, part.attachments)))
-            said = [{"type": "text", "text": content}] * bool(content) + attached if attached else content
+            said = blocks_of(content) + attached if attached else content
             return given(type="tool_result", tool_use_id=_tool_id(call_id), content=said, is_error=is_error or None)
         case ProviderBlock(wire, data):
             return data if wire == "anthropic" else None
@@ -297,7 +300,8 @@ def _all_usage(counts: Json) -> tuple[Usage | None, tuple[tuple[str | None, Usag
     if whole is None or all(one["type"] == "message" for one in iterations):
         return whole, ()
     parts = [(one.get("model") if one["type"] != "message" else None, _usage(one) or Usage()) for one in iterations]
-    parts += [(None, Usage(searches=whole.searches))] * bool(whole.searches)
+    if whole.searches:
+        parts.append((None, Usage(searches=whole.searches)))
     return sum((usage for _, usage in parts), Usage()), tuple(parts)
 
 

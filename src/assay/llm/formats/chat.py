@@ -34,10 +34,12 @@ from assay.llm.messages import (
     Tool,
     ToolCall,
     ToolResult,
+    Usage,
     as_json_text,
     attachment,
     blocks_of,
     given,
+    stated_limit,
     text_of,
     tool_result,
     truncated_at,
@@ -131,28 +133,29 @@ def decode_reply(body: Mapping[str, Any], response: Json) -> Reply:
 
     counts = response.get("usage") or (response.get("x_groq") or {}).get("usage") or {}
     usage = usage_from(counts)
+    return Reply(message, *_ending(body, choice, usage), usage, billed_usd(counts), _logprobs(choice))
+
+
+def _ending(body: Mapping[str, Any], choice: Json, usage: Usage | None) -> tuple[Outcome, str | None]:
     reason = str(choice.get("finish_reason") or "").lower()
     reasons = {reason, str(choice.get("native_finish_reason")).lower()}
-    outcome, detail = Outcome.COMPLETE, None
-    if raw.get("refusal") or reasons & _REFUSALS:
-        outcome, detail = (Outcome.REFUSED, f"the model refused ({raw.get('refusal') or min(reasons & _REFUSALS)})")
-    elif reasons & _CUT_OFF or (not reason and usage and usage.output == _output_limit(body)):
-        limit = _output_limit(body)
-        if not (limit in {1, FEWEST_TOKENS} and body.get("logprobs")):  # Then only the first token is wanted.
-            outcome, detail = Outcome.TRUNCATED, truncated_at(limit)
-            if usage and limit and usage.output < limit:
-                detail += f", or by the context: {usage.input:,} tokens were read and {usage.output:,} written"
-    elif reason and reason not in _NORMAL_ENDINGS:
-        outcome, detail = Outcome.TRUNCATED, f"the provider ended it early ({reason})"
-    return Reply(message, outcome, detail, usage, billed_usd(counts), _logprobs(choice))
+    if refusal := (choice.get("message") or {}).get("refusal") or min(reasons & _REFUSALS, default=None):
+        return Outcome.REFUSED, f"the model refused ({refusal})"
+    if reasons & _CUT_OFF or (not reason and usage and usage.output == stated_limit(body)):
+        limit = stated_limit(body)
+        if limit in {1, FEWEST_TOKENS} and body.get("logprobs"):  # Only the first token was wanted.
+            return Outcome.COMPLETE, None
+        detail = truncated_at(limit)
+        if usage and limit and usage.output < limit:
+            detail += f", or by the context: {usage.input:,} tokens were read and {usage.output:,} written"
+        return Outcome.TRUNCATED, detail
+    if reason and reason not in _NORMAL_ENDINGS:
+        return Outcome.TRUNCATED, f"the provider ended it early ({reason})"
+    return Outcome.COMPLETE, None
 
 
 def _schema_name(body: Mapping[str, Any]) -> object:
-    return (body.get("response_format") or {}).get("json_schema", {}).get("name")
-
-
-def _output_limit(body: Mapping[str, Any]) -> int | None:
-    return body.get("max_tokens") or body.get("max_completion_tokens") or body.get("max_output_tokens")
+    return ((body.get("response_format") or {}).get("json_schema") or {}).get("name")
 
 
 def encode_reply(reply: Reply, asked: Json) -> Json:
@@ -318,7 +321,7 @@ def _logprobs(choice: Json) -> dict[str, float] | None:
     return {entry["token"]: float(entry["logprob"]) for entry in alternatives}
 
 
-class Stream:
+class ChatStream:
     """Folds a stream's chunks into the completion that would have come whole."""
 
     def __init__(self) -> None:
@@ -341,6 +344,9 @@ class Stream:
             _merge(message, delta)
             _merge(self._choice, {"logprobs": choice.pop("logprobs", None)})
             self._choice |= {key: value for key, value in choice.items() if value not in (None, "")}
+
+
+new_stream = ChatStream
 
 
 def _add_to_calls(calls: list[Json], piece: Json) -> None:
@@ -388,8 +394,10 @@ def _merge(whole: Json, delta: Json) -> None:
         elif isinstance(value, list):
             entries = whole[key] = whole.get(key) or []
             for piece in value:
-                same = [entry for entry in entries if _continues(entry, piece)]
-                _merge(same[-1], piece) if same else entries.append(piece)
+                if same := [entry for entry in entries if _continues(entry, piece)]:
+                    _merge(same[-1], piece)
+                else:
+                    entries.append(piece)
         elif isinstance(value, str) and key not in _LABELS:
             whole[key] = (whole.get(key) or "") + value
         elif value != "":

@@ -46,7 +46,7 @@ def billed_usd(usage: Json | None) -> float | None:
 
 
 def text_of_result(result: ToolResult) -> str:
-    return "Error: " * result.is_error + result.content
+    return f"Error: {result.content}" if result.is_error else result.content
 
 
 def decode_function(entry: Json) -> Tool:

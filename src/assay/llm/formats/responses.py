@@ -184,7 +184,7 @@ def decode_item(item: Json) -> list[Part]:
     return [ProviderBlock("responses", item)]
 
 
-class Stream:
+class ResponsesStream:
     """The last event of a stream holds the whole response."""
 
     def __init__(self) -> None:
@@ -204,6 +204,9 @@ class Stream:
             self.response["output"].append(event["item"])
         elif event.get("type") == "error" or event.get("error"):
             self.response["error"] = event.get("error") or event
+
+
+new_stream = ResponsesStream
 
 
 def stream_events(response: Json, asked: Json) -> Iterator[Json]:
@@ -274,7 +277,8 @@ def _item(part: Part) -> Json:
             )
         case ToolResult(call_id):
             text = text_of_result(part)
-            output = [*[_item(Text(text))] * bool(text), *map(_item, part.attachments)] if part.attachments else text
+            pieces = (Text(text), *part.attachments) if text else part.attachments
+            output = list(map(_item, pieces)) if part.attachments else text
             return {"type": "function_call_output", "call_id": call_id, "output": output}
         case ProviderBlock(_, data):
             # With its id, a call is rejected unless the reasoning before it is there too.

@@ -48,15 +48,10 @@ def kept_short(schema: Json) -> Json:
             return [shorten(item) for item in node]
         if not isinstance(node, dict):
             return node
-        free_text = node.get("type") == "string" and not node.keys() & {"enum", "const", "pattern", "format"}
-        limits = (
-            {"maxLength": _LONGEST_STRING}
-            if free_text
-            else {"maxItems": _LONGEST_LIST}
-            if node.get("type") == "array"
-            else {}
-        )
-        return limits | {k: shorten(v) for k, v in node.items()}
+        inner = kept_short(node)
+        if node.get("type") == "string" and not node.keys() & {"enum", "const", "pattern", "format"}:
+            return {"maxLength": _LONGEST_STRING} | inner
+        return {"maxItems": _LONGEST_LIST} | inner if node.get("type") == "array" else inner
 
     return {key: shorten(value) for key, value in schema.items()}
 

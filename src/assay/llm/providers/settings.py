@@ -1,7 +1,7 @@
 """A provider's settings: its section of assay.toml, over the variables and defaults of its service."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,6 +20,8 @@ Variable = Callable[[str], str | None]
 
 HEADER_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)\}?")
 
+_SHORTEST_KEY = 8
+_LONGEST_PLACEHOLDER = 20
 _OLLAMA_PORT = 11434
 _AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _CLOUD_SETTINGS = (
@@ -84,6 +86,20 @@ def key_variables(project: Project, provider: Provider | None = None) -> set[str
     if provider is None or provider.service.cloud == "bedrock":
         names |= set(filter(project.variable, _AWS_KEYS))
     return names
+
+
+def is_secret(key: str) -> bool:
+    """False for a placeholder such as "anything" or "not-needed", which occurs in ordinary text."""
+    is_mixed = any(map(str.isdigit, key)) and any(map(str.isalpha, key))
+    return is_mixed or len(key) > _LONGEST_PLACEHOLDER
+
+
+def without_keys(text: str, keys: Iterable[str]) -> str:
+    """The longest goes first, or one that starts another would leave the rest of that to be read."""
+    for key in sorted(keys, key=len, reverse=True):
+        if len(key) >= _SHORTEST_KEY:
+            text = text.replace(key, "[key]")
+    return text
 
 
 def variables_for_workers(project: Project) -> dict[str, str | None]:
