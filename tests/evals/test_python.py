@@ -8,7 +8,7 @@ from types import ModuleType
 import pytest
 
 from assay import Ask, CostGuardError, Lab, Outputs, Sample, Score, Tool, ToolCall, UsageError, evaluate
-from assay.evals import Cost, Judge, Latency, Question, ToolCalls
+from assay.evals import Cost, Judge, Latency, Question, Scorer, ToolCalls
 from assay.testing import Answer, FunctionModel
 from assay.views.evals import report_page
 
@@ -276,3 +276,22 @@ def test_the_report_says_when_no_field_is_the_target():
     assert "name it with --target" in evaluate(data, str.lower, same).caveats[0]
     assert evaluate(data, str.lower, same, target="answer").caveats == []
     assert evaluate([{"input": "a"}], str.lower, same).caveats == []
+
+
+def test_an_unreadable_answer_is_the_worst_of_a_share_where_lower_is_better():
+    class Toxic(Scorer):
+        name, lower_is_better = "toxic", True
+
+        def score(self, result):
+            return Score(0) if result.output else Score.unreadable("it is empty")
+
+    data = [{"input": number, "said": said} for number, said in enumerate(["kind", "kind", "kind", ""])]
+    assert evaluate(data, Outputs("said"), Toxic()).candidates[0].scores["toxic"].mean == 0.25
+
+
+def test_a_scorer_named_after_a_column_does_not_replace_it():
+    def input(output, target, row):
+        return 1
+
+    [row] = evaluate([{"input": "Q", "said": "A"}], Outputs("said"), input).rows
+    assert (row["input"], row["input_score"]) == ("Q", 1)

@@ -5,7 +5,9 @@ import sys
 
 import pytest
 
+from assay.config import Project
 from assay.evals import evaluation
+from assay.evals.definitions import CandidateEntry
 
 from support.quiz import BOTH, PLAIN, asked, pupil, rows, scores, write_quiz, write_rows
 from support.server import Say, error
@@ -456,3 +458,18 @@ def test_a_mistake_in_an_evals_file_names_the_file_and_one_in_a_flag_does_not(pr
     assert project.json("eval run sums", code=2)["error"].startswith(said)
     flags = f"--model haiku --prompt {project.write('plain.md', '{{ input }}')} --score nothing"
     assert project.json(f"eval run sums {flags}", code=2)["error"].startswith("Unknown scorer")
+
+
+def test_a_commands_one_file_needs_no_list(project):
+    project.write("notes.txt", "one")
+    [candidate] = CandidateEntry(command="cat", knobs={"files": "notes.txt"}).build(Project.find())
+    assert [file.name for file in candidate.source.files] == ["notes.txt"]
+
+
+@pytest.mark.parametrize(
+    ("entry", "said"),
+    [("{outputs: topic, knobs: {a: 1}}", "take no `knobs`"), ("{model: lab/small, folder: x}", "needs a `command`")],
+)
+def test_a_key_that_does_not_apply_to_a_candidate_is_refused(project, entry, said):
+    project.write("evals/mine.yaml", f"data: quiz.jsonl\nscorers: exact\ncandidates:\n- {entry}\n")
+    assert said in project.json("eval run mine", code=2)["error"]

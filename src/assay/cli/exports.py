@@ -10,7 +10,7 @@ from assay.cli.options import Common
 from assay.errors import UsageError
 
 if TYPE_CHECKING:
-    from assay.evals.exports import Format
+    from assay.evals.exports import RowFormat
 
 ExportFormat = Annotated[
     Literal["json", "jsonl", "csv"] | None,
@@ -20,12 +20,12 @@ ExportFile = Annotated[Path | None, Option("--output", "-o", metavar="FILE", hel
 
 
 def write_export(
-    common: Common, form: str | None, file: Path | None, rows_for: Callable[["Format"], list[dict[str, Any]]]
+    common: Common, form: str | None, file: Path | None, rows_for: Callable[["RowFormat"], list[dict[str, Any]]]
 ) -> None:
-    from assay.evals.exports import Format, serialise, write_rows
+    from assay.evals.exports import RowFormat, serialise, write_rows
 
-    chosen = Format(form) if form else Format.of(file)
-    if common.json and file is None and chosen is not Format.JSON:
+    chosen = RowFormat(form) if form else RowFormat.of(file)
+    if common.json and file is None and chosen is not RowFormat.JSON:
         raise UsageError(f"--json prints JSON, so --format {chosen} needs --output FILE.")
     rows = rows_for(chosen)
     if file is None:

@@ -146,7 +146,9 @@ def _calling(function: Callable[[Any], Any]) -> Workflow[Any, Any]:
 
 
 def _listed(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple | Iterator) else [given] * (given is not None)
+    if isinstance(given, list | tuple | Iterator):
+        return list(given)
+    return [] if given is None else [given]
 
 
 def _execute(batch: Batch, options: SpendingOptions) -> CostGuardError | None:
@@ -159,8 +161,7 @@ def _execute(batch: Batch, options: SpendingOptions) -> CostGuardError | None:
     interrupted = threading.Event()
 
     async def run() -> AssayError | None:
-        settings = dict(options).items()
-        chosen = {name: value for name, value in settings if name in ("concurrency", "observer", "batch", "executor")}
+        chosen = {name: getattr(options, name) for name in ("concurrency", "observer", "batch", "executor")}
         async with batch.lab.session(max_cost=cap, **chosen) as session:
             work = asyncio.create_task(batch.execute(session))
             while not (await asyncio.wait([work], timeout=0.1))[0]:

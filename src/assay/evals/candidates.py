@@ -18,7 +18,7 @@ from assay.evals.data.conversations import as_request
 from assay.evals.data.fields import as_text, lookup
 from assay.evals.data.images import with_images
 from assay.evals.samples import Sample
-from assay.llm.messages import Json, Request, Tool
+from assay.llm.messages import Image, Json, Request, Tool
 from assay.llm.models import Model
 from assay.text import split_words
 from assay.validation import explained
@@ -149,10 +149,10 @@ class Candidate:
     @cached_property
     def _record(self) -> list[str] | None:
         """The fields of the workflow's input: none for a plain dict, and None if it is not a record at all."""
-        taken = declared_types(type(self.source))[0]  # type: ignore[arg-type]
+        taken = None if isinstance(self.source, Outputs) else declared_types(type(self.source))[0]
         if isinstance(taken, type) and issubclass(taken, BaseModel):
             return [field.alias or name for name, field in taken.model_fields.items()]
-        if dataclasses.is_dataclass(taken) and taken.__name__ != "Image":  # type: ignore[union-attr]
+        if dataclasses.is_dataclass(taken) and taken is not Image:
             return [field.name for field in dataclasses.fields(taken)]
         return [] if is_typeddict(taken) or (get_origin(taken) or taken) in (dict, Mapping) else None
 

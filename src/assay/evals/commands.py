@@ -49,7 +49,8 @@ class Command(Workflow[Json, str]):
             raise UsageError(f"There is no program '{program}' to run, in the command `{command}`.")
         named = (word for word in words if Path(word).suffix.lower() in _SCRIPTS or word == program)
         scripts = [path for word in named if len(word) < 255 and (path := root / folder / word).is_file()]
-        files = [*scripts, *(root / folder / name for name in knobs.pop("files", ()))]
+        given = knobs.pop("files", None) or []
+        files = [*scripts, *(root / folder / name for name in ([given] if isinstance(given, str) else given))]
         return cls.configured({"command": command, "folder": folder, "files": files, **knobs})
 
     def select(self, input: Any, fields: Json) -> Json:

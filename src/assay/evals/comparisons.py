@@ -118,10 +118,14 @@ class ScoreTable:
         return self.bounds(scorer) == UNIT
 
     def value(self, result: Result, scorer: Scorer) -> float | None:
-        """An unreadable answer counts as 0 or, on a scale where that would flatter it, as the worst score seen."""
+        """An unreadable answer counts as 0 or, on a scale where that would flatter it, as the worst score.
+
+        The worst is 1 for a share where lower is better, and otherwise the worst that has been seen.
+        """
         score = result.scores[scorer.name]
         if score.state is State.UNREADABLE and not scorer.pairwise:
-            return self._extremes[scorer.name][scorer.lower_is_better]
+            least, most = UNIT if self.is_share(scorer) else self._extremes[scorer.name]
+            return most if scorer.lower_is_better else least
         return score.value
 
     def replicates(self, candidate: str, scorer: Scorer) -> dict[str, list[float]]:

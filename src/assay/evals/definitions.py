@@ -74,6 +74,10 @@ class CandidateEntry(Strict):
         kinds = [self.agent or self.model or self.workflow or self.variants, self.command, self.outputs]
         if sum(map(bool, kinds)) != 1 or (self.prompt and (self.workflow or self.command or self.outputs)):
             raise ValueError("give `model` (with a `prompt` or a `workflow` if you like), or `command`, or `outputs`")
+        if self.outputs and self.knobs:
+            raise ValueError("stored `outputs` take no `knobs`")
+        if self.folder and not self.command:
+            raise ValueError("a `folder` needs a `command` to run in it")
         return self
 
     @property
@@ -149,8 +153,7 @@ class Definition(Strict):
             raise unknown_name("candidate", name, known)
         entries = list(self.candidates)
         entries.insert(0, entries.pop(known.index(name)))
-        is_judged = any(spec.partition(":")[0].lower() in _JUDGES for spec in self.scorers)
-        judge = self.judge or (_first_model(firsts) if is_judged else None)
+        judge = self.judge or (_first_model(firsts) if any(map(needs_a_judge, self.scorers)) else None)
         return self.model_copy(update={"candidates": entries, "judge": judge and str(judge)})
 
     def build(self, lab: Lab, name: str) -> Eval:
@@ -290,6 +293,10 @@ def build_scorers(
     return scorers
 
 
+def needs_a_judge(spec: str) -> bool:
+    return spec.partition(":")[0].lower() in _JUDGES
+
+
 def nearby(path: Path) -> Path:
     """The same file, as short as it can be written for messages."""
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
@@ -320,6 +327,10 @@ def _scorer(spec: str, judge: Model | str | None, project: Project) -> Scorer:
         raise UsageError(f"Name the scorer's function too, as in {spec}:my_scorer.")
     if not file.endswith(".py"):
         raise unknown_name("scorer", spec, known)
+    return _scorer_in_file(file, name, project)
+
+
+def _scorer_in_file(file: str, name: str, project: Project) -> Scorer:
     try:
         defined = vars(run_file(str(project.root / file), project.root))
     except UsageError:
@@ -334,7 +345,7 @@ def _scorer(spec: str, judge: Model | str | None, project: Project) -> Scorer:
 
 
 def _agents(project: Project) -> Any:
-    """What knows about coding agents stands above evals, and plugs in here."""
+    """The candidates, samples and scorer for coding agents. They are in a layer above, so an entry point names them."""
     return entry_points(group="assay.eval_kinds")["agents"].load()(project)
 
 

@@ -97,6 +97,16 @@ class Eval:
     """A built-in workflow's run from before an upgrade changed it is scored, until a new run replaces it."""
 
     def __post_init__(self) -> None:
+        self._check_settings()
+        self._judges = [scorer for scorer in self.scorers if isinstance(scorer, Judge)]
+        workflows = [one.source for one in self.candidates if not isinstance(one.source, Outputs)]
+        workflows += [judge.workflow for judge in self._judges]
+        self._configs: Known = {(id(workflow), None): self.lab.identify(workflow) for workflow in workflows}
+        # What the outline worked out, which would be slow to work out again when a wave is run or read.
+        self._planned_keys: dict[Hashable, list[str]] = {}
+        self._todo: dict[tuple[str, int, str], Planned] = {}
+
+    def _check_settings(self) -> None:
         for kind, named in (("candidate", self.candidates), ("scorer", self.scorers)):
             if not named:
                 raise UsageError(f"An eval needs at least one {kind}.")
@@ -115,13 +125,7 @@ class Eval:
         for role, named_field in (("input", self.input_field), ("target", self.target_field)):
             # If the name is mistyped, the real target is just another field, which candidates can see.
             if named_field != role and all(getattr(sample, role) is None for sample in self.samples):
-                self.samples[0].field(named_field)
-        self._judges = [scorer for scorer in self.scorers if isinstance(scorer, Judge)]
-        workflows = [one.source for one in self.candidates if not isinstance(one.source, Outputs)]
-        workflows += [judge.workflow for judge in self._judges]
-        self._configs: Known = {(id(workflow), None): self.lab.identify(workflow) for workflow in workflows}
-        self._planned_keys: dict[Hashable, list[str]] = {}
-        self._todo: dict[tuple[str, int, str], Planned] = {}
+                self.samples[0].field(named_field)  # This raises, and suggests the nearest name.
 
     @cached_property
     def columns(self) -> dict[str, str]:
@@ -163,7 +167,7 @@ class Eval:
         return results
 
     def table(self, scorers: Sequence[Scorer] | None = None) -> ScoreTable:
-        """An empty one."""
+        """An empty table for this eval's scores."""
         names = [one.name for one in self.candidates]
         return ScoreTable(self.samples, names, scorers or self.scorers, anytime=self.until_settled)
 
@@ -176,6 +180,7 @@ class Eval:
         return table
 
     def outline(self, batch: Batch) -> list[Outline]:
+        """Checks every row, and plans the candidates' runs and the judges'. This sends nothing."""
         has_runs = len(self.columns) < len(self.candidates)
         if batch.limit is not None and not (has_runs or self._judges):
             raise UsageError("--limit does not apply: it limits runs, and stored outputs are all scored with none.")
@@ -192,7 +197,7 @@ class Eval:
         self._check_for([one for one in self.candidates if runs.todo or runs.held_back or one.name in self.columns])
         for outline in (runs, judgments):
             outline.at_most |= self.until_settled and bool(outline.todo)
-        return [runs] * has_runs + [judgments] * bool(self._judges)
+        return [outline for outline, applies in ((runs, has_runs), (judgments, self._judges)) if applies]
 
     def _add_plans(self, batch: Batch, runs: Outline, judgments: Outline) -> None:
         table, n_jobs = self.table(self.scorers[:1]), 0
@@ -212,6 +217,7 @@ class Eval:
                 self.score(wave, table)
 
     async def run(self, batch: Batch, session: Session, follow: Follow) -> None:
+        """Runs and judges one wave after another, less the candidates that are decided or that always fail."""
         everything = Outline(todo=[run for outline in batch.outlines for run in outline.todo], targets=batch.targets)
         if not everything.todo:
             return
@@ -301,7 +307,7 @@ class Eval:
 
     def _candidates_job(self, sample: Sample, replicate: int, candidate: Candidate) -> Job:
         assert not isinstance(candidate.source, Outputs)
-        label = sample.id + f" #{replicate}" * (replicate > 1)
+        label = f"{sample.id} #{replicate}" if replicate > 1 else sample.id
         job = self._job(candidate.source, candidate.input_for(sample), candidate.name, label, replicate)
         return self.prepare(job, sample) if self.prepare else job
 
@@ -330,7 +336,10 @@ class Eval:
             else:
                 ended = next(runs)
             results.append(result := Result(sample, candidate.name, replicate, self.lab, *ended))
-            result.baseline = None if candidate is wave.candidates[0] else results[-2].baseline or results[-2]
+            if candidate is wave.candidates[0]:
+                baseline = result
+            else:
+                result.baseline = baseline
         return results
 
     def _is_to_run(self, result: Result) -> bool:
@@ -347,7 +356,8 @@ class Eval:
         for result, scorer in product(results, scorers):
             given = NOT_RUN if scorer.pairwise and result.baseline is None else scorer.attempt(result)
             if isinstance(given, Question):
-                assert isinstance(scorer, Judge), "only a Judge can ask a question"
+                if not isinstance(scorer, Judge):
+                    raise UsageError(f"The scorer {scorer.name} returns a Question, so it must subclass Judge.")
                 job = given.input
                 if not isinstance(job, Job):
                     job = self._job(scorer.workflow, job, scorer.name, f"{result.sample.id} {result.candidate}")

@@ -11,13 +11,13 @@ from assay.files.tables import as_csv
 from assay.llm.messages import Json
 
 
-class Format(StrEnum):
+class RowFormat(StrEnum):
     JSON = "json"
     JSONL = "jsonl"
     CSV = "csv"
 
     @classmethod
-    def of(cls, file: Path | None) -> "Format":
+    def of(cls, file: Path | None) -> "RowFormat":
         """By its suffix, or else JSON."""
         return next((one for one in cls if file and one == file.suffix[1:].lower()), cls.JSON)
 
@@ -32,10 +32,10 @@ def check_not_the_data(file: Path | None, data: Path | None) -> None:
         raise UsageError(f"{file} is the eval's data, and would be overwritten. Name another file.")
 
 
-def serialise(rows: Sequence[Json], form: Format) -> str:
-    if form is Format.CSV:
+def serialise(rows: Sequence[Json], form: RowFormat) -> str:
+    if form is RowFormat.CSV:
         return as_csv(list(rows[0]), rows, line_end="\r\n") if rows else ""
-    if form is Format.JSON:
+    if form is RowFormat.JSON:
         text = json.dumps(rows, ensure_ascii=False, indent=2) + "\n"
     else:
         # Some readers take these three for line ends.
@@ -44,7 +44,7 @@ def serialise(rows: Sequence[Json], form: Format) -> str:
     return text.encode(errors="backslashreplace").decode()  # Half of a surrogate pair can only be an escape.
 
 
-def write_rows(file: Path, rows: Sequence[Json], form: Format | None = None) -> None:
-    form = form or Format.of(file)
-    # Without the mark, Excel reads UTF-8 as the local code page.
-    write_text(file, "\ufeff" * (form is Format.CSV) + serialise(rows, form))
+def write_rows(file: Path, rows: Sequence[Json], form: RowFormat | None = None) -> None:
+    form = form or RowFormat.of(file)
+    mark = "\ufeff" if form is RowFormat.CSV else ""  # Without it, Excel reads UTF-8 as the local code page.
+    write_text(file, mark + serialise(rows, form))

@@ -46,6 +46,11 @@ class Sample:
         """A hash of the visible fields and the target, which changes when the row is edited."""
         return _row_hash(self.visible, self.target)
 
+    @property
+    def task_hash(self) -> str:
+        """A hash of the input and the target alone, which stays as it is when a column is added."""
+        return _hash([self.input, self.target])
+
     def field(self, name: str) -> Any:
         """The value of a dotted field. If the row lacks it, the error suggests the nearest one."""
         return Row(self.place, self.row).field(name)

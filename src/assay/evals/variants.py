@@ -58,8 +58,8 @@ def read_variant_file(
         try:
             yield
         except UsageError as error:
-            place = f"{path}, line {line_of(keys) or 1}" + f", variant '{variant}'" * bool(variant)
-            raise UsageError(f"{place}: {error}") from error
+            which = f", variant '{variant}'" if variant else ""
+            raise UsageError(f"{path}, line {line_of(keys) or 1}{which}: {error}") from error
 
     with at():
         data = respelled(data, _FILE_KEYS) if isinstance(data, dict) else {}

@@ -33,7 +33,7 @@ _MOST_ROWS_NAMED = 25
 def eval_path(name: str, part: str = "", **query: object) -> str:
     """The address of an eval's page, or of a part of it."""
     given = urlencode({key: value for key, value in query.items() if value})
-    return f"/evals/{quote(name)}{part}" + f"?{given}" * bool(given)
+    return f"/evals/{quote(name)}{part}" + (f"?{given}" if given else "")
 
 
 def report_page(report: Report, *, with_flipped: bool = True) -> Page:
@@ -71,7 +71,7 @@ def _next_step(report: Report) -> str:
     if len(set(scores.values())) > 1:
         run_id = min(scores, key=scores.__getitem__)
         reason = next(one.scores[scorer.name].reason for one in results if one.run_id == run_id)
-        why = f" ({one_line(reason, 100).rstrip('.')})" * bool(reason)  # A trace has neither target nor score.
+        why = f" ({one_line(reason, 100).rstrip('.')})" if reason else ""  # A trace has neither target nor score.
         return f"To read the best candidate's worst answer{why}: assay trace {run_id[:8]}"
     return f"To read the outputs: assay eval export {name} --output outputs.csv"
 
@@ -133,7 +133,8 @@ def _scales(report: Report) -> dict[str, Scale]:
 
 
 def _primary(report: Report) -> tuple[str, Scale]:
-    return next(iter(_scales(report).items()))
+    scorer = report.table.scorers[0]
+    return scorer.name, Scale.of(report.table, scorer)
 
 
 def _figures(scale: Scale, found: Mean) -> list[str]:
@@ -158,7 +159,8 @@ def difference_charts(report: Report, named_changes: Iterable[tuple[str, Compari
         for name, one in named_changes
         if one.scorer == primary and one.difference is not None
     ]
-    return [Chart(f"difference in {primary}" + ", in points" * scale.is_share, points, 0)] if points else []
+    unit = ", in points" if scale.is_share else ""
+    return [Chart(f"difference in {primary}{unit}", points, 0)] if points else []
 
 
 def _scores(report: Report) -> Section:
@@ -204,7 +206,7 @@ def _passes(report: Report) -> Section:
         for one in report.candidates
         for k, at_least_one in one.scores[scorer].pass_at.items()
     ]
-    notes = ["pass@k is the chance that at least one of k tries passes, and pass^k that all do."] * bool(rows)
+    notes = ["pass@k is the chance that at least one of k tries passes, and pass^k that all do."] if rows else []
     return Section(
         "Replicates", ["scorer", "candidate", ">k", ">rows", ">pass@k", _INTERVAL, ">pass^k", _INTERVAL], rows, notes
     )
@@ -293,13 +295,14 @@ def _costs(report: Report) -> Section:
             "stored" if one.name in report.eval.columns else per_thousand(one.cost_per_run_usd),
             *([dollars(_cost_per_solved(one)) if one.scores[scorer].mean else "–"] if scorer == SOLVED else []),
             dollars(one.cost_usd),
-            "another did as well for no more" * (one.name in beaten),
+            "another did as well for no more" if one.name in beaten else "",
         ]
         for one in report.candidates
     ]
-    notes = [f"Judging cost {dollars(report.judging_cost_usd)} more."] * (report.judging_cost_usd != 0)
+    notes = [f"Judging cost {dollars(report.judging_cost_usd)} more."] if report.judging_cost_usd != 0 else []
     says_nothing = {one.cost_usd for one in report.candidates} in ({0}, {None})
-    header = ["candidate", f">{scorer}", ">per 1,000 runs", *[">per solved task"] * (scorer == SOLVED), ">in all", ""]
+    per_solved = [">per solved task"] if scorer == SOLVED else []
+    header = ["candidate", f">{scorer}", ">per 1,000 runs", *per_solved, ">in all", ""]
     points = [
         Point(one.name, mean, one.scores[scorer].ci, float(one.cost_per_run_usd), one.name not in beaten)
         for one in report.candidates
@@ -329,7 +332,7 @@ def _after_a_check(check: Check, table: ScoreTable) -> str:
         if change.failed and (run_id := next(worse, None)):
             return f"To read an answer that got worse: assay trace {run_id[:8]}"
     lacks_runs = any(change.incomplete and change.in_export for change in check.comparisons)
-    return f"To run what is missing: assay eval run {shlex.quote(check.name)}" * lacks_runs
+    return f"To run what is missing: assay eval run {shlex.quote(check.name)}" if lacks_runs else ""
 
 
 def as_junit(check: Check) -> str:

@@ -78,7 +78,7 @@ def shared_page(grid: Grid, ids: Sequence[str]) -> Page:
         sample = next(iter(row.values()))[0].sample
         cells = (" ".join(_in_brief(result, report) for result in row.get(name, ())) or "not run" for name in names)
         rows.append([sample.id, one_line(task_of(sample)[0], 400), one_line(as_text(sample.target), 400), *cells])
-    notes = [f"These are the first {len(rows):,} of {len(ids):,} rows."] * (len(rows) < len(ids))
+    notes = [f"These are the first {len(rows):,} of {len(ids):,} rows."] if len(rows) < len(ids) else []
     page = report_page(report)
     return Page(page.title, [*page.sections, Section("Rows", ["row", "input", "target", *names], rows, notes)])
 

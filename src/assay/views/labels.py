@@ -64,7 +64,9 @@ def eval_label_page(report: Report, user_labels: EvalLabels, item: str | None) -
         return page
     result = user_labels.result(item)
     task, images = task_of(result.sample)
-    context = [("Input", task), *[("Target", as_text(result.sample.target))] * (result.sample.target is not None)]
+    context = [("Input", task)]
+    if result.sample.target is not None:
+        context.append(("Target", as_text(result.sample.target)))
     page = replace(page, item=item, context=context, images=images)
     if not (report.table.scorers[0].pairwise and result.baseline):
         return replace(page, texts=[("Output", as_text(result.output))], choices=_OF_ONE)

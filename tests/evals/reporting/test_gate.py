@@ -3,9 +3,10 @@
 import json
 from xml.etree import ElementTree
 
+import PIL.Image
 import pytest
 
-from assay import evaluate
+from assay import Outputs, evaluate
 
 from support.quiz import PLAIN, write_quiz, write_rows
 from support.server import error
@@ -111,3 +112,41 @@ def test_a_csv_export_keeps_formulas_as_text(project):
     write_rows(project, [{"input": "Q", "target": "1", "said": "=HYPERLINK(1)"}])
     project.json("eval run quiz.jsonl --outputs said --score exact")
     assert ",'=HYPERLINK(1)," in project.assay("eval export quiz --format csv").out
+
+
+def checked(project, then, now, **fields):
+    """The comparison of the rows `now` with an export of the rows `then`, and its caveats."""
+    evaluate(then, Outputs("said"), "exact", **fields).export(project.root / "before.json")
+    found = evaluate(now, Outputs("said"), "exact", **fields).check(project.root / "before.json")
+    return found.comparisons[0], found.caveats
+
+
+@pytest.mark.parametrize("shared", [{}, {"input": "What is it?"}], ids=["no input", "one input"])
+def test_a_removed_rows_score_is_not_given_to_another_with_the_same_target(project, shared):
+    kept = {"passage": "one", "target": "1", "said": "1"} | shared
+    other = {"input": "Q", "target": "2", "said": "2"}
+    change, caveats = checked(project, [kept, kept | {"passage": "two", "said": "0"}, other], [kept, other])
+    assert (change.earlier_mean, change.difference) == (1, 0)
+    assert "edited or removed" in caveats[0]
+
+
+def test_an_edited_row_with_no_input_is_not_known_by_its_target_alone(project):
+    rows = [{"passage": f"P{n}", "target": str(n), "said": str(n)} for n in range(3)]
+    change, caveats = checked(project, rows, [*rows[:2], rows[2] | {"passage": "another", "said": "0"}])
+    assert (change.n, change.difference, caveats) == (2, 0, ["Left out: 1 row edited or removed since the export."])
+
+
+def test_rows_whose_ids_have_changed_are_found_by_their_input_and_target(project):
+    then, now = ([{"n": start + n, "input": f"Q{n}", "target": "1", "said": "1"} for n in range(3)] for start in (1, 2))
+    change, caveats = checked(project, then, now, id="n")
+    assert (change.n, caveats) == (3, [])
+
+
+def test_pictures_are_the_same_rows_in_another_checkout(project):
+    def rows_in(folder):
+        (project.root / folder).mkdir()
+        PIL.Image.new("RGB", (2, 2)).save(picture := project.root / folder / "one.png")
+        return [{"input": str(picture), "target": "1", "said": "1"}]
+
+    change, caveats = checked(project, rows_in("mine"), rows_in("ci"), images=["input"])
+    assert (change.n, caveats) == (1, [])

@@ -21,6 +21,8 @@ def as_request(input: Any) -> Request:
     """A list of `role` and `content` messages is a conversation. Any other input is one message from the user."""
     if input is None or (isinstance(input, str) and not input.strip()):
         raise UsageError("The input is empty.")
+    if isinstance(input, str):
+        return Request((Message.user(input),))
     value = with_images(input)
     items = value if isinstance(value, list) else [value]
     if any(isinstance(item, dict) and lookup(item, "role") for item in items) and isinstance(value, list):

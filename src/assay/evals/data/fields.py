@@ -13,6 +13,7 @@ from assay.files.tables import plain_heading
 Keys = tuple[str | int, ...]
 """The keys and list indexes that lead to a nested value."""
 
+_AS_WRITTEN = (str, int, WrittenNumber)
 _INDEX = re.compile(r"-?[0-9]{1,9}")
 
 
@@ -86,7 +87,7 @@ def without(value: Any, removed: Sequence[Keys], at: Keys = ()) -> Any:
 
 def as_text(value: Any) -> str:
     """Text as it is, nothing for None, and any other value as JSON."""
-    if isinstance(value, str | WrittenNumber):
+    if isinstance(value, _AS_WRITTEN) and not isinstance(value, bool):
         return str(value)
     return "" if value is None else json.dumps(value, ensure_ascii=False)
 

@@ -2,22 +2,20 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from statistics import fmean
 
 from assay.errors import UsageError
-from assay.evals.comparisons import Comparison, ScoreTable, paired
+from assay.evals.comparisons import Comparison, ScoreTable, Stopping, paired
 from assay.evals.data.fields import Row, as_text, lookup
 from assay.evals.data.sources import Source, read_rows
 from assay.evals.reporting.wording import Scale, named
 from assay.evals.samples import Sample
 from assay.evals.scoring.scores import scorer_raised
-from assay.hashing import digest
-from assay.llm.messages import Json
-from assay.stats.comparisons import gate
-from assay.stats.estimates import bounds_of
+from assay.stats.comparisons import Gate, gate
+from assay.stats.estimates import Bounds, bounds_of
 from assay.text import counted, joined
 
 _MOST_MISSING = 0.1
@@ -97,6 +95,15 @@ class Check:
         return "\n".join(map(self.sentence, worst_first))
 
 
+@dataclass(frozen=True)
+class _Export:
+    scores: dict[str, dict[str, float]]
+    """By candidate, and by today's id of each sample."""
+    edited: set[str]
+    """Its samples that have been edited or removed since."""
+    stopped_early: bool
+
+
 def check(
     samples: Sequence[Sample], table: ScoreTable, against: Source, *, margin: float = 0, name: str = "the eval"
 ) -> Check:
@@ -104,82 +111,109 @@ def check(
     scorer = table.scorers[0]
     if not 0 <= margin < (1 if table.is_share(scorer) else math.inf):
         raise UsageError(f"The margin is in the scorer's own units, so 2 points is 0.02. It cannot be {margin:g}.")
-    earlier, edited, stopped_early = _read(against, samples, scorer.name)
+    export = _read(against, samples, scorer.name)
     names = table.rivals if scorer.pairwise else list(table.results)  # The baseline's loss is a rival's gain.
-    matched = {name: name for name in names if name in earlier}
-    if not matched and len(names) == len(earlier) == 1:  # The one candidate has a new model or prompt.
-        matched = dict(zip(names, earlier, strict=True))
-    if not matched:
-        raise UsageError(f"The export's candidates ({named(earlier)}) are not this eval's ({named(names)}).")
-
-    everything = [value for own in earlier.values() for value in own.values()]
-    bounds = bounds_of(everything) if table.is_share(scorer) else table.bounds(scorer)
-    sign = -1 if scorer.lower_is_better else 1
-    # Where either side stopped early, the stop chose its rows.
-    stopping: Json = {"anytime": table.anytime or stopped_early, "largest_group": table.largest_group}
-    changes = []
-    for candidate, then_name in matched.items():
-        now, then = table.values(candidate, scorer), earlier[then_name]
-        differences = paired(now, then)
-        missing = [one for one in table.results[candidate] if one.sample.id in then and one.sample.id not in now]
-        if not (differences or missing):
-            raise UsageError(
-                f"No row of {candidate} is in the export. Its ids or its rows have changed, so export again."
-            )
-        gains = table.grouped({sample: sign * change for sample, change in differences.items()})
-        tested = gate(gains, bounds, margin=margin, comparisons=len(matched), **stopping)
-        shown = gate(table.grouped(differences), bounds, comparisons=len(matched), **stopping) if sign < 0 else tested
-        changes.append(
-            ScoreChange(
-                **vars(Comparison.of((candidate, then_name), scorer, differences, shown)),
-                failed=bool(tested and tested.failed),
-                detectable=tested.detectable if tested else None,
-                mean=fmean([now[sample] for sample in differences]) if differences else None,
-                earlier_mean=fmean([then[sample] for sample in differences]) if differences else None,
-                missing=len({one.sample.id for one in missing}),
-                scorer_raised=len({one.sample.id for one in missing if scorer_raised(one.scores[scorer.name])}),
-            )
-        )
-    changes += [ScoreChange(name, name, scorer.name, in_export=False) for name in names if name not in matched]
-    gone = [then for then in earlier if then not in (*table.results, *matched.values())]
-    caveats = [f"{joined(gone)} {'are' if gone[1:] else 'is'} in the export, but not in the eval."] * bool(gone)
-    caveats += [
-        f"{name} is set against {then}, the export's one candidate." for name, then in matched.items() if name != then
-    ]
-    caveats += [f"Left out: {counted(len(edited), 'row')} edited or removed since the export."] * bool(edited)
-    lost = [
-        f"{counted(one.missing, 'row')} of {one.candidate}" for one in changes if one.missing and not one.incomplete
-    ]
-    caveats += [f"Left out: {joined(lost)} with no score now."] * bool(lost)
-    scores_then = {name: earlier[then] for name, then in matched.items()}
-    return Check(name, changes, margin, Scale.of(table, scorer), caveats, samples, scores_then)
+    former_names = _former_names(names, list(export.scores))
+    changes = [_change(table, export, pair, margin, len(former_names)) for pair in former_names.items()]
+    changes += [ScoreChange(one, one, scorer.name, in_export=False) for one in names if one not in former_names]
+    caveats = list(_caveats(table, export, changes))
+    earlier = {one: export.scores[former] for one, former in former_names.items()}
+    return Check(name, changes, margin, Scale.of(table, scorer), caveats, samples, earlier)
 
 
-def sample_hash(sample: Sample) -> str:
-    """Of the input and the target. It tells that a row was edited, and finds one whose id has changed."""
-    return "h" + digest(as_text(sample.input), as_text(sample.target))[:11]
+def _former_names(names: Sequence[str], exported: Sequence[str]) -> dict[str, str]:
+    """Each candidate's name in the export, if it is there."""
+    if same := {name: name for name in names if name in exported}:
+        return same
+    if len(names) == len(exported) == 1:  # The one candidate has a new model or prompt.
+        return {names[0]: exported[0]}
+    raise UsageError(f"The export's candidates ({named(exported)}) are not this eval's ({named(names)}).")
 
 
-def _read(source: Source, samples: Sequence[Sample], scorer: str) -> tuple[dict[str, dict[str, float]], set[str], bool]:
-    """The scores by candidate and today's sample id, the samples that have changed, and whether it stopped early."""
-    hashes = {sample.id: sample_hash(sample) for sample in samples}
-    counts = Counter(hashes.values())
-    by_hash = {content: sample for sample, content in hashes.items() if counts[content] == 1}
-    values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    edited, stopped_early = set(), False
+def _change(table: ScoreTable, export: _Export, names: tuple[str, str], margin: float, shared_by: int) -> ScoreChange:
+    """`names` are a candidate's, now and in the export. The chance of a false alarm is `shared_by` so many."""
+    scorer, (candidate, former) = table.scorers[0], names
+    now, then = table.values(candidate, scorer), export.scores[former]
+    differences = paired(now, then)
+    missing = [one for one in table.results[candidate] if one.sample.id in then and one.sample.id not in now]
+    if not (differences or missing):
+        raise UsageError(f"No row of {candidate} is in the export. Its ids or its rows have changed, so export again.")
+
+    def tested(changes: Mapping[str, float]) -> Gate | None:
+        # Where either side stopped early, the stop chose its rows.
+        stopping = Stopping(anytime=table.anytime or export.stopped_early, largest_group=table.largest_group)
+        return gate(table.grouped(changes), _bounds(table, export), margin=margin, comparisons=shared_by, **stopping)
+
+    shown = tested(differences)
+    gains = tested({sample: -change for sample, change in differences.items()}) if scorer.lower_is_better else shown
+    return ScoreChange(
+        **vars(Comparison.of(names, scorer, differences, shown)),
+        failed=bool(gains and gains.failed),
+        detectable=gains.detectable if gains else None,
+        mean=fmean([now[sample] for sample in differences]) if differences else None,
+        earlier_mean=fmean([then[sample] for sample in differences]) if differences else None,
+        missing=len({one.sample.id for one in missing}),
+        scorer_raised=len({one.sample.id for one in missing if scorer_raised(one.scores[scorer.name])}),
+    )
+
+
+def _bounds(table: ScoreTable, export: _Export) -> Bounds:
+    """Today's scores may all be from 0 to 1 where the export's were not."""
+    if not table.is_share(scorer := table.scorers[0]):
+        return table.bounds(scorer)
+    return bounds_of(value for own in export.scores.values() for value in own.values())
+
+
+def _caveats(table: ScoreTable, export: _Export, changes: Sequence[ScoreChange]) -> Iterator[str]:
+    known = {*table.results, *(one.baseline for one in changes)}
+    if gone := [name for name in export.scores if name not in known]:
+        yield f"{joined(gone)} {'are' if len(gone) > 1 else 'is'} in the export, but not in the eval."
+    for one in changes:
+        if one.candidate != one.baseline:
+            yield f"{one.candidate} is set against {one.baseline}, the export's one candidate."
+    if export.edited:
+        yield f"Left out: {counted(len(export.edited), 'row')} edited or removed since the export."
+    if lacking := [one for one in changes if one.missing and not one.incomplete]:
+        rows = [f"{counted(one.missing, 'row')} of {one.candidate}" for one in lacking]
+        yield f"Left out: {joined(rows)} with no score now."
+
+
+def _read(source: Source, samples: Sequence[Sample], scorer: str) -> _Export:
+    scores: dict[str, list[tuple[str, float | None]]] = defaultdict(list)
+    hashes, stopped_early = {}, False
     for row in read_rows(source, ("sample_id", "candidate")):
         try:
-            then, own = as_text(row.field("sample_id")), values[as_text(row.field("candidate"))]
+            sample, candidate = as_text(row.field("sample_id")), as_text(row.field("candidate"))
         except UsageError as error:
             raise UsageError(f"{error} Check against a file that `assay eval export` wrote.") from error
+        scores[candidate].append((sample, _value(row, scorer)))
+        hashes[sample] = as_text(lookup(row.values, "sample_hash"))
         stopped_early |= as_text(lookup(row.values, "until_settled")).lower() == "true"
-        content = as_text(lookup(row.values, "sample_hash")) or hashes.get(then, "")
-        if (sample := then if then in hashes and hashes[then] == content else by_hash.get(content)) is None:
-            edited.add(then)
-        elif (value := _value(row, scorer)) is not None:
-            own[sample].append(value)
-    means = {name: {sample: fmean(each) for sample, each in own.items()} for name, own in values.items()}
-    return means, edited, stopped_early
+    ids = _ids_today(hashes, samples)
+    means = {candidate: _means(own, ids) for candidate, own in scores.items()}
+    return _Export(means, hashes.keys() - ids.keys(), stopped_early)
+
+
+def _ids_today(exported: Mapping[str, str], samples: Sequence[Sample]) -> dict[str, str]:
+    """Today's id of each exported sample that is unchanged, given the `task_hash` of each, or "" if it has none.
+
+    A row whose id has changed is found by its input and target, if no other row has the same, then or now.
+    """
+    today = {sample.id: sample.task_hash for sample in samples}
+    counts = Counter(today.values()) | Counter(exported.values())  # The greater count of each.
+    by_hash = {today[one.id]: one.id for one in samples if one.input is not None and counts[today[one.id]] == 1}
+    moved = {sample: by_hash[content] for sample, content in exported.items() if content in by_hash}
+    in_place = [sample for sample, content in exported.items() if sample in today and content in ("", today[sample])]
+    return moved | {sample: sample for sample in in_place}
+
+
+def _means(scores: Sequence[tuple[str, float | None]], ids: Mapping[str, str]) -> dict[str, float]:
+    """Of each sample's replicates, by its id today."""
+    replicates = defaultdict(list)
+    for sample, value in scores:
+        if sample in ids and value is not None:
+            replicates[ids[sample]].append(value)
+    return {sample: fmean(values) for sample, values in replicates.items()}
 
 
 def _value(row: Row, scorer: str) -> float | None:

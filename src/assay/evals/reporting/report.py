@@ -10,7 +10,7 @@ from assay.evals import journal
 from assay.evals.data.fields import as_text
 from assay.evals.data.sources import Source
 from assay.evals.evaluation import Eval
-from assay.evals.exports import Format, check_not_the_data, check_suffix, write_rows
+from assay.evals.exports import RowFormat, check_not_the_data, check_suffix, write_rows
 from assay.evals.reporting import gate, summaries, wording
 from assay.evals.reporting.labels import correct
 from assay.evals.scoring.scores import Result, State, scorer_raised
@@ -69,20 +69,18 @@ class Report:
     @cached_property
     def rows(self) -> list[Json]:
         """One flat row for each output, with a column for each scorer: `pandas.DataFrame(report.rows)`."""
-        results = self.results()
-        return [
-            {"input": result.sample.input}
-            | {key: value for key, value in row.items() if key not in _BY_SCORER}
-            | {f"{name}_score" if name in row else name: value for name, value in row["scores"].items()}
-            | {f"{name}_reason": reason for name, reason in row["reasons"].items()}
-            for result, row in zip(results, self.exported(results), strict=True)
-        ]
+        results, rows = self.results(), []
+        for result, row in zip(results, self.exported(results), strict=True):
+            flat = {"input": result.sample.input} | {key: row[key] for key in row if key not in _BY_SCORER}
+            flat |= {f"{name}_score" if name in flat else name: value for name, value in row["scores"].items()}
+            rows.append(flat | {f"{name}_reason": reason for name, reason in row["reasons"].items()})
+        return rows
 
     def export(self, file: Path | str) -> int:
         """As `assay eval export`. Returns the number of rows."""
         check_suffix(file := Path(file))
         check_not_the_data(file, self.eval.data_path)
-        write_rows(file, rows := self.rows_for(Format.of(file)))
+        write_rows(file, rows := self.rows_for(RowFormat.of(file)))
         return len(rows)
 
     def check(self, against: Source, *, margin: float = 0) -> gate.Check:
@@ -93,9 +91,9 @@ class Report:
             raise AssertionError(found.verdict)
         return found
 
-    def rows_for(self, form: Format) -> list[Json]:
+    def rows_for(self, form: RowFormat) -> list[Json]:
         rows = self.exported(self.results())
-        if form is not Format.CSV:
+        if form is not RowFormat.CSV:
             return rows
         return [
             {
@@ -124,7 +122,7 @@ class Report:
                 "cost_usd": None if result.cost_usd is None else float(result.cost_usd),
                 "group": result.sample.group,
                 "until_settled": self.eval.until_settled,
-                "sample_hash": gate.sample_hash(result.sample),
+                "sample_hash": result.sample.task_hash,
             }
             for result in results
         ]

@@ -44,30 +44,35 @@ class Scale:
         if self.is_share:
             return f"{value:.1%}"
         if self.unit == "$":
-            return "-" * (value < 0) + dollars(abs(Decimal(value)))
+            return ("-" if value < 0 else "") + dollars(abs(Decimal(value)))
         return (f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}") + (f" {self.unit}" if self.unit else "")
 
     def change(self, value: float | None) -> str:
+        """A difference with its sign, for a table."""
         if value is None:
             return "–"
-        return f"{100 * value:+.1f}" if self.is_share else "+" * (value >= 0) + self.value(value)
+        if self.is_share:
+            return f"{100 * value:+.1f}"
+        return ("+" if value >= 0 else "") + self.value(value)
 
     def gap(self, value: float | None, *, signed: bool = False) -> str:
-        written = self.change(value if signed or value is None else abs(value))
-        return (written if signed else written.removeprefix("+")) + " points" * self.is_share
+        """A difference for a sentence, as in "4.2 points"."""
+        written = self.change(value) if signed or value is None else self.change(abs(value)).removeprefix("+")
+        return f"{written} points" if self.is_share else written
 
     def span(self, ci: Interval, *, of_change: bool = False) -> str:
         return " to ".join(map(self.change if of_change else self.value, ci)) if ci else "–"
 
     def evidence(self, comparison: Comparison) -> str:
         interval = f"95% interval {self.span(comparison.ci, of_change=True)}" if comparison.ci else "no interval yet"
-        groups = f" in {counted(comparison.n_groups, 'group')}" * (comparison.n_groups != comparison.n)
+        groups = f" in {counted(comparison.n_groups, 'group')}" if comparison.n_groups != comparison.n else ""
         return f"{interval}, on {counted(comparison.n, 'row')}{groups}"
 
 
 def named(names: Collection[str], most: int = 10) -> str:
-    more = len(names) - most
-    return ", ".join(islice(names, most)) + f" and {more:,} more" * (more > 0)
+    """The first few, and how many more there are."""
+    first = ", ".join(islice(names, most))
+    return f"{first} and {len(names) - most:,} more" if len(names) > most else first
 
 
 def verdict(
@@ -103,7 +108,7 @@ def verdict(
     if truer := correction and correction.differences.get(rival):
         clauses = _with_labels(clauses, lead, truer, scale, sign)
     elif lead.more_rows:
-        more = counted(lead.more_rows, "more row") + ", in new groups," * (lead.n_groups != lead.n)
+        more = counted(lead.more_rows, "more row") + (", in new groups," if lead.n_groups != lead.n else "")
         clauses.append(f"about {more} would decide a difference of {scale.gap(lead.more_rows_for)}")
     if others := Counter(one.verdict for one in measured if one is not lead):
         tally = (f"{count} {'is' if count == 1 else 'are'} {word}" for word, count in others.items())
@@ -161,7 +166,7 @@ def _lacking_scores(table: ScoreTable, state: State) -> Iterator[str]:
             lacks[joined(names)][name] = count, one_line(reason.removeprefix("answer: "), 160).rstrip(".")
     for on, own in lacks.items():
         shares = [f"{count:,} of {counted(len(table.results[name]), 'output')}" for name, (count, _) in own.items()]
-        outputs = joined(shares) if len(set(shares)) > 1 else shares[0] + " each" * (len(shares) > 1)
+        outputs = joined(shares) if len(set(shares)) > 1 else shares[0] + (" each" if len(shares) > 1 else "")
         whys = {name: why for name, (_, why) in own.items() if why}
         examples = said_once(whys.items()) if len(set(whys.values())) > 1 else list(set(whys.values()))
         opening = "Why" if all(count == 1 for count, _ in own.values()) else "For example"
@@ -210,12 +215,13 @@ def _could_reverse(table: ScoreTable, comparison: Comparison) -> int:
 
 
 def _alone(candidates: Sequence[CandidateSummary], scorer: Scorer, scale: Scale) -> str:
+    """The verdict when there is nothing to compare."""
     if (only := next((one for one in candidates if one.scores[scorer.name].n), None)) is None:
         return f"No row has a score on {scorer.name} yet."
     summary = only.scores[scorer.name]
     interval = f"95% interval {scale.span(summary.ci)}, " if summary.ci else ""
     cost = f", at {per_thousand(only.cost_per_run_usd)} per 1,000 runs" if only.cost_per_run_usd else ""
-    unpaired = "; no row has a score for two candidates yet" * (len(candidates) > 1)
+    unpaired = "; no row has a score for two candidates yet" if len(candidates) > 1 else ""
     figures = f"{scale.value(summary.mean)} on {scorer.name} ({interval}on {counted(summary.n, 'row')})"
     return f"{only.name} scores {figures}{cost}{unpaired}."
 

@@ -23,6 +23,7 @@ from assay.text import comparable, folded, one_line, spaced
 
 NAMES = ("exact", "contains", "number", "choice", "f1", "json", "regex")
 
+_QUOTED_CHARACTERS = 60
 _ARTICLES = {"a", "an", "the"}
 _LETTER = "[a-zß-ɏͰ-ԯ]"
 
@@ -68,31 +69,36 @@ def _graded(is_right: bool, answer: str, expected: str) -> Score:
 
 
 def _quoted(*texts: str) -> str:
-    return " or ".join(f"'{one_line(text, 60)}'" for text in texts[:3])
+    return " or ".join([f"'{one_line(text, _QUOTED_CHARACTERS)}'" for text in texts[:3]])
 
 
 def _texts(target: Any, row: Mapping[str, Any]) -> list[str]:
     """The answers that count as right: the target, or each item of a list."""
-    targets = target if isinstance(target, list) else [target]
-    if any(isinstance(one, dict | list) for one in targets):
-        raise UsageError("The target has fields of its own. Name one, as in --target answer.text, or use --score json.")
-    texts = [as_text(one).strip() for one in targets]
+    texts = []
+    for one in target if isinstance(target, list) else [target]:
+        if isinstance(one, dict | list):
+            advice = "Name one, as in --target answer.text, or use --score json."
+            raise UsageError(f"The target has fields of its own. {advice}")
+        texts.append(as_text(one).strip())
+        if isinstance(one, bool):
+            texts.append(str(one))  # Both true and True.
     if not texts or not all(texts):
         raise UsageError("The target is empty.")
-    return texts + [str(one) for one in targets if isinstance(one, bool)]
+    return texts
 
 
 def _exact(output: str, targets: list[str]) -> Score:
     answer = output.strip()
     if answer in targets or not (alike := [one for one in targets if _shown(one) == _shown(answer)]):
-        return _graded(answer in targets, _quoted(output), _quoted(*targets))
+        return _graded(answer in targets, _quoted(answer), _quoted(*targets))
     at = next(at for at, (one, other) in enumerate(zip_longest(answer, alike[0])) if one != other)
     ours, theirs = (ascii(text[at : at + 5]) for text in (answer, alike[0]))
     return Score(0.0, f"It looks like the target, but from character {at + 1:,} it has {ours}, not {theirs}.")
 
 
 def _shown(text: str) -> str:
-    return unicodedata.normalize("NFC", _quoted(text))
+    """Equal for texts that a reader could not tell apart in a score's reason."""
+    return unicodedata.normalize("NFC", one_line(text, _QUOTED_CHARACTERS))
 
 
 def _contains(output: str, targets: list[str]) -> Score:

@@ -211,4 +211,4 @@ def task_of(sample: Sample) -> tuple[str, list[Image]]:
         return written(task), images
     request = as_request(task)
     turns = [f"{turn.role}: {' '.join(map(written, turn.parts))}" for turn in request.messages]
-    return "\n\n".join([f"system: {request.system}"] * bool(request.system) + turns), images
+    return "\n\n".join([f"system: {request.system}", *turns] if request.system else turns), images
