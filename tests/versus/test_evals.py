@@ -10,8 +10,9 @@ from assay.versus import BlindJudge, SingleShot
 from assay.versus.calibration import gold_samples
 from assay.versus.current import CurrentResults
 from assay.versus.essays import chosen_cuts
-from assay.versus.evals import AgainstOriginal, HeadToHead, judge_eval, pair_samples, writer_eval
+from assay.versus.evals import judge_eval, pair_samples, writer_eval
 from assay.versus.judges.judge import DEFAULT_DIMENSION, rubric_named
+from assay.versus.scorers import AgainstOriginal, HeadToHead
 
 JUDGE = BlindJudge(model="lab/small")
 

@@ -65,7 +65,8 @@ def complete(
 ) -> int:
     """Have models continue each opening, in one call or through a workflow."""
     from assay.engine.workflows.jobs import open_input_file
-    from assay.versus import completions, essays, workflows
+    from assay.versus import essays, workflows
+    from assay.versus.evals import all_jobs, numbered, writer_eval
     from assay.versus.workspaces import WorkspaceSnapshot
 
     if orch is None:
@@ -76,7 +77,9 @@ def complete(
     chosen = essays.choose(lab, choosing.essay or (), include_stale=choosing.include_stale)
     cuts = essays.cuts_of(lab, chosen, choosing.prefix_label or ())
     with open_input_file() as input_file:
-        jobs = snapshot.place(completions.jobs_on(cuts, writers, replicates=replicates, input_file=input_file))
+        jobs = all_jobs(
+            writer_eval(lab, cuts, numbered(writers), replicates=replicates, snapshot=snapshot, input_file=input_file)
+        )
         outcome = _spend(lab, common, spending, _all("completion", jobs), snapshot.notes)
     _suggest(common, outcome, "judge --model MODEL", models[0])
     if common.json:
@@ -110,8 +113,10 @@ def judge(
     persist: Persist = False,
 ) -> int:
     """Judge every pair blind, in both orders."""
-    from assay.versus import essays, judgments, workflows
+    from assay.versus import essays, workflows
     from assay.versus.batches import UntilSettled
+    from assay.versus.current import CurrentResults
+    from assay.versus.evals import all_jobs, judge_eval, numbered, pair_samples
     from assay.versus.workspaces import WorkspaceSnapshot
     from assay.views.versus import sequential_page
 
@@ -119,20 +124,20 @@ def judge(
     lab, output, stale = common.open_lab(), common.output, choosing.include_stale
     judges = workflows.judges(lab, models, variant or "blind", knobs_from(knobs, budget=budget, logprobs=logprobs))
     snapshot = WorkspaceSnapshot.asked_for(lab, judges[0], workspace, persist=persist)
-    rubrics = judgments.rubrics_for(lab, judges, dimensions or ())
+    rubrics = workflows.rubrics_for(lab, judges, dimensions or ())
     cuts = essays.chosen_cuts(lab, **choosing.arguments)
-    pairs = judgments.chosen_pairs(lab, cuts, listed(contestants), vs_human=vs_human, include_stale=stale)
+    pairs = CurrentResults(lab, include_stale=stale).chosen_pairs(cuts, listed(contestants), vs_human=vs_human)
     if not pairs:
         output.say("[note] There is no pair to judge. Only complete continuations of current essays are paired.")
-    jobs = snapshot.place(judgments.jobs_for(pairs, judges, rubrics))
+    judging = judge_eval(lab, pair_samples(pairs, *rubrics), numbered(judges), snapshot=snapshot)
     comparisons = {}
     if until_settled:
-        work = UntilSettled(lab, pairs, judges, rubrics, 0.05 if alpha is None else alpha, snapshot)
+        work = UntilSettled(judging, 0.05 if alpha is None else alpha)
         outcome = _spend(lab, common, spending, work, snapshot.notes)
         comparisons["comparisons"] = list(work.results())
         common.show(sequential_page(comparisons["comparisons"], work.current.names))
     else:
-        outcome = _spend(lab, common, spending, _all("pair", jobs), snapshot.notes)
+        outcome = _spend(lab, common, spending, _all("pair", all_jobs(judging)), snapshot.notes)
     _suggest(common, outcome, "report", models[0])
     output.document(outcome.document() | comparisons)
     return outcome.exit_code

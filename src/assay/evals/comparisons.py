@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import TypedDict, TypeVar
 
 from assay.evals.samples import Sample
-from assay.evals.scoring.scores import Result, Scorer, State
+from assay.evals.scoring.scores import Result, Scorer, State, guarded
 from assay.stats.comparisons import Difference, RunningComparison, Verdict, compare
 from assay.stats.estimates import UNIT, Bounds, MeanInterval, bounds_of, effective_count, estimate, typical_size
 
@@ -90,11 +90,20 @@ class ScoreTable:
         self.awaiting_judge: set[tuple[str, str]] = set()
         """Each candidate and scorer whose latest question to a judge has not been run."""
         self._group_of = {sample.id: sample.group for sample in samples}
-        sizes = Counter(self._group_of.values())
+        sizes = Counter(self._group_of.values() or [""])  # With no samples, it is as if one had no score.
         self.largest_group, self._typical_group = max(sizes.values()), typical_size(sizes.values())
         self.n_groups, self.effective_groups = len(sizes), effective_count(sizes.values())
         self._unscored_groups = set(sizes) if self.largest_group > 1 else set()
         self._extremes = {scorer.name: (0.0, 0.0) for scorer in scorers}
+
+    @classmethod
+    def of(cls, results: Sequence[Result], candidates: Sequence[str], scorer: Scorer) -> "ScoreTable":
+        """Scores results that no `Eval` has read, such as those that a task keeps in tables of its own."""
+        for result in results:
+            result.scores[scorer.name] = guarded(scorer.attempt, result)
+        table = cls([result.sample for result in results], candidates, [scorer])
+        table.add(results)
+        return table
 
     def add(self, results: Iterable[Result]) -> None:
         for result in results:
@@ -186,10 +195,12 @@ class ScoreTable:
         found = compare(groups, self.bounds(scorer), comparisons=shared_by, typical_group=typical, **stopping)
         return Comparison.of((candidate, self.baseline), scorer, differences, found)
 
-    def running(self, candidate: str) -> RunningComparison:
+    def running(self, candidate: str, alpha: float = 0.05) -> RunningComparison:
         """The sequential test on the primary scorer. Its verdict is the one that `compare` gives."""
         primary = self.scorers[0]
-        test = RunningComparison(self.bounds(primary), comparisons=len(self.rivals), largest_group=self.largest_group)
+        test = RunningComparison(
+            self.bounds(primary), comparisons=len(self.rivals), largest_group=self.largest_group, alpha=alpha
+        )
         for group in self.grouped(self.differences(candidate, primary)):
             test.add(group)
         return test

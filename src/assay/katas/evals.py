@@ -61,6 +61,7 @@ class Metric(Scorer):
         self.name, self._path, self.lower_is_better = path.rpartition(".")[2], path, lower_is_better
 
     def score(self, result: Result) -> Score:
+        assert result.lab
         pool = result.lab.project.root / result.sample.input["experiments"] / "runs"
         value = metric_at(RunFolder(pool / result.output).read(), self._path)
         return Score.unmeasured(f"the run has no {self._path}") if value is None else Score(value)

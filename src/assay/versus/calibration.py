@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
@@ -12,18 +12,35 @@ from assay.engine.lab import Lab
 from assay.engine.workflows.jobs import Job
 from assay.errors import UsageError
 from assay.evals.candidates import Candidate
+from assay.evals.comparisons import ScoreTable
 from assay.evals.evaluation import Wave
 from assay.evals.samples import Sample
 from assay.evals.scoring.scores import Result, has_a_reply
 from assay.files.tables import TextRow, read_columns
 from assay.hashing import digest
-from assay.stats.estimates import estimate
 from assay.stats.metrics import cohens_kappa
 from assay.text import folded
-from assay.versus.evals import judge_eval
-from assay.versus.judges.judge import DEFAULT_DIMENSION, BlindPair, Choice, Judge, Rubric, both_orders, choices
-from assay.versus.judgments import judge_name, rubrics_for
+from assay.versus.evals import all_jobs, judge_eval
+from assay.versus.judges.judge import (
+    DEFAULT_DIMENSION,
+    BlindPair,
+    Choice,
+    Judge,
+    Rubric,
+    Verdict,
+    choices,
+    is_consistent,
+)
+from assay.versus.judges.labels import Label
+from assay.versus.scorers import Accuracy
+from assay.versus.tasks import judge_name
+from assay.versus.workflows import rubrics_for
 
+_A, _B, _TIE, _NO_LABEL = (
+    Verdict(label=label) for label in (Label.A_SOMEWHAT, Label.B_SOMEWHAT, Label.INDIFFERENT, None)
+)
+_WINNERS = {"winner_original": {"1": _A, "2": _B, "tie": _TIE}, "winner_swapped": {"1": _B, "2": _A, "tie": _TIE}}
+"""A recorded winner is output 1 or 2 whichever was shown first, and a verdict is about the order shown."""
 _CHOICES: dict[str, Choice] = {"1": "1", "a": "1", "2": "2", "b": "2", "tie": "tie"}
 _NO_VERDICT = {"", "none", "null", "na", "n/a", "#n/a", "nan"}
 _EITHER_FILE = {"group": (), "item": ("id",)}
@@ -34,22 +51,6 @@ _PAIRS = {
     "output_2": ("b", "text_b", "continuation_b"),
     "gold": ("label",),
 }
-
-
-@dataclass(frozen=True)
-class JudgedPair:
-    """One judge's verdicts on one pair, as outputs 1 and 2 whichever was shown first."""
-
-    judge: str
-    group: str | None
-    gold: Choice
-    original: Choice | None
-    swapped: Choice | None
-    consistent: bool
-    pair: Hashable
-    """Equal for rows that are one pair, which is one piece of evidence however often it is listed."""
-    input: Hashable
-    """Equal for pairs that continue one essay, and so are not independent."""
 
 
 @dataclass(frozen=True)
@@ -80,68 +81,62 @@ class Calibration:
     """Pairs that were labelled on the web page while the rubric had another text."""
 
 
-def calibration_of(judged: Sequence[JudgedPair], unjudged: int = 0) -> Calibration:
-    cells: dict[tuple[str, str | None], list[JudgedPair]] = defaultdict(list)
-    judges: dict[str, list[JudgedPair]] = defaultdict(list)
+def calibration_of(results: Sequence[Result]) -> Calibration:
+    """From the results of a judges' eval whose samples have gold labels as their targets, and a field `group`."""
+    cells: dict[tuple[str, str | None], list[Result]] = defaultdict(list)
+    judges: dict[str, list[Result]] = defaultdict(list)
     spellings: dict[str, str] = {}
-    for one in judged:
-        judge = spellings.setdefault(folded(one.judge), one.judge)
-        cells[judge, one.group and spellings.setdefault(folded(one.group), one.group)].append(one)
-        judges[judge].append(one)
-    overall = sorted((_accuracy(judge, None, own) for judge, own in judges.items()), key=lambda score: -score.accuracy)
-    return Calibration([_accuracy(judge, group, own) for (judge, group), own in cells.items()], overall, unjudged)
+    for result in results:
+        group = result.sample.row.get("group")
+        cells[result.candidate, spellings.setdefault(folded(group), group) if group else None].append(result)
+        judges[result.candidate].append(result)
+    overall = sorted((_accuracy(judge, None, own) for judge, own in judges.items()), key=lambda one: -one.accuracy)
+    return Calibration([_accuracy(judge, group, own) for (judge, group), own in cells.items()], overall)
 
 
-def _accuracy(judge: str, group: str | None, judged: Sequence[JudgedPair]) -> JudgeAccuracy:
-    right: dict[Hashable, list[bool]] = defaultdict(list)
-    for one in judged:
-        right[one.pair] += [one.original == one.gold, one.swapped == one.gold]
-    by_input = defaultdict(list)
-    for pair, input in {one.pair: one.input for one in judged}.items():
-        by_input[input].append(fmean(right[pair]))
-    accuracy = estimate(by_input.values())
-    assert accuracy
-    gold = [one.gold for one in judged]
+def _accuracy(judge: str, group: str | None, results: Sequence[Result]) -> JudgeAccuracy:
+    table = ScoreTable.of(results, [judge], scorer := Accuracy())
+    accuracy = table.mean(table.values(judge, scorer), scorer)
+    assert accuracy, "every result has a score, since it has a target"
+    gold = [result.sample.target for result in results]
+    original, swapped = zip(*(choices(result.output) for result in results), strict=True)
     return JudgeAccuracy(
         judge=judge,
         group=group,
-        n=len(judged),
+        n=len(results),
         accuracy=accuracy.mean,
         accuracy_ci=(accuracy.low, accuracy.high),
-        order_consistency=sum(one.consistent for one in judged) / len(judged),
-        kappa=cohens_kappa(gold, [one.original for one in judged]),
-        kappa_swapped=cohens_kappa(gold, [one.swapped for one in judged]),
-        n_no_verdict=sum([one.original, one.swapped].count(None) for one in judged),
+        order_consistency=fmean(is_consistent(result.output) for result in results),
+        kappa=cohens_kappa(gold, original),
+        kappa_swapped=cohens_kappa(gold, swapped),
+        n_no_verdict=(original + swapped).count(None),
     )
 
 
 def calibrate_verdicts(file: str | Path) -> Calibration:
+    """Scores verdicts that were recorded elsewhere against the gold labels beside them."""
     rows = read_columns(Path(file), _VERDICTS, _EITHER_FILE)
     _refuse_repeats(rows, "judge")
-    return calibration_of(list(map(_recorded, rows)))
+    spellings: dict[str, str] = {}
+    return calibration_of([_recorded(row, spellings.setdefault(folded(row["judge"]), row["judge"])) for row in rows])
 
 
-def _recorded(row: TextRow) -> JudgedPair:
-    if not row["judge"]:
+def _recorded(row: TextRow, judge: str) -> Result:
+    if not judge:
         raise UsageError(f"{row.place} names no judge.")
-    original, swapped = (
-        None if folded(row[column]) in _NO_VERDICT else choice_in(row, column)
-        for column in ("winner_original", "winner_swapped")
-    )
-    return JudgedPair(
-        judge=row["judge"],
-        group=row["group"] or None,
-        gold=choice_in(row, "gold"),
-        original=original,
-        swapped=swapped,
-        consistent=original is not None and original == swapped,
-        pair=row.place,
-        input=row.place,
-    )
+    verdicts = [
+        _NO_LABEL if folded(row[column]) in _NO_VERDICT else verdict_for[choice_in(row, column)]
+        for column, verdict_for in _WINNERS.items()
+    ]
+    sample = Sample(target=choice_in(row, "gold"), id=row.place, group=row.place, row={"group": row["group"]})
+    return Result(sample, judge, replicate=1, output=verdicts)
 
 
 def gold_samples(file: str | Path, rubric: Rubric) -> list[Sample]:
-    """For `judge_eval`. Pairs that continue one essay, or else one opening, are one group."""
+    """For `judge_eval`. Pairs that continue one essay, or else one opening, are one group.
+
+    A pair has the same id however often it is listed, so that it is one piece of evidence.
+    """
     rows = read_columns(Path(file), _PAIRS, {**_EITHER_FILE, "title": (), "essay_hash": (), "rubric_hash": ()})
     _refuse_repeats(rows)
     samples = []
@@ -157,7 +152,8 @@ def gold_samples(file: str | Path, rubric: Rubric) -> list[Sample]:
             "other_rubric": row["rubric_hash"] not in ("", rubric.hash),
         }
         gold, group = choice_in(row, "gold"), row["essay_hash"] or digest(pair.opening)[:16]
-        samples.append(Sample(pair, gold, id=str(number), group=group, row=fields, place=row.place))
+        pair_id = digest(pair.opening, sorted([pair.a, pair.b]))[:16]
+        samples.append(Sample(pair, gold, id=pair_id, group=group, row=fields, place=row.place))
     return samples
 
 
@@ -167,38 +163,26 @@ class GoldPairs:
     def __init__(self, lab: Lab, file: str | Path, judges: Sequence[Judge], dimension: str = DEFAULT_DIMENSION) -> None:
         named = {judge_name(lab.identify(judge)): judge for judge in judges}
         [rubric] = rubrics_for(lab, judges, [dimension])
-        self._wave = Wave(gold_samples(file, rubric), [Candidate(name, judge) for name, judge in named.items()])
-        self._eval = judge_eval(lab, self._wave.samples, self._wave.candidates)
+        candidates = [Candidate(name, judge) for name, judge in named.items()]
+        self._eval = judge_eval(lab, gold_samples(file, rubric), candidates)
 
     @property
     def jobs(self) -> list[Job]:
-        return self._eval.jobs(self._wave)
+        return all_jobs(self._eval)
 
     @property
     def items(self) -> list[tuple[Job, str | None, Choice]]:
         """Each job, with its pair's group and gold label."""
-        cells = zip(self.jobs, product(self._wave.samples, self._wave.candidates), strict=True)
+        cells = zip(self.jobs, product(self._eval.samples, self._eval.candidates), strict=True)
         return [(job, sample.row["group"], sample.target) for job, (sample, _) in cells]
 
     def calibration(self) -> Calibration:
         """From the pairs that are judged by now."""
-        results = self._eval.score(self._wave)
-        judged = [_judged(result) for result in results if has_a_reply(result.failure)]
-        other_rubric = sum(sample.row["other_rubric"] for sample in self._wave.samples)
-        return replace(calibration_of(judged, len(results) - len(judged)), n_other_rubric=other_rubric)
-
-
-def _judged(result: Result) -> JudgedPair:
-    sample, (shown, swapped) = result.sample, both_orders(result.output)
-    return JudgedPair(
-        result.candidate,
-        sample.row["group"],
-        sample.target,
-        *choices(result.output),
-        consistent=bool(shown.label and swapped.label) and shown.own_choice == -swapped.own_choice,
-        pair=(sample.input.opening, frozenset([sample.input.a, sample.input.b])),
-        input=sample.group,
-    )
+        samples = self._eval.samples
+        results = self._eval.score(Wave(samples, self._eval.candidates))
+        judged = [result for result in results if has_a_reply(result.failure)]
+        other_rubric = sum(sample.row["other_rubric"] for sample in samples)
+        return replace(calibration_of(judged), n_unjudged=len(results) - len(judged), n_other_rubric=other_rubric)
 
 
 def choice_in(row: TextRow, column: str) -> Choice:

@@ -8,9 +8,8 @@ unchanged, and no later attempt replaced it.
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from itertools import combinations
 from typing import NamedTuple
 
 from sqlalchemy import select
@@ -20,54 +19,14 @@ from assay.errors import AssayError, UsageError, expand_id
 from assay.llm.messages import Outcome
 from assay.llm.models import Model
 from assay.versus import essays, records, tables
-from assay.versus.essays import Cut, CutKey, cut, prefixes
+from assay.versus.essays import HUMAN, Cut, CutKey, cut, prefixes
 from assay.versus.judges.judge import rubric_named
-from assay.versus.records import Completion, Judgment, Side, text_hash
+from assay.versus.pairs import Pair, PairedText, pair_off
+from assay.versus.records import Completion, Judgment, Side
 from assay.versus.writers.drafts import SingleShot
 
 
-@dataclass(frozen=True)
-class PairedText:
-    """A continuation or an original, as one side of a pair."""
-
-    side: Side
-    text: str
-
-    @property
-    def held_out(self) -> bool:
-        return self.side.replicate == 0
-
-    @classmethod
-    def original(cls, essay: Cut) -> "PairedText":
-        return cls(Side(essay.baseline, 0, text_hash(essay.held_out)), essay.held_out)
-
-
-@dataclass(frozen=True)
-class Pair:
-    cut: Cut
-    a: PairedText
-    b: PairedText
-    """The held-out text, if either is."""
-
-    @property
-    def key(self) -> tuple[CutKey, frozenset[Side]]:
-        return self.cut.key, frozenset([self.a.side, self.b.side])
-
-    @property
-    def sources(self) -> tuple[str, str]:
-        return self.a.side.source_id, self.b.side.source_id
-
-    @property
-    def replicate(self) -> int:
-        return max(self.a.side.replicate, self.b.side.replicate)
-
-    @property
-    def as_judged(self) -> list[PairedText]:
-        """Sorted by content, so that not even the order of a judge's two calls follows from who wrote what."""
-        return sorted([self.a, self.b], key=lambda one: (one.side.text_hash, one.side))
-
-
-class _Work(NamedTuple):
+class _Output(NamedTuple):
     """What one named configuration made of one input."""
 
     name: str
@@ -88,12 +47,7 @@ class CurrentResults:
             self.all_judgments = records.with_full_costs(connection, lab, records.judgments(connection))
 
         self.contestant_of = contestant_names(self.all_completions)
-        self.judge_of = _oldest_names(
-            _Work(
-                j.judge, j.config.settings_hash, (j.cut_key, j.rubric_hash, j.first, j.second), (j.trace_hash, j.label)
-            )
-            for j in self.all_judgments
-        )
+        self.judge_of = _judge_names(self.all_judgments)
         # A rubric whose file is gone or empty stands as it was last used.
         self.rubric_hashes = {judgment.dimension: judgment.rubric_hash for judgment in self.all_judgments}
         for dimension in self.rubric_hashes:
@@ -102,11 +56,25 @@ class CurrentResults:
 
         self.completions = self._current_completions()
         self._texts = self._paired_texts()
-        self.verdicts = self._current_verdicts()
+        self.judgments = self._current_judgments()
 
     def pairs(self, cuts: Iterable[Cut] | None = None) -> Iterator[Pair]:
         for essay in self.cuts.values() if cuts is None else cuts:
             yield from pair_off(essay, self._texts.get(essay.key, []))
+
+    def chosen_pairs(self, cuts: Iterable[Cut], contestants: Iterable[str], *, vs_human: bool) -> list[Pair]:
+        """With `contestants`, both sides of a pair must be among them. With `vs_human`, one must be the original."""
+        pairs = [pair for pair in self.pairs(cuts) if pair.b.held_out or not vs_human]
+        originals = {HUMAN, *(essay.baseline for essay in self.essays)}
+        named = {self.contestant(given, also=originals) for given in contestants}
+        if not named:
+            return pairs
+        if vs_human:
+            named.add(HUMAN)
+        if len(named) == 1:
+            raise UsageError("A pair takes two contestants. Name another, or add --vs-human.")
+        listed = (pair for pair in pairs if pair.a.side.source_id in named)
+        return [pair for pair in listed if pair.b.side.source_id in named or (pair.b.held_out and HUMAN in named)]
 
     @cached_property
     def names(self) -> dict[str, str]:
@@ -164,40 +132,52 @@ class CurrentResults:
                 written[completion.cut_key][side.source_id].append(PairedText(side, completion.text))
         return {key: [*written[key].values(), [PairedText.original(essay)]] for key, essay in self.cuts.items()}
 
-    def _current_verdicts(self) -> dict[tuple[str, str], dict[Pair, list[Judgment]]]:
-        """For each judge and dimension, the two orders of each pair that it has seen."""
+    def _current_judgments(self) -> dict[tuple[str, str], dict[Pair, Judgment]]:
+        """For each judge and dimension, the newest judgment of each pair that it has seen."""
         pairs = {pair.key: pair for pair in self.pairs()}
-        verdicts: dict[tuple[str, str], dict[Pair, list[Judgment]]] = defaultdict(dict)
+        found: dict[tuple[str, str], dict[Pair, Judgment]] = defaultdict(dict)
         for stored in self.all_judgments:
             judgment = replace(stored, first=self._renamed(stored.first), second=self._renamed(stored.second))
             pair = pairs.get((judgment.cut_key, frozenset([judgment.first, judgment.second])))
             if pair and judgment.rubric_hash == self.rubric_hashes[judgment.dimension]:
-                seen = verdicts[self.judge_of[judgment.judge], judgment.dimension]
-                seen[pair] = [*(j for j in seen.get(pair, ()) if j.run_id == judgment.run_id), judgment]
-        return dict(verdicts)
+                found[self.judge_of[judgment.judge], judgment.dimension][pair] = judgment
+        return dict(found)
 
 
 def contestant_names(texts: Iterable[Completion]) -> dict[str, str]:
     """For each source id, the oldest one that is the same contestant."""
     return _oldest_names(
-        _Work(
+        _Output(
             text.source_id, text.config.settings_hash, (text.cut_key, text.replicate), (text.trace_hash, text.text_hash)
         )
         for text in texts
     )
 
 
-def _oldest_names(works: Iterable[_Work]) -> dict[str, str]:
-    """For each name, the oldest name that is the same thing. Give the works oldest first.
+def _judge_names(judgments: Iterable[Judgment]) -> dict[str, str]:
+    """For each judge's name, the oldest one that is the same judge."""
+    return _oldest_names(
+        _Output(
+            one.judge,
+            one.config.settings_hash,
+            item=(one.cut_key, one.rubric_hash, one.first, one.second),
+            result=(one.trace_hash, *(verdict.label for verdict in one.verdicts)),
+        )
+        for one in judgments
+    )
+
+
+def _oldest_names(outputs: Iterable[_Output]) -> dict[str, str]:
+    """For each name, the oldest name that is the same thing. Give the outputs oldest first.
 
     A change to the code gives a new hash even if it changes nothing that matters. So two names count as one when
     they have the same settings, have done some of the same work, and had the same result wherever they did.
     """
     results: dict[str, dict[Hashable, set[Hashable]]] = defaultdict(lambda: defaultdict(set))
     settings = {}
-    for work in works:
-        results[work.name][work.item].add(work.result)
-        settings[work.name] = work.settings_hash
+    for output in outputs:
+        results[output.name][output.item].add(output.result)
+        settings[output.name] = output.settings_hash
 
     oldest: dict[str, str] = {}
     groups: dict[str, dict[Hashable, set[Hashable]]] = {}
@@ -218,22 +198,3 @@ def _settings_today(lab: Lab, model: str) -> str | None:
         return lab.identify(SingleShot(model=Model(model))).settings_hash
     except AssayError:
         return None
-
-
-def pair_off(essay: Cut, contestants: list[list[PairedText]]) -> Iterator[Pair]:
-    """Each two contestants. Replicates meet by number, and one whose number is missing meets another."""
-    for ours, theirs in combinations(contestants, 2):
-        numbers = sorted({text.side.replicate for text in ours + theirs} - {0})
-        yield from dict.fromkeys(Pair(essay, _numbered(ours, n), _numbered(theirs, n)) for n in numbers)
-
-
-def meetings(pairs: Iterable[Pair]) -> list[list[Pair]]:
-    """The pairs of each two contestants under each prefix label."""
-    grouped: dict[tuple[str, str, str], list[Pair]] = defaultdict(list)
-    for pair in pairs:
-        grouped[pair.cut.label, *pair.sources].append(pair)
-    return [grouped[key] for key in sorted(grouped)]
-
-
-def _numbered(replicates: list[PairedText], number: int) -> PairedText:
-    return next((text for text in replicates if text.side.replicate == number), replicates[0])

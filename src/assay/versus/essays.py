@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 from pydantic import BaseModel, ConfigDict
 from sqlalchemy import Connection, func, insert, select
@@ -171,7 +172,7 @@ class Cut:
         """What a job on it stores with its result."""
         return {"essay_id": self.essay_id, "prefix_label": self.label, "prefix_hash": self.hash}
 
-    @property
+    @cached_property
     def text_hash(self) -> str:
         """The same for one text under two ids or two prefix labels, which is still one piece of evidence."""
         return digest(f"{self.opening.text}\n\n{self.held_out}")[:16]

@@ -2,22 +2,30 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, product
 from statistics import fmean
+from typing import Self
 
 from assay.evals.comparisons import Interval
 from assay.money import total
-from assay.stats.estimates import UNIT, Bounds, MeanInterval, estimate
 from assay.stats.metrics import cohens_kappa
-from assay.stats.sequential import SequentialTest, confidence_sequence
+from assay.stats.sequential import confidence_sequence
 from assay.text import count_words
-from assay.versus.current import CurrentResults, Pair, meetings
+from assay.versus.current import CurrentResults
 from assay.versus.essays import Cut
+from assay.versus.judges.judge import is_consistent
+from assay.versus.pairs import Pair, by_contestants
 from assay.versus.records import Judgment
+from assay.versus.scorers import EssayScores, share_of
+
+Families = Mapping[str, set[str]]
+"""For each contestant, the families of the models that worked on its texts."""
+
+_ALPHA = 0.05  # In each direction.
 
 
 @dataclass(frozen=True)
@@ -30,57 +38,61 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class JudgeResults:
+    """What one judge made of the pairs that it has seen, on one dimension and prefix label."""
+
     scope: Scope
-    verdicts: dict[Pair, list[Judgment]]
+    judgments: dict[Pair, Judgment]
+
+    @classmethod
+    def of(cls, current: CurrentResults, scope: Scope, pairs: Iterable[Pair]) -> Self:
+        """Only those of these pairs. The scope may give any of the judge's names."""
+        seen = current.judgments.get((current.judge_of.get(scope.judge, scope.judge), scope.dimension), {})
+        return cls(scope, {pair: seen[pair] for pair in pairs if pair in seen})
 
     @cached_property
     def scores(self) -> dict[Pair, float]:
-        """For `pair.a`: 1 a win, ½ a tie, 0 a loss, over both orders. One order alone would carry position bias."""
+        """The share of a win for `pair.a`, where both orders have a verdict. One alone would carry position bias."""
         return {
-            pair: fmean(0.5 if order.winner is None else order.winner == pair.a.side for order in orders)
-            for pair, orders in self.verdicts.items()
-            if len(orders) == 2 and all(order.label for order in orders)
+            pair: share_of(judgment.verdicts, is_a=judgment.first == pair.a.side).value or 0.0
+            for pair, judgment in self.judgments.items()
+            if all(verdict.label for verdict in judgment.verdicts)
         }
-
-    @property
-    def first(self) -> Judgment:
-        return next(iter(self.verdicts.values()))[0]
 
     @property
     def model(self) -> str | None:
         """The one that gives the verdict."""
-        return self.first.config.knobs.get("verdict_model", self.first.config.model)
+        config = self._first.config
+        return config.knobs.get("verdict_model", config.model)
 
-    def peers(self, everyone: Iterable["Verdicts"]) -> list["Verdicts"]:
-        """The other judges of the same question. A branch has judged only one pair, so it is left out."""
+    @property
+    def is_branch(self) -> bool:
+        """A branch went on from a fork of one judgment, so it has judged only that pair."""
+        return self._first.branch_exchange_id is not None
+
+    @property
+    def _first(self) -> Judgment:
+        return next(iter(self.judgments.values()))
+
+    def has_seen_any(self, pairs: Iterable[Pair]) -> bool:
+        return not self.judgments.keys().isdisjoint(pairs)
+
+    def peers(self, everyone: Iterable["JudgeResults"]) -> list["JudgeResults"]:
+        """The other judges of the same dimension and prefix label, less any branches."""
         question = (self.scope.dimension, self.scope.prefix_label)
-        others = (other for other in everyone if other is not self and not other.first.branch_exchange_id)
+        others = (other for other in everyone if other is not self and not other.is_branch)
         return [other for other in others if (other.scope.dimension, other.scope.prefix_label) == question]
 
 
-def gather_evidence(current: CurrentResults, cuts: Iterable[Cut]) -> list[Verdicts]:
-    in_scope = {essay.key for essay in cuts}
-    grouped: dict[Scope, dict[Pair, list[Judgment]]] = defaultdict(dict)
-    for (judge, dimension), verdicts in current.verdicts.items():
-        for pair, orders in verdicts.items():
+def results_by_judge(current: CurrentResults, cuts: Iterable[Cut]) -> list[JudgeResults]:
+    in_scope = {cut.key for cut in cuts}
+    grouped: dict[Scope, dict[Pair, Judgment]] = defaultdict(dict)
+    for (judge, dimension), judgments in current.judgments.items():
+        for pair, judgment in judgments.items():
             if pair.cut.key in in_scope:
-                grouped[Scope(judge, dimension, pair.cut.label)][pair] = orders
+                grouped[Scope(judge, dimension, pair.cut.label)][pair] = judgment
     order = sorted(grouped, key=lambda scope: (scope.dimension, scope.judge, scope.prefix_label))
-    return [Verdicts(scope, grouped[scope]) for scope in order]
-
-
-def by_essay(values: Iterable[tuple[Pair, float]]) -> dict[Hashable, float]:
-    """The mean within each essay, which is the unit of evidence."""
-    grouped: dict[Hashable, list[float]] = defaultdict(list)
-    for pair, value in values:
-        grouped[pair.cut.work].append(value)
-    return {essay: fmean(own) for essay, own in grouped.items()}
-
-
-def over_essays(values: Iterable[tuple[Pair, float]], bounds: Bounds = UNIT) -> MeanInterval | None:
-    """The mean and its interval, in which each essay counts once."""
-    return estimate(([mean] for mean in by_essay(values).values()), bounds)
+    return [JudgeResults(scope, grouped[scope]) for scope in order]
 
 
 def mean_of(values: Sequence[float]) -> float | None:
@@ -93,8 +105,7 @@ def family(model: str | None) -> str:
     return re.split(r"[^a-z]", name)[0] or name
 
 
-def families_of(current: CurrentResults) -> Mapping[str, set[str]]:
-    """For each contestant, the families of the models that worked on its texts."""
+def families_of(current: CurrentResults) -> Families:
     families: dict[str, set[str]] = defaultdict(set)
     for text in current.completions:
         models = [value for knob, value in text.config.knobs.items() if knob.rpartition("_")[2] == "model"]
@@ -130,45 +141,39 @@ class Matchup(Scope):
     """The judge is of the same family of models as one of the two sides."""
 
 
-def matchups(
-    pairs: Iterable[Pair], everyone: Sequence[Verdicts], families: Mapping[str, set[str]]
-) -> Iterator[Matchup]:
-    met = meetings(pairs)
-    for evidence in everyone:
-        for own in met:
-            # A contestant that a judge has not seen against the original is still listed, as "0 of N".
-            expected = own[0].b.held_out and not evidence.first.branch_exchange_id
-            is_seen = not evidence.verdicts.keys().isdisjoint(own)
-            if own[0].cut.label == evidence.scope.prefix_label and (expected or is_seen):
-                yield _matchup(own, evidence, evidence.peers(everyone), families)
+def matchups(pairs: Iterable[Pair], everyone: Sequence[JudgeResults], families: Families) -> Iterator[Matchup]:
+    for judge, own in product(everyone, by_contestants(pairs)):
+        # A contestant that a judge has not seen against the original is still listed, as "0 of N".
+        is_expected = own[0].b.held_out and not judge.is_branch
+        if own[0].cut.label == judge.scope.prefix_label and (is_expected or judge.has_seen_any(own)):
+            yield _matchup(own, judge, judge.peers(everyone), families)
 
 
-def _matchup(pairs: list[Pair], evidence: Verdicts, peers: list[Verdicts], families: Mapping[str, set[str]]) -> Matchup:
-    judged = {pair: evidence.scores[pair] for pair in pairs if pair in evidence.scores}
-    involved = [peer for peer in peers if not peer.verdicts.keys().isdisjoint(pairs)]
+def _matchup(pairs: list[Pair], judge: JudgeResults, peers: list[JudgeResults], families: Families) -> Matchup:
+    judged = {pair: judge.scores[pair] for pair in pairs if pair in judge.scores}
+    involved = [peer for peer in peers if peer.has_seen_any(pairs)]
     shared = {pair: score for pair, score in judged.items() if all(pair in peer.scores for peer in involved)}
-    share, shared_share = over_essays(judged.items()), over_essays(shared.items())
-    essay_scores = list(by_essay(judged.items()).values())
+    scores = EssayScores(judged.items())
+    share, by_essay = scores.mean(), scores.by_essay()
     ours, theirs = pairs[0].sources
-    orders = [evidence.verdicts[pair] for pair in judged]
     return Matchup(
-        **vars(evidence.scope),
+        **vars(judge.scope),
         source_id=ours,
         opponent=theirs,
         against_original=pairs[0].b.held_out,
         n_pairs=len(pairs),
         n_judged=len(judged),
-        n_no_verdict=sum(pair in evidence.verdicts for pair in pairs) - len(judged),
-        n_essays=len(essay_scores),
+        n_no_verdict=sum(pair in judge.judgments for pair in pairs) - len(judged),
+        n_essays=len(by_essay),
         win_rate=share.mean if share else None,
         ci=share.ci if share else None,
-        order_consistency=mean_of([one.own_choice == -other.own_choice for one, other in orders]),
+        order_consistency=mean_of([is_consistent(judge.judgments[pair].verdicts) for pair in judged]),
         winner=None if share is None else ours if share.low > 0.5 else theirs if share.high < 0.5 else None,
-        sequential_winner={"better": ours, "worse": theirs, None: None}[SequentialTest(essay_scores).decision],
-        sequential_ci=confidence_sequence(essay_scores, 0.90) if essay_scores else None,
+        sequential_winner={"better": ours, "worse": theirs}.get(scores.sequential_test(_ALPHA).verdict),
+        sequential_ci=confidence_sequence(by_essay, 1 - 2 * _ALPHA) if by_essay else None,
         n_shared=len(shared),
-        shared_win_rate=shared_share.mean if shared_share else None,
-        same_family=any(family(evidence.model) in families.get(side, ()) for side in (ours, theirs)),
+        shared_win_rate=mean_of(EssayScores(shared.items()).by_essay()),
+        same_family=any(family(judge.model) in families.get(side, ()) for side in (ours, theirs)),
     )
 
 
@@ -205,69 +210,70 @@ class Agreement(Scope):
 
 
 def judge_summary(
-    evidence: Verdicts, everyone: Sequence[Verdicts], families: Mapping[str, set[str]], name: str | None
+    judge: JudgeResults, everyone: Sequence[JudgeResults], families: Families, name: str | None
 ) -> JudgeSummary:
-    judgments = [(pair, order) for pair, orders in evidence.verdicts.items() for order in orders]
-    cost = total(orders[0].full_cost for orders in evidence.verdicts.values())
-    # From judged pairs only: a pair with one order missing would pass its texts' merit off as position bias.
-    choices = (
-        (pair, order.own_choice > 0) for pair, order in judgments if order.own_choice and pair in evidence.scores
-    )
+    verdicts = [verdict for judgment in judge.judgments.values() for verdict in judgment.verdicts]
+    cost = total(judgment.full_cost for judgment in judge.judgments.values())
     return JudgeSummary(
-        **vars(evidence.scope),
+        **vars(judge.scope),
         name=name,
-        model=evidence.model,
-        reads_logprobs=any(order.margin is not None for _, order in judgments),
-        n_judgments=len(judgments),
-        n_no_verdict=sum(order.label is None for _, order in judgments),
-        cost_per_pair_usd=None if cost is None else cost / len(evidence.verdicts),
-        chose_first=_figure(choices),
-        chose_longer=_figure(_longer_texts_scores(evidence)),
-        own_family_excess=_own_family_excess(evidence, evidence.peers(everyone), families),
+        model=judge.model,
+        reads_logprobs=any(verdict.margin is not None for verdict in verdicts),
+        n_judgments=len(verdicts),
+        n_no_verdict=sum(verdict.label is None for verdict in verdicts),
+        cost_per_pair_usd=None if cost is None else cost / len(judge.judgments),
+        chose_first=_mean(_first_texts_scores(judge)),
+        chose_longer=_mean(_longer_texts_scores(judge)),
+        own_family_excess=_own_family_excess(judge, judge.peers(everyone), families),
     )
 
 
-def agreements(everyone: Sequence[Verdicts]) -> Iterator[Agreement]:
-    for one, other in combinations(everyone, 2):
+def agreements(everyone: Sequence[JudgeResults]) -> Iterator[Agreement]:
+    # Judges share pairs only within a prefix label.
+    for one, other in combinations((judge for judge in everyone if not judge.is_branch), 2):
         shared = [pair for pair in one.scores if pair in other.scores]
-        if shared and not one.first.branch_exchange_id and any(peer is other for peer in one.peers(everyone)):
-            ours, theirs = ([_side(evidence.scores[pair]) for pair in shared] for evidence in (one, other))
-            same = ((pair, a == b) for pair, a, b in zip(shared, ours, theirs, strict=True))
+        if shared and one.scope.dimension == other.scope.dimension:
+            ours, theirs = ([_winning_side(judge.scores[pair]) for pair in shared] for judge in (one, other))
             yield Agreement(
                 **vars(one.scope),
                 other_judge=other.scope.judge,
                 n_pairs=len(shared),
-                agreement=_figure(same),
+                agreement=_mean((pair, a == b) for pair, a, b in zip(shared, ours, theirs, strict=True)),
                 kappa=cohens_kappa(ours, theirs),
             )
 
 
-def _figure(values: Iterable[tuple[Pair, float]], bounds: Bounds = UNIT) -> MeanOverEssays | None:
-    found = over_essays(values, bounds)
+def _mean(scores: Iterable[tuple[Pair, float]]) -> MeanOverEssays | None:
+    found = EssayScores(scores).mean()
     return MeanOverEssays(found.mean, found.ci, found.n) if found else None
 
 
-def _side(score: float) -> int:
+def _winning_side(score: float) -> int:
     return (score > 0.5) - (score < 0.5)
 
 
-def _longer_texts_scores(evidence: Verdicts) -> Iterator[tuple[Pair, float]]:
-    for pair, score in evidence.scores.items():
+def _first_texts_scores(judge: JudgeResults) -> Iterator[tuple[Pair, float]]:
+    # From judged pairs only: a pair with one order missing would pass its texts' merit off as position bias.
+    for pair in judge.scores:
+        for verdict in judge.judgments[pair].verdicts:
+            if verdict.own_choice:
+                yield pair, verdict.own_choice > 0
+
+
+def _longer_texts_scores(judge: JudgeResults) -> Iterator[tuple[Pair, float]]:
+    for pair, score in judge.scores.items():
         if lead := count_words(pair.a.text) - count_words(pair.b.text):
             yield pair, score if lead > 0 else 1 - score
 
 
-def _own_family_excess(
-    evidence: Verdicts, peers: Sequence[Verdicts], families: Mapping[str, set[str]]
-) -> MeanOverEssays | None:
-    own = family(evidence.model)
-    outsiders = [peer for peer in peers if family(peer.model) != own]
-
-    def excesses() -> Iterator[tuple[Pair, float]]:
-        for pair, score in evidence.scores.items():
-            a_is_own, b_is_own = (own in families.get(source, ()) for source in pair.sources)
-            others = [peer.scores[pair] for peer in outsiders if pair in peer.scores]
-            if others and a_is_own != b_is_own:
-                yield pair, (score - fmean(others)) * (1 if a_is_own else -1)
-
-    return _figure(excesses(), (-1, 1))
+def _own_family_excess(judge: JudgeResults, peers: Sequence[JudgeResults], families: Families) -> MeanOverEssays | None:
+    own_family = family(judge.model)
+    outsiders = [peer for peer in peers if family(peer.model) != own_family]
+    ours, theirs = {}, {}
+    for pair, score in judge.scores.items():
+        a_is_own, b_is_own = (own_family in families.get(source, ()) for source in pair.sources)
+        others = [peer.scores[pair] for peer in outsiders if pair in peer.scores]
+        if others and a_is_own != b_is_own:
+            ours[pair], theirs[pair] = (one if a_is_own else 1 - one for one in (score, fmean(others)))
+    excess = EssayScores(ours.items(), baseline=theirs.items()).compare()
+    return None if excess.difference is None else MeanOverEssays(excess.difference, excess.ci, excess.n)

@@ -9,7 +9,7 @@ from assay.llm.messages import Json, Outcome
 from assay.text import count_words
 from assay.versus.current import CurrentResults
 from assay.versus.essays import DEFAULT_LABEL, Cut
-from assay.versus.records import Completion, Judgment
+from assay.versus.records import Completion, Judgment, Showing
 
 _TEXT_COLUMNS = (
     *("essay_id", "kind", "source_id", "prefix_label", "prefix_hash", "request_hash", "text", "outcome", "run_id"),
@@ -34,10 +34,9 @@ def export_texts(lab: Lab, *, include_stale: bool = False) -> list[Json]:
 def export_judgments(lab: Lab, *, include_stale: bool = False) -> list[Json]:
     """One row for each order shown. `include_stale` adds every row that is stored."""
     current = CurrentResults(lab, include_stale=include_stale)
-    counted = {orders[0].run_id for verdicts in current.verdicts.values() for orders in verdicts.values()}
-    return [
-        _judgment_row(j, j.run_id in counted) for j in current.all_judgments if include_stale or j.run_id in counted
-    ]
+    counted = {judgment.run_id for judgments in current.judgments.values() for judgment in judgments.values()}
+    wanted = (judgment for judgment in current.all_judgments if include_stale or judgment.run_id in counted)
+    return [_judgment_row(one, shown, one.run_id in counted) for one in wanted for shown in one.showings]
 
 
 def _held_out_row(essay: Cut) -> Json:
@@ -58,25 +57,26 @@ def _text_row(text: Completion, current: CurrentResults, counted: bool) -> Json:
     }
 
 
-def _judgment_row(judgment: Judgment, counted: bool) -> Json:
+def _judgment_row(judgment: Judgment, shown: Showing, counted: bool) -> Json:
+    verdict = shown.verdict
     a, b = sorted([judgment.first, judgment.second])
     return {
         "essay_id": judgment.essay_id,
         "source_a": a.source_id,
         "source_b": b.source_id,
-        "display_first": judgment.first.source_id,
-        "verdict": judgment.label and judgment.label.verdict,
-        "preference_label": judgment.label and str(judgment.label),
-        "winner_source": judgment.winner and judgment.winner.source_id,
+        "display_first": shown.first.source_id,
+        "verdict": verdict.label and verdict.label.verdict,
+        "preference_label": verdict.label and str(verdict.label),
+        "winner_source": shown.winner and shown.winner.source_id,
         "dimension": judgment.dimension,
         "judge": judgment.judge,
         "prefix_label": judgment.prefix_label,
         "prefix_hash": judgment.prefix_hash,
         "replicate_a": a.replicate or None,
         "replicate_b": b.replicate or None,
-        "outcome": str(judgment.outcome),
-        "margin": judgment.margin,
-        "reasoning": judgment.reasoning,
+        "outcome": str(verdict.outcome),
+        "margin": verdict.margin,
+        "reasoning": verdict.reasoning,
         "run_id": judgment.run_id,
         "counted": counted,
     }

@@ -10,15 +10,15 @@ from assay.engine.lab import Lab
 from assay.engine.planning.plans import source_id_of
 from assay.engine.workflows.jobs import Job
 from assay.errors import UsageError
+from assay.evals.candidates import Candidate
 from assay.hashing import digest
 from assay.money import total
-from assay.versus.completions import jobs_on
 from assay.versus.current import CurrentResults
 from assay.versus.essays import chosen_cuts
+from assay.versus.evals import all_jobs, judge_eval, pair_samples, writer_eval
 from assay.versus.judges.judge import Judge
-from assay.versus.judgments import chosen_pairs, jobs_for, rubrics_for
 from assay.versus.records import remember_variants
-from assay.versus.workflows import Variant, VariantSet, command_for, repeated
+from assay.versus.workflows import Variant, VariantSet, command_for, repeated, rubrics_for
 from assay.versus.workspaces import WorkspaceSnapshot
 
 
@@ -51,39 +51,37 @@ class FanOut:
     ) -> None:
         self._lab = lab
         cuts = chosen_cuts(lab, essay_ids, prefix_labels, include_stale=include_stale)
-        flows = [variant.workflow for variant in chosen.variants]
-        self.grounds = WorkspaceSnapshot.asked_for(lab, flows[0], workspace)
+        candidates = [Candidate(variant.name, variant.workflow) for variant in chosen.variants]
+        self.grounds = snapshot = WorkspaceSnapshot.asked_for(lab, chosen.variants[0].workflow, workspace)
         flags = repeated("--prefix-label", prefix_labels) + ["--include-stale"] * include_stale
         if chosen.judges:
             if replicates > 1:
                 raise UsageError("--replicates does not apply to this judge.")
             named = list(contestants) or chosen.default_contestants
             rubrics = rubrics_for(lab, chosen.judges, dimensions)
-            pairs = chosen_pairs(lab, cuts, named, vs_human=not named, include_stale=include_stale)
-            jobs = jobs_for(pairs, chosen.judges, rubrics)
+            pairs = CurrentResults(lab, include_stale=include_stale).chosen_pairs(cuts, named, vs_human=not named)
+            jobs = all_jobs(judge_eval(lab, pair_samples(pairs, *rubrics), candidates, snapshot=snapshot))
             flags += ["--contestants", ",".join(named)] if named else ["--vs-human"]
             flags += repeated("--dimension", dimensions)
         else:
             if contestants or dimensions:
                 raise UsageError(f"{'--contestants' if contestants else '--dimension'} applies only to a judge.")
-            jobs = jobs_on(cuts, flows, replicates=replicates)
+            jobs = all_jobs(writer_eval(lab, cuts, candidates, replicates=replicates, snapshot=snapshot))
             flags += ["--replicates", str(replicates)] if replicates > 1 else []
-        flags += ["--workspace", workspace] if workspace else []
-        jobs = self.grounds.place(jobs)
-        rows = [jobs[start : start + len(flows)] for start in range(0, len(jobs), len(flows))]
-        if not rows:
+        if not jobs:
             raise UsageError("There is nothing to fan out over. A judge needs complete continuations to compare.")
 
-        sources = [source_id_of(lab, job) for job in rows[0]]
-        self.warnings = list(_warnings(lab, chosen, sources, rows[0][0].input))
-        rows = rows if limit is None else self._limited(rows, limit, retry_failed=retry_failed)
+        count = len(candidates)  # The jobs go round the variants.
+        sources = [source_id_of(lab, job) for job in jobs[:count]]
+        self.warnings = list(_warnings(lab, chosen, sources, jobs[0].input))
+        self.jobs = jobs if limit is None else _limited(lab, jobs, limit, retry_failed=retry_failed)
+        flags += ["--workspace", workspace] if workspace else []
         if essay_ids or limit is not None:
-            flags += repeated("--essay", sorted({row[0].subject["essay_id"] for row in rows}))
+            flags += repeated("--essay", sorted({job.subject["essay_id"] for job in self.jobs}))
         if chosen.judges and limit is not None:
-            flags += ["--limit", str(len(rows))]  # An essay can have more pairs than were taken.
-        self.jobs = [job for row in rows for job in row]
+            flags += ["--limit", str(len(self.jobs) // count)]  # An essay can have more pairs than were taken.
         self.entries = [
-            Entry(variant, source, [row[index] for row in rows], _command(variant, flags))
+            Entry(variant, source, self.jobs[index::count], _command(variant, flags))
             for index, (variant, source) in enumerate(zip(chosen.variants, sources, strict=True))
         ]
 
@@ -97,13 +95,13 @@ class FanOut:
         plan = self._lab.plan(entry.jobs)
         return total([plan.estimate_usd, *(run.full_cost for run in plan.skipped)])
 
-    def _limited(self, rows: list[list[Job]], limit: int, *, retry_failed: bool) -> list[list[Job]]:
-        """A job's subject is its essay or its pair, so the replicates of one count once."""
-        plan = self._lab.plan((job for row in rows for job in row), retry_failed=retry_failed)
-        unfinished = {digest(planned.job.subject) for planned in plan.todo}
-        subjects = [digest(row[0].subject) for row in rows]
-        taken = set([subject for subject in dict.fromkeys(subjects) if subject in unfinished][:limit])
-        return [row for row, subject in zip(rows, subjects, strict=True) if subject in taken]
+
+def _limited(lab: Lab, jobs: list[Job], limit: int, *, retry_failed: bool) -> list[Job]:
+    """The jobs on the first essays or pairs that have work left. An essay's replicates count once."""
+    unfinished = {digest(planned.job.subject) for planned in lab.plan(jobs, retry_failed=retry_failed).todo}
+    subjects = [digest(job.subject) for job in jobs]
+    taken = set([subject for subject in dict.fromkeys(subjects) if subject in unfinished][:limit])
+    return [job for job, subject in zip(jobs, subjects, strict=True) if subject in taken]
 
 
 def _warnings(lab: Lab, chosen: VariantSet, sources: Sequence[str], first_input: Any) -> Iterator[str]:

@@ -1,26 +1,37 @@
 """Stored continuations and judgments, read back with the facts of their runs."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, TypeVar
-
-from sqlalchemy import Connection, Table, insert, select
-
+from typing import TypeVar
+from sqlalchemy import Connection
+from sqlalchemy import Table
+from sqlalchemy import insert
+from sqlalchemy import select
 from assay.engine.journal.runs import load_configs
-from assay.engine.journal.tables import calls, runs
+from assay.engine.journal.tables import calls
+from assay.engine.journal.tables import runs
 from assay.engine.lab import Lab
 from assay.engine.spending.list_prices import full_costs
 from assay.engine.workflows.configs import Config
 from assay.hashing import digest
 from assay.llm.messages import Outcome
 from assay.versus import tables
-from assay.versus.judges.judge import own_choice
-from assay.versus.judges.labels import Label
+from collections import defaultdict
+from typing import NamedTuple
+from assay.llm.messages import Json
+from assay.versus.judges.judge import BothOrders
+from assay.versus.judges.judge import Verdict
+from typing import Any
 
 FIRST_SIDE = ("first_source", "first_replicate", "first_text_hash")
 SECOND_SIDE = ("second_source", "second_replicate", "second_text_hash")
+VERDICT = {"label": "preference_label", "margin": "margin", "reasoning": "reasoning", "outcome": "outcome"}
+"""The column for each field of a verdict."""
 
 
 @dataclass(frozen=True, order=True)
@@ -38,7 +49,6 @@ class StoredResult:
     essay_id: str
     prefix_label: str
     prefix_hash: str
-    outcome: Outcome
     config: Config
     trace_hash: str
     full_cost: Decimal | None
@@ -58,6 +68,7 @@ class Completion(StoredResult):
     replicate: int
     request_hash: str
     text: str
+    outcome: Outcome
     detail: str | None
 
     @cached_property
@@ -65,26 +76,34 @@ class Completion(StoredResult):
         return text_hash(self.text)
 
 
+class Showing(NamedTuple):
+    """One order of a pair, and the judge's verdict on it."""
+
+    first: Side
+    second: Side
+    verdict: Verdict
+
+    @property
+    def winner(self) -> Side | None:
+        label = self.verdict.label
+        return {"A": self.first, "B": self.second}.get(label.verdict) if label else None
+
+
 @dataclass(frozen=True)
 class Judgment(StoredResult):
-    """One order of one pair."""
+    """One judge's run on one pair. It was shown `first` and `second` in that order, and then swapped."""
 
     dimension: str
     rubric_hash: str
     judge: str
     first: Side
     second: Side
-    label: Label | None
-    margin: float | None
-    reasoning: str
+    verdicts: BothOrders
 
     @property
-    def winner(self) -> Side | None:
-        return {"A": self.first, "B": self.second}.get(self.label.verdict) if self.label else None
-
-    @property
-    def own_choice(self) -> int:
-        return own_choice(self.label, self.margin)
+    def showings(self) -> tuple[Showing, Showing]:
+        shown, swapped = self.verdicts
+        return Showing(self.first, self.second, shown), Showing(self.second, self.first, swapped)
 
 
 def text_hash(text: str) -> str:
@@ -100,17 +119,22 @@ _Record = TypeVar("_Record", Completion, Judgment)
 
 def completions(connection: Connection) -> list[Completion]:
     """All of them, oldest first."""
-    return [Completion(**row) for row in _with_runs(connection, tables.texts)]
+    return [Completion(outcome=Outcome(row.pop("outcome")), **row) for row in _with_runs(connection, tables.texts)]
 
 
 def judgments(connection: Connection) -> list[Judgment]:
     """All of them, oldest first."""
-    found = []
+    rows_of_run = defaultdict(list)
     for row in _with_runs(connection, tables.judgments):
-        first, second = (Side(*map(row.pop, columns)) for columns in (FIRST_SIDE, SECOND_SIDE))
-        label = row.pop("preference_label")
-        found.append(Judgment(**row, first=first, second=second, label=label and Label(label)))
-    return found
+        rows_of_run[row["run_id"]].append(row)
+    return [_judgment(shown, swapped) for shown, swapped in rows_of_run.values()]
+
+
+def _judgment(shown: Json, swapped: Json) -> Judgment:
+    """From the rows of its two orders, which differ only in their sides and their verdicts."""
+    first, second = (Side(*map(shown.pop, columns)) for columns in (FIRST_SIDE, SECOND_SIDE))
+    one, other = (Verdict(**{name: row.pop(column) for name, column in VERDICT.items()}) for row in (shown, swapped))
+    return Judgment(**shown, first=first, second=second, verdicts=(one, other))
 
 
 def with_full_costs(connection: Connection, lab: Lab, found: Sequence[_Record]) -> list[_Record]:
@@ -119,14 +143,14 @@ def with_full_costs(connection: Connection, lab: Lab, found: Sequence[_Record]) 
     return [replace(one, full_cost=costs[one.run_id]) if one.run_id in costs else one for one in found]
 
 
-def _with_runs(connection: Connection, table: Table) -> Iterator[dict[str, Any]]:
+def _with_runs(connection: Connection, table: Table) -> Iterator[Json]:
     facts = (runs.c.config_hash.label("config"), runs.c.trace_hash, runs.c.full_cost, runs.c.flaws)
     model = select(calls.c.model).where(calls.c.id == runs.c.branch_call_id).scalar_subquery().label("branch_model")
     own = (column for column in table.c if column.name != "serial")
     query = select(*own, *facts, runs.c.branch_exchange_id, model).join_from(table, runs).order_by(table.c.serial)
     rows = connection.execute(query).all()
     configs = load_configs(connection, (row.config for row in rows))
-    return (row._asdict() | {"outcome": Outcome(row.outcome), "config": configs[row.config]} for row in rows)
+    return (row._asdict() | {"config": configs[row.config]} for row in rows)
 
 
 def remember_variants(lab: Lab, variants: Iterable[tuple[str, str, bool]]) -> None:

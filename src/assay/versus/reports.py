@@ -5,7 +5,7 @@ Branches are left out of ratings and differences, since each would move its pare
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -13,26 +13,29 @@ from assay.engine.lab import Lab
 from assay.evals.comparisons import Interval
 from assay.llm.messages import Outcome
 from assay.money import total
-from assay.stats.comparisons import compare, p_value
+from assay.stats.comparisons import p_value
 from assay.stats.metrics import pareto_front
 from assay.text import count_words
-from assay.versus.current import CurrentResults, Pair
+from assay.versus.current import CurrentResults
 from assay.versus.essays import HUMAN, Cut, chosen_cuts, prefixes
 from assay.versus.evidence import (
     Agreement,
     JudgeSummary,
     Matchup,
     Scope,
-    Verdicts,
     agreements,
-    by_essay,
     families_of,
-    gather_evidence,
     judge_summary,
     matchups,
     mean_of,
+    results_by_judge,
 )
+from assay.versus.pairs import Pair
 from assay.versus.records import Completion
+from assay.versus.scorers import EssayScores
+
+Scores = Mapping[Pair, float]
+"""The share of a win for each pair's text `a`."""
 
 
 @dataclass(frozen=True)
@@ -131,11 +134,10 @@ class BaselineComparison(Scope):
     more_essays_needed: int
 
 
-def _ratings(evidence: Verdicts, entered: Mapping[str, Contestant], baseline: str | None) -> Iterator[Rating]:
+def _ratings(scope: Scope, scores: Scores, entered: Mapping[str, Contestant], baseline: str | None) -> Iterator[Rating]:
     from assay.stats.ratings import Game, bradley_terry  # It loads NumPy and SciPy.
 
-    scores = _among(evidence, entered)
-    games = [Game(pair.cut.work, *pair.sources, score, _log_length_ratio(pair)) for pair, score in scores.items()]
+    games = [Game(pair.cut.text_hash, *pair.sources, score, _log_length_ratio(pair)) for pair, score in scores.items()]
     originals = sorted(
         {pair.b.side.source_id for pair in scores if pair.b.held_out}, key=lambda name: (name != HUMAN, name)
     )
@@ -151,7 +153,7 @@ def _ratings(evidence: Verdicts, entered: Mapping[str, Contestant], baseline: st
         front = pareto_front({name: (float(cost), round(scale.ratings[name].value, 6)) for name, cost in costs.items()})
         for name, rating in sorted(scale.ratings.items(), key=lambda item: -item[1].value):
             yield Rating(
-                **vars(evidence.scope),
+                **vars(scope),
                 source_id=name,
                 anchor=scale.anchor,
                 rating=rating.value,
@@ -164,54 +166,44 @@ def _ratings(evidence: Verdicts, entered: Mapping[str, Contestant], baseline: st
             )
 
 
-def _comparisons(evidence: Verdicts, entered: Mapping[str, Contestant], baseline: str) -> Iterator[BaselineComparison]:
-    scores = _among(evidence, entered)
-    theirs = _scores_of(scores, baseline, None)
-    found = []
-    for name in sorted(entered.keys() - {baseline}):
-        ours = _scores_of(scores, name, None)
-        bases = {
-            "original": [score - theirs[essay] for essay, score in ours.items() if essay in theirs],
-            "head_to_head": [2 * score - 1 for score in _scores_of(scores, name, baseline).values()],
-        }
-        found += [(name, basis, differences) for basis, differences in bases.items() if differences]
-    for name, basis, differences in found:
-        groups = [[difference] for difference in differences]
-        result = compare(groups, comparisons=len(found))
-        assert result
+def _comparisons(scope: Scope, scores: Scores, names: Iterable[str], baseline: str) -> Iterator[BaselineComparison]:
+    tables: dict[tuple[str, str], EssayScores] = {}
+    for name in sorted(set(names) - {baseline}):
+        tables[name, "original"] = EssayScores(_shares(scores, name, None), baseline=_shares(scores, baseline, None))
+        tables[name, "head_to_head"] = EssayScores(_shares(scores, name, baseline))
+    tables = {key: table for key, table in tables.items() if table.differences()}
+    for (name, basis), table in tables.items():
+        found = table.compare(len(tables))
         yield BaselineComparison(
-            **vars(evidence.scope),
+            **vars(scope),
             source_id=name,
             baseline=baseline,
             basis=basis,
-            n_essays=result.n,
-            n_comparisons=len(found),
-            difference=result.mean,
-            ci=result.ci,
-            p_value=p_value(groups, comparisons=len(found)),
-            winner={"better": name, "worse": baseline}.get(result.verdict),
-            more_essays_needed=result.more_rows or 0,
+            n_essays=found.n,
+            n_comparisons=len(tables),
+            difference=found.difference or 0.0,
+            ci=found.ci,
+            p_value=p_value(table.differences(), comparisons=len(tables)),
+            winner={"better": name, "worse": baseline}.get(found.verdict),
+            more_essays_needed=found.more_rows or 0,
         )
 
 
-def _among(evidence: Verdicts, entered: Mapping[str, Contestant]) -> dict[Pair, float]:
+def _among(scores: Scores, names: Collection[str]) -> Scores:
+    """Of the pairs whose texts are these contestants', or originals."""
     return {
         pair: score
-        for pair, score in evidence.scores.items()
-        if all(side.held_out or side.side.source_id in entered for side in (pair.a, pair.b))
+        for pair, score in scores.items()
+        if all(text.held_out or text.side.source_id in names for text in (pair.a, pair.b))
     }
 
 
-def _scores_of(scores: Mapping[Pair, float], name: str, opponent: str | None) -> dict[Hashable, float]:
-    """By essay, against `opponent` or, if that is None, the original."""
-
-    def own_scores() -> Iterator[tuple[Pair, float]]:
-        for pair, score in scores.items():
-            sides = (pair.a.side.source_id, None if pair.b.held_out else pair.b.side.source_id)
-            if sides in {(name, opponent), (opponent, name)}:
-                yield pair, score if sides[0] == name else 1 - score
-
-    return by_essay(own_scores())
+def _shares(scores: Scores, name: str, opponent: str | None) -> Iterator[tuple[Pair, float]]:
+    """One contestant's share of each win over `opponent` or, if that is None, over the original."""
+    for pair, score in scores.items():
+        sides = (pair.a.side.source_id, None if pair.b.held_out else pair.b.side.source_id)
+        if sides in {(name, opponent), (opponent, name)}:
+            yield pair, score if sides[0] == name else 1 - score
 
 
 def _log_length_ratio(pair: Pair) -> float:
@@ -247,19 +239,18 @@ def report(
     current = CurrentResults(lab, include_stale=include_stale)
     labels = list(prefix_labels) or prefixes(lab.project)
     cuts = chosen_cuts(lab, essay_ids, labels, include_stale=include_stale) if current.cuts or essay_ids else []
-    everyone, families = gather_evidence(current, cuts), families_of(current)
+    everyone, families = results_by_judge(current, cuts), families_of(current)
     entered = _contestants(current, cuts)
     baseline = current.contestant(baseline) if baseline else _default_baseline(current, entered)
 
     ratings: list[Rating] = []
     comparisons: list[BaselineComparison] = []
-    for one in everyone:
-        if not one.first.branch_exchange_id:
-            rivals = {
-                c.source_id: c for c in entered if c.prefix_label == one.scope.prefix_label and not c.branch_of_exchange
-            }
-            ratings += _ratings(one, rivals, baseline)
-            comparisons += _comparisons(one, rivals, baseline) if baseline else ()
+    for judge in (one for one in everyone if not one.is_branch):
+        label = judge.scope.prefix_label
+        rivals = {one.source_id: one for one in entered if one.prefix_label == label and not one.branch_of_exchange}
+        scores = _among(judge.scores, rivals)
+        ratings += _ratings(judge.scope, scores, rivals, baseline)
+        comparisons += _comparisons(judge.scope, scores, rivals, baseline) if baseline else ()
     met = list(matchups(current.pairs(cuts), everyone, families))
     in_scope = {essay.essay_id for essay in cuts}
     return Report(

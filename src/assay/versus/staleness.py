@@ -27,6 +27,7 @@ class Staleness:
     texts: dict[str, int]
     """How many stand, by outcome."""
     judgments: int
+    """Each order of a pair counts as one, here and in `stale_judgments`."""
     stale_essays: list[str]
     stale_texts: int
     stale_judgments: int
@@ -59,10 +60,10 @@ def status(lab: Lab) -> Staleness:
         stale=bool(texts or judgments),
         essays=dict(Counter(essay.state for essay in all_essays(lab))),
         texts=dict(Counter(str(text.outcome) for text in current.completions)),
-        judgments=sum(len(orders) for verdicts in current.verdicts.values() for orders in verdicts.values()),
+        judgments=2 * sum(map(len, current.judgments.values())),
         stale_essays=sorted({record.essay_id for record in [*texts, *judgments]}),
         stale_texts=len(texts),
-        stale_judgments=len(judgments),
+        stale_judgments=2 * len(judgments),
         commands=_completion_commands(texts) + _judging_commands(judgments),
     )
 

@@ -1,11 +1,8 @@
 """Studies of writers and of judges. Both are evals, whose samples are grouped by essay."""
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 from statistics import fmean
 
-from assay.engine.workflows.jobs import Job
 from assay.errors import UsageError
 from assay.evals.candidates import Candidate
 from assay.evals.evaluation import Eval
@@ -16,20 +13,13 @@ from assay.study.eval_runs import EvalRuns
 from assay.study.source import StudyContext
 from assay.study.usage import USAGE
 from assay.text import count_words
-from assay.versus import records, workflows
-from assay.versus.completions import COMPLETION
+from assay.versus import workflows
+from assay.versus.current import CurrentResults
 from assay.versus.essays import Cut, chosen_cuts
-from assay.versus.evals import AgainstOriginal, judge_eval, pair_samples, writer_eval
-from assay.versus.judges.judge import both_orders, choices
-from assay.versus.judgments import chosen_pairs, judgment_job, rubrics_for
-
-
-class _Computed(Scorer):
-    def __init__(self, name: str, compute: Callable[[Result], float]) -> None:
-        self.name, self._compute = name, compute
-
-    def score(self, result: Result) -> float:
-        return self._compute(result)
+from assay.versus.evals import judge_eval, pair_samples, writer_eval
+from assay.versus.judges.judge import both_orders, is_consistent
+from assay.versus.scorers import WORDS, AgainstOriginal, Computed, share_of
+from assay.versus.workflows import rubrics_for
 
 
 class _EssayRuns(EvalRuns):
@@ -45,7 +35,7 @@ class _EssayRuns(EvalRuns):
     def cuts_of(self, cell: Cell) -> list[Cut]:
         """An essay that was added under two ids counts once."""
         cuts = self._cuts(cell.names("essay"), cell.names("prefix_label"))
-        return sorted({cut.work: cut for cut in reversed(cuts)}.values(), key=lambda cut: cut.essay_id)
+        return sorted({cut.text_hash: cut for cut in reversed(cuts)}.values(), key=lambda cut: cut.essay_id)
 
     def value_of(self, result: Result, scorer: Scorer) -> float | None:
         """A bad reply counts against `completed`, and has no other value."""
@@ -69,8 +59,8 @@ class WriterRuns(_EssayRuns):
 
     def eval_of(self, cell: Cell) -> Eval:
         scorers: list[Scorer] = [
-            _Computed("words", lambda result: count_words(result.output)),
-            _Computed("length_ratio", lambda result: count_words(result.output) / result.sample.input.target_words),
+            WORDS,
+            Computed("length_ratio", lambda result: count_words(result.output) / result.sample.input.target_words),
         ]
         if "judge" in cell.settings:
             [judge] = workflows.judges(self.lab, [self.model_of(cell, "judge")])
@@ -80,10 +70,7 @@ class WriterRuns(_EssayRuns):
             raise UsageError("Texts are only judged if a factor or control names a judge, as in `judge: opus`.")
         workflow = cell.name("workflow", "single_shot")
         [writer] = workflows.writers(self.lab, [self.model_of(cell, "model")], workflow, self.knobs_of(cell))
-        evaluation = writer_eval(self.lab, self.cuts_of(cell), [Candidate(cell.label, writer)], scorers)
-        evaluation.samples = [replace(sample, group=sample.context.essay_id) for sample in evaluation.samples]
-        evaluation.prepare = _as_completion
-        return evaluation
+        return writer_eval(self.lab, self.cuts_of(cell), [Candidate(cell.label, writer)], scorers)
 
 
 class JudgeRuns(_EssayRuns):
@@ -100,41 +87,30 @@ class JudgeRuns(_EssayRuns):
     most_replicates = 1
 
     def eval_of(self, cell: Cell) -> Eval:
-        lab, variant = self.lab, cell.name("workflow", "blind")
+        lab, current, variant = self.lab, self._current, cell.name("workflow", "blind")
         [judge] = workflows.judges(lab, [self.model_of(cell, "model")], variant, self.knobs_of(cell))
-        pairs = chosen_pairs(lab, self.cuts_of(cell), cell.names("contestant"), vs_human=True, include_stale=False)
+        pairs = current.chosen_pairs(self.cuts_of(cell), cell.names("contestant"), vs_human=True)
         if len(pairs) < self.study.min_replicates:
             raise UsageError(f"A cell has only {len(pairs)} of the texts that min_replicates needs.")
-        with lab.database.read() as connection:
-            ages = {
-                text: age
-                for age, text in enumerate(dict.fromkeys(t.text_hash for t in records.completions(connection)))
-            }
+        ages = {text: age for age, text in enumerate(dict.fromkeys(one.text_hash for one in current.all_completions))}
         # Within an essay the oldest come first, so that a new contestant does not displace those that are judged.
         pairs.sort(key=lambda pair: (pair.cut.essay_id, ages[pair.a.side.text_hash]))
         samples = pair_samples(pairs, *rubrics_for(lab, [judge], cell.names("dimension")))
         scorers = [
-            _Computed("order_consistency", lambda result: sum(_own_choices(result)) == 0),
-            _Computed("first_shown_rate", lambda result: (fmean(_own_choices(result)) + 1) / 2),
-            _Computed("win_rate", _share_against_original),
+            Computed("order_consistency", lambda result: is_consistent(result.output)),
+            Computed("first_shown_rate", _first_shown_rate),
+            Computed("win_rate", lambda result: share_of(result.output, is_a=result.sample.target == "2")),
         ]
-        evaluation = judge_eval(lab, samples, [Candidate(cell.label, judge)], scorers)
-        evaluation.samples = [replace(sample, group=sample.context[0].cut.essay_id) for sample in samples]
-        evaluation.prepare = lambda job, sample: judgment_job(sample.context[0], judge, sample.context[1])
-        return evaluation
+        return judge_eval(lab, samples, [Candidate(cell.label, judge)], scorers)
+
+    @cached_property
+    def _current(self) -> CurrentResults:
+        return CurrentResults(self.lab)
 
     def text_of(self, result: Result) -> str:
         return "\n".join(verdict.reasoning for verdict in both_orders(result.output))
 
 
-def _as_completion(job: Job, sample: Sample) -> Job:
-    return replace(job, task=COMPLETION, subject=sample.context.subject, origin={})
-
-
-def _own_choices(result: Result) -> list[int]:
-    """For each order: 1 for the text shown first, -1 for the second, and 0 for neither."""
-    return [verdict.own_choice for verdict in both_orders(result.output)]
-
-
-def _share_against_original(result: Result) -> float:
-    return fmean(0.5 if choice == "tie" else choice != result.sample.target for choice in choices(result.output))
+def _first_shown_rate(result: Result) -> float:
+    """Over both orders: 1 for choosing the text shown first, 0 for the second, and a half for neither."""
+    return (fmean(verdict.own_choice for verdict in both_orders(result.output)) + 1) / 2

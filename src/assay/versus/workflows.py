@@ -12,10 +12,11 @@ from assay.engine.workflows.registry import load_workflow
 from assay.engine.workflows.workflow import Workflow
 from assay.errors import UsageError, unknown_name
 from assay.evals.variants import build_workflow, read_variant_file
+from assay.llm.messages import Request
 from assay.research.knobs import ResearchKnobs, inherited
 from assay.versus.essays import HUMAN, Opening
 from assay.versus.judges.blind import BlindJudge
-from assay.versus.judges.judge import Judge
+from assay.versus.judges.judge import DEFAULT_DIMENSION, Judge, Rubric, rubric_named
 from assay.versus.writers.drafts import SingleShot
 
 Writer = Workflow[Opening, str]
@@ -53,6 +54,15 @@ def judges(
             judge = _configured(lab, workflow, model, {"logprobs": True, **(knobs or {})})
         built.append(judge)
     return built
+
+
+def rubrics_for(lab: Lab, judges: Sequence[Judge], dimensions: Iterable[str]) -> list[Rubric]:
+    """The rubrics, once it is clear that these judges can be asked at all."""
+    for judge in judges:
+        target = lab.catalog.resolve(judge.deciding_model if isinstance(judge, BlindJudge) else judge.model)
+        if isinstance(judge, BlindJudge) and judge.logprobs and (lack := target.lacks(Request((), top_logprobs=1))):
+            raise UsageError(f"{target.name} {lack}.")
+    return [rubric_named(lab.project, name) for name in dict.fromkeys(dimensions) or [DEFAULT_DIMENSION]]
 
 
 def full_name(workflow: str) -> str:

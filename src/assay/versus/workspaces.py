@@ -1,6 +1,5 @@
 """The workspace that researching writers and judges read, without the pages that would give the answer away."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TypeGuard
 
@@ -23,16 +22,14 @@ if TYPE_CHECKING:
 class WorkspaceSnapshot:
     """One snapshot for all the jobs of a batch, pinned when the first of them needs it."""
 
-    def __init__(
-        self, lab: Lab, workspace: str | None = None, *, persist: bool = False, prefix_labels: Iterable[str] = ()
-    ) -> None:
-        """Give the `prefix_labels` of all the jobs if they are to be placed one by one."""
-        self._prefix_labels = set(prefix_labels)
+    def __init__(self, lab: Lab, workspace: str | None = None, *, persist: bool = False) -> None:
+        self.prefix_labels: set[str] = set()
+        """Those of the jobs to come. What they hold out is hidden, as is what the first job holds out."""
         self._lab = lab
         self._workspace = Workspace(lab, workspace or VERSUS_WORKSPACE).name
         self._persist = persist
         self._redacted: RedactedSnapshot | None = None
-        self.notes: list[str] = []
+        self._caveats: set[str] = set()
 
     @classmethod
     def asked_for(cls, lab: Lab, workflow: Workflow[Any, Any], workspace: str | None, *, persist: bool = False) -> Self:
@@ -42,27 +39,29 @@ class WorkspaceSnapshot:
             raise UsageError(f"{flag} does not apply to {name}, which reads no workspace.")
         return cls(lab, workspace, persist=persist)
 
-    def place(self, jobs: Sequence[Job]) -> list[Job]:
-        if self._redacted is None and (researching := [job for job in jobs if _researches(job.workflow)]):
-            self._redacted = self._pin(researching)
-            self.notes += {job.workflow.caveat for job in jobs if _researches(job.workflow)} - {""}
-            if hidden := self._redacted.pages_hidden:
-                self.notes.append(f"Hiding {counted(hidden, 'page')} that could give away an original or a source.")
-        return list(map(self._placed, jobs))
+    @property
+    def notes(self) -> list[str]:
+        """What the user should know about the jobs that have been placed."""
+        notes = sorted(filter(None, self._caveats))
+        if self._redacted and (hidden := self._redacted.pages_hidden):
+            notes.append(f"Hiding {counted(hidden, 'page')} that could give away an original or a source.")
+        return notes
 
-    def _placed(self, job: Job) -> Job:
-        if _researches(job.workflow) and self._redacted:
-            origin = {"started_by": "versus", "settings": provenance(self._lab.project, job.workflow)}
-            job = replace(job, snapshot=self._redacted.snapshot, origin=origin, staged=not self._persist)
-        elif isinstance(job.workflow, Judge):
-            return job
-        return replace(job, workspace=self._workspace)
+    def place(self, job: Job) -> Job:
+        """The job in the workspace and, if it researches, on the snapshot."""
+        if not _researches(job.workflow):
+            return job if isinstance(job.workflow, Judge) else replace(job, workspace=self._workspace)
+        self._redacted = self._redacted or self._pin(self.prefix_labels | {job.subject["prefix_label"]})
+        self._caveats.add(job.workflow.caveat)
+        origin = {"started_by": "versus", "settings": provenance(self._lab.project, job.workflow)}
+        return replace(
+            job, workspace=self._workspace, snapshot=self._redacted.snapshot, origin=origin, staged=not self._persist
+        )
 
-    def _pin(self, jobs: Sequence[Job]) -> "RedactedSnapshot":
+    def _pin(self, labels: set[str]) -> "RedactedSnapshot":
         from assay.research.redaction import Secret, pin_without_secrets
 
         lab, known = self._lab, essays.all_essays(self._lab)
-        labels = self._prefix_labels | {job.subject["prefix_label"] for job in jobs}
         cuts = (cut(essay, label, prefix_named(lab.project, label)) for essay in known for label in labels)
         with lab.database.read() as connection:
             sources = records.source_ids(connection)

@@ -1,21 +1,32 @@
 """The versus report as a page, with all that a reader must know before believing its figures."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
+from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import TypeVar
 from urllib.parse import urlencode
-
-from assay.files.charts import Chart, Point
+from assay.files.charts import Chart
+from assay.files.charts import Point
 from assay.money import dollars
-from assay.text import counted, joined
-from assay.versus.current import Pair
+from assay.text import counted
+from assay.text import joined
 from assay.versus.essays import HUMAN
-from assay.versus.evidence import Matchup, MeanOverEssays, Scope, Verdicts
-from assay.versus.reports import BaselineComparison, Rating, Report
-from assay.views.formats import number, share_range
+from assay.versus.evidence import Matchup
+from assay.versus.evidence import MeanOverEssays
+from assay.versus.evidence import Scope
+from assay.versus.reports import BaselineComparison
+from assay.versus.reports import Rating
+from assay.versus.reports import Report
+from assay.views.formats import number
+from assay.views.formats import share_range
 from assay.views.output import percent
-from assay.views.page import Link, Page, Section
+from assay.views.page import Link
+from assay.views.page import Page
+from assay.views.page import Section
+from assay.versus.evidence import JudgeResults
+from assay.versus.pairs import Pair
 
 S = TypeVar("S", bound=Scope)
 Namer = Callable[[str], str]
@@ -60,13 +71,15 @@ def _answer(report: Report, name_of: Namer) -> Section | None:
     return Section("Verdict", notes=[sentence])
 
 
-def pair_answer(evidence: Verdicts, pair: Pair, name: Namer) -> str:
-    judge, orders = f"The judge, {name(evidence.scope.judge)},", evidence.verdicts.get(pair)
-    if not orders:
+def pair_answer(results: JudgeResults, pair: Pair, name: Namer) -> str:
+    judge = f"The judge, {name(results.scope.judge)},"
+    if pair not in results.judgments:
         return f"{judge} has not judged this pair."
-    if pair not in evidence.scores:
+    if pair not in results.scores:
         return f"{judge} gave no verdict in one or both orders, so this pair is not counted."
-    first, second = (name(order.winner.source_id) if order.winner else "neither" for order in orders)
+    first, second = (
+        name(one.winner.source_id) if one.winner else "neither" for one in results.judgments[pair].showings
+    )
     if first == second:
         return f"{judge} preferred {first} in both orders."
     return f"{judge} preferred {first} in one order, and {second} in the other."

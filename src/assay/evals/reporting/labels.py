@@ -1,7 +1,6 @@
 """Labels for some of an eval's outputs: picking the outputs, and correcting the primary scorer by them."""
 
 import math
-import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -16,7 +15,7 @@ from assay.evals.data.sources import Source, read_rows
 from assay.evals.definitions import FOLDER
 from assay.evals.early_stopping import in_random_order
 from assay.evals.evaluation import Eval
-from assay.evals.exports import write_rows
+from assay.evals.reporting.label_file import LabelFile
 from assay.evals.reporting.summaries import Mean
 from assay.evals.scoring.judges import task_of
 from assay.evals.scoring.scores import Result
@@ -30,7 +29,6 @@ _WORDS |= dict.fromkeys(("false", "no", "n", "fail", "incorrect", "wrong", "loss
 _MOST_STALE = 0.1
 _MOST_ON_A_PAGE = 2_000
 """Rows that the web page offers for labelling."""
-_ONE_WRITER = threading.Lock()
 
 Key = tuple[str, str, int]
 """The candidate, the sample's id and the replicate."""
@@ -70,13 +68,14 @@ class EvalLabels:
                 f"This page gives labels from 0 to 1, which {primary.name} is not. Use `assay eval label`."
             )
         self.file = evaluation.lab.project.root / FOLDER / f"{evaluation.name}-labels.jsonl"
+        self._stored = LabelFile(self.file, ("sample_id", "candidate", "label"), _item_of)
         self._eval = evaluation
         self.results = {_blind_id(one.sample.id, one.candidate): one for one in _to_label(table, _MOST_ON_A_PAGE)}
         """In the order to label them, by an id that does not tell whose output it is."""
 
     def labels(self) -> dict[str, float]:
         """Those whose output is still the same, oldest first."""
-        rows = {key: row for key, row in self._stored().items() if key in self.results}
+        rows = {key: row for key, row in self._stored.rows().items() if key in self.results}
         journal.load_outputs(self._eval.lab, (self.results[key] for key in rows), self._eval.columns)
         current = (key for key, row in rows.items() if lookup(row.values, "output_id") == _output_id(self.results[key]))
         return {key: label for key in current if (label := _label(rows[key])) is not None}
@@ -92,13 +91,11 @@ class EvalLabels:
         """A second label replaces the first."""
         result = self.result(key)
         own = {"sample_id": result.sample.id, "candidate": result.candidate, "output_id": _output_id(result)}
-        with _ONE_WRITER:
-            others = [row.values for other, row in self._stored().items() if other != key]
-            write_rows(self.file, [*others, own | {"label": label}])
+        self._stored.put(key, own | {"label": label})
 
-    def _stored(self) -> dict[str, Row]:
-        rows = read_rows(self.file, ("sample_id", "candidate", "label")) if self.file.exists() else ()
-        return {_blind_id(as_text(row.field("sample_id")), as_text(row.field("candidate"))): row for row in rows}
+
+def _item_of(row: Row) -> str:
+    return _blind_id(as_text(row.field("sample_id")), as_text(row.field("candidate")))
 
 
 def _blind_id(sample: str, candidate: str) -> str:

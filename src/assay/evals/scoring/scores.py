@@ -68,7 +68,8 @@ class Result:
     sample: Sample
     candidate: str
     replicate: int
-    lab: Lab = field(repr=False)
+    lab: Lab | None = field(default=None, repr=False)
+    """None only for a result that no eval made, such as a verdict that was recorded elsewhere."""
     run_id: str | None = None
     """None for a stored output."""
     output: Any = None
@@ -86,7 +87,7 @@ class Result:
     @property
     def trace(self) -> Trace | None:
         """The run with its exchanges, read from the journal each time."""
-        return self.lab.trace(self.run_id) if self.run_id else None
+        return self.lab.trace(self.run_id) if self.lab and self.run_id else None
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """What an iterate on essays is to work on, and with which models."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
@@ -20,6 +19,7 @@ from assay.versus.evals import writer_eval
 from assay.versus.iterate.investigator import Investigator
 from assay.versus.judges.blind import BlindJudge
 from assay.versus.judges.judge import BlindPair, Judge, Rubric
+from assay.versus.workspaces import WorkspaceSnapshot
 
 
 class GoldItem(BaseModel):
@@ -50,9 +50,7 @@ class EssayAssignment(BaseModel):
     def on_essays(self, lab: Lab, ids: Iterable[str], writers: Sequence[Candidate], scorer: Scorer) -> Eval:
         """An eval of writers, in which each essay's id is its group."""
         cuts = chosen_cuts(lab, ids, (), include_stale=True)
-        evaluation = writer_eval(lab, cuts, writers, [scorer], workspace=self.workspace)
-        evaluation.samples = [replace(sample, group=sample.id) for sample in evaluation.samples]
-        return evaluation
+        return writer_eval(lab, cuts, writers, [scorer], snapshot=WorkspaceSnapshot(lab, self.workspace))
 
     def gold_samples(self, groups: Iterable[str], rubric: Rubric) -> list[Sample]:
         return [

@@ -26,8 +26,8 @@ from assay.money import dollars
 from assay.research.matching import quotes
 from assay.text import words
 from assay.versus import essays, records
+from assay.versus.blindness import leak
 from assay.versus.essays import HUMAN
-from assay.versus.evals import share_of
 from assay.versus.iterate.runs import (
     CLOSER,
     SHARED_WITH_RESEARCH,
@@ -39,8 +39,8 @@ from assay.versus.iterate.runs import (
     stage_of,
 )
 from assay.versus.judges.judge import BlindPair
-from assay.versus.judgments import leak
 from assay.versus.records import text_hash
+from assay.versus.scorers import share_of
 
 _MOST_FINDINGS = 5
 _MOST_FLAGS = 12

@@ -25,7 +25,7 @@ from assay.iterate.loop import NO_REPORT, Loop
 from assay.iterate.punch_lists import PunchList
 from assay.iterate.traces import TracedRun, first_copy
 from assay.text import counted
-from assay.versus.evals import AgainstOriginal, HeadToHead, judge_eval, pair_samples
+from assay.versus.evals import judge_eval, pair_samples
 from assay.versus.iterate.adoption import variant_entry
 from assay.versus.iterate.assignments import EssayAssignment, EssaySettings
 from assay.versus.iterate.investigator import add_judgment, ideas_in, remarks_in
@@ -34,6 +34,8 @@ from assay.versus.iterate.runs import JUDGES, WRITERS, opening_of, original_in, 
 from assay.versus.iterate.trials import TrialJudge, add_remedy, make_variant, plan_trial
 from assay.versus.judges.judge import Rubric, choices, rubric_named
 from assay.versus.records import remember_variants
+from assay.versus.scorers import AgainstOriginal, HeadToHead
+from assay.versus.workspaces import WorkspaceSnapshot
 from assay.versus.writers.drafts import SingleShot
 
 
@@ -167,7 +169,7 @@ class EssayLoop(Loop):
             return work.on_essays(lab, essays, rivals, HeadToHead(lab, self._blind, rubric, work.workspace))
 
         async def on_gold(step: str, groups: Sequence[str]) -> Eval:
-            return judge_eval(lab, work.gold_samples(groups, rubric), rivals, workspace=work.workspace)
+            return judge_eval(lab, work.gold_samples(groups, rubric), rivals)
 
         async def on_originals(step: str, essays: Sequence[str]) -> Eval | None:
             if unwritten := [essay for essay in essays if essay not in self._rival_texts]:
@@ -213,8 +215,8 @@ class EssayLoop(Loop):
     def _judges_eval(self, texts: Sequence[Result], judges: Sequence[Candidate], rubric: Rubric) -> Eval | None:
         """On each complete text beside its original. None if there is no such text."""
         pairs = [self._against_original.pair_of(text) for text in texts if not text.failure]
-        samples = [replace(one, group=one.context[0].cut.essay_id) for one in pair_samples(pairs, rubric)]
-        return judge_eval(self.lab, samples, judges, workspace=self.work.workspace) if samples else None
+        snapshot = WorkspaceSnapshot(self.lab, self.work.workspace)
+        return judge_eval(self.lab, pair_samples(pairs, rubric), judges, snapshot=snapshot) if pairs else None
 
     def _take_variants(self, results: list[JobResult], ran: list[Candidate], variants: list[NamedConfig]) -> None:
         """`results` go round the candidates that `ran` once for each input. The first variant is the baseline."""

@@ -76,7 +76,7 @@ def original_in(subject: Json) -> Choice | None:
 def stored_judgments(lab: Lab, writers: Sequence[TracedRun], dimension: str) -> dict[str, str]:
     """The first judgment of each run's text. Those on the dimension are preferred, then those against the original."""
     with lab.database.read() as connection:
-        judgments = [one for one in records.judgments(connection) if one.label]
+        judgments = [one for one in records.judgments(connection) if any(verdict.label for verdict in one.verdicts)]
     judgments.sort(key=lambda one: (one.dimension != dimension, bool(one.first.replicate and one.second.replicate)))
     first = {side.text_hash: one.run_id for one in reversed(judgments) for side in (one.first, one.second)}
     texts = {one.id: records.text_hash(one.trace.output) for one in writers if opening_of(one)}

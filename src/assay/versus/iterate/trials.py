@@ -25,8 +25,6 @@ from assay.iterate.ideas import Idea
 from assay.iterate.traces import TracedRun, first_copy
 from assay.llm.messages import Outcome
 from assay.llm.models import Model
-from assay.versus.completions import COMPLETION
-from assay.versus.evals import Accuracy, share_of
 from assay.versus.iterate.runs import (
     SHARED_WITH_RESEARCH,
     at_stage,
@@ -37,8 +35,10 @@ from assay.versus.iterate.runs import (
     stage_of,
 )
 from assay.versus.judges.judge import BlindPair, Judge, Rubric
-from assay.versus.judgments import rubrics_for
 from assay.versus.records import text_hash
+from assay.versus.scorers import Accuracy, share_of
+from assay.versus.tasks import COMPLETION
+from assay.versus.workflows import rubrics_for
 
 _SPECIALITIES = ("structure", "citation", "voice", "length")
 _INSTRUCTIONS = {

@@ -26,7 +26,6 @@ from assay.research.workspace import VERSUS_WORKSPACE, Workspace
 from assay.text import counted, folded, split_words
 from assay.versus import essays, workflows
 from assay.versus.calibration import gold_samples
-from assay.versus.current import Pair, PairedText
 from assay.versus.essays import Cut, chosen_cuts, cuts_of
 from assay.versus.iterate.adoption import variants_file
 from assay.versus.iterate.assignments import EssayAssignment, EssaySettings, GoldItem
@@ -34,7 +33,7 @@ from assay.versus.iterate.loop import EssayLoop
 from assay.versus.iterate.memory import Memory
 from assay.versus.iterate.runs import Scope, newest_runs, opening_of, pair_of, runs_named
 from assay.versus.judges.judge import DEFAULT_DIMENSION, BlindPair, Judge, Rubric, rubric_named
-from assay.versus.judgments import blind
+from assay.versus.pairs import Pair, PairedText, blind
 from assay.versus.workflows import read_variants, starter_file
 from assay.versus.writers.drafts import SingleShot
 

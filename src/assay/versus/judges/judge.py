@@ -48,13 +48,9 @@ class Verdict(BaseModel):
 
     @property
     def own_choice(self) -> int:
-        return own_choice(self.label, self.margin)
-
-
-def own_choice(label: Label | None, margin: float | None) -> int:
-    """What one order alone says: 1 for the first text, -1 for the second, 0 for neither."""
-    leaning = margin if margin is not None else label.strength if label else 0
-    return (leaning > 0) - (leaning < 0)
+        """What this order alone says: 1 for the text shown first, -1 for the second, 0 for neither."""
+        leaning = self.margin if self.margin is not None else self.label.strength if self.label else 0
+        return (leaning > 0) - (leaning < 0)
 
 
 BothOrders = tuple[Verdict, Verdict]
@@ -76,6 +72,12 @@ def choices(output: Any) -> tuple[Choice | None, Choice | None]:
     as_shown: dict[str, Choice] = {"A": "1", "B": "2", "tie": "tie"}
     as_swapped: dict[str, Choice] = {"A": "2", "B": "1", "tie": "tie"}
     return as_shown.get(shown), as_swapped.get(swapped)
+
+
+def is_consistent(output: Any) -> bool:
+    """Whether both orders have a verdict, and choose the same text or both choose neither."""
+    shown, swapped = both_orders(output)
+    return bool(shown.label and swapped.label) and shown.own_choice == -swapped.own_choice
 
 
 class Judge(Workflow[BlindPair, BothOrders]):

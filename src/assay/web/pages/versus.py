@@ -9,7 +9,7 @@ from assay import versus
 from assay.engine.lab import Lab
 from assay.errors import UsageError
 from assay.versus.current import CurrentResults
-from assay.versus.evidence import Matchup, Scope, Verdicts, gather_evidence
+from assay.versus.evidence import JudgeResults, Matchup, Scope
 from assay.versus.judges.judge import DEFAULT_DIMENSION, rubric_files
 from assay.versus.names import source_names
 from assay.versus.user_labels import UserLabels
@@ -70,8 +70,7 @@ def pairs(
             f"{name(source)} and {name(opponent)} have no current pair {which}. See `assay versus status`."
         )
     scope, pair = Scope(current.judge_of.get(judge, judge), dimension, prefix), chosen[0]
-    everyone = gather_evidence(current, current.cuts.values())
-    found = next((one for one in everyone if one.scope == scope), Verdicts(scope, {}))
+    found = JudgeResults.of(current, scope, met)
     texts = (text for text in current.completions if text.cut_key == pair.cut.key)
     runs = {(current.contestant_of[text.source_id], text.replicate): text.run_id for text in texts}
     sides = [(one, runs.get((one.side.source_id, one.side.replicate))) for one in (pair.a, pair.b)]
