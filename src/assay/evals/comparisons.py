@@ -10,7 +10,7 @@ from statistics import fmean
 from typing import TypedDict, TypeVar
 
 from assay.evals.samples import Sample
-from assay.evals.scoring.scores import Result, Scorer, State, guarded
+from assay.evals.scoring.scores import NOT_RUN, Result, Score, Scorer, State
 from assay.stats.comparisons import Difference, RunningComparison, Verdict, compare
 from assay.stats.estimates import UNIT, Bounds, MeanInterval, bounds_of, effective_count, estimate, typical_size
 
@@ -100,7 +100,8 @@ class ScoreTable:
     def of(cls, results: Sequence[Result], candidates: Sequence[str], scorer: Scorer) -> "ScoreTable":
         """Scores results that no `Eval` has read, such as those that a task keeps in tables of its own."""
         for result in results:
-            result.scores[scorer.name] = guarded(scorer.attempt, result)
+            given = scorer.attempt(result)
+            result.scores[scorer.name] = given if isinstance(given, Score) else NOT_RUN
         table = cls([result.sample for result in results], candidates, [scorer])
         table.add(results)
         return table

@@ -1,32 +1,23 @@
 """Stored continuations and judgments, read back with the facts of their runs."""
 
-from collections.abc import Iterable
-from collections.abc import Iterator
-from collections.abc import Sequence
-from dataclasses import dataclass
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
-from typing import TypeVar
-from sqlalchemy import Connection
-from sqlalchemy import Table
-from sqlalchemy import insert
-from sqlalchemy import select
+from typing import NamedTuple, TypeVar
+
+from sqlalchemy import Connection, Table, insert, select
+
 from assay.engine.journal.runs import load_configs
-from assay.engine.journal.tables import calls
-from assay.engine.journal.tables import runs
+from assay.engine.journal.tables import calls, runs
 from assay.engine.lab import Lab
 from assay.engine.spending.list_prices import full_costs
 from assay.engine.workflows.configs import Config
 from assay.hashing import digest
-from assay.llm.messages import Outcome
+from assay.llm.messages import Json, Outcome
 from assay.versus import tables
-from collections import defaultdict
-from typing import NamedTuple
-from assay.llm.messages import Json
-from assay.versus.judges.judge import BothOrders
-from assay.versus.judges.judge import Verdict
-from typing import Any
+from assay.versus.judges.judge import BothOrders, Verdict
 
 FIRST_SIDE = ("first_source", "first_replicate", "first_text_hash")
 SECOND_SIDE = ("second_source", "second_replicate", "second_text_hash")
