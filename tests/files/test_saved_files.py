@@ -19,7 +19,7 @@ from assay.files.toml import read_env, read_toml
 from assay.forks.overrides import Overrides
 from assay.study.frontmatter import read_study
 from assay.versus import DraftAndEdit
-from assay.versus.calibration import calibrate_verdicts
+from assay.versus.reporting.calibration import calibrate_verdicts
 
 
 def essay(path):

@@ -7,11 +7,11 @@ import pytest
 from assay.evals.candidates import Candidate
 from assay.evals.evaluation import Wave
 from assay.versus import BlindJudge, SingleShot
-from assay.versus.calibration import gold_samples
 from assay.versus.current import CurrentResults
 from assay.versus.essays import chosen_cuts
 from assay.versus.evals import judge_eval, pair_samples, writer_eval
 from assay.versus.judges.judge import DEFAULT_DIMENSION, rubric_named
+from assay.versus.reporting.calibration import gold_samples
 from assay.versus.scorers import AgainstOriginal, HeadToHead
 
 JUDGE = BlindJudge(model="lab/small")

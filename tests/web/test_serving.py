@@ -10,7 +10,7 @@ import pytest
 from cast import Cast, editing, write_essays
 
 from assay import Lab
-from assay.versus.user_labels import UserLabels
+from assay.versus.reporting.user_labels import UserLabels
 from assay.web.app import make_app
 from assay.web.guard import Guard
 from assay.web.serving import serving

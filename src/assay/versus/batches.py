@@ -18,11 +18,11 @@ from assay.stats.comparisons import RunningComparison
 from assay.versus.current import CurrentResults
 from assay.versus.essays import Essay, cuts_of
 from assay.versus.evals import all_jobs, judge_eval, numbered, pair_samples, writer_eval
-from assay.versus.evidence import JudgeResults, Scope, mean_of
 from assay.versus.judges.judge import Judge
 from assay.versus.pairs import Pair, PairedText, by_contestants, pair_off
 from assay.versus.records import Side
-from assay.versus.reports import Report, report
+from assay.versus.reporting.evidence import JudgeResults, Scope, mean_of
+from assay.versus.reporting.report import Report, report
 from assay.versus.scorers import EssayScores
 from assay.versus.workflows import Writer, rubrics_for
 from assay.versus.workspaces import WorkspaceSnapshot

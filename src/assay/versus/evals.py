@@ -19,7 +19,7 @@ from assay.evals.scoring.scores import Scorer
 from assay.hashing import digest
 from assay.versus.current import CurrentResults
 from assay.versus.essays import Cut, chosen_cuts
-from assay.versus.judges.judge import Judge, Rubric
+from assay.versus.judges.judge import EssayRubric, Judge
 from assay.versus.pairs import Pair, blind
 from assay.versus.scorers import WORDS, Accuracy
 from assay.versus.tasks import COMPLETION, judgment_job
@@ -77,15 +77,15 @@ def writer_eval(
 
 class PairToJudge(NamedTuple):
     pair: Pair
-    rubric: Rubric
+    rubric: EssayRubric
 
 
-def pair_samples(pairs: Iterable[Pair], *rubrics: Rubric) -> list[Sample]:
+def pair_samples(pairs: Iterable[Pair], *rubrics: EssayRubric) -> list[Sample]:
     """One for each pair and rubric. Its target is the original, if the pair has it. Its context is a `PairToJudge`."""
     return [_pair_sample(pair, rubric) for pair in pairs for rubric in rubrics]
 
 
-def _pair_sample(pair: Pair, rubric: Rubric) -> Sample:
+def _pair_sample(pair: Pair, rubric: EssayRubric) -> Sample:
     target = None if not pair.b.held_out else "1" if pair.as_judged[0].held_out else "2"
     name = f"{pair.cut.name} {digest(vars(pair.a.side), vars(pair.b.side), rubric.dimension)[:8]}"
     return Sample(blind(pair, rubric), target, id=name, group=pair.cut.essay_id, context=PairToJudge(pair, rubric))

@@ -18,13 +18,13 @@ from assay.versus.essays import chosen_cuts
 from assay.versus.evals import all_jobs, judge_eval, pair_samples, writer_eval
 from assay.versus.judges.judge import Judge
 from assay.versus.records import remember_variants
-from assay.versus.workflows import Variant, VariantSet, command_for, repeated, rubrics_for
+from assay.versus.workflows import VariantSet, WorkflowVariant, command_for, repeated, rubrics_for
 from assay.versus.workspaces import WorkspaceSnapshot
 
 
 @dataclass(frozen=True)
 class Entry:
-    variant: Variant
+    variant: WorkflowVariant
     source_id: str
     jobs: list[Job]
     command: str
@@ -123,6 +123,6 @@ def _warnings(lab: Lab, chosen: VariantSet, sources: Sequence[str], first_input:
             yield f"The name {name} will now mean {source}, and no longer {earlier[name]}."
 
 
-def _command(variant: Variant, flags: Iterable[str]) -> str:
+def _command(variant: WorkflowVariant, flags: Iterable[str]) -> str:
     own = command_for(variant.config, judging=isinstance(variant.workflow, Judge))
     return shlex.join(["assay", "versus", *own, *flags])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from assay.versus.essays import Cut, CutKey
-from assay.versus.judges.judge import BlindPair, Rubric
+from assay.versus.judges.judge import BlindPair, EssayRubric
 from assay.versus.records import Side, text_hash
 
 
@@ -51,7 +51,7 @@ class Pair:
         return sorted([self.a, self.b], key=lambda one: (one.side.text_hash, one.side))
 
 
-def blind(pair: Pair, rubric: Rubric) -> BlindPair:
+def blind(pair: Pair, rubric: EssayRubric) -> BlindPair:
     a, b = pair.as_judged
     opening = pair.cut.opening
     return BlindPair(rubric=rubric.text, title=opening.title, opening=opening.text, a=a.text, b=b.text)

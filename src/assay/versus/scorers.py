@@ -15,7 +15,7 @@ from assay.stats.estimates import MeanInterval
 from assay.text import count_words
 from assay.versus import records
 from assay.versus.current import contestant_names
-from assay.versus.judges.judge import Judge, Rubric, both_orders, choices
+from assay.versus.judges.judge import EssayRubric, Judge, both_orders, choices
 from assay.versus.pairs import Pair, PairedText
 from assay.versus.records import Side, text_hash
 from assay.versus.tasks import judgment_job
@@ -47,7 +47,7 @@ class _EssayJudge(JudgeScorer):
 
     workflow: Judge
 
-    def __init__(self, lab: Lab, judge: Judge, rubric: Rubric, workspace: str | None = None) -> None:
+    def __init__(self, lab: Lab, judge: Judge, rubric: EssayRubric, workspace: str | None = None) -> None:
         self.workflow = judge
         self._lab = lab
         self._rubric = rubric

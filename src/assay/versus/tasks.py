@@ -15,7 +15,7 @@ from assay.hashing import digest
 from assay.llm.messages import Json, Request, ToolResult
 from assay.versus import records, tables
 from assay.versus.blindness import leak
-from assay.versus.judges.judge import BothOrders, Rubric, Verdict
+from assay.versus.judges.judge import BothOrders, EssayRubric, Verdict
 from assay.versus.pairs import Pair, blind
 from assay.versus.records import Side
 from assay.versus.writers.drafts import SingleShot
@@ -93,7 +93,7 @@ COMPLETION = _Completion()
 JUDGMENT = _Judgment()
 
 
-def judgment_job(pair: Pair, judge: Workflow[Any, Any], rubric: Rubric) -> Job:
+def judgment_job(pair: Pair, judge: Workflow[Any, Any], rubric: EssayRubric) -> Job:
     sides = [one.side for one in pair.as_judged]
     names = " vs ".join(e.side.source_id + f" #{e.side.replicate}" * (e.side.replicate > 1) for e in (pair.a, pair.b))
     subject = {"dimension": rubric.dimension, "rubric_hash": rubric.hash, "sides": list(map(vars, sides))}

@@ -16,7 +16,7 @@ from assay.llm.messages import Request
 from assay.research.knobs import ResearchKnobs, inherited
 from assay.versus.essays import HUMAN, Opening
 from assay.versus.judges.blind import BlindJudge
-from assay.versus.judges.judge import DEFAULT_DIMENSION, Judge, Rubric, rubric_named
+from assay.versus.judges.judge import DEFAULT_DIMENSION, EssayRubric, Judge, rubric_named
 from assay.versus.writers.drafts import SingleShot
 
 Writer = Workflow[Opening, str]
@@ -56,7 +56,7 @@ def judges(
     return built
 
 
-def rubrics_for(lab: Lab, judges: Sequence[Judge], dimensions: Iterable[str]) -> list[Rubric]:
+def rubrics_for(lab: Lab, judges: Sequence[Judge], dimensions: Iterable[str]) -> list[EssayRubric]:
     """The rubrics, once it is clear that these judges can be asked at all."""
     for judge in judges:
         target = lab.catalog.resolve(judge.deciding_model if isinstance(judge, BlindJudge) else judge.model)
@@ -86,7 +86,7 @@ def _configured(lab: Lab, workflow: type[Workflow[Any, Any]], model: str, knobs:
 
 
 @dataclass(frozen=True)
-class Variant:
+class WorkflowVariant:
     name: str
     description: str
     workflow: Workflow[Any, Any]
@@ -98,7 +98,7 @@ class Variant:
 
 @dataclass(frozen=True)
 class VariantSet:
-    variants: list[Variant]
+    variants: list[WorkflowVariant]
     default_contestants: list[str]
 
     @property
@@ -131,7 +131,7 @@ def read_variants(
             raise unknown_name("variant", name, built)
     baseline = "baseline" if "baseline" in built else next(iter(built))
     variants = [
-        Variant(
+        WorkflowVariant(
             name,
             descriptions[name],
             flow,

@@ -12,7 +12,7 @@ from assay.evals.scoring.judges import task_of
 from assay.hashing import digest
 from assay.llm.messages import Image
 from assay.text import counted
-from assay.versus.user_labels import UserLabels
+from assay.versus.reporting.user_labels import UserLabels
 from assay.views.evals import corrected_sections, eval_path
 from assay.views.page import Section
 from assay.views.versus import calibration_page

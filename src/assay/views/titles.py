@@ -10,7 +10,7 @@ from assay.evals import definitions
 from assay.evals.journal import EVAL, has_in_its_input
 from assay.iterate.punch_lists import ITERATE_WORKFLOWS
 from assay.versus.essays import DEFAULT_LABEL
-from assay.versus.names import essay_titles, is_named_with, source_names
+from assay.versus.reporting.names import essay_titles, is_named_with, source_names
 from assay.views.evals import eval_path
 from assay.views.formats import preview
 from assay.views.page import Link

@@ -9,11 +9,11 @@ from assay.llm.messages import Json
 from assay.money import dollars, total
 from assay.text import counted
 from assay.versus.batches import SequentialResult
-from assay.versus.calibration import Calibration, JudgeAccuracy
 from assay.versus.essays import Essay
 from assay.versus.fan_out import FanOut
 from assay.versus.imports import Import
-from assay.versus.staleness import Staleness
+from assay.versus.reporting.calibration import Calibration, JudgeAccuracy
+from assay.versus.reporting.staleness import Staleness
 from assay.views.formats import number, share_range
 from assay.views.output import Output, percent
 from assay.views.page import Page, Section

@@ -10,9 +10,9 @@ from assay.files.charts import Chart, Point
 from assay.money import dollars
 from assay.text import counted, joined
 from assay.versus.essays import HUMAN
-from assay.versus.evidence import JudgeResults, Matchup, MeanOverEssays, Scope
 from assay.versus.pairs import Pair
-from assay.versus.reports import BaselineComparison, Rating, Report
+from assay.versus.reporting.evidence import JudgeResults, Matchup, MeanOverEssays, Scope
+from assay.versus.reporting.report import BaselineComparison, Rating, Report
 from assay.views.formats import number, share_range
 from assay.views.output import percent
 from assay.views.page import Link, Page, Section

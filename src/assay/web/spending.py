@@ -20,7 +20,7 @@ from assay.forks import Firing, Overrides
 from assay.forks.branches import rehearse
 from assay.validation import Strict, explained
 from assay.versus.judges.judge import DEFAULT_DIMENSION, Choice
-from assay.versus.user_labels import UserLabels
+from assay.versus.reporting.user_labels import UserLabels
 from assay.views.batches import batch_document
 from assay.views.forks import firing_document
 from assay.web.rendering import OpenLab, as_response

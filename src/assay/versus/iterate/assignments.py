@@ -18,7 +18,7 @@ from assay.versus.essays import chosen_cuts
 from assay.versus.evals import writer_eval
 from assay.versus.iterate.investigator import Investigator
 from assay.versus.judges.blind import BlindJudge
-from assay.versus.judges.judge import BlindPair, Judge, Rubric
+from assay.versus.judges.judge import BlindPair, EssayRubric, Judge
 from assay.versus.workspaces import WorkspaceSnapshot
 
 
@@ -52,7 +52,7 @@ class EssayAssignment(BaseModel):
         cuts = chosen_cuts(lab, ids, (), include_stale=True)
         return writer_eval(lab, cuts, writers, [scorer], snapshot=WorkspaceSnapshot(lab, self.workspace))
 
-    def gold_samples(self, groups: Iterable[str], rubric: Rubric) -> list[Sample]:
+    def gold_samples(self, groups: Iterable[str], rubric: EssayRubric) -> list[Sample]:
         return [
             Sample(
                 item.pair.model_copy(update={"rubric": rubric.text}),

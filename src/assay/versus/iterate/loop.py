@@ -32,7 +32,7 @@ from assay.versus.iterate.investigator import add_judgment, ideas_in, remarks_in
 from assay.versus.iterate.memory import Memory
 from assay.versus.iterate.runs import JUDGES, WRITERS, opening_of, original_in, pair_of, stored_judgments
 from assay.versus.iterate.trials import TrialJudge, add_remedy, make_variant, plan_trial
-from assay.versus.judges.judge import Rubric, choices, rubric_named
+from assay.versus.judges.judge import EssayRubric, choices, rubric_named
 from assay.versus.records import remember_variants
 from assay.versus.scorers import AgainstOriginal, HeadToHead
 from assay.versus.workspaces import WorkspaceSnapshot
@@ -212,7 +212,7 @@ class EssayLoop(Loop):
         for traced in (one for one in self._collected if one.id in judgments):
             add_judgment(traced, self.lab.trace(judgments[traced.id]))
 
-    def _judges_eval(self, texts: Sequence[Result], judges: Sequence[Candidate], rubric: Rubric) -> Eval | None:
+    def _judges_eval(self, texts: Sequence[Result], judges: Sequence[Candidate], rubric: EssayRubric) -> Eval | None:
         """On each complete text beside its original. None if there is no such text."""
         pairs = [self._against_original.pair_of(text) for text in texts if not text.failure]
         snapshot = WorkspaceSnapshot(self.lab, self.work.workspace)

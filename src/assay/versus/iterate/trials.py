@@ -34,7 +34,7 @@ from assay.versus.iterate.runs import (
     pair_of,
     stage_of,
 )
-from assay.versus.judges.judge import BlindPair, Judge, Rubric
+from assay.versus.judges.judge import BlindPair, EssayRubric, Judge
 from assay.versus.records import text_hash
 from assay.versus.scorers import Accuracy, share_of
 from assay.versus.tasks import COMPLETION
@@ -105,7 +105,7 @@ class TrialJudge(HeadToHeadJudge):
 
     name = "head_to_head"
 
-    def __init__(self, judge: Judge, rubric: Rubric) -> None:
+    def __init__(self, judge: Judge, rubric: EssayRubric) -> None:
         self.workflow, self._rubric = judge, rubric
 
     def score(self, result: Result) -> Score | Question:

@@ -25,15 +25,15 @@ from assay.money import ZERO
 from assay.research.workspace import VERSUS_WORKSPACE, Workspace
 from assay.text import counted, folded, split_words
 from assay.versus import essays, workflows
-from assay.versus.calibration import gold_samples
 from assay.versus.essays import Cut, chosen_cuts, cuts_of
 from assay.versus.iterate.adoption import variants_file
 from assay.versus.iterate.assignments import EssayAssignment, EssaySettings, GoldItem
 from assay.versus.iterate.loop import EssayLoop
 from assay.versus.iterate.memory import Memory
 from assay.versus.iterate.runs import Scope, newest_runs, opening_of, pair_of, runs_named
-from assay.versus.judges.judge import DEFAULT_DIMENSION, BlindPair, Judge, Rubric, rubric_named
+from assay.versus.judges.judge import DEFAULT_DIMENSION, BlindPair, EssayRubric, Judge, rubric_named
 from assay.versus.pairs import Pair, PairedText, blind
+from assay.versus.reporting.calibration import gold_samples
 from assay.versus.workflows import read_variants, starter_file
 from assay.versus.writers.drafts import SingleShot
 
@@ -94,7 +94,7 @@ class Iterate(EssaySettings):
 
 
 def _price_stand_ins(
-    outlook: Outlook, rubric: Rubric, flows: Sequence[Workflow[Any, Any]], inputs: Iterable[Cut | BlindPair]
+    outlook: Outlook, rubric: EssayRubric, flows: Sequence[Workflow[Any, Any]], inputs: Iterable[Cut | BlindPair]
 ) -> Estimate:
     """Jobs that are never run. On an essay, the original takes the place of each text that is not yet written."""
     jobs = []

@@ -109,7 +109,7 @@ class Judge(Workflow[BlindPair, BothOrders]):
 
 
 @dataclass(frozen=True)
-class Rubric:
+class EssayRubric:
     """What judges are asked on one dimension: a Markdown file, built in or the project's own."""
 
     dimension: str
@@ -125,10 +125,10 @@ def rubric_files(project: Project) -> dict[str, Path]:
     return {path.stem: path for folder in folders for path in sorted(folder.glob("*.[mM][dD]"))}
 
 
-def rubric_named(project: Project, dimension: str) -> Rubric:
+def rubric_named(project: Project, dimension: str) -> EssayRubric:
     files = rubric_files(project)
     if dimension not in files:
         raise UsageError(f"{unknown_name('dimension', dimension, files)} Your own go in {_FOLDER}/<name>.md.")
     if not (text := read_text(files[dimension]).strip()):
         raise UsageError(f"The rubric {files[dimension]} is empty.")
-    return Rubric(dimension, text)
+    return EssayRubric(dimension, text)

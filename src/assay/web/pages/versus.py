@@ -9,10 +9,10 @@ from assay import versus
 from assay.engine.lab import Lab
 from assay.errors import UsageError
 from assay.versus.current import CurrentResults
-from assay.versus.evidence import JudgeResults, Matchup, Scope
 from assay.versus.judges.judge import DEFAULT_DIMENSION, rubric_files
-from assay.versus.names import source_names
-from assay.versus.user_labels import UserLabels
+from assay.versus.reporting.evidence import JudgeResults, Matchup, Scope
+from assay.versus.reporting.names import source_names
+from assay.versus.reporting.user_labels import UserLabels
 from assay.views.labels import pair_label_page
 from assay.views.versus_report import NOTES, Namer, pair_answer, report_page, winner_of
 from assay.web.rendering import OpenLab, render

@@ -25,8 +25,8 @@ from assay.versus.judges.judge import (
     DEFAULT_DIMENSION,
     BlindPair,
     Choice,
+    EssayRubric,
     Judge,
-    Rubric,
     Verdict,
     choices,
     is_consistent,
@@ -132,7 +132,7 @@ def _recorded(row: TextRow, judge: str) -> Result:
     return Result(sample, judge, replicate=1, output=verdicts)
 
 
-def gold_samples(file: str | Path, rubric: Rubric) -> list[Sample]:
+def gold_samples(file: str | Path, rubric: EssayRubric) -> list[Sample]:
     """For `judge_eval`. Pairs that continue one essay, or else one opening, are one group.
 
     A pair has the same id however often it is listed, so that it is one piece of evidence.

@@ -18,7 +18,9 @@ from assay.stats.metrics import pareto_front
 from assay.text import count_words
 from assay.versus.current import CurrentResults
 from assay.versus.essays import HUMAN, Cut, chosen_cuts, prefixes
-from assay.versus.evidence import (
+from assay.versus.pairs import Pair
+from assay.versus.records import Completion
+from assay.versus.reporting.evidence import (
     Agreement,
     JudgeSummary,
     Matchup,
@@ -30,8 +32,6 @@ from assay.versus.evidence import (
     mean_of,
     results_by_judge,
 )
-from assay.versus.pairs import Pair
-from assay.versus.records import Completion
 from assay.versus.scorers import EssayScores
 
 Scores = Mapping[Pair, float]

@@ -10,11 +10,11 @@ from assay.evals.samples import Sample
 from assay.evals.scoring.scores import Result
 from assay.files.tables import TextRow
 from assay.hashing import digest
-from assay.versus.calibration import Calibration, calibration_of, choice_in
 from assay.versus.current import CurrentResults
 from assay.versus.judges.judge import BlindPair, Choice, rubric_named
-from assay.versus.names import source_names
 from assay.versus.pairs import Pair, blind
+from assay.versus.reporting.calibration import Calibration, calibration_of, choice_in
+from assay.versus.reporting.names import source_names
 
 _FLIPPED: dict[Choice, Choice] = {"1": "2", "tie": "tie", "2": "1"}
 

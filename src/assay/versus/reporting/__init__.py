@@ -1,0 +1,1 @@
+"""What is read from the stored texts and judgments: the report, status, exports and calibration."""
