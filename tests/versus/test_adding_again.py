@@ -38,6 +38,7 @@ def with_related_posts(blocks):
         ("a.html", PAGE, lambda blocks: blocks[:1], False),
         ("a.html", PAGE, lambda blocks: (Block(blocks[0].text, 2), Block(f"3. {blocks[1]}"), *blocks[2:]), True),
         ("a.txt", "Wczoraj poszedłem.".encode("utf-16"), lambda _: (Block("Wczoraj poszed³em."),), False),
+        ("a.txt", "One is here.\nTwo is here.", lambda _: (Block("One is here. Two is here."),), False),
     ],
     ids=[
         "it kept more",
@@ -45,6 +46,7 @@ def with_related_posts(blocks):
         "it lost most",
         "it saw a heading and a list",
         "it took another code page",
+        "it joined the paragraphs",
     ],
 )
 def test_the_same_file_keeps_its_stored_text(project, name, content, reading, copied):

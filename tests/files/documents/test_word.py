@@ -120,3 +120,12 @@ def test_strict_open_xml_is_the_same_essay(word, read, tmp_path):
         for name in old.namelist():
             new.writestr(name, address.sub(rb"purl.oclc.org/ooxml/\1", old.read(name)))
     assert open_source(strict).items[0].read().blocks == usual.blocks != ()
+
+
+def test_a_title_in_bold_and_a_templates_own_style_of_heading(word, read):
+    word.styles.add_style("Our Section", 1).base_style = word.styles["Heading 2"]
+    word.add_paragraph().add_run("Rough maps").bold = True
+    word.add_paragraph("A section", "Our Section")
+    word.add_paragraph("Some text.")
+    document = read()
+    assert (document.title, as_markdown(document.blocks)) == ("Rough maps", "## A section\n\nSome text.")

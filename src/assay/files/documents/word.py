@@ -53,13 +53,14 @@ def read_word(data: bytes) -> Document:
         raise Unreadable("needs a password, or is in Word's old format. Save it as a plain .docx")
     try:
         parts = _xml_parts(data)
+        _use_built_in_headings(parts)
         html = mammoth.convert_to_html(_for_mammoth(parts), style_map=_STYLE_MAP).value
     except Unreadable:
         raise
     except Exception as error:  # A damaged file can raise nearly anything.
         raise Unreadable(f"is not a readable Word file: {str(error).rstrip('.')}") from error
-    document = _document(parse_html(unicodedata.normalize("NFC", html).replace("\u2011", "-")))
     named = parts["docProps/core.xml"].findtext("{*}title") if "docProps/core.xml" in parts else None
+    document = _document(parse_html(unicodedata.normalize("NFC", html).replace("\u2011", "-")), named)
     title = document.title or named or None
     return replace(document, title=title, whole_text=f"{title or ''}\n{as_markdown(document.blocks)}")
 
@@ -81,6 +82,18 @@ def _xml_parts(data: bytes) -> dict[str, Any]:
     return parts
 
 
+def _use_built_in_headings(parts: dict[str, Any]) -> None:
+    """Gives a template's own style the name of the heading that it is based on, since mammoth goes by names."""
+    if (styles := parts.get("word/styles.xml")) is None:
+        return
+    w = f"{{{etree.QName(styles).namespace}}}"
+    names = {name.getparent().get(f"{w}styleId"): name for name in styles.iterfind(f"{w}style/{w}name")}
+    for base in styles.iterfind(f"{w}style[@{w}customStyle]/{w}basedOn"):
+        own, inherited = base.getparent().find(f"{w}name"), names.get(base.get(f"{w}val"))
+        if own is not None and inherited is not None and inherited.get(f"{w}val", "").lower().startswith("heading "):
+            own.set(f"{w}val", inherited.get(f"{w}val"))
+
+
 def _for_mammoth(parts: dict[str, Any]) -> io.BytesIO:
     """The file without what is not its text, and with its equations as text, since mammoth leaves those out."""
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
@@ -99,17 +112,18 @@ def _for_mammoth(parts: dict[str, Any]) -> io.BytesIO:
     return file
 
 
-def _document(page: lxml.html.HtmlElement) -> Document:
+def _document(page: lxml.html.HtmlElement, title_in_properties: str | None) -> Document:
     notes = [block for kind in ("footnote", "endnote") for block in _take_notes(page, kind)]
     title = next(filter(None, map(plain_text, page.iter("header"))), None)
     etree.strip_elements(page, "header", with_tail=False)
     if title and page.find(".//h1") is not None:
         for heading in list(page.iter(*HEADINGS)):
             heading.tag = f"h{min(HEADINGS[str(heading.tag)] + 1, 6)}"
-    # Many people make a heading by setting a short line in bold.
+    # Many people make a heading, or the title, by setting a short line in bold.
     for paragraph in page.xpath("//body/p[count(*[node()]) = 1 and strong[not(em)]]"):
         if _BOLD_LINE.fullmatch(text := plain_text(paragraph)) and text == plain_text(paragraph.find("strong")):
-            paragraph.tag = "h2"
+            is_title = not title and paragraph.getprevious() is None and (title_in_properties or text) == text
+            paragraph.tag = "h1" if is_title else "h2"
     for cell in page.xpath("//table[.//tr[count(*) > 1]]//td"):  # A table of one column is a frame around prose.
         cell.tag = "th"
         for paragraph in cell:
