@@ -17,7 +17,7 @@ from assay.forks.conversation import conversation_objection, with_overrides, wit
 from assay.forks.overrides import Overrides
 from assay.forks.records import Original
 from assay.hashing import digest
-from assay.llm.formats.openai import INSTRUCTING
+from assay.llm.formats.chat import INSTRUCTING
 from assay.llm.formats.responses import items_in
 from assay.llm.keys import property_order
 from assay.llm.layout import role_span

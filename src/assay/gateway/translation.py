@@ -13,7 +13,7 @@ from dataclasses import replace
 from assay.config import Sampling
 from assay.gateway.relay import GatewayError
 from assay.llm.formats.anthropic import thinking_budget
-from assay.llm.formats.openai import embedding_inputs
+from assay.llm.formats.embeddings import embedding_inputs
 from assay.llm.formats.responses import items_in, without_namespaces
 from assay.llm.messages import LIMITS, Json, ProviderBlock, Request, Wire, given, parts_in, without
 from assay.llm.models import Target

@@ -11,7 +11,7 @@ from assay.config import Sampling
 from assay.errors import UsageError
 from assay.llm.failures import Attempts, ProviderError
 from assay.llm.formats import anthropic, chat, responses
-from assay.llm.formats.openai import decode_embeddings
+from assay.llm.formats.embeddings import decode_embeddings
 from assay.llm.keys import key_form
 from assay.llm.layout import (
     Breakpoint,

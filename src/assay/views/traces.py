@@ -18,7 +18,7 @@ from assay.engine.journal.traces import (
     subruns_of,
 )
 from assay.forks.records import Offshoots
-from assay.llm.formats.openai import embedding_inputs
+from assay.llm.formats.embeddings import embedding_inputs
 from assay.llm.formats.responses import items_in
 from assay.llm.messages import Json
 from assay.llm.wire import parse_response, stated_output

@@ -1,6 +1,5 @@
-"""OpenAI's Chat Completions format, which most other services and local servers also speak."""
+"""OpenAI's Chat Completions format, which most other services also speak, and what its other formats share with it."""
 
-import json
 import re
 import time
 import uuid
@@ -9,15 +8,7 @@ from itertools import groupby
 from typing import Any
 
 from assay.hashing import digest
-from assay.llm.formats.openai import (
-    INSTRUCTING,
-    billed_usd,
-    decode_function,
-    decode_settings,
-    effort,
-    text_of_result,
-    usage_from,
-)
+from assay.llm.formats import chat_streams
 from assay.llm.layout import ANTHROPIC_MARK
 from assay.llm.local import guidance
 from assay.llm.messages import (
@@ -37,7 +28,6 @@ from assay.llm.messages import (
     Usage,
     as_json_text,
     attachment,
-    blocks_of,
     given,
     stated_limit,
     text_of,
@@ -51,6 +41,11 @@ from assay.llm.schemas import is_closed, is_recursive, is_strict, portable
 from assay.services import Service
 
 STREAMING: Json = {"stream": True, "stream_options": {"include_usage": True}}
+INSTRUCTING = {"system", "developer"}
+"""The roles of messages that make up the system prompt."""
+
+new_stream = chat_streams.ChatStream
+stream_events = chat_streams.stream_events
 
 _NORMAL_ENDINGS = {"stop", "tool_calls", "tool_call", "function_call", "eos", "eos_token", "stop_sequence", "end_turn"}
 _REFUSALS = {"content_filter", "refusal", "safety", "blocked", "prohibited_content", "recitation", "sensitive"}
@@ -62,7 +57,6 @@ _OPENED_THINKING = re.compile(r"\s*<(think|thought)>(.*?)(?:</\1>\s*|\Z)", re.DO
 _END_OF_THINKING = re.compile(r"(?:(?<![ `])</think>(?![`'\"])|(?<= )</think>(?=[ \t]*\n\s*\n))\s*")
 _CODE_FENCE = re.compile(r"^[ \t]*```", re.MULTILINE)
 _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}  # Gemini's word for none.
-_LABELS = {"role", "id", "type", "name", "format"}
 
 
 def takes_cache_marks(target: Target) -> bool:
@@ -321,104 +315,55 @@ def _logprobs(choice: Json) -> dict[str, float] | None:
     return {entry["token"]: float(entry["logprob"]) for entry in alternatives}
 
 
-class ChatStream:
-    """Folds a stream's chunks into the completion that would have come whole."""
-
-    def __init__(self) -> None:
-        self._choice: Json = {"index": 0, "message": {}, "finish_reason": None}
-        self.response: Json = {"choices": [self._choice]}
-
-    @property
-    def finished(self) -> bool:
-        return bool(self._choice["finish_reason"])
-
-    def add(self, event: Json) -> None:
-        self.response |= given(**without(event, "choices", "object"))
-        message = self._choice["message"]
-        for choice in event.get("choices") or ():
-            delta = choice.pop("delta", None) or {}
-            for piece in delta.pop("tool_calls", None) or ():
-                _add_to_calls(message.setdefault("tool_calls", []), piece)
-            if isinstance(delta.get("content"), list) or isinstance(message.get("content"), list):
-                message["content"] = _joined(message.get("content"), delta.pop("content", None))
-            _merge(message, delta)
-            _merge(self._choice, {"logprobs": choice.pop("logprobs", None)})
-            self._choice |= {key: value for key, value in choice.items() if value not in (None, "")}
+def effort(target: Target) -> str | None:
+    """The effort that says what the settings ask, for APIs where thinking has no switch of its own."""
+    settings, accepts = target.settings, target.accepts
+    if settings.thinking is False:
+        return "none" if accepts.thinking else None
+    is_off_unless_asked = accepts.listed and not accepts.thinks_by_default
+    if settings.thinking and not settings.effort and is_off_unless_asked:
+        return next((level for level in ("medium", "high") if level in accepts.efforts), None)
+    return settings.effort
 
 
-new_stream = ChatStream
+def usage_from(counts: Json, input: str = "prompt_tokens", output: str = "completion_tokens") -> Usage | None:
+    """From any of OpenAI's formats, in which the count of the prompt includes what was cached."""
+    if counts.get(input) is None or counts.get(output) is None:
+        return None
+    prompt, written, details = int(counts[input]), int(counts[output]), counts.get(f"{input}_details") or {}
+    reasoning = (counts.get(f"{output}_details") or counts).get("reasoning_tokens") or 0
+    if written >= 0:
+        # Gemini and xAI bill reasoning as output, but leave it out of that count. It shows in the total.
+        apart = reasoning if reasoning > written else 0
+        written = max(written + apart, int(counts.get("total_tokens") or 0) - prompt)
+    cached = details.get("cached_tokens") or counts.get("prompt_cache_hit_tokens") or counts.get("num_cached_tokens")
+    read = min(int(cached or 0), prompt)
+    # OpenRouter counts tokens that Gemini both wrote to its cache and read from it under both names.
+    stored = min(int(details.get("cache_write_tokens") or 0), prompt)
+    stored = stored if read + stored <= prompt else max(0, stored - read)
+    return Usage(uncached=prompt - read - stored, cache_read=read, cache_write=stored, output=written)
 
 
-def _add_to_calls(calls: list[Json], piece: Json) -> None:
-    """Servers leave out the index, give every call the same one, or leave out the id. A new name starts a new call."""
-    call_id, function = piece.get("id"), piece.get("function") or {}
-    at_its_index = [call for call in calls if piece.get("index") in (None, call.get("index"))]
-    same = [call for call in at_its_index if call_id and call.get("id") == call_id] or at_its_index[-1:]
-    if same and function.get("name") and (so_far := same[-1].get("function", {})).get("name"):
-        has_another_id = call_id and call_id != same[-1].get("id")
-        starts_again = not call_id and _is_whole(so_far.get("arguments")) and function.get("arguments")
-        same = [] if has_another_id or starts_again or function["name"] != so_far["name"] else same
-    if same:
-        _merge(same[-1], piece | {"id": same[-1].get("id") or call_id})
-    else:
-        calls.append(piece)
+def billed_usd(usage: Json | None) -> float | None:
+    if not usage or not isinstance(usage.get("cost"), int | float) or usage["cost"] < 0:
+        return None
+    # With the user's own provider key, OpenRouter's cost is only its fee.
+    upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost") or 0
+    return float(usage["cost"] + (upstream if usage.get("is_byok", True) else 0))
 
 
-def _is_whole(arguments: Any) -> bool:
-    try:
-        return isinstance(arguments, dict) or isinstance(json.loads(arguments or ""), dict)
-    except ValueError:
-        return False
+def text_of_result(result: ToolResult) -> str:
+    return f"Error: {result.content}" if result.is_error else result.content
 
 
-def _joined(content: Any, more: Any) -> list[Json]:
-    """Mistral sends thinking as a list of chunks, and the answer after it as plain text."""
-    chunks = blocks_of(content)
-    for chunk in blocks_of(more):
-        kind = chunk.get("type")
-        if not (chunks and chunks[-1].get("type") == kind and kind in {"text", "thinking"}):
-            chunks.append(chunk)
-        elif kind == "text":
-            chunks[-1]["text"] += chunk["text"]
-        else:
-            chunks[-1] |= given(**chunk) | {"thinking": _joined(chunks[-1]["thinking"], chunk["thinking"])}
-    return chunks
+def decode_function(entry: Json) -> Tool:
+    no_arguments = {"type": "object", "properties": {}}
+    return Tool(entry["name"], entry.get("description") or "", entry.get("parameters") or no_arguments)
 
 
-def _merge(whole: Json, delta: Json) -> None:
-    """Text grows, labels are replaced, and list entries with the same index are pieces of one."""
-    for key, value in given(**delta).items():
-        if isinstance(value, dict):
-            whole[key] = whole.get(key) or {}
-            _merge(whole[key], value)
-        elif isinstance(value, list):
-            entries = whole[key] = whole.get(key) or []
-            for piece in value:
-                if same := [entry for entry in entries if _continues(entry, piece)]:
-                    _merge(same[-1], piece)
-                else:
-                    entries.append(piece)
-        elif isinstance(value, str) and key not in _LABELS:
-            whole[key] = (whole.get(key) or "") + value
-        elif value != "":
-            whole[key] = value
-
-
-def _continues(entry: Any, piece: Any) -> bool:
-    if not isinstance(piece, dict) or "index" not in piece:
-        return False
-    has_another_id = piece.get("id") and entry.get("id") not in (None, "", piece["id"])
-    return not has_another_id and all(piece.get(key) in (None, "", entry.get(key)) for key in ("index", "type"))
-
-
-def stream_events(response: Json, asked: Json) -> Iterator[Json]:
-    chunk = response | {"object": "chat.completion.chunk", "usage": None}
-    for index, choice in enumerate(response["choices"]):
-        delta = dict(choice.get("message") or {})
-        if delta.get("tool_calls"):
-            delta["tool_calls"] = [call | {"index": number} for number, call in enumerate(delta["tool_calls"])]
-        said = {"index": index, "delta": delta, "logprobs": choice.get("logprobs"), "finish_reason": None}
-        ended = {"index": index, "delta": {}, "finish_reason": choice.get("finish_reason")}
-        yield from (chunk | {"choices": [one]} for one in (said, ended))
-    if (asked.get("stream_options") or {}).get("include_usage"):  # Others may not expect a chunk with no choice.
-        yield chunk | {"choices": [], "usage": response.get("usage")}
+def decode_settings(body: Json) -> Json:
+    reasoning = body.get("reasoning") or {}
+    if switch := (body.get("thinking") or {}).get("type"):  # As DeepSeek has it.
+        reasoning = {"enabled": switch != "disabled"}
+    effort = body.get("reasoning_effort") or reasoning.get("effort")
+    return {"thinking": False} if effort == "none" else given(thinking=reasoning.get("enabled"), effort=effort)

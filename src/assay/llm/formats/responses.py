@@ -7,8 +7,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from assay.llm.formats.chat import enforces as enforces
-from assay.llm.formats.openai import (
+from assay.llm.formats.chat import (
     INSTRUCTING,
     billed_usd,
     decode_function,
@@ -17,6 +16,7 @@ from assay.llm.formats.openai import (
     text_of_result,
     usage_from,
 )
+from assay.llm.formats.chat import enforces as enforces
 from assay.llm.layout import OPENAI_MARK
 from assay.llm.messages import (
     DecodedRequest,
