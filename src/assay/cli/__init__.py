@@ -54,13 +54,13 @@ def run(arguments: Sequence[str]) -> int:
         return output.fail("Interrupted.", INTERRUPTED)
     except BrokenPipeError:
         raise
+    except typer.TyperException as mistake:
+        if (message := mistake.format_message()).startswith("Usage: ") and not output.json:
+            output.warn(message, None)  # A group with no command gives its help.
+            return 2
+        command = getattr(getattr(mistake, "ctx", None), "command_path", "assay")
+        return output.fail(f"{message.rstrip('.')}\nSee `{command} --help`.", 2)
     except Exception as error:
-        if usage := getattr(error, "format_message", None):
-            if usage().startswith("Usage: ") and not output.json:  # A group with no command gives its help.
-                output.warn(usage(), None)
-                return 2
-            command = getattr(getattr(error, "ctx", None), "command_path", "assay")
-            return output.fail(f"{usage().rstrip('.')}\nSee `{command} --help`.", 2) if usage() else 2
         if "--debug" in _own_words(arguments):
             raise
         if isinstance(error, AssayError):

@@ -8,6 +8,7 @@ from typer import Option
 
 from assay.cli.options import Common
 from assay.errors import UsageError
+from assay.text import counted
 
 if TYPE_CHECKING:
     from assay.evals.exports import RowFormat
@@ -32,5 +33,5 @@ def write_export(
         common.output.data(serialise(rows, chosen))
         return
     write_rows(file, rows, chosen)
-    common.output.say(f"Wrote {len(rows):,} rows to {file}.")
+    common.output.say(f"Wrote {counted(len(rows), 'row')} to {file}.")
     common.output.document({"path": str(file), "rows": len(rows)})

@@ -56,14 +56,12 @@ def trace(
     from assay.views.differences import comparison_document, show_side_by_side, two_runs
     from assay.views.traces import trace_document, trace_page
 
-    if raw and (brief or diff):
-        raise UsageError(f"--raw does not apply with {'--brief' if brief else '--diff'}.")
+    given = {"--format": form, "--diagnose": diagnose, "--raw": raw, "--brief": brief, "--diff": diff}
+    modes = [flag for flag, value in given.items() if value]
+    if len(modes) > 1 and modes != ["--brief", "--diff"]:
+        raise UsageError(f"{modes[0]} does not apply with {modes[1]}.")
     if other and not diff:
         raise UsageError("A second run needs --diff.")
-    if diagnose and (raw or brief or diff):
-        raise UsageError(f"--diagnose does not apply with {'--raw' if raw else '--brief' if brief else '--diff'}.")
-    if form and (raw or brief or diff or diagnose):
-        raise UsageError("--format does not apply with --raw, --brief, --diff or --diagnose.")
     lab = common.open_lab()
     if form:
         from assay.views.trace_formats import TRACE_FORMATS

@@ -103,23 +103,24 @@ class Choosing:
 
 def grouped(command: Callable[..., int | None]) -> Callable[..., int | None]:
     """Show Typer the fields of each dataclass parameter as options, and hand the command the dataclass."""
-    own, groups = [], {}
+    own = []
+    groups: dict[str, Callable[..., object]] = {}
     for name, parameter in inspect.signature(command).parameters.items():
-        if dataclasses.is_dataclass(parameter.annotation):
+        if isinstance(parameter.annotation, type) and dataclasses.is_dataclass(parameter.annotation):
             groups[name] = parameter.annotation
         else:
             own.append(parameter)
-    fields = {name: list(inspect.signature(group).parameters.values()) for name, group in groups.items()}  # type: ignore[arg-type]
+    fields = {name: list(inspect.signature(group).parameters.values()) for name, group in groups.items()}
     flat = own + [field for name in reversed(fields) for field in fields[name]]
 
     @functools.wraps(command)
     def ungrouped(**values: Any) -> int | None:
         for name, group in groups.items():
-            values[name] = group(**{field.name: values.pop(field.name) for field in fields[name]})  # type: ignore[operator]
+            values[name] = group(**{field.name: values.pop(field.name) for field in fields[name]})
         return command(**values)
 
     signature = inspect.Signature([parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in flat])
-    ungrouped.__signature__ = signature  # type: ignore[attr-defined]
+    vars(ungrouped)["__signature__"] = signature
     ungrouped.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return ungrouped
 
@@ -129,6 +130,7 @@ def is_interactive() -> bool:
 
 
 def refuse(flags: dict[str, Any], reason: str) -> None:
+    """Raises for the first of these flags whose value is true, with `reason` after its name."""
     for flag, value in flags.items():
         if value:
             raise UsageError(f"{flag} {reason}.")

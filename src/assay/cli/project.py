@@ -34,11 +34,8 @@ def init(
     if common.prod:
         raise UsageError("--prod does not apply to init, which opens no database.")
     written = [str(path) for path in initialise(Path(), samples=samples, katas=katas)]
-    common.output.say(
-        f"Wrote {', '.join(dict.fromkeys(Path(path).parts[0] for path in written))}."
-        if written
-        else "This folder is a project already."
-    )
+    names = dict.fromkeys(Path(path).parts[0] for path in written)
+    common.output.say(f"Wrote {', '.join(names)}." if names else "This folder is a project already.")
     if katas:
         common.output.suggest("Next: assay study advance RQ-tdd-or-oneshot")
     elif samples:
@@ -68,31 +65,21 @@ def _conclude(output: Output, problems: Sequence[str]) -> None:
     output.show_answer = partial(output.say, f"\n{answer}", "bold")
 
 
-_CAP_FOR_EACH_MODEL = 0.5
-
-
 def live_check(common: Common, spending: Spending, models: Models) -> int:
     """Send seven small requests to a real model, for a few cents, and report what works."""
     from assay.cli.batches import spend
     from assay.evals.batches import Stage
     from assay.llm.models import Model
-    from assay.money import total
-    from assay.project.live import check_job, results_of, worst_request
+    from assay.project.live import check_job, default_cap, results_of
     from assay.validation import explained
 
     lab, output = common.open_lab(), common.output
     with explained("--model"):
         jobs = [check_job(Model(name)) for name in dict.fromkeys(models)]
-    room = total(map(worst_request, lab.plan(jobs).targets))
-    if spending.max_cost is None and room is not None:
-        spending = replace(spending, max_cost=round(_CAP_FOR_EACH_MODEL * len(jobs) + 2 * float(room), 2))
+    if spending.max_cost is None:
+        spending = replace(spending, max_cost=default_cap(lab, jobs))
     outcome = spend(lab, common, spending, [Stage("check", lambda: jobs)])
-    done = [run for result in outcome.results for run in result.runs if run.settled]
-    checks = [
-        {"model": run.label.rpartition(" ")[0], **result.model_dump()}
-        for run in done
-        for result in results_of(lab, run.id)
-    ]
+    checks = list(results_of(lab, jobs))
     problems = [f"{check['name']} on {check['model']}" for check in checks if check["state"] == "problem"]
     if checks:
         _conclude(output, problems)

@@ -39,6 +39,7 @@ class Allowance:
 
 
 def _most_spent(state: Json, cap: float) -> float:
+    """Nothing if it was refused before it began. Its whole cap if it left no bill, or one with an unknown part."""
     result = state["result"] if isinstance(state["result"], dict) else {}
     if result.keys() == {"error"} and not state["run_ids"] and not any("Sent " in line for line in state["log"]):
         return 0

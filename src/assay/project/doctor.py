@@ -1,5 +1,6 @@
 """The checks of `assay doctor`, which cost nothing and send nothing to a model."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -33,15 +34,14 @@ def examine(*, prod: bool = False) -> Iterator[SetupCheck]:
         yield SetupCheck("project", "problem", str(error))
         return
     configured = (project.root / CONFIG_FILE).exists()
-    yield SetupCheck(
-        "project", "ok", f"{project.root}" + ("" if configured else f" (no {CONFIG_FILE}; none is needed)")
-    )
+    remark = "" if configured else f" (no {CONFIG_FILE}; none is needed)"
+    yield SetupCheck("project", "ok", f"{project.root}{remark}")
     yield _check("database", partial(_database, prod))
     catalog = Catalog(project)
     for name in catalog.provider_names():
         yield _check(f"provider {name}", partial(_provider, project, catalog, name))
     for name in [*project.settings.aliases, *project.settings.models]:
-        if not name.startswith("local"):
+        if re.split("[/@]", name)[0] != "local":  # Finding its weights may need the network.
             yield _check(f"model {name}", partial(_model, catalog, name))
     yield _check("embedded model", _embedded)
     yield _check("sandbox", partial(_sandbox, project))

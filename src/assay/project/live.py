@@ -2,26 +2,26 @@
 
 import json
 import uuid
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Iterator, Sequence
 from dataclasses import replace
-from decimal import Decimal
 from typing import ClassVar
 
 from pydantic import BaseModel
 
 from assay.engine.failures import BadReply, StepFailed
-from assay.engine.journal import runs
 from assay.engine.lab import Lab
 from assay.engine.workflows.jobs import Job
 from assay.engine.workflows.prompts import Prompt
 from assay.engine.workflows.workflow import Forecast, Run, Workflow
-from assay.llm.messages import Message, Outcome, Request, Text, Tool, ToolResult
-from assay.llm.models import Model, Target
+from assay.llm.messages import Json, Message, Outcome, Request, Text, Tool, ToolResult
+from assay.llm.models import Model
 from assay.llm.wire import WireRequest
+from assay.money import total
 from assay.project.doctor import Finding, State
 
 _WORDS = 3_000  # As long an answer as real commands allow for, so that the limit that they send is tried.
 _LIKELY_TOKENS = 150  # Thinking included: the questions are easy.
+_CAP_FOR_EACH_MODEL = 0.5
 _TOO_FEW_TOKENS = 16
 _CACHED_LINES = 450  # Over 4,096 tokens, the least that some models cache.
 _LOOK_UP = Tool(
@@ -104,17 +104,20 @@ class LiveCheck(Workflow[str, list[LiveResult]]):
 
 
 def check_job(model: Model) -> Job:
-    return Job(LiveCheck(model=model), uuid.uuid4().hex[:8], label=model.name)
+    return Job(LiveCheck(model=model), uuid.uuid4().hex[:8], label=str(model))
 
 
-def worst_request(target: Target) -> Decimal | None:
-    """The cap needs room for this, though the answers are short, and the model may think first."""
-    return WireRequest.of(target, _asking("", "word " * 8 * _CACHED_LINES)).worst_case
+def default_cap(lab: Lab, jobs: Sequence[Job]) -> float | None:
+    """It leaves room for two requests' worst case, as a model may think at length. None if a price is unknown."""
+    longest = _asking("", "word " * 8 * _CACHED_LINES)
+    room = total(WireRequest.of(target, longest).worst_case for target in lab.plan(jobs).targets)
+    return None if room is None else round(_CAP_FOR_EACH_MODEL * len(jobs) + 2 * float(room), 2)
 
 
-def results_of(lab: Lab, run_id: str) -> list[LiveResult]:
-    with lab.database.read() as connection:
-        return [LiveResult(**one) for one in runs.output_of(connection, run_id) or ()]
+def results_of(lab: Lab, jobs: Sequence[Job]) -> Iterator[Json]:
+    """Each check of the jobs that are done, with its model."""
+    for job, result in zip(jobs, lab.results(lab.plan(jobs)), strict=True):
+        yield from ({"model": job.label, **check.model_dump()} for check in result.output or ())
 
 
 def _asking(mark: str, text: str) -> Request:

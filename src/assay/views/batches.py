@@ -55,15 +55,16 @@ class Progress(Observer):
         if plan.todo and not self._output.is_terminal:
             show_plan(self._output, "run", plan, itemised=False, at_most=False, heading=f"{name}: ")
         try:
-            with self.following("run", plan, session, errand=name):
+            with self.following("run", plan, session, step=name):
                 yield
         finally:
             self._ended, self._total = outer
 
     @contextmanager
     def following(
-        self, noun: str, plan: Plan | Outline, session: Session, *, bar: bool = True, errand: str = ""
+        self, noun: str, plan: Plan | Outline, session: Session, *, bar: bool = True, step: str = ""
     ) -> Iterator[None]:
+        """Shows a bar for as long as it is open. `step` names the step that these are sub-runs of."""
         self._ended, self._total = 0, len(plan.todo)
         # A download draws a bar of its own.
         downloads = any(t.provider.weights and not t.provider.weights.path.exists() for t in plan.targets)
@@ -73,9 +74,9 @@ class Progress(Observer):
         from assay.views.progress_bar import progress_bar
 
         outer = self._quiet
-        self._quiet = self._output.is_terminal and (bool(errand) or self._total > _MOST_RUNS_LISTED)
+        self._quiet = self._output.is_terminal and (bool(step) or self._total > _MOST_RUNS_LISTED)
         try:
-            with progress_bar(errand or f"{noun}s", self._total, lambda: (self._ended, session.dispatcher.spend.cost)):
+            with progress_bar(step or f"{noun}s", self._total, lambda: (self._ended, session.dispatcher.spend.cost)):
                 yield
         finally:
             self._quiet = outer
@@ -129,7 +130,7 @@ def summarise(results: Sequence[BatchResult]) -> BatchSummary:
     example_id = next((run.id for run in [*flawed, *runs] if run.status is not Status.PLANNED), None)
     done, failed = sum(result.done for result in results), sum(result.failed for result in results)
     counts = Tally(done=done, failed=failed, left=len(runs) - done - failed, skipped=len(skipped))
-    return BatchSummary(len(flawed), example_id, skipped[0].id if skipped else None, counts, spend_of(results))
+    return BatchSummary(len(flawed), example_id, skipped[0].id if skipped else None, counts, _spend_of(results))
 
 
 def show_summary(output: Output, summary: BatchSummary) -> None:
@@ -143,13 +144,10 @@ def show_summary(output: Output, summary: BatchSummary) -> None:
     show_bill(output, summary.tally, summary.spend)
 
 
-def spend_of(results: Sequence[BatchResult]) -> Spend:
-    """With the runs that earlier commands did as reuse, each once, however many plans skipped it."""
+def _spend_of(results: Sequence[BatchResult]) -> Spend:
+    """What they paid, with the runs that earlier commands did as a saving by reuse."""
     spend = sum((result.spend for result in results), Spend())
-    skipped = {run.id: run for result in results for run in result.skipped}
-    for run in (run for result in results for run in result.runs):
-        skipped.pop(run.id, None)
-    for run in skipped.values():
+    for run in (run for result in results for run in result.skipped):
         spend.add_saving("reuse", run.full_cost)
     return spend
 
@@ -164,7 +162,7 @@ def batch_document(results: Sequence[BatchResult]) -> dict[str, Any]:
         "skipped": sum(len(result.skipped) for result in results),
         "done": sum(result.done for result in results),
         "failed": sum(result.failed for result in results),
-        **bill_document(spend_of(results)),
+        **bill_document(_spend_of(results)),
         "estimate_usd": total(result.plan.estimate_usd for result in results),
         "runs": [entry(run, False) for result in results for run in result.runs]
         + [entry(run, True) for result in results for run in result.skipped],

@@ -17,8 +17,8 @@ from assay.money import dollars, total
 from assay.text import count_words, counted, one_line
 from assay.views.bills import Tally, bill_document, show_bill
 from assay.views.differences import inline_diff
-from assay.views.formats import show_page
-from assay.views.output import Output, percent
+from assay.views.formats import percent, show_page
+from assay.views.output import Output
 from assay.views.page import Page, Section
 from assay.views.traces import json_for_people, request_parts
 

@@ -15,7 +15,7 @@ from assay.files import charts, write_text
 from assay.files.charts import Chart
 from assay.files.markdown import contained, escaped, markdown_table, without_markup
 from assay.text import one_line, printable
-from assay.views.output import Output, percent
+from assay.views.output import Output
 from assay.views.page import Badge, Inline, Link, Page, Paragraph, Section
 
 if TYPE_CHECKING:
@@ -208,6 +208,10 @@ def chart_address(chart: Chart) -> str:
 def _visible(value: Any) -> Any:
     """Characters that reorder or hide text are spelt out, as in the terminal."""
     return printable(value) if type(value) is str else value
+
+
+def percent(share: float | None, *, signed: bool = False) -> str:
+    return "–" if share is None else f"{share:+.0%}" if signed else f"{share:.0%}"
 
 
 def share_range(interval: tuple[float, float] | None, *, signed: bool = False) -> str:

@@ -23,8 +23,8 @@ from assay.iterate.traces import start_of
 from assay.money import dollars
 from assay.text import counted
 from assay.versus.iterate.workflow import TOO_LONG
-from assay.views.formats import number, share_range, show_page
-from assay.views.output import Output, percent
+from assay.views.formats import number, percent, share_range, show_page
+from assay.views.output import Output
 from assay.views.page import Badge, Inline, Link, Page, Paragraph, Section
 from assay.views.traces import run_document
 

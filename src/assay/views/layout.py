@@ -11,18 +11,17 @@ from rich.cells import cell_len, chop_cells
 _GAP = "  "
 _NARROWEST_TEXT = 16
 _COMMAND = re.compile(r"`[^`]+`|(?:^|(?<=: ))assay [a-z].*")
-_LEAD = re.compile(r"\s*(?:\[[a-z ]{4}\] |- )?")
+_LEAD = re.compile(r"^(\s*(?:\[[a-z ]{4}\] |- )?)")  # An indent, and a tag such as [plan] or a list's dash.
 
 
 def wrapped(text: str, width: int) -> str:
     """Breaks lines between words, but never inside a command."""
 
     def fill(line: str) -> str:
-        lead = _LEAD.match(line)
-        assert lead
-        glued = _COMMAND.sub(lambda found: found[0].replace(" ", "\0"), line[lead.end() :])
-        lines = textwrap.wrap(glued, max(1, width - lead.end()), break_long_words=False, break_on_hyphens=False)
-        return lead[0] + f"\n{' ' * lead.end()}".join(lines).replace("\0", " ")
+        _, lead, rest = _LEAD.split(line, maxsplit=1)
+        glued = _COMMAND.sub(lambda found: found[0].replace(" ", "\0"), rest)
+        lines = textwrap.wrap(glued, max(1, width - len(lead)), break_long_words=False, break_on_hyphens=False)
+        return lead + f"\n{' ' * len(lead)}".join(lines).replace("\0", " ")
 
     return "\n".join(line if cell_len(line) <= width else fill(line) for line in text.split("\n"))
 

@@ -104,10 +104,6 @@ class Output:
             print(line, file=stream, flush=True)
 
 
-def percent(share: float | None, *, signed: bool = False) -> str:
-    return "–" if share is None else f"{share:+.0%}" if signed else f"{share:.0%}"
-
-
 def as_json(value: Any) -> Any:
     if isinstance(value, Decimal):
         return float(value)

@@ -14,8 +14,8 @@ from assay.versus.fan_out import FanOut
 from assay.versus.imports import Import
 from assay.versus.reporting.calibration import Calibration, JudgeAccuracy
 from assay.versus.reporting.staleness import Staleness
-from assay.views.formats import number, share_range
-from assay.views.output import Output, percent
+from assay.views.formats import number, percent, share_range
+from assay.views.output import Output
 from assay.views.page import Page, Section
 
 _CHANGES = ("added", "updated", "unchanged", "dropped")

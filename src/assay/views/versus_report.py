@@ -13,8 +13,7 @@ from assay.versus.essays import HUMAN
 from assay.versus.pairs import Pair
 from assay.versus.reporting.evidence import JudgeResults, Matchup, MeanOverEssays, Scope
 from assay.versus.reporting.report import BaselineComparison, Rating, Report
-from assay.views.formats import number, share_range
-from assay.views.output import percent
+from assay.views.formats import number, percent, share_range
 from assay.views.page import Link, Page, Section
 
 S = TypeVar("S", bound=Scope)

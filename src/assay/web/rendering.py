@@ -19,8 +19,8 @@ from assay.money import dollars
 from assay.text import counted, one_line
 from assay.views.bills import paid, paid_briefly
 from assay.views.differences import exchange_facts
-from assay.views.formats import as_html, html_templates, preview, share_range
-from assay.views.output import as_json, percent
+from assay.views.formats import as_html, html_templates, percent, preview, share_range
+from assay.views.output import as_json
 from assay.views.page import Page
 from assay.views.traces import paid_for, state_of
 

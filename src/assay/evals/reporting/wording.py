@@ -21,7 +21,7 @@ _RANKS = {"worse": 0, "undecided": 1, "better": 2}
 _FEW_GROUPS = 30
 _MOST_EXAMPLES = 3
 _MEANINGS = {
-    State.UNREADABLE: "no answer could be read in {}, which counts against the candidate.",
+    State.UNREADABLE: "no answer could be read in {}, which counts against {}.",
     State.UNMEASURED: "{} could not be measured, so the figures leave that out.",
     State.NOT_RUN: "there is no score yet for {}. Running the eval does the rest.",
 }
@@ -171,7 +171,8 @@ def _lacking_scores(table: ScoreTable, state: State) -> Iterator[str]:
         examples = said_once(whys.items()) if len(set(whys.values())) > 1 else list(set(whys.values()))
         opening = "Why" if all(count == 1 for count, _ in own.values()) else "For example"
         example = f" {opening}: {'; '.join(examples[:_MOST_EXAMPLES])}." if examples else ""
-        yield f"{joined(list(own))}, on {on}: {_MEANINGS[state].format(outputs)}{example}"
+        whom = "them" if len(own) > 1 else "it"
+        yield f"{joined(list(own))}, on {on}: {_MEANINGS[state].format(outputs, whom)}{example}"
 
 
 def interval_caveats(
