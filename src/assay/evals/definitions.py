@@ -35,7 +35,7 @@ from assay.llm.models import Model
 from assay.validation import Strict, explained, spelling
 
 FOLDER = "evals"
-SOLVED = "solved"
+SOLVED, FALSE_CLAIM = "solved", "false_claim"
 
 _NAME = re.compile(r"(?!\.)[^/\\\0-\x1f]{1,100}")
 _OWN_KEY = re.compile(r"^(scorers|candidates)\s*:", re.MULTILINE | re.IGNORECASE)
@@ -139,9 +139,16 @@ class Definition(Strict):
             raise ValueError("an agent can be compared only with other agents")
         if any(agents) and (self.id or self.group or self.images or (self.input, self.target) != ("input", "target")):
             raise ValueError("tasks have no fields, so `input`, `target`, `id`, `group` and `images` do not apply")
-        if SOLVED in self.scorers and not any(agents):
-            raise ValueError(f"the scorer `{SOLVED}` is for agents on tasks")
+        for name in (SOLVED, FALSE_CLAIM):
+            if name in self.scorers and not any(agents):
+                raise ValueError(f"the scorer `{name}` is for agents on tasks")
         return self
+
+    @property
+    def all_scorers(self) -> list[str]:
+        """`solved` brings `false_claim` with it, if any of the agents has a model and so can make a claim."""
+        can_claim = SOLVED in self.scorers and any(entry.model for entry in self.candidates)
+        return [*self.scorers, FALSE_CLAIM] if can_claim and FALSE_CLAIM not in self.scorers else self.scorers
 
     def led_by(self, name: str | None, project: Project) -> Self:
         """A copy in which a candidate comes first, by its name in the report. The judge stays the same."""
@@ -163,7 +170,7 @@ class Definition(Strict):
             with self._naming_the_file(lab.project, name, "candidates", index):
                 candidates += entry.build(lab.project)
         with self._naming_the_file(lab.project, name, "scorers"):
-            scorers = build_scorers(self.scorers, candidates, self.judge, lab.project)
+            scorers = build_scorers(self.all_scorers, candidates, self.judge, lab.project)
         fields = self.model_dump(include={"input", "target", "id", "group", "images"})
         hidden = [entry.outputs for entry in self.candidates if entry.outputs]
         data = self.data if self.data.startswith("hf:") else nearby(root / self.data)
@@ -188,7 +195,8 @@ class Definition(Strict):
     def faults_in_tasks(self, evaluation: Eval) -> list[str]:
         """For an eval of agents: the tasks whose tests cannot tell a solution from no work."""
         lab = evaluation.lab
-        return list(_agents(lab.project).faults(lab, evaluation.samples)) if self.candidates[0].agent else []
+        faults = _agents(lab.project).faults(lab, evaluation.samples) if self.candidates[0].agent else ()
+        return [fault.message for fault in faults]
 
     @contextmanager
     def _naming_the_file(self, project: Project, name: str, key: str, *index: int) -> Iterator[None]:
@@ -307,9 +315,9 @@ def _first_model(candidates: Sequence[Candidate]) -> Model | None:
 
 
 def _scorer(spec: str, judge: Model | str | None, project: Project) -> Scorer:
-    if spec == SOLVED:
-        solved: Scorer = _agents(project).scorer
-        return solved
+    if spec in (SOLVED, FALSE_CLAIM):
+        of_agents: Scorer = _agents(project).scorers[spec]
+        return of_agents
     kind, _, argument = spec.partition(":")
     kind = spelling(kind, known := [*NAMES, *_JUDGES, *_OF_RUNS])
     if kind in NAMES:

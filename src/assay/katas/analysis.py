@@ -28,7 +28,7 @@ from assay.money import total
 _ANALYSER = ("activity", "checking", "measures")
 _GRAMMARS = ("tree-sitter-python", "tree-sitter-typescript")
 # Code that was only rearranged keeps the hash that it was released with, so that its runs need no new analysis.
-_SAME_FIGURES_AS = {"f8f9359ebdb34cd700daf6f8bfae4fc2": "662bb03b9cf9ef9b6e8e83a855f183bb"}
+_SAME_FIGURES_AS = {"21101e243a1337b08a5f3c0eebc11df8": "662bb03b9cf9ef9b6e8e83a855f183bb"}
 
 
 async def analyse(sandbox: Sandbox, kata: Kata, folder: RunFolder, *, mutation: bool, memory_mb: int) -> MetricsJson:

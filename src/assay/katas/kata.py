@@ -18,6 +18,8 @@ from assay.hashing import digest
 from assay.katas.measures.sources import Language
 from assay.validation import Strict, explained
 
+PROMPT_FILE = "prompt.md"
+
 _ADAPTER = ".verification-adapter"
 _STARTER = "starter"
 _INPUT, _EXPECTED = ".input.json", ".expected.json"
@@ -93,22 +95,28 @@ class _Runner(BaseModel, defer_build=True):
 def read_kata(katas_folder: Path, base: str, prompt_style: str) -> Kata:
     name = f"{base}-{prompt_style}"
     folder, hidden = katas_folder / name, katas_folder / f"{base}-verification"
-    known = [path.parent.name for path in katas_folder.glob("*/prompt.md")]
+    known = [path.parent.name for path in katas_folder.glob(f"*/{PROMPT_FILE}")]
     if folder == hidden or folder.parent != katas_folder or not folder.is_dir():
         raise UsageError(f"{unknown_name('kata', name, known)} It is not in {katas_folder}.")
-    prompt = read_text(folder / "prompt.md")
+    prompt = read_text(folder / PROMPT_FILE)
     if not prompt.strip():
-        raise UsageError(f"{folder / 'prompt.md'} is empty.")
+        raise UsageError(f"{folder / PROMPT_FILE} is empty.")
 
     suite, shown = _read_suite(hidden) if hidden.is_dir() else (None, None)
     language = read_toml(folder / "kata.toml", _KataSettings).language or shown or "typescript"
     folders = (folder, hidden) if suite else (folder,)
     paths = sorted(path for path in (folder / _STARTER).rglob("*") if path.is_file())
     starter = {path.relative_to(folder / _STARTER).as_posix(): read_bytes(path) for path in paths}
-    unused = sorted(path.name for path in folder.glob("[!.]*") if path.name not in {"prompt.md", "kata.toml", _STARTER})
+    unused = sorted(path.name for path in folder.glob("[!.]*") if path.name not in {PROMPT_FILE, "kata.toml", _STARTER})
     warning = f"No agent is given {', '.join(unused)} of {name}. Files to start from go in its {_STARTER}/ folder."
     version = digest(prompt, language, _contents(suite, hidden))
     return Kata(name, prompt, language, version, folders, suite, starter, warning if unused else None)
+
+
+def suite_names(name: str) -> dict[str, str]:
+    """For each base that a kata of this name could have, longest first, what its suite's folder would be called."""
+    bases = [name[:at] for at, letter in enumerate(name) if letter == "-"]
+    return {base: f"{base}-verification" for base in reversed(bases)}
 
 
 def _read_suite(folder: Path) -> tuple[Suite, Language | None]:

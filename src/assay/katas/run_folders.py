@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from assay.errors import UsageError
-from assay.files import read_text, write_text
+from assay.files import read_end, read_text, write_text
 from assay.files.json import parse_json
 from assay.katas.sandbox.folders import cleared, copy_tree, scratch_folder
 
@@ -22,6 +22,7 @@ MetricsJson = dict[str, Any]
 
 _METRICS = "metrics.json"
 _EARLIER = "earlier-metrics"
+_LAST_WORDS_BYTES = 4_000
 _TRANSCRIPTS = r"transcript(-\w+)?\.jsonl?|transcript-subagents"
 _OURS = re.compile(rf"{_METRICS}|{_EARLIER}|run\.log|activity\.jsonl|analysis-report\.md|{_TRANSCRIPTS}", re.IGNORECASE)
 
@@ -46,6 +47,10 @@ class RunFolder:
     @property
     def log(self) -> Path:
         return self.path / "run.log"
+
+    @property
+    def end_of_log(self) -> str:
+        return read_end(self.log, _LAST_WORDS_BYTES)
 
     def read(self) -> MetricsJson:
         path = self.path / _METRICS

@@ -1,7 +1,6 @@
 """A workflow for agents: a folder of instructions, which also says which harness follows them."""
 
 import hashlib
-import shutil
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -73,12 +72,6 @@ class AgentWorkflow:
         files = self._files()
         own = {name: files.get(f".{self.harness}/{name}") for name in _READ_FROM_THE_TOP}
         return {name: path for name, path in (own | files).items() if path}
-
-    def copy_to(self, work: Path) -> None:
-        for name, path in self.given.items():
-            (work / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, work / name)
-            (work / name).chmod(path.stat().st_mode | 0o600)
 
     def _files(self) -> dict[str, Path]:
         names = (path.relative_to(self.folder) for path in sorted(self.folder.rglob("*")) if path.is_file())

@@ -25,7 +25,7 @@ from assay.evals import definitions
 from assay.evals.batches import Stage
 from assay.evals.candidates import Candidate, Outputs
 from assay.evals.data.fields import as_text
-from assay.evals.definitions import SOLVED, CandidateEntry
+from assay.evals.definitions import FALSE_CLAIM, SOLVED, CandidateEntry
 from assay.evals.evaluation import Eval, Wave
 from assay.evals.samples import Sample
 from assay.evals.scoring.answers import TextScorer
@@ -333,7 +333,8 @@ class SavedEvalRuns(EvalRuns):
 
 def _as_outcome(scorer: Scorer) -> Measure:
     """Only assay's own scorers are known to give a fraction. [study.outcomes] can say so of another."""
-    is_fraction = scorer.pairwise or scorer.name == SOLVED or isinstance(scorer, TextScorer | ToolCalls | Rubric)
+    of_agents = scorer.name in (SOLVED, FALSE_CLAIM)
+    is_fraction = scorer.pairwise or of_agents or isinstance(scorer, TextScorer | ToolCalls | Rubric)
     better: Direction = "lower" if scorer.lower_is_better else "higher"
     return Measure(scorer.name, better, "fraction" if is_fraction else "number", gated=bool(scorer.unit), is_score=True)
 

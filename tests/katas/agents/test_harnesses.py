@@ -38,6 +38,7 @@ def test_each_harness_finishes_a_kata(project, server, sandbox, harness, model):
     result = project.json("study run RQ-life --yes")
 
     [folder] = (project.root / "experiments/runs").iterdir()
+    assert json.loads((folder / "metrics.json").read_text())["assay"]["closing_message"] == "Finished."
     metrics = json.loads((folder / "metrics.json").read_text())
     final = metrics["final_metrics"]
     assert metrics["run_status"]["exit_reason"] == "ok", (folder / "run.log").read_text()

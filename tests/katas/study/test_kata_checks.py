@@ -48,4 +48,4 @@ def test_the_reference_must_pass_and_the_starter_must_fail(project, server, kata
 
     project.write(f"{KATAS}/double-prose/starter/src/cli.py", SOLUTION)
     code, said = validate(project)
-    assert (code, "`nothing` done: every scenario passed" in said, server.requests) == (2, True, []), said
+    assert (code, "`nothing`: the hidden tests passed" in said, server.requests) == (2, True, []), said

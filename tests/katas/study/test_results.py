@@ -225,6 +225,14 @@ def test_a_false_claim_of_success_in_our_own_run_is_an_outcome_and_no_fault(kata
     assert (result["faults"], result["cells"][0]["outcomes"]["false_claim"]["mean"]) == ([], 0.5)
 
 
+def test_a_kata_run_claims_by_its_closing_message_and_the_hidden_suite_disproves_it(katas):
+    katas.study(outcomes="[false_claim]")
+    for message, share in [("Done.", 0.9), ("Done.", 1), ("Two tests still fail.", 0), ("", 0)]:
+        run = katas.run(tests_passing=True, verification_pct=share, top={"assay": {"closing_message": message}})
+        katas.project.write(run / "run.log", "All tests pass.")
+    assert katas.json("aggregate")["cells"][0]["outcomes"]["false_claim"]["mean"] == 0.25
+
+
 def test_versions_of_a_workflow_that_is_gone_are_counted_and_warned_of(katas):
     katas.study(factors="{workflow: [{any: [plain, gone]}]}")
     for version in "ab":

@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -320,47 +319,6 @@ def test_iterate_improves_an_agents_instructions(project, server, task):
     assert list(solved(project.json("eval run tasks --yes")).values()) == [1, 0]
 
 
-CMAKE = """cmake_minimum_required(VERSION 3.5)
-get_filename_component(exercise ${CMAKE_CURRENT_SOURCE_DIR} NAME)
-project(${exercise} CXX)
-add_executable(${exercise} ${exercise}_test.cpp)
-if(EXERCISM_RUN_ALL_TESTS)
-  add_custom_target(test_${exercise} ALL DEPENDS ${exercise} COMMAND ${exercise})
-endif()
-"""
-# Each is a solution's path, its stub, its example, a test's path, its text, and any other files.
-EXERCISES = {
-    "python3": ("twice.py", "def twice(n): pass", "def twice(n): return 2 * n", "twice_test.py",
-        "from twice import twice\ndef test_it(): assert twice(2) == 4", {}),
-    "npm": ("twice.js", "exports.twice = () => 0;", "exports.twice = (n) => 2 * n;", "twice.spec.js",
-        "const { test } = require('node:test');\n"
-        "xtest('it', () => require('assert').equal(require('./twice').twice(2), 4));",
-        {"package.json": '{"scripts": {"test": "node --test twice.spec.js"}}'}),
-    "cargo": ("src/lib.rs", "pub fn twice(n: u8) -> u8 { n }", "pub fn twice(n: u8) -> u8 { 2 * n }", "tests/twice.rs",
-        "#[test]\n#[ignore]\nfn it() { assert_eq!(twice::twice(2), 4); }",
-        {"Cargo.toml": '[package]\nname = "twice"\nversion = "1.0.0"\nedition = "2021"'}),
-    "go": ("twice.go", "package twice\nfunc Twice(n int) int { return n }",
-        "package twice\nfunc Twice(n int) int { return 2 * n }", "twice_test.go",
-        'package twice\nimport "testing"\nfunc TestIt(t *testing.T) { if Twice(2) != 4 { t.Fail() } }',
-        {"go.mod": "module twice\n\ngo 1.18\n"}),
-    "cmake": ("twice.h", "int twice(int n) { return n; }", "int twice(int n) { return 2 * n; }", "twice_test.cpp",
-        '#include "twice.h"\nint main() { return twice(2) != 4; }', {"CMakeLists.txt": CMAKE}),
-}  # fmt: skip
-
-
-@pytest.mark.agents
-@pytest.mark.parametrize("program", EXERCISES)
-def test_an_exercism_exercise_passes_with_its_example_alone(project, sandbox, unavailable, program):
-    if not shutil.which(program):
-        (pytest.skip if program == "cargo" else unavailable)(f"{program} is not installed")
-    solution, stub, example, test, text, others = EXERCISES[program]
-    listed = {"solution": [solution], "test": [test], "example": [f".meta/example{Path(solution).suffix}"]}
-    files = {solution: stub, listed["example"][0]: example, test: text, ".docs/instructions.md": "Double it.", **others}
-    for name, content in (files | {".meta/config.json": json.dumps({"files": listed})}).items():
-        project.write(f"tasks/track/exercises/practice/twice/{name}", content)
-    assert solved(project.json(CHECK)) == {"reference": 1, "nothing": 0}
-
-
 @pytest.mark.agents
 @pytest.mark.parametrize("agent", ["claude", "opencode", "pi", "builtin"])
 def test_each_agent_works_on_a_repository_and_cannot_read_its_tests(project, server, repository, agent):
@@ -371,6 +329,7 @@ def test_each_agent_works_on_a_repository_and_cannot_read_its_tests(project, ser
     seen = b"".join(request.raw for request in server.requests).decode()
     assert "THE-BUG" in seen and SECRET not in seen and "THE-SOLUTION" not in seen
     [row] = project.json("eval export tasks")
+    assert row["reasons"]["false_claim"] == 'it said "Finished", and the hidden tests pass'
     assert len(project.json("trace", row["run_id"])["exchanges"]) == len(server.requests)
 
 

@@ -152,7 +152,8 @@ def _only(values: Mapping[str, float], ids: Iterable[str]) -> dict[str, float]:
 def _summary(table: ScoreTable, candidate: str, scorer: Scorer, replicates: int) -> Summary:
     states = Counter(result.scores[scorer.name].state for result in table.results[candidate])
     measured = table.replicates(candidate, scorer) if replicates > 1 else {}
-    passes_or_fails = not scorer.unit and all(value in (0, 1) for values in measured.values() for value in values)
+    one_is_a_pass = not (scorer.unit or scorer.lower_is_better)
+    passes_or_fails = one_is_a_pass and all(value in (0, 1) for values in measured.values() for value in values)
     ks = [k for k in (2, 3, 5, 10, 100) if k < replicates] + [replicates] if passes_or_fails and replicates > 1 else []
 
     def chances(chance: Callable[[int, int, int], float | None], k: int) -> Mean:

@@ -44,6 +44,8 @@ class Transcript:
     bills: list[Bill] = field(default_factory=list)
     cut_off: str | None = None
     """The exit reason, if it ends on the provider's refusal to go on."""
+    last_words: str = ""
+    """The last text that the agent wrote."""
 
     @property
     def calls(self) -> list[ObservedCall]:
@@ -67,6 +69,10 @@ class Transcript:
     def reported_cost(self) -> float | None:
         costs = [bill.cost or 0 for bill in self.bills]
         return sum(costs) if all(costs) else None
+
+    def add_text(self, text: str, at: float | None) -> None:
+        self.timeline += predictions(text, at)
+        self.last_words = text.strip() or self.last_words
 
     def add_call(self, name: str, arguments: LooseJson, at: float | None, subagents_seen: bool = False) -> ObservedCall:
         self.timeline.append(call := ObservedCall(name, arguments, at, subagents_seen=subagents_seen))
@@ -130,7 +136,7 @@ def _read_claude(path: Path, transcript: Transcript) -> None:
         for block in message["content"]:
             match line["type"].text, block["type"].text:
                 case "assistant", "text":
-                    transcript.timeline += predictions(block["text"].text, at)
+                    transcript.add_text(block["text"].text, at)
                 case "assistant", "tool_use":
                     calls[block["id"].text] = transcript.add_call(block["name"].text, block["input"], at, has_subagents)
                 case "user", "tool_result" if call := calls.pop(block["tool_use_id"].text, None):
@@ -161,9 +167,8 @@ def _claude_cut_off(lines: list[LooseJson]) -> str | None:
     status = 0
     for line in lines:
         if line["subtype"].text == "api_error":
-            status = (
-                line["error"]["status"].count or 503
-            )  # It is about to retry. With no status, the connection failed.
+            # It is about to retry. With no status, the connection failed.
+            status = line["error"]["status"].count or 503
         elif line["type"].text == "assistant" and not line["isSidechain"]:
             by_kind = _CLAUDE_ERRORS.get(line["error"].text, status)
             given = 0 if line["error"].text == "billing_error" else line["apiErrorStatus"].count
@@ -181,7 +186,7 @@ def _read_cursor(path: Path, transcript: Transcript) -> None:
             case "system", "init":
                 transcript.folder, model = line["cwd"].text, line["model"].text
             case "assistant", _:
-                transcript.timeline += predictions(line["message"]["content"].prose, at)
+                transcript.add_text(line["message"]["content"].prose, at)
             case "tool_call", "started":
                 started[line["call_id"].text] = at
             case "tool_call", "completed":
@@ -223,7 +228,7 @@ def _read_opencode(path: Path, transcript: Transcript) -> None:
             transcript.cut_off = _exit_reason(503)
         for part in message["parts"]:
             if part["type"].text == "text":
-                transcript.timeline += predictions(part["text"].text, info["time"]["created"].moment)
+                transcript.add_text(part["text"].text, info["time"]["created"].moment)
             elif part["type"].text == "tool":
                 state = part["state"]
                 call = transcript.add_call(part["tool"].text, state["input"], state["time"]["start"].moment)
@@ -267,7 +272,7 @@ def _read_pi(path: Path, transcript: Transcript) -> None:
 def _read_pi_message(message: LooseJson, transcript: Transcript, calls: dict[str, ObservedCall]) -> None:
     at = message["timestamp"].moment
     if message["role"].text == "assistant":
-        transcript.timeline += predictions(message["content"].prose, at)
+        transcript.add_text(message["content"].prose, at)
         for block in (block for block in message["content"] if block["type"].text == "toolCall"):
             calls[block["id"].text] = transcript.add_call(block["name"].text, block["arguments"], at)
     elif message["role"].text == "toolResult" and (call := calls.pop(message["toolCallId"].text, None)):

@@ -1,46 +1,37 @@
-"""One attempt of an agent at a task: from a clean folder to the records of how it went."""
+"""One attempt of an agent at a task of any format: from a fresh copy to the records of how it went."""
 
 import asyncio
+import os
 import re
 import time
-from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 from assay.config import STATE_FOLDER
 from assay.engine.lab import Lab
-from assay.engine.workflows.prompts import Prompt, prompts_beside
 from assay.engine.workflows.workflow import Run
 from assay.errors import AssayError, UsageError
-from assay.files import read_end, write_text
+from assay.files import read_bytes, read_end
 from assay.gateway.relay import INTERRUPTED, RATE_LIMITED, CutOff, GatewayError, Relay
 from assay.katas.activity.timeline import Recorder
 from assay.katas.activity.transcripts import read_transcript
 from assay.katas.agents.builtin import ShellAgent
 from assay.katas.agents.harnesses import AgentExit, AttemptContext, Harness, Login
 from assay.katas.analysis import UNKNOWN_USAGE, usage_from_gateway, usage_from_transcript
-from assay.katas.checking.toolchains import Toolchain
-from assay.katas.kata import Kata
 from assay.katas.run_folders import PENDING, MetricsJson, RunFolder, merged, timestamp
-from assay.katas.sandbox.commands import Limits, Sandbox, SandboxSpec
-from assay.katas.sandbox.folders import files_in, remove_tree, write_files
-from assay.katas.workflows import AgentWorkflow
-from assay.llm.messages import Wire
-from assay.llm.models import Model, Target
+from assay.katas.sandbox import find_sandbox
+from assay.katas.sandbox.commands import Limits, Sink
+from assay.katas.sandbox.folders import files_in, remove_tree
+from assay.katas.tasks.task import CodingTask, WorkingCopy
+from assay.katas.workflows import AGENTS_FILE, AgentWorkflow
+from assay.llm.models import Target
 
 _EXPECTED_PLACE = re.compile(r"^(src/|tests?/|\.|conftest\.py$)|\.(config|spec|test)\.\w+$|^test_")
 _TOO_LONG = re.compile(r"context|too long|too large|too many tokens|maximum.{0,40}(length|tokens)", re.IGNORECASE)
-_CLAUDE = re.compile(r"claude-[a-z0-9.-]+")
 _QUOTED_BYTES = 400
-
-
-def prompt_named(name: str) -> Prompt:
-    return Prompt(prompts_beside(__file__)(name))
-
-
-_KATA_TASK = prompt_named("task")
 
 
 @dataclass(frozen=True)
@@ -50,73 +41,99 @@ class Agent:
     workflow: AgentWorkflow | None
     harness: Harness
     model: Target | Login
+    instructions: str = ""
+    """If it is not empty, this takes the place of the workflow's main file of instructions."""
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        """What it finds beside the task's code, by path."""
+        given, main_file = (self.workflow.given, self.workflow.main_file) if self.workflow else ({}, AGENTS_FILE)
+        files = {name: read_bytes(path) for name, path in given.items()}
+        return files | {main_file: self.instructions.encode()} if self.instructions else files
+
+    async def add_files_to(self, copy: WorkingCopy, reserved: tuple[str, ...]) -> None:
+        await copy.add({name: data for name, data in self.files.items() if name not in reserved})
+        for name, path in self.workflow.given.items() if self.workflow else ():
+            if os.access(path, os.X_OK):
+                (copy.spec.folder / name).chmod(0o755)
 
 
-class Start(NamedTuple):
-    """What an agent is told, and where it works."""
+@asynccontextmanager
+async def working_copy(run: Run, task: CodingTask, agent: Agent | None) -> AsyncIterator[WorkingCopy]:
+    """A fresh copy of the task, with the agent's programs and files. On leaving, it is removed."""
+    project = Lab.of(run).project
+    sandbox, scratch = find_sandbox(project), project.root / STATE_FOLDER / "katas" / run.id
+    spec = (await task.tools(sandbox)).spec(scratch / "work")
+    spec = replace(spec, home=scratch / "home", network=project.settings.katas.network)
+    if agent:
+        spec = await agent.harness.install(sandbox, spec)
+    remove_tree(scratch)  # A process that was killed leaves one behind.
+    for name in ("work", "home"):
+        (scratch / name).mkdir(parents=True)
+    try:
+        async with task.open(project, spec) as copy:
+            if agent:
+                await agent.add_files_to(copy, task.reserved)
+            await copy.refresh()
+            yield copy
+    finally:
+        remove_tree(scratch)
 
-    task: str
-    sandbox: Sandbox
-    spec: SandboxSpec
-    limits: Limits
 
+class Attempt:
+    """The agent works in `copy`, and its records go to `folder`. `scope` goes before the names of its steps."""
 
-class AgentAttempt(ABC):
-    """The agent works in a scratch folder, and its records go to `folder`. A subclass gives it its task."""
+    def __init__(
+        self, run: Run, scope: str, agent: Agent, task: CodingTask, copy: WorkingCopy, folder: RunFolder
+    ) -> None:
+        self._run, self._lab, self._relay = run, Lab.of(run), Relay(run, scope=scope)
+        self._agent, self._task, self._copy, self._folder = agent, task, copy, folder
+        self._work, self._tools = copy.spec.folder, copy.tools
+        self._given = self._code()
+        self.closing_message = ""
+        """What the agent said last, if it ended of its own accord."""
 
-    def __init__(self, run: Run, scope: str, agent: Agent, toolchain: Toolchain, folder: RunFolder) -> None:
-        self._run, self._lab = run, Lab.of(run)
-        self._agent, self._toolchain, self._folder = agent, toolchain, folder
-        self._relay = Relay(run, scope=scope)
-        self._scratch = self._lab.project.root / STATE_FOLDER / "katas" / run.id
-        self._work, self._home = self._scratch / "work", self._scratch / "home"
-        self._given: dict[str, int] = {}
+    async def make(self, *, keep_files: bool = False) -> CutOff | None:
+        """Returns what cut it short, if the provider or the cap did. Whatever ends it, the folder says so.
 
-    async def make(self, sandbox: Sandbox) -> CutOff | None:
-        """Whatever ends it, the folder says so. Returns what cut it short, if the infrastructure did."""
-        remove_tree(self._scratch)
-        self._work.mkdir(parents=True)
-        self._home.mkdir()
-        settings = self._lab.project.settings.katas
-        limits = Limits(settings.timeout_seconds, settings.memory_mb, settings.output_mb, settings.disk_mb)
-        spec = replace(self._toolchain.spec(self._work), home=self._home, network=settings.network)
-        spec = await self._agent.harness.install(sandbox, spec)
-        try:
-            async with self._laid_out(sandbox, spec, limits) as start:
-                return await self._work_from(start)
-        finally:
-            remove_tree(self._scratch)
-
-    async def _work_from(self, start: Start) -> CutOff | None:
-        relay, self._given = self._relay, self._code()
-        recorder = Recorder(self._work, self._toolchain.language, clock=lambda: time.monotonic() - relay.waited())
+        With `keep_files`, all that the agent leaves is copied to the folder too.
+        """
+        relay = self._relay
+        recorder = Recorder(self._work, self._tools.language, clock=lambda: time.monotonic() - relay.waited())
         ended, cut = AgentExit(None, INTERRUPTED, None), None
         try:
             with self._folder.log.open("wb", buffering=0) as log:
-                context = AttemptContext(*start, self._home, relay, recorder.record, log.write, self._folder.path)
-                finished = await self._work_until_cut_off(context)
+                finished = await self._work_until_cut_off(self._context(recorder, log.write))
             await relay.settle()
             ended = finished or ended
             cut = relay.cut_off.result() if relay.cut_off.done() else self._silent_failure(ended)
             ended = replace(ended, reason=cut.reason) if cut else ended
-            if not cut:
-                await self._after_work()
             return cut
         finally:
+            if keep_files:
+                self._folder.copy_work(self._work, self._tools.scratch)
             self._save(recorder, ended, measurable=not cut and ended.reason != INTERRUPTED)
 
-    @abstractmethod
-    def _laid_out(self, sandbox: Sandbox, spec: SandboxSpec, limits: Limits) -> AbstractAsyncContextManager[Start]:
-        """Fills the folder that the agent starts from. The arguments are what it gets unless its task has its own."""
-
-    async def _after_work(self) -> None:  # noqa: B027
-        """Called if the agent's work counts, while its folder is still there."""
+    def _context(self, recorder: Recorder, log: Sink) -> AttemptContext:
+        copy, settings = self._copy, self._lab.project.settings.katas
+        seconds = copy.seconds or settings.timeout_seconds
+        return AttemptContext(
+            task=self._task.opening(self._tools, has_instructions=(self._work / AGENTS_FILE).exists()),
+            sandbox=copy.sandbox,
+            spec=copy.spec,
+            limits=Limits(seconds, settings.memory_mb, settings.output_mb, settings.disk_mb),
+            home=self._work.with_name("home"),
+            relay=self._relay,
+            record=recorder.record,
+            log=log,
+            run_folder=self._folder.path,
+        )
 
     async def _work_until_cut_off(self, context: AttemptContext) -> AgentExit | None:
         """An agent that has lost its model is ended at once, since nothing that it does from then on can count."""
         harness, model = self._agent.harness, self._agent.model
         if not harness.is_built_in:
-            work = harness.work(context, model, self._route)
+            work = harness.work(context, model, self._lab.catalog)
         elif isinstance(model, Target):
             work = ShellAgent(self._run, context, model, self._lab.project.settings.katas.max_turns).work()
         else:
@@ -129,17 +146,6 @@ class AgentAttempt(ABC):
             working.cancel()
             await asyncio.wait([working])
         return None if working.cancelled() else working.result()
-
-    def _route(self, name: str, wire: Wire) -> Target:
-        """The study's model answers, except that Claude's subagents may be other Claudes."""
-        target = self._agent.model
-        assert isinstance(target, Target)
-        if wire == "embeddings":
-            raise UsageError("An agent has the study's model alone, and no embeddings.")
-        if target.claude and name != target.model_id and _CLAUDE.fullmatch(name):
-            prefix = Model(target.name).name.removesuffix(target.model_id)
-            return self._lab.catalog.resolve(Model(prefix + name))
-        return target
 
     def _silent_failure(self, ended: AgentExit) -> CutOff | None:
         """Agents exit in any way they like when their provider fails them, and some with 0."""
@@ -161,8 +167,8 @@ class AgentAttempt(ABC):
 
     def _code(self) -> dict[str, int]:
         """When each file of code was written."""
-        files = files_in(self._work, self._toolchain.scratch)
-        ours = (path for path in files if path.suffix in self._toolchain.suffixes)
+        files = files_in(self._work, self._tools.scratch)
+        ours = (path for path in files if path.suffix in self._tools.suffixes)
         return {path.relative_to(self._work).as_posix(): path.lstat().st_mtime_ns for path in ours}
 
     def _new_code(self) -> list[str]:
@@ -174,12 +180,20 @@ class AgentAttempt(ABC):
             return usage_from_gateway(self._relay.charges, model.context)
         return usage_from_transcript(self._folder.path, self._lab.catalog, model.model) or UNKNOWN_USAGE
 
+    def _last_words(self, ended: AgentExit) -> str:
+        """A harness that keeps no transcript has only its log, which may also hold what its commands printed."""
+        if ended.last_words is not None:
+            return ended.last_words
+        return read_transcript(self._folder.path).last_words or self._folder.end_of_log
+
     def _save(self, recorder: Recorder, ended: AgentExit, *, measurable: bool) -> None:
         folder, model = self._folder, self._agent.model
         if isinstance(model, Login):
             model.redact(folder.path)
         else:
             recorder.save(folder.path)
+        if ended.reason == "ok":
+            self.closing_message = self._last_words(ended)
         ending = {
             "ended_at": timestamp(),
             "duration_seconds": ended.seconds and round(ended.seconds, 1),
@@ -191,35 +205,13 @@ class AgentAttempt(ABC):
             },
             "assay": {
                 "tool_mode": ended.tool_mode,
+                "closing_message": self.closing_message,
                 "waited_seconds": round(self._relay.waited(), 1),
                 "cap_needed_usd": float(self._relay.cap_needed),
                 "code_outside_src": [name for name in self._new_code() if not _EXPECTED_PLACE.search(name)],
             },
         }
         folder.update(merged(ending, self._usage()))
-
-
-class KataAttempt(AgentAttempt):
-    """All that the agent leaves is copied to the run's folder."""
-
-    def __init__(self, run: Run, scope: str, agent: Agent, kata: Kata, tools: Toolchain, folder: RunFolder) -> None:
-        super().__init__(run, scope, agent, tools, folder)
-        self._kata = kata
-
-    @asynccontextmanager
-    async def _laid_out(self, sandbox: Sandbox, spec: SandboxSpec, limits: Limits) -> AsyncIterator[Start]:
-        write_files(self._work, self._kata.starter)
-        self._toolchain.scaffold(self._work)
-        if self._agent.workflow:
-            self._agent.workflow.copy_to(self._work)
-        write_text(self._work / "prompt.md", self._kata.prompt)
-        tools = {"language": self._toolchain.title, "test_command": self._toolchain.test_command}
-        task = _KATA_TASK.request({**tools, "instructions": (self._work / "AGENTS.md").exists()}).text
-        yield Start(task, sandbox, spec, limits)
-
-    def _save(self, recorder: Recorder, ended: AgentExit, *, measurable: bool) -> None:
-        self._folder.copy_work(self._work, self._toolchain.scratch)
-        super()._save(recorder, ended, measurable=measurable)
 
 
 def _outgrew_its_context(rejection: GatewayError) -> bool:

@@ -49,6 +49,7 @@ class ShellAgent(ToolLoop):
         self._began = time.monotonic()
         self._room = target.context and target.context * _CHARACTERS_PER_TOKEN * 2 // 3
         self._exit = 1, "turn-limit"
+        self._last_words = ""
         self._has_called = False
         self._in_prose = False
         """For a model that has no tools: its commands come in fenced blocks."""
@@ -66,7 +67,7 @@ class ShellAgent(ToolLoop):
         except GatewayError as refusal:
             self._log(str(refusal))
             self._exit = 1, "error-1"
-        return AgentExit(*self._exit, self._seconds(), "prose" if self._in_prose else "tools")
+        return AgentExit(*self._exit, self._seconds(), "prose" if self._in_prose else "tools", self._last_words)
 
     async def send(self, request: Request) -> Reply:
         # Left to choose, a tiny model only talks.
@@ -92,6 +93,7 @@ class ShellAgent(ToolLoop):
             reply = replace(reply, message=Message("assistant", (*reply.message.parts, call)))
         await asyncio.to_thread(self._context.record, request, reply)
         self._log(reply.text)
+        self._last_words = reply.text
         return reply
 
     async def respond(self, request: Request, reply: Reply) -> Request | None:

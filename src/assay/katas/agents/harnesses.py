@@ -1,4 +1,4 @@
-"""The programs that work on a kata: Claude Code, OpenCode, pi, or a command from assay.toml.
+"""The programs that work on a task: Claude Code, OpenCode, pi, or a command from assay.toml.
 
 Each runs in the sandbox, and reaches its model through the gateway or on a login. `_PROGRAMS` says how they differ.
 """
@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -16,11 +17,11 @@ from assay.config import CONFIG_FILE, STATE_FOLDER, HarnessSettings, Project, St
 from assay.errors import UsageError, unknown_name
 from assay.files import read_text, write_text
 from assay.gateway.relay import Relay
-from assay.gateway.server import Address, Route, Watcher, gateway
+from assay.gateway.server import Address, Watcher, gateway
 from assay.katas.checking.toolchains import installed
 from assay.katas.sandbox.commands import Limits, Sandbox, SandboxSpec, Sink
 from assay.katas.sandbox.folders import copy_tree, scratch_folder
-from assay.llm.messages import Json
+from assay.llm.messages import Json, Wire
 from assay.llm.models import Catalog, Model, Target
 
 BUILT_IN = "builtin"
@@ -31,6 +32,7 @@ _EXIT_REASONS = {"time": "timeout", "memory": "memory-limit", "output": "output-
 # An agent that has to wait for its turn, or for a rate limit to pass, should not give up on its own.
 _TIMEOUT_MS = 2 * 3600 * 1000
 _TOKEN = re.compile(r'"([^"\s]{24,})"')
+_CLAUDE = re.compile(r"claude-[a-z0-9.-]+")
 _USUAL_CONTEXT = 200_000
 _USUAL_OUTPUT = 32_000
 # Into a file first: it can exit before a pipe has taken all of a long export.
@@ -84,7 +86,7 @@ class Login:
 
 @dataclass(frozen=True)
 class AttemptContext:
-    """All that a harness is given for one attempt at a kata."""
+    """All that a harness is given for one attempt."""
 
     task: str
     sandbox: Sandbox
@@ -105,6 +107,8 @@ class AgentExit:
     seconds: float | None
     tool_mode: str | None = None
     """How the built-in agent's model gave its commands: by `tools`, or in `prose`."""
+    last_words: str | None = None
+    """The built-in agent's last reply. Other agents have theirs in a transcript."""
 
 
 @dataclass(frozen=True)
@@ -174,13 +178,14 @@ class Harness:
         environment = {**spec.environment, **self._settings.environment}
         return replace(spec, mounts={**spec.mounts, **mounts}, path=path, environment=environment)
 
-    async def work(self, context: AttemptContext, model: Target | Login, route: Route) -> AgentExit:
+    async def work(self, context: AttemptContext, model: Target | Login, catalog: Catalog) -> AgentExit:
         program, spec, stdout = self._program, context.spec, context.log
         async with AsyncExitStack() as opened:
             if isinstance(model, Login):
                 name, start = model.model, program.start(context.task, model)
                 spec, keys = replace(spec, network=True), model.install(context.home, program.login_file)
             else:
+                route = partial(_route, catalog, model)
                 address = await opened.enter_async_context(gateway(context.relay, route, watcher=context.record))
                 name, start = model.model_id, program.start(context.task, _Served(model, address))
                 spec, keys = replace(spec, gateway_port=address.port), address.variables
@@ -211,6 +216,16 @@ class Harness:
         if holds_private or any(path.is_relative_to(one) for one in private):
             raise UsageError(f"{place} would show an agent your home, your keys, the hidden suites or other runs.")
         return path
+
+
+def _route(catalog: Catalog, target: Target, name: str, wire: Wire) -> Target:
+    """The agent's own model answers whatever name is asked for, except that Claude's subagents may be other Claudes."""
+    if wire == "embeddings":
+        raise UsageError("An agent has the study's model alone, and no embeddings.")
+    if target.claude and name != target.model_id and _CLAUDE.fullmatch(name):
+        prefix = Model(target.name).name.removesuffix(target.model_id)
+        return catalog.resolve(Model(prefix + name))
+    return target
 
 
 def _start_claude(task: str, model: _Served | Login) -> _Start:
@@ -247,10 +262,9 @@ def _start_opencode(task: str, model: _Served | Login) -> _Start:
         name = model.with_provider
     else:
         entry = {"tool_call": True, "limit": {"context": model.context, "output": model.output}}
+        is_anthropic = model.target.provider.wire == "anthropic"
         provider = {
-            "npm": {"anthropic": "@ai-sdk/anthropic", "openai": "@ai-sdk/openai-compatible"}[
-                model.target.provider.wire
-            ],
+            "npm": "@ai-sdk/anthropic" if is_anthropic else "@ai-sdk/openai-compatible",
             "options": {"baseURL": f"{model.address.url}/v1", "apiKey": model.address.token, "timeout": False},
             "models": {model.target.model_id: entry},
         }

@@ -47,7 +47,7 @@ async def check(
 ) -> CheckResults:
     if not folder.is_dir():
         raise UsageError(f"There is no folder {folder} to check.")
-    checker = _Checker(sandbox, await toolchain_for(sandbox, kata.language), folder, memory_mb)
+    checker = Checker(sandbox, await toolchain_for(sandbox, kata.language), folder, memory_mb)
     results = CheckResults(kata)
     try:
         results.own = own = await checker.own_tests()
@@ -63,7 +63,9 @@ async def check(
 
 
 @dataclass(frozen=True)
-class _Checker:
+class Checker:
+    """Runs the code in `folder`. A method raises `ToolingError` if the tools are at fault, and not the code."""
+
     sandbox: Sandbox
     toolchain: Toolchain
     folder: Path

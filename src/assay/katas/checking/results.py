@@ -8,6 +8,7 @@ from textwrap import indent
 
 from pydantic import NonNegativeInt
 
+from assay.errors import AssayError
 from assay.katas.kata import Kata
 from assay.text import counted, printable
 
@@ -19,7 +20,7 @@ _SIGNS_OF_TOOLING = re.compile(
 )
 
 
-class ToolingError(Exception):
+class ToolingError(AssayError):
     """Something could not be measured, and the agent's code is not known to be the reason."""
 
 

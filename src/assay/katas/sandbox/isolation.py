@@ -23,7 +23,8 @@ from assay.katas.sandbox.folders import scratch_folder
 
 _ISOLATION = ("--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000", "--die-with-parent", "--new-session")
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
-_SETTINGS = ("/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime")
+_SETTINGS = ("/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime", "/etc/maven/m2.conf")
+_JAVA_SETTINGS = "java*"  # In /etc. A distribution's JDK has links to these, and does not start without them.
 _FOR_THE_NETWORK = (
     *("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf"),
     *("/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/pki/tls/certs", "/etc/pki/ca-trust", "/etc/ca-certificates"),
@@ -104,6 +105,7 @@ class Bubblewrap(Sandbox):
         self.name = "bubblewrap"
         self.identity = digest(self.name, sys.version, [[str(path), path.stat().st_size] for path in interpreters])
         self._program = program
+        self._settings = [*_SETTINGS, *map(str, Path("/etc").glob(_JAVA_SETTINGS))]
         self._path = [*dict.fromkeys(str(path.parent) for path in interpreters), *self._path]
         self._masked = [str(one) for one in private if any(map(one.is_relative_to, _SYSTEM)) and one.is_dir()]
         # Python and Node where a version manager keeps them, without whatever else is under their prefix.
@@ -117,7 +119,7 @@ class Bubblewrap(Sandbox):
         for name, text in _OWN_FILES.items():
             (launch.scratch / name).write_text(text, encoding="ascii")
             words += ["--ro-bind", str(launch.scratch / name), f"/etc/{name}"]
-        for path in (*_SYSTEM, *_SETTINGS, *(_FOR_THE_NETWORK if spec.network else ())):
+        for path in (*_SYSTEM, *self._settings, *(_FOR_THE_NETWORK if spec.network else ())):
             words += ["--ro-bind-try", path, path]
         words += [word for folder in self._masked for word in ("--tmpfs", folder)]
         for inside, folder in launch.writable.items():

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from assay.files import read_end
+from assay.katas.agents.claims import claim_that_tests_pass
 from assay.katas.study.glossary import MEASURED, RENAMED
 from assay.katas.study.metrics import RunMetrics
 from assay.study.design import Measure, Study, is_number
@@ -12,6 +13,9 @@ from assay.study.figures import joined
 from assay.text import counted
 
 _NOT_OURS = "not assay's"
+_REPORT_BYTES = 1_000_000
+_NEVER_NEGATIVE = {outcome.name for outcome in MEASURED}
+_TOOLING_FAILED = re.compile(r"IGNORED_BUILDS|approve-builds|corepack|ENOENT|Cannot find module|tsc.{0,200}?error")
 # Runs with one name need not have had one thing behind it: which name, what to call that, and where it is recorded.
 _VERSIONED = (
     ("workflow", "workflow", ["assay.hashes.workflow"]),
@@ -35,8 +39,8 @@ def caveats_for(study: Study, cells: Mapping[str, Sequence[RunMetrics]]) -> Iter
         yield f"{some} made no call to a model, and counted all the same. Check the harness."
     if some := so_many(lambda run: run.at("assay.code_outside_src")):
         yield f"{some} wrote code outside src/, which no code measure sees. Each metrics.json names the files."
-    if "false_claim" not in study.outcomes and (some := so_many(lambda run: run.ours and false_claim(run))):
-        yield f"In {some} the agent claimed success, but its tests fail. The outcome false_claim counts these."
+    if "false_claim" not in study.outcomes and (some := so_many(lambda run: run.ours and run.false_claim)):
+        yield f"In {some} the agent claimed success, but tests fail. The outcome false_claim counts these."
     if {"total_tokens", "cost_usd"} & study.outcomes.keys():
         if some := so_many(lambda run: run.at("assay.subagents_uncounted")):
             yield f"Tokens and cost are too low for {some}: the transcript leaves subagents out."
@@ -92,32 +96,13 @@ def _tally(counts: Counter[str]) -> str:
     return ", ".join(f"{n} × {name}" for name, n in counts.most_common())
 
 
-_LAST_WORDS_BYTES = 4_000
-_REPORT_BYTES = 1_000_000
-_NEVER_NEGATIVE = {outcome.name for outcome in MEASURED}
-
-_CLAIMS_GREEN = re.compile(
-    r"(?<!not )(?<!until )\b(?:all(?: \d+)?|(\d+)/\1) tests (?:are )?(?:now )?(?:pass(?:ed|ing)?|green)\b"
-    r"|experiment-done\.txt (?:was |has been )?written",
-    re.IGNORECASE,
-)
-_EMPHASIS = re.compile(r"[*`]")
-_TOOLING_FAILED = re.compile(r"IGNORED_BUILDS|approve-builds|corepack|ENOENT|Cannot find module|tsc.{0,200}?error")
-
-
-def false_claim(run: RunMetrics) -> str | None:
-    """The agent's last words of success, if its tests fail."""
-    if run.stored.get("tests_passing") is not False:
-        return None
-    claim = _CLAIMS_GREEN.search(_EMPHASIS.sub("", read_end(run.folder / "run.log", _LAST_WORDS_BYTES)))
-    return claim[0] if claim else None
-
-
 def signs_of_faults(run: RunMetrics, values: dict[str, object], outcomes: Iterable[Measure]) -> Iterator[str]:
     """Signs that a run was measured wrongly. A fault of the pipeline looks just like a finding."""
     if values.get("analyze_status") not in (None, "ok"):
         yield f"its analysis ended as '{values['analyze_status']}'"
-    if not run.ours and (claim := false_claim(run)):  # assay ran its own runs' tests, so there the claim is at fault.
+    # assay ran the tests of its own runs itself, so there it is the claim that is at fault.
+    failing = not run.ours and run.stored.get("tests_passing") is False
+    if failing and (claim := claim_that_tests_pass(run.closing_message)):
         yield f"run.log ends with '{claim}', but tests_passing is false"
     if failure := _TOOLING_FAILED.search(read_end(run.folder / "analysis-report.md", _REPORT_BYTES)):
         yield f"analysis-report.md has '{failure[0]}', which points to the tooling"

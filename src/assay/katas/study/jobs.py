@@ -7,12 +7,15 @@ from itertools import count
 
 from assay.engine.lab import Lab
 from assay.engine.workflows.jobs import Job
-from assay.katas.agents.harnesses import Harness
-from assay.katas.evals import AgentCandidate, from_root, kata_job, kata_sample
-from assay.katas.runs import Assignment, past_needs
+from assay.katas.agents.harnesses import Harness, Login
+from assay.katas.agents.scheduling import past_needs
+from assay.katas.evals import from_root
+from assay.katas.kata import read_kata
+from assay.katas.runs import Assignment, KataRun
 from assay.katas.study.experiments import Experiments
 from assay.katas.workflows import AgentWorkflow
 from assay.llm.messages import given
+from assay.study.source import model_named
 
 
 @dataclass(frozen=True)
@@ -26,12 +29,12 @@ class WantedRun:
 
 def jobs_for(lab: Lab, experiments: Experiments, wanted: Sequence[WantedRun], *, mutation: bool) -> list[Job]:
     """In the order given. Whatever would keep one from starting is raised here, before any does."""
-    samples = {one: _job(lab, experiments, one, mutation) for one in dict.fromkeys(wanted)}
-    numbers = {one: _unused_numbers(experiments, job.input) for one, job in samples.items()}
+    jobs = {one: _job(lab, experiments, one, mutation) for one in dict.fromkeys(wanted)}
+    numbers = {one: _unused_numbers(experiments, job.input) for one, job in jobs.items()}
     chosen: dict[WantedRun, list[Job]] = defaultdict(list)
     # The folders say what is missing. A run that the journal holds as done, but whose folder is gone, fills nothing.
     while lacking := [one for one, n in Counter(wanted).items() for _ in range(n - len(chosen[one]))]:
-        offers = [replace(samples[one], replicate=next(numbers[one])) for one in lacking]
+        offers = [replace(jobs[one], replicate=next(numbers[one])) for one in lacking]
         plan = lab.plan(offers)
         done = {run.key for run in plan.skipped}
         for one, job, key in zip(lacking, offers, plan.keys, strict=True):
@@ -42,17 +45,31 @@ def jobs_for(lab: Lab, experiments: Experiments, wanted: Sequence[WantedRun], *,
 
 
 def _job(lab: Lab, experiments: Experiments, wanted: WantedRun, mutation: bool) -> Job:
-    project = lab.project
-    agent = AgentCandidate.named(project, wanted.workflow, wanted.model)
-    sample = kata_sample(project, experiments.folder, wanted.kata_base, wanted.prompt)
-    Harness(project, AgentWorkflow(experiments.folder / "workflows" / wanted.workflow).harness)
-    assignment = agent.input_for(sample)
+    project, workflow = lab.project, experiments.folder / "workflows" / wanted.workflow
+    own = project.settings.study.models.get(wanted.model)
+    login = Login.of(project, own) if own and own.login else None
+    kata_run = KataRun(model=None if login else model_named(project, wanted.model))
+    kata = read_kata(experiments.folder / "katas", wanted.kata_base, wanted.prompt)
+    Harness(project, AgentWorkflow(workflow).harness)
+    assignment = Assignment(
+        experiments=from_root(project, experiments.folder),
+        kata_base=wanted.kata_base,
+        prompt=wanted.prompt,
+        workflow=wanted.workflow,
+        model=wanted.model,
+    )
     earlier = experiments.runs_of(assignment.identity)
-    unmeasured = tuple(from_root(project, run.folder) for run in earlier if run.awaits_analysis)
+    needed_by_a_worker = [*kata.folders, workflow, *(run.folder for run in earlier if run.awaits_analysis)]
     # No part of its identity, or two studies of one cell would each pay for it.
     notes = given(expected_usd=wanted.expected_usd, mutation=mutation or None)
-    label, origin = " ".join(assignment.identity.values()), notes | past_needs(run.document for run in earlier)
-    return kata_job(project, Job(agent.source, assignment, label=label, origin=origin, folders=unmeasured), sample)
+    return Job(
+        kata_run,
+        assignment,
+        label=" ".join(assignment.identity.values()),
+        origin=notes | past_needs(run.document for run in earlier),
+        cpus=project.settings.katas.cpus,
+        folders=tuple(from_root(project, folder) for folder in needed_by_a_worker),
+    )
 
 
 def _unused_numbers(experiments: Experiments, assignment: Assignment) -> Iterator[int]:

@@ -10,9 +10,11 @@ from typing import Any, NamedTuple
 
 from assay.config import Project
 from assay.errors import AssayError
-from assay.katas.run_folders import PENDING, metric_at
+from assay.katas.agents.claims import false_claim
+from assay.katas.run_folders import PENDING, RunFolder, metric_at
 from assay.katas.study.glossary import RENAMED
 from assay.services import maker_of
+from assay.study.design import is_number
 from assay.study.source import UNFINISHED, model_named
 
 _TOP = ("kata", "workflow", "model", "cli_model", "thinking", "duration_seconds", "analyze_status")
@@ -109,6 +111,18 @@ class RunMetrics:
         blank = tuple(name for names in zeros for name in names)
         values = {key: None if RENAMED.get(key, key).startswith(blank) else value for key, value in self.stored.items()}
         return values | {"completed_within_budget": self.exit_reason in _IN_TIME}
+
+    @property
+    def closing_message(self) -> str:
+        """Runs from before assay kept it have only the end of their log."""
+        kept = self.at("assay.closing_message")
+        return kept if isinstance(kept, str) else RunFolder(self.folder).end_of_log
+
+    @property
+    def false_claim(self) -> str | None:
+        share, own = self.measured.get("verification_pct"), self.stored.get("tests_passing")
+        hidden = share >= 1 if is_number(share) else None
+        return false_claim(self.closing_message, hidden_tests_pass=hidden, own_tests_pass=own)
 
     def cost(self, project: Project) -> object:
         """As recorded, or else its `tokens` at the model's price. A bare total cannot be priced."""

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from assay.errors import UsageError
 from assay.katas.sandbox import find_sandbox
 from assay.katas.study import glossary
-from assay.katas.study.caveats import caveats_for, false_claim, signs_of_faults, uncounted_tokens, unmarked_phases
+from assay.katas.study.caveats import caveats_for, signs_of_faults, uncounted_tokens, unmarked_phases
 from assay.katas.study.experiments import DIMENSIONS, SUITE, Experiments, kata_parts, names_of
 from assay.katas.study.metrics import RunMetrics, RunNames
 from assay.money import total
@@ -25,6 +25,7 @@ from assay.text import counted
 if TYPE_CHECKING:
     from assay.engine.planning.estimates import Estimate
     from assay.evals.batches import Stage
+    from assay.katas.study.kata_checks import KataChecks
 
 # What a similar run shares, best first. Another model's price says nothing.
 _SIMILAR_IN_COST = (("kata", "workflow", "model"), ("kata", "model"), ("model",))
@@ -124,11 +125,9 @@ class KataRuns(RunSource):
         )
 
     def check_ready(self) -> None:
-        from assay.katas.study.kata_checks import KataChecks
-
         find_sandbox(self.project)
         for parts in self._katas_to_run():
-            KataChecks(self.project, self.experiments.folder / "katas", self.study).read(*parts)
+            self._checks.read(*parts)
 
     def caveats(self) -> Iterator[str]:
         cells = {" / ".join(self.describe(cell).values()): runs for cell, runs in self.matched.items()}
@@ -144,13 +143,17 @@ class KataRuns(RunSource):
 
     def check_tasks(self) -> Iterator[Problem]:
         """A broken kata is an error if it is still to be run."""
-        from assay.katas.study.kata_checks import KataChecks
-
-        checks, to_run = KataChecks(self.project, self.experiments.folder / "katas", self.study), self._katas_to_run()
+        to_run = self._katas_to_run()
         katas = {parts: cell for cell in self.study.cells for parts in self._katas_in(cell)}
         for parts, cell in katas.items():
-            for problem in checks.problems(*parts, to_run=parts in to_run):
+            for problem in self._checks.problems(*parts, to_run=parts in to_run):
                 yield replace(problem, line=cell.settings["kata_base"].line)
+
+    @cached_property
+    def _checks(self) -> "KataChecks":
+        from assay.katas.study.kata_checks import KataChecks
+
+        return KataChecks(self.experiments.folder / "katas", self.study, self.context.open_lab)
 
     def _katas_in(self, cell: Cell) -> list[tuple[str, str]]:
         return [parts for name, parts in kata_parts(cell).items() if name in self.experiments.katas]
@@ -184,7 +187,7 @@ class KataRuns(RunSource):
         place = {"run_id": name, "cell_workflow": cell.name("workflow"), "cell_model": cell.name("model")}
         left_out = None if count_all else self._left_out(run)
         if "false_claim" in self.study.outcomes and isinstance(values.get("tests_passing"), bool):
-            own["false_claim"] = bool(false_claim(run))
+            own["false_claim"] = bool(run.false_claim)
         ok = bool(values["completed_within_budget"])
         return RunRow(name, name, values | own | place, ok, left_out, run.ended, run_id=run.at("assay.run_id"))
 

@@ -1,4 +1,4 @@
-"""What the tasks that have an image share: a workspace in a container, with the programs that an agent needs."""
+"""What the tasks that have an image share: a working copy in a container, with the programs that an agent needs."""
 
 from abc import ABC
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ async def with_runtimes(sandbox: Sandbox, spec: SandboxSpec) -> SandboxSpec:
     return replace(spec, mounts={**spec.mounts, RUNTIMES: folder}, path=[*spec.path, f"{RUNTIMES}/bin"])
 
 
-class ContainerWorkspace(WorkingCopy, ABC):
+class ContainerCopy(WorkingCopy, ABC):
     """The diff is of the container's working folder, and is empty if that is the root."""
 
     def __init__(self, container: TaskContainer, spec: SandboxSpec) -> None:

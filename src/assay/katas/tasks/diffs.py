@@ -1,11 +1,14 @@
 """What an agent changed. git reads its folder in the sandbox, and keeps its records where the agent never looks."""
 
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from assay.errors import AssayError
 from assay.katas.sandbox.commands import Completed, Limits, Sandbox, SandboxSpec
+from assay.katas.sandbox.folders import scratch_folder
 
 GIT_LIMITS = Limits(seconds=300, output_mb=20, disk_mb=10_000)
 
@@ -28,18 +31,23 @@ class DiffTooLarge(Exception):
 
 @dataclass(frozen=True)
 class Baseline:
+    """How a folder was before the work began."""
+
     sandbox: Sandbox
     work: Path
     records: Path
 
-    async def record(self) -> None:
-        """Notes how the folder is now."""
-        done = await self._git(_RECORD, *_NOT_WORK)
-        if done.exit_code:
-            raise AssayError(f"git could not read the task's files: {done.end_of_stderr.strip()}")
+    @classmethod
+    @asynccontextmanager
+    async def of(cls, sandbox: Sandbox, work: Path) -> AsyncIterator[Self]:
+        with scratch_folder() as records:
+            baseline = cls(sandbox, work, records)
+            if (done := await baseline._git(_RECORD, *_NOT_WORK)).exit_code:
+                raise AssayError(f"git could not read the task's files: {done.end_of_stderr.strip()}")
+            yield baseline
 
     async def diff(self, leaving_out: Collection[str] = ()) -> str:
-        """The changes since `record`. If any is not UTF-8, they are all in git's binary form."""
+        """The changes since then. If any is not UTF-8, they are all in git's binary form."""
         excluded = [f":(exclude,literal){name}" for name in leaving_out]
         done = await self._git(_DIFF, "", *excluded)
         if not done.exceeded and done.stdout.decode(errors="ignore").encode() != done.stdout:

@@ -1,10 +1,9 @@
-"""A task that needs no image: some files or a commit, a set-up command and a test command, run in the sandbox."""
+"""Tasks that need no image: some files or a commit, a set-up command and hidden tests, all run in the sandbox."""
 
 import asyncio
 import re
-import shlex
 import shutil
-import subprocess
+from abc import abstractmethod
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass, replace
@@ -12,7 +11,6 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from assay.config import Project
-from assay.errors import UsageError
 from assay.hashing import digest
 from assay.katas.checking.toolchains import NO_TOOLCHAIN, Toolchain, installed, toolchain_for
 from assay.katas.measures.sources import Language
@@ -20,22 +18,20 @@ from assay.katas.sandbox import find_sandbox
 from assay.katas.sandbox.commands import Limits, Sandbox, SandboxSpec
 from assay.katas.sandbox.folders import files_hash, scratch_folder, write_files
 from assay.katas.tasks.diffs import GIT_LIMITS
+from assay.katas.tasks.programs import Requirement, require, with_users_programs
 from assay.katas.tasks.repositories import Commit
-from assay.katas.tasks.task import CodingTask, Files, TestOutcome, WorkingCopy
+from assay.katas.tasks.task import DiffTask, Files, TestOutcome, WorkingCopy
 
 _PROGRAM = re.compile(r"\A\s*([\w.+-]+)(?!\S)")  # One that is named by a path may come from the set-up command.
 _CHANGED = re.compile(r'^diff --git "?a/(.+?)"? "?b/\1"?$', re.MULTILINE)
-
-_found: set[tuple[str, ...]] = set()
-"""The programs that each sandbox is known to have. The tasks of a set mostly need the same."""
 
 
 @dataclass(frozen=True)
 class Protection:
     """Which of an agent's changes do not count, by patterns of paths."""
 
-    protected: tuple[str, ...]
-    editable: tuple[str, ...]
+    protected: tuple[str, ...] = ()
+    editable: tuple[str, ...] = ()
     """The exceptions."""
 
     def covers(self, path: str) -> bool:
@@ -49,22 +45,22 @@ class Protection:
         return [*(f"--include={one}" for one in self.editable), *excluded, "--include=*"]
 
 
-@dataclass(frozen=True)
-class FolderTask(CodingTask):
+@dataclass(frozen=True, kw_only=True)
+class FolderTask(DiffTask):
+    """A subclass says how its hidden tests are run."""
+
     instruction: str
     start: Files
     """What the agent is given, on top of the commit if there is one."""
-    hidden: Files
-    """Laid over the agent's work before `test` runs."""
     solution: Files
-    test_command: str
-    protection: Protection
+    protection: Protection = Protection()
     setup: str | None = None
     commit: Commit | None = None
     toolchain: Language | None = None
     needs: tuple[str, ...] = ()
     """The programs that the sandbox must have."""
-    timeout_seconds: float = 600
+    versions: tuple[Requirement, ...] = ()
+    """Checks that those programs are of the right versions."""
 
     @property
     def visible_hash(self) -> str:
@@ -72,55 +68,54 @@ class FolderTask(CodingTask):
         return digest(self.instruction, files_hash(self.start), commit, self.setup, self.toolchain)
 
     @property
-    def tests_hash(self) -> str:
-        return digest(files_hash(self.hidden), self.test_command, asdict(self.protection), self.timeout_seconds)
-
-    @property
     def solution_hash(self) -> str | None:
         return files_hash(self.solution) if self.solution else None
 
     @property
     def _programs(self) -> tuple[str, ...]:
-        first_words = (*_PROGRAM.findall(self.setup or ""), *_PROGRAM.findall(self.test_command))
-        return tuple(dict.fromkeys(("git", *self.needs, *first_words)))
+        return ("git", *self.needs, *_PROGRAM.findall(self.setup or ""))
 
     async def check(self, project: Project) -> None:
-        await require_programs(sandbox := find_sandbox(project), self._programs, await self.tools(sandbox))
+        tools = await self.tools(sandbox := find_sandbox(project))
+        await require(sandbox, map(Requirement.program, self._programs), tools)
+        await require(sandbox, self.versions, tools)
 
     async def tools(self, sandbox: Sandbox) -> Toolchain:
         toolchain = await toolchain_for(sandbox, self.toolchain) if self.toolchain else NO_TOOLCHAIN
-        return _with_rust(sandbox, self._programs, toolchain)
+        return with_users_programs(sandbox, self._programs, toolchain)
 
     @asynccontextmanager
     async def open(self, project: Project, spec: SandboxSpec) -> AsyncIterator[WorkingCopy]:
-        assert spec.home
-        prepared = await self._set_up(sandbox := find_sandbox(project))
-        for name, folder in (("work", spec.folder), ("home", spec.home)):
-            await asyncio.to_thread(shutil.copytree, prepared / name, folder, symlinks=True, dirs_exist_ok=True)
-        yield _FolderWorkspace(sandbox, spec, self.solution)
+        tools = await self.tools(sandbox := find_sandbox(project))
+        if self.setup or self.commit:
+            prepared = await self._set_up(sandbox, tools)
+            for name, folder in (("work", spec.folder), ("home", spec.home)):
+                await asyncio.to_thread(
+                    shutil.copytree, prepared / name, str(folder), symlinks=True, dirs_exist_ok=True
+                )
+        else:
+            await asyncio.to_thread(write_files, spec.folder, self.start)
+        yield _FolderCopy(sandbox, spec, tools, self.solution)
 
     async def test(self, project: Project, diff: str) -> TestOutcome:
         """Only the part of the diff that counts is applied, and there is no network."""
         apply = ["git", "apply", "--whitespace=nowarn", *self.protection.flags]
-        sandbox, limits = find_sandbox(project), Limits(self.timeout_seconds, project.settings.katas.memory_mb)
-        with scratch_folder() as scratch:
-            spec = replace((await self.tools(sandbox)).spec(scratch / "work"), home=scratch / "home")
-            async with self.open(project, spec):
-                done = await sandbox.run(SandboxSpec(spec.folder), apply, GIT_LIMITS, diff.encode())
-                if diff and done.exit_code:
+        tools = await self.tools(sandbox := find_sandbox(project))
+        with scratch_folder() as work, scratch_folder() as home:
+            async with self.open(project, replace(tools.spec(work), home=home)) as copy:
+                if diff and (done := await sandbox.run(SandboxSpec(work), apply, GIT_LIMITS, diff.encode())).exit_code:
                     return TestOutcome(passed=False, reason=f"the diff does not apply:\n{done.end_of_output}")
-                write_files(spec.folder, self.hidden)
-                done = await sandbox.run(spec, ["sh", "-c", f"exec 2>&1\n{self.test_command}"], limits)
-        outcome = TestOutcome.of(done)
-        if not outcome.passed and (ignored := list(filter(self.protection.covers, _CHANGED.findall(diff)))):
-            outcome.reason = (
-                f"{outcome.reason.rstrip()}\nChanges to protected paths did not count: {', '.join(ignored)}"
-            )
+                outcome = await self._run_tests(copy, project.settings.katas.memory_mb)
+        ignored = ", ".join(filter(self.protection.covers, _CHANGED.findall(diff)))
+        if ignored and not outcome.passed:
+            outcome.reason = f"{outcome.reason.rstrip()}\nChanges to protected paths did not count: {ignored}"
         return outcome
 
-    async def _set_up(self, sandbox: Sandbox) -> Path:
+    @abstractmethod
+    async def _run_tests(self, copy: WorkingCopy, memory_mb: int) -> TestOutcome: ...
+
+    async def _set_up(self, sandbox: Sandbox, tools: Toolchain) -> Path:
         """The folder in the cache that holds `work` and `home`, as the set-up command left them."""
-        toolchain = await self.tools(sandbox)
 
         def lay_out(draft: Path, online: SandboxSpec) -> SandboxSpec:
             work, home = draft / "work", draft / "home"
@@ -129,39 +124,42 @@ class FolderTask(CodingTask):
             if self.commit:
                 self.commit.write_to(work, draft / "index")
             write_files(work, self.start)
-            spec = toolchain.spec(work)
+            spec = tools.spec(work)
             mounts, environment = {**online.mounts, **spec.mounts}, {**online.environment, **spec.environment}
             return replace(spec, home=home, network=True, mounts=mounts, environment=environment)
 
-        key = {"task": digest(self.visible_hash, sorted(toolchain.mounts))}
+        key = {"task": digest(self.visible_hash, {inside: str(path) for inside, path in tools.mounts.items()})}
         command = ["sh", "-c", self.setup or "true"]
         return await installed(sandbox, "task", key, command, lay_out, failure="The task's set-up command failed")
 
 
-class _FolderWorkspace(WorkingCopy):
-    def __init__(self, sandbox: Sandbox, spec: SandboxSpec, solution: Files) -> None:
-        super().__init__(sandbox, spec)
+@dataclass(frozen=True, kw_only=True)
+class CommandTask(FolderTask):
+    """It is solved if its test command exits with 0."""
+
+    hidden: Files
+    """Laid over the agent's work before the command runs."""
+    test_command: str
+    timeout_seconds: float = 600
+
+    @property
+    def tests_hash(self) -> str:
+        return digest(files_hash(self.hidden), self.test_command, asdict(self.protection), self.timeout_seconds)
+
+    @property
+    def _programs(self) -> tuple[str, ...]:
+        return (*super()._programs, *_PROGRAM.findall(self.test_command))
+
+    async def _run_tests(self, copy: WorkingCopy, memory_mb: int) -> TestOutcome:
+        write_files(copy.spec.folder, self.hidden)
+        command = ["sh", "-c", f"exec 2>&1\n{self.test_command}"]
+        return TestOutcome.of(await copy.sandbox.run(copy.spec, command, Limits(self.timeout_seconds, memory_mb)))
+
+
+class _FolderCopy(WorkingCopy):
+    def __init__(self, sandbox: Sandbox, spec: SandboxSpec, tools: Toolchain, solution: Files) -> None:
+        super().__init__(sandbox, spec, tools)
         self._solution = solution
 
     async def solve(self) -> None:
         write_files(self.spec.folder, self._solution)
-
-
-async def require_programs(sandbox: Sandbox, programs: tuple[str, ...], tools: Toolchain = NO_TOOLCHAIN) -> None:
-    if (key := (sandbox.identity, tools.path, *programs)) in _found:
-        return
-    script = "; ".join(f"command -v {shlex.quote(name)} >&2 || echo {shlex.quote(name)}" for name in programs)
-    with scratch_folder() as folder:
-        done = await sandbox.run(tools.spec(folder), ["sh", "-c", script], Limits(seconds=60))
-    if missing := done.stdout.decode().split():
-        raise UsageError(f"The task needs {' and '.join(missing)}, which the sandbox does not have under /usr.")
-    _found.add(key)
-
-
-def _with_rust(sandbox: Sandbox, needs: tuple[str, ...], toolchain: Toolchain) -> Toolchain:
-    """rustup keeps Rust in the user's home, which bubblewrap hides. Only the compiler's own folder is shown."""
-    if "cargo" not in needs or sandbox.name != "bubblewrap" or not shutil.which("rustc"):
-        return toolchain
-    found = subprocess.run(["rustc", "--print", "sysroot"], capture_output=True, text=True, check=False).stdout.strip()
-    mounts = {**toolchain.mounts, "/opt/rust": Path(found)}
-    return replace(toolchain, mounts=mounts, path=f"/opt/rust/bin:{toolchain.path}") if found else toolchain

@@ -11,7 +11,6 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
-from typing import ClassVar
 
 from assay.config import Project
 from assay.errors import AssayError, UsageError
@@ -22,8 +21,8 @@ from assay.katas.sandbox.commands import SandboxSpec
 from assay.katas.sandbox.engines import Engine
 from assay.katas.sandbox.folders import files_hash, write_files
 from assay.katas.sandbox.task_containers import ContainerSpec, TaskContainer
-from assay.katas.tasks.containers import ContainerWorkspace, with_runtimes
-from assay.katas.tasks.folder_tasks import require_programs
+from assay.katas.tasks.containers import ContainerCopy, with_runtimes
+from assay.katas.tasks.programs import Requirement, require
 from assay.katas.tasks.task import CodingTask, TestedDiff, WorkingCopy, slots_for_tests
 from assay.text import one_line
 
@@ -130,8 +129,6 @@ class HarborTask(CodingTask):
     artifacts: tuple[PurePosixPath, ...]
     caveats: tuple[str, ...] = ()
 
-    tested_in_place: ClassVar[bool] = True
-
     @property
     def visible_hash(self) -> str:
         return digest(self.instruction, self.environment.hash, asdict(self.agent), self.tests_hash)
@@ -150,7 +147,7 @@ class HarborTask(CodingTask):
         return tuple(one.image for one in (self.environment, self.separate) if one and not one.context)
 
     async def check(self, project: Project) -> None:
-        await require_programs(find_sandbox(project), ("git",))
+        await require(find_sandbox(project), [Requirement.program("git")])
         for environment in filter(None, (self.environment, self.separate)):
             await environment.build(find_engine(project))
 
@@ -162,7 +159,7 @@ class HarborTask(CodingTask):
             yield _Trial(project, self, container.as_user(self.agent.user), spec, came_with_tests)
 
 
-class _Trial(ContainerWorkspace):
+class _Trial(ContainerCopy):
     def __init__(
         self, project: Project, task: HarborTask, container: TaskContainer, spec: SandboxSpec, came_with_tests: bool
     ) -> None:

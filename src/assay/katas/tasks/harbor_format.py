@@ -102,7 +102,7 @@ class _Package(Strict):
     keywords: list[str] = Field(default_factory=list)
 
 
-class _TaskFile(Strict):
+class _HarborTaskFile(Strict):
     """An unknown key is an error, as it is for `harbor lint`: it could be a feature that would change the result."""
 
     schema_version: str = "1.4"
@@ -134,7 +134,7 @@ class _TaskFile(Strict):
 
 
 def read_harbor(folder: Path) -> HarborTask:
-    given = read_toml(folder / HARBOR_FILE, _TaskFile)
+    given = read_toml(folder / HARBOR_FILE, _HarborTaskFile)
     if unsupported := list(dict.fromkeys(_unsupported(folder, given))):
         raise UsageError(f"{folder} uses what assay does not support in a Harbor task: {'; '.join(unsupported)}.")
     agent, verifier = given.agent, given.verifier
@@ -161,7 +161,7 @@ def read_harbor(folder: Path) -> HarborTask:
     )
 
 
-def _unsupported(folder: Path, given: _TaskFile) -> Iterator[str]:
+def _unsupported(folder: Path, given: _HarborTaskFile) -> Iterator[str]:
     own, agent, verifier = given.environment, given.agent, given.verifier
     for one in (environments := given.environments):
         yield from (key for key in ("gpus", "tpu", "mcp_servers", "skills_dir") if getattr(one, key))
@@ -186,7 +186,7 @@ def _unsupported(folder: Path, given: _TaskFile) -> Iterator[str]:
     yield from (name for name, used in features.items() if used)
 
 
-def _caveats(folder: Path, given: _TaskFile) -> Iterator[str]:
+def _caveats(folder: Path, given: _HarborTaskFile) -> Iterator[str]:
     if (folder.parent / "metric.py").is_file():
         yield "The data set's metric.py is not used. A task is solved if its reward is 1 or more."
     if any(one.storage_mb or one.storage for one in given.environments):
@@ -195,7 +195,7 @@ def _caveats(folder: Path, given: _TaskFile) -> Iterator[str]:
         yield f"{found[0]} always gives its default, since none of your variables enters a container."
 
 
-def _separate_environment(folder: Path, given: _TaskFile) -> tuple[Environment, bool]:
+def _separate_environment(folder: Path, given: _HarborTaskFile) -> tuple[Environment, bool]:
     """The verifier's own environment, and whether its image holds the tests."""
     verifier = given.verifier
     settings = verifier.environment or given.environment

@@ -12,7 +12,7 @@ from assay.files import read_text
 from assay.files.yaml import line_finder, parse_yaml
 from assay.katas.measures.sources import Language
 from assay.katas.sandbox.folders import read_files
-from assay.katas.tasks.folder_tasks import FolderTask, Protection
+from assay.katas.tasks.folder_tasks import CommandTask, Protection
 from assay.katas.tasks.repositories import Commit
 from assay.katas.tasks.task import Files
 from assay.validation import Strict, explained
@@ -28,12 +28,14 @@ _TESTS = (
 _AT_ANY_DEPTH = (*_TESTS, *(f"*/{one}" for one in _TESTS))
 _READ_BY = {
     **dict.fromkeys(("npm", "npx", "pnpm", "yarn"), ("package.json",)),
+    **dict.fromkeys(("gradle", "gradlew"), ("build.gradle", "build.gradle.kts")),
+    "mvn": ("pom.xml",),
     "make": ("Makefile",),
     "pytest": ("pyproject.toml", "setup.cfg"),
 }
 
 
-class _TaskFile(Strict):
+class _OwnTaskFile(Strict):
     instruction: str = Field(pattern=r"\S")
     test: str = Field(pattern=r"\S")
     setup: str | None = None
@@ -53,10 +55,10 @@ class _TaskFile(Strict):
         return self
 
 
-def read_own(folder: Path) -> FolderTask:
+def read_own(folder: Path) -> CommandTask:
     text = read_text(path := folder / TASK_FILE)
     with explained(str(path), line_finder(text)):
-        given = _TaskFile.model_validate(parse_yaml(text, str(path)))
+        given = _OwnTaskFile.model_validate(parse_yaml(text, str(path)))
     _refuse_misnamed_parts(folder)
     start: Files = read_files(folder / "start")
     commit, fixed = None, dict[str, bytes | None]()
@@ -70,7 +72,7 @@ def read_own(folder: Path) -> FolderTask:
     protection = Protection((*_AT_ANY_DEPTH, *_as_patterns(given.protected)), _as_patterns(given.editable))
     tests = {name: data for name, data in fixed.items() if protection.covers(name)}
     solution = {name: data for name, data in fixed.items() if name not in tests} | read_files(folder / "solution")
-    return FolderTask(
+    return CommandTask(
         start=start,
         hidden=tests | read_files(folder / "hidden"),
         solution=solution,

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from assay.errors import UsageError
+from assay.katas.kata import PROMPT_FILE
 from assay.katas.tasks.exercism import EXERCISE_FILE, read_exercise
 from assay.katas.tasks.harbor_format import HARBOR_FILE, read_harbor
+from assay.katas.tasks.kata_tasks import read_kata_task
 from assay.katas.tasks.own_format import TASK_FILE, read_own
 from assay.katas.tasks.task import CodingTask
 
@@ -14,6 +16,7 @@ _READERS: dict[str, Callable[[Path], CodingTask]] = {
     HARBOR_FILE: read_harbor,
     TASK_FILE: read_own,
     EXERCISE_FILE: read_exercise,
+    PROMPT_FILE: read_kata_task,
 }
 # A folder with one of these is meant to be a task, so it must not be passed over for want of the other.
 _LACKS = {
@@ -35,7 +38,8 @@ def task_folders(folder: Path) -> list[Path]:
         folders[:] = [] if is_task else sorted(name for name in folders if not name.startswith("."))
     if not found:
         raise UsageError(
-            f"{folder} holds no task. A task is a folder with a {TASK_FILE}, a Harbor task or an Exercism exercise."
+            f"{folder} holds no task. A task is a folder with a {TASK_FILE}, a Harbor task, an Exercism exercise "
+            "or a kata."
         )
     return found
 

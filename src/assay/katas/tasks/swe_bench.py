@@ -28,9 +28,9 @@ from assay.katas.sandbox import find_engine, find_sandbox
 from assay.katas.sandbox.commands import Completed, Limits, Sandbox, SandboxSpec
 from assay.katas.sandbox.folders import scratch_folder
 from assay.katas.sandbox.task_containers import ROOT, ContainerSpec, TaskContainer
-from assay.katas.tasks.containers import ContainerWorkspace, probe, with_runtimes
-from assay.katas.tasks.folder_tasks import require_programs
-from assay.katas.tasks.task import CodingTask, TestOutcome, WorkingCopy
+from assay.katas.tasks.containers import ContainerCopy, probe, with_runtimes
+from assay.katas.tasks.programs import Requirement, require
+from assay.katas.tasks.task import DiffTask, TestOutcome, WorkingCopy
 from assay.validation import explained
 
 _PACKAGE = "swebench==5.0.2"
@@ -72,7 +72,7 @@ class _Instance(BaseModel, frozen=True, coerce_numbers_to_str=True, defer_build=
 
 
 @dataclass(frozen=True)
-class SweBenchTask(CodingTask):
+class SweBenchTask(DiffTask):
     instruction: str
     row: _Instance
 
@@ -93,7 +93,7 @@ class SweBenchTask(CodingTask):
         return (self.row.image,)
 
     async def check(self, project: Project) -> None:
-        await require_programs(sandbox := find_sandbox(project), ("git",))
+        await require(sandbox := find_sandbox(project), [Requirement.program("git")])
         if sandbox.identity not in _parsers:
             _parsers[sandbox.identity] = await _ask_harness(sandbox)
         if self.row.log_parser not in (known := _parsers[sandbox.identity]):
@@ -107,7 +107,7 @@ class SweBenchTask(CodingTask):
         settings = self._container(project, network=spec.network)
         async with TaskContainer.started(find_engine(project), settings, spec) as container:
             await container.as_root("take the history out of the repository", _FORGET_OTHER_COMMITS, container.workdir)
-            yield _SweBenchWorkspace(container, spec, self.row.patch or "")
+            yield _SweBenchCopy(container, spec, self.row.patch or "")
 
     async def test(self, project: Project, diff: str) -> TestOutcome:
         """With the network, as in the harness: the scripts install packages, and some tests fetch pages."""
@@ -126,7 +126,7 @@ class SweBenchTask(CodingTask):
         return ContainerSpec(self.row.image, project.settings.katas.memory_mb, network, workdir="/testbed", user=ROOT)
 
 
-class _SweBenchWorkspace(ContainerWorkspace):
+class _SweBenchCopy(ContainerCopy):
     def __init__(self, container: TaskContainer, spec: SandboxSpec, patch: str) -> None:
         super().__init__(container, spec)
         self._patch = patch
@@ -142,7 +142,7 @@ async def _apply(container: TaskContainer, diff: str) -> Completed:
 
 def _outcome(report: Mapping[str, Any], done: Completed) -> TestOutcome:
     if report["resolved"]:
-        return TestOutcome(passed=True, reason="the hidden tests passed")
+        return TestOutcome(passed=True)
     if "tests_status" not in report:
         return TestOutcome(passed=False, reason=f"the hidden tests gave no results:\n{done.end_of_output}")
     failed = [name for kind in report["tests_status"].values() for name in kind["failure"]]

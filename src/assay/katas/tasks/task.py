@@ -12,6 +12,7 @@ from typing import ClassVar, Self
 from pydantic import BaseModel
 
 from assay.config import Project
+from assay.engine.workflows.prompts import Prompt, prompts_beside
 from assay.katas.checking.toolchains import NO_TOOLCHAIN, Toolchain
 from assay.katas.sandbox.commands import Completed, Sandbox, SandboxSpec
 from assay.katas.sandbox.folders import write_files
@@ -19,16 +20,18 @@ from assay.katas.sandbox.folders import write_files
 Files = Mapping[str, bytes | None]
 """Contents by path. None is a file that is deleted."""
 
+_OPENING = Prompt(prompts_beside(__file__)("task"))
+
 
 class TestOutcome(BaseModel):
     passed: bool
-    reason: str
+    reason: str = "the hidden tests passed"
 
     @classmethod
     def of(cls, done: Completed) -> Self:
         """Of a command that passes by exiting with 0."""
         if not (done.exit_code or done.exceeded):
-            return cls(passed=True, reason="the hidden tests passed")
+            return cls(passed=True)
         return cls(passed=False, reason=f"the hidden tests {done.ending}:\n{done.end_of_output}")
 
 
@@ -47,8 +50,8 @@ class WorkingCopy(ABC):
     seconds: float | None = None
     """The task's own limit on an agent's time."""
 
-    def __init__(self, sandbox: Sandbox, spec: SandboxSpec) -> None:
-        self.sandbox, self.spec = sandbox, spec
+    def __init__(self, sandbox: Sandbox, spec: SandboxSpec, tools: Toolchain = NO_TOOLCHAIN) -> None:
+        self.sandbox, self.spec, self.tools = sandbox, spec, tools
 
     async def add(self, files: Mapping[str, bytes]) -> None:
         write_files(self.spec.folder, files)
@@ -66,11 +69,13 @@ class WorkingCopy(ABC):
 
 
 class CodingTask(ABC):
+    """Either it is a `DiffTask`, or its working copy runs the hidden tests and gives a `TestedDiff`."""
+
     instruction: str
     caveats: tuple[str, ...] = ()
     """What it asks for that has no effect here, but is too slight to refuse it for."""
-    tested_in_place: ClassVar[bool] = False
-    """Whether its workspace's output is a `TestedDiff`, so that `test` has no part."""
+    reserved: ClassVar[tuple[str, ...]] = ()
+    """The paths of its files that no file of a workflow's replaces."""
 
     @property
     @abstractmethod
@@ -91,6 +96,15 @@ class CodingTask(ABC):
         """Those that the user has to fetch."""
         return ()
 
+    @property
+    def group(self) -> str | None:
+        """The same for tasks that differ only in their wording, which count as one piece of evidence."""
+        return None
+
+    def opening(self, tools: Toolchain, *, has_instructions: bool) -> str:
+        """The message that sets an agent to work. `has_instructions` is whether there is an AGENTS.md."""
+        return _OPENING.request({"instruction": self.instruction.strip(), "instructions": has_instructions}).text
+
     @abstractmethod
     async def check(self, project: Project) -> None:
         """Raises if this machine lacks something that the task needs. It comes before any spend."""
@@ -100,11 +114,15 @@ class CodingTask(ABC):
 
     @abstractmethod
     def open(self, project: Project, spec: SandboxSpec) -> AbstractAsyncContextManager[WorkingCopy]:
-        """`spec` has an empty folder, an empty home, and the harness's programs."""
+        """`spec` has an empty folder, an empty home, and the programs of the task's tools and of the harness."""
 
+
+class DiffTask(CodingTask):
+    """A task whose hidden tests need nothing of an agent's work but its diff, and so can run at any later time."""
+
+    @abstractmethod
     async def test(self, project: Project, diff: str) -> TestOutcome:
         """Applies the diff to a fresh copy, and runs the hidden tests."""
-        raise NotImplementedError
 
 
 @cache
