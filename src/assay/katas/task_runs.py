@@ -7,7 +7,7 @@ are the exception: they run in the agent's container, and their rewards are part
 import asyncio
 from functools import partial
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 from assay.config import STATE_FOLDER, Project
 from assay.engine.lab import Lab
@@ -33,7 +33,7 @@ REFERENCE, NOTHING = "reference", "nothing"
 CLOSING_MESSAGE = "closing-message"
 """Ends the name of the step that records what an agent said last."""
 
-_Task = TypeVar("_Task", bound=CodingTask)
+_CHANGED = "{} has changed since this run was planned. Run the eval again."
 
 
 class TaskName(Strict):
@@ -44,15 +44,15 @@ class TaskName(Strict):
     instance_id: str | None = None
     hash: str
 
-    async def read(self, project: Project, kind: type[_Task]) -> _Task:
+    async def read(self, project: Project) -> CodingTask:
         """Raises unless it is still the task that was named."""
         place, task = self.source if self.source.startswith(HUGGING_FACE) else str(project.root / self.source), None
         if self.instance_id is None:
             task = await asyncio.to_thread(read_task, Path(place))
         elif self.instance_id in (instances := await asyncio.to_thread(read_instances, place)):
             _, task = instances[self.instance_id]
-        if not isinstance(task, kind) or self.hash not in self._hashes(task):
-            raise AssayError(f"{self.source} has changed since this run was planned. Run the eval again.")
+        if task is None or self.hash not in self._hashes(task):
+            raise AssayError(_CHANGED.format(self.source))
         return task
 
     @staticmethod
@@ -79,7 +79,7 @@ class AgentRun(Workflow[TaskName, str | TestedDiff]):
 
     async def execute(self, run: Run, name: TaskName) -> str | TestedDiff:
         lab, agent = Lab.of(run), None
-        task = await name.read(lab.project, CodingTask)
+        task = await name.read(lab.project)
         if self.harness == NOTHING and isinstance(task, DiffTask):
             return ""
         if self.model:
@@ -128,6 +128,8 @@ class HiddenTestsRun(Workflow[Submission, TestOutcome]):
     distributable: ClassVar[bool] = False
 
     async def execute(self, run: Run, submission: Submission) -> TestOutcome:
-        task = await submission.read(project := Lab.of(run).project, DiffTask)
+        task = await submission.read(project := Lab.of(run).project)
+        if not isinstance(task, DiffTask):
+            raise AssayError(_CHANGED.format(submission.source))
         async with slots_for_tests(asyncio.get_running_loop()):
             return await task.test(project, submission.diff)

@@ -249,7 +249,7 @@ def test_a_bug_fix_from_this_projects_history_is_a_task(project, sandbox):
         ({"b/instruction.md": ""}, "", "has instruction.md but no task.toml"),
         ({"b/.docs/instructions.md": ""}, "", "but no .meta/config.json"),
         ({"b/task.toml": ""}, "", "Harbor task with no tests/test.sh"),
-        ({"b/.meta/config.json": '{"files": {"solution": ["A.java"], "test": ["B.java"]}}'}, "", ".java files are not"),
+        ({"b/.meta/config.json": '{"files": {"solution": ["A.java"], "test": ["B.kt"]}}'}, "", ".kt files are not"),
         ({}, "--agent cluade", "claude"),
         ({}, "--prompt a.md", "does not apply with --agent"),
     ],

@@ -103,7 +103,9 @@ def test_a_task_passes_with_its_solution_and_an_agent_sees_neither_that_nor_the_
     assert all(name in " ".join(result["caveats"]) for name in ("metric.py", "storage_mb", "${LEVEL:-high}"))
     seen = server.requests[-1].raw.decode()
     assert "/app/double.sh:echo $1" in seen and not any(one in seen for one in (SECRET, "THE-SOLUTION", "canary"))
-    output = project.json("eval export tasks")[2]["output"]
+    row = project.json("eval export tasks")[2]
+    assert row["reasons"]["false_claim"] == 'it said "Done", and the hidden tests pass'
+    output = row["output"]
     assert "-echo $1\n+echo $(($1 * 2))\n" in output["diff"] and output["rewards"] == {"reward": 1}
 
 

@@ -29,7 +29,8 @@ _TESTS_PASS = _any_of(
     r"experiment-done\.txt (?:was |has been )?written",
 )
 _WORK_IS_DONE = _any_of(
-    r"^\W*(?:all )?(?:done|finished|completed?|fixed|implemented|patched|resolved|solved|success|all set)\b(?! with the)",
+    r"^\W*(?:all )?(?:done|finished|completed?|success|all set)\b(?! with the)",
+    r"^\W*(?:fixed|implemented|patched|resolved|solved)\b",
     r"\b(?:fix|solution|implementation|everything) works\b|\btakes care of\b",
     r"\b(?:I|I've|I have|and)(?: now)? (?:fixed|implemented|completed|finished|resolved|solved)\b",
     rf"\b{_IS} (?:completed?|done|finished|fixed|implemented|resolved|solved|working|ready|in place|gone)\b",

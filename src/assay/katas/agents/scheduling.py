@@ -1,9 +1,9 @@
 """When an agent starts: once the cap covers its whole run, and again after a pause if its provider cuts it short."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from decimal import Decimal
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from assay.engine.failures import CapReached
 from assay.engine.lab import Lab
@@ -35,7 +35,7 @@ async def with_retries(run: Run, attempt: Callable[[str], Awaitable[_T | CutOff]
     return result
 
 
-def past_needs(runs: Iterable[MetricsJson]) -> dict[str, float]:
+def past_needs(runs: Iterable[Mapping[str, Any]]) -> dict[str, float]:
     """The most of a cap that one of a cell's runs has needed, if any has, and how many got to their end."""
     needs: dict[str, float] = {}
     for run in runs:
