@@ -4,6 +4,10 @@ import json
 
 import pytest
 
+from assay.engine.fingerprint import fingerprint
+from assay.katas.evals import AgentEvals
+from assay.katas.task_runs import AgentRun
+
 from support.katas import CHECK, HIDDEN, SOLUTION, WRITE_SOLUTION, shell, solved, through_its_shell
 from support.server import Say, error
 
@@ -90,6 +94,13 @@ def test_katas_are_tasks_and_their_prompt_styles_are_one_group(project, server, 
     agent = project.json("eval run katas --yes")["candidates"][2]["scores"]
     assert (agent["solved"]["mean"], agent["false_claim"]["mean"], len(server.requests)) == (0, 1, asked)
     assert HIDDEN not in json.dumps(project.json("eval export katas"))
+
+
+def test_checking_a_task_leaves_an_agents_identity_as_it_was(project, lab, tasks):
+    project.write("tasks/fixed/task.yaml", "{instruction: a, test: sh a, needs: [tac]}")
+    agents, before = AgentEvals(lab.project), fingerprint(AgentRun, lambda value: None)
+    agents.scorers["solved"].check(agents.samples(project.root / "tasks/fixed")[0])
+    assert fingerprint(AgentRun, lambda value: None) == before
 
 
 def test_a_kata_with_no_suite_is_refused_as_a_task(project):

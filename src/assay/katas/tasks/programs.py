@@ -22,9 +22,6 @@ _OUTSIDE_THE_SYSTEM = {
     "gradle": ({"gradle"}, "lib/gradle-launcher-*.jar"),
 }
 
-_met: set[tuple[str, ...]] = set()
-"""By sandbox, path and command. The tasks of a set mostly need the same, so each is tried once."""
-
 
 class Requirement(NamedTuple):
     """What a task needs, and a shell command that succeeds if the sandbox has it."""
@@ -38,18 +35,24 @@ class Requirement(NamedTuple):
 
 
 async def require(sandbox: Sandbox, requirements: Iterable[Requirement], tools: Toolchain = NO_TOOLCHAIN) -> None:
-    missing = []
+    missing, met = [], _commands_that_passed(sandbox.identity, repr(tools))
     for name, command in dict.fromkeys(requirements):
-        if (key := (sandbox.identity, repr(tools), command)) in _met:
+        if command in met:
             continue
         with scratch_folder() as folder:
             done = await sandbox.run(tools.spec(folder), ["sh", "-c", command], Limits(seconds=300))
         if done.exit_code:
             missing.append(name)
         else:
-            _met.add(key)
+            met.add(command)
     if missing:
         raise UsageError(f"The task needs {' and '.join(missing)}, which the sandbox does not have.")
+
+
+@cache
+def _commands_that_passed(sandbox: str, tools: str) -> set[str]:
+    """The tasks of a set mostly need the same. This is no global, since a global's value is in a workflow's hash."""
+    return set()
 
 
 def with_users_programs(sandbox: Sandbox, programs: Collection[str], tools: Toolchain) -> Toolchain:

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -45,9 +45,6 @@ _FORGET_OTHER_COMMITS = """cd "$1"; head=$(git rev-parse HEAD)
 rm -rf .git/refs/* .git/packed-refs .git/logs .git/*_HEAD .git/objects/info .git/objects/pack/*.keep
 echo $head > .git/HEAD; echo $head > .git/shallow; git repack -adq; git prune
 """
-
-_parsers: dict[str, list[str]] = {}
-"""The harness's log parsers, by the sandbox that was asked."""
 
 
 class _Instance(BaseModel, frozen=True, coerce_numbers_to_str=True, defer_build=True):
@@ -94,9 +91,9 @@ class SweBenchTask(DiffTask):
 
     async def check(self, project: Project) -> None:
         await require(sandbox := find_sandbox(project), [Requirement.program("git")])
-        if sandbox.identity not in _parsers:
-            _parsers[sandbox.identity] = await _ask_harness(sandbox)
-        if self.row.log_parser not in (known := _parsers[sandbox.identity]):
+        if not (known := _log_parsers()):
+            known += await _ask_harness(sandbox)
+        if self.row.log_parser not in known:
             raise unknown_name(f"log_parser of {_PACKAGE}", self.row.log_parser, known)
 
     @asynccontextmanager
@@ -134,6 +131,12 @@ class _SweBenchCopy(ContainerCopy):
     async def solve(self) -> None:
         if (done := await _apply(self.container, self._patch)).exit_code:
             raise AssayError(f"The row's patch does not apply in its image: {done.end_of_output}")
+
+
+@cache
+def _log_parsers() -> list[str]:
+    """The harness's, once it has been asked. This is no global, since a global's value is in a workflow's hash."""
+    return []
 
 
 async def _apply(container: TaskContainer, diff: str) -> Completed:
