@@ -65,6 +65,8 @@ class EndedRun(NamedTuple):
 
 
 class _Use(NamedTuple):
+    """A call that one of the run's steps used, and whether its reply was complete."""
+
     step: str
     call: Call
     complete: bool
@@ -135,10 +137,11 @@ class Execution:
 
     async def observe(self, step: str, action: Callable[[], Any]) -> Any:
         position = await self._begin(step)
-        known = next((seen for seen in (self._past, self._past.inherited) if step in seen.observations), None)
-        value = known.observations[step] if known else await self._act(step, position, action)
-        await self._take_turn(step, is_new=not known)
-        if known is not self._past:
+        own, inherited = self._past.observations, self._past.inherited.observations
+        known = own if step in own else inherited
+        value = known[step] if step in known else await self._act(step, position, action)
+        await self._take_turn(step, is_new=step not in known)
+        if step not in own:
             facts = {"root_id": self.planned.run_id, "step": step, "value": value, **self._timing(position)}
             await self.write(partial(history.add_observation, row=facts))
         return value
@@ -161,7 +164,7 @@ class Execution:
         return output
 
     async def keep(self, run_id: str, output: Any) -> None:
-        await self._change(run_id, output=adapters(self._workflows[run_id])[1].dump_python(output, mode="json"))
+        await self._change(run_id, output=self._as_json(run_id, output))
 
     async def write(self, change: Callable[[Connection], None]) -> None:
         def while_held(connection: Connection) -> None:
@@ -195,7 +198,7 @@ class Execution:
         replayed = self._past.replies.get(spec.key)
         inherited = self._past.inherited.reply(spec) if self.planned.job.branch and not replayed else None
         call = replayed or inherited or await self._buy(spec, parse)
-        # After a worker is lost, its successor replays what this very command paid for.
+        # A reply that this command paid for is no saving, even when a worker replays it for one that was lost.
         is_saving = inherited or (replayed and call.owner_id not in dispatcher.own_ids)
         if is_saving and call.state is CallState.ANSWERED:
             dispatcher.spend.add_saving("reuse", call.full_cost)
@@ -221,12 +224,13 @@ class Execution:
         return call, reading
 
     async def _key(self, step: str, sent: WireRequest, *, shared: bool) -> str:
-        parents = self._past.inherited.keys_so_far.get(step)
+        """The key under which the journal has this request's reply, or will have it."""
+        parents_key = self._past.inherited.keys_so_far.get(step)
         if not shared:  # Such a reply has its run in its key, so a branch takes its parent's key.
-            return parents or calls.reply_key(step, sent, [self.planned.run_id, self.context.executions])
+            return parents_key or calls.reply_key(step, sent, [self.planned.run_id, self.context.executions])
         plain = calls.reply_key(step, sent, self.context.replicate)
         ordered = calls.ordered_key(plain, sent)
-        if plain in (ordered, parents) or plain in self._past.replies:
+        if plain in (ordered, parents_key) or plain in self._past.replies:
             return plain
         with self._noting_stops():
             was_bought = await self.lab.database.fetch(partial(calls.has_same_order, key=plain, request=sent))
@@ -254,6 +258,7 @@ class Execution:
         return json.loads(self.redact(json.dumps(to_jsonable_python(result))))
 
     async def _take_turn(self, step: str, *, is_new: bool) -> None:
+        """On a replay, wait for the steps that ended before this one did. New steps come after them all."""
         if self._past.endings:
             await self._replay_order.wait(math.inf if is_new else self._past.endings.get(step, math.inf))
 
@@ -273,6 +278,7 @@ class Execution:
 
     @contextmanager
     def _noting_stops(self) -> Iterator[None]:
+        """Remembers a stop, so that the run ends as stopped even if the workflow catches the exception."""
         try:
             yield
         except Stopped as stop:
@@ -286,7 +292,7 @@ class Execution:
     # A whole run, or a child run, whose steps' names start with `prefix`.
 
     async def _run_workflow(self, planned: Planned, prefix: str) -> tuple[EndedRun, Any]:
-        """How it ended, and its output."""
+        """Runs the workflow and records its end. Returns how it ended, and its output."""
         ending: Ending | None = None
         error: BaseException | None = None
         try:
@@ -294,7 +300,7 @@ class Execution:
         except (Exception, Stopped, asyncio.CancelledError, BaseExceptionGroup) as raised:
             error = _cause(raised)
         if self._stop and not isinstance(error, Stopped | asyncio.CancelledError):
-            # Whatever the workflow made of a stop, its result is not the one that it would have had.
+            # The workflow caught a stop and went on, so its result is not that of a whole run.
             error, ending = gravest([self._stop, *filter(None, [error])]), None
         if isinstance(error, BadReply):
             ending = Ending(error.outcome, error.kept, error.text, error.detail)
@@ -308,7 +314,7 @@ class Execution:
         output = await job.workflow.execute(Run(self, planned.run_id, prefix), job.input)
         if not prefix and inherited.fork_step and inherited.fork_step not in self._begun:
             raise inherited.missed("no longer reaches that step")
-        output = adapters(type(job.workflow))[1].validate_python(output)
+        output = adapters(type(job.workflow)).output.validate_python(output)
         try:
             return job.task.accept(output) if job.task else output
         except Malformed as error:
@@ -317,25 +323,12 @@ class Execution:
     async def _store(
         self, planned: Planned, prefix: str, ending: Ending | None, error: BaseException | None
     ) -> RunInfo:
-        status, workflow = self._status(error), type(planned.job.workflow)
         uses = await self._uses_under(prefix, await_abandoned=ending is not None)
-        answered = [use.call for use in uses if use.call.state is CallState.ANSWERED]
-        flawed = {use.step for use in uses if not use.complete}
-        flawed |= {step for step in self.failures.steps | self.flawed_subruns if step.startswith(prefix)}
-        costs = [call.full_cost for call in answered]
-        if not workflow.replayable:
-            flawed.clear()  # None of its replies is reused, so there is none for `--retry-failed` to ask again.
-            costs = [call.cost for call in answered]  # How well an outside program caches is part of its cost.
-        result: dict[str, Any] = {
-            "status": status,
-            "outcome": ending.outcome if ending else Outcome.ERROR if status is Status.FAILED else None,
-            "error": self.redact(explain(error)) if isinstance(error, Exception | Stopped) else None,
-            "flaws": len(flawed) or int(status is Status.FAILED),
-            "full_cost": total(costs),
-        }
-        changes = result | {"trace_hash": digest([call.id for call in answered]), "ended_at": now()}
+        run = self._summary(planned, prefix, uses, ending, error)
+        changes = {name: getattr(run, name) for name in ("status", "outcome", "error", "flaws", "full_cost")}
+        changes |= {"trace_hash": digest([call.id for call in _answered(uses)]), "ended_at": now()}
         if ending and ending.output is not None:
-            changes["output"] = adapters(workflow)[1].dump_python(ending.output, mode="json")
+            changes["output"] = self._as_json(planned.run_id, ending.output)
         if not prefix:
             handled, to_retry = self.failures.handled, set(steps_behind(error))
             changes["handled_failures"] = {step: failure for step, failure in handled.items() if step not in to_retry}
@@ -346,12 +339,36 @@ class Execution:
                 planned.job.task.record(connection, planned, ending)
 
         await self.lab.database.write(store)
+        return run
+
+    def _summary(
+        self, planned: Planned, prefix: str, uses: list[_Use], ending: Ending | None, error: BaseException | None
+    ) -> RunInfo:
+        status = self._status(error)
+        if planned.job.workflow.replayable:
+            flawed = {use.step for use in uses if not use.complete}
+            flawed |= {step for step in self.failures.steps | self.flawed_subruns if step.startswith(prefix)}
+            costs = [call.full_cost for call in _answered(uses)]
+        else:
+            flawed = set()  # None of its replies is reused, so there is none for `--retry-failed` to ask again.
+            costs = [call.cost for call in _answered(uses)]  # How well an outside program caches is part of its cost.
         return RunInfo(
-            planned.run_id, label=planned.label, source_id=planned.source_id, attempt=planned.attempt, **result
+            planned.run_id,
+            status,
+            planned.label,
+            planned.source_id,
+            outcome=ending.outcome if ending else Outcome.ERROR if status is Status.FAILED else None,
+            error=self.redact(explain(error)) if isinstance(error, Exception | Stopped) else None,
+            flaws=len(flawed) or int(status is Status.FAILED),
+            attempt=planned.attempt,
+            full_cost=total(costs),
         )
 
+    def _as_json(self, run_id: str, output: Any) -> Any:
+        return adapters(self._workflows[run_id]).output.dump_python(output, mode="json")
+
     async def _uses_under(self, prefix: str, *, await_abandoned: bool) -> list[_Use]:
-        """A call that the workflow stopped waiting for is among them, as it still cost money."""
+        """The calls of the steps under `prefix`, with any that the workflow paid for but stopped waiting for."""
         uses = [use for use in self._uses if use.step.startswith(prefix)]
         for spec in self._abandoned if await_abandoned else ():
             if spec.step.startswith(prefix) and (call := await self.session.dispatcher.recorded(spec.key)):
@@ -389,7 +406,12 @@ class _ReplayOrder:
                 released.set_result(None)
 
 
+def _answered(uses: list[_Use]) -> list[Call]:
+    return [use.call for use in uses if use.call.state is CallState.ANSWERED]
+
+
 def _cause(raised: BaseException) -> BaseException:
+    """What ended a run. A cancellation that did not come from outside is the workflow's own bug."""
     task = asyncio.current_task()
     if isinstance(raised, asyncio.CancelledError) and task and not task.cancelling():
         return AssayError("the workflow awaited a task of its own that it had cancelled")
@@ -397,6 +419,7 @@ def _cause(raised: BaseException) -> BaseException:
 
 
 async def _uninterrupted(work: Awaitable[RunInfo]) -> RunInfo:
+    """Waits for `work` to end, however often the caller is cancelled."""
     task = asyncio.ensure_future(work)
     while not task.done():
         with suppress(asyncio.CancelledError):

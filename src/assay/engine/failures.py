@@ -65,7 +65,10 @@ class Superseded(Stopped):
 
 
 def gravest(errors: Sequence[BaseException]) -> BaseException:
-    """The error to raise as itself, so that `except BadReply` works. The rest become its context."""
+    """Of several errors, the one to raise: a stop, or else a failure, or else a bad reply. The rest become its context.
+
+    It is not raised in a group, so that `except BadReply` works.
+    """
     leaves = list(_leaves(errors))
     chosen = min(leaves, key=lambda error: (isinstance(error, Exception), isinstance(error, BadReply)))
     if others := [error for error in leaves if error is not chosen]:

@@ -121,6 +121,7 @@ class Lab:
         batch: bool = False,
         executor: Executor | None = None,
     ) -> BatchResult:
+        """Do a plan's runs under one cap. `batch` sends their requests through the providers' batch APIs."""
         async with self.session(
             max_cost=max_cost, concurrency=concurrency, observer=observer, batch=batch, executor=executor
         ) as session:
@@ -267,7 +268,7 @@ class Session:
         try:
             return await self.answer(spec, ask_again)
         except Stopped as stop:
-            self._note(stop)
+            self._note_cap(stop)
             return None
 
     async def answer(self, spec: CallSpec, ask_again: Callable[[Call], bool] | None) -> Call:
@@ -293,13 +294,15 @@ class Session:
         self.dispatcher.abandon(paid_too=True)
 
     def halt(self, fault: AssayError) -> None:
+        """Stop the whole command for a fault that every run would meet, such as a rejected key."""
         if self.fault is None:
             self.fault = fault
             self.dispatcher.shut()
-            # A moment's grace lets the run that met the fault record it as its own.
+            # The delay lets the run that met the fault record it as its error.
             asyncio.get_running_loop().call_later(0.5, self._stop_runs)
 
     def notify(self, message: str) -> None:
+        """Show a message, unless it has been shown already."""
         if message not in self._notices:
             self._notices.add(message)
             self.observer.notice(message)
@@ -314,7 +317,7 @@ class Session:
             while queue and not self.stopping:
                 try:
                     if end := await self.carry_out(queue.popleft(), plan.retry_failed):
-                        self._note(end.failure)
+                        self._note_cap(end.failure)
                         self.observer.run_ended(*end)
                         ended[end.run.id] = end.run
                 except StoreError as error:
@@ -353,15 +356,16 @@ class Session:
             raise Stopped from None
         finally:
             self._work.discard(task)
-            # If it is the caller who was cancelled, a run will have absorbed that to record its own end.
+            # A run swallows a cancellation in order to record its end, so the caller's is raised again here.
             if (caller := asyncio.current_task()) and caller.cancelling():
                 raise asyncio.CancelledError
 
-    def _note(self, failure: BaseException | None) -> None:
+    def _note_cap(self, failure: BaseException | None) -> None:
         if isinstance(failure, CapReached):
             self._cap_reached = self._cap_reached or CostGuardError(str(failure))
 
     async def _still_open(self, held_elsewhere: list[Planned], ended: dict[str, RunInfo]) -> list[Planned]:
+        """Those that have no result yet. The others are added to `ended`."""
         ids = [planned.run_id for planned in held_elsewhere]
         for run in await self.lab.database.fetch(partial(runs.find, column=tables.runs.c.id, values=ids)):
             if run.settled:

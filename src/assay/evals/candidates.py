@@ -124,7 +124,7 @@ class Candidate:
             if isinstance(source, Ask):
                 self._check_prompt(source, given, sample)
             with explained("Its input"):
-                adapters(type(source))[0].validate_python(given)
+                adapters(type(source)).input.validate_python(given)
         except UsageError as error:
             raise UsageError(f"{sample.place}, for {self.name}: {error}") from error
 

@@ -115,7 +115,7 @@ class Guards:
         candidate = Candidate("the change", after := editor.build(settings))
         candidate.check(self._sample, self._input_field)
         check_requests(
-            editor.workflow, after, adapters(type(after))[0].validate_python(candidate.input_for(self._sample))
+            editor.workflow, after, adapters(type(after)).input.validate_python(candidate.input_for(self._sample))
         )
 
     def _copies(self, added: set[tuple[str, ...]]) -> bool:

@@ -10,40 +10,50 @@ With `batched`, a request skips the throttle, and goes with the next wave to the
 import asyncio
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
-
-from assay.engine.dispatch.batch_queue import BatchQueue, Sent
-from assay.engine.dispatch.prompt_cache import PromptCache, expected_prefixes
-from assay.engine.dispatch.throttle import Permit, RetryPolicy, Throttles, pauses
-from assay.engine.failures import CapReached, Stopped
-from assay.engine.journal import batches, calls, owners
-from assay.engine.journal.calls import Call, CallSpec, CallState
+from assay.engine.dispatch.batch_queue import BatchQueue
+from assay.engine.dispatch.batch_queue import Sent
+from assay.engine.dispatch.prompt_cache import PromptCache
+from assay.engine.dispatch.prompt_cache import expected_prefixes
+from assay.engine.dispatch.throttle import Permit
+from assay.engine.dispatch.throttle import RetryPolicy
+from assay.engine.dispatch.throttle import Throttles
+from assay.engine.dispatch.throttle import pauses
+from assay.engine.failures import CapReached
+from assay.engine.failures import Stopped
+from assay.engine.journal import batches
+from assay.engine.journal import calls
+from assay.engine.journal import owners
+from assay.engine.journal.calls import Call
+from assay.engine.journal.calls import CallSpec
+from assay.engine.journal.calls import CallState
 from assay.engine.journal.runs import RunInfo
 from assay.engine.journal.spool import Spool
-from assay.engine.spending.budget import (
-    Account,
-    Budget,
-    Reservation,
-    Risk,
-    excess_of,
-    overrun_notice,
-    overspent,
-    risk_of,
-    slow_start_notice,
-    unpriced,
-)
+from assay.engine.spending.budget import Account
+from assay.engine.spending.budget import Budget
+from assay.engine.spending.budget import Reservation
+from assay.engine.spending.budget import Risk
+from assay.engine.spending.budget import excess_of
+from assay.engine.spending.budget import overrun_notice
+from assay.engine.spending.budget import overspent
+from assay.engine.spending.budget import risk_of
+from assay.engine.spending.budget import slow_start_notice
+from assay.engine.spending.budget import unpriced
 from assay.engine.spending.spend import Spend
 from assay.engine.workflows.jobs import Planned
 from assay.errors import AssayError
 from assay.llm.batches import check_takes_batches
 from assay.llm.connections import Connections
-from assay.llm.failures import ProviderError, Remedy
+from assay.llm.failures import ProviderError
+from assay.llm.failures import Remedy
 from assay.llm.messages import Reply
-from assay.llm.models import Catalog, Target
+from assay.llm.models import Catalog
+from assay.llm.models import Target
 from assay.llm.wire import WireRequest
 from assay.money import ZERO
 from assay.store.database import Database
@@ -123,11 +133,11 @@ class Dispatcher:
         retries = RetryPolicy(spec.request.target.provider)
         while True:
             recorded = await self._look_up(spec.key)
-            orphan = recorded if recorded and recorded.state is CallState.IN_FLIGHT else None
-            may_ask_again = recorded and recorded.owner_id not in self.own_ids
-            if recorded and not orphan and not (may_ask_again and ask_again and ask_again(recorded)):
+            if recorded and self._can_reuse(recorded, ask_again):
                 self.spend.add_saving("reuse", recorded.full_cost)
                 return recorded
+            # An orphan is a call that an earlier command left in a provider's batch.
+            orphan = recorded if recorded and recorded.state is CallState.IN_FLIGHT else None
             call = Call(uuid.uuid4().hex, recorded.attempt + 1 if recorded else 1, CallState.IN_FLIGHT, self._owner_id)
             if not orphan and (obstacle := spec.request.obstacle()):
                 return await self._refuse(spec, call, obstacle)
@@ -163,6 +173,7 @@ class Dispatcher:
         self._batch_queue.stop()
 
     def abandon(self, *, paid_too: bool) -> None:
+        """Stop waiting for the requests in flight that are free or, with `paid_too`, for all of them."""
         self._batch_queue.stop(even_mid_submission=paid_too)
         for sending, spec in self._in_flight.items():
             if paid_too or spec.request.worst_case == ZERO:
@@ -206,7 +217,14 @@ class Dispatcher:
                 continue
             await asyncio.sleep(next(waits))
 
+    def _can_reuse(self, recorded: Call, ask_again: Callable[[Call], bool] | None) -> bool:
+        """A command never asks again for a reply that it has bought itself, however bad."""
+        if recorded.state is not CallState.ANSWERED:
+            return False
+        return recorded.owner_id in self.own_ids or not (ask_again and ask_again(recorded))
+
     async def _refuse(self, spec: CallSpec, call: Call, reason: str) -> Call:
+        """Record as failed, at no cost, a request that the model could not answer."""
         spec.request.attempts.last_error = ProviderError(reason, Remedy.GIVE_UP, status=400)
         call = replace(call, state=CallState.FAILED, error=reason, cost=ZERO)
         await self._database.write(partial(calls.begin, spec=spec, call=call))
@@ -259,6 +277,7 @@ class Dispatcher:
                 timer.cancel()
 
     async def _shielded(self, work: asyncio.Task[Sent | None]) -> Sent | None:
+        """Wait for `work`, which goes on if the caller is cancelled."""
         try:
             return await asyncio.shield(work)
         except asyncio.CancelledError:
@@ -272,13 +291,14 @@ class Dispatcher:
     async def _send(
         self, spec: CallSpec, call: Call, permit: Permit, reservation: Reservation, free_slot: Callable[[], None]
     ) -> Sent | None:
+        """Commit the call, send it, and commit how it ended. None means that the call is not, or no longer, ours."""
         request, provider = spec.request, spec.request.target.provider
         failure = None
         self._spool.make_room(request, len(self._in_flight))
         if not await self._database.write(partial(calls.begin, spec=spec, call=call)):
             permit.sent = False
             return None
-        call = replace(call, state=CallState.LOST, error="abandoned in flight")
+        call = replace(call, state=CallState.LOST, error="abandoned in flight")  # Stands if this task is cancelled.
         try:
             began = partial(self.prompt_cache.reply_began, call.id) if request.breakpoints else lambda: None
             sent_at = time.monotonic()
@@ -343,6 +363,7 @@ class Dispatcher:
         return attempt
 
     def _react(self, request: WireRequest, error: ProviderError, permit: Permit | None) -> None:
+        """Slow down or stop the command, if a provider's error calls for that."""
         request.attempts.last_error, provider = error, request.target.provider
         if (wait := error.retry_after or 0) > _LONGEST_RETRY_AFTER_SECONDS and error.remedy is not Remedy.GIVE_UP:
             error.remedy, error.args = Remedy.HALT, (f"asked to wait {wait / 60:,.0f} minutes ({error})",)

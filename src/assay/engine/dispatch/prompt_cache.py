@@ -11,12 +11,10 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
 
 from assay.engine.workflows.jobs import Planned, input_of
 from assay.llm.layout import MOST_MARKS, Breakpoint, Place
-from assay.llm.messages import Request
-from assay.llm.models import Catalog, Model
+from assay.llm.models import Catalog
 from assay.llm.wire import FORMATS, WireRequest
 
 LIFETIME_SECONDS = 270  # Five minutes from the last use, less a margin for the request to get there.
@@ -24,19 +22,15 @@ LIFETIME_SECONDS = 270  # Five minutes from the last use, less a margin for the 
 _SECONDS_FOR_SIBLINGS_TO_ARRIVE = 0.02
 
 
-@runtime_checkable
-class KnowsFirstRequests(Protocol):
-    """A workflow whose runs may start alike, though they do not start together."""
-
-    def first_requests(self, input: Any, /) -> Iterable[tuple[Model, Request]]: ...
-
-
 def expected_prefixes(todo: Iterable[Planned], catalog: Catalog) -> list[str]:
-    """Each prefix, once for every request that is known to start with it."""
+    """Each prefix, once for every request that is known to start with it.
+
+    A workflow makes that known through a method `first_requests(input)`, which gives pairs of a model and a request.
+    """
     requests: set[tuple[int, tuple[str, ...]]] = set()
-    for job in (planned.job for planned in todo if hasattr(planned.job.workflow, "first_requests")):
-        assert isinstance(job.workflow, KnowsFirstRequests)
-        for model, request in job.workflow.first_requests(input_of(job)):
+    for job in (planned.job for planned in todo):
+        first_requests = getattr(job.workflow, "first_requests", None)
+        for model, request in first_requests(input_of(job)) if first_requests else ():
             target = catalog.resolve(model)
             if FORMATS[target.provider.wire].takes_cache_marks(target):
                 requests.add((job.replicate, tuple(one.prefix for one in WireRequest.of(target, request).breakpoints)))
@@ -66,6 +60,7 @@ class PromptCache:
         self._planned.update(prefixes)
 
     def arrived(self, prefixes: list[str]) -> None:
+        """A request that was expected has come, and so no longer counts as a later reader."""
         for prefix in self._planned.keys() & prefixes:
             self._planned[prefix] -= 1
             if not self._planned[prefix]:
@@ -77,7 +72,7 @@ class PromptCache:
             self._waiting[point.prefix][key] += 1
 
     async def marks(self, call_id: str) -> set[Place]:
-        """Waits while another call is writing a prefix of this one."""
+        """Where to mark a call's request. This waits while another call is writing one of its prefixes to the cache."""
         sender = self._senders[call_id]
         await asyncio.sleep(_SECONDS_FOR_SIBLINGS_TO_ARRIVE)
         while writer := next(filter(None, (self._writers.get(point.prefix) for point in sender.points)), None):

@@ -108,11 +108,13 @@ def claim(
 
 
 def check_held(connection: Connection, run_id: str, owner_id: str) -> None:
+    """Raises if another command has taken the run over. If not, none can until this transaction ends."""
     if not first_row(connection, _SELECT_MINE, {"run_id": run_id, "me": owner_id}):
         raise Superseded
 
 
 def change(connection: Connection, run_id: str, owner_id: str, **changes: Any) -> None:
+    """Update a run's row. Raises if another command has taken the run over."""
     if not rows_changed(connection, _UPDATE_MINE, {"run_id": run_id, "me": owner_id, **changes}):
         raise Superseded
 
@@ -137,7 +139,7 @@ def job_of(connection: Connection, run_id: str, project: Project, workflow: Work
     workflow = workflow or config.rebuild(project)
     return Job(
         workflow,
-        adapters(type(workflow))[0].validate_python(json.loads(blobs.get(connection, row.input))),
+        adapters(type(workflow)).input.validate_python(json.loads(blobs.get(connection, row.input))),
         replicate=row.replicate,
         label=row.label.removesuffix(row.source_id or config.workflow).strip(),
         task=task_of(connection, run_id)[0],
@@ -153,8 +155,8 @@ def job_of(connection: Connection, run_id: str, project: Project, workflow: Work
 def _new_row(connection: Connection, planned: Planned, owner_id: str, parent: tuple[str, str] | None) -> dict[str, Any]:
     job = planned.job
     parent_id, root_id = parent or (None, planned.run_id)
-    # A configuration knows this only of a built-in, as reading one runs no file of the user's.
-    untold = {"replayable": False} if planned.config.replayable and not job.workflow.replayable else {}
+    # `Config.replayable` loads none of the user's code, so what their workflow says is stored with the run.
+    notes = {"replayable": False} if planned.config.replayable and not job.workflow.replayable else {}
     return {
         "id": planned.run_id,
         "key": planned.key,
@@ -166,7 +168,7 @@ def _new_row(connection: Connection, planned: Planned, owner_id: str, parent: tu
         "replicate": job.replicate,
         "task": job.task and job.task.name,
         "subject": job.subject,
-        "origin": job.origin | untold,
+        "origin": job.origin | notes,
         "label": planned.label,
         "source_id": planned.source_id,
         "workspace": job.workspace,

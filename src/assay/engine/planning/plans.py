@@ -62,9 +62,10 @@ Known = dict[tuple[int, str | None], Config]
 def make_plan(
     lab: Resources, jobs: Iterable[Job | Planned], *, limit: int | None, retry_failed: bool, known: Known | None = None
 ) -> Plan:
-    """Each stage lets go of what the one before made, so that a large plan is in memory once.
+    """Identify the jobs, leave out those that have their result, and estimate the rest.
 
     A run from an earlier plan's `todo` keeps its identity and its forecast, and only its status is read again.
+    Each stage empties the collection that it is given, so that a large plan is in memory only once.
     """
     jobs = list(jobs)
     workflows = [type((job.job if isinstance(job, Planned) else job).workflow) for job in jobs]
@@ -82,7 +83,7 @@ def make_plan(
 def identify_job(job: Job, config: Config) -> Planned:
     if not isinstance(job.input, StoredInput):  # What was put in a file was valid then.
         with explained(f"The input of {config.workflow}"):
-            valid = adapters(type(job.workflow))[0].validate_python(job.input)
+            valid = adapters(type(job.workflow)).input.validate_python(job.input)
         if isinstance(valid, Iterator):
             raise UsageError(
                 f"The input of {config.workflow} can be read only once. Declare it as a list, and give one."
@@ -217,7 +218,7 @@ def results_of(connection: Connection, plan: Plan) -> list[JobResult]:
     results = []
     for key, workflow in zip(plan.keys, plan.workflows, strict=True):
         run = newest.get(key)
-        output = adapters(workflow)[1].validate_python(stored[run.id]) if run and run.id in stored else None
+        output = adapters(workflow).output.validate_python(stored[run.id]) if run and run.id in stored else None
         results.append(JobResult(run, output, reused=bool(run and run.id in skipped)))
     return results
 

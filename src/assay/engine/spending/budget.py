@@ -64,6 +64,7 @@ class Account:
 
     @property
     def claim(self) -> Decimal:
+        """The share of the cap that is kept for this run before a new one may start."""
         return max(self.held, self.calls_left * self.largest_request)
 
 
@@ -101,7 +102,7 @@ class Budget:
         self._promised = ZERO
         self._waiting: dict[Account, deque[Reservation]] = {}
         self._turns: list[tuple[bool, int, int, Account]] = []
-        """A heap, as all the runs of a provider's batch may wait at once. Places that no longer hold stay in it."""
+        """The waiting accounts: started runs first, then the oldest. It is a heap, and `_next` drops stale entries."""
 
     @property
     def committed(self) -> Decimal:
@@ -125,6 +126,7 @@ class Budget:
         return reservation
 
     def settle(self, reservation: Reservation) -> None:
+        """Count a request's real cost as spent, and free what was held for it."""
         self.spent += reservation.cost
         if self.cap is None:
             return
@@ -135,6 +137,7 @@ class Budget:
         self._grant()
 
     def close(self, account: Account) -> None:
+        """Give up a run's claim on the cap."""
         self._promised -= self._started.pop(account, ZERO)
         self._queue(account)
         self._grant()
@@ -343,7 +346,7 @@ def slow_start_notice(request: WireRequest) -> str:
 
 
 def _written(reply: Reply, limit: int) -> int:
-    """With no count, a reply has overrun if it has more words than it was allowed tokens. Its bytes bound it."""
+    """The tokens in a reply. With no count from the server: its bytes if it has over `limit` words, or else 0."""
     if reply.usage:
         return reply.usage.output
     return len(reply.all_written.encode()) if len(reply.all_written.split()) > limit else 0

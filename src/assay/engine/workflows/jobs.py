@@ -11,7 +11,7 @@ from decimal import Decimal
 from functools import cache
 from os import SEEK_END
 from tempfile import SpooledTemporaryFile, gettempdir
-from typing import IO, Any, Protocol, TypeVar, cast
+from typing import IO, Any, NamedTuple, Protocol, TypeVar, cast
 
 from pydantic import BaseModel, TypeAdapter
 from sqlalchemy import Connection
@@ -47,7 +47,7 @@ class Job:
     workspace: str | None = None
     staged: bool = True
     snapshot: str | None = None
-    """The state of whatever the workflow reads, pinned once for its batch."""
+    """The state of whatever the workflow reads, such as a research workspace. A batch pins one for all its jobs."""
     branch: Branch | None = None
     origin: Json = field(default_factory=dict)
     """Notes on what started it, kept with the run. They are no part of its identity."""
@@ -62,7 +62,7 @@ def input_of(job: Job) -> Any:
 
 
 def input_as_json(job: Job) -> str:
-    return json.dumps(adapters(type(job.workflow))[0].dump_python(input_of(job), mode="json"))
+    return json.dumps(adapters(type(job.workflow)).input.dump_python(input_of(job), mode="json"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,18 +81,18 @@ class Planned:
     unshared: Decimal = Decimal(1)
     """The part of that cost which no earlier job in its plan will have paid."""
     _input_json: str | None = None
-    """Kept only once it is opened: every pair's would hold its own copy of two whole essays."""
+    """Filled in by `opened`. Keeping it for every job of a large plan would take too much memory."""
 
     @property
     def input_json(self) -> str:
         return self._input_json or input_as_json(self.job)
 
     def opened(self) -> "Planned":
-        """Ready to run, with an input of its own: a workflow that changes it must not change its replicates'."""
+        """A copy that is ready to run. Its input is copied too, since replicates share one and a run may change it."""
         if self._input_json:
             return self
         given = input_of(self.job)
-        with suppress(Exception):  # One that holds a lock or a connection is shared.
+        with suppress(Exception):  # An input that cannot be copied, such as one with a lock in it, is shared.
             given = deepcopy(given)
         job = self.job if given is self.job.input else replace(self.job, input=given)
         return replace(self, job=job, _input_json=input_as_json(job))
@@ -170,11 +170,16 @@ def _type_variables(annotation: Any) -> tuple[Any, ...]:
     return getattr(annotation, "__parameters__", ())
 
 
-@cache
-def adapters(workflow: type[Workflow[Any, Any]]) -> tuple[TypeAdapter[Any], TypeAdapter[Any]]:
+class Adapters(NamedTuple):
     """What turns a workflow's input, and its output, into JSON and back."""
-    taken, given = declared_types(workflow)
-    return TypeAdapter(taken), TypeAdapter(given)
+
+    input: TypeAdapter[Any]
+    output: TypeAdapter[Any]
+
+
+@cache
+def adapters(workflow: type[Workflow[Any, Any]]) -> Adapters:
+    return Adapters(*map(TypeAdapter, declared_types(workflow)))
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,12 +1,13 @@
 """Tags around text: finding an answer between them, and keeping a text from forging those of a prompt."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from assay.text import split_words
 
 _QUOTES = tuple("`\"'“”‘’«»")
+_CONTEXT = 80  # The characters on each side of a tag that are looked at.
 
 
 @dataclass
@@ -60,31 +61,62 @@ def _has_words(inside: str) -> bool:
     return inside.strip() != "and" and any(map(str.isalnum, inside))
 
 
+@dataclass(frozen=True)
+class _Mark:
+    """An opening or closing tag, with the text on each side of it in its line."""
+
+    start: int
+    end: int
+    closes: bool
+    before: str
+    after: str
+
+    @property
+    def is_clear(self) -> bool:
+        """It starts or ends its line, and so is unlikely to be a mention."""
+        return not (self.before.strip() and self.after.strip())
+
+    @property
+    def is_quoted(self) -> bool:
+        return self.before.endswith(_QUOTES) and not self.before[-2:-1].strip()
+
+
+def _marks(text: str, tag: str) -> Iterator[_Mark]:
+    for found in re.finditer(rf"<(/?){re.escape(tag)}\s*>", text, re.IGNORECASE):
+        start, end = found.span()
+        before = text[max(0, start - _CONTEXT) : start].rpartition("\n")[2]
+        yield _Mark(start, end, bool(found[1]), before, text[end : end + _CONTEXT].partition("\n")[0])
+
+
 def _blocks(text: str, tag: str) -> list[_Block]:
-    """A tag at the start or end of a line is clear. One within a line is taken as a mention where it can be."""
+    """The stretches that the tag encloses. A tag within a line is taken as a mention wherever it can be one."""
     blocks: list[_Block] = []
-    mentioned_at = None
-    for mark in re.finditer(rf"<(/?){re.escape(tag)}\s*>", text, re.IGNORECASE):
-        before = text[max(0, mark.start() - 80) : mark.start()].rpartition("\n")[2]
-        after = text[mark.end() : mark.end() + 80].partition("\n")[0]
-        is_clear = not (before.strip() and after.strip())
-        is_quoted = before.endswith(_QUOTES) and not before[-2:-1].strip()
+    mention: _Mark | None = None  # The tag before this one, if it was an opening tag that was only mentioned.
+    for mark in _marks(text, tag):
         last = blocks[-1] if blocks else None
-        if mark[1]:
-            ends_a_mention = mentioned_at is not None and not _has_words(text[mentioned_at : mark.start()])
-            is_mention = ends_a_mention or (is_quoted and after.startswith(_QUOTES))
-            # After a tag that followed its text closely, one that stands as a word of a sentence is a mention.
-            was_closed = last and last.end is not None and not text[last.end - 1].isspace()
-            is_mention = is_mention or bool(was_closed and before.endswith(" ") and not is_clear)
-            if last and not is_mention and (is_clear or not last.closes_clearly):
-                last.end, last.closes_clearly = mark.start(), is_clear
-            mentioned_at = None
-            continue
-        is_inside = last and last.opens_clearly and not last.closes_clearly
-        # After what may have been the end of a block, a tag that runs straight into a word starts another.
-        starts_another = last and last.end is not None and after[:1].isalnum() and not is_quoted
-        mentioned_at = mark.end() if is_inside and not (is_clear or starts_another) else None
-        if mentioned_at is None:
+        if mark.closes:
+            ends_a_mention = mention and not _has_words(text[mention.end : mark.start])
+            if last and not ends_a_mention and _closes(mark, last, text):
+                last.end, last.closes_clearly = mark.start, mark.is_clear
+            mention = None
+        elif last and _is_mentioned_inside(mark, last):
+            mention = mark
+        else:
+            mention = None
             # A line that only begins with the tag's name, as in "<tag> is what I will use", opens nothing clearly.
-            blocks.append(_Block(mark.end(), is_clear and not re.match(r" [a-z]", after)))
+            blocks.append(_Block(mark.end, mark.is_clear and not re.match(r" [a-z]", mark.after)))
     return blocks
+
+
+def _closes(mark: _Mark, block: _Block, text: str) -> bool:
+    if mark.is_quoted and mark.after.startswith(_QUOTES):
+        return False
+    # After a tag that followed its text closely, one that stands as a word of a sentence is a mention.
+    was_closed = block.end is not None and not text[block.end - 1].isspace()
+    return mark.is_clear or not (block.closes_clearly or (was_closed and mark.before.endswith(" ")))
+
+
+def _is_mentioned_inside(mark: _Mark, block: _Block) -> bool:
+    # After what may have been the end of a block, a tag that runs straight into a word starts another.
+    starts_another = block.end is not None and mark.after[:1].isalnum() and not mark.is_quoted
+    return block.opens_clearly and not (block.closes_clearly or mark.is_clear or starts_another)

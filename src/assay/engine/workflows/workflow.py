@@ -120,9 +120,10 @@ current_lane: ContextVar[Lane] = ContextVar("lane")
 
 
 class FailureMemory:
-    """A failure that the workflow went on from is repeated on replay, so that later requests stay the same.
+    """Tells the failed steps that a workflow handled from those that ended it.
 
-    Any other is tried again. The sign of going on is that another step begins.
+    A failure counts as handled once another step has begun after it. A replay repeats a handled failure, so that
+    the later requests stay the same, and tries any other step again.
     """
 
     def __init__(self, handled: Failures) -> None:
