@@ -4,8 +4,6 @@ import json
 import ssl
 import subprocess
 
-import anthropic
-import openai
 import pytest
 from aiohttp import web
 from hypothesis import given
@@ -35,6 +33,9 @@ async def test_events_are_the_same_wherever_the_chunks_end(newline, cuts):
 
 @pytest.mark.parametrize("model", ["sonnet", "lab/small"])
 async def test_a_request_is_what_the_official_sdk_sends(lab, server, model):
+    import anthropic
+    import openai
+
     await lab.run(Ask(model=model), "go")
     body = server.requests[0].body
     if model == "sonnet":

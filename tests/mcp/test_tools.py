@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 import yaml
-from mcp import Client, StdioServerParameters
 
 from assay.cli.app import root_command
 from assay.config import Project
@@ -24,6 +23,8 @@ TOOLS = {tool.name: tool for tool in tools_of(root_command())}
 
 @asynccontextmanager
 async def assistant(project):
+    from mcp import Client, StdioServerParameters
+
     command = StdioServerParameters(
         command=sys.executable, args=["-m", "assay", "mcp"], cwd=project.root, env=dict(os.environ)
     )

@@ -7,7 +7,6 @@ import random
 import numpy as np
 import pytest
 from scipy.stats import binom
-from statsmodels.stats.contingency_tables import mcnemar
 
 from assay.stats.comparisons import RunningComparison, compare, gate
 from assay.stats.estimates import UNBOUNDED, UNIT
@@ -28,6 +27,8 @@ def test_the_paired_figures_of_gsm8k(shared_data, column, figures):
 
 @pytest.mark.slow
 def test_flipped_rows_are_decided_as_by_mcnemars_exact_test():
+    from statsmodels.stats.contingency_tables import mcnemar
+
     for gained in range(25):
         for lost in range(gained + 1):
             p_value = mcnemar([[0, gained], [lost, 0]]).pvalue

@@ -10,8 +10,6 @@ from statistics import fmean
 import numpy as np
 import pytest
 from scipy.stats import binom
-from statsmodels.api import OLS
-from statsmodels.stats.proportion import proportion_confint
 
 from assay.stats.correction import corrected
 from assay.stats.estimates import UNBOUNDED, UNIT, bounds_of, estimate
@@ -25,6 +23,8 @@ def passes(k, n):
 
 @pytest.mark.parametrize(("k", "n"), [(0, 10), (1, 10), (5, 10), (29, 30), (2, 100), (100, 100), (742, 1319)])
 def test_passes_and_failures_give_clopper_and_pearsons_interval(k, n):
+    from statsmodels.stats.proportion import proportion_confint
+
     assert estimate(passes(k, n)).ci == pytest.approx(proportion_confint(k, n, method="beta"), abs=0.05 / n)
 
 
@@ -36,6 +36,8 @@ def test_the_exact_coverage_of_every_pass_rate(n):
 
 
 def test_the_mean_is_over_rows_and_its_error_is_clustered_as_in_statsmodels():
+    from statsmodels.api import OLS
+
     chance = random.Random(0)
     groups = [[chance.random() * level for _ in range(chance.randint(1, 9))] for level in np.linspace(0.1, 1, 600)]
     ids, scores = zip(*((number, score) for number, group in enumerate(groups) for score in group), strict=True)
@@ -123,6 +125,8 @@ UNLABELLED = [[(1, None)]] * 1300 + [[(0, None)]] * 500
 
 
 def test_labels_correct_a_lenient_judge_as_a_regression_on_its_scores_does():
+    from statsmodels.api import OLS
+
     found = corrected(LENIENT + UNLABELLED)
     scores, labels = np.array(LENIENT)[:, 0].T
     line = OLS(labels, np.column_stack([np.ones(200), scores])).fit()

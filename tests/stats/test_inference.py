@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import simulations
 from scipy import stats
-from statsmodels.stats.inter_rater import cohens_kappa as reference_kappa
 
 from assay.stats.comparisons import compare, p_value
 from assay.stats.metrics import cohens_kappa, pareto_front
@@ -105,6 +104,8 @@ def test_simulated_error_rates_and_power():
 
 
 def test_kappa_agrees_with_statsmodels_and_is_undefined_without_variation():
+    from statsmodels.stats.inter_rater import cohens_kappa as reference_kappa
+
     table = np.array([[20, 3, 1], [5, 12, 2], [0, 4, 7]])
     one, other = zip(*(cell for cell, n in np.ndenumerate(table) for _ in range(n)), strict=True)
     assert cohens_kappa(one, other) == pytest.approx(reference_kappa(table).kappa)

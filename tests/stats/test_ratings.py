@@ -2,7 +2,6 @@ import math
 
 import numpy as np
 import pytest
-import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
@@ -26,6 +25,8 @@ def tournament(essays, luck, seed=0):
 
 
 def glm(games, weights=None, controlled=False, **fitting):
+    import statsmodels.api as sm
+
     design = [[(g.a == name) - (g.b == name) for name in NAMES[1:]] + [g.covariate] * controlled for g in games]
     model = sm.GLM(
         [g.score for g in games], np.array(design, float), family=sm.families.Binomial(), var_weights=weights
@@ -38,6 +39,8 @@ def values(scale):
 
 
 def test_ratings_equal_a_statsmodels_fit_that_is_given_the_same_prior():
+    import statsmodels.api as sm
+
     games = tournament(12, luck=0)
     priors = [Game(None, game.a, game.b, 0.5) for game in games[:6]]
     reference = glm(games + priors, np.array([1] * len(games) + [PRIOR_GAMES] * 6))

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from scipy import stats
-from statsmodels.stats.proportion import confint_proportions_2indep
 from study_simulations import Design, false_rates, power
 
 from assay.stats.factorial import term_of
@@ -71,6 +70,8 @@ def test_noise_rarely_gives_a_finding_and_a_large_effect_mostly_does():
 
 @pytest.mark.parametrize(("hits", "n"), [((5, 0), 5), ((9, 3), 10), ((20, 19), 20)])
 def test_a_difference_in_passes_has_newcombes_interval(hits, n):
+    from statsmodels.stats.proportion import confint_proportions_2indep
+
     passes = {name: [1] * own + [0] * (n - own) for name, own in zip("ab", hits, strict=True)}
     expected = confint_proportions_2indep(hits[0], n, hits[1], n, method="newcomb")
     assert term_of(cells(**passes), [0]).contrasts[0].interval == pytest.approx(expected)

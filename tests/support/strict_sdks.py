@@ -1,13 +1,13 @@
-"""What the providers' official SDKs read from a recorded response."""
+"""What the providers' official SDKs read from a recorded response.
+
+They take seconds to import, so that is left until a test asks for a reading.
+"""
 
 import json
 from dataclasses import dataclass, field
 from functools import cache
 
-import anthropic
 import httpx2
-import openai
-from openai.lib.streaming.chat import ChatCompletionStreamState
 
 _OUTCOMES = {
     **dict.fromkeys(
@@ -33,6 +33,9 @@ class Reading:
 
 
 def sdk_reading(exchange):
+    import anthropic
+    import openai
+
     _serving[:] = [exchange]
     try:
         return {"messages": _message, "chat": _completion, "responses": _response}[exchange.format](exchange.streamed)
@@ -54,6 +57,8 @@ def _client(kind):
 
 
 def _message(streamed):
+    import anthropic
+
     messages, asking = _client(anthropic.Anthropic).beta.messages, {"model": "any", "max_tokens": 1, "messages": []}
     if streamed:
         with messages.stream(**asking) as stream:
@@ -73,6 +78,8 @@ def _message(streamed):
 
 
 def _completion(streamed):
+    import openai
+
     completion = _client(openai.OpenAI).chat.completions.create(model="any", messages=[], stream=streamed)
     if streamed:
         completion = _accumulated(list(completion))
@@ -89,6 +96,8 @@ def _completion(streamed):
 
 def _accumulated(chunks):
     """The SDK's accumulator cannot add up lists that have no index, and forgets usage if a chunk follows it."""
+    from openai.lib.streaming.chat import ChatCompletionStreamState
+
     state = ChatCompletionStreamState()
     for chunk in chunks:
         for choice in chunk.choices:
@@ -107,6 +116,8 @@ def _text(content):
 
 
 def _response(streamed):
+    import openai
+
     response = _client(openai.OpenAI).responses.create(model="any", input="", stream=streamed)
     if streamed:
         *_, response = (event.response for event in response if hasattr(event, "response"))

@@ -1,6 +1,4 @@
 import pytest
-from matplotlib import rc_context
-from matplotlib.figure import Figure
 
 from assay.errors import UsageError
 from assay.files.documents.document import as_markdown
@@ -159,6 +157,9 @@ def test_an_essay_in_several_articles_keeps_them_all_and_its_links(read):
 
 
 def write_pdf(path, lines):
+
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
 
     figure = Figure()
     for number, line in enumerate(lines):

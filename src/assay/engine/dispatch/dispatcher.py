@@ -10,50 +10,40 @@ With `batched`, a request skips the throttle, and goes with the next wave to the
 import asyncio
 import time
 import uuid
-from collections.abc import Callable
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from decimal import Decimal
 from functools import partial
-from assay.engine.dispatch.batch_queue import BatchQueue
-from assay.engine.dispatch.batch_queue import Sent
-from assay.engine.dispatch.prompt_cache import PromptCache
-from assay.engine.dispatch.prompt_cache import expected_prefixes
-from assay.engine.dispatch.throttle import Permit
-from assay.engine.dispatch.throttle import RetryPolicy
-from assay.engine.dispatch.throttle import Throttles
-from assay.engine.dispatch.throttle import pauses
-from assay.engine.failures import CapReached
-from assay.engine.failures import Stopped
-from assay.engine.journal import batches
-from assay.engine.journal import calls
-from assay.engine.journal import owners
-from assay.engine.journal.calls import Call
-from assay.engine.journal.calls import CallSpec
-from assay.engine.journal.calls import CallState
+
+from assay.engine.dispatch.batch_queue import BatchQueue, Sent
+from assay.engine.dispatch.prompt_cache import PromptCache, expected_prefixes
+from assay.engine.dispatch.throttle import Permit, RetryPolicy, Throttles, pauses
+from assay.engine.failures import CapReached, Stopped
+from assay.engine.journal import batches, calls, owners
+from assay.engine.journal.calls import Call, CallSpec, CallState
 from assay.engine.journal.runs import RunInfo
 from assay.engine.journal.spool import Spool
-from assay.engine.spending.budget import Account
-from assay.engine.spending.budget import Budget
-from assay.engine.spending.budget import Reservation
-from assay.engine.spending.budget import Risk
-from assay.engine.spending.budget import excess_of
-from assay.engine.spending.budget import overrun_notice
-from assay.engine.spending.budget import overspent
-from assay.engine.spending.budget import risk_of
-from assay.engine.spending.budget import slow_start_notice
-from assay.engine.spending.budget import unpriced
+from assay.engine.spending.budget import (
+    Account,
+    Budget,
+    Reservation,
+    Risk,
+    excess_of,
+    overrun_notice,
+    overspent,
+    risk_of,
+    slow_start_notice,
+    unpriced,
+)
 from assay.engine.spending.spend import Spend
 from assay.engine.workflows.jobs import Planned
 from assay.errors import AssayError
 from assay.llm.batches import check_takes_batches
 from assay.llm.connections import Connections
-from assay.llm.failures import ProviderError
-from assay.llm.failures import Remedy
+from assay.llm.failures import ProviderError, Remedy
 from assay.llm.messages import Reply
-from assay.llm.models import Catalog
-from assay.llm.models import Target
+from assay.llm.models import Catalog, Target
 from assay.llm.wire import WireRequest
 from assay.money import ZERO
 from assay.store.database import Database
