@@ -1,13 +1,17 @@
+import gc
 import ipaddress
 import os
 import signal
 import socket
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
+from sqlalchemy import Engine, event
 
 from assay import Lab
 from assay.config import Project
+from assay.engine.fingerprint import built_in_fingerprint, code_hash
 from assay.errors import UsageError
 from assay.katas.sandbox import find_sandbox
 
@@ -20,6 +24,44 @@ PROVIDER_VARIABLES = (
     *("ANTHROPIC_", "OPENAI_", "OPENROUTER_", "GEMINI_", "GOOGLE_", "DEEPSEEK_", "XAI_", "MISTRAL_", "GROQ_"),
     *("OLLAMA_", "AZURE_OPENAI_", "AWS_", "CLOUD_ML_"),
 )
+
+
+def pytest_configure():
+    gc.set_threshold(50_000)  # At Python's 700, a tenth of the time goes on seeking cycles.
+
+
+def pytest_collection_finish():
+    gc.freeze()  # What has been imported stays, so no collection needs to look through it.
+
+
+class CompiledStatements(dict):
+    """SQLAlchemy compiles a statement once for each engine, and a test opens many. This shares the work."""
+
+    def get(self, key):
+        return super().get(key[1:])  # A key starts with the engine's own dialect.
+
+    def __setitem__(self, key, compiled):
+        super().__setitem__(key[1:], compiled)
+
+
+COMPILED_FOR_SQLITE = CompiledStatements()
+
+
+@event.listens_for(Engine, "engine_connect")
+def share_compiled_statements(connection):
+    if connection.dialect.name == "sqlite":
+        connection.execution_options(compiled_cache=COMPILED_FOR_SQLITE)
+
+
+@pytest.fixture
+def monkeypatch(monkeypatch):
+    """A built-in's fingerprint is kept for the whole process, so one that was taken of patched code is forgotten."""
+    sizes = {cache: cache.cache_info().currsize for cache in (built_in_fingerprint, code_hash)}
+    with patch.object(monkeypatch, "setattr", wraps=monkeypatch.setattr) as patched:
+        yield monkeypatch
+    for cache, size in sizes.items():
+        if patched.called and cache.cache_info().currsize > size:
+            cache.cache_clear()
 
 
 @pytest.fixture(scope="session")
@@ -44,15 +86,14 @@ def no_paid_api(monkeypatch, request):
             monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("NO_GCE_CHECK", "true")
-    if request.node.get_closest_marker("model"):
-        return
-    connect = socket.socket.connect
+    connect, may_download = socket.socket.connect, request.node.get_closest_marker("model")
 
     def loopback_only(self, address):
         assert isinstance(address, str) or ipaddress.ip_address(address[0]).is_loopback, f"a test dialled {address}"
         return connect(self, address)
 
-    monkeypatch.setattr(socket.socket, "connect", loopback_only)
+    with patch.object(socket.socket, "connect", connect if may_download else loopback_only):
+        yield
 
 
 @pytest.fixture

@@ -60,8 +60,8 @@ _PARAMETRIZED = "Workflow["
 
 def fingerprint(workflow: object, special: Callable[[Any], Any]) -> str:
     """`special` may describe a value itself, or return None to leave it to the usual rules."""
-    if _Describer("assay").released_key(workflow):
-        return _released_fingerprint(workflow)
+    if isinstance(workflow, type) and workflow.__module__.startswith("assay.") and "<" not in workflow.__qualname__:
+        return built_in_fingerprint(workflow)
     return digest(_Describer(workflow.__module__.partition(".")[0], special).describe(workflow))
 
 
@@ -77,7 +77,8 @@ def code_hash(value: Any) -> str:
 
 
 @cache
-def _released_fingerprint(workflow: type) -> str:
+def built_in_fingerprint(workflow: type) -> str:
+    """Worked out once, as assay's own code names no model or file of the user's, and is not edited while it runs."""
     return digest(_Describer("assay").describe(workflow))
 
 
