@@ -22,7 +22,7 @@ from assay.hashing import digest
 from assay.research import changes, embeddings, tables
 from assay.research.calls.call import ResearchCall
 from assay.research.calls.rounds import gather_context
-from assay.research.graph import Change, Link, Page
+from assay.research.graph import GraphChange, Link, Page
 from assay.research.knobs import ResearchKnobs
 from assay.research.search import embedded_text
 from assay.research.state import ResearchState
@@ -53,7 +53,7 @@ def fill(lab: Lab, size: int) -> tuple[str, list[str]]:
             links += [Link("consideration", claim.id, parent.id, "supports", 3) for claim in claims]
             links += [Link("depends_on", claim.id, claims[0].id) for claim in claims[1:]]
             pages = (question, *claims)
-            changes.append(connection, "default", Change(pages, tuple(links)), run_id=None, staged=False)
+            changes.append(connection, "default", GraphChange(pages, tuple(links)), run_id=None, staged=False)
             vectors = chance.normal(size=(len(pages), embeddings.DIMENSIONS)) / embeddings.DIMENSIONS**0.5
             rows = [
                 {"key": embeddings.key_of(embedded_text(one)), "vector": vector.astype("<f4").tobytes()}

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from assay.research import context, report, review
 from assay.research.context import ContextItem
-from assay.research.graph import Change, Graph, Link, Page
+from assay.research.graph import Graph, GraphChange, Link, Page
 from assay.research.matching import size
 from assay.research.orchestration.orchestrator import paths_from
 
@@ -14,7 +14,7 @@ def page(name, kind="question", **more):
 
 def graph(*things):
     """A change for each."""
-    return Graph(Change(pages=(one,)) if isinstance(one, Page) else Change(links=(one,)) for one in things)
+    return Graph(GraphChange(pages=(one,)) if isinstance(one, Page) else GraphChange(links=(one,)) for one in things)
 
 
 def ids(pages):
@@ -23,7 +23,7 @@ def ids(pages):
 
 def test_adding_to_a_graph_leaves_it_as_it_was():
     before = graph(page("q"), page("a"), Link("child_question", "q", "a"))
-    after = before.plus(Change((page("b"),), (Link("child_question", "q", "b"), Link("supersedes", "b", "a"))))
+    after = before.plus(GraphChange((page("b"),), (Link("child_question", "q", "b"), Link("supersedes", "b", "a"))))
     assert (ids(before.below("q")), ids(after.below("q"))) == (["a"], ["b"])
     assert before.is_current("a") and not after.is_current("a")
 

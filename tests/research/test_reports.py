@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from assay.research import Page, report
-from assay.research.graph import Change, Graph
+from assay.research.graph import Graph, GraphChange
 from assay.web.serving import serving
 
 from support.pages import opened, words_of
@@ -57,7 +57,7 @@ def test_a_models_markdown_is_kept_in_every_format(answered):
 @pytest.mark.parametrize("text", [MARKUP, "```\nopen", "Title\n---", "> # Deep", "\\<b> <i>x</i>", "<!-- open"])
 def test_a_models_markdown_cannot_reach_the_rest_of_the_report(text):
     question = Page("a" * 32, "question", "Why?", text)
-    html = MarkdownIt().render(report(Graph([Change((question,))]), question))
+    html = MarkdownIt().render(report(Graph([GraphChange((question,))]), question))
     assert html.endswith("<p>There is no judgement yet.</p>\n") and not re.search(r"<(script|img|h\d|i>|!)", html[4:])
 
 
@@ -132,7 +132,7 @@ def test_a_judgement_goes_stale_until_it_is_given_again(answered, change):
 @pytest.mark.parametrize("text", ["Does __init__ run?", "Is ___x___ a *star* or `code`?", "Is snake_case _kept_?"])
 def test_no_word_of_a_headline_becomes_markup(text):
     question = Page("a" * 32, "question", text)
-    html = MarkdownIt().render(report(Graph([Change((question,))]), question))
+    html = MarkdownIt().render(report(Graph([GraphChange((question,))]), question))
     assert html.startswith(f"<h1>{text}</h1>")
 
 

@@ -16,7 +16,7 @@ from assay.llm.models import Model
 from assay.research.calls.call_types import TASKS
 from assay.research.calls.rounds import METHOD
 from assay.research.citations import CITATION, cited_ids
-from assay.research.graph import Change, Graph, Page
+from assay.research.graph import Graph, GraphChange, Page
 from assay.research.matching import best_span, size, spans
 from assay.research.state import ModelLimits, ResearchState
 from assay.research.workflows import OrchestratorKnobs
@@ -39,7 +39,7 @@ class SourceText(BaseModel):
 
 
 class Inquiry(BaseModel):
-    """It holds the sources' texts, so that a run is made anew when one of them changes."""
+    """A question with its sources. It holds their texts, so that a run is made anew when one of them changes."""
 
     question: str = Field(min_length=1)
     sources: tuple[SourceText, ...] = ()
@@ -76,7 +76,7 @@ class Research(Workflow[Inquiry, str], WithSources, OrchestratorKnobs):
         state = await ResearchState.begin(run, self, root.id)
         given = {"method": self.method_prompt, "assess": self.judgement_prompt}
         prompts = {name: one.text if isinstance(one, PromptFile) else one for name, one in given.items()}
-        state = replace(state, graph=Graph([Change((*sources, root))]), prompts=prompts, is_stored=False)
+        state = replace(state, graph=Graph([GraphChange((*sources, root))]), prompts=prompts, is_stored=False)
         await self.orchestrate(state)
         judgement = state.graph.judgement(state.graph.current(root.id).id)
         assert judgement, "an orchestrator that has no judgement raises"
@@ -123,10 +123,9 @@ def _as_answer(graph: Graph, judgement: Page, sources: list[Page]) -> str:
     A quotation that is not in its source is left in, unmarked, as the single call's would be.
     """
     numbers = {source.id: number for number, source in enumerate(sources, 1)}
-    by_short_id = {page.short_id: page for page in graph.pages.values()}
 
     def numbered(citation: str) -> str:
-        cited = (by_short_id[one] for one in cited_ids(citation) if one in by_short_id)
+        cited = filter(None, map(graph.by_short_id.get, cited_ids(citation)))
         behind = {numbers[one.id] for page in cited for one in graph.behind(page) if one.id in numbers}
         return str(sorted(behind)) if behind else ""
 

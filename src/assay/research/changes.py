@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, Select, Text, select, type_coerce
+from sqlalchemy import Connection, Row, Select, Text, select, type_coerce
 
 from assay.engine.journal import runs, traces
 from assay.engine.journal.tables import configs
@@ -18,12 +18,12 @@ from assay.engine.lab import Lab
 from assay.errors import UsageError
 from assay.hashing import digest
 from assay.research import tables
-from assay.research.graph import Change, Graph, Link, Page
+from assay.research.graph import Graph, GraphChange, Link, Page
 from assay.store.sql import insert_new, now
 
 Staging = Literal["staged", "committed", "discarded", "not staged"]
 
-_AS_JSON = TypeAdapter(Change)
+_AS_JSON = TypeAdapter(GraphChange)
 _CHANGES = select(*tables.changes.c["serial", "id", "run_id", "body"])
 
 
@@ -31,7 +31,7 @@ class StoredChange(NamedTuple):
     serial: int
     id: str
     run_id: str | None
-    change: Change
+    change: GraphChange
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Diff:
     graph: Graph
 
 
-def append(connection: Connection, workspace: str, change: Change, *, run_id: str | None, staged: bool) -> None:
+def append(connection: Connection, workspace: str, change: GraphChange, *, run_id: str | None, staged: bool) -> None:
     """Store a change. Doing this again has no effect, so a replay can."""
     body = _AS_JSON.dump_python(change, exclude_defaults=True)  # So that a new field changes no stored id.
     change_id = digest(body)
@@ -90,11 +90,11 @@ def start_of(connection: Connection, run_id: str) -> Graph:
     return pinned(connection, *connection.execute(query).one())
 
 
-def changes_in(entries: Iterable[StoredChange]) -> list[Change]:
+def changes_in(entries: Iterable[StoredChange]) -> list[GraphChange]:
     return [entry.change for entry in entries]
 
 
-def origin_of(connection: Connection, id_prefix: str) -> Any:
+def origin_of(connection: Connection, id_prefix: str) -> Row[str, str | None] | None:
     """The workspace and the run that made a page with such an id, or None."""
     makes_it = type_coerce(tables.changes.c.body, Text).contains(f'{{"id": "{id_prefix}', autoescape=True)
     return connection.execute(select(*tables.changes.c["workspace", "run_id"]).where(makes_it).limit(1)).first()

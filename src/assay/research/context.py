@@ -94,7 +94,7 @@ def headline(graph: Graph, page: Page, remark: str = "") -> str:
 
 
 def title(page: Page) -> str:
-    """A source's own title often names neither its author nor its subject, and its file or URL does."""
+    """The headline and, for a source, its file or URL, which often says more than its title does."""
     return f"{page.headline} ({page.location})" if page.location else page.headline
 
 
@@ -108,8 +108,8 @@ def body(graph: Graph, page: Page, query: str, room_for_passage: int) -> str:
         return f"(One passage of {len(parts)}.)\n{page.content[start:end].strip()}"
     lines = [page.content] if page.content != page.headline else []
     lines += [f"{heading}: {text}" for heading, text in page.further_parts.items()]
-    lines += [f"Credence: {page.credence_reason}"] * bool(page.credence_reason)
-    lines += [f"Robustness: {page.robustness_reason}"] * bool(page.robustness_reason)
+    reasons = {"Credence": page.credence_reason, "Robustness": page.robustness_reason}
+    lines += [f"{score}: {reason}" for score, reason in reasons.items() if reason]
     cites = graph.links_from(page.id, "cites")
     with_a_quote = {link.to_id for link in cites if link.quote}
     for link in (link for link in cites if link.quote or link.to_id not in with_a_quote):
@@ -129,8 +129,9 @@ def remarks(graph: Graph, scope: Page, room: int, *, deep: bool) -> str:
             lines.setdefault(text, f"- {kind} from {call.call} on [{graph.current(call.scope_id).short_id}]: {text}")
     used = accumulate(map(size, lines.values()))
     kept = [line for line, total in zip(lines.values(), used, strict=True) if total <= room]
-    left_out = len(lines) - len(kept)
-    return "\n".join(kept + [f"({left_out} more did not fit.)"] * bool(left_out))
+    if left_out := len(lines) - len(kept):
+        kept.append(f"({left_out} more did not fit.)")
+    return "\n".join(kept)
 
 
 def since_judgement(graph: Graph, scope: Page) -> list[Page]:

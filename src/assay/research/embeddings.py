@@ -71,4 +71,5 @@ def _model() -> Any:
             TextEmbedding.add_custom_model(MODEL, PoolingType.MEAN, True, ModelSource(hf=MODEL), DIMENSIONS)
         return TextEmbedding(MODEL, str(folder), threads=1, specific_model_path=str(folder))
     except Exception as error:  # The hub's client, its HTTP library and the runtime each have their own.
-        raise EmbeddingsUnavailable(f"Cannot load {MODEL}: {str(error).strip().partition(chr(10))[0]}") from error
+        first_line = str(error).strip().partition("\n")[0]
+        raise EmbeddingsUnavailable(f"Cannot load {MODEL}: {first_line}") from error

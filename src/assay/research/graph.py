@@ -1,10 +1,11 @@
 """Pages, the links between them, and the graph that a list of changes adds up to.
 
-The fields of `Page`, `Link`, `CallRecord` and `Change` are stored, so they can be added to but never changed.
+The fields of `Page`, `Link`, `CallRecord` and `GraphChange` are stored, so they can be added to but never changed.
 """
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from assay.errors import UsageError, expand_id
@@ -54,7 +55,7 @@ class Page:
 
     @property
     def further_parts(self) -> dict[str, str]:
-        """Those that it has, by title."""
+        """The parts of a judgement beside its reasoning, by title. Empty ones are left out."""
         parts = {
             "What changed": self.what_changed,
             "The strongest case against": self.case_against,
@@ -145,7 +146,7 @@ class CallRecord:
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class GraphChange:
     """The work of one call or one command. It is stored whole or not at all."""
 
     pages: tuple[Page, ...] = ()
@@ -172,10 +173,10 @@ class Graph:
     Links may form cycles.
     """
 
-    def __init__(self, changes: Iterable[Change] = (), *, base: "Graph | None" = None) -> None:
+    def __init__(self, changes: Iterable[GraphChange] = (), *, base: "Graph | None" = None) -> None:
         self.pages: dict[str, Page] = dict(base.pages) if base else {}
         """By id, oldest first."""
-        self.changes: list[Change] = list(base.changes) if base else []
+        self.changes: list[GraphChange] = list(base.changes) if base else []
         self._touched_at: dict[str, int] = dict(base._touched_at) if base else {}
         self._replaced_by: dict[str, str] = dict(base._replaced_by) if base else {}
         # The links at each page. These inner dicts are shared with `base`, so they are replaced and never changed.
@@ -183,7 +184,7 @@ class Graph:
         for change in changes:
             self._apply(change)
 
-    def plus(self, *changes: Change) -> "Graph":
+    def plus(self, *changes: GraphChange) -> "Graph":
         return Graph(changes, base=self)
 
     def find(self, given: str) -> Page:
@@ -193,6 +194,10 @@ class Graph:
         if not matches:
             raise UsageError(f"No page has the id '{given}'.")
         return self.pages[expand_id("page", prefix, matches)]
+
+    @cached_property
+    def by_short_id(self) -> dict[str, Page]:
+        return {page.short_id: page for page in self.pages.values()}
 
     def of_type(self, page_type: PageType) -> list[Page]:
         """Oldest first, superseded or not."""
@@ -208,6 +213,7 @@ class Graph:
         return self.pages[page_id]
 
     def changed_after(self, page_id: str, other_id: str) -> bool:
+        """Whether the page was made or scored again after the other was."""
         return self._touched_at[page_id] > self._touched_at[other_id]
 
     def links_from(self, page_id: str, *types: LinkType) -> list[Link]:
@@ -233,6 +239,7 @@ class Graph:
         return sorted(self.links_from(page_id, "child_question"), key=lambda link: -link.effective_impact)
 
     def below(self, page_id: str) -> list[Page]:
+        """Its considerations, and then its subquestions."""
         claims = (link.from_id for link in self.considerations(page_id))
         questions = (link.to_id for link in self.subquestions(page_id))
         return [self.pages[one] for one in (*claims, *questions)]
@@ -268,7 +275,7 @@ class Graph:
                 pending += reversed([(depth + 1, *child) for child in self._children(page)])
 
     def top_questions(self) -> list[Page]:
-        """The questions that have no parent and, of a cycle that has none, the oldest."""
+        """The questions that have no parent. Of questions that are only each other's parents, the oldest."""
         tops: list[Page] = []
         covered: set[str] = set()
         for page in sorted(self.of_type("question"), key=lambda page: bool(self.links_to(page.id, "child_question"))):
@@ -309,7 +316,7 @@ class Graph:
         return [call for call in calls if self.current(call.scope_id).id in inside]
 
     def latest_calls(self, root: Page) -> list[CallRecord]:
-        """Of `calls_under`, the last of each type on each page. It has seen the work of those before it."""
+        """Of `calls_under`, only the last of each type on each page, as it saw the work of the earlier ones."""
         latest: dict[object, CallRecord] = {}
         for call in self.calls_under(root):
             latest.setdefault((call.call, call.scope_id, call.source_id), call)
@@ -326,7 +333,7 @@ class Graph:
         outward = [*{link.to_id: link for link in cites}.values(), *premises, *self.subquestions(page.id)]
         return [(self.pages[link.from_id], link) for link in inward] + [(self.pages[one.to_id], one) for one in outward]
 
-    def _apply(self, change: Change) -> None:
+    def _apply(self, change: GraphChange) -> None:
         position = len(self.changes)
         self.changes.append(change)
         for page in change.pages:
@@ -353,6 +360,7 @@ class Graph:
             self._links[end] = self._links.get(end, {}) | {_key(link): link}
 
     def _carried_forward(self, link: Link) -> Link:
+        """The link, moved from any superseded page to the page that replaced it."""
         if link.to_id in self._replaced_by:
             link = replace(link, to_id=self.current(link.to_id).id)
         if link.from_id in self._replaced_by and link.type in {"child_question", "consideration"}:

@@ -1,4 +1,4 @@
-"""Research jobs: a new run on the graph as it now stands, or the unfinished one that asked for the same."""
+"""Makes the jobs of `orchestrate` and `dispatch`. Each continues an unfinished run like it, or starts a new one."""
 
 import json
 from collections.abc import Mapping
@@ -17,8 +17,8 @@ from assay.engine.workflows.jobs import Job
 from assay.errors import UsageError, unknown_name
 from assay.llm.models import Model
 from assay.research import changes, tables
-from assay.research.calls.call_types import call_types
-from assay.research.calls.rounds import unread
+from assay.research.calls.call_types import CallType, call_types
+from assay.research.calls.sources import unread
 from assay.research.graph import Page, PageType
 from assay.research.knobs import ResearchKnobs, WebSearch, inherited, provenance
 from assay.research.orchestration.orchestrator import UNITS_PER_TEST
@@ -98,17 +98,22 @@ def dispatch_job(
         if knobs.get(setting) is not None:
             raise UsageError(f"{setting} applies only to an orchestrator.")
         given.pop(setting, None)
-    if table[call].rounds == 1 and "budget" in given:
-        raise UsageError(f"{typed} is a single call, so a budget does not apply.")
-    budget = table[call].rounds if call == "robustify" else min(_DISPATCH_BUDGET, table[call].rounds)
-    workflow = OneCall.configured({"budget": budget} | given)
-    if call == "robustify" and workflow.budget <= UNITS_PER_TEST:
-        raise UsageError(f"robustify needs a budget of {UNITS_PER_TEST + 1} or more, to state and test one variant.")
-    if call == "web_research" and workflow.web == "off":
-        needs = "a Claude model or a searxng_url, and web_search on"
-        raise UsageError(f"Web research needs {needs}, under [research] in {CONFIG_FILE}.")
+    workflow = _one_call(table[call], given)
     job = Job(workflow, scope.id, label=name or one_line(scope.headline, 80), workspace=place.name, staged=staged)
     return _resumed_or_new(lab, job, origin, fresh=fresh, retry_failed=retry_failed, repeats=fresh)
+
+
+def _one_call(call_type: CallType, given: dict[str, Any]) -> OneCall:
+    if call_type.rounds == 1 and "budget" in given:
+        raise UsageError(f"{given['call'].replace('_', '-')} is a single call, so a budget does not apply.")
+    budget = call_type.rounds if given["call"] == "robustify" else min(_DISPATCH_BUDGET, call_type.rounds)
+    workflow = OneCall.configured({"budget": budget} | given)
+    if workflow.call == "robustify" and workflow.budget <= UNITS_PER_TEST:
+        raise UsageError(f"robustify needs a budget of {UNITS_PER_TEST + 1} or more, to state and test one variant.")
+    if call_type.uses_the_web and workflow.web == "off":
+        needs = "a Claude model or a searxng_url, and web_search on"
+        raise UsageError(f"Web research needs {needs}, under [research] in {CONFIG_FILE}.")
+    return workflow
 
 
 def _scope(place: Workspace, page_id: str, asker: str, about: tuple[PageType, ...]) -> Page:
@@ -166,8 +171,10 @@ def _resumed_or_new(lab: Lab, job: Job, origin: str, *, fresh: bool, retry_faile
                 return replace(job, snapshot=last.snapshot, replicate=last.replicate)
         snapshot = changes.pin(connection, workspace, changes.baseline(connection, workspace))
     alike = [row for row in earlier if row.snapshot == snapshot]
-    new_sample = bool(alike) and (repeats or alike[0].decision == "discarded")
-    return replace(job, snapshot=snapshot, replicate=max((row.replicate for row in alike), default=1) + new_sample)
+    replicate = max((row.replicate for row in alike), default=1)
+    if alike and (repeats or alike[0].decision == "discarded"):
+        replicate += 1
+    return replace(job, snapshot=snapshot, replicate=replicate)
 
 
 class JobProgress:

@@ -42,7 +42,7 @@ class ResearchKnobs(Strategy):
 
 
 def inherited(project: Project) -> dict[str, Any]:
-    """The strategy that holds where a command says nothing: the environment's, over that of assay.toml."""
+    """The settings that apply unless a command gives its own: those of the environment, or else of assay.toml."""
     return {name: value for name, (value, _) in _configured(project).items()}
 
 

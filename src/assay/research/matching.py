@@ -65,6 +65,7 @@ def places_of(quotation: str, text: str) -> list[Span]:
 
 
 def _may_be_left_out(text: str, start: int, end: int) -> bool:
+    """Whether an ellipsis may stand for this gap. A short gap with a negation in it would reverse the meaning."""
     if not 0 <= end - start <= _LONGEST_GAP:
         return False
     gap = _rejoined(text[start:end])
@@ -76,7 +77,7 @@ def _rejoined(normal: str) -> str:
 
 
 def size(text: str) -> int:
-    """In bytes, which track tokens across scripts as characters do not."""
+    """In bytes, which follow the number of tokens in any script. Characters do not."""
     return len(text.encode())
 
 

@@ -5,7 +5,7 @@ page, since that work may paraphrase it.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,9 +14,9 @@ from sqlalchemy import select
 from assay.engine.journal.tables import runs
 from assay.engine.lab import Lab
 from assay.research.changes import baseline, pin
-from assay.research.graph import Change
+from assay.research.graph import GraphChange
 from assay.store.sql import rows_with
-from assay.text import words
+from assay.text import phrases, words
 
 _RUN_OF_WORDS = 8
 _SHORTEST_SECRET = 3
@@ -48,7 +48,7 @@ def pin_without_secrets(
         entries = baseline(connection, workspace)
         query = select(runs.c.id, runs.c.task)
         makers = list(rows_with(connection, query, runs.c.id, filter(None, (entry.run_id for entry in entries))))
-    works: dict[str, list[Change]] = defaultdict(list)
+    works: dict[str, list[GraphChange]] = defaultdict(list)
     for entry in entries:
         works[entry.run_id or entry.id].append(entry.change)
 
@@ -65,33 +65,33 @@ class _Detector:
     def __init__(self, secrets: Iterable[Secret], secret_names: Collection[str]) -> None:
         self._names = [name.lower() for name in secret_names]
         self._titles = set()
-        self._phrases: dict[int, set[str]] = defaultdict(set)
+        self._phrases: dict[int, set[tuple[str, ...]]] = defaultdict(set)
         for secret in secrets:
             self._titles.add(" ".join(words(secret.title)))
             length = max(_SHORTEST_SECRET, min(_RUN_OF_WORDS, len(words(secret.text))))
-            self._phrases[length] |= set(_phrases(secret.text, length)) - set(_phrases(secret.known, length))
+            self._phrases[length] |= _phrases(secret.text, length) - _phrases(secret.known, length)
 
-    def gives_away(self, change: Change) -> bool:
+    def gives_away(self, change: GraphChange) -> bool:
         if change.note and change.note.call == "web_research":  # It may have read anything, and kept only some.
             return True
         pages = (*change.pages, *change.rescored)
         if any(page.type == "source" and " ".join(words(page.headline)) in self._titles for page in pages):
             return True
         texts = [text for page in pages for text in (page.full_text, page.location or "")]
-        texts += [link.quote or "" for link in change.links] + (
-            [change.note.gaps, change.note.warning] if change.note else []
-        )
+        texts += [link.quote or "" for link in change.links]
+        if change.note:
+            texts += [change.note.gaps, change.note.warning]
         whole = "\n".join(texts).lower()
-        copies = (not phrases.isdisjoint(_phrases(whole, length)) for length, phrases in self._phrases.items())
+        copies = (not secret.isdisjoint(_phrases(whole, length)) for length, secret in self._phrases.items())
         return any(name in whole for name in self._names) or any(copies)
 
 
-def _phrases(text: str, length: int) -> Iterator[str]:
-    found = words(text)
-    return (" ".join(found[start : start + length]) for start in range(len(found) - length + 1))
+def _phrases(text: str, length: int) -> set[tuple[str, ...]]:
+    return {phrase for phrase in phrases(text, length) if len(phrase) == length}
 
 
-def _with_all_who_saw(hidden: set[str], works: dict[str, list[Change]]) -> set[str]:
+def _with_all_who_saw(hidden: set[str], works: dict[str, list[GraphChange]]) -> set[str]:
+    """Adds each run that was shown a hidden run's pages, and then each that was shown those, and so on."""
     saw = {name: {one for c in changes if c.note for one in c.note.saw} for name, changes in works.items()}
     newly = hidden
     while pages := _pages_of(newly, works):
@@ -100,5 +100,5 @@ def _with_all_who_saw(hidden: set[str], works: dict[str, list[Change]]) -> set[s
     return hidden
 
 
-def _pages_of(chosen: Iterable[str], works: dict[str, list[Change]]) -> set[str]:
+def _pages_of(chosen: Iterable[str], works: dict[str, list[GraphChange]]) -> set[str]:
     return {page.id for name in chosen for change in works[name] for page in (*change.pages, *change.rescored)}

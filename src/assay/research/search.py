@@ -31,7 +31,7 @@ class Hit(NamedTuple):
 
 
 class SearchIndex:
-    """Built once for a graph, and good for any graph that adds to it.
+    """Indexes a graph once, and then searches that graph or any that adds pages to it.
 
     The added pages are indexed for one search and then rolled back, so no search is swayed by pages
     that its graph does not have.

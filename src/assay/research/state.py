@@ -15,7 +15,7 @@ from assay.engine.lab import Lab
 from assay.engine.workflows.workflow import Run
 from assay.llm.models import Model, Target
 from assay.research import changes
-from assay.research.graph import Change, Graph
+from assay.research.graph import Graph, GraphChange
 from assay.research.knobs import ResearchKnobs, WebSearch
 from assay.research.search import SearchIndex
 from assay.research.workspace import DEFAULT_WORKSPACE
@@ -56,12 +56,12 @@ class ModelLimits:
         return replace(limits, caches=await run.step("caches", lambda: limits.caches))
 
     def room_for_pages(self, taken: int) -> int:
-        """What is left after `taken` bytes is shared with the turns to come."""
+        """The bytes for pages in a request that has `taken` others. Most of the rest is kept for later turns."""
         return max(0, min(_MOST_BYTES_OF_PAGES, int((self.room - taken) * _SHARE_FOR_PAGES)))
 
     @property
     def room_for_sources(self) -> int:
-        """For those that every call is shown whole. A tiny model can quote only through an ingest."""
+        """The bytes for the sources that every call is shown whole. A tiny model reads sources only by ingest."""
         return 0 if self.tiny else min(_MOST_BYTES_OF_SOURCES, self.room // 4)
 
 
@@ -78,6 +78,7 @@ class ResearchState:
     """What the names of its steps start with."""
     graph: Graph
     left: int
+    """Units of the budget."""
     knobs: ResearchKnobs
     root_id: str
     workspace: str
@@ -86,9 +87,9 @@ class ResearchState:
     model: Model
     limits: ModelLimits
     prompts: Mapping[str, str] = field(default_factory=dict)
-    """In place of the usual ones: the system prompt as `method`, and a call's task under the call's name."""
+    """Prompts that replace the usual ones: the system prompt as `method`, and a call's task under the call's name."""
     is_orchestrated: bool = False
-    """If so, every call is followed by another until the root is judged."""
+    """If so, more calls follow each one until the root is judged, which makes the prompt cache worth its price."""
     is_stored: bool = True
     """Whether its work goes into the workspace."""
 
@@ -107,8 +108,8 @@ class ResearchState:
             raise RuntimeError(f"{units} units were asked of a budget with {self.left} left")
         self.left -= units
 
-    async def store(self, change: Change) -> None:
-        """Not a step: a replay stores it again to no effect, and a branch gets a staged copy of its own."""
+    async def store(self, change: GraphChange) -> None:
+        """This is not a journaled step. A replay stores it again to no effect, and a branch stores its own copy."""
         run_id, staged = self.run.context.root_id, self.run.context.staged
         if self.is_stored:
             await self.run.write(lambda to: changes.append(to, self.workspace, change, run_id=run_id, staged=staged))

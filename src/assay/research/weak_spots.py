@@ -39,8 +39,9 @@ def why_stale(graph: Graph, judgement: Page) -> str | None:
     new = set(evidence) - set(judgement.basis)
     changed = {page.id for page in graph.outdated_premises(judgement.id)}
     changed |= {one for one in evidence if one not in new and graph.changed_after(one, judgement.id)}
-    reasons = [f"{counted(len(new), 'piece')} of evidence came after it"] * bool(new)
-    reasons += [f"{counted(len(changed), 'page')} that it weighed changed since"] * bool(changed)
+    reasons = [f"{counted(len(new), 'piece')} of evidence came after it"] if new else []
+    if changed:
+        reasons.append(f"{counted(len(changed), 'page')} that it weighed changed since")
     return ", and ".join(reasons) or None
 
 
@@ -51,8 +52,9 @@ def caveats(graph: Graph, page: Page) -> list[str]:
         return []
     behind, stale = graph.behind(page), page.type == "judgement" and why_stale(graph, page)
     misquoted = sum(link.quote_found is False for one in behind for link in graph.links_from(one.id, "cites"))
-    found = [f"Stale: {stale}."] * bool(stale)
-    found += [f"It rests on {counted(misquoted, 'quotation')} that the source does not have."] * bool(misquoted)
+    found = [f"Stale: {stale}."] if stale else []
+    if misquoted:
+        found.append(f"It rests on {counted(misquoted, 'quotation')} that the source does not have.")
     if all(one.type != "source" for one in behind):
         what = "answer" if page.type == "judgement" else "claim"
         found.append(f"No source is behind this {what}. It is the model's own knowledge and reasoning.")

@@ -14,10 +14,11 @@ from assay.llm.models import Model
 from assay.research import changes
 from assay.research.calls.call import ResearchCall, ResearchLoop
 from assay.research.calls.call_types import call_types
-from assay.research.calls.rounds import bytes_of_sources_in_a_call, make_call
+from assay.research.calls.rounds import make_call
+from assay.research.calls.sources import bytes_of_sources_in_a_call
 from assay.research.calls.tools import READING_TOOLS, explore
 from assay.research.context import ContextItem, surroundings
-from assay.research.graph import Change, Graph, Page, PageType
+from assay.research.graph import Graph, GraphChange, Page, PageType
 from assay.research.knobs import BudgetUnits, ResearchKnobs, WebSearch
 from assay.research.matching import size
 from assay.research.orchestration.orchestrator import Orchestrator, merge_duplicates, robustify, run_wave
@@ -70,11 +71,12 @@ class OrchestratorKnobs(ReadsSources):
     def description(self) -> str:
         if self.global_units == self.budget:
             return f"the global prioritiser alone ({self.prioritizer_variant} would get under {MIN_BUDGET} units)"
-        return f"the {self.prioritizer_variant} orchestrator" + " and the global prioritiser" * self.enable_global_prio
+        orchestrator = f"the {self.prioritizer_variant} orchestrator"
+        return f"{orchestrator} and the global prioritiser" if self.enable_global_prio else orchestrator
 
     async def orchestrate(self, state: ResearchState) -> None:
         state.is_orchestrated = True
-        closing = 1 + self.enable_red_team
+        closing = 2 if self.enable_red_team else 1  # The units that are held back for the last calls.
         await Orchestrator(state, state.root_id, global_units=min(self.global_units, self.budget - closing)).run()
 
 
@@ -145,16 +147,16 @@ class ResearchFirst(OrchestratorKnobs):
 
     @property
     def caveat(self) -> str:
-        """Said when its settings make it something other than its name suggests."""
+        """A note for the user if the settings choose another orchestrator than the workflow's name suggests."""
         renamed = self.prioritizer_variant != type(self).model_fields["prioritizer_variant"].default
         misleads = renamed or self.global_units == self.budget
         return f"With these settings, the research is done by {self.description}." if misleads else ""
 
     async def brief(self, run: Run, kind: PageType, headline: str, material: str, *, words_to_write: int) -> str:
-        """Research a page made of these, with no web, and return the findings that there is room for."""
+        """Research a new page with this headline and text, with no web. Returns the findings that fit the closer."""
         root = Page(digest(kind, headline, material), kind, headline, material)
         state = await ResearchState.begin(run, self, root.id)
-        await state.store(Change((root,)))
+        await state.store(GraphChange((root,)))
         with suppress(BadReply):  # Without a judgement, the closer still has all the rest.
             await self.orchestrate(state)
 
@@ -167,6 +169,8 @@ class ResearchFirst(OrchestratorKnobs):
         # Not all of it fits, so the closer chooses what else to read.
         opening = LOOK.request({"pages": closer.pack(items, room // 2).text, "brief": closer.brief()})
         tools = [*READING_TOOLS, explore]
-        await ResearchLoop(closer, tools, _TURNS_TO_CHOOSE, goes_on=lambda: not closer.loaded).converse(opening)
+        await ResearchLoop(closer, tools, _TURNS_TO_CHOOSE, expects_more_turns=lambda: not closer.loaded).converse(
+            opening
+        )
         chosen = [ContextItem("What you chose to read", page) for page in closer.loaded]
         return closer.pack([*items[:1], *chosen, *items[1:]], room).text

@@ -16,7 +16,7 @@ from assay.files import read_text, write_text
 from assay.files.documents.document import Document, as_markdown
 from assay.hashing import digest
 from assay.research import changes, tables
-from assay.research.graph import SHORT_ID, Change, Graph, Link, Page, PageType
+from assay.research.graph import SHORT_ID, Graph, GraphChange, Link, Page, PageType
 from assay.research.matching import normalised
 from assay.research.search import SearchIndex
 from assay.store.sql import insert_new
@@ -116,7 +116,7 @@ class Workspace:
         links: tuple[Link, ...] = ()
         if above and question not in graph.below(above.id):
             links = (Link("child_question", above.id, question.id),)
-        self._add(Change(() if known else (question,), links))
+        self._add(GraphChange(() if known else (question,), links))
         return question
 
     def ingest(self, location: str | Path) -> list[Page]:
@@ -153,7 +153,7 @@ class Workspace:
     def keep(self, sources: Iterable[Page]) -> None:
         """Store sources that `read` gave."""
         for source in sources:
-            self._add(Change((source,)))
+            self._add(GraphChange((source,)))
 
     def search(
         self, text: str, *, limit: int = 10, type: PageType | None = None, warn: Callable[[str], None] = warnings.warn
@@ -164,7 +164,7 @@ class Workspace:
         index = SearchIndex(self._lab, graph := self.graph(), warn)
         return [hit.page for hit in index.search(graph, storable(text), limit, lambda page: type in {None, page.type})]
 
-    def _add(self, change: Change) -> None:
+    def _add(self, change: GraphChange) -> None:
         if self._run_id:
             raise UsageError("A workspace that is opened as a run saw it can only be read.")
         if change.adds_something:

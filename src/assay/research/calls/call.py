@@ -15,7 +15,7 @@ from assay.llm.messages import Message, Reply, Request, Tool, ToolCall, ToolResu
 from assay.research import context
 from assay.research.citations import citation_links, cited_ids, mentioned_ids
 from assay.research.context import ContextItem, Packed
-from assay.research.graph import SHORT_ID, CallRecord, Change, Link, Page, PageType
+from assay.research.graph import SHORT_ID, CallRecord, GraphChange, Link, Page, PageType
 from assay.research.matching import normalised, size
 from assay.research.search import Hit
 from assay.research.state import ResearchState
@@ -33,7 +33,7 @@ _RESULTS_THAT_SHOULD_FIT = 3
 
 
 class ResearchCall:
-    """Tools work on this. It has its own copy of the graph, and nothing is stored until it is closed.
+    """One round of a call, which its tools read and add to. It has its own copy of the graph until it is closed.
 
     Its scope is the question or claim that it is about.
     """
@@ -44,7 +44,7 @@ class ResearchCall:
         self.room_for_a_result = self.limits.room_for_pages(0) // _RESULTS_THAT_SHOULD_FIT
         self.source = self.graph.pages[source_id] if source_id else None  # The one that an ingest reads.
         self.query = f"{self.scope.headline} {self.scope.content[:300]}"
-        self.made = Change()
+        self.made = GraphChange()
         self.search_results: dict[str, tuple[str, str]] = {}  # By URL: the title and snippet that a web search gave.
         self.opened: dict[str, Page] = {}  # By URL: the web pages that it has read. Only those that it cites are kept.
         self.loaded: list[Page] = []
@@ -56,7 +56,7 @@ class ResearchCall:
 
     @property
     def may_end(self) -> bool:
-        """Whether a turn that leaves it nothing to read or to mend is its last."""
+        """Whether the model has said all that it must. The call then ends, unless it has a result to read."""
         return "fruit" in self.review
 
     def next_step(self, kind: str) -> str:
@@ -68,7 +68,7 @@ class ResearchCall:
         return self.graph.current(self.state.root_id)
 
     def brief(self) -> str:
-        """The scope in full, after the root."""
+        """The text of the root and then of the scope, each under its heading."""
         headings = {self.root.id: "The wider inquiry", self.scope.id: "Your scope"}
         return "\n\n".join(f"## {title}\n\n{self.in_full(self.graph.pages[one])}" for one, title in headings.items())
 
@@ -83,6 +83,7 @@ class ResearchCall:
         return packed
 
     def room_beside(self, *texts: str) -> int:
+        """The bytes for pages in a request that also holds these texts."""
         return self.limits.room_for_pages(sum(map(size, texts)))
 
     def see(self, *pages: Page | None) -> None:
@@ -90,7 +91,7 @@ class ResearchCall:
         self._seen.update((page.short_id, page) for page in pages if page)
 
     async def search(self, query: str, limit: int, *types: PageType, besides: Iterable[str] = ()) -> list[Hit]:
-        """Journaled, as embeddings differ from one machine to the next."""
+        """Search the graph. The result is journaled, as embeddings differ from one machine to the next."""
         known = {self.scope.id, self.state.root_id, *besides}
 
         def wanted(page: Page) -> bool:
@@ -117,7 +118,7 @@ class ResearchCall:
         return page
 
     def new_id(self, *identity: Any) -> str:
-        """The same page made twice gets one id."""
+        """A page's id, computed so that the same page made twice is one page."""
         return digest(self.state.workspace, *identity)
 
     def citations(self, page: Page, *, strict: bool = True) -> list[Link]:
@@ -137,12 +138,12 @@ class ResearchCall:
     def add(self, *things: Page | Link) -> None:
         pages = tuple(one for one in things if isinstance(one, Page))
         links = tuple(one for one in things if isinstance(one, Link))
-        self.graph = self.graph.plus(Change(pages, links))
+        self.graph = self.graph.plus(GraphChange(pages, links))
         self.made = replace(self.made, pages=self.made.pages + pages, links=self.made.links + links)
         self.see(*pages)
 
     def rescore(self, page: Page) -> None:
-        self.graph = self.graph.plus(Change(rescored=(page,)))
+        self.graph = self.graph.plus(GraphChange(rescored=(page,)))
         self.made = replace(self.made, rescored=(*self.made.rescored, page))
 
     def with_headline(self, headline: str, among: Iterable[Page]) -> Page | None:
@@ -179,9 +180,8 @@ class ResearchLoop(ToolLoop):
 
     No request is sent only to hear the model say that it is done.
 
-    When the model stops, `reminder` may give it one message to go on with. `goes_on` says whether the
-    turn about to be sent should lead to another, and so whether the conversation is worth caching.
-    `listed` are sent in place of `tools`, which remain the only ones that can be called.
+    If the model stops, `reminder` may give one message that asks it to go on. `expects_more_turns` says whether the
+    conversation is worth caching. `shared_tools` are listed in place of `tools`, which alone can be called.
     """
 
     def __init__(
@@ -190,8 +190,8 @@ class ResearchLoop(ToolLoop):
         tools: Sequence[FunctionTool],
         turns: int,
         *,
-        listed: Sequence[FunctionTool] = (),
-        goes_on: Callable[[], bool] = lambda: False,
+        shared_tools: Sequence[FunctionTool] = (),
+        expects_more_turns: Callable[[], bool] = lambda: False,
         reminder: Callable[[], str | None] = lambda: None,
         on_reply: Callable[[Reply], None] = lambda reply: None,
     ) -> None:
@@ -199,14 +199,14 @@ class ResearchLoop(ToolLoop):
             tools = [replace(tools[0], definition=_simplified(tools[0].definition))]
         turns = _FEW_TURNS if call.limits.tiny or call.state.knobs.smoke_test else turns
         super().__init__(call.run, call.state.model, [one.bind(call) for one in tools], max_turns=turns)
-        self._call, self._goes_on, self._reminder, self._on_reply = call, goes_on, reminder, on_reply
-        self._last_words, self._taken, self._reminded = "", 0, False
-        self._listed = tuple(one.definition for one in listed)
+        self._call, self._listed = call, tuple(one.definition for one in shared_tools)
+        self._expects_more_turns, self._reminder, self._on_reply = expects_more_turns, reminder, on_reply
+        self._last_words, self._bytes_used, self._reminded = "", 0, False
         self._awaits_results = False
         self._asked_before: list[object] = []
 
     async def converse(self, opening: Request) -> str | None:
-        """Any prose with which the model stopped, or None if its last reply was unusable. What it made stands."""
+        """Returns any prose that the model ended with, or None after a bad reply. Pages made before that stay."""
         opening = replace(opening, system=self._call.state.prompts.get("method", opening.system))
         if self._call.limits.tiny:  # It would copy its instructions into its pages.
             opening = replace(opening, system="", must_call=True)
@@ -214,8 +214,8 @@ class ResearchLoop(ToolLoop):
 
     async def send(self, request: Request) -> Reply:
         request = replace(request, tools=self._listed or request.tools)
-        self._taken = self._taken or size(request.text) + size(repr(request.tools))
-        return await super().send(replace(request, cache=self.turn < self.max_turns and self._goes_on()))
+        self._bytes_used = self._bytes_used or size(request.text) + size(repr(request.tools))
+        return await super().send(replace(request, cache=self.turn < self.max_turns and self._expects_more_turns()))
 
     async def respond(self, request: Request, reply: Reply) -> Request | None:
         self._on_reply(reply)
@@ -233,8 +233,8 @@ class ResearchLoop(ToolLoop):
                 return None
             self._reminded = True
             following = replace(request, messages=(*request.messages, reply.message, Message.user(message)))
-        self._taken += size(repr(list(following.messages[len(request.messages) :])))
-        is_full = self._taken > self._call.limits.room and not reply.paused
+        self._bytes_used += size(repr(list(following.messages[len(request.messages) :])))
+        is_full = self._bytes_used > self._call.limits.room and not reply.paused
         return None if self._call.finished or is_full else following
 
     def out_of_turns(self, reply: Reply) -> Reply:
@@ -256,7 +256,7 @@ class ResearchLoop(ToolLoop):
 
 
 def _simplified(definition: Tool) -> Tool:
-    """For a tiny model, which fills an optional field with an invented id and a free one with anything."""
+    """Only the required fields, with each text held to one sentence. A tiny model fills any other with nonsense."""
 
     def in_sentences(node: Any) -> Any:
         if not isinstance(node, dict):
@@ -272,7 +272,7 @@ def _simplified(definition: Tool) -> Tool:
 
 
 def _untitled(schema: Any) -> Any:
-    """Pydantic's titles and empty defaults only repeat the names, at a price on every turn."""
+    """Without pydantic's titles and defaults, which tell the model nothing and are paid for on every turn."""
     if not isinstance(schema, dict):
         return schema
     noise = {"title", "default"} if "type" in schema or "$ref" in schema else set()

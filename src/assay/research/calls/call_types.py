@@ -14,6 +14,8 @@ from assay.research.calls.web import open_url
 from assay.research.graph import PageType
 
 ContextRecipe = Literal["near", "deep", "map", "other_questions"]
+"""What a call is shown: the pages linked to its scope; also what those rest on; also every subquestion; or questions
+from elsewhere in the workspace."""
 
 _SECTION = re.compile(r"^## (\w+)\n+(.+?)\s*(?=^## |\Z)", re.MULTILINE | re.DOTALL)
 TASKS: dict[str, str] = dict(_SECTION.findall(prompts_beside(__file__)("tasks")))
@@ -23,8 +25,9 @@ TASKS: dict[str, str] = dict(_SECTION.findall(prompts_beside(__file__)("tasks"))
 class CallType:
     name: str
     tools: tuple[FunctionTool, ...] = ()
-    """Besides those that read. The first is the one that it cannot do without."""
+    """Its own, without those that only read. The first is its main one, and the only one that a tiny model gets."""
     about: tuple[PageType, ...] = ("question", "claim")
+    """The types of page that can be its scope."""
     context: ContextRecipe = "near"
     turns: int = 4
     rounds: int = 1
@@ -32,6 +35,7 @@ class CallType:
     stops_at_fruit: int = 4
     units_per_round: int = 1
     must_write: PageType | None = None
+    """The page that it has to end with."""
     extra_task: str | None = None
 
     def task(self, replacements: Mapping[str, str]) -> str:
@@ -41,6 +45,10 @@ class CallType:
     def summary(self) -> str:
         """What a planner is told of it: the first sentence of its task."""
         return TASKS[self.name].partition(". ")[0] + "."
+
+    @property
+    def uses_the_web(self) -> bool:
+        return open_url in self.tools
 
     @property
     def only_asks(self) -> bool:
@@ -110,10 +118,10 @@ def call_types(strategy: Strategy) -> dict[str, CallType]:
 
 
 def common_tools(strategy: Strategy) -> list[FunctionTool]:
-    """Those of every call that gathers evidence from the workspace, sums it up or judges it."""
+    """The tools of every call that gathers evidence from the workspace, sums it up or judges it."""
     table = call_types(strategy)
     own = (one for name in _WITH_THE_COMMON_TOOLS for one in table[name].tools)
-    reading = [*tools.READING_TOOLS, *[tools.explore] * (table["assess"].context == "deep")]
+    reading = (*tools.READING_TOOLS, tools.explore) if table["assess"].context == "deep" else tools.READING_TOOLS
     return list({one.definition.name: one for one in (*own, *reading, tools.finish)}.values())
 
 

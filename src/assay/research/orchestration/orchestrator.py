@@ -85,16 +85,19 @@ class Orchestrator:
         await self._link_questions(state)
         later = state.left - units
         was_last = self._policy.has_a_last_wave and not later
-        later *= self._policy.has_a_last_wave or later > 1
+        if later == 1 and not self._policy.has_a_last_wave:  # Such a policy plans no wave for a single unit.
+            later = 0
         planner = await plan_wave(
             state, self.scope_id, units, self.guidance, surveying=surveying, above=self.above, later=later
         )
         before, plan = len(state.graph.pages), planner.plan
         if not later:
-            plan = [one if one.call_type in {INVESTIGATE, "assess"} else _told(one, _LAST_WAVE) for one in plan]
+            plan = [
+                one if one.call_type in {INVESTIGATE, "assess"} else _with_guidance(one, _LAST_WAVE) for one in plan
+            ]
         if self._policy.tells_the_budget:
             warning = f"Only {state.left} calls like this one are left. Open no more than those can follow up."
-            plan = [_told(one, warning) for one in plan]
+            plan = [_with_guidance(one, warning) for one in plan]
         await run_wave(state, self._current_scope_id, plan, self.above)
         self._goes_on = len(state.graph.pages) > before and not (was_last or planner.concluded)
         if self._goes_on and state.left >= _FREE_UNITS_TO_AFFORD_A_VIEW:
@@ -108,13 +111,13 @@ class Orchestrator:
             await run_call(state, "link_subquestions", "link_subquestions", self.scope_id)
 
     def _closing_calls(self) -> list[str]:
-        """A unit is held back for each. The last is the judgement."""
+        """The calls that end the research, for each of which a unit is held back. The last is the judgement."""
         if self.above:
             return ["assess"]
-        attacks = self._knobs.enable_red_team
-        differs = attacks or self._knobs.view_variant != "judgement"  # Or it would judge twice in a row.
-        sums_up = self._policy.sums_up and differs and self._budget >= MIN_BUDGET
-        return ["update_view"] * sums_up + ["red_team"] * attacks + ["assess"]
+        calls = ["red_team", "assess"] if self._knobs.enable_red_team else ["assess"]
+        would_judge_twice = self._knobs.view_variant == "judgement" and calls[0] == "assess"
+        sums_up = self._policy.sums_up and self._budget >= MIN_BUDGET and not would_judge_twice
+        return ["update_view", *calls] if sums_up else calls
 
     def _allowance(self, *, first: bool) -> int:
         surveying, paced = first and self._is_unsurveyed, self._knobs.budget_pacing_enabled
@@ -123,6 +126,7 @@ class Orchestrator:
 
     @property
     def _free(self) -> int:
+        """The units that waves may still use."""
         return self.state.left - len(self._closing) - self._global.left
 
     @property
@@ -149,8 +153,9 @@ class GlobalPrioritiser:
         if not self.left:
             return []
         new = {page.id for page in state.graph.subtree(state.root_id)[1:] if page.type == "question"} - self._seen
-        enough = 1 if last else _NEW_QUESTIONS_FOR_A_TURN if self._turns else 2
-        if len(new) < enough and (self._idle or not last):
+        enough = _NEW_QUESTIONS_FOR_A_TURN if self._turns else 2
+        is_due = (bool(new) or not self._idle) if last else len(new) >= enough
+        if not is_due:
             return []
         self._turns += 1
         return [Subtask(f"global-{self._turns}", self.left, self._take_turn)]
@@ -158,7 +163,7 @@ class GlobalPrioritiser:
     async def _take_turn(self, state: ResearchState) -> None:
         root_id = state.graph.current(state.root_id).id
         # Half is kept for carrying what is found up to the root.
-        units = max((state.left + 1) // 2, MIN_BUDGET * (state.left > MIN_BUDGET))
+        units = max((state.left + 1) // 2, MIN_BUDGET if state.left > MIN_BUDGET else 0)
         reach = {page_id: product for page_id, (product, _) in paths_from(state.graph, root_id).items()}
         planner = await plan_across_branches(state, units, reach)
         before = len(state.graph.pages)
@@ -194,7 +199,7 @@ async def run_call(state: ResearchState, step: str, call_type: str, scope_id: st
 
 
 async def merge_duplicates(state: ResearchState, scope_id: str, before: Graph) -> None:
-    """Each question that is new since `before` gives way to an older one that it repeats.
+    """Replace each question that is new since `before` with an older one that asks the same, if there is one.
 
     Calls that run side by side cannot see each other's questions, and so write some twice.
     """
@@ -268,7 +273,7 @@ async def _test_claim(state: ResearchState, claim_id: str) -> None:
 
 
 async def _propagate(state: ResearchState, root_id: str, targets: list[str]) -> None:
-    """Judge again from the bottom up, along the paths that matter most. The root is judged when the run ends."""
+    """Judge the `targets` and the questions above them again, lowest first. The root waits until the run ends."""
     reach = paths_from(state.graph, root_id)
     paths = [
         (reach[link.from_id][0] * link.effective_impact, (*reach[link.from_id][1], link.to_id))
@@ -287,7 +292,7 @@ async def _propagate(state: ResearchState, root_id: str, targets: list[str]) -> 
             await run_call(state, f"propagate-{number}", "assess", page_id)
 
 
-def _told(order: Dispatch, guidance: str) -> Dispatch:
+def _with_guidance(order: Dispatch, guidance: str) -> Dispatch:
     return order._replace(guidance=f"{order.guidance} {guidance}".strip())
 
 

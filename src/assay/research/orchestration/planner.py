@@ -1,5 +1,6 @@
 """The prioritize call: a model rates what is under its scope, and spends an allowance on dispatches."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from itertools import cycle, islice
 from typing import Annotated, NamedTuple
@@ -12,7 +13,8 @@ from assay.errors import unknown_name
 from assay.research import context
 from assay.research.calls.call import ResearchCall, ResearchLoop, ScopeOrId, Text, Words, research_tool, with_schema
 from assay.research.calls.call_types import CallType, call_types, scouts_for
-from assay.research.calls.rounds import METHOD, gather_context, sources_in_place, unread
+from assay.research.calls.rounds import METHOD, gather_context
+from assay.research.calls.sources import sources_in_place, unread
 from assay.research.calls.tools import READING_TOOLS, create_shared_question, explore, note_remarks
 from assay.research.graph import Page
 from assay.research.orchestration.policies import MIN_BUDGET, POLICIES, Policy, priority
@@ -101,6 +103,17 @@ class Planner(ResearchCall):
         schema, choice = dispatch.definition.input_schema, {"type": "string", "enum": list(self.menu)}
         return with_schema(dispatch, schema | {"properties": schema["properties"] | {"call": choice}})
 
+    def prompt_values(self) -> dict[str, object]:
+        """Those that the prompts of both planners take."""
+        remarks = context.remarks(self.graph, self.scope, self.limits.room // 16, deep=True)
+        return {"brief": self.brief(), "planner": self, "least": MIN_BUDGET, "remarks": remarks}
+
+    def share_out(self, names: Sequence[str]) -> None:
+        """For a model that planned nothing usable: give the units to these calls in turn."""
+        for name, units in Counter(islice(cycle(names), self.allowance)).items():
+            source_id = self.sources[0].id if name == "ingest" else None
+            self.plan.append(Dispatch(name, self.scope.id, units, source_id=source_id))
+
     def reminder(self) -> str | None:
         advice = f"of your {self.allowance} units are unplanned. Dispatch more, unless it would be waste."
         return f"{self.unplanned} {advice}" if not self.may_end else None
@@ -173,64 +186,69 @@ async def plan_wave(
     above: Collection[str] = (),
     later: int | None = None,
 ) -> Planner:
-    """A survey spreads the allowance over scouts. Later waves go where the ratings point.
+    """Plan one wave of calls. A survey spreads its units over scouts; a later wave rates the pages first.
 
     `later` is the units that are left for waves after this one, or None if no orchestrator is running it.
     """
     planner, policy = Planner(state, scope_id, allowance, above), POLICIES[state.knobs.prioritizer_variant]
     graph, scope = planner.graph, planner.scope
-    scouts = scouts_for(scope.type, state.knobs, surveying=surveying, web=state.web != "off")
-    scouts = [name for name in scouts if name != "scout_factchecks" or graph.of_type("claim")]
-    scouts = [name for name in scouts if later != 0 or not call_types(state.knobs)[name].only_asks]
     in_place = await sources_in_place(planner)
     hits = await planner.search(planner.query, _SOURCES_OFFERED, "source", besides=(one.id for one in in_place))
     planner.sources = [hit.page for hit in hits if unread(graph, scope.id, hit.page)]
-    offered = ["ingest"] * bool(planner.sources) + scouts
+    offered = _exploring_calls(planner, surveying=surveying, is_last_wave=later == 0)
     if surveying:
-        offered += ["find_considerations"] * bool(in_place)  # No scout simply takes the evidence from a source.
+        if in_place:
+            offered.append("find_considerations")  # No scout simply takes the evidence from a source.
         tools, planner.most_per_call = [planner.offer(offered, ())], max(1, allowance // 2)
     else:
-        judging = ["assess"] * (bool(graph.below(scope.id)) and not planner.limits.tiny)
+        judging = ["assess"] if graph.below(scope.id) and not planner.limits.tiny else []
         menu = ["find_considerations", *offered, "web_research", *judging]
         tools = [planner.offer(menu, policy.investigates), conclude]
 
+    priorities = [] if surveying else await _priorities(planner, policy)
+    values = _state_of_the_work(planner, in_place) | {"priorities": priorities[:_MOST_PRIORITIES_SHOWN]}
+    values |= {"surveying": surveying, "later": later, "guidance": guidance}
+    room = planner.room_beside(PLAN.request(values | {"pages": ""}).text) // 2
+    request = PLAN.request(values | {"pages": await gather_context(planner, "near", room, in_place)})
+    await ResearchLoop(planner, tools, _TURNS, reminder=planner.reminder).converse(request)
+    if not (planner.plan or planner.concluded):
+        planner.share_out(offered if surveying else ["find_considerations"])
+    await planner.close("prioritize")
+    return planner
+
+
+def _exploring_calls(planner: Planner, *, surveying: bool, is_last_wave: bool) -> list[str]:
+    """An ingest if a source is unread, and the scouts that can be of use."""
+    knobs = planner.state.knobs
+    scouts = scouts_for(planner.scope.type, knobs, surveying=surveying, web=planner.state.web != "off")
+    if not planner.graph.of_type("claim"):
+        scouts = [name for name in scouts if name != "scout_factchecks"]
+    if is_last_wave:
+        scouts = [name for name in scouts if not call_types(knobs)[name].only_asks]
+    return ["ingest", *scouts] if planner.sources else scouts
+
+
+def _state_of_the_work(planner: Planner, in_place: Sequence[Page]) -> dict[str, object]:
+    """What the planner's prompt says of the sources, and of the calls so far."""
+    graph, scope = planner.graph, planner.scope
     new = context.since_judgement(graph, scope)[-_MOST_PRIORITIES_SHOWN:]
     planner.see(*planner.sources, *in_place, *new)
     confident = (page for page in graph.subtree(scope.id) if (page.credence or 0) >= _CONFIDENT)
     unsourced = sum(not graph.links_from(claim.id, "cites") for claim in confident)
-    values = {
-        "brief": planner.brief(),
-        "planner": planner,
-        "surveying": surveying,
-        "priorities": [] if surveying else (await _priorities(planner, policy))[:_MOST_PRIORITIES_SHOWN],
+    return planner.prompt_values() | {
         "earlier": {one.call: one for one in graph.calls_on(scope.id) if one.fruit is not None}.values(),
-        "remarks": context.remarks(graph, scope, planner.limits.room // 16, deep=True),
         "in_place": [(context.headline(graph, one), one_line(one.content, _OPENING_OF_A_SOURCE)) for one in in_place],
         "new": new,
-        "later": later,
-        "web": state.web != "off",
+        "web": planner.state.web != "off",
         "unsourced": "web_research" in planner.menu and unsourced >= _UNSOURCED_WORTH_A_HINT,
-        "guidance": guidance,
-        "least": MIN_BUDGET,
     }
-    room = planner.room_beside(PLAN.request(values | {"pages": ""}).text) // 2
-    request = PLAN.request(values | {"pages": await gather_context(planner, "near", room, in_place)})
-    await ResearchLoop(planner, tools, _TURNS, reminder=planner.reminder).converse(request)
-    if not (planner.plan or planner.concluded):  # It gave nothing usable, so the units are dealt out in turn.
-        dealt = list(islice(cycle(offered if surveying else ["find_considerations"]), allowance))
-        for name in dict.fromkeys(dealt):
-            source_id = planner.sources[0].id if name == "ingest" else None
-            planner.plan.append(Dispatch(name, scope.id, dealt.count(name), source_id=source_id))
-    await planner.close("prioritize")
-    return planner
 
 
 async def plan_across_branches(state: ResearchState, allowance: int, reach: Mapping[str, float]) -> Planner:
     """The global prioritiser's plan. `reach` says how far each question's answer could move the root's."""
     planner = Planner(state, state.root_id, allowance)
     dispatching = planner.offer(["find_considerations", "web_research"], ("question",))
-    values = {"brief": planner.brief(), "planner": planner, "least": MIN_BUDGET}
-    values["remarks"] = context.remarks(planner.graph, planner.scope, planner.limits.room // 16, deep=True)
+    values = planner.prompt_values()
     items = [
         item._replace(remark=f"{item.remark}; reach {reach[item.page.id]:.2f}") if item.page.id in reach else item
         for item in context.outline(planner.graph, planner.scope)
@@ -256,10 +274,9 @@ async def _rate(planner: Planner, policy: Policy, step: str, pages: Sequence[Pag
     prompt: Prompt[Scores] | Prompt[Curves] = NUMBERS if policy.scoring == "numbers" else CURVES
     values = {"scope": planner.scope, "items": [_described(planner, page) for page in pages]}
     answer = await planner.run.optional(planner.run.ask(step, planner.state.model, prompt, **values))
+    by_item = {one.item: one for one in (answer.scores if answer else ()) if 0 < one.item <= len(pages)}
     rated = []
-    for item, given in {
-        one.item: one for one in (answer.scores if answer else ()) if 0 < one.item <= len(pages)
-    }.items():
+    for item, given in by_item.items():
         if isinstance(given, Score):
             rank = priority(given.impact, given.broader_impact, given.fruit)
             rating = f"priority {rank} (impact {given.impact}, fruit {given.fruit})"
