@@ -5,7 +5,7 @@ A word is what stands between spaces. In a script that is written without them, 
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Burmese and Khmer.
@@ -106,8 +106,10 @@ def said_once(remarks: Iterable[tuple[str, str]]) -> list[str]:
     return [f"{joined(own)}: {remark}" for remark, own in names.items()]
 
 
-def joined(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+def joined(names: Iterable[str], conjunction: str = "and") -> str:
+    """As in "a, b and c"."""
+    every = list(names)
+    return f" {conjunction} ".join(filter(None, [", ".join(every[:-1]), *every[-1:]]))
 
 
 def one_line(text: str, most: int = 240) -> str:

@@ -19,6 +19,7 @@ from assay.text import counted
 
 if TYPE_CHECKING:
     from assay.config import Project
+    from assay.engine.lab import Lab
     from assay.evals.definitions import Definition
     from assay.evals.evaluation import Eval
 
@@ -230,17 +231,24 @@ def run(
     ] = None,
 ) -> int:
     """Run candidates on rows of data, score them, and say which is better. The first is the baseline."""
+    lab = common.open_lab()
+    with _stdout_kept_clean(common):
+        name, definition = options.definition(lab.project, data, common.context)
+        definition = definition.led_by(baseline, lab.project)
+    return run_definition(lab, common, spending, name, definition, fresh=fresh)
+
+
+def run_definition(
+    lab: "Lab", common: Common, spending: Spending, name: str, definition: "Definition", *, fresh: bool = False
+) -> int:
     from assay.cli.batches import spend
     from assay.evals import definitions, journal
     from assay.evals.reporting.report import Report
     from assay.evals.reporting.wording import named
     from assay.views.evals import report_document, report_page
 
-    lab, output = common.open_lab(), common.output
-    with _stdout_kept_clean(common):
-        name, definition = options.definition(lab.project, data, common.context)
-        definitions.check_may_save(lab.project, name)
-        definition = definition.led_by(baseline, lab.project)
+    output = common.output
+    definitions.check_may_save(lab.project, name)
     if dropped := definitions.dropped_by(lab.project, name, definition):
         output.say(f"[note] This takes {named(dropped)} out of the eval. To compare old with new, give both.", "yellow")
     if fresh and not definition.judge and all(candidate.outputs for candidate in definition.candidates):

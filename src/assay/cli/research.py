@@ -5,19 +5,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
+from assay import research
 from assay.cli import evals
 from assay.cli.options import Common, Spending, refuse
 from assay.cli.versus_options import knobs_from
 from assay.errors import UsageError, unknown_name
 
 if TYPE_CHECKING:
-    from assay import research
-    from assay.config import Project
     from assay.engine.lab import Lab
     from assay.engine.workflows.jobs import Job
-    from assay.evals.definitions import Definition
     from assay.research.graph import Graph
     from assay.views.page import Section
 
@@ -49,8 +47,6 @@ class ReadOptions:
         return "".join(f" --{name} {value}" for name, value in vars(self).items() if value)
 
     def open(self, common: Common) -> "research.Workspace":
-        from assay import research
-
         return research.Workspace(common.open_lab(), self.workspace, run=self.run)
 
     def find(self, common: Common, page_id: str, *, current: bool = True) -> tuple["Graph", "research.Page"]:
@@ -98,7 +94,6 @@ def ask(
     workspace: WorkspaceName = None,
 ) -> None:
     """Add a question, or find the one that already asks it."""
-    from assay import research
     from assay.views import research as views
 
     place = research.Workspace(common.open_lab(), workspace)
@@ -120,7 +115,6 @@ def ingest(
     ] = None,
 ) -> int:
     """Store a document as a source, which research can then find, quote and cite."""
-    from assay import research
     from assay.views import research as views
 
     for name, value in (vars(options) | vars(spending)).items():
@@ -159,8 +153,6 @@ def orchestrate(
     staged: Annotated[bool, Option("--staged", help=_STAGED)] = False,
 ) -> int:
     """Research a question within a budget, 10 by default, and end with a judgement."""
-    from assay import research
-
     lab = common.open_lab()
     arguments = options.arguments(lab, spending, prioritizer_variant=orchestrator, enable_global_prio=global_prio)
     return _run(lab, common, spending, research.orchestration_job(lab, page, staged=staged, **arguments))
@@ -177,22 +169,10 @@ def dispatch(
     staged: Annotated[bool, Option("--staged/--no-staged", help=_STAGED)] = True,
 ) -> int:
     """Make one kind of call on a question or claim. It is staged unless told otherwise."""
-    from assay import research
-
     refuse({"--guidance": guidance and call.lower() == "robustify"}, "does not apply to robustify")
     arguments = options.arguments(lab := common.open_lab(), spending)
     job = research.dispatch_job(lab, call, page, source=source, staged=staged, guidance=guidance, **arguments)
     return _run(lab, common, spending, job)
-
-
-@dataclass(frozen=True)
-class _GivenEval(evals.EvalOptions):
-    """Stands for the flags of `eval run`, where the eval is already defined."""
-
-    given: Any = None
-
-    def definition(self, project: "Project", data: str, context: Context) -> tuple[str, "Definition"]:
-        return data, self.given
 
 
 def compare(
@@ -208,27 +188,11 @@ def compare(
     ] = None,
 ) -> int:
     """Find the budget that pays: compare research with a single call on the same sources, as an eval."""
-    from assay.evals import definitions
-    from assay.evals.samples import load_samples
-    from assay.files import write_text
-    from assay.research.candidates import RUBRIC
-    from assay.research.knobs import inherited
+    from assay.evals.research_budgets import budgets_eval
 
-    project, name = common.open_lab().project, name or questions.resolve().stem
-    has_targets = all(sample.target not in (None, "") for sample in load_samples(questions))
-    knobs = inherited(project) | ({"sources_path": project.shorten(sources.resolve())} if sources else {})
-    shared = {key: value for key, value in knobs.items() if key.startswith(("sources_", "judgement_"))}
-    candidates = [{"name": "single call", "workflow": "single_call", "model": model, "knobs": shared}]
-    for units in sorted(set(budget or (4, 10))):
-        candidates += [
-            {"name": f"budget {units}", "workflow": "research", "model": model, "knobs": knobs | {"budget": units}}
-        ]
-    if not (rubric := definitions.file_of(project, name).with_suffix(".rubric.md")).exists():
-        write_text(rubric, f"{RUBRIC}\n")
-    scorers = [f"pairwise:{project.shorten(rubric)}", *["contains"] * has_targets, "quotations"]
-    fields = {"data": project.shorten(questions.resolve()), "candidates": candidates, "scorers": scorers}
-    definition = definitions.Definition.model_validate(fields | {"judge": judge or model})
-    return evals.run(common, spending, _GivenEval(given=definition), name)
+    lab, name = common.open_lab(), name or questions.resolve().stem
+    definition = budgets_eval(lab.project, name, questions, sources, budget or (4, 10), model, judge or model)
+    return evals.run_definition(lab, common, spending, name, definition)
 
 
 def list_pages(
@@ -238,10 +202,9 @@ def list_pages(
 ) -> None:
     """List the top questions, with their judgements."""
     from assay.views import research as views
-    from assay.views.research import GraphView
 
     workspace = options.open(common)
-    view = GraphView(graph := workspace.graph())
+    view = views.GraphView(graph := workspace.graph())
     if type:
         pages = [page for page in graph.of_type(type) if graph.is_current(page.id)]
         listing = view.listing(pages, f"The workspace {workspace.name} has no {type}.")
@@ -264,10 +227,9 @@ def show(
 ) -> None:
     """Show a page, and the tree of what lies under it."""
     from assay.views import research as views
-    from assay.views.research import GraphView
 
     graph, root = options.find(common, page, current=False)
-    view, document = GraphView(graph), views.tree_document(graph, root, depth)
+    view, document = views.GraphView(graph), views.tree_document(graph, root, depth)
     step = f"For its weak spots: assay research review {root.short_id}{options.flags}"
     _show(common, document, view.heading(root), *view.in_full(root), view.tree(root, depth), next_step=step)
 
@@ -282,22 +244,19 @@ def search(
     """Find pages by their words and their meaning."""
     from assay.research.graph import Graph
     from assay.views import research as views
-    from assay.views.research import GraphView
 
     found = options.open(common).search(text, limit=limit, type=type, warn=common.output.warn)
     step = f"To read the best match: assay research show {found[0].short_id}{options.flags}" if found else ""
-    listing = GraphView(Graph()).listing(found, "Nothing matches.")
+    listing = views.GraphView(Graph()).listing(found, "Nothing matches.")
     _show(common, list(map(views.page_document, found)), listing, next_step=step)
 
 
 def review(common: Common, options: ReadOptions, page: PageId) -> None:
     """Rank the weak spots under a question, each with the call that would help."""
-    from assay import research
     from assay.views import research as views
-    from assay.views.research import GraphView
 
     graph, root = options.find(common, page)
-    view, spots, workspace = GraphView(graph), research.review(graph, root), options.workspace
+    view, spots, workspace = views.GraphView(graph), research.review(graph, root), options.workspace
     document = views.review_document(root, spots, workspace)
     step = f"To mend the first: {document['items'][0]['command']} --dry-run" if spots and not options.run else ""
     _show(common, document, view.heading(root), view.weak_spots(spots, workspace), next_step=step)
@@ -341,7 +300,6 @@ def export(
     folder: Annotated[Path | None, Option("--output", "-o", metavar="FOLDER", help="By default research-<id>.")] = None,
 ) -> None:
     """Write a question's pages as Markdown files that link to each other."""
-    from assay import research
 
     graph, root = options.find(common, page)
     files = research.export(graph, root, folder := folder or Path(f"research-{root.short_id}"))
@@ -351,20 +309,17 @@ def export(
 
 def diff(common: Common, run: RunId) -> None:
     """Show what a run added to its workspace, or would add if committed."""
-    from assay import research
     from assay.views import research as views
     from assay.views.page import Page
-    from assay.views.research import GraphView
 
     found = research.diff(common.open_lab(), run)
-    sections = views.diff_sections(found, GraphView(found.graph))
+    sections = views.diff_sections(found, views.GraphView(found.graph))
     step = f"To keep it: assay research commit {found.run_id[:8]}" if found.state == "staged" else ""
     common.show(Page("", sections, answer=sections[0], next_step=step), views.diff_document(found))
 
 
 def commit(common: Common, run: RunId) -> None:
     """Make a staged run's work part of the workspace that everyone sees."""
-    from assay import research
     from assay.views import research as views
 
     before = research.diff(lab := common.open_lab(), run)
@@ -374,7 +329,6 @@ def commit(common: Common, run: RunId) -> None:
 
 def discard(common: Common, run: RunId) -> None:
     """Close a staged run without keeping its work. Its trace stays."""
-    from assay import research
     from assay.views import research as views
 
     before = research.diff(lab := common.open_lab(), run)
@@ -384,21 +338,18 @@ def discard(common: Common, run: RunId) -> None:
 
 def list_workspaces(common: Common) -> None:
     """List the workspaces."""
-    from assay import research
     from assay.research.workspace import workspace_in_use, workspace_names
     from assay.views.page import Section
 
     in_use = workspace_in_use(lab := common.open_lab())
     sizes = {name: len(research.Workspace(lab, name).graph().pages) for name in workspace_names(lab)}
-    rows = [(name, f"{pages:,}", "in use" * (name == in_use)) for name, pages in sizes.items()]
+    rows = [(name, f"{pages:,}", "in use" if name == in_use else "") for name, pages in sizes.items()]
     document = [{"name": name, "pages": pages, "in_use": name == in_use} for name, pages in sizes.items()]
     _show(common, document, Section("", ["workspace", ">pages", ""], rows))
 
 
 def new_workspace(common: Common, name: Name) -> None:
     """Create an empty workspace."""
-    from assay import research
-
     research.Workspace.create(common.open_lab(), name)
     common.output.say(f"Created {name}. To work in it: assay research workspace use {name}")
     common.output.document({"name": name})
@@ -406,8 +357,6 @@ def new_workspace(common: Common, name: Name) -> None:
 
 def use_workspace(common: Common, name: Name) -> None:
     """Choose the workspace for this project's research commands."""
-    from assay import research
-
     research.Workspace(common.open_lab(), name).use()
     common.output.say(f"Using {name}.")
     common.output.document({"name": name})

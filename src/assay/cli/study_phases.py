@@ -31,7 +31,7 @@ Document = dict[str, Any]
 _WATCH_SECONDS = 5
 
 
-class Phases:
+class StudyPhases:
     def __init__(self, common: Common, rq: str, *, ignore_faults: bool) -> None:
         self._common, self._output, self._ignore_faults = common, common.output, ignore_faults
         self._exit_code = 0
@@ -78,20 +78,11 @@ class Phases:
 
     def validate(self) -> Document:
         source, results = self._source, StudyResults(self._source)
-        problems, status = (
-            [*results.problems, *source.check_tasks(), *checks.missing_credentials(source)],
-            status_of(results),
-        )
+        problems = [*results.problems, *source.check_tasks(), *checks.missing_credentials(source)]
         self._warn(checks.located(source, problem) for problem in problems if not problem.fatal)
-        if errors := [problem for problem in problems if problem.fatal]:
-            for problem in errors:
-                self._output.warn(f"[err ] {checks.located(source, problem)}", "red")
-            self._output.warn(f"{status.id} is not valid: {counted(len(errors), 'error')}.", "red")
+        if any(problem.fatal for problem in problems):
             self._exit_code = 2
-        else:
-            views.show_validated(self._output, source, status)
-        listed = [{"line": one.line, "message": one.message, "fatal": one.fatal} for one in problems]
-        return {"valid": not errors, **vars(status), "routes": list(checks.routes_of(source)), "problems": listed}
+        return views.show_validation(self._output, source, status_of(results), problems)
 
     def plan(self, *, write: bool) -> Document:
         source = self._source
@@ -116,17 +107,7 @@ class Phases:
         from assay.evals.batches import Batch, Stages
 
         source, study, common = self._source, self._study, self._common
-        refuse(
-            {"--concurrency": shards and spending.concurrency}, "and --shards are the same setting, so give only one"
-        )
-        refuse({"--detach": detach and spending.dry_run}, "does not apply to a dry run")
-        refuse(
-            {"--batch": spending.batch and not source.can_batch}, "does not apply to agents, which wait for each reply"
-        )
-        refuse({"--shards": spending.batch and shards}, "does not apply with --batch, which sends in waves")
-        if study.closed:
-            raise UsageError(f"{study.id} is closed ({study.closed}). To run it, take `closed:` out of its README.")
-        checks.warnings_for_new_runs(source)
+        self._check_may_run(spending, shards, detach=detach)
         missing = missing_runs(source)
         if (shards := shards or spending.concurrency) or not (spending.batch or spending.executor == "ray"):
             spending = replace(spending, concurrency=missing.at_once(shards))
@@ -143,7 +124,7 @@ class Phases:
         )
         if batch.planned():
             source.check_ready()
-            for problem in checks.missing_credentials(source):
+            if problem := next(checks.missing_credentials(source), None):
                 raise UsageError(problem.message)
             try:
                 spending = self._agreed(spending, batch, missing.wall_clock(spending.concurrency))
@@ -162,6 +143,18 @@ class Phases:
         if not outcome.exit_code:
             self._output.next_step = f"For the answer: assay study advance {study.id}"
         return outcome.document()
+
+    def _check_may_run(self, spending: Spending, shards: int | None, *, detach: bool) -> None:
+        study, cannot_batch = self._study, spending.batch and not self._source.can_batch
+        refuse(
+            {"--concurrency": shards and spending.concurrency}, "and --shards are the same setting, so give only one"
+        )
+        refuse({"--detach": detach and spending.dry_run}, "does not apply to a dry run")
+        refuse({"--batch": cannot_batch}, "does not apply to agents, which wait for each reply")
+        refuse({"--shards": spending.batch and shards}, "does not apply with --batch, which sends in waves")
+        if study.closed:
+            raise UsageError(f"{study.id} is closed ({study.closed}). To run it, take `closed:` out of its README.")
+        checks.warnings_for_new_runs(self._source)
 
     def _agreed(self, spending: Spending, batch: "Batch", seconds: float | None) -> Spending:
         """The options to run with, once the user has said yes. Nothing asks again after this."""
@@ -195,8 +188,8 @@ class Phases:
             pid, results = lock.pid, StudyResults(self._source)
             state = f"running as process {pid}" if pid else "complete" if results.progress == target else "not running"
             log = f"; its log is {self._shorten(lock.log)}" if pid and lock.log else ""
-            if shown != (shown := f"[{results.progress}/{target}] {self._study.id}: {state}{log}"):
-                self._output.say(shown, "bold")
+            if (line := f"[{results.progress}/{target}] {self._study.id}: {state}{log}") != shown:
+                self._output.say(shown := line, "bold")
             if not (follow and pid):
                 break
             lock.is_free_within(_WATCH_SECONDS)

@@ -170,10 +170,14 @@ class Lab:
         with self.database.read() as connection:
             return traces.recent(connection, Status(status) if status else None, limit)
 
-    def trace(self, run_or_exchange_id: str) -> Trace:
-        """A run with all its exchanges or, given an exchange's id, with that one alone."""
+    def trace(self, run_or_exchange_id: str, *, lazy: bool = False) -> Trace:
+        """A run with all its exchanges or, given an exchange's id, with that one alone.
+
+        With `lazy`, the requests are read only when one is asked for, which needs the lab to be open still.
+        """
         with self.database.read() as connection:
-            trace = traces.load(connection, traces.locate(connection, run_or_exchange_id))
+            location = traces.locate(connection, run_or_exchange_id)
+            trace = traces.load(connection, location, requests_from=self.database if lazy else None)
             [run] = with_full_costs(connection, self.catalog, [trace.run])
         return replace(trace, run=run)
 

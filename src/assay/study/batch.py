@@ -23,13 +23,10 @@ _STOP_SECONDS = 60
 
 
 def missing_runs(source: RunSource) -> MissingRuns:
-    """A closed study lacks nothing."""
     missing = source.missing()
-    return (
-        MissingRuns([], 0, {cell: "the study is closed" for cell, _ in missing.runs})
-        if source.study.closed
-        else missing
-    )
+    if source.study.closed:
+        return MissingRuns([], 0, not_planned={cell: "the study is closed" for cell, _ in missing.runs})
+    return missing
 
 
 def plan_path(source: RunSource) -> Path:
@@ -51,11 +48,15 @@ def state_folder(project: Project, study_id: str) -> Path:
 
 
 def stamp() -> str:
+    """The time, for a file's name."""
     return f"{datetime.now(UTC):%Y-%m-%d_%H-%M-%S.%f}"
 
 
 class BatchLock:
-    """The system releases it however its holder ends. The holder's process is noted beside it, for others to see."""
+    """Allows one batch at a time for a study. The system releases it even if its holder crashes.
+
+    The holder's process is noted in a file beside it, for `watch` and `stop`.
+    """
 
     def __init__(self, project: Project, study_id: str) -> None:
         self._project, self._folder = project, state_folder(project, study_id)

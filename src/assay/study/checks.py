@@ -1,12 +1,12 @@
 """Everything that can be wrong with a study before any run is looked at."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 
 from assay.config import CONFIG_FILE, StudyRoute
 from assay.errors import UsageError, unknown_name
-from assay.study.design import Cell, Problem, Study, fits
+from assay.study.design import Problem, Study, fits
 from assay.study.source import RunSource
 
 
@@ -19,20 +19,19 @@ def problems_of(source: RunSource) -> list[Problem]:
         *_overlaps(study),
         *_broken_rules(source),
         *_unknown_outcomes(source),
-        *_idle_declarations(study),
+        *_declarations_without_a_cell(study),
         *source.problems(),
     ]
     return sorted(dict.fromkeys(found), key=lambda problem: problem.line or 0)
 
 
 def located(source: RunSource, problem: Problem) -> str:
-    return (
-        f"{source.project.shorten(source.study.readme)}, line {problem.line}: " * bool(problem.line) + problem.message
-    )
+    place = f"{source.project.shorten(source.study.readme)}, line {problem.line}"
+    return f"{place}: {problem.message}" if problem.line else problem.message
 
 
 def warnings_for_new_runs(source: RunSource) -> list[str]:
-    """Raises if a problem would spoil them."""
+    """The study's problems as messages. Raises if one of them would make new runs useless."""
     problems = problems_of(source)
     if grave := [located(source, problem) for problem in problems if problem.fatal and problem.spoils_runs]:
         raise UsageError("\n".join([f"{source.study.id} is not valid, so no run is planned.", *grave]))
@@ -83,21 +82,15 @@ def _overlaps(study: Study) -> Iterator[Problem]:
 
 
 def _broken_rules(source: RunSource) -> Iterator[Problem]:
-    for rule in source.project.settings.study.rules:
-        for cell in (cell for cell in source.study.cells if cell.fits(rule.when)):
-            for dimension, allowed in rule.require.items():
-                for name in (name for name in cell.names(dimension) if not fits(name, allowed)):
-                    yield Problem(
-                        f"{_subject(cell, list(rule.when))} with {dimension}={name} breaks a rule in {CONFIG_FILE}: "
-                        f"the {dimension} must be {' or '.join(allowed)}"
-                        + f", as {rule.reason}" * bool(rule.reason)
-                        + ".",
-                        cell.settings[dimension].line,
-                    )
-
-
-def _subject(cell: Cell, dimensions: list[str]) -> str:
-    return ", ".join(map(cell.name, dimensions)) or "A cell"
+    for rule, cell in product(source.project.settings.study.rules, source.study.cells):
+        if not cell.fits(rule.when):
+            continue
+        subject = ", ".join(map(cell.name, rule.when)) or "A cell"
+        reason = f", as {rule.reason}" if rule.reason else ""
+        for dimension, allowed in rule.require.items():
+            must = f"breaks a rule in {CONFIG_FILE}: the {dimension} must be {' or '.join(allowed)}{reason}."
+            for name in (name for name in cell.names(dimension) if not fits(name, allowed)):
+                yield Problem(f"{subject} with {dimension}={name} {must}", cell.settings[dimension].line)
 
 
 def _unknown_outcomes(source: RunSource) -> Iterator[Problem]:
@@ -110,8 +103,8 @@ def _unknown_outcomes(source: RunSource) -> Iterator[Problem]:
             yield Problem(str(unknown_name("outcome", name, source.glossary)), line, spoils_runs=False)
 
 
-def _idle_declarations(study: Study) -> Iterator[Problem]:
-    """A misspelt name here would move a trophy without a word."""
+def _declarations_without_a_cell(study: Study) -> Iterator[Problem]:
+    """A misspelt name under `skipped_work` or `test_list` would otherwise change the trophies in silence."""
     declared = [(one.cells, one.line) for one in study.skipped_work]
     if study.test_list:
         declared += [({"workflow": [name]}, study.test_list.line) for name in study.test_list.names]

@@ -21,7 +21,7 @@ class Problem:
     message: str
     line: int | None = None
     fatal: bool = True
-    """It fails validation. Aggregating only ever warns."""
+    """It makes `validate` fail. `aggregate` only warns of it."""
     spoils_runs: bool = True
     """A fatal one also keeps new runs from being planned."""
 
@@ -96,14 +96,14 @@ class Study:
     factors: Mapping[str, Sequence[Level]]
     controls: Level
     outcomes: Mapping[str, int]
-    """Each with its line."""
+    """Each name, with its line in the README."""
     min_replicates: int
     closed: str | None
     test_list: Setting | None
-    """The workflows that write one up front."""
+    """The workflows that write a list of tests before any code."""
     skipped_work: Sequence[SkippedWork]
     problems: Sequence[Problem]
-    """Those met in reading it."""
+    """Those found while its README was read."""
 
     @property
     def readme(self) -> Path:
@@ -115,6 +115,7 @@ class Study:
 
     @property
     def target(self) -> int:
+        """How many runs it needs in all."""
         return len(self.cells) * self.min_replicates
 
     @cached_property
@@ -193,11 +194,11 @@ class Measure:
     better: Direction = "neither"
     kind: Kind = "number"
     term: str | None = None
-    """Its one name in prose. Without one it goes by its id."""
+    """Its name in prose, if that is not `name`."""
     gated: bool = False
     """Doing less of the task improves it, so only correct cells can win on it."""
     across_tasks: bool = False
-    """It does not follow the size of the kata or essay."""
+    """It does not grow with the size of the kata or essay, so it can be compared across them."""
     across_test_lists: bool = True
     """It means the same whether or not a workflow writes a test list first."""
     is_score: bool = False
@@ -207,7 +208,7 @@ class Measure:
 
     @property
     def counts(self) -> tuple[str, str]:
-        """The two that a rate is made of."""
+        """The names of a rate's numerator and denominator."""
         stem = self.name.removesuffix(_RATE)
         return f"{stem}_correct", f"{stem}_total"
 

@@ -89,8 +89,8 @@ class EvalRuns(RunSource):
         super().__init__(study, context)
         self.lab = context.open_lab()
         self._configs: dict[Cell, Config] = {}
-        named = ["model"] * bool(study.settings_of("model")) + [key for cell in study.cells for key in cell.factors]
-        self._naming = list(dict.fromkeys(named))
+        varied = [dimension for cell in study.cells for dimension in cell.factors]
+        self._naming = list(dict.fromkeys(["model", *varied] if study.settings_of("model") else varied))
 
     @abstractmethod
     def eval_of(self, cell: Cell) -> Eval:
@@ -183,7 +183,7 @@ class EvalRuns(RunSource):
 
     @cached_property
     def runs(self) -> list[CellRun]:
-        """Those that count, slot by slot, so that a batch that is cut short leaves the cells level."""
+        """Those that count, slot by slot, so that a batch that is cut short gives each cell as many runs."""
         on_same_samples: dict[object, list[CellRun]] = defaultdict(list)
         for cell, evaluation in self._evals.items():
             if isinstance(evaluation, Eval):
@@ -274,8 +274,9 @@ class SavedEvalRuns(EvalRuns):
             scorers = definitions.build_scorers(self._definition.scorers, [], judge, self.project)
         # An eval needs a scorer, and the cost is known for any run.
         scorers = [scorer for scorer in scorers if scorer.name in self._names] or [Cost()]
-        baseline = replace(self._eval.candidates[0], name="baseline")
-        candidates = [baseline] * any(scorer.pairwise for scorer in scorers) + [self._candidate(cell)]
+        candidates = [self._candidate(cell)]
+        if any(scorer.pairwise for scorer in scorers):
+            candidates.insert(0, replace(self._eval.candidates[0], name="baseline"))
         evaluation = replace(self._eval, candidates=candidates, scorers=scorers)
         evaluation.check()
         return evaluation
@@ -286,7 +287,7 @@ class SavedEvalRuns(EvalRuns):
     def problems(self) -> Iterator[Problem]:
         yield from super().problems()
         if (runs := self.study.min_replicates) < (rows := len(self._eval.samples)):
-            message = f"min_replicates is the runs of a cell, so each needs only {runs:,} of the eval's {rows:,} rows."
+            message = f"Each cell will run only {runs:,} of the eval's {rows:,} rows. Raise min_replicates to run more."
             yield Problem(message, fatal=False)
 
     def value_of(self, result: Result, scorer: Scorer) -> float | None:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean, stdev
@@ -91,12 +91,6 @@ SUFFIXES = {"M": 1e6, "k": 1e3}
 def named(outcome: Measure) -> str:
     """In Markdown."""
     return escaped(outcome.term) if outcome.term else f"`{outcome.name}`"
-
-
-def joined(names: Iterable[str], conjunction: str = "and") -> str:
-    """As in "a, b and c"."""
-    *others, last = names
-    return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
 def with_code(message: str) -> str:

@@ -26,7 +26,7 @@ StudyState = Literal["closed", "running", "needs runs", "needs findings", "answe
 
 @dataclass(frozen=True)
 class StudyStatus:
-    """It is read off the runs and the findings. Only `closed` is declared."""
+    """How far along a study is. All of it is worked out from its runs and findings, except `closed`."""
 
     id: str
     question: str
@@ -151,7 +151,7 @@ def status_of(results: StudyResults) -> StudyStatus:
 
 
 def _stale_runs(file: FindingsFile, results: StudyResults) -> int:
-    """An eval's runs match no cell after an edit, so only the findings know that there were more."""
+    """After an eval is edited, its old runs match no cell. They are then counted from the number in findings.md."""
     if stale := results.left_out[STALE]:
         return stale
     before = file.facts.get("runs")

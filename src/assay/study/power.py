@@ -33,7 +33,7 @@ def what_it_can_find(results: StudyResults) -> str:
     design = f"With {effect['units']:,} {units} a cell, this design"
     if effect["sigmas"] is None:
         return f"{design} can establish no difference, however large."
-    alike = f", if all {source.paired_by} respond alike" * is_of_tasks
+    alike = f", if all {source.paired_by} respond alike" if is_of_tasks else ""
     points = f" In passes and failures that is {100 * effect['share']:.0f} points{alike}." if effect["share"] else ""
     chance = f"has an 80% chance to find a difference of {effect['sigmas']:.1f}σ between two levels"
     return f"{design} {chance}.{points}{_in_its_units(results, effect['sigmas'])}"

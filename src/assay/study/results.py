@@ -54,6 +54,7 @@ class StudyResults:
 
     @property
     def full(self) -> list[Cell]:
+        """The cells that have min_replicates."""
         return [cell for cell in self.counted if self._replicates(cell) >= self.study.min_replicates]
 
     @property
@@ -119,6 +120,7 @@ class StudyResults:
         return any(other.name(self.source.size) == cell.name(self.source.size) for other in self.correctness)
 
     def groups(self, outcome: Measure, *, by_size: bool = True) -> list[CellGroup]:
+        """The cells, divided by task and by test list where the outcome cannot be compared across those."""
         cells = self.study.cells
         sizes = {cell: cell.name(self.source.size) if by_size else "" for cell in cells}
         sides = {cell: "" if outcome.across_test_lists else self._test_list_side(cell) for cell in cells}
@@ -183,6 +185,6 @@ class StudyResults:
         return sides[self.source.writes_test_list(cell)]
 
     def _only_zeros_and_ones(self, outcome: Measure) -> bool:
-        """Tables published without assay take any such outcome for a share."""
+        """`--count-all` treats such an outcome as a share, as the tables that labs have published do."""
         values = {value for row in self.rows if is_number(value := row.values.get(outcome.name))}
         return bool(values) and values <= {0, 1}

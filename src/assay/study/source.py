@@ -158,7 +158,7 @@ class RunSource(ABC):
         return None if declared is None else cell.fits({"workflow": declared.names})
 
     def skipped_work(self, cell: Cell, outcome: Measure) -> str | None:
-        """The work left undone that flatters this cell on this outcome."""
+        """What this cell left undone, if that makes it look better on this outcome."""
         declared = self.study.skipped_work
         relevant = (one for one in declared if (outcome.name in one.outcomes if one.outcomes else outcome.gated))
         return next((one.reason for one in relevant if cell.fits(one.cells)), None)
@@ -173,7 +173,7 @@ class RunSource(ABC):
 
     @property
     def outcomes(self) -> list[Measure]:
-        """Those of the study's that exist."""
+        """The study's outcomes, without any name that is not in the glossary."""
         return [self.glossary[name] for name in self.study.outcomes if name in self.glossary]
 
     @property

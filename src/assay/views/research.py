@@ -44,10 +44,9 @@ class GraphView:
         self, graph: Graph, address: Callable[[str], str | None] = lambda page_id: None, *, in_browser: bool = False
     ) -> None:
         self.graph, self.address, self.in_browser = graph, address, in_browser
-        self._by_short_id = {page.short_id: page for page in graph.pages.values()}
 
     def ref(self, page_id: str, length: int = _NAME_IN_A_CITATION) -> Inline:
-        page = self._by_short_id.get(short_id := page_id[:SHORT_ID])
+        page = self.graph.by_short_id.get(short_id := page_id[:SHORT_ID])
         if not (page and (path := self.address(page.id))):
             return short_id
         return Link(name_of(page, length) if self.in_browser else short_id, path, page.headline)
@@ -78,7 +77,7 @@ class GraphView:
     def entry(self, page: GraphPage, *remarks: str, depth: int = 0, style: Style | None = None) -> Paragraph:
         """A page as one item of a list."""
         now = self.graph.current(page.id) if page.id in self.graph.pages else page
-        superseded = f"superseded by {self.ref(now.id)}" * (now.id != page.id)
+        superseded = "" if now.id == page.id else f"superseded by {self.ref(now.id)}"
         facts = "; ".join(filter(None, [*remarks, superseded, *page.scores]))
         return Paragraph([*self.named(page, Badge(page.type), ": "), facts and f"  ({facts})"], style, depth=depth)
 
@@ -106,8 +105,7 @@ class GraphView:
         elif page.type == "judgement" and not self.in_browser and (reason := why_stale(graph, page)):
             lines.append(Paragraph([Badge("Stale:", "stopped"), f" {reason}."], "yellow"))
         if page.location:
-            is_url = page.location.startswith(("http://", "https://"))
-            lines.append(Paragraph(["From ", Link(page.location, page.location) if is_url else page.location], "dim"))
+            lines.append(Paragraph(["From ", linked_if_a_url(page.location)], "dim"))
         if page.content not in {"", page.headline}:
             is_source = page.type == "source"
             lines.append(Paragraph([page.content] if is_source else self.cited(page.content), markdown=not is_source))
@@ -117,8 +115,8 @@ class GraphView:
         support = graph.links_from(page.id, "depends_on") + graph.links_from(page.id, "cites")
         lines += [self.quotation(link) for link in support if link.quote]
         quoted = {link.to_id for link in support if link.quote}
-        if premises := [link.to_id for link in support if link.to_id not in quoted]:
-            lines += [Paragraph(["Rests on ", *self.refs(premises), "."], "dim")] * (not self.in_browser)
+        if not self.in_browser and (premises := [link.to_id for link in support if link.to_id not in quoted]):
+            lines.append(Paragraph(["Rests on ", *self.refs(premises), "."], "dim"))
         elif page.type in {"claim", "judgement"} and not support:
             lines.append(Paragraph(["It cites nothing."], "dim"))
         return lines
@@ -167,24 +165,30 @@ class GraphView:
         for link_type, group in groupby(rows, lambda pair: pair[0]):
             lines = []
             for _, row in group:
-                lines += [self._row(row)] + [self._answer_to(row.page, "Open.")] * (link_type == "child_question")
+                lines.append(self._row(row))
+                if link_type == "child_question":
+                    lines.append(self._answer_to(row.page, "Open."))
             yield Section(_LIST_TITLES[link_type], paragraphs=lines)
 
     def _row(self, row: TreeRow) -> Paragraph:
         assert row.link is not None
-        repeated = "as above" * (row.repeated and row.page.type != "source")
+        repeated = "as above" if row.repeated and row.page.type != "source" else ""
         style: Style | None = "red" if row.link.quote_found is False else None
         return self.entry(row.page, row.link.label, repeated, depth=row.depth - 1, style=style)
 
     def _answer_to(self, question: GraphPage, if_none: str) -> Paragraph:
         if answer := self.graph.judgement(question.id):
-            return self.entry(answer, "stale" * bool(why_stale(self.graph, answer)), depth=1)
+            return self.entry(answer, "stale" if why_stale(self.graph, answer) else "", depth=1)
         return Paragraph([if_none], depth=1)
 
 
 def name_of(page: GraphPage, length: int = _WHOLE_NAME) -> str:
     """Its headline in plain words, with no id."""
     return preview(without_citations(page.headline), length)
+
+
+def linked_if_a_url(location: str) -> Inline:
+    return Link(location, location) if location.startswith(("http://", "https://")) else location
 
 
 def export(graph: Graph, root: GraphPage, folder: Path) -> list[Path]:
@@ -247,10 +251,14 @@ def show_ingested(output: Output, sources: Sequence[GraphPage], workspace: str, 
 
 def show_opening(output: Output, before: "JobProgress", *, retrying: bool) -> None:
     job, run = before.job, before.run
-    output.say(f"workspace {job.workspace}{', staged' * job.staged} · {before.scope.short_id} {before.scope.headline}")
+    output.say(
+        f"workspace {job.workspace}{', staged' if job.staged else ''} · {before.scope.short_id} {before.scope.headline}"
+    )
     output.say(f"→ running {before.workflow.description} on {before.model} (budget {before.workflow.budget})")
     if run and not run.settled:
-        output.say(f"[note] Picking up run {run.id[:8]}, which has used {before.used}. --fresh starts anew.")
+        output.say(
+            f"[note] Picking up run {run.id[:8]}, which has used {counted(before.used, 'unit')}. --fresh starts anew."
+        )
     elif run and retrying and run.flaws:
         kept = "" if job.staged else " The pages of both attempts stay."
         output.say(f"[note] Run {run.id[:8]} is tried again, and all that follows a bad reply is bought anew.{kept}")
@@ -307,7 +315,7 @@ def diff_sections(diff: "Diff", view: GraphView) -> list[Section]:
         "Linked": list(map(view.link, new)),
         "Misquoted": [Paragraph([view.ref(one.from_id), ": ", *view.quotation(one).parts], "red") for one in misquoted],
     }
-    top = Section("", paragraphs=[heading], warnings=[advice] * (diff.state == "staged"))
+    top = Section("", paragraphs=[heading], warnings=[advice] if diff.state == "staged" else [])
     return [top, *(Section(title, paragraphs=lines) for title, lines in groups.items() if lines)]
 
 

@@ -10,8 +10,9 @@ from assay.research.weak_spots import caveats, why_stale
 from assay.text import counted, one_line
 from assay.views.formats import as_markdown
 from assay.views.page import Badge, Inline, Link, Page, Paragraph, Section
-from assay.views.research import GraphView, name_of
+from assay.views.research import GraphView, linked_if_a_url, name_of
 
+# For each credence. In workspaces of the first release, 1 meant under 1%, so it cannot be given as under 0.01%.
 _CHANCES = ("under 1%", "under 1%", "1–10%", "10–30%", "30–70%", "70–90%", "90–99%", "over 99%", "over 99.99%")
 _FIRMNESS = ("A guess", "Reasoned, but unchecked", "Some evidence", "Good evidence", "Tested hard")
 _MOST_GAPS = 8
@@ -51,25 +52,22 @@ class _Report:
 
     def __init__(self, view: GraphView, root: GraphPage) -> None:
         self.view, self.graph, self.root, self.answer = view, view.graph, root, view.graph.judgement(root.id)
-        self._by_short_id = {page.short_id: page for page in view.graph.pages.values()}
         self._named_in_full: set[str] = set()
         self._cited: list[GraphPage] = []
 
     def sections(self) -> Iterator[Section]:
         yield Section("", paragraphs=self._prose(self.root.content) if self.root.type != "source" else [])
         if answer := self.answer:
+            reasoning = "" if answer.content == answer.headline else answer.content
             yield self._verdict(answer)
             yield Section("What changed", paragraphs=self._changes(answer))
-            yield Section("Reasoning", paragraphs=self._prose(answer.content * (answer.content != answer.headline)))
+            yield Section("Reasoning", paragraphs=self._prose(reasoning))
             yield Section("The strongest case against", paragraphs=self._prose(answer.case_against) or self._against())
             yield Section("What would change the answer", paragraphs=self._prose(answer.would_change))
         else:
             yield Section("", paragraphs=[Paragraph(["There is no judgement yet."])])
-            self._cited += [
-                page
-                for page in self.graph.subtree(self.root.id)[1:]
-                if page.type == "claim" and page not in self._cited
-            ]
+            claims = (page for page in self.graph.subtree(self.root.id)[1:] if page.type == "claim")
+            self._cited += [claim for claim in claims if claim not in self._cited]
         yield Section("What was not looked into", paragraphs=self._gaps())
         # The list grows as it is read, since a note cites what it rests on.
         notes = [line for number, page in enumerate(self._cited, 1) for line in self._note(number, page)]
@@ -118,11 +116,8 @@ class _Report:
         if page.type == "source":
             self._named_in_full.discard(page.id)  # Its name is all that this note has.
             parts += self._source(page)
-            cites = (
-                [link for link in graph.links_from(self.answer.id, "cites") if link.to_id == page.id]
-                if self.answer
-                else []
-            )
+            by_the_answer = graph.links_from(self.answer.id, "cites") if self.answer else []
+            cites = [link for link in by_the_answer if link.to_id == page.id]
         else:
             asked = (graph.pages[link.to_id].headline for link in graph.links_from(page.id, "answers"))
             parts += [*(f"{question} " for question in asked), *self._numbered(page.headline)]
@@ -155,9 +150,7 @@ class _Report:
         if source.id in self._named_in_full:
             return [one_line(source.headline, _SHORT_TITLE)]
         self._named_in_full.add(source.id)
-        if not (place := source.location):
-            return [source.headline]
-        return [source.headline, ", ", Link(place, place) if place.startswith(("http://", "https://")) else place]
+        return [source.headline, ", ", linked_if_a_url(source.location)] if source.location else [source.headline]
 
     def _prose(self, text: str) -> list[Paragraph]:
         return [Paragraph(self._numbered(text), markdown=True)] if text else []
@@ -167,7 +160,7 @@ class _Report:
         parts: list[Inline] = re.split(f"({MENTION.pattern})", text)
         for at in range(1, len(parts), 2):
             bracketed = bool(re.search(r"\[[^\]]*$", "".join(map(str, parts[:at]))))
-            if page := self._by_short_id.get(str(parts[at])[:SHORT_ID]):
+            if page := self.graph.by_short_id.get(str(parts[at])[:SHORT_ID]):
                 parts[at] = self._ref(page)
             elif bracketed and not str(parts[at]).isdigit():
                 parts[at] = "no such page"

@@ -16,7 +16,7 @@ from assay.files.markdown import escaped
 from assay.files.tables import as_csv
 from assay.money import dollars
 from assay.study.checks import located, routes_of
-from assay.study.design import Cell, Measure
+from assay.study.design import Cell, Measure, Problem
 from assay.study.figures import CellFigure, duration, span, with_spread
 from assay.study.folders import InvalidStudy, StudyStatus
 from assay.study.results import StudyResults
@@ -52,7 +52,7 @@ def statuses_page(statuses: Sequence[StudyStatus], invalid: Sequence[InvalidStud
         damaged = counted(worst.unreadable_runs, "damaged run")
         warnings.append(f"Not counted: {damaged}. See `assay study validate {worst.id}`.")
     none_yet = "There is no study yet. Each is a README.md with frontmatter, in a folder under research/."
-    table = Section("", header, rows, [none_yet] * (not (statuses or invalid)), warnings=warnings)
+    table = Section("", header, rows, [] if statuses or invalid else [none_yet], warnings=warnings)
     return Page("Studies", [table], next_step=next((f"Next: {one}" for one in map(next_command, statuses) if one), ""))
 
 
@@ -66,7 +66,21 @@ def next_command(status: StudyStatus) -> str | None:
     return f"assay study {phases[status.state]} {status.id}" if status.state in phases else None
 
 
-def show_validated(output: Output, source: RunSource, status: StudyStatus) -> None:
+def show_validation(
+    output: Output, source: RunSource, status: StudyStatus, problems: Sequence[Problem]
+) -> dict[str, Any]:
+    """Returns its JSON."""
+    if errors := [problem for problem in problems if problem.fatal]:
+        for problem in errors:
+            output.warn(f"[err ] {located(source, problem)}", "red")
+        output.warn(f"{status.id} is not valid: {counted(len(errors), 'error')}.", "red")
+    else:
+        _show_valid(output, source, status)
+    listed = [{"line": one.line, "message": one.message, "fatal": one.fatal} for one in problems]
+    return {"valid": not errors, **vars(status), "routes": list(routes_of(source)), "problems": listed}
+
+
+def _show_valid(output: Output, source: RunSource, status: StudyStatus) -> None:
     target = f"{status.cells} cells × min_replicates={status.min_replicates} = {status.target_runs} target runs"
     output.say(f"{status.id} validated: {status.folder}, {target}.", "bold")
     output.say(
@@ -175,12 +189,13 @@ def results_page(results: StudyResults, *, for_file: bool = False) -> Page:
         Section("", notes=[counts], warnings=list(result_warnings(results))),
         coverage_section(results, lambda cell: [*names[cell].values()], header),
         *totals_section(results, source.outcomes),
-        *[Section("Outcomes")] * for_file,
+        *([Section("Outcomes")] if for_file else []),
     ]
+    level = 3 if for_file else 2
     for name in study.outcomes:
         if (outcome := source.glossary.get(name)) is None or not (figures := results.figures(outcome)):
             note = "No run has a value for it." if outcome else "There is no outcome of this name."
-            sections.append(Section(name, notes=[note], level=2 + for_file))
+            sections.append(Section(name, notes=[note], level=level))
             continue
         columns = {c: _exact(f, results.count_all) if for_file else rounded(f) for c, f in figures.items()}
         order = sorted(figures, key=lambda cell: [*names[cell].values()]) if for_file else list(figures)
@@ -190,7 +205,7 @@ def results_page(results: StudyResults, *, for_file: bool = False) -> Page:
             name if for_file else outcome.heading,
             [*header, *(f">{column}" for column in columns[order[0]])],
             [[*names[cell].values(), *columns[cell].values()] for cell in order],
-            level=2 + for_file,
+            level=level,
             charts=[Chart(outcome.heading, points)],
             chart_file=f"charts/{file_name}.svg",
         )
@@ -233,7 +248,7 @@ def write_results(results: StudyResults) -> list[Path]:
     """Writes runs.csv, summary.md and charts/ beside the study's README."""
     study, source, page = results.study, results.source, results_page(results, for_file=True)
     own = [outcome.name for outcome in source.outcomes if outcome.kind != "rate"]
-    header = list(dict.fromkeys([*source.columns(), *own, *["left_out"] * bool(results.left_out)]))
+    header = list(dict.fromkeys([*source.columns(), *own, *(["left_out"] if results.left_out else [])]))
     rows = sorted((row for rows in results.matched.values() for row in rows), key=lambda row: row.id)
     write_text(study.folder / "runs.csv", as_csv(header, ({**row.values, "left_out": row.left_out} for row in rows)))
     title, _, body = as_markdown(page).partition("\n\n")
@@ -351,8 +366,8 @@ def show_check(output: Output, update: "FindingsUpdate") -> dict[str, Any]:
     for note in update.style_notes:
         output.warn(f"[warn] {note}")
     if own.checked or own.unplaced:
-        unplaced = f" {own.unplaced:,} more name no single cell and outcome, and were not checked." * bool(own.unplaced)
-        output.say(f"Checked {counted(own.checked, 'figure')} in your own tables.{unplaced}")
+        unplaced = f" {own.unplaced:,} more name no single cell and outcome, and were not checked."
+        output.say(f"Checked {counted(own.checked, 'figure')} in your own tables.{unplaced if own.unplaced else ''}")
     if own.stale and not update.results.count_all:
         output.say("[note] Tables that count broken runs and unmeasured zeros are checked with --count-all.")
     if not update.stale:

@@ -56,7 +56,8 @@ def _dot_plot(results: StudyResults, group: CellGroup, outcome: Measure, figures
     }
     shown = [value for own in runs.values() for _, value in own]
     shown += [value for figure in figures.values() for value in (figure.mean, *(figure.interval or ()))]
-    shown += [0, 1] * (outcome.kind != "number")
+    if outcome.kind != "number":
+        shown += [0, 1]
     least, most = min(shown), max(shown)
 
     def x(value: float) -> float:
@@ -91,7 +92,8 @@ def cell_page(results: StudyResults, cell: Cell) -> Page:
         [Link(row.id, _run_path(results, row)), _counts(row), *(_value(outcome, row) for outcome in outcomes)]
         for row in results.matched[cell]
     ]
-    table = Section("", ["run", "counts", *(f">{one.name}" for one in outcomes)], rows, ["No run yet."] * (not rows))
+    header = ["run", "counts", *(f">{one.name}" for one in outcomes)]
+    table = Section("", header, rows, [] if rows else ["No run yet."])
     return Page(f"Runs of {cell.label}", [Section("", notes=[_back(results)]), table])
 
 
@@ -99,7 +101,8 @@ def run_page(results: StudyResults, cell: Cell, row: RunRow, outcome: str) -> Pa
     """For a run that has no trace in the journal. `outcome` is the one that the reader came from."""
     links = [_back(results, outcome), Link(f"All runs of {cell.label}", cell_path(results, cell))]
     warnings = [f"Suspected pipeline fault: {fault.message}." for fault in results.source.faults(row)]
-    warnings += [f"It is left out of every figure: {row.left_out}."] * bool(row.left_out)
+    if row.left_out:
+        warnings.append(f"It is left out of every figure: {row.left_out}.")
     notes: list[str | Link] = [
         *links,
         "This project's journal has no trace of this run, so these are its stored measures.",
@@ -122,7 +125,8 @@ def cell_path(results: StudyResults, cell: Cell) -> str:
 
 
 def outcome_path(study_id: str, outcome: str) -> str:
-    return f"/studies/{quote(study_id)}" + f"?{urlencode({'outcome': outcome})}#outcomes" * bool(outcome)
+    query = f"?{urlencode({'outcome': outcome})}#outcomes" if outcome else ""
+    return f"/studies/{quote(study_id)}{query}"
 
 
 def _run_path(results: StudyResults, row: RunRow, outcome: Measure | None = None) -> str:

@@ -146,7 +146,8 @@ def _next_steps(trace: Trace) -> list[str]:
     if run.status is Status.RUNNING:
         return []
     if not trace.can_go_on:
-        return ["It cannot be resumed. To try again, run the command or program that started it."] * (not run.settled)
+        advice = "It cannot be resumed. To try again, run the command or program that started it."
+        return [] if run.settled else [advice]
     if not run.settled:
         return [f"To carry it on: assay resume {run.id[:8]}"]
     bad = [one for one in trace.exchanges if one.outcome != "complete"]
@@ -186,7 +187,7 @@ def step_notes(trace: Trace) -> Section:
 def _origin(origin: Json) -> str:
     facts = [f"{name.replace('_', ' ')} {value}" for name, value in origin.items() if name != "settings"]
     for name, setting in origin.get("settings", {}).items():
-        place = f" ({setting['from']})" * (setting["from"] != "default")
+        place = "" if setting["from"] == "default" else f" ({setting['from']})"
         facts.append(f"{name}={str(setting['value']).lower()}{place}")
     return ", ".join(facts)
 

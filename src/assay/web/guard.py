@@ -73,7 +73,8 @@ class Guard:
         if request.method != "GET" or not self._matches(request.query_params.get("token", "")):
             return None
         address = request.url.remove_query_params("token")
-        response = RedirectResponse(f"/{address.path.lstrip('/')}" + f"?{address.query}" * bool(address.query), 303)
+        path = f"/{address.path.lstrip('/')}"  # Two slashes would lead to another host.
+        response = RedirectResponse(f"{path}?{address.query}" if address.query else path, 303)
         response.set_cookie(self._cookie, self.token, max_age=365 * 86_400, httponly=True, samesite="strict")
         return response
 

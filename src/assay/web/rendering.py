@@ -38,12 +38,11 @@ OpenLab = Annotated[Lab, Depends(_lab)]
 
 def render(request: Request, template: str, /, *, status: int = 200, **values: Any) -> Response:
     """A result that has a `page` can also be saved as one file, which opens with no server."""
-    can_save = isinstance(page := values.get("page"), Page)
-    if isinstance(page, Page) and wants_a_file(request):
+    if isinstance(page := values.get("page"), Page) and wants_a_file(request):
         name = re.sub(r"[^A-Za-z0-9.]+", "-", page.title).strip("-.") or "assay"
         return HTMLResponse(as_html(page), headers={"Content-Disposition": f'attachment; filename="{name}.html"'})
     shared = {
-        "can_save": can_save,
+        "can_save": isinstance(page, Page),
         "request": request,
         "project": request.app.state.lab.project.root.name,
         "prod": request.app.state.prod,

@@ -78,7 +78,7 @@ def _listen(host: str, port: int | None) -> socket.socket:
 
 
 def _token(project: Project) -> str:
-    """It lasts, so that a browser signs in once. Deleting the file makes a new one."""
+    """It is kept in a file, so that a browser signs in only once. Deleting the file makes a new one."""
     path = project.root / STATE_FOLDER / "ui-token"
     path.parent.mkdir(exist_ok=True)
     with suppress(FileNotFoundError):

@@ -111,8 +111,8 @@ def add_candidate(request: Request, lab: OpenLab, fork_id: str, order: Capped) -
 def _start(
     request: Request, lab: Lab, words: list[str], subject: str, order: Capped, seconds: float
 ) -> BackgroundCommand:
-    """Starts a command that spends, and waits so long for its first run. Raises if it has been refused by then."""
-    flags = ["--json", f"--max-cost={order.max_cost}", *["--prod"] * request.app.state.prod]
+    """Starts a command that spends, and waits up to `seconds` for its first run. Raises if it fails before that."""
+    flags = ["--json", f"--max-cost={order.max_cost}", *(["--prod"] if request.app.state.prod else [])]
     command = BackgroundCommand.start(lab.project, [*words, *flags, "--", subject])
     command.wait(seconds, for_a_run=True)
     if "error" in (result := command.state()["result"] or {}):

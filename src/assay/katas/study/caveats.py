@@ -9,8 +9,7 @@ from assay.katas.agents.claims import claim_that_tests_pass
 from assay.katas.study.glossary import MEASURED, RENAMED
 from assay.katas.study.metrics import RunMetrics
 from assay.study.design import Measure, Study, is_number
-from assay.study.figures import joined
-from assay.text import counted
+from assay.text import counted, joined
 
 _NOT_OURS = "not assay's"
 _REPORT_BYTES = 1_000_000

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from assay.files.markdown import escaped
 from assay.study.design import Measure
-from assay.study.figures import joined, named, readable
+from assay.study.figures import named, readable
 from assay.study.findings.caveats import caveats
 from assay.study.findings.effects import Effect, EffectAnalysis, Lead, Rule
 from assay.study.findings.grouping import Finding, findings_of
@@ -21,7 +21,7 @@ from assay.study.findings.wording import (
 )
 from assay.study.power import what_it_can_find
 from assay.study.results import StudyResults
-from assay.text import counted
+from assay.text import counted, joined
 
 _MOST_IN_FULL = 3
 _MOST_CELLS_NAMED = 3
@@ -73,7 +73,7 @@ class StudyAnswer:
     def _in_detail(self, name: str, told: Sequence[Effect]) -> str:
         results, finding, blocks = self._compared, self._findings[name], []
         for effect in told:
-            sentences = [ranking(effect, results), statement(effect, results), f"See {name}." * (not blocks)]
+            sentences = [ranking(effect, results), statement(effect, results), "" if blocks else f"See {name}."]
             blocks += [" ".join(filter(None, sentences)), means(effect, results)]
         blocks.append(also_moved(finding, told))
         blocks += [f"Caveat: {one}" for one in caveats(finding.all, results)]

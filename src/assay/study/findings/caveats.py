@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from assay.files.markdown import escaped
 from assay.study.design import CORRECTNESS_GATE, Cell, Measure
-from assay.study.figures import joined, named, with_code
+from assay.study.figures import named, with_code
 from assay.study.findings.effects import Effect
 from assay.study.results import StudyResults
-from assay.text import counted
+from assay.text import counted, joined
 
 
 def caveats(effects: Sequence[Effect], results: StudyResults) -> list[str]:

@@ -48,7 +48,7 @@ class Hypothesis:
 
     @property
     def needs_one_sigma(self) -> bool:
-        """σ is no measure of an effect where it is the spread between tasks, or that of passes and failures."""
+        """Not where σ is the spread between tasks, or that of passes and failures, which even large effects miss."""
         return not (self.term.paired or self.outcome.kind == "share")
 
 

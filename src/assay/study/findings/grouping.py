@@ -82,13 +82,13 @@ def _agree(one: Effect, other: Effect) -> bool:
 
 
 def _at_the_level_of(first: Effect, effect: Effect, analysis: EffectAnalysis) -> Effect:
-    """So that a finding speaks of one level throughout, where that holds."""
+    """`effect` as it is for the level of `first`, if that holds, so that a finding speaks of one level."""
     alike = (one for one in analysis.rivals(effect) if one.holds and one.contrast.levels == first.contrast.levels)
     return next(alike, effect)
 
 
 def _are_correlated(known: Finding, new: Finding, analysis: EffectAnalysis) -> bool:
-    """On average over the tasks where the new one shows, in one of which the known one must show too."""
+    """Whether the two share a factor and a task, and their outcomes correlate closely on the new one's tasks."""
     ours, theirs = ([one.hypothesis for one in finding.effects] for finding in (known, new))
     if known.outcome == new.outcome or not {one.key[1:] for one in ours} & {one.key[1:] for one in theirs}:
         return False

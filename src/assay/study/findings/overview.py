@@ -30,26 +30,23 @@ class Winners:
 
 def overview_of(results: StudyResults) -> str:
     """In Markdown. For a set of tasks, the total comes before the table of each."""
-    return _Overview(results).markdown()
+    return _OverviewTables(results, defaultdict(list)).markdown()
 
 
-class _Overview:
-    def __init__(self, results: StudyResults) -> None:
-        self._results = results
+class _OverviewTables:
+    def __init__(self, results: StudyResults, caveats: defaultdict[str, list[str]]) -> None:
+        """`caveats` collects those of its tables, each with the rows that it is about."""
+        self._results, self._caveats = results, caveats
         self._source = results.source
         self._measured = [outcome for outcome in results.source.outcomes if results.figures(outcome)]
-        self._caveats: dict[str, list[str]] = defaultdict(list)
-        """Each with the rows that it is about."""
 
     def markdown(self) -> str:
         if not self._measured:
             return "No finished run has a value for any outcome yet."
         tables = []
         if (totals := self._results.totals) and totals.rows:
-            over_all = _Overview(totals)
-            over_all._caveats = self._caveats
             heading = f"### All {len({row.unit for row in totals.rows})} {self._source.tasks}"
-            tables = [heading, *over_all._tables()]
+            tables = [heading, *_OverviewTables(totals, self._caveats)._tables()]
             self._caveats[f"In the total, each of the {self._source.tasks} counts once, and σ is between them."] = []
         tables += self._tables()
         caveats = [f"{text} {', '.join(rows)}." if rows else text for text, rows in self._caveats.items()]
@@ -82,13 +79,13 @@ class _Overview:
         rows: list[list[object]] = [["runs", *(len(self._results.counted[cell]) for cell in cells)]]
         for outcome in outcomes:
             winners = winners_of(self._results, outcome, cells) if is_ranked else Winners()
-            where = named(outcome) + f" ({escaped(group.label)})" * bool(group.label)
+            where = f"{named(outcome)} ({escaped(group.label)})" if group.label else named(outcome)
             if winners.withheld:
                 self._caveats[f"No trophy, as {winners.withheld}:"].append(where)
             for cell, reason in winners.skipped.items():
                 text = f"In parentheses, {escaped(cell.label)} leads by work that it skipped ({escaped(reason)}):"
                 self._caveats[text].append(named(outcome))
-            label = named(outcome) + f", {outcome.direction}" * bool(outcome.direction)
+            label = f"{named(outcome)}, {outcome.direction}" if outcome.direction else named(outcome)
             rows.append([label, *(self._entry(cell, outcome, winners) for cell in cells)])
         return markdown_table(["Outcome", *(f">{escaped(label)}" for label in labels)], rows)
 
@@ -116,12 +113,12 @@ class _Overview:
                 f"Trophies for quality and efficiency go only to cells whose mean {named(correctness)} is at least "
                 f"{CORRECTNESS_GATE:.2f}. "
                 + (f"Below that: {below}." if below else "No cell is below that.")
-                + f" Not measured, and so barred: {unverified}." * bool(unverified)
+                + (f" Not measured, and so barred: {unverified}." if unverified else "")
             )
 
 
 def winners_of(results: StudyResults, outcome: Measure, cells: Sequence[Cell]) -> Winners:
-    """The cells must be comparable."""
+    """Those of one row, whose cells must be comparable. docs/findings.md has the rules."""
     figures = results.figures(outcome)
     sign = 1 if outcome.better == "lower" else -1
     ranked = sorted((cell for cell in cells if cell in figures), key=lambda cell: sign * figures[cell].mean)
@@ -140,14 +137,14 @@ def winners_of(results: StudyResults, outcome: Measure, cells: Sequence[Cell]) -
         cell for cell in did_the_work if outcome.gated and (results.fails_gate(cell) or results.is_unverified(cell))
     ]
     eligible = [cell for cell in did_the_work if cell in rankable and cell not in barred]
-    # No rule moves a trophy onto a worse value.
+    # If the cell with the best value cannot win, none does.
     if not (eligible and isclose(figures[eligible[0]].mean, best.mean)):
         cause = "fails the correctness gate" if did_the_work[0] in rankable else "has too few runs"
         return Winners((), skipped, f"the cell with the best value {cause}")
     *_, last = takewhile(lambda cell: _near(figures[cell], figures[eligible[0]]), eligible)
     # Equal means win or lose together.
     winners = [cell for cell in eligible if sign * (figures[cell].mean - figures[last].mean) < 1e-12]
-    # The gate narrows a contest, and does not make one where the barred cells are as good.
+    # There is no contest if every cell either wins, or is barred but just as good.
     if all(cell in winners or (cell in barred and _near(figures[cell], best)) for cell in rankable):
         return Winners((), skipped, "all cells are within 1σ of the best")
     return Winners(winners, skipped)

@@ -25,7 +25,6 @@ _AMBIGUOUS_TERMS = re.compile(
     r"Complexity Peak|McCabe peak|Spitzen-Komplexität|Code-(?:Gesamt)?volumen|LoC-Größe", re.IGNORECASE
 )
 
-
 Statistic = Literal["mean", "std", "n"]
 
 _NUMBER = re.compile(

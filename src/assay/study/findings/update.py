@@ -127,7 +127,7 @@ class FindingsUpdate:
             file.insert(0, f"# {escaped(self.results.study.id)} — Findings")
 
     def _update_findings(self) -> dict[object, str]:
-        """Returns the hypotheses that they answer, each with the id of the first that does."""
+        """Rewrite the findings in the file. Returns the key of each hypothesis that one covers, with that one's id."""
         holding = [effect for effects in self.analysis.effects for effect in effects if effect.holds]
         answered: dict[object, str] = {}
         for name, part in self.file.findings.items():
@@ -144,7 +144,7 @@ class FindingsUpdate:
         return answered
 
     def _add_findings(self, answered: dict[object, str]) -> dict[str, Finding]:
-        """Returns all that the data support, by their ids in the file."""
+        """Add the findings that the file lacks. Returns all that the data support, by their ids."""
         file = self.file
         by_id: dict[str, Finding] = {}
         ids = [found for part in file.parts if (found := part.finding)]
@@ -174,6 +174,7 @@ class FindingsUpdate:
         return next(name for name in chain([chapter], (f"{chapter}.{n}" for n in count(2))) if name not in taken)
 
     def _rewrite(self, part: HeadedPart, kind: str, name: str, facts: dict[str, Any], text: str) -> bool:
+        """Replace assay's region of this kind, and note what changed. False if the part has none."""
         if region := part.region(kind):
             place = 0 if name == _OVERVIEW else len(self.file.parts)
             if not region.says(text):

@@ -8,12 +8,12 @@ from statistics import fmean
 
 from assay.files.markdown import escaped, markdown_table
 from assay.study.design import Measure
-from assay.study.figures import difference, joined, named, readable, span, with_spread
+from assay.study.figures import difference, named, readable, span, with_spread
 from assay.study.findings.caveats import caveats
 from assay.study.findings.effects import Effect, EffectAnalysis, Lead
 from assay.study.findings.grouping import Finding
 from assay.study.results import StudyResults
-from assay.text import counted
+from assay.text import counted, joined
 
 _MOST_ORDERS = 3
 _MOST_TIED_LEVELS_NAMED = 2
@@ -209,12 +209,16 @@ def _table(effect: Effect, results: StudyResults) -> str:
     outcome, source = effect.outcome, results.source
     correctness = results.correctness if outcome != source.correctness else {}
     header = ["Cell", ">n", f">{named(outcome)}", ">95% interval"]
+    if correctness:
+        header.append(f">{named(source.correctness)}")
     rows = []
     for cell in effect.hypothesis.cells:
         figure, correct = results.figures(outcome)[cell], correctness.get(cell)
         row = [escaped(cell.label), figure.n, with_spread(figure), span(figure.interval, outcome, figure.mean)]
-        rows.append(row + [readable(correct.mean, correct.outcome) if correct else "–"] * bool(correctness))
-    return markdown_table(header + [f">{named(source.correctness)}"] * bool(correctness), rows)
+        if correctness:
+            row.append(readable(correct.mean, correct.outcome) if correct else "–")
+        rows.append(row)
+    return markdown_table(header, rows)
 
 
 def _rationale(effect: Effect, analysis: EffectAnalysis, same: Sequence[Effect]) -> Iterator[str]:

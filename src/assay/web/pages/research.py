@@ -1,7 +1,7 @@
 """Workspaces, a page in its graph, and what a run changed."""
 
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote_plus, urlencode
 
 from fastapi import APIRouter, Request, Response
@@ -41,9 +41,19 @@ def questions(request: Request, lab: OpenLab, workspace: str | None = None, q: s
     hits = place.search(q, limit=_MOST_HITS + 1, warn=warnings.append) if any(map(str.isalnum, q)) else None
     if hits and len(hits) > _MOST_HITS:
         hits, warnings = hits[:_MOST_HITS], [*warnings, f"These are the best {_MOST_HITS} matches. There are more."]
-    values: dict[str, Any] = {"names": workspace_names(lab), "q": q, "hits": hits, "warnings": warnings}
-    values |= {"waiting": (waiting := place.waiting()), "waiting_note": waiting_note(waiting)}
-    return render(request, "workspace", workspace=place.name, view=_view(place.graph(), place.name), **values)
+    waiting = place.waiting()
+    return render(
+        request,
+        "workspace",
+        workspace=place.name,
+        view=_view(place.graph(), place.name),
+        names=workspace_names(lab),
+        q=q,
+        hits=hits,
+        warnings=warnings,
+        waiting=waiting,
+        waiting_note=waiting_note(waiting),
+    )
 
 
 @router.get("/research/{workspace}/{page_id}")
@@ -90,7 +100,7 @@ def changes(request: Request, lab: OpenLab, run_id: str, step: str = "") -> Resp
         its_own = (change for change in diff.graph.changes if change.note and change.note.took(step))
         pages = [page for change in its_own for page in change.pages if page in diff.pages]
         sections.insert(0, view.listing(pages, "It made no page.", "Made by that call"))
-    label = lab.trace(diff.run_id).run.label
+    label = lab.trace(diff.run_id, lazy=True).run.label
     return render(request, "changes", diff=diff, label=label, summary=summary, sections=sections)
 
 
@@ -103,7 +113,7 @@ def _maker(lab: Lab, place: "research.Workspace", page: Page) -> tuple[CallRecor
     """The call that made a page, and the turn in which it did. None if the user added the page."""
     if not ((origin := place.origin(page)) and origin.run_id and (call := origin.change.note)):
         return None
-    turns = [one for one in lab.trace(origin.run_id).exchanges if call.took(one.step) and one.reply]
+    turns = [one for one in lab.trace(origin.run_id, lazy=True).exchanges if call.took(one.step) and one.reply]
     writing = [one for one in turns if page.headline in _headlines_in(one)]
     return (call, (writing or turns)[-1]) if turns else None
 

@@ -10,7 +10,7 @@ from fastapi.responses import RedirectResponse
 
 from assay import forks
 from assay.engine.journal.runs import Status
-from assay.engine.journal.traces import Exchange, Trace, load, locate, search
+from assay.engine.journal.traces import Exchange, Trace, search
 from assay.engine.workflows.tags import tagged
 from assay.errors import UsageError, unknown_name
 from assay.evals.forked import eval_of
@@ -44,7 +44,7 @@ class Bar(NamedTuple):
 @router.get("/")
 def home(request: Request) -> Response:
     """A wrong token goes along, so that the page can say so."""
-    return RedirectResponse("/runs" + f"?{request.url.query}" * bool(request.url.query))
+    return RedirectResponse(f"/runs?{request.url.query}".rstrip("?"))
 
 
 @router.get("/runs")
@@ -60,16 +60,8 @@ def run_list(
     if status and status not in states:
         raise unknown_name("status", status, states)
     with lab.database.read() as connection:
-        chosen = Status(status) if status else None
-        found = search(
-            connection,
-            q,
-            chosen,
-            workflow,
-            offset=(page - 1) * _PER_PAGE,
-            limit=_PER_PAGE,
-            in_title=IN_TITLE,
-        )
+        chosen, offset = Status(status) if status else None, (page - 1) * _PER_PAGE
+        found = search(connection, q, chosen, workflow, offset=offset, limit=_PER_PAGE, in_title=IN_TITLE)
     filters = {"q": q, "status": status, "workflow": workflow}
     titles, more = run_titles(lab, (one.run.id for one in found.runs)), page * _PER_PAGE < found.total
     return render(request, "runs", found=found, titles=titles, filters=filters, states=states, page=page, more=more)
@@ -78,11 +70,10 @@ def run_list(
 @router.get("/runs/{run_id}")
 def run_page(request: Request, lab: OpenLab, run_id: str) -> Response:
     """The id of an exchange or a fork leads to its own page."""
-    with lab.database.read() as connection:
-        with suppress(UsageError):
-            fork = find_fork(connection, run_id)
-            return RedirectResponse(f"/exchanges/{fork.exchange_id}#fork-{fork.id[:8]}")
-        trace = load(connection, locate(connection, run_id), requests_from=lab.database)  # The page shows none.
+    with lab.database.read() as connection, suppress(UsageError):
+        fork = find_fork(connection, run_id)
+        return RedirectResponse(f"/exchanges/{fork.exchange_id}#fork-{fork.id[:8]}")
+    trace = lab.trace(run_id, lazy=True)
     if trace.focus:
         return RedirectResponse(f"/exchanges/{trace.focus}")
     return render(
@@ -187,11 +178,8 @@ def _revisions(exchanges: Sequence[Exchange]) -> Iterator[tuple[Exchange, Exchan
     drafts: list[tuple[Exchange, str]] = []
     for exchange in exchanges:
         if exchange.outcome == "complete" and exchange.reply and (text := tagged(exchange.reply.text, TAG)):
-            held = (
-                (one, draft)
-                for one, draft in reversed(drafts)
-                if json.dumps(draft, ensure_ascii=False)[1:-1] in exchange.request_text
-            )
+            sent = exchange.request_text
+            held = (one for one in reversed(drafts) if json.dumps(one[1], ensure_ascii=False)[1:-1] in sent)
             if earlier := next(held, None):
                 yield earlier[0], exchange, word_diff(earlier[1], text)
             drafts.append((exchange, text))
