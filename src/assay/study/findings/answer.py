@@ -71,7 +71,7 @@ class StudyAnswer:
         return " ".join([*parts, *claim, *warnings, *lacking])
 
     def _in_detail(self, name: str, told: Sequence[Effect]) -> str:
-        results, finding, blocks = self._compared, self._findings[name], []
+        results, finding, blocks = self._compared, self._findings[name], list[str]()
         for effect in told:
             sentences = [ranking(effect, results), statement(effect, results), "" if blocks else f"See {name}."]
             blocks += [" ".join(filter(None, sentences)), means(effect, results)]
