@@ -315,3 +315,9 @@ def test_the_critics_notes_do_not_replace_the_draft():
         revision(f"<continuation>{notes}</continuation>", of=draft, notes=notes)
     mended = draft.replace("The river", "The Severn")
     assert revision(f"<continuation>{mended}</continuation>", of=draft, notes=notes) == mended
+
+
+def test_a_writer_may_have_a_method_called_select(project):
+    project.add_essays()
+    project.write("polish.py", POLISH + "\n    def select(self, drafts):\n        return drafts[0]\n")
+    assert project.json("versus complete --model lab/small --orch polish.py:Polish")["done"] == 1

@@ -138,6 +138,13 @@ def test_until_settled_stops_a_clear_comparison_early_and_an_unclear_one_never(p
     ]
 
 
+def test_until_settled_counts_a_judge_that_is_named_twice_once(project):
+    project.add_essays()
+    project.json("versus complete --model opus")
+    [comparison] = project.json(f"{JUDGE} --model lab/small --until-settled --dry-run")["comparisons"]
+    assert comparison["alpha"] == 0.05
+
+
 @pytest.mark.slow
 def test_until_settled_passes_over_pairs_that_get_no_verdict(project, server, three_writers):
     server.play("I cannot tell.")

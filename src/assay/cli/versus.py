@@ -66,7 +66,7 @@ def complete(
     """Have models continue each opening, in one call or through a workflow."""
     from assay.engine.workflows.jobs import open_input_file
     from assay.versus import essays, workflows
-    from assay.versus.evals import all_jobs, numbered, writer_eval
+    from assay.versus.evals import all_jobs, writer_eval
     from assay.versus.workspaces import WorkspaceSnapshot
 
     if orch is None:
@@ -78,7 +78,7 @@ def complete(
     cuts = essays.cuts_of(lab, chosen, choosing.prefix_label or ())
     with open_input_file() as input_file:
         jobs = all_jobs(
-            writer_eval(lab, cuts, numbered(writers), replicates=replicates, snapshot=snapshot, input_file=input_file)
+            writer_eval(lab, cuts, writers, replicates=replicates, snapshot=snapshot, input_file=input_file)
         )
         outcome = _spend(lab, common, spending, _all("completion", jobs), snapshot.notes)
     _suggest(common, outcome, "judge --model MODEL", models[0])
@@ -115,21 +115,20 @@ def judge(
     """Judge every pair blind, in both orders."""
     from assay.versus import essays, workflows
     from assay.versus.batches import UntilSettled
-    from assay.versus.current import CurrentResults
-    from assay.versus.evals import all_jobs, judge_eval, numbered, pair_samples
+    from assay.versus.evals import all_jobs, stored_pairs_eval
     from assay.versus.workspaces import WorkspaceSnapshot
     from assay.views.versus import sequential_page
 
     refuse({"--alpha": alpha is not None and not until_settled}, "needs --until-settled")
-    lab, output, stale = common.open_lab(), common.output, choosing.include_stale
+    lab, output = common.open_lab(), common.output
     judges = workflows.judges(lab, models, variant or "blind", knobs_from(knobs, budget=budget, logprobs=logprobs))
     snapshot = WorkspaceSnapshot.asked_for(lab, judges[0], workspace, persist=persist)
-    rubrics = workflows.rubrics_for(lab, judges, dimensions or ())
     cuts = essays.chosen_cuts(lab, **choosing.arguments)
-    pairs = CurrentResults(lab, include_stale=stale).chosen_pairs(cuts, listed(contestants), vs_human=vs_human)
-    if not pairs:
+    judging = stored_pairs_eval(
+        lab, cuts, judges, snapshot, dimensions=dimensions or (), contestants=listed(contestants), vs_human=vs_human
+    )
+    if not judging.samples:
         output.say("[note] There is no pair to judge. Only complete continuations of current essays are paired.")
-    judging = judge_eval(lab, pair_samples(pairs, *rubrics), numbered(judges), snapshot=snapshot)
     comparisons = {}
     if until_settled:
         work = UntilSettled(judging, 0.05 if alpha is None else alpha)

@@ -21,7 +21,7 @@ from assay.llm.messages import Json, Outcome
 from assay.llm.wire import WireRequest
 from assay.text import storable
 
-_SECONDS_TO_UNWIND = 0.5  # A lane that waits for the forked step's result would wait for ever.
+_SECONDS_TO_UNWIND = 0.5  # A parallel step that waits for the forked step's result would wait for ever.
 
 
 def branch_job(lab: Lab, fork_id: str, workflow: Workflow[Any, Any] | None = None) -> Job:

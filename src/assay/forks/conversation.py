@@ -31,6 +31,8 @@ from assay.llm.messages import (
 from assay.llm.models import Target
 from assay.text import counted
 
+_FOREIGN = "only its own provider can read it"
+
 
 def with_overrides(request: Request, overrides: Overrides) -> Request:
     if overrides.system_prompt is not None:
@@ -85,53 +87,62 @@ def without_unsendable(
     request: Request, before: Request, wire: Wire, *, same_model: bool, thinking_stopped: bool
 ) -> tuple[Request, list[str]]:
     """The request as it can be sent in this format, and what had to go."""
-    # A thinking block's signature covers the model, the system prompt, the tools and all earlier messages.
-    pairs = enumerate(zip_longest(request.messages, before.messages))
-    first_edit = next((index for index, (new, old) in pairs if new != old), len(request.messages))
-    reason = "an edit comes before it, which voids its signature"
-    if not same_model:
-        first_edit, reason = 0, "another model cannot read it"
-    elif thinking_stopped:
-        first_edit, reason = 0, "thinking is off"
-    elif (request.system, request.tools) != (before.system, before.tools):
-        first_edit = 0
-    elif wire == "responses" and request != before:
-        first_edit, reason = 0, "it is tied to the ids of items that an edit writes anew"
-
+    first_void, reason = _first_void_thinking(request, before, wire, same_model, thinking_stopped)
     rewritten = _unwritable(before) - _unwritable(request)
     dropped = Counter({(f"{kind} block", "its message was written anew"): n for kind, n in rewritten.items()})
-
-    def kept(index: int, message: Message) -> Iterator[Part]:
-        for part in message.parts:
-            if isinstance(part, ProviderBlock) and part.is_thinking and index >= first_edit:
-                dropped["thinking block", reason] += 1
-            elif isinstance(part, ProviderBlock) and part.wire != wire:
-                dropped[f"{part.data.get('type')} block", "only its own provider can read it"] += 1
-            elif isinstance(part, ProviderBlock) and _was_hosted(part) and index >= first_edit:
-                dropped[f"{part.data['type']} block", "it cannot go without the thinking before it"] += 1
-            elif isinstance(part, ToolResult):
-                foreign = [one for one in part.attachments if isinstance(one, ProviderBlock) and one.wire != wire]
-                dropped.update((f"{one.data['type']} block", "only its own provider can read it") for one in foreign)
-                yield replace(part, attachments=tuple(one for one in part.attachments if one not in foreign))
-            else:
-                if isinstance(part, ToolCall) and part.arguments is None and wire == "anthropic":
-                    dropped["tool call's input", "it is not valid JSON"] += 1
-                yield part
-
-    messages = (
-        Message(message.role, tuple(kept(i, message)), source=message.source if same_model else None)
-        for i, message in enumerate(request.messages)
-    )
-    request = replace(request, messages=tuple(message for message in messages if message.parts))
+    messages = []
+    for index, message in enumerate(request.messages):
+        if parts := tuple(_sendable_parts(message, wire, reason if index >= first_void else None, dropped)):
+            messages.append(Message(message.role, parts, source=message.source if same_model else None))
+    request = replace(request, messages=tuple(messages))
     notes = [f"{counted(n, what)}: {why}" for (what, why), n in dropped.items()]
     if wire != "anthropic":
-        special = [tool for tool in request.tools if tool.definition]
-        notes += [
-            f"the {'extra fields of the ' * bool(t.input_schema)}tool {t.name}: only Anthropic knows it"
-            for t in special
-        ]
+        for tool in (tool for tool in request.tools if tool.definition):
+            what = "the extra fields of the tool" if tool.input_schema else "the tool"
+            notes.append(f"{what} {tool.name}: only Anthropic knows it")
         request = replace(request, tools=tuple(t for t in request.tools if t.input_schema or not t.definition))
     return request, notes
+
+
+def _first_void_thinking(
+    request: Request, before: Request, wire: Wire, same_model: bool, thinking_stopped: bool
+) -> tuple[int, str]:
+    """The first message whose thinking cannot be sent again, and why.
+
+    A thinking block's signature covers the model, the system prompt, the tools and all earlier messages.
+    """
+    edited = "an edit comes before it, which voids its signature"
+    if not same_model:
+        return 0, "another model cannot read it"
+    if thinking_stopped:
+        return 0, "thinking is off"
+    if (request.system, request.tools) != (before.system, before.tools):
+        return 0, edited
+    if wire == "responses" and request != before:
+        return 0, "it is tied to the ids of items that an edit writes anew"
+    pairs = enumerate(zip_longest(request.messages, before.messages))
+    return next((index for index, (new, old) in pairs if new != old), len(request.messages)), edited
+
+
+def _sendable_parts(
+    message: Message, wire: Wire, no_thinking: str | None, dropped: Counter[tuple[str, str]]
+) -> Iterator[Part]:
+    """Counts the others in `dropped`, by what they are and why. `no_thinking` is why thinking must go, if it must."""
+    for part in message.parts:
+        if isinstance(part, ProviderBlock) and part.is_thinking and no_thinking:
+            dropped["thinking block", no_thinking] += 1
+        elif isinstance(part, ProviderBlock) and part.wire != wire:
+            dropped[f"{part.data.get('type')} block", _FOREIGN] += 1
+        elif isinstance(part, ProviderBlock) and _was_hosted(part) and no_thinking:
+            dropped[f"{part.data['type']} block", "it cannot go without the thinking before it"] += 1
+        elif isinstance(part, ToolResult):
+            foreign = [one for one in part.attachments if isinstance(one, ProviderBlock) and one.wire != wire]
+            dropped.update((f"{one.data['type']} block", _FOREIGN) for one in foreign)
+            yield replace(part, attachments=tuple(one for one in part.attachments if one not in foreign))
+        else:
+            if isinstance(part, ToolCall) and part.arguments is None and wire == "anthropic":
+                dropped["tool call's input", "it is not valid JSON"] += 1
+            yield part
 
 
 def conversation_objection(request: Request, target: Target, *, continues: bool) -> str | None:
@@ -159,6 +170,7 @@ def conversation_objection(request: Request, target: Target, *, continues: bool)
 
 
 def _was_hosted(block: ProviderBlock) -> bool:
+    """Whether it is a call to a tool that OpenAI ran itself, such as web search."""
     return block.wire == "responses" and block.data["type"].endswith("_call") and "call_id" not in block.data
 
 

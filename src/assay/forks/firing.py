@@ -104,6 +104,7 @@ def plan_firing(
 async def fire(
     lab: Lab, plan: FiringPlan, *, max_cost: Dollars | None = None, concurrency: int | None = None
 ) -> Firing:
+    """Draws the plan's samples."""
     async with lab.session(max_cost=max_cost, concurrency=concurrency) as session:
         return await fire_in(session, plan)
 
@@ -154,9 +155,9 @@ async def _draw(session: Session | SubRuns, plan: FiringPlan, number: int) -> Fo
         reading = read(rewritten.sent, call, lambda reply: reply)
         return reading.outcome, reading.detail
 
-    order = CallSpec(rewritten.sent, key, exchange.step, run_id=None, root_id=None)
+    spec = CallSpec(rewritten.sent, key, exchange.step, run_id=None, root_id=None)
     call = await session.call(
-        order, (lambda call: assess(call)[0] is not Outcome.COMPLETE) if plan.retry_failed else None
+        spec, (lambda call: assess(call)[0] is not Outcome.COMPLETE) if plan.retry_failed else None
     )
     if call is None:
         return None

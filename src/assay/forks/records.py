@@ -8,7 +8,7 @@ from itertools import combinations
 from statistics import fmean
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, ForeignKey, Integer, Table, Text, select
+from sqlalchemy import Column, ColumnElement, Connection, ForeignKey, Integer, Row, Table, Text, select
 
 from assay.config import Sampling
 from assay.engine.journal import runs, tables, traces
@@ -96,7 +96,7 @@ class Original:
 def find_original(lab: Lab, exchange_id: str) -> Original:
     """Finds an exchange by its id, or by that of a run which has only one."""
     with lab.database.read() as connection:
-        if len(exchange_id) >= 8 and (fork_ids := starting_with(connection, forks.c.id, exchange_id)):
+        if len(exchange_id) >= 8 and (fork_ids := starting_with(connection, forks.c.id, exchange_id.lower())):
             forked = connection.execute(select(forks.c.exchange_id).where(forks.c.id == fork_ids[0])).scalar_one()
             raise UsageError(f"{exchange_id} is a fork. Name the exchange that it is a fork of: {forked[:8]}.")
         trace = traces.load(connection, traces.locate(connection, exchange_id))
@@ -154,6 +154,7 @@ class Variant:
 
 
 def variants(lab: Lab, exchange_id: str) -> list[Variant]:
+    """An exchange's forks, grouped by their overrides."""
     base = find_original(lab, exchange_id)
     grouped = defaultdict(list)
     with lab.database.read() as connection:
@@ -230,7 +231,7 @@ def load_forks(connection: Connection, condition: ColumnElement[bool]) -> list[F
     ]
 
 
-def _reply_in(connection: Connection, row: Any) -> Reply | None:
+def _reply_in(connection: Connection, row: Row[Any]) -> Reply | None:
     if row.outcome == Outcome.ERROR:
         return None
     return read_reply(row.wire, json.loads(blobs.get(connection, row.request)), row.response)

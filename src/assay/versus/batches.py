@@ -17,7 +17,7 @@ from assay.evals.samples import Sample
 from assay.stats.comparisons import RunningComparison
 from assay.versus.current import CurrentResults
 from assay.versus.essays import Essay, cuts_of
-from assay.versus.evals import all_jobs, judge_eval, numbered, pair_samples, writer_eval
+from assay.versus.evals import all_jobs, judge_eval, pair_samples, writer_eval
 from assay.versus.judges.judge import Judge
 from assay.versus.pairs import Pair, PairedText, by_contestants, pair_off
 from assay.versus.records import Side
@@ -44,13 +44,13 @@ class Contest(Stages):
         vs_human: bool = False,
     ) -> None:
         self._lab = lab
-        self._judges = numbered(judges)
+        self._judges = judges
         self._rubrics = rubrics_for(lab, judges, dimensions)
         self._cuts = list(cuts_of(lab, essays, prefix_labels))
         self._replicates = range(1, replicates + 1)
         self._vs_human = vs_human
         self.snapshot = WorkspaceSnapshot(lab)
-        jobs = all_jobs(writer_eval(lab, self._cuts, numbered(writers), replicates=replicates, snapshot=self.snapshot))
+        jobs = all_jobs(writer_eval(lab, self._cuts, writers, replicates=replicates, snapshot=self.snapshot))
         # Named once, before they run: a workflow that keeps a cache in a global changes its own hash.
         self._sources = sorted({source_id_of(lab, job) for job in jobs[: len(writers)]})
         judging = Stage(

@@ -1,4 +1,4 @@
-"""Out of all that is stored, what counts now. Judging, reports and exports all go by this.
+"""Which of the stored texts and judgments still count. Judging, reports and exports all go by this.
 
 A text counts if its essay still reads as it did, and it is its contestant's newest complete one,
 made with today's settings if any was. A judgment counts if both its texts do, its rubric is
@@ -84,7 +84,7 @@ class CurrentResults:
 
     @property
     def baselines(self) -> list[str]:
-        """Those of fan-outs and iterates, oldest first."""
+        """The source ids of the baseline variants of fan-outs and iterates, oldest first."""
         return [source for source, _, is_baseline in self._variants if is_baseline]
 
     def contestant(self, given: str, also: Iterable[str] = ()) -> str:
@@ -96,6 +96,7 @@ class CurrentResults:
 
     @cached_property
     def _variants(self) -> list[tuple[str, str, bool]]:
+        """Oldest first: a contestant or judge, the name that it was given, and whether it was the baseline."""
         oldest = self.contestant_of | self.judge_of
         with self._lab.database.read() as connection:
             rows = connection.execute(select(tables.variant_names).order_by(tables.variant_names.c.serial))
@@ -194,6 +195,7 @@ def _agree(own: dict[Hashable, set[Hashable]], theirs: dict[Hashable, set[Hashab
 
 
 def _settings_today(lab: Lab, model: str) -> str | None:
+    """The settings hash that a single call to this model has now. None if the project no longer knows the model."""
     try:
         return lab.identify(SingleShot(model=Model(model))).settings_hash
     except AssayError:

@@ -34,6 +34,8 @@ CutKey = tuple[str, str]
 
 @dataclass(frozen=True)
 class Essay:
+    """One version of an imported essay."""
+
     id: str
     source: str
     title: str
@@ -179,7 +181,7 @@ class Cut:
 
     @property
     def work(self) -> tuple[str, str]:
-        """Equal for one essay under two ids, which is still one piece of evidence."""
+        """The text itself, for putting essays in a random order that owes nothing to their ids."""
         return self.opening.text, self.held_out
 
 
@@ -217,13 +219,15 @@ def chosen_cuts(lab: Lab, essay_ids: Iterable[str], prefix_labels: Iterable[str]
 
 
 def cuts_of(lab: Lab, chosen: Iterable[Essay], prefix_labels: Iterable[str]) -> Iterator[Cut]:
+    """Passes over an essay that is too short to cut, and raises if they all are."""
     wanted = {label: prefix_named(lab.project, label) for label in list(prefix_labels) or [DEFAULT_LABEL]}
-    long_enough: set[bool] = set()
+    n_tried = n_made = 0
     for made in (cut(essay, label, prefix) for essay in chosen for label, prefix in wanted.items()):
-        long_enough.add(made is not None)
+        n_tried += 1
         if made:
+            n_made += 1
             yield made
-    if long_enough == {False}:
+    if n_tried and not n_made:
         lengths = " or ".join(str(prefix.paragraphs) for prefix in wanted.values())
         raise UsageError(
             f"No chosen essay goes on after an opening of {lengths} paragraphs, so nothing can be held out."

@@ -26,6 +26,8 @@ from assay.versus.tasks import COMPLETION, judgment_job
 from assay.versus.workflows import Writer, rubrics_for
 from assay.versus.workspaces import WorkspaceSnapshot
 
+Candidates = Sequence[Candidate | Workflow[Any, Any]]
+
 
 class _GivenTheInput(Candidate):
     """A writer or a judge does not choose its input, even if it has a method of its own called `select`."""
@@ -34,9 +36,12 @@ class _GivenTheInput(Candidate):
         return sample.input
 
 
-def numbered(workflows: Iterable[Workflow[Any, Any]]) -> list[Candidate]:
-    """As candidates that need no names, since the task names their runs."""
-    return [Candidate(str(number), workflow) for number, workflow in enumerate(workflows)]
+def _candidates(given: Candidates) -> list[Candidate]:
+    """A bare workflow is numbered. It needs no name, since its task names its runs."""
+    return [
+        _GivenTheInput(one.name, one.source) if isinstance(one, Candidate) else _GivenTheInput(str(number), one)
+        for number, one in enumerate(given)
+    ]
 
 
 def all_jobs(evaluation: Eval) -> list[Job]:
@@ -48,7 +53,7 @@ def all_jobs(evaluation: Eval) -> list[Job]:
 def writer_eval(
     lab: Lab,
     cuts: Iterable[Cut],
-    writers: Sequence[Candidate],
+    writers: Candidates,
     scorers: Sequence[Scorer] = (WORDS,),
     *,
     replicates: int = 1,
@@ -71,8 +76,7 @@ def writer_eval(
     samples = list(map(sample_of, cuts))
     if snapshot:
         snapshot.prefix_labels |= {sample.row["prefix_label"] for sample in samples}
-    candidates = [_GivenTheInput(one.name, one.source) for one in writers]
-    return Eval(lab, "essays", samples, candidates, scorers, replicates=replicates, prepare=prepare)
+    return Eval(lab, "essays", samples, _candidates(writers), scorers, replicates=replicates, prepare=prepare)
 
 
 class PairToJudge(NamedTuple):
@@ -94,7 +98,7 @@ def _pair_sample(pair: Pair, rubric: EssayRubric) -> Sample:
 def judge_eval(
     lab: Lab,
     samples: Sequence[Sample],
-    judges: Sequence[Candidate],
+    judges: Candidates,
     scorers: Sequence[Scorer] = (Accuracy(),),
     *,
     snapshot: WorkspaceSnapshot | None = None,
@@ -109,8 +113,23 @@ def judge_eval(
 
     if snapshot:
         snapshot.prefix_labels |= {sample.context.pair.cut.label for sample in samples if sample.context}
-    candidates = [_GivenTheInput(one.name, one.source) for one in judges]
-    return Eval(lab, "judges", samples, candidates, scorers, prepare=prepare)
+    return Eval(lab, "judges", samples, _candidates(judges), scorers, prepare=prepare)
+
+
+def stored_pairs_eval(
+    lab: Lab,
+    cuts: Iterable[Cut],
+    judges: Sequence[Judge],
+    snapshot: WorkspaceSnapshot,
+    *,
+    dimensions: Iterable[str],
+    contestants: Iterable[str],
+    vs_human: bool,
+) -> Eval:
+    """The judges' eval on the texts that the project has for these essays."""
+    rubrics = rubrics_for(lab, judges, dimensions)
+    pairs = CurrentResults(lab, include_stale=True).chosen_pairs(cuts, contestants, vs_human=vs_human)
+    return judge_eval(lab, pair_samples(pairs, *rubrics), judges, snapshot=snapshot)
 
 
 def completion_jobs(
@@ -127,9 +146,7 @@ def completion_jobs(
     """A job for each writer on each opening."""
     cuts = chosen_cuts(lab, essay_ids, prefix_labels, include_stale=include_stale)
     snapshot = WorkspaceSnapshot(lab, workspace, persist=persist)
-    if not writers:
-        return []
-    return all_jobs(writer_eval(lab, cuts, numbered(writers), replicates=replicates, snapshot=snapshot))
+    return all_jobs(writer_eval(lab, cuts, writers, replicates=replicates, snapshot=snapshot)) if writers else []
 
 
 def judgment_jobs(
@@ -146,10 +163,12 @@ def judgment_jobs(
     persist: bool = False,
 ) -> list[Job]:
     """A job for each judge on each pair. With `contestants`, both sides of a pair must be among them."""
-    rubrics = rubrics_for(lab, judges, dimensions)
-    cuts = chosen_cuts(lab, essay_ids, prefix_labels, include_stale=include_stale)
-    pairs = CurrentResults(lab, include_stale=include_stale).chosen_pairs(cuts, contestants, vs_human=vs_human)
-    snapshot = WorkspaceSnapshot(lab, workspace, persist=persist)
     if not judges:
         return []
-    return all_jobs(judge_eval(lab, pair_samples(pairs, *rubrics), numbered(judges), snapshot=snapshot))
+    cuts = chosen_cuts(lab, essay_ids, prefix_labels, include_stale=include_stale)
+    snapshot = WorkspaceSnapshot(lab, workspace, persist=persist)
+    return all_jobs(
+        stored_pairs_eval(
+            lab, cuts, judges, snapshot, dimensions=dimensions, contestants=contestants, vs_human=vs_human
+        )
+    )

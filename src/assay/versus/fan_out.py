@@ -10,20 +10,21 @@ from assay.engine.lab import Lab
 from assay.engine.planning.plans import source_id_of
 from assay.engine.workflows.jobs import Job
 from assay.errors import UsageError
-from assay.evals.candidates import Candidate
 from assay.hashing import digest
 from assay.money import total
 from assay.versus.current import CurrentResults
 from assay.versus.essays import chosen_cuts
-from assay.versus.evals import all_jobs, judge_eval, pair_samples, writer_eval
+from assay.versus.evals import all_jobs, stored_pairs_eval, writer_eval
 from assay.versus.judges.judge import Judge
 from assay.versus.records import remember_variants
-from assay.versus.workflows import VariantSet, WorkflowVariant, command_for, repeated, rubrics_for
+from assay.versus.workflows import VariantSet, WorkflowVariant, command_for, repeated
 from assay.versus.workspaces import WorkspaceSnapshot
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One variant's part of a fan-out."""
+
     variant: WorkflowVariant
     source_id: str
     jobs: list[Job]
@@ -32,7 +33,10 @@ class Entry:
 
 
 class FanOut:
-    """`limit` counts essays, or for judges pairs, that have work left, so that the variants stay level."""
+    """The jobs that run each variant on the same essays or pairs.
+
+    `limit` counts the essays or pairs that have work left, so that every variant is run on the same ones.
+    """
 
     def __init__(
         self,
@@ -51,27 +55,27 @@ class FanOut:
     ) -> None:
         self._lab = lab
         cuts = chosen_cuts(lab, essay_ids, prefix_labels, include_stale=include_stale)
-        candidates = [Candidate(variant.name, variant.workflow) for variant in chosen.variants]
-        self.grounds = snapshot = WorkspaceSnapshot.asked_for(lab, chosen.variants[0].workflow, workspace)
+        workflows = [variant.workflow for variant in chosen.variants]
+        self.grounds = snapshot = WorkspaceSnapshot.asked_for(lab, workflows[0], workspace)
         flags = repeated("--prefix-label", prefix_labels) + ["--include-stale"] * include_stale
         if chosen.judges:
             if replicates > 1:
                 raise UsageError("--replicates does not apply to this judge.")
             named = list(contestants) or chosen.default_contestants
-            rubrics = rubrics_for(lab, chosen.judges, dimensions)
-            pairs = CurrentResults(lab, include_stale=include_stale).chosen_pairs(cuts, named, vs_human=not named)
-            jobs = all_jobs(judge_eval(lab, pair_samples(pairs, *rubrics), candidates, snapshot=snapshot))
+            evaluation = stored_pairs_eval(
+                lab, cuts, chosen.judges, snapshot, dimensions=dimensions, contestants=named, vs_human=not named
+            )
             flags += ["--contestants", ",".join(named)] if named else ["--vs-human"]
             flags += repeated("--dimension", dimensions)
         else:
             if contestants or dimensions:
                 raise UsageError(f"{'--contestants' if contestants else '--dimension'} applies only to a judge.")
-            jobs = all_jobs(writer_eval(lab, cuts, candidates, replicates=replicates, snapshot=snapshot))
+            evaluation = writer_eval(lab, cuts, workflows, replicates=replicates, snapshot=snapshot)
             flags += ["--replicates", str(replicates)] if replicates > 1 else []
-        if not jobs:
+        if not (jobs := all_jobs(evaluation)):
             raise UsageError("There is nothing to fan out over. A judge needs complete continuations to compare.")
 
-        count = len(candidates)  # The jobs go round the variants.
+        count = len(workflows)  # The jobs go round the variants.
         sources = [source_id_of(lab, job) for job in jobs[:count]]
         self.warnings = list(_warnings(lab, chosen, sources, jobs[0].input))
         self.jobs = jobs if limit is None else _limited(lab, jobs, limit, retry_failed=retry_failed)
@@ -86,6 +90,7 @@ class FanOut:
         ]
 
     def remember_names(self) -> None:
+        """Stores the variants' names, for reports and `--contestants`."""
         remember_variants(
             self._lab, ((e.source_id, e.variant.name, e.variant.is_baseline) for e in reversed(self.entries))
         )

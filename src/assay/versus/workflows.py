@@ -66,6 +66,7 @@ def rubrics_for(lab: Lab, judges: Sequence[Judge], dimensions: Iterable[str]) ->
 
 
 def full_name(workflow: str) -> str:
+    """Two judges have a short name too."""
     return f"{workflow}_judge" if workflow in {"reflective", "orch"} else workflow
 
 
@@ -87,6 +88,8 @@ def _configured(lab: Lab, workflow: type[Workflow[Any, Any]], model: str, knobs:
 
 @dataclass(frozen=True)
 class WorkflowVariant:
+    """A writer or a judge from a file of variants."""
+
     name: str
     description: str
     workflow: Workflow[Any, Any]

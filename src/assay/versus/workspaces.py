@@ -24,7 +24,7 @@ class WorkspaceSnapshot:
 
     def __init__(self, lab: Lab, workspace: str | None = None, *, persist: bool = False) -> None:
         self.prefix_labels: set[str] = set()
-        """Those of the jobs to come. What they hold out is hidden, as is what the first job holds out."""
+        """Those of the jobs to come. What they hold out is hidden, as well as what the first job holds out."""
         self._lab = lab
         self._workspace = Workspace(lab, workspace or VERSUS_WORKSPACE).name
         self._persist = persist

@@ -36,10 +36,11 @@ class Staleness:
 
 
 def status(lab: Lab) -> Staleness:
+    """What is stale, and the commands that replace it."""
     current = CurrentResults(lab)
     live = {(essay.essay_id, essay.label) for essay in current.cuts.values()}
     texts = _unreplaced(
-        (text, (text.essay_id, text.replicate, _complete(text)), text.cut_key in current.cuts)
+        (text, (text.essay_id, text.replicate, _complete_command(text)), text.cut_key in current.cuts)
         for text in current.all_completions
         if (text.essay_id, text.prefix_label) in live and not text.branch_exchange_id
     )
@@ -52,7 +53,7 @@ def status(lab: Lab) -> Staleness:
         return same_rubric and judgment.cut_key in current.cuts
 
     judgments = _unreplaced(
-        (judgment, (judgment.essay_id, _judge(judgment)), is_current(judgment))
+        (judgment, (judgment.essay_id, _judge_command(judgment)), is_current(judgment))
         for judgment in current.all_judgments
         if (judgment.essay_id, judgment.prefix_label) in pairable and not judgment.branch_exchange_id
     )
@@ -69,17 +70,17 @@ def status(lab: Lab) -> Staleness:
 
 
 def _unreplaced(records: Iterable[tuple[R, object, bool]]) -> list[R]:
-    """Of (record, the work that it is, whether it is current): the old ones whose work has no current one."""
+    """Each record comes with the work that made it, and whether it is current. Returns those not yet made again."""
     listed = list(records)
     redone = {work for _, work, current in listed if current}
     return [record for record, work, _ in listed if work not in redone]
 
 
-def _complete(text: Completion) -> Arguments:
+def _complete_command(text: Completion) -> Arguments:
     return (*command_for(text.config, judging=False), *_label_flag(text))
 
 
-def _judge(judgment: Judgment) -> Arguments:
+def _judge_command(judgment: Judgment) -> Arguments:
     return (*command_for(judgment.config, judging=True), *_label_flag(judgment), "--dimension", judgment.dimension)
 
 
@@ -90,15 +91,18 @@ def _label_flag(record: StoredResult) -> Arguments:
 def _completion_commands(texts: Sequence[Completion]) -> list[str]:
     replicates: dict[tuple[Arguments, str], int] = defaultdict(int)
     for text in texts:
-        replicates[_complete(text), text.essay_id] = max(replicates[_complete(text), text.essay_id], text.replicate)
+        work = _complete_command(text), text.essay_id
+        replicates[work] = max(replicates[work], text.replicate)
     return _commands(
         (command + ("--replicates", str(n)) * (n > 1), essay) for (command, essay), n in replicates.items()
     )
 
 
 def _judging_commands(judgments: Sequence[Judgment]) -> list[str]:
-    with_rivals = {_judge(j) for j in judgments if j.first.replicate and j.second.replicate}
-    return _commands((_judge(j) + ("--vs-human",) * (_judge(j) not in with_rivals), j.essay_id) for j in judgments)
+    """A judge that saw only pairs with the original gets --vs-human."""
+    work = [(_judge_command(judgment), judgment) for judgment in judgments]
+    head_to_head = {command for command, one in work if one.first.replicate and one.second.replicate}
+    return _commands((command + ("--vs-human",) * (command not in head_to_head), one.essay_id) for command, one in work)
 
 
 def _commands(work: Iterable[tuple[Arguments, str]]) -> list[str]:

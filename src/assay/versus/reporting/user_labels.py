@@ -1,6 +1,7 @@
 """A user's own blind verdicts, kept as a file of gold pairs that `calibrate` and `iterate` can read."""
 
 from functools import cached_property
+from unicodedata import normalize
 
 from assay.engine.lab import Lab
 from assay.errors import UsageError
@@ -95,4 +96,6 @@ class UserLabels:
 def _gold(row: Row, *, first: str) -> Choice:
     """The row's verdict, for the order in which the text `first` is output 1."""
     gold = choice_in(TextRow(row.place, {"gold": as_text(row.field("gold"))}), "gold")
-    return gold if row.values.get("output_1") == first else _FLIPPED[gold]
+    # Saving the file again may have changed how its accents are encoded, which must not reverse the verdict.
+    is_first = normalize("NFC", as_text(row.field("output_1"))) == normalize("NFC", first)
+    return gold if is_first else _FLIPPED[gold]
