@@ -185,7 +185,8 @@ def test_each_look_at_an_eval_or_its_runs_leads_on(project, rows):
     run = shown(project, EVAL)[-1].split()[-1]
     [exchange] = project.json("trace", run)["exchanges"]
     assert "Verdict" in pasted(project, shown(project, "eval list"))
-    assert "Passed" in pasted(project, shown(project, "eval export rows --output before.json"))
+    for file in ("before.json", "before.csv"):
+        assert "Passed" in pasted(project, shown(project, f"eval export rows --output {file}"))
     assert pasted(project, shown(project, f"resume {run}"))[0].startswith(f"Run {run}")
     assert shown(project, "runs --diagnose")[-1] == "The detectors flag 0 of 24 runs."
     pasted(project, pasted(project, shown(project, f"fork list {exchange['id']}")))

@@ -351,7 +351,7 @@ def export(
         return
     check_suffix(None if form else file)
     write_export(common, form, file, rows)
-    if file:
+    if file and not form:  # A check goes by the file's suffix.
         against = quote(str(file))
         common.output.next_step = f"To check later runs against it: assay eval check {quote(name)} --against {against}"
 
