@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from assay.config import Project
-from assay.evals import evaluation
+from assay.evals import definitions, evaluation
 from assay.evals.definitions import CandidateEntry
 
 from support.quiz import BOTH, PLAIN, asked, pupil, rows, scores, write_quiz, write_rows
@@ -473,3 +473,16 @@ def test_a_commands_one_file_needs_no_list(project):
 def test_a_key_that_does_not_apply_to_a_candidate_is_refused(project, entry, said):
     project.write("evals/mine.yaml", f"data: quiz.jsonl\nscorers: exact\ncandidates:\n- {entry}\n")
     assert said in project.json("eval run mine", code=2)["error"]
+
+
+@pytest.mark.parametrize("flags", ["", "--fresh"])
+def test_an_edit_to_the_evals_file_during_a_run_is_kept(project, server, flags):
+    def edit_and_answer(request):
+        file = project.root / "evals/quiz.yaml"
+        file.write_text(file.read_text().replace("- exact", "- number"))
+        return "1000"
+
+    server.script = edit_and_answer
+    project.json(f"eval run quiz.jsonl --model lab/small --score exact {flags}")
+    saved = definitions.load(Project.find(), "quiz")
+    assert (saved.scorers, saved.draw_unfinished) == (["number"], False)

@@ -20,6 +20,7 @@ from assay.engine.lab import Lab
 from assay.engine.workflows.prompts import PromptFile
 from assay.engine.workflows.registry import load_workflow, run_file
 from assay.errors import UsageError, unknown_name
+from assay.evals import journal
 from assay.evals.candidates import Ask, Candidate, Outputs, variables_in
 from assay.evals.commands import Command
 from assay.evals.evaluation import Eval
@@ -163,6 +164,14 @@ class Definition(Strict):
         judge = self.judge or (_first_model(firsts) if any(map(needs_a_judge, self.scorers)) else None)
         return self.model_copy(update={"candidates": entries, "judge": judge and str(judge)})
 
+    def freshly_drawn(self, lab: Lab) -> Self:
+        """For `--fresh`: a copy that uses new replies, unless the last such draw is still unfinished."""
+        if not self.judge and all(entry.outputs for entry in self.candidates):
+            raise UsageError("--fresh does not apply: stored outputs have no replies to draw again.")
+        if self.draw_unfinished:
+            return self
+        return self.model_copy(update={"draw": journal.unused_draw(lab), "draw_unfinished": True})
+
     def build(self, lab: Lab, name: str) -> Eval:
         root = lab.project.root
         candidates: list[Candidate] = []
@@ -262,6 +271,14 @@ def save(project: Project, name: str, definition: Definition) -> bool:
         return False
     write_text(file_of(project, name), _as_yaml(definition))
     return True
+
+
+def finish_draw(project: Project, name: str, draw: int) -> None:
+    """Notes that a draw is complete. The file is read again, as its user may have edited it during the run."""
+    if (saved := _saved(project, name)) and saved.draw == draw:
+        finished = saved.model_copy(update={"draw_unfinished": False})
+        keep_edits(project, name, finished)
+        save(project, name, finished)
 
 
 def keep_edits(project: Project, name: str, definition: Definition) -> Path | None:
