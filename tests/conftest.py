@@ -96,6 +96,22 @@ def no_paid_api(monkeypatch, request):
         yield
 
 
+@pytest.fixture(autouse=True)
+def no_waiting_for_the_disk(request):
+    """SQLite flushes each commit in case of a power cut. Only the store's tests and the slow ones wait for that."""
+
+    def skip_flushes(connection):
+        if connection.dialect.name == "sqlite":
+            connection.connection.driver_connection.execute("PRAGMA synchronous = OFF")
+
+    if request.path.parent.name == "store" or request.node.get_closest_marker("slow"):
+        yield
+        return
+    event.listen(Engine, "engine_connect", skip_flushes)
+    yield
+    event.remove(Engine, "engine_connect", skip_flushes)
+
+
 @pytest.fixture
 def server():
     scripted = ScriptedServer()
