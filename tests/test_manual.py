@@ -89,6 +89,7 @@ def test_the_tutorial(project, server):
     assert project.on_screen("init --samples")[-1].split()[1:] == first_eval
 
 
+@pytest.mark.slow
 def test_the_research_program(project, server):
     server.script = researcher
     [program] = examples(ROOT / "docs/research.md", "python")

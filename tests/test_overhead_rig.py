@@ -13,6 +13,7 @@ STRAY = "import contextlib, urllib.request as u\nwith contextlib.suppress(OSErro
     ("program", "complaint"),
     [("pass", "sent 0 requests of 1"), (f"{SEND}; exit(3)", "ended with status 3"), (f"{SEND}\n{STRAY}", "1 strays")],
 )
+@pytest.mark.slow
 def test_a_command_that_skips_fails_or_strays_is_not_measured(program, complaint):
     with rig(latency=0) as at:
         at.measure(sys.executable, "-c", SEND, requests=1, watched=True)

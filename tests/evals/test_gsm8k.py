@@ -17,6 +17,7 @@ def run(project, shared_data, models, *more):
     return project.json(command, shared_data / "gsm8k/example_model_solutions.jsonl", *more)
 
 
+@pytest.mark.slow
 def test_one_command_reproduces_every_grade_and_the_paired_figures(project, shared_data):
     found = run(project, shared_data, CORRECT)
     assert [round(1319 * one["scores"]["number"]["mean"]) for one in found["candidates"]] == list(CORRECT.values())

@@ -275,6 +275,7 @@ def test_postgres_stopping_mid_batch(project, server, unavailable):
     [Path.unlink, pytest.param(lambda path: shutil.rmtree(path.parent), marks=pytest.mark.slow)],
     ids=["file", "folder"],
 )
+@pytest.mark.slow
 def test_a_store_deleted_mid_batch_is_saved_whole(project, server, store, delete):
     project.add_essays(ESSAYS)
     strike_mid_batch(server, lambda: delete(store))

@@ -8,6 +8,7 @@ from support.server import error
 VERDICTS = "item,judge,gold,winner_original,winner_swapped\n1,j,1,1,1\n2,j,2,1,2\n3,j,2,,\n4,j,2,2,2\n"
 
 
+@pytest.mark.slow
 def test_all_325_published_llmbar_cells(project, shared_data):
     scores = project.json("versus calibrate --verdicts", shared_data / "llmbar/verdicts.csv")["judges"]
     ours = {(score["group"], score["judge"]): score for score in scores}

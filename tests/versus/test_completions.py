@@ -258,6 +258,7 @@ def test_a_users_workflow_gets_knobs_reuse_and_resume(project, server):
     assert project.json(command)["skipped"] == 1
 
 
+@pytest.mark.slow
 def test_a_workflow_can_come_from_an_entry_point(project, monkeypatch):
     project.add_essays()
     project.write("site/plugin.py", POLISH)

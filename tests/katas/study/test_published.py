@@ -36,6 +36,7 @@ def as_published(text):
 
 
 @pytest.mark.parametrize("study", STUDIES)
+@pytest.mark.slow
 def test_count_all_reproduces_every_published_figure(real, shared_data, study):
     result = real.json("study aggregate --count-all", study)
     cells = {";".join(f"{k}={v}" for k, v in sorted(cell["factors"].items())): cell for cell in result["cells"]}

@@ -202,6 +202,7 @@ def picks_the_original_only_if_fixed(text):
     return f"{'A' if first == (REAL_FIX in text) else 'B'} somewhat preferred"
 
 
+@pytest.mark.slow
 def test_a_judge_is_swept_against_the_original(cast, essays, iterate):
     essays(9)
     cast.proposals, cast.overrides = [editing("read", REAL_FIX)], {"judge": picks_the_original_only_if_fixed}

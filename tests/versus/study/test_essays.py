@@ -34,6 +34,7 @@ def counts(essays, command="watch"):
     return [cell["n"] for cell in essays.json(command)["cells"]]
 
 
+@pytest.mark.slow
 def test_knobs_as_factors_from_plan_to_findings(essays, server):
     essays.project.add_essays(6)
     essays.study(**WRITERS | {"min_replicates": 6})
