@@ -20,11 +20,11 @@ from assay.engine.execution import EndedRun, Execution
 from assay.engine.failures import CapReached, Stopped, Superseded
 from assay.engine.journal import owners, runs, tables, traces
 from assay.engine.journal.calls import Call, CallSpec
+from assay.engine.journal.list_prices import with_full_costs
 from assay.engine.journal.runs import RunInfo, Status
 from assay.engine.journal.traces import RunSummary, Trace
 from assay.engine.planning.plans import BatchResult, JobResult, Plan, make_plan, results_of, unfinished
 from assay.engine.spending.budget import Account, Budget, CautiousBudget, Dollars, as_dollars, unpriced
-from assay.engine.spending.list_prices import with_full_costs
 from assay.engine.spending.spend import Spend
 from assay.engine.workflows import configs
 from assay.engine.workflows.configs import Config

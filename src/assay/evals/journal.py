@@ -8,11 +8,11 @@ from sqlalchemy import ColumnElement, Connection, exists, func, select
 
 from assay import limits
 from assay.engine.journal import tables
+from assay.engine.journal.list_prices import full_costs
 from assay.engine.journal.runs import Status
 from assay.engine.journal.tables import runs
 from assay.engine.lab import Lab
 from assay.engine.planning.plans import identify_job
-from assay.engine.spending.list_prices import full_costs
 from assay.engine.workflows.configs import Config
 from assay.engine.workflows.jobs import Ending, Job, Planned
 from assay.evals.data.fields import lookup

@@ -9,10 +9,10 @@ from sqlalchemy import select
 
 from assay import limits
 from assay.engine.journal.calls import CallState
+from assay.engine.journal.list_prices import full_costs
 from assay.engine.journal.runs import Status
 from assay.engine.journal.tables import calls, exchanges, runs
 from assay.engine.lab import Lab
-from assay.engine.spending.list_prices import full_costs
 from assay.store.sql import rows_with
 from assay.study.design import Measure
 

@@ -9,10 +9,10 @@ from typing import NamedTuple, TypeVar
 
 from sqlalchemy import Connection, Table, insert, select
 
+from assay.engine.journal.list_prices import full_costs
 from assay.engine.journal.runs import load_configs
 from assay.engine.journal.tables import calls, runs
 from assay.engine.lab import Lab
-from assay.engine.spending.list_prices import full_costs
 from assay.engine.workflows.configs import Config
 from assay.hashing import digest
 from assay.llm.messages import Json, Outcome

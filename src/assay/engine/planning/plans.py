@@ -9,10 +9,10 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from assay.engine.journal import runs, tables
+from assay.engine.journal.list_prices import with_full_costs
 from assay.engine.journal.runs import RunInfo, Status
 from assay.engine.planning.estimates import Estimate, estimate, with_forecasts
 from assay.engine.planning.reruns import reasons_to_rerun
-from assay.engine.spending.list_prices import with_full_costs
 from assay.engine.spending.spend import Spend
 from assay.engine.workflows.configs import Config, identify
 from assay.engine.workflows.jobs import Job, Planned, StoredInput, adapters, input_as_json
