@@ -112,39 +112,20 @@ class Candidate:
         if isinstance(source, Outputs):
             sample.field(source.field)
             return
-        takes_the_input = source.template is None if isinstance(source, Ask) else self._record is None
-        if takes_the_input and sample.input in (None, ""):
+        template = source.template if isinstance(source, Ask) else None
+        if template is None and self._record is None and sample.input in (None, ""):  # It would be sent as it is.
             require(sample, input_field, "input")
             raise UsageError(f"{sample.place}: the input, '{input_field}', is empty.")
-        template = source.template if isinstance(source, Ask) else None
-        if sample.input is None and template and "input" in variables_in(template):
+        if template and sample.input is None and "input" in variables_in(template):
             require(sample, input_field, "input")
         try:
             given = self.input_for(sample)
             if isinstance(source, Ask):
-                self._check_prompt(source, given, sample)
+                _check_prompt(source, given, sample)
             with explained("Its input"):
                 adapters(type(source)).input.validate_python(given)
         except UsageError as error:
             raise UsageError(f"{sample.place}, for {self.name}: {error}") from error
-
-    @staticmethod
-    def _check_prompt(ask: Ask, given: Any, sample: Sample) -> None:
-        if ask.template is not None and not variables_in(ask.template):
-            example = next(iter(sample.visible), "input") if sample.input is None else "input"
-            advice = f"Put one in it, as in {{{{ {example} }}}}."
-            if isinstance(ask.prompt, str) and ask.prompt.endswith((".md", ".txt", ".j2")):
-                advice = f"A string is the prompt's text; for the file, give Path({ask.prompt!r})."
-            raise UsageError(f"The prompt uses no field of the row. {advice}")
-        try:
-            ask.request(given, sample.visible)
-        except UsageError as error:
-            for name in sorted(variables_in(ask.template) - given.keys()) if ask.template else ():
-                if name == "target" or lookup(sample.row, name) is not None:
-                    raise UsageError(
-                        f"The prompt uses '{name}', but a candidate never sees the target or a stored output."
-                    ) from error
-            raise
 
     @cached_property
     def _record(self) -> list[str] | None:
@@ -155,6 +136,25 @@ class Candidate:
         if dataclasses.is_dataclass(taken) and taken is not Image:
             return [field.name for field in dataclasses.fields(taken)]
         return [] if is_typeddict(taken) or (get_origin(taken) or taken) in (dict, Mapping) else None
+
+
+def _check_prompt(ask: Ask, given: Any, sample: Sample) -> None:
+    """Raises if the prompt would be the same for every row, or cannot be filled in from this one."""
+    if ask.template is not None and not variables_in(ask.template):
+        example = next(iter(sample.visible), "input") if sample.input is None else "input"
+        advice = f"Put one in it, as in {{{{ {example} }}}}."
+        if isinstance(ask.prompt, str) and ask.prompt.endswith((".md", ".txt", ".j2")):
+            advice = f"A string is the prompt's text; for the file, give Path({ask.prompt!r})."
+        raise UsageError(f"The prompt uses no field of the row. {advice}")
+    try:
+        ask.request(given, sample.visible)
+    except UsageError as error:
+        lacking = sorted(variables_in(ask.template) - given.keys()) if ask.template else []
+        if hidden := [name for name in lacking if name == "target" or lookup(sample.row, name) is not None]:
+            raise UsageError(
+                f"The prompt uses '{hidden[0]}', but a candidate never sees the target or a stored output."
+            ) from error
+        raise
 
 
 def require(sample: Sample, field: str, role: str) -> None:
@@ -185,7 +185,7 @@ def variables_in(template: str, name: str = "The template") -> frozenset[str]:
 
 
 def values_for(template: str, fields: Json, **others: Any) -> Json:
-    """Only those that the template uses. `others` serve where the row has no field of that name."""
+    """The values of the names that the template uses. `others` serve where the row has no field of that name."""
     others = {"row": fields} | {name: value for name, value in others.items() if value is not None}
     found = {name: lookup(fields, name, others.get(name, _MISSING)) for name in sorted(variables_in(template))}
     # A null is empty, as a blank cell is, and never the word "None".

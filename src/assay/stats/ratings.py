@@ -79,14 +79,13 @@ def _scale(games: list[Game], anchor: str, others: list[str], controlled: bool) 
     repeats = Counter((game.cluster, frozenset([game.a, game.b])) for game in games)
     priors = [Game(None, a, b, 0.5) for a, b in sorted({tuple(sorted(met)) for _, met in repeats})]
     rows = games + priors
-    model = _Model(
-        design=np.array(
-            [[(g.a == name) - (g.b == name) for name in others] + [g.covariate] * controlled for g in rows], float
-        ),
-        scores=np.array([game.score for game in rows]),
-        weights=np.array([1 / repeats[g.cluster, frozenset([g.a, g.b])] for g in games] + [PRIOR_GAMES] * len(priors)),
-        penalty=np.array([0.0] * len(others) + [COVARIATE_PENALTY] * controlled),
-    )
+    design = np.array([[(game.a == name) - (game.b == name) for name in others] for game in rows], float)
+    penalty = [0.0] * len(others)
+    if controlled:
+        design = np.column_stack([design, [game.covariate for game in rows]])
+        penalty.append(COVARIATE_PENALTY)
+    weights = [1 / repeats[game.cluster, frozenset([game.a, game.b])] for game in games] + [PRIOR_GAMES] * len(priors)
+    model = _Model(design, np.array([game.score for game in rows]), np.array(weights), np.array(penalty))
     best = model.fit(np.zeros(len(model.penalty)))
 
     clusters: dict[Hashable, list[int]] = {}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Literal, cast
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,29 +45,17 @@ class RowFilter:
 
 
 class Grid:
+    """Each filter, slice and search is worked out when it is first asked for, and then kept."""
+
     def __init__(self, report: Report) -> None:
         self.report = report
         self.results: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
         """By sample, in the data's order, and then by candidate: the replicates that have been run."""
-        self._matching: dict[tuple[Show, str], set[str]] = defaultdict(set)
-        table, primary = report.table, report.table.scorers[0]
-        best = 0 if primary.lower_is_better else 1
         for result in report.results():
             self.results[result.sample.id][result.candidate].append(result)
-            score = result.scores[primary.name]
-            if score.state in (State.UNREADABLE, State.UNMEASURED):
-                self._matching[cast("Show", score.state.value), result.candidate].add(result.sample.id)
-            if table.is_share(primary) and table.value(result, primary) not in (None, best):
-                self._matching["wrong", result.candidate].add(result.sample.id)
-        for one in report.comparisons[: len(table.rivals)]:
-            self._matching["better", one.candidate], self._matching["worse", one.candidate] = (
-                set(one.gained),
-                set(one.lost),
-            )
-            self._matching["flipped", one.candidate] = {*one.gained, *one.lost}
         self._ids = np.array(list(self.results), object)
-        self.slices = cache(partial(slices, report.eval, table))
-        self._shown = cache(lambda show, candidate: self._mask(self._matching[show, candidate]))
+        self.slices = cache(partial(slices, report.eval, report.table))
+        self._shown = cache(lambda show, candidate: self._mask(self._matching(show, candidate)))
         self._members = cache(self._masks_by_value)
         self._checks: dict[tuple[Path, int], gate.Check] = {}
 
@@ -129,6 +117,20 @@ class Grid:
                 values[name].update(map(as_text, value if isinstance(value, list) else [value]))
         most = min(MOST_SLICES, len(self.report.eval.samples) - 1)
         return [name for name, own in values.items() if 1 < len(own) <= most]
+
+    def _matching(self, show: Show, candidate: str) -> set[str]:
+        table, primary = self.report.table, self.report.table.scorers[0]
+        results = table.results[candidate]
+        if show in ("unreadable", "unmeasured"):
+            return {one.sample.id for one in results if one.scores[primary.name].state is State(show)}
+        if show == "wrong":
+            not_wrong = (None, 0 if primary.lower_is_better else 1)
+            wrong = (one.sample.id for one in results if table.value(one, primary) not in not_wrong)
+            return set(wrong) if table.is_share(primary) else set()
+        if candidate == table.baseline:
+            return set()
+        found = self.report.comparisons[table.rivals.index(candidate)]
+        return set({"better": found.gained, "worse": found.lost, "flipped": found.gained + found.lost}[show])
 
     def _changed(self, against: str, candidates: Sequence[str]) -> set[str]:
         if not against:

@@ -70,7 +70,7 @@ class Report:
     def rows(self) -> list[Json]:
         """One flat row for each output, with a column for each scorer: `pandas.DataFrame(report.rows)`."""
         results, rows = self.results(), []
-        for result, row in zip(results, self.exported(results), strict=True):
+        for result, row in zip(results, self._exported(results), strict=True):
             flat = {"input": result.sample.input} | {key: row[key] for key in row if key not in _BY_SCORER}
             flat |= {f"{name}_score" if name in flat else name: value for name, value in row["scores"].items()}
             rows.append(flat | {f"{name}_reason": reason for name, reason in row["reasons"].items()})
@@ -92,20 +92,11 @@ class Report:
         return found
 
     def rows_for(self, form: RowFormat) -> list[Json]:
-        rows = self.exported(self.results())
-        if form is not RowFormat.CSV:
-            return rows
-        return [
-            {
-                key: as_text(value) if isinstance(value, dict | list) else value
-                for key, value in row.items()
-                if key not in _BY_SCORER
-            }
-            | {f"{key}.{name}": value for key in _BY_SCORER for name, value in row[key].items()}
-            for row in rows
-        ]
+        """The rows of an export. For CSV they are flat, with a column such as `scores.exact` for each scorer."""
+        rows = self._exported(self.results())
+        return list(map(_flattened, rows)) if form is RowFormat.CSV else rows
 
-    def exported(self, results: Sequence[Result]) -> list[Json]:
+    def _exported(self, results: Sequence[Result]) -> list[Json]:
         journal.load_outputs(self.eval.lab, results, self.eval.columns)
         return [
             {
@@ -133,3 +124,9 @@ class Report:
         results = (result for own in self.table.results.values() for result in own)
         ended = (result for result in results if not (result.failure and result.failure.state is State.NOT_RUN))
         return sorted(ended, key=lambda result: place[result.sample.id])
+
+
+def _flattened(row: Json) -> Json:
+    plain = {key: value for key, value in row.items() if key not in _BY_SCORER}
+    plain |= {key: as_text(value) for key, value in plain.items() if isinstance(value, dict | list)}
+    return plain | {f"{key}.{name}": value for key in _BY_SCORER for name, value in row[key].items()}

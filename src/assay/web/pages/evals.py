@@ -88,15 +88,17 @@ def one_row(request: Request, grid: OpenGrid, chosen: Chosen, id: str = "", run:
     previous = ids[at - 1] if at else None
     following = ids[at + 1] if at is not None and at + 1 < len(ids) else None
     sample = next(iter(row.values()))[0].sample
-    values: dict[str, Any] = {
-        "row": row,
-        "answer": row_answer(grid.report, row),
-        "sample": sample,
-        "previous": previous,
-        "following": following,
-        "word_diff": word_diff,
-    }
-    return render(request, "eval_row", **values, **_shared(grid, chosen))
+    return render(
+        request,
+        "eval_row",
+        row=row,
+        answer=row_answer(grid.report, row),
+        sample=sample,
+        previous=previous,
+        following=following,
+        word_diff=word_diff,
+        **_shared(grid, chosen),
+    )
 
 
 @router.get("/{name}/label")
