@@ -5,8 +5,8 @@ import json
 import pytest
 
 from assay.engine.fingerprint import fingerprint
-from assay.katas.evals import AgentEvals
-from assay.katas.task_runs import AgentRun
+from assay.katas.evals.agents import AgentEvals
+from assay.katas.evals.runs import AgentRun
 
 from support.katas import CHECK, HIDDEN, SOLUTION, WRITE_SOLUTION, shell, solved, through_its_shell
 from support.server import Say, error

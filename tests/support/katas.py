@@ -5,9 +5,9 @@ import subprocess
 from unittest.mock import AsyncMock
 
 from assay.engine.fingerprint import code_hash
-from assay.katas import runs
 from assay.katas.checking.toolchains import _PYTHON
 from assay.katas.sandbox.folders import write_files
+from assay.katas.study import runs
 
 from support.server import Say
 

@@ -47,7 +47,7 @@ class Adapter:
 @dataclass(frozen=True)
 class Suite:
     command: str
-    """For a shell. It reads one scenario on stdin and prints JSON."""
+    """A shell command that reads one scenario on stdin and prints JSON."""
     timeout_seconds: float
     adapter: Adapter | None
     scenarios: tuple[Scenario, ...]
@@ -73,7 +73,7 @@ class Kata:
 
     @property
     def prompt_hash(self) -> str:
-        """Of all that an agent is given."""
+        """The hash of all that an agent is given."""
         return digest(self.prompt, *([path, hashlib.sha256(data).hexdigest()] for path, data in self.starter.items()))
 
 
@@ -159,7 +159,7 @@ def _read_exactly(path: Path) -> str:
 
 
 def _contents(suite: Suite | None, hidden: Path) -> object:
-    """For the hash, which is the same whatever git did to line ends."""
+    """What a kata's hash covers of its suite. Line ends are left out, since git may change them."""
     return suite and [
         suite.command,
         float(suite.timeout_seconds),

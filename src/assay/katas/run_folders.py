@@ -39,7 +39,7 @@ class RunFolder:
     def create(cls, pool: Path, document: MetricsJson, run_id: str) -> Self:
         """The run's id is in its name, so that two machines cannot pick the same."""
         name = f"{datetime.now(UTC):%Y-%m-%d_%H-%M-%S}_{_stem(document)}_{run_id[:8]}"
-        free = (pool / (name + f"-{n}" * (n > 1)) for n in itertools.count(1))
+        free = (pool / (f"{name}-{n}" if n > 1 else name) for n in itertools.count(1))
         folder = cls(next(path for path in free if not path.exists()))
         folder.write(document)
         return folder
@@ -84,7 +84,7 @@ class RunFolder:
 
 
 def our_runs(pool: Path, identity: Mapping[str, str]) -> dict[RunFolder, MetricsJson]:
-    """Those that assay made of one kata, workflow and model, found by name and not by reading the whole pool."""
+    """The runs that assay made of one kata, workflow and model. They are found by their folders' names."""
     found = {}
     for folder in map(RunFolder, sorted(pool.glob(f"[!_.]*_{_stem(identity)}_*"))):
         with suppress(UsageError):
@@ -98,7 +98,7 @@ def _stem(identity: Mapping[str, str]) -> str:
 
 
 def metric_at(document: Mapping[str, Any], path: str) -> Any:
-    """By a path such as `run_status.exit_reason`. None if any part of it is missing."""
+    """The value at a path such as `run_status.exit_reason`. None if any part of it is missing."""
     value: Any = document
     for key in path.split("."):
         value = value.get(key) if isinstance(value, dict) else None

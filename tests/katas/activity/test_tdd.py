@@ -6,7 +6,7 @@ production file, and `3/1` a run in which three tests pass and one fails. Events
 
 import pytest
 
-from assay.katas.activity.events import Edit, End, Subagent, SuiteRun
+from assay.katas.activity.events import End, FileEdit, Subagent, SuiteRun
 from assay.katas.activity.tdd import measure_events
 from assay.katas.study.glossary import OUTCOMES
 
@@ -20,9 +20,9 @@ def event(word):
         passed, failed = map(int, word.split("/"))
         return SuiteRun(verdict="fail" if failed else "pass", passed=passed, failed=failed)
     if word in {"P", "N"}:
-        return Edit(path=f"src/{word}.ts", role="production", created=word == "N")
+        return FileEdit(path=f"src/{word}.ts", role="production", created=word == "N")
     if word.startswith("T"):
-        return Edit(path="src/a.spec.ts", role="test", tests_added=None if word == "T?" else int(word[1:]))
+        return FileEdit(path="src/a.spec.ts", role="test", tests_added=None if word == "T?" else int(word[1:]))
     return Subagent(name=word, seen=False)
 
 

@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 from assay.hashing import digest
+from assay.katas.agents.workflows import AgentWorkflow
 from assay.katas.kata import read_kata
-from assay.katas.workflows import AgentWorkflow
 
 
 def test_broken_runs_fill_no_cell_and_the_agents_own_failures_do(katas):

@@ -74,6 +74,12 @@ def test_a_rust_example_gets_its_own_manifest(project, sandbox):
     assert solved(project.json(CHECK)) == {"reference": 1, "nothing": 0}
 
 
+def test_changes_to_a_rust_manifest_do_not_count(project):
+    _, stub, example, test, text, manifest = EXERCISES["cargo"]
+    task = read_task(write(project, {"src/lib.rs": stub} | manifest, {".meta/example.rs": example}, {test: text}, {}))
+    assert task.protection.covers("Cargo.toml") and task.instruction.endswith("Change only these files: src/lib.rs.")
+
+
 # The benchmark's build.gradle, but with the versions that Debian has, and from a repository on this machine.
 BUILD = """plugins { id "java" }
 repositories { maven { url "URL"; allowInsecureProtocol = true } }

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import dropwhile
 
-from assay.katas.activity.events import Edit, SuiteRun
+from assay.katas.activity.events import FileEdit, SuiteRun
 from assay.katas.activity.loose_json import LooseJson
 from assay.katas.measures.sources import MAX_FILE_BYTES
 
@@ -46,7 +46,7 @@ _PLAIN |= {"rm", "set", "sleep", "sort", "tail", "tee", "true", "wc", "which", "
 class Action:
     """One thing that a tool call does. What came of it is filled in once that is known."""
 
-    edits: list[Edit] = field(default_factory=list)
+    edits: list[FileEdit] = field(default_factory=list)
     runs: list[SuiteRun] = field(default_factory=list)
 
 

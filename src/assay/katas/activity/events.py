@@ -53,7 +53,7 @@ class _Event(BaseModel, frozen=True, allow_inf_nan=False):
         return self.model_copy(update={"at": at})
 
 
-class Edit(_Event, frozen=True):
+class FileEdit(_Event, frozen=True):
     """A change to more than comments and layout."""
 
     kind: Literal["edit"] = "edit"
@@ -99,7 +99,7 @@ class End(_Event, frozen=True):
     subagent_tokens: int | None = None
 
 
-Event = Edit | SuiteRun | Skill | Subagent | Prediction | End
+Event = FileEdit | SuiteRun | Skill | Subagent | Prediction | End
 
 
 def read_log(run_folder: Path) -> list[Event]:

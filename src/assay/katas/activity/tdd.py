@@ -22,7 +22,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal
 
-from assay.katas.activity.events import Edit, End, Event, Prediction, Subagent, SuiteRun, read_log
+from assay.katas.activity.events import End, Event, FileEdit, Prediction, Subagent, SuiteRun, read_log
 from assay.katas.activity.transcripts import read_transcript
 from assay.katas.measures.sources import Language
 
@@ -61,7 +61,7 @@ def _observed(events: list[Event]) -> bool:
     unseen = (event for event in events if isinstance(event, Subagent) and not event.seen)
     return (
         any(isinstance(event, End) and event.complete for event in events)
-        and any(isinstance(event, Edit) for event in events)
+        and any(isinstance(event, FileEdit) for event in events)
         and verdicts.count("unknown") <= len(verdicts) / 2
         and all(_is_refactoring(subagent) or subagent.name.lower() in _READ_ONLY_SUBAGENTS for subagent in unseen)
     )
@@ -91,7 +91,7 @@ class _History:
         """The seconds that each took."""
         self.deviations = 0
         """Changes to production code alone that made a passing suite fail, or that were never tested."""
-        self._edits: list[Edit] = []
+        self._edits: list[FileEdit] = []
         self._last = SuiteRun(verdict="empty")
         self._size = 0
         """The number of tests when the suite last loaded."""
@@ -100,7 +100,7 @@ class _History:
         self._repairing = False
         for event in events:
             match event:
-                case Edit():
+                case FileEdit():
                     self._edits.append(event)
                 case SuiteRun(verdict="pass" | "fail"):
                     if self._edits or (self.cycles and event.verdict != self._last.verdict):
@@ -172,7 +172,7 @@ class _History:
             self.cycles[-1].ended = at
 
     def _added(self, run: SuiteRun) -> int:
-        """By the test files' text where it is known, and otherwise by the runner's count."""
+        """The number of new tests, by the test files' text where it is known and otherwise by the runner's count."""
         counts = [edit.tests_added for edit in self._edits]
         if None not in counts:
             return max(0, sum(filter(None, counts)))

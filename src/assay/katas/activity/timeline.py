@@ -19,9 +19,9 @@ from assay.files import write_text
 from assay.katas.activity.actions import Action, Delegate, OtherProgram, RunTests, UseSkill, Write, tool_actions
 from assay.katas.activity.events import (
     LOG_NAME,
-    Edit,
     End,
     Event,
+    FileEdit,
     Skill,
     Subagent,
     predictions,
@@ -77,13 +77,13 @@ def events_in(timeline: Iterable[ObservedCall | Event]) -> list[Event]:
     return [event for entry in timeline for event in (entry.events() if isinstance(entry, ObservedCall) else [entry])]
 
 
-def edit_between(path: str, role: Role, before: str | None, after: str | None) -> list[Edit]:
+def edit_between(path: str, role: Role, before: str | None, after: str | None) -> list[FileEdit]:
     """The edit that turns one text into the other, if their code differs. None is a text that is not known."""
     if before is None or after is None or max(len(before), len(after)) > MAX_FILE_BYTES:
-        return [Edit(path=path, role=role, created=before == "", tests_added=None if role == "test" else 0)]
+        return [FileEdit(path=path, role=role, created=before == "", tests_added=None if role == "test" else 0)]
     old, new = parse(path, before), parse(path, after)
     added = sum(declared_tests(new)) - sum(declared_tests(old)) if role == "test" else 0
-    return [] if old.shape == new.shape else [Edit(path=path, role=role, created=before == "", tests_added=added)]
+    return [] if old.shape == new.shape else [FileEdit(path=path, role=role, created=before == "", tests_added=added)]
 
 
 class Recorder:
@@ -148,7 +148,7 @@ class Recorder:
         self._under_way.append(call)
 
     def _take_results(self, request: Request, now: float) -> None:
-        """Only those of the last turn, since some servers use the same ids in every turn."""
+        """Takes only the last turn's tool results, since some servers use the same ids in every turn."""
         last = max((index for index, message in enumerate(request.messages) if message.tool_calls), default=0)
         for part in (part for message in request.messages[last:] for part in message.parts):
             if isinstance(part, ToolResult) and self._unanswered.get(part.call_id):

@@ -62,7 +62,7 @@ class Transcript:
 
     @property
     def peak_prompt_tokens(self) -> int | None:
-        """Of the main conversation."""
+        """The largest prompt of the main conversation."""
         return max((bill.usage.input for bill in self.bills if bill.one_request and not bill.by_subagent), default=None)
 
     @property
@@ -105,7 +105,7 @@ def read_transcript(run_folder: Path) -> Transcript:
 
 
 def _exit_reason(status: int, body: str = "") -> str | None:
-    """For a failed response. A bad request or key has none."""
+    """The exit reason for an HTTP error. A bad request or a bad key gives none."""
     error = decode(body)["error"]
     if status == 402 or _OUT_OF_CREDIT & {error["type"].text, error["code"].text}:
         return "quota-exhausted"
@@ -205,7 +205,7 @@ def _read_cursor(path: Path, transcript: Transcript) -> None:
 
 
 def _cursor_arguments(arguments: LooseJson, outcome: LooseJson) -> LooseJson:
-    """In the form that other agents' tools take."""
+    """A call's arguments, in the form that other agents' tools take."""
     if content := outcome["afterFullFileContent"] or arguments["fileText"]:
         return LooseJson({"path": arguments["path"].text, "content": content.text})
     if kind := arguments["subagentType"]:
@@ -237,7 +237,7 @@ def _read_opencode(path: Path, transcript: Transcript) -> None:
 
 
 def _opencode_messages(text: str) -> Iterator[LooseJson]:
-    """One by one, so that an export that was cut off gives those that are whole."""
+    """Decodes the messages one by one, so that an export that was cut off gives those that are whole."""
     gap = _OPENCODE_MESSAGES.search(text)
     with suppress(ValueError, RecursionError):
         while gap:

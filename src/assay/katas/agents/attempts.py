@@ -20,18 +20,19 @@ from assay.katas.activity.timeline import Recorder
 from assay.katas.activity.transcripts import read_transcript
 from assay.katas.agents.builtin import ShellAgent
 from assay.katas.agents.harnesses import AgentExit, AttemptContext, Harness, Login
-from assay.katas.analysis import UNKNOWN_USAGE, usage_from_gateway, usage_from_transcript
+from assay.katas.agents.usage import UNKNOWN_USAGE, usage_from_gateway, usage_from_transcript
+from assay.katas.agents.workflows import AGENTS_FILE, AgentWorkflow
 from assay.katas.run_folders import PENDING, MetricsJson, RunFolder, merged, timestamp
 from assay.katas.sandbox import find_sandbox
 from assay.katas.sandbox.commands import Limits, Sink
 from assay.katas.sandbox.folders import files_in, remove_tree
 from assay.katas.tasks.task import CodingTask, WorkingCopy
-from assay.katas.workflows import AGENTS_FILE, AgentWorkflow
 from assay.llm.models import Target
 
 _EXPECTED_PLACE = re.compile(r"^(src/|tests?/|\.|conftest\.py$)|\.(config|spec|test)\.\w+$|^test_")
 _TOO_LONG = re.compile(r"context|too long|too large|too many tokens|maximum.{0,40}(length|tokens)", re.IGNORECASE)
 _QUOTED_BYTES = 400
+_WORK, _HOME = "work", "home"  # The two folders of a working copy, side by side.
 
 
 @dataclass(frozen=True)
@@ -63,12 +64,12 @@ async def working_copy(run: Run, task: CodingTask, agent: Agent | None) -> Async
     """A fresh copy of the task, with the agent's programs and files. On leaving, it is removed."""
     project = Lab.of(run).project
     sandbox, scratch = find_sandbox(project), project.root / STATE_FOLDER / "katas" / run.id
-    spec = (await task.tools(sandbox)).spec(scratch / "work")
-    spec = replace(spec, home=scratch / "home", network=project.settings.katas.network)
+    spec = (await task.tools(sandbox)).spec(scratch / _WORK)
+    spec = replace(spec, home=scratch / _HOME, network=project.settings.katas.network)
     if agent:
         spec = await agent.harness.install(sandbox, spec)
     remove_tree(scratch)  # A process that was killed leaves one behind.
-    for name in ("work", "home"):
+    for name in (_WORK, _HOME):
         (scratch / name).mkdir(parents=True)
     try:
         async with task.open(project, spec) as copy:
@@ -80,7 +81,7 @@ async def working_copy(run: Run, task: CodingTask, agent: Agent | None) -> Async
         remove_tree(scratch)
 
 
-class Attempt:
+class AgentAttempt:
     """The agent works in `copy`, and its records go to `folder`. `scope` goes before the names of its steps."""
 
     def __init__(
@@ -122,7 +123,7 @@ class Attempt:
             sandbox=copy.sandbox,
             spec=copy.spec,
             limits=Limits(seconds, settings.memory_mb, settings.output_mb, settings.disk_mb),
-            home=self._work.with_name("home"),
+            home=self._work.with_name(_HOME),
             relay=self._relay,
             record=recorder.record,
             log=log,

@@ -41,7 +41,7 @@ _SAME_COMMAND_IN_A_ROW = 3
 
 
 class ShellAgent(ToolLoop):
-    """Its requests take the way of any other agent's, so they are timed, counted and never reused."""
+    """Its requests go through the relay as any other agent's do, so they are timed, counted and never reused."""
 
     def __init__(self, run: Run, context: AttemptContext, target: Target, max_turns: int) -> None:
         super().__init__(run, Model(target.name), (), max_turns=max_turns)

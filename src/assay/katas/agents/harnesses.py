@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from assay.config import CONFIG_FILE, STATE_FOLDER, HarnessSettings, Project, StudyModel
+from assay.config import CONFIG_FILE, STATE_FOLDER, HarnessSettings, Project
 from assay.errors import UsageError, unknown_name
 from assay.files import read_text, write_text
 from assay.gateway.relay import Relay
@@ -53,8 +53,11 @@ class Login:
     """The variable's value, or else the text of the login's file."""
 
     @classmethod
-    def of(cls, project: Project, entry: StudyModel) -> Self:
-        assert entry.login
+    def of(cls, project: Project, name: str) -> Self | None:
+        """The login of the model that has this name in [study.models], if it has one."""
+        entry = project.settings.study.models.get(name)
+        if not (entry and entry.login):
+            return None
         model = Model(Catalog(project).without_alias(entry.model)).name
         if not entry.login.startswith("$"):
             return cls(model, entry.thinking, None, read_text(project.root / Path(entry.login).expanduser()))
@@ -286,7 +289,8 @@ async def _save_opencode_session(context: AttemptContext) -> None:
 def _start_pi(task: str, model: _Served | Login) -> _Start:
     files: Json = {".pi/agent/settings.json": {"retry": {"provider": {"timeoutMs": _TIMEOUT_MS}}}}
     if isinstance(model, Login):
-        flags = ["--model", model.with_provider, *["--thinking", "off"] * (model.thinking is False)]
+        flags = ["--model", model.with_provider]
+        flags += ["--thinking", "off"] if model.thinking is False else []
     else:
         flags = ["--provider", "assay", "--model", model.target.model_id]
         files[".pi/agent/models.json"] = {"providers": {"assay": _pi_provider(model)}}

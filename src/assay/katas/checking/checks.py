@@ -134,7 +134,7 @@ class Checker:
             raise ToolingError(f"the test runner does not work: it {done.ending}", done.end_of_stderr)
 
     async def _require_program(self, command: str) -> None:
-        """One that is named by its path is the agent's to write. Any other is the toolchain's to have."""
+        """Raises if the toolchain lacks the command's program. A program named by a path is the agent's to write."""
         if "/" not in (program := next((word for word in command.split() if "=" not in word), "")):
             async with self._copy() as copy:
                 if (await self._run(copy, ["sh", "-c", f"command -v {shlex.quote(program)}"], seconds=30)).exit_code:
@@ -188,7 +188,7 @@ def difference(expected: Any, actual: Any, place: str = "$") -> str | None:
 
 
 def _fault(scenario: Scenario, done: Completed) -> str | None:
-    """Never with the expected output: a run's report is kept, and may be published."""
+    """Why the scenario failed, if it did. This never quotes the expected output, since reports may be published."""
     if done.exceeded or done.exit_code:
         return f"It {done.ending}.\n{done.end_of_stderr}"
     printed = done.stdout[:_QUOTED_BYTES].decode(errors="replace")

@@ -119,7 +119,7 @@ class CheckResults:
             yield from _failures(own.failures)
         if hidden := self.hidden:
             yield "## Hidden suite"
-            missing = " The script that the suite runs was not written." * (hidden.cli_built is False)
+            missing = " The script that the suite runs was not written." if hidden.cli_built is False else ""
             yield f"{hidden.passed} of {counted(hidden.total, 'scenario')} passed.{missing}"
             yield from _failures(hidden.failures)
         if (mutants := self.mutants) is not None:
@@ -131,7 +131,7 @@ class CheckResults:
 
 
 def _failures(failures: Sequence[FailedTest]) -> Iterator[str]:
-    """Those that failed in the same words are told once."""
+    """Tests that failed with the same message are listed together."""
     names = defaultdict(list)
     for failure in failures:
         names[failure.message].append(failure.name)
@@ -142,8 +142,9 @@ def _failures(failures: Sequence[FailedTest]) -> Iterator[str]:
 
 
 def _quoted(text: str) -> str:
-    """Indented, since no text can close such a block."""
-    clipped = text.strip()[:_LONGEST_QUOTE] + "…" * (len(text.strip()) > _LONGEST_QUOTE)
+    """An indented code block. Unlike a fenced one, no text inside it can close it."""
+    text = text.strip()
+    clipped = f"{text[:_LONGEST_QUOTE]}…" if len(text) > _LONGEST_QUOTE else text
     return indent(printable(clipped), "    ")
 
 

@@ -152,14 +152,14 @@ async def installed(
         if done.exit_code:
             remove_tree(draft)
             said = replace(done, stderr=done.stderr or done.stdout).end_of_stderr.strip()
-            hint = " It needs Node.js 20 or newer, with npm." * (done.exit_code == NOT_FOUND and "npm" in said)
+            hint = " It needs Node.js 20 or newer, with npm." if done.exit_code == NOT_FOUND and "npm" in said else ""
             cause = f"it {done.ending}" if done.exceeded else said.rstrip(".")
             raise AssayError(f"{failure or f'Could not install {name}'}: {cause}.{hint}")
         return draft.rename(folder)
 
 
 def _online(folder: Path) -> SandboxSpec:
-    """With the user's way to the package registries: proxies, mirrors and certificates."""
+    """A spec with the network, and with the user's proxies, mirrors and certificates."""
     routes = {name: value for name, value in os.environ.items() if _ROUTES.fullmatch(name)}
     bundles = {name: f"/opt/assay/{name}" for name in _CERTIFICATES if Path(os.environ.get(name, "")).is_file()}
     mounts = {inside: Path(os.environ[name]) for name, inside in bundles.items()}

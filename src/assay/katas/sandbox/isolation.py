@@ -66,14 +66,14 @@ def find_sandbox(project: Project) -> Sandbox:
 
 
 def find_engine(project: Project) -> Engine:
-    """For tasks that have an image of their own."""
+    """Docker or Podman, for tasks that have an image of their own."""
     chosen = project.settings.katas.sandbox
     kinds = [chosen] if chosen in _ENGINES else _ENGINES
     return Engine(_first_that_works(kinds, "This task runs in a container", "Install and start Docker or Podman.")[1])
 
 
 def _first_that_works(kinds: Sequence[str], need: str, advice: str) -> tuple[str, str]:
-    """Its kind, and the path of its program."""
+    """The first of `kinds` that works here, and the path of its program."""
     obstacles = []
     for kind in kinds:
         name, *trial = _TRIALS[kind]
@@ -115,7 +115,7 @@ class Bubblewrap(Sandbox):
     def _wrapper(self, launch: Launch) -> list[str]:
         spec = launch.spec
         words = [self._program, *_ISOLATION, "--as-pid-1", "--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"]
-        words += ["--share-net"] * spec.network
+        words += ["--share-net"] if spec.network else []
         for name, text in _OWN_FILES.items():
             (launch.scratch / name).write_text(text, encoding="ascii")
             words += ["--ro-bind", str(launch.scratch / name), f"/etc/{name}"]
@@ -179,7 +179,8 @@ class Container(Sandbox):
         words = [self._engine.program, "run", "--rm", "--interactive", "--name", launch.name, "--workdir", WORK]
         words += ["--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges", "--log-driver=none"]
         words += [f"--memory={limits.memory_mb}m", f"--memory-swap={limits.memory_mb}m"]
-        words += [f"--pids-limit={_MOST_PROCESSES}", *["--network=none"] * (not spec.network), *self._as_the_user()]
+        words += [f"--pids-limit={_MOST_PROCESSES}", *self._as_the_user()]
+        words += [] if spec.network else ["--network=none"]
         for inside, folder in launch.writable.items():
             words += ["--volume", f"{folder}:{inside}:z"]
         for inside, source in spec.mounts.items():

@@ -47,7 +47,7 @@ class ContainerSpec:
 
 
 class TaskContainer(Sandbox):
-    """Of a command's spec it takes the variables, the path and the gateway. All else is settled when it starts."""
+    """A command's spec can set only its variables, path and gateway. The rest is fixed when the container starts."""
 
     home = "/opt/assay/home"
     _python = f"{RUNTIMES}/python3"
@@ -64,7 +64,7 @@ class TaskContainer(Sandbox):
     async def started(
         cls, engine: Engine, settings: ContainerSpec, spec: SandboxSpec | None = None
     ) -> AsyncIterator[Self]:
-        """With the mounts and the home of `spec`. On leaving, it is removed."""
+        """A running container with the mounts and the home of `spec`. On leaving, it is removed."""
         with scratch_folder() as scratch:
             (commands := scratch / "commands").mkdir()
             commands.chmod(0o755)
@@ -77,7 +77,8 @@ class TaskContainer(Sandbox):
 
     async def _start(self, settings: ContainerSpec, spec: SandboxSpec) -> None:
         words = ["run", "--detach", "--rm", "--pull=never", "--name", self._id, "--log-driver=none"]
-        words += [f"--memory={settings.memory_mb}m", *["--network=none"] * (not settings.network)]
+        words += [f"--memory={settings.memory_mb}m"]
+        words += [] if settings.network else ["--network=none"]
         words += [f"--cpus={min(settings.cpus, os.cpu_count() or 1)}"] if settings.cpus else []
         words += [f"--env={name}={value}" for name, value in settings.environment.items()]
         for inside, source in {**spec.mounts, **TUNNEL_MOUNT, _COMMANDS: self._commands}.items():

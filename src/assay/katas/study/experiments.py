@@ -9,9 +9,9 @@ from pathlib import Path
 
 from assay.config import CONFIG_FILE, Project
 from assay.errors import UsageError, unknown_name
+from assay.katas.agents.workflows import AgentWorkflow, WorkflowSettings
 from assay.katas.run_folders import RunFolder
 from assay.katas.study.metrics import RunMetrics, RunNames, is_model
-from assay.katas.workflows import AgentWorkflow, WorkflowSettings
 from assay.study.design import Cell, Problem, Setting, Study
 
 DIMENSIONS = ("kata_base", "prompt", "workflow", "model")
@@ -108,7 +108,7 @@ class Experiments:
 
 
 def names_of(cell: Cell) -> dict[str, tuple[str, ...]]:
-    """For each of a run's names, those that the cell pools."""
+    """The names of katas, workflows and models whose runs belong to the cell."""
     return {"kata": tuple(kata_parts(cell)), "workflow": cell.names("workflow"), "model": cell.names("model")}
 
 
@@ -120,7 +120,7 @@ def kata_parts(cell: Cell) -> dict[str, tuple[str, str]]:
 def _unknown(
     kind: str, setting: Setting, where: str, listed: Collection[str], in_runs: Collection[str]
 ) -> Iterator[Problem]:
-    """Of pooled names, one is enough. Where the lab lists none at all, the runs are the only evidence."""
+    """Reports a setting none of whose names is listed. If the lab lists none at all, past runs' names are used."""
     if any(name in listed for name in setting.names):
         return
     if listed or not any(name in in_runs for name in setting.names):

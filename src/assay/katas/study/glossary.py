@@ -14,7 +14,7 @@ def _lower(*names: str) -> list[Measure]:
 
 
 def _cost(*names: str, term: str | None = None) -> list[Measure]:
-    """Of money, time or reading: lower is better, and a stub is lowest."""
+    """Costs in money, time or code to read. They count only for correct runs, since doing nothing costs least."""
     return [Measure(name, "lower", term=term, gated=True) for name in names]
 
 

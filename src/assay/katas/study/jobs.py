@@ -4,16 +4,18 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
+from os.path import relpath
+from pathlib import Path
 
+from assay.config import Project
 from assay.engine.lab import Lab
 from assay.engine.workflows.jobs import Job
 from assay.katas.agents.harnesses import Harness, Login
 from assay.katas.agents.scheduling import past_needs
-from assay.katas.evals import from_root
+from assay.katas.agents.workflows import AgentWorkflow
 from assay.katas.kata import read_kata
-from assay.katas.runs import Assignment, KataRun
 from assay.katas.study.experiments import Experiments
-from assay.katas.workflows import AgentWorkflow
+from assay.katas.study.runs import Assignment, KataRun
 from assay.llm.messages import given
 from assay.study.source import model_named
 
@@ -28,7 +30,7 @@ class WantedRun:
 
 
 def jobs_for(lab: Lab, experiments: Experiments, wanted: Sequence[WantedRun], *, mutation: bool) -> list[Job]:
-    """In the order given. Whatever would keep one from starting is raised here, before any does."""
+    """A job for each wanted run, in order. If any could not start, this raises before one does."""
     jobs = {one: _job(lab, experiments, one, mutation) for one in dict.fromkeys(wanted)}
     numbers = {one: _unused_numbers(experiments, job.input) for one, job in jobs.items()}
     chosen: dict[WantedRun, list[Job]] = defaultdict(list)
@@ -46,13 +48,11 @@ def jobs_for(lab: Lab, experiments: Experiments, wanted: Sequence[WantedRun], *,
 
 def _job(lab: Lab, experiments: Experiments, wanted: WantedRun, mutation: bool) -> Job:
     project, workflow = lab.project, experiments.folder / "workflows" / wanted.workflow
-    own = project.settings.study.models.get(wanted.model)
-    login = Login.of(project, own) if own and own.login else None
-    kata_run = KataRun(model=None if login else model_named(project, wanted.model))
+    kata_run = KataRun(model=None if Login.of(project, wanted.model) else model_named(project, wanted.model))
     kata = read_kata(experiments.folder / "katas", wanted.kata_base, wanted.prompt)
-    Harness(project, AgentWorkflow(workflow).harness)
+    Harness(project, AgentWorkflow(workflow).harness)  # This raises if there is no such harness.
     assignment = Assignment(
-        experiments=from_root(project, experiments.folder),
+        experiments=_from_root(project, experiments.folder),
         kata_base=wanted.kata_base,
         prompt=wanted.prompt,
         workflow=wanted.workflow,
@@ -68,8 +68,12 @@ def _job(lab: Lab, experiments: Experiments, wanted: WantedRun, mutation: bool) 
         label=" ".join(assignment.identity.values()),
         origin=notes | past_needs(run.document for run in earlier),
         cpus=project.settings.katas.cpus,
-        folders=tuple(from_root(project, folder) for folder in needed_by_a_worker),
+        folders=tuple(_from_root(project, folder) for folder in needed_by_a_worker),
     )
+
+
+def _from_root(project: Project, folder: Path) -> str:
+    return Path(relpath(folder, project.root)).as_posix()
 
 
 def _unused_numbers(experiments: Experiments, assignment: Assignment) -> Iterator[int]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from assay.engine.lab import Lab
 from assay.errors import AssayError, UsageError
-from assay.katas.evals import AgentEvals
+from assay.katas.evals.agents import AgentEvals
 from assay.katas.kata import Kata, read_kata, suite_names
 from assay.katas.tasks.kata_tasks import KataTask
 from assay.study.design import Problem, Study
@@ -47,7 +47,7 @@ class KataChecks:
         return kata
 
     def _faults_in_suite(self, kata: Kata) -> Iterator[Problem]:
-        """By the agents `reference` and `nothing`, as for any task. Their runs are stored, so each is made once."""
+        """Runs `reference` and `nothing`, as for any task. Their runs are stored, so each is made once."""
         lab = self._open_lab()
         agents = AgentEvals(lab.project)
         try:

@@ -98,7 +98,7 @@ class RunMetrics:
 
     @cached_property
     def stored(self) -> dict[str, Any]:
-        """By outcome name, just as they are in the file."""
+        """Its values by outcome name, just as they are in the file."""
         values = {key: self.document.get(key) for key in _TOP} | dict(self._in_sections())
         for new, old in RENAMED.items():
             values[new] = values[old] = next((values[key] for key in (old, new, f"cc_{new}") if key in values), None)
@@ -106,7 +106,7 @@ class RunMetrics:
 
     @cached_property
     def measured(self) -> dict[str, Any]:
-        """Without the zeros that stand for no measurement. Runs that assay made hold none."""
+        """As `stored`, but with None for the zeros that other pipelines write where they measured nothing."""
         zeros = () if self.ours else (names for key, names in _UNMEASURED_IF_ZERO.items() if self.stored.get(key) == 0)
         blank = tuple(name for names in zeros for name in names)
         values = {key: None if RENAMED.get(key, key).startswith(blank) else value for key, value in self.stored.items()}
@@ -125,7 +125,7 @@ class RunMetrics:
         return false_claim(self.closing_message, hidden_tests_pass=hidden, own_tests_pass=own)
 
     def cost(self, project: Project) -> object:
-        """As recorded, or else its `tokens` at the model's price. A bare total cannot be priced."""
+        """The recorded cost, or else its `tokens` at the model's price. A bare total cannot be priced."""
         if (recorded := self.measured.get("cost_usd")) is not None:
             return recorded
         tokens = {field: n for kind, field in _TOKENS.items() if isinstance(n := self.at(f"tokens.{kind}"), int)}

@@ -13,7 +13,8 @@ from typing import Any, Literal
 from assay.errors import AssayError, UsageError
 from assay.hashing import digest
 from assay.katas.activity.tdd import measure_process
-from assay.katas.analysis import analyse, analyser_hash, usage_from_transcript
+from assay.katas.agents.usage import usage_from_transcript
+from assay.katas.analysis import analyse, analyser_hash
 from assay.katas.kata import read_kata
 from assay.katas.run_folders import MetricsJson, RunFolder, merged
 from assay.katas.sandbox import find_sandbox
@@ -32,7 +33,7 @@ class Reanalysed:
 
 
 async def reanalyse(source: RunSource, on_each: Callable[[Reanalysed], None], *, force: bool) -> list[Reanalysed]:
-    """One run after another, so that a scenario's time limit means what it did."""
+    """Measures one run at a time, since a busy machine could make a scenario pass its time limit."""
     if not isinstance(source, KataRuns):
         raise UsageError(f"{source.study.id} is not a study of katas. Its outcomes are worked out afresh each time.")
     done = []

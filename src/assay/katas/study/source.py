@@ -9,7 +9,7 @@ from decimal import Decimal
 from functools import cached_property
 from itertools import product
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from assay.errors import UsageError
 from assay.katas.sandbox import find_sandbox
@@ -24,6 +24,7 @@ from assay.text import counted
 
 if TYPE_CHECKING:
     from assay.engine.planning.estimates import Estimate
+    from assay.engine.planning.plans import Plan
     from assay.evals.batches import Stage
     from assay.katas.study.kata_checks import KataChecks
 
@@ -108,7 +109,7 @@ class KataRuns(RunSource):
         ]
         jobs = jobs_for(self.context.open_lab(), self.experiments, wanted, mutation=self.wants_mutation)
 
-        def estimate(plan: Any) -> "Estimate":
+        def estimate(plan: "Plan") -> "Estimate":
             ours = self._estimate([planned.job.origin.get("expected_usd") for planned in plan.todo])
             return plan.estimate if ours.usd is None else ours
 
@@ -209,13 +210,13 @@ class KataRuns(RunSource):
 
     @cached_property
     def _past_costs(self) -> dict[Cell, dict[str, float]]:
-        """For each cell that lacks runs on a paid model."""
+        """What similar runs cost, for each cell that lacks runs on a paid model."""
         paid = (cell for cell, names in dict(self.missing().runs).items() if not self._is_embedded(names["model"]))
         return {cell: self._similar("cost_usd", cell, _SIMILAR_IN_COST) for cell in paid}
 
     @cached_property
     def _expected_usd(self) -> dict[Cell, float | None]:
-        """Of one run in each cell."""
+        """The expected cost of one run in each cell."""
         means = {cell: fmean(costs.values()) if costs else None for cell, costs in self._past_costs.items()}
         return {cell: means.get(cell, 0) for cell in self.matched}
 
@@ -241,5 +242,5 @@ class KataRuns(RunSource):
 
 
 def _first_among(names: Sequence[str], known: Sequence[str]) -> str:
-    """Or else the first of all."""
+    """The first name that is known, or else the first of all."""
     return next((name for name in names if name in known), names[0])

@@ -67,14 +67,16 @@ def read_exercise(folder: Path) -> CommandTask:
     parts = (folder / ".docs" / f"{name}.md" for name in ("introduction", "instructions", "instructions.append"))
     texts = [read_text(part) for part in parts if part.is_file() or part.stem == "instructions"]
     task = CommandTask(
-        instruction="\n\n".join([*texts, f"Change only these files: {', '.join(listed.solution)}."]),
+        instruction="\n\n".join(texts),
         start={name: data for name, data in files.items() if name not in listed.test and not name.startswith(_NOTES)},
         hidden={name: files[name] for name in listed.test},
         solution={_place_of(name, listed.solution): files[name] for name in listed.example},
         test_command="",
         protection=Protection(("*",), editable=tuple(listed.solution)),
     )
-    return _LANGUAGES[suffix](task, folder)
+    task = _LANGUAGES[suffix](task, folder)
+    rule = f"Change only these files: {', '.join(task.protection.editable)}."
+    return replace(task, instruction=f"{task.instruction}\n\n{rule}")
 
 
 def _place_of(example: str, solution: list[str]) -> str:
@@ -105,10 +107,11 @@ def _cpp(task: CommandTask, folder: Path) -> CommandTask:
 
 
 def _rust(task: CommandTask, folder: Path) -> CommandTask:
-    """An example that uses crates names them in a manifest of its own."""
+    """Cargo.toml can turn the tests off, so changes to it count only if the example needs a manifest of its own."""
     task = replace(task, test_command="cargo test --offline -- --include-ignored", setup="cargo fetch")
     if not (path := folder / ".meta/Cargo-example.toml").is_file():
-        return task
+        editable = tuple(name for name in task.protection.editable if name != "Cargo.toml")
+        return replace(task, protection=Protection(("*",), editable))
     setup = _CARGO_FETCH.format(manifest=shlex.quote(manifest := read_text(path)))
     return replace(task, setup=setup, solution={**task.solution, "Cargo.toml": manifest.encode()})
 
@@ -119,11 +122,10 @@ def _java(task: CommandTask, folder: Path) -> CommandTask:
     supplied = {name: task.start[name] for name in code if task.protection.covers(name)}
     return replace(
         task,
-        instruction=f"{task.instruction} You may add classes in {_JAVA_CODE}.",
         start={**task.start, "gradlew": _GRADLEW},
         hidden={**supplied, **_without(_JAVA_DISABLED, task.hidden)},
         solution={_JAVA_CODE + name: data for name, data in read_files(folder / _JAVA_EXAMPLE).items()},
-        protection=Protection(("*",), editable=(f"{_JAVA_CODE}*",)),
+        protection=Protection(("*",), editable=(*task.protection.editable, f"{_JAVA_CODE}*")),
         test_command="./gradlew --quiet test",
         setup=_GRADLE_FETCH,
         needs=("javac", "gradle"),

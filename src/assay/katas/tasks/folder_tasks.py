@@ -40,7 +40,7 @@ class Protection:
 
     @property
     def flags(self) -> list[str]:
-        """For `git apply`, where the first that matches a path decides."""
+        """The flags for `git apply`, where the first that matches a path decides."""
         excluded = (f"--exclude={one}" for one in self.protected)
         return [*(f"--include={one}" for one in self.editable), *excluded, "--include=*"]
 

@@ -77,7 +77,7 @@ class Environment:
     """The folder that the image is built from, if it is not fetched. The image's name then holds its hash."""
     build_seconds: float
     files: Mapping[str, bytes]
-    """For the working folder."""
+    """Copied to the working folder."""
     workdir: str | None
     variables: Mapping[str, str]
     network: bool
@@ -93,7 +93,8 @@ class Environment:
         if self.context is None or await engine.has(self.image):
             return
         # In its own format, Podman passes over a Dockerfile's SHELL.
-        words = ["build", *["--format=docker"] * (engine.name == "podman"), "--tag", self.image, str(self.context)]
+        flags = ["--format=docker"] if engine.name == "podman" else []
+        words = ["build", *flags, "--tag", self.image, str(self.context)]
         try:
             await asyncio.wait_for(engine.require(f"build {self.context}", *words), self.build_seconds)
         except TimeoutError:
@@ -203,7 +204,7 @@ class _Trial(ContainerCopy):
 
 
 def _rewards(written: bytes) -> dict[str, float]:
-    """From one number, or a JSON object of numbers. Anything else is no reward."""
+    """Reads one number, or a JSON object of numbers. Anything else is no reward."""
     with suppress(ValueError, TypeError):
         given = json.loads(written) if written.lstrip().startswith(b"{") else {"reward": float(written)}
         if all(map(math.isfinite, given.values())):

@@ -43,7 +43,7 @@ class Commit:
         }
 
     def write_to(self, folder: Path, index: Path) -> None:
-        """Its files, with no history. The repository's own index is left alone."""
+        """Writes its files, with no history. The repository's own index is left alone."""
         _git(self.repository, f"--work-tree={folder}", "read-tree", "--reset", "-u", self.id, GIT_INDEX_FILE=str(index))
 
     def _fields(self, *arguments: str) -> list[str]:

@@ -31,11 +31,12 @@ def task_folders(folder: Path) -> list[Path]:
     """The tasks in a folder at any depth, or the folder itself if it is one."""
     found = []
     for parent, folders, _ in os.walk(folder, followlinks=True):
-        is_task = any(Path(parent, name).is_file() for name in _READERS)
-        if not is_task and (sign := next((name for name in _LACKS if Path(parent, name).exists()), None)):
+        if any(Path(parent, name).is_file() for name in _READERS):
+            found.append(Path(parent))
+            folders.clear()
+        elif sign := next((name for name in _LACKS if Path(parent, name).exists()), None):
             raise UsageError(f"{parent} has {sign} but no {_LACKS[sign]}. Add that, or move the folder out of the set.")
-        found += [Path(parent)] * is_task
-        folders[:] = [] if is_task else sorted(name for name in folders if not name.startswith("."))
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
     if not found:
         raise UsageError(
             f"{folder} holds no task. A task is a folder with a {TASK_FILE}, a Harbor task, an Exercism exercise "

@@ -107,7 +107,7 @@ class SweBenchTask(DiffTask):
             yield _SweBenchCopy(container, spec, self.row.patch or "")
 
     async def test(self, project: Project, diff: str) -> TestOutcome:
-        """With the network, as in the harness: the scripts install packages, and some tests fetch pages."""
+        """The tests have the network, as in the harness: the scripts install packages, and some tests fetch pages."""
         sandbox, row = find_sandbox(project), self.row.model_dump()
         script = await _ask_harness(sandbox, row=row)
         async with TaskContainer.started(find_engine(project), self._container(project, network=True)) as container:
@@ -154,7 +154,7 @@ def _outcome(report: Mapping[str, Any], done: Completed) -> TestOutcome:
 
 
 async def _ask_harness(sandbox: Sandbox, **question: Any) -> Any:
-    """With nothing, its parsers' names. With a `row`, the script that tests it. With a `log` too, its report."""
+    """Gives the names of its log parsers; or for a `row`, the test script; or for a `row` and a `log`, the report."""
     install = ["python3", "-m", "pip", "install", "--quiet", "--no-deps", "--target=.", _PACKAGE]
     mounts = {"/opt/swebench": await installed(sandbox, "swebench", probe(_GRADER), install)}
     with scratch_folder() as folder:
@@ -211,7 +211,8 @@ def write_predictions(evaluation: Eval, folder: Path) -> dict[Path, int]:
     for result in evaluation.score(Wave(evaluation.samples, evaluation.candidates)):
         if result.output is not None:
             # The harness names a folder after the model.
-            name = re.sub(r"[^\w.=,-]", "_", result.candidate) + f".{result.replicate}" * (result.replicate > 1)
+            name = re.sub(r"[^\w.=,-]", "_", result.candidate)
+            name += f".{result.replicate}" if result.replicate > 1 else ""
             prediction = {"instance_id": result.sample.id, "model_name_or_path": name, "model_patch": result.output}
             lines[folder / f"{name}.jsonl"].append(json.dumps(prediction) + "\n")
     if not lines:

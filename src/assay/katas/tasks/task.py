@@ -29,7 +29,7 @@ class TestOutcome(BaseModel):
 
     @classmethod
     def of(cls, done: Completed) -> Self:
-        """Of a command that passes by exiting with 0."""
+        """The outcome of a command that passes by exiting with 0."""
         if not (done.exit_code or done.exceeded):
             return cls(passed=True)
         return cls(passed=False, reason=f"the hidden tests {done.ending}:\n{done.end_of_output}")
@@ -80,7 +80,7 @@ class CodingTask(ABC):
     @property
     @abstractmethod
     def visible_hash(self) -> str:
-        """Of all that an agent's run depends on."""
+        """The hash of all that an agent's run depends on."""
 
     @property
     @abstractmethod
@@ -93,7 +93,7 @@ class CodingTask(ABC):
 
     @property
     def images(self) -> tuple[str, ...]:
-        """Those that the user has to fetch."""
+        """The container images that it needs and that the user has to fetch."""
         return ()
 
     @property

@@ -51,7 +51,7 @@ class AgentWorkflow:
 
     @property
     def hash(self) -> str:
-        """The same on every platform, whatever git did to its line ends."""
+        """The hash of its files. It is the same whatever git did to its line ends."""
         contents = {name: read_bytes(path).replace(b"\r\n", b"\n") for name, path in self._files().items()}
         return digest(self.harness, {name: hashlib.sha256(data).hexdigest() for name, data in contents.items()})
 

@@ -8,10 +8,12 @@ from typing import ClassVar
 from assay.config import Sampling
 from assay.engine.lab import Lab
 from assay.engine.workflows.workflow import Run, Workflow
+from assay.errors import UsageError
 from assay.gateway.relay import CutOff
-from assay.katas.agents.attempts import Agent, Attempt, working_copy
+from assay.katas.agents.attempts import Agent, AgentAttempt, working_copy
 from assay.katas.agents.harnesses import Harness, Login
 from assay.katas.agents.scheduling import wait_for_money, with_retries
+from assay.katas.agents.workflows import AgentWorkflow
 from assay.katas.analysis import analyse
 from assay.katas.checking.toolchains import toolchain_for
 from assay.katas.kata import Kata, read_kata
@@ -19,7 +21,6 @@ from assay.katas.run_folders import PENDING, MetricsJson, RunFolder, our_runs, t
 from assay.katas.sandbox import find_sandbox
 from assay.katas.sandbox.commands import Sandbox, SandboxSpec
 from assay.katas.tasks.kata_tasks import KataTask
-from assay.katas.workflows import AgentWorkflow
 from assay.llm.models import Model
 from assay.validation import Strict
 
@@ -35,7 +36,7 @@ class Assignment(Strict):
     prompt: str
     workflow: str
     model: str
-    """By the study's name for it."""
+    """The study's name for the model."""
 
     @property
     def identity(self) -> dict[str, str]:
@@ -56,10 +57,11 @@ class KataRun(Workflow[Assignment, str]):
         kata = read_kata(experiments / "katas", assignment.kata_base, assignment.prompt)
         workflow = AgentWorkflow(experiments / "workflows" / assignment.workflow)
         harness, sandbox = Harness(project, workflow.harness), find_sandbox(project)
-        if self.model:
-            agent = Agent(workflow, harness, Lab.of(run).catalog.resolve(self.model))
-        else:
-            agent = Agent(workflow, harness, Login.of(project, project.settings.study.models[assignment.model]))
+        model = Lab.of(run).catalog.resolve(self.model) if self.model else Login.of(project, assignment.model)
+        if model is None:
+            raise UsageError(f"{assignment.model} has no login any more. Run the study again.")
+        agent = Agent(workflow, harness, model)
+        if isinstance(model, Login):
             run.notify(f"{assignment.model} goes direct, on its login: its calls are neither traced nor capped.")
         if kata.unused:
             run.notify(kata.unused)
@@ -98,7 +100,7 @@ async def _attempt(
     await wait_for_money(run, agent.model, lambda: our_runs(pool, names).values())
     folder = RunFolder.create(pool, names | _first_metrics(run, agent, kata, sandbox), run.id)
     async with working_copy(run, task, agent) as copy:
-        cut = await Attempt(run, scope, agent, task, copy, folder).make(keep_files=True)
+        cut = await AgentAttempt(run, scope, agent, task, copy, folder).make(keep_files=True)
     await run.deliver(folder.path)
     return cut or folder
 

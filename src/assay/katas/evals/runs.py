@@ -16,16 +16,16 @@ from assay.errors import AssayError
 from assay.evals.data.objects import HUGGING_FACE
 from assay.files import write_text
 from assay.gateway.relay import CutOff
-from assay.katas.agents.attempts import Agent, Attempt, working_copy
+from assay.katas.agents.attempts import Agent, AgentAttempt, working_copy
 from assay.katas.agents.harnesses import Harness
 from assay.katas.agents.scheduling import wait_for_money, with_retries
+from assay.katas.agents.workflows import AgentWorkflow
 from assay.katas.run_folders import RunFolder, timestamp
 from assay.katas.sandbox import find_sandbox
 from assay.katas.tasks.diffs import Baseline, DiffTooLarge
 from assay.katas.tasks.sources import read_task
 from assay.katas.tasks.swe_bench import read_instances
 from assay.katas.tasks.task import CodingTask, DiffTask, TestedDiff, TestOutcome, slots_for_tests
-from assay.katas.workflows import AgentWorkflow
 from assay.llm.models import Model
 from assay.validation import Strict
 
@@ -57,7 +57,7 @@ class TaskName(Strict):
 
     @staticmethod
     def _hashes(task: CodingTask) -> list[str]:
-        """For an agent, for the tests, and for the reference."""
+        """The hashes by which an agent's run, a run of the tests and a run of `reference` name the task."""
         return [task.visible_hash + more for more in ("", task.tests_hash, task.solution_hash or "")]
 
 
@@ -101,7 +101,7 @@ class AgentRun(Workflow[TaskName, str | TestedDiff]):
             Baseline.of(find_sandbox(project), copy.spec.folder) as baseline,
         ):
             if agent:
-                attempt = Attempt(run, scope, agent, task, copy, folder)
+                attempt = AgentAttempt(run, scope, agent, task, copy, folder)
                 if cut := await attempt.make():
                     return cut
                 await run.step(scope + CLOSING_MESSAGE, lambda: attempt.closing_message)
