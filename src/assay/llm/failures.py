@@ -97,7 +97,7 @@ class ProviderError(Exception):
             message, remedy = (f"the account has no credit left, or has reached its limit ({message})", Remedy.HALT)
         elif status == 404 and url and not error:  # No API answered, so the address is at fault.
             lacks_version = urlsplit(url).path == "/chat/completions"
-            message += f" (at {url}{'; the base_url may lack /v1' * lacks_version})"
+            message += f" (at {url}; the base_url may lack /v1)" if lacks_version else f" (at {url})"
         elif fields.get("code") == "tool_use_failed":  # Groq's way to say that the model wrote a bad call.
             remedy, began = Remedy.RETRY, True
         elif headers.get("x-should-retry") == "false":

@@ -371,7 +371,7 @@ def with_searches_limited(body: Json) -> Json:
 
 def _most_read(body: Json, size: int, context: int | None, *, has_schema: bool) -> int:
     """No tokenizer makes more tokens than a text has bytes. For what is not text, the `size` says nothing."""
-    read = size + _TEMPLATE_TOKENS + _TOOL_PREAMBLE_TOKENS * bool(body.get("tools") or has_schema)
+    read = size + _TEMPLATE_TOKENS + (_TOOL_PREAMBLE_TOKENS if body.get("tools") or has_schema else 0)
     whole = max(read, context or _CONTEXT_IF_UNKNOWN)
     blocks = list(_nested_blocks(body.get("messages") or body.get("input")))
     if kept_by_the_provider(body) or any(map(_has_no_size, blocks)):

@@ -63,7 +63,7 @@ def find(source: str, project_root: Path) -> Weights:
     repository, wanted = named.groups()
     revision, available = _pin(repository)
     files = _choose_files(repository, available, wanted)
-    template = Path(__file__).with_name("chatml.jinja").read_text(encoding="utf-8") * (files == _SAFETENSORS)
+    template = Path(__file__).with_name("chatml.jinja").read_text(encoding="utf-8") if files == _SAFETENSORS else ""
     identity = digest(repository, revision, files, template)
     return Weights(identity, _folder_of(repository) / f"{identity[:12]}.gguf", repository, revision, files)
 

@@ -119,12 +119,14 @@ class Claude:
     @property
     def capabilities(self) -> Json:
         efforts = ["low", "medium", "high"] if self.adaptive or (self.family, self.version) == ("opus", (4, 5)) else []
+        if self.adaptive:
+            efforts += ["xhigh", "max"] if self.version > (4, 6) else ["max"]
         is_early_opus = self.family == "opus" and self.version < (4, 5)
         return {
             "max_output": 128_000 if self.adaptive else 32_000 if is_early_opus else 64_000,
             "thinks_by_default": self.adaptive,
             "thinking_off": self.thinking_off is not None,
-            "efforts": efforts + ["xhigh"] * (self.version > (4, 6)) + ["max"] * self.adaptive,
+            "efforts": efforts,
             "sampling_while_thinking": False,
             "temperature": self.version <= (4, 6),
             "forced_tools": not self.signs_conversation or self.family == "haiku",
