@@ -32,7 +32,7 @@ from assay.hashing import digest
 from assay.iterate import IterateEval, confirmation, iterate_eval_job, punch_list
 from assay.iterate.eval_loop import FAILURES_FOR_A_FUNCTION
 from assay.iterate.proposers import batches_of
-from assay.iterate.search import Proposal, Search, Settings, Variant
+from assay.iterate.search import Combination, Proposal, Search, Settings
 from assay.stats.comparisons import compare
 from assay.testing import FunctionModel
 
@@ -79,7 +79,7 @@ class SimulatedTask:
     def __init__(self, simulation: Simulation) -> None:
         self._simulation = simulation
 
-    async def score(self, step: str, rows: Mapping[Variant, Sequence[str]]) -> None:
+    async def score(self, step: str, rows: Mapping[Combination, Sequence[str]]) -> None:
         for variant, own in rows.items():
             variant.scores |= {row: self._simulation.score(variant.settings["prompt"], int(row)) for row in own}
 
@@ -95,7 +95,7 @@ async def ours(task: str, runs: int, seed: int, *, rewrites: bool = False) -> Ou
     search = Search(SimulatedTask(simulation), {"prompt": SEED_PROMPT}, searched, limit)
     while failures := await search.failures("round", FAILURES_FOR_A_FUNCTION):
         leader, proposed = search.leader, []
-        for shown in batches_of(failures, PROPOSALS):
+        for shown in batches_of(failures, search.proposals_wanted(PROPOSALS)):
             prompt = simulation.propose(leader.settings["prompt"], list(map(int, shown)))
             proposed.append(Proposal(leader, {"prompt": prompt.replace("\n", "") if rewrites else prompt}, shown))
         await search.try_out("round", proposed)

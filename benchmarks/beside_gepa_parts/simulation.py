@@ -22,6 +22,7 @@ TASKS: dict[str, dict[str, dict[int, float]]] = {
     "one helps": {"Check the units.": dict.fromkeys(KINDS, 0.15)},
     "several add up": _HELPS,
     "some harm": _HELPS | _HARMS,
+    "idle lines harm": _HELPS | {"Tip": dict.fromkeys(KINDS, -0.02)},
 }
 
 
@@ -45,7 +46,7 @@ class Simulation:
         return f"{prompt}\nTip {self._random.randrange(10**6)}."
 
     def _rate(self, prompt: str, kind: int) -> float:
-        moved = sum(effect.get(kind, 0) for line, effect in self._effects.items() if line in prompt)
+        moved = sum(effect.get(kind, 0) * prompt.count(line) for line, effect in self._effects.items())
         return min(0.95, max(0.05, _BASE_RATE + moved))
 
     def _draw(self, *key: object) -> float:

@@ -86,6 +86,12 @@ async def test_of_rewrites_that_cannot_be_merged_the_best_leads_and_is_built_on(
     assert leading(await searched(Task(*rounds), rewrite=True)) == rounds[1]
 
 
+@pytest.mark.parametrize(("rewrite", "wanted"), [(False, 4), (True, 2)])
+async def test_after_a_round_of_rivals_it_wants_fewer_proposals(rewrite, wanted):
+    search = await searched(Task(["Use Cure 0.", "Try Cure 1.", "See Cure 2."]), rewrite=rewrite)
+    assert (search.proposals_wanted(4), search.proposals_wanted(1)) == (wanted, 1)
+
+
 async def test_a_change_that_the_leader_has_already_is_no_second_change():
     task = Task(["Cure 0."], ["Cure 0."])
     search = await searched(task)
@@ -108,7 +114,7 @@ async def test_it_keeps_within_its_runs_and_repeats_none(most):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "rewrites", "least"),
-    [("several add up", False, 0.15), ("some harm", False, 0.05), ("several add up", True, 0.1)],
+    [("several add up", False, 0.15), ("some harm", False, 0.05), ("several add up", True, 0.15)],
 )
 async def test_on_simulated_tasks_it_finds_and_confirms_a_gain(task, rewrites, least):
     found = [await ours(task, 1_000, seed, rewrites=rewrites) for seed in range(10)]

@@ -4,6 +4,7 @@ This is Bayesian linear regression. Runs are compared only with others on the sa
 The prior has heavy tails, since most changes do little and a few do much.
 """
 
+import math
 from collections.abc import Collection, Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple
@@ -26,8 +27,20 @@ class FittedGain(NamedTuple):
         return self.gain / self.error
 
 
-def effects(rows: Iterable[Sequence[ScoredRun]], expected: Sequence[float]) -> tuple[list[FittedGain], float]:
-    """And the variance of the scores on a row. `expected` is each change's gain before these runs, and is not 0."""
+class Effects(NamedTuple):
+    gains: list[float]
+    covariance: list[list[float]]
+    variance: float
+    """Of the scores on one row."""
+
+    def of(self, changes: Collection[int]) -> FittedGain:
+        """What these changes gain together."""
+        error = math.sqrt(math.fsum(self.covariance[one][other] for one in changes for other in changes))
+        return FittedGain(math.fsum(self.gains[one] for one in changes), error)
+
+
+def fit_effects(rows: Iterable[Sequence[ScoredRun]], expected: Sequence[float]) -> Effects:
+    """`expected` is each change's gain before these runs, and is not 0."""
     import numpy as np
 
     compared = [runs for runs in rows if len(runs) > 1]
@@ -50,4 +63,4 @@ def effects(rows: Iterable[Sequence[ScoredRun]], expected: Sequence[float]) -> t
         unexplained = squares - 2 * gains @ moments + gains @ gram @ gains + (gram * covariance).sum()
         noise = (unexplained + _PRIOR_RUNS * variance) / (degrees + _PRIOR_RUNS)
         spreads = (_PRIOR_STRENGTH * usual + (gains - prior) ** 2 + covariance.diagonal()) / (_PRIOR_STRENGTH + 1)
-    return list(map(FittedGain, gains.tolist(), np.sqrt(covariance.diagonal()).tolist())), float(variance)
+    return Effects(gains.tolist(), covariance.tolist(), float(variance))

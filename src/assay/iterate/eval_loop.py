@@ -40,7 +40,7 @@ from assay.iterate.proposers import (
     call_proposer,
 )
 from assay.iterate.punch_lists import Best, Citation, Classification, ItemStatus, PunchList, Round, SearchRecord
-from assay.iterate.search import Proposal, RunLimit, Search, Settings, Variant
+from assay.iterate.search import Combination, Proposal, RunLimit, Search, Settings
 from assay.iterate.traces import CANDIDATES, TracedRun, start_of
 from assay.text import counted
 
@@ -64,9 +64,14 @@ class _Reason(NamedTuple):
 
 class EvalLoop(Loop):
     def __init__(
-        self, run: Run, work: EvalAssignment, settings: Iteration[EvalAssignment], proposer: Proposer | None
+        self,
+        run: Run,
+        rounds: int | None,
+        work: EvalAssignment,
+        settings: Iteration[EvalAssignment],
+        proposer: Proposer | None,
     ) -> None:
-        super().__init__(run)
+        super().__init__(run, rounds)
         self._work, self._settings, self._proposer = work, settings, proposer
         self._objective = objective = Objective(self.lab, work.definition, work.name)
         if objective.state(proposer) != work.state:
@@ -79,7 +84,7 @@ class EvalLoop(Loop):
         self._record = self.found.search = SearchRecord()
         self._prompts_by_turns = cycle([name for name, text in editor.prompts.items() if text] or editor.prompts)
         self._uses: dict[str, list[str]] = {}
-        self._results: dict[tuple[Variant, str], Result] = {}
+        self._results: dict[tuple[Combination, str], Result] = {}
         self._failures: list[str] = []
         self._shown: dict[str, TracedRun] = {}
         self._proposed: list[Proposal] = []
@@ -104,9 +109,10 @@ class EvalLoop(Loop):
         return list(self._shown.values())
 
     async def propose(self, step: str, runs: Sequence[TracedRun]) -> None:
-        await (
-            self._rewrite(f"{step}/propose", self._proposer) if self._proposer else self._investigate(f"{step}/propose")
-        )
+        if self._proposer:
+            await self._rewrite(f"{step}/propose", self._proposer)
+        else:
+            await self._investigate(f"{step}/propose")
 
     async def try_out(self, step: str) -> None:
         search, history = self._search, self._record.history
@@ -140,7 +146,7 @@ class EvalLoop(Loop):
 
         return {self._sweep: HeldOut(self._sweep.noun, chosen, both)}
 
-    async def score(self, step: str, rows: Mapping[Variant, Sequence[str]]) -> None:
+    async def score(self, step: str, rows: Mapping[Combination, Sequence[str]]) -> None:
         objective, rivals = self._objective, self._objective.rivals
         evals = [
             replace(objective.on(ids), candidates=[*rivals, self._candidate(one)], replicates=1)
@@ -172,7 +178,7 @@ class EvalLoop(Loop):
     def all_ideas(self) -> list[Idea]:
         """The leader's changes are one idea. The most promising of the others are listed each on its own."""
         search, leader = self._search, self._search.leader
-        others = sorted((one for one in search.proposals if one not in leader.changes), key=lambda one: -one.worth)
+        others = sorted((one for one in search.proposals if one not in leader.changes), key=lambda one: -one.worth.gain)
         ideas = [self._idea(leader.changes, leader.settings, self._sweep)] if leader.changes else []
         for one in others[:_MOST_ITEMS]:
             ideas.append(self._idea([one], search.settings_with(one.needs | {one}) or one.settings))
@@ -210,7 +216,9 @@ class EvalLoop(Loop):
     async def _rewrite(self, step: str, proposer: Proposer) -> None:
         """The proposer is given a few failures at a time and a success, and the prompts by turns."""
         leader, success = self._search.leader, [row for row in self._shown if row not in self._failures][:1]
-        for number, batch in enumerate(batches_of(self._failures, self._settings.max_forks), 1):
+        most = self._settings.max_forks
+        batches = batches_of(self._failures, most if self.rounds else self._search.proposals_wanted(most))
+        for number, batch in enumerate(batches, 1):
             name, examples = next(self._prompts_by_turns), list(map(self._example, batch + success))
             text = await self.run.step(
                 f"{step}/{number}", partial(call_proposer, proposer, leader.settings[name], examples)
@@ -241,11 +249,11 @@ class EvalLoop(Loop):
             refuted=list(refuted)[-_MOST_REFUTED_TOLD:],
             rejected=[f"{one.problem} ({one.reason})" for one in self.found.discarded[-_MOST_REFUTED_TOLD:]],
         )
-        if not (
-            report := await self.run.optional(self.run.child(step, EvalInvestigator(model=self._settings.model), given))
-        ):
+        report = await self.run.optional(self.run.child(step, EvalInvestigator(model=self._settings.model), given))
+        if not report:
             self.examined[0].remarks = [NO_REPORT]
-        for finding in report.findings[: self._settings.max_forks] if report else ():
+            return
+        for finding in report.findings[: self._settings.max_forks]:
             try:
                 if not 1 <= finding.row <= len(rows):
                     raise UsageError(f"it was shown no row {finding.row}")
@@ -284,7 +292,7 @@ class EvalLoop(Loop):
         self._listed[idea.id] = changes, settings
         return idea
 
-    def _candidate(self, variant: Variant) -> Candidate:
+    def _candidate(self, variant: Combination) -> Candidate:
         if variant is self._search.baseline:
             return self._objective.baseline
         return Candidate(f"change {digest(dict(variant.settings))[:8]}", self._editor.build(variant.settings))
@@ -292,7 +300,7 @@ class EvalLoop(Loop):
     def _sets_knobs(self, settings: Settings) -> bool:
         return not self._editor.knobs.keys().isdisjoint(self._editor.differences(settings))
 
-    def _traced(self, variant: Variant, row: str) -> TracedRun:
+    def _traced(self, variant: Combination, row: str) -> TracedRun:
         result = self._results[variant, row]
         traced = TracedRun(self.lab.trace(str(result.run_id)), name=result.candidate, dimension=self._work.name)
         traced.score, traced.to_investigate = result.scores[self._objective.scorer.name].value, bool(self._failures)

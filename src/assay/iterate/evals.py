@@ -50,8 +50,7 @@ class IterateEval(Iteration[EvalAssignment]):
         return self.rounds or (None if self.max_runs else _USUAL_ROUNDS)
 
     async def execute(self, run: Run, assignment: EvalAssignment) -> PunchList:
-        loop = EvalLoop(run, assignment, self, self.function(Lab.of(run)))
-        return await loop.carry_out(self.most_rounds)
+        return await EvalLoop(run, self.most_rounds, assignment, self, self.function(Lab.of(run))).carry_out()
 
     def function(self, lab: Lab) -> Proposer | None:
         return load_proposer(self.proposer, lab.project.root) if isinstance(self.proposer, str) else None

@@ -28,16 +28,17 @@ _FLAGS = TypeAdapter(list[Flag])
 class Loop(ABC):
     """One iterate as it goes. A subclass says how each phase is done on its kind of task."""
 
-    def __init__(self, run: Run) -> None:
-        self.run, self.subruns = run, SubRuns(run)
+    def __init__(self, run: Run, rounds: int | None) -> None:
+        """With no limit on `rounds`, it goes on until there is nothing to investigate."""
+        self.run, self.rounds, self.subruns = run, rounds, SubRuns(run)
         self.lab = self.subruns.lab
         self.examined: list[TracedRun] = []
         self.ideas: list[Idea] = []
         self.found = PunchList()
         self._flags: dict[str, list[Flag]] = {}
 
-    async def carry_out(self, rounds: int | None) -> PunchList:
-        for step in (f"round-{number}" for number in islice(count(1), rounds)):
+    async def carry_out(self) -> PunchList:
+        for step in (f"round-{number}" for number in islice(count(1), self.rounds)):
             runs = await self.look(step)
             if not self.examined:
                 await self._detect(runs)
@@ -84,9 +85,8 @@ class Loop(ABC):
         self.ideas = merged([*self.ideas, idea])
 
     def discard(self, run_id: str, problem: str, reason: str) -> None:
-        if (
-            dropped := Discarded(run_id=run_id, problem=problem, reason=reason.rstrip("."))
-        ) not in self.found.discarded:
+        dropped = Discarded(run_id=run_id, problem=problem, reason=reason.rstrip("."))
+        if dropped not in self.found.discarded:
             self.found.discarded.append(dropped)
 
     async def flags_of(self, traced: TracedRun) -> list[Flag]:

@@ -4,6 +4,9 @@ A race does not give each change runs of its own. Each run has a random half of 
 so it is evidence on all of them, and a regression tells their effects apart. The leader has every change that seems
 to help. So changes that help different rows are merged, and one that proves harmful is taken out again.
 
+Changes that rewrite the same words are rivals: a run can have only one of them. Rivals add up only when one is built
+on another, so a round of them has fewer proposals and a shorter race, which leaves runs for more rounds.
+
 The search knows nothing of models or of the journal, and its random choices are seeded. Whatever it finds is
 flattered by having been chosen, so none of its figures is a result: the confirmation gives that.
 """
@@ -13,25 +16,35 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count, cycle, islice
+from itertools import combinations, count, cycle, islice
 from statistics import fmean
 from typing import NamedTuple, Protocol
 
 from assay.iterate.changes import with_edits
-from assay.iterate.effects import FittedGain, effects
+from assay.iterate.effects import Effects, FittedGain, fit_effects
 
 Settings = Mapping[str, str]
 """Each prompt and knob that may change, by name."""
 
 # These were chosen on the tasks of benchmarks/beside_gepa.py, with other seeds than it reports on.
 _ROWS_IN_A_LOOK = 4  # For the leader's failures. Each further look has so many more.
-_RUNS_IN_A_RACE, _VARIANTS_ON_A_ROW = 32, 8
-_MOST_IN_DOUBT, _RACES_IF_CROWDED = 20, 3
+_VARIANTS_ON_A_ROW = 8
+_RUNS_IN_A_RACE = 32
+_RACE_OF_RIVALS = 0.008  # Of all the runs.
+_RIVALS_IN_A_ROUND = 2
+_MOST_IN_DOUBT = 20
+_RACES_IF_CROWDED = 3
 _LAST_RACES = 0.3  # Of the runs so far. Changes that came any later could not be told from chance.
-_WEIGHT_OF_THE_SCREEN = 0.02  # It breaks ties, so that a cure for a rare failure is kept.
-_DROP_BELOW, _LEAD_ABOVE, _CREDIBLE_ABOVE, _SETTLE_ABOVE = -2.0, 0.1, 1.7, 3.0  # In standard errors.
-_ERRORS_TO_CONFIRM = 4.6  # A gain of so many standard errors is confirmed more than 99% of the time.
 _IDLE_ROUNDS = 5
+_WEIGHT_OF_THE_SCREEN = 0.02  # It breaks ties, so that a cure for a rare failure is kept.
+# These five are in standard errors.
+_DROP_BELOW = -2.0
+_LEAD_ABOVE = 0.1
+_CREDIBLE_ABOVE = 1.7
+_SETTLE_ABOVE = 3.0
+_ERRORS_TO_CONFIRM = 4.6  # A gain of this size is confirmed more than 99% of the time.
+
+_NOT_RACED = FittedGain(0, 1)
 
 
 class RunLimit(NamedTuple):
@@ -43,7 +56,7 @@ class RunLimit(NamedTuple):
 
 
 @dataclass(eq=False)
-class Variant:
+class Combination:
     """The baseline with some of the proposed changes."""
 
     settings: Settings
@@ -56,7 +69,7 @@ class Variant:
 class Proposal:
     """One change: what turns `parent` into `settings`."""
 
-    parent: Variant
+    parent: Combination
     settings: Settings
     failures: Sequence[str]
     """The parent's rows that it was proposed for."""
@@ -65,15 +78,13 @@ class Proposal:
     cured: float = 0
     """What it gained on those rows. It is raced only if that is above 0."""
     screened: int = 0
-    effect: FittedGain = field(default=FittedGain(0, 1))
-
-    @property
-    def worth(self) -> float:
-        return math.fsum(one.effect.gain for one in self.needs | {self})
+    effect: FittedGain = _NOT_RACED
+    worth: FittedGain = _NOT_RACED
+    """Its effect together with those of the changes that it needs."""
 
     @property
     def helps(self) -> bool:
-        return self.effect.z > _LEAD_ABOVE and self.worth > 0
+        return self.effect.z > _LEAD_ABOVE and self.worth.gain > 0
 
     def applied(self, settings: Settings) -> Settings | None:
         """None if another change has rewritten the same sentence, or set the same knob."""
@@ -82,7 +93,7 @@ class Proposal:
 
 
 class SearchTask(Protocol):
-    async def score(self, step: str, rows: Mapping[Variant, Sequence[str]]) -> None:
+    async def score(self, step: str, rows: Mapping[Combination, Sequence[str]]) -> None:
         """Runs each variant on its rows, and adds to its `scores`. No `step` is given twice."""
 
     def allows(self, settings: Settings) -> bool:
@@ -95,17 +106,18 @@ class Search:
     def __init__(
         self, task: SearchTask, baseline: Settings, rows: Sequence[str], limit: RunLimit, perfect: float = 1
     ) -> None:
-        self.baseline = self.leader = Variant(baseline)
+        self.baseline = self.leader = Combination(baseline)
         self.variants = {tuple(baseline.values()): self.baseline}
         self.proposals: list[Proposal] = []
         self.runs, self.runs_kept = 0, limit.fewest_kept
         self.last_stage: Collection[str] = baseline.keys()
         """The prompts and knobs that change none but the last requests of a run."""
         self._task, self._rows, self._limit, self._perfect = task, rows, limit, perfect
-        self._compared: dict[str, dict[Variant, float]] = defaultdict(dict)
+        self._compared: dict[str, dict[Combination, float]] = defaultdict(dict)
         self._to_race, self._random = cycle(rows), random.Random(0)
         self._times_shown: Counter[str] = Counter()
         self._idle_rounds, self._settled_above = 0, _SETTLE_ABOVE
+        self._were_rivals = False
 
     async def failures(self, step: str, wanted: int) -> list[str]:
         """The leader's, with those shown least often first. There are none once it is time to finish."""
@@ -118,6 +130,10 @@ class Search:
                 break
         return self._failures() if self._runs_left else []
 
+    def proposals_wanted(self, most: int) -> int:
+        """For the next round, where it is the runs that are limited and not the rounds."""
+        return min(most, _RIVALS_IN_A_ROUND) if self._were_rivals else most
+
     async def try_out(self, step: str, proposed: Sequence[Proposal]) -> None:
         """Screens each on the failures that it was proposed for, and races those that do better there."""
         self._times_shown.update(row for one in proposed for row in one.failures)
@@ -128,12 +144,17 @@ class Search:
         variants = {first: self._variant(one.settings, one.parent.changes | {first}) for first, one in new.items()}
         await self._run(f"{step}/screen", [(variants[first], row) for first in new for row in new[first].failures])
         for first, one in new.items():
-            pairs = ((variants[first].scores.get(row), one.parent.scores[row]) for row in one.failures)
-            gains = [after - before for after, before in pairs if after is not None and before is not None]
+            scores = ((variants[first].scores.get(row), one.parent.scores[row]) for row in one.failures)
+            gains = [after - before for after, before in scores if after is not None and before is not None]
             first.cured += fmean(gains or [0])
             first.screened += len(gains)
         self._fit()
-        await self._race(step, _RACES_IF_CROWDED if len(self._in_doubt()) == _MOST_IN_DOUBT else 1)
+        if pairs := list(combinations(new, 2)):
+            self._were_rivals = not any(self.settings_with({*pair, *pair[0].needs, *pair[1].needs}) for pair in pairs)
+        if self._were_rivals:
+            await self._race(step, 1, min(_RUNS_IN_A_RACE, _RACE_OF_RIVALS * self._limit.total))
+        else:
+            await self._race(step, _RACES_IF_CROWDED if len(self._in_doubt()) == _MOST_IN_DOUBT else 1)
 
     async def finish(self, step: str) -> None:
         """Where there are several, settled changes are doubted again, as later ones may have made them needless."""
@@ -179,18 +200,18 @@ class Search:
         doubtful = [one for one in self.proposals if one.cured > 0 and _DROP_BELOW < one.effect.z < self._settled_above]
         return sorted(doubtful, key=lambda one: -one.effect.gain - 2 * one.effect.error)[:_MOST_IN_DOUBT]
 
-    async def _race(self, step: str, races: int) -> None:
+    async def _race(self, step: str, races: int, fewest_runs: float = _RUNS_IN_A_RACE) -> None:
         for number in range(1, races + 1):
-            in_doubt, runs = self._in_doubt(), list[tuple[Variant, str]]()
+            in_doubt, runs = self._in_doubt(), list[tuple[Combination, str]]()
             for row in islice(self._to_race, len(self._rows) if in_doubt else 0):
                 runs += [(one, row) for one in self._mixes(in_doubt) if row not in one.scores]
-                if len(runs) >= _RUNS_IN_A_RACE:
+                if len(runs) >= fewest_runs:
                     break
             if not await self._compare(f"{step}/race-{number}", runs):
                 return
             self._fit()
 
-    def _mixes(self, in_doubt: Sequence[Proposal]) -> list[Variant]:
+    def _mixes(self, in_doubt: Sequence[Proposal]) -> list[Combination]:
         """Variants for one row. Each change is in half of them."""
         mixes: list[list[Proposal]] = [[] for _ in range(_VARIANTS_ON_A_ROW)]
         half = len(mixes) // 2
@@ -202,6 +223,8 @@ class Search:
                 chosen = self._random.choice([mixes[:half], mixes[half:]])
             for mix in chosen:
                 mix.append(one)
+        for mix in mixes:  # Of rivals, the first is run. A draw of each one's worth favours the likely winners.
+            mix.sort(key=lambda one: -self._random.gauss(*one.worth))
         settled = _best_first(one for one in self.proposals if one.effect.z >= self._settled_above)
         variants = [self._combined(mix + settled) for mix in mixes]
         if not all(one.changes.issuperset(mix + settled) for one, mix in zip(variants, mixes, strict=True)):
@@ -215,20 +238,24 @@ class Search:
             return
         numbers = {one: [raced[own] for own in one.changes if own in raced] for one in self.variants.values()}
         rows = ([(numbers[one], score) for one, score in scores.items()] for scores in self._compared.values())
-        found, variance = effects(rows, [_WEIGHT_OF_THE_SCREEN * one.cured for one in raced])
-        for one, effect in zip(raced, found, strict=True):
-            one.effect = effect
+        found = fit_effects(rows, [_WEIGHT_OF_THE_SCREEN * one.cured for one in raced])
+        for one, number in raced.items():
+            one.effect, one.worth = found.of([number]), found.of([raced[own] for own in one.needs | {one}])
         self.leader = self._combined(_best_first(one for one in raced if one.helps))
-
-        leading = [one.effect for one in self.leader.changes]
-        needed = 0.0
-        if any(effect.z > _CREDIBLE_ABOVE for effect in leading):
-            gain = math.fsum(max(0, effect.gain - effect.error) for effect in leading)
-            needed = 4 * variance * (_ERRORS_TO_CONFIRM / gain) ** 2  # Each row takes two runs, with twice the noise.
         total, fewest, most = self._limit
-        self.runs_kept = max(fewest, int(min(needed, most, total - self.runs)))
+        self.runs_kept = max(fewest, int(min(self._runs_to_confirm(found), most, total - self.runs)))
 
-    def _combined(self, wanted: Sequence[Proposal]) -> Variant:
+    def _runs_to_confirm(self, found: Effects) -> float:
+        """For a cautious guess at the leader's gain. Until one of its changes is credible, searching comes first."""
+        changes = self.leader.changes
+        if not any(max(one.effect.z, one.worth.z) > _CREDIBLE_ABOVE for one in changes):
+            return 0
+        added_up = math.fsum(max(0, one.effect.gain - one.effect.error) for one in changes)
+        gain = max(added_up, *(one.worth.gain - 2 * one.worth.error for one in changes))
+        # Each row takes two runs, whose difference has twice the variance of one.
+        return 4 * found.variance * (_ERRORS_TO_CONFIRM / gain) ** 2 if gain > 0 else math.inf
+
+    def _combined(self, wanted: Sequence[Proposal]) -> Combination:
         """With as many of them as go together. The first have precedence."""
         variant = self._allowed(frozenset(wanted).union(*(one.needs for one in wanted)))
         if variant is None:
@@ -237,14 +264,14 @@ class Search:
                 variant = self._allowed(variant.changes | one.needs | {one}) or variant
         return variant
 
-    def _allowed(self, changes: frozenset[Proposal]) -> Variant | None:
+    def _allowed(self, changes: frozenset[Proposal]) -> Combination | None:
         settings = self.settings_with(changes)
         if settings and (tuple(settings.values()) in self.variants or self._task.allows(settings)):
             return self._variant(settings, changes)
         return None
 
-    def _variant(self, settings: Settings, changes: frozenset[Proposal]) -> Variant:
-        return self.variants.setdefault(tuple(settings.values()), Variant(settings, changes))
+    def _variant(self, settings: Settings, changes: frozenset[Proposal]) -> Combination:
+        return self.variants.setdefault(tuple(settings.values()), Combination(settings, changes))
 
     def _failures(self) -> list[str]:
         """The leader's rows that are no better than its mean."""
@@ -255,7 +282,7 @@ class Search:
         failed = (row for row, score in scores.items() if score <= mean)
         return sorted(failed, key=lambda row: (self._times_shown[row], scores[row]))
 
-    async def _compare(self, step: str, runs: Sequence[tuple[Variant, str]]) -> bool:
+    async def _compare(self, step: str, runs: Sequence[tuple[Combination, str]]) -> bool:
         """Runs that count in the regression. A screen's do not, as its rows were chosen for being failures."""
         made = await self._run(step, runs)
         for one, row in made:
@@ -263,7 +290,7 @@ class Search:
                 self._compared[row][one] = score
         return bool(made)
 
-    async def _run(self, step: str, runs: Sequence[tuple[Variant, str]]) -> list[tuple[Variant, str]]:
+    async def _run(self, step: str, runs: Sequence[tuple[Combination, str]]) -> list[tuple[Combination, str]]:
         """Those that are new, as far as the limit allows."""
         new = [(one, row) for one, row in dict.fromkeys(runs) if row not in one.scores]
         del new[int(min(len(new), self._runs_left)) :]
@@ -277,4 +304,4 @@ class Search:
 
 
 def _best_first(proposals: Iterable[Proposal]) -> list[Proposal]:
-    return sorted(proposals, key=lambda one: -one.worth)
+    return sorted(proposals, key=lambda one: -one.worth.gain)

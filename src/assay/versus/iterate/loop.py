@@ -49,7 +49,7 @@ class EssayLoop(Loop):
     memory: Memory
 
     def __post_init__(self) -> None:
-        super().__init__(self.run)
+        super().__init__(self.run, rounds=1)
         self._blind = self.settings.judge(self.lab)
         self._rubric = rubric_named(self.lab.project, self.work.dimension)
         self._against_original = AgainstOriginal(self.lab, self._blind, self._rubric, self.work.workspace)

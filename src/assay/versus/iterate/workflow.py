@@ -46,7 +46,7 @@ _WORDS_BESIDE_TWO_TEXTS = 2000  # Instructions, a rubric, notes and an answer.
 class Iterate(EssaySettings):
     async def execute(self, run: Run, assignment: EssayAssignment) -> PunchList:
         memory = Memory.model_validate(await run.step("memory", lambda: Memory.recall(Lab.of(run), run.id)))
-        return await EssayLoop(run, assignment, self, memory).carry_out(rounds=1)
+        return await EssayLoop(run, assignment, self, memory).carry_out()
 
     def estimate(self, outlook: Outlook, assignment: EssayAssignment) -> None:
         lab, work, judge = outlook.batch.lab, assignment, self.judge(outlook.batch.lab)
