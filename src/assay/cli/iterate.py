@@ -91,16 +91,21 @@ def iterate(
     knobs = {"max_forks": max_forks, "alpha": alpha}
     for_evals = {"rounds": rounds, "max_runs": max_runs, "proposer": proposer}
     if evaluation:
-        for_essays: dict[str, object] = {
+        for_essays = {
             "--reuse": reuse,
             "--run": runs,
             "--essay": essays,
             "--budget": budget,
             "--retry-refuted": retry_refuted,
             "--scope": scope != "both",
+            "--samples": samples != 2,
+            "--variant": variants,
+            "--also-model": others,
+            "--gold": gold,
+            "--judge-model": judge_model,
+            "--dimension": dimension,
+            "--workspace": workspace,
         }
-        for_essays |= {"--samples": samples != 2, "--variant": variants, "--also-model": others, "--gold": gold}
-        for_essays |= {"--judge-model": judge_model, "--dimension": dimension, "--workspace": workspace}
         if flag := next((flag for flag, given in for_essays.items() if given), None):
             raise UsageError(f"{flag} is for essays, so it does not apply with --eval.")
         settings = IterateEval.configured(knobs | for_evals | {"model": investigator_model or model})

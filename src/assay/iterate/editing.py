@@ -47,7 +47,7 @@ class Editor:
         field, own = type(self.workflow).model_fields[knob], getattr(self.workflow, knob)
         choices = [one.value for one in type(own)] if isinstance(own, Enum) else ()
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else choices
-        options = f" (one of {', '.join(map(str, choices))})" * bool(choices)
+        options = f" (one of {', '.join(map(str, choices))})" if choices else ""
         return f"{knob} = {value}{options}. {field.description or _docstring(type(self.workflow), knob)}".strip()
 
     def steps_using(self, traced: TracedRun) -> dict[str, list[str]]:

@@ -330,5 +330,6 @@ def _outcome(change: Proposal) -> tuple[ItemStatus, str]:
 
 def _joined(texts: Sequence[str]) -> str:
     distinct = [text for text in dict.fromkeys(texts) if text]
-    more = len(distinct) - _MOST_REASONS
-    return " ".join(distinct[:_MOST_REASONS]) + f" (And {more} more.)" * (more > 0)
+    if (more := len(distinct) - _MOST_REASONS) > 0:
+        distinct[_MOST_REASONS:] = [f"(And {more} more.)"]
+    return " ".join(distinct)

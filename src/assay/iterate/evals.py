@@ -75,7 +75,7 @@ class IterateEval(Iteration[EvalAssignment]):
         outlook.scope = [
             f"{objective.baseline.name} on {counted(len(search), 'row')} of {whole.name}",
             f"at most {' and '.join(limits)}",
-            f"{'up to ' * (fewest < most)}{counted(most // (2 * whole.replicates), 'row')} held out",
+            f"{'up to ' if fewest < most else ''}{counted(most // (2 * whole.replicates), 'row')} held out",
         ]
 
 

@@ -145,14 +145,16 @@ class Idea:
 
     def _status(self) -> tuple[ItemStatus, str]:
         trial = self.trial
-        escalation = f" Escalated: {self.escalated}, so nothing was tried." * bool(self.escalated)
+        escalation = f" Escalated: {self.escalated}, so nothing was tried." if self.escalated else ""
         if self.is_failure:
             return "confirmed", f"One case proves a failure of this kind.{self._cure()}{escalation}"
         if escalation:
             return "observation", escalation.strip()
         if self.sweep:
             status, reason = self.sweep.outcome(self.base.name or f"the settings of run {self.base.id[:8]}")
-            return status, reason + f" It was not forked, as {self.obstacle}." * bool(trial and not trial.evaluation)
+            if trial and not trial.evaluation:
+                reason += f" It was not forked, as {self.obstacle}."
+            return status, reason
         if self.outcome:
             return self.outcome
         if self.change is None:
@@ -188,17 +190,21 @@ class Idea:
     def _impact(self) -> Impact:
         """From the sweep alone if there is one, since the samples that suggested a change flatter it."""
         impact = Impact(wasted_usd=self.wasted_usd, expected=self.expected)
-        swept = self.sweep.comparison if self.sweep else None
-        scores = list(self.sweep.scores.values()) if self.sweep and swept else (self.trial or Trial(None)).scores
-        # A simulated stage was written for nothing, so its fork says nothing of what the real one would cost.
-        if (swept or not self.simulation) and (extras := [m.extra_usd for m in scores if m.extra_usd is not None]):
+        if self.sweep and (swept := self.sweep.comparison):
+            scores, gains, interval = list(self.sweep.scores.values()), self.sweep.gains, swept.ci
+            impact.basis = "sweep"
+        elif self.trial:
+            # A simulated stage was written for nothing, so its fork says nothing of what the real one would cost.
+            scores, gains, interval = [] if self.simulation else self.trial.scores, self.trial.gains, None
+            impact.basis = "forks" if gains else None
+        else:
+            return impact
+        if extras := [score.extra_usd for score in scores if score.extra_usd is not None]:
             impact.usd_per_run = round(mean(extras), 12)
-        if gains := self.sweep.gains if self.sweep and swept else (self.trial or Trial(None)).gains:
-            figure, values = self.base.role.figure, [fmean(gains), *((swept and swept.ci) or ())]
-            value, *ends = [(1 + gain) / 2 for gain in values] if figure == "win_rate" else values
-            setattr(impact, figure, value)
-            impact.basis, impact.n = "sweep" if swept else "forks", len(gains)
-            impact.ci = (ends[0], ends[1]) if ends else None
+        if gains:
+            role, impact.n = self.base.role, len(gains)
+            setattr(impact, role.figure, role.stated(fmean(gains)))
+            impact.ci = (role.stated(interval[0]), role.stated(interval[1])) if interval else None
         return impact
 
 

@@ -40,6 +40,10 @@ class CandidateRole(NamedTuple):
     least_points: int
     """A sweep is given up once it has ruled out a gain of so many points of that figure."""
 
+    def stated(self, gain: float) -> float:
+        """A mean difference from the baseline, as that figure."""
+        return (1 + gain) / 2 if self.figure == "win_rate" else gain
+
 
 CANDIDATES = CandidateRole(0, "candidates", "run", "gain", 5)
 

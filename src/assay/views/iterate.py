@@ -43,9 +43,10 @@ def show_diagnosis(output: Output, diagnosis: Diagnosis) -> None:
     lines = [Paragraph([f"Run {run.id}: {run.label}"], "bold")]
     for flag in diagnosis.flags:
         place = f" at {flag.step} ({flag.exchange_id[:8]})" if flag.exchange_id else ""
-        text = f"{'P0 ' * flag.is_failure}{flag.kind}{place}: {flag.problem}"
+        text = f"{'P0 ' if flag.is_failure else ''}{flag.kind}{place}: {flag.problem}"
         lines.append(Paragraph([text], "red" if flag.is_failure else "yellow"))
-        lines += [Paragraph([f"“{flag.quotation}”"], "dim", depth=1)] * bool(flag.quotation)
+        if flag.quotation:
+            lines.append(Paragraph([f"“{flag.quotation}”"], "dim", depth=1))
     last = f"To test fixes: assay iterate --run {run.id[:8]}" if diagnosis.flags else "The detectors found nothing."
     show_page(output, Page("Diagnosis", [Section("", notes=[last], paragraphs=lines)]))
     output.document(diagnosis_document(diagnosis))
@@ -122,7 +123,7 @@ def punch_list_page(trace: Trace, *, answer_first: bool = True, names: Mapping[s
     if answer_first or found.search:
         sections = [answer, state, *advice, *_search(found), *items, *examined]
     else:
-        unfinished = [Section("This list is not finished", warnings=answer.warnings)] * (not found.finished)
+        unfinished = [] if found.finished else [Section("This list is not finished", warnings=answer.warnings)]
         sections, answer = [state, *examined, *items, *unfinished, *advice], replace(answer, warnings=())
     adoptable = (item for item in found.items if item.status == "confirmed" and item.variant)
     adopt = next((f"To adopt it: assay adopt {item.id[:8]}" for item in adoptable), "")
@@ -171,9 +172,9 @@ def _what_would_settle_it(found: PunchList, search: SearchRecord) -> str:
 
 
 def _caveats(found: PunchList, trace: Trace) -> list[str]:
-    caveats = (
-        [] if found.finished else [f"This list is not finished, so statuses may change. {_carry_on(trace)}".strip()]
-    )
+    caveats = []
+    if not found.finished:
+        caveats.append(f"This list is not finished, so statuses may change. {_carry_on(trace)}".strip())
     if found.search and (uses := found.search.earlier_uses):
         caveats.append(
             f"These held-out rows were used by {counted(uses, 'earlier iterate')}, so the error rate was divided by "
@@ -231,7 +232,7 @@ def _examined(found: PunchList, trace: Trace, link: _Linker, *, with_labels: boo
     ]
     notes = [legend, *(f"Remark on {run.id[:8]}: {remark}" for run in found.examined for remark in run.remarks)]
     if rows:
-        header = ["run", "variant", ">cost", ">score", ">flags", *["what"] * with_labels]
+        header = ["run", "variant", ">cost", ">score", ">flags", *(["what"] if with_labels else [])]
         yield Section("Runs examined", header, [row[: len(header)] for row in rows], notes)
 
 
@@ -241,7 +242,7 @@ def _item(item: Item, link: _Linker) -> Section:
     diff, change = item.diff, item.change
     if change and change.stage and not diff:  # No knob makes it, or the list is from release 0.1.0.
         diff = unified_diff({change.stage: change.remove}, {change.stage: change.add})
-    paragraphs, texts = list(map(Paragraph, _about(item, link))), [("Change", diff)] * bool(diff)
+    paragraphs, texts = list(map(Paragraph, _about(item, link))), [("Change", diff)] if diff else []
     return Section(" · ".join(heading), paragraphs=paragraphs, texts=texts, anchor=f"item-{item.id[:8]}")
 
 
@@ -251,20 +252,23 @@ def _about(item: Item, link: _Linker) -> Iterator[list[Inline]]:
     citations = list({(one.run_id, one.exchange_id, one.quotation): one for one in evidence.citations}.values())
     for one in citations[:_MOST_CITATIONS]:
         seen = "Seen in exchange " if one.exchange_id else "Seen in run "
-        after = f", {one.step}" * bool(one.step) + f": “{start_of(one.quotation)}”" * bool(one.quotation)
-        yield [seen, link(one.exchange_id or one.run_id), after]
+        step = f", {one.step}" if one.step else ""
+        quotation = f": “{start_of(one.quotation)}”" if one.quotation else ""
+        yield [seen, link(one.exchange_id or one.run_id), step + quotation]
     if (more := len(citations) - _MOST_CITATIONS) > 0:
         yield [f"Seen in {more} more, which --json lists."]
     yield [f"Fix: {item.fix}"]
     if change and change.knobs:
         yield ["Knobs: " + ", ".join(f"{knob}={value}" for knob, value in change.knobs.items())]
     forks = [part for n, fork in enumerate(evidence.forks) for part in (", " if n else " Forks: ", link(fork))]
-    counts = "n=" + f"{counted(evidence.n_forks, 'fork')}, " * (not item.eval) + counted(evidence.n_pairs, "pair")
-    yield [f"Evidence ({counts}): {item.reason}", *forks, "." * bool(forks)]
+    pairs = counted(evidence.n_pairs, "pair")
+    counts = pairs if item.eval else f"{counted(evidence.n_forks, 'fork')}, {pairs}"
+    yield [f"Evidence (n={counts}): {item.reason}", *forks, "." if forks else ""]
     if evidence.cut is not None:
         passages = "; ".join(f"“{start_of(passage)}”" for passage in evidence.cut[:_MOST_CUTS])
-        more = len(evidence.cut) - _MOST_CUTS
-        yield [f"Cut to make room: {passages or 'nothing'}" + f"; and {more} more" * (more > 0)]
+        if (more := len(evidence.cut) - _MOST_CUTS) > 0:
+            passages += f"; and {more} more"
+        yield [f"Cut to make room: {passages or 'nothing'}"]
     if impact := "; ".join(_impact(item.impact)):
         yield [f"Impact: {impact}"]
     if item.risk:
@@ -287,7 +291,8 @@ def _impact(impact: Impact) -> Iterator[str]:
             figure, interval = f"wins {percent(impact.win_rate)}", share_range(impact.ci)
         held_out = "in the sweep" if impact.gain is None else "on held-out rows"
         where = held_out if impact.basis == "sweep" else "where it was found"
-        yield f"{figure} ({f'{interval}, ' * bool(impact.ci)}n={impact.n}, {where})"
+        details = f"n={impact.n}, {where}"
+        yield f"{figure} ({interval}, {details})" if impact.ci else f"{figure} ({details})"
     if (usd := impact.usd_per_run) is not None:
         yield f"{dollars(abs(usd))} {'more' if usd > 0 else 'less'} a run" if usd else "the same cost"
     if impact.wasted_usd:
@@ -301,7 +306,7 @@ def _to_finish_the_sweep(found: PunchList, trace: Trace) -> Iterator[Section]:
     if found.finished and needed:
         # Without these flags, new essays or runs could change what is examined, and so what is found.
         same = [f"--essay {essay}" for essay in work["essays"]] + [f"--run {run[:8]}" for run in work["runs"]]
-        where = "with `assay versus add`" + ", or to the gold file" * (work["gold"] is not None)
+        where = "with `assay versus add`" + ("" if work["gold"] is None else ", or to the gold file")
         advice = f"Add at least {needed} more {where}"
         if left_out := trace.origin.get(OVER_THE_LIMIT):
             advice = f"It takes at least {needed} more, and --limit left out {left_out}. Raise that"

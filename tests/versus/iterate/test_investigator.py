@@ -12,7 +12,8 @@ from assay.iterate.traces import TracedRun
 from assay.llm.messages import ToolCall
 from assay.testing import Answer
 from assay.text import sentences
-from assay.versus.iterate.investigator import Report, ideas_in, objection
+from assay.versus.iterate.guards import EssayGuards
+from assay.versus.iterate.investigator import EssayReport, ideas_in
 
 WRITERS = "--scope completion"
 
@@ -186,7 +187,7 @@ def test_the_guards_on_a_judges_instructions(project, lab, cast):
     judge = TracedRun(lab.trace(project.json("versus judge --model lab/small")["runs"][0]["id"]))
 
     def stopped(**edit):
-        return bool(objection(judge, "", Change(stage="verdict", **edit), None, names=["human"]))
+        return bool(EssayGuards(lab, judge).objection("", Change(stage="verdict", **edit), None))
 
     assert [text for text in FORBIDDEN + ALLOWED if stopped(add=text)] == FORBIDDEN
     for passage in ("You are not told who wrote either", "Make no guess about", "so make none."):
@@ -196,7 +197,7 @@ def test_the_guards_on_a_judges_instructions(project, lab, cast):
     kept = " ".join(one for one in sentences(judge.request(exchange).system) if not re.search("guess|wrote", one))
     quoted = {"step": step, "quotation": kept[:60].rpartition(" ")[0], "classification": "prompt_iteration"}
     rewrite = editing("verdict", kept, fix="Be brief.", problem="It is long.", **quoted)
-    [dropped] = ideas_in(lab, judge, Report(findings=[rewrite]))
+    [dropped] = ideas_in(lab, judge, EssayReport(findings=[rewrite]))
     assert dropped.reason == "it would take out the instruction not to guess who wrote a text"
 
 

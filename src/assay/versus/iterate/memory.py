@@ -44,6 +44,8 @@ class Memory(BaseModel):
     def recall(cls, lab: Lab, own_id: str) -> Self:
         memory = cls()
         for run_id, found in all_punch_lists(lab).items():
+            if run_id == own_id:
+                continue
             tested = [
                 _Tested(
                     id=item.id,
@@ -59,7 +61,7 @@ class Memory(BaseModel):
             with lab.database.read() as connection:
                 hashes = [*content_hashes(connection, (run.id for run in found.examined if run.investigated)).values()]
             past = _PastIterate(run_id=run_id, investigated=hashes, tested=tested, shared_among=found.shared_among)
-            memory.iterates += [past] * (run_id != own_id)
+            memory.iterates.append(past)
         return memory
 
     def refutation(self, idea: Idea) -> str:

@@ -52,9 +52,9 @@ _INSTRUCTIONS = {
 
 def add_remedy(lab: Lab, idea: Idea, kind: str, step: str) -> None:
     """Gives a detector's idea the change that usually cures it."""
-    idea.stage = "research/" * is_research(step) + stage_of(step)
+    idea.stage = stage_of(step)
     if is_research(step):
-        idea.escalated = SHARED_WITH_RESEARCH
+        idea.stage, idea.escalated = f"research/{idea.stage}", SHARED_WITH_RESEARCH
     elif step:
         idea.change = _remedy(lab, idea.found_in, kind, step)
 
