@@ -92,7 +92,7 @@ def resume(
     """Carry a run on from where it stopped. What it has paid for is not paid for again."""
     from assay.cli.batches import spend
     from assay.cli.iterate import run_iterate, show_punch_list
-    from assay.engine.planning.reruns import stands
+    from assay.engine.planning.reruns import keeps_its_result
     from assay.evals.batches import Stage
     from assay.iterate.planning import Iteration
 
@@ -104,7 +104,7 @@ def resume(
     if is_an_iterate and spending.limit is not None:
         raise UsageError("--limit does not apply: an iterate's samples were chosen when it began.")
     stages = [Stage("run", lambda: [job])]
-    if today.hash != before.config.hash and stands(before, today, retry_failed=spending.retry_failed):
+    if today.hash != before.config.hash and keeps_its_result(before, today, retry_failed=spending.retry_failed):
         output.say(f"[note] Run {before.run.id[:8]} is done, and is not made again under today's code.")
         stages = []
     elif today.hash != before.config.hash:

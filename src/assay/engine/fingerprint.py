@@ -17,6 +17,7 @@ import json
 import linecache
 import lzma
 import re
+import string
 import sys
 import sysconfig
 import warnings
@@ -133,6 +134,7 @@ class _Describer:
         return self._compound(value)
 
     def released_key(self, value: Any) -> str | None:
+        """The key of a release's description, if `value` is assay's own and still does what it did then."""
         if self._as_released and isinstance(value, type | FunctionType) and str(value.__module__).startswith("assay."):
             hashes = _unchanged().get(value.__name__)
             return hashes.get(code_hash(value)) if hashes else None
@@ -179,6 +181,10 @@ class _Describer:
             if self._is_own(function.__module__):
                 return self._function(function)
             return [function.__name__, self.describe(_closure(function)) if _is_engine(function.__module__) else None]
+        if isinstance(value, string.Template):
+            return [self.describe(type(value)), value.template]
+        if (type(value).__module__, type(value).__name__) == ("jinja2.environment", "Template"):
+            return _bytecode(value.root_render_func.__code__)  # It does not keep its text, but this is made from it.
         if isinstance(value, BaseModel):
             return self.describe((type(value), dict(value)))
         if dataclasses.is_dataclass(value) or self._is_own(type(value).__module__):
@@ -209,6 +215,7 @@ class _Describer:
         return self.describe(annotation)
 
     def _function(self, function: FunctionType) -> Any:
+        """Its syntax, its defaults, and the value of every outside name that it uses."""
         code = function.__code__
         linecache.checkcache(code.co_filename)
         source = "".join(linecache.getlines(code.co_filename))
@@ -243,6 +250,7 @@ class _Describer:
         return self._is_own(cls.__module__)
 
     def _is_own(self, module: str | None) -> bool:
+        """Whether a description goes into this module's code. It stops at the engine and at installed libraries."""
         if module is None or _is_engine(module):
             return False
         if module.partition(".")[0] in {self._package, "assay"}:
@@ -339,7 +347,7 @@ def _is_docstring(node: Any) -> bool:
 
 
 def _bytecode(code: CodeType) -> Any:
-    """For code that was typed at a prompt, or whose file has been edited since it was loaded."""
+    """For code with no source to read: it was typed at a prompt, or its file has changed since it was loaded."""
 
     def constant(item: object) -> Any:
         if isinstance(item, frozenset):

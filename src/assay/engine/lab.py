@@ -109,6 +109,8 @@ class Lab:
 
     def plan(self, jobs: Iterable[Job], *, limit: int | None = None, retry_failed: bool = False) -> Plan:
         """What is still to do, and its estimate. This sends nothing."""
+        if limit is not None and limit < 0:
+            raise UsageError(f"A limit is a number of runs from 0 up, not {limit}.")
         return make_plan(self, jobs, limit=limit, retry_failed=retry_failed)
 
     async def execute(

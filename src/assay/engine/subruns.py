@@ -46,7 +46,7 @@ class SubRuns:
             return []
         origin = {self._execution.planned.config.workflow: self._run.id, "step": step}
         plan = self.lab.plan((replace(job, origin=job.origin | origin) for job in jobs), retry_failed=self.retry_failed)
-        self._run.budget.release()  # Or the work that this run waits for could wait for it.
+        self._run.budget.release()  # Otherwise the sub-runs could wait for ever for this run's share of the cap.
         result = await self._session.run_nested(step, plan)
         self._session.dispatcher.count_reuse(result.runs, result.skipped)
         ended = result.runs + result.skipped
@@ -68,7 +68,7 @@ class SubRuns:
         """Put what `call` made into the run's trace, with its cost. If the command is stopping, the run stops here."""
         stopping = self._session.stopping
         if ids:
-            await self._record(step + SO_FAR * stopping, ids, paid)
+            await self._record(step + SO_FAR if stopping else step, ids, paid)
         if stopping:
             raise self._stopped()
 

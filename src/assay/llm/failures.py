@@ -5,7 +5,6 @@ import string
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from enum import Enum, auto
 from typing import Any, Self
@@ -108,16 +107,6 @@ class ProviderError(Exception):
             remedy = Remedy.RETRY
         wait = _retry_after(headers)
         return cls(message, remedy, status=status, response=response, retry_after=wait, maybe_billed=began)
-
-
-@dataclass
-class Attempts:
-    """How the sending of one request went, for a caller who must account for it."""
-
-    last_error: ProviderError | None = None
-    """It stays when a later attempt succeeds."""
-    seconds_answering: float = 0
-    """Of the attempt that succeeded, with no wait for money, a slot or a warm cache."""
 
 
 def reported_error(response: str) -> Any:

@@ -57,7 +57,6 @@ class Transport:
     async def send(self, request: WireRequest, on_first_byte: Callable[[], None]) -> str:
         """The response's body; for a stream, the body that its events add up to."""
         path, text, headers = self._route(request)
-        stream = FORMATS[request.wire].new_stream() if request.wire in FORMATS else None
         try:
             response = await self._request("POST", path, text.encode(), headers | _JSON)
         except ProviderError as error:
@@ -66,11 +65,13 @@ class Transport:
                 advice = f"If it has no Responses API, put responses = false under {section}."
                 error.args = (f"{str(error).rstrip('.')}. {advice}",)
             raise
+        stream = None
         async with response:
             try:
                 on_first_byte()
                 events = self._events(response.headers.get("content-type", ""), response.content.iter_any())
-                if stream and events:
+                if events and request.wire in FORMATS:
+                    stream = FORMATS[request.wire].new_stream()
                     return await _fold(response, events, stream)
                 body = (await response.read()).decode(errors="replace")
             except _NETWORK_ERRORS as error:

@@ -9,7 +9,7 @@ from typing import Any, Protocol, Self
 
 from assay.config import Sampling
 from assay.errors import UsageError
-from assay.llm.failures import Attempts, ProviderError
+from assay.llm.failures import ProviderError
 from assay.llm.formats import anthropic, chat, responses
 from assay.llm.formats.embeddings import decode_embeddings
 from assay.llm.keys import key_form
@@ -106,6 +106,16 @@ PATHS: dict[Wire, str] = {
     "responses": "/responses",
     "embeddings": "/embeddings",
 }
+
+
+@dataclass
+class Attempts:
+    """How the sending of one request went, for a caller who must account for it."""
+
+    last_error: ProviderError | None = None
+    """It stays when a later attempt succeeds."""
+    seconds_answering: float = 0
+    """Of the attempt that succeeded, with no wait for money, a slot or a warm cache."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import urlencode
 
-from assay.engine.journal.traces import RunSubject, Trace, work_of
+from assay.engine.journal.traces import RunSubject, Trace, subjects_of
 from assay.engine.lab import Lab
 from assay.evals import definitions
 from assay.evals.journal import EVAL, has_in_its_input
@@ -23,7 +23,7 @@ _INPUT_LENGTH = 70
 def run_titles(lab: Lab, run_ids: Iterable[str]) -> dict[str, str]:
     """A label names a run by ids, which commands take. A title names its essay or its input, and who worked on it."""
     with lab.database.read() as connection:
-        runs = work_of(connection, run_ids, inputs_for=EVAL.name)
+        runs = subjects_of(connection, run_ids, inputs_for=EVAL.name)
         essays = essay_titles(connection, {one.subject["essay_id"] for one in runs if "essay_id" in one.subject})
         names = source_names(connection) if essays else {}
     return {one.id: _title(one, essays, names) for one in runs}

@@ -78,6 +78,12 @@ def test_edits_to_code_prompts_and_defaults_change_the_hash(hash_of, old, new):
     assert hash_of(FLOW.replace(old, new)) != hash_of()
 
 
+@pytest.mark.parametrize("library", ["string", "jinja2"])
+def test_an_edit_to_a_librarys_template_changes_the_hash(hash_of, library):
+    flow = f"import {library}\n" + FLOW.replace("LIMIT = 3", f"LIMIT = {library}.Template('Be kind.')")
+    assert hash_of(flow) == hash_of(flow) != hash_of(flow.replace("Be kind.", "Be harsh."))
+
+
 def test_a_helper_in_another_file_is_the_workflows_own_code(hash_of):
     assert hash_of(helpers=HELPERS.replace("upper", "lower")) != hash_of()
 

@@ -118,6 +118,7 @@ class BatchPoller:
         return RequestResult(Fate.FAILED, error.response or "", error.status)
 
     async def _search(self, tries: float) -> dict[str, RequestResult]:
+        """Look among the provider's batches for ours, whose id never came back. Empty if it is not there."""
         self._notify(
             f"A batch of {counted(self.batch.size, 'request')} may have reached {self._provider.name}, "
             "but its id never came back. Looking for it there, so as not to pay twice. "
@@ -142,14 +143,14 @@ class BatchPoller:
         waits = self._waits()
         while provider_ids:
             for provider_id in list(provider_ids):
-                standing = await self._with_retries(partial(self._api.look, provider_id))
-                if standing.ended:
+                status = await self._with_retries(partial(self._api.look, provider_id))
+                if status.ended:
                     provider_ids.remove(provider_id)
-                    if results := await self._with_retries(partial(self._api.results, standing, self.batch.call_ids)):
+                    if results := await self._with_retries(partial(self._api.results, status, self.batch.call_ids)):
                         await self._note_accepted(provider_id)
                         return results
-                elif standing.finished:
-                    self._notify(f"Batch {provider_id}: {standing.finished:,} of {standing.size:,} done.")
+                elif status.finished:
+                    self._notify(f"Batch {provider_id}: {status.finished:,} of {status.size:,} done.")
                 elif not self.batch.provider_id:
                     self._notify(f"Waiting for batch {provider_id}, which may be the one, to end.")
             await asyncio.sleep(next(waits) if provider_ids else 0)

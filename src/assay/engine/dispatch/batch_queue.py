@@ -42,6 +42,8 @@ class Sent(NamedTuple):
 
 @dataclass(frozen=True)
 class _Entry:
+    """A call that waits for the next wave. `entered` says whether it got into a batch."""
+
     spec: CallSpec
     call: Call
     entered: asyncio.Future[bool] = field(default_factory=asyncio.Future)
@@ -69,7 +71,7 @@ class BatchQueue:
         self._gathering: list[_Entry] = []
         self._polling: dict[str, asyncio.Task[Any]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._submitting: dict[asyncio.Task[Any] | None, int] = {}
+        self._submitting: dict[asyncio.Task[Any], int] = {}
         self._size_limits: dict[_Kind, int] = {}
         """Where a provider has refused a batch for its size: how many requests to send, one batch at a time."""
         self._locks: defaultdict[_Kind, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -171,10 +173,13 @@ class BatchQueue:
         self._gathering = []
 
     async def _send(self, kind: _Kind, entries: list[_Entry]) -> None:
+        """Submit one batch and wait for its end. If it was too large, later batches of its kind are half its size."""
+        task = asyncio.current_task()
+        assert task
         async with self._locks[kind] if kind in self._size_limits else nullcontext():
-            self._submitting[task := asyncio.current_task()] = len(entries)
+            self._submitting[task] = len(entries)
             try:
-                poller = await self._submit(entries)
+                poller = await self._submit(entries, task)
             finally:
                 del self._submitting[task]
             if poller and not (self._stopped or poller.has_ended):
@@ -182,12 +187,12 @@ class BatchQueue:
             if poller and poller.crowded_out:
                 self._size_limits[kind] = max(1, min(self._size_limits.get(kind, len(entries)), len(entries) // 2))
 
-    async def _submit(self, entries: list[_Entry]) -> BatchPoller | None:
-        request, task = entries[0].spec.request, asyncio.current_task()
+    async def _submit(self, entries: list[_Entry], task: asyncio.Task[Any]) -> BatchPoller | None:
+        """None if other calls have taken all the entries' keys. `task` is the one that will poll the batch."""
+        request = entries[0].spec.request
         batch = await self._database.write(partial(batches.open_batch, entries=[(e.spec, e.call) for e in entries]))
         if batch is None:
             return None
-        assert task
         self._polling[batch.id] = task
         members = set(batch.call_ids)
         for entry in entries:
@@ -225,7 +230,7 @@ def _reject(entries: list[_Entry], _task: object = None) -> None:
 
 def _steps(specs: list[CallSpec]) -> str:
     names = [name for name, _ in Counter(spec.step for spec in specs).most_common()]
-    return ", ".join(names[:_STEPS_NAMED]) + ", …" * (len(names) > _STEPS_NAMED)
+    return ", ".join(names if len(names) <= _STEPS_NAMED else [*names[:_STEPS_NAMED], "…"])
 
 
 def _split(entries: Sequence[_Entry], most_requests: int, most_bytes: int) -> Iterator[list[_Entry]]:

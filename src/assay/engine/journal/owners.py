@@ -75,6 +75,7 @@ def dismiss(connection: Connection, owner_id: str) -> None:
 
 
 def living(connection: Connection, owner_ids: Iterable[str]) -> set[str]:
+    """Those of these owners that are alive."""
     silence = (database_clock(connection) - owners.c.heartbeat).label("silence")
     query = select(owners, silence).where(~owners.c.ended)
     return {

@@ -108,6 +108,7 @@ class Spool:
         self._uncommitted.add(call.id)
 
     def _recover(self, path: Path) -> None:
+        """Commit the replies in another command's spool file, and delete the file unless that command still runs."""
         try:
             in_use = _SpoolFile.is_in_use(path)
             replies = [_Unsaved.model_validate_json(line) for line in _SpoolFile.lines(path)]

@@ -241,7 +241,7 @@ def is_subrun_record(observation: Any) -> bool:
 
 def _subrun_spends(connection: Connection, run: Any, observed: Json) -> dict[str, Spend]:
     ids = {one for value in observed.values() if is_subrun_record(value) for one in value["ids"]}
-    if run.status != "done":  # Runs are recorded once they have all ended, but each names what started it.
+    if run.status != Status.DONE:  # Runs are recorded once they have all ended, but each names what started it.
         later = select(_RUN.id).where(_RUN.created_at >= run.created_at)
         ids.update(connection.scalars(later.where(type_coerce(_RUN.origin, Text).contains(run.id))))
     return dict(spend_of(connection, ids))
@@ -336,14 +336,13 @@ class RunSubject:
     input: Any
 
 
-def work_of(connection: Connection, run_ids: Iterable[str], *, inputs_for: str) -> list[RunSubject]:
+def subjects_of(connection: Connection, run_ids: Iterable[str], *, inputs_for: str) -> list[RunSubject]:
     """An input can be long, so it is read only for the runs of the task `inputs_for`."""
     rows = list(rows_with(connection, select(*_RUN[*RunSubject.__annotations__, "task"]), _RUN.id, run_ids))
     texts = blobs.Texts(connection, (row.input for row in rows if row.task == inputs_for))
-    works = (RunSubject(*row[:-1]) for row in rows)
     return [
-        replace(work, input=json.loads(texts.whole(row.input)) if row.task == inputs_for else None)
-        for work, row in zip(works, rows, strict=True)
+        replace(RunSubject(*row[:-1]), input=json.loads(texts.whole(row.input)) if row.task == inputs_for else None)
+        for row in rows
     ]
 
 

@@ -59,6 +59,8 @@ class ReadsSnapshot(Protocol):
 
 
 class _Past(NamedTuple):
+    """Totals over the recent runs with some settings."""
+
     runs: int
     cost: Decimal
     forecast: Decimal
@@ -67,12 +69,15 @@ class _Past(NamedTuple):
 
 
 class _Priced(NamedTuple):
+    """One run's forecast: the cost and the `shared_as` of each request, and their total."""
+
     costs: list[Decimal | None]
     shared_as: list[str | None]
     whole: Decimal | None
 
 
 def with_forecasts(todo: Iterable[Planned], lab: Resources) -> Iterator[Planned]:
+    """Each run with the size and the cost of its forecast, and the share of it that no earlier run will pay."""
     counted: set[tuple[str, int, str | None]] = set()
     priced: dict[tuple[str, str], _Priced | None] = {}  # Replicates have one forecast.
     snapshot_words: dict[str, int] = {}  # By configuration, whose hash covers the snapshot.
@@ -141,7 +146,10 @@ def _priced(planned: Planned, catalog: Catalog, snapshot_words: int) -> _Priced 
 
 
 def _in_english_words(forecast: Sequence[Forecast], input_json: str) -> Sequence[Forecast]:
-    """Each reply is taken to be in the input's language, and so is as much of a request as the input could fill."""
+    """The forecast in English words that take as many tokens as it will in the input's language.
+
+    Each reply is taken to be in that language, and so is as much of a request as the input could fill.
+    """
     given = json.dumps(json.loads(input_json), ensure_ascii=False) if "\\u" in input_json else ""
     if (more := word_weight(given) - 1) == 0:
         return forecast
@@ -158,7 +166,7 @@ def _in_english_words(forecast: Sequence[Forecast], input_json: str) -> Sequence
 
 def _price(request: Forecast, catalog: Catalog) -> Decimal | None:
     target = catalog.resolve(request.model)
-    written = target.tokens_in(request.words_out) + _TYPICAL_THINKING_TOKENS * target.thinks
+    written = target.tokens_in(request.words_out) + (_TYPICAL_THINKING_TOKENS if target.thinks else 0)
     usage = Usage(
         uncached=target.tokens_in(request.words_in), output=min(written, target.settings.max_tokens or written)
     )
@@ -185,10 +193,8 @@ def _past(connection: Connection, settings_hash: str) -> _Past:
 
 
 def _expected(planned: Planned, past: _Past) -> Decimal | None:
-    if planned.forecast_cost is not None and past.forecast:
-        return planned.forecast_cost * past.cost_of_forecast / past.forecast
-    if planned.forecast_cost is not None:
-        return planned.forecast_cost
+    if (forecast := planned.forecast_cost) is not None:
+        return forecast * past.cost_of_forecast / past.forecast if past.forecast else forecast
     if past.runs:
         return past.cost / past.runs
     targets = planned.config.targets

@@ -19,7 +19,7 @@ from assay.text import one_line
 _CHANGED_STEPS = "Steps whose requests are the same as before are free, which the estimate does not take off."
 
 
-def stands(trace: Trace, today: Config, *, retry_failed: bool) -> bool:
+def keeps_its_result(trace: Trace, today: Config, *, retry_failed: bool) -> bool:
     """Whether a run keeps its result, although its configuration has changed to `today`.
 
     An upgrade of assay is no reason to buy a finished run again. But a run with sub-runs may have used the user's

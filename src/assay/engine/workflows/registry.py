@@ -89,6 +89,7 @@ def _is_workflow(value: object) -> bool:
 
 
 def run_file(name: str, root: Path) -> ModuleType:
+    """Load a user's Python file afresh. A relative path is tried from the current folder, and then from `root`."""
     path = next((path.resolve() for path in (Path(name).expanduser(), root / name) if path.is_file()), None)
     if path is None:
         raise UsageError(f"There is no file {name}.")
