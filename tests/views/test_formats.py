@@ -4,15 +4,15 @@ import pytest
 
 from assay.views.formats import as_html, as_markdown, markdown_as_html, show_page
 from assay.views.output import Output
-from assay.views.page import Badge, Link, Page, Paragraph, Section
+from assay.views.page import Badge, PageLink, PageSection, Paragraph, ResultPage
 
-PAGE = Page(
+PAGE = ResultPage(
     "Title",
     [
-        Section(
+        PageSection(
             "Scores",
             ["name", ">mean"],
-            [(Link("first", "/runs/1"), 0.25), (Badge("failed"), 0.75)],
+            [(PageLink("first", "/runs/1"), 0.25), (Badge("failed"), 0.75)],
             ["A note"],
             warnings=["Too few rows"],
             texts=[("reply", "Say ``` and <b>")],

@@ -18,7 +18,7 @@ from assay.views.output import Output
 
 if TYPE_CHECKING:
     from assay.engine.lab import Lab
-    from assay.views.page import Page
+    from assay.views.page import ResultPage
 
 
 FLAG_ORDER = "assay.flag_order"
@@ -44,7 +44,7 @@ class Common:
         output: Output = self.context.obj
         return output
 
-    def show(self, page: "Page", document: Any = None, file: Path | None = None) -> None:
+    def show(self, page: "ResultPage", document: Any = None, file: Path | None = None) -> None:
         """Prints the page, or writes it to `file`. With `--json` the document, if there is one, is printed instead."""
         from assay.views.formats import show_page
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from assay.engine.lab import Lab
     from assay.engine.workflows.jobs import Job
     from assay.research.graph import Graph
-    from assay.views.page import Section
+    from assay.views.page import PageSection
 
 PageType = Literal["question", "claim", "judgement", "source", "view"]
 PageId = Annotated[str, Argument(metavar="ID", help="A page's id, or its first 8 characters.")]
@@ -310,12 +310,12 @@ def export(
 def diff(common: Common, run: RunId) -> None:
     """Show what a run added to its workspace, or would add if committed."""
     from assay.views import research as views
-    from assay.views.page import Page
+    from assay.views.page import ResultPage
 
     found = research.diff(common.open_lab(), run)
     sections = views.diff_sections(found, views.GraphView(found.graph))
     step = f"To keep it: assay research commit {found.run_id[:8]}" if found.state == "staged" else ""
-    common.show(Page("", sections, answer=sections[0], next_step=step), views.diff_document(found))
+    common.show(ResultPage("", sections, answer=sections[0], next_step=step), views.diff_document(found))
 
 
 def commit(common: Common, run: RunId) -> None:
@@ -339,13 +339,13 @@ def discard(common: Common, run: RunId) -> None:
 def list_workspaces(common: Common) -> None:
     """List the workspaces."""
     from assay.research.workspace import workspace_in_use, workspace_names
-    from assay.views.page import Section
+    from assay.views.page import PageSection
 
     in_use = workspace_in_use(lab := common.open_lab())
     sizes = {name: len(research.Workspace(lab, name).graph().pages) for name in workspace_names(lab)}
     rows = [(name, f"{pages:,}", "in use" if name == in_use else "") for name, pages in sizes.items()]
     document = [{"name": name, "pages": pages, "in_use": name == in_use} for name, pages in sizes.items()]
-    _show(common, document, Section("", ["workspace", ">pages", ""], rows))
+    _show(common, document, PageSection("", ["workspace", ">pages", ""], rows))
 
 
 def new_workspace(common: Common, name: Name) -> None:
@@ -362,10 +362,10 @@ def use_workspace(common: Common, name: Name) -> None:
     common.output.document({"name": name})
 
 
-def _show(common: Common, document: object, *sections: "Section", next_step: str = "") -> None:
-    from assay.views.page import Page
+def _show(common: Common, document: object, *sections: "PageSection", next_step: str = "") -> None:
+    from assay.views.page import ResultPage
 
-    common.show(Page("", sections, next_step=next_step), document)
+    common.show(ResultPage("", sections, next_step=next_step), document)
 
 
 def _run(lab: "Lab", common: Common, spending: Spending, job: "Job", **more: Any) -> int:

@@ -14,7 +14,7 @@ from assay.iterate.experiments import Sweep, Trial
 from assay.iterate.punch_lists import (
     Citation,
     Classification,
-    Evidence,
+    FixEvidence,
     Impact,
     Item,
     ItemStatus,
@@ -174,10 +174,10 @@ class Idea:
             return f" The fix cured it in {self.trial.cured} of {counted(len(self.trial.answered), 'fork')}."
         return f" The fix was not tried{f': {self.obstacle}' if self.obstacle else ''}." if self.change else ""
 
-    def _evidence(self) -> Evidence:
+    def _evidence(self) -> FixEvidence:
         trial, swept = self.trial or Trial(None), self.sweep.scores if self.sweep else {}
         scores = [*trial.scores, *swept.values()]
-        return Evidence(
+        return FixEvidence(
             citations=self.citations,
             forks=[fork.id for fork in trial.forks],
             runs=list(dict.fromkeys(run_id for score in scores for run_id in score.run_ids)),

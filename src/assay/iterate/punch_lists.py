@@ -28,7 +28,7 @@ class Citation(BaseModel):
     quotation: str
 
 
-class Evidence(BaseModel):
+class FixEvidence(BaseModel):
     citations: list[Citation]
     forks: list[str] = []
     runs: list[str] = []
@@ -78,7 +78,7 @@ class Item(BaseModel):
     fix: str
     reason: str
     """Why it has that status."""
-    evidence: Evidence
+    evidence: FixEvidence
     impact: Impact
     risk: str = ""
     found_by: str

@@ -23,7 +23,7 @@ from assay.llm.messages import Json
 from assay.money import dollars
 from assay.text import counted, one_line, printable
 from assay.views.formats import number
-from assay.views.page import Badge, Link, Page, Section
+from assay.views.page import Badge, PageLink, PageSection, ResultPage
 
 _INTERVAL = ">95% interval"
 _CHANGE = [">difference", _INTERVAL, "verdict"]
@@ -36,9 +36,9 @@ def eval_path(name: str, part: str = "", **query: object) -> str:
     return f"/evals/{quote(name)}{part}" + (f"?{given}" if given else "")
 
 
-def report_page(report: Report, *, with_flipped: bool = True) -> Page:
+def report_page(report: Report, *, with_flipped: bool = True) -> ResultPage:
     """It opens with the verdict and its caveats. A section with nothing in it is left out."""
-    verdict = Section("Verdict", notes=[report.verdict], warnings=report.caveats)
+    verdict = PageSection("Verdict", notes=[report.verdict], warnings=report.caveats)
     flipped = report.comparisons[: len(report.table.rivals)]
     sections = [
         verdict,
@@ -52,7 +52,7 @@ def report_page(report: Report, *, with_flipped: bool = True) -> Page:
         _costs(report),
     ]
     shown = [section for section in sections if section.rows or section.notes]
-    return Page(report.eval.name, shown, answer=verdict, next_step=_next_step(report))
+    return ResultPage(report.eval.name, shown, answer=verdict, next_step=_next_step(report))
 
 
 def _next_step(report: Report) -> str:
@@ -117,15 +117,17 @@ def listed_evals(project: Project) -> list[Json]:
     return listed
 
 
-def evals_page(listed: Sequence[Json]) -> Page:
+def evals_page(listed: Sequence[Json]) -> ResultPage:
     rows = []
     for one in listed:
-        link = Link(one["name"], eval_path(one["name"]))
+        link = PageLink(one["name"], eval_path(one["name"]))
         rows.append((link, one["data"] or "", ", ".join(one["scorers"]), one["error"] or named(one["candidates"])))
     notes = [] if rows else ["There is no eval yet. To make one: assay eval run DATA --model MODEL --score exact"]
     steps = (f"For a verdict: assay eval report {shlex.quote(one['name'])}" for one in listed if not one["error"])
     step = next(steps, "") if listed else "To add data to try it on: assay init --samples"
-    return Page("Evals", [Section("", ["eval", "data", "scorers", "candidates"], rows, notes)], next_step=step)
+    return ResultPage(
+        "Evals", [PageSection("", ["eval", "data", "scorers", "candidates"], rows, notes)], next_step=step
+    )
 
 
 def _scales(report: Report) -> dict[str, Scale]:
@@ -146,9 +148,9 @@ def _change(scale: Scale, one: Comparison) -> list[object]:
     return [scale.change(one.difference), scale.span(one.ci, of_change=True), verdict]
 
 
-def rows_link(report: Report, text: str, **selection: str) -> Link:
+def rows_link(report: Report, text: str, **selection: str) -> PageLink:
     """To the rows that a figure rests on."""
-    return Link(text, eval_path(report.eval.name, **selection) + ("#grid" if selection.get("value") else "#rows"))
+    return PageLink(text, eval_path(report.eval.name, **selection) + ("#grid" if selection.get("value") else "#rows"))
 
 
 def difference_charts(report: Report, named_changes: Iterable[tuple[str, Comparison]]) -> list[Chart]:
@@ -163,7 +165,7 @@ def difference_charts(report: Report, named_changes: Iterable[tuple[str, Compari
     return [Chart(f"difference in {primary}{unit}", points, 0)] if points else []
 
 
-def _scores(report: Report) -> Section:
+def _scores(report: Report) -> PageSection:
     summaries = [
         (name, scale, one.name, one.scores[name])
         for name, scale in _scales(report).items()
@@ -183,10 +185,10 @@ def _scores(report: Report) -> Section:
             row.append(rows_link(report, f"{count:,}", show=state, candidate=name) if has_rows else f"{count:,}")
         rows.append(row)
     header = ["scorer", "candidate", ">rows", ">mean", _INTERVAL, *(f">{state.replace('_', ' ')}" for state in states)]
-    return Section("Scores", header, rows)
+    return PageSection("Scores", header, rows)
 
 
-def _differences(report: Report) -> Section:
+def _differences(report: Report) -> PageSection:
     scales, primary = _scales(report), report.table.scorers[0].name
     rows = []
     for one in report.comparisons:
@@ -195,10 +197,10 @@ def _differences(report: Report) -> Section:
         rows.append([one.scorer, name, f"{one.n:,}", *_change(scales[one.scorer], one)])
     charts = difference_charts(report, ((one.candidate, one) for one in report.comparisons))
     header = ["scorer", "candidate", ">rows", *_CHANGE]
-    return Section(f"Differences from {report.table.baseline}, on the same rows", header, rows, charts=charts)
+    return PageSection(f"Differences from {report.table.baseline}, on the same rows", header, rows, charts=charts)
 
 
-def _passes(report: Report) -> Section:
+def _passes(report: Report) -> PageSection:
     scale = Scale(is_share=True)
     rows = [
         [scorer, one.name, k, *_figures(scale, at_least_one), *_figures(scale, one.scores[scorer].pass_all[k])[1:]]
@@ -207,12 +209,12 @@ def _passes(report: Report) -> Section:
         for k, at_least_one in one.scores[scorer].pass_at.items()
     ]
     notes = ["pass@k is the chance that at least one of k tries passes, and pass^k that all do."] if rows else []
-    return Section(
+    return PageSection(
         "Replicates", ["scorer", "candidate", ">k", ">rows", ">pass@k", _INTERVAL, ">pass^k", _INTERVAL], rows, notes
     )
 
 
-def corrected_sections(report: Report) -> Iterator[Section]:
+def corrected_sections(report: Report) -> Iterator[PageSection]:
     if not ((correction := report.correction) and correction.candidates):
         return
     (scorer, scale), share = _primary(report), Scale(is_share=True)
@@ -233,10 +235,10 @@ def corrected_sections(report: Report) -> Iterator[Section]:
         for name, gap in correction.differences.items()
     ]
     notes.append("These hold only if the labelled rows were chosen at random, as `assay eval label` chooses them.")
-    yield Section(f"{scorer}, corrected by labels", header, rows, notes)
+    yield PageSection(f"{scorer}, corrected by labels", header, rows, notes)
 
 
-def slices_section(report: Report, slices: Sequence[Slice], **selection: str) -> Section:
+def slices_section(report: Report, slices: Sequence[Slice], **selection: str) -> PageSection:
     """For the slices of one field. Each leads to those of its rows that are in the selection."""
     (scorer, scale), field, rows = _primary(report), slices[0].field, []
     for one in slices:
@@ -245,14 +247,14 @@ def slices_section(report: Report, slices: Sequence[Slice], **selection: str) ->
     compared = _CHANGE if report.table.rivals else []
     notes = ["The differences in all these slices share one 5% error rate."] if compared else []
     header = [field.lstrip(">"), "candidate", ">rows", ">mean", _INTERVAL, *compared]
-    return Section(f"{scorer} by {field}", header, rows, notes)
+    return PageSection(f"{scorer} by {field}", header, rows, notes)
 
 
-def _by_group(report: Report) -> Iterator[Section]:
+def _by_group(report: Report) -> Iterator[PageSection]:
     if found := report.by_group:
         scorer, scale = _primary(report)
         header = ["candidate", ">groups", ">mean", _INTERVAL, *(_CHANGE if found.comparisons else [])]
-        yield Section(f"{scorer}, with each group counting once", header, _means_and_changes(scale, found))
+        yield PageSection(f"{scorer}, with each group counting once", header, _means_and_changes(scale, found))
 
 
 def _means_and_changes(scale: Scale, part: Slice | GroupMeans) -> list[list[object]]:
@@ -261,11 +263,16 @@ def _means_and_changes(scale: Scale, part: Slice | GroupMeans) -> list[list[obje
     return [[name, *_figures(scale, mean), *changes.get(name, blank)] for name, mean in part.candidates.items()]
 
 
-def _flipped_rows(name: str, comparisons: Sequence[Comparison], samples: Sequence[Sample], most: int) -> Section:
+def _flipped_rows(name: str, comparisons: Sequence[Comparison], samples: Sequence[Sample], most: int) -> PageSection:
     """Up to `most` that got worse and as many that got better, for each comparison."""
     by_id = {sample.id: sample for sample in samples}
     rows = [
-        [one.candidate, word, Link(sample, eval_path(name, "/row", id=sample)), one_line(task_of(by_id[sample])[0], 60)]
+        [
+            one.candidate,
+            word,
+            PageLink(sample, eval_path(name, "/row", id=sample)),
+            one_line(task_of(by_id[sample])[0], 60),
+        ]
         for one in comparisons
         for word, flipped in (("worse", one.lost), ("better", one.gained))
         for sample in flipped[:most]
@@ -275,7 +282,7 @@ def _flipped_rows(name: str, comparisons: Sequence[Comparison], samples: Sequenc
         for one in comparisons
         if one.lost or one.gained
     ]
-    return Section("Rows that flipped", ["candidate", "did", "row", "input"], rows, notes)
+    return PageSection("Rows that flipped", ["candidate", "did", "row", "input"], rows, notes)
 
 
 def _cost_per_solved(candidate: CandidateSummary) -> Decimal | None:
@@ -284,7 +291,7 @@ def _cost_per_solved(candidate: CandidateSummary) -> Decimal | None:
     return cost / Decimal(str(share)) if share and cost is not None else None
 
 
-def _costs(report: Report) -> Section:
+def _costs(report: Report) -> PageSection:
     scorer, scale = _primary(report)
     is_whole = not (report.eval.until_settled or any(one.scores[scorer].not_run for one in report.candidates))
     beaten = dominated(report.candidates, report.table.scorers[0]) if is_whole else set()  # Else their rows differ.
@@ -310,7 +317,9 @@ def _costs(report: Report) -> Section:
     ]
     can_draw = is_whole and len({point.cost for point in points}) > 1
     charts = [Chart(scorer, points, against_cost=True)] if can_draw else []
-    return Section("Quality against cost, at list prices", header, [] if says_nothing else rows, notes, charts=charts)
+    return PageSection(
+        "Quality against cost, at list prices", header, [] if says_nothing else rows, notes, charts=charts
+    )
 
 
 def check_document(check: Check) -> Json:
@@ -318,12 +327,12 @@ def check_document(check: Check) -> Json:
     return {name: getattr(check, name) for name in names}
 
 
-def check_page(check: Check, table: ScoreTable) -> Page:
+def check_page(check: Check, table: ScoreTable) -> ResultPage:
     outcome = "Failed" if check.failed else "Incomplete" if check.incomplete else "Passed"
-    verdict = Section(outcome, notes=check.verdict.splitlines(), warnings=check.caveats)
+    verdict = PageSection(outcome, notes=check.verdict.splitlines(), warnings=check.caveats)
     flipped = _flipped_rows(check.name, check.comparisons, check.samples, _MOST_ROWS_NAMED)
     sections = [verdict, flipped] if flipped.rows else [verdict]
-    return Page(f"Check of {check.name}", sections, answer=verdict, next_step=_after_a_check(check, table))
+    return ResultPage(f"Check of {check.name}", sections, answer=verdict, next_step=_after_a_check(check, table))
 
 
 def _after_a_check(check: Check, table: ScoreTable) -> str:

@@ -19,7 +19,7 @@ from assay.views.bills import Tally, bill_document, show_bill
 from assay.views.differences import inline_diff
 from assay.views.formats import percent, show_page
 from assay.views.output import Output
-from assay.views.page import Page, Section
+from assay.views.page import PageSection, ResultPage
 from assay.views.traces import json_for_people, request_parts
 
 _BRIEF = 60
@@ -40,8 +40,8 @@ def show_original(output: Output, original: Original, sample_cost: Decimal | Non
     version = f", API version {exchange.api_version}" if exchange.api_version else ""
     title = f"Exchange {exchange.id}: {exchange.step} of run {exchange.run_id[:8]}"
     notes = [title, f"Sent to {exchange.request.get('model')} at {exchange.endpoint}{version}"]
-    request = Section("", notes=notes, texts=list(request_parts(exchange)))
-    show_page(output, Page(title, [request, Section(sample_cost_note(sample_cost))]))
+    request = PageSection("", notes=notes, texts=list(request_parts(exchange)))
+    show_page(output, ResultPage(title, [request, PageSection(sample_cost_note(sample_cost))]))
 
 
 def exchange_answer(original: Original, variants: Sequence[Variant]) -> str:
@@ -89,7 +89,7 @@ def show_firing(output: Output, firing: Firing, estimate_usd: Decimal | None, *,
     if output.json:
         output.document(firing_document(firing, estimate_usd))
     elif not dry_run:
-        show_page(output, Page("Samples", [one for fork in firing.forks for one in _sample_sections(plan, fork)]))
+        show_page(output, ResultPage("Samples", [one for fork in firing.forks for one in _sample_sections(plan, fork)]))
         usable = next((fork for fork in firing.forks if fork.outcome is Outcome.COMPLETE), None)
         if usable and plan.original.can_continue:
             output.suggest(f"\nTo see where one leads: assay fork continue {usable.id[:8]}")
@@ -118,21 +118,21 @@ def variants_document(variants: Sequence[Variant]) -> Json:
 
 def show_variants(output: Output, original: Original, variants: Sequence[Variant]) -> None:
     output.document(document := variants_document(variants))
-    in_all = Section(f"{counted(len(variants), 'variant')}, {dollars(document['cost_usd'])} in all.")
-    none = Section("", notes=["This exchange has no forks. `assay fork fire EXCHANGE` makes one."])
+    in_all = PageSection(f"{counted(len(variants), 'variant')}, {dollars(document['cost_usd'])} in all.")
+    none = PageSection("", notes=["This exchange has no forks. `assay fork fire EXCHANGE` makes one."])
     usable = [fork.id[:8] for one in variants for fork in one.forks if fork.outcome is Outcome.COMPLETE]
     step = f"To make one: assay fork fire {original.exchange.id[:8]} --dry-run" if not variants else ""
     if usable and original.can_continue:
         step = f"To see where one leads: assay fork continue {usable[-1]}"
     sections = [*(variant_section(original, one) for one in variants), in_all if variants else none]
-    show_page(output, Page("Variants", sections, next_step=step))
+    show_page(output, ResultPage("Variants", sections, next_step=step))
 
 
-def variant_section(original: Original, variant: Variant) -> Section:
+def variant_section(original: Original, variant: Variant) -> PageSection:
     shares = {"from each other": variant.spread, "from the original": variant.from_original}
     differ = "".join(f"; {percent(share)} different {what}" for what, share in shares.items() if share is not None)
     dropped = dict.fromkeys(loss for fork in variant.forks for loss in fork.dropped)
-    return Section(
+    return PageSection(
         f"Variant {variant.id[:8]}: {summary_of(original, variant.overrides)}",
         ["fork", ">sample", "model", "outcome", ">words", ">cost", "begins"],
         [
@@ -144,7 +144,7 @@ def variant_section(original: Original, variant: Variant) -> Section:
     )
 
 
-def _sample_sections(plan: FiringPlan, fork: Fork) -> list[Section]:
+def _sample_sections(plan: FiringPlan, fork: Fork) -> list[PageSection]:
     before = plan.original.text
     texts = [("reply", fork.text)] if fork.text else []
     texts += [(f"calls {call.name} (not executed)", call.raw_arguments) for call in fork.tool_calls]
@@ -156,7 +156,7 @@ def _sample_sections(plan: FiringPlan, fork: Fork) -> list[Section]:
         texts.append(("cut from the original", "\n".join(lines)))
     cost = "drawn earlier" if fork in plan.stored else dollars(fork.cost_usd)
     title = f"sample {fork.sample} · fork {fork.id[:8]} · {fork.outcome} · {cost}"
-    return [Section(title), Section("", warnings=_errors([fork]), texts=texts)]
+    return [PageSection(title), PageSection("", warnings=_errors([fork]), texts=texts)]
 
 
 def _losses(dropped: Iterable[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""A `Page` as text for the terminal, as Markdown and as HTML."""
+"""A `ResultPage` as text for the terminal, as Markdown and as HTML."""
 
 import base64
 import re
@@ -16,7 +16,7 @@ from assay.files.charts import Chart
 from assay.files.markdown import contained, escaped, markdown_table, without_markup
 from assay.text import one_line, printable
 from assay.views.output import Output
-from assay.views.page import Badge, Inline, Link, Page, Paragraph, Section
+from assay.views.page import Badge, Inline, PageLink, PageSection, Paragraph, ResultPage
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -31,7 +31,7 @@ _INLINE_MARKUP = re.compile(r"\*\S|\b_|`|\]\(")
 _CODE = re.compile(r"`([^`\n]+)`")
 
 
-def show_page(output: Output, page: Page, file: Path | None = None) -> None:
+def show_page(output: Output, page: ResultPage, file: Path | None = None) -> None:
     if file:
         write_text(file, renderer_for(file)(page))
         output.say(f"Wrote {file}.")
@@ -46,17 +46,17 @@ def show_page(output: Output, page: Page, file: Path | None = None) -> None:
     output.next_step = page.next_step or output.next_step
 
 
-def _show_answer(output: Output, answer: Section) -> None:
+def _show_answer(output: Output, answer: PageSection) -> None:
     """Under a title, its caveats come first, so that the answer itself is the last thing said."""
     caveats = [Paragraph([warning], "yellow") for warning in answer.warnings]
     sentences = [*answer.paragraphs, *(Paragraph([note], "bold") for note in answer.notes)]
     if not answer.title:
         output.say()
     lines = caveats + sentences if answer.title else sentences + caveats
-    _show_section(output, Section(answer.title, paragraphs=lines))
+    _show_section(output, PageSection(answer.title, paragraphs=lines))
 
 
-def _show_section(output: Output, section: Section) -> None:
+def _show_section(output: Output, section: PageSection) -> None:
     indent = "  " if section.title else ""
     if section.title:
         output.say(f"\n{section.title}", "bold")
@@ -76,19 +76,19 @@ def _show_section(output: Output, section: Section) -> None:
         output.say(text, verbatim=True)
 
 
-def renderer_for(path: Path) -> Callable[[Page], str]:
+def renderer_for(path: Path) -> Callable[[ResultPage], str]:
     renderers = {".md": as_markdown, ".markdown": as_markdown, ".html": as_html, ".htm": as_html}
     if path.suffix.lower() not in renderers:
         raise UsageError(f"A report is written as Markdown or HTML, so {path} must end in .md or .html.")
     return renderers[path.suffix.lower()]
 
 
-def as_markdown(page: Page) -> str:
+def as_markdown(page: ResultPage) -> str:
     blocks = [block for section in page.sections for block in _markdown_blocks(section)]
     return "\n\n".join([f"# {escaped(page.title)}", *blocks]) + "\n"
 
 
-def _markdown_blocks(section: Section) -> Iterator[str]:
+def _markdown_blocks(section: PageSection) -> Iterator[str]:
     if section.title:
         anchor = section.anchor and f'<a id="{quote(section.anchor)}"></a>'
         yield f"{'#' * section.level} {escaped(section.title)}{anchor}"
@@ -114,7 +114,7 @@ def _markdown_paragraph(paragraph: Paragraph) -> str:
 
 def _markdown_text(paragraph: Paragraph) -> str:
     def inline(part: Inline) -> str:
-        if isinstance(part, Link):
+        if isinstance(part, PageLink):
             return f"[{escaped(part)}]({quote(part.path, safe='/:#?&=%+,;@')})"
         if isinstance(part, Badge):
             return f"**{escaped(part)}**"
@@ -131,7 +131,7 @@ def _markdown_text(paragraph: Paragraph) -> str:
     return f"> {line}" if paragraph.quoted else line if paragraph.style == "bold" else "\n".join(lines)
 
 
-def as_html(page: Page) -> str:
+def as_html(page: ResultPage) -> str:
     """One file, with no script and nothing to fetch."""
     return html_templates().get_template("report_file.html").render(page=page)
 

@@ -13,13 +13,13 @@ from assay.evals.scoring.scores import Result, Score, State
 from assay.text import one_line
 from assay.views.evals import difference_charts, report_page, slices_section
 from assay.views.formats import preview
-from assay.views.page import Badge, Page, Paragraph, Section
+from assay.views.page import Badge, PageSection, Paragraph, ResultPage
 
 _MOST_ROWS_SHARED = 2_000
 _MOST_SLICES_DRAWN = 30
 
 
-def chosen_slices(grid: Grid, chosen: RowFilter) -> Section:
+def chosen_slices(grid: Grid, chosen: RowFilter) -> PageSection:
     """It opens with where each rival is better and where worse. With a rival chosen, the others are left out."""
     report, slices = grid.report, grid.slices(chosen.by)
     rivals = [chosen.candidate] if chosen.candidate in report.table.rivals else report.table.rivals
@@ -70,7 +70,7 @@ def score_badge(name: str, score: Score, report: Report) -> Badge:
     return Badge(text, kind if report.table.is_share(scorer) else "plain")
 
 
-def shared_page(grid: Grid, ids: Sequence[str]) -> Page:
+def shared_page(grid: Grid, ids: Sequence[str]) -> ResultPage:
     """For a file that opens with no server: the report, and the start of each output in these rows."""
     report, rows = grid.report, []
     names = list(report.table.results)
@@ -80,7 +80,9 @@ def shared_page(grid: Grid, ids: Sequence[str]) -> Page:
         rows.append([sample.id, one_line(task_of(sample)[0], 400), one_line(as_text(sample.target), 400), *cells])
     notes = [f"These are the first {len(rows):,} of {len(ids):,} rows."] if len(rows) < len(ids) else []
     page = report_page(report)
-    return Page(page.title, [*page.sections, Section("Rows", ["row", "input", "target", *names], rows, notes)])
+    return ResultPage(
+        page.title, [*page.sections, PageSection("Rows", ["row", "input", "target", *names], rows, notes)]
+    )
 
 
 def _in_brief(result: Result, report: Report) -> str:

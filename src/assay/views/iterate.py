@@ -25,10 +25,10 @@ from assay.text import counted
 from assay.versus.iterate.workflow import TOO_LONG
 from assay.views.formats import number, percent, share_range, show_page
 from assay.views.output import Output
-from assay.views.page import Badge, Inline, Link, Page, Paragraph, Section
+from assay.views.page import Badge, Inline, PageLink, PageSection, Paragraph, ResultPage
 from assay.views.traces import run_document
 
-_Linker = Callable[[str], Link]
+_Linker = Callable[[str], PageLink]
 
 _MOST_CITATIONS = 3
 _MOST_CUTS = 3
@@ -48,7 +48,7 @@ def show_diagnosis(output: Output, diagnosis: Diagnosis) -> None:
         if flag.quotation:
             lines.append(Paragraph([f"“{flag.quotation}”"], "dim", depth=1))
     last = f"To test fixes: assay iterate --run {run.id[:8]}" if diagnosis.flags else "The detectors found nothing."
-    show_page(output, Page("Diagnosis", [Section("", notes=[last], paragraphs=lines)]))
+    show_page(output, ResultPage("Diagnosis", [PageSection("", notes=[last], paragraphs=lines)]))
     output.document(diagnosis_document(diagnosis))
 
 
@@ -59,8 +59,10 @@ def show_diagnoses(output: Output, diagnoses: Sequence[Diagnosis]) -> None:
     ]
     hint = [f"To see why: assay trace {one.run.id[:8]} --diagnose" for one in diagnoses[:1] if one.flags]
     flagged = f"The detectors flag {sum(bool(one.flags) for one in diagnoses):,} of {counted(len(rows), 'run')}."
-    table = Section("", ["run", ">score", "flags", "what"], rows, [] if output.is_terminal else hint)
-    show_page(output, Page("Diagnoses", [table], answer=Section("", notes=[flagged]), next_step="".join(hint)))
+    table = PageSection("", ["run", ">score", "flags", "what"], rows, [] if output.is_terminal else hint)
+    show_page(
+        output, ResultPage("Diagnoses", [table], answer=PageSection("", notes=[flagged]), next_step="".join(hint))
+    )
     output.document([diagnosis_document(one) for one in diagnoses])
 
 
@@ -86,11 +88,11 @@ def show_scope(output: Output, job: Job, outlook: Outlook, batch: Batch) -> None
         output.say(f"[note] Left out as too long for the model's context: {counted(len(too_long), 'essay')}.", "yellow")
 
 
-def iterates_page(traces: Sequence[Trace], first_command: str) -> Page:
+def iterates_page(traces: Sequence[Trace], first_command: str) -> ResultPage:
     rows = [
         (
             Badge(trace.run.status),
-            Link(_title(trace), f"/iterate/{trace.run.id}"),
+            PageLink(_title(trace), f"/iterate/{trace.run.id}"),
             _verdict(found := PunchList.model_validate(trace.output or {})),
             len(found.items),
             dollars(cost_with_subruns(trace)),
@@ -99,35 +101,39 @@ def iterates_page(traces: Sequence[Trace], first_command: str) -> Page:
         for trace in traces
     ]
     header = ["status", "what", "result", ">items", ">cost in all", "started"]
-    return Page("Iterate", [Section("", header, rows, texts=[] if rows else [("No punch list yet", first_command)])])
+    return ResultPage(
+        "Iterate", [PageSection("", header, rows, texts=[] if rows else [("No punch list yet", first_command)])]
+    )
 
 
-def punch_list_page(trace: Trace, *, answer_first: bool = True, names: Mapping[str, str] | None = None) -> Page:
+def punch_list_page(trace: Trace, *, answer_first: bool = True, names: Mapping[str, str] | None = None) -> ResultPage:
     """With `names` for its runs and forks, links go by those. A terminal needs the ids, which commands take."""
     found, run = PunchList.model_validate(trace.output or {}), trace.run
 
-    def link(some_id: str) -> Link:
-        return Link((names or {}).get(some_id, some_id[:8]), f"/runs/{some_id}")
+    def link(some_id: str) -> PageLink:
+        return PageLink((names or {}).get(some_id, some_id[:8]), f"/runs/{some_id}")
 
-    answer = Section("Verdict", notes=[_verdict(found)], warnings=_caveats(found, trace))
+    answer = PageSection("Verdict", notes=[_verdict(found)], warnings=_caveats(found, trace))
     usd = cost_with_subruns(trace)
     cost = "an unknown cost." if usd is None else f"{dollars(usd)} with the runs and forks that it used."
-    state = Section("", paragraphs=[Paragraph(["Iterate ", link(run.id), " is ", Badge(run.status), f", at {cost}"])])
+    state = PageSection(
+        "", paragraphs=[Paragraph(["Iterate ", link(run.id), " is ", Badge(run.status), f", at {cost}"])]
+    )
     items = [_item(item, link) for item in found.items]
     if found.finished and not (found.items or found.search):
         nothing = "No detector raised a flag, and no investigator's finding was kept."
-        items.append(Section("Nothing to fix", notes=[nothing]))
+        items.append(PageSection("Nothing to fix", notes=[nothing]))
     if dropped := [f"Dropped “{start_of(one.problem, 80)}”, because {one.reason}." for one in found.discarded]:
-        items.append(Section(f"{counted(len(dropped), 'finding')} dropped", notes=dropped))
+        items.append(PageSection(f"{counted(len(dropped), 'finding')} dropped", notes=dropped))
     examined, advice = _examined(found, trace, link, with_labels=not names), _to_finish_the_sweep(found, trace)
     if answer_first or found.search:
         sections = [answer, state, *advice, *_search(found), *items, *examined]
     else:
-        unfinished = [] if found.finished else [Section("This list is not finished", warnings=answer.warnings)]
+        unfinished = [] if found.finished else [PageSection("This list is not finished", warnings=answer.warnings)]
         sections, answer = [state, *examined, *items, *unfinished, *advice], replace(answer, warnings=())
     adoptable = (item for item in found.items if item.status == "confirmed" and item.variant)
     adopt = next((f"To adopt it: assay adopt {item.id[:8]}" for item in adoptable), "")
-    return Page(_title(trace), sections, answer=answer, next_step=adopt if found.finished else _carry_on(trace))
+    return ResultPage(_title(trace), sections, answer=answer, next_step=adopt if found.finished else _carry_on(trace))
 
 
 def _title(trace: Trace) -> str:
@@ -191,16 +197,16 @@ def _carry_on(trace: Trace) -> str:
     return f"To carry on: assay resume {trace.run.id[:8]}"
 
 
-def _search(found: PunchList) -> Iterator[Section]:
+def _search(found: PunchList) -> Iterator[PageSection]:
     if found.best and found.best.prompts:
-        yield Section("The best confirmed prompts", texts=list(found.best.prompts.items()))
+        yield PageSection("The best confirmed prompts", texts=list(found.best.prompts.items()))
     if search := found.search:
         rows = [(n, one.proposed, one.raced, one.leading, one.runs) for n, one in enumerate(search.history, 1)]
         note = (
             f"The search tried {counted(search.tried, 'change')} in {counted(search.rounds, 'round')}, with "
             f"{counted(search.runs, 'run')} in all. The confirmation took {search.confirmation_runs} more."
         )
-        yield Section(
+        yield PageSection(
             "Rounds", [">round", ">proposed", ">new in the race", ">changes in the leader", ">runs"], rows, [note]
         )
 
@@ -224,7 +230,7 @@ def show_adoption(output: Output, adoption: Adoption, *, dry_run: bool) -> None:
     output.document({"name": adoption.name, "file": file, "files": list(written), "status": item.status})
 
 
-def _examined(found: PunchList, trace: Trace, link: _Linker, *, with_labels: bool) -> Iterator[Section]:
+def _examined(found: PunchList, trace: Trace, link: _Linker, *, with_labels: bool) -> Iterator[PageSection]:
     score, legend = (percent, _ESSAY_SCORES) if trace.config.workflow == "iterate" else (number, _EVAL_SCORES)
     rows = [
         (link(run.id), run.variant or "–", dollars(run.full_cost_usd), score(run.score), run.flags, run.label)
@@ -233,17 +239,17 @@ def _examined(found: PunchList, trace: Trace, link: _Linker, *, with_labels: boo
     notes = [legend, *(f"Remark on {run.id[:8]}: {remark}" for run in found.examined for remark in run.remarks)]
     if rows:
         header = ["run", "variant", ">cost", ">score", ">flags", *(["what"] if with_labels else [])]
-        yield Section("Runs examined", header, [row[: len(header)] for row in rows], notes)
+        yield PageSection("Runs examined", header, [row[: len(header)] for row in rows], notes)
 
 
-def _item(item: Item, link: _Linker) -> Section:
+def _item(item: Item, link: _Linker) -> PageSection:
     heading = [item.priority, item.id[:8], item.workflow, item.classification, item.status]
     heading[3:] = (word.replace("_", " ") for word in heading[3:])
     diff, change = item.diff, item.change
     if change and change.stage and not diff:  # No knob makes it, or the list is from release 0.1.0.
         diff = unified_diff({change.stage: change.remove}, {change.stage: change.add})
     paragraphs, texts = list(map(Paragraph, _about(item, link))), [("Change", diff)] if diff else []
-    return Section(" · ".join(heading), paragraphs=paragraphs, texts=texts, anchor=f"item-{item.id[:8]}")
+    return PageSection(" · ".join(heading), paragraphs=paragraphs, texts=texts, anchor=f"item-{item.id[:8]}")
 
 
 def _about(item: Item, link: _Linker) -> Iterator[list[Inline]]:
@@ -301,7 +307,7 @@ def _impact(impact: Impact) -> Iterator[str]:
         yield f"the investigator expects: {impact.expected}"
 
 
-def _to_finish_the_sweep(found: PunchList, trace: Trace) -> Iterator[Section]:
+def _to_finish_the_sweep(found: PunchList, trace: Trace) -> Iterator[PageSection]:
     work, needed = trace.input, min((item.essays_needed for item in found.items if item.essays_needed), default=0)
     if found.finished and needed:
         # Without these flags, new essays or runs could change what is examined, and so what is found.
@@ -311,4 +317,4 @@ def _to_finish_the_sweep(found: PunchList, trace: Trace) -> Iterator[Section]:
         if left_out := trace.origin.get(OVER_THE_LIMIT):
             advice = f"It takes at least {needed} more, and --limit left out {left_out}. Raise that"
         again = f"and run this again with {' '.join(same)}. What is done is not paid for again."
-        yield Section("To finish the sweep", notes=[f"{advice}, {again}"])
+        yield PageSection("To finish the sweep", notes=[f"{advice}, {again}"])

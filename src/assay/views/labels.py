@@ -14,7 +14,7 @@ from assay.llm.messages import Image
 from assay.text import counted
 from assay.versus.reporting.user_labels import UserLabels
 from assay.views.evals import corrected_sections, eval_path
-from assay.views.page import Section
+from assay.views.page import PageSection
 from assay.views.versus import calibration_page
 
 _OF_ONE = (("1", "Right", "y"), ("0.5", "Partly", "t"), ("0", "Wrong", "x"))
@@ -31,7 +31,7 @@ class LabelPage:
     noun: str
     path: str
     """Where a label is sent, before the item's id."""
-    figures: Sequence[Section]
+    figures: Sequence[PageSection]
     """What the labels show so far."""
     warnings: Sequence[str] = ()
     item: str | None = None
@@ -56,7 +56,7 @@ def eval_label_page(report: Report, user_labels: EvalLabels, item: str | None) -
         corrected = report.with_labels(user_labels.file)
         file = report.eval.lab.project.shorten(user_labels.file)
         command = shlex.join(["assay", "eval", "report", name, "--labels", file])
-        verdict = Section("", notes=[corrected.verdict], warnings=report.caveats)
+        verdict = PageSection("", notes=[corrected.verdict], warnings=report.caveats)
         figures = [verdict, *corrected_sections(corrected), _in_the_terminal(command)]
         warnings = list(label_caveats(corrected.correction))
     page = LabelPage(list(user_labels.results), labels, "output", eval_path(name, "/labels"), figures, warnings)
@@ -82,7 +82,7 @@ def pair_label_page(user_labels: UserLabels, item: str | None, file: str) -> Lab
     figures = []
     if labels:
         calibration = user_labels.calibration()
-        figures = [Section("", notes=["No judge has seen these pairs."])]
+        figures = [PageSection("", notes=["No judge has seen these pairs."])]
         if calibration.overall:
             models = [word for model in user_labels.judge_models() for word in ("--model", model)]
             command = ["assay", "versus", "calibrate", "--pairs", file, "--dimension", dimension, *models]
@@ -104,5 +104,5 @@ def _of_two(a: str, tie: str, b: str) -> list[tuple[str, str, str]]:
     return [(a, "A is better", "a"), (tie, "Neither", "t"), (b, "B is better", "b")]
 
 
-def _in_the_terminal(command: str) -> Section:
-    return Section("", texts=[("The same in the terminal", command)])
+def _in_the_terminal(command: str) -> PageSection:
+    return PageSection("", texts=[("The same in the terminal", command)])

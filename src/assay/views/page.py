@@ -8,7 +8,7 @@ from assay.views.output import Style
 
 
 @dataclass(frozen=True)
-class Link:
+class PageLink:
     """A cell or note that leads to another page of `assay ui`. Other formats show its text."""
 
     text: str
@@ -31,12 +31,12 @@ class Badge:
         return self.text
 
 
-Inline = str | Link | Badge
+Inline = str | PageLink | Badge
 
 
 @dataclass(frozen=True)
 class Paragraph:
-    """Running text. In Markdown, too, a `Link` in it is a link, and a `Badge` is bold."""
+    """Running text. In Markdown, too, a `PageLink` in it is a link, and a `Badge` is bold."""
 
     parts: Sequence[Inline]
     style: Style | None = None
@@ -54,14 +54,14 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
-class Section:
+class PageSection:
     """A table, then notes, warnings and texts. One with an empty title continues what is above it."""
 
     title: str
     header: Sequence[str] = ()
     """A heading that starts with `>` aligns right."""
     rows: Sequence[Sequence[object]] = ()
-    notes: Sequence[str | Link] = ()
+    notes: Sequence[str | PageLink] = ()
     _: KW_ONLY
     warnings: Sequence[str] = ()
     texts: Sequence[tuple[str, str]] = ()
@@ -77,12 +77,12 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Page:
+class ResultPage:
     title: str
     """The terminal leaves it out, as the command says what it shows."""
-    sections: Sequence[Section]
+    sections: Sequence[PageSection]
     _: KW_ONLY
-    answer: Section | None = None
+    answer: PageSection | None = None
     """A terminal shows this last, after the bill. Other formats show it only if it is one of `sections` too."""
     next_step: str = ""
     """A terminal's last line, which ends in a command that works when pasted: "To see why: assay trace 1a2b3c4d"."""

@@ -12,13 +12,13 @@ from assay.errors import UsageError
 from assay.files import read_text, write_text
 from assay.research.citations import CITATION, cited_ids, without_citations
 from assay.research.graph import SHORT_ID, Graph, TreeRow
-from assay.research.graph import Link as GraphLink
-from assay.research.graph import Page as GraphPage
 from assay.research.weak_spots import WeakSpot, caveats, why_stale
 from assay.text import count_words, counted
 from assay.views.formats import as_markdown, preview, show_page
 from assay.views.output import Output, Style
-from assay.views.page import Badge, Inline, Link, Page, Paragraph, Section
+from assay.views.page import Badge, Inline, PageLink, PageSection, Paragraph, ResultPage
+from assay.views.page import PageLink as GraphLink
+from assay.views.page import ResultPage as GraphPage
 
 if TYPE_CHECKING:
     from assay.research.changes import Diff
@@ -49,14 +49,14 @@ class GraphView:
         page = self.graph.by_short_id.get(short_id := page_id[:SHORT_ID])
         if not (page and (path := self.address(page.id))):
             return short_id
-        return Link(name_of(page, length) if self.in_browser else short_id, path, page.headline)
+        return PageLink(name_of(page, length) if self.in_browser else short_id, path, page.headline)
 
     def passage(self, link: GraphLink, name: Inline) -> Inline:
         """In a browser, the name of a source leads to it with the quotation marked."""
         if not (self.in_browser and (path := self.address(link.to_id))):
             return name
         query = f"{'&' if '?' in path else '?'}{urlencode({'quote': link.quote})}#quote"
-        return Link(str(name), path + query if link.quote_found else path)
+        return PageLink(str(name), path + query if link.quote_found else path)
 
     def named(self, page: GraphPage, *between: Inline) -> list[Inline]:
         """A page's id and headline or, in a browser, its headline as a link."""
@@ -81,10 +81,10 @@ class GraphView:
         facts = "; ".join(filter(None, [*remarks, superseded, *page.scores]))
         return Paragraph([*self.named(page, Badge(page.type), ": "), facts and f"  ({facts})"], style, depth=depth)
 
-    def listing(self, pages: Sequence[GraphPage], if_none: str, title: str = "") -> Section:
-        return Section(title, paragraphs=[self.entry(page) for page in pages] or [Paragraph([if_none])])
+    def listing(self, pages: Sequence[GraphPage], if_none: str, title: str = "") -> PageSection:
+        return PageSection(title, paragraphs=[self.entry(page) for page in pages] or [Paragraph([if_none])])
 
-    def questions(self, workspace: str) -> Section:
+    def questions(self, workspace: str) -> PageSection:
         """The top questions, each with its judgement."""
         graph, lines = self.graph, []
         for page in graph.top_questions():
@@ -95,7 +95,7 @@ class GraphView:
             lines.append(Paragraph([f"The workspace {workspace} has no question. `assay research ask TEXT` adds one."]))
         if not self.in_browser and (sources := len(graph.of_type("source"))):
             lines.append(Paragraph([f"{counted(sources, 'source')}: assay research list --type source"], "dim"))
-        return Section("", paragraphs=lines)
+        return PageSection("", paragraphs=lines)
 
     def body(self, page: GraphPage) -> list[Paragraph]:
         """All of a page but its headline, with every caveat."""
@@ -121,9 +121,9 @@ class GraphView:
             lines.append(Paragraph(["It cites nothing."], "dim"))
         return lines
 
-    def heading(self, page: GraphPage) -> Section:
+    def heading(self, page: GraphPage) -> PageSection:
         """For the terminal, which prints no title."""
-        return Section("", paragraphs=[Paragraph([f"{page.short_id} {page.type}: {page.headline}"], "bold")])
+        return PageSection("", paragraphs=[Paragraph([f"{page.short_id} {page.type}: {page.headline}"], "bold")])
 
     def quotation(self, link: GraphLink) -> Paragraph:
         check: Inline = "found" if link.quote_found else Badge("not found", "failed")
@@ -134,21 +134,21 @@ class GraphView:
         kind = (self.in_browser and link.label) or link.type
         return Paragraph([self.ref(link.from_id), " → ", self.ref(link.to_id), f" ({kind})"])
 
-    def in_full(self, page: GraphPage) -> list[Section]:
+    def in_full(self, page: GraphPage) -> list[PageSection]:
         """A page, then its judgement and its view."""
-        sections = [Section("", paragraphs=self.body(page))]
+        sections = [PageSection("", paragraphs=self.body(page))]
         for one in filter(None, [self.graph.judgement(page.id), self.graph.view(page.id)]):
             heading = Paragraph(self.named(one), "bold")
             if self.in_browser and one.type == "judgement":  # The page has opened with its headline.
-                heading = Paragraph([Link("Its own page, with the call that made it", self.address(one.id) or "")])
-            sections.append(Section(one.type.capitalize(), paragraphs=[heading, *self.body(one)]))
+                heading = Paragraph([PageLink("Its own page, with the call that made it", self.address(one.id) or "")])
+            sections.append(PageSection(one.type.capitalize(), paragraphs=[heading, *self.body(one)]))
         return sections
 
-    def tree(self, root: GraphPage, depth: int | None = None) -> Section:
+    def tree(self, root: GraphPage, depth: int | None = None) -> PageSection:
         entries = [self._row(row) for row in self.graph.tree(root, depth) if row.link]
-        return Section("Under it" if entries else "", paragraphs=entries)
+        return PageSection("Under it" if entries else "", paragraphs=entries)
 
-    def weak_spots(self, spots: Sequence[WeakSpot], workspace: str | None) -> Section:
+    def weak_spots(self, spots: Sequence[WeakSpot], workspace: str | None) -> PageSection:
         lines = []
         for spot in spots:
             kind = Badge(spot.kind.replace("_", " "), "failed" if spot.severity > 3 else "stopped")
@@ -157,9 +157,9 @@ class GraphView:
                 Paragraph([spot.problem], depth=1),
                 Paragraph([_remedy(spot, workspace)], "dim", depth=1),
             ]
-        return Section(counted(len(spots), "weak spot"), paragraphs=lines)
+        return PageSection(counted(len(spots), "weak spot"), paragraphs=lines)
 
-    def lists(self, page: GraphPage) -> Iterator[Section]:
+    def lists(self, page: GraphPage) -> Iterator[PageSection]:
         """What is directly under a page, by its type of link. A subquestion comes with its answer."""
         rows = ((row.link.type, row) for row in self.graph.tree(page, 1) if row.link and row.link.type in _LIST_TITLES)
         for link_type, group in groupby(rows, lambda pair: pair[0]):
@@ -168,7 +168,7 @@ class GraphView:
                 lines.append(self._row(row))
                 if link_type == "child_question":
                     lines.append(self._answer_to(row.page, "Open."))
-            yield Section(_LIST_TITLES[link_type], paragraphs=lines)
+            yield PageSection(_LIST_TITLES[link_type], paragraphs=lines)
 
     def _row(self, row: TreeRow) -> Paragraph:
         assert row.link is not None
@@ -188,18 +188,18 @@ def name_of(page: GraphPage, length: int = _WHOLE_NAME) -> str:
 
 
 def linked_if_a_url(location: str) -> Inline:
-    return Link(location, location) if location.startswith(("http://", "https://")) else location
+    return PageLink(location, location) if location.startswith(("http://", "https://")) else location
 
 
 def export(graph: Graph, root: GraphPage, folder: Path) -> list[Path]:
     """Write `index.md`, and a Markdown file for each page. A file that assay did not write is never replaced."""
     pages = {page.id: page for page in graph.reachable(root)}
     view = GraphView(graph, lambda page_id: f"{page_id[:SHORT_ID]}.md" if page_id in pages else None)
-    files = {folder / "index.md": Page(root.headline, [view.listing([root], ""), view.tree(root)])}
-    back = Section("", paragraphs=[Paragraph([Link("Index", "index.md")])])
+    files = {folder / "index.md": ResultPage(root.headline, [view.listing([root], ""), view.tree(root)])}
+    back = PageSection("", paragraphs=[Paragraph([PageLink("Index", "index.md")])])
     for page in pages.values():
-        sections = [Section("", paragraphs=view.body(page)), *view.lists(page), back]
-        files[folder / f"{page.short_id}.md"] = Page(page.headline, sections)
+        sections = [PageSection("", paragraphs=view.body(page)), *view.lists(page), back]
+        files[folder / f"{page.short_id}.md"] = ResultPage(page.headline, sections)
     for path in files:
         if path.exists() and not read_text(path).startswith(_EXPORTED):
             raise UsageError(f"{path} is there already and is not an export. Choose another folder.")
@@ -271,8 +271,8 @@ def show_ending(output: Output, after: "JobProgress") -> None:
         return
     output.say(f"Made {_tally(after.pages)}.")
     if after.judgement:
-        answer = Section("", paragraphs=[GraphView(after.graph).entry(after.judgement)])
-        show_page(output, Page("Judgement", [answer], answer=answer))
+        answer = PageSection("", paragraphs=[GraphView(after.graph).entry(after.judgement)])
+        show_page(output, ResultPage("Judgement", [answer], answer=answer))
     done = after.run.status == "done"
     ending = "✓ done" if done else f"✗ {after.run.status}"
     output.say(f"{ending}: budget={after.used}/{after.workflow.budget}", "green" if done else "yellow")
@@ -301,7 +301,7 @@ def progress_document(progress: "JobProgress") -> dict[str, Any]:
     }
 
 
-def diff_sections(diff: "Diff", view: GraphView) -> list[Section]:
+def diff_sections(diff: "Diff", view: GraphView) -> list[PageSection]:
     """The first sums up the rest."""
     run, made = diff.run_id[:8], {page.id for page in diff.pages}
     heading = Paragraph([f"Run {run} in {diff.workspace} ({diff.state}): {_summary(diff)}."], "bold")
@@ -315,8 +315,8 @@ def diff_sections(diff: "Diff", view: GraphView) -> list[Section]:
         "Linked": list(map(view.link, new)),
         "Misquoted": [Paragraph([view.ref(one.from_id), ": ", *view.quotation(one).parts], "red") for one in misquoted],
     }
-    top = Section("", paragraphs=[heading], warnings=[advice] if diff.state == "staged" else [])
-    return [top, *(Section(title, paragraphs=lines) for title, lines in groups.items() if lines)]
+    top = PageSection("", paragraphs=[heading], warnings=[advice] if diff.state == "staged" else [])
+    return [top, *(PageSection(title, paragraphs=lines) for title, lines in groups.items() if lines)]
 
 
 def diff_document(diff: "Diff") -> dict[str, Any]:

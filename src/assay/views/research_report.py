@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from assay.research.citations import MENTION
 from assay.research.graph import SHORT_ID, Graph
-from assay.research.graph import Page as GraphPage
 from assay.research.weak_spots import caveats, why_stale
 from assay.text import counted, one_line
 from assay.views.formats import as_markdown
-from assay.views.page import Badge, Inline, Link, Page, Paragraph, Section
+from assay.views.page import Badge, Inline, PageLink, PageSection, Paragraph, ResultPage
+from assay.views.page import ResultPage as GraphPage
 from assay.views.research import GraphView, linked_if_a_url, name_of
 
 # For each credence. In workspaces of the first release, 1 meant under 1%, so it cannot be given as under 0.01%.
@@ -24,11 +24,11 @@ def report(graph: Graph, root: GraphPage) -> str:
     return as_markdown(report_page(graph, root))
 
 
-def report_page(graph: Graph, root: GraphPage, view: GraphView | None = None) -> Page:
+def report_page(graph: Graph, root: GraphPage, view: GraphView | None = None) -> ResultPage:
     """With the `view` of a browser, each note leads on to its page, and each quotation to its place in the source."""
     sections = _Report(view or GraphView(graph), root).sections()
     shown = [one for one in sections if one.paragraphs or one.warnings]
-    return Page(root.headline, shown, answer=next((one for one in shown if one.title == "Answer"), None))
+    return ResultPage(root.headline, shown, answer=next((one for one in shown if one.title == "Answer"), None))
 
 
 def verdict(graph: Graph, page: GraphPage) -> str:
@@ -55,27 +55,29 @@ class _Report:
         self._named_in_full: set[str] = set()
         self._cited: list[GraphPage] = []
 
-    def sections(self) -> Iterator[Section]:
-        yield Section("", paragraphs=self._prose(self.root.content) if self.root.type != "source" else [])
+    def sections(self) -> Iterator[PageSection]:
+        yield PageSection("", paragraphs=self._prose(self.root.content) if self.root.type != "source" else [])
         if answer := self.answer:
             reasoning = "" if answer.content == answer.headline else answer.content
             yield self._verdict(answer)
-            yield Section("What changed", paragraphs=self._changes(answer))
-            yield Section("Reasoning", paragraphs=self._prose(reasoning))
-            yield Section("The strongest case against", paragraphs=self._prose(answer.case_against) or self._against())
-            yield Section("What would change the answer", paragraphs=self._prose(answer.would_change))
+            yield PageSection("What changed", paragraphs=self._changes(answer))
+            yield PageSection("Reasoning", paragraphs=self._prose(reasoning))
+            yield PageSection(
+                "The strongest case against", paragraphs=self._prose(answer.case_against) or self._against()
+            )
+            yield PageSection("What would change the answer", paragraphs=self._prose(answer.would_change))
         else:
-            yield Section("", paragraphs=[Paragraph(["There is no judgement yet."])])
+            yield PageSection("", paragraphs=[Paragraph(["There is no judgement yet."])])
             claims = (page for page in self.graph.subtree(self.root.id)[1:] if page.type == "claim")
             self._cited += [claim for claim in claims if claim not in self._cited]
-        yield Section("What was not looked into", paragraphs=self._gaps())
+        yield PageSection("What was not looked into", paragraphs=self._gaps())
         # The list grows as it is read, since a note cites what it rests on.
         notes = [line for number, page in enumerate(self._cited, 1) for line in self._note(number, page)]
         if any(page.credence for page in self._cited):
             notes.insert(0, Paragraph(["The likelihoods are the model's own estimates."], "dim"))
-        yield Section("Notes" if answer else "Found so far", paragraphs=notes)
+        yield PageSection("Notes" if answer else "Found so far", paragraphs=notes)
 
-    def _verdict(self, answer: GraphPage) -> Section:
+    def _verdict(self, answer: GraphPage) -> PageSection:
         lines = [Paragraph(self._numbered(answer.headline), "bold")]
         if answer.robustness:
             reason = self._numbered(answer.robustness_reason)
@@ -83,7 +85,9 @@ class _Report:
         warnings = caveats(self.graph, answer)
         if stale := why_stale(self.graph, answer):
             lines.append(Paragraph([Badge("Stale:", "stopped"), f" {stale}."], "yellow"))
-        return Section("Answer", paragraphs=lines, warnings=[one for one in warnings if not one.startswith("Stale:")])
+        return PageSection(
+            "Answer", paragraphs=lines, warnings=[one for one in warnings if not one.startswith("Stale:")]
+        )
 
     def _changes(self, answer: GraphPage) -> list[Paragraph]:
         replaced = self.graph.links_from(answer.id, "supersedes")
@@ -124,7 +128,7 @@ class _Report:
             parts += [f" ({_CHANCES[page.credence - 1]} likely)"] if page.credence else []
             parts += self._support(page)
         if self.view.in_browser and (path := self.view.address(page.id)):
-            parts += [" ", Link("Open", path)]
+            parts += [" ", PageLink("Open", path)]
         yield Paragraph(parts, anchor=f"note-{number}")
         for link in (link for link in cites if link.quote):
             source: list[Inline] = ["the source"] if page.type == "source" else self._source(graph.pages[link.to_id])
@@ -172,4 +176,4 @@ class _Report:
         page = (self.graph.judgement(page.id) if page.type == "question" else None) or page
         if page not in self._cited:
             self._cited.append(page)
-        return Link(str(number := self._cited.index(page) + 1), f"#note-{number}", name_of(page))
+        return PageLink(str(number := self._cited.index(page) + 1), f"#note-{number}", name_of(page))

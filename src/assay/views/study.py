@@ -24,7 +24,7 @@ from assay.study.source import MissingRuns, RunSource
 from assay.text import MARKS, counted
 from assay.views.formats import as_markdown, show_page
 from assay.views.output import Output
-from assay.views.page import Badge, Link, Page, Paragraph, Section
+from assay.views.page import Badge, PageLink, PageSection, Paragraph, ResultPage
 
 if TYPE_CHECKING:  # These are slow to load.
     from assay.katas.study.reanalysis import Reanalysed
@@ -40,11 +40,11 @@ def badge(state: str) -> Badge:
     return Badge(state, _BADGES.get(state, "stopped"))
 
 
-def statuses_page(statuses: Sequence[StudyStatus], invalid: Sequence[InvalidStudy]) -> Page:
+def statuses_page(statuses: Sequence[StudyStatus], invalid: Sequence[InvalidStudy]) -> ResultPage:
     header = ["study", "state", ">full cells", ">missing", ">findings", ">newer runs", "folder"]
     rows = [
         [link, badge(s.state), f"{s.cells_full}/{s.cells}", s.missing, s.findings, s.runs_newer_than_findings, s.folder]
-        for s, link in ((one, Link(one.id, f"/studies/{quote(one.id)}")) for one in statuses)
+        for s, link in ((one, PageLink(one.id, f"/studies/{quote(one.id)}")) for one in statuses)
     ]
     warnings = [f"{one.id}: {one.error}" for one in invalid]
     warnings += [f"{one.id}: {stale_note(one)}" for one in statuses if one.stale_runs]
@@ -52,8 +52,10 @@ def statuses_page(statuses: Sequence[StudyStatus], invalid: Sequence[InvalidStud
         damaged = counted(worst.unreadable_runs, "damaged run")
         warnings.append(f"Not counted: {damaged}. See `assay study validate {worst.id}`.")
     none_yet = "There is no study yet. Each is a README.md with frontmatter, in a folder under research/."
-    table = Section("", header, rows, [] if statuses or invalid else [none_yet], warnings=warnings)
-    return Page("Studies", [table], next_step=next((f"Next: {one}" for one in map(next_command, statuses) if one), ""))
+    table = PageSection("", header, rows, [] if statuses or invalid else [none_yet], warnings=warnings)
+    return ResultPage(
+        "Studies", [table], next_step=next((f"Next: {one}" for one in map(next_command, statuses) if one), "")
+    )
 
 
 def stale_note(status: StudyStatus) -> str:
@@ -142,7 +144,7 @@ def show_reanalysis(output: Output, study_id: str, runs: Sequence["Reanalysed"])
     return {**counts, "runs": runs}
 
 
-def progress_page(results: StudyResults) -> Page:
+def progress_page(results: StudyResults) -> ResultPage:
     """Correctness stands beside every other figure, and cells stay in their declared order."""
     correctness, full = results.source.correctness, set(results.full)
     others = [outcome for outcome in results.source.outcomes if outcome != correctness and results.figures(outcome)]
@@ -156,8 +158,8 @@ def progress_page(results: StudyResults) -> Page:
     for start in range(0, max(1, len(others)), _OUTCOMES_SIDE_BY_SIDE):
         shown = [correctness, *others[start : start + _OUTCOMES_SIDE_BY_SIDE]]
         header = ["cell", ">finished", *(f">{outcome.name}" for outcome in shown), ""]
-        sections.append(Section("So far", header, [row(cell, shown) for cell in results.study.cells]))
-    return Page(results.study.id, [*sections, Section("", warnings=results.caveats())])
+        sections.append(PageSection("So far", header, [row(cell, shown) for cell in results.study.cells]))
+    return ResultPage(results.study.id, [*sections, PageSection("", warnings=results.caveats())])
 
 
 def input_warnings(results: StudyResults) -> list[str]:
@@ -178,7 +180,7 @@ def result_warnings(results: StudyResults) -> Iterator[str]:
         yield f"Below min_replicates: {counted(short, 'cell')}. See `assay study plan {study.id}`."
 
 
-def results_page(results: StudyResults, *, for_file: bool = False) -> Page:
+def results_page(results: StudyResults, *, for_file: bool = False) -> ResultPage:
     """The first section has every warning. summary.md has a column for each part of a cell and of a figure."""
     study, source = results.study, results.source
     names = {cell: source.describe(cell) if for_file else {"cell": cell.label} for cell in study.cells}
@@ -186,22 +188,22 @@ def results_page(results: StudyResults, *, for_file: bool = False) -> Page:
     matched = counted(sum(map(len, results.matched.values())), "matched run")
     counts = f"{counted(len(study.cells), 'cell')} · {matched} · min_replicates: {study.min_replicates}"
     sections = [
-        Section("", notes=[counts], warnings=list(result_warnings(results))),
+        PageSection("", notes=[counts], warnings=list(result_warnings(results))),
         coverage_section(results, lambda cell: [*names[cell].values()], header),
         *totals_section(results, source.outcomes),
-        *([Section("Outcomes")] if for_file else []),
+        *([PageSection("Outcomes")] if for_file else []),
     ]
     level = 3 if for_file else 2
     for name in study.outcomes:
         if (outcome := source.glossary.get(name)) is None or not (figures := results.figures(outcome)):
             note = "No run has a value for it." if outcome else "There is no outcome of this name."
-            sections.append(Section(name, notes=[note], level=level))
+            sections.append(PageSection(name, notes=[note], level=level))
             continue
         columns = {c: _exact(f, results.count_all) if for_file else rounded(f) for c, f in figures.items()}
         order = sorted(figures, key=lambda cell: [*names[cell].values()]) if for_file else list(figures)
         points = [Point(c.label, f.mean, f.interval, observations=[*f.samples.values()]) for c, f in figures.items()]
         file_name = re.sub(rf"[^\w{MARKS}-]", "_", name)
-        section = Section(
+        section = PageSection(
             name if for_file else outcome.heading,
             [*header, *(f">{column}" for column in columns[order[0]])],
             [[*names[cell].values(), *columns[cell].values()] for cell in order],
@@ -210,38 +212,38 @@ def results_page(results: StudyResults, *, for_file: bool = False) -> Page:
             chart_file=f"charts/{file_name}.svg",
         )
         sections.append(section)
-    return Page(f"{study.id} — Summary", sections)
+    return ResultPage(f"{study.id} — Summary", sections)
 
 
 def coverage_section(
     results: StudyResults, naming: Callable[[Cell], list[object]], header: Sequence[str] = ("cell",)
-) -> Section:
+) -> PageSection:
     rows = [
         [*naming(cell), len(own), results.n_ok(cell), badge(results.coverage(cell))]
         for cell, own in results.counted.items()
     ]
-    return Section("Cell coverage", [*header, ">n", ">n_ok", "status"], rows)
+    return PageSection("Cell coverage", [*header, ">n", ">n_ok", "status"], rows)
 
 
-def whole_study(update: "FindingsUpdate") -> Page:
+def whole_study(update: "FindingsUpdate") -> ResultPage:
     """To share as one file: the answer, its caveats, the findings, and then every outcome."""
     results = update.results
     summary, *figures = results_page(results).sections
     opening = replace(summary, paragraphs=[Paragraph([update.answer], markdown=True)])
     findings = [
-        Section(part.title.replace("`", ""), paragraphs=[Paragraph([part.body], markdown=True)])
+        PageSection(part.title.replace("`", ""), paragraphs=[Paragraph([part.body], markdown=True)])
         for part in update.file.findings.values()
     ]
-    return Page(results.study.id, [replace(opening, title=results.study.question), *findings, *figures])
+    return ResultPage(results.study.id, [replace(opening, title=results.study.question), *findings, *figures])
 
 
-def totals_section(results: StudyResults, outcomes: Sequence[Measure]) -> Iterator[Section]:
+def totals_section(results: StudyResults, outcomes: Sequence[Measure]) -> Iterator[PageSection]:
     if (totals := results.totals) and totals.rows:
         figures = [(cell, figure) for one in outcomes for cell, figure in totals.figures(one).items()]
         rows = [[figure.outcome.heading, cell.label, *rounded(figure).values()] for cell, figure in figures]
         tasks = results.source.tasks
         note = f"Over the {tasks} that every cell has run. Each counts once, so n is their number."
-        yield Section(f"All {tasks}", ["outcome", "cell", ">n", ">mean ± σ", ">95% interval"], rows, [note])
+        yield PageSection(f"All {tasks}", ["outcome", "cell", ">n", ">mean ± σ", ">95% interval"], rows, [note])
 
 
 def write_results(results: StudyResults) -> list[Path]:
@@ -319,7 +321,9 @@ def shift_warnings(update: "FindingsUpdate") -> Iterator[str]:
 
 def show_answer(output: Output, markdown: str) -> None:
     lines = _ESCAPE.sub(r"\1", markdown).splitlines()
-    show_page(output, Page("", [], answer=Section("Answer", paragraphs=[Paragraph([line]) for line in lines])))
+    show_page(
+        output, ResultPage("", [], answer=PageSection("Answer", paragraphs=[Paragraph([line]) for line in lines]))
+    )
 
 
 def show_update(output: Output, update: "FindingsUpdate", *, copy: Path | None) -> dict[str, Any]:

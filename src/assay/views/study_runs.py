@@ -9,7 +9,7 @@ from assay.study.design import Cell, Measure
 from assay.study.figures import CellFigure, readable, value_of
 from assay.study.results import CellGroup, StudyResults
 from assay.study.source import RunRow
-from assay.views.page import Link, Page, Section
+from assay.views.page import PageLink, PageSection, ResultPage
 from assay.views.study import rounded
 
 _MOST_APART = 30.0  # Equal values are stacked, this far apart in percent of the row's height.
@@ -19,14 +19,14 @@ _MOST_APART = 30.0  # Equal values are stacked, this far apart in percent of the
 class Dot:
     """One run. Places are in percent of the row's width and height."""
 
-    link: Link
+    link: PageLink
     x: float
     y: float
 
 
 @dataclass(frozen=True)
 class DotRow:
-    cell: Link
+    cell: PageLink
     figures: Sequence[object]
     mean: float
     interval: Sequence[float]
@@ -69,12 +69,12 @@ def _dot_plot(results: StudyResults, group: CellGroup, outcome: Measure, figures
             stack = round(x(value) / 2)
             y = 50 + min(_MOST_APART, 90 / stacks[stack]) * (placed[stack] - (stacks[stack] - 1) / 2)
             placed[stack] += 1
-            link = Link(f"{row.id}: {readable(value, outcome)}", _run_path(results, row, outcome))
+            link = PageLink(f"{row.id}: {readable(value, outcome)}", _run_path(results, row, outcome))
             yield Dot(link, x(value), round(y, 1))
 
     rows = [
         DotRow(
-            cell=Link(cell.label_without(results.source.size if group.size else ""), cell_path(results, cell)),
+            cell=PageLink(cell.label_without(results.source.size if group.size else ""), cell_path(results, cell)),
             figures=list(rounded(figure).values()),
             mean=x(figure.mean),
             interval=[x(end) for end in figure.interval or ()],
@@ -85,37 +85,37 @@ def _dot_plot(results: StudyResults, group: CellGroup, outcome: Measure, figures
     return DotPlot(group.label, (readable(least, outcome), readable(most, outcome)), rows)
 
 
-def cell_page(results: StudyResults, cell: Cell) -> Page:
+def cell_page(results: StudyResults, cell: Cell) -> ResultPage:
     """Every run that matches it, with those that are left out."""
     outcomes = [outcome for outcome in results.source.outcomes if results.figures(outcome)]
     rows = [
-        [Link(row.id, _run_path(results, row)), _counts(row), *(_value(outcome, row) for outcome in outcomes)]
+        [PageLink(row.id, _run_path(results, row)), _counts(row), *(_value(outcome, row) for outcome in outcomes)]
         for row in results.matched[cell]
     ]
     header = ["run", "counts", *(f">{one.name}" for one in outcomes)]
-    table = Section("", header, rows, [] if rows else ["No run yet."])
-    return Page(f"Runs of {cell.label}", [Section("", notes=[_back(results)]), table])
+    table = PageSection("", header, rows, [] if rows else ["No run yet."])
+    return ResultPage(f"Runs of {cell.label}", [PageSection("", notes=[_back(results)]), table])
 
 
-def run_page(results: StudyResults, cell: Cell, row: RunRow, outcome: str) -> Page:
+def run_page(results: StudyResults, cell: Cell, row: RunRow, outcome: str) -> ResultPage:
     """For a run that has no trace in the journal. `outcome` is the one that the reader came from."""
-    links = [_back(results, outcome), Link(f"All runs of {cell.label}", cell_path(results, cell))]
+    links = [_back(results, outcome), PageLink(f"All runs of {cell.label}", cell_path(results, cell))]
     warnings = [f"Suspected pipeline fault: {fault.message}." for fault in results.source.faults(row)]
     if row.left_out:
         warnings.append(f"It is left out of every figure: {row.left_out}.")
-    notes: list[str | Link] = [
+    notes: list[str | PageLink] = [
         *links,
         "This project's journal has no trace of this run, so these are its stored measures.",
     ]
     outcomes = [[one.heading, _value(one, row)] for one in results.source.outcomes]
     columns = (name for name in results.source.columns() if name not in results.study.outcomes)
     others = [[name, row.values[name]] for name in columns if row.values.get(name) is not None]
-    return Page(
+    return ResultPage(
         row.id,
         [
-            Section("", notes=notes, warnings=warnings),
-            Section("The study's outcomes", ["outcome", ">value"], outcomes),
-            Section("Other columns of runs.csv", ["column", ">value"], others),
+            PageSection("", notes=notes, warnings=warnings),
+            PageSection("The study's outcomes", ["outcome", ">value"], outcomes),
+            PageSection("Other columns of runs.csv", ["column", ">value"], others),
         ],
     )
 
@@ -134,8 +134,8 @@ def _run_path(results: StudyResults, row: RunRow, outcome: Measure | None = None
     return f"/studies/{quote(results.study.id)}/runs/{quote(row.id)}{query}"
 
 
-def _back(results: StudyResults, outcome: str = "") -> Link:
-    return Link(f"Back to {results.study.id}", outcome_path(results.study.id, outcome))
+def _back(results: StudyResults, outcome: str = "") -> PageLink:
+    return PageLink(f"Back to {results.study.id}", outcome_path(results.study.id, outcome))
 
 
 def _counts(row: RunRow) -> str:

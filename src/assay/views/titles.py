@@ -13,7 +13,7 @@ from assay.versus.essays import DEFAULT_LABEL
 from assay.versus.reporting.names import essay_titles, is_named_with, source_names
 from assay.views.evals import eval_path
 from assay.views.formats import preview
-from assay.views.page import Link
+from assay.views.page import PageLink
 
 IN_TITLE = (is_named_with, has_in_its_input)
 """The conditions by which a search finds a word of a run's title."""
@@ -61,18 +61,18 @@ def saved_eval_of(lab: Lab, trace: Trace) -> str | None:
     return name if name in definitions.names(lab.project) else None
 
 
-def result_of(lab: Lab, trace: Trace) -> Link | None:
+def result_of(lab: Lab, trace: Trace) -> PageLink | None:
     run, subject = trace.run, trace.subject
     if run.branch_exchange_id:
-        return Link("Compare with its parent", f"/runs/{run.id}/compare")
+        return PageLink("Compare with its parent", f"/runs/{run.id}/compare")
     if iterate := next((trace.origin[kind] for kind in ITERATE_WORKFLOWS if kind in trace.origin), None):
-        return Link("The iterate that ran it", f"/iterate/{iterate}")
+        return PageLink("The iterate that ran it", f"/iterate/{iterate}")
     if (name := saved_eval_of(lab, trace)) and not run.parent_id:
-        return Link(f"Its row in {name}", eval_path(name, "/row", run=run.id))
+        return PageLink(f"Its row in {name}", eval_path(name, "/row", run=run.id))
     if "sides" in subject:
         source, opponent = (side["source_id"] for side in subject["sides"])
         pair = {"source": source, "opponent": opponent, "judge": run.source_id, "dimension": subject["dimension"]}
         replicate = max(side["replicate"] for side in subject["sides"])
         place = {"prefix": subject["prefix_label"], "essay": subject["essay_id"], "replicate": replicate}
-        return Link("The pair that it judged", f"/versus/pairs?{urlencode(pair | place)}")
-    return Link("The versus results", "/versus") if "essay_id" in subject else None
+        return PageLink("The pair that it judged", f"/versus/pairs?{urlencode(pair | place)}")
+    return PageLink("The versus results", "/versus") if "essay_id" in subject else None

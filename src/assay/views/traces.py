@@ -26,7 +26,7 @@ from assay.money import dollars
 from assay.text import counted
 from assay.views.bills import paid, paid_briefly, spend_document
 from assay.views.formats import number
-from assay.views.page import Badge, Link, Page, Paragraph, Section
+from assay.views.page import Badge, PageLink, PageSection, Paragraph, ResultPage
 
 _MOST_OBSERVATIONS = 12
 _CONVERSATION = {"model", "system", "instructions", "messages", "input", "tools", "stream", "stream_options"}
@@ -34,10 +34,10 @@ _CONVERSATION = {"model", "system", "instructions", "messages", "input", "tools"
 _PICTURE = re.compile(r'(?:(?<=;base64,)|(?<="data": "))[A-Za-z0-9+/]{200,}=*')
 
 
-def runs_page(runs: Sequence[RunSummary]) -> Page:
+def runs_page(runs: Sequence[RunSummary]) -> ResultPage:
     rows = [
         (
-            Link(one.run.id[:8], f"/runs/{one.run.id}"),
+            PageLink(one.run.id[:8], f"/runs/{one.run.id}"),
             f"{one.run.created_at.astimezone():%Y-%m-%d %H:%M}" if one.run.created_at else "",
             state_of(one.run),
             paid_briefly(one.spend),
@@ -46,8 +46,10 @@ def runs_page(runs: Sequence[RunSummary]) -> Page:
         for one in runs
     ]
     notes = [] if runs else ["No runs. `assay eval run` and `assay versus run` make some."]
-    section = Section("", ["run", "started", "status", ">paid", "what"], rows, notes)
-    return Page("Runs", [section], next_step=f"To read the newest: assay trace {runs[0].run.id[:8]}" if runs else "")
+    section = PageSection("", ["run", "started", "status", ">paid", "what"], rows, notes)
+    return ResultPage(
+        "Runs", [section], next_step=f"To read the newest: assay trace {runs[0].run.id[:8]}" if runs else ""
+    )
 
 
 def state_of(run: RunInfo) -> Badge:
@@ -58,12 +60,12 @@ def state_of(run: RunInfo) -> Badge:
     return Badge(run.status)
 
 
-def trace_page(trace: Trace, offshoots: Offshoots, *, brief: bool, raw: bool) -> Page:
-    heading = Section("", paragraphs=[Paragraph([f"Run {trace.run.id}: {trace.run.label}"], "bold")])
+def trace_page(trace: Trace, offshoots: Offshoots, *, brief: bool, raw: bool) -> ResultPage:
+    heading = PageSection("", paragraphs=[Paragraph([f"Run {trace.run.id}: {trace.run.label}"], "bold")])
     header = ["exchange", "step", "model", "outcome", ">tokens in", ">out", ">seconds", ">paid"]
     rows = [
         (
-            Link(one.id[:8], f"/exchanges/{one.id}"),
+            PageLink(one.id[:8], f"/exchanges/{one.id}"),
             one.step,
             one.author,
             one.outcome,
@@ -75,7 +77,7 @@ def trace_page(trace: Trace, offshoots: Offshoots, *, brief: bool, raw: bool) ->
         for one in trace.exchanges
     ]
     texts = [
-        Section(
+        PageSection(
             f"━━ {one.step} · {one.id[:8]} · {one.author} · {one.outcome} ━━",
             texts=list(_bodies(one) if raw else conversation(one)),
         )
@@ -84,23 +86,23 @@ def trace_page(trace: Trace, offshoots: Offshoots, *, brief: bool, raw: bool) ->
     summary = run_summary(trace, offshoots)
     last = [one.id[:8] for one in trace.exchanges if one.wire != "embeddings"][-1:]
     fork = [f"To try an edit to a request: assay fork show {one} --write edit-{one}.yaml" for one in last]
-    sections = [heading, summary, Section("", header, rows), step_notes(trace), *texts]
-    return Page(trace.run.label, sections, answer=summary, next_step="" if summary.warnings else "".join(fork))
+    sections = [heading, summary, PageSection("", header, rows), step_notes(trace), *texts]
+    return ResultPage(trace.run.label, sections, answer=summary, next_step="" if summary.warnings else "".join(fork))
 
 
 def paid_for(exchange: Exchange) -> str:
     return "from the fork" if exchange.replaced else "reused" if exchange.reused else dollars(exchange.cost_usd)
 
 
-def run_summary(trace: Trace, offshoots: Offshoots) -> Section:
+def run_summary(trace: Trace, offshoots: Offshoots) -> PageSection:
     """What was run, how it ended, what it cost, what was made from it, and what to do next."""
     ending = [Paragraph([state_of(trace.run), f"; {_cost(trace)}"])]
     error = [Paragraph([trace.run.error], "red")] if trace.run.error else []
     lines = [*settings_lines(trace), *ending, *_parent_line(trace.run), *error, *_offshoot_lines(offshoots)]
-    return Section("", paragraphs=lines, warnings=[] if offshoots.retry else _next_steps(trace))
+    return PageSection("", paragraphs=lines, warnings=[] if offshoots.retry else _next_steps(trace))
 
 
-def run_answer(trace: Trace, offshoots: Offshoots) -> Section:
+def run_answer(trace: Trace, offshoots: Offshoots) -> PageSection:
     """As `run_summary`, for a web page: one sentence, then what to do next and the runs that it is linked to."""
     run, exchanges = trace.run, counted(len(trace.exchanges), "exchange")
     ending = "ended as" if run.settled else "is"
@@ -125,20 +127,20 @@ def _cost(trace: Trace) -> str:
 
 
 def _parent_line(run: RunInfo) -> list[Paragraph]:
-    return [Paragraph(["Part of run ", Link(run.parent_id[:8], f"/runs/{run.parent_id}")])] if run.parent_id else []
+    return [Paragraph(["Part of run ", PageLink(run.parent_id[:8], f"/runs/{run.parent_id}")])] if run.parent_id else []
 
 
 def _offshoot_lines(offshoots: Offshoots) -> Iterator[Paragraph]:
     if offshoots.retry:
         yield _run_line("Asked again in run ", offshoots.retry)
     for one, count in offshoots.samples:
-        yield Paragraph(["Forked at ", Link(one.step, f"/exchanges/{one.id}"), f": {counted(count, 'sample')}"])
+        yield Paragraph(["Forked at ", PageLink(one.step, f"/exchanges/{one.id}"), f": {counted(count, 'sample')}"])
     for branch in offshoots.branches:
         yield _run_line("Continued from a fork in run ", branch)
 
 
 def _run_line(words: str, run: RunInfo) -> Paragraph:
-    return Paragraph([words, Link(run.id[:8], f"/runs/{run.id}"), ": ", state_of(run)])
+    return Paragraph([words, PageLink(run.id[:8], f"/runs/{run.id}"), ": ", state_of(run)])
 
 
 def _next_steps(trace: Trace) -> list[str]:
@@ -162,7 +164,7 @@ def _next_steps(trace: Trace) -> list[str]:
     return steps
 
 
-def step_notes(trace: Trace) -> Section:
+def step_notes(trace: Trace) -> PageSection:
     """What the table of exchanges leaves out: other steps, other runs, and whatever went wrong."""
     lines = []
     if 1 < len(trace.cost_by_step) < len(trace.exchanges):
@@ -174,14 +176,14 @@ def step_notes(trace: Trace) -> Section:
     else:
         lines += [Paragraph([f"{step}: recorded {json_for_people(value)[:200]}"]) for step, value in reads.items()]
     for step, record in subruns_of(trace).items():
-        links = (part for one in record["ids"] for part in (" ", Link(one[:8], f"/runs/{one}")))
+        links = (part for one in record["ids"] for part in (" ", PageLink(one[:8], f"/runs/{one}")))
         lines.append(Paragraph([f"{step.rpartition('/')[0]} used:", *links]))
     for child in trace.children:
-        link = Link(child.id[:8], f"/runs/{child.id}")
+        link = PageLink(child.id[:8], f"/runs/{child.id}")
         lines.append(Paragraph(["Child run ", link, f": {child.label}, ", state_of(child)]))
     warnings = [f"{one.step}: {one.detail}" for one in trace.exchanges if one.detail]
     warnings += [f"{one.step}: {_attempt(one)}" for one in trace.attempts]
-    return Section("", paragraphs=lines, warnings=warnings)
+    return PageSection("", paragraphs=lines, warnings=warnings)
 
 
 def _origin(origin: Json) -> str:

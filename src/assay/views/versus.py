@@ -16,7 +16,7 @@ from assay.versus.reporting.calibration import Calibration, JudgeAccuracy
 from assay.versus.reporting.staleness import Staleness
 from assay.views.formats import number, percent, share_range
 from assay.views.output import Output
-from assay.views.page import Page, Section
+from assay.views.page import PageSection, ResultPage
 
 _CHANGES = ("added", "updated", "unchanged", "dropped")
 
@@ -25,10 +25,10 @@ def essay_document(essay: Essay) -> Json:
     return {name: getattr(essay, name) for name in ("id", "source", "title", "words", "state", "baseline", "origin")}
 
 
-def essays_page(essays: Sequence[Essay]) -> Page:
+def essays_page(essays: Sequence[Essay]) -> ResultPage:
     rows = [(essay.id, essay.state, f"{essay.words:,}", essay.baseline, essay.title) for essay in essays]
     notes = [] if essays else ["No essays. Add some with `assay versus add PATH`."]
-    return Page("Essays", [Section("", ["essay", "state", ">words", "original", "title"], rows, notes)])
+    return ResultPage("Essays", [PageSection("", ["essay", "state", ">words", "original", "title"], rows, notes)])
 
 
 def import_document(result: Import) -> Json:
@@ -51,16 +51,16 @@ def show_import(output: Output, result: Import, *, dry_run: bool = False) -> Non
         output.warn(f"[err ] {error}", "red")
 
 
-def next_steps(project: Path) -> Section:
+def next_steps(project: Path) -> PageSection:
     commands = [
         "assay runs   # list the runs; `assay trace ID` shows every call of one",
         "assay versus export judgments --format csv   # take the verdicts elsewhere",
         "assay versus run PATH --model MODEL --orch draft_and_edit --dry-run   # price another study",
     ]
-    return Section(f"To try next, in {project}:", notes=commands)
+    return PageSection(f"To try next, in {project}:", notes=commands)
 
 
-def status_page(status: Staleness) -> Page:
+def status_page(status: Staleness) -> ResultPage:
     notes = [
         f"{name}: {', '.join(f'{n:,} {state}' for state, n in counts.items()) or 'none'}"
         for name, counts in (("Essays", status.essays), ("Continuations", status.texts))
@@ -69,11 +69,11 @@ def status_page(status: Staleness) -> Page:
     if not status.stale:
         verdict = "Everything is current." if status.essays else "Add essays with `assay versus add PATH`."
         step = "For the results: assay versus report" if status.judgments else ""
-        return Page("Status", [Section("", notes=[*notes, verdict])], next_step=step)
+        return ResultPage("Status", [PageSection("", notes=[*notes, verdict])], next_step=step)
     stale = f"{counted(status.stale_texts, 'continuation')} and {counted(status.stale_judgments, 'judgment')}"
     warning = f"STALE: {stale} refer to old essay text or an old rubric, and are left out of reports."
-    remedy = Section("To replace them, run these in the project's folder:", notes=status.commands)
-    return Page("Status", [Section("", notes=notes, warnings=[warning]), remedy])
+    remedy = PageSection("To replace them, run these in the project's folder:", notes=status.commands)
+    return ResultPage("Status", [PageSection("", notes=notes, warnings=[warning]), remedy])
 
 
 def fan_out_document(fan_out: FanOut) -> Json:
@@ -87,21 +87,21 @@ def fan_out_document(fan_out: FanOut) -> Json:
     return {"variants": variants, "cost_alone_usd": alone, "warnings": fan_out.warnings}
 
 
-def fan_out_page(document: Json, *, dry_run: bool) -> Page:
+def fan_out_page(document: Json, *, dry_run: bool) -> ResultPage:
     """From `fan_out_document`, with the keys of every command that spends."""
     variants = document["variants"]
     rows = [(v["name"], v["source_id"], ", ".join(v["changes"]) or "–", dollars(v["cost_alone_usd"])) for v in variants]
-    sections = [Section("", ["variant", "source id", "changes", ">cost alone"], rows)]
+    sections = [PageSection("", ["variant", "source id", "changes", ">cost alone"], rows)]
     if dry_run:
-        sections.append(Section("Each alone:", notes=[one["command"] for one in variants]))
+        sections.append(PageSection("Each alone:", notes=[one["command"] for one in variants]))
     elif document["runs"] and document["done"] == document["planned"]:
         alone, paid = dollars(document["cost_alone_usd"]), dollars(document["cost_usd"])
         saving = f"Run apart, with nothing shared or cached, they cost {alone}. This paid {paid}."
-        sections.append(Section("", notes=[saving]))
-    return Page("Fan-out", sections)
+        sections.append(PageSection("", notes=[saving]))
+    return ResultPage("Fan-out", sections)
 
 
-def sequential_page(results: Sequence[SequentialResult], names: Mapping[str, str]) -> Page:
+def sequential_page(results: Sequence[SequentialResult], names: Mapping[str, str]) -> ResultPage:
     rows = []
     for one in results:
         undecided = "not settled" if one.n_essays_left else "not settled, and out of essays"
@@ -114,10 +114,10 @@ def sequential_page(results: Sequence[SequentialResult], names: Mapping[str, str
         for one in results[:1]
     ]
     header = ["contestant", "against", "judge", "dimension", ">win rate", ">essays", ">not judged", "verdict"]
-    return Page("Comparisons", [Section("", header, rows, warnings=warnings)])
+    return ResultPage("Comparisons", [PageSection("", header, rows, warnings=warnings)])
 
 
-def calibration_page(calibration: Calibration) -> Page:
+def calibration_page(calibration: Calibration) -> ResultPage:
     def row(one: JudgeAccuracy) -> list[object]:
         accuracy = [f"{one.accuracy:.1%}", share_range(one.accuracy_ci), f"{one.order_consistency:.1%}"]
         return [one.judge, one.n, *accuracy, number(one.kappa), number(one.kappa_swapped), one.n_no_verdict]
@@ -139,19 +139,21 @@ def calibration_page(calibration: Calibration) -> Page:
         notes.append(f"Another text of the rubric was in use for {counted(calibration.n_other_rubric, 'gold label')}.")
     points = [Point(one.judge, one.accuracy, one.accuracy_ci) for one in calibration.overall]
     charts = [Chart("accuracy against gold", points, 0.5, is_share=True)] if points else []
-    sections = [Section("Judges against gold", header, list(map(row, calibration.overall)), notes, charts=charts)]
+    sections = [PageSection("Judges against gold", header, list(map(row, calibration.overall)), notes, charts=charts)]
     if len(groups := dict.fromkeys(one.group for one in calibration.judges)) > 1:
         ranked = sorted(calibration.judges, key=lambda one: -one.accuracy)
         for group in groups:
-            sections.append(Section(f"Group: {group or 'none'}", header, [row(s) for s in ranked if s.group == group]))
-    return Page("Calibration", sections, answer=_most_accurate(calibration.overall))
+            sections.append(
+                PageSection(f"Group: {group or 'none'}", header, [row(s) for s in ranked if s.group == group])
+            )
+    return ResultPage("Calibration", sections, answer=_most_accurate(calibration.overall))
 
 
-def _most_accurate(judges: Sequence[JudgeAccuracy]) -> Section | None:
+def _most_accurate(judges: Sequence[JudgeAccuracy]) -> PageSection | None:
     if not judges:
         return None
     best = max(judges, key=lambda one: one.accuracy)
     lead = f"The highest of {len(judges)} accuracies: " * (len(judges) > 1)
     evidence = f"95% interval {share_range(best.accuracy_ci)}, on {counted(best.n, 'pair')}"
     sentence = f"{lead}{best.judge} agrees with gold {best.accuracy:.1%} of the time ({evidence})."
-    return Section("Verdict", notes=[sentence])
+    return PageSection("Verdict", notes=[sentence])

@@ -14,7 +14,7 @@ from assay.versus.pairs import Pair
 from assay.versus.reporting.evidence import JudgeResults, Matchup, MeanOverEssays, Scope
 from assay.versus.reporting.report import BaselineComparison, Rating, Report
 from assay.views.formats import number, percent, share_range
-from assay.views.page import Link, Page, Section
+from assay.views.page import PageLink, PageSection, ResultPage
 
 S = TypeVar("S", bound=Scope)
 Namer = Callable[[str], str]
@@ -27,21 +27,23 @@ _MOST_ESSAYS = 1000
 _BASES = {"original": "against the original", "head_to_head": "head to head"}
 
 
-def report_page(report: Report, *, stale: bool = False, name: Namer | None = None) -> Page:
+def report_page(report: Report, *, stale: bool = False, name: Namer | None = None) -> ResultPage:
     """`stale` is whether some results refer to old essay text or an old rubric. `name` replaces `report.name_of`."""
     name = name or report.name_of
-    sections = [Section("", warnings=[STALE])] * stale
+    sections = [PageSection("", warnings=[STALE])] * stale
     if report.contestants:
         sections += [section for section in _Sections(report, name) if section.rows or section.warnings]
     else:
-        sections.append(Section("Nothing to report", notes=["`assay versus complete --model M` writes continuations."]))
+        sections.append(
+            PageSection("Nothing to report", notes=["`assay versus complete --model M` writes continuations."])
+        )
     title = f"Blind comparison on {counted(report.n_essays, 'essay')}"
     step = "To read the verdicts: assay versus export judgments --output judgments.csv" if report.judges else ""
     step = "To see why: assay versus status" if stale else step
-    return Page(title, sections, answer=_answer(report, name), next_step=step)
+    return ResultPage(title, sections, answer=_answer(report, name), next_step=step)
 
 
-def _answer(report: Report, name_of: Namer) -> Section | None:
+def _answer(report: Report, name_of: Namer) -> PageSection | None:
     """About the highest win rate against the original or, with none, head to head."""
     judged = [one for one in report.vs_human if one.n_judged] or [one for one in report.head_to_head if one.n_judged]
     if not judged:
@@ -56,7 +58,7 @@ def _answer(report: Report, name_of: Namer) -> Section | None:
         f"{lead}{name} wins {percent(best.win_rate)} against {'the original' if best.against_original else rival} on "
         f"{best.dimension} (95% interval {share_range(best.ci)}, on {counted(best.n_essays, 'essay')}), {outcome}."
     )
-    return Section("Verdict", notes=[sentence])
+    return PageSection("Verdict", notes=[sentence])
 
 
 def pair_answer(results: JudgeResults, pair: Pair, name: Namer) -> str:
@@ -86,7 +88,7 @@ class _Sections:
         self._name = name
         self._many_labels = len({one.prefix_label for one in report.contestants}) > 1
 
-    def __iter__(self) -> Iterator[Section]:
+    def __iter__(self) -> Iterator[PageSection]:
         report = self._report
         for kind, matchups in (("Against the original", report.vs_human), ("Head to head", report.head_to_head)):
             yield from (self._matchups(f"{kind}: {scope}", rows) for scope, rows in self._by_scope(matchups))
@@ -94,7 +96,9 @@ class _Sections:
         yield from (self._ratings(scope, rows) for scope, rows in self._by_scope(report.ratings) if len(rows) > 2)
         yield from (self._comparisons(scope, rows) for scope, rows in self._by_scope(report.vs_baseline))
         yield from (self._contestants(), self._judges(), self._agreement())
-        yield Section(NOTES, warnings=[*_about_contestants(report, self._name), *_about_judging(report, self._name)])
+        yield PageSection(
+            NOTES, warnings=[*_about_contestants(report, self._name), *_about_judging(report, self._name)]
+        )
 
     def _question(self, scope: Scope) -> str:
         return scope.dimension + f", prefix {scope.prefix_label}" * self._many_labels
@@ -103,7 +107,7 @@ class _Sections:
         for (question, judge), group in groupby(rows, lambda row: (self._question(row), row.judge)):
             yield f"{question}, judged by {self._name(judge)}", list(group)
 
-    def _matchups(self, title: str, matchups: list[Matchup]) -> Section:
+    def _matchups(self, title: str, matchups: list[Matchup]) -> PageSection:
         header = ["contestant", "against", ">win rate", ">95% interval", "judged", ">essays", ">orders agree", "winner"]
         rows, warnings, points = [], [], []
         for one in sorted(matchups, key=lambda one: (one.win_rate is None, -(one.win_rate or 0))):
@@ -122,9 +126,9 @@ class _Sections:
         if any(one.winner and not one.sequential_winner for one in matchups):
             warnings.append("* Only if the number of essays was fixed beforehand. The sequential test is still open.")
         charts = [Chart("win rate", points, 0.5, is_share=True)] if points else []
-        return Section(title, header, rows, warnings=warnings, charts=charts)
+        return PageSection(title, header, rows, warnings=warnings, charts=charts)
 
-    def _ratings(self, scope: str, ratings: list[Rating]) -> Section:
+    def _ratings(self, scope: str, ratings: list[Rating]) -> PageSection:
         header = ["contestant", "against", "log odds of winning", "at equal length", ">essays", ">cost each"]
         rows = []
         for one in (one for one in ratings if one.source_id != one.anchor):
@@ -136,7 +140,7 @@ class _Sections:
         apart = ["No chain of pairs connects these groups, so ratings against different names do not compare."]
         charts = [chart for scale in scales for chart in self._charts(scale)]
         header.append("best for its cost")
-        return Section(f"Ratings: {scope}", header, rows, warnings=apart * (len(scales) > 1), charts=charts)
+        return PageSection(f"Ratings: {scope}", header, rows, warnings=apart * (len(scales) > 1), charts=charts)
 
     def _charts(self, scale: list[Rating]) -> Iterator[Chart]:
         axis = f"log odds of beating {self._name(scale[0].anchor)}"
@@ -150,7 +154,7 @@ class _Sections:
         if len({point.cost for point in priced}) > 1:
             yield Chart(axis, priced, 0, against_cost=True)
 
-    def _comparisons(self, scope: str, comparisons: list[BaselineComparison]) -> Section:
+    def _comparisons(self, scope: str, comparisons: list[BaselineComparison]) -> PageSection:
         header = ["contestant", "measured", ">difference", ">95% interval", ">essays", "verdict"]
         rows = []
         for one in comparisons:
@@ -160,14 +164,14 @@ class _Sections:
             difference = [percent(one.difference, signed=True), share_range(one.ci, signed=True)]
             rows.append([self._name(one.source_id), _BASES[one.basis], *difference, one.n_essays, verdict])
         notes = [f"Intervals are corrected for {len(comparisons)} comparisons."] * (len(comparisons) > 1)
-        return Section(f"Difference from {self._name(comparisons[0].baseline)}: {scope}", header, rows, notes)
+        return PageSection(f"Difference from {self._name(comparisons[0].baseline)}: {scope}", header, rows, notes)
 
-    def _contestants(self) -> Section:
+    def _contestants(self) -> PageSection:
         header = ["contestant", ">complete", "not paired", ">words", ">length error", ">cost each", "settings"]
         rows = []
         for one in self._report.contestants:
             named = self._with_id(one.source_id) + f" ({one.prefix_label})" * self._many_labels
-            name = Link(named, f"/runs?{urlencode({'q': one.source_id})}")
+            name = PageLink(named, f"/runs?{urlencode({'q': one.source_id})}")
             left_out = [f"{n} {why}" for why, n in (one.not_paired | {"unwritten": one.n_unwritten}).items() if n]
             counts = [f"{one.n_complete} of {one.n_texts + one.n_unwritten}", ", ".join(left_out) or "–"]
             lengths = [number(one.mean_words, ",.0f"), percent(one.length_error, signed=True)]
@@ -175,24 +179,24 @@ class _Sections:
                 f"{k}={value.rpartition('/')[2] if k.endswith('_path') else value}" for k, value in one.knobs.items()
             )
             rows.append([name, *counts, *lengths, dollars(one.cost_per_text_usd), " ".join(knobs)])
-        return Section(f"Contestants, on {counted(self._report.n_essays, 'essay')}", header, rows)
+        return PageSection(f"Contestants, on {counted(self._report.n_essays, 'essay')}", header, rows)
 
-    def _judges(self) -> Section:
+    def _judges(self) -> PageSection:
         header = ["judge", "dimension", ">no verdict", "chose first", "chose longer", "favours own family"]
         rows = []
         for one in self._report.judges:
             about = [self._with_id(one.judge), self._question(one), f"{one.n_no_verdict} of {one.n_judgments}"]
             biases = [_mean(one.chose_first), _mean(one.chose_longer), _mean(one.own_family_excess, signed=True)]
             rows.append([*about, *biases, dollars(one.cost_per_pair_usd)])
-        return Section("Judges", [*header, ">cost a pair"], rows)
+        return PageSection("Judges", [*header, ">cost a pair"], rows)
 
-    def _agreement(self) -> Section:
+    def _agreement(self) -> PageSection:
         header = ["judge", "with", "dimension", ">pairs", "same winner", ">kappa"]
         rows = []
         for one in self._report.agreement:
             about = [self._name(one.judge), self._name(one.other_judge), self._question(one)]
             rows.append([*about, one.n_pairs, _mean(one.agreement), number(one.kappa)])
-        return Section("Agreement between judges", header, rows)
+        return PageSection("Agreement between judges", header, rows)
 
     def _with_id(self, source_id: str) -> str:
         return source_id if self._name(source_id) == source_id else f"{self._name(source_id)} = {source_id}"

@@ -21,7 +21,7 @@ from assay.views.bills import paid, paid_briefly
 from assay.views.differences import exchange_facts
 from assay.views.formats import as_html, html_templates, percent, preview, share_range
 from assay.views.output import as_json
-from assay.views.page import Page
+from assay.views.page import ResultPage
 from assay.views.traces import paid_for, state_of
 
 
@@ -38,11 +38,11 @@ OpenLab = Annotated[Lab, Depends(_lab)]
 
 def render(request: Request, template: str, /, *, status: int = 200, **values: Any) -> Response:
     """A result that has a `page` can also be saved as one file, which opens with no server."""
-    if isinstance(page := values.get("page"), Page) and wants_a_file(request):
+    if isinstance(page := values.get("page"), ResultPage) and wants_a_file(request):
         name = re.sub(r"[^A-Za-z0-9.]+", "-", page.title).strip("-.") or "assay"
         return HTMLResponse(as_html(page), headers={"Content-Disposition": f'attachment; filename="{name}.html"'})
     shared = {
-        "can_save": isinstance(page, Page),
+        "can_save": isinstance(page, ResultPage),
         "request": request,
         "project": request.app.state.lab.project.root.name,
         "prod": request.app.state.prod,
@@ -59,7 +59,7 @@ def wants_a_file(request: Request) -> bool:
     return "save" in request.query_params
 
 
-def render_page(request: Request, page: Page) -> Response:
+def render_page(request: Request, page: ResultPage) -> Response:
     """For a result that needs no template of its own."""
     return render(request, "report", page=page)
 

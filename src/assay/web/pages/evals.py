@@ -17,7 +17,7 @@ from assay.forks.differences import word_diff
 from assay.views.evals import check_page, eval_path, evals_page, listed_evals, report_page
 from assay.views.grid import chosen_slices, row_answer, score_badge, shared_page
 from assay.views.labels import eval_label_page
-from assay.views.page import Page
+from assay.views.page import ResultPage
 from assay.web.rendering import OpenLab, render, wants_a_file
 
 router = APIRouter(prefix="/evals")
@@ -41,7 +41,7 @@ def _grid(request: Request, lab: OpenLab, name: str) -> Grid:
 
 
 @lru_cache(maxsize=1)
-def _report_page(report: Report) -> Page:
+def _report_page(report: Report) -> ResultPage:
     """Kept, as it reads every row. The grid takes the place of the rows that flipped."""
     return report_page(report, with_flipped=False)
 

@@ -21,7 +21,7 @@ from assay.study.source import RunSource
 from assay.views import study as views
 from assay.views import study_runs
 from assay.views.formats import markdown_as_html
-from assay.views.page import Link
+from assay.views.page import PageLink
 from assay.web.rendering import OpenLab, render, render_page
 
 router = APIRouter(prefix="/studies")
@@ -66,7 +66,7 @@ def study(request: Request, lab: OpenLab, study_id: str, outcome: str = "") -> R
     if outcome and outcome not in source.study.outcomes:
         raise unknown_name("outcome", outcome, source.study.outcomes)
     chosen = measured.get(outcome) or next(iter(measured.values()), None)
-    coverage = views.coverage_section(results, lambda cell: [Link(cell.label, study_runs.cell_path(results, cell))])
+    coverage = views.coverage_section(results, lambda cell: [PageLink(cell.label, study_runs.cell_path(results, cell))])
     return render(
         request,
         "study",
