@@ -11,14 +11,12 @@ from urllib.parse import urlencode
 from assay.errors import UsageError
 from assay.files import read_text, write_text
 from assay.research.citations import CITATION, cited_ids, without_citations
-from assay.research.graph import SHORT_ID, Graph, TreeRow
+from assay.research.graph import SHORT_ID, Graph, Link, Page, TreeRow
 from assay.research.weak_spots import WeakSpot, caveats, why_stale
 from assay.text import count_words, counted
 from assay.views.formats import as_markdown, preview, show_page
 from assay.views.output import Output, Style
 from assay.views.page import Badge, Inline, PageLink, PageSection, Paragraph, ResultPage
-from assay.views.page import PageLink as GraphLink
-from assay.views.page import ResultPage as GraphPage
 
 if TYPE_CHECKING:
     from assay.research.changes import Diff
@@ -51,14 +49,14 @@ class GraphView:
             return short_id
         return PageLink(name_of(page, length) if self.in_browser else short_id, path, page.headline)
 
-    def passage(self, link: GraphLink, name: Inline) -> Inline:
+    def passage(self, link: Link, name: Inline) -> Inline:
         """In a browser, the name of a source leads to it with the quotation marked."""
         if not (self.in_browser and (path := self.address(link.to_id))):
             return name
         query = f"{'&' if '?' in path else '?'}{urlencode({'quote': link.quote})}#quote"
         return PageLink(str(name), path + query if link.quote_found else path)
 
-    def named(self, page: GraphPage, *between: Inline) -> list[Inline]:
+    def named(self, page: Page, *between: Inline) -> list[Inline]:
         """A page's id and headline or, in a browser, its headline as a link."""
         if self.in_browser:
             return [self.ref(page.id, _WHOLE_NAME), *([" ", between[0]] if between else [])]
@@ -74,14 +72,14 @@ class GraphView:
             parts += ["[", *self.refs(cited_ids(f"[{piece}]")), "]"] if number % 2 else [piece]
         return parts
 
-    def entry(self, page: GraphPage, *remarks: str, depth: int = 0, style: Style | None = None) -> Paragraph:
+    def entry(self, page: Page, *remarks: str, depth: int = 0, style: Style | None = None) -> Paragraph:
         """A page as one item of a list."""
         now = self.graph.current(page.id) if page.id in self.graph.pages else page
         superseded = "" if now.id == page.id else f"superseded by {self.ref(now.id)}"
         facts = "; ".join(filter(None, [*remarks, superseded, *page.scores]))
         return Paragraph([*self.named(page, Badge(page.type), ": "), facts and f"  ({facts})"], style, depth=depth)
 
-    def listing(self, pages: Sequence[GraphPage], if_none: str, title: str = "") -> PageSection:
+    def listing(self, pages: Sequence[Page], if_none: str, title: str = "") -> PageSection:
         return PageSection(title, paragraphs=[self.entry(page) for page in pages] or [Paragraph([if_none])])
 
     def questions(self, workspace: str) -> PageSection:
@@ -97,7 +95,7 @@ class GraphView:
             lines.append(Paragraph([f"{counted(sources, 'source')}: assay research list --type source"], "dim"))
         return PageSection("", paragraphs=lines)
 
-    def body(self, page: GraphPage) -> list[Paragraph]:
+    def body(self, page: Page) -> list[Paragraph]:
         """All of a page but its headline, with every caveat."""
         graph, lines = self.graph, []
         if (now := graph.current(page.id)).id != page.id:
@@ -121,20 +119,20 @@ class GraphView:
             lines.append(Paragraph(["It cites nothing."], "dim"))
         return lines
 
-    def heading(self, page: GraphPage) -> PageSection:
+    def heading(self, page: Page) -> PageSection:
         """For the terminal, which prints no title."""
         return PageSection("", paragraphs=[Paragraph([f"{page.short_id} {page.type}: {page.headline}"], "bold")])
 
-    def quotation(self, link: GraphLink) -> Paragraph:
+    def quotation(self, link: Link) -> Paragraph:
         check: Inline = "found" if link.quote_found else Badge("not found", "failed")
         parts = [f"“{link.quote}” (", check, " in ", self.passage(link, self.ref(link.to_id)), ")"]
         return Paragraph(parts, "dim" if link.quote_found else "red", quoted=True)
 
-    def link(self, link: GraphLink) -> Paragraph:
+    def link(self, link: Link) -> Paragraph:
         kind = (self.in_browser and link.label) or link.type
         return Paragraph([self.ref(link.from_id), " → ", self.ref(link.to_id), f" ({kind})"])
 
-    def in_full(self, page: GraphPage) -> list[PageSection]:
+    def in_full(self, page: Page) -> list[PageSection]:
         """A page, then its judgement and its view."""
         sections = [PageSection("", paragraphs=self.body(page))]
         for one in filter(None, [self.graph.judgement(page.id), self.graph.view(page.id)]):
@@ -144,7 +142,7 @@ class GraphView:
             sections.append(PageSection(one.type.capitalize(), paragraphs=[heading, *self.body(one)]))
         return sections
 
-    def tree(self, root: GraphPage, depth: int | None = None) -> PageSection:
+    def tree(self, root: Page, depth: int | None = None) -> PageSection:
         entries = [self._row(row) for row in self.graph.tree(root, depth) if row.link]
         return PageSection("Under it" if entries else "", paragraphs=entries)
 
@@ -159,7 +157,7 @@ class GraphView:
             ]
         return PageSection(counted(len(spots), "weak spot"), paragraphs=lines)
 
-    def lists(self, page: GraphPage) -> Iterator[PageSection]:
+    def lists(self, page: Page) -> Iterator[PageSection]:
         """What is directly under a page, by its type of link. A subquestion comes with its answer."""
         rows = ((row.link.type, row) for row in self.graph.tree(page, 1) if row.link and row.link.type in _LIST_TITLES)
         for link_type, group in groupby(rows, lambda pair: pair[0]):
@@ -176,13 +174,13 @@ class GraphView:
         style: Style | None = "red" if row.link.quote_found is False else None
         return self.entry(row.page, row.link.label, repeated, depth=row.depth - 1, style=style)
 
-    def _answer_to(self, question: GraphPage, if_none: str) -> Paragraph:
+    def _answer_to(self, question: Page, if_none: str) -> Paragraph:
         if answer := self.graph.judgement(question.id):
             return self.entry(answer, "stale" if why_stale(self.graph, answer) else "", depth=1)
         return Paragraph([if_none], depth=1)
 
 
-def name_of(page: GraphPage, length: int = _WHOLE_NAME) -> str:
+def name_of(page: Page, length: int = _WHOLE_NAME) -> str:
     """Its headline in plain words, with no id."""
     return preview(without_citations(page.headline), length)
 
@@ -191,7 +189,7 @@ def linked_if_a_url(location: str) -> Inline:
     return PageLink(location, location) if location.startswith(("http://", "https://")) else location
 
 
-def export(graph: Graph, root: GraphPage, folder: Path) -> list[Path]:
+def export(graph: Graph, root: Page, folder: Path) -> list[Path]:
     """Write `index.md`, and a Markdown file for each page. A file that assay did not write is never replaced."""
     pages = {page.id: page for page in graph.reachable(root)}
     view = GraphView(graph, lambda page_id: f"{page_id[:SHORT_ID]}.md" if page_id in pages else None)
@@ -208,7 +206,7 @@ def export(graph: Graph, root: GraphPage, folder: Path) -> list[Path]:
     return list(files)
 
 
-def page_document(page: GraphPage, *, source_text: bool = False) -> dict[str, Any]:
+def page_document(page: Page, *, source_text: bool = False) -> dict[str, Any]:
     left_out = {"basis", "content"} if page.type == "source" and not source_text else {"basis"}
     return {name: value for name, value in asdict(page).items() if name not in left_out}
 
@@ -217,7 +215,7 @@ def questions_document(graph: Graph) -> list[dict[str, Any]]:
     return [page_document(page) | {"judgement": _judgement_document(graph, page)} for page in graph.top_questions()]
 
 
-def tree_document(graph: Graph, root: GraphPage, depth: int | None = None) -> dict[str, Any]:
+def tree_document(graph: Graph, root: Page, depth: int | None = None) -> dict[str, Any]:
     pages = graph.reachable(root) if depth is None else [row.page for row in graph.tree(root, depth)]
     replacements = {page.id: None if graph.is_current(page.id) else graph.current(page.id).id for page in pages}
     listed = [page_document(graph.pages[one]) | {"superseded_by": by} for one, by in replacements.items()]
@@ -226,7 +224,7 @@ def tree_document(graph: Graph, root: GraphPage, depth: int | None = None) -> di
     return listed[0] | page_document(root, source_text=True) | below | {"caveats": caveats(graph, root)}
 
 
-def review_document(root: GraphPage, spots: Sequence[WeakSpot], workspace: str | None) -> dict[str, Any]:
+def review_document(root: Page, spots: Sequence[WeakSpot], workspace: str | None) -> dict[str, Any]:
     return {"id": root.id, "items": [asdict(spot) | {"command": _remedy(spot, workspace)} for spot in spots]}
 
 
@@ -238,12 +236,12 @@ def _remedy(spot: WeakSpot, workspace: str | None) -> str:
     return f"assay research dispatch {spot.call} {spot.target_id[:SHORT_ID]}{workspace_flag(workspace)}"
 
 
-def _judgement_document(graph: Graph, page: GraphPage) -> dict[str, Any] | None:
+def _judgement_document(graph: Graph, page: Page) -> dict[str, Any] | None:
     answer = graph.judgement(page.id)
     return page_document(answer) | {"stale": why_stale(graph, answer)} if answer else None
 
 
-def show_ingested(output: Output, sources: Sequence[GraphPage], workspace: str, *, stored: bool) -> None:
+def show_ingested(output: Output, sources: Sequence[Page], workspace: str, *, stored: bool) -> None:
     for source in sources:
         output.say(str(GraphView(Graph()).entry(source, counted(count_words(source.content), "word"))))
     output.say(f"{'Stored' if stored else 'Dry run: this would be stored'} in the workspace {workspace}.", "dim")
@@ -344,5 +342,5 @@ def _summary(diff: "Diff") -> str:
     return "; ".join([_tally(diff.pages), counted(len(diff.links), "link"), *more])
 
 
-def _tally(pages: Iterable[GraphPage]) -> str:
+def _tally(pages: Iterable[Page]) -> str:
     return ", ".join(counted(n, kind) for kind, n in Counter(page.type for page in pages).items()) or "no pages"

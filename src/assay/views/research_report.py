@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterator
 
 from assay.research.citations import MENTION
-from assay.research.graph import SHORT_ID, Graph
+from assay.research.graph import SHORT_ID, Graph, Page
 from assay.research.weak_spots import caveats, why_stale
 from assay.text import counted, one_line
 from assay.views.formats import as_markdown
 from assay.views.page import Badge, Inline, PageLink, PageSection, Paragraph, ResultPage
-from assay.views.page import ResultPage as GraphPage
 from assay.views.research import GraphView, linked_if_a_url, name_of
 
 # For each credence. In workspaces of the first release, 1 meant under 1%, so it cannot be given as under 0.01%.
@@ -19,19 +18,19 @@ _MOST_GAPS = 8
 _SHORT_TITLE = 50
 
 
-def report(graph: Graph, root: GraphPage) -> str:
+def report(graph: Graph, root: Page) -> str:
     """The answer to a question in Markdown, with numbered citations that lead to the quoted passages."""
     return as_markdown(report_page(graph, root))
 
 
-def report_page(graph: Graph, root: GraphPage, view: GraphView | None = None) -> ResultPage:
+def report_page(graph: Graph, root: Page, view: GraphView | None = None) -> ResultPage:
     """With the `view` of a browser, each note leads on to its page, and each quotation to its place in the source."""
     sections = _Report(view or GraphView(graph), root).sections()
     shown = [one for one in sections if one.paragraphs or one.warnings]
     return ResultPage(root.headline, shown, answer=next((one for one in shown if one.title == "Answer"), None))
 
 
-def verdict(graph: Graph, page: GraphPage) -> str:
+def verdict(graph: Graph, page: Page) -> str:
     """What a page comes to, in a sentence or two."""
     if answer := graph.judgement(page.id):
         return name_of(answer)
@@ -50,10 +49,10 @@ def _firmness(robustness: int) -> str:
 class _Report:
     """Numbers the pages in the order that they are first cited."""
 
-    def __init__(self, view: GraphView, root: GraphPage) -> None:
+    def __init__(self, view: GraphView, root: Page) -> None:
         self.view, self.graph, self.root, self.answer = view, view.graph, root, view.graph.judgement(root.id)
         self._named_in_full: set[str] = set()
-        self._cited: list[GraphPage] = []
+        self._cited: list[Page] = []
 
     def sections(self) -> Iterator[PageSection]:
         yield PageSection("", paragraphs=self._prose(self.root.content) if self.root.type != "source" else [])
@@ -77,7 +76,7 @@ class _Report:
             notes.insert(0, Paragraph(["The likelihoods are the model's own estimates."], "dim"))
         yield PageSection("Notes" if answer else "Found so far", paragraphs=notes)
 
-    def _verdict(self, answer: GraphPage) -> PageSection:
+    def _verdict(self, answer: Page) -> PageSection:
         lines = [Paragraph(self._numbered(answer.headline), "bold")]
         if answer.robustness:
             reason = self._numbered(answer.robustness_reason)
@@ -89,7 +88,7 @@ class _Report:
             "Answer", paragraphs=lines, warnings=[one for one in warnings if not one.startswith("Stale:")]
         )
 
-    def _changes(self, answer: GraphPage) -> list[Paragraph]:
+    def _changes(self, answer: Page) -> list[Paragraph]:
         replaced = self.graph.links_from(answer.id, "supersedes")
         before = [Paragraph(["The answer before: ", name_of(self.graph.pages[one.to_id])]) for one in replaced]
         return before + self._prose(answer.what_changed) if answer.what_changed else []
@@ -114,7 +113,7 @@ class _Report:
         said += [f"Left open: {one.headline}" for one in untouched if not graph.judgement(one.id)]
         return lines + [Paragraph(self._numbered(text), depth=0) for text in said]
 
-    def _note(self, number: int, page: GraphPage) -> Iterator[Paragraph]:
+    def _note(self, number: int, page: Page) -> Iterator[Paragraph]:
         graph, parts = self.graph, list[Inline]([Badge(f"{number}.", "plain"), " "])
         cites = graph.links_from(page.id, "cites")
         if page.type == "source":
@@ -137,7 +136,7 @@ class _Report:
             place = [] if link.quote_found and page.type == "source" else [*check, *source]
             yield Paragraph([f"“{link.quote}”", *place], None if link.quote_found else "red", quoted=True)
 
-    def _support(self, page: GraphPage) -> list[Inline]:
+    def _support(self, page: Page) -> list[Inline]:
         links = self.graph.links_from(page.id, "depends_on", "cites")
         quoted = {link.to_id for link in links if link.quote}
         premises = [self.graph.pages[link.to_id] for link in links if link.to_id not in quoted]
@@ -149,7 +148,7 @@ class _Report:
             parts += [" ", Badge("No source.", "stopped")]
         return parts
 
-    def _source(self, source: GraphPage) -> list[Inline]:
+    def _source(self, source: Page) -> list[Inline]:
         """In full the first time, and briefly after that."""
         if source.id in self._named_in_full:
             return [one_line(source.headline, _SHORT_TITLE)]
@@ -170,7 +169,7 @@ class _Report:
                 parts[at] = "no such page"
         return parts
 
-    def _ref(self, page: GraphPage) -> Inline:
+    def _ref(self, page: Page) -> Inline:
         if page.id == self.root.id:
             return "the question"
         page = (self.graph.judgement(page.id) if page.type == "question" else None) or page
