@@ -60,6 +60,15 @@ def test_ratings_rank_everyone_on_one_scale_with_the_pareto_front(project, three
     )
 
 
+def test_the_verdict_on_head_to_head_pairs_is_about_the_side_that_leads(project, server):
+    project.add_essays(2)
+    server.script = playing(lambda request, side: MERIT[side])
+    project.json("versus complete --model haiku --model opus")
+    project.json(f"{JUDGE} --contestants haiku,opus")
+    shown = " ".join(" ".join(project.on_screen("versus report")).split())
+    assert "claude-opus-5-6 wins 100% against claude-haiku-5-5 on general_quality (95% interval 16% to 100%" in shown
+
+
 @pytest.mark.slow
 def test_a_dearer_and_worse_contestant_is_off_the_front(project, server, three_writers):
     server.script = playing(lambda request, side: -MERIT[side])

@@ -14,6 +14,7 @@ from assay.errors import UsageError
 if TYPE_CHECKING:
     from assay.engine.lab import Lab
     from assay.forks import Overrides
+    from assay.forks.firing import FiringPlan
 
 ExchangeId = Annotated[
     str, Argument(metavar="EXCHANGE", help="From `assay trace RUN`: an id, or its first 8 characters.")
@@ -70,14 +71,8 @@ def fire(
     edit: Annotated[bool, Option("--edit", help="Open the whole request in $EDITOR first.")] = False,
 ) -> int:
     """Send an exchange again, edited. Tool calls are stored and not executed, and no run changes."""
-    from assay.cli.batches import SpendResult, guard, in_session
-    from assay.engine.planning.estimates import Estimate
-    from assay.engine.planning.plans import estimate_in_batches
-    from assay.evals.forked import candidate_from
-    from assay.forks import Firing, Overrides, plan_firing
-    from assay.forks.firing import fire_in
+    from assay.forks import Overrides, plan_firing
     from assay.validation import explained
-    from assay.views.forks import show_firing, show_firing_bill, show_firing_plan
 
     if len(find or ()) != len(replace or ()):
         raise UsageError("Give one --replace for each --find. To delete the text, give --replace ''.")
@@ -94,23 +89,7 @@ def fire(
     plan = plan_firing(
         lab, exchange, overrides, samples=samples, limit=spending.limit, retry_failed=spending.retry_failed
     )
-    estimate = Estimate.of(plan.estimate_usd)
-    if spending.batch:
-        estimate = estimate_in_batches(estimate, [plan.rewritten.sent.target])
-    show_firing_plan(common.output, plan, estimate.usd, dry_run=spending.dry_run)
-    firing, outcome = Firing(plan), SpendResult()
-    if plan.todo and not spending.dry_run:
-        cap = guard(common.output, spending, estimate, [plan.rewritten.sent.target])
-        firing, outcome = in_session(lab, common, spending, cap, lambda session, _: fire_in(session, plan))
-    show_firing(common.output, firing, estimate.usd, dry_run=spending.dry_run)
-    if common.output.is_terminal and firing.forks and not spending.dry_run:
-        with suppress(UsageError):  # Not every fork can become a candidate.
-            candidate_from(lab, fork := firing.forks[0].id)
-            common.output.suggest(f"To try this edit on every row: assay fork promote {fork[:8]}")
-    outcome.explain(common.output)
-    if not spending.dry_run:
-        show_firing_bill(common.output, firing)
-    return outcome.exit_code or int(any(fork.outcome != "complete" for fork in firing.fresh))
+    return _fire(common, spending, lab, plan)
 
 
 def list_forks(common: Common, exchange: ExchangeId) -> None:
@@ -172,6 +151,36 @@ COMMANDS: dict[str, Callable[..., int | None]] = {
     "continue": continue_from,
     "promote": promote,
 }
+
+
+def _fire(common: Common, spending: Spending, lab: "Lab", plan: "FiringPlan") -> int:
+    """Shows the plan and, unless this is a dry run, draws its samples and shows them with the bill."""
+    from assay.cli.batches import SpendResult, guard, in_session
+    from assay.engine.planning.estimates import Estimate
+    from assay.engine.planning.plans import estimate_in_batches
+    from assay.evals.forked import candidate_from
+    from assay.forks.firing import Firing, fire_in
+    from assay.views.forks import show_firing, show_firing_bill, show_firing_plan
+
+    output, targets = common.output, [plan.rewritten.sent.target]
+    estimate = Estimate.of(plan.estimate_usd)
+    if spending.batch:
+        estimate = estimate_in_batches(estimate, targets)
+    show_firing_plan(output, plan, estimate.usd, dry_run=spending.dry_run)
+    firing, outcome = Firing(plan), SpendResult()
+    if plan.todo and not spending.dry_run:
+        cap = guard(output, spending, estimate, targets)
+        firing, outcome = in_session(lab, common, spending, cap, lambda session, _: fire_in(session, plan))
+    show_firing(output, firing, estimate.usd, dry_run=spending.dry_run)
+    if spending.dry_run:
+        return 0
+    if output.is_terminal and firing.forks:
+        with suppress(UsageError):  # Not every fork can become a candidate.
+            candidate_from(lab, fork := firing.forks[0].id)
+            output.suggest(f"To try this edit on every row: assay fork promote {fork[:8]}")
+    outcome.explain(output)
+    show_firing_bill(output, firing)
+    return outcome.exit_code or int(any(fork.outcome != "complete" for fork in firing.fresh))
 
 
 def _in_editor(common: Common, lab: "Lab", exchange: str, overrides: "Overrides") -> "Overrides":

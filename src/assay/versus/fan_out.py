@@ -57,7 +57,8 @@ class FanOut:
         cuts = chosen_cuts(lab, essay_ids, prefix_labels, include_stale=include_stale)
         workflows = [variant.workflow for variant in chosen.variants]
         self.grounds = snapshot = WorkspaceSnapshot.asked_for(lab, workflows[0], workspace)
-        flags = repeated("--prefix-label", prefix_labels) + ["--include-stale"] * include_stale
+        flags = repeated("--prefix-label", prefix_labels)
+        flags += ["--include-stale"] if include_stale else []
         if chosen.judges:
             if replicates > 1:
                 raise UsageError("--replicates does not apply to this judge.")

@@ -107,7 +107,8 @@ def _warnings(lab: Lab, read: list[Essay], everything: dict[str, Essay]) -> Iter
     default = prefix_named(lab.project, DEFAULT_LABEL)
     by_text: dict[tuple[Block, ...], list[str]] = defaultdict(list)
     for essay in everything.values():
-        by_text[essay.blocks] += [essay.id] * (essay.state == "active")
+        if essay.state == "active":
+            by_text[essay.blocks].append(essay.id)
     for essay in read:
         if cut(essay, DEFAULT_LABEL, default) is None:
             yield f"{essay.id} ends within {default.paragraphs} paragraphs, so the default prefix skips it."

@@ -33,6 +33,9 @@ class Side:
     replicate: int
     text_hash: str
 
+    def __str__(self) -> str:
+        return f"{self.source_id} #{self.replicate}" if self.replicate > 1 else self.source_id
+
 
 @dataclass(frozen=True)
 class StoredResult:

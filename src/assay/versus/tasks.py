@@ -95,13 +95,12 @@ JUDGMENT = _Judgment()
 
 def judgment_job(pair: Pair, judge: Workflow[Any, Any], rubric: EssayRubric) -> Job:
     sides = [one.side for one in pair.as_judged]
-    names = " vs ".join(e.side.source_id + f" #{e.side.replicate}" * (e.side.replicate > 1) for e in (pair.a, pair.b))
     subject = {"dimension": rubric.dimension, "rubric_hash": rubric.hash, "sides": list(map(vars, sides))}
     return Job(
         judge,
         blind(pair, rubric),
         replicate=pair.replicate,
-        label=f"{pair.cut.name} {names} on {rubric.dimension} by",
+        label=f"{pair.cut.name} {pair.a.side} vs {pair.b.side} on {rubric.dimension} by",
         task=JUDGMENT,
         subject=pair.cut.subject | subject,
     )

@@ -60,7 +60,7 @@ def shared_note(steps: Sequence[StepPair]) -> str:
 
 def exchange_facts(exchange: Exchange) -> str:
     facts = [exchange.id[:8], exchange.author, exchange.outcome, dollars(exchange.full_cost_usd)]
-    return " · ".join(facts + ["from the fork"] * exchange.replaced)
+    return " · ".join([*facts, "from the fork"] if exchange.replaced else facts)
 
 
 def show_side_by_side(output: Output, left: Trace, right: Trace, *, brief: bool) -> None:
@@ -68,7 +68,7 @@ def show_side_by_side(output: Output, left: Trace, right: Trace, *, brief: bool)
     _columns(output, *(f"Run {t.run.id[:8]}, {t.run.status}\n{t.run.label}" for t in (left, right)))
     output.say(f"\n{shared_note(steps)}")
     for step in dropwhile(lambda step: step.same, steps):
-        output.say(f"\n━━ {step.step}{': shared' * step.same} ━━", "bold")
+        output.say(f"\n━━ {step.step}{': shared' if step.same else ''} ━━", "bold")
         if not step.same:
             _columns(output, _side(step.left, brief=brief), _side(step.right, brief=brief))
     before, after = (

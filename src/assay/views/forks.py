@@ -49,7 +49,7 @@ def exchange_answer(original: Original, variants: Sequence[Variant]) -> str:
     said = f"The reply of {exchange.author} is {exchange.outcome}, and cost {dollars(exchange.bought_for_usd)}"
     said = said if exchange.reply or exchange.outcome is Outcome.COMPLETE else f"{exchange.author} gave no reply"
     said += f": {exchange.detail.rstrip('.')}" if exchange.detail else ""
-    tried = f" {counted(len(variants), 'variant')} of it cost {dollars(cost)} more." * bool(variants)
+    tried = f" {counted(len(variants), 'variant')} of it cost {dollars(cost)} more." if variants else ""
     return f"{said}.{tried}"
 
 
@@ -215,7 +215,8 @@ def _changed_words(spans: Sequence[Span]) -> str:
     changes = [
         f"{'+' if one.kind == 'added' else '-'}'{one_line(one.text, _BRIEF)}'" for one in spans if one.kind != "same"
     ]
-    return " ".join(changes[:_MOST_CHANGES] + ["…"] * (len(changes) > _MOST_CHANGES)) or "its spacing"
+    shown = [*changes[:_MOST_CHANGES], "…"] if len(changes) > _MOST_CHANGES else changes
+    return " ".join(shown) or "its spacing"
 
 
 def _override(name: str, value: Any) -> str:

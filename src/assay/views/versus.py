@@ -153,7 +153,7 @@ def _most_accurate(judges: Sequence[JudgeAccuracy]) -> PageSection | None:
     if not judges:
         return None
     best = max(judges, key=lambda one: one.accuracy)
-    lead = f"The highest of {len(judges)} accuracies: " * (len(judges) > 1)
+    lead = f"The highest of {len(judges)} accuracies: " if len(judges) > 1 else ""
     evidence = f"95% interval {share_range(best.accuracy_ci)}, on {counted(best.n, 'pair')}"
     sentence = f"{lead}{best.judge} agrees with gold {best.accuracy:.1%} of the time ({evidence})."
     return PageSection("Verdict", notes=[sentence])

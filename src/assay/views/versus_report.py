@@ -1,20 +1,33 @@
 """The versus report as a page, with all that a reader must know before believing its figures."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
+from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import TypeVar
 from urllib.parse import urlencode
-
-from assay.files.charts import Chart, Point
+from assay.files.charts import Chart
+from assay.files.charts import Point
 from assay.money import dollars
-from assay.text import counted, joined
+from assay.text import counted
+from assay.text import joined
 from assay.versus.essays import HUMAN
 from assay.versus.pairs import Pair
-from assay.versus.reporting.evidence import JudgeResults, Matchup, MeanOverEssays, Scope
-from assay.versus.reporting.report import BaselineComparison, Rating, Report
-from assay.views.formats import number, percent, share_range
-from assay.views.page import PageLink, PageSection, ResultPage
+from assay.versus.reporting.evidence import JudgeResults
+from assay.versus.reporting.evidence import Matchup
+from assay.versus.reporting.evidence import MeanOverEssays
+from assay.versus.reporting.evidence import Scope
+from assay.versus.reporting.report import BaselineComparison
+from assay.versus.reporting.report import Rating
+from assay.versus.reporting.report import Report
+from assay.views.formats import number
+from assay.views.formats import percent
+from assay.views.formats import share_range
+from assay.views.page import PageLink
+from assay.views.page import PageSection
+from assay.views.page import ResultPage
+from assay.views.page import Link
 
 S = TypeVar("S", bound=Scope)
 Namer = Callable[[str], str]
@@ -30,7 +43,7 @@ _BASES = {"original": "against the original", "head_to_head": "head to head"}
 def report_page(report: Report, *, stale: bool = False, name: Namer | None = None) -> ResultPage:
     """`stale` is whether some results refer to old essay text or an old rubric. `name` replaces `report.name_of`."""
     name = name or report.name_of
-    sections = [PageSection("", warnings=[STALE])] * stale
+    sections = [PageSection("", warnings=[STALE])] if stale else []
     if report.contestants:
         sections += [section for section in _Sections(report, name) if section.rows or section.warnings]
     else:
@@ -45,20 +58,30 @@ def report_page(report: Report, *, stale: bool = False, name: Namer | None = Non
 
 def _answer(report: Report, name_of: Namer) -> PageSection | None:
     """About the highest win rate against the original or, with none, head to head."""
-    judged = [one for one in report.vs_human if one.n_judged] or [one for one in report.head_to_head if one.n_judged]
+    judged = [one for one in report.vs_human if one.n_judged]
+    judged = judged or [_for_the_leader(one) for one in report.head_to_head if one.n_judged]
     if not judged:
         return None
     best = max(judged, key=lambda one: one.win_rate or 0)
     name, rival = name_of(best.source_id), name_of(best.opponent)
     winner = best.sequential_winner or best.winner
     outcome = f"which favours {name_of(winner)}" if winner else "which does not settle it"
-    outcome += " only if the number of essays was fixed beforehand" * bool(winner and not best.sequential_winner)
-    lead = f"The highest of {len(judged)} win rates: " * (len(judged) > 1)
+    if winner and not best.sequential_winner:
+        outcome += " only if the number of essays was fixed beforehand"
+    lead = f"The highest of {len(judged)} win rates: " if len(judged) > 1 else ""
     sentence = (
         f"{lead}{name} wins {percent(best.win_rate)} against {'the original' if best.against_original else rival} on "
         f"{best.dimension} (95% interval {share_range(best.ci)}, on {counted(best.n_essays, 'essay')}), {outcome}."
     )
     return PageSection("Verdict", notes=[sentence])
+
+
+def _for_the_leader(one: Matchup) -> Matchup:
+    """A head-to-head row is about whichever side comes first in the alphabet, which may be the one that lost."""
+    if one.win_rate is None or one.win_rate >= 0.5:
+        return one
+    ci = one.ci and (1 - one.ci[1], 1 - one.ci[0])
+    return replace(one, source_id=one.opponent, opponent=one.source_id, win_rate=1 - one.win_rate, ci=ci)
 
 
 def pair_answer(results: JudgeResults, pair: Pair, name: Namer) -> str:
@@ -78,7 +101,7 @@ def pair_answer(results: JudgeResults, pair: Pair, name: Namer) -> str:
 def winner_of(matchup: Matchup, name: Namer) -> str:
     """An asterisk marks a winner by the interval that the sequential test has not confirmed."""
     if winner := matchup.sequential_winner or matchup.winner:
-        return name(winner) + "*" * (not matchup.sequential_winner)
+        return name(winner) if matchup.sequential_winner else f"{name(winner)}*"
     return "not settled" if matchup.n_judged else "no verdict" if matchup.n_no_verdict else "–"
 
 
@@ -101,7 +124,7 @@ class _Sections:
         )
 
     def _question(self, scope: Scope) -> str:
-        return scope.dimension + f", prefix {scope.prefix_label}" * self._many_labels
+        return f"{scope.dimension}, prefix {scope.prefix_label}" if self._many_labels else scope.dimension
 
     def _by_scope(self, rows: Sequence[S]) -> Iterator[tuple[str, list[S]]]:
         for (question, judge), group in groupby(rows, lambda row: (self._question(row), row.judge)):
@@ -140,7 +163,7 @@ class _Sections:
         apart = ["No chain of pairs connects these groups, so ratings against different names do not compare."]
         charts = [chart for scale in scales for chart in self._charts(scale)]
         header.append("best for its cost")
-        return PageSection(f"Ratings: {scope}", header, rows, warnings=apart * (len(scales) > 1), charts=charts)
+        return PageSection(f"Ratings: {scope}", header, rows, warnings=apart if len(scales) > 1 else [], charts=charts)
 
     def _charts(self, scale: list[Rating]) -> Iterator[Chart]:
         axis = f"log odds of beating {self._name(scale[0].anchor)}"
@@ -163,14 +186,14 @@ class _Sections:
             verdict = f"{self._name(one.winner)} is better" if one.winner else f"not settled; {more}"
             difference = [percent(one.difference, signed=True), share_range(one.ci, signed=True)]
             rows.append([self._name(one.source_id), _BASES[one.basis], *difference, one.n_essays, verdict])
-        notes = [f"Intervals are corrected for {len(comparisons)} comparisons."] * (len(comparisons) > 1)
+        notes = [f"Intervals are corrected for {len(comparisons)} comparisons."] if len(comparisons) > 1 else []
         return PageSection(f"Difference from {self._name(comparisons[0].baseline)}: {scope}", header, rows, notes)
 
     def _contestants(self) -> PageSection:
         header = ["contestant", ">complete", "not paired", ">words", ">length error", ">cost each", "settings"]
         rows = []
         for one in self._report.contestants:
-            named = self._with_id(one.source_id) + f" ({one.prefix_label})" * self._many_labels
+            named = self._with_id(one.source_id) + (f" ({one.prefix_label})" if self._many_labels else "")
             name = PageLink(named, f"/runs?{urlencode({'q': one.source_id})}")
             left_out = [f"{n} {why}" for why, n in (one.not_paired | {"unwritten": one.n_unwritten}).items() if n]
             counts = [f"{one.n_complete} of {one.n_texts + one.n_unwritten}", ", ".join(left_out) or "–"]

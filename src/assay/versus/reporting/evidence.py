@@ -110,7 +110,8 @@ def families_of(current: CurrentResults) -> Families:
     for text in current.completions:
         models = [value for knob, value in text.config.knobs.items() if knob.rpartition("_")[2] == "model"]
         if text.branch_model:
-            models = [text.branch_model] + models * (text.config.workflow != "single_shot")
+            # A single call's fork replaces all of its work.
+            models = [text.branch_model] if text.config.workflow == "single_shot" else [text.branch_model, *models]
         families[current.contestant_of[text.source_id]] |= set(map(family, models))
     return families
 

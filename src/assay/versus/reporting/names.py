@@ -21,7 +21,7 @@ def source_names(connection: Connection) -> dict[str, str]:
     holders: dict[tuple[str, str], str] = {}
     for row in rows:
         if row.source_id != configs[row.config_hash].model:
-            name = _described(configs[row.config_hash]) + ", forked" * row.is_branch
+            name = _described(configs[row.config_hash]) + (", forked" if row.is_branch else "")
             holders.setdefault((row.task, name), row.source_id)
     tasks = {row.source_id: row.task for row in rows}
     given = connection.execute(select(variant_names).order_by(variant_names.c.serial))

@@ -94,7 +94,7 @@ def _completion_commands(texts: Sequence[Completion]) -> list[str]:
         work = _complete_command(text), text.essay_id
         replicates[work] = max(replicates[work], text.replicate)
     return _commands(
-        (command + ("--replicates", str(n)) * (n > 1), essay) for (command, essay), n in replicates.items()
+        ((*command, "--replicates", str(n)) if n > 1 else command, essay) for (command, essay), n in replicates.items()
     )
 
 
@@ -102,7 +102,9 @@ def _judging_commands(judgments: Sequence[Judgment]) -> list[str]:
     """A judge that saw only pairs with the original gets --vs-human."""
     work = [(_judge_command(judgment), judgment) for judgment in judgments]
     head_to_head = {command for command, one in work if one.first.replicate and one.second.replicate}
-    return _commands((command + ("--vs-human",) * (command not in head_to_head), one.essay_id) for command, one in work)
+    return _commands(
+        (command if command in head_to_head else (*command, "--vs-human"), one.essay_id) for command, one in work
+    )
 
 
 def _commands(work: Iterable[tuple[Arguments, str]]) -> list[str]:
