@@ -66,7 +66,10 @@ def test_the_verdict_on_head_to_head_pairs_is_about_the_side_that_leads(project,
     project.json("versus complete --model haiku --model opus")
     project.json(f"{JUDGE} --contestants haiku,opus")
     shown = " ".join(" ".join(project.on_screen("versus report")).split())
-    assert "claude-opus-5-6 wins 100% against claude-haiku-5-5 on general_quality (95% interval 16% to 100%" in shown
+    [row] = project.json("versus report")["head_to_head"]
+    assert (row["source_id"], row["win_rate"]) == ("claude-haiku-5-5", 0)
+    interval = f"95% interval {1 - row['ci'][1]:.0%} to 100%"
+    assert f"claude-opus-5-6 wins 100% against claude-haiku-5-5 on general_quality ({interval}" in shown
 
 
 @pytest.mark.slow

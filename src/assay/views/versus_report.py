@@ -1,33 +1,20 @@
 """The versus report as a page, with all that a reader must know before believing its figures."""
 
-from collections.abc import Callable
-from collections.abc import Iterator
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import TypeVar
 from urllib.parse import urlencode
-from assay.files.charts import Chart
-from assay.files.charts import Point
+
+from assay.files.charts import Chart, Point
 from assay.money import dollars
-from assay.text import counted
-from assay.text import joined
+from assay.text import counted, joined
 from assay.versus.essays import HUMAN
 from assay.versus.pairs import Pair
-from assay.versus.reporting.evidence import JudgeResults
-from assay.versus.reporting.evidence import Matchup
-from assay.versus.reporting.evidence import MeanOverEssays
-from assay.versus.reporting.evidence import Scope
-from assay.versus.reporting.report import BaselineComparison
-from assay.versus.reporting.report import Rating
-from assay.versus.reporting.report import Report
-from assay.views.formats import number
-from assay.views.formats import percent
-from assay.views.formats import share_range
-from assay.views.page import PageLink
-from assay.views.page import PageSection
-from assay.views.page import ResultPage
-from assay.views.page import Link
+from assay.versus.reporting.evidence import JudgeResults, Matchup, MeanOverEssays, Scope
+from assay.versus.reporting.report import BaselineComparison, Rating, Report
+from assay.views.formats import number, percent, share_range
+from assay.views.page import PageLink, PageSection, ResultPage
 
 S = TypeVar("S", bound=Scope)
 Namer = Callable[[str], str]
