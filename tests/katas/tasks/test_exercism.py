@@ -10,6 +10,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from assay.config import cache_folder
 from assay.katas.tasks.sources import read_task
@@ -122,11 +123,12 @@ def gradle(unavailable, monkeypatch):
     folder = cache_folder() / "tests" / "gradle-8.11.1"
     if not (shutil.which("javac") and (DEBIANS_JARS / "org/assertj").is_dir()):
         unavailable("default-jdk-headless, junit5 and libassertj-core-java are not all installed")
-    if not (folder / "bin/gradle").exists():
-        if not shutil.which("micromamba"):
-            unavailable("micromamba is not installed")
-        create = ["micromamba", "create", "--quiet", "--yes", "--no-deps", "--channel=conda-forge"]
-        subprocess.run([*create, f"--prefix={folder}", "gradle=8.11.1"], check=True)
+    if not shutil.which("micromamba"):
+        unavailable("micromamba is not installed")
+    with FileLock(f"{folder}.lock"):
+        if not (folder / "bin/gradle").exists():
+            create = ["micromamba", "create", "--quiet", "--yes", "--no-deps", "--channel=conda-forge"]
+            subprocess.run([*create, f"--prefix={folder}", "gradle=8.11.1"], check=True)
     monkeypatch.setenv("PATH", f"{folder / 'bin'}:{os.environ['PATH']}")
 
 
