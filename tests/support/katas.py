@@ -8,6 +8,7 @@ from assay.engine.fingerprint import code_hash
 from assay.katas.checking.toolchains import _PYTHON
 from assay.katas.sandbox.folders import write_files
 from assay.katas.study import runs
+from assay.katas.tasks import folder_tasks
 
 from support.server import Say
 
@@ -103,7 +104,8 @@ class KataLab:
     def skip_analysis(self, monkeypatch, **sections):
         """Nothing is installed or measured, which takes seconds, and each run gets these sections."""
         code_hash(runs.KataRun)  # It is kept for the whole process, so it must not be taken of the patches.
-        monkeypatch.setattr(runs, "toolchain_for", AsyncMock(return_value=_PYTHON))
+        for module in (runs, folder_tasks):
+            monkeypatch.setattr(module, "toolchain_for", AsyncMock(return_value=_PYTHON))
         monkeypatch.setattr(runs, "analyse", AsyncMock(return_value={"analyze_status": "ok", **sections}))
 
     def run(self, *flags, code=0):

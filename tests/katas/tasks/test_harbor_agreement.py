@@ -110,7 +110,7 @@ def test_tasks_are_accepted_and_read_as_harbor_does(harbor, tmp_path):
 
 def test_every_key_of_harbors_is_known(harbor):
     tables = {
-        "TaskConfig": harbor_format._TaskFile,
+        "TaskConfig": harbor_format._HarborTaskFile,
         "PackageInfo": harbor_format._Package,
         "EnvironmentConfig": harbor_format._Environment,
         "HealthcheckConfig": harbor_format._Healthcheck,

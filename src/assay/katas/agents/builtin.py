@@ -1,4 +1,7 @@
-"""The built-in agent: a tool loop with one tool, a shell. It runs in this process, and its commands in the sandbox."""
+"""The built-in agent: a tool loop with one tool, a shell. It runs in this process, and its commands in the sandbox.
+
+Each command starts afresh and gets 300 seconds. When the context is two thirds full, the older half of the turns goes.
+"""
 
 import asyncio
 import json

@@ -116,7 +116,10 @@ class Checker:
         raise ToolingError(f"mutation testing {done.ending}", done.end_of_stderr)
 
     async def lost_package(self, failures: Sequence[FailedTest]) -> str | None:
-        """Code that worked with a package from the network fails here, and that is no measure of the code."""
+        """A package of the run's own lock file that the toolchain lacks. Such a run is unmeasured.
+
+        Python has no such lock file, so there a missing package is the agent's failure.
+        """
         if not (missing := sorted({name for one in failures for name in _MISSING_PACKAGE.findall(one.message)})):
             return None
         async with self._copy() as copy:

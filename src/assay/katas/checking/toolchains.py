@@ -159,7 +159,7 @@ async def installed(
 
 
 def _online(folder: Path) -> SandboxSpec:
-    """A spec with the network, and with the user's proxies, mirrors and certificates."""
+    """A spec with the network, and with the user's proxies, mirrors and certificates. No agent gets those."""
     routes = {name: value for name, value in os.environ.items() if _ROUTES.fullmatch(name)}
     bundles = {name: f"/opt/assay/{name}" for name in _CERTIFICATES if Path(os.environ.get(name, "")).is_file()}
     mounts = {inside: Path(os.environ[name]) for name, inside in bundles.items()}

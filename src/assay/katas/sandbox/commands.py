@@ -188,7 +188,10 @@ class Sandbox(ABC):
     async def _watch(
         self, launch: Launch, process: Process, meter: "_Meter", done: asyncio.Future[Any]
     ) -> Resource | None:
-        """Returns when the command has ended, or else with the limit that it has passed."""
+        """Returns when the command has ended, or else with the limit that it has passed.
+
+        Memory and disk are read at intervals, so either can pass its limit briefly.
+        """
         checks = 0
         while not (await asyncio.wait([done], timeout=_SECONDS_BETWEEN_CHECKS))[0]:
             checks += 1

@@ -1,6 +1,7 @@
 """A container of a task's own image, which lasts from one command to the next, with its files and its processes.
 
-Unlike the other sandboxes it can be written to anywhere, and keeps the image's user, home and variables.
+Unlike the other sandboxes it can be written to anywhere, and keeps the image's user, home and variables. So
+`disk_mb` limits only the size of one file.
 """
 
 import asyncio
