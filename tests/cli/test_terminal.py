@@ -109,6 +109,14 @@ def test_a_first_mistake_is_told_its_cure(project, rows, flags, advice):
     assert advice in project.json("", *shlex.split(f"eval run rows.csv {flags}"), code=2)["error"]
 
 
+def test_choice_without_its_labels_is_given_those_of_the_data(project):
+    project.write("rows.csv", "input,target\na,Pest control\nb,heating\nc,Heating \nd,Heating\n")
+    command = "eval run rows.csv --model lab/small"
+    flag = project.json(command, "--score", "choice", code=2)["error"].partition("in the data: ")[2]
+    assert flag == "--score 'choice:Heating,Pest control'"
+    assert "Verdict" in shown(project, f"{command} {flag}")
+
+
 def test_a_pipe_gets_the_verdict_first_the_bill_last_and_each_row_on_one_line(project, rows):
     lines = project.assay("", *shlex.split(EVAL)).out.splitlines()
     assert lines.index("Verdict") < lines.index("Scores")

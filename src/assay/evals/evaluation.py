@@ -27,6 +27,7 @@ from assay.evals.candidates import TYPICAL_ANSWER_WORDS, Candidate, Outputs, req
 from assay.evals.comparisons import ScoreTable
 from assay.evals.data.fields import as_text, lookup
 from assay.evals.samples import Sample
+from assay.evals.scoring.answers import UnknownLabel, labels_advice
 from assay.evals.scoring.judges import Judge, baseline_score
 from assay.evals.scoring.scores import NOT_RUN, Question, Result, Score, Scorer, State, guarded, has_a_reply
 from assay.llm.messages import Outcome
@@ -259,7 +260,8 @@ class Eval:
                 scorer.check(sample)
             except UsageError as error:
                 field = f", field '{self.target_field}'" if scorer.needs_target else ""
-                raise UsageError(f"{sample.place}{field}, for the scorer {scorer.name}: {error}") from error
+                advice = labels_advice(self.samples) if isinstance(error, UnknownLabel) else ""
+                raise UsageError(f"{sample.place}{field}, for the scorer {scorer.name}: {error}{advice}") from error
 
     @cached_property
     def order(self) -> list[Sample]:

@@ -2,10 +2,11 @@
 
 import json
 import re
+import shlex
 import string
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import zip_longest
@@ -24,8 +25,24 @@ from assay.text import comparable, folded, one_line, spaced
 NAMES = ("exact", "contains", "number", "choice", "f1", "json", "regex")
 
 _QUOTED_CHARACTERS = 60
+_MOST_LABELS_SUGGESTED = 20
+_NO_TARGET = "The target is empty. Fill it in, or take the row out."
 _ARTICLES = {"a", "an", "the"}
 _LETTER = "[a-zß-ɏͰ-ԯ]"
+
+
+class UnknownLabel(UsageError):
+    """A target is none of the labels of `choice`."""
+
+
+def labels_advice(samples: Iterable[Sample]) -> str:
+    """The scorer that names every label in the data, if they are few. A misspelt one shows up in it too."""
+    targets = (sample.target if isinstance(sample.target, list) else [sample.target] for sample in samples)
+    spellings = Counter(text for own in targets for one in own if (text := as_text(one).strip()))
+    commonest = {option_key(text): text for text, _ in reversed(spellings.most_common())}
+    if not 2 <= len(commonest) <= _MOST_LABELS_SUGGESTED or any("," in text for text in spellings):
+        return ""
+    return f" For the targets in the data: --score {shlex.quote('choice:' + ','.join(sorted(commonest.values())))}"
 
 
 class TextScorer(Scorer):
@@ -83,7 +100,7 @@ def _texts(target: Any, row: Mapping[str, Any]) -> list[str]:
         if isinstance(one, bool):
             texts.append(str(one))  # Both true and True.
     if not texts or not all(texts):
-        raise UsageError("The target is empty.")
+        raise UsageError(_NO_TARGET)
     return texts
 
 
@@ -136,7 +153,7 @@ def _pattern(source: str) -> re.Pattern[str]:
 def _regex(pattern: re.Pattern[str], output: str, targets: list[str]) -> Score:
     answers = [match[1] for match in pattern.finditer(output)]
     if not answers or answers[-1] is None:
-        return Score.unreadable("The pattern finds no answer in the output.")
+        return Score.unreadable(f"The pattern finds no answer in {_quoted(output)}.")
     return _exact(answers[-1], targets)
 
 
@@ -151,7 +168,7 @@ def _target_number(target: Any, row: Mapping[str, Any]) -> list[Number]:
 
 def _number(output: str, targets: list[Number]) -> Score:
     if (answer := last_number(output)) is None:
-        return Score.unreadable("The output has no number that can be read.")
+        return Score.unreadable(f"No number can be read in {_quoted(output)}.")
     is_right = any(_same_number(answer, target) for target in targets)
     return _graded(is_right, one_line(answer.written, 60), one_line(" or ".join(one.written for one in targets), 60))
 
@@ -186,7 +203,7 @@ def _target_choice(given: tuple[str, ...], target: Any, row: Mapping[str, Any]) 
         # A number beside a list of options could be an option's text or its position, so it is taken for neither.
         by_text = [options[key]] if (key := option_key(text)) in options and not text.isdigit() else []
         if not (found := labels.alone(text) or by_text):
-            raise UsageError(
+            raise UnknownLabel(
                 f"The target {_quoted(text)} is none of the labels {', '.join(offered)}. "
                 "Name the labels that the prompt offers, as in choice:yes,no or choice:0,1,2,3."
             )
@@ -196,7 +213,7 @@ def _target_choice(given: tuple[str, ...], target: Any, row: Mapping[str, Any]) 
 
 def _choice(output: str, question: _MultipleChoice) -> Score:
     if not (chosen := question.labels.chosen(output, question.options)):
-        return Score.unreadable("The output makes no clear choice among the labels.")
+        return Score.unreadable(f"No label is clearly chosen in {_quoted(output)}.")
     return _graded(chosen == question.right, ", ".join(sorted(chosen)), ", ".join(sorted(question.right)))
 
 
@@ -231,7 +248,7 @@ def _f1(output: str, targets: list[Counter[str]]) -> Score:
 
 def _target_json(target: Any, row: Mapping[str, Any]) -> Any:
     if not as_text(target).strip():
-        raise UsageError("The target is empty.")
+        raise UsageError(_NO_TARGET)
     return parse_json(target, "The target") if isinstance(target, str) else target
 
 

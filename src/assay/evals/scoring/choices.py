@@ -43,6 +43,19 @@ _STATEMENT = re.compile(
 )
 _DOUBT = re.compile(r"\b(?:not|or|nor|if|incorrect|wrong)\b|n['’]t\b|\?", re.I)
 
+_DOUBT_IN_ANY_LANGUAGE = re.compile(
+    rf"""{_DOUBT.pattern} | ؟ | [不没沒无無或吗嗎] | 非(?!常) | 如果 | ない | なく | ません | または | 아니 | 않 | ไม่ | หรือ | ถ้า
+    | (?<!\S)(?:नहीं|न|या|अगर|و?(?:ليس|ليست|لا|لم|لن|غير)|أو|إذا)(?![^\s.,।،])
+    | \b(?:no|none|never|neither|cannot|unable|unclear|unsure|unlikely|whether|unless|except
+        |nicht|kein\w*|oder|pas|ou|non|não|niet|не|или)\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_CONTRAST = re.compile(r"(?:[,(]\s?(?:and\s)?not|\brather\sthan|\binstead\sof)\b[^,.;:!?)\n]*", re.I)
+_END_OF_SENTENCE = re.compile(r"(?<=[.!?؟।])\s|(?<=。)|\n")
+_BOLD = re.compile(r"\*\*([^*\n]+)\*\*")
+_END_OF_LABEL = r"(?![a-zß-ÿа-я0-9]|['’.-][a-z0-9])"
+_EVERYDAY_WORDS = {"yes", "no", "true", "false", "other", "none", "both", "all"}
+
 _FILLERS = "options?|choices?|letter|both|so|therefore|clearly|definitely|probably|most|likely"
 _BEFORE_A_LABEL = rf"""[\s"'“‘「(\[<>#:✅✔\ufe0f👉]|-\s|\\boxed|\b(?:{_FILLERS}),?\s"""
 _CLOSE = r"""["'”’)\]]*"""
@@ -61,7 +74,8 @@ class OfferedLabels:
         self._labels = {folded(_unwrapped(label)): label for label in labels}
         self._first = frozenset(labels[:1])
         names = "|".join(map(re.escape, sorted(self._labels, key=len, reverse=True)))
-        self._label = re.compile(rf"(?:{_BEFORE_A_LABEL})*({names})(?![a-zß-ÿа-я0-9]|['’.-][a-z0-9])", re.I)
+        self._label = re.compile(rf"(?:{_BEFORE_A_LABEL})*({names}){_END_OF_LABEL}", re.I)
+        self._mention = re.compile(rf"(?<![a-zß-ÿа-я0-9-])(?:{names}){_END_OF_LABEL}")
 
     def alone(self, text: str) -> Chosen:
         """The labels of a text that holds nothing else, such as `B`, `(b).`, `A, B and C` or `AC`."""
@@ -76,12 +90,32 @@ class OfferedLabels:
 
     def chosen(self, reply: str, options: Mapping[str, str]) -> Chosen:
         """What the last marker, such as "Answer:", names. `options` gives a label for each `option_key`."""
-        text = _unwrapped(reply.rpartition("</think>")[2]).strip()
-        for marker in reversed(deque(_MARKER.finditer(text), maxlen=_MOST_MARKERS)):
+        reply = reply.rpartition("</think>")[2]
+        text = _unwrapped(reply).strip()
+        markers = deque(_MARKER.finditer(text), maxlen=_MOST_MARKERS)
+        for marker in reversed(markers):
             if (chosen := self._after(marker, options)) is not None:
                 return chosen
         lines = [line.strip()[:_NEAR] for line in text.splitlines() if line.strip()] or [""]
-        return self.alone(lines[-1]) or self.alone(lines[0]) or _by_text(text, options) or self._in_prose(lines)
+        if chosen := self.alone(lines[-1]) or self.alone(lines[0]) or _by_text(text, options) or self._in_prose(lines):
+            return chosen
+        answer = _END_OF_SENTENCE.split(text[markers[-1].end() :].lstrip(": \n"))[0] if markers else text
+        return self._only_one_named(answer, bold=_BOLD.findall(reply)) if len(answer) <= _NEAR else _NONE
+
+    def _only_one_named(self, text: str, bold: Sequence[str]) -> Chosen:
+        """For "This is a job for Plumbing, not Heating", in any language. Of several labels, a bold one is meant."""
+        sentences = [folded(one) for one in _END_OF_SENTENCE.split(_CONTRAST.sub("", text))]
+        named = {name for one in sentences for name in self._mention.findall(one)}
+        if len(named) > 1:
+            named &= set(map(option_key, bold))
+        if len(named) != 1:
+            return _NONE
+        [name] = named
+        # A letter, a number or an everyday word turns up in prose that chooses nothing.
+        if len(name) < 2 or not any(map(str.isalpha, name)) or name in _EVERYDAY_WORDS:
+            return _NONE
+        around = (self._mention.sub(" ", one) for one in sentences if name in self._mention.findall(one))
+        return _NONE if any(map(_DOUBT_IN_ANY_LANGUAGE.search, around)) else frozenset([self._labels[name]])
 
     def _after(self, marker: re.Match[str], options: Mapping[str, str]) -> Chosen | None:
         """None if these words turn out to give no answer, so that an earlier one stands."""
