@@ -84,6 +84,15 @@ def test_a_saving_at_an_unknown_price_is_unknown(project, server):
     assert "Saved an unknown amount by reuse" in last_line(project, command)
 
 
+def test_an_estimate_goes_by_runs_that_were_made_before_their_model_had_a_price(project, server):
+    server.script = lambda request: "yes"
+    project.write("rows.csv", "input,target\nWhy?,yes\nHow?,no\n")
+    project.json("eval run rows.csv --model lab/late --score exact")
+    project.configure('[models."lab/late"]\nprice = { input = 2.0, output = 10.0 }')
+    again = project.json("eval run rows --fresh")
+    assert again["estimate_usd"] == pytest.approx(again["cost_usd"]) and again["cost_usd"] > 0
+
+
 def test_a_price_that_is_given_later_prices_the_earlier_replies_but_not_what_was_paid(project, server):
     project.write("rows.csv", "input,target\nWhy?,yes\nHow?,no\n")
     project.add_essays()

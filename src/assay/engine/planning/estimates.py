@@ -1,8 +1,10 @@
 """What a plan should cost.
 
 A workflow's forecast is priced, then scaled by how past runs with the same settings compared with
-their own forecasts. With no forecast, the mean of past runs serves; with neither, there is no
-estimate. Steps that variants in one plan will share count once, but replies that will turn out to
+their own forecasts. With no forecast, or if those runs were made before their model had a price, their
+mean serves. With neither a forecast nor a past run, there is no estimate.
+
+Steps that variants in one plan will share count once, but replies that will turn out to
 be in the journal already are not taken off. Nor is what the prompt cache will save.
 """
 
@@ -15,6 +17,7 @@ from typing import NamedTuple, Protocol, runtime_checkable
 from sqlalchemy import Connection, func, select
 
 from assay.engine.journal.calls import CALL_COLUMNS, call_from
+from assay.engine.journal.list_prices import full_costs
 from assay.engine.journal.tables import calls, configs, exchanges, runs
 from assay.engine.workflows.jobs import Branch, Job, Planned, input_of
 from assay.engine.workflows.workflow import Forecast, Resources
@@ -104,8 +107,8 @@ def with_forecasts(todo: Iterable[Planned], lab: Resources) -> Iterator[Planned]
         yield replace(planned, forecast_calls=len(keys), forecast_cost=forecast.whole, unshared=unshared)
 
 
-def estimate(connection: Connection, todo: Sequence[Planned]) -> Estimate:
-    pasts = {name: _past(connection, name) for name in {planned.config.settings_hash for planned in todo}}
+def estimate(connection: Connection, catalog: Catalog, todo: Sequence[Planned]) -> Estimate:
+    pasts = {name: _past(connection, catalog, name) for name in {planned.config.settings_hash for planned in todo}}
     paid_so_far = select(calls.c.root_id, func.sum(calls.c.cost).label("paid")).group_by(calls.c.root_id)
     paid = {
         row.root_id: row.paid for row in rows_with(connection, paid_so_far, calls.c.root_id, (p.run_id for p in todo))
@@ -173,28 +176,32 @@ def _price(request: Forecast, catalog: Catalog) -> Decimal | None:
     return target.price.cost(usage) if target.price else None
 
 
-def _past(connection: Connection, settings_hash: str) -> _Past:
+def _past(connection: Connection, catalog: Catalog, settings_hash: str) -> _Past:
     query = (
-        select(runs.c.full_cost, runs.c.forecast_cost)
+        select(runs.c.id, runs.c.full_cost, runs.c.forecast_cost)
         .join_from(runs, configs)
-        .where(configs.c.settings_hash == settings_hash, runs.c.status == "done", runs.c.full_cost.is_not(None))
+        .where(configs.c.settings_hash == settings_hash, runs.c.status == "done")
         .where(runs.c.branch_exchange_id.is_(None))
         .order_by(runs.c.created_at.desc())
         .limit(_RECENT_RUNS)
     )
     rows = connection.execute(query).all()
-    compared = [row for row in rows if row.forecast_cost]
+    priced = full_costs(connection, catalog, ((row.id, row.full_cost) for row in rows))
+    costs = {run: cost for run, cost in priced.items() if cost is not None}
+    compared = [row for row in rows if row.forecast_cost and row.id in costs]
     return _Past(
-        runs=len(rows),
-        cost=sum((row.full_cost for row in rows), ZERO),
+        runs=len(costs),
+        cost=sum(costs.values(), ZERO),
         forecast=sum((row.forecast_cost for row in compared), ZERO),
-        cost_of_forecast=sum((row.full_cost for row in compared), ZERO),
+        cost_of_forecast=sum((costs[row.id] for row in compared), ZERO),
     )
 
 
 def _expected(planned: Planned, past: _Past) -> Decimal | None:
-    if (forecast := planned.forecast_cost) is not None:
-        return forecast * past.cost_of_forecast / past.forecast if past.forecast else forecast
+    if (forecast := planned.forecast_cost) is not None and past.forecast:
+        return forecast * past.cost_of_forecast / past.forecast
+    if forecast is not None and not past.cost:
+        return forecast
     if past.runs:
         return past.cost / past.runs
     targets = planned.config.targets

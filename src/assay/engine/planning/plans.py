@@ -77,7 +77,8 @@ def make_plan(
         taken = (pending.popleft() for _ in range(len(pending))[:limit])
         todo = list(with_forecasts(taken, lab))
         reasons = reasons_to_rerun(connection, todo)
-        return Plan(todo, skipped, estimate(connection, todo), len(pending), retry_failed, keys, workflows, reasons)
+        expected = estimate(connection, lab.catalog, todo)
+        return Plan(todo, skipped, expected, len(pending), retry_failed, keys, workflows, reasons)
 
 
 def identify_job(job: Job, config: Config) -> Planned:
