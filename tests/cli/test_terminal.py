@@ -186,7 +186,9 @@ def test_each_list_of_research_leads_on(project, server):
     for command in ("research ingest notes.md", "research search fifth"):
         assert "Congestion fell by a fifth." in " ".join(pasted(project, shown(project, command)))
     diff = pasted(project, shown(project, f"research dispatch assess {question} --model lab/small"))
-    assert pasted(project, diff)[0].startswith("Committed run")
+    committed = pasted(project, diff)
+    assert committed[0].startswith("Committed run")
+    assert "Does congestion pricing work?" in " ".join(pasted(project, committed))
 
 
 def test_each_look_at_an_eval_or_its_runs_leads_on(project, rows):
@@ -200,7 +202,24 @@ def test_each_look_at_an_eval_or_its_runs_leads_on(project, rows):
     pasted(project, pasted(project, shown(project, f"fork list {exchange['id']}")))
     assert "assay fork fire" in pasted(project, shown(project, f"fork show {exchange['id']}"))[-1]
     diff = pasted(project, pasted(project, shown(project, f"fork list {exchange['id']}")))
-    assert diff[-1] == "They share 0 exchanges, and part at answer. Their outputs are the same."
+    assert diff[-2] == "They share 0 exchanges, and part at answer. Their outputs are the same."
+    assert ":branch-" in " ".join(pasted(project, diff))
+
+
+def test_a_next_step_keeps_to_the_database_of_its_command(project, rows):
+    project.configure(f'[databases]\nprod = "sqlite:///{project.root}/prod.db"')
+    trace = pasted(project, pasted(project, shown(project, f"{EVAL} --prod --dry-run")))
+    assert trace[0].startswith("Run ") and trace[-1].endswith(" --prod")
+
+
+def test_confirmations_and_lists_lead_on(project):
+    project.add_essays()
+    assert pasted(project, shown(project, "versus essays"))[0].startswith("# ")
+    project.json("research workspace new tolls")
+    project.json("research workspace use tolls")
+    project.json("research ask", "Do tolls work?")
+    for command in ("workspace use tolls", "workspace list", "list --type question"):
+        assert "Do tolls work?" in " ".join(pasted(project, shown(project, f"research {command}")))
 
 
 def test_a_command_without_its_group_is_shown_with_it(project, rows):

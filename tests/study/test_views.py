@@ -79,12 +79,18 @@ def test_a_terminal_gets_80_columns_and_the_answer_or_the_next_step_last(katas):
         "To run them: assay study run RQ-demo",
         "Next: assay study findings RQ-demo",
         "For every finding: assay study findings RQ-demo",
-        "This covers only life, and not katas in general.",
+        "To read them with their charts: assay ui",
         "For every finding: assay study findings RQ-demo",
     ]
-    for command in ("aggregate", "watch"):
+    for command in ("aggregate", "advance", "watch"):
         answer = " ".join(" ".join(screens[command][screens[command].index("Answer") + 1 : -1]).split())
         assert "lower than with plain" in answer and answer.endswith("and not katas in general."), answer
+
+
+def test_findings_that_lack_runs_lead_to_them(katas):
+    katas.study()
+    katas.runs("plain", 100)
+    assert katas.project.on_screen("study findings RQ-demo")[-1] == "For the missing runs: assay study plan RQ-demo"
 
 
 @pytest.mark.parametrize("command", ["aggregate", "watch"])

@@ -107,6 +107,8 @@ def test_differences_from_a_baseline_are_paired_and_corrected(project, server, t
         None,
         True,
     )
+    assert sonnet["more_essays_for"] > 2 / 12
+    assert f"for a difference of {sonnet['more_essays_for']:.0%}" in project.assay("versus report --baseline opus").out
 
     project.json(f"{JUDGE} --contestants opus,sonnet")
     both = short(project.json("versus report --baseline opus")["vs_baseline"], "basis", "winner", "n_comparisons")[1:]

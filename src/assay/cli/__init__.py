@@ -6,6 +6,7 @@ numeric library.
 
 import gc
 import os
+import re
 import shlex
 import sys
 from collections.abc import Sequence
@@ -49,6 +50,8 @@ def run(arguments: Sequence[str]) -> int:
         if not code and "--dry-run" in (own := _own_words(words)) and {"--help", "-h"}.isdisjoint(own):
             words.remove("--dry-run")
             output.next_step = f"To do it: assay {shlex.join(words)}"
+        elif "--prod" in _own_words(words) and re.search(r": assay (?!init)", output.next_step):
+            output.next_step += " --prod"  # It needs the same database.
         output.finish()
     except (KeyboardInterrupt, typer.Abort):
         return output.fail("Interrupted.", INTERRUPTED)

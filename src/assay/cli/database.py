@@ -60,6 +60,7 @@ def restore(common: Common, backup: Annotated[Path, Argument(help="A file that `
     store = _store(common, instead="pg_restore")
     former = backups.restore(backup, store)
     common.output.say(f"Restored {store}." + (f" The store that was there is now {former}." if former else ""))
+    common.output.next_step = "To see what it holds: assay runs"
     common.output.document({"path": str(store), "replaced": former and str(former)})
 
 

@@ -56,6 +56,7 @@ def doctor(common: Common) -> int:
     problems = [check.name for check in checks if check.state == "problem"]
     common.output.table(["state", "check", "detail"], [(check.state, check.name, check.detail) for check in checks])
     _conclude(common.output, problems)
+    common.output.next_step = "Mend that, then: assay doctor" if problems else "To see your evals: assay eval list"
     common.output.document({"ok": not problems, "checks": checks})
     return int(bool(problems))
 

@@ -1,5 +1,6 @@
 """The `assay research` commands."""
 
+import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -208,7 +209,8 @@ def list_pages(
     if type:
         pages = [page for page in graph.of_type(type) if graph.is_current(page.id)]
         listing = view.listing(pages, f"The workspace {workspace.name} has no {type}.")
-        _show(common, list(map(views.page_document, pages)), listing)
+        step = f"To read the first: assay research show {pages[0].short_id}{options.flags}" if pages else ""
+        _show(common, list(map(views.page_document, pages)), listing, next_step=step)
     else:
         _show(common, questions := views.questions_document(graph), view.questions(workspace.name))
         if questions:
@@ -325,6 +327,7 @@ def commit(common: Common, run: RunId) -> None:
     before = research.diff(lab := common.open_lab(), run)
     research.commit(lab, run)
     views.show_decision(common.output, before, "committed")
+    common.output.next_step = _to_list(before.workspace)
 
 
 def discard(common: Common, run: RunId) -> None:
@@ -334,6 +337,7 @@ def discard(common: Common, run: RunId) -> None:
     before = research.diff(lab := common.open_lab(), run)
     research.discard(lab, run)
     views.show_decision(common.output, before, "discarded")
+    common.output.next_step = _to_list(before.workspace)
 
 
 def list_workspaces(common: Common) -> None:
@@ -345,7 +349,7 @@ def list_workspaces(common: Common) -> None:
     sizes = {name: len(research.Workspace(lab, name).graph().pages) for name in workspace_names(lab)}
     rows = [(name, f"{pages:,}", "in use" if name == in_use else "") for name, pages in sizes.items()]
     document = [{"name": name, "pages": pages, "in_use": name == in_use} for name, pages in sizes.items()]
-    _show(common, document, PageSection("", ["workspace", ">pages", ""], rows))
+    _show(common, document, PageSection("", ["workspace", ">pages", ""], rows), next_step=_to_list(in_use))
 
 
 def new_workspace(common: Common, name: Name) -> None:
@@ -359,7 +363,12 @@ def use_workspace(common: Common, name: Name) -> None:
     """Choose the workspace for this project's research commands."""
     research.Workspace(common.open_lab(), name).use()
     common.output.say(f"Using {name}.")
+    common.output.next_step = _to_list(name)
     common.output.document({"name": name})
+
+
+def _to_list(workspace: str) -> str:
+    return f"To see its questions: assay research list --workspace {shlex.quote(workspace)}"
 
 
 def _show(common: Common, document: object, *sections: "PageSection", next_step: str = "") -> None:

@@ -231,10 +231,13 @@ class StudyPhases:
 
             study = self._study
             views.show_answer(self._output, short_answer(results, FindingsFile.read(study.findings_file).rule))
-            if results.progress < study.target and not study.closed:
-                self._output.next_step = f"For the missing runs: assay study plan {study.id}"
-            else:
-                self._output.next_step = f"For every finding: assay study findings {study.id}"
+            findings = f"For every finding: assay study findings {study.id}"
+            self._output.next_step = self._for_missing_runs(results) or findings
+
+    def _for_missing_runs(self, results: StudyResults) -> str:
+        study = self._study
+        lacks_runs = results.progress < study.target and not study.closed
+        return f"For the missing runs: assay study plan {study.id}" if lacks_runs else ""
 
     def findings(
         self, rule: "Rule | None", count_all: bool | None, *, remove: Iterable[str] = (), remove_all: bool = False
@@ -246,7 +249,7 @@ class StudyPhases:
         self._warn(views.shift_warnings(update))
         if any(shift.faults for shift in update.shifts) and not self._ignore_faults:
             raise AssayError("The spot-check failed, so nothing was written. Fix those runs, or add --ignore-faults.")
-        self._output.next_step = ""  # That of an earlier phase has been taken.
+        self._output.next_step = self._for_missing_runs(update.results) or "To read them with their charts: assay ui"
         update.remove(dict.fromkeys([*remove, *update.contradicted] if remove_all else remove))
         for name in list(update.contradicted) if is_interactive() else ():
             if typer.confirm(f"The data no longer support {name}, {update.findings[name]}. Remove it?", err=True):

@@ -78,6 +78,7 @@ def show_side_by_side(output: Output, left: Trace, right: Trace, *, brief: bool)
     output.say(inline_diff(word_diff(before, after)))
     ending = "Their outputs are the same." if left.output == right.output else "Their outputs differ."
     output.show_answer = partial(output.say, f"\n{shared_note(steps)} {ending}", "bold")
+    output.next_step = f"To read the second in full: assay trace {right.run.id[:8]}"
 
 
 def _side(exchange: Exchange | None, *, brief: bool) -> str:

@@ -115,7 +115,8 @@ def punch_list_page(trace: Trace, *, answer_first: bool = True, names: Mapping[s
 
     answer = PageSection("Verdict", notes=[_verdict(found)], warnings=_caveats(found, trace))
     usd = cost_with_subruns(trace)
-    cost = "an unknown cost." if usd is None else f"{dollars(usd)} with the runs and forks that it used."
+    unknown = "an unknown cost, as it used replies whose cost was not recorded."
+    cost = unknown if usd is None else f"{dollars(usd)} with the runs and forks that it used."
     state = PageSection(
         "", paragraphs=[Paragraph(["Iterate ", link(run.id), " is ", Badge(run.status), f", at {cost}"])]
     )

@@ -28,7 +28,10 @@ def essay_document(essay: Essay) -> Json:
 def essays_page(essays: Sequence[Essay]) -> ResultPage:
     rows = [(essay.id, essay.state, f"{essay.words:,}", essay.baseline, essay.title) for essay in essays]
     notes = [] if essays else ["No essays. Add some with `assay versus add PATH`."]
-    return ResultPage("Essays", [PageSection("", ["essay", "state", ">words", "original", "title"], rows, notes)])
+    step = f"To read the first: assay versus essays {shlex.quote(essays[0].id)}" if essays else ""
+    return ResultPage(
+        "Essays", [PageSection("", ["essay", "state", ">words", "original", "title"], rows, notes)], next_step=step
+    )
 
 
 def import_document(result: Import) -> Json:

@@ -170,6 +170,8 @@ class _Sections:
         for one in comparisons:
             more = f"about {counted(one.more_essays_needed, 'more essay')}"
             more = f"over {_MOST_ESSAYS:,} more essays" if one.more_essays_needed > _MOST_ESSAYS else more
+            if one.more_essays_for and one.more_essays_for > abs(one.difference):
+                more += f", for a difference of {percent(one.more_essays_for)}"
             verdict = f"{self._name(one.winner)} is better" if one.winner else f"not settled; {more}"
             difference = [percent(one.difference, signed=True), share_range(one.ci, signed=True)]
             rows.append([self._name(one.source_id), _BASES[one.basis], *difference, one.n_essays, verdict])

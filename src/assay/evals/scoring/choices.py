@@ -44,7 +44,8 @@ _STATEMENT = re.compile(
 _DOUBT = re.compile(r"\b(?:not|or|nor|if|incorrect|wrong)\b|n['’]t\b|\?", re.I)
 
 _DOUBT_IN_ANY_LANGUAGE = re.compile(
-    rf"""{_DOUBT.pattern} | ؟ | [不没沒无無或吗嗎] | 非(?!常) | 如果 | ない | なく | ません | または | 아니 | 않 | ไม่ | หรือ | ถ้า
+    rf"""{_DOUBT.pattern} | ؟ | [不没沒无無或吗嗎] | 非(?!常) | 如果
+    | ない | なく | ません | または | 아니 | 않 | ไม่ | หรือ | ถ้า
     | (?<!\S)(?:नहीं|न|या|अगर|و?(?:ليس|ليست|لا|لم|لن|غير)|أو|إذا)(?![^\s.,।،])
     | \b(?:no|none|never|neither|cannot|unable|unclear|unsure|unlikely|whether|unless|except
         |nicht|kein\w*|oder|pas|ou|non|não|niet|не|или)\b""",

@@ -132,6 +132,8 @@ class BaselineComparison(Scope):
     p_value: float
     winner: str | None
     more_essays_needed: int
+    more_essays_for: float | None = None
+    """The size of difference that so many more essays would settle."""
 
 
 def _ratings(scope: Scope, scores: Scores, entered: Mapping[str, Contestant], baseline: str | None) -> Iterator[Rating]:
@@ -186,6 +188,7 @@ def _comparisons(scope: Scope, scores: Scores, names: Iterable[str], baseline: s
             p_value=p_value(table.differences(), comparisons=len(tables)),
             winner={"better": name, "worse": baseline}.get(found.verdict),
             more_essays_needed=found.more_rows or 0,
+            more_essays_for=found.more_rows_for,
         )
 
 
