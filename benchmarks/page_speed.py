@@ -55,13 +55,15 @@ def main() -> int:
             run_id, medians = fill(lab), []
             with serving(lab, port=0) as served, httpx2.Client(base_url=served.url) as client:
                 for path in ("/runs", "/runs?q=many&status=done&page=50", f"/runs/{run_id}"):
-                    times = []
+                    times, cpu_times = [], []
                     for _ in range(REQUESTS):
-                        start = time.perf_counter()
+                        start, cpu_start = time.perf_counter(), time.process_time()
                         size = len(client.get(path).raise_for_status().content)
                         times.append(1000 * (time.perf_counter() - start))
+                        cpu_times.append(1000 * (time.process_time() - cpu_start))
                     medians.append(statistics.median(times))
-                    print(f"{medians[-1]:5.0f} ms median, {times[0]:5.0f} ms first, {size / 1000:5.0f} kB  {path}")
+                    figures = f"{medians[-1]:5.0f} ms median, {statistics.median(cpu_times):5.0f} ms of CPU"
+                    print(f"{figures}, {times[0]:5.0f} ms first, {size / 1000:5.0f} kB  {path}")
     return int(max(medians) >= LIMIT_MS)
 
 
