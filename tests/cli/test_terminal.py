@@ -112,7 +112,7 @@ def test_a_first_mistake_is_told_its_cure(project, rows, flags, advice):
 def test_choice_without_its_labels_is_given_those_of_the_data(project):
     project.write("rows.csv", "input,target\na,Pest control\nb,heating\nc,Heating \nd,Heating\n")
     command = "eval run rows.csv --model lab/small"
-    flag = project.json(command, "--score", "choice", code=2)["error"].partition("in the data: ")[2]
+    flag = project.json(command, "--score", "choice", code=2)["error"].split("`")[1]
     assert flag == "--score 'choice:Heating,Pest control'"
     assert "Verdict" in shown(project, f"{command} {flag}")
 

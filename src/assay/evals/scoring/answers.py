@@ -42,7 +42,8 @@ def labels_advice(samples: Iterable[Sample]) -> str:
     commonest = {option_key(text): text for text, _ in reversed(spellings.most_common())}
     if not 2 <= len(commonest) <= _MOST_LABELS_SUGGESTED or any("," in text for text in spellings):
         return ""
-    return f" For the targets in the data: --score {shlex.quote('choice:' + ','.join(sorted(commonest.values())))}"
+    scorer = shlex.quote(f"choice:{','.join(sorted(commonest.values()))}")
+    return f" For the targets in the data, that is `--score {scorer}`."
 
 
 class TextScorer(Scorer):
