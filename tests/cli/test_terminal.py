@@ -68,6 +68,7 @@ def test_another_baseline_keeps_the_judge(project, rows):
     assert saved.index(MODEL) < saved.index("lab/small") and "judge: lab/small" in saved
 
 
+@pytest.mark.slow
 def test_iterate_takes_a_candidate_by_its_name_in_the_report_and_says_if_no_proposal_could_be_read(project, rows):
     project.write("rows.csv", "input,target\n" + "".join(f"Question {n},maybe\n" for n in range(24)))
     shown(project, EVAL)

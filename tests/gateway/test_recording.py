@@ -127,6 +127,7 @@ def test_the_cap_holds(project, server):
 
 
 @pytest.mark.parametrize(("path", "sign"), [("/messages", "event: ping"), ("/chat/completions", ": waiting")])
+@pytest.mark.slow
 def test_a_waiting_stream_is_kept_alive(project, server, monkeypatch, path, sign):
     monkeypatch.setattr(gateway_server, "KEEP_ALIVE_SECONDS", 0.02)
 

@@ -99,6 +99,7 @@ async def test_the_gateways_port_is_the_whole_network(sandbox, spec, server):
         ("yes > flood", Limits(60, disk_mb=1), "output"),
     ],
 )
+@pytest.mark.slow
 async def test_everything_ends_with_the_command(sandbox, spec, script, limits, exceeded, gateway_port):
     mark = uuid.uuid4().hex
     command = ["sh", "-c", f"setsid sh -c 'sleep 600; : {mark}' & {script}"]
@@ -108,6 +109,7 @@ async def test_everything_ends_with_the_command(sandbox, spec, script, limits, e
     assert alive(mark) == []
 
 
+@pytest.mark.slow
 async def test_many_small_files_count_against_the_disk_limit(sandbox, spec):
     script = "for n in $(seq 30); do head -c 100000 /dev/zero > /tmp/$n; done; sleep 600"
     assert (await sandbox.run(spec, ["sh", "-c", script], Limits(60, disk_mb=1))).exceeded == "output"

@@ -95,6 +95,7 @@ def as_seen_by(provider, sent):
 
 
 @pytest.mark.parametrize(("provider", "model"), EACH_MODEL)
+@pytest.mark.slow
 def test_what_is_not_refused_beforehand_is_accepted(catalog, provider, model):
     wrong, sent_with_no_setting = {}, set()
     for setting, (kind, request) in product(SETTINGS, REQUESTS.items()):

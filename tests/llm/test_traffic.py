@@ -145,6 +145,7 @@ EXCEPTIONS = {
 """With the number of responses that each applies to."""
 
 
+@pytest.mark.slow
 def test_each_reply_is_read_as_the_official_sdk_reads_it(replies):
     wrong, excepted, alike = {}, Counter(), 0
     for exchange, reply in replies.items():
@@ -161,6 +162,7 @@ def test_each_reply_is_read_as_the_official_sdk_reads_it(replies):
     assert (excepted, alike) == (EXCEPTIONS, 712)
 
 
+@pytest.mark.slow
 def test_each_error_is_one_to_the_sdk_too_and_keeps_its_message(replies):
     errors = {one: reply for one, reply in replies.items() if isinstance(reply, ProviderError)}
     for exchange, error in errors.items():

@@ -32,6 +32,7 @@ async def test_events_are_the_same_wherever_the_chunks_end(newline, cuts):
 
 
 @pytest.mark.parametrize("model", ["sonnet", "lab/small"])
+@pytest.mark.slow
 async def test_a_request_is_what_the_official_sdk_sends(lab, server, model):
     import anthropic
     import openai

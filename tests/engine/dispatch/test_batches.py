@@ -291,6 +291,7 @@ def test_a_study_knows_no_duration_for_a_batched_run(project, server):
 
 
 @pytest.mark.parametrize("answer", [error(500, "no file store"), Raw(200, "<html>")])
+@pytest.mark.slow
 async def test_a_failed_upload_leaves_no_batch_in_doubt(lab, server, answer):
     server.intercept = lambda http: answer
     result = await asyncio.wait_for(run_all(lab, Ask(model="lab/large"), "ab", batch=True), 30)
@@ -299,6 +300,7 @@ async def test_a_failed_upload_leaves_no_batch_in_doubt(lab, server, answer):
 
 
 @pytest.mark.parametrize("listing", [error(403), error(500), Raw(200, "<html>")])
+@pytest.mark.slow
 async def test_a_batch_in_doubt_that_cannot_be_looked_for_is_given_up_when_asked(lab, server, listing):
     asked = []
     server.intercept = lambda http: error(502) if http.method == "POST" else asked.append(http) or listing
