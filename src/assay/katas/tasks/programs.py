@@ -46,7 +46,10 @@ async def require(sandbox: Sandbox, requirements: Iterable[Requirement], tools: 
         else:
             met.add(command)
     if missing:
-        raise UsageError(f"The task needs {' and '.join(missing)}, which the sandbox does not have.")
+        raise UsageError(
+            f"The task needs {' and '.join(missing)}, which the sandbox does not have. "
+            "It has the programs under /usr, and the Rust, JDK and Gradle on your PATH."
+        )
 
 
 @cache
