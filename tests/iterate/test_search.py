@@ -6,6 +6,7 @@ import pytest
 from beside_gepa import ours
 
 from assay.iterate.changes import with_edits
+from assay.iterate.effects import fit_effects
 from assay.iterate.search import Proposal, RunLimit, Search
 
 ROWS = [str(row) for row in range(120)]
@@ -109,6 +110,12 @@ async def test_it_keeps_within_its_runs_and_repeats_none(most):
     task = Task(["Cure 0.", "Cure 1."], ["Cure 2."])
     search = await searched(task, RunLimit(most, most // 3, most // 2))
     assert len(set(task.runs)) == len(task.runs) == search.runs <= most - search.runs_kept <= most - most // 3
+
+
+@pytest.mark.parametrize("usual", [-0.1, 0.1])
+def test_a_change_that_has_not_been_run_is_expected_to_do_as_most_others_do(usual):
+    rows = [[([], row % 2), ([change], row % 2 + usual)] for row in range(10) for change in range(20)]
+    assert fit_effects(rows, [0.001] * 21).of([20]).gain / usual == pytest.approx(0.7, abs=0.3)
 
 
 @pytest.mark.slow

@@ -1,18 +1,25 @@
 """What each of several changes does to the score, from runs that each had some of them.
 
 This is Bayesian linear regression. Runs are compared only with others on the same row, so a row's difficulty cancels.
-The prior has heavy tails, since most changes do little and a few do much.
+The prior has heavy tails, since most changes do little and a few do much. Its centre and its spread are learnt from
+the changes themselves (empirical Bayes). So where most of them do a little harm, one needs evidence to be kept.
 """
 
 import math
 from collections.abc import Collection, Iterable, Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-_PRIOR_SPREAD = 0.2  # Of a change's effect, in standard deviations of the scores on one row.
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+_PRIOR_SPREAD = 0.2  # The first guess for a change's effect, in standard deviations of the scores on one row.
 _PRIOR_STRENGTH = 2  # Degrees of freedom. The fewer, the heavier its tails.
 _PRIOR_RUNS = 2  # So that a few runs that happen to fit exactly do not pass for certainty.
-_REFITS = 4
+_PRIOR_CHANGES_FOR_THE_CENTRE = 8  # The first guess counts for so many changes whose effects are known.
+_PRIOR_CHANGES_FOR_THE_SPREAD = 3
+_REFITS = 6
 
 ScoredRun = tuple[Collection[int], float]
 """The numbers of the changes that a run had, and its score."""
@@ -43,24 +50,38 @@ def fit_effects(rows: Iterable[Sequence[ScoredRun]], expected: Sequence[float]) 
     """`expected` is each change's gain before these runs, and is not 0."""
     import numpy as np
 
+    prior = np.array(expected)
+    products, degrees = _products_within_rows(rows, len(prior))
+    gram, moments, squares = products[:-1, :-1], products[:-1, -1], products[-1, -1]
+    noise = variance = (squares + prior @ prior) / (degrees + 1)
+    usual = first_guess = _PRIOR_SPREAD**2 * variance
+    centre, spreads = 0.0, np.full(len(prior), usual)
+    for _ in range(_REFITS):
+        covariance = np.linalg.inv(gram / noise + np.diag(1 / spreads))
+        gains = covariance @ (moments / noise + (prior + centre) / spreads)
+        unexplained = squares - 2 * gains @ moments + gains @ gram @ gains + (gram * covariance).sum()
+        noise = (unexplained + _PRIOR_RUNS * variance) / (degrees + _PRIOR_RUNS)
+
+        # Student's t as a mix of normals: a change that is far from the centre weighs less, and gets a wider prior.
+        apart = gains - prior - centre
+        weights = (_PRIOR_STRENGTH + 1) / (_PRIOR_STRENGTH + (apart**2 + covariance.diagonal()) / usual)
+        measured = 1 - covariance.diagonal() / spreads  # The share of each estimate that comes from the runs.
+        for_centre, for_spread = _PRIOR_CHANGES_FOR_THE_CENTRE, _PRIOR_CHANGES_FOR_THE_SPREAD
+        centre += (weights @ apart - for_centre * centre) / (weights @ measured + for_centre)
+        usual = (weights @ apart**2 + for_spread * first_guess) / (measured.sum() + for_spread)
+        spreads = usual / weights
+    return Effects(gains.tolist(), covariance.tolist(), float(variance))
+
+
+def _products_within_rows(rows: Iterable[Sequence[ScoredRun]], changes: int) -> tuple["NDArray[np.float64]", int]:
+    """XᵀX and its degrees of freedom. X has a column for each change and then the score, less each row's mean."""
+    import numpy as np
+
     compared = [runs for runs in rows if len(runs) > 1]
     sizes, flat = np.array(list(map(len, compared)), dtype=int), list(chain.from_iterable(compared))
-    prior, degrees = np.array(expected), len(flat) - len(compared)
-    design = np.zeros((len(flat), len(prior) + 1))  # A column for each change, and then one for the score.
-    had = [changes for changes, _ in flat]
+    design = np.zeros((len(flat), changes + 1))
+    had = [own for own, _ in flat]
     design[np.arange(len(flat)).repeat(list(map(len, had))), list(chain.from_iterable(had))] = 1
     design[:, -1] = [score for _, score in flat]
     design -= (np.add.reduceat(design, sizes.cumsum() - sizes) / sizes[:, None]).repeat(sizes, axis=0)
-    products = design.T @ design
-    gram, moments, squares = products[:-1, :-1], products[:-1, -1], products[-1, -1]
-
-    noise = variance = (squares + prior @ prior) / (degrees + 1)
-    usual = _PRIOR_SPREAD**2 * variance
-    spreads = np.full(len(prior), usual)
-    for _ in range(_REFITS):
-        covariance = np.linalg.inv(gram / noise + np.diag(1 / spreads))
-        gains = covariance @ (moments / noise + prior / spreads)
-        unexplained = squares - 2 * gains @ moments + gains @ gram @ gains + (gram * covariance).sum()
-        noise = (unexplained + _PRIOR_RUNS * variance) / (degrees + _PRIOR_RUNS)
-        spreads = (_PRIOR_STRENGTH * usual + (gains - prior) ** 2 + covariance.diagonal()) / (_PRIOR_STRENGTH + 1)
-    return Effects(gains.tolist(), covariance.tolist(), float(variance))
+    return design.T @ design, len(flat) - len(compared)
