@@ -387,6 +387,15 @@ def proposing(project, lab, iterate):
     return run
 
 
+def test_the_variants_of_a_search_are_not_said_to_be_edits_of_each_other(project, server):
+    server.script = lambda request: by_parity(request.text)
+    write_eval(project, "{model: lab/small, prompt: prompt.md}")
+    project.write("proposer.py", PROPOSER)
+    said = project.assay("iterate --eval sums --proposer proposer.py:propose --rounds 1 --yes").out
+    assert "round-1/race-1/run" in said
+    assert "done before" not in said
+
+
 async def test_a_proposers_changes_add_up_over_rounds_and_are_adopted(project, lab, iterate, proposing):
     found = await proposing(max_runs=150)
     assert (found.best.gain, found.best.prompts["prompt"].count("Mind"), found.search.rounds > 1) == (1, 2, True)
