@@ -391,8 +391,8 @@ def test_the_variants_of_a_search_are_not_said_to_be_edits_of_each_other(project
     server.script = lambda request: by_parity(request.text)
     write_eval(project, "{model: lab/small, prompt: prompt.md}")
     project.write("proposer.py", PROPOSER)
-    said = project.assay("iterate --eval sums --proposer proposer.py:propose --rounds 1 --yes").out
-    assert "round-1/race-1/run" in said
+    said = project.assay("iterate --eval sums --proposer proposer.py:propose --yes").out
+    assert "round-2/screen/run" in said
     assert "done before" not in said
 
 
