@@ -28,6 +28,8 @@ _QUOTED_CHARACTERS = 60
 _MOST_LABELS_SUGGESTED = 20
 _NO_TARGET = "The target is empty. Fill it in, or take the row out."
 _ARTICLES = {"a", "an", "the"}
+_AROUND_JSON = re.compile(r'\A\s*<think>.*?</think>|(?:(?<=})|(?<="]))`?\.?\s*\Z', re.DOTALL)
+"""A model's thinking, and the end of a sentence that finishes on the JSON."""
 _LETTER = "[a-zß-ɏͰ-ԯ]"
 
 
@@ -127,18 +129,18 @@ def _contains(output: str, targets: list[str]) -> Score:
 
 
 def _comparable(text: str) -> str:
-    return folded(text).replace("’", "'").replace("−", "-")
+    return re.sub("[−‐–]", "-", folded(text).replace("’", "'"))
 
 
 def _whole(target: str) -> str:
-    """A pattern for the target where it is not part of a longer word or number."""
+    """A pattern for the target where it is not part of a longer word or number. Markdown may divide it."""
     before = r"(?<!\d)(?<!\d[.,])(?<!(?<!\w)[-.])" if target[0].isdigit() else ""
     after = r"(?![.,]?\d)" if target[-1].isdigit() else ""
     if re.match(_LETTER, target[0]):
         before = f"(?<!{_LETTER})"
     if re.match(_LETTER, target[-1]):
-        after = f"(?!{_LETTER})"
-    return before + re.escape(target) + after
+        after = rf"(?!{_LETTER}|'t\b|\+\+|#)"  # "Can't" does not contain "can", nor "C++" "C".
+    return before + "[*_`]* [*_`]*".join(map(re.escape, target.split(" "))) + after
 
 
 def _pattern(source: str) -> re.Pattern[str]:
@@ -175,11 +177,10 @@ def _number(output: str, targets: list[Number]) -> Score:
 
 
 def _same_number(one: Number, other: Number) -> bool:
-    """If only one has a percent sign, 20% equals both 20 and 0.2."""
-    if one.is_percent == other.is_percent:
-        return one.value == other.value
-    percent, bare = (one, other) if one.is_percent else (other, one)
-    return bare.value in (percent.value, percent.value / 100)
+    """A bare number may leave the scale unsaid, so 20% equals both 20 and 0.2, and 3 million both 3 and 3,000,000."""
+    if 1 in (one.scale, other.scale) and one.value == other.value:
+        return True
+    return one.value * one.scale == other.value * other.scale
 
 
 @dataclass(frozen=True)
@@ -255,7 +256,7 @@ def _target_json(target: Any, row: Mapping[str, Any]) -> Any:
 
 def _json(output: str, target: Any) -> Score:
     try:
-        answer = parse_json(unfenced(output), "The output")
+        answer = parse_json(unfenced(_AROUND_JSON.sub("", output)), "The output")
     except UsageError as error:
         return Score.unreadable(one_line(str(error)))
     difference = _difference(answer, target, "$")

@@ -36,22 +36,36 @@ _MARKER = re.compile(
 _NO_ANSWER = re.compile(r"[\s:]*(?:none|neither|unknown|unclear|(?:i )?(?:don|do not|can ?not|can['’]t))\b", re.I)
 _CLAIM = re.compile(r"\s(?:is|are)\s(?:the\s)?(?:correct|right|best|answer)\b", re.I)
 _STATEMENT = re.compile(
-    r"""(?:\bis|\bit['’]s|\bbe)\b | : | \s(?=\(\w\)\W*$)
+    r"""(?:\bis|\bit['’]s|\bbe)\b | : | \s(?=\((?:option\s|choice\s)?\w\)\W*$) | (?=\bso,?\s\S+$)
     | \b(?:classif|categori[sz]|label|file|rate|tag|mark|count)\w*\s(?:\w+\s){0,2}(?:as|under)\b
-    | \b(?:falls?|belongs?|goes)\s(?:under|in|into|to)\b""",
+    | \b(?:falls?|belongs?|goes|corresponds?)\s(?:under|in|into|to)\b | \b(?:that|which)\sleaves\b""",
     re.IGNORECASE | re.VERBOSE,
 )
-_DOUBT = re.compile(r"\b(?:not|or|nor|if|incorrect|wrong)\b|n['’]t\b|\?", re.I)
-
+_SUPPOSING = r"\b(?:I\s(?:\w+\s)?thought|(?:might|may|could)\s(?:think|assume)|tempt(?:ing|ed)\sto\s\w+)\b"
+_DOUBT = re.compile(
+    rf"""\b(?:not|or|nor|if|incorrect|wrong|never\sbe|cannot|unlikely|hardly|whether|unless|I\sdoubt
+        |no\s(?:reason|sign|evidence|indication)s?|nothing\sto)\b | n['’]t\b | \? | {_SUPPOSING}""",
+    re.IGNORECASE | re.VERBOSE,
+)
+# Before a marker, as in "I don't think the answer is A".
+_NOT_ASSERTED = re.compile(
+    rf"(?:{_SUPPOSING}|(?:n['’]t|not) (?:think|believe|say)|\bif|\bwhether)(?: that)? the (?:\w+ )?\Z", re.I
+)
+_IS_REJECTED = re.compile(r"\) (?:is|would be) (?:wrong|incorrect|not (?:correct|right|the answer))\b", re.I)
 _DOUBT_IN_ANY_LANGUAGE = re.compile(
     rf"""{_DOUBT.pattern} | ؟ | [不没沒无無或吗嗎] | 非(?!常) | 如果
     | ない | なく | ません | または | 아니 | 않 | ไม่ | หรือ | ถ้า
     | (?<!\S)(?:नहीं|न|या|अगर|و?(?:ليس|ليست|لا|لم|لن|غير)|أو|إذا)(?![^\s.,।،])
-    | \b(?:no|none|never|neither|cannot|unable|unclear|unsure|unlikely|whether|unless|except
+    | \b(?:might|may|could|seems?|sounds?|looks?|appears?|at\sfirst|tempting)\b.*\bbut\b
+    | \b(?:no|none|never|neither|nothing(?!\s(?:is|but)\b)|unable|unclear|unsure|except|although|though|despite
+        |far\sfrom|anything\sbut|other\sthan|opposite|free\sof|lacks?|unrelated|irrelevant|beyond|avoid
+        |rule[sd]?\s(?:\w+\s)?out|mistaken?|a\sstretch|(?:poor|bad)\s(?:fit|match)
         |nicht|kein\w*|oder|pas|ou|non|não|niet|не|или)\b""",
     re.IGNORECASE | re.VERBOSE,
 )
 _CONTRAST = re.compile(r"(?:[,(]\s?(?:and\s)?not|\brather\sthan|\binstead\sof)\b[^,.;:!?)\n]*", re.I)
+_ASIDE = re.compile(r"^.*, so\b|\b(?:because|since|although|though|despite)\b[^,]*|^no,(?= (?:it|this) is)")
+_AFTER_BUT = re.compile(r"\b(?:but|however)\b[^.!?]*")
 _END_OF_SENTENCE = re.compile(r"(?<=[.!?؟।])\s|(?<=。)|\n")
 _BOLD = re.compile(r"\*\*([^*\n]+)\*\*")
 _END_OF_LABEL = r"(?![a-zß-ÿа-я0-9]|['’.-][a-z0-9])"
@@ -73,7 +87,7 @@ class OfferedLabels:
 
     def __init__(self, labels: Sequence[str]) -> None:
         self._labels = {folded(_unwrapped(label)): label for label in labels}
-        self._first = frozenset(labels[:1])
+        self._start_a_review = {labels[0], *(label for label in labels if len(label) > 1)}
         names = "|".join(map(re.escape, sorted(self._labels, key=len, reverse=True)))
         self._label = re.compile(rf"(?:{_BEFORE_A_LABEL})*({names}){_END_OF_LABEL}", re.I)
         self._mention = re.compile(rf"(?<![a-zß-ÿа-я0-9-])(?:{names}){_END_OF_LABEL}")
@@ -93,7 +107,7 @@ class OfferedLabels:
         """What the last marker, such as "Answer:", names. `options` gives a label for each `option_key`."""
         reply = reply.rpartition("</think>")[2]
         text = _unwrapped(reply).strip()
-        markers = deque(_MARKER.finditer(text), maxlen=_MOST_MARKERS)
+        markers = deque(filter(_is_asserted, _MARKER.finditer(text)), maxlen=_MOST_MARKERS)
         for marker in reversed(markers):
             if (chosen := self._after(marker, options)) is not None:
                 return chosen
@@ -105,18 +119,31 @@ class OfferedLabels:
 
     def _only_one_named(self, text: str, bold: Sequence[str]) -> Chosen:
         """For "This is a job for Plumbing, not Heating", in any language. Of several labels, a bold one is meant."""
-        sentences = [folded(one) for one in _END_OF_SENTENCE.split(_CONTRAST.sub("", text))]
+        # The contrast ", not spam" stays if it is a label itself.
+        text = _CONTRAST.sub(lambda found: found[0] if folded(found[0]).strip(",( ") in self._labels else "", text)
+        sentences = [folded(one) for one in _END_OF_SENTENCE.split(text)]
         named = {name for one in sentences for name in self._mention.findall(one)}
         if len(named) > 1:
             named &= set(map(option_key, bold))
-        if len(named) != 1:
+        if len(named) != 1 or self._named_after_but(text) - named:
             return _NONE
         [name] = named
         # A letter, a number or an everyday word turns up in prose that chooses nothing.
         if len(name) < 2 or not any(map(str.isalpha, name)) or name in _EVERYDAY_WORDS:
             return _NONE
-        around = (self._mention.sub(" ", one) for one in sentences if name in self._mention.findall(one))
-        return _NONE if any(map(_DOUBT_IN_ANY_LANGUAGE.search, around)) else frozenset([self._labels[name]])
+        naming = [one for one in sentences if name in self._mention.findall(one)]
+        return _NONE if any(map(self._is_in_doubt, naming)) else frozenset([self._labels[name]])
+
+    def _is_in_doubt(self, sentence: str) -> bool:
+        """Whether it names two labels or doubts one. An aside such as "since it won't drain" doubts none."""
+        main = _ASIDE.sub(lambda aside: aside[0] if self._mention.search(aside[0]) else "", sentence)
+        names_several = len(set(self._mention.findall(main))) > 1
+        return names_several or bool(_DOUBT_IN_ANY_LANGUAGE.search(self._mention.sub(" ", main)))
+
+    def _named_after_but(self, text: str) -> set[str]:
+        """The words among the labels that a reply turns to, as in "It starts positive, but ends negative"."""
+        turns = " ".join(_AFTER_BUT.findall(folded(text)))
+        return {name for name in self._mention.findall(turns) if len(name) > 1 and name not in _EVERYDAY_WORDS}
 
     def _after(self, marker: re.Match[str], options: Mapping[str, str]) -> Chosen | None:
         """None if these words turn out to give no answer, so that an earlier one stands."""
@@ -139,8 +166,9 @@ class OfferedLabels:
         """For a reply with no marker: "B. Paris", "B is correct", or "The capital is B" on its last or first line."""
         first, *later = map(self._heading, lines)
         others = [at for at, heading in enumerate(later, 1) if heading and heading != first]
-        # A review of the options starts at the first, and goes on with no "Explanation:" to set the others apart.
-        if first and not (others and first == self._first and not any(one[-1] == ":" for one in lines[: others[0]])):
+        # A review of the options starts at A or at any word, and has no "Explanation:" to set the others apart.
+        is_review = others and first <= self._start_a_review and not any(one[-1] == ":" for one in lines[: others[0]])
+        if first and not is_review and not _IS_REJECTED.match(lines[0], self._listed(lines[0])[1]):
             return first
         claims = {self._ending(line[: claim.start()]) for line in lines for claim in _CLAIM.finditer(line)}
         if claims := claims - {_NONE}:
@@ -151,7 +179,11 @@ class OfferedLabels:
 
     def _statement(self, line: str) -> Chosen:
         sure = [sentence for sentence in re.split(r"(?<=[.!?]) ", line) if not _DOUBT.search(sentence)]
-        return _only({self._heading(one[verb.end() :]) for one in sure for verb in _STATEMENT.finditer(one)} - {_NONE})
+        stated: set[Chosen] = set()
+        for one in sure:
+            if found := {self._heading(one[verb.end() :]) for verb in _STATEMENT.finditer(one)} - {_NONE}:
+                stated |= found | {frozenset([self._labels[name]]) for name in self._named_after_but(one)}
+        return _only(stated)
 
     def _stated(self, text: str) -> Chosen:
         """The labels that start a text, and any more as in "A) Two and C) Three"."""
@@ -199,6 +231,10 @@ def option_key(text: str) -> str:
     return folded(_unwrapped(text)).strip(". ")
 
 
+def _is_asserted(marker: re.Match[str]) -> bool:
+    return not _NOT_ASSERTED.search(marker.string, max(0, marker.start() - 60), marker.start())
+
+
 def _by_text(text: str, options: Mapping[str, str]) -> Chosen:
     label = options.get(option_key(text)) if options else None
     return frozenset([label]) if label else _NONE
@@ -211,4 +247,5 @@ def _only(choices: set[Chosen]) -> Chosen:
 def _unwrapped(text: str) -> str:
     """The text without Markdown and LaTeX. A bold letter gets brackets, which tell it from a word."""
     text = _BOLD_LETTER.sub(r"(\1)", unicodedata.normalize("NFKC", text).replace("\r\n", "\n"))
-    return re.sub(r"[ {]+", " ", _MARKUP.sub("", text))
+    text = re.sub(r"(?<=\b[Ii]s)n['’]t\b", " not", text)  # "It isn't spam" names the label "not spam".
+    return re.sub(r"[ {_]+", " ", _MARKUP.sub("", text))

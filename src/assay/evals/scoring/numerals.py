@@ -10,6 +10,7 @@ _LONGEST = 1_000
 """Characters in a number. Python refuses to convert much longer ones."""
 
 _SIGNS = str.maketrans({"−": "-", "–": "-", "‑": "-", "⁄": "/", "٫": ".", "٬": ",", "٪": "%", "’": "'"})
+_SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _PLAIN = r"-?\d[\d,.]*"
 _REWRITES = [
     (re.compile(pattern), replacement)
@@ -26,6 +27,7 @@ _REWRITES = [
         (r"(\\[a-z]+|USD|EUR|GBP|Rs\.?|(?<![a-zA-Z])x)(?=-?\d)", r"\1 "),  # Unlike CO2, USD2 holds a number.
         (r"[⁻⁰¹²³⁴-⁹]+", r"^\g<0>"),  # Or normalising would turn 10² into 102.
         (r"[₀-₉]+", ""),
+        (r"(?<=[a-z\d.])(?:\[\d+\])+", ""),  # A citation, as in "42.[1]".
     ]
 ]
 _POWER = r"\^[{(]?[-+]?\d+[})]?"
@@ -40,7 +42,7 @@ _NUMBER = re.compile(
         | (?<![a-zA-Z.)])\.\d+ )
       (?: /(?P<below>-?\d+(?:,\d{{3}})*(?:\.\d+)?) )?
       (?: (?:[eE]|\s?(?:[x×*·]|\\times|\\cdot)\s?10\^[{{(]?) (?P<tens>[-+]?\d+) | (?P<power>{_POWER}) )?
-      (?P<percent>\s?(?:%|per\s?cent\b))?
+      (?: (?P<percent>\s?(?:%|per\s?cent\b)) | \s?(?P<scale>(?i:{"|".join(_SCALES)}))\b )?
     """,
     re.VERBOSE | re.ASCII,
 )
@@ -56,7 +58,8 @@ _FORMULA_GOES_ON = re.compile(r"\s?(?:\\pi\b|π|\\sqrt|√|\}\{)")
 class Number(NamedTuple):
     value: Fraction
     written: str
-    is_percent: bool
+    scale: Fraction
+    """What a percent sign or a word such as "million" multiplies the value by."""
 
 
 @lru_cache(maxsize=16)  # A row's target is read once for each candidate.
@@ -75,8 +78,9 @@ def _number(last: re.Match[str]) -> Number | None:
         return None
     if _INSIDE_A_FORMULA.search(text[: last.start()][-20:]) or _FORMULA_GOES_ON.match(text, last.end()):
         return None
+    scale = Fraction(1, 100) if last["percent"] else Fraction(_SCALES[last["scale"].lower()] if last["scale"] else 1)
     try:
-        return Number(_value(last), last[0].strip(), bool(last["percent"]))
+        return Number(_value(last), last[0].strip(), scale)
     except (ZeroDivisionError, OverflowError, ValueError):
         return None
 
