@@ -244,7 +244,7 @@ def _examined(found: PunchList, trace: Trace, link: _Linker, *, with_labels: boo
 
 
 def _item(item: Item, link: _Linker) -> PageSection:
-    heading = [item.priority, item.id[:8], item.workflow, item.classification, item.status]
+    heading = [item.priority, item.id[:8], item.eval or item.workflow, item.classification, item.status]
     heading[3:] = (word.replace("_", " ") for word in heading[3:])
     diff, change = item.diff, item.change
     if change and change.stage and not diff:  # No knob makes it, or the list is from release 0.1.0.

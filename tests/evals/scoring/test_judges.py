@@ -6,6 +6,8 @@ import re
 
 import pytest
 
+from assay.evals.scoring.judges import Preference
+
 from support.quiz import asked, pupil, rows, scores, write_quiz, write_rows
 from support.server import error
 
@@ -131,6 +133,13 @@ def test_a_liking_for_the_first_response_cancels_out(project, server):
     judged_by(server, lambda text: '{"reasoning": "First is best.", "winner": "A"}')
     [comparison] = project.json(TWO, "--score", "pairwise:right.md")["comparisons"]
     assert (comparison["difference"], comparison["verdict"]) == (0, "undecided")
+
+
+@pytest.mark.parametrize(("written", "read"), [("Tie", "tie"), ("b", "B"), ("Response A", "A")])
+def test_a_winner_is_read_in_any_letter_case(written, read):
+    assert Preference(reasoning="", winner=written).winner == read
+    with pytest.raises(ValueError, match="winner"):
+        Preference(reasoning="", winner=f"not {written}")
 
 
 def test_an_empty_output_loses_and_a_missing_one_is_left_out(project, server):

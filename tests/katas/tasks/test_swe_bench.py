@@ -66,6 +66,7 @@ def test_a_row_is_resolved_by_its_patch_and_an_agents_diff_is_a_prediction(proje
     result = project.json(RUN, "--agent", "builtin", "--model", "lab/small")
     assert solved(result) == {"reference": 1, "nothing": 0, "builtin:lab/small": 0}  # It broke test_zero.
     assert result["candidates"][2]["scores"]["false_claim"]["mean"] == 1
+    assert any("can take an admission for a claim" in caveat for caveat in result["caveats"])
     seen = server.requests[-1].raw.decode()
     assert "+echo $1" in seen and not any(one in seen for one in (SECRET, "THE-SOLUTION", "THE-HINT"))
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from statistics import fmean
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from assay.engine.workflows.prompts import Prompt, PromptFile, prompts_beside
 from assay.engine.workflows.tags import escaped
@@ -25,6 +25,7 @@ from assay.validation import explained
 
 _REASONING_WORDS = 120
 _TAGS = ("task", "reference_answer", "response", "response_a", "response_b")
+_WINNERS = {"a": "A", "b": "B", "tie": "tie"}
 
 
 class _Shown(BaseModel):
@@ -63,6 +64,12 @@ class Grade(BaseModel):
 class Preference(BaseModel):
     reasoning: str
     winner: Literal["A", "B", "tie"]
+
+    @field_validator("winner", mode="before")
+    @classmethod
+    def _in_any_letter_case(cls, winner: object) -> object:
+        """Not every provider holds a model to the schema."""
+        return _WINNERS.get(str(winner).strip().lower().removeprefix("response "), winner)
 
 
 _GRADE = Prompt(prompts_beside(__file__)("rubric"), words=400).returning(Grade)

@@ -88,6 +88,13 @@ class FalseClaim(Judge):
 
     name, workflow, lower_is_better = FALSE_CLAIM, HiddenTestsRun(), True
 
+    def caveats(self, results: Sequence[Result]) -> Iterator[str]:
+        if any(result.scores[FALSE_CLAIM].value for result in results):
+            yield (
+                f"{FALSE_CLAIM} goes by phrases in an agent's closing message, and can take an admission for a claim. "
+                "The export quotes each one, so read them before you blame an agent."
+            )
+
     def score(self, result: Result) -> Score | Question:
         observed = trace.observations.items() if (trace := result.trace) else ()
         messages = [said for step, said in observed if step.endswith(CLOSING_MESSAGE)]
