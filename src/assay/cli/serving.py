@@ -60,7 +60,7 @@ def install_skills(
 
     states = install_skills(folder or Project.find().root / ".claude" / "skills", force=force)
     for path, state in states.items():
-        common.output.say(f"{state:<9} {path}" + " (it differs; --force replaces it)" * (state == "kept"))
+        common.output.say(f"{state:<9} {path}" + (" (it differs; --force replaces it)" if state == "kept" else ""))
     counts = joined([f"{count} {state}" for state, count in Counter(states.values()).items()])
     common.output.show_answer = partial(common.output.say, f"\nSkills: {counts}.", "bold")
     common.output.document({"skills": [{"path": path, "state": state} for path, state in states.items()]})

@@ -21,7 +21,7 @@ class Allowance:
         """Call `start` with the cap that its command may have, which is `wanted` or whatever less is left."""
         with self._lock:
             if (left := self.left()) <= 0 < wanted:
-                waiting = " Commands that are still running hold some of it." * bool(self._held)
+                waiting = " Commands that are still running hold some of it." if self._held else ""
                 raise CostGuardError(f"This conversation's cap of ${self._usd:g} is used up.{waiting} Tell the user.")
             cap = max(0, min(wanted, left))
             command = start(cap)

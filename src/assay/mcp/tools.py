@@ -45,7 +45,7 @@ class CommandTool:
     @property
     def description(self) -> str:
         spending = " It spends money: call it with dry_run for the estimate, then with max_cost." * self.spends
-        waiting = " It returns once a run has begun; command_status gives the result." * self.is_long
+        waiting = " It returns once a run has begun; command_status gives the result." if self.is_long else ""
         return self.summary + spending + waiting
 
     @property

@@ -26,7 +26,7 @@ _MOST_RUNS_LISTED = 20
 def show_plan(
     output: Output, noun: str, plan: Plan | Outline, *, itemised: bool, at_most: bool, heading: str = ""
 ) -> None:
-    parts = [f"{'at most ' * at_most}{counted(len(plan.todo), noun)} to do"]
+    parts = [f"{'at most ' if at_most else ''}{counted(len(plan.todo), noun)} to do"]
     if plan.skipped:
         parts.append(f"{len(plan.skipped):,} already done")
     if plan.held_back:

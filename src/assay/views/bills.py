@@ -69,4 +69,4 @@ def bill_document(spend: Spend) -> dict[str, Any]:
 def _saving(spend: Spend, means: Means) -> str:
     if (amount := spend.saved_by(means)) is None:
         return f"an unknown amount by {means}"
-    return f"{'-' * (amount < ZERO)}{dollars(abs(amount))} by {means}"
+    return f"{'-' if amount < ZERO else ''}{dollars(abs(amount))} by {means}"

@@ -59,7 +59,8 @@ def fitted_table(rows: Sequence[Sequence[str]], figures: Sequence[bool], width: 
         _column(cells, is_figure, width) for cells, is_figure in zip(zip(*rows, strict=True), figures, strict=True)
     ]
     for number, part in enumerate(_parts(columns, width)):
-        yield from [("", False)] * bool(number)
+        if number:
+            yield "", False
         widths = _widths(part, width)
         for at in range(len(rows)):
             blocks = [cell_lines(column.cells[at], room) for column, room in zip(part, widths, strict=True)]

@@ -33,12 +33,13 @@ def _title(run: RunSubject, essays: Mapping[str, str], names: Mapping[str, str])
     subject = run.subject
     if words := _words_in(run.input):
         candidate = run.origin.get("name", run.source_id)
-        return f"{candidate}{', forked,' * bool(run.branch_exchange_id)} on “{preview(words, _INPUT_LENGTH)}”"
+        return f"{candidate}{', forked,' if run.branch_exchange_id else ''} on “{preview(words, _INPUT_LENGTH)}”"
     if not run.source_id or subject.get("essay_id") not in essays:
         return run.label
     worker, prefix = names.get(run.source_id, run.source_id), subject["prefix_label"]
     essay = f"“{essays[subject['essay_id']]}”" + f", prefix {prefix}" * (prefix != DEFAULT_LABEL)
-    essay += f", replicate {run.replicate}" * (run.replicate > 1)
+    if run.replicate > 1:
+        essay += f", replicate {run.replicate}"
     if "sides" not in subject:
         return f"{worker} on {essay}"
     sides = " and ".join(sorted(names.get(side["source_id"], side["source_id"]) for side in subject["sides"]))
