@@ -249,7 +249,8 @@ def test_a_caveat_is_given_once_for_all_its_candidates(project, server, rows):
     )
 
 
-def test_init_gives_a_newcomer_no_live_setting(project):
+def test_init_sets_nothing_but_the_rules_for_the_coding_labs_studies(project):
     (project.root / "assay.toml").unlink()
     project.json("init --samples --katas")
-    assert tomllib.loads((project.root / "assay.toml").read_text()) == {}
+    settings = tomllib.loads((project.root / "assay.toml").read_text())
+    assert {section: list(keys) for section, keys in settings.items()} == {"study": ["rules", "routes"]}

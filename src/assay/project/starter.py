@@ -20,11 +20,8 @@ def initialise(folder: Path, *, samples: bool = False, katas: bool = False) -> l
     if katas:
         templates |= _tree(_HERE / "examples" / "katas", folder)
     written = [path for path in templates if not path.exists()]
-    # A folder with agentic_coding_lab's layout also gets that lab's rules for studies, and its Portkey route.
-    is_a_lab = any((folder / "experiments" / part).is_dir() for part in ("katas", "workflows", "runs"))
-    additions = {folder / CONFIG_FILE: read_text(_HERE / "coding_lab.toml")} if is_a_lab else {}
     for path in written:
-        write_text(path, read_text(templates[path]) + additions.get(path, ""))
+        write_text(path, read_text(templates[path]))
     return written + _ignore_private_files(folder / ".gitignore")
 
 
