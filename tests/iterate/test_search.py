@@ -93,6 +93,15 @@ async def test_after_a_round_of_rivals_it_wants_fewer_proposals(rewrite, wanted)
     assert (search.proposals_wanted(4), search.proposals_wanted(1)) == (wanted, 1)
 
 
+async def test_a_change_is_still_raced_when_the_one_that_it_needs_no_longer_is():
+    search = await searched(Task(["Use Cure 0."], ["All of Cure 0.Cure 1."]), rewrite=True)
+    first, second = search.proposals
+    assert second.needs == {first}
+    first.cured = 0  # As after it was proposed again, and did worse on those rows.
+    await search.try_out("again", [])
+    assert leading(search) == ["All of Cure 0.Cure 1."]
+
+
 async def test_a_change_that_the_leader_has_already_is_no_second_change():
     task = Task(["Cure 0."], ["Cure 0."])
     search = await searched(task)

@@ -240,7 +240,8 @@ class Search:
         rows = ([(numbers[one], score) for one, score in scores.items()] for scores in self._compared.values())
         found = fit_effects(rows, [_WEIGHT_OF_THE_SCREEN * one.cured for one in raced])
         for one, number in raced.items():
-            one.effect, one.worth = found.of([number]), found.of([raced[own] for own in one.needs | {one}])
+            needed = [raced[other] for other in one.needs if other in raced]
+            one.effect, one.worth = found.of([number]), found.of([number, *needed])
         self.leader = self._combined(_best_first(one for one in raced if one.helps))
         total, fewest, most = self._limit
         self.runs_kept = max(fewest, int(min(self._runs_to_confirm(found), most, total - self.runs)))
