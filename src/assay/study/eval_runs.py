@@ -296,8 +296,8 @@ class SavedEvalRuns(EvalRuns):
         return self._worst[scorer.name] if score.state is State.UNREADABLE and not scorer.pairwise else score.value
 
     def caveats(self) -> Iterator[str]:
-        for scorer in self._eval.scorers:
-            yield from scorer.caveats([run.result for run in self.runs])
+        for scorer in self._eval.scorers:  # A judge that is not among the outcomes has scored nothing.
+            yield from scorer.caveats([run.result for run in self.runs if scorer.name in run.result.scores])
         for name in (name for name in self._names if name in self.study.outcomes):
             scores = [run.result.scores[name] for run in self.runs if not run.left_out]
             if unreadable := sum(score.state is State.UNREADABLE for score in scores):
