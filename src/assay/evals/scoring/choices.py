@@ -34,7 +34,7 @@ _MARKER = re.compile(
     re.IGNORECASE | re.VERBOSE | re.MULTILINE,
 )
 _NO_ANSWER = re.compile(r"[\s:]*(?:none|neither|unknown|unclear|(?:i )?(?:don|do not|can ?not|can['’]t))\b", re.I)
-_CLAIM = re.compile(r"\s(?:is|are)\s(?:the\s)?(?:correct|right|best|answer)\b", re.I)
+_CLAIM = re.compile(r"\s(?:is|are)\s(?:the\s)?(?:correct|right|best|answer|most\s(?:appropriate|likely))\b", re.I)
 _STATEMENT = re.compile(
     r"""(?:\bis|\bit['’]s|\bbe)\b | : | \s(?=\((?:option\s|choice\s)?\w\)\W*$) | (?=\bso,?\s\S+$)
     | \b(?:classif|categori[sz]|label|file|rate|tag|mark|count)\w*\s(?:\w+\s){0,2}(?:as|under)\b
@@ -44,27 +44,54 @@ _STATEMENT = re.compile(
 _SUPPOSING = r"\b(?:I\s(?:\w+\s)?thought|(?:might|may|could)\s(?:think|assume)|tempt(?:ing|ed)\sto\s\w+)\b"
 _DOUBT = re.compile(
     rf"""\b(?:not|or|nor|if|incorrect|wrong|never\sbe|cannot|unlikely|hardly|whether|unless|I\sdoubt
-        |no\s(?:reason|sign|evidence|indication)s?|nothing\sto)\b | n['’]t\b | \? | {_SUPPOSING}""",
+        |no\s(?:reason|sign|evidence|indication)s?|nothing(?!\s(?:is|but|else)\b)|fails?\sto)\b
+    | n['’]t\b | \? | {_SUPPOSING}""",
     re.IGNORECASE | re.VERBOSE,
 )
 # Before a marker, as in "I don't think the answer is A".
 _NOT_ASSERTED = re.compile(
-    rf"(?:{_SUPPOSING}|(?:n['’]t|not) (?:think|believe|say)|\bif|\bwhether)(?: that)? the (?:\w+ )?\Z", re.I
+    rf"(?:{_SUPPOSING}|(?:n['’]t|not|no reason to) (?:think|believe|say)|\bif|\bwhether)(?: that)? the (?:\w+ )?\Z",
+    re.I,
 )
-_IS_REJECTED = re.compile(r"\) (?:is|would be) (?:wrong|incorrect|not (?:correct|right|the answer))\b", re.I)
+# These two stand right before or after a label, and deny it.
+_DENIAL_BEFORE = r"""
+    (?: \bnot | n['’]t | \bneither | \bnor | \bno(?=\s\w\w) | \bunlike | \bopposed\sto | \b(?:rather|less)\sthan
+      | \b(?:rul(?:e[sd]?|ing)\sout|exclude[sd]?|eliminate[sd]?|reject(?:ed)?)(?:\sis)?
+      | \b(?:mis\w+|(?:wrongly|incorrectly)\s\w+)\sas )
+    (?::\s+-?)? [ ]? (?:\b(?:really|actually|quite|be|about|an?|the|option|choice)\s)* ["“(]?"""
+_DENIAL_AFTER = r"""
+    ["”)]? (?:,\showever,)?
+    (?: \s(?:is|would\sbe|can\sbe)\s
+        (?:wrong|incorrect|inappropriate|excluded|ruled\sout|not\s(?:the\s)?(?:correct|right|best|answer))
+      | \sdoes(?:\snot|n['’]t)\s(?:fit|apply) | \sonly\sif
+      | (?:[:,]\s|\s[-–—(]\s?|\.\sth(?:is|at)(?:\sis|['’]s)\s)
+        (?:(?<=\w{2}[:,]\s)no|wrong|incorrect|not\sapplicable|ruled\sout) (?=[.,;:)]|$) )\b"""
+_SECOND_THOUGHT = re.compile(r"\b(?:wait|actually|correction|on (?:reflection|second thought))\b[\s,.:!—-]*", re.I)
 _DOUBT_IN_ANY_LANGUAGE = re.compile(
     rf"""{_DOUBT.pattern} | ؟ | [不没沒无無或吗嗎] | 非(?!常) | 如果
     | ない | なく | ません | または | 아니 | 않 | ไม่ | หรือ | ถ้า
     | (?<!\S)(?:नहीं|न|या|अगर|و?(?:ليس|ليست|لا|لم|لن|غير)|أو|إذا)(?![^\s.,।،])
     | \b(?:might|may|could|seems?|sounds?|looks?|appears?|at\sfirst|tempting)\b.*\bbut\b
-    | \b(?:no|none|never|neither|nothing(?!\s(?:is|but)\b)|unable|unclear|unsure|except|although|though|despite
-        |far\sfrom|anything\sbut|other\sthan|opposite|free\sof|lacks?|unrelated|irrelevant|beyond|avoid
-        |rule[sd]?\s(?:\w+\s)?out|mistaken?|a\sstretch|(?:poor|bad)\s(?:fit|match)
+    | \b(?:no|none|never|neither|unable|unclear|unsure|except|although|though|despite|less|little|partly|barely
+        |opposite|unrelated|irrelevant|rule[sd]?\s(?:\w+\s)?out|mistaken?|a\sstretch|(?:poor|bad)\s(?:fit|match)
         |nicht|kein\w*|oder|pas|ou|non|não|niet|не|или)\b""",
     re.IGNORECASE | re.VERBOSE,
 )
 _CONTRAST = re.compile(r"(?:[,(]\s?(?:and\s)?not|\brather\sthan|\binstead\sof)\b[^,.;:!?)\n]*", re.I)
-_ASIDE = re.compile(r"^.*, so\b|\b(?:because|since|although|though|despite)\b[^,]*|^no,(?= (?:it|this) is)")
+_ASIDE = re.compile(r"^.*, so\b|\b(?:because|since|although|though|despite)\b[^,]*|: .*|^no,(?= (?:it|this) is)")
+_ENGLISH = re.compile(r"\b(?:the|this|that|it|is|i|they|we|you)\b")
+# There are too many ways to reject a label to list them. So in English, one of these must lead up to it.
+_GIVES_A_LABEL = re.compile(
+    r"""(?: ^ | [^\w\s"“'] | ['’]s
+          | \b(?:is|are|(?<!to\s)be|(?:seem|appear)s\sto\sbe|seems|feels|sounds|as|to|for|under|in|into|with|about|like
+               |towards?|so|say|it|this|we|would|has|(?:case|example)\sof
+               |contains|expresses|describes|shows|concerns|suggests?|recommend) )
+        (?: [\s"“'] | \b(?:an?|the|very|quite|clear|classic|typical|\w+ly)\b )* \Z""",
+    re.VERBOSE,
+)
+# After a label that is only spoken of, as in "Sports is a red herring", "safe to say" or "a bug, but it works".
+_IN_PASSING = re.compile(r" (?:is|would|can|to say)\b|.*\bbut\b")
+_TURN = re.compile(r"^(?:however|but|yet)\b|\b(?:is|it's) (?:actually|really|in fact) an?\b|\bis not\W*$")
 _AFTER_BUT = re.compile(r"\b(?:but|however)\b[^.!?]*")
 _END_OF_SENTENCE = re.compile(r"(?<=[.!?؟।])\s|(?<=。)|\n")
 _BOLD = re.compile(r"\*\*([^*\n]+)\*\*")
@@ -91,6 +118,13 @@ class OfferedLabels:
         names = "|".join(map(re.escape, sorted(self._labels, key=len, reverse=True)))
         self._label = re.compile(rf"(?:{_BEFORE_A_LABEL})*({names}){_END_OF_LABEL}", re.I)
         self._mention = re.compile(rf"(?<![a-zß-ÿа-я0-9-])(?:{names}){_END_OF_LABEL}")
+        # A label that is also an everyday word or a small letter is not denied by "no other" or "not a prime".
+        plain = (name for name in sorted(self._labels, key=len, reverse=True) if name not in _EVERYDAY_WORDS)
+        deniable = "|".join(re.escape(one) if one[1:] else f"(?-i:{re.escape(one.upper())})" for one in plain)
+        one = rf"(?<![\w-])({deniable or '(?!)'}){_END_OF_LABEL}"
+        self._denial = re.compile(
+            rf"(?!(?:{names})\b){_DENIAL_BEFORE}{one} | {one}{_DENIAL_AFTER}", re.I | re.VERBOSE | re.MULTILINE
+        )
 
     def alone(self, text: str) -> Chosen:
         """The labels of a text that holds nothing else, such as `B`, `(b).`, `A, B and C` or `AC`."""
@@ -106,22 +140,33 @@ class OfferedLabels:
     def chosen(self, reply: str, options: Mapping[str, str]) -> Chosen:
         """What the last marker, such as "Answer:", names. `options` gives a label for each `option_key`."""
         reply = reply.rpartition("</think>")[2]
+        chosen = self._read(reply, options)
+        _, *afterthoughts = _SECOND_THOUGHT.split(reply[-_NEAR:])
+        return _NONE if afterthoughts and self._read(afterthoughts[-1], options) - chosen else chosen
+
+    def _read(self, reply: str, options: Mapping[str, str]) -> Chosen:
         text = _unwrapped(reply).strip()
         markers = deque(filter(_is_asserted, _MARKER.finditer(text)), maxlen=_MOST_MARKERS)
         for marker in reversed(markers):
             if (chosen := self._after(marker, options)) is not None:
-                return chosen
+                return self._unless_denied(chosen, text[marker.end() :])
         lines = [line.strip()[:_NEAR] for line in text.splitlines() if line.strip()] or [""]
         if chosen := self.alone(lines[-1]) or self.alone(lines[0]) or _by_text(text, options) or self._in_prose(lines):
-            return chosen
+            return self._unless_denied(chosen, text)
         answer = _END_OF_SENTENCE.split(text[markers[-1].end() :].lstrip(": \n"))[0] if markers else text
-        return self._only_one_named(answer, bold=_BOLD.findall(reply)) if len(answer) <= _NEAR else _NONE
+        if len(answer) > _NEAR:
+            return _NONE
+        return self._unless_denied(self._only_one_named(answer, bold=_BOLD.findall(reply)), answer)
+
+    def _unless_denied(self, chosen: Chosen, text: str) -> Chosen:
+        denied = {folded(found[1] or found[2]) for found in self._denial.finditer(text[:_NEAR])}
+        return _NONE if chosen & {self._labels.get(name) for name in denied} else chosen
 
     def _only_one_named(self, text: str, bold: Sequence[str]) -> Chosen:
         """For "This is a job for Plumbing, not Heating", in any language. Of several labels, a bold one is meant."""
         # The contrast ", not spam" stays if it is a label itself.
         text = _CONTRAST.sub(lambda found: found[0] if folded(found[0]).strip(",( ") in self._labels else "", text)
-        sentences = [folded(one) for one in _END_OF_SENTENCE.split(text)]
+        sentences = [folded(one) for one in _END_OF_SENTENCE.split(self._denial.sub("", text))]
         named = {name for one in sentences for name in self._mention.findall(one)}
         if len(named) > 1:
             named &= set(map(option_key, bold))
@@ -132,13 +177,18 @@ class OfferedLabels:
         if len(name) < 2 or not any(map(str.isalpha, name)) or name in _EVERYDAY_WORDS:
             return _NONE
         naming = [one for one in sentences if name in self._mention.findall(one)]
-        return _NONE if any(map(self._is_in_doubt, naming)) else frozenset([self._labels[name]])
+        turns_away = any(map(_TURN.search, sentences[sentences.index(naming[-1]) + 1 :]))
+        return _NONE if turns_away or any(map(self._is_in_doubt, naming)) else frozenset([self._labels[name]])
 
     def _is_in_doubt(self, sentence: str) -> bool:
-        """Whether it names two labels or doubts one. An aside such as "since it won't drain" doubts none."""
+        """Whether it names two labels, doubts one or only speaks of it. An aside such as "since…" doubts none."""
         main = _ASIDE.sub(lambda aside: aside[0] if self._mention.search(aside[0]) else "", sentence)
-        names_several = len(set(self._mention.findall(main))) > 1
-        return names_several or bool(_DOUBT_IN_ANY_LANGUAGE.search(self._mention.sub(" ", main)))
+        mentions = list(self._mention.finditer(main))
+        if len({one[0] for one in mentions}) > 1 or any(_IN_PASSING.match(main, one.end()) for one in mentions):
+            return True
+        if _ENGLISH.search(main) and not any(_GIVES_A_LABEL.search(main, 0, one.start()) for one in mentions):
+            return True
+        return bool(_DOUBT_IN_ANY_LANGUAGE.search(self._mention.sub(" ", main)))
 
     def _named_after_but(self, text: str) -> set[str]:
         """The words among the labels that a reply turns to, as in "It starts positive, but ends negative"."""
@@ -168,7 +218,7 @@ class OfferedLabels:
         others = [at for at, heading in enumerate(later, 1) if heading and heading != first]
         # A review of the options starts at A or at any word, and has no "Explanation:" to set the others apart.
         is_review = others and first <= self._start_a_review and not any(one[-1] == ":" for one in lines[: others[0]])
-        if first and not is_review and not _IS_REJECTED.match(lines[0], self._listed(lines[0])[1]):
+        if self._unless_denied(first, lines[0]) and not is_review:
             return first
         claims = {self._ending(line[: claim.start()]) for line in lines for claim in _CLAIM.finditer(line)}
         if claims := claims - {_NONE}:

@@ -4,13 +4,24 @@ import re
 import unicodedata
 from fractions import Fraction
 from functools import lru_cache
+from math import prod
 from typing import NamedTuple
 
 _LONGEST = 1_000
 """Characters in a number. Python refuses to convert much longer ones."""
 
 _SIGNS = str.maketrans({"−": "-", "–": "-", "‑": "-", "⁄": "/", "٫": ".", "٬": ",", "٪": "%", "’": "'"})
-_SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_SCALE_WORDS = {
+    "dozen": 12,
+    "hundred": 100,
+    "thousand|grand": 10**3,
+    "lakhs?": 10**5,
+    "million|mil|mn": 10**6,
+    "crores?": 10**7,
+    "billion|bn": 10**9,
+    "trillion|tn": 10**12,
+}
+_SCALES = _SCALE_WORDS | {"k": 10**3, "mm?": 10**6, "b": 10**9, "t": 10**12}
 _PLAIN = r"-?\d[\d,.]*"
 _REWRITES = [
     (re.compile(pattern), replacement)
@@ -24,7 +35,8 @@ _REWRITES = [
         (rf"\\[dtc]?frac\s*\{{\s*({_PLAIN})\s*\}}\s*\{{\s*({_PLAIN})\s*\}}", r"\1/\2"),
         (r"\\[dtc]?frac\s*(\d)\s*(\d)", r"\1/\2"),
         (r"\\(?:text[a-z]*|math[a-z]+|mbox|boxed)\s*\{([^{}]*)\}", r"\1"),
-        (r"(\\[a-z]+|USD|EUR|GBP|Rs\.?|(?<![a-zA-Z])x)(?=-?\d)", r"\1 "),  # Unlike CO2, USD2 holds a number.
+        (r"\b(?:USD|EUR|GBP) ?(?=-?\d)", " $"),
+        (r"(\\[a-z]+|Rs\.?|(?<![a-zA-Z])x)(?=-?\d)", r"\1 "),  # Unlike CO2, Rs2 holds a number.
         (r"[⁻⁰¹²³⁴-⁹]+", r"^\g<0>"),  # Or normalising would turn 10² into 102.
         (r"[₀-₉]+", ""),
         (r"(?<=[a-z\d.])(?:\[\d+\])+", ""),  # A citation, as in "42.[1]".
@@ -34,7 +46,7 @@ _POWER = r"\^[{(]?[-+]?\d+[})]?"
 _NUMBER = re.compile(
     rf"""
     [a-zA-Z)}}](?:{_POWER}|_\{{?\d+) | [a-zA-Z]\d+(?![\d.,]\d)   # The 2 of cm^2, x_2 or CO2 is not a number.
-    | (?P<minus>(?<![\da-zA-Z)\]%-])-)? [$€£¥₹]?
+    | (?P<minus>(?<![\da-zA-Z)\]%-])-)? (?P<currency>[$€£¥₹])?
       (?: (?P<whole>\d+)[ ](?=\d{{1,3}}/\d) )?
       (?P<digits>
           [1-9]\d{{0,2}} (?: (?:,\d{{3}})+ | (?:,\d\d)+,\d{{3}} | (?:['\u2009 ]\d{{3}})+ ) (?!\d) (?:\.\d+)?
@@ -42,7 +54,9 @@ _NUMBER = re.compile(
         | (?<![a-zA-Z.)])\.\d+ )
       (?: /(?P<below>-?\d+(?:,\d{{3}})*(?:\.\d+)?) )?
       (?: (?:[eE]|\s?(?:[x×*·]|\\times|\\cdot)\s?10\^[{{(]?) (?P<tens>[-+]?\d+) | (?P<power>{_POWER}) )?
-      (?: (?P<percent>\s?(?:%|per\s?cent\b)) | \s?(?P<scale>(?i:{"|".join(_SCALES)}))\b )?
+      (?: (?P<percent>\s?(?:%|per\s?cent\b))
+        | (?P<scale> (?:[\s\u2009-]*(?i:{"|".join(_SCALE_WORDS)})\b)+
+                   | (?(currency) \s?(?i:[kbt]|mm?) | [kKMB] )\b(?!-) ) )?  # $40m has a scale, but 40m has a unit.
     """,
     re.VERBOSE | re.ASCII,
 )
@@ -59,7 +73,7 @@ class Number(NamedTuple):
     value: Fraction
     written: str
     scale: Fraction
-    """What a percent sign or a word such as "million" multiplies the value by."""
+    """What a percent sign, a word such as "million" or the k of "45k" multiplies the value by."""
 
 
 @lru_cache(maxsize=16)  # A row's target is read once for each candidate.
@@ -78,7 +92,9 @@ def _number(last: re.Match[str]) -> Number | None:
         return None
     if _INSIDE_A_FORMULA.search(text[: last.start()][-20:]) or _FORMULA_GOES_ON.match(text, last.end()):
         return None
-    scale = Fraction(1, 100) if last["percent"] else Fraction(_SCALES[last["scale"].lower()] if last["scale"] else 1)
+    words = re.findall("[a-z]+", (last["scale"] or "").lower())
+    factors = (factor for word in words for spelling, factor in _SCALES.items() if re.fullmatch(spelling, word))
+    scale = Fraction(prod(factors), 100 if last["percent"] else 1)
     try:
         return Number(_value(last), last[0].strip(), scale)
     except (ZeroDivisionError, OverflowError, ValueError):
