@@ -17,7 +17,7 @@ from assay.engine.journal.calls import Call, CallSpec
 from assay.engine.journal.runs import Status
 from assay.engine.journal.traces import SO_FAR, spend_of
 from assay.engine.lab import Session
-from assay.engine.planning.plans import JobResult
+from assay.engine.planning.plans import JobResult, make_plan
 from assay.engine.spending.spend import Spend
 from assay.engine.workflows.jobs import Job
 from assay.engine.workflows.workflow import Run
@@ -45,7 +45,9 @@ class SubRuns:
         if not jobs:
             return []
         origin = {self._execution.planned.config.workflow: self._run.id, "step": step}
-        plan = self.lab.plan((replace(job, origin=job.origin | origin) for job in jobs), retry_failed=self.retry_failed)
+        jobs = [replace(job, origin=job.origin | origin) for job in jobs]
+        # A workflow varies its sub-runs on purpose, so their likeness to earlier runs needs no explaining.
+        plan = make_plan(self.lab, jobs, retry_failed=self.retry_failed, with_reasons=False)
         self._run.budget.release()  # Otherwise the sub-runs could wait for ever for this run's share of the cap.
         result = await self._session.run_nested(step, plan)
         self._session.dispatcher.count_reuse(result.runs, result.skipped)

@@ -5,7 +5,6 @@ import traceback
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from assay.engine.journal.runs import RunInfo, Status
@@ -54,15 +53,7 @@ class Progress(Observer):
     def errand(self, name: str, plan: Plan, session: Session) -> Iterator[None]:
         outer = self._ended, self._total
         if plan.todo and not self._output.is_terminal:
-            # A workflow varies its sub-runs on purpose, so their likeness to earlier runs needs no explaining.
-            show_plan(
-                self._output,
-                "run",
-                replace(plan, reasons=Counter()),
-                itemised=False,
-                at_most=False,
-                heading=f"{name}: ",
-            )
+            show_plan(self._output, "run", plan, itemised=False, at_most=False, heading=f"{name}: ")
         try:
             with self.following("run", plan, session, step=name):
                 yield

@@ -8,6 +8,7 @@ import pytest
 from sqlalchemy import text
 
 from assay import AssayError, Job, Lab, Message, Model, Observer, Request, SubRuns, UsageError, WireRequest, Workflow
+from assay.engine.planning import plans
 from assay.testing import Answer, FunctionModel
 
 from support.flows import Ask, run_all
@@ -36,6 +37,13 @@ async def test_a_subrun_is_the_run_that_a_command_would_make(lab):
     assert await lab.run(Each(model=model), ["b", "a", "b"]) == ["B", "A", "B"]
     assert not lab.plan([Job(Ask(model=model), "b")]).todo
     assert len(model.requests) == 2
+
+
+async def test_a_plan_of_subruns_does_not_look_for_reasons_to_rerun(lab, monkeypatch):
+    asked = []
+    monkeypatch.setattr(plans, "reasons_to_rerun", lambda _, todo: asked.extend(one.job.input for one in todo))
+    await lab.run(Each(model=shouter()), ["a", "b"])
+    assert asked == [["a", "b"]]
 
 
 async def test_a_cap_that_stops_a_subrun_stops_its_caller(lab):

@@ -60,7 +60,13 @@ Known = dict[tuple[int, str | None], Config]
 
 
 def make_plan(
-    lab: Resources, jobs: Iterable[Job | Planned], *, limit: int | None, retry_failed: bool, known: Known | None = None
+    lab: Resources,
+    jobs: Iterable[Job | Planned],
+    *,
+    limit: int | None = None,
+    retry_failed: bool,
+    known: Known | None = None,
+    with_reasons: bool = True,
 ) -> Plan:
     """Identify the jobs, leave out those that have their result, and estimate the rest.
 
@@ -76,7 +82,7 @@ def make_plan(
         skipped = with_full_costs(connection, lab.catalog, skipped)
         taken = (pending.popleft() for _ in range(len(pending))[:limit])
         todo = list(with_forecasts(taken, lab))
-        reasons = reasons_to_rerun(connection, todo)
+        reasons = reasons_to_rerun(connection, todo) if with_reasons else Counter()
         expected = estimate(connection, lab.catalog, todo)
         return Plan(todo, skipped, expected, len(pending), retry_failed, keys, workflows, reasons)
 
