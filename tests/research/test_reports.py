@@ -1,12 +1,13 @@
 import re
 from html import unescape
+from itertools import permutations
 
 import httpx2
 import pytest
 from markdown_it import MarkdownIt
 
 from assay.research import Page, report
-from assay.research.graph import Graph, GraphChange
+from assay.research.graph import CallRecord, Graph, GraphChange, Link
 from assay.web.serving import serving
 
 from support.pages import opened, words_of
@@ -37,6 +38,20 @@ def test_a_report_leads_from_the_answer_to_each_quotation_and_shows_no_id(answer
     places = [text.index(words) for words in parts]
     assert places == sorted(places) and all(text.count(words) == 1 for words in parts)
     assert re.findall(r'<a id="(.+?)"', text) == ["note-1", "note-2"] and not re.search("[0-9a-f]{8}", text)
+
+
+def test_a_report_does_not_depend_on_the_order_in_which_calls_ended():
+    root = Page("0" * 32, "question", "Why?")
+
+    def call(name, impact):
+        asked, said = Page(f"{name}1" * 16, "question", f"{name}?"), Page(f"{name}2" * 16, "claim", f"{name}.")
+        bears_on = Link("consideration", said.id, root.id, "supports", strength=3)
+        links = Link("child_question", root.id, asked.id, impact=impact), bears_on
+        return GraphChange((asked, said), links, note=CallRecord(name, root.id, name, "model", gaps=f"Gap {name}."))
+
+    orders = permutations([call("a", 5), call("b", 5), call("c", 9)])
+    [text] = {report(Graph([GraphChange((root,)), *calls]), root) for calls in orders}
+    assert re.findall(r"Left open: (\w)", text) == ["c", "a", "b"] and "Gap a." in text
 
 
 def test_a_models_markdown_is_kept_in_every_format(answered):

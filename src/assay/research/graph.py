@@ -187,6 +187,18 @@ class Graph:
     def plus(self, *changes: GraphChange) -> "Graph":
         return Graph(changes, base=self)
 
+    def with_ties_by_headline(self) -> "Graph":
+        """Claims and subquestions of equal weight otherwise keep the order in which their calls happened to end."""
+
+        def headlines(item: tuple[object, Link]) -> list[str]:
+            link = item[1]
+            is_ranked = link.type in {"consideration", "child_question"}
+            return [self.pages[end].headline for end in (link.from_id, link.to_id) if is_ranked]
+
+        graph = self.plus()
+        graph._links = {page_id: dict(sorted(links.items(), key=headlines)) for page_id, links in self._links.items()}
+        return graph
+
     def find(self, given: str) -> Page:
         """The page with this id, or this start of one."""
         prefix = given.strip().strip("[]").lower()

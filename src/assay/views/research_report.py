@@ -50,7 +50,8 @@ class _Report:
     """Numbers the pages in the order that they are first cited."""
 
     def __init__(self, view: GraphView, root: Page) -> None:
-        self.view, self.graph, self.root, self.answer = view, view.graph, root, view.graph.judgement(root.id)
+        self.view, self.root, self.answer = view, root, view.graph.judgement(root.id)
+        self.graph = view.graph.with_ties_by_headline()
         self._named_in_full: set[str] = set()
         self._cited: list[Page] = []
 
@@ -104,12 +105,17 @@ class _Report:
         return [Paragraph([opening, next(sides), "] and [", next(sides), "]."], markdown=True)]
 
     def _gaps(self) -> list[Paragraph]:
-        graph, below = self.graph, self.graph.subtree(self.root.id)[1:]
+        """Those nearest to the question come first."""
+        graph, pages = self.graph, self.graph.subtree(self.root.id)
+        place = {page.id: at for at, page in enumerate(pages)}
+        calls = sorted(
+            graph.latest_calls(self.root), key=lambda call: (place.get(call.scope_id, len(pages)), call.gaps)
+        )
         lines = self._prose(self.answer.not_looked_into if self.answer else "")
-        said = [] if lines else list(dict.fromkeys(call.gaps for call in graph.latest_calls(self.root) if call.gaps))
-        untouched = (one for one in below if one.type == "question" and not graph.below(one.id))
+        said = [] if lines else list(dict.fromkeys(call.gaps for call in calls if call.gaps))
+        untouched = (one for one in pages[1:] if one.type == "question" and not graph.below(one.id))
         if left_out := len(said[_MOST_GAPS:]):
-            said[_MOST_GAPS:] = [f"And {counted(left_out, 'older gap')}, which the run's trace has."]
+            said[_MOST_GAPS:] = [f"And {counted(left_out, 'more gap')}, which the run's trace has."]
         said += [f"Left open: {one.headline}" for one in untouched if not graph.judgement(one.id)]
         return lines + [Paragraph(self._numbered(text), depth=0) for text in said]
 
