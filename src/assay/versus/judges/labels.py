@@ -19,7 +19,7 @@ class Label(StrEnum):
     @property
     def strength(self) -> int:
         """From 3 for A down to -3 for B."""
-        return 3 - list(Label).index(self)
+        return _STRENGTHS[self]
 
     @property
     def verdict(self) -> Literal["A", "B", "tie"]:
@@ -30,6 +30,7 @@ class Label(StrEnum):
         return list(cls)[3 - strength]
 
 
+_STRENGTHS = {label: 3 - at for at, label in enumerate(Label)}
 _BY_TEXT = {label.lower(): label for label in Label}
 _ANY_LABEL = "|".join(re.sub(r"^([ab]) ", r"\1 (?:is )?", text) for text in _BY_TEXT)
 _LAST = re.compile(rf"(?<![a-z0-9])({_ANY_LABEL})(?:</\w+>|[^\w?？])*\Z")

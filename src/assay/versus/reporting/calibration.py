@@ -41,6 +41,7 @@ _A, _B, _TIE, _NO_LABEL = (
 )
 _WINNERS = {"winner_original": {"1": _A, "2": _B, "tie": _TIE}, "winner_swapped": {"1": _B, "2": _A, "tie": _TIE}}
 """A recorded winner is output 1 or 2 whichever was shown first, and a verdict is about the order shown."""
+_ACCURACY = Accuracy()
 _CHOICES: dict[str, Choice] = {"1": "1", "a": "1", "2": "2", "b": "2", "tie": "tie"}
 _NO_VERDICT = {"", "none", "null", "na", "n/a", "#n/a", "nan"}
 _EITHER_FILE = {"group": (), "item": ("id",)}
@@ -87,6 +88,7 @@ def calibration_of(results: Sequence[Result]) -> Calibration:
     judges: dict[str, list[Result]] = defaultdict(list)
     spellings: dict[str, str] = {}
     for result in results:
+        result.scores[_ACCURACY.name] = _ACCURACY.score(result)
         group = result.sample.row.get("group")
         cells[result.candidate, spellings.setdefault(folded(group), group) if group else None].append(result)
         judges[result.candidate].append(result)
@@ -95,8 +97,8 @@ def calibration_of(results: Sequence[Result]) -> Calibration:
 
 
 def _accuracy(judge: str, group: str | None, results: Sequence[Result]) -> JudgeAccuracy:
-    table = ScoreTable.of(results, [judge], scorer := Accuracy())
-    accuracy = table.mean(table.values(judge, scorer), scorer)
+    (table := ScoreTable([result.sample for result in results], [judge], [_ACCURACY])).add(results)
+    accuracy = table.mean(table.values(judge, _ACCURACY), _ACCURACY)
     assert accuracy, "every result has a score, since it has a target"
     gold = [result.sample.target for result in results]
     original, swapped = zip(*(choices(result.output) for result in results), strict=True)
