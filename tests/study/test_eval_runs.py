@@ -117,6 +117,16 @@ def test_a_pairwise_scorer_sets_each_cell_against_the_evals_baseline(sums):
     assert [figure["mean"] for figure in sums.figures("pairwise")] == [0.5, 1]
 
 
+@pytest.mark.parametrize(("is_fraction", "shown"), [(True, "| 0.050 ±"), (False, "| 0.0500 ±")])
+def test_a_scorer_says_whether_it_gives_a_fraction(sums, is_fraction, shown):
+    scorer = f"class Own(Scorer):\n    name, is_fraction = 'own', {is_fraction}\n    def score(self, _): return 0.05\n"
+    sums.project.write("own.py", f"from assay.evals import Scorer\n{scorer}own = Own()")
+    edit_eval(sums, "[number]", '["own.py:own"]')
+    sums.study(**STUDY | {"outcomes": "[own]", "min_replicates": 2})
+    sums.json("advance --yes")
+    assert shown in next(sums.project.root.rglob("findings.md")).read_text()
+
+
 def test_an_unreadable_answer_counts_against_its_cell_and_an_outage_is_left_out(sums, server):
     sums.project.write(
         "errors.py", "def errors(output, target, row):\n    print('scoring')\n    return 2 + len(output)"

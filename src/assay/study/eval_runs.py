@@ -25,12 +25,11 @@ from assay.evals import definitions
 from assay.evals.batches import Stage
 from assay.evals.candidates import Candidate, Outputs
 from assay.evals.data.fields import as_text
-from assay.evals.definitions import FALSE_CLAIM, SOLVED, CandidateEntry
+from assay.evals.definitions import CandidateEntry
 from assay.evals.evaluation import Eval, Wave
 from assay.evals.samples import Sample
-from assay.evals.scoring.answers import TextScorer
-from assay.evals.scoring.judges import Judge, Rubric
-from assay.evals.scoring.scores import Cost, Result, Scorer, State, ToolCalls
+from assay.evals.scoring.judges import Judge
+from assay.evals.scoring.scores import Cost, Result, Scorer, State
 from assay.study.design import Cell, Direction, Measure, Problem, Study, is_number
 from assay.study.source import UNFINISHED, MissingRuns, RunRow, RunSource, StudyContext, model_named
 from assay.study.usage import USAGE, usage_of
@@ -333,9 +332,7 @@ class SavedEvalRuns(EvalRuns):
 
 
 def _as_outcome(scorer: Scorer) -> Measure:
-    """Only assay's own scorers are known to give a fraction. [study.outcomes] can say so of another."""
-    of_agents = scorer.name in (SOLVED, FALSE_CLAIM)
-    is_fraction = scorer.pairwise or of_agents or isinstance(scorer, TextScorer | ToolCalls | Rubric)
+    is_fraction = scorer.is_fraction or scorer.pairwise
     better: Direction = "lower" if scorer.lower_is_better else "higher"
     return Measure(scorer.name, better, "fraction" if is_fraction else "number", gated=bool(scorer.unit), is_score=True)
 

@@ -82,7 +82,7 @@ class HeadToHead(_EssayJudge, HeadToHeadJudge):
 class AgainstOriginal(_EssayJudge):
     """The share of a win over the original."""
 
-    name = "win_rate"
+    name, is_fraction = "win_rate", True
 
     def score(self, result: Result) -> Question:
         return self._ask(result, PairedText.original(result.sample.context))
@@ -95,7 +95,7 @@ class AgainstOriginal(_EssayJudge):
 class Accuracy(Scorer):
     """The share of the two orders in which a judge chose the target. A missing verdict is wrong."""
 
-    name, needs_output = "accuracy", False
+    name, needs_output, is_fraction = "accuracy", False, True
 
     def score(self, result: Result) -> Score:
         if result.sample.target is None:

@@ -51,7 +51,7 @@ def labels_advice(samples: Iterable[Sample]) -> str:
 class TextScorer(Scorer):
     """`spec` is one of `NAMES`, `regex:PATTERN`, or `choice:LABEL,LABEL`."""
 
-    needs_target = True
+    needs_target = is_fraction = True
 
     read_target: Callable[[Any, Mapping[str, Any]], Any]
     """From a target and its row, what replies are compared with. It raises `UsageError` if no reply could be."""

@@ -149,7 +149,7 @@ class _ByRubric(Judge):
 class Rubric(_ByRubric):
     """A model grades each output from 0 to 1. It sees the target, if there is one, as a reference."""
 
-    name, kind = "rubric", RubricJudge
+    name, kind, is_fraction = "rubric", RubricJudge, True
 
     def check(self, sample: Sample) -> None:
         self._shown(sample, output="")

@@ -10,7 +10,7 @@ from assay.text import one_line
 class Quotations(Scorer):
     """The share that are found. The sources are the `sources` of the run's input, or else all of that input."""
 
-    name = "quotations"
+    name, is_fraction = "quotations", True
 
     def score(self, result: Result) -> Score:
         from assay.research.citations import quotations_in  # Loading research would slow the start of every eval.

@@ -106,6 +106,8 @@ class Scorer(ABC):
     lower_is_better: bool = False
     unit: str | None = None
     """For values that are amounts and not shares: "$" or "s"."""
+    is_fraction: bool = False
+    """Every value is from 0 to 1. A study then treats it as bounded, and not as any number."""
     needs_target: bool = False
     needs_output: bool = True
     """If it does, a refused or truncated reply is unreadable, and `score` is not asked."""
@@ -195,7 +197,7 @@ class ToolCalls(Scorer):
     A call may have arguments beyond those that the target gives.
     """
 
-    name, needs_target = "tool_calls", True
+    name, needs_target, is_fraction = "tool_calls", True, True
 
     def __init__(self, *, in_order: bool = True) -> None:
         self._in_order = in_order
