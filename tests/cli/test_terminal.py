@@ -6,6 +6,8 @@ import tomllib
 
 import pytest
 
+from assay.llm.local import weights
+
 from support.researcher import researcher
 from support.server import Raw, Say
 
@@ -99,6 +101,7 @@ def test_a_wrong_address_is_named(project, server, rows):
     ("flags", "advice"),
     [
         ("--model qwen --score exact", "On your own server, it is lab/qwen"),
+        ("--model http://127.0.0.1:8000/v2 --score exact", 'base_url = "http://127.0.0.1:8000/v2"'),
         ("--model campus/qwen --score exact", "assay.toml has no [providers.campus]"),
         ("--model lab/small --score accuracy", "Choose from: choice, contains"),
         ("--model lab/small --score exact --prompt 'Say {{ input }}'", "--prompt takes a file"),
@@ -136,7 +139,10 @@ def test_essays_go_from_their_import_to_a_verdict(project, server):
         "claude-sonnet-5-6 wins 50% against the original on general_quality "
         f"(95% interval {low:.0%} to {high:.0%}, on 3 essays), which does not settle it."
     )
-    assert pasted(project, report) == ["Wrote 6 rows to judgments.csv."]
+    exported = pasted(project, report)
+    assert exported[0] == "Wrote 6 rows to judgments.csv."
+    assert pasted(project, exported) == ["Wrote report.html."]
+    assert shown(project, "versus complete --model sonnet")[-1] == "Next: assay versus judge --model sonnet"
     assert "Verdict" in pasted(project, shown(project, "versus status"))
     for command in ("runs", "versus essays", "versus status", "doctor"):
         assert shown(project, command)
@@ -148,7 +154,71 @@ def test_a_check_that_lacks_runs_leads_to_them(project, rows):
     project.json("eval export rows --output before.json")
     project.write("terse.md", "Briefly: {{ input }}")
     pasted(project, shown(project, "eval check rows --against before.json"))
-    assert "Passed" in shown(project, "eval check rows --against before.json")
+    passed = shown(project, "eval check rows --against before.json")
+    assert "Passed" in passed and "Verdict" in pasted(project, passed)
+
+
+def test_a_check_of_a_new_candidate_leads_to_a_new_export_unless_another_has_regressed(project, server, rows):
+    shown(project, EVAL)
+    project.json("eval export rows --output before.json")
+    project.write("third.md", "Quick: {{ input }}")
+    shown(project, f"{EVAL} --prompt third.md")
+    project.write("kept.json", (project.root / "before.json").read_text())
+    incomplete = shown(project, "eval check rows --against before.json")
+    assert "Incomplete" in incomplete and "Passed" in pasted(project, pasted(project, incomplete))
+    server.script = lambda request: "worse"
+    project.json("eval run rows --fresh")
+    assert "assay trace" in shown(project, "eval check rows --against kept.json")[-1]
+
+
+def test_a_backup_leads_to_its_restore_and_that_to_its_runs(project, rows):
+    run = shown(project, EVAL)[-1].split()[-1]
+    assert "my backup.db (" in shown(project, "db backup 'my backup.db'")[0]
+    backup = shown(project, "db backup")
+    assert backup[0].startswith("Wrote .assay/assay-backup-")
+    project.json("eval run rows --fresh")
+    restored = pasted(project, backup)
+    assert restored[0].startswith("Restored .assay/assay.db.")
+    assert run in " ".join(pasted(project, restored)) and len(project.json("runs")) == 24
+    assert shown(project, "runs --status failed") == ["No runs have the status failed."]
+
+
+def test_the_doctor_leads_to_the_samples_or_to_the_evals_that_there_are(project, rows):
+    assert pasted(project, shown(project, "doctor"))[0] == "Wrote essays, variants, tickets, .gitignore."
+    shown(project, EVAL)
+    assert "rows.csv" in " ".join(pasted(project, shown(project, "doctor")))
+
+
+def test_installing_skills_leads_to_the_doctor_or_to_replacing_an_edited_one(project):
+    installed = shown(project, "skills install")
+    assert installed[0] == "written   .claude/skills/assay-evals/SKILL.md"
+    assert "No check found a problem." in pasted(project, installed)
+    edited = project.write("my skills/assay-evals/SKILL.md", "Mine.")
+    pasted(project, shown(project, "skills install --to 'my skills'"))
+    assert edited.read_text().startswith("---")
+
+
+def test_the_samples_come_with_the_way_to_install_the_model_that_their_command_needs(project, monkeypatch):
+    monkeypatch.setattr(weights, "is_installed", lambda: False)
+    assert "`pip install '.[local]'`." in shown(project, "init --samples")[-3]
+
+
+def test_an_unknown_model_is_told_the_settings_that_reach_a_server_of_ones_own(project, server, rows):
+    project.write("assay.toml", "")
+    advice, _, section = project.json("eval run rows.csv --model qwen --score exact", code=2)["error"].partition("\n")
+    assert "write lab/qwen" in advice
+    project.write("assay.toml", section.replace("http://127.0.0.1:8000", server.url))
+    assert project.json("eval run rows.csv --model lab/qwen --score exact")["done"] == 12
+
+
+@pytest.mark.parametrize(("scorer", "why"), [("exact", "with other text"), ("number", "but not as their last number")])
+def test_right_answers_that_a_strict_scorer_misses_are_counted(project, scorer, why):
+    replies = ["It costs **€952** for 19 days."] * 3 + ["It costs €1,952."] * 4 + ["€952"] * 5
+    project.write("rows.jsonl", "".join(json.dumps({"target": "€952", "reply": one}) + "\n" for one in replies))
+    command = f"eval run rows.jsonl --outputs reply --score {scorer}"
+    [caveat] = project.json(command)["caveats"]
+    assert caveat.startswith(f"On {scorer}, 3 of the 7 wrong answers contain the target, {why}")
+    assert project.json(f"{command} --score contains")["caveats"] == []
 
 
 def test_the_trace_of_a_truncated_reply_leads_to_a_fork_with_twice_the_room(project, server, rows):

@@ -79,7 +79,7 @@ def test_a_terminal_gets_80_columns_and_the_answer_or_the_next_step_last(katas):
         "To run them: assay study run RQ-demo",
         "Next: assay study findings RQ-demo",
         "For every finding: assay study findings RQ-demo",
-        "To read them with their charts: assay ui",
+        "To read the findings with their charts: assay ui",
         "For every finding: assay study findings RQ-demo",
     ]
     for command in ("aggregate", "advance", "watch"):

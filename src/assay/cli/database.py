@@ -1,6 +1,7 @@
 """`assay db`: move, backup and restore."""
 
 import os
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
@@ -30,6 +31,7 @@ def move(
         output.warn(f'{CONFIG_FILE} could not be changed. To switch, put {key} = "<the URL>" under [databases] there.')
     if moved.configured and moved.has_password:
         output.warn(f"{CONFIG_FILE} now holds the password. Before you share that file, move it to ~/.pgpass.")
+    output.next_step = "To check the settings: assay doctor"
     output.document(
         {"source": str(moved.source), "target": moved.target, "rows": moved.rows, "configured": moved.configured}
     )
@@ -49,7 +51,8 @@ def backup(
         target = backups.unused_name(target / store.name, "backup")
     backups.back_up(store, target)
     size = target.stat().st_size
-    common.output.say(f"Wrote {target} ({size / 10**6:,.1f} MB).")
+    common.output.say(f"Wrote {common.output.path(target)} ({size / 10**6:,.1f} MB).")
+    common.output.next_step = f"To go back to it: assay db restore {shlex.quote(common.output.path(target))}"
     common.output.document({"path": str(target.resolve()), "bytes": size})
 
 
@@ -57,11 +60,12 @@ def restore(common: Common, backup: Annotated[Path, Argument(help="A file that `
     """Put a backup in the SQLite store's place. The store that was there is kept beside it."""
     from assay.store import backups
 
-    store = _store(common, instead="pg_restore")
+    output, store = common.output, _store(common, instead="pg_restore")
     former = backups.restore(backup, store)
-    common.output.say(f"Restored {store}." + (f" The store that was there is now {former}." if former else ""))
-    common.output.next_step = "To see what it holds: assay runs"
-    common.output.document({"path": str(store), "replaced": former and str(former)})
+    kept = f" The store that was there is now {output.path(former)}." if former else ""
+    output.say(f"Restored {output.path(store)}.{kept}")
+    output.next_step = "To see what it holds: assay runs"
+    output.document({"path": str(store), "replaced": former and str(former)})
 
 
 def _store(common: Common, instead: str) -> Path:

@@ -89,11 +89,12 @@ def run_definition(lab: "Lab", common: Common, spending: Spending, name: str, de
 
 def _save(lab: "Lab", common: Common, name: str, definition: "Definition") -> None:
     from assay.evals import definitions
+    from assay.files import nearby
 
     if copy := definitions.keep_edits(lab.project, name, definition):
-        common.output.say(f"[note] The eval as you edited it is kept in {definitions.nearby(copy)}.")
+        common.output.say(f"[note] The eval as you edited it is kept in {nearby(copy)}.")
     if definitions.save(lab.project, name, definition):
-        file = definitions.nearby(definitions.file_of(lab.project, name))
+        file = nearby(definitions.file_of(lab.project, name))
         common.output.say(f"[note] Wrote {file}, so `assay eval run {quote(name)}` does the same again.", "dim")
 
 
@@ -141,7 +142,7 @@ def export(
     ] = None,
 ) -> None:
     """Write each output with its scores, as JSON, JSON Lines or CSV."""
-    from assay.evals.exports import check_not_the_data, check_suffix
+    from assay.evals.exports import RowFormat, check_not_the_data, check_suffix
     from assay.evals.reporting.report import Report
 
     def rows(chosen: Any) -> list[dict[str, Any]]:
@@ -160,7 +161,7 @@ def export(
         return
     check_suffix(None if form else file)
     write_export(common, form, file, rows)
-    if file and not form:  # A check goes by the file's suffix.
+    if file and form in (None, RowFormat.of(file)):  # A check goes by the file's suffix.
         against = quote(str(file))
         common.output.next_step = f"To check later runs against it: assay eval check {quote(name)} --against {against}"
 
@@ -187,17 +188,18 @@ def check(
     """Exit with 4 on evidence that the primary score has fallen since an export. This sends nothing."""
     from assay.evals.reporting import gate
     from assay.files import write_text
-    from assay.views.evals import as_junit, check_document, check_page
+    from assay.views.evals import as_junit, check_document, check_page, step_after_a_check
     from assay.views.formats import as_markdown
 
     with _stdout_kept_clean(common):
         evaluation = _open(common, name)
         found = gate.check(evaluation.samples, table := evaluation.read(), against, margin=margin, name=name)
-    page = check_page(found, table)
+    page = check_page(found)
     for file, text in ((markdown, as_markdown(page)), (junit, as_junit(found))):
         if file:
             write_text(file, text)
     common.show(page, check_document(found))
+    common.output.next_step = step_after_a_check(found, table, against)
     return REGRESSION if found.failed else int(found.incomplete)
 
 
@@ -213,11 +215,12 @@ def label(
     from assay.evals import definitions
     from assay.evals.exports import check_suffix, write_rows
     from assay.evals.reporting.labels import rows_to_label
+    from assay.files import nearby
 
     check_suffix(file)
     with _stdout_kept_clean(common):
         evaluation = _open(common, name)
-        file = file or definitions.nearby(evaluation.lab.project.root / definitions.FOLDER / f"{name}-labels.csv")
+        file = file or nearby(evaluation.lab.project.root / definitions.FOLDER / f"{name}-labels.csv")
         if file.exists():
             raise UsageError(f"{file} exists, and may hold labels. Name another file with --output.")
         chosen = rows_to_label(evaluation, evaluation.read(), rows)

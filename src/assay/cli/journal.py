@@ -27,7 +27,7 @@ def runs(
     lab = common.open_lab()
     recent = lab.runs(status=status, limit=limit or (None if common.json and not diagnose else 30))
     if not (diagnose and recent):
-        common.show(runs_page(recent), list(map(summary_document, recent)))
+        common.show(runs_page(recent, status), list(map(summary_document, recent)))
         return
     from assay.iterate.detectors import worst_first
     from assay.views.iterate import show_diagnoses

@@ -17,6 +17,7 @@ _FIRST_EVAL = (
     "assay eval run tickets/tickets.csv --model local@temperature=0 "
     "--prompt tickets/plain.md --prompt tickets/examples.md --score exact"
 )
+_TRY_THE_SAMPLES = "To add data to try it on: assay init --samples"
 
 
 def init(
@@ -29,6 +30,7 @@ def init(
     ] = False,
 ) -> None:
     """Make this folder a project. No file is overwritten."""
+    from assay.llm.local import weights
     from assay.project.starter import initialise
 
     if common.prod:
@@ -39,9 +41,10 @@ def init(
     if katas:
         common.output.suggest("Next: assay study advance RQ-tdd-or-oneshot")
     elif samples:
-        common.output.next_step = f"To compare two prompts, with no key: {_FIRST_EVAL}"
+        installing = "" if weights.is_installed() else f"{weights.HOW_TO_INSTALL}\n"
+        common.output.next_step = f"{installing}To compare two prompts, with no key: {_FIRST_EVAL}"
     elif common.output.is_terminal:
-        common.output.next_step = "To add data to try it on: assay init --samples"
+        common.output.next_step = _TRY_THE_SAMPLES
     else:
         common.output.say("Next: assay eval run QUESTIONS.csv --model sonnet --score exact --dry-run")
         common.output.say("  or: assay versus run PATH/TO/ESSAYS --model sonnet --dry-run")
@@ -50,13 +53,19 @@ def init(
 
 def doctor(common: Common) -> int:
     """Check the settings, the database, the keys and the embedded model. Sends nothing."""
+    from assay.config import Project
+    from assay.evals import definitions
     from assay.project.doctor import examine
 
     checks = list(examine(prod=common.prod))
     problems = [check.name for check in checks if check.state == "problem"]
     common.output.table(["state", "check", "detail"], [(check.state, check.name, check.detail) for check in checks])
     _conclude(common.output, problems)
-    common.output.next_step = "Mend that, then: assay doctor" if problems else "To see your evals: assay eval list"
+    if problems:
+        common.output.next_step = "Mend that, then: assay doctor"
+    else:
+        has_evals = definitions.names(Project.find())
+        common.output.next_step = "To see your evals: assay eval list" if has_evals else _TRY_THE_SAMPLES
     common.output.document({"ok": not problems, "checks": checks})
     return int(bool(problems))
 

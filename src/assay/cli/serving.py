@@ -1,5 +1,6 @@
 """`ui`, `mcp` and `skills`: using assay from a browser or a coding assistant."""
 
+import shlex
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -58,9 +59,14 @@ def install_skills(
     from assay.config import Project
     from assay.project.starter import install_skills
 
+    output = common.output
     states = install_skills(folder or Project.find().root / ".claude" / "skills", force=force)
     for path, state in states.items():
-        common.output.say(f"{state:<9} {path}" + (" (it differs; --force replaces it)" if state == "kept" else ""))
+        output.say(f"{state:<9} {output.path(path)}" + " (it differs; --force replaces it)" * (state == "kept"))
     counts = joined([f"{count} {state}" for state, count in Counter(states.values()).items()])
-    common.output.show_answer = partial(common.output.say, f"\nSkills: {counts}.", "bold")
-    common.output.document({"skills": [{"path": path, "state": state} for path, state in states.items()]})
+    output.show_answer = partial(output.say, f"\nSkills: {counts}. An assistant reads them when it starts.", "bold")
+    output.next_step = "To see which models it can use: assay doctor"
+    if "kept" in states.values():
+        to = f" --to {shlex.quote(str(folder))}" if folder else ""
+        output.next_step = f"To replace those that differ, and lose any edits: assay skills install --force{to}"
+    output.document({"skills": [{"path": path, "state": state} for path, state in states.items()]})

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 Document = dict[str, Any]
 
 _WATCH_SECONDS = 5
+_TO_THE_CHARTS = "To read the findings with their charts: assay ui"
 
 
 class StudyPhases:
@@ -249,7 +250,7 @@ class StudyPhases:
         self._warn(views.shift_warnings(update))
         if any(shift.faults for shift in update.shifts) and not self._ignore_faults:
             raise AssayError("The spot-check failed, so nothing was written. Fix those runs, or add --ignore-faults.")
-        self._output.next_step = self._for_missing_runs(update.results) or "To read them with their charts: assay ui"
+        self._output.next_step = self._for_missing_runs(update.results) or _TO_THE_CHARTS
         update.remove(dict.fromkeys([*remove, *update.contradicted] if remove_all else remove))
         for name in list(update.contradicted) if is_interactive() else ():
             if typer.confirm(f"The data no longer support {name}, {update.findings[name]}. Remove it?", err=True):
@@ -264,6 +265,8 @@ class StudyPhases:
         update = FindingsUpdate(self._source, rule=rule, count_all=count_all)
         self._warn(views.input_warnings(update.results))
         self._exit_code = 2 if update.stale else 0
+        rewrite = f"To rewrite the tables that assay made: assay study findings {self._study.id}"
+        self._output.next_step = rewrite if update.stale else _TO_THE_CHARTS
         return views.show_check(self._output, update)
 
     def _check_pipeline(self, results: StudyResults) -> None:

@@ -268,6 +268,8 @@ def export(
 
     rows_of = {"texts": export_texts, "judgments": export_judgments}[what]
     write_export(common, form, file, lambda _: rows_of(common.open_lab(), include_stale=include_stale))
+    if file:
+        common.output.next_step = "For a report to go with it: assay versus report --output report.html"
 
 
 def fan_out(
@@ -393,9 +395,11 @@ def _spend(lab: "Lab", common: Common, spending: Spending, work: "Work", notes: 
 
 
 def _suggest(common: Common, outcome: "SpendResult", command: str, model: str) -> None:
-    if any(result.done for result in outcome.results):
-        command = command.replace("MODEL", shlex.quote(model)) if common.output.is_terminal else command
-        common.output.suggest(f"Next: assay versus {command}")
+    if not common.output.is_terminal:
+        if any(result.done for result in outcome.results):
+            common.output.say(f"Next: assay versus {command}")
+    elif not outcome.exit_code or any(result.done for result in outcome.results):
+        common.output.next_step = f"Next: assay versus {command.replace('MODEL', shlex.quote(model))}"
 
 
 COMMANDS: dict[str, Callable[..., int | None]] = {

@@ -30,7 +30,7 @@ from assay.evals.scoring.judges import Pairwise, Rubric
 from assay.evals.scoring.quotations import Quotations
 from assay.evals.scoring.scores import Cost, FunctionScorer, Latency, Scorer, ToolCalls
 from assay.evals.variants import build_workflow, read_variant_file, with_paths
-from assay.files import read_text, write_text
+from assay.files import nearby, read_text, write_text
 from assay.files.yaml import dump_yaml, line_finder, parse_yaml
 from assay.llm.models import Model
 from assay.validation import Strict, explained, spelling
@@ -320,11 +320,6 @@ def build_scorers(
 
 def needs_a_judge(spec: str) -> bool:
     return spec.partition(":")[0].lower() in _JUDGES
-
-
-def nearby(path: Path) -> Path:
-    """The same file, as short as it can be written for messages."""
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 def _first_model(candidates: Sequence[Candidate]) -> Model | None:

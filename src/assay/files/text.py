@@ -59,6 +59,11 @@ def visible_files(folder: Path) -> list[Path]:
     return sorted(files)
 
 
+def nearby(path: Path) -> Path:
+    """The same file, as short as it can be written for messages."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
 def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
 

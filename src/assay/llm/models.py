@@ -351,6 +351,8 @@ class Catalog:
             return self._embedded(model, rest, settings)
         if model.name.startswith("claude-") and not rest:
             provider, model_id = self.provider(ANTHROPIC), model.name
+        elif "://" in model.name:
+            raise UsageError(f"A model is given by its name, not its address. {_own_server('MODEL', model.name)}")
         elif not (prefix and rest):
             raise self._unknown_model(model.name)
         elif prefix in {*SERVICES, *self._project.settings.providers} and prefix not in _ALWAYS_THERE:
@@ -365,6 +367,8 @@ class Catalog:
         message = f"{error} Other models are named claude-…, <provider>/<model> or <vendor>/<model>."
         if "/" not in name and (servers := sorted(settings.providers.keys() - SERVICES.keys())):
             message += f" On your own server, it is {' or '.join(f'{server}/{name}' for server in servers)}."
+        elif "/" not in name:
+            message += f" {_own_server(name)}"
         return UsageError(message)
 
     def _settings_of(self, name: str) -> ModelSettings:
@@ -380,6 +384,11 @@ class Catalog:
         serving = ProviderSettings(max_concurrency=1, timeout_seconds=3600, stream=False, max_attempts=2)
         provider = Provider(model.name, COMPATIBLE["openai"], f"local:{weights.identity}", serving, weights=weights)
         return Target(str(model), _LOCAL, provider, settings)
+
+
+def _own_server(model: str, address: str = "http://127.0.0.1:8000/v1") -> str:
+    section = f'[providers.lab]\nkind = "openai"\nbase_url = "{address}"'
+    return f"For a server of your own, write lab/{model}, and put its address in {CONFIG_FILE}:\n{section}"
 
 
 def _in_process(model: Model, own: InProcessModel) -> Target:

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import groupby
+from pathlib import Path
 from urllib.parse import quote, urlencode
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -327,21 +328,25 @@ def check_document(check: Check) -> Json:
     return {name: getattr(check, name) for name in names}
 
 
-def check_page(check: Check, table: ScoreTable) -> ResultPage:
+def check_page(check: Check) -> ResultPage:
     outcome = "Failed" if check.failed else "Incomplete" if check.incomplete else "Passed"
     verdict = PageSection(outcome, notes=check.verdict.splitlines(), warnings=check.caveats)
     flipped = _flipped_rows(check.name, check.comparisons, check.samples, _MOST_ROWS_NAMED)
     sections = [verdict, flipped] if flipped.rows else [verdict]
-    return ResultPage(f"Check of {check.name}", sections, answer=verdict, next_step=_after_a_check(check, table))
+    return ResultPage(f"Check of {check.name}", sections, answer=verdict)
 
 
-def _after_a_check(check: Check, table: ScoreTable) -> str:
+def step_after_a_check(check: Check, table: ScoreTable, against: Path) -> str:
     for change in check.comparisons:
         worse = (one.run_id for one in table.results[change.candidate] if one.sample.id in change.lost[:1])
         if change.failed and (run_id := next(worse, None)):
             return f"To read an answer that got worse: assay trace {run_id[:8]}"
-    lacks_runs = any(change.incomplete and change.in_export for change in check.comparisons)
-    return f"To run what is missing: assay eval run {shlex.quote(check.name)}" if lacks_runs else ""
+    name = shlex.quote(check.name)
+    if any(change.incomplete and change.in_export for change in check.comparisons):
+        return f"To run what is missing: assay eval run {name}"
+    if check.incomplete and not check.failed:  # A new export would hide a regression.
+        return f"To check against today's scores in future: assay eval export {name} -o {shlex.quote(str(against))}"
+    return f"For today's scores in full: assay eval report {name}"
 
 
 def as_junit(check: Check) -> str:

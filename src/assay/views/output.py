@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
+from pathlib import Path
 from typing import Any, Literal
 
 from assay.text import printable
@@ -39,6 +40,12 @@ class Output:
 
     def warn(self, text: str, style: Style | None = "yellow") -> None:
         self._print(text, style, to_stderr=True, verbatim=False)
+
+    def path(self, path: Path) -> str:
+        """As short as it can be for a terminal, and as it is for a pipe."""
+        from assay.files import nearby
+
+        return str(nearby(path) if self.is_terminal else path)
 
     def suggest(self, step: str) -> None:
         """A pipe gets each suggestion where it is made. A terminal gets only the latest, as its last line."""

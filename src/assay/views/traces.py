@@ -34,7 +34,8 @@ _CONVERSATION = {"model", "system", "instructions", "messages", "input", "tools"
 _PICTURE = re.compile(r'(?:(?<=;base64,)|(?<="data": "))[A-Za-z0-9+/]{200,}=*')
 
 
-def runs_page(runs: Sequence[RunSummary]) -> ResultPage:
+def runs_page(runs: Sequence[RunSummary], status: str | None = None) -> ResultPage:
+    """`status` is the one that the runs were chosen by."""
     rows = [
         (
             PageLink(one.run.id[:8], f"/runs/{one.run.id}"),
@@ -45,7 +46,12 @@ def runs_page(runs: Sequence[RunSummary]) -> ResultPage:
         )
         for one in runs
     ]
-    notes = [] if runs else ["No runs. `assay eval run` and `assay versus run` make some."]
+    none = (
+        f"No runs have the status {status}."
+        if status
+        else "No runs. `assay eval run` and `assay versus run` make some."
+    )
+    notes = [] if runs else [none]
     section = PageSection("", ["run", "started", "status", ">paid", "what"], rows, notes)
     return ResultPage(
         "Runs", [section], next_step=f"To read the newest: assay trace {runs[0].run.id[:8]}" if runs else ""

@@ -2,17 +2,21 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import chain, islice
 from statistics import fmean
 
 from assay.evals.comparisons import Comparison, Interval, ScoreTable
+from assay.evals.data.fields import as_text
 from assay.evals.evaluation import Eval
+from assay.evals.journal import load_outputs
 from assay.evals.reporting.labels import Correction
 from assay.evals.reporting.summaries import CandidateSummary, Mean
+from assay.evals.scoring.answers import TextScorer
 from assay.evals.scoring.judges import Judge
-from assay.evals.scoring.scores import Scorer, State
+from assay.evals.scoring.scores import Score, Scorer, State
 from assay.money import dollars
 from assay.stats.estimates import FEWEST_UNBOUNDED, FEWEST_UNBOUNDED_ANYTIME
 from assay.text import counted, joined, one_line, said_once
@@ -20,6 +24,8 @@ from assay.text import counted, joined, one_line, said_once
 _RANKS = {"worse": 0, "undecided": 1, "better": 2}
 _FEW_GROUPS = 30
 _MOST_EXAMPLES = 3
+_MOST_OUTPUTS_READ = 200
+_WHY_MISSED = {"exact": "with other text or in another letter case", "number": "but not as their last number"}
 _MEANINGS = {
     State.UNREADABLE: "no answer could be read in {}, which counts against {}.",
     State.UNMEASURED: "{} could not be measured, so the figures leave that out.",
@@ -111,8 +117,8 @@ def verdict(
         more = counted(lead.more_rows, "more row") + (", in new groups," if lead.n_groups != lead.n else "")
         clauses.append(f"about {more} would decide a difference of {scale.gap(lead.more_rows_for)}")
     if others := Counter(one.verdict for one in measured if one is not lead):
-        tally = (f"{count} {'is' if count == 1 else 'are'} {word}" for word, count in others.items())
-        clauses.append(f"of the other candidates, {' and '.join(tally)}")
+        tally = (f"{count} {'other is' if count == 1 else 'others are'} {word}" for word, count in others.items())
+        clauses.append(f"against the same baseline, {' and '.join(tally)}")
     return "; ".join(clauses) + "."
 
 
@@ -136,6 +142,7 @@ def caveats(evaluation: Eval, table: ScoreTable) -> Iterator[str]:
         yield from scorer.caveats(list(chain(*table.results.values())))
     for state in _MEANINGS:
         yield from _lacking_scores(table, state)
+    yield from _near_misses(evaluation, table)
     samples = evaluation.samples
     if all(sample.target is None and sample.context is None for sample in samples) and len(samples[0].visible) > 1:
         yield "No row has a target. If a field holds the right answer, name it with --target, which also hides it."
@@ -173,6 +180,26 @@ def _lacking_scores(table: ScoreTable, state: State) -> Iterator[str]:
         example = f" {opening}: {'; '.join(examples[:_MOST_EXAMPLES])}." if examples else ""
         whom = "them" if len(own) > 1 else "it"
         yield f"{joined(list(own))}, on {on}: {_MEANINGS[state].format(outputs, whom)}{example}"
+
+
+def _near_misses(evaluation: Eval, table: ScoreTable) -> Iterator[str]:
+    """A strict scorer marks a right answer wrong if the model says more, which a mean alone does not show."""
+    scorer, lenient = table.scorers[0], TextScorer("contains")
+    is_strict = isinstance(scorer, TextScorer) and scorer.name in _WHY_MISSED
+    if not is_strict or any(one.name == lenient.name for one in table.scorers):
+        return
+    wrong = [one for one in chain(*table.results.values()) if one.scores[scorer.name].value == 0 and not one.failure]
+    read = [copy(one) for one in wrong[:: len(wrong) // _MOST_OUTPUTS_READ + 1]]
+    load_outputs(evaluation.lab, read, evaluation.columns)
+    # A target of one character, such as A or 2, turns up in most sentences by chance.
+    scores = [lenient.attempt(one) for one in read if len(as_text(one.sample.target)) > 1]
+    count = sum(isinstance(score, Score) and score.value == 1 for score in scores)
+    if count > 1 and count >= len(read) / 10:
+        some = "the" if len(read) == len(wrong) else "a sample of"
+        yield (
+            f"On {scorer.name}, {count} of {some} {len(read)} wrong answers contain the target, "
+            f"{_WHY_MISSED[scorer.name]}. Ask for the answer alone, or add `--score contains`."
+        )
 
 
 def interval_caveats(

@@ -19,6 +19,7 @@ from assay.errors import AssayError, UsageError
 from assay.files import write_text
 from assay.hashing import digest
 
+HOW_TO_INSTALL = "The embedded model needs the `local` extra. In assay's folder, run `pip install '.[local]'`."
 DEFAULT_REPOSITORY = "HuggingFaceTB/SmolLM2-360M-Instruct"
 DEFAULT_CONTEXT = 8192
 
@@ -53,7 +54,7 @@ def cache_folder() -> Path:
 def find(source: str, project_root: Path) -> Weights:
     """`source` is a GGUF file, `owner/repository`, or `owner/repository/file.gguf`."""
     if not is_installed():
-        raise UsageError("The embedded model needs the `local` extra. In assay's folder: pip install '.[local]'")
+        raise UsageError(HOW_TO_INSTALL)
     for path in (Path(source).expanduser(), project_root / source):
         if path.is_file():
             return Weights(_file_hash(path), path.resolve())

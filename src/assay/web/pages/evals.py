@@ -63,7 +63,7 @@ def one_eval(
     start = (part - 1) * _ROWS_ON_A_PAGE
     check = grid.check(chosen.against) if chosen.against else None
     extra = [chosen_slices(grid, chosen)] if chosen.by else []
-    extra += [replace(check_page(check, report.table).sections[0], title=f"Against {chosen.against}")] if check else []
+    extra += [replace(check_page(check).sections[0], title=f"Against {chosen.against}")] if check else []
     return render(
         request,
         "eval",
