@@ -46,6 +46,23 @@ def test_the_readmes_first_screen(project, server):
     assert " ".join(verdict.split()).removesuffix(".") in printed  # A model with a price goes on to its cost.
 
 
+def test_the_readmes_way_from_ones_own_file_to_a_fork_and_a_gate(project, server):
+    [settings] = examples(ROOT / "README.md", "toml")
+    project.write("assay.toml", settings.replace("http://127.0.0.1:8000", server.url))
+    project.write("rows.csv", "question,answer\n" + "".join(f"Is {n} small?,yes\n" for n in range(12)))
+    project.write("old.md", "{{ question }}")
+    project.write("new.md", "Answer briefly: {{ input }}")
+    server.script = lambda request: "Yes, it is." if re.search(r"briefly.* \d |fully", request.text) else "No."
+    ids, screens = {}, []
+    for words in commands_in(ROOT / "README.md"):
+        screens.append(" ".join(" ".join(project.on_screen("", *(ids.get(word, word) for word in words))).split()))
+        step = screens[-1].rpartition("assay ")[2].split()
+        ids |= {"RUN": step[1]} if step[0] == "trace" else {"EXCHANGE": step[2]} if step[1] == "show" else {}
+    compared, _, forked, *_, checked = screens
+    assert "lab/NAME:new is better than lab/NAME:old on contains by 83.3 points" in compared
+    assert "{+Yes, it is.+}" in forked and checked.startswith("Passed")
+
+
 @pytest.mark.slow
 def test_the_workflow_and_the_program_that_uses_it(project, server):
     workflow, _, program = examples(ROOT / "docs/workflows.md", "python")
