@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from assay.cli import evals
 from assay.cli.options import Common, Spending, refuse
-from assay.cli.versus_options import knobs_from
+from assay.cli.versus_options import AllowGarbled, knobs_from
 from assay.errors import UsageError, unknown_name
 
 if TYPE_CHECKING:
@@ -117,6 +117,7 @@ def ingest(
     question: Annotated[
         str | None, Option(metavar="ID", help="Also have a model extract the claims that bear on this question.")
     ] = None,
+    allow_garbled: AllowGarbled = False,
 ) -> int:
     """Store a document as a source, which research can then find, quote and cite."""
     from assay import research
@@ -127,7 +128,7 @@ def ingest(
             flag = "workflow-arg" if name == "settings" else name.replace("_", "-")
             refuse({f"--{flag}": value}, "needs --question ID")
     workspace = research.Workspace(lab := common.open_lab(), options.workspace)
-    sources = workspace.read(location, common.output.warn)
+    sources = workspace.read(location, common.output.warn, allow_garbled=allow_garbled)
 
     def reading(page_id: str) -> "Job":
         from assay import research

@@ -11,6 +11,7 @@ from typer import Argument, Option
 from assay.cli.exports import ExportFile, ExportFormat, write_export
 from assay.cli.options import Choosing, Common, Spending, refuse
 from assay.cli.versus_options import (
+    AllowGarbled,
     Budget,
     Contestants,
     Dimensions,
@@ -38,12 +39,12 @@ if TYPE_CHECKING:
     from assay.evals.batches import Work
 
 
-def add(common: Common, paths: Paths, source: Source = "local") -> int:
+def add(common: Common, paths: Paths, source: Source = "local", allow_garbled: AllowGarbled = False) -> int:
     """Import essays, without their footnotes, navigation or acknowledgements."""
     from assay import versus
     from assay.views.versus import import_document, show_import
 
-    result = versus.add(common.open_lab(), paths, source=source)
+    result = versus.add(common.open_lab(), paths, source=source, allow_garbled=allow_garbled)
     show_import(common.output, result)
     if result.essays:
         common.output.next_step = "To price their continuations: assay versus complete --model sonnet --dry-run"

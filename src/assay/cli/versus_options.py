@@ -8,6 +8,7 @@ from typer import Argument, Option
 Paths = Annotated[
     list[str], Argument(metavar="PATH...", help="Markdown, text, HTML, Word or PDF files, folders, URLs or feeds.")
 ]
+AllowGarbled = Annotated[bool, Option("--allow-garbled", help="Store a PDF even if its text reads as garbled.")]
 Source = Annotated[str, Option(metavar="NAME", help="The first part of each essay's id.")]
 Models = Annotated[
     list[str],

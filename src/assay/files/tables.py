@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -125,6 +126,11 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Columns) -> int:
 def count_wanted(cells: Sequence[str], wanted: Columns) -> int:
     headings = {plain_heading(cell.strip(' "')) for cell in cells if len(cell) <= _LONGEST_HEADING}
     return sum(any(plain_heading(one) in headings for one in (name, *others)) for name, others in wanted.items())
+
+
+def check_headings(header: Iterable[str], place: str) -> None:
+    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
+        raise UsageError(f"{place} has two columns called '{twice[0]}'.")
 
 
 def check_count(rows: int, origin: str) -> None:

@@ -113,8 +113,11 @@ def _read(path: Path, stamps: object) -> list[Json]:
     """Once for all the rows, and again when `stamps` shows that a file has changed."""
     from assay.files.documents.sources import open_source
 
-    documents = ((item.name, item.read()) for item in open_source(path).items)
-    return [{"title": document.title or name, "text": text_of(document)} for name, document in documents]
+    sources = []
+    for item in open_source(path).items:
+        (document := item.read()).refuse_if_garbled(item.origin)
+        sources.append({"title": document.title or item.name, "text": text_of(document)})
+    return sources
 
 
 def _as_answer(graph: Graph, judgement: Page, sources: list[Page]) -> str:

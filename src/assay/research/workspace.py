@@ -119,12 +119,14 @@ class Workspace:
         self._add(GraphChange(() if known else (question,), links))
         return question
 
-    def ingest(self, location: str | Path) -> list[Page]:
+    def ingest(self, location: str | Path, *, allow_garbled: bool = False) -> list[Page]:
         """Store a file, a URL, or all in a folder or feed, as sources. If one cannot be read, none is stored."""
-        self.keep(sources := self.read(location))
+        self.keep(sources := self.read(location, allow_garbled=allow_garbled))
         return sources
 
-    def read(self, location: str | Path, warn: Callable[[str], None] = warnings.warn) -> list[Page]:
+    def read(
+        self, location: str | Path, warn: Callable[[str], None] = warnings.warn, *, allow_garbled: bool = False
+    ) -> list[Page]:
         """The sources at `location`, not yet stored."""
         from assay.files.documents.sources import open_source
 
@@ -135,8 +137,6 @@ class Workspace:
             document = item.read()
             if not (text := text_of(document) or document.title):
                 raise UsageError(f"{item.origin} has no text.")
-            if document.warning:
-                warn(f"{item.origin} {document.warning}.")
             place = item.origin if "://" in item.origin else self._lab.project.shorten(Path(item.origin))
             source = source_page(self.name, document.title or item.name, text, place)
             # A file that an upgrade reads a little differently is not a second source.
@@ -147,6 +147,10 @@ class Workspace:
                 and with_notes.agrees_with("", stored_from[place].content)
             ):
                 source = stored_from[place]
+            if not allow_garbled and source.id not in known:
+                document.refuse_if_garbled(item.origin, "research ingest")
+            if document.warning:
+                warn(f"{item.origin} {document.warning}.")
             sources.setdefault(source.id, source)
         return [known.get(source.id, source) for source in sources.values()]
 

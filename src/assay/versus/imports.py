@@ -45,12 +45,19 @@ class Import:
         return active
 
 
-def add(lab: Lab, locations: Iterable[str | Path], *, source: str = "local", dry_run: bool = False) -> Import:
+def add(
+    lab: Lab,
+    locations: Iterable[str | Path],
+    *,
+    source: str = "local",
+    dry_run: bool = False,
+    allow_garbled: bool = False,
+) -> Import:
     """Read each location, and store what is new or changed. One that cannot be read does not stop the rest."""
     if not re.fullmatch(r"[^\W_]+([-._][^\W_]+)*", re.sub(rf"(?<=.)[{MARKS}]", "", source)):
         raise UsageError(f"'{source}' cannot name a source. Use letters and digits, with single - . or _ between.")
     result = Import()
-    found, listed_in_feed = _gather(lab, locations, source, result)
+    found, listed_in_feed = _gather(lab, locations, source, result, allow_garbled)
     with lab.database.read() if dry_run else lab.database.transaction() as connection:
         stored = essays.newest(connection, lab.project.settings.versus.exclude)
         for essay in found.values():
@@ -67,7 +74,7 @@ def add(lab: Lab, locations: Iterable[str | Path], *, source: str = "local", dry
 
 
 def _gather(
-    lab: Lab, locations: Iterable[str | Path], source: str, result: Import
+    lab: Lab, locations: Iterable[str | Path], source: str, result: Import, allow_garbled: bool
 ) -> tuple[dict[str, Essay], dict[str, set[str]]]:
     """The essays that could be read, and for each feed the ids that it lists, read or not."""
     from assay.files.documents.sources import open_source
@@ -89,7 +96,7 @@ def _gather(
                 essay_id = _id_in_feed(essay_id, item.origin, origins)
                 listed_in_feed.setdefault(opened.feed, set()).add(essay_id)
             try:
-                essay, notes = _read(item, essay_id, source, opened.feed, stored.get(essay_id))
+                essay, notes = _read(item, essay_id, source, opened.feed, stored.get(essay_id), allow_garbled)
                 _keep(found, replace(essay, excluded=essays.is_excluded(essay_id, lab.project.settings.versus.exclude)))
                 result.warnings += notes
             except UsageError as error:
@@ -130,7 +137,7 @@ def _id(source: str, item: "UnreadDocument", stored: Iterable[Essay]) -> str:
 
 
 def _read(
-    item: "UnreadDocument", essay_id: str, source: str, feed: str | None, before: Essay | None
+    item: "UnreadDocument", essay_id: str, source: str, feed: str | None, before: Essay | None, allow_garbled: bool
 ) -> tuple[Essay, list[str]]:
     """The essay, and a note if it keeps its stored text or much was cut from its end."""
     document = item.read()
@@ -148,6 +155,8 @@ def _read(
             "been edited. To take the new reading, add it with another --source."
         )
         return replace(essay, title=before.title, blocks=before.blocks), [note]
+    if not allow_garbled and (before is None or before.blocks != essay.blocks):
+        document.refuse_if_garbled(item.origin, "versus add")
     notes = [f"{item.origin} {document.warning}."] if document.warning else []
     if (words := count_words(as_markdown(document.back_matter))) >= _BACK_MATTER_WORTH_A_NOTE:
         notes.append(f"{essay_id}: left out its last {words:,} words, from '{document.back_matter[0].text[:40]}' on.")

@@ -1,6 +1,7 @@
 """PDFs of several pages, whose running heads and page numbers are no part of the essay."""
 
 import io
+from pathlib import Path
 
 import pytest
 from pypdf import PdfWriter
@@ -10,6 +11,7 @@ from assay.files.documents.document import as_markdown
 from assay.files.documents.pdf import Line, paragraph_text, read_pdf
 from assay.files.documents.trimming import trim
 
+SAVED = Path(__file__).parents[1] / "saved"
 FULL = "Here is a line of ordinary text that runs to the margin"
 
 
@@ -130,5 +132,26 @@ def test_code_keeps_its_lines_and_a_long_name_in_a_sentence_is_no_code():
 def test_a_script_that_pdf_garbles_comes_with_a_warning(project, command):
     project.write("arabic.pdf", written(line(700, "abc cab bac.", font="Arabic")))
     project.write("english.pdf", written(line(700, "abc cab bac.")))
-    said = (project.assay(f"{command} {name}.pdf") for name in ("arabic", "english"))
+    said = (project.assay(f"{command} {name}.pdf --allow-garbled") for name in ("arabic", "english"))
     assert [(one.code, "garbled" in one.out + one.err) for one in said] == [(0, True), (0, False)]
+
+
+@pytest.mark.parametrize("name", ["chromium-thai.pdf", "chromium-arabic.pdf", "libreoffice-hindi.pdf"])
+@pytest.mark.parametrize("command", ["versus add", "research ingest"])
+def test_garbled_text_is_stored_only_on_request_and_is_then_accepted_again(project, command, name):
+    project.write(name, (SAVED / name).read_bytes())
+    refused, again = project.assay(f"{command} {name}"), project.assay(f"{command} {name}")
+    assert (refused.code, again.code) == (2, 2)
+    said = " ".join((refused.out + refused.err).split())
+    assert all(part in said for part in ("drawing order", "Word (.docx) or HTML", f"assay {command} --allow-garbled"))
+    assert [project.assay(f"{command} {name} {flag}").code for flag in ("--allow-garbled", "")] == [0, 0]
+
+
+def test_a_few_doubtful_letters_get_a_warning_alone():
+    document = read(column(FULL, FULL, FULL) + line(660, "abc", font="Arabic"))
+    assert (document.is_garbled, document.warning[:36]) == (False, "has 3 characters that may be garbled")
+
+
+def test_chinese_printed_by_chromium_has_its_letters_and_not_the_radicals_that_look_like_them():
+    document = read_pdf((SAVED / "chromium-chinese.pdf").read_bytes())
+    assert (as_markdown(document.blocks), document.warning) == ("一个用户在车里。", None)

@@ -1,5 +1,6 @@
 import re
 import zipfile
+from pathlib import Path
 
 import docx
 import pytest
@@ -7,11 +8,13 @@ from docx.opc.packuri import PackURI
 from docx.opc.part import Part
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
+from docx.shared import Pt
 
 from assay.errors import UsageError
 from assay.files.documents.document import as_markdown
 from assay.files.documents.sources import open_source
 
+PROSE = "Every map leaves something out, and that is what makes it of use to anyone who has somewhere to go."
 NAMESPACES = nsdecls("w", "m")
 OFFICE = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
 
@@ -129,3 +132,61 @@ def test_a_title_in_bold_and_a_templates_own_style_of_heading(word, read):
     word.add_paragraph("Some text.")
     document = read()
     assert (document.title, as_markdown(document.blocks)) == ("Rough maps", "## A section\n\nSome text.")
+
+
+def test_headings_set_by_size_in_libreoffice_rank_by_their_size():
+    document = open_source(Path(__file__).parents[1] / "saved/libreoffice-sizes.docx").items[0].read()
+    assert (document.title, [str(block) for block in document.blocks if block.heading_level]) == (
+        "Rough maps",
+        ["## What is left out", "### Distances", "## แผนที่"],
+    )
+    assert str(document.blocks[-1]) == "Less is more."
+
+
+def test_a_size_or_weight_that_comes_from_a_style_makes_a_heading_below_the_styled_ones(word, read):
+    word.styles.add_style("Big", 1).font.size = Pt(12.5)
+    word.styles.add_style("Our Part", 1).base_style = word.styles["Big"]
+    word.styles.add_style("Loud", 2).font.bold = True
+    word.add_paragraph("Rough maps").runs[0].font.size = Pt(28)
+    word.add_heading("A section", 1)
+    word.add_paragraph("A part of it", "Our Part")
+    word.add_paragraph().add_run("A point in that", "Loud")
+    word.add_paragraph(PROSE)
+    document = read()
+    assert (document.title, list(map(str, document.blocks))) == (
+        "Rough maps",
+        ["## A section", "### A part of it", "#### A point in that", PROSE],
+    )
+
+
+LARGE, BOLD = '<w:sz w:val="32"/>', "<w:b/>"
+NUMBERED = '<w:pPr><w:numPr><w:ilvl w:val="0"/><w:numId w:val="5"/></w:numPr></w:pPr>'
+OUTLINED = '<w:pPr><w:outlineLvl w:val="2"/></w:pPr>'
+
+
+@pytest.mark.parametrize(
+    ("paragraphs", "levels"),
+    [
+        ([run("Look out!", LARGE)], [2]),
+        ([run("Look out!", BOLD)], []),
+        ([run("A", LARGE) + run(" line with a large initial")], []),
+        ([run("Partly", BOLD) + run(" bold")], []),
+        ([run("الخرائط", '<w:szCs w:val="32"/><w:rtl/>')], [2]),
+        ([run("नक्शे", "<w:bCs/><w:cs/>")], [2]),
+        ([run("Latin letters", '<w:szCs w:val="32"/><w:bCs/>')], []),
+        ([run("แผนที่รถไฟใต้ดินไม่แสดงถนนและไม่สนใจระยะทางจริงผู้โดยสารอยากรู้เพียงว่าต้องเปลี่ยนรถ", BOLD)], []),
+        ([NUMBERED + run("Numbered by Word", BOLD)], [2]),
+        ([NUMBERED + run("An item", BOLD), NUMBERED + run("The next", BOLD)], []),
+        ([OUTLINED + run("In the outline")], [3]),
+        ([OUTLINED + run(PROSE * 2)], []),
+    ],
+)
+def test_what_is_a_heading_with_no_style(word, read, paragraphs, levels):
+    word.styles.element.clear()
+    add_xml(word, "".join(f"<w:p>{inner}</w:p>" for inner in [run(PROSE), *paragraphs, run(PROSE)]))
+    assert [block.heading_level for block in read().blocks if block.heading_level] == levels
+
+
+def test_a_file_that_is_all_large_and_bold_has_no_headings(word, read):
+    add_xml(word, "".join(f"<w:p>{run(text, LARGE + BOLD)}</w:p>" for text in (PROSE, "A short line", PROSE)))
+    assert [block.heading_level for block in read().blocks] == [0, 0, 0]

@@ -8,10 +8,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from enum import Enum
-from itertools import takewhile
 from pathlib import Path, PurePath
 from typing import Any
-from urllib.parse import unquote
 from uuid import UUID
 
 from pydantic import BaseModel
@@ -20,18 +18,18 @@ from assay import limits
 from assay.errors import UsageError, unknown_name
 from assay.evals.data.fields import Row
 from assay.evals.data.images import image_of_base64, image_of_bytes, image_of_file
-from assay.files.tables import check_count, check_unpacked
+from assay.files.tables import check_count, check_headings
 from assay.llm.messages import Image, Message, Text
 from assay.text import one_line
 
 HUGGING_FACE = "hf:"
 
 _DATA_SET = re.compile(r"(?P<name>[^:@]+)(?::(?P<config>[^@]+))?(?:@(?P<split>.+))?")
-_BATCH_ROWS = 100  # Few, since each may hold a picture.
+_NOT_IN_TEXT = re.compile("[\0-\x08\x0e-\x1a\udc80-\udcff]")
 
 
 def object_rows(items: Any, origin: str = "The data", folder: Path = Path()) -> Iterator[Row]:
-    for number, item in enumerate(_records(items), 1):
+    for number, item in enumerate(_records(items, origin), 1):
         place = f"{origin}, row {number}"
         fields = {"input": item} if isinstance(item, str) else _fields(item)
         if fields is None:
@@ -47,26 +45,10 @@ def object_rows(items: Any, origin: str = "The data", folder: Path = Path()) -> 
 
 def parquet_rows(path: Path) -> Iterator[Row]:
     try:
-        import pyarrow.parquet
+        from assay.files.arrow import parquet_records
     except ImportError:
         raise _needs_extra("A Parquet file", "parquet") from None
-    try:
-        with pyarrow.parquet.ParquetFile(path) as file:
-            check_count(file.metadata.num_rows, str(path))
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
-            check_unpacked(sum(group.total_byte_size for group in groups), path)
-            partition = _partition(path)
-            records = (partition | record for record in _unbatched(file.iter_batches(_BATCH_ROWS)))
-            yield from object_rows(records, str(path), path.parent)
-    except (OSError, pyarrow.ArrowException) as error:
-        raise UsageError(f"{path} is not a readable Parquet file: {one_line(str(error))}") from error
-
-
-def _partition(path: Path) -> dict[str, str | None]:
-    """A partitioned table keeps some columns only in the names of its folders, as in `topic=law/part-0.parquet`."""
-    folders = takewhile(lambda name: "=" in name, reversed(path.parent.parts))
-    pairs = (unquote(name).split("=", 1) for name in folders)
-    return {name: None if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in pairs}
+    return object_rows(parquet_records(path), str(path), path.parent)
 
 
 def data_set_rows(source: str) -> Iterator[Row]:
@@ -92,36 +74,28 @@ def _needs_extra(subject: str, extra: str) -> UsageError:
     return UsageError(f"{subject} needs the `{extra}` extra. In assay's folder: pip install '.[{extra}]'")
 
 
-def _records(items: Any) -> Iterable[Any]:
+def _records(items: Any, origin: str) -> Iterable[Any]:
     """Iterating a data frame would give its columns, so each library's own way to its rows is used."""
     if isinstance(items, Mapping | bytes) or (not hasattr(items, "__len__") and not isinstance(items, Iterable)):
         raise UsageError(f"The data must be a path or a list of rows, not a {type(items).__name__}.")
     if hasattr(items, "itertuples"):  # pandas. An index with a name is a field.
-        if not items.columns.is_unique:
-            raise UsageError(f"The data has two columns called '{items.columns[items.columns.duplicated()][0]}'.")
+        check_headings(items.columns, origin)
         named = [name for name in items.index.names if name is not None and name not in items.columns]
-        items = (items.reset_index(named) if named else items).to_dict("records")
+        frame = items.reset_index(named) if named else items
+        # Unlike `to_dict`, a column's array keeps a 32-bit float as one.
+        rows = zip(*(frame[name].array for name in frame.columns), strict=True)
+        items = (dict(zip(frame.columns, row, strict=True)) for row in rows)
     elif hasattr(items, "iter_rows"):  # Polars
-        items = items.iter_rows(named=True)
-    elif hasattr(items, "to_batches"):  # Arrow
-        items = _unbatched(items.to_batches(_BATCH_ROWS))
-    elif hasattr(items, "with_format") and hasattr(items, "iter"):  # Hugging Face. Arrow leaves pictures encoded.
-        items = _unbatched(items.with_format("arrow").iter(_BATCH_ROWS))
+        narrow = [items[name].cast(str).cast(float) for name, kind in items.schema.items() if str(kind) == "Float32"]
+        items = items.with_columns(narrow).iter_rows(named=True)
+    elif hasattr(items, "to_batches") or (hasattr(items, "with_format") and hasattr(items, "iter")):
+        from assay.files.arrow import BATCH_ROWS, arrow_records
+
+        # Read as Arrow, a Hugging Face data set leaves its pictures encoded.
+        batches = items.to_batches if hasattr(items, "to_batches") else items.with_format("arrow").iter
+        items = arrow_records(batches(BATCH_ROWS), origin)
     records: Iterable[Any] = items
     return records
-
-
-def _unbatched(batches: Iterable[Any]) -> Iterator[Any]:
-    """Arrow's rows, less the row numbers that pandas saves as a column."""
-    for batch in batches:
-        columns = {name: _values(batch[name]) for name in batch.column_names if name != "__index_level_0__"}
-        yield from (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
-
-
-def _values(column: Any) -> Any:
-    if column.type == "float32":  # By way of its text, or 0.1 would read as 0.10000000149011612.
-        column = column.cast("string").cast("float64")
-    return column.to_pylist(maps_as_pydicts="lossy")
 
 
 def _fields(item: Any) -> Mapping[Any, Any] | None:
@@ -145,8 +119,8 @@ def _as_json(value: Any, folder: Path, room: int) -> Any:
         raise UsageError(f"It is nested deeper than the limit of {limits.NESTING} levels.")
     if isinstance(value, Enum):
         return _as_json(value.value, folder, room - 1)
-    if hasattr(value, "tolist"):  # NumPy
-        return _as_json(value.tolist(), folder, room - 1)
+    if hasattr(value, "tolist"):
+        return _as_json(_from_numpy(value), folder, room - 1)
     if image := _image(value, folder):
         return image
     if (fields := _fields(value)) is not None:
@@ -155,6 +129,18 @@ def _as_json(value: Any, folder: Path, room: int) -> Any:
         ordered = value if isinstance(value, list | tuple) else sorted(value, key=repr)
         return [_as_json(inner, folder, room - 1) for inner in ordered]
     return _scalar(value)
+
+
+def _from_numpy(value: Any) -> Any:
+    """`tolist` alone would give 0.10000000149011612 for a 32-bit 0.1, and a count of nanoseconds for a time."""
+    kind = getattr(getattr(value, "dtype", None), "kind", None)
+    if kind not in {"f", "m", "M"} or value.dtype == float:
+        return value.tolist()
+    if value.ndim:
+        return list(value)
+    if kind == "f":
+        return float(str(value))
+    return str(value) if isinstance(value.tolist(), int) else value.tolist()
 
 
 def _image(value: Any, folder: Path) -> dict[str, str] | None:
@@ -172,14 +158,23 @@ def _scalar(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None if math.isnan(value) else str(value)
     if isinstance(value, bytes):
-        try:
-            return value.decode()
-        except UnicodeDecodeError:
-            return image_of_bytes(value)
+        text = value.decode(errors="surrogateescape")
+        return _picture(value) if _NOT_IN_TEXT.search(text) else text
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat() if value == value else None  # pandas' missing time is not equal to itself.
     if isinstance(value, Decimal):
         return f"{value:f}"
-    if isinstance(value, str | PurePath | UUID | datetime.timedelta):
+    if isinstance(value, datetime.timedelta) and not getattr(value, "nanoseconds", 0):
+        return datetime.timedelta.__str__(value)  # The same whether or not pandas holds it.
+    if type(value).__name__ == "NAType":
+        return None
+    if isinstance(value, str | PurePath | UUID | datetime.timedelta) or type(value).__name__ in {"Period", "Interval"}:
         return str(value)
     raise UsageError(f"A {type(value).__name__} cannot be stored. Give text, numbers, lists, dicts or pictures.")
+
+
+def _picture(content: bytes) -> dict[str, str]:
+    try:
+        return image_of_bytes(content)
+    except UsageError as error:
+        raise UsageError(f"It holds binary data. {error} Save the field as text, or leave it out.") from error

@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import chain, groupby, islice, zip_longest
@@ -15,7 +14,7 @@ from assay.evals.data import images
 from assay.evals.data.fields import Row
 from assay.evals.data.objects import HUGGING_FACE, data_set_rows, object_rows, parquet_rows
 from assay.files.json import json_lines, parse_json
-from assay.files.tables import Columns, Table, check_count, count_wanted, csv_table
+from assay.files.tables import Columns, Table, check_count, check_headings, count_wanted, csv_table
 from assay.files.text import open_text, visible_files
 from assay.files.workbooks import workbook_table
 from assay.files.yaml import parse_yaml
@@ -97,8 +96,7 @@ def _text(path: Path, limit: int) -> str:
 def _table_rows(table: Table, folder: Path) -> Iterator[Row]:
     place, headings = next(table, ("", []))
     header = [heading.strip() for heading in headings]
-    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
-        raise UsageError(f"{place} has two columns called '{twice[0]}'.")
+    check_headings(header, place)
     width = max((at for at, name in enumerate(header, 1) if name), default=0)
     cells: list[str] = []
     for place, cells in table:

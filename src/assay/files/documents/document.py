@@ -5,8 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from assay.errors import UsageError
+
 FORMATS = "Markdown, text, HTML, Word (.docx) or PDF"
 UNPACKS_TO_TOO_MUCH = "unpacks to more than the limit of {megabytes} MB"
+LARGER = 1.12
+"""How much larger than the ordinary text a heading's type is, at the least."""
+COMPLEX_SCRIPT = re.compile("[\u0590-\u109f\u1780-\u17ff\ufb1d-\ufdff\ufe70-\ufefc]")
+"""A letter that joins others or changes place: Hebrew, Arabic, those of India, Thai, Lao, Tibetan, Burmese, Khmer."""
 
 
 class Unreadable(Exception):
@@ -35,6 +41,14 @@ class Document:
     """All the text of a web page, Word file or PDF, from which the title and the blocks were chosen."""
     warning: str | None = None
     """Why the text may be wrong, in words that follow the document's name."""
+    is_garbled: bool = False
+    """Whether that holds for much of the text, so that it is used only if someone asks."""
+
+    def refuse_if_garbled(self, origin: str, command: str | None = None) -> None:
+        """`command` is the one that can store it all the same."""
+        if self.is_garbled:
+            anyway = f" To store it as it is, use `assay {command} --allow-garbled`." if command else ""
+            raise UsageError(f"{origin} {self.warning}.{anyway}")
 
     def agrees_with(self, title: str, markdown: str) -> bool:
         """Whether another reader could have found this title and this text in the very same file.

@@ -2,6 +2,10 @@
 
 pypdf gives lines with their places and sizes. From those, running heads and page numbers are removed, footnotes are
 set aside, and headings, paragraphs and code are put together again.
+
+Arabic, Hindi and Thai come out garbled. A font's shapes for them do not map one to one onto letters, so writers note
+the real letters in ActualText spans, which pypdf passes over, and Arabic is stored in drawing order. On files from
+Chromium and LibreOffice, pdfium, poppler and pdf_oxide also split words or reversed letters, so such text is flagged.
 """
 
 import io
@@ -16,8 +20,17 @@ from itertools import groupby, pairwise
 from typing import TYPE_CHECKING, Any
 
 from assay import limits
-from assay.files.documents.document import UNPACKS_TO_TOO_MUCH, Block, Document, Unreadable, as_markdown, check_limit
-from assay.text import UNSPACED, count_words, storable
+from assay.files.documents.document import (
+    COMPLEX_SCRIPT,
+    LARGER,
+    UNPACKS_TO_TOO_MUCH,
+    Block,
+    Document,
+    Unreadable,
+    as_markdown,
+    check_limit,
+)
+from assay.text import UNSPACED, count_words, counted, storable
 
 if TYPE_CHECKING:
     from pypdf import PageObject, PdfReader
@@ -25,12 +38,12 @@ if TYPE_CHECKING:
 _Matrix = Sequence[float]
 _BOLD = re.compile("Bold|Black|Heavy|CMBX|-Medi$")
 _MONOSPACED = re.compile(r"Mono(?!type)|Courier|Consolas|Menlo|CMTT|SFTT")
-# Hebrew, Arabic, the scripts of India, Thai, Lao, Tibetan, Burmese and Khmer.
-_SHAPED_LETTER = re.compile("[\u0590-\u109f\u1780-\u17ff\ufb1d-\ufdff\ufe70-\ufefc]")
-_MAY_BE_GARBLED = (
-    "is in a script whose letters join or change places, which a PDF seldom keeps, so its text may be garbled. "
-    "Use the Word, HTML or text file that it was made from"
-)
+_DOUBTFUL_LETTERS = {
+    COMPLEX_SCRIPT: "a PDF holds scripts such as Arabic, Hindi and Thai as shapes in drawing order, not as letters",
+    re.compile("[\u2e80-\u2fdf\ufffd]"): "its fonts do not say which letters some of their shapes stand for",
+}
+_GARBLED_SHARE = 0.1
+_IDEOGRAPH = re.compile("[\u3400-\u9fff]")
 # What programs put for a title when the author gave none.
 _NO_TITLE = re.compile(
     r"untitled.*|Microsoft \w+ - .*|(PowerPoint )?Presentation|(Slide|Document) ?\d*"
@@ -39,7 +52,6 @@ _NO_TITLE = re.compile(
 )
 _EDGE_LINES = 2
 _FULL_LINE = 0.8
-_LARGER = 1.12
 _SMALLER = 0.93
 _WIDE_GAP = 1.3
 _MONOSPACED_WIDTH = 0.6
@@ -100,7 +112,7 @@ class _Body:
         return line.size < _SMALLER * self.size
 
     def is_larger(self, line: Line) -> bool:
-        return line.size > _LARGER * self.size
+        return line.size > LARGER * self.size
 
 
 def read_pdf(data: bytes) -> Document:
@@ -122,8 +134,12 @@ def read_pdf(data: bytes) -> Document:
         raise Unreadable("has no text layer. If it is a scan, run it through OCR first")
     document = _document(pages, title if title and not _NO_TITLE.fullmatch(title) else None)
     text = as_markdown(document.blocks)
-    warning = _MAY_BE_GARBLED if len(_SHAPED_LETTER.findall(text)) > len(text) / 10 else None
-    return replace(document, whole_text=f"{title}\n{document.title or ''}\n{text}", warning=warning)
+    document = replace(document, whole_text=f"{title}\n{document.title or ''}\n{text}")
+    count, cause = max((len(letter.findall(text)), cause) for letter, cause in _DOUBTFUL_LETTERS.items())
+    is_garbled = count > _GARBLED_SHARE * len(text)
+    extent = "reads as garbled text" if is_garbled else f"has {counted(count, 'character')} that may be garbled"
+    warning = f"{extent}: {cause}. Save the original as Word (.docx) or HTML, and use that"
+    return replace(document, warning=warning, is_garbled=is_garbled) if count else document
 
 
 def _check_size(reader: "PdfReader") -> None:
@@ -138,8 +154,21 @@ def _check_size(reader: "PdfReader") -> None:
 
 def _lines(page: "PageObject") -> Iterator[Line]:
     from pypdf import mult
+    from pypdf.generic import create_string_object
 
     rows: list[list[Line]] = [[]]
+    actual_text = ""
+
+    def correct(operator: bytes, operands: list[Any], *_: _Matrix) -> None:
+        """Where a font has one shape for 人 and the radical ⼈, Chromium names the radical and notes the letter."""
+        nonlocal actual_text
+        if operator == b"BDC" and operands and isinstance(operands[-1], dict):
+            noted = operands[-1].get("/ActualText", "")
+            actual_text = str(create_string_object(noted)) if isinstance(noted, bytes | str) else ""
+        elif operator == b"EMC":
+            actual_text = ""
+        elif operator == b"Tj" and _IDEOGRAPH.fullmatch(actual_text):
+            operands[:], actual_text = [actual_text], ""
 
     def note(text: str, canvas: _Matrix, cursor: _Matrix, font: Any, size: float) -> None:
         *_, width, height, x, y = mult(list(cursor), list(canvas))
@@ -152,7 +181,7 @@ def _lines(page: "PageObject") -> Iterator[Line]:
             if piece.strip() or rows[-1] or (piece and monospaced):
                 rows[-1].append(Line(piece, x, y, scaled, bold, monospaced))
 
-    page.extract_text(visitor_text=note)
+    page.extract_text(visitor_operand_before=correct, visitor_text=note)
     return (_joined(row) for row in rows if any(piece.text.strip() for piece in row))
 
 

@@ -81,7 +81,9 @@ def open_source(location: str | Path) -> DocumentSource:
 
 def read_url(url: str, *, public_only: bool) -> Document:
     """The one page at `url`. Nothing that it links to is fetched."""
-    return _read(_fetch(url, public_only=public_only))
+    document = _read(_fetch(url, public_only=public_only))
+    document.refuse_if_garbled(url)
+    return document
 
 
 def _folder(folder: Path) -> DocumentSource:

@@ -4,7 +4,6 @@ Tracked changes are read as accepted. Comments, pictures, text boxes, headers an
 """
 
 import io
-import re
 import unicodedata
 import zipfile
 from dataclasses import replace
@@ -17,33 +16,31 @@ from assay import limits
 from assay.files.documents.blocks import HEADINGS, plain_text
 from assay.files.documents.document import UNPACKS_TO_TOO_MUCH, Block, Document, Unreadable, as_markdown, check_limit
 from assay.files.documents.html import parse_html, read_fragment
+from assay.files.documents.word_headings import TITLE_STYLE, mark_headings
 
 _OLD_OR_LOCKED = b"\xd0\xcf\x11\xe0"
 # Beside mammoth's own. Built-in styles have English names in the file, whatever language Word shows them in.
-_STYLE_MAP = r"""
-p[style-name='Title'] => header:fresh
-p[style-name='Subtitle'] => !
-p[style-name='Author'] => !
-p[style-name='Date'] => !
-p[style-name='Caption'] => !
-p[style-name^='TOC'] => !
-p[style-name='Quote'] => blockquote > p:fresh
-p[style-name='Intense Quote'] => blockquote > p:fresh
-p[style-name='Quotations'] => blockquote > p:fresh
-p[style-name='Block Text'] => blockquote > p:fresh
-p[style-name='Source Code'] => pre:separator('\n')
-p[style-name='HTML Preformatted'] => pre:separator('\n')
-p[style-name='Preformatted Text'] => pre:separator('\n')
-p[style-name='List Bullet 2'] => ul|ol > li > ul > li:fresh
-r[style-name='Emphasis'] => em
-r[style-name='Verbatim Char'] => code
-br[type='page'] => br
-"""
+_PARAGRAPH_STYLES = {
+    "title": "header:fresh",
+    **dict.fromkeys(("subtitle", "author", "date", "caption", "toc heading"), "!"),
+    **{f"toc {level}": "!" for level in range(1, 10)},
+    **dict.fromkeys(("quote", "intense quote", "quotations", "block text"), "blockquote > p:fresh"),
+    **dict.fromkeys(("source code", "html preformatted", "preformatted text"), r"pre:separator('\n')"),
+    "list bullet 2": "ul|ol > li > ul > li:fresh",
+}
+_STYLE_MAP = "\n".join(
+    [
+        *(f"p[style-name='{name}'] => {html}" for name, html in _PARAGRAPH_STYLES.items()),
+        f"p.{TITLE_STYLE} => header:fresh",
+        "r[style-name='Emphasis'] => em",
+        "r[style-name='Verbatim Char'] => code",
+        "br[type='page'] => br",
+    ]
+)
 _NOT_TEXT = (
     "//w:r[w:rPr/w:vanish[not(@w:val='0' or @w:val='false')]]|//w:drawing|//w:pict|//w:object|//w:vMerge"
     "|//w:sdt[w:sdtPr//w:docPartGallery[@w:val='Table of Contents' or @w:val='Cover Pages']]"
 )
-_BOLD_LINE = re.compile(r"(\S+ ){0,11}\S*[^\s.,;:!…”\"。！」।]")
 
 
 def read_word(data: bytes) -> Document:
@@ -53,14 +50,13 @@ def read_word(data: bytes) -> Document:
         raise Unreadable("needs a password, or is in Word's old format. Save it as a plain .docx")
     try:
         parts = _xml_parts(data)
-        _use_built_in_headings(parts)
-        html = mammoth.convert_to_html(_for_mammoth(parts), style_map=_STYLE_MAP).value
+        named = parts["docProps/core.xml"].findtext("{*}title") if "docProps/core.xml" in parts else None
+        html = mammoth.convert_to_html(_for_mammoth(parts, named), style_map=_STYLE_MAP).value
     except Unreadable:
         raise
     except Exception as error:  # A damaged file can raise nearly anything.
         raise Unreadable(f"is not a readable Word file: {str(error).rstrip('.')}") from error
-    named = parts["docProps/core.xml"].findtext("{*}title") if "docProps/core.xml" in parts else None
-    document = _document(parse_html(unicodedata.normalize("NFC", html).replace("\u2011", "-")), named)
+    document = _document(parse_html(unicodedata.normalize("NFC", html).replace("\u2011", "-")))
     title = document.title or named or None
     return replace(document, title=title, whole_text=f"{title or ''}\n{as_markdown(document.blocks)}")
 
@@ -82,20 +78,9 @@ def _xml_parts(data: bytes) -> dict[str, Any]:
     return parts
 
 
-def _use_built_in_headings(parts: dict[str, Any]) -> None:
-    """Gives a template's own style the name of the heading that it is based on, since mammoth goes by names."""
-    if (styles := parts.get("word/styles.xml")) is None:
-        return
-    w = f"{{{etree.QName(styles).namespace}}}"
-    names = {name.getparent().get(f"{w}styleId"): name for name in styles.iterfind(f"{w}style/{w}name")}
-    for base in styles.iterfind(f"{w}style[@{w}customStyle]/{w}basedOn"):
-        own, inherited = base.getparent().find(f"{w}name"), names.get(base.get(f"{w}val"))
-        if own is not None and inherited is not None and inherited.get(f"{w}val", "").lower().startswith("heading "):
-            own.set(f"{w}val", inherited.get(f"{w}val"))
-
-
-def _for_mammoth(parts: dict[str, Any]) -> io.BytesIO:
-    """The file without what is not its text, and with its equations as text, since mammoth leaves those out."""
+def _for_mammoth(parts: dict[str, Any], title_in_properties: str | None) -> io.BytesIO:
+    """The file without what is not its text, with its headings marked, and with equations as text."""
+    styles = parts.get("word/styles.xml", etree.Element("styles"))
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         for name, part in parts.items():
             if part.tag.endswith(("}document", "notes")):
@@ -108,22 +93,19 @@ def _for_mammoth(parts: dict[str, Any]) -> io.BytesIO:
                     equation.clear()
                     equation.tag = f"{{{w}}}r"
                     etree.SubElement(equation, f"{{{w}}}t").text = f"${text}$"
+            if part.tag.endswith("}document"):
+                mark_headings(part, styles, _PARAGRAPH_STYLES, title_in_properties)
             archive.writestr(name, etree.tostring(part))
     return file
 
 
-def _document(page: lxml.html.HtmlElement, title_in_properties: str | None) -> Document:
+def _document(page: lxml.html.HtmlElement) -> Document:
     notes = [block for kind in ("footnote", "endnote") for block in _take_notes(page, kind)]
     title = next(filter(None, map(plain_text, page.iter("header"))), None)
     etree.strip_elements(page, "header", with_tail=False)
     if title and page.find(".//h1") is not None:
         for heading in list(page.iter(*HEADINGS)):
             heading.tag = f"h{min(HEADINGS[str(heading.tag)] + 1, 6)}"
-    # Many people make a heading, or the title, by setting a short line in bold.
-    for paragraph in page.xpath("//body/p[count(*[node()]) = 1 and strong[not(em)]]"):
-        if _BOLD_LINE.fullmatch(text := plain_text(paragraph)) and text == plain_text(paragraph.find("strong")):
-            is_title = not title and paragraph.getprevious() is None and (title_in_properties or text) == text
-            paragraph.tag = "h1" if is_title else "h2"
     for cell in page.xpath("//table[.//tr[count(*) > 1]]//td"):  # A table of one column is a frame around prose.
         cell.tag = "th"
         for paragraph in cell:
