@@ -16,6 +16,11 @@ def total(amounts: Iterable[Decimal | None]) -> Decimal | None:
     return result
 
 
+def amount_of(amount: Decimal | None) -> str:
+    """As `dollars`, for the middle of a sentence."""
+    return "an unknown amount" if amount is None else dollars(amount)
+
+
 def dollars(amount: Decimal | None) -> str:
     """For people: cents from a dollar up, and three significant digits below that."""
     if amount is None:

@@ -90,6 +90,14 @@ def test_a_failed_check_and_the_id_of_a_row_lead_to_the_answer_that_got_worse(pr
     assert "worse" in pasted(project, [project.json("trace", row, code=2)["error"]])
 
 
+def test_a_judge_whose_replies_could_not_be_read_is_asked_again_by_the_next_step(project, server, rows):
+    project.write("rubric.md", "Is it kind?")
+    lines = shown(project, "eval run rows.csv --model lab/small --score rubric:rubric.md")
+    before = len(server.requests)
+    pasted(project, lines)
+    assert ["Is it kind?" in request.text for request in server.requests[before:]] == [True] * 12
+
+
 def test_a_wrong_address_is_named(project, server, rows):
     server.script = lambda request: Raw(404, {"detail": "Not Found"})
     lines = shown(project, EVAL)
@@ -260,6 +268,7 @@ def test_each_list_of_research_leads_on(project, server):
     committed = pasted(project, diff)
     assert committed[0].startswith("Committed run")
     assert "Does congestion pricing work?" in " ".join(pasted(project, committed))
+    assert shown(project, f"research diff {diff[-1].split()[-1]}")[-1] == committed[-1]
 
 
 def test_each_look_at_an_eval_or_its_runs_leads_on(project, rows):

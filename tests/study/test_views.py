@@ -87,6 +87,16 @@ def test_a_terminal_gets_80_columns_and_the_answer_or_the_next_step_last(katas):
         assert "lower than with plain" in answer and answer.endswith("and not katas in general."), answer
 
 
+def test_a_check_of_stale_findings_leads_to_the_command_that_makes_it_pass(katas):
+    katas.study()
+    katas.runs("plain", 100)
+    katas.json("findings")
+    katas.runs("tdd", 50)
+    katas.project.on_screen(katas.project.on_screen("study findings RQ-demo --check")[-1].rpartition("assay ")[2])
+    passed = katas.project.on_screen("study findings RQ-demo --check")
+    assert passed[-2:] == ["No stale figure was found.", "To read the findings with their charts: assay ui"]
+
+
 def test_findings_that_lack_runs_lead_to_them(katas):
     katas.study()
     katas.runs("plain", 100)

@@ -331,7 +331,8 @@ def diff(common: Common, run: RunId) -> None:
 
     found = research.diff(common.open_lab(), run)
     sections = views.diff_sections(found, views.GraphView(found.graph))
-    step = f"To keep it: assay research commit {found.run_id[:8]}" if found.state == "staged" else ""
+    keep = f"To keep it: assay research commit {found.run_id[:8]}"
+    step = keep if found.state == "staged" else _to_list(found.workspace)
     common.show(ResultPage("", sections, answer=sections[0], next_step=step), views.diff_document(found))
 
 

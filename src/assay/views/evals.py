@@ -18,10 +18,10 @@ from assay.evals.reporting.report import Report
 from assay.evals.reporting.summaries import CandidateSummary, GroupMeans, Mean, Slice, dominated
 from assay.evals.reporting.wording import Scale, named, per_thousand
 from assay.evals.samples import Sample
-from assay.evals.scoring.judges import task_of
+from assay.evals.scoring.judges import Judge, task_of
 from assay.files.charts import Chart, Point
 from assay.llm.messages import Json
-from assay.money import dollars
+from assay.money import amount_of, dollars
 from assay.text import counted, one_line, printable
 from assay.views.formats import number
 from assay.views.page import Badge, PageLink, PageSection, ResultPage
@@ -60,7 +60,8 @@ def _next_step(report: Report) -> str:
     name, table = shlex.quote(report.eval.name), report.table
     scorer = table.scorers[0]
     if any(one.scores[scorer.name].unmeasured and not one.scores[scorer.name].n for one in report.candidates):
-        return f"Mend the error above, then: assay eval run {name}"
+        retry = " --retry-failed" * isinstance(scorer, Judge)  # Or its bad replies would stand.
+        return f"Mend the error above, then: assay eval run {name}{retry}"
     if report.is_partial:
         return f"To run the rest: assay eval run {name}"
     sign = -1 if scorer.lower_is_better else 1
@@ -307,7 +308,7 @@ def _costs(report: Report) -> PageSection:
         ]
         for one in report.candidates
     ]
-    notes = [f"Judging cost {dollars(report.judging_cost_usd)} more."] if report.judging_cost_usd != 0 else []
+    notes = [f"Judging cost {amount_of(report.judging_cost_usd)} more."] if report.judging_cost_usd != 0 else []
     says_nothing = {one.cost_usd for one in report.candidates} in ({0}, {None})
     per_solved = [">per solved task"] if scorer == SOLVED else []
     header = ["candidate", f">{scorer}", ">per 1,000 runs", *per_solved, ">in all", ""]

@@ -13,7 +13,7 @@ from assay.forks.firing import FiringPlan
 from assay.forks.records import Original
 from assay.llm.messages import Json, Outcome
 from assay.llm.wire import stated_output
-from assay.money import dollars, total
+from assay.money import amount_of, dollars, total
 from assay.text import count_words, counted, one_line
 from assay.views.bills import Tally, bill_document, show_bill
 from assay.views.differences import inline_diff
@@ -46,10 +46,10 @@ def show_original(output: Output, original: Original, sample_cost: Decimal | Non
 
 def exchange_answer(original: Original, variants: Sequence[Variant]) -> str:
     exchange, cost = original.exchange, total(variant.cost_usd for variant in variants)
-    said = f"The reply of {exchange.author} is {exchange.outcome}, and cost {dollars(exchange.bought_for_usd)}"
+    said = f"The reply of {exchange.author} is {exchange.outcome}, and cost {amount_of(exchange.bought_for_usd)}"
     said = said if exchange.reply or exchange.outcome is Outcome.COMPLETE else f"{exchange.author} gave no reply"
     said += f": {exchange.detail.rstrip('.')}" if exchange.detail else ""
-    tried = f" {counted(len(variants), 'variant')} of it cost {dollars(cost)} more." if variants else ""
+    tried = f" {counted(len(variants), 'variant')} of it cost {amount_of(cost)} more." if variants else ""
     return f"{said}.{tried}"
 
 

@@ -514,6 +514,7 @@ def test_f1(output, target, value):
         ("number", "So 1,200.", "12", "Answered 1,200, not 12."),
         ("choice", "Answer: c, a", "B", "Answered A, C, not B."),
         ("choice", "Hard to\nsay.", "B", "No label is clearly chosen in 'Hard to say.'."),
+        ("number", "12, or √144", "12", "Its last number is too long to read, or is part of a formula."),
         ("number", "Twelve", "12", "No number can be read in 'Twelve'."),
         ("regex:=(.)", "Twelve", "12", "The pattern finds no answer in 'Twelve'."),
         ("json", '{"a": [{"b": 2}]}', {"a": [{"b": 1}]}, "$.a[0].b is 2, not 1."),

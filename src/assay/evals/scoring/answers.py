@@ -171,6 +171,8 @@ def _target_number(target: Any, row: Mapping[str, Any]) -> list[Number]:
 
 def _number(output: str, targets: list[Number]) -> Score:
     if (answer := last_number(output)) is None:
+        if any(map(str.isdigit, output)):
+            return Score.unreadable("Its last number is too long to read, or is part of a formula.")
         return Score.unreadable(f"No number can be read in {_quoted(output)}.")
     is_right = any(_same_number(answer, target) for target in targets)
     return _graded(is_right, one_line(answer.written, 60), one_line(" or ".join(one.written for one in targets), 60))
