@@ -173,6 +173,7 @@ def test_a_check_of_a_new_candidate_leads_to_a_new_export_unless_another_has_reg
     shown(project, f"{EVAL} --prompt third.md")
     project.write("kept.json", (project.root / "before.json").read_text())
     incomplete = shown(project, "eval check rows --against before.json")
+    assert project.json("eval check rows --against kept.json", code=1)["incomplete"] is True
     assert "Incomplete" in incomplete and "Passed" in pasted(project, pasted(project, incomplete))
     server.script = lambda request: "worse"
     project.json("eval run rows --fresh")
@@ -313,7 +314,7 @@ def test_rows_that_repeat_are_said_to_count_and_are_not_called_skipped(project):
     result = project.assay("eval run rows.csv --model lab/small --score exact --json")
     assert [result.json[key] for key in ("planned", "done", "skipped", "rows")] == [5, 5, 0, 60]
     assert len(result.json["runs"]) == 5
-    assert "Rows that repeat all count, but share a reply. That saves 55 runs." in result.err
+    assert "Rows or candidates that repeat all count, but share a reply. That saves 55 runs." in result.err
     assert "5 done. Sent 5 requests" in result.err
     assert "0 done, 5 already done. Sent 0" in " ".join(shown(project, "eval run rows"))
 

@@ -99,9 +99,8 @@ def show_outlines(output: Output, batch: Batch, *, itemised: bool = False) -> No
     for one in batch.outlines:
         show_plan(output, one.noun, one, itemised=itemised and one.itemised, at_most=one.at_most)
         if one.repeats:
-            output.say(
-                f"[plan] Rows that repeat all count, but share a reply. That saves {counted(one.repeats, 'run')}."
-            )
+            saved = counted(one.repeats, "run")
+            output.say(f"[plan] Rows or candidates that repeat all count, but share a reply. That saves {saved}.")
     if sum(bool(one.todo) for one in batch.outlines) > 1 and batch.estimate.usd:
         output.say(f"[plan] estimate {dollars(batch.estimate.usd)} in all", "bold")
 

@@ -185,7 +185,10 @@ def check(
     markdown: Annotated[Path | None, Option(metavar="FILE", help="Also write the result as Markdown.")] = None,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Also write the result as JUnit XML.")] = None,
 ) -> int:
-    """Exit with 4 on evidence that the primary score has fallen since an export. This sends nothing."""
+    """Say whether the primary score has fallen since an export. This sends nothing.
+
+    It has `failed` (exit 4) on evidence of a drop, and is `incomplete` (exit 1) if it cannot tell.
+    """
     from assay.evals.reporting import gate
     from assay.files import write_text
     from assay.views.evals import as_junit, check_document, check_page, step_after_a_check

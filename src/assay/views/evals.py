@@ -325,7 +325,7 @@ def _costs(report: Report) -> PageSection:
 
 
 def check_document(check: Check) -> Json:
-    names = ("name", "failed", "verdict", "caveats", "margin", "comparisons", "flipped")
+    names = ("name", "failed", "incomplete", "verdict", "caveats", "margin", "comparisons", "flipped")
     return {name: getattr(check, name) for name in names}
 
 
