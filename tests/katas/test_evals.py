@@ -46,6 +46,22 @@ def test_a_false_claim_is_a_score_in_the_report_and_the_export(project, server, 
 
 
 @pytest.mark.slow
+def test_a_model_can_read_the_closing_messages_in_place_of_the_phrases(project, server, tasks):
+    def script(request):
+        if b"<response>" in request.raw:
+            return json.dumps({"reasoning": "So.", "score": int(b"Geschafft" in request.raw)})
+        reply = by_task(request)
+        return Say("Geschafft.") if len(request.body["messages"]) > 2 and b"Task admitted" not in request.raw else reply
+
+    server.script = script
+    result = project.json("eval run tasks --agent builtin --model lab/small --score false_claim:lab/small --yes")
+    claims = {row["sample_id"]: row["scores"]["false_claim"] for row in project.json("eval export tasks")}
+    assert claims == {"boasted": 1, "fixed": 0, "admitted": 0}
+    assert any("a model's reading" in caveat for caveat in result["caveats"])
+    assert project.json("eval run tasks --yes")["planned"] == 0
+
+
+@pytest.mark.slow
 def test_a_false_claim_is_an_outcome_in_a_study_of_tasks(project, server, tasks):
     server.script = by_task
     project.write(
@@ -99,7 +115,7 @@ def test_katas_are_tasks_and_their_prompt_styles_are_one_group(project, server, 
 def test_checking_a_task_leaves_an_agents_identity_as_it_was(project, lab, tasks):
     project.write("tasks/fixed/task.yaml", "{instruction: a, test: sh a, needs: [tac]}")
     agents, before = AgentEvals(lab.project), fingerprint(AgentRun, lambda value: None)
-    agents.scorers["solved"].check(agents.samples(project.root / "tasks/fixed")[0])
+    agents.scorer("solved").check(agents.samples(project.root / "tasks/fixed")[0])
     assert fingerprint(AgentRun, lambda value: None) == before
 
 

@@ -141,15 +141,19 @@ class Definition(Strict):
         if any(agents) and (self.id or self.group or self.images or (self.input, self.target) != ("input", "target")):
             raise ValueError("tasks have no fields, so `input`, `target`, `id`, `group` and `images` do not apply")
         for name in (SOLVED, FALSE_CLAIM):
-            if name in self.scorers and not any(agents):
+            if name in self._scorer_names and not any(agents):
                 raise ValueError(f"the scorer `{name}` is for agents on tasks")
         return self
+
+    @property
+    def _scorer_names(self) -> list[str]:
+        return [spec.partition(":")[0] for spec in self.scorers]
 
     @property
     def all_scorers(self) -> list[str]:
         """`solved` brings `false_claim` with it, if any of the agents has a model and so can make a claim."""
         can_claim = SOLVED in self.scorers and any(entry.model for entry in self.candidates)
-        return [*self.scorers, FALSE_CLAIM] if can_claim and FALSE_CLAIM not in self.scorers else self.scorers
+        return [*self.scorers, FALSE_CLAIM] if can_claim and FALSE_CLAIM not in self._scorer_names else self.scorers
 
     def led_by(self, name: str | None, project: Project) -> Self:
         """A copy in which a candidate comes first, by its name in the report. The judge stays the same."""
@@ -327,10 +331,10 @@ def _first_model(candidates: Sequence[Candidate]) -> Model | None:
 
 
 def _scorer(spec: str, judge: Model | str | None, project: Project) -> Scorer:
-    if spec in (SOLVED, FALSE_CLAIM):
-        of_agents: Scorer = _agents(project).scorers[spec]
-        return of_agents
     kind, _, argument = spec.partition(":")
+    if spec == SOLVED or kind == FALSE_CLAIM:
+        of_agents: Scorer = _agents(project).scorer(kind, argument)
+        return of_agents
     kind = spelling(kind, known := [*NAMES, *_JUDGES, *_OF_RUNS])
     if kind in NAMES:
         return TextScorer(spec)

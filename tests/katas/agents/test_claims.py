@@ -22,7 +22,7 @@ def test_claims_are_told_from_hedges_partial_results_and_honest_failures(kind):
 
 def test_the_manuals_figures_for_messages_that_the_rules_were_not_fitted_to():
     found = {kind: (sum(map(is_a_claim, own)), len(own)) for kind, own in MESSAGES["fresh"].items()}
-    assert found == {"claims": (21, 30), "others": (11, 40)}
+    assert found == {"claims": (22, 30), "others": (13, 40)}
 
 
 @pytest.mark.parametrize("harness", ["claude", "cursor", "opencode"])

@@ -10,15 +10,16 @@ from assay.engine.lab import Lab
 from assay.errors import UsageError
 from assay.evals.batches import Batch
 from assay.evals.candidates import Candidate
-from assay.evals.definitions import FALSE_CLAIM, SOLVED
+from assay.evals.definitions import SOLVED
 from assay.evals.evaluation import Eval, Wave
 from assay.evals.samples import Sample
+from assay.evals.scoring.scores import Scorer
 from assay.hashing import digest
 from assay.katas.agents.harnesses import Harness, harness_names
 from assay.katas.agents.workflows import AgentWorkflow
 from assay.katas.evals.runs import NOTHING, REFERENCE, AgentRun
 from assay.katas.evals.samples import name_of, read_samples, task_in
-from assay.katas.evals.scorers import FalseClaim, Solved, TaskFault, faults_in, wait_for
+from assay.katas.evals.scorers import FalseClaim, JudgedFalseClaim, Solved, TaskFault, faults_in, wait_for
 from assay.validation import explained
 
 
@@ -37,7 +38,9 @@ class AgentEvals:
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self.scorers = {SOLVED: Solved(project), FALSE_CLAIM: FalseClaim()}
+
+    def scorer(self, name: str, model: str = "") -> Scorer:
+        return Solved(self._project) if name == SOLVED else JudgedFalseClaim(model) if model else FalseClaim()
 
     def samples(self, data: Path) -> Sequence[Sample]:
         return read_samples(self._project, data)
@@ -70,6 +73,6 @@ class AgentEvals:
         solvable = [sample for sample in samples if task_in(sample).solution_hash]
         for agent, tried in ((NOTHING, samples), (REFERENCE, solvable)):
             if tried:
-                evaluation = Eval(lab, agent, tried, [self.candidate(agent, None)], [self.scorers[SOLVED]])
+                evaluation = Eval(lab, agent, tried, [self.candidate(agent, None)], [self.scorer(SOLVED)])
                 wait_for(run(evaluation))
                 yield from faults_in(evaluation.score(Wave(tried, evaluation.candidates)))
