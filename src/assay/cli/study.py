@@ -9,7 +9,7 @@ from typer import Argument, Option
 from assay.cli.options import Common, Spending, refuse
 
 if TYPE_CHECKING:
-    from assay.cli.study_phases import StudyPhases
+    from assay.cli.study_phases import StudyCommands
 
 Rq = Annotated[str, Argument(metavar="RQ", help="A study's id, or its folder.")]
 Shards = Annotated[int | None, Option(min=1, metavar="N", help="Runs at once. By default 5.")]
@@ -136,10 +136,10 @@ def advance(
     return phases.finish(dict(phases.advance(spending, shards, rule, count_all, detach=detach)))
 
 
-def _phases(common: Common, rq: str, ignore_faults: bool = False) -> "StudyPhases":
-    from assay.cli.study_phases import StudyPhases
+def _phases(common: Common, rq: str, ignore_faults: bool = False) -> "StudyCommands":
+    from assay.cli.study_phases import StudyCommands
 
-    return StudyPhases(common, rq, ignore_faults=ignore_faults)
+    return StudyCommands(common, rq, ignore_faults=ignore_faults)
 
 
 COMMANDS: dict[str, Callable[..., int | None]] = {

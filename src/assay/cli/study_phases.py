@@ -1,7 +1,7 @@
 """The phases of a study, as its commands run them. Each prints for people, and returns its JSON document."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -10,13 +10,14 @@ import typer
 
 from assay.cli.options import Common, Spending, is_interactive, refuse
 from assay.config import Project
-from assay.errors import AssayError, CostGuardError, UsageError
+from assay.errors import CostGuardError, UsageError
 from assay.money import ZERO, dollars
 from assay.study import checks
-from assay.study.batch import BatchLock, missing_runs, plan_path, write_plan
+from assay.study.batch import missing_runs, plan_path, write_plan
 from assay.study.figures import duration
 from assay.study.findings.document import FindingsFile
 from assay.study.folders import StudyFolders, status_of
+from assay.study.phases import StudyPhases
 from assay.study.power import detectable_effect, what_it_can_find
 from assay.study.results import StudyResults
 from assay.text import counted
@@ -28,20 +29,18 @@ if TYPE_CHECKING:
 
 Document = dict[str, Any]
 
-_WATCH_SECONDS = 5
 _TO_THE_CHARTS = "To read the findings with their charts: assay ui"
 
 
-class StudyPhases:
+class StudyCommands:
     def __init__(self, common: Common, rq: str, *, ignore_faults: bool) -> None:
-        self._common, self._output, self._ignore_faults = common, common.output, ignore_faults
+        self._common, self._output = common, common.output
         self._exit_code = 0
         self._said: set[str] = set()
         folders = StudyFolders(Project.find(), common.open_lab)
         folder, *others = folders.find(rq)
-        self._source = folders.open(folder)
-        self._study, self._shorten = self._source.study, self._source.project.shorten
-        self._lock = BatchLock(self._source.project, self._study.id)
+        self._phases = phases = StudyPhases(folders.open(folder), ignore_faults=ignore_faults, warn=self._warn)
+        self._study, self._lock, self._shorten = phases.study, phases.lock, phases.source.project.shorten
         if others:
             also = ", ".join(map(self._shorten, others))
             self._output.warn(f"[note] Using {self._shorten(folder)}. The same id is also in {also}.")
@@ -56,19 +55,16 @@ class StudyPhases:
     ) -> Iterator[tuple[str, Document]]:
         """The document of each phase that it reaches."""
         waits = not (detach or spending.dry_run)
-        yield "validate", self.validate()
-        if self._exit_code:
-            return
-        if self._lock.pid:
-            yield "watch", self.watch(follow=waits)
-            if not waits:
+        commands: dict[str, Callable[[], Document]] = {
+            "validate": self.validate,
+            "watch": partial(self.watch, follow=waits),
+            "plan": partial(self.plan, write=False),
+            "run": partial(self.run, spending, shards, detach=detach),
+        }
+        for phase in self._phases.before_results(retry_failed=spending.retry_failed):
+            yield phase, commands[phase]()
+            if self._exit_code or (phase in {"watch", "run"} and not waits):
                 return
-        if not self._study.closed:
-            yield "plan", (plan := self.plan(write=False))
-            if plan["missing"] or spending.retry_failed:
-                yield "run", self.run(spending, shards, detach=detach)
-                if self._exit_code or not waits:
-                    return
         if spending.dry_run:
             self._output.say("Dry run: nothing was written.")
             return
@@ -78,15 +74,15 @@ class StudyPhases:
         yield "findings", self.findings(rule, count_all)
 
     def validate(self) -> Document:
-        source, results = self._source, StudyResults(self._source)
-        problems = [*results.problems, *source.check_tasks(), *checks.missing_credentials(source)]
+        source, results = self._phases.source, StudyResults(self._phases.source)
+        problems = self._phases.problems(results)
         self._warn(checks.located(source, problem) for problem in problems if not problem.fatal)
         if any(problem.fatal for problem in problems):
             self._exit_code = 2
         return views.show_validation(self._output, source, status_of(results), problems)
 
     def plan(self, *, write: bool) -> Document:
-        source = self._source
+        source = self._phases.source
         self._warn(checks.warnings_for_new_runs(source))
         missing = missing_runs(source)
         written = write and write_plan(source, missing)
@@ -105,9 +101,8 @@ class StudyPhases:
 
     def run(self, spending: Spending, shards: int | None, *, detach: bool) -> Document:
         from assay.cli.batches import SpendResult, executor_for, show_outlines, spend
-        from assay.evals.batches import Batch, Stages
 
-        source, study, common = self._source, self._study, self._common
+        phases, source, common = self._phases, self._phases.source, self._common
         self._check_may_run(spending, shards, detach=detach)
         missing = missing_runs(source)
         if (shards := shards or spending.concurrency) or not (spending.batch or spending.executor == "ray"):
@@ -119,14 +114,8 @@ class StudyPhases:
         if spending.dry_run:
             return spend(lab, common, spending, stages).document()
 
-        self._lock.refuse_if_held()
-        batch = Batch(
-            lab, Stages(stages), limit=spending.limit, retry_failed=spending.retry_failed, batched=spending.batch
-        )
+        batch = phases.batch(limit=spending.limit, retry_failed=spending.retry_failed, batched=spending.batch)
         if batch.planned():
-            source.check_ready()
-            if problem := next(checks.missing_credentials(source), None):
-                raise UsageError(problem.message)
             try:
                 spending = self._agreed(spending, batch, missing.wall_clock(spending.concurrency))
             except CostGuardError as refusal:
@@ -138,24 +127,22 @@ class StudyPhases:
             if detach:
                 show_outlines(self._output, batch)
                 return SpendResult().of(batch).document() | self._detach(spending)
-        with self._lock.held():
+        with phases.running():
             outcome = spend(lab, common, spending, stages)
-        self._source, self._exit_code = source.reopened(), outcome.exit_code
+        self._exit_code = outcome.exit_code
         if not outcome.exit_code:
-            self._output.next_step = f"For the answer: assay study advance {study.id}"
+            self._output.next_step = f"For the answer: assay study advance {self._study.id}"
         return outcome.document()
 
     def _check_may_run(self, spending: Spending, shards: int | None, *, detach: bool) -> None:
-        study, cannot_batch = self._study, spending.batch and not self._source.can_batch
+        cannot_batch = spending.batch and not self._phases.source.can_batch
         refuse(
             {"--concurrency": shards and spending.concurrency}, "and --shards are the same setting, so give only one"
         )
         refuse({"--detach": detach and spending.dry_run}, "does not apply to a dry run")
         refuse({"--batch": cannot_batch}, "does not apply to agents, which wait for each reply")
         refuse({"--shards": spending.batch and shards}, "does not apply with --batch, which sends in waves")
-        if study.closed:
-            raise UsageError(f"{study.id} is closed ({study.closed}). To run it, take `closed:` out of its README.")
-        checks.warnings_for_new_runs(self._source)
+        self._phases.check_may_run()
 
     def _agreed(self, spending: Spending, batch: "Batch", seconds: float | None) -> Spending:
         """The options to run with, once the user has said yes. Nothing asks again after this."""
@@ -185,17 +172,14 @@ class StudyPhases:
 
     def watch(self, *, follow: bool) -> Document:
         lock, target, shown = self._lock, self._study.target, None
-        while True:
-            pid, results = lock.pid, StudyResults(self._source)
+        for pid, results in self._phases.watch():
             state = f"running as process {pid}" if pid else "complete" if results.progress == target else "not running"
             log = f"; its log is {self._shorten(lock.log)}" if pid and lock.log else ""
             if (line := f"[{results.progress}/{target}] {self._study.id}: {state}{log}") != shown:
                 self._output.say(shown := line, "bold")
-            if not (follow and pid):
+            if not follow:
                 break
-            lock.is_free_within(_WATCH_SECONDS)
-            self._source = self._source.reopened()
-        self._warn(views.input_warnings(results))
+        self._warn(results.input_warnings())
         self._common.show(views.progress_page(results))
         if pid:  # To test again after each run would find more by chance.
             views.show_answer(self._output, f"None yet. The batch has done {results.progress:,} of {target:,} runs.")
@@ -203,18 +187,20 @@ class StudyPhases:
         else:
             self._end_with_the_answer(results)
         progress = {"running": bool(pid), "pid": pid, "done": results.progress, "total": target}
-        return progress | views.results_document(results, self._source.correctness)
+        return progress | views.results_document(results, self._phases.source.correctness)
 
     def reanalyze(self, *, force: bool) -> Document:
         from assay.katas.study.reanalysis import reanalyse
 
         with self._lock.held():
-            runs = asyncio.run(reanalyse(self._source, partial(views.show_reanalysed, self._output), force=force))
+            runs = asyncio.run(
+                reanalyse(self._phases.source, partial(views.show_reanalysed, self._output), force=force)
+            )
         self._exit_code = int(any(one.state == "failed" for one in runs))
         return views.show_reanalysis(self._output, self._study.id, runs)
 
     def aggregate(self, *, count_all: bool) -> Document:
-        self._check_pipeline(results := StudyResults(self._source, count_all=count_all))
+        results = self._phases.results(count_all=count_all)
         written, page = views.write_results(results), views.results_page(results)
         self._common.show(replace(page, sections=page.sections[1:]))
         self._warn(page.sections[0].warnings)
@@ -243,13 +229,7 @@ class StudyPhases:
     def findings(
         self, rule: "Rule | None", count_all: bool | None, *, remove: Iterable[str] = (), remove_all: bool = False
     ) -> Document:
-        from assay.study.findings.update import FindingsUpdate
-
-        update = FindingsUpdate(self._source, rule=rule, count_all=count_all)
-        self._check_pipeline(update.results)
-        self._warn(views.shift_warnings(update))
-        if any(shift.faults for shift in update.shifts) and not self._ignore_faults:
-            raise AssayError("The spot-check failed, so nothing was written. Fix those runs, or add --ignore-faults.")
+        update = self._phases.findings(rule, count_all)
         self._output.next_step = self._for_missing_runs(update.results) or _TO_THE_CHARTS
         update.remove(dict.fromkeys([*remove, *update.contradicted] if remove_all else remove))
         for name in list(update.contradicted) if is_interactive() else ():
@@ -262,18 +242,12 @@ class StudyPhases:
 
         if not (path := self._study.findings_file).exists():
             raise UsageError(f"There is no {self._shorten(path)} to check.")
-        update = FindingsUpdate(self._source, rule=rule, count_all=count_all)
-        self._warn(views.input_warnings(update.results))
+        update = FindingsUpdate(self._phases.source, rule=rule, count_all=count_all)
+        self._warn(update.results.input_warnings())
         self._exit_code = 2 if update.stale else 0
         rewrite = f"To rewrite the tables that assay made: assay study findings {self._study.id}"
         self._output.next_step = rewrite if update.stale else _TO_THE_CHARTS
         return views.show_check(self._output, update)
-
-    def _check_pipeline(self, results: StudyResults) -> None:
-        """This comes before any figure is written."""
-        self._warn(views.input_warnings(results))
-        if any(fault.ours for fault in results.all_faults) and not self._ignore_faults:
-            raise AssayError("The measuring may be at fault, so nothing was written. To go on, add --ignore-faults.")
 
     def _warn(self, messages: Iterable[str]) -> None:
         """Each once, however many phases meet it."""

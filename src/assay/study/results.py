@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
 
-from assay.study.checks import problems_of
+from assay.study.checks import located, problems_of
 from assay.study.design import CORRECTNESS_GATE, Cell, Measure, Problem, is_number
 from assay.study.figures import CellFigure, figure_of
 from assay.study.source import PipelineFault, RunRow, RunSource
@@ -79,6 +79,11 @@ class StudyResults:
     @property
     def all_faults(self) -> list[PipelineFault]:
         return [fault for own in self.faults.values() for fault in own]
+
+    def input_warnings(self) -> list[str]:
+        """What is wrong with the study or its runs. A command says these first, as they may stop it."""
+        faults = (f"Suspected pipeline fault in {fault.place}: {fault.message}." for fault in self.all_faults)
+        return [*(located(self.source, problem) for problem in self.problems), *faults]
 
     def n_ok(self, cell: Cell) -> int:
         return sum(row.ok for row in self.counted[cell])

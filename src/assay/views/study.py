@@ -162,17 +162,11 @@ def progress_page(results: StudyResults) -> ResultPage:
     return ResultPage(results.study.id, [*sections, PageSection("", warnings=results.caveats())])
 
 
-def input_warnings(results: StudyResults) -> list[str]:
-    """What is wrong with the study or its runs. A command says these first, as they may stop it."""
-    faults = (f"Suspected pipeline fault in {fault.place}: {fault.message}." for fault in results.all_faults)
-    return [*(located(results.source, problem) for problem in results.problems), *faults]
-
-
 def result_warnings(results: StudyResults) -> Iterator[str]:
     study = results.study
     if results.count_all:
         yield "Every matched run is counted, broken ones too, with its values as they are stored."
-    yield from input_warnings(results)
+    yield from results.input_warnings()
     yield from results.caveats()
     if not any(results.matched.values()):
         yield "No run matches any cell. Names must be exactly as the runs have them."
@@ -310,13 +304,6 @@ def _figure_document(figure: CellFigure | None) -> dict[str, Any]:
         return {"n": 0, "mean": None, "std": None, "ci": None}
     hits = dict(zip(("numerator", "denominator"), figure.hits, strict=True)) if figure.hits else {}
     return {"n": figure.n, "mean": figure.mean, "std": figure.std, "ci": figure.interval, **hits}
-
-
-def shift_warnings(update: "FindingsUpdate") -> Iterator[str]:
-    for shift in update.shifts:
-        runs = counted(len(update.results.counted[shift.cell]), "run")
-        places = ", ".join(dict.fromkeys(fault.place for fault in shift.faults))
-        yield f"{shift.message} A spot-check of its {runs} {f'suspects {places}' if places else 'found no fault'}."
 
 
 def show_answer(output: Output, markdown: str) -> None:

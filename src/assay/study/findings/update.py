@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, count
 from pathlib import Path
@@ -21,6 +21,7 @@ from assay.study.findings.overview import overview_of
 from assay.study.findings.wording import finding_body, finding_title, lead_text
 from assay.study.results import StudyResults
 from assay.study.source import RunSource
+from assay.text import counted
 
 TODO_FILE = "todos_and_ideas/1-IN/index.md"
 
@@ -73,6 +74,12 @@ class FindingsUpdate:
             *(f"A finding is missing: {self.findings[name]}." for name in self.added if self.had_overview),
             *self.own_tables.stale,
         ]
+
+    def shift_warnings(self) -> Iterator[str]:
+        for shift in self.shifts:
+            runs = counted(len(self.results.counted[shift.cell]), "run")
+            places = ", ".join(dict.fromkeys(fault.place for fault in shift.faults))
+            yield f"{shift.message} A spot-check of its {runs} {f'suspects {places}' if places else 'found no fault'}."
 
     def remove(self, names: Iterable[str]) -> None:
         for name in names:
