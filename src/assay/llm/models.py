@@ -399,12 +399,11 @@ def _in_process(model: Model, own: InProcessModel) -> Target:
 
 def direct_route(target: Target) -> str:
     """A sentence for a user who may not have meant OpenRouter. It is empty for any other provider."""
-    vendor, _, model = target.model_id.partition("/")
-    makers = (name for name, one in SERVICES.items() if vendor == (one.on_openrouter or name.removesuffix("-api")))
-    name = next(makers, None)
     if target.provider.name != OPENROUTER:
         return ""
-    if name is None:
+    vendor, _, model = target.model_id.partition("/")
+    makers = (name for name, one in SERVICES.items() if vendor == (one.on_openrouter or name.removesuffix("-api")))
+    if (name := next(makers, None)) is None:
         return f" The name {target.model_id} goes to OpenRouter, as {CONFIG_FILE} has no [providers.{vendor}]."
     direct = model if name == ANTHROPIC else f"{name}/{model}"
     return f" The name {target.model_id} goes to OpenRouter, and {direct} goes to {SERVICES[name].title}."

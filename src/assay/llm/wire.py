@@ -208,10 +208,12 @@ class WireRequest:
         if self.wire == "embeddings":
             return 0
         target, accepts = self.target, self.target.accepts
-        limit = most_written(self.body, accepts.max_output or target.context)
+        ceiling = accepts.max_output or target.context
+        limit = most_written(self.body, ceiling)
         if accepts.obeys_max_tokens is False:
-            return max(limit, most_written({}, accepts.max_output or target.context))
-        return limit + THINKING_ALLOWANCE if accepts.unlimited_thinking and target.thinks else limit
+            return max(limit, most_written(without(self.body, *LIMITS), ceiling))
+        thinking = THINKING_ALLOWANCE if accepts.unlimited_thinking and target.thinks else 0
+        return limit + thinking * int(self.body.get("n") or 1)
 
     @cached_property
     def text_bytes(self) -> int:

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from assay import Lab, Model, Observer
+from assay import Lab, Model, Observer, Request, WireRequest
 from assay.llm.providers import prices
 
 from support.flows import Ask, run_all
@@ -128,6 +128,15 @@ async def test_a_model_declared_to_ignore_its_limit_reserves_all_that_it_can_wri
     with Lab() as lab:
         result, _ = await spend(lab, "0.05", runs=1)
     assert ("worst case, $0.15" in str(result.stopped_by), server.requests) == (True, [])
+
+
+def test_what_a_model_may_write_beyond_its_limit_is_reserved_for_each_choice(project):
+    project.configure('[models."lab/small".accepts]\nobeys_max_tokens = false\nmax_output = 30000')
+    with Lab() as lab:
+        targets = [lab.catalog.resolve(Model(name)) for name in ("lab/small", "xai/grok-4@thinking=true")]
+    body = {"messages": [], "max_tokens": 100, "n": 3}
+    written = [WireRequest.verbatim(target, Request(()), "openai", body, None).most_written for target in targets]
+    assert written == [3 * 30_000, 3 * 16_100]
 
 
 async def test_a_cap_with_room_for_long_replies_does_not_slow_the_start(lab, server):
