@@ -37,6 +37,7 @@ def test_a_workspace_is_made_on_purpose_and_keeps_to_itself(each_database, bench
         ("dispatch web-research {id} -m lab/small", "searxng_url"),
         ("ingest assay.toml", "is not Markdown"),
         ("ingest missing.md --model opus", "needs --question"),
+        ("ingest missing.md --max-cost 0", "needs --question"),
         ("diff 0123456789", "No run"),
     ],
 )

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
+from assay import research  # Its names load on first use.
 from assay.cli import evals
 from assay.cli.options import Common, Spending, refuse
 from assay.cli.versus_options import AllowGarbled, knobs_from
 from assay.errors import UsageError, unknown_name
 
 if TYPE_CHECKING:
-    from assay import research
     from assay.engine.lab import Lab
     from assay.engine.workflows.jobs import Job
     from assay.research.graph import Graph
@@ -48,8 +48,6 @@ class ReadOptions:
         return "".join(f" --{name} {value}" for name, value in vars(self).items() if value)
 
     def open(self, common: Common) -> "research.Workspace":
-        from assay import research
-
         return research.Workspace(common.open_lab(), self.workspace, run=self.run)
 
     def find(self, common: Common, page_id: str, *, current: bool = True) -> tuple["Graph", "research.Page"]:
@@ -97,7 +95,6 @@ def ask(
     workspace: WorkspaceName = None,
 ) -> None:
     """Add a question, or find the one that already asks it."""
-    from assay import research
     from assay.views import research as views
 
     place = research.Workspace(common.open_lab(), workspace)
@@ -120,19 +117,16 @@ def ingest(
     allow_garbled: AllowGarbled = False,
 ) -> int:
     """Store a document as a source, which research can then find, quote and cite."""
-    from assay import research
     from assay.views import research as views
 
     for name, value in (vars(options) | vars(spending)).items():
         if question is None and name not in {"workspace", "dry_run"}:
             flag = "workflow-arg" if name == "settings" else name.replace("_", "-")
-            refuse({f"--{flag}": value}, "needs --question ID")
+            refuse({f"--{flag}": value is not None and value is not False}, "needs --question ID")
     workspace = research.Workspace(lab := common.open_lab(), options.workspace)
     sources = workspace.read(location, common.output.warn, allow_garbled=allow_garbled)
 
     def reading(page_id: str) -> "Job":
-        from assay import research
-
         arguments = options.arguments(lab, spending)
         return research.dispatch_job(lab, "ingest", page_id, source=sources[0], staged=False, **arguments)
 
@@ -161,8 +155,6 @@ def orchestrate(
     staged: Annotated[bool, Option("--staged", help=_STAGED)] = False,
 ) -> int:
     """Research a question within a budget, 10 by default, and end with a judgement."""
-    from assay import research
-
     lab = common.open_lab()
     arguments = options.arguments(lab, spending, prioritizer_variant=orchestrator, enable_global_prio=global_prio)
     return _run(lab, common, spending, research.orchestration_job(lab, page, staged=staged, **arguments))
@@ -179,8 +171,6 @@ def dispatch(
     staged: Annotated[bool, Option("--staged/--no-staged", help=_STAGED)] = True,
 ) -> int:
     """Make one kind of call on a question or claim. It is staged unless told otherwise."""
-    from assay import research
-
     refuse({"--guidance": guidance and call.lower() == "robustify"}, "does not apply to robustify")
     arguments = options.arguments(lab := common.open_lab(), spending)
     job = research.dispatch_job(lab, call, page, source=source, staged=staged, guidance=guidance, **arguments)
@@ -193,7 +183,7 @@ def compare(
     questions: Annotated[Path, Argument(metavar="QUESTIONS", help="Rows with an `input`, and perhaps a `target`.")],
     model: Annotated[str, Option("--model", "-m", metavar="MODEL", help="The model of every candidate.")],
     sources: Annotated[Path | None, Option(metavar="PATH", help="A file or folder that every candidate gets.")] = None,
-    budget: Annotated[list[int] | None, Option(metavar="N", help="Repeatable. By default 4 and 10.")] = None,
+    budget: Annotated[list[int] | None, Option(min=1, metavar="N", help="Repeatable. By default 4 and 10.")] = None,
     judge: Annotated[str | None, Option(metavar="MODEL", help="The blind judge. By default the same model.")] = None,
     name: Annotated[
         str | None, Option("--name", metavar="NAME", help="The eval's. By default the file's stem.")
@@ -266,7 +256,6 @@ def search(
 
 def review(common: Common, options: ReadOptions, page: PageId) -> None:
     """Rank the weak spots under a question, each with the call that would help."""
-    from assay import research
     from assay.views import research as views
 
     graph, root = options.find(common, page)
@@ -314,9 +303,6 @@ def export(
     folder: Annotated[Path | None, Option("--output", "-o", metavar="FOLDER", help="By default research-<id>.")] = None,
 ) -> None:
     """Write a question's pages as Markdown files that link to each other."""
-
-    from assay import research
-
     graph, root = options.find(common, page)
     files = research.export(graph, root, folder := folder or Path(f"research-{root.short_id}"))
     common.output.say(f"Wrote {len(files):,} files. Start at {files[0]}.")
@@ -325,7 +311,6 @@ def export(
 
 def diff(common: Common, run: RunId) -> None:
     """Show what a run added to its workspace, or would add if committed."""
-    from assay import research
     from assay.views import research as views
     from assay.views.page import ResultPage
 
@@ -338,29 +323,16 @@ def diff(common: Common, run: RunId) -> None:
 
 def commit(common: Common, run: RunId) -> None:
     """Make a staged run's work part of the workspace that everyone sees."""
-    from assay import research
-    from assay.views import research as views
-
-    before = research.diff(lab := common.open_lab(), run)
-    research.commit(lab, run)
-    views.show_decision(common.output, before, "committed")
-    common.output.next_step = _to_list(before.workspace)
+    _decide(common, run, research.commit, "committed")
 
 
 def discard(common: Common, run: RunId) -> None:
     """Close a staged run without keeping its work. Its trace stays."""
-    from assay import research
-    from assay.views import research as views
-
-    before = research.diff(lab := common.open_lab(), run)
-    research.discard(lab, run)
-    views.show_decision(common.output, before, "discarded")
-    common.output.next_step = _to_list(before.workspace)
+    _decide(common, run, research.discard, "discarded")
 
 
 def list_workspaces(common: Common) -> None:
     """List the workspaces."""
-    from assay import research
     from assay.research.workspace import workspace_in_use, workspace_names
     from assay.views.page import PageSection
 
@@ -373,8 +345,6 @@ def list_workspaces(common: Common) -> None:
 
 def new_workspace(common: Common, name: Name) -> None:
     """Create an empty workspace."""
-    from assay import research
-
     research.Workspace.create(common.open_lab(), name)
     common.output.say(f"Created {name}. To work in it: assay research workspace use {name}")
     common.output.document({"name": name})
@@ -382,12 +352,19 @@ def new_workspace(common: Common, name: Name) -> None:
 
 def use_workspace(common: Common, name: Name) -> None:
     """Choose the workspace for this project's research commands."""
-    from assay import research
-
     research.Workspace(common.open_lab(), name).use()
     common.output.say(f"Using {name}.")
     common.output.next_step = _to_list(name)
     common.output.document({"name": name})
+
+
+def _decide(common: Common, run: str, decide: Callable[["Lab", str], None], state: str) -> None:
+    from assay.views import research as views
+
+    before = research.diff(lab := common.open_lab(), run)
+    decide(lab, run)
+    views.show_decision(common.output, before, state)
+    common.output.next_step = _to_list(before.workspace)
 
 
 def _to_list(workspace: str) -> str:

@@ -119,10 +119,6 @@ def change(connection: Connection, run_id: str, owner_id: str, **changes: Any) -
         raise Superseded
 
 
-def output_of(connection: Connection, run_id: str) -> Any:
-    return connection.execute(select(runs.c.output).where(runs.c.id == run_id)).scalar_one()
-
-
 def task_of(connection: Connection, run_id: str) -> tuple[Task | None, Json]:
     """The task that a run serves, with its subject. A child serves its root's."""
     root_id = select(runs.c.root_id).where(runs.c.id == run_id).scalar_subquery().correlate(None)
