@@ -192,10 +192,9 @@ class StudyCommands:
     def reanalyze(self, *, force: bool) -> Document:
         from assay.katas.study.reanalysis import reanalyse
 
+        show = partial(views.show_reanalysed, self._output)
         with self._lock.held():
-            runs = asyncio.run(
-                reanalyse(self._phases.source, partial(views.show_reanalysed, self._output), force=force)
-            )
+            runs = asyncio.run(reanalyse(self._phases.source, show, force=force))
         self._exit_code = int(any(one.state == "failed" for one in runs))
         return views.show_reanalysis(self._output, self._study.id, runs)
 

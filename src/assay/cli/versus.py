@@ -8,28 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
+from assay.cli import versus_options as options
 from assay.cli.exports import ExportFile, ExportFormat, write_export
 from assay.cli.options import Choosing, Common, Spending, refuse
-from assay.cli.versus_options import (
-    AllowGarbled,
-    Budget,
-    Contestants,
-    Dimensions,
-    JudgeVariant,
-    Knobs,
-    Logprobs,
-    Models,
-    Orch,
-    Paths,
-    Persist,
-    Replicates,
-    ReportFile,
-    Source,
-    VsHuman,
-    Workspace,
-    knobs_from,
-    listed,
-)
+from assay.cli.versus_options import knobs_from, listed
 from assay.errors import UsageError
 
 if TYPE_CHECKING:
@@ -39,7 +21,9 @@ if TYPE_CHECKING:
     from assay.evals.batches import Work
 
 
-def add(common: Common, paths: Paths, source: Source = "local", allow_garbled: AllowGarbled = False) -> int:
+def add(
+    common: Common, paths: options.Paths, source: options.Source = "local", allow_garbled: options.AllowGarbled = False
+) -> int:
     """Import essays, without their footnotes, navigation or acknowledgements."""
     from assay import versus
     from assay.views.versus import import_document, show_import
@@ -56,13 +40,13 @@ def complete(
     common: Common,
     spending: Spending,
     choosing: Choosing,
-    models: Models,
-    orch: Orch = None,
-    budget: Budget = None,
-    knobs: Knobs = None,
-    replicates: Replicates = 1,
-    workspace: Workspace = None,
-    persist: Persist = False,
+    models: options.Models,
+    orch: options.Orch = None,
+    budget: options.Budget = None,
+    knobs: options.Knobs = None,
+    replicates: options.Replicates = 1,
+    workspace: options.Workspace = None,
+    persist: options.Persist = False,
 ) -> int:
     """Have models continue each opening, in one call or through a workflow."""
     from assay.engine.workflows.jobs import open_input_file
@@ -92,10 +76,10 @@ def judge(
     common: Common,
     spending: Spending,
     choosing: Choosing,
-    models: Models,
-    variant: JudgeVariant = None,
-    dimensions: Dimensions = None,
-    contestants: Contestants = None,
+    models: options.Models,
+    variant: options.JudgeVariant = None,
+    dimensions: options.Dimensions = None,
+    contestants: options.Contestants = None,
     until_settled: Annotated[
         bool, Option("--until-settled", help="Stop judging each comparison as soon as a sequential test settles it.")
     ] = False,
@@ -106,12 +90,12 @@ def judge(
             help="With --until-settled: the one-sided error rate, shared by all comparisons. By default 0.05.",
         ),
     ] = None,
-    vs_human: VsHuman = False,
-    logprobs: Logprobs = None,
-    budget: Budget = None,
-    knobs: Knobs = None,
-    workspace: Workspace = None,
-    persist: Persist = False,
+    vs_human: options.VsHuman = False,
+    logprobs: options.Logprobs = None,
+    budget: options.Budget = None,
+    knobs: options.Knobs = None,
+    workspace: options.Workspace = None,
+    persist: options.Persist = False,
 ) -> int:
     """Judge every pair blind, in both orders."""
     from assay.versus import essays, workflows
@@ -146,7 +130,7 @@ def judge(
 def run(
     common: Common,
     spending: Spending,
-    paths: Paths,
+    paths: options.Paths,
     models: Annotated[
         list[str] | None, Option("--model", "-m", metavar="MODEL", help="A writer. Repeatable. By default, local.")
     ] = None,
@@ -156,16 +140,16 @@ def run(
     orch: Annotated[
         str | None, Option(metavar="WORKFLOW", help="Enter this workflow too, beside each model's single call.")
     ] = None,
-    budget: Budget = None,
-    knobs: Knobs = None,
-    dimensions: Dimensions = None,
-    replicates: Replicates = 1,
+    budget: options.Budget = None,
+    knobs: options.Knobs = None,
+    dimensions: options.Dimensions = None,
+    replicates: options.Replicates = 1,
     prefix_labels: Annotated[
         list[str] | None, Option("--prefix-label", metavar="LABEL", help="Where essays are cut. Repeatable.")
     ] = None,
-    vs_human: VsHuman = False,
-    logprobs: Logprobs = None,
-    source: Source = "local",
+    vs_human: options.VsHuman = False,
+    logprobs: options.Logprobs = None,
+    source: options.Source = "local",
 ) -> int:
     """Add, complete, judge and report, in one go and under one cap."""
     from assay import versus
@@ -229,7 +213,7 @@ def report(
         str | None,
         Option(metavar="CONTESTANT", help="Compare the others with this one. By default, the last baseline variant."),
     ] = None,
-    file: ReportFile = None,
+    file: options.ReportFile = None,
 ) -> None:
     """Win rates, ratings, differences from a baseline, and how far the judges can be believed."""
     from assay import versus
@@ -292,13 +276,13 @@ def fan_out(
     only: Annotated[
         list[str] | None, Option("--variant", metavar="NAME", help="Only this variant. Repeatable.")
     ] = None,
-    budget: Budget = None,
-    knobs: Knobs = None,
-    contestants: Contestants = None,
-    dimensions: Dimensions = None,
-    replicates: Replicates = 1,
-    workspace: Workspace = None,
-    logprobs: Logprobs = None,
+    budget: options.Budget = None,
+    knobs: options.Knobs = None,
+    contestants: options.Contestants = None,
+    dimensions: options.Dimensions = None,
+    replicates: options.Replicates = 1,
+    workspace: options.Workspace = None,
+    logprobs: options.Logprobs = None,
 ) -> int:
     """Run variants side by side on the same essays or pairs, paying once for the steps that they share.
 
@@ -347,11 +331,11 @@ def calibrate(
     models: Annotated[
         list[str] | None, Option("--model", "-m", metavar="MODEL", help="A judge, for --pairs. Repeatable.")
     ] = None,
-    variant: JudgeVariant = None,
+    variant: options.JudgeVariant = None,
     dimension: Annotated[str | None, Option(metavar="NAME", help="The rubric. By default, general_quality.")] = None,
-    knobs: Knobs = None,
-    logprobs: Logprobs = None,
-    file: ReportFile = None,
+    knobs: options.Knobs = None,
+    logprobs: options.Logprobs = None,
+    file: options.ReportFile = None,
 ) -> int:
     """Score judges against gold labels, from a CSV, JSON or JSON Lines file."""
     from assay.cli.batches import SpendResult

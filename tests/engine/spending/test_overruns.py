@@ -133,7 +133,7 @@ async def test_a_model_declared_to_ignore_its_limit_reserves_all_that_it_can_wri
 def test_what_a_model_may_write_beyond_its_limit_is_reserved_for_each_choice(project):
     project.configure('[models."lab/small".accepts]\nobeys_max_tokens = false\nmax_output = 30000')
     with Lab() as lab:
-        targets = [lab.catalog.resolve(Model(name)) for name in ("lab/small", "xai/grok-4@thinking=true")]
+        targets = [lab.catalog.resolve(Model(name)) for name in ("lab/small", "grok-4@thinking=true")]
     body = {"messages": [], "max_tokens": 100, "n": 3}
     written = [WireRequest.verbatim(target, Request(()), "openai", body, None).most_written for target in targets]
     assert written == [3 * 30_000, 3 * 16_100]

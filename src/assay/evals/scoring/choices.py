@@ -71,7 +71,6 @@ _DOUBT_IN_ANY_LANGUAGE = re.compile(
     rf"""{_DOUBT.pattern} | ؟ | [不没沒无無或吗嗎] | 非(?!常) | 如果
     | ない | なく | ません | または | 아니 | 않 | ไม่ | หรือ | ถ้า
     | (?<!\S)(?:नहीं|न|या|अगर|و?(?:ليس|ليست|لا|لم|لن|غير)|أو|إذا)(?![^\s.,।،])
-    | \b(?:might|may|could|seems?|sounds?|looks?|appears?|at\sfirst|tempting)\b.*\bbut\b
     | \b(?:no|none|never|neither|unable|unclear|unsure|except|although|though|despite|less|little|partly|barely
         |opposite|unrelated|irrelevant|rule[sd]?\s(?:\w+\s)?out|mistaken?|a\sstretch|(?:poor|bad)\s(?:fit|match)
         |nicht|kein\w*|oder|pas|ou|non|não|niet|не|или)\b""",
