@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from assay import research  # Its names load on first use.
 from assay.cli import evals
 from assay.cli.options import Common, Spending, refuse
 from assay.cli.versus_options import AllowGarbled, knobs_from
 from assay.errors import UsageError, unknown_name
 
 if TYPE_CHECKING:
+    from assay import research
     from assay.engine.lab import Lab
     from assay.engine.workflows.jobs import Job
     from assay.research.graph import Graph
@@ -48,6 +48,8 @@ class ReadOptions:
         return "".join(f" --{name} {value}" for name, value in vars(self).items() if value)
 
     def open(self, common: Common) -> "research.Workspace":
+        from assay import research
+
         return research.Workspace(common.open_lab(), self.workspace, run=self.run)
 
     def find(self, common: Common, page_id: str, *, current: bool = True) -> tuple["Graph", "research.Page"]:
@@ -95,6 +97,7 @@ def ask(
     workspace: WorkspaceName = None,
 ) -> None:
     """Add a question, or find the one that already asks it."""
+    from assay import research
     from assay.views import research as views
 
     place = research.Workspace(common.open_lab(), workspace)
@@ -117,6 +120,7 @@ def ingest(
     allow_garbled: AllowGarbled = False,
 ) -> int:
     """Store a document as a source, which research can then find, quote and cite."""
+    from assay import research
     from assay.views import research as views
 
     for name, value in (vars(options) | vars(spending)).items():
@@ -155,6 +159,8 @@ def orchestrate(
     staged: Annotated[bool, Option("--staged", help=_STAGED)] = False,
 ) -> int:
     """Research a question within a budget, 10 by default, and end with a judgement."""
+    from assay import research
+
     lab = common.open_lab()
     arguments = options.arguments(lab, spending, prioritizer_variant=orchestrator, enable_global_prio=global_prio)
     return _run(lab, common, spending, research.orchestration_job(lab, page, staged=staged, **arguments))
@@ -171,6 +177,8 @@ def dispatch(
     staged: Annotated[bool, Option("--staged/--no-staged", help=_STAGED)] = True,
 ) -> int:
     """Make one kind of call on a question or claim. It is staged unless told otherwise."""
+    from assay import research
+
     refuse({"--guidance": guidance and call.lower() == "robustify"}, "does not apply to robustify")
     arguments = options.arguments(lab := common.open_lab(), spending)
     job = research.dispatch_job(lab, call, page, source=source, staged=staged, guidance=guidance, **arguments)
@@ -256,6 +264,7 @@ def search(
 
 def review(common: Common, options: ReadOptions, page: PageId) -> None:
     """Rank the weak spots under a question, each with the call that would help."""
+    from assay import research
     from assay.views import research as views
 
     graph, root = options.find(common, page)
@@ -303,6 +312,8 @@ def export(
     folder: Annotated[Path | None, Option("--output", "-o", metavar="FOLDER", help="By default research-<id>.")] = None,
 ) -> None:
     """Write a question's pages as Markdown files that link to each other."""
+    from assay import research
+
     graph, root = options.find(common, page)
     files = research.export(graph, root, folder := folder or Path(f"research-{root.short_id}"))
     common.output.say(f"Wrote {len(files):,} files. Start at {files[0]}.")
@@ -311,6 +322,7 @@ def export(
 
 def diff(common: Common, run: RunId) -> None:
     """Show what a run added to its workspace, or would add if committed."""
+    from assay import research
     from assay.views import research as views
     from assay.views.page import ResultPage
 
@@ -323,16 +335,29 @@ def diff(common: Common, run: RunId) -> None:
 
 def commit(common: Common, run: RunId) -> None:
     """Make a staged run's work part of the workspace that everyone sees."""
-    _decide(common, run, research.commit, "committed")
+    from assay import research
+    from assay.views import research as views
+
+    before = research.diff(lab := common.open_lab(), run)
+    research.commit(lab, run)
+    views.show_decision(common.output, before, "committed")
+    common.output.next_step = _to_list(before.workspace)
 
 
 def discard(common: Common, run: RunId) -> None:
     """Close a staged run without keeping its work. Its trace stays."""
-    _decide(common, run, research.discard, "discarded")
+    from assay import research
+    from assay.views import research as views
+
+    before = research.diff(lab := common.open_lab(), run)
+    research.discard(lab, run)
+    views.show_decision(common.output, before, "discarded")
+    common.output.next_step = _to_list(before.workspace)
 
 
 def list_workspaces(common: Common) -> None:
     """List the workspaces."""
+    from assay import research
     from assay.research.workspace import workspace_in_use, workspace_names
     from assay.views.page import PageSection
 
@@ -345,6 +370,8 @@ def list_workspaces(common: Common) -> None:
 
 def new_workspace(common: Common, name: Name) -> None:
     """Create an empty workspace."""
+    from assay import research
+
     research.Workspace.create(common.open_lab(), name)
     common.output.say(f"Created {name}. To work in it: assay research workspace use {name}")
     common.output.document({"name": name})
@@ -352,19 +379,12 @@ def new_workspace(common: Common, name: Name) -> None:
 
 def use_workspace(common: Common, name: Name) -> None:
     """Choose the workspace for this project's research commands."""
+    from assay import research
+
     research.Workspace(common.open_lab(), name).use()
     common.output.say(f"Using {name}.")
     common.output.next_step = _to_list(name)
     common.output.document({"name": name})
-
-
-def _decide(common: Common, run: str, decide: Callable[["Lab", str], None], state: str) -> None:
-    from assay.views import research as views
-
-    before = research.diff(lab := common.open_lab(), run)
-    decide(lab, run)
-    views.show_decision(common.output, before, state)
-    common.output.next_step = _to_list(before.workspace)
 
 
 def _to_list(workspace: str) -> str:
