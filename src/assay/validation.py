@@ -82,6 +82,7 @@ def describe(error: ValidationError) -> str:
     for problem in error.errors()[:_MOST_PROBLEMS_NAMED]:
         place = ".".join(map(str, problem["loc"]))
         message = problem["msg"].removeprefix("Value error, ").replace("valid tuple", "valid list")
+        message = message.replace(r"String should match pattern '\S'", "It cannot be empty")
         problems.append(f"{place}: {message}" if place else message)
     more = error.error_count() - len(problems)
     return "; ".join(problems) + (f"; and {more:,} more" if more else "")

@@ -6,6 +6,7 @@ import io
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -189,6 +190,10 @@ def test_plain_rows_for_labels(save):
         ("d.json", '{"train": [{"a": 1}], "test": [{"a": 2}]}', "several lists of records: train, test"),
         ("d.json", '{"input": {"0": "a", "1": "b"}, "target": {"0": 1, "1": 2}}', "by column"),
         ("d.json", '{"input": ["a", "b"], "target": [1, 2]}', "by column"),
+        ("d.json", '{"input":{"0":"a","1":"b"}}', "by column"),
+        ("d.json", '{"columns":["input","target"],"index":[0],"data":[["a",1]]}', "by column"),
+        ("d.csv", r"{\rtf1\ansi input,target}", "is an RTF document"),
+        ("d.txt", "%PDF-1.4\n", "is a PDF"),
         ("d.yaml", "- input: a: b\n", "line 1: not valid YAML"),
         ("d.xlsx", "input,target", "not a readable workbook"),
         ("d.xlsx", workbook(A=TABLE, B=TABLE), r"several sheets: A, B. Name one, as in .*d.xlsx#A"),
@@ -233,6 +238,11 @@ def test_a_workbooks_cells_are_read_with_their_formats(tmp_path):
     book.active["B2"].number_format = "000"
     book.save(tmp_path / "d.xlsx")
     assert values(tmp_path / "d.xlsx") == [{"input": "2026-03-04", "target": "007"}]
+
+
+def test_the_zero_that_xlsxwriter_saves_for_a_formula_is_not_taken_for_its_result():
+    with pytest.raises(UsageError, match="the formula in B3 has no saved result"):  # B2 holds a real zero.
+        load_samples(Path(__file__).parents[1] / "files/saved/xlsxwriter-formula.xlsx")
 
 
 def test_a_folder_of_texts(save, tmp_path):

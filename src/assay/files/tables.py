@@ -72,6 +72,11 @@ def as_csv(header: Sequence[str], rows: Iterable[Mapping[str, object]], *, line_
     return storable(text.getvalue())
 
 
+def without_apostrophe(cell: str) -> str:
+    """The text that `as_csv` was given for this cell."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
+
+
 @lru_cache(maxsize=4096)
 def plain_heading(heading: str) -> str:
     """Equal for `sample_id` and `Sample ID`."""

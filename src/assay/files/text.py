@@ -12,7 +12,11 @@ from typing import TextIO
 from assay import limits
 from assay.errors import UsageError
 
-_OFFICE_FILES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_NOT_PLAIN_TEXT = {
+    **dict.fromkeys((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"), "a workbook, a Word file or an archive"),
+    b"{\\rtf": "an RTF document",
+    b"%PDF-": "a PDF",
+}
 _BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _ASCII = bytes(range(128))
 _NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}")  # Western text has no long runs of accented letters.
@@ -40,7 +44,7 @@ def open_text(path: Path, limit: int | None = None) -> TextIO:
     """For data, whose accents and line ends must stay as they were saved, and which may be too large to read whole."""
     data = read_bytes(path, limit)
     encoding = _encoding(data)
-    if data.startswith(_OFFICE_FILES) or not _is_text(data, encoding):
+    if data.startswith(tuple(_NOT_PLAIN_TEXT)) or not _is_text(data, encoding):
         decode(data, str(path))  # Raises the error that says what is wrong, and on which line.
     # A wrong guess at a code page would garble every prompt.
     if not encoding.startswith("utf-") and (encoding != "cp1252" or _NOT_WESTERN.search(data)):
@@ -97,8 +101,9 @@ def read_end(path: Path, size: int) -> str:
 
 def decode(data: bytes, origin: str, declared_encoding: str | None = None) -> str:
     """Text with composed accents and `\\n` line ends."""
-    if data.startswith(_OFFICE_FILES):
-        raise UsageError(f"{origin} is a workbook, a Word file or an archive, not text. Save it as CSV or plain text.")
+    for start, kind in _NOT_PLAIN_TEXT.items():
+        if data.startswith(start):
+            raise UsageError(f"{origin} is {kind}, not text. Save it as CSV or plain text.")
     encoding = _encoding(data, declared_encoding)
     try:
         # A page that says it is UTF-8 is taken at its word, as browsers do.

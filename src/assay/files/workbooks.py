@@ -17,6 +17,8 @@ from assay.files.tables import TOP_ROWS, Columns, Table, check_unpacked, count_w
 from assay.text import folded, one_line
 
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+_UNCALCULATED = b'<calcPr calcId="124519" fullCalcOnLoad="1"'
+"""The mark of XlsxWriter, which pandas and Polars use. It saves 0 as the result of every formula."""
 _ASIAN_DATES = {*range(27, 37), *range(50, 59), *range(71, 82)}
 """The built-in date formats of Chinese, Japanese, Korean and Thai Excel, which openpyxl takes for General."""
 
@@ -25,11 +27,13 @@ def workbook_table(path: Path, sheet: str | None, wanted: Columns) -> Table:
     try:
         with zipfile.ZipFile(path) as archive:
             check_unpacked(sum(part.file_size for part in archive.infolist() if part.filename.endswith(".xml")), path)
+            is_uncalculated = "xl/workbook.xml" in archive.namelist() and _UNCALCULATED in archive.read(
+                "xl/workbook.xml"
+            )
         with _opened(path, values=True) as book, ExitStack() as tables:
             sheets = [one for one in book.worksheets if sheet or one.sheet_state == "visible"]
-            yield from _chosen(
-                path, sheet, wanted, {one.title: tables.enter_context(closing(_rows(path, one))) for one in sheets}
-            )
+            rows = {one.title: tables.enter_context(closing(_rows(path, one, is_uncalculated))) for one in sheets}
+            yield from _chosen(path, sheet, wanted, rows)
     except UsageError:
         raise
     except Exception as error:  # A damaged file can raise nearly anything.
@@ -60,7 +64,7 @@ def _chosen(path: Path, sheet: str | None, wanted: Columns, tables: dict[str, Ta
     return found[titles[0]][1] if titles else iter(())
 
 
-def _rows(path: Path, sheet: Any) -> Generator[tuple[str, list[str]]]:
+def _rows(path: Path, sheet: Any, is_uncalculated: bool) -> Generator[tuple[str, list[str]]]:
     @cache
     def formulas() -> set[str]:
         with _opened(path, values=False) as book:
@@ -70,7 +74,7 @@ def _rows(path: Path, sheet: Any) -> Generator[tuple[str, list[str]]]:
     carried: dict[int, tuple[str, int]] = {}  # By column: a merged cell's text, and the last row that it covers.
     for number, row in enumerate(_cells(sheet), 1):
         place = f"{path}, sheet {sheet.title}, row {number}"
-        cells = dict(enumerate((_text(cell, place, formulas) for cell in row), 1))
+        cells = dict(enumerate((_text(cell, place, formulas, is_uncalculated) for cell in row), 1))
         if any(map(str.strip, cells.values())):
             cells |= {column: text for column, (text, last) in carried.items() if number <= last}
             carried |= {column: (cells.get(column, ""), last) for column, last in merged[number].items()}
@@ -93,18 +97,17 @@ def _cells(sheet: Any) -> Iterator[tuple[Any, ...]]:
     yield from sheet.iter_rows()
 
 
-def _text(cell: Any, place: str, formulas: Callable[[], set[str]]) -> str:
+def _text(cell: Any, place: str, formulas: Callable[[], set[str]], is_uncalculated: bool) -> str:
     from openpyxl.utils.datetime import from_excel
     from openpyxl.utils.escape import unescape
 
+    lacks_result = cell.value is None or (is_uncalculated and cell.value == 0)
+    if lacks_result and cell.data_type == "n" and hasattr(cell, "coordinate") and cell.coordinate in formulas():
+        raise UsageError(
+            f"{place}: the formula in {cell.coordinate} has no saved result. Recalculate the workbook and save it."
+        )
     if isinstance(cell.value, str):
         return unescape(cell.value)
     if type(cell.value) in (int, float) and cell.style_array.numFmtId in _ASIAN_DATES:
         return shown(from_excel(cell.value, cell.parent.parent.epoch), "yyyy-mm-dd" if cell.value >= 1 else "h:mm:ss")
-    if cell.value is not None:
-        return shown(cell.value, cell.number_format)
-    if cell.data_type == "n" and hasattr(cell, "coordinate") and cell.coordinate in formulas():
-        raise UsageError(
-            f"{place}: the formula in {cell.coordinate} has no saved result. Open the workbook and save it again."
-        )
-    return ""
+    return "" if cell.value is None else shown(cell.value, cell.number_format)

@@ -114,6 +114,20 @@ def test_a_csv_export_keeps_formulas_as_text(project):
     assert ",'=HYPERLINK(1)," in project.assay("eval export quiz --format csv").out
 
 
+def test_an_export_that_a_spreadsheet_saved_with_decimal_commas_serves_as_gate_and_as_labels(project):
+    write_rows(project, [{"id": id, "input": id, "target": "x y", "said": "x z"} for id in ("-1", "@two")])
+    project.json("eval run quiz.jsonl --id id --outputs said --score f1")
+    saved = project.assay("eval export quiz --format csv").out.replace(",", ";").replace("0.5", "0,5")
+    project.write("before.csv", saved)
+    project.write("labels.csv", saved.replace("scores.f1", "label"))
+    [change] = project.json("eval check quiz --against before.csv")["comparisons"]
+    [candidate] = project.json("eval report quiz --labels labels.csv")["candidates"]
+    assert ("'-1" in saved, "0,5" in saved, change["n"], change["difference"]) == (True, True, 2, 0)
+    assert candidate["scores"]["f1"]["corrected"]["n_labelled"] == 2
+    project.write("before.csv", saved.replace("0,5", "1,234"))
+    assert "'1,234' is not a number" in project.assay("eval check quiz --against before.csv").err
+
+
 def checked(project, then, now, **fields):
     """The comparison of the rows `now` with an export of the rows `then`, and its caveats."""
     evaluate(then, Outputs("said"), "exact", **fields).export(project.root / "before.json")

@@ -128,6 +128,11 @@ def test_code_keeps_its_lines_and_a_long_name_in_a_sentence_is_no_code():
     ]
 
 
+def test_code_straight_after_a_short_line_keeps_its_first_line():
+    code = line(652, "for turn in route:", font="Courier") + line(640, "    draw", font="Courier")
+    assert str(read(column(FULL, FULL, f"{FULL}.", "Like so") + code).blocks[-1]).startswith("```\nfor turn")
+
+
 @pytest.mark.parametrize("command", ["versus add", "research ingest"])
 def test_a_script_that_pdf_garbles_comes_with_a_warning(project, command):
     project.write("arabic.pdf", written(line(700, "abc cab bac.", font="Arabic")))

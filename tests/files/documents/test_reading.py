@@ -4,6 +4,8 @@ from assay.errors import UsageError
 from assay.files.documents.document import as_markdown
 from assay.files.documents.sources import open_source
 
+from support.languages import LANGUAGES
+
 LONG = "This sentence is here so that the page has enough prose to be taken for an article by anyone."
 
 
@@ -132,6 +134,22 @@ def test_plain_text(read):
 
 def test_plain_text_with_a_paragraph_on_each_line(read):
     assert read("a.txt", "A Title\nOne is here.\nTwo is here.\n") == ("A Title", "One is here.\n\nTwo is here.")
+
+
+def test_a_word_processors_text_is_not_taken_for_wrapped_because_of_its_headings_and_lists(read):
+    one, two = "Every map leaves something out, which is its use.", "A rider wants to know only where to change."
+    text = f"Maps\n{one}\nWhat is left out\n    • Streets\n    • Scale\n{two}\n"
+    assert read("a.txt", text) == ("Maps", f"{one}\n\n## What is left out\n\n• Streets\n• Scale\n\n{two}")
+
+
+@pytest.mark.parametrize("language", ["Chinese", "Japanese", "Hindi", "Arabic"])
+def test_a_paragraph_on_each_line_in_other_scripts(read, language):
+    essay = LANGUAGES[language]
+    assert read("a.txt", "\n".join([essay.title, *essay.opening])) == (essay.title, "\n\n".join(essay.opening))
+
+
+def test_a_title_that_a_page_repeats_in_bold_is_no_part_of_its_text(read):
+    assert read("a.html", "<title>Maps</title><p><b>Maps</b></p><p>One is here.</p>") == ("Maps", "One is here.")
 
 
 def test_a_last_line_of_plain_text_is_no_heading(read):

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from assay import UsageError
 from assay.katas.tasks.sources import read_task, task_folders
 
 from support.katas import CHECK, SECRET, git, shell, solved, through_its_shell
@@ -357,3 +358,16 @@ def test_a_study_can_take_an_eval_of_tasks_as_its_task(project, task):
     project.write("research/1/README.md", f"---\nid: RQ\nquestion: Which?\ntask: evals/tasks.yaml\n{keys}\n---\n")
     cells = project.json("study advance RQ --yes")["aggregate"]["cells"]
     assert [cell["outcomes"]["solved"]["mean"] for cell in cells] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("instruction: Mend it: now\ntest: make\n", "task.yaml, line 1: not valid YAML.* in quotes"),
+        ("instruction:\ntest: make\n", "line 1: instruction: It cannot be empty"),
+        ("", "instruction: Field required"),
+    ],
+)
+def test_a_mistyped_task_file_says_what_is_wrong(project, text, message):
+    with pytest.raises(UsageError, match=message):
+        read_task(project.write("tasks/a/task.yaml", text).parent)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from assay.errors import UsageError, unknown_name
 from assay.files.json import WrittenNumber
-from assay.files.tables import plain_heading
+from assay.files.tables import plain_heading, without_apostrophe
 
 Keys = tuple[str | int, ...]
 """The keys and list indexes that lead to a nested value."""
@@ -31,6 +31,10 @@ class Row(NamedTuple):
         if (keys := self.locate(name)) is None:
             raise UsageError(f"{self.place}: {unknown_name('field', name, _names(self.values, name.count('.')))}")
         return value_at(self.values, keys)
+
+    def name_in(self, field: str) -> str:
+        """An id or a name in a file that assay exported, and that a spreadsheet may have saved again."""
+        return without_apostrophe(as_text(self.field(field)).strip())
 
     def locate(self, name: str) -> Keys | None:
         try:

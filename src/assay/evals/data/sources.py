@@ -135,7 +135,7 @@ def _listed(document: Any, path: Path, wanted: Columns) -> Iterator[tuple[str, A
         if len(lists) > 1:
             raise UsageError(f"{path} has several lists of records: {', '.join(lists)}. Keep one in the file.")
         document = document[lists[0]] if lists else document
-    if isinstance(document, dict) and _are_columns(list(document.values())):
+    if isinstance(document, dict) and _holds_columns(document):
         raise UsageError(f"{path} seems to hold its data by column or by key. Save it as a list of records.")
     if not isinstance(document, list):
         return iter([(str(path), document)])
@@ -147,10 +147,13 @@ def _are_records(items: list[Any]) -> bool:
     return bool(items) and isinstance(items[0], dict) and "role" not in items[0]
 
 
-def _are_columns(values: list[Any]) -> bool:
-    """Whether these are all lists of one length or all objects with the same keys, which one record's seldom are."""
+def _holds_columns(document: dict[str, Any]) -> bool:
+    """Whether it has one of pandas' layouts, or values that all have one shape, which one record's seldom do."""
+    values = document.values()
     shapes = {len(one) if isinstance(one, list) else tuple(one) if isinstance(one, dict) else None for one in values}
-    return len(values) > 1 and len(shapes) == 1 and None not in shapes
+    if len(shapes) != 1 or None in shapes:
+        return document.keys() - {"index"} == {"columns", "data"}
+    return len(values) > 1 or all(isinstance(one, dict) and "".join(one).isdecimal() for one in values)
 
 
 def _record_rows(records: Iterator[tuple[str, Any]], folder: Path) -> Iterator[Row]:

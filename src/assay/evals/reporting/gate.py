@@ -1,6 +1,7 @@
 """The gate for CI: today's scores against an earlier export's. It fails on evidence of a drop, and not on noise."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -19,6 +20,8 @@ from assay.stats.estimates import Bounds, bounds_of
 from assay.text import counted, joined
 
 _MOST_MISSING = 0.1
+
+_DECIMAL_COMMA = re.compile(r"^(?!-?[1-9]\d{0,2},\d{3}$)(-?\d+),")  # 1,234 could be either.
 
 
 @dataclass(frozen=True)
@@ -183,7 +186,7 @@ def _read(source: Source, samples: Sequence[Sample], scorer: str) -> _Export:
     hashes, stopped_early = {}, False
     for row in read_rows(source, ("sample_id", "candidate")):
         try:
-            sample, candidate = as_text(row.field("sample_id")), as_text(row.field("candidate"))
+            sample, candidate = row.name_in("sample_id"), row.name_in("candidate")
         except UsageError as error:
             raise UsageError(f"{error} Check against a file that `assay eval export` wrote.") from error
         scores[candidate].append((sample, _value(row, scorer)))
@@ -220,6 +223,6 @@ def _value(row: Row, scorer: str) -> float | None:
     if (given := row.field(f"scores.{scorer}")) in (None, ""):
         return None
     with suppress(TypeError, ValueError):
-        if math.isfinite(value := float(given)):
+        if math.isfinite(value := float(_DECIMAL_COMMA.sub(r"\1.", given) if isinstance(given, str) else given)):
             return value
     raise UsageError(f"{row.place}: the score {given!r:.40} is not a number.")

@@ -204,7 +204,7 @@ def _read(source: Source, evaluation: Eval, table: ScoreTable) -> dict[Key, tupl
     low, high = table.bounds(table.scorers[0])
     labels: dict[Key, tuple[float, str]] = {}
     for row in read_rows(source, ("sample_id", "candidate", "label")):
-        sample, candidate = (as_text(row.field(name)).strip() for name in ("sample_id", "candidate"))
+        sample, candidate = row.name_in("sample_id"), row.name_in("candidate")
         if (label := _label(row)) is None:
             continue
         if (candidate := spelling(candidate, table.results)) not in table.results:

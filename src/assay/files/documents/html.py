@@ -98,7 +98,8 @@ def _title(page: HtmlElement) -> str | None:
 
 
 def _without_title(title: str | None, blocks: list[Block]) -> Document:
-    repeats = [i for i, block in enumerate(blocks[:3]) if title and block.text.casefold() == title.casefold()]
+    plain = (title or "").strip("*").casefold()
+    repeats = [i for i, block in enumerate(blocks[:3]) if title and block.text.strip("*").casefold() == plain]
     if repeats and all(block.heading_level or len(block.text) < 80 for block in blocks[: repeats[0]]):
         blocks = blocks[repeats[0] + 1 :]
     return Document(title, tuple(blocks))

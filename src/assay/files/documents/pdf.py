@@ -277,7 +277,8 @@ def _paragraphs(lines: Sequence[Line], body: _Body) -> Iterator[list[Line]]:
 def _begins_a_paragraph(above: Line, line: Line, body: _Body) -> bool:
     gap = above.y - line.y  # Negative at the top of a page or column.
     if body.is_code(line):  # Unless it is an address or a name that fills a line of prose.
-        return gap > _WIDE_GAP * body.leading or bool(_SENTENCE_END.search(above.text))
+        would_have_fitted = len(above.text) + len(line.text) < _FULL_LINE * body.characters
+        return gap > _WIDE_GAP * body.leading or would_have_fitted or bool(_SENTENCE_END.search(above.text))
     if body.is_larger(above) or body.is_larger(line):
         return above.size != line.size or not 0 <= gap < 2 * line.size
     if gap > _WIDE_GAP * body.leading or _BULLET.match(line.text):

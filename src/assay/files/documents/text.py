@@ -33,6 +33,7 @@ _NEED_NO_CLOSING = {"br", "hr", "img", "wbr", "source", "p", "li"}
 _TAG = re.compile(r"</?([A-Za-z][\w-]*)[^<>]*>")
 _GUTENBERG = re.compile(r"(?>.*?^\*{3} ?START OF [^\n]*)(.*?)^\*{3} ?END OF ", re.MULTILINE | re.DOTALL)
 _LIST_ITEM = re.compile(r"\s*([-*•]|\d+[.)]) ")
+_USUAL_MARGIN = 80
 _MOST_WORDS_IN_A_TITLE = 16
 _MOST_WORDS_IN_A_HEADING = 8
 _MOST_WORDS_IN_A_WRAPPED_LINE = 35
@@ -157,7 +158,7 @@ def _is_short_line(chunk: str, most_words: int) -> bool:
     return (
         "\n" not in line
         and max(len(line.split()), len(line) / 10) <= most_words
-        and line[-1] not in ".,;:!\"”'’]…。！」"
+        and line[-1] not in ".,;:!\"”'’]…。！」।"
         and not line[0].islower()
     )
 
@@ -165,4 +166,5 @@ def _is_short_line(chunk: str, most_words: int) -> bool:
 def _is_wrapped(text: str) -> bool:
     """Whether lines end where the margin was, rather than where paragraphs do."""
     lines = [line.rstrip() for line in text.splitlines() if line.strip()]
-    return sum(line[-1] in '.?!:"”' for line in lines) < len(lines) / 2
+    full = min(max(map(len, lines), default=0), _USUAL_MARGIN) / 2
+    return sum(len(line) >= full and line[-1] not in '.?!:"”。？！」।؟' for line in lines) > len(lines) / 2

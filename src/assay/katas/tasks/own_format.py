@@ -57,8 +57,9 @@ class _OwnTaskFile(Strict):
 
 def read_own(folder: Path) -> CommandTask:
     text = read_text(path := folder / TASK_FILE)
+    data = parse_yaml(text, str(path))
     with explained(str(path), line_finder(text)):
-        given = _OwnTaskFile.model_validate(parse_yaml(text, str(path)))
+        given = _OwnTaskFile.model_validate(data or {})
     _refuse_misnamed_parts(folder)
     start: Files = read_files(folder / "start")
     commit, fixed = None, dict[str, bytes | None]()
