@@ -218,6 +218,7 @@ def test_an_unknown_model_is_told_the_settings_that_reach_a_server_of_ones_own(p
     assert "write lab/qwen" in advice
     project.write("assay.toml", section.replace("http://127.0.0.1:8000", server.url))
     assert project.json("eval run rows.csv --model lab/qwen --score exact")["done"] == 12
+    assert project.json("eval run rows.csv --model lab/gpt://folder/qwen --score exact")["done"] == 12
 
 
 @pytest.mark.parametrize(("scorer", "why"), [("exact", "with other text"), ("number", "but not as their last number")])

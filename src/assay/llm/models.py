@@ -351,7 +351,7 @@ class Catalog:
             return self._embedded(model, rest, settings)
         if model.name.startswith("claude-") and not rest:
             provider, model_id = self.provider(ANTHROPIC), model.name
-        elif "://" in model.name:
+        elif prefix in {"http:", "https:"}:
             raise UsageError(f"A model is given by its name, not its address. {_own_server('MODEL', model.name)}")
         elif not (prefix and rest):
             raise self._unknown_model(model.name)
