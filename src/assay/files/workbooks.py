@@ -4,7 +4,7 @@ import re
 import warnings
 import zipfile
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, closing
 from functools import cache
 from itertools import chain, islice
@@ -48,7 +48,7 @@ def _opened(path: Path, *, values: bool) -> closing[Any]:
         return closing(openpyxl.load_workbook(path, read_only=True, data_only=values))
 
 
-def _chosen(path: Path, sheet: str | None, wanted: Columns, tables: dict[str, Table]) -> Table:
+def _chosen(path: Path, sheet: str | None, wanted: Columns, tables: Mapping[str, Table]) -> Table:
     """The sheet that was named, or else the one whose header has the most wanted headings."""
     if sheet and not (named := {title: rows for title, rows in tables.items() if folded(title) == folded(sheet)}):
         raise UsageError(f"{path}: {unknown_name('sheet', sheet, tables)}")

@@ -159,6 +159,15 @@ def test_a_size_or_weight_that_comes_from_a_style_makes_a_heading_below_the_styl
     )
 
 
+def test_an_essay_that_was_stored_without_such_headings_is_known_for_the_same(word, read):
+    word.core_properties.title = "Left by a template"
+    for text, size in [("Rough maps", 24), ("A section", 16), (PROSE, 11)]:
+        word.add_paragraph(text).runs[0].font.size = Pt(size)
+    document = read()
+    assert document.title == "Rough maps"
+    assert document.agrees_with("Left by a template", f"Rough maps\n\nA section\n\n{PROSE}")
+
+
 LARGE, BOLD = '<w:sz w:val="32"/>', "<w:b/>"
 NUMBERED = '<w:pPr><w:numPr><w:ilvl w:val="0"/><w:numId w:val="5"/></w:numPr></w:pPr>'
 OUTLINED = '<w:pPr><w:outlineLvl w:val="2"/></w:pPr>'

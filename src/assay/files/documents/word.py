@@ -57,8 +57,8 @@ def read_word(data: bytes) -> Document:
     except Exception as error:  # A damaged file can raise nearly anything.
         raise Unreadable(f"is not a readable Word file: {str(error).rstrip('.')}") from error
     document = _document(parse_html(unicodedata.normalize("NFC", html).replace("\u2011", "-")))
-    title = document.title or named or None
-    return replace(document, title=title, whole_text=f"{title or ''}\n{as_markdown(document.blocks)}")
+    whole_text = f"{named or ''}\n{document.title or ''}\n{as_markdown(document.blocks)}"
+    return replace(document, title=document.title or named or None, whole_text=whole_text)
 
 
 def _xml_parts(data: bytes) -> dict[str, Any]:
