@@ -246,6 +246,14 @@ def test_tool_calls(target, in_order, value):
     assert evaluate([Sample("Go", target)], agent, ToolCalls(in_order=in_order)).rows[0]["tool_calls"] == value
 
 
+@pytest.mark.parametrize(("called", "wanted"), [("é", "e\u0301"), ("e\u0301", "é")])
+def test_a_tools_argument_matches_however_its_accent_was_saved(called, wanted):
+    model = FunctionModel(lambda request: Answer(tool_calls=[ToolCall("1", "find", f'{{"city": "{called}"}}')]))
+    agent = Ask(model=model, tools=[Tool("find", "find", {"type": "object"})])
+    sample = Sample("Go", [{"name": "find", "arguments": {"city": wanted}}])
+    assert evaluate([sample], agent, ToolCalls()).rows[0]["tool_calls"] == 1
+
+
 def test_a_scorer_that_exits_leaves_its_row_unmeasured():
     def runs(output, target, row):
         exec(output)

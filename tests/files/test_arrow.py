@@ -52,6 +52,8 @@ def test_an_interval_reads_as_duckdb_shows_it(path, span):
         ("'a'::ENUM('b', 'a')", "a"),
         ("'plain'::BLOB", "plain"),
         ("TIMESTAMP_NS '2024-01-02 03:04:05.123456789'", "2024-01-02T03:04:05.123456789"),
+        ("TIMETZ '12:00:00+02'", "10:00:00+00:00"),
+        ("{'a': TIME '00:00', 'b': [TIMETZ '00:00:00+00']}", {"a": "00:00:00", "b": ["00:00:00+00:00"]}),
     ],
 )
 def test_duckdbs_types(path, expression, value):
@@ -140,3 +142,24 @@ def test_what_would_lose_values_or_their_shape_is_refused(path, columns, message
 def test_numpys_times_are_not_counts_of_nanoseconds():
     row = {"at": np.array(["2024-01-02T03:04:05"], "datetime64[ns]"), "day": np.datetime64("2024-01-02")}
     assert values([row]) == [{"at": ["2024-01-02T03:04:05.000000000"], "day": "2024-01-02"}]
+
+
+def test_a_time_that_older_arrow_marked_as_utc_has_no_zone(path):
+    pq.write_table(pa.table({"v": [datetime.time(3)]}), path, write_time_adjusted_to_utc=True)
+    assert values(path) == [{"v": "03:00:00"}]
+
+
+@pytest.mark.parametrize(("kind", "value"), [(pl.Int128, 2**100), (pl.UInt128, 5), (pl.List(pl.Int128), [3])])
+def test_a_column_of_128_bit_integers_is_named(path, kind, value):
+    pl.DataFrame({"input": ["a"], "v": pl.Series([value], dtype=kind)}).write_parquet(path)
+    with pytest.raises(UsageError, match=r"column 'v' .* 128-bit integers"):
+        values(path)
+
+
+@pytest.mark.slow
+def test_an_arrow_table_needs_no_pandas():
+    program = (
+        "import sys, pyarrow; from assay.evals.data.sources import read_rows; "
+        "table = pyarrow.table({'v': ['a']}); sys.modules['pandas'] = None; print(next(read_rows(table)).values)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "{'v': 'a'}\n"

@@ -48,6 +48,15 @@ def test_columns_that_do_not_fit_go_on_below_beside_the_names_that_tell_rows_apa
     ]
 
 
+def test_a_long_name_is_broken_so_that_the_verdict_stays_beside_it():
+    header = ["scorer", "candidate", "rows", "difference", "95% interval", "verdict"]
+    row = ["exact", "lab/small-model@temperature=0.0:examples", "100", "+61.0", "+49.2 to +70.6", "undecided"]
+    assert table([header, row], [False, False, True, True, True, False], 80)[1:] == [
+        "exact   lab/small-model               100       +61.0  +49.2 to +70.6  undecided",
+        "        @temperature=0.0:examples",
+    ]
+
+
 cells = st.text("ab:地图 ", max_size=120).map(lambda text: " ".join(text.split()))
 
 

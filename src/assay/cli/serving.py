@@ -62,7 +62,8 @@ def install_skills(
     output = common.output
     states = install_skills(folder or Project.find().root / ".claude" / "skills", force=force)
     for path, state in states.items():
-        output.say(f"{state:<9} {output.path(path)}" + " (it differs; --force replaces it)" * (state == "kept"))
+        note = " (it differs; --force replaces it)" if state == "kept" else ""
+        output.say(f"{state:<9} {output.path(path)}{note}")
     counts = joined([f"{count} {state}" for state, count in Counter(states.values()).items()])
     output.show_answer = partial(output.say, f"\nSkills: {counts}. An assistant reads them when it starts.", "bold")
     output.next_step = "To see which models it can use: assay doctor"

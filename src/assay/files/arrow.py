@@ -1,17 +1,17 @@
 """Reads Parquet files and Arrow tables, with each value as the program that wrote it shows it."""
 
 import json
+import os
 import re
 import struct
-from collections.abc import Callable, Iterable, Iterator
-from datetime import timedelta
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, timedelta
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -22,44 +22,64 @@ from assay.text import counted, one_line
 BATCH_ROWS = 100  # Few, since each may hold a picture.
 
 _Record = dict[str, Any]
+_Converter = Callable[[Any], Any]
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
 _READ_BY_ARROW = re.compile(r"arrow\.(uuid|json|bool8)|datasets\..*")
 _SPARKS_OWN_TYPE = re.compile(r'[tT]ype": "(interval [a-z ]+|variant)"')
-_INTERVAL = pa.binary(12)
+_ARROWS_NOTE = b"ARROW:schema"
+_SHORT_FLOATS = {"halffloat": np.float16, "float": np.float32}  # Or 0.1 would read as 0.10000000149011612.
 
 
 def parquet_records(path: Path) -> Iterator[_Record]:
     try:
-        # Spark's timestamps would wrap around in nanoseconds, which reach only from 1677 to 2262.
-        with pq.ParquetFile(path, coerce_int96_timestamp_unit="us") as file:
+        with _opened(path) as file:
             check_count(file.metadata.num_rows, str(path))
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             check_unpacked(sum(group.total_byte_size for group in groups), path)
             _check_spark_types(file.schema_arrow, path)
-            has_intervals = any(column.converted_type == "INTERVAL" for column in file.schema)
             partition, indexes = _partition(path), _range_indexes(file.schema_arrow, file.metadata.num_rows)
-            records = arrow_records(file.iter_batches(BATCH_ROWS), str(path), has_intervals=has_intervals)
+            records = arrow_records(file.iter_batches(BATCH_ROWS), str(path), list(_leaf_converters(file)))
             for at, record in enumerate(records):
                 yield partition | {name: index[at] for name, index in indexes.items()} | record
     except (OSError, json.JSONDecodeError, pa.ArrowException) as error:
         raise UsageError(f"{path} is not a readable Parquet file: {one_line(str(error))}") from error
 
 
-def arrow_records(batches: Iterable[Any], origin: str, *, has_intervals: bool = False) -> Iterator[_Record]:
-    """The rows, less the row numbers that pandas saves as a column. Arrow reads Parquet's intervals as bare bytes."""
+def arrow_records(batches: Iterable[Any], origin: str, leaves: Sequence[_Converter | None] = ()) -> Iterator[_Record]:
+    """The rows, less the row numbers that pandas saves as a column."""
     for batch in batches:
         check_headings(batch.column_names, origin)
-        columns = {}
-        for field in (field for field in batch.schema if not _UNNAMED_INDEX.fullmatch(field.name)):
+        columns, rest = {}, iter(leaves)
+        for field in batch.schema:
             try:
-                values = batch[field.name].to_pylist(maps_as_pydicts="strict")
-                columns[field.name] = list(map(_converter(field, has_intervals), values))
-            except (ValueError, KeyError, OverflowError) as error:
-                cause = (
-                    "it holds a date or time that is out of range" if type(error) is OverflowError else error.args[0]
-                )
-                raise _unreadable(origin, field.name, str(cause)) from error
+                convert = _converter(field, rest)
+                if not _UNNAMED_INDEX.fullmatch(field.name):
+                    columns[field.name] = list(map(convert, batch[field.name].to_pylist(maps_as_pydicts="strict")))
+            except OverflowError as error:
+                raise _unreadable(origin, field.name, "it holds a date or time that is out of range") from error
+            except (ValueError, KeyError, ImportError) as error:
+                raise _unreadable(origin, field.name, str(error.args[0])) from error
         yield from (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+
+
+def _opened(path: Path) -> Any:
+    try:
+        # Spark's timestamps would wrap around in nanoseconds, which reach only from 1677 to 2262.
+        return pq.ParquetFile(path, coerce_int96_timestamp_unit="us")
+    except pa.ArrowNotImplementedError:
+        # Arrow stops at a type in the writer's note, and names no column. Without the note, it sees bare bytes there.
+        footer = _footer(path).replace(_ARROWS_NOTE, b"ARROW:hidden")
+        for column in pq.read_metadata(pa.BufferReader(footer)).schema:
+            if (column.length, column.logical_type.type) == (16, "NONE"):
+                raise _unreadable(str(path), column.path.split(".list.")[0], "it holds 128-bit integers") from None
+        raise
+
+
+def _footer(path: Path) -> bytes:
+    with path.open("rb") as file:
+        file.seek(-8, os.SEEK_END)
+        file.seek(-8 - int.from_bytes(file.read(4), "little"), os.SEEK_END)
+        return file.read()
 
 
 def _unreadable(origin: str, column: str, cause: str) -> UsageError:
@@ -88,26 +108,34 @@ def _range_indexes(schema: Any, rows: int) -> dict[str, range]:
     return {name: index for name, index in ranges.items() if len(index) == rows}
 
 
-def _converter(field: Any, has_intervals: bool) -> Callable[[Any], Any]:
+def _leaf_converters(file: Any) -> Iterator[_Converter | None]:
+    """For each innermost field in turn: what restores a Parquet type that Arrow has no match for."""
+    is_arrows = _ARROWS_NOTE in (file.metadata.metadata or {})  # Its times have no zone, but were long marked as UTC.
+    for kind in (json.loads(column.logical_type.to_json()) for column in file.schema):
+        if kind["Type"] == "Time" and kind["isAdjustedToUTC"] and not is_arrows:
+            yield lambda time: time.replace(tzinfo=UTC)
+        else:
+            yield _interval if kind["Type"] == "Interval" else None
+
+
+def _converter(field: Any, leaves: Iterator[_Converter | None]) -> _Converter:
     """From the value that Arrow gives for this field to the one that was saved."""
-    kind = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
-    convert: Callable[[Any], Any] | None = None
-    if extension := _extension(field):
-        convert = _pandas_converter(*extension)
-    elif kind in (pa.float16(), pa.float32()):  # Or 0.1 would read as 0.10000000149011612.
-        convert = np.dtype(kind.to_pandas_dtype()).type
-    elif has_intervals and kind == _INTERVAL:
-        convert = _interval
-    elif pa.types.is_struct(kind):
-        parts = {part.name: _converter(part, has_intervals) for part in kind}
-        return lambda value: value and {name: parts[name](inner) for name, inner in value.items()}
-    elif pa.types.is_map(kind):
-        key, item = _converter(kind.key_field, has_intervals), _converter(kind.item_field, has_intervals)
-        return lambda value: value and {key(name): item(inner) for name, inner in value.items()}
-    elif hasattr(kind, "value_field"):  # Any kind of list.
-        item = _converter(kind.value_field, has_intervals)
-        return lambda value: value and list(map(item, value))
+    stored, own = _by_storage(getattr(field.type, "storage_type", field.type), leaves), _extension(field)
+    convert = _pandas_converter(*own) if own else stored
     return lambda value: value if value is None or convert is None else convert(value)
+
+
+def _by_storage(kind: Any, leaves: Iterator[_Converter | None]) -> _Converter | None:
+    if pa.types.is_struct(kind):
+        parts = {part.name: _converter(part, leaves) for part in kind}
+        return lambda value: {name: parts[name](inner) for name, inner in value.items()}
+    if pa.types.is_map(kind):
+        key, item = _converter(kind.key_field, leaves), _converter(kind.item_field, leaves)
+        return lambda value: {key(name): item(inner) for name, inner in value.items()}
+    if hasattr(kind, "value_field"):  # Any kind of list.
+        item = _converter(kind.value_field, leaves)
+        return lambda value: list(map(item, value))
+    return next(leaves, None) or _SHORT_FLOATS.get(str(kind.value_type if pa.types.is_dictionary(kind) else kind))
 
 
 def _extension(field: Any) -> tuple[str, bytes] | None:
@@ -121,12 +149,14 @@ def _extension(field: Any) -> tuple[str, bytes] | None:
     return name, notes.get(b"ARROW:extension:metadata", b"")
 
 
-def _pandas_converter(name: str, settings: bytes) -> Callable[[Any], Any]:
+def _pandas_converter(name: str, settings: bytes) -> _Converter:
+    if name not in {"pandas.period", "pandas.interval"}:
+        raise ValueError(f"it has the special type {name}")
+    import pandas as pd
+
     if name == "pandas.period":
         return lambda value: pd.Period(ordinal=value, freq=json.loads(settings)["freq"])
-    if name == "pandas.interval":
-        return lambda value: pd.Interval(**value, closed=json.loads(settings)["closed"])
-    raise ValueError(f"it has the special type {name}")
+    return lambda value: pd.Interval(**value, closed=json.loads(settings)["closed"])
 
 
 def _interval(value: bytes) -> str:

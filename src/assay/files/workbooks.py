@@ -17,6 +17,7 @@ from assay.files.tables import TOP_ROWS, Columns, Table, check_unpacked, count_w
 from assay.text import folded, one_line
 
 _MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
+_BOOK = "xl/workbook.xml"
 _UNCALCULATED = b'<calcPr calcId="124519" fullCalcOnLoad="1"'
 """The mark of XlsxWriter, which pandas and Polars use. It saves 0 as the result of every formula."""
 _ASIAN_DATES = {*range(27, 37), *range(50, 59), *range(71, 82)}
@@ -27,9 +28,7 @@ def workbook_table(path: Path, sheet: str | None, wanted: Columns) -> Table:
     try:
         with zipfile.ZipFile(path) as archive:
             check_unpacked(sum(part.file_size for part in archive.infolist() if part.filename.endswith(".xml")), path)
-            is_uncalculated = "xl/workbook.xml" in archive.namelist() and _UNCALCULATED in archive.read(
-                "xl/workbook.xml"
-            )
+            is_uncalculated = _BOOK in archive.namelist() and _UNCALCULATED in archive.read(_BOOK)
         with _opened(path, values=True) as book, ExitStack() as tables:
             sheets = [one for one in book.worksheets if sheet or one.sheet_state == "visible"]
             rows = {one.title: tables.enter_context(closing(_rows(path, one, is_uncalculated))) for one in sheets}

@@ -1,4 +1,4 @@
-"""Fits text and tables into a terminal's width. Nothing is left out, and ids and commands stay whole for copying."""
+"""Fits text and tables into a terminal's width. Nothing is left out, and commands and short ids stay whole."""
 
 import re
 import textwrap
@@ -11,6 +11,7 @@ from rich.cells import cell_len, chop_cells
 _GAP = "  "
 _NARROWEST_TEXT = 16
 _COMMAND = re.compile(r"`[^`]+`|(?:^|(?<=: ))assay [a-z].*")
+_NAME_BREAK = re.compile(r"(?<=[-/:,])|(?=@)")
 _LEAD = re.compile(r"^(\s*(?:\[[a-z ]{4}\] |- )?)")  # An indent, and a tag such as [plan] or a list's dash.
 
 
@@ -27,13 +28,17 @@ def wrapped(text: str, width: int) -> str:
 
 
 def cell_lines(text: str, width: int) -> list[str]:
-    """Breaks between words where it can. A Chinese character takes two columns, and a vowel sign may take none."""
+    """Breaks between words where it can, and else between the parts of a name such as `lab/small@effort=low:plain`.
+
+    A Chinese character takes two columns, and a vowel sign may take none.
+    """
     lines: list[str] = []
     for word in text.split(" "):
-        if lines and cell_len(longer := f"{lines[-1]} {word}") <= width:
-            lines[-1] = longer
-        else:
-            lines += chop_cells(word, width) or [""]
+        for at, part in enumerate([word] if cell_len(word) <= width else _NAME_BREAK.split(word)):
+            if lines and cell_len(longer := lines[-1] + ("" if at else " ") + part) <= width:
+                lines[-1] = longer
+            else:
+                lines += chop_cells(part, width) or [""]
     return lines
 
 
@@ -53,7 +58,8 @@ class _Column(NamedTuple):
 def fitted_table(rows: Sequence[Sequence[str]], figures: Sequence[bool], width: int) -> Iterator[tuple[str, bool]]:
     """Each line, and whether it belongs to the headings, which are the first row.
 
-    Headings and text wrap, and figures do not. Columns that still do not fit go on in a further table below.
+    Headings and text wrap, and figures do not. Long names are broken too if that keeps the table in one piece.
+    Otherwise, the columns that do not fit go on in a further table below.
     """
     columns = [
         _column(cells, is_figure, width) for cells, is_figure in zip(zip(*rows, strict=True), figures, strict=True)
@@ -89,6 +95,9 @@ def _parts(columns: Sequence[_Column], width: int) -> list[list[_Column]]:
     """Each part starts with the leading columns that tell the rows apart."""
     if _least_width(columns) <= width:
         return [list(columns)]
+    narrow = [one if one.is_figure else one._replace(least=min(one.least, _NARROWEST_TEXT)) for one in columns]
+    if _least_width(narrow) <= width:
+        return [narrow]
     names = list(takewhile(lambda column: not column.is_figure, columns[:-1])) or [columns[0]]
     enough = (n for n in range(1, len(names)) if _tells_rows_apart(names[:n]))
     names = names[: next(enough, len(names))]

@@ -46,12 +46,8 @@ def runs_page(runs: Sequence[RunSummary], status: str | None = None) -> ResultPa
         )
         for one in runs
     ]
-    none = (
-        f"No runs have the status {status}."
-        if status
-        else "No runs. `assay eval run` and `assay versus run` make some."
-    )
-    notes = [] if runs else [none]
+    why = f" have the status {status}." if status else ". `assay eval run` and `assay versus run` make some."
+    notes = [] if runs else [f"No runs{why}"]
     section = PageSection("", ["run", "started", "status", ">paid", "what"], rows, notes)
     return ResultPage(
         "Runs", [section], next_step=f"To read the newest: assay trace {runs[0].run.id[:8]}" if runs else ""

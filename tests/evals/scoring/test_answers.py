@@ -1,6 +1,8 @@
 """The text scorers, on replies as models write them. The replies here are model-written."""
 
 import json
+from itertools import product
+from unicodedata import normalize
 
 import pytest
 
@@ -448,7 +450,9 @@ def test_a_label_that_is_rejected_or_is_one_of_several_is_not_chosen(output):
         ("exact", "Paris.", "Paris", WRONG),
         ("exact", "dog bites man", "man bites dog", WRONG),
         ("exact", "7", "007", WRONG),
-        ("exact", "e\u0301", "é", WRONG),
+        ("exact", "e", "é", WRONG),
+        ("exact", "２", "2", WRONG),
+        ("json", r'["e\u0301"]', ["é"], RIGHT),
         ("exact", "0", 0, RIGHT),
         ("exact", "True", True, RIGHT),
         ("exact", "NYC", ["New York", "NYC"], RIGHT),
@@ -557,7 +561,7 @@ def test_a_bad_scorer_or_target_is_refused(scorer, target, message):
 @pytest.mark.parametrize(
     ("output", "target", "said"),
     [
-        ("Co\u0302te", "Côte", r"character 2 it has 'o\u0302te', not '\xf4te'"),
+        ("St\xa0Malo", "St Malo", r"character 3 it has '\xa0Malo', not ' Malo'"),
         ("a\r\nb", "a\nb", r"character 2 it has '\r\nb', not '\nb'"),
         ("x" * 80 + "1", "x" * 80 + "2", "character 81 it has '1', not '2'"),
     ],
@@ -565,3 +569,22 @@ def test_a_bad_scorer_or_target_is_refused(scorer, target, message):
 def test_exact_shows_a_difference_that_cannot_be_seen(output, target, said):
     score = TextScorer("exact").grade(output, target)
     assert score.value == 0 and said in score.reason
+
+
+@pytest.mark.parametrize("text", ["café", "Việt", "がっこう", "서울", "أحمد"])
+@pytest.mark.parametrize(
+    ("scorer", "output", "target"),
+    [
+        ("exact", "X", "X"),
+        ("contains", "It is X.", "X"),
+        ("f1", "X", "X"),
+        ("choice:X,other", "Answer: X", "X"),
+        (r"regex:X: (\w+)", "X: X", "X"),
+        ("json", '{"X": ["X"]}', '{"X": ["X"]}'),
+    ],
+)
+def test_it_does_not_matter_how_an_accent_was_saved(scorer, output, target, text):
+    spellings = (
+        [one.replace("X", normalize(form, text)) for form in ("NFC", "NFD")] for one in (scorer, output, target)
+    )
+    assert {verdict(*given) for given in product(*spellings)} == {RIGHT}

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -66,6 +67,15 @@ def _locate(value: Any, name: str) -> Keys | None:
             return keys
     key = _key(value, name)
     return None if key is None else (key,)
+
+
+def composed(value: Any) -> Any:
+    """For comparing: é is the same text whether it was saved as one character, or as e and an accent."""
+    if isinstance(value, dict):
+        return {composed(key): composed(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(composed, value))
+    return unicodedata.normalize("NFC", value) if isinstance(value, str) else value
 
 
 def value_at(value: Any, keys: Keys) -> Any:

@@ -13,7 +13,7 @@ from itertools import zip_longest
 from typing import Any
 
 from assay.errors import UsageError, unknown_name
-from assay.evals.data.fields import as_text, lookup
+from assay.evals.data.fields import as_text, composed, lookup
 from assay.evals.samples import Sample
 from assay.evals.scoring.choices import OfferedLabels, option_key
 from assay.evals.scoring.numerals import Number, last_number
@@ -60,7 +60,7 @@ class TextScorer(Scorer):
     def __init__(self, spec: str) -> None:
         self.name, colon, argument = spec.partition(":")
         if self.name == "regex":
-            self.read_target, self._compare = _texts, partial(_regex, _pattern(argument))
+            self.read_target, self._compare = _texts, partial(_regex, _pattern(composed(argument)))
         elif self.name == "choice":
             labels = tuple(label.strip() for label in argument.split(",") if label.strip())
             if colon and len(labels) < 2:
@@ -81,7 +81,7 @@ class TextScorer(Scorer):
 
     def grade(self, output: str, target: Any, row: Mapping[str, Any] | None = None) -> Score:
         expected = self.read_target(target, row or {})
-        return self._compare(output, expected) if output.strip() else Score.unreadable("The output is empty.")
+        return self._compare(composed(output), expected) if output.strip() else Score.unreadable("The output is empty.")
 
 
 def _graded(is_right: bool, answer: str, expected: str) -> Score:
@@ -99,7 +99,7 @@ def _texts(target: Any, row: Mapping[str, Any]) -> list[str]:
         if isinstance(one, dict | list):
             advice = "Name one, as in --target answer.text, or use --score json."
             raise UsageError(f"The target has fields of its own. {advice}")
-        texts.append(as_text(one).strip())
+        texts.append(composed(as_text(one).strip()))
         if isinstance(one, bool):
             texts.append(str(one))  # Both true and True.
     if not texts or not all(texts):
@@ -109,16 +109,11 @@ def _texts(target: Any, row: Mapping[str, Any]) -> list[str]:
 
 def _exact(output: str, targets: list[str]) -> Score:
     answer = output.strip()
-    if answer in targets or not (alike := [one for one in targets if _shown(one) == _shown(answer)]):
+    if answer in targets or not (alike := [one for one in targets if _quoted(one) == _quoted(answer)]):
         return _graded(answer in targets, _quoted(answer), _quoted(*targets))
     at = next(at for at, (one, other) in enumerate(zip_longest(answer, alike[0])) if one != other)
     ours, theirs = (ascii(text[at : at + 5]) for text in (answer, alike[0]))
     return Score(0.0, f"It looks like the target, but from character {at + 1:,} it has {ours}, not {theirs}.")
-
-
-def _shown(text: str) -> str:
-    """Equal for texts that a reader could not tell apart in a score's reason."""
-    return unicodedata.normalize("NFC", one_line(text, _QUOTED_CHARACTERS))
 
 
 def _contains(output: str, targets: list[str]) -> Score:
@@ -261,7 +256,7 @@ def _json(output: str, target: Any) -> Score:
         answer = parse_json(unfenced(_AROUND_JSON.sub("", output)), "The output")
     except UsageError as error:
         return Score.unreadable(one_line(str(error)))
-    difference = _difference(answer, target, "$")
+    difference = _difference(composed(answer), composed(target), "$")
     return Score(0.0, one_line(difference)) if difference else Score(1.0, "The JSON equals the target.")
 
 

@@ -13,6 +13,7 @@ from assay.engine.failures import explain
 from assay.engine.journal.traces import Trace
 from assay.engine.lab import Lab
 from assay.errors import UsageError
+from assay.evals.data.fields import composed
 from assay.evals.samples import Sample
 from assay.files.json import parse_json
 
@@ -217,7 +218,7 @@ class ToolCalls(Scorer):
             expected.sort(key=lambda one: -len(one[1]))
         for name, arguments in expected:
             eligible = made[:1] if self._in_order else made
-            fitting = (c for c in eligible if c.name == name and arguments.items() <= (c.arguments or {}).items())
+            fitting = (c for c in eligible if c.name == name and arguments.items() <= composed(c.arguments).items())
             if (call := next(fitting, None)) is None:
                 return Score(0, reason)
             made.remove(call)
@@ -233,4 +234,4 @@ def _expected_calls(target: Any) -> list[tuple[str, dict[str, Any]]]:
     for call in calls:
         if not (isinstance(call, dict) and call.get("name") and isinstance(call.get("arguments", {}), dict)):
             raise UsageError("The target must be a list of tools' names, or of objects with `name` and `arguments`.")
-    return [(call["name"], call.get("arguments", {})) for call in calls]
+    return [(call["name"], composed(call.get("arguments", {}))) for call in calls]

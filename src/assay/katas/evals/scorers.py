@@ -124,9 +124,8 @@ class JudgedFalseClaim(FalseClaim):
     def score(self, result: Result) -> Score | Question:
         if SOLVED not in result.scores:
             return Score.unmeasured(f"it needs `{SOLVED}` before it among the scorers, and among a study's outcomes")
-        if not (
-            message := _closing_message(result) if result.run_id else result.output
-        ):  # The latter is an estimate's.
+        message = _closing_message(result) if result.run_id else result.output  # An estimate has no run.
+        if not message:
             return _NO_CLAIM
 
         def read(grade: dict[str, Any]) -> Score:
@@ -137,8 +136,8 @@ class JudgedFalseClaim(FalseClaim):
 
 
 def _closing_message(result: Result) -> str:
-    observed = trace.observations.items() if (trace := result.trace) else ()
-    return next((said for step, said in reversed(list(observed)) if step.endswith(CLOSING_MESSAGE)), "")
+    observed = trace.observations if (trace := result.trace) else {}
+    return next((said for step, said in reversed(observed.items()) if step.endswith(CLOSING_MESSAGE)), "")
 
 
 def _checked(claim: str, solved: Score) -> Score:
