@@ -16,8 +16,8 @@ MARKS = "".join(mark for mark in map(chr, range(0x0590, 0x1800)) if unicodedata.
 """For a character class: the vowel and tone signs of Hindi, Thai, Arabic and the like, which `\\w` leaves out."""
 SENTENCE_BREAK = r"(?<=[。！？।؟])(?![。！？”」』）]|\s*\[)\s*|(?<=[ก-๛]) (?=[ก-๛])"
 """A pattern for the gap between sentences in scripts with their own full stop. Thai has only a space."""
+OPTIONAL_ARABIC_SIGNS = re.compile("[\u0640\u064b-\u065f\u0670]")
 
-_OPTIONAL_ARABIC_SIGNS = re.compile("[\u0640\u064b-\u065f\u0670]")
 _GAP = "\x1f"  # Counts as white space, and can be told from the text's own.
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -87,7 +87,7 @@ def sentences(text: str) -> list[str]:
 
 def comparable(text: str) -> str:
     """The same for a text in either letter case, at full or half width, and with or without Arabic's vowel signs."""
-    return _OPTIONAL_ARABIC_SIGNS.sub("", unicodedata.normalize("NFKC", text).casefold())
+    return OPTIONAL_ARABIC_SIGNS.sub("", unicodedata.normalize("NFKC", text).casefold())
 
 
 def has_words(text: str) -> bool:

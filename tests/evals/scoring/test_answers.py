@@ -588,3 +588,34 @@ def test_it_does_not_matter_how_an_accent_was_saved(scorer, output, target, text
         [one.replace("X", normalize(form, text)) for form in ("NFC", "NFD")] for one in (scorer, output, target)
     )
     assert {verdict(*given) for given in product(*spellings)} == {RIGHT}
+
+
+@pytest.mark.parametrize(
+    ("scorer", "output", "target", "expected"),
+    [
+        ("contains", "रामायण देखिए", "राम", WRONG),
+        ("contains", "वह निकल गया", "कल", WRONG),
+        ("contains", "राजधानी नई दिल्ली।", "दिल्ली", RIGHT),
+        ("contains", "السلام عليكم", "لا", WRONG),
+        ("contains", "هي القَاهِرَة.", "القاهرة", RIGHT),
+        ("contains", "يسكن بالقاهرة", "القاهرة", RIGHT),
+        ("choice:نعم,لا", "لاحظت ذلك", "لا", UNREADABLE),
+        ("choice:نعم,لا", "نَعَم، السلام مهم", "نعم", RIGHT),
+        ("choice:إيجابي,سلبي", "المراجعة إيجابية.", "إيجابي", RIGHT),
+        ("choice:हाँ,नहीं", "वह वहाँ गया", "हाँ", UNREADABLE),
+        ("choice:सफल,विफल", "यह असफल रहा।", "सफल", UNREADABLE),
+        ("choice", "คำตอบคือ B", "B", RIGHT),
+        ("choice", "सही उत्तर B है।", "B", RIGHT),
+        ("choice", "الإجابة الصحيحة هي B", "B", RIGHT),
+        ("number", "答案是3万", "30000", RIGHT),
+        ("number", "3千万円", "30000000", RIGHT),
+        ("number", "3万", "3亿", WRONG),
+        ("number", "5千克", "5", RIGHT),
+        ("number", "3万5千", "5", UNREADABLE),
+        ("number", "५ करोड़ लोग", "50000000", RIGHT),
+        ("number", "٣ ملايين", "3000000", RIGHT),
+        ("number", "3 ล้านบาท", "3000000", RIGHT),
+    ],
+)
+def test_words_markers_and_scales_in_other_scripts(scorer, output, target, expected):
+    assert verdict(scorer, output, target) == expected

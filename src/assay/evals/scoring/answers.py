@@ -15,7 +15,7 @@ from typing import Any
 from assay.errors import UsageError, unknown_name
 from assay.evals.data.fields import as_text, composed, lookup
 from assay.evals.samples import Sample
-from assay.evals.scoring.choices import OfferedLabels, option_key
+from assay.evals.scoring.choices import LETTERS, OfferedLabels, option_key
 from assay.evals.scoring.numerals import Number, last_number
 from assay.evals.scoring.scores import Result, Score, Scorer
 from assay.files.json import parse_json
@@ -30,7 +30,8 @@ _NO_TARGET = "The target is empty. Fill it in, or take the row out."
 _ARTICLES = {"a", "an", "the"}
 _AROUND_JSON = re.compile(r'\A\s*<think>.*?</think>|(?:(?<=})|(?<="]))`?\.?\s*\Z', re.DOTALL)
 """A model's thinking, and the end of a sentence that finishes on the JSON."""
-_LETTER = "[a-zß-ɏͰ-ԯ]"
+_LETTER = f"[{LETTERS}]"
+_ARABIC_PREFIXES = "[وف]?[بلك]?(?:ال)?"  # "And", "in", "the" and the like are joined to the next word.
 
 
 class UnknownLabel(UsageError):
@@ -118,13 +119,13 @@ def _exact(output: str, targets: list[str]) -> Score:
 
 def _contains(output: str, targets: list[str]) -> Score:
     text = _comparable(output)
-    if found := [target for target in targets if re.search(_whole(_comparable(target)), text)]:
+    if found := [target for target in targets if re.search(_whole(_comparable(target) or target), text)]:
         return Score(1.0, f"The output contains {_quoted(found[0])}.")
     return Score(0.0, f"The output does not contain {_quoted(*targets)}.")
 
 
 def _comparable(text: str) -> str:
-    return re.sub("[−‐–]", "-", folded(text).replace("’", "'"))
+    return re.sub("[−‐–]", "-", folded(comparable(text)).replace("’", "'"))
 
 
 def _whole(target: str) -> str:
@@ -132,7 +133,7 @@ def _whole(target: str) -> str:
     before = r"(?<!\d)(?<!\d[.,])(?<!(?<!\w)[-.])" if target[0].isdigit() else ""
     after = r"(?![.,]?\d)" if target[-1].isdigit() else ""
     if re.match(_LETTER, target[0]):
-        before = f"(?<!{_LETTER})"
+        before = f"(?<!{_LETTER}){_ARABIC_PREFIXES}"
     if re.match(_LETTER, target[-1]):
         after = rf"(?!{_LETTER}|'t\b|\+\+|#)"  # "Can't" does not contain "can", nor "C++" "C".
     return before + "[*_`]* [*_`]*".join(map(re.escape, target.split(" "))) + after
@@ -224,7 +225,7 @@ def _target_tokens(target: Any, row: Mapping[str, Any]) -> list[Counter[str]]:
 
 def _tokens(text: str) -> Counter[str]:
     """Words without case, punctuation or English articles. A number keeps its sign and decimal point."""
-    text = re.sub(r"(?<=\d),(?=\d{3})|(?<=[^\W\d])[.'](?=\w)", "", _comparable(comparable(spaced(text))))
+    text = re.sub(r"(?<=\d),(?=\d{3})|(?<=[^\W\d])[.'](?=\w)", "", _comparable(spaced(text)))
     kept = {match.start() for match in re.finditer(r"(?:(?<!\w)-|(?<=\d)\.)(?=\d)", text)}
     bare = (" " if _is_punctuation(one) and at not in kept else one for at, one in enumerate(text))
     words = "".join(bare).split()

@@ -6,12 +6,15 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
-from assay.text import folded
+from assay.text import OPTIONAL_ARABIC_SIGNS, folded
 
 Chosen = frozenset[str]
 """The labels that were chosen. Empty if there is no clear choice."""
 
 _NONE: Chosen = frozenset()
+LETTERS = "a-zß-ɏͰ-ԯ\u0621-\u0628\u062a-\u064a\u0900-\u0963"
+"""For a character class: the scripts in which a word ends at a space, less the ending that makes Arabic feminine."""
+
 _NEAR = 2_000
 """How many characters after a marker, or of a line, are read."""
 _MOST_MARKERS = 20
@@ -29,6 +32,8 @@ _MARKER = re.compile(
         | (?=[ ]*\n) | (?=\s(?-i:[A-Z])\.?$) )
     | \bI(?:['’](?:d|ll)|\swould|\swill)?\s(?:choose|pick|select|go\swith)\b
     | (?:答案|答え|正解|정답)\s?[是为為は은:] | 选择?(?=\s?[A-Z])
+    | ค\u0e4d\u0e32ตอบ(?:ที่ถูกต้อง)?\s?(?:คือ|:) | सही\sउत्तर(?:\sहै)? | उत्तर(?:\sहै)?\s?:
+    | (?:الإجابة|الجواب)(?:\sالصحيحة?)?\s?(?::|هي\b|هو\b)
     | \b(?:respuesta|réponse|antwort|resposta|ответ)(?:\scorrec?t[ae])?(?:\s?:|\s(?:es|est|ist|é)\b)
     """,
     re.IGNORECASE | re.VERBOSE | re.MULTILINE,
@@ -94,7 +99,7 @@ _TURN = re.compile(r"^(?:however|but|yet)\b|\b(?:is|it's) (?:actually|really|in 
 _AFTER_BUT = re.compile(r"\b(?:but|however)\b[^.!?]*")
 _END_OF_SENTENCE = re.compile(r"(?<=[.!?؟।])\s|(?<=。)|\n")
 _BOLD = re.compile(r"\*\*([^*\n]+)\*\*")
-_END_OF_LABEL = r"(?![a-zß-ÿа-я0-9]|['’.-][a-z0-9])"
+_END_OF_LABEL = rf"(?![{LETTERS}0-9]|['’.-][a-z0-9])"
 _EVERYDAY_WORDS = {"yes", "no", "true", "false", "other", "none", "both", "all"}
 
 _FILLERS = "options?|choices?|letter|both|so|therefore|clearly|definitely|probably|most|likely"
@@ -102,7 +107,7 @@ _BEFORE_A_LABEL = rf"""[\s"'“‘「(\[<>#:✅✔\ufe0f👉]|-\s|\\boxed|\b(?:{
 _CLOSE = r"""["'”’)\]]*"""
 _AND = re.compile(rf"{_CLOSE}(?: *(?:[,;&+、和]|\band\b))+(?! *\n)", re.I)
 _OR = re.compile(rf"{_CLOSE},? *(?:/|\bor\b|或)", re.I)
-_END_OF_HEADING = re.compile(r"[.):,!\]、。]|\s[-–—(]| *$")
+_END_OF_HEADING = re.compile(r"[.):,!\]、。।،]|\s[-–—(]| *$")
 _VERB = re.compile(r"\)? (?:is|was|would|does)\b")
 _NEXT_WORD = re.compile(r" +(?!(?:and|or|because|since|as|is|[b-z])\b)\w", re.I)
 _ALSO_WORDS = {"a", "i", "no"}
@@ -116,7 +121,7 @@ class OfferedLabels:
         self._start_a_review = {labels[0], *(label for label in labels if len(label) > 1)}
         names = "|".join(map(re.escape, sorted(self._labels, key=len, reverse=True)))
         self._label = re.compile(rf"(?:{_BEFORE_A_LABEL})*({names}){_END_OF_LABEL}", re.I)
-        self._mention = re.compile(rf"(?<![a-zß-ÿа-я0-9-])(?:{names}){_END_OF_LABEL}")
+        self._mention = re.compile(rf"(?<![{LETTERS}0-9-])(?:{names}){_END_OF_LABEL}")
         # A label that is also an everyday word or a small letter is not denied by "no other" or "not a prime".
         plain = (name for name in sorted(self._labels, key=len, reverse=True) if name not in _EVERYDAY_WORDS)
         deniable = "|".join(re.escape(one) if one[1:] else f"(?-i:{re.escape(one.upper())})" for one in plain)
@@ -296,5 +301,6 @@ def _only(choices: set[Chosen]) -> Chosen:
 def _unwrapped(text: str) -> str:
     """The text without Markdown and LaTeX. A bold letter gets brackets, which tell it from a word."""
     text = _BOLD_LETTER.sub(r"(\1)", unicodedata.normalize("NFKC", text).replace("\r\n", "\n"))
+    text = OPTIONAL_ARABIC_SIGNS.sub("", text)
     text = re.sub(r"(?<=\b[Ii]s)n['’]t\b", " not", text)  # "It isn't spam" names the label "not spam".
     return re.sub(r"[ {_]+", " ", _MARKUP.sub("", text))

@@ -21,7 +21,18 @@ _SCALE_WORDS = {
     "billion|bn": 10**9,
     "trillion|tn": 10**12,
 }
-_SCALES = _SCALE_WORDS | {"k": 10**3, "mm?": 10**6, "b": 10**9, "t": 10**12}
+_SCALES_IN_OTHER_SCRIPTS = {
+    "百": 100,
+    "千|พัน|हज\u093c?ार|ألف|آلاف": 10**3,
+    "万|萬|หมื่น": 10**4,
+    "แสน|लाख": 10**5,
+    "ล้าน|مليون|ملايين": 10**6,
+    "करोड": 10**7,
+    "亿|億": 10**8,
+    "مليار": 10**9,
+}
+_OTHER_SCALE = "|".join(_SCALES_IN_OTHER_SCRIPTS)
+_SCALES = _SCALE_WORDS | _SCALES_IN_OTHER_SCRIPTS | {"k": 10**3, "mm?": 10**6, "b": 10**9, "t": 10**12}
 _PLAIN = r"-?\d[\d,.]*"
 _REWRITES = [
     (re.compile(pattern), replacement)
@@ -55,7 +66,7 @@ _NUMBER = re.compile(
       (?: /(?P<below>-?\d+(?:,\d{{3}})*(?:\.\d+)?) )?
       (?: (?:[eE]|\s?(?:[x×*·]|\\times|\\cdot)\s?10\^[{{(]?) (?P<tens>[-+]?\d+) | (?P<power>{_POWER}) )?
       (?: (?P<percent>\s?(?:%|per\s?cent\b))
-        | (?P<scale> (?:[\s\u2009-]*(?i:{"|".join(_SCALE_WORDS)})\b)+
+        | (?P<scale> (?:[\s\u2009-]*(?i:{"|".join(_SCALE_WORDS)})\b | \s?(?:{_OTHER_SCALE}))+
                    | (?(currency) \s?(?i:[kbt]|mm?) | [kKMB] )\b(?!-) ) )?  # $40m has a scale, but 40m has a unit.
     """,
     re.VERBOSE | re.ASCII,
@@ -65,7 +76,7 @@ _DECIMAL_COMMA = re.compile(
 )
 """As in 3,5 or 1.234,56; but not in 1,234, in the list 1,2,3 or in the point (3,5)."""
 _MAY_HAVE_A_DIGIT = re.compile(r"[0-9]|[^\0-\x7f]")
-_INSIDE_A_FORMULA = re.compile(r"(?:(?:sqrt|√)[ {(\[]*|\}\{|(?:[π})]|\\pi) ?/ ?)$")
+_INSIDE_A_FORMULA = re.compile(r"(?:(?:sqrt|√)[ {(\[]*|\}\{|(?:[π})]|\\pi) ?/ ?|\d[百千万萬亿億]+)$")
 _FORMULA_GOES_ON = re.compile(r"\s?(?:\\pi\b|π|\\sqrt|√|\}\{)")
 
 
@@ -92,7 +103,7 @@ def _number(last: re.Match[str]) -> Number | None:
         return None
     if _INSIDE_A_FORMULA.search(text[: last.start()][-20:]) or _FORMULA_GOES_ON.match(text, last.end()):
         return None
-    words = re.findall("[a-z]+", (last["scale"] or "").lower())
+    words = re.findall(f"[a-z]+|{_OTHER_SCALE}", (last["scale"] or "").lower())
     factors = (factor for word in words for spelling, factor in _SCALES.items() if re.fullmatch(spelling, word))
     scale = Fraction(prod(factors), 100 if last["percent"] else 1)
     try:
