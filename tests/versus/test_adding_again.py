@@ -39,6 +39,7 @@ def with_related_posts(blocks):
         ("a.html", PAGE, lambda blocks: (Block(blocks[0].text, 2), Block(f"3. {blocks[1]}"), *blocks[2:]), True),
         ("a.txt", "Wczoraj poszedłem.".encode("utf-16"), lambda _: (Block("Wczoraj poszed³em."),), False),
         ("a.txt", "One is here.\nTwo is here.", lambda _: (Block("One is here. Two is here."),), False),
+        ("a.md", "By May, it was done.\n\nWe left.", lambda blocks: blocks[1:], False),
     ],
     ids=[
         "it kept more",
@@ -47,6 +48,7 @@ def with_related_posts(blocks):
         "it saw a heading and a list",
         "it took another code page",
         "it joined the paragraphs",
+        "it took a sentence for a byline",
     ],
 )
 def test_the_same_file_keeps_its_stored_text(project, name, content, reading, copied):

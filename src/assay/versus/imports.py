@@ -167,10 +167,10 @@ def _is_same_file(item: "UnreadDocument", document: Document, before: Essay) -> 
     """Whether only the reader has changed, as after an upgrade. That must not make finished work stale."""
     if document.agrees_with("" if before.title == _UNTITLED else before.title, before.text):
         return True
-    # In Markdown and plain text, readers differ only in the code page and in where the title and paragraphs end.
+    # In Markdown and plain text, readers differ only in the code page and in where bylines, titles and paragraphs end.
     old, new = (letters(as_markdown(blocks)).encode("ascii", "ignore") for blocks in (before.blocks, document.blocks))
     is_untouched = before.added_at and item.origin == before.origin and item.is_unchanged_since(before.added_at)
-    return bool(is_untouched and (document.whole_text or new in old))
+    return bool(is_untouched and (document.whole_text or new in old or new.endswith(old)))
 
 
 def _keep(found: dict[str, Essay], essay: Essay) -> None:

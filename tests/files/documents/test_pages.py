@@ -49,6 +49,34 @@ def test_related_posts_and_the_reading_time_are_left_out(read):
     assert read(f"<article>{top}{BODY}<h2>Related posts</h2><ul>{links}</ul></article>") == TEXT
 
 
+@pytest.mark.parametrize(
+    "byline",
+    [
+        "By the platform team",
+        "作者：编辑部 2025年3月3日",
+        "2025年3月3日 文：編集部",
+        "โดย กองบรรณาธิการ",
+        "लेखक: संपादकीय टीम",
+        "بقلم هيئة التحرير",
+    ],
+)
+def test_furniture_with_no_markup_of_its_own_is_left_out(read, byline):
+    top = f"<h1>Maps</h1><p>{byline}</p><p>March 3, 2025</p>"
+    teaser = "<p><b>Read also:</b> <a href='/a'>Ten more maps</a></p>"
+    end = "<h3>You might also like</h3><ul><li><a href='/b'>Globes</a></li></ul><p>© 2025 Map Notes</p>"
+    assert read(f"<article>{top}{BODY}{teaser}{BODY}{end}</article>") == f"{TEXT}\n\n{TEXT}"
+
+
+def test_a_first_sentence_that_starts_like_a_byline_stays(read):
+    first = "By Christmas, the map was finished."
+    assert read(f"<article><p>{first}</p>{BODY}</article>") == f"{first}\n\n{TEXT}"
+
+
+def test_the_numbers_beside_lines_of_code_are_left_out(read):
+    code = "<table><tr><td class='linenos'><pre>1\n2</pre></td><td><pre>a = 1\nb = 2</pre></td></tr></table>"
+    assert read(f"<article>{BODY}{code}{BODY}</article>") == f"{TEXT}\n\n```\na = 1\nb = 2\n```\n\n{TEXT}"
+
+
 def test_short_paragraphs_and_a_list_of_links_inside_the_essay_stay(read):
     middle = "<p>No.</p><p>“Why?” he asked.</p><ul><li><a href='/a'>A book</a></li></ul>"
     expected = f"{TEXT}\n\nNo.\n\n“Why?” he asked.\n\n- A book\n\nThe end."

@@ -21,6 +21,8 @@ _ARTICLES = (
     "//main|//*[@role='main']",
 )
 _LISTS_OF_OTHER_POSTS = ".//ul[not(following-sibling::p or .//text()[normalize-space() and not(ancestor::a)])]"
+_LINE_NUMBERS = ".//*[@class='linenos' or @class='lineno' or @class='lnt' or contains(@class, 'rouge-gutter')]"
+_BEFORE_ANOTHER_POST = re.compile(r"(read (also|more|next)|also read|related):", re.IGNORECASE)
 _NOT_PROSE = {
     *("script", "style", "noscript", "template", "nav", "footer", "menu", "dialog", "figcaption"),
     *("button", "input", "label", "select", "textarea", "iframe", "svg", "canvas", "video", "audio"),
@@ -52,8 +54,9 @@ def read_page(html: str) -> Document:
     body = _marked_article(page)
     _drop_mastheads(body)
     whole_text = f"{title or ''}\n{as_markdown(blocks_in(page))}"
-    for links in body.xpath(_LISTS_OF_OTHER_POSTS):
-        links.drop_tree()
+    teasers = [line for line in body.xpath(".//p[.//a]") if _BEFORE_ANOTHER_POST.match(plain_text(line))]
+    for element in [*body.xpath(f"{_LISTS_OF_OTHER_POSTS}|{_LINE_NUMBERS}"), *teasers]:
+        element.drop_tree()
     blocks = _article_blocks(list(blocks_in(body)), html, is_marked=body is not page)
     return replace(_without_title(title, blocks), whole_text=whole_text)
 

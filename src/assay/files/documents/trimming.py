@@ -7,9 +7,13 @@ from dataclasses import replace
 from itertools import dropwhile, takewhile
 
 from assay.files.documents.document import Block, Document
+from assay.text import count_words
 
 _BYLINE = re.compile(
-    r"((Written|Posted|Published) )?[Bb]y [A-Z][\w.'’-]*([ ,&]+(and )?[A-Z][\w.'’-]*)*( ?[·|,(].*| on .*)?"
+    r"((Written|Posted|Published) )?[Bb]y [A-Z][\w.'’-]*([ ,&]+(and )?[A-Z][\w.'’-]*)*"
+    r"(( ?[·|,(]| on ).*(?<![a-z]{3}[.!?]))?"  # Not the sentence "By Christmas, it was done."
+    r"|(Written |Posted )?[Bb]y (admin|the \w+ (team|staff)|the editors)"
+    r"|([\d\W年月日]* )?(作者|著者|来源|文|लेखक|ผู้เขียน) ?[:：/].*|(بقلم|โดย):? .*|\d{4}年\d+月\d+日"
     r"|(Posted|Published|(Last )?[Uu]pdated)( on|:) .*"
     r"|(Photo|Image|Illustration)( by| credit|:) .*"
     r"|(\d{1,2} )?[A-Z][a-z]+\.? (\d{1,2}(st|nd|rd|th)?,? )?\d{4}( ?[·|].*)?|\d{4}-\d\d-\d\d"
@@ -18,12 +22,15 @@ _BYLINE = re.compile(
 _MOST_WORDS_IN_A_BYLINE = 16
 _BACK_MATTER = re.compile(
     r"(\d+\.? )?((foot|end) ?notes?|notes|acknowledge?ments?|references|bibliography|works cited|citations"
-    r"|notes and references|author contributions|about the authors?)",
+    r"|notes and references|author contributions|about the authors?"
+    r"|related (posts|articles|stories)|you (might|may) also (like|enjoy)|read next"
+    r"|参考文献|参考资料|脚注|致谢|謝辞|相关(阅读|文章)|関連記事|संदर्भ सूची|ये भी पढ़ें"
+    r"|เอกสารอ้างอิง|บทความที่เกี่ยวข้อง|المراجع|مقالات ذات صلة)",
     re.IGNORECASE,
 )
 _CONTENTS = re.compile(r"(table of )?contents", re.IGNORECASE)
 _SIGN_OFF = re.compile(
-    r"acknowledge?ments?\W*[:.]|thanks for reading|the post .* appeared first on "
+    r"acknowledge?ments?\W*[:.]|thanks for reading|the post .* appeared first on |(copyright )?©"
     r"|(I|we)(('d|’d| would) like to)? thank (?-i:[A-Z]|the |my |our )(?!God)"
     r"|((many|special|my|our|with) )?(thanks|thank you|(I|we)( am|'m|’m| are|'re|’re)( \w+)? grateful)( go)? to "
     r"(.*\bfor\b.*\b(comment|feedback|draft|discuss|conversation|reading|help|advice|suggest|review|edit|support)"
@@ -54,11 +61,11 @@ def trim(document: Document) -> Document:
 
 
 def _name(block: Block) -> str:
-    return block.text.strip("*_:. ")
+    return block.text.strip("*_:：. ")
 
 
 def _is_byline(block: Block) -> bool:
-    return len(block.text.split()) <= _MOST_WORDS_IN_A_BYLINE and bool(_BYLINE.fullmatch(block.text.strip("*_ ")))
+    return count_words(block.text) <= _MOST_WORDS_IN_A_BYLINE and bool(_BYLINE.fullmatch(block.text.strip("*_ ")))
 
 
 def _starts_back_matter(blocks: Sequence[Block], index: int, sections: Sequence[int]) -> bool:
