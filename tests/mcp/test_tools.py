@@ -129,6 +129,20 @@ def test_one_cap_holds_for_a_whole_conversation(project, server):
     assert len(server.requests) == 2
 
 
+@pytest.mark.slow
+def test_a_result_that_is_too_long_still_gives_its_verdict_and_cost(project, server, monkeypatch):
+    monkeypatch.setattr("assay.mcp.server._LONGEST_RESULT", 5_000)
+    project.write("many.csv", "input,target\n" + "".join(f"Question {n},yes\n" for n in range(40)))
+    server.script = lambda request: "yes"
+    toolbox = Toolbox(root_command(), Project.find(), prod=False)
+    given = {"data": "many.csv", "model": ["lab/small"], "score": ["exact"], "max_cost": 50}
+    answer = toolbox.call("eval_run", given)
+    while answer["running"]:
+        answer = toolbox.call("command_status", {"command_id": answer["command_id"], "wait_seconds": 50})
+    assert answer["result"] is None and "runs" not in answer["summary"]
+    assert "scores 100.0%" in answer["summary"]["verdict"] and answer["summary"]["cost_usd"] > 0
+
+
 def test_arguments_become_flags():
     given = {"page": "-x", "global_prio": False, "staged": False, "workflow_arg": ["a=1", "b=2"], "max_cost": 0}
     expected = "research orchestrate --json --no-global-prio --workflow-arg=a=1 --workflow-arg=b=2 --max-cost=0 -- -x"

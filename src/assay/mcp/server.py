@@ -99,13 +99,20 @@ class Toolbox:
 
 
 def _within_limits(command: BackgroundCommand, state: Json) -> Json:
-    """A result that would crowd out the assistant's context is left in its file."""
-    if (size := len(json.dumps(state["result"], ensure_ascii=False))) <= _LONGEST_RESULT:
+    """A result that would crowd out the assistant's context is left in its file, but for parts such as its verdict."""
+    if (size := _length(result := state["result"])) <= _LONGEST_RESULT:
         return state
     advice = (
         f"The result has {size:,} characters. Search its file, or ask for less: brief, limit, or one exchange's id."
     )
-    return state | {"result": None, "result_file": str(command.folder / "document.json"), "note": advice}
+    parts = result if isinstance(result, dict) else {}
+    short = {key: part for key, part in parts.items() if _length(part) <= _LONGEST_RESULT / len(parts)}
+    file = str(command.folder / "document.json")
+    return state | {"result": None, "summary": short, "result_file": file, "note": advice}
+
+
+def _length(value: Any) -> int:
+    return len(json.dumps(value, ensure_ascii=False))
 
 
 async def serve(toolbox: Toolbox) -> None:
