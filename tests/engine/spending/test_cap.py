@@ -86,6 +86,13 @@ async def test_a_cap_below_one_request_is_refused_with_both_figures(lab, server)
     assert lab.runs()[0].run.status == "stopped"
 
 
+def test_a_cap_that_rounds_to_the_worst_case_is_shown_in_full(project):
+    project.configure('[models."lab/dear"]\nmax_tokens = 100\nprice = { input = 0, output = 10070 }')
+    project.write("rows.csv", "input,target\nGo,yes\n")
+    said = project.assay("eval run rows.csv --model lab/dear --score exact --max-cost 1.006")
+    assert "cap of $1.006 is below one request's worst case, $1.007." in said.out + said.err
+
+
 async def test_an_unknown_price_is_null_and_cannot_run_under_a_cap(lab, server):
     with pytest.raises(UsageError, match="price of lab/other is unknown"):
         await lab.run(Ask(model="lab/other"), "go", max_cost=100)

@@ -195,9 +195,10 @@ class Budget:
         if self.spent > cap:
             return CapReached(overspent(self.spent, cap))
         if amount > cap:
-            worst = f"${amount.normalize():f}" if dollars(amount) == dollars(cap) else dollars(amount)
+            round_alike = dollars(amount) == dollars(cap)
+            limit, worst = (f"${one.normalize():f}" if round_alike else dollars(one) for one in (cap, amount))
             return CapReached(
-                f"The cap of {dollars(cap)} is below one request's worst case, {worst}. "
+                f"The cap of {limit} is below one request's worst case, {worst}. "
                 "Raise the cap, or lower the model's max_tokens."
             )
         return CapReached(
