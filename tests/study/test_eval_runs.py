@@ -6,9 +6,6 @@ import re
 
 import pytest
 
-from assay.errors import CostGuardError
-from assay.study.phases import StudyPhases
-
 from support.server import Say, error
 
 ROWS = [
@@ -79,16 +76,10 @@ def test_an_eval_goes_from_plan_to_findings_and_agrees_with_its_own_report(sums,
     assert sums.project.json("study status")["studies"][0]["state"] == "answered"
 
 
-def test_a_study_goes_from_missing_runs_to_findings_in_python(sums, lab, server):
-    phases = StudyPhases.open(lab, "RQ-demo")
-    assert list(phases.before_results()) == ["validate", "plan", "run"]
-    with pytest.raises(CostGuardError):
-        phases.run(max_cost=0)
-    phases.run(max_cost=5)
-    assert (phases.results().progress, len(server.requests)) == (48, 48)
-    assert list(phases.before_results()) == ["validate", "plan"]
-    phases.findings().save()
-    assert sums.json("findings --check")["stale"] == [] and "careful.md" in phases.study.findings_file.read_text()
+def test_advance_has_a_run_phase_only_while_runs_are_missing(sums, server):
+    assert "run" in sums.json("advance --max-cost 5") and len(server.requests) == 48
+    assert "run" not in sums.json("advance") and len(server.requests) == 48
+    assert sums.json("findings --check")["stale"] == []
 
 
 def test_runs_are_spread_over_the_groups_which_are_the_unit_of_evidence(sums):

@@ -87,7 +87,7 @@ def evaluate(
     for field in _listed(by):
         ids_by_value(evaluation.samples, field)  # A mistake here must not wait until the money is spent.
     batch = Batch(lab, evaluation, limit=options.limit, retry_failed=options.retry_failed, batched=options.batch)
-    stopped_by = None if options.dry_run else execute(batch, options)
+    stopped_by = None if options.dry_run else _execute(batch, options)
     report = Report(evaluation, labels=labels, by=_listed(by))
     report.estimate_usd = batch.estimate.usd
     report.cost_usd = total(result.cost_usd for result in batch.results())
@@ -151,7 +151,7 @@ def _listed(given: Any) -> list[Any]:
     return [] if given is None else [given]
 
 
-def execute(batch: Batch, options: SpendingOptions) -> CostGuardError | None:
+def _execute(batch: Batch, options: SpendingOptions) -> CostGuardError | None:
     """In a thread of its own, since a notebook's has a loop already. Returns the cap's error, if it was hit."""
     if not any(outline.todo for outline in batch.outlines):
         return None

@@ -2,19 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from assay.errors import AssayError, UsageError
 from assay.study import checks
 from assay.study.batch import BatchLock, missing_runs
 from assay.study.design import Problem
-from assay.study.folders import StudyFolders
 from assay.study.results import StudyResults
 from assay.study.source import RunSource
-from assay.validation import explained
 
 if TYPE_CHECKING:  # These are slow to load, and most phases need none of them.
-    from assay.engine.lab import Lab
     from assay.evals.batches import Batch
     from assay.study.findings.effects import Rule
     from assay.study.findings.update import FindingsUpdate
@@ -23,23 +20,15 @@ _WATCH_SECONDS = 5
 
 
 class StudyPhases:
-    def __init__(
-        self, source: RunSource, *, ignore_faults: bool = False, warn: Callable[[Iterable[str]], None] = lambda _: None
-    ) -> None:
+    def __init__(self, source: RunSource, *, ignore_faults: bool, warn: Callable[[Iterable[str]], None]) -> None:
         self.source, self.study = source, source.study
         self.lock = BatchLock(source.project, source.study.id)
         self._ignore_faults, self._warn = ignore_faults, warn
 
-    @classmethod
-    def open(cls, lab: "Lab", rq: str, **options: Any) -> "StudyPhases":
-        """`rq` is a study's id, or its folder."""
-        folders = StudyFolders(lab.project, lambda: lab)
-        return cls(folders.open(folders.find(rq)[0]), **options)
-
     def problems(self, results: StudyResults) -> list[Problem]:
         return [*results.problems, *self.source.check_tasks(), *checks.missing_credentials(self.source)]
 
-    def before_results(self, *, retry_failed: bool = False) -> Iterator[Literal["validate", "watch", "plan", "run"]]:
+    def before_results(self, *, retry_failed: bool) -> Iterator[Literal["validate", "watch", "plan", "run"]]:
         """The phases that lead to a study's results. Each is chosen once the one before it is done."""
         yield "validate"
         if self.lock.pid:
@@ -74,21 +63,6 @@ class StudyPhases:
             yield
         self.source = self.source.reopened()
 
-    def run(self, **spending: Any) -> None:
-        """Makes the missing runs, with the spending options of `evaluate`. Raises if the cap stops it."""
-        from assay.evals.api import SpendingOptions, execute
-
-        self.check_may_run()
-        missing = missing_runs(self.source)
-        usual = {} if spending.get("batch") or spending.get("executor") else {"concurrency": missing.at_once(None)}
-        with explained("The study's run"):
-            options = SpendingOptions.model_validate(usual | spending)
-        batch = self.batch(limit=options.limit, retry_failed=options.retry_failed, batched=options.batch)
-        with self.running():
-            stopped_by = None if options.dry_run else execute(batch, options)
-        if stopped_by:
-            raise stopped_by
-
     def watch(self) -> Iterator[tuple[int | None, StudyResults]]:
         """The process of the running batch and the results so far, until there is no such process."""
         while pid := self.lock.pid:
@@ -97,11 +71,11 @@ class StudyPhases:
             self.source = self.source.reopened()
         yield None, StudyResults(self.source)
 
-    def results(self, *, count_all: bool = False) -> StudyResults:
+    def results(self, *, count_all: bool) -> StudyResults:
         self._check_pipeline(results := StudyResults(self.source, count_all=count_all))
         return results
 
-    def findings(self, rule: "Rule | None" = None, count_all: bool | None = None) -> "FindingsUpdate":
+    def findings(self, rule: "Rule | None", count_all: bool | None) -> "FindingsUpdate":
         """findings.md as the data now have it. Nothing is written until its `save`."""
         from assay.study.findings.update import FindingsUpdate
 
