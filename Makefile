@@ -51,7 +51,7 @@ bench: setup
 	$(BIN)/python benchmarks/planted_defects.py ../shared/data/essays
 	$(BIN)/python benchmarks/whole_iterates.py
 	$(BIN)/python benchmarks/beside_gepa.py
-	$(BIN)/python benchmarks/beside_gepa.py calls
+	$(BIN)/python benchmarks/beside_gepa.py stages
 	$(BIN)/python benchmarks/study_simulations.py
 	$(BIN)/python benchmarks/study_speed.py
 	$(BIN)/python benchmarks/page_speed.py

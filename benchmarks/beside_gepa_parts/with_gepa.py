@@ -1,4 +1,4 @@
-"""Runs GEPA on one simulated task, in GEPA's own environment. Prints each seed's true and reported gain as JSON."""
+"""Runs GEPA on one simulated task, in GEPA's own environment. Prints a JSON object for each seed."""
 
 import json
 import sys
@@ -6,42 +6,48 @@ from types import SimpleNamespace
 from typing import Any
 
 import gepa
-from simulation import ROWS, SEED_PROMPT, Simulation
+from simulation import ROWS, SEED_PROMPTS, Simulation
 
 
 class Adapter:
     def __init__(self, simulation: Simulation) -> None:
-        self._simulation = simulation
+        self._simulation, self.calls = simulation, 0
 
     def evaluate(self, batch: list[int], candidate: dict[str, str], capture_traces: bool = False) -> Any:
-        scores = [self._simulation.score(candidate["prompt"], row) for row in batch]
+        self.calls += len(candidate) * len(batch)
+        scores = [self._simulation.score(candidate, row) for row in batch]
         return gepa.EvaluationBatch(outputs=scores, scores=scores, trajectories=batch if capture_traces else None)
 
     def make_reflective_dataset(self, candidate: dict[str, str], eval_batch: Any, components: list[str]) -> Any:
-        scored = zip(eval_batch.trajectories, eval_batch.scores, strict=True)
-        return {"prompt": [{"row": row, "score": score} for row, score in scored]}
+        scored = list(zip(eval_batch.trajectories, eval_batch.scores, strict=True))
+        return {name: [{"row": row, "score": score} for row, score in scored] for name in components}
 
     def propose_new_texts(self, candidate: dict[str, str], examples: Any, components: list[str]) -> dict[str, str]:
-        failures = [example["row"] for example in examples["prompt"] if not example["score"]]
-        return {"prompt": self._simulation.propose(candidate["prompt"], failures)}
+        failures = [example["row"] for example in examples[components[0]] if not example["score"]]
+        return {name: self._simulation.propose(candidate, name, failures) for name in components}
 
 
-def optimise(task: str, runs: int, validation_rows: int, seed: int) -> tuple[float, float]:
+def optimise(task: str, stages: int, runs: int, validation_rows: int, seed: int) -> dict[str, float]:
     simulation, rows = Simulation(task, seed), list(range(ROWS))
     result = gepa.optimize(
-        {"prompt": SEED_PROMPT},
+        SEED_PROMPTS[stages],
         trainset=rows[validation_rows:],
         valset=rows[:validation_rows],
-        adapter=Adapter(simulation),
+        adapter=(adapter := Adapter(simulation)),
         max_metric_calls=runs,
         seed=seed,
         logger=SimpleNamespace(log=lambda message: None),
         track_best_outputs=False,
     )
     scores = result.val_aggregate_scores
-    return simulation.true_gain(result.best_candidate["prompt"]), scores[result.best_idx] - scores[0]
+    return {
+        "true_gain": simulation.true_gain(result.best_candidate),
+        "reported": scores[result.best_idx] - scores[0],
+        "runs": result.total_metric_calls,
+        "calls": adapter.calls,
+    }
 
 
 if __name__ == "__main__":
-    runs, validation_rows, *seeds = map(int, sys.argv[2:])
-    print(json.dumps([optimise(sys.argv[1], runs, validation_rows, seed) for seed in seeds]))
+    stages, runs, validation_rows, *seeds = map(int, sys.argv[2:])
+    print(json.dumps([optimise(sys.argv[1], stages, runs, validation_rows, seed) for seed in seeds]))

@@ -3,6 +3,7 @@
 This is Bayesian linear regression. Runs are compared only with others on the same row, so a row's difficulty cancels.
 The prior has heavy tails, since most changes do little and a few do much. Its centre and its spread are learnt from
 the changes themselves (empirical Bayes). So where most of them do a little harm, one needs evidence to be kept.
+What a change cured in its screen moves its prior a little, which keeps a cure for a failure too rare to be raced on.
 """
 
 import math
@@ -14,10 +15,12 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-_PRIOR_SPREAD = 0.2  # The first guess for a change's effect, in standard deviations of the scores on one row.
+_PRIOR_SPREAD = 0.1  # The first guess, in standard deviations of the scores on one row.
+_PRIOR_CENTRE = -0.03  # Likewise. It is below 0, so that a change needs something in its favour to be kept.
+_WEIGHT_OF_THE_SCREEN = 0.01
 _PRIOR_STRENGTH = 2  # Degrees of freedom. The fewer, the heavier its tails.
 _PRIOR_RUNS = 2  # So that a few runs that happen to fit exactly do not pass for certainty.
-_PRIOR_CHANGES_FOR_THE_CENTRE = 8  # The first guess counts for so many changes whose effects are known.
+_PRIOR_CHANGES_FOR_THE_CENTRE = 20  # The first guess counts for so many changes whose effects are known.
 _PRIOR_CHANGES_FOR_THE_SPREAD = 3
 _REFITS = 6
 
@@ -46,14 +49,15 @@ class Effects(NamedTuple):
         return FittedGain(math.fsum(self.gains[one] for one in changes), error)
 
 
-def fit_effects(rows: Iterable[Sequence[ScoredRun]], expected: Sequence[float]) -> Effects:
-    """`expected` is each change's gain before these runs, and is not 0."""
+def fit_effects(rows: Iterable[Sequence[ScoredRun]], cured: Sequence[float]) -> Effects:
+    """`cured` is what each change gained on the failures that it was proposed for, beyond luck. Not all are 0."""
     import numpy as np
 
-    prior = np.array(expected)
+    prior = _WEIGHT_OF_THE_SCREEN * np.array(cured)
     products, degrees = _products_within_rows(rows, len(prior))
     gram, moments, squares = products[:-1, :-1], products[:-1, -1], products[-1, -1]
     noise = variance = (squares + prior @ prior) / (degrees + 1)
+    prior += _PRIOR_CENTRE * math.sqrt(variance)
     usual = first_guess = _PRIOR_SPREAD**2 * variance
     centre, spreads = 0.0, np.full(len(prior), usual)
     for _ in range(_REFITS):

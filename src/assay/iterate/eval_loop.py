@@ -5,7 +5,7 @@ Every score and proposal is recorded as a step, so a resumed search takes the sa
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
@@ -17,6 +17,7 @@ from assay.errors import AssayError, UsageError
 from assay.evals.candidates import Candidate
 from assay.evals.data.fields import as_text
 from assay.evals.evaluation import Eval
+from assay.evals.samples import Sample
 from assay.evals.scoring.judges import task_of
 from assay.evals.scoring.scores import Result
 from assay.files import read_text
@@ -26,7 +27,7 @@ from assay.iterate.adoption import candidate_entry
 from assay.iterate.assignments import EvalAssignment, Objective
 from assay.iterate.changes import Change, unified_diff
 from assay.iterate.editing import Editor, Guards
-from assay.iterate.experiments import FixedSweep, HeldOut, Sweep, run_evals
+from assay.iterate.experiments import HeldOut, Sweep, run_evals
 from assay.iterate.ideas import Idea
 from assay.iterate.investigator import InvestigatorInput, shortened
 from assay.iterate.loop import NO_REPORT, Loop
@@ -90,7 +91,8 @@ class EvalLoop(Loop):
         self._proposed: list[Proposal] = []
         self._reasons: dict[Proposal, _Reason] = {}
         self._listed: dict[str, tuple[Collection[Proposal], Settings]] = {}
-        self._sweep: Sweep | None = None
+        self._sweep: confirmation.Confirmation | None = None
+        self._groups = confirmation.by_group(objective.eval.samples)
 
     async def look(self, step: str) -> list[TracedRun]:
         """The leader's failures and then, for contrast, its best rows."""
@@ -128,21 +130,17 @@ class EvalLoop(Loop):
         self.subruns.errors.clear()  # The search has left those rows out for good.
         if search.leader is search.baseline:
             return {}
-        everything = confirmation.by_group(whole.samples)
-        groups = {group: everything[group] for group in self._work.held_out}
+        groups = {group: self._groups[group] for group in self._work.held_out}
         rows = search.runs_kept // (2 * whole.replicates)
         choose = partial(confirmation.least_used, self.lab, self.run.id, groups, rows)
         chosen, record.earlier_uses = await self.run.step("confirm/groups", choose)
-        samples = [sample for group in chosen for sample in groups[group]]
-        record.used_rows = [sample.digest for sample in samples]
         self.found.shared_among = record.earlier_uses + 1
         self.found.alpha = self._settings.alpha / self.found.shared_among
-        self._sweep = FixedSweep(CANDIDATES, chosen, self.found.alpha / 2, "held-out row")
+        self._sweep = confirmation.Confirmation(CANDIDATES, chosen, self.found.alpha / 2, "held-out row")
 
         async def both(step: str, groups: Sequence[str]) -> Eval:
-            return replace(
-                whole, samples=samples, candidates=[self._objective.baseline, self._candidate(search.leader)]
-            )
+            candidates = [self._objective.baseline, self._candidate(search.leader)]
+            return replace(whole, samples=self._samples_of(groups), candidates=candidates)
 
         return {self._sweep: HeldOut(self._sweep.noun, chosen, both)}
 
@@ -188,6 +186,10 @@ class EvalLoop(Loop):
         search, record, editor = self._search, self._record, self._editor
         record.rounds, record.runs, record.tried = len(record.history), search.runs, len(search.proposals)
         record.perfect = {search.baseline.scores.get(row) for row in self._work.search} == {self._objective.perfect}
+        if sweep := self._sweep:
+            tested = self._samples_of(sweep.scores)
+            record.confirmation_runs = 2 * self._objective.eval.replicates * len(tested)
+            record.used_rows = [one.digest for one in (tested if sweep.abandoned else self._samples_of(sweep.groups))]
         for item in (one for one in found.items if one.id in self._listed):
             changes, settings = self._listed[item.id]
             item.eval, item.found_by = self._work.name, "proposer" if self._proposer else "investigator"
@@ -200,7 +202,6 @@ class EvalLoop(Loop):
                 item.evidence.runs = list(islice(runs, _MOST_RUNS_CITED))
                 item.evidence.n_pairs = min(search.rows_raced(one) or one.screened for one in changes)
             elif self._sweep and (measured := self._sweep.comparison):
-                record.confirmation_runs = 2 * self._objective.eval.replicates * len(record.used_rows)
                 record.more_rows, record.more_rows_for = measured.more_rows, measured.more_rows_for
                 if item.status == "confirmed":
                     found.best = Best(
@@ -296,6 +297,9 @@ class EvalLoop(Loop):
         if variant is self._search.baseline:
             return self._objective.baseline
         return Candidate(f"change {digest(dict(variant.settings))[:8]}", self._editor.build(variant.settings))
+
+    def _samples_of(self, groups: Iterable[str]) -> list[Sample]:
+        return [sample for group in groups for sample in self._groups[group]]
 
     def _sets_knobs(self, settings: Settings) -> bool:
         return not self._editor.knobs.keys().isdisjoint(self._editor.differences(settings))

@@ -245,34 +245,6 @@ class Sweep:
         return test
 
 
-class FixedSweep(Sweep):
-    """On all its groups at once, with every row counting. No lucky streak ends it, so its mean is unbiased."""
-
-    @property
-    def gains(self) -> list[float]:
-        return [gain for score in self.scores.values() for gain in score.by_row]
-
-    @property
-    def comparison(self) -> Difference | None:
-        return compare([score.by_row for score in self.scores.values()], self._bounds, alpha=2 * self.alpha)
-
-    @property
-    def verdict(self) -> str:
-        return found.verdict if (found := self.comparison) else "undecided"
-
-    @property
-    def groups_needed(self) -> None:
-        return None
-
-    def waves(self) -> Iterator[Sequence[str]]:
-        yield self.groups
-
-    def _why_undecided(self, seen: str) -> str:
-        if self.gains:
-            return f"It led the search, but {seen} did not show that it is better than the baseline."
-        return f"No {self.noun} has been scored."
-
-
 def fewest_groups(alpha: float) -> int:
     """How many it takes to confirm a change that wins on every one."""
     return sequential.SequentialTest(alpha=alpha).fewest_more()

@@ -24,7 +24,7 @@ from assay.iterate.traces import TracedRun
 from assay.llm.models import Model
 
 _LONGEST_FIELD = 1_500
-_FAILURES_IN_A_BATCH = 3
+_FAILURES_IN_A_BATCH = 2
 FROM_PYTHON = "the function "
 _TAGS = ("row", "input", "output", "target", "score", "reason")
 
@@ -93,8 +93,9 @@ async def call_proposer(proposer: Proposer, prompt: str, examples: Sequence[Exam
 
 def batches_of(failures: Sequence[str], most: int) -> list[list[str]]:
     """A few failures for each call of a proposer. If there are too few to go round, the batches overlap."""
-    size, rows = min(_FAILURES_IN_A_BATCH, len(failures)), cycle(failures)
-    return [list(islice(rows, size)) for _ in range(min(most, len(failures)))]
+    size = min(_FAILURES_IN_A_BATCH, len(failures))
+    starts = range(0, len(failures), size if len(failures) >= size * most else 1)
+    return [list(islice(cycle(failures), start, start + size)) for start in starts[:most]]
 
 
 def _from_file(spec: str, root: Path) -> Proposer:

@@ -1,8 +1,13 @@
 """The search for a better variant of a candidate, as a factorial experiment on the changes that are proposed.
 
-A race does not give each change runs of its own. Each run has a random half of the changes that are still in doubt,
-so it is evidence on all of them, and a regression tells their effects apart. The leader has every change that seems
-to help. So changes that help different rows are merged, and one that proves harmful is taken out again.
+A race does not give each change runs of its own. Each run has about half of the changes that are still in doubt, so
+it is evidence on all of them, and a regression tells their effects apart. The leader has every change that seems to
+help. So changes that help different rows are merged, and one that proves harmful is taken out again.
+
+Each row is raced twice, a round or two apart. Its first runs are then a free control for the changes that came since.
+
+In a workflow of several stages, the variants that run on a row together differ only in the last stage, so they share
+all their other calls (a split-plot design). A change to an earlier stage is told by the row's other runs.
 
 Changes that rewrite the same words are rivals: a run can have only one of them. Rivals add up only when one is built
 on another, so a round of them has fewer proposals and a shorter race, which leaves runs for more rounds.
@@ -14,7 +19,7 @@ flattered by having been chosen, so none of its figures is a result: the confirm
 import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, count, cycle, islice
 from statistics import fmean
@@ -27,22 +32,22 @@ Settings = Mapping[str, str]
 """Each prompt and knob that may change, by name."""
 
 # These were chosen on the tasks of benchmarks/beside_gepa.py, with other seeds than it reports on.
-_ROWS_IN_A_LOOK = 4  # For the leader's failures. Each further look has so many more.
-_VARIANTS_ON_A_ROW = 8
-_RUNS_IN_A_RACE = 32
-_RACE_OF_RIVALS = 0.008  # Of all the runs.
+_VARIANTS_ON_A_ROW, _VARIANTS_OF_THE_LAST_STAGE = 2, 20
+_ROWS_BEFORE_A_RETURN = 8
+_RUNS_IN_A_RACE = 48
+_SHARE_FOR_A_RACE, _SHARE_FOR_RIVALS = 0.018, 0.006  # Of all the runs, where that makes a race shorter.
 _RIVALS_IN_A_ROUND = 2
 _MOST_IN_DOUBT = 20
 _RACES_IF_CROWDED = 3
 _LAST_RACES = 0.3  # Of the runs so far. Changes that came any later could not be told from chance.
 _IDLE_ROUNDS = 5
-_WEIGHT_OF_THE_SCREEN = 0.02  # It breaks ties, so that a cure for a rare failure is kept.
+_ROWS_WITHOUT_LUCK = 8  # So that the first few changes are not judged only against each other.
 # These five are in standard errors.
 _DROP_BELOW = -2.0
-_LEAD_ABOVE = 0.1
-_CREDIBLE_ABOVE = 1.7
+_PROMISING_ABOVE = 1.3
+_CREDIBLE_ABOVE = 1.6
 _SETTLE_ABOVE = 3.0
-_ERRORS_TO_CONFIRM = 4.6  # A gain of this size is confirmed more than 99% of the time.
+_ERRORS_TO_CONFIRM = 5.3  # A gain of this size is all but sure to be confirmed.
 
 _NOT_RACED = FittedGain(0, 1)
 
@@ -76,7 +81,7 @@ class Proposal:
     needs: frozenset["Proposal"] = frozenset()
     """The earlier changes whose words it rewrites."""
     cured: float = 0
-    """What it gained on those rows. It is raced only if that is above 0."""
+    """What it gained on those rows, in all. It is raced only if that is above 0."""
     screened: int = 0
     effect: FittedGain = _NOT_RACED
     worth: FittedGain = _NOT_RACED
@@ -84,7 +89,12 @@ class Proposal:
 
     @property
     def helps(self) -> bool:
-        return self.effect.z > _LEAD_ABOVE and self.worth.gain > 0
+        return self.effect.gain > 0 and self.worth.gain > 0
+
+    @property
+    def names(self) -> set[str]:
+        """Of the prompts and knobs that it changes."""
+        return {name for name, text in self.settings.items() if text != self.parent.settings[name]}
 
     def applied(self, settings: Settings) -> Settings | None:
         """None if another change has rewritten the same sentence, or set the same knob."""
@@ -109,15 +119,22 @@ class Search:
         self.baseline = self.leader = Combination(baseline)
         self.variants = {tuple(baseline.values()): self.baseline}
         self.proposals: list[Proposal] = []
-        self.runs, self.runs_kept = 0, limit.fewest_kept
+        self.runs = 0
         self.last_stage: Collection[str] = baseline.keys()
         """The prompts and knobs that change none but the last requests of a run."""
         self._task, self._rows, self._limit, self._perfect = task, rows, limit, perfect
         self._compared: dict[str, dict[Combination, float]] = defaultdict(dict)
-        self._to_race, self._random = cycle(rows), random.Random(0)
+        self._to_race, self._random = _each_twice(rows), random.Random(0)
         self._times_shown: Counter[str] = Counter()
         self._idle_rounds, self._settled_above = 0, _SETTLE_ABOVE
-        self._were_rivals = False
+        self._were_rivals, self._runs_needed = False, 0.0
+
+    @property
+    def runs_kept(self) -> int:
+        """For the confirmation. Its runs share few calls, so where the search's do, the search may have more."""
+        total, fewest, most = self._limit
+        wanted = max(self._runs_needed, fewest if self._shares_stages else 2 * fewest)
+        return max(fewest, int(min(wanted, most, total - self.runs)))
 
     async def failures(self, step: str, wanted: int) -> list[str]:
         """The leader's, with those shown least often first. There are none once it is time to finish."""
@@ -125,8 +142,9 @@ class Search:
             return []
         rows = dict.fromkeys([*reversed(self._compared), *self._rows])  # Beside other runs, these are evidence too.
         for look in count(1):
-            unseen = [(self.leader, row) for row in rows if row not in self.leader.scores][: _ROWS_IN_A_LOOK * look]
-            if len(self._failures()) >= wanted or not await self._compare(f"{step}/look-{look}", unseen):
+            lacking = wanted - len(self._failures())
+            unseen = [(self.leader, row) for row in rows if row not in self.leader.scores]
+            if lacking <= 0 or not await self._compare(f"{step}/look-{look}", unseen[: lacking * look]):
                 break
         return self._failures() if self._runs_left else []
 
@@ -146,15 +164,16 @@ class Search:
         for first, one in new.items():
             scores = ((variants[first].scores.get(row), one.parent.scores[row]) for row in one.failures)
             gains = [after - before for after, before in scores if after is not None and before is not None]
-            first.cured += fmean(gains or [0])
+            first.cured += math.fsum(gains)
             first.screened += len(gains)
         self._fit()
         if pairs := list(combinations(new, 2)):
             self._were_rivals = not any(self.settings_with({*pair, *pair[0].needs, *pair[1].needs}) for pair in pairs)
         if self._were_rivals:
-            await self._race(step, 1, min(_RUNS_IN_A_RACE, _RACE_OF_RIVALS * self._limit.total))
+            await self._race(step, 1, _SHARE_FOR_RIVALS)
         else:
-            await self._race(step, _RACES_IF_CROWDED if len(self._in_doubt()) == _MOST_IN_DOUBT else 1)
+            crowded = len(self._in_doubt()) == _MOST_IN_DOUBT
+            await self._race(step, _RACES_IF_CROWDED if crowded else 1, _SHARE_FOR_A_RACE)
 
     async def finish(self, step: str) -> None:
         """Where there are several, settled changes are doubted again, as later ones may have made them needless."""
@@ -179,6 +198,10 @@ class Search:
     def _runs_left(self) -> float:
         return self._limit.total - self.runs_kept - self.runs
 
+    @property
+    def _shares_stages(self) -> bool:
+        return 0 < len(self.last_stage) < len(self.baseline.settings)
+
     def _admit(self, new: Proposal) -> Proposal:
         """Or the same change as it was first proposed, if it has been before."""
         alone = new.applied(self.baseline.settings)
@@ -200,28 +223,32 @@ class Search:
         doubtful = [one for one in self.proposals if one.cured > 0 and _DROP_BELOW < one.effect.z < self._settled_above]
         return sorted(doubtful, key=lambda one: -one.effect.gain - 2 * one.effect.error)[:_MOST_IN_DOUBT]
 
-    async def _race(self, step: str, races: int, fewest_runs: float = _RUNS_IN_A_RACE) -> None:
+    async def _race(self, step: str, races: int, share_of_the_runs: float = 1) -> None:
+        length = min(_RUNS_IN_A_RACE, share_of_the_runs * self._limit.total)
         for number in range(1, races + 1):
             in_doubt, runs = self._in_doubt(), list[tuple[Combination, str]]()
-            for row in islice(self._to_race, len(self._rows) if in_doubt else 0):
-                runs += [(one, row) for one in self._mixes(in_doubt) if row not in one.scores]
-                if len(runs) >= fewest_runs:
+            for row in islice(self._to_race, 2 * len(self._rows) if in_doubt else 0):
+                earlier = [*self._compared.get(row, ()), *(one for one, own in runs if own == row)]
+                runs += [(one, row) for one in self._mixes(in_doubt, earlier) if row not in one.scores]
+                if len(runs) >= length:
                     break
             if not await self._compare(f"{step}/race-{number}", runs):
                 return
             self._fit()
 
-    def _mixes(self, in_doubt: Sequence[Proposal]) -> list[Combination]:
-        """Variants for one row. Each change is in half of them."""
-        mixes: list[list[Proposal]] = [[] for _ in range(_VARIANTS_ON_A_ROW)]
-        half = len(mixes) // 2
+    def _mixes(self, in_doubt: Sequence[Proposal], earlier: Sequence[Combination]) -> list[Combination]:
+        """Variants for one row. With its `earlier` ones, each change is in as near to half of them as may be."""
+        early = [one for one in in_doubt if self._shares_stages and not one.names.issubset(self.last_stage)]
+        # Each form of the early stages takes calls of its own, which are worth it while a change there shows promise.
+        is_last_alone = self._shares_stages and all(one.effect.z < _PROMISING_ABOVE for one in early)
+        size = _VARIANTS_OF_THE_LAST_STAGE if is_last_alone else _VARIANTS_ON_A_ROW
+        mixes: list[list[Proposal]] = [[] for _ in range(size)]
         for one in self._random.sample(in_doubt, len(in_doubt)):
-            changed = (name for name, text in one.settings.items() if text != one.parent.settings[name])
-            if all(name in self.last_stage for name in changed):
-                chosen = self._random.sample(mixes, half)
-            else:  # Earlier stages come in only two forms, so the variants share most of their calls.
-                chosen = self._random.choice([mixes[:half], mixes[half:]])
-            for mix in chosen:
+            having = sum(one in other.changes for other in earlier)
+            due = (size + len(earlier)) / 2 - having + self._random.uniform(-0.5, 0.5)  # Chance breaks a tie.
+            if one in early:
+                due = size * (due > size / 2)
+            for mix in self._random.sample(mixes, min(max(round(due), 0), size)):
                 mix.append(one)
         for mix in mixes:  # Of rivals, the first is run. A draw of each one's worth favours the likely winners.
             mix.sort(key=lambda one: -self._random.gauss(*one.worth))
@@ -232,19 +259,20 @@ class Search:
         return list(dict.fromkeys(variants))
 
     def _fit(self) -> None:
-        """Estimates each change's effect, chooses the leader, and keeps enough runs to confirm its gain."""
+        """Estimates each change's effect, chooses the leader, and works out the runs that would confirm its gain."""
         raced = {one: number for number, one in enumerate(one for one in self.proposals if one.cured > 0)}
         if not raced:
             return
         numbers = {one: [raced[own] for own in one.changes if own in raced] for one in self.variants.values()}
         rows = ([(numbers[one], score) for one, score in scores.items()] for scores in self._compared.values())
-        found = fit_effects(rows, [_WEIGHT_OF_THE_SCREEN * one.cured for one in raced])
+        screened = sum(one.screened for one in self.proposals) + _ROWS_WITHOUT_LUCK
+        luck = math.fsum(one.cured for one in self.proposals) / screened  # With noise, any change cures some failures.
+        found = fit_effects(rows, [one.cured - luck * one.screened for one in raced])
         for one, number in raced.items():
             needed = [raced[other] for other in one.needs if other in raced]
             one.effect, one.worth = found.of([number]), found.of([number, *needed])
         self.leader = self._combined(_best_first(one for one in raced if one.helps))
-        total, fewest, most = self._limit
-        self.runs_kept = max(fewest, int(min(self._runs_to_confirm(found), most, total - self.runs)))
+        self._runs_needed = self._runs_to_confirm(found)
 
     def _runs_to_confirm(self, found: Effects) -> float:
         """For a cautious guess at the leader's gain. Until one of its changes is credible, searching comes first."""
@@ -302,6 +330,13 @@ class Search:
         if new:
             await self._task.score(step, rows)
         return new
+
+
+def _each_twice(rows: Sequence[str]) -> Iterator[str]:
+    """Without end. After the first few, new rows take turns with those that came before."""
+    yield from rows[:_ROWS_BEFORE_A_RETURN]
+    for again, new in zip(cycle(rows), islice(cycle(rows), _ROWS_BEFORE_A_RETURN, None)):
+        yield from (again, new)
 
 
 def _best_first(proposals: Iterable[Proposal]) -> list[Proposal]:
