@@ -7,6 +7,7 @@ import re
 import threading
 
 import pytest
+from beside_gepa import calls_of
 
 from assay.errors import UsageError
 from assay.evals.candidates import Ask
@@ -17,6 +18,7 @@ from assay.iterate.editing import Editor, Guards
 from assay.iterate.proposers import call_proposer
 from assay.llm.messages import ToolCall
 from assay.testing import Answer, FunctionModel
+from assay.views.iterate import punch_list_page
 
 from support.project import wait_until
 
@@ -107,6 +109,20 @@ async def test_a_change_that_helps_only_on_the_search_rows_is_not_confirmed(iter
     found = await iterate(editing(REAL_FIX))
     [item] = found.items
     assert (item.status, item.impact.gain, item.impact.basis, found.best) == ("needs_sweep", 0, "sweep", None)
+
+
+@pytest.mark.slow
+async def test_a_hopeless_confirmation_is_given_up_and_leaves_its_other_rows_unused(project, iterate):
+    def respond(text):
+        return solve(text if re.search(r"\d+", text)[0] in iterate.job.input.search else text.replace(REAL_FIX, ""))
+
+    write_eval(project, rows=200)
+    iterate.respond = respond
+    search = (await iterate(editing(REAL_FIX), rounds=1)).search
+    assert len(search.used_rows) == search.confirmation_runs / 2 == len(iterate.job.input.held_out) // 2
+    assert len(iterate.candidate.requests) == search.runs + search.confirmation_runs
+    [verdict] = punch_list_page(iterate.lab.trace(iterate.run.id)).answer.notes
+    assert re.search(r"About \d+ more held-out rows would settle .* They were not run", verdict)
 
 
 async def test_no_run_is_spent_on_a_change_that_a_guard_stops(project, iterate):
@@ -281,6 +297,45 @@ async def test_a_workflows_knob_is_changed_and_only_the_steps_after_it_are_paid_
     assert {int(row) // 2 for row in iterate.job.input.search}.isdisjoint(map(int, iterate.job.input.held_out))
 
 
+THREE_STAGES = """
+import zlib
+
+from assay import Model, Prompt, Workflow
+
+class Stages(Workflow[str, str]):
+    model: Model
+    first_prompt: str = "Plan."
+    second_prompt: str = "Draft."
+    third_prompt: str = "Polish."
+
+    async def execute(self, run, text):
+        for step, prompt in enumerate((self.first_prompt, self.second_prompt, self.third_prompt)):
+            text = await run.ask(f"stage-{step}", self.model, Prompt("{{ text }}", system=prompt), text=text)
+        return text
+
+def right(output, target, row):
+    return zlib.crc32(output.encode()) % 2
+
+def propose(prompt, examples):
+    return f"{prompt} Tip {zlib.crc32(repr(examples).encode())}."
+"""
+
+
+@pytest.mark.slow
+async def test_three_stages_send_the_calls_that_the_benchmark_counts(project, lab, iterate):
+    project.write("stages.py", THREE_STAGES)
+    write_eval(project, "{model: sums, workflow: 'stages.py:Stages'}", "stages.py:right", rows=120)
+    iterate.respond = lambda text: text
+    job = iterate_eval_job(lab, IterateEval(proposer="stages.py:propose", max_runs=300), "sums")
+    [run] = (await lab.execute(lab.plan([job]))).runs
+    search = punch_list(lab, run.id).search
+    traces = [lab.trace(one.run.id) for one in lab.runs() if one.run.id != run.id]
+    prompts = ("first_prompt", "second_prompt", "third_prompt")
+    counted = [calls_of({name: one.config.settings.get(name) for name in prompts}, one.input) for one in traces]
+    assert len(traces) == search.runs + search.confirmation_runs
+    assert len(iterate.candidate.requests) == len(set().union(*counted)) < 2 * len(traces)
+
+
 @pytest.mark.slow
 async def test_a_pairwise_scorer_compares_the_change_with_the_baseline(project, iterate):
     def respond(text):
@@ -418,12 +473,13 @@ async def test_a_later_iterate_takes_unused_rows_and_then_a_smaller_error_rate(p
 
 
 @pytest.mark.slow
-async def test_an_outage_stops_the_search_and_leaves_no_mark_on_it(iterate, proposing):
+@pytest.mark.parametrize("proposals", [4, 1])
+async def test_an_outage_stops_the_search_and_leaves_no_mark_on_it(iterate, proposing, proposals):
     iterate.respond = lambda text: 1 / 0 if "Mind" in text else by_parity(text)
-    found = await proposing()
+    found = await proposing(max_forks=proposals)
     assert (found.finished, "have no score" in iterate.run.error) == (False, True)
     iterate.respond = by_parity
-    assert (await proposing()).best.gain == 1
+    assert (await proposing(max_forks=proposals)).best.gain == 1
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from beside_gepa import ours
 
 from assay.iterate.changes import with_edits
 from assay.iterate.effects import fit_effects
+from assay.iterate.proposers import batches_of
 from assay.iterate.search import Proposal, RunLimit, Search
 
 ROWS = [str(row) for row in range(120)]
@@ -48,7 +49,9 @@ def leading(search):
 async def test_changes_that_help_different_rows_are_merged():
     search = await searched(Task(["Cure 0.", "Cure 1.", "Cure 2."]))
     assert leading(search) == ["Answer.", "Cure 0.", "Cure 1.", "Cure 2."]
-    assert [one.effect.gain for one in search.proposals] == pytest.approx([0.25] * 3, abs=0.15)
+    for _ in range(3):  # The first estimates are drawn towards 0.
+        await search.finish("again")
+    assert [one.effect.gain for one in search.proposals] == pytest.approx([0.25] * 3, abs=0.1)
 
 
 async def test_losers_are_dropped_after_a_few_rows():
@@ -106,6 +109,21 @@ async def test_a_change_that_the_leader_has_already_is_no_second_change():
     task = Task(["Cure 0."], ["Cure 0."])
     search = await searched(task)
     assert (len(search.proposals), max(text.count("Cure 0.") for text, _ in task.runs)) == (1, 1)
+
+
+async def test_a_change_that_is_proposed_twice_is_screened_on_the_failures_of_both():
+    search = Search(Task(), {"prompt": "Answer."}, ROWS, RunLimit())
+    await search.failures("step", 4)
+    cure = {"prompt": "Answer.\nCure 0."}
+    await search.try_out("step", [Proposal(search.leader, cure, rows) for rows in (["0", "1"], ["1", "2"])])
+    assert [(one.screened, one.cured) for one in search.proposals] == [(3, 1)]
+
+
+@pytest.mark.parametrize(
+    ("failures", "batches"), [("abcdefg", ["ab", "cd", "ef"]), ("abc", ["ab", "bc", "ca"]), ("a", ["a"])]
+)
+def test_a_proposers_batches_overlap_only_if_failures_are_few(failures, batches):
+    assert batches_of(failures, 3) == list(map(list, batches))
 
 
 async def test_changes_that_are_not_allowed_together_never_run_together():

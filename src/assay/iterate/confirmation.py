@@ -44,9 +44,10 @@ class Confirmation(Sweep):
     @property
     def abandoned(self) -> bool:
         """Whether the rows so far leave the rest almost no chance to confirm a gain (predictive power)."""
-        if not (self.n_left and (found := self._compare(anytime=False))):
+        if not (self.n_left and (found := self._compare(anytime=False)) and found.ci):
             return False
-        done, z = len(self.scores) / len(self.groups), NormalDist().inv_cdf
+        scored = sum(bool(score.by_row) for score in self.scores.values())
+        done, z = scored / (scored + self.n_left), NormalDist().inv_cdf
         error = (found.mean - found.low) / z(1 - self.alpha)
         return found.mean <= error * (z(1 - self.alpha) * math.sqrt(done) + z(_HOPELESS_BELOW) * math.sqrt(1 - done))
 

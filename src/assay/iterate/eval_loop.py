@@ -86,6 +86,7 @@ class EvalLoop(Loop):
         self._prompts_by_turns = cycle([name for name, text in editor.prompts.items() if text] or editor.prompts)
         self._uses: dict[str, list[str]] = {}
         self._results: dict[tuple[Combination, str], Result] = {}
+        self._runs_since_a_score = 0  # A step may be too small to tell an outage from a bad row.
         self._failures: list[str] = []
         self._shown: dict[str, TracedRun] = {}
         self._proposed: list[Proposal] = []
@@ -158,13 +159,15 @@ class EvalLoop(Loop):
             sound = [own for one, own in zip(rows, results, strict=True) if not self._sets_knobs(one.settings)]
             given = [result.scores[objective.scorer.name] for own in sound for result in own]
             unscored = [score for score in given if score.value is None]
-            if len(unscored) >= _UNSCORED_IN_AN_OUTAGE and 2 * len(unscored) > len(given):
+            if self._runs_since_a_score + len(unscored) >= _UNSCORED_IN_AN_OUTAGE and 2 * len(unscored) > len(given):
                 raise AssayError(f"{len(unscored)} of {len(given)} runs have no score: {unscored[0].reason}")
             return [objective.scores(evaluation, own, -1) for evaluation, own in zip(evals, results, strict=True)]
 
         for variant, scores, own in zip(rows, await self.run.step(f"{step}/scores", measured), results, strict=True):
             variant.scores |= {row: scores[row] for row in rows[variant]}
             self._results |= {(variant, result.sample.id): result for result in own}
+        made = [one.scores[row] for one in rows if not self._sets_knobs(one.settings) for row in rows[one]]
+        self._runs_since_a_score = self._runs_since_a_score + len(made) if set(made) <= {None} else 0
 
     def allows(self, settings: Settings) -> bool:
         try:
@@ -187,7 +190,7 @@ class EvalLoop(Loop):
         record.rounds, record.runs, record.tried = len(record.history), search.runs, len(search.proposals)
         record.perfect = {search.baseline.scores.get(row) for row in self._work.search} == {self._objective.perfect}
         if sweep := self._sweep:
-            tested = self._samples_of(sweep.scores)
+            tested, record.abandoned = self._samples_of(sweep.scores), sweep.abandoned
             record.confirmation_runs = 2 * self._objective.eval.replicates * len(tested)
             record.used_rows = [one.digest for one in (tested if sweep.abandoned else self._samples_of(sweep.groups))]
         for item in (one for one in found.items if one.id in self._listed):

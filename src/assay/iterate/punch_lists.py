@@ -155,6 +155,8 @@ class SearchRecord(BaseModel):
     """The hash of each held-out row that the confirmation took."""
     earlier_uses: int = 0
     """How many iterates had confirmed on those rows before."""
+    abandoned: bool = False
+    """Whether the confirmation was given up before its last row."""
     more_rows: int | None = None
     """About how many more held-out rows would decide a gain of `more_rows_for`."""
     more_rows_for: float | None = None

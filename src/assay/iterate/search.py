@@ -20,7 +20,7 @@ import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations, count, cycle, islice
 from statistics import fmean
 from typing import NamedTuple, Protocol
@@ -155,9 +155,11 @@ class Search:
     async def try_out(self, step: str, proposed: Sequence[Proposal]) -> None:
         """Screens each on the failures that it was proposed for, and races those that do better there."""
         self._times_shown.update(row for one in proposed for row in one.failures)
-        known = len(self.proposals)
-        new = {self._admit(one): one for one in proposed if one.settings != one.parent.settings}
-        new = {first: one for first, one in new.items() if first not in one.parent.changes}
+        known, new = len(self.proposals), dict[Proposal, Proposal]()
+        for one in proposed:
+            if one.settings != one.parent.settings and (first := self._admit(one)) not in one.parent.changes:
+                failures = dict.fromkeys([*new.get(first, one).failures, *one.failures])  # If it came twice, of both.
+                new[first] = replace(one, failures=list(failures))
         self._idle_rounds = 0 if len(self.proposals) > known else self._idle_rounds + 1
         variants = {first: self._variant(one.settings, one.parent.changes | {first}) for first, one in new.items()}
         await self._run(f"{step}/screen", [(variants[first], row) for first in new for row in new[first].failures])

@@ -172,10 +172,10 @@ def _what_would_settle_it(found: PunchList, search: SearchRecord) -> str:
     if not search.more_rows:
         return seen
     gain = Scale(leader.impact.is_share).gap(search.more_rows_for)
-    return (
-        f"{seen} About {search.more_rows} more held-out rows would settle a gain of {gain}. "
-        "Add twice as many rows, as half are held out, or raise --max-runs or --limit if they left some unused."
-    )
+    advice = "Add twice as many rows, as half are held out, or raise --max-runs or --limit if they left some unused."
+    if search.abandoned:
+        advice = "They were not run, as a gain is so unlikely. More --rounds or --max-runs may find a better change."
+    return f"{seen} About {search.more_rows} more held-out rows would settle a gain of {gain}. {advice}"
 
 
 def _caveats(found: PunchList, trace: Trace) -> list[str]:
