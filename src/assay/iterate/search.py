@@ -42,8 +42,9 @@ _RACES_IF_CROWDED = 3
 _LAST_RACES = 0.3  # Of the runs so far. Changes that came any later could not be told from chance.
 _IDLE_ROUNDS = 5
 _ROWS_WITHOUT_LUCK = 8  # So that the first few changes are not judged only against each other.
-# These five are in standard errors.
+# These six are in standard errors.
 _DROP_BELOW = -2.0
+_EARLY_ABOVE = 0.3
 _PROMISING_ABOVE = 1.3
 _CREDIBLE_ABOVE = 1.6
 _SETTLE_ABOVE = 3.0
@@ -204,6 +205,9 @@ class Search:
     def _shares_stages(self) -> bool:
         return 0 < len(self.last_stage) < len(self.baseline.settings)
 
+    def _is_early(self, change: Proposal) -> bool:
+        return self._shares_stages and not change.names.issubset(self.last_stage)
+
     def _admit(self, new: Proposal) -> Proposal:
         """Or the same change as it was first proposed, if it has been before."""
         alone = new.applied(self.baseline.settings)
@@ -240,7 +244,7 @@ class Search:
 
     def _mixes(self, in_doubt: Sequence[Proposal], earlier: Sequence[Combination]) -> list[Combination]:
         """Variants for one row. With its `earlier` ones, each change is in as near to half of them as may be."""
-        early = [one for one in in_doubt if self._shares_stages and not one.names.issubset(self.last_stage)]
+        early = [one for one in in_doubt if self._is_early(one)]
         # Each form of the early stages takes calls of its own, which are worth it while a change there shows promise.
         is_last_alone = self._shares_stages and all(one.effect.z < _PROMISING_ABOVE for one in early)
         size = _VARIANTS_OF_THE_LAST_STAGE if is_last_alone else _VARIANTS_ON_A_ROW
@@ -273,7 +277,9 @@ class Search:
         for one, number in raced.items():
             needed = [raced[other] for other in one.needs if other in raced]
             one.effect, one.worth = found.of([number]), found.of([number, *needed])
-        self.leader = self._combined(_best_first(one for one in raced if one.helps))
+        # A leader that changes an early stage shares no later call with the baseline, so that takes more evidence.
+        leading = (one for one in raced if one.helps and (one.effect.z > _EARLY_ABOVE or not self._is_early(one)))
+        self.leader = self._combined(_best_first(leading))
         self._runs_needed = self._runs_to_confirm(found)
 
     def _runs_to_confirm(self, found: Effects) -> float:
