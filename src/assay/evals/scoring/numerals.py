@@ -4,6 +4,7 @@ import re
 import unicodedata
 from fractions import Fraction
 from functools import lru_cache
+from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
@@ -75,8 +76,11 @@ _DECIMAL_COMMA = re.compile(
     r"(?<![\d,.(\[{])(\d{1,3}(?:[.\u2009 ]\d{3}){1,9}|\d+),(\d{1,2}|\d{4,}|(?<=\b0,)\d{3})(?!\d|[,.]\d)"
 )
 """As in 3,5 or 1.234,56; but not in 1,234, in the list 1,2,3 or in the point (3,5)."""
+_TERM = rf"\d[\d,]{{0,8}} ?(?:{_OTHER_SCALE}){{1,2}}\u093c?"
+_SUM_OF_SCALES = re.compile(rf"(?<![\d.,兆]){_TERM}(?: ?{_TERM}|\d[\d,]{{0,7}}\d){{1,8}}+(?![\d十]|\.\d)")
+"""As in 3万5千, 3万5000 or 2 लाख 50 हज़ार; but not in 3万5, which is 35,000 in Chinese and 30,005 in Japanese."""
 _MAY_HAVE_A_DIGIT = re.compile(r"[0-9]|[^\0-\x7f]")
-_INSIDE_A_FORMULA = re.compile(r"(?:(?:sqrt|√)[ {(\[]*|\}\{|(?:[π})]|\\pi) ?/ ?|\d[百千万萬亿億]+)$")
+_INSIDE_A_FORMULA = re.compile(r"(?:(?:sqrt|√)[ {(\[]*|\}\{|(?:[π})]|\\pi) ?/ ?|\d[百千万萬亿億兆]+零?)$")
 _FORMULA_GOES_ON = re.compile(r"\s?(?:\\pi\b|π|\\sqrt|√|\}\{)")
 
 
@@ -104,12 +108,28 @@ def _number(last: re.Match[str]) -> Number | None:
     if _INSIDE_A_FORMULA.search(text[: last.start()][-20:]) or _FORMULA_GOES_ON.match(text, last.end()):
         return None
     words = re.findall(f"[a-z]+|{_OTHER_SCALE}", (last["scale"] or "").lower())
-    factors = (factor for word in words for spelling, factor in _SCALES.items() if re.fullmatch(spelling, word))
-    scale = Fraction(prod(factors), 100 if last["percent"] else 1)
+    scale = Fraction(prod(map(_factor, words)), 100 if last["percent"] else 1)
     try:
         return Number(_value(last), last[0].strip(), scale)
     except (ZeroDivisionError, OverflowError, ValueError):
         return None
+
+
+def _factor(word: str) -> int:
+    return next((factor for spelling, factor in _SCALES.items() if re.fullmatch(spelling, word)), 1)
+
+
+def _added_up(match: re.Match[str]) -> str:
+    terms: list[tuple[int, int]] = []  # Each is a value and its scale.
+    for token in re.findall(rf"[\d,]+|{_OTHER_SCALE}", match[0]):
+        if token[0].isdigit():
+            terms.append((int(token.replace(",", "")), 1))
+        else:  # A scale multiplies all the smaller ones before it: 2千3百万 is 2,300万.
+            factor = _factor(token)
+            smaller = sum(value for value, scale in terms if scale < factor)
+            terms = [*(term for term in terms if term[1] >= factor), (smaller * factor, factor)]
+    is_a_sum = all(value < scale for (_, scale), (value, _) in pairwise(terms))  # 3万4万 is a range.
+    return str(sum(value for value, _ in terms)) if is_a_sum else match[0]
 
 
 def _plain(text: str) -> str:
@@ -119,6 +139,7 @@ def _plain(text: str) -> str:
     if not text.isascii():
         text = "\u2009".join(unicodedata.normalize("NFKC", part) for part in text.split("\u2009")).translate(_SIGNS)
         text = re.sub(r"(?![0-9])\d", lambda digit: str(int(digit[0])), text)
+        text = _SUM_OF_SCALES.sub(_added_up, text)
     return _DECIMAL_COMMA.sub(lambda match: f"{match[1].replace('.', '')}.{match[2]}", text)
 
 
