@@ -1,5 +1,7 @@
 """Web pages as sites really write them."""
 
+from pathlib import Path
+
 import pytest
 
 from assay.files.documents.document import as_markdown
@@ -100,3 +102,29 @@ def test_a_page_saved_by_a_word_processor_has_its_title_and_no_footnotes(tmp_pat
     (path := tmp_path / "page.html").write_text(f"<title>Maps</title><p>{TEXT}</p><h1>A section</h1>{BODY}{note}")
     document = open_source(path).items[0].read()
     assert (document.title, as_markdown(document.blocks)) == ("Maps", f"{' '.join(PROSE)}\n\n# A section\n\n{TEXT}")
+
+
+def test_headings_set_by_size_or_weight_in_a_page_saved_by_libreoffice():
+    document = open_source(Path(__file__).parents[1] / "saved/libreoffice-sizes.html").items[0].read()
+    assert (document.title, [str(block) for block in document.blocks if block.heading_level]) == (
+        "Rough maps",
+        ["## What is left out", "### Distances", "## แผนที่"],
+    )
+    assert str(document.blocks[-1]) == "Less is more."
+
+
+@pytest.mark.parametrize(
+    ("opening", "line", "expected"),
+    [
+        (
+            "<meta name=Generator content='Microsoft Word 15'>",
+            "<span style='font-size:16.0pt'>Scale</span>",
+            "## Scale",
+        ),
+        ("<meta name=Generator content='Microsoft Word 15'>", "<b>Scale</b> matters", "**Scale** matters"),
+        ("<style>.c1{font-weight:700}</style><body class='c2 doc-content'>", "<span class=c1>Scale</span>", "## Scale"),
+        ("<meta name=generator content='WordPress 6'>", "<b>Scale</b>", "**Scale**"),
+    ],
+)
+def test_only_a_word_processors_page_has_headings_by_their_type(read, opening, line, expected):
+    assert read(f"{opening}{BODY}<p>{line}</p>{BODY}") == f"{TEXT}\n\n{expected}\n\n{TEXT}"

@@ -14,6 +14,7 @@ from lxml.html import HtmlElement
 from assay import limits
 from assay.files.documents.blocks import HEADINGS, blocks_in, plain_text
 from assay.files.documents.document import Block, Document, Unreadable, as_markdown, check_limit, letters
+from assay.files.documents.html_headings import mark_headings
 
 _ARTICLES = (
     "//*[@itemprop='articleBody' or contains(@class, 'entry-content') or contains(@class, 'post-content')]",
@@ -49,7 +50,8 @@ _SHORT_PARAGRAPH = re.compile(r"(?!#+ |- |\d+\. |```|> |\| |\$).{,150}", re.DOTA
 
 def read_page(html: str) -> Document:
     page = parse_html(html)
-    title = _title(page)
+    mark_headings(page, title := _title(page))
+    title = title or _title(page)
     _clean(page, also=("aside", "title"))
     body = _marked_article(page)
     _drop_mastheads(body)

@@ -22,7 +22,7 @@ _ENDS_LIKE_PROSE = tuple('.,;…”"。，」।')
 
 
 @dataclass(frozen=True)
-class _Paragraph:
+class Paragraph:
     element: Any
     text: str
     style: str
@@ -43,7 +43,7 @@ class _Styles:
         self._normal = None if normal is None else normal.get(f"{w}styleId")
         self._defaults = styles.findall(f"{w}docDefaults/{w}rPrDefault")
 
-    def paragraph(self, element: Any) -> _Paragraph:
+    def paragraph(self, element: Any) -> Paragraph:
         styles = list(self._lineage(self._value([element], "pPr/pStyle") or self._normal))
         sizes, bold = Counter[float](), True
         for run in element.iter(f"{self._w}r"):
@@ -60,7 +60,7 @@ class _Styles:
         level = next(levels, (int(outline) + 1) % 10 if outline.isdecimal() and is_short else 0)
         listed = self._value([element, *styles], "pPr/numPr/numId") not in {None, "0"}
         usual_size = max(sizes, key=sizes.__getitem__, default=0)
-        return _Paragraph(element, whole, "".join(names[:1]), level, usual_size, bold, listed)
+        return Paragraph(element, whole, "".join(names[:1]), level, usual_size, bold, listed)
 
     def _lineage(self, style_id: str | None) -> Iterator[Any]:
         seen = set()
@@ -85,20 +85,28 @@ def mark_headings(document: Any, styles: Any, other_styles: Collection[str], tit
     elements = document.xpath("//w:p[not(ancestor::w:tr[w:tc[2]])]", namespaces={"w": w.strip("{}")})
     written = [one for one in map(_Styles(styles, w).paragraph, elements) if one.text]
     paragraphs = [one for one in written if one.style not in other_styles]
-    outlined, set_apart = [one for one in paragraphs if one.level], list(_set_apart(paragraphs))
     has_title = any(one.style == "title" for one in written)
-    if not has_title and (title := _title(paragraphs, set_apart, title_in_properties)):
+    for one, level in heading_levels(paragraphs, title_in_properties, has_title=has_title):
+        _set_style(one.element, f"Heading{level}" if level else TITLE_STYLE, w)
+
+
+def heading_levels(
+    paragraphs: Sequence[Paragraph], named: str | None, *, has_title: bool
+) -> Iterator[tuple[Paragraph, int]]:
+    """The headings, and at level 0 the title. `named` is the title in the file's properties."""
+    outlined, set_apart = [one for one in paragraphs if one.level], list(_set_apart(paragraphs))
+    if not has_title and (title := _title(paragraphs, set_apart, named)):
         set_apart.remove(title)
-        _set_style(title.element, TITLE_STYLE, w)
+        yield title, 0
     # A size that no outlined heading has lies one level below the next larger one.
     levels, level = {one.size: one.level for one in outlined}, 1
     for size in sorted({one.size for one in outlined + set_apart}, reverse=True):
         level = levels.setdefault(size, level + 1)
     for one in outlined + set_apart:
-        _set_style(one.element, f"Heading{min(one.level or levels[one.size], 6)}", w)
+        yield one, min(one.level or levels[one.size], 6)
 
 
-def _set_apart(paragraphs: Sequence[_Paragraph]) -> Iterator[_Paragraph]:
+def _set_apart(paragraphs: Sequence[Paragraph]) -> Iterator[Paragraph]:
     """Short lines in larger or bolder type than the ordinary text."""
     sizes = Counter[float]()
     for one in paragraphs:
@@ -113,7 +121,7 @@ def _set_apart(paragraphs: Sequence[_Paragraph]) -> Iterator[_Paragraph]:
             yield one
 
 
-def _title(paragraphs: Sequence[_Paragraph], set_apart: Sequence[_Paragraph], named: str | None) -> _Paragraph | None:
+def _title(paragraphs: Sequence[Paragraph], set_apart: Sequence[Paragraph], named: str | None) -> Paragraph | None:
     """A heading near the start that is larger than any other, or else one that opens the file."""
     opening = [one for one in paragraphs[:_PARAGRAPHS_UP_TO_A_TITLE] if one in set_apart]
     if not (largest := max(opening, key=lambda one: one.size, default=None)):
