@@ -141,7 +141,26 @@ def test_a_script_that_pdf_garbles_comes_with_a_warning(project, command):
     assert [(one.code, "garbled" in one.out + one.err) for one in said] == [(0, True), (0, False)]
 
 
-@pytest.mark.parametrize("name", ["chromium-thai.pdf", "chromium-arabic.pdf", "libreoffice-hindi.pdf"])
+@pytest.mark.parametrize(
+    ("name", "sentence"),
+    [
+        ("reportlab-hindi.pdf", "मेट्रो का नक्शा सड़कें नहीं दिखाता"),
+        ("chromium-simple-hindi.pdf", "राम घर जाता है"),  # With ActualText spans that say what we read anyway.
+        ("libreoffice-arabic.pdf", "نحن نسكن في بيت كبير"),
+        ("fpdf2-thai.pdf", "การละไว้ทำให้แผนที่มีประโยชน์"),
+    ],
+)
+@pytest.mark.parametrize("command", ["versus add", "research ingest"])
+def test_such_a_script_that_reads_correctly_is_stored_with_a_warning(project, command, name, sentence):
+    project.write(name, data := (SAVED / name).read_bytes())
+    assert sentence in as_markdown(read_pdf(data).blocks)
+    said = project.assay(f"{command} {name}")
+    assert (said.code, "may be garbled" in " ".join((said.out + said.err).split())) == (0, True)
+
+
+@pytest.mark.parametrize(
+    "name", ["chromium-thai.pdf", "chromium-arabic.pdf", "libreoffice-hindi.pdf", "fpdf2-unshaped-arabic.pdf"]
+)
 @pytest.mark.parametrize("command", ["versus add", "research ingest"])
 def test_garbled_text_is_stored_only_on_request_and_is_then_accepted_again(project, command, name):
     project.write(name, (SAVED / name).read_bytes())

@@ -3,9 +3,10 @@
 pypdf gives lines with their places and sizes. From those, running heads and page numbers are removed, footnotes are
 set aside, and headings, paragraphs and code are put together again.
 
-Arabic, Hindi and Thai come out garbled. A font's shapes for them do not map one to one onto letters, so writers note
-the real letters in ActualText spans, which pypdf passes over, and Arabic is stored in drawing order. On files from
-Chromium and LibreOffice, pdfium, poppler and pdf_oxide also split words or reversed letters, so such text is flagged.
+Arabic, Hindi and Thai often come out garbled. A font's shapes for them do not map one to one onto letters, so writers
+note the real letters in ActualText spans, which pypdf passes over, and Arabic is stored in drawing order. On files from
+Chromium and LibreOffice, pdfium, poppler and pdf_oxide also split words or reversed letters. So such text gets a
+warning, and counts as garbled if the file itself shows that we misread it.
 """
 
 import io
@@ -38,11 +39,15 @@ if TYPE_CHECKING:
 _Matrix = Sequence[float]
 _BOLD = re.compile("Bold|Black|Heavy|CMBX|-Medi$")
 _MONOSPACED = re.compile(r"Mono(?!type)|Courier|Consolas|Menlo|CMTT|SFTT")
+_UNMAPPED = re.compile("[\u2e80-\u2fdf\ufffd]")
 _DOUBTFUL_LETTERS = {
     COMPLEX_SCRIPT: "a PDF holds scripts such as Arabic, Hindi and Thai as shapes in drawing order, not as letters",
-    re.compile("[\u2e80-\u2fdf\ufffd]"): "its fonts do not say which letters some of their shapes stand for",
+    _UNMAPPED: "its fonts do not say which letters some of their shapes stand for",
 }
-_GARBLED_SHARE = 0.1
+# Also Arabic's joined shapes, but for those that people type, and a word that starts with a letter that only ends one.
+_MISREAD = re.compile(rf"{_UNMAPPED.pattern}|[\ufb50-\ufd3d\ufe70-\ufefc]|(?<!\S)\u0629\w+")
+_DOUBTFUL_SHARE = 0.1
+_MISREAD_SHARE = 0.01
 _IDEOGRAPH = re.compile("[\u3400-\u9fff]")
 # What programs put for a title when the author gave none.
 _NO_TITLE = re.compile(
@@ -124,19 +129,21 @@ def read_pdf(data: bytes) -> Document:
         if reader.is_encrypted and not reader.decrypt(""):
             raise ValueError("it needs a password")
         _check_size(reader)
-        pages = [list(_lines(page)) for page in reader.pages]
+        readings = [_read_page(page) for page in reader.pages]
         title = _clean(str(reader.metadata.title or "")) if reader.metadata else ""
     except Unreadable:
         raise
     except Exception as error:  # A damaged file can raise nearly anything.
         raise Unreadable(f"is not a readable PDF: {str(error).rstrip('.')}") from error
+    pages = [lines for lines, _ in readings]
     if not any(character.isalnum() for page in pages for line in page for character in line.text):
         raise Unreadable("has no text layer. If it is a scan, run it through OCR first")
     document = _document(pages, title if title and not _NO_TITLE.fullmatch(title) else None)
     text = as_markdown(document.blocks)
     document = replace(document, whole_text=f"{title}\n{document.title or ''}\n{text}")
     count, cause = max((len(letter.findall(text)), cause) for letter, cause in _DOUBTFUL_LETTERS.items())
-    is_garbled = count > _GARBLED_SHARE * len(text)
+    misread = sum(map(len, _MISREAD.findall(text))) + sum(missed for _, missed in readings)
+    is_garbled = count > _DOUBTFUL_SHARE * len(text) and misread > _MISREAD_SHARE * len(text)
     extent = "reads as garbled text" if is_garbled else f"has {counted(count, 'character')} that may be garbled"
     warning = f"{extent}: {cause}. Save the original as Word (.docx) or HTML, and use that"
     return replace(document, warning=warning, is_garbled=is_garbled) if count else document
@@ -152,12 +159,13 @@ def _check_size(reader: "PdfReader") -> None:
         check_limit(total, limits.UNPACKED_BYTES, UNPACKS_TO_TOO_MUCH)
 
 
-def _lines(page: "PageObject") -> Iterator[Line]:
+def _read_page(page: "PageObject") -> tuple[_Page, int]:
+    """Its lines, and how many letters of a complex script the page notes but the lines lack."""
     from pypdf import mult
     from pypdf.generic import create_string_object
 
     rows: list[list[Line]] = [[]]
-    actual_text = ""
+    actual_text, spans = "", Counter[str]()
 
     def correct(operator: bytes, operands: list[Any], *_: _Matrix) -> None:
         """Where a font has one shape for 人 and the radical ⼈, Chromium names the radical and notes the letter."""
@@ -165,6 +173,7 @@ def _lines(page: "PageObject") -> Iterator[Line]:
         if operator == b"BDC" and operands and isinstance(operands[-1], dict):
             noted = operands[-1].get("/ActualText", "")
             actual_text = str(create_string_object(noted)) if isinstance(noted, bytes | str) else ""
+            spans[_clean(actual_text).replace(" ", "")] += 1
         elif operator == b"EMC":
             actual_text = ""
         elif operator == b"Tj" and _IDEOGRAPH.fullmatch(actual_text):
@@ -182,7 +191,11 @@ def _lines(page: "PageObject") -> Iterator[Line]:
                 rows[-1].append(Line(piece, x, y, scaled, bold, monospaced))
 
     page.extract_text(visitor_operand_before=correct, visitor_text=note)
-    return (_joined(row) for row in rows if any(piece.text.strip() for piece in row))
+    lines = [_joined(row) for row in rows if any(piece.text.strip() for piece in row)]
+    read = "".join(line.text for line in lines).replace(" ", "")
+    # A span alone proves nothing: Chromium also notes syllables that read correctly.
+    missed = (len(span) * max(n - read.count(span), 0) for span, n in spans.items() if COMPLEX_SCRIPT.search(span))
+    return lines, sum(missed)
 
 
 def _joined(pieces: Sequence[Line]) -> Line:
