@@ -1,20 +1,26 @@
 """The iterate on a user's own eval. The model knows each sum, but gives it in words unless it is told not to."""
 
 import asyncio
+import itertools
 import json
 import random
 import re
 import threading
+from decimal import Decimal
 
 import pytest
 from beside_gepa import calls_of
 
+from assay.engine.planning.estimates import Estimate
 from assay.errors import UsageError
+from assay.evals.batches import Batch
 from assay.evals.candidates import Ask
 from assay.evals.definitions import open_eval
 from assay.iterate import IterateEval, iterate_eval_job, punch_list
 from assay.iterate.changes import Change
+from assay.iterate.confirmation import by_group, least_used
 from assay.iterate.editing import Editor, Guards
+from assay.iterate.planning import IterateWork, Outlook
 from assay.iterate.proposers import call_proposer
 from assay.llm.messages import ToolCall
 from assay.testing import Answer, FunctionModel
@@ -122,7 +128,7 @@ async def test_a_hopeless_confirmation_is_given_up_and_leaves_its_other_rows_unu
     assert len(search.used_rows) == search.confirmation_runs / 2 == len(iterate.job.input.held_out) // 2
     assert len(iterate.candidate.requests) == search.runs + search.confirmation_runs
     [verdict] = punch_list_page(iterate.lab.trace(iterate.run.id)).answer.notes
-    assert re.search(r"About \d+ more held-out rows would settle .* They were not run", verdict)
+    assert re.search(r"other held-out rows were not run.* about \d+ unused rows would settle .* More --rounds", verdict)
 
 
 async def test_no_run_is_spent_on_a_change_that_a_guard_stops(project, iterate):
@@ -549,3 +555,155 @@ def test_kill_9_in_each_phase_repays_no_call(project, lab, server):
     result = project.json(command)
     assert result["best"]["prompts"] == {"prompt": f"{PROMPT}\n\n{REAL_FIX}"}
     assert len(set(answered)) == len(answered) == result["search"]["runs"] + result["search"]["confirmation_runs"] + 1
+
+
+def verdict_of(iterate):
+    answer = punch_list_page(iterate.lab.trace(iterate.run.id)).answer
+    return " ".join([*answer.notes, *answer.warnings])
+
+
+def row_of(text):
+    return re.search(r"\d+", text)[0]
+
+
+async def test_a_rows_replicates_count_as_one_row(project, iterate):
+    write_eval(project, rows=24, more="replicates: 3")
+    found = await iterate(editing(REAL_FIX))
+    rows = len(iterate.job.input.held_out)
+    assert (found.best.n, found.items[0].evidence.n_pairs, found.search.confirmation_runs) == (rows, rows, 6 * rows)
+
+
+@pytest.mark.parametrize("more", ["", "replicates: 3", "group: kind"])
+def test_a_refusal_names_the_fewest_runs_that_are_enough(project, lab, iterate, more):
+    write_eval(project, rows=120, more=more)
+    enough = 48 + 2 * 6 * {"": 1, "replicates: 3": 3, "group: kind": 2}[more]
+    with pytest.raises(UsageError, match=f"Raise --max-runs to {enough} or more"):
+        iterate_eval_job(lab, IterateEval(max_runs=enough - 1), "sums")
+    work = iterate_eval_job(lab, IterateEval(max_runs=enough), "sums").input
+    assert (work.runs, work.runs_to_confirm[0]) == (enough, enough - 48)
+    with pytest.raises(UsageError, match="Raise --limit"):
+        iterate_eval_job(lab, IterateEval(), "sums", most_swept=5)
+
+
+def test_large_groups_get_the_rows_that_it_takes_to_confirm(project, lab, iterate):
+    write_eval(project, more="group: kind")
+    rows = ({"id": n, "input": f"{n} + 1000", "target": "1", "kind": n // 90} for n in range(1_260))
+    project.write("sums.jsonl", "\n".join(map(json.dumps, rows)))
+    assert iterate_eval_job(lab, IterateEval(), "sums").input.runs_to_confirm == (2 * 6 * 90, 2 * 6 * 90)
+
+
+def test_the_plan_tells_the_rows_held_out_from_those_tested_on(project, lab, iterate):
+    write_eval(project, "{model: lab/small, prompt: prompt.md}", rows=100)
+    rows = len(iterate_eval_job(lab, IterateEval(), "sums").input.held_out)
+    assert f" {rows} rows held out; " in project.assay("iterate --eval sums --dry-run").out
+    for limit, tested in (("--limit 10", 10), ("--max-runs 100", 35)):
+        plan = project.assay(f"iterate --eval sums --dry-run {limit}").out
+        assert f" {rows} rows held out, of which it tests on up to {tested}; " in plan
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("rows", "by_model"), [(14, True), (60, True), (12, False), (60, False)])
+async def test_the_estimate_is_near_what_a_noisy_search_takes(project, lab, iterate, rows, by_model):
+    def propose(prompt, examples):
+        return f"{prompt}\nTip x{next(tips)}."
+
+    write_eval(project, rows=rows)
+    tips = itertools.count()
+    iterate.respond = lambda text: solve(text + REAL_FIX) if random.Random(text).random() < 0.5 else "no idea"
+    iterate.turns = [json.dumps({"findings": [editing(f"Tip x{next(tips)}.") for _ in range(4)]}) for _ in range(5)]
+    settings = IterateEval(model=iterate.investigator) if by_model else IterateEval(proposer=propose)
+    job = iterate_eval_job(lab, settings, "sums")
+    outlook = Outlook(Batch(lab, IterateWork(job)))
+    outlook.price = lambda work: Estimate(Decimal(len(getattr(work, "samples", ()))))  # A dollar a run.
+    settings.estimate(outlook, job.input)
+    [run] = (await lab.execute(lab.plan([job]))).runs
+    assert outlook.before_the_sweep.usd == pytest.approx(punch_list(lab, run.id).search.runs, rel=0.25)
+
+
+async def test_an_investigator_that_found_nothing_is_shown_other_failures(project, iterate):
+    write_eval(project, rows=70)
+    await iterate(rounds=2)
+    shown = (set(re.findall(r"<input>(\d+) .*\n<output>a few", one.text)) for one in iterate.investigator.requests)
+    first, second = shown
+    assert (len(first), len(second), first & second) == (8, 8, set())
+    assert verdict_of(iterate).endswith("No change was tried, as none was proposed.")
+
+
+@pytest.mark.parametrize(
+    ("knobs", "advice"),
+    [({"rounds": 1}, "More --rounds"), ({"rounds": 2}, "no new change, so try another --investigator-model")],
+)
+async def test_the_advice_fits_what_ended_the_search(iterate, knobs, advice):
+    await iterate(editing(USELESS_FIX), **knobs)
+    assert advice in verdict_of(iterate)
+
+
+@pytest.mark.slow
+async def test_a_search_that_used_its_runs_is_told_to_raise_them(iterate):
+    iterate.turns = [json.dumps({"findings": [editing(f"Tip x{number}.")]}) for number in range(9)]
+    found = await iterate(max_runs=60)
+    assert (found.search.ended_by, "A higher --max-runs" in verdict_of(iterate)) == ("runs", True)
+
+
+@pytest.mark.slow
+async def test_the_rows_that_it_advises_adding_are_enough_for_the_next_iterate(project, iterate):
+    write_eval(project, rows=12)
+    search = (await iterate(editing(REAL_FIX))).search
+    added = int(re.search(r"Add about (\d+) rows", verdict_of(iterate))[1])
+    assert added == 2 * (len(search.used_rows) + search.more_rows)
+    write_eval(project, rows=12 + added)
+    found = await iterate(editing(REAL_FIX))
+    assert (bool(found.best), found.search.earlier_uses) == (True, 0)
+
+
+@pytest.mark.slow
+async def test_no_rows_are_asked_for_that_the_eval_has_already(project, iterate):
+    write_eval(project, rows=200)
+    iterate.respond = lambda text: solve(text + REAL_FIX * (int(row_of(text)) % 3 > 0))
+    job = iterate_eval_job(iterate.lab, IterateEval(model=iterate.investigator), "sums", most_swept=12)
+    iterate.findings = [editing(REAL_FIX)]
+    [iterate.run] = (await iterate.lab.execute(iterate.lab.plan([job]))).runs
+    assert punch_list(iterate.lab, iterate.run.id).search.spare_rows == len(job.input.held_out) - 12
+    assert verdict_of(iterate).endswith("The eval has them: raise --max-runs or --limit.")
+
+
+@pytest.mark.slow
+async def test_unused_rows_that_are_too_few_to_confirm_on_are_not_taken_alone(project, iterate):
+    write_eval(project, rows=12)
+    await iterate(editing(REAL_FIX))
+    write_eval(project, rows=22)
+    work = iterate_eval_job(iterate.lab, IterateEval(), "sums").input
+    groups = by_group(one for one in open_eval(iterate.lab, "sums").samples if one.group in work.held_out)
+    assert 8 <= len(groups) < 12  # Of which 6 are used.
+    rows = 2 * (len(groups) - 6)
+    chosen, uses, spare = least_used(iterate.lab, "another", groups, rows, 0.05)
+    assert (len(chosen), uses, spare) == (rows, 1, 0)
+
+
+async def test_a_held_out_row_that_never_gets_an_answer_is_left_out(lab, iterate):
+    searched = iterate_eval_job(lab, IterateEval(), "sums").input.search
+    bad = next(str(row) for row in range(32) if str(row) not in searched)
+    iterate.respond = lambda text: 1 / 0 if row_of(text) == bad else solve(text)
+    found = await iterate(editing(REAL_FIX))
+    assert (found.finished, found.best.n) == (True, 32 - len(searched) - 1)
+    assert "leaves out 1 held-out row that could not be scored" in verdict_of(iterate)
+
+
+@pytest.mark.slow
+async def test_an_outage_stops_the_confirmation_after_one_wave_and_leaves_no_mark_on_it(project, iterate):
+    write_eval(project, rows=100)
+    iterate.respond = lambda text: solve(text) if row_of(text) in iterate.job.input.search else 1 / 0
+    found, rows = await iterate(editing(REAL_FIX)), len(iterate.job.input.held_out)
+    assert (found.finished, found.best, found.search.confirmation_runs) == (False, None, 2 * (rows // 2))
+    iterate.respond = solve
+    found = await iterate(editing(REAL_FIX))
+    assert (found.finished, found.best.n, found.search.unscored_rows) == (True, rows, 0)
+
+
+@pytest.mark.slow
+async def test_a_lower_cost_is_a_gain_in_dollars(project, iterate):
+    write_eval(project, scorer="cost", rows=60)
+    iterate.respond = lambda text: "Yes." if REAL_FIX in text else "word " * (50 + int(row_of(text)))
+    found = await iterate(editing(REAL_FIX), rounds=1)
+    assert found.best.gain == pytest.approx(-float(found.best.usd_per_run))
+    assert re.match(r"The change is confirmed: it gains \$0\.000\d+ \(interval \+\$", verdict_of(iterate))

@@ -18,8 +18,8 @@ from assay.iterate.punch_lists import all_punch_lists
 from assay.iterate.search import RunLimit
 from assay.stats.comparisons import Difference, compare
 
+MOST_ROWS = 500
 _SHARES_OF_THE_RUNS = (0.2, 0.7)  # The least and the most. A small gain takes more rows to confirm.
-_MOST_ROWS = 500
 _MOST_WAVES, _FEWEST_GROUPS_IN_A_WAVE = 4, 20
 _HOPELESS_BELOW = 0.05
 
@@ -82,10 +82,15 @@ def is_held_out(group: str) -> bool:
 
 def run_limit(max_runs: int | None, rows: int, replicates: int = 1) -> RunLimit:
     """`rows` are held out. In a confirmation, the baseline and the change each run on every row."""
-    most = 2 * replicates * min(rows, _MOST_ROWS)
+    most = 2 * replicates * min(rows, MOST_ROWS)
     if max_runs is None:
         return RunLimit(math.inf, most, most)
     return RunLimit(max_runs, *(min(most, int(share * max_runs)) for share in _SHARES_OF_THE_RUNS))
+
+
+def fewest_groups(alpha: float) -> int:
+    """To decide a sign test, if the change wins on each."""
+    return math.floor(math.log2(2 / alpha)) + 1
 
 
 def by_group(samples: Iterable[Sample]) -> dict[str, list[Sample]]:
@@ -105,12 +110,15 @@ def fitting(groups: Mapping[str, Sequence[Sample]], order: Iterable[str], rows: 
     return chosen
 
 
-def least_used(lab: Lab, own_id: str, groups: Mapping[str, Sequence[Sample]], rows: int) -> tuple[list[str], int]:
-    """The groups to confirm on, and how many other iterates have used the most used of them."""
+def least_used(
+    lab: Lab, own_id: str, groups: Mapping[str, Sequence[Sample]], rows: int, alpha: float
+) -> tuple[list[str], int, int]:
+    """The groups to confirm on, how many other iterates have used the most used of them, and the unused rows left."""
     searches = (found.search for run_id, found in all_punch_lists(lab).items() if run_id != own_id)
     used = Counter(row for search in searches if search for row in search.used_rows)
     uses = {group: max(used[sample.digest] for sample in samples) for group, samples in groups.items()}
     chosen = fitting(groups, sorted(groups, key=uses.__getitem__), rows)
-    if 2 * len(unused := [group for group in chosen if not uses[group]]) >= len(chosen):
-        return unused, 0
-    return chosen, max(uses[group] for group in chosen)
+    if len(unused := [group for group in chosen if not uses[group]]) >= max(len(chosen) / 2, fewest_groups(alpha)):
+        chosen = unused
+    spare = sum(len(groups[group]) for group in groups.keys() - chosen if not uses[group])
+    return chosen, max((uses[group] for group in chosen), default=0), spare

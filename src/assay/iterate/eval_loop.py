@@ -5,6 +5,7 @@ Every score and proposal is recorded as a step, so a resumed search takes the sa
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -48,6 +49,7 @@ from assay.text import counted
 FAILURES_FOR_A_FUNCTION = 4
 _FAILURES_FOR_A_MODEL, _SUCCESSES = 8, 2
 _UNSCORED_IN_AN_OUTAGE = 3
+_SHARE_OF_BAD_ROWS = 0.1
 _MOST_ITEMS = _MOST_REFUTED_TOLD = 12
 _MOST_REASONS, _MOST_RUNS_CITED = 4, 24
 _LONGEST_RIVAL = 700
@@ -88,6 +90,7 @@ class EvalLoop(Loop):
         self._results: dict[tuple[Combination, str], Result] = {}
         self._runs_since_a_score = 0  # A step may be too small to tell an outage from a bad row.
         self._failures: list[str] = []
+        self._investigated: dict[Combination, set[str]] = defaultdict(set)
         self._shown: dict[str, TracedRun] = {}
         self._proposed: list[Proposal] = []
         self._reasons: dict[Proposal, _Reason] = {}
@@ -98,7 +101,10 @@ class EvalLoop(Loop):
     async def look(self, step: str) -> list[TracedRun]:
         """The leader's failures and then, for contrast, its best rows."""
         wanted = FAILURES_FOR_A_FUNCTION if self._proposer else _FAILURES_FOR_A_MODEL
-        failures, leader = await self._search.failures(step, wanted), self._search.leader
+        leader = self._search.leader
+        # A model that is shown the same rows and prompts again would be paid to say the same.
+        stale = self._investigated[leader]
+        failures = sorted(await self._search.failures(step, wanted + len(stale)), key=stale.__contains__)
         self._failures, self._proposed = failures[: None if self._proposer else wanted], []
         scores = {row: score for row, score in leader.scores.items() if score is not None and row not in failures}
         successes = sorted(scores, key=lambda row: -scores[row])[:_SUCCESSES]
@@ -118,9 +124,16 @@ class EvalLoop(Loop):
             await self._investigate(f"{step}/propose")
 
     async def try_out(self, step: str) -> None:
-        search, history = self._search, self._record.history
-        if self._failures:
+        search, record, history = self._search, self._record, self._record.history
+        if not self._failures:
+            if {search.leader.scores.get(row) for row in self._work.search} <= {self._objective.perfect}:
+                record.ended_by = "failures"
+            elif record.ended_by != "ideas":
+                record.ended_by = "runs" if self._work.runs else "failures"
+        else:
+            known = len(search.proposals)
             await search.try_out(step, self._proposed)
+            record.ended_by = "rounds" if len(search.proposals) > known else "ideas"
             raced = sum(one.cured > 0 for one in self._proposed if one in search.proposals)
             runs, leading = search.runs - sum(one.runs for one in history), len(search.leader.changes)
             history.append(Round(proposed=len(self._proposed), raced=raced, runs=runs, leading=leading))
@@ -133,17 +146,23 @@ class EvalLoop(Loop):
             return {}
         groups = {group: self._groups[group] for group in self._work.held_out}
         rows = search.runs_kept // (2 * whole.replicates)
-        choose = partial(confirmation.least_used, self.lab, self.run.id, groups, rows)
-        chosen, record.earlier_uses = await self.run.step("confirm/groups", choose)
+        choose = partial(confirmation.least_used, self.lab, self.run.id, groups, rows, self._settings.alpha)
+        chosen, record.earlier_uses, record.spare_rows = await self.run.step("confirm/groups", choose)
         self.found.shared_among = record.earlier_uses + 1
         self.found.alpha = self._settings.alpha / self.found.shared_among
         self._sweep = confirmation.Confirmation(CANDIDATES, chosen, self.found.alpha / 2, "held-out row")
 
         async def both(step: str, groups: Sequence[str]) -> Eval:
+            if self.subruns.errors and self._share_unscored() > 0.5:  # An outage. The later waves would only fail too.
+                raise AssayError(f"Most held-out rows so far have no score. The first error: {self.subruns.errors[0]}")
             candidates = [self._objective.baseline, self._candidate(search.leader)]
             return replace(whole, samples=self._samples_of(groups), candidates=candidates)
 
         return {self._sweep: HeldOut(self._sweep.noun, chosen, both)}
+
+    def gaps(self) -> list[str]:
+        """A few held-out rows may never get an answer. They are left out, as such rows are in the search."""
+        return self.subruns.errors if self._share_unscored() > _SHARE_OF_BAD_ROWS else []
 
     async def score(self, step: str, rows: Mapping[Combination, Sequence[str]]) -> None:
         objective, rivals = self._objective, self._objective.rivals
@@ -192,11 +211,13 @@ class EvalLoop(Loop):
         if sweep := self._sweep:
             tested, record.abandoned = self._samples_of(sweep.scores), sweep.abandoned
             record.confirmation_runs = 2 * self._objective.eval.replicates * len(tested)
+            record.unscored_rows = len(tested) - len(sweep.gains)
             record.used_rows = [one.digest for one in (tested if sweep.abandoned else self._samples_of(sweep.groups))]
         for item in (one for one in found.items if one.id in self._listed):
             changes, settings = self._listed[item.id]
             item.eval, item.found_by = self._work.name, "proposer" if self._proposer else "investigator"
             item.impact.is_share = self._objective.is_share(self._results.values())
+            item.impact.unit = self._objective.scorer.unit
             name = f"{item.eval}_{item.id[:8]}"
             item.variant = candidate_entry(self._work.definition, name, editor, editor.differences(settings))
             if not item.evidence.swept:
@@ -257,6 +278,7 @@ class EvalLoop(Loop):
         if not report:
             self.examined[0].remarks = [NO_REPORT]
             return
+        self._investigated[leader].update(self._failures)
         for finding in report.findings[: self._settings.max_forks]:
             try:
                 if not 1 <= finding.row <= len(rows):
@@ -303,6 +325,11 @@ class EvalLoop(Loop):
 
     def _samples_of(self, groups: Iterable[str]) -> list[Sample]:
         return [sample for group in groups for sample in self._groups[group]]
+
+    def _share_unscored(self) -> float:
+        """Of the held-out rows that have been run."""
+        sweep = self._sweep
+        return 1 - len(sweep.gains) / len(self._samples_of(sweep.scores)) if sweep and sweep.scores else 0
 
     def _sets_knobs(self, settings: Settings) -> bool:
         return not self._editor.knobs.keys().isdisjoint(self._editor.differences(settings))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import count
 from typing import Annotated
 
 from pydantic import PlainValidator, PositiveInt
@@ -27,7 +28,9 @@ from assay.text import counted
 NOTHING_TO_IMPROVE = "The baseline has a perfect score on every search row, so there is nothing to improve."
 
 _USUAL_ROUNDS = 5
-_RUNS_IN_A_ROUND = 120  # About what four proposals take, where there are rows enough.
+# Measured with noisy scores and new proposals in every round, the last races included. Other searches take fewer.
+_RUNS_IN_A_ROUND = 50
+_RUNS_FOR_A_FUNCTIONS_CHANGE, _RUNS_FOR_A_MODELS_CHANGE = (10, 1.5), (26, 2)  # In all, and at most on each row.
 _MOST_SEARCH_ROWS, _FEWEST_SEARCH_ROWS = 1_000, 3
 _FEWEST_SEARCH_RUNS = 48
 _ROWS_PRICED = 12
@@ -61,22 +64,28 @@ class IterateEval(Iteration[EvalAssignment]):
         # The baseline, with replies that nobody has drawn yet, stands in for each variant.
         priced = replace(objective.on(search[:_ROWS_PRICED]), replicates=1, draw=journal.unused_draw(whole.lab))
         batch, size = outlook.price(priced), len(priced.samples)
-        each_round = min(_RUNS_IN_A_ROUND * self.max_forks // 4, len(search) * self.max_forks) + size
+        in_all, on_a_row = _RUNS_FOR_A_FUNCTIONS_CHANGE if self.proposer else _RUNS_FOR_A_MODELS_CHANGE
+        each_round = min(_RUNS_IN_A_ROUND + in_all * self.max_forks, len(search) * (1 + on_a_row * self.max_forks))
         fewest, most = assignment.runs_to_confirm
-        runs = min(each_round * (self.most_rounds or math.inf), (assignment.runs or math.inf) - fewest)
-        to_confirm = min(most, (assignment.runs or math.inf) - runs)
+        rounds, total = self.most_rounds or math.inf, assignment.runs or math.inf
+        runs = min(each_round * rounds, total - min(2 * fewest, most))  # The search usually keeps back so many.
+        to_confirm = min(most, total - runs)
         outlook.before_the_sweep = batch.times(math.ceil(runs / size))
         if self.model:
             investigation = outlook.price([Job(EvalInvestigator(model=self.model), EvalInvestigatorInput())])
-            outlook.before_the_sweep += investigation.times(math.ceil(runs / each_round))
+            # Under a limit on the runs, races are shorter and there are about twice as many rounds.
+            outlook.before_the_sweep += investigation.times(math.ceil(min(rounds, 2 * runs / each_round)))
         outlook.full_sweep = batch.times(math.ceil(to_confirm / size))
         outlook.last_phase = "to confirm a gain"
         limits = [counted(n, noun) for n, noun in ((self.most_rounds, "round"), (self.max_runs, "run")) if n]
+        held_out = sum(confirmation.is_held_out(one.group) for one in whole.samples)
         outlook.scope = [
             f"{objective.baseline.name} on {counted(len(search), 'row')} of {whole.name}",
             f"at most {' and '.join(limits)}",
-            f"{'up to ' if fewest < most else ''}{counted(most // (2 * whole.replicates), 'row')} held out",
+            f"{counted(held_out, 'row')} held out",
         ]
+        if fewest < 2 * whole.replicates * held_out:
+            outlook.scope[-1] += f", of which it tests on up to {most // (2 * whole.replicates):,}"
 
 
 def iterate_eval_job(
@@ -94,20 +103,17 @@ def iterate_eval_job(
         raise UsageError("A proposer takes the place of a model, and needs a candidate that has a prompt.")
     search = [one.id for one in whole.order if not confirmation.is_held_out(one.group)][:_MOST_SEARCH_ROWS]
     groups = confirmation.by_group(one for one in whole.order if confirmation.is_held_out(one.group))
-    fewest = math.floor(math.log2(2 / settings.alpha)) + 1  # To decide a sign test, if the change wins on each.
-    if len(search) < _FEWEST_SEARCH_ROWS or len(list(groups)[:most_swept]) < fewest:
+    fewest = confirmation.fewest_groups(settings.alpha)
+    if len(search) < _FEWEST_SEARCH_ROWS or len(groups) < fewest:
         raise UsageError(
             f"No change could be confirmed with {counted(len(search), 'row')} to search and "
-            f"{counted(len(list(groups)[:most_swept]), 'group')} of rows held out. "
+            f"{counted(len(groups), 'group')} of rows held out. "
             f"It takes at least {_FEWEST_SEARCH_ROWS} and {fewest}. Half of the groups are held out."
         )
-    rows, runs = sum(map(len, list(groups.values())[:most_swept])), settings.max_runs
-    _, least, most = confirmation.run_limit(runs, rows, whole.replicates)
-    if runs and any(one.name not in whole.columns for one in objective.rivals):  # The rival has to run too.
-        runs -= min(len(search), (runs - least) // 2)
-    confirmable = confirmation.fitting(groups, groups, least // (2 * whole.replicates))
-    if len(confirmable) < fewest or (runs and runs - least < min(_FEWEST_SEARCH_RUNS, 2 * len(search))):
-        raise UsageError(f"There are too few runs to search, and then to confirm on {fewest} groups. Raise --max-runs.")
+    if most_swept is not None and most_swept < fewest:
+        raise UsageError(f"No change could be confirmed on fewer than {fewest} groups of rows. Raise --limit.")
+    sizes = list(map(len, groups.values()))[:most_swept]
+    runs, runs_to_confirm = _divided(settings.max_runs, objective, len(search), sum(sizes), sum(sizes[:fewest]))
     stored = objective.on(search)
     scores = objective.scores(stored, stored.score(Wave(stored.samples, stored.candidates)), 0)
     if set(scores.values()) == {objective.perfect}:
@@ -118,9 +124,34 @@ def iterate_eval_job(
         search=search,
         held_out=list(groups),
         runs=runs,
-        runs_to_confirm=(least, most),
+        runs_to_confirm=runs_to_confirm,
         state=objective.state(settings.function(lab)),
     )
     if not (settings.proposer or settings.model):
         settings = IterateEval.model_validate(dict(settings) | {"model": getattr(source, "model", None) or "sonnet"})
     return Job(settings, work, label=name)
+
+
+def _divided(
+    max_runs: int | None, objective: Objective, searched: int, held_out: int, fewest_rows: int
+) -> tuple[int | None, tuple[int, int]]:
+    """The runs for the baseline and its variants, and the fewest and the most of them for the confirmation."""
+    replicates = objective.eval.replicates
+    has_rival = any(one.name not in objective.eval.columns for one in objective.rivals)  # That has to run too.
+
+    def to_confirm(total: int | None) -> tuple[int, int]:
+        # Large groups and replicates can take more than the usual share, to confirm anything at all.
+        _, least, most = confirmation.run_limit(total, held_out, replicates)
+        return max(least, 2 * replicates * fewest_rows), max(most, 2 * replicates * fewest_rows)
+
+    def to_search(total: int) -> int:
+        runs = total - to_confirm(total)[0]
+        return runs - min(searched, runs // 2) * has_rival
+
+    if max_runs is None:
+        return None, to_confirm(None)
+    enough = next(total for total in count(max_runs) if to_search(total) >= min(_FEWEST_SEARCH_RUNS, 2 * searched))
+    if enough > max_runs:
+        raise UsageError(f"There are too few runs to search and then to confirm. Raise --max-runs to {enough} or more.")
+    least, most = to_confirm(max_runs)
+    return to_search(max_runs) + least, (least, most)

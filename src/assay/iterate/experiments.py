@@ -70,7 +70,8 @@ def paired_scores(evaluation: Eval, results: Sequence[Result]) -> dict[str, Pair
         return scorer.pairwise and all(one.scores[scorer.name].state is State.UNREADABLE for one in pair)
 
     def paired(pairs: list[tuple[Result, Result]]) -> PairedScore:
-        scored = (one.sample.id for one, base in pairs if not neither_has_a_text(one, base))
+        # A row's replicates are one difference.
+        scored = dict.fromkeys(one.sample.id for one, base in pairs if not neither_has_a_text(one, base))
         gains = [sign * differences[sample] for sample in scored if sample in differences]
         costs = [(one.cost_usd, base.cost_usd) for one, base in pairs if not (one.failure or base.failure)]
         extras = [ours - theirs for ours, theirs in costs if ours is not None and theirs is not None]

@@ -54,7 +54,7 @@ class Loop(ABC):
         await self.keep()
         for role, own in groupby(sweeps, lambda sweep: sweep.role):
             await run_sweeps(self.subruns, role, {sweep: sweeps[sweep] for sweep in own}, self.keep)
-        if errors := self.subruns.errors:
+        if errors := self.gaps():
             raise AssayError(f"{counted(len(errors), 'error')} left gaps in the punch list. The first: {errors[0]}")
         return self.punch_list().model_copy(update={"finished": True})
 
@@ -80,6 +80,10 @@ class Loop(ABC):
 
     def all_ideas(self) -> list[Idea]:
         return self.ideas
+
+    def gaps(self) -> list[str]:
+        """The errors that keep it from being finished."""
+        return self.subruns.errors
 
     def add(self, idea: Idea) -> None:
         self.ideas = merged([*self.ideas, idea])

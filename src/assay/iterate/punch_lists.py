@@ -18,6 +18,7 @@ ITERATE_WORKFLOWS = ("iterate", "iterate_eval")
 Priority = Literal["P0", "P1", "P2", "P3"]
 Classification = Literal["bug_fix", "prompt_iteration", "structural_change"]
 ItemStatus = Literal["confirmed", "needs_sweep", "refuted", "observation"]
+SearchEnd = Literal["rounds", "runs", "ideas", "failures"]
 
 
 class Citation(BaseModel):
@@ -49,6 +50,8 @@ class Impact(BaseModel):
     """For an eval's candidate: how much better it scores than its baseline."""
     is_share: bool = False
     """Whether its scores go from 0 to 1, so that `gain` is written in points."""
+    unit: str | None = None
+    """Of `gain`, if its scorer has one."""
     win_rate: float | None = None
     """For a writer: against its baseline."""
     accuracy_gain: float | None = None
@@ -151,8 +154,14 @@ class SearchRecord(BaseModel):
     confirmation_runs: int = 0
     perfect: bool = False
     """The baseline had nothing to improve."""
+    ended_by: SearchEnd | None = None
+    """What the search ran out of, once it has ended. It is `ideas` if its last round brought no new change."""
     used_rows: list[str] = []
     """The hash of each held-out row that the confirmation took."""
+    spare_rows: int = 0
+    """Held-out rows that were not set aside for this confirmation, and that no earlier one had used."""
+    unscored_rows: int = 0
+    """Those that the confirmation ran and got no score for."""
     earlier_uses: int = 0
     """How many iterates had confirmed on those rows before."""
     abandoned: bool = False

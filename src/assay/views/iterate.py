@@ -13,12 +13,13 @@ from assay.evals.batches import Batch
 from assay.evals.reporting.wording import Scale
 from assay.iterate.adoption import Adoption
 from assay.iterate.changes import unified_diff
+from assay.iterate.confirmation import MOST_ROWS
 from assay.iterate.detectors import Diagnosis
 from assay.iterate.evals import NOTHING_TO_IMPROVE
 from assay.iterate.loop import NO_REPORT
 from assay.iterate.planning import OVER_THE_LIMIT, Outlook
 from assay.iterate.proposers import FROM_PYTHON
-from assay.iterate.punch_lists import Impact, Item, PunchList, SearchRecord
+from assay.iterate.punch_lists import Impact, Item, PunchList, SearchEnd, SearchRecord
 from assay.iterate.traces import start_of
 from assay.money import dollars
 from assay.text import counted
@@ -36,6 +37,12 @@ _ESSAY_SCORES = (
     "A writer's score is against the original, and a judge's is how often it chose the original, on one pair."
 )
 _EVAL_SCORES = "These are the baseline's first runs on the search rows, which the detectors looked at."
+_TO_SEARCH_FURTHER: dict[SearchEnd, str] = {
+    "rounds": "More --rounds may find a better change.",
+    "runs": "A higher --max-runs may find a better change.",
+    "ideas": "The last round brought no new change, so try another --investigator-model or --proposer.",
+    "failures": "No search row is left to improve on, so a better change would take more rows.",
+}
 
 
 def show_diagnosis(output: Output, diagnosis: Diagnosis) -> None:
@@ -146,7 +153,8 @@ def _verdict(found: PunchList) -> str:
     if not found.finished:
         return f"It has not finished, and has {counted(len(found.items), 'item')} so far."
     if best := found.best:
-        scale = Scale(any(item.impact.is_share for item in found.items))
+        [impact] = (item.impact for item in found.items if item.id == best.id)
+        scale = Scale(impact.is_share, impact.unit)
         interval = f"interval {scale.span(best.ci, of_change=True)}, on {counted(best.n, 'held-out row')}"
         return f"The change is confirmed: it gains {scale.gap(best.gain)} ({interval})."
     if found.search:
@@ -165,23 +173,39 @@ def _what_would_settle_it(found: PunchList, search: SearchRecord) -> str:
             "No change was tried, as the investigator's replies could not be read. "
             "Name a more capable model with --investigator-model."
         )
+    if not search.tried:
+        why = "each that was proposed was dropped, as is told below" if found.discarded else "none was proposed"
+        return f"No change was tried, as {why}."
+    further = _TO_SEARCH_FURTHER[search.ended_by or "rounds"]
     if not search.used_rows:
-        return "No change did better than the baseline, so no held-out row was used. More --rounds may find one."
+        return f"No change did better than the baseline, so no held-out row was used. {further}"
     [leader] = (item for item in found.items if item.evidence.swept)
-    seen = f"The best change {next(_impact(leader.impact))}." if leader.impact.basis else leader.reason
-    if not search.more_rows:
-        return seen
-    gain = Scale(leader.impact.is_share).gap(search.more_rows_for)
-    advice = "Add twice as many rows, as half are held out, or raise --max-runs or --limit if they left some unused."
+    impact = leader.impact
+    if not impact.basis:
+        return leader.reason
+    seen = f"The best change {next(_impact(impact))}."
     if search.abandoned:
-        advice = "They were not run, as a gain is so unlikely. More --rounds or --max-runs may find a better change."
-    return f"{seen} About {search.more_rows} more held-out rows would settle a gain of {gain}. {advice}"
+        seen += " The other held-out rows were not run, as they were unlikely to confirm it."
+    if not search.more_rows:
+        return f"{seen} {further}"
+    # A later confirmation starts afresh, so these rows do not count towards it.
+    rows, gain = impact.n + search.more_rows, Scale(impact.is_share, impact.unit).gap(search.more_rows_for)
+    advice = "The eval has them: raise --max-runs or --limit."
+    if rows > MOST_ROWS:
+        advice = f"That is more than the {MOST_ROWS} that one takes. {further}"
+    elif search.abandoned or (impact.gain or 0) <= 0:
+        advice = further
+    elif (lacking := rows - search.spare_rows) > 0:
+        advice = f"Add about {2 * lacking:,} rows, as half are held out, and raise any --max-runs or --limit to suit."
+    return f"{seen} A new confirmation on about {rows:,} unused rows would settle a gain of {gain}. {advice}"
 
 
 def _caveats(found: PunchList, trace: Trace) -> list[str]:
     caveats = []
     if not found.finished:
         caveats.append(f"This list is not finished, so statuses may change. {_carry_on(trace)}".strip())
+    if found.search and (unscored := found.search.unscored_rows):
+        caveats.append(f"The gain leaves out {counted(unscored, 'held-out row')} that could not be scored.")
     if found.search and (uses := found.search.earlier_uses):
         caveats.append(
             f"These held-out rows were used by {counted(uses, 'earlier iterate')}, so the error rate was divided by "
@@ -205,8 +229,11 @@ def _search(found: PunchList) -> Iterator[PageSection]:
         rows = [(n, one.proposed, one.raced, one.leading, one.runs) for n, one in enumerate(search.history, 1)]
         note = (
             f"The search tried {counted(search.tried, 'change')} in {counted(search.rounds, 'round')}, with "
-            f"{counted(search.runs, 'run')} in all. The confirmation took {search.confirmation_runs} more."
+            f"{counted(search.runs, 'run')} in all"
         )
+        if search.history and (later := search.runs - sum(one.runs for one in search.history)):
+            note += f", {later:,} of them after the last round"
+        note += f". The confirmation took {search.confirmation_runs:,} more." if search.confirmation_runs else "."
         yield PageSection(
             "Rounds", [">round", ">proposed", ">new in the race", ">changes in the leader", ">runs"], rows, [note]
         )
@@ -287,7 +314,7 @@ def _about(item: Item, link: _Linker) -> Iterator[list[Inline]]:
 def _impact(impact: Impact) -> Iterator[str]:
     if impact.basis:
         if impact.gain is not None:
-            scale = Scale(impact.is_share)
+            scale = Scale(impact.is_share, impact.unit)
             figure, interval = f"gains {scale.gap(impact.gain, signed=True)}", scale.span(impact.ci, of_change=True)
         elif impact.accuracy_gain is not None:
             figure, interval = (
