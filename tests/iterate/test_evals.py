@@ -626,7 +626,9 @@ async def test_an_investigator_that_found_nothing_is_shown_other_failures(projec
     shown = (set(re.findall(r"<input>(\d+) .*\n<output>a few", one.text)) for one in iterate.investigator.requests)
     first, second = shown
     assert (len(first), len(second), first & second) == (8, 8, set())
-    assert verdict_of(iterate).endswith("No change was tried, as none was proposed.")
+    assert verdict_of(iterate).endswith(
+        "No change was tried, as none was proposed. Try another --investigator-model or --proposer."
+    )
 
 
 @pytest.mark.parametrize(

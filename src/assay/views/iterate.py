@@ -175,7 +175,7 @@ def _what_would_settle_it(found: PunchList, search: SearchRecord) -> str:
         )
     if not search.tried:
         why = "each that was proposed was dropped, as is told below" if found.discarded else "none was proposed"
-        return f"No change was tried, as {why}."
+        return f"No change was tried, as {why}. Try another --investigator-model or --proposer."
     further = _TO_SEARCH_FURTHER[search.ended_by or "rounds"]
     if not search.used_rows:
         return f"No change did better than the baseline, so no held-out row was used. {further}"
