@@ -6,8 +6,9 @@ and confirmation run without the journal.
 
 `stages` does the same on a workflow of three stages, and counts both sides' model calls. It takes the worst case for
 sharing, in which any change to a stage changes what it writes. A test holds that count against a whole iterate's.
+GEPA is also run with 60% of the runs, which is about what our calls would buy it.
 
-`rewrites` joins each proposed prompt into one sentence, so that no two of our changes can be merged, as when a model
+`--rewrites` joins each proposed prompt into one sentence, so that no two of our changes can be merged, as when a model
 rewords all of a prompt. GEPA never looks inside a prompt, so that leaves its search as it is.
 """
 
@@ -147,26 +148,28 @@ def gains(seeds: range, *, rewrites: bool) -> None:
         print(f"| {task} | {runs:,} | {' | '.join(cells)} |", flush=True)
 
 
-def three_stages(seeds: range) -> None:
-    print("| Task | Runs | Ours, true | GEPA, true | Our calls | for each run | after the eval, for each run |")
+def three_stages(seeds: range, *, rewrites: bool) -> None:
+    print("| Task | Runs | Ours, true | GEPA, true | with 60% of the runs | Our calls for each run | after the eval |")
     for runs, task in product(RUNS, TASKS):
-        own = [asyncio.run(ours(task, runs, seed, stages=3)) for seed in seeds]
-        other = theirs(task, runs, seeds, stages=3)
+        own = [asyncio.run(ours(task, runs, seed, stages=3, rewrites=rewrites)) for seed in seeds]
+        other, cheaper = (theirs(task, given, seeds, stages=3) for given in (runs, runs * 60 // 100))
         their_calls_in_a_run = sum(one.calls for one in other) / sum(one.runs for one in other)
         calls, new_calls = fmean(one.calls for one in own), fmean(one.new_calls for one in own)
         in_as_many_runs = their_calls_in_a_run * fmean(one.runs for one in own)
-        shares = calls / (their_calls_in_a_run * runs), calls / in_as_many_runs, new_calls / in_as_many_runs
-        cells = [points([one.true_gain * one.confirmed for one in own]), points([one.true_gain for one in other])]
-        print(f"| {task} | {runs:,} | {' | '.join(cells + [f'{share:.1%}' for share in shares])} |", flush=True)
+        shares = calls / in_as_many_runs, new_calls / in_as_many_runs
+        cells = [
+            points([one.true_gain * one.confirmed for one in own]),
+            *(points([one.true_gain for one in outcomes]) for outcomes in (other, cheaper)),
+            *(f"{share:.1%}" for share in shares),
+        ]
+        print(f"| {task} | {runs:,} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["gains", "rewrites", "stages"], default="gains")
+    parser.add_argument("part", nargs="?", choices=["gains", "stages"], default="gains")
+    parser.add_argument("--rewrites", action="store_true")
     parser.add_argument("--seeds", type=int, default=100)
     arguments = parser.parse_args()
     chosen = range(FIRST_SEED, FIRST_SEED + arguments.seeds)
-    if arguments.part == "stages":
-        three_stages(chosen)
-    else:
-        gains(chosen, rewrites=arguments.part == "rewrites")
+    (three_stages if arguments.part == "stages" else gains)(chosen, rewrites=arguments.rewrites)

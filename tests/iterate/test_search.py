@@ -141,8 +141,49 @@ async def test_it_keeps_within_its_runs_and_repeats_none(most):
 
 @pytest.mark.parametrize("usual", [-0.1, 0.1])
 def test_a_change_that_has_not_been_run_is_expected_to_do_as_most_others_do(usual):
-    rows = [[([], row % 2), ([change], row % 2 + usual)] for row in range(10) for change in range(20)]
+    rows = [[[([], row % 2), ([change], row % 2 + usual)]] for row in range(10) for change in range(20)]
     assert fit_effects(rows, [0.001] * 21).of([20]).gain / usual == pytest.approx(0.7, abs=0.3)
+
+
+def test_runs_that_shared_their_early_stages_count_for_less_on_a_change_to_those():
+    def plot(row, early):
+        return [(early + last, (row * 7 + len(early) + 2 * len(last) + n) % 3) for n in range(4) for last in ([], [1])]
+
+    shared = fit_effects([[plot(row, []), plot(row, [0])] for row in range(300)], [0.001] * 2)
+    apart = fit_effects([[plot(row, []) + plot(row, [0])] for row in range(300)], [0.001] * 2)
+    assert shared.of([0]).error > 1.5 * apart.of([0]).error
+    assert shared.of([1]).error == pytest.approx(apart.of([1]).error, rel=0.05)
+
+
+class Stages:
+    """Of twelve kinds of row, the first six fail until a prompt has their cure."""
+
+    async def score(self, step, rows):
+        for variant, own in rows.items():
+            text = " ".join(variant.settings.values())
+            variant.scores |= {row: float(int(row) % 12 >= 6 or f"Cure {int(row) % 12}." in text) for row in own}
+
+    def allows(self, settings):
+        return True
+
+
+async def test_cures_in_an_early_stage_are_built_on_and_a_perfect_leader_is_not_run_on_every_row():
+    rows = [str(row) for row in range(600)]
+    search = Search(Stages(), {"plan": "Plan.", "answer": "Answer."}, rows, RunLimit(1_000, 200, 700))
+    search.last_stage, rounds = ["answer"], 0
+    while failures := await search.failures("step", 4):
+        leader, rounds = search.leader, rounds + 1
+        plan = f"{leader.settings['plan']}\nCure {int(failures[0]) % 12}."
+        await search.try_out("step", [Proposal(leader, {**leader.settings, "plan": plan}, failures[:1])])
+    assert (rounds, len(search.leader.changes), search.leader_is_perfect) == (6, 6, True)
+    assert len(search.leader.scores) == search.runs_kept // 2 == 130
+
+
+@pytest.mark.slow
+async def test_on_three_simulated_stages_it_gains_with_under_60_percent_of_the_calls():
+    found = [await ours("several add up", 1_000, seed, stages=3) for seed in range(20)]
+    assert sum(one.calls for one in found) <= 0.6 * 3 * sum(one.runs for one in found)
+    assert fmean(one.true_gain * one.confirmed for one in found) >= 0.12
 
 
 @pytest.mark.slow

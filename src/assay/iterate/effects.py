@@ -7,7 +7,7 @@ What a change cured in its screen moves its prior a little, which keeps a cure f
 """
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence, Sized
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,10 +22,13 @@ _PRIOR_STRENGTH = 2  # Degrees of freedom. The fewer, the heavier its tails.
 _PRIOR_RUNS = 2  # So that a few runs that happen to fit exactly do not pass for certainty.
 _PRIOR_CHANGES_FOR_THE_CENTRE = 20  # The first guess counts for so many changes whose effects are known.
 _PRIOR_CHANGES_FOR_THE_SPREAD = 3
+_LUCK_OF_A_PLOT = 0.3  # The variance that its runs have in common, as a share of each one's own.
 _REFITS = 6
 
 ScoredRun = tuple[Collection[int], float]
 """The numbers of the changes that a run had, and its score."""
+Plot = Sequence[ScoredRun]
+"""Runs on one row that shared their early stages, and so those stages' luck. Together they count for less."""
 
 
 class FittedGain(NamedTuple):
@@ -49,7 +52,7 @@ class Effects(NamedTuple):
         return FittedGain(math.fsum(self.gains[one] for one in changes), error)
 
 
-def fit_effects(rows: Iterable[Sequence[ScoredRun]], cured: Sequence[float]) -> Effects:
+def fit_effects(rows: Iterable[Sequence[Plot]], cured: Sequence[float]) -> Effects:
     """`cured` is what each change gained on the failures that it was proposed for, beyond luck. Not all are 0."""
     import numpy as np
 
@@ -77,15 +80,31 @@ def fit_effects(rows: Iterable[Sequence[ScoredRun]], cured: Sequence[float]) -> 
     return Effects(gains.tolist(), covariance.tolist(), float(variance))
 
 
-def _products_within_rows(rows: Iterable[Sequence[ScoredRun]], changes: int) -> tuple["NDArray[np.float64]", int]:
-    """XᵀX and its degrees of freedom. X has a column for each change and then the score, less each row's mean."""
+def _products_within_rows(rows: Iterable[Sequence[Plot]], changes: int) -> tuple["NDArray[np.float64]", int]:
+    """XᵀV⁻¹X and its degrees of freedom. X has a column for each change and then the score, less each row's mean."""
     import numpy as np
 
-    compared = [runs for runs in rows if len(runs) > 1]
-    sizes, flat = np.array(list(map(len, compared)), dtype=int), list(chain.from_iterable(compared))
-    design = np.zeros((len(flat), changes + 1))
-    had = [own for own, _ in flat]
-    design[np.arange(len(flat)).repeat(list(map(len, had))), list(chain.from_iterable(had))] = 1
-    design[:, -1] = [score for _, score in flat]
-    design -= (np.add.reduceat(design, sizes.cumsum() - sizes) / sizes[:, None]).repeat(sizes, axis=0)
-    return design.T @ design, len(flat) - len(compared)
+    compared = [plots for plots in rows if sum(map(len, plots)) > 1]
+    plots = list(chain.from_iterable(compared))
+    runs = list(chain.from_iterable(plots))
+    design = np.zeros((len(runs), changes + 1))
+    had = [own for own, _ in runs]
+    design[np.arange(len(runs)).repeat(list(map(len, had))), list(chain.from_iterable(had))] = 1
+    design[:, -1] = [score for _, score in runs]
+
+    within_plots, means = _centred(design, np.ones(len(runs)), plots)
+    weights = 1 / (_LUCK_OF_A_PLOT + 1 / np.array(list(map(len, plots))))
+    between_plots, _ = _centred(means, weights, compared)
+    return within_plots.T @ within_plots + between_plots.T * weights @ between_plots, len(runs) - len(compared)
+
+
+def _centred(
+    values: "NDArray[np.float64]", weights: "NDArray[np.float64]", groups: Sequence[Sized]
+) -> tuple["NDArray[np.float64]", "NDArray[np.float64]"]:
+    """Each line of `values` less its group's weighted mean, and those means. The groups follow one another."""
+    import numpy as np
+
+    sizes = np.array(list(map(len, groups)), dtype=int)
+    starts = sizes.cumsum() - sizes
+    means = np.add.reduceat(values * weights[:, None], starts) / np.add.reduceat(weights, starts)[:, None]
+    return values - means.repeat(sizes, axis=0), means

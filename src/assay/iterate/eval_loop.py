@@ -126,7 +126,7 @@ class EvalLoop(Loop):
     async def try_out(self, step: str) -> None:
         search, record, history = self._search, self._record, self._record.history
         if not self._failures:
-            if {search.leader.scores.get(row) for row in self._work.search} <= {self._objective.perfect}:
+            if search.leader_is_perfect:
                 record.ended_by = "failures"
             elif record.ended_by != "ideas":
                 record.ended_by = "runs" if self._work.runs else "failures"

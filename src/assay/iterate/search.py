@@ -32,20 +32,20 @@ Settings = Mapping[str, str]
 """Each prompt and knob that may change, by name."""
 
 # These were chosen on the tasks of benchmarks/beside_gepa.py, with other seeds than it reports on.
-_VARIANTS_ON_A_ROW, _VARIANTS_OF_THE_LAST_STAGE = 2, 20
+_VARIANTS_ON_A_ROW, _VARIANTS_OF_THE_LAST_STAGE = 2, 16
 _ROWS_BEFORE_A_RETURN = 8
 _RUNS_IN_A_RACE = 48
-_SHARE_FOR_A_RACE, _SHARE_FOR_RIVALS = 0.018, 0.006  # Of all the runs, where that makes a race shorter.
+_SHARE_FOR_A_RACE, _SHARE_FOR_A_SHORT_RACE = 0.018, 0.006  # Of all the runs, where that makes a race shorter.
+_RUNS_TO_CONFIRM_STAGES, _SHARE_TO_CONFIRM_STAGES = 260, 0.26  # At most the greater of these.
 _RIVALS_IN_A_ROUND = 2
-_MOST_IN_DOUBT = 20
+_FEW_IN_DOUBT, _MOST_IN_DOUBT = 10, 20
 _RACES_IF_CROWDED = 3
 _LAST_RACES = 0.3  # Of the runs so far. Changes that came any later could not be told from chance.
 _IDLE_ROUNDS = 5
+_FEWEST_ROWS_TO_LOOK_AT = 100
 _ROWS_WITHOUT_LUCK = 8  # So that the first few changes are not judged only against each other.
-# These six are in standard errors.
+# These four are in standard errors.
 _DROP_BELOW = -2.0
-_EARLY_ABOVE = 0.3
-_PROMISING_ABOVE = 1.3
 _CREDIBLE_ABOVE = 1.6
 _SETTLE_ABOVE = 3.0
 _ERRORS_TO_CONFIRM = 5.3  # A gain of this size is all but sure to be confirmed.
@@ -93,6 +93,10 @@ class Proposal:
         return self.effect.gain > 0 and self.worth.gain > 0
 
     @property
+    def is_credible(self) -> bool:
+        return max(self.effect.z, self.worth.z) > _CREDIBLE_ABOVE
+
+    @property
     def names(self) -> set[str]:
         """Of the prompts and knobs that it changes."""
         return {name for name, text in self.settings.items() if text != self.parent.settings[name]}
@@ -128,14 +132,20 @@ class Search:
         self._to_race, self._random = _each_twice(rows), random.Random(0)
         self._times_shown: Counter[str] = Counter()
         self._idle_rounds, self._settled_above = 0, _SETTLE_ABOVE
-        self._were_rivals, self._runs_needed = False, 0.0
+        self._were_rivals, self._is_finishing, self._runs_needed = False, False, 0.0
 
     @property
     def runs_kept(self) -> int:
-        """For the confirmation. Its runs share few calls, so where the search's do, the search may have more."""
+        """For the confirmation. Its runs share few calls, so where the search's do, it gets fewer."""
         total, fewest, most = self._limit
-        wanted = max(self._runs_needed, fewest if self._shares_stages else 2 * fewest)
-        return max(fewest, int(min(wanted, most, total - self.runs)))
+        if self._shares_stages:
+            most = int(min(most, max(_RUNS_TO_CONFIRM_STAGES, _SHARE_TO_CONFIRM_STAGES * total)))
+        return max(fewest, int(min(max(self._runs_needed, 2 * fewest), most, total - self.runs)))
+
+    @property
+    def leader_is_perfect(self) -> bool:
+        """On as many rows as are worth looking at."""
+        return self._rows_left_to_look_at <= 0 and set(self.leader.scores.values()) == {self._perfect}
 
     async def failures(self, step: str, wanted: int) -> list[str]:
         """The leader's, with those shown least often first. There are none once it is time to finish."""
@@ -144,8 +154,9 @@ class Search:
         rows = dict.fromkeys([*reversed(self._compared), *self._rows])  # Beside other runs, these are evidence too.
         for look in count(1):
             lacking = wanted - len(self._failures())
+            size = min(lacking * look, self._rows_left_to_look_at)
             unseen = [(self.leader, row) for row in rows if row not in self.leader.scores]
-            if lacking <= 0 or not await self._compare(f"{step}/look-{look}", unseen[: lacking * look]):
+            if size <= 0 or not await self._compare(f"{step}/look-{look}", unseen[:size]):
                 break
         return self._failures() if self._runs_left else []
 
@@ -173,13 +184,15 @@ class Search:
         if pairs := list(combinations(new, 2)):
             self._were_rivals = not any(self.settings_with({*pair, *pair[0].needs, *pair[1].needs}) for pair in pairs)
         if self._were_rivals:
-            await self._race(step, 1, _SHARE_FOR_RIVALS)
+            await self._race(step, 1, _SHARE_FOR_A_SHORT_RACE)
         else:
-            crowded = len(self._in_doubt()) == _MOST_IN_DOUBT
-            await self._race(step, _RACES_IF_CROWDED if crowded else 1, _SHARE_FOR_A_RACE)
+            races = _RACES_IF_CROWDED if len(self._in_doubt()) >= _MOST_IN_DOUBT else 1
+            await self._race(step, races, _SHARE_FOR_A_SHORT_RACE if self._shares_stages else _SHARE_FOR_A_RACE)
 
     async def finish(self, step: str) -> None:
         """Where there are several, settled changes are doubted again, as later ones may have made them needless."""
+        self._is_finishing = True
+        self._fit()
         if len(self.leader.changes) > 1:
             self._settled_above = math.inf
         await self._race(step, 1 + math.ceil(_LAST_RACES * self.runs / _RUNS_IN_A_RACE))
@@ -200,6 +213,12 @@ class Search:
     @property
     def _runs_left(self) -> float:
         return self._limit.total - self.runs_kept - self.runs
+
+    @property
+    def _rows_left_to_look_at(self) -> int:
+        """Once there is a gain, a failure too rare to show in as many rows as will confirm it is not worth finding."""
+        enough = len(self._rows) if self.leader is self.baseline else max(_FEWEST_ROWS_TO_LOOK_AT, self.runs_kept // 2)
+        return min(enough, len(self._rows)) - len(self.leader.scores)
 
     @property
     def _shares_stages(self) -> bool:
@@ -225,9 +244,11 @@ class Search:
         return new
 
     def _in_doubt(self) -> list[Proposal]:
-        """Those that might be worth the most."""
+        """Those that might be worth the most. The last stage's are cheap to race, so they are counted apart."""
         doubtful = [one for one in self.proposals if one.cured > 0 and _DROP_BELOW < one.effect.z < self._settled_above]
-        return sorted(doubtful, key=lambda one: -one.effect.gain - 2 * one.effect.error)[:_MOST_IN_DOUBT]
+        doubtful.sort(key=lambda one: -one.effect.gain - 2 * one.effect.error)
+        early = [one for one in doubtful if self._is_early(one)]
+        return early[:_MOST_IN_DOUBT] + [one for one in doubtful if one not in early][:_MOST_IN_DOUBT]
 
     async def _race(self, step: str, races: int, share_of_the_runs: float = 1) -> None:
         length = min(_RUNS_IN_A_RACE, share_of_the_runs * self._limit.total)
@@ -244,15 +265,12 @@ class Search:
 
     def _mixes(self, in_doubt: Sequence[Proposal], earlier: Sequence[Combination]) -> list[Combination]:
         """Variants for one row. With its `earlier` ones, each change is in as near to half of them as may be."""
-        early = [one for one in in_doubt if self._is_early(one)]
-        # Each form of the early stages takes calls of its own, which are worth it while a change there shows promise.
-        is_last_alone = self._shares_stages and all(one.effect.z < _PROMISING_ABOVE for one in early)
-        size = _VARIANTS_OF_THE_LAST_STAGE if is_last_alone else _VARIANTS_ON_A_ROW
+        size = _VARIANTS_OF_THE_LAST_STAGE if self._shares_stages else _VARIANTS_ON_A_ROW
         mixes: list[list[Proposal]] = [[] for _ in range(size)]
         for one in self._random.sample(in_doubt, len(in_doubt)):
             having = sum(one in other.changes for other in earlier)
             due = (size + len(earlier)) / 2 - having + self._random.uniform(-0.5, 0.5)  # Chance breaks a tie.
-            if one in early:
+            if self._is_early(one):
                 due = size * (due > size / 2)
             for mix in self._random.sample(mixes, min(max(round(due), 0), size)):
                 mix.append(one)
@@ -270,22 +288,34 @@ class Search:
         if not raced:
             return
         numbers = {one: [raced[own] for own in one.changes if own in raced] for one in self.variants.values()}
-        rows = ([(numbers[one], score) for one, score in scores.items()] for scores in self._compared.values())
+        rows = (
+            [[(numbers[one], scores[one]) for one in plot] for plot in self._plots(scores)]
+            for scores in self._compared.values()
+        )
         screened = sum(one.screened for one in self.proposals) + _ROWS_WITHOUT_LUCK
         luck = math.fsum(one.cured for one in self.proposals) / screened  # With noise, any change cures some failures.
         found = fit_effects(rows, [one.cured - luck * one.screened for one in raced])
         for one, number in raced.items():
             needed = [raced[other] for other in one.needs if other in raced]
             one.effect, one.worth = found.of([number]), found.of([number, *needed])
-        # A leader that changes an early stage shares no later call with the baseline, so that takes more evidence.
-        leading = (one for one in raced if one.helps and (one.effect.z > _EARLY_ABOVE or not self._is_early(one)))
-        self.leader = self._combined(_best_first(leading))
+        # Among many, some early change seems to help by chance in each round, and each new leader pays for all stages.
+        is_wary = len(self._in_doubt()) >= _FEW_IN_DOUBT and not self._is_finishing
+        eligible = (one for one in raced if one.is_credible or not (is_wary and self._is_early(one)))
+        self.leader = self._combined(_best_first(one for one in eligible if one.helps))
         self._runs_needed = self._runs_to_confirm(found)
+
+    def _plots(self, variants: Iterable[Combination]) -> list[list[Combination]]:
+        """Grouped by the calls that they share."""
+        early = [name for name in self.baseline.settings if self._shares_stages and name not in self.last_stage]
+        plots = defaultdict(list)
+        for one in variants:
+            plots[tuple(one.settings[name] for name in early)].append(one)
+        return list(plots.values())
 
     def _runs_to_confirm(self, found: Effects) -> float:
         """For a cautious guess at the leader's gain. Until one of its changes is credible, searching comes first."""
         changes = self.leader.changes
-        if not any(max(one.effect.z, one.worth.z) > _CREDIBLE_ABOVE for one in changes):
+        if not any(one.is_credible for one in changes):
             return 0
         added_up = math.fsum(max(0, one.effect.gain - one.effect.error) for one in changes)
         gain = max(added_up, *(one.worth.gain - 2 * one.worth.error for one in changes))

@@ -41,7 +41,7 @@ _TO_SEARCH_FURTHER: dict[SearchEnd, str] = {
     "rounds": "More --rounds may find a better change.",
     "runs": "A higher --max-runs may find a better change.",
     "ideas": "The last round brought no new change, so try another --investigator-model or --proposer.",
-    "failures": "No search row is left to improve on, so a better change would take more rows.",
+    "failures": "The search found no more failures, so a better change would take more rows.",
 }
 
 
