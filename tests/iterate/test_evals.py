@@ -343,6 +343,29 @@ async def test_three_stages_send_the_calls_that_the_benchmark_counts(project, la
 
 
 @pytest.mark.slow
+async def test_edits_that_only_help_together_are_tried_together_and_reveal_the_later_stages(project, iterate):
+    def respond(text):
+        if "Plan." in text:
+            return Answer("No.", outcome="refused") if "Go on." not in text else text.replace("Plan.", "")
+        if "Draft." in text:
+            return text.replace("Draft.", "")
+        return solve(text) if "7 +" not in text else "no idea"
+
+    project.write("stages.py", THREE_STAGES)
+    write_eval(project, "{model: sums, workflow: 'stages.py:Stages'}", rows=80)
+    iterate.respond = respond
+    edits = [{"stage": "first_prompt", "add": "Go on."}, {"stage": "third_prompt", "add": REAL_FIX}]
+    found = await iterate(editing("Both.") | {"prompt_edit": edits}, rounds=2)
+    assert found.best.prompts == {
+        "first_prompt": "Plan.\n\nGo on.",
+        "second_prompt": "Draft.",
+        "third_prompt": f"Polish.\n\n{REAL_FIX}",
+    }
+    before, after = (request.text for request in iterate.investigator.requests)
+    assert ('used_in="stage-2"' in before, 'used_in="stage-2"' in after) == (False, True)
+
+
+@pytest.mark.slow
 async def test_a_pairwise_scorer_compares_the_change_with_the_baseline(project, iterate):
     def respond(text):
         if "<response_a>" not in text:

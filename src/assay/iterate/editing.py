@@ -50,10 +50,10 @@ class Editor:
         options = f" (one of {', '.join(map(str, choices))})" if choices else ""
         return f"{knob} = {value}{options}. {field.description or _docstring(type(self.workflow), knob)}".strip()
 
-    def steps_using(self, traced: TracedRun) -> dict[str, list[str]]:
-        """For each prompt, the steps of a run of the workflow whose requests have its words."""
+    def steps_using(self, traced: TracedRun, settings: Mapping[str, str]) -> dict[str, list[str]]:
+        """For each prompt, the steps whose requests have its words, in a run that had these settings."""
         requests = {step: traced.request(exchange).text for step, exchange in traced.steps.items()}
-        passages = {name: max(PLACEHOLDER.split(text), key=len).strip() for name, text in self.prompts.items()}
+        passages = {name: max(PLACEHOLDER.split(settings[name]), key=len).strip() for name in self.prompts}
         return {name: [step for step in requests if own and own in requests[step]] for name, own in passages.items()}
 
     def changed(self, settings: Mapping[str, str], change: Change, uses: Mapping[str, Sequence[str]]) -> dict[str, str]:

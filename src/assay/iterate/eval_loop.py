@@ -26,7 +26,7 @@ from assay.hashing import digest
 from assay.iterate import confirmation
 from assay.iterate.adoption import candidate_entry
 from assay.iterate.assignments import EvalAssignment, Objective
-from assay.iterate.changes import Change, unified_diff
+from assay.iterate.changes import unified_diff
 from assay.iterate.editing import Editor, Guards
 from assay.iterate.experiments import HeldOut, Sweep, run_evals
 from assay.iterate.ideas import Idea
@@ -109,12 +109,8 @@ class EvalLoop(Loop):
         scores = {row: score for row, score in leader.scores.items() if score is not None and row not in failures}
         successes = sorted(scores, key=lambda row: -scores[row])[:_SUCCESSES]
         self._shown = {row: self._traced(leader, row) for row in (*self._failures[:wanted], *successes)}
-        if self._shown and not self.examined:
-            first = next(iter(self._shown.values()))
-            self._uses = await self.run.step("stages", lambda: self._editor.steps_using(first))
-            if len(first.steps) > 1:
-                last = await self.run.step("last-stage", lambda: list(first.steps)[-1:])
-                self._search.last_stage = [name for name, steps in self._uses.items() if steps == last]
+        if self._shown:
+            await self._find_stages(f"{step}/stages")
         return list(self._shown.values())
 
     async def propose(self, step: str, runs: Sequence[TracedRun]) -> None:
@@ -238,6 +234,15 @@ class EvalLoop(Loop):
                         usd_per_run=item.impact.usd_per_run,
                     )
 
+    async def _find_stages(self, step: str) -> None:
+        """A run that fails early does not show the later stages, so this goes by the fullest run so far."""
+        fullest, settings = max(self._shown.values(), key=lambda one: len(one.steps)), self._search.leader.settings
+        uses, steps = await self.run.step(step, lambda: (self._editor.steps_using(fullest, settings), [*fullest.steps]))
+        if sum(map(bool, uses.values())) > sum(map(bool, self._uses.values())):
+            self._uses = uses
+            if len(steps) > 1:
+                self._search.last_stage = [name for name, own in uses.items() if own == steps[-1:]]
+
     async def _rewrite(self, step: str, proposer: Proposer) -> None:
         """The proposer is given a few failures at a time and a success, and the prompts by turns."""
         leader, success = self._search.leader, [row for row in self._shown if row not in self._failures][:1]
@@ -283,9 +288,11 @@ class EvalLoop(Loop):
             try:
                 if not 1 <= finding.row <= len(rows):
                     raise UsageError(f"it was shown no row {finding.row}")
-                if not (change := Change.proposed(finding.prompt_edit, finding.knobs)):
+                if not (changes := finding.changes()):
                     raise UsageError("it came with no change that could be made")
-                settings, row = editor.changed(leader.settings, change, self._uses), list(self._shown)[finding.row - 1]
+                settings, row = leader.settings, list(self._shown)[finding.row - 1]
+                for change in changes:
+                    settings = editor.changed(settings, change, self._uses)
                 self._offer(settings, self._failures, row, finding.problem, finding.fix, finding.risk)
             except UsageError as error:
                 self.discard(self.run.id, finding.fix, str(error))

@@ -18,7 +18,7 @@ from assay.engine.workflows.tags import escaped
 from assay.engine.workflows.workflow import Forecast, Run, Workflow
 from assay.errors import AssayError, UsageError, unknown_name
 from assay.evals.data.fields import as_text
-from assay.iterate.changes import KnobChange, OptionalText, PromptEdit, unwrapped
+from assay.iterate.changes import Change, KnobChange, OptionalText, PromptEdit, unwrapped
 from assay.iterate.investigator import Investigation, InvestigatorInput, investigation_forecast, shortened
 from assay.iterate.traces import TracedRun
 from assay.llm.models import Model
@@ -137,9 +137,15 @@ class EvalFinding(BaseModel):
     row: int = Field(description="The number of the row that best shows the problem.")
     problem: str = Field(description="What is wrong, in one sentence.")
     fix: str = Field(description="What to change, in one sentence.")
-    prompt_edit: PromptEdit | None = None
+    prompt_edit: PromptEdit | list[PromptEdit] | None = None
     knobs: list[KnobChange] | None = None
     risk: OptionalText = Field("", description="What could get worse.")
+
+    def changes(self) -> list[Change]:
+        """To be made together."""
+        edits = self.prompt_edit if isinstance(self.prompt_edit, list) else [self.prompt_edit]
+        made = [Change.proposed(edit, None) for edit in edits]
+        return [change for change in (made if any(made) else [Change.proposed(None, self.knobs)]) if change]
 
 
 class EvalReport(BaseModel):
