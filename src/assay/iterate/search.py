@@ -41,6 +41,7 @@ _RIVALS_IN_A_ROUND = 2
 _FEW_IN_DOUBT, _MOST_IN_DOUBT = 10, 20
 _RACES_IF_CROWDED = 3
 _LAST_RACES = 0.3  # Of the runs so far. Changes that came any later could not be told from chance.
+_SLIGHT_GAIN = 0.08  # Of the best change's.
 _IDLE_ROUNDS = 5
 _FEWEST_ROWS_TO_LOOK_AT = 100
 _ROWS_WITHOUT_LUCK = 8  # So that the first few changes are not judged only against each other.
@@ -298,11 +299,18 @@ class Search:
         for one, number in raced.items():
             needed = [raced[other] for other in one.needs if other in raced]
             one.effect, one.worth = found.of([number]), found.of([number, *needed])
-        # Among many, some early change seems to help by chance in each round, and each new leader pays for all stages.
-        is_wary = len(self._in_doubt()) >= _FEW_IN_DOUBT and not self._is_finishing
-        eligible = (one for one in raced if one.is_credible or not (is_wary and self._is_early(one)))
-        self.leader = self._combined(_best_first(one for one in eligible if one.helps))
+        self.leader = self._combined(_best_first(self._leading(raced)))
         self._runs_needed = self._runs_to_confirm(found)
+
+    def _leading(self, raced: Collection[Proposal]) -> list[Proposal]:
+        """Where stages are shared, many changes are raced on few rows, and half of the idle ones seem to help."""
+        helping = [one for one in raced if one.helps]
+        if not self._shares_stages or len(self._in_doubt()) < _FEW_IN_DOUBT:
+            return helping
+        if not self._is_finishing:  # A leader with a new early stage pays for all its calls again.
+            helping = [one for one in helping if one.is_credible or not self._is_early(one)]
+        slight = _SLIGHT_GAIN * max(one.effect.gain for one in raced)
+        return [one for one in helping if one.effect.gain >= slight]
 
     def _plots(self, variants: Iterable[Combination]) -> list[list[Combination]]:
         """Grouped by the calls that they share."""
