@@ -109,7 +109,7 @@ class EvalLoop(Loop):
         scores = {row: score for row, score in leader.scores.items() if score is not None and row not in failures}
         successes = sorted(scores, key=lambda row: -scores[row])[:_SUCCESSES]
         self._shown = {row: self._traced(leader, row) for row in (*self._failures[:wanted], *successes)}
-        if self._shown:
+        if self._shown and not all(map(self._uses.get, self._editor.prompts)):
             await self._find_stages(f"{step}/stages")
         return list(self._shown.values())
 

@@ -142,10 +142,12 @@ class EvalFinding(BaseModel):
     risk: OptionalText = Field("", description="What could get worse.")
 
     def changes(self) -> list[Change]:
-        """To be made together."""
+        """To be made together. The knobs count only if no prompt is edited."""
         edits = self.prompt_edit if isinstance(self.prompt_edit, list) else [self.prompt_edit]
-        made = [Change.proposed(edit, None) for edit in edits]
-        return [change for change in (made if any(made) else [Change.proposed(None, self.knobs)]) if change]
+        if to_prompts := [change for edit in edits if (change := Change.proposed(edit, None))]:
+            return to_prompts
+        to_knobs = Change.proposed(None, self.knobs)
+        return [to_knobs] if to_knobs else []
 
 
 class EvalReport(BaseModel):

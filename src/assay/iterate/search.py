@@ -7,7 +7,8 @@ help. So changes that help different rows are merged, and one that proves harmfu
 Each row is raced twice, a round or two apart. Its first runs are then a free control for the changes that came since.
 
 In a workflow of several stages, the variants that run on a row together differ only in the last stage, so they share
-all their other calls (a split-plot design). A change to an earlier stage is told by the row's other runs.
+all their other calls (a split-plot design). A change to an earlier stage is told by the row's other runs. Where many
+changes are in doubt there, the leader leaves out the slight ones.
 
 Changes that rewrite the same words are rivals: a run can have only one of them. Rivals add up only when one is built
 on another, so a round of them has fewer proposals and a shorter race, which leaves runs for more rounds.
